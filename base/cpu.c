@@ -1,0 +1,45 @@
+#include "base/cpu.h"
+
+#include <sched.h>
+
+#if defined(__x86_64__)
+#include <cpuid.h>
+
+static bool has_avx2(void)
+{
+    unsigned eax = 0;
+    unsigned ebx = 0;
+    unsigned ecx = 0;
+    unsigned edx = 0;
+    /* Older compilers do not know "f16c" as a feature name. */
+    bool f16c = __get_cpuid(1, &eax, &ebx, &ecx, &edx) && (ecx & bit_F16C);
+    return f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
+           __builtin_cpu_supports("bmi2");
+}
+#else
+static bool has_avx2(void)
+{
+    return false;
+}
+#endif
+
+const char *pt_cpu_level_name(enum pt_cpu_level level)
+{
+    return level == PT_CPU_AVX2 ? "avx2" : "portable";
+}
+
+bool pt_cpu_supports(enum pt_cpu_level level)
+{
+    return level == PT_CPU_PORTABLE || (level == PT_CPU_AVX2 && has_avx2());
+}
+
+enum pt_cpu_level pt_cpu_best_level(void)
+{
+    return has_avx2() ? PT_CPU_AVX2 : PT_CPU_PORTABLE;
+}
+
+unsigned pt_cpu_count(void)
+{
+    cpu_set_t allowed;
+    return sched_getaffinity(0, sizeof allowed, &allowed) == 0 ? (unsigned)CPU_COUNT(&allowed) : 1;
+}

@@ -1,0 +1,20 @@
+/* The instruction-set levels that packtool has kernels for. */
+#ifndef PT_BASE_CPU_H
+#define PT_BASE_CPU_H
+
+#include <stdbool.h>
+
+enum pt_cpu_level {
+    PT_CPU_PORTABLE,
+    PT_CPU_AVX2, /* with FMA, F16C and BMI2 */
+    PT_CPU_LEVEL_COUNT,
+};
+
+const char *pt_cpu_level_name(enum pt_cpu_level level);
+bool pt_cpu_supports(enum pt_cpu_level level);
+enum pt_cpu_level pt_cpu_best_level(void);
+
+/* The cores that this process may run on. */
+unsigned pt_cpu_count(void);
+
+#endif

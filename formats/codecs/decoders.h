@@ -1,0 +1,26 @@
+/* The fast decoders: one row of kernels for each element type, filled for a CPU level. */
+#ifndef PT_FORMATS_CODECS_DECODERS_H
+#define PT_FORMATS_CODECS_DECODERS_H
+
+#include <stddef.h>
+
+#include "base/cpu.h"
+#include "geometry/types.h"
+
+/* Decodes `blocks` little-endian blocks to float32. Neither pointer needs more than its type's alignment,
+ * and no byte outside the blocks is read. */
+typedef void pt_decode_fn(const uint8_t *restrict source, float *restrict values, size_t blocks);
+
+/* A screen that runs at memory speed: false proves that every value of the blocks is finite. True only asks
+ * the caller to decode them and look. */
+typedef bool pt_screen_fn(const uint8_t *source, size_t blocks);
+
+struct pt_decoders {
+    pt_decode_fn *decode[PT_TYPE_COUNT];           /* NULL for PT_CLASS_NO_FLOAT32 */
+    pt_screen_fn *may_be_nonfinite[PT_TYPE_COUNT]; /* NULL where every value is finite, or there is none */
+};
+
+/* `level` must be one that pt_cpu_supports(). */
+void pt_decoders_init(struct pt_decoders *decoders, enum pt_cpu_level level);
+
+#endif
