@@ -1,0 +1,15 @@
+/* The reference is one source for the host and for the GPU. Its headers keep to the C that nvcc also
+ * compiles: no state, no designated initialisers or compound literals, and no library call but memcpy.
+ * Exact results need -ffp-contract=off or --fmad=false, and subnormals not flushed. */
+#ifndef PT_GOLDEN_QUALIFIERS_H
+#define PT_GOLDEN_QUALIFIERS_H
+
+#ifdef __CUDACC__
+#define PT_REF_FUNCTION static __device__ inline
+#define PT_REF_TABLE static __device__ const
+#else
+#define PT_REF_FUNCTION static inline
+#define PT_REF_TABLE static const
+#endif
+
+#endif
