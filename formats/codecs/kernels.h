@@ -1,0 +1,14 @@
+/* Each file of kernels exports one function, which enters them in the table. */
+#ifndef PT_FORMATS_CODECS_KERNELS_H
+#define PT_FORMATS_CODECS_KERNELS_H
+
+#include "formats/codecs/decoders.h"
+
+void pt_install_portable_plain(struct pt_decoders *decoders);
+void pt_install_portable_legacy(struct pt_decoders *decoders);
+void pt_install_portable_k(struct pt_decoders *decoders);
+void pt_install_portable_iq(struct pt_decoders *decoders);
+void pt_install_portable_ternary_fp4(struct pt_decoders *decoders);
+void pt_install_portable_screens(struct pt_decoders *decoders);
+
+#endif
