@@ -12,5 +12,16 @@ void pt_decoders_init(struct pt_decoders *decoders, enum pt_cpu_level level)
     pt_install_portable_iq(decoders);
     pt_install_portable_ternary_fp4(decoders);
     pt_install_portable_screens(decoders);
+#if defined(__x86_64__)
+    if (level == PT_CPU_AVX2) {
+        pt_install_avx2_plain(decoders);
+        pt_install_avx2_legacy(decoders);
+        pt_install_avx2_k(decoders);
+        pt_install_avx2_iq(decoders);
+        pt_install_avx2_ternary_fp4(decoders);
+        pt_install_avx2_screens(decoders);
+    }
+#else
     (void)level;
+#endif
 }

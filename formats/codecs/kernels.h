@@ -11,4 +11,11 @@ void pt_install_portable_iq(struct pt_decoders *decoders);
 void pt_install_portable_ternary_fp4(struct pt_decoders *decoders);
 void pt_install_portable_screens(struct pt_decoders *decoders);
 
+void pt_install_avx2_plain(struct pt_decoders *decoders);
+void pt_install_avx2_legacy(struct pt_decoders *decoders);
+void pt_install_avx2_k(struct pt_decoders *decoders);
+void pt_install_avx2_iq(struct pt_decoders *decoders);
+void pt_install_avx2_ternary_fp4(struct pt_decoders *decoders);
+void pt_install_avx2_screens(struct pt_decoders *decoders);
+
 #endif

@@ -64,14 +64,17 @@ static inline void scale_and_offset_codes(const int8_t *restrict codes, int coun
         values[i] = (float)codes[i] * scale + offset;
 }
 
-/* levels[nibble] * scale, in unpack_nibbles()'s order. A look-up does not vectorise, so this takes one step.
+/* levels[nibble] * scale, in unpack_nibbles()'s order. Look-ups do not vectorise, so the products come first.
  */
 static inline void scale_levels(const uint8_t *restrict packed, int bytes, const int8_t levels[16],
                                 float scale, float *restrict values)
 {
+    float products[16];
+    for (int i = 0; i < 16; i++)
+        products[i] = (float)levels[i] * scale;
     for (int i = 0; i < bytes; i++) {
-        values[i] = (float)levels[packed[i] & 15] * scale;
-        values[bytes + i] = (float)levels[packed[i] >> 4] * scale;
+        values[i] = products[packed[i] & 15];
+        values[bytes + i] = products[packed[i] >> 4];
     }
 }
 
