@@ -1,0 +1,15 @@
+# One run for each level, so that a level the CPU lacks shows as skipped.
+cpu_levels = ['portable', 'avx2']
+
+foreach name : ['decoders', 'screens']
+  codec_test = executable('test_' + name, 'test_' + name + '.c', 'harness.c',
+    c_args: '-DLEVELS_TESTED=@0@'.format(cpu_levels.length()),
+    dependencies: [codecs_dep, golden_dep, cmocka, libm])
+  foreach level : cpu_levels
+    test(name + '_' + level, codec_test, args: level, timeout: 300,
+      protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, suite: 'codecs')
+  endforeach
+endforeach
+
+executable('bench_decode', 'bench_decode.c',
+  dependencies: [codecs_dep, libm, cc.find_library('dl', required: false)])

@@ -1,0 +1,241 @@
+/* Usage: bench_decode [LIBGGML_BASE...]
+ *
+ * Times every decoder on one core, at each CPU level and in each ggml library named, then the screens.
+ * All decode the same source, too long for a branch predictor to learn, a row at a time into the same buffer.
+ * They take turns, so that a busy machine slows them alike, and each figure is a median. */
+#include <ctype.h>
+#include <dlfcn.h>
+#include <stdio.h>
+#include <time.h>
+
+#include "formats/codecs/decoders.h"
+#include "tests/codecs/random.h"
+
+enum {
+    ROW_WEIGHTS = 4096,
+    SOURCE_WEIGHTS = 64 * ROW_WEIGHTS,
+    ROUNDS = 101,
+    SCREEN_BYTES = 128 << 20, /* more than a cache holds */
+    SCREEN_ROUNDS = 5,
+    MAX_LIBRARIES = 8,
+    MAX_CONTESTANTS = PT_CPU_LEVEL_COUNT + MAX_LIBRARIES,
+};
+
+typedef void ggml_decode_fn(const void *source, float *values, int64_t weights);
+
+struct bench {
+    struct pt_decoders levels[PT_CPU_LEVEL_COUNT]; /* empty where the CPU lacks the level */
+    void *libraries[MAX_LIBRARIES];
+    int library_count;
+    uint8_t *source;
+    float *row;
+};
+
+/* At most one of the two is set. */
+struct contestant {
+    pt_decode_fn *ours;
+    ggml_decode_fn *theirs;
+};
+
+static double now(void)
+{
+    struct timespec time;
+    clock_gettime(CLOCK_MONOTONIC, &time);
+    return (double)time.tv_sec + 1e-9 * (double)time.tv_nsec;
+}
+
+static int compare_doubles(const void *left, const void *right)
+{
+    double a = *(const double *)left, b = *(const double *)right;
+    return (a > b) - (a < b);
+}
+
+static double median(double *samples, size_t count)
+{
+    qsort(samples, count, sizeof *samples, compare_doubles);
+    return samples[count / 2];
+}
+
+/* NULL if the library has no decoder for the type. */
+static ggml_decode_fn *find_ggml_decoder(void *library, enum pt_type type)
+{
+    char symbol[64];
+    snprintf(symbol, sizeof symbol, "dequantize_row_%s", pt_type_info(type)->name);
+    for (char *letter = symbol; *letter; letter++) {
+        if (*letter != 'K')
+            *letter = (char)tolower((unsigned char)*letter);
+    }
+    void *address = dlsym(library, type == PT_F16    ? "ggml_fp16_to_fp32_row"
+                                   : type == PT_BF16 ? "ggml_bf16_to_fp32_row"
+                                                     : symbol);
+    ggml_decode_fn *decode;
+    memcpy(&decode, &address, sizeof decode);
+    return decode;
+}
+
+static bool are_ordinary(const float *values, size_t count)
+{
+    for (size_t i = 0; i < count; i++) {
+        if (values[i] != 0 && !(fabsf(values[i]) > 0x1p-64F && fabsf(values[i]) <= 0x1p64F))
+            return false;
+    }
+    return true;
+}
+
+/* Random blocks, less those with NaNs, infinities or subnormals, which real weights lack and some processors
+ * are slow at. Returns their size. */
+static size_t fill_source(const struct bench *bench, enum pt_type type)
+{
+    const struct pt_type_info *info = pt_type_info(type);
+    size_t size = (size_t)SOURCE_WEIGHTS / info->block_elements * info->block_bytes;
+    uint64_t seed = type;
+    for (size_t offset = 0; offset < size;) {
+        fill_random(bench->source + offset, info->block_bytes, &seed);
+        bench->levels[PT_CPU_PORTABLE].decode[type](bench->source + offset, bench->row, 1);
+        if (are_ordinary(bench->row, info->block_elements))
+            offset += info->block_bytes;
+    }
+    return size;
+}
+
+/* G weights/s, or 0 for an absent contestant. */
+static double time_decoder(const struct bench *bench, enum pt_type type, struct contestant contestant)
+{
+    if (!contestant.ours && !contestant.theirs)
+        return 0;
+    size_t row_blocks = ROW_WEIGHTS / pt_type_info(type)->block_elements;
+    size_t row_bytes = row_blocks * pt_type_info(type)->block_bytes;
+    double start = now();
+    for (size_t row = 0; row < SOURCE_WEIGHTS / ROW_WEIGHTS; row++) {
+        if (contestant.ours)
+            contestant.ours(bench->source + row * row_bytes, bench->row, row_blocks);
+        else
+            contestant.theirs(bench->source + row * row_bytes, bench->row, ROW_WEIGHTS);
+    }
+    return 1e-9 * SOURCE_WEIGHTS / (now() - start);
+}
+
+/* GB/s over copies of the first `filled` bytes of the source, or 0 if the type needs no screen. */
+static double time_screen(const struct bench *bench, enum pt_type type, size_t filled)
+{
+    pt_screen_fn *screen = bench->levels[pt_cpu_best_level()].may_be_nonfinite[type];
+    if (!screen)
+        return 0;
+    size_t size = filled;
+    for (; size + filled <= SCREEN_BYTES; size += filled)
+        memcpy(bench->source + size, bench->source, filled);
+    double rates[SCREEN_ROUNDS];
+    for (int round = 0; round < SCREEN_ROUNDS; round++) {
+        double start = now();
+        screen(bench->source, size / pt_type_info(type)->block_bytes);
+        rates[round] = 1e-9 * (double)size / (now() - start);
+    }
+    return median(rates, SCREEN_ROUNDS);
+}
+
+static void print_figure(double figure)
+{
+    if (figure > 0)
+        printf(" %9.2f", figure);
+    else
+        printf(" %9s", "-");
+}
+
+/* Prints the type's line. Returns the best level's rate over the fastest library's, or 0 if none has the
+ * type. */
+static double bench_type(const struct bench *bench, enum pt_type type)
+{
+    struct contestant contestants[MAX_CONTESTANTS] = {0};
+    int count = 0;
+    for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++)
+        contestants[count++].ours = bench->levels[level].decode[type];
+    for (int library = 0; library < bench->library_count; library++)
+        contestants[count++].theirs = find_ggml_decoder(bench->libraries[library], type);
+
+    size_t filled = fill_source(bench, type);
+    double rates[MAX_CONTESTANTS][ROUNDS];
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int i = 0; i < count; i++)
+            rates[i][round] = time_decoder(bench, type, contestants[i]);
+    }
+
+    printf("%-12s", pt_type_info(type)->name);
+    double theirs = 0;
+    for (int i = 0; i < count; i++) {
+        double rate = median(rates[i], ROUNDS);
+        print_figure(rate);
+        if (contestants[i].theirs)
+            theirs = fmax(theirs, rate);
+    }
+    double ratio = theirs > 0 ? median(rates[pt_cpu_best_level()], ROUNDS) / theirs : 0;
+    print_figure(ratio);
+    print_figure(time_screen(bench, type, filled));
+    printf("\n");
+    return ratio;
+}
+
+static void print_heading(const struct bench *bench, char **paths)
+{
+    for (int library = 0; library < bench->library_count; library++)
+        printf("ggml-%d is %s\n", library + 1, paths[library]);
+    printf("Decoders in G weights/s on one core; screens in GB/s from memory.\n\n%-12s", "type");
+    for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++)
+        printf(" %9s", pt_cpu_level_name(level));
+    for (int library = 0; library < bench->library_count; library++)
+        printf("    ggml-%d", library + 1);
+    printf(" %9s %9s\n", "ratio", "screen");
+}
+
+/* The summary is of the block types alone: ggml's fast conversions of plain floats are in another library. */
+static void bench_all_types(const struct bench *bench)
+{
+    double log_sum = 0, lowest = INFINITY;
+    const char *lowest_name = "";
+    int compared = 0;
+    for (int type = 0; type < PT_TYPE_COUNT; type++) {
+        double ratio = bench->levels[PT_CPU_PORTABLE].decode[type] ? bench_type(bench, type) : 0;
+        if (ratio == 0 || pt_type_info(type)->type_class != PT_CLASS_GGML_BLOCK)
+            continue;
+        log_sum += log(ratio);
+        compared++;
+        if (ratio < lowest) {
+            lowest = ratio;
+            lowest_name = pt_type_info(type)->name;
+        }
+    }
+    if (compared > 0)
+        printf("\ngeometric mean %.2f over %d block types; lowest %.2f (%s)\n", exp(log_sum / compared),
+               compared, lowest, lowest_name);
+}
+
+int main(int argc, char **argv)
+{
+    struct bench bench = {.library_count = argc - 1};
+    if (bench.library_count > MAX_LIBRARIES) {
+        fprintf(stderr, "bench_decode: at most %d libraries\n", MAX_LIBRARIES);
+        return 2;
+    }
+    for (int library = 0; library < bench.library_count; library++) {
+        bench.libraries[library] = dlopen(argv[library + 1], RTLD_NOW | RTLD_LOCAL);
+        if (!bench.libraries[library]) {
+            fprintf(stderr, "bench_decode: %s\n", dlerror());
+            return 2;
+        }
+    }
+    for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++) {
+        if (pt_cpu_supports(level))
+            pt_decoders_init(&bench.levels[level], level);
+    }
+
+    _Alignas(64) float row[ROW_WEIGHTS];
+    bench.row = row;
+    bench.source = aligned_alloc(64, SCREEN_BYTES);
+    if (!bench.source) {
+        perror("bench_decode");
+        return 1;
+    }
+    print_heading(&bench, argv + 1);
+    bench_all_types(&bench);
+    free(bench.source);
+    return 0;
+}
