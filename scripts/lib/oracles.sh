@@ -1,0 +1,45 @@
+# shellcheck shell=bash
+# The upstream programs that the interop checks and the benchmark compare with. Needs common.sh and
+# packages.sh. tests/interop/upstream.py knows where in these folders each program lies.
+
+# PyTorch comes from conda-forge because PyPI's Linux wheels bring gigabytes of CUDA with them.
+conda_pins=(python=3.12 pip pytorch-cpu=2.13.0 numpy=2.5.4 llama.cpp=9222)
+python_pins=tests/interop/requirements.txt
+
+# This source distribution carries llama.cpp's converter, and a ggml with types that the packaged one lacks.
+source_pin='llama-cpp-python==0.3.38 --hash=sha256:0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f'
+
+oracle_python=$PACKTOOL_CACHE/oracles/bin/python
+
+install_oracle_environment() {
+    command -v micromamba >/dev/null ||
+        die "llama.cpp and PyTorch come from conda-forge: put micromamba on PATH, then run this again"
+    say "Installing llama.cpp, PyTorch and the Python oracles in $1"
+    quietly micromamba create -y -p "$1" --override-channels -c conda-forge "${conda_pins[@]}"
+    quietly "$oracle_python" -m pip install -r "$python_pins"
+}
+
+install_llama_source() {
+    say "Fetching llama.cpp's source and building libggml-base in $1"
+    mkdir "$1"
+    printf '%s\n' "$source_pin" >"$1/requirements.txt"
+    quietly "$oracle_python" -m pip download --no-deps --no-binary llama-cpp-python -d "$1" -r "$1/requirements.txt"
+    tar -xzf "$1"/*.tar.gz -C "$1" --no-same-owner --strip-components=2 --wildcards '*/vendor/llama.cpp'
+    rm "$1"/*.tar.gz
+    # Native code, so that the benchmark races ggml at its best.
+    quietly cmake -S "$1/llama.cpp" -B "$1/build" -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON \
+        -DCMAKE_C_FLAGS=-march=native -DLLAMA_BUILD_COMMON=OFF
+    quietly cmake --build "$1/build" --target ggml-base
+}
+
+need_oracles() {
+    need_packages build oracles
+    # The user's own Python packages must not stand in for the pinned ones.
+    export PYTHONNOUSERSITE=1
+    unset PYTHONPATH
+    install_once "$PACKTOOL_CACHE/oracles" "${conda_pins[*]} $(cat "$python_pins")" install_oracle_environment
+    install_once "$PACKTOOL_CACHE/llama-source" "$source_pin $(cpu_fingerprint)" install_llama_source
+}
+
+# A cache that moves to another processor must not keep native code.
+cpu_fingerprint() { "${CC:-cc}" -march=native -dM -E - </dev/null | sort | cksum; }

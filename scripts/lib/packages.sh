@@ -1,0 +1,68 @@
+# shellcheck shell=bash
+# The system packages, and their installation.
+
+# A row is the Debian package, then a command that succeeds when it (or an equivalent) is present.
+packages_for() {
+    case $1 in
+    build)
+        cat <<'ROWS'
+gcc           command -v "${CC:-cc}"
+libc6-dev     echo '#include <stdio.h>' | "${CC:-cc}" -E -
+meson         command -v meson
+ninja-build   command -v ninja
+pkg-config    command -v pkg-config
+zlib1g-dev    pkg-config --exists zlib
+libxxhash-dev pkg-config --exists libxxhash
+libcjson-dev  pkg-config --exists libcjson
+libcmocka-dev pkg-config --exists cmocka
+ROWS
+        ;;
+    lint)
+        cat <<'ROWS'
+git           command -v git
+clang-format  command -v clang-format
+clang-tidy    command -v clang-tidy
+shellcheck    command -v shellcheck
+python3-venv  python3 -c 'import ensurepip'
+ROWS
+        ;;
+    oracles)
+        cat <<'ROWS'
+g++           command -v "${CXX:-c++}"
+cmake         command -v cmake
+time          test -x /usr/bin/time
+ROWS
+        ;;
+    esac
+}
+
+missing_packages() {
+    local group package probe
+    for group in "$@"; do
+        while read -r package probe; do
+            eval "$probe" </dev/null >/dev/null 2>&1 || printf '%s\n' "$package"
+        done < <(packages_for "$group")
+    done
+}
+
+# need_packages GROUP...: installs what is missing on Debian and Ubuntu, and names it elsewhere.
+need_packages() {
+    local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
+    mapfile -t missing < <(missing_packages "$@")
+    [ "${#missing[@]}" -gt 0 ] || return 0
+
+    command -v apt-get >/dev/null ||
+        die "install your system's equivalents of these Debian packages, then run this again: ${missing[*]}"
+    if [ "$(id -u)" -ne 0 ]; then
+        command -v sudo >/dev/null || die "as root, run: apt-get install ${missing[*]}"
+        apt=(sudo "${apt[@]}")
+    fi
+    say "Installing ${missing[*]}"
+    # One broken third-party source fails the update, yet leaves the lists that we need.
+    quietly "${apt[@]}" update || say "apt-get update failed; trying the package lists as they are"
+    quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
+        die "could not install: ${missing[*]}"
+
+    mapfile -t missing < <(missing_packages "$@")
+    [ "${#missing[@]}" -eq 0 ] || die "installed, but still not usable (check CC and PATH): ${missing[*]}"
+}
