@@ -1,0 +1,1 @@
+"""Checks of packtool against upstream's libraries and real models. Run with `scripts/test --interop`."""

@@ -1,0 +1,16 @@
+from pathlib import Path
+
+import pytest
+
+pytest.register_assert_rewrite("interop.packtool", "interop.compare")
+
+
+@pytest.fixture(params=["portable", "avx2"])
+def cpu(request):
+    """The options that force each level of the fast decoders."""
+    # Asked of the system: a packtool that wrongly denied having AVX2 must not excuse itself.
+    if request.param == "avx2":
+        info = Path("/proc/cpuinfo")
+        if not info.exists() or "avx2" not in info.read_text().split():
+            pytest.skip("this processor has no AVX2")
+    return "--cpu", request.param

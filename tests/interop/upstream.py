@@ -1,0 +1,53 @@
+"""llama.cpp's programs, from the folders that scripts/lib/oracles.sh installs."""
+
+import os
+import shutil
+import subprocess
+import sys
+from pathlib import Path
+
+CACHE = Path(os.environ["PACKTOOL_CACHE"])
+ORACLES = CACHE / "oracles"
+SOURCE = CACHE / "llama-source"
+
+GGUF_HASH = ORACLES / "bin/llama-gguf-hash"
+PACKAGED_GGML = ORACLES / "lib/libggml-base.so"
+SOURCE_GGML = SOURCE / "build/bin/libggml-base.so"
+
+
+def versions() -> str:
+    return "".join((folder / ".pins").read_text() for folder in (ORACLES, SOURCE))
+
+
+def run(*command: str | Path, stdin: str = "") -> None:
+    done = subprocess.run(command, input=stdin, capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode != 0:
+        shown = " ".join(map(str, command))
+        raise RuntimeError(f"{shown} exited with {done.returncode}:\n{done.stderr[-4000:]}")
+
+
+def convert(folder: Path, output: Path, outtype: str) -> None:
+    script = SOURCE / "llama.cpp/convert_hf_to_gguf.py"
+    run(sys.executable, script, folder, "--outfile", output, "--outtype", outtype)
+
+
+def quantize(source: Path, output: Path, file_type: str) -> None:
+    run(ORACLES / "bin/llama-quantize", source, output, file_type)
+
+
+def split(source: Path, prefix: Path, *options: str) -> None:
+    run(ORACLES / "bin/llama-gguf-split", "--split", *options, source, prefix)
+
+
+def merge(first_part: Path, output: Path) -> None:
+    run(ORACLES / "bin/llama-gguf-split", "--merge", first_part, output)
+
+
+def make_big_endian(source: Path, output: Path) -> None:
+    # The script works in place, and asks first.
+    shutil.copyfile(source, output)
+    script = SOURCE / "llama.cpp/gguf-py/gguf/scripts/gguf_convert_endian.py"
+    run(sys.executable, script, output, "big", stdin="YES\n")
+    with output.open("rb") as file:
+        if file.read(8) != b"GGUF\0\0\0\3":
+            raise RuntimeError(f"{script} left {output} little-endian")
