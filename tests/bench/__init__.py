@@ -1,0 +1,1 @@
+"""Times packtool beside its peers. Run with `scripts/bench`."""
