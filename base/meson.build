@@ -2,3 +2,22 @@
 cpu_dep = declare_dependency(
   link_with: static_library('cpu', 'cpu.c', include_directories: root),
   include_directories: root)
+
+cjson = dependency('libcjson', include_type: 'system')
+xxhash = dependency('libxxhash')
+zlib = dependency('zlib')
+threads = dependency('threads')
+
+# The run-time dispatcher doubles XXH3's speed. It is x86 only, and not in every build of the library.
+base_args = []
+if cc.has_function('XXH3_128bits_withSeed_dispatch', prefix: '#include <xxh_x86dispatch.h>', dependencies: xxhash)
+  base_args += '-DPT_HAVE_XXH_DISPATCH'
+endif
+
+base_uses = [cpu_dep, cjson, xxhash, threads, libm]
+base_dep = declare_dependency(
+  link_with: static_library('base',
+    'cursor.c', 'file.c', 'findings.c', 'folder.c', 'hash.c', 'json.c', 'json_writer.c', 'memory.c',
+    'output_file.c', 'output_folder.c', 'output_steps.c', 'text.c', 'threads.c',
+    c_args: base_args, dependencies: base_uses),
+  dependencies: base_uses)

@@ -1,0 +1,65 @@
+/* Every finding code: X(constant, stable name, severity, status, what to do next).
+ * A warning's status is the one that it takes under --strict. docs/findings.md lists the same codes. */
+#ifndef PT_BASE_FINDING_CODES_H
+#define PT_BASE_FINDING_CODES_H
+
+#define PT_ADVICE_DOWNLOAD "Download the file again."
+#define PT_ADVICE_REVISION "Download the config and the weights again, from one revision of the model."
+#define PT_ADVICE_SHARDS "Download the index and every part again, from one revision of the model."
+#define PT_ADVICE_CONTAINER "Copy the container again, or import its source again."
+#define PT_ADVICE_OUR_FAULT \
+    "The fault is in packtool or this machine, not the pack. Try --cpu portable, and report it."
+
+/* clang-format off */
+#define PT_FINDING_CODES(X) \
+    X(TRUNCATED, "truncated", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
+    X(TRAILING_BYTES, "trailing-bytes", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
+    X(NOT_WEIGHTS, "not-weights", ERROR, DAMAGED, "Download the file itself; in a Git clone, run `git lfs pull`.") \
+    X(BAD_HEADER, "bad-header", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
+    X(DUPLICATE_KEY, "duplicate-key", ERROR, DAMAGED, "Have the file written again with each key once.") \
+    X(DUPLICATE_TENSOR, "duplicate-tensor", ERROR, DAMAGED, "Get a copy of the model that holds each tensor once.") \
+    X(SIZE_MISMATCH, "size-mismatch", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
+    X(BAD_OFFSET, "bad-offset", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
+    X(MISSING_FILE, "missing-file", ERROR, DAMAGED, "Download the missing file into the same folder.") \
+    X(BAD_INDEX, "bad-index", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
+    X(INDEX_MISMATCH, "index-mismatch", ERROR, DAMAGED, PT_ADVICE_SHARDS) \
+    X(SHARD_MISMATCH, "shard-mismatch", ERROR, DAMAGED, PT_ADVICE_SHARDS) \
+    X(UNSAFE_PATH, "unsafe-path", ERROR, DAMAGED, "Do not use this pack: no honest one names a file outside its folder.") \
+    X(BAD_CONFIG, "bad-config", ERROR, DAMAGED, "Correct the setting, or download the file again.") \
+    X(WITNESS_CONFLICT, "witness-conflict", ERROR, DAMAGED, PT_ADVICE_REVISION) \
+    X(SHAPE_MISMATCH, "shape-mismatch", ERROR, DAMAGED, PT_ADVICE_REVISION) \
+    X(MISSING_TENSOR, "missing-tensor", ERROR, DAMAGED, PT_ADVICE_REVISION) \
+    X(BAD_CONTAINER, "bad-container", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
+    X(DIGEST_MISMATCH, "digest-mismatch", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
+    X(NOT_A_PACK, "not-a-pack", ERROR, UNSUPPORTED, "Name a model's folder, a weight file or a container.") \
+    X(UNSUPPORTED_FORMAT, "unsupported-format", ERROR, UNSUPPORTED, "Look for a safetensors or GGUF release of the model.") \
+    X(NEWER_VERSION, "newer-version", ERROR, UNSUPPORTED, "Use a newer packtool.") \
+    X(UNSUPPORTED_TYPE, "unsupported-type", ERROR, UNSUPPORTED, "Use the program that wrote the file, or get the model in a standard type.") \
+    X(LIMIT_EXCEEDED, "limit-exceeded", ERROR, UNSUPPORTED, "The limits are in docs/limits.md. Report a real pack that passes one.") \
+    X(SEVERAL_PACKS, "several-packs", ERROR, UNSUPPORTED, "Choose one with --select NAME, or name its file.") \
+    X(NOT_A_CONTAINER, "not-a-container", ERROR, UNSUPPORTED, "Give restore a container that `packtool import` wrote.") \
+    X(UNDECODABLE, "undecodable", ERROR, UNSUPPORTED, "Use the program that wrote the tensor; import and restore keep its bytes.") \
+    X(USAGE, "usage", ERROR, USAGE, "See `packtool --help`.") \
+    X(NO_SUCH_TENSOR, "no-such-tensor", ERROR, USAGE, "`packtool measure PACK --tensors` lists the names.") \
+    X(IO_ERROR, "io-error", ERROR, ERROR, "Check the path, its permissions and the free space.") \
+    X(OUT_OF_MEMORY, "out-of-memory", ERROR, ERROR, "Free some memory, or use fewer --threads.") \
+    X(OUTPUT_EXISTS, "output-exists", ERROR, ERROR, "Choose another name, or add --force to replace it.") \
+    X(BAD_OUTPUT, "bad-output", ERROR, ERROR, "Give -o another name.") \
+    X(SOURCE_CHANGED, "source-changed", ERROR, ERROR, "Wait until nothing writes to the file, then run again.") \
+    X(NO_DEVICE, "no-device", ERROR, ERROR, "Leave the option out, and packtool uses what this machine has.") \
+    X(INTERRUPTED, "interrupted", ERROR, ERROR, "Nothing was written. Run the command again.") \
+    X(ROUND_TRIP_MISMATCH, "round-trip-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
+    X(VALUE_MISMATCH, "value-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
+    X(NON_FINITE, "non-finite", WARNING, DAMAGED, "The values are kept. Compare the file's SHA-256 with the publisher's.") \
+    X(ALL_ZERO, "all-zero", WARNING, DAMAGED, "An unfinished download can leave zeros. Compare the file's SHA-256 with the publisher's.") \
+    X(TIED_HEAD_DIFFERS, "tied-head-differs", WARNING, DAMAGED, "Loaders may drop the stored head. If it was trained apart, set tie_word_embeddings to false.") \
+    X(EXTRA_BYTES, "extra-bytes", WARNING, DAMAGED, "The bytes are kept. Compare the file's size with the publisher's.") \
+    X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
+    X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \
+    X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \
+    X(EXTRA_TENSOR, "extra-tensor", NOTE, OK, NULL) \
+    X(NO_FLOAT32, "no-float32", NOTE, OK, NULL) \
+    X(NO_INDEX, "no-index", NOTE, OK, NULL)
+/* clang-format on */
+
+#endif

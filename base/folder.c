@@ -1,0 +1,99 @@
+#include "base/folder.h"
+
+#include <dirent.h>
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/text.h"
+
+struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name)
+{
+    struct pt_entry entry = {.name = name};
+    struct stat status;
+    if (fstatat(folder->fd, name, &status, 0) != 0) {
+        /* A file that we may not examine is there: opening it will say what is wrong. */
+        bool absent = errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENAMETOOLONG;
+        entry.kind = absent ? PT_ENTRY_ABSENT : PT_ENTRY_FILE;
+    } else if (S_ISREG(status.st_mode)) {
+        entry.kind = PT_ENTRY_FILE;
+        entry.size = (uint64_t)status.st_size;
+    } else {
+        entry.kind = S_ISDIR(status.st_mode) ? PT_ENTRY_FOLDER : PT_ENTRY_OTHER;
+    }
+    return entry;
+}
+
+static bool add_entry(struct pt_folder *folder, const char *name, struct pt_arena *arena)
+{
+    const char *kept = pt_arena_string(arena, name);
+    struct pt_entry *entry = kept ? PT_APPEND(&folder->entries, arena->findings) : NULL;
+    if (entry)
+        *entry = pt_folder_look(folder, kept);
+    return entry != NULL;
+}
+
+static bool list_entries(struct pt_folder *folder, const char *path, struct pt_arena *arena)
+{
+    DIR *listing = opendir(path);
+    if (!listing && errno == EACCES && folder->named)
+        return add_entry(folder, folder->named, arena); /* the folder can be entered, but not listed */
+    if (!listing)
+        return pt_fail_errno(arena->findings, path, "list the folder");
+    bool ok = true;
+    while (ok) {
+        errno = 0;
+        const struct dirent *found = readdir(listing);
+        if (!found) {
+            ok = errno == 0 || pt_fail_errno(arena->findings, path, "list the folder");
+            break;
+        }
+        if (!pt_equal(found->d_name, ".") && !pt_equal(found->d_name, ".."))
+            ok = add_entry(folder, found->d_name, arena);
+    }
+    closedir(listing);
+    pt_sort(folder->entries.items, folder->entries.count, sizeof(struct pt_entry), pt_compare_names);
+    return ok;
+}
+
+bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena *arena)
+{
+    *folder = (struct pt_folder){.fd = -1};
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return pt_fail_errno(arena->findings, path, "open it");
+    if (!S_ISDIR(status.st_mode)) {
+        if (!S_ISREG(status.st_mode))
+            return pt_fail(arena->findings, PT_NOT_A_PACK, path, NULL, "is neither a file nor a folder");
+        const char *slash = strrchr(path, '/');
+        folder->named = pt_arena_string(arena, slash ? slash + 1 : path);
+        path = slash ? pt_arena_format(arena, "%.*s", (int)(slash - path + 1), path) : ".";
+        if (!folder->named || !path)
+            return false;
+    }
+    folder->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (folder->fd < 0)
+        return pt_fail_errno(arena->findings, path, "open the folder");
+    return list_entries(folder, path, arena);
+}
+
+void pt_folder_close(struct pt_folder *folder)
+{
+    if (folder->fd >= 0)
+        close(folder->fd);
+    free(folder->entries.items);
+    *folder = (struct pt_folder){.fd = -1};
+}
+
+bool pt_is_safe_name(const char *name)
+{
+    for (const char *part = name;; part++) {
+        size_t length = strcspn(part, "/");
+        if (length <= 2 && strspn(part, ".") >= length)
+            return false;
+        part += length;
+        if (*part == '\0')
+            return true;
+    }
+}

@@ -1,0 +1,34 @@
+/* The folder that a pack lies in. */
+#ifndef PT_BASE_FOLDER_H
+#define PT_BASE_FOLDER_H
+
+#include <stdint.h>
+
+#include "base/memory.h"
+
+enum pt_entry_kind { PT_ENTRY_ABSENT, PT_ENTRY_FILE, PT_ENTRY_FOLDER, PT_ENTRY_OTHER };
+
+struct pt_entry {
+    const char *name;
+    enum pt_entry_kind kind; /* of a link's target, so a dangling link is absent */
+    uint64_t size;
+};
+
+struct pt_folder {
+    int fd;
+    PT_LIST(struct pt_entry) entries; /* the top level, sorted bytewise */
+    const char *named;                /* the file that the path named, or NULL if it named the folder */
+};
+
+/* Opens the folder `path`, or the one that holds the file `path`. A link to a file is not resolved first: the
+ * siblings of a Hub cache file lie beside the link. Close the folder even if this fails. */
+bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena *arena);
+void pt_folder_close(struct pt_folder *folder);
+
+/* `name` may lie in a subfolder. */
+struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name);
+
+/* Whether a name that came from a file stays inside its folder: relative, with no empty, "." or ".." part. */
+bool pt_is_safe_name(const char *name);
+
+#endif

@@ -1,0 +1,259 @@
+#include "base/json.h"
+
+#include <ctype.h>
+#include <errno.h>
+#include <inttypes.h>
+
+#include "base/bytes.h"
+#include "base/memory.h"
+#include "base/text.h"
+
+#define MAX_FILE_BYTES ((uint64_t)100000000)
+enum { MAX_DEPTH = 128 };
+
+struct scan {
+    char *at, *end;
+    enum pt_json_dialect dialect;
+    const char *problem;
+};
+
+static bool refuse(struct scan *scan, const char *problem)
+{
+    scan->problem = problem;
+    return false;
+}
+
+/* Overwrites the `length` bytes at the scan with a shorter token, and moves past them. */
+static bool replace(struct scan *scan, size_t length, const char *token)
+{
+    memset(scan->at, ' ', length);
+    for (size_t i = 0; token[i]; i++)
+        scan->at[i] = token[i];
+    scan->at += length;
+    return true;
+}
+
+static bool scan_escape(struct scan *scan)
+{
+    if (scan->at[1] != 'u') {
+        scan->at += 2;
+        return scan->at <= scan->end || refuse(scan, "the text ends inside a string");
+    }
+    for (int i = 2; i < 6; i++) {
+        if (!isxdigit((unsigned char)scan->at[i]))
+            return refuse(scan, "a bad \\u escape");
+    }
+    /* cJSON would end the string there, and two names could become one. */
+    if (strncmp(scan->at + 2, "0000", 4) == 0 && scan->dialect == PT_JSON_COUNTS)
+        return refuse(scan, "a NUL character in a string");
+    scan->at += 6;
+    return true;
+}
+
+static bool scan_string(struct scan *scan)
+{
+    for (scan->at++; scan->at < scan->end;) {
+        uint8_t byte = (uint8_t)*scan->at;
+        if (byte == '"') {
+            scan->at++;
+            return true;
+        }
+        if (byte == '\\') {
+            if (!scan_escape(scan))
+                return false;
+            continue;
+        }
+        if (byte < ' ')
+            return refuse(scan, "a control character in a string");
+        size_t length = byte < 0x80 ? 1 : pt_utf8_length((uint8_t *)scan->at, (size_t)(scan->end - scan->at));
+        if (length == 0)
+            return refuse(scan, "bytes that are not UTF-8");
+        scan->at += length;
+    }
+    return refuse(scan, "the text ends inside a string");
+}
+
+static const char *skip_digits(const char *text)
+{
+    while (*text >= '0' && *text <= '9')
+        text++;
+    return text;
+}
+
+static bool scan_number(struct scan *scan)
+{
+    const char *digits = scan->at + (*scan->at == '-');
+    const char *next = skip_digits(digits);
+    const char *integer_end = next;
+    if (next == digits || (*digits == '0' && next - digits > 1))
+        return refuse(scan, "a malformed number");
+    if (*next == '.') {
+        const char *fraction = next + 1;
+        next = skip_digits(fraction);
+        if (next == fraction)
+            return refuse(scan, "a malformed number");
+    }
+    if (*next == 'e' || *next == 'E') {
+        const char *exponent = next + 1 + (next[1] == '+' || next[1] == '-');
+        next = skip_digits(exponent);
+        if (next == exponent)
+            return refuse(scan, "a malformed number");
+    }
+    size_t length = (size_t)(next - scan->at);
+    if (scan->dialect == PT_JSON_COUNTS && (digits != scan->at || next != integer_end))
+        return replace(scan, length, "{}");
+    scan->at += length;
+    return true;
+}
+
+static bool skip_python_constant(struct scan *scan)
+{
+    if (pt_after_prefix(scan->at, "NaN"))
+        return replace(scan, 3, "[]"); /* "null" does not fit; this is no number either */
+    const char *rest = pt_after_prefix(scan->at + (*scan->at == '-'), "Infinity");
+    return rest && replace(scan, (size_t)(rest - scan->at), "null");
+}
+
+static bool is_space(char byte)
+{
+    return byte == ' ' || byte == '\t' || byte == '\r' || byte == '\n';
+}
+
+/* Checks what cJSON does not: the tokens themselves. The grammar is left to it. */
+static bool scan_tokens(struct scan *scan)
+{
+    int depth = 0;
+    while (scan->at < scan->end) {
+        char byte = *scan->at;
+        bool ok = true;
+        if (byte == '"') {
+            ok = scan_string(scan);
+        } else if (scan->dialect == PT_JSON_CONFIG && skip_python_constant(scan)) {
+            continue;
+        } else if (byte == '-' || (byte >= '0' && byte <= '9')) {
+            ok = scan_number(scan);
+        } else if (((uint8_t)byte < ' ' && !is_space(byte)) || (uint8_t)byte >= 0x7F) {
+            ok = refuse(scan, "a byte that cannot stand outside a string");
+        } else {
+            depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
+            ok = depth <= MAX_DEPTH || refuse(scan, "nesting deeper than 128 levels");
+            scan->at += ok;
+        }
+        if (!ok)
+            return false;
+    }
+    return depth <= 0 || refuse(scan, "the text ends before the object does");
+}
+
+static cJSON *parse_tokens(struct scan *scan, char *text)
+{
+    const char *stop = text;
+    errno = 0;
+    cJSON *root = cJSON_ParseWithLengthOpts(text, (size_t)(scan->end - text), &stop, false);
+    if (!root && errno == ENOMEM)
+        return NULL;
+    for (scan->at = text + (stop - text); root && is_space(*scan->at);)
+        scan->at++;
+    if (!root) {
+        refuse(scan, text == scan->end ? "it is empty" : "a syntax error");
+    } else if (scan->at != scan->end) {
+        refuse(scan, "more text after the object");
+    } else if (!cJSON_IsObject(root)) {
+        scan->at = text;
+        refuse(scan, "something other than an object");
+    } else {
+        return root;
+    }
+    cJSON_Delete(root);
+    return NULL;
+}
+
+cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, struct pt_json_origin origin)
+{
+    struct scan scan = {.at = text, .end = text + size, .dialect = dialect};
+    if (dialect == PT_JSON_CONFIG && pt_after_prefix(text, "\xEF\xBB\xBF"))
+        replace(&scan, 3, "");
+    cJSON *root = scan_tokens(&scan) ? parse_tokens(&scan, text) : NULL;
+    if (scan.problem)
+        pt_report(origin.findings, origin.code, origin.file, NULL, "%s is not valid JSON: %s, at its byte %zu",
+                  origin.what, scan.problem, (size_t)(scan.at - text));
+    else if (!root)
+        pt_report_no_memory(origin.findings);
+    return root;
+}
+
+/* Rewrites UTF-16 as ASCII. JSON's own escapes are UTF-16 units, so no pairing of surrogates is needed. */
+static void narrow_utf16(struct pt_text *narrow, const uint8_t *bytes, size_t size)
+{
+    bool big_endian = bytes[0] == 0xFE;
+    pt_text_add(narrow, "");
+    for (size_t at = 2; at + 1 < size; at += 2) {
+        unsigned unit = (unsigned)bytes[at + !big_endian] << 8 | bytes[at + big_endian];
+        char ascii = (char)unit;
+        if (unit < 0x80)
+            pt_text_append(narrow, &ascii, 1);
+        else
+            pt_text_format(narrow, "\\u%04x", unit);
+    }
+}
+
+cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
+{
+    if (file->size > MAX_FILE_BYTES) {
+        pt_report(findings, PT_LIMIT_EXCEEDED, file->name, NULL,
+                  "has %" PRIu64 " bytes, and the limit for a JSON file is %" PRIu64, file->size, MAX_FILE_BYTES);
+        return NULL;
+    }
+    char *text = pt_file_load(file, 0, file->size, findings);
+    if (!text)
+        return NULL;
+    struct pt_json_origin origin = {findings, code, file->name, "the file"};
+    cJSON *root = NULL;
+    if (pt_after_prefix(text, "\xFF\xFE") || pt_after_prefix(text, "\xFE\xFF")) {
+        struct pt_text narrow = {.findings = findings};
+        narrow_utf16(&narrow, (const uint8_t *)text, file->size);
+        if (!narrow.failed)
+            root = pt_json_parse(narrow.data, narrow.size, PT_JSON_CONFIG, origin);
+        pt_text_free(&narrow);
+    } else {
+        root = pt_json_parse(text, file->size, PT_JSON_CONFIG, origin);
+    }
+    free(text);
+    return root;
+}
+
+const cJSON *pt_json_member(const cJSON *object, const char *key)
+{
+    const cJSON *found = NULL;
+    for (const cJSON *member = cJSON_IsObject(object) ? object->child : NULL; member; member = member->next) {
+        if (pt_equal(member->string, key))
+            found = member;
+    }
+    return found;
+}
+
+const char *pt_json_string(const cJSON *object, const char *key)
+{
+    const cJSON *member = pt_json_member(object, key);
+    return cJSON_IsString(member) ? member->valuestring : NULL;
+}
+
+bool pt_json_count(const cJSON *item, uint64_t *value)
+{
+    if (!cJSON_IsNumber(item) || !(item->valuedouble >= 0 && item->valuedouble <= (double)PT_JSON_MAX_INTEGER))
+        return false;
+    *value = (uint64_t)item->valuedouble;
+    return (double)*value == item->valuedouble;
+}
+
+bool pt_json_counts(const cJSON *item, uint64_t *values, size_t capacity, size_t *count)
+{
+    *count = 0;
+    if (!cJSON_IsArray(item))
+        return false;
+    for (const cJSON *element = item->child; element; element = element->next) {
+        if (*count == capacity || !pt_json_count(element, &values[(*count)++]))
+            return false;
+    }
+    return true;
+}

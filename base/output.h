@@ -1,0 +1,59 @@
+/* Outputs that appear whole or not at all: written aside, synced, and only then named. */
+#ifndef PT_BASE_OUTPUT_H
+#define PT_BASE_OUTPUT_H
+
+#include "base/file.h"
+#include "base/memory.h"
+
+/* Where an output goes, and what it may replace. */
+struct pt_destination {
+    const char *path;
+    bool force;
+    const struct pt_file *inputs; /* never replaced, even with `force` */
+    size_t input_count;
+};
+
+/* A file being written. */
+struct pt_sink {
+    const char *name; /* for messages */
+    int fd;
+};
+
+/* Safe on any thread. */
+bool pt_sink_write(const struct pt_sink *sink, uint64_t offset, const void *bytes, size_t size,
+                   struct pt_findings *findings);
+
+struct pt_output_file {
+    struct pt_sink sink;
+    struct pt_destination destination;
+    struct pt_arena arena;
+    const char *folder;
+    const char *temporary; /* NULL while the file has no name at all */
+};
+
+/* Fails at once if the destination may not be replaced. Always end with pt_output_file_close(), which removes
+ * a file that was not committed. */
+bool pt_output_file_open(struct pt_output_file *output, struct pt_destination destination,
+                         struct pt_findings *findings);
+bool pt_output_file_commit(struct pt_output_file *output);
+void pt_output_file_close(struct pt_output_file *output);
+
+/* A set of files for a folder. A folder that is not empty needs `force`, and then loses only the files that
+ * have the new ones' names. */
+struct pt_output_folder {
+    struct pt_sink *sinks; /* one for each file, already of its size and all zeros */
+    const struct pt_file *files;
+    size_t count;
+    struct pt_destination destination;
+    struct pt_arena arena;
+    const char *temporary;
+    bool existed;
+};
+
+/* Only the names, which must be safe, and the sizes of `files` are used. */
+bool pt_output_folder_open(struct pt_output_folder *output, struct pt_destination destination,
+                           const struct pt_file *files, size_t count, struct pt_findings *findings);
+bool pt_output_folder_commit(struct pt_output_folder *output);
+void pt_output_folder_close(struct pt_output_folder *output);
+
+#endif

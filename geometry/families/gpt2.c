@@ -1,0 +1,68 @@
+/* GPT-2's layer matrices are [in, out], and GGUF stores their transposes. */
+#include "geometry/families/families.h"
+
+#include <stddef.h>
+
+#define H "n_embd"
+#define F "n_inner"
+#define V "vocab_size"
+
+/* The original checkpoint has no prefix; packs saved from the language model class do. */
+static const struct pt_prefix prefixes[] = {{"", NULL}, {"transformer.", ""}, {0}};
+
+static const struct pt_dimension dimensions[] = {
+    {H, {"embedding_length"}, NULL, {"wte.weight", 1, NULL}, PT_DIMENSION_SIZE},
+    {"n_layer", {"block_count"}, NULL, {0}, PT_DIMENSION_LAYERS},
+    {"n_head", {"attention.head_count"}, NULL, {0}, PT_DIMENSION_SIZE},
+    {"n_positions", {"context_length"}, NULL, {"wpe.weight", 0, NULL}, PT_DIMENSION_SIZE},
+    {F, {"feed_forward_length"}, NULL, {"mlp.c_fc.weight", 1, NULL}, PT_DIMENSION_SIZE},
+    {V, {"vocab_size"}, NULL, {"wte.weight", 0, NULL}, PT_DIMENSION_VOCABULARY},
+    {0},
+};
+
+static const struct pt_default defaults[] = {
+    {H, "768", NULL},  {"n_layer", "12", NULL}, {"n_head", "12", NULL},             {"n_positions", "1024", NULL},
+    {F, "4*" H, NULL}, {V, "50257", NULL},      {"tie_word_embeddings", "1", NULL}, {0},
+};
+
+/* clang-format off */
+static const struct pt_rule rules[] = {
+    {"wte.weight",         "token_embd.weight",    PT_SCOPE_EMBEDDING, {V, H},             PT_GGUF_AS_IS},
+    {"wpe.weight",         "position_embd.weight", PT_SCOPE_MODEL,     {"n_positions", H}, PT_GGUF_AS_IS},
+    {"ln_f.weight",        "output_norm.weight",   PT_SCOPE_MODEL,     {H},                PT_GGUF_AS_IS},
+    {"ln_f.bias",          "output_norm.bias",     PT_SCOPE_MODEL,     {H},                PT_GGUF_AS_IS},
+    {"lm_head.weight",     "output.weight",        PT_SCOPE_HEAD,      {V, H},             PT_GGUF_AS_IS},
+    {"ln_1.weight",        "attn_norm.weight",     PT_SCOPE_LAYER,     {H},                PT_GGUF_AS_IS},
+    {"ln_1.bias",          "attn_norm.bias",       PT_SCOPE_LAYER,     {H},                PT_GGUF_AS_IS},
+    {"attn.c_attn.weight", "attn_qkv.weight",      PT_SCOPE_LAYER,     {H, "3*" H},        PT_GGUF_TRANSPOSED},
+    {"attn.c_attn.bias",   "attn_qkv.bias",        PT_SCOPE_LAYER,     {"3*" H},           PT_GGUF_AS_IS},
+    {"attn.c_proj.weight", "attn_output.weight",   PT_SCOPE_LAYER,     {H, H},             PT_GGUF_TRANSPOSED},
+    {"attn.c_proj.bias",   "attn_output.bias",     PT_SCOPE_LAYER,     {H},                PT_GGUF_AS_IS},
+    {"ln_2.weight",        "ffn_norm.weight",      PT_SCOPE_LAYER,     {H},                PT_GGUF_AS_IS},
+    {"ln_2.bias",          "ffn_norm.bias",        PT_SCOPE_LAYER,     {H},                PT_GGUF_AS_IS},
+    {"mlp.c_fc.weight",    "ffn_up.weight",        PT_SCOPE_LAYER,     {H, F},             PT_GGUF_TRANSPOSED},
+    {"mlp.c_fc.bias",      "ffn_up.bias",          PT_SCOPE_LAYER,     {F},                PT_GGUF_AS_IS},
+    {"mlp.c_proj.weight",  "ffn_down.weight",      PT_SCOPE_LAYER,     {F, H},             PT_GGUF_TRANSPOSED},
+    {"mlp.c_proj.bias",    "ffn_down.bias",        PT_SCOPE_LAYER,     {H},                PT_GGUF_AS_IS},
+    {0},
+};
+
+/* Causal masks, whatever their names say. */
+static const struct pt_rule buffers[] = {
+    {"attn.bias",        NULL, PT_SCOPE_LAYER, {0}, PT_GGUF_AS_IS},
+    {"attn.masked_bias", NULL, PT_SCOPE_LAYER, {0}, PT_GGUF_AS_IS},
+    {0},
+};
+/* clang-format on */
+
+static const struct pt_rule_set rule_sets[] = {{.rules = rules}, {.rules = buffers, .optional = true}, {0}};
+
+const struct pt_family pt_gpt2_family = {
+    .model_type = "gpt2",
+    .gguf_architecture = "gpt2",
+    .prefixes = prefixes,
+    .layers = "h.",
+    .dimensions = dimensions,
+    .defaults = defaults,
+    .rule_sets = rule_sets,
+};

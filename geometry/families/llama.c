@@ -1,0 +1,37 @@
+#include "geometry/families/families.h"
+
+#include <stddef.h>
+
+static const struct pt_default defaults[] = {
+    {"hidden_size", "4096", NULL},
+    {"num_hidden_layers", "32", NULL},
+    {"num_attention_heads", "32", NULL},
+    {"num_key_value_heads", "num_attention_heads", NULL},
+    {"head_dim", "hidden_size/num_attention_heads", NULL},
+    {"intermediate_size", "11008", NULL},
+    {"vocab_size", "32000", NULL},
+    {"tie_word_embeddings", "0", NULL},
+    {"attention_bias", "0", NULL},
+    {"mlp_bias", "0", NULL},
+    {0},
+};
+
+static const struct pt_rule_set rule_sets[] = {
+    {.rules = pt_decoder_rules},
+    {.rules = pt_qkv_bias_rules, .only_if = "attention_bias"},
+    {.rules = pt_output_bias_rules, .only_if = "attention_bias"},
+    {.rules = pt_mlp_bias_rules, .only_if = "mlp_bias"},
+    {.rules = pt_decoder_buffers, .optional = true},
+    {0},
+};
+
+const struct pt_family pt_llama_family = {
+    .model_type = "llama",
+    .gguf_architecture = "llama",
+    .gguf_interleaves_rope = true,
+    .prefixes = pt_decoder_prefixes,
+    .layers = "layers.",
+    .dimensions = pt_decoder_dimensions,
+    .defaults = defaults,
+    .rule_sets = rule_sets,
+};

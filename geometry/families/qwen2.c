@@ -1,0 +1,32 @@
+#include "geometry/families/families.h"
+
+#include <stddef.h>
+
+static const struct pt_default defaults[] = {
+    {"hidden_size", "4096", NULL},
+    {"num_hidden_layers", "32", NULL},
+    {"num_attention_heads", "32", NULL},
+    {"num_key_value_heads", "32", "num_attention_heads"},
+    {"head_dim", "hidden_size/num_attention_heads", NULL},
+    {"intermediate_size", "22016", NULL},
+    {"vocab_size", "151936", NULL},
+    {"tie_word_embeddings", "0", NULL},
+    {0},
+};
+
+static const struct pt_rule_set rule_sets[] = {
+    {.rules = pt_decoder_rules},
+    {.rules = pt_qkv_bias_rules},
+    {.rules = pt_decoder_buffers, .optional = true},
+    {0},
+};
+
+const struct pt_family pt_qwen2_family = {
+    .model_type = "qwen2",
+    .gguf_architecture = "qwen2",
+    .prefixes = pt_decoder_prefixes,
+    .layers = "layers.",
+    .dimensions = pt_decoder_dimensions,
+    .defaults = defaults,
+    .rule_sets = rule_sets,
+};

@@ -1,0 +1,52 @@
+/* Where tensors lie in files. Every byte of every file is in exactly one segment, or in the residue. */
+#ifndef PT_GEOMETRY_FILE_MAP_H
+#define PT_GEOMETRY_FILE_MAP_H
+
+#include "base/file.h"
+#include "base/memory.h"
+
+enum { PT_MAX_PARTS = 4, PT_MAX_SEGMENT_TENSORS = 4, PT_LAYOUT_PARAMS = 2 };
+
+struct pt_range {
+    uint32_t file;
+    uint64_t offset, size;
+};
+
+typedef PT_LIST(struct pt_range) pt_range_list;
+
+/* A pair of inverse functions between a segment's bytes and its tensors' planes; formats/layouts/ has them. */
+enum pt_layout {
+    PT_LAYOUT_VERBATIM,   /* each part is one plane */
+    PT_LAYOUT_SWAPPED,    /* the blocks in order, big-endian */
+    PT_LAYOUT_ROPE_ROWS,  /* rows interleaved within each head of params[0] rows */
+    PT_LAYOUT_TRANSPOSED, /* the transpose of a plain matrix */
+    PT_LAYOUT_COUNT,
+};
+
+/* Source bytes that decode together: one or more ranges (a quantised weight may be several stored tensors)
+ * that feed one or more adjacent canonical tensors (a tile may hold two matrices and a bias). */
+struct pt_segment {
+    enum pt_layout layout;
+    bool big_endian;
+    uint8_t part_count, tensor_count;
+    uint32_t first_tensor;
+    const struct pt_range *parts;
+    uint64_t params[PT_LAYOUT_PARAMS];
+};
+
+struct pt_file_map {
+    PT_LIST(struct pt_file) files;
+    PT_LIST(struct pt_segment) segments; /* in the order of their tensors, each tensor in exactly one */
+};
+
+void pt_file_map_free(struct pt_file_map *map);
+uint64_t pt_file_map_bytes(const struct pt_file_map *map);
+uint64_t pt_segment_bytes(const struct pt_segment *segment);
+const struct pt_segment *pt_segment_of_tensor(const struct pt_file_map *map, size_t tensor);
+
+/* The ranges that no segment holds, by file and offset. Fails with `code` if segments overlap or pass the end
+ * of their file. Free the list's items in either case. */
+bool pt_file_map_residue(const struct pt_file_map *map, pt_range_list *residue, enum pt_code code,
+                         struct pt_findings *findings);
+
+#endif

@@ -1,0 +1,162 @@
+#include "geometry/pack.h"
+
+#include <inttypes.h>
+
+void pt_pack_init(struct pt_pack *pack, struct pt_findings *findings)
+{
+    *pack = (struct pt_pack){.findings = findings, .arena = {.findings = findings}};
+}
+
+void pt_pack_free(struct pt_pack *pack)
+{
+    pt_file_map_free(&pack->map);
+    free(pack->tensors.items);
+    free(pack->by_name);
+    free(pack->sides.items);
+    free(pack->overhead.items);
+    free(pack->left_out.items);
+    pt_arena_free(&pack->arena);
+}
+
+bool pt_pack_open_file(struct pt_pack *pack, int folder_fd, const char *name, uint32_t *index)
+{
+    *index = (uint32_t)pack->map.files.count;
+    if (*index == PT_MAX_FILES)
+        return pt_fail(pack->findings, PT_LIMIT_EXCEEDED, name, NULL, "is past the limit of %d files in a pack",
+                       PT_MAX_FILES);
+    struct pt_file *file = PT_APPEND(&pack->map.files, pack->findings);
+    if (!file)
+        return false;
+    if (pt_file_open(file, folder_fd, name, pack->findings))
+        return true;
+    pack->map.files.count--;
+    return false;
+}
+
+bool pt_pack_add_tensor(struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    if (pack->tensors.count == PT_MAX_TENSORS)
+        return pt_fail(pack->findings, PT_LIMIT_EXCEEDED, NULL, NULL,
+                       "the pack has more than %" PRIu64 " tensors", PT_MAX_TENSORS);
+    struct pt_tensor *added = PT_APPEND(&pack->tensors, pack->findings);
+    if (added)
+        *added = *tensor;
+    return added != NULL;
+}
+
+bool pt_pack_add_segment(struct pt_pack *pack, struct pt_file_map *map, struct pt_segment segment)
+{
+    segment.first_tensor = (uint32_t)(pack->tensors.count - segment.tensor_count);
+    segment.parts = pt_arena_copy(&pack->arena, segment.parts, segment.part_count, sizeof *segment.parts);
+    struct pt_segment *added = segment.parts ? PT_APPEND(&map->segments, pack->findings) : NULL;
+    if (added)
+        *added = segment;
+    else
+        pack->tensors.count = segment.first_tensor; /* no tensor may be left without a segment */
+    return added != NULL;
+}
+
+bool pt_pack_add_side(struct pt_pack *pack, const char *name, struct pt_range range)
+{
+    struct pt_side *side = PT_APPEND(&pack->sides, pack->findings);
+    if (side)
+        *side = (struct pt_side){name, range};
+    return side != NULL;
+}
+
+bool pt_pack_add_overhead(struct pt_pack *pack, const char *kind, uint64_t bytes)
+{
+    for (size_t i = 0; i < pack->overhead.count; i++) {
+        if (pt_equal(pack->overhead.items[i].name, kind)) {
+            pack->overhead.items[i].bytes += bytes;
+            return true;
+        }
+    }
+    struct pt_named_bytes *added = PT_APPEND(&pack->overhead, pack->findings);
+    if (added)
+        *added = (struct pt_named_bytes){kind, bytes};
+    return added != NULL;
+}
+
+static int compare_named_tensors(const void *left, const void *right)
+{
+    const struct pt_named_tensor *a = left;
+    const struct pt_named_tensor *b = right;
+    int order = strcmp(a->name, b->name);
+    return order ? order : (a->tensor > b->tensor) - (a->tensor < b->tensor);
+}
+
+static void report_duplicate(struct pt_pack *pack, const struct pt_tensor *first, const struct pt_tensor *second)
+{
+    const char *first_file = pt_pack_file_of(pack, first);
+    const char *second_file = pt_pack_file_of(pack, second);
+    if (pt_equal(first_file, second_file))
+        pt_report(pack->findings, PT_DUPLICATE_TENSOR, second_file, second->name, "is stored twice");
+    else
+        pt_report(pack->findings, PT_DUPLICATE_TENSOR, second_file, second->name, "is also stored in %s",
+                  first_file);
+}
+
+bool pt_pack_index(struct pt_pack *pack)
+{
+    free(pack->by_name);
+    pack->by_name = pt_alloc(pack->findings, pack->tensors.count, sizeof *pack->by_name);
+    if (!pack->by_name)
+        return false;
+    pack->plane_count = 0;
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        struct pt_tensor *tensor = &pack->tensors.items[i];
+        pack->by_name[i] = (struct pt_named_tensor){tensor->name, tensor};
+        tensor->first_plane = pack->plane_count;
+        pack->plane_count += pt_tensor_planes(tensor).count;
+    }
+    pt_sort(pack->by_name, pack->tensors.count, sizeof *pack->by_name, compare_named_tensors);
+    for (size_t i = 1; i < pack->tensors.count; i++) {
+        if (pt_equal(pack->by_name[i - 1].name, pack->by_name[i].name))
+            report_duplicate(pack, pack->by_name[i - 1].tensor, pack->by_name[i].tensor);
+    }
+    return true;
+}
+
+struct pt_tensor *pt_pack_find(const struct pt_pack *pack, const char *name)
+{
+    const struct pt_named_tensor *found =
+        pt_search(&name, pack->by_name, pack->tensors.count, sizeof *pack->by_name, pt_compare_names);
+    return found ? found->tensor : NULL;
+}
+
+/* The first position whose name, cut to the prefix's length, compares at least `least` with the prefix. */
+static size_t bound(const struct pt_pack *pack, const char *prefix, int least)
+{
+    size_t length = strlen(prefix);
+    size_t low = 0;
+    for (size_t high = pack->tensors.count; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        if (strncmp(pack->by_name[middle].name, prefix, length) < least)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return low;
+}
+
+const struct pt_named_tensor *pt_pack_find_prefix(const struct pt_pack *pack, const char *prefix, size_t *count)
+{
+    size_t first = bound(pack, prefix, 0);
+    *count = bound(pack, prefix, 1) - first;
+    return pack->by_name + first;
+}
+
+const char *pt_pack_file_of(const struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, tensor));
+    return segment ? pack->map.files.items[segment->parts[0].file].name : NULL;
+}
+
+uint64_t pt_pack_elements(const struct pt_pack *pack)
+{
+    uint64_t elements = 0;
+    for (size_t i = 0; i < pack->tensors.count; i++)
+        elements += pack->tensors.items[i].elements;
+    return elements;
+}

@@ -1,0 +1,83 @@
+/* The pack model: what every reader produces and every command consumes. */
+#ifndef PT_GEOMETRY_PACK_H
+#define PT_GEOMETRY_PACK_H
+
+#include "geometry/file_map.h"
+#include "geometry/ledger.h"
+#include "geometry/tensor.h"
+
+#define PT_MAX_TENSORS ((uint64_t)4000000)
+enum { PT_MAX_NAME_BYTES = 65535, PT_MAX_FILES = 100000 };
+
+struct pt_named_tensor {
+    const char *name;
+    struct pt_tensor *tensor;
+};
+
+struct pt_named_bytes {
+    const char *name;
+    uint64_t bytes;
+};
+
+/* Bytes that describe the model, such as a config or a tokenizer. */
+struct pt_side {
+    const char *name;
+    struct pt_range range;
+};
+
+struct pt_pack {
+    struct pt_findings *findings;
+    struct pt_arena arena;
+
+    const char *format;  /* NULL until a reader takes the pack */
+    const char *variant; /* may be NULL, like the family */
+    const char *family;
+    bool family_rules; /* the shapes were checked against the family's rules */
+    bool incomplete;   /* a weight file could not be read, so a missing tensor is no news */
+
+    PT_LIST(struct pt_tensor) tensors;
+    struct pt_named_tensor *by_name; /* sorted bytewise; see pt_pack_index() */
+    uint64_t stored_tensor_count;
+    uint32_t plane_count;
+    const char *tied_head, *tied_embedding; /* if the config ties them and both are stored */
+
+    struct pt_file_map map;
+    struct pt_ledger ledger;
+    PT_LIST(struct pt_side) sides;
+    PT_LIST(struct pt_named_bytes) overhead; /* kinds of residue; what they leave over is padding */
+    PT_LIST(struct pt_named_bytes) left_out; /* files that no reader used */
+
+    struct pt_container *container; /* what a container records of its source; NULL for other formats */
+};
+
+void pt_pack_init(struct pt_pack *pack, struct pt_findings *findings);
+void pt_pack_free(struct pt_pack *pack);
+
+/* Opens `name`, which must outlive the pack, as the next file of the map. */
+bool pt_pack_open_file(struct pt_pack *pack, int folder_fd, const char *name, uint32_t *index);
+
+/* Adds a tensor, for the segment that is added next. Its strings and shape must outlive the pack. */
+bool pt_pack_add_tensor(struct pt_pack *pack, const struct pt_tensor *tensor);
+/* Adds a segment that feeds the last `tensor_count` tensors. Its parts are copied. */
+bool pt_pack_add_segment(struct pt_pack *pack, struct pt_file_map *map, struct pt_segment segment);
+
+bool pt_pack_add_side(struct pt_pack *pack, const char *name, struct pt_range range);
+bool pt_pack_add_overhead(struct pt_pack *pack, const char *kind, uint64_t bytes);
+
+/* Sorts the names and numbers the planes; call it again after either changes. A name that occurs twice is
+ * reported. False only if memory ran out. */
+bool pt_pack_index(struct pt_pack *pack);
+struct pt_tensor *pt_pack_find(const struct pt_pack *pack, const char *name);
+/* The run of `by_name` whose names start with `prefix`. */
+const struct pt_named_tensor *pt_pack_find_prefix(const struct pt_pack *pack, const char *prefix, size_t *count);
+
+static inline size_t pt_pack_index_of(const struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    return (size_t)(tensor - pack->tensors.items);
+}
+
+/* The file that holds the tensor, or its first part. */
+const char *pt_pack_file_of(const struct pt_pack *pack, const struct pt_tensor *tensor);
+uint64_t pt_pack_elements(const struct pt_pack *pack);
+
+#endif

@@ -1,0 +1,79 @@
+#include "geometry/quantised.h"
+
+/* A module has a handful of tensors; looking no further keeps the time linear. */
+enum { MAX_MEMBERS = 64 };
+
+static bool holds_codes(const struct pt_tensor *tensor)
+{
+    const struct pt_type_info *info = pt_type_info(tensor->type);
+    return tensor->codec == PT_CODEC_PLAIN && (info->type_class == PT_CLASS_INTEGER || info->block_bytes == 1);
+}
+
+static bool needs_scales(const struct pt_pack *pack, const struct pt_tensor *weight, const char *module,
+                         bool declared)
+{
+    size_t count = 0;
+    const struct pt_named_tensor *members = pt_pack_find_prefix(pack, module, &count);
+    bool scaled = declared;
+    for (size_t i = 0; i < PT_MIN(count, (size_t)MAX_MEMBERS); i++) {
+        const char *member = members[i].name + strlen(module);
+        if (pt_equal(member, "weight.absmax"))
+            return true; /* bitsandbytes may keep its codes in any dtype */
+        scaled |= !strchr(member, '.') && (strstr(member, "scale") || pt_equal(member, "SCB"));
+    }
+    return scaled && holds_codes(weight);
+}
+
+static const char *declared_method(const struct pt_settings *config)
+{
+    const char *method = pt_settings_text(config, "quantization_config.quant_method");
+    const struct pt_setting *mlx = pt_settings_find(config, "quantization");
+    const struct pt_setting *other = pt_settings_find(config, "quantization_config");
+    if (!method && mlx && mlx->kind == PT_SETTING_OBJECT)
+        return "mlx";
+    return !method && other && other->kind == PT_SETTING_OBJECT ? "unnamed" : method;
+}
+
+void pt_mark_quantised_weights(struct pt_pack *pack, const struct pt_settings *config)
+{
+    static const char *const code_names[] = {"qweight", "trellis", "weight_packed", NULL};
+    const char *method = declared_method(config);
+    bool found = false;
+    struct pt_text module = {.findings = pack->findings};
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        struct pt_tensor *tensor = &pack->tensors.items[i];
+        const char *dot = strrchr(tensor->name, '.');
+        const char *member = dot ? dot + 1 : tensor->name;
+        found |= holds_codes(tensor) && (pt_is_one_of(member, code_names) || pt_ends_with(member, "_blocks"));
+        if (!pt_equal(member, "weight"))
+            continue;
+        pt_text_clear(&module);
+        pt_text_append(&module, tensor->name, (size_t)(member - tensor->name));
+        if (!needs_scales(pack, tensor, pt_text_string(&module), method != NULL))
+            continue;
+        tensor->opaque.bytes = pt_tensor_bytes(tensor);
+        tensor->opaque.type_name = pt_arena_format(&pack->arena, "%s codes", pt_type_info(tensor->type)->name);
+        if (tensor->opaque.type_name)
+            tensor->codec = PT_CODEC_OPAQUE;
+        found = true;
+    }
+    pt_text_free(&module);
+    if (found)
+        pt_report(pack->findings, PT_UNKNOWN_CONVENTION, NULL, NULL,
+                  "the pack is quantised (method: %s) in a convention that packtool does not decode; its codes "
+                  "and scales are kept as they are stored",
+                  method ? method : "not stated");
+}
+
+bool pt_module_is_packed(const struct pt_pack *pack, const char *module)
+{
+    size_t count = 0;
+    const struct pt_named_tensor *members = pt_pack_find_prefix(pack, module, &count);
+    bool codes = false;
+    for (size_t i = 0; i < PT_MIN(count, (size_t)MAX_MEMBERS); i++) {
+        if (pt_equal(members[i].name + strlen(module), "weight"))
+            return members[i].tensor->codec == PT_CODEC_OPAQUE;
+        codes |= holds_codes(members[i].tensor);
+    }
+    return codes;
+}

@@ -1,0 +1,15 @@
+/* Safetensors modules in a quantised convention that we do not decode. Their stored tensors are codes and
+ * scales, which must never be taken for the weight. */
+#ifndef PT_GEOMETRY_QUANTISED_H
+#define PT_GEOMETRY_QUANTISED_H
+
+#include "geometry/pack.h"
+#include "geometry/settings.h"
+
+/* Makes opaque each "weight" that needs its module's scales, and names the convention in a warning. */
+void pt_mark_quantised_weights(struct pt_pack *pack, const struct pt_settings *config);
+
+/* After that: whether the module, given with its final dot, holds its weight as codes. */
+bool pt_module_is_packed(const struct pt_pack *pack, const char *module);
+
+#endif
