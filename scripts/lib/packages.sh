@@ -36,19 +36,20 @@ ROWS
     esac
 }
 
+# No process substitution in this file: a bare chroot has no /dev/fd.
 missing_packages() {
     local group package probe
     for group in "$@"; do
-        while read -r package probe; do
-            eval "$probe" </dev/null >/dev/null 2>&1 || printf '%s\n' "$package"
-        done < <(packages_for "$group")
+        packages_for "$group" | while read -r package probe; do
+            eval "$probe" </dev/null >/dev/null 2>&1 || printf '%s ' "$package"
+        done
     done
 }
 
 # need_packages GROUP...: installs what is missing on Debian and Ubuntu, and names it elsewhere.
 need_packages() {
     local missing apt=(env DEBIAN_FRONTEND=noninteractive apt-get -q -o DPkg::Lock::Timeout=300)
-    mapfile -t missing < <(missing_packages "$@")
+    read -ra missing <<<"$(missing_packages "$@")"
     [ "${#missing[@]}" -gt 0 ] || return 0
 
     command -v apt-get >/dev/null ||
@@ -63,6 +64,6 @@ need_packages() {
     quietly "${apt[@]}" install -y --no-install-recommends "${missing[@]}" ||
         die "could not install: ${missing[*]}"
 
-    mapfile -t missing < <(missing_packages "$@")
+    read -ra missing <<<"$(missing_packages "$@")"
     [ "${#missing[@]}" -eq 0 ] || die "installed, but still not usable (check CC and PATH): ${missing[*]}"
 }
