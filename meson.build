@@ -21,6 +21,12 @@ subdir('base')
 subdir('geometry')
 subdir('golden')
 subdir('formats')
+subdir('cli')
+
+packtool = executable('packtool', cli_sources,
+  c_args: '-DPT_VERSION="@0@"'.format(meson.project_version()),
+  dependencies: formats_dep,
+  install: true)
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

@@ -57,7 +57,8 @@ void pt_leaf_stream_add(struct pt_leaf_stream *stream, const void *bytes, size_t
 struct pt_digest pt_leaf_stream_sum(const struct pt_leaf_stream *stream)
 {
     struct pt_digest sum = stream->sum;
-    pt_digest_add(&sum, pt_leaf_sum(stream->leaf, stream->size % PT_LEAF_BYTES, stream->size / PT_LEAF_BYTES));
+    pt_digest_add(&sum,
+                  pt_leaf_sum(stream->leaf, stream->size % PT_LEAF_BYTES, stream->size / PT_LEAF_BYTES));
     return sum;
 }
 

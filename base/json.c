@@ -175,8 +175,9 @@ cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, stru
         replace(&scan, 3, "");
     cJSON *root = scan_tokens(&scan) ? parse_tokens(&scan, text) : NULL;
     if (scan.problem)
-        pt_report(origin.findings, origin.code, origin.file, NULL, "%s is not valid JSON: %s, at its byte %zu",
-                  origin.what, scan.problem, (size_t)(scan.at - text));
+        pt_report(origin.findings, origin.code, origin.file, NULL,
+                  "%s is not valid JSON: %s, at its byte %zu", origin.what, scan.problem,
+                  (size_t)(scan.at - text));
     else if (!root)
         pt_report_no_memory(origin.findings);
     return root;
@@ -201,7 +202,8 @@ cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct 
 {
     if (file->size > MAX_FILE_BYTES) {
         pt_report(findings, PT_LIMIT_EXCEEDED, file->name, NULL,
-                  "has %" PRIu64 " bytes, and the limit for a JSON file is %" PRIu64, file->size, MAX_FILE_BYTES);
+                  "has %" PRIu64 " bytes, and the limit for a JSON file is %" PRIu64, file->size,
+                  MAX_FILE_BYTES);
         return NULL;
     }
     char *text = pt_file_load(file, 0, file->size, findings);
@@ -240,7 +242,8 @@ const char *pt_json_string(const cJSON *object, const char *key)
 
 bool pt_json_count(const cJSON *item, uint64_t *value)
 {
-    if (!cJSON_IsNumber(item) || !(item->valuedouble >= 0 && item->valuedouble <= (double)PT_JSON_MAX_INTEGER))
+    if (!cJSON_IsNumber(item) ||
+        !(item->valuedouble >= 0 && item->valuedouble <= (double)PT_JSON_MAX_INTEGER))
         return false;
     *value = (uint64_t)item->valuedouble;
     return (double)*value == item->valuedouble;

@@ -15,7 +15,8 @@ enum pt_json_dialect {
     /* RFC 8259, for headers. cJSON cannot tell 2.0 from 2, so a number with a sign, a fraction or an exponent
      * is read as {}, which no caller takes for a count. */
     PT_JSON_COUNTS,
-    /* What Python and editors write: also a BOM, UTF-16, and NaN and Infinity, which are read as no number. */
+    /* What Python and editors write: also a BOM, UTF-16, and NaN and Infinity, which are read as no number.
+     */
     PT_JSON_CONFIG,
 };
 

@@ -48,7 +48,8 @@ static bool make_subfolders(struct pt_output_folder *output, const char *root, c
         if (!path)
             return false;
         struct stat status;
-        if (mkdir(path, 0777) != 0 && (errno != EEXIST || lstat(path, &status) != 0 || !S_ISDIR(status.st_mode)))
+        if (mkdir(path, 0777) != 0 &&
+            (errno != EEXIST || lstat(path, &status) != 0 || !S_ISDIR(status.st_mode)))
             return pt_fail_errno(output->arena.findings, path, "create the folder");
     }
     return true;
@@ -87,14 +88,15 @@ static bool create_files(struct pt_output_folder *output)
 bool pt_output_folder_open(struct pt_output_folder *output, struct pt_destination destination,
                            const struct pt_file *files, size_t count, struct pt_findings *findings)
 {
-    *output =
-        (struct pt_output_folder){.files = files, .destination = destination, .arena = {.findings = findings}};
+    *output = (struct pt_output_folder){
+        .files = files, .destination = destination, .arena = {.findings = findings}};
     output->sinks = pt_arena_alloc(&output->arena, count, sizeof *output->sinks);
     if (!output->sinks)
         return false;
     const char *separator = pt_ends_with(destination.path, "/") ? "" : "/";
     for (size_t i = 0; i < count; i++) {
-        const char *name = pt_arena_format(&output->arena, "%s%s%s", destination.path, separator, files[i].name);
+        const char *name =
+            pt_arena_format(&output->arena, "%s%s%s", destination.path, separator, files[i].name);
         if (!name)
             return false;
         output->sinks[output->count++] = (struct pt_sink){name, -1};

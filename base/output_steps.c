@@ -32,7 +32,8 @@ bool pt_output_check_replaceable(const struct pt_destination *destination, const
         for (size_t i = 0; i < destination->input_count; i++) {
             const struct pt_file *input = &destination->inputs[i];
             if (input->device == status.st_dev && input->inode == status.st_ino)
-                return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is an input, and inputs are never replaced");
+                return pt_fail(findings, PT_BAD_OUTPUT, path, NULL,
+                               "is an input, and inputs are never replaced");
         }
         if (!S_ISREG(status.st_mode))
             return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is %s, and the output is a file",
@@ -71,7 +72,8 @@ bool pt_output_rename(const char *from, const char *to, bool replace, struct pt_
             result = rename(from, to);
     }
     if (result != 0 && errno == EEXIST)
-        return pt_fail(findings, PT_OUTPUT_EXISTS, to, NULL, "was created by another program in the meantime");
+        return pt_fail(findings, PT_OUTPUT_EXISTS, to, NULL,
+                       "was created by another program in the meantime");
     return result == 0 || pt_fail_errno(findings, to, "create it");
 }
 

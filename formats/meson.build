@@ -1,1 +1,16 @@
 subdir('codecs')
+
+formats_uses = [geometry_dep, golden_dep, codecs_dep, zlib]
+formats_dep = declare_dependency(
+  link_with: static_library('formats',
+    'npy.c', 'pack_io.c',
+    'container/entries.c', 'container/manifest_read.c', 'container/manifest_write.c', 'container/reader.c',
+    'container/residue.c', 'container/restore.c', 'container/writer.c',
+    'gguf/header.c', 'gguf/reader.c', 'gguf/tensors.c', 'gguf/type_ids.c',
+    'layouts/gguf_order.c', 'layouts/layout.c', 'layouts/verbatim.c',
+    'safetensors/header.c', 'safetensors/index.c', 'safetensors/reader.c', 'safetensors/shards.c',
+    'source/choice.c', 'source/glimpse.c', 'source/part_name.c', 'source/side_files.c',
+    'stream/checks.c', 'stream/digests.c', 'stream/prove.c', 'stream/slab.c', 'stream/tied_head.c',
+    'stream/values.c', 'stream/walk.c',
+    dependencies: formats_uses),
+  dependencies: formats_uses)

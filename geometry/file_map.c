@@ -83,9 +83,10 @@ bool pt_file_map_residue(const struct pt_file_map *map, pt_range_list *residue, 
         for (; ok && next < parts.count && parts.items[next].file == index; next++) {
             struct pt_range part = parts.items[next];
             if (part.offset < end || part.offset > file->size || part.size > file->size - part.offset)
-                ok = pt_fail(findings, code, file->name, NULL,
-                             "the segment at byte %" PRIu64 " overlaps another, or passes the end of the file",
-                             part.offset);
+                ok =
+                    pt_fail(findings, code, file->name, NULL,
+                            "the segment at byte %" PRIu64 " overlaps another, or passes the end of the file",
+                            part.offset);
             ok = ok && add_range(residue, (struct pt_range){index, end, part.offset - end}, findings);
             end = part.offset + part.size;
         }

@@ -14,7 +14,8 @@ struct pt_range {
 
 typedef PT_LIST(struct pt_range) pt_range_list;
 
-/* A pair of inverse functions between a segment's bytes and its tensors' planes; formats/layouts/ has them. */
+/* A pair of inverse functions between a segment's bytes and its tensors' planes; formats/layouts/ has them.
+ */
 enum pt_layout {
     PT_LAYOUT_VERBATIM,   /* each part is one plane */
     PT_LAYOUT_SWAPPED,    /* the blocks in order, big-endian */

@@ -22,7 +22,8 @@ void pt_witness_add(struct pt_fact *fact, struct pt_witness witness)
 
 void pt_witness_count(struct pt_fact *fact, const char *name, uint64_t count)
 {
-    pt_witness_add(fact, (struct pt_witness){.name = name, .value = {.kind = PT_VALUE_COUNT, .count = count}});
+    pt_witness_add(fact,
+                   (struct pt_witness){.name = name, .value = {.kind = PT_VALUE_COUNT, .count = count}});
 }
 
 void pt_witness_text(struct pt_fact *fact, const char *name, const char *text)

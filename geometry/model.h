@@ -33,6 +33,7 @@ bool pt_model_read_dimensions(struct pt_model *model);
 void pt_model_check_shapes(struct pt_model *model);
 
 /* The rule's tensor, unless it is absent or its stored shape is not the weight's. */
-const struct pt_tensor *pt_model_tensor(const struct pt_model *model, const struct pt_rule *rule, uint64_t layer);
+const struct pt_tensor *pt_model_tensor(const struct pt_model *model, const struct pt_rule *rule,
+                                        uint64_t layer);
 
 #endif

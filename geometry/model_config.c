@@ -38,7 +38,8 @@ void pt_model_check_config(struct pt_pack *pack, const struct pt_settings *confi
                   config->file ? "names no model_type" : "the pack has no config.json");
         return;
     }
-    struct pt_model model = {.pack = pack, .family = pt_family_by_model_type(pack->family), .settings = config};
+    struct pt_model model = {
+        .pack = pack, .family = pt_family_by_model_type(pack->family), .settings = config};
     if (!model.family) {
         pt_report(pack->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
                   "there are no rules for the family %s, so shapes are not checked against the config",

@@ -18,8 +18,8 @@ static bool read_size(const struct pt_model *model, const struct pt_setting *set
         return true;
     if (setting->kind == PT_SETTING_COUNT || setting->kind == PT_SETTING_REAL)
         return pt_fail(model->pack->findings, PT_BAD_CONFIG, model->settings->file, NULL,
-                       "%s is %.15g, but must be a whole number from 1 to %" PRIu64, setting->key, setting->real,
-                       MAX_DIMENSION);
+                       "%s is %.15g, but must be a whole number from 1 to %" PRIu64, setting->key,
+                       setting->real, MAX_DIMENSION);
     return pt_fail(model->pack->findings, PT_BAD_CONFIG, model->settings->file, NULL,
                    "%s is %s, but must be a number", setting->key,
                    setting->kind == PT_SETTING_TEXT ? "a string" : "not a number");
@@ -32,8 +32,8 @@ static bool take_default(struct pt_model *model, struct stated *stated, const ch
         return false; /* a dimension that it needs was refused */
     if (*value == 0 || *value > MAX_DIMENSION)
         return pt_fail(model->pack->findings, PT_BAD_CONFIG, model->settings->file, NULL,
-                       "%s is not stated, and its default, %s, comes to %" PRIu64, stated->fact->name, formula,
-                       *value);
+                       "%s is not stated, and its default, %s, comes to %" PRIu64, stated->fact->name,
+                       formula, *value);
     pt_witness_add(stated->fact,
                    (struct pt_witness){"family default", {.kind = PT_VALUE_COUNT, .count = *value}, formula});
     return true;
@@ -58,16 +58,17 @@ static bool state_from_config(struct pt_model *model, const struct pt_dimension 
         return true;
     }
     const struct pt_default *fallback = find_default(model->family, dimension->name);
-    return take_default(model, stated, setting && fallback->if_null ? fallback->if_null : fallback->absent, value);
+    return take_default(model, stated, setting && fallback->if_null ? fallback->if_null : fallback->absent,
+                        value);
 }
 
-static bool state_from_gguf(struct pt_model *model, const struct pt_dimension *dimension, struct stated *stated,
-                            uint64_t *value)
+static bool state_from_gguf(struct pt_model *model, const struct pt_dimension *dimension,
+                            struct stated *stated, uint64_t *value)
 {
     bool ok = true;
     for (size_t i = 0; i < PT_COUNT(dimension->gguf_keys) && dimension->gguf_keys[i]; i++) {
-        const struct pt_setting *setting =
-            pt_settings_find_under(model->settings, model->family->gguf_architecture, dimension->gguf_keys[i]);
+        const struct pt_setting *setting = pt_settings_find_under(
+            model->settings, model->family->gguf_architecture, dimension->gguf_keys[i]);
         uint64_t size = 0;
         if (setting && read_size(model, setting, &size))
             pt_witness_count(stated->fact, setting->key, size);
@@ -115,7 +116,8 @@ static bool measure(const struct pt_model *model, const struct pt_dimension *dim
 }
 
 /* A head size that defaults to width / heads cannot then witness the number of heads. */
-static bool is_circular(const struct pt_model *model, const struct stated *all, const struct pt_dimension *dimension)
+static bool is_circular(const struct pt_model *model, const struct stated *all,
+                        const struct pt_dimension *dimension)
 {
     const struct pt_dimension *dimensions = model->family->dimensions;
     for (size_t i = 0; dimensions[i].name; i++) {
@@ -140,8 +142,8 @@ static void add_shape_witness(struct pt_model *model, const struct stated *all, 
         pt_witness_count(all[index].fact, witness, size / divisor);
     else
         pt_witness_abstain(all[index].fact, witness,
-                           pt_arena_format(&model->pack->arena, "abstained: %" PRIu64 " rows are no multiple of %s",
-                                           size, per));
+                           pt_arena_format(&model->pack->arena,
+                                           "abstained: %" PRIu64 " rows are no multiple of %s", size, per));
 }
 
 static bool read_switches(struct pt_model *model)
@@ -165,7 +167,8 @@ static bool read_switches(struct pt_model *model)
     return ok;
 }
 
-static bool state_dimension(struct pt_model *model, const struct pt_dimension *dimension, struct stated *stated)
+static bool state_dimension(struct pt_model *model, const struct pt_dimension *dimension,
+                            struct stated *stated)
 {
     uint64_t value = 0;
     if (!(model->gguf ? state_from_gguf : state_from_config)(model, dimension, stated, &value))
@@ -199,6 +202,7 @@ bool pt_model_read_dimensions(struct pt_model *model)
     }
     if (model->layers > PT_MAX_LAYERS)
         ok = pt_fail(pack->findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
-                     "the model has %" PRIu64 " layers, and the limit is %" PRIu64, model->layers, PT_MAX_LAYERS);
+                     "the model has %" PRIu64 " layers, and the limit is %" PRIu64, model->layers,
+                     PT_MAX_LAYERS);
     return (model->gguf || read_switches(model)) && ok;
 }

@@ -107,7 +107,7 @@ static bool choose_family(struct pt_model *model)
     struct pt_pack *pack = model->pack;
     pack->family = pt_settings_text(model->settings, "general.architecture");
     model->family = pack->family ? pt_family_by_gguf_architecture(pack->family) : NULL;
-    const char *obstacle = model->family ? find_obstacle(model)
+    const char *obstacle = model->family  ? find_obstacle(model)
                            : pack->family ? "has an architecture for which there are no rules"
                                           : "names no architecture";
     if (obstacle && pack->tensors.count > 0 && !pack->incomplete)

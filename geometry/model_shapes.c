@@ -16,7 +16,8 @@ static struct pt_rule_name module_of(const struct pt_model *model, const struct 
 
 static bool is_packed(const struct pt_model *model, const struct pt_rule *rule, uint64_t layer)
 {
-    return !model->gguf && rule->shape[0] && pt_module_is_packed(model->pack, module_of(model, rule, layer).text);
+    return !model->gguf && rule->shape[0] &&
+           pt_module_is_packed(model->pack, module_of(model, rule, layer).text);
 }
 
 static const struct pt_tensor *find(const struct pt_model *model, const struct pt_rule *rule, uint64_t layer)
@@ -24,7 +25,8 @@ static const struct pt_tensor *find(const struct pt_model *model, const struct p
     return pt_pack_find(model->pack, pt_rule_name(model->family, model->prefix, rule, layer).text);
 }
 
-const struct pt_tensor *pt_model_tensor(const struct pt_model *model, const struct pt_rule *rule, uint64_t layer)
+const struct pt_tensor *pt_model_tensor(const struct pt_model *model, const struct pt_rule *rule,
+                                        uint64_t layer)
 {
     return is_packed(model, rule, layer) ? NULL : find(model, rule, layer);
 }
@@ -45,7 +47,8 @@ static void describe_rule(const struct pt_model *model, const struct pt_rule *ru
     }
 }
 
-static void check_shape(const struct pt_model *model, const struct pt_rule *rule, const struct pt_tensor *tensor)
+static void check_shape(const struct pt_model *model, const struct pt_rule *rule,
+                        const struct pt_tensor *tensor)
 {
     uint64_t dims[PT_MAX_RULE_RANK] = {0};
     struct pt_shape expected = {0, dims};
@@ -60,8 +63,8 @@ static void check_shape(const struct pt_model *model, const struct pt_rule *rule
     pt_text_format(&text, "has shape %s, but the %s rules give %s, from ", pt_shape_text(tensor->shape).text,
                    model->family->model_type, pt_shape_text(expected).text);
     describe_rule(model, rule, &text);
-    pt_report(model->pack->findings, PT_SHAPE_MISMATCH, pt_pack_file_of(model->pack, tensor), tensor->name, "%s",
-              pt_text_string(&text));
+    pt_report(model->pack->findings, PT_SHAPE_MISMATCH, pt_pack_file_of(model->pack, tensor), tensor->name,
+              "%s", pt_text_string(&text));
     pt_text_free(&text);
 }
 
@@ -80,7 +83,8 @@ static const struct pt_tensor *find_by_scope(const struct pt_model *model, enum 
     return NULL;
 }
 
-static bool is_required(const struct pt_model *model, const struct pt_rule_set *set, const struct pt_rule *rule)
+static bool is_required(const struct pt_model *model, const struct pt_rule_set *set,
+                        const struct pt_rule *rule)
 {
     bool tied = is_on(model, "tie_word_embeddings");
     if (rule->scope == PT_SCOPE_HEAD)
@@ -110,13 +114,14 @@ static void report_missing(const struct pt_model *model, const struct pt_rule_se
     pt_text_free(&text);
 }
 
-static void check_rule(const struct pt_model *model, const struct pt_rule_set *set, const struct pt_rule *rule,
-                       uint64_t layer, bool *expected)
+static void check_rule(const struct pt_model *model, const struct pt_rule_set *set,
+                       const struct pt_rule *rule, uint64_t layer, bool *expected)
 {
     struct pt_pack *pack = model->pack;
     if (is_packed(model, rule, layer)) {
         size_t count = 0;
-        const struct pt_named_tensor *members = pt_pack_find_prefix(pack, module_of(model, rule, layer).text, &count);
+        const struct pt_named_tensor *members =
+            pt_pack_find_prefix(pack, module_of(model, rule, layer).text, &count);
         for (size_t i = 0; i < count; i++)
             expected[pt_pack_index_of(pack, members[i].tensor)] = true;
         return;

@@ -22,8 +22,8 @@ bool pt_pack_open_file(struct pt_pack *pack, int folder_fd, const char *name, ui
 {
     *index = (uint32_t)pack->map.files.count;
     if (*index == PT_MAX_FILES)
-        return pt_fail(pack->findings, PT_LIMIT_EXCEEDED, name, NULL, "is past the limit of %d files in a pack",
-                       PT_MAX_FILES);
+        return pt_fail(pack->findings, PT_LIMIT_EXCEEDED, name, NULL,
+                       "is past the limit of %d files in a pack", PT_MAX_FILES);
     struct pt_file *file = PT_APPEND(&pack->map.files, pack->findings);
     if (!file)
         return false;
@@ -86,7 +86,8 @@ static int compare_named_tensors(const void *left, const void *right)
     return order ? order : (a->tensor > b->tensor) - (a->tensor < b->tensor);
 }
 
-static void report_duplicate(struct pt_pack *pack, const struct pt_tensor *first, const struct pt_tensor *second)
+static void report_duplicate(struct pt_pack *pack, const struct pt_tensor *first,
+                             const struct pt_tensor *second)
 {
     const char *first_file = pt_pack_file_of(pack, first);
     const char *second_file = pt_pack_file_of(pack, second);
@@ -140,7 +141,8 @@ static size_t bound(const struct pt_pack *pack, const char *prefix, int least)
     return low;
 }
 
-const struct pt_named_tensor *pt_pack_find_prefix(const struct pt_pack *pack, const char *prefix, size_t *count)
+const struct pt_named_tensor *pt_pack_find_prefix(const struct pt_pack *pack, const char *prefix,
+                                                  size_t *count)
 {
     size_t first = bound(pack, prefix, 0);
     *count = bound(pack, prefix, 1) - first;

@@ -69,7 +69,8 @@ bool pt_pack_add_overhead(struct pt_pack *pack, const char *kind, uint64_t bytes
 bool pt_pack_index(struct pt_pack *pack);
 struct pt_tensor *pt_pack_find(const struct pt_pack *pack, const char *name);
 /* The run of `by_name` whose names start with `prefix`. */
-const struct pt_named_tensor *pt_pack_find_prefix(const struct pt_pack *pack, const char *prefix, size_t *count);
+const struct pt_named_tensor *pt_pack_find_prefix(const struct pt_pack *pack, const char *prefix,
+                                                  size_t *count);
 
 static inline size_t pt_pack_index_of(const struct pt_pack *pack, const struct pt_tensor *tensor)
 {

@@ -6,7 +6,8 @@ enum { MAX_MEMBERS = 64 };
 static bool holds_codes(const struct pt_tensor *tensor)
 {
     const struct pt_type_info *info = pt_type_info(tensor->type);
-    return tensor->codec == PT_CODEC_PLAIN && (info->type_class == PT_CLASS_INTEGER || info->block_bytes == 1);
+    return tensor->codec == PT_CODEC_PLAIN &&
+           (info->type_class == PT_CLASS_INTEGER || info->block_bytes == 1);
 }
 
 static bool needs_scales(const struct pt_pack *pack, const struct pt_tensor *weight, const char *module,
@@ -52,17 +53,19 @@ void pt_mark_quantised_weights(struct pt_pack *pack, const struct pt_settings *c
         if (!needs_scales(pack, tensor, pt_text_string(&module), method != NULL))
             continue;
         tensor->opaque.bytes = pt_tensor_bytes(tensor);
-        tensor->opaque.type_name = pt_arena_format(&pack->arena, "%s codes", pt_type_info(tensor->type)->name);
+        tensor->opaque.type_name =
+            pt_arena_format(&pack->arena, "%s codes", pt_type_info(tensor->type)->name);
         if (tensor->opaque.type_name)
             tensor->codec = PT_CODEC_OPAQUE;
         found = true;
     }
     pt_text_free(&module);
     if (found)
-        pt_report(pack->findings, PT_UNKNOWN_CONVENTION, NULL, NULL,
-                  "the pack is quantised (method: %s) in a convention that packtool does not decode; its codes "
-                  "and scales are kept as they are stored",
-                  method ? method : "not stated");
+        pt_report(
+            pack->findings, PT_UNKNOWN_CONVENTION, NULL, NULL,
+            "the pack is quantised (method: %s) in a convention that packtool does not decode; its codes "
+            "and scales are kept as they are stored",
+            method ? method : "not stated");
 }
 
 bool pt_module_is_packed(const struct pt_pack *pack, const char *module)

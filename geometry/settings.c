@@ -49,7 +49,8 @@ static bool add_json_value(struct pt_settings *settings, const char *key, const 
         setting.kind = PT_SETTING_OBJECT;
     }
     if (cJSON_IsString(text)) {
-        setting.text = strlen(text->valuestring) > PT_MAX_SETTING_TEXT ? "" : pt_arena_string(arena, text->valuestring);
+        setting.text =
+            strlen(text->valuestring) > PT_MAX_SETTING_TEXT ? "" : pt_arena_string(arena, text->valuestring);
         if (!setting.text)
             return false;
     }

@@ -9,7 +9,11 @@
 #define KV "num_key_value_heads*head_dim"
 
 const struct pt_prefix pt_decoder_prefixes[] = {
-    {"model.", ""}, {"", NULL}, {"language_model.model.", "language_model."}, {"model.language_model.", ""}, {0},
+    {"model.", ""},
+    {"", NULL},
+    {"language_model.model.", "language_model."},
+    {"model.language_model.", ""},
+    {0},
 };
 
 /* clang-format off */

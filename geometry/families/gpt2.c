@@ -21,8 +21,14 @@ static const struct pt_dimension dimensions[] = {
 };
 
 static const struct pt_default defaults[] = {
-    {H, "768", NULL},  {"n_layer", "12", NULL}, {"n_head", "12", NULL},             {"n_positions", "1024", NULL},
-    {F, "4*" H, NULL}, {V, "50257", NULL},      {"tie_word_embeddings", "1", NULL}, {0},
+    {H, "768", NULL},
+    {"n_layer", "12", NULL},
+    {"n_head", "12", NULL},
+    {"n_positions", "1024", NULL},
+    {F, "4*" H, NULL},
+    {V, "50257", NULL},
+    {"tie_word_embeddings", "1", NULL},
+    {0},
 };
 
 /* clang-format off */

@@ -3,16 +3,11 @@
 #include <stddef.h>
 
 static const struct pt_default defaults[] = {
-    {"hidden_size", "4096", NULL},
-    {"num_hidden_layers", "32", NULL},
-    {"num_attention_heads", "32", NULL},
-    {"num_key_value_heads", "32", "num_attention_heads"},
-    {"head_dim", "128", NULL},
-    {"intermediate_size", "22016", NULL},
-    {"vocab_size", "151936", NULL},
-    {"tie_word_embeddings", "0", NULL},
-    {"attention_bias", "0", NULL},
-    {0},
+    {"hidden_size", "4096", NULL},       {"num_hidden_layers", "32", NULL},
+    {"num_attention_heads", "32", NULL}, {"num_key_value_heads", "32", "num_attention_heads"},
+    {"head_dim", "128", NULL},           {"intermediate_size", "22016", NULL},
+    {"vocab_size", "151936", NULL},      {"tie_word_embeddings", "0", NULL},
+    {"attention_bias", "0", NULL},       {0},
 };
 
 static const struct pt_rule_set rule_sets[] = {

@@ -1,0 +1,56 @@
+/* A command is one file: its description, and a function that fills in the outcome. */
+#ifndef PT_CLI_COMMAND_H
+#define PT_CLI_COMMAND_H
+
+#include "cli/options.h"
+#include "formats/pack_io.h"
+
+enum { PT_PREVIEW_VALUES = 6 };
+
+/* Of a tensor's finite values. */
+struct pt_statistics {
+    uint64_t count, nonfinite, zeros;
+    double least, most, mean, squared_deviations;
+    float preview[PT_PREVIEW_VALUES];
+    unsigned preview_count;
+};
+
+/* All that the reports show. */
+struct pt_outcome {
+    const struct pt_options *options;
+    const struct pt_run *run;
+    struct pt_findings *findings;
+    struct pt_pack pack;
+    struct pt_proof proof;
+    const struct pt_tensor *dumped; /* set once its statistics are complete */
+    struct pt_statistics statistics;
+    bool wrote; /* the output is there */
+    uint64_t output_bytes;
+    double seconds;
+};
+
+struct pt_command {
+    const char *name;
+    const char *operands; /* one word for each */
+    const char *output;   /* what -o names, or NULL */
+    bool output_optional;
+    unsigned option_groups;
+    const char *summary;
+    const char *description;
+    const char *examples;
+    const char *activity; /* for the progress line */
+    /* Runs once the pack has opened without errors. May be NULL. */
+    void (*run)(struct pt_outcome *outcome);
+    /* The command's own sections of the text report, and its last line when all went well. */
+    void (*print_sections)(const struct pt_outcome *outcome);
+    void (*print_success)(const struct pt_outcome *outcome);
+};
+
+extern const struct pt_command pt_measure_command, pt_import_command, pt_verify_command, pt_restore_command,
+    pt_dump_command;
+/* Ends with NULL. */
+extern const struct pt_command *const pt_commands[];
+
+double pt_standard_deviation(const struct pt_statistics *statistics);
+
+#endif

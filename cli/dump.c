@@ -1,0 +1,167 @@
+#include <math.h>
+
+#include "cli/report.h"
+#include "cli/terminal.h"
+#include "formats/npy.h"
+#include "formats/stream/values.h"
+
+struct dump {
+    struct pt_outcome *outcome;
+    const struct pt_sink *sink; /* NULL without -o */
+};
+
+double pt_standard_deviation(const struct pt_statistics *statistics)
+{
+    return statistics->count ? sqrt(statistics->squared_deviations / (double)statistics->count) : NAN;
+}
+
+/* Each batch is centred on its own mean and then merged, so a large offset does not swamp a small spread. */
+static void add_to_statistics(struct pt_statistics *statistics, const float *values, size_t count)
+{
+    for (size_t i = 0; i < count && statistics->preview_count < PT_PREVIEW_VALUES; i++)
+        statistics->preview[statistics->preview_count++] = values[i];
+    uint64_t finite = 0;
+    double sum = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (!isfinite(values[i]))
+            continue;
+        finite++;
+        sum += values[i];
+        statistics->zeros += values[i] == 0;
+        statistics->least = statistics->least <= values[i] ? statistics->least : values[i];
+        statistics->most = statistics->most >= values[i] ? statistics->most : values[i];
+    }
+    statistics->nonfinite += count - finite;
+    if (finite == 0)
+        return;
+    double mean = sum / (double)finite;
+    for (size_t i = 0; i < count; i++)
+        statistics->squared_deviations += isfinite(values[i]) ? (values[i] - mean) * (values[i] - mean) : 0;
+    if (statistics->count == 0)
+        statistics->mean = mean;
+    double shift = mean - statistics->mean;
+    double share = (double)finite / (double)(statistics->count + finite);
+    statistics->squared_deviations += shift * shift * (double)statistics->count * share;
+    statistics->mean += shift * share;
+    statistics->count += finite;
+}
+
+static bool append(const struct dump *dump, const void *bytes, size_t size)
+{
+    uint64_t offset = dump->outcome->output_bytes;
+    dump->outcome->output_bytes += size;
+    return !dump->sink || pt_sink_write(dump->sink, offset, bytes, size, dump->outcome->findings);
+}
+
+static bool consume(void *context, const float *values, size_t count)
+{
+    const struct dump *dump = context;
+    add_to_statistics(&dump->outcome->statistics, values, count);
+    return append(dump, values, count * sizeof *values);
+}
+
+static const struct pt_tensor *find_tensor(const struct pt_pack *pack, const char *name)
+{
+    const struct pt_tensor *tensor = pt_pack_find(pack, name);
+    if (tensor)
+        return tensor;
+    /* A stored name is no alias: the values come in canonical order, which may not be the stored one. */
+    const char *similar = NULL;
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        tensor = pack->by_name[i].tensor;
+        if (tensor->stored_name && pt_equal(tensor->stored_name, name)) {
+            pt_report(pack->findings, PT_NO_SUCH_TENSOR, NULL, name, "goes by its canonical name, %s",
+                      tensor->name);
+            return NULL;
+        }
+        if (!similar && (strcasestr(tensor->name, name) || pt_ends_with(name, tensor->name)))
+            similar = tensor->name;
+    }
+    pt_report(pack->findings, PT_NO_SUCH_TENSOR, NULL, name, "is not in the pack%s%s",
+              similar ? ", but there is " : "", similar ? similar : "");
+    return NULL;
+}
+
+static bool stream(struct pt_outcome *outcome, const struct pt_tensor *tensor, const struct pt_sink *sink)
+{
+    struct dump dump = {outcome, sink};
+    struct pt_text header = {.findings = outcome->findings};
+    pt_npy_header(tensor->shape, &header);
+    outcome->statistics = (struct pt_statistics){.least = NAN, .most = NAN, .mean = NAN};
+    /* The tensor is proved first, so that a damaged container never yields plausible values. */
+    bool ok = !header.failed && pt_verify_pack(&outcome->pack, outcome->run, tensor, &outcome->proof) &&
+              append(&dump, header.data, header.size) &&
+              pt_stream_values(&outcome->pack, tensor, outcome->run, consume, &dump) &&
+              pt_check_sources_unchanged(&outcome->pack);
+    pt_text_free(&header);
+    outcome->dumped = ok ? tensor : NULL;
+    return ok;
+}
+
+static void run(struct pt_outcome *outcome)
+{
+    const struct pt_options *options = outcome->options;
+    const struct pt_pack *pack = &outcome->pack;
+    const struct pt_tensor *tensor = find_tensor(pack, options->operands[1]);
+    if (!tensor)
+        return;
+    if (!pt_tensor_is_decodable(tensor)) {
+        pt_report(outcome->findings, PT_UNDECODABLE, pt_pack_file_of(pack, tensor), tensor->name,
+                  "holds %s, which packtool cannot decode to float32", pt_tensor_type_name(tensor));
+    } else if (!options->output) {
+        stream(outcome, tensor, NULL);
+    } else {
+        struct pt_output_file output;
+        outcome->wrote =
+            pt_output_file_open(&output, pt_destination_for(pack, options->output, options->force),
+                                outcome->findings) &&
+            stream(outcome, tensor, &output.sink) && pt_output_file_commit(&output);
+        pt_output_file_close(&output);
+    }
+}
+
+static void print_sections(const struct pt_outcome *outcome)
+{
+    const struct pt_tensor *tensor = outcome->dumped;
+    const struct pt_statistics *statistics = &outcome->statistics;
+    if (!tensor)
+        return;
+    printf("\n%s", pt_style(stdout, PT_STYLE_BOLD));
+    pt_print_escaped(stdout, tensor->name, 0);
+    printf("%s %s %s\n", pt_style(stdout, PT_STYLE_PLAIN), pt_shape_text(tensor->shape).text,
+           pt_tensor_type_name(tensor));
+    printf("  values  %s, of them %s zero and %s NaN or infinite\n", pt_grouped(tensor->elements).text,
+           pt_grouped(statistics->zeros).text, pt_grouped(statistics->nonfinite).text);
+    if (statistics->count)
+        printf("  min     %.9g\n  max     %.9g\n  mean    %.6g\n  std     %.6g\n", statistics->least,
+               statistics->most, statistics->mean, pt_standard_deviation(statistics));
+    for (unsigned i = 0; i < statistics->preview_count; i++)
+        printf("%s%.4g%s", i ? " " : "  first   ", (double)statistics->preview[i],
+               i + 1 == statistics->preview_count ? "\n" : "");
+}
+
+static void print_success(const struct pt_outcome *outcome)
+{
+    if (outcome->wrote)
+        pt_print_written(outcome);
+    else
+        printf("add -o FILE.npy to save the values");
+}
+
+const struct pt_command pt_dump_command = {
+    .name = "dump",
+    .operands = "PACK TENSOR",
+    .output = "FILE.npy",
+    .output_optional = true,
+    .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF,
+    .summary = "decode one tensor to float32",
+    .description = "Decodes one tensor and shows its statistics; with -o it also writes the values\n"
+                   "for NumPy. TENSOR is a canonical name, as `measure --tensors` lists it, and the\n"
+                   "values come in the shape and row order of the publisher's checkpoint.\n",
+    .examples = "  packtool dump smol.pack model.norm.weight\n"
+                "  packtool dump model.gguf model.layers.0.self_attn.q_proj.weight -o q.npy\n",
+    .activity = "decoding",
+    .run = run,
+    .print_sections = print_sections,
+    .print_success = print_success,
+};

@@ -1,0 +1,75 @@
+#include "cli/help.h"
+
+#include <stdio.h>
+
+#include "formats/container/container.h"
+
+static const char what_a_pack_is[] =
+    "PACK is a model's folder, a safetensors or GGUF file (any one shard or part),\n"
+    "or a container that import wrote.\n";
+
+static int print_synopsis(const struct pt_command *command)
+{
+    int width = printf("%s %s", command->name, command->operands);
+    if (command->output)
+        width += printf(command->output_optional ? " [-o %s]" : " -o %s", command->output);
+    return width;
+}
+
+static void print_overview(void)
+{
+    printf("packtool says what a model pack holds and whether it is intact, and imports it\n"
+           "into one container, with proof that nothing changed.\n\n"
+           "Usage: packtool COMMAND [OPTIONS]\n\n");
+    for (const struct pt_command *const *command = pt_commands; *command; command++) {
+        printf("  ");
+        int width = print_synopsis(*command);
+        printf("%*s%s\n", 32 - width, "", (*command)->summary);
+    }
+    printf("\n%s\nOptions (`packtool COMMAND --help` shows those that apply):\n", what_a_pack_is);
+    pt_print_options(~0U);
+    printf("\nExamples:\n"
+           "  packtool measure SmolLM2-135M-Instruct/\n"
+           "  packtool import SmolLM2-135M-Instruct/ -o smol.pack\n"
+           "  packtool verify model-Q4_K_M.gguf --verify full --json\n"
+           "  packtool restore smol.pack -o again/\n"
+           "  packtool dump smol.pack model.norm.weight -o norm.npy\n");
+}
+
+void pt_print_help(const struct pt_command *command)
+{
+    if (command) {
+        printf("Usage: packtool ");
+        print_synopsis(command);
+        printf(" [OPTIONS]\n\n%s\n%s%sOptions:\n", command->description,
+               pt_after_prefix(command->operands, "PACK") ? what_a_pack_is : "",
+               pt_after_prefix(command->operands, "PACK") ? "\n" : "");
+        pt_print_options(command->option_groups);
+        printf("\nExamples:\n%s", command->examples);
+    } else {
+        print_overview();
+    }
+    printf("\nExit status: 0 ok, 1 damaged, 2 usage, 3 unsupported, 4 an error of the\n"
+           "environment (I/O, memory, an existing output).\n");
+}
+
+void pt_print_version(bool json, struct pt_findings *findings)
+{
+    const char *cpu = pt_cpu_level_name(pt_cpu_best_level());
+    if (!json) {
+        printf("packtool " PT_VERSION "\ncontainer version " PT_CONTAINER_VERSION
+               "; decoders: %s; reference: cpu (built without CUDA)\n",
+               cpu);
+        return;
+    }
+    struct pt_json_writer writer = {.text.findings = findings};
+    pt_json_open_object(&writer, NULL);
+    pt_json_put_count(&writer, "schema", 1);
+    pt_json_put_string(&writer, "version", PT_VERSION);
+    pt_json_put_string(&writer, "container_version", PT_CONTAINER_VERSION);
+    pt_json_put_string(&writer, "cpu", cpu);
+    pt_json_put_bool(&writer, "cuda", false);
+    pt_json_close_object(&writer);
+    puts(pt_text_string(&writer.text));
+    pt_text_free(&writer.text);
+}

@@ -1,0 +1,23 @@
+#include "cli/report.h"
+
+static void run(struct pt_outcome *outcome)
+{
+    outcome->wrote = pt_import_pack(&outcome->pack, outcome->run, outcome->options->output,
+                                    outcome->options->force, &outcome->proof, &outcome->output_bytes);
+}
+
+const struct pt_command pt_import_command = {
+    .name = "import",
+    .operands = "PACK",
+    .output = "OUT.pack",
+    .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF,
+    .summary = "prove it and write the container",
+    .description = "Runs every proof of verify and writes the container, in one pass. The container\n"
+                   "is a safetensors file with canonical names; it appears whole or not at all.\n",
+    .examples = "  packtool import SmolLM2-135M-Instruct/ -o smol.pack\n"
+                "  packtool import model-Q4_K_M.gguf -o model.pack --strict --force\n",
+    .activity = "importing",
+    .run = run,
+    .print_sections = pt_print_proofs,
+    .print_success = pt_print_written,
+};

@@ -1,0 +1,86 @@
+#include <errno.h>
+#include <stdio.h>
+#include <sys/resource.h>
+
+#include "cli/help.h"
+#include "cli/progress.h"
+#include "cli/report.h"
+
+const struct pt_command *const pt_commands[] = {&pt_measure_command, &pt_import_command, &pt_verify_command,
+                                                &pt_restore_command, &pt_dump_command,   NULL};
+
+/* Every shard stays open, and the usual soft limit is 1024 files. */
+static void allow_many_files(void)
+{
+    struct rlimit limit;
+    if (getrlimit(RLIMIT_NOFILE, &limit) == 0) {
+        limit.rlim_cur = limit.rlim_max;
+        setrlimit(RLIMIT_NOFILE, &limit);
+    }
+}
+
+static bool check_hardware(const struct pt_options *options, struct pt_findings *findings)
+{
+    if (!pt_cpu_supports(options->cpu))
+        pt_report(findings, PT_NO_DEVICE, NULL, NULL, "--cpu %s was demanded, and this processor lacks it",
+                  pt_cpu_level_name(options->cpu));
+    if (options->demand_cuda)
+        pt_report(findings, PT_NO_DEVICE, NULL, NULL,
+                  "--reference cuda was demanded, and this packtool was built without CUDA");
+    return pt_findings_ok(findings);
+}
+
+static void run_command(struct pt_outcome *outcome)
+{
+    const struct pt_options *options = outcome->options;
+    double started = pt_seconds_now();
+    allow_many_files();
+    if (!pt_open_pack(&outcome->pack, options->operands[0], options->select, outcome->findings) ||
+        !options->command->run)
+        return;
+
+    struct pt_decoders decoders;
+    pt_decoders_init(&decoders, options->cpu);
+    struct pt_progress progress;
+    pt_progress_start(&progress, options->command->activity, options->quiet, outcome->findings);
+    struct pt_run run = {options->threads, &decoders, options->verify_full, pt_progress_update, &progress};
+    pt_catch_signals();
+    outcome->run = &run;
+    options->command->run(outcome);
+    outcome->run = NULL;
+    pt_progress_end(&progress);
+    outcome->seconds = pt_seconds_now() - started;
+}
+
+int main(int argc, char **argv)
+{
+    setvbuf(stderr, NULL, _IOLBF, BUFSIZ); /* whole lines, so that parallel jobs do not mix theirs */
+    struct pt_findings findings;
+    pt_findings_init(&findings, false);
+    struct pt_options options;
+    struct pt_outcome outcome = {.options = &options, .findings = &findings};
+    pt_pack_init(&outcome.pack, &findings);
+
+    bool parsed = pt_parse_options(argc, argv, &options, &findings);
+    findings.strict = options.strict;
+    if (parsed && options.help) {
+        pt_print_help(options.command);
+    } else if (parsed && options.version) {
+        pt_print_version(options.json, &findings);
+    } else {
+        if (parsed && check_hardware(&options, &findings))
+            run_command(&outcome);
+        (options.json ? pt_print_json_report : pt_print_text_report)(&outcome);
+    }
+
+    enum pt_status status = findings.status;
+    if (fflush(stdout) != 0 || ferror(stdout)) {
+        fprintf(stderr, "error[io-error]: cannot write the report: %s\n", strerror(errno));
+        status = PT_STATUS_ERROR;
+    }
+    pt_proof_free(&outcome.proof);
+    pt_close_pack(&outcome.pack);
+    pt_findings_free(&findings);
+    pt_die_by_caught_signal();
+    return (int)status;
+}

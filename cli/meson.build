@@ -1,0 +1,4 @@
+cli_sources = files(
+  'dump.c', 'help.c', 'import.c', 'main.c', 'measure.c', 'options.c', 'progress.c', 'report_account.c',
+  'report_findings.c', 'report_json.c', 'report_proofs.c', 'report_tensors.c', 'report_text.c', 'restore.c',
+  'terminal.c', 'verify.c')

@@ -1,0 +1,198 @@
+#include "cli/options.h"
+
+#include <stddef.h>
+#include <stdio.h>
+
+#include "base/threads.h"
+#include "cli/command.h"
+
+struct option {
+    const char *name;
+    const char *short_name;
+    const char *value; /* how the help calls it; NULL for a switch */
+    enum pt_option_group group;
+    size_t field; /* of the switch or the text, unless `read` is set */
+    bool (*read)(struct pt_options *options, const char *value);
+    const char *help;
+};
+
+static bool read_threads(struct pt_options *options, const char *value)
+{
+    uint64_t threads = 0;
+    const char *rest = pt_parse_digits(value, &threads);
+    options->threads = (unsigned)PT_MIN(threads, (uint64_t)PT_MAX_THREADS);
+    return rest && *rest == '\0' && threads > 0;
+}
+
+static bool read_verify(struct pt_options *options, const char *value)
+{
+    options->verify_full = pt_equal(value, "full");
+    return options->verify_full || pt_equal(value, "sample");
+}
+
+static bool read_reference(struct pt_options *options, const char *value)
+{
+    options->demand_cuda = pt_equal(value, "cuda");
+    return options->demand_cuda || pt_equal(value, "cpu") || pt_equal(value, "auto");
+}
+
+static bool read_cpu(struct pt_options *options, const char *value)
+{
+    options->cpu = pt_cpu_best_level();
+    for (enum pt_cpu_level level = 0; level < PT_CPU_LEVEL_COUNT; level++) {
+        if (pt_equal(value, pt_cpu_level_name(level))) {
+            options->cpu = level;
+            return true;
+        }
+    }
+    return pt_equal(value, "auto");
+}
+
+#define FIELD(name) offsetof(struct pt_options, name), NULL
+
+/* clang-format off */
+static const struct option known[] = {
+    {"--output", "-o", "PATH", PT_OPTIONS_OUTPUT, FIELD(output), "where to write"},
+    {"--force", NULL, NULL, PT_OPTIONS_OUTPUT, FIELD(force), "replace an output, once the new one is whole"},
+    {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
+    {"--verify", NULL, "sample|full", PT_OPTIONS_PROOF, 0, read_verify, "how many values to compare (default sample)"},
+    {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, read_reference, "where the reference decoder runs"},
+    {"--select", NULL, "NAME", PT_OPTIONS_COMMON, FIELD(select), "choose a folder's pack by a part of its name"},
+    {"--strict", NULL, NULL, PT_OPTIONS_COMMON, FIELD(strict), "treat warnings as errors"},
+    {"--json", NULL, NULL, PT_OPTIONS_COMMON, FIELD(json), "print one JSON object, on failure too"},
+    {"--quiet", "-q", NULL, PT_OPTIONS_COMMON, FIELD(quiet), "print only errors and warnings"},
+    {"--threads", NULL, "N", PT_OPTIONS_COMMON, 0, read_threads, "how many to use (default: one for each core)"},
+    {"--cpu", NULL, "auto|portable|avx2", PT_OPTIONS_COMMON, 0, read_cpu, "force the decoders' instruction set"},
+    {"--help", "-h", NULL, PT_OPTIONS_COMMON, FIELD(help), "show help, with examples"},
+    {"--version", NULL, NULL, PT_OPTIONS_COMMON, FIELD(version), "show the version and what this build can do"},
+};
+/* clang-format on */
+
+void pt_print_options(unsigned groups)
+{
+    for (const struct option *option = known; option < known + PT_COUNT(known); option++) {
+        if (option->group != PT_OPTIONS_COMMON && !(option->group & groups))
+            continue;
+        char usage[64];
+        snprintf(usage, sizeof usage, "%s%s%s %s", option->short_name ? option->short_name : "",
+                 option->short_name ? ", " : "", option->name, option->value ? option->value : "");
+        printf("  %-27s%s\n", usage, option->help);
+    }
+}
+
+struct parser {
+    struct pt_options *options;
+    struct pt_findings *findings;
+    bool given[PT_COUNT(known)];
+    const char *words[PT_MAX_OPERANDS + 2]; /* the command, its operands, and the first one too many */
+    size_t word_count;
+};
+
+/* Names must be given in full: an abbreviation would break when a later release adds an option. */
+static const struct option *find_option(const char *argument, const char **attached)
+{
+    for (const struct option *option = known; option < known + PT_COUNT(known); option++) {
+        const char *rest = pt_after_prefix(argument, option->name);
+        *attached = rest && *rest == '=' ? rest + 1 : NULL;
+        if ((rest && (*rest == '\0' || *attached)) ||
+            (option->short_name && pt_equal(argument, option->short_name)))
+            return option;
+    }
+    return NULL;
+}
+
+/* Returns how many arguments it took. */
+static int read_option(struct parser *parser, const char *argument, const char *next)
+{
+    const char *value = NULL;
+    const struct option *option = find_option(argument, &value);
+    if (!option) {
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "there is no option %s", argument);
+        return 1;
+    }
+    parser->given[option - known] = true;
+    char *field = (char *)parser->options + option->field;
+    if (!option->value) {
+        if (value)
+            pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s takes no value", option->name);
+        *(bool *)field = true;
+        return 1;
+    }
+    /* "-o --force" is a forgotten value, not a file's name. */
+    bool takes_next = !value && next && !pt_after_prefix(next, "--");
+    value = takes_next ? next : value;
+    if (!value || *value == '\0')
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s needs a value: %s", argument, option->value);
+    else if (!option->read)
+        memcpy(field, &value, sizeof value);
+    else if (!option->read(parser->options, value))
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s takes %s, not \"%s\"", option->name,
+                  option->read == read_threads ? "a whole number from 1 up" : option->value, value);
+    return 1 + takes_next;
+}
+
+static bool find_command(struct parser *parser)
+{
+    struct pt_options *options = parser->options;
+    size_t word = parser->word_count > 0 && pt_equal(parser->words[0], "help");
+    options->help |= word;
+    if (word == parser->word_count)
+        return options->help || options->version ||
+               pt_fail(parser->findings, PT_USAGE, NULL, NULL,
+                       "name a command: measure, import, verify, restore or dump");
+    for (const struct pt_command *const *command = pt_commands; *command; command++) {
+        if (pt_equal((*command)->name, parser->words[word]))
+            options->command = *command;
+    }
+    return options->command ||
+           pt_fail(parser->findings, PT_USAGE, NULL, NULL, "there is no command \"%s\"", parser->words[word]);
+}
+
+static void check_against_command(struct parser *parser)
+{
+    struct pt_options *options = parser->options;
+    const struct pt_command *command = options->command;
+    for (size_t i = 0; i < PT_COUNT(known); i++) {
+        if (parser->given[i] && known[i].group != PT_OPTIONS_COMMON &&
+            !(known[i].group & command->option_groups))
+            pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s does not take %s", command->name,
+                      known[i].short_name ? known[i].short_name : known[i].name);
+    }
+    size_t wanted = strchr(command->operands, ' ') ? 2 : 1;
+    if (parser->word_count - 1 < wanted)
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s needs %s", command->name, command->operands);
+    else if (parser->word_count - 1 > wanted)
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s takes only %s, so \"%s\" is one too many%s",
+                  command->name, command->operands, parser->words[wanted + 1],
+                  command->output && !options->output ? "; name the output with -o" : "");
+    else if (command->output && !command->output_optional && !options->output &&
+             pt_findings_ok(parser->findings))
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s needs -o %s", command->name, command->output);
+    else if (options->output && pt_equal(options->output, "-"))
+        pt_report(parser->findings, PT_USAGE, NULL, NULL,
+                  "-o needs a path: packtool does not write to a pipe");
+    memcpy(options->operands, parser->words + 1, sizeof options->operands);
+}
+
+bool pt_parse_options(int argc, char **argv, struct pt_options *options, struct pt_findings *findings)
+{
+    *options = (struct pt_options){.threads = PT_MIN(pt_cpu_count(), (unsigned)PT_MAX_THREADS),
+                                   .cpu = pt_cpu_best_level()};
+    struct parser parser = {.options = options, .findings = findings};
+    bool options_ended = false;
+    for (int i = 1; i < argc;) {
+        if (!options_ended && pt_equal(argv[i], "--")) {
+            options_ended = true;
+            i++;
+        } else if (!options_ended && argv[i][0] == '-' && argv[i][1] != '\0') {
+            i += read_option(&parser, argv[i], argv[i + 1]);
+        } else {
+            if (parser.word_count < PT_COUNT(parser.words))
+                parser.words[parser.word_count++] = argv[i];
+            i++;
+        }
+    }
+    if (find_command(&parser) && options->command && !options->help && !options->version)
+        check_against_command(&parser);
+    return pt_findings_ok(findings);
+}

@@ -1,0 +1,33 @@
+/* The command line. */
+#ifndef PT_CLI_OPTIONS_H
+#define PT_CLI_OPTIONS_H
+
+#include "base/cpu.h"
+#include "base/findings.h"
+
+/* A command takes the options of the groups that it names, and the common ones. */
+enum pt_option_group {
+    PT_OPTIONS_COMMON = 0,
+    PT_OPTIONS_OUTPUT = 1 << 0,
+    PT_OPTIONS_PROOF = 1 << 1,
+    PT_OPTIONS_LISTING = 1 << 2,
+};
+
+enum { PT_MAX_OPERANDS = 2 };
+
+struct pt_options {
+    const struct pt_command *command;
+    const char *operands[PT_MAX_OPERANDS];
+    const char *output, *select;
+    bool help, version, json, quiet, force, strict, tensors, verify_full, demand_cuda;
+    unsigned threads;
+    enum pt_cpu_level cpu;
+};
+
+/* After a usage error `json` and `command` are still set, so that the error can be reported as asked. */
+bool pt_parse_options(int argc, char **argv, struct pt_options *options, struct pt_findings *findings);
+
+/* Prints the options of `groups`, for --help. */
+void pt_print_options(unsigned groups);
+
+#endif

@@ -1,0 +1,194 @@
+/* The JSON report. docs/json.md lists its keys, which later releases must keep. */
+#include <stdio.h>
+
+#include "cli/report.h"
+#include "formats/container/container.h"
+
+static void drain(struct pt_json_writer *json)
+{
+    fputs(pt_text_string(&json->text), stdout);
+    pt_text_clear(&json->text);
+}
+
+static void write_digest(struct pt_json_writer *json, const char *key, struct pt_digest digest)
+{
+    char text[PT_DIGEST_TEXT_SIZE];
+    pt_json_put_string(json, key, pt_digest_text(digest, text));
+}
+
+static void write_files(struct pt_json_writer *json, const struct pt_file_map *map)
+{
+    pt_json_open_array(json, "files");
+    for (size_t i = 0; i < map->files.count; i++) {
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "name", map->files.items[i].name);
+        pt_json_put_count(json, "bytes", map->files.items[i].size);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+}
+
+static void write_account(struct pt_json_writer *json, const struct pt_pack *pack)
+{
+    pt_account account = pt_draw_up_account(pack);
+    pt_json_open_array(json, "account");
+    for (size_t i = 0; i < account.count; i++) {
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "name", account.items[i].name);
+        pt_json_put_count(json, "bytes", account.items[i].bytes);
+        pt_json_put_count(json, "tensors", account.items[i].tensors);
+        pt_json_put_count(json, "weights", account.items[i].elements);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+    free(account.items);
+}
+
+static void write_pack(struct pt_json_writer *json, const struct pt_pack *pack)
+{
+    pt_json_put_string(json, "format", pack->format);
+    pt_json_put_string(json, "variant", pack->variant);
+    pt_json_put_string(json, "family", pack->family);
+    pt_json_put_bool(json, "family_rules", pack->family_rules);
+    pt_json_put_count(json, "tensor_count", pack->tensors.count);
+    pt_json_put_count(json, "stored_tensor_count",
+                      pack->container ? pack->container->source_stored_tensor_count
+                                      : pack->stored_tensor_count);
+    pt_json_put_count(json, "weight_count", pt_pack_elements(pack));
+    write_files(json, &pack->map);
+    pt_json_open_array(json, "left_out");
+    for (size_t i = 0; i < pack->left_out.count; i++)
+        pt_json_put_string(json, NULL, pack->left_out.items[i].name);
+    pt_json_close_array(json);
+    write_account(json, pack);
+    if (pack->container && pack->container->source_format) {
+        pt_json_open_object(json, "source");
+        pt_json_put_string(json, "format", pack->container->source_format);
+        pt_json_put_string(json, "variant", pack->container->source_variant);
+        write_files(json, &pack->container->source);
+        pt_json_close_object(json);
+    }
+    pt_json_open_array(json, "facts");
+    for (const struct pt_fact *fact = pack->ledger.first; fact; fact = fact->next) {
+        pt_json_open_object(json, NULL);
+        pt_fact_write_json(fact, json);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+}
+
+static void write_tensor(struct pt_json_writer *json, const char *key, const struct pt_pack *pack,
+                         const struct pt_tensor *tensor)
+{
+    const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, tensor));
+    pt_json_open_object(json, key);
+    pt_json_put_string(json, "name", tensor->name);
+    pt_json_put_string(json, "stored_name", tensor->stored_name ? tensor->stored_name : tensor->name);
+    pt_json_put_counts(json, "shape", tensor->shape.dims, tensor->shape.rank);
+    pt_json_put_string(json, "type", pt_tensor_type_name(tensor));
+    pt_json_put_string(json, "codec", pt_codec_name(tensor->codec));
+    pt_json_put_string(json, "layout", pt_layout_ops(segment->layout)->name);
+    pt_json_put_string(json, "file", pt_pack_file_of(pack, tensor));
+    pt_json_put_count(json, "offset", segment->parts[0].offset);
+    pt_json_put_count(json, "bytes", pt_tensor_bytes(tensor));
+    pt_json_close_object(json);
+}
+
+static void write_proof(struct pt_json_writer *json, const struct pt_outcome *outcome)
+{
+    const struct pt_proof *proof = &outcome->proof;
+    if (proof->identified) {
+        write_digest(json, "content_id", proof->content_id);
+        write_digest(json, "side_digest", proof->side_digest);
+    }
+    pt_json_open_object(json, "bytes");
+    pt_json_put_string(json, "proof",
+                       proof->round_trip_faults || proof->digest_faults ? "failed"
+                       : proof->round_trip_bytes                        ? "round-trip"
+                                                                        : "verbatim");
+    pt_json_put_count(json, "round_trip", proof->round_trip_bytes);
+    pt_json_put_count(json, "verbatim", proof->verbatim_bytes);
+    pt_json_close_object(json);
+
+    pt_json_open_object(json, "values");
+    pt_json_put_string(json, "reference", "cpu");
+    pt_json_put_count(json, "compared", proof->values_compared);
+    pt_json_put_count(json, "total", proof->values_total);
+    pt_json_put_count(json, "undecoded_tensors", proof->undecoded_tensors);
+    pt_json_put_string(json, "decoder", pt_cpu_level_name(outcome->options->cpu));
+    pt_json_close_object(json);
+
+    pt_json_open_object(json, "sanity");
+    pt_json_put_count(json, "non_finite", proof->nonfinite_values);
+    pt_json_put_count(json, "all_zero_matrices", proof->zero_matrices);
+    if (proof->tied_head_compared)
+        pt_json_put_real(json, "tied_head_correlation", proof->tied_head_correlation);
+    pt_json_close_object(json);
+}
+
+static void write_statistics(struct pt_json_writer *json, const struct pt_statistics *statistics)
+{
+    pt_json_open_object(json, "statistics");
+    pt_json_put_count(json, "count", statistics->count + statistics->nonfinite);
+    pt_json_put_count(json, "non_finite", statistics->nonfinite);
+    pt_json_put_count(json, "zeros", statistics->zeros);
+    pt_json_put_real(json, "min", statistics->least);
+    pt_json_put_real(json, "max", statistics->most);
+    pt_json_put_real(json, "mean", statistics->mean);
+    pt_json_put_real(json, "std", pt_standard_deviation(statistics));
+    pt_json_close_object(json);
+}
+
+static void write_findings(struct pt_json_writer *json, const struct pt_findings *findings)
+{
+    pt_json_open_array(json, "findings");
+    for (const struct pt_finding *finding = findings->first; finding; finding = finding->next) {
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "severity", pt_severity_name(finding->severity));
+        pt_json_put_string(json, "code", pt_code_info(finding->code)->name);
+        pt_json_put_string(json, "file", finding->file);
+        pt_json_put_string(json, "tensor", finding->tensor);
+        pt_json_put_string(json, "message", finding->message);
+        pt_json_put_string(json, "advice", pt_code_info(finding->code)->advice);
+        pt_json_close_object(json);
+        drain(json);
+    }
+    pt_json_close_array(json);
+}
+
+void pt_print_json_report(const struct pt_outcome *outcome)
+{
+    const struct pt_pack *pack = &outcome->pack;
+    struct pt_json_writer writer = {.text.findings = outcome->findings};
+    struct pt_json_writer *json = &writer;
+    pt_json_open_object(json, NULL);
+    pt_json_put_count(json, "schema", 1);
+    pt_json_put_string(json, "verdict", pt_status_name(outcome->findings->status));
+    pt_json_put_string(json, "command", outcome->options->command ? outcome->options->command->name : NULL);
+    write_pack(json, pack);
+    if (outcome->options->tensors) {
+        pt_json_open_array(json, "tensors");
+        for (size_t i = 0; i < pack->tensors.count; i++) {
+            write_tensor(json, NULL, pack, &pack->tensors.items[i]);
+            drain(json);
+        }
+        pt_json_close_array(json);
+    }
+    if (outcome->proof.complete)
+        write_proof(json, outcome);
+    if (outcome->dumped) {
+        write_tensor(json, "tensor", pack, outcome->dumped);
+        write_statistics(json, &outcome->statistics);
+    }
+    if (outcome->wrote) {
+        pt_json_open_object(json, "output");
+        pt_json_put_string(json, "path", outcome->options->output);
+        pt_json_put_count(json, "bytes", outcome->output_bytes);
+        pt_json_close_object(json);
+    }
+    write_findings(json, outcome->findings);
+    pt_json_close_object(json);
+    pt_json_end_line(json);
+    drain(json);
+    pt_text_free(&json->text);
+}

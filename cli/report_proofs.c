@@ -1,0 +1,174 @@
+/* The witnesses and the proofs: exactly what was checked, and what was not. */
+#include "cli/report.h"
+#include "cli/terminal.h"
+
+enum { LABEL_WIDTH = 12 };
+
+struct pt_fact_tally pt_tally_facts(const struct pt_pack *pack)
+{
+    struct pt_fact_tally tally = {{0}};
+    for (const struct pt_fact *fact = pack->ledger.first; fact; fact = fact->next)
+        tally.of[pt_fact_status(fact)]++;
+    return tally;
+}
+
+static void describe_value(struct pt_value value, struct pt_text *text)
+{
+    if (value.kind == PT_VALUE_COUNT)
+        pt_text_add(text, pt_grouped(value.count).text);
+    else
+        pt_value_describe(value, text);
+}
+
+static void describe_witnesses(const struct pt_fact *fact, struct pt_text *text)
+{
+    bool conflict = pt_fact_status(fact) == PT_FACT_CONFLICT;
+    for (unsigned i = 0; i < fact->witness_count; i++) {
+        const struct pt_witness *witness = &fact->witnesses[i];
+        pt_text_format(text, "%s%s", i ? ", " : " ", witness->name);
+        if (conflict && witness->value.kind != PT_VALUE_NONE) {
+            pt_text_add(text, " = ");
+            describe_value(witness->value, text);
+        }
+        if (witness->detail)
+            pt_text_format(text, " (%s)", witness->detail);
+    }
+}
+
+void pt_print_facts(const struct pt_pack *pack)
+{
+    static const enum pt_style styles[] = {PT_STYLE_FAINT, PT_STYLE_FAINT, PT_STYLE_GOOD, PT_STYLE_BAD};
+    if (!pack->ledger.first)
+        return;
+    pt_print_heading(pack->container ? "Witnesses, as recorded at import" : "Witnesses");
+    struct pt_text text = {.findings = pack->findings};
+    size_t name_width = 0;
+    size_t value_width = 0;
+    for (const struct pt_fact *fact = pack->ledger.first; fact; fact = fact->next) {
+        pt_text_clear(&text);
+        describe_value(pt_fact_value(fact), &text);
+        name_width = PT_MAX(name_width, strlen(fact->name));
+        value_width = PT_MAX(value_width, text.size);
+    }
+    for (const struct pt_fact *fact = pack->ledger.first; fact; fact = fact->next) {
+        enum pt_fact_status status = pt_fact_status(fact);
+        pt_text_clear(&text);
+        describe_value(pt_fact_value(fact), &text);
+        printf("  ");
+        pt_print_escaped(stdout, fact->name, name_width + 1 + value_width - text.size);
+        pt_print_escaped(stdout, pt_text_string(&text), 0);
+        printf("  %s%s%s:", pt_style(stdout, styles[status]), pt_fact_status_name(status),
+               pt_style(stdout, PT_STYLE_PLAIN));
+        pt_text_clear(&text);
+        describe_witnesses(fact, &text);
+        size_t indent = name_width + value_width + 5;
+        pt_print_wrapped(stdout, pt_text_string(&text), indent + strlen(pt_fact_status_name(status)) + 1,
+                         indent + 2);
+    }
+    pt_text_free(&text);
+}
+
+static void describe_geometry(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    const struct pt_pack *pack = &outcome->pack;
+    struct pt_fact_tally tally = pt_tally_facts(pack);
+    pt_text_format(text, "%s%s fact%s agreed", pack->container ? "at import, " : "",
+                   pt_grouped(tally.of[PT_FACT_AGREED]).text, pt_plural(tally.of[PT_FACT_AGREED]));
+    if (tally.of[PT_FACT_SINGLE])
+        pt_text_format(text, ", %s with one witness", pt_grouped(tally.of[PT_FACT_SINGLE]).text);
+    if (pack->family_rules && pack->family)
+        pt_text_format(text, "; shapes follow the %s rules", pack->family);
+    else
+        pt_text_add(text, "; no family's rules applied");
+}
+
+static void describe_bytes(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    const struct pt_proof *proof = &outcome->proof;
+    if (proof->digest_faults || proof->round_trip_faults)
+        pt_text_add(text,
+                    proof->digest_faults ? "FAILED: not all match their digests" : "FAILED: the round trip");
+    else if (outcome->pack.container)
+        pt_text_add(text, "every byte matches its recorded digest");
+    else if (proof->round_trip_bytes)
+        pt_text_format(text, "round-trip on %s that were re-laid; %s verbatim",
+                       pt_short_bytes(proof->round_trip_bytes).text,
+                       pt_short_bytes(proof->verbatim_bytes).text);
+    else
+        pt_text_format(text, "%s verbatim; nothing was re-laid", pt_short_bytes(proof->verbatim_bytes).text);
+}
+
+static void describe_values(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    const struct pt_proof *proof = &outcome->proof;
+    if (proof->value_faults) {
+        pt_text_format(text, "FAILED in %s tensor%s", pt_grouped(proof->value_faults).text,
+                       pt_plural(proof->value_faults));
+        return;
+    }
+    if (proof->values_compared == proof->values_total)
+        pt_text_format(text, "all %s", pt_grouped(proof->values_total).text);
+    else
+        pt_text_format(text, "%s of %s", pt_grouped(proof->values_compared).text,
+                       pt_grouped(proof->values_total).text);
+    pt_text_add(text, " equal the CPU reference");
+    if (proof->undecoded_tensors)
+        pt_text_format(text, "; %s tensor%s not decoded", pt_grouped(proof->undecoded_tensors).text,
+                       pt_plural(proof->undecoded_tensors));
+    else if (proof->values_compared < proof->values_total)
+        pt_text_add(text, " (a sample)");
+}
+
+static void describe_sanity(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    const struct pt_proof *proof = &outcome->proof;
+    if (proof->nonfinite_values)
+        pt_text_format(text, "%s NaN or infinite in %s tensor%s", pt_grouped(proof->nonfinite_values).text,
+                       pt_grouped(proof->nonfinite_tensors).text, pt_plural(proof->nonfinite_tensors));
+    else
+        pt_text_add(text, "no NaN or infinity");
+    pt_text_format(text, ", %s all-zero %s",
+                   proof->zero_matrices ? pt_grouped(proof->zero_matrices).text : "no",
+                   proof->zero_matrices > 1 ? "matrices" : "matrix");
+    if (proof->digest_faults || proof->undecoded_tensors)
+        pt_text_add(text, " in the tensors that could be checked");
+    if (proof->tied_head_compared)
+        pt_text_format(text, "; the tied head correlates %.4f with the embedding",
+                       proof->tied_head_correlation);
+}
+
+static void describe_origin(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    if (!outcome->pack.container)
+        pt_text_add(text, "not checked: these proofs do not see a changed weight");
+}
+
+static void describe_id(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    char id[PT_DIGEST_TEXT_SIZE];
+    if (outcome->proof.identified)
+        pt_text_add(text, pt_digest_text(outcome->proof.content_id, id));
+}
+
+void pt_print_proofs(const struct pt_outcome *outcome)
+{
+    static const struct {
+        const char *label;
+        void (*describe)(const struct pt_outcome *outcome, struct pt_text *text);
+    } rows[] = {{"geometry", describe_geometry}, {"bytes", describe_bytes},   {"values", describe_values},
+                {"sanity", describe_sanity},     {"origin", describe_origin}, {"content id", describe_id}};
+    if (!outcome->proof.complete)
+        return;
+    pt_print_heading("Proofs");
+    struct pt_text text = {.findings = outcome->findings};
+    for (size_t i = 0; i < PT_COUNT(rows); i++) {
+        pt_text_clear(&text);
+        rows[i].describe(outcome, &text);
+        if (text.size == 0)
+            continue;
+        printf("  %-*s", LABEL_WIDTH, rows[i].label);
+        pt_print_wrapped(stdout, text.data, 2 + LABEL_WIDTH, 2 + LABEL_WIDTH);
+    }
+    pt_text_free(&text);
+    pt_print_left_out(&outcome->pack);
+}

@@ -1,0 +1,156 @@
+#include <inttypes.h>
+
+#include "cli/report.h"
+#include "cli/terminal.h"
+
+enum { MAX_KINDS = 20, MAX_NAME_WIDTH = 60, MAX_TYPES = 3 };
+
+struct folded {
+    const char *pattern;
+    const struct pt_tensor *tensor;
+};
+
+/* A run of folded tensors with one pattern and shape. */
+struct kind {
+    const struct folded *members;
+    size_t count;
+    uint64_t bytes;
+    bool shown;
+};
+
+static int compare_shapes(struct pt_shape a, struct pt_shape b)
+{
+    for (unsigned axis = 0; axis < a.rank && axis < b.rank; axis++) {
+        if (a.dims[axis] != b.dims[axis])
+            return a.dims[axis] < b.dims[axis] ? -1 : 1;
+    }
+    return (a.rank > b.rank) - (a.rank < b.rank);
+}
+
+static int compare_kinds(const struct folded *a, const struct folded *b)
+{
+    int order = strcmp(a->pattern, b->pattern);
+    return order ? order : compare_shapes(a->tensor->shape, b->tensor->shape);
+}
+
+static int compare_folded(const void *left, const void *right)
+{
+    const struct folded *a = left;
+    const struct folded *b = right;
+    int order = compare_kinds(a, b);
+    return order ? order : strcmp(pt_tensor_type_name(a->tensor), pt_tensor_type_name(b->tensor));
+}
+
+static struct folded *fold_tensors(const struct pt_pack *pack, struct pt_arena *arena)
+{
+    struct folded *folded = pt_arena_alloc(arena, pack->tensors.count, sizeof *folded);
+    struct pt_text pattern = {.findings = pack->findings};
+    for (size_t i = 0; folded && i < pack->tensors.count; i++) {
+        pt_text_clear(&pattern);
+        pt_fold_name(pack->tensors.items[i].name, &pattern, NULL);
+        folded[i] =
+            (struct folded){pt_arena_string(arena, pt_text_string(&pattern)), &pack->tensors.items[i]};
+        if (!folded[i].pattern)
+            folded = NULL;
+    }
+    pt_text_free(&pattern);
+    if (folded)
+        pt_sort(folded, pack->tensors.count, sizeof *folded, compare_folded);
+    return folded;
+}
+
+static void print_kind(const struct kind *kind, size_t name_width, size_t count_width)
+{
+    const struct folded *first = kind->members;
+    printf("  ");
+    pt_print_escaped(stdout, kind->count > 1 ? first->pattern : first->tensor->name, name_width);
+    printf(" %*s %s ", (int)count_width, pt_grouped(kind->count).text,
+           pt_shape_text(first->tensor->shape).text);
+    unsigned types = 0;
+    for (size_t i = 0; i < kind->count && types <= MAX_TYPES; i++) {
+        const char *type = pt_tensor_type_name(first[i].tensor);
+        if (i > 0 && pt_equal(type, pt_tensor_type_name(first[i - 1].tensor)))
+            continue;
+        printf("%s", types ? "/" : "");
+        pt_print_escaped(stdout, types++ < MAX_TYPES ? type : "...", 0);
+    }
+    printf("\n");
+}
+
+/* The largest kinds are shown, in the order of their names. */
+static void print_kinds(struct kind *kinds, size_t count)
+{
+    size_t name_width = 0;
+    size_t count_width = 0;
+    for (size_t shown = 0; shown < PT_MIN(count, (size_t)MAX_KINDS); shown++) {
+        size_t largest = count;
+        for (size_t i = 0; i < count; i++) {
+            if (!kinds[i].shown && (largest == count || kinds[i].bytes > kinds[largest].bytes))
+                largest = i;
+        }
+        kinds[largest].shown = true;
+        name_width =
+            PT_MAX(name_width, PT_MIN(strlen(kinds[largest].members->pattern), (size_t)MAX_NAME_WIDTH));
+        count_width = PT_MAX(count_width, strlen(pt_grouped(kinds[largest].count).text));
+    }
+    for (size_t i = 0; i < count; i++) {
+        if (kinds[i].shown)
+            print_kind(&kinds[i], name_width, count_width);
+    }
+    if (count > MAX_KINDS)
+        printf("  and %zu smaller kind%s; --tensors lists every tensor\n", count - MAX_KINDS,
+               pt_plural(count - MAX_KINDS));
+}
+
+void pt_print_folded_tensors(const struct pt_pack *pack)
+{
+    struct pt_arena arena = {.findings = pack->findings};
+    const struct folded *folded = fold_tensors(pack, &arena);
+    PT_LIST(struct kind) kinds = {0};
+    struct kind *kind = NULL;
+    for (size_t i = 0; folded && i < pack->tensors.count; i++) {
+        if (!kind || compare_kinds(kind->members, &folded[i]) != 0) {
+            kind = PT_APPEND(&kinds, pack->findings);
+            if (!kind)
+                break;
+            kind->members = &folded[i];
+        }
+        kind->count++;
+        kind->bytes += pt_tensor_bytes(folded[i].tensor);
+    }
+    if (kind) {
+        pt_print_heading("Tensors");
+        print_kinds(kinds.items, kinds.count);
+    }
+    free(kinds.items);
+    pt_arena_free(&arena);
+}
+
+void pt_print_all_tensors(const struct pt_pack *pack)
+{
+    size_t name_width = 0;
+    for (size_t i = 0; i < pack->tensors.count; i++)
+        name_width = PT_MAX(name_width, PT_MIN(strlen(pack->tensors.items[i].name), (size_t)MAX_NAME_WIDTH));
+    const char *file = NULL;
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        const struct pt_tensor *tensor = &pack->tensors.items[i];
+        const struct pt_range *start = pt_segment_of_tensor(&pack->map, i)->parts;
+        if (file != pack->map.files.items[start->file].name) {
+            file = pack->map.files.items[start->file].name;
+            printf("\n%sTensors in ", pt_style(stdout, PT_STYLE_BOLD));
+            pt_print_escaped(stdout, file, 0);
+            printf("%s (name, type, shape, offset + bytes)\n", pt_style(stdout, PT_STYLE_PLAIN));
+        }
+        printf("  ");
+        pt_print_escaped(stdout, tensor->name, name_width);
+        printf(" ");
+        pt_print_escaped(stdout, pt_tensor_type_name(tensor), 7);
+        printf(" %-14s %" PRIu64 " + %" PRIu64, pt_shape_text(tensor->shape).text, start->offset,
+               pt_tensor_bytes(tensor));
+        if (tensor->stored_name && !pack->container) {
+            printf(" as ");
+            pt_print_escaped(stdout, tensor->stored_name, 0);
+        }
+        printf("\n");
+    }
+}

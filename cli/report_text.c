@@ -1,0 +1,82 @@
+#include "cli/report.h"
+#include "cli/terminal.h"
+#include "formats/container/container.h"
+
+static void describe_format(const char *format, const char *variant, struct pt_text *text)
+{
+    pt_text_format(text, "%s%s%s", format, variant ? " " : "", variant ? variant : "");
+}
+
+static void print_title(const struct pt_outcome *outcome)
+{
+    const struct pt_pack *pack = &outcome->pack;
+    struct pt_text text = {.findings = outcome->findings};
+    pt_text_add(&text, ": ");
+    describe_format(pack->format, pack->variant, &text);
+    if (pack->container && pack->container->source_format) {
+        pt_text_add(&text, " of ");
+        describe_format(pack->container->source_format, pack->container->source_variant, &text);
+    }
+    if (pack->family)
+        pt_text_format(&text, ", %s", pack->family);
+    printf("%s", pt_style(stdout, PT_STYLE_BOLD));
+    size_t at = pt_print_escaped(stdout, outcome->options->operands[0], 0);
+    printf("%s", pt_style(stdout, PT_STYLE_PLAIN));
+    pt_print_wrapped(stdout, pt_text_string(&text), at, 2);
+    pt_text_free(&text);
+    if (pack->by_name)
+        printf("%s tensor%s, %s weights, %s in %s file%s\n", pt_grouped(pack->tensors.count).text,
+               pt_plural(pack->tensors.count), pt_short_count(pt_pack_elements(pack)).text,
+               pt_short_bytes(pt_file_map_bytes(&pack->map)).text, pt_grouped(pack->map.files.count).text,
+               pt_plural(pack->map.files.count));
+}
+
+void pt_print_written(const struct pt_outcome *outcome)
+{
+    printf("wrote ");
+    pt_print_escaped(stdout, outcome->options->output, 0);
+    printf(" (%s, %.2f s)", pt_short_bytes(outcome->output_bytes).text, outcome->seconds);
+}
+
+static void print_verdict(const struct pt_outcome *outcome)
+{
+    const struct pt_findings *findings = outcome->findings;
+    bool ok = pt_findings_ok(findings);
+    size_t warnings = 0;
+    for (const struct pt_finding *finding = findings->first; finding; finding = finding->next)
+        warnings += finding->severity == PT_SEVERITY_WARNING;
+    printf("%s%s%s", pt_style(stdout, ok ? PT_STYLE_GOOD : PT_STYLE_BAD), pt_status_name(findings->status),
+           pt_style(stdout, PT_STYLE_PLAIN));
+    if (ok && warnings)
+        printf(", with %s warning%s", pt_grouped(warnings).text, pt_plural(warnings));
+    printf(": ");
+    if (ok)
+        outcome->options->command->print_success(outcome);
+    else
+        printf("%s error%s%s", pt_grouped(findings->errors).text, pt_plural(findings->errors),
+               outcome->options->output && !outcome->wrote ? "; nothing was written" : "");
+    printf("\n");
+}
+
+void pt_print_text_report(const struct pt_outcome *outcome)
+{
+    /* Printing may itself run out of memory, and must not change the list that it walks. */
+    struct pt_findings faults;
+    pt_findings_init(&faults, false);
+    bool about_pack =
+        outcome->pack.format && !outcome->options->quiet && outcome->findings->status != PT_STATUS_USAGE;
+    if (about_pack) {
+        print_title(outcome);
+        if (outcome->options->command->print_sections)
+            outcome->options->command->print_sections(outcome);
+        printf("\n");
+        pt_print_findings(outcome->findings, PT_SEVERITY_NOTE, &faults);
+    }
+    pt_print_findings(outcome->findings, PT_SEVERITY_WARNING, &faults);
+    pt_print_findings(outcome->findings, PT_SEVERITY_ERROR, &faults);
+    if (about_pack)
+        print_verdict(outcome);
+    if (!pt_findings_ok(&faults))
+        fputs("error[out-of-memory]: the report is incomplete\n", stderr);
+    pt_findings_free(&faults);
+}

@@ -1,0 +1,159 @@
+#include "cli/terminal.h"
+
+#include <inttypes.h>
+#include <stdlib.h>
+#include <sys/ioctl.h>
+#include <unistd.h>
+
+static bool is_set(const char *variable)
+{
+    const char *value = getenv(variable);
+    return value && *value;
+}
+
+const char *pt_style(FILE *stream, enum pt_style style)
+{
+    static const char *const sequences[] = {"\033[0m",    "\033[1m",    "\033[2m",
+                                            "\033[1;32m", "\033[1;33m", "\033[1;31m"};
+    const char *terminal = getenv("TERM");
+    bool colour = !is_set("NO_COLOR") && terminal && !pt_equal(terminal, "dumb") && isatty(fileno(stream));
+    return colour ? sequences[style] : "";
+}
+
+unsigned pt_terminal_width(FILE *stream)
+{
+    struct winsize size;
+    if (!isatty(fileno(stream)))
+        return 0;
+    return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col >= 20 ? size.ws_col : 80;
+}
+
+/* C0 and C1 controls, and U+2028 to U+202E and U+2066 to U+2069, which reorder or break a line. */
+static bool is_unsafe(const uint8_t *character, size_t length)
+{
+    if (length == 1)
+        return character[0] < ' ' || character[0] == 0x7F;
+    if (length == 2)
+        return character[0] == 0xC2 && character[1] < 0xA0;
+    return length == 0 ||
+           (character[0] == 0xE2 && ((character[1] == 0x80 && character[2] >= 0xA8 && character[2] <= 0xAE) ||
+                                     (character[1] == 0x81 && character[2] >= 0xA6 && character[2] <= 0xA9)));
+}
+
+static size_t print_span(FILE *stream, const char *text, size_t size)
+{
+    size_t columns = 0;
+    for (size_t at = 0; at < size;) {
+        const uint8_t *character = (const uint8_t *)text + at;
+        size_t length = pt_utf8_length(character, size - at);
+        if (is_unsafe(character, length)) {
+            fprintf(stream, "\\x%02X", *character); /* its other bytes are then not UTF-8, and follow suit */
+            columns += 4;
+            at++;
+        } else {
+            fwrite(character, 1, length, stream);
+            columns++;
+            at += length;
+        }
+    }
+    return columns;
+}
+
+size_t pt_print_escaped(FILE *stream, const char *text, size_t width)
+{
+    size_t columns = print_span(stream, text, strlen(text));
+    for (; columns < width; columns++)
+        fputc(' ', stream);
+    return columns;
+}
+
+void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent)
+{
+    size_t width = pt_terminal_width(stream);
+    while (*text) {
+        size_t spaces = strspn(text, " ");
+        size_t word = strcspn(text + spaces, " ");
+        if (width && spaces && at + spaces + word >= width) {
+            fprintf(stream, "\n%*s", (int)indent, "");
+            at = indent;
+            text += spaces;
+            spaces = 0;
+        }
+        at += print_span(stream, text, spaces + word);
+        text += spaces + word;
+    }
+    fputc('\n', stream);
+}
+
+void pt_print_heading(const char *title)
+{
+    printf("\n%s%s%s\n", pt_style(stdout, PT_STYLE_BOLD), title, pt_style(stdout, PT_STYLE_PLAIN));
+}
+
+static bool locale_is_utf8(void)
+{
+    const char *name = getenv(is_set("LC_ALL") ? "LC_ALL" : is_set("LC_CTYPE") ? "LC_CTYPE" : "LANG");
+    return name && (strcasestr(name, "utf-8") || strcasestr(name, "utf8"));
+}
+
+void pt_draw_bar(struct pt_text *text, double share, unsigned width, bool with_track)
+{
+    bool utf8 = locale_is_utf8();
+    for (unsigned column = 0; column < width; column++) {
+        if (column + 0.5 < share * width)
+            pt_text_add(text, utf8 ? "\u2588" : "#");
+        else if (with_track)
+            pt_text_add(text, utf8 ? "\u2591" : ".");
+    }
+}
+
+struct pt_number_text pt_grouped(uint64_t count)
+{
+    char digits[21];
+    int length = snprintf(digits, sizeof digits, "%" PRIu64, count);
+    struct pt_number_text result = {{0}};
+    char *next = result.text;
+    for (int i = 0; i < length; i++) {
+        if (i > 0 && (length - i) % 3 == 0)
+            *next++ = ',';
+        *next++ = digits[i];
+    }
+    return result;
+}
+
+static struct pt_number_text shorten(uint64_t count, const char *prefixes, const char *unit)
+{
+    struct pt_number_text result;
+    double value = (double)count / 1000;
+    for (; value >= 999.95; prefixes++)
+        value /= 1000;
+    if (count < 1000)
+        snprintf(result.text, sizeof result.text, "%" PRIu64 "%s%s", count, *unit ? " " : "", unit);
+    else
+        snprintf(result.text, sizeof result.text, "%.1f %c%s", value, *prefixes, unit);
+    return result;
+}
+
+struct pt_number_text pt_short_count(uint64_t count)
+{
+    return shorten(count, "kMGTPE", "");
+}
+
+struct pt_number_text pt_short_bytes(uint64_t bytes)
+{
+    return shorten(bytes, "kMGTPE", "B");
+}
+
+void pt_fold_name(const char *name, struct pt_text *folded, struct pt_text *numbers)
+{
+    for (const char *part = name; *part;) {
+        size_t length = strcspn(part, ".");
+        bool is_number = length > 0 && strspn(part, "0123456789") == length;
+        pt_text_append(folded, is_number ? "*" : part, is_number ? 1 : length);
+        if (is_number && numbers)
+            pt_text_format(numbers, "%s%.*s", numbers->size ? "." : "", (int)length, part);
+        part += length;
+        if (*part)
+            pt_text_append(folded, part++, 1);
+    }
+}

@@ -1,0 +1,44 @@
+/* Text for people: colour, widths, units, and the escaping of names that came from a file. */
+#ifndef PT_CLI_TERMINAL_H
+#define PT_CLI_TERMINAL_H
+
+#include <stdint.h>
+#include <stdio.h>
+
+#include "base/text.h"
+
+enum pt_style {
+    PT_STYLE_PLAIN,
+    PT_STYLE_BOLD,
+    PT_STYLE_FAINT,
+    PT_STYLE_GOOD,
+    PT_STYLE_WARNING,
+    PT_STYLE_BAD
+};
+
+/* The escape sequence, or "" unless the stream is a terminal that wants colour. */
+const char *pt_style(FILE *stream, enum pt_style style);
+/* 0 if the stream is no terminal. */
+unsigned pt_terminal_width(FILE *stream);
+
+/* Prints `text` with control characters, direction overrides and bytes that are not UTF-8 as \xNN, and then
+ * spaces up to `width`. Returns the columns used. */
+size_t pt_print_escaped(FILE *stream, const char *text, size_t width);
+/* The same, from column `at` to the end of the line. On a terminal it wraps at spaces, to column `indent`. */
+void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent);
+void pt_print_heading(const char *title);
+/* A bar of `width` columns, `share` of them filled, into `text`. */
+void pt_draw_bar(struct pt_text *text, double share, unsigned width, bool with_track);
+
+struct pt_number_text {
+    char text[32];
+};
+struct pt_number_text pt_grouped(uint64_t count);     /* 1,234,567 */
+struct pt_number_text pt_short_count(uint64_t count); /* 1.2 M */
+struct pt_number_text pt_short_bytes(uint64_t bytes); /* 1.2 MB, in powers of 1000 */
+
+/* Appends `name` with each dotted part that is a number replaced by a star, as in "layers.*.bias". Those
+ * numbers go to `numbers`, joined by dots, if it is not NULL. */
+void pt_fold_name(const char *name, struct pt_text *folded, struct pt_text *numbers);
+
+#endif

@@ -1,0 +1,29 @@
+#include <stdio.h>
+
+#include "cli/report.h"
+
+static void run(struct pt_outcome *outcome)
+{
+    pt_verify_pack(&outcome->pack, outcome->run, NULL, &outcome->proof);
+}
+
+static void print_success(const struct pt_outcome *outcome)
+{
+    printf("verified in %.2f s", outcome->seconds);
+}
+
+const struct pt_command pt_verify_command = {
+    .name = "verify",
+    .operands = "PACK",
+    .option_groups = PT_OPTIONS_PROOF,
+    .summary = "run every proof, and write nothing",
+    .description = "Reads every weight. It checks that re-laid bytes encode back to the source, that\n"
+                   "decoded values equal an independent reference, and that none is NaN or infinite.\n"
+                   "In a container it also checks every byte against the recorded digests.\n",
+    .examples = "  packtool verify smol.pack\n"
+                "  packtool verify model-Q4_K_M.gguf --verify full --strict\n",
+    .activity = "verifying",
+    .run = run,
+    .print_sections = pt_print_proofs,
+    .print_success = print_success,
+};

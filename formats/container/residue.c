@@ -1,0 +1,128 @@
+#include "formats/container/residue.h"
+
+enum { BATCH_BYTES = 64 * PT_PAGE_BYTES };
+
+struct reader {
+    const struct pt_pack *pack;
+    const struct pt_run *run;
+    pt_residue_fn *take;
+    void *context;
+    uint64_t size;
+    struct pt_leaf_stream stored;
+    uint8_t batch[BATCH_BYTES];
+};
+
+uint64_t pt_ranges_bytes(const pt_range_list *ranges)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < ranges->count; i++) {
+        if (!pt_add(bytes, ranges->items[i].size, &bytes))
+            return UINT64_MAX;
+    }
+    return bytes;
+}
+
+static bool is_stored(const uint8_t *map, uint64_t page)
+{
+    return map[page / 8] >> page % 8 & 1;
+}
+
+uint64_t pt_residue_stored_bytes(const uint8_t *map, uint64_t residue_size)
+{
+    uint64_t bytes = 0;
+    for (uint64_t page = 0; page < 8 * pt_residue_map_bytes(residue_size); page++) {
+        if (!is_stored(map, page))
+            continue;
+        if (page * PT_PAGE_BYTES >= residue_size)
+            return UINT64_MAX;
+        bytes += PT_MIN(residue_size - page * PT_PAGE_BYTES, (uint64_t)PT_PAGE_BYTES);
+    }
+    return bytes;
+}
+
+struct pt_range pt_range_at(struct pt_range_cursor *cursor, uint64_t offset, uint64_t size)
+{
+    while (offset - cursor->range_start >= cursor->range->size)
+        cursor->range_start += cursor->range++->size;
+    uint64_t within = offset - cursor->range_start;
+    return (struct pt_range){cursor->range->file, cursor->range->offset + within,
+                             PT_MIN(size, cursor->range->size - within)};
+}
+
+static bool give(struct reader *reader, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+    return size == 0 || !reader->take || reader->take(reader->context, offset, bytes, size);
+}
+
+static bool give_nonzero_pages(struct reader *reader, uint64_t offset, size_t size)
+{
+    size_t run = 0; /* where the pages that are not yet given start */
+    for (size_t page = 0; page < size; page += PT_PAGE_BYTES) {
+        size_t end = PT_MIN(page + PT_PAGE_BYTES, size);
+        if (!pt_all_zero(reader->batch + page, end - page))
+            continue;
+        if (!give(reader, offset + run, reader->batch + run, page - run))
+            return false;
+        run = end;
+    }
+    return give(reader, offset + run, reader->batch + run, size - run);
+}
+
+static bool read_from_source(struct reader *reader, const pt_range_list *ranges)
+{
+    const struct pt_pack *pack = reader->pack;
+    struct pt_range_cursor cursor = {ranges->items, 0};
+    for (uint64_t offset = 0; offset < reader->size; offset += BATCH_BYTES) {
+        size_t size = PT_MIN(reader->size - offset, (uint64_t)BATCH_BYTES);
+        for (size_t done = 0; done < size;) {
+            struct pt_range range = pt_range_at(&cursor, offset + done, size - done);
+            if (!pt_file_read(&pack->map.files.items[range.file], range.offset, reader->batch + done,
+                              range.size, pack->findings))
+                return false;
+            done += range.size;
+        }
+        if (!pt_run_progress(reader->run, offset, reader->size, pack->findings) ||
+            !give_nonzero_pages(reader, offset, size))
+            return false;
+    }
+    return true;
+}
+
+static bool read_from_container(struct reader *reader)
+{
+    const struct pt_pack *pack = reader->pack;
+    const struct pt_container *container = pack->container;
+    const struct pt_file *file = &pack->map.files.items[0];
+    for (uint64_t offset = 0; offset < reader->size;) {
+        size_t size = 0;
+        while (size < BATCH_BYTES && offset + size < reader->size &&
+               is_stored(container->residue_map, (offset + size) / PT_PAGE_BYTES))
+            size += PT_MIN(reader->size - offset - size, (uint64_t)PT_PAGE_BYTES);
+        if (size > 0 && (!pt_run_progress(reader->run, offset, reader->size, pack->findings) ||
+                         !pt_file_read(file, container->stored_pages.offset + reader->stored.size,
+                                       reader->batch, size, pack->findings) ||
+                         !give(reader, offset, reader->batch, size)))
+            return false;
+        pt_leaf_stream_add(&reader->stored, reader->batch, size);
+        offset += size ? size : PT_PAGE_BYTES;
+    }
+    return pt_digest_equal(pt_leaf_stream_sum(&reader->stored), container->seal.residue) ||
+           pt_fail(pack->findings, PT_DIGEST_MISMATCH, file->name, NULL,
+                   "the residue, which holds the source's headers and side files, is damaged");
+}
+
+bool pt_residue_read(const struct pt_pack *pack, const pt_range_list *ranges, const struct pt_run *run,
+                     pt_residue_fn *take, void *context)
+{
+    struct reader *reader = pt_alloc(pack->findings, 1, sizeof *reader);
+    if (!reader)
+        return false;
+    reader->pack = pack;
+    reader->run = run;
+    reader->take = take;
+    reader->context = context;
+    reader->size = pt_ranges_bytes(ranges);
+    bool ok = pack->container ? read_from_container(reader) : read_from_source(reader, ranges);
+    free(reader);
+    return ok;
+}

@@ -1,0 +1,36 @@
+/* The residue: all of the source's bytes that no segment holds, end to end. A container stores it in pages,
+ * leaving out those that are all zeros. */
+#ifndef PT_FORMATS_CONTAINER_RESIDUE_H
+#define PT_FORMATS_CONTAINER_RESIDUE_H
+
+#include "formats/container/entries.h"
+
+uint64_t pt_ranges_bytes(const pt_range_list *ranges);
+
+static inline uint64_t pt_residue_map_bytes(uint64_t residue_size)
+{
+    return pt_divide_up(pt_divide_up(residue_size, PT_PAGE_BYTES), 8);
+}
+
+/* The bytes of the pages that `map` marks as stored, or UINT64_MAX if it marks one that cannot exist. */
+uint64_t pt_residue_stored_bytes(const uint8_t *map, uint64_t residue_size);
+
+/* Gets the residue's bytes from `offset` on. Each call but the last has whole pages. */
+typedef bool pt_residue_fn(void *context, uint64_t offset, const uint8_t *bytes, size_t size);
+
+/* Gives every page of the residue that is not all zeros to `take`, in order, from a source's `ranges` or from
+ * a container, whose digest of them is checked at the end. `take` may be NULL. */
+bool pt_residue_read(const struct pt_pack *pack, const pt_range_list *ranges, const struct pt_run *run,
+                     pt_residue_fn *take, void *context);
+
+/* Walks through ranges as if they lay end to end. */
+struct pt_range_cursor {
+    const struct pt_range *range;
+    uint64_t range_start;
+};
+
+/* The part of one range that holds the bytes from `offset`, up to `size` of them. Offsets must not go back.
+ */
+struct pt_range pt_range_at(struct pt_range_cursor *cursor, uint64_t offset, uint64_t size);
+
+#endif

@@ -1,0 +1,91 @@
+/* Reading all of a container back: the source's files from its planes and residue. */
+#include <inttypes.h>
+
+#include "formats/container/residue.h"
+
+struct restore {
+    const struct pt_pack *pack;
+    const struct pt_sink *sinks;
+    struct pt_digester digester;
+    struct pt_range_cursor residue;
+};
+
+static bool check_padding(const struct pt_pack *pack)
+{
+    const struct pt_file *file = &pack->map.files.items[0];
+    bool ok = true;
+    for (size_t i = 0; i < pack->container->padding.count; i++) {
+        struct pt_range range = pack->container->padding.items[i];
+        uint8_t bytes[PT_PAGE_BYTES];
+        if (!pt_file_read(file, range.offset, bytes, range.size, pack->findings))
+            return false;
+        if (!pt_all_zero(bytes, range.size))
+            ok = pt_fail(pack->findings, PT_DIGEST_MISMATCH, file->name, NULL,
+                         "the padding at byte %" PRIu64 " is damaged: it is not all zeros", range.offset);
+    }
+    return ok;
+}
+
+bool pt_container_check_rest(const struct pt_pack *pack, const struct pt_run *run)
+{
+    bool padding_ok = check_padding(pack);
+    return pt_residue_read(pack, &pack->container->residue, run, NULL, NULL) && padding_ok;
+}
+
+static bool read_planes(const struct pt_pack *pack, const struct pt_piece *piece)
+{
+    const struct pt_segment *stored = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, piece->tensor));
+    for (unsigned i = 0; i < piece->plane_count; i++) {
+        if (!pt_file_read(&pack->map.files.items[0], stored->parts[i].offset + piece->planes[i].offset,
+                          piece->planes[i].bytes, piece->planes[i].size, pack->findings))
+            return false;
+    }
+    return true;
+}
+
+static bool restore_slab(void *context, const struct pt_slab *slab)
+{
+    struct restore *restore = context;
+    for (unsigned i = 0; i < slab->segment->tensor_count; i++) {
+        if (!read_planes(restore->pack, &slab->pieces[i]))
+            return false;
+    }
+    /* The digests are taken of what the rebuilt bytes unpack to, so they vouch for the rebuilding too. */
+    const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
+    if (layout->repack) {
+        layout->repack(slab, slab->parts);
+        layout->unpack(slab);
+    }
+    return pt_digester_add(&restore->digester, slab) &&
+           pt_slab_store(slab, restore->sinks, restore->pack->findings);
+}
+
+static bool restore_residue(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+    struct restore *restore = context;
+    for (size_t done = 0; done < size;) {
+        struct pt_range range = pt_range_at(&restore->residue, offset + done, size - done);
+        if (!pt_sink_write(&restore->sinks[range.file], range.offset, bytes + done, range.size,
+                           restore->pack->findings))
+            return false;
+        done += range.size;
+    }
+    return true;
+}
+
+bool pt_container_restore(const struct pt_pack *pack, const struct pt_run *run, const struct pt_sink *sinks)
+{
+    const struct pt_container *container = pack->container;
+    struct restore restore = {.pack = pack, .sinks = sinks, .residue = {container->residue.items, 0}};
+    const struct pt_file_map *source = &container->source;
+    if (pt_digester_init(&restore.digester, pack) &&
+        pt_walk(pack, source->segments.items, source->segments.count, run, restore_slab, &restore)) {
+        for (size_t i = 0; i < pack->tensors.count; i++)
+            pt_digests_match(pack, &pack->tensors.items[i], restore.digester.planes,
+                             container->plane_digests);
+        check_padding(pack);
+        pt_residue_read(pack, &container->residue, run, restore_residue, &restore);
+    }
+    pt_digester_free(&restore.digester);
+    return pt_findings_ok(pack->findings);
+}

@@ -1,0 +1,190 @@
+/* The ways in which a GGUF file rearranges a tensor: byte order, interleaved rows, transposition. */
+#include "formats/layouts/layout.h"
+
+static bool is_one_typed_tensor(const struct pt_segment *segment, const struct pt_tensor *tensor)
+{
+    return segment->tensor_count == 1 && segment->part_count == 1 &&
+           (tensor->codec == PT_CODEC_PLAIN || tensor->codec == PT_CODEC_GGML) &&
+           (!segment->big_endian || pt_type_info(tensor->type)->big_endian.known);
+}
+
+static const struct pt_type_info *type_of(const struct pt_slab *slab)
+{
+    return pt_type_info(slab->pieces[0].tensor->type);
+}
+
+static inline void reverse_numbers(uint8_t *first, const uint8_t *end, size_t stride, unsigned width)
+{
+    for (size_t at = 0; at < (size_t)(end - first); at += stride)
+        pt_store_le(first + at, width, __builtin_bswap64(pt_load_le(first + at, width)) >> (64 - 8 * width));
+}
+
+/* Turns a whole slab's blocks from one byte order to the other, if the source is big-endian. */
+static void convert_byte_order(const struct pt_slab *slab, uint8_t *blocks)
+{
+    const struct pt_type_info *type = type_of(slab);
+    const uint8_t *end = blocks + slab->part_sizes[0];
+    for (size_t i = 0; slab->segment->big_endian && i < type->big_endian.count; i++) {
+        uint8_t *first = blocks + type->big_endian.offset + i * type->big_endian.width;
+        /* Constant widths let the compiler drop the copies. */
+        if (type->big_endian.width == 2)
+            reverse_numbers(first, end, type->block_bytes, 2);
+        else if (type->big_endian.width == 4)
+            reverse_numbers(first, end, type->block_bytes, 4);
+        else if (type->big_endian.width == 8)
+            reverse_numbers(first, end, type->block_bytes, 8);
+    }
+}
+
+static void describe_in_order(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)
+{
+    pt_verbatim_layout.describe(slab, piece, job);
+    job->big_endian = slab->segment->big_endian;
+}
+
+/* Swapped: a step is a block. */
+
+static bool plan_swapped(const struct pt_segment *segment, const struct pt_tensor *tensor,
+                         struct pt_stepping *stepping)
+{
+    struct pt_segment in_order = *segment;
+    in_order.big_endian = false;
+    return is_one_typed_tensor(segment, tensor) && pt_verbatim_layout.plan(&in_order, tensor, stepping);
+}
+
+static void unpack_swapped(const struct pt_slab *slab)
+{
+    convert_byte_order(slab, memcpy(slab->pieces[0].planes[0].bytes, slab->parts[0], slab->part_sizes[0]));
+}
+
+static void repack_swapped(const struct pt_slab *slab, uint8_t *const parts[])
+{
+    convert_byte_order(slab, memcpy(parts[0], slab->pieces[0].planes[0].bytes, slab->part_sizes[0]));
+}
+
+const struct pt_layout_ops pt_swapped_layout = {"swapped", plan_swapped, unpack_swapped, repack_swapped,
+                                                describe_in_order};
+
+/* Rope rows: a step is a head of D rows. Source row 2t is canonical row t, and 2t + 1 is t + D/2. */
+
+static bool plan_rope_rows(const struct pt_segment *segment, const struct pt_tensor *tensor,
+                           struct pt_stepping *stepping)
+{
+    uint64_t head_rows = segment->params[0];
+    if (!is_one_typed_tensor(segment, tensor) || tensor->transposed || tensor->shape.rank == 0 ||
+        tensor->elements == 0 || head_rows == 0 || head_rows % 2 != 0 ||
+        tensor->shape.dims[0] % head_rows != 0)
+        return false;
+    uint64_t row_bytes = 0;
+    if (!pt_type_bytes(tensor->type, tensor->elements / tensor->shape.dims[0], &row_bytes))
+        return false;
+    stepping->count = tensor->shape.dims[0] / head_rows;
+    stepping->elements[0] = tensor->elements / stepping->count;
+    stepping->parts[0].bytes = head_rows * row_bytes;
+    stepping->parts[0].runs = 1;
+    return true;
+}
+
+static void unpack_rope_rows(const struct pt_slab *slab)
+{
+    size_t head_rows = slab->segment->params[0];
+    size_t row_bytes = slab->stepping.parts[0].bytes / head_rows;
+    uint8_t *plane = slab->pieces[0].planes[0].bytes;
+    for (size_t row = 0; row < slab->steps * head_rows; row++) {
+        size_t in_head = row % head_rows;
+        size_t canonical = row - in_head + in_head / 2 + in_head % 2 * (head_rows / 2);
+        memcpy(plane + canonical * row_bytes, slab->parts[0] + row * row_bytes, row_bytes);
+    }
+    convert_byte_order(slab, plane);
+}
+
+static void repack_rope_rows(const struct pt_slab *slab, uint8_t *const parts[])
+{
+    size_t half = slab->segment->params[0] / 2;
+    size_t head_bytes = slab->stepping.parts[0].bytes;
+    size_t row_bytes = head_bytes / (2 * half);
+    for (size_t head = 0; head < slab->steps; head++) {
+        const uint8_t *canonical = slab->pieces[0].planes[0].bytes + head * head_bytes;
+        uint8_t *pair = parts[0] + head * head_bytes;
+        for (size_t t = 0; t < half; t++, pair += 2 * row_bytes) {
+            memcpy(pair, canonical + t * row_bytes, row_bytes);
+            memcpy(pair + row_bytes, canonical + (t + half) * row_bytes, row_bytes);
+        }
+    }
+    convert_byte_order(slab, parts[0]);
+}
+
+static void describe_rope_rows(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)
+{
+    describe_in_order(slab, piece, job);
+    job->order = PT_REFERENCE_ROPE_ROWS;
+    job->head_rows = slab->segment->params[0];
+    job->rows = slab->steps * job->head_rows;
+    job->columns = slab->stepping.elements[0] / job->head_rows;
+}
+
+const struct pt_layout_ops pt_rope_rows_layout = {"rope-rows", plan_rope_rows, unpack_rope_rows,
+                                                  repack_rope_rows, describe_rope_rows};
+
+/* Transposed: a step is a canonical row, which is one element of every source row. */
+
+static bool plan_transposed(const struct pt_segment *segment, const struct pt_tensor *tensor,
+                            struct pt_stepping *stepping)
+{
+    const struct pt_type_info *type = pt_type_info(tensor->type);
+    if (!is_one_typed_tensor(segment, tensor) || type->block_elements != 1 || tensor->shape.rank != 2 ||
+        tensor->elements == 0)
+        return false;
+    stepping->count = tensor->shape.dims[0];
+    stepping->elements[0] = tensor->shape.dims[1];
+    stepping->parts[0].bytes = type->block_bytes;
+    stepping->parts[0].runs = tensor->shape.dims[1];
+    return true;
+}
+
+/* In bands of rows, so that both sides use whole cache lines. */
+static inline void transpose_as(uint8_t *to, const uint8_t *from, size_t rows, size_t columns, size_t width)
+{
+    enum { BAND = 16 };
+    for (size_t band = 0; band < rows; band += BAND) {
+        size_t band_end = PT_MIN(band + BAND, rows);
+        for (size_t column = 0; column < columns; column++) {
+            for (size_t row = band; row < band_end; row++)
+                memcpy(to + (column * rows + row) * width, from + (row * columns + column) * width, width);
+        }
+    }
+}
+
+static void transpose(const struct pt_slab *slab, uint8_t *to, const uint8_t *from, size_t rows,
+                      size_t columns)
+{
+    size_t width = type_of(slab)->block_bytes;
+    if (width == 2)
+        transpose_as(to, from, rows, columns, 2);
+    else if (width == 4)
+        transpose_as(to, from, rows, columns, 4);
+    else
+        transpose_as(to, from, rows, columns, width);
+    convert_byte_order(slab, to);
+}
+
+static void unpack_transposed(const struct pt_slab *slab)
+{
+    transpose(slab, slab->pieces[0].planes[0].bytes, slab->parts[0], slab->stepping.elements[0], slab->steps);
+}
+
+static void repack_transposed(const struct pt_slab *slab, uint8_t *const parts[])
+{
+    transpose(slab, parts[0], slab->pieces[0].planes[0].bytes, slab->steps, slab->stepping.elements[0]);
+}
+
+static void describe_transposed(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)
+{
+    describe_in_order(slab, piece, job);
+    job->order = PT_REFERENCE_TRANSPOSED;
+    job->rows = slab->steps;
+    job->columns = slab->stepping.elements[0];
+}
+
+const struct pt_layout_ops pt_transposed_layout = {"transposed", plan_transposed, unpack_transposed,
+                                                   repack_transposed, describe_transposed};

@@ -1,0 +1,77 @@
+#include "formats/layouts/layout.h"
+
+#include <inttypes.h>
+
+/* A part with many runs costs a read for each, so its slabs are larger. */
+#define STRIDED_SLAB_BYTES (4 * PT_MIB)
+
+static const struct pt_layout_ops *const layouts[PT_LAYOUT_COUNT] = {
+    [PT_LAYOUT_VERBATIM] = &pt_verbatim_layout,
+    [PT_LAYOUT_SWAPPED] = &pt_swapped_layout,
+    [PT_LAYOUT_ROPE_ROWS] = &pt_rope_rows_layout,
+    [PT_LAYOUT_TRANSPOSED] = &pt_transposed_layout,
+};
+
+const struct pt_layout_ops *pt_layout_ops(enum pt_layout layout)
+{
+    return layouts[layout];
+}
+
+bool pt_layout_from_name(const char *name, enum pt_layout *layout)
+{
+    for (int i = 0; i < PT_LAYOUT_COUNT; i++) {
+        if (pt_equal(layouts[i]->name, name)) {
+            *layout = (enum pt_layout)i;
+            return true;
+        }
+    }
+    return false;
+}
+
+uint64_t pt_step_bytes(const struct pt_segment *segment, const struct pt_stepping *stepping)
+{
+    uint64_t bytes = 0;
+    for (unsigned part = 0; part < segment->part_count; part++)
+        bytes += stepping->parts[part].bytes * stepping->parts[part].runs;
+    return bytes;
+}
+
+bool pt_plan_segment(const struct pt_pack *pack, const struct pt_segment *segment,
+                     struct pt_stepping *stepping)
+{
+    *stepping = (struct pt_stepping){0};
+    if (!layouts[segment->layout]->plan(segment, &pack->tensors.items[segment->first_tensor], stepping))
+        return false;
+    uint64_t slab_bytes = PT_SLAB_BYTES;
+    for (unsigned part = 0; part < segment->part_count; part++) {
+        uint64_t size = 0;
+        if (!pt_multiply(stepping->parts[part].bytes, stepping->parts[part].runs, &size) ||
+            !pt_multiply(size, stepping->count, &size) || size != segment->parts[part].size)
+            return false;
+        if (stepping->parts[part].runs > 1)
+            slab_bytes = STRIDED_SLAB_BYTES;
+    }
+    uint64_t step_bytes = pt_step_bytes(segment, stepping);
+    stepping->per_slab = step_bytes && step_bytes < slab_bytes ? slab_bytes / step_bytes : 1;
+    return true;
+}
+
+bool pt_check_segments(const struct pt_pack *pack, const struct pt_file_map *map, enum pt_code code)
+{
+    bool ok = true;
+    for (size_t i = 0; i < map->segments.count; i++) {
+        const struct pt_segment *segment = &map->segments.items[i];
+        const char *file = map->files.items[segment->parts[0].file].name;
+        const char *tensor = pack->tensors.items[segment->first_tensor].name;
+        const char *layout = layouts[segment->layout]->name;
+        struct pt_stepping stepping;
+        if (!pt_plan_segment(pack, segment, &stepping))
+            ok = pt_fail(pack->findings, code, file, tensor, "does not fit its bytes in the %s layout",
+                         layout);
+        else if (pt_step_bytes(segment, &stepping) > PT_MAX_STEP_BYTES)
+            ok = pt_fail(pack->findings, PT_LIMIT_EXCEEDED, file, tensor,
+                         "must be reordered (%s) in units of %" PRIu64 " bytes, and the limit is %" PRIu64,
+                         layout, pt_step_bytes(segment, &stepping), PT_MAX_STEP_BYTES);
+    }
+    return ok;
+}

@@ -1,0 +1,92 @@
+#include "formats/pack_io.h"
+
+#include "formats/container/container.h"
+#include "formats/source/choice.h"
+
+bool pt_open_pack(struct pt_pack *pack, const char *path, const char *select, struct pt_findings *findings)
+{
+    pt_pack_init(pack, findings);
+    struct pt_folder folder;
+    struct pt_choice choice = {0};
+    if (pt_folder_open(&folder, path, &pack->arena) &&
+        pt_choose_pack(&folder, path, select, &choice, &pack->arena)) {
+        struct pt_source source = {&folder, choice.file, folder.named == NULL};
+        pack->format = choice.format->name;
+        choice.format->read(pack, &source);
+        if (!pack->by_name)
+            pack->tensors.count = 0; /* the reader gave up before it could index them */
+    }
+    pt_folder_close(&folder);
+    return pt_findings_ok(findings) && pt_check_segments(pack, &pack->map, PT_SIZE_MISMATCH);
+}
+
+void pt_close_pack(struct pt_pack *pack)
+{
+    pt_container_free(pack->container);
+    pt_pack_free(pack);
+}
+
+struct pt_destination pt_destination_for(const struct pt_pack *pack, const char *path, bool force)
+{
+    return (struct pt_destination){path, force, pack->map.files.items, pack->map.files.count};
+}
+
+bool pt_check_sources_unchanged(const struct pt_pack *pack)
+{
+    bool ok = true;
+    for (size_t i = 0; i < pack->map.files.count; i++)
+        ok &= pt_file_check_unchanged(&pack->map.files.items[i], pack->findings);
+    return ok;
+}
+
+static bool prove(const struct pt_pack *pack, const struct pt_run *run, struct pt_proof_request request,
+                  struct pt_proof *proof)
+{
+    const struct pt_container *container = pack->container;
+    request.recorded = container ? container->plane_digests : NULL;
+    pt_prove(pack, run, request, proof);
+    if (container && proof->complete && !request.only) {
+        proof->side_digest = container->seal.side_digest;
+        if (!pt_container_check_rest(pack, run)) {
+            proof->digest_faults++;
+            proof->identified = false;
+        }
+    }
+    return pt_findings_ok(pack->findings);
+}
+
+bool pt_verify_pack(const struct pt_pack *pack, const struct pt_run *run, const struct pt_tensor *only,
+                    struct pt_proof *proof)
+{
+    prove(pack, run, (struct pt_proof_request){.only = only}, proof);
+    return proof->complete && pt_check_sources_unchanged(pack) && pt_findings_ok(pack->findings);
+}
+
+bool pt_import_pack(const struct pt_pack *pack, const struct pt_run *run, const char *path, bool force,
+                    struct pt_proof *proof, uint64_t *size)
+{
+    struct pt_output_file output;
+    struct pt_container_writer *writer = NULL;
+    if (pt_output_file_open(&output, pt_destination_for(pack, path, force), pack->findings))
+        writer = pt_container_begin(pack, &output.sink);
+    struct pt_proof_request request = {.sink = pt_container_write_slab, .sink_context = writer};
+    bool ok = writer && prove(pack, run, request, proof) && pt_container_finish(writer, run, proof, size) &&
+              pt_check_sources_unchanged(pack) && pt_output_file_commit(&output);
+    pt_container_writer_free(writer);
+    pt_output_file_close(&output);
+    return ok;
+}
+
+bool pt_restore_pack(const struct pt_pack *pack, const struct pt_run *run, const char *path, bool force)
+{
+    if (!pack->container)
+        return pt_fail(pack->findings, PT_NOT_A_CONTAINER, pack->map.files.items[0].name, NULL,
+                       "is a %s pack, not a container", pack->format);
+    const struct pt_file_map *source = &pack->container->source;
+    struct pt_output_folder output;
+    bool ok = pt_output_folder_open(&output, pt_destination_for(pack, path, force), source->files.items,
+                                    source->files.count, pack->findings) &&
+              pt_container_restore(pack, run, output.sinks) && pt_output_folder_commit(&output);
+    pt_output_folder_close(&output);
+    return ok;
+}

@@ -1,0 +1,28 @@
+/* What the commands do with a pack. Each function reports its faults to the pack's findings. */
+#ifndef PT_FORMATS_PACK_IO_H
+#define PT_FORMATS_PACK_IO_H
+
+#include "formats/stream/prove.h"
+
+/* Reads the headers of whatever `path` is and cross-checks them. False if the pack has errors; it then still
+ * holds all that could be measured. `select` may be NULL. End with pt_close_pack() in either case. */
+bool pt_open_pack(struct pt_pack *pack, const char *path, const char *select, struct pt_findings *findings);
+void pt_close_pack(struct pt_pack *pack);
+
+/* The rest need a pack without errors. Start the proof zeroed and free it afterwards. */
+
+/* All proofs, for the whole pack or for `only` one tensor. */
+bool pt_verify_pack(const struct pt_pack *pack, const struct pt_run *run, const struct pt_tensor *only,
+                    struct pt_proof *proof);
+/* All proofs, and the container, whose size goes to `size`. */
+bool pt_import_pack(const struct pt_pack *pack, const struct pt_run *run, const char *path, bool force,
+                    struct pt_proof *proof, uint64_t *size);
+/* A container's source files. */
+bool pt_restore_pack(const struct pt_pack *pack, const struct pt_run *run, const char *path, bool force);
+
+/* A destination that may not replace any of the pack's files. */
+struct pt_destination pt_destination_for(const struct pt_pack *pack, const char *path, bool force);
+/* Fails if a file of the pack was written since it was opened. */
+bool pt_check_sources_unchanged(const struct pt_pack *pack);
+
+#endif

@@ -1,0 +1,143 @@
+#include "formats/safetensors/index.h"
+
+#include "base/folder.h"
+#include "base/json.h"
+#include "formats/source/part_name.h"
+
+bool pt_is_index_name(const char *name)
+{
+    return strstr(name, ".safetensors.index.") && pt_ends_with(name, ".json");
+}
+
+const char *pt_index_name_for(const char *file, struct pt_arena *arena)
+{
+    struct pt_part_name part;
+    if (!pt_parse_part_name(file, &part))
+        return pt_arena_format(arena, "%s.index.json", file);
+    /* Some publishers name shards "model.safetensors-00001-of-00002.safetensors". */
+    const char *stem = pt_arena_format(arena, "%.*s", part.prefix_length - 1, file);
+    return stem ? pt_arena_format(arena, "%s%s.index.json", stem,
+                                  pt_ends_with(stem, ".safetensors") ? "" : ".safetensors")
+                : NULL;
+}
+
+static bool add_entry(struct pt_index *index, const cJSON *member, struct pt_arena *arena,
+                      struct pt_findings *findings)
+{
+    if (!cJSON_IsString(member))
+        return pt_fail(findings, PT_BAD_INDEX, index->name, member->string, "is not mapped to a file name");
+    const char *file = member->valuestring;
+    while (pt_after_prefix(file, "./"))
+        file += 2;
+    /* Neighbours are nearly always in one file, so this keeps the list of names short. */
+    if (index->files.count == 0 || !pt_equal(index->files.items[index->files.count - 1], file)) {
+        const char *kept = pt_arena_string(arena, file);
+        const char **added = kept ? PT_APPEND(&index->files, arena->findings) : NULL;
+        if (!added)
+            return false;
+        *added = kept;
+    }
+    const char *tensor = pt_arena_string(arena, member->string);
+    struct pt_index_entry *entry = tensor ? PT_APPEND(&index->entries, arena->findings) : NULL;
+    if (entry)
+        *entry = (struct pt_index_entry){tensor, index->files.items[index->files.count - 1]};
+    return entry != NULL;
+}
+
+static bool settle_files(struct pt_index *index, struct pt_findings *findings)
+{
+    pt_sort(index->files.items, index->files.count, sizeof(const char *), pt_compare_names);
+    size_t distinct = 0;
+    bool ok = true;
+    for (size_t i = 0; i < index->files.count; i++) {
+        const char *file = index->files.items[i];
+        if (distinct > 0 && pt_equal(index->files.items[distinct - 1], file))
+            continue;
+        index->files.items[distinct++] = file;
+        if (!pt_is_safe_name(file))
+            ok = pt_fail(findings, PT_UNSAFE_PATH, index->name, NULL,
+                         "names the file \"%s\", which is not a path inside the pack's folder", file);
+    }
+    index->files.count = distinct;
+    return ok;
+}
+
+static bool read_weight_map(struct pt_index *index, const cJSON *map, struct pt_arena *arena,
+                            struct pt_findings *findings)
+{
+    if (!cJSON_IsObject(map) || !map->child)
+        return pt_fail(findings, PT_BAD_INDEX, index->name, NULL, "has no weight_map, or an empty one");
+    bool ok = true;
+    for (const cJSON *member = map->child; member; member = member->next)
+        ok &= add_entry(index, member, arena, findings);
+    pt_sort(index->entries.items, index->entries.count, sizeof(struct pt_index_entry), pt_compare_names);
+    for (size_t i = 1; i < index->entries.count; i++) {
+        if (pt_equal(index->entries.items[i - 1].tensor, index->entries.items[i].tensor))
+            ok = pt_fail(findings, PT_DUPLICATE_KEY, index->name, index->entries.items[i].tensor,
+                         "is listed twice");
+    }
+    return settle_files(index, findings) && ok;
+}
+
+bool pt_index_read(struct pt_index *index, const struct pt_file *file, struct pt_arena *arena,
+                   struct pt_findings *findings)
+{
+    *index = (struct pt_index){.name = file->name};
+    cJSON *root = pt_json_parse_file(file, PT_BAD_INDEX, findings);
+    if (!root)
+        return false;
+    index->has_total_size =
+        pt_json_count(pt_json_member(pt_json_member(root, "metadata"), "total_size"), &index->total_size);
+    bool ok = read_weight_map(index, pt_json_member(root, "weight_map"), arena, findings);
+    cJSON_Delete(root);
+    return ok;
+}
+
+void pt_index_free(struct pt_index *index)
+{
+    free(index->entries.items);
+    free(index->files.items);
+    *index = (struct pt_index){0};
+}
+
+static void check_listed(const struct pt_index *index, const struct pt_index_entry *entry,
+                         struct pt_pack *pack, const char *found_in, const pt_name_list *unread)
+{
+    if (pt_search(&entry->file, unread->items, unread->count, sizeof(const char *), pt_compare_names))
+        return;
+    if (found_in)
+        pt_report(pack->findings, PT_INDEX_MISMATCH, index->name, entry->tensor,
+                  "is listed in %s, but stored in %s", entry->file, found_in);
+    else
+        pt_report(pack->findings, PT_INDEX_MISMATCH, index->name, entry->tensor,
+                  "is listed in %s, but no shard holds it", entry->file);
+}
+
+void pt_index_check(const struct pt_index *index, struct pt_pack *pack, const pt_name_list *unread)
+{
+    size_t listed = 0;
+    size_t stored = 0;
+    while (listed < index->entries.count || stored < pack->tensors.count) {
+        int order = listed == index->entries.count ? 1
+                    : stored == pack->tensors.count
+                        ? -1
+                        : strcmp(index->entries.items[listed].tensor, pack->by_name[stored].name);
+        if (order < 0) {
+            check_listed(index, &index->entries.items[listed++], pack, NULL, unread);
+            continue;
+        }
+        /* A name that is stored twice has been reported; the index need only agree with one of them. */
+        const char *name = pack->by_name[stored].name;
+        const char *file = pt_pack_file_of(pack, pack->by_name[stored].tensor);
+        bool agrees = false;
+        for (; stored < pack->tensors.count && pt_equal(pack->by_name[stored].name, name); stored++)
+            agrees |= order == 0 && pt_equal(pt_pack_file_of(pack, pack->by_name[stored].tensor),
+                                             index->entries.items[listed].file);
+        if (order > 0)
+            pt_report(pack->findings, PT_INDEX_MISMATCH, file, name,
+                      "is stored here, but %s does not list it", index->name);
+        else if (!agrees)
+            check_listed(index, &index->entries.items[listed], pack, file, unread);
+        listed += order == 0;
+    }
+}

@@ -1,0 +1,38 @@
+/* The index of a sharded pack: {"metadata": {"total_size": N}, "weight_map": {TENSOR: FILE}} */
+#ifndef PT_FORMATS_SAFETENSORS_INDEX_H
+#define PT_FORMATS_SAFETENSORS_INDEX_H
+
+#include "geometry/pack.h"
+
+#define PT_SINGLE_FILE_NAME "model.safetensors"
+#define PT_INDEX_NAME PT_SINGLE_FILE_NAME ".index.json"
+
+struct pt_index_entry {
+    const char *tensor;
+    const char *file;
+};
+
+typedef PT_LIST(const char *) pt_name_list;
+
+struct pt_index {
+    const char *name;
+    PT_LIST(struct pt_index_entry) entries; /* sorted by tensor */
+    pt_name_list files;                     /* sorted, each once, all safe */
+    bool has_total_size;
+    uint64_t total_size;
+};
+
+bool pt_is_index_name(const char *name);
+/* The index that a shard or a single file would have: "NAME.safetensors.index.json" */
+const char *pt_index_name_for(const char *file, struct pt_arena *arena);
+
+/* Faults go to `findings`, which need not be the arena's. Free the index even if this fails. */
+bool pt_index_read(struct pt_index *index, const struct pt_file *file, struct pt_arena *arena,
+                   struct pt_findings *findings);
+void pt_index_free(struct pt_index *index);
+
+/* Compares the index with the indexed pack's tensors, in both directions. `unread` has the sorted names of
+ * the shards whose tensors are not all known. */
+void pt_index_check(const struct pt_index *index, struct pt_pack *pack, const pt_name_list *unread);
+
+#endif

@@ -1,0 +1,122 @@
+/* A safetensors pack: one file or a set of shards, with the config beside it. */
+#include <inttypes.h>
+
+#include "base/bytes.h"
+#include "formats/safetensors/header.h"
+#include "formats/safetensors/shards.h"
+#include "geometry/model.h"
+#include "geometry/quantised.h"
+
+struct totals {
+    uint64_t by_shapes, by_offsets; /* tensor bytes */
+    uint64_t described, on_disk;    /* file bytes */
+    pt_name_list unread;
+};
+
+/* There is no magic. A plausible length and an opening brace are the nearest thing to one. */
+static bool recognises(const struct pt_glimpse *glimpse)
+{
+    const char *text = (const char *)glimpse->head + 8;
+    size_t spaces = strspn(text, " \t\r\n");
+    bool opens = text[spaces] == '{' || spaces > 32;
+    return opens && pt_load_le(glimpse->head, 8) <= UINT32_MAX;
+}
+
+static bool add_tensors(struct pt_pack *pack, uint32_t file, const struct pt_safetensors_header *header,
+                        struct totals *totals)
+{
+    totals->described += header->described_size;
+    totals->on_disk += pack->map.files.items[file].size;
+    for (size_t i = 0; i < header->entries.count; i++) {
+        const struct pt_header_entry *entry = &header->entries.items[i];
+        struct pt_range range = {file, entry->offset, entry->size};
+        struct pt_segment segment = {.part_count = 1, .tensor_count = 1, .parts = &range};
+        if (!pt_pack_add_tensor(pack, &entry->tensor) || !pt_pack_add_segment(pack, &pack->map, segment))
+            return false;
+        totals->by_shapes += pt_tensor_bytes(&entry->tensor);
+        totals->by_offsets += entry->size;
+    }
+    return pt_pack_add_overhead(pack, "headers", header->data_start);
+}
+
+static bool read_shard(struct pt_pack *pack, const struct pt_source *source, const char *name,
+                       const char *why_needed, struct totals *totals)
+{
+    uint32_t file = 0;
+    struct pt_safetensors_header header = {0};
+    bool whole = pt_open_weights(pack, source, &pt_safetensors_format, name, why_needed, &file) &&
+                 pt_safetensors_read_header(&pack->map.files.items[file], &pack->arena, &header) &&
+                 add_tensors(pack, file, &header, totals) && header.complete;
+    free(header.entries.items);
+    if (whole)
+        return true;
+    pack->incomplete = true;
+    const char **unread = PT_APPEND(&totals->unread, pack->findings);
+    if (unread)
+        *unread = name;
+    return unread != NULL;
+}
+
+/* Each disagreement behind these sums has been reported with its own file and tensor. */
+static void add_facts(struct pt_pack *pack, const struct pt_index *index, const struct totals *totals)
+{
+    struct pt_fact *count = pt_ledger_add(&pack->ledger, "stored_tensor_count", &pack->arena);
+    if (index->name)
+        pt_witness_count(count, "index", index->entries.count);
+    pt_witness_count(count, "headers", pack->stored_tensor_count);
+
+    struct pt_fact *tensor_bytes = pt_ledger_add(&pack->ledger, "tensor_bytes", &pack->arena);
+    pt_witness_count(tensor_bytes, "dtypes and shapes", totals->by_shapes);
+    pt_witness_count(tensor_bytes, "data offsets", totals->by_offsets);
+    /* Published indexes hold file sizes, stale totals and worse, and loaders ignore it. */
+    if (index->has_total_size && index->total_size == totals->by_offsets)
+        pt_witness_count(tensor_bytes, "index", index->total_size);
+    else if (index->has_total_size)
+        pt_witness_abstain(tensor_bytes, "index",
+                           pt_arena_format(&pack->arena,
+                                           "abstained: total_size is %" PRIu64 ", and is often wrong",
+                                           index->total_size));
+
+    struct pt_fact *file_bytes = pt_ledger_add(&pack->ledger, "weight_file_bytes", &pack->arena);
+    pt_witness_count(file_bytes, "headers", totals->described);
+    pt_witness_count(file_bytes, "file lengths", totals->on_disk);
+}
+
+static bool read_shards(struct pt_pack *pack, const struct pt_source *source, const struct pt_shards *shards)
+{
+    struct totals totals = {0};
+    bool ok = true;
+    for (size_t i = 0; ok && i < shards->names.count; i++)
+        ok = read_shard(pack, source, shards->names.items[i], shards->why_needed, &totals);
+    pack->stored_tensor_count = pack->tensors.count;
+    ok = ok && pt_pack_index(pack);
+    if (ok && shards->index.name)
+        pt_index_check(&shards->index, pack, &totals.unread);
+    if (ok && totals.unread.count < shards->names.count)
+        add_facts(pack, &shards->index, &totals);
+    free(totals.unread.items);
+    return ok;
+}
+
+static void check_against_config(struct pt_pack *pack)
+{
+    const struct pt_file *file = pt_find_file(pack, "config.json");
+    struct pt_settings config = {0};
+    if (!file || pt_settings_read_json(&config, file, &pack->arena)) {
+        pt_mark_quantised_weights(pack, &config);
+        if (pack->tensors.count > 0 || !pack->incomplete)
+            pt_model_check_config(pack, &config);
+    }
+    pt_settings_free(&config);
+}
+
+static void read_pack(struct pt_pack *pack, struct pt_source *source)
+{
+    struct pt_shards shards;
+    bool ok = pt_find_shards(pack, source, &shards) && read_shards(pack, source, &shards);
+    pt_shards_free(&shards);
+    if (ok && (!source->whole_folder || pt_add_side_files(pack, source->folder)))
+        check_against_config(pack);
+}
+
+const struct pt_format pt_safetensors_format = {"safetensors", ".safetensors", recognises, read_pack};

@@ -1,0 +1,179 @@
+#include "formats/safetensors/shards.h"
+
+#include <inttypes.h>
+
+#include "formats/source/part_name.h"
+
+static bool add_name(struct pt_shards *shards, const char *name, struct pt_findings *findings)
+{
+    const char **added = name ? PT_APPEND(&shards->names, findings) : NULL;
+    if (added)
+        *added = name;
+    return added != NULL;
+}
+
+static bool open_index(struct pt_pack *pack, const struct pt_source *source, const char *name,
+                       struct pt_index *index, struct pt_findings *findings)
+{
+    uint32_t file = 0;
+    return pt_pack_open_file(pack, source->folder->fd, name, &file) &&
+           pt_index_read(index, &pack->map.files.items[file], &pack->arena, findings);
+}
+
+static bool index_covers(const struct pt_index *index, const char *file)
+{
+    struct pt_part_name part;
+    bool is_part = pt_parse_part_name(file, &part);
+    for (size_t i = 0; i < index->files.count; i++) {
+        if (pt_equal(index->files.items[i], file) ||
+            (is_part && pt_is_sibling_part(&part, index->files.items[i], NULL)))
+            return true;
+    }
+    return false;
+}
+
+/* Takes the index `name` if it is there and covers the source's file. A broken one counts against the pack
+ * only if it is `own`: named after that file. */
+static bool try_index(struct pt_pack *pack, const struct pt_source *source, const char *name, bool own,
+                      struct pt_index *index)
+{
+    if (pt_folder_look(source->folder, name).kind != PT_ENTRY_FILE)
+        return true;
+    struct pt_findings ignored;
+    pt_findings_init(&ignored, false);
+    size_t files_before = pack->map.files.count;
+    bool readable = open_index(pack, source, name, index, own ? pack->findings : &ignored);
+    if (ignored.status == PT_STATUS_ERROR) /* the machine failed, so we do not know what the index says */
+        pt_report(pack->findings, ignored.last->code, NULL, NULL, "%s", ignored.last->message);
+    pt_findings_free(&ignored);
+    if (!readable || !index_covers(index, source->file)) {
+        pt_index_free(index);
+        if (pack->map.files.count > files_before)
+            pt_file_close(&pack->map.files.items[--pack->map.files.count]);
+    }
+    return pt_findings_ok(pack->findings);
+}
+
+static bool find_index(struct pt_pack *pack, const struct pt_source *source, struct pt_index *index)
+{
+    if (pt_is_index_name(source->file)) {
+        if (pt_folder_look(source->folder, source->file).kind != PT_ENTRY_FILE)
+            return pt_fail(pack->findings, PT_MISSING_FILE, source->file, NULL,
+                           "is a link that leads nowhere");
+        return open_index(pack, source, source->file, index, pack->findings);
+    }
+    const char *own = pt_index_name_for(source->file, &pack->arena);
+    return own && try_index(pack, source, own, true, index) &&
+           (index->name || pt_equal(own, PT_INDEX_NAME) ||
+            try_index(pack, source, PT_INDEX_NAME, false, index));
+}
+
+static bool has_part(const struct pt_source *source, const struct pt_part_name *part, uint64_t number,
+                     struct pt_arena *arena)
+{
+    const char *name = pt_sibling_part(part, number, arena);
+    return name && pt_folder_look(source->folder, name).kind == PT_ENTRY_FILE;
+}
+
+/* Parts are numbered 1 to N, 0 to N - 1, or (as gpt-oss has it) 0 to N. */
+static uint64_t count_by_names(const struct pt_part_name *part, bool has_zero, bool has_last)
+{
+    return part->total + (has_zero && has_last);
+}
+
+static bool list_numbered_shards(struct pt_pack *pack, const struct pt_source *source,
+                                 const struct pt_part_name *part, struct pt_shards *shards)
+{
+    bool has_zero = has_part(source, part, 0, &pack->arena);
+    uint64_t count = count_by_names(part, has_zero, has_part(source, part, part->total, &pack->arena));
+    if (part->number > part->total)
+        return pt_fail(pack->findings, PT_SHARD_MISMATCH, part->name, NULL,
+                       "is named as shard %" PRIu64 " of only %" PRIu64, part->number, part->total);
+    uint64_t present = 0;
+    for (uint64_t i = 0; i < count; i++) {
+        if (!add_name(shards, pt_sibling_part(part, i + !has_zero, &pack->arena), pack->findings))
+            return false;
+        present += pt_folder_look(source->folder, shards->names.items[i]).kind == PT_ENTRY_FILE;
+    }
+    struct pt_fact *fact = pt_ledger_add(&pack->ledger, "shard_count", &pack->arena);
+    pt_witness_count(fact, "file names", count);
+    pt_witness_count(fact, "files present", present);
+    shards->why_needed = "the other shards' names count it";
+    if (count > 1)
+        pt_report(pack->findings, PT_NO_INDEX, NULL, NULL,
+                  "no index lists these shards, so only their names say which belong together");
+    return true;
+}
+
+/* How many files the names in the index call for. Each numbered set speaks for itself, and a file outside any
+ * set counts as one. False if none is numbered. */
+static bool count_index_names(const struct pt_index *index, struct pt_pack *pack, uint64_t *total)
+{
+    bool numbered = false;
+    *total = 0;
+    for (size_t i = 0, members = 1; i < index->files.count; i += members) {
+        struct pt_part_name part;
+        members = 1;
+        if (!pt_parse_part_name(index->files.items[i], &part)) {
+            ++*total;
+            continue;
+        }
+        uint64_t highest = part.number;
+        for (uint64_t number = 0; i + members < index->files.count &&
+                                  pt_is_sibling_part(&part, index->files.items[i + members], &number);
+             members++)
+            highest = PT_MAX(highest, number);
+        uint64_t count = count_by_names(&part, part.number == 0, highest == part.total);
+        if (count != members)
+            pt_report(pack->findings, PT_SHARD_MISMATCH, index->name, NULL,
+                      "lists %zu shard%s named like %s, but that name says there are %" PRIu64, members,
+                      pt_plural(members), part.name, count);
+        else if (highest > part.total)
+            pt_report(pack->findings, PT_SHARD_MISMATCH, index->name, NULL,
+                      "lists a shard numbered %" PRIu64 " in a set of %" PRIu64, highest, part.total);
+        *total += count;
+        numbered = true;
+    }
+    return numbered;
+}
+
+static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *source,
+                                struct pt_shards *shards)
+{
+    const struct pt_index *index = &shards->index;
+    uint64_t present = 0;
+    for (size_t i = 0; i < index->files.count; i++) {
+        if (!add_name(shards, index->files.items[i], pack->findings))
+            return false;
+        present += pt_folder_look(source->folder, index->files.items[i]).kind == PT_ENTRY_FILE;
+    }
+    struct pt_fact *fact = pt_ledger_add(&pack->ledger, "shard_count", &pack->arena);
+    pt_witness_count(fact, "index", index->files.count);
+    uint64_t by_names = 0;
+    if (count_index_names(index, pack, &by_names))
+        pt_witness_count(fact, "file names", by_names);
+    pt_witness_count(fact, "files present", present);
+    shards->why_needed = "the index lists it";
+    return pt_pack_add_overhead(pack, "headers", pack->map.files.items[0].size);
+}
+
+bool pt_find_shards(struct pt_pack *pack, struct pt_source *source, struct pt_shards *shards)
+{
+    *shards = (struct pt_shards){.why_needed = "its link leads nowhere"};
+    if (!find_index(pack, source, &shards->index))
+        return false;
+    struct pt_part_name part;
+    bool is_part = pt_parse_part_name(source->file, &part);
+    /* A file of any other name, named by itself, may have nothing to do with its neighbours. */
+    source->whole_folder |= shards->index.name || is_part || pt_equal(source->file, PT_SINGLE_FILE_NAME);
+    if (shards->index.name)
+        return list_indexed_shards(pack, source, shards);
+    return is_part ? list_numbered_shards(pack, source, &part, shards)
+                   : add_name(shards, source->file, pack->findings);
+}
+
+void pt_shards_free(struct pt_shards *shards)
+{
+    free(shards->names.items);
+    pt_index_free(&shards->index);
+}

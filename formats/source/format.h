@@ -1,0 +1,48 @@
+/* What a format's reader provides, and what it may use. A reader turns files into the pack model; it neither
+ * prints nor writes, and it goes on after a fault to find the others. */
+#ifndef PT_FORMATS_SOURCE_FORMAT_H
+#define PT_FORMATS_SOURCE_FORMAT_H
+
+#include "base/folder.h"
+#include "geometry/pack.h"
+
+/* The two ends of a file, padded with zeros. */
+struct pt_glimpse {
+    uint64_t size;
+    uint8_t head[64];
+    uint8_t tail[16];
+};
+
+struct pt_source {
+    const struct pt_folder *folder;
+    const char *file;  /* any one file of the pack */
+    bool whole_folder; /* the folder's other files belong to the pack; a reader may find that they do */
+};
+
+struct pt_format {
+    const char *name;
+    const char *extension; /* decides only where no format recognises the content */
+    /* By the magic alone, so that a damaged file gets its own format's errors. */
+    bool (*recognises)(const struct pt_glimpse *glimpse);
+    /* Leaves the pack indexed. */
+    void (*read)(struct pt_pack *pack, struct pt_source *source);
+};
+
+extern const struct pt_format pt_container_format, pt_gguf_format, pt_safetensors_format;
+
+bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct pt_findings *findings);
+/* Reports a file that is plainly something other than weights, such as a Git LFS pointer, and returns true.
+ */
+bool pt_report_impostor(const char *name, const struct pt_glimpse *glimpse, struct pt_findings *findings);
+
+/* Opens a weight file as the pack's next file and checks that it is of `format`. On failure the cause is
+ * reported and the pack is marked incomplete; `why_needed` ends the sentence for a missing file. */
+bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const struct pt_format *format,
+                     const char *name, const char *why_needed, uint32_t *index);
+
+/* Adds the folder's configs, tokenizer and other text to the pack, and lists the rest as left out. */
+bool pt_add_side_files(struct pt_pack *pack, const struct pt_folder *folder);
+/* The pack's file of that name, or NULL. */
+const struct pt_file *pt_find_file(const struct pt_pack *pack, const char *name);
+
+#endif

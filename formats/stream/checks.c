@@ -1,0 +1,133 @@
+#include "formats/stream/checks.h"
+
+#include <math.h>
+
+/* The sample is whole chunks: the first, the last, and one seeded chunk of each stratum. It depends on the
+ * tensor's size alone. */
+enum {
+    CHUNK = PT_MAX_BLOCK_ELEMENTS,
+    LEAST_STRATA = 16,
+    LONGEST_STRATUM = 4096, /* chunks */
+    BATCH = 8 * CHUNK,
+};
+
+void pt_observations_merge(struct pt_observations *into, const struct pt_observations *from)
+{
+    into->compared += from->compared;
+    into->nonfinite += from->nonfinite;
+    into->nonzero |= from->nonzero;
+    if (from->values_differ && (!into->values_differ || from->differing_element < into->differing_element)) {
+        into->values_differ = true;
+        into->differing_element = from->differing_element;
+        into->fast = from->fast;
+        into->reference = from->reference;
+    }
+    if (from->bytes_differ && (!into->bytes_differ || from->differing_offset < into->differing_offset)) {
+        into->bytes_differ = true;
+        into->differing_file = from->differing_file;
+        into->differing_offset = from->differing_offset;
+    }
+}
+
+void pt_check_round_trip(const struct pt_slab *slab, struct pt_observations *seen)
+{
+    const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
+    if (!layout->repack)
+        return;
+    layout->repack(slab, slab->repacked);
+    for (unsigned part = 0; part < slab->segment->part_count; part++) {
+        if (memcmp(slab->parts[part], slab->repacked[part], slab->part_sizes[part]) == 0)
+            continue;
+        uint64_t at = 0;
+        while (slab->parts[part][at] == slab->repacked[part][at])
+            at++;
+        seen->bytes_differ = true;
+        seen->differing_file = slab->segment->parts[part].file;
+        seen->differing_offset = pt_slab_file_offset(slab, part, at);
+        return;
+    }
+}
+
+static bool same_bits(float a, float b)
+{
+    return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b);
+}
+
+/* Compares the tensor's elements [first, end), as far as the piece has them. */
+static void compare(const struct pt_piece *piece, const struct pt_reference_job *job,
+                    const struct pt_decoders *decoders, uint64_t first, uint64_t end,
+                    struct pt_observations *seen)
+{
+    float fast[BATCH];
+    float reference[BATCH];
+    end = PT_MIN(end, piece->first + piece->count);
+    for (uint64_t at = PT_MAX(first, piece->first); at < end; at += BATCH) {
+        size_t count = PT_MIN(end - at, (uint64_t)BATCH);
+        pt_piece_decode(piece, decoders, at - piece->first, count, fast);
+        pt_reference_decode(job, at - piece->first, count, reference);
+        seen->compared += count;
+        if (memcmp((const void *)fast, (const void *)reference, count * sizeof *fast) == 0)
+            continue;
+        for (size_t i = 0; i < count; i++) {
+            if (same_bits(fast[i], reference[i]))
+                continue;
+            struct pt_observations fault = {.values_differ = true,
+                                            .differing_element = at + i,
+                                            .fast = fast[i],
+                                            .reference = reference[i]};
+            pt_observations_merge(seen, &fault);
+            break;
+        }
+    }
+}
+
+/* The finaliser of SplitMix64. */
+static uint64_t scramble(uint64_t x)
+{
+    x = (x ^ x >> 30) * 0xBF58476D1CE4E5B9U;
+    x = (x ^ x >> 27) * 0x94D049BB133111EBU;
+    return x ^ x >> 31;
+}
+
+void pt_check_values(const struct pt_slab *slab, unsigned piece_index, const struct pt_run *run,
+                     struct pt_observations *seen)
+{
+    const struct pt_piece *piece = &slab->pieces[piece_index];
+    struct pt_reference_job job;
+    pt_layout_ops(slab->segment->layout)->describe(slab, piece_index, &job);
+    uint64_t end = piece->first + piece->count;
+    uint64_t chunks = pt_divide_up(piece->tensor->elements, CHUNK);
+    if (run->compare_all || chunks <= LEAST_STRATA) {
+        compare(piece, &job, run->decoders, piece->first, end, seen);
+        return;
+    }
+
+    compare(piece, &job, run->decoders, 0, CHUNK, seen);
+    compare(piece, &job, run->decoders, (chunks - 1) * CHUNK, end, seen);
+    uint64_t stratum = PT_MIN(chunks / LEAST_STRATA, (uint64_t)LONGEST_STRATUM);
+    for (uint64_t start = piece->first / CHUNK / stratum * stratum; start * CHUNK < end; start += stratum) {
+        uint64_t chunk = start + scramble(scramble(chunks) + start) % stratum;
+        if (chunk > 0 && chunk < chunks - 1)
+            compare(piece, &job, run->decoders, chunk * CHUNK, (chunk + 1) * CHUNK, seen);
+    }
+}
+
+void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *decoders,
+                     struct pt_observations *seen)
+{
+    bool suspect = pt_piece_may_be_nonfinite(piece, decoders);
+    float values[BATCH];
+    /* Ordinary weights end this after the first chunk. */
+    for (uint64_t at = 0, count = 0; at < piece->count && (suspect || !seen->nonzero); at += count) {
+        count = PT_MIN(piece->count - at, (uint64_t)(at ? BATCH : CHUNK));
+        pt_piece_decode(piece, decoders, at, count, values);
+        unsigned nonfinite = 0;
+        unsigned nonzero = 0;
+        for (size_t i = 0; i < count; i++) {
+            nonfinite += !(fabsf(values[i]) < INFINITY);
+            nonzero += values[i] != 0;
+        }
+        seen->nonfinite += nonfinite;
+        seen->nonzero |= nonzero > 0;
+    }
+}

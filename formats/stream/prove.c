@@ -1,0 +1,141 @@
+#include "formats/stream/prove.h"
+
+#include <inttypes.h>
+
+#include "formats/stream/checks.h"
+#include "formats/stream/tied_head.h"
+
+struct pass {
+    const struct pt_pack *pack;
+    const struct pt_run *run;
+    struct pt_proof_request request;
+    struct pt_proof *proof;
+    pthread_mutex_t lock;
+    struct pt_observations *seen; /* by tensor */
+};
+
+static bool visit(void *context, const struct pt_slab *slab)
+{
+    struct pass *pass = context;
+    if (!pt_slab_load(slab, pass->pack))
+        return false;
+    for (unsigned i = 0; i < slab->segment->tensor_count; i++) {
+        struct pt_observations seen = {0};
+        if (i == 0)
+            pt_check_round_trip(slab, &seen);
+        if (pt_tensor_is_decodable(slab->pieces[i].tensor)) {
+            pt_check_values(slab, i, pass->run, &seen);
+            pt_check_sanity(&slab->pieces[i], pass->run->decoders, &seen);
+        }
+        pthread_mutex_lock(&pass->lock);
+        pt_observations_merge(&pass->seen[slab->segment->first_tensor + i], &seen);
+        pthread_mutex_unlock(&pass->lock);
+    }
+    return pt_digester_add(&pass->proof->digester, slab) &&
+           (!pass->request.sink || pass->request.sink(pass->request.sink_context, slab));
+}
+
+static void report_proof_faults(struct pass *pass, const struct pt_tensor *tensor,
+                                const struct pt_observations *seen)
+{
+    const struct pt_pack *pack = pass->pack;
+    pass->proof->round_trip_faults += seen->bytes_differ;
+    if (seen->bytes_differ)
+        pt_report(pack->findings, PT_ROUND_TRIP_MISMATCH, pack->map.files.items[seen->differing_file].name,
+                  tensor->name, "does not re-encode to the file's bytes, first at byte %" PRIu64,
+                  seen->differing_offset);
+    pass->proof->value_faults += seen->values_differ;
+    if (seen->values_differ)
+        pt_report(pack->findings, PT_VALUE_MISMATCH, pt_pack_file_of(pack, tensor), tensor->name,
+                  "(%s) decodes to %.9g at element %" PRIu64 ", but the reference gives %.9g",
+                  pt_tensor_type_name(tensor), (double)seen->fast, seen->differing_element,
+                  (double)seen->reference);
+}
+
+static void report_sanity(struct pass *pass, const struct pt_tensor *tensor,
+                          const struct pt_observations *seen)
+{
+    const struct pt_pack *pack = pass->pack;
+    struct pt_proof *proof = pass->proof;
+    if (!pt_tensor_is_decodable(tensor)) {
+        proof->undecoded_tensors++;
+        if (tensor->codec == PT_CODEC_PLAIN)
+            pt_report(pack->findings, PT_NO_FLOAT32, pt_pack_file_of(pack, tensor), tensor->name,
+                      "is %s, which has no float32 reading; it is kept, and its values are not checked",
+                      pt_tensor_type_name(tensor));
+        return;
+    }
+    if (seen->nonfinite) {
+        proof->nonfinite_values += seen->nonfinite;
+        proof->nonfinite_tensors++;
+        pt_report(pack->findings, PT_NON_FINITE, pt_pack_file_of(pack, tensor), tensor->name,
+                  "is NaN or infinite as float32 in %" PRIu64 " of its %" PRIu64 " values", seen->nonfinite,
+                  tensor->elements);
+    }
+    bool is_weights = pt_type_info(tensor->type)->type_class != PT_CLASS_INTEGER;
+    if (!seen->nonzero && is_weights && tensor->shape.rank >= 2 && tensor->elements > 1) {
+        proof->zero_matrices++;
+        pt_report(pack->findings, PT_ALL_ZERO, pt_pack_file_of(pack, tensor), tensor->name,
+                  "is a %s matrix of nothing but zeros", pt_shape_text(tensor->shape).text);
+    }
+}
+
+static void conclude_segment(struct pass *pass, const struct pt_segment *segment)
+{
+    struct pt_proof *proof = pass->proof;
+    *(pt_layout_ops(segment->layout)->repack ? &proof->round_trip_bytes : &proof->verbatim_bytes) +=
+        pt_segment_bytes(segment);
+    for (size_t index = segment->first_tensor; index < segment->first_tensor + segment->tensor_count;
+         index++) {
+        const struct pt_tensor *tensor = &pass->pack->tensors.items[index];
+        const struct pt_observations *seen = &pass->seen[index];
+        proof->values_compared += seen->compared;
+        proof->values_total += tensor->elements;
+        report_proof_faults(pass, tensor, seen);
+        if (pass->request.recorded &&
+            !pt_digests_match(pass->pack, tensor, proof->digester.planes, pass->request.recorded))
+            proof->digest_faults++;
+        else
+            report_sanity(pass, tensor, seen);
+    }
+}
+
+static bool run_pass(struct pass *pass)
+{
+    const struct pt_pack *pack = pass->pack;
+    struct pt_proof *proof = pass->proof;
+    const struct pt_tensor *only = pass->request.only;
+    const struct pt_segment *segments =
+        only ? pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, only)) : pack->map.segments.items;
+    size_t count = only ? 1 : pack->map.segments.count;
+    if (!pt_walk(pack, segments, count, pass->run, visit, pass))
+        return false;
+    for (size_t i = 0; i < count; i++)
+        conclude_segment(pass, &segments[i]);
+    proof->complete = true;
+    if (only || proof->digest_faults || proof->round_trip_faults)
+        return true;
+    if (!pt_check_tied_head(pack, pass->run->decoders, &proof->tied_head_compared,
+                            &proof->tied_head_correlation))
+        return false;
+    proof->identified = pt_content_id(pack, proof->digester.planes, &proof->content_id) &&
+                        pt_side_digest(pack, &proof->side_digest);
+    return proof->identified;
+}
+
+bool pt_prove(const struct pt_pack *pack, const struct pt_run *run, struct pt_proof_request request,
+              struct pt_proof *proof)
+{
+    *proof = (struct pt_proof){0};
+    struct pass pass = {pack, run, request, proof, PTHREAD_MUTEX_INITIALIZER, NULL};
+    if (pt_digester_init(&proof->digester, pack))
+        pass.seen = pt_alloc(pack->findings, pack->tensors.count, sizeof *pass.seen);
+    bool ok = pass.seen && run_pass(&pass);
+    free(pass.seen);
+    return ok && pt_findings_ok(pack->findings);
+}
+
+void pt_proof_free(struct pt_proof *proof)
+{
+    pt_digester_free(&proof->digester);
+}

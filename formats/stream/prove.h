@@ -1,0 +1,34 @@
+/* The proving pass: read, unpack, repack and compare, decode and compare, digest, and hand to a sink. */
+#ifndef PT_FORMATS_STREAM_PROVE_H
+#define PT_FORMATS_STREAM_PROVE_H
+
+#include "formats/stream/digests.h"
+#include "formats/stream/walk.h"
+
+struct pt_proof {
+    bool complete; /* the pass ran to its end, so the counts below hold */
+    uint64_t round_trip_bytes, verbatim_bytes;
+    uint64_t round_trip_faults, value_faults, digest_faults; /* tensors */
+    uint64_t values_compared, values_total;
+    uint64_t undecoded_tensors;
+    uint64_t nonfinite_values, nonfinite_tensors, zero_matrices;
+    bool tied_head_compared;
+    double tied_head_correlation;
+    bool identified; /* the ids are set; not for a part of the pack, nor for a damaged container */
+    struct pt_digest content_id, side_digest;
+    struct pt_digester digester;
+};
+
+struct pt_proof_request {
+    const struct pt_tensor *only;     /* NULL for the whole pack */
+    const struct pt_digest *recorded; /* a container's plane digests, or NULL */
+    pt_visit_fn *sink;                /* gets each checked slab; may be NULL */
+    void *sink_context;
+};
+
+/* For a pack without errors. False if it has some now. Free the proof in either case. */
+bool pt_prove(const struct pt_pack *pack, const struct pt_run *run, struct pt_proof_request request,
+              struct pt_proof *proof);
+void pt_proof_free(struct pt_proof *proof);
+
+#endif

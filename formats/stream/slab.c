@@ -1,0 +1,135 @@
+#include "formats/stream/slab.h"
+
+enum { CACHE_LINE = 64 };
+
+static void aim_piece(struct pt_piece *piece, const struct pt_tensor *tensor, uint64_t first, uint64_t end)
+{
+    struct pt_planes planes = pt_tensor_planes(tensor);
+    piece->tensor = tensor;
+    piece->first = first;
+    piece->count = end - first;
+    piece->plane_count = planes.count;
+    for (unsigned i = 0; i < planes.count; i++) {
+        piece->planes[i].offset = pt_plane_offset(&planes.items[i], first);
+        piece->planes[i].size = pt_plane_offset(&planes.items[i], end) - piece->planes[i].offset;
+    }
+}
+
+static uint8_t *take(uint8_t *memory, size_t *used, size_t size)
+{
+    size_t at = *used;
+    *used += pt_round_up(size, CACHE_LINE);
+    return memory ? memory + at : NULL;
+}
+
+/* Divides `memory` among the buffers, and returns how much they need. */
+static size_t place_buffers(struct pt_slab *slab, uint8_t *memory)
+{
+    bool relaid = pt_layout_ops(slab->segment->layout)->unpack != NULL;
+    size_t used = 0;
+    for (unsigned part = 0; part < slab->segment->part_count; part++) {
+        slab->parts[part] = take(memory, &used, slab->part_sizes[part]);
+        slab->repacked[part] = relaid ? take(memory, &used, slab->part_sizes[part]) : NULL;
+    }
+    for (unsigned index = 0; index < slab->segment->tensor_count; index++) {
+        struct pt_piece *piece = &slab->pieces[index];
+        for (unsigned i = 0; i < piece->plane_count; i++)
+            piece->planes[i].bytes = relaid ? take(memory, &used, piece->planes[i].size) : slab->parts[i];
+    }
+    return used;
+}
+
+bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
+                 const struct pt_stepping *stepping, uint64_t first_step)
+{
+    slab->segment = segment;
+    slab->stepping = *stepping;
+    slab->first_step = first_step;
+    slab->steps = PT_MIN(stepping->per_slab, stepping->count - first_step);
+    for (unsigned part = 0; part < segment->part_count; part++)
+        slab->part_sizes[part] = slab->steps * stepping->parts[part].bytes * stepping->parts[part].runs;
+    for (unsigned i = 0; i < segment->tensor_count; i++)
+        aim_piece(&slab->pieces[i], &pack->tensors.items[segment->first_tensor + i],
+                  first_step * stepping->elements[i], (first_step + slab->steps) * stepping->elements[i]);
+
+    size_t needed = place_buffers(slab, NULL);
+    if (needed > slab->capacity) {
+        free(slab->memory);
+        slab->memory = aligned_alloc(CACHE_LINE, needed);
+        slab->capacity = slab->memory ? needed : 0;
+        if (!slab->memory) {
+            pt_report_no_memory(pack->findings);
+            return false;
+        }
+    }
+    place_buffers(slab, slab->memory);
+    return true;
+}
+
+void pt_slab_free(struct pt_slab *slab)
+{
+    free(slab->memory);
+    *slab = (struct pt_slab){0};
+}
+
+/* The length of the stretches in which a part is contiguous in its file. */
+static uint64_t stretch_bytes(const struct pt_slab *slab, unsigned part)
+{
+    return slab->steps == slab->stepping.count ? slab->part_sizes[part]
+                                               : slab->steps * slab->stepping.parts[part].bytes;
+}
+
+uint64_t pt_slab_file_offset(const struct pt_slab *slab, unsigned part, uint64_t at)
+{
+    uint64_t step_bytes = slab->stepping.parts[part].bytes;
+    uint64_t held = slab->steps * step_bytes; /* of each run */
+    return slab->segment->parts[part].offset + at / held * slab->stepping.count * step_bytes +
+           slab->first_step * step_bytes + at % held;
+}
+
+bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
+{
+    for (unsigned part = 0; part < slab->segment->part_count; part++) {
+        const struct pt_file *file = &pack->map.files.items[slab->segment->parts[part].file];
+        uint64_t stretch = stretch_bytes(slab, part);
+        for (uint64_t at = 0; at < slab->part_sizes[part]; at += stretch) {
+            if (!pt_file_read(file, pt_slab_file_offset(slab, part, at), slab->parts[part] + at, stretch,
+                              pack->findings))
+                return false;
+        }
+    }
+    const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
+    if (layout->unpack)
+        layout->unpack(slab);
+    return true;
+}
+
+bool pt_slab_store(const struct pt_slab *slab, const struct pt_sink *sinks, struct pt_findings *findings)
+{
+    for (unsigned part = 0; part < slab->segment->part_count; part++) {
+        const struct pt_sink *sink = &sinks[slab->segment->parts[part].file];
+        uint64_t stretch = stretch_bytes(slab, part);
+        for (uint64_t at = 0; at < slab->part_sizes[part]; at += stretch) {
+            if (!pt_sink_write(sink, pt_slab_file_offset(slab, part, at), slab->parts[part] + at, stretch,
+                               findings))
+                return false;
+        }
+    }
+    return true;
+}
+
+void pt_piece_decode(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
+                     size_t count, float *values)
+{
+    const struct pt_type_info *type = pt_type_info(piece->tensor->type);
+    decoders->decode[piece->tensor->type](piece->planes[0].bytes +
+                                              first / type->block_elements * type->block_bytes,
+                                          values, count / type->block_elements);
+}
+
+bool pt_piece_may_be_nonfinite(const struct pt_piece *piece, const struct pt_decoders *decoders)
+{
+    pt_screen_fn *screen = decoders->may_be_nonfinite[piece->tensor->type];
+    return screen &&
+           screen(piece->planes[0].bytes, piece->count / pt_type_info(piece->tensor->type)->block_elements);
+}

@@ -1,0 +1,27 @@
+/* Slabs between files and memory. */
+#ifndef PT_FORMATS_STREAM_SLAB_H
+#define PT_FORMATS_STREAM_SLAB_H
+
+#include "base/output.h"
+#include "formats/codecs/decoders.h"
+#include "formats/layouts/layout.h"
+
+/* Aims a slab, which starts zeroed and is reused, at the steps from `first_step`, and gives it memory. */
+bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
+                 const struct pt_stepping *stepping, uint64_t first_step);
+void pt_slab_free(struct pt_slab *slab);
+
+/* Reads the slab's parts from the pack's files and unpacks them. */
+bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack);
+/* Writes the slab's parts; `sinks` has one for each file. */
+bool pt_slab_store(const struct pt_slab *slab, const struct pt_sink *sinks, struct pt_findings *findings);
+/* Where byte `at` of a part in memory lies in its file. */
+uint64_t pt_slab_file_offset(const struct pt_slab *slab, unsigned part, uint64_t at);
+
+/* The fast decode of `count` of a piece's elements, from its element `first`. Both are whole blocks. */
+void pt_piece_decode(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
+                     size_t count, float *values);
+/* False proves that all of the piece's values are finite. */
+bool pt_piece_may_be_nonfinite(const struct pt_piece *piece, const struct pt_decoders *decoders);
+
+#endif

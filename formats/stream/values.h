@@ -1,0 +1,28 @@
+/* One tensor's float32 values, from any pack, in bounded memory. */
+#ifndef PT_FORMATS_STREAM_VALUES_H
+#define PT_FORMATS_STREAM_VALUES_H
+
+#include "formats/stream/walk.h"
+
+struct pt_value_reader {
+    const struct pt_pack *pack;
+    const struct pt_tensor *tensor;
+    const struct pt_decoders *decoders;
+    struct pt_slab slab;
+    const struct pt_piece *piece; /* of the slab, if it is loaded */
+};
+
+/* The tensor must be decodable. */
+struct pt_value_reader pt_value_reader(const struct pt_pack *pack, const struct pt_tensor *tensor,
+                                       const struct pt_decoders *decoders);
+void pt_value_reader_free(struct pt_value_reader *reader);
+
+/* Whole blocks in the order of the planes, with no pending transform applied. */
+bool pt_read_stored_values(struct pt_value_reader *reader, uint64_t first, size_t count, float *values);
+
+/* Gives all the values in canonical row-major order, a batch at a time. False from `consume` stops it. */
+typedef bool pt_consume_fn(void *context, const float *values, size_t count);
+bool pt_stream_values(const struct pt_pack *pack, const struct pt_tensor *tensor, const struct pt_run *run,
+                      pt_consume_fn *consume, void *context);
+
+#endif

@@ -1,0 +1,76 @@
+#include "formats/stream/walk.h"
+
+#include "base/threads.h"
+
+struct walk {
+    const struct pt_pack *pack;
+    const struct pt_run *run;
+    pt_visit_fn *visit;
+    void *context;
+    uint64_t total_bytes;
+
+    pthread_mutex_t lock;
+    const struct pt_segment *segment; /* being handed out */
+    const struct pt_segment *next_segment;
+    size_t segments_left;
+    struct pt_stepping stepping;
+    uint64_t next_step;
+    uint64_t done_bytes;
+    bool stopped;
+};
+
+bool pt_run_progress(const struct pt_run *run, uint64_t done, uint64_t total, struct pt_findings *findings)
+{
+    return !run->progress || run->progress(run->progress_context, done, total) ||
+           pt_fail(findings, PT_INTERRUPTED, NULL, NULL, "interrupted by a signal");
+}
+
+/* The caller holds the lock. False when nothing is left. */
+static bool take_slab(struct walk *walk, struct pt_slab *slab)
+{
+    while (walk->next_step >= walk->stepping.count) {
+        if (walk->segments_left == 0)
+            return false;
+        walk->segments_left--;
+        walk->segment = walk->next_segment++;
+        pt_plan_segment(walk->pack, walk->segment, &walk->stepping);
+        walk->next_step = 0;
+    }
+    walk->stopped = !pt_run_progress(walk->run, walk->done_bytes, walk->total_bytes, walk->pack->findings) ||
+                    !pt_slab_aim(slab, walk->pack, walk->segment, &walk->stepping, walk->next_step);
+    walk->next_step += walk->stepping.per_slab;
+    return !walk->stopped;
+}
+
+static void *work(void *context)
+{
+    struct walk *walk = context;
+    struct pt_slab slab = {0};
+    pthread_mutex_lock(&walk->lock);
+    while (!walk->stopped && take_slab(walk, &slab)) {
+        pthread_mutex_unlock(&walk->lock);
+        bool ok = walk->visit(walk->context, &slab);
+        pthread_mutex_lock(&walk->lock);
+        walk->done_bytes += slab.steps * pt_step_bytes(slab.segment, &slab.stepping);
+        walk->stopped |= !ok;
+    }
+    pthread_mutex_unlock(&walk->lock);
+    pt_slab_free(&slab);
+    return NULL;
+}
+
+bool pt_walk(const struct pt_pack *pack, const struct pt_segment *segments, size_t count,
+             const struct pt_run *run, pt_visit_fn *visit, void *context)
+{
+    struct walk walk = {.pack = pack,
+                        .run = run,
+                        .visit = visit,
+                        .context = context,
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .next_segment = segments,
+                        .segments_left = count};
+    for (size_t i = 0; i < count; i++)
+        walk.total_bytes += pt_segment_bytes(&segments[i]);
+    pt_run_on_threads((unsigned)PT_MIN(run->threads, walk.total_bytes / PT_SLAB_BYTES + 1), work, &walk);
+    return !walk.stopped;
+}

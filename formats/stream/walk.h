@@ -1,0 +1,27 @@
+/* The parallel walk that every command's pass is built on: segments cut into slabs, taken in file order. */
+#ifndef PT_FORMATS_STREAM_WALK_H
+#define PT_FORMATS_STREAM_WALK_H
+
+#include "formats/stream/slab.h"
+
+/* How the user wants a pass run. */
+struct pt_run {
+    unsigned threads;
+    const struct pt_decoders *decoders;
+    bool compare_all; /* every value against the reference, not a sample */
+    /* Called on one thread at a time. False stops the pass, as interrupted. May be NULL. */
+    bool (*progress)(void *context, uint64_t done, uint64_t total);
+    void *progress_context;
+};
+
+/* Reports the interruption if the callback asks for one. */
+bool pt_run_progress(const struct pt_run *run, uint64_t done, uint64_t total, struct pt_findings *findings);
+
+/* Gets a slab that is aimed but not loaded. False, with the cause reported, stops the walk. */
+typedef bool pt_visit_fn(void *context, const struct pt_slab *slab);
+
+/* The segments must have passed pt_check_segments(). False if the walk was stopped. */
+bool pt_walk(const struct pt_pack *pack, const struct pt_segment *segments, size_t count,
+             const struct pt_run *run, pt_visit_fn *visit, void *context);
+
+#endif
