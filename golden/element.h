@@ -2,6 +2,7 @@
 #ifndef PT_GOLDEN_ELEMENT_H
 #define PT_GOLDEN_ELEMENT_H
 
+#include "golden/affine.h"
 #include "golden/ggml_blocks.h"
 #include "golden/iq_blocks.h"
 #include "golden/plain_dtypes.h"
@@ -138,9 +139,28 @@ PT_REF_FUNCTION float ref_source_value(const struct pt_reference_job *job, uint6
     return ref_nan();
 }
 
+PT_REF_FUNCTION float ref_value(const struct pt_reference_job *job, uint64_t index)
+{
+    switch (job->order) {
+    case PT_REFERENCE_TILE_WEIGHTS:
+        return ref_tile_weight(job, index / job->columns, index % job->columns);
+    case PT_REFERENCE_TILE_BIAS:
+        return ref_tile_bias(job, index);
+    case PT_REFERENCE_NBITS:
+        return ref_nbits_weight(job, index / job->columns, index % job->columns);
+    case PT_REFERENCE_AFFINE_PLANES:
+        return ref_planes_weight(job, index / job->columns, index % job->columns);
+    case PT_REFERENCE_IN_ORDER:
+    case PT_REFERENCE_ROPE_ROWS:
+    case PT_REFERENCE_TRANSPOSED:
+        break;
+    }
+    return ref_source_value(job, ref_source_index(job, index));
+}
+
 PT_REF_FUNCTION float ref_element(const struct pt_reference_job *job, uint64_t index)
 {
-    return ref_canonical_nan(ref_source_value(job, ref_source_index(job, index)));
+    return ref_canonical_nan(ref_value(job, index));
 }
 
 #endif

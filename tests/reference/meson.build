@@ -1,4 +1,4 @@
-reference_tests = {'values': [], 'big_endian': [], 'row_orders': []}
+reference_tests = {'values': [], 'big_endian': [], 'row_orders': [], 'affine': []}
 
 # Optional, so that this suite cross-builds with cmocka alone. The known answers reach every grid row too.
 grid_sha256 = dependency('libcrypto', required: false)

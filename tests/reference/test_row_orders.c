@@ -56,7 +56,12 @@ static void rope_rows_return_to_the_halves_of_their_head(void **state)
         for (int column = 0; column < COLUMNS; column++)
             expected[row * COLUMNS + column] = (float)(10 * row + column);
     }
-    const struct pt_reference_job job = {source, PT_U8, false, PT_REFERENCE_ROPE_ROWS, ROWS, COLUMNS, 6};
+    const struct pt_reference_job job = {.source = source,
+                                         .type = PT_U8,
+                                         .order = PT_REFERENCE_ROPE_ROWS,
+                                         .rows = ROWS,
+                                         .columns = COLUMNS,
+                                         .head_rows = 6};
     assert_decodes_to(&job, expected, sizeof source);
 }
 
@@ -65,7 +70,8 @@ static void transposed_source_is_columns_by_rows(void **state)
     (void)state;
     static const uint8_t source[] = {0, 10, 20, 1, 11, 21, 2, 12, 22, 3, 13, 23, 4, 14, 24};
     static const float expected[] = {0, 1, 2, 3, 4, 10, 11, 12, 13, 14, 20, 21, 22, 23, 24};
-    const struct pt_reference_job job = {source, PT_U8, false, PT_REFERENCE_TRANSPOSED, 3, 5, 0};
+    const struct pt_reference_job job = {
+        .source = source, .type = PT_U8, .order = PT_REFERENCE_TRANSPOSED, .rows = 3, .columns = 5};
     assert_decodes_to(&job, expected, sizeof source);
 }
 
@@ -81,7 +87,11 @@ static void transposed_blocks_run_down_the_columns(void **state)
         for (int row = 0; row < ROWS; row++)
             expected[row * COLUMNS + column] = (float)next_in_source++;
     }
-    const struct pt_reference_job job = {source, PT_Q8_0, false, PT_REFERENCE_TRANSPOSED, ROWS, COLUMNS, 0};
+    const struct pt_reference_job job = {.source = source,
+                                         .type = PT_Q8_0,
+                                         .order = PT_REFERENCE_TRANSPOSED,
+                                         .rows = ROWS,
+                                         .columns = COLUMNS};
     assert_decodes_to(&job, expected, MAX_ELEMENTS);
 }
 
