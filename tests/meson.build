@@ -1,2 +1,5 @@
+subdir('support')
+executable('make-sample', 'make_sample.c', dependencies: builders_dep)
+
 subdir('reference')
 subdir('codecs')

@@ -1,0 +1,17 @@
+# The builders use nothing of packtool, so that its readers are checked against the formats, not against itself.
+builders_dep = declare_dependency(
+  link_with: static_library('builders',
+    'families.c', 'files.c', 'gguf.c', 'model.c', 'safetensors.c', 'scratch.c', 'types.c',
+    include_directories: root),
+  include_directories: root)
+
+support_uses = [builders_dep, formats_dep, cmocka]
+support_dep = declare_dependency(
+  link_with: static_library('support', 'command.c', 'packs.c', 'test.c',
+    c_args: ['-DPACKTOOL_PATH="@0@"'.format(packtool.full_path()),
+             '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root())],
+    dependencies: support_uses),
+  dependencies: support_uses)
+
+# For test(), as `kwargs: tap`.
+tap = {'protocol': 'tap', 'env': {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, 'depends': packtool, 'timeout': 120}
