@@ -3,3 +3,4 @@ executable('make-sample', 'make_sample.c', dependencies: builders_dep)
 
 subdir('reference')
 subdir('codecs')
+subdir('npu')
