@@ -31,7 +31,10 @@ def run(*arguments: str | Path, status: int = 0) -> Report:
         report: Report = json.loads(done.stdout)
     except ValueError:
         raise AssertionError(f"no JSON report from {done}") from None
-    assert done.returncode == status, f"{done.args}: {report.get('findings')} {done.stderr}"
+    if done.returncode != status:
+        command = " ".join(map(str, done.args))
+        findings = "".join(f"{item['code']}: {item['message']}\n" for item in report["findings"])
+        raise AssertionError(f"exit {done.returncode}, not {status}: {command}\n{findings}{done.stderr}")
     assert (report["verdict"] == "ok") == (status == 0)
     return report
 

@@ -9,9 +9,6 @@ from interop.ggml import TYPES
 
 LIBRARIES = {"packaged": ggml.PACKAGED, "source": ggml.FROM_SOURCE}
 NUMPY_TYPES = {"F32": "<f4", "F64": "<f8", "I8": "i1", "I16": "<i2", "I32": "<i4", "I64": "<i8"}
-# What upstream's gguf_convert_endian.py can swap.
-SWAPPABLE = """F32 F16 BF16 Q1_0 Q2_0 Q4_0 Q4_1 Q5_0 Q5_1 Q8_0 Q2_K Q3_K Q4_K Q5_K Q6_K IQ4_NL IQ4_XS
-               TQ1_0 TQ2_0 MXFP4 NVFP4 F8_E4M3""".split()  # noqa: SIM905
 
 
 def random_tensors(type_):
@@ -61,7 +58,7 @@ def test_random_blocks_decode_bit_for_bit(type_, cpu, tmp_path):
     assert packtool.verify_fully(pack, *cpu)["values"]["total"] == total
 
 
-@pytest.mark.parametrize("name", SWAPPABLE)
+@pytest.mark.parametrize("name", upstream.SWAPPABLE_TYPES)
 def test_byte_order_changes_nothing(name, tmp_path):
     little, big, container = tmp_path / "little.gguf", tmp_path / "big.gguf", tmp_path / "big.pack"
     ggml.write_gguf(little, TYPES[name], random_tensors(TYPES[name]))

@@ -14,6 +14,12 @@ GGUF_HASH = ORACLES / "bin/llama-gguf-hash"
 PACKAGED_GGML = ORACLES / "lib/libggml-base.so"
 SOURCE_GGML = SOURCE / "build/bin/libggml-base.so"
 
+# What make_big_endian can convert.
+SWAPPABLE_TYPES = (
+    *("F32", "F16", "BF16", "F8_E4M3", "Q1_0", "Q2_0", "Q4_0", "Q4_1", "Q5_0", "Q5_1", "Q8_0"),
+    *("Q2_K", "Q3_K", "Q4_K", "Q5_K", "Q6_K", "IQ4_NL", "IQ4_XS", "TQ1_0", "TQ2_0", "MXFP4", "NVFP4"),
+)
+
 
 def versions() -> str:
     return "".join((folder / ".pins").read_text() for folder in (ORACLES, SOURCE))
