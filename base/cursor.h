@@ -25,6 +25,13 @@ static inline uint64_t pt_cursor_left(const struct pt_cursor *cursor)
     return cursor->file->size - cursor->position;
 }
 
+/* `position` must lie within the file. A stopped cursor stays where it failed. */
+static inline void pt_cursor_seek(struct pt_cursor *cursor, uint64_t position)
+{
+    if (!cursor->stopped)
+        cursor->position = position;
+}
+
 /* Whether `count` items of `size` bytes are left; if not, that is an overrun. Ask before allocating. */
 bool pt_cursor_has(struct pt_cursor *cursor, uint64_t count, uint64_t size);
 void pt_cursor_skip(struct pt_cursor *cursor, uint64_t count, uint64_t size);

@@ -29,10 +29,13 @@
     X(WITNESS_CONFLICT, "witness-conflict", ERROR, DAMAGED, PT_ADVICE_REVISION) \
     X(SHAPE_MISMATCH, "shape-mismatch", ERROR, DAMAGED, PT_ADVICE_REVISION) \
     X(MISSING_TENSOR, "missing-tensor", ERROR, DAMAGED, PT_ADVICE_REVISION) \
+    X(MISSING_ANCHOR, "missing-anchor", ERROR, DAMAGED, PT_ADVICE_REVISION) \
+    X(BAD_GRAPH, "bad-graph", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
     X(BAD_CONTAINER, "bad-container", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
     X(DIGEST_MISMATCH, "digest-mismatch", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
     X(NOT_A_PACK, "not-a-pack", ERROR, UNSUPPORTED, "Name a model's folder, a weight file or a container.") \
     X(UNSUPPORTED_FORMAT, "unsupported-format", ERROR, UNSUPPORTED, "Look for a safetensors or GGUF release of the model.") \
+    X(UNSUPPORTED_LINE, "unsupported-line", ERROR, UNSUPPORTED, "Look for a 1.8 or 1.9 NPU pack, or a 1.7 hybrid, of the model; docs/formats/npu.md lists what is read.") \
     X(NEWER_VERSION, "newer-version", ERROR, UNSUPPORTED, "Use a newer packtool.") \
     X(UNSUPPORTED_TYPE, "unsupported-type", ERROR, UNSUPPORTED, "Use the program that wrote the file, or get the model in a standard type.") \
     X(LIMIT_EXCEEDED, "limit-exceeded", ERROR, UNSUPPORTED, "The limits are in docs/limits.md. Report a real pack that passes one.") \
@@ -54,6 +57,10 @@
     X(ALL_ZERO, "all-zero", WARNING, DAMAGED, "An unfinished download can leave zeros. Compare the file's SHA-256 with the publisher's.") \
     X(TIED_HEAD_DIFFERS, "tied-head-differs", WARNING, DAMAGED, "Loaders may drop the stored head. If it was trained apart, set tie_word_embeddings to false.") \
     X(EXTRA_BYTES, "extra-bytes", WARNING, DAMAGED, "The bytes are kept. Compare the file's size with the publisher's.") \
+    X(NONZERO_PADDING, "nonzero-padding", WARNING, DAMAGED, "The bytes are kept and restored. Compare the file's SHA-256 with the publisher's.") \
+    X(ODD_CODES, "odd-codes", WARNING, DAMAGED, "The weights may be packed in a way that packtool does not know. Check them before use.") \
+    X(SECOND_COPY_DIFFERS, "second-copy-differs", WARNING, DAMAGED, "The Token file's copy is the one imported. Compare the files' SHA-256 with the publisher's.") \
+    X(UNREADABLE_WITNESS, "unreadable-witness", WARNING, DAMAGED, "The weights do not depend on it. Download the file again for one more cross-check.") \
     X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
     X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \

@@ -12,6 +12,7 @@ struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name)
 {
     struct pt_entry entry = {.name = name};
     struct stat status;
+    entry.is_link = fstatat(folder->fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
     if (fstatat(folder->fd, name, &status, 0) != 0) {
         /* A file that we may not examine is there: opening it will say what is wrong. */
         bool absent = errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENAMETOOLONG;
@@ -36,7 +37,10 @@ static bool add_entry(struct pt_folder *folder, const char *name, struct pt_aren
 
 static bool list_entries(struct pt_folder *folder, const char *path, struct pt_arena *arena)
 {
-    DIR *listing = opendir(path);
+    int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
+    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
+    if (!listing && fd >= 0)
+        close(fd);
     if (!listing && errno == EACCES && folder->named)
         return add_entry(folder, folder->named, arena); /* the folder can be entered, but not listed */
     if (!listing)
@@ -76,6 +80,14 @@ bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena 
     if (folder->fd < 0)
         return pt_fail_errno(arena->findings, path, "open the folder");
     return list_entries(folder, path, arena);
+}
+
+bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
+                          struct pt_arena *arena)
+{
+    *inner = (struct pt_folder){.fd = openat(folder->fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    return inner->fd < 0 ? pt_fail_errno(arena->findings, name, "open the folder")
+                         : list_entries(inner, name, arena);
 }
 
 void pt_folder_close(struct pt_folder *folder)

@@ -11,6 +11,7 @@ enum pt_entry_kind { PT_ENTRY_ABSENT, PT_ENTRY_FILE, PT_ENTRY_FOLDER, PT_ENTRY_O
 struct pt_entry {
     const char *name;
     enum pt_entry_kind kind; /* of a link's target, so a dangling link is absent */
+    bool is_link;
     uint64_t size;
 };
 
@@ -23,6 +24,9 @@ struct pt_folder {
 /* Opens the folder `path`, or the one that holds the file `path`. A link to a file is not resolved first: the
  * siblings of a Hub cache file lie beside the link. Close the folder even if this fails. */
 bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena *arena);
+/* The same for the subfolder `name`. */
+bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
+                          struct pt_arena *arena);
 void pt_folder_close(struct pt_folder *folder);
 
 /* `name` may lie in a subfolder. */
