@@ -35,7 +35,8 @@ static void run_command(struct pt_outcome *outcome)
     const struct pt_options *options = outcome->options;
     double started = pt_seconds_now();
     allow_many_files();
-    if (!pt_open_pack(&outcome->pack, options->operands[0], options->select, outcome->findings) ||
+    if (!pt_open_pack(&outcome->pack, options->operands[0],
+                      (struct pt_open_options){options->select, options->keep_all}, outcome->findings) ||
         !options->command->run)
         return;
 

@@ -55,6 +55,7 @@ static const struct option known[] = {
     {"--output", "-o", "PATH", PT_OPTIONS_OUTPUT, FIELD(output), "where to write"},
     {"--force", NULL, NULL, PT_OPTIONS_OUTPUT, FIELD(force), "replace an output, once the new one is whole"},
     {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
+    {"--keep-all", NULL, NULL, PT_OPTIONS_FILES, FIELD(keep_all), "take every file of the folder into the pack"},
     {"--verify", NULL, "sample|full", PT_OPTIONS_PROOF, 0, read_verify, "how many values to compare (default sample)"},
     {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, read_reference, "where the reference decoder runs"},
     {"--select", NULL, "NAME", PT_OPTIONS_COMMON, FIELD(select), "choose a folder's pack by a part of its name"},

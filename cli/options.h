@@ -11,6 +11,7 @@ enum pt_option_group {
     PT_OPTIONS_OUTPUT = 1 << 0,
     PT_OPTIONS_PROOF = 1 << 1,
     PT_OPTIONS_LISTING = 1 << 2,
+    PT_OPTIONS_FILES = 1 << 3,
 };
 
 enum { PT_MAX_OPERANDS = 2 };
@@ -19,7 +20,7 @@ struct pt_options {
     const struct pt_command *command;
     const char *operands[PT_MAX_OPERANDS];
     const char *output, *select;
-    bool help, version, json, quiet, force, strict, tensors, verify_full, demand_cuda;
+    bool help, version, json, quiet, force, strict, tensors, keep_all, verify_full, demand_cuda;
     unsigned threads;
     enum pt_cpu_level cpu;
 };

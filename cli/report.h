@@ -9,6 +9,7 @@ void pt_print_text_report(const struct pt_outcome *outcome);
 
 /* Sections of the text report, for the commands to choose from. */
 void pt_print_facts(const struct pt_pack *pack);
+void pt_print_block_map(const struct pt_pack *pack);
 void pt_print_folded_tensors(const struct pt_pack *pack);
 void pt_print_all_tensors(const struct pt_pack *pack);
 void pt_print_account(const struct pt_pack *pack);
@@ -21,7 +22,7 @@ void pt_print_findings(const struct pt_findings *findings, enum pt_severity seve
 void pt_print_written(const struct pt_outcome *outcome);
 
 /* Where the bytes of the pack's files go: tensors by type, largest first, then the rest. The sum is the size
- * of the files, unless the pack is damaged. */
+ * of the files, and of a second copy of the weights that was left out, unless the pack is damaged. */
 struct pt_account_row {
     const char *name;
     uint64_t bytes;

@@ -29,20 +29,35 @@ static void add_bytes(pt_account *account, const char *name, uint64_t bytes, str
         row->bytes += bytes;
 }
 
+/* A segment's bytes, its padding included, go to the type of its first tensor, less those of its other types.
+ */
+static bool add_segment(pt_account *account, const struct pt_pack *pack, const struct pt_segment *segment)
+{
+    const struct pt_tensor *first = &pack->tensors.items[segment->first_tensor];
+    uint64_t left = pt_segment_bytes(segment);
+    for (unsigned i = segment->tensor_count; i > 0; i--) {
+        const struct pt_tensor *tensor = &first[i - 1];
+        const char *type = account->count < MAX_TYPE_ROWS ? pt_tensor_type_name(tensor) : "other types";
+        struct pt_account_row *row = row_named(account, type, pack->findings);
+        if (!row)
+            return false;
+        uint64_t bytes = tensor == first ? left : tensor->codec == first->codec ? 0 : pt_tensor_bytes(tensor);
+        left -= bytes;
+        row->bytes += bytes;
+        row->tensors++;
+        row->elements += tensor->elements;
+    }
+    return true;
+}
+
 pt_account pt_draw_up_account(const struct pt_pack *pack)
 {
     pt_account account = {0};
     uint64_t accounted = 0;
-    for (size_t i = 0; i < pack->tensors.count; i++) {
-        const struct pt_tensor *tensor = &pack->tensors.items[i];
-        const char *type = account.count < MAX_TYPE_ROWS ? pt_tensor_type_name(tensor) : "other types";
-        struct pt_account_row *row = row_named(&account, type, pack->findings);
-        if (!row)
+    for (size_t i = 0; pack->by_name && i < pack->map.segments.count; i++) {
+        if (!add_segment(&account, pack, &pack->map.segments.items[i]))
             return account;
-        row->bytes += pt_tensor_bytes(tensor);
-        row->tensors++;
-        row->elements += tensor->elements;
-        accounted += pt_tensor_bytes(tensor);
+        accounted += pt_segment_bytes(&pack->map.segments.items[i]);
     }
     pt_sort(account.items, account.count, sizeof *account.items, compare_rows);
     for (size_t i = 0; i < pack->overhead.count; i++) {
@@ -52,6 +67,10 @@ pt_account pt_draw_up_account(const struct pt_pack *pack)
     uint64_t total = pt_file_map_bytes(&pack->map);
     add_bytes(&account, pt_findings_ok(pack->findings) ? "padding" : "unaccounted",
               total - PT_MIN(total, accounted), pack->findings);
+    for (size_t i = 0; i < pack->left_out.count; i++) {
+        if (pack->left_out.items[i].second_copy)
+            add_bytes(&account, "second copy", pack->left_out.items[i].bytes, pack->findings);
+    }
     return account;
 }
 
@@ -86,14 +105,15 @@ void pt_print_left_out(const struct pt_pack *pack)
         return;
     struct pt_text list = {.findings = pack->findings};
     for (size_t i = 0; i < PT_MIN(pack->left_out.count, (size_t)LISTED_FILES); i++) {
-        const struct pt_named_bytes *file = &pack->left_out.items[i];
+        const struct pt_left_out *file = &pack->left_out.items[i];
         pt_text_format(&list, "%s%s", i ? ", " : "", file->name);
         if (!pt_ends_with(file->name, "/"))
-            pt_text_format(&list, " (%s)", pt_short_bytes(file->bytes).text);
+            pt_text_format(&list, " (%s%s)", pt_short_bytes(file->bytes).text,
+                           file->second_copy ? ", a second copy of the weights" : "");
     }
     if (pack->left_out.count > LISTED_FILES)
         pt_text_format(&list, ", and %zu more that --json lists", pack->left_out.count - LISTED_FILES);
-    pt_print_heading("Left out");
+    pt_print_heading("Left out (--keep-all takes them in)");
     printf("  ");
     pt_print_wrapped(stdout, pt_text_string(&list), 2, 2);
     pt_text_free(&list);

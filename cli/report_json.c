@@ -44,6 +44,23 @@ static void write_account(struct pt_json_writer *json, const struct pt_pack *pac
     free(account.items);
 }
 
+static void write_block_map(struct pt_json_writer *json, const struct pt_pack *pack)
+{
+    if (pack->block_map.count == 0)
+        return;
+    pt_json_open_array(json, "block_map");
+    for (size_t i = 0; i < pack->block_map.count; i++) {
+        const struct pt_block_record *record = &pack->block_map.items[i];
+        pt_json_open_object(json, NULL);
+        pt_json_put_count(json, "offset", record->offset);
+        pt_json_put_string(json, "record", record->name);
+        pt_json_put_count(json, "tiles", record->tiles);
+        pt_json_put_count(json, "bytes", record->bytes);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+}
+
 static void write_pack(struct pt_json_writer *json, const struct pt_pack *pack)
 {
     pt_json_put_string(json, "format", pack->format);
@@ -61,6 +78,7 @@ static void write_pack(struct pt_json_writer *json, const struct pt_pack *pack)
         pt_json_put_string(json, NULL, pack->left_out.items[i].name);
     pt_json_close_array(json);
     write_account(json, pack);
+    write_block_map(json, pack);
     if (pack->container && pack->container->source_format) {
         pt_json_open_object(json, "source");
         pt_json_put_string(json, "format", pack->container->source_format);
@@ -108,6 +126,18 @@ static void write_proof(struct pt_json_writer *json, const struct pt_outcome *ou
                                                                         : "verbatim");
     pt_json_put_count(json, "round_trip", proof->round_trip_bytes);
     pt_json_put_count(json, "verbatim", proof->verbatim_bytes);
+    pt_json_put_count(json, "nonzero_padding", proof->padding_bytes);
+    pt_json_open_array(json, "units");
+    for (size_t i = 0; i < PT_MAX_UNITS; i++) {
+        if (proof->units[i].total == 0)
+            continue;
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "name", outcome->pack.units[i]);
+        pt_json_put_count(json, "survived", proof->units[i].survived);
+        pt_json_put_count(json, "total", proof->units[i].total);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
     pt_json_close_object(json);
 
     pt_json_open_object(json, "values");

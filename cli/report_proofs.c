@@ -1,4 +1,6 @@
 /* The witnesses and the proofs: exactly what was checked, and what was not. */
+#include <inttypes.h>
+
 #include "cli/report.h"
 #include "cli/terminal.h"
 
@@ -98,6 +100,21 @@ static void describe_bytes(const struct pt_outcome *outcome, struct pt_text *tex
         pt_text_format(text, "%s verbatim; nothing was re-laid", pt_short_bytes(proof->verbatim_bytes).text);
 }
 
+/* "3/3 A and 5/5 B survive decode and encode byte for byte, as do 2/2 C" */
+static void describe_units(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    static const char *const joints[PT_MAX_UNITS] = {"", " and ", ", as do "};
+    const struct pt_proof *proof = &outcome->proof;
+    for (size_t i = 0; i < PT_MAX_UNITS && proof->units[i].total; i++)
+        pt_text_format(text, "%s%" PRIu64 "/%" PRIu64 " %s%s", joints[i], proof->units[i].survived,
+                       proof->units[i].total, outcome->pack.units[i],
+                       i == 1 ? " survive decode and encode byte for byte" : "");
+    if (proof->padding_bytes)
+        pt_text_format(text, "%s%s byte%s of padding that is not zero kept apart",
+                       text->size ? ", with " : "", pt_grouped(proof->padding_bytes).text,
+                       pt_plural(proof->padding_bytes));
+}
+
 static void describe_values(const struct pt_outcome *outcome, struct pt_text *text)
 {
     const struct pt_proof *proof = &outcome->proof;
@@ -155,8 +172,9 @@ void pt_print_proofs(const struct pt_outcome *outcome)
     static const struct {
         const char *label;
         void (*describe)(const struct pt_outcome *outcome, struct pt_text *text);
-    } rows[] = {{"geometry", describe_geometry}, {"bytes", describe_bytes},   {"values", describe_values},
-                {"sanity", describe_sanity},     {"origin", describe_origin}, {"content id", describe_id}};
+    } rows[] = {{"geometry", describe_geometry}, {"bytes", describe_bytes},   {"tiles", describe_units},
+                {"values", describe_values},     {"sanity", describe_sanity}, {"origin", describe_origin},
+                {"content id", describe_id}};
     if (!outcome->proof.complete)
         return;
     pt_print_heading("Proofs");

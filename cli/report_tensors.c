@@ -154,3 +154,16 @@ void pt_print_all_tensors(const struct pt_pack *pack)
         printf("\n");
     }
 }
+
+void pt_print_block_map(const struct pt_pack *pack)
+{
+    if (pack->block_map.count == 0)
+        return;
+    pt_print_heading("Layer block");
+    printf("  %13s  %-20s %5s %13s\n", "offset", "record", "tiles", "bytes");
+    for (size_t i = 0; i < pack->block_map.count; i++) {
+        const struct pt_block_record *record = &pack->block_map.items[i];
+        printf("  %13s  %-20s %5s %13s\n", pt_grouped(record->offset).text, record->name,
+               record->tiles ? pt_grouped(record->tiles).text : "", pt_grouped(record->bytes).text);
+    }
+}

@@ -3,14 +3,15 @@
 #include "formats/container/container.h"
 #include "formats/source/choice.h"
 
-bool pt_open_pack(struct pt_pack *pack, const char *path, const char *select, struct pt_findings *findings)
+bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options options,
+                  struct pt_findings *findings)
 {
     pt_pack_init(pack, findings);
     struct pt_folder folder;
     struct pt_choice choice = {0};
     if (pt_folder_open(&folder, path, &pack->arena) &&
-        pt_choose_pack(&folder, path, select, &choice, &pack->arena)) {
-        struct pt_source source = {&folder, choice.file, folder.named == NULL};
+        pt_choose_pack(&folder, path, options.select, &choice, &pack->arena)) {
+        struct pt_source source = {&folder, choice.file, !folder.named || options.keep_all, options.keep_all};
         pack->format = choice.format->name;
         choice.format->read(pack, &source);
         if (!pack->by_name)

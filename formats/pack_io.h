@@ -4,9 +4,15 @@
 
 #include "formats/stream/prove.h"
 
+struct pt_open_options {
+    const char *select; /* which of a folder's packs; may be NULL */
+    bool keep_all;      /* every file of the folder belongs to the pack */
+};
+
 /* Reads the headers of whatever `path` is and cross-checks them. False if the pack has errors; it then still
- * holds all that could be measured. `select` may be NULL. End with pt_close_pack() in either case. */
-bool pt_open_pack(struct pt_pack *pack, const char *path, const char *select, struct pt_findings *findings);
+ * holds all that could be measured. End with pt_close_pack() in either case. */
+bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options options,
+                  struct pt_findings *findings);
 void pt_close_pack(struct pt_pack *pack);
 
 /* The rest need a pack without errors. Start the proof zeroed and free it afterwards. */

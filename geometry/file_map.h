@@ -17,10 +17,13 @@ typedef PT_LIST(struct pt_range) pt_range_list;
 /* A pair of inverse functions between a segment's bytes and its tensors' planes; formats/layouts/ has them.
  */
 enum pt_layout {
-    PT_LAYOUT_VERBATIM,   /* each part is one plane */
-    PT_LAYOUT_SWAPPED,    /* the blocks in order, big-endian */
-    PT_LAYOUT_ROPE_ROWS,  /* rows interleaved within each head of params[0] rows */
-    PT_LAYOUT_TRANSPOSED, /* the transpose of a plain matrix */
+    PT_LAYOUT_VERBATIM,        /* each part is one plane */
+    PT_LAYOUT_SWAPPED,         /* the blocks in order, big-endian */
+    PT_LAYOUT_ROPE_ROWS,       /* rows interleaved within each head of params[0] rows */
+    PT_LAYOUT_TRANSPOSED,      /* the transpose of a plain matrix */
+    PT_LAYOUT_NPU_TILES,       /* an affine matrix, then its bias if params[0] is 1 */
+    PT_LAYOUT_NPU_FUSED_TILES, /* two matrices, then the biases whose bits are set in params[0] */
+    PT_LAYOUT_NBITS, /* ONNX MatMulNBits: codes, scales, perhaps zero points padded with params[0] */
     PT_LAYOUT_COUNT,
 };
 
@@ -30,6 +33,8 @@ struct pt_segment {
     enum pt_layout layout;
     bool big_endian;
     uint8_t part_count, tensor_count;
+    uint8_t
+        unit; /* what its steps count as in a report: one more than an index of the pack's `units`, or 0 */
     uint32_t first_tensor;
     const struct pt_range *parts;
     uint64_t params[PT_LAYOUT_PARAMS];

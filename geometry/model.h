@@ -23,6 +23,7 @@ struct pt_model {
     const struct pt_settings *settings;
     bool gguf;
     bool needs_head;
+    bool biases_optional; /* the format has a bias wherever one is not all zeros */
     struct pt_variables variables;
     uint64_t layers;
 };

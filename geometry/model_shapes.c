@@ -91,6 +91,8 @@ static bool is_required(const struct pt_model *model, const struct pt_rule_set *
         return model->needs_head && !tied;
     if (rule->scope == PT_SCOPE_EMBEDDING)
         return !tied || !find_by_scope(model, PT_SCOPE_HEAD);
+    if (model->biases_optional && pt_ends_with(rule->name, ".bias"))
+        return false;
     return !set->optional && !(model->gguf && set->only_if);
 }
 
@@ -138,7 +140,7 @@ static void check_rule(const struct pt_model *model, const struct pt_rule_set *s
 static void check_rules(const struct pt_model *model, bool in_layer, uint64_t layer, bool *expected)
 {
     for (const struct pt_rule_set *set = model->family->rule_sets; set->rules; set++) {
-        if (set->only_if && !model->gguf && !is_on(model, set->only_if))
+        if (set->only_if && !model->gguf && !model->biases_optional && !is_on(model, set->only_if))
             continue;
         for (const struct pt_rule *rule = set->rules; rule->name; rule++) {
             if (in_layer == (rule->scope == PT_SCOPE_LAYER))

@@ -15,6 +15,7 @@ void pt_pack_free(struct pt_pack *pack)
     free(pack->sides.items);
     free(pack->overhead.items);
     free(pack->left_out.items);
+    free(pack->block_map.items);
     pt_arena_free(&pack->arena);
 }
 

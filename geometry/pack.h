@@ -7,7 +7,7 @@
 #include "geometry/tensor.h"
 
 #define PT_MAX_TENSORS ((uint64_t)4000000)
-enum { PT_MAX_NAME_BYTES = 65535, PT_MAX_FILES = 100000 };
+enum { PT_MAX_NAME_BYTES = 65535, PT_MAX_FILES = 100000, PT_MAX_UNITS = 3 };
 
 struct pt_named_tensor {
     const char *name;
@@ -17,6 +17,18 @@ struct pt_named_tensor {
 struct pt_named_bytes {
     const char *name;
     uint64_t bytes;
+};
+
+struct pt_left_out {
+    const char *name;
+    uint64_t bytes;
+    bool second_copy; /* of the weights */
+};
+
+/* One record of the block that repeats for each layer, in a format that has such a block. */
+struct pt_block_record {
+    const char *name;
+    uint64_t offset, bytes, tiles;
 };
 
 /* Bytes that describe the model, such as a config or a tokenizer. */
@@ -45,7 +57,9 @@ struct pt_pack {
     struct pt_ledger ledger;
     PT_LIST(struct pt_side) sides;
     PT_LIST(struct pt_named_bytes) overhead; /* kinds of residue; what they leave over is padding */
-    PT_LIST(struct pt_named_bytes) left_out; /* files that no reader used */
+    PT_LIST(struct pt_left_out) left_out;    /* files that no reader used */
+    PT_LIST(struct pt_block_record) block_map;
+    const char *units[PT_MAX_UNITS]; /* such as "attention tiles" */
 
     struct pt_container *container; /* what a container records of its source; NULL for other formats */
 };

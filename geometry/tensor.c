@@ -88,6 +88,54 @@ static bool opaque_is_valid(const struct pt_tensor *tensor)
     return !tensor->transposed && tensor->opaque.type_name && tensor->opaque.bytes <= INT64_MAX;
 }
 
+void pt_tensor_make_affine(struct pt_tensor *tensor, uint32_t group, enum pt_type scale_type)
+{
+    tensor->codec = PT_CODEC_AFFINE;
+    tensor->type = scale_type;
+    tensor->affine.group = group;
+    snprintf(tensor->affine.type_name, sizeof tensor->affine.type_name, "U4g%" PRIu32 "-%.4s", group,
+             pt_type_info(scale_type)->name);
+}
+
+bool pt_tensor_parse_affine(struct pt_tensor *tensor, const char *type_name)
+{
+    uint64_t group = 0;
+    enum pt_type scale_type = PT_F32;
+    const char *rest = pt_after_prefix(type_name, "U4g");
+    rest = rest ? pt_parse_digits(rest, &group) : NULL;
+    if (!rest || *rest != '-' || !pt_type_from_name(rest + 1, &scale_type))
+        return false;
+    pt_tensor_make_affine(tensor, (uint32_t)group, scale_type);
+    return pt_equal(tensor->affine.type_name, type_name);
+}
+
+static struct pt_plane row_plane(const char *name, const struct pt_tensor *tensor, enum pt_type type,
+                                 uint64_t columns)
+{
+    uint64_t row_bytes = columns * pt_type_info(type)->block_bytes;
+    return (struct pt_plane){
+        name, type, columns, tensor->shape.dims[0] * row_bytes, tensor->shape.dims[1], row_bytes};
+}
+
+static struct pt_planes affine_planes(const struct pt_tensor *tensor)
+{
+    uint64_t groups = pt_divide_up(tensor->shape.dims[1], tensor->affine.group);
+    return (struct pt_planes){
+        3,
+        {
+            [PT_PLANE_CODES] = row_plane("codes", tensor, PT_U8, pt_divide_up(tensor->shape.dims[1], 2)),
+            [PT_PLANE_SCALES] = row_plane("scales", tensor, tensor->type, groups),
+            [PT_PLANE_ZEROS] = row_plane("zeros", tensor, PT_U8, groups),
+        }};
+}
+
+static bool affine_is_valid(const struct pt_tensor *tensor)
+{
+    return !tensor->transposed && tensor->shape.rank == 2 && tensor->elements > 0 &&
+           tensor->elements <= INT64_MAX / 8 && tensor->affine.group > 0 && tensor->affine.group % 2 == 0 &&
+           (tensor->type == PT_F32 || tensor->type == PT_F16 || tensor->type == PT_BF16);
+}
+
 static const struct {
     const char *name;
     struct pt_planes (*planes)(const struct pt_tensor *tensor);
@@ -96,6 +144,7 @@ static const struct {
     [PT_CODEC_PLAIN] = {"plain", plain_planes, plain_is_valid},
     [PT_CODEC_GGML] = {"ggml", ggml_planes, ggml_is_valid},
     [PT_CODEC_OPAQUE] = {"opaque", opaque_planes, opaque_is_valid},
+    [PT_CODEC_AFFINE] = {"affine", affine_planes, affine_is_valid},
 };
 
 struct pt_planes pt_tensor_planes(const struct pt_tensor *tensor)
@@ -129,6 +178,8 @@ bool pt_tensor_is_decodable(const struct pt_tensor *tensor)
 
 const char *pt_tensor_type_name(const struct pt_tensor *tensor)
 {
+    if (tensor->codec == PT_CODEC_AFFINE)
+        return tensor->affine.type_name;
     return tensor->codec == PT_CODEC_OPAQUE ? tensor->opaque.type_name : pt_type_info(tensor->type)->name;
 }
 

@@ -27,6 +27,7 @@ enum pt_codec {
     PT_CODEC_PLAIN,  /* one plane: the elements */
     PT_CODEC_GGML,   /* one plane: little-endian blocks, which run along the stored rows */
     PT_CODEC_OPAQUE, /* one plane: bytes that we can name but not decode, in the source's order */
+    PT_CODEC_AFFINE, /* three planes: 4-bit codes, and a scale and a zero point for each group of a row */
     PT_CODEC_COUNT,
 };
 
@@ -36,12 +37,16 @@ struct pt_tensor {
     struct pt_shape shape;
     uint64_t elements;
     enum pt_codec codec;
-    enum pt_type type; /* not for an opaque tensor */
+    enum pt_type type; /* of an affine tensor's scales; not for an opaque tensor */
     bool transposed;   /* pending: the planes hold the transpose of this matrix */
     struct {
         const char *type_name;
         uint64_t bytes;
     } opaque;
+    struct {
+        uint32_t group;
+        char type_name[20];
+    } affine;
     uint32_t first_plane; /* in the numbering of all the pack's planes */
 };
 
@@ -61,6 +66,13 @@ struct pt_planes {
 };
 
 struct pt_planes pt_tensor_planes(const struct pt_tensor *tensor);
+
+enum { PT_PLANE_CODES, PT_PLANE_SCALES, PT_PLANE_ZEROS }; /* of an affine tensor */
+
+/* Gives a matrix the affine codec, whose type is named like "U4g128-BF16". */
+void pt_tensor_make_affine(struct pt_tensor *tensor, uint32_t group, enum pt_type scale_type);
+/* The same from such a name; false if it is not one. */
+bool pt_tensor_parse_affine(struct pt_tensor *tensor, const char *type_name);
 
 static inline uint64_t pt_plane_offset(const struct pt_plane *plane, uint64_t element)
 {

@@ -11,6 +11,7 @@ void pt_decoders_init(struct pt_decoders *decoders, enum pt_cpu_level level)
     pt_install_portable_k(decoders);
     pt_install_portable_iq(decoders);
     pt_install_portable_ternary_fp4(decoders);
+    pt_install_portable_affine(decoders);
     pt_install_portable_screens(decoders);
 #if defined(__x86_64__)
     if (level == PT_CPU_AVX2) {
@@ -19,6 +20,7 @@ void pt_decoders_init(struct pt_decoders *decoders, enum pt_cpu_level level)
         pt_install_avx2_k(decoders);
         pt_install_avx2_iq(decoders);
         pt_install_avx2_ternary_fp4(decoders);
+        pt_install_avx2_affine(decoders);
         pt_install_avx2_screens(decoders);
     }
 #else

@@ -15,7 +15,14 @@ typedef void pt_decode_fn(const uint8_t *restrict source, float *restrict values
  * the caller to decode them and look. */
 typedef bool pt_screen_fn(const uint8_t *source, size_t blocks);
 
+/* Decodes whole groups of 4-bit codes, the even one in the low nibble: (code - zero) * scale. `group` is a
+ * multiple of PT_AFFINE_GRAIN. */
+typedef void pt_affine_fn(const uint8_t *restrict codes, const uint8_t *restrict zeros,
+                          const float *restrict scales, size_t group, size_t groups, float *restrict values);
+enum { PT_AFFINE_GRAIN = 16 };
+
 struct pt_decoders {
+    pt_affine_fn *affine;
     pt_decode_fn *decode[PT_TYPE_COUNT];           /* NULL for PT_CLASS_NO_FLOAT32 */
     pt_screen_fn *may_be_nonfinite[PT_TYPE_COUNT]; /* NULL where every value is finite, or there is none */
 };

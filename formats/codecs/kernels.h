@@ -9,6 +9,7 @@ void pt_install_portable_legacy(struct pt_decoders *decoders);
 void pt_install_portable_k(struct pt_decoders *decoders);
 void pt_install_portable_iq(struct pt_decoders *decoders);
 void pt_install_portable_ternary_fp4(struct pt_decoders *decoders);
+void pt_install_portable_affine(struct pt_decoders *decoders);
 void pt_install_portable_screens(struct pt_decoders *decoders);
 
 void pt_install_avx2_plain(struct pt_decoders *decoders);
@@ -16,6 +17,7 @@ void pt_install_avx2_legacy(struct pt_decoders *decoders);
 void pt_install_avx2_k(struct pt_decoders *decoders);
 void pt_install_avx2_iq(struct pt_decoders *decoders);
 void pt_install_avx2_ternary_fp4(struct pt_decoders *decoders);
+void pt_install_avx2_affine(struct pt_decoders *decoders);
 void pt_install_avx2_screens(struct pt_decoders *decoders);
 
 #endif

@@ -2,6 +2,7 @@
 codec_levels = []
 if host_machine.cpu_family() == 'x86_64'
   codec_levels += static_library('codecs_avx2',
+    'avx2/affine.c',
     'avx2/iq.c', 'avx2/k.c', 'avx2/legacy.c', 'avx2/plain.c', 'avx2/screens.c', 'avx2/ternary_fp4.c',
     c_args: ['-mavx2', '-mfma', '-mf16c', '-mbmi2'],
     include_directories: root)
@@ -12,7 +13,7 @@ codecs_dep = declare_dependency(
   link_with: static_library('codecs',
     'decoders.c', 'grids.c',
     'portable/iq.c', 'portable/k.c', 'portable/legacy.c', 'portable/plain.c', 'portable/screens.c',
-    'portable/ternary_fp4.c',
+    'portable/affine.c', 'portable/ternary_fp4.c',
     link_whole: codec_levels,
     dependencies: [cpu_dep, types_dep]),
   dependencies: [cpu_dep, types_dep])

@@ -22,13 +22,14 @@ struct pt_container {
     struct pt_digest *plane_digests;
     struct pt_seal seal;
     uint8_t *residue_map;         /* a bit for each page of the residue: set if it is stored */
-    struct pt_range stored_pages; /* this and the next are in the container's file */
+    struct pt_range stored_pages; /* this and the next two are in the container's file */
     pt_range_list padding;
+    struct pt_range patches; /* empty if it has none */
 };
 
 void pt_container_free(struct pt_container *container);
 
-/* Checks the bytes that no plane's digest covers and that opening did not read: residue and padding. */
+/* Checks the bytes that no plane's digest covers and that opening did not read: residue, patches, padding. */
 bool pt_container_check_rest(const struct pt_pack *pack, const struct pt_run *run);
 /* Writes the source's files to `sinks`, which start as zeros, checking every digest on the way. */
 bool pt_container_restore(const struct pt_pack *pack, const struct pt_run *run, const struct pt_sink *sinks);

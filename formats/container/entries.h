@@ -13,6 +13,7 @@
 #define PT_MANIFEST_ENTRY "packtool.manifest"
 #define PT_RESIDUE_MAP_ENTRY "packtool.residue.map"
 #define PT_RESIDUE_ENTRY "packtool.residue"
+#define PT_PATCHES_ENTRY "packtool.patches"
 #define PT_DIGESTS_ENTRY "packtool.digests"
 #define PT_PADDING_PREFIX "packtool.pad."
 

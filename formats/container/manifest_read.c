@@ -110,7 +110,9 @@ static bool read_encoding(struct reader *reader, const cJSON *record, struct pt_
         return keep_string(reader, record, "type", &tensor->opaque.type_name) &&
                (pt_json_count(pt_json_member(record, "bytes"), &tensor->opaque.bytes) ||
                 refuse(reader, "gives an opaque tensor no size"));
-    return (type && pt_type_from_name(type, &tensor->type)) || refuse_as_newer(reader, "type", type);
+    bool known = type && (tensor->codec == PT_CODEC_AFFINE ? pt_tensor_parse_affine(tensor, type)
+                                                           : pt_type_from_name(type, &tensor->type));
+    return known || refuse_as_newer(reader, "type", type);
 }
 
 static bool read_tensor(struct reader *reader, const cJSON *record)

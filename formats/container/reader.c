@@ -211,12 +211,18 @@ static bool read_residue_map(struct reader *reader)
     return pt_pack_add_overhead(pack, "residue", pages->size + map->size);
 }
 
-static bool collect_padding(struct reader *reader)
+static bool collect_optional_entries(struct reader *reader)
 {
     for (size_t i = 0; i < reader->header.entries.count; i++) {
         const struct pt_header_entry *entry = &reader->header.entries.items[i];
         if (reader->claimed[i])
             continue;
+        if (pt_equal(entry->tensor.name, PT_PATCHES_ENTRY) && entry->size > PT_DIGEST_BYTES) {
+            reader->container->patches = (struct pt_range){0, entry->offset, entry->size};
+            if (!pt_pack_add_overhead(reader->pack, "residue", entry->size))
+                return false;
+            continue;
+        }
         if (!pt_after_prefix(entry->tensor.name, PT_PADDING_PREFIX) || entry->size >= PT_PAGE_BYTES)
             return refuse(reader, entry->tensor.name, "is in the header, but not in the manifest");
         struct pt_range *padding = PT_APPEND(&reader->container->padding, reader->pack->findings);
@@ -243,7 +249,7 @@ static bool read_contents(struct reader *reader)
            pt_check_segments(pack, &reader->container->source, PT_BAD_CONTAINER) &&
            pt_pack_add_overhead(pack, "headers",
                                 reader->header.data_start + manifest->size + digests->size) &&
-           read_residue_map(reader) && collect_padding(reader);
+           read_residue_map(reader) && collect_optional_entries(reader);
 }
 
 static void read_pack(struct pt_pack *pack, struct pt_source *source)
@@ -261,7 +267,7 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     free(reader.claimed);
 }
 
-const struct pt_format pt_container_format = {"container", ".pack", recognises, read_pack};
+const struct pt_format pt_container_format = {"container", ".pack", recognises, NULL, read_pack};
 
 void pt_container_free(struct pt_container *container)
 {

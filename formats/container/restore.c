@@ -1,6 +1,7 @@
 /* Reading all of a container back: the source's files from its planes and residue. */
 #include <inttypes.h>
 
+#include "formats/container/patches.h"
 #include "formats/container/residue.h"
 
 struct restore {
@@ -28,8 +29,9 @@ static bool check_padding(const struct pt_pack *pack)
 
 bool pt_container_check_rest(const struct pt_pack *pack, const struct pt_run *run)
 {
-    bool padding_ok = check_padding(pack);
-    return pt_residue_read(pack, &pack->container->residue, run, NULL, NULL) && padding_ok;
+    bool ok = check_padding(pack);
+    ok &= pt_patches_read(pack, NULL, NULL);
+    return pt_residue_read(pack, &pack->container->residue, run, NULL, NULL) && ok;
 }
 
 static bool read_planes(const struct pt_pack *pack, const struct pt_piece *piece)
@@ -73,6 +75,13 @@ static bool restore_residue(void *context, uint64_t offset, const uint8_t *bytes
     return true;
 }
 
+static bool restore_patch(void *context, struct pt_range range, const uint8_t *bytes)
+{
+    const struct restore *restore = context;
+    return pt_sink_write(&restore->sinks[range.file], range.offset, bytes, range.size,
+                         restore->pack->findings);
+}
+
 bool pt_container_restore(const struct pt_pack *pack, const struct pt_run *run, const struct pt_sink *sinks)
 {
     const struct pt_container *container = pack->container;
@@ -84,6 +93,7 @@ bool pt_container_restore(const struct pt_pack *pack, const struct pt_run *run, 
             pt_digests_match(pack, &pack->tensors.items[i], restore.digester.planes,
                              container->plane_digests);
         check_padding(pack);
+        pt_patches_read(pack, restore_patch, &restore);
         pt_residue_read(pack, &container->residue, run, restore_residue, &restore);
     }
     pt_digester_free(&restore.digester);

@@ -2,12 +2,13 @@
 #include <stdio.h>
 
 #include "formats/container/manifest.h"
+#include "formats/container/patches.h"
 #include "formats/container/residue.h"
 #include "formats/safetensors/header.h"
 
 #define LARGE_PLANE_BYTES (64 * PT_KIB)
-/* Enough for the four reserved entries, whose sizes are known only at the end. */
-enum { RESERVED_ENTRIES_ROOM = 512 };
+/* Enough for the five reserved entries, whose sizes are known only at the end. */
+enum { RESERVED_ENTRIES_ROOM = 640 };
 
 struct pt_container_writer {
     const struct pt_pack *pack;
@@ -174,6 +175,17 @@ static bool write_residue(struct pt_container_writer *writer, const struct pt_ru
     return write_entry(writer, PT_RESIDUE_MAP_ENTRY, writer->residue_map, map_size, &seal->residue_map);
 }
 
+static bool write_patches(struct pt_container_writer *writer, const struct pt_run *run,
+                          const struct pt_proof *proof)
+{
+    uint64_t size = 0;
+    if (!pt_patches_write(writer->pack, run, proof, writer->sink, writer->data_start + writer->end, &size))
+        return false;
+    if (size > 0)
+        add_bytes_entry(writer, PT_PATCHES_ENTRY, size);
+    return true;
+}
+
 static bool write_header(struct pt_container_writer *writer, struct pt_seal *seal)
 {
     struct pt_text *text = &writer->header.text;
@@ -209,7 +221,8 @@ bool pt_container_finish(struct pt_container_writer *writer, const struct pt_run
                          const struct pt_proof *proof, uint64_t *size)
 {
     struct pt_seal seal = {.content_id = proof->content_id, .side_digest = proof->side_digest};
-    if (!write_manifest(writer, &seal) || !write_residue(writer, run, &seal))
+    if (!write_manifest(writer, &seal) || !write_residue(writer, run, &seal) ||
+        !write_patches(writer, run, proof))
         return false;
     uint64_t digests =
         add_bytes_entry(writer, PT_DIGESTS_ENTRY, pt_digests_entry_bytes(writer->pack->plane_count));

@@ -158,7 +158,7 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     if (read_parts(&reader) && reader.parts.count > 0) {
         describe(&reader);
         if (source->whole_folder)
-            pt_add_side_files(pack, source->folder);
+            pt_add_side_files(pack, source, NULL);
     }
     for (size_t i = 0; i < reader.parts.count; i++)
         pt_settings_free(&reader.parts.items[i].metadata);
@@ -166,4 +166,4 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     free(reader.entries.items);
 }
 
-const struct pt_format pt_gguf_format = {"gguf", ".gguf", recognises, read_pack};
+const struct pt_format pt_gguf_format = {"gguf", ".gguf", recognises, NULL, read_pack};

@@ -62,8 +62,8 @@ static void repack_swapped(const struct pt_slab *slab, uint8_t *const parts[])
     convert_byte_order(slab, memcpy(parts[0], slab->pieces[0].planes[0].bytes, slab->part_sizes[0]));
 }
 
-const struct pt_layout_ops pt_swapped_layout = {"swapped", plan_swapped, unpack_swapped, repack_swapped,
-                                                describe_in_order};
+const struct pt_layout_ops pt_swapped_layout = {"swapped",      plan_swapped,      unpack_swapped,
+                                                repack_swapped, describe_in_order, NULL};
 
 /* Rope rows: a step is a head of D rows. Source row 2t is canonical row t, and 2t + 1 is t + D/2. */
 
@@ -123,8 +123,8 @@ static void describe_rope_rows(const struct pt_slab *slab, unsigned piece, struc
     job->columns = slab->stepping.elements[0] / job->head_rows;
 }
 
-const struct pt_layout_ops pt_rope_rows_layout = {"rope-rows", plan_rope_rows, unpack_rope_rows,
-                                                  repack_rope_rows, describe_rope_rows};
+const struct pt_layout_ops pt_rope_rows_layout = {"rope-rows",      plan_rope_rows,     unpack_rope_rows,
+                                                  repack_rope_rows, describe_rope_rows, NULL};
 
 /* Transposed: a step is a canonical row, which is one element of every source row. */
 
@@ -186,5 +186,5 @@ static void describe_transposed(const struct pt_slab *slab, unsigned piece, stru
     job->columns = slab->stepping.elements[0];
 }
 
-const struct pt_layout_ops pt_transposed_layout = {"transposed", plan_transposed, unpack_transposed,
-                                                   repack_transposed, describe_transposed};
+const struct pt_layout_ops pt_transposed_layout = {"transposed",      plan_transposed,     unpack_transposed,
+                                                   repack_transposed, describe_transposed, NULL};

@@ -6,10 +6,10 @@
 #define STRIDED_SLAB_BYTES (4 * PT_MIB)
 
 static const struct pt_layout_ops *const layouts[PT_LAYOUT_COUNT] = {
-    [PT_LAYOUT_VERBATIM] = &pt_verbatim_layout,
-    [PT_LAYOUT_SWAPPED] = &pt_swapped_layout,
-    [PT_LAYOUT_ROPE_ROWS] = &pt_rope_rows_layout,
-    [PT_LAYOUT_TRANSPOSED] = &pt_transposed_layout,
+    [PT_LAYOUT_VERBATIM] = &pt_verbatim_layout,   [PT_LAYOUT_SWAPPED] = &pt_swapped_layout,
+    [PT_LAYOUT_ROPE_ROWS] = &pt_rope_rows_layout, [PT_LAYOUT_TRANSPOSED] = &pt_transposed_layout,
+    [PT_LAYOUT_NPU_TILES] = &pt_npu_tiles_layout, [PT_LAYOUT_NPU_FUSED_TILES] = &pt_npu_fused_tiles_layout,
+    [PT_LAYOUT_NBITS] = &pt_nbits_layout,
 };
 
 const struct pt_layout_ops *pt_layout_ops(enum pt_layout layout)

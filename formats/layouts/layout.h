@@ -15,7 +15,7 @@
 struct pt_stepping {
     uint64_t count;
     uint64_t per_slab;
-    uint64_t elements[PT_MAX_SEGMENT_TENSORS]; /* that a step gives each tensor */
+    uint64_t elements[PT_MAX_SEGMENT_TENSORS]; /* that a step gives each tensor; the last may give fewer */
     /* A part is `runs` equal runs, one after the other, and each step has `bytes` of every run. */
     struct {
         uint64_t bytes, runs;
@@ -57,10 +57,13 @@ struct pt_layout_ops {
     void (*repack)(const struct pt_slab *slab, uint8_t *const parts[]);
     /* How the reference finds a piece's elements in the slab's source bytes. */
     void (*describe)(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job);
+    /* The bits of a part's byte `at` that no plane holds, and that repack() fills as the format says. NULL if
+     * there are none. */
+    uint8_t (*padding_bits)(const struct pt_slab *slab, unsigned part, uint64_t at);
 };
 
 extern const struct pt_layout_ops pt_verbatim_layout, pt_swapped_layout, pt_rope_rows_layout,
-    pt_transposed_layout;
+    pt_transposed_layout, pt_npu_tiles_layout, pt_npu_fused_tiles_layout, pt_nbits_layout;
 
 const struct pt_layout_ops *pt_layout_ops(enum pt_layout layout);
 bool pt_layout_from_name(const char *name, enum pt_layout *layout);

@@ -21,7 +21,16 @@ static bool plan(const struct pt_segment *segment, const struct pt_tensor *tenso
 
 static void describe(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)
 {
-    *job = (struct pt_reference_job){.source = slab->parts[0], .type = slab->pieces[piece].tensor->type};
+    const struct pt_tensor *tensor = slab->pieces[piece].tensor;
+    *job = (struct pt_reference_job){.source = slab->parts[0], .type = tensor->type};
+    if (tensor->codec != PT_CODEC_AFFINE)
+        return;
+    job->order = PT_REFERENCE_AFFINE_PLANES;
+    job->scales = slab->parts[PT_PLANE_SCALES];
+    job->zeros = slab->parts[PT_PLANE_ZEROS];
+    job->rows = slab->steps;
+    job->columns = tensor->shape.dims[1];
+    job->group = tensor->affine.group;
 }
 
 const struct pt_layout_ops pt_verbatim_layout = {.name = "verbatim", .plan = plan, .describe = describe};

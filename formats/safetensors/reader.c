@@ -115,8 +115,8 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     struct pt_shards shards;
     bool ok = pt_find_shards(pack, source, &shards) && read_shards(pack, source, &shards);
     pt_shards_free(&shards);
-    if (ok && (!source->whole_folder || pt_add_side_files(pack, source->folder)))
+    if (ok && (!source->whole_folder || pt_add_side_files(pack, source, NULL)))
         check_against_config(pack);
 }
 
-const struct pt_format pt_safetensors_format = {"safetensors", ".safetensors", recognises, read_pack};
+const struct pt_format pt_safetensors_format = {"safetensors", ".safetensors", recognises, NULL, read_pack};

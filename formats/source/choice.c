@@ -5,14 +5,14 @@
 
 /* A container is also a safetensors file, so it is asked first. */
 static const struct pt_format *const formats[] = {&pt_container_format, &pt_gguf_format,
-                                                  &pt_safetensors_format, NULL};
+                                                  &pt_safetensors_format, &pt_npu_format, NULL};
 
 typedef PT_LIST(struct pt_choice) choice_list;
 
 static const struct pt_format *format_by_content(const struct pt_glimpse *glimpse)
 {
     const struct pt_format *const *format = formats;
-    while (*format && !(*format)->recognises(glimpse))
+    while (*format && !((*format)->recognises && (*format)->recognises(glimpse)))
         format++;
     return *format;
 }
@@ -20,9 +20,17 @@ static const struct pt_format *format_by_content(const struct pt_glimpse *glimps
 static const struct pt_format *format_by_name(const char *name)
 {
     const struct pt_format *const *format = formats;
-    while (*format && !pt_ends_with(name, (*format)->extension))
+    while (*format && !((*format)->extension && pt_ends_with(name, (*format)->extension)))
         format++;
     return pt_is_index_name(name) ? &pt_safetensors_format : *format;
+}
+
+static const struct pt_format *format_by_claim(const char *name)
+{
+    const struct pt_format *const *format = formats;
+    while (*format && !((*format)->claims && (*format)->claims(name)))
+        format++;
+    return *format;
 }
 
 static bool glimpse_entry(const struct pt_folder *folder, const char *name, struct pt_glimpse *glimpse,
@@ -36,8 +44,8 @@ static bool glimpse_entry(const struct pt_folder *folder, const char *name, stru
 
 static bool is_other_weights(const char *name)
 {
-    static const char *const extensions[] = {".bin",     ".pt",   ".pth",    ".ckpt", ".h5",   ".ot", ".onnx",
-                                             ".msgpack", ".ggml", ".tflite", ".npz",  ".q4nx", NULL};
+    static const char *const extensions[] = {".bin",     ".pt",   ".pth",    ".ckpt", ".h5", ".ot",
+                                             ".msgpack", ".ggml", ".tflite", ".npz",  NULL};
     const char *dot = strrchr(name, '.');
     return dot && pt_is_one_of(dot, extensions);
 }
@@ -48,7 +56,9 @@ static bool choose_file(const struct pt_folder *folder, struct pt_choice *choice
     struct pt_glimpse glimpse;
     if (!glimpse_entry(folder, folder->named, &glimpse, findings))
         return false;
-    *choice = (struct pt_choice){folder->named, format_by_content(&glimpse)};
+    *choice = (struct pt_choice){folder->named, format_by_claim(folder->named)};
+    if (!choice->format)
+        choice->format = format_by_content(&glimpse);
     if (!choice->format)
         choice->format = format_by_name(folder->named);
     if (!choice->format && !pt_report_impostor(folder->named, &glimpse, findings))
@@ -62,6 +72,8 @@ static const struct pt_format *format_of_entry(const struct pt_folder *folder, c
     /* Hidden files are AppleDouble twins and partial downloads. */
     if (entry->name[0] == '.' || entry->kind == PT_ENTRY_FOLDER || entry->kind == PT_ENTRY_OTHER)
         return NULL;
+    if (format_by_claim(entry->name))
+        return format_by_claim(entry->name);
     /* A file that cannot be read is a fault only if it turns out to be needed. */
     struct pt_findings ignored;
     pt_findings_init(&ignored, false);
@@ -87,6 +99,20 @@ static bool is_in_earlier_choice(const struct pt_folder *folder, const choice_li
            (is_part || !pt_equal(name, PT_SINGLE_FILE_NAME));
 }
 
+/* A folder has one pack of a format that claims by name, and its firmest file stands for it. */
+static bool joins_earlier_claim(choice_list *choices, const struct pt_format *format, const char *name)
+{
+    for (size_t i = 0; format->claims && i < choices->count; i++) {
+        struct pt_choice *earlier = &choices->items[i];
+        if (earlier->format != format)
+            continue;
+        if (format->claims(name) > format->claims(earlier->file))
+            earlier->file = name;
+        return true;
+    }
+    return false;
+}
+
 static bool list_choices(const struct pt_folder *folder, choice_list *choices, struct pt_arena *arena)
 {
     for (size_t i = 0; i < folder->entries.count; i++) {
@@ -94,7 +120,7 @@ static bool list_choices(const struct pt_folder *folder, choice_list *choices, s
         if (is_in_earlier_choice(folder, choices, entry->name, arena))
             continue;
         const struct pt_format *format = format_of_entry(folder, entry);
-        if (!format)
+        if (!format || joins_earlier_claim(choices, format, entry->name))
             continue;
         struct pt_choice *added = PT_APPEND(choices, arena->findings);
         if (!added)
@@ -111,10 +137,12 @@ static int rank(const struct pt_choice *choice, const char *select)
         return pt_equal(choice->file, select) ? 2 : strcasestr(choice->file, select) != NULL;
     /* As in transformers, the single file comes before the index. */
     if (pt_equal(choice->file, PT_SINGLE_FILE_NAME))
-        return 4;
+        return 5;
     if (pt_equal(choice->file, PT_INDEX_NAME))
-        return 3;
-    return choice->format == &pt_container_format ? 1 : 2; /* it is probably an earlier import's output */
+        return 4;
+    if (choice->format == &pt_container_format)
+        return 1; /* it is probably an earlier import's output */
+    return choice->format->claims && choice->format->claims(choice->file) == PT_CLAIM_WEAK ? 2 : 3;
 }
 
 static void report_no_pack(const struct pt_folder *folder, const char *path, struct pt_findings *findings)
@@ -127,7 +155,8 @@ static void report_no_pack(const struct pt_folder *folder, const char *path, str
             return;
         }
     }
-    pt_report(findings, PT_NOT_A_PACK, path, NULL, "holds no safetensors file, GGUF file or container");
+    pt_report(findings, PT_NOT_A_PACK, path, NULL,
+              "holds no safetensors file, GGUF file, NPU pack or container");
 }
 
 static bool choose_among(const choice_list *choices, const char *path, const char *select,

@@ -17,18 +17,24 @@ struct pt_source {
     const struct pt_folder *folder;
     const char *file;  /* any one file of the pack */
     bool whole_folder; /* the folder's other files belong to the pack; a reader may find that they do */
+    bool keep_all;     /* even those that are neither weights that it reads nor text */
 };
+
+enum pt_claim { PT_CLAIM_NONE, PT_CLAIM_WEAK, PT_CLAIM_FIRM };
 
 struct pt_format {
     const char *name;
     const char *extension; /* decides only where no format recognises the content */
     /* By the magic alone, so that a damaged file gets its own format's errors. */
     bool (*recognises)(const struct pt_glimpse *glimpse);
+    /* Instead of those two, for a format whose files have no magic and whose pack is its whole folder. A weak
+     * claim gives way to any other pack there. */
+    enum pt_claim (*claims)(const char *name);
     /* Leaves the pack indexed. */
     void (*read)(struct pt_pack *pack, struct pt_source *source);
 };
 
-extern const struct pt_format pt_container_format, pt_gguf_format, pt_safetensors_format;
+extern const struct pt_format pt_container_format, pt_gguf_format, pt_npu_format, pt_safetensors_format;
 
 bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct pt_findings *findings);
 /* Reports a file that is plainly something other than weights, such as a Git LFS pointer, and returns true.
@@ -40,8 +46,10 @@ bool pt_report_impostor(const char *name, const struct pt_glimpse *glimpse, stru
 bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const struct pt_format *format,
                      const char *name, const char *why_needed, uint32_t *index);
 
-/* Adds the folder's configs, tokenizer and other text to the pack, and lists the rest as left out. */
-bool pt_add_side_files(struct pt_pack *pack, const struct pt_folder *folder);
+/* Adds the folder's configs, tokenizer and other text to the pack, and lists the rest as left out.
+ * `is_second_copy` may be NULL. */
+bool pt_add_side_files(struct pt_pack *pack, const struct pt_source *source,
+                       bool (*is_second_copy)(const char *name));
 /* The pack's file of that name, or NULL. */
 const struct pt_file *pt_find_file(const struct pt_pack *pack, const char *name);
 

@@ -1,17 +1,27 @@
+/* The files of a pack's folder that its reader did not take: kept beside the weights, or left out. */
 #include <strings.h>
 
 #include "formats/source/format.h"
 
+enum { MAX_DEPTH = 8 };
+
+struct sorter {
+    struct pt_pack *pack;
+    const struct pt_source *source;
+    bool (*is_second_copy)(const char *name);
+    const char **taken; /* sorted */
+    size_t taken_count;
+};
+
 /* A list of what to keep, not of what to drop: a folder may hold gigabytes of anything. */
-static bool is_side_file(const struct pt_entry *entry)
+static bool is_side_file(const char *name)
 {
     static const char *const extensions[] = {".json",     ".txt", ".md",    ".model", ".jinja",
                                              ".tiktoken", ".py",  ".yaml",  ".yml",   ".vocab",
                                              ".spm",      ".bpe", ".codes", NULL};
     static const char *const stems[] = {"license", "licence",   "notice",
                                         "readme",  "modelfile", "tokenizer.model"};
-    const char *name = entry->name;
-    if (entry->kind != PT_ENTRY_FILE || !pt_is_utf8(name, strlen(name)))
+    if (strchr(name, '/') || !pt_is_utf8(name, strlen(name)))
         return false;
     if (name[0] == '.')
         return pt_equal(name, ".gitattributes");
@@ -25,54 +35,90 @@ static bool is_side_file(const struct pt_entry *entry)
     return dot && pt_is_one_of(dot, extensions);
 }
 
-static bool add_side_file(struct pt_pack *pack, const struct pt_folder *folder, const char *name)
+/* What the download or an earlier import put there is no part of the pack, even with --keep-all. */
+static bool is_foreign(const char *name)
 {
-    uint32_t index = 0;
-    if (!pt_pack_open_file(pack, folder->fd, name, &index))
-        return false;
-    uint64_t size = pack->map.files.items[index].size;
-    return pt_pack_add_side(pack, name, (struct pt_range){index, 0, size}) &&
-           pt_pack_add_overhead(pack, "side files", size);
+    return pt_equal(name, ".git") || pt_equal(name, ".cache/huggingface") || pt_ends_with(name, ".pack");
 }
 
-static bool leave_out(struct pt_pack *pack, const struct pt_entry *entry)
+static bool leave_out(const struct sorter *sorter, struct pt_left_out left)
 {
-    const char *name =
-        entry->kind == PT_ENTRY_FOLDER ? pt_arena_format(&pack->arena, "%s/", entry->name) : entry->name;
-    struct pt_named_bytes *added = name ? PT_APPEND(&pack->left_out, pack->findings) : NULL;
+    struct pt_left_out *added = left.name ? PT_APPEND(&sorter->pack->left_out, sorter->pack->findings) : NULL;
     if (added)
-        *added = (struct pt_named_bytes){name, entry->size};
+        *added = left;
     return added != NULL;
 }
 
-/* Marks the entries that the pack's files are, or lie in. */
-static bool mark_used(struct pt_pack *pack, const struct pt_folder *folder, bool *used)
+static bool sort_file(const struct sorter *sorter, const char *name, const struct pt_entry *entry)
 {
-    for (size_t i = 0; i < pack->map.files.count; i++) {
-        const char *name = pack->map.files.items[i].name;
-        const char *top = pt_arena_format(&pack->arena, "%.*s", (int)strcspn(name, "/"), name);
-        if (!top)
-            return false;
-        const struct pt_entry *entry =
-            pt_search(&top, folder->entries.items, folder->entries.count, sizeof *entry, pt_compare_names);
-        if (entry)
-            used[entry - folder->entries.items] = true;
-    }
-    return true;
+    struct pt_pack *pack = sorter->pack;
+    if (pt_search(&name, sorter->taken, sorter->taken_count, sizeof name, pt_compare_names))
+        return true;
+    bool is_side = is_side_file(name);
+    bool is_copy = sorter->is_second_copy && sorter->is_second_copy(name);
+    if (entry->kind != PT_ENTRY_FILE || (!is_side && (!sorter->source->keep_all || is_foreign(name))))
+        return leave_out(sorter, (struct pt_left_out){name, entry->size, is_copy});
+    uint32_t index = 0;
+    if (!pt_pack_open_file(pack, sorter->source->folder->fd, name, &index))
+        return false;
+    uint64_t size = pack->map.files.items[index].size;
+    return pt_pack_add_overhead(pack,
+                                is_side   ? "side files"
+                                : is_copy ? "second copy"
+                                          : "other files",
+                                size) &&
+           (!is_side || pt_pack_add_side(pack, name, (struct pt_range){index, 0, size}));
 }
 
-bool pt_add_side_files(struct pt_pack *pack, const struct pt_folder *folder)
+static bool holds_taken_file(const struct sorter *sorter, const char *prefix)
 {
-    bool *used = pt_arena_alloc(&pack->arena, folder->entries.count, sizeof *used);
-    if (!used || !mark_used(pack, folder, used))
-        return false;
+    for (size_t i = 0; i < sorter->taken_count; i++) {
+        if (pt_after_prefix(sorter->taken[i], prefix))
+            return true;
+    }
+    return false;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static bool sort_entries(const struct sorter *sorter, const struct pt_folder *folder, const char *prefix,
+                         int depth)
+{
+    struct pt_arena *arena = &sorter->pack->arena;
     bool ok = true;
     for (size_t i = 0; i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
-        if (!used[i])
-            ok &= is_side_file(entry) ? add_side_file(pack, folder, entry->name) : leave_out(pack, entry);
+        const char *name = pt_arena_format(arena, "%s%s", prefix, entry->name);
+        const char *inner_prefix =
+            name && entry->kind == PT_ENTRY_FOLDER ? pt_arena_format(arena, "%s/", name) : name;
+        if (!inner_prefix)
+            return false;
+        if (entry->kind != PT_ENTRY_FOLDER) {
+            ok &= sort_file(sorter, name, entry);
+        } else if (depth < MAX_DEPTH &&
+                   (holds_taken_file(sorter, inner_prefix) ||
+                    (sorter->source->keep_all && !entry->is_link && !is_foreign(name)))) {
+            struct pt_folder inner;
+            ok &= pt_folder_open_inner(&inner, sorter->source->folder, name, arena) &&
+                  sort_entries(sorter, &inner, inner_prefix, depth + 1);
+            pt_folder_close(&inner);
+        } else {
+            ok &= leave_out(sorter, (struct pt_left_out){inner_prefix, 0, false});
+        }
     }
     return ok;
+}
+
+bool pt_add_side_files(struct pt_pack *pack, const struct pt_source *source,
+                       bool (*is_second_copy)(const char *name))
+{
+    struct sorter sorter = {pack, source, is_second_copy, NULL, pack->map.files.count};
+    sorter.taken = pt_arena_alloc(&pack->arena, sorter.taken_count, sizeof *sorter.taken);
+    if (!sorter.taken)
+        return false;
+    for (size_t i = 0; i < sorter.taken_count; i++)
+        sorter.taken[i] = pack->map.files.items[i].name;
+    pt_sort(sorter.taken, sorter.taken_count, sizeof *sorter.taken, pt_compare_names);
+    return sort_entries(&sorter, source->folder, "", 1);
 }
 
 const struct pt_file *pt_find_file(const struct pt_pack *pack, const char *name)

@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "base/correlation.h"
+
 /* The sample is whole chunks: the first, the last, and one seeded chunk of each stratum. It depends on the
  * tensor's size alone. */
 enum {
@@ -16,6 +18,10 @@ void pt_observations_merge(struct pt_observations *into, const struct pt_observa
     into->compared += from->compared;
     into->nonfinite += from->nonfinite;
     into->nonzero |= from->nonzero;
+    into->steps += from->steps;
+    into->padding_bytes += from->padding_bytes;
+    into->code_distance += from->code_distance;
+    into->zero_correlation += from->zero_correlation;
     if (from->values_differ && (!into->values_differ || from->differing_element < into->differing_element)) {
         into->values_differ = true;
         into->differing_element = from->differing_element;
@@ -38,14 +44,21 @@ void pt_check_round_trip(const struct pt_slab *slab, struct pt_observations *see
     for (unsigned part = 0; part < slab->segment->part_count; part++) {
         if (memcmp(slab->parts[part], slab->repacked[part], slab->part_sizes[part]) == 0)
             continue;
-        uint64_t at = 0;
-        while (slab->parts[part][at] == slab->repacked[part][at])
-            at++;
-        seen->bytes_differ = true;
-        seen->differing_file = slab->segment->parts[part].file;
-        seen->differing_offset = pt_slab_file_offset(slab, part, at);
-        return;
+        for (uint64_t at = 0; at < slab->part_sizes[part]; at++) {
+            uint8_t difference = slab->parts[part][at] ^ slab->repacked[part][at];
+            if (difference == 0)
+                continue;
+            if (layout->padding_bits && (difference & ~layout->padding_bits(slab, part, at)) == 0) {
+                seen->padding_bytes++;
+                continue;
+            }
+            seen->bytes_differ = true;
+            seen->differing_file = slab->segment->parts[part].file;
+            seen->differing_offset = pt_slab_file_offset(slab, part, at);
+            return;
+        }
     }
+    seen->steps = slab->steps;
 }
 
 static bool same_bits(float a, float b)
@@ -130,4 +143,41 @@ void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *dec
         seen->nonfinite += nonfinite;
         seen->nonzero |= nonzero > 0;
     }
+}
+
+void pt_check_codes(const struct pt_piece *piece, struct pt_observations *seen)
+{
+    enum { MOST_ROWS = 64, MOST_COLUMNS = 1024, LEAST_GROUPS = 64 };
+    if (piece->tensor->codec != PT_CODEC_AFFINE || piece->first != 0)
+        return;
+    struct pt_planes planes = pt_tensor_planes(piece->tensor);
+    size_t columns = piece->tensor->shape.dims[1];
+    size_t group = piece->tensor->affine.group;
+    size_t groups = PT_MIN(columns, PT_MAX((size_t)MOST_COLUMNS, group)) / group;
+    struct pt_correlation zeros_and_means = {0};
+    uint64_t distance = 0;
+    for (size_t row = 0; row < PT_MIN(piece->count / columns, (size_t)MOST_ROWS); row++) {
+        const uint8_t *codes =
+            piece->planes[PT_PLANE_CODES].bytes + row * planes.items[PT_PLANE_CODES].block_bytes;
+        const uint8_t *zeros =
+            piece->planes[PT_PLANE_ZEROS].bytes + row * planes.items[PT_PLANE_ZEROS].block_bytes;
+        for (size_t index = 0; index < groups; index++, codes += group / 2) {
+            unsigned sum = 0;
+            unsigned apart = 0;
+            for (size_t i = 0; i < group / 2; i++) {
+                sum += (codes[i] & 15U) + (codes[i] >> 4);
+                apart +=
+                    (unsigned)(abs((codes[i] & 15) - zeros[index]) + abs((codes[i] >> 4) - zeros[index]));
+            }
+            distance += apart;
+            pt_correlation_add(&zeros_and_means, zeros[index], (double)sum / (double)group);
+        }
+    }
+    if (zeros_and_means.count < LEAST_GROUPS)
+        return;
+    seen->code_distance = (float)((double)distance / (zeros_and_means.count * (double)group));
+    /* Zero points that hardly vary, as symmetric ones do not, have nothing to follow the codes with. */
+    double r = pt_correlation_r(&zeros_and_means);
+    if (pt_correlation_x_variance(&zeros_and_means) > 0.25 && isfinite(r))
+        seen->zero_correlation = (float)r;
 }

@@ -15,11 +15,14 @@ struct pt_observations {
     uint64_t differing_element;
     uint32_t differing_file;
     uint64_t differing_offset;
+    uint64_t steps; /* of its segment that survived the round trip; kept with the first tensor, as is: */
+    uint64_t padding_bytes;                /* that are not what the format fills them with */
+    float code_distance, zero_correlation; /* of an affine tensor's first rows; 0 if not known */
 };
 
 void pt_observations_merge(struct pt_observations *into, const struct pt_observations *from);
 
-/* Bytes: the planes re-encode to the source. */
+/* Bytes: the planes re-encode to the source, but for padding. Leaves that encoding in `repacked`. */
 void pt_check_round_trip(const struct pt_slab *slab, struct pt_observations *seen);
 /* Values: the fast decode of the planes equals the reference decode of the source, bit for bit. */
 void pt_check_values(const struct pt_slab *slab, unsigned piece, const struct pt_run *run,
@@ -27,5 +30,9 @@ void pt_check_values(const struct pt_slab *slab, unsigned piece, const struct pt
 /* Sanity: counts what is not finite, and looks for something that is not zero. */
 void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *decoders,
                      struct pt_observations *seen);
+
+/* Sanity of affine codes, which a round trip cannot see: how far they lie from their zero points, and how
+ * the zero points follow them. */
+void pt_check_codes(const struct pt_piece *piece, struct pt_observations *seen);
 
 #endif

@@ -26,6 +26,7 @@ static bool visit(void *context, const struct pt_slab *slab)
         if (pt_tensor_is_decodable(slab->pieces[i].tensor)) {
             pt_check_values(slab, i, pass->run, &seen);
             pt_check_sanity(&slab->pieces[i], pass->run->decoders, &seen);
+            pt_check_codes(&slab->pieces[i], &seen);
         }
         pthread_mutex_lock(&pass->lock);
         pt_observations_merge(&pass->seen[slab->segment->first_tensor + i], &seen);
@@ -52,6 +53,26 @@ static void report_proof_faults(struct pass *pass, const struct pt_tensor *tenso
                   (double)seen->reference);
 }
 
+/* Quantised weights are bell-shaped around their zero points: the mean distance is under 3, and 5 or more if
+ * the codes are really signed. Zero points follow their groups' mean codes, unless the nibbles are mispaired.
+ */
+static void report_codes(const struct pt_pack *pack, const struct pt_tensor *tensor,
+                         const struct pt_observations *seen)
+{
+    const float most_distance = 4;
+    const float least_correlation = 0.5F;
+    if (seen->code_distance > most_distance)
+        pt_report(pack->findings, PT_ODD_CODES, pt_pack_file_of(pack, tensor), tensor->name,
+                  "has codes that lie more than %.0f from their zero points on average, as signed or random "
+                  "codes do",
+                  (double)most_distance);
+    else if (seen->zero_correlation != 0 && seen->zero_correlation < least_correlation)
+        pt_report(pack->findings, PT_ODD_CODES, pt_pack_file_of(pack, tensor), tensor->name,
+                  "has zero points that correlate less than %.1f with their groups' mean codes, as those of "
+                  "other rows would",
+                  (double)least_correlation);
+}
+
 static void report_sanity(struct pass *pass, const struct pt_tensor *tensor,
                           const struct pt_observations *seen)
 {
@@ -65,6 +86,7 @@ static void report_sanity(struct pass *pass, const struct pt_tensor *tensor,
                       pt_tensor_type_name(tensor));
         return;
     }
+    report_codes(pack, tensor, seen);
     if (seen->nonfinite) {
         proof->nonfinite_values += seen->nonfinite;
         proof->nonfinite_tensors++;
@@ -80,11 +102,35 @@ static void report_sanity(struct pass *pass, const struct pt_tensor *tensor,
     }
 }
 
+static void conclude_round_trip(struct pass *pass, const struct pt_segment *segment)
+{
+    const struct pt_pack *pack = pass->pack;
+    struct pt_proof *proof = pass->proof;
+    const struct pt_observations *seen = &pass->seen[segment->first_tensor];
+    *(pt_layout_ops(segment->layout)->repack ? &proof->round_trip_bytes : &proof->verbatim_bytes) +=
+        pt_segment_bytes(segment);
+    struct pt_stepping stepping;
+    if (segment->unit && pt_plan_segment(pack, segment, &stepping)) {
+        proof->units[segment->unit - 1].survived += seen->steps;
+        proof->units[segment->unit - 1].total += stepping.count;
+    }
+    size_t *patched = seen->padding_bytes ? PT_APPEND(&proof->patched, pack->findings) : NULL;
+    if (!patched)
+        return;
+    *patched = (size_t)(segment - pack->map.segments.items);
+    proof->padding_bytes += seen->padding_bytes;
+    const struct pt_tensor *tensor = &pack->tensors.items[segment->first_tensor];
+    pt_report(
+        pack->findings, PT_NONZERO_PADDING, pt_pack_file_of(pack, tensor), tensor->name,
+        "has %" PRIu64
+        " byte%s of padding that the format leaves zero and this file does not; no weight depends on padding",
+        seen->padding_bytes, pt_plural(seen->padding_bytes));
+}
+
 static void conclude_segment(struct pass *pass, const struct pt_segment *segment)
 {
     struct pt_proof *proof = pass->proof;
-    *(pt_layout_ops(segment->layout)->repack ? &proof->round_trip_bytes : &proof->verbatim_bytes) +=
-        pt_segment_bytes(segment);
+    conclude_round_trip(pass, segment);
     for (size_t index = segment->first_tensor; index < segment->first_tensor + segment->tensor_count;
          index++) {
         const struct pt_tensor *tensor = &pass->pack->tensors.items[index];
@@ -138,4 +184,5 @@ bool pt_prove(const struct pt_pack *pack, const struct pt_run *run, struct pt_pr
 void pt_proof_free(struct pt_proof *proof)
 {
     pt_digester_free(&proof->digester);
+    free(proof->patched.items);
 }

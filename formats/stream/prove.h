@@ -9,6 +9,11 @@ struct pt_proof {
     bool complete; /* the pass ran to its end, so the counts below hold */
     uint64_t round_trip_bytes, verbatim_bytes;
     uint64_t round_trip_faults, value_faults, digest_faults; /* tensors */
+    struct {
+        uint64_t survived, total;
+    } units[PT_MAX_UNITS];
+    uint64_t padding_bytes; /* that are not zero, in the segments with these indexes: */
+    PT_LIST(size_t) patched;
     uint64_t values_compared, values_total;
     uint64_t undecoded_tensors;
     uint64_t nonfinite_values, nonfinite_tensors, zero_matrices;

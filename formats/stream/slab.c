@@ -5,6 +5,7 @@ enum { CACHE_LINE = 64 };
 static void aim_piece(struct pt_piece *piece, const struct pt_tensor *tensor, uint64_t first, uint64_t end)
 {
     struct pt_planes planes = pt_tensor_planes(tensor);
+    end = PT_MIN(end, pt_tensor_extent(tensor));
     piece->tensor = tensor;
     piece->first = first;
     piece->count = end - first;
@@ -116,20 +117,4 @@ bool pt_slab_store(const struct pt_slab *slab, const struct pt_sink *sinks, stru
         }
     }
     return true;
-}
-
-void pt_piece_decode(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
-                     size_t count, float *values)
-{
-    const struct pt_type_info *type = pt_type_info(piece->tensor->type);
-    decoders->decode[piece->tensor->type](piece->planes[0].bytes +
-                                              first / type->block_elements * type->block_bytes,
-                                          values, count / type->block_elements);
-}
-
-bool pt_piece_may_be_nonfinite(const struct pt_piece *piece, const struct pt_decoders *decoders)
-{
-    pt_screen_fn *screen = decoders->may_be_nonfinite[piece->tensor->type];
-    return screen &&
-           screen(piece->planes[0].bytes, piece->count / pt_type_info(piece->tensor->type)->block_elements);
 }

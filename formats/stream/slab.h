@@ -3,7 +3,6 @@
 #define PT_FORMATS_STREAM_SLAB_H
 
 #include "base/output.h"
-#include "formats/codecs/decoders.h"
 #include "formats/layouts/layout.h"
 
 /* Aims a slab, which starts zeroed and is reused, at the steps from `first_step`, and gives it memory. */
@@ -17,11 +16,5 @@ bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack);
 bool pt_slab_store(const struct pt_slab *slab, const struct pt_sink *sinks, struct pt_findings *findings);
 /* Where byte `at` of a part in memory lies in its file. */
 uint64_t pt_slab_file_offset(const struct pt_slab *slab, unsigned part, uint64_t at);
-
-/* The fast decode of `count` of a piece's elements, from its element `first`. Both are whole blocks. */
-void pt_piece_decode(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
-                     size_t count, float *values);
-/* False proves that all of the piece's values are finite. */
-bool pt_piece_may_be_nonfinite(const struct pt_piece *piece, const struct pt_decoders *decoders);
 
 #endif

@@ -16,7 +16,7 @@ void pt_value_reader_free(struct pt_value_reader *reader)
     pt_slab_free(&reader->slab);
 }
 
-static const struct pt_piece *piece_with(struct pt_value_reader *reader, uint64_t element)
+static const struct pt_piece *piece_with(struct pt_value_reader *reader, uint64_t element, uint64_t wanted)
 {
     if (reader->piece && element - reader->piece->first < reader->piece->count)
         return reader->piece;
@@ -24,10 +24,14 @@ static const struct pt_piece *piece_with(struct pt_value_reader *reader, uint64_
     const struct pt_segment *segment = pt_segment_of_tensor(&reader->pack->map, index);
     struct pt_stepping stepping;
     pt_plan_segment(reader->pack, segment, &stepping);
-    uint64_t step = element / stepping.elements[index - segment->first_tensor];
-    bool loaded =
-        pt_slab_aim(&reader->slab, reader->pack, segment, &stepping, step - step % stepping.per_slab) &&
-        pt_slab_load(&reader->slab, reader->pack);
+    uint64_t per_step = stepping.elements[index - segment->first_tensor];
+    uint64_t step = element / per_step;
+    if (reader->sparse)
+        stepping.per_slab = PT_MIN(stepping.per_slab, (element + wanted - 1) / per_step - step + 1);
+    else
+        step -= step % stepping.per_slab;
+    bool loaded = pt_slab_aim(&reader->slab, reader->pack, segment, &stepping, step) &&
+                  pt_slab_load(&reader->slab, reader->pack);
     reader->piece = loaded ? &reader->slab.pieces[index - segment->first_tensor] : NULL;
     return reader->piece;
 }
@@ -35,7 +39,7 @@ static const struct pt_piece *piece_with(struct pt_value_reader *reader, uint64_
 bool pt_read_stored_values(struct pt_value_reader *reader, uint64_t first, size_t count, float *values)
 {
     for (size_t done = 0; done < count;) {
-        const struct pt_piece *piece = piece_with(reader, first + done);
+        const struct pt_piece *piece = piece_with(reader, first + done, count - done);
         if (!piece)
             return false;
         uint64_t within = first + done - piece->first;

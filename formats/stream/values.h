@@ -8,6 +8,7 @@ struct pt_value_reader {
     const struct pt_pack *pack;
     const struct pt_tensor *tensor;
     const struct pt_decoders *decoders;
+    bool sparse; /* the reads are few and far apart, so load no more than each needs */
     struct pt_slab slab;
     const struct pt_piece *piece; /* of the slab, if it is loaded */
 };

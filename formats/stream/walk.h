@@ -2,6 +2,7 @@
 #ifndef PT_FORMATS_STREAM_WALK_H
 #define PT_FORMATS_STREAM_WALK_H
 
+#include "formats/stream/piece.h"
 #include "formats/stream/slab.h"
 
 /* How the user wants a pass run. */

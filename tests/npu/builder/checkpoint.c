@@ -73,7 +73,7 @@ void npu_open_checkpoint(struct npu_spec *spec, const char *folder)
     checkpoint->folder = folder;
     pt_findings_init(&checkpoint->findings, false);
     pt_decoders_init(&checkpoint->decoders, PT_CPU_PORTABLE);
-    if (!pt_open_pack(&checkpoint->pack, folder, NULL, &checkpoint->findings))
+    if (!pt_open_pack(&checkpoint->pack, folder, (struct pt_open_options){0}, &checkpoint->findings))
         die_of_finding(checkpoint);
     const cJSON *config = checkpoint->config = read_config(folder);
     take_dimensions(&spec->dims, config);

@@ -1,0 +1,190 @@
+/* The model's dimensions, from every place in a pack that states them. */
+#include <inttypes.h>
+#include <stddef.h>
+
+#include "base/bytes.h"
+#include "formats/npu/npu.h"
+#include "geometry/model.h"
+
+#define FIELD(name) offsetof(struct pt_npu_dims, name)
+
+static const struct {
+    const char *name, *genai_key;
+    size_t field;
+    uint64_t most;
+} dimensions[PT_NPU_DIM_COUNT] = {
+    {"hidden_size", "model.decoder.hidden_size", FIELD(hidden), PT_NPU_MAX_DIMENSION},
+    {"num_hidden_layers", "model.decoder.num_hidden_layers", FIELD(layers), PT_MAX_LAYERS},
+    {"num_attention_heads", "model.decoder.num_attention_heads", FIELD(heads), 4096},
+    {"num_key_value_heads", "model.decoder.num_key_value_heads", FIELD(kv_heads), 4096},
+    {"head_dim", "model.decoder.head_size", FIELD(head_dim), PT_NPU_MAX_DIMENSION},
+    {"intermediate_size", NULL, FIELD(intermediate), PT_NPU_MAX_DIMENSION},
+    {"vocab_size", "model.vocab_size", FIELD(vocabulary), PT_NPU_MAX_DIMENSION},
+};
+
+static uint64_t value_of(const struct pt_npu *npu, enum pt_npu_dim dim)
+{
+    return pt_load_le((const uint8_t *)&npu->dims + dimensions[dim].field, sizeof(uint64_t));
+}
+
+void pt_npu_witness(struct pt_npu *npu, enum pt_npu_dim dim, const char *witness, uint64_t value)
+{
+    if (value == 0)
+        return;
+    pt_witness_count(npu->facts[dim], witness, value);
+    if (value > dimensions[dim].most)
+        pt_report(npu->pack->findings, PT_LIMIT_EXCEEDED, NULL, NULL,
+                  "%s is %" PRIu64 " by %s, and the limit is %" PRIu64, dimensions[dim].name, value, witness,
+                  dimensions[dim].most);
+    else if (value_of(npu, dim) == 0)
+        pt_store_le((uint8_t *)&npu->dims + dimensions[dim].field, sizeof(uint64_t), value);
+}
+
+static const struct pt_setting *unless_null(const struct pt_setting *setting)
+{
+    return setting && setting->kind != PT_SETTING_NULL ? setting : NULL;
+}
+
+static const struct pt_setting *find_setting(const struct pt_npu *npu, const char *key, const char **file)
+{
+    const struct pt_setting *setting = unless_null(pt_settings_find(&npu->config, key));
+    if (!setting)
+        setting = unless_null(pt_settings_find_under(&npu->config, "text_config", key));
+    *file = setting ? npu->config.file : npu->model_config.file;
+    return setting ? setting
+                   : unless_null(pt_settings_find_under(&npu->model_config,
+                                                        "config.model_attributes.text_config", key));
+}
+
+const struct pt_setting *pt_npu_setting(const struct pt_npu *npu, const char *key)
+{
+    const char *file = NULL;
+    return find_setting(npu, key, &file);
+}
+
+static bool add_stated(struct pt_npu *npu, enum pt_npu_dim dim, const char *file,
+                       const struct pt_setting *setting)
+{
+    if (!setting)
+        return true;
+    if (setting->kind != PT_SETTING_COUNT || setting->count == 0)
+        return pt_fail(npu->pack->findings, PT_BAD_CONFIG, file, NULL, "%s must be a whole number from 1 up",
+                       setting->key);
+    pt_npu_witness(npu, dim, file, setting->count);
+    return setting->count <= dimensions[dim].most;
+}
+
+static bool read_config(struct pt_npu *npu, const char *name, struct pt_settings *settings)
+{
+    if (pt_folder_look(npu->source->folder, name).kind != PT_ENTRY_FILE)
+        return true;
+    /* It joins the pack later, as a side file. */
+    struct pt_file file;
+    bool ok = pt_file_open(&file, npu->source->folder->fd, name, npu->pack->findings) &&
+              pt_settings_read_json(settings, &file, &npu->pack->arena);
+    pt_file_close(&file);
+    return ok;
+}
+
+bool pt_npu_read_configs(struct pt_npu *npu)
+{
+    bool ok = read_config(npu, "config.json", &npu->config);
+    ok &= read_config(npu, "genai_config.json", &npu->genai);
+    ok &= read_config(npu, "model_config.json", &npu->model_config);
+    npu->pack->family = pt_settings_text(&npu->config, "model_type");
+    if (!npu->pack->family)
+        npu->pack->family = pt_settings_text(&npu->genai, "model.type");
+    for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++) {
+        const char *file = NULL;
+        const struct pt_setting *setting = find_setting(npu, dimensions[dim].name, &file);
+        npu->facts[dim] = pt_ledger_add(&npu->pack->ledger, dimensions[dim].name, &npu->pack->arena);
+        ok &= add_stated(npu, dim, file, setting);
+        if (dimensions[dim].genai_key)
+            ok &= add_stated(npu, dim, npu->genai.file,
+                             unless_null(pt_settings_find(&npu->genai, dimensions[dim].genai_key)));
+    }
+    return ok;
+}
+
+static void take_default(struct pt_npu *npu, enum pt_npu_dim dim, uint64_t value)
+{
+    if (value_of(npu, dim) == 0)
+        pt_npu_witness(npu, dim, "default", value);
+}
+
+void pt_npu_complete_dims(struct pt_npu *npu)
+{
+    const struct pt_tensor *embedding = pt_npu_tensor(npu, PT_NPU_EMBEDDING);
+    if (embedding && embedding->shape.rank == 2) {
+        pt_npu_witness(npu, PT_NPU_VOCABULARY, "embedding", embedding->shape.dims[0]);
+        pt_npu_witness(npu, PT_NPU_HIDDEN, "embedding", embedding->shape.dims[1]);
+    }
+    const struct pt_npu_operator *down = pt_npu_find_operator(npu, PT_ROLE_DOWN);
+    if (down)
+        pt_npu_witness(npu, PT_NPU_INTERMEDIATE, "metadata", down->columns);
+    pt_npu_witness(npu, PT_NPU_INTERMEDIATE, "SSMLP node", npu->graph.fused_mlp_width);
+    for (size_t i = 0; i < npu->graph.matmuls.count; i++) {
+        const struct pt_matmul_node *node = &npu->graph.matmuls.items[i];
+        if (pt_npu_role_of(node->name) == PT_ROLE_DOWN) {
+            pt_npu_witness(npu, PT_NPU_INTERMEDIATE, "down_proj node", node->columns);
+            break;
+        }
+    }
+    take_default(npu, PT_NPU_KV_HEADS, npu->dims.heads);
+    take_default(npu, PT_NPU_HEAD_DIM, npu->dims.heads ? npu->dims.hidden / npu->dims.heads : 0);
+}
+
+bool pt_npu_dims_suffice(const struct pt_npu *npu)
+{
+    bool ok = true;
+    for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++) {
+        enum pt_fact_status status = pt_fact_status(npu->facts[dim]);
+        bool derived = dim == PT_NPU_KV_HEADS || dim == PT_NPU_HEAD_DIM; /* from one that was reported */
+        if (status == PT_FACT_UNKNOWN && dim == PT_NPU_INTERMEDIATE)
+            continue; /* the file itself can show it */
+        if (status == PT_FACT_UNKNOWN && (ok || !derived))
+            pt_report(npu->pack->findings, PT_BAD_CONFIG, NULL, NULL,
+                      "neither config.json nor genai_config.json states %s, without which %s cannot be read",
+                      dimensions[dim].name, npu->token_name);
+        ok &= status != PT_FACT_CONFLICT && value_of(npu, dim) > 0;
+    }
+    return ok;
+}
+
+void pt_npu_settle_dims(struct pt_npu *npu)
+{
+    for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++)
+        pt_fact_settle(npu->facts[dim], PT_WITNESS_CONFLICT, NULL, npu->pack->findings);
+}
+
+void pt_npu_check_family(struct pt_npu *npu)
+{
+    struct pt_pack *pack = npu->pack;
+    const struct pt_setting *tied = pt_npu_setting(npu, "tie_word_embeddings");
+    if (tied && tied->count && pt_pack_find(pack, PT_NPU_HEAD) && pt_pack_find(pack, PT_NPU_EMBEDDING)) {
+        pack->tied_head = PT_NPU_HEAD;
+        pack->tied_embedding = PT_NPU_EMBEDDING;
+    }
+    struct pt_model model = {.pack = pack,
+                             .family = pack->family ? pt_family_by_model_type(pack->family) : NULL,
+                             .settings = &npu->config,
+                             .needs_head = true,
+                             .biases_optional = true,
+                             .layers = npu->dims.layers};
+    bool known = model.family && pt_family_rule(model.family, "self_attn.q_proj.weight");
+    for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++) {
+        known &= value_of(npu, dim) > 0;
+        pt_variables_set(&model.variables, dimensions[dim].name, value_of(npu, dim));
+    }
+    if (!known || !model.family) {
+        pt_report(pack->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
+                  "no family's rules apply (%s), so nothing says whether a tensor is missing",
+                  !pack->family  ? "the pack names no family"
+                  : model.family ? "not all dimensions are stated"
+                                 : pack->family);
+        return;
+    }
+    model.prefix = model.family->prefixes;
+    pt_variables_set(&model.variables, "tie_word_embeddings", tied && tied->count);
+    pt_model_check_shapes(&model);
+}

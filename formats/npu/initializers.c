@@ -1,0 +1,126 @@
+/* From a graph's initializers to ranges of the pack's files. */
+#include <inttypes.h>
+
+#include "formats/npu/npu.h"
+
+/* A location is relative to the graph's folder. */
+static const char *data_file_name(struct pt_npu *npu, const struct pt_graph *graph,
+                                  const struct pt_initializer *tensor)
+{
+    if (!tensor->location)
+        return graph->name;
+    const char *location = tensor->location;
+    while (pt_after_prefix(location, "./"))
+        location += 2;
+    const char *slash = strrchr(graph->name, '/');
+    return slash && *location != '/' ? pt_arena_format(&npu->pack->arena, "%.*s/%s",
+                                                       (int)(slash - graph->name), graph->name, location)
+                                     : location;
+}
+
+bool pt_npu_is_at_hand(struct pt_npu *npu, const struct pt_graph *graph, const struct pt_initializer *tensor)
+{
+    const char *name = data_file_name(npu, graph, tensor);
+    return name && pt_find_file(npu->pack, name) && !tensor->encoded;
+}
+
+/* One fault of a data file is enough: it would repeat for each tensor. */
+static bool was_reported(const struct pt_npu *npu, const char *file, enum pt_code code)
+{
+    for (const struct pt_finding *finding = npu->pack->findings->first; finding; finding = finding->next) {
+        if (finding->file && pt_equal(finding->file, file) &&
+            (finding->code == code || finding->code == PT_NOT_WEIGHTS))
+            return true;
+    }
+    return false;
+}
+
+static bool check_range(struct pt_npu *npu, const struct pt_file *file, const struct pt_initializer *tensor,
+                        uint64_t size)
+{
+    if (tensor->offset <= file->size && size <= file->size - tensor->offset)
+        return true;
+    struct pt_findings *findings = npu->pack->findings;
+    struct pt_glimpse glimpse;
+    if (!was_reported(npu, file->name, PT_TRUNCATED) && pt_glimpse(file, &glimpse, findings) &&
+        !pt_report_impostor(file->name, &glimpse, findings))
+        pt_report(findings, PT_TRUNCATED, file->name, tensor->name,
+                  "is cut: it ends at byte %" PRIu64 ", but the file has %" PRIu64, tensor->offset + size,
+                  file->size);
+    return false;
+}
+
+static const struct pt_file *open_data_file(struct pt_npu *npu, const struct pt_graph *graph,
+                                            const struct pt_initializer *tensor)
+{
+    struct pt_pack *pack = npu->pack;
+    const char *name = data_file_name(npu, graph, tensor);
+    const struct pt_file *file = name ? pt_find_file(pack, name) : NULL;
+    uint32_t index = 0;
+    if (file || !name)
+        return file;
+    if (!pt_is_safe_name(name)) {
+        if (!was_reported(npu, graph->name, PT_UNSAFE_PATH))
+            pt_report(pack->findings, PT_UNSAFE_PATH, graph->name, tensor->name,
+                      "lies in \"%s\", which is not a path inside the pack's folder", tensor->location);
+    } else if (pt_folder_look(npu->source->folder, name).kind != PT_ENTRY_FILE) {
+        if (!was_reported(npu, name, PT_MISSING_FILE))
+            pt_report(pack->findings, PT_MISSING_FILE, name, NULL, "is missing; %s keeps %s in it",
+                      graph->name, tensor->name);
+    } else if (!was_reported(npu, name, PT_IO_ERROR) &&
+               pt_pack_open_file(pack, npu->source->folder->fd, name, &index)) {
+        return &pack->map.files.items[index];
+    }
+    return NULL;
+}
+
+bool pt_npu_locate(struct pt_npu *npu, const struct pt_graph *graph, const struct pt_initializer *tensor,
+                   uint64_t size, struct pt_range *range)
+{
+    struct pt_pack *pack = npu->pack;
+    const struct pt_file *file = NULL;
+    if (tensor->encoded)
+        pt_report(pack->findings, PT_UNSUPPORTED_FORMAT, graph->name, tensor->name,
+                  "is stored as a list of protobuf numbers, and packtool reads only raw data");
+    else if (tensor->sized && tensor->size != size)
+        pt_report(pack->findings, PT_SIZE_MISMATCH, graph->name, tensor->name,
+                  "has %" PRIu64 " bytes, but its type and shape need %" PRIu64, tensor->size, size);
+    else
+        file = open_data_file(npu, graph, tensor);
+    if (!file || !check_range(npu, file, tensor, size)) {
+        pack->incomplete = true;
+        return false;
+    }
+    *range = (struct pt_range){(uint32_t)(file - pack->map.files.items), tensor->offset, size};
+    return true;
+}
+
+void pt_npu_check_data_files(struct pt_npu *npu, const struct pt_graph *graph)
+{
+    for (size_t i = 0; i < graph->initializers.count; i++) {
+        const struct pt_initializer *tensor = &graph->initializers.items[i];
+        const char *name = tensor->location ? data_file_name(npu, graph, tensor) : NULL;
+        const struct pt_file *file = name ? pt_find_file(npu->pack, name) : NULL;
+        if (file)
+            check_range(npu, file, tensor, tensor->size);
+    }
+}
+
+bool pt_npu_float_type(const struct pt_initializer *tensor, enum pt_type *type)
+{
+    *type = tensor->data_type == PT_ONNX_FLOAT     ? PT_F32
+            : tensor->data_type == PT_ONNX_FLOAT16 ? PT_F16
+                                                   : PT_BF16;
+    return *type != PT_BF16 || tensor->data_type == PT_ONNX_BFLOAT16;
+}
+
+bool pt_npu_add_plain(struct pt_pack *pack, const char *name, enum pt_type type, struct pt_shape shape,
+                      struct pt_range range, enum pt_layout layout)
+{
+    struct pt_tensor tensor = {.name = name, .shape.rank = shape.rank, .type = type};
+    tensor.shape.dims = pt_arena_copy(&pack->arena, shape.dims, shape.rank, sizeof *shape.dims);
+    pt_shape_elements(shape, &tensor.elements);
+    struct pt_segment segment = {.layout = layout, .part_count = 1, .tensor_count = 1, .parts = &range};
+    return name && tensor.shape.dims && pt_pack_add_tensor(pack, &tensor) &&
+           pt_pack_add_segment(pack, &pack->map, segment);
+}

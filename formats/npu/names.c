@@ -1,0 +1,54 @@
+#include "formats/npu/names.h"
+
+#include "base/text.h"
+
+static const char *without_suffix(const char *name, const char *suffix, struct pt_arena *arena)
+{
+    return name && pt_ends_with(name, suffix)
+               ? pt_arena_format(arena, "%.*s", (int)(strlen(name) - strlen(suffix)), name)
+               : name;
+}
+
+bool pt_is_codes_name(const char *name)
+{
+    return pt_ends_with(name, ".qweight") || pt_ends_with(name, "_Q4");
+}
+
+const char *pt_companion_name(const char *codes, bool zeros, struct pt_arena *arena)
+{
+    bool dotted = pt_ends_with(codes, ".qweight");
+    const char *stem = without_suffix(codes, dotted ? ".qweight" : "_Q4", arena);
+    const char *suffix = dotted ? (zeros ? ".qzeros" : ".scales") : (zeros ? "_zero_points" : "_scales");
+    return stem ? pt_arena_format(arena, "%s%s", stem, suffix) : NULL;
+}
+
+const char *pt_module_name(const char *name, struct pt_arena *arena)
+{
+    static const char *const suffixes[] = {"_Q4",          ".qweight", ".weight", ".bias",
+                                           ".MatMulNBits", ".MatMul",  ".Add"};
+    for (size_t i = 0; i < PT_COUNT(suffixes); i++)
+        name = without_suffix(name, suffixes[i], arena);
+    return name;
+}
+
+const char *pt_canonical_name(const char *name, struct pt_arena *arena)
+{
+    if (!name)
+        return NULL;
+    const char *embedding = strstr(name, "embed_tokens");
+    if (embedding && (pt_equal(embedding, "embed_tokens") || pt_equal(embedding, "embed_tokens.weight")))
+        return pt_arena_format(arena, "model.%s", embedding);
+    uint64_t layer = 0;
+    const char *number = pt_after_prefix(name, "model.layers.");
+    const char *rest = number ? pt_parse_digits(number, &layer) : NULL;
+    if (!rest)
+        return name;
+    if (pt_equal(rest, ".final_norm_layernorm.weight"))
+        return "model.norm.weight";
+    const char *member = pt_after_prefix(rest, ".attn.");
+    if (!member)
+        return name;
+    if (pt_equal(member + (*member != '\0'), "_norm.layernorm.weight"))
+        return pt_arena_format(arena, "%.*s.self_attn.%c_norm.weight", (int)(rest - name), name, *member);
+    return pt_arena_format(arena, "%.*s.self_attn.%s", (int)(rest - name), name, member);
+}

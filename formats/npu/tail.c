@@ -1,0 +1,127 @@
+/* What follows the final norm: nothing, a head at either group size, or a head and then zeros. */
+#include <inttypes.h>
+
+#include "base/bytes.h"
+#include "formats/npu/token.h"
+
+enum { SAMPLED_TILES = 8, SAMPLED_CELLS = 8, USED_ZERO_BYTES = PT_NPU_HALF_ROWS / 2 };
+
+static const uint64_t groups[] = {128, 32};
+
+/* Read at the wrong group size, a cell's padding falls on codes. */
+static bool padding_is_clean(struct pt_npu_token *token, uint64_t start, uint64_t group)
+{
+    const struct pt_npu_dims *dims = &token->fit.dims;
+    if (dims->hidden % group != 0)
+        return false;
+    struct pt_npu_tile tile = pt_npu_tile(group, false, dims->hidden);
+    uint64_t tiles = PT_MIN(pt_divide_up(dims->vocabulary, PT_NPU_TILE_ROWS), (uint64_t)SAMPLED_TILES);
+    uint64_t cells = PT_MIN(2 * dims->hidden / group, (uint64_t)SAMPLED_CELLS);
+    unsigned seen = 0;
+    unsigned clean = 0;
+    for (uint64_t i = 0; i < tiles * cells; i++) {
+        uint8_t padding[PT_NPU_ZERO_AREA_BYTES - USED_ZERO_BYTES];
+        uint64_t cell = start + i / cells * tile.bytes + tile.lead_bytes + i % cells * tile.cell_bytes;
+        if (!pt_npu_probe(token, cell + tile.zeros_at + USED_ZERO_BYTES, padding, sizeof padding))
+            break;
+        seen++;
+        clean += pt_all_zero(padding, sizeof padding);
+    }
+    return seen > 0 && 10 * clean >= 9 * seen;
+}
+
+static struct pt_fact *witness_head_group(struct pt_npu_token *token, uint64_t start)
+{
+    const struct pt_npu_dims *dims = &token->fit.dims;
+    struct pt_fact *fact = pt_ledger_add(&token->pack->ledger, "head_group_size", &token->pack->arena);
+    const struct pt_npu_operator *head = pt_npu_find_operator(token->npu, PT_ROLE_HEAD);
+    if (head && head->group)
+        pt_witness_count(fact, "metadata", head->group);
+    bool coarse = padding_is_clean(token, start, groups[0]);
+    if (coarse != padding_is_clean(token, start, groups[1]))
+        pt_witness_count(fact, "tile padding", groups[!coarse]);
+    /* A size that fits the other group is a cut or a run of zeros, and is judged below. */
+    uint64_t agreed = pt_fact_value(fact).count;
+    for (size_t i = 0; i < PT_COUNT(groups); i++) {
+        if (dims->hidden % groups[i] == 0 && token->file.size - start == pt_npu_head_bytes(dims, groups[i]) &&
+            (agreed == 0 || agreed == groups[i]))
+            pt_witness_count(fact, "file size", groups[i]);
+    }
+    return fact;
+}
+
+/* The offset of the first byte from `start` on that is not zero, or the file's size. */
+static uint64_t skip_zeros(struct pt_npu_token *token, uint64_t start)
+{
+    uint8_t chunk[1 << 16];
+    for (uint64_t at = start; at < token->file.size; at += sizeof chunk) {
+        size_t size = PT_MIN(token->file.size - at, sizeof chunk);
+        if (!pt_npu_probe(token, at, chunk, size))
+            break;
+        for (size_t i = pt_all_zero(chunk, size) ? size : 0; i < size; i++) {
+            if (chunk[i])
+                return at + i;
+        }
+    }
+    return token->file.size;
+}
+
+static bool check_head(struct pt_npu_token *token, uint64_t start)
+{
+    struct pt_pack *pack = token->pack;
+    const struct pt_npu_dims *dims = &token->fit.dims;
+    struct pt_fact *fact = witness_head_group(token, start);
+    if (!pt_fact_settle(fact, PT_WITNESS_CONFLICT, token->file.name, pack->findings))
+        return false;
+    uint64_t group =
+        pt_fact_status(fact) == PT_FACT_UNKNOWN ? token->fit.variant.group : pt_fact_value(fact).count;
+    if (dims->hidden % group != 0)
+        return pt_fail(pack->findings, PT_UNSUPPORTED_LINE, token->file.name, PT_NPU_HEAD,
+                       "has groups of %" PRIu64 ", which do not divide hidden_size", group);
+    uint64_t end = start + pt_npu_head_bytes(dims, group);
+    if (token->file.size < end)
+        return pt_fail(pack->findings, PT_TRUNCATED, token->file.name, PT_NPU_HEAD,
+                       "is cut: the file has %" PRIu64 " bytes, and with a head in groups of %" PRIu64
+                       " needs %" PRIu64,
+                       token->file.size, group, end);
+    uint64_t zeros_end = skip_zeros(token, end);
+    if (zeros_end < token->file.size)
+        return pt_fail(pack->findings, PT_TRAILING_BYTES, token->file.name, NULL,
+                       "has data at byte %" PRIu64 ", but its head, of %" PRIu64 " rows in groups of %" PRIu64
+                       ", ends at %" PRIu64 ", and only zeros may follow",
+                       zeros_end, dims->vocabulary, group, end);
+    token->head_group = group;
+    return pt_pack_add_overhead(pack, "zero rows", token->file.size - end);
+}
+
+/* A file that ends with its final norm is whole only if the head is somewhere else. */
+static bool check_headless(struct pt_npu_token *token)
+{
+    if (pt_npu_find_graph_head(token->npu) || !token->npu->graph.name)
+        return true;
+    return pt_fail(token->pack->findings, PT_TRUNCATED, token->file.name, PT_NPU_HEAD,
+                   "is missing: the file ends with the final norm, at %" PRIu64
+                   " bytes, and the graph has no head either",
+                   token->file.size);
+}
+
+bool pt_npu_check_tail(struct pt_npu_token *token)
+{
+    struct pt_pack *pack = token->pack;
+    uint64_t start = pt_npu_head_offset(&token->fit.dims, &token->fit.block);
+    bool ok = token->file.size == start ? check_headless(token) : check_head(token, start);
+
+    struct pt_fact *size = pt_ledger_add(&pack->ledger, "token_file_bytes", &pack->arena);
+    uint64_t derived =
+        start + (token->head_group ? pt_npu_head_bytes(&token->fit.dims, token->head_group) : 0);
+    if (ok && derived == token->file.size)
+        pt_witness_count(size, "dimensions", derived);
+    else if (ok)
+        pt_witness_abstain(size, "dimensions", "abstained: any number of zeros may follow the head");
+    if (token->npu->state_size)
+        pt_witness_count(size, ".state", token->npu->state_size);
+    pt_witness_count(size, "file length", token->file.size);
+    return ok && pt_fact_settle(
+                     size, token->file.size < token->npu->state_size ? PT_TRUNCATED : PT_WITNESS_CONFLICT,
+                     token->file.name, pack->findings);
+}
