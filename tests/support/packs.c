@@ -20,7 +20,8 @@ struct outcome *run_job(struct job job)
     struct outcome *outcome = scratch_object(sizeof *outcome, close_outcome);
     struct pt_pack *pack = &outcome->pack;
     pt_findings_init(&outcome->findings, job.strict);
-    bool ok = pt_open_pack(pack, job.path, job.select, &outcome->findings);
+    bool ok =
+        pt_open_pack(pack, job.path, (struct pt_open_options){.select = job.select}, &outcome->findings);
     if (ok && job.operation == VERIFY)
         ok = pt_verify_pack(pack, &job.run, NULL, &outcome->proof);
     else if (ok && job.operation == IMPORT)
