@@ -14,6 +14,7 @@ enum { MAX_DEPTH = 128 };
 struct scan {
     char *at, *end;
     enum pt_json_dialect dialect;
+    int depth;
     const char *problem;
 };
 
@@ -43,11 +44,14 @@ static bool scan_escape(struct scan *scan)
         if (!isxdigit((unsigned char)scan->at[i]))
             return refuse(scan, "a bad \\u escape");
     }
-    /* cJSON would end the string there, and two names could become one. */
-    if (strncmp(scan->at + 2, "0000", 4) == 0 && scan->dialect == PT_JSON_COUNTS)
+    if (strncmp(scan->at + 2, "0000", 4) != 0) {
+        scan->at += 6;
+        return true;
+    }
+    /* cJSON would end the string at a NUL. A tensor's name must be exact; elsewhere a stand-in will do. */
+    if (scan->dialect == PT_JSON_COUNTS && scan->depth == 1)
         return refuse(scan, "a NUL character in a string");
-    scan->at += 6;
-    return true;
+    return replace(scan, 6, "\\ufffd");
 }
 
 static bool scan_string(struct scan *scan)
@@ -122,7 +126,6 @@ static bool is_space(char byte)
 /* Checks what cJSON does not: the tokens themselves. The grammar is left to it. */
 static bool scan_tokens(struct scan *scan)
 {
-    int depth = 0;
     while (scan->at < scan->end) {
         char byte = *scan->at;
         bool ok = true;
@@ -135,14 +138,14 @@ static bool scan_tokens(struct scan *scan)
         } else if (((uint8_t)byte < ' ' && !is_space(byte)) || (uint8_t)byte >= 0x7F) {
             ok = refuse(scan, "a byte that cannot stand outside a string");
         } else {
-            depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
-            ok = depth <= MAX_DEPTH || refuse(scan, "nesting deeper than 128 levels");
+            scan->depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
+            ok = scan->depth <= MAX_DEPTH || refuse(scan, "nesting deeper than 128 levels");
             scan->at += ok;
         }
         if (!ok)
             return false;
     }
-    return depth <= 0 || refuse(scan, "the text ends before the object does");
+    return scan->depth <= 0 || refuse(scan, "the text ends before the object does");
 }
 
 static cJSON *parse_tokens(struct scan *scan, char *text)
