@@ -112,10 +112,9 @@ static bool scan_number(struct scan *scan)
 
 static bool skip_python_constant(struct scan *scan)
 {
-    if (pt_after_prefix(scan->at, "NaN"))
-        return replace(scan, 3, "[]"); /* "null" does not fit; this is no number either */
-    const char *rest = pt_after_prefix(scan->at + (*scan->at == '-'), "Infinity");
-    return rest && replace(scan, (size_t)(rest - scan->at), "null");
+    const char *rest = *scan->at == 'N' ? pt_after_prefix(scan->at, "NaN")
+                                        : pt_after_prefix(scan->at + (*scan->at == '-'), "Infinity");
+    return rest && replace(scan, (size_t)(rest - scan->at), "[]"); /* null would stand for a default */
 }
 
 static bool is_space(char byte)
