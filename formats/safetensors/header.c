@@ -106,10 +106,6 @@ static bool read_dtype(const struct parser *parser, const cJSON *field, struct p
 
 static bool read_entry(const struct parser *parser, const cJSON *member)
 {
-    if (strlen(member->string) > PT_MAX_NAME_BYTES)
-        return pt_fail(parser->findings, PT_LIMIT_EXCEEDED, parser->file->name, NULL,
-                       "the tensor name that starts %.40s is longer than %d bytes", member->string,
-                       PT_MAX_NAME_BYTES);
     const cJSON *fields[FIELD_COUNT] = {0};
     struct pt_header_entry entry = {.tensor.name = pt_arena_string(parser->arena, member->string)};
     if (!entry.tensor.name || !find_fields(parser, member, fields) ||

@@ -29,6 +29,11 @@ static bool add_tensors(struct pt_pack *pack, uint32_t file, const struct pt_saf
     totals->on_disk += pack->map.files.items[file].size;
     for (size_t i = 0; i < header->entries.count; i++) {
         const struct pt_header_entry *entry = &header->entries.items[i];
+        /* The limit is on tensors, not on headers: a container's entries have longer names. */
+        if (strlen(entry->tensor.name) > PT_MAX_NAME_BYTES)
+            pt_report(pack->findings, PT_LIMIT_EXCEEDED, pack->map.files.items[file].name, NULL,
+                      "the tensor name that starts %.40s is longer than %d bytes", entry->tensor.name,
+                      PT_MAX_NAME_BYTES);
         struct pt_range range = {file, entry->offset, entry->size};
         struct pt_segment segment = {.part_count = 1, .tensor_count = 1, .parts = &range};
         if (!pt_pack_add_tensor(pack, &entry->tensor) || !pt_pack_add_segment(pack, &pack->map, segment))
