@@ -65,7 +65,10 @@ static bool rename_tensor(struct pt_model *model, struct pt_tensor *tensor)
     tensor->name = name;
 
     /* A leading 1 means nothing to ggml. */
-    while (tensor->shape.rank > 1 && tensor->shape.dims[0] == 1 && !rule->shape[tensor->shape.rank - 1]) {
+    unsigned rule_rank = 1;
+    while (rule_rank < PT_MAX_RULE_RANK && rule->shape[rule_rank])
+        rule_rank++;
+    while (tensor->shape.rank > rule_rank && tensor->shape.dims[0] == 1) {
         tensor->shape.rank--;
         tensor->shape.dims++;
     }
