@@ -67,6 +67,9 @@ static bool state_from_gguf(struct pt_model *model, const struct pt_dimension *d
 {
     bool ok = true;
     for (size_t i = 0; i < PT_COUNT(dimension->gguf_keys) && dimension->gguf_keys[i]; i++) {
+        /* Only the llama architecture must rotate its whole head. */
+        if (pt_after_prefix(dimension->gguf_keys[i], "rope.") && !model->family->gguf_interleaves_rope)
+            continue;
         const struct pt_setting *setting = pt_settings_find_under(
             model->settings, model->family->gguf_architecture, dimension->gguf_keys[i]);
         uint64_t size = 0;
