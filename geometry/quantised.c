@@ -25,6 +25,27 @@ static bool needs_scales(const struct pt_pack *pack, const struct pt_tensor *wei
     return scaled && holds_codes(weight);
 }
 
+/* Stacked experts have no module of their own: "down_proj" lies beside "down_proj_scale_inv". */
+static bool has_own_scales(const struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    size_t count = 0;
+    const struct pt_named_tensor *members = pt_pack_find_prefix(pack, tensor->name, &count);
+    for (size_t i = 0; i < PT_MIN(count, (size_t)MAX_MEMBERS); i++) {
+        const char *suffix = members[i].name + strlen(tensor->name);
+        if ((*suffix == '_' || *suffix == '.') && !strchr(suffix + 1, '.') && strstr(suffix, "scale"))
+            return true;
+    }
+    return false;
+}
+
+static void make_opaque(struct pt_pack *pack, struct pt_tensor *tensor)
+{
+    tensor->opaque.bytes = pt_tensor_bytes(tensor);
+    tensor->opaque.type_name = pt_arena_format(&pack->arena, "%s codes", pt_type_info(tensor->type)->name);
+    if (tensor->opaque.type_name)
+        tensor->codec = PT_CODEC_OPAQUE;
+}
+
 static const char *declared_method(const struct pt_settings *config)
 {
     const char *method = pt_settings_text(config, "quantization_config.quant_method");
@@ -46,18 +67,13 @@ void pt_mark_quantised_weights(struct pt_pack *pack, const struct pt_settings *c
         const char *dot = strrchr(tensor->name, '.');
         const char *member = dot ? dot + 1 : tensor->name;
         found |= holds_codes(tensor) && (pt_is_one_of(member, code_names) || pt_ends_with(member, "_blocks"));
-        if (!pt_equal(member, "weight"))
-            continue;
         pt_text_clear(&module);
         pt_text_append(&module, tensor->name, (size_t)(member - tensor->name));
-        if (!needs_scales(pack, tensor, pt_text_string(&module), method != NULL))
-            continue;
-        tensor->opaque.bytes = pt_tensor_bytes(tensor);
-        tensor->opaque.type_name =
-            pt_arena_format(&pack->arena, "%s codes", pt_type_info(tensor->type)->name);
-        if (tensor->opaque.type_name)
-            tensor->codec = PT_CODEC_OPAQUE;
-        found = true;
+        if (pt_equal(member, "weight") ? needs_scales(pack, tensor, pt_text_string(&module), method != NULL)
+                                       : holds_codes(tensor) && has_own_scales(pack, tensor)) {
+            make_opaque(pack, tensor);
+            found = true;
+        }
     }
     pt_text_free(&module);
     if (found)
@@ -76,7 +92,7 @@ bool pt_module_is_packed(const struct pt_pack *pack, const char *module)
     for (size_t i = 0; i < PT_MIN(count, (size_t)MAX_MEMBERS); i++) {
         if (pt_equal(members[i].name + strlen(module), "weight"))
             return members[i].tensor->codec == PT_CODEC_OPAQUE;
-        codes |= holds_codes(members[i].tensor);
+        codes |= holds_codes(members[i].tensor) || members[i].tensor->codec == PT_CODEC_OPAQUE;
     }
     return codes;
 }

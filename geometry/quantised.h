@@ -6,7 +6,7 @@
 #include "geometry/pack.h"
 #include "geometry/settings.h"
 
-/* Makes opaque each "weight" that needs its module's scales, and names the convention in a warning. */
+/* Makes opaque each tensor of codes that needs another's scales, and names the convention in a warning. */
 void pt_mark_quantised_weights(struct pt_pack *pack, const struct pt_settings *config);
 
 /* After that: whether the module, given with its final dot, holds its weight as codes. */
