@@ -66,6 +66,9 @@ enum pt_type_class {
     PT_CLASS_GGML_BLOCK,
 };
 
+/* EXL3's maps from a 16-bit state to a value. */
+enum pt_codebook { PT_CODEBOOK_3INST, PT_CODEBOOK_MCG, PT_CODEBOOK_MUL1, PT_CODEBOOK_COUNT };
+
 /* Every type's block length divides this. */
 #define PT_MAX_BLOCK_ELEMENTS 256
 

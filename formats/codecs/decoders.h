@@ -21,7 +21,25 @@ typedef void pt_affine_fn(const uint8_t *restrict codes, const uint8_t *restrict
                           const float *restrict scales, size_t group, size_t groups, float *restrict values);
 enum { PT_AFFINE_GRAIN = 16 };
 
+/* An EXL3 tile has `rate` 16-bit words, 16 times its bits a weight: 16, 32, ... 128, or 24, 40 or 56. */
+typedef void pt_states_fn(const uint8_t *restrict tile, unsigned rate, uint16_t *restrict states);
+/* The inverse, from 256 states. False if they break the trellis's recurrence. */
+typedef bool pt_pack_states_fn(const uint16_t *restrict states, unsigned rate, uint8_t *restrict tile);
+
+/* 128 inputs by 128 outputs of an EXL3 layer. */
+struct pt_trellis_block {
+    const uint8_t *tiles; /* 64 of them, end to end: [input tile][output tile] */
+    unsigned rate;
+    enum pt_codebook codebook;
+    const uint8_t *input_scales, *output_scales; /* 128 f16 each, of any alignment */
+};
+/* The block's final weights by the exact decode: 128 outputs, each a row of 128 inputs. */
+typedef void pt_trellis_fn(const struct pt_trellis_block *block, float *restrict values);
+
 struct pt_decoders {
+    pt_trellis_fn *trellis;
+    pt_states_fn *trellis_states;
+    pt_pack_states_fn *trellis_pack;
     pt_affine_fn *affine;
     pt_decode_fn *decode[PT_TYPE_COUNT];           /* NULL for PT_CLASS_NO_FLOAT32 */
     pt_screen_fn *may_be_nonfinite[PT_TYPE_COUNT]; /* NULL where every value is finite, or there is none */
