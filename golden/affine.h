@@ -1,4 +1,4 @@
-/* 4-bit codes with a zero point and a scale for each group of columns, in their three arrangements. */
+/* Integer codes with a zero point and a scale for each group of columns, in all their arrangements. */
 #ifndef PT_GOLDEN_AFFINE_H
 #define PT_GOLDEN_AFFINE_H
 
@@ -84,12 +84,85 @@ PT_REF_FUNCTION float ref_nbits_weight(const struct pt_reference_job *job, uint6
                       ref_scale(job->scales, job->type, row * groups + group));
 }
 
-/* The container's planes: a row's codes are padded to whole bytes, and a zero point is a byte. */
+PT_REF_FUNCTION unsigned ref_code_bits(const struct pt_reference_job *job)
+{
+    return job->bits ? job->bits : 4;
+}
+
+PT_REF_FUNCTION uint64_t ref_group_of(const struct pt_reference_job *job, uint64_t column)
+{
+    if (!job->group_index)
+        return column / job->group;
+    struct ref_block entry = {job->group_index + 4 * column, false};
+    return ref_u32(entry, 0);
+}
+
+/* `count` bits, at most 8, from bit `first` of a little-endian stream of 32-bit words that lie `stride` words
+ * apart. No byte is read that holds none of them. */
+PT_REF_FUNCTION int ref_stream_bits(const uint8_t *words, uint64_t stride, uint64_t first, unsigned count)
+{
+    uint64_t last = first + count - 1;
+    uint32_t low = words[first / 32 * stride * 4 + first % 32 / 8];
+    uint32_t high = words[last / 32 * stride * 4 + last % 32 / 8];
+    return ref_bits(high << 8 | low, first % 8, count);
+}
+
+/* The container's planes: a row's codes are padded to whole bytes. A zero point is a byte, but two for 8-bit
+ * codes, where GPTQ's may be 256. With float offsets this is also MLX's form. */
 PT_REF_FUNCTION float ref_planes_weight(const struct pt_reference_job *job, uint64_t row, uint64_t column)
 {
-    uint64_t group = row * ref_groups_in_row(job) + column / job->group;
-    return ref_affine(ref_nibble(job->source + row * ((job->columns + 1) / 2), column), job->zeros[group],
-                      ref_scale(job->scales, job->type, group));
+    unsigned bits = ref_code_bits(job);
+    uint64_t group = row * ref_groups_in_row(job) + ref_group_of(job, column);
+    int code = ref_stream_bits(job->source + row * ((job->columns * bits + 7) / 8), 1, column * bits, bits);
+    float scale = ref_scale(job->scales, job->type, group);
+    if (job->offsets)
+        return (float)code * scale + ref_scale(job->offsets, job->type, group);
+    struct ref_block zero = {job->zeros + group * (bits == 8 ? 2 : 1), false};
+    return ref_affine(code, bits == 8 ? ref_u16(zero, 0) : ref_u8(zero, 0), scale);
+}
+
+/* GPTQ: qweight is [columns * bits / 32, rows], a stream down each of its columns; qzeros is
+ * [groups, rows * bits / 32], a stream along each of its rows; scales are [groups, rows]. */
+PT_REF_FUNCTION float ref_gptq_weight(const struct pt_reference_job *job, uint64_t row, uint64_t column)
+{
+    unsigned bits = ref_code_bits(job);
+    uint64_t group = ref_group_of(job, column), zero_words = (job->rows * bits + 31) / 32;
+    int code = ref_stream_bits(job->source + 4 * row, job->rows, column * bits, bits);
+    int stored = ref_stream_bits(job->zeros + 4 * group * zero_words, 1, row * bits, bits);
+    return ref_affine(code, stored + (int)job->zero_bias,
+                      ref_scale(job->scales, job->type, group * job->rows + row));
+}
+
+/* AWQ GEMM: qweight is [columns, rows / 8], qzeros [groups, rows / 8] and scales [groups, rows].
+ * The nibbles of a word hold rows 0, 2, 4, 6, 1, 3, 5, 7. */
+PT_REF_FUNCTION float ref_awq_weight(const struct pt_reference_job *job, uint64_t row, uint64_t column)
+{
+    uint64_t group = ref_group_of(job, column), nibble = row / 8 * 8 + row % 8 / 2 + 4 * (row % 2);
+    return ref_affine(ref_nibble(job->source, column * job->rows + nibble),
+                      ref_nibble(job->zeros, group * job->rows + nibble),
+                      ref_scale(job->scales, job->type, group * job->rows + row));
+}
+
+/* Where a field starts. Older compressed-tensors leave the top of a word empty rather than split a field. */
+PT_REF_FUNCTION uint64_t ref_compressed_bit(const struct pt_reference_job *job, uint64_t field)
+{
+    if (job->fields_per_word == 0)
+        return field * ref_code_bits(job);
+    return field / job->fields_per_word * 32 + field % job->fields_per_word * ref_code_bits(job);
+}
+
+/* compressed-tensors: weight_packed is [rows, words], a stream along each of its rows; weight_zero_point is
+ * [words, groups], a stream down each of its columns; weight_scale is [rows, groups]. */
+PT_REF_FUNCTION float ref_compressed_weight(const struct pt_reference_job *job, uint64_t row, uint64_t column)
+{
+    unsigned bits = ref_code_bits(job);
+    uint64_t groups = ref_groups_in_row(job), group = ref_group_of(job, column);
+    uint64_t row_words = (ref_compressed_bit(job, job->columns - 1) + bits + 31) / 32;
+    int code = ref_stream_bits(job->source + 4 * row * row_words, 1, ref_compressed_bit(job, column), bits);
+    int zero = job->zeros
+                   ? ref_stream_bits(job->zeros + 4 * group, groups, ref_compressed_bit(job, row), bits)
+                   : 1 << (bits - 1);
+    return ref_affine(code, zero, ref_scale(job->scales, job->type, row * groups + group));
 }
 
 #endif

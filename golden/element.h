@@ -1,4 +1,5 @@
-/* From the index of a canonical element to its value. A host loop or a GPU thread calls ref_element alone. */
+/* From the index of a canonical element to its value. A host loop or a GPU thread calls ref_element alone.
+ * EXL3 is the exception: it is decoded a block at a time, by golden/trellis.h. */
 #ifndef PT_GOLDEN_ELEMENT_H
 #define PT_GOLDEN_ELEMENT_H
 
@@ -7,6 +8,7 @@
 #include "golden/iq_blocks.h"
 #include "golden/plain_dtypes.h"
 #include "golden/reference.h"
+#include "golden/scaled.h"
 
 /* The source alternates between the two halves of each head: rows 0, half, 1, half + 1 and so on. */
 PT_REF_FUNCTION uint64_t ref_rope_source_row(uint64_t row, uint64_t head_rows)
@@ -150,6 +152,19 @@ PT_REF_FUNCTION float ref_value(const struct pt_reference_job *job, uint64_t ind
         return ref_nbits_weight(job, index / job->columns, index % job->columns);
     case PT_REFERENCE_AFFINE_PLANES:
         return ref_planes_weight(job, index / job->columns, index % job->columns);
+    case PT_REFERENCE_GPTQ:
+        return ref_gptq_weight(job, index / job->columns, index % job->columns);
+    case PT_REFERENCE_AWQ:
+        return ref_awq_weight(job, index / job->columns, index % job->columns);
+    case PT_REFERENCE_COMPRESSED:
+        return ref_compressed_weight(job, index / job->columns, index % job->columns);
+    case PT_REFERENCE_SCALED:
+        return ref_scaled_weight(job, index / job->columns, index % job->columns);
+    case PT_REFERENCE_TABLE:
+        return ref_table_weight(job, index);
+    case PT_REFERENCE_TRELLIS:
+    case PT_REFERENCE_TRELLIS_PLANES:
+        return ref_nan();
     case PT_REFERENCE_IN_ORDER:
     case PT_REFERENCE_ROPE_ROWS:
     case PT_REFERENCE_TRANSPOSED:

@@ -10,11 +10,20 @@ enum pt_reference_order {
     PT_REFERENCE_IN_ORDER,   /* as they are; `rows` and `columns` are not used */
     PT_REFERENCE_ROPE_ROWS,  /* GGUF's Llama q and k: rows interleaved within each head of `head_rows` */
     PT_REFERENCE_TRANSPOSED, /* the source is [columns, rows] */
-    /* The rest are affine: (code - zero) * scale, with 4-bit codes and `group` columns to a scale. */
+    /* Affine: (code - zero) * scale, with `group` columns to a scale. */
     PT_REFERENCE_TILE_WEIGHTS,  /* whole tiles of a Ryzen AI .fconst; `type` is not used */
     PT_REFERENCE_TILE_BIAS,     /* the biases in those tiles' leads: an element's index is its row */
     PT_REFERENCE_NBITS,         /* ONNX MatMulNBits: rows of codes padded to whole groups */
     PT_REFERENCE_AFFINE_PLANES, /* the container's planes: rows of codes padded to whole bytes */
+    PT_REFERENCE_GPTQ,          /* `source` is qweight and `zeros` is qzeros */
+    PT_REFERENCE_AWQ,           /* likewise, in AWQ's GEMM layout */
+    PT_REFERENCE_COMPRESSED,    /* compressed-tensors' pack-quantized; `zeros` is NULL if symmetric */
+    PT_REFERENCE_SCALED,        /* code * scale, with one scale to `block_rows` rows by `group` columns */
+    PT_REFERENCE_TABLE,         /* bitsandbytes: table[code] * absmax, rounded to `type` */
+    /* EXL3. Elements are numbered by 128 x 128 block, row-major within and among the blocks, and only whole
+     * blocks may be asked for. `scales` is suh and `offsets` is svh. */
+    PT_REFERENCE_TRELLIS,        /* as stored: [columns / 16][rows / 16][rate] words */
+    PT_REFERENCE_TRELLIS_PLANES, /* the container's: [rows / 128][columns / 16][8][rate] words */
 };
 
 /* Plain data, so that it can be a kernel's argument. */
@@ -25,11 +34,32 @@ struct pt_reference_job {
     enum pt_reference_order order;
     uint64_t rows, columns, head_rows;
     /* MatMulNBits and planes: `scales` are of `type`, which is F32, F16 or BF16. MatMulNBits has two `zeros`
-     * a byte, or NULL if all are 8; planes have one a byte. */
+     * a byte, or NULL if all are 8; planes have U8 zeros, or U16 for 8-bit codes. */
     const uint8_t *scales, *zeros;
     uint64_t group;
     bool fused; /* the tiles hold two matrices, gate and up */
     bool up;    /* decode the second of them */
+
+    unsigned bits;              /* of an affine code, 2 to 8; 0 means 4 */
+    unsigned zero_bias;         /* GPTQ: added to each stored zero */
+    unsigned fields_per_word;   /* compressed-tensors: 0 where fields straddle words */
+    const uint8_t *offsets;     /* planes: if set, a value is code * scale + offset */
+    const uint8_t *group_index; /* I32 [columns], or NULL where groups are runs of columns */
+
+    enum pt_type code_type; /* scaled: F8_E4M3, F8_E5M2, I8 or F4 */
+    uint64_t block_rows;
+    const uint8_t *global_scale; /* one F32 that multiplies each scale, or NULL */
+    bool divides;                /* it divides each scale instead */
+
+    /* bitsandbytes: `table` is F32[16]. `scales` are F32, or U8 indices into `nested_table` if that is set.
+     */
+    const uint8_t *table, *nested_scales, *nested_table;
+    uint64_t nested_group;
+    float nested_offset;
+
+    unsigned rate; /* EXL3: 16-bit words to a tile of 256 weights */
+    enum pt_codebook codebook;
+    bool input_signs, output_signs; /* the scales are legacy sign words rather than F16 */
 };
 
 /* Canonical elements [first, first + count) of the job, in row-major order. Every NaN is 0x7FC00000. */

@@ -129,6 +129,34 @@ PT_REF_FUNCTION float ref_half(uint32_t code)
     return ref_negate_if(ref_bits(code, 15, 1), ref_float_from_bits(PT_REF_INFINITY_BITS));
 }
 
+/* Clears the `dropped` lowest bits of the mantissa, rounding to nearest, ties to even. Not for NaN. */
+PT_REF_FUNCTION float ref_round_mantissa(float value, unsigned dropped)
+{
+    uint32_t bits = ref_bits_of_float(value);
+    bits += (1U << (dropped - 1)) - 1 + (bits >> dropped & 1);
+    return ref_float_from_bits(bits >> dropped << dropped);
+}
+
+PT_REF_FUNCTION float ref_round_to_bf16(float value)
+{
+    return ref_bits_of_float(ref_canonical_nan(value)) == PT_REF_NAN_BITS ? value
+                                                                          : ref_round_mantissa(value, 16);
+}
+
+/* Binary16's subnormals are multiples of 2^-24, as the floats just above 0.5 are. */
+PT_REF_FUNCTION float ref_round_to_f16(float value)
+{
+    int negative = ref_bits(ref_bits_of_float(value), 31, 1);
+    float magnitude = ref_negate_if(negative, value);
+    if (magnitude >= 65520.0F)
+        magnitude = ref_float_from_bits(PT_REF_INFINITY_BITS);
+    else if (magnitude >= ref_power_of_two(-14))
+        magnitude = ref_round_mantissa(magnitude, 13);
+    else
+        magnitude = (magnitude + 0.5F) - 0.5F;
+    return ref_negate_if(negative, magnitude);
+}
+
 PT_REF_FUNCTION float ref_f16(struct ref_block block, unsigned offset)
 {
     return ref_half(ref_u16(block, offset));
