@@ -12,6 +12,8 @@ void pt_decoders_init(struct pt_decoders *decoders, enum pt_cpu_level level)
     pt_install_portable_iq(decoders);
     pt_install_portable_ternary_fp4(decoders);
     pt_install_portable_affine(decoders);
+    pt_install_portable_states(decoders);
+    pt_install_portable_trellis(decoders);
     pt_install_portable_screens(decoders);
 #if defined(__x86_64__)
     if (level == PT_CPU_AVX2) {

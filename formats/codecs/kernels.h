@@ -10,7 +10,12 @@ void pt_install_portable_k(struct pt_decoders *decoders);
 void pt_install_portable_iq(struct pt_decoders *decoders);
 void pt_install_portable_ternary_fp4(struct pt_decoders *decoders);
 void pt_install_portable_affine(struct pt_decoders *decoders);
+void pt_install_portable_states(struct pt_decoders *decoders);
+void pt_install_portable_trellis(struct pt_decoders *decoders);
 void pt_install_portable_screens(struct pt_decoders *decoders);
+
+/* The portable block decoder builds on this kernel. */
+pt_states_fn pt_portable_states;
 
 void pt_install_avx2_plain(struct pt_decoders *decoders);
 void pt_install_avx2_legacy(struct pt_decoders *decoders);

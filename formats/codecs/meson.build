@@ -13,7 +13,7 @@ codecs_dep = declare_dependency(
   link_with: static_library('codecs',
     'decoders.c', 'grids.c',
     'portable/iq.c', 'portable/k.c', 'portable/legacy.c', 'portable/plain.c', 'portable/screens.c',
-    'portable/affine.c', 'portable/ternary_fp4.c',
+    'portable/affine.c', 'portable/states.c', 'portable/trellis.c', 'portable/ternary_fp4.c',
     link_whole: codec_levels,
     dependencies: [cpu_dep, types_dep]),
   dependencies: [cpu_dep, types_dep])
