@@ -23,6 +23,8 @@ void pt_decoders_init(struct pt_decoders *decoders, enum pt_cpu_level level)
         pt_install_avx2_iq(decoders);
         pt_install_avx2_ternary_fp4(decoders);
         pt_install_avx2_affine(decoders);
+        pt_install_avx2_states(decoders);
+        pt_install_avx2_trellis(decoders);
         pt_install_avx2_screens(decoders);
     }
 #else

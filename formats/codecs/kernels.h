@@ -23,6 +23,8 @@ void pt_install_avx2_k(struct pt_decoders *decoders);
 void pt_install_avx2_iq(struct pt_decoders *decoders);
 void pt_install_avx2_ternary_fp4(struct pt_decoders *decoders);
 void pt_install_avx2_affine(struct pt_decoders *decoders);
+void pt_install_avx2_states(struct pt_decoders *decoders);
+void pt_install_avx2_trellis(struct pt_decoders *decoders);
 void pt_install_avx2_screens(struct pt_decoders *decoders);
 
 #endif

@@ -2,7 +2,7 @@
 codec_levels = []
 if host_machine.cpu_family() == 'x86_64'
   codec_levels += static_library('codecs_avx2',
-    'avx2/affine.c',
+    'avx2/affine.c', 'avx2/states.c', 'avx2/trellis.c',
     'avx2/iq.c', 'avx2/k.c', 'avx2/legacy.c', 'avx2/plain.c', 'avx2/screens.c', 'avx2/ternary_fp4.c',
     c_args: ['-mavx2', '-mfma', '-mf16c', '-mbmi2'],
     include_directories: root)
