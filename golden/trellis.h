@@ -5,8 +5,8 @@
  * different elements, so they may run in any order; a stage must end before the next begins:
  *
  *     work[t] = ref_trellis_inner(job, block, t)               for t < PT_REF_BLOCK_ELEMENTS
- *     ref_trellis_butterfly(work, stage, t)                    for t < PT_REF_BLOCK_ELEMENTS / 2, stage by
- * stage values[t] = ref_trellis_weight(job, block, t, work[t])   for t < PT_REF_BLOCK_ELEMENTS
+ *     ref_trellis_butterfly(work, stage, t)                    for t < PT_REF_BLOCK_ELEMENTS / 2, each stage
+ *     values[t] = ref_trellis_weight(job, block, t, work[t])   for t < PT_REF_BLOCK_ELEMENTS
  *
  * Codebook values are multiples of 2^-17 below 4, so no sum in `work` is ever rounded. */
 #ifndef PT_GOLDEN_TRELLIS_H

@@ -1,0 +1,36 @@
+/* Assertions on decoded weights, and the small packs that the tests start from. */
+#ifndef PT_TESTS_QUANTISED_CHECKS_H
+#define PT_TESTS_QUANTISED_CHECKS_H
+
+#include "tests/quantised/builder/numbers.h"
+#include "tests/support/command.h"
+#include "tests/support/packs.h"
+#include "tests/support/safetensors.h"
+
+/* The module of a one-layer pack, and its canonical tensor. */
+#define LAYER "model.proj"
+#define WEIGHT LAYER ".weight"
+
+/* Writes the model as the folder "pack", in place of any before it, and gives that name. */
+const char *written(const struct model *model, size_t shards);
+/* What `packtool dump` writes for a tensor. */
+struct weights dumped(const char *pack, const char *tensor);
+
+void check_weights(struct place place, struct weights found, struct weights expected);
+void check_decodes(struct place place, const char *tensor, struct weights expected);
+struct outcome *check_pack(struct place place, const struct model *model, size_t shards,
+                           struct weights expected);
+struct outcome *check_undecoded(struct place place, const struct model *model, const char *codes_tensor);
+
+/* The same shape and the same bits. */
+#define expect_weights(found, expected) check_weights(HERE, found, expected)
+/* From "pack", and from the container that expect_round_trip() left. */
+#define expect_decodes(tensor, expected) check_decodes(HERE, tensor, expected)
+/* A one-layer pack makes the round trip with every value proved and nothing to report, and WEIGHT decodes so.
+ * Gives the import's outcome. */
+#define expect_pack(model, shards, expected) check_pack(HERE, model, shards, expected)
+/* The pack is named as of an unknown convention and makes the round trip. Neither WEIGHT nor the stored
+ * tensor that holds the codes can be dumped, from the source or from the container. */
+#define expect_undecoded(model, codes_tensor) check_undecoded(HERE, model, codes_tensor)
+
+#endif
