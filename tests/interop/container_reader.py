@@ -15,6 +15,8 @@ import numpy as np
 import xxhash
 from numpy.typing import NDArray
 
+from interop import container_codecs
+
 Bytes = NDArray[np.uint8]
 Record = dict[str, Any]
 
@@ -22,7 +24,13 @@ PAGE, LEAF = 4096, 16384
 START_MARK = b'{"__metadata__":{"packtool.version":"1"'
 END_MARK = bytes.fromhex("70 61 63 6b 74 6f 6f 6c 00 89 0d 0a 1a 65 6e 64")
 RESERVED = ["packtool.manifest", "packtool.residue", "packtool.residue.map", "packtool.digests"]
-PLANES = {"plain": ["elements"], "ggml": ["blocks"], "opaque": ["bytes"]}
+PATCHES = "packtool.patches"
+PLANES = {
+    "plain": ["elements"],
+    "ggml": ["blocks"],
+    "affine": ["codes", "scales", "zeros"],
+    "opaque": ["bytes"],
+}
 
 # A block's size, and the offset and width of each number in it that a big-endian file reverses.
 SWAPPED_FIELDS = {
@@ -83,10 +91,12 @@ def to_big_endian(tensor: Record, data: Bytes) -> Bytes:
     return blocks
 
 
-def rebuild_parts(segment: Record, tensor: Record, planes: list[Bytes]) -> list[Bytes]:
-    layout, data = segment["layout"], planes[0]
+def rebuild_parts(segment: Record, tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
+    layout, tensor, data = segment["layout"], tensors[0], planes[0]
     if layout == "verbatim":
         return planes
+    if layout in container_codecs.LAYOUTS:
+        return container_codecs.rebuild_parts(segment, tensors, planes)
     if layout == "rope-rows":
         head = segment["params"][0]
         data = data.reshape(tensor["shape"][0] // head, 2, head // 2, -1).swapaxes(1, 2)
@@ -117,6 +127,7 @@ class Container:
         for name, digest in zip(RESERVED, (manifest, residue, page_map), strict=False):
             require(leaf_sum(self.entries[name]) == digest, f"{name} is damaged")
 
+        self._read_patches()
         self._read_manifest()
         self._check_planes(plane_digests)
         self.content_id = self._content_id()
@@ -130,11 +141,23 @@ class Container:
         for name, entry in sorted(listed.items(), key=lambda item: item[1]["data_offsets"]):
             begin, end = entry["data_offsets"]
             require(begin == position, f"a hole or an overlap before {name}")
-            aligned = begin % PAGE == 0 or end - begin < 65536 or name in RESERVED
+            aligned = begin % PAGE == 0 or end - begin < 65536 or name in (*RESERVED, PATCHES)
             require(aligned, f"{name} does not start on a page")
             self.entries[name], position = body[begin:end], end
         require(position == len(body), "the entries do not end with the file")
         require(list(self.entries)[-1] == "packtool.digests", "the digests are not last")
+
+    def _read_patches(self) -> None:
+        self.patches: list[tuple[int, int, Bytes]] = []
+        if PATCHES not in self.entries:
+            return
+        rest, digest = self.entries[PATCHES][:-16], self.entries[PATCHES][-16:]
+        require(leaf_sum(rest) == digest.tobytes(), f"{PATCHES} is damaged")
+        while len(rest):
+            file, size, offset = struct.unpack("<IIQ", rest[:16].tobytes())
+            require(size <= min(PAGE, len(rest) - 16), "a patch is too long")
+            self.patches.append((file, offset, rest[16 : 16 + size]))
+            rest = rest[16 + size :]
 
     def _read_manifest(self) -> None:
         lines = zlib.decompress(self.entries["packtool.manifest"].tobytes()).split(b"\n")
@@ -151,7 +174,7 @@ class Container:
         self.plane_digests = dict(zip(names, digests, strict=True))
         for name, digest in self.plane_digests.items():
             require(leaf_sum(self.entries[name]) == digest, f"{name} is damaged")
-        for name in self.entries.keys() - {*names, *RESERVED}:
+        for name in self.entries.keys() - {*names, *RESERVED, PATCHES}:
             require(
                 name.startswith("packtool.pad.") and len(self.entries[name]) < PAGE, f"{name} is unclaimed"
             )
@@ -173,6 +196,11 @@ class Container:
             digests.append(plain_hash(joined))
         return plain_hash(b"".join(digests)).hex()
 
+    def values(self, name: str) -> NDArray[np.float32]:
+        """The weights of a tensor whose codec the document itself defines."""
+        (tensor,) = (tensor for tensor in self.tensors if tensor["name"] == name)
+        return container_codecs.decode(tensor, [self.entries[entry] for entry in entry_names(tensor)])
+
     def _parts(self) -> Iterator[tuple[int, int, Bytes]]:
         """The file, the offset and the bytes of every part of every segment."""
         fed: list[Record] = []
@@ -181,7 +209,7 @@ class Container:
                 fed.append(record)
             elif record["record"] == "segment":
                 planes = [self.entries[name] for tensor in fed for name in entry_names(tensor)]
-                rebuilt = rebuild_parts(record, fed[0], planes)
+                rebuilt = rebuild_parts(record, fed, planes)
                 for (file, offset, size), data in zip(record["parts"], rebuilt, strict=True):
                     require(len(data) == size, f"a segment does not fit {fed[0]['name']}")
                     yield file, offset, data
@@ -212,4 +240,7 @@ class Container:
         pieces = np.split(self._residue(sum(shares)), np.cumsum(shares)[:-1])
         for content, mask, piece in zip(contents, in_residue, pieces, strict=True):
             content[mask] = piece
+        for file, offset, data in self.patches:
+            require(offset + len(data) <= len(contents[file]), "a patch lies outside its file")
+            contents[file][offset : offset + len(data)] = data
         return {file["name"]: content for file, content in zip(self.files, contents, strict=True)}
