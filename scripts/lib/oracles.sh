@@ -43,3 +43,18 @@ need_oracles() {
 
 # A cache that moves to another processor must not keep native code.
 cpu_fingerprint() { "${CC:-cc}" -march=native -dM -E - </dev/null | sort | cksum; }
+
+# Fills DIR from tests/interop/requirements-NAME.txt, where NAME is DIR's last part. What these packages
+# import is in the oracles' environment already; what they declare would replace its PyTorch.
+install_python_folder() {
+    say "Installing the ${1##*/} oracles in $1"
+    quietly "$oracle_python" -m pip install --no-deps --only-binary :all: --target "$1" \
+        -r "tests/interop/requirements-${1##*/}.txt"
+}
+
+# need_python_folder NAME: puts those packages on PYTHONPATH. Comes after need_oracles.
+need_python_folder() {
+    local dir=$PACKTOOL_CACHE/python/$1
+    install_once "$dir" "${conda_pins[*]} $(cat "tests/interop/requirements-$1.txt")" install_python_folder
+    export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$dir
+}

@@ -2,7 +2,7 @@ from pathlib import Path
 
 import pytest
 
-pytest.register_assert_rewrite("interop.packtool", "interop.compare")
+pytest.register_assert_rewrite("interop.packtool", "interop.compare", "interop.round_trip")
 
 
 @pytest.fixture(params=["portable", "avx2"])
