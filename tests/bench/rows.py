@@ -1,12 +1,13 @@
 """The rows of the benchmark, in the order that they run. Each says whether its targets were met."""
 
+import math
 import subprocess
 from collections.abc import Callable
 from pathlib import Path
 
 from bench import inputs
 from bench.track import Track
-from interop import packtool, upstream
+from interop import npu_packs, packtool, upstream
 
 Row = Callable[[Track], bool]
 ROWS: dict[str, Row] = {}
@@ -42,6 +43,16 @@ def import_gguf(track: Track) -> bool:
 def import_one_tensor(track: Track) -> bool:
     """import of a single 5 GB tensor, for its peak memory"""
     return import_against_cp(track, inputs.single_tensor(track.folder, track.size(5)), at_most=None)
+
+
+@row
+def import_npu(track: Track) -> bool:
+    """import of a 4.9 GB Ryzen AI 1.9 pack with Qwen2-7B's geometry, against cp"""
+    # With no second copy of the weights, cp reads just the files that import does.
+    layers, vocabulary = math.ceil(28 * track.scale), math.ceil(152064 * track.scale)
+    dimensions = f"3584,28,4,128,18944,{layers},{vocabulary}"
+    pack = npu_packs.build(track.folder / "qwen2", "--dims", dimensions, "--no-second-copy")
+    return import_against_cp(track, pack, at_most=2)
 
 
 @row
