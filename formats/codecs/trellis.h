@@ -27,9 +27,9 @@ enum {
 enum { HALF_KEPT = 0x8FFF, HALF_FLIPPED = 0x3B60, MUL1_SLOPE = 887, MUL1_OFFSET = -452608 };
 
 /* Values are below 4, so 2^19 units, and 12 of the Hadamard transform's 14 stages fit int32. */
-static inline double codebook_unit(bool is_mul1)
+static inline float codebook_unit(bool is_mul1)
 {
-    return is_mul1 ? 0x1p-17 : 0x1p-13;
+    return is_mul1 ? 0x1p-17F : 0x1p-13F;
 }
 
 /* With c = x * this, c - (c - x) is x rounded to f16's 11 bits, ties to even (Veltkamp's split). The few

@@ -25,10 +25,11 @@ static inline void fill_ring(struct ring *ring, const uint8_t *tile, unsigned ra
         _mm_storeu_si128((void *)(ring->bytes + RING_LEAD + i), swap_words(load_16_bytes(tile + i)));
 }
 
-/* The 16 bytes that start 16 bits before the byte in which eight positions' symbols begin. */
-static inline const uint8_t *ring_window(const struct ring *ring, unsigned rate, unsigned eight)
+/* A window is 16 bytes that hold the states of eight positions. This is the first; the second is rate / 16
+ * bytes on, and both recur every rate / 8 bytes. */
+static inline const uint8_t *ring_window(const struct ring *ring)
 {
-    return ring->bytes + RING_LEAD - 2 + eight * rate / 16;
+    return ring->bytes + RING_LEAD - 2;
 }
 
 static inline __m256i splat_16(unsigned value)

@@ -11,9 +11,9 @@ static void unpack_states(const uint8_t *restrict tile, unsigned rate, uint16_t 
     struct ring ring;
     fill_ring(&ring, tile, rate);
     struct state_picker picker = make_picker(first_16_positions(), rate);
-    const uint8_t *low = ring_window(&ring, rate, 0), *high = ring_window(&ring, rate, 1);
-    for (int p = 0; p < TILE_STATES; p += 16, low += rate / 8, high += rate / 8)
-        _mm256_storeu_si256((void *)(states + p), pick_states(&picker, low, high));
+    const uint8_t *window = ring_window(&ring);
+    for (int p = 0; p < TILE_STATES; p += 16, window += rate / 8)
+        _mm256_storeu_si256((void *)(states + p), pick_states(&picker, window, window + rate / 16));
 }
 
 /* A state is the one before it, moved up by its symbol's bits. */
