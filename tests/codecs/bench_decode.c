@@ -1,6 +1,7 @@
 /* Usage: bench_decode [LIBGGML_BASE...]
  *
- * Times every decoder on one core, at each CPU level and in each ggml library named, then the screens.
+ * Times every decoder on one core, at each CPU level and in each ggml library named, then the screens,
+ * then EXL3 and 4-bit affine weights against the ggml types nearest to them.
  * All decode the same source, too long for a branch predictor to learn, a row at a time into the same buffer.
  * They take turns, so that a busy machine slows them alike, and each figure is a median. */
 #include <ctype.h>
@@ -14,6 +15,8 @@
 enum {
     ROW_WEIGHTS = 4096,
     SOURCE_WEIGHTS = 64 * ROW_WEIGHTS,
+    BLOCK_WEIGHTS = 128 * 128,
+    TILE_WEIGHTS = 16 * 16,
     ROUNDS = 101,
     SCREEN_BYTES = 128 << 20, /* more than a cache holds */
     SCREEN_ROUNDS = 5,
@@ -28,7 +31,7 @@ struct bench {
     void *libraries[MAX_LIBRARIES];
     int library_count;
     uint8_t *source;
-    float *row;
+    float *row; /* with room for an EXL3 block */
 };
 
 /* At most one of the two is set. */
@@ -174,15 +177,20 @@ static double bench_type(const struct bench *bench, enum pt_type type)
     return ratio;
 }
 
+static void print_contestants(const struct bench *bench)
+{
+    for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++)
+        printf(" %9s", pt_cpu_level_name(level));
+    for (int library = 0; library < bench->library_count; library++)
+        printf("    ggml-%d", library + 1);
+}
+
 static void print_heading(const struct bench *bench, char **paths)
 {
     for (int library = 0; library < bench->library_count; library++)
         printf("ggml-%d is %s\n", library + 1, paths[library]);
     printf("Decoders in G weights/s on one core; screens in GB/s from memory.\n\n%-12s", "type");
-    for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++)
-        printf(" %9s", pt_cpu_level_name(level));
-    for (int library = 0; library < bench->library_count; library++)
-        printf("    ggml-%d", library + 1);
+    print_contestants(bench);
     printf(" %9s %9s\n", "ratio", "screen");
 }
 
@@ -208,6 +216,126 @@ static void bench_all_types(const struct bench *bench)
                compared, lowest, lowest_name);
 }
 
+/* Enough for SOURCE_WEIGHTS at up to 4 bits. */
+struct planes {
+    uint8_t codes[SOURCE_WEIGHTS / 2], zeros[SOURCE_WEIGHTS / PT_AFFINE_GRAIN];
+    uint16_t scales[SOURCE_WEIGHTS / PT_AFFINE_GRAIN];
+};
+
+/* An encoding whose scales lie apart from its codes, so that it has no type. */
+struct encoding {
+    const char *name;
+    void (*run)(const struct pt_decoders *decoders, const struct encoding *encoding,
+                const struct planes *planes, float *values);
+    enum pt_type rival; /* PT_TYPE_COUNT if there is none */
+    enum pt_codebook codebook;
+    unsigned rate, group;
+};
+
+static void run_trellis(const struct pt_decoders *decoders, const struct encoding *encoding,
+                        const struct planes *planes, float *values)
+{
+    for (size_t first = 0; first < SOURCE_WEIGHTS; first += BLOCK_WEIGHTS) {
+        struct pt_trellis_block block = {planes->codes + first / TILE_WEIGHTS * 2 * encoding->rate,
+                                         encoding->rate, encoding->codebook, (const uint8_t *)planes->scales,
+                                         (const uint8_t *)(planes->scales + 128)};
+        decoders->trellis(&block, values);
+    }
+}
+
+static void run_affine(const struct pt_decoders *decoders, const struct encoding *encoding,
+                       const struct planes *planes, float *values)
+{
+    size_t groups = ROW_WEIGHTS / encoding->group;
+    float scales[ROW_WEIGHTS / PT_AFFINE_GRAIN];
+    for (size_t row = 0; row < SOURCE_WEIGHTS / ROW_WEIGHTS; row++) {
+        decoders->decode[PT_BF16]((const uint8_t *)(planes->scales + row * groups), scales, groups);
+        decoders->affine(planes->codes + row * ROW_WEIGHTS / 2, planes->zeros + row * groups, scales,
+                         encoding->group, groups, values);
+    }
+}
+
+static void run_round_trip(const struct pt_decoders *decoders, const struct encoding *encoding,
+                           const struct planes *planes, float *values)
+{
+    for (size_t tile = 0; tile < SOURCE_WEIGHTS / TILE_WEIGHTS; tile++) {
+        uint16_t states[TILE_WEIGHTS];
+        decoders->trellis_states(planes->codes + tile * 2 * encoding->rate, encoding->rate, states);
+        decoders->trellis_pack(states, encoding->rate, (uint8_t *)values);
+    }
+}
+
+/* G weights/s, or 0 if the CPU lacks the level. */
+static double time_encoding(const struct bench *bench, int level, const struct encoding *encoding,
+                            const struct planes *planes)
+{
+    if (!pt_cpu_supports(level))
+        return 0;
+    double start = now();
+    encoding->run(&bench->levels[level], encoding, planes, bench->row);
+    return 1e-9 * SOURCE_WEIGHTS / (now() - start);
+}
+
+static void bench_encoding(const struct bench *bench, const struct encoding *encoding,
+                           const struct planes *planes)
+{
+    bool has_rival = encoding->rival != PT_TYPE_COUNT;
+    if (has_rival)
+        fill_source(bench, encoding->rival);
+    double ours[PT_CPU_LEVEL_COUNT][ROUNDS], theirs[MAX_LIBRARIES][ROUNDS] = {0};
+    for (int round = 0; round < ROUNDS; round++) {
+        for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++)
+            ours[level][round] = time_encoding(bench, level, encoding, planes);
+        for (int library = 0; has_rival && library < bench->library_count; library++) {
+            struct contestant rival = {.theirs =
+                                           find_ggml_decoder(bench->libraries[library], encoding->rival)};
+            theirs[library][round] = time_decoder(bench, encoding->rival, rival);
+        }
+    }
+
+    printf("%-20s", encoding->name);
+    for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++)
+        print_figure(median(ours[level], ROUNDS));
+    double fastest = 0;
+    for (int library = 0; library < bench->library_count; library++) {
+        double rate = median(theirs[library], ROUNDS);
+        print_figure(rate);
+        fastest = fmax(fastest, rate);
+    }
+    print_figure(fastest > 0 ? median(ours[pt_cpu_best_level()], ROUNDS) / fastest : 0);
+    printf(" %9s\n", has_rival ? pt_type_info(encoding->rival)->name : "-");
+}
+
+static void bench_all_encodings(const struct bench *bench)
+{
+    static const struct encoding encodings[] = {
+        {"exl3-3inst-k3", run_trellis, PT_Q6_K, PT_CODEBOOK_3INST, .rate = 48},
+        {"exl3-3inst-k4", run_trellis, PT_Q6_K, PT_CODEBOOK_3INST, .rate = 64},
+        {"exl3-mcg-k3", run_trellis, PT_Q6_K, PT_CODEBOOK_MCG, .rate = 48},
+        {"exl3-mcg-k4", run_trellis, PT_Q6_K, PT_CODEBOOK_MCG, .rate = 64},
+        {"exl3-mul1-k3", run_trellis, PT_Q6_K, PT_CODEBOOK_MUL1, .rate = 48},
+        {"exl3-mul1-k4", run_trellis, PT_Q6_K, PT_CODEBOOK_MUL1, .rate = 64},
+        {"exl3-round-trip-k3", run_round_trip, PT_TYPE_COUNT, .rate = 48},
+        {"exl3-round-trip-k4", run_round_trip, PT_TYPE_COUNT, .rate = 64},
+        {"affine4-g32", run_affine, PT_Q4_0, .group = 32},
+        {"affine4-g128", run_affine, PT_Q4_0, .group = 128},
+    };
+    static struct planes planes;
+    uint64_t seed = 1;
+    fill_random(planes.codes, sizeof planes.codes, &seed);
+    for (size_t i = 0; i < sizeof planes.zeros; i++) {
+        uint64_t random = known_answer_splitmix64(&seed);
+        planes.zeros[i] = (uint8_t)(random >> 60);
+        planes.scales[i] = (uint16_t)(0x3800 | (random & 0x87FF)); /* ordinary as f16 and as bf16 */
+    }
+
+    printf("\nTo final float32 weights; a round trip is from bytes to states and back.\n\n%-20s", "encoding");
+    print_contestants(bench);
+    printf(" %9s %9s\n", "ratio", "against");
+    for (size_t i = 0; i < sizeof encodings / sizeof *encodings; i++)
+        bench_encoding(bench, &encodings[i], &planes);
+}
+
 int main(int argc, char **argv)
 {
     struct bench bench = {.library_count = argc - 1};
@@ -227,7 +355,7 @@ int main(int argc, char **argv)
             pt_decoders_init(&bench.levels[level], level);
     }
 
-    _Alignas(64) float row[ROW_WEIGHTS];
+    _Alignas(64) float row[BLOCK_WEIGHTS];
     bench.row = row;
     bench.source = aligned_alloc(64, SCREEN_BYTES);
     if (!bench.source) {
@@ -236,6 +364,7 @@ int main(int argc, char **argv)
     }
     print_heading(&bench, argv + 1);
     bench_all_types(&bench);
+    bench_all_encodings(&bench);
     free(bench.source);
     return 0;
 }
