@@ -127,3 +127,37 @@ float *reference_values(const struct blocks *blocks)
     pt_reference_decode(&job, 0, count, values);
     return values;
 }
+
+/* Floats after the output that a decoder must leave alone. */
+#define GUARD_VALUES 32
+#define GUARD_BYTE 0xA5
+#define GUARD_BITS 0xA5A5A5A5
+
+static uint32_t bits_of(float value)
+{
+    uint32_t bits;
+    memcpy(&bits, &value, sizeof bits);
+    return bits;
+}
+
+struct output guarded_output(size_t count, size_t lead)
+{
+    size_t size = (lead + count + GUARD_VALUES) * sizeof(float);
+    float *allocation = memset(allocate(size), GUARD_BYTE, size);
+    return (struct output){allocation + lead, count, lead};
+}
+
+void check_output(const char *name, struct output output, const float *expected)
+{
+    const float *values = output.values;
+    for (size_t i = 0; i < output.count; i++) {
+        if (bits_of(values[i]) != bits_of(expected[i]) && !(isnan(values[i]) && isnan(expected[i])))
+            fail_msg("%s: value %zu of %zu is %a, not %a", name, i, output.count, values[i], expected[i]);
+    }
+    float *allocation = output.values - output.lead;
+    for (size_t i = 0; i < output.lead + output.count + GUARD_VALUES; i++) {
+        if ((i < output.lead || i >= output.lead + output.count) && bits_of(allocation[i]) != GUARD_BITS)
+            fail_msg("%s: wrote outside its %zu values", name, output.count);
+    }
+    free(allocation);
+}

@@ -48,4 +48,16 @@ void *allocate(size_t size);
 /* The caller frees the result. */
 float *reference_values(const struct blocks *blocks);
 
+/* Room for a decoder's values, `lead` floats after an aligned address, with guards on both sides. */
+struct output {
+    float *values;
+    size_t count, lead;
+};
+
+struct output guarded_output(size_t count, size_t lead);
+
+/* Fails unless the guards are whole and the values have the expected bits, any NaN standing for any other.
+ * Frees the output. */
+void check_output(const char *name, struct output output, const float *expected);
+
 #endif

@@ -1,10 +1,19 @@
 # One run for each level, so that a level the CPU lacks shows as skipped.
 cpu_levels = ['portable', 'avx2']
 
-foreach name : ['decoders', 'screens']
+codec_tests = {'decoders': [], 'screens': [], 'affine': [], 'trellis': []}
+
+# Optional, so that this suite cross-builds with cmocka alone.
+vectors_sha256 = dependency('libcrypto', required: false)
+if vectors_sha256.found()
+  codec_tests += {'trellis_vectors': [vectors_sha256, cjson]}
+endif
+
+foreach name, libraries : codec_tests
   codec_test = executable('test_' + name, 'test_' + name + '.c', 'harness.c',
-    c_args: '-DLEVELS_TESTED=@0@'.format(cpu_levels.length()),
-    dependencies: [codecs_dep, golden_dep, cmocka, libm])
+    c_args: ['-DLEVELS_TESTED=@0@'.format(cpu_levels.length()),
+             '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root())],
+    dependencies: [codecs_dep, golden_dep, cmocka, libm] + libraries)
   foreach level : cpu_levels
     test(name + '_' + level, codec_test, args: level, timeout: 300,
       protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, suite: 'codecs')

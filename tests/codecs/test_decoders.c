@@ -2,37 +2,13 @@
 #include "tests/codecs/harness.h"
 #include "tests/reference/known_answers.h"
 
-/* Floats after the output that a decoder must leave alone. */
-#define GUARD_VALUES 32
-#define GUARD_BYTE 0xA5
-#define GUARD_BITS 0xA5A5A5A5
-
-static uint32_t bits_of(float value)
-{
-    uint32_t bits;
-    memcpy(&bits, &value, sizeof bits);
-    return bits;
-}
-
 /* The output begins `lead` floats after an aligned address. Frees the blocks. */
 static void compare_with_reference(const struct pt_decoders *decoders, struct blocks blocks, size_t lead)
 {
-    const char *name = pt_type_info(blocks.type)->name;
-    size_t count = blocks.count * blocks.block_elements, room = lead + count + GUARD_VALUES;
     float *expected = reference_values(&blocks);
-    float *output = memset(allocate(room * sizeof *output), GUARD_BYTE, room * sizeof *output);
-    float *values = output + lead;
-    decoders->decode[blocks.type](blocks.bytes, values, blocks.count);
-
-    for (size_t i = 0; i < count; i++) {
-        if (bits_of(values[i]) != bits_of(expected[i]) && !(isnan(values[i]) && isnan(expected[i])))
-            fail_msg("%s: value %zu of %zu is %a, not %a", name, i, count, values[i], expected[i]);
-    }
-    for (size_t i = 0; i < room; i++) {
-        if ((i < lead || i >= lead + count) && bits_of(output[i]) != GUARD_BITS)
-            fail_msg("%s: wrote outside its %zu values", name, count);
-    }
-    free(output);
+    struct output output = guarded_output(blocks.count * blocks.block_elements, lead);
+    decoders->decode[blocks.type](blocks.bytes, output.values, blocks.count);
+    check_output(pt_type_info(blocks.type)->name, output, expected);
     free(expected);
     free_blocks(&blocks);
 }
