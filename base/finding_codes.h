@@ -30,6 +30,7 @@
     X(SHAPE_MISMATCH, "shape-mismatch", ERROR, DAMAGED, PT_ADVICE_REVISION) \
     X(MISSING_TENSOR, "missing-tensor", ERROR, DAMAGED, PT_ADVICE_REVISION) \
     X(MISSING_ANCHOR, "missing-anchor", ERROR, DAMAGED, PT_ADVICE_REVISION) \
+    X(BAD_QUANTISATION, "bad-quantisation", ERROR, DAMAGED, PT_ADVICE_REVISION) \
     X(BAD_GRAPH, "bad-graph", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
     X(BAD_CONTAINER, "bad-container", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
     X(DIGEST_MISMATCH, "digest-mismatch", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
@@ -61,6 +62,9 @@
     X(ODD_CODES, "odd-codes", WARNING, DAMAGED, "The weights may be packed in a way that packtool does not know. Check them before use.") \
     X(SECOND_COPY_DIFFERS, "second-copy-differs", WARNING, DAMAGED, "The Token file's copy is the one imported. Compare the files' SHA-256 with the publisher's.") \
     X(UNREADABLE_WITNESS, "unreadable-witness", WARNING, DAMAGED, "The weights do not depend on it. Download the file again for one more cross-check.") \
+    X(AMBIGUOUS_ZEROS, "ambiguous-zeros", WARNING, DAMAGED, "Those groups may be wrong in every engine. Prefer a gptq_v2 release of the model.") \
+    X(CODEBOOK_DIFFERS, "codebook-differs", WARNING, DAMAGED, "The tensor's own marker decides. A pack spliced from several conversions looks like this.") \
+    X(SIZE_UNCONFIRMED, "size-unconfirmed", WARNING, UNSUPPORTED, "Rows or columns past the model's true size decode to noise; cut them before use.") \
     X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
     X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \

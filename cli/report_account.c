@@ -1,7 +1,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { MAX_TYPE_ROWS = 64, BAR_WIDTH = 24, LISTED_FILES = 8 };
+enum { MAX_TYPE_ROWS = 64, NAME_WIDTH = 12, LONGEST_NAME = 28, BAR_WIDTH = 24, LISTED_FILES = 8 };
 
 static int compare_rows(const void *left, const void *right)
 {
@@ -29,35 +29,23 @@ static void add_bytes(pt_account *account, const char *name, uint64_t bytes, str
         row->bytes += bytes;
 }
 
-/* A segment's bytes, its padding included, go to the type of its first tensor, less those of its other types.
- */
-static bool add_segment(pt_account *account, const struct pt_pack *pack, const struct pt_segment *segment)
-{
-    const struct pt_tensor *first = &pack->tensors.items[segment->first_tensor];
-    uint64_t left = pt_segment_bytes(segment);
-    for (unsigned i = segment->tensor_count; i > 0; i--) {
-        const struct pt_tensor *tensor = &first[i - 1];
-        const char *type = account->count < MAX_TYPE_ROWS ? pt_tensor_type_name(tensor) : "other types";
-        struct pt_account_row *row = row_named(account, type, pack->findings);
-        if (!row)
-            return false;
-        uint64_t bytes = tensor == first ? left : tensor->codec == first->codec ? 0 : pt_tensor_bytes(tensor);
-        left -= bytes;
-        row->bytes += bytes;
-        row->tensors++;
-        row->elements += tensor->elements;
-    }
-    return true;
-}
-
 pt_account pt_draw_up_account(const struct pt_pack *pack)
 {
     pt_account account = {0};
     uint64_t accounted = 0;
-    for (size_t i = 0; pack->by_name && i < pack->map.segments.count; i++) {
-        if (!add_segment(&account, pack, &pack->map.segments.items[i]))
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        const struct pt_tensor *tensor = &pack->tensors.items[i];
+        if (tensor->slice > 0)
+            continue;
+        const char *type = account.count < MAX_TYPE_ROWS ? pt_tensor_type_name(tensor) : "other types";
+        struct pt_account_row *row = row_named(&account, type, pack->findings);
+        if (!row)
             return account;
-        accounted += pt_segment_bytes(&pack->map.segments.items[i]);
+        uint64_t bytes = pt_pack_source_bytes_of(pack, tensor);
+        row->bytes += bytes;
+        row->tensors++;
+        row->elements += tensor->elements;
+        accounted += bytes;
     }
     pt_sort(account.items, account.count, sizeof *account.items, compare_rows);
     for (size_t i = 0; i < pack->overhead.count; i++) {
@@ -78,8 +66,11 @@ void pt_print_account(const struct pt_pack *pack)
 {
     pt_account account = pt_draw_up_account(pack);
     double total = 0;
-    for (size_t i = 0; i < account.count; i++)
+    size_t name_width = NAME_WIDTH;
+    for (size_t i = 0; i < account.count; i++) {
         total += (double)account.items[i].bytes;
+        name_width = PT_MAX(name_width, PT_MIN(strlen(account.items[i].name), (size_t)LONGEST_NAME));
+    }
     if (total > 0)
         pt_print_heading("Bytes");
     struct pt_text bar = {.findings = pack->findings};
@@ -87,9 +78,9 @@ void pt_print_account(const struct pt_pack *pack)
         const struct pt_account_row *row = &account.items[i];
         double share = (double)row->bytes / total;
         pt_text_clear(&bar);
-        pt_draw_bar(&bar, share, BAR_WIDTH, true);
+        pt_draw_bar(&bar, share, (unsigned)(NAME_WIDTH + BAR_WIDTH - name_width), true);
         printf("  ");
-        pt_print_escaped(stdout, row->name, 14);
+        pt_print_escaped(stdout, row->name, name_width);
         printf(" %9s %5.1f%%  %s", pt_short_bytes(row->bytes).text, 100 * share, pt_text_string(&bar));
         if (row->elements)
             printf("  %5.2f bits a weight", 8 * (double)row->bytes / (double)row->elements);

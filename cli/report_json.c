@@ -67,7 +67,7 @@ static void write_pack(struct pt_json_writer *json, const struct pt_pack *pack)
     pt_json_put_string(json, "variant", pack->variant);
     pt_json_put_string(json, "family", pack->family);
     pt_json_put_bool(json, "family_rules", pack->family_rules);
-    pt_json_put_count(json, "tensor_count", pack->tensors.count);
+    pt_json_put_count(json, "tensor_count", pt_pack_tensor_count(pack));
     pt_json_put_count(json, "stored_tensor_count",
                       pack->container ? pack->container->source_stored_tensor_count
                                       : pack->stored_tensor_count);
@@ -108,7 +108,9 @@ static void write_tensor(struct pt_json_writer *json, const char *key, const str
     pt_json_put_string(json, "layout", pt_layout_ops(segment->layout)->name);
     pt_json_put_string(json, "file", pt_pack_file_of(pack, tensor));
     pt_json_put_count(json, "offset", segment->parts[0].offset);
-    pt_json_put_count(json, "bytes", pt_tensor_bytes(tensor));
+    pt_json_put_count(json, "bytes", pt_pack_bytes_of(pack, tensor));
+    pt_json_put_real(json, "bits_per_weight",
+                     8 * (double)pt_pack_source_bytes_of(pack, tensor) / (double)tensor->elements);
     pt_json_close_object(json);
 }
 
@@ -199,7 +201,8 @@ void pt_print_json_report(const struct pt_outcome *outcome)
     if (outcome->options->tensors) {
         pt_json_open_array(json, "tensors");
         for (size_t i = 0; i < pack->tensors.count; i++) {
-            write_tensor(json, NULL, pack, &pack->tensors.items[i]);
+            if (pack->tensors.items[i].slice == 0)
+                write_tensor(json, NULL, pack, &pack->tensors.items[i]);
             drain(json);
         }
         pt_json_close_array(json);

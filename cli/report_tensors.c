@@ -3,7 +3,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { MAX_KINDS = 20, MAX_NAME_WIDTH = 60, MAX_TYPES = 3 };
+enum { MAX_KINDS = 20, MAX_NAME_WIDTH = 60 };
 
 struct folded {
     const char *pattern;
@@ -14,7 +14,7 @@ struct folded {
 struct kind {
     const struct folded *members;
     size_t count;
-    uint64_t bytes;
+    uint64_t bytes, elements;
     bool shown;
 };
 
@@ -41,21 +41,24 @@ static int compare_folded(const void *left, const void *right)
     return order ? order : strcmp(pt_tensor_type_name(a->tensor), pt_tensor_type_name(b->tensor));
 }
 
-static struct folded *fold_tensors(const struct pt_pack *pack, struct pt_arena *arena)
+static struct folded *fold_tensors(const struct pt_pack *pack, struct pt_arena *arena, size_t *count)
 {
     struct folded *folded = pt_arena_alloc(arena, pack->tensors.count, sizeof *folded);
     struct pt_text pattern = {.findings = pack->findings};
+    *count = 0;
     for (size_t i = 0; folded && i < pack->tensors.count; i++) {
+        const struct pt_tensor *tensor = &pack->tensors.items[i];
+        if (tensor->slice > 0)
+            continue;
         pt_text_clear(&pattern);
-        pt_fold_name(pack->tensors.items[i].name, &pattern, NULL);
-        folded[i] =
-            (struct folded){pt_arena_string(arena, pt_text_string(&pattern)), &pack->tensors.items[i]};
-        if (!folded[i].pattern)
+        pt_fold_name(tensor->name, &pattern, NULL);
+        folded[*count] = (struct folded){pt_arena_string(arena, pt_text_string(&pattern)), tensor};
+        if (!folded[(*count)++].pattern)
             folded = NULL;
     }
     pt_text_free(&pattern);
     if (folded)
-        pt_sort(folded, pack->tensors.count, sizeof *folded, compare_folded);
+        pt_sort(folded, *count, sizeof *folded, compare_folded);
     return folded;
 }
 
@@ -66,14 +69,13 @@ static void print_kind(const struct kind *kind, size_t name_width, size_t count_
     pt_print_escaped(stdout, kind->count > 1 ? first->pattern : first->tensor->name, name_width);
     printf(" %*s %s ", (int)count_width, pt_grouped(kind->count).text,
            pt_shape_text(first->tensor->shape).text);
-    unsigned types = 0;
-    for (size_t i = 0; i < kind->count && types <= MAX_TYPES; i++) {
-        const char *type = pt_tensor_type_name(first[i].tensor);
-        if (i > 0 && pt_equal(type, pt_tensor_type_name(first[i - 1].tensor)))
-            continue;
-        printf("%s", types ? "/" : "");
-        pt_print_escaped(stdout, types++ < MAX_TYPES ? type : "...", 0);
-    }
+    bool mixed =
+        !pt_equal(pt_tensor_type_name(first->tensor), pt_tensor_type_name(first[kind->count - 1].tensor));
+    /* The names of quantised types are long, and the byte account has them all. */
+    if (kind->elements && (mixed || first->tensor->codec != PT_CODEC_PLAIN))
+        printf("%.2f bits", 8 * (double)kind->bytes / (double)kind->elements);
+    else
+        pt_print_escaped(stdout, pt_tensor_type_name(first->tensor), 0);
     printf("\n");
 }
 
@@ -105,10 +107,11 @@ static void print_kinds(struct kind *kinds, size_t count)
 void pt_print_folded_tensors(const struct pt_pack *pack)
 {
     struct pt_arena arena = {.findings = pack->findings};
-    const struct folded *folded = fold_tensors(pack, &arena);
+    size_t count = 0;
+    const struct folded *folded = fold_tensors(pack, &arena, &count);
     PT_LIST(struct kind) kinds = {0};
     struct kind *kind = NULL;
-    for (size_t i = 0; folded && i < pack->tensors.count; i++) {
+    for (size_t i = 0; folded && i < count; i++) {
         if (!kind || compare_kinds(kind->members, &folded[i]) != 0) {
             kind = PT_APPEND(&kinds, pack->findings);
             if (!kind)
@@ -116,7 +119,8 @@ void pt_print_folded_tensors(const struct pt_pack *pack)
             kind->members = &folded[i];
         }
         kind->count++;
-        kind->bytes += pt_tensor_bytes(folded[i].tensor);
+        kind->bytes += pt_pack_source_bytes_of(pack, folded[i].tensor);
+        kind->elements += folded[i].tensor->elements;
     }
     if (kind) {
         pt_print_heading("Tensors");
@@ -134,6 +138,8 @@ void pt_print_all_tensors(const struct pt_pack *pack)
     const char *file = NULL;
     for (size_t i = 0; i < pack->tensors.count; i++) {
         const struct pt_tensor *tensor = &pack->tensors.items[i];
+        if (tensor->slice > 0)
+            continue;
         const struct pt_range *start = pt_segment_of_tensor(&pack->map, i)->parts;
         if (file != pack->map.files.items[start->file].name) {
             file = pack->map.files.items[start->file].name;
@@ -146,7 +152,7 @@ void pt_print_all_tensors(const struct pt_pack *pack)
         printf(" ");
         pt_print_escaped(stdout, pt_tensor_type_name(tensor), 7);
         printf(" %-14s %" PRIu64 " + %" PRIu64, pt_shape_text(tensor->shape).text, start->offset,
-               pt_tensor_bytes(tensor));
+               pt_pack_bytes_of(pack, tensor));
         if (tensor->stored_name && !pack->container) {
             printf(" as ");
             pt_print_escaped(stdout, tensor->stored_name, 0);

@@ -25,8 +25,8 @@ static void print_title(const struct pt_outcome *outcome)
     pt_print_wrapped(stdout, pt_text_string(&text), at, 2);
     pt_text_free(&text);
     if (pack->by_name)
-        printf("%s tensor%s, %s weights, %s in %s file%s\n", pt_grouped(pack->tensors.count).text,
-               pt_plural(pack->tensors.count), pt_short_count(pt_pack_elements(pack)).text,
+        printf("%s tensor%s, %s weights, %s in %s file%s\n", pt_grouped(pt_pack_tensor_count(pack)).text,
+               pt_plural(pt_pack_tensor_count(pack)), pt_short_count(pt_pack_elements(pack)).text,
                pt_short_bytes(pt_file_map_bytes(&pack->map)).text, pt_grouped(pack->map.files.count).text,
                pt_plural(pack->map.files.count));
 }

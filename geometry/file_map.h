@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-enum { PT_MAX_PARTS = 4, PT_MAX_SEGMENT_TENSORS = 4, PT_LAYOUT_PARAMS = 2 };
+enum { PT_MAX_PARTS = 8, PT_MAX_SEGMENT_TENSORS = 4, PT_LAYOUT_PARAMS = 2 };
 
 struct pt_range {
     uint32_t file;
@@ -23,7 +23,14 @@ enum pt_layout {
     PT_LAYOUT_TRANSPOSED,      /* the transpose of a plain matrix */
     PT_LAYOUT_NPU_TILES,       /* an affine matrix, then its bias if params[0] is 1 */
     PT_LAYOUT_NPU_FUSED_TILES, /* two matrices, then the biases whose bits are set in params[0] */
-    PT_LAYOUT_NBITS, /* ONNX MatMulNBits: codes, scales, perhaps zero points padded with params[0] */
+    PT_LAYOUT_NBITS,      /* ONNX MatMulNBits: codes, scales, perhaps zero points padded with params[0] */
+    PT_LAYOUT_GPTQ,       /* qweight, scales, qzeros less params[0], perhaps g_idx */
+    PT_LAYOUT_AWQ,        /* qweight, scales, qzeros */
+    PT_LAYOUT_COMPRESSED, /* compressed-tensors: codes, scales, zero points if params[0], perhaps g_idx;
+                             params[1] fields a word */
+    PT_LAYOUT_EXL3, /* trellis, input scales, output scales; bits 0 and 1 of params[0] make them signs */
+    PT_LAYOUT_PADDED_ROWS, /* a plain matrix in rows of params[0] elements */
+    PT_LAYOUT_JOINED,      /* a plain tensor in consecutive parts */
     PT_LAYOUT_COUNT,
 };
 

@@ -160,7 +160,7 @@ void pt_model_check_shapes(struct pt_model *model)
         check_rules(model, true, layer, expected);
     for (size_t i = 0; i < pack->tensors.count; i++) {
         const struct pt_tensor *tensor = &pack->tensors.items[i];
-        if (!expected[i] && !pt_ends_with(tensor->name, ".position_ids"))
+        if (!expected[i] && tensor->slice == 0 && !pt_ends_with(tensor->name, ".position_ids"))
             pt_report(pack->findings, PT_EXTRA_TENSOR, pt_pack_file_of(pack, tensor), tensor->name,
                       "is no part of a %s model with these settings; it is kept", model->family->model_type);
     }

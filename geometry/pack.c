@@ -114,7 +114,7 @@ bool pt_pack_index(struct pt_pack *pack)
     }
     pt_sort(pack->by_name, pack->tensors.count, sizeof *pack->by_name, compare_named_tensors);
     for (size_t i = 1; i < pack->tensors.count; i++) {
-        if (pt_equal(pack->by_name[i - 1].name, pack->by_name[i].name))
+        if (pack->by_name[i].tensor->slice == 0 && pt_equal(pack->by_name[i - 1].name, pack->by_name[i].name))
             report_duplicate(pack, pack->by_name[i - 1].tensor, pack->by_name[i].tensor);
     }
     return true;
@@ -124,7 +124,7 @@ struct pt_tensor *pt_pack_find(const struct pt_pack *pack, const char *name)
 {
     const struct pt_named_tensor *found =
         pt_search(&name, pack->by_name, pack->tensors.count, sizeof *pack->by_name, pt_compare_names);
-    return found ? found->tensor : NULL;
+    return found ? found->tensor - found->tensor->slice : NULL;
 }
 
 /* The first position whose name, cut to the prefix's length, compares at least `least` with the prefix. */
@@ -160,6 +160,73 @@ uint64_t pt_pack_elements(const struct pt_pack *pack)
 {
     uint64_t elements = 0;
     for (size_t i = 0; i < pack->tensors.count; i++)
-        elements += pack->tensors.items[i].elements;
+        elements += pt_tensor_own_elements(&pack->tensors.items[i]);
     return elements;
+}
+
+size_t pt_pack_tensor_count(const struct pt_pack *pack)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < pack->tensors.count; i++)
+        count += pack->tensors.items[i].slice == 0;
+    return count;
+}
+
+size_t pt_pack_slices(const struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    size_t count = 1;
+    while (pt_pack_index_of(pack, tensor) + count < pack->tensors.count && tensor[count].slice > 0)
+        count++;
+    return count;
+}
+
+uint64_t pt_pack_bytes_of(const struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    uint64_t bytes = 0;
+    for (size_t i = pt_pack_slices(pack, tensor); i > 0; i--)
+        bytes += pt_tensor_bytes(&tensor[i - 1]);
+    return bytes;
+}
+
+static uint64_t share_of_segment(const struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, tensor));
+    const struct pt_tensor *first = segment ? &pack->tensors.items[segment->first_tensor] : NULL;
+    if (!first || tensor->codec != first->codec)
+        return pt_tensor_bytes(tensor); /* a bias within tiles */
+    uint64_t bytes = pt_segment_bytes(segment);
+    unsigned matrices = 1;
+    for (unsigned i = 1; i < segment->tensor_count; i++) {
+        matrices += first[i].codec == first->codec;
+        bytes -= first[i].codec == first->codec ? 0 : pt_tensor_bytes(&first[i]);
+    }
+    return bytes / matrices;
+}
+
+uint64_t pt_pack_source_bytes_of(const struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    uint64_t bytes = 0;
+    for (size_t i = pt_pack_slices(pack, tensor); i > 0; i--)
+        bytes += share_of_segment(pack, &tensor[i - 1]);
+    return bytes;
+}
+
+bool pt_pack_slices_fit(const struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    if (tensor->codec != PT_CODEC_TRELLIS || tensor->slice != 0)
+        return tensor->slice == 0 && pt_pack_slices(pack, tensor) == 1;
+    size_t count = pt_pack_slices(pack, tensor);
+    bool by_rows = count > 1 && tensor[1].trellis.first_row > 0;
+    uint64_t next = 0;
+    uint64_t elements = 0;
+    for (const struct pt_tensor *slice = tensor; slice < tensor + count; slice++) {
+        if (slice->codec != PT_CODEC_TRELLIS || slice->slice != slice - tensor ||
+            !pt_equal(slice->name, tensor->name) || !pt_shape_equal(slice->shape, tensor->shape) ||
+            slice->trellis.first_row != (by_rows ? next : 0) ||
+            slice->trellis.first_column != (by_rows ? 0 : next))
+            return false;
+        next += by_rows ? slice->trellis.rows : slice->trellis.columns;
+        elements += pt_tensor_own_elements(slice);
+    }
+    return elements == tensor->elements;
 }

@@ -94,5 +94,15 @@ static inline size_t pt_pack_index_of(const struct pt_pack *pack, const struct p
 /* The file that holds the tensor, or its first part. */
 const char *pt_pack_file_of(const struct pt_pack *pack, const struct pt_tensor *tensor);
 uint64_t pt_pack_elements(const struct pt_pack *pack);
+/* Canonical tensors: the slices of one count once. */
+size_t pt_pack_tensor_count(const struct pt_pack *pack);
+
+/* These take a tensor's first entry. */
+size_t pt_pack_slices(const struct pt_pack *pack, const struct pt_tensor *tensor);
+uint64_t pt_pack_bytes_of(const struct pt_pack *pack, const struct pt_tensor *tensor);
+/* What it takes in the pack's files. A segment's padding counts, and is shared among its matrices. */
+uint64_t pt_pack_source_bytes_of(const struct pt_pack *pack, const struct pt_tensor *tensor);
+/* Whether its slices lie side by side along one axis and cover it. */
+bool pt_pack_slices_fit(const struct pt_pack *pack, const struct pt_tensor *tensor);
 
 #endif

@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 /* No setting that we read lies deeper or has a longer key, and the table of a hostile file stays small. */
-enum { MAX_DEPTH = 4, MAX_KEY = 256 };
+enum { MAX_DEPTH = 5, MAX_KEY = 256 };
 
 bool pt_settings_add(struct pt_settings *settings, struct pt_setting setting, struct pt_findings *findings)
 {
@@ -45,6 +45,8 @@ static bool add_json_value(struct pt_settings *settings, const char *key, const 
         setting.kind = PT_SETTING_LIST;
         setting.count = (uint64_t)cJSON_GetArraySize(value);
         text = value->child;
+        if (setting.count == 2 && pt_json_count(text, &setting.pair[0]))
+            pt_json_count(text->next, &setting.pair[1]);
     } else if (cJSON_IsObject(value)) {
         setting.kind = PT_SETTING_OBJECT;
     }

@@ -23,6 +23,7 @@ struct pt_setting {
     const char *key;
     enum pt_setting_kind kind;
     uint64_t count;
+    uint64_t pair[2]; /* the items of a JSON list of two counts */
     double real;
     const char *text;
     size_t position; /* in the file */

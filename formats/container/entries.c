@@ -14,6 +14,8 @@ void pt_plane_entry(const struct pt_tensor *tensor, const struct pt_plane *plane
         pt_equal(tensor->name, "__metadata__")) {
         pt_text_clear(scratch);
         pt_text_format(scratch, "%s.packtool.%s", tensor->name, plane->name);
+        if (tensor->slice)
+            pt_text_format(scratch, "_%u", (unsigned)tensor->slice);
         entry->name = pt_text_string(scratch);
     }
     entry->shape = tensor->shape;

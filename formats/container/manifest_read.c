@@ -110,9 +110,12 @@ static bool read_encoding(struct reader *reader, const cJSON *record, struct pt_
         return keep_string(reader, record, "type", &tensor->opaque.type_name) &&
                (pt_json_count(pt_json_member(record, "bytes"), &tensor->opaque.bytes) ||
                 refuse(reader, "gives an opaque tensor no size"));
-    bool known = type && (tensor->codec == PT_CODEC_AFFINE ? pt_tensor_parse_affine(tensor, type)
-                                                           : pt_type_from_name(type, &tensor->type));
-    return known || refuse_as_newer(reader, "type", type);
+    uint64_t params[PT_MAX_CODEC_PARAMS] = {0};
+    size_t count = 0;
+    const cJSON *listed = pt_json_member(record, "params");
+    if (listed && !pt_json_counts(listed, params, PT_MAX_CODEC_PARAMS, &count))
+        return refuse(reader, "gives a tensor params that are not a few numbers");
+    return (type && pt_tensor_parse_type(tensor, type, params)) || refuse_as_newer(reader, "type", type);
 }
 
 static bool read_tensor(struct reader *reader, const cJSON *record)

@@ -68,6 +68,10 @@ static void write_tensor(struct writer *writer, const struct pt_tensor *tensor)
     pt_json_put_string(json, "type", pt_tensor_type_name(tensor));
     if (tensor->codec == PT_CODEC_OPAQUE)
         pt_json_put_count(json, "bytes", tensor->opaque.bytes);
+    uint64_t params[PT_MAX_CODEC_PARAMS];
+    size_t param_count = pt_tensor_params(tensor, params);
+    if (param_count > 0)
+        pt_json_put_counts(json, "params", params, param_count);
     if (tensor->transposed)
         pt_json_put_bool(json, "transposed", true);
     end_record(writer);

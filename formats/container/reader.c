@@ -140,6 +140,8 @@ static bool place_tensor(struct reader *reader, size_t index, struct pt_text *sc
     struct pt_pack *pack = reader->pack;
     const struct pt_tensor *tensor = &pack->tensors.items[index];
     struct pt_planes planes = pt_tensor_planes(tensor);
+    if ((index == 0 || tensor->slice == 0) && !pt_pack_slices_fit(pack, tensor))
+        return refuse(reader, tensor->name, "has slices that do not make up its shape");
     struct pt_range *parts = pt_arena_alloc(&pack->arena, planes.count, sizeof *parts);
     for (unsigned i = 0; parts && i < planes.count; i++) {
         struct pt_plane_entry expected;

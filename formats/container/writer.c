@@ -129,7 +129,8 @@ bool pt_container_write_slab(void *context, const struct pt_slab *slab)
     for (unsigned index = 0; index < slab->segment->tensor_count; index++) {
         const struct pt_piece *piece = &slab->pieces[index];
         for (unsigned i = 0; i < piece->plane_count; i++) {
-            if (!write_data(writer,
+            if (!piece->planes[i].repeated &&
+                !write_data(writer,
                             writer->plane_offsets[piece->tensor->first_plane + i] + piece->planes[i].offset,
                             piece->planes[i].bytes, piece->planes[i].size))
                 return false;

@@ -1,5 +1,6 @@
 /* The ways in which a GGUF file rearranges a tensor: byte order, interleaved rows, transposition. */
 #include "formats/layouts/layout.h"
+#include "formats/layouts/transpose.h"
 
 static bool is_one_typed_tensor(const struct pt_segment *segment, const struct pt_tensor *tensor)
 {
@@ -38,7 +39,8 @@ static void convert_byte_order(const struct pt_slab *slab, uint8_t *blocks)
 
 static void describe_in_order(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)
 {
-    pt_verbatim_layout.describe(slab, piece, job);
+    *job = pt_describe_planes(&slab->pieces[piece]);
+    job->source = slab->parts[0];
     job->big_endian = slab->segment->big_endian;
 }
 
@@ -142,29 +144,10 @@ static bool plan_transposed(const struct pt_segment *segment, const struct pt_te
     return true;
 }
 
-/* In bands of rows, so that both sides use whole cache lines. */
-static inline void transpose_as(uint8_t *to, const uint8_t *from, size_t rows, size_t columns, size_t width)
-{
-    enum { BAND = 16 };
-    for (size_t band = 0; band < rows; band += BAND) {
-        size_t band_end = PT_MIN(band + BAND, rows);
-        for (size_t column = 0; column < columns; column++) {
-            for (size_t row = band; row < band_end; row++)
-                memcpy(to + (column * rows + row) * width, from + (row * columns + column) * width, width);
-        }
-    }
-}
-
 static void transpose(const struct pt_slab *slab, uint8_t *to, const uint8_t *from, size_t rows,
                       size_t columns)
 {
-    size_t width = type_of(slab)->block_bytes;
-    if (width == 2)
-        transpose_as(to, from, rows, columns, 2);
-    else if (width == 4)
-        transpose_as(to, from, rows, columns, 4);
-    else
-        transpose_as(to, from, rows, columns, width);
+    pt_transpose(to, from, rows, columns, type_of(slab)->block_bytes);
     convert_byte_order(slab, to);
 }
 

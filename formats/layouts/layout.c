@@ -6,10 +6,19 @@
 #define STRIDED_SLAB_BYTES (4 * PT_MIB)
 
 static const struct pt_layout_ops *const layouts[PT_LAYOUT_COUNT] = {
-    [PT_LAYOUT_VERBATIM] = &pt_verbatim_layout,   [PT_LAYOUT_SWAPPED] = &pt_swapped_layout,
-    [PT_LAYOUT_ROPE_ROWS] = &pt_rope_rows_layout, [PT_LAYOUT_TRANSPOSED] = &pt_transposed_layout,
-    [PT_LAYOUT_NPU_TILES] = &pt_npu_tiles_layout, [PT_LAYOUT_NPU_FUSED_TILES] = &pt_npu_fused_tiles_layout,
+    [PT_LAYOUT_VERBATIM] = &pt_verbatim_layout,
+    [PT_LAYOUT_SWAPPED] = &pt_swapped_layout,
+    [PT_LAYOUT_ROPE_ROWS] = &pt_rope_rows_layout,
+    [PT_LAYOUT_TRANSPOSED] = &pt_transposed_layout,
+    [PT_LAYOUT_NPU_TILES] = &pt_npu_tiles_layout,
+    [PT_LAYOUT_NPU_FUSED_TILES] = &pt_npu_fused_tiles_layout,
     [PT_LAYOUT_NBITS] = &pt_nbits_layout,
+    [PT_LAYOUT_GPTQ] = &pt_gptq_layout,
+    [PT_LAYOUT_AWQ] = &pt_awq_layout,
+    [PT_LAYOUT_COMPRESSED] = &pt_compressed_layout,
+    [PT_LAYOUT_EXL3] = &pt_exl3_layout,
+    [PT_LAYOUT_PADDED_ROWS] = &pt_padded_rows_layout,
+    [PT_LAYOUT_JOINED] = &pt_joined_layout,
 };
 
 const struct pt_layout_ops *pt_layout_ops(enum pt_layout layout)
@@ -44,16 +53,27 @@ bool pt_plan_segment(const struct pt_pack *pack, const struct pt_segment *segmen
         return false;
     uint64_t slab_bytes = PT_SLAB_BYTES;
     for (unsigned part = 0; part < segment->part_count; part++) {
+        struct pt_part_steps *steps = &stepping->parts[part];
         uint64_t size = 0;
-        if (!pt_multiply(stepping->parts[part].bytes, stepping->parts[part].runs, &size) ||
-            !pt_multiply(size, stepping->count, &size) || size != segment->parts[part].size)
+        if ((steps->run_bytes == 0 && !pt_multiply(steps->bytes, stepping->count, &steps->run_bytes)) ||
+            !pt_multiply(steps->run_bytes, steps->runs, &size) || size != segment->parts[part].size)
             return false;
-        if (stepping->parts[part].runs > 1)
+        if (steps->runs > 1)
             slab_bytes = STRIDED_SLAB_BYTES;
     }
     uint64_t step_bytes = pt_step_bytes(segment, stepping);
     stepping->per_slab = step_bytes && step_bytes < slab_bytes ? slab_bytes / step_bytes : 1;
     return true;
+}
+
+/* With the parts that every step needs. */
+static uint64_t step_memory(const struct pt_segment *segment, const struct pt_stepping *stepping)
+{
+    uint64_t bytes = 0;
+    for (const struct pt_part_steps *part = stepping->parts; part < stepping->parts + segment->part_count;
+         part++)
+        bytes += (part->bytes ? PT_MIN(part->bytes, part->run_bytes) : part->run_bytes) * part->runs;
+    return bytes;
 }
 
 bool pt_check_segments(const struct pt_pack *pack, const struct pt_file_map *map, enum pt_code code)
@@ -68,10 +88,10 @@ bool pt_check_segments(const struct pt_pack *pack, const struct pt_file_map *map
         if (!pt_plan_segment(pack, segment, &stepping))
             ok = pt_fail(pack->findings, code, file, tensor, "does not fit its bytes in the %s layout",
                          layout);
-        else if (pt_step_bytes(segment, &stepping) > PT_MAX_STEP_BYTES)
+        else if (step_memory(segment, &stepping) > PT_MAX_STEP_BYTES)
             ok = pt_fail(pack->findings, PT_LIMIT_EXCEEDED, file, tensor,
                          "must be reordered (%s) in units of %" PRIu64 " bytes, and the limit is %" PRIu64,
-                         layout, pt_step_bytes(segment, &stepping), PT_MAX_STEP_BYTES);
+                         layout, step_memory(segment, &stepping), PT_MAX_STEP_BYTES);
     }
     return ok;
 }

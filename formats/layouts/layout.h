@@ -16,9 +16,11 @@ struct pt_stepping {
     uint64_t count;
     uint64_t per_slab;
     uint64_t elements[PT_MAX_SEGMENT_TENSORS]; /* that a step gives each tensor; the last may give fewer */
-    /* A part is `runs` equal runs, one after the other, and each step has `bytes` of every run. */
-    struct {
-        uint64_t bytes, runs;
+    /* A part is `runs` equal runs, one after the other, and each step has `bytes` of every run; the last has
+     * fewer if `run_bytes` is set and falls short. A part that every step needs whole has only `run_bytes`.
+     */
+    struct pt_part_steps {
+        uint64_t bytes, runs, run_bytes;
     } parts[PT_MAX_PARTS];
 };
 
@@ -30,6 +32,7 @@ struct pt_piece {
     struct {
         uint8_t *bytes;
         uint64_t offset, size; /* within the whole plane */
+        bool repeated;         /* a shared plane, which the tensor's first piece has too */
     } planes[PT_MAX_PLANES];
 };
 
@@ -63,7 +66,11 @@ struct pt_layout_ops {
 };
 
 extern const struct pt_layout_ops pt_verbatim_layout, pt_swapped_layout, pt_rope_rows_layout,
-    pt_transposed_layout, pt_npu_tiles_layout, pt_npu_fused_tiles_layout, pt_nbits_layout;
+    pt_transposed_layout, pt_npu_tiles_layout, pt_npu_fused_tiles_layout, pt_nbits_layout, pt_gptq_layout,
+    pt_awq_layout, pt_compressed_layout, pt_exl3_layout, pt_padded_rows_layout, pt_joined_layout;
+
+/* The job for a piece's planes, which a layout then points at its own parts. */
+struct pt_reference_job pt_describe_planes(const struct pt_piece *piece);
 
 const struct pt_layout_ops *pt_layout_ops(enum pt_layout layout);
 bool pt_layout_from_name(const char *name, enum pt_layout *layout);

@@ -27,7 +27,8 @@ static bool plan(const struct pt_segment *segment, const struct pt_tensor *tenso
                  struct pt_stepping *stepping)
 {
     if (segment->tensor_count != 1 || segment->part_count < 2 || segment->part_count > 3 ||
-        segment->big_endian || segment->params[0] > 15 || tensor->codec != PT_CODEC_AFFINE)
+        segment->big_endian || segment->params[0] > 15 || !pt_is_plain_4_bit(tensor) ||
+        tensor->affine.group % 2 != 0)
         return false;
     struct row_shape row = row_shape(tensor);
     stepping->count = tensor->shape.dims[0];
@@ -77,10 +78,11 @@ static void repack(const struct pt_slab *slab, uint8_t *const parts[])
 
 static void describe(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)
 {
-    pt_verbatim_layout.describe(slab, piece, job);
+    *job = pt_describe_planes(&slab->pieces[piece]);
     job->order = PT_REFERENCE_NBITS;
-    if (!has_zeros(slab->segment))
-        job->zeros = NULL;
+    job->source = slab->parts[PT_PLANE_CODES];
+    job->scales = slab->parts[PT_PLANE_SCALES];
+    job->zeros = has_zeros(slab->segment) ? slab->parts[PT_PLANE_ZEROS] : NULL;
 }
 
 static uint8_t padding_bits(const struct pt_slab *slab, unsigned part, uint64_t at)

@@ -4,85 +4,8 @@
  * s % 8 of the u32 at [s / 8][c], its zero point is nibble s of the zero area, and its scale is bf16 s after
  * that. With groups of 128, the bias is bf16 s of the lead's cell for that half. */
 #include "formats/layouts/layout.h"
+#include "formats/layouts/nibble_strips.h"
 #include "geometry/npu_block.h"
-
-enum { OCTET = 8, STRIP_COLUMNS = 32, STRIP_BYTES = OCTET * STRIP_COLUMNS / 2 };
-
-/* These compile to SSE2 or NEON, which every supported machine has. */
-typedef uint8_t bytes16 __attribute__((vector_size(16)));
-typedef uint64_t words2 __attribute__((vector_size(16)));
-
-#if defined(__clang__)
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (bytes16){__VA_ARGS__})
-#endif
-
-/* A strip is 8 rows by 32 columns of codes. */
-struct strip {
-    bytes16 vectors[OCTET];
-};
-
-/* Rotates the 7-bit index of each byte left by one. */
-static inline struct strip interleave(struct strip in)
-{
-    struct strip out;
-#pragma GCC unroll 4
-    for (int i = 0; i < OCTET / 2; i++) {
-        bytes16 a = in.vectors[i];
-        bytes16 b = in.vectors[i + OCTET / 2];
-        out.vectors[2 * i] = SHUFFLE(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-        out.vectors[2 * i + 1] = SHUFFLE(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
-    }
-    return out;
-}
-
-/* Between two columns' words, whose bytes pair rows, and eight bytes that pair the columns, for rows 0, 2, 4,
- * 6, 1, 3, 5, 7. It is its own inverse. */
-static inline bytes16 exchange_nibbles(bytes16 bytes)
-{
-    words2 words = (words2)bytes;
-    words2 moved = ((words >> 28) ^ words) & 0xF0F0F0F0U;
-    return (bytes16)(words ^ moved ^ (moved << 28));
-}
-
-static inline size_t row_of_vector(size_t vector)
-{
-    return vector % 4 * 2 + vector / 4;
-}
-
-static inline void unpack_strip(const uint8_t *words, uint8_t *first_row, size_t row_bytes, size_t rows)
-{
-    struct strip strip;
-#pragma GCC unroll 8
-    for (size_t i = 0; i < OCTET; i++) {
-        bytes16 loaded;
-        memcpy(&loaded, words + i * sizeof loaded, sizeof loaded);
-        strip.vectors[i] = exchange_nibbles(loaded);
-    }
-    strip = interleave(interleave(interleave(interleave(strip))));
-#pragma GCC unroll 8
-    for (size_t i = 0; i < OCTET; i++) {
-        if (row_of_vector(i) < rows)
-            memcpy(first_row + row_of_vector(i) * row_bytes, &strip.vectors[i], sizeof(bytes16));
-    }
-}
-
-static inline void repack_strip(uint8_t *words, const uint8_t *first_row, size_t row_bytes, size_t rows)
-{
-    struct strip strip = {0};
-#pragma GCC unroll 8
-    for (size_t i = 0; i < OCTET; i++) {
-        if (row_of_vector(i) < rows)
-            memcpy(&strip.vectors[i], first_row + row_of_vector(i) * row_bytes, sizeof(bytes16));
-    }
-    strip = interleave(interleave(interleave(strip)));
-#pragma GCC unroll 8
-    for (size_t i = 0; i < OCTET; i++) {
-        bytes16 exchanged = exchange_nibbles(strip.vectors[i]);
-        memcpy(words + i * sizeof exchanged, &exchanged, sizeof exchanged);
-    }
-}
 
 static unsigned matrix_count(const struct pt_segment *segment)
 {
@@ -111,7 +34,7 @@ static bool plan(const struct pt_segment *segment, const struct pt_tensor *tenso
     uint32_t group = tensors->affine.group;
     if (segment->part_count != 1 || segment->big_endian || segment->params[0] >> matrices != 0 ||
         segment->tensor_count != matrices + (unsigned)__builtin_popcountll(segment->params[0]) ||
-        tensors->codec != PT_CODEC_AFFINE || (group != 128 && (group != 32 || segment->params[0] != 0)) ||
+        !pt_is_plain_4_bit(tensors) || (group != 128 && (group != 32 || segment->params[0] != 0)) ||
         tensors->shape.dims[1] % group != 0 || tensors->shape.dims[1] > PT_NPU_MAX_DIMENSION)
         return false;
     for (unsigned i = 0; i < segment->tensor_count; i++) {
@@ -119,7 +42,8 @@ static bool plan(const struct pt_segment *segment, const struct pt_tensor *tenso
         bool is_matrix = i < matrices;
         struct pt_shape shape = {is_matrix ? 2 : 1, tensors->shape.dims};
         if (tensor->codec != (is_matrix ? PT_CODEC_AFFINE : PT_CODEC_PLAIN) || tensor->type != PT_BF16 ||
-            !pt_shape_equal(tensor->shape, shape) || (is_matrix && tensor->affine.group != group))
+            !pt_shape_equal(tensor->shape, shape) ||
+            (is_matrix && !pt_equal(tensor->type_name, tensors->type_name)))
             return false;
         stepping->elements[i] = PT_NPU_TILE_ROWS * (is_matrix ? shape.dims[1] : 1);
     }
@@ -170,7 +94,7 @@ static inline __attribute__((always_inline)) void unpack_band(const uint8_t *til
         const uint8_t *words = cell + band.slot / OCTET * 4 * band.tile.group;
         for (size_t column = 0; column < band.tile.group; column += STRIP_COLUMNS, words += STRIP_BYTES)
             unpack_strip(words, band.codes + (index * band.tile.group + column) / 2, band.code_row_bytes,
-                         rows);
+                         rows, false);
         uint64_t zeros = pt_load_le(cell + band.tile.zeros_at + band.slot / 2, 4);
         for (size_t row = 0; row < rows; row++) {
             band.zeros[row * band.groups + index] = zeros >> 4 * row & 15;
@@ -190,7 +114,7 @@ static inline __attribute__((always_inline)) void repack_band(uint8_t *tiles, co
         uint8_t *words = cell + band.slot / OCTET * 4 * band.tile.group;
         for (size_t column = 0; column < band.tile.group; column += STRIP_COLUMNS, words += STRIP_BYTES)
             repack_strip(words, band.codes + (index * band.tile.group + column) / 2, band.code_row_bytes,
-                         rows);
+                         rows, false);
         uint64_t zeros = 0;
         for (size_t row = 0; row < rows; row++) {
             zeros |= (uint64_t)(band.zeros[row * band.groups + index] & 15) << 4 * row;

@@ -2,10 +2,10 @@
 #include <inttypes.h>
 
 #include "base/bytes.h"
+#include "formats/conventions/conventions.h"
 #include "formats/safetensors/header.h"
 #include "formats/safetensors/shards.h"
 #include "geometry/model.h"
-#include "geometry/quantised.h"
 
 struct totals {
     uint64_t by_shapes, by_offsets; /* tensor bytes */
@@ -103,12 +103,12 @@ static bool read_shards(struct pt_pack *pack, const struct pt_source *source, co
     return ok;
 }
 
-static void check_against_config(struct pt_pack *pack)
+static void check_against_config(struct pt_pack *pack, const struct pt_source *source)
 {
     const struct pt_file *file = pt_find_file(pack, "config.json");
     struct pt_settings config = {0};
-    if (!file || pt_settings_read_json(&config, file, &pack->arena)) {
-        pt_mark_quantised_weights(pack, &config);
+    if ((!file || pt_settings_read_json(&config, file, &pack->arena)) &&
+        pt_apply_conventions(pack, source, &config)) {
         if (pack->tensors.count > 0 || !pack->incomplete)
             pt_model_check_config(pack, &config);
     }
@@ -121,7 +121,7 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     bool ok = pt_find_shards(pack, source, &shards) && read_shards(pack, source, &shards);
     pt_shards_free(&shards);
     if (ok && (!source->whole_folder || pt_add_side_files(pack, source, NULL)))
-        check_against_config(pack);
+        check_against_config(pack, source);
 }
 
 const struct pt_format pt_safetensors_format = {"safetensors", ".safetensors", recognises, NULL, read_pack};

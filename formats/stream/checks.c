@@ -9,9 +9,16 @@
 enum {
     CHUNK = PT_MAX_BLOCK_ELEMENTS,
     LEAST_STRATA = 16,
-    LONGEST_STRATUM = 4096, /* chunks */
+    LONGEST_STRATUM = 4096,   /* chunks */
+    LEAST_TRELLIS_STRATA = 2, /* its chunks are its blocks, which are 64 times as large */
     BATCH = 8 * CHUNK,
+    BUFFER = PT_TRELLIS_BLOCK,
 };
+
+static size_t grain_of(const struct pt_tensor *tensor, size_t usual)
+{
+    return tensor->codec == PT_CODEC_TRELLIS ? PT_TRELLIS_BLOCK : usual;
+}
 
 void pt_observations_merge(struct pt_observations *into, const struct pt_observations *from)
 {
@@ -61,6 +68,25 @@ void pt_check_round_trip(const struct pt_slab *slab, struct pt_observations *see
     seen->steps = slab->steps;
 }
 
+void pt_check_states(const struct pt_slab *slab, const struct pt_decoders *decoders,
+                     struct pt_observations *seen)
+{
+    if (slab->segment->layout != PT_LAYOUT_EXL3)
+        return;
+    unsigned rate = slab->pieces[0].tensor->trellis.rate;
+    for (uint64_t at = 0; at < slab->part_sizes[0] && !seen->bytes_differ; at += 2 * (uint64_t)rate) {
+        uint16_t states[256];
+        uint8_t tile[256];
+        decoders->trellis_states(slab->parts[0] + at, rate, states);
+        if (decoders->trellis_pack(states, rate, tile) &&
+            memcmp(tile, slab->parts[0] + at, 2 * (size_t)rate) == 0)
+            continue;
+        seen->bytes_differ = true;
+        seen->differing_file = slab->segment->parts[0].file;
+        seen->differing_offset = pt_slab_file_offset(slab, 0, at);
+    }
+}
+
 static bool same_bits(float a, float b)
 {
     return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b);
@@ -71,14 +97,15 @@ static void compare(const struct pt_piece *piece, const struct pt_reference_job 
                     const struct pt_decoders *decoders, uint64_t first, uint64_t end,
                     struct pt_observations *seen)
 {
-    float fast[BATCH];
-    float reference[BATCH];
+    float fast[BUFFER];
+    float reference[BUFFER];
+    size_t batch = grain_of(piece->tensor, BATCH);
     end = PT_MIN(end, piece->first + piece->count);
-    for (uint64_t at = PT_MAX(first, piece->first); at < end; at += BATCH) {
-        size_t count = PT_MIN(end - at, (uint64_t)BATCH);
+    for (uint64_t at = PT_MAX(first, piece->first); at < end; at += batch) {
+        size_t count = PT_MIN(end - at, batch);
         pt_piece_decode(piece, decoders, at - piece->first, count, fast);
         pt_reference_decode(job, at - piece->first, count, reference);
-        seen->compared += count;
+        seen->compared += batch == BATCH ? count : pt_trellis_block_elements(piece->tensor, at / batch);
         if (memcmp((const void *)fast, (const void *)reference, count * sizeof *fast) == 0)
             continue;
         for (size_t i = 0; i < count; i++) {
@@ -109,19 +136,21 @@ void pt_check_values(const struct pt_slab *slab, unsigned piece_index, const str
     struct pt_reference_job job;
     pt_layout_ops(slab->segment->layout)->describe(slab, piece_index, &job);
     uint64_t end = piece->first + piece->count;
-    uint64_t chunks = pt_divide_up(piece->tensor->elements, CHUNK);
-    if (run->compare_all || chunks <= LEAST_STRATA) {
+    uint64_t size = grain_of(piece->tensor, CHUNK);
+    uint64_t least_strata = size == CHUNK ? LEAST_STRATA : LEAST_TRELLIS_STRATA;
+    uint64_t chunks = pt_divide_up(pt_tensor_extent(piece->tensor), size);
+    if (run->compare_all || chunks <= least_strata) {
         compare(piece, &job, run->decoders, piece->first, end, seen);
         return;
     }
 
-    compare(piece, &job, run->decoders, 0, CHUNK, seen);
-    compare(piece, &job, run->decoders, (chunks - 1) * CHUNK, end, seen);
-    uint64_t stratum = PT_MIN(chunks / LEAST_STRATA, (uint64_t)LONGEST_STRATUM);
-    for (uint64_t start = piece->first / CHUNK / stratum * stratum; start * CHUNK < end; start += stratum) {
+    compare(piece, &job, run->decoders, 0, size, seen);
+    compare(piece, &job, run->decoders, (chunks - 1) * size, end, seen);
+    uint64_t stratum = PT_MIN(chunks / least_strata, (uint64_t)LONGEST_STRATUM);
+    for (uint64_t start = piece->first / size / stratum * stratum; start * size < end; start += stratum) {
         uint64_t chunk = start + scramble(scramble(chunks) + start) % stratum;
         if (chunk > 0 && chunk < chunks - 1)
-            compare(piece, &job, run->decoders, chunk * CHUNK, (chunk + 1) * CHUNK, seen);
+            compare(piece, &job, run->decoders, chunk * size, (chunk + 1) * size, seen);
     }
 }
 
@@ -129,10 +158,10 @@ void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *dec
                      struct pt_observations *seen)
 {
     bool suspect = pt_piece_may_be_nonfinite(piece, decoders);
-    float values[BATCH];
+    float values[BUFFER];
     /* Ordinary weights end this after the first chunk. */
     for (uint64_t at = 0, count = 0; at < piece->count && (suspect || !seen->nonzero); at += count) {
-        count = PT_MIN(piece->count - at, (uint64_t)(at ? BATCH : CHUNK));
+        count = PT_MIN(piece->count - at, grain_of(piece->tensor, at ? BATCH : CHUNK));
         pt_piece_decode(piece, decoders, at, count, values);
         unsigned nonfinite = 0;
         unsigned nonzero = 0;
@@ -148,7 +177,7 @@ void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *dec
 void pt_check_codes(const struct pt_piece *piece, struct pt_observations *seen)
 {
     enum { MOST_ROWS = 64, MOST_COLUMNS = 1024, LEAST_GROUPS = 64 };
-    if (piece->tensor->codec != PT_CODEC_AFFINE || piece->first != 0)
+    if (!pt_is_plain_4_bit(piece->tensor) || piece->tensor->affine.group % 2 != 0 || piece->first != 0)
         return;
     struct pt_planes planes = pt_tensor_planes(piece->tensor);
     size_t columns = piece->tensor->shape.dims[1];

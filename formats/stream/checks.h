@@ -24,6 +24,9 @@ void pt_observations_merge(struct pt_observations *into, const struct pt_observa
 
 /* Bytes: the planes re-encode to the source, but for padding. Leaves that encoding in `repacked`. */
 void pt_check_round_trip(const struct pt_slab *slab, struct pt_observations *seen);
+/* Bytes, for an EXL3 source: each tile goes to its states and back. */
+void pt_check_states(const struct pt_slab *slab, const struct pt_decoders *decoders,
+                     struct pt_observations *seen);
 /* Values: the fast decode of the planes equals the reference decode of the source, bit for bit. */
 void pt_check_values(const struct pt_slab *slab, unsigned piece, const struct pt_run *run,
                      struct pt_observations *seen);

@@ -97,7 +97,7 @@ bool pt_digester_add(struct pt_digester *digester, const struct pt_slab *slab)
         for (unsigned i = 0; i < planes.count; i++) {
             struct stretch stretch = {piece->tensor->first_plane + i, planes.items[i].size,
                                       piece->planes[i].bytes, piece->planes[i].offset, piece->planes[i].size};
-            if (!add_stretch(digester, stretch))
+            if (!piece->planes[i].repeated && !add_stretch(digester, stretch))
                 return false;
         }
     }
@@ -161,6 +161,8 @@ bool pt_content_id(const struct pt_pack *pack, const struct pt_digest *planes, s
         append_number(&record, tensor->shape.rank);
         for (unsigned axis = 0; axis < tensor->shape.rank; axis++)
             append_number(&record, tensor->shape.dims[axis]);
+        uint64_t params[PT_MAX_CODEC_PARAMS];
+        pt_text_append(&record, params, pt_tensor_params(tensor, params) * sizeof *params);
         unsigned plane_count = pt_tensor_planes(tensor).count;
         for (unsigned i = 0; i < plane_count; i++)
             append_digest(&record, planes[tensor->first_plane + i]);

@@ -21,8 +21,10 @@ static bool visit(void *context, const struct pt_slab *slab)
         return false;
     for (unsigned i = 0; i < slab->segment->tensor_count; i++) {
         struct pt_observations seen = {0};
-        if (i == 0)
+        if (i == 0) {
             pt_check_round_trip(slab, &seen);
+            pt_check_states(slab, pass->run->decoders, &seen);
+        }
         if (pt_tensor_is_decodable(slab->pieces[i].tensor)) {
             pt_check_values(slab, i, pass->run, &seen);
             pt_check_sanity(&slab->pieces[i], pass->run->decoders, &seen);
@@ -127,6 +129,21 @@ static void conclude_round_trip(struct pass *pass, const struct pt_segment *segm
         seen->padding_bytes, pt_plural(seen->padding_bytes));
 }
 
+/* The ranks of an EXL3 layer were cut from one, so each repeats its scales on the side that was not cut. */
+static void check_repeated_scales(const struct pass *pass, const struct pt_tensor *rank)
+{
+    if (rank->codec != PT_CODEC_TRELLIS || !rank->trellis.repeats_scales || pass->request.recorded)
+        return;
+    bool by_rows = rank->trellis.first_row > 0;
+    unsigned plane = by_rows ? PT_PLANE_SCALES : PT_PLANE_OUTPUT_SCALES;
+    const struct pt_digest *digests = pass->proof->digester.planes;
+    if (!pt_digest_equal(digests[rank->first_plane + plane],
+                         digests[(rank - rank->slice)->first_plane + plane]))
+        pt_report(pass->pack->findings, PT_BAD_QUANTISATION, pt_pack_file_of(pass->pack, rank), rank->name,
+                  "has another %s in rank %u than in rank 0, and the ranks of one layer must repeat it",
+                  by_rows ? "suh" : "svh", (unsigned)rank->slice);
+}
+
 static void conclude_segment(struct pass *pass, const struct pt_segment *segment)
 {
     struct pt_proof *proof = pass->proof;
@@ -136,8 +153,9 @@ static void conclude_segment(struct pass *pass, const struct pt_segment *segment
         const struct pt_tensor *tensor = &pass->pack->tensors.items[index];
         const struct pt_observations *seen = &pass->seen[index];
         proof->values_compared += seen->compared;
-        proof->values_total += tensor->elements;
+        proof->values_total += pt_tensor_own_elements(tensor);
         report_proof_faults(pass, tensor, seen);
+        check_repeated_scales(pass, tensor);
         if (pass->request.recorded &&
             !pt_digests_match(pass->pack, tensor, proof->digester.planes, pass->request.recorded))
             proof->digest_faults++;
@@ -153,7 +171,7 @@ static bool run_pass(struct pass *pass)
     const struct pt_tensor *only = pass->request.only;
     const struct pt_segment *segments =
         only ? pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, only)) : pack->map.segments.items;
-    size_t count = only ? 1 : pack->map.segments.count;
+    size_t count = only ? pt_pack_slices(pack, only) : pack->map.segments.count;
     if (!pt_walk(pack, segments, count, pass->run, visit, pass))
         return false;
     for (size_t i = 0; i < count; i++)

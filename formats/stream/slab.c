@@ -1,5 +1,7 @@
 #include "formats/stream/slab.h"
 
+#include <inttypes.h>
+
 enum { CACHE_LINE = 64 };
 
 static void aim_piece(struct pt_piece *piece, const struct pt_tensor *tensor, uint64_t first, uint64_t end)
@@ -11,8 +13,11 @@ static void aim_piece(struct pt_piece *piece, const struct pt_tensor *tensor, ui
     piece->count = end - first;
     piece->plane_count = planes.count;
     for (unsigned i = 0; i < planes.count; i++) {
-        piece->planes[i].offset = pt_plane_offset(&planes.items[i], first);
-        piece->planes[i].size = pt_plane_offset(&planes.items[i], end) - piece->planes[i].offset;
+        const struct pt_plane *plane = &planes.items[i];
+        bool shared = plane->block_elements == 0;
+        piece->planes[i].offset = shared ? 0 : pt_plane_offset(plane, first);
+        piece->planes[i].size = shared ? plane->size : pt_plane_offset(plane, end) - piece->planes[i].offset;
+        piece->planes[i].repeated = shared && first > 0;
     }
 }
 
@@ -40,6 +45,15 @@ static size_t place_buffers(struct pt_slab *slab, uint8_t *memory)
     return used;
 }
 
+/* The bytes that the slab has of each of a part's runs. */
+static uint64_t held_bytes(const struct pt_slab *slab, unsigned part)
+{
+    const struct pt_part_steps *steps = &slab->stepping.parts[part];
+    return steps->bytes
+               ? PT_MIN(slab->steps * steps->bytes, steps->run_bytes - slab->first_step * steps->bytes)
+               : steps->run_bytes;
+}
+
 bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
                  const struct pt_stepping *stepping, uint64_t first_step)
 {
@@ -48,7 +62,7 @@ bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct 
     slab->first_step = first_step;
     slab->steps = PT_MIN(stepping->per_slab, stepping->count - first_step);
     for (unsigned part = 0; part < segment->part_count; part++)
-        slab->part_sizes[part] = slab->steps * stepping->parts[part].bytes * stepping->parts[part].runs;
+        slab->part_sizes[part] = held_bytes(slab, part) * stepping->parts[part].runs;
     for (unsigned i = 0; i < segment->tensor_count; i++)
         aim_piece(&slab->pieces[i], &pack->tensors.items[segment->first_tensor + i],
                   first_step * stepping->elements[i], (first_step + slab->steps) * stepping->elements[i]);
@@ -76,16 +90,31 @@ void pt_slab_free(struct pt_slab *slab)
 /* The length of the stretches in which a part is contiguous in its file. */
 static uint64_t stretch_bytes(const struct pt_slab *slab, unsigned part)
 {
-    return slab->steps == slab->stepping.count ? slab->part_sizes[part]
-                                               : slab->steps * slab->stepping.parts[part].bytes;
+    return slab->steps == slab->stepping.count ? slab->part_sizes[part] : held_bytes(slab, part);
 }
 
 uint64_t pt_slab_file_offset(const struct pt_slab *slab, unsigned part, uint64_t at)
 {
-    uint64_t step_bytes = slab->stepping.parts[part].bytes;
-    uint64_t held = slab->steps * step_bytes; /* of each run */
-    return slab->segment->parts[part].offset + at / held * slab->stepping.count * step_bytes +
-           slab->first_step * step_bytes + at % held;
+    const struct pt_part_steps *steps = &slab->stepping.parts[part];
+    uint64_t held = held_bytes(slab, part);
+    return slab->segment->parts[part].offset + at / held * steps->run_bytes +
+           slab->first_step * steps->bytes + at % held;
+}
+
+/* The one place where a value in a plane is an index, so it is checked before anything decodes. */
+static bool check_group_index(const struct pt_piece *piece, const struct pt_pack *pack)
+{
+    const struct pt_tensor *tensor = piece->tensor;
+    if (tensor->codec != PT_CODEC_AFFINE || !tensor->affine.shuffled)
+        return true;
+    uint64_t groups = pt_divide_up(tensor->shape.dims[1], tensor->affine.group);
+    for (uint64_t column = 0; column < tensor->shape.dims[1]; column++) {
+        if (pt_load_le(piece->planes[PT_PLANE_GROUPS].bytes + 4 * column, 4) >= groups)
+            return pt_fail(pack->findings, PT_BAD_QUANTISATION, pt_pack_file_of(pack, tensor), tensor->name,
+                           "is damaged: column %" PRIu64 " is in none of its %" PRIu64 " groups", column,
+                           groups);
+    }
+    return true;
 }
 
 bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
@@ -102,7 +131,7 @@ bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
     const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
     if (layout->unpack)
         layout->unpack(slab);
-    return true;
+    return check_group_index(&slab->pieces[0], pack);
 }
 
 bool pt_slab_store(const struct pt_slab *slab, const struct pt_sink *sinks, struct pt_findings *findings)

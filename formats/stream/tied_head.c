@@ -15,7 +15,7 @@ bool pt_correlate_tensors(const struct pt_pack *pack, const struct pt_tensor *x,
 {
     *sums = (struct pt_correlation){0};
     if (!x || !y || !pt_tensor_is_decodable(x) || !pt_tensor_is_decodable(y) ||
-        !pt_shape_equal(x->shape, y->shape) || x->transposed != y->transposed)
+        !pt_shape_equal(x->shape, y->shape) || x->transposed || y->transposed)
         return true;
     struct pt_value_reader readers[2] = {pt_value_reader(pack, x, decoders),
                                          pt_value_reader(pack, y, decoders)};
@@ -25,8 +25,8 @@ bool pt_correlate_tensors(const struct pt_pack *pack, const struct pt_tensor *x,
     for (uint64_t first = 0; ok && first < x->elements; first += stride) {
         float values[2][SAMPLE_ELEMENTS];
         size_t count = PT_MIN(x->elements - first, (uint64_t)SAMPLE_ELEMENTS);
-        ok = pt_read_stored_values(&readers[0], first, count, values[0]) &&
-             pt_read_stored_values(&readers[1], first, count, values[1]);
+        ok = pt_read_values(&readers[0], first, count, values[0]) &&
+             pt_read_values(&readers[1], first, count, values[1]);
         for (size_t i = 0; ok && i < count; i++)
             pt_correlation_add(sums, values[0][i], values[1][i]);
     }

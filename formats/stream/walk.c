@@ -51,7 +51,8 @@ static void *work(void *context)
         pthread_mutex_unlock(&walk->lock);
         bool ok = walk->visit(walk->context, &slab);
         pthread_mutex_lock(&walk->lock);
-        walk->done_bytes += slab.steps * pt_step_bytes(slab.segment, &slab.stepping);
+        walk->done_bytes = PT_MIN(
+            walk->total_bytes, walk->done_bytes + slab.steps * pt_step_bytes(slab.segment, &slab.stepping));
         walk->stopped |= !ok;
     }
     pthread_mutex_unlock(&walk->lock);
