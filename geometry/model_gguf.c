@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "geometry/quantised.h"
+
 /* Why a known architecture's rules do not describe this file, or NULL if they do. */
 static const char *find_obstacle(const struct pt_model *model)
 {
@@ -127,7 +129,10 @@ void pt_model_check_gguf(struct pt_pack *pack, const struct pt_settings *metadat
     model.prefix = known ? model.family->prefixes : NULL;
     for (size_t i = 0; known && i < pack->tensors.count; i++)
         known = rename_tensor(&model, &pack->tensors.items[i]);
-    if (!pt_pack_index(pack) || !known || !pt_model_read_dimensions(&model))
+    if (!pt_pack_index(pack))
+        return;
+    pt_mark_scaled_gguf_weights(pack);
+    if (!known || !pt_model_read_dimensions(&model))
         return;
     pt_model_check_shapes(&model);
     if (model.family->gguf_interleaves_rope)

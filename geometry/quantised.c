@@ -84,6 +84,35 @@ void pt_mark_quantised_weights(struct pt_pack *pack, const struct pt_settings *c
             method ? method : "not stated");
 }
 
+void pt_mark_scaled_gguf_weights(struct pt_pack *pack)
+{
+    const char *example = NULL;
+    struct pt_text name = {.findings = pack->findings};
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        struct pt_tensor *tensor = &pack->tensors.items[i];
+        const char *stored = tensor->stored_name ? tensor->stored_name : tensor->name;
+        if (tensor->codec == PT_CODEC_OPAQUE || !pt_ends_with(stored, ".weight"))
+            continue;
+        pt_text_clear(&name);
+        pt_text_format(&name, "%.*sscale", (int)(strlen(stored) - strlen("weight")), stored);
+        const struct pt_tensor *scale = name.failed ? NULL : pt_pack_find(pack, name.data);
+        if (!scale)
+            continue;
+        example = example ? example : scale->name;
+        make_opaque(pack, tensor);
+        /* Opaque bytes stay in the source's order. */
+        struct pt_segment *segment = &pack->map.segments.items[i];
+        segment->layout = PT_LAYOUT_VERBATIM;
+        segment->big_endian = tensor->transposed = false;
+    }
+    pt_text_free(&name);
+    if (example)
+        pt_report(pack->findings, PT_UNKNOWN_CONVENTION, NULL, NULL,
+                  "the pack has weights that are multiplied by a separate tensor, such as %s, which packtool "
+                  "does not apply; both are kept as they are stored",
+                  example);
+}
+
 bool pt_module_is_packed(const struct pt_pack *pack, const char *module)
 {
     size_t count = 0;
