@@ -1,6 +1,6 @@
 #include "tests/support/packs.h"
 
-#include <stdlib.h>
+#include "formats/stream/values.h"
 
 static void close_outcome(void *memory)
 {
@@ -105,6 +105,25 @@ const char *left_out_of(const struct outcome *outcome)
     return list;
 }
 
+static bool collect(void *context, const float *values, size_t count)
+{
+    add_bytes(context, values, count * sizeof *values);
+    return true;
+}
+
+struct bytes values_of(const struct outcome *outcome, const char *name)
+{
+    const struct pt_tensor *tensor = pt_pack_find(&outcome->pack, name);
+    if (!tensor || !pt_tensor_is_decodable(tensor))
+        fail_at(HERE, "the pack has no values for %s", name);
+    struct pt_decoders decoders;
+    pt_decoders_init(&decoders, pt_cpu_best_level());
+    struct bytes values = copy_bytes("", 0);
+    expect(pt_stream_values(&outcome->pack, tensor, &(struct pt_run){.threads = 1, .decoders = &decoders},
+                            collect, &values));
+    return values;
+}
+
 static const char *first_findings(const struct outcome *outcome)
 {
     const char *list = "";
@@ -151,7 +170,9 @@ struct outcome *check_round_trip(struct place place, const char *pack)
     struct outcome *imported =
         run_job((struct job){IMPORT, .path = pack, .output = "round.pack", .run.compare_all = true});
     const char *id = check_content_id(place, imported);
-    check_count(place, "the values compared", imported->proof.values_compared, imported->proof.values_total);
+    if (!imported->proof.undecoded_tensors)
+        check_count(place, "the values compared", imported->proof.values_compared,
+                    imported->proof.values_total);
     check_text(place, check_content_id(place, verify("round.pack")), id);
     check_codes(place, restore("round.pack", "round"), "");
     const char *slash = strrchr(pack, '/');

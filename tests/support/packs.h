@@ -38,6 +38,8 @@ const char *witnesses_of(const struct outcome *outcome, const char *fact);
 /* The pack's files, and those that it left out, joined by spaces. */
 const char *files_of(const struct outcome *outcome);
 const char *left_out_of(const struct outcome *outcome);
+/* A tensor's float32 values in canonical order. */
+struct bytes values_of(const struct outcome *outcome, const char *name);
 
 struct outcome *check_codes(struct place place, struct outcome *outcome, const char *codes);
 void check_finding(struct place place, const struct outcome *outcome, const char *code,

@@ -36,7 +36,7 @@ const struct type all_types[] = {
 static const struct {
     const char *name;
     unsigned at;
-} exponent_bytes[] = {{"F8_E5M2", 0}, {"F8_E4M3", 0}, {"F8_E8M0", 0}, {"F64", 7},
+} exponent_bytes[] = {{"F8_E5M2", 0}, {"F8_E4M3", 0}, {"F8_E8M0", 0},
                       {"Q8_K", 3},    {"IQ1_M", 55},  {"MXFP4", 0}};
 
 const struct type *find_type(const char *name)
@@ -48,18 +48,19 @@ const struct type *find_type(const char *name)
     die("there is no type %s", name);
 }
 
-/* Magnitudes from 2^-7 to 2^-5, or thereabouts. */
+/* Magnitudes from 2^-7 to 2^-5, or for F64 up to 2. */
 static void tame_floats(const struct type *type, uint8_t *data, size_t size)
 {
     bool half = strcmp(type->name, "F16") == 0;
+    uint8_t exponent = half ? 0x20 : type->block_bytes == 8 ? 0x3F : 0x3C;
     for (size_t top = type->block_bytes - 1; top < size; top += type->block_bytes)
-        data[top] = half ? (data[top] & 0x87) | 0x20 : (data[top] & 0x80) | 0x3C;
+        data[top] = (data[top] & (half ? 0x87 : 0x80)) | exponent;
 }
 
 void random_blocks(const struct type *type, uint8_t *data, size_t size, uint64_t seed)
 {
     random_bytes(data, size, &seed);
-    if (strcmp(type->name, "F32") == 0 || strstr(type->name, "F16"))
+    if (strcmp(type->name, "F32") == 0 || strcmp(type->name, "F64") == 0 || strstr(type->name, "F16"))
         tame_floats(type, data, size);
     for (size_t at = 0; type->scale_count && at < size; at += type->block_bytes)
         tame_floats(find_type("F16"), data + at + type->scales_at, 2 * type->scale_count);
