@@ -1,0 +1,185 @@
+/* Published checkpoints, rebuilt at full size as sparse files from ../shared/vectors/manifests. */
+#include <zlib.h>
+
+#include "base/json.h"
+#include "tests/support/command.h"
+#include "tests/support/gguf.h"
+#include "tests/support/packs.h"
+#include "tests/support/safetensors.h"
+
+static const struct published {
+    const char *manifest;
+    uint64_t tensors, payload;
+    const char *rules; /* the family whose rules must have applied */
+    bool quantised;    /* in a safetensors convention */
+} published[] = {
+    {"deepseek-v3.json.gz", 91991, 688574839360, NULL, true},
+    {"deepseek-v4-flash-0731-exl3-tp4.json.gz", 451373, 106769585560, NULL, true},
+    {"deepseek-v4-flash-0731-reap160.json.gz", 45821, 107803320952, NULL, true},
+    {"deepseek-v4-flash-0731.json.gz", 72317, 166878536440, NULL, true},
+    {"deepseek-v4-flash-gguf-iq2xxs.json", 1328, 86714775900, NULL, false},
+    {"deepseek-v4-flash.json.gz", 69187, 159609485896, NULL, true},
+    {"deepseek-v4-pro.json.gz", 145116, 864704792696, NULL, true},
+    {"gemma3-1b-gguf.json", 340, 799525120, NULL, false},
+    {"gemma3-medgemma-27b.json", 1247, 54864813280, NULL, false},
+    {"gpt-oss-20b.json", 459, 13761264768, NULL, true},
+    {"gpt2.json", 160, 548090880, "gpt2", false},
+    {"llama-3.2-1b-gguf.json", 147, 1313251456, "llama", false},
+    {"llama-pygmalion-7b.json", 323, 13476835328, "llama", false},
+    {"mistral-7b-gguf.json", 291, 4372054016, "llama", false},
+    {"mistral-devstral-small-2507.json", 363, 47144806400, "mistral", false},
+    {"phi3-3prymmal-3b.json", 195, 7642159104, NULL, false},
+    {"qwen2-r1-distill-1.5b-gguf.json", 339, 1111370240, "qwen2", false},
+    {"qwen2.5-7b-instruct.json", 339, 15231233024, "qwen2", false},
+    {"qwen3-0.6b.json", 311, 1503264768, "qwen3", false},
+    {"qwen3-8b-gguf.json", 399, 5219418112, "qwen3", false},
+    {"qwen4exp-flash-next-gguf-ud-iq1s.json", 1224, 72535436800, NULL, false},
+    {"qwen4exp-flash-next.json", 1658, 359999963128, NULL, false},
+};
+
+/* A manifest's tensors, by file. */
+struct manifest {
+    cJSON *json;
+    bool is_gguf;
+    struct {
+        const char *name;
+        struct model model;
+    } files[256];
+    size_t file_count;
+};
+
+static void free_manifest(void *manifest)
+{
+    cJSON_Delete(((struct manifest *)manifest)->json);
+}
+
+static cJSON *parse_file(const char *path)
+{
+    const void *mark = scratch_mark();
+    gzFile file = gzopen(path, "rb"); /* which reads plain files too */
+    expect(file);
+    struct bytes json = {0};
+    char piece[1 << 16];
+    for (int size = 0; (size = gzread(file, piece, sizeof piece)) > 0;)
+        add_bytes(&json, piece, (size_t)size);
+    gzclose(file);
+    cJSON *root = cJSON_Parse((const char *)json.data);
+    scratch_release(mark);
+    expect(root);
+    return root;
+}
+
+static const char *member_text(const cJSON *object, const char *key)
+{
+    return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
+}
+
+static struct manifest *read_manifest(const char *path)
+{
+    struct manifest *manifest = scratch_object(sizeof *manifest, free_manifest);
+    manifest->json = parse_file(path);
+    manifest->is_gguf = pt_equal(member_text(manifest->json, "container"), "gguf");
+    for (const cJSON *item = json_at(manifest->json, "tensors")->child; item; item = item->next) {
+        const char *file = member_text(item, "file") ? member_text(item, "file") : "weights.safetensors";
+        size_t n = 0;
+        while (n < manifest->file_count && !pt_equal(manifest->files[n].name, file))
+            n++;
+        expect(n < COUNT(manifest->files));
+        manifest->file_count += n == manifest->file_count;
+        manifest->files[n].name = file;
+        manifest->files[n].model.hollow = true;
+
+        const cJSON *dims = cJSON_GetObjectItemCaseSensitive(item, "shape");
+        struct shape shape = {.rank = (unsigned)cJSON_GetArraySize(dims)};
+        for (unsigned axis = 0; axis < shape.rank; axis++)
+            shape.dims[manifest->is_gguf ? shape.rank - 1 - axis : axis] =
+                (uint64_t)cJSON_GetArrayItem(dims, (int)axis)->valuedouble;
+        add_tensor(&manifest->files[n].model, item->string, member_text(item, "dtype"), shape);
+    }
+    return manifest;
+}
+
+static void write_as_safetensors(const struct manifest *manifest)
+{
+    struct bytes index = {0};
+    for (size_t n = 0; n < manifest->file_count; n++) {
+        const struct model *model = &manifest->files[n].model;
+        write_safetensors(text("p/%s", manifest->files[n].name), model);
+        for (size_t i = 0; i < model->count; i++)
+            add_text(&index, "%s\"%s\":\"%s\"", index.size ? "," : "{\"weight_map\":{",
+                     model->tensors[i].name, manifest->files[n].name);
+    }
+    add_text(&index, "}}");
+    write_file("p/" INDEX_NAME, index);
+    write_text("p/config.json", json_text(manifest->json, "config"));
+}
+
+static struct gguf_key scalar_key(const char *name, const cJSON *value)
+{
+    uint64_t count = 0;
+    if (cJSON_IsString(value))
+        return (struct gguf_key){name, GGUF_STRING, .string = value->valuestring};
+    if (cJSON_IsBool(value))
+        return (struct gguf_key){name, GGUF_BOOL, .bits = cJSON_IsTrue(value) != 0};
+    if (pt_json_count(value, &count))
+        return (struct gguf_key){name, count > UINT32_MAX ? GGUF_U64 : GGUF_U32, .bits = count};
+    float real = (float)cJSON_GetNumberValue(value);
+    return (struct gguf_key){name, GGUF_F32, .bits = load_number((const uint8_t *)&real, 4)};
+}
+
+/* Of an array, only the length and the first item are kept. */
+static void write_as_gguf(const struct manifest *manifest, uint64_t tensors)
+{
+    struct gguf gguf = {0};
+    for (const cJSON *item = json_at(manifest->json, "config")->child; item; item = item->next) {
+        struct gguf_key key = scalar_key(item->string, cJSON_IsArray(item) ? item->child : item);
+        if (cJSON_IsArray(item)) {
+            key.item_kind = key.kind;
+            key.kind = GGUF_ARRAY;
+            key.count = (uint64_t)cJSON_GetArraySize(item);
+        }
+        add_gguf_key(&gguf, key);
+    }
+    /* A split manifest's first part holds only the keys. */
+    size_t parts = manifest->file_count > 1 ? manifest->file_count + 1 : 1;
+    for (size_t number = 1; number <= parts; number++) {
+        struct gguf part = parts > 1 ? gguf_part(&gguf, number, parts) : gguf;
+        if (parts > 1)
+            set_gguf_u32(&part, "split.tensors.count", tensors);
+        if (parts == 1 || number > 1)
+            part.model = manifest->files[parts - number].model;
+        write_gguf(parts > 1 ? gguf_part_name("p/m", number, parts) : "p/m.gguf", &part);
+    }
+}
+
+static void measures_with_the_published_totals(void **state)
+{
+    const struct published *row = *state;
+    const char *path = shared_file(text("vectors/manifests/%s", row->manifest));
+    const void *mark = scratch_mark();
+    const struct manifest *manifest = read_manifest(path);
+    if (manifest->is_gguf)
+        write_as_gguf(manifest, row->tensors);
+    else
+        write_as_safetensors(manifest);
+    scratch_release(mark);
+
+    struct outcome *outcome = expect_codes(measure("p"), row->quantised ? "unknown-convention" : "");
+    expect_count(outcome->findings.status, PT_STATUS_OK);
+    expect_count(outcome->pack.stored_tensor_count, row->tensors);
+    uint64_t payload = 0;
+    for (size_t i = 0; i < outcome->pack.map.segments.count; i++)
+        payload += pt_segment_bytes(&outcome->pack.map.segments.items[i]);
+    expect_count(payload, row->payload);
+    expect_text(notes_of(outcome), row->rules ? "" : "unknown-family");
+    expect_text(outcome->pack.family_rules ? outcome->pack.family : NULL, row->rules);
+}
+
+int main(void)
+{
+    struct CMUnitTest tests[COUNT(published)];
+    for (size_t i = 0; i < COUNT(published); i++)
+        tests[i] = (struct CMUnitTest){published[i].manifest, measures_with_the_published_totals, begin_test,
+                                       end_test, (void *)&published[i]};
+    return cmocka_run_group_tests(tests, NULL, NULL);
+}
