@@ -6,3 +6,11 @@ npu_builder_dep = declare_dependency(
   dependencies: [formats_dep, libm])
 
 make_npu_pack = executable('make-npu-pack', 'make_npu_pack.c', dependencies: npu_builder_dep)
+
+npu_fixture = static_library('npu_fixture', 'fixture.c', dependencies: [npu_builder_dep, support_dep])
+foreach name : ['builder', 'variants', 'stride', 'tail', 'folder', 'graph', 'sanity', 'restore', 'real_packs']
+  test('npu_' + name,
+    executable('test_' + name, 'test_' + name + '.c',
+      link_with: npu_fixture, dependencies: [npu_builder_dep, support_dep]),
+    suite: 'npu', kwargs: tap)
+endforeach

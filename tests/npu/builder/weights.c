@@ -189,6 +189,7 @@ void npu_quantised_row(const struct npu_spec *spec, const struct npu_tensor *ten
 {
     if (!spec->checkpoint && tensor->role != NPU_EMBEDDING) {
         draw_row(spec, row_state(spec, tensor, index), row);
+        memset(row->codes + tensor->columns, 0, row->groups * row->group - tensor->columns);
         return;
     }
     float *values = npu_alloc(tensor->columns * sizeof *values);

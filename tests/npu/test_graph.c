@@ -1,0 +1,241 @@
+/* Weights in the ONNX graph, and faults of the graph. */
+#include <stdio.h>
+
+#include "tests/npu/builder/onnx.h"
+#include "tests/npu/fixture.h"
+
+#define EMBEDDING "model.embed_tokens.weight"
+#define Q "model.layers.1.attn.q_proj.MatMulNBits"
+#define Q_NODE "/model/layers.1/attn/q_proj/MatMulNBits"
+#define DOWN "model.layers.1.mlp.down_proj.MatMulNBits"
+#define HEAD "lm_head.MatMulNBits"
+
+/* Defines an edit of the graph, in which these macros stand. */
+#define EDIT(name) static void name(struct npu_graph *graph)
+#define TENSOR(name) npu_find_initializer(graph, name)
+#define NODE(name) npu_find_node(graph, name)
+#define SET(field, value) snprintf(field, sizeof(field), "%s", value)
+
+static struct npu_spec edited(enum npu_line line, void (*edit)(struct npu_graph *))
+{
+    struct npu_spec spec = small(line, NPU_NO_NORMS);
+    spec.dims.layers = 2;
+    spec.edit_graph = edit;
+    return spec;
+}
+
+static void expect_readable(struct npu_spec spec)
+{
+    build(spec);
+    expect_weights(expect_clean(verify("pack")), &spec);
+}
+
+TEST(the_graph_cut_at_every_length_is_refused)
+{
+    struct npu_spec spec = bare(small(NPU_1_9, NPU_NO_NORMS));
+    spec.dims = (struct npu_dimensions){128, 4, 2, 32, 128, 1, 70};
+    spec.head = NPU_HEAD_IN_GRAPH;
+    const struct fixture *pack = build(spec);
+    enum { OPSET_BYTES = 4 }; /* the last field, which nothing reads */
+    for (uint64_t whole = file_size(pack->graph), size = whole; size-- > 0;) {
+        const void *mark = scratch_mark();
+        name_row("%" PRIu64 " of %" PRIu64, size, whole);
+        resize_file(pack->graph, size);
+        expect_count(measure("pack")->findings.status,
+                     size == whole - OPSET_BYTES ? PT_STATUS_OK : PT_STATUS_DAMAGED);
+        scratch_release(mark);
+    }
+}
+
+/* Names and unused fields may change unnoticed, but the reader must never blame itself. */
+TEST(a_flipped_byte_of_a_graph_gets_a_verdict)
+{
+    struct npu_spec spec = bare(small(NPU_HYBRID, NPU_SPLIT_NORMS));
+    spec.dims = (struct npu_dimensions){64, 4, 2, 8, 96, 1, 7};
+    spec.group = 32;
+    spec.fused_qkv = true;
+    const struct fixture *pack = build(spec);
+    for (uint64_t offset = 0, size = file_size(pack->graph); offset < size; offset++) {
+        const void *mark = scratch_mark();
+        name_row("byte %" PRIu64, offset);
+        flip_bits(pack->graph, offset, (uint8_t)(1 << offset % 8));
+        struct outcome *outcome = verify("pack");
+        expect(outcome->findings.status != PT_STATUS_ERROR);
+        flip_bits(pack->graph, offset, (uint8_t)(1 << offset % 8));
+        scratch_release(mark);
+    }
+}
+
+EDIT(pack_dims_and_slash_names)
+{
+    graph->packed_dims = true;
+    SET(TENSOR(Q ".scales")->name, "/model/layers.1/attn/q_proj/MatMulNBits/scales");
+    SET(NODE(Q_NODE)->inputs[1], "/model/layers.1/attn/q_proj/MatMulNBits/qweight");
+    SET(TENSOR(DOWN ".qzeros")->location, "./model_jit.onnx.data");
+    SET(TENSOR(EMBEDDING)->offset, "");
+    SET(TENSOR(HEAD ".bias")->length, "");
+    npu_add_filled(graph, "/model/constants/shape", NPU_ONNX_I32, (uint64_t[]){2, 0}, 1);
+}
+
+TEST(every_spelling_of_a_graph_reads_alike)
+{
+    expect_readable(edited(NPU_HYBRID, pack_dims_and_slash_names));
+}
+
+EDIT(swap_branches)
+{
+    for (struct npu_initializer *tensor = graph->initializers; tensor; tensor = tensor->next)
+        tensor->scope = tensor->scope == NPU_THEN ? NPU_ELSE : NPU_THEN;
+}
+
+EDIT(add_a_prompt_embedding)
+{
+    graph->scope = NPU_ELSE;
+    npu_add_filled(graph, EMBEDDING, NPU_ONNX_F16, (uint64_t[]){200, 256, 0}, 1);
+}
+
+TEST(the_branch_with_bytes_wins_and_then_the_one_token_branch)
+{
+    expect_readable(edited(NPU_1_9, swap_branches));
+    expect_readable(edited(NPU_1_9, add_a_prompt_embedding));
+}
+
+EDIT(nest_16_deep)
+{
+    graph->extra_depth = 14;
+}
+
+EDIT(nest_17_deep)
+{
+    graph->extra_depth = 15;
+}
+
+TEST(nesting_has_a_limit)
+{
+    expect_readable(edited(NPU_1_9, nest_16_deep));
+    build(edited(NPU_1_9, nest_17_deep));
+    expect_refusal("limit-exceeded", "16");
+}
+
+/* clang-format off */
+EDIT(drop_embedding) { TENSOR(EMBEDDING)->scope = NPU_DROPPED; }
+EDIT(integer_embedding) { TENSOR(EMBEDDING)->data_type = NPU_ONNX_I8; }
+EDIT(wider_embedding) { TENSOR(EMBEDDING)->data_type = NPU_ONNX_F32; }
+EDIT(reshaped_embedding) { TENSOR(EMBEDDING)->dims[0] = 100, TENSOR(EMBEDDING)->dims[1] = 512; }
+EDIT(huge_embedding) { TENSOR(EMBEDDING)->dims[0] = UINT64_MAX; }
+EDIT(parent_location) { SET(TENSOR(EMBEDDING)->location, "../pack/model.onnx.data"); }
+EDIT(absolute_location) { SET(TENSOR(EMBEDDING)->location, "/model.onnx.data"); }
+EDIT(negative_offset) { SET(TENSOR(EMBEDDING)->offset, "-1"); }
+EDIT(far_offset) { SET(TENSOR(EMBEDDING)->offset, "999999999999999999"); }
+EDIT(far_rope_table) { SET(TENSOR("sin_cache")->offset, "99999999"); }
+EDIT(overlap) { SET(TENSOR(Q ".qzeros")->offset, TENSOR(Q ".scales")->offset); }
+EDIT(signed_codes) { TENSOR(Q ".qweight")->data_type = NPU_ONNX_I8; }
+EDIT(integer_scales) { TENSOR(Q ".scales")->data_type = NPU_ONNX_I32; }
+EDIT(float_zeros) { TENSOR(DOWN ".qzeros")->data_type = NPU_ONNX_F16; }
+EDIT(integer_bias) { TENSOR(Q ".bias")->data_type = NPU_ONNX_I32; }
+EDIT(eight_bits) { npu_set_attribute(NODE(Q_NODE), "bits", 8); }
+EDIT(other_group) { npu_set_attribute(NODE(Q_NODE), "block_size", 64); }
+EDIT(odd_group) { npu_set_attribute(NODE(Q_NODE), "block_size", 127); }
+EDIT(group_index) { SET(NODE(Q_NODE)->inputs[4], "cos_cache"); }
+EDIT(drop_zeros) { TENSOR(Q ".qzeros")->scope = NPU_DROPPED; }
+EDIT(drop_scales) { TENSOR(DOWN ".scales")->scope = NPU_DROPPED; }
+EDIT(drop_norm) { TENSOR("model.layers.1.input_layernorm.weight")->scope = NPU_DROPPED; }
+/* clang-format on */
+
+TEST(each_fault_of_a_graph_is_refused_alone)
+{
+    static const struct {
+        enum npu_line line;
+        void (*edit)(struct npu_graph *);
+        const char *code, *part;
+    } rows[] = {
+        {NPU_1_9, drop_embedding, "missing-tensor", EMBEDDING},
+        {NPU_1_9, integer_embedding, "unsupported-type", "data type 3"},
+        {NPU_1_9, wider_embedding, "size-mismatch", "204800"},
+        {NPU_1_9, reshaped_embedding, "witness-conflict", "hidden_size"},
+        {NPU_1_9, huge_embedding, "bad-graph", "impossible shape"},
+        {NPU_1_9, parent_location, "unsafe-path", "../pack"},
+        {NPU_1_9, absolute_location, "unsafe-path", "/model.onnx.data"},
+        {NPU_1_9, negative_offset, "bad-graph", "decimal"},
+        {NPU_1_9, far_offset, "truncated", EMBEDDING},
+        {NPU_1_9, far_rope_table, "truncated", "sin_cache"},
+        {NPU_HYBRID, overlap, "bad-offset", "overlaps"},
+        {NPU_HYBRID, signed_codes, "unsupported-type", "qweight"},
+        {NPU_HYBRID, integer_scales, "unsupported-type", "scales"},
+        {NPU_HYBRID, float_zeros, "unsupported-type", "qzeros"},
+        {NPU_HYBRID, integer_bias, "unsupported-type", "bias"},
+        {NPU_HYBRID, eight_bits, "unsupported-type", "8-bit"},
+        {NPU_HYBRID, other_group, "size-mismatch", "groups of 64"},
+        {NPU_HYBRID, odd_group, "size-mismatch", "no 4-bit matrix"},
+        {NPU_HYBRID, group_index, "unsupported-type", "group index"},
+        {NPU_HYBRID, drop_zeros, "missing-tensor", "zero points"},
+        {NPU_HYBRID, drop_scales, "missing-tensor", "no scales"},
+        {NPU_HYBRID, drop_norm, "missing-tensor", "input_layernorm"},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        name_row("%zu", i);
+        build(edited(rows[i].line, rows[i].edit));
+        expect_refusal(rows[i].code, rows[i].part);
+    }
+}
+
+TEST(a_cut_data_file_is_reported_once)
+{
+    const struct fixture *pack = build(edited(NPU_HYBRID, NULL));
+    resize_file(pack->graph_data, file_size(pack->graph_data) / 2);
+    expect_count(count_findings(expect_codes(measure("pack"), "truncated"), "truncated"), 1);
+}
+
+TEST(fused_rows_must_add_up)
+{
+    struct npu_spec spec = bare(edited(NPU_HYBRID, NULL));
+    spec.fused_qkv = true;
+    build(spec);
+    edit_text("pack/genai_config.json", "value_heads\": 2", "value_heads\": 1");
+    expect_refusal("shape-mismatch", "768", "576");
+}
+
+/* With as many tokens as rows of q, the first matmul has the head's shape. */
+EDIT(add_a_matmul_like_the_head)
+{
+    struct npu_node *first = NODE("/length"), *head = NODE("/lm_head/MatMulNBits");
+    struct npu_node *next = first->next;
+    *first = *head;
+    first->next = next;
+    graph->scope = NPU_THEN;
+    SET(first->name, Q_NODE);
+    SET(first->inputs[1], Q ".qweight");
+    npu_add_filled(graph, Q ".qweight", NPU_ONNX_U8, (uint64_t[]){384, 2, 64, 0}, 0x77);
+}
+
+TEST(the_head_is_not_just_the_first_matmul)
+{
+    struct npu_spec spec = edited(NPU_1_9, add_a_matmul_like_the_head);
+    spec.dims.vocab = 384;
+    spec.head = NPU_HEAD_IN_GRAPH;
+    expect_readable(spec);
+}
+
+EDIT(drop_matmuls)
+{
+    for (struct npu_node *node = graph->nodes; node; node = node->next)
+        node->scope = NPU_DROPPED;
+    for (struct npu_initializer *tensor = graph->initializers; tensor; tensor = tensor->next)
+        tensor->scope = strstr(tensor->name, "MatMul") ? NPU_DROPPED : tensor->scope;
+}
+
+TEST(another_kind_of_onnx_model_is_unsupported_and_not_damaged)
+{
+    const struct fixture *pack = build(edited(NPU_ONNX, drop_matmuls));
+    expect_refusal("unsupported-format", "without MatMulNBits");
+    remove_tree("pack/genai_config.json");
+    write_text(pack->graph, "\xff\xff something else");
+    expect_refusal("unsupported-format", "not an ONNX model");
+}
+
+RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_graph_gets_a_verdict),
+    CASE(every_spelling_of_a_graph_reads_alike),
+    CASE(the_branch_with_bytes_wins_and_then_the_one_token_branch), CASE(nesting_has_a_limit),
+    CASE(each_fault_of_a_graph_is_refused_alone), CASE(a_cut_data_file_is_reported_once),
+    CASE(fused_rows_must_add_up), CASE(the_head_is_not_just_the_first_matmul),
+    CASE(another_kind_of_onnx_model_is_unsupported_and_not_damaged))
