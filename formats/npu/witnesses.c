@@ -240,17 +240,20 @@ static bool check_settings(struct pt_npu_token *token)
     return settle(token, group) && ok;
 }
 
-/* What the operator list says in the layers that have both: a conflict within it gives `other`. */
-static const char *order_by_metadata(const struct pt_npu *npu, const char *other)
+/* The order of the three in each layer that lists them together, or NULL. k and v have one size, so only this
+ * could show that v has moved. */
+static const char *order_by_metadata(const struct pt_npu *npu)
 {
     const char *order = NULL;
-    for (size_t i = 1; npu->operators_in_file_order && i < npu->operators.count; i++) {
-        const struct pt_npu_operator *op = &npu->operators.items[i];
-        if (op->role > PT_ROLE_K || op[-1].role > PT_ROLE_K || op->role == op[-1].role ||
-            op->layer != op[-1].layer)
+    for (size_t i = 2; npu->operators_in_file_order && i < npu->operators.count; i++) {
+        const struct pt_npu_operator *op = &npu->operators.items[i - 2];
+        unsigned roles = 1U << op[0].role | 1U << op[1].role | 1U << op[2].role;
+        if (roles != (1U << PT_ROLE_Q | 1U << PT_ROLE_K | 1U << PT_ROLE_V) || op[1].layer != op->layer ||
+            op[2].layer != op->layer)
             continue;
-        const char *found = op->role == PT_ROLE_K ? "q, k, v" : "k, q, v";
-        order = order && !pt_equal(order, found) ? other : found;
+        const char *found = pt_arena_format(&npu->pack->arena, "%c, %c, %c", "qkv"[op[0].role],
+                                            "qkv"[op[1].role], "qkv"[op[2].role]);
+        order = order && found && !pt_equal(order, found) ? "several orders" : found;
     }
     return order;
 }
@@ -265,7 +268,7 @@ static bool decide_order(struct pt_npu_token *token)
         pt_witness_text(fact, fit->variant.marker != PT_NPU_NO_MARKER ? "marker" : "packed norms", "q, k, v");
     else if (strstr(token->file.name, "Llm_Token_Token_"))
         pt_witness_text(fact, "file name", "k, q, v");
-    const char *listed = order_by_metadata(token->npu, "both orders");
+    const char *listed = order_by_metadata(token->npu);
     if (listed)
         pt_witness_text(fact, "metadata", listed);
     else
@@ -273,7 +276,7 @@ static bool decide_order(struct pt_npu_token *token)
     if (!settle(token, fact))
         return false;
     const char *order = pt_fact_value(fact).text;
-    if (!order || pt_equal(order, "both orders"))
+    if (!order || !pt_ends_with(order, ", v"))
         return pt_fail(
             token->pack->findings, PT_UNSUPPORTED_LINE, token->file.name, NULL,
             "has no marker and no Token_Token in its name, so only its operator list, cache/*_meta.json, "

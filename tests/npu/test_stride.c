@@ -303,6 +303,31 @@ TEST(the_scan_sees_records_that_straddle_its_reads)
     expect_contains(command->out, "one marker");
 }
 
+/* Renames two of a layer's operators as each other. */
+static void swap_operators(const struct fixture *pack, int layer, const char *a, const char *b)
+{
+    const char *stem = text("layers.%d/attn/", layer);
+    edit_text(pack->metadata, text("%s%s", stem, a), "the first");
+    edit_text(pack->metadata, text("%s%s", stem, b), text("%s%s", stem, a));
+    edit_text(pack->metadata, "the first", text("%s%s", stem, b));
+}
+
+TEST(metadata_that_moves_v_or_varies_by_layer_is_refused)
+{
+    struct npu_spec spec = small(NPU_1_9, NPU_NO_NORMS);
+    spec.dims.kv_heads = spec.dims.heads;
+    for (int marked = 0; marked < 2; marked++) {
+        spec.marker = marked ? NPU_USUAL_MARKER : NPU_NO_MARKER;
+        const struct fixture *pack = build(spec);
+        for (int layer = 0; layer < 5; layer++) {
+            swap_operators(pack, layer, "k_proj", "v_proj");
+            const struct outcome *outcome =
+                expect_codes(measure("pack"), marked ? "witness-conflict" : "unsupported-line");
+            expect_contains(witnesses_of(outcome, "qk_order"), layer < 4 ? "several orders" : "q, v, k");
+        }
+    }
+}
+
 RUN(CASE(three_witnesses_agree), CASE(without_a_marker_the_vote_is_the_cross_check),
     CASE(a_vote_lost_among_strays_abstains_with_two_headers),
     CASE(a_vote_lost_among_strays_abstains_with_four_headers),
@@ -319,4 +344,5 @@ RUN(CASE(three_witnesses_agree), CASE(without_a_marker_the_vote_is_the_cross_che
     CASE(a_lost_first_header_is_one_lost_anchor), CASE(a_lost_marker_and_a_lost_final_header_are_named),
     CASE(markers_of_another_length_contradict_the_heads),
     CASE(markers_in_every_block_of_a_layout_without_them_are_refused),
-    CASE(the_scan_sees_records_that_straddle_its_reads))
+    CASE(the_scan_sees_records_that_straddle_its_reads),
+    CASE(metadata_that_moves_v_or_varies_by_layer_is_refused))
