@@ -97,12 +97,14 @@ static bool check_head(struct pt_npu_token *token, uint64_t start)
 /* A file that ends with its final norm is whole only if the head is somewhere else. */
 static bool check_headless(struct pt_npu_token *token)
 {
-    if (pt_npu_find_graph_head(token->npu) || !token->npu->graph.name)
+    bool in_graph = pt_npu_find_graph_head(token->npu) || !token->npu->graph.name;
+    bool listed = token->npu->operators_in_file_order && pt_npu_find_operator(token->npu, PT_ROLE_HEAD);
+    if (in_graph && !listed)
         return true;
     return pt_fail(token->pack->findings, PT_TRUNCATED, token->file.name, PT_NPU_HEAD,
-                   "is missing: the file ends with the final norm, at %" PRIu64
-                   " bytes, and the graph has no head either",
-                   token->file.size);
+                   "is missing: the file ends with the final norm, at %" PRIu64 " bytes, %s",
+                   token->file.size,
+                   in_graph ? "but its operator list has a head" : "and the graph has no head either");
 }
 
 bool pt_npu_check_tail(struct pt_npu_token *token)

@@ -126,9 +126,21 @@ TEST(a_config_with_too_few_layers_is_refused)
     expect_refusal("truncated", "5 of its 6 blocks");
 }
 
+TEST(a_lost_head_is_noticed_even_if_the_graph_has_a_copy)
+{
+    struct npu_spec spec = small(NPU_1_8, NPU_NO_NORMS);
+    spec.head = NPU_HEAD_IN_BOTH;
+    spec.state = false;
+    const struct fixture *pack = build(spec);
+    resize_file(pack->fconst, offset_of(pack, NPU_HEAD, 0));
+    expect_refusal("truncated", "lm_head.weight", "operator list");
+    remove_tree(pack->metadata);
+    expect_clean(measure("pack"));
+}
+
 RUN(CASE(a_file_cut_in_a_block), CASE(a_file_cut_at_a_block_boundary), CASE(a_file_cut_in_the_head),
     CASE(a_head_cut_to_the_size_of_the_other_group_is_still_cut), CASE(only_zeros_may_follow_the_head),
     CASE(the_state_file_knows_the_length_of_the_zero_run),
     CASE(metadata_that_contradicts_the_heads_group_is_refused),
     CASE(a_head_group_that_does_not_divide_the_width_is_unknown),
-    CASE(a_config_with_too_few_layers_is_refused))
+    CASE(a_config_with_too_few_layers_is_refused), CASE(a_lost_head_is_noticed_even_if_the_graph_has_a_copy))
