@@ -4,31 +4,7 @@
 #include "base/bytes.h"
 #include "formats/npu/token.h"
 
-enum { SAMPLED_TILES = 8, SAMPLED_CELLS = 8, USED_ZERO_BYTES = PT_NPU_HALF_ROWS / 2 };
-
 static const uint64_t groups[] = {128, 32};
-
-/* Read at the wrong group size, a cell's padding falls on codes. */
-static bool padding_is_clean(struct pt_npu_token *token, uint64_t start, uint64_t group)
-{
-    const struct pt_npu_dims *dims = &token->fit.dims;
-    if (dims->hidden % group != 0)
-        return false;
-    struct pt_npu_tile tile = pt_npu_tile(group, false, dims->hidden);
-    uint64_t tiles = PT_MIN(pt_divide_up(dims->vocabulary, PT_NPU_TILE_ROWS), (uint64_t)SAMPLED_TILES);
-    uint64_t cells = PT_MIN(2 * dims->hidden / group, (uint64_t)SAMPLED_CELLS);
-    unsigned seen = 0;
-    unsigned clean = 0;
-    for (uint64_t i = 0; i < tiles * cells; i++) {
-        uint8_t padding[PT_NPU_ZERO_AREA_BYTES - USED_ZERO_BYTES];
-        uint64_t cell = start + i / cells * tile.bytes + tile.lead_bytes + i % cells * tile.cell_bytes;
-        if (!pt_npu_probe(token, cell + tile.zeros_at + USED_ZERO_BYTES, padding, sizeof padding))
-            break;
-        seen++;
-        clean += pt_all_zero(padding, sizeof padding);
-    }
-    return seen > 0 && 10 * clean >= 9 * seen;
-}
 
 static struct pt_fact *witness_head_group(struct pt_npu_token *token, uint64_t start)
 {
@@ -37,8 +13,8 @@ static struct pt_fact *witness_head_group(struct pt_npu_token *token, uint64_t s
     const struct pt_npu_operator *head = pt_npu_find_operator(token->npu, PT_ROLE_HEAD);
     if (head && head->group)
         pt_witness_count(fact, "metadata", head->group);
-    bool coarse = padding_is_clean(token, start, groups[0]);
-    if (coarse != padding_is_clean(token, start, groups[1]))
+    bool coarse = pt_npu_padding_is_clean(token, start, dims->vocabulary, groups[0]);
+    if (coarse != pt_npu_padding_is_clean(token, start, dims->vocabulary, groups[1]))
         pt_witness_count(fact, "tile padding", groups[!coarse]);
     /* A size that fits the other group is a cut or a run of zeros, and is judged below. */
     uint64_t agreed = pt_fact_value(fact).count;

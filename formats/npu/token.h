@@ -29,6 +29,7 @@ struct pt_npu_token {
     struct pt_npu_scan scan;
     struct pt_poll spacing, vote;
     struct pt_npu_fit fit;
+    bool ambiguous;      /* another layout fits as well */
     uint64_t head_group; /* 0 if the file has no head */
 };
 
@@ -39,6 +40,9 @@ bool pt_npu_probe(struct pt_npu_token *token, uint64_t offset, void *bytes, size
 /* The epsilon of the header at `offset`, or 0 if there is none. */
 uint16_t pt_npu_header_at(struct pt_npu_token *token, uint64_t offset);
 bool pt_npu_marker_at(struct pt_npu_token *token, uint64_t offset, uint64_t words);
+/* Samples plain tiles of hidden_size columns. Read at the wrong group size, a cell's padding falls on codes.
+ */
+bool pt_npu_padding_is_clean(struct pt_npu_token *token, uint64_t start, uint64_t rows, uint64_t group);
 /* The epsilon of the headers that any layout puts in the first block, or 0. */
 uint16_t pt_npu_guess_epsilon(struct pt_npu_token *token);
 /* Sets `fit` to the layout that the file bears out best. False if the dimensions allow none. */

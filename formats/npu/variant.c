@@ -3,6 +3,7 @@
 #include "formats/npu/token.h"
 
 enum { MAX_CANDIDATES = 16, MAX_HEADS = 4096, MAX_TRIED_WIDTHS = 4096 };
+enum { SAMPLED_TILES = 8, SAMPLED_CELLS = 8, USED_ZERO_BYTES = PT_NPU_HALF_ROWS / 2 };
 
 /* An RMSNorm's epsilon lies between 2^-60 and 2^-3. */
 enum { LEAST_EPSILON = 0x2180, MOST_EPSILON = 0x3E00 };
@@ -31,6 +32,27 @@ bool pt_npu_marker_at(struct pt_npu_token *token, uint64_t offset, uint64_t word
     for (size_t i = 0; found && i < words; i++)
         found = marker[i] == PT_NPU_MARKER_WORD;
     return found;
+}
+
+bool pt_npu_padding_is_clean(struct pt_npu_token *token, uint64_t start, uint64_t rows, uint64_t group)
+{
+    const struct pt_npu_dims *dims = &token->npu->dims;
+    if (dims->hidden % group != 0)
+        return false;
+    struct pt_npu_tile tile = pt_npu_tile(group, false, dims->hidden);
+    uint64_t tiles = PT_MIN(pt_divide_up(rows, PT_NPU_TILE_ROWS), (uint64_t)SAMPLED_TILES);
+    uint64_t cells = PT_MIN(2 * dims->hidden / group, (uint64_t)SAMPLED_CELLS);
+    unsigned seen = 0;
+    unsigned clean = 0;
+    for (uint64_t i = 0; i < tiles * cells; i++) {
+        uint8_t padding[PT_NPU_ZERO_AREA_BYTES - USED_ZERO_BYTES];
+        uint64_t cell = start + i / cells * tile.bytes + tile.lead_bytes + i % cells * tile.cell_bytes;
+        if (!pt_npu_probe(token, cell + tile.zeros_at + USED_ZERO_BYTES, padding, sizeof padding))
+            break;
+        seen++;
+        clean += pt_all_zero(padding, sizeof padding);
+    }
+    return seen > 0 && 10 * clean >= 9 * seen;
 }
 
 static bool is_anchor(struct pt_npu_token *token, uint64_t offset)
@@ -154,16 +176,36 @@ static uint64_t evidence_against(const struct pt_npu_fit *fit)
     return missing;
 }
 
+/* q, k and v are one run of plain tiles in every layout. */
+static bool has_clean_padding(struct pt_npu_token *token, const struct pt_npu_fit *fit)
+{
+    return pt_npu_padding_is_clean(token, pt_npu_envelope_bytes(fit->dims.hidden),
+                                   (fit->dims.heads + 2 * fit->dims.kv_heads) * fit->dims.head_dim,
+                                   fit->variant.group);
+}
+
+/* Positive if the file favours `a`. At some dimensions both group sizes put every header in one place. */
+static int compare_fits(struct pt_npu_token *token, const struct pt_npu_fit *a, const struct pt_npu_fit *b)
+{
+    if (evidence_for(a) != evidence_for(b))
+        return evidence_for(a) > evidence_for(b) ? 1 : -1;
+    if (evidence_against(a) != evidence_against(b))
+        return evidence_against(a) < evidence_against(b) ? 1 : -1;
+    return a->variant.group == b->variant.group ? 0
+                                                : has_clean_padding(token, a) - has_clean_padding(token, b);
+}
+
 bool pt_npu_choose_variant(struct pt_npu_token *token)
 {
     struct pt_npu_variant variants[MAX_CANDIDATES];
     size_t count = list_variants(&token->npu->dims, variants);
     for (size_t i = 0; i < count; i++) {
         struct pt_npu_fit fit = try_variant(token, variants[i]);
-        uint64_t best = evidence_for(&token->fit);
-        if (i == 0 || evidence_for(&fit) > best ||
-            (evidence_for(&fit) == best && evidence_against(&fit) < evidence_against(&token->fit)))
+        int order = i == 0 ? 1 : compare_fits(token, &fit, &token->fit);
+        if (order > 0)
             token->fit = fit;
+        if (order >= 0)
+            token->ambiguous = order == 0;
     }
     return count > 0;
 }

@@ -341,6 +341,9 @@ bool pt_npu_check_layout(struct pt_npu_token *token, bool intermediate_stated)
     uint64_t needed = pt_npu_head_offset(&fit->dims, &fit->block);
     if (ok && token->file.size < needed)
         ok = report_cut(token, needed);
+    if (ok && token->ambiguous)
+        ok = pt_fail(token->pack->findings, PT_UNSUPPORTED_LINE, token->file.name, NULL,
+                     "fits two layouts equally well, and the padding of its tiles does not tell them apart");
     if (!ok)
         return false;
     ok = check_layers(token);

@@ -328,6 +328,22 @@ TEST(metadata_that_moves_v_or_varies_by_layer_is_refused)
     }
 }
 
+TEST(where_both_groups_fit_the_headers_the_padding_decides)
+{
+    struct npu_spec spec = bare(small(NPU_1_8, NPU_NO_NORMS));
+    spec.dims = (struct npu_dimensions){256, 6, 1, 64, 3584, 2, 200};
+    spec.family = "llama";
+    spec.qkv_bias = false;
+    uint64_t stride = build(spec)->built.stride;
+    expect_weights(expect_clean(measure("pack")), &spec);
+    spec.group = 32;
+    expect_count(build(spec)->built.stride, stride);
+    expect_weights(expect_clean(measure("pack")), &spec);
+    spec.sparse = true;
+    build(spec);
+    expect_refusal("unsupported-line", "two layouts");
+}
+
 RUN(CASE(three_witnesses_agree), CASE(without_a_marker_the_vote_is_the_cross_check),
     CASE(a_vote_lost_among_strays_abstains_with_two_headers),
     CASE(a_vote_lost_among_strays_abstains_with_four_headers),
@@ -345,4 +361,5 @@ RUN(CASE(three_witnesses_agree), CASE(without_a_marker_the_vote_is_the_cross_che
     CASE(markers_of_another_length_contradict_the_heads),
     CASE(markers_in_every_block_of_a_layout_without_them_are_refused),
     CASE(the_scan_sees_records_that_straddle_its_reads),
-    CASE(metadata_that_moves_v_or_varies_by_layer_is_refused))
+    CASE(metadata_that_moves_v_or_varies_by_layer_is_refused),
+    CASE(where_both_groups_fit_the_headers_the_padding_decides))
