@@ -14,6 +14,7 @@
 struct comparer {
     struct pt_npu *npu;
     struct pt_pack *pack;
+    struct pt_findings *findings; /* the pack's own, even while compare_leniently() has set them aside */
     struct pt_decoders decoders;
     uint64_t compared, equal;
 };
@@ -53,7 +54,7 @@ static void compare_gains(struct comparer *comparer, const struct pt_tensor *nor
     comparer->compared += second != NULL;
     comparer->equal += second && differing == 0;
     if (differing)
-        pt_report(pack->findings, PT_SECOND_COPY_DIFFERS, file->name, norm->name,
+        pt_report(comparer->findings, PT_SECOND_COPY_DIFFERS, file->name, norm->name,
                   "differs from the Token file's copy in %" PRIu64 " of its %" PRIu64 " values", differing,
                   norm->elements);
     free(first);
@@ -136,7 +137,7 @@ static void compare_graph_head(struct comparer *comparer)
     comparer->compared += isfinite(r) != 0;
     comparer->equal += same;
     if (isfinite(r) && !same)
-        pt_report(pack->findings, PT_SECOND_COPY_DIFFERS, pt_pack_file_of(pack, copy), PT_NPU_HEAD,
+        pt_report(comparer->findings, PT_SECOND_COPY_DIFFERS, pt_pack_file_of(pack, copy), PT_NPU_HEAD,
                   "correlates only %.4f with the Token file's copy", r);
     pt_pack_add_overhead(pack, "second head",
                          pt_segment_bytes(&pack->map.segments.items[--pack->map.segments.count]));
@@ -167,16 +168,34 @@ static void witness_tie(struct comparer *comparer)
     pt_witness_add(fact, witness);
 }
 
+/* The pack does not need its second copies, so one that cannot be read only costs the witness. */
+static void compare_leniently(struct comparer *comparer, void (*compare)(struct comparer *))
+{
+    struct pt_pack *pack = comparer->pack;
+    struct pt_findings aside;
+    bool incomplete = pack->incomplete;
+    pt_findings_init(&aside, false);
+    pack->findings = &aside;
+    compare(comparer);
+    pack->findings = comparer->findings;
+    pack->incomplete = incomplete;
+    for (const struct pt_finding *fault = aside.first; fault; fault = fault->next)
+        pt_report(pack->findings,
+                  pt_code_info(fault->code)->status == PT_STATUS_ERROR ? fault->code : PT_UNREADABLE_WITNESS,
+                  NULL, NULL, "a second copy was not compared: %s", fault->message);
+    pt_findings_free(&aside);
+}
+
 void pt_npu_compare_copies(struct pt_npu *npu)
 {
-    struct comparer comparer = {.npu = npu, .pack = npu->pack};
+    struct comparer comparer = {.npu = npu, .pack = npu->pack, .findings = npu->pack->findings};
     pt_decoders_init(&comparer.decoders, PT_CPU_PORTABLE); /* the samples are small */
     witness_tie(&comparer);
     if (!npu->token_name)
         return;
-    compare_graph_norms(&comparer);
+    compare_leniently(&comparer, compare_graph_norms);
     compare_prefill(&comparer);
-    compare_graph_head(&comparer);
+    compare_leniently(&comparer, compare_graph_head);
     if (comparer.compared)
         pt_witness_text(
             pt_ledger_add(&npu->pack->ledger, "second_copies", &npu->pack->arena),

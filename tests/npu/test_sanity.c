@@ -1,5 +1,6 @@
 /* What the reports say, and the witnesses that only warn. */
 #include "tests/npu/builder/fconst.h"
+#include "tests/npu/builder/onnx.h"
 #include "tests/npu/fixture.h"
 
 static struct npu_spec two_layers(enum npu_line line, enum npu_norms norms)
@@ -181,9 +182,29 @@ TEST(the_graphs_head_is_compared_and_the_tails_is_imported)
     expect_weights(expect_codes(expect_restores(), "second-copy-differs"), &spec);
 }
 
+static void spoil_the_copies(struct npu_graph *graph)
+{
+    npu_find_initializer(graph, "lm_head.MatMulNBits.qzeros")->data_type = NPU_ONNX_F16;
+    npu_find_initializer(graph, "model.layers.0.attn.q_norm.layernorm.weight")->data_type = NPU_ONNX_F32;
+}
+
+TEST(a_second_copy_that_cannot_be_read_only_warns)
+{
+    struct npu_spec spec = two_layers(NPU_1_9, NPU_PACKED_NORMS);
+    spec.head = NPU_HEAD_IN_BOTH;
+    spec.edit_graph = spoil_the_copies;
+    build(spec);
+    const struct outcome *outcome =
+        expect_weights(expect_codes(expect_restores(), "unreadable-witness"), &spec);
+    expect_finding(outcome, "unreadable-witness", "qzeros");
+    expect_finding(outcome, "unreadable-witness", "q_norm");
+    expect_text(fact_of(outcome, "second_copies"), "3/3");
+}
+
 RUN(CASE(every_tile_is_counted), CASE(measure_shows_the_block_and_where_the_bytes_go),
     CASE(dump_gives_the_builders_values), CASE(a_bias_exists_if_any_of_its_values_is_not_zero),
     CASE(scales_and_gains_must_be_finite_and_gains_not_zero),
     CASE(signed_codes_and_mispaired_zero_points_warn), CASE(a_tied_head_must_follow_the_embedding),
     CASE(the_prefill_files_final_norm_is_compared), CASE(the_graphs_packed_gains_are_compared),
-    CASE(the_graphs_head_is_compared_and_the_tails_is_imported))
+    CASE(the_graphs_head_is_compared_and_the_tails_is_imported),
+    CASE(a_second_copy_that_cannot_be_read_only_warns))
