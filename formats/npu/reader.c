@@ -148,14 +148,14 @@ static bool check_graph_line(struct pt_npu *npu)
 {
     const struct pt_graph *graph = &npu->graph;
     const struct pt_folder *folder = npu->source->folder;
+    if (pt_npu_graph_has_layers(npu))
+        return true;
     for (size_t i = 0; i < graph->initializers.count; i++) {
         if (pt_ends_with(graph->initializers.items[i].name, ".packed"))
             return refuse_line(npu, graph->name, "1.9 eager",
                                "is of the 1.9 eager line: its weights are *.qweight.packed blobs, whose "
                                "layout is not settled");
     }
-    if (pt_npu_graph_has_layers(npu))
-        return true;
     bool has_programs = find_entry(folder, "dd_metastate_", "") != NULL;
     bool has_blob = pt_folder_look(folder, "model.bin").kind == PT_ENTRY_FILE;
     npu->pack->incomplete = true;

@@ -380,6 +380,13 @@ TEST(the_real_1_6_configs_give_the_real_size)
                 "dimensions, in the 1.6 form=867870208, file length=867870208");
 }
 
+TEST(packed_blobs_beside_readable_weights_are_no_obstacle)
+{
+    struct npu_spec spec = small(NPU_HYBRID, NPU_NO_NORMS);
+    spec.edit_graph = add_packed_blob;
+    expect_imports(build(spec));
+}
+
 RUN(CASE(the_second_copy_is_left_out_and_listed), CASE(keep_all_keeps_every_file),
     CASE(a_partial_download_has_the_same_weights), CASE(each_needed_file_is_named_when_it_is_missing),
     CASE(git_lfs_pointers_are_called_that), CASE(files_may_be_links_and_any_of_them_names_the_pack),
@@ -393,4 +400,4 @@ RUN(CASE(the_second_copy_is_left_out_and_listed), CASE(keep_all_keeps_every_file
     CASE(the_1_6_form_is_measured_and_named), CASE(the_1_8_hybrid_line_is_named),
     CASE(the_1_9_eager_line_is_named), CASE(the_1_9_composite_line_is_named),
     CASE(a_fastflowlm_pack_is_named), CASE(families_whose_weights_would_come_out_wrong_are_named),
-    CASE(the_real_1_6_configs_give_the_real_size))
+    CASE(the_real_1_6_configs_give_the_real_size), CASE(packed_blobs_beside_readable_weights_are_no_obstacle))
