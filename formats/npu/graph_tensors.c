@@ -37,6 +37,35 @@ static void fill_in_sizes(struct matrix *matrix)
             shape.rank == 3 ? 2 * shape.dims[2] : 2 * matrix->codes->elements / matrix->scales->elements;
 }
 
+/* 0 if it is not known. */
+static uint64_t columns_by_dimensions(const struct pt_npu *npu, const char *module)
+{
+    static const char *const of_hidden[] = {".q_proj",    ".k_proj",  ".v_proj", ".qkv_proj",
+                                            ".gate_proj", ".up_proj", "lm_head"};
+    for (size_t i = 0; i < PT_COUNT(of_hidden); i++) {
+        if (pt_ends_with(module, of_hidden[i]))
+            return npu->dims.hidden;
+    }
+    if (pt_ends_with(module, ".o_proj"))
+        return npu->dims.heads * npu->dims.head_dim;
+    return pt_ends_with(module, ".down_proj") ? npu->dims.intermediate : 0;
+}
+
+/* Codes alone cannot show that their last group is padded, nor that they are 8 bits wide and half as many. */
+static bool settle_columns(struct pt_npu *npu, struct matrix *matrix, const char *module)
+{
+    uint64_t columns = columns_by_dimensions(npu, module);
+    if (columns == 0 || matrix->group == 0)
+        return true;
+    if (pt_round_up(columns, matrix->group) != matrix->columns)
+        return pt_fail(npu->pack->findings, PT_SHAPE_MISMATCH, matrix->graph->name, matrix->codes->name,
+                       "has shape %s, which is %" PRIu64
+                       " columns of 4-bit codes, but the dimensions give %" PRIu64,
+                       pt_shape_text(matrix->codes->shape).text, matrix->columns, columns);
+    matrix->columns = columns;
+    return true;
+}
+
 static bool check_types(struct pt_npu *npu, struct matrix *matrix)
 {
     const struct pt_initializer *odd = NULL;
@@ -166,9 +195,11 @@ static bool add_matrix(struct pt_npu *npu, struct matrix matrix, const char *mod
     if (ok && !matrix.scales)
         ok = pt_fail(npu->pack->findings, PT_MISSING_TENSOR, matrix.graph->name, matrix.codes->name,
                      "has no scales in the graph");
+    bool columns_stated = matrix.columns > 0;
     if (ok)
         fill_in_sizes(&matrix);
-    ok = ok && check_types(npu, &matrix) && locate_matrix(npu, &matrix) &&
+    ok = ok && check_types(npu, &matrix) && (columns_stated || settle_columns(npu, &matrix, module)) &&
+         locate_matrix(npu, &matrix) &&
          (pt_ends_with(module, ".qkv_proj") && npu->dims.kv_heads && npu->dims.head_dim
               ? add_qkv(npu, &matrix, module)
               : add_rows(npu, &matrix, module, 0, matrix.rows));

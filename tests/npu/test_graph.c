@@ -233,9 +233,28 @@ TEST(another_kind_of_onnx_model_is_unsupported_and_not_damaged)
     expect_refusal("unsupported-format", "not an ONNX model");
 }
 
+EDIT(widen_to_eight_bits)
+{
+    TENSOR(DOWN ".qweight")->scope = NPU_DROPPED;
+    npu_add_filled(graph, DOWN ".qweight", NPU_ONNX_U8, (uint64_t[]){256, 5, 128, 0}, 0x78);
+}
+
+TEST(a_matrix_without_a_node_takes_its_width_from_the_dimensions)
+{
+    struct npu_spec spec = edited(NPU_HYBRID, widen_to_eight_bits);
+    spec.family = "unknown";
+    spec.symmetric = true;
+    build(spec);
+    expect_refusal("shape-mismatch", "down_proj", "1280", "640");
+    spec = edited(NPU_HYBRID, NULL);
+    spec.dims.intermediate = 600;
+    expect_readable(spec);
+}
+
 RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_graph_gets_a_verdict),
     CASE(every_spelling_of_a_graph_reads_alike),
     CASE(the_branch_with_bytes_wins_and_then_the_one_token_branch), CASE(nesting_has_a_limit),
     CASE(each_fault_of_a_graph_is_refused_alone), CASE(a_cut_data_file_is_reported_once),
     CASE(fused_rows_must_add_up), CASE(the_head_is_not_just_the_first_matmul),
-    CASE(another_kind_of_onnx_model_is_unsupported_and_not_damaged))
+    CASE(another_kind_of_onnx_model_is_unsupported_and_not_damaged),
+    CASE(a_matrix_without_a_node_takes_its_width_from_the_dimensions))
