@@ -207,16 +207,34 @@ static bool add_matrix(struct pt_npu *npu, struct matrix matrix, const char *mod
     return ok;
 }
 
+/* Taking 8 for zero points that were lost would give plausible wrong weights. With no node to name them, the
+ * same matrix of another layer shows whether there should be any. */
+static bool check_symmetry(struct pt_npu *npu, const struct pt_graph *graph, const char *zeros)
+{
+    uint64_t layer = 0;
+    const char *number = zeros ? pt_after_prefix(zeros, "model.layers.") : NULL;
+    const char *rest = number ? pt_parse_digits(number, &layer) : NULL;
+    const char *sibling =
+        rest ? pt_arena_format(&npu->pack->arena, "model.layers.%d%s", layer == 0, rest) : NULL;
+    if (!pt_graph_find(graph, sibling))
+        return true;
+    npu->pack->incomplete = true;
+    return pt_fail(npu->pack->findings, PT_MISSING_TENSOR, graph->name, zeros,
+                   "has no bytes in the graph, although %s has", sibling);
+}
+
 static bool add_named_matrix(struct pt_npu *npu, const struct pt_graph *graph, struct pt_initializer *codes)
 {
     struct pt_arena *arena = &npu->pack->arena;
     const char *module = pt_module_name(codes->name, arena);
+    const char *zeros = pt_companion_name(codes->name, true, arena);
     struct matrix matrix = {.graph = graph,
                             .codes = codes,
                             .scales = pt_graph_find(graph, pt_companion_name(codes->name, false, arena)),
-                            .zeros = pt_graph_find(graph, pt_companion_name(codes->name, true, arena)),
+                            .zeros = pt_graph_find(graph, zeros),
                             .bias = find_bias(npu, graph, module)};
-    return add_matrix(npu, matrix, pt_canonical_name(module, arena));
+    return add_matrix(npu, matrix, pt_canonical_name(module, arena)) &&
+           (matrix.zeros || check_symmetry(npu, graph, zeros));
 }
 
 static bool check_node(struct pt_npu *npu, const struct pt_matmul_node *node)
@@ -253,6 +271,9 @@ static bool add_node_matrix(struct pt_npu *npu, const struct pt_matmul_node *nod
                             .rows = node->rows,
                             .columns = node->columns,
                             .group = node->group};
+    /* A placeholder stands in the node for a tensor that lies beside it. */
+    if (!matrix.zeros && pt_ends_with(node->inputs[PT_NBITS_ZEROS], ".empty"))
+        matrix.zeros = pt_graph_find(graph, pt_companion_name(codes, true, arena));
     if (with_bias)
         matrix.bias = pt_graph_find(graph, node->inputs[PT_NBITS_BIAS]);
     if (with_bias && !matrix.bias)
@@ -401,10 +422,16 @@ void pt_npu_add_graph_tensors(struct pt_npu *npu)
         if (!tensor->taken && pt_is_codes_name(tensor->name))
             add_named_matrix(npu, graph, tensor);
     }
+    bool refused = npu->pack->incomplete; /* a matrix was, and has left its scales behind */
     for (size_t i = 0; i < graph->initializers.count; i++) {
         struct pt_initializer *tensor = &graph->initializers.items[i];
-        if (!tensor->taken && is_weight(tensor))
+        if (tensor->taken || !is_weight(tensor))
+            continue;
+        if (!pt_is_scales_name(tensor->name))
             add_float(npu, graph, tensor);
+        else if (!refused)
+            pt_report(npu->pack->findings, PT_MISSING_TENSOR, graph->name, tensor->name,
+                      "is the scales of a matrix whose codes have no bytes in the graph");
     }
     add_shape_witnesses(npu);
 }

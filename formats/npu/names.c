@@ -14,6 +14,11 @@ bool pt_is_codes_name(const char *name)
     return pt_ends_with(name, ".qweight") || pt_ends_with(name, "_Q4");
 }
 
+bool pt_is_scales_name(const char *name)
+{
+    return pt_ends_with(name, ".MatMulNBits.scales") || pt_ends_with(name, ".weight_scales");
+}
+
 const char *pt_companion_name(const char *codes, bool zeros, struct pt_arena *arena)
 {
     bool dotted = pt_ends_with(codes, ".qweight");

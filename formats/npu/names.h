@@ -8,6 +8,7 @@
 
 /* Whether an initializer's name is that of a quantised matrix's codes. */
 bool pt_is_codes_name(const char *name);
+bool pt_is_scales_name(const char *name);
 /* Its companion: "scales" or "zeros". */
 const char *pt_companion_name(const char *codes, bool zeros, struct pt_arena *arena);
 /* The module that a matrix's initializer or node belongs to: "model.layers.0.attn.o_proj" */

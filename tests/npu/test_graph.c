@@ -251,10 +251,31 @@ TEST(a_matrix_without_a_node_takes_its_width_from_the_dimensions)
     expect_readable(spec);
 }
 
+/* clang-format off */
+EDIT(drop_nodeless_zeros) { TENSOR(DOWN ".qzeros")->scope = NPU_DROPPED; }
+EDIT(drop_first_zeros) { TENSOR("model.layers.0.mlp.up_proj.MatMulNBits.qzeros")->scope = NPU_DROPPED; }
+EDIT(drop_codes) { TENSOR(Q ".qweight")->scope = NPU_DROPPED; }
+EDIT(name_placeholder_zeros) { SET(NODE(Q_NODE)->inputs[3], Q ".qzeros.empty"); }
+/* clang-format on */
+
+TEST(no_part_of_a_matrix_is_lost_silently_in_any_family)
+{
+    struct npu_spec spec = edited(NPU_HYBRID, name_placeholder_zeros);
+    spec.family = "unknown";
+    expect_readable(spec);
+    void (*const edits[])(struct npu_graph *) = {drop_nodeless_zeros, drop_first_zeros, drop_codes};
+    for (size_t i = 0; i < COUNT(edits); i++) {
+        spec.edit_graph = edits[i];
+        build(spec);
+        expect_refusal("missing-tensor", i < 2 ? "qzeros" : "codes");
+    }
+}
+
 RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_graph_gets_a_verdict),
     CASE(every_spelling_of_a_graph_reads_alike),
     CASE(the_branch_with_bytes_wins_and_then_the_one_token_branch), CASE(nesting_has_a_limit),
     CASE(each_fault_of_a_graph_is_refused_alone), CASE(a_cut_data_file_is_reported_once),
     CASE(fused_rows_must_add_up), CASE(the_head_is_not_just_the_first_matmul),
     CASE(another_kind_of_onnx_model_is_unsupported_and_not_damaged),
-    CASE(a_matrix_without_a_node_takes_its_width_from_the_dimensions))
+    CASE(a_matrix_without_a_node_takes_its_width_from_the_dimensions),
+    CASE(no_part_of_a_matrix_is_lost_silently_in_any_family))
