@@ -157,6 +157,15 @@ void pt_npu_settle_dims(struct pt_npu *npu)
         pt_fact_settle(npu->facts[dim], PT_WITNESS_CONFLICT, NULL, npu->pack->findings);
 }
 
+static bool always_has_biases(const struct pt_family *family)
+{
+    for (const struct pt_rule_set *set = family->rule_sets; set->rules; set++) {
+        if (!set->only_if && !set->optional && pt_ends_with(set->rules->name, ".bias"))
+            return true;
+    }
+    return false;
+}
+
 void pt_npu_check_family(struct pt_npu *npu)
 {
     struct pt_pack *pack = npu->pack;
@@ -169,7 +178,6 @@ void pt_npu_check_family(struct pt_npu *npu)
                              .family = pack->family ? pt_family_by_model_type(pack->family) : NULL,
                              .settings = &npu->config,
                              .needs_head = true,
-                             .biases_optional = true,
                              .layers = npu->dims.layers};
     bool known = model.family && pt_family_rule(model.family, "self_attn.q_proj.weight");
     for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++) {
@@ -185,6 +193,9 @@ void pt_npu_check_family(struct pt_npu *npu)
         return;
     }
     model.prefix = model.family->prefixes;
+    /* A bias of zeros is no tensor. In tiles it is also how no bias looks, but a graph tells the two apart.
+     */
+    model.biases_optional = npu->token_name || npu->zero_qkv_bias || !always_has_biases(model.family);
     pt_variables_set(&model.variables, "tie_word_embeddings", tied && tied->count);
     pt_model_check_shapes(&model);
 }

@@ -131,15 +131,18 @@ static struct pt_range rows_of(struct pt_range range, uint64_t all_rows, uint64_
 }
 
 /* Exporters add biases of zeros; as in a Token file, a bias exists if any of its values is not zero. */
-static bool add_bias(struct pt_pack *pack, const char *module, enum pt_type type, struct pt_range range,
+static bool add_bias(struct pt_npu *npu, const char *module, enum pt_type type, struct pt_range range,
                      uint64_t rows)
 {
+    struct pt_pack *pack = npu->pack;
     char *bytes = pt_file_load(&pack->map.files.items[range.file], range.offset, range.size, pack->findings);
-    bool ok = bytes && (pt_all_zero((const uint8_t *)bytes, range.size) ||
-                        pt_npu_add_plain(pack, pt_arena_format(&pack->arena, "%s.bias", module), type,
-                                         (struct pt_shape){1, &rows}, range, PT_LAYOUT_VERBATIM));
+    if (!bytes)
+        return false;
+    bool zero = pt_all_zero((const uint8_t *)bytes, range.size);
     free(bytes);
-    return ok;
+    npu->zero_qkv_bias |= zero && pt_npu_role_of(module) <= PT_ROLE_V;
+    return zero || pt_npu_add_plain(pack, pt_arena_format(&pack->arena, "%s.bias", module), type,
+                                    (struct pt_shape){1, &rows}, range, PT_LAYOUT_VERBATIM);
 }
 
 static bool add_rows(struct pt_npu *npu, const struct matrix *matrix, const char *module, uint64_t first,
@@ -162,7 +165,7 @@ static bool add_rows(struct pt_npu *npu, const struct matrix *matrix, const char
         parts[i] = rows_of(matrix->parts[i], matrix->rows, first, rows);
     return tensor.name && tensor.shape.dims && pt_pack_add_tensor(pack, &tensor) &&
            pt_pack_add_segment(pack, &pack->map, segment) &&
-           (!matrix->bias || add_bias(pack, module, matrix->bias_type,
+           (!matrix->bias || add_bias(npu, module, matrix->bias_type,
                                       rows_of(matrix->bias_range, matrix->rows, first, rows), rows));
 }
 

@@ -40,6 +40,8 @@ struct pt_npu {
     const char *token_name; /* NULL if the pack has no Token .fconst */
     uint32_t token;
 
+    bool zero_qkv_bias; /* the graph had one, which is no tensor */
+
     struct pt_npu_dims dims; /* 0 where not known */
     struct pt_fact *facts[PT_NPU_DIM_COUNT];
 

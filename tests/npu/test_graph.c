@@ -271,6 +271,20 @@ TEST(no_part_of_a_matrix_is_lost_silently_in_any_family)
     }
 }
 
+/* clang-format off */
+EDIT(drop_bias) { TENSOR(Q ".bias")->scope = NPU_DROPPED; }
+/* clang-format on */
+
+TEST(a_familys_biases_may_be_zeros_but_not_absent)
+{
+    struct npu_spec spec = edited(NPU_HYBRID, drop_bias);
+    build(spec);
+    expect_refusal("missing-tensor", "layers.1.self_attn.q_proj.bias");
+    spec = edited(NPU_HYBRID, NULL);
+    spec.qkv_bias = false;
+    expect_readable(spec);
+}
+
 RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_graph_gets_a_verdict),
     CASE(every_spelling_of_a_graph_reads_alike),
     CASE(the_branch_with_bytes_wins_and_then_the_one_token_branch), CASE(nesting_has_a_limit),
@@ -278,4 +292,5 @@ RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_gra
     CASE(fused_rows_must_add_up), CASE(the_head_is_not_just_the_first_matmul),
     CASE(another_kind_of_onnx_model_is_unsupported_and_not_damaged),
     CASE(a_matrix_without_a_node_takes_its_width_from_the_dimensions),
-    CASE(no_part_of_a_matrix_is_lost_silently_in_any_family))
+    CASE(no_part_of_a_matrix_is_lost_silently_in_any_family),
+    CASE(a_familys_biases_may_be_zeros_but_not_absent))
