@@ -1,30 +1,28 @@
-/* Writes a small Llama-shaped pack with random weights, for trying packtool without a download. */
-#include "tests/support/families.h"
-#include "tests/support/files.h"
-#include "tests/support/safetensors.h"
+/* Writes a small Ryzen AI 1.9 pack with random weights, for trying packtool without a download. */
+#include <unistd.h>
+
+#include "tests/npu/builder/builder.h"
+#include "tests/npu/builder/files.h"
 
 int main(int argc, char **argv)
 {
-    if (argc != 2 || argv[1][0] == '-' || argv[1][0] == '\0')
-        die("usage: make-sample DIR");
-    if (exists(argv[1]))
-        die("make-sample: %s exists; name a new folder", argv[1]);
+    if (argc != 2 || argv[1][0] == '-' || argv[1][0] == '\0') {
+        fputs("usage: make-sample DIR\n", stderr);
+        return 2;
+    }
+    if (access(argv[1], F_OK) == 0)
+        npu_die("%s exists; name a new folder", argv[1]);
 
-    struct design design = {.family = "llama",
-                            .vocabulary = 2000,
-                            .width = 192,
-                            .mlp_width = 512,
-                            .layers = 4,
-                            .heads = 6,
-                            .kv_heads = 2,
-                            .head_size = 48,
-                            .prefix = "model.",
-                            .matrix_type = "BF16",
-                            .vector_type = "BF16"};
-    struct model model = build_model(&design);
-    set_config(&model, "architectures", "[\"LlamaForCausalLM\"]");
-    set_config(&model, "dtype", "\"bfloat16\"");
-    write_pack(argv[1], &model, 3);
-    scratch_release(NULL);
+    struct npu_spec spec = npu_small_spec();
+    spec.dims = (struct npu_dimensions){.hidden = 384,
+                                        .heads = 6,
+                                        .kv_heads = 2,
+                                        .head_dim = 64,
+                                        .intermediate = 1024,
+                                        .layers = 8,
+                                        .vocab = 4000};
+    spec.tied = true;
+    spec.positions = 2048;
+    npu_build(&spec, argv[1]);
     return 0;
 }

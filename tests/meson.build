@@ -1,6 +1,4 @@
 subdir('support')
-executable('make-sample', 'make_sample.c', dependencies: builders_dep)
-
 subdir('reference')
 subdir('codecs')
 subdir('npu')
@@ -8,3 +6,5 @@ subdir('base')
 subdir('geometry')
 subdir('formats')
 subdir('cli')
+
+executable('make-sample', 'make_sample.c', dependencies: npu_builder_dep)
