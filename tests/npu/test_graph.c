@@ -285,6 +285,56 @@ TEST(a_familys_biases_may_be_zeros_but_not_absent)
     expect_readable(spec);
 }
 
+EDIT(list_the_zeros)
+{
+    TENSOR(Q ".qzeros")->scope = NPU_DROPPED;
+    graph->inline_bytes = 384;
+    npu_add_filled(graph, Q ".qzeros", NPU_ONNX_U8, (uint64_t[]){384, 0}, 0x77)->as_numbers = true;
+}
+
+TEST(a_list_of_numbers_is_not_taken_for_raw_bytes)
+{
+    build(edited(NPU_HYBRID, list_the_zeros));
+    expect_refusal("unsupported-format", "qzeros", "raw data");
+}
+
+EDIT(leave_the_head_unquantised)
+{
+    for (struct npu_initializer *tensor = graph->initializers; tensor; tensor = tensor->next)
+        tensor->scope = pt_after_prefix(tensor->name, "lm_head") ? NPU_DROPPED : tensor->scope;
+    NODE("/lm_head/MatMul_Q4")->scope = NPU_DROPPED;
+    FILE *stream = npu_begin_tensor(graph, "lm_head.MatMul.weight", NPU_ONNX_F32, (uint64_t[]){256, 200, 0});
+    for (int i = 0; i < 256 * 200; i++)
+        fwrite(&(float){(float)i}, sizeof(float), 1, stream);
+    npu_end_tensor(graph, stream);
+}
+
+TEST(an_unquantised_matmul_is_transposed_back)
+{
+    build(edited(NPU_ONNX, leave_the_head_unquantised));
+    const float *head = floats_of(expect_clean(expect_restores()), "lm_head.weight");
+    for (int row = 0; row < 200; row++) {
+        for (int column = 0; column < 256; column++)
+            expect(head[row * 256 + column] == (float)(column * 200 + row));
+    }
+}
+
+EDIT(number_the_initializers)
+{
+    struct npu_node *node = NODE("/model/layers.1/mlp/up_proj/MatMul_Q4");
+    static const char *const names[] = {"", "onnx::MatMul_7_Q4", "onnx::MatMul_7_scales",
+                                        "onnx::MatMul_7_zero_points"};
+    for (int i = 1; i <= 3; i++) {
+        SET(TENSOR(node->inputs[i])->name, names[i]);
+        SET(node->inputs[i], names[i]);
+    }
+}
+
+TEST(a_numbered_initializer_takes_its_nodes_name)
+{
+    expect_readable(edited(NPU_ONNX, number_the_initializers));
+}
+
 RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_graph_gets_a_verdict),
     CASE(every_spelling_of_a_graph_reads_alike),
     CASE(the_branch_with_bytes_wins_and_then_the_one_token_branch), CASE(nesting_has_a_limit),
@@ -293,4 +343,5 @@ RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_gra
     CASE(another_kind_of_onnx_model_is_unsupported_and_not_damaged),
     CASE(a_matrix_without_a_node_takes_its_width_from_the_dimensions),
     CASE(no_part_of_a_matrix_is_lost_silently_in_any_family),
-    CASE(a_familys_biases_may_be_zeros_but_not_absent))
+    CASE(a_familys_biases_may_be_zeros_but_not_absent), CASE(a_list_of_numbers_is_not_taken_for_raw_bytes),
+    CASE(an_unquantised_matmul_is_transposed_back), CASE(a_numbered_initializer_takes_its_nodes_name))

@@ -12,7 +12,15 @@ enum { GRAPH_NODE = 1, GRAPH_NAME = 2, GRAPH_INITIALIZER = 5 };
 enum { NODE_INPUT = 1, NODE_OUTPUT, NODE_NAME, NODE_OP_TYPE, NODE_ATTRIBUTE, NODE_DOMAIN = 7 };
 enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_FLOAT, ATTRIBUTE_INT, ATTRIBUTE_GRAPH = 6, ATTRIBUTE_TYPE = 20 };
 enum { TYPE_FLOAT = 1, TYPE_INT = 2, TYPE_GRAPH = 5 };
-enum { TENSOR_DIMS = 1, TENSOR_TYPE, TENSOR_NAME = 8, TENSOR_RAW, TENSOR_EXTERNAL = 13, TENSOR_LOCATION };
+enum {
+    TENSOR_DIMS = 1,
+    TENSOR_TYPE,
+    TENSOR_INT32 = 5,
+    TENSOR_NAME = 8,
+    TENSOR_RAW,
+    TENSOR_EXTERNAL = 13,
+    TENSOR_LOCATION
+};
 
 struct npu_node *npu_add_node(struct npu_graph *graph, const char *op_type, const char *name)
 {
@@ -125,7 +133,7 @@ static void put_initializer(struct npu_message *graph, const struct npu_initiali
     npu_put_integer(&message, TENSOR_TYPE, tensor->data_type);
     npu_put_string(&message, TENSOR_NAME, tensor->name);
     if (tensor->raw)
-        npu_put_bytes(&message, TENSOR_RAW, tensor->raw, tensor->size);
+        npu_put_bytes(&message, tensor->as_numbers ? TENSOR_INT32 : TENSOR_RAW, tensor->raw, tensor->size);
     if (*tensor->location) {
         put_external(&message, "location", tensor->location);
         put_external(&message, "offset", tensor->offset);

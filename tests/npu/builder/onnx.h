@@ -27,6 +27,7 @@ struct npu_initializer {
     unsigned data_type, rank;
     uint64_t dims[4], size;
     char *raw;
+    bool as_numbers; /* `raw` goes in int32_data, a list of varints */
     char location[NPU_NAME_BYTES], offset[NPU_NUMBER_BYTES], length[NPU_NUMBER_BYTES];
 };
 
