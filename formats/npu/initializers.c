@@ -95,15 +95,49 @@ bool pt_npu_locate(struct pt_npu *npu, const struct pt_graph *graph, const struc
     return true;
 }
 
+struct placed {
+    const struct pt_file *file;
+    const struct pt_initializer *tensor;
+};
+
+static int compare_places(const void *left, const void *right)
+{
+    const struct placed *a = left;
+    const struct placed *b = right;
+    if (a->file != b->file)
+        return a->file > b->file ? 1 : -1;
+    return (a->tensor->offset > b->tensor->offset) - (a->tensor->offset < b->tensor->offset);
+}
+
+/* A wrong offset that runs into a tensor which is not imported would otherwise go unseen. Two names for the
+ * very same bytes are no fault. */
+static void check_overlaps(struct pt_npu *npu, struct placed *places, size_t count)
+{
+    pt_sort(places, count, sizeof *places, compare_places);
+    for (size_t i = 1; i < count; i++) {
+        const struct pt_initializer *before = places[i - 1].tensor;
+        const struct pt_initializer *tensor = places[i].tensor;
+        bool same = tensor->offset == before->offset && tensor->size == before->size;
+        if (places[i].file == places[i - 1].file && !same && tensor->offset < before->offset + before->size)
+            pt_report(npu->pack->findings, PT_BAD_OFFSET, places[i].file->name, tensor->name,
+                      "starts at byte %" PRIu64 ", and so overlaps %s, which ends at %" PRIu64,
+                      tensor->offset, before->name, before->offset + before->size);
+    }
+}
+
 void pt_npu_check_data_files(struct pt_npu *npu, const struct pt_graph *graph)
 {
-    for (size_t i = 0; i < graph->initializers.count; i++) {
+    struct placed *places = pt_alloc(npu->pack->findings, graph->initializers.count, sizeof *places);
+    size_t count = 0;
+    for (size_t i = 0; places && i < graph->initializers.count; i++) {
         const struct pt_initializer *tensor = &graph->initializers.items[i];
         const char *name = tensor->location ? data_file_name(npu, graph, tensor) : NULL;
         const struct pt_file *file = name ? pt_find_file(npu->pack, name) : NULL;
-        if (file)
-            check_range(npu, file, tensor, tensor->size);
+        if (file && check_range(npu, file, tensor, tensor->size) && tensor->sized)
+            places[count++] = (struct placed){file, tensor};
     }
+    check_overlaps(npu, places, count);
+    free(places);
 }
 
 bool pt_npu_float_type(const struct pt_initializer *tensor, enum pt_type *type)

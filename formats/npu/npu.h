@@ -85,7 +85,7 @@ bool pt_npu_locate(struct pt_npu *npu, const struct pt_graph *graph, const struc
                    uint64_t size, struct pt_range *range);
 /* Whether its bytes are in a file that the pack already has. */
 bool pt_npu_is_at_hand(struct pt_npu *npu, const struct pt_graph *graph, const struct pt_initializer *tensor);
-/* Reports a data file that is too short for any of the graph's initializers, needed or not. */
+/* Reports initializers that pass the end of their file or overlap, whether they are needed or not. */
 void pt_npu_check_data_files(struct pt_npu *npu, const struct pt_graph *graph);
 /* False unless it is one of the three float types. */
 bool pt_npu_float_type(const struct pt_initializer *tensor, enum pt_type *type);

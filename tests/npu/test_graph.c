@@ -335,6 +335,18 @@ TEST(a_numbered_initializer_takes_its_nodes_name)
     expect_readable(edited(NPU_ONNX, number_the_initializers));
 }
 
+/* clang-format off */
+EDIT(slide_embedding) { SET(TENSOR(EMBEDDING)->offset, "9016"); }
+EDIT(share_rope_table) { SET(TENSOR("sin_cache")->offset, TENSOR("cos_cache")->offset); }
+/* clang-format on */
+
+TEST(an_offset_may_not_run_into_a_tensor_that_is_not_imported)
+{
+    expect_readable(edited(NPU_1_9, share_rope_table));
+    build(edited(NPU_1_9, slide_embedding));
+    expect_refusal("bad-offset", EMBEDDING, "9016", "sin_cache", "9216");
+}
+
 RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_graph_gets_a_verdict),
     CASE(every_spelling_of_a_graph_reads_alike),
     CASE(the_branch_with_bytes_wins_and_then_the_one_token_branch), CASE(nesting_has_a_limit),
@@ -344,4 +356,5 @@ RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_gra
     CASE(a_matrix_without_a_node_takes_its_width_from_the_dimensions),
     CASE(no_part_of_a_matrix_is_lost_silently_in_any_family),
     CASE(a_familys_biases_may_be_zeros_but_not_absent), CASE(a_list_of_numbers_is_not_taken_for_raw_bytes),
-    CASE(an_unquantised_matmul_is_transposed_back), CASE(a_numbered_initializer_takes_its_nodes_name))
+    CASE(an_unquantised_matmul_is_transposed_back), CASE(a_numbered_initializer_takes_its_nodes_name),
+    CASE(an_offset_may_not_run_into_a_tensor_that_is_not_imported))
