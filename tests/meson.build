@@ -1,7 +1,11 @@
 subdir('support')
-executable('make-sample', 'make_sample.c', dependencies: builders_dep)
-
 subdir('reference')
 subdir('codecs')
 subdir('npu')
 subdir('quantised')
+subdir('base')
+subdir('geometry')
+subdir('formats')
+subdir('cli')
+
+executable('make-sample', 'make_sample.c', dependencies: npu_builder_dep)

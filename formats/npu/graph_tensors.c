@@ -37,6 +37,35 @@ static void fill_in_sizes(struct matrix *matrix)
             shape.rank == 3 ? 2 * shape.dims[2] : 2 * matrix->codes->elements / matrix->scales->elements;
 }
 
+/* 0 if it is not known. */
+static uint64_t columns_by_dimensions(const struct pt_npu *npu, const char *module)
+{
+    static const char *const of_hidden[] = {".q_proj",    ".k_proj",  ".v_proj", ".qkv_proj",
+                                            ".gate_proj", ".up_proj", "lm_head"};
+    for (size_t i = 0; i < PT_COUNT(of_hidden); i++) {
+        if (pt_ends_with(module, of_hidden[i]))
+            return npu->dims.hidden;
+    }
+    if (pt_ends_with(module, ".o_proj"))
+        return npu->dims.heads * npu->dims.head_dim;
+    return pt_ends_with(module, ".down_proj") ? npu->dims.intermediate : 0;
+}
+
+/* Codes alone cannot show that their last group is padded, nor that they are 8 bits wide and half as many. */
+static bool settle_columns(struct pt_npu *npu, struct matrix *matrix, const char *module)
+{
+    uint64_t columns = columns_by_dimensions(npu, module);
+    if (columns == 0 || matrix->group == 0)
+        return true;
+    if (pt_round_up(columns, matrix->group) != matrix->columns)
+        return pt_fail(npu->pack->findings, PT_SHAPE_MISMATCH, matrix->graph->name, matrix->codes->name,
+                       "has shape %s, which is %" PRIu64
+                       " columns of 4-bit codes, but the dimensions give %" PRIu64,
+                       pt_shape_text(matrix->codes->shape).text, matrix->columns, columns);
+    matrix->columns = columns;
+    return true;
+}
+
 static bool check_types(struct pt_npu *npu, struct matrix *matrix)
 {
     const struct pt_initializer *odd = NULL;
@@ -102,15 +131,18 @@ static struct pt_range rows_of(struct pt_range range, uint64_t all_rows, uint64_
 }
 
 /* Exporters add biases of zeros; as in a Token file, a bias exists if any of its values is not zero. */
-static bool add_bias(struct pt_pack *pack, const char *module, enum pt_type type, struct pt_range range,
+static bool add_bias(struct pt_npu *npu, const char *module, enum pt_type type, struct pt_range range,
                      uint64_t rows)
 {
+    struct pt_pack *pack = npu->pack;
     char *bytes = pt_file_load(&pack->map.files.items[range.file], range.offset, range.size, pack->findings);
-    bool ok = bytes && (pt_all_zero((const uint8_t *)bytes, range.size) ||
-                        pt_npu_add_plain(pack, pt_arena_format(&pack->arena, "%s.bias", module), type,
-                                         (struct pt_shape){1, &rows}, range, PT_LAYOUT_VERBATIM));
+    if (!bytes)
+        return false;
+    bool zero = pt_all_zero((const uint8_t *)bytes, range.size);
     free(bytes);
-    return ok;
+    npu->zero_qkv_bias |= zero && pt_npu_role_of(module) <= PT_ROLE_V;
+    return zero || pt_npu_add_plain(pack, pt_arena_format(&pack->arena, "%s.bias", module), type,
+                                    (struct pt_shape){1, &rows}, range, PT_LAYOUT_VERBATIM);
 }
 
 static bool add_rows(struct pt_npu *npu, const struct matrix *matrix, const char *module, uint64_t first,
@@ -133,7 +165,7 @@ static bool add_rows(struct pt_npu *npu, const struct matrix *matrix, const char
         parts[i] = rows_of(matrix->parts[i], matrix->rows, first, rows);
     return tensor.name && tensor.shape.dims && pt_pack_add_tensor(pack, &tensor) &&
            pt_pack_add_segment(pack, &pack->map, segment) &&
-           (!matrix->bias || add_bias(pack, module, matrix->bias_type,
+           (!matrix->bias || add_bias(npu, module, matrix->bias_type,
                                       rows_of(matrix->bias_range, matrix->rows, first, rows), rows));
 }
 
@@ -166,9 +198,11 @@ static bool add_matrix(struct pt_npu *npu, struct matrix matrix, const char *mod
     if (ok && !matrix.scales)
         ok = pt_fail(npu->pack->findings, PT_MISSING_TENSOR, matrix.graph->name, matrix.codes->name,
                      "has no scales in the graph");
+    bool columns_stated = matrix.columns > 0;
     if (ok)
         fill_in_sizes(&matrix);
-    ok = ok && check_types(npu, &matrix) && locate_matrix(npu, &matrix) &&
+    ok = ok && check_types(npu, &matrix) && (columns_stated || settle_columns(npu, &matrix, module)) &&
+         locate_matrix(npu, &matrix) &&
          (pt_ends_with(module, ".qkv_proj") && npu->dims.kv_heads && npu->dims.head_dim
               ? add_qkv(npu, &matrix, module)
               : add_rows(npu, &matrix, module, 0, matrix.rows));
@@ -176,16 +210,34 @@ static bool add_matrix(struct pt_npu *npu, struct matrix matrix, const char *mod
     return ok;
 }
 
+/* Taking 8 for zero points that were lost would give plausible wrong weights. With no node to name them, the
+ * same matrix of another layer shows whether there should be any. */
+static bool check_symmetry(struct pt_npu *npu, const struct pt_graph *graph, const char *zeros)
+{
+    uint64_t layer = 0;
+    const char *number = zeros ? pt_after_prefix(zeros, "model.layers.") : NULL;
+    const char *rest = number ? pt_parse_digits(number, &layer) : NULL;
+    const char *sibling =
+        rest ? pt_arena_format(&npu->pack->arena, "model.layers.%d%s", layer == 0, rest) : NULL;
+    if (!pt_graph_find(graph, sibling))
+        return true;
+    npu->pack->incomplete = true;
+    return pt_fail(npu->pack->findings, PT_MISSING_TENSOR, graph->name, zeros,
+                   "has no bytes in the graph, although %s has", sibling);
+}
+
 static bool add_named_matrix(struct pt_npu *npu, const struct pt_graph *graph, struct pt_initializer *codes)
 {
     struct pt_arena *arena = &npu->pack->arena;
     const char *module = pt_module_name(codes->name, arena);
+    const char *zeros = pt_companion_name(codes->name, true, arena);
     struct matrix matrix = {.graph = graph,
                             .codes = codes,
                             .scales = pt_graph_find(graph, pt_companion_name(codes->name, false, arena)),
-                            .zeros = pt_graph_find(graph, pt_companion_name(codes->name, true, arena)),
+                            .zeros = pt_graph_find(graph, zeros),
                             .bias = find_bias(npu, graph, module)};
-    return add_matrix(npu, matrix, pt_canonical_name(module, arena));
+    return add_matrix(npu, matrix, pt_canonical_name(module, arena)) &&
+           (matrix.zeros || check_symmetry(npu, graph, zeros));
 }
 
 static bool check_node(struct pt_npu *npu, const struct pt_matmul_node *node)
@@ -222,6 +274,9 @@ static bool add_node_matrix(struct pt_npu *npu, const struct pt_matmul_node *nod
                             .rows = node->rows,
                             .columns = node->columns,
                             .group = node->group};
+    /* A placeholder stands in the node for a tensor that lies beside it. */
+    if (!matrix.zeros && pt_ends_with(node->inputs[PT_NBITS_ZEROS], ".empty"))
+        matrix.zeros = pt_graph_find(graph, pt_companion_name(codes, true, arena));
     if (with_bias)
         matrix.bias = pt_graph_find(graph, node->inputs[PT_NBITS_BIAS]);
     if (with_bias && !matrix.bias)
@@ -370,10 +425,16 @@ void pt_npu_add_graph_tensors(struct pt_npu *npu)
         if (!tensor->taken && pt_is_codes_name(tensor->name))
             add_named_matrix(npu, graph, tensor);
     }
+    bool refused = npu->pack->incomplete; /* a matrix was, and has left its scales behind */
     for (size_t i = 0; i < graph->initializers.count; i++) {
         struct pt_initializer *tensor = &graph->initializers.items[i];
-        if (!tensor->taken && is_weight(tensor))
+        if (tensor->taken || !is_weight(tensor))
+            continue;
+        if (!pt_is_scales_name(tensor->name))
             add_float(npu, graph, tensor);
+        else if (!refused)
+            pt_report(npu->pack->findings, PT_MISSING_TENSOR, graph->name, tensor->name,
+                      "is the scales of a matrix whose codes have no bytes in the graph");
     }
     add_shape_witnesses(npu);
 }
