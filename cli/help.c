@@ -5,8 +5,8 @@
 #include "formats/container/container.h"
 
 static const char what_a_pack_is[] =
-    "PACK is a model's folder (safetensors, GGUF or Ryzen AI NPU), any one of its\n"
-    "weight files, or a container that import wrote.\n";
+    "PACK is a model's folder (safetensors, GGUF, EXL3 or Ryzen AI NPU), any one of\n"
+    "its weight files, or a container that import wrote.\n";
 
 static int print_synopsis(const struct pt_command *command)
 {

@@ -4,7 +4,9 @@
 
 static void describe_format(const char *format, const char *variant, struct pt_text *text)
 {
-    pt_text_format(text, "%s%s%s", format, variant ? " " : "", variant ? variant : "");
+    pt_text_add(text, format);
+    if (variant && !pt_equal(variant, format))
+        pt_text_format(text, " %s", variant);
 }
 
 static void print_title(const struct pt_outcome *outcome)

@@ -46,7 +46,7 @@ static void make_opaque(struct pt_pack *pack, struct pt_tensor *tensor)
         tensor->codec = PT_CODEC_OPAQUE;
 }
 
-static const char *declared_method(const struct pt_settings *config)
+const char *pt_declared_method(const struct pt_settings *config)
 {
     const char *method = pt_settings_text(config, "quantization_config.quant_method");
     const struct pt_setting *mlx = pt_settings_find(config, "quantization");
@@ -56,14 +56,15 @@ static const char *declared_method(const struct pt_settings *config)
     return !method && other && other->kind == PT_SETTING_OBJECT ? "unnamed" : method;
 }
 
-void pt_mark_quantised_weights(struct pt_pack *pack, const struct pt_settings *config)
+void pt_mark_quantised_weights(struct pt_pack *pack, const char *method)
 {
     static const char *const code_names[] = {"qweight", "trellis", "weight_packed", NULL};
-    const char *method = declared_method(config);
     bool found = false;
     struct pt_text module = {.findings = pack->findings};
     for (size_t i = 0; i < pack->tensors.count; i++) {
         struct pt_tensor *tensor = &pack->tensors.items[i];
+        if (tensor->codec != PT_CODEC_PLAIN)
+            continue;
         const char *dot = strrchr(tensor->name, '.');
         const char *member = dot ? dot + 1 : tensor->name;
         found |= holds_codes(tensor) && (pt_is_one_of(member, code_names) || pt_ends_with(member, "_blocks"));
@@ -76,7 +77,7 @@ void pt_mark_quantised_weights(struct pt_pack *pack, const struct pt_settings *c
         }
     }
     pt_text_free(&module);
-    if (found)
+    if (found && pt_findings_ok(pack->findings))
         pt_report(
             pack->findings, PT_UNKNOWN_CONVENTION, NULL, NULL,
             "the pack is quantised (method: %s) in a convention that packtool does not decode; its codes "

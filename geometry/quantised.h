@@ -7,7 +7,10 @@
 #include "geometry/settings.h"
 
 /* Makes opaque each tensor of codes that needs another's scales, and names the convention in a warning. */
-void pt_mark_quantised_weights(struct pt_pack *pack, const struct pt_settings *config);
+void pt_mark_quantised_weights(struct pt_pack *pack, const char *method);
+
+/* The quantisation method that config.json declares, or NULL. */
+const char *pt_declared_method(const struct pt_settings *config);
 /* The same for each X.weight of a GGUF pack that has an X.scale. The pack must be indexed. */
 void pt_mark_scaled_gguf_weights(struct pt_pack *pack);
 
