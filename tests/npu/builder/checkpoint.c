@@ -130,6 +130,6 @@ void npu_checkpoint_row(struct npu_checkpoint *checkpoint, const struct npu_tens
             pt_value_reader_free(reader);
         *reader = pt_value_reader(&checkpoint->pack, stored, &checkpoint->decoders);
     }
-    if (!pt_read_stored_values(reader, index * tensor->columns, tensor->columns, values))
+    if (!pt_read_values(reader, index * tensor->columns, tensor->columns, values))
         die_of_finding(checkpoint);
 }
