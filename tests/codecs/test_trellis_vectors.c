@@ -136,7 +136,10 @@ static void check_case(const struct subject *subject, const cJSON *record, layer
         .input_scales = find_tensor(file, "layer.suh"),
         .output_scales = find_tensor(file, "layer.svh"),
     };
-    check(&subject->decoders, &layer);
+    if (layer.tiles)
+        check(&subject->decoders, &layer);
+    else
+        fail_msg("%s has no trellis", record->string);
     free(file);
 }
 

@@ -25,15 +25,20 @@ FOR_ONE_RATE void unpack_at(const uint8_t *restrict tile, unsigned rate, uint16_
     }
 }
 
-/* A state is the one before it, moved up by its symbol's bits. */
+/* A state is the one before it, moved up by its symbol's bits. Zero if this one is. */
+static inline uint16_t misfit(unsigned before, unsigned state, unsigned symbol_bits)
+{
+    return (uint16_t)((before << symbol_bits ^ state) & ~0U << symbol_bits);
+}
+
 FOR_ONE_RATE bool obey_recurrence(const uint16_t *states, unsigned rate)
 {
     unsigned even_bits = rate / 16, odd_bits = rate / 8 - even_bits;
-    uint16_t broken = (uint16_t)(states[TILE_STATES - 1] << even_bits ^ states[0]) >> even_bits;
+    uint16_t broken = misfit(states[TILE_STATES - 1], states[0], even_bits);
     for (int p = 2; p < TILE_STATES; p += 2)
-        broken |= (uint16_t)(states[p - 1] << even_bits ^ states[p]) >> even_bits;
+        broken |= misfit(states[p - 1], states[p], even_bits);
     for (int p = 1; p < TILE_STATES; p += 2)
-        broken |= (uint16_t)(states[p - 1] << odd_bits ^ states[p]) >> odd_bits;
+        broken |= misfit(states[p - 1], states[p], odd_bits);
     return broken == 0;
 }
 
