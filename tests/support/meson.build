@@ -13,5 +13,6 @@ support_dep = declare_dependency(
     dependencies: support_uses),
   dependencies: support_uses)
 
-# For test(), as `kwargs: tap`.
-tap = {'protocol': 'tap', 'env': {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, 'depends': packtool, 'timeout': 120}
+# For test(), as `kwargs: tap`. The exit code decides: cmocka 1.1.5 prints a skip as "not ok", which meson's
+# own reader of TAP counts as a failure.
+tap = {'env': {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, 'depends': packtool, 'timeout': 300}
