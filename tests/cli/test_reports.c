@@ -183,6 +183,7 @@ TEST(a_good_pack_is_folded_or_listed_or_quiet)
 
 TEST(names_from_a_file_are_escaped)
 {
+    /* NOLINTNEXTLINE(misc-misleading-bidirectional): that is the point */
     const char *name = "a\033[2J\n\xC2\x9B\xE2\x80\xAE\xC3\xA9";
     struct gguf gguf = {.model.hollow = true};
     set_gguf_string(&gguf, "general.architecture", "b\033\xFF");

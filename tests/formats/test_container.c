@@ -167,7 +167,7 @@ TEST(planes_are_named_and_aligned_as_documented)
         {"single", "F32", 1, 3, "single", "F32", "[1,3]", 4},
         {"large", "I8", 1, 65537, "large", "I8", "[1,65537]", 4096},
         {"double", "F64", 1, 5, "double", "F64", "[1,5]", 8},
-        {"larger", "F16", 3, 11001, "larger", "F16", "[3,11001]", 4096},
+        {"larger", "F16", 3, 11003, "larger", "F16", "[3,11003]", 4096},
         {"page", "F32", 2, 512, "page", "F32", "[2,512]", 4096},
         {"empty", "Q8_0", 0, 32, "empty.packtool.blocks", "U8", "[0,1]", 1},
     };
@@ -236,8 +236,21 @@ TEST(what_a_container_cannot_be_made_of_or_stand_for)
     expect_text(list_files("."), "\xFF.gguf");
 }
 
+TEST(a_header_that_safetensors_would_refuse_is_not_written)
+{
+    const char *stem = repeated("n", 65000);
+    struct gguf gguf = {.model.hollow = true};
+    for (int i = 0; i < 1540; i++)
+        add_tensor(&gguf.model, text("%s%d", stem, i), "I8", SCALAR);
+    write_gguf("m.gguf", &gguf);
+    expect_finding(expect_codes(import("m.gguf", "out.pack"), "limit-exceeded nonstandard-gguf"),
+                   "limit-exceeded", "out.pack", "allows 100000000");
+    expect_text(list_files("."), "m.gguf");
+}
+
 RUN(CASE(the_document_s_example), CASE(the_id_follows_the_document_at_any_thread_count),
     CASE(sharding_and_order_do_not_change_the_id), CASE(name_shape_type_and_every_leaf_s_place_change_the_id),
     CASE(the_side_digest_follows_the_document), CASE(a_container_holds_no_path_and_imports_to_itself),
     CASE(planes_are_named_and_aligned_as_documented), CASE(names_that_collide_with_reserved_ones),
-    CASE(pages_of_zeros_are_not_stored), CASE(what_a_container_cannot_be_made_of_or_stand_for))
+    CASE(pages_of_zeros_are_not_stored), CASE(what_a_container_cannot_be_made_of_or_stand_for),
+    CASE(a_header_that_safetensors_would_refuse_is_not_written))

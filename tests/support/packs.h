@@ -34,7 +34,7 @@ const char *codes_of(const struct outcome *outcome);
 const char *notes_of(const struct outcome *outcome);
 size_t count_findings(const struct outcome *outcome, const char *code);
 /* "config=3, tensor names=3", with "?" for one that abstained; NULL if there is no such fact. */
-const char *witnesses_of(const struct outcome *outcome, const char *fact);
+const char *witnesses_of(const struct outcome *outcome, const char *name);
 /* The pack's files, and those that it left out, joined by spaces. */
 const char *files_of(const struct outcome *outcome);
 const char *left_out_of(const struct outcome *outcome);

@@ -75,12 +75,14 @@ void add_bytes(struct bytes *bytes, const void *data, size_t size)
 __attribute__((format(printf, 2, 0))) static void add_formatted(struct bytes *bytes, const char *format,
                                                                 va_list arguments)
 {
-    char *formatted = NULL;
-    int size = vasprintf(&formatted, format, arguments);
-    if (size < 0)
-        die("out of memory");
-    add_bytes(bytes, formatted, (size_t)size);
-    free(formatted);
+    char line[256];
+    va_list again;
+    va_copy(again, arguments);
+    size_t size = (size_t)vsnprintf(line, sizeof line, format, arguments);
+    add_bytes(bytes, size < sizeof line ? line : NULL, size);
+    if (size >= sizeof line)
+        vsnprintf((char *)bytes->data + bytes->size - size, size + 1, format, again);
+    va_end(again);
 }
 
 void add_text(struct bytes *bytes, const char *format, ...)
