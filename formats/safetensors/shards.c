@@ -81,17 +81,30 @@ static uint64_t count_by_names(const struct pt_part_name *part, bool has_zero, b
     return part->total + (has_zero && has_last);
 }
 
+/* "m-11-of-12" does not show whether the numbers are padded, but the first of its set does. */
+static struct pt_part_name first_of_set(const struct pt_folder *folder, const struct pt_part_name *part)
+{
+    struct pt_part_name first = *part;
+    size_t i = 0;
+    while (i < folder->entries.count && !pt_is_sibling_part(part, folder->entries.items[i].name, NULL))
+        i++;
+    if (i < folder->entries.count && part->name[part->prefix_length] != '0')
+        pt_parse_part_name(folder->entries.items[i].name, &first);
+    return first;
+}
+
 static bool list_numbered_shards(struct pt_pack *pack, const struct pt_source *source,
                                  const struct pt_part_name *part, struct pt_shards *shards)
 {
-    bool has_zero = has_part(source, part, 0, &pack->arena);
-    uint64_t count = count_by_names(part, has_zero, has_part(source, part, part->total, &pack->arena));
+    struct pt_part_name first = first_of_set(source->folder, part);
+    bool has_zero = has_part(source, &first, 0, &pack->arena);
+    uint64_t count = count_by_names(part, has_zero, has_part(source, &first, part->total, &pack->arena));
     if (part->number > part->total)
         return pt_fail(pack->findings, PT_SHARD_MISMATCH, part->name, NULL,
                        "is named as shard %" PRIu64 " of only %" PRIu64, part->number, part->total);
     uint64_t present = 0;
     for (uint64_t i = 0; i < count; i++) {
-        if (!add_name(shards, pt_sibling_part(part, i + !has_zero, &pack->arena), pack->findings))
+        if (!add_name(shards, pt_sibling_part(&first, i + !has_zero, &pack->arena), pack->findings))
             return false;
         present += pt_folder_look(source->folder, shards->names.items[i]).kind == PT_ENTRY_FILE;
     }

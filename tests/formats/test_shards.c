@@ -171,6 +171,19 @@ TEST(other_numberings_are_whole_packs)
     }
 }
 
+TEST(a_high_number_does_not_show_whether_the_others_are_padded)
+{
+    for (int digits = 1; digits <= 2; digits++) {
+        begin_row("%d digits", digits);
+        for (int number = 1; number <= 12; number++) {
+            struct model model = {0};
+            add_tensor(&model, text("t%d", number), "F16", SHAPE(3));
+            write_safetensors(text("m-%0*d-of-12.safetensors", digits, number), &model);
+        }
+        expect_count(expect_clean(measure("m-11-of-12.safetensors"))->pack.tensors.count, 12);
+    }
+}
+
 TEST(file_names_against_the_count)
 {
     write_named_shards((const char *[]){SHARD_1, SHARD_2}, 2, INDEX_NAME);
@@ -230,5 +243,6 @@ TEST(faults_in_several_shards_are_all_named)
 RUN(CASE(all_witnesses_agree_on_a_whole_pack), CASE(any_one_file_stands_for_the_pack),
     CASE(faults_of_the_index), CASE(harmless_oddities_of_the_index), CASE(a_missing_shard_is_one_fault),
     CASE(a_tensor_in_two_shards), CASE(swapped_shards), CASE(other_numberings_are_whole_packs),
-    CASE(file_names_against_the_count), CASE(an_index_of_other_files_is_left_out),
-    CASE(an_index_that_links_nowhere), CASE(faults_in_several_shards_are_all_named))
+    CASE(a_high_number_does_not_show_whether_the_others_are_padded), CASE(file_names_against_the_count),
+    CASE(an_index_of_other_files_is_left_out), CASE(an_index_that_links_nowhere),
+    CASE(faults_in_several_shards_are_all_named))
