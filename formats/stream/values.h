@@ -20,8 +20,8 @@ struct pt_value_reader pt_value_reader(const struct pt_pack *pack, const struct 
                                        const struct pt_decoders *decoders);
 void pt_value_reader_free(struct pt_value_reader *reader);
 
-/* In canonical row-major order. The range starts at a multiple of 256, and ends at one or at the tensor's
- * end. Each call on a transposed tensor reads all of a matrix. */
+/* In canonical row-major order. The range is whole blocks of the type, as whole rows or multiples of 256 are.
+ * Each call on a transposed tensor reads all of a matrix. */
 bool pt_read_values(struct pt_value_reader *reader, uint64_t first, size_t count, float *values);
 
 /* Gives all the values, a batch at a time. False from `consume` stops it. */

@@ -102,8 +102,8 @@ TEST(what_cannot_be_decoded_is_not_dumped)
 {
     struct model model = {0};
     add_tensor(&model, "complex", "C64", SHAPE(3));
-    add_tensor(&model, "a.weight", "F8_E4M3", SHAPE(5, 8));
-    add_tensor(&model, "a.weight_scale", "F32", SCALAR);
+    add_tensor(&model, "a.weight", "I8", SHAPE(5, 8));
+    add_tensor(&model, "a.SCB", "F32", SHAPE(5));
     write_safetensors(FILE_NAME, &model);
     expect_contains(expect_exit(packtool("dump", FILE_NAME, "complex", "-o", "w.npy"), 3)->err, "holds C64");
     expect_contains(expect_exit(packtool("dump", FILE_NAME, "a.weight", "-o", "w.npy"), 3)->err,

@@ -10,31 +10,31 @@
 static const struct published {
     const char *manifest;
     uint64_t tensors, payload;
-    const char *rules; /* the family whose rules must have applied */
-    bool quantised;    /* in a safetensors convention */
+    const char *rules;       /* the family whose rules must have applied */
+    const char *conventions; /* of quantised safetensors */
 } published[] = {
-    {"deepseek-v3.json.gz", 91991, 688574839360, NULL, true},
-    {"deepseek-v4-flash-0731-exl3-tp4.json.gz", 451373, 106769585560, NULL, true},
-    {"deepseek-v4-flash-0731-reap160.json.gz", 45821, 107803320952, NULL, true},
-    {"deepseek-v4-flash-0731.json.gz", 72317, 166878536440, NULL, true},
-    {"deepseek-v4-flash-gguf-iq2xxs.json", 1328, 86714775900, NULL, false},
-    {"deepseek-v4-flash.json.gz", 69187, 159609485896, NULL, true},
-    {"deepseek-v4-pro.json.gz", 145116, 864704792696, NULL, true},
-    {"gemma3-1b-gguf.json", 340, 799525120, NULL, false},
-    {"gemma3-medgemma-27b.json", 1247, 54864813280, NULL, false},
-    {"gpt-oss-20b.json", 459, 13761264768, NULL, true},
-    {"gpt2.json", 160, 548090880, "gpt2", false},
-    {"llama-3.2-1b-gguf.json", 147, 1313251456, "llama", false},
-    {"llama-pygmalion-7b.json", 323, 13476835328, "llama", false},
-    {"mistral-7b-gguf.json", 291, 4372054016, "llama", false},
-    {"mistral-devstral-small-2507.json", 363, 47144806400, "mistral", false},
-    {"phi3-3prymmal-3b.json", 195, 7642159104, NULL, false},
-    {"qwen2-r1-distill-1.5b-gguf.json", 339, 1111370240, "qwen2", false},
-    {"qwen2.5-7b-instruct.json", 339, 15231233024, "qwen2", false},
-    {"qwen3-0.6b.json", 311, 1503264768, "qwen3", false},
-    {"qwen3-8b-gguf.json", 399, 5219418112, "qwen3", false},
-    {"qwen4exp-flash-next-gguf-ud-iq1s.json", 1224, 72535436800, NULL, false},
-    {"qwen4exp-flash-next.json", 1658, 359999963128, NULL, false},
+    {"deepseek-v3.json.gz", 91991, 688574839360, NULL, "fp8"},
+    {"deepseek-v4-flash-0731-exl3-tp4.json.gz", 451373, 106769585560, NULL, "fp8+mxfp4+exl3"},
+    {"deepseek-v4-flash-0731-reap160.json.gz", 45821, 107803320952, NULL, "fp8+mxfp4"},
+    {"deepseek-v4-flash-0731.json.gz", 72317, 166878536440, NULL, "fp8+mxfp4"},
+    {"deepseek-v4-flash-gguf-iq2xxs.json", 1328, 86714775900, NULL, NULL},
+    {"deepseek-v4-flash.json.gz", 69187, 159609485896, NULL, "fp8+mxfp4"},
+    {"deepseek-v4-pro.json.gz", 145116, 864704792696, NULL, "fp8+mxfp4"},
+    {"gemma3-1b-gguf.json", 340, 799525120, NULL, NULL},
+    {"gemma3-medgemma-27b.json", 1247, 54864813280, NULL, NULL},
+    {"gpt-oss-20b.json", 459, 13761264768, NULL, "mxfp4"},
+    {"gpt2.json", 160, 548090880, "gpt2", NULL},
+    {"llama-3.2-1b-gguf.json", 147, 1313251456, "llama", NULL},
+    {"llama-pygmalion-7b.json", 323, 13476835328, "llama", NULL},
+    {"mistral-7b-gguf.json", 291, 4372054016, "llama", NULL},
+    {"mistral-devstral-small-2507.json", 363, 47144806400, "mistral", NULL},
+    {"phi3-3prymmal-3b.json", 195, 7642159104, NULL, NULL},
+    {"qwen2-r1-distill-1.5b-gguf.json", 339, 1111370240, "qwen2", NULL},
+    {"qwen2.5-7b-instruct.json", 339, 15231233024, "qwen2", NULL},
+    {"qwen3-0.6b.json", 311, 1503264768, "qwen3", NULL},
+    {"qwen3-8b-gguf.json", 399, 5219418112, "qwen3", NULL},
+    {"qwen4exp-flash-next-gguf-ud-iq1s.json", 1224, 72535436800, NULL, NULL},
+    {"qwen4exp-flash-next.json", 1658, 359999963128, NULL, NULL},
 };
 
 /* A manifest's tensors, by file. */
@@ -94,7 +94,10 @@ static struct manifest *read_manifest(const char *path)
         for (unsigned axis = 0; axis < shape.rank; axis++)
             shape.dims[manifest->is_gguf ? shape.rank - 1 - axis : axis] =
                 (uint64_t)cJSON_GetArrayItem(dims, (int)axis)->valuedouble;
-        add_tensor(&manifest->files[n].model, item->string, member_text(item, "dtype"), shape);
+        struct tensor *added =
+            add_tensor(&manifest->files[n].model, item->string, member_text(item, "dtype"), shape);
+        if (pt_ends_with(item->string, ".mcg")) /* a witness, so it needs its value */
+            added->data = memcpy(scratch_alloc(4), (const uint8_t[]){0xED, 0x1F, 0xAC, 0xCB}, 4);
     }
     return manifest;
 }
@@ -164,12 +167,18 @@ static void measures_with_the_published_totals(void **state)
         write_as_safetensors(manifest);
     scratch_release(mark);
 
-    struct outcome *outcome = expect_codes(measure("p"), row->quantised ? "unknown-convention" : "");
+    struct outcome *outcome = expect_codes(measure("p"), "");
+    if (row->conventions)
+        expect_text(outcome->pack.variant, row->conventions);
     expect_count(outcome->findings.status, PT_STATUS_OK);
     expect_count(outcome->pack.stored_tensor_count, row->tensors);
     uint64_t payload = 0;
     for (size_t i = 0; i < outcome->pack.map.segments.count; i++)
         payload += pt_segment_bytes(&outcome->pack.map.segments.items[i]);
+    for (size_t i = 0; i < outcome->pack.overhead.count; i++) /* EXL3's markers */
+        payload += pt_equal(outcome->pack.overhead.items[i].name, "metadata")
+                       ? outcome->pack.overhead.items[i].bytes
+                       : 0;
     expect_count(payload, row->payload);
     expect_text(notes_of(outcome), row->rules ? "" : "unknown-family");
     expect_text(outcome->pack.family_rules ? outcome->pack.family : NULL, row->rules);

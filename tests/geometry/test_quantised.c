@@ -21,7 +21,7 @@ static void expect_withheld(const char *pack, const char *name, const char *says
                  PT_STATUS_UNSUPPORTED);
 }
 
-TEST(safetensors_conventions_with_and_without_their_config)
+TEST(familiar_tensors_under_an_unknown_method)
 {
     /* The weight is [44, 24]. */
     static const struct {
@@ -40,21 +40,17 @@ TEST(safetensors_conventions_with_and_without_their_config)
         {"bitsandbytes", "weight", "BF16", 264, 1, "weight.absmax", "F32"},
         {"bitsandbytes", "weight", "I8", 44, 24, "SCB", "F32"},
     };
-    for (size_t i = 0; i < 2 * COUNT(rows); i++) {
-        size_t row = i / 2;
-        begin_row("row %zu, declared %zu", row, i % 2);
+    for (size_t row = 0; row < COUNT(rows); row++) {
+        begin_row("row %zu", row);
         struct design design = tiny_design("llama");
         struct model model = build_model(&design);
         remove_tensor(&model, MODULE "weight");
         add_tensor(&model, text(MODULE "%s", rows[row].codes), rows[row].type,
                    SHAPE(rows[row].rows, rows[row].columns));
         add_tensor(&model, text(MODULE "%s", rows[row].scales), rows[row].scale_type, SHAPE(44));
-        if (i % 2 && pt_equal(rows[row].method, "mlx"))
-            set_config(&model, "quantization", "{\"bits\": 4}");
-        else if (i % 2)
-            set_config(&model, "quantization_config", text("{\"quant_method\": \"%s\"}", rows[row].method));
+        set_config(&model, "quantization_config", text("{\"quant_method\": \"%s-next\"}", rows[row].method));
         write_pack("p", &model, 3);
-        expect_withheld("p", MODULE "weight", text("method: %s", i % 2 ? rows[row].method : "not stated"));
+        expect_withheld("p", MODULE "weight", text("method: %s-next", rows[row].method));
         expect_text(notes_of(measure("p")), "");
         expect(decodes(measure("p"), "model.layers.1.mlp.gate_proj.weight"));
     }
@@ -139,8 +135,7 @@ TEST(a_gguf_weight_with_a_scale_tensor)
     }
 }
 
-RUN(CASE(safetensors_conventions_with_and_without_their_config),
-    CASE(stacked_experts_whose_names_do_not_end_in_weight),
+RUN(CASE(familiar_tensors_under_an_unknown_method), CASE(stacked_experts_whose_names_do_not_end_in_weight),
     CASE(a_declared_method_withholds_codes_whose_scales_are_elsewhere),
     CASE(a_float_weight_beside_a_scale_is_a_weight), CASE(the_unquantised_rest_is_still_checked),
     CASE(a_gguf_weight_with_a_scale_tensor))
