@@ -298,6 +298,8 @@ TEST(the_scan_sees_records_that_straddle_its_reads)
     const struct fixture *pack = build(small(NPU_1_8, NPU_NO_NORMS));
     put_header(pack, (3 << 18) - 8);
     put_marker(pack, (5 << 18) - 4);
+    put_header(pack, (7 << 18) - 8);
+    flip_bits(pack->fconst, (7 << 18) + 55, 1); /* no header, as only the next read shows */
     struct command *command = expect_exit(packtool("measure", "pack", "--json"), 0);
     expect_contains(command->out, "70.0% at lag 2");
     expect_contains(command->out, "one marker");
