@@ -288,16 +288,6 @@ static bool read_weight_shape(struct matrix *matrix, const struct pt_tensor *sha
                           matrix->columns, pt_shape_text(matrix->codes->shape).text);
 }
 
-/* Absent zero points mean half the range, which is wrong for every weight if they were lost. */
-static bool needs_zero_points(const struct pt_modules *all)
-{
-    const struct pt_setting *symmetric = pt_next_quant_setting(all, ".weights.symmetric", NULL);
-    bool needed = symmetric != NULL;
-    for (; symmetric; symmetric = pt_next_quant_setting(all, ".weights.symmetric", symmetric))
-        needed &= !symmetric->count;
-    return needed;
-}
-
 void pt_take_weight_packed(const struct pt_module *module)
 {
     struct matrix matrix = {.module = module,
@@ -308,9 +298,6 @@ void pt_take_weight_packed(const struct pt_module *module)
         return;
     const struct pt_tensor *shape = pt_required_member(module, "weight_shape", "compressed-tensors");
     matrix.scales = pt_required_member(module, "weight_scale", "compressed-tensors");
-    if (needs_zero_points(module->all) &&
-        !pt_required_member(module, "weight_zero_point", "an asymmetric scheme"))
-        return;
     if (!shape || !pt_has_rank(matrix.scales, 2) || !pt_is_wide_float(matrix.scales->type) ||
         (matrix.zeros && !is_words(matrix.zeros)) || (matrix.index && matrix.index->type != PT_I32) ||
         !read_weight_shape(&matrix, shape))
@@ -337,6 +324,7 @@ void pt_take_weight_packed(const struct pt_module *module)
     ok &= pt_check_member_shape(module, matrix.zeros,
                                 PT_SHAPE(words_for(matrix.rows, bits, per_word), matrix.groups),
                                 "for its codes and scales");
+    ok &= pt_check_zero_points(module, bits);
     if (!ok || !settle_groups(&matrix))
         return;
     pt_consume(module, shape);

@@ -1,5 +1,7 @@
 #include "formats/conventions/modules.h"
 
+#include <stdio.h>
+
 struct pt_module pt_module_of(struct pt_modules *all, const struct pt_tensor *anchor)
 {
     const char *dot = strrchr(anchor->name, '.');
@@ -38,6 +40,21 @@ const struct pt_setting *pt_next_quant_setting(const struct pt_modules *all, con
     return NULL;
 }
 
+bool pt_every_scheme(const struct pt_modules *all, unsigned bits, const char *key,
+                     bool (*holds)(const struct pt_setting *setting))
+{
+    bool any = false;
+    for (const struct pt_setting *width = NULL;
+         (width = pt_next_quant_setting(all, ".weights.num_bits", width));) {
+        char scheme[256];
+        snprintf(scheme, sizeof scheme, "%.*s", (int)(strlen(width->key) - strlen(".num_bits")), width->key);
+        if (width->count == bits && !holds(pt_settings_find_under(all->config, scheme, key)))
+            return false;
+        any |= width->count == bits;
+    }
+    return any;
+}
+
 bool pt_method_is(const struct pt_modules *all, const char *method)
 {
     return all->method && strcasecmp(all->method, method) == 0;
@@ -68,6 +85,17 @@ const struct pt_tensor *pt_required_member(const struct pt_module *module, const
                   member_name(module, name), "is missing; %s needs it beside %s", convention,
                   module->anchor->name + module->stem);
     return member;
+}
+
+static bool is_false(const struct pt_setting *setting)
+{
+    return setting && setting->kind == PT_SETTING_BOOL && !setting->count;
+}
+
+bool pt_check_zero_points(const struct pt_module *module, unsigned bits)
+{
+    return !pt_every_scheme(module->all, bits, "symmetric", is_false) ||
+           pt_required_member(module, "weight_zero_point", "an asymmetric scheme");
 }
 
 bool pt_check_member_shape(const struct pt_module *module, const struct pt_tensor *member,

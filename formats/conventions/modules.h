@@ -56,6 +56,10 @@ const char *pt_quant_text(const struct pt_modules *all, const char *key);
 /* The next of the settings under quantization_config whose key ends so, after `previous`; or NULL. */
 const struct pt_setting *pt_next_quant_setting(const struct pt_modules *all, const char *suffix,
                                                const struct pt_setting *previous);
+/* Whether the config has compressed-tensors schemes for weights of `bits`, and `holds` for the setting `key`
+ * of every one. It gets NULL for a setting that is absent. */
+bool pt_every_scheme(const struct pt_modules *all, unsigned bits, const char *key,
+                     bool (*holds)(const struct pt_setting *setting));
 bool pt_method_is(const struct pt_modules *all, const char *method);
 
 /* The module's stored tensor with that last part, or NULL. */
@@ -63,6 +67,9 @@ const struct pt_tensor *pt_member(const struct pt_module *module, const char *na
 /* The same, and reports that `convention` needs it if it is absent. */
 const struct pt_tensor *pt_required_member(const struct pt_module *module, const char *name,
                                            const char *convention);
+/* Absent zero points mean symmetric codes, which is wrong for every weight if they were lost. So this reports
+ * their absence, and is false, where the config's schemes for `bits` are asymmetric. */
+bool pt_check_zero_points(const struct pt_module *module, unsigned bits);
 /* Reports a fault of one of the module's stored tensors. */
 #define pt_module_fail(module, code, tensor, ...) \
     pt_fail((module)->all->pack->findings, code, pt_pack_file_of((module)->all->pack, tensor), \

@@ -160,7 +160,7 @@ void pt_take_scaled(const struct pt_module *module)
             take_bytes(module, named ? named : bare ? bare : inverse, PT_AS_FP8);
     } else if (codes->type == PT_I8 && pt_method_is(all, "compressed-tensors")) {
         if (pt_required_member(module, "weight_scale", "compressed-tensors") && named &&
-            !pt_member(module, "weight_g_idx"))
+            pt_check_zero_points(module, 8) && !pt_member(module, "weight_g_idx"))
             take_bytes(module, named, PT_AS_INT8);
     } else if (codes->type == PT_I8) {
         const char *experts = pt_settings_text(all->config, "expert_dtype");
