@@ -37,6 +37,25 @@ static uint64_t group_by_count(const struct matrix *matrix)
     return matrix->columns % matrix->groups == 0 ? matrix->columns / matrix->groups : 0;
 }
 
+/* A hole in a download leaves every column in group 0. */
+static bool uses_every_group(const struct matrix *matrix, const uint8_t *index)
+{
+    uint64_t size = PT_MIN(matrix->groups, matrix->columns) + 1;
+    bool *used = pt_alloc(matrix->module->all->pack->findings, size, sizeof *used);
+    if (!used)
+        return false;
+    for (uint64_t column = 0; column < matrix->columns; column++)
+        used[PT_MIN(pt_load_le(index + 4 * column, 4), size - 1)] = true;
+    uint64_t unused = 0;
+    while (unused < size && used[unused])
+        unused++;
+    free(used);
+    return unused >= matrix->groups ||
+           pt_module_fail(matrix->module, PT_BAD_QUANTISATION, matrix->index,
+                          "puts no column in group %" PRIu64 ", of the %" PRIu64 " that the scales have",
+                          unused, matrix->groups);
+}
+
 /* An index in order only states the group size, and is dropped. One of all -1 was never filled in. */
 static bool read_group_index(struct matrix *matrix, uint64_t *group)
 {
@@ -56,6 +75,7 @@ static bool read_group_index(struct matrix *matrix, uint64_t *group)
     bool in_order = first_group > 0 && pt_divide_up(matrix->columns, first_group) == matrix->groups;
     for (uint64_t column = 0; in_order && column < matrix->columns; column++)
         in_order = pt_load_le(index + 4 * column, 4) == column / first_group;
+    bool complete = stray == matrix->columns && uses_every_group(matrix, index);
     free(index);
     if (unset == matrix->columns)
         return true;
@@ -67,7 +87,7 @@ static bool read_group_index(struct matrix *matrix, uint64_t *group)
     matrix->affine.shuffled = !in_order;
     if (in_order || *group == 0)
         *group = in_order ? first_group : pt_divide_up(matrix->columns, matrix->groups);
-    return true;
+    return complete;
 }
 
 static bool settle_groups(struct matrix *matrix)
@@ -86,6 +106,13 @@ static bool settle_groups(struct matrix *matrix)
                           "has %" PRIu64 " groups, which neither divide the %" PRIu64
                           " columns of its codes nor fit a group_size of the config",
                           matrix->groups, matrix->columns);
+}
+
+/* Without its index, an act-order matrix would decode with each column under another's scale. */
+static bool check_act_order(const struct matrix *matrix, bool declared, const char *index)
+{
+    return !declared || matrix->groups == 1 ||
+           pt_required_member(matrix->module, index, "the config's act-order");
 }
 
 static void add_matrix(const struct matrix *matrix, enum pt_convention convention, struct pt_segment segment)
@@ -183,6 +210,12 @@ static unsigned decide_version(const struct matrix *matrix)
     return declared ? declared : shown;
 }
 
+static bool is_set(const struct pt_modules *all, const char *key)
+{
+    const struct pt_setting *setting = pt_quant_setting(all, key);
+    return setting && setting->count;
+}
+
 static void take_gptq(struct matrix *matrix)
 {
     const struct pt_module *module = matrix->module;
@@ -202,6 +235,8 @@ static void take_gptq(struct matrix *matrix)
     matrix->columns = code_bits / bits;
     bool ok = pt_check_member_shape(module, matrix->zeros, PT_SHAPE(matrix->groups, zero_bits / WORD_BITS),
                                     "for its scales");
+    ok &= check_act_order(matrix, is_set(module->all, "desc_act") && !is_set(module->all, "static_groups"),
+                          "g_idx");
     unsigned version = ok && settle_groups(matrix) ? decide_version(matrix) : 0;
     if (version)
         add_matrix(matrix, PT_AS_GPTQ,
@@ -288,6 +323,13 @@ static bool read_weight_shape(struct matrix *matrix, const struct pt_tensor *sha
                           matrix->columns, pt_shape_text(matrix->codes->shape).text);
 }
 
+/* The other kinds of act-order leave the groups in place. */
+static bool shuffles_groups(const struct pt_setting *order)
+{
+    return order && (order->text ? pt_equal(order->text, "group") || pt_equal(order->text, "dynamic")
+                                 : order->count != 0);
+}
+
 void pt_take_weight_packed(const struct pt_module *module)
 {
     struct matrix matrix = {.module = module,
@@ -325,6 +367,8 @@ void pt_take_weight_packed(const struct pt_module *module)
                                 PT_SHAPE(words_for(matrix.rows, bits, per_word), matrix.groups),
                                 "for its codes and scales");
     ok &= pt_check_zero_points(module, bits);
+    ok &= check_act_order(&matrix, pt_every_scheme(module->all, bits, "actorder", shuffles_groups),
+                          "weight_g_idx");
     if (!ok || !settle_groups(&matrix))
         return;
     pt_consume(module, shape);
