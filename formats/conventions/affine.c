@@ -142,6 +142,21 @@ static unsigned declared_version(const struct pt_modules *all)
     return pt_method_is(all, "gptq") ? 1 : 0;
 }
 
+/* A pack can state its version four times: under two keys, in two files. */
+static bool versions_agree(const struct pt_modules *all)
+{
+    const char *const stated[] = {pt_quant_text(all, "checkpoint_format"), pt_quant_text(all, "format"),
+                                  pt_settings_text(&all->own_config, "checkpoint_format"),
+                                  pt_settings_text(&all->own_config, "format")};
+    bool first = false;
+    bool second = false;
+    for (size_t i = 0; i < PT_COUNT(stated); i++) {
+        first |= stated[i] && strcasecmp(stated[i], "gptq") == 0;
+        second |= stated[i] && strcasecmp(stated[i], "gptq_v2") == 0;
+    }
+    return !first || !second;
+}
+
 struct zero_census {
     uint64_t fields, all_ones;
     uint64_t symmetric[3]; /* by version: fields that mean half the range */
@@ -181,6 +196,14 @@ static void witness_version(struct pt_modules *all, const char *witness, unsigne
 static unsigned decide_version(const struct matrix *matrix)
 {
     struct pt_modules *all = matrix->module->all;
+    if (!versions_agree(all)) {
+        if (!all->gptq_version)
+            pt_report(all->pack->findings, PT_WITNESS_CONFLICT, all->config->file, NULL,
+                      "the quantisation settings give the format both as gptq and as gptq_v2");
+        witness_version(all, "config", 1);
+        witness_version(all, "config", 2);
+        return 0;
+    }
     struct zero_census census;
     if (!count_zero_fields(matrix, &census))
         return 0;
