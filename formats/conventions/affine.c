@@ -1,6 +1,5 @@
 /* The conventions of integer codes: GPTQ, AWQ, compressed-tensors and MLX. */
 #include <inttypes.h>
-#include <stdio.h>
 
 #include "formats/conventions/modules.h"
 #include "geometry/codecs/codec.h"
@@ -404,10 +403,7 @@ void pt_take_weight_packed(const struct pt_module *module)
 
 static uint64_t mlx_setting(const struct pt_module *module, const char *key)
 {
-    char own[256];
-    int length = snprintf(own, sizeof own, "%.*s%s", module->stem, module->anchor->name, key);
-    const struct pt_setting *setting = length < (int)sizeof own ? pt_quant_setting(module->all, own) : NULL;
-    setting = setting ? setting : pt_quant_setting(module->all, key);
+    const struct pt_setting *setting = pt_module_setting(module, key);
     return setting ? setting->count : 0;
 }
 

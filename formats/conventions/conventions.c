@@ -18,6 +18,8 @@ static const struct method {
     {"gptq", ALLOWS(PT_AS_GPTQ), "checkpoint_format", {"gptq", "gptq_v2"}},
     {"gptq", ALLOWS(PT_AS_GPTQ), "format", {"gptq", "gptq_v2"}},
     {"awq", ALLOWS(PT_AS_AWQ), "version", {"gemm"}},
+    {"awq", ALLOWS(PT_AS_AWQ), "format", {"gemm"}},
+    {"awq", ALLOWS(PT_AS_AWQ), "checkpoint_format", {"gemm"}},
     {"compressed-tensors",
      ALLOWS(PT_AS_COMPRESSED) | ALLOWS(PT_AS_INT8) | ALLOWS(PT_AS_FP8) | ALLOWS(PT_AS_MXFP4) |
          ALLOWS(PT_AS_NVFP4),

@@ -26,6 +26,14 @@ const char *pt_quant_text(const struct pt_modules *all, const char *key)
     return setting && setting->kind == PT_SETTING_TEXT ? setting->text : NULL;
 }
 
+const struct pt_setting *pt_module_setting(const struct pt_module *module, const char *key)
+{
+    char own[256];
+    int length = snprintf(own, sizeof own, "%.*s%s", module->stem, module->anchor->name, key);
+    const struct pt_setting *setting = length < (int)sizeof own ? pt_quant_setting(module->all, own) : NULL;
+    return setting ? setting : pt_quant_setting(module->all, key);
+}
+
 const struct pt_setting *pt_next_quant_setting(const struct pt_modules *all, const char *suffix,
                                                const struct pt_setting *previous)
 {

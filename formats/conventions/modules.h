@@ -53,6 +53,8 @@ struct pt_module pt_module_of(struct pt_modules *all, const struct pt_tensor *an
 /* A key of the quantisation settings, from whichever file has them. NULL if it is absent or null. */
 const struct pt_setting *pt_quant_setting(const struct pt_modules *all, const char *key);
 const char *pt_quant_text(const struct pt_modules *all, const char *key);
+/* The same, but an entry for the module itself, as MLX writes them, comes first. */
+const struct pt_setting *pt_module_setting(const struct pt_module *module, const char *key);
 /* The next of the settings under quantization_config whose key ends so, after `previous`; or NULL. */
 const struct pt_setting *pt_next_quant_setting(const struct pt_modules *all, const char *suffix,
                                                const struct pt_setting *previous);

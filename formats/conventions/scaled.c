@@ -64,7 +64,7 @@ static void take_nvfp4(const struct pt_module *module, const struct pt_tensor *s
         .global = pt_required_member(module, divides ? "weight_global_scale" : "weight_scale_2", "NVFP4"),
         .scaled.global = divides ? PT_GLOBAL_OVER : PT_GLOBAL_TIMES,
         .convention = PT_AS_NVFP4};
-    if (matrix.global && !pt_member(module, "pre_quant_scale")) /* how that one applies is not confirmed */
+    if (matrix.global)
         take_fp4(matrix, NV_BLOCK);
 }
 
@@ -73,9 +73,16 @@ static bool is_exponents(const struct pt_tensor *scales)
     return scales && scales->codec == PT_CODEC_PLAIN && scale_type(scales) == PT_F8_E8M0;
 }
 
+/* These change the decode in ways that the scaled codec cannot hold, or that are not confirmed. */
+static bool has_other_parts(const struct pt_module *module)
+{
+    return pt_member(module, "weight_zero_point") || pt_member(module, "weight_g_idx") ||
+           pt_member(module, "pre_quant_scale");
+}
+
 void pt_take_packed_fp4(const struct pt_module *module)
 {
-    if (!pt_has_rank(module->anchor, 2) || module->anchor->type != PT_U8)
+    if (!pt_has_rank(module->anchor, 2) || module->anchor->type != PT_U8 || has_other_parts(module))
         return;
     const struct pt_tensor *scales = pt_required_member(module, "weight_scale", "compressed-tensors");
     if (is_exponents(scales))
@@ -148,19 +155,18 @@ void pt_take_scaled(const struct pt_module *module)
 {
     const struct pt_modules *all = module->all;
     const struct pt_tensor *codes = module->anchor;
-    if (!pt_has_rank(codes, 2) || (pt_is_wide_float(codes->type) || pt_member(module, "weight_zero_point")))
+    if (!pt_has_rank(codes, 2) || pt_is_wide_float(codes->type) || has_other_parts(module))
         return;
     const struct pt_tensor *named = pt_member(module, "weight_scale");
     const struct pt_tensor *bare = pt_member(module, "scale"); /* DeepSeek-V4 */
     const struct pt_tensor *inverse =
         pt_member(module, "weight_scale_inv"); /* it multiplies, whatever its name says */
     if (codes->type == PT_F8_E4M3 || codes->type == PT_F8_E5M2) {
-        if ((named != NULL) + (bare != NULL) + (inverse != NULL) == 1 &&
-            !pt_member(module, "pre_quant_scale"))
+        if ((named != NULL) + (bare != NULL) + (inverse != NULL) == 1)
             take_bytes(module, named ? named : bare ? bare : inverse, PT_AS_FP8);
     } else if (codes->type == PT_I8 && pt_method_is(all, "compressed-tensors")) {
         if (pt_required_member(module, "weight_scale", "compressed-tensors") && named &&
-            pt_check_zero_points(module, 8) && !pt_member(module, "weight_g_idx"))
+            pt_check_zero_points(module, 8))
             take_bytes(module, named, PT_AS_INT8);
     } else if (codes->type == PT_I8) {
         const char *experts = pt_settings_text(all->config, "expert_dtype");
@@ -175,8 +181,8 @@ void pt_take_scaled(const struct pt_module *module)
             take_nvfp4(module, named, false);
     } else if (codes->type == PT_U32 && pt_method_is(all, "mlx") &&
                is_exponents(pt_member(module, "scales"))) {
-        const char *mode = pt_quant_text(all, "mode");
-        if (mode && pt_equal(mode, "mxfp4"))
+        const struct pt_setting *mode = pt_module_setting(module, "mode");
+        if (mode && mode->text && pt_equal(mode->text, "mxfp4"))
             take_mxfp4(module, pt_member(module, "scales"));
     }
 }
