@@ -94,6 +94,15 @@ static void take_module(const struct pt_module *module)
         pt_take_expert_blocks(module);
 }
 
+/* For an anchor whose own part is not just what follows the last dot. */
+static bool cut_suffix(struct pt_module *module, const char *suffix)
+{
+    if (!pt_ends_with(module->anchor->name, suffix))
+        return false;
+    module->stem = (int)(strlen(module->anchor->name) - strlen(suffix));
+    return true;
+}
+
 /* Scales whose codes are gone, and FP8 codes whose scales are. */
 static void check_orphan(const struct pt_module *module)
 {
@@ -102,7 +111,9 @@ static void check_orphan(const struct pt_module *module)
         {"weight_shape", "weight_packed", "compressed-tensors"},
         {"weight_scale_inv", "weight", "FP8"},
         {"weight_scale_2", "weight", "NVFP4"},
+        {"weight_global_scale", "weight_packed", "NVFP4"},
         {"suh", "trellis", "EXL3"},
+
     };
     const struct pt_modules *all = module->all;
     const char *member = module->anchor->name + module->stem;
@@ -110,6 +121,13 @@ static void check_orphan(const struct pt_module *module)
         if (pt_equal(member, needs[i][0]) && !pt_member(module, "weight"))
             pt_required_member(module, needs[i][1], needs[i][2]);
     }
+    if (pt_equal(member, "biases") && pt_method_is(all, "mlx"))
+        pt_required_member(module, "weight", "MLX");
+    struct pt_module owner = *module;
+    if (cut_suffix(&owner, ".weight.absmax"))
+        pt_required_member(&owner, ".weight", "bitsandbytes");
+    else if (pt_method_is(all, "mxfp4") && cut_suffix(&owner, "_proj_scales"))
+        pt_required_member(&owner, "_proj_blocks", "MXFP4");
     bool is_fp8 =
         pt_equal(member, "weight") && pt_has_rank(module->anchor, 2) && module->anchor->type == PT_F8_E4M3;
     if (is_fp8 && (all->found[PT_AS_FP8] || pt_method_is(all, "fp8")) && !all->pack->incomplete &&
