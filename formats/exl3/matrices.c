@@ -109,6 +109,13 @@ static bool place_layers(struct pt_exl3_layer *layers, size_t count, struct pt_e
             ok = pt_module_fail(&layer->module, PT_SIZE_MISMATCH, layer->module.anchor,
                                 "has %" PRIu32 " %s, but the matrix's first slice has %" PRIu32, width,
                                 by_rows ? "inputs" : "outputs", first_width);
+        /* Ranks were cut from one layer, so here a lost marker shows. */
+        if (layer->kind == PT_EXL3_RANK && trellis->codebook != layers->trellis.codebook &&
+            !layer->module.all->pack->incomplete)
+            ok = pt_module_fail(&layer->module, PT_BAD_QUANTISATION, layer->module.anchor,
+                                "has the %s codebook, but rank 0 of its matrix has %s",
+                                pt_codebook_name(trellis->codebook),
+                                pt_codebook_name(layers->trellis.codebook));
         *(by_rows ? &trellis->first_row : &trellis->first_column) = (uint32_t)next;
         trellis->repeats_scales = layer->kind == PT_EXL3_RANK && layer > layers;
         trellis->shift = role.shift;
