@@ -79,8 +79,8 @@ struct pt_exl3_role pt_exl3_role(const struct pt_settings *config, const char *m
     const char *dot = strrchr(matrix, '.');
     const char *last = dot ? dot + 1 : matrix;
     struct pt_exl3_role role = {0};
-    /* A vision tower has the same names and other sizes. */
-    bool is_text = !strstr(matrix, "vision") && !strstr(matrix, "visual");
+    /* A vision or audio tower has the same names and other sizes. */
+    bool is_text = !strstr(matrix, "vision") && !strstr(matrix, "visual") && !strstr(matrix, "audio");
     for (size_t i = 0; i < PT_COUNT(roles); i++) {
         if (!pt_equal(last, roles[i].name))
             continue;
@@ -88,6 +88,9 @@ struct pt_exl3_role pt_exl3_role(const struct pt_settings *config, const char *m
         role.rows = is_text ? size_of(config, matrix, roles[i].rows) : 0;
         role.columns = is_text ? size_of(config, matrix, roles[i].columns) : 0;
     }
+    /* Each output group is a slice, whose own padding would lie inside the matrix. */
+    if (pt_equal(last, "wo_a") && count_of(config, "o_lora_rank") % PT_TRELLIS_SIDE != 0)
+        role.cut = PT_EXL3_CUT_UNKNOWN;
     if (pt_equal(last, "up_proj") && strstr(matrix, ".experts.") && hides_expert_scale(config))
         role.shift = HIDDEN_EXPERT_SHIFT;
     return role;
