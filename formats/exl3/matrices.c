@@ -236,6 +236,13 @@ static void cut_plain_tensor(struct pt_exl3 *exl3, const struct pt_tensor *store
         return;
     const char *matrix = pt_arena_format(&pack->arena, "%.*s", module.stem - 1, stored->name);
     struct pt_exl3_role role = matrix ? pt_exl3_role(exl3->all->config, matrix) : (struct pt_exl3_role){0};
+    if (role.shift) {
+        (void)pt_module_fail(&module, PT_UNSUPPORTED_FORMAT, stored,
+                             "is an unquantised part of an expert that ExLlamaV3 stores divided by %u; "
+                             "packtool cannot verify whether it was",
+                             1U << role.shift);
+        return;
+    }
     const uint64_t stated[] = {role.rows, role.columns};
     uint64_t dims[] = {1, 1};
     for (unsigned axis = 0; axis < stored->shape.rank; axis++)
