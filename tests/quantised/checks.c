@@ -9,6 +9,19 @@ const char *written(const struct model *model, size_t shards)
     return "pack";
 }
 
+void retype(struct model *model, const char *name, const char *type)
+{
+    find_tensor(model, name)->type = find_type(type);
+}
+
+void edit_config(struct model *model, const char *key, const char *from, const char *to)
+{
+    for (size_t i = 0; i < model->config_count; i++) {
+        if (same(model->config[i].key, key))
+            model->config[i].json = replaced(model->config[i].json, from, to);
+    }
+}
+
 struct weights dumped(const char *pack, const char *tensor)
 {
     expect_exit(packtool("dump", pack, tensor, "-o", "values.npy", "--force"), 0);
@@ -52,15 +65,12 @@ struct outcome *check_pack(struct place place, const struct model *model, size_t
     return imported;
 }
 
-struct outcome *check_undecoded(struct place place, const struct model *model, const char *codes_tensor)
+struct outcome *check_undecoded(struct place place, const struct model *model)
 {
     struct outcome *imported =
         check_codes(place, check_round_trip(place, written(model, 1)), "unknown-convention");
-    const char *packs[] = {"pack", "round.pack"};
-    for (size_t i = 0; i < COUNT(packs); i++) {
-        check_exit(place, packtool("dump", packs[i], codes_tensor), 3);
-        if (!same(codes_tensor, WEIGHT) && packtool("dump", packs[i], WEIGHT)->status == 0)
-            fail_at(place, "%s gives values for " WEIGHT, packs[i]);
-    }
+    int refusal = pt_pack_find(&imported->pack, WEIGHT) ? PT_STATUS_UNSUPPORTED : PT_STATUS_USAGE;
+    check_exit(place, packtool("dump", "pack", WEIGHT), refusal);
+    check_exit(place, packtool("dump", "round.pack", WEIGHT), refusal);
     return imported;
 }

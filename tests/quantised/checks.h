@@ -13,6 +13,10 @@
 
 /* Writes the model as the folder "pack", in place of any before it, and gives that name. */
 const char *written(const struct model *model, size_t shards);
+/* Gives a tensor another dtype of the same width. */
+void retype(struct model *model, const char *name, const char *type);
+/* Replaces `from` in the text of a config key's value. */
+void edit_config(struct model *model, const char *key, const char *from, const char *to);
 /* What `packtool dump` writes for a tensor. */
 struct weights dumped(const char *pack, const char *tensor);
 
@@ -20,7 +24,7 @@ void check_weights(struct place place, struct weights found, struct weights expe
 void check_decodes(struct place place, const char *tensor, struct weights expected);
 struct outcome *check_pack(struct place place, const struct model *model, size_t shards,
                            struct weights expected);
-struct outcome *check_undecoded(struct place place, const struct model *model, const char *codes_tensor);
+struct outcome *check_undecoded(struct place place, const struct model *model);
 
 /* The same shape and the same bits. */
 #define expect_weights(found, expected) check_weights(HERE, found, expected)
@@ -29,8 +33,12 @@ struct outcome *check_undecoded(struct place place, const struct model *model, c
 /* A one-layer pack makes the round trip with every value proved and nothing to report, and WEIGHT decodes so.
  * Gives the import's outcome. */
 #define expect_pack(model, shards, expected) check_pack(HERE, model, shards, expected)
-/* The pack is named as of an unknown convention and makes the round trip. Neither WEIGHT nor the stored
- * tensor that holds the codes can be dumped, from the source or from the container. */
-#define expect_undecoded(model, codes_tensor) check_undecoded(HERE, model, codes_tensor)
+/* The pack is named as of an unknown convention and makes the round trip. WEIGHT cannot be dumped, from the
+ * source or from the container. */
+#define expect_undecoded(model) check_undecoded(HERE, model)
+/* Measuring it gives that code alone, with all these parts in one message. */
+#define expect_fault(model, code, ...) \
+    expect_finding(expect_codes(measure(written(model, 1)), code), code, __VA_ARGS__)
+#define expect_sound(model) expect_clean(measure(written(model, 1)))
 
 #endif

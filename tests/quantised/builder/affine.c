@@ -14,8 +14,6 @@ struct affine random_affine(const char *seed, struct affine layer)
     layer.codes = random_tensor(seed, "U8", SHAPE(layer.rows, layer.columns)).data;
     uint64_t state = layer.codes[0];
     unsigned top = (1U << layer.bits) - 1;
-    for (uint64_t i = 0; i < layer.rows * layer.columns; i++)
-        layer.codes[i] &= (uint8_t)top;
 
     layer.zeros = scratch_alloc(layer.rows * layer.groups * sizeof *layer.zeros);
     for (uint64_t i = 0; i < layer.rows * layer.groups; i++)
@@ -26,6 +24,15 @@ struct affine random_affine(const char *seed, struct affine layer)
         uint64_t other = layer.shuffled ? next_random(&state) % (column + 1) : column;
         layer.group_of[column] = layer.group_of[other];
         layer.group_of[other] = (uint32_t)(column / layer.group);
+    }
+
+    /* Most codes lie near their zero point, as real ones do; a quarter are anywhere. */
+    for (uint64_t row = 0, i = 0; row < layer.rows; row++) {
+        for (uint64_t column = 0; column < layer.columns; column++, i++) {
+            unsigned near =
+                layer.zeros[row * layer.groups + layer.group_of[column]] - 1U + layer.codes[i] % 2;
+            layer.codes[i] = (uint8_t)(layer.codes[i] < 192 ? near : next_random(&state) & top);
+        }
     }
     return layer;
 }
