@@ -18,6 +18,7 @@ enum {
     TENSOR_NAME = 8,
     TENSOR_RAW_DATA = 9,
     TENSOR_EXTERNAL_DATA = 13,
+    TENSOR_DATA_LOCATION = 14,
 };
 enum { ENTRY_KEY = 1, ENTRY_VALUE = 2 };
 
@@ -127,6 +128,7 @@ static bool read_initializer(const struct parser *parser, struct pt_message mess
     struct pt_initializer tensor = {
         .name = read_name(parser, &message, &name), .shape.dims = dims, .in_else = in_else};
     struct pt_field bytes = {0};
+    bool external = false;
     bool ok = tensor.name != NULL;
     for (struct pt_field field; ok && pt_next_field(&message, &field);) {
         if (field.number == TENSOR_DIMS)
@@ -137,9 +139,13 @@ static bool read_initializer(const struct parser *parser, struct pt_message mess
             bytes = field; /* packed floats are the raw bytes too */
         else if (field.number == TENSOR_FLOAT_DATA || field.number == TENSOR_INT32_DATA)
             tensor.encoded = true;
+        else if (field.number == TENSOR_DATA_LOCATION)
+            external = field.value == 1;
         else if (field.number == TENSOR_EXTERNAL_DATA)
             ok = read_external_entry(parser, pt_submessage(&message, &field), &tensor);
     }
+    if (!external && bytes.value > 0)
+        tensor.location = NULL; /* keys left over from before the data was brought in */
     if (!tensor.location) {
         tensor.offset = bytes.offset;
         tensor.size = bytes.value;

@@ -82,6 +82,22 @@ TEST(every_spelling_of_a_graph_reads_alike)
     expect_readable(edited(NPU_HYBRID, pack_dims_and_slash_names));
 }
 
+EDIT(leave_stale_external_keys)
+{
+    struct npu_initializer *norm = TENSOR("model.layers.1.input_layernorm.weight");
+    expect(norm->raw);
+    SET(norm->location, TENSOR(EMBEDDING)->location);
+    SET(norm->offset, TENSOR(EMBEDDING)->offset);
+    SET(norm->length, text("%" PRIu64, norm->size));
+}
+
+TEST(external_keys_count_only_where_the_data_is_external)
+{
+    struct npu_spec spec = edited(NPU_HYBRID, leave_stale_external_keys);
+    spec.inline_bytes = 1024;
+    expect_readable(spec);
+}
+
 EDIT(swap_branches)
 {
     for (struct npu_initializer *tensor = graph->initializers; tensor; tensor = tensor->next)
@@ -348,7 +364,7 @@ TEST(an_offset_may_not_run_into_a_tensor_that_is_not_imported)
 }
 
 RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_graph_gets_a_verdict),
-    CASE(every_spelling_of_a_graph_reads_alike),
+    CASE(every_spelling_of_a_graph_reads_alike), CASE(external_keys_count_only_where_the_data_is_external),
     CASE(the_branch_with_bytes_wins_and_then_the_one_token_branch), CASE(nesting_has_a_limit),
     CASE(each_fault_of_a_graph_is_refused_alone), CASE(a_cut_data_file_is_reported_once),
     CASE(fused_rows_must_add_up), CASE(the_head_is_not_just_the_first_matmul),

@@ -138,7 +138,7 @@ static void put_initializer(struct npu_message *graph, const struct npu_initiali
         put_external(&message, "location", tensor->location);
         put_external(&message, "offset", tensor->offset);
         put_external(&message, "length", tensor->length);
-        npu_put_integer(&message, TENSOR_LOCATION, 1);
+        npu_put_integer(&message, TENSOR_LOCATION, tensor->raw ? 0 : 1);
     }
     npu_put_message(graph, GRAPH_INITIALIZER, &message);
 }
