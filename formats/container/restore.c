@@ -1,5 +1,6 @@
 /* Reading all of a container back: the source's files from its planes and residue. */
 #include <inttypes.h>
+#include <stdatomic.h>
 
 #include "formats/container/patches.h"
 #include "formats/container/residue.h"
@@ -9,6 +10,7 @@ struct restore {
     const struct pt_sink *sinks;
     struct pt_digester digester;
     struct pt_range_cursor residue;
+    const struct pt_tensor *_Atomic not_inverse; /* one whose rebuilt bytes unpack to other planes */
 };
 
 static bool check_padding(const struct pt_pack *pack)
@@ -45,6 +47,17 @@ static bool read_planes(const struct pt_pack *pack, const struct pt_piece *piece
     return true;
 }
 
+static struct pt_digest digest_planes(const struct pt_slab *slab)
+{
+    struct pt_digest sum = {0};
+    for (const struct pt_piece *piece = slab->pieces; piece < slab->pieces + slab->segment->tensor_count;
+         piece++) {
+        for (unsigned i = 0; i < piece->plane_count; i++)
+            pt_digest_add(&sum, pt_hash(piece->planes[i].bytes, piece->planes[i].size));
+    }
+    return sum;
+}
+
 static bool restore_slab(void *context, const struct pt_slab *slab)
 {
     struct restore *restore = context;
@@ -52,14 +65,17 @@ static bool restore_slab(void *context, const struct pt_slab *slab)
         if (!read_planes(restore->pack, &slab->pieces[i]))
             return false;
     }
-    /* The digests are taken of what the rebuilt bytes unpack to, so they vouch for the rebuilding too. */
+    if (!pt_digester_add(&restore->digester, slab))
+        return false;
     const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
     if (layout->repack) {
+        struct pt_digest read = digest_planes(slab);
         layout->repack(slab, slab->parts);
         layout->unpack(slab);
+        if (!pt_digest_equal(read, digest_planes(slab)))
+            atomic_store(&restore->not_inverse, slab->pieces[0].tensor);
     }
-    return pt_digester_add(&restore->digester, slab) &&
-           pt_slab_store(slab, restore->sinks, restore->pack->findings);
+    return pt_slab_store(slab, restore->sinks, restore->pack->findings);
 }
 
 static bool restore_residue(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
@@ -92,6 +108,10 @@ bool pt_container_restore(const struct pt_pack *pack, const struct pt_run *run, 
         for (size_t i = 0; i < pack->tensors.count; i++)
             pt_digests_match(pack, &pack->tensors.items[i], restore.digester.planes,
                              container->plane_digests);
+        const struct pt_tensor *odd = atomic_load(&restore.not_inverse);
+        if (odd && pt_findings_ok(pack->findings))
+            pt_report(pack->findings, PT_ROUND_TRIP_MISMATCH, pt_pack_file_of(pack, odd), odd->name,
+                      "matches its digest, but the bytes rebuilt from it do not unpack to it");
         check_padding(pack);
         pt_patches_read(pack, restore_patch, &restore);
         pt_residue_read(pack, &container->residue, run, restore_residue, &restore);

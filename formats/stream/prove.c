@@ -121,6 +121,8 @@ static void conclude_round_trip(struct pass *pass, const struct pt_segment *segm
         return;
     *patched = (size_t)(segment - pack->map.segments.items);
     proof->padding_bytes += seen->padding_bytes;
+    if (segment->layout == PT_LAYOUT_NBITS)
+        return; /* ONNX does not say what pads a row */
     const struct pt_tensor *tensor = &pack->tensors.items[segment->first_tensor];
     pt_report(
         pack->findings, PT_NONZERO_PADDING, pt_pack_file_of(pack, tensor), tensor->name,

@@ -108,7 +108,7 @@ TEST(a_graphs_padding_is_kept)
     uint64_t zeros = file_size(pack->graph_data) - 33 * 2, codes = zeros - 33 * 3 * 2 - 33 * 48;
     flip_bits(pack->graph_data, zeros + 1, 0x80);
     flip_bits(pack->graph_data, codes + 47, 0xFF);
-    expect_text(content_id(expect_weights(expect_restores(), &spec)), id);
+    expect_text(content_id(expect_weights(expect_codes(expect_restores(), ""), &spec)), id);
 }
 
 TEST(a_container_imports_as_itself)
@@ -152,11 +152,7 @@ TEST(a_flipped_byte_of_a_patched_container_is_noticed)
         flip_bits("out.pack", offset, (uint8_t)(1 << offset % 8));
         name_row("byte %" PRIu64 " of %zu", offset, container.size);
         expect(!pt_findings_ok(&verify("out.pack")->findings));
-        /* A zero point's byte has four bits that no source byte depends on. */
-        if (pt_findings_ok(&restore("out.pack", "restored")->findings)) {
-            expect_same_files("restored", "pack");
-            remove_tree("restored");
-        }
+        expect(!pt_findings_ok(&restore("out.pack", "restored")->findings));
         flip_bits("out.pack", offset, (uint8_t)(1 << offset % 8));
         scratch_release(mark);
     }
