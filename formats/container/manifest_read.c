@@ -17,6 +17,8 @@ struct reader {
     uint64_t line_number;
     size_t facts;
     size_t unplaced; /* tensors since the last segment */
+    uint8_t deflated[BUFFER_BYTES];
+    char text[BUFFER_BYTES];
 };
 
 static bool refuse(const struct reader *reader, const char *problem)
@@ -214,18 +216,16 @@ static bool take_text(struct reader *reader, const char *text, size_t size)
 
 static bool inflate_records(struct reader *reader, z_stream *stream, struct pt_range range, uint64_t limit)
 {
-    uint8_t deflated[BUFFER_BYTES];
-    char text[BUFFER_BYTES];
     for (int result = Z_OK; result != Z_STREAM_END;) {
         if (stream->avail_in == 0) {
-            stream->next_in = deflated;
-            stream->avail_in = (uInt)PT_MIN(range.size - stream->total_in, sizeof deflated);
-            if (!pt_file_read(reader->file, range.offset + stream->total_in, deflated, stream->avail_in,
-                              reader->pack->findings))
+            stream->next_in = reader->deflated;
+            stream->avail_in = (uInt)PT_MIN(range.size - stream->total_in, sizeof reader->deflated);
+            if (!pt_file_read(reader->file, range.offset + stream->total_in, reader->deflated,
+                              stream->avail_in, reader->pack->findings))
                 return false;
         }
-        stream->next_out = (Bytef *)text;
-        stream->avail_out = sizeof text;
+        stream->next_out = (Bytef *)reader->text;
+        stream->avail_out = sizeof reader->text;
         result = inflate(stream, Z_NO_FLUSH);
         if (result == Z_MEM_ERROR) {
             pt_report_no_memory(reader->pack->findings);
@@ -235,7 +235,7 @@ static bool inflate_records(struct reader *reader, z_stream *stream, struct pt_r
             return refuse(reader, "is not part of a whole zlib stream");
         if (stream->total_out > limit)
             return refuse(reader, "lies past the size that a manifest of this header can have");
-        if (!take_text(reader, text, sizeof text - stream->avail_out))
+        if (!take_text(reader, reader->text, sizeof reader->text - stream->avail_out))
             return false;
     }
     return (stream->total_in == range.size && reader->line.size == 0 && reader->unplaced == 0 &&

@@ -245,7 +245,7 @@ static void cut_plain_tensor(struct pt_exl3 *exl3, const struct pt_tensor *store
     }
     const uint64_t stated[] = {role.rows, role.columns};
     uint64_t dims[] = {1, 1};
-    for (unsigned axis = 0; axis < stored->shape.rank; axis++)
+    for (unsigned axis = 0; axis < (is_matrix ? 2U : 1U); axis++)
         dims[axis] = pt_round_up(stated[axis], PT_TRELLIS_SIDE) == stored->shape.dims[axis]
                          ? stated[axis]
                          : stored->shape.dims[axis];
