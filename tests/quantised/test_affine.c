@@ -145,21 +145,12 @@ TEST(every_plane_counts_in_the_content_id)
 TEST(layers_of_several_slabs)
 {
     struct affine layer = random_affine(LAYER, (struct affine){1000, 8448, 128, .bits = 4});
-    const enum convention conventions[] = {GPTQ_V1, AWQ};
-    const char *id = NULL;
-    for (size_t i = 0; i < COUNT(conventions); i++) {
-        name_row("convention %d", conventions[i]);
-        const void *mark = scratch_mark();
-        struct model model = {0};
-        struct weights weights = add_as(conventions[i], &model, LAYER, &layer);
-        const char *found = content_id(expect_pack(&model, 2, weights));
-        expect_text(content_id(run_job((struct job){VERIFY, "pack", .run.threads = 3})), found);
-        expect_text(found, id ? id : found);
-        if (id)
-            scratch_release(mark);
-        else
-            id = found;
-    }
+    struct model model = {0}, repacked = {0};
+    struct weights weights = add_as(AWQ, &model, LAYER, &layer);
+    const char *id = content_id(expect_pack(&model, 2, weights));
+    add_as(GPTQ_V1, &repacked, LAYER, &layer);
+    expect_text(content_id(run_job((struct job){VERIFY, written(&repacked, 1), .run.threads = 3})), id);
+
     check_layer(GPTQ_V2, (struct affine){132, 32772, 128, 8, .shuffled = true}, 1);
     check_layer(COMPRESSED_PADDED, (struct affine){601, 1411, 128, 3, .shuffled = true}, 1);
     check_layer(COMPRESSED, (struct affine){601, 1411, 128, .bits = 5}, 1);

@@ -114,6 +114,17 @@ TEST(parts_whose_sizes_disagree)
     }
 }
 
+TEST(rows_have_a_limit)
+{
+    struct model model = awq();
+    set_config(&model, CONFIG, NULL);
+    model.hollow = true;
+    reshape_tensor(&model, LAYER ".qweight", SHAPE(3 << 17, 8));
+    expect_sound(&model);
+    reshape_tensor(&model, LAYER ".qweight", SHAPE(3 << 21, 8));
+    expect_fault(&model, "limit-exceeded", "6291456 columns");
+}
+
 TEST(all_faults_come_in_one_run)
 {
     struct affine layer = random_affine(LAYER, usual);
@@ -341,9 +352,10 @@ TEST(what_nothing_settles_is_not_decoded)
     expect_undecoded(&model);
 }
 
-RUN(CASE(every_missing_part_is_named), CASE(parts_whose_sizes_disagree), CASE(all_faults_come_in_one_run),
-    CASE(a_group_index_must_name_the_groups), CASE(an_index_that_was_never_filled_in_is_no_order),
-    CASE(some_act_orders_need_no_index), CASE(a_damaged_index_in_a_container_is_not_followed),
+RUN(CASE(every_missing_part_is_named), CASE(parts_whose_sizes_disagree), CASE(rows_have_a_limit),
+    CASE(all_faults_come_in_one_run), CASE(a_group_index_must_name_the_groups),
+    CASE(an_index_that_was_never_filled_in_is_no_order), CASE(some_act_orders_need_no_index),
+    CASE(a_damaged_index_in_a_container_is_not_followed),
     CASE(symmetric_zero_points_witness_the_gptq_version), CASE(the_gptq_version_may_be_in_either_config),
     CASE(a_version_1_field_of_all_ones_is_counted), CASE(the_config_witnesses_the_width_and_the_method),
     CASE(widths_and_conventions_may_differ_by_layer), CASE(measure_gives_the_true_bits_per_weight),

@@ -88,6 +88,26 @@ TEST(parts_of_the_wrong_shape_or_type)
     expect_fault(&model, "unsupported-format", "bq_q");
 }
 
+TEST(sides_have_limits)
+{
+    const struct {
+        uint64_t rows, columns;
+        const char *says;
+    } layers[] = {{128, 1 << 17, NULL},
+                  {128, (1 << 17) + 128, "cannot hold"},
+                  {1 << 24, 128, NULL},
+                  {(1 << 24) + 128, 128, "a side of more than"}};
+    for (size_t i = 0; i < COUNT(layers); i++) {
+        struct model model = empty();
+        model.hollow = true;
+        add_trellis(&model, LAYER, (struct trellis){layers[i].rows, layers[i].columns, .rate = 16});
+        if (layers[i].says)
+            expect_fault(&model, "limit-exceeded", layers[i].says);
+        else
+            expect_sound(&model);
+    }
+}
+
 TEST(all_faults_come_in_one_run)
 {
     struct model model = one_layer();
@@ -362,7 +382,7 @@ TEST(files_that_the_index_omits)
                    "exl3_ngram_trellis");
 }
 
-RUN(CASE(every_missing_part_is_named), CASE(parts_of_the_wrong_shape_or_type),
+RUN(CASE(every_missing_part_is_named), CASE(parts_of_the_wrong_shape_or_type), CASE(sides_have_limits),
     CASE(all_faults_come_in_one_run), CASE(the_inventory_is_a_witness), CASE(the_marker_decides_the_codebook),
     CASE(stated_bits_never_refuse_a_pack), CASE(neighbours_must_fit_without_a_config),
     CASE(padding_that_cannot_be_cut_is_a_warning), CASE(a_tower_is_not_cut_to_the_text_models_size),
