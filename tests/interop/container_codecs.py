@@ -1,8 +1,9 @@
 """The quantised codecs and their layouts, for container_reader.py.
 
-Like that file, this one is written from the documents alone: docs/container.md and docs/formats/npu.md.
+Like that file, this one is written from docs/container.md alone, and the pages that it links to.
 """
 
+import math
 import re
 from collections.abc import Callable
 from typing import Any
@@ -12,9 +13,25 @@ import numpy as np
 from numpy.typing import NDArray
 
 Bytes = NDArray[np.uint8]
+Floats = NDArray[np.float32]
 Record = dict[str, Any]
 
-FLOATS: dict[str, Any] = {"F32": np.float32, "F16": np.float16, "BF16": ml_dtypes.bfloat16}
+FLOATS: dict[str, Any] = {
+    "F32": np.float32,
+    "F16": np.float16,
+    "BF16": ml_dtypes.bfloat16,
+    "F8_E4M3": ml_dtypes.float8_e4m3fn,
+    "F8_E5M2": ml_dtypes.float8_e5m2,
+    "F8_E8M0": ml_dtypes.float8_e8m0fnu,
+    "F4": ml_dtypes.float4_e2m1fn,
+    "I8": np.int8,
+}
+TYPES = {
+    "affine": r"U([2-8])g(\d+)-(F32|F16|BF16)(-offset)?(-shuffled)?",
+    "scaled": r"(\w+)-(\d+|all)x(\d+|all)-(\w+)(?:-(times|over))?",
+    "trellis": r"K([\d.]+)-(3inst|mcg|mul1)",
+    "table": r"LUT4b(\d+)(?:n(\d+))?-(\w+)",
+}
 
 
 def padded(matrix: Bytes, rows: int, columns: int, fill: int = 0) -> Bytes:
@@ -27,25 +44,143 @@ def nibbles(fields: Bytes) -> Bytes:
     return (fields[..., 0::2] | fields[..., 1::2] << 4).astype(np.uint8)
 
 
+def bit_stream(fields: NDArray[Any], bits: int, fields_a_word: int = 0) -> Bytes:
+    """Each row as whole 32-bit words. Fields straddle them, unless a word is to hold just so many."""
+    stream = (
+        (fields[..., None] >> np.arange(bits, dtype=np.uint8) & 1).astype(np.uint8).reshape(len(fields), -1)
+    )
+    if fields_a_word:
+        words = padded(stream, 1, fields_a_word * bits).reshape(-1, fields_a_word * bits)
+        stream = padded(words, 1, 32).reshape(len(fields), -1)
+    return np.packbits(padded(stream, 1, 32), axis=1, bitorder="little")
+
+
+def transpose(matrix: Bytes, element_bytes: int) -> Bytes:
+    return matrix.reshape(len(matrix), -1, element_bytes).swapaxes(0, 1)
+
+
+def floats(data: Bytes, dtype: str) -> Floats:
+    return np.asarray(data.view(FLOATS[dtype]), np.float32)
+
+
+def parse_type(tensor: Record) -> tuple[Any, ...]:
+    match = re.fullmatch(TYPES[tensor["codec"]], tensor["type"])
+    if not match:
+        raise ValueError(f"{tensor['name']} has the unknown type {tensor['type']}")
+    return tuple(int(word) if word and word.isdigit() else word for word in match.groups())
+
+
+def plane_names(tensor: Record) -> list[str]:
+    words = parse_type(tensor)
+    if tensor["codec"] == "affine":
+        return ["codes", "scales", "offsets" if words[3] else "zeros", *(["groups"] if words[4] else [])]
+    if tensor["codec"] == "trellis":
+        suffix = f"_{tensor['params'][5]}" if tensor["params"][5] else ""
+        return [plane + suffix for plane in ("trellis", "input_scales", "output_scales")]
+    if tensor["codec"] == "scaled":
+        return ["codes", "scales", *(["global_scale"] if words[4] else [])]
+    return ["codes", "scales", "table", *(["nested_scales", "nested_table"] if words[1] else [])]
+
+
 class Affine:
     """Takes its planes off the front of `planes`. Each matrix here has a row for each of the tensor's."""
 
     def __init__(self, tensor: Record, planes: list[Bytes]) -> None:
-        type_ = re.fullmatch(r"U4g(\d+)-(\w+)", tensor["type"])
-        if tensor["codec"] != "affine" or not type_:
-            raise ValueError(f"{tensor['name']} is not affine")
+        self.bits, self.group, self.scale_type, self.offset, shuffled = parse_type(tensor)
         self.rows, self.columns = tensor["shape"]
-        self.group, self.scale_type = int(type_[1]), FLOATS[type_[2]]
-        packed, self.scale_bytes, self.zeros = (planes.pop(0).reshape(self.rows, -1) for _ in range(3))
-        self.codes = np.stack([packed & 15, packed >> 4], -1).reshape(self.rows, -1)[:, : self.columns]
+        self.scale_size = np.dtype(FLOATS[self.scale_type]).itemsize
+        packed, self.scale_bytes, zeros = (planes.pop(0).reshape(self.rows, -1) for _ in range(3))
+        stream = np.unpackbits(packed, axis=1, count=self.columns * self.bits, bitorder="little")
+        fields = stream.reshape(self.rows, self.columns, self.bits)
+        self.codes = np.packbits(fields, axis=2, bitorder="little")[..., 0]
+        self.zeros: NDArray[Any] = zeros.view("<u2") if self.bits == 8 and not self.offset else zeros
+        self.groups = [planes.pop(0)] if shuffled else []
 
-    def values(self) -> NDArray[np.float32]:
-        group = np.arange(self.columns) // self.group
-        scales = self.scale_bytes.view(self.scale_type).astype(np.float32)
-        values: NDArray[np.float32] = (self.codes.astype(np.float32) - self.zeros[:, group]) * scales[
-            :, group
-        ]
+    def values(self) -> Floats:
+        group = self.groups[0].view("<i4") if self.groups else np.arange(self.columns) // self.group
+        codes, scales = self.codes.astype(np.float32), floats(self.scale_bytes, self.scale_type)[:, group]
+        values: Floats = (
+            codes * scales + floats(self.zeros, self.scale_type)[:, group]
+            if self.offset
+            else (codes - self.zeros[:, group]) * scales
+        )
         return values
+
+
+def scaled_values(tensor: Record, planes: list[Bytes]) -> Floats:
+    code, block_rows, block_columns, scale_type, global_step = parse_type(tensor)
+    shape = list(tensor["shape"])
+    if tensor.get("transposed"):
+        shape[-2:] = shape[-1], shape[-2]
+    data = np.stack([planes[0] & 15, planes[0] >> 4], -1) if code == "F4" else planes[0]
+    codes, scales = floats(data, code).reshape(-1, shape[-1]), floats(planes[1], scale_type)
+    if global_step:
+        scales = (np.multiply if global_step == "times" else np.divide)(scales, floats(planes[2], "F32"))
+    row, column = (
+        np.arange(size) // (size if block == "all" else block)
+        for size, block in zip(codes.shape, (block_rows, block_columns), strict=True)
+    )
+    values: Floats = (codes * scales.reshape(row[-1] + 1, column[-1] + 1)[np.ix_(row, column)]).reshape(shape)
+    return values.swapaxes(-1, -2) if tensor.get("transposed") else values
+
+
+def table_values(tensor: Record, planes: list[Bytes]) -> Floats:
+    block, nested_block, dtype = parse_type(tensor)
+    count = math.prod(tensor["shape"])
+    codes = np.stack([planes[0] >> 4, planes[0] & 15], -1).ravel()[:count]
+    if nested_block:
+        offset = np.array(tensor["params"][0], np.uint32).view(np.float32)
+        outer = floats(planes[3], "F32")[np.arange(len(planes[1])) // nested_block]
+        scales = floats(planes[4], "F32")[planes[1]] * outer + offset
+    else:
+        scales = floats(planes[1], "F32")
+    products = floats(planes[2], "F32")[codes] * scales[np.arange(count) // block]
+    values: Floats = products.astype(FLOATS[dtype]).astype(np.float32).reshape(tensor["shape"])
+    return values
+
+
+def codebook(name: str) -> NDArray[np.float64]:
+    """The value of every state."""
+    s = np.arange(65536, dtype=np.uint32)
+    if name == "mul1":
+        t = 1024 + (s * np.uint32(0x83DCD12D)).view(np.uint8).reshape(-1, 4).sum(1, np.float64)
+        exact = (887 * t - 1360896) / 131072
+    else:
+        x = s * np.uint32(0xCBAC1FED) if name == "mcg" else s * np.uint32(89226354) + np.uint32(64248484)
+        halves = (x & np.uint32(0x8FFF8FFF) ^ np.uint32(0x3B603B60)).view(np.float16)
+        exact = halves.reshape(-1, 2).sum(1, np.float64)
+    return np.asarray(exact.astype(np.float16), np.float64)
+
+
+def source_tiles(tensor: Record, trellis: Bytes) -> Bytes:
+    """[k/16, n/16, bytes]"""
+    n, k = tensor["params"][:2]
+    return trellis.reshape(n // 128, k // 16, 8, -1).swapaxes(0, 1).reshape(k // 16, n // 16, -1)
+
+
+def trellis_values(tensor: Record, planes: list[Bytes]) -> Floats:
+    """This slice, in its place in a matrix of zeros."""
+    bits, name = parse_type(tensor)
+    n, k, row, column, shift = tensor["params"][:5]
+    words = source_tiles(tensor, planes[0]).reshape(k // 16, n // 16, -1, 4)
+    ring = np.unpackbits(words[..., ::-1].reshape(k // 16, n // 16, -1), axis=2)
+    p = np.arange(256)
+    ends = (p + 1) * int(16 * float(bits)) // 16
+    states = ring[..., ends[:, None] + np.arange(-16, 0)] @ (1 << np.arange(15, -1, -1))
+    inputs, outputs = (p & 1) + 2 * (p >> 3 & 3) + 8 * (p >> 1 & 1), (p >> 5) + 8 * (p >> 2 & 1)
+    tile = np.zeros((k // 16, n // 16, 16, 16))
+    tile[..., inputs, outputs] = codebook(name)[states]
+
+    blocks = tile.swapaxes(1, 2).reshape(k // 128, 128, n // 128, 128).swapaxes(1, 2)
+    hadamard = 1.0 - 2 * (np.bitwise_count(np.arange(128)[:, None] & np.arange(128)) & 1)
+    turned = (hadamard @ blocks @ hadamard).swapaxes(1, 2).reshape(k, n)
+    suh, svh = (plane.view(np.float16).astype(np.float64) for plane in planes[1:])
+    weights = (turned * (np.outer(suh, svh) / 128)).astype(np.float32).T * np.float32(2**shift)
+
+    whole = np.zeros(tensor["shape"], np.float32)
+    place = whole[row : row + n, column : column + k]
+    place[:] = weights[: place.shape[0], : place.shape[1]]
+    return whole
 
 
 def tiles(matrices: list[Affine], biases: list[Bytes | None]) -> Bytes:
@@ -91,18 +226,67 @@ def nbits(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list
     return [nibbles(padded(matrix.codes, 1, matrix.group)), matrix.scale_bytes, nibbles(zeros)]
 
 
+def gptq(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
+    matrix = Affine(tensors[0], planes)
+    return [
+        transpose(bit_stream(matrix.codes, matrix.bits), 4),
+        transpose(matrix.scale_bytes, matrix.scale_size),
+        bit_stream(matrix.zeros.T - params[0], matrix.bits),
+        *matrix.groups,
+    ]
+
+
+def awq(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
+    matrix = Affine(tensors[0], planes)
+    n = np.arange(matrix.rows)
+    order = np.argsort(8 * (n // 8) + n % 8 // 2 + 4 * (n % 2))
+    codes, zeros = (bit_stream(fields[order].T, 4) for fields in (matrix.codes, matrix.zeros))
+    return [codes, transpose(matrix.scale_bytes, matrix.scale_size), zeros]
+
+
+def compressed(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
+    matrix = Affine(tensors[0], planes)
+    parts = [bit_stream(matrix.codes, matrix.bits, params[1]), matrix.scale_bytes]
+    if params[0] == 1:
+        parts.append(transpose(bit_stream(matrix.zeros.T, matrix.bits, params[1]), 4))
+    return parts + matrix.groups
+
+
+def exl3(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
+    scales = [
+        np.packbits(plane[1::2] >> 7, bitorder="little") if params[0] >> bit & 1 else plane
+        for bit, plane in enumerate(planes[1:])
+    ]
+    return [source_tiles(tensors[0], planes[0]), *scales]
+
+
+def padded_rows(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
+    rows, columns = tensors[0]["shape"]
+    matrix = planes[0].reshape(rows, -1)
+    return [padded(matrix, 1, matrix.shape[1] // columns * params[0])]
+
+
 LAYOUTS: dict[str, Callable[[list[int], list[Record], list[Bytes]], list[Bytes]]] = {
     "npu-tiles": npu_tiles,
     "npu-fused-tiles": npu_fused_tiles,
     "nbits": nbits,
+    "gptq": gptq,
+    "awq": awq,
+    "exl3": exl3,
+    "padded-rows": padded_rows,
+    "compressed": compressed,
 }
 
 
 def rebuild_parts(segment: Record, tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
-    params = [*segment.get("params", []), 0]
+    params = [*segment.get("params", []), 0, 0]
     parts = LAYOUTS[segment["layout"]](params, tensors, list(planes))
     return [part.ravel() for part in parts[: len(segment["parts"])]]
 
 
-def decode(tensor: Record, planes: list[Bytes]) -> NDArray[np.float32]:
-    return Affine(tensor, planes).values()
+def decode(tensor: Record, planes: list[Bytes]) -> Floats:
+    if tensor["codec"] == "affine":
+        return Affine(tensor, planes).values()
+    return {"scaled": scaled_values, "table": table_values, "trellis": trellis_values}[tensor["codec"]](
+        tensor, planes
+    )

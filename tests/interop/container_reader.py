@@ -25,12 +25,7 @@ START_MARK = b'{"__metadata__":{"packtool.version":"1"'
 END_MARK = bytes.fromhex("70 61 63 6b 74 6f 6f 6c 00 89 0d 0a 1a 65 6e 64")
 RESERVED = ["packtool.manifest", "packtool.residue", "packtool.residue.map", "packtool.digests"]
 PATCHES = "packtool.patches"
-PLANES = {
-    "plain": ["elements"],
-    "ggml": ["blocks"],
-    "affine": ["codes", "scales", "zeros"],
-    "opaque": ["bytes"],
-}
+PLANES = {"plain": ["elements"], "ggml": ["blocks"], "opaque": ["bytes"]}
 
 # A block's size, and the offset and width of each number in it that a big-endian file reverses.
 SWAPPED_FIELDS = {
@@ -78,7 +73,8 @@ def entry_names(tensor: Record) -> list[str]:
     name = tensor["name"]
     if tensor["codec"] == "plain" and "packtool." not in name and name != "__metadata__":
         return [name]
-    return [f"{name}.packtool.{plane}" for plane in PLANES[tensor["codec"]]]
+    planes = PLANES.get(tensor["codec"]) or container_codecs.plane_names(tensor)
+    return [f"{name}.packtool.{plane}" for plane in planes]
 
 
 def to_big_endian(tensor: Record, data: Bytes) -> Bytes:
@@ -95,6 +91,8 @@ def rebuild_parts(segment: Record, tensors: list[Record], planes: list[Bytes]) -
     layout, tensor, data = segment["layout"], tensors[0], planes[0]
     if layout == "verbatim":
         return planes
+    if layout == "joined":
+        return np.split(data, np.cumsum([size for _, _, size in segment["parts"]])[:-1])
     if layout in container_codecs.LAYOUTS:
         return container_codecs.rebuild_parts(segment, tensors, planes)
     if layout == "rope-rows":
@@ -189,17 +187,25 @@ class Container:
                 tensor["type"],
                 "transposed" if tensor.get("transposed") else "",
             )
-            shape = tensor["shape"]
+            numbers = [len(tensor["shape"]), *tensor["shape"], *tensor.get("params", [])]
             joined = b"".join(word.encode() + b"\0" for word in words)
-            joined += struct.pack(f"<{1 + len(shape)}Q", len(shape), *shape)
+            joined += struct.pack(f"<{len(numbers)}Q", *numbers)
             joined += b"".join(self.plane_digests[name] for name in entry_names(tensor))
             digests.append(plain_hash(joined))
         return plain_hash(b"".join(digests)).hex()
 
     def values(self, name: str) -> NDArray[np.float32]:
         """The weights of a tensor whose codec the document itself defines."""
-        (tensor,) = (tensor for tensor in self.tensors if tensor["name"] == name)
-        return container_codecs.decode(tensor, [self.entries[entry] for entry in entry_names(tensor)])
+        slices = [
+            container_codecs.decode(tensor, [self.entries[entry] for entry in entry_names(tensor)])
+            for tensor in self.tensors
+            if tensor["name"] == name
+        ]
+        # Each is zero outside its own place. Joining bits keeps the signs of zeros, as a sum would not.
+        joined: NDArray[np.float32] = np.bitwise_or.reduce([part.view(np.uint32) for part in slices]).view(
+            "f4"
+        )
+        return joined
 
     def _parts(self) -> Iterator[tuple[int, int, Bytes]]:
         """The file, the offset and the bytes of every part of every segment."""
