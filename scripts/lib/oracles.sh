@@ -58,3 +58,30 @@ need_python_folder() {
     install_once "$dir" "${conda_pins[*]} $(cat "tests/interop/requirements-$1.txt")" install_python_folder
     export PYTHONPATH=${PYTHONPATH:+$PYTHONPATH:}$dir
 }
+
+# These cannot be installed beside a current PyTorch, so only their Python files are unpacked. AutoGPTQ has no
+# wheel for this Python, and its source distribution wants CUDA.
+autogptq_pin=auto-gptq==0.7.1
+install_quantiser_sources() {
+    local archive
+    say "Fetching AutoAWQ, AutoGPTQ and GPTQModel into $1"
+    quietly "$oracle_python" -m pip download --no-deps --no-build-isolation -d "$1" \
+        -r tests/interop/requirements-sources.txt
+    quietly "$oracle_python" -m pip download --no-deps --only-binary :all: --python-version 3.11 \
+        --platform manylinux2014_x86_64 -d "$1" "$autogptq_pin"
+    for archive in "$1"/*.tar.gz; do
+        tar -xzf "$archive" -C "$1" --no-same-owner --strip-components=1 --wildcards '*.py'
+    done
+    "$oracle_python" -m zipfile -e "$1"/*.whl "$1"
+    rm "$1"/*.tar.gz "$1"/*.whl "$1"/*.so
+}
+
+# For the programs in tests/interop/conventions, each of which is given its own PYTHONPATH.
+need_quantisers() {
+    (
+        need_python_folder quantisers
+        need_python_folder older-quantisers
+    )
+    install_once "$PACKTOOL_CACHE/python/sources" "$autogptq_pin $(cat tests/interop/requirements-sources.txt)" \
+        install_quantiser_sources
+}
