@@ -56,7 +56,7 @@ const char *pt_declared_method(const struct pt_settings *config)
     return !method && other && other->kind == PT_SETTING_OBJECT ? "unnamed" : method;
 }
 
-void pt_mark_quantised_weights(struct pt_pack *pack, const char *method)
+void pt_mark_quantised_weights(struct pt_pack *pack, const char *method, bool unknown_method)
 {
     static const char *const code_names[] = {"qweight", "trellis", "weight_packed", NULL};
     bool found = false;
@@ -68,6 +68,7 @@ void pt_mark_quantised_weights(struct pt_pack *pack, const char *method)
         const char *dot = strrchr(tensor->name, '.');
         const char *member = dot ? dot + 1 : tensor->name;
         found |= holds_codes(tensor) && (pt_is_one_of(member, code_names) || pt_ends_with(member, "_blocks"));
+        found |= unknown_method && holds_codes(tensor) && tensor->shape.rank >= 2;
         pt_text_clear(&module);
         pt_text_append(&module, tensor->name, (size_t)(member - tensor->name));
         if (pt_equal(member, "weight") ? needs_scales(pack, tensor, pt_text_string(&module), method != NULL)

@@ -7,7 +7,7 @@
 #include "geometry/settings.h"
 
 /* Makes opaque each tensor of codes that needs another's scales, and names the convention in a warning. */
-void pt_mark_quantised_weights(struct pt_pack *pack, const char *method);
+void pt_mark_quantised_weights(struct pt_pack *pack, const char *method, bool unknown_method);
 
 /* The quantisation method that config.json declares, or NULL. */
 const char *pt_declared_method(const struct pt_settings *config);

@@ -4,7 +4,7 @@
 #include "formats/conventions/modules.h"
 #include "geometry/codecs/codec.h"
 
-enum { WORD_BITS = 32, MAX_COLUMNS = 1 << 22, PROBED_ZERO_BYTES = 1 << 20, LEAST_EVIDENCE = 32 };
+enum { WORD_BITS = 32, MAX_COLUMNS = 1 << 22, PROBED_ZERO_BYTES = 1 << 24, LEAST_EVIDENCE = 32 };
 
 struct matrix {
     const struct pt_module *module;

@@ -274,7 +274,7 @@ bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
     unsigned allowed = ok && !has_duplicates(pack) ? allowed_conventions(&all) : 0;
     ok = ok && (!allowed || take_modules(&all, allowed));
     if (ok)
-        pt_mark_quantised_weights(pack, all.method);
+        pt_mark_quantised_weights(pack, all.method, !allowed);
     pt_settings_free(&all.own_config);
     pt_text_free(&all.scratch);
     free(all.consumed);

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "formats/exl3/exl3.h"
+#include "geometry/family.h"
 
 enum { MAX_SLICES = 1024 };
 
@@ -129,17 +130,25 @@ static bool place_layers(struct pt_exl3_layer *layers, size_t count, struct pt_e
     return ok;
 }
 
-/* The true size if the config confirms one. Otherwise a family's rules will object, or nothing can. */
+/* The true size if the config confirms one. Otherwise a family's rules will object; without rules, the
+ * name may mean something else, so it is only a warning. */
 static uint64_t true_size(const struct pt_exl3 *exl3, const struct pt_exl3_layer *layer, const char *side,
                           uint64_t stored, uint64_t stated)
 {
     const struct pt_module *module = &layer->module;
     if (pt_round_up(stated, PT_TRELLIS_SIDE) == stored)
         return stated;
+    const char *model_type = pt_settings_text(exl3->all->config, "model_type");
+    bool has_rules = model_type && pt_family_by_model_type(model_type);
     if (stated && layer->kind != PT_EXL3_WHOLE)
         (void)pt_module_fail(module, PT_SHAPE_MISMATCH, module->anchor,
                              "and the matrix's other slices have %" PRIu64
                              " %s in all, but the config gives %" PRIu64,
+                             stored, side, stated);
+    else if (stated && !has_rules && stored != 2 * stated) /* a gated q_proj has twice the outputs */
+        (void)pt_module_fail(module, PT_SIZE_UNCONFIRMED, module->anchor,
+                             "keeps its %" PRIu64 " stored %s, but the config gives %" PRIu64
+                             " for a Llama-style matrix of that name",
                              stored, side, stated);
     else if (pt_exl3_may_be_padded(exl3->all->config, stored))
         (void)pt_module_fail(module, PT_SIZE_UNCONFIRMED, module->anchor,

@@ -56,6 +56,19 @@ TEST(familiar_tensors_under_an_unknown_method)
     }
 }
 
+TEST(an_unknown_method_is_named_whatever_its_tensors_are_called)
+{
+    struct model model = {0};
+    add_tensor(&model, "a.scale", "F16", SHAPE(3, 1));
+    set_config(&model, "quantization_config", "{\"quant_method\": \"hqq\"}");
+    write_pack("floats", &model, 1);
+    expect_clean(measure("floats"));
+    add_tensor(&model, "a.W_q", "U8", SHAPE(3, 8));
+    write_pack("p", &model, 1);
+    expect_finding(expect_codes(expect_round_trip("p"), "unknown-convention"), "unknown-convention",
+                   "method: hqq");
+}
+
 TEST(stacked_experts_whose_names_do_not_end_in_weight)
 {
     static const char *const suffixes[] = {"_scale_inv", "_scale", "_weight_scale", ".scale",
@@ -135,7 +148,9 @@ TEST(a_gguf_weight_with_a_scale_tensor)
     }
 }
 
-RUN(CASE(familiar_tensors_under_an_unknown_method), CASE(stacked_experts_whose_names_do_not_end_in_weight),
+RUN(CASE(familiar_tensors_under_an_unknown_method),
+    CASE(an_unknown_method_is_named_whatever_its_tensors_are_called),
+    CASE(stacked_experts_whose_names_do_not_end_in_weight),
     CASE(a_declared_method_withholds_codes_whose_scales_are_elsewhere),
     CASE(a_float_weight_beside_a_scale_is_a_weight), CASE(the_unquantised_rest_is_still_checked),
     CASE(a_gguf_weight_with_a_scale_tensor))

@@ -226,6 +226,16 @@ TEST(padding_that_cannot_be_cut_is_a_warning)
     expect_fault(&model, "size-unconfirmed", "256 stored outputs");
 }
 
+TEST(a_size_against_the_config_is_a_warning_without_rules)
+{
+    struct model model = empty();
+    add_layer(&model, "lm_head", 384, 128);
+    set_config(&model, "vocab_size", "300");
+    expect_sound(&model);
+    set_config(&model, "vocab_size", "512");
+    expect_fault(&model, "size-unconfirmed", "the config gives 512");
+}
+
 TEST(a_tower_is_not_cut_to_the_text_models_size)
 {
     const char *towers[] = {"vision_tower", "visual", "audio_tower"};
@@ -385,8 +395,8 @@ TEST(files_that_the_index_omits)
 RUN(CASE(every_missing_part_is_named), CASE(parts_of_the_wrong_shape_or_type), CASE(sides_have_limits),
     CASE(all_faults_come_in_one_run), CASE(the_inventory_is_a_witness), CASE(the_marker_decides_the_codebook),
     CASE(stated_bits_never_refuse_a_pack), CASE(neighbours_must_fit_without_a_config),
-    CASE(padding_that_cannot_be_cut_is_a_warning), CASE(a_tower_is_not_cut_to_the_text_models_size),
-    CASE(a_missing_rank_is_named), CASE(ranks_must_repeat_their_scales_and_their_marker),
-    CASE(slices_must_make_one_matrix), CASE(output_groups_must_be_whole_blocks),
-    CASE(the_biases_of_slices_are_joined), CASE(the_hidden_scale_is_not_left_in_an_unquantised_expert),
-    CASE(files_that_the_index_omits))
+    CASE(padding_that_cannot_be_cut_is_a_warning), CASE(a_size_against_the_config_is_a_warning_without_rules),
+    CASE(a_tower_is_not_cut_to_the_text_models_size), CASE(a_missing_rank_is_named),
+    CASE(ranks_must_repeat_their_scales_and_their_marker), CASE(slices_must_make_one_matrix),
+    CASE(output_groups_must_be_whole_blocks), CASE(the_biases_of_slices_are_joined),
+    CASE(the_hidden_scale_is_not_left_in_an_unquantised_expert), CASE(files_that_the_index_omits))
