@@ -4,7 +4,8 @@
 #define PT_BASE_FINDING_CODES_H
 
 #define PT_ADVICE_DOWNLOAD "Download the file again."
-#define PT_ADVICE_REVISION "Download the config and the weights again, from one revision of the model."
+#define PT_ADVICE_REVISION \
+    "The config may be another model's. Download it and the weights again, from one revision."
 #define PT_ADVICE_SHARDS "Download the index and every part again, from one revision of the model."
 #define PT_ADVICE_CONTAINER "Copy the container again, or import its source again."
 #define PT_ADVICE_OUR_FAULT \
@@ -51,7 +52,7 @@
     X(BAD_OUTPUT, "bad-output", ERROR, ERROR, "Give -o another name.") \
     X(SOURCE_CHANGED, "source-changed", ERROR, ERROR, "Wait until nothing writes to the file, then run again.") \
     X(NO_DEVICE, "no-device", ERROR, ERROR, "Leave the option out, and packtool uses what this machine has.") \
-    X(INTERRUPTED, "interrupted", ERROR, ERROR, "Nothing was written. Run the command again.") \
+    X(INTERRUPTED, "interrupted", ERROR, ERROR, "Run the command again.") \
     X(ROUND_TRIP_MISMATCH, "round-trip-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
     X(VALUE_MISMATCH, "value-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
     X(NON_FINITE, "non-finite", WARNING, DAMAGED, "The values are kept. Compare the file's SHA-256 with the publisher's.") \
@@ -65,6 +66,7 @@
     X(AMBIGUOUS_ZEROS, "ambiguous-zeros", WARNING, DAMAGED, "Those groups may be wrong in every engine. Prefer a gptq_v2 release of the model.") \
     X(CODEBOOK_DIFFERS, "codebook-differs", WARNING, DAMAGED, "The tensor's own marker decides. A pack spliced from several conversions looks like this.") \
     X(SIZE_UNCONFIRMED, "size-unconfirmed", WARNING, UNSUPPORTED, "Rows or columns past the model's true size decode to noise; cut them before use.") \
+    X(BAD_SIDE_FILE, "bad-side-file", WARNING, DAMAGED, "The weights do not depend on it, but a runtime will. Download the file again.") \
     X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
     X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \

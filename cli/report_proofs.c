@@ -25,9 +25,17 @@ static void describe_value(struct pt_value value, struct pt_text *text)
 static void describe_witnesses(const struct pt_fact *fact, struct pt_text *text)
 {
     bool conflict = pt_fact_status(fact) == PT_FACT_CONFLICT;
-    for (unsigned i = 0; i < fact->witness_count; i++) {
-        const struct pt_witness *witness = &fact->witnesses[i];
-        pt_text_format(text, "%s%s", i ? ", " : " ", witness->name);
+    size_t start = text->size;
+    /* Those that answered come first. */
+    for (unsigned i = 0; i < 2 * fact->witness_count; i++) {
+        const struct pt_witness *witness = &fact->witnesses[i % fact->witness_count];
+        if ((witness->value.kind == PT_VALUE_NONE) != (i >= fact->witness_count))
+            continue;
+        pt_text_format(text, "%s%s",
+                       text->size == start                    ? " "
+                       : witness->value.kind == PT_VALUE_NONE ? "; "
+                                                              : ", ",
+                       witness->name);
         if (conflict && witness->value.kind != PT_VALUE_NONE) {
             pt_text_add(text, " = ");
             describe_value(witness->value, text);
@@ -126,14 +134,14 @@ static void describe_values(const struct pt_outcome *outcome, struct pt_text *te
     if (proof->values_compared == proof->values_total)
         pt_text_format(text, "all %s", pt_grouped(proof->values_total).text);
     else
-        pt_text_format(text, "%s of %s", pt_grouped(proof->values_compared).text,
+        pt_text_format(text, "all %s compared (of %s)", pt_grouped(proof->values_compared).text,
                        pt_grouped(proof->values_total).text);
     pt_text_add(text, " equal the CPU reference");
     if (proof->undecoded_tensors)
         pt_text_format(text, "; %s tensor%s not decoded", pt_grouped(proof->undecoded_tensors).text,
                        pt_plural(proof->undecoded_tensors));
-    else if (proof->values_compared < proof->values_total)
-        pt_text_add(text, " (a sample)");
+    else if (proof->digest_faults)
+        pt_text_add(text, "; damaged tensors are not counted");
 }
 
 static void describe_sanity(const struct pt_outcome *outcome, struct pt_text *text)
@@ -157,7 +165,7 @@ static void describe_sanity(const struct pt_outcome *outcome, struct pt_text *te
 static void describe_origin(const struct pt_outcome *outcome, struct pt_text *text)
 {
     if (!outcome->pack.container)
-        pt_text_add(text, "not checked: these proofs do not see a changed weight");
+        pt_text_add(text, "not checked; only the publisher's SHA-256 shows a changed weight");
 }
 
 static void describe_id(const struct pt_outcome *outcome, struct pt_text *text)

@@ -27,10 +27,10 @@ static void print_title(const struct pt_outcome *outcome)
     pt_print_wrapped(stdout, pt_text_string(&text), at, 2);
     pt_text_free(&text);
     if (pack->by_name)
-        printf("%s tensor%s, %s weights, %s in %s file%s\n", pt_grouped(pt_pack_tensor_count(pack)).text,
+        printf("%s tensor%s, %s weights, %s in %s file%s%s\n", pt_grouped(pt_pack_tensor_count(pack)).text,
                pt_plural(pt_pack_tensor_count(pack)), pt_short_count(pt_pack_elements(pack)).text,
                pt_short_bytes(pt_file_map_bytes(&pack->map)).text, pt_grouped(pack->map.files.count).text,
-               pt_plural(pack->map.files.count));
+               pt_plural(pack->map.files.count), pack->incomplete ? ", as far as could be read" : "");
 }
 
 void pt_print_written(const struct pt_outcome *outcome)
@@ -54,6 +54,9 @@ static void print_verdict(const struct pt_outcome *outcome)
     printf(": ");
     if (ok)
         outcome->options->command->print_success(outcome);
+    else if (findings->status == PT_STATUS_ERROR)
+        printf("%s", outcome->options->output && !outcome->wrote ? "nothing was written"
+                                                                 : "the run did not finish");
     else
         printf("%s error%s%s", pt_grouped(findings->errors).text, pt_plural(findings->errors),
                outcome->options->output && !outcome->wrote ? "; nothing was written" : "");

@@ -14,7 +14,8 @@ struct pt_exl3_layer {
     const struct pt_tensor *input_scales, *output_scales, *marker, *bias;
     struct pt_trellis trellis;
     bool sound;
-    bool inventoried; /* quantization_config.json lists its tensors */
+    bool contradicted; /* by quantization_config.json, as has been reported */
+    bool inventoried;  /* quantization_config.json lists its tensors */
     /* In a matrix's first layer, if all of its layers are sound: the padded size of the whole. */
     uint64_t all_rows, all_columns;
 };

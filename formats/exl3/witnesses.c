@@ -37,6 +37,7 @@ static void check_listed_tensor(struct pt_exl3 *exl3, const cJSON *listed)
 static void check_listed_module(struct pt_exl3 *exl3, const cJSON *module)
 {
     struct pt_findings *findings = exl3->pack->findings;
+    size_t errors = findings->errors;
     const cJSON *tensors = pt_json_member(module, "stored_tensors");
     for (const cJSON *listed = cJSON_IsObject(tensors) ? tensors->child : NULL; listed; listed = listed->next)
         check_listed_tensor(exl3, listed);
@@ -48,6 +49,7 @@ static void check_listed_module(struct pt_exl3 *exl3, const cJSON *module)
     if (!layer || !layer->sound)
         return;
     layer->inventoried = cJSON_IsObject(tensors);
+    layer->contradicted = findings->errors > errors;
     const char *name = layer->module.anchor->name;
     const cJSON *bits = pt_json_member(module, "bits_per_weight");
     if (cJSON_IsNumber(bits) && bits->valuedouble * 16 != layer->trellis.rate)
@@ -94,7 +96,7 @@ static void check_codebook(struct pt_exl3 *exl3)
             continue;
         uniform &= !found || found == name;
         found = name;
-        if (!stated || pt_equal(stated, name) || exl3->pack->incomplete)
+        if (!stated || pt_equal(stated, name) || layer->contradicted || exl3->pack->incomplete)
             continue;
         if (!layer->marker && !layer->inventoried && (pt_equal(stated, "mcg") || pt_equal(stated, "mul1")))
             pt_required_member(&layer->module, stated, "the config's codebook");

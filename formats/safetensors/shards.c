@@ -150,6 +150,19 @@ static bool count_index_names(const struct pt_index *index, struct pt_pack *pack
     return numbered;
 }
 
+/* A shard that lies in the folder and is of no set that the index knows: the sign of a stale index. */
+static const char *find_other_set(const struct pt_source *source, const struct pt_index *index)
+{
+    for (size_t i = 0; i < source->folder->entries.count; i++) {
+        const char *name = source->folder->entries.items[i].name;
+        struct pt_part_name part;
+        if (name[0] != '.' && pt_ends_with(name, ".safetensors") && pt_parse_part_name(name, &part) &&
+            !index_covers(index, name))
+            return name;
+    }
+    return NULL;
+}
+
 static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *source,
                                 struct pt_shards *shards)
 {
@@ -166,8 +179,14 @@ static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *so
     if (count_index_names(index, pack, &by_names))
         pt_witness_count(fact, "file names", by_names);
     pt_witness_count(fact, "files present", present);
-    shards->why_needed = "the index lists it";
-    return pt_pack_add_overhead(pack, "headers", pack->map.files.items[0].size);
+    const char *other = present == 0 ? find_other_set(source, index) : NULL;
+    shards->why_needed =
+        other ? pt_arena_format(&pack->arena,
+                                "the index lists it, but may be stale: the folder has another set "
+                                "of shards, which naming %s as the pack takes without the index",
+                                other)
+              : "the index lists it";
+    return shards->why_needed && pt_pack_add_overhead(pack, "headers", pack->map.files.items[0].size);
 }
 
 bool pt_find_shards(struct pt_pack *pack, struct pt_source *source, struct pt_shards *shards)

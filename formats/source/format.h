@@ -6,6 +6,8 @@
 #include "base/folder.h"
 #include "geometry/pack.h"
 
+#define PT_LFS_POINTER_START "version https://git-lfs"
+
 /* The two ends of a file, padded with zeros. */
 struct pt_glimpse {
     uint64_t size;

@@ -20,7 +20,7 @@ bool pt_report_impostor(const char *name, const struct pt_glimpse *glimpse, stru
         enum pt_code code;
         const char *what;
     } signs[] = {
-        {"version https://git-lfs", PT_NOT_WEIGHTS, "a Git LFS pointer, not the file that it stands for"},
+        {PT_LFS_POINTER_START, PT_NOT_WEIGHTS, "a Git LFS pointer, not the file that it stands for"},
         {"<!doctype html", PT_NOT_WEIGHTS, "a saved web page, not the file that it shows"},
         {"<html", PT_NOT_WEIGHTS, "a saved web page, not the file that it shows"},
         {"PK\x03\x04", PT_UNSUPPORTED_FORMAT,

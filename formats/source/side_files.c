@@ -41,6 +41,47 @@ static bool is_foreign(const char *name)
     return pt_equal(name, ".git") || pt_equal(name, ".cache/huggingface") || pt_ends_with(name, ".pack");
 }
 
+/* A side file is not parsed, as a tokenizer may be tens of megabytes. Its two ends show how downloads fail.
+ */
+static const char *find_fault(const char *name, const struct pt_glimpse *glimpse)
+{
+    static const char *const parsed_by_readers[] = {"config.json",
+                                                    "genai_config.json",
+                                                    "model_config.json",
+                                                    "quantize_config.json",
+                                                    "hf_quant_config.json",
+                                                    "quantization_config.json",
+                                                    NULL};
+    const char *head = (const char *)glimpse->head;
+    bool is_json = pt_ends_with(name, ".json");
+    if (pt_is_one_of(name, parsed_by_readers))
+        return NULL;
+    if (pt_after_prefix(head, PT_LFS_POINTER_START))
+        return "is a Git LFS pointer, not the file that it stands for";
+    if (glimpse->size == 0)
+        return is_json || pt_ends_with(name, ".model") ? "is empty" : NULL;
+    head += strspn(head, " \t\r\n");
+    if (is_json && *head == '<')
+        return "is a saved web page, not JSON";
+    size_t end = sizeof glimpse->tail;
+    while (end > 0 && glimpse->tail[end - 1] && strchr(" \t\r\n", glimpse->tail[end - 1]))
+        end--;
+    bool is_cut = is_json && *head == '{' && head[1] != '\0' && end > 0 && glimpse->tail[end - 1] != '}';
+    return is_cut ? "is cut: its JSON object does not end" : NULL;
+}
+
+static bool add_side(struct pt_pack *pack, uint32_t index)
+{
+    const struct pt_file *file = &pack->map.files.items[index];
+    struct pt_glimpse glimpse;
+    if (!pt_glimpse(file, &glimpse, pack->findings))
+        return false;
+    const char *fault = find_fault(file->name, &glimpse);
+    if (fault)
+        pt_report(pack->findings, PT_BAD_SIDE_FILE, file->name, NULL, "%s", fault);
+    return pt_pack_add_side(pack, file->name, (struct pt_range){index, 0, file->size});
+}
+
 static bool leave_out(const struct sorter *sorter, struct pt_left_out left)
 {
     struct pt_left_out *added = left.name ? PT_APPEND(&sorter->pack->left_out, sorter->pack->findings) : NULL;
@@ -67,7 +108,7 @@ static bool sort_file(const struct sorter *sorter, const char *name, const struc
                                 : is_copy ? "second copy"
                                           : "other files",
                                 size) &&
-           (!is_side || pt_pack_add_side(pack, name, (struct pt_range){index, 0, size}));
+           (!is_side || add_side(pack, index));
 }
 
 static bool holds_taken_file(const struct sorter *sorter, const char *prefix)

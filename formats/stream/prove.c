@@ -154,15 +154,16 @@ static void conclude_segment(struct pass *pass, const struct pt_segment *segment
          index++) {
         const struct pt_tensor *tensor = &pass->pack->tensors.items[index];
         const struct pt_observations *seen = &pass->seen[index];
-        proof->values_compared += seen->compared;
         proof->values_total += pt_tensor_own_elements(tensor);
         report_proof_faults(pass, tensor, seen);
         check_repeated_scales(pass, tensor);
         if (pass->request.recorded &&
-            !pt_digests_match(pass->pack, tensor, proof->digester.planes, pass->request.recorded))
+            !pt_digests_match(pass->pack, tensor, proof->digester.planes, pass->request.recorded)) {
             proof->digest_faults++;
-        else
-            report_sanity(pass, tensor, seen);
+            continue; /* that two decoders agree on damaged bytes proves nothing */
+        }
+        proof->values_compared += seen->compared;
+        report_sanity(pass, tensor, seen);
     }
 }
 
