@@ -76,11 +76,12 @@ struct pt_type_info {
     const char *name;
     enum pt_type_class type_class;
     uint16_t block_elements, block_bytes;
-    /* A big-endian GGUF file reverses `count` adjacent numbers of `width` bytes at `offset` in each block.
-     * `known` is false where a block has wider integer fields, whose treatment nobody has specified. */
+    /* A big-endian GGUF file reverses `count` adjacent numbers of `width` bytes at `offset` in each block,
+     * and a 32-bit number at `word_offset` unless that is 0. `known` is false where upstream's converter
+     * does not settle what happens to a block's wider integers. */
     struct {
         bool known;
-        uint16_t offset, width, count;
+        uint16_t offset, width, count, word_offset;
     } big_endian;
 };
 

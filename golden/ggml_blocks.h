@@ -34,14 +34,14 @@ PT_REF_FUNCTION float ref_q4_1(struct ref_block block, unsigned i)
 /* d@0, the codes' fifth bits@2, their low four@6. (code - 16) * d */
 PT_REF_FUNCTION float ref_q5_0(struct ref_block block, unsigned i)
 {
-    int code = ref_striped(block, 6, 4, 16, i) + 16 * ref_packed(block, 2, 1, i);
+    int code = ref_striped(block, 6, 4, 16, i) + 16 * ref_bits(ref_u32(block, 2), i, 1);
     return (float)(code - 16) * ref_f16(block, 0);
 }
 
 /* d@0, m@2, the codes' fifth bits@4, their low four@8. code * d + m */
 PT_REF_FUNCTION float ref_q5_1(struct ref_block block, unsigned i)
 {
-    int code = ref_striped(block, 8, 4, 16, i) + 16 * ref_packed(block, 4, 1, i);
+    int code = ref_striped(block, 8, 4, 16, i) + 16 * ref_bits(ref_u32(block, 4), i, 1);
     return (float)code * ref_f16(block, 0) + ref_f16(block, 2);
 }
 

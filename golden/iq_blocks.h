@@ -127,7 +127,7 @@ PT_REF_FUNCTION float ref_iq4_nl(struct ref_block block, unsigned i)
 /* d@0; for each group a scale, high two bits@2 and low four@4; 4-bit codes@8. d * (scale - 32) * level */
 PT_REF_FUNCTION float ref_iq4_xs(struct ref_block block, unsigned i)
 {
-    int scale = ref_packed(block, 4, 4, i / 32) + 16 * ref_packed(block, 2, 2, i / 32);
+    int scale = ref_packed(block, 4, 4, i / 32) + 16 * ref_bits(ref_u16(block, 2), 2 * (i / 32), 2);
     return ref_f16(block, 0) * (float)(scale - 32) * (float)ref_iq4_levels[ref_striped(block, 8, 4, 16, i)];
 }
 

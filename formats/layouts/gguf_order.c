@@ -35,6 +35,8 @@ static void convert_byte_order(const struct pt_slab *slab, uint8_t *blocks)
         else if (type->big_endian.width == 8)
             reverse_numbers(first, end, type->block_bytes, 8);
     }
+    if (slab->segment->big_endian && type->big_endian.word_offset)
+        reverse_numbers(blocks + type->big_endian.word_offset, end, type->block_bytes, 4);
 }
 
 static void describe_in_order(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)

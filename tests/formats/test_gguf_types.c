@@ -38,9 +38,8 @@ static struct outcome *expect_foreign(int id, const char *name, const char *says
 
 TEST(every_upstream_type_imports_in_each_byte_order_that_is_specified)
 {
-    /* These have integer fields wider than a byte. */
-    static const char *const unspecified[] = {"Q5_0",    "Q5_1",  "Q8_K",   "IQ2_XXS", "IQ2_XS",
-                                              "IQ3_XXS", "IQ1_S", "IQ4_XS", "IQ1_M",   NULL};
+    /* These have integer fields wider than a byte, and upstream's converter does not take them. */
+    static const char *const unspecified[] = {"Q8_K", "IQ2_XXS", "IQ2_XS", "IQ3_XXS", "IQ1_S", "IQ1_M", NULL};
     size_t types = 0;
     for (const struct type *type = all_types; type->name; type++) {
         if (type->gguf_id < 0)

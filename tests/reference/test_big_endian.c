@@ -45,12 +45,15 @@ static void plain_elements_start_at_their_top_byte(void **state)
 }
 
 /* In each block d is 2 (40 00), and m or dmin is 0.5 (38 00). */
-static void blocks_swap_their_scales_and_nothing_else(void **state)
+static void blocks_swap_their_wide_numbers_and_nothing_else(void **state)
 {
     (void)state;
     static const struct example examples[] = {
         {PT_Q4_0, (3 - 8) * 2, {0x40, 0x00, 0x03}},
         {PT_Q4_1, 3 * 2 + 0.5F, {0x40, 0x00, 0x38, 0x00, 0x03}},
+        {PT_Q5_0, (16 + 3 - 16) * 2, {0x40, 0x00, 0x00, 0x00, 0x00, 0x01, 0x03}},
+        {PT_Q5_1, (16 + 3) * 2 + 0.5F, {0x40, 0x00, 0x38, 0x00, 0x00, 0x00, 0x00, 0x01, 0x03}},
+        {PT_IQ4_XS, 2 * (3 * 16 + 5 - 32) * -127, {0x40, 0x00, 0x00, 0x03, 0x05}},
         {PT_Q8_0, -3 * 2, {0x40, 0x00, 0xFD}},
         {PT_Q2_K, 2 * 5 * 3 - 0.5F * 7, {0x75, [16] = 0x03, [80] = 0x40, 0x00, 0x38, 0x00}},
         {PT_Q4_K, 2 * 5 * 3 - 0.5F * 7, {0x40, 0x00, 0x38, 0x00, 0x05, [8] = 0x07, [16] = 0x03}},
@@ -79,6 +82,8 @@ static uint64_t big_endian_digest(const struct pt_known_answer *answer)
         uint8_t *numbers = input + block * answer->block_bytes + info->big_endian.offset;
         for (size_t i = 0; i < info->big_endian.count; i++)
             reverse(numbers + i * info->big_endian.width, info->big_endian.width);
+        if (info->big_endian.word_offset)
+            reverse(input + block * answer->block_bytes + info->big_endian.word_offset, 4);
     }
     const struct pt_reference_job job = {.source = input, .type = answer->type, .big_endian = true};
     pt_reference_decode(&job, 0, known_answer_elements(answer), values);
@@ -104,7 +109,7 @@ int main(void)
 {
     const struct CMUnitTest tests[] = {
         cmocka_unit_test(plain_elements_start_at_their_top_byte),
-        cmocka_unit_test(blocks_swap_their_scales_and_nothing_else),
+        cmocka_unit_test(blocks_swap_their_wide_numbers_and_nothing_else),
         cmocka_unit_test(swapping_as_the_type_table_says_keeps_the_known_answers),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);

@@ -75,18 +75,25 @@ void random_blocks(const struct type *type, uint8_t *data, size_t size, uint64_t
         data[at] |= data[at] == 0x80;
 }
 
+static void reverse(uint8_t *number, unsigned width)
+{
+    for (unsigned i = 0; i < width / 2; i++) {
+        uint8_t low = number[i];
+        number[i] = number[width - 1 - i];
+        number[width - 1 - i] = low;
+    }
+}
+
 void swap_blocks(const struct type *type, uint8_t *data, size_t size)
 {
     bool plain = type->block_elements == 1;
     unsigned width = plain ? type->block_bytes : 2;
+    bool has_fifth_bits = type == find_type("Q5_0") || type == find_type("Q5_1");
+    unsigned high_bits_width = has_fifth_bits ? 4 : type == find_type("IQ4_XS") ? 2 : 0;
     for (size_t at = 0; at < size; at += type->block_bytes) {
-        for (unsigned n = 0; n < (plain ? 1 : type->scale_count); n++) {
-            uint8_t *number = data + at + type->scales_at + n * width;
-            for (unsigned i = 0; i < width / 2; i++) {
-                uint8_t low = number[i];
-                number[i] = number[width - 1 - i];
-                number[width - 1 - i] = low;
-            }
-        }
+        uint8_t *number = data + at + type->scales_at;
+        for (unsigned n = 0; n < (plain ? 1 : type->scale_count); n++, number += width)
+            reverse(number, width);
+        reverse(number, high_bits_width);
     }
 }

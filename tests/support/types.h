@@ -18,7 +18,7 @@ extern const struct type all_types[];
 const struct type *find_type(const char *name);
 /* Random whole blocks whose values are finite. Wide floats get the size of real weights. */
 void random_blocks(const struct type *type, uint8_t *data, size_t size, uint64_t seed);
-/* Reverses each element of a plain type, and each scale of a block type. */
+/* Reverses each element of a plain type, and each scale and word of high bits of a block type. */
 void swap_blocks(const struct type *type, uint8_t *data, size_t size);
 
 #endif
