@@ -125,6 +125,13 @@ static void check_overlaps(struct pt_npu *npu, struct placed *places, size_t cou
     }
 }
 
+/* A restored graph needs its data file even if no weight came from it. */
+static bool is_present_data_file(const struct pt_npu *npu, const char *name)
+{
+    return (pt_ends_with(name, ".onnx.data") || pt_ends_with(name, ".onnx_data")) && pt_is_safe_name(name) &&
+           pt_folder_look(npu->source->folder, name).kind == PT_ENTRY_FILE;
+}
+
 void pt_npu_check_data_files(struct pt_npu *npu, const struct pt_graph *graph)
 {
     struct placed *places = pt_alloc(npu->pack->findings, graph->initializers.count, sizeof *places);
@@ -133,6 +140,8 @@ void pt_npu_check_data_files(struct pt_npu *npu, const struct pt_graph *graph)
         const struct pt_initializer *tensor = &graph->initializers.items[i];
         const char *name = tensor->location ? data_file_name(npu, graph, tensor) : NULL;
         const struct pt_file *file = name ? pt_find_file(npu->pack, name) : NULL;
+        if (name && !file && is_present_data_file(npu, name))
+            file = open_data_file(npu, graph, tensor);
         if (file && check_range(npu, file, tensor, tensor->size) && tensor->sized)
             places[count++] = (struct placed){file, tensor};
     }

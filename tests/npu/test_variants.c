@@ -1,4 +1,5 @@
 /* Every readable form of pack gives the builder's own weights, and restores. */
+#include "formats/source/format.h"
 #include "tests/npu/fixture.h"
 
 static void expect_variant(struct npu_spec spec, const char *variant)
@@ -292,6 +293,8 @@ TEST(a_4_bit_embedding_in_its_own_graph)
     expect_imports(pack);
     spec.line = NPU_1_9;
     expect_imports(build(spec));
+    /* No weight comes from this file, but model.onnx refers to it. */
+    expect(pt_find_file(&measure("pack")->pack, "model.onnx.data"));
 }
 
 RUN(CASE(two_header_blocks_of_1_9), CASE(two_header_blocks_of_1_8), CASE(split_norms_of_1_8),
