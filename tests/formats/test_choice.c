@@ -157,7 +157,32 @@ TEST(siblings_lie_beside_a_link_not_its_target)
     expect_same_files("again", "p");
 }
 
-RUN(CASE(the_content_decides_the_format), CASE(files_that_are_not_weights), CASE(paths_that_hold_no_pack),
-    CASE(select_chooses_among_several), CASE(the_standard_names_come_first),
-    CASE(side_files_are_kept_and_the_rest_is_listed), CASE(a_file_named_alone_takes_no_stranger_s_config),
-    CASE(siblings_lie_beside_a_link_not_its_target))
+TEST(a_side_file_that_is_plainly_broken_warns)
+{
+    static const struct {
+        const char *content, *says;
+    } rows[] = {
+        {"version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n", "Git LFS pointer"},
+        {"", "is empty"},
+        {"\n<!DOCTYPE html><html></html>", "saved web page"},
+        {"{\"version\": \"1.0\", \"model\": {\"type\": \"BP", "does not end"},
+        {"{\"version\": \"1.0\", \"model\": {\"type\": \"BPE\"}}\r\n", NULL},
+    };
+    struct model model = {0};
+    add_tensor(&model, "w", "F16", SHAPE(3, 11));
+    for (size_t i = 0; i < sizeof rows / sizeof *rows; i++) {
+        begin_row("row %zu", i);
+        write_pack("p", &model, 1);
+        write_text("p/tokenizer.json", rows[i].content);
+        struct outcome *outcome = expect_round_trip("p");
+        if (rows[i].says)
+            expect_finding(expect_codes(outcome, "bad-side-file"), "bad-side-file", rows[i].says);
+        else
+            expect_clean(outcome);
+    }
+}
+
+RUN(CASE(a_side_file_that_is_plainly_broken_warns), CASE(the_content_decides_the_format),
+    CASE(files_that_are_not_weights), CASE(paths_that_hold_no_pack), CASE(select_chooses_among_several),
+    CASE(the_standard_names_come_first), CASE(side_files_are_kept_and_the_rest_is_listed),
+    CASE(a_file_named_alone_takes_no_stranger_s_config), CASE(siblings_lie_beside_a_link_not_its_target))

@@ -240,9 +240,19 @@ TEST(faults_in_several_shards_are_all_named)
     expect_count(outcome->findings.errors, 7);
 }
 
-RUN(CASE(all_witnesses_agree_on_a_whole_pack), CASE(any_one_file_stands_for_the_pack),
-    CASE(faults_of_the_index), CASE(harmless_oddities_of_the_index), CASE(a_missing_shard_is_one_fault),
-    CASE(a_tensor_in_two_shards), CASE(swapped_shards), CASE(other_numberings_are_whole_packs),
-    CASE(a_high_number_does_not_show_whether_the_others_are_padded), CASE(file_names_against_the_count),
-    CASE(an_index_of_other_files_is_left_out), CASE(an_index_that_links_nowhere),
-    CASE(faults_in_several_shards_are_all_named))
+TEST(a_stale_index_points_at_the_shards_on_disk)
+{
+    static const char *const listed[] = {"model-00001-of-00002.safetensors",
+                                         "model-00002-of-00002.safetensors"};
+    struct model model = write_three_shards();
+    write_index(INDEX, &model, listed, 2);
+    expect_finding(measure("p"), "missing-file", "may be stale", "-of-00003.safetensors");
+    expect_count(measure("p/" SHARD_1)->findings.status, PT_STATUS_OK);
+}
+
+RUN(CASE(a_stale_index_points_at_the_shards_on_disk), CASE(all_witnesses_agree_on_a_whole_pack),
+    CASE(any_one_file_stands_for_the_pack), CASE(faults_of_the_index), CASE(harmless_oddities_of_the_index),
+    CASE(a_missing_shard_is_one_fault), CASE(a_tensor_in_two_shards), CASE(swapped_shards),
+    CASE(other_numberings_are_whole_packs), CASE(a_high_number_does_not_show_whether_the_others_are_padded),
+    CASE(file_names_against_the_count), CASE(an_index_of_other_files_is_left_out),
+    CASE(an_index_that_links_nowhere), CASE(faults_in_several_shards_are_all_named))
