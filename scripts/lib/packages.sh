@@ -15,6 +15,7 @@ zlib1g-dev    pkg-config --exists zlib
 libxxhash-dev pkg-config --exists libxxhash
 libcjson-dev  pkg-config --exists libcjson
 libcmocka-dev pkg-config --exists cmocka
+libssl-dev    pkg-config --exists libcrypto
 ROWS
         ;;
     lint)

@@ -15,8 +15,7 @@ foreach name, libraries : codec_tests
              '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root())],
     dependencies: [codecs_dep, golden_dep, cmocka, libm] + libraries)
   foreach level : cpu_levels
-    test(name + '_' + level, codec_test, args: level, timeout: 300,
-      protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, suite: 'codecs')
+    test(name + '_' + level, codec_test, args: level, kwargs: tap, suite: 'codecs')
   endforeach
 endforeach
 

@@ -9,5 +9,5 @@ endif
 foreach name, libraries : reference_tests
   test(name,
     executable('test_' + name, 'test_' + name + '.c', dependencies: [golden_dep, cmocka, libm] + libraries),
-    protocol: 'tap', env: {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, suite: 'reference')
+    kwargs: tap, suite: 'reference')
 endforeach
