@@ -28,8 +28,9 @@ static void describe_witnesses(const struct pt_fact *fact, struct pt_text *text)
     size_t start = text->size;
     /* Those that answered come first. */
     for (unsigned i = 0; i < 2 * fact->witness_count; i++) {
-        const struct pt_witness *witness = &fact->witnesses[i % fact->witness_count];
-        if ((witness->value.kind == PT_VALUE_NONE) != (i >= fact->witness_count))
+        bool second_pass = i >= fact->witness_count;
+        const struct pt_witness *witness = &fact->witnesses[second_pass ? i - fact->witness_count : i];
+        if ((witness->value.kind == PT_VALUE_NONE) != second_pass)
             continue;
         pt_text_format(text, "%s%s",
                        text->size == start                    ? " "

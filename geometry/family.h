@@ -45,8 +45,7 @@ enum pt_gguf_order {
 
 enum { PT_MAX_RULE_RANK = 4 };
 
-/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): in the order in which a row of rules reads best
- */
+/* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): ordered so that a row reads well */
 struct pt_rule {
     const char *name;
     const char *gguf_name; /* NULL if GGUF files never have it */
