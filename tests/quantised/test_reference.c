@@ -137,7 +137,7 @@ TEST(gptq_gives_what_was_packed)
         unsigned version = 1 + row % 2;
         struct affine layer =
             random_affine(LAYER, (struct affine){96, 160, 64, widths[row / 4], .shuffled = row & 2});
-        layer.zeros[1] = version == 1 ? (uint16_t)(1 << layer.bits) : 0;
+        layer.zeros[1] = (uint16_t)(version == 1 ? 1U << layer.bits : 0);
         struct model model = {0};
         struct weights weights = add_gptq(&model, LAYER, &layer, version);
         struct pt_reference_job job = affine_job(PT_REFERENCE_GPTQ, &layer);
