@@ -35,6 +35,8 @@
     X(BAD_GRAPH, "bad-graph", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
     X(BAD_CONTAINER, "bad-container", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
     X(DIGEST_MISMATCH, "digest-mismatch", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
+    X(DIFFERENT, "different", ERROR, DAMAGED, "If the difference is expected, allow it with --tolerance.") \
+    X(BAD_TOKENIZER, "bad-tokenizer", ERROR, DAMAGED, "Download the tokenizer's files again, or export with --no-tokenizer.") \
     X(NOT_A_PACK, "not-a-pack", ERROR, UNSUPPORTED, "Name a model's folder, a weight file or a container.") \
     X(UNSUPPORTED_FORMAT, "unsupported-format", ERROR, UNSUPPORTED, "Look for a safetensors or GGUF release of the model.") \
     X(UNSUPPORTED_LINE, "unsupported-line", ERROR, UNSUPPORTED, "Look for a 1.8 or 1.9 NPU pack, or a 1.7 hybrid, of the model; docs/formats/npu.md lists what is read.") \
@@ -44,6 +46,11 @@
     X(SEVERAL_PACKS, "several-packs", ERROR, UNSUPPORTED, "Choose one with --select NAME, or name its file.") \
     X(NOT_A_CONTAINER, "not-a-container", ERROR, UNSUPPORTED, "Give restore a container that `packtool import` wrote.") \
     X(UNDECODABLE, "undecodable", ERROR, UNSUPPORTED, "Use the program that wrote the tensor; import and restore keep its bytes.") \
+    X(UNSUPPORTED_TOKENIZER, "unsupported-tokenizer", ERROR, UNSUPPORTED, "With --no-tokenizer the export runs on token ids.") \
+    X(UNKNOWN_PRE_TOKENIZER, "unknown-pre-tokenizer", ERROR, UNSUPPORTED, "If llama.cpp has a name for it, give that with --pre NAME; or export with --no-tokenizer.") \
+    X(NOT_EXPORTABLE, "not-exportable", ERROR, UNSUPPORTED, "docs/export.md lists what each format can hold.") \
+    X(WOULD_ROUND, "would-round", ERROR, UNSUPPORTED, "Use --type auto or --type f32.") \
+    X(NOT_APPLICABLE, "not-applicable", ERROR, UNSUPPORTED, "`packtool golden --help` says which models each operation is for.") \
     X(USAGE, "usage", ERROR, USAGE, "See `packtool --help`.") \
     X(NO_SUCH_TENSOR, "no-such-tensor", ERROR, USAGE, "`packtool measure PACK --tensors` lists the names.") \
     X(IO_ERROR, "io-error", ERROR, ERROR, "Check the path, its permissions and the free space.") \
@@ -52,6 +59,8 @@
     X(BAD_OUTPUT, "bad-output", ERROR, ERROR, "Give -o another name.") \
     X(SOURCE_CHANGED, "source-changed", ERROR, ERROR, "Wait until nothing writes to the file, then run again.") \
     X(NO_DEVICE, "no-device", ERROR, ERROR, "Leave the option out, and packtool uses what this machine has.") \
+    X(DEVICE_ERROR, "device-error", ERROR, ERROR, "Run it again with --reference cpu, and check the GPU and its driver.") \
+    X(NO_SPACE, "no-space", ERROR, ERROR, "Free some space, or give -o a path on another disk.") \
     X(INTERRUPTED, "interrupted", ERROR, ERROR, "Run the command again.") \
     X(ROUND_TRIP_MISMATCH, "round-trip-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
     X(VALUE_MISMATCH, "value-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
@@ -68,10 +77,14 @@
     X(SIZE_UNCONFIRMED, "size-unconfirmed", WARNING, UNSUPPORTED, "Rows or columns past the model's true size decode to noise; cut them before use.") \
     X(BAD_SIDE_FILE, "bad-side-file", WARNING, DAMAGED, "The weights do not depend on it, but a runtime will. Download the file again.") \
     X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
+    X(IGNORED_SETTING, "ignored-setting", WARNING, UNSUPPORTED, "The export loads, but may compute something else than its source.") \
+    X(DISTRUSTED_DEVICE, "distrusted-device", WARNING, ERROR, "The CPU reference was used instead. Check the GPU and its driver.") \
     X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \
     X(EXTRA_TENSOR, "extra-tensor", NOTE, OK, NULL) \
     X(NO_FLOAT32, "no-float32", NOTE, OK, NULL) \
+    X(LEFT_OUT, "left-out", NOTE, OK, NULL) \
+    X(ASSUMED_SETTING, "assumed-setting", NOTE, OK, NULL) \
     X(NO_INDEX, "no-index", NOTE, OK, NULL)
 /* clang-format on */
 

@@ -21,6 +21,14 @@ const char *pt_status_name(enum pt_status status)
     return names[status];
 }
 
+const char *pt_verdict_name(const struct pt_findings *findings)
+{
+    bool only_differences = findings->status == PT_STATUS_DAMAGED;
+    for (const struct pt_finding *finding = findings->first; finding; finding = finding->next)
+        only_differences &= finding->severity != PT_SEVERITY_ERROR || finding->code == PT_DIFFERENT;
+    return only_differences ? "different" : pt_status_name(findings->status);
+}
+
 const char *pt_severity_name(enum pt_severity severity)
 {
     static const char *const names[] = {"error", "warning", "note"};

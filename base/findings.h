@@ -64,6 +64,8 @@ static inline bool pt_findings_ok(const struct pt_findings *findings)
 
 const struct pt_code_info *pt_code_info(enum pt_code code);
 const char *pt_status_name(enum pt_status status);
+/* The status's name, or "different" where a comparison failed and nothing is damaged. */
+const char *pt_verdict_name(const struct pt_findings *findings);
 const char *pt_severity_name(enum pt_severity severity);
 
 #endif

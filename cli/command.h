@@ -24,7 +24,8 @@ struct pt_outcome {
     struct pt_proof proof;
     const struct pt_tensor *dumped; /* set once its statistics are complete */
     struct pt_statistics statistics;
-    bool wrote; /* the output is there */
+    void *result; /* the command's own; see `free_result` */
+    bool wrote;   /* the output is there */
     uint64_t output_bytes;
     double seconds;
 };
@@ -44,10 +45,14 @@ struct pt_command {
     /* The command's own sections of the text report, and its last line when all went well. */
     void (*print_sections)(const struct pt_outcome *outcome);
     void (*print_success)(const struct pt_outcome *outcome);
+    /* The command's own members of the JSON report. May be NULL. */
+    void (*write_json)(const struct pt_outcome *outcome, struct pt_json_writer *json);
+    /* Needed if `run` sets the outcome's result. */
+    void (*free_result)(void *result);
 };
 
 extern const struct pt_command pt_measure_command, pt_import_command, pt_verify_command, pt_restore_command,
-    pt_dump_command;
+    pt_export_command, pt_diff_command, pt_dump_command, pt_golden_command;
 /* Ends with NULL. */
 extern const struct pt_command *const pt_commands[];
 

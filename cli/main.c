@@ -7,7 +7,8 @@
 #include "cli/report.h"
 
 const struct pt_command *const pt_commands[] = {&pt_measure_command, &pt_import_command, &pt_verify_command,
-                                                &pt_restore_command, &pt_dump_command,   NULL};
+                                                &pt_restore_command, &pt_export_command, &pt_diff_command,
+                                                &pt_dump_command,    &pt_golden_command, NULL};
 
 /* Every shard stays open, and the usual soft limit is 1024 files. */
 static void allow_many_files(void)
@@ -24,7 +25,7 @@ static bool check_hardware(const struct pt_options *options, struct pt_findings 
     if (!pt_cpu_supports(options->cpu))
         pt_report(findings, PT_NO_DEVICE, NULL, NULL, "--cpu %s was demanded, and this processor lacks it",
                   pt_cpu_level_name(options->cpu));
-    if (options->demand_cuda)
+    if (options->reference == PT_CHOOSE_CUDA)
         pt_report(findings, PT_NO_DEVICE, NULL, NULL,
                   "--reference cuda was demanded, and this packtool was built without CUDA");
     return pt_findings_ok(findings);
@@ -35,9 +36,8 @@ static void run_command(struct pt_outcome *outcome)
     const struct pt_options *options = outcome->options;
     double started = pt_seconds_now();
     allow_many_files();
-    if (!pt_open_pack(&outcome->pack, options->operands[0],
-                      (struct pt_open_options){options->select, options->keep_all}, outcome->findings) ||
-        !options->command->run)
+    struct pt_open_options how = {options->select, options->keep_all, options->no_family_rules};
+    if (!pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings) || !options->command->run)
         return;
 
     struct pt_decoders decoders;
@@ -79,6 +79,8 @@ int main(int argc, char **argv)
         fprintf(stderr, "error[io-error]: cannot write the report: %s\n", strerror(errno));
         status = PT_STATUS_ERROR;
     }
+    if (outcome.result)
+        options.command->free_result(outcome.result);
     pt_proof_free(&outcome.proof);
     pt_close_pack(&outcome.pack);
     pt_findings_free(&findings);

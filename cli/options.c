@@ -1,5 +1,7 @@
 #include "cli/options.h"
 
+#include <ctype.h>
+#include <math.h>
 #include <stddef.h>
 #include <stdio.h>
 
@@ -16,24 +18,80 @@ struct option {
     const char *help;
 };
 
+static bool read_whole(const char *value, uint64_t *number)
+{
+    const char *rest = pt_parse_digits(value, number);
+    return rest && *rest == '\0';
+}
+
 static bool read_threads(struct pt_options *options, const char *value)
 {
     uint64_t threads = 0;
-    const char *rest = pt_parse_digits(value, &threads);
+    bool whole = read_whole(value, &threads);
     options->threads = (unsigned)PT_MIN(threads, (uint64_t)PT_MAX_THREADS);
-    return rest && *rest == '\0' && threads > 0;
+    return whole && threads > 0;
 }
 
 static bool read_verify(struct pt_options *options, const char *value)
 {
     options->verify_full = pt_equal(value, "full");
-    return options->verify_full || pt_equal(value, "sample");
+    options->verify_sample = pt_equal(value, "sample");
+    return options->verify_full || options->verify_sample;
 }
 
 static bool read_reference(struct pt_options *options, const char *value)
 {
-    options->demand_cuda = pt_equal(value, "cuda");
-    return options->demand_cuda || pt_equal(value, "cpu") || pt_equal(value, "auto");
+    options->reference = pt_equal(value, "cuda")  ? PT_CHOOSE_CUDA
+                         : pt_equal(value, "cpu") ? PT_CHOOSE_CPU
+                                                  : PT_CHOOSE_AUTO;
+    return options->reference != PT_CHOOSE_AUTO || pt_equal(value, "auto");
+}
+
+static bool read_device(struct pt_options *options, const char *value)
+{
+    uint64_t device = 0;
+    options->device_given = read_whole(value, &device) && device <= INT32_MAX;
+    options->device = (unsigned)device;
+    return options->device_given;
+}
+
+static bool read_context(struct pt_options *options, const char *value)
+{
+    return read_whole(value, &options->context) && options->context > 0 && options->context <= UINT32_MAX;
+}
+
+static bool read_to(struct pt_options *options, const char *value)
+{
+    options->to = value;
+    return pt_is_one_of(value, (const char *const[]){"gguf", "safetensors", NULL});
+}
+
+static bool read_type(struct pt_options *options, const char *value)
+{
+    options->type = value;
+    return pt_is_one_of(value, (const char *const[]){"auto", "f32", "f16", "bf16", "q8_0", NULL});
+}
+
+/* Powers of 1000, as llama-gguf-split and huggingface_hub count them. */
+static bool read_split_size(struct pt_options *options, const char *value)
+{
+    static const char units[] = "KMGT";
+    const char *rest = pt_parse_digits(value, &options->split_size);
+    const char *unit = rest && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (!unit || options->split_size == 0 || (rest[1] && !pt_equal(rest + 1, "B")))
+        return false;
+    for (const char *each = units; each <= unit; each++) {
+        if (!pt_multiply(options->split_size, 1000, &options->split_size))
+            return false;
+    }
+    return true;
+}
+
+static bool read_tolerance(struct pt_options *options, const char *value)
+{
+    char *rest = NULL;
+    options->tolerance = strtod(value, &rest);
+    return *rest == '\0' && isfinite(options->tolerance) && options->tolerance >= 0;
 }
 
 static bool read_cpu(struct pt_options *options, const char *value)
@@ -56,8 +114,19 @@ static const struct option known[] = {
     {"--force", NULL, NULL, PT_OPTIONS_OUTPUT, FIELD(force), "replace an output, once the new one is whole"},
     {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
     {"--keep-all", NULL, NULL, PT_OPTIONS_FILES, FIELD(keep_all), "take every file of the folder into the pack"},
+    {"--context", NULL, "N", PT_OPTIONS_LISTING, 0, read_context, "give the cache's size for this many tokens"},
+    {"--no-family-rules", NULL, NULL, PT_OPTIONS_RULES, FIELD(no_family_rules), "do not check shapes against the family's rules"},
+    {"--to", NULL, "gguf|safetensors", PT_OPTIONS_EXPORT, 0, read_to, "the format to write"},
+    {"--type", NULL, "TYPE", PT_OPTIONS_EXPORT, 0, read_type, "auto (the default), f32, f16, bf16 or q8_0"},
+    {"--exact", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(exact), "round no value: use F32, or refuse"},
+    {"--dry-run", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(dry_run), "show the plan, and write nothing"},
+    {"--split-size", NULL, "SIZE", PT_OPTIONS_EXPORT, 0, read_split_size, "the largest file, such as 500M or 4G"},
+    {"--pre", NULL, "NAME", PT_OPTIONS_EXPORT, FIELD(pre), "llama.cpp's name for the pre-tokenizer"},
+    {"--no-tokenizer", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_tokenizer), "leave it out; the model then runs on token ids"},
+    {"--tolerance", NULL, "RMS", PT_OPTIONS_DIFF, 0, read_tolerance, "the relative RMS error that still passes"},
     {"--verify", NULL, "sample|full", PT_OPTIONS_PROOF, 0, read_verify, "how many values to compare (default sample)"},
     {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, read_reference, "where the reference decoder runs"},
+    {"--device", NULL, "N", PT_OPTIONS_PROOF, 0, read_device, "which GPU, counted from 0"},
     {"--select", NULL, "NAME", PT_OPTIONS_COMMON, FIELD(select), "choose a folder's pack by a part of its name"},
     {"--strict", NULL, NULL, PT_OPTIONS_COMMON, FIELD(strict), "treat warnings as errors"},
     {"--json", NULL, NULL, PT_OPTIONS_COMMON, FIELD(json), "print one JSON object, on failure too"},
@@ -102,6 +171,16 @@ static const struct option *find_option(const char *argument, const char **attac
     return NULL;
 }
 
+static const char *describe_value(const struct option *option)
+{
+    return option->read == read_threads || option->read == read_context ? "a whole number from 1 up"
+           : option->read == read_device                                ? "a whole number from 0 up"
+           : option->read == read_type                                  ? "auto, f32, f16, bf16 or q8_0"
+           : option->read == read_split_size ? "a whole number with K, M, G or T after it"
+           : option->read == read_tolerance  ? "a number from 0 up"
+                                             : option->value;
+}
+
 /* Returns how many arguments it took. */
 static int read_option(struct parser *parser, const char *argument, const char *next)
 {
@@ -128,7 +207,7 @@ static int read_option(struct parser *parser, const char *argument, const char *
         memcpy(field, &value, sizeof value);
     else if (!option->read(parser->options, value))
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s takes %s, not \"%s\"", option->name,
-                  option->read == read_threads ? "a whole number from 1 up" : option->value, value);
+                  describe_value(option), value);
     return 1 + takes_next;
 }
 
@@ -140,7 +219,7 @@ static bool find_command(struct parser *parser)
     if (word == parser->word_count)
         return options->help || options->version ||
                pt_fail(parser->findings, PT_USAGE, NULL, NULL,
-                       "name a command: measure, import, verify, restore or dump");
+                       "name a command: measure, import, verify, restore, export, diff, dump or golden");
     for (const struct pt_command *const *command = pt_commands; *command; command++) {
         if (pt_equal((*command)->name, parser->words[word]))
             options->command = *command;
@@ -166,7 +245,7 @@ static void check_against_command(struct parser *parser)
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s takes only %s, so \"%s\" is one too many%s",
                   command->name, command->operands, parser->words[wanted + 1],
                   command->output && !options->output ? "; name the output with -o" : "");
-    else if (command->output && !command->output_optional && !options->output &&
+    else if (command->output && !command->output_optional && !options->output && !options->dry_run &&
              pt_findings_ok(parser->findings))
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s needs -o %s", command->name, command->output);
     else if (options->output && pt_equal(options->output, "-"))

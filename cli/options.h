@@ -2,6 +2,8 @@
 #ifndef PT_CLI_OPTIONS_H
 #define PT_CLI_OPTIONS_H
 
+#include <stdint.h>
+
 #include "base/cpu.h"
 #include "base/findings.h"
 
@@ -12,7 +14,12 @@ enum pt_option_group {
     PT_OPTIONS_PROOF = 1 << 1,
     PT_OPTIONS_LISTING = 1 << 2,
     PT_OPTIONS_FILES = 1 << 3,
+    PT_OPTIONS_RULES = 1 << 4,
+    PT_OPTIONS_EXPORT = 1 << 5,
+    PT_OPTIONS_DIFF = 1 << 6,
 };
+
+enum pt_reference_choice { PT_CHOOSE_AUTO, PT_CHOOSE_CPU, PT_CHOOSE_CUDA };
 
 enum { PT_MAX_OPERANDS = 2 };
 
@@ -20,7 +27,16 @@ struct pt_options {
     const struct pt_command *command;
     const char *operands[PT_MAX_OPERANDS];
     const char *output, *select;
-    bool help, version, json, quiet, force, strict, tensors, keep_all, verify_full, demand_cuda;
+    bool help, version, json, quiet, force, strict, tensors, keep_all, no_family_rules;
+    bool verify_full, verify_sample; /* neither, unless --verify was given */
+    enum pt_reference_choice reference;
+    bool device_given;
+    unsigned device;
+    uint64_t context; /* 0 unless given */
+    const char *to, *type, *pre;
+    bool exact, dry_run, no_tokenizer;
+    uint64_t split_size; /* 0 unless given */
+    double tolerance;
     unsigned threads;
     enum pt_cpu_level cpu;
 };

@@ -195,7 +195,7 @@ void pt_print_json_report(const struct pt_outcome *outcome)
     struct pt_json_writer *json = &writer;
     pt_json_open_object(json, NULL);
     pt_json_put_count(json, "schema", 1);
-    pt_json_put_string(json, "verdict", pt_status_name(outcome->findings->status));
+    pt_json_put_string(json, "verdict", pt_verdict_name(outcome->findings));
     pt_json_put_string(json, "command", outcome->options->command ? outcome->options->command->name : NULL);
     write_pack(json, pack);
     if (outcome->options->tensors) {
@@ -213,6 +213,8 @@ void pt_print_json_report(const struct pt_outcome *outcome)
         write_tensor(json, "tensor", pack, outcome->dumped);
         write_statistics(json, &outcome->statistics);
     }
+    if (outcome->options->command && outcome->options->command->write_json)
+        outcome->options->command->write_json(outcome, json);
     if (outcome->wrote) {
         pt_json_open_object(json, "output");
         pt_json_put_string(json, "path", outcome->options->output);

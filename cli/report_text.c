@@ -47,7 +47,7 @@ static void print_verdict(const struct pt_outcome *outcome)
     size_t warnings = 0;
     for (const struct pt_finding *finding = findings->first; finding; finding = finding->next)
         warnings += finding->severity == PT_SEVERITY_WARNING;
-    printf("%s%s%s", pt_style(stdout, ok ? PT_STYLE_GOOD : PT_STYLE_BAD), pt_status_name(findings->status),
+    printf("%s%s%s", pt_style(stdout, ok ? PT_STYLE_GOOD : PT_STYLE_BAD), pt_verdict_name(findings),
            pt_style(stdout, PT_STYLE_PLAIN));
     if (ok && warnings)
         printf(", with %s warning%s", pt_grouped(warnings).text, pt_plural(warnings));

@@ -1,5 +1,12 @@
 subdir('codecs')
 
+formats_sources = []
+subdir('stream')
+subdir('tokenizer')
+subdir('export')
+subdir('diff')
+subdir('vectors')
+
 formats_uses = [geometry_dep, golden_dep, codecs_dep, zlib]
 formats_dep = declare_dependency(
   link_with: static_library('formats',
@@ -9,7 +16,7 @@ formats_dep = declare_dependency(
     'conventions/affine.c', 'conventions/bitsandbytes.c', 'conventions/conventions.c',
     'conventions/modules.c', 'conventions/scaled.c',
     'exl3/layer.c', 'exl3/matrices.c', 'exl3/sizes.c', 'exl3/witnesses.c',
-    'gguf/header.c', 'gguf/reader.c', 'gguf/tensors.c', 'gguf/type_ids.c',
+    'gguf/header.c', 'gguf/keys.c', 'gguf/reader.c', 'gguf/tensors.c', 'gguf/type_ids.c',
     'layouts/exl3.c', 'layouts/gguf_order.c', 'layouts/layout.c', 'layouts/nbits.c', 'layouts/npu_tiles.c',
     'layouts/packed_words.c', 'layouts/transpose.c', 'layouts/verbatim.c',
     'npu/copies.c', 'npu/dimensions.c', 'npu/graph_tensors.c', 'npu/initializers.c', 'npu/metadata.c',
@@ -17,8 +24,7 @@ formats_dep = declare_dependency(
     'npu/variant.c', 'npu/witnesses.c',
     'onnx/graph.c',
     'safetensors/header.c', 'safetensors/index.c', 'safetensors/reader.c', 'safetensors/shards.c',
-    'source/choice.c', 'source/glimpse.c', 'source/part_name.c', 'source/side_files.c',
-    'stream/checks.c', 'stream/digests.c', 'stream/piece.c', 'stream/prove.c', 'stream/slab.c',
-    'stream/tied_head.c', 'stream/values.c', 'stream/walk.c',
+    'source/choice.c', 'source/glimpse.c', 'source/part_name.c', 'source/side_files.c', 'source/sides.c',
+    formats_sources,
     dependencies: formats_uses),
   dependencies: formats_uses)

@@ -7,6 +7,7 @@ bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options
                   struct pt_findings *findings)
 {
     pt_pack_init(pack, findings);
+    pack->rules_waived = options.no_family_rules;
     struct pt_folder folder;
     struct pt_choice choice = {0};
     if (pt_folder_open(&folder, path, &pack->arena) &&

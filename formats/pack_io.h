@@ -7,6 +7,7 @@
 struct pt_open_options {
     const char *select; /* which of a folder's packs; may be NULL */
     bool keep_all;      /* every file of the folder belongs to the pack */
+    bool no_family_rules;
 };
 
 /* Reads the headers of whatever `path` is and cross-checks them. False if the pack has errors; it then still

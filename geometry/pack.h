@@ -45,6 +45,7 @@ struct pt_pack {
     const char *variant; /* may be NULL, like the family */
     const char *family;
     bool family_rules; /* the shapes were checked against the family's rules */
+    bool rules_waived; /* the user asked that they not be */
     bool incomplete;   /* a weight file could not be read, so a missing tensor is no news */
 
     PT_LIST(struct pt_tensor) tensors;

@@ -1,3 +1,5 @@
+subdir('ops')
+
 golden_dep = declare_dependency(
-  link_with: static_library('golden', 'reference.c', dependencies: types_dep),
+  link_with: static_library('golden', 'reference.c', golden_ops_sources, dependencies: [types_dep, libm]),
   dependencies: types_dep)

@@ -3,10 +3,7 @@
 #include <inttypes.h>
 
 #include "base/bytes.h"
-#include "base/cursor.h"
-
-enum value_type { U8, I8, U16, I16, U32, I32, F32, BOOL, STRING, ARRAY, U64, I64, F64, VALUE_TYPE_COUNT };
-static const uint8_t value_widths[VALUE_TYPE_COUNT] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
+#include "formats/gguf/keys.h"
 
 enum {
     NEWEST_VERSION = 3,
@@ -82,36 +79,37 @@ static const char *read_name(struct parser *parser, const char *what)
     return NULL;
 }
 
-static bool read_value_type(struct parser *parser, const char *key, enum value_type *type)
+static bool read_value_type(struct parser *parser, const char *key, enum pt_gguf_kind *type)
 {
     uint32_t id = read_u32(parser);
-    if (id >= VALUE_TYPE_COUNT)
+    if (id >= PT_GGUF_KIND_COUNT)
         return pt_fail(parser->pack->findings, PT_BAD_HEADER, parser->file, NULL,
-                       "the key %s has value type %" PRIu32 ", and the types end at %d", key, id, F64);
-    *type = (enum value_type)id;
+                       "the key %s has value type %" PRIu32 ", and the types end at %d", key, id,
+                       PT_GGUF_F64);
+    *type = (enum pt_gguf_kind)id;
     return true;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_ARRAY_DEPTH */
 static bool skip_array(struct parser *parser, const char *key, int depth, uint64_t *count)
 {
-    enum value_type type = U8;
+    enum pt_gguf_kind type = PT_GGUF_U8;
     if (depth > MAX_ARRAY_DEPTH)
         return pt_fail(parser->pack->findings, PT_LIMIT_EXCEEDED, parser->file, NULL,
                        "the key %s nests arrays deeper than %d levels", key, MAX_ARRAY_DEPTH);
     if (!read_value_type(parser, key, &type))
         return false;
     *count = read_count(parser);
-    if (value_widths[type]) {
-        pt_cursor_skip(&parser->cursor, *count, value_widths[type]);
+    if (pt_gguf_width(type)) {
+        pt_cursor_skip(&parser->cursor, *count, pt_gguf_width(type));
         return true;
     }
-    if (type == ARRAY)
+    if (type == PT_GGUF_ARRAY)
         note_beyond_ggml(parser, "an array of arrays");
     pt_cursor_has(&parser->cursor, *count, parser->count_width);
     for (uint64_t i = 0; i < *count && !parser->cursor.stopped; i++) {
         uint64_t inner_count = 0;
-        if (type == STRING)
+        if (type == PT_GGUF_STRING)
             pt_cursor_skip(&parser->cursor, read_count(parser), 1);
         else if (!skip_array(parser, key, depth + 1, &inner_count))
             return false;
@@ -119,23 +117,23 @@ static bool skip_array(struct parser *parser, const char *key, int depth, uint64
     return true;
 }
 
-static void read_scalar(struct parser *parser, enum value_type type, struct pt_setting *setting)
+static void read_scalar(struct parser *parser, enum pt_gguf_kind type, struct pt_setting *setting)
 {
-    unsigned bits = 8U * value_widths[type];
-    uint64_t raw = pt_cursor_number(&parser->cursor, value_widths[type]);
-    bool is_signed = type == I8 || type == I16 || type == I32 || type == I64;
+    unsigned bits = 8U * pt_gguf_width(type);
+    uint64_t raw = pt_cursor_number(&parser->cursor, pt_gguf_width(type));
+    bool is_signed = type == PT_GGUF_I8 || type == PT_GGUF_I16 || type == PT_GGUF_I32 || type == PT_GGUF_I64;
     setting->kind = PT_SETTING_REAL;
-    if (type == F32) {
+    if (type == PT_GGUF_F32) {
         float real = 0;
         memcpy(&real, &raw, sizeof real);
         setting->real = real;
-    } else if (type == F64) {
+    } else if (type == PT_GGUF_F64) {
         memcpy(&setting->real, &raw, sizeof setting->real);
     } else if (is_signed && raw >> (bits - 1)) {
         setting->real = -(double)((~raw + 1) & (UINT64_MAX >> (64 - bits)));
     } else {
-        setting->kind = type == BOOL ? PT_SETTING_BOOL : PT_SETTING_COUNT;
-        setting->count = type == BOOL ? raw != 0 : raw;
+        setting->kind = type == PT_GGUF_BOOL ? PT_SETTING_BOOL : PT_SETTING_COUNT;
+        setting->count = type == PT_GGUF_BOOL ? raw != 0 : raw;
         setting->real = (double)setting->count;
     }
 }
@@ -144,17 +142,17 @@ static bool read_key(struct parser *parser)
 {
     uint64_t at = parser->cursor.position;
     struct pt_setting setting = {.key = read_name(parser, "a key's name")};
-    enum value_type type = U8;
+    enum pt_gguf_kind type = PT_GGUF_U8;
     if (setting.key && setting.key[0] == '\0')
         return pt_fail(parser->pack->findings, PT_BAD_HEADER, parser->file, NULL,
                        "the key at byte %" PRIu64 " has an empty name", at);
     if (!setting.key || !read_value_type(parser, setting.key, &type))
         return false;
-    if (type == ARRAY) {
+    if (type == PT_GGUF_ARRAY) {
         setting.kind = PT_SETTING_LIST;
         if (!skip_array(parser, setting.key, 1, &setting.count))
             return false;
-    } else if (type == STRING) {
+    } else if (type == PT_GGUF_STRING) {
         uint64_t length = read_count(parser);
         bool kept = length <= PT_MAX_SETTING_TEXT;
         setting.kind = PT_SETTING_TEXT;

@@ -7,6 +7,7 @@ from collections.abc import Iterator
 from pathlib import Path
 
 LAYERS = ["base", "geometry", "golden", "formats", "cli", "tests"]
+GOLDEN_INTERFACE = ("golden/reference.h", "golden/gpu/runner.h", "golden/ops/")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 
 
@@ -17,8 +18,8 @@ def objection(source: str, header: str) -> str | None:
     if LAYERS.index(used) > LAYERS.index(user):
         return f"{used}/ lies above {user}/"
     # Agreement between the fast decoders and the reference means something only while they share no code.
-    if (user, used) == ("formats", "golden") and header != "golden/reference.h":
-        return "formats/ may take only reference.h from golden/"
+    if (user, used) == ("formats", "golden") and not header.startswith(GOLDEN_INTERFACE):
+        return f"formats/ may take only {', '.join(GOLDEN_INTERFACE)} from golden/"
     return None
 
 

@@ -1,0 +1,209 @@
+#include "formats/gguf/keys.h"
+
+#include "base/bytes.h"
+
+unsigned pt_gguf_width(enum pt_gguf_kind kind)
+{
+    static const uint8_t widths[PT_GGUF_KIND_COUNT] = {1, 1, 2, 2, 4, 4, 4, 1, 0, 0, 8, 8, 8};
+    return widths[kind];
+}
+
+void pt_gguf_keys_free(struct pt_gguf_keys *keys)
+{
+    pt_text_free(&keys->bytes);
+    free(keys->starts.items);
+    *keys = (struct pt_gguf_keys){.bytes.findings = keys->bytes.findings};
+}
+
+static void append_bits(struct pt_text *bytes, unsigned width, uint64_t bits)
+{
+    pt_text_append(bytes, &bits, width);
+}
+
+static void mark_start(struct pt_gguf_keys *keys)
+{
+    size_t *start = PT_APPEND(&keys->starts, keys->bytes.findings);
+    if (start)
+        *start = keys->bytes.size;
+    keys->bytes.failed |= !start;
+}
+
+static uint64_t carry_number(struct pt_text *bytes, struct pt_cursor *cursor, unsigned width,
+                             unsigned new_width)
+{
+    uint64_t bits = pt_cursor_number(cursor, width);
+    append_bits(bytes, new_width, bits);
+    return bits;
+}
+
+/* The header was checked once, but the file may have changed since. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by `depth` */
+static void carry_value(struct pt_text *bytes, struct pt_cursor *cursor, unsigned count_width, uint64_t kind,
+                        unsigned depth)
+{
+    if (kind >= PT_GGUF_KIND_COUNT || depth == 0) {
+        cursor->stopped = true;
+    } else if (kind == PT_GGUF_ARRAY) {
+        uint64_t inner = carry_number(bytes, cursor, 4, 4);
+        for (uint64_t left = carry_number(bytes, cursor, count_width, 8); left > 0 && !cursor->stopped;
+             left--)
+            carry_value(bytes, cursor, count_width, inner, depth - 1);
+    } else if (kind == PT_GGUF_STRING) {
+        char chunk[1024];
+        for (uint64_t left = carry_number(bytes, cursor, count_width, 8); left > 0 && !cursor->stopped;) {
+            size_t size = PT_MIN(left, sizeof chunk);
+            pt_cursor_read(cursor, chunk, size);
+            pt_text_append(bytes, chunk, size);
+            left -= size;
+        }
+    } else {
+        unsigned width = pt_gguf_width((enum pt_gguf_kind)kind);
+        carry_number(bytes, cursor, width, width);
+    }
+}
+
+bool pt_gguf_read_keys(struct pt_gguf_keys *keys, struct pt_cursor *cursor, uint64_t end, uint32_t version)
+{
+    enum { MOST_DEPTH = 16 };
+    unsigned count_width = version == 1 ? 4 : 8;
+    while (cursor->position < end && !cursor->stopped && !keys->bytes.failed) {
+        mark_start(keys);
+        carry_value(&keys->bytes, cursor, count_width, PT_GGUF_STRING, 1);
+        carry_value(&keys->bytes, cursor, count_width, carry_number(&keys->bytes, cursor, 4, 4), MOST_DEPTH);
+    }
+    if (cursor->failed || keys->bytes.failed)
+        return false;
+    return (!cursor->stopped && cursor->position == end) ||
+           pt_fail(cursor->findings, PT_SOURCE_CHANGED, cursor->file->name, NULL,
+                   "changed while it was read");
+}
+
+static struct pt_gguf_string take_string(const uint8_t **at)
+{
+    struct pt_gguf_string string = {(const char *)*at + 8, pt_load_le(*at, 8)};
+    *at += 8 + string.size;
+    return string;
+}
+
+struct pt_gguf_value pt_gguf_key_at(const struct pt_gguf_keys *keys, size_t index)
+{
+    const uint8_t *at = (const uint8_t *)keys->bytes.data + keys->starts.items[index];
+    struct pt_gguf_string name = take_string(&at);
+    enum pt_gguf_kind kind = (enum pt_gguf_kind)pt_load_le(at, 4);
+    if (kind != PT_GGUF_ARRAY)
+        return (struct pt_gguf_value){name, false, kind, 1, at + 4};
+    return (struct pt_gguf_value){name, true, (enum pt_gguf_kind)pt_load_le(at + 4, 4), pt_load_le(at + 8, 8),
+                                  at + 16};
+}
+
+bool pt_gguf_string_is(struct pt_gguf_string string, const char *text)
+{
+    return string.size == strlen(text) && memcmp(string.data, text, string.size) == 0;
+}
+
+bool pt_gguf_find(const struct pt_gguf_keys *keys, const char *name, struct pt_gguf_value *value)
+{
+    for (size_t i = 0; i < keys->starts.count && !keys->bytes.failed; i++) {
+        *value = pt_gguf_key_at(keys, i);
+        if (pt_gguf_string_is(value->name, name))
+            return true;
+    }
+    return false;
+}
+
+static bool is_signed(enum pt_gguf_kind kind)
+{
+    return kind == PT_GGUF_I8 || kind == PT_GGUF_I16 || kind == PT_GGUF_I32 || kind == PT_GGUF_I64;
+}
+
+bool pt_gguf_next_number(struct pt_gguf_value *value, double *number)
+{
+    unsigned width = pt_gguf_width(value->kind);
+    if (value->left == 0 || width == 0)
+        return false;
+    uint64_t bits = pt_load_le(value->next, width);
+    unsigned unused = 64 - 8 * width;
+    float single = 0;
+    memcpy(&single, &bits, sizeof single);
+    if (value->kind == PT_GGUF_F64)
+        memcpy(number, &bits, sizeof *number);
+    else
+        *number = value->kind == PT_GGUF_F32 ? (double)single
+                  : is_signed(value->kind)   ? (double)((int64_t)(bits << unused) >> unused)
+                                             : (double)bits;
+    value->next += width;
+    value->left--;
+    return true;
+}
+
+bool pt_gguf_next_string(struct pt_gguf_value *value, struct pt_gguf_string *string)
+{
+    if (value->left == 0 || value->kind != PT_GGUF_STRING)
+        return false;
+    *string = take_string(&value->next);
+    value->left--;
+    return true;
+}
+
+bool pt_gguf_get_number(const struct pt_gguf_keys *keys, const char *name, double *number)
+{
+    struct pt_gguf_value value;
+    return pt_gguf_find(keys, name, &value) && !value.is_array && pt_gguf_next_number(&value, number);
+}
+
+bool pt_gguf_get_string(const struct pt_gguf_keys *keys, const char *name, struct pt_gguf_string *string)
+{
+    struct pt_gguf_value value;
+    return pt_gguf_find(keys, name, &value) && !value.is_array && pt_gguf_next_string(&value, string);
+}
+
+void pt_gguf_copy_key(struct pt_gguf_keys *keys, const struct pt_gguf_keys *from, size_t index)
+{
+    size_t start = from->starts.items[index];
+    size_t end = index + 1 < from->starts.count ? from->starts.items[index + 1] : from->bytes.size;
+    mark_start(keys);
+    pt_text_append(&keys->bytes, from->bytes.data + start, end - start);
+}
+
+void pt_gguf_append_number(struct pt_text *bytes, enum pt_gguf_kind kind, double number)
+{
+    if (kind == PT_GGUF_F32)
+        pt_text_append(bytes, &(float){(float)number}, sizeof(float));
+    else if (kind == PT_GGUF_F64)
+        pt_text_append(bytes, &number, sizeof number);
+    else
+        append_bits(bytes, pt_gguf_width(kind),
+                    is_signed(kind) ? (uint64_t)(int64_t)number : (uint64_t)number);
+}
+
+void pt_gguf_append_string(struct pt_text *bytes, const char *data, size_t size)
+{
+    append_bits(bytes, 8, size);
+    pt_text_append(bytes, data, size);
+}
+
+static void begin_key(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind)
+{
+    mark_start(keys);
+    pt_gguf_append_string(&keys->bytes, name, strlen(name));
+    append_bits(&keys->bytes, 4, kind);
+}
+
+void pt_gguf_put_number(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind, double number)
+{
+    begin_key(keys, name, kind);
+    pt_gguf_append_number(&keys->bytes, kind, number);
+}
+
+void pt_gguf_put_string(struct pt_gguf_keys *keys, const char *name, const char *text)
+{
+    begin_key(keys, name, PT_GGUF_STRING);
+    pt_gguf_append_string(&keys->bytes, text, strlen(text));
+}
+
+void pt_gguf_put_array(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind, uint64_t count)
+{
+    begin_key(keys, name, PT_GGUF_ARRAY);
+    append_bits(&keys->bytes, 4, kind);
+    append_bits(&keys->bytes, 8, count);
+}

@@ -1,0 +1,166 @@
+#include "formats/source/sides.h"
+
+#include <fcntl.h>
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "formats/container/residue.h"
+#include "formats/gguf/header.h"
+
+#define MAX_SIDE_BYTES (1024 * PT_MIB)
+
+const char *pt_source_format(const struct pt_pack *pack)
+{
+    return pack->container ? pack->container->source_format : pack->format;
+}
+
+static const struct pt_file *find_side(const struct pt_pack *pack, const char *name)
+{
+    const struct pt_file_map *map = pt_source_map(pack);
+    for (size_t i = 0; i < map->files.count; i++) {
+        if (pt_equal(map->files.items[i].name, name))
+            return &map->files.items[i];
+    }
+    return NULL;
+}
+
+bool pt_has_side(const struct pt_pack *pack, const char *name)
+{
+    return find_side(pack, name) != NULL;
+}
+
+struct extraction {
+    struct pt_range_cursor cursor;
+    uint32_t file;
+    struct pt_sink sink;
+    struct pt_findings *findings;
+};
+
+static bool take_residue(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+    struct extraction *extraction = context;
+    for (size_t done = 0; done < size;) {
+        struct pt_range range = pt_range_at(&extraction->cursor, offset + done, size - done);
+        if (range.file == extraction->file &&
+            !pt_sink_write(&extraction->sink, range.offset, bytes + done, range.size, extraction->findings))
+            return false;
+        done += range.size;
+    }
+    return true;
+}
+
+static bool extract(const struct pt_pack *pack, const struct pt_file *described, struct pt_file *file)
+{
+    const struct pt_container *container = pack->container;
+    file->fd = memfd_create("side", MFD_CLOEXEC);
+    if (file->fd < 0 || ftruncate(file->fd, (off_t)file->size) != 0)
+        return pt_fail_errno(pack->findings, file->name, "hold it in memory");
+    struct extraction extraction = {{container->residue.items, 0},
+                                    (uint32_t)(described - container->source.files.items),
+                                    {file->name, file->fd},
+                                    pack->findings};
+    return pt_residue_read(pack, &container->residue, &(struct pt_run){0}, take_residue, &extraction);
+}
+
+static bool open_source_file(const struct pt_pack *pack, const struct pt_file *source, struct pt_file *file)
+{
+    *file = *source;
+    if (!pack->container) {
+        file->fd = fcntl(source->fd, F_DUPFD_CLOEXEC, 0);
+        return file->fd >= 0 || pt_fail_errno(pack->findings, file->name, "open");
+    }
+    bool ok = extract(pack, source, file);
+    if (!ok)
+        pt_file_close(file);
+    return ok;
+}
+
+bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *file)
+{
+    const struct pt_file *source = find_side(pack, name);
+    *file = (struct pt_file){.fd = -1};
+    return source ? open_source_file(pack, source, file)
+                  : pt_fail(pack->findings, PT_MISSING_FILE, name, NULL, "is not in the pack");
+}
+
+char *pt_load_side(const struct pt_pack *pack, const char *name, size_t *size)
+{
+    struct pt_file file;
+    if (!pt_open_side(pack, name, &file))
+        return NULL;
+    char *text = NULL;
+    *size = file.size;
+    if (file.size <= MAX_SIDE_BYTES)
+        text = pt_file_load(&file, 0, file.size, pack->findings);
+    else
+        pt_report(pack->findings, PT_LIMIT_EXCEEDED, name, NULL,
+                  "has %" PRIu64 " bytes, and the limit is %" PRIu64, file.size, MAX_SIDE_BYTES);
+    pt_file_close(&file);
+    return text;
+}
+
+cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code code)
+{
+    struct pt_file file;
+    if (!pt_open_side(pack, name, &file))
+        return NULL;
+    cJSON *root = pt_json_parse_file(&file, code, pack->findings);
+    pt_file_close(&file);
+    return root;
+}
+
+/* The header is parsed again as that of a pack of one file, whose strings go to `arena`. What it would only
+ * warn of was reported when the pack was opened. */
+static bool reread_gguf(const struct pt_pack *pack, struct pt_arena *arena, struct pt_settings *settings,
+                        struct pt_gguf_keys *keys)
+{
+    struct pt_file file;
+    if (!open_source_file(pack, &pt_source_map(pack)->files.items[0], &file))
+        return false;
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, false);
+    struct pt_pack part = {.findings = &quiet, .arena = {&quiet, arena->blocks}, .map.files = {&file, 1, 1}};
+    struct pt_gguf_header header;
+    pt_gguf_entry_list entries = {0};
+    bool ok = pt_gguf_read_header(&part, 0, &header, &entries);
+    arena->blocks = part.arena.blocks;
+    *settings = header.metadata;
+    for (const struct pt_finding *finding = quiet.first; finding && !ok; finding = finding->next)
+        pt_report(pack->findings, finding->code, NULL, NULL, "%s", finding->message);
+    if (ok && keys) {
+        struct pt_cursor cursor;
+        pt_cursor_init(&cursor, &file, pack->findings);
+        cursor.big_endian = header.big_endian;
+        pt_cursor_seek(&cursor, header.keys_start);
+        ok = pt_gguf_read_keys(keys, &cursor, header.keys_end, header.version);
+    }
+    free(entries.items);
+    pt_findings_free(&quiet);
+    pt_file_close(&file);
+    return ok;
+}
+
+bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys)
+{
+    *keys = (struct pt_gguf_keys){.bytes.findings = pack->findings};
+    struct pt_arena arena = {.findings = pack->findings};
+    struct pt_settings settings = {0};
+    bool ok = reread_gguf(pack, &arena, &settings, keys);
+    pt_settings_free(&settings);
+    pt_arena_free(&arena);
+    return ok;
+}
+
+bool pt_load_settings(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena)
+{
+    *settings = (struct pt_settings){0};
+    if (pt_equal(pt_source_format(pack), "gguf"))
+        return reread_gguf(pack, arena, settings, NULL);
+    if (!pt_has_side(pack, "config.json"))
+        return true;
+    struct pt_file file;
+    bool ok = pt_open_side(pack, "config.json", &file) && pt_settings_read_json(settings, &file, arena);
+    pt_file_close(&file);
+    return ok;
+}

@@ -1,0 +1,37 @@
+/* A tokenizer between Hugging Face's files and GGUF's keys. Each function reports to the pack's findings. */
+#ifndef PT_FORMATS_TOKENIZER_TOKENIZER_H
+#define PT_FORMATS_TOKENIZER_TOKENIZER_H
+
+#include "formats/source/sides.h"
+
+enum { PT_NO_TOKEN = -1 };
+
+struct pt_token_ids {
+    int64_t bos, eos, pad;
+};
+
+struct pt_tokenizer_request {
+    const char *model_type;
+    uint64_t rows;           /* of the embedding */
+    const char *pre;         /* the user's name for the pre-tokenizer, or NULL */
+    struct pt_token_ids ids; /* by the model's config, for those that the tokenizer's files do not name */
+};
+
+/* A file made in memory. */
+struct pt_made_file {
+    const char *name;
+    struct pt_text bytes;
+};
+typedef PT_LIST(struct pt_made_file) pt_made_files;
+
+/* Adds the tokenizer.* keys, chat templates included, from the pack's side files. */
+bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_request request,
+                          struct pt_gguf_keys *keys);
+
+/* Adds the files that transformers loads a tokenizer from, and gives the ids that the keys state. Keys with
+ * no tokenizer, or with one that cannot be rebuilt, add no file and are no error. The caller frees the files.
+ */
+bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_keys *keys, pt_made_files *files,
+                            struct pt_token_ids *ids);
+
+#endif

@@ -1,0 +1,1 @@
+golden_ops_sources = files()
