@@ -6,23 +6,28 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "geometry/formula.h"
+#include "geometry/pack.h"
+
 /* In every list here, an entry whose first member is NULL ends the list. */
 
 struct pt_dimension {
     const char *name; /* its key in config.json, and its name in formulas */
     /* Keys under the architecture; each is a witness, but only the first can stand alone. */
     const char *gguf_keys[3];
-    const char *gguf_absent; /* a formula for when the first is absent; NULL leaves it to the shapes */
-    /* The axis that witnesses it, in the first layer, after division by `per` if that is set. */
+    /* The axis that witnesses it, in the first layer that has the tensor, after division by `per` if set. */
     struct {
         const char *rule;
         unsigned axis;
         const char *per;
     } shown_by;
-    enum { PT_DIMENSION_SIZE, PT_DIMENSION_LAYERS, PT_DIMENSION_VOCABULARY } role;
+    const char *gguf_absent; /* a formula for when the first key is absent; NULL leaves it to the shapes */
+    const char *alias;       /* another key that config.json may have it under */
+    enum { PT_DIMENSION_SIZE, PT_DIMENSION_LAYERS, PT_DIMENSION_VOCABULARY, PT_DIMENSION_EXPERTS } role;
+    bool may_be_zero; /* as it is in a GGUF file that neither states nor shows it */
 };
 
-/* What transformers takes for a key that config.json leaves out. A name that is no dimension is a switch. */
+/* What transformers takes for a key that config.json leaves out. */
 struct pt_default {
     const char *name;
     const char *absent;  /* a formula */
@@ -43,21 +48,24 @@ enum pt_gguf_order {
     PT_GGUF_TRANSPOSED,
 };
 
-enum { PT_MAX_RULE_RANK = 4 };
+enum { PT_MAX_RULE_RANK = 5, PT_MAX_FORMS = 3 };
 
 /* NOLINTNEXTLINE(clang-analyzer-optin.performance.Padding): ordered so that a row reads well */
 struct pt_rule {
-    const char *name;
-    const char *gguf_name; /* NULL if GGUF files never have it */
+    const char *name;      /* a # stands for an expert's number */
+    const char *gguf_name; /* of an expert's matrix, the stack that holds it; NULL if GGUF never has it */
     enum pt_rule_scope scope;
     const char *shape[PT_MAX_RULE_RANK]; /* formulas; none for a buffer that may have any shape */
     enum pt_gguf_order gguf_order;
 };
 
 struct pt_rule_set {
-    const struct pt_rule *rules;
+    /* The ways to store these weights, the publisher's first. A layer keeps to one. */
+    const struct pt_rule *forms[PT_MAX_FORMS];
+    const char *when;    /* a formula, which may use the layer's variables */
     const char *only_if; /* a switch; GGUF has none, so there the set is optional */
     bool optional;
+    bool never_else; /* where `when` is false its tensors are errors, not extras */
 };
 
 struct pt_prefix {
@@ -65,31 +73,76 @@ struct pt_prefix {
     const char *head; /* NULL if a pack with this prefix was saved without its head */
 };
 
+/* Weights beside the language model, which a pack has whole or not at all. */
+struct pt_annex {
+    const struct pt_rule_set *rule_sets;
+    enum pt_part { PT_PART_TRUNK, PT_PART_DRAFT, PT_PART_VISION, PT_PART_COUNT } part;
+    const char *prefixes[5]; /* the first that a name starts with; with none, its layers follow the trunk's */
+    const char *layers;
+    const char *layer_count;          /* a formula; NULL for no layers */
+    const struct pt_default *numbers; /* as a family's, but keys from the top of config.json */
+};
+
+struct pt_model;
+
 struct pt_family {
     const char *model_type;
     const char *gguf_architecture;
     bool gguf_interleaves_rope;
+    bool gguf_adds_one;               /* to the gain of every norm */
+    bool nests_config;                /* its keys are under text_config, if config.json has that */
     const struct pt_prefix *prefixes; /* GGUF names take the first */
     const char *layers;               /* what stands between the prefix and a layer's number */
     const struct pt_dimension *dimensions;
-    const struct pt_default *defaults;
+    const struct pt_default *defaults; /* a name that is no dimension is a switch */
+    const struct pt_default *numbers;  /* whole numbers of config.json that are no facts; may be NULL */
     const struct pt_rule_set *rule_sets;
+    const struct pt_annex *annexes; /* may be NULL, like what follows */
+    /* Checks the settings that formulas cannot, and sets the variables that follow from them. */
+    bool (*derive)(struct pt_model *model);
+    /* Sets the variables that differ by layer. */
+    void (*derive_layer)(const struct pt_model *model, enum pt_part part, uint64_t layer,
+                         struct pt_variables *variables);
 };
 
 const struct pt_family *pt_family_by_model_type(const char *model_type);
-const struct pt_family *pt_family_by_gguf_architecture(const char *architecture);
+/* `experts` says whether the file counts any: Mixtral shares its architecture with Llama. */
+const struct pt_family *pt_family_by_gguf_architecture(const char *architecture, bool experts);
+/* The prefix that the most of the pack's canonical names follow, or NULL. */
+const struct pt_prefix *pt_family_prefix(const struct pt_family *family, const struct pt_pack *pack);
+/* NULL unless the family has experts. */
+const struct pt_dimension *pt_family_expert_count(const struct pt_family *family);
 
-/* The rule that `name` follows, or NULL. Sets `layer` for a layer's tensor. */
-const struct pt_rule *pt_family_match(const struct pt_family *family, const struct pt_prefix *prefix,
-                                      const char *name, uint64_t *layer);
-const struct pt_rule *pt_family_match_gguf(const struct pt_family *family, const char *name, uint64_t *layer);
+/* A tensor's place in the language model. The numbers are 0 where the rule has none. */
+struct pt_place {
+    const struct pt_rule *rule; /* NULL if no rule has the name */
+    uint64_t layer, expert;
+};
+
+struct pt_place pt_family_match(const struct pt_family *family, const struct pt_prefix *prefix,
+                                const char *name);
+/* For a stack of experts, the place of the first. */
+struct pt_place pt_family_match_gguf(const struct pt_family *family, const char *name);
 const struct pt_rule *pt_family_rule(const struct pt_family *family, const char *rule_name);
 
 struct pt_rule_name {
     char text[192];
 };
-/* The canonical name of a rule's tensor. */
-struct pt_rule_name pt_rule_name(const struct pt_family *family, const struct pt_prefix *prefix,
-                                 const struct pt_rule *rule, uint64_t layer);
+/* The inverses of the two matches. The second needs a rule that has a GGUF name. */
+struct pt_rule_name pt_place_name(const struct pt_family *family, const struct pt_prefix *prefix,
+                                  struct pt_place place);
+struct pt_rule_name pt_place_gguf_name(struct pt_place place);
+/* The first, with `layers` in place of the family's. */
+struct pt_rule_name pt_place_name_under(const struct pt_prefix *prefix, const char *layers,
+                                        struct pt_place place);
+
+static inline bool pt_rule_is_per_expert(const struct pt_rule *rule)
+{
+    return strchr(rule->name, '#') != NULL;
+}
+
+/* What a GGUF file of the family does to the rule's tensor. */
+enum pt_gguf_order pt_rule_gguf_order(const struct pt_family *family, const struct pt_rule *rule);
+bool pt_rule_gguf_adds_one(const struct pt_family *family, const struct pt_rule *rule);
 
 #endif

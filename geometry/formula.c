@@ -3,22 +3,29 @@
 #include <inttypes.h>
 
 #include "base/bytes.h"
+#include "base/memory.h"
+
+#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_."
 
 void pt_variables_set(struct pt_variables *variables, const char *name, uint64_t value)
 {
-    if (variables->count < PT_MAX_VARIABLES) {
-        variables->items[variables->count].name = name;
-        variables->items[variables->count++].value = value;
-    }
+    unsigned at = 0;
+    while (at < variables->count && !pt_equal(variables->items[at].name, name))
+        at++;
+    if (at == PT_MAX_VARIABLES)
+        return;
+    variables->count += at == variables->count;
+    variables->items[at].name = name;
+    variables->items[at].value = value;
 }
 
-/* Returns what follows the operand, or NULL. */
-static const char *read_operand(const char *text, const struct pt_variables *variables, uint64_t *value)
+/* A number or a name. Returns what follows it, or NULL. */
+static const char *read_word(const char *text, const struct pt_variables *variables, uint64_t *value)
 {
     const char *rest = pt_parse_digits(text, value);
     if (rest)
         return rest;
-    const char *end = text + strcspn(text, "*/");
+    const char *end = text + strspn(text, NAME_CHARACTERS);
     for (unsigned i = 0; i < variables->count; i++) {
         if (pt_after_prefix(text, variables->items[i].name) == end) {
             *value = variables->items[i].value;
@@ -28,26 +35,74 @@ static const char *read_operand(const char *text, const struct pt_variables *var
     return NULL;
 }
 
+static bool apply(char sign, uint64_t left, uint64_t right, uint64_t *value)
+{
+    switch (sign) {
+    case '*':
+        return pt_multiply(left, right, value);
+    case '/':
+        *value = right ? left / right : 0;
+        return right != 0;
+    case '+':
+        return !__builtin_add_overflow(left, right, value);
+    case '-':
+        return !__builtin_sub_overflow(left, right, value);
+    case '&':
+        *value = left && right;
+        return true;
+    default:
+        *value = sign == '<' ? left < right : sign == '>' ? left > right : left == right;
+        return true;
+    }
+}
+
+/* The first characters of the operators, loosest first. */
+static const char *const levels[] = {"&", "<>=", "+-", "*/"};
+
+/* NOLINTNEXTLINE(misc-no-recursion): formulas are constants of this program */
+static const char *read_level(const char *text, size_t level, const struct pt_variables *variables,
+                              uint64_t *value)
+{
+    if (level == PT_COUNT(levels)) {
+        text += strspn(text, " ");
+        bool nested = *text == '(';
+        text = nested ? read_level(text + 1, 0, variables, value) : read_word(text, variables, value);
+        if (text && nested)
+            text = pt_after_prefix(text, ")");
+        return text ? text + strspn(text, " ") : NULL;
+    }
+    text = read_level(text, level + 1, variables, value);
+    while (text && *text && strchr(levels[level], *text)) {
+        char sign = *text;
+        uint64_t right = 0;
+        text = read_level(text + 1 + (text[1] == sign), level + 1, variables, &right);
+        if (!apply(sign, *value, right, value))
+            return NULL;
+    }
+    return text;
+}
+
 bool pt_formula_evaluate(const char *formula, const struct pt_variables *variables, uint64_t *value)
 {
-    const char *next = read_operand(formula, variables, value);
-    while (next && *next) {
-        bool divide = *next == '/';
-        uint64_t operand = 0;
-        next = read_operand(next + 1, variables, &operand);
-        if (divide ? operand == 0 : !pt_multiply(*value, operand, value))
-            return false;
-        if (divide)
-            *value /= operand;
-    }
-    return next != NULL;
+    const char *rest = read_level(formula, 0, variables, value);
+    return rest && !*rest;
+}
+
+uint64_t pt_formula_value(const char *formula, const struct pt_variables *variables)
+{
+    uint64_t value = 0;
+    return pt_formula_evaluate(formula, variables, &value) ? value : 0;
 }
 
 void pt_formula_substitute(const char *formula, const struct pt_variables *variables, struct pt_text *text)
 {
-    uint64_t value = 0;
-    for (const char *next = read_operand(formula, variables, &value); next;) {
-        pt_text_format(text, "%" PRIu64 "%.1s", value, next);
-        next = *next ? read_operand(next + 1, variables, &value) : NULL;
+    while (*formula) {
+        uint64_t value = 0;
+        size_t length = PT_MAX(strspn(formula, NAME_CHARACTERS), (size_t)1);
+        if (read_word(formula, variables, &value))
+            pt_text_format(text, "%" PRIu64, value);
+        else
+            pt_text_append(text, formula, length);
+        formula += length;
     }
 }

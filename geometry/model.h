@@ -3,11 +3,11 @@
 #define PT_GEOMETRY_MODEL_H
 
 #include "geometry/family.h"
-#include "geometry/formula.h"
-#include "geometry/pack.h"
 #include "geometry/settings.h"
 
 #define PT_MAX_LAYERS ((uint64_t)4096)
+#define PT_MAX_EXPERTS ((uint64_t)65536)
+#define PT_MAX_DIMENSION ((uint64_t)UINT32_MAX) /* so that the product of two cannot overflow */
 
 /* For a pack with Hugging Face names, already indexed, and the settings of its config.json. */
 void pt_model_check_config(struct pt_pack *pack, const struct pt_settings *config);
@@ -25,16 +25,40 @@ struct pt_model {
     bool needs_head;
     bool biases_optional; /* the format has a bias wherever one is not all zeros */
     struct pt_variables variables;
-    uint64_t layers;
+    uint64_t layers, experts;
 };
 
+/* Gives the pack's tensors canonical names and shapes, and tells stacked experts apart. */
+bool pt_model_rename_gguf(struct pt_model *model);
 /* Sets the variables and adds a fact for each dimension. False if the shapes cannot be derived. */
 bool pt_model_read_dimensions(struct pt_model *model);
 /* Reports each tensor that is missing, has another shape, or follows no rule. */
 void pt_model_check_shapes(struct pt_model *model);
 
-/* The rule's tensor, unless it is absent or its stored shape is not the weight's. */
-const struct pt_tensor *pt_model_tensor(const struct pt_model *model, const struct pt_rule *rule,
-                                        uint64_t layer);
+/* The place's tensor, unless it is absent or its stored shape is not the weight's. */
+const struct pt_tensor *pt_model_tensor(const struct pt_model *model, struct pt_place place);
+
+/* model_settings.c */
+
+/* A key of the language model: under the GGUF architecture, under text_config, or at the top. */
+const struct pt_setting *pt_model_setting(const struct pt_model *model, const char *key);
+/* The same, but NULL for a null too. */
+const struct pt_setting *pt_model_stated(const struct pt_model *model, const char *key);
+/* A formula's value, or 0. */
+uint64_t pt_model_value(const struct pt_model *model, const char *formula);
+/* The model's variables, with the layer's own. */
+struct pt_variables pt_model_layer_variables(const struct pt_model *model, enum pt_part part, uint64_t layer);
+
+/* These report a setting that is not what it must be. */
+bool pt_model_read_count(const struct pt_model *model, const struct pt_setting *setting, uint64_t least,
+                         uint64_t *value);
+bool pt_model_check_counts(const struct pt_model *model, const struct pt_setting *list);
+/* Sets a variable for each of `numbers`, whose keys are at the top of config.json if `at_top`. */
+bool pt_model_read_numbers(struct pt_model *model, const struct pt_default *numbers, bool at_top);
+/* Sets every variable that is no dimension. */
+bool pt_model_read_others(struct pt_model *model);
+
+#define pt_model_refuse(model, ...) \
+    pt_fail((model)->pack->findings, PT_BAD_CONFIG, (model)->settings->file, NULL, __VA_ARGS__)
 
 #endif

@@ -1,32 +1,12 @@
 #include "geometry/model.h"
 
-/* The prefix that the most tensors follow, or NULL. A final norm alone is no evidence: other naming schemes
- * have a "norm.weight" too. */
-static const struct pt_prefix *find_prefix(const struct pt_pack *pack, const struct pt_family *family)
-{
-    const struct pt_prefix *best = NULL;
-    size_t most = 0;
-    for (const struct pt_prefix *prefix = family->prefixes; prefix->model; prefix++) {
-        size_t matches = 0;
-        for (size_t i = 0; i < pack->tensors.count; i++) {
-            uint64_t layer = 0;
-            const struct pt_rule *rule = pt_family_match(family, prefix, pack->tensors.items[i].name, &layer);
-            matches += rule && (rule->scope == PT_SCOPE_LAYER || rule->scope == PT_SCOPE_EMBEDDING);
-        }
-        if (matches > most) {
-            most = matches;
-            best = prefix;
-        }
-    }
-    return best;
-}
-
 /* Classifiers and embedding models have the family's body and no vocabulary head. */
 static bool is_language_model(const struct pt_settings *config)
 {
     const struct pt_setting *classes = pt_settings_find(config, "architectures");
     return !classes || !classes->text || pt_ends_with(classes->text, "ForCausalLM") ||
-           pt_ends_with(classes->text, "LMHeadModel");
+           pt_ends_with(classes->text, "LMHeadModel") ||
+           pt_ends_with(classes->text, "ForConditionalGeneration");
 }
 
 void pt_model_check_config(struct pt_pack *pack, const struct pt_settings *config)
@@ -46,7 +26,7 @@ void pt_model_check_config(struct pt_pack *pack, const struct pt_settings *confi
                   pack->family);
         return;
     }
-    model.prefix = find_prefix(pack, model.family);
+    model.prefix = pt_family_prefix(model.family, pack);
     if (!model.prefix) {
         if (!pack->incomplete)
             pt_report(pack->findings, PT_UNKNOWN_FAMILY, config->file, NULL,

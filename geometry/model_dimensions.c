@@ -2,8 +2,6 @@
 
 #include <inttypes.h>
 
-#define MAX_DIMENSION ((uint64_t)UINT32_MAX) /* so that the product of two cannot overflow */
-
 /* A dimension as the settings give it, before the shapes have had their say. */
 struct stated {
     struct pt_fact *fact;
@@ -11,29 +9,21 @@ struct stated {
     bool from_shapes;    /* nothing states it */
 };
 
-static bool read_size(const struct pt_model *model, const struct pt_setting *setting, uint64_t *value)
-{
-    *value = setting->count;
-    if (setting->kind == PT_SETTING_COUNT && *value > 0 && *value <= MAX_DIMENSION)
-        return true;
-    if (setting->kind == PT_SETTING_COUNT || setting->kind == PT_SETTING_REAL)
-        return pt_fail(model->pack->findings, PT_BAD_CONFIG, model->settings->file, NULL,
-                       "%s is %.15g, but must be a whole number from 1 to %" PRIu64, setting->key,
-                       setting->real, MAX_DIMENSION);
-    return pt_fail(model->pack->findings, PT_BAD_CONFIG, model->settings->file, NULL,
-                   "%s is %s, but must be a number", setting->key,
-                   setting->kind == PT_SETTING_TEXT ? "a string" : "not a number");
-}
+struct reading {
+    struct pt_model *model;
+    uint64_t named_layers, named_experts; /* one more than the highest number in a tensor's name */
+    struct stated stated[PT_MAX_VARIABLES];
+};
 
-static bool take_default(struct pt_model *model, struct stated *stated, const char *formula, uint64_t *value)
+static bool take_default(struct pt_model *model, const struct pt_dimension *dimension, struct stated *stated,
+                         const char *formula, uint64_t *value)
 {
     stated->formula = formula;
     if (!pt_formula_evaluate(formula, &model->variables, value))
         return false; /* a dimension that it needs was refused */
-    if (*value == 0 || *value > MAX_DIMENSION)
-        return pt_fail(model->pack->findings, PT_BAD_CONFIG, model->settings->file, NULL,
-                       "%s is not stated, and its default, %s, comes to %" PRIu64, stated->fact->name,
-                       formula, *value);
+    if ((*value == 0 && !dimension->may_be_zero) || *value > PT_MAX_DIMENSION)
+        return pt_model_refuse(model, "%s is not stated, and its default, %s, comes to %" PRIu64,
+                               dimension->name, formula, *value);
     pt_witness_add(stated->fact,
                    (struct pt_witness){"family default", {.kind = PT_VALUE_COUNT, .count = *value}, formula});
     return true;
@@ -50,68 +40,84 @@ static const struct pt_default *find_default(const struct pt_family *family, con
 static bool state_from_config(struct pt_model *model, const struct pt_dimension *dimension,
                               struct stated *stated, uint64_t *value)
 {
-    const struct pt_setting *setting = pt_settings_find(model->settings, dimension->name);
-    if (setting && setting->kind != PT_SETTING_NULL) {
-        if (!read_size(model, setting, value))
+    const struct pt_setting *own = pt_model_stated(model, dimension->name);
+    const struct pt_setting *alias = dimension->alias ? pt_model_stated(model, dimension->alias) : NULL;
+    const struct pt_setting *settings[] = {alias, own};
+    for (size_t i = 0; i < PT_COUNT(settings); i++) {
+        if (settings[i] && !pt_model_read_count(model, settings[i], !dimension->may_be_zero, value))
             return false;
-        pt_witness_count(stated->fact, "config", *value);
-        return true;
+        if (settings[i])
+            pt_witness_count(stated->fact, own && i == 0 ? dimension->alias : "config", *value);
     }
+    if (own || alias)
+        return true;
     const struct pt_default *fallback = find_default(model->family, dimension->name);
-    return take_default(model, stated, setting && fallback->if_null ? fallback->if_null : fallback->absent,
-                        value);
+    bool is_null = pt_model_setting(model, dimension->name) != NULL;
+    return take_default(model, dimension, stated,
+                        is_null && fallback->if_null ? fallback->if_null : fallback->absent, value);
 }
 
 static bool state_from_gguf(struct pt_model *model, const struct pt_dimension *dimension,
                             struct stated *stated, uint64_t *value)
 {
     bool ok = true;
+    bool known = false;
     for (size_t i = 0; i < PT_COUNT(dimension->gguf_keys) && dimension->gguf_keys[i]; i++) {
         /* Only the llama architecture must rotate its whole head. */
-        if (pt_after_prefix(dimension->gguf_keys[i], "rope.") && !model->family->gguf_interleaves_rope)
+        if (i > 0 && pt_after_prefix(dimension->gguf_keys[i], "rope.") &&
+            !model->family->gguf_interleaves_rope)
             continue;
-        const struct pt_setting *setting = pt_settings_find_under(
-            model->settings, model->family->gguf_architecture, dimension->gguf_keys[i]);
+        const struct pt_setting *setting = pt_model_setting(model, dimension->gguf_keys[i]);
         uint64_t size = 0;
-        if (setting && read_size(model, setting, &size))
+        if (setting && pt_model_read_count(model, setting, !dimension->may_be_zero, &size))
             pt_witness_count(stated->fact, setting->key, size);
         else if (setting)
             ok = false;
         else if (i == 0 && dimension->gguf_absent)
-            ok = take_default(model, stated, dimension->gguf_absent, &size);
-        if (i == 0)
+            ok = take_default(model, dimension, stated, dimension->gguf_absent, &size);
+        if (i == 0) {
             *value = size;
+            known = setting || dimension->gguf_absent;
+        }
     }
     const struct pt_setting *tokens = pt_settings_find(model->settings, "tokenizer.ggml.tokens");
     if (dimension->role == PT_DIMENSION_VOCABULARY && tokens && tokens->kind == PT_SETTING_LIST) {
         pt_witness_count(stated->fact, "token list", tokens->count);
-        *value = *value ? *value : tokens->count;
+        *value = known ? *value : tokens->count;
+        known = *value != 0;
     }
-    stated->from_shapes = *value == 0;
+    stated->from_shapes = !known;
     return ok;
 }
 
-/* One more than the highest layer number. */
-static bool count_layers(const struct pt_model *model, uint64_t *layers)
+static void read_names(struct reading *reading)
 {
-    *layers = 0;
+    const struct pt_model *model = reading->model;
     for (size_t i = 0; i < model->pack->tensors.count; i++) {
-        uint64_t layer = 0;
-        const struct pt_rule *rule =
-            pt_family_match(model->family, model->prefix, model->pack->tensors.items[i].name, &layer);
-        if (rule && rule->scope == PT_SCOPE_LAYER)
-            *layers = PT_MAX(*layers, layer + 1);
+        const struct pt_tensor *tensor = &model->pack->tensors.items[i];
+        if (tensor->slice)
+            continue;
+        struct pt_place place = pt_family_match(model->family, model->prefix, tensor->name);
+        if (!place.rule || place.rule->scope != PT_SCOPE_LAYER)
+            continue;
+        reading->named_layers = PT_MAX(reading->named_layers, place.layer + 1);
+        if (pt_rule_is_per_expert(place.rule))
+            reading->named_experts = PT_MAX(reading->named_experts, place.expert + 1);
     }
-    return !model->pack->incomplete;
 }
 
 /* What the tensors say of a dimension, before any division. */
-static bool measure(const struct pt_model *model, const struct pt_dimension *dimension, uint64_t *size)
+static bool measure(const struct reading *reading, const struct pt_dimension *dimension, uint64_t *size)
 {
-    if (dimension->role == PT_DIMENSION_LAYERS)
-        return count_layers(model, size);
-    const struct pt_rule *rule = pt_family_rule(model->family, dimension->shown_by.rule);
-    const struct pt_tensor *tensor = rule ? pt_model_tensor(model, rule, 0) : NULL;
+    const struct pt_model *model = reading->model;
+    if (dimension->role == PT_DIMENSION_LAYERS) {
+        *size = reading->named_layers;
+        return !model->pack->incomplete;
+    }
+    struct pt_place place = {.rule = pt_family_rule(model->family, dimension->shown_by.rule)};
+    const struct pt_tensor *tensor = place.rule ? pt_model_tensor(model, place) : NULL;
+    while (place.rule && !tensor && ++place.layer < PT_MIN(reading->named_layers, PT_MAX_LAYERS))
+        tensor = pt_model_tensor(model, place);
     if (!tensor || dimension->shown_by.axis >= tensor->shape.rank)
         return false;
     *size = tensor->shape.dims[dimension->shown_by.axis];
@@ -119,73 +125,74 @@ static bool measure(const struct pt_model *model, const struct pt_dimension *dim
 }
 
 /* A head size that defaults to width / heads cannot then witness the number of heads. */
-static bool is_circular(const struct pt_model *model, const struct stated *all,
-                        const struct pt_dimension *dimension)
+static bool is_circular(const struct reading *reading, const struct pt_dimension *dimension)
 {
-    const struct pt_dimension *dimensions = model->family->dimensions;
+    const struct pt_dimension *dimensions = reading->model->family->dimensions;
     for (size_t i = 0; dimensions[i].name; i++) {
         if (pt_equal(dimensions[i].name, dimension->shown_by.per))
-            return all[i].formula && strstr(all[i].formula, dimension->name);
+            return reading->stated[i].formula && strstr(reading->stated[i].formula, dimension->name);
     }
     return false;
 }
 
-static void add_shape_witness(struct pt_model *model, const struct stated *all, size_t index)
+static void add_tensor_witnesses(const struct reading *reading, size_t index)
 {
+    struct pt_model *model = reading->model;
+    struct pt_fact *fact = reading->stated[index].fact;
     const struct pt_dimension *dimension = &model->family->dimensions[index];
     const char *witness = dimension->role == PT_DIMENSION_LAYERS ? "tensor names" : "tensor shapes";
     const char *per = dimension->shown_by.per;
+    uint64_t divisor = per ? pt_model_value(model, per) : 1;
     uint64_t size = 0;
-    uint64_t divisor = 1;
-    if (!measure(model, dimension, &size))
-        return;
-    if (per && (is_circular(model, all, dimension) || !pt_formula_evaluate(per, &model->variables, &divisor)))
+    if (dimension->role == PT_DIMENSION_EXPERTS && reading->named_experts && !model->pack->incomplete)
+        pt_witness_count(fact, model->gguf ? "stacked experts" : "tensor names", reading->named_experts);
+    if (!measure(reading, dimension, &size) || divisor == 0 || (per && is_circular(reading, dimension)))
         return;
     if (size % divisor == 0)
-        pt_witness_count(all[index].fact, witness, size / divisor);
+        pt_witness_count(fact, witness, size / divisor);
     else
-        pt_witness_abstain(all[index].fact, witness,
+        pt_witness_abstain(fact, witness,
                            pt_arena_format(&model->pack->arena,
                                            "abstained: %" PRIu64 " rows are no multiple of %s", size, per));
 }
 
-static bool read_switches(struct pt_model *model)
+static bool state_dimension(struct reading *reading, size_t index)
 {
-    bool ok = true;
-    for (const struct pt_default *fallback = model->family->defaults; fallback->name; fallback++) {
-        bool is_dimension = false;
-        for (const struct pt_dimension *dimension = model->family->dimensions; dimension->name; dimension++)
-            is_dimension |= pt_equal(dimension->name, fallback->name);
-        if (is_dimension)
-            continue;
-        const struct pt_setting *setting = pt_settings_find(model->settings, fallback->name);
-        uint64_t value = setting ? setting->count : 0;
-        if (!setting || setting->kind == PT_SETTING_NULL)
-            pt_formula_evaluate(fallback->absent, &model->variables, &value);
-        else if (setting->kind != PT_SETTING_BOOL && setting->kind != PT_SETTING_COUNT)
-            ok = pt_fail(model->pack->findings, PT_BAD_CONFIG, model->settings->file, NULL,
-                         "%s must be true or false", fallback->name);
-        pt_variables_set(&model->variables, fallback->name, value != 0);
-    }
-    return ok;
-}
-
-static bool state_dimension(struct pt_model *model, const struct pt_dimension *dimension,
-                            struct stated *stated)
-{
+    struct pt_model *model = reading->model;
+    const struct pt_dimension *dimension = &model->family->dimensions[index];
+    struct stated *stated = &reading->stated[index];
     uint64_t value = 0;
     if (!(model->gguf ? state_from_gguf : state_from_config)(model, dimension, stated, &value))
         return false;
-    if (stated->from_shapes && (!measure(model, dimension, &value) || value > MAX_DIMENSION)) {
-        if (!model->pack->incomplete)
-            pt_report(model->pack->findings, PT_BAD_CONFIG, model->settings->file, NULL,
-                      "has no key %s.%s, and no tensor that shows it", model->family->gguf_architecture,
-                      dimension->gguf_keys[0]);
-        return false;
+    if (stated->from_shapes) {
+        bool shown = !dimension->shown_by.per && measure(reading, dimension, &value);
+        if (shown ? value > PT_MAX_DIMENSION : !dimension->may_be_zero)
+            return !model->pack->incomplete &&
+                   pt_model_refuse(model, "has no key %s.%s, and no tensor that shows it",
+                                   model->family->gguf_architecture, dimension->gguf_keys[0]);
     }
     pt_variables_set(&model->variables, dimension->name, value);
     if (dimension->role == PT_DIMENSION_LAYERS)
         model->layers = value;
+    if (dimension->role == PT_DIMENSION_EXPERTS) {
+        model->experts = value;
+        pt_variables_set(&model->variables, "experts", value); /* for the rules that families share */
+    }
+    return true;
+}
+
+static bool check_limits(const struct pt_model *model)
+{
+    struct pt_findings *findings = model->pack->findings;
+    if (model->layers > PT_MAX_LAYERS)
+        return pt_fail(findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
+                       "the model has %" PRIu64 " layers, and the limit is %" PRIu64, model->layers,
+                       PT_MAX_LAYERS);
+    if (model->experts > PT_MAX_EXPERTS || model->experts * model->layers > PT_MAX_TENSORS / 3)
+        return pt_fail(findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
+                       "the model has %" PRIu64 " experts in each of %" PRIu64
+                       " layers, and the limits are %" PRIu64 " in a layer and %" PRIu64 " in all",
+                       model->experts, model->layers, PT_MAX_EXPERTS, PT_MAX_TENSORS / 3);
     return true;
 }
 
@@ -193,19 +200,17 @@ bool pt_model_read_dimensions(struct pt_model *model)
 {
     struct pt_pack *pack = model->pack;
     const struct pt_dimension *dimensions = model->family->dimensions;
-    struct stated stated[PT_MAX_VARIABLES] = {0};
+    struct reading reading = {.model = model};
+    read_names(&reading);
     bool ok = true;
     for (size_t i = 0; dimensions[i].name; i++) {
-        stated[i].fact = pt_ledger_add(&pack->ledger, dimensions[i].name, &pack->arena);
-        ok &= stated[i].fact && state_dimension(model, &dimensions[i], &stated[i]);
+        reading.stated[i].fact = pt_ledger_add(&pack->ledger, dimensions[i].name, &pack->arena);
+        ok &= reading.stated[i].fact && state_dimension(&reading, i);
     }
+    ok &= pt_model_read_others(model);
     for (size_t i = 0; dimensions[i].name; i++) {
-        add_shape_witness(model, stated, i);
-        pt_fact_settle(stated[i].fact, PT_WITNESS_CONFLICT, model->settings->file, pack->findings);
+        add_tensor_witnesses(&reading, i);
+        pt_fact_settle(reading.stated[i].fact, PT_WITNESS_CONFLICT, model->settings->file, pack->findings);
     }
-    if (model->layers > PT_MAX_LAYERS)
-        ok = pt_fail(pack->findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
-                     "the model has %" PRIu64 " layers, and the limit is %" PRIu64, model->layers,
-                     PT_MAX_LAYERS);
-    return (model->gguf || read_switches(model)) && ok;
+    return check_limits(model) && ok && (!model->family->derive || model->family->derive(model));
 }

@@ -105,7 +105,7 @@ void pt_mark_scaled_gguf_weights(struct pt_pack *pack)
         /* Opaque bytes stay in the source's order. */
         struct pt_segment *segment = &pack->map.segments.items[i];
         segment->layout = PT_LAYOUT_VERBATIM;
-        segment->big_endian = tensor->transposed = false;
+        segment->big_endian = tensor->transposed = tensor->plus_one = false;
     }
     pt_text_free(&name);
     if (example)

@@ -29,6 +29,34 @@ void pt_settings_sort(struct pt_settings *settings)
     pt_sort(settings->list.items, settings->list.count, sizeof(struct pt_setting), compare_settings);
 }
 
+static bool keep_items(struct pt_setting *setting, const cJSON *first, struct pt_arena *arena)
+{
+    uint64_t number = 0;
+    uint64_t numbers = 0;
+    uint64_t strings = 0;
+    for (const cJSON *item = first; item; item = item->next) {
+        numbers += pt_json_count(item, &number);
+        strings += cJSON_IsString(item) != 0;
+    }
+    if (!first || setting->count > PT_MAX_SETTING_ITEMS || PT_MAX(numbers, strings) < setting->count)
+        return true;
+    uint64_t *counts = numbers ? pt_arena_alloc(arena, numbers, sizeof *counts) : NULL;
+    const char **texts = strings ? pt_arena_alloc(arena, strings, sizeof *texts) : NULL;
+    setting->counts = counts;
+    setting->texts = texts;
+    bool ok = counts || texts;
+    size_t at = 0;
+    for (const cJSON *item = first; ok && item; item = item->next, at++) {
+        if (counts) {
+            pt_json_count(item, &counts[at]);
+        } else {
+            texts[at] = pt_arena_string(arena, item->valuestring);
+            ok = texts[at] != NULL;
+        }
+    }
+    return ok;
+}
+
 static bool add_json_value(struct pt_settings *settings, const char *key, const cJSON *value,
                            struct pt_arena *arena)
 {
@@ -47,6 +75,8 @@ static bool add_json_value(struct pt_settings *settings, const char *key, const 
         text = value->child;
         if (setting.count == 2 && pt_json_count(text, &setting.pair[0]))
             pt_json_count(text->next, &setting.pair[1]);
+        if (!keep_items(&setting, text, arena))
+            return false;
     } else if (cJSON_IsObject(value)) {
         setting.kind = PT_SETTING_OBJECT;
     }
@@ -107,6 +137,15 @@ const struct pt_setting *pt_settings_find_under(const struct pt_settings *settin
     char whole[MAX_KEY];
     int length = snprintf(whole, sizeof whole, "%s.%s", prefix, key);
     return length < (int)sizeof whole ? pt_settings_find(settings, whole) : NULL;
+}
+
+bool pt_setting_lists(const struct pt_setting *setting, uint64_t count)
+{
+    for (uint64_t i = 0; setting && setting->counts && i < setting->count; i++) {
+        if (setting->counts[i] == count)
+            return true;
+    }
+    return false;
 }
 
 const char *pt_settings_text(const struct pt_settings *settings, const char *key)

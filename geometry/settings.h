@@ -7,7 +7,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 
-enum { PT_MAX_SETTING_TEXT = 1024 };
+enum { PT_MAX_SETTING_TEXT = 1024, PT_MAX_SETTING_ITEMS = 8192 };
 
 enum pt_setting_kind {
     PT_SETTING_NULL,
@@ -24,6 +24,9 @@ struct pt_setting {
     enum pt_setting_kind kind;
     uint64_t count;
     uint64_t pair[2]; /* the items of a JSON list of two counts */
+    /* The items of a list that is not too long to be a setting, if all are counts or all are JSON strings. */
+    const uint64_t *counts;
+    const char *const *texts;
     double real;
     const char *text;
     size_t position; /* in the file */
@@ -46,6 +49,8 @@ const struct pt_setting *pt_settings_find(const struct pt_settings *settings, co
 /* The same for the key PREFIX.KEY. */
 const struct pt_setting *pt_settings_find_under(const struct pt_settings *settings, const char *prefix,
                                                 const char *key);
+/* Whether a setting, which may be NULL, is a list of counts that has this one. */
+bool pt_setting_lists(const struct pt_setting *setting, uint64_t count);
 /* NULL unless the setting is text. */
 const char *pt_settings_text(const struct pt_settings *settings, const char *key);
 

@@ -47,7 +47,9 @@ struct pt_planes pt_tensor_planes(const struct pt_tensor *tensor)
 
 bool pt_tensor_is_valid(const struct pt_tensor *tensor)
 {
-    return codecs[tensor->codec]->is_valid(tensor);
+    bool may_add_one =
+        (tensor->codec == PT_CODEC_PLAIN || tensor->codec == PT_CODEC_GGML) && !tensor->transposed;
+    return (!tensor->plus_one || may_add_one) && codecs[tensor->codec]->is_valid(tensor);
 }
 
 void pt_tensor_name_type(struct pt_tensor *tensor)
@@ -105,6 +107,11 @@ const char *pt_tensor_type_name(const struct pt_tensor *tensor)
     if (codecs[tensor->codec]->name_type)
         return tensor->type_name;
     return tensor->codec == PT_CODEC_OPAQUE ? tensor->opaque.type_name : pt_type_info(tensor->type)->name;
+}
+
+const char *pt_tensor_pending(const struct pt_tensor *tensor)
+{
+    return tensor->transposed ? "transposed" : tensor->plus_one ? "plus_one" : "";
 }
 
 const char *pt_codec_name(enum pt_codec codec)

@@ -80,6 +80,7 @@ struct pt_tensor {
     enum pt_type
         type; /* of the elements or blocks; else of the scales; for a table, what values are rounded to */
     bool transposed; /* pending: the planes have the last two axes exchanged */
+    bool plus_one;   /* pending: the planes hold the canonical values plus 1 */
     /* A trellis matrix may be in slices. Each is an entry of the pack's tensors, with the whole one's name
      * and shape, and they follow each other from 0. */
     uint16_t slice;
@@ -163,6 +164,8 @@ uint64_t pt_tensor_extent(const struct pt_tensor *tensor);
 uint64_t pt_tensor_bytes(const struct pt_tensor *tensor);
 bool pt_tensor_is_decodable(const struct pt_tensor *tensor);
 const char *pt_tensor_type_name(const struct pt_tensor *tensor);
+/* "transposed", "plus_one" or nothing: the word that the content id has for a pending transform. */
+const char *pt_tensor_pending(const struct pt_tensor *tensor);
 
 const char *pt_codec_name(enum pt_codec codec);
 bool pt_codec_from_name(const char *name, enum pt_codec *codec);

@@ -8,9 +8,9 @@ void pt_plane_entry(const struct pt_tensor *tensor, const struct pt_plane *plane
                     struct pt_plane_entry *entry)
 {
     /* A suffix keeps an outside reader from finding codes under a weight's name. A plain tensor gets one
-     * only if its name could be taken for one of ours. */
+     * only if a transform is pending, or its name could be taken for one of ours. */
     entry->name = tensor->name;
-    if (tensor->codec != PT_CODEC_PLAIN || strstr(tensor->name, "packtool.") ||
+    if (tensor->codec != PT_CODEC_PLAIN || tensor->plus_one || strstr(tensor->name, "packtool.") ||
         pt_equal(tensor->name, "__metadata__")) {
         pt_text_clear(scratch);
         pt_text_format(scratch, "%s.packtool.%s", tensor->name, plane->name);

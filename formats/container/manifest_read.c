@@ -106,6 +106,7 @@ static bool read_encoding(struct reader *reader, const cJSON *record, struct pt_
     const char *codec = pt_json_string(record, "codec");
     const char *type = pt_json_string(record, "type");
     tensor->transposed = cJSON_IsTrue(pt_json_member(record, "transposed"));
+    tensor->plus_one = cJSON_IsTrue(pt_json_member(record, "plus_one"));
     if (!codec || !pt_codec_from_name(codec, &tensor->codec))
         return refuse_as_newer(reader, "codec", codec);
     if (tensor->codec == PT_CODEC_OPAQUE)

@@ -74,6 +74,8 @@ static void write_tensor(struct writer *writer, const struct pt_tensor *tensor)
         pt_json_put_counts(json, "params", params, param_count);
     if (tensor->transposed)
         pt_json_put_bool(json, "transposed", true);
+    if (tensor->plus_one)
+        pt_json_put_bool(json, "plus_one", true);
     end_record(writer);
 }
 

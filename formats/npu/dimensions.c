@@ -159,8 +159,8 @@ void pt_npu_settle_dims(struct pt_npu *npu)
 
 static bool always_has_biases(const struct pt_family *family)
 {
-    for (const struct pt_rule_set *set = family->rule_sets; set->rules; set++) {
-        if (!set->only_if && !set->optional && pt_ends_with(set->rules->name, ".bias"))
+    for (const struct pt_rule_set *set = family->rule_sets; set->forms[0]; set++) {
+        if (!set->only_if && !set->optional && pt_ends_with(set->forms[0]->name, ".bias"))
             return true;
     }
     return false;

@@ -193,6 +193,7 @@ static void read_weights(struct pt_npu *npu)
         pt_npu_settle_dims(npu);
     if (pt_findings_ok(pack->findings))
         pt_npu_compare_copies(npu);
+    pack->incomplete |= !supported;
 }
 
 /* What the graphs and their data files hold beside tensors: nodes, rope tables, unused copies. */

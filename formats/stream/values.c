@@ -132,8 +132,12 @@ static size_t read_trellis(struct pt_value_reader *reader, uint64_t first, size_
 bool pt_read_values(struct pt_value_reader *reader, uint64_t first, size_t count, float *values)
 {
     const struct pt_tensor *tensor = reader->tensor;
-    if (!tensor->transposed && tensor->codec != PT_CODEC_TRELLIS)
-        return read_stored(reader, tensor, first, count, values);
+    if (!tensor->transposed && tensor->codec != PT_CODEC_TRELLIS) {
+        bool ok = read_stored(reader, tensor, first, count, values);
+        for (size_t i = 0; ok && tensor->plus_one && i < count; i++)
+            values[i] -= 1;
+        return ok;
+    }
     for (size_t done = 0, taken = 0; done < count; done += taken) {
         taken = (tensor->transposed ? read_transposed : read_trellis)(reader, first + done, count - done,
                                                                       values + done);

@@ -1,12 +1,14 @@
 #include "geometry/families/families.h"
 
-#include <stddef.h>
+#include <inttypes.h>
 
 #define H "hidden_size"
 #define F "intermediate_size"
 #define V "vocab_size"
 #define Q "num_attention_heads*head_dim"
 #define KV "num_key_value_heads*head_dim"
+#define E "experts"
+#define I "moe_intermediate_size"
 
 const struct pt_prefix pt_decoder_prefixes[] = {
     {"model.", ""},
@@ -16,64 +18,113 @@ const struct pt_prefix pt_decoder_prefixes[] = {
     {0},
 };
 
-/* clang-format off */
 const struct pt_dimension pt_decoder_dimensions[] = {
-    {H, {"embedding_length"}, NULL, {"embed_tokens.weight", 1, NULL}, PT_DIMENSION_SIZE},
-    {"num_hidden_layers", {"block_count"}, NULL, {0}, PT_DIMENSION_LAYERS},
-    {"num_attention_heads", {"attention.head_count"}, NULL, {"self_attn.q_proj.weight", 0, "head_dim"}, PT_DIMENSION_SIZE},
-    {"num_key_value_heads", {"attention.head_count_kv"}, "num_attention_heads", {"self_attn.k_proj.weight", 0, "head_dim"}, PT_DIMENSION_SIZE},
-    {"head_dim", {"attention.key_length", "attention.value_length", "rope.dimension_count"}, H "/num_attention_heads", {"self_attn.q_norm.weight", 0, NULL}, PT_DIMENSION_SIZE},
-    {F, {"feed_forward_length"}, NULL, {"mlp.gate_proj.weight", 0, NULL}, PT_DIMENSION_SIZE},
-    {V, {"vocab_size"}, NULL, {"embed_tokens.weight", 0, NULL}, PT_DIMENSION_VOCABULARY},
+    PT_WIDTH_AND_DEPTH,
+    PT_HEAD_DIMENSIONS,
+    {F, {"feed_forward_length"}, .shown_by = {"mlp.gate_proj.weight", 0, NULL}},
+    PT_VOCABULARY_DIMENSION,
     {0},
 };
 
-const struct pt_rule pt_decoder_rules[] = {
-    {"embed_tokens.weight",             "token_embd.weight",  PT_SCOPE_EMBEDDING, {V, H},  PT_GGUF_AS_IS},
-    {"norm.weight",                     "output_norm.weight", PT_SCOPE_MODEL,     {H},     PT_GGUF_AS_IS},
-    {"lm_head.weight",                  "output.weight",      PT_SCOPE_HEAD,      {V, H},  PT_GGUF_AS_IS},
-    {"input_layernorm.weight",          "attn_norm.weight",   PT_SCOPE_LAYER,     {H},     PT_GGUF_AS_IS},
-    {"self_attn.q_proj.weight",         "attn_q.weight",      PT_SCOPE_LAYER,     {Q, H},  PT_GGUF_ROPE_ROWS},
-    {"self_attn.k_proj.weight",         "attn_k.weight",      PT_SCOPE_LAYER,     {KV, H}, PT_GGUF_ROPE_ROWS},
-    {"self_attn.v_proj.weight",         "attn_v.weight",      PT_SCOPE_LAYER,     {KV, H}, PT_GGUF_AS_IS},
-    {"self_attn.o_proj.weight",         "attn_output.weight", PT_SCOPE_LAYER,     {H, Q},  PT_GGUF_AS_IS},
-    {"post_attention_layernorm.weight", "ffn_norm.weight",    PT_SCOPE_LAYER,     {H},     PT_GGUF_AS_IS},
-    {"mlp.gate_proj.weight",            "ffn_gate.weight",    PT_SCOPE_LAYER,     {F, H},  PT_GGUF_AS_IS},
-    {"mlp.up_proj.weight",              "ffn_up.weight",      PT_SCOPE_LAYER,     {F, H},  PT_GGUF_AS_IS},
-    {"mlp.down_proj.weight",            "ffn_down.weight",    PT_SCOPE_LAYER,     {H, F},  PT_GGUF_AS_IS},
+/* clang-format off */
+const struct pt_rule pt_decoder_ends[] = {
+    {"embed_tokens.weight", "token_embd.weight",  PT_SCOPE_EMBEDDING, {V, H}, PT_GGUF_AS_IS},
+    {"norm.weight",         "output_norm.weight", PT_SCOPE_MODEL,     {H},    PT_GGUF_AS_IS},
+    {"lm_head.weight",      "output.weight",      PT_SCOPE_HEAD,      {V, H}, PT_GGUF_AS_IS},
     {0},
 };
 
-/* Not weights: loaders compute them. */
+const struct pt_rule pt_layer_norm_rules[] = {
+    {"input_layernorm.weight",          "attn_norm.weight", .shape = {H}},
+    {"post_attention_layernorm.weight", "ffn_norm.weight",  .shape = {H}},
+    {0},
+};
+
+const struct pt_rule pt_qkv_rules[] = {
+    {"self_attn.q_proj.weight", "attn_q.weight", .shape = {Q, H},  PT_GGUF_ROPE_ROWS},
+    {"self_attn.k_proj.weight", "attn_k.weight", .shape = {KV, H}, PT_GGUF_ROPE_ROWS},
+    {"self_attn.v_proj.weight", "attn_v.weight", .shape = {KV, H}},
+    {0},
+};
+
+const struct pt_rule pt_output_rules[] = {
+    {"self_attn.o_proj.weight", "attn_output.weight", .shape = {H, Q}},
+    {0},
+};
+
+const struct pt_rule pt_mlp_rules[] = {
+    {"mlp.gate_proj.weight", "ffn_gate.weight", .shape = {F, H}},
+    {"mlp.up_proj.weight",   "ffn_up.weight",   .shape = {F, H}},
+    {"mlp.down_proj.weight", "ffn_down.weight", .shape = {H, F}},
+    {0},
+};
+
+/* Not weights: loaders compute them. LongRoPE may rotate a part of the head. */
 const struct pt_rule pt_decoder_buffers[] = {
-    {"self_attn.rotary_emb.inv_freq", NULL,                PT_SCOPE_LAYER, {0},            PT_GGUF_AS_IS},
-    {"rotary_emb.inv_freq",           NULL,                PT_SCOPE_MODEL, {0},            PT_GGUF_AS_IS},
-    {"rope_freqs.weight",             "rope_freqs.weight", PT_SCOPE_FILE,  {"head_dim/2"}, PT_GGUF_AS_IS},
+    {"self_attn.rotary_emb.inv_freq", NULL,                        PT_SCOPE_LAYER, {0},            PT_GGUF_AS_IS},
+    {"rotary_emb.inv_freq",           NULL,                        PT_SCOPE_MODEL, {0},            PT_GGUF_AS_IS},
+    {"rope_freqs.weight",             "rope_freqs.weight",         PT_SCOPE_FILE,  {"head_dim/2"}, PT_GGUF_AS_IS},
+    {"rope_factors_long.weight",      "rope_factors_long.weight",  PT_SCOPE_FILE,  {0},            PT_GGUF_AS_IS},
+    {"rope_factors_short.weight",     "rope_factors_short.weight", PT_SCOPE_FILE,  {0},            PT_GGUF_AS_IS},
     {0},
 };
 
 const struct pt_rule pt_qkv_bias_rules[] = {
-    {"self_attn.q_proj.bias", "attn_q.bias", PT_SCOPE_LAYER, {Q},  PT_GGUF_ROPE_ROWS},
-    {"self_attn.k_proj.bias", "attn_k.bias", PT_SCOPE_LAYER, {KV}, PT_GGUF_ROPE_ROWS},
-    {"self_attn.v_proj.bias", "attn_v.bias", PT_SCOPE_LAYER, {KV}, PT_GGUF_AS_IS},
+    {"self_attn.q_proj.bias", "attn_q.bias", .shape = {Q},  PT_GGUF_ROPE_ROWS},
+    {"self_attn.k_proj.bias", "attn_k.bias", .shape = {KV}, PT_GGUF_ROPE_ROWS},
+    {"self_attn.v_proj.bias", "attn_v.bias", .shape = {KV}},
     {0},
 };
 
 const struct pt_rule pt_output_bias_rules[] = {
-    {"self_attn.o_proj.bias", "attn_output.bias", PT_SCOPE_LAYER, {H}, PT_GGUF_AS_IS},
+    {"self_attn.o_proj.bias", "attn_output.bias", .shape = {H}},
     {0},
 };
 
 const struct pt_rule pt_mlp_bias_rules[] = {
-    {"mlp.gate_proj.bias", "ffn_gate.bias", PT_SCOPE_LAYER, {F}, PT_GGUF_AS_IS},
-    {"mlp.up_proj.bias",   "ffn_up.bias",   PT_SCOPE_LAYER, {F}, PT_GGUF_AS_IS},
-    {"mlp.down_proj.bias", "ffn_down.bias", PT_SCOPE_LAYER, {H}, PT_GGUF_AS_IS},
+    {"mlp.gate_proj.bias", "ffn_gate.bias", .shape = {F}},
+    {"mlp.up_proj.bias",   "ffn_up.bias",   .shape = {F}},
+    {"mlp.down_proj.bias", "ffn_down.bias", .shape = {H}},
     {0},
 };
 
 const struct pt_rule pt_qk_norm_rules[] = {
-    {"self_attn.q_norm.weight", "attn_q_norm.weight", PT_SCOPE_LAYER, {"head_dim"}, PT_GGUF_AS_IS},
-    {"self_attn.k_norm.weight", "attn_k_norm.weight", PT_SCOPE_LAYER, {"head_dim"}, PT_GGUF_AS_IS},
+    {"self_attn.q_norm.weight", "attn_q_norm.weight", .shape = {"head_dim"}},
+    {"self_attn.k_norm.weight", "attn_k_norm.weight", .shape = {"head_dim"}},
+    {0},
+};
+
+const struct pt_rule pt_router_rules[] = {
+    {"mlp.gate.weight", "ffn_gate_inp.weight", .shape = {E, H}},
+    {0},
+};
+
+const struct pt_rule pt_expert_rules[] = {
+    {"mlp.experts.#.gate_proj.weight", "ffn_gate_exps.weight", .shape = {I, H}},
+    {"mlp.experts.#.up_proj.weight",   "ffn_up_exps.weight",   .shape = {I, H}},
+    {"mlp.experts.#.down_proj.weight", "ffn_down_exps.weight", .shape = {H, I}},
+    {0},
+};
+
+const struct pt_rule pt_stacked_expert_rules[] = {
+    {"mlp.experts.gate_up_proj", "ffn_gate_up_exps.weight", .shape = {E, "2*" I, H}},
+    {"mlp.experts.down_proj",    "ffn_down_exps.weight",    .shape = {E, H, I}},
+    {0},
+};
+
+const struct pt_rule pt_switch_expert_rules[] = {
+    {"mlp.switch_mlp.gate_proj.weight", "ffn_gate_exps.weight", .shape = {E, I, H}},
+    {"mlp.switch_mlp.up_proj.weight",   "ffn_up_exps.weight",   .shape = {E, I, H}},
+    {"mlp.switch_mlp.down_proj.weight", "ffn_down_exps.weight", .shape = {E, H, I}},
     {0},
 };
 /* clang-format on */
+
+bool pt_check_chosen_experts(struct pt_model *model)
+{
+    uint64_t chosen = pt_model_value(model, "num_experts_per_tok");
+    if (model->experts > 0 && (chosen > model->experts || (chosen == 0 && !model->gguf)))
+        (void)pt_model_refuse(model, "num_experts_per_tok is %" PRIu64 ", but must be from 1 to %s, %" PRIu64,
+                              chosen, pt_family_expert_count(model->family)->name, model->experts);
+    return true; /* the shapes can be derived all the same */
+}

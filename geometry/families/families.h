@@ -1,15 +1,65 @@
 #ifndef PT_GEOMETRY_FAMILIES_FAMILIES_H
 #define PT_GEOMETRY_FAMILIES_FAMILIES_H
 
-#include "geometry/family.h"
+#include <stddef.h>
 
-extern const struct pt_family pt_llama_family, pt_mistral_family, pt_qwen2_family, pt_qwen3_family,
-    pt_gpt2_family;
+#include "geometry/model.h"
+
+extern const struct pt_family pt_llama_family, pt_mistral_family, pt_mixtral_family, pt_qwen2_family,
+    pt_qwen3_family, pt_qwen2_moe_family, pt_qwen3_moe_family, pt_phi3_family, pt_gemma2_family,
+    pt_gemma3_text_family, pt_gemma3_family, pt_gpt2_family;
 
 /* The Llama-style decoder that most families are built from. */
 extern const struct pt_prefix pt_decoder_prefixes[];
 extern const struct pt_dimension pt_decoder_dimensions[];
-extern const struct pt_rule pt_decoder_rules[], pt_decoder_buffers[], pt_qkv_bias_rules[],
-    pt_output_bias_rules[], pt_mlp_bias_rules[], pt_qk_norm_rules[];
+extern const struct pt_rule pt_decoder_ends[], pt_layer_norm_rules[], pt_qkv_rules[], pt_output_rules[],
+    pt_mlp_rules[], pt_decoder_buffers[], pt_qkv_bias_rules[], pt_output_bias_rules[], pt_mlp_bias_rules[],
+    pt_qk_norm_rules[];
+
+/* Experts of width moe_intermediate_size: one by one, as transformers stacks them, and as MLX does. */
+extern const struct pt_rule pt_router_rules[], pt_expert_rules[], pt_stacked_expert_rules[],
+    pt_switch_expert_rules[], pt_gated_shared_expert_rules[];
+
+/* clang-format off */
+#define PT_WIDTH_AND_DEPTH \
+    {"hidden_size", {"embedding_length"}, .shown_by = {"embed_tokens.weight", 1, NULL}}, \
+    {"num_hidden_layers", {"block_count"}, .role = PT_DIMENSION_LAYERS}
+
+#define PT_HEAD_DIMENSIONS \
+    {"num_attention_heads", {"attention.head_count"}, .shown_by = {"self_attn.q_proj.weight", 0, "head_dim"}}, \
+    {"num_key_value_heads", {"attention.head_count_kv"}, {"self_attn.k_proj.weight", 0, "head_dim"}, \
+     .gguf_absent = "num_attention_heads"}, \
+    {"head_dim", {"attention.key_length", "attention.value_length", "rope.dimension_count"}, \
+     {"self_attn.q_norm.weight", 0, NULL}, .gguf_absent = "hidden_size/num_attention_heads"}
+
+#define PT_VOCABULARY_DIMENSION \
+    {"vocab_size", {"vocab_size"}, {"embed_tokens.weight", 0, NULL}, .role = PT_DIMENSION_VOCABULARY}
+
+#define PT_CHOSEN_EXPERTS_DIMENSION {"num_experts_per_tok", {"expert_used_count"}, .may_be_zero = true}
+
+/* All of the decoder but its MLP. */
+#define PT_ATTENTION_SETS \
+    {.forms = {pt_decoder_ends}}, \
+    {.forms = {pt_layer_norm_rules}}, \
+    {.forms = {pt_qkv_rules}}, \
+    {.forms = {pt_output_rules}}, \
+    {.forms = {pt_decoder_buffers}, .optional = true}
+
+#define PT_ATTENTION_BIAS_SETS \
+    {.forms = {pt_qkv_bias_rules}, .only_if = "attention_bias"}, \
+    {.forms = {pt_output_bias_rules}, .only_if = "attention_bias"}
+
+/* Rules for a tower, which GGUF keeps in a file of its own. */
+#define PT_NORM_WITH_BIAS(name, scope, width) \
+    {name ".weight", NULL, scope, .shape = {width}}, {name ".bias", NULL, scope, .shape = {width}}
+#define PT_LINEAR_WITH_BIAS(name, scope, rows, columns) \
+    {name ".weight", NULL, scope, .shape = {rows, columns}}, {name ".bias", NULL, scope, .shape = {rows}}
+
+#define PT_END_OF_SETS {.forms = {NULL}}
+#define PT_EXPERT_FORMS {pt_expert_rules, pt_stacked_expert_rules, pt_switch_expert_rules}
+/* clang-format on */
+
+/* Refuses a model that chooses more experts for a token than it has. */
+bool pt_check_chosen_experts(struct pt_model *model);
 
 #endif

@@ -1,8 +1,6 @@
 /* GPT-2's layer matrices are [in, out], and GGUF stores their transposes. */
 #include "geometry/families/families.h"
 
-#include <stddef.h>
-
 #define H "n_embd"
 #define F "n_inner"
 #define V "vocab_size"
@@ -11,12 +9,12 @@
 static const struct pt_prefix prefixes[] = {{"", NULL}, {"transformer.", ""}, {0}};
 
 static const struct pt_dimension dimensions[] = {
-    {H, {"embedding_length"}, NULL, {"wte.weight", 1, NULL}, PT_DIMENSION_SIZE},
-    {"n_layer", {"block_count"}, NULL, {0}, PT_DIMENSION_LAYERS},
-    {"n_head", {"attention.head_count"}, NULL, {0}, PT_DIMENSION_SIZE},
-    {"n_positions", {"context_length"}, NULL, {"wpe.weight", 0, NULL}, PT_DIMENSION_SIZE},
-    {F, {"feed_forward_length"}, NULL, {"mlp.c_fc.weight", 1, NULL}, PT_DIMENSION_SIZE},
-    {V, {"vocab_size"}, NULL, {"wte.weight", 0, NULL}, PT_DIMENSION_VOCABULARY},
+    {H, {"embedding_length"}, .shown_by = {"wte.weight", 1, NULL}},
+    {"n_layer", {"block_count"}, .role = PT_DIMENSION_LAYERS},
+    {"n_head", .gguf_keys = {"attention.head_count"}},
+    {"n_positions", {"context_length"}, .shown_by = {"wpe.weight", 0, NULL}},
+    {F, {"feed_forward_length"}, .shown_by = {"mlp.c_fc.weight", 1, NULL}},
+    {V, {"vocab_size"}, {"wte.weight", 0, NULL}, .role = PT_DIMENSION_VOCABULARY},
     {0},
 };
 
@@ -61,7 +59,8 @@ static const struct pt_rule buffers[] = {
 };
 /* clang-format on */
 
-static const struct pt_rule_set rule_sets[] = {{.rules = rules}, {.rules = buffers, .optional = true}, {0}};
+static const struct pt_rule_set rule_sets[] = {
+    {.forms = {rules}}, {.forms = {buffers}, .optional = true}, PT_END_OF_SETS};
 
 const struct pt_family pt_gpt2_family = {
     .model_type = "gpt2",

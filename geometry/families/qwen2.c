@@ -1,7 +1,5 @@
 #include "geometry/families/families.h"
 
-#include <stddef.h>
-
 static const struct pt_default defaults[] = {
     {"hidden_size", "4096", NULL},
     {"num_hidden_layers", "32", NULL},
@@ -15,10 +13,10 @@ static const struct pt_default defaults[] = {
 };
 
 static const struct pt_rule_set rule_sets[] = {
-    {.rules = pt_decoder_rules},
-    {.rules = pt_qkv_bias_rules},
-    {.rules = pt_decoder_buffers, .optional = true},
-    {0},
+    PT_ATTENTION_SETS,
+    {.forms = {pt_qkv_bias_rules}},
+    {.forms = {pt_mlp_rules}},
+    PT_END_OF_SETS,
 };
 
 const struct pt_family pt_qwen2_family = {

@@ -1,7 +1,5 @@
 #include "geometry/families/families.h"
 
-#include <stddef.h>
-
 static const struct pt_default defaults[] = {
     {"hidden_size", "4096", NULL},       {"num_hidden_layers", "32", NULL},
     {"num_attention_heads", "32", NULL}, {"num_key_value_heads", "32", "num_attention_heads"},
@@ -11,12 +9,8 @@ static const struct pt_default defaults[] = {
 };
 
 static const struct pt_rule_set rule_sets[] = {
-    {.rules = pt_decoder_rules},
-    {.rules = pt_qk_norm_rules},
-    {.rules = pt_qkv_bias_rules, .only_if = "attention_bias"},
-    {.rules = pt_output_bias_rules, .only_if = "attention_bias"},
-    {.rules = pt_decoder_buffers, .optional = true},
-    {0},
+    PT_ATTENTION_SETS,         PT_ATTENTION_BIAS_SETS, {.forms = {pt_qk_norm_rules}},
+    {.forms = {pt_mlp_rules}}, PT_END_OF_SETS,
 };
 
 const struct pt_family pt_qwen3_family = {

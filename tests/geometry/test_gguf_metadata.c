@@ -117,7 +117,8 @@ TEST(a_dimension_that_nothing_shows)
     struct gguf gguf = gguf_of(tiny_design("llama"));
     remove_gguf_key(&gguf, "llama.feed_forward_length");
     expect_text(witnesses_of(expect_follows_rules(&gguf), "intermediate_size"), "tensor shapes=44");
-    remove_tensor(&gguf.model, "blk.0.ffn_gate.weight");
+    for (int layer = 0; layer < 3; layer++)
+        remove_tensor(&gguf.model, text("blk.%d.ffn_gate.weight", layer));
     expect_finding(expect_codes(measure_gguf(&gguf), "bad-config"), "bad-config",
                    "llama.feed_forward_length");
 }
@@ -185,7 +186,6 @@ TEST(a_file_that_the_rules_do_not_describe_keeps_its_names_and_order)
         {{"general.architecture", GGUF_U32, .bits = 1}, "names no architecture"},
         {{"general.architecture", GGUF_STRING, .string = "qwen2"}, "does not state attention.head_count"},
         {{"general.type", GGUF_STRING, .string = "adapter"}, "not a whole model"},
-        {{"llama.expert_count", GGUF_U32, .bits = 8}, "mixture of experts"},
         {{"llama.attention.head_count_kv", GGUF_ARRAY, .bits = 2, .item_kind = GGUF_U32, .count = 3},
          "differ by layer"},
     };

@@ -74,7 +74,8 @@ def leaf_sum(data: Bytes) -> bytes:
 
 def entry_names(tensor: Record) -> list[str]:
     name = tensor["name"]
-    if tensor["codec"] == "plain" and "packtool." not in name and name != "__metadata__":
+    reserved = "packtool." in name or name == "__metadata__"
+    if tensor["codec"] == "plain" and not reserved and not tensor.get("plus_one"):
         return [name]
     planes = PLANES.get(tensor["codec"]) or container_codecs.plane_names(tensor)
     return [f"{name}.packtool.{plane}" for plane in planes]
@@ -188,7 +189,7 @@ class Container:
                 tensor["name"],
                 tensor["codec"],
                 tensor["type"],
-                "transposed" if tensor.get("transposed") else "",
+                "".join(word for word in ("transposed", "plus_one") if tensor.get(word)),
             )
             numbers = [len(tensor["shape"]), *tensor["shape"], *tensor.get("params", [])]
             joined = b"".join(word.encode() + b"\0" for word in words)

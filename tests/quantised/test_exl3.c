@@ -305,7 +305,7 @@ TEST(ranks_make_the_tensor_that_was_cut)
  */
 TEST(the_hidden_expert_scale_is_multiplied_back)
 {
-    const char *types[] = {"laguna", "mistral4", "qwen3_moe"};
+    const char *types[] = {"laguna", "mistral4", "olmoe"};
     const char *modules[] = {MLP "experts.3.up_proj",     MLP "experts.3.gate_proj",
                              MLP "experts.3.down_proj",   MLP "shared_experts.up_proj",
                              MLP "shared_expert.up_proj", MLP "up_proj"};

@@ -1,0 +1,132 @@
+/* Gemma 2 and Gemma 3. A norm multiplies by 1 + its weight, and a GGUF file stores that sum. */
+#include "geometry/families/families.h"
+
+#define H "hidden_size"
+#define VH "vision_config.hidden_size"
+#define VF "vision_config.intermediate_size"
+#define PATCH "vision_config.patch_size"
+#define SIDE "(vision_config.image_size/" PATCH ")"
+
+static const struct pt_default gemma2_defaults[] = {
+    {"hidden_size", "2304", NULL},      {"num_hidden_layers", "26", NULL},
+    {"num_attention_heads", "8", NULL}, {"num_key_value_heads", "4", NULL},
+    {"head_dim", "256", NULL},          {"intermediate_size", "9216", NULL},
+    {"vocab_size", "256000", NULL},     {"tie_word_embeddings", "1", NULL},
+    {"attention_bias", "0", NULL},      {0},
+};
+
+static const struct pt_default gemma3_defaults[] = {
+    {"hidden_size", "2304", NULL},      {"num_hidden_layers", "26", NULL},
+    {"num_attention_heads", "8", NULL}, {"num_key_value_heads", "4", NULL},
+    {"head_dim", "256", NULL},          {"intermediate_size", "9216", NULL},
+    {"vocab_size", "262208", NULL},     {"tie_word_embeddings", "1", NULL},
+    {"attention_bias", "0", NULL},      {0},
+};
+
+/* SigLIP's. */
+static const struct pt_default vision_numbers[] = {
+    {VH, "768", NULL},
+    {VF, "3072", NULL},
+    {"vision_config.num_hidden_layers", "12", NULL},
+    {"vision_config.num_channels", "3", NULL},
+    {"vision_config.image_size", "224", NULL},
+    {PATCH, "16", NULL},
+    {0},
+};
+
+/* clang-format off */
+static const struct pt_rule norms[] = {
+    {"input_layernorm.weight",            "attn_norm.weight",           .shape = {H}},
+    {"post_attention_layernorm.weight",   "post_attention_norm.weight", .shape = {H}},
+    {"pre_feedforward_layernorm.weight",  "ffn_norm.weight",            .shape = {H}},
+    {"post_feedforward_layernorm.weight", "post_ffw_norm.weight",       .shape = {H}},
+    {0},
+};
+
+static const struct pt_rule tower[] = {
+    {"embeddings.patch_embedding.weight",    NULL, PT_SCOPE_MODEL, .shape = {VH, "vision_config.num_channels", PATCH, PATCH}},
+    {"embeddings.patch_embedding.bias",      NULL, PT_SCOPE_MODEL, .shape = {VH}},
+    {"embeddings.position_embedding.weight", NULL, PT_SCOPE_MODEL, .shape = {SIDE "*" SIDE, VH}},
+    PT_NORM_WITH_BIAS("post_layernorm", PT_SCOPE_MODEL, VH),
+    PT_NORM_WITH_BIAS("layer_norm1", PT_SCOPE_LAYER, VH),
+    PT_NORM_WITH_BIAS("layer_norm2", PT_SCOPE_LAYER, VH),
+    PT_LINEAR_WITH_BIAS("self_attn.q_proj", PT_SCOPE_LAYER, VH, VH),
+    PT_LINEAR_WITH_BIAS("self_attn.k_proj", PT_SCOPE_LAYER, VH, VH),
+    PT_LINEAR_WITH_BIAS("self_attn.v_proj", PT_SCOPE_LAYER, VH, VH),
+    PT_LINEAR_WITH_BIAS("self_attn.out_proj", PT_SCOPE_LAYER, VH, VH),
+    PT_LINEAR_WITH_BIAS("mlp.fc1", PT_SCOPE_LAYER, VF, VH),
+    PT_LINEAR_WITH_BIAS("mlp.fc2", PT_SCOPE_LAYER, VH, VF),
+    {0},
+};
+
+static const struct pt_rule projector[] = {
+    {"mm_input_projection_weight", NULL, PT_SCOPE_MODEL, .shape = {VH, H}},
+    {"mm_soft_emb_norm.weight",    NULL, PT_SCOPE_MODEL, .shape = {VH}},
+    {0},
+};
+
+#define COMMON_SETS \
+    {.forms = {pt_decoder_ends}}, \
+    {.forms = {norms}}, \
+    {.forms = {pt_qkv_rules}}, \
+    {.forms = {pt_output_rules}}, \
+    PT_ATTENTION_BIAS_SETS, \
+    {.forms = {pt_mlp_rules}}, \
+    {.forms = {pt_decoder_buffers}, .optional = true}
+/* clang-format on */
+
+static const struct pt_rule_set gemma2_rule_sets[] = {COMMON_SETS, PT_END_OF_SETS};
+static const struct pt_rule_set gemma3_rule_sets[] = {
+    COMMON_SETS, {.forms = {pt_qk_norm_rules}}, PT_END_OF_SETS};
+static const struct pt_rule_set tower_sets[] = {{.forms = {tower}}, PT_END_OF_SETS};
+static const struct pt_rule_set projector_sets[] = {{.forms = {projector}}, PT_END_OF_SETS};
+
+static const struct pt_annex annexes[] = {
+    {tower_sets,
+     PT_PART_VISION,
+     {"vision_tower.vision_model.", "model.vision_tower.vision_model.", "vision_tower.",
+      "model.vision_tower."},
+     "encoder.layers.",
+     "vision_config.num_hidden_layers",
+     vision_numbers},
+    {projector_sets,
+     PT_PART_VISION,
+     {"multi_modal_projector.", "model.multi_modal_projector."},
+     .numbers = vision_numbers},
+    {0},
+};
+
+const struct pt_family pt_gemma2_family = {
+    .model_type = "gemma2",
+    .gguf_architecture = "gemma2",
+    .gguf_adds_one = true,
+    .prefixes = pt_decoder_prefixes,
+    .layers = "layers.",
+    .dimensions = pt_decoder_dimensions,
+    .defaults = gemma2_defaults,
+    .rule_sets = gemma2_rule_sets,
+};
+
+const struct pt_family pt_gemma3_text_family = {
+    .model_type = "gemma3_text",
+    .gguf_architecture = "gemma3",
+    .gguf_adds_one = true,
+    .prefixes = pt_decoder_prefixes,
+    .layers = "layers.",
+    .dimensions = pt_decoder_dimensions,
+    .defaults = gemma3_defaults,
+    .rule_sets = gemma3_rule_sets,
+};
+
+const struct pt_family pt_gemma3_family = {
+    .model_type = "gemma3",
+    .gguf_architecture = "gemma3",
+    .gguf_adds_one = true,
+    .nests_config = true,
+    .prefixes = pt_decoder_prefixes,
+    .layers = "layers.",
+    .dimensions = pt_decoder_dimensions,
+    .defaults = gemma3_defaults,
+    .rule_sets = gemma3_rule_sets,
+    .annexes = annexes,
+};

@@ -1,0 +1,69 @@
+/* Phi-3 fuses q, k and v, and gate and up. NPU and EXL3 packs hold them apart, under Llama's names. */
+#include "geometry/families/families.h"
+
+#define H "hidden_size"
+#define F "intermediate_size"
+
+static const struct pt_dimension dimensions[] = {
+    PT_WIDTH_AND_DEPTH,
+    PT_HEAD_DIMENSIONS,
+    {F, {"feed_forward_length"}, .shown_by = {"mlp.down_proj.weight", 1, NULL}},
+    PT_VOCABULARY_DIMENSION,
+    {0},
+};
+
+static const struct pt_default defaults[] = {
+    {"hidden_size", "3072", NULL},
+    {"num_hidden_layers", "32", NULL},
+    {"num_attention_heads", "32", NULL},
+    {"num_key_value_heads", "num_attention_heads", NULL},
+    {"head_dim", "hidden_size/num_attention_heads", NULL},
+    {"intermediate_size", "8192", NULL},
+    {"vocab_size", "32064", NULL},
+    {"tie_word_embeddings", "0", NULL},
+    {0},
+};
+
+/* clang-format off */
+static const struct pt_rule fused_attention[] = {
+    {"self_attn.qkv_proj.weight", "attn_qkv.weight", .shape = {"(num_attention_heads+2*num_key_value_heads)*head_dim", H}},
+    {0},
+};
+
+static const struct pt_rule fused_mlp[] = {
+    {"mlp.gate_up_proj.weight", "ffn_up.weight", .shape = {"2*" F, H}},
+    {0},
+};
+
+static const struct pt_rule separate_mlp[] = {
+    {"mlp.gate_proj.weight", NULL, .shape = {F, H}},
+    {"mlp.up_proj.weight",   NULL, .shape = {F, H}},
+    {0},
+};
+
+static const struct pt_rule down[] = {
+    {"mlp.down_proj.weight", "ffn_down.weight", .shape = {H, F}},
+    {0},
+};
+/* clang-format on */
+
+static const struct pt_rule_set rule_sets[] = {
+    {.forms = {pt_decoder_ends}},
+    {.forms = {pt_layer_norm_rules}},
+    {.forms = {fused_attention, pt_qkv_rules}},
+    {.forms = {pt_output_rules}},
+    {.forms = {fused_mlp, separate_mlp}},
+    {.forms = {down}},
+    {.forms = {pt_decoder_buffers}, .optional = true},
+    PT_END_OF_SETS,
+};
+
+const struct pt_family pt_phi3_family = {
+    .model_type = "phi3",
+    .gguf_architecture = "phi3",
+    .prefixes = pt_decoder_prefixes,
+    .layers = "layers.",
+    .dimensions = dimensions,
+    .defaults = defaults,
+    .rule_sets = rule_sets,
+};

@@ -1,0 +1,95 @@
+/* A model's settings, wherever its pack keeps them. */
+#include <inttypes.h>
+
+#include "geometry/model.h"
+
+const struct pt_setting *pt_model_setting(const struct pt_model *model, const char *key)
+{
+    if (model->gguf)
+        return pt_settings_find_under(model->settings, model->family->gguf_architecture, key);
+    const struct pt_setting *nest =
+        model->family->nests_config ? pt_settings_find(model->settings, "text_config") : NULL;
+    const struct pt_setting *outer = pt_settings_find(model->settings, key);
+    /* The head belongs to the whole model. */
+    if (!nest || nest->kind != PT_SETTING_OBJECT || (outer && pt_equal(key, "tie_word_embeddings")))
+        return outer;
+    return pt_settings_find_under(model->settings, "text_config", key);
+}
+
+const struct pt_setting *pt_model_stated(const struct pt_model *model, const char *key)
+{
+    const struct pt_setting *setting = pt_model_setting(model, key);
+    return setting && setting->kind != PT_SETTING_NULL ? setting : NULL;
+}
+
+uint64_t pt_model_value(const struct pt_model *model, const char *formula)
+{
+    return pt_formula_value(formula, &model->variables);
+}
+
+struct pt_variables pt_model_layer_variables(const struct pt_model *model, enum pt_part part, uint64_t layer)
+{
+    struct pt_variables variables = model->variables;
+    pt_variables_set(&variables, "layer", layer);
+    if (model->family->derive_layer)
+        model->family->derive_layer(model, part, layer, &variables);
+    return variables;
+}
+
+bool pt_model_read_count(const struct pt_model *model, const struct pt_setting *setting, uint64_t least,
+                         uint64_t *value)
+{
+    *value = setting->count;
+    if (setting->kind == PT_SETTING_COUNT && *value >= least && *value <= PT_MAX_DIMENSION)
+        return true;
+    if (setting->kind == PT_SETTING_COUNT || setting->kind == PT_SETTING_REAL)
+        return pt_model_refuse(model, "%s is %.15g, but must be a whole number from %" PRIu64 " to %" PRIu64,
+                               setting->key, setting->real, least, PT_MAX_DIMENSION);
+    return pt_model_refuse(model, "%s is %s, but must be a number", setting->key,
+                           setting->kind == PT_SETTING_TEXT ? "a string" : "not a number");
+}
+
+bool pt_model_check_counts(const struct pt_model *model, const struct pt_setting *list)
+{
+    return !list || (list->kind == PT_SETTING_LIST && (list->counts || list->count == 0)) ||
+           pt_model_refuse(model, "%s must be a list of up to %d whole numbers, none negative", list->key,
+                           PT_MAX_SETTING_ITEMS);
+}
+
+bool pt_model_read_numbers(struct pt_model *model, const struct pt_default *numbers, bool at_top)
+{
+    bool ok = true;
+    for (const struct pt_default *number = numbers; number && number->name; number++) {
+        const struct pt_setting *setting =
+            at_top ? pt_settings_find(model->settings, number->name) : pt_model_setting(model, number->name);
+        uint64_t value = pt_model_value(model, setting && number->if_null ? number->if_null : number->absent);
+        if (setting && setting->kind != PT_SETTING_NULL)
+            ok &= pt_model_read_count(model, setting, 0, &value);
+        pt_variables_set(&model->variables, number->name, value);
+    }
+    return ok;
+}
+
+static bool read_switches(struct pt_model *model)
+{
+    bool ok = true;
+    for (const struct pt_default *fallback = model->family->defaults; fallback->name; fallback++) {
+        bool is_dimension = false;
+        for (const struct pt_dimension *dimension = model->family->dimensions; dimension->name; dimension++)
+            is_dimension |= pt_equal(dimension->name, fallback->name);
+        if (is_dimension)
+            continue;
+        const struct pt_setting *setting = pt_model_stated(model, fallback->name);
+        uint64_t value = setting ? setting->count : pt_model_value(model, fallback->absent);
+        if (setting && setting->kind != PT_SETTING_BOOL && setting->kind != PT_SETTING_COUNT)
+            ok = pt_model_refuse(model, "%s must be true or false", setting->key);
+        pt_variables_set(&model->variables, fallback->name, value != 0);
+    }
+    return ok;
+}
+
+bool pt_model_read_others(struct pt_model *model)
+{
+    bool ok = model->gguf || read_switches(model);
+    return pt_model_read_numbers(model, model->family->numbers, false) && ok;
+}
