@@ -174,6 +174,7 @@ static void read_weights(struct pt_npu *npu)
 {
     struct pt_pack *pack = npu->pack;
     bool supported = check_family_support(npu);
+    pack->incomplete |= !supported;
     if (!npu->token_name && (!npu->graph.name || !check_graph_line(npu) || !supported))
         return;
     if (supported)
@@ -193,7 +194,6 @@ static void read_weights(struct pt_npu *npu)
         pt_npu_settle_dims(npu);
     if (pt_findings_ok(pack->findings))
         pt_npu_compare_copies(npu);
-    pack->incomplete |= !supported;
 }
 
 /* What the graphs and their data files hold beside tensors: nodes, rope tables, unused copies. */
