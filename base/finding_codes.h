@@ -54,6 +54,7 @@
     X(NOT_APPLICABLE, "not-applicable", ERROR, UNSUPPORTED, "`packtool golden --help` says which models each operation is for.") \
     X(USAGE, "usage", ERROR, USAGE, "See `packtool --help`.") \
     X(NO_SUCH_TENSOR, "no-such-tensor", ERROR, USAGE, "`packtool measure PACK --tensors` lists the names.") \
+    X(BAD_VECTORS, "bad-vectors", ERROR, USAGE, "`packtool golden --help` lists each operation's inputs and outputs.") \
     X(IO_ERROR, "io-error", ERROR, ERROR, "Check the path, its permissions and the free space.") \
     X(OUT_OF_MEMORY, "out-of-memory", ERROR, ERROR, "Free some memory, or use fewer --threads.") \
     X(OUTPUT_EXISTS, "output-exists", ERROR, ERROR, "Choose another name, or add --force to replace it.") \
