@@ -51,7 +51,11 @@ static bool scan_escape(struct scan *scan)
     /* cJSON would end the string at a NUL. A tensor's name must be exact; elsewhere a stand-in will do. */
     if (scan->dialect == PT_JSON_COUNTS && scan->depth == 1)
         return refuse(scan, "a NUL character in a string");
-    return replace(scan, 6, "\\ufffd");
+    if (scan->dialect != PT_JSON_TOKENS)
+        return replace(scan, 6, "\\ufffd");
+    memset(scan->at, PT_JSON_NUL_MARK, 6);
+    scan->at += 6;
+    return true;
 }
 
 static bool scan_string(struct scan *scan)
@@ -130,7 +134,7 @@ static bool scan_tokens(struct scan *scan)
         bool ok = true;
         if (byte == '"') {
             ok = scan_string(scan);
-        } else if (scan->dialect == PT_JSON_CONFIG && skip_python_constant(scan)) {
+        } else if (scan->dialect != PT_JSON_COUNTS && skip_python_constant(scan)) {
             continue;
         } else if (byte == '-' || (byte >= '0' && byte <= '9')) {
             ok = scan_number(scan);
@@ -173,7 +177,7 @@ static cJSON *parse_tokens(struct scan *scan, char *text)
 cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, struct pt_json_origin origin)
 {
     struct scan scan = {.at = text, .end = text + size, .dialect = dialect};
-    if (dialect == PT_JSON_CONFIG && pt_after_prefix(text, "\xEF\xBB\xBF"))
+    if (dialect != PT_JSON_COUNTS && pt_after_prefix(text, "\xEF\xBB\xBF"))
         replace(&scan, 3, "");
     cJSON *root = scan_tokens(&scan) ? parse_tokens(&scan, text) : NULL;
     if (scan.problem)

@@ -18,7 +18,13 @@ enum pt_json_dialect {
     /* What Python and editors write: also a BOM, UTF-16, and NaN and Infinity, which are read as no number.
      */
     PT_JSON_CONFIG,
+    /* The same, but \u0000 is read as a run of PT_JSON_NUL_MARK, not as U+FFFD, which a token may well hold.
+     */
+    PT_JSON_TOKENS,
 };
+
+/* No UTF-8 text has this byte. */
+#define PT_JSON_NUL_MARK '\xFF'
 
 /* Who to blame for bad text: "FILE: WHAT is not valid JSON: ..." under `code`. */
 struct pt_json_origin {

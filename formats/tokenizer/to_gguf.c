@@ -1,0 +1,188 @@
+#include <inttypes.h>
+
+#include "formats/tokenizer/chat_templates.h"
+#include "formats/tokenizer/llama_cpp.h"
+#include "formats/tokenizer/scores.h"
+
+/* The file that transformers would load. */
+static bool read_vocabulary(struct pt_tokenizer_reading *reading)
+{
+    const struct pt_pack *pack = reading->pack;
+    reading->file = PT_TOKENIZER_JSON;
+    if (pt_has_side(pack, reading->file))
+        return pt_read_tokenizer_json(reading) && pt_read_pipeline(reading);
+    reading->file = "vocab.json";
+    if (pt_has_side(pack, reading->file) && pt_has_side(pack, "merges.txt"))
+        return pt_read_vocab_and_merges(reading) && pt_assume_pipeline(reading);
+    reading->file = PT_TOKENIZER_MODEL;
+    if (pt_has_side(pack, reading->file))
+        return pt_read_sentencepiece(reading);
+    return pt_fail(reading->findings, PT_UNSUPPORTED_TOKENIZER, NULL, NULL,
+                   "the pack has no tokenizer.json, no tokenizer.model and no vocab.json with merges.txt");
+}
+
+/* Comes before the added tokens, which are no part of the merges. */
+static bool check_merges(struct pt_tokenizer_reading *reading)
+{
+    const struct pt_merge *stray = NULL;
+    if (!pt_resolve_merges(&reading->vocabulary, true, &stray))
+        return false;
+    if (stray && reading->rowless.count)
+        return pt_refuse_rowless(reading);
+    if (stray)
+        return pt_fail(reading->findings, PT_BAD_TOKENIZER, reading->file, NULL,
+                       "lacks a token that the merge of \"%.60s\" and \"%.60s\" takes or makes", stray->left,
+                       stray->right);
+    if (!reading->vocabulary.is_byte_level && reading->root)
+        pt_scores_from_merges(&reading->vocabulary);
+    return true;
+}
+
+static bool finish_sentencepiece(struct pt_tokenizer_reading *reading)
+{
+    reading->pre = "default";
+    if (reading->request.pre && !pt_equal(reading->request.pre, reading->pre))
+        pt_report(reading->findings, PT_LEFT_OUT, reading->file, NULL,
+                  "--pre is left out, as SentencePiece has no pre-tokenizer");
+    if (pt_count_byte_pieces(&reading->vocabulary) < 256)
+        pt_report(
+            reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
+            "lacks byte pieces, so llama.cpp will fail on a character that is no token, and not give the "
+            "unknown token");
+    return !reading->root || !pt_has_side(reading->pack, PT_TOKENIZER_MODEL) || pt_borrow_scores(reading);
+}
+
+/* How many added tokens treat the text round them otherwise in llama.cpp, and the first of them. */
+static size_t count_other_rules(const struct pt_vocabulary *vocabulary, bool as_phi3, const char **first)
+{
+    size_t count = 0;
+    for (uint32_t id = vocabulary->count; id-- > 0;) {
+        const struct pt_token *token = &vocabulary->tokens[id];
+        if (token->has_other_rule || token->strips_right != (as_phi3 && pt_phi3_strips_right(token))) {
+            *first = token->text;
+            count++;
+        }
+    }
+    return count;
+}
+
+static void replace_name(struct pt_gguf_keys *keys, const struct pt_text *name)
+{
+    struct pt_gguf_keys renamed = {.bytes = {.findings = keys->bytes.findings, .failed = name->failed}};
+    for (size_t i = 0; i < keys->starts.count; i++) {
+        if (!pt_gguf_string_is(pt_gguf_key_at(keys, i).name, "general.name"))
+            pt_gguf_copy_key(&renamed, keys, i);
+        else
+            pt_gguf_put_string(&renamed, "general.name", pt_text_string(name));
+    }
+    pt_gguf_keys_free(keys);
+    *keys = renamed;
+}
+
+/* The name is llama.cpp's only switch for tokens that swallow whitespace, so it must agree with them. */
+static void settle_name(const struct pt_tokenizer_reading *reading, struct pt_gguf_keys *keys)
+{
+    const struct pt_vocabulary *vocabulary = &reading->vocabulary;
+    const char *first = NULL;
+    struct pt_gguf_string name = {0};
+    bool as_phi3 = pt_gguf_get_string(keys, "general.name", &name) && pt_has_phi3_tokens(vocabulary) &&
+                   count_other_rules(vocabulary, true, &first) < count_other_rules(vocabulary, false, &first);
+    if (as_phi3 != (pt_find_phi3(name) != 0)) {
+        struct pt_text changed = {.findings = reading->findings};
+        for (size_t at = pt_find_phi3(name); at; at = pt_find_phi3(name)) {
+            pt_text_append(&changed, name.data, name.data[at - 1] == '-' ? at - 1 : at);
+            pt_text_add(&changed, " ");
+            name = (struct pt_gguf_string){name.data + at, name.size - at};
+        }
+        pt_text_append(&changed, name.data, name.size);
+        pt_text_add(&changed, as_phi3 ? " (Phi-3)" : "");
+        replace_name(keys, &changed);
+        pt_text_free(&changed);
+    }
+    size_t count = count_other_rules(vocabulary, as_phi3, &first);
+    if (count)
+        pt_report(
+            reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
+            "llama.cpp does not follow lstrip, rstrip or single_word on %zu added token%s, such as \"%.60s\"",
+            count, pt_plural(count), first);
+}
+
+/* A space separates the parts, so one inside a part is written as the byte alphabet has it. */
+static void add_merge_part(struct pt_text *merge, const char *part)
+{
+    for (const char *space = strchr(part, ' '); space; part = space + 1, space = strchr(part, ' ')) {
+        pt_text_append(merge, part, (size_t)(space - part));
+        pt_text_add(merge, "\u0120");
+    }
+    pt_text_add(merge, part);
+}
+
+static void put_merges(const struct pt_vocabulary *vocabulary, struct pt_gguf_keys *keys)
+{
+    struct pt_text merge = {.findings = keys->bytes.findings};
+    pt_gguf_put_array(keys, "tokenizer.ggml.merges", PT_GGUF_STRING, vocabulary->merges.count);
+    for (size_t i = 0; i < vocabulary->merges.count; i++) {
+        pt_text_clear(&merge);
+        add_merge_part(&merge, vocabulary->merges.items[i].left);
+        pt_text_add(&merge, " ");
+        add_merge_part(&merge, vocabulary->merges.items[i].right);
+        pt_gguf_append_string(&keys->bytes, pt_text_string(&merge), merge.size);
+    }
+    keys->bytes.failed |= merge.failed;
+    pt_text_free(&merge);
+}
+
+static void put_keys(const struct pt_vocabulary *vocabulary, const char *pre, struct pt_gguf_keys *keys)
+{
+    const struct pt_token *tokens = vocabulary->tokens;
+    pt_gguf_put_string(keys, "tokenizer.ggml.model", vocabulary->is_byte_level ? "gpt2" : "llama");
+    pt_gguf_put_string(keys, "tokenizer.ggml.pre", pre);
+    pt_gguf_put_array(keys, "tokenizer.ggml.tokens", PT_GGUF_STRING, vocabulary->count);
+    for (uint32_t id = 0; id < vocabulary->count; id++)
+        pt_gguf_append_string(&keys->bytes, tokens[id].text, strlen(tokens[id].text));
+    pt_gguf_put_array(keys, "tokenizer.ggml.token_type", PT_GGUF_I32, vocabulary->count);
+    for (uint32_t id = 0; id < vocabulary->count; id++)
+        pt_gguf_append_number(&keys->bytes, PT_GGUF_I32, tokens[id].type);
+    if (vocabulary->is_byte_level) {
+        put_merges(vocabulary, keys);
+    } else {
+        pt_gguf_put_array(keys, "tokenizer.ggml.scores", PT_GGUF_F32, vocabulary->count);
+        for (uint32_t id = 0; id < vocabulary->count; id++)
+            pt_gguf_append_number(&keys->bytes, PT_GGUF_F32, (double)tokens[id].score);
+    }
+    for (size_t role = 0; role < PT_ROLE_COUNT; role++) {
+        if (vocabulary->roles[role] != PT_NO_TOKEN)
+            pt_gguf_put_number(keys, pt_role_names[role].gguf_key, PT_GGUF_U32,
+                               (double)vocabulary->roles[role]);
+    }
+    pt_gguf_put_number(keys, "tokenizer.ggml.add_bos_token", PT_GGUF_BOOL, vocabulary->adds_bos);
+    pt_gguf_put_number(keys, "tokenizer.ggml.add_eos_token", PT_GGUF_BOOL, vocabulary->adds_eos);
+    pt_gguf_put_number(keys, "tokenizer.ggml.add_space_prefix", PT_GGUF_BOOL, vocabulary->adds_space);
+}
+
+bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_request request,
+                          struct pt_gguf_keys *keys)
+{
+    if (request.rows > PT_MAX_TOKENS)
+        return pt_fail(pack->findings, PT_LIMIT_EXCEEDED, NULL, NULL,
+                       "the embedding has %" PRIu64 " rows, and the limit for a tokenizer is %d",
+                       request.rows, PT_MAX_TOKENS);
+    struct pt_tokenizer_reading reading = {.pack = pack, .findings = pack->findings, .request = request};
+    bool ok = pt_vocabulary_init(&reading.vocabulary, (uint32_t)request.rows, pack->findings) &&
+              pt_read_small_json(&reading, PT_TOKENIZER_CONFIG, &reading.config) &&
+              read_vocabulary(&reading) && check_merges(&reading) && pt_read_added_tokens(&reading) &&
+              (reading.vocabulary.is_byte_level || finish_sentencepiece(&reading)) &&
+              pt_read_roles(&reading) && pt_settle_tokens(&reading) && !keys->bytes.failed;
+    if (ok) {
+        settle_name(&reading, keys);
+        put_keys(&reading.vocabulary, reading.pre, keys);
+        ok = pt_put_template_keys(&reading, keys) && !keys->bytes.failed;
+    }
+    cJSON_Delete(reading.root);
+    cJSON_Delete(reading.config);
+    free(reading.vocabulary_text);
+    free(reading.merges_text);
+    free(reading.rowless.items);
+    pt_vocabulary_free(&reading.vocabulary);
+    return ok;
+}

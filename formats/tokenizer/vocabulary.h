@@ -1,0 +1,80 @@
+/* Tokens by id and by text, and merges: the form that both directions of a conversion share. */
+#ifndef PT_FORMATS_TOKENIZER_VOCABULARY_H
+#define PT_FORMATS_TOKENIZER_VOCABULARY_H
+
+#include "formats/tokenizer/tokenizer.h"
+
+/* What SentencePiece writes for a space: U+2581. */
+#define PT_SPACE_MARK "\xE2\x96\x81"
+enum { PT_SPACE_MARK_BYTES = 3, PT_MAX_TOKENS = 1 << 24 };
+
+/* Numbered as in GGUF and in tokenizer.model. */
+enum pt_token_type {
+    PT_TOKEN_NORMAL = 1,
+    PT_TOKEN_UNKNOWN,
+    PT_TOKEN_CONTROL,
+    PT_TOKEN_USER_DEFINED,
+    PT_TOKEN_UNUSED,
+    PT_TOKEN_BYTE,
+};
+
+struct pt_token {
+    const char *text; /* NULL where an id has no token */
+    float score;
+    uint8_t type;
+    bool strips_right;   /* it swallows the whitespace after it */
+    bool has_other_rule; /* it swallows that before it, or matches only as a whole word */
+};
+
+struct pt_merge {
+    const char *left, *right;
+    uint32_t result; /* set by pt_resolve_merges() */
+};
+
+/* What a token may be named for. The first three are those of struct pt_token_ids. */
+enum pt_role { PT_BOS, PT_EOS, PT_PAD, PT_UNK, PT_SEP, PT_MASK, PT_EOT, PT_EOM, PT_ROLE_COUNT };
+
+struct pt_role_names {
+    const char *gguf_key, *config_key;
+};
+extern const struct pt_role_names pt_role_names[PT_ROLE_COUNT];
+
+/* Its strings belong to the arena, or to something else that outlives it. */
+struct pt_vocabulary {
+    struct pt_arena arena;
+    struct pt_token *tokens;
+    uint32_t count;
+    PT_LIST(struct pt_merge) merges; /* best first */
+    struct pt_token_slot *slots;
+    size_t slot_count, slots_used;
+
+    bool is_byte_level; /* or else SentencePiece */
+    bool adds_bos, adds_eos, adds_space;
+    int64_t roles[PT_ROLE_COUNT];
+};
+
+/* Makes `count` ids with no token. Free it in either case. */
+bool pt_vocabulary_init(struct pt_vocabulary *vocabulary, uint32_t count, struct pt_findings *findings);
+void pt_vocabulary_free(struct pt_vocabulary *vocabulary);
+
+/* The id, or PT_NO_TOKEN. */
+int64_t pt_find_bytes(const struct pt_vocabulary *vocabulary, const char *text, size_t size);
+int64_t pt_find_token(const struct pt_vocabulary *vocabulary, const char *text);
+/* Another id that has this text loses its token. */
+bool pt_name_token(struct pt_vocabulary *vocabulary, uint32_t id, const char *text);
+/* Gives each id that has no token an unused one, called [PAD<id>]. */
+bool pt_fill_vocabulary(struct pt_vocabulary *vocabulary);
+
+/* Whether it is cut out of a text before the rest is split. */
+static inline bool pt_is_added(const struct pt_token *token)
+{
+    return token->type >= PT_TOKEN_UNKNOWN && token->type <= PT_TOKEN_USER_DEFINED;
+}
+
+bool pt_add_merge(struct pt_vocabulary *vocabulary, const char *left, const char *right);
+/* Finds what each merge makes, and keeps one of any that repeat: the first, as llama.cpp does, or the last,
+ * as `tokenizers` does. `stray` is the first merge that has a part or a result outside the vocabulary, or
+ * NULL. */
+bool pt_resolve_merges(struct pt_vocabulary *vocabulary, bool keep_last, const struct pt_merge **stray);
+
+#endif
