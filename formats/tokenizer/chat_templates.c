@@ -2,6 +2,8 @@
 
 #include <ctype.h>
 
+#include "formats/container/entries.h"
+
 #define KEY "tokenizer.chat_template"
 #define FOLDER "additional_chat_templates/"
 #define EXTENSION ".jinja"
