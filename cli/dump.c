@@ -60,28 +60,6 @@ static bool consume(void *context, const float *values, size_t count)
     return append(dump, values, count * sizeof *values);
 }
 
-static const struct pt_tensor *find_tensor(const struct pt_pack *pack, const char *name)
-{
-    const struct pt_tensor *tensor = pt_pack_find(pack, name);
-    if (tensor)
-        return tensor;
-    /* A stored name is no alias: the values come in canonical order, which may not be the stored one. */
-    const char *similar = NULL;
-    for (size_t i = 0; i < pack->tensors.count; i++) {
-        tensor = pack->by_name[i].tensor;
-        if (tensor->stored_name && pt_equal(tensor->stored_name, name)) {
-            pt_report(pack->findings, PT_NO_SUCH_TENSOR, NULL, name, "goes by its canonical name, %s",
-                      tensor->name);
-            return NULL;
-        }
-        if (!similar && (strcasestr(tensor->name, name) || pt_ends_with(name, tensor->name)))
-            similar = tensor->name;
-    }
-    pt_report(pack->findings, PT_NO_SUCH_TENSOR, NULL, name, "is not in the pack%s%s",
-              similar ? ", but there is " : "", similar ? similar : "");
-    return NULL;
-}
-
 static bool stream(struct pt_outcome *outcome, const struct pt_tensor *tensor, const struct pt_sink *sink)
 {
     struct dump dump = {outcome, sink};
@@ -102,7 +80,7 @@ static void run(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
     const struct pt_pack *pack = &outcome->pack;
-    const struct pt_tensor *tensor = find_tensor(pack, options->operands[1]);
+    const struct pt_tensor *tensor = pt_pack_need(pack, options->operands[1]);
     if (!tensor)
         return;
     if (!pt_tensor_is_decodable(tensor)) {

@@ -142,6 +142,28 @@ static size_t bound(const struct pt_pack *pack, const char *prefix, int least)
     return low;
 }
 
+const struct pt_tensor *pt_pack_need(const struct pt_pack *pack, const char *name)
+{
+    const struct pt_tensor *tensor = pt_pack_find(pack, name);
+    if (tensor)
+        return tensor;
+    /* A stored name is no alias: the values come in canonical order, which may not be the stored one. */
+    const char *similar = NULL;
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        tensor = pack->by_name[i].tensor;
+        if (tensor->stored_name && pt_equal(tensor->stored_name, name)) {
+            pt_report(pack->findings, PT_NO_SUCH_TENSOR, NULL, name, "goes by its canonical name, %s",
+                      tensor->name);
+            return NULL;
+        }
+        if (!similar && (strcasestr(tensor->name, name) || pt_ends_with(name, tensor->name)))
+            similar = tensor->name;
+    }
+    pt_report(pack->findings, PT_NO_SUCH_TENSOR, NULL, name, "is not in the pack%s%s",
+              similar ? ", but there is " : "", similar ? similar : "");
+    return NULL;
+}
+
 const struct pt_named_tensor *pt_pack_find_prefix(const struct pt_pack *pack, const char *prefix,
                                                   size_t *count)
 {

@@ -83,6 +83,8 @@ bool pt_pack_add_overhead(struct pt_pack *pack, const char *kind, uint64_t bytes
  * reported. False only if memory ran out. */
 bool pt_pack_index(struct pt_pack *pack);
 struct pt_tensor *pt_pack_find(const struct pt_pack *pack, const char *name);
+/* The same for a name from the user: one that is not there is reported, with what they may have meant. */
+const struct pt_tensor *pt_pack_need(const struct pt_pack *pack, const char *name);
 /* The run of `by_name` whose names start with `prefix`. */
 const struct pt_named_tensor *pt_pack_find_prefix(const struct pt_pack *pack, const char *prefix,
                                                   size_t *count);
