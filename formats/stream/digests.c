@@ -157,7 +157,7 @@ bool pt_content_id(const struct pt_pack *pack, const struct pt_digest *planes, s
         append_string(&record, tensor->name);
         append_string(&record, pt_codec_name(tensor->codec));
         append_string(&record, pt_tensor_type_name(tensor));
-        append_string(&record, tensor->transposed ? "transposed" : "");
+        append_string(&record, pt_tensor_pending(tensor));
         append_number(&record, tensor->shape.rank);
         for (unsigned axis = 0; axis < tensor->shape.rank; axis++)
             append_number(&record, tensor->shape.dims[axis]);
