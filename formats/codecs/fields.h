@@ -77,4 +77,21 @@ static inline float half_to_float(uint32_t half)
     return float_from_bits((half & 0x8000) << 16 | widen_magnitude(half & 0x7FFF, 10, 15) | top_exponent);
 }
 
+/* To nearest, ties to even, with the NaN that F16C gives. Below 2^-14, adding 0.5 leaves the rounded value in
+ * the last bits of the sum. */
+static inline uint32_t float_to_half(float value)
+{
+    uint32_t size = float_bits(value) & 0x7FFFFFFF;
+    uint32_t normal = (size - ((127 - 15) << 23) + 0xFFF + (size >> 13 & 1)) >> 13;
+    uint32_t subnormal = float_bits(float_from_bits(size) + 0.5F) & 0x7FF;
+    uint32_t beyond = 0x7C00 | (mask_if(size > 0x7F800000) & (0x200 | (size >> 13 & 0x3FF)));
+    uint32_t is_small = mask_if(size < (127 - 14) << 23);
+    uint32_t is_large = mask_if(size >= (127 + 16) << 23);
+    return (float_bits(value) >> 16 & 0x8000) | (subnormal & is_small) | (beyond & is_large) |
+           (normal & ~(is_small | is_large));
+}
+
+/* Added with a value's sign before cutting to an integer, this rounds as roundf() does. */
+#define JUST_UNDER_HALF 0x1.fffffep-2F
+
 #endif
