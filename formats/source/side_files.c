@@ -2,6 +2,7 @@
 #include <strings.h>
 
 #include "formats/source/format.h"
+#include "formats/source/sides.h"
 
 enum { MAX_DEPTH = 8 };
 
@@ -21,6 +22,9 @@ static bool is_side_file(const char *name)
                                              ".spm",      ".bpe", ".codes", NULL};
     static const char *const stems[] = {"license", "licence",   "notice",
                                         "readme",  "modelfile", "tokenizer.model"};
+    const char *template = pt_after_prefix(name, PT_TEMPLATE_FOLDER "/");
+    if (template)
+        return !strchr(template, '/') && pt_ends_with(name, ".jinja") && pt_is_utf8(name, strlen(name));
     if (strchr(name, '/') || !pt_is_utf8(name, strlen(name)))
         return false;
     if (name[0] == '.')
@@ -136,7 +140,7 @@ static bool sort_entries(const struct sorter *sorter, const struct pt_folder *fo
         if (entry->kind != PT_ENTRY_FOLDER) {
             ok &= sort_file(sorter, name, entry);
         } else if (depth < MAX_DEPTH &&
-                   (holds_taken_file(sorter, inner_prefix) ||
+                   (pt_equal(name, PT_TEMPLATE_FOLDER) || holds_taken_file(sorter, inner_prefix) ||
                     (sorter->source->keep_all && !entry->is_link && !is_foreign(name)))) {
             struct pt_folder inner;
             ok &= pt_folder_open_inner(&inner, sorter->source->folder, name, arena) &&

@@ -7,6 +7,9 @@
 #include "geometry/pack.h"
 #include "geometry/settings.h"
 
+/* Where transformers saves the chat templates that have names. */
+#define PT_TEMPLATE_FOLDER "additional_chat_templates"
+
 /* The pack's format, or for a container its source's. */
 const char *pt_source_format(const struct pt_pack *pack);
 
