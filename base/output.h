@@ -11,7 +11,11 @@ struct pt_destination {
     bool force;
     const struct pt_file *inputs; /* never replaced, even with `force` */
     size_t input_count;
+    bool among_others; /* a folder that holds files of other names needs no `force` */
 };
+
+/* Fails if the disk that `path` is or would be on has less than `bytes` free. */
+bool pt_output_check_space(const char *path, uint64_t bytes, struct pt_arena *arena);
 
 /* A file being written. */
 struct pt_sink {

@@ -31,7 +31,7 @@ static bool check_destination(struct pt_output_folder *output)
     if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
         return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is a file, and the output is a folder");
     output->existed = true;
-    if (!output->destination.force && !is_empty_folder(path))
+    if (!output->destination.force && !output->destination.among_others && !is_empty_folder(path))
         return pt_fail(findings, PT_OUTPUT_EXISTS, path, NULL, "already exists and is not empty");
     bool ok = true;
     for (size_t i = 0; i < output->count; i++)

@@ -7,6 +7,7 @@
 #include <string.h>
 #include <sys/random.h>
 #include <sys/stat.h>
+#include <sys/statvfs.h>
 #include <unistd.h>
 
 bool pt_sink_write(const struct pt_sink *sink, uint64_t offset, const void *bytes, size_t size,
@@ -40,6 +41,21 @@ bool pt_output_check_replaceable(const struct pt_destination *destination, const
                            S_ISDIR(status.st_mode) ? "a folder" : "a device, pipe or socket");
     }
     return destination->force || pt_fail(findings, PT_OUTPUT_EXISTS, path, NULL, "already exists");
+}
+
+/* Root may use the reserved blocks. A filesystem that states no size is given the benefit of the doubt. */
+bool pt_output_check_space(const char *path, uint64_t bytes, struct pt_arena *arena)
+{
+    const char *parent = pt_output_parent(path, arena);
+    struct statvfs disk;
+    if (!parent)
+        return false;
+    if (statvfs(path, &disk) != 0 && statvfs(parent, &disk) != 0)
+        return pt_fail_errno(arena->findings, path, "create it");
+    uint64_t room = (uint64_t)(geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
+    return disk.f_blocks == 0 || bytes <= room ||
+           pt_fail(arena->findings, PT_NO_SPACE, path, NULL,
+                   "needs %" PRIu64 " bytes, and its disk has %" PRIu64 " free", bytes, room);
 }
 
 const char *pt_output_parent(const char *path, struct pt_arena *arena)

@@ -25,6 +25,7 @@ struct pt_outcome {
     const struct pt_tensor *dumped; /* set once its statistics are complete */
     struct pt_statistics statistics;
     void *result; /* the command's own; see `free_result` */
+    bool titled;  /* the text report's title has been printed */
     bool wrote;   /* the output is there */
     uint64_t output_bytes;
     double seconds;
@@ -40,6 +41,8 @@ struct pt_command {
     const char *description;
     const char *examples;
     const char *activity; /* for the progress line */
+    /* What the options must satisfy together, checked before the pack is opened. May be NULL. */
+    bool (*check_options)(const struct pt_options *options, struct pt_findings *findings);
     /* Runs once the pack has opened without errors. May be NULL. */
     void (*run)(struct pt_outcome *outcome);
     /* The command's own sections of the text report, and its last line when all went well. */

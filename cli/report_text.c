@@ -9,7 +9,7 @@ static void describe_format(const char *format, const char *variant, struct pt_t
         pt_text_format(text, " %s", variant);
 }
 
-static void print_title(const struct pt_outcome *outcome)
+void pt_print_title(const struct pt_outcome *outcome)
 {
     const struct pt_pack *pack = &outcome->pack;
     struct pt_text text = {.findings = outcome->findings};
@@ -71,7 +71,8 @@ void pt_print_text_report(const struct pt_outcome *outcome)
     bool about_pack =
         outcome->pack.format && !outcome->options->quiet && outcome->findings->status != PT_STATUS_USAGE;
     if (about_pack) {
-        print_title(outcome);
+        if (!outcome->titled)
+            pt_print_title(outcome);
         if (outcome->options->command->print_sections)
             outcome->options->command->print_sections(outcome);
         printf("\n");

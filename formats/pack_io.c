@@ -30,7 +30,7 @@ void pt_close_pack(struct pt_pack *pack)
 
 struct pt_destination pt_destination_for(const struct pt_pack *pack, const char *path, bool force)
 {
-    return (struct pt_destination){path, force, pack->map.files.items, pack->map.files.count};
+    return (struct pt_destination){path, force, pack->map.files.items, pack->map.files.count, false};
 }
 
 bool pt_check_sources_unchanged(const struct pt_pack *pack)
@@ -41,8 +41,8 @@ bool pt_check_sources_unchanged(const struct pt_pack *pack)
     return ok;
 }
 
-static bool prove(const struct pt_pack *pack, const struct pt_run *run, struct pt_proof_request request,
-                  struct pt_proof *proof)
+bool pt_prove_pack(const struct pt_pack *pack, const struct pt_run *run, struct pt_proof_request request,
+                   struct pt_proof *proof)
 {
     const struct pt_container *container = pack->container;
     request.recorded = container ? container->plane_digests : NULL;
@@ -60,7 +60,7 @@ static bool prove(const struct pt_pack *pack, const struct pt_run *run, struct p
 bool pt_verify_pack(const struct pt_pack *pack, const struct pt_run *run, const struct pt_tensor *only,
                     struct pt_proof *proof)
 {
-    prove(pack, run, (struct pt_proof_request){.only = only}, proof);
+    pt_prove_pack(pack, run, (struct pt_proof_request){.only = only}, proof);
     return proof->complete && pt_check_sources_unchanged(pack) && pt_findings_ok(pack->findings);
 }
 
@@ -72,8 +72,9 @@ bool pt_import_pack(const struct pt_pack *pack, const struct pt_run *run, const 
     if (pt_output_file_open(&output, pt_destination_for(pack, path, force), pack->findings))
         writer = pt_container_begin(pack, &output.sink);
     struct pt_proof_request request = {.sink = pt_container_write_slab, .sink_context = writer};
-    bool ok = writer && prove(pack, run, request, proof) && pt_container_finish(writer, run, proof, size) &&
-              pt_check_sources_unchanged(pack) && pt_output_file_commit(&output);
+    bool ok = writer && pt_prove_pack(pack, run, request, proof) &&
+              pt_container_finish(writer, run, proof, size) && pt_check_sources_unchanged(pack) &&
+              pt_output_file_commit(&output);
     pt_container_writer_free(writer);
     pt_output_file_close(&output);
     return ok;

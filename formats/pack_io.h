@@ -18,6 +18,9 @@ void pt_close_pack(struct pt_pack *pack);
 
 /* The rest need a pack without errors. Start the proof zeroed and free it afterwards. */
 
+/* The proving pass with a sink of the caller's, and for a container the checks of its other bytes. */
+bool pt_prove_pack(const struct pt_pack *pack, const struct pt_run *run, struct pt_proof_request request,
+                   struct pt_proof *proof);
 /* All proofs, for the whole pack or for `only` one tensor. */
 bool pt_verify_pack(const struct pt_pack *pack, const struct pt_run *run, const struct pt_tensor *only,
                     struct pt_proof *proof);

@@ -8,6 +8,7 @@
 
 #include "geometry/formula.h"
 #include "geometry/pack.h"
+#include "geometry/runtime.h"
 
 /* In every list here, an entry whose first member is NULL ends the list. */
 
@@ -97,7 +98,8 @@ struct pt_family {
     const struct pt_default *defaults; /* a name that is no dimension is a switch */
     const struct pt_default *numbers;  /* whole numbers of config.json that are no facts; may be NULL */
     const struct pt_rule_set *rule_sets;
-    const struct pt_annex *annexes; /* may be NULL, like what follows */
+    const struct pt_runtime *runtime; /* NULL if GGUF and the config cannot be made from each other */
+    const struct pt_annex *annexes;   /* may be NULL, like what follows */
     /* Checks the settings that formulas cannot, and sets the variables that follow from them. */
     bool (*derive)(struct pt_model *model);
     /* Sets the variables that differ by layer. */

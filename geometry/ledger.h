@@ -45,6 +45,8 @@ void pt_witness_abstain(struct pt_fact *fact, const char *name, const char *why)
 
 enum pt_fact_status pt_fact_status(const struct pt_fact *fact);
 struct pt_value pt_fact_value(const struct pt_fact *fact);
+/* Of the fact with that name; none if there is no such fact. */
+struct pt_value pt_ledger_value(const struct pt_ledger *ledger, const char *name);
 const char *pt_fact_status_name(enum pt_fact_status status);
 
 /* Reports a conflict under `code`, with every witness's value, and returns false. A fact whose conflicts are

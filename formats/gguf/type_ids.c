@@ -201,3 +201,11 @@ const struct pt_gguf_type *pt_gguf_choose_type(const struct pt_gguf_entry *const
         return best;
     return first->id < FIRST_CONTESTED_ID || are_all_cut(entries, count, first) ? first : unsized;
 }
+
+uint32_t pt_gguf_type_id(enum pt_type type)
+{
+    const struct pt_gguf_type *meaning = meanings;
+    while (meaning + 1 < meanings + PT_COUNT(meanings) && (meaning->name || meaning->type != type))
+        meaning++;
+    return meaning->id;
+}

@@ -18,6 +18,9 @@ struct pt_gguf_type {
  * plausible. */
 const struct pt_gguf_type *pt_gguf_choose_type(const struct pt_gguf_entry *const *entries, size_t count);
 
+/* For one of upstream's types. */
+uint32_t pt_gguf_type_id(enum pt_type type);
+
 /* False if the type's size is unknown, or the rows are not whole blocks. */
 bool pt_gguf_entry_bytes(const struct pt_gguf_entry *entry, const struct pt_gguf_type *type, uint64_t *bytes);
 

@@ -3,9 +3,8 @@
 
 #include "formats/npu/npu.h"
 
-/* A location is relative to the graph's folder. */
-static const char *data_file_name(struct pt_npu *npu, const struct pt_graph *graph,
-                                  const struct pt_initializer *tensor)
+const char *pt_npu_data_file_name(const struct pt_graph *graph, const struct pt_initializer *tensor,
+                                  struct pt_arena *arena)
 {
     if (!tensor->location)
         return graph->name;
@@ -13,14 +12,14 @@ static const char *data_file_name(struct pt_npu *npu, const struct pt_graph *gra
     while (pt_after_prefix(location, "./"))
         location += 2;
     const char *slash = strrchr(graph->name, '/');
-    return slash && *location != '/' ? pt_arena_format(&npu->pack->arena, "%.*s/%s",
-                                                       (int)(slash - graph->name), graph->name, location)
-                                     : location;
+    return slash && *location != '/'
+               ? pt_arena_format(arena, "%.*s/%s", (int)(slash - graph->name), graph->name, location)
+               : location;
 }
 
 bool pt_npu_is_at_hand(struct pt_npu *npu, const struct pt_graph *graph, const struct pt_initializer *tensor)
 {
-    const char *name = data_file_name(npu, graph, tensor);
+    const char *name = pt_npu_data_file_name(graph, tensor, &npu->pack->arena);
     return name && pt_find_file(npu->pack, name) && !tensor->encoded;
 }
 
@@ -54,7 +53,7 @@ static const struct pt_file *open_data_file(struct pt_npu *npu, const struct pt_
                                             const struct pt_initializer *tensor)
 {
     struct pt_pack *pack = npu->pack;
-    const char *name = data_file_name(npu, graph, tensor);
+    const char *name = pt_npu_data_file_name(graph, tensor, &npu->pack->arena);
     const struct pt_file *file = name ? pt_find_file(pack, name) : NULL;
     uint32_t index = 0;
     if (file || !name)
@@ -138,7 +137,7 @@ void pt_npu_check_data_files(struct pt_npu *npu, const struct pt_graph *graph)
     size_t count = 0;
     for (size_t i = 0; places && i < graph->initializers.count; i++) {
         const struct pt_initializer *tensor = &graph->initializers.items[i];
-        const char *name = tensor->location ? data_file_name(npu, graph, tensor) : NULL;
+        const char *name = tensor->location ? pt_npu_data_file_name(graph, tensor, &npu->pack->arena) : NULL;
         const struct pt_file *file = name ? pt_find_file(npu->pack, name) : NULL;
         if (name && !file && is_present_data_file(npu, name))
             file = open_data_file(npu, graph, tensor);

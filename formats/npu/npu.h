@@ -80,6 +80,9 @@ const struct pt_npu_operator *pt_npu_find_operator(const struct pt_npu *npu, enu
 
 /* initializers.c */
 
+/* In the pack's folder; the graph's own location is relative to the graph. */
+const char *pt_npu_data_file_name(const struct pt_graph *graph, const struct pt_initializer *tensor,
+                                  struct pt_arena *arena);
 /* Where an initializer's `size` bytes lie. Opens its file as one of the pack's. */
 bool pt_npu_locate(struct pt_npu *npu, const struct pt_graph *graph, const struct pt_initializer *tensor,
                    uint64_t size, struct pt_range *range);

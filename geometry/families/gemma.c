@@ -96,6 +96,27 @@ static const struct pt_annex annexes[] = {
     {0},
 };
 
+/* llama.cpp always caps Gemma 2's logits. Under a cap this large, tanh is a straight line. */
+#define NO_CAP 1e9
+
+static const struct pt_runtime gemma2_runtime = {
+    .model_class = "Gemma2ForCausalLM",
+    .scalars = {PT_CONTEXT_LENGTH(8192),
+                PT_RMS_EPSILON(1e-6),
+                {"sliding_window", "attention.sliding_window", .whole = true, .absent = 4096,
+                 .gguf_absent = 4096},
+                {"attn_logit_softcapping", "attn_logit_softcapping", false, 50, 50, NO_CAP, .optional = true},
+                {"final_logit_softcapping", "final_logit_softcapping", false, 30, 30, NO_CAP,
+                 .optional = true}},
+    .fixed = {PT_TANH_GELU("hidden_activation"), {"use_bidirectional_attention", "false", {"false"}}},
+    .rope_theta = 1e4,
+    .rope_scalings = PT_USUAL_SCALINGS,
+    .global_period = 2,
+    .layers_of_odd_scale = 46,
+    .gguf_head = PT_HEAD_NEVER,
+    .overflows_f16 = true,
+};
+
 const struct pt_family pt_gemma2_family = {
     .model_type = "gemma2",
     .gguf_architecture = "gemma2",
@@ -105,6 +126,23 @@ const struct pt_family pt_gemma2_family = {
     .dimensions = pt_decoder_dimensions,
     .defaults = gemma2_defaults,
     .rule_sets = gemma2_rule_sets,
+    .runtime = &gemma2_runtime,
+};
+
+static const struct pt_runtime gemma3_runtime = {
+    .model_class = "Gemma3ForCausalLM",
+    .scalars = {PT_CONTEXT_LENGTH(131072),
+                PT_RMS_EPSILON(1e-6),
+                {"sliding_window", "attention.sliding_window", .whole = true, .absent = 4096,
+                 .optional = true},
+                {"final_logit_softcapping", "final_logit_softcapping", .optional = true}},
+    .fixed = {PT_TANH_GELU("hidden_activation"), {"use_bidirectional_attention", "false", {"false"}}},
+    .rope_theta = 1e6,
+    .rope_scalings = PT_USUAL_SCALINGS,
+    .local_rope_theta = 1e4,
+    .global_period = 6,
+    .layers_of_odd_scale = 62,
+    .overflows_f16 = true,
 };
 
 const struct pt_family pt_gemma3_text_family = {
@@ -116,6 +154,7 @@ const struct pt_family pt_gemma3_text_family = {
     .dimensions = pt_decoder_dimensions,
     .defaults = gemma3_defaults,
     .rule_sets = gemma3_rule_sets,
+    .runtime = &gemma3_runtime,
 };
 
 const struct pt_family pt_gemma3_family = {
@@ -129,4 +168,5 @@ const struct pt_family pt_gemma3_family = {
     .defaults = gemma3_defaults,
     .rule_sets = gemma3_rule_sets,
     .annexes = annexes,
+    .runtime = &gemma3_runtime,
 };

@@ -62,6 +62,15 @@ static const struct pt_rule buffers[] = {
 static const struct pt_rule_set rule_sets[] = {
     {.forms = {rules}}, {.forms = {buffers}, .optional = true}, PT_END_OF_SETS};
 
+static const struct pt_runtime runtime = {
+    .model_class = "GPT2LMHeadModel",
+    .scalars = {{"layer_norm_epsilon", "attention.layer_norm_epsilon", .absent = 1e-5}},
+    .fixed = {PT_TANH_GELU("activation_function"),
+              {"scale_attn_weights", "true", {"true"}},
+              {"scale_attn_by_inverse_layer_idx", "false", {"false"}}},
+    .takes_output_bias = true,
+};
+
 const struct pt_family pt_gpt2_family = {
     .model_type = "gpt2",
     .gguf_architecture = "gpt2",
@@ -70,4 +79,5 @@ const struct pt_family pt_gpt2_family = {
     .dimensions = dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,
+    .runtime = &runtime,
 };

@@ -22,6 +22,15 @@ static const struct pt_rule_set rule_sets[] = {
     PT_END_OF_SETS,
 };
 
+static const struct pt_runtime runtime = {
+    .model_class = "LlamaForCausalLM",
+    .scalars = {PT_CONTEXT_LENGTH(2048), PT_RMS_EPSILON(1e-6)},
+    .fixed = {PT_SILU},
+    .rope_theta = 1e4,
+    .rope_scalings = PT_LLAMA_SCALINGS,
+    .takes_output_bias = true,
+};
+
 const struct pt_family pt_llama_family = {
     .model_type = "llama",
     .gguf_architecture = "llama",
@@ -31,4 +40,5 @@ const struct pt_family pt_llama_family = {
     .dimensions = pt_decoder_dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,
+    .runtime = &runtime,
 };

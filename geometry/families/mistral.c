@@ -18,6 +18,15 @@ static const struct pt_rule_set rule_sets[] = {
     PT_END_OF_SETS,
 };
 
+static const struct pt_runtime runtime = {
+    .model_class = "MistralForCausalLM",
+    .scalars = {PT_CONTEXT_LENGTH(131072), PT_RMS_EPSILON(1e-6)},
+    .fixed = {PT_SILU},
+    .rope_theta = 1e4,
+    .rope_scalings = PT_LLAMA_SCALINGS,
+    .ignored_window = {true, 4096, NULL},
+};
+
 const struct pt_family pt_mistral_family = {
     .model_type = "mistral",
     .gguf_architecture = "llama",
@@ -27,4 +36,5 @@ const struct pt_family pt_mistral_family = {
     .dimensions = pt_decoder_dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,
+    .runtime = &runtime,
 };

@@ -66,6 +66,15 @@ static const struct pt_rule_set rule_sets[] = {
     PT_END_OF_SETS,
 };
 
+static const struct pt_runtime runtime = {
+    .model_class = "MixtralForCausalLM",
+    .scalars = {PT_CONTEXT_LENGTH(131072), PT_RMS_EPSILON(1e-5)},
+    .fixed = {PT_SILU},
+    .rope_theta = 1e6,
+    .rope_scalings = PT_LLAMA_SCALINGS,
+    .ignored_window = {true, 0, NULL},
+};
+
 const struct pt_family pt_mixtral_family = {
     .model_type = "mixtral",
     .gguf_architecture = "llama",
@@ -76,4 +85,5 @@ const struct pt_family pt_mixtral_family = {
     .defaults = defaults,
     .rule_sets = rule_sets,
     .derive = pt_check_chosen_experts,
+    .runtime = &runtime,
 };

@@ -58,6 +58,19 @@ static const struct pt_rule_set rule_sets[] = {
     PT_END_OF_SETS,
 };
 
+static const struct pt_runtime runtime = {
+    .model_class = "Phi3ForCausalLM",
+    .scalars = {PT_CONTEXT_LENGTH(4096),
+                PT_RMS_EPSILON(1e-5),
+                {"sliding_window", "attention.sliding_window", .whole = true, .optional = true}},
+    .fixed = {PT_SILU},
+    .rope_theta = 1e4,
+    .rope_scalings = PT_ROPE_LONGROPE,
+    .partial_rotary = true,
+    .ignored_window = {true, 0, NULL},
+    .heads_fill_width = true,
+};
+
 const struct pt_family pt_phi3_family = {
     .model_type = "phi3",
     .gguf_architecture = "phi3",
@@ -66,4 +79,5 @@ const struct pt_family pt_phi3_family = {
     .dimensions = dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,
+    .runtime = &runtime,
 };

@@ -19,6 +19,16 @@ static const struct pt_rule_set rule_sets[] = {
     PT_END_OF_SETS,
 };
 
+static const struct pt_runtime runtime = {
+    .model_class = "Qwen2ForCausalLM",
+    .scalars = {PT_CONTEXT_LENGTH(32768), PT_RMS_EPSILON(1e-6)},
+    .fixed = {PT_SILU},
+    .rope_theta = 1e4,
+    .rope_scalings = PT_USUAL_SCALINGS,
+    .ignored_window = PT_QWEN_WINDOW,
+    .heads_fill_width = true,
+};
+
 const struct pt_family pt_qwen2_family = {
     .model_type = "qwen2",
     .gguf_architecture = "qwen2",
@@ -27,4 +37,5 @@ const struct pt_family pt_qwen2_family = {
     .dimensions = pt_decoder_dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,
+    .runtime = &runtime,
 };

@@ -13,6 +13,15 @@ static const struct pt_rule_set rule_sets[] = {
     {.forms = {pt_mlp_rules}}, PT_END_OF_SETS,
 };
 
+static const struct pt_runtime runtime = {
+    .model_class = "Qwen3ForCausalLM",
+    .scalars = {PT_CONTEXT_LENGTH(32768), PT_RMS_EPSILON(1e-6)},
+    .fixed = {PT_SILU},
+    .rope_theta = 1e4,
+    .rope_scalings = PT_USUAL_SCALINGS,
+    .ignored_window = PT_QWEN_WINDOW,
+};
+
 const struct pt_family pt_qwen3_family = {
     .model_type = "qwen3",
     .gguf_architecture = "qwen3",
@@ -21,4 +30,5 @@ const struct pt_family pt_qwen3_family = {
     .dimensions = pt_decoder_dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,
+    .runtime = &runtime,
 };

@@ -108,6 +108,17 @@ static void derive_layer(const struct pt_model *model, enum pt_part part, uint64
     pt_variables_set(variables, "has_experts", sparse);
 }
 
+static const struct pt_runtime qwen2_runtime = {
+    .model_class = "Qwen2MoeForCausalLM",
+    .scalars = {PT_CONTEXT_LENGTH(32768), PT_RMS_EPSILON(1e-6)},
+    .fixed = {PT_SILU, {"norm_topk_prob", "false", {"false"}}},
+    .rope_theta = 1e4,
+    .rope_scalings = PT_USUAL_SCALINGS,
+    .ignored_window = PT_QWEN_WINDOW,
+    .gguf_head = PT_HEAD_ALWAYS,
+    .heads_fill_width = true,
+};
+
 const struct pt_family pt_qwen2_moe_family = {
     .model_type = "qwen2_moe",
     .gguf_architecture = "qwen2moe",
@@ -119,6 +130,16 @@ const struct pt_family pt_qwen2_moe_family = {
     .numbers = numbers,
     .derive = derive,
     .derive_layer = derive_layer,
+    .runtime = &qwen2_runtime,
+};
+
+static const struct pt_runtime qwen3_runtime = {
+    .model_class = "Qwen3MoeForCausalLM",
+    .scalars = {PT_CONTEXT_LENGTH(32768), PT_RMS_EPSILON(1e-6)},
+    .fixed = {PT_SILU, {"norm_topk_prob", "false", {"true"}}},
+    .rope_theta = 1e4,
+    .rope_scalings = PT_USUAL_SCALINGS,
+    .ignored_window = PT_QWEN_WINDOW,
 };
 
 const struct pt_family pt_qwen3_moe_family = {
@@ -132,4 +153,5 @@ const struct pt_family pt_qwen3_moe_family = {
     .numbers = numbers,
     .derive = derive,
     .derive_layer = derive_layer,
+    .runtime = &qwen3_runtime,
 };

@@ -1,0 +1,166 @@
+#include "cli/report_export.h"
+
+#include "cli/terminal.h"
+
+enum { NAMED_TENSORS = 3 };
+
+static const char *const fidelity_names[] = {"exact", "rounded", "may round"};
+
+/* Targets that are treated alike. */
+struct row {
+    const struct pt_target *first;
+    const char *from;
+    uint64_t tensors, bytes;
+};
+
+static const char *source_type(const struct pt_plan *plan, const struct pt_target *target)
+{
+    if (target->placement_count == 0)
+        return "made";
+    const struct pt_placement *placements = &plan->placements.items[target->first_placement];
+    const char *name = pt_tensor_type_name(placements->source);
+    for (size_t i = 1; i < target->placement_count; i++) {
+        if (!pt_equal(name, pt_tensor_type_name(placements[i].source)))
+            return "mixed";
+    }
+    return name;
+}
+
+static bool belongs(const struct row *row, const struct pt_target *target, const char *from)
+{
+    return pt_equal(row->from, from) && row->first->type == target->type &&
+           row->first->fidelity == target->fidelity &&
+           pt_equal(row->first->remark ? row->first->remark : "", target->remark ? target->remark : "");
+}
+
+static int compare_rows(const void *left, const void *right)
+{
+    const struct row *a = left;
+    const struct row *b = right;
+    return a->bytes != b->bytes ? (a->bytes < b->bytes ? 1 : -1)
+                                : (a->first > b->first) - (a->first < b->first);
+}
+
+static void print_row(const struct pt_plan *plan, const struct row *row, size_t from_width)
+{
+    const struct pt_target *first = row->first;
+    printf("  %7s %9s  ", pt_grouped(row->tensors).text, pt_short_bytes(row->bytes).text);
+    size_t at = 21 + pt_print_escaped(stdout, row->from, from_width);
+    at += (size_t)printf("  %-7s  ", pt_type_info(first->type)->name);
+    struct pt_text text = {.findings = plan->pack->findings};
+    pt_text_add(&text, fidelity_names[first->fidelity]);
+    if (first->remark)
+        pt_text_format(&text, "; %s", first->remark);
+    size_t named = 0;
+    for (const struct pt_target *target = first;
+         first->fidelity == PT_ROUNDED && row->tensors <= NAMED_TENSORS && named < row->tensors; target++) {
+        if (belongs(row, target, source_type(plan, target)))
+            pt_text_format(&text, "%s%s", named++ ? ", " : ": ", target->name);
+    }
+    pt_print_wrapped(stdout, pt_text_string(&text), at, at);
+    pt_text_free(&text);
+}
+
+void pt_print_plan(const struct pt_plan *plan)
+{
+    PT_LIST(struct row) rows = {0};
+    size_t from_width = strlen("from");
+    for (size_t i = 0; i < plan->targets.count; i++) {
+        const struct pt_target *target = &plan->targets.items[i];
+        const char *from = source_type(plan, target);
+        size_t index = 0;
+        while (index < rows.count && !belongs(&rows.items[index], target, from))
+            index++;
+        struct row *row = index < rows.count ? &rows.items[index] : PT_APPEND(&rows, plan->pack->findings);
+        if (!row)
+            break;
+        *row = (struct row){row->first ? row->first : target, from, row->tensors + 1,
+                            row->bytes + target->bytes};
+        from_width = PT_MAX(from_width, strlen(from));
+    }
+    pt_sort(rows.items, rows.count, sizeof *rows.items, compare_rows);
+    char title[128];
+    snprintf(title, sizeof title, "Plan: %s, %s in %zu file%s, %s tokenizer",
+             plan->options.to_gguf ? "GGUF" : "safetensors", pt_short_bytes(pt_plan_bytes(plan)).text,
+             plan->files.count, pt_plural(plan->files.count), plan->has_tokenizer ? "with the" : "with no");
+    pt_print_heading(title);
+    printf("  tensors      size  %-*s  to       values\n", (int)from_width, "from");
+    for (size_t i = 0; i < rows.count; i++)
+        print_row(plan, &rows.items[i], from_width);
+    free(rows.items);
+}
+
+static const struct pt_target *find_worst(const struct pt_plan *plan, uint64_t *rounded)
+{
+    const struct pt_target *worst = plan->targets.items;
+    *rounded = 0;
+    for (const struct pt_target *target = worst; target < plan->targets.items + plan->targets.count;
+         target++) {
+        *rounded += target->fidelity == PT_ROUNDED;
+        worst = target->largest_error > worst->largest_error ? target : worst;
+    }
+    return worst;
+}
+
+void pt_print_rounding(const struct pt_plan *plan)
+{
+    uint64_t rounded = 0;
+    const struct pt_target *worst = find_worst(plan, &rounded);
+    struct pt_text text = {.findings = plan->pack->findings};
+    if (rounded)
+        pt_text_format(&text, "%s of %s tensors rounded; the largest error is %.3g, in %s",
+                       pt_grouped(rounded).text, pt_grouped(plan->targets.count).text,
+                       (double)worst->largest_error, worst->name);
+    else
+        pt_text_format(&text, "no value changed in any of the %s tensors",
+                       pt_grouped(plan->targets.count).text);
+    pt_print_heading("Written");
+    printf("  ");
+    pt_print_wrapped(stdout, pt_text_string(&text), 2, 2);
+    pt_text_free(&text);
+}
+
+static void write_target(const struct pt_plan *plan, const struct pt_target *target, bool written,
+                         struct pt_json_writer *json)
+{
+    static const char *const values[] = {"exact", "rounded", "may-round"};
+    pt_json_open_object(json, NULL);
+    pt_json_put_string(json, "name", target->name);
+    pt_json_put_counts(json, "shape", target->shape.dims, target->shape.rank);
+    pt_json_put_string(json, "from", source_type(plan, target));
+    pt_json_put_string(json, "type", pt_type_info(target->type)->name);
+    pt_json_put_count(json, "bytes", target->bytes);
+    pt_json_put_string(json, "file", plan->files.items[target->file].name);
+    pt_json_put_string(json, "values", values[target->fidelity]);
+    pt_json_put_string(json, "remark", target->remark);
+    if (written)
+        pt_json_put_real(json, "largest_error", target->largest_error);
+    pt_json_close_object(json);
+}
+
+void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json_writer *json)
+{
+    uint64_t rounded = 0;
+    const struct pt_target *worst = find_worst(plan, &rounded);
+    pt_json_open_object(json, "export");
+    pt_json_put_string(json, "to", plan->options.to_gguf ? "gguf" : "safetensors");
+    pt_json_put_bool(json, "written", written);
+    pt_json_put_count(json, "bytes", pt_plan_bytes(plan));
+    pt_json_put_bool(json, "tokenizer", plan->has_tokenizer);
+    pt_json_put_count(json, "rounded_tensors", rounded);
+    if (written)
+        pt_json_put_real(json, "largest_error", worst->largest_error);
+    pt_json_open_array(json, "files");
+    for (size_t i = 0; i < plan->files.count; i++) {
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "name", plan->files.items[i].name);
+        pt_json_put_count(json, "bytes", plan->files.items[i].size);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+    pt_json_open_array(json, "tensors");
+    for (size_t i = 0; i < plan->targets.count; i++)
+        write_target(plan, &plan->targets.items[i], written, json);
+    pt_json_close_array(json);
+    pt_json_close_object(json);
+}

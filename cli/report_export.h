@@ -1,0 +1,12 @@
+/* An export's plan and result, in the two reports. */
+#ifndef PT_CLI_REPORT_EXPORT_H
+#define PT_CLI_REPORT_EXPORT_H
+
+#include "formats/export/plan.h"
+
+void pt_print_plan(const struct pt_plan *plan);
+/* What the writing measured. */
+void pt_print_rounding(const struct pt_plan *plan);
+void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json_writer *json);
+
+#endif

@@ -1,0 +1,20 @@
+/* A model's Hugging Face config, whatever format the pack has. */
+#ifndef PT_FORMATS_EXPORT_CONFIG_H
+#define PT_FORMATS_EXPORT_CONFIG_H
+
+#include "base/json.h"
+#include "formats/export/weights.h"
+
+/* config.json as the pack has it; from GGUF or an NPU pack, what the keys or the witnesses state. Empty if
+ * there is nothing to go by, and NULL on an error. For the caller to cJSON_Delete().
+ * `to_run` reports each setting that is assumed, and fails on one that a runtime needs and nothing states. */
+cJSON *pt_model_config(const struct pt_weights *weights, bool to_run);
+
+/* The language model's part: `text_config`, or else the whole. */
+const cJSON *pt_text_config(const cJSON *config);
+/* NULL if the member is absent or null, or if `object` is. */
+const cJSON *pt_config_value(const cJSON *object, const char *key);
+/* One of the family's switches, with its default. */
+bool pt_config_switch(const struct pt_family *family, const cJSON *config, const char *name);
+
+#endif

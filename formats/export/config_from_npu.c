@@ -1,0 +1,80 @@
+/* An NPU pack's config.json may be whole, empty or absent. What it lacks comes from the other witnesses. */
+#include "formats/export/rebuild.h"
+#include "formats/source/sides.h"
+
+static void fill(const struct pt_rebuild *rebuild, const char *key, const cJSON *value)
+{
+    if (value && !pt_json_member(rebuild->config, key))
+        pt_rebuild_set(rebuild, key, cJSON_Duplicate(value, true));
+}
+
+static void fill_all(const struct pt_rebuild *rebuild, const cJSON *object)
+{
+    for (const cJSON *member = cJSON_IsObject(object) ? object->child : NULL; member; member = member->next)
+        fill(rebuild, member->string, member);
+}
+
+static cJSON *read_if_present(const struct pt_pack *pack, const char *name)
+{
+    return pt_has_side(pack, name) ? pt_config_read(pack, name) : NULL;
+}
+
+static void fill_from_files(const struct pt_rebuild *rebuild)
+{
+    static const char *const ids[] = {"bos_token_id", "eos_token_id", "pad_token_id"};
+    cJSON *other = read_if_present(rebuild->pack, "model_config.json");
+    fill_all(rebuild, pt_config_value(pt_config_value(pt_config_value(other, "config"), "model_attributes"),
+                                      "text_config"));
+    cJSON_Delete(other);
+
+    cJSON *genai = read_if_present(rebuild->pack, "genai_config.json");
+    const cJSON *model = pt_config_value(genai, "model");
+    fill(rebuild, "max_position_embeddings", pt_config_value(model, "context_length"));
+    for (size_t i = 0; i < PT_COUNT(ids); i++) {
+        fill(rebuild, ids[i], pt_config_value(model, ids[i]));
+        if (!pt_json_member(rebuild->config, ids[i]))
+            pt_rebuild_set(rebuild, ids[i], cJSON_CreateNull());
+    }
+    cJSON_Delete(genai);
+}
+
+static void require(const struct pt_rebuild *rebuild, const char *key, const char *why)
+{
+    if (rebuild->to_run && !pt_config_value(rebuild->config, key))
+        pt_report(rebuild->pack->findings, PT_NOT_EXPORTABLE, NULL, NULL,
+                  "no config states %s%s; copy the original model's config.json into the pack's folder", key,
+                  why);
+}
+
+/* A config that transformers wrote leaves a key out only where the default is meant. */
+void pt_rebuild_from_npu(const struct pt_rebuild *rebuild)
+{
+    cJSON *config = rebuild->config;
+    bool whole = pt_config_value(config, "model_type") && pt_config_value(config, "hidden_size");
+    fill_from_files(rebuild);
+    pt_rebuild_from_tensors(rebuild);
+
+    struct pt_value epsilon = pt_ledger_value(&rebuild->pack->ledger, "rms_norm_eps");
+    if (!pt_config_value(config, "rms_norm_eps") && epsilon.kind == PT_VALUE_TEXT)
+        pt_rebuild_set(rebuild, "rms_norm_eps", pt_config_real(strtof(epsilon.text, NULL)));
+    bool has_base = pt_config_value(config, "rope_theta") ||
+                    pt_config_value(pt_config_value(config, "rope_parameters"), "rope_theta");
+    bool table_agrees =
+        has_base || pt_config_value(config, "rope_scaling") || pt_rebuild_rope_from_table(rebuild);
+    if (!has_base && (!whole || !table_agrees))
+        require(rebuild, "rope_theta",
+                table_agrees ? ", and the graph has no table of cosines to show it"
+                             : ", and no base fits the graph's table of cosines");
+    if (whole)
+        return;
+    require(rebuild, "model_type", "");
+    require(rebuild, "rms_norm_eps", "");
+    require(rebuild, "max_position_embeddings", "");
+    if (rebuild->runtime && rebuild->runtime->ignored_window.absent > 0 &&
+        !pt_json_member(config, "sliding_window")) {
+        pt_rebuild_set(rebuild, "sliding_window", cJSON_CreateNull());
+        if (rebuild->to_run)
+            pt_report(rebuild->pack->findings, PT_ASSUMED_SETTING, NULL, NULL,
+                      "no config states a sliding window, so the export has none");
+    }
+}

@@ -1,0 +1,158 @@
+#include "formats/export/export.h"
+
+#include <unistd.h>
+
+#include "base/folder.h"
+#include "base/output_steps.h"
+#include "formats/export/pass.h"
+#include "formats/pack_io.h"
+#include "geometry/quantised.h"
+
+/* A container keeps no warnings, so codes that were never joined with their scales are looked for again. */
+static const struct pt_tensor *find_undecoded(const struct pt_pack *pack, bool declares_method)
+{
+    static const char *const endings[] = {".qweight", ".trellis", ".weight_packed", "_blocks"};
+    const struct pt_tensor *integers = NULL;
+    bool decoded_any = false;
+    for (const struct pt_tensor *tensor = pack->tensors.items;
+         tensor < pack->tensors.items + pack->tensors.count; tensor++) {
+        bool may_be_codes = tensor->codec == PT_CODEC_PLAIN && tensor->shape.rank >= 2 &&
+                            pt_type_info(tensor->type)->type_class == PT_CLASS_INTEGER &&
+                            !pt_ends_with(tensor->name, ".position_ids");
+        bool is_codes = tensor->codec == PT_CODEC_OPAQUE;
+        for (size_t i = 0; may_be_codes && i < PT_COUNT(endings); i++)
+            is_codes |= pt_ends_with(tensor->name, endings[i]);
+        if (is_codes)
+            return tensor;
+        integers = may_be_codes && !integers ? tensor : integers;
+        decoded_any |= tensor->codec != PT_CODEC_PLAIN;
+    }
+    return declares_method && !decoded_any ? integers : NULL;
+}
+
+static bool check_decodable(struct pt_plan *plan)
+{
+    const struct pt_pack *pack = plan->pack;
+    struct pt_settings config = {0};
+    bool ok = pt_equal(pt_source_format(pack), "gguf") || pt_load_settings(pack, &config, &plan->arena);
+    const struct pt_tensor *found = ok ? find_undecoded(pack, pt_declared_method(&config) != NULL) : NULL;
+    pt_settings_free(&config);
+    return ok &&
+           (!found ||
+            pt_fail(pack->findings, PT_UNDECODABLE, pt_pack_file_of(pack, found), found->name,
+                    "is quantised in a way that packtool does not decode, so the pack cannot be exported"));
+}
+
+static bool is_one_file(const struct pt_plan *plan)
+{
+    return plan->options.to_gguf && plan->files.count == 1;
+}
+
+/* The parts of a split file go beside the name that was given. */
+static struct pt_destination destination_of(struct pt_plan *plan)
+{
+    bool beside = plan->options.to_gguf && !is_one_file(plan);
+    const char *path = beside ? pt_output_parent(plan->options.path, &plan->arena) : plan->options.path;
+    struct pt_destination destination = pt_destination_for(plan->pack, path, plan->options.force);
+    destination.among_others = beside;
+    return destination;
+}
+
+static bool is_planned(const struct pt_plan *plan, const char *name)
+{
+    for (size_t i = 0; i < plan->files.count; i++) {
+        if (pt_equal(plan->files.items[i].name, name))
+            return true;
+    }
+    return false;
+}
+
+/* --force replaces only files of the same name, and a loader might take the older weights or tokenizer for
+ * the new. */
+static bool check_no_stale_files(struct pt_plan *plan)
+{
+    struct pt_folder folder;
+    bool ok = pt_folder_open(&folder, plan->options.path, &plan->arena);
+    for (size_t i = 0; ok && !folder.named && i < folder.entries.count; i++) {
+        const char *name = folder.entries.items[i].name;
+        bool is_loaded = pt_after_prefix(name, "model")
+                             ? strstr(name, ".safetensors") != NULL
+                             : pt_equal(name, "config.json") || pt_equal(name, "tokenizer.json");
+        if (is_loaded && !is_planned(plan, name))
+            ok = pt_fail(
+                plan->pack->findings, PT_BAD_OUTPUT, plan->options.path, NULL,
+                "holds %s, which this export would not replace and a loader might take for a part of it",
+                name);
+    }
+    pt_folder_close(&folder);
+    return ok;
+}
+
+static bool check_destination(struct pt_plan *plan)
+{
+    const struct pt_export_options *options = &plan->options;
+    struct pt_findings *findings = plan->pack->findings;
+    struct pt_destination destination = destination_of(plan);
+    if (!destination.path)
+        return false;
+    if (options->to_gguf && pt_ends_with(options->path, "/"))
+        return pt_fail(findings, PT_BAD_OUTPUT, options->path, NULL,
+                       "names a folder, and the output is a file");
+    if (!options->to_gguf && options->force && access(options->path, F_OK) == 0 &&
+        !check_no_stale_files(plan))
+        return false;
+    return pt_output_check_space(destination.path, pt_plan_bytes(plan), &plan->arena);
+}
+
+bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
+                    struct pt_export_options options)
+{
+    *plan = (struct pt_plan){.pack = pack, .run = run, .options = options, .arena.findings = pack->findings};
+    pt_encoders_init(&plan->encoders, options.cpu);
+    if (pack->tensors.count == 0)
+        return pt_fail(pack->findings, PT_NOT_EXPORTABLE, NULL, NULL, "the pack holds no tensors");
+    plan->complete = check_decodable(plan) && (options.to_gguf ? pt_plan_gguf : pt_plan_safetensors)(plan);
+    return plan->complete && (!options.path || check_destination(plan));
+}
+
+static bool fill_files(struct pt_plan *plan, const struct pt_sink *sinks, struct pt_proof *proof)
+{
+    for (size_t i = 0; i < plan->files.count; i++) {
+        const struct pt_text *head = &plan->files.items[i].head;
+        if (!pt_sink_write(&sinks[i], 0, head->data, head->size, plan->pack->findings))
+            return false;
+    }
+    return pt_write_targets(plan, sinks, proof) && pt_check_sources_unchanged(plan->pack);
+}
+
+static bool write_file(struct pt_plan *plan, struct pt_proof *proof)
+{
+    struct pt_findings *findings = plan->pack->findings;
+    struct pt_output_file output;
+    bool ok = pt_output_file_open(&output, destination_of(plan), findings) &&
+              (ftruncate(output.sink.fd, (off_t)pt_plan_bytes(plan)) == 0 ||
+               pt_fail_errno(findings, output.sink.name, "create it")) &&
+              fill_files(plan, &output.sink, proof) && pt_output_file_commit(&output);
+    pt_output_file_close(&output);
+    return ok;
+}
+
+static bool write_folder(struct pt_plan *plan, struct pt_proof *proof)
+{
+    struct pt_destination destination = destination_of(plan);
+    struct pt_file *files = pt_arena_alloc(&plan->arena, plan->files.count, sizeof *files);
+    if (!files || !destination.path)
+        return false;
+    for (size_t i = 0; i < plan->files.count; i++)
+        files[i] = (struct pt_file){.name = plan->files.items[i].name, .size = plan->files.items[i].size};
+    struct pt_output_folder output;
+    bool ok = pt_output_folder_open(&output, destination, files, plan->files.count, plan->pack->findings) &&
+              fill_files(plan, output.sinks, proof) && pt_output_folder_commit(&output);
+    pt_output_folder_close(&output);
+    return ok;
+}
+
+bool pt_write_export(struct pt_plan *plan, struct pt_proof *proof)
+{
+    return (is_one_file(plan) ? write_file : write_folder)(plan, proof);
+}

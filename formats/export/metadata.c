@@ -1,0 +1,176 @@
+#include "formats/export/metadata.h"
+
+#include <float.h>
+#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
+
+enum { LLAMA_CPP_LAYERS = 512 };
+
+static void put(const struct pt_metadata *metadata, const char *key, enum pt_gguf_kind kind, double number)
+{
+    char name[128];
+    snprintf(name, sizeof name, "%s.%s", metadata->family->gguf_architecture, key);
+    if (kind == PT_GGUF_U32 && (number > UINT32_MAX || number != floor(number)))
+        pt_report(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
+                  "gives %.15g for %s, which must be a whole number below 2^32", number, name);
+    else
+        pt_gguf_put_number(metadata->keys, name, kind, number);
+}
+
+void pt_metadata_count(const struct pt_metadata *metadata, const char *key, double count)
+{
+    put(metadata, key, PT_GGUF_U32, count);
+}
+
+void pt_metadata_real(const struct pt_metadata *metadata, const char *key, double real)
+{
+    put(metadata, key, PT_GGUF_F32, real);
+}
+
+double pt_metadata_number(const struct pt_metadata *metadata, const cJSON *object, const char *key,
+                          double absent)
+{
+    const cJSON *value = pt_config_value(object, key);
+    if (!value)
+        return absent;
+    if (cJSON_IsNumber(value) && value->valuedouble >= FLT_MIN && value->valuedouble <= FLT_MAX)
+        return value->valuedouble;
+    pt_report(metadata->findings, PT_BAD_CONFIG, "config.json", NULL, "%s must be a number above 0", key);
+    return 1;
+}
+
+static uint64_t dimension(const struct pt_metadata *metadata, const char *name)
+{
+    return pt_weights_dimension(&metadata->plan->weights, name);
+}
+
+static void write_dimensions(const struct pt_metadata *metadata)
+{
+    for (const struct pt_dimension *each = metadata->family->dimensions; each->name; each++) {
+        for (size_t i = 0; i < PT_COUNT(each->gguf_keys) && each->gguf_keys[i]; i++) {
+            if (!pt_after_prefix(each->gguf_keys[i], "rope."))
+                pt_metadata_count(metadata, each->gguf_keys[i], (double)dimension(metadata, each->name));
+        }
+    }
+    uint64_t layers = metadata->plan->weights.layers;
+    uint64_t width = dimension(metadata, "num_attention_heads") * dimension(metadata, "head_dim");
+    if (layers > LLAMA_CPP_LAYERS)
+        pt_report(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
+                  "the model has %" PRIu64 " layers, and llama.cpp loads at most %d", layers,
+                  LLAMA_CPP_LAYERS);
+    if (metadata->family->runtime->heads_fill_width && width != dimension(metadata, "hidden_size"))
+        pt_report(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
+                  "num_attention_heads * head_dim is %" PRIu64
+                  ", and llama.cpp loads a %s model only where that "
+                  "is hidden_size, %" PRIu64,
+                  width, metadata->family->model_type, dimension(metadata, "hidden_size"));
+}
+
+/* 0 for none. */
+static double scalar_value(const struct pt_metadata *metadata, const struct pt_scalar *scalar)
+{
+    if (scalar->optional && cJSON_IsNull(pt_json_member(metadata->config, scalar->name)))
+        return scalar->gguf_null;
+    return pt_metadata_number(metadata, metadata->config, scalar->name, scalar->absent);
+}
+
+static const char *spelling_of(const cJSON *value)
+{
+    return value->valuestring     ? value->valuestring
+           : cJSON_IsTrue(value)  ? "true"
+           : cJSON_IsFalse(value) ? "false"
+                                  : "no single value";
+}
+
+static void check_fixed(const struct pt_metadata *metadata, const struct pt_fixed_setting *fixed)
+{
+    const cJSON *stated = pt_config_value(metadata->config, fixed->name);
+    const char *value = stated ? spelling_of(stated) : fixed->absent;
+    if (!pt_is_one_of(value, fixed->values))
+        pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
+                  "%s is %s%s, and llama.cpp always runs %s with %s", fixed->name, value,
+                  stated ? "" : " by default", metadata->family->model_type, fixed->values[0]);
+}
+
+static void check_ignored_window(const struct pt_metadata *metadata, double context)
+{
+    const struct pt_runtime *runtime = metadata->family->runtime;
+    const char *only_if = runtime->ignored_window.only_if;
+    if (only_if && !pt_config_switch(metadata->family, metadata->config, only_if))
+        return;
+    const cJSON *stated = pt_json_member(metadata->config, "sliding_window");
+    double window = stated ? stated->valuedouble : runtime->ignored_window.absent;
+    if (window > 0 && window < context)
+        pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
+                  "sliding_window is %.0f%s, and llama.cpp has no window for %s: results differ past that "
+                  "many tokens",
+                  window, stated ? "" : " by default", metadata->family->model_type);
+}
+
+static bool is_global(const cJSON *layer_type)
+{
+    return cJSON_IsString(layer_type) && pt_equal(layer_type->valuestring, "full_attention");
+}
+
+/* llama.cpp makes the last layer of each period global. */
+static void write_window_pattern(const struct pt_metadata *metadata)
+{
+    const struct pt_runtime *runtime = metadata->family->runtime;
+    const cJSON *types = pt_config_value(metadata->config, "layer_types");
+    uint64_t period = runtime->global_period;
+    if (runtime->local_rope_theta > 0)
+        period = (uint64_t)PT_MIN(
+            pt_metadata_number(metadata, metadata->config, "sliding_window_pattern", (double)period),
+            UINT32_MAX);
+    if (cJSON_IsArray(types)) {
+        period = 1;
+        for (const cJSON *type = types->child; type && !is_global(type); type = type->next)
+            period++;
+        uint64_t layer = 0;
+        const cJSON *type = types->child;
+        for (; type && is_global(type) == ((layer + 1) % period == 0); type = type->next)
+            layer++;
+        if (type)
+            pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
+                      "layer_types breaks its period of %" PRIu64 " at layer %" PRIu64
+                      ", and llama.cpp keeps to the period",
+                      period, layer);
+    }
+    if (period != runtime->global_period)
+        pt_metadata_count(metadata, "attention.sliding_window_pattern", (double)period);
+}
+
+static void check_query_scalar(const struct pt_metadata *metadata)
+{
+    enum { USUAL = 256 };
+    double stated = pt_metadata_number(metadata, metadata->config, "query_pre_attn_scalar", USUAL);
+    uint64_t taken = pt_gguf_query_scalar(&metadata->plan->weights);
+    if (stated != (double)taken)
+        pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
+                  "query_pre_attn_scalar is %g, and llama.cpp takes %" PRIu64 " for a model of this size",
+                  stated, taken);
+}
+
+void pt_write_model_keys(const struct pt_metadata *metadata)
+{
+    const struct pt_runtime *runtime = metadata->family->runtime;
+    double context = 0;
+    write_dimensions(metadata);
+    for (const struct pt_scalar *scalar = runtime->scalars; scalar->name; scalar++) {
+        double value = scalar_value(metadata, scalar);
+        context = pt_equal(scalar->gguf_key, "context_length") ? value : context;
+        if (value > 0 || scalar->whole)
+            put(metadata, scalar->gguf_key, scalar->whole ? PT_GGUF_U32 : PT_GGUF_F32, value);
+    }
+    for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name; fixed++)
+        check_fixed(metadata, fixed);
+    if (runtime->ignored_window.exists)
+        check_ignored_window(metadata, context);
+    if (runtime->global_period)
+        write_window_pattern(metadata);
+    if (runtime->layers_of_odd_scale)
+        check_query_scalar(metadata);
+    if (runtime->rope_theta > 0)
+        pt_write_rope_keys(metadata, context);
+}

@@ -1,0 +1,13 @@
+/* Where a safetensors export's tensors lie: one file, or shards and their index. */
+#ifndef PT_FORMATS_EXPORT_SAFETENSORS_FILES_H
+#define PT_FORMATS_EXPORT_SAFETENSORS_FILES_H
+
+#include "formats/export/plan.h"
+
+#define PT_WHOLE_FILE "model.safetensors"
+#define PT_INDEX_FILE "model.safetensors.index.json"
+
+/* For targets that have their types. */
+bool pt_lay_out_safetensors(struct pt_plan *plan);
+
+#endif

@@ -1,0 +1,113 @@
+/* The plan of a GGUF export. A GGUF source keeps its keys; any other has them made from its config. */
+#include <stdio.h>
+
+#include "formats/export/gguf_files.h"
+#include "formats/export/gguf_targets.h"
+#include "formats/export/metadata.h"
+
+#define TOKENS "tokenizer.ggml.tokens"
+
+static bool starts_with(struct pt_gguf_string string, const char *prefix)
+{
+    return string.size >= strlen(prefix) && memcmp(string.data, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_replaced(const struct pt_export_options *options, struct pt_gguf_string key)
+{
+    return starts_with(key, "split.") || pt_gguf_string_is(key, "general.alignment") ||
+           (options->typed && pt_gguf_string_is(key, "general.file_type")) ||
+           (options->no_tokenizer && starts_with(key, "tokenizer.")) ||
+           (options->pre && pt_gguf_string_is(key, "tokenizer.ggml.pre"));
+}
+
+/* Without a token list, llama.cpp needs a key for the size of the vocabulary. */
+static void put_vocabulary_size(const struct pt_gguf_keys *source, struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_string architecture;
+    struct pt_gguf_value tokens;
+    struct pt_gguf_value stated;
+    char name[128];
+    if (!pt_gguf_get_string(source, "general.architecture", &architecture) || architecture.size > 100 ||
+        !pt_gguf_find(source, TOKENS, &tokens))
+        return;
+    snprintf(name, sizeof name, "%.*s.vocab_size", (int)architecture.size, architecture.data);
+    if (!pt_gguf_find(source, name, &stated))
+        pt_gguf_put_number(keys, name, PT_GGUF_U32, (double)tokens.left);
+}
+
+static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_keys source;
+    bool ok = pt_load_gguf_keys(plan->pack, &source);
+    for (size_t i = 0; ok && i < source.starts.count; i++) {
+        if (!is_replaced(&plan->options, pt_gguf_key_at(&source, i).name))
+            pt_gguf_copy_key(keys, &source, i);
+    }
+    if (plan->options.no_tokenizer)
+        put_vocabulary_size(&source, keys);
+    if (plan->options.pre)
+        pt_gguf_put_string(keys, "tokenizer.ggml.pre", plan->options.pre);
+    pt_gguf_keys_free(&source);
+    return ok && pt_mirror_gguf_targets(plan);
+}
+
+static int64_t token_id(const cJSON *config, const char *key)
+{
+    const cJSON *value = pt_config_value(pt_text_config(config), key);
+    value = value ? value : pt_config_value(config, key);
+    uint64_t id = 0;
+    return pt_json_count(cJSON_IsArray(value) ? value->child : value, &id) ? (int64_t)id : PT_NO_TOKEN;
+}
+
+static bool refuse_family(const struct pt_pack *pack)
+{
+    if (!pack->family)
+        return pt_fail(pack->findings, PT_NOT_EXPORTABLE, NULL, NULL,
+                       "the pack names no family, which GGUF needs; give the folder that holds its "
+                       "config.json, or use --to safetensors");
+    const struct pt_family *family = pt_family_by_model_type(pack->family);
+    return pt_fail(pack->findings, PT_NOT_EXPORTABLE, NULL, NULL,
+                   family && family->runtime
+                       ? "the %s rules were not applied to this pack, and a GGUF export needs them; --to "
+                         "safetensors does not"
+                       : "packtool has no GGUF mapping for the family %s; --to safetensors needs none",
+                   pack->family);
+}
+
+static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    const struct pt_pack *pack = plan->pack;
+    const struct pt_family *family = plan->weights.family;
+    if (!family || !family->runtime)
+        return refuse_family(pack);
+    cJSON *config = pt_model_config(&plan->weights, true);
+    if (!config)
+        return false;
+    pt_gguf_put_string(keys, "general.architecture", family->gguf_architecture);
+    pt_gguf_put_string(keys, "general.type", "model");
+    pt_gguf_put_string(keys, "general.name", plan->options.model_name);
+    pt_write_model_keys(&(struct pt_metadata){plan, pack->findings, family, pt_text_config(config), keys});
+    bool ok = pt_add_gguf_targets(plan, config);
+    struct pt_tokenizer_request request = {family->model_type,
+                                           pt_weights_dimension(&plan->weights, "vocab_size"),
+                                           plan->options.pre,
+                                           {token_id(config, "bos_token_id"),
+                                            token_id(config, "eos_token_id"),
+                                            token_id(config, "pad_token_id")}};
+    cJSON_Delete(config);
+    return ok && (plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys));
+}
+
+bool pt_plan_gguf(struct pt_plan *plan)
+{
+    const struct pt_pack *pack = plan->pack;
+    struct pt_gguf_keys keys = {.bytes.findings = pack->findings};
+    bool ok = pt_list_weights(&plan->weights, pack, PT_WEIGHTS_UNIFORM) &&
+              (pt_equal(pt_source_format(pack), "gguf") ? plan_from_gguf : plan_from_config)(plan, &keys);
+    if (plan->options.no_tokenizer)
+        pt_gguf_put_string(&keys, "tokenizer.ggml.model", "none");
+    plan->has_tokenizer = pt_gguf_find(&keys, TOKENS, &(struct pt_gguf_value){0});
+    ok = ok && pt_findings_ok(pack->findings) && pt_choose_types(plan) && pt_lay_out_gguf(plan, &keys);
+    pt_gguf_keys_free(&keys);
+    return ok;
+}
