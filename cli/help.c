@@ -50,16 +50,22 @@ void pt_print_help(const struct pt_command *command)
         print_overview();
     }
     printf("\nExit status: 0 ok, 1 damaged, 2 usage, 3 unsupported, 4 an error of the\n"
-           "environment (I/O, memory, an existing output).\n");
+           "environment (I/O, memory, an existing output, a GPU that is missing or fails).\n");
 }
 
 void pt_print_version(bool json, struct pt_findings *findings)
 {
     const char *cpu = pt_cpu_level_name(pt_cpu_best_level());
+    const struct pt_gpu_build *cuda = &pt_gpu_build;
     if (!json) {
         printf("packtool " PT_VERSION "\ncontainer version " PT_CONTAINER_VERSION
-               "; decoders: %s; reference: cpu (built without CUDA)\n",
+               "; decoders: %s; reference: cpu",
                cpu);
+        if (cuda->image)
+            printf(", cuda\nkernels from CUDA %s for %s\n", pt_cuda_version(cuda->toolkit).text,
+                   cuda->architectures);
+        else
+            printf(" (built without CUDA)\n");
         return;
     }
     struct pt_json_writer writer = {.text.findings = findings};
@@ -68,7 +74,9 @@ void pt_print_version(bool json, struct pt_findings *findings)
     pt_json_put_string(&writer, "version", PT_VERSION);
     pt_json_put_string(&writer, "container_version", PT_CONTAINER_VERSION);
     pt_json_put_string(&writer, "cpu", cpu);
-    pt_json_put_bool(&writer, "cuda", false);
+    pt_json_put_bool(&writer, "cuda", cuda->image != NULL);
+    pt_json_put_string(&writer, "cuda_toolkit", cuda->image ? pt_cuda_version(cuda->toolkit).text : NULL);
+    pt_json_put_string(&writer, "cuda_architectures", cuda->image ? cuda->architectures : NULL);
     pt_json_close_object(&writer);
     puts(pt_text_string(&writer.text));
     pt_text_free(&writer.text);

@@ -5,6 +5,7 @@
 #include "cli/help.h"
 #include "cli/progress.h"
 #include "cli/report.h"
+#include "formats/stream/gpu_values.h"
 
 const struct pt_command *const pt_commands[] = {&pt_measure_command, &pt_import_command, &pt_verify_command,
                                                 &pt_restore_command, &pt_export_command, &pt_diff_command,
@@ -25,10 +26,31 @@ static bool check_hardware(const struct pt_options *options, struct pt_findings 
     if (!pt_cpu_supports(options->cpu))
         pt_report(findings, PT_NO_DEVICE, NULL, NULL, "--cpu %s was demanded, and this processor lacks it",
                   pt_cpu_level_name(options->cpu));
-    if (options->reference == PT_CHOOSE_CUDA)
-        pt_report(findings, PT_NO_DEVICE, NULL, NULL,
-                  "--reference cuda was demanded, and this packtool was built without CUDA");
     return pt_findings_ok(findings);
+}
+
+/* NULL, with the reason, if the reference is to run on the CPU. That is an error only if CUDA was demanded.
+ */
+static struct pt_gpu *choose_gpu(const struct pt_outcome *outcome, struct pt_gpu_reason *reason)
+{
+    const struct pt_options *options = outcome->options;
+    bool demanded = options->reference == PT_CHOOSE_CUDA;
+    if (!(options->command->option_groups & PT_OPTIONS_PROOF) || (options->dry_run && !demanded))
+        return NULL;
+    if (options->reference == PT_CHOOSE_CPU || (options->verify_sample && !demanded)) {
+        reason->obstacle = PT_GPU_NOT_WANTED;
+        snprintf(reason->text, sizeof reason->text, "%s was given",
+                 options->reference == PT_CHOOSE_CPU ? "--reference cpu" : "--verify sample");
+        return NULL;
+    }
+    struct pt_gpu *gpu = pt_gpu_open(options->device_given ? (int)options->device : PT_GPU_ANY_DEVICE,
+                                     pt_gpu_needs_of(&outcome->pack, options->threads), reason);
+    if (!gpu && demanded)
+        pt_report(outcome->findings, PT_NO_DEVICE, NULL, NULL, "--reference cuda was demanded, but %s",
+                  reason->text);
+    else if (reason->obstacle == PT_GPU_DISTRUSTED)
+        pt_report(outcome->findings, PT_DISTRUSTED_DEVICE, NULL, NULL, "%s", reason->text);
+    return gpu;
 }
 
 static void run_command(struct pt_outcome *outcome)
@@ -40,16 +62,25 @@ static void run_command(struct pt_outcome *outcome)
     if (!pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings) || !options->command->run)
         return;
 
+    /* Signals are not caught yet, so one ends a driver that is slow to start, and there is no output to
+     * remove. */
+    struct pt_gpu_reason why_no_gpu = {0};
+    struct pt_gpu *gpu = choose_gpu(outcome, &why_no_gpu);
+    if (!gpu && !pt_findings_ok(outcome->findings))
+        return;
+
     struct pt_decoders decoders;
     pt_decoders_init(&decoders, options->cpu);
     struct pt_progress progress;
     pt_progress_start(&progress, options->command->activity, options->quiet, outcome->findings);
-    struct pt_run run = {options->threads, &decoders, options->verify_full, pt_progress_update, &progress};
+    struct pt_run run = {options->threads, &decoders,  options->verify_full,     pt_progress_update,
+                         &progress,        .gpu = gpu, .why_no_gpu = &why_no_gpu};
     pt_catch_signals();
     outcome->run = &run;
     options->command->run(outcome);
     outcome->run = NULL;
     pt_progress_end(&progress);
+    pt_gpu_close(gpu);
     outcome->seconds = pt_seconds_now() - started;
 }
 

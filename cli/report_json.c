@@ -114,6 +114,26 @@ static void write_tensor(struct pt_json_writer *json, const char *key, const str
     pt_json_close_object(json);
 }
 
+static void write_reference(struct pt_json_writer *json, const struct pt_proof *proof)
+{
+    pt_json_put_string(json, "reference", proof->on_gpu ? "cuda" : "cpu");
+    if (proof->on_gpu) {
+        char capability[32];
+        snprintf(capability, sizeof capability, "%d.%d", proof->gpu.major, proof->gpu.minor);
+        pt_json_open_object(json, "device");
+        pt_json_put_count(json, "index", (uint64_t)proof->gpu.index);
+        pt_json_put_string(json, "name", proof->gpu.name);
+        pt_json_put_string(json, "compute_capability", capability);
+        pt_json_put_string(json, "driver_cuda", pt_cuda_version(proof->gpu.driver).text);
+        pt_json_close_object(json);
+    } else if (proof->why_no_gpu.obstacle) {
+        pt_json_open_object(json, "why_cpu");
+        pt_json_put_string(json, "code", pt_gpu_obstacle_name(proof->why_no_gpu.obstacle));
+        pt_json_put_string(json, "message", proof->why_no_gpu.text);
+        pt_json_close_object(json);
+    }
+}
+
 static void write_proof(struct pt_json_writer *json, const struct pt_outcome *outcome)
 {
     const struct pt_proof *proof = &outcome->proof;
@@ -143,7 +163,7 @@ static void write_proof(struct pt_json_writer *json, const struct pt_outcome *ou
     pt_json_close_object(json);
 
     pt_json_open_object(json, "values");
-    pt_json_put_string(json, "reference", "cpu");
+    write_reference(json, proof);
     pt_json_put_count(json, "compared", proof->values_compared);
     pt_json_put_count(json, "total", proof->values_total);
     pt_json_put_count(json, "undecoded_tensors", proof->undecoded_tensors);

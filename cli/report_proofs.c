@@ -137,12 +137,22 @@ static void describe_values(const struct pt_outcome *outcome, struct pt_text *te
     else
         pt_text_format(text, "all %s compared (of %s)", pt_grouped(proof->values_compared).text,
                        pt_grouped(proof->values_total).text);
-    pt_text_add(text, " equal the CPU reference");
+    pt_text_format(text, " equal the %s reference", proof->on_gpu ? "CUDA" : "CPU");
     if (proof->undecoded_tensors)
         pt_text_format(text, "; %s tensor%s not decoded", pt_grouped(proof->undecoded_tensors).text,
                        pt_plural(proof->undecoded_tensors));
     else if (proof->digest_faults)
         pt_text_add(text, "; damaged tensors are not counted");
+}
+
+static void describe_reference(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    const struct pt_proof *proof = &outcome->proof;
+    if (proof->on_gpu)
+        pt_text_format(text, "on GPU %d: %s, compute capability %d.%d", proof->gpu.index, proof->gpu.name,
+                       proof->gpu.major, proof->gpu.minor);
+    else if (proof->why_no_gpu.obstacle)
+        pt_text_format(text, "on the CPU: %s", proof->why_no_gpu.text);
 }
 
 static void describe_sanity(const struct pt_outcome *outcome, struct pt_text *text)
@@ -181,9 +191,10 @@ void pt_print_proofs(const struct pt_outcome *outcome)
     static const struct {
         const char *label;
         void (*describe)(const struct pt_outcome *outcome, struct pt_text *text);
-    } rows[] = {{"geometry", describe_geometry}, {"bytes", describe_bytes},   {"tiles", describe_units},
-                {"values", describe_values},     {"sanity", describe_sanity}, {"origin", describe_origin},
-                {"content id", describe_id}};
+    } rows[] = {{"geometry", describe_geometry},   {"bytes", describe_bytes},
+                {"tiles", describe_units},         {"values", describe_values},
+                {"reference", describe_reference}, {"sanity", describe_sanity},
+                {"origin", describe_origin},       {"content id", describe_id}};
     if (!outcome->proof.complete)
         return;
     pt_print_heading("Proofs");

@@ -19,9 +19,11 @@ const struct pt_command pt_verify_command = {
     .summary = "run every proof, and write nothing",
     .description = "Reads every weight. It checks that re-laid bytes encode back to the source, that\n"
                    "decoded values equal an independent reference, and that none is NaN or infinite.\n"
-                   "In a container it also checks every byte against the recorded digests.\n",
+                   "In a container it also checks every byte against the recorded digests.\n"
+                   "With an NVIDIA GPU every value is compared; on the CPU a sample is, by default.\n",
     .examples = "  packtool verify smol.pack\n"
-                "  packtool verify model-Q4_K_M.gguf --verify full --strict\n",
+                "  packtool verify model-Q4_K_M.gguf --verify full --strict\n"
+                "  packtool verify model-Q4_K_M.gguf --reference cuda --device 1\n",
     .activity = "verifying",
     .run = run,
     .print_sections = pt_print_proofs,

@@ -8,7 +8,7 @@
 /* Nibble `index` of an array, the even one in the low bits of its byte. */
 PT_REF_FUNCTION int ref_nibble(const uint8_t *bytes, uint64_t index)
 {
-    return ref_bits(bytes[index / 2], index % 2 == 0 ? 0 : 4, 4);
+    return ref_bits(PT_REF_READ(bytes, index / 2), index % 2 == 0 ? 0 : 4, 4);
 }
 
 /* Element `index` of a little-endian array of F32, F16 or BF16. */
@@ -102,8 +102,8 @@ PT_REF_FUNCTION uint64_t ref_group_of(const struct pt_reference_job *job, uint64
 PT_REF_FUNCTION int ref_stream_bits(const uint8_t *words, uint64_t stride, uint64_t first, unsigned count)
 {
     uint64_t last = first + count - 1;
-    uint32_t low = words[first / 32 * stride * 4 + first % 32 / 8];
-    uint32_t high = words[last / 32 * stride * 4 + last % 32 / 8];
+    uint32_t low = PT_REF_READ(words, first / 32 * stride * 4 + first % 32 / 8);
+    uint32_t high = PT_REF_READ(words, last / 32 * stride * 4 + last % 32 / 8);
     return ref_bits(high << 8 | low, first % 8, count);
 }
 

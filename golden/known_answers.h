@@ -1,4 +1,4 @@
-/* What other people's decoders make of reproducible bytes; tests/reference/known_answers.h defines the
+/* What other people's decoders make of reproducible bytes; golden/known_inputs.h defines the
  * inputs and the digest. Written by scripts/make-known-answers; do not edit. */
 #ifndef PT_GOLDEN_KNOWN_ANSWERS_H
 #define PT_GOLDEN_KNOWN_ANSWERS_H

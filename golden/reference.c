@@ -17,7 +17,7 @@ static void decode_trellis_block(const struct pt_reference_job *job, uint64_t bl
 
 void pt_reference_decode(const struct pt_reference_job *job, uint64_t first, uint64_t count, float *values)
 {
-    if (job->order == PT_REFERENCE_TRELLIS || job->order == PT_REFERENCE_TRELLIS_PLANES) {
+    if (pt_reference_is_trellis(job)) {
         for (uint64_t i = 0; i < count; i += PT_REF_BLOCK_ELEMENTS)
             decode_trellis_block(job, (first + i) / PT_REF_BLOCK_ELEMENTS, values + i);
         return;

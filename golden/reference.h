@@ -26,7 +26,7 @@ enum pt_reference_order {
     PT_REFERENCE_TRELLIS_PLANES, /* the container's: [rows / 128][columns / 16][8][rate] words */
 };
 
-/* Plain data, so that it can be a kernel's argument. */
+/* Plain data, so that it can be a kernel's argument. golden/gpu/batch.c lists its pointers. */
 struct pt_reference_job {
     const uint8_t *source;
     enum pt_type type; /* never PT_CLASS_NO_FLOAT32 */
@@ -61,6 +61,11 @@ struct pt_reference_job {
     enum pt_codebook codebook;
     bool input_signs, output_signs; /* the scales are legacy sign words rather than F16 */
 };
+
+static inline bool pt_reference_is_trellis(const struct pt_reference_job *job)
+{
+    return job->order == PT_REFERENCE_TRELLIS || job->order == PT_REFERENCE_TRELLIS_PLANES;
+}
 
 /* Canonical elements [first, first + count) of the job, in row-major order. Every NaN is 0x7FC00000. */
 void pt_reference_decode(const struct pt_reference_job *job, uint64_t first, uint64_t count, float *values);

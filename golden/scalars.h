@@ -25,12 +25,12 @@ PT_REF_FUNCTION int ref_bits(uint32_t word, unsigned first, unsigned count)
 
 PT_REF_FUNCTION uint8_t ref_u8(struct ref_block block, unsigned offset)
 {
-    return block.bytes[offset];
+    return PT_REF_READ(block.bytes, offset);
 }
 
 PT_REF_FUNCTION int8_t ref_i8(struct ref_block block, unsigned offset)
 {
-    return (int8_t)block.bytes[offset];
+    return (int8_t)ref_u8(block, offset);
 }
 
 PT_REF_FUNCTION uint16_t ref_u16(struct ref_block block, unsigned offset)

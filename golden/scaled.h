@@ -41,7 +41,7 @@ PT_REF_FUNCTION float ref_absmax(const struct pt_reference_job *job, uint64_t bl
 {
     if (!job->nested_table)
         return ref_scale(job->scales, PT_F32, block);
-    float product = ref_scale(job->nested_table, PT_F32, job->scales[block]) *
+    float product = ref_scale(job->nested_table, PT_F32, PT_REF_READ(job->scales, block)) *
                     ref_scale(job->nested_scales, PT_F32, block / job->nested_group);
     return product + job->nested_offset;
 }

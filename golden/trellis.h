@@ -88,7 +88,7 @@ PT_REF_FUNCTION void ref_trellis_butterfly(double *work, unsigned stage, unsigne
 PT_REF_FUNCTION double ref_trellis_scale(const uint8_t *scales, bool signs, uint64_t index)
 {
     if (signs)
-        return ref_bits(scales[index / 8], index % 8, 1) ? -1.0 : 1.0;
+        return ref_bits(PT_REF_READ(scales, index / 8), index % 8, 1) ? -1.0 : 1.0;
     return ref_scale(scales, PT_F16, index);
 }
 

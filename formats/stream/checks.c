@@ -20,6 +20,12 @@ static size_t grain_of(const struct pt_tensor *tensor, size_t usual)
     return tensor->codec == PT_CODEC_TRELLIS ? PT_TRELLIS_BLOCK : usual;
 }
 
+static void keep_first(struct pt_difference *kept, struct pt_difference other)
+{
+    if (other.found && (!kept->found || other.element < kept->element))
+        *kept = other;
+}
+
 void pt_observations_merge(struct pt_observations *into, const struct pt_observations *from)
 {
     into->compared += from->compared;
@@ -29,12 +35,9 @@ void pt_observations_merge(struct pt_observations *into, const struct pt_observa
     into->padding_bytes += from->padding_bytes;
     into->code_distance += from->code_distance;
     into->zero_correlation += from->zero_correlation;
-    if (from->values_differ && (!into->values_differ || from->differing_element < into->differing_element)) {
-        into->values_differ = true;
-        into->differing_element = from->differing_element;
-        into->fast = from->fast;
-        into->reference = from->reference;
-    }
+    keep_first(&into->value, from->value);
+    keep_first(&into->device, from->device);
+    keep_first(&into->unsteady, from->unsteady);
     if (from->bytes_differ && (!into->bytes_differ || from->differing_offset < into->differing_offset)) {
         into->bytes_differ = true;
         into->differing_file = from->differing_file;
@@ -92,6 +95,28 @@ static bool same_bits(float a, float b)
     return isnan(a) ? isnan(b) : a == b && !signbit(a) == !signbit(b);
 }
 
+struct pt_difference pt_find_difference(const float *values, const float *expected, uint64_t first,
+                                        size_t count)
+{
+    if (memcmp((const void *)values, (const void *)expected, count * sizeof *values) == 0)
+        return (struct pt_difference){0};
+    for (size_t i = 0; i < count; i++) {
+        if (!same_bits(values[i], expected[i]))
+            return (struct pt_difference){true, values[i], expected[i], first + i};
+    }
+    return (struct pt_difference){0};
+}
+
+uint64_t pt_count_weights(const struct pt_tensor *tensor, uint64_t first, uint64_t count)
+{
+    if (tensor->codec != PT_CODEC_TRELLIS)
+        return count;
+    uint64_t weights = 0;
+    for (uint64_t at = first; at < first + count; at += PT_TRELLIS_BLOCK)
+        weights += pt_trellis_block_elements(tensor, at / PT_TRELLIS_BLOCK);
+    return weights;
+}
+
 /* Compares the tensor's elements [first, end), as far as the piece has them. */
 static void compare(const struct pt_piece *piece, const struct pt_reference_job *job,
                     const struct pt_decoders *decoders, uint64_t first, uint64_t end,
@@ -105,19 +130,8 @@ static void compare(const struct pt_piece *piece, const struct pt_reference_job 
         size_t count = PT_MIN(end - at, batch);
         pt_piece_decode(piece, decoders, at - piece->first, count, fast);
         pt_reference_decode(job, at - piece->first, count, reference);
-        seen->compared += batch == BATCH ? count : pt_trellis_block_elements(piece->tensor, at / batch);
-        if (memcmp((const void *)fast, (const void *)reference, count * sizeof *fast) == 0)
-            continue;
-        for (size_t i = 0; i < count; i++) {
-            if (same_bits(fast[i], reference[i]))
-                continue;
-            struct pt_observations fault = {.values_differ = true,
-                                            .differing_element = at + i,
-                                            .fast = fast[i],
-                                            .reference = reference[i]};
-            pt_observations_merge(seen, &fault);
-            break;
-        }
+        seen->compared += pt_count_weights(piece->tensor, at, count);
+        keep_first(&seen->value, pt_find_difference(fast, reference, at, count));
     }
 }
 
@@ -174,8 +188,10 @@ void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *dec
     }
 }
 
-void pt_check_codes(const struct pt_piece *piece, struct pt_observations *seen)
+void pt_check_codes(const struct pt_pack *pack, const struct pt_slab *slab, unsigned piece_index,
+                    struct pt_observations *seen)
 {
+    const struct pt_piece *piece = &slab->pieces[piece_index];
     enum { MOST_ROWS = 64, MOST_COLUMNS = 1024, LEAST_GROUPS = 64 };
     if (!pt_is_plain_4_bit(piece->tensor) || piece->tensor->affine.group % 2 != 0 || piece->first != 0)
         return;
@@ -183,9 +199,13 @@ void pt_check_codes(const struct pt_piece *piece, struct pt_observations *seen)
     size_t columns = piece->tensor->shape.dims[1];
     size_t group = piece->tensor->affine.group;
     size_t groups = PT_MIN(columns, PT_MAX((size_t)MOST_COLUMNS, group)) / group;
+    /* No more rows than a slab that was not widened has, so that the finding does not depend on a GPU. */
+    struct pt_stepping usual;
+    pt_plan_segment(pack, slab->segment, &usual);
+    uint64_t rows = PT_MIN(piece->count, usual.per_slab * usual.elements[piece_index]) / columns;
     struct pt_correlation zeros_and_means = {0};
     uint64_t distance = 0;
-    for (size_t row = 0; row < PT_MIN(piece->count / columns, (size_t)MOST_ROWS); row++) {
+    for (size_t row = 0; row < PT_MIN(rows, (uint64_t)MOST_ROWS); row++) {
         const uint8_t *codes =
             piece->planes[PT_PLANE_CODES].bytes + row * planes.items[PT_PLANE_CODES].block_bytes;
         const uint8_t *zeros =

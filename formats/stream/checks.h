@@ -4,15 +4,29 @@
 
 #include "formats/stream/walk.h"
 
+/* The first element at which two decodes differ. */
+struct pt_difference {
+    bool found;
+    float value, expected;
+    uint64_t element;
+};
+
+/* Among a tensor's `count` elements from `first`, by their bits. Any NaN equals any NaN. */
+struct pt_difference pt_find_difference(const float *values, const float *expected, uint64_t first,
+                                        size_t count);
+/* The weights among those elements: a trellis's padding is none. */
+uint64_t pt_count_weights(const struct pt_tensor *tensor, uint64_t first, uint64_t count);
+
 /* What was seen of one tensor. Threads finish in any order, so only the first fault by position is kept,
  * and findings are made after the pass: the report does not depend on the thread count. */
 struct pt_observations {
     uint64_t compared;
     uint64_t nonfinite;
     bool nonzero;
-    bool values_differ, bytes_differ;
-    float fast, reference;
-    uint64_t differing_element;
+    struct pt_difference value;    /* of the fast decode from the reference */
+    struct pt_difference device;   /* of a GPU's reference from the CPU's */
+    struct pt_difference unsteady; /* a chunk whose digests differed, though its values then did not */
+    bool bytes_differ;
     uint32_t differing_file;
     uint64_t differing_offset;
     uint64_t steps; /* of its segment that survived the round trip; kept with the first tensor, as is: */
@@ -36,6 +50,7 @@ void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *dec
 
 /* Sanity of affine codes, which a round trip cannot see: how far they lie from their zero points, and how
  * the zero points follow them. */
-void pt_check_codes(const struct pt_piece *piece, struct pt_observations *seen);
+void pt_check_codes(const struct pt_pack *pack, const struct pt_slab *slab, unsigned piece_index,
+                    struct pt_observations *seen);
 
 #endif

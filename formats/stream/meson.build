@@ -1,2 +1,3 @@
 formats_sources += files(
-  'checks.c', 'digests.c', 'piece.c', 'prove.c', 'slab.c', 'tied_head.c', 'values.c', 'walk.c')
+  'checks.c', 'digests.c', 'gpu_values.c', 'piece.c', 'prove.c', 'slab.c', 'tied_head.c', 'value_digest.c',
+  'values.c', 'walk.c')

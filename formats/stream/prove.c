@@ -1,8 +1,9 @@
 #include "formats/stream/prove.h"
 
 #include <inttypes.h>
+#include <stdio.h>
 
-#include "formats/stream/checks.h"
+#include "formats/stream/gpu_values.h"
 #include "formats/stream/tied_head.h"
 
 struct pass {
@@ -11,7 +12,8 @@ struct pass {
     struct pt_proof_request request;
     struct pt_proof *proof;
     pthread_mutex_t lock;
-    struct pt_observations *seen; /* by tensor */
+    struct pt_observations *seen;            /* by tensor */
+    struct pt_value_digester value_digester; /* for a GPU */
 };
 
 static bool visit(void *context, const struct pt_slab *slab)
@@ -19,23 +21,71 @@ static bool visit(void *context, const struct pt_slab *slab)
     struct pass *pass = context;
     if (!pt_slab_load(slab, pass->pack))
         return false;
+    const struct pt_run *run = pass->run;
+    struct pt_observations seen[PT_MAX_SEGMENT_TENSORS] = {0};
+    pt_check_round_trip(slab, &seen[0]);
+    pt_check_states(slab, run->decoders, &seen[0]);
+    if (run->gpu && !pt_check_values_on_gpu(slab, run, &pass->value_digester, seen, pass->pack->findings))
+        return false;
     for (unsigned i = 0; i < slab->segment->tensor_count; i++) {
-        struct pt_observations seen = {0};
-        if (i == 0) {
-            pt_check_round_trip(slab, &seen);
-            pt_check_states(slab, pass->run->decoders, &seen);
-        }
         if (pt_tensor_is_decodable(slab->pieces[i].tensor)) {
-            pt_check_values(slab, i, pass->run, &seen);
-            pt_check_sanity(&slab->pieces[i], pass->run->decoders, &seen);
-            pt_check_codes(&slab->pieces[i], &seen);
+            if (!run->gpu)
+                pt_check_values(slab, i, run, &seen[i]);
+            pt_check_sanity(&slab->pieces[i], run->decoders, &seen[i]);
+            pt_check_codes(pass->pack, slab, i, &seen[i]);
         }
         pthread_mutex_lock(&pass->lock);
-        pt_observations_merge(&pass->seen[slab->segment->first_tensor + i], &seen);
+        pt_observations_merge(&pass->seen[slab->segment->first_tensor + i], &seen[i]);
         pthread_mutex_unlock(&pass->lock);
     }
     return pt_digester_add(&pass->proof->digester, slab) &&
            (!pass->request.sink || pass->request.sink(pass->request.sink_context, slab));
+}
+
+struct place {
+    char text[64];
+};
+
+/* A trellis numbers its elements by block, which would mean nothing to a user. */
+static struct place place_of(const struct pt_tensor *tensor, uint64_t element)
+{
+    struct place place;
+    if (tensor->codec != PT_CODEC_TRELLIS) {
+        snprintf(place.text, sizeof place.text, "element %" PRIu64, element);
+        return place;
+    }
+    const struct pt_trellis *trellis = &tensor->trellis;
+    uint64_t block = element / PT_TRELLIS_BLOCK;
+    uint64_t across = trellis->columns / PT_TRELLIS_SIDE;
+    snprintf(place.text, sizeof place.text, "element [%" PRIu64 ", %" PRIu64 "]",
+             trellis->first_row + block / across * PT_TRELLIS_SIDE +
+                 element % PT_TRELLIS_BLOCK / PT_TRELLIS_SIDE,
+             trellis->first_column + block % across * PT_TRELLIS_SIDE + element % PT_TRELLIS_SIDE);
+    return place;
+}
+
+static void report_value_faults(struct pass *pass, const struct pt_tensor *tensor,
+                                const struct pt_observations *seen)
+{
+    struct pt_findings *findings = pass->pack->findings;
+    const struct pt_gpu_identity *gpu = &pass->proof->gpu;
+    const char *file = pt_pack_file_of(pass->pack, tensor);
+    const char *type = pt_tensor_type_name(tensor);
+    pass->proof->value_faults += seen->value.found || seen->device.found || seen->unsteady.found;
+    if (seen->value.found)
+        pt_report(findings, PT_VALUE_MISMATCH, file, tensor->name,
+                  "(%s) decodes to %.9g at %s, but the reference gives %.9g", type, (double)seen->value.value,
+                  place_of(tensor, seen->value.element).text, (double)seen->value.expected);
+    if (seen->device.found)
+        pt_report(findings, PT_DEVICE_ERROR, file, tensor->name,
+                  "(%s) decodes to %.9g at %s on GPU %d (%s), but the same reference gives %.9g on the CPU",
+                  type, (double)seen->device.value, place_of(tensor, seen->device.element).text, gpu->index,
+                  gpu->name, (double)seen->device.expected);
+    if (seen->unsteady.found)
+        pt_report(findings, PT_DEVICE_ERROR, file, tensor->name,
+                  "(%s) had another digest on GPU %d (%s) for the values from %s, which were equal when "
+                  "decoded again",
+                  type, gpu->index, gpu->name, place_of(tensor, seen->unsteady.element).text);
 }
 
 static void report_proof_faults(struct pass *pass, const struct pt_tensor *tensor,
@@ -47,12 +97,7 @@ static void report_proof_faults(struct pass *pass, const struct pt_tensor *tenso
         pt_report(pack->findings, PT_ROUND_TRIP_MISMATCH, pack->map.files.items[seen->differing_file].name,
                   tensor->name, "does not re-encode to the file's bytes, first at byte %" PRIu64,
                   seen->differing_offset);
-    pass->proof->value_faults += seen->values_differ;
-    if (seen->values_differ)
-        pt_report(pack->findings, PT_VALUE_MISMATCH, pt_pack_file_of(pack, tensor), tensor->name,
-                  "(%s) decodes to %.9g at element %" PRIu64 ", but the reference gives %.9g",
-                  pt_tensor_type_name(tensor), (double)seen->fast, seen->differing_element,
-                  (double)seen->reference);
+    report_value_faults(pass, tensor, seen);
 }
 
 /* Quantised weights are bell-shaped around their zero points: the mean distance is under 3, and 5 or more if
@@ -167,6 +212,22 @@ static void conclude_segment(struct pass *pass, const struct pt_segment *segment
     }
 }
 
+static bool walk(struct pass *pass, const struct pt_segment *segments, size_t count)
+{
+    struct pt_run run = *pass->run;
+    if (!run.gpu)
+        return pt_walk(pass->pack, segments, count, &run, visit, pass);
+    run.wide_slabs = true;
+    pt_value_digester_init(&pass->value_digester, pt_cpu_best_level());
+    bool ok = pt_gpu_reserve(run.gpu, pt_gpu_needs_of(pass->pack, run.threads)) &&
+              pt_walk(pass->pack, segments, count, &run, visit, pass);
+    const char *failure = pt_gpu_failure(run.gpu);
+    if (failure)
+        return pt_fail(pass->pack->findings, PT_DEVICE_ERROR, NULL, NULL, "GPU %d (%s) failed part-way: %s",
+                       pass->proof->gpu.index, pass->proof->gpu.name, failure);
+    return ok;
+}
+
 static bool run_pass(struct pass *pass)
 {
     const struct pt_pack *pack = pass->pack;
@@ -175,7 +236,7 @@ static bool run_pass(struct pass *pass)
     const struct pt_segment *segments =
         only ? pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, only)) : pack->map.segments.items;
     size_t count = only ? pt_pack_slices(pack, only) : pack->map.segments.count;
-    if (!pt_walk(pack, segments, count, pass->run, visit, pass))
+    if (!walk(pass, segments, count))
         return false;
     for (size_t i = 0; i < count; i++)
         conclude_segment(pass, &segments[i]);
@@ -193,8 +254,12 @@ static bool run_pass(struct pass *pass)
 bool pt_prove(const struct pt_pack *pack, const struct pt_run *run, struct pt_proof_request request,
               struct pt_proof *proof)
 {
-    *proof = (struct pt_proof){0};
-    struct pass pass = {pack, run, request, proof, PTHREAD_MUTEX_INITIALIZER, NULL};
+    *proof = (struct pt_proof){.on_gpu = run->gpu != NULL};
+    if (run->gpu)
+        proof->gpu = *pt_gpu_identity(run->gpu);
+    else if (run->why_no_gpu)
+        proof->why_no_gpu = *run->why_no_gpu;
+    struct pass pass = {pack, run, request, proof, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (pt_digester_init(&proof->digester, pack))
         pass.seen = pt_alloc(pack->findings, pack->tensors.count, sizeof *pass.seen);
     bool ok = pass.seen && run_pass(&pass);

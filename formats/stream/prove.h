@@ -15,6 +15,9 @@ struct pt_proof {
     uint64_t padding_bytes; /* that are not zero, in the segments with these indexes: */
     PT_LIST(size_t) patched;
     uint64_t values_compared, values_total;
+    bool on_gpu; /* the reference ran on `gpu`; else on the CPU, for that reason if one was given */
+    struct pt_gpu_identity gpu;
+    struct pt_gpu_reason why_no_gpu;
     uint64_t undecoded_tensors;
     uint64_t nonfinite_values, nonfinite_tensors, zero_matrices;
     bool tied_head_compared;

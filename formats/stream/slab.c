@@ -54,8 +54,8 @@ static uint64_t held_bytes(const struct pt_slab *slab, unsigned part)
                : steps->run_bytes;
 }
 
-bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
-                 const struct pt_stepping *stepping, uint64_t first_step)
+void pt_slab_outline(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
+                     const struct pt_stepping *stepping, uint64_t first_step)
 {
     slab->segment = segment;
     slab->stepping = *stepping;
@@ -66,7 +66,12 @@ bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct 
     for (unsigned i = 0; i < segment->tensor_count; i++)
         aim_piece(&slab->pieces[i], &pack->tensors.items[segment->first_tensor + i],
                   first_step * stepping->elements[i], (first_step + slab->steps) * stepping->elements[i]);
+}
 
+bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
+                 const struct pt_stepping *stepping, uint64_t first_step)
+{
+    pt_slab_outline(slab, pack, segment, stepping, first_step);
     size_t needed = place_buffers(slab, NULL);
     if (needed > slab->capacity) {
         free(slab->memory);

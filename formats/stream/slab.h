@@ -5,6 +5,9 @@
 #include "base/output.h"
 #include "formats/layouts/layout.h"
 
+/* Sets the places and sizes that pt_slab_aim() would, and no memory. */
+void pt_slab_outline(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
+                     const struct pt_stepping *stepping, uint64_t first_step);
 /* Aims a slab, which starts zeroed and is reused, at the steps from `first_step`, and gives it memory. */
 bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
                  const struct pt_stepping *stepping, uint64_t first_step);

@@ -25,6 +25,18 @@ bool pt_run_progress(const struct pt_run *run, uint64_t done, uint64_t total, st
            pt_fail(findings, PT_INTERRUPTED, NULL, NULL, "interrupted by a signal");
 }
 
+unsigned pt_walk_threads(unsigned most, uint64_t bytes)
+{
+    return (unsigned)PT_MIN(most, bytes / PT_SLAB_BYTES + 1);
+}
+
+void pt_widen_slabs(const struct pt_segment *segment, struct pt_stepping *stepping)
+{
+    uint64_t step_bytes = pt_step_bytes(segment, stepping);
+    if (step_bytes)
+        stepping->per_slab = PT_MAX(stepping->per_slab, PT_MIB / step_bytes);
+}
+
 /* The caller holds the lock. False when nothing is left. */
 static bool take_slab(struct walk *walk, struct pt_slab *slab)
 {
@@ -34,6 +46,8 @@ static bool take_slab(struct walk *walk, struct pt_slab *slab)
         walk->segments_left--;
         walk->segment = walk->next_segment++;
         pt_plan_segment(walk->pack, walk->segment, &walk->stepping);
+        if (walk->run->wide_slabs)
+            pt_widen_slabs(walk->segment, &walk->stepping);
         walk->next_step = 0;
     }
     walk->stopped = !pt_run_progress(walk->run, walk->done_bytes, walk->total_bytes, walk->pack->findings) ||
@@ -72,6 +86,6 @@ bool pt_walk(const struct pt_pack *pack, const struct pt_segment *segments, size
                         .segments_left = count};
     for (size_t i = 0; i < count; i++)
         walk.total_bytes += pt_segment_bytes(&segments[i]);
-    pt_run_on_threads((unsigned)PT_MIN(run->threads, walk.total_bytes / PT_SLAB_BYTES + 1), work, &walk);
+    pt_run_on_threads(pt_walk_threads(run->threads, walk.total_bytes), work, &walk);
     return !walk.stopped;
 }

@@ -4,6 +4,7 @@
 
 #include "formats/stream/piece.h"
 #include "formats/stream/slab.h"
+#include "golden/gpu/runner.h"
 
 /* How the user wants a pass run. */
 struct pt_run {
@@ -13,7 +14,17 @@ struct pt_run {
     /* Called on one thread at a time. False stops the pass, as interrupted. May be NULL. */
     bool (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
+    /* If set, pt_prove() compares every value with the reference on it. Otherwise the reason may be given. */
+    struct pt_gpu *gpu;
+    const struct pt_gpu_reason *why_no_gpu;
+    bool wide_slabs; /* set by pt_prove() for a GPU */
 };
+
+/* The threads that a walk over so many bytes is worth. */
+unsigned pt_walk_threads(unsigned most, uint64_t bytes);
+/* Makes slabs of at least 1 MiB. Each costs a GPU four calls to its driver, which serves one thread at a
+ * time. */
+void pt_widen_slabs(const struct pt_segment *segment, struct pt_stepping *stepping);
 
 /* Reports the interruption if the callback asks for one. */
 bool pt_run_progress(const struct pt_run *run, uint64_t done, uint64_t total, struct pt_findings *findings);

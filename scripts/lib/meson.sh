@@ -7,7 +7,8 @@ configure() {
     shift
     need_packages build
     [ ! -f "$dir/build.ninja" ] || again=(--reconfigure)
-    quietly meson setup "${again[@]}" "$dir" -Dtests=enabled -Dwerror="${PACKTOOL_WERROR:-false}" "$@"
+    quietly meson setup "${again[@]}" "$dir" -Dtests=enabled -Dwerror="${PACKTOOL_WERROR:-false}" \
+        -Dcuda="${PACKTOOL_CUDA:-auto}" -Dgpu_architectures="${PACKTOOL_GPU_ARCHITECTURES:-all}" "$@"
 }
 
 # build_release [TARGET...]: everything, if no target is named.

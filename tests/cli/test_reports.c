@@ -3,6 +3,7 @@
 #include <stdlib.h>
 #include <unistd.h>
 
+#include "base/text.h"
 #include "tests/support/command.h"
 #include "tests/support/families.h"
 #include "tests/support/safetensors.h"
@@ -34,8 +35,8 @@ TEST(the_fixed_keys_of_the_json_report)
 {
     struct model model = tiny_llama();
     write_pack("p", &model, 3);
-    struct command *imported =
-        expect_exit(packtool("import", "p", "-o", "p.pack", "--json", "--verify", "full"), 0);
+    struct command *imported = expect_exit(
+        packtool("import", "p", "-o", "p.pack", "--json", "--verify", "full", "--reference=cpu"), 0);
     const char *total = text("%" PRIu64, model_bytes(&model) / 4);
     const char *const rows[][2] = {
         {"schema", "1"},
@@ -99,6 +100,33 @@ TEST(every_byte_is_accounted_for)
     expect_count(sum_of_bytes(packtool("measure", "p.pack", "--json"), "account"), file_size("p.pack"));
 }
 
+static void hide_gpus(void)
+{
+    setenv("CUDA_VISIBLE_DEVICES", "-1", 1);
+}
+
+static struct command *verify_without_gpu(const char *option)
+{
+    return finish_packtool(start_packtool(ARGUMENTS("verify", "p", "--strict", option), hide_gpus));
+}
+
+/* With this machine's own driver, or lack of one. tests/gpu has every reason. */
+TEST(without_a_gpu_the_report_says_why_and_a_demand_is_exit_4)
+{
+    struct model model = tiny_llama();
+    write_pack("p", &model, 1);
+    struct command *json = expect_exit(verify_without_gpu("--json"), 0);
+    expect_json(json, "values.reference", "cpu");
+    expect_json(json, "findings", "[]");
+    bool built = pt_equal(json_text(packtool("--version", "--json")->json, "cuda"), "true");
+    expect(built != pt_equal(json_text(json->json, "values.why_cpu.code"), "not-built"));
+    expect(built != (strstr(packtool("--version")->out, "built without CUDA") != NULL));
+    expect_contains(expect_exit(verify_without_gpu("--reference=auto"), 0)->out, "reference   on the CPU: ");
+    expect_contains(expect_exit(verify_without_gpu("--reference=cuda"), 4)->err,
+                    text("error[no-device]: --reference cuda was demanded, but %s",
+                         json_text(json->json, "values.why_cpu.message")));
+}
+
 TEST(each_verdict_has_its_exit_code_in_both_reports)
 {
     static const struct {
@@ -112,7 +140,6 @@ TEST(each_verdict_has_its_exit_code_in_both_reports)
         {"new.gguf", "--threads=1", 3, "unsupported", "error", "newer-version"},
         {"notes.txt", "--threads=1", 3, "unsupported", "error", "not-a-pack"},
         {"absent", "--threads=1", 4, "error", "error", "io-error"},
-        {"extra.gguf", "--reference=cuda", 4, "error", "error", "no-device"},
     };
     write_gguf("extra.gguf", &(struct gguf){0});
     resize_file("extra.gguf", 40);
@@ -270,6 +297,7 @@ TEST(a_report_that_cannot_be_written_is_an_error)
 }
 
 RUN(CASE(the_fixed_keys_of_the_json_report), CASE(every_byte_is_accounted_for),
+    CASE(without_a_gpu_the_report_says_why_and_a_demand_is_exit_4),
     CASE(each_verdict_has_its_exit_code_in_both_reports), CASE(a_fork_s_type_is_refused_and_still_measured),
     CASE(a_conflict_has_no_value_and_alike_faults_are_folded), CASE(a_good_pack_is_folded_or_listed_or_quiet),
     CASE(names_from_a_file_are_escaped), CASE(colour_follows_the_terminal_and_no_color),

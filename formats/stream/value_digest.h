@@ -1,0 +1,17 @@
+/* The fast side's digest of a chunk of values, to set against a GPU's. golden/gpu/digest.h defines it. */
+#ifndef PT_FORMATS_STREAM_VALUE_DIGEST_H
+#define PT_FORMATS_STREAM_VALUE_DIGEST_H
+
+#include "base/cpu.h"
+#include "golden/gpu/runner.h"
+
+struct pt_value_digester {
+    enum pt_cpu_level level;
+    _Alignas(32) uint32_t keys[PT_GPU_CHUNK + 1]; /* the last is read, and not used */
+};
+
+void pt_value_digester_init(struct pt_value_digester *digester, enum pt_cpu_level level);
+/* `count` is at most PT_GPU_CHUNK. */
+uint64_t pt_digest_values(const struct pt_value_digester *digester, const float *values, size_t count);
+
+#endif
