@@ -22,11 +22,10 @@ uint64_t pt_count_weights(const struct pt_tensor *tensor, uint64_t first, uint64
 struct pt_observations {
     uint64_t compared;
     uint64_t nonfinite;
-    bool nonzero;
     struct pt_difference value;    /* of the fast decode from the reference */
     struct pt_difference device;   /* of a GPU's reference from the CPU's */
     struct pt_difference unsteady; /* a chunk whose digests differed, though its values then did not */
-    bool bytes_differ;
+    bool nonzero, bytes_differ;
     uint32_t differing_file;
     uint64_t differing_offset;
     uint64_t steps; /* of its segment that survived the round trip; kept with the first tensor, as is: */

@@ -6,8 +6,8 @@
 #include "golden/gpu/runner.h"
 
 struct pt_value_digester {
-    enum pt_cpu_level level;
     _Alignas(32) uint32_t keys[PT_GPU_CHUNK + 1]; /* the last is read, and not used */
+    enum pt_cpu_level level;
 };
 
 void pt_value_digester_init(struct pt_value_digester *digester, enum pt_cpu_level level);

@@ -1,4 +1,4 @@
-"""Usage: embed_kernels.py FATBIN OUTPUT.c TOOLKIT ARCHITECTURES. Defines golden/gpu/runner.h's pt_gpu_build."""
+"""Usage: embed_kernels.py FATBIN OUTPUT.c TOOLKIT ARCHITECTURES. Defines the runner's pt_gpu_build."""
 
 import struct
 import sys
@@ -13,7 +13,9 @@ def main() -> None:
     with Path(output).open("w", encoding="ascii") as source:
         source.write('#include "golden/gpu/runner.h"\n\nstatic const _Alignas(64) uint64_t image[] = {\n')
         source.writelines(f"{word:#x},\n" for (word,) in words)
-        source.write(f'}};\n\nconst struct pt_gpu_build pt_gpu_build = {{{toolkit}, "{architectures}", image}};\n')
+        source.write(
+            f'}};\n\nconst struct pt_gpu_build pt_gpu_build = {{{toolkit}, "{architectures}", image}};\n'
+        )
 
 
 if __name__ == "__main__":
