@@ -99,6 +99,11 @@ void pt_json_put_bool(struct pt_json_writer *json, const char *key, bool value)
     put_token(json, key, value ? "true" : "false");
 }
 
+void pt_json_put_literal(struct pt_json_writer *json, const char *key, const char *literal)
+{
+    put_token(json, key, literal);
+}
+
 void pt_json_end_line(struct pt_json_writer *json)
 {
     pt_text_add(&json->text, "\n");

@@ -22,6 +22,8 @@ void pt_json_put_counts(struct pt_json_writer *json, const char *key, const uint
 /* Nine significant digits, which identify a float32; null if not finite. */
 void pt_json_put_real(struct pt_json_writer *json, const char *key, double value);
 void pt_json_put_bool(struct pt_json_writer *json, const char *key, bool value);
+/* `literal` is a number, true, false or null, already spelt as JSON. */
+void pt_json_put_literal(struct pt_json_writer *json, const char *key, const char *literal);
 /* Ends an outermost value with a newline, so that another may follow. */
 void pt_json_end_line(struct pt_json_writer *json);
 

@@ -12,7 +12,7 @@ struct option {
     const char *name;
     const char *short_name;
     const char *value; /* how the help calls it; NULL for a switch */
-    enum pt_option_group group;
+    unsigned groups;
     size_t field; /* of the switch or the text, unless `read` is set */
     bool (*read)(struct pt_options *options, const char *value);
     const char *help;
@@ -91,7 +91,39 @@ static bool read_tolerance(struct pt_options *options, const char *value)
 {
     char *rest = NULL;
     options->tolerance = strtod(value, &rest);
+    options->tolerance_given = true;
     return *rest == '\0' && isfinite(options->tolerance) && options->tolerance >= 0;
+}
+
+static bool read_count(struct pt_given_count *count, const char *value, uint64_t least, uint64_t most)
+{
+    count->given = read_whole(value, &count->value) && count->value >= least && count->value <= most;
+    return count->given;
+}
+
+static bool read_layer(struct pt_options *options, const char *value)
+{
+    return read_count(&options->golden.layer, value, 0, UINT64_MAX);
+}
+
+static bool read_expert(struct pt_options *options, const char *value)
+{
+    return read_count(&options->golden.expert, value, 0, UINT64_MAX);
+}
+
+static bool read_seed(struct pt_options *options, const char *value)
+{
+    return read_count(&options->golden.seed, value, 0, UINT64_MAX);
+}
+
+static bool read_length(struct pt_options *options, const char *value)
+{
+    return read_count(&options->golden.length, value, 1, PT_MAX_VECTOR_LENGTH);
+}
+
+static bool read_page_entries(struct pt_options *options, const char *value)
+{
+    return read_count(&options->golden.page_entries, value, 1, PT_MAX_PAGE_ENTRIES);
 }
 
 static bool read_cpu(struct pt_options *options, const char *value)
@@ -123,7 +155,18 @@ static const struct option known[] = {
     {"--split-size", NULL, "SIZE", PT_OPTIONS_EXPORT, 0, read_split_size, "the largest file, such as 500M or 4G"},
     {"--pre", NULL, "NAME", PT_OPTIONS_EXPORT, FIELD(pre), "llama.cpp's name for the pre-tokenizer"},
     {"--no-tokenizer", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_tokenizer), "leave it out; the model then runs on token ids"},
-    {"--tolerance", NULL, "RMS", PT_OPTIONS_DIFF, 0, read_tolerance, "the relative RMS error that still passes"},
+    {"--check", NULL, "FILE", PT_OPTIONS_GOLDEN, FIELD(golden.check), "compare an engine's outputs with the answers"},
+    {"--input", NULL, "FILE", PT_OPTIONS_GOLDEN, FIELD(golden.input), "take the inputs from a safetensors file"},
+    {"--tensor", NULL, "NAME", PT_OPTIONS_GOLDEN, FIELD(golden.tensor), "linear: the weight, or its module"},
+    {"--expert", NULL, "N", PT_OPTIONS_GOLDEN, 0, read_expert, "linear: which matrix of a stack (default 0)"},
+    {"--layer", NULL, "N", PT_OPTIONS_GOLDEN, 0, read_layer, "which layer, counted from 0"},
+    {"--indexer", NULL, NULL, PT_OPTIONS_GOLDEN, FIELD(golden.indexer), "compressor: the indexer's own"},
+    {"--tokens", NULL, "ID,ID,...", PT_OPTIONS_GOLDEN, FIELD(golden.tokens), "ngram-ids: the tokens to hash"},
+    {"--length", NULL, "N", PT_OPTIONS_GOLDEN, 0, read_length, "how many positions"},
+    {"--seed", NULL, "N", PT_OPTIONS_GOLDEN, 0, read_seed, "of the inputs (default 0)"},
+    {"--page-entries", NULL, "N", PT_OPTIONS_GOLDEN, 0, read_page_entries, "how many entries a cache page holds"},
+    {"--precision", NULL, "f32|f16|bf16", PT_OPTIONS_GOLDEN, FIELD(golden.precision), "the engine's, which sets the tolerance"},
+    {"--tolerance", NULL, "ERROR", PT_OPTIONS_DIFF | PT_OPTIONS_GOLDEN, 0, read_tolerance, "the relative error that still passes"},
     {"--verify", NULL, "sample|full", PT_OPTIONS_PROOF, 0, read_verify, "how many values to compare (default sample)"},
     {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, read_reference, "where the reference decoder runs"},
     {"--device", NULL, "N", PT_OPTIONS_PROOF, 0, read_device, "which GPU, counted from 0"},
@@ -141,7 +184,7 @@ static const struct option known[] = {
 void pt_print_options(unsigned groups)
 {
     for (const struct option *option = known; option < known + PT_COUNT(known); option++) {
-        if (option->group != PT_OPTIONS_COMMON && !(option->group & groups))
+        if (option->groups != PT_OPTIONS_COMMON && !(option->groups & groups))
             continue;
         char usage[64];
         snprintf(usage, sizeof usage, "%s%s%s %s", option->short_name ? option->short_name : "",
@@ -174,7 +217,9 @@ static const struct option *find_option(const char *argument, const char **attac
 static const char *describe_value(const struct option *option)
 {
     return option->read == read_threads || option->read == read_context ? "a whole number from 1 up"
-           : option->read == read_device                                ? "a whole number from 0 up"
+           : option->read == read_length                                ? "a whole number from 1 to 16777216"
+           : option->read == read_page_entries                          ? "a whole number from 1 to 65536"
+           : pt_equal(option->value, "N")                               ? "a whole number from 0 up"
            : option->read == read_type                                  ? "auto, f32, f16, bf16 or q8_0"
            : option->read == read_split_size ? "a whole number with K, M, G or T after it"
            : option->read == read_tolerance  ? "a number from 0 up"
@@ -233,8 +278,8 @@ static void check_against_command(struct parser *parser)
     struct pt_options *options = parser->options;
     const struct pt_command *command = options->command;
     for (size_t i = 0; i < PT_COUNT(known); i++) {
-        if (parser->given[i] && known[i].group != PT_OPTIONS_COMMON &&
-            !(known[i].group & command->option_groups))
+        if (parser->given[i] && known[i].groups != PT_OPTIONS_COMMON &&
+            !(known[i].groups & command->option_groups))
             pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s does not take %s", command->name,
                       known[i].short_name ? known[i].short_name : known[i].name);
     }
@@ -252,8 +297,6 @@ static void check_against_command(struct parser *parser)
         pt_report(parser->findings, PT_USAGE, NULL, NULL,
                   "-o needs a path: packtool does not write to a pipe");
     memcpy(options->operands, parser->words + 1, sizeof options->operands);
-    if (command->check_options && pt_findings_ok(parser->findings))
-        command->check_options(options, parser->findings);
 }
 
 bool pt_parse_options(int argc, char **argv, struct pt_options *options, struct pt_findings *findings)

@@ -6,6 +6,7 @@
 
 #include "base/cpu.h"
 #include "base/findings.h"
+#include "formats/vectors/vectors.h"
 
 /* A command takes the options of the groups that it names, and the common ones. */
 enum pt_option_group {
@@ -17,6 +18,7 @@ enum pt_option_group {
     PT_OPTIONS_RULES = 1 << 4,
     PT_OPTIONS_EXPORT = 1 << 5,
     PT_OPTIONS_DIFF = 1 << 6,
+    PT_OPTIONS_GOLDEN = 1 << 7,
 };
 
 enum pt_reference_choice { PT_CHOOSE_AUTO, PT_CHOOSE_CPU, PT_CHOOSE_CUDA };
@@ -36,7 +38,9 @@ struct pt_options {
     const char *to, *type, *pre;
     bool exact, dry_run, no_tokenizer;
     uint64_t split_size; /* 0 unless given */
+    bool tolerance_given;
     double tolerance;
+    struct pt_vector_request golden; /* the options that only golden takes */
     unsigned threads;
     enum pt_cpu_level cpu;
 };
