@@ -297,6 +297,8 @@ static void check_against_command(struct parser *parser)
         pt_report(parser->findings, PT_USAGE, NULL, NULL,
                   "-o needs a path: packtool does not write to a pipe");
     memcpy(options->operands, parser->words + 1, sizeof options->operands);
+    if (command->check_options && pt_findings_ok(parser->findings))
+        command->check_options(options, parser->findings);
 }
 
 bool pt_parse_options(int argc, char **argv, struct pt_options *options, struct pt_findings *findings)
