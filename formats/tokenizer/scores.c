@@ -25,7 +25,7 @@ void pt_scores_from_merges(struct pt_vocabulary *vocabulary)
     for (uint32_t id = 0; id < vocabulary->count; id++)
         vocabulary->tokens[id].score = -(float)vocabulary->merges.count;
     for (size_t rank = vocabulary->merges.count; rank-- > 0;)
-        vocabulary->tokens[vocabulary->merges.items[rank].result].score = 0 - (float)rank;
+        vocabulary->tokens[vocabulary->merges.items[rank].result].score = (float)-(int64_t)rank;
     for (unsigned byte = 0; byte < 256; byte++) {
         int64_t id = find_byte_piece(vocabulary, byte);
         if (id != PT_NO_TOKEN)
