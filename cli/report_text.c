@@ -1,4 +1,5 @@
 #include "cli/report.h"
+#include "cli/report_diff.h"
 #include "cli/terminal.h"
 #include "formats/container/container.h"
 
@@ -9,10 +10,9 @@ static void describe_format(const char *format, const char *variant, struct pt_t
         pt_text_format(text, " %s", variant);
 }
 
-void pt_print_title(const struct pt_outcome *outcome)
+void pt_print_pack_title(const char *label, const char *path, const struct pt_pack *pack)
 {
-    const struct pt_pack *pack = &outcome->pack;
-    struct pt_text text = {.findings = outcome->findings};
+    struct pt_text text = {.findings = pack->findings};
     pt_text_add(&text, ": ");
     describe_format(pack->format, pack->variant, &text);
     if (pack->container && pack->container->source_format) {
@@ -21,16 +21,27 @@ void pt_print_title(const struct pt_outcome *outcome)
     }
     if (pack->family)
         pt_text_format(&text, ", %s", pack->family);
-    printf("%s", pt_style(stdout, PT_STYLE_BOLD));
-    size_t at = pt_print_escaped(stdout, outcome->options->operands[0], 0);
+    printf("%s%s", label, pt_style(stdout, PT_STYLE_BOLD));
+    size_t at = strlen(label) + pt_print_escaped(stdout, path, 0);
     printf("%s", pt_style(stdout, PT_STYLE_PLAIN));
     pt_print_wrapped(stdout, pt_text_string(&text), at, 2);
     pt_text_free(&text);
     if (pack->by_name)
-        printf("%s tensor%s, %s weights, %s in %s file%s%s\n", pt_grouped(pt_pack_tensor_count(pack)).text,
-               pt_plural(pt_pack_tensor_count(pack)), pt_short_count(pt_pack_elements(pack)).text,
+        printf("%*s%s tensor%s, %s weights, %s in %s file%s%s\n", (int)strlen(label), "",
+               pt_grouped(pt_pack_tensor_count(pack)).text, pt_plural(pt_pack_tensor_count(pack)),
+               pt_short_count(pt_pack_elements(pack)).text,
                pt_short_bytes(pt_file_map_bytes(&pack->map)).text, pt_grouped(pack->map.files.count).text,
                pt_plural(pack->map.files.count), pack->incomplete ? ", as far as could be read" : "");
+}
+
+static bool is_diff(const struct pt_outcome *outcome)
+{
+    return outcome->options->command == &pt_diff_command;
+}
+
+void pt_print_title(const struct pt_outcome *outcome)
+{
+    pt_print_pack_title(is_diff(outcome) ? "A " : "", outcome->options->operands[0], &outcome->pack);
 }
 
 void pt_print_written(const struct pt_outcome *outcome)
@@ -52,7 +63,7 @@ static void print_verdict(const struct pt_outcome *outcome)
     if (ok && warnings)
         printf(", with %s warning%s", pt_grouped(warnings).text, pt_plural(warnings));
     printf(": ");
-    if (ok)
+    if (ok || (is_diff(outcome) && pt_equal(pt_verdict_name(findings), "different")))
         outcome->options->command->print_success(outcome);
     else if (findings->status == PT_STATUS_ERROR)
         printf("%s", outcome->options->output && !outcome->wrote ? "nothing was written"

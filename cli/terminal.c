@@ -85,6 +85,37 @@ void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent)
     fputc('\n', stream);
 }
 
+/* The bytes and the columns that print_span() takes for the first character. */
+static size_t measure_character(const char *text, size_t size, size_t *columns)
+{
+    size_t length = pt_utf8_length((const uint8_t *)text, size);
+    bool is_escaped = is_unsafe((const uint8_t *)text, length);
+    *columns = is_escaped ? 4 : 1;
+    return is_escaped ? 1 : length;
+}
+
+void pt_print_cell(FILE *stream, const char *text, size_t width, bool keep_end)
+{
+    size_t size = strlen(text);
+    size_t total = 0;
+    for (size_t at = 0, columns = 0; at < size; total += columns)
+        at += measure_character(text + at, size - at, &columns);
+    if (total <= width || width < 3) {
+        pt_print_escaped(stream, text, width);
+        return;
+    }
+    size_t cut = 0;
+    for (size_t before = 0, columns = 0; !keep_end || total - before > width - 3; before += columns) {
+        size_t length = measure_character(text + cut, size - cut, &columns);
+        if (!keep_end && before + columns > width - 3)
+            break;
+        cut += length;
+    }
+    fputs(keep_end ? "..." : "", stream);
+    size_t used = keep_end ? print_span(stream, text + cut, size - cut) : print_span(stream, text, cut);
+    fprintf(stream, "%s%*s", keep_end ? "" : "...", (int)(width - 3 - used), "");
+}
+
 void pt_print_heading(const char *title)
 {
     printf("\n%s%s%s\n", pt_style(stdout, PT_STYLE_BOLD), title, pt_style(stdout, PT_STYLE_PLAIN));
@@ -105,6 +136,14 @@ void pt_draw_bar(struct pt_text *text, double share, unsigned width, bool with_t
         else if (with_track)
             pt_text_add(text, utf8 ? "\u2591" : ".");
     }
+}
+
+const char *pt_column_cell(double share)
+{
+    static const char *const eighths[] = {"",       "\u2581", "\u2582", "\u2583", "\u2584",
+                                          "\u2585", "\u2586", "\u2587", "\u2588"};
+    size_t filled = share >= 1 ? 8 : share > 0 ? (size_t)(share * 8 + 0.5) : 0;
+    return locale_is_utf8() || filled == 0 ? eighths[filled] : filled < 3 ? "." : filled < 6 ? ":" : "#";
 }
 
 struct pt_number_text pt_grouped(uint64_t count)

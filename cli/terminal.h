@@ -26,9 +26,14 @@ unsigned pt_terminal_width(FILE *stream);
 size_t pt_print_escaped(FILE *stream, const char *text, size_t width);
 /* The same, from column `at` to the end of the line. On a terminal it wraps at spaces, to column `indent`. */
 void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent);
+/* Escaped, in exactly `width` columns. What does not fit is left out for "...", at the start or at the end.
+ */
+void pt_print_cell(FILE *stream, const char *text, size_t width, bool keep_end);
 void pt_print_heading(const char *title);
 /* A bar of `width` columns, `share` of them filled, into `text`. */
 void pt_draw_bar(struct pt_text *text, double share, unsigned width, bool with_track);
+/* One character of an upright bar, `share` of it filled from below; "" if none is. */
+const char *pt_column_cell(double share);
 
 struct pt_number_text {
     char text[32];

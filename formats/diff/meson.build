@@ -1,1 +1,1 @@
-formats_sources += files()
+formats_sources += files('compare.c', 'diff.c', 'elements.c', 'layers.c', 'settings.c', 'sums.c')

@@ -1,0 +1,261 @@
+/* Where two configs differ. Each is laid flat, under one spelling of the keys that have several. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "base/hash.h"
+#include "formats/diff/diff.h"
+#include "formats/export/config.h"
+#include "formats/source/sides.h"
+
+struct setting {
+    const char *key;
+    const cJSON *value;
+    size_t position; /* of two with one key, the later counts */
+};
+
+struct flat_config {
+    struct pt_arena *arena;
+    PT_LIST(struct setting) settings;
+};
+
+/* Applied in turn. A spelling that ends with a dot is a prefix. */
+static const char *const spellings[][2] = {
+    {"text_config.", ""},
+    {"rope_parameters.sliding_attention.rope_theta", "rope_local_base_freq"},
+    {"rope_parameters.full_attention.", "rope_scaling."},
+    {"rope_parameters.", "rope_scaling."},
+    {"rope_scaling.rope_theta", "rope_theta"},
+    {"rope_scaling.partial_rotary_factor", "partial_rotary_factor"},
+    {"rope_scaling.type", "rope_scaling.rope_type"},
+    {"torch_dtype", "dtype"},
+};
+
+static const char *respell(const char *key, struct pt_arena *arena)
+{
+    for (size_t i = 0; i < PT_COUNT(spellings) && key; i++) {
+        const char *rest = pt_after_prefix(key, spellings[i][0]);
+        if (rest && (!*rest || rest[-1] == '.'))
+            key = pt_arena_format(arena, "%s%s", spellings[i][1], rest);
+    }
+    return key;
+}
+
+/* Null and the default kind of rope say what an absent key says, and the rest tell only who saved the file.
+ */
+static bool says_nothing(const char *key, const cJSON *value)
+{
+    static const char *const of_the_file[] = {"transformers_version", "_name_or_path",       "split.no",
+                                              "split.count",          "split.tensors.count", NULL};
+    return cJSON_IsNull(value) || pt_is_one_of(key, of_the_file) ||
+           (pt_ends_with(key, ".rope_type") && cJSON_IsString(value) &&
+            pt_equal(value->valuestring, "default"));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
+static bool flatten(struct flat_config *flat, const cJSON *object, const char *prefix)
+{
+    for (const cJSON *member = object->child; member; member = member->next) {
+        bool descends = cJSON_IsObject(member) && !pt_equal(member->string, "quantization_config");
+        const char *path =
+            pt_arena_format(flat->arena, "%s%s%s", prefix, member->string, descends ? "." : "");
+        const char *key = descends ? path : respell(path, flat->arena);
+        if (!key || (descends && !flatten(flat, member, path)))
+            return false;
+        if (descends || says_nothing(key, member))
+            continue;
+        struct setting *setting = PT_APPEND(&flat->settings, flat->arena->findings);
+        if (!setting)
+            return false;
+        *setting = (struct setting){key, member, flat->settings.count};
+    }
+    return true;
+}
+
+static int compare_settings(const void *first, const void *second)
+{
+    const struct setting *a = first;
+    const struct setting *b = second;
+    int order = strcmp(a->key, b->key);
+    return order ? order : (a->position > b->position) - (a->position < b->position);
+}
+
+static bool lay_flat(struct flat_config *flat, const cJSON *config)
+{
+    if (!flatten(flat, config, ""))
+        return false;
+    struct setting *settings = flat->settings.items;
+    pt_sort(settings, flat->settings.count, sizeof *settings, compare_settings);
+    size_t kept = 0;
+    for (size_t i = 0; i < flat->settings.count; i++) {
+        if (i + 1 == flat->settings.count || !pt_equal(settings[i].key, settings[i + 1].key))
+            settings[kept++] = settings[i];
+    }
+    flat->settings.count = kept;
+    return true;
+}
+
+/* An array may be a whole vocabulary, so its digest stands for it. */
+static cJSON *describe_key(const struct pt_gguf_keys *keys, size_t index, struct pt_arena *arena)
+{
+    struct pt_gguf_value value = pt_gguf_key_at(keys, index);
+    double number = 0;
+    struct pt_gguf_string string;
+    const char *text = NULL;
+    if (value.is_array) {
+        size_t end = index + 1 < keys->starts.count ? keys->starts.items[index + 1] : keys->bytes.size;
+        struct pt_digest digest =
+            pt_hash(value.next, (size_t)((const uint8_t *)keys->bytes.data + end - value.next));
+        text = pt_arena_format(arena, "%" PRIu64 " items, digest %016" PRIx64, value.left, digest.low);
+    } else if (pt_gguf_next_string(&value, &string)) {
+        text = pt_arena_format(arena, "%.*s", (int)PT_MIN(string.size, INT32_MAX / 2), string.data);
+    } else if (pt_gguf_next_number(&value, &number)) {
+        return value.kind == PT_GGUF_BOOL ? cJSON_CreateBool(number != 0) : cJSON_CreateNumber(number);
+    }
+    return text ? cJSON_CreateString(text) : NULL;
+}
+
+/* Two GGUF files are compared key by key. Only their rope tables, which are tensors, need the rebuilt config.
+ */
+static bool take_gguf_keys(struct pt_diff *diff, size_t side)
+{
+    const struct pt_pack *pack = diff->weights[side].pack;
+    cJSON *config = diff->configs[side];
+    size_t tables = 0;
+    pt_pack_find_prefix(pack, "rope_", &tables);
+    for (cJSON *member = config->child, *next = NULL; member; member = next) {
+        next = member->next;
+        if (!tables || !pt_equal(member->string, "rope_scaling"))
+            cJSON_Delete(cJSON_DetachItemViaPointer(config, member));
+    }
+    struct pt_gguf_keys keys;
+    bool ok = pt_load_gguf_keys(pack, &keys);
+    for (size_t i = 0; ok && i < keys.starts.count; i++) {
+        struct pt_gguf_string name = pt_gguf_key_at(&keys, i).name;
+        const char *key =
+            pt_arena_format(&diff->arena, "%.*s", (int)PT_MIN(name.size, PT_MAX_NAME_BYTES), name.data);
+        cJSON *value = key ? describe_key(&keys, i, &diff->arena) : NULL;
+        ok = value && cJSON_AddItemToObjectCS(config, key, value);
+        if (!ok)
+            pt_report_no_memory(pack->findings);
+    }
+    pt_gguf_keys_free(&keys);
+    return ok;
+}
+
+/* GGUF holds a real number as a float32. */
+/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
+static bool same_value(const cJSON *a, const cJSON *b, bool as_floats)
+{
+    if (cJSON_IsNumber(a) && cJSON_IsNumber(b)) {
+        double x = a->valuedouble;
+        double y = b->valuedouble;
+        return x == y || (isnan(x) && isnan(y)) || (as_floats && fabs(x - y) <= ldexp(fabs(x), -23));
+    }
+    if ((a->type & 0xFF) != (b->type & 0xFF) || cJSON_GetArraySize(a) != cJSON_GetArraySize(b))
+        return false;
+    /* A string, or the NaN or Infinity that is read as an empty array. */
+    if (a->valuestring || b->valuestring)
+        return a->valuestring && b->valuestring && pt_equal(a->valuestring, b->valuestring);
+    for (const cJSON *x = a->child, *y = b->child; x && y; x = x->next, y = y->next) {
+        const cJSON *match = !x->string || pt_equal(x->string, y->string) ? y : pt_json_member(b, x->string);
+        if (!match || !same_value(x, match, as_floats))
+            return false;
+    }
+    return true;
+}
+
+static bool has_item(const cJSON *list, const cJSON *wanted)
+{
+    for (const cJSON *item = cJSON_IsArray(list) ? list->child : NULL; item; item = item->next) {
+        if (same_value(item, wanted, false))
+            return true;
+    }
+    return false;
+}
+
+/* A rebuilt config has only what its format states, and in that format's terms. */
+static bool differs_across_formats(const struct pt_diff *diff, const char *key, const cJSON *a,
+                                   const cJSON *b)
+{
+    const struct pt_family *x = diff->weights[0].family;
+    const struct pt_family *y = diff->weights[1].family;
+    if (!a || !b)
+        return x && y && pt_equal(key, "rope_scaling.rope_type");
+    if (pt_equal(key, "model_type") || pt_equal(key, "architectures")) {
+        if (x && y && x->gguf_architecture && y->gguf_architecture &&
+            pt_equal(x->gguf_architecture, y->gguf_architecture))
+            return false;
+    }
+    return !same_value(a, b, true) && !(pt_equal(key, "eos_token_id") && (has_item(a, b) || has_item(b, a)));
+}
+
+static bool has_equal_tied_head(const struct pt_diff *diff)
+{
+    for (size_t i = 0; i < diff->pairs.count; i++) {
+        if (diff->pairs.items[i].is_tied)
+            return diff->pairs.items[i].likeness >= PT_VALUES_EQUAL;
+    }
+    return false;
+}
+
+static bool list_differences(struct pt_diff *diff, const struct flat_config flats[2], bool across_formats)
+{
+    for (size_t at[2] = {0}; at[0] < flats[0].settings.count || at[1] < flats[1].settings.count;) {
+        int order = at[0] == flats[0].settings.count ? 1
+                    : at[1] == flats[1].settings.count
+                        ? -1
+                        : strcmp(flats[0].settings.items[at[0]].key, flats[1].settings.items[at[1]].key);
+        const char *key = flats[order > 0].settings.items[at[order > 0]].key;
+        const cJSON *a = order <= 0 ? flats[0].settings.items[at[0]++].value : NULL;
+        const cJSON *b = order >= 0 ? flats[1].settings.items[at[1]++].value : NULL;
+        bool differs =
+            across_formats ? differs_across_formats(diff, key, a, b) : !a || !b || !same_value(a, b, false);
+        if (!differs || (pt_equal(key, "tie_word_embeddings") && has_equal_tied_head(diff)))
+            continue;
+        struct pt_setting_difference *added = PT_APPEND(&diff->settings, diff->arena.findings);
+        if (!added)
+            return false;
+        *added = (struct pt_setting_difference){key, {a, b}};
+    }
+    return true;
+}
+
+bool pt_compare_settings(struct pt_diff *diff)
+{
+    size_t from_gguf = 0;
+    size_t stated = 0;
+    for (size_t side = 0; side < 2; side++) {
+        const struct pt_pack *pack = diff->weights[side].pack;
+        bool is_gguf = pt_equal(pt_source_format(pack), "gguf");
+        from_gguf += is_gguf;
+        stated += !is_gguf && !pt_equal(pt_source_format(pack), "npu") && pt_has_side(pack, "config.json");
+    }
+    struct flat_config flats[2] = {{.arena = &diff->arena}, {.arena = &diff->arena}};
+    bool ok = true;
+    for (size_t side = 0; side < 2 && ok; side++)
+        ok = (from_gguf < 2 || take_gguf_keys(diff, side)) && lay_flat(&flats[side], diff->configs[side]);
+    ok = ok && list_differences(diff, flats, from_gguf < 2 && stated < 2);
+    free(flats[0].settings.items);
+    free(flats[1].settings.items);
+    return ok;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
+void pt_write_setting(struct pt_json_writer *json, const char *key, const cJSON *value)
+{
+    uint64_t count = 0;
+    if (pt_json_count(value, &count)) {
+        pt_json_put_count(json, key, count);
+    } else if (cJSON_IsNumber(value)) {
+        pt_json_put_real(json, key, value->valuedouble);
+    } else if (cJSON_IsBool(value)) {
+        pt_json_put_bool(json, key, cJSON_IsTrue(value));
+    } else if (!value || value->valuestring || cJSON_IsNull(value)) {
+        pt_json_put_string(json, key, value ? value->valuestring : NULL);
+    } else {
+        (cJSON_IsArray(value) ? pt_json_open_array : pt_json_open_object)(json, key);
+        for (const cJSON *child = value->child; child; child = child->next)
+            pt_write_setting(json, cJSON_IsArray(value) ? NULL : child->string, child);
+        (cJSON_IsArray(value) ? pt_json_close_array : pt_json_close_object)(json);
+    }
+}
