@@ -6,6 +6,8 @@
 #define PT_ADVICE_DOWNLOAD "Download the file again."
 #define PT_ADVICE_REVISION \
     "The config may be another model's. Download it and the weights again, from one revision."
+#define PT_ADVICE_RULES \
+    PT_ADVICE_REVISION " If the author departs from the family on purpose, add --no-family-rules."
 #define PT_ADVICE_SHARDS "Download the index and every part again, from one revision of the model."
 #define PT_ADVICE_CONTAINER "Copy the container again, or import its source again."
 #define PT_ADVICE_OUR_FAULT \
@@ -28,9 +30,10 @@
     X(UNSAFE_PATH, "unsafe-path", ERROR, DAMAGED, "Do not use this pack: no honest one names a file outside its folder.") \
     X(BAD_CONFIG, "bad-config", ERROR, DAMAGED, "Correct the setting, or download the file again.") \
     X(WITNESS_CONFLICT, "witness-conflict", ERROR, DAMAGED, PT_ADVICE_REVISION) \
-    X(SHAPE_MISMATCH, "shape-mismatch", ERROR, DAMAGED, PT_ADVICE_REVISION) \
+    X(SHAPE_MISMATCH, "shape-mismatch", ERROR, DAMAGED, PT_ADVICE_RULES) \
     X(MISSING_TENSOR, "missing-tensor", ERROR, DAMAGED, PT_ADVICE_REVISION) \
-    X(MISPLACED_TENSOR, "misplaced-tensor", ERROR, DAMAGED, PT_ADVICE_REVISION) \
+    X(MISPLACED_TENSOR, "misplaced-tensor", ERROR, DAMAGED, PT_ADVICE_RULES) \
+    X(BAD_ROUTING, "bad-routing", ERROR, DAMAGED, "If experts were pruned, the table was not renumbered. Get a release that has it right.") \
     X(MISSING_ANCHOR, "missing-anchor", ERROR, DAMAGED, PT_ADVICE_REVISION) \
     X(BAD_QUANTISATION, "bad-quantisation", ERROR, DAMAGED, PT_ADVICE_REVISION) \
     X(BAD_GRAPH, "bad-graph", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
@@ -83,6 +86,7 @@
     X(DISTRUSTED_DEVICE, "distrusted-device", WARNING, ERROR, "The CPU reference was used instead. Check the GPU and its driver.") \
     X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \
+    X(RULES_WAIVED, "rules-waived", NOTE, OK, NULL) \
     X(EXTRA_TENSOR, "extra-tensor", NOTE, OK, NULL) \
     X(NO_FLOAT32, "no-float32", NOTE, OK, NULL) \
     X(LEFT_OUT, "left-out", NOTE, OK, NULL) \

@@ -19,6 +19,12 @@ static const struct pt_family *const families[] = {
     &pt_gemma3_text_family,
     &pt_gemma3_family,
     &pt_gpt2_family,
+    &pt_gpt_oss_family,
+    &pt_deepseek_v3_family,
+    &pt_deepseek_v4_family,
+    &pt_qwen4_exp_family,
+    &pt_qwen4_exp_text_family,
+    &pt_qwen4_exp_gguf_family,
     NULL,
 };
 
@@ -28,6 +34,15 @@ const struct pt_family *pt_family_by_model_type(const char *model_type)
     while (*family && !pt_equal((*family)->model_type, model_type))
         family++;
     return *family;
+}
+
+const struct pt_family *pt_family_of_source(const char *model_type, bool gguf)
+{
+    for (const struct pt_family *const *family = families; gguf && *family; family++) {
+        if ((*family)->gguf_architecture && pt_equal((*family)->model_type, model_type))
+            return *family;
+    }
+    return gguf ? NULL : pt_family_by_model_type(model_type);
 }
 
 const struct pt_dimension *pt_family_expert_count(const struct pt_family *family)

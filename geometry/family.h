@@ -7,6 +7,7 @@
 #include <stdint.h>
 
 #include "geometry/formula.h"
+#include "geometry/layers.h"
 #include "geometry/pack.h"
 #include "geometry/runtime.h"
 
@@ -67,6 +68,8 @@ struct pt_rule_set {
     const char *only_if; /* a switch; GGUF has none, so there the set is optional */
     bool optional;
     bool never_else; /* where `when` is false its tensors are errors, not extras */
+    /* How a token uses them: all, its chosen experts', a few rows; or they are no parameters. */
+    enum { PT_USE_ALWAYS, PT_USE_ROUTED, PT_USE_TABLE, PT_USE_CONSTANT } use;
 };
 
 struct pt_prefix {
@@ -84,16 +87,24 @@ struct pt_annex {
     const struct pt_default *numbers; /* as a family's, but keys from the top of config.json */
 };
 
-struct pt_model;
-
 struct pt_family {
     const char *model_type;
-    const char *gguf_architecture;
+    const char *gguf_architecture; /* NULL if its GGUF files have no rules */
+    bool keeps_gguf_names;         /* the rules are those of the GGUF form alone, under its names */
     bool gguf_interleaves_rope;
     bool gguf_adds_one;               /* to the gain of every norm */
     bool nests_config;                /* its keys are under text_config, if config.json has that */
     const struct pt_prefix *prefixes; /* GGUF names take the first */
     const char *layers;               /* what stands between the prefix and a layer's number */
+    struct {
+        double rope_base; /* the default, like `window` */
+        const char
+            *slides; /* a formula for the layers that have a window, unless layer_types says; or NULL */
+        uint64_t window;
+        bool has_mla_cache;
+        struct pt_layer_kind (*layer)(const struct pt_model *model,
+                                      uint64_t number); /* NULL for the decoder's */
+    } attention;
     const struct pt_dimension *dimensions;
     const struct pt_default *defaults; /* a name that is no dimension is a switch */
     const struct pt_default *numbers;  /* whole numbers of config.json that are no facts; may be NULL */
@@ -102,6 +113,8 @@ struct pt_family {
     const struct pt_annex *annexes;   /* may be NULL, like what follows */
     /* Checks the settings that formulas cannot, and sets the variables that follow from them. */
     bool (*derive)(struct pt_model *model);
+    /* Adds the facts that are no dimensions. */
+    void (*witness)(const struct pt_model *model);
     /* Sets the variables that differ by layer. */
     void (*derive_layer)(const struct pt_model *model, enum pt_part part, uint64_t layer,
                          struct pt_variables *variables);
@@ -110,6 +123,8 @@ struct pt_family {
 const struct pt_family *pt_family_by_model_type(const char *model_type);
 /* `experts` says whether the file counts any: Mixtral shares its architecture with Llama. */
 const struct pt_family *pt_family_by_gguf_architecture(const char *architecture, bool experts);
+/* The rules that a pack of that model_type followed. */
+const struct pt_family *pt_family_of_source(const char *model_type, bool gguf);
 /* The prefix that the most of the pack's canonical names follow, or NULL. */
 const struct pt_prefix *pt_family_prefix(const struct pt_family *family, const struct pt_pack *pack);
 /* NULL unless the family has experts. */

@@ -26,6 +26,30 @@ uint64_t pt_segment_bytes(const struct pt_segment *segment)
     return bytes;
 }
 
+struct pt_range pt_segment_range(const struct pt_segment *segment, unsigned part, uint64_t at, uint64_t size)
+{
+    const struct pt_range *range = &segment->parts[part];
+    if (part == 0 && segment->shard_count > 0) {
+        range = &segment->shards[at / segment->shards->size];
+        at %= segment->shards->size;
+    }
+    return (struct pt_range){range->file, range->offset + at, PT_MIN(size, range->size - at)};
+}
+
+bool pt_segment_shards_fit(const struct pt_segment *segment)
+{
+    const struct pt_range *shards = segment->shards;
+    uint64_t left = segment->parts->size;
+    for (uint32_t i = 0; i < segment->shard_count; i++) {
+        if (shards[i].size == 0 || shards[i].size != PT_MIN(shards->size, left))
+            return false;
+        left -= shards[i].size;
+    }
+    return segment->shard_count == 0 ||
+           (left == 0 && segment->layout == PT_LAYOUT_VERBATIM && shards->file == segment->parts->file &&
+            shards->offset == segment->parts->offset);
+}
+
 static int compare_tensor_with_segment(const void *key, const void *item)
 {
     size_t tensor = *(const size_t *)key;
@@ -62,7 +86,11 @@ static bool list_parts(const struct pt_file_map *map, pt_range_list *parts, stru
 {
     for (size_t i = 0; i < map->segments.count; i++) {
         const struct pt_segment *segment = &map->segments.items[i];
-        for (unsigned part = 0; part < segment->part_count; part++) {
+        for (uint32_t shard = 0; shard < segment->shard_count; shard++) {
+            if (!add_range(parts, segment->shards[shard], findings))
+                return false;
+        }
+        for (unsigned part = segment->shard_count > 0; part < segment->part_count; part++) {
             if (!add_range(parts, segment->parts[part], findings))
                 return false;
         }

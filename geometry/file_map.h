@@ -5,7 +5,7 @@
 #include "base/file.h"
 #include "base/memory.h"
 
-enum { PT_MAX_PARTS = 8, PT_MAX_SEGMENT_TENSORS = 4, PT_LAYOUT_PARAMS = 2 };
+enum { PT_MAX_PARTS = 8, PT_MAX_SEGMENT_TENSORS = 4, PT_LAYOUT_PARAMS = 2, PT_MAX_SHARDS = 4096 };
 
 struct pt_range {
     uint32_t file;
@@ -44,6 +44,10 @@ struct pt_segment {
         unit; /* what its steps count as in a report: one more than an index of the pack's `units`, or 0 */
     uint32_t first_tensor;
     const struct pt_range *parts;
+    /* The first part of a verbatim segment may lie in shards, all of one size but the last. The part then has
+     * the first shard's place and the size of them all; pt_segment_range() finds its bytes. */
+    const struct pt_range *shards;
+    uint32_t shard_count;
     uint64_t params[PT_LAYOUT_PARAMS];
 };
 
@@ -55,6 +59,10 @@ struct pt_file_map {
 void pt_file_map_free(struct pt_file_map *map);
 uint64_t pt_file_map_bytes(const struct pt_file_map *map);
 uint64_t pt_segment_bytes(const struct pt_segment *segment);
+/* Where a part's byte `at` lies, and how many of the `size` bytes from there follow it in that file. */
+struct pt_range pt_segment_range(const struct pt_segment *segment, unsigned part, uint64_t at, uint64_t size);
+/* Whether the shards, if any, are as above. */
+bool pt_segment_shards_fit(const struct pt_segment *segment);
 const struct pt_segment *pt_segment_of_tensor(const struct pt_file_map *map, size_t tensor);
 
 /* The ranges that no segment holds, by file and offset. Fails with `code` if segments overlap or pass the end

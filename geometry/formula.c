@@ -41,7 +41,8 @@ static bool apply(char sign, uint64_t left, uint64_t right, uint64_t *value)
     case '*':
         return pt_multiply(left, right, value);
     case '/':
-        *value = right ? left / right : 0;
+    case '%':
+        *value = right == 0 ? 0 : sign == '/' ? left / right : left % right;
         return right != 0;
     case '+':
         return !__builtin_add_overflow(left, right, value);
@@ -57,7 +58,7 @@ static bool apply(char sign, uint64_t left, uint64_t right, uint64_t *value)
 }
 
 /* The first characters of the operators, loosest first. */
-static const char *const levels[] = {"&", "<>=", "+-", "*/"};
+static const char *const levels[] = {"&", "<>=", "+-", "*/%"};
 
 /* NOLINTNEXTLINE(misc-no-recursion): formulas are constants of this program */
 static const char *read_level(const char *text, size_t level, const struct pt_variables *variables,

@@ -13,6 +13,14 @@ struct pt_fact *pt_ledger_add(struct pt_ledger *ledger, const char *name, struct
     return fact;
 }
 
+const struct pt_fact *pt_ledger_find(const struct pt_ledger *ledger, const char *name)
+{
+    const struct pt_fact *fact = ledger->first;
+    while (fact && !pt_equal(fact->name, name))
+        fact = fact->next;
+    return fact;
+}
+
 void pt_witness_add(struct pt_fact *fact, struct pt_witness witness)
 {
     bool complete = witness.name && (witness.value.kind != PT_VALUE_TEXT || witness.value.text);

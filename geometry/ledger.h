@@ -38,6 +38,9 @@ struct pt_ledger {
 /* Strings are not copied. The functions below accept the NULL that this returns when memory runs out. */
 struct pt_fact *pt_ledger_add(struct pt_ledger *ledger, const char *name, struct pt_arena *arena);
 
+/* NULL if there is no such fact. */
+const struct pt_fact *pt_ledger_find(const struct pt_ledger *ledger, const char *name);
+
 void pt_witness_add(struct pt_fact *fact, struct pt_witness witness);
 void pt_witness_count(struct pt_fact *fact, const char *name, uint64_t count);
 void pt_witness_text(struct pt_fact *fact, const char *name, const char *text);

@@ -14,7 +14,10 @@ void pt_model_check_config(struct pt_pack *pack, const struct pt_settings *confi
 /* For a GGUF pack and its metadata. Gives the tensors their canonical names and order, and indexes them. */
 void pt_model_check_gguf(struct pt_pack *pack, const struct pt_settings *metadata);
 
-/* What those two share. */
+/* Notes it, if the user has waived the rules. */
+bool pt_model_is_waived(const struct pt_pack *pack);
+
+/* What the checks share. */
 
 struct pt_model {
     struct pt_pack *pack;
@@ -28,10 +31,15 @@ struct pt_model {
     uint64_t layers, experts;
 };
 
+/* The model of a pack that has passed its family's rules, from its facts and its source's settings. */
+bool pt_model_recall(struct pt_model *model, const struct pt_pack *pack, const struct pt_settings *settings,
+                     bool gguf);
+
 /* Gives the pack's tensors canonical names and shapes, and tells stacked experts apart. */
 bool pt_model_rename_gguf(struct pt_model *model);
 /* Sets the variables and adds a fact for each dimension. False if the shapes cannot be derived. */
 bool pt_model_read_dimensions(struct pt_model *model);
+bool pt_model_check_limits(const struct pt_model *model, uint64_t layers, uint64_t experts);
 /* Reports each tensor that is missing, has another shape, or follows no rule. */
 void pt_model_check_shapes(struct pt_model *model);
 
@@ -44,6 +52,7 @@ const struct pt_tensor *pt_model_tensor(const struct pt_model *model, struct pt_
 const struct pt_setting *pt_model_setting(const struct pt_model *model, const char *key);
 /* The same, but NULL for a null too. */
 const struct pt_setting *pt_model_stated(const struct pt_model *model, const char *key);
+uint64_t pt_model_count_or(const struct pt_model *model, const char *key, uint64_t otherwise);
 /* A formula's value, or 0. */
 uint64_t pt_model_value(const struct pt_model *model, const char *formula);
 /* The model's variables, with the layer's own. */
@@ -53,6 +62,12 @@ struct pt_variables pt_model_layer_variables(const struct pt_model *model, enum 
 bool pt_model_read_count(const struct pt_model *model, const struct pt_setting *setting, uint64_t least,
                          uint64_t *value);
 bool pt_model_check_counts(const struct pt_model *model, const struct pt_setting *list);
+/* Sets the variable `name` from that key of config.json, or from `gguf_key`. With a `fallback` below `least`
+ * the key must be there. */
+bool pt_model_read_number(struct pt_model *model, const char *name, const char *gguf_key, uint64_t least,
+                          uint64_t fallback);
+/* Refuses settings for which the formula is false. */
+bool pt_model_demand(const struct pt_model *model, const char *formula);
 /* Sets a variable for each of `numbers`, whose keys are at the top of config.json if `at_top`. */
 bool pt_model_read_numbers(struct pt_model *model, const struct pt_default *numbers, bool at_top);
 /* Sets every variable that is no dimension. */

@@ -9,9 +9,21 @@ static bool is_language_model(const struct pt_settings *config)
            pt_ends_with(classes->text, "ForConditionalGeneration");
 }
 
+bool pt_model_is_waived(const struct pt_pack *pack)
+{
+    if (pack->rules_waived)
+        pt_report(
+            pack->findings, PT_RULES_WAIVED, NULL, NULL,
+            "with --no-family-rules, no shape is checked against the config, and nothing says whether a "
+            "tensor is missing");
+    return pack->rules_waived;
+}
+
 void pt_model_check_config(struct pt_pack *pack, const struct pt_settings *config)
 {
     pack->family = pt_settings_text(config, "model_type");
+    if (pt_model_is_waived(pack))
+        return;
     if (!pack->family) {
         pt_report(pack->findings, PT_UNKNOWN_FAMILY, config->file, NULL,
                   "%s, so shapes are not checked against a family's rules",

@@ -156,6 +156,17 @@ static void add_tensor_witnesses(const struct reading *reading, size_t index)
                                            "abstained: %" PRIu64 " rows are no multiple of %s", size, per));
 }
 
+static void set_dimension(struct pt_model *model, const struct pt_dimension *dimension, uint64_t value)
+{
+    pt_variables_set(&model->variables, dimension->name, value);
+    if (dimension->role == PT_DIMENSION_LAYERS)
+        model->layers = value;
+    if (dimension->role == PT_DIMENSION_EXPERTS) {
+        model->experts = value;
+        pt_variables_set(&model->variables, "experts", value); /* for the rules that families share */
+    }
+}
+
 static bool state_dimension(struct reading *reading, size_t index)
 {
     struct pt_model *model = reading->model;
@@ -171,29 +182,39 @@ static bool state_dimension(struct reading *reading, size_t index)
                    pt_model_refuse(model, "has no key %s.%s, and no tensor that shows it",
                                    model->family->gguf_architecture, dimension->gguf_keys[0]);
     }
-    pt_variables_set(&model->variables, dimension->name, value);
-    if (dimension->role == PT_DIMENSION_LAYERS)
-        model->layers = value;
-    if (dimension->role == PT_DIMENSION_EXPERTS) {
-        model->experts = value;
-        pt_variables_set(&model->variables, "experts", value); /* for the rules that families share */
-    }
+    set_dimension(model, dimension, value);
     return true;
 }
 
-static bool check_limits(const struct pt_model *model)
+bool pt_model_check_limits(const struct pt_model *model, uint64_t layers, uint64_t experts)
 {
     struct pt_findings *findings = model->pack->findings;
-    if (model->layers > PT_MAX_LAYERS)
+    if (layers > PT_MAX_LAYERS)
         return pt_fail(findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
-                       "the model has %" PRIu64 " layers, and the limit is %" PRIu64, model->layers,
-                       PT_MAX_LAYERS);
-    if (model->experts > PT_MAX_EXPERTS || model->experts * model->layers > PT_MAX_TENSORS / 3)
+                       "the model has %" PRIu64 " layers, and the limit is %" PRIu64, layers, PT_MAX_LAYERS);
+    if (experts > PT_MAX_EXPERTS || experts * layers > PT_MAX_TENSORS / 3)
         return pt_fail(findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
                        "the model has %" PRIu64 " experts in each of %" PRIu64
                        " layers, and the limits are %" PRIu64 " in a layer and %" PRIu64 " in all",
-                       model->experts, model->layers, PT_MAX_EXPERTS, PT_MAX_TENSORS / 3);
+                       experts, layers, PT_MAX_EXPERTS, PT_MAX_TENSORS / 3);
     return true;
+}
+
+static bool derive(struct pt_model *model)
+{
+    return pt_model_check_limits(model, model->layers, model->experts) &&
+           (!model->family->derive || model->family->derive(model));
+}
+
+/* MTP blocks that are numbered on from the layers are none of them. */
+static void discount_draft_blocks(struct reading *reading)
+{
+    const struct pt_model *model = reading->model;
+    for (const struct pt_annex *annex = model->family->annexes; annex && annex->rule_sets; annex++) {
+        if (!annex->prefixes[0] &&
+            reading->named_layers == model->layers + pt_model_value(model, annex->layer_count))
+            reading->named_layers = model->layers;
+    }
 }
 
 bool pt_model_read_dimensions(struct pt_model *model)
@@ -208,9 +229,32 @@ bool pt_model_read_dimensions(struct pt_model *model)
         ok &= reading.stated[i].fact && state_dimension(&reading, i);
     }
     ok &= pt_model_read_others(model);
+    discount_draft_blocks(&reading);
     for (size_t i = 0; dimensions[i].name; i++) {
         add_tensor_witnesses(&reading, i);
         pt_fact_settle(reading.stated[i].fact, PT_WITNESS_CONFLICT, model->settings->file, pack->findings);
     }
-    return check_limits(model) && ok && (!model->family->derive || model->family->derive(model));
+    if (!ok || !derive(model))
+        return false;
+    if (model->family->witness)
+        model->family->witness(model);
+    return true;
+}
+
+bool pt_model_recall(struct pt_model *model, const struct pt_pack *pack, const struct pt_settings *settings,
+                     bool gguf)
+{
+    /* Nothing from here on changes the pack. */
+    *model = (struct pt_model){(struct pt_pack *)pack, pt_family_of_source(pack->family, gguf),
+                               .settings = settings, .gguf = gguf};
+    model->prefix = model->family ? pt_family_prefix(model->family, pack) : NULL;
+    if (!model->prefix)
+        return false;
+    for (const struct pt_dimension *dimension = model->family->dimensions; dimension->name; dimension++) {
+        uint64_t value = pt_fact_value(pt_ledger_find(&pack->ledger, dimension->name)).count;
+        if (value > PT_MAX_DIMENSION || (value == 0 && !dimension->may_be_zero))
+            return false;
+        set_dimension(model, dimension, value);
+    }
+    return pt_model_read_others(model) && derive(model);
 }

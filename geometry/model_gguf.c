@@ -22,7 +22,10 @@ static const char *find_obstacle(const struct pt_model *model)
 
     bool matched = false;
     for (size_t i = 0; i < model->pack->tensors.count && !matched; i++)
-        matched = pt_family_match_gguf(model->family, model->pack->tensors.items[i].name).rule != NULL;
+        matched = pt_family_match_gguf(model->family, model->pack->tensors.items[i].name).rule ||
+                  (model->family->keeps_gguf_names &&
+                   pt_family_match(model->family, model->family->prefixes, model->pack->tensors.items[i].name)
+                       .rule);
     if (!matched)
         return "has no tensor of its architecture";
     if (!pt_settings_find_under(model->settings, architecture, "attention.head_count"))
@@ -75,6 +78,12 @@ static bool choose_family(struct pt_model *model)
     const char *obstacle = model->family  ? find_obstacle(model)
                            : pack->family ? "has an architecture for which there are no rules"
                                           : "names no architecture";
+    if (pack->rules_waived) {
+        pt_report(pack->findings, PT_RULES_WAIVED, model->settings->file, NULL,
+                  "is read with --no-family-rules, so its tensors keep their GGUF names and order, and their "
+                  "shapes are not checked");
+        return false;
+    }
     if (obstacle && pack->tensors.count > 0 && !pack->incomplete)
         pt_report(pack->findings, PT_UNKNOWN_FAMILY, model->settings->file, NULL,
                   "%s, so its tensors keep their GGUF names and order, and their shapes are not checked",
@@ -89,7 +98,7 @@ void pt_model_check_gguf(struct pt_pack *pack, const struct pt_settings *metadat
     if (known) {
         pack->family = model.family->model_type;
         model.prefix = model.family->prefixes;
-        known = pt_model_rename_gguf(&model);
+        known = model.family->keeps_gguf_names || pt_model_rename_gguf(&model);
     }
     if (!pt_pack_index(pack))
         return;

@@ -22,6 +22,12 @@ const struct pt_setting *pt_model_stated(const struct pt_model *model, const cha
     return setting && setting->kind != PT_SETTING_NULL ? setting : NULL;
 }
 
+uint64_t pt_model_count_or(const struct pt_model *model, const char *key, uint64_t otherwise)
+{
+    const struct pt_setting *setting = pt_model_setting(model, key);
+    return setting && setting->kind == PT_SETTING_COUNT ? setting->count : otherwise;
+}
+
 uint64_t pt_model_value(const struct pt_model *model, const char *formula)
 {
     return pt_formula_value(formula, &model->variables);
@@ -54,6 +60,31 @@ bool pt_model_check_counts(const struct pt_model *model, const struct pt_setting
     return !list || (list->kind == PT_SETTING_LIST && (list->counts || list->count == 0)) ||
            pt_model_refuse(model, "%s must be a list of up to %d whole numbers, none negative", list->key,
                            PT_MAX_SETTING_ITEMS);
+}
+
+bool pt_model_read_number(struct pt_model *model, const char *name, const char *gguf_key, uint64_t least,
+                          uint64_t fallback)
+{
+    const char *key = model->gguf ? gguf_key : name;
+    const struct pt_setting *setting = pt_model_stated(model, key);
+    uint64_t value = fallback;
+    bool ok = setting ? pt_model_read_count(model, setting, least, &value)
+                      : fallback >= least ||
+                            pt_model_refuse(model, "%s is not stated, and the other settings need it", key);
+    pt_variables_set(&model->variables, name, value);
+    return ok;
+}
+
+bool pt_model_demand(const struct pt_model *model, const char *formula)
+{
+    if (pt_model_value(model, formula))
+        return true;
+    struct pt_text values = {.findings = model->pack->findings};
+    pt_formula_substitute(formula, &model->variables, &values);
+    (void)pt_model_refuse(model, "a %s model needs %s, but %s is false", model->family->model_type, formula,
+                          pt_text_string(&values));
+    pt_text_free(&values);
+    return false;
 }
 
 bool pt_model_read_numbers(struct pt_model *model, const struct pt_default *numbers, bool at_top)

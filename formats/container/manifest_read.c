@@ -49,6 +49,11 @@ static bool read_source(struct reader *reader, const cJSON *record)
     struct pt_pack *pack = reader->pack;
     struct pt_container *container = reader->container;
     pack->family_rules = cJSON_IsTrue(pt_json_member(record, "family_rules"));
+    /* A container is taken as it was imported, whatever the options are now. */
+    pack->rules_waived = cJSON_IsTrue(pt_json_member(record, "rules_waived"));
+    if (pack->rules_waived)
+        pt_report(pack->findings, PT_RULES_WAIVED, reader->file->name, NULL,
+                  "was imported with --no-family-rules, so its shapes were not checked against a config");
     if (!keep_string(reader, record, "format", &container->source_format) ||
         !keep_string(reader, record, "variant", &container->source_variant) ||
         !keep_string(reader, record, "family", &pack->family) ||
@@ -143,6 +148,35 @@ static bool read_tensor(struct reader *reader, const cJSON *record)
     return pt_pack_add_tensor(reader->pack, &tensor);
 }
 
+static bool read_ranges(const struct reader *reader, const cJSON *listed, struct pt_range *ranges,
+                        size_t most, size_t *count)
+{
+    *count = 0;
+    for (const cJSON *item = listed->child; item; item = item->next) {
+        uint64_t numbers[3];
+        size_t found = 0;
+        if (*count == most || !pt_json_counts(item, numbers, 3, &found) || found != 3 ||
+            numbers[0] >= reader->container->source.files.count)
+            return refuse(reader, "has a part that is not a range of one of the files");
+        ranges[(*count)++] = (struct pt_range){(uint32_t)numbers[0], numbers[1], numbers[2]};
+    }
+    return true;
+}
+
+static bool read_shards(const struct reader *reader, const cJSON *listed, struct pt_segment *segment)
+{
+    if (!listed)
+        return true;
+    size_t count = PT_MIN((size_t)cJSON_GetArraySize(listed), (size_t)PT_MAX_SHARDS);
+    struct pt_range *shards = pt_arena_alloc(&reader->pack->arena, count, sizeof *shards);
+    if (!shards || !read_ranges(reader, listed, shards, count, &count))
+        return false;
+    segment->shards = shards;
+    segment->shard_count = (uint32_t)count;
+    return (count > 0 && pt_segment_shards_fit(segment)) ||
+           refuse(reader, "has shards that do not make up the first part of a verbatim segment");
+}
+
 static bool read_segment(struct reader *reader, const cJSON *record)
 {
     struct pt_range parts[PT_MAX_PARTS];
@@ -158,13 +192,11 @@ static bool read_segment(struct reader *reader, const cJSON *record)
     if (!segment.tensor_count || !cJSON_IsArray(listed) || !listed->child ||
         (params && !pt_json_counts(params, segment.params, PT_LAYOUT_PARAMS, &count)))
         return refuse(reader, "does not describe a segment");
-    for (const cJSON *item = listed->child; item; item = item->next) {
-        uint64_t numbers[3];
-        if (segment.part_count == PT_MAX_PARTS || !pt_json_counts(item, numbers, 3, &count) || count != 3 ||
-            numbers[0] >= reader->container->source.files.count)
-            return refuse(reader, "has a part that is not a range of one of the files");
-        parts[segment.part_count++] = (struct pt_range){(uint32_t)numbers[0], numbers[1], numbers[2]};
-    }
+    if (!read_ranges(reader, listed, parts, PT_MAX_PARTS, &count))
+        return false;
+    segment.part_count = (uint8_t)count;
+    if (!read_shards(reader, pt_json_member(record, "shards"), &segment))
+        return false;
     reader->unplaced = 0;
     return pt_pack_add_segment(reader->pack, &reader->container->source, segment);
 }

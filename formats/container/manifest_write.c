@@ -50,6 +50,8 @@ static void write_source(struct writer *writer, const struct pt_pack *pack)
     pt_json_put_string(json, "variant", container ? container->source_variant : pack->variant);
     pt_json_put_string(json, "family", pack->family);
     pt_json_put_bool(json, "family_rules", pack->family_rules);
+    if (pack->rules_waived)
+        pt_json_put_bool(json, "rules_waived", true);
     pt_json_put_count(json, "stored_tensor_count",
                       container ? container->source_stored_tensor_count : pack->stored_tensor_count);
     pt_json_put_string(json, "tied_head", pack->tied_head);
@@ -79,6 +81,15 @@ static void write_tensor(struct writer *writer, const struct pt_tensor *tensor)
     end_record(writer);
 }
 
+static void write_ranges(struct pt_json_writer *json, const char *key, const struct pt_range *ranges,
+                         size_t count)
+{
+    pt_json_open_array(json, key);
+    for (const struct pt_range *range = ranges; range < ranges + count; range++)
+        pt_json_put_counts(json, NULL, (const uint64_t[]){range->file, range->offset, range->size}, 3);
+    pt_json_close_array(json);
+}
+
 static void write_segment(struct writer *writer, const struct pt_segment *segment)
 {
     struct pt_json_writer *json = begin_record(writer, "segment");
@@ -90,12 +101,9 @@ static void write_segment(struct writer *writer, const struct pt_segment *segmen
         params--;
     if (params > 0)
         pt_json_put_counts(json, "params", segment->params, params);
-    pt_json_open_array(json, "parts");
-    for (unsigned i = 0; i < segment->part_count; i++) {
-        const struct pt_range *part = &segment->parts[i];
-        pt_json_put_counts(json, NULL, (const uint64_t[]){part->file, part->offset, part->size}, 3);
-    }
-    pt_json_close_array(json);
+    write_ranges(json, "parts", segment->parts, segment->part_count);
+    if (segment->shard_count > 0)
+        write_ranges(json, "shards", segment->shards, segment->shard_count);
     end_record(writer);
 }
 

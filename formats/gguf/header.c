@@ -10,6 +10,7 @@ enum {
     DEFAULT_ALIGNMENT = 32,
     MAX_KEYS = 65536,
     MAX_ARRAY_DEPTH = 8,
+    MAX_KEPT_ITEMS = 1 << 20,
     MAX_RANK = 8,
     GGML_MAX_RANK = 4,
     GGML_MAX_NAME = 63,
@@ -21,6 +22,7 @@ struct parser {
     struct pt_gguf_header *header;
     const char *file;
     unsigned count_width;    /* of counts and lengths: 4 in version 1, then 8 */
+    uint64_t items_left;     /* that lists may still keep in memory */
     const char *beyond_ggml; /* the first thing found that the format allows and ggml refuses */
 };
 
@@ -138,6 +140,33 @@ static void read_scalar(struct parser *parser, enum pt_gguf_kind type, struct pt
     }
 }
 
+/* Reads again the list that starts at `start`, if it is a short one of whole numbers. */
+static bool keep_counts(struct parser *parser, uint64_t start, struct pt_setting *list)
+{
+    uint64_t end = parser->cursor.position;
+    if (parser->cursor.stopped || list->count == 0 || list->count > parser->items_left ||
+        list->count > PT_MAX_SETTING_ITEMS)
+        return true;
+    pt_cursor_seek(&parser->cursor, start);
+    enum pt_gguf_kind type = (enum pt_gguf_kind)read_u32(parser);
+    read_count(parser);
+    if (type < PT_GGUF_KIND_COUNT && pt_gguf_width(type)) {
+        uint64_t *counts = pt_arena_alloc(&parser->pack->arena, list->count, sizeof *counts);
+        if (!counts)
+            return false;
+        parser->items_left -= list->count;
+        list->counts = counts;
+        for (uint64_t i = 0; i < list->count && list->counts; i++) {
+            struct pt_setting item = {0};
+            read_scalar(parser, type, &item);
+            counts[i] = item.count;
+            list->counts = item.kind == PT_SETTING_COUNT ? counts : NULL;
+        }
+    }
+    pt_cursor_seek(&parser->cursor, end);
+    return true;
+}
+
 static bool read_key(struct parser *parser)
 {
     uint64_t at = parser->cursor.position;
@@ -150,7 +179,8 @@ static bool read_key(struct parser *parser)
         return false;
     if (type == PT_GGUF_ARRAY) {
         setting.kind = PT_SETTING_LIST;
-        if (!skip_array(parser, setting.key, 1, &setting.count))
+        uint64_t start = parser->cursor.position;
+        if (!skip_array(parser, setting.key, 1, &setting.count) || !keep_counts(parser, start, &setting))
             return false;
     } else if (type == PT_GGUF_STRING) {
         uint64_t length = read_count(parser);
@@ -326,7 +356,8 @@ bool pt_gguf_read_header(struct pt_pack *pack, uint32_t file, struct pt_gguf_hea
     const struct pt_file *source = &pack->map.files.items[file];
     *header =
         (struct pt_gguf_header){.file = file, .first_entry = entries->count, .metadata.file = source->name};
-    struct parser parser = {.pack = pack, .header = header, .file = source->name};
+    struct parser parser = {
+        .pack = pack, .header = header, .file = source->name, .items_left = MAX_KEPT_ITEMS};
     pt_cursor_init(&parser.cursor, source, pack->findings);
     if (!parse(&parser, entries)) {
         entries->count = header->first_entry;

@@ -174,12 +174,15 @@ void pt_npu_check_family(struct pt_npu *npu)
         pack->tied_head = PT_NPU_HEAD;
         pack->tied_embedding = PT_NPU_EMBEDDING;
     }
+    if (pt_model_is_waived(pack))
+        return;
     struct pt_model model = {.pack = pack,
                              .family = pack->family ? pt_family_by_model_type(pack->family) : NULL,
                              .settings = &npu->config,
                              .needs_head = true,
                              .layers = npu->dims.layers};
-    bool known = model.family && pt_family_rule(model.family, "self_attn.q_proj.weight");
+    bool known = model.family && !pt_family_expert_count(model.family) &&
+                 pt_family_rule(model.family, "self_attn.q_proj.weight");
     for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++) {
         known &= value_of(npu, dim) > 0;
         pt_variables_set(&model.variables, dimensions[dim].name, value_of(npu, dim));

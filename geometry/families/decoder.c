@@ -1,7 +1,5 @@
 #include "geometry/families/families.h"
 
-#include <inttypes.h>
-
 #define H "hidden_size"
 #define F "intermediate_size"
 #define V "vocab_size"
@@ -119,12 +117,3 @@ const struct pt_rule pt_switch_expert_rules[] = {
     {0},
 };
 /* clang-format on */
-
-bool pt_check_chosen_experts(struct pt_model *model)
-{
-    uint64_t chosen = pt_model_value(model, "num_experts_per_tok");
-    if (model->experts > 0 && (chosen > model->experts || (chosen == 0 && !model->gguf)))
-        (void)pt_model_refuse(model, "num_experts_per_tok is %" PRIu64 ", but must be from 1 to %s, %" PRIu64,
-                              chosen, pt_family_expert_count(model->family)->name, model->experts);
-    return true; /* the shapes can be derived all the same */
-}

@@ -7,7 +7,8 @@
 
 extern const struct pt_family pt_llama_family, pt_mistral_family, pt_mixtral_family, pt_qwen2_family,
     pt_qwen3_family, pt_qwen2_moe_family, pt_qwen3_moe_family, pt_phi3_family, pt_gemma2_family,
-    pt_gemma3_text_family, pt_gemma3_family, pt_gpt2_family;
+    pt_gemma3_text_family, pt_gemma3_family, pt_gpt2_family, pt_gpt_oss_family, pt_deepseek_v3_family,
+    pt_deepseek_v4_family, pt_qwen4_exp_family, pt_qwen4_exp_text_family, pt_qwen4_exp_gguf_family;
 
 /* The Llama-style decoder that most families are built from. */
 extern const struct pt_prefix pt_decoder_prefixes[];
@@ -61,5 +62,12 @@ extern const struct pt_rule pt_router_rules[], pt_expert_rules[], pt_stacked_exp
 
 /* Refuses a model that chooses more experts for a token than it has. */
 bool pt_check_chosen_experts(struct pt_model *model);
+/* A list that config.json may have, with one of the `allowed` names for each layer. */
+bool pt_check_layer_names(const struct pt_model *model, const char *key, const char *const *allowed);
+/* llama.cpp counts MTP blocks among the layers. Their tensors are then extras. */
+void pt_leave_out_appended_blocks(struct pt_model *model);
+/* The fact mtp_blocks: the numbers after `prefix` in tensor names, against the formula `count`. */
+void pt_witness_draft_blocks(const struct pt_model *model, const char *prefix, const char *count,
+                             const char *witness);
 
 #endif

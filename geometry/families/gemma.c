@@ -117,12 +117,29 @@ static const struct pt_runtime gemma2_runtime = {
     .overflows_f16 = true,
 };
 
+#define GEMMA3_SLIDES "(layer+1)%sliding_window_pattern > 0"
+
+/* The layers with a window have a rope of their own, which is never scaled. */
+static struct pt_layer_kind describe_gemma3_layer(const struct pt_model *model, uint64_t number)
+{
+    static const struct pt_rope_keys local = {"sliding_attention",
+                                              "rope_local_base_freq",
+                                              {"rope.freq_base_swa", "rope.local.freq_base"},
+                                              10000,
+                                              true};
+    struct pt_layer_kind layer = pt_decoder_layer(model, number);
+    if (layer.window)
+        layer.rope = pt_read_rope(model, &local, layer.rope.width);
+    return layer;
+}
+
 const struct pt_family pt_gemma2_family = {
     .model_type = "gemma2",
     .gguf_architecture = "gemma2",
     .gguf_adds_one = true,
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
+    .attention = {10000, "layer%2 == 0", .window = 4096},
     .dimensions = pt_decoder_dimensions,
     .defaults = gemma2_defaults,
     .rule_sets = gemma2_rule_sets,
@@ -151,6 +168,7 @@ const struct pt_family pt_gemma3_text_family = {
     .gguf_adds_one = true,
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
+    .attention = {1000000, GEMMA3_SLIDES, 4096, .layer = describe_gemma3_layer},
     .dimensions = pt_decoder_dimensions,
     .defaults = gemma3_defaults,
     .rule_sets = gemma3_rule_sets,
@@ -164,6 +182,7 @@ const struct pt_family pt_gemma3_family = {
     .nests_config = true,
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
+    .attention = {1000000, GEMMA3_SLIDES, 4096, .layer = describe_gemma3_layer},
     .dimensions = pt_decoder_dimensions,
     .defaults = gemma3_defaults,
     .rule_sets = gemma3_rule_sets,

@@ -71,11 +71,18 @@ static const struct pt_runtime runtime = {
     .takes_output_bias = true,
 };
 
+static struct pt_layer_kind describe_layer(const struct pt_model *model, uint64_t number)
+{
+    (void)number;
+    return (struct pt_layer_kind){PT_ATTENTION_FULL, .entry_values = pt_model_value(model, "2*" H)};
+}
+
 const struct pt_family pt_gpt2_family = {
     .model_type = "gpt2",
     .gguf_architecture = "gpt2",
     .prefixes = prefixes,
     .layers = "h.",
+    .attention = {.layer = describe_layer},
     .dimensions = dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,

@@ -37,6 +37,7 @@ const struct pt_family pt_llama_family = {
     .gguf_interleaves_rope = true,
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
+    .attention = {.rope_base = 10000},
     .dimensions = pt_decoder_dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,

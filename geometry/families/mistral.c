@@ -33,6 +33,7 @@ const struct pt_family pt_mistral_family = {
     .gguf_interleaves_rope = true,
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
+    .attention = {10000, "1", .window = 4096},
     .dimensions = pt_decoder_dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,

@@ -62,7 +62,7 @@ static const struct pt_rule switch_experts[] = {
 static const struct pt_rule_set rule_sets[] = {
     PT_ATTENTION_SETS,
     {.forms = {router, pt_router_rules}},
-    {.forms = {experts, stacked_experts, switch_experts}},
+    {.forms = {experts, stacked_experts, switch_experts}, .use = PT_USE_ROUTED},
     PT_END_OF_SETS,
 };
 
@@ -81,6 +81,7 @@ const struct pt_family pt_mixtral_family = {
     .gguf_interleaves_rope = true,
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
+    .attention = {1000000, .slides = "1"},
     .dimensions = dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,

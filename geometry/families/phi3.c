@@ -76,6 +76,7 @@ const struct pt_family pt_phi3_family = {
     .gguf_architecture = "phi3",
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
+    .attention = {10000, .slides = "1"},
     .dimensions = dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,

@@ -72,7 +72,7 @@ static const struct pt_rule_set qwen2_rule_sets[] = {
     {.forms = {pt_qkv_bias_rules}, .only_if = "qkv_bias"},
     {.forms = {pt_mlp_rules}, .when = "has_experts == 0"},
     {.forms = {pt_router_rules}, .when = "has_experts"},
-    {.forms = PT_EXPERT_FORMS, .when = "has_experts"},
+    {.forms = PT_EXPERT_FORMS, .when = "has_experts", .use = PT_USE_ROUTED},
     {.forms = {pt_gated_shared_expert_rules}, .when = "has_experts"},
     PT_END_OF_SETS,
 };
@@ -83,7 +83,7 @@ static const struct pt_rule_set qwen3_rule_sets[] = {
     {.forms = {pt_qk_norm_rules}},
     {.forms = {pt_mlp_rules}, .when = "has_experts == 0"},
     {.forms = {pt_router_rules}, .when = "has_experts"},
-    {.forms = PT_EXPERT_FORMS, .when = "has_experts"},
+    {.forms = PT_EXPERT_FORMS, .when = "has_experts", .use = PT_USE_ROUTED},
     PT_END_OF_SETS,
 };
 
@@ -124,6 +124,7 @@ const struct pt_family pt_qwen2_moe_family = {
     .gguf_architecture = "qwen2moe",
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
+    .attention = {10000, "use_sliding_window && layer%2 == 0 && layer < max_window_layers", .window = 4096},
     .dimensions = qwen2_dimensions,
     .defaults = qwen2_defaults,
     .rule_sets = qwen2_rule_sets,
@@ -147,6 +148,7 @@ const struct pt_family pt_qwen3_moe_family = {
     .gguf_architecture = "qwen3moe",
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
+    .attention = {10000, "use_sliding_window", .window = 4096},
     .dimensions = qwen3_dimensions,
     .defaults = qwen3_defaults,
     .rule_sets = qwen3_rule_sets,

@@ -13,16 +13,16 @@ static const struct published {
     const char *rules;       /* the family whose rules must have applied */
     const char *conventions; /* of quantised safetensors */
 } published[] = {
-    {"deepseek-v3.json.gz", 91991, 688574839360, NULL, "fp8"},
-    {"deepseek-v4-flash-0731-exl3-tp4.json.gz", 451373, 106769585560, NULL, "fp8+mxfp4+exl3"},
-    {"deepseek-v4-flash-0731-reap160.json.gz", 45821, 107803320952, NULL, "fp8+mxfp4"},
-    {"deepseek-v4-flash-0731.json.gz", 72317, 166878536440, NULL, "fp8+mxfp4"},
-    {"deepseek-v4-flash-gguf-iq2xxs.json", 1328, 86714775900, NULL, NULL},
-    {"deepseek-v4-flash.json.gz", 69187, 159609485896, NULL, "fp8+mxfp4"},
-    {"deepseek-v4-pro.json.gz", 145116, 864704792696, NULL, "fp8+mxfp4"},
+    {"deepseek-v3.json.gz", 91991, 688574839360, "deepseek_v3", "fp8"},
+    {"deepseek-v4-flash-0731-exl3-tp4.json.gz", 451373, 106769585560, "deepseek_v4", "fp8+mxfp4+exl3"},
+    {"deepseek-v4-flash-0731-reap160.json.gz", 45821, 107803320952, "deepseek_v4", "fp8+mxfp4"},
+    {"deepseek-v4-flash-0731.json.gz", 72317, 166878536440, "deepseek_v4", "fp8+mxfp4"},
+    {"deepseek-v4-flash-gguf-iq2xxs.json", 1328, 86714775900, "deepseek_v4", NULL},
+    {"deepseek-v4-flash.json.gz", 69187, 159609485896, "deepseek_v4", "fp8+mxfp4"},
+    {"deepseek-v4-pro.json.gz", 145116, 864704792696, "deepseek_v4", "fp8+mxfp4"},
     {"gemma3-1b-gguf.json", 340, 799525120, "gemma3_text", NULL},
     {"gemma3-medgemma-27b.json", 1247, 54864813280, "gemma3", NULL},
-    {"gpt-oss-20b.json", 459, 13761264768, NULL, "mxfp4"},
+    {"gpt-oss-20b.json", 459, 13761264768, "gpt_oss", "mxfp4"},
     {"gpt2.json", 160, 548090880, "gpt2", NULL},
     {"llama-3.2-1b-gguf.json", 147, 1313251456, "llama", NULL},
     {"llama-pygmalion-7b.json", 323, 13476835328, "llama", NULL},
@@ -33,8 +33,8 @@ static const struct published {
     {"qwen2.5-7b-instruct.json", 339, 15231233024, "qwen2", NULL},
     {"qwen3-0.6b.json", 311, 1503264768, "qwen3", NULL},
     {"qwen3-8b-gguf.json", 399, 5219418112, "qwen3", NULL},
-    {"qwen4exp-flash-next-gguf-ud-iq1s.json", 1224, 72535436800, NULL, NULL},
-    {"qwen4exp-flash-next.json", 1658, 359999963128, NULL, NULL},
+    {"qwen4exp-flash-next-gguf-ud-iq1s.json", 1224, 72535436800, "qwen4_exp", NULL},
+    {"qwen4exp-flash-next.json", 1658, 359999963128, "qwen4_exp", NULL},
 };
 
 /* A manifest's tensors, by file. */
@@ -74,6 +74,27 @@ static const char *member_text(const cJSON *object, const char *key)
     return cJSON_GetStringValue(cJSON_GetObjectItemCaseSensitive(object, key));
 }
 
+/* The few tensors whose values `measure` reads get those of the release. */
+static void fill_witness(struct tensor *tensor)
+{
+    static const uint64_t multipliers[] = {23703573157769, 20109073645365, 8052911324071};
+    static const uint64_t above_base[] = {3,  23, 33,  47,  59,  63,  69,  77,
+                                          81, 93, 107, 147, 153, 159, 161, 171};
+    uint64_t values[COUNT(above_base)] = {0xCBAC1FED};
+    if (pt_ends_with(tensor->name, ".layer_multipliers")) {
+        memcpy(values, multipliers, sizeof multipliers);
+    } else if (pt_ends_with(tensor->name, ".ngram_heads_vocab_sizes")) {
+        for (size_t i = 0; i < COUNT(values); i++)
+            values[i] = 20000000 + above_base[i];
+    } else if (pt_ends_with(tensor->name, ".ngram_heads_offsets")) {
+        for (size_t i = 0; i < COUNT(values); i++)
+            values[i] = i ? values[i - 1] + 20000000 + above_base[i - 1] : 0;
+    } else if (!pt_ends_with(tensor->name, ".mcg")) {
+        return;
+    }
+    tensor->data = copy_bytes(values, tensor->size).data;
+}
+
 static struct manifest *read_manifest(const char *path)
 {
     struct manifest *manifest = scratch_object(sizeof *manifest, free_manifest);
@@ -96,8 +117,7 @@ static struct manifest *read_manifest(const char *path)
                 (uint64_t)cJSON_GetArrayItem(dims, (int)axis)->valuedouble;
         struct tensor *added =
             add_tensor(&manifest->files[n].model, item->string, member_text(item, "dtype"), shape);
-        if (pt_ends_with(item->string, ".mcg")) /* a witness, so it needs its value */
-            added->data = memcpy(scratch_alloc(4), (const uint8_t[]){0xED, 0x1F, 0xAC, 0xCB}, 4);
+        fill_witness(added);
     }
     return manifest;
 }
@@ -130,13 +150,21 @@ static struct gguf_key scalar_key(const char *name, const cJSON *value)
     return (struct gguf_key){name, GGUF_F32, .bits = load_number((const uint8_t *)&real, 4)};
 }
 
-/* Of an array, only the length and the first item are kept. */
+/* NULL unless all are whole numbers. */
+static const uint64_t *counts_of(const cJSON *array)
+{
+    size_t count = (size_t)cJSON_GetArraySize(array);
+    uint64_t *counts = scratch_alloc(count * sizeof *counts);
+    return pt_json_counts(array, counts, count, &count) ? counts : NULL;
+}
+
 static void write_as_gguf(const struct manifest *manifest, uint64_t tensors)
 {
     struct gguf gguf = {0};
     for (const cJSON *item = json_at(manifest->json, "config")->child; item; item = item->next) {
         struct gguf_key key = scalar_key(item->string, cJSON_IsArray(item) ? item->child : item);
         if (cJSON_IsArray(item)) {
+            key.items = counts_of(item);
             key.item_kind = key.kind;
             key.kind = GGUF_ARRAY;
             key.count = (uint64_t)cJSON_GetArraySize(item);
@@ -180,7 +208,7 @@ static void measures_with_the_published_totals(void **state)
                        ? outcome->pack.overhead.items[i].bytes
                        : 0;
     expect_count(payload, row->payload);
-    expect_text(notes_of(outcome), row->rules ? "" : "unknown-family");
+    expect_text(notes_of(outcome), "");
     expect_text(outcome->pack.family_rules ? outcome->pack.family : NULL, row->rules);
 }
 

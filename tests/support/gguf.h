@@ -29,6 +29,7 @@ struct gguf_key {
     enum gguf_kind item_kind;
     uint64_t count;
     unsigned nesting;
+    const uint64_t *items; /* in place of the copies of a number */
 };
 
 /* Start it zeroed: that is version 3, little-endian, aligned to 32. */

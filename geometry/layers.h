@@ -1,0 +1,71 @@
+/* What each layer attends to and what it keeps, as the settings have it. No tensor shows these. */
+#ifndef PT_GEOMETRY_LAYERS_H
+#define PT_GEOMETRY_LAYERS_H
+
+#include <stdbool.h>
+#include <stdint.h>
+
+struct pt_model;
+
+struct pt_rope {
+    uint64_t width;      /* the values of a head that it rotates; 0 if the layer has no rope */
+    double base;         /* 0 if the pack does not say */
+    const char *scaling; /* as config.json names it, such as "yarn"; NULL for none */
+    /* Of the scaling; 0 where the pack does not say, but for YaRN's betas, which have defaults. */
+    double factor, original_context, beta_fast, beta_slow;
+};
+
+enum pt_attention {
+    PT_ATTENTION_FULL,
+    PT_ATTENTION_SLIDING,
+    PT_ATTENTION_LATENT,     /* full, over one vector a token from which keys and values are made */
+    PT_ATTENTION_COMPRESSED, /* a window, and an entry for each `ratio` tokens of all that came before */
+    PT_ATTENTION_INDEXED,    /* the `top_k` tokens that an indexer picks, in groups of `ratio` */
+    PT_ATTENTION_LINEAR,
+};
+
+struct pt_layer_kind {
+    enum pt_attention attention;
+    uint64_t window; /* of raw keys, the query's own included; 0 for all of them */
+    uint64_t ratio;
+    uint64_t top_k; /* that its indexer picks; 0 if it has none */
+    struct pt_rope rope;
+    uint64_t entry_values; /* cached for a raw token, and for a compressed entry */
+    uint64_t index_values; /* cached by the indexer for a compressed entry */
+    uint64_t state_bytes;  /* kept for a sequence of any length */
+};
+
+struct pt_layer_kind pt_model_layer(const struct pt_model *model, uint64_t layer);
+bool pt_layers_alike(const struct pt_layer_kind *a, const struct pt_layer_kind *b);
+const char *pt_attention_name(enum pt_attention attention);
+
+/* The ways in which engines store a cache. */
+enum pt_cache_storage {
+    PT_CACHE_BF16,
+    PT_CACHE_FP8_DS_MLA,
+    PT_CACHE_FP8_DS_MLA_MXFP4,
+    PT_CACHE_STORAGE_COUNT
+};
+const char *pt_cache_storage_name(enum pt_cache_storage storage);
+/* For one sequence, before page padding. False if the storage cannot hold the model's entries, or the sum
+ * overflows. */
+bool pt_model_cache_bytes(const struct pt_model *model, enum pt_cache_storage storage, uint64_t tokens,
+                          uint64_t *bytes);
+
+/* For the families. */
+
+/* Where a pack may state one of a model's ropes. */
+struct pt_rope_keys {
+    const char *group; /* its member of rope_parameters, if that has several */
+    const char *base;  /* in an older config.json */
+    const char *gguf_base[2];
+    double default_base;
+    bool unscaled; /* the model's scaling is not for this one */
+};
+struct pt_rope pt_read_rope(const struct pt_model *model, const struct pt_rope_keys *keys, uint64_t width);
+/* The part of a head of `head_dim` values that is rotated. */
+uint64_t pt_rotated_width(const struct pt_model *model, uint64_t head_dim);
+/* A layer of the Llama-style decoder. */
+struct pt_layer_kind pt_decoder_layer(const struct pt_model *model, uint64_t layer);
+
+#endif
