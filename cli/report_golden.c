@@ -3,7 +3,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { LABEL_WIDTH = 22, LONGEST_VALUE = 64, MOST_WEIGHTS = 6 };
+enum { LABEL_WIDTH = 22, LONGEST_VALUE = 64 };
 
 static const struct pt_vectors *finished(const struct pt_outcome *outcome)
 {
@@ -36,24 +36,15 @@ static void print_parameters(const struct pt_vectors *vectors)
 
 static void print_weights(const struct pt_vectors *vectors)
 {
-    size_t count = vectors->weights.count;
-    size_t shown = count > MOST_WEIGHTS ? 2 : count;
-    size_t unproved = 0;
-    for (size_t i = 0; i < count; i++) {
+    if (vectors->weights.count > 0)
+        pt_print_heading("Weights");
+    for (size_t i = 0; i < vectors->weights.count; i++) {
         const struct pt_used_weight *used = &vectors->weights.items[i];
-        if (i == 0)
-            pt_print_heading("Weights");
-        if (i >= shown) {
-            unproved += !used->proved;
-            continue;
-        }
         printf("  ");
         pt_print_escaped(stdout, used->tensor->name, 0);
         printf(" %s %s, %s\n", pt_shape_text(used->tensor->shape).text, pt_tensor_type_name(used->tensor),
                used->proved ? "proved" : "read in part and not proved");
     }
-    if (shown < count)
-        printf("  and %zu more, of which %zu read in part and not proved\n", count - shown, unproved);
 }
 
 static void print_check(const struct pt_vector *vector)

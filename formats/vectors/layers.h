@@ -4,16 +4,17 @@
 #define PT_FORMATS_VECTORS_LAYERS_H
 
 #include "formats/vectors/job.h"
+#include "geometry/ngram.h"
 #include "golden/ops/attention_keys.h"
-#include "golden/ops/ngram_ids.h"
 #include "golden/ops/rope.h"
 
 /* Of DeepSeek-V4. */
 struct pt_attention_layer {
     uint64_t number;
-    const char *prefix; /* of its attention's tensors */
-    uint64_t hidden_size, head_dim, index_head_dim;
-    bool has_indexer, overlaps;
+    const char *prefix; /* of its tensors' names */
+    uint64_t hidden_size, head_dim;
+    uint64_t index_head_dim; /* 0 if it has no indexer */
+    bool overlaps;
     double epsilon;
     struct pt_key_rules keys;
     struct pt_rotation rotation;
@@ -25,13 +26,10 @@ void pt_put_rotation(struct pt_vector_job *job, const struct pt_rotation *rotati
 
 /* Of Qwen4Exp. */
 struct pt_ple_layer {
-    uint64_t vocabulary;
-    struct pt_ngram_hash hash;
+    struct pt_ngram ngram;
+    const struct pt_tensor *table; /* NULL if packtool cannot decode it */
     const char *conv_name;
     uint64_t channels, taps;
-    const struct pt_tensor **shards; /* of the table, in order; all but the last have the first one's rows */
-    uint64_t shard_count;
-    const struct pt_tensor *table_scale; /* one multiplier of all values, or NULL */
 };
 
 bool pt_choose_ple_layer(struct pt_vector_job *job, struct pt_ple_layer *layer);

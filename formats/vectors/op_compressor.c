@@ -30,7 +30,7 @@ struct work {
 
 static const struct pt_tensor *need(struct work *work, const char *name, uint64_t rows, uint64_t columns)
 {
-    const char *full = pt_arena_format(&work->job->scratch, "%s%scompressor.%s", work->layer.prefix,
+    const char *full = pt_arena_format(&work->job->scratch, "%sattn.%scompressor.%s", work->layer.prefix,
                                        work->job->request.indexer ? "indexer." : "", name);
     return pt_need_weight(work->job, full, rows, columns);
 }
@@ -39,7 +39,7 @@ static bool find_weights(struct work *work)
 {
     struct pt_vector_job *job = work->job;
     const struct pt_attention_layer *layer = &work->layer;
-    if (layer->keys.ratio == 0 || (job->request.indexer && !layer->has_indexer))
+    if (layer->keys.ratio == 0 || (job->request.indexer && !layer->index_head_dim))
         return pt_fail(job->findings, PT_NOT_APPLICABLE, NULL, NULL,
                        "layer %" PRIu64 " has the compression ratio %" PRIu64
                        ", and so no %s; `packtool measure` lists the kinds of layer",

@@ -15,9 +15,9 @@ static double hard_value(const struct pt_vector_job *job, const struct pt_vector
     static const double largest[] = {448, 448.5, 449, 449.5, 450, 446, 256, 511.5};
     uint64_t bits = pt_random_bits(job, vector, index);
     uint64_t of_group = pt_random_bits(job, vector, index - index % PT_MLA_GROUP);
-    double magnitude = index % PT_MLA_GROUP == 0
-                           ? largest[(bits >> 8) % PT_COUNT(largest)]
-                           : ldexp((double)(512 + (bits >> 8) % 512), -2 - (int)((bits >> 24) % 20));
+    double magnitude = largest[(of_group >> 8) % PT_COUNT(largest)];
+    if (index % PT_MLA_GROUP != 0)
+        magnitude = fmin(magnitude, ldexp((double)(512 + (bits >> 8) % 512), -1 - (int)((bits >> 24) % 21)));
     magnitude = (of_group >> 40) % 16 == 0 ? 0 : ldexp(magnitude, (int)((of_group >> 48) % 40) - 32);
     return bits & 1 ? -magnitude : magnitude;
 }

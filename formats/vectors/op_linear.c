@@ -89,7 +89,9 @@ static bool multiply(struct pt_vector_job *job, struct pt_projection *matrix, co
                      const struct pt_vector *x, struct pt_vector *y)
 {
     uint64_t length = x->dims[0];
-    uint64_t block = PT_MIN(PT_MIN(length, (uint64_t)MOST_POSITIONS), PT_MAX(BLOCK / matrix->inputs, 1));
+    uint64_t block = PT_MIN(PT_MIN(length, (uint64_t)MOST_POSITIONS), BLOCK / matrix->inputs);
+    if (block == 0)
+        block = 1;
     uint64_t span = PT_MIN(matrix->outputs, BLOCK / block);
     double *inputs = pt_buffer(job, block, matrix->inputs, sizeof *inputs);
     struct pt_dot *dots = inputs ? pt_buffer(job, block, span, sizeof *dots) : NULL;

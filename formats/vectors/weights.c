@@ -8,14 +8,6 @@
 /* A container's digests cover whole planes, so a row cannot be proved without the rest. */
 #define MOST_BYTES_TO_PROVE_FOR_A_PART (4096 * PT_MIB)
 
-static uint64_t used_bytes(const struct pt_vector_job *job)
-{
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < job->vectors->weights.count; i++)
-        bytes += pt_pack_bytes_of(job->pack, job->vectors->weights.items[i].tensor);
-    return bytes;
-}
-
 bool pt_use_weight(struct pt_vector_job *job, const struct pt_tensor *tensor, bool whole)
 {
     const struct pt_pack *pack = job->pack;
@@ -26,7 +18,7 @@ bool pt_use_weight(struct pt_vector_job *job, const struct pt_tensor *tensor, bo
     if (!used)
         return false;
     used->tensor = tensor;
-    if (!whole && (!pack->container || used_bytes(job) > MOST_BYTES_TO_PROVE_FOR_A_PART))
+    if (!whole && (!pack->container || pt_pack_bytes_of(pack, tensor) > MOST_BYTES_TO_PROVE_FOR_A_PART))
         return true;
     struct pt_proof proof = {0};
     used->proved = pt_verify_pack(pack, job->run, tensor, &proof);

@@ -12,15 +12,10 @@ struct pt_ngram_hash {
     const uint64_t *sizes, *offsets; /* of each head's run of rows */
 };
 
-static inline uint64_t pt_ngram_head_count(const struct pt_ngram_hash *hash)
-{
-    return (hash->order - 1) * hash->heads_per_order;
-}
-
 /* `history` has the order - 1 tokens before `token`, oldest first, and eos before a sequence's start. It is
  * moved on by one. `context` gets `order` tokens, newest first. */
 void pt_ngram_advance(const struct pt_ngram_hash *hash, uint64_t *history, uint64_t token, uint64_t *context);
-/* One for each head. */
+/* One for each head: (order - 1) * heads_per_order of them. */
 void pt_ngram_ids(const struct pt_ngram_hash *hash, const uint64_t *context, uint64_t *ids);
 
 #endif

@@ -74,7 +74,7 @@ FLASH_NEXT: dict[str, Any] = {
 
 
 def raw_bytes(tensor: torch.Tensor) -> bytes:
-    return tensor.detach().contiguous().view(torch.uint8).numpy().tobytes()
+    return bytes(tensor.detach().contiguous().view(torch.uint8).numpy().data)
 
 
 def hole(*shape: int) -> torch.Tensor:
@@ -176,7 +176,9 @@ class Golden:
         safetensors.torch.save_file(
             {name: value.detach().contiguous().clone() for name, value in outputs.items()}, self.mine
         )
-        return packtool.run(*self.command, "--input", self.path, "--check", self.mine, *options, status=status)
+        return packtool.run(
+            *self.command, "--input", self.path, "--check", self.mine, *options, status=status
+        )
 
     def assert_passes(self, outputs: Tensors, *options: str) -> float:
         """Gives the largest error as a share of the tolerance."""

@@ -35,10 +35,15 @@ def test_honest_engines_pass(inputs, kind, tmp_path, record_property):
     exact = torch.nn.functional.linear(x.double(), weight.double(), bias.double())
     assert ((golden["y"] - exact).abs() <= 1e-13 * golden["y.scale"]).all()
 
-    engines = {str(dtype): torch.nn.functional.linear(x.to(dtype), weight.to(dtype), bias.to(dtype)) for dtype in DTYPES}
+    engines = {
+        str(dtype): torch.nn.functional.linear(x.to(dtype), weight.to(dtype), bias.to(dtype))
+        for dtype in DTYPES
+    }
     engines["the bias after rounding"] = x.bfloat16() @ weight.bfloat16().T + bias.bfloat16()
     # The worst order that an engine would sum in.
-    engines["one term after another"] = torch.from_numpy(np.cumsum((x[:, None] * weight).numpy(), -1)[..., -1]) + bias
+    engines["one term after another"] = (
+        torch.from_numpy(np.cumsum((x[:, None] * weight).numpy(), -1)[..., -1]) + bias
+    )
     for engine, y in engines.items():
         share = golden.assert_passes({"y": y})
         record_property(engine, share)

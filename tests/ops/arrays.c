@@ -58,7 +58,7 @@ struct array read_array(const char *path, const char *name)
     array.bytes = copy_bytes(file.data + start, (size_t)number_at(entry, "data_offsets.1") - begin);
     for (size_t i = 0; i < array.count; i++) {
         unsigned width = (unsigned)(array.bytes.size / array.count);
-        expect(start % width == 0);
+        expect(width > 0 && start % width == 0);
         const uint8_t *at = array.bytes.data + i * width;
         float narrow = 0;
         if (same(array.type, "F64"))
