@@ -15,23 +15,25 @@ struct bench {
     const struct pt_run *run;
     struct pt_pack pack;
     uint64_t bytes;
-    struct pt_slab loaded; /* the pack's first slab */
+    struct pt_slab loaded;                    /* the pack's first slab */
+    const struct pt_value_digester *digester; /* set while the fast decode is also digested */
 };
 
 /* Does the work once. Gives the bytes that it covered, or 0 if it failed. */
 typedef uint64_t work_fn(struct bench *bench);
 
-/* Tensors of an 8B model's size. They share their bytes, which are real in the file. */
+/* Tensors of an 8B model's size. One tensor's bytes are written into each, so that memory stays small. */
 static uint64_t write_4_bit_pack(uint64_t bytes)
 {
-    uint64_t rows = PT_MIN(bytes / ROW_BYTES, (uint64_t)MOST_ROWS);
-    struct gguf gguf = {0};
-    struct tensor tensor = *add_tensor(&gguf.model, "w0", "Q4_K", SHAPE(rows, ROW_WEIGHTS));
-    while (model_bytes(&gguf.model) + tensor.size <= bytes) {
-        tensor.name = text("w%zu", gguf.model.count);
-        append_tensor(&gguf.model, tensor);
-    }
-    write_gguf(FILE_NAME, &gguf);
+    struct shape shape = SHAPE(PT_MIN(bytes / ROW_BYTES, (uint64_t)MOST_ROWS), ROW_WEIGHTS);
+    struct model one = {0};
+    const struct tensor *tensor = add_tensor(&one, "w", "Q4_K", shape);
+    struct gguf gguf = {.model.hollow = true};
+    while (model_bytes(&gguf.model) + tensor->size <= bytes)
+        add_tensor(&gguf.model, text("w%zu", gguf.model.count), "Q4_K", shape);
+    struct gguf_places places = write_gguf(FILE_NAME, &gguf);
+    for (size_t i = 0; i < gguf.model.count; i++)
+        patch_file(FILE_NAME, places.tensors[i].data, tensor->data, tensor->size);
     return model_bytes(&gguf.model);
 }
 
@@ -74,9 +76,12 @@ static bool decode_slab(void *context, const struct pt_slab *slab)
 {
     const struct bench *bench = context;
     _Alignas(64) float values[PT_GPU_CHUNK];
-    for (uint64_t at = 0; at < slab->pieces[0].count; at += PT_GPU_CHUNK)
-        pt_piece_decode(&bench->loaded.pieces[0], bench->run->decoders, at,
-                        PT_MIN(slab->pieces[0].count - at, (uint64_t)PT_GPU_CHUNK), values);
+    for (uint64_t at = 0; at < slab->pieces[0].count; at += PT_GPU_CHUNK) {
+        size_t count = PT_MIN(slab->pieces[0].count - at, (uint64_t)PT_GPU_CHUNK);
+        pt_piece_decode(&bench->loaded.pieces[0], bench->run->decoders, at, count, values);
+        if (bench->digester && pt_digest_values(bench->digester, values, count) == 0)
+            return false;
+    }
     return true;
 }
 
@@ -111,6 +116,16 @@ static uint64_t read_file_only(struct bench *bench)
 static uint64_t fast_decode(struct bench *bench)
 {
     return walk(bench, SIZE_MAX, decode_slab);
+}
+
+static uint64_t fast_decode_and_digest(struct bench *bench)
+{
+    struct pt_value_digester digester;
+    pt_value_digester_init(&digester, pt_cpu_best_level());
+    bench->digester = &digester;
+    uint64_t bytes = fast_decode(bench);
+    bench->digester = NULL;
+    return bytes;
 }
 
 static uint64_t cpu_reference(struct bench *bench)
@@ -161,7 +176,7 @@ static double rate_of(struct bench *bench, const char *name, work_fn *work)
 
 static bool print_rates(struct bench *bench)
 {
-    enum { COPY, READ, DECODE, ON_CPU, ON_GPU, FULL, ROWS };
+    enum { COPY, READ, DECODE, DIGEST, ON_CPU, ON_GPU, FULL, ROWS };
     static const struct {
         const char *name;
         work_fn *work;
@@ -169,6 +184,7 @@ static bool print_rates(struct bench *bench)
         [COPY] = {"host-to-device copy", copy_to_device},
         [READ] = {"reading the file (cached, if it fits)", read_file_only},
         [DECODE] = {"fast decode", fast_decode},
+        [DIGEST] = {"fast decode, with its digest", fast_decode_and_digest},
         [ON_CPU] = {"CPU reference", cpu_reference},
         [ON_GPU] = {"GPU reference, with its copies", gpu_reference},
         [FULL] = {"full verification on the GPU", full_verification},
@@ -185,8 +201,8 @@ static bool print_rates(struct bench *bench)
     printf("  The target is %.2f GB/s, the slowest of 70%% of the copy, reading and the fast decode: %s, at "
            "%.0f%%.\n",
            target, rates[FULL] >= target ? "met" : "MISSED", 100 * rates[FULL] / target);
-    printf("  Reading and the fast decode share the cores, and together allow %.2f GB/s.\n\n",
-           1 / (1 / rates[READ] + 1 / rates[DECODE]));
+    printf("  Reading, decoding and digesting share the cores, and together allow %.2f GB/s.\n\n",
+           1 / (1 / rates[READ] + 1 / rates[DIGEST]));
     return true;
 }
 
