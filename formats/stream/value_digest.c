@@ -8,8 +8,10 @@
 void pt_value_digester_init(struct pt_value_digester *digester, enum pt_cpu_level level)
 {
     *digester = (struct pt_value_digester){.level = level};
-    for (unsigned position = 0; position < PT_GPU_CHUNK; position++)
+    for (unsigned position = 0; position < PT_GPU_CHUNK; position++) {
         digester->keys[position] = pt_gpu_digest_key(position);
+        digester->key_sum += digester->keys[position];
+    }
 }
 
 static uint64_t digest_portably(const uint32_t *keys, const float *values, size_t count)
@@ -27,33 +29,43 @@ static uint64_t digest_portably(const uint32_t *keys, const float *values, size_
 #if defined(__x86_64__)
 #include <immintrin.h>
 
-/* The multiplication takes the even lanes, so the odd keys are loaded from one place further on. */
-__attribute__((target("avx2"))) static uint64_t digest_with_avx2(const uint32_t *keys, const float *values,
-                                                                 size_t count)
+#define AVX2 __attribute__((target("avx2")))
+
+/* Four sums of two products. The multiplication takes the even lanes, so the odd ones are moved down. */
+AVX2 static inline __m256i products(__m256 eight, const uint32_t *keys)
 {
-    const __m256 nan = _mm256_castsi256_ps(_mm256_set1_epi32(NAN_BITS));
-    __m256i even = _mm256_setzero_si256();
-    __m256i odd = even;
-    size_t at = 0;
-    for (; at + 8 <= count; at += 8) {
-        __m256 eight = _mm256_loadu_ps(values + at);
-        eight = _mm256_blendv_ps(eight, nan, _mm256_cmp_ps(eight, eight, _CMP_UNORD_Q));
-        __m256i terms = _mm256_add_epi32(_mm256_castps_si256(eight), _mm256_set1_epi32(1));
-        even = _mm256_add_epi64(even, _mm256_mul_epu32(terms, _mm256_loadu_si256((const void *)(keys + at))));
-        odd = _mm256_add_epi64(odd, _mm256_mul_epu32(_mm256_srli_epi64(terms, 32),
-                                                     _mm256_loadu_si256((const void *)(keys + at + 1))));
+    __m256i bits = _mm256_castps_si256(eight);
+    __m256i even_keys = _mm256_load_si256((const void *)keys);
+    return _mm256_add_epi64(_mm256_mul_epu32(bits, even_keys),
+                            _mm256_mul_epu32(_mm256_srli_epi64(bits, 32), _mm256_srli_epi64(even_keys, 32)));
+}
+
+/* For a whole chunk. The 1s add up to the sum of the keys, and a chunk with a NaN is done again. */
+AVX2 static uint64_t digest_with_avx2(const struct pt_value_digester *digester, const float *values)
+{
+    __m256i first_sum = _mm256_setzero_si256();
+    __m256i second_sum = first_sum;
+    __m256 nans = _mm256_setzero_ps();
+    for (size_t at = 0; at < PT_GPU_CHUNK; at += 16) {
+        __m256 first = _mm256_loadu_ps(values + at);
+        __m256 second = _mm256_loadu_ps(values + at + 8);
+        nans = _mm256_or_ps(nans, _mm256_cmp_ps(first, second, _CMP_UNORD_Q));
+        first_sum = _mm256_add_epi64(first_sum, products(first, digester->keys + at));
+        second_sum = _mm256_add_epi64(second_sum, products(second, digester->keys + at + 8));
     }
+    if (_mm256_movemask_ps(nans))
+        return digest_portably(digester->keys, values, PT_GPU_CHUNK);
     uint64_t sums[4];
-    _mm256_storeu_si256((void *)sums, _mm256_add_epi64(even, odd));
-    return sums[0] + sums[1] + sums[2] + sums[3] + digest_portably(keys + at, values + at, count - at);
+    _mm256_storeu_si256((void *)sums, _mm256_add_epi64(first_sum, second_sum));
+    return sums[0] + sums[1] + sums[2] + sums[3] + digester->key_sum;
 }
 #endif
 
 uint64_t pt_digest_values(const struct pt_value_digester *digester, const float *values, size_t count)
 {
 #if defined(__x86_64__)
-    if (digester->level == PT_CPU_AVX2)
-        return digest_with_avx2(digester->keys, values, count);
+    if (digester->level == PT_CPU_AVX2 && count == PT_GPU_CHUNK)
+        return digest_with_avx2(digester, values);
 #endif
     return digest_portably(digester->keys, values, count);
 }

@@ -6,7 +6,8 @@
 #include "golden/gpu/runner.h"
 
 struct pt_value_digester {
-    _Alignas(32) uint32_t keys[PT_GPU_CHUNK + 1]; /* the last is read, and not used */
+    _Alignas(32) uint32_t keys[PT_GPU_CHUNK];
+    uint64_t key_sum;
     enum pt_cpu_level level;
 };
 

@@ -34,27 +34,31 @@ TEST(the_keys_are_odd_and_distinct)
     }
 }
 
-static float *random_values(void)
+static void expect_kernels_digest(const struct pt_value_digester *digester, const float *values,
+                                  uint32_t count)
 {
-    uint64_t seed = 1;
-    float *values = scratch_alloc(PT_GPU_CHUNK * sizeof *values);
-    random_bytes((uint8_t *)values, PT_GPU_CHUNK * sizeof *values, &seed);
-    const uint32_t special[] = {0xFFFFFFFF, 0x7F800001, 0x7F800000, 0xFF800000, 0x80000000,
-                                0,          1,          0xFFC00000, 0x7FC00001};
-    memcpy(values, special, sizeof special);
-    return values;
+    uint64_t sum = 0;
+    for (uint32_t i = 0; i < count; i++)
+        sum += ref_digest_term(ref_canonical_nan(values[i]), i);
+    expect_count(pt_digest_values(digester, values, count), sum);
 }
 
 TEST(every_cpu_level_gives_the_kernels_digest)
 {
-    const float *values = random_values();
+    const uint32_t special[] = {0xFFFFFFFF, 0x7F800001, 0xFFC00000, 0x7F800000, 0xFF800000, 0x80000000, 0, 1};
+    uint64_t seed = 1;
+    float values[PT_GPU_CHUNK];
+    for (size_t i = 0; i < PT_GPU_CHUNK; i++)
+        values[i] = ref_float_from_bits((uint32_t)next_random(&seed) & 0xFF7FFFFF); /* finite */
     struct pt_value_digester digester;
     for (enum pt_cpu_level level = 0; level < PT_CPU_LEVEL_COUNT && pt_cpu_supports(level); level++) {
         pt_value_digester_init(&digester, level);
-        uint64_t sum = 0;
-        for (uint32_t count = 1; count <= PT_GPU_CHUNK; count++) {
-            sum += ref_digest_term(ref_canonical_nan(values[count - 1]), count - 1);
-            expect_count(pt_digest_values(&digester, values, count), sum);
+        for (uint32_t at = 0; at < PT_GPU_CHUNK; at++) {
+            float kept = values[at];
+            values[at] = ref_float_from_bits(special[at / 16 % COUNT(special)]);
+            expect_kernels_digest(&digester, values, at + 1);
+            expect_kernels_digest(&digester, values, PT_GPU_CHUNK);
+            values[at] = kept;
         }
     }
 }
