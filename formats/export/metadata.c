@@ -113,30 +113,25 @@ static bool is_global(const cJSON *layer_type)
     return cJSON_IsString(layer_type) && pt_equal(layer_type->valuestring, "full_attention");
 }
 
-/* llama.cpp makes the last layer of each period global. */
+/* llama.cpp makes the last layer of each period global, and aborts if no layer has a window. */
 static void write_window_pattern(const struct pt_metadata *metadata)
 {
     const struct pt_runtime *runtime = metadata->family->runtime;
     const cJSON *types = pt_config_value(metadata->config, "layer_types");
-    uint64_t period = runtime->global_period;
-    if (runtime->local_rope_theta > 0)
-        period = (uint64_t)PT_MIN(
-            pt_metadata_number(metadata, metadata->config, "sliding_window_pattern", (double)period),
-            UINT32_MAX);
-    if (cJSON_IsArray(types)) {
-        period = 1;
-        for (const cJSON *type = types->child; type && !is_global(type); type = type->next)
-            period++;
-        uint64_t layer = 0;
-        const cJSON *type = types->child;
-        for (; type && is_global(type) == ((layer + 1) % period == 0); type = type->next)
-            layer++;
-        if (type)
-            pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
-                      "layer_types breaks its period of %" PRIu64 " at layer %" PRIu64
-                      ", and llama.cpp keeps to the period",
-                      period, layer);
-    }
+    const cJSON *type = cJSON_IsArray(types) ? types->child : NULL;
+    double stated = type ? 1 : runtime->global_period;
+    if (!type && runtime->local_rope_theta > 0)
+        stated = pt_metadata_number(metadata, metadata->config, "sliding_window_pattern", stated);
+    for (const cJSON *each = type; each && !is_global(each); each = each->next)
+        stated++;
+    uint64_t period = stated >= 2 ? (uint64_t)PT_MIN(stated, UINT32_MAX) : runtime->global_period;
+    for (uint64_t layer = 0; type && is_global(type) == ((layer + 1) % period == 0); layer++)
+        type = type->next;
+    if (type || stated < 2)
+        pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
+                  "%s gives an order of layers that llama.cpp lacks: it makes the last of every %" PRIu64
+                  " global, and gives the others the window",
+                  type ? "layer_types" : "sliding_window_pattern", period);
     if (period != runtime->global_period)
         pt_metadata_count(metadata, "attention.sliding_window_pattern", (double)period);
 }

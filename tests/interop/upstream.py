@@ -1,6 +1,7 @@
 """llama.cpp's programs, from the folders that scripts/lib/oracles.sh installs."""
 
 import os
+import re
 import shutil
 import subprocess
 import sys
@@ -57,3 +58,18 @@ def make_big_endian(source: Path, output: Path) -> None:
     with output.open("rb") as file:
         if file.read(8) != b"GGUF\0\0\0\3":
             raise RuntimeError(f"{script} left {output} little-endian")
+
+
+def output_of(program: str, *arguments: str | Path) -> tuple[str, str]:
+    """What one of llama.cpp's programs prints, and what it logs."""
+    command = [ORACLES / "bin" / program, *arguments]
+    done = subprocess.run(command, input="", capture_output=True, text=True, errors="replace", check=False)
+    if done.returncode != 0:
+        raise RuntimeError(f"{program} exited with {done.returncode}:\n{done.stderr[-4000:]}")
+    return done.stdout, done.stderr
+
+
+def perplexity(model: Path, text: Path, chunks: int) -> float:
+    printed = output_of("llama-perplexity", "-m", model, "-f", text, "-c", "256", "--chunks", str(chunks))
+    (value,) = re.findall(r"Final estimate: PPL = ([0-9.]+)", "".join(printed))
+    return float(value)
