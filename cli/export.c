@@ -77,7 +77,9 @@ static void run(struct pt_outcome *outcome)
         outcome->titled = true;
     }
     outcome->output_bytes = pt_plan_bytes(plan);
-    outcome->wrote = planned && !options->dry_run && pt_write_export(plan, &outcome->proof);
+    if (planned && options->output)
+        outcome->wrote =
+            pt_write_export(plan, options->dry_run ? NULL : &outcome->proof) && !options->dry_run;
 }
 
 static void print_sections(const struct pt_outcome *outcome)

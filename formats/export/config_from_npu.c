@@ -1,4 +1,5 @@
 /* An NPU pack's config.json may be whole, empty or absent. What it lacks comes from the other witnesses. */
+#include "formats/container/entries.h"
 #include "formats/export/rebuild.h"
 #include "formats/source/sides.h"
 
@@ -38,6 +39,39 @@ static void fill_from_files(const struct pt_rebuild *rebuild)
     cJSON_Delete(genai);
 }
 
+static bool states_base(const cJSON *config)
+{
+    return pt_config_value(config, "rope_theta") ||
+           pt_config_value(pt_config_value(config, "rope_parameters"), "rope_theta");
+}
+
+/* False if a graph's table of cosines fits no rope that we know. */
+static bool fill_from_graphs(const struct pt_rebuild *rebuild)
+{
+    const struct pt_pack *pack = rebuild->pack;
+    const struct pt_file_map *map = pt_source_map(pack);
+    bool agrees = true;
+    for (size_t i = 0; i < map->files.count; i++) {
+        bool needs_epsilon = !pt_config_value(rebuild->config, "rms_norm_eps");
+        bool needs_base = !states_base(rebuild->config) && !pt_config_value(rebuild->config, "rope_scaling");
+        if (!pt_ends_with(map->files.items[i].name, ".onnx") || (!needs_epsilon && !needs_base))
+            continue;
+        struct pt_arena arena = {.findings = pack->findings};
+        struct pt_graph graph = {0};
+        struct pt_file file;
+        if (pt_open_side(pack, map->files.items[i].name, &file) &&
+            pt_graph_read(&graph, &file, &arena, pack->findings)) {
+            if (needs_epsilon && graph.epsilon > 0 && graph.epsilon < 1)
+                pt_rebuild_set(rebuild, "rms_norm_eps", pt_config_real(graph.epsilon));
+            agrees &= !needs_base || pt_rebuild_rope_from_table(rebuild, &graph);
+        }
+        pt_graph_free(&graph);
+        pt_file_close(&file);
+        pt_arena_free(&arena);
+    }
+    return agrees;
+}
+
 static void require(const struct pt_rebuild *rebuild, const char *key, const char *why)
 {
     if (rebuild->to_run && !pt_config_value(rebuild->config, key))
@@ -57,11 +91,8 @@ void pt_rebuild_from_npu(const struct pt_rebuild *rebuild)
     struct pt_value epsilon = pt_ledger_value(&rebuild->pack->ledger, "rms_norm_eps");
     if (!pt_config_value(config, "rms_norm_eps") && epsilon.kind == PT_VALUE_TEXT)
         pt_rebuild_set(rebuild, "rms_norm_eps", pt_config_real(strtof(epsilon.text, NULL)));
-    bool has_base = pt_config_value(config, "rope_theta") ||
-                    pt_config_value(pt_config_value(config, "rope_parameters"), "rope_theta");
-    bool table_agrees =
-        has_base || pt_config_value(config, "rope_scaling") || pt_rebuild_rope_from_table(rebuild);
-    if (!has_base && (!whole || !table_agrees))
+    bool table_agrees = fill_from_graphs(rebuild);
+    if (!states_base(config) && (!whole || !table_agrees))
         require(rebuild, "rope_theta",
                 table_agrees ? ", and the graph has no table of cosines to show it"
                              : ", and no base fits the graph's table of cosines");

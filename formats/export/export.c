@@ -132,7 +132,7 @@ static bool write_file(struct pt_plan *plan, struct pt_proof *proof)
     bool ok = pt_output_file_open(&output, destination_of(plan), findings) &&
               (ftruncate(output.sink.fd, (off_t)pt_plan_bytes(plan)) == 0 ||
                pt_fail_errno(findings, output.sink.name, "create it")) &&
-              fill_files(plan, &output.sink, proof) && pt_output_file_commit(&output);
+              (!proof || (fill_files(plan, &output.sink, proof) && pt_output_file_commit(&output)));
     pt_output_file_close(&output);
     return ok;
 }
@@ -147,7 +147,7 @@ static bool write_folder(struct pt_plan *plan, struct pt_proof *proof)
         files[i] = (struct pt_file){.name = plan->files.items[i].name, .size = plan->files.items[i].size};
     struct pt_output_folder output;
     bool ok = pt_output_folder_open(&output, destination, files, plan->files.count, plan->pack->findings) &&
-              fill_files(plan, output.sinks, proof) && pt_output_folder_commit(&output);
+              (!proof || (fill_files(plan, output.sinks, proof) && pt_output_folder_commit(&output)));
     pt_output_folder_close(&output);
     return ok;
 }

@@ -8,7 +8,8 @@
  * either case. */
 bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
                     struct pt_export_options options);
-/* Runs every proof and writes the output, whole or not at all. */
+/* Runs every proof and writes the output, whole or not at all. With no `proof` it is a dry run, which only
+ * finds out whether the output could be created. */
 bool pt_write_export(struct pt_plan *plan, struct pt_proof *proof);
 
 #endif

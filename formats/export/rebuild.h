@@ -5,6 +5,7 @@
 #include "formats/export/config.h"
 #include "formats/export/config_tree.h"
 #include "formats/gguf/keys.h"
+#include "formats/onnx/graph.h"
 
 struct pt_rebuild {
     const struct pt_weights *weights;
@@ -27,6 +28,6 @@ double pt_architecture_number(const struct pt_rebuild *rebuild, const struct pt_
                               const char *key);
 void pt_rebuild_rope_from_gguf(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys);
 /* From the graph's table of cosines. False if it has one that fits nothing known. */
-bool pt_rebuild_rope_from_table(const struct pt_rebuild *rebuild);
+bool pt_rebuild_rope_from_table(const struct pt_rebuild *rebuild, const struct pt_graph *graph);
 
 #endif

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "formats/codecs/decoders.h"
-#include "formats/container/entries.h"
 #include "formats/export/llama3_rope.h"
 #include "formats/export/rebuild.h"
 #include "formats/npu/npu.h"
@@ -42,20 +41,16 @@ static bool read_rows(const struct pt_pack *pack, const char *file_name, const s
     return ok;
 }
 
-static bool read_table(const struct pt_pack *pack, const char *graph_name, struct table *table)
+static bool read_table(const struct pt_pack *pack, const struct pt_graph *graph, struct table *table)
 {
     struct pt_arena arena = {.findings = pack->findings};
-    struct pt_graph graph = {0};
-    struct pt_file file;
-    bool ok = pt_open_side(pack, graph_name, &file) && pt_graph_read(&graph, &file, &arena, pack->findings);
-    const struct pt_initializer *cache = ok ? pt_graph_find(&graph, "cos_cache") : NULL;
-    const char *data = cache ? pt_npu_data_file_name(&graph, cache, &arena) : NULL;
+    const struct pt_initializer *cache = pt_graph_find(graph, "cos_cache");
+    const char *data = cache ? pt_npu_data_file_name(graph, cache, &arena) : NULL;
     enum pt_type type = PT_F32;
-    ok = data && pt_has_side(pack, data) && !cache->encoded && pt_npu_float_type(cache, &type) &&
-         cache->shape.rank == 2 && cache->shape.dims[0] >= LEAST_POSITIONS &&
-         cache->shape.dims[1] == table->pairs && read_rows(pack, data, cache, type, table);
-    pt_graph_free(&graph);
-    pt_file_close(&file);
+    bool ok = data && pt_has_side(pack, data) && !cache->encoded && pt_npu_float_type(cache, &type) &&
+              cache->shape.rank == 2 && cache->shape.dims[0] >= LEAST_POSITIONS &&
+              cache->shape.dims[1] == table->pairs && table->pairs <= MOST_PAIRS &&
+              read_rows(pack, data, cache, type, table);
     pt_arena_free(&arena);
     return ok;
 }
@@ -95,25 +90,21 @@ static bool find_rope(const struct table *table, bool may_be_llama3, double *bas
     return found == 1;
 }
 
-bool pt_rebuild_rope_from_table(const struct pt_rebuild *rebuild)
+bool pt_rebuild_rope_from_table(const struct pt_rebuild *rebuild, const struct pt_graph *graph)
 {
     const struct pt_pack *pack = rebuild->pack;
-    const struct pt_file_map *map = pt_source_map(pack);
     struct table table = {.pairs = pt_weights_dimension(rebuild->weights, "head_dim") / 2};
-    const char *graph = NULL;
-    for (size_t i = 0; i < map->files.count && !graph && table.pairs <= MOST_PAIRS; i++) {
-        const char *name = map->files.items[i].name;
-        graph = pt_ends_with(name, ".onnx") && read_table(pack, name, &table) ? name : NULL;
-    }
     double base = 0;
     double factor = 1;
-    if (!graph || !find_rope(&table, pack->family && pt_equal(pack->family, "llama"), &base, &factor))
-        return !graph;
+    if (!read_table(pack, graph, &table))
+        return true;
+    if (!find_rope(&table, pack->family && pt_equal(pack->family, "llama"), &base, &factor))
+        return false;
     pt_rebuild_set(rebuild, "rope_theta", pt_config_real((float)base));
     if (factor != 1)
         pt_llama3_describe(pt_usual_llama3_rope(factor), rebuild->config, pack->findings);
     if (rebuild->to_run)
-        pt_report(pack->findings, PT_ASSUMED_SETTING, graph, NULL,
+        pt_report(pack->findings, PT_ASSUMED_SETTING, graph->name, NULL,
                   "no config states rope_theta; it is %.0f%s, which alone fits the graph's table of cosines",
                   base, factor != 1 ? " with Llama 3's scaling" : "");
     return true;

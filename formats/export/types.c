@@ -120,7 +120,8 @@ static void decide_by_header(struct chooser *chooser, struct pt_target *target)
     if (!sources.all_floats || (keeps && !options->typed))
         decide(target, sources.first->type, PT_EXACT, NULL);
     else if (target->needs_f32)
-        convert_to(target, &sources, PT_F32, "llama.cpp needs F32 here");
+        convert_to(target, &sources, PT_F32,
+                   sources.first->type == PT_F32 && !options->typed ? NULL : "llama.cpp needs F32 here");
     else if (options->typed && pt_target_columns(target) % pt_type_info(options->type)->block_elements != 0)
         convert_to(target, &sources, PT_F16, "rows are no multiple of 32");
     else if (options->typed)

@@ -9,7 +9,13 @@
 enum { MODEL_GRAPH = 7 };
 enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5 };
 enum { NODE_INPUT = 1, NODE_NAME = 3, NODE_OP_TYPE = 4, NODE_ATTRIBUTE = 5 };
-enum { ATTRIBUTE_NAME = 1, ATTRIBUTE_INT = 3, ATTRIBUTE_GRAPH = 6, ATTRIBUTE_GRAPHS = 11 };
+enum {
+    ATTRIBUTE_NAME = 1,
+    ATTRIBUTE_FLOAT = 2,
+    ATTRIBUTE_INT = 3,
+    ATTRIBUTE_GRAPH = 6,
+    ATTRIBUTE_GRAPHS = 11
+};
 enum {
     TENSOR_DIMS = 1,
     TENSOR_DATA_TYPE = 2,
@@ -176,6 +182,9 @@ static bool read_attribute(struct parser *parser, struct pt_message message, int
             if (!read_graph(parser, pt_submessage(&message, &field), depth + 1, in_else))
                 return false;
         }
+        if (field.number == ATTRIBUTE_FLOAT && parser->graph->epsilon == 0 &&
+            text_is(&message, &name, "epsilon"))
+            memcpy(&parser->graph->epsilon, &field.value, sizeof(float));
         for (size_t i = 0; field.number == ATTRIBUTE_INT && i < PT_COUNT(numbers); i++) {
             if (*numbers[i].value == 0 && text_is(&message, &name, numbers[i].name))
                 *numbers[i].value = field.value;

@@ -46,6 +46,7 @@ struct pt_graph {
     PT_LIST(struct pt_initializer) initializers; /* sorted by name */
     PT_LIST(struct pt_matmul_node) matmuls;
     uint64_t fused_mlp_width; /* gate_N of the first SSMLP node, or 0 */
+    float epsilon;            /* of the first norm, or 0 */
     bool has_branches;
 };
 

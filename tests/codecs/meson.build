@@ -1,7 +1,7 @@
 # One run for each level, so that a level the CPU lacks shows as skipped.
 cpu_levels = ['portable', 'avx2']
 
-codec_tests = {'decoders': [], 'screens': [], 'affine': [], 'trellis': []}
+codec_tests = {'decoders': [], 'encoders': [], 'screens': [], 'affine': [], 'trellis': []}
 
 # Optional, so that this suite cross-builds with cmocka alone.
 vectors_sha256 = dependency('libcrypto', required: false)

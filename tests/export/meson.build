@@ -1,0 +1,12 @@
+export_support = static_library('export_support', 'exports.c', dependencies: support_dep)
+
+foreach name : ['carry', 'types', 'tensors', 'to_keys', 'to_config', 'files']
+  test('export_' + name,
+    executable('test_' + name, 'test_' + name + '.c', link_with: export_support, dependencies: quantised_dep),
+    suite: 'export', kwargs: tap)
+endforeach
+
+test('export_npu',
+  executable('test_npu', 'test_npu.c',
+    link_with: [export_support, npu_fixture], dependencies: [npu_builder_dep, support_dep]),
+  suite: 'export', kwargs: tap)

@@ -48,6 +48,12 @@ def greedy(folder, count, **options):
     return ids.tolist(), tokenizer.decode(ids)
 
 
+def loss(folder):
+    ids = transformers.AutoTokenizer.from_pretrained(folder)(ENGLISH.read_text(), return_tensors="pt").input_ids[:, :256]
+    with torch.no_grad():
+        return runnable_models.load(folder, dtype=torch.float32)(ids, labels=ids).loss.item()
+
+
 @LANGUAGE_MODELS
 @pytest.mark.parametrize("type_", ["f32", "f16", "q8_0"])
 def test_the_tensors_are_the_converters(model, type_, tmp_path):
@@ -152,10 +158,10 @@ def test_an_npu_pack_with_an_empty_config_becomes_a_working_folder(tmp_path):
     rebuilt, original = (json.loads((folder / "config.json").read_text()) for folder in (tmp_path / "folder", published(SMOLLM2)))
     for key in ("rope_theta", "rms_norm_eps", "intermediate_size", "num_key_value_heads", "architectures"):
         assert rebuilt[key] == original[key], key
-    assert "Paris" in greedy(tmp_path / "folder", 8)[1]
+    assert loss(tmp_path / "folder") < loss(published(SMOLLM2)) + np.log(2)
 
 
 def test_gptq_becomes_a_working_folder(tmp_path):
     export(quantised_models.gptq(published(SMOLLM2)), tmp_path / "folder")
     assert "quantization_config" not in json.loads((tmp_path / "folder/config.json").read_text())
-    assert "Paris" in greedy(tmp_path / "folder", 8)[1]
+    assert loss(tmp_path / "folder") < loss(published(SMOLLM2)) + np.log(2)

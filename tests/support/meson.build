@@ -15,4 +15,5 @@ support_dep = declare_dependency(
 
 # For test(), as `kwargs: tap`. The exit code decides: cmocka 1.1.5 prints a skip as "not ok", which meson's
 # own reader of TAP counts as a failure.
-tap = {'env': {'CMOCKA_MESSAGE_OUTPUT': 'TAP'}, 'depends': packtool, 'timeout': 300}
+# The ordinary tests keep off a developer's GPU.
+tap = {'env': {'CMOCKA_MESSAGE_OUTPUT': 'TAP', 'CUDA_VISIBLE_DEVICES': '-1'}, 'depends': packtool, 'timeout': 300}
