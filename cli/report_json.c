@@ -67,6 +67,7 @@ static void write_pack(struct pt_json_writer *json, const struct pt_pack *pack)
     pt_json_put_string(json, "variant", pack->variant);
     pt_json_put_string(json, "family", pack->family);
     pt_json_put_bool(json, "family_rules", pack->family_rules);
+    pt_json_put_bool(json, "rules_waived", pack->rules_waived);
     pt_json_put_count(json, "tensor_count", pt_pack_tensor_count(pack));
     pt_json_put_count(json, "stored_tensor_count",
                       pack->container ? pack->container->source_stored_tensor_count

@@ -92,18 +92,19 @@ void pt_slab_free(struct pt_slab *slab)
     *slab = (struct pt_slab){0};
 }
 
-/* The length of the stretches in which a part is contiguous in its file. */
-static uint64_t stretch_bytes(const struct pt_slab *slab, unsigned part)
+/* Where the slab's byte `at` of a part lies, and how many more follow it in that file. */
+static struct pt_range stretch_at(const struct pt_slab *slab, unsigned part, uint64_t at)
 {
-    return slab->steps == slab->stepping.count ? slab->part_sizes[part] : held_bytes(slab, part);
+    const struct pt_part_steps *steps = &slab->stepping.parts[part];
+    uint64_t held = held_bytes(slab, part);
+    uint64_t size = slab->steps == slab->stepping.count ? slab->part_sizes[part] - at : held - at % held;
+    return pt_segment_range(slab->segment, part,
+                            at / held * steps->run_bytes + slab->first_step * steps->bytes + at % held, size);
 }
 
 uint64_t pt_slab_file_offset(const struct pt_slab *slab, unsigned part, uint64_t at)
 {
-    const struct pt_part_steps *steps = &slab->stepping.parts[part];
-    uint64_t held = held_bytes(slab, part);
-    return slab->segment->parts[part].offset + at / held * steps->run_bytes +
-           slab->first_step * steps->bytes + at % held;
+    return stretch_at(slab, part, at).offset;
 }
 
 /* The one place where a value in a plane is an index, so it is checked before anything decodes. */
@@ -125,12 +126,12 @@ static bool check_group_index(const struct pt_piece *piece, const struct pt_pack
 bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
 {
     for (unsigned part = 0; part < slab->segment->part_count; part++) {
-        const struct pt_file *file = &pack->map.files.items[slab->segment->parts[part].file];
-        uint64_t stretch = stretch_bytes(slab, part);
-        for (uint64_t at = 0; at < slab->part_sizes[part]; at += stretch) {
-            if (!pt_file_read(file, pt_slab_file_offset(slab, part, at), slab->parts[part] + at, stretch,
-                              pack->findings))
+        for (uint64_t at = 0; at < slab->part_sizes[part];) {
+            struct pt_range stretch = stretch_at(slab, part, at);
+            if (!pt_file_read(&pack->map.files.items[stretch.file], stretch.offset, slab->parts[part] + at,
+                              stretch.size, pack->findings))
                 return false;
+            at += stretch.size;
         }
     }
     const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
@@ -142,12 +143,12 @@ bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
 bool pt_slab_store(const struct pt_slab *slab, const struct pt_sink *sinks, struct pt_findings *findings)
 {
     for (unsigned part = 0; part < slab->segment->part_count; part++) {
-        const struct pt_sink *sink = &sinks[slab->segment->parts[part].file];
-        uint64_t stretch = stretch_bytes(slab, part);
-        for (uint64_t at = 0; at < slab->part_sizes[part]; at += stretch) {
-            if (!pt_sink_write(sink, pt_slab_file_offset(slab, part, at), slab->parts[part] + at, stretch,
+        for (uint64_t at = 0; at < slab->part_sizes[part];) {
+            struct pt_range stretch = stretch_at(slab, part, at);
+            if (!pt_sink_write(&sinks[stretch.file], stretch.offset, slab->parts[part] + at, stretch.size,
                                findings))
                 return false;
+            at += stretch.size;
         }
     }
     return true;
