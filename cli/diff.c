@@ -1,17 +1,189 @@
+#include <stdio.h>
+
 #include "cli/report.h"
+#include "cli/report_diff.h"
+
+/* A is the outcome's pack. B has findings of its own, so that each can be marked as B's. */
+struct result {
+    struct pt_findings findings;
+    struct pt_pack pack;
+    struct pt_diff diff;
+    bool is_complete;
+    bool has_errors[2];
+};
+
+static void free_result(void *memory)
+{
+    struct result *result = memory;
+    pt_diff_free(&result->diff);
+    pt_close_pack(&result->pack);
+    pt_findings_free(&result->findings);
+    free(result);
+}
+
+static void pass_on(const struct pt_finding *finding, struct pt_findings *findings)
+{
+    size_t names = (finding->file ? strlen(finding->file) + strlen(": ") : 0) +
+                   (finding->tensor ? strlen("tensor  ") + strlen(finding->tensor) : 0);
+    pt_report(findings, finding->code, finding->file, finding->tensor, "%s (in B)", finding->message + names);
+}
 
 static void run(struct pt_outcome *outcome)
 {
-    pt_report(outcome->findings, PT_USAGE, NULL, NULL, "diff is not built yet");
+    const struct pt_options *options = outcome->options;
+    struct result *result = outcome->result = pt_alloc(outcome->findings, 1, sizeof *result);
+    if (!result)
+        return;
+    pt_findings_init(&result->findings, options->strict);
+    struct pt_open_options how = {options->select, false, options->no_family_rules};
+    result->is_complete = pt_open_pack(&result->pack, options->operands[1], how, &result->findings) &&
+                          pt_diff_packs(&result->diff, &outcome->pack, &result->pack, outcome->run);
+    result->has_errors[0] = !pt_findings_ok(outcome->findings);
+    result->has_errors[1] = !pt_findings_ok(&result->findings);
+    for (const struct pt_finding *finding = result->findings.first; finding; finding = finding->next)
+        pass_on(finding, outcome->findings);
+    if (result->is_complete)
+        pt_judge_diff(&result->diff, options->tolerance, outcome->findings);
+}
+
+/* With no result, A did not open and B was not tried. */
+static bool has_errors(const struct pt_outcome *outcome, size_t side)
+{
+    const struct result *result = outcome->result;
+    enum pt_status status = outcome->findings->status;
+    return result ? result->has_errors[side] : side == 0 && status != PT_STATUS_USAGE;
+}
+
+static void print_sections(const struct pt_outcome *outcome)
+{
+    const struct result *result = outcome->result;
+    if (result && result->pack.format)
+        pt_print_pack_title("B ", outcome->options->operands[1], &result->pack);
+    if (result && result->is_complete)
+        pt_print_diff(&result->diff);
+    bool in_a = has_errors(outcome, 0);
+    bool in_b = has_errors(outcome, 1);
+    if ((in_a || in_b) && outcome->findings->status != PT_STATUS_ERROR)
+        printf("\nThe fault is in %s.\n", in_a && in_b ? "both A and B" : in_a ? "A" : "B");
+}
+
+static void print_summary(const struct pt_outcome *outcome)
+{
+    const struct result *result = outcome->result;
+    pt_print_diff_summary(&result->diff, outcome->options->tolerance);
+}
+
+static const char *const statuses[PT_LIKENESS_COUNT] = {
+    [PT_SHAPES_DIFFER] = "other_shape", [PT_ONLY_IN_A] = "only_a",          [PT_ONLY_IN_B] = "only_b",
+    [PT_VALUES_DIFFER] = "different",   [PT_NOT_COMPARED] = "not_compared", [PT_VALUES_EQUAL] = "equal",
+    [PT_IDENTICAL] = "identical",
+};
+static const char *const sides[] = {"a", "b"};
+
+static void write_side(struct pt_json_writer *json, const struct pt_outcome *outcome, size_t side)
+{
+    const struct result *result = outcome->result;
+    const struct pt_pack *pack = side == 0 ? &outcome->pack : result ? &result->pack : NULL;
+    pt_json_open_object(json, sides[side]);
+    pt_json_put_string(json, "path", outcome->options->operands[side]);
+    pt_json_put_string(json, "format", pack ? pack->format : NULL);
+    pt_json_put_string(json, "variant", pack ? pack->variant : NULL);
+    pt_json_put_string(json, "family", pack ? pack->family : NULL);
+    pt_json_put_bool(json, "has_errors", has_errors(outcome, side));
+    pt_json_close_object(json);
+}
+
+static void write_pair(struct pt_json_writer *json, const struct pt_pair *pair, double tolerance)
+{
+    pt_json_open_object(json, NULL);
+    pt_json_put_string(json, "name", pair->name);
+    pt_json_put_string(json, "status", statuses[pair->likeness]);
+    pt_json_put_bool(json, "passes", pt_pair_passes(pair, tolerance));
+    pt_json_put_real(json, "relative_rms", pair->relative_rms);
+    pt_json_put_real(json, "largest_error", pair->largest_error);
+    pt_json_put_real(json, "cosine", pair->cosine);
+    if (pair->sums.differing || pair->likeness >= PT_VALUES_EQUAL)
+        pt_json_put_count(json, "differing_values", pair->sums.differing);
+    else
+        pt_json_put_string(json, "differing_values", NULL);
+    for (size_t side = 0; side < 2; side++) {
+        const struct pt_weight *weight = pair->weights[side];
+        if (!weight) {
+            pt_json_put_string(json, sides[side], NULL);
+            continue;
+        }
+        pt_json_open_object(json, sides[side]);
+        pt_json_put_string(json, "type", pt_tensor_type_name(weight->parts[0].tensor));
+        pt_json_put_counts(json, "shape", weight->shape.dims, weight->shape.rank);
+        if (!pt_equal(weight->name, pair->name))
+            pt_json_put_string(json, "tied_to", weight->name);
+        pt_json_close_object(json);
+    }
+    pt_json_close_object(json);
+}
+
+static void write_comparison(struct pt_json_writer *json, const struct pt_diff *diff, double tolerance)
+{
+    pt_json_open_object(json, "counts");
+    for (size_t likeness = PT_LIKENESS_COUNT; likeness-- > 0;)
+        pt_json_put_count(json, statuses[likeness], diff->counts[likeness]);
+    pt_json_close_object(json);
+    pt_json_open_array(json, "tensors");
+    for (size_t i = 0; i < diff->pairs.count; i++) {
+        write_pair(json, &diff->pairs.items[i], tolerance);
+        fputs(pt_text_string(&json->text), stdout);
+        pt_text_clear(&json->text);
+    }
+    pt_json_close_array(json);
+    pt_json_open_array(json, "layers");
+    for (size_t i = 0; i < diff->layers.count; i++) {
+        const struct pt_layer *layer = &diff->layers.items[i];
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "stack", layer->stack);
+        pt_json_put_count(json, "layer", layer->number);
+        pt_json_put_string(json, "worst", layer->worst->name);
+        pt_json_put_real(json, "relative_rms", layer->worst->relative_rms);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+    pt_json_open_array(json, "config");
+    for (size_t i = 0; i < diff->settings.count; i++) {
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "key", diff->settings.items[i].key);
+        for (size_t side = 0; side < 2; side++)
+            pt_write_setting(json, sides[side], diff->settings.items[i].values[side]);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+}
+
+static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *json)
+{
+    const struct result *result = outcome->result;
+    pt_json_open_object(json, "diff");
+    write_side(json, outcome, 0);
+    write_side(json, outcome, 1);
+    pt_json_put_real(json, "tolerance", outcome->options->tolerance);
+    if (result && result->is_complete)
+        write_comparison(json, &result->diff, outcome->options->tolerance);
+    pt_json_close_object(json);
 }
 
 const struct pt_command pt_diff_command = {
     .name = "diff",
     .operands = "PACK PACK",
-    .output = NULL,
+    .option_groups = PT_OPTIONS_DIFF | PT_OPTIONS_RULES,
     .summary = "compare two packs, tensor by tensor",
-    .description = "Not built yet.\n",
-    .examples = "  packtool diff --help\n",
-    .activity = "working",
+    .description = "Compares every value of two packs, A and B, by canonical name and across any two\n"
+                   "formats. A is the reference. Exits with 1 if a tensor differs by more than\n"
+                   "--tolerance (by default, at all), has another shape, or is on one side only.\n"
+                   "Differences between the configs are listed, and fail only under --strict.\n",
+    .examples = "  packtool diff SmolLM2-135M smol.gguf\n"
+                "  packtool diff smol-f16.gguf smol-q4_k_m.gguf --tolerance 0.1 --json\n",
+    .activity = "comparing",
     .run = run,
+    .print_sections = print_sections,
+    .print_success = print_summary,
+    .write_json = write_json,
+    .free_result = free_result,
 };
