@@ -14,8 +14,7 @@ enum {
 enum method {
     BY_FLOATS,
     BY_WIDE_VALUES,
-    BY_ROUNDED_FLOATS, /* a wide tensor that must be transposed: only a difference is proof */
-    BY_BYTES,          /* positions count bytes */
+    BY_BYTES, /* positions count bytes */
     NO_METHOD,
 };
 
@@ -47,13 +46,12 @@ static bool same_type(const struct pt_tensor *a, const struct pt_tensor *b)
     return a->codec == b->codec && pt_equal(pt_tensor_type_name(a), pt_tensor_type_name(b));
 }
 
-static bool have_same_bytes_for_same_values(const struct pt_weight *a, const struct pt_weight *b)
+static bool are_stored_alike(const struct pt_weight *a, const struct pt_weight *b)
 {
     const struct pt_tensor *x = a->parts[0].tensor;
     const struct pt_tensor *y = b->parts[0].tensor;
-    return a->part_count == 1 && b->part_count == 1 && a->elements == x->elements &&
-           b->elements == y->elements && same_type(x, y) && pt_tensor_planes(x).count == 1 &&
-           pt_tensor_bytes(x) == pt_tensor_bytes(y) && x->transposed == y->transposed &&
+    bool are_whole = a->elements == x->elements && b->elements == y->elements;
+    return are_whole && same_type(x, y) && pt_tensor_bytes(x) == pt_tensor_bytes(y) &&
            x->plus_one == y->plus_one;
 }
 
@@ -62,18 +60,15 @@ static enum method method_for(const struct pt_pair *pair)
     if (pair->likeness != PT_NOT_COMPARED)
         return NO_METHOD;
     enum method method = BY_FLOATS;
-    bool is_transposed = false;
     for (size_t side = 0; side < 2; side++) {
         for (unsigned i = 0; i < pair->weights[side]->part_count; i++) {
             const struct pt_tensor *tensor = pair->weights[side]->parts[i].tensor;
             if (!pt_tensor_is_decodable(tensor))
-                return have_same_bytes_for_same_values(pair->weights[0], pair->weights[1]) ? BY_BYTES
-                                                                                           : NO_METHOD;
+                return are_stored_alike(pair->weights[0], pair->weights[1]) ? BY_BYTES : NO_METHOD;
             method = pt_is_wide(tensor) ? BY_WIDE_VALUES : method;
-            is_transposed |= tensor->transposed && pt_is_wide(tensor);
         }
     }
-    return is_transposed ? BY_ROUNDED_FLOATS : method;
+    return method;
 }
 
 static uint64_t extent_of(const struct pt_pair *pair, enum method method)
@@ -232,7 +227,7 @@ static void conclude(struct pt_pair *pair)
 {
     enum method method = method_for(pair);
     const struct pt_sums *sums = &pair->sums;
-    if (method == NO_METHOD || (method == BY_ROUNDED_FLOATS && !sums->differing))
+    if (method == NO_METHOD)
         return;
     if (method == BY_BYTES && sums->bits_differ) {
         pair->likeness = PT_VALUES_DIFFER;

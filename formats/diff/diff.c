@@ -157,7 +157,7 @@ static void report_failure(const struct pt_pair *pair, size_t count, double tole
     else if (pair->likeness == PT_VALUES_DIFFER)
         describe_values(pair, tolerance, &text);
     else if (pair->likeness == PT_NOT_COMPARED)
-        pt_text_format(&text, "is %s in A and %s in B, which packtool cannot compare exactly",
+        pt_text_format(&text, "is %s in A and %s in B, which packtool cannot compare",
                        pt_tensor_type_name(pair->weights[0]->parts[0].tensor),
                        pt_tensor_type_name(pair->weights[1]->parts[0].tensor));
     else

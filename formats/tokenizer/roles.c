@@ -46,9 +46,8 @@ static bool name_roles(struct pt_tokenizer_reading *reading)
     take_names(vocabulary, map, roles);
     cJSON_Delete(map);
 
-    /* The classes that read vocab.json have this token by default. */
-    int64_t end = vocabulary->is_byte_level && !reading->root ? pt_find_token(vocabulary, "<|endoftext|>")
-                                                              : PT_NO_TOKEN;
+    /* The classes for byte-level BPE have this token by default, and vocab.json cannot mark it as special. */
+    int64_t end = vocabulary->is_byte_level ? pt_find_token(vocabulary, "<|endoftext|>") : PT_NO_TOKEN;
     if (end != PT_NO_TOKEN) {
         vocabulary->tokens[end].type = PT_TOKEN_CONTROL;
         vocabulary->roles[PT_EOS] = end;

@@ -111,7 +111,9 @@ def test_the_chat_template_comes_back_from_the_converters_file(tmp_path):
     original = transformers.AutoTokenizer.from_pretrained(real_models.published(real_models.SMOLLM2))
     again = rebuilt(path)
     chat = [{"role": "user", "content": TEXT}]
-    assert again.apply_chat_template(chat).input_ids == original.apply_chat_template(chat).input_ids
+    prompt = original.apply_chat_template(chat, tokenize=False)
+    # Not the original's ids: transformers 5 gives it GPT-2's class, which does not split digits.
+    assert again.apply_chat_template(chat).input_ids == llama_ids(path, prompt)
     assert (again.bos_token, again.eos_token, again.pad_token) == ("<|im_start|>", "<|im_end|>", "<|im_end|>")
 
 

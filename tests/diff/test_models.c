@@ -1,0 +1,181 @@
+/* Whole models across formats: names, tied heads, configs. */
+#include "tests/diff/fixtures.h"
+
+#define HEAD "lm_head.weight"
+
+static struct model model_of(const char *family, bool tied)
+{
+    struct design design = tiny_design(family);
+    design.tied = tied;
+    return build_model(&design);
+}
+
+static struct gguf gguf_of(const char *family)
+{
+    struct design design = tiny_design(family);
+    struct model model = build_model(&design);
+    return convert_to_gguf(&design, &model);
+}
+
+TEST(a_model_is_identical_to_its_gguf_file_and_its_container)
+{
+    static const char *const families[] = {"llama", "mistral", "qwen2", "qwen3", "gpt2"};
+    for (size_t i = 0; i < COUNT(families); i++) {
+        begin_row("%s", families[i]);
+        struct design design = tiny_design(families[i]);
+        design.prefix = i == 4 ? "transformer." : design.prefix;
+        struct model model = build_model(&design);
+        write_pack("a", &model, 3);
+        struct gguf gguf = convert_to_gguf(&design, &model);
+        write_split_gguf("b/m", &gguf, 2);
+        expect_exit(packtool("import", "b", "-o", "b.pack"), 0);
+        for (size_t form = 0; form < 2; form++) {
+            struct command *command = expect_exit(diff_json("a", form ? "b.pack" : "b"), 0);
+            expect_json(command, "diff.counts.identical", text("%zu", model.count));
+            expect_text(settings_of(command), "");
+        }
+    }
+}
+
+static void fuse(struct model *model, const char *name, const char *const *parts)
+{
+    struct tensor fused = *find_tensor(model, parts[0]);
+    struct bytes bytes = {0};
+    for (; *parts; parts++) {
+        add_bytes(&bytes, find_tensor(model, *parts)->data, find_tensor(model, *parts)->size);
+        remove_tensor(model, *parts);
+    }
+    fused.shape.dims[0] = bytes.size / sizeof(float) / fused.shape.dims[1];
+    append_tensor(model, (struct tensor){name, fused.type, fused.shape, bytes.data, bytes.size});
+}
+
+TEST(phi3s_projections_are_joined)
+{
+    struct model apart = model_of("llama", false);
+    struct model fused = model_of("llama", false);
+    set_config(&apart, "model_type", "\"phi3\"");
+    set_config(&fused, "model_type", "\"phi3\"");
+    for (uint64_t layer = 0; layer < tiny_design("llama").layers; layer++) {
+#define IN_LAYER(name) text("model.layers.%" PRIu64 "." name "_proj.weight", layer)
+        fuse(&fused, IN_LAYER("self_attn.qkv"),
+             ARGUMENTS(IN_LAYER("self_attn.q"), IN_LAYER("self_attn.k"), IN_LAYER("self_attn.v")));
+        fuse(&fused, IN_LAYER("mlp.gate_up"), ARGUMENTS(IN_LAYER("mlp.gate"), IN_LAYER("mlp.up")));
+    }
+    expect_json(expect_exit(diff_models(&fused, &apart), 0), "diff.counts.identical",
+                text("%zu", fused.count));
+    const char *changed = "model.layers.1.self_attn.v_proj.weight";
+    scale_tensor(&apart, changed, 2);
+    struct command *command = expect_exit(diff_models(&apart, &fused), 1);
+    expect_json(command, WORST "name", "model.layers.1.self_attn.qkv_proj.weight");
+    expect_json(command, WORST "differing_values",
+                text("%" PRIu64, shape_elements(find_tensor(&apart, changed)->shape)));
+}
+
+TEST(a_tied_embedding_stands_in_for_the_head)
+{
+    struct model tied = model_of("llama", true);
+    struct model stored = model_of("llama", false);
+    struct command *command = expect_exit(diff_models(&tied, &stored), 1);
+    expect_json(command, WORST "name", HEAD);
+    expect_json(command, WORST "status", "different");
+    expect_json(command, WORST "a.tied_to", "model.embed_tokens.weight");
+    expect_text(settings_of(command), "tie_word_embeddings: true, false");
+
+    find_tensor(&stored, HEAD)->data = find_tensor(&stored, "model.embed_tokens.weight")->data;
+    expect_text(settings_of(expect_exit(diff_models(&tied, &stored), 0)), "");
+    expect_contains(expect_exit(packtool("diff", "b", "a", "--strict"), 0)->out, "B stores no head");
+
+    struct model headless = model_of("llama", true);
+    for (size_t i = 0; i < headless.count; i++)
+        headless.tensors[i].name += strlen("model.");
+    set_config(&headless, "tie_word_embeddings", "false");
+    command = expect_exit(diff_models(&headless, &stored), 1);
+    expect_json(command, WORST "status", "only_b");
+    expect_json(command, "diff.counts.identical", text("%zu", headless.count));
+}
+
+TEST(settings_are_listed_and_fail_only_if_strict)
+{
+    struct model a = model_of("llama", true);
+    struct model b = model_of("llama", true);
+    set_config(&a, "rope_theta", "10000.0");
+    set_config(&a, "rope_scaling", "{\"type\": \"linear\", \"factor\": 2}");
+    set_config(&a, "torch_dtype", "\"float32\"");
+    set_config(&a, "transformers_version", "\"4\"");
+    set_config(&a, "pad_token_id", "null");
+    set_config(&a, "list", "[1, {\"x\": NaN, \"y\": 2}]");
+    set_config(&b, "rope_theta", NULL);
+    set_config(&b, "rope_parameters", "{\"rope_theta\": 10000, \"factor\": 2.0, \"rope_type\": \"linear\"}");
+    set_config(&b, "dtype", "\"float32\"");
+    set_config(&b, "list", "[1, {\"y\": 2, \"x\": NaN}]");
+    expect_text(settings_of(expect_exit(diff_models(&a, &b), 0)), "");
+    expect_exit(diff_json("a", "b", "--strict"), 0);
+
+    set_config(&b, "rope_parameters", "{\"rope_theta\": 500000, \"rope_type\": \"default\"}");
+    set_config(&b, "list", "[1, {\"x\": Infinity, \"y\": 2}]");
+    set_config(&b, "extra", "{\"deep\": true}");
+    expect_text(
+        settings_of(expect_exit(diff_models(&a, &b), 0)),
+        "extra.deep: null, true; list: [1,{\"x\":\"NaN\",\"y\":2}], [1,{\"x\":\"Infinity\",\"y\":2}]; "
+        "rope_scaling.factor: 2, null; rope_scaling.rope_type: linear, null; rope_theta: 10000, 500000");
+    expect_json(expect_exit(diff_json("a", "b", "--strict"), 1), "verdict", "different");
+    expect_contains(packtool("diff", "a", "b")->out, "ok: every tensor is identical; 5 settings differ\n");
+}
+
+static void set_gguf_real(struct gguf *gguf, const char *name, float value)
+{
+    uint32_t bits = 0;
+    memcpy(&bits, &value, sizeof bits);
+    set_gguf_key(gguf, (struct gguf_key){name, GGUF_F32, .bits = bits});
+}
+
+TEST(across_formats_only_what_both_state_is_compared)
+{
+    struct model model = model_of("llama", tiny_design("llama").tied);
+    set_config(&model, "rms_norm_eps", "1.00000001e-5");
+    set_config(&model, "rope_theta", "10000");
+    set_config(&model, "use_cache", "true");
+    set_config(&model, "eos_token_id", "[1, 2]");
+    write_pack("a", &model, 1);
+    struct gguf gguf = gguf_of("llama");
+    set_gguf_real(&gguf, "llama.attention.layer_norm_rms_epsilon", 1e-5F);
+    set_gguf_u32(&gguf, "tokenizer.ggml.eos_token_id", 2);
+    write_gguf("b.gguf", &gguf);
+    expect_text(settings_of(expect_exit(diff_json("a", "b.gguf"), 0)), "");
+
+    set_gguf_real(&gguf, "llama.rope.freq_base", 500000);
+    set_gguf_real(&gguf, "llama.rope.scaling.factor", 4);
+    set_gguf_u32(&gguf, "tokenizer.ggml.eos_token_id", 3);
+    write_gguf("c.gguf", &gguf);
+    expect_text(settings_of(diff_json("a", "c.gguf")),
+                "eos_token_id: [1,2], 3; rope_scaling.rope_type: null, linear; rope_theta: 10000, 500000");
+}
+
+TEST(two_gguf_files_are_compared_key_by_key)
+{
+    struct gguf gguf = gguf_of("llama");
+    struct gguf_key tokens = {"tokenizer.ggml.merges", GGUF_ARRAY, .string = "a b", .item_kind = GGUF_STRING,
+                              .count = 3};
+    set_gguf_key(&gguf, tokens);
+    struct tensor *table =
+        add_tensor(&gguf.model, "rope_freqs.weight", "F32", SHAPE(tiny_design("llama").head_size / 2));
+    for (size_t i = 0; i < table->size / sizeof(float); i++)
+        ((float *)table->data)[i] = (float)(i % 2 + 1);
+    write_gguf("a.gguf", &gguf);
+    write_split_gguf("b/m", &gguf, 2);
+    expect_text(settings_of(expect_exit(diff_json("a.gguf", "b"), 0)), "");
+
+    tokens.string = "a c";
+    set_gguf_key(&gguf, tokens);
+    set_gguf_string(&gguf, "general.author", "someone");
+    ((float *)table->data)[0] = 3;
+    write_gguf("c.gguf", &gguf);
+    struct command *command = diff_json("a.gguf", "c.gguf");
+    expect_contains(settings_of(command), "general.author: null, someone; ");
+    expect_contains(settings_of(command), "tokenizer.ggml.merges: 3 items, digest ");
+    expect_contains(settings_of(command), "rope_scaling.long_factor: [1,2");
+}
+
+RUN(CASE(a_model_is_identical_to_its_gguf_file_and_its_container), CASE(phi3s_projections_are_joined),
+    CASE(a_tied_embedding_stands_in_for_the_head), CASE(settings_are_listed_and_fail_only_if_strict),
+    CASE(across_formats_only_what_both_state_is_compared), CASE(two_gguf_files_are_compared_key_by_key))
