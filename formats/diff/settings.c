@@ -94,6 +94,39 @@ static bool lay_flat(struct flat_config *flat, const cJSON *config)
     return true;
 }
 
+/* It goes first, so that another spelling of its key counts for more. */
+static bool add_default(cJSON *config, const char *key, cJSON *value)
+{
+    if (!value || pt_json_member(pt_text_config(config), key)) {
+        cJSON_Delete(value);
+        return value != NULL;
+    }
+    cJSON_AddItemToObjectCS(config, key, value);
+    return cJSON_InsertItemInArray(config, 0, cJSON_DetachItemViaPointer(config, value));
+}
+
+/* What transformers takes for the settings that decide the results, where the config leaves them out. */
+static bool add_defaults(cJSON *config, const struct pt_weights *weights)
+{
+    const struct pt_runtime *runtime = weights->family ? weights->family->runtime : NULL;
+    if (!runtime || pt_equal(pt_source_format(weights->pack), "npu"))
+        return true;
+    bool ok = runtime->rope_theta == 0 ||
+              add_default(config, "rope_theta", cJSON_CreateNumber(runtime->rope_theta));
+    for (const struct pt_scalar *scalar = runtime->scalars; scalar->name && ok; scalar++)
+        ok = scalar->absent == 0 || add_default(config, scalar->name, cJSON_CreateNumber(scalar->absent));
+    for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name && ok; fixed++) {
+        bool is_switch = pt_equal(fixed->absent, "true") || pt_equal(fixed->absent, "false");
+        ok =
+            pt_equal(fixed->absent, "null") || add_default(config, fixed->name,
+                                                           is_switch ? cJSON_CreateBool(*fixed->absent == 't')
+                                                                     : cJSON_CreateString(fixed->absent));
+    }
+    if (!ok)
+        pt_report_no_memory(weights->pack->findings);
+    return ok;
+}
+
 /* An array may be a whole vocabulary, so its digest stands for it. */
 static cJSON *describe_key(const struct pt_gguf_keys *keys, size_t index, struct pt_arena *arena)
 {
@@ -173,6 +206,17 @@ static bool has_item(const cJSON *list, const cJSON *wanted)
     return false;
 }
 
+/* Such as the several names of GELU's approximation. */
+static bool are_synonyms(const struct pt_family *family, const char *key, const cJSON *a, const cJSON *b)
+{
+    if (!family || !family->runtime || !cJSON_IsString(a) || !cJSON_IsString(b))
+        return false;
+    const struct pt_fixed_setting *fixed = family->runtime->fixed;
+    while (fixed->name && !pt_equal(fixed->name, key))
+        fixed++;
+    return pt_is_one_of(a->valuestring, fixed->values) && pt_is_one_of(b->valuestring, fixed->values);
+}
+
 /* A rebuilt config has only what its format states, and in that format's terms. */
 static bool differs_across_formats(const struct pt_diff *diff, const char *key, const cJSON *a,
                                    const cJSON *b)
@@ -186,7 +230,8 @@ static bool differs_across_formats(const struct pt_diff *diff, const char *key, 
             pt_equal(x->gguf_architecture, y->gguf_architecture))
             return false;
     }
-    return !same_value(a, b, true) && !(pt_equal(key, "eos_token_id") && (has_item(a, b) || has_item(b, a)));
+    return !same_value(a, b, true) && !are_synonyms(x, key, a, b) &&
+           !(pt_equal(key, "eos_token_id") && (has_item(a, b) || has_item(b, a)));
 }
 
 static bool has_equal_tied_head(const struct pt_diff *diff)
@@ -233,7 +278,9 @@ bool pt_compare_settings(struct pt_diff *diff)
     struct flat_config flats[2] = {{.arena = &diff->arena}, {.arena = &diff->arena}};
     bool ok = true;
     for (size_t side = 0; side < 2 && ok; side++)
-        ok = (from_gguf < 2 || take_gguf_keys(diff, side)) && lay_flat(&flats[side], diff->configs[side]);
+        ok = (from_gguf == 2 ? take_gguf_keys(diff, side)
+                             : add_defaults(diff->configs[side], &diff->weights[side])) &&
+             lay_flat(&flats[side], diff->configs[side]);
     ok = ok && list_differences(diff, flats, from_gguf < 2 && stated < 2);
     free(flats[0].settings.items);
     free(flats[1].settings.items);

@@ -5,7 +5,7 @@
 #include "formats/container/entries.h"
 
 #define KEY "tokenizer.chat_template"
-#define FOLDER "additional_chat_templates/"
+#define FOLDER PT_TEMPLATE_FOLDER "/"
 #define EXTENSION ".jinja"
 
 /* Names are compared in pairs, and keys are looked up in a list. */

@@ -42,12 +42,19 @@ static bool end_walk(const struct pt_tokenizer_reading *reading, struct pt_bulk_
 
 static bool walk_vocab(struct pt_tokenizer_reading *reading, struct pt_bulk_json *json)
 {
-    for (pt_bulk_open(json, '{'); pt_bulk_more(json, '}');) {
-        const char *text = pt_bulk_key(json);
-        uint64_t id = pt_bulk_count(json);
-        if (!json->problem &&
-            !pt_put_token(reading, id, (struct pt_token){.text = text, .type = PT_TOKEN_NORMAL}))
-            return false;
+    pt_bulk_open(json, '{');
+    for (size_t count = PT_LOOK_AHEAD; count == PT_LOOK_AHEAD;) {
+        const char *texts[PT_LOOK_AHEAD];
+        uint64_t ids[PT_LOOK_AHEAD];
+        for (count = 0; count < PT_LOOK_AHEAD && pt_bulk_more(json, '}'); count++) {
+            texts[count] = pt_bulk_key(json);
+            ids[count] = pt_bulk_count(json);
+            pt_expect_token(&reading->vocabulary, texts[count]);
+        }
+        for (size_t i = 0; i < count && !json->problem; i++) {
+            if (!pt_put_token(reading, ids[i], (struct pt_token){.text = texts[i], .type = PT_TOKEN_NORMAL}))
+                return false;
+        }
     }
     return true;
 }

@@ -1,6 +1,7 @@
 #include "formats/tokenizer/rebuilt_files.h"
 
 #include "formats/tokenizer/chat_templates.h"
+#include "formats/tokenizer/llama_cpp.h"
 
 /* Writes JSON that is given with ' for ". */
 static void put_literal(struct pt_json_writer *json, const char *literal)
@@ -235,6 +236,41 @@ static bool put_config(struct pt_json_writer *json, struct pt_vocabulary *vocabu
     return pt_put_template_member(keys, json, &vocabulary->arena);
 }
 
+static bool is_stop(const struct pt_vocabulary *vocabulary, uint32_t id)
+{
+    const struct pt_token *token = &vocabulary->tokens[id];
+    return id == vocabulary->roles[PT_EOS] || id == vocabulary->roles[PT_EOT] ||
+           id == vocabulary->roles[PT_EOM] ||
+           (token->type == PT_TOKEN_CONTROL && pt_is_known_stop(token->text));
+}
+
+/* config.json names one stop token. Without the rest, a chat model such as Gemma runs on past its turn. */
+static bool has_further_stops(const struct pt_vocabulary *vocabulary)
+{
+    for (uint32_t id = 0; id < vocabulary->count; id++) {
+        if (id != vocabulary->roles[PT_EOS] && is_stop(vocabulary, id))
+            return true;
+    }
+    return false;
+}
+
+static void put_generation_config(struct pt_json_writer *json, const struct pt_vocabulary *vocabulary)
+{
+    const int64_t *roles = vocabulary->roles;
+    if (roles[PT_BOS] != PT_NO_TOKEN)
+        pt_json_put_count(json, "bos_token_id", (uint64_t)roles[PT_BOS]);
+    if (roles[PT_PAD] != PT_NO_TOKEN)
+        pt_json_put_count(json, "pad_token_id", (uint64_t)roles[PT_PAD]);
+    pt_json_open_array(json, "eos_token_id");
+    if (roles[PT_EOS] != PT_NO_TOKEN)
+        pt_json_put_count(json, NULL, (uint64_t)roles[PT_EOS]);
+    for (uint32_t id = 0; id < vocabulary->count; id++) {
+        if (id != roles[PT_EOS] && is_stop(vocabulary, id))
+            pt_json_put_count(json, NULL, id);
+    }
+    pt_json_close_array(json);
+}
+
 static bool add_file(pt_made_files *files, const char *name, struct pt_json_writer *json)
 {
     pt_json_close_object(json);
@@ -252,6 +288,7 @@ bool pt_write_tokenizer_files(struct pt_vocabulary *vocabulary, const struct pt_
 {
     struct pt_json_writer tokenizer = {.text.findings = vocabulary->arena.findings};
     struct pt_json_writer config = tokenizer;
+    struct pt_json_writer generation = tokenizer;
     pt_json_open_object(&tokenizer, NULL);
     put_tokenizer(&tokenizer, vocabulary, pre);
     if (!add_file(files, PT_TOKENIZER_JSON, &tokenizer))
@@ -259,5 +296,11 @@ bool pt_write_tokenizer_files(struct pt_vocabulary *vocabulary, const struct pt_
     pt_json_open_object(&config, NULL);
     if (!put_config(&config, vocabulary, pre, keys))
         config.text.failed = true;
-    return add_file(files, PT_TOKENIZER_CONFIG, &config);
+    if (!add_file(files, PT_TOKENIZER_CONFIG, &config))
+        return false;
+    if (!has_further_stops(vocabulary))
+        return true;
+    pt_json_open_object(&generation, NULL);
+    put_generation_config(&generation, vocabulary);
+    return add_file(files, "generation_config.json", &generation);
 }

@@ -47,7 +47,7 @@ bool pt_vocabulary_init(struct pt_vocabulary *vocabulary, uint32_t count, struct
     for (size_t role = 0; role < PT_ROLE_COUNT; role++)
         vocabulary->roles[role] = PT_NO_TOKEN;
     size_t slot_count = 4;
-    while (slot_count < 2 * (size_t)count)
+    while (slot_count / 3 * 2 < count)
         slot_count *= 2;
     vocabulary->tokens = pt_alloc(findings, count, sizeof *vocabulary->tokens);
     return vocabulary->tokens && grow_slots(vocabulary, slot_count);
@@ -83,6 +83,11 @@ int64_t pt_find_bytes(const struct pt_vocabulary *vocabulary, const char *text, 
 int64_t pt_find_token(const struct pt_vocabulary *vocabulary, const char *text)
 {
     return pt_find_bytes(vocabulary, text, strlen(text));
+}
+
+void pt_expect_token(const struct pt_vocabulary *vocabulary, const char *text)
+{
+    __builtin_prefetch(&vocabulary->slots[pt_hash(text, strlen(text)).low & (vocabulary->slot_count - 1)]);
 }
 
 bool pt_name_token(struct pt_vocabulary *vocabulary, uint32_t id, const char *text)
@@ -156,18 +161,32 @@ static bool drop_repeated_merges(struct pt_vocabulary *vocabulary, bool keep_las
     return ok;
 }
 
+/* Trainers number the tokens in the order of the merges, so `guess` is mostly right and spares a look-up. */
+static int64_t find_result(const struct pt_vocabulary *vocabulary, const struct pt_merge *merge,
+                           int64_t guess, struct pt_text *joined)
+{
+    const char *guessed = guess < vocabulary->count ? vocabulary->tokens[guess].text : NULL;
+    const char *rest = guessed ? pt_after_prefix(guessed, merge->left) : NULL;
+    if (rest && pt_equal(rest, merge->right))
+        return guess;
+    pt_text_clear(joined);
+    pt_text_add(joined, merge->left);
+    pt_text_add(joined, merge->right);
+    return joined->failed ? PT_NO_TOKEN : pt_find_bytes(vocabulary, joined->data, joined->size);
+}
+
 bool pt_resolve_merges(struct pt_vocabulary *vocabulary, bool keep_last, const struct pt_merge **stray)
 {
     struct pt_text joined = {.findings = vocabulary->arena.findings};
+    int64_t result = PT_NO_TOKEN;
     *stray = NULL;
     for (size_t i = 0; i < vocabulary->merges.count && !*stray; i++) {
         struct pt_merge *merge = &vocabulary->merges.items[i];
-        pt_text_clear(&joined);
-        pt_text_add(&joined, merge->left);
-        pt_text_add(&joined, merge->right);
-        if (joined.failed)
-            break;
-        int64_t result = pt_find_bytes(vocabulary, joined.data, joined.size);
+        if (i + PT_LOOK_AHEAD < vocabulary->merges.count) {
+            pt_expect_token(vocabulary, merge[PT_LOOK_AHEAD].left);
+            pt_expect_token(vocabulary, merge[PT_LOOK_AHEAD].right);
+        }
+        result = find_result(vocabulary, merge, result + 1, &joined);
         merge->result = (uint32_t)result;
         if (result == PT_NO_TOKEN || pt_find_token(vocabulary, merge->left) == PT_NO_TOKEN ||
             pt_find_token(vocabulary, merge->right) == PT_NO_TOKEN)

@@ -60,6 +60,9 @@ void pt_vocabulary_free(struct pt_vocabulary *vocabulary);
 /* The id, or PT_NO_TOKEN. */
 int64_t pt_find_bytes(const struct pt_vocabulary *vocabulary, const char *text, size_t size);
 int64_t pt_find_token(const struct pt_vocabulary *vocabulary, const char *text);
+/* Starts to fetch from memory what a look-up will need, some PT_LOOK_AHEAD look-ups from now. */
+void pt_expect_token(const struct pt_vocabulary *vocabulary, const char *text);
+enum { PT_LOOK_AHEAD = 16 };
 /* Another id that has this text loses its token. */
 bool pt_name_token(struct pt_vocabulary *vocabulary, uint32_t id, const char *text);
 /* Gives each id that has no token an unused one, called [PAD<id>]. */

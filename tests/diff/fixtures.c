@@ -10,6 +10,13 @@ struct tensor *add_vector(struct model *model, const char *name, const char *typ
     return tensor;
 }
 
+struct model build_whole_model(const struct design *design)
+{
+    struct model model = build_model(design);
+    set_config(&model, "max_position_embeddings", text("%" PRIu64, design->positions));
+    return model;
+}
+
 void scale_tensor(struct model *model, const char *name, float factor)
 {
     const struct tensor *tensor = find_tensor(model, name);

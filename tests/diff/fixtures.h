@@ -13,6 +13,8 @@ struct tensor *add_vector(struct model *model, const char *name, const char *typ
     add_vector(model, name, type, COUNT(((c_type[]){__VA_ARGS__})), (c_type[]){__VA_ARGS__})
 #define add_floats(model, name, ...) ADD(model, name, "F32", float, __VA_ARGS__)
 
+/* With the context length that its GGUF file states. */
+struct model build_whole_model(const struct design *design);
 /* Multiplies an F32 tensor. */
 void scale_tensor(struct model *model, const char *name, float factor);
 /* In place of any before them. */

@@ -7,7 +7,7 @@
 static void write_llamas(void)
 {
     struct design design = tiny_design("llama");
-    struct model model = build_model(&design);
+    struct model model = build_whole_model(&design);
     write_both(&model, &model);
     struct gguf gguf = convert_to_gguf(&design, &model);
     write_gguf("c.gguf", &gguf);

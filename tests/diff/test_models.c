@@ -7,13 +7,13 @@ static struct model model_of(const char *family, bool tied)
 {
     struct design design = tiny_design(family);
     design.tied = tied;
-    return build_model(&design);
+    return build_whole_model(&design);
 }
 
 static struct gguf gguf_of(const char *family)
 {
     struct design design = tiny_design(family);
-    struct model model = build_model(&design);
+    struct model model = build_whole_model(&design);
     return convert_to_gguf(&design, &model);
 }
 
@@ -24,7 +24,7 @@ TEST(a_model_is_identical_to_its_gguf_file_and_its_container)
         begin_row("%s", families[i]);
         struct design design = tiny_design(families[i]);
         design.prefix = i == 4 ? "transformer." : design.prefix;
-        struct model model = build_model(&design);
+        struct model model = build_whole_model(&design);
         write_pack("a", &model, 3);
         struct gguf gguf = convert_to_gguf(&design, &model);
         write_split_gguf("b/m", &gguf, 2);
@@ -106,6 +106,7 @@ TEST(settings_are_listed_and_fail_only_if_strict)
     set_config(&a, "list", "[1, {\"x\": NaN, \"y\": 2}]");
     set_config(&b, "rope_theta", NULL);
     set_config(&b, "rope_parameters", "{\"rope_theta\": 10000, \"factor\": 2.0, \"rope_type\": \"linear\"}");
+    set_config(&b, "hidden_act", "\"silu\"");
     set_config(&b, "dtype", "\"float32\"");
     set_config(&b, "list", "[1, {\"y\": 2, \"x\": NaN}]");
     expect_text(settings_of(expect_exit(diff_models(&a, &b), 0)), "");
@@ -133,7 +134,7 @@ TEST(across_formats_only_what_both_state_is_compared)
 {
     struct model model = model_of("llama", tiny_design("llama").tied);
     set_config(&model, "rms_norm_eps", "1.00000001e-5");
-    set_config(&model, "rope_theta", "10000");
+    set_config(&model, "hidden_act", "\"swish\"");
     set_config(&model, "use_cache", "true");
     set_config(&model, "eos_token_id", "[1, 2]");
     write_pack("a", &model, 1);

@@ -67,7 +67,7 @@ def test_an_npu_packs_head_is_compared_with_the_tied_embedding(tmp_path):
 
 
 def test_experts_are_told_apart_however_they_are_stacked(tmp_path):
-    settings = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 20, "head_dim": 14}
+    settings = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 20, "norm_topk_prob": True}
     source = tiny_models.save(tiny_models.Tiny("qwen3_moe", "experts", settings), tmp_path / "source")
     stacked = tmp_path / "model.gguf"
     packtool.run("export", source, "--to", "gguf", "--no-tokenizer", "-o", stacked)

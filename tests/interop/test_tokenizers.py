@@ -114,6 +114,7 @@ def test_the_chat_template_comes_back_from_the_converters_file(tmp_path):
     prompt = original.apply_chat_template(chat, tokenize=False)
     # Not the original's ids: transformers 5 gives it GPT-2's class, which does not split digits.
     assert again.apply_chat_template(chat).input_ids == llama_ids(path, prompt)
+    assert transformers.GenerationConfig.from_pretrained(again.name_or_path).eos_token_id == [2, 0]
     assert (again.bos_token, again.eos_token, again.pad_token) == ("<|im_start|>", "<|im_end|>", "<|im_end|>")
 
 

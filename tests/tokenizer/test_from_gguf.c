@@ -159,6 +159,15 @@ TEST(no_tokenizer_is_no_news)
     expect_count(rebuild("general.name=x")->files.count, 0);
 }
 
+TEST(further_stop_tokens_go_to_the_generation_config)
+{
+    struct conversion *made = rebuild("tokens=a|b|ab|<end_of_turn>|<end>|<tool>|c", "eot_token_id=5",
+                                      "bos_token_id=6", BYTE_LEVEL_KEYS);
+    expect_count(made->files.count, 3);
+    expect_text(made->files.items[2].name, "generation_config.json");
+    expect_text(made->files.items[2].bytes.data, json("{'bos_token_id':6,'eos_token_id':[4,3,5]}\n"));
+}
+
 TEST(chat_templates)
 {
     expect_config(rebuild("tokenizer.chat_template=D\n", PIECE_KEYS), "chat_template", "D\n");
@@ -180,5 +189,5 @@ TEST(transformers_is_kept_from_assuming_qwens_tokenizer)
 
 RUN(CASE(byte_level_keeps_its_ids_and_loses_its_padding), CASE(absent_flags_take_llama_cpps_defaults),
     CASE(merges_follow_the_scores), CASE(what_cannot_be_rebuilt_is_left_out_with_its_cause),
-    CASE(no_tokenizer_is_no_news), CASE(chat_templates),
-    CASE(transformers_is_kept_from_assuming_qwens_tokenizer))
+    CASE(no_tokenizer_is_no_news), CASE(further_stop_tokens_go_to_the_generation_config),
+    CASE(chat_templates), CASE(transformers_is_kept_from_assuming_qwens_tokenizer))
