@@ -62,12 +62,23 @@ def test_an_npu_packs_head_is_compared_with_the_tied_embedding(tmp_path):
     entries = {entry["name"]: entry for entry in diff(source, pack, "--tolerance", "0.3")["tensors"]}
     originals = dict(canonical.checkpoint_tensors(source))
     assert entries.keys() == {*originals, "lm_head.weight"}
-    for name in ("lm_head.weight", "model.layers.7.mlp.up_proj.weight", "model.layers.29.self_attn.k_proj.weight"):
-        assert_figures(entries[name], originals[entries[name]["a"].get("tied_to", name)], packtool.dump(pack, name))
+    for name in (
+        "lm_head.weight",
+        "model.layers.7.mlp.up_proj.weight",
+        "model.layers.29.self_attn.k_proj.weight",
+    ):
+        assert_figures(
+            entries[name], originals[entries[name]["a"].get("tied_to", name)], packtool.dump(pack, name)
+        )
 
 
 def test_experts_are_told_apart_however_they_are_stacked(tmp_path):
-    settings = {"num_experts": 5, "num_experts_per_tok": 2, "moe_intermediate_size": 20, "norm_topk_prob": True}
+    settings = {
+        "num_experts": 5,
+        "num_experts_per_tok": 2,
+        "moe_intermediate_size": 20,
+        "norm_topk_prob": True,
+    }
     source = tiny_models.save(tiny_models.Tiny("qwen3_moe", "experts", settings), tmp_path / "source")
     stacked = tmp_path / "model.gguf"
     packtool.run("export", source, "--to", "gguf", "--no-tokenizer", "-o", stacked)

@@ -45,7 +45,9 @@ def checkpoint(tmp_path, rows=ROWS, family="llama"):
 
 def to_gguf(folder, *options, status=0):
     path = folder.with_suffix(".gguf")
-    return path, packtool.run("export", folder, "--to", "gguf", "-o", path, "--force", *options, status=status)
+    return path, packtool.run(
+        "export", folder, "--to", "gguf", "-o", path, "--force", *options, status=status
+    )
 
 
 def to_folder(path):
@@ -73,7 +75,9 @@ def copy_tokenizer(model, folder, *names):
 
 
 @pytest.mark.parametrize("files", [["tokenizer.json"], ["vocab.json", "merges.txt"]], ids=["json", "vocab"])
-@pytest.mark.parametrize(("model", "rows"), [(real_models.SMOLLM2, 49152), (real_models.GPT2, 50257)], ids=["smollm2", "gpt2"])
+@pytest.mark.parametrize(
+    ("model", "rows"), [(real_models.SMOLLM2, 49152), (real_models.GPT2, 50257)], ids=["smollm2", "gpt2"]
+)
 def test_a_published_tokenizer_gives_the_same_ids_both_ways(model, rows, files, tmp_path):
     folder = checkpoint(tmp_path, rows, model.family)
     original = copy_tokenizer(model, folder, *files)
@@ -135,14 +139,18 @@ def test_each_pre_tokenizer_is_named_and_rebuilt(pre, tmp_path):
     for alias in ALIASES.get(pre, "").split():
         path, _ = to_gguf(folder, "--pre", alias, "--strict")
         assert llama_ids(path, text) == expected, alias
-        assert Tokenizer.from_file(str(to_folder(path)[0] / "tokenizer.json")).encode(text).ids == expected, alias
+        assert Tokenizer.from_file(str(to_folder(path)[0] / "tokenizer.json")).encode(text).ids == expected, (
+            alias
+        )
 
 
 def test_the_sample_text_tells_every_pre_tokenizer_from_the_others(tmp_path):
     trained = {pre: samples.byte_level(pre, tmp_path) for pre in samples.REGEXES}
     for pre, tokenizer in trained.items():
         text = sample_text(pre)
-        alike = [name for name, other in trained.items() if other.encode(text).ids == tokenizer.encode(text).ids]
+        alike = [
+            name for name, other in trained.items() if other.encode(text).ids == tokenizer.encode(text).ids
+        ]
         assert alike == [pre]
 
 
@@ -176,7 +184,9 @@ def test_sentencepiece_from_either_file(prefix, tmp_path):
     from_model = gguf_keys.of_tokenizer(path)
 
     # transformers' own conversion, which has a Metaspace step.
-    converted = transformers.LlamaTokenizer.from_pretrained(folder, add_prefix_space=prefix, add_bos_token=True)
+    converted = transformers.LlamaTokenizer.from_pretrained(
+        folder, add_prefix_space=prefix, add_bos_token=True
+    )
     converted.save_pretrained(folder)
     assert converted(text).input_ids == expected
     path, _ = to_gguf(folder, "--strict")
@@ -252,7 +262,9 @@ def with_vocabulary(name, tmp_path):
 @pytest.mark.parametrize("name", ["llama-bpe", "qwen2", "qwen35", "starcoder", "mpt", "llama-spm", "phi-3"])
 def test_llama_cpps_own_vocabularies_give_its_recorded_ids(name, tmp_path):
     path = with_vocabulary(name, tmp_path)
-    texts = (VOCABULARIES / f"ggml-vocab-{name}.gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
+    texts = (
+        (VOCABULARIES / f"ggml-vocab-{name}.gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
+    )
     answers = (VOCABULARIES / f"ggml-vocab-{name}.gguf.out").read_text().splitlines()
     folder, _ = to_folder(path)
     again = transformers.AutoTokenizer.from_pretrained(folder)
@@ -266,7 +278,9 @@ def test_llama_cpps_own_vocabularies_give_its_recorded_ids(name, tmp_path):
     assert llama_ids(to_gguf(folder, "--strict")[0], text) == expected
 
 
-@pytest.mark.parametrize(("name", "cause"), [("falcon", '"falcon"'), ("aquila", "how text is split"), ("bert-bge", '"bert"')])
+@pytest.mark.parametrize(
+    ("name", "cause"), [("falcon", '"falcon"'), ("aquila", "how text is split"), ("bert-bge", '"bert"')]
+)
 def test_a_vocabulary_that_cannot_be_rebuilt_is_left_out(name, cause, tmp_path):
     folder, report = to_folder(with_vocabulary(name, tmp_path))
     assert not list(folder.glob("token*"))
@@ -295,9 +309,16 @@ def test_other_kinds_of_tokenizer_are_refused(model, trainer, tmp_path):
 
 def test_sentencepiece_settings_that_llama_cpp_lacks(tmp_path):
     folder = checkpoint(tmp_path)
-    for change in ({"normalization_rule_name": "nmt_nfkc"}, {"remove_extra_whitespaces": True}, {"byte_fallback": False, "vocab_size": 800}):
+    for change in (
+        {"normalization_rule_name": "nmt_nfkc"},
+        {"remove_extra_whitespaces": True},
+        {"byte_fallback": False, "vocab_size": 800},
+    ):
         samples.sentence_pieces(folder, **change)
         assert codes(to_gguf(folder)[1], "warning") == ["ignored-setting"], change
-    for change in ({"model_type": "unigram", "hard_vocab_limit": False}, {"treat_whitespace_as_suffix": True}):
+    for change in (
+        {"model_type": "unigram", "hard_vocab_limit": False},
+        {"treat_whitespace_as_suffix": True},
+    ):
         samples.sentence_pieces(folder, **change)
         assert codes(to_gguf(folder, status=3)[1], "error") == ["unsupported-tokenizer"], change

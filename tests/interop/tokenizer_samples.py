@@ -24,7 +24,7 @@ TEXT = ASCII + (
     "مرحبا بالعالم ١٢٣٤ שלום עולם नमस्ते दुनिया, हिन्दी में लिखा। สวัสดีชาวโลก Tiếng Việt\n"
     "🙂🚀 👩‍👩‍👧 🇯🇵 ½ ² ∑ → “quoted” — done\u00a0now\u3000here"
 )
-UNSEEN = " unseen: ᚠᚢᚦ 𝔘𝔫𝔦 ꙮ zebra"
+UNSEEN = " unseen: ᚠᚢᚦ \U0001d518\U0001d52b ꙮ zebra"
 
 _CONTRACTION = r"(?i:'s|'t|'re|'ve|'m|'ll|'d)"
 _LEAD = r"[^\r\n\p{L}\p{N}]?"
@@ -41,9 +41,13 @@ REGEXES: dict[str, list[tuple[str, ...]]] = {
     "llama-bpe": [_LLAMA3],
     "dbrx": [_LLAMA3],
     "qwen2": [(_CONTRACTION, _LEAD + r"\p{L}+", r"\p{N}", _SIGNS + r"[\r\n]*", _SPACES)],
-    "qwen35": [(_CONTRACTION, _LEAD + r"[\p{L}\p{M}]+", r"\p{N}", r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*", _SPACES)],
+    "qwen35": [
+        (_CONTRACTION, _LEAD + r"[\p{L}\p{M}]+", r"\p{N}", r" ?[^\s\p{L}\p{M}\p{N}]+[\r\n]*", _SPACES)
+    ],
     "tekken": [(*_CASED, r"\p{N}", _SIGNS + r"[\r\n/]*", _SPACES)],
-    "gpt-4o": [(*(f"{word}{_CONTRACTION}?" for word in _CASED), r"\p{N}{1,3}", _SIGNS + r"[\r\n/]*", _SPACES)],
+    "gpt-4o": [
+        (*(f"{word}{_CONTRACTION}?" for word in _CASED), r"\p{N}{1,3}", _SIGNS + r"[\r\n/]*", _SPACES)
+    ],
     # DeepSeek's file has the line breaks themselves, not their escapes.
     "deepseek-v3": [
         (r"\p{N}{1,3}",),
@@ -63,7 +67,7 @@ ROWS = 1400
 
 
 def byte_level(pre: str, folder: Path) -> Tokenizer:
-    """Trained on whole lines, so that its merges cross any boundary that a wrong pre-tokenizer fails to draw."""
+    """Trained with no splitting, so its merges cross any boundary that a wrong name fails to draw."""
     tokenizer = Tokenizer(models.BPE(ignore_merges=pre in ("llama-bpe", "tekken")))
     tokenizer.pre_tokenizer = pre_tokenizers.ByteLevel(add_prefix_space=False, use_regex=False)
     trainer = trainers.BpeTrainer(
@@ -84,7 +88,9 @@ def byte_level(pre: str, folder: Path) -> Tokenizer:
     tokenizer.add_special_tokens(["<|start|>", "<|stop|>"])
     tokenizer.add_tokens(["<think>", "</think>"])
     tokenizer.save(str(folder / "tokenizer.json"))
-    (folder / "tokenizer_config.json").write_text(json.dumps({"bos_token": "<|start|>", "eos_token": "<|stop|>"}))
+    (folder / "tokenizer_config.json").write_text(
+        json.dumps({"bos_token": "<|start|>", "eos_token": "<|stop|>"})
+    )
     return tokenizer
 
 
