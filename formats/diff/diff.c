@@ -5,6 +5,7 @@
 
 #include "formats/export/config.h"
 #include "formats/pack_io.h"
+#include "formats/source/sides.h"
 
 static const struct pt_weight *end_of(const struct pt_weights *weights, enum pt_rule_scope scope)
 {
@@ -55,6 +56,26 @@ static bool pair_weights(struct pt_diff *diff)
     return true;
 }
 
+/* Other formats have settings where GGUF has these tensors, so a list of weights leaves them out. */
+static bool add_rope_tables(struct pt_weights *weights)
+{
+    size_t count = 0;
+    const struct pt_named_tensor *tables = pt_pack_find_prefix(weights->pack, "rope_", &count);
+    size_t listed = weights->list.count;
+    for (size_t i = 0; i < count; i++) {
+        const struct pt_tensor *table = tables[i].tensor;
+        if (pt_search(&table->name, weights->list.items, listed, sizeof(struct pt_weight), pt_compare_names))
+            continue;
+        struct pt_weight *weight = PT_APPEND(&weights->list, weights->pack->findings);
+        if (!weight)
+            return false;
+        *weight = (struct pt_weight){table->name, table->shape, table->elements, .part_count = 1,
+                                     .parts = {{table, 0, table->elements}}};
+    }
+    pt_sort(weights->list.items, weights->list.count, sizeof(struct pt_weight), pt_compare_names);
+    return true;
+}
+
 /* The comparison reads no digests, so a container is proved first. */
 static bool check_container(const struct pt_pack *pack, const struct pt_run *run)
 {
@@ -95,9 +116,11 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
     const struct pt_pack *packs[] = {a, b};
     /* To rename the weights of one side alone would part names that are the same. */
     enum pt_weights_form form = a->family_rules && b->family_rules ? PT_WEIGHTS_UNIFORM : PT_WEIGHTS_AS_NAMED;
+    bool both_gguf = pt_equal(pt_source_format(a), "gguf") && pt_equal(pt_source_format(b), "gguf");
     bool ok = true;
     for (size_t side = 0; side < 2 && a->findings->status != PT_STATUS_ERROR; side++) {
-        if (check_container(packs[side], run) && pt_list_weights(&diff->weights[side], packs[side], form))
+        if (check_container(packs[side], run) && pt_list_weights(&diff->weights[side], packs[side], form) &&
+            (!both_gguf || add_rope_tables(&diff->weights[side])))
             diff->configs[side] = pt_model_config(&diff->weights[side], false);
         ok &= diff->configs[side] != NULL;
     }

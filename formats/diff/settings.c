@@ -147,19 +147,13 @@ static cJSON *describe_key(const struct pt_gguf_keys *keys, size_t index, struct
     return text ? cJSON_CreateString(text) : NULL;
 }
 
-/* Two GGUF files are compared key by key. Only their rope tables, which are tensors, need the rebuilt config.
- */
+/* Two GGUF files are compared key by key, in place of the rebuilt configs. */
 static bool take_gguf_keys(struct pt_diff *diff, size_t side)
 {
     const struct pt_pack *pack = diff->weights[side].pack;
     cJSON *config = diff->configs[side];
-    size_t tables = 0;
-    pt_pack_find_prefix(pack, "rope_", &tables);
-    for (cJSON *member = config->child, *next = NULL; member; member = next) {
-        next = member->next;
-        if (!tables || !pt_equal(member->string, "rope_scaling"))
-            cJSON_Delete(cJSON_DetachItemViaPointer(config, member));
-    }
+    while (config->child)
+        cJSON_DeleteItemFromArray(config, 0);
     struct pt_gguf_keys keys;
     bool ok = pt_load_gguf_keys(pack, &keys);
     for (size_t i = 0; ok && i < keys.starts.count; i++) {

@@ -174,7 +174,12 @@ TEST(two_gguf_files_are_compared_key_by_key)
     struct command *command = diff_json("a.gguf", "c.gguf");
     expect_contains(settings_of(command), "general.author: null, someone; ");
     expect_contains(settings_of(command), "tokenizer.ggml.merges: 3 items, digest ");
-    expect_contains(settings_of(command), "rope_scaling.long_factor: [1,2");
+    expect_json(expect_exit(command, 1), WORST "name", "rope_freqs.weight");
+
+    struct model model = model_of("llama", tiny_design("llama").tied);
+    write_pack("d", &model, 1);
+    expect_contains(settings_of(expect_exit(diff_json("d", "c.gguf"), 0)),
+                    "rope_scaling.rope_type: null, longrope");
 }
 
 RUN(CASE(a_model_is_identical_to_its_gguf_file_and_its_container), CASE(phi3s_projections_are_joined),
