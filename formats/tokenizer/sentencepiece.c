@@ -16,7 +16,7 @@ struct model {
     const char *problem;
     uint64_t algorithm;
     int32_t bos, eos, pad;
-    bool has_trainer, space_is_suffix, maps_characters, adds_space, trims_spaces, marks_spaces;
+    bool has_normalizer, space_is_suffix, maps_characters, adds_space, trims_spaces, marks_spaces;
 };
 
 static bool read_text(struct model *model, const struct pt_message *piece, const struct pt_field *field,
@@ -58,7 +58,6 @@ static bool read_piece(struct model *model, struct pt_message piece, struct pt_a
 
 static void read_trainer(struct model *model, struct pt_message trainer)
 {
-    model->has_trainer = true;
     for (struct pt_field field; pt_next_field(&trainer, &field);) {
         if (field.number == TRAINER_ALGORITHM)
             model->algorithm = field.value;
@@ -75,6 +74,7 @@ static void read_trainer(struct model *model, struct pt_message trainer)
 
 static void read_normalizer(struct model *model, struct pt_message normalizer)
 {
+    model->has_normalizer = true;
     for (struct pt_field field; pt_next_field(&normalizer, &field);) {
         if (field.number == NORMALIZER_MAP)
             model->maps_characters = field.value != 0;
@@ -112,8 +112,8 @@ static bool read_model(struct pt_tokenizer_reading *reading, struct model *model
         else if (field.number == MODEL_NORMALIZER)
             read_normalizer(model, pt_submessage(&whole, &field));
     }
-    /* The trainer's settings follow the pieces, so a file that is cut between two pieces lacks them. */
-    if (cursor.overrun || (!model->problem && (!model->has_trainer || !model->pieces.count)))
+    /* The normaliser comes last, so a file that is cut between two fields lacks it. */
+    if (cursor.overrun || (!model->problem && (!model->has_normalizer || !model->pieces.count)))
         model->problem = "is cut, or is no SentencePiece model";
     pt_file_close(&file);
     return ok && !cursor.failed;

@@ -58,16 +58,21 @@ TEST(no_tolerance_covers_a_nan_or_a_reference_of_zeros)
         float a, b;
         const char *says; /* NULL if they are alike */
     } rows[] = {
-        {NAN, NAN, NULL},           {NAN, -NAN, NULL},
-        {INFINITY, INFINITY, NULL}, {NAN, 1, "NaN or"},
-        {0, INFINITY, "NaN or"},    {INFINITY, -INFINITY, "NaN or"},
-        {NAN, INFINITY, "NaN or"},  {0, 1e-30F, "all zero in A"},
+        {NAN, NAN, NULL},
+        {NAN, -NAN, NULL},
+        {INFINITY, INFINITY, NULL},
+        {NAN, 1, "where a side"},
+        {0, INFINITY, "where a side"},
+        {INFINITY, -INFINITY, "where a side"},
+        {NAN, INFINITY, "where a side"},
+        {0, 1e-30F, "all zero in A"},
     };
     for (size_t i = 0; i < 2 * COUNT(rows); i++) {
         name_row("%zu", i);
         float values[2][9] = {0};
         values[0][i % 2 * 8] = rows[i / 2].a; /* in the vector loop, and after it */
         values[1][i % 2 * 8] = rows[i / 2].b;
+        values[0][3] = values[1][3] = isfinite(rows[i / 2].a + rows[i / 2].b) ? 0 : 1;
         struct model a = {0};
         struct model b = {0};
         add_vector(&a, "w", "F32", 9, values[0]);

@@ -69,8 +69,10 @@ TEST(bad_pieces_are_refused)
         expect_outcome(convert(ROWS), "bad-tokenizer", "has a piece");
     }
     write_model();
-    resize_file(MODEL, file_size(MODEL) - 8);
-    expect_outcome(convert(ROWS), "bad-tokenizer", "is cut");
+    for (unsigned i = 0; i < 9; i++) {
+        resize_file(MODEL, file_size(MODEL) - 1);
+        expect_outcome(convert(ROWS), "bad-tokenizer", "is cut");
+    }
 }
 
 TEST(added_tokens_lie_over_the_pieces)
