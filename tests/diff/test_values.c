@@ -72,7 +72,7 @@ TEST(no_tolerance_covers_a_nan_or_a_reference_of_zeros)
         float values[2][9] = {0};
         values[0][i % 2 * 8] = rows[i / 2].a; /* in the vector loop, and after it */
         values[1][i % 2 * 8] = rows[i / 2].b;
-        values[0][3] = values[1][3] = isfinite(rows[i / 2].a + rows[i / 2].b) ? 0 : 1;
+        values[0][3] = values[1][3] = isfinite(rows[i / 2].a + rows[i / 2].b) ? 0.0F : 1.0F;
         struct model a = {0};
         struct model b = {0};
         add_vector(&a, "w", "F32", 9, values[0]);
