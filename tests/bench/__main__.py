@@ -6,6 +6,7 @@ import sys
 import tempfile
 from pathlib import Path
 
+from bench import export_rows  # noqa: F401 (it adds its rows)
 from bench.rows import ROWS
 from bench.track import HEADING, Track
 

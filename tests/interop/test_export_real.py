@@ -144,6 +144,8 @@ def test_four_bit_packs_run_unchanged(form, original_perplexity, tmp_path):
     assert matrix_types(plan) == {"Q4_0" if form == "npu-symmetric" else "Q5_0": 210}
     assert (plan["rounded_tensors"], plan["largest_error"]) == (0, 0)
     assert upstream.perplexity(tmp_path / "model.gguf", ENGLISH, 2) < 2 * original_perplexity
+    compared = packtool.run("diff", pack, tmp_path / "model.gguf")["diff"]
+    print({k: v for k, v in compared.items() if k != "tensors"})
 
 
 def test_exl3_runs(original_perplexity, tmp_path):

@@ -11,6 +11,7 @@ CACHE = Path(os.environ["PACKTOOL_CACHE"])
 ORACLES = CACHE / "oracles"
 SOURCE = CACHE / "llama-source"
 
+CONVERTER = SOURCE / "llama.cpp/convert_hf_to_gguf.py"
 GGUF_HASH = ORACLES / "bin/llama-gguf-hash"
 PACKAGED_GGML = ORACLES / "lib/libggml-base.so"
 SOURCE_GGML = SOURCE / "build/bin/libggml-base.so"
@@ -34,8 +35,7 @@ def run(*command: str | Path, stdin: str = "") -> None:
 
 
 def convert(folder: Path, output: Path, outtype: str) -> None:
-    script = SOURCE / "llama.cpp/convert_hf_to_gguf.py"
-    run(sys.executable, script, folder, "--outfile", output, "--outtype", outtype)
+    run(sys.executable, CONVERTER, folder, "--outfile", output, "--outtype", outtype)
 
 
 def quantize(source: Path, output: Path, file_type: str) -> None:
