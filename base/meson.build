@@ -18,6 +18,6 @@ base_uses = [cpu_dep, cjson, xxhash, threads, libm]
 base_dep = declare_dependency(
   link_with: static_library('base',
     'correlation.c', 'cursor.c', 'protobuf.c', 'file.c', 'findings.c', 'folder.c', 'hash.c', 'json.c', 'json_writer.c', 'memory.c',
-    'output_file.c', 'output_folder.c', 'output_steps.c', 'text.c', 'threads.c',
+    'output_aside.c', 'output_file.c', 'output_folder.c', 'output_merge.c', 'output_steps.c', 'text.c', 'threads.c',
     c_args: base_args, dependencies: base_uses),
   dependencies: base_uses)

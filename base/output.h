@@ -3,7 +3,7 @@
 #define PT_BASE_OUTPUT_H
 
 #include "base/file.h"
-#include "base/memory.h"
+#include "base/output_aside.h"
 
 /* Where an output goes, and what it may replace. */
 struct pt_destination {
@@ -27,12 +27,14 @@ struct pt_sink {
 bool pt_sink_write(const struct pt_sink *sink, uint64_t offset, const void *bytes, size_t size,
                    struct pt_findings *findings);
 
+/* Fails unless the sink's disk has `bytes` free. */
+bool pt_sink_check_space(const struct pt_sink *sink, uint64_t bytes, struct pt_findings *findings);
+
 struct pt_output_file {
     struct pt_sink sink;
     struct pt_destination destination;
     struct pt_arena arena;
-    const char *folder;
-    const char *temporary; /* NULL while the file has no name at all */
+    struct pt_aside aside;
 };
 
 /* Fails at once if the destination may not be replaced. Always end with pt_output_file_close(), which removes
@@ -50,11 +52,12 @@ struct pt_output_folder {
     size_t count;
     struct pt_destination destination;
     struct pt_arena arena;
-    const char *temporary;
+    struct pt_aside aside;
     bool existed;
 };
 
-/* Only the names, which must be safe, and the sizes of `files` are used. */
+/* Only the names, which must be safe, and the sizes of `files` are used. Fails if the disk lacks room for
+ * them. */
 bool pt_output_folder_open(struct pt_output_folder *output, struct pt_destination destination,
                            const struct pt_file *files, size_t count, struct pt_findings *findings);
 bool pt_output_folder_commit(struct pt_output_folder *output);

@@ -1,13 +1,11 @@
 #include <dirent.h>
 #include <errno.h>
-#include <fcntl.h>
-#include <ftw.h>
-#include <stdio.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/bytes.h"
+#include "base/output_merge.h"
 #include "base/output_steps.h"
-#include "base/text.h"
 
 static bool is_empty_folder(const char *path)
 {
@@ -21,66 +19,71 @@ static bool is_empty_folder(const char *path)
     return entries <= 2; /* "." and ".." */
 }
 
-static bool check_destination(struct pt_output_folder *output)
+static bool check_subfolders(struct pt_output_folder *output)
 {
-    struct pt_findings *findings = output->arena.findings;
-    const char *path = output->destination.path;
-    struct stat status;
-    if (lstat(path, &status) != 0)
-        return errno == ENOENT || pt_fail_errno(findings, path, "create it");
-    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
-        return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is a file, and the output is a folder");
-    output->existed = true;
-    if (!output->destination.force && !output->destination.among_others && !is_empty_folder(path))
-        return pt_fail(findings, PT_OUTPUT_EXISTS, path, NULL, "already exists and is not empty");
     bool ok = true;
-    for (size_t i = 0; i < output->count; i++)
-        ok &= pt_output_check_replaceable(&output->destination, output->sinks[i].name, findings);
+    for (size_t i = 0; ok && i < output->count; i++)
+        ok = pt_output_subfolders(output->destination.path, output->files[i].name, false, &output->arena);
     return ok;
 }
 
-/* Creates the subfolders of `root` that `name` lies in. A link among them could lead outside, so none is
- * followed. */
-static bool make_subfolders(struct pt_output_folder *output, const char *root, const char *name)
+static bool prepare_destination(struct pt_output_folder *output)
 {
-    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
-        const char *path = pt_arena_format(&output->arena, "%s/%.*s", root, (int)(slash - name), name);
-        if (!path)
-            return false;
-        struct stat status;
-        if (mkdir(path, 0777) != 0 &&
-            (errno != EEXIST || lstat(path, &status) != 0 || !S_ISDIR(status.st_mode)))
-            return pt_fail_errno(output->arena.findings, path, "create the folder");
-    }
-    return true;
+    struct pt_findings *findings = output->arena.findings;
+    const struct pt_destination *destination = &output->destination;
+    const char *path = destination->path;
+    struct stat status;
+    if (lstat(path, &status) != 0)
+        return errno == ENOENT ? pt_output_aside_beside(&output->aside, path, &output->arena)
+                               : pt_fail_errno(findings, path, "create it");
+    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+        return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is a file, and the output is a folder");
+    output->existed = true;
+    /* It may be a mount point, so the files are written inside it. */
+    const char *key = destination->among_others && output->count > 0 ? output->files[0].name : "";
+    if (!pt_aside_init(&output->aside, path, key, &output->arena) || !pt_undo_killed_merge(&output->aside))
+        return false;
+    if (!destination->force && !destination->among_others && !is_empty_folder(path))
+        return pt_fail(findings, PT_OUTPUT_EXISTS, path, NULL, "already exists and is not empty");
+    bool ok = true;
+    for (size_t i = 0; i < output->count; i++)
+        ok &= pt_output_check_replaceable(destination, output->sinks[i].name, findings);
+    return ok && check_subfolders(output);
 }
 
-static const char *temporary_path(struct pt_output_folder *output, size_t file)
+/* Gives a file its name in the aside folder, and creates it if it is not open yet. */
+static bool name_file(struct pt_output_folder *output, size_t index)
 {
-    return pt_arena_format(&output->arena, "%s/%s", output->temporary, output->files[file].name);
+    struct pt_aside *aside = &output->aside;
+    struct pt_sink *sink = &output->sinks[index];
+    const char *name = output->files[index].name;
+    const char *path =
+        output->existed ? pt_merge_new_path(aside, index) : pt_output_join(aside->path, name, &output->arena);
+    return path && (output->existed || pt_output_subfolders(aside->path, name, true, &output->arena)) &&
+           (pt_name_file(&sink->fd, path) || pt_fail_errno(output->arena.findings, sink->name, "create it"));
+}
+
+static bool name_files(struct pt_output_folder *output)
+{
+    bool ok = pt_aside_make_folder(&output->aside) ||
+              pt_fail_errno(output->arena.findings, output->destination.path, "create it");
+    for (size_t i = 0; ok && i < output->count; i++)
+        ok = name_file(output, i);
+    return ok;
 }
 
 static bool create_files(struct pt_output_folder *output)
 {
-    struct pt_findings *findings = output->arena.findings;
-    /* An existing folder may be a mount point, so the files are written inside it. */
-    const char *beside = output->existed ? output->destination.path
-                                         : pt_output_parent(output->destination.path, &output->arena);
-    const char *name = beside ? pt_output_temporary_name(beside, &output->arena) : NULL;
-    if (!name)
+    bool nameless = true;
+    for (size_t i = 0; nameless && i < output->count; i++) {
+        output->sinks[i].fd = pt_aside_open_nameless(&output->aside);
+        nameless = output->sinks[i].fd >= 0;
+    }
+    if (!nameless && !name_files(output))
         return false;
-    if (mkdir(name, 0777) != 0)
-        return pt_fail_errno(findings, output->destination.path, "create it");
-    output->temporary = name;
-
     for (size_t i = 0; i < output->count; i++) {
-        struct pt_sink *sink = &output->sinks[i];
-        const char *path = temporary_path(output, i);
-        if (!path || !make_subfolders(output, output->temporary, output->files[i].name))
-            return false;
-        sink->fd = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
-        if (sink->fd < 0 || ftruncate(sink->fd, (off_t)output->files[i].size) != 0)
-            return pt_fail_errno(findings, sink->name, "create it");
+        if (ftruncate(output->sinks[i].fd, (off_t)output->files[i].size) != 0)
+            return pt_fail_errno(output->arena.findings, output->sinks[i].name, "create it");
     }
     return true;
 }
@@ -93,66 +96,45 @@ bool pt_output_folder_open(struct pt_output_folder *output, struct pt_destinatio
     output->sinks = pt_arena_alloc(&output->arena, count, sizeof *output->sinks);
     if (!output->sinks)
         return false;
-    const char *separator = pt_ends_with(destination.path, "/") ? "" : "/";
+    uint64_t bytes = 0;
     for (size_t i = 0; i < count; i++) {
-        const char *name =
-            pt_arena_format(&output->arena, "%s%s%s", destination.path, separator, files[i].name);
+        const char *name = pt_output_join(destination.path, files[i].name, &output->arena);
         if (!name)
             return false;
         output->sinks[output->count++] = (struct pt_sink){name, -1};
+        if (!pt_add(bytes, files[i].size, &bytes))
+            bytes = UINT64_MAX;
     }
-    return check_destination(output) && create_files(output);
+    return prepare_destination(output) && pt_output_check_space(destination.path, bytes, &output->arena) &&
+           create_files(output);
 }
 
-static bool move_files_in(struct pt_output_folder *output)
+static bool rename_folder(struct pt_output_folder *output)
 {
-    const struct pt_destination *destination = &output->destination;
-    const char **paths = pt_arena_alloc(&output->arena, output->count, sizeof *paths);
-    if (!paths)
+    pt_output_sync_folder(output->aside.path);
+    if (!pt_output_rename(output->aside.path, output->destination.path, false, output->arena.findings))
         return false;
-    /* All that can be expected to fail comes before the first rename. */
-    for (size_t i = 0; i < output->count; i++) {
-        paths[i] = temporary_path(output, i);
-        if (!paths[i] || !make_subfolders(output, destination->path, output->files[i].name))
-            return false;
-    }
-    for (size_t i = 0; i < output->count; i++) {
-        if (!pt_output_rename(paths[i], output->sinks[i].name, destination->force, output->arena.findings))
-            return false;
-    }
-    pt_output_sync_folder(destination->path);
+    pt_aside_release(&output->aside);
     return true;
 }
 
 bool pt_output_folder_commit(struct pt_output_folder *output)
 {
     struct pt_findings *findings = output->arena.findings;
-    for (size_t i = 0; i < output->count; i++) {
-        struct pt_sink *sink = &output->sinks[i];
-        if (fsync(sink->fd) != 0)
-            return pt_fail_errno(findings, sink->name, "write it");
-        int closed = close(sink->fd);
-        sink->fd = -1;
-        if (closed != 0)
-            return pt_fail_errno(findings, sink->name, "write it");
-    }
-    if (output->existed)
-        return move_files_in(output);
-
-    const char *parent = pt_output_parent(output->destination.path, &output->arena);
-    pt_output_sync_folder(output->temporary);
-    if (!parent || !pt_output_rename(output->temporary, output->destination.path, false, findings))
-        return false;
-    output->temporary = NULL;
-    pt_output_sync_folder(parent);
-    return true;
-}
-
-static int remove_entry(const char *path, const struct stat *status, int kind, struct FTW *place)
-{
-    (void)status, (void)kind, (void)place;
-    remove(path);
-    return 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < output->count; i++)
+        ok = pt_sink_sync(&output->sinks[i], findings);
+    ok = ok && (output->aside.path || name_files(output));
+    for (size_t i = 0; ok && i < output->count; i++)
+        ok = pt_sink_close(&output->sinks[i], findings);
+    if (ok && output->existed)
+        ok = check_subfolders(output) &&
+             pt_merge_files(&output->aside, output->files, output->count, output->destination.force);
+    else if (ok)
+        ok = rename_folder(output);
+    if (ok)
+        pt_output_sync_folder(output->aside.folder);
+    return ok;
 }
 
 void pt_output_folder_close(struct pt_output_folder *output)
@@ -161,7 +143,6 @@ void pt_output_folder_close(struct pt_output_folder *output)
         if (output->sinks[i].fd >= 0)
             close(output->sinks[i].fd);
     }
-    if (output->temporary)
-        nftw(output->temporary, remove_entry, 8, FTW_DEPTH | FTW_PHYS);
+    pt_aside_remove(&output->aside);
     pt_arena_free(&output->arena);
 }

@@ -5,10 +5,11 @@
 #include <inttypes.h>
 #include <stdio.h>
 #include <string.h>
-#include <sys/random.h>
 #include <sys/stat.h>
 #include <sys/statvfs.h>
 #include <unistd.h>
+
+#include "base/text.h"
 
 bool pt_sink_write(const struct pt_sink *sink, uint64_t offset, const void *bytes, size_t size,
                    struct pt_findings *findings)
@@ -21,6 +22,18 @@ bool pt_sink_write(const struct pt_sink *sink, uint64_t offset, const void *byte
             done += (size_t)put;
     }
     return true;
+}
+
+bool pt_sink_sync(const struct pt_sink *sink, struct pt_findings *findings)
+{
+    return fsync(sink->fd) == 0 || pt_fail_errno(findings, sink->name, "write it");
+}
+
+bool pt_sink_close(struct pt_sink *sink, struct pt_findings *findings)
+{
+    int closed = close(sink->fd);
+    sink->fd = -1;
+    return closed == 0 || pt_fail_errno(findings, sink->name, "write it");
 }
 
 bool pt_output_check_replaceable(const struct pt_destination *destination, const char *path,
@@ -44,6 +57,15 @@ bool pt_output_check_replaceable(const struct pt_destination *destination, const
 }
 
 /* Root may use the reserved blocks. A filesystem that states no size is given the benefit of the doubt. */
+static bool check_room(const struct statvfs *disk, const char *path, uint64_t bytes,
+                       struct pt_findings *findings)
+{
+    uint64_t room = (uint64_t)(geteuid() == 0 ? disk->f_bfree : disk->f_bavail) * disk->f_frsize;
+    return disk->f_blocks == 0 || bytes <= room ||
+           pt_fail(findings, PT_NO_SPACE, path, NULL,
+                   "needs %" PRIu64 " bytes, and its disk has %" PRIu64 " free", bytes, room);
+}
+
 bool pt_output_check_space(const char *path, uint64_t bytes, struct pt_arena *arena)
 {
     const char *parent = pt_output_parent(path, arena);
@@ -51,29 +73,63 @@ bool pt_output_check_space(const char *path, uint64_t bytes, struct pt_arena *ar
     if (!parent)
         return false;
     if (statvfs(path, &disk) != 0 && statvfs(parent, &disk) != 0)
-        return pt_fail_errno(arena->findings, path, "create it");
-    uint64_t room = (uint64_t)(geteuid() == 0 ? disk.f_bfree : disk.f_bavail) * disk.f_frsize;
-    return disk.f_blocks == 0 || bytes <= room ||
-           pt_fail(arena->findings, PT_NO_SPACE, path, NULL,
-                   "needs %" PRIu64 " bytes, and its disk has %" PRIu64 " free", bytes, room);
+        return errno == ENOSYS || pt_fail_errno(arena->findings, path, "create it");
+    return check_room(&disk, path, bytes, arena->findings);
+}
+
+bool pt_sink_check_space(const struct pt_sink *sink, uint64_t bytes, struct pt_findings *findings)
+{
+    struct statvfs disk;
+    return fstatvfs(sink->fd, &disk) != 0 || check_room(&disk, sink->name, bytes, findings);
+}
+
+/* Where the last name in `path` starts and ends. */
+static size_t find_last_name(const char *path, size_t *end)
+{
+    size_t start = strlen(path);
+    while (start > 1 && path[start - 1] == '/')
+        start--;
+    *end = start;
+    while (start > 0 && path[start - 1] != '/')
+        start--;
+    return start;
 }
 
 const char *pt_output_parent(const char *path, struct pt_arena *arena)
 {
-    size_t length = strlen(path);
-    while (length > 1 && path[length - 1] == '/')
-        length--;
-    while (length > 0 && path[length - 1] != '/')
-        length--;
+    size_t end = 0;
+    size_t length = find_last_name(path, &end);
     return length ? pt_arena_format(arena, "%.*s", (int)length, path) : ".";
 }
 
-const char *pt_output_temporary_name(const char *folder, struct pt_arena *arena)
+const char *pt_output_join(const char *folder, const char *name, struct pt_arena *arena)
 {
-    uint64_t random = 0;
-    if (getrandom(&random, sizeof random, 0) != (ssize_t)sizeof random)
-        random = (uint64_t)getpid(); /* still safe: the name is created exclusively */
-    return pt_arena_format(arena, "%s/.packtool-%016" PRIx64 ".partial", folder, random);
+    return pt_arena_format(arena, "%s%s%s", folder, pt_ends_with(folder, "/") ? "" : "/", name);
+}
+
+bool pt_output_aside_beside(struct pt_aside *aside, const char *path, struct pt_arena *arena)
+{
+    size_t end = 0;
+    size_t start = find_last_name(path, &end);
+    const char *name = pt_arena_format(arena, "%.*s", (int)(end - start), path + start);
+    const char *parent = name ? pt_output_parent(path, arena) : NULL;
+    return parent && pt_aside_init(aside, parent, name, arena);
+}
+
+bool pt_output_subfolders(const char *root, const char *name, bool create, struct pt_arena *arena)
+{
+    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
+        const char *path = pt_arena_format(arena, "%s/%.*s", root, (int)(slash - name), name);
+        if (!path)
+            return false;
+        struct stat status;
+        if (lstat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+            return pt_fail(arena->findings, PT_BAD_OUTPUT, path, NULL,
+                           "is a file or a link, and the output has a folder there");
+        if (create && mkdir(path, 0777) != 0 && errno != EEXIST)
+            return pt_fail_errno(arena->findings, path, "create the folder");
+    }
+    return true;
 }
 
 bool pt_output_rename(const char *from, const char *to, bool replace, struct pt_findings *findings)
@@ -87,7 +143,7 @@ bool pt_output_rename(const char *from, const char *to, bool replace, struct pt_
         else
             result = rename(from, to);
     }
-    if (result != 0 && errno == EEXIST)
+    if (result != 0 && (errno == EEXIST || errno == ENOTEMPTY))
         return pt_fail(findings, PT_OUTPUT_EXISTS, to, NULL,
                        "was created by another program in the meantime");
     return result == 0 || pt_fail_errno(findings, to, "create it");

@@ -1,16 +1,22 @@
-/* The steps that output_file.c and output_folder.c share. */
+/* The steps that files and folders share. */
 #ifndef PT_BASE_OUTPUT_STEPS_H
 #define PT_BASE_OUTPUT_STEPS_H
 
 #include "base/output.h"
+
+bool pt_sink_sync(const struct pt_sink *sink, struct pt_findings *findings);
+bool pt_sink_close(struct pt_sink *sink, struct pt_findings *findings);
 
 /* Fails unless `path` is free, or is a file that `destination` allows to be replaced. */
 bool pt_output_check_replaceable(const struct pt_destination *destination, const char *path,
                                  struct pt_findings *findings);
 /* The folder that holds `path`. */
 const char *pt_output_parent(const char *path, struct pt_arena *arena);
-/* A hidden name in `folder` that no other writer will choose. */
-const char *pt_output_temporary_name(const char *folder, struct pt_arena *arena);
+const char *pt_output_join(const char *folder, const char *name, struct pt_arena *arena);
+/* pt_aside_init() for what is to be renamed to `path`. */
+bool pt_output_aside_beside(struct pt_aside *aside, const char *path, struct pt_arena *arena);
+/* Fails if a subfolder of `root` that `name` lies in is no folder: a link could lead outside. */
+bool pt_output_subfolders(const char *root, const char *name, bool create, struct pt_arena *arena);
 /* Without `replace`, an output that appeared in the meantime is kept and reported. */
 bool pt_output_rename(const char *from, const char *to, bool replace, struct pt_findings *findings);
 /* Makes the folder's new names durable, where the filesystem can. */

@@ -67,7 +67,10 @@ static bool stream(struct pt_outcome *outcome, const struct pt_tensor *tensor, c
     pt_npy_header(tensor->shape, &header);
     outcome->statistics = (struct pt_statistics){.least = NAN, .most = NAN, .mean = NAN};
     /* The tensor is proved first, so that a damaged container never yields plausible values. */
-    bool ok = !header.failed && pt_verify_pack(&outcome->pack, outcome->run, tensor, &outcome->proof) &&
+    bool ok = !header.failed &&
+              (!sink || pt_sink_check_space(sink, header.size + tensor->elements * sizeof(float),
+                                            outcome->findings)) &&
+              pt_verify_pack(&outcome->pack, outcome->run, tensor, &outcome->proof) &&
               append(&dump, header.data, header.size) &&
               pt_stream_values(&outcome->pack, tensor, outcome->run, consume, &dump) &&
               pt_check_sources_unchanged(&outcome->pack);

@@ -64,6 +64,7 @@ static void run(struct pt_outcome *outcome)
                                     .model_name = pt_text_string(&name),
                                     .path = options->output,
                                     .force = options->force,
+                                    .dry_run = options->dry_run,
                                     .cpu = options->cpu};
     how.typed = find_type(options->type, &how.type);
     bool planned = plan && pt_plan_export(plan, &outcome->pack, outcome->run, how);

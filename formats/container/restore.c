@@ -117,5 +117,7 @@ bool pt_container_restore(const struct pt_pack *pack, const struct pt_run *run, 
         pt_residue_read(pack, &container->residue, run, restore_residue, &restore);
     }
     pt_digester_free(&restore.digester);
+    /* The header and the manifest were checked in one read, and parsed in another. */
+    pt_file_check_unchanged(&pack->map.files.items[0], pack->findings);
     return pt_findings_ok(pack->findings);
 }

@@ -101,6 +101,17 @@ static bool check_file_names(const struct pt_pack *pack)
     return ok;
 }
 
+/* Less the manifest and the patches, which are small, and as if no page of the residue were all zeros. */
+static bool check_space(const struct pt_container_writer *writer)
+{
+    const struct pt_pack *pack = writer->pack;
+    uint64_t residue =
+        pack->container ? pack->container->stored_pages.size : pt_ranges_bytes(&writer->residue);
+    return pt_sink_check_space(
+        writer->sink, writer->data_start + writer->end + residue + pt_digests_entry_bytes(pack->plane_count),
+        pack->findings);
+}
+
 struct pt_container_writer *pt_container_begin(const struct pt_pack *pack, const struct pt_sink *sink)
 {
     struct pt_container_writer *writer = pt_alloc(pack->findings, 1, sizeof *writer);
@@ -111,7 +122,8 @@ struct pt_container_writer *pt_container_begin(const struct pt_pack *pack, const
     writer->header.text.findings = writer->scratch.findings = pack->findings;
     writer->plane_offsets = pt_alloc(pack->findings, pack->plane_count, sizeof *writer->plane_offsets);
     if (writer->plane_offsets && check_file_names(pack) && place_planes(writer) &&
-        pt_file_map_residue(pt_source_map(pack), &writer->residue, PT_BAD_OFFSET, pack->findings))
+        pt_file_map_residue(pt_source_map(pack), &writer->residue, PT_BAD_OFFSET, pack->findings) &&
+        check_space(writer))
         return writer;
     pt_container_writer_free(writer);
     return NULL;

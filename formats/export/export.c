@@ -101,7 +101,8 @@ static bool check_destination(struct pt_plan *plan)
     if (!options->to_gguf && options->force && access(options->path, F_OK) == 0 &&
         !check_no_stale_files(plan))
         return false;
-    return pt_output_check_space(destination.path, pt_plan_bytes(plan), &plan->arena);
+    /* A real run looks once it has cleared away what a killed one left. */
+    return !options->dry_run || pt_output_check_space(destination.path, pt_plan_bytes(plan), &plan->arena);
 }
 
 bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
@@ -130,6 +131,7 @@ static bool write_file(struct pt_plan *plan, struct pt_proof *proof)
     struct pt_findings *findings = plan->pack->findings;
     struct pt_output_file output;
     bool ok = pt_output_file_open(&output, destination_of(plan), findings) &&
+              pt_sink_check_space(&output.sink, pt_plan_bytes(plan), findings) &&
               (ftruncate(output.sink.fd, (off_t)pt_plan_bytes(plan)) == 0 ||
                pt_fail_errno(findings, output.sink.name, "create it")) &&
               (!proof || (fill_files(plan, &output.sink, proof) && pt_output_file_commit(&output)));

@@ -4,8 +4,7 @@
 
 #include "formats/export/plan.h"
 
-/* Settles all that can be before the first byte, the room on the output's disk included. Free the plan in
- * either case. */
+/* Settles all that can be before the first byte. Free the plan in either case. */
 bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
                     struct pt_export_options options);
 /* Runs every proof and writes the output, whole or not at all. With no `proof` it is a dry run, which only

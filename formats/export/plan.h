@@ -17,7 +17,7 @@ struct pt_export_options {
     uint64_t split_size; /* 0 for the format's usual */
     const char *model_name;
     const char *path; /* NULL only for a dry run */
-    bool force;
+    bool force, dry_run;
     enum pt_cpu_level cpu;
 };
 

@@ -99,7 +99,8 @@ static bool start_file(struct pt_vector_job *job, const struct pt_text *header)
         job->vectors->items[i].scale_offset += start;
     }
     job->vectors->output_bytes = start + job->total_bytes;
-    return pt_sink_write(sink, 0, prefix, sizeof prefix, job->findings) &&
+    return pt_sink_check_space(sink, job->vectors->output_bytes, job->findings) &&
+           pt_sink_write(sink, 0, prefix, sizeof prefix, job->findings) &&
            pt_sink_write(sink, sizeof prefix, header->data, header->size, job->findings) &&
            (ftruncate(sink->fd, (off_t)job->vectors->output_bytes) == 0 ||
             pt_fail_errno(job->findings, sink->name, "write it"));

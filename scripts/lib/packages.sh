@@ -27,6 +27,12 @@ shellcheck    command -v shellcheck
 python3-venv  python3 -c 'import ensurepip'
 ROWS
         ;;
+    fuzz)
+        cat <<'ROWS'
+clang         command -v clang
+libclang-rt-14-dev echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' | clang -x c -fsanitize=fuzzer,address -o /dev/null -
+ROWS
+        ;;
     oracles)
         cat <<'ROWS'
 g++           command -v "${CXX:-c++}"

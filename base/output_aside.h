@@ -1,0 +1,37 @@
+/* Where an output is written until it is whole. */
+#ifndef PT_BASE_OUTPUT_ASIDE_H
+#define PT_BASE_OUTPUT_ASIDE_H
+
+#include "base/memory.h"
+
+/* A hidden file or folder, ".packtool-KEY-RANDOM.partial". Its writer holds a lock on it, so one with no lock
+ * was left by a run that was killed. KEY stands for the output: where locks do not reach across machines,
+ * only a rival for that same output can be taken for dead, and it then fails. */
+struct pt_aside {
+    struct pt_arena *arena;
+    const char *folder; /* that it lies in */
+    const char *stem;   /* its name up to RANDOM */
+    const char *path;   /* NULL while there is none */
+    int lock;           /* open while `path` is set */
+};
+
+/* Also removes what killed runs left there under the same `key`. */
+bool pt_aside_init(struct pt_aside *aside, const char *folder, const char *key, struct pt_arena *arena);
+/* A file with no name, which not even SIGKILL leaves behind; or -1 if the system has none. */
+int pt_aside_open_nameless(const struct pt_aside *aside);
+
+/* These set errno when they fail. */
+
+/* Names a nameless file `path`, or creates a file there if `*fd` is -1. */
+bool pt_name_file(int *fd, const char *path);
+/* The same, as the aside itself. */
+bool pt_aside_make_file(struct pt_aside *aside, int *fd);
+bool pt_aside_make_folder(struct pt_aside *aside);
+/* Takes over what a killed run of this user left at `path`. It stays where it is. */
+bool pt_aside_adopt(struct pt_aside *aside, const char *path);
+
+/* These may be called when there is none. */
+void pt_aside_remove(struct pt_aside *aside);
+void pt_aside_release(struct pt_aside *aside);
+
+#endif
