@@ -39,6 +39,9 @@
     X(BAD_GRAPH, "bad-graph", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
     X(BAD_CONTAINER, "bad-container", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
     X(DIGEST_MISMATCH, "digest-mismatch", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
+    X(ORIGIN_MISMATCH, "origin-mismatch", ERROR, DAMAGED, "Delete the file, and download it again.") \
+    X(BAD_ARCHIVE, "bad-archive", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
+    X(LOCK_MISMATCH, "lock-mismatch", ERROR, DAMAGED, "If the change is meant, record it with --update-lock.") \
     X(DIFFERENT, "different", ERROR, DAMAGED, "If the difference is expected, allow it with --tolerance.") \
     X(BAD_TOKENIZER, "bad-tokenizer", ERROR, DAMAGED, "Download the tokenizer's files again, or export with --no-tokenizer.") \
     X(NOT_A_PACK, "not-a-pack", ERROR, UNSUPPORTED, "Name a model's folder, a weight file or a container.") \
@@ -71,6 +74,7 @@
     X(VALUE_MISMATCH, "value-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
     X(NON_FINITE, "non-finite", WARNING, DAMAGED, "The values are kept. Compare the file's SHA-256 with the publisher's.") \
     X(ALL_ZERO, "all-zero", WARNING, DAMAGED, "An unfinished download can leave zeros. Compare the file's SHA-256 with the publisher's.") \
+    X(ZERO_RUN, "zero-run", WARNING, DAMAGED, "An unfinished download can leave zeros. Compare the file's SHA-256 with the publisher's.") \
     X(TIED_HEAD_DIFFERS, "tied-head-differs", WARNING, DAMAGED, "Loaders may drop the stored head. If it was trained apart, set tie_word_embeddings to false.") \
     X(EXTRA_BYTES, "extra-bytes", WARNING, DAMAGED, "The bytes are kept. Compare the file's size with the publisher's.") \
     X(NONZERO_PADDING, "nonzero-padding", WARNING, DAMAGED, "The bytes are kept and restored. Compare the file's SHA-256 with the publisher's.") \

@@ -168,6 +168,7 @@ static const struct option known[] = {
     {"--precision", NULL, "f32|f16|bf16", PT_OPTIONS_GOLDEN, FIELD(golden.precision), "the engine's, which sets the tolerance"},
     {"--tolerance", NULL, "ERROR", PT_OPTIONS_DIFF | PT_OPTIONS_GOLDEN, 0, read_tolerance, "the relative error that still passes"},
     {"--verify", NULL, "sample|full", PT_OPTIONS_PROOF, 0, read_verify, "values to compare (default: full on a GPU)"},
+    {"--no-origin", NULL, NULL, PT_OPTIONS_PROOF, FIELD(no_origin), "skip the SHA-256 that the download recorded"},
     {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, read_reference, "where the reference decoder runs"},
     {"--device", NULL, "N", PT_OPTIONS_PROOF, 0, read_device, "which GPU, counted from 0"},
     {"--select", NULL, "NAME", PT_OPTIONS_COMMON, FIELD(select), "choose a folder's pack by a part of its name"},

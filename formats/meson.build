@@ -1,6 +1,7 @@
 subdir('codecs')
 
 formats_sources = []
+subdir('source')
 subdir('stream')
 subdir('tokenizer')
 subdir('export')
@@ -24,7 +25,6 @@ formats_dep = declare_dependency(
     'npu/variant.c', 'npu/witnesses.c',
     'onnx/graph.c',
     'safetensors/header.c', 'safetensors/index.c', 'safetensors/reader.c', 'safetensors/shards.c',
-    'source/choice.c', 'source/open_model.c',
     'source/glimpse.c', 'source/part_name.c', 'source/side_files.c', 'source/sides.c',
     formats_sources,
     dependencies: formats_uses),

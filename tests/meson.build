@@ -14,6 +14,7 @@ subdir('export')
 subdir('diff')
 subdir('faults')
 subdir('fuzz')
+subdir('archives')
 subdir('sources')
 subdir('batch')
 

@@ -33,7 +33,7 @@ class Track:
         """Prints the row's line, and says whether its targets were met. `at_most` bounds the time ratio."""
         our, their = race([ours, peer], self.output, self.runs)
         ratio = our.seconds / their.seconds
-        targets = {} if at_most is None else {f"ratio <= {at_most}": ratio <= at_most}
+        targets = {} if at_most is None else {f"ratio <= {at_most:.3g}": ratio <= at_most}
         targets[f"peak < {MEMORY_TARGET_MIB}"] = our.peak_mib < MEMORY_TARGET_MIB
         print(
             LINE.format(

@@ -1,0 +1,1 @@
+formats_sources += files('choice.c', 'glimpse.c', 'part_name.c', 'side_files.c', 'sides.c')
