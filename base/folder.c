@@ -98,6 +98,12 @@ void pt_folder_close(struct pt_folder *folder)
     *folder = (struct pt_folder){.fd = -1};
 }
 
+bool pt_folder_open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
+                         struct pt_findings *findings)
+{
+    return pt_file_open(file, folder->fd, name, findings);
+}
+
 bool pt_is_safe_name(const char *name)
 {
     for (const char *part = name;; part++) {

@@ -4,6 +4,7 @@
 
 #include <stdint.h>
 
+#include "base/file.h"
 #include "base/memory.h"
 
 enum pt_entry_kind { PT_ENTRY_ABSENT, PT_ENTRY_FILE, PT_ENTRY_FOLDER, PT_ENTRY_OTHER };
@@ -29,8 +30,10 @@ bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folde
                           struct pt_arena *arena);
 void pt_folder_close(struct pt_folder *folder);
 
-/* `name` may lie in a subfolder. */
+/* For these, `name` may lie in a subfolder. */
 struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name);
+bool pt_folder_open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
+                         struct pt_findings *findings);
 
 /* Whether a name that came from a file stays inside its folder: relative, with no empty, "." or ".." part. */
 bool pt_is_safe_name(const char *name);

@@ -4,3 +4,4 @@ cli_sources = files(
   'report_diff.c', 'report_export.c', 'report_findings.c', 'report_json.c', 'report_proofs.c', 'report_tensors.c', 'report_text.c', 'restore.c',
   'report_golden.c',
   'terminal.c', 'verify.c')
+subdir('batch')

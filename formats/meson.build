@@ -1,6 +1,7 @@
 subdir('codecs')
 
 formats_sources = []
+formats_uses = [geometry_dep, golden_dep, codecs_dep, zlib]
 subdir('source')
 subdir('stream')
 subdir('tokenizer')
@@ -8,7 +9,6 @@ subdir('export')
 subdir('diff')
 subdir('vectors')
 
-formats_uses = [geometry_dep, golden_dep, codecs_dep, zlib]
 formats_dep = declare_dependency(
   link_with: static_library('formats',
     'npy.c', 'pack_io.c',
@@ -25,7 +25,6 @@ formats_dep = declare_dependency(
     'npu/variant.c', 'npu/witnesses.c',
     'onnx/graph.c',
     'safetensors/header.c', 'safetensors/index.c', 'safetensors/reader.c', 'safetensors/shards.c',
-    'source/glimpse.c', 'source/part_name.c', 'source/side_files.c', 'source/sides.c',
     formats_sources,
     dependencies: formats_uses),
   dependencies: formats_uses)

@@ -19,7 +19,8 @@ void pt_pack_free(struct pt_pack *pack)
     pt_arena_free(&pack->arena);
 }
 
-bool pt_pack_open_file(struct pt_pack *pack, int folder_fd, const char *name, uint32_t *index)
+bool pt_pack_open_file(struct pt_pack *pack, const struct pt_folder *folder, const char *name,
+                       uint32_t *index)
 {
     *index = (uint32_t)pack->map.files.count;
     if (*index == PT_MAX_FILES)
@@ -28,7 +29,7 @@ bool pt_pack_open_file(struct pt_pack *pack, int folder_fd, const char *name, ui
     struct pt_file *file = PT_APPEND(&pack->map.files, pack->findings);
     if (!file)
         return false;
-    if (pt_file_open(file, folder_fd, name, pack->findings))
+    if (pt_folder_open_file(folder, name, file, pack->findings))
         return true;
     pack->map.files.count--;
     return false;

@@ -2,6 +2,7 @@
 #ifndef PT_GEOMETRY_PACK_H
 #define PT_GEOMETRY_PACK_H
 
+#include "base/folder.h"
 #include "geometry/file_map.h"
 #include "geometry/ledger.h"
 #include "geometry/tensor.h"
@@ -69,7 +70,8 @@ void pt_pack_init(struct pt_pack *pack, struct pt_findings *findings);
 void pt_pack_free(struct pt_pack *pack);
 
 /* Opens `name`, which must outlive the pack, as the next file of the map. */
-bool pt_pack_open_file(struct pt_pack *pack, int folder_fd, const char *name, uint32_t *index);
+bool pt_pack_open_file(struct pt_pack *pack, const struct pt_folder *folder, const char *name,
+                       uint32_t *index);
 
 /* Adds a tensor, for the segment that is added next. Its strings and shape must outlive the pack. */
 bool pt_pack_add_tensor(struct pt_pack *pack, const struct pt_tensor *tensor);

@@ -222,7 +222,7 @@ static void check_unlisted_file(const struct pt_exl3 *exl3, const char *name)
     struct pt_arena arena = {.findings = &ignored};
     struct pt_safetensors_header header = {0};
     struct pt_file file;
-    if (pt_file_open(&file, exl3->all->source->folder->fd, name, &ignored))
+    if (pt_folder_open_file(exl3->all->source->folder, name, &file, &ignored))
         pt_safetensors_read_header(&file, &arena, &header);
     for (size_t i = 0; i < header.entries.count; i++) {
         const struct pt_tensor *tensor = &header.entries.items[i].tensor;

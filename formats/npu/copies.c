@@ -110,7 +110,7 @@ static void compare_prefill(struct comparer *comparer)
             !pt_ends_with(entry->name, ".fconst"))
             continue;
         struct pt_file prefill;
-        if (pt_file_open(&prefill, folder->fd, entry->name, comparer->pack->findings))
+        if (pt_folder_open_file(folder, entry->name, &prefill, comparer->pack->findings))
             compare_prefill_norm(comparer, &prefill);
         pt_file_close(&prefill);
     }

@@ -80,7 +80,7 @@ static bool read_config(struct pt_npu *npu, const char *name, struct pt_settings
         return true;
     /* It joins the pack later, as a side file. */
     struct pt_file file;
-    bool ok = pt_file_open(&file, npu->source->folder->fd, name, npu->pack->findings) &&
+    bool ok = pt_folder_open_file(npu->source->folder, name, &file, npu->pack->findings) &&
               pt_settings_read_json(settings, &file, &npu->pack->arena);
     pt_file_close(&file);
     return ok;

@@ -67,7 +67,7 @@ static const struct pt_file *open_data_file(struct pt_npu *npu, const struct pt_
             pt_report(pack->findings, PT_MISSING_FILE, name, NULL, "is missing; %s keeps %s in it",
                       graph->name, tensor->name);
     } else if (!was_reported(npu, name, PT_IO_ERROR) &&
-               pt_pack_open_file(pack, npu->source->folder->fd, name, &index)) {
+               pt_pack_open_file(pack, npu->source->folder, name, &index)) {
         return &pack->map.files.items[index];
     }
     return NULL;

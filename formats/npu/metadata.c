@@ -65,7 +65,7 @@ static bool read_operator_list(struct pt_npu *npu, const char *name)
 {
     struct pt_pack *pack = npu->pack;
     uint32_t file = 0;
-    if (!name || !pt_pack_open_file(pack, npu->source->folder->fd, name, &file))
+    if (!name || !pt_pack_open_file(pack, npu->source->folder, name, &file))
         return false;
     cJSON *root = pt_json_parse_file(&pack->map.files.items[file], PT_UNREADABLE_WITNESS, pack->findings);
     const cJSON *list = pt_json_member(root, "op_list");
@@ -139,7 +139,7 @@ static bool read_state(struct pt_npu *npu)
     uint32_t file = 0;
     if (!name || pt_folder_look(npu->source->folder, name).kind != PT_ENTRY_FILE)
         return name != NULL;
-    if (!pt_pack_open_file(pack, npu->source->folder->fd, name, &file))
+    if (!pt_pack_open_file(pack, npu->source->folder, name, &file))
         return false;
     npu->state_size = size_in_state(npu, &pack->map.files.items[file]);
     return pt_pack_add_overhead(pack, "metadata", pack->map.files.items[file].size);

@@ -68,7 +68,7 @@ static bool open_needed(struct pt_npu *npu, const char *name, const char *why, u
 {
     if (pt_folder_look(npu->source->folder, name).kind != PT_ENTRY_FILE)
         return pt_fail(npu->pack->findings, PT_MISSING_FILE, name, NULL, "is missing; %s", why);
-    return pt_pack_open_file(npu->pack, npu->source->folder->fd, name, file);
+    return pt_pack_open_file(npu->pack, npu->source->folder, name, file);
 }
 
 static const char *graph_name(struct pt_npu *npu, const char *key, const char *fallback)

@@ -16,7 +16,7 @@ static bool open_index(struct pt_pack *pack, const struct pt_source *source, con
                        struct pt_index *index, struct pt_findings *findings)
 {
     uint32_t file = 0;
-    return pt_pack_open_file(pack, source->folder->fd, name, &file) &&
+    return pt_pack_open_file(pack, source->folder, name, &file) &&
            pt_index_read(index, &pack->map.files.items[file], &pack->arena, findings);
 }
 

@@ -37,7 +37,7 @@ static bool glimpse_entry(const struct pt_folder *folder, const char *name, stru
                           struct pt_findings *findings)
 {
     struct pt_file file;
-    bool ok = pt_file_open(&file, folder->fd, name, findings) && pt_glimpse(&file, glimpse, findings);
+    bool ok = pt_folder_open_file(folder, name, &file, findings) && pt_glimpse(&file, glimpse, findings);
     pt_file_close(&file);
     return ok;
 }

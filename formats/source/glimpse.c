@@ -71,7 +71,7 @@ bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const
     bool ok = name != NULL;
     if (ok && pt_folder_look(source->folder, name).kind != PT_ENTRY_FILE)
         ok = pt_fail(pack->findings, PT_MISSING_FILE, name, NULL, "is missing; %s", why_needed);
-    ok = ok && pt_pack_open_file(pack, source->folder->fd, name, index) &&
+    ok = ok && pt_pack_open_file(pack, source->folder, name, index) &&
          is_of_format(&pack->map.files.items[*index], format, pack->findings);
     pack->incomplete |= !ok;
     return ok;

@@ -104,7 +104,7 @@ static bool sort_file(const struct sorter *sorter, const char *name, const struc
     if (entry->kind != PT_ENTRY_FILE || (!is_side && (!sorter->source->keep_all || is_foreign(name))))
         return leave_out(sorter, (struct pt_left_out){name, entry->size, is_copy});
     uint32_t index = 0;
-    if (!pt_pack_open_file(pack, sorter->source->folder->fd, name, &index))
+    if (!pt_pack_open_file(pack, sorter->source->folder, name, &index))
         return false;
     uint64_t size = pack->map.files.items[index].size;
     return pt_pack_add_overhead(pack,
