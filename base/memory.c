@@ -5,7 +5,18 @@
 #include <stdio.h>
 #include <string.h>
 
-enum { ARENA_BLOCK_BYTES = 64 << 10 };
+#ifdef __has_feature
+#if __has_feature(address_sanitizer)
+#define UNDER_ASAN
+#endif
+#endif
+
+/* AddressSanitizer sees an overrun only at the end of a block, so there each item gets its own. */
+#if defined(__SANITIZE_ADDRESS__) || defined(UNDER_ASAN)
+enum { ARENA_BLOCK_BYTES = 0, ARENA_ROUNDING = 1 };
+#else
+enum { ARENA_BLOCK_BYTES = 64 << 10, ARENA_ROUNDING = 8 };
+#endif
 
 struct pt_arena_block {
     struct pt_arena_block *previous;
@@ -62,7 +73,7 @@ void *pt_arena_alloc(struct pt_arena *arena, size_t count, size_t size)
         pt_report_no_memory(arena->findings);
         return NULL;
     }
-    bytes = (bytes + 7) & ~(size_t)7;
+    bytes = (PT_MAX(bytes, 1) + ARENA_ROUNDING - 1) / ARENA_ROUNDING * ARENA_ROUNDING;
     struct pt_arena_block *block = arena->blocks;
     if (!block || bytes > block->size - block->used) {
         size_t block_size = PT_MAX(bytes, (size_t)ARENA_BLOCK_BYTES);
