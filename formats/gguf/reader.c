@@ -95,6 +95,8 @@ static bool read_parts(struct reader *reader)
     reader->part_count = 1;
     if (!pt_parse_part_name(reader->source->file, &name))
         return read_part(reader, reader->source->file, 1);
+    if (!pt_check_part_count(&name, pack->findings))
+        return false;
     if (name.number == 0 || name.number > name.total)
         return pt_fail(pack->findings, PT_SHARD_MISMATCH, name.name, NULL,
                        "is named as part %" PRIu64 ", but the parts run from 1 to %" PRIu64, name.number,

@@ -96,6 +96,8 @@ static struct pt_part_name first_of_set(const struct pt_folder *folder, const st
 static bool list_numbered_shards(struct pt_pack *pack, const struct pt_source *source,
                                  const struct pt_part_name *part, struct pt_shards *shards)
 {
+    if (!pt_check_part_count(part, pack->findings))
+        return false;
     struct pt_part_name first = first_of_set(source->folder, part);
     bool has_zero = has_part(source, &first, 0, &pack->arena);
     uint64_t count = count_by_names(part, has_zero, has_part(source, &first, part->total, &pack->arena));
@@ -167,6 +169,10 @@ static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *so
                                 struct pt_shards *shards)
 {
     const struct pt_index *index = &shards->index;
+    if (index->files.count >= PT_MAX_FILES)
+        return pt_fail(pack->findings, PT_LIMIT_EXCEEDED, index->name, NULL,
+                       "lists %zu shards, and the limit is %d files in a pack", index->files.count,
+                       PT_MAX_FILES);
     uint64_t present = 0;
     for (size_t i = 0; i < index->files.count; i++) {
         if (!add_name(shards, index->files.items[i], pack->findings))

@@ -18,7 +18,15 @@ bool pt_parse_part_name(const char *name, struct pt_part_name *part)
     *part = (struct pt_part_name){name, (int)(number - name), (int)(of - number), of, 0, 0};
     const char *extension = pt_parse_digits(of + strlen("-of-"), &part->total);
     return number > name && number[-1] == '-' && pt_parse_digits(number, &part->number) && extension &&
-           *extension == '.' && !strchr(extension, '/') && part->total > 0 && part->total < PT_MAX_FILES;
+           *extension == '.' && !strchr(extension, '/') && part->total > 0;
+}
+
+bool pt_check_part_count(const struct pt_part_name *part, struct pt_findings *findings)
+{
+    return part->total <= PT_MAX_FILES ||
+           pt_fail(findings, PT_LIMIT_EXCEEDED, part->name, NULL,
+                   "is named as one of %" PRIu64 " parts, and the limit is %d files in a pack", part->total,
+                   PT_MAX_FILES);
 }
 
 bool pt_is_sibling_part(const struct pt_part_name *part, const char *name, uint64_t *number)
