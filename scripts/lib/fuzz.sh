@@ -14,7 +14,8 @@ fuzz_entries() {
 build_fuzzers() {
     need_packages build fuzz
     local flags="-fno-sanitize-recover=all -gline-tables-only -fsanitize=fuzzer-no-link"
-    CC=clang configure "$fuzz_build" -Ddebug=false -Doptimization=1 -Db_sanitize=address,undefined -Db_lundef=false \
+    CC=clang PACKTOOL_CUDA=disabled configure "$fuzz_build" -Ddebug=false -Doptimization=1 \
+        -Db_sanitize=address,undefined -Db_lundef=false \
         "-Dc_args=$flags -fsanitize-coverage-ignorelist=$PWD/tests/fuzz/unguided.txt"
     ninja -C "$fuzz_build" "${@/#/tests/fuzz/fuzz_}" >&2
     # The dictionary is every word that the parsers' sources quote.
