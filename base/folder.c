@@ -3,6 +3,7 @@
 #include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -102,6 +103,13 @@ bool pt_folder_open_file(const struct pt_folder *folder, const char *name, struc
                          struct pt_findings *findings)
 {
     return pt_file_open(file, folder->fd, name, findings);
+}
+
+const char *pt_folder_read_link(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
+{
+    char target[PATH_MAX];
+    ssize_t length = readlinkat(folder->fd, name, target, sizeof target);
+    return length < 0 ? NULL : pt_arena_format(arena, "%.*s", (int)length, target);
 }
 
 bool pt_is_safe_name(const char *name)

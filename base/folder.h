@@ -1,4 +1,4 @@
-/* The folder that a pack lies in. */
+/* The folder that a pack lies in, on disk or in an archive. Reach its files only through these functions. */
 #ifndef PT_BASE_FOLDER_H
 #define PT_BASE_FOLDER_H
 
@@ -17,23 +17,28 @@ struct pt_entry {
 };
 
 struct pt_folder {
-    int fd;
+    int fd;                           /* -1 within an archive */
+    struct pt_archive *archive;       /* NULL on disk */
+    const char *place;                /* within the archive; empty at its top */
     PT_LIST(struct pt_entry) entries; /* the top level, sorted bytewise */
     const char *named;                /* the file that the path named, or NULL if it named the folder */
 };
 
 /* Opens the folder `path`, or the one that holds the file `path`. A link to a file is not resolved first: the
- * siblings of a Hub cache file lie beside the link. Close the folder even if this fails. */
+ * siblings of a Hub cache file lie beside the link. An archive opens as its top folder, with `named` NULL.
+ * Close the folder even if this fails; its files and inner folders stay usable. */
 bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena *arena);
 /* The same for the subfolder `name`. */
 bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
                           struct pt_arena *arena);
 void pt_folder_close(struct pt_folder *folder);
 
-/* For these, `name` may lie in a subfolder. */
+/* For these, `name` may lie in a subfolder or go through "..". Whatever leads out of an archive is absent. */
 struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name);
 bool pt_folder_open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
                          struct pt_findings *findings);
+/* What the link `name` says, unresolved. NULL if it is no link, or after a failed allocation. */
+const char *pt_folder_read_link(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
 
 /* Whether a name that came from a file stays inside its folder: relative, with no empty, "." or ".." part. */
 bool pt_is_safe_name(const char *name);

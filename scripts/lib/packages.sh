@@ -14,6 +14,7 @@ pkg-config    command -v pkg-config
 zlib1g-dev    pkg-config --exists zlib
 libxxhash-dev pkg-config --exists libxxhash
 libcjson-dev  pkg-config --exists libcjson
+libarchive-dev pkg-config --exists libarchive
 libcmocka-dev pkg-config --exists cmocka
 libssl-dev    pkg-config --exists libcrypto
 ROWS
