@@ -101,8 +101,7 @@ static bool rebuild_tokenizer(struct pt_plan *plan)
 {
     struct pt_gguf_keys keys;
     pt_made_files files = {0};
-    struct pt_token_ids ids;
-    bool ok = pt_load_gguf_keys(plan->pack, &keys) && pt_tokenizer_from_gguf(plan->pack, &keys, &files, &ids);
+    bool ok = pt_load_gguf_keys(plan->pack, &keys) && pt_tokenizer_from_gguf(plan->pack, &keys, &files);
     pt_gguf_keys_free(&keys);
     for (size_t i = 0; i < files.count; i++) {
         ok = ok && pt_plan_add_file(plan, pt_arena_string(&plan->arena, files.items[i].name),

@@ -176,13 +176,8 @@ static bool read_vocabulary(struct rebuild *rebuild, struct pt_gguf_string model
                : pt_merges_from_scores(&rebuild->vocabulary, &rebuild->obstacle) && !rebuild->obstacle;
 }
 
-bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_keys *keys, pt_made_files *files,
-                            struct pt_token_ids *ids)
+bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_keys *keys, pt_made_files *files)
 {
-    struct pt_gguf_value texts;
-    uint64_t count = find_list(keys, "tokenizer.ggml.tokens", true, &texts) ? texts.left : INT32_MAX;
-    *ids = (struct pt_token_ids){stated_id(keys, PT_BOS, count), stated_id(keys, PT_EOS, count),
-                                 stated_id(keys, PT_PAD, count)};
     struct pt_gguf_string model;
     if (!pt_gguf_get_string(keys, "tokenizer.ggml.model", &model) || pt_gguf_string_is(model, "none") ||
         pt_gguf_string_is(model, "no_vocab"))

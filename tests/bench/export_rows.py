@@ -18,8 +18,14 @@ def checkpoint(track: Track) -> Path:
     with (folder / "tokenizer.model").open("wb") as file:
         text = Path(__file__).parents[2] / "LICENSE"
         sentencepiece.SentencePieceTrainer.train(
-            input=text, model_type="bpe", vocab_size=1000, byte_fallback=True, model_writer=file, minloglevel=2,
-            normalization_rule_name="identity", remove_extra_whitespaces=False,
+            input=text,
+            model_type="bpe",
+            vocab_size=1000,
+            byte_fallback=True,
+            model_writer=file,
+            minloglevel=2,
+            normalization_rule_name="identity",
+            remove_extra_whitespaces=False,
         )
     return folder
 
@@ -53,4 +59,6 @@ def export_q8_0(track: Track) -> bool:
 @row
 def export_from_q4_k_m(track: Track) -> bool:
     """export of that model in Q4_K and Q6_K to F16, against llama-quantize"""
-    return against_llama_quantize(track, inputs.llama_gguf(track.folder, track.size(0.33)), "f16", at_most=1 / 2.5)
+    return against_llama_quantize(
+        track, inputs.llama_gguf(track.folder, track.size(0.33)), "f16", at_most=1 / 2.5
+    )

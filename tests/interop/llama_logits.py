@@ -18,7 +18,10 @@ from interop import upstream
 
 FIELD_TYPES: dict[str, Any] = {
     **dict.fromkeys(("enum", "int32_t"), ctypes.c_int32),
-    **{"uint32_t": ctypes.c_uint32, "float": ctypes.c_float, "bool": ctypes.c_bool, "size_t": ctypes.c_size_t},
+    "uint32_t": ctypes.c_uint32,
+    "float": ctypes.c_float,
+    "bool": ctypes.c_bool,
+    "size_t": ctypes.c_size_t,
 }
 
 

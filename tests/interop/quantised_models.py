@@ -19,10 +19,14 @@ Floats = NDArray[np.float32]
 Parts = dict[str, NDArray[Any]]
 
 GROUP = 64
-HADAMARD = (1.0 - 2 * (np.bitwise_count(np.arange(128)[:, None] & np.arange(128)) & 1)).astype(np.float32) / 128**0.5
+HADAMARD = (1.0 - 2 * (np.bitwise_count(np.arange(128)[:, None] & np.arange(128)) & 1)).astype(
+    np.float32
+) / 128**0.5
 
 
-def write_pack(source: Path, folder: Path, encode: Callable[[Floats], Parts], settings: dict[str, Any]) -> None:
+def write_pack(
+    source: Path, folder: Path, encode: Callable[[Floats], Parts], settings: dict[str, Any]
+) -> None:
     stored = {}
     for name, tensor in safetensors.torch.load_file(source / "model.safetensors").items():
         if not name.endswith("_proj.weight"):
@@ -69,7 +73,7 @@ def gptq(source: Path) -> Path:
 
 @cache
 def tables() -> tuple[Floats, NDArray[np.uint8]]:
-    """The value of each symbol after each symbol, and the best one for targets in steps far below the error."""
+    """The value of each symbol after each symbol, and the best one for finely stepped targets."""
     book = container_codecs.codebook("mul1").astype(np.float32).reshape(256, 256)
     grid = np.linspace(-4, 4, 8193, dtype=np.float32)
     return book, np.stack([np.abs(row - grid[:, None]).argmin(1) for row in book]).astype(np.uint8)
@@ -103,7 +107,12 @@ def encode_exl3(weight: Floats) -> Parts:
     tiles = a.reshape(k // 16, 16, n // 16, 16)[:, inputs, :, outputs].reshape(256, -1)
     words = greedy_symbols(tiles).T.reshape(k // 16, n // 16, 64, 4)[..., ::-1]
     trellis = np.ascontiguousarray(words).view(np.int16).reshape(k // 16, n // 16, 128)
-    return {"trellis": trellis, "suh": suh, "svh": svh, "mul1": np.array(0x83DCD12D, np.uint32).view(np.int32)}
+    return {
+        "trellis": trellis,
+        "suh": suh,
+        "svh": svh,
+        "mul1": np.array(0x83DCD12D, np.uint32).view(np.int32),
+    }
 
 
 def exl3(source: Path) -> Path:

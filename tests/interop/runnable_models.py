@@ -40,7 +40,10 @@ LLAMA3 = {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_fr
 
 
 def longrope(pairs: int, original: int, **more: float) -> dict[str, Any]:
-    lists = {"short_factor": np.linspace(1, 2, pairs).tolist(), "long_factor": np.linspace(3, 9, pairs).tolist()}
+    lists = {
+        "short_factor": np.linspace(1, 2, pairs).tolist(),
+        "long_factor": np.linspace(3, 9, pairs).tolist(),
+    }
     scaling = {"rope_type": "longrope", "original_max_position_embeddings": original, **lists, **more}
     return {"rope_scaling": scaling, "original_max_position_embeddings": original}
 
@@ -77,7 +80,11 @@ MODELS = (
     Runnable("qwen3", "wide-heads", WIDE),
     Runnable("qwen3", "yarn-mscale", WIDE | {"rope_scaling": YARN | {"mscale": 2.0, "mscale_all_dim": 0.5}}),
     Runnable("qwen2_moe", "untied", QWEN_EXPERTS | {"shared_expert_intermediate_size": 128}),
-    Runnable("qwen2_moe", "tied", QWEN_EXPERTS | {"shared_expert_intermediate_size": 128, "tie_word_embeddings": True}),
+    Runnable(
+        "qwen2_moe",
+        "tied",
+        QWEN_EXPERTS | {"shared_expert_intermediate_size": 128, "tie_word_embeddings": True},
+    ),
     Runnable("qwen3_moe", "wide-heads", WIDE | QWEN_EXPERTS | {"norm_topk_prob": True}),
     Runnable("phi3", "plain"),
     Runnable("phi3", "short-rope", longrope(8, 512)),
@@ -86,7 +93,9 @@ MODELS = (
     Runnable("gemma2", "capped", GEMMA | {"attn_logit_softcapping": 3.0, "final_logit_softcapping": 5.0}),
     Runnable("gemma2", "uncapped", GEMMA | {"attn_logit_softcapping": None, "final_logit_softcapping": None}),
     Runnable("gemma3_text", "scaled", GEMMA3 | {"rope_scaling": LINEAR, "num_hidden_layers": 7}),
-    Runnable("gemma3_text", "period-3", GEMMA3 | {"sliding_window_pattern": 3, "final_logit_softcapping": 5.0}),
+    Runnable(
+        "gemma3_text", "period-3", GEMMA3 | {"sliding_window_pattern": 3, "final_logit_softcapping": 5.0}
+    ),
     Runnable("gpt2", "tied", {"layer_norm_epsilon": 3e-3}),
     Runnable("gpt2", "untied", {"tie_word_embeddings": False}),
 )

@@ -64,6 +64,13 @@ def test_multimodal_gemma3(tmp_path):
     assert relative_error(logits(tmp_path / "copy"), expected) == 0
 
 
+def test_a_phi3_name_loads_without_a_tokenizer(tmp_path):
+    """With one, llama.cpp demands Phi-3's special tokens under such a name."""
+    model = BY_NAME["phi3-plain"]
+    source = runnable_models.save(model, tmp_path / "Phi-3-mini")
+    assert_llama_cpp_agrees(to_gguf(source, tmp_path / "model.gguf"), logits(source), model.tolerance)
+
+
 def test_split_files_and_shards(tmp_path):
     model = BY_NAME["qwen3_moe-wide-heads"]
     source = runnable_models.save(model, tmp_path / "source")
@@ -80,7 +87,14 @@ def test_split_files_and_shards(tmp_path):
 
 def test_a_config_that_leaves_out_every_default(tmp_path):
     """transformers and the export must fill the gaps alike."""
-    for name in ("llama-tied", "mixtral-wide-heads", "qwen2-untied", "phi3-plain", "gemma2-capped", "gpt2-tied"):
+    for name in (
+        "llama-tied",
+        "mixtral-wide-heads",
+        "qwen2-untied",
+        "phi3-plain",
+        "gemma2-capped",
+        "gpt2-tied",
+    ):
         model = BY_NAME[name]
         source = runnable_models.save(model, tmp_path / name)
         config = json.loads((source / "config.json").read_text())
@@ -94,13 +108,19 @@ IGNORED = {
     "sliding_window": Runnable("mistral", "window", {"sliding_window": 7}),
     "hidden_act": Runnable("llama", "relu", {"hidden_act": "relu"}),
     "norm_topk_prob": Runnable("qwen3_moe", "unnormed", runnable_models.QWEN_EXPERTS),
-    "query_pre_attn_scalar": Runnable("gemma2", "scalar", runnable_models.GEMMA | {"query_pre_attn_scalar": 5}),
+    "query_pre_attn_scalar": Runnable(
+        "gemma2", "scalar", runnable_models.GEMMA | {"query_pre_attn_scalar": 5}
+    ),
     "layer_types": Runnable(
-        "gemma2", "order", runnable_models.GEMMA | {"layer_types": ["full_attention", *["sliding_attention"] * 2]}
+        "gemma2",
+        "order",
+        runnable_models.GEMMA | {"layer_types": ["full_attention", *["sliding_attention"] * 2]},
     ),
     "beta_fast": Runnable("llama", "beta", {"rope_scaling": runnable_models.YARN | {"beta_fast": 4.0}}),
     "dynamic": Runnable(
-        "llama", "dynamic", {"rope_scaling": {"rope_type": "dynamic", "factor": 4.0}, "max_position_embeddings": 16}
+        "llama",
+        "dynamic",
+        {"rope_scaling": {"rope_type": "dynamic", "factor": 4.0}, "max_position_embeddings": 16},
     ),
     "scale_attn_weights": Runnable("gpt2", "unscaled", {"scale_attn_weights": False}),
 }

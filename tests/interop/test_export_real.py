@@ -11,7 +11,15 @@ import pytest
 import torch
 import transformers
 
-from interop import llama_logits, npu_packs, packtool, quantised_models, real_models, runnable_models, upstream
+from interop import (
+    llama_logits,
+    npu_packs,
+    packtool,
+    quantised_models,
+    real_models,
+    runnable_models,
+    upstream,
+)
 from interop.real_models import GPT2, SMOLLM2, published
 
 PROMPT = "The capital of France is"
@@ -49,7 +57,9 @@ def greedy(folder, count, **options):
 
 
 def loss(folder):
-    ids = transformers.AutoTokenizer.from_pretrained(folder)(ENGLISH.read_text(), return_tensors="pt").input_ids[:, :256]
+    ids = transformers.AutoTokenizer.from_pretrained(folder)(
+        ENGLISH.read_text(), return_tensors="pt"
+    ).input_ids[:, :256]
     with torch.no_grad():
         return runnable_models.load(folder, dtype=torch.float32)(ids, labels=ids).loss.item()
 
@@ -64,7 +74,11 @@ def test_the_tensors_are_the_converters(model, type_, tmp_path):
 def test_the_keys_are_the_converters(tmp_path):
     export(published(SMOLLM2), tmp_path / "model.gguf", "--type", "f16")
     found, expected = (
-        {name: field.contents() for name, field in gguf.GGUFReader(path).fields.items() if name.startswith("llama.")}
+        {
+            name: field.contents()
+            for name, field in gguf.GGUFReader(path).fields.items()
+            if name.startswith("llama.")
+        }
         for path in (tmp_path / "model.gguf", real_models.converted(SMOLLM2, "f16"))
     )
     assert found == expected
@@ -93,7 +107,6 @@ def test_q4_k_m_alone_becomes_a_working_folder(model, tmp_path):
     plan = export(tmp_path / "alone", tmp_path / "folder")
     assert 0 < plan["largest_error"] < 0.01
     ids, text = greedy(tmp_path / "folder", 12)
-    print(text)
     assert "Paris" in text or (model is GPT2 and "capital of the" in text)
     # llama.cpp rounds the activations, so only the confident choices are sure to agree.
     found = llama_logits.logits(tmp_path / "alone/model.gguf", ids)
@@ -130,7 +143,11 @@ def original_perplexity():
 
 
 def matrix_types(plan):
-    return Counter(tensor["type"] for tensor in plan["tensors"] if tensor["name"].startswith("blk") and len(tensor["shape"]) == 2)
+    return Counter(
+        tensor["type"]
+        for tensor in plan["tensors"]
+        if tensor["name"].startswith("blk") and len(tensor["shape"]) == 2
+    )
 
 
 @pytest.mark.parametrize("form", ["npu", "npu-symmetric", "gptq"])
@@ -139,13 +156,16 @@ def test_four_bit_packs_run_unchanged(form, original_perplexity, tmp_path):
         pack = quantised_models.gptq(published(SMOLLM2))
     else:
         symmetric = ["--symmetric"] if form == "npu-symmetric" else []
-        pack = npu_packs.build(tmp_path / "pack", "--from", published(SMOLLM2), "--config", "empty", *symmetric)
+        pack = npu_packs.build(
+            tmp_path / "pack", "--from", published(SMOLLM2), "--config", "empty", *symmetric
+        )
     plan = export(pack, tmp_path / "model.gguf", "--exact")
     assert matrix_types(plan) == {"Q4_0" if form == "npu-symmetric" else "Q5_0": 210}
     assert (plan["rounded_tensors"], plan["largest_error"]) == (0, 0)
     assert upstream.perplexity(tmp_path / "model.gguf", ENGLISH, 2) < 2 * original_perplexity
     compared = packtool.run("diff", pack, tmp_path / "model.gguf")["diff"]
-    print({k: v for k, v in compared.items() if k != "tensors"})
+    assert {tensor["status"] for tensor in compared["tensors"]} <= {"identical", "equal"}
+    assert len(compared["tensors"]) >= 272
 
 
 def test_exl3_runs(original_perplexity, tmp_path):
@@ -157,7 +177,10 @@ def test_exl3_runs(original_perplexity, tmp_path):
 def test_an_npu_pack_with_an_empty_config_becomes_a_working_folder(tmp_path):
     pack = npu_packs.build(tmp_path / "pack", "--from", published(SMOLLM2), "--config", "empty")
     export(pack, tmp_path / "folder")
-    rebuilt, original = (json.loads((folder / "config.json").read_text()) for folder in (tmp_path / "folder", published(SMOLLM2)))
+    rebuilt, original = (
+        json.loads((folder / "config.json").read_text())
+        for folder in (tmp_path / "folder", published(SMOLLM2))
+    )
     for key in ("rope_theta", "rms_norm_eps", "intermediate_size", "num_key_value_heads", "architectures"):
         assert rebuilt[key] == original[key], key
     assert loss(tmp_path / "folder") < loss(published(SMOLLM2)) + np.log(2)

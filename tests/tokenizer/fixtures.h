@@ -36,7 +36,6 @@ struct conversion {
     struct outcome *outcome;
     struct pt_gguf_keys keys;
     pt_made_files files;
-    struct pt_token_ids ids;
     bool ok;
 };
 

@@ -47,7 +47,7 @@ static struct conversion *rebuild_from(const char *const *settings)
             put_key(&made->keys, name, value);
         add_text(&seen, "%s ", name);
     }
-    made->ok = pt_tokenizer_from_gguf(&made->outcome->pack, &made->keys, &made->files, &made->ids);
+    made->ok = pt_tokenizer_from_gguf(&made->outcome->pack, &made->keys, &made->files);
     return expect_converted(made);
 }
 #define rebuild(...) rebuild_from(ARGUMENTS(__VA_ARGS__))
@@ -79,10 +79,9 @@ TEST(byte_level_keeps_its_ids_and_loses_its_padding)
     expect_config(made, "bos_token", "null");
     expect_config(made, "pad_token", "null");
     expect_config(made, "chat_template", "absent");
-    expect(made->ids.bos == PT_NO_TOKEN && made->ids.eos == 4 && made->ids.pad == 1);
     expect_text(notes_of(made->outcome), "");
     expect_tokenizer(rebuild(BYTE_LEVEL_KEYS, "padding_token_id=6"), "model.vocab.[PAD6]", "6");
-    expect(rebuild("eos_token_id=7", BYTE_LEVEL_KEYS)->ids.eos == PT_NO_TOKEN);
+    expect_config(rebuild("eos_token_id=7", BYTE_LEVEL_KEYS), "eos_token", "null");
 }
 
 TEST(absent_flags_take_llama_cpps_defaults)
@@ -144,7 +143,6 @@ TEST(what_cannot_be_rebuilt_is_left_out_with_its_cause)
                                                         : rebuild(rows[i].change, PIECE_KEYS);
         expect_count(made->files.count, 0);
         expect_finding(made->outcome, "left-out", rows[i].cause);
-        expect_count(made->ids.eos, rows[i].is_byte_level ? 4 : PT_NO_TOKEN);
     }
     expect_count(
         rebuild(text("tokens=<unk>|<s>|</s>|a|b|ab|ba|%s", repeated("a", 1024)), PIECE_KEYS)->files.count, 2);
@@ -154,7 +152,6 @@ TEST(no_tokenizer_is_no_news)
 {
     struct conversion *made = rebuild("model=none", "bos_token_id=3");
     expect_count(made->files.count, 0);
-    expect_count(made->ids.bos, 3);
     expect_text(notes_of(made->outcome), "");
     expect_count(rebuild("general.name=x")->files.count, 0);
 }
