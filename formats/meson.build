@@ -15,7 +15,7 @@ formats_dep = declare_dependency(
     'container/entries.c', 'container/manifest_read.c', 'container/manifest_write.c', 'container/patches.c',
     'container/reader.c', 'container/residue.c', 'container/restore.c', 'container/writer.c',
     'conventions/affine.c', 'conventions/bitsandbytes.c', 'conventions/conventions.c',
-    'conventions/modules.c', 'conventions/scaled.c',
+    'conventions/modules.c', 'conventions/scaled.c', 'conventions/stacks.c', 'conventions/tables.c',
     'exl3/layer.c', 'exl3/matrices.c', 'exl3/sizes.c', 'exl3/witnesses.c',
     'gguf/header.c', 'gguf/keys.c', 'gguf/reader.c', 'gguf/tensors.c', 'gguf/type_ids.c',
     'layouts/exl3.c', 'layouts/gguf_order.c', 'layouts/layout.c', 'layouts/nbits.c', 'layouts/npu_tiles.c',

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "geometry/padding.h"
 #include "geometry/sites.h"
 
 /* A site's context says, for each of the pack's tensors, whether a rule has it. */
@@ -68,7 +69,8 @@ static void check_shape(const struct pt_site *site, const struct pt_rule *rule,
 {
     const struct pt_model *model = site->model;
     if (expected.rank == 0 || pt_shape_equal(tensor->shape, expected) ||
-        is_channels_last(rule, tensor->shape, expected) || is_in_rows(model, tensor->shape, expected))
+        is_channels_last(rule, tensor->shape, expected) || is_in_rows(model, tensor->shape, expected) ||
+        pt_cut_padding(model->pack, tensor, expected))
         return;
     struct pt_text text = {.findings = model->pack->findings};
     if (tensor->stored_name)
@@ -237,7 +239,8 @@ void pt_model_check_shapes(struct pt_model *model)
         const struct pt_tensor *tensor = &pack->tensors.items[i];
         if (!expected[i] && tensor->slice == 0 && !pt_ends_with(tensor->name, ".position_ids"))
             pt_report(pack->findings, PT_EXTRA_TENSOR, pt_pack_file_of(pack, tensor), tensor->name,
-                      "is no part of a %s model with these settings; it is kept", family->model_type);
+                      "is no part of a %s model with these settings; it is kept%s", family->model_type,
+                      tensor->codec == PT_CODEC_TRELLIS ? ", with any padding that EXL3 gave it" : "");
     }
     free(expected);
 

@@ -123,7 +123,8 @@ static void add_matrix(const struct matrix *matrix, enum pt_convention conventio
     tensor.affine = matrix->affine;
     const struct pt_tensor *members[] = {matrix->codes, matrix->scales, matrix->zeros,
                                          matrix->affine.shuffled ? matrix->index : NULL};
-    if (!pt_add_weight(module, tensor, segment, members, PT_COUNT(members)))
+    if (matrix->codes->shape.rank == 3 ? !pt_add_switch_experts(module, tensor, members, 3)
+                                       : !pt_add_weight(module, tensor, segment, members, PT_COUNT(members)))
         return;
     pt_consume(module, matrix->index);
     module->all->found[convention]++;
@@ -410,10 +411,12 @@ static uint64_t mlx_setting(const struct pt_module *module, const char *key)
 void pt_take_mlx(const struct pt_module *module)
 {
     struct matrix matrix = {.module = module, .codes = module->anchor, .affine.offsets = true};
-    if (matrix.codes->type != PT_U32 || !pt_has_rank(matrix.codes, 2) || !pt_method_is(module->all, "mlx"))
+    if (matrix.codes->type != PT_U32 || !pt_method_is(module->all, "mlx") ||
+        !(pt_has_rank(matrix.codes, 2) || pt_is_switch_stack(module)))
         return;
+    unsigned rank = matrix.codes->shape.rank;
     matrix.scales = pt_required_member(module, "scales", "MLX");
-    if (!pt_has_rank(matrix.scales, 2) || !pt_is_wide_float(matrix.scales->type))
+    if (!pt_has_rank(matrix.scales, rank) || !pt_is_wide_float(matrix.scales->type))
         return;
     matrix.zeros = pt_required_member(module, "biases", "MLX");
     uint64_t bits = mlx_setting(module, "bits");
@@ -421,8 +424,8 @@ void pt_take_mlx(const struct pt_module *module)
     if (!matrix.zeros || matrix.zeros->type != matrix.scales->type || bits < 2 || bits > 8 || group == 0 ||
         group > MAX_COLUMNS)
         return;
-    matrix.rows = matrix.codes->shape.dims[0];
-    matrix.columns = matrix.codes->shape.dims[1] * WORD_BITS / bits;
+    matrix.rows = matrix.codes->shape.dims[rank - 2];
+    matrix.columns = matrix.codes->shape.dims[rank - 1] * WORD_BITS / bits;
     matrix.affine.bits = (uint8_t)bits;
     matrix.affine.group = (uint32_t)group;
     if (matrix.columns * bits % WORD_BITS != 0 || matrix.columns % group != 0) {
@@ -433,8 +436,9 @@ void pt_take_mlx(const struct pt_module *module)
         return;
     }
     const char *why = "for its codes, at the config's bits and group_size";
-    bool ok =
-        pt_check_member_shape(module, matrix.scales, PT_SHAPE(matrix.rows, matrix.columns / group), why);
-    if (pt_check_member_shape(module, matrix.zeros, PT_SHAPE(matrix.rows, matrix.columns / group), why) && ok)
+    const uint64_t dims[] = {matrix.codes->shape.dims[0], matrix.rows, matrix.columns / group};
+    const struct pt_shape shape = {rank, dims + 3 - rank};
+    bool ok = pt_check_member_shape(module, matrix.scales, shape, why);
+    if (pt_check_member_shape(module, matrix.zeros, shape, why) && ok)
         add_matrix(&matrix, PT_AS_MLX, (struct pt_segment){.layout = PT_LAYOUT_VERBATIM});
 }

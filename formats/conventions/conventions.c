@@ -92,6 +92,8 @@ static void take_module(const struct pt_module *module)
     }
     if (pt_ends_with(member, "_blocks"))
         pt_take_expert_blocks(module);
+    else if (pt_ends_with(member, "_proj"))
+        pt_take_fp8_stack(module);
 }
 
 /* For an anchor whose own part is not just what follows the last dot. */
@@ -130,9 +132,9 @@ static void check_orphan(const struct pt_module *module)
         pt_required_member(&owner, "_proj_blocks", "MXFP4");
     bool is_fp8 =
         pt_equal(member, "weight") && pt_has_rank(module->anchor, 2) && module->anchor->type == PT_F8_E4M3;
-    if (is_fp8 && (all->found[PT_AS_FP8] || pt_method_is(all, "fp8")) && !all->pack->incomplete &&
-        !pt_member(module, "weight_scale_inv") && !pt_member(module, "weight_scale") &&
-        !pt_member(module, "scale"))
+    if (is_fp8 && !pt_is_table_shard(module->anchor) && (all->found[PT_AS_FP8] || pt_method_is(all, "fp8")) &&
+        !all->pack->incomplete && !pt_member(module, "weight_scale_inv") &&
+        !pt_member(module, "weight_scale") && !pt_member(module, "scale"))
         (void)pt_module_fail(
             module, PT_MISSING_TENSOR, module->anchor,
             "is FP8 in a pack with scales, but has no weight_scale_inv, weight_scale or scale beside it");
@@ -243,12 +245,9 @@ static bool has_duplicates(const struct pt_pack *pack)
     return false;
 }
 
-static bool take_modules(struct pt_modules *all, unsigned allowed)
+static void take_modules(struct pt_modules *all, unsigned allowed)
 {
     struct pt_pack *pack = all->pack;
-    all->consumed = pt_alloc(pack->findings, pack->tensors.count, sizeof *all->consumed);
-    if (!all->consumed)
-        return false;
     pt_take_exl3(all);
     for (size_t i = 0; i < pack->tensors.count; i++) {
         struct pt_module module = pt_module_of(all, &pack->tensors.items[i]);
@@ -261,6 +260,16 @@ static bool take_modules(struct pt_modules *all, unsigned allowed)
             check_orphan(&module);
     }
     witness_conventions(all, allowed);
+}
+
+static bool take_weights(struct pt_modules *all, unsigned allowed)
+{
+    all->consumed = pt_alloc(all->pack->findings, all->pack->tensors.count, sizeof *all->consumed);
+    if (!all->consumed)
+        return false;
+    pt_take_tables(all);
+    if (allowed)
+        take_modules(all, allowed);
     return !all->failed && !all->scratch.failed && (all->weights.count == 0 || replace_tensors(all));
 }
 
@@ -271,8 +280,9 @@ bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
         .pack = pack, .source = source, .config = config, .scratch.findings = pack->findings};
     bool ok = read_method(&all);
     /* Another method may give the same names and shapes another meaning, so under it nothing is decoded. */
-    unsigned allowed = ok && !has_duplicates(pack) ? allowed_conventions(&all) : 0;
-    ok = ok && (!allowed || take_modules(&all, allowed));
+    bool distinct = ok && !has_duplicates(pack);
+    unsigned allowed = distinct ? allowed_conventions(&all) : 0;
+    ok = ok && (!distinct || take_weights(&all, allowed));
     if (ok)
         pt_mark_quantised_weights(pack, all.method, !allowed);
     pt_settings_free(&all.own_config);

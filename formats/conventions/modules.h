@@ -108,6 +108,15 @@ void pt_take_scaled(const struct pt_module *module);
 void pt_take_packed_fp4(const struct pt_module *module);
 void pt_take_expert_blocks(const struct pt_module *module);
 void pt_take_bitsandbytes(const struct pt_module *module);
+void pt_take_fp8_stack(const struct pt_module *module);
+/* MLX stacks a layer's experts on a first axis. `tensor` is one of them, and each gets its share of the
+ * members. */
+bool pt_is_switch_stack(const struct pt_module *module);
+bool pt_add_switch_experts(const struct pt_module *module, struct pt_tensor tensor,
+                           const struct pt_tensor *const *members, size_t member_count);
+/* Joins the shards of each n-gram table, under any method. */
+void pt_take_tables(struct pt_modules *all);
+bool pt_is_table_shard(const struct pt_tensor *tensor);
 /* EXL3 looks at the whole pack, as its layers may be in slices. */
 void pt_take_exl3(struct pt_modules *all);
 

@@ -130,8 +130,8 @@ static bool place_layers(struct pt_exl3_layer *layers, size_t count, struct pt_e
     return ok;
 }
 
-/* The true size if the config confirms one. Otherwise a family's rules will object; without rules, the
- * name may mean something else, so it is only a warning. */
+/* The true size if the config confirms one. Otherwise a family's rules will give it, or object; without
+ * rules, the name may mean something else, so it is only a warning. */
 static uint64_t true_size(const struct pt_exl3 *exl3, const struct pt_exl3_layer *layer, const char *side,
                           uint64_t stored, uint64_t stated)
 {
@@ -150,7 +150,7 @@ static uint64_t true_size(const struct pt_exl3 *exl3, const struct pt_exl3_layer
                              "keeps its %" PRIu64 " stored %s, but the config gives %" PRIu64
                              " for a Llama-style matrix of that name",
                              stored, side, stated);
-    else if (pt_exl3_may_be_padded(exl3->all->config, stored))
+    else if (!has_rules && pt_exl3_may_be_padded(exl3->all->config, stored))
         (void)pt_module_fail(module, PT_SIZE_UNCONFIRMED, module->anchor,
                              "keeps its %" PRIu64
                              " stored %s, which may include padding: packtool does not know which of "

@@ -1,0 +1,79 @@
+/* Quantised experts that are stacked on a first axis. */
+#include <inttypes.h>
+
+#include "formats/conventions/modules.h"
+#include "geometry/codecs/codec.h"
+#include "geometry/model.h"
+
+#define SWITCH ".switch_mlp."
+
+/* MLX's X.switch_mlp.P is the publisher's X.experts.N.P. Mixtral has other words for P. */
+static const char *expert_name(const struct pt_module *module, uint64_t expert)
+{
+    static const char *const words[][2] = {{"gate_proj", "w1"}, {"up_proj", "w3"}, {"down_proj", "w2"}};
+    const char *name = module->anchor->name;
+    const char *mark = strstr(name, SWITCH);
+    for (size_t i = 0; mark && i < PT_COUNT(words); i++) {
+        const char *rest = pt_after_prefix(mark + strlen(SWITCH), words[i][0]);
+        if (rest && pt_equal(rest, ".weight"))
+            return pt_arena_format(&module->all->pack->arena, "%.*s.experts.%" PRIu64 ".%s.weight",
+                                   (int)(mark - name), name, expert,
+                                   words[i][strstr(name, ".block_sparse_moe" SWITCH) != NULL]);
+    }
+    return NULL;
+}
+
+bool pt_is_switch_stack(const struct pt_module *module)
+{
+    return pt_has_rank(module->anchor, 3) && module->anchor->shape.dims[0] <= PT_MAX_EXPERTS &&
+           expert_name(module, 0);
+}
+
+bool pt_add_switch_experts(const struct pt_module *module, struct pt_tensor tensor,
+                           const struct pt_tensor *const *members, size_t member_count)
+{
+    uint64_t experts = module->anchor->shape.dims[0];
+    struct pt_range parts[PT_MAX_PARTS];
+    for (size_t i = 0; i < member_count; i++) {
+        parts[i] = pt_stored_range(module->all->pack, members[i]);
+        parts[i].size /= experts;
+    }
+    tensor.stored_name = module->anchor->name;
+    bool ok = tensor.name != NULL;
+    for (uint64_t expert = 0; ok && expert < experts; expert++) {
+        tensor.name = expert_name(module, expert);
+        ok = pt_add_weight(module, tensor,
+                           (struct pt_segment){.part_count = (uint8_t)member_count, .parts = parts}, members,
+                           member_count);
+        for (size_t i = 0; i < member_count; i++)
+            parts[i].offset += parts[i].size;
+    }
+    return ok;
+}
+
+/* transformers: NAME [E, N, K] and NAME_scale_inv [E, N/R, K/C]. The codec's blocks of rows run through all
+ * the experts, so each must have whole ones. */
+void pt_take_fp8_stack(const struct pt_module *module)
+{
+    const struct pt_tensor *codes = module->anchor;
+    const struct pt_module whole = {module->all, codes, (int)strlen(codes->name)};
+    const struct pt_setting *block = pt_quant_setting(module->all, "weight_block_size");
+    if (!pt_has_rank(codes, 3) || codes->type != PT_F8_E4M3 || !pt_method_is(module->all, "fp8") || !block ||
+        !block->pair[0] || !block->pair[1] || PT_MAX(block->pair[0], block->pair[1]) > UINT16_MAX)
+        return;
+    const struct pt_tensor *scales = pt_member(&whole, "_scale_inv");
+    const uint64_t *dims = codes->shape.dims;
+    if (!pt_has_rank(scales, 3) || !pt_is_wide_float(scales->type) || dims[1] % block->pair[0] != 0 ||
+        !pt_shape_equal(scales->shape,
+                        PT_SHAPE(dims[0], dims[1] / block->pair[0], pt_divide_up(dims[2], block->pair[1]))))
+        return;
+    struct pt_tensor tensor = pt_new_weight(&whole, "", codes->shape);
+    tensor.codec = PT_CODEC_SCALED;
+    tensor.type = scales->type;
+    tensor.scaled =
+        (struct pt_scaled){codes->type, (uint32_t)block->pair[0], (uint32_t)block->pair[1], PT_GLOBAL_NONE};
+    const struct pt_tensor *members[] = {codes, scales};
+    if (pt_add_weight(module, tensor, (struct pt_segment){.layout = PT_LAYOUT_VERBATIM}, members,
+                      PT_COUNT(members)))
+        module->all->found[PT_AS_FP8]++;
+}
