@@ -1,16 +1,65 @@
 #include <stdio.h>
 
 #include "cli/report.h"
+#include "cli/report_model.h"
+#include "formats/source/open_model.h"
+#include "formats/source/sides.h"
+
+/* To stay within two screens, facts and kinds of tensor share their lines, and too many facts are folded. */
+enum { MOST_LISTED_FACTS = 18, SHARED_LINES = 27, LEAST_KINDS = 6, MOST_KINDS = 20 };
+
+static void free_result(void *result)
+{
+    pt_close_model(result);
+    free(result);
+}
+
+static void run(struct pt_outcome *outcome)
+{
+    struct pt_open_model *opened = pt_alloc(outcome->findings, 1, sizeof *opened);
+    if (opened && pt_open_model(opened, &outcome->pack)) {
+        outcome->result = opened;
+        return;
+    }
+    if (opened)
+        free_result(opened);
+    if (outcome->options->context && pt_findings_ok(outcome->findings))
+        pt_report(outcome->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
+                  "--context has no effect: the cache's size follows from a family's rules, and none apply");
+}
+
+static size_t count_facts(const struct pt_pack *pack)
+{
+    size_t count = 0;
+    for (const struct pt_fact *fact = pack->ledger.first; fact; fact = fact->next)
+        count++;
+    return count;
+}
+
+static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *json)
+{
+    const struct pt_open_model *opened = outcome->result;
+    if (opened)
+        pt_write_model(&opened->model, outcome->options->context, json);
+}
 
 static void print_sections(const struct pt_outcome *outcome)
 {
     const struct pt_pack *pack = &outcome->pack;
-    pt_print_facts(pack);
+    const struct pt_open_model *opened = outcome->result;
+    const char *format = pt_source_format(pack);
+    /* An NPU pack has no header, so its witnesses are the report's point. */
+    size_t facts = format && pt_equal(format, "npu") ? 0 : count_facts(pack);
+    bool folded = facts > MOST_LISTED_FACTS;
+    (folded ? pt_print_folded_facts : pt_print_facts)(pack);
+    if (opened)
+        pt_print_model(&opened->model, outcome->options->context);
     pt_print_block_map(pack);
     if (outcome->options->tensors)
         pt_print_all_tensors(pack);
     else
-        pt_print_folded_tensors(pack);
+        pt_print_folded_tensors(pack,
+                                folded ? LEAST_KINDS : PT_MIN(SHARED_LINES - facts, (size_t)MOST_KINDS));
     if (pack->by_name)
         pt_print_account(pack);
     pt_print_left_out(pack);
@@ -29,10 +78,16 @@ const struct pt_command pt_measure_command = {
     .summary = "say what it holds, from its headers",
     .description = "Reads the headers and shows the witnesses of each fact, the tensors, and where\n"
                    "the bytes go. It finds cut, missing and mismatched files without reading the\n"
-                   "weights, so it takes moments at any size.\n",
+                   "weights, so it takes moments at any size. For a known family it adds the\n"
+                   "parameters, the kinds of layer and, with --context, the size of the cache.\n",
     .examples = "  packtool measure Qwen3-0.6B/\n"
                 "  packtool measure model-00002-of-00003.gguf --tensors\n"
+                "  packtool measure DeepSeek-V4-Flash/ --context 1048576\n"
                 "  packtool measure quants/ --select Q4_K_M --json\n",
+    .activity = "measuring",
+    .run = run,
+    .write_json = write_json,
+    .free_result = free_result,
     .print_sections = print_sections,
     .print_success = print_success,
 };

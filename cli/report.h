@@ -10,8 +10,10 @@ void pt_print_text_report(const struct pt_outcome *outcome);
 /* Sections of the text report, for the commands to choose from. */
 void pt_print_title(const struct pt_outcome *outcome);
 void pt_print_facts(const struct pt_pack *pack);
+void pt_print_folded_facts(const struct pt_pack *pack);
 void pt_print_block_map(const struct pt_pack *pack);
-void pt_print_folded_tensors(const struct pt_pack *pack);
+/* The `most` largest kinds. */
+void pt_print_folded_tensors(const struct pt_pack *pack, size_t most);
 void pt_print_all_tensors(const struct pt_pack *pack);
 void pt_print_account(const struct pt_pack *pack);
 void pt_print_left_out(const struct pt_pack *pack);

@@ -3,7 +3,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { MAX_KINDS = 20, MAX_NAME_WIDTH = 60 };
+enum { MAX_NAME_WIDTH = 60 };
 
 struct folded {
     const char *pattern;
@@ -80,11 +80,11 @@ static void print_kind(const struct kind *kind, size_t name_width, size_t count_
 }
 
 /* The largest kinds are shown, in the order of their names. */
-static void print_kinds(struct kind *kinds, size_t count)
+static void print_kinds(struct kind *kinds, size_t count, size_t most)
 {
     size_t name_width = 0;
     size_t count_width = 0;
-    for (size_t shown = 0; shown < PT_MIN(count, (size_t)MAX_KINDS); shown++) {
+    for (size_t shown = 0; shown < PT_MIN(count, most); shown++) {
         size_t largest = count;
         for (size_t i = 0; i < count; i++) {
             if (!kinds[i].shown && (largest == count || kinds[i].bytes > kinds[largest].bytes))
@@ -99,12 +99,12 @@ static void print_kinds(struct kind *kinds, size_t count)
         if (kinds[i].shown)
             print_kind(&kinds[i], name_width, count_width);
     }
-    if (count > MAX_KINDS)
-        printf("  and %zu smaller kind%s; --tensors lists every tensor\n", count - MAX_KINDS,
-               pt_plural(count - MAX_KINDS));
+    if (count > most)
+        printf("  and %zu smaller kind%s; --tensors lists every tensor\n", count - most,
+               pt_plural(count - most));
 }
 
-void pt_print_folded_tensors(const struct pt_pack *pack)
+void pt_print_folded_tensors(const struct pt_pack *pack, size_t most)
 {
     struct pt_arena arena = {.findings = pack->findings};
     size_t count = 0;
@@ -124,7 +124,7 @@ void pt_print_folded_tensors(const struct pt_pack *pack)
     }
     if (kind) {
         pt_print_heading("Tensors");
-        print_kinds(kinds.items, kinds.count);
+        print_kinds(kinds.items, kinds.count, most);
     }
     free(kinds.items);
     pt_arena_free(&arena);

@@ -24,6 +24,7 @@ static void count_site(const struct pt_site *site)
                 !pt_shape_elements(pt_site_shape(site, rule, dims), &elements))
                 continue;
             parameters->of[site->part] += count * elements;
+            parameters->embedding += rule->scope == PT_SCOPE_EMBEDDING ? elements : 0;
             if (site->part == PT_PART_TRUNK && set->use != PT_USE_ALWAYS)
                 *(set->use == PT_USE_ROUTED ? &parameters->routed : &parameters->table) += count * elements;
         }

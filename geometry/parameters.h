@@ -8,7 +8,7 @@
 struct pt_parameters {
     uint64_t of[PT_PART_COUNT];
     /* Of the trunk: */
-    uint64_t routed, table;
+    uint64_t embedding, routed, table;
     uint64_t active; /* all but the table and the experts that a token does not choose; 0 if not known */
 };
 
