@@ -2,3 +2,9 @@ foreach name : ['config', 'families', 'gguf_metadata', 'ledger', 'quantised']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: support_dep),
     suite: 'geometry', kwargs: tap)
 endforeach
+
+inventories = static_library('inventories', 'inventories.c', dependencies: support_dep)
+foreach name : ['deepseek_v4', 'derived', 'large_families', 'qwen4_exp']
+  test(name, executable('test_' + name, 'test_' + name + '.c', link_with: inventories, dependencies: support_dep),
+    suite: 'geometry', kwargs: tap)
+endforeach

@@ -33,7 +33,7 @@ TEST(a_fact_s_status_follows_from_its_witnesses)
     }
 }
 
-TEST(formulas_run_left_to_right)
+TEST(formulas_bind_as_in_c)
 {
     static const struct {
         const char *formula;
@@ -43,6 +43,15 @@ TEST(formulas_run_left_to_right)
                 {"head_dim", 10},
                 {"3*head*head_dim", 180},
                 {"head_dim/4*head", 12},
+                {"2+head*3-1", 19},
+                {"(2+head)*3", 24},
+                {"head_dim%head", 4},
+                {"head-head_dim+9", 0},
+                {"head%zero", 0},
+                {"head < 7 && head > 5 && head+4 == head_dim", 1},
+                {"1+(head == 7)+(head < 6)+(head > 6)+(1 && zero)", 1},
+                {"(head", 0},
+                {"head)", 0},
                 {"heads", 0},
                 {"head/zero", 0},
                 {"head*unknown", 0},
@@ -60,4 +69,4 @@ TEST(formulas_run_left_to_right)
     }
 }
 
-RUN(CASE(a_fact_s_status_follows_from_its_witnesses), CASE(formulas_run_left_to_right))
+RUN(CASE(a_fact_s_status_follows_from_its_witnesses), CASE(formulas_bind_as_in_c))

@@ -160,8 +160,7 @@ static const char *gguf_name(const struct design *design, const char *name)
     return name;
 }
 
-/* In each head, GGUF row 2t is row t, and GGUF row 2t + 1 is row t + D/2. */
-static void interleave_rows(struct tensor *tensor, uint64_t head_size)
+void interleave_rows(struct tensor *tensor, uint64_t head_size)
 {
     uint64_t rows = tensor->shape.dims[0];
     uint64_t row_bytes = tensor->size / rows;

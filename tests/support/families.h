@@ -23,5 +23,7 @@ struct model build_model(const struct design *design);
 /* That model as upstream's converter writes it: renamed, Llama's q and k rows interleaved, GPT-2's matrices
  * transposed (so they must be of a plain type). A name that GGUF has no word for is kept. */
 struct gguf convert_to_gguf(const struct design *design, const struct model *model);
+/* In each head, GGUF row 2t is row t, and GGUF row 2t + 1 is row t + D/2. */
+void interleave_rows(struct tensor *tensor, uint64_t head_size);
 
 #endif

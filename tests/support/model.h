@@ -30,7 +30,7 @@ struct model {
     struct tensor *tensors;
     size_t count, capacity;
     bool hollow; /* tensors are added without data */
-    struct config_entry config[32];
+    struct config_entry config[48];
     size_t config_count;
 };
 
