@@ -1,4 +1,5 @@
 import argparse
+import importlib
 import os
 import re
 import signal
@@ -6,7 +7,6 @@ import sys
 import tempfile
 from pathlib import Path
 
-from bench import export_rows  # noqa: F401 (it adds its rows)
 from bench.rows import ROWS
 from bench.track import HEADING, Track
 
@@ -17,14 +17,16 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--runs", type=int, default=7)
     parser.add_argument("--scale", type=float, default=1.0)
     parser.add_argument("--dir", type=Path, default=Path("/dev/shm"))
+    parser.add_argument("--disk", type=Path, default=Path("/var/tmp"))
     parser.add_argument("--list", action="store_true")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.rows if name not in ROWS]:
         parser.error(f"no row named {', '.join(unknown)}; the rows are {', '.join(ROWS)}")
     if arguments.runs < 1 or arguments.scale <= 0:
         parser.error("--runs and --scale must be positive")
-    if not arguments.dir.is_dir():
-        parser.error(f"{arguments.dir} is not a folder")
+    for folder in (arguments.dir, arguments.disk):
+        if not folder.is_dir():
+            parser.error(f"{folder} is not a folder")
     return arguments
 
 
@@ -35,6 +37,8 @@ def machine() -> str:
 
 
 def main() -> int:
+    for module in sorted(Path(__file__).parent.glob("*_rows.py")):
+        importlib.import_module(f"bench.{module.stem}")
     arguments = parse_arguments()
     if arguments.list:
         for name, row in ROWS.items():
@@ -49,7 +53,7 @@ def main() -> int:
     met = True
     for name in arguments.rows or ROWS:
         with tempfile.TemporaryDirectory(prefix="packtool-bench-", dir=arguments.dir) as folder:
-            met &= ROWS[name](Track(name, Path(folder), arguments.runs, arguments.scale))
+            met &= ROWS[name](Track(name, Path(folder), arguments.runs, arguments.scale, arguments.disk))
     return 0 if met else 1
 
 

@@ -6,10 +6,10 @@ from pathlib import Path
 import sentencepiece
 
 from bench import inputs
-from bench.rows import row
+from bench.rows import proving, row, tenfold_pair
 from bench.timing import Command
 from bench.track import Track
-from interop import packtool, upstream
+from interop import upstream
 
 
 def checkpoint(track: Track) -> Path:
@@ -31,7 +31,7 @@ def checkpoint(track: Track) -> Path:
 
 
 def export(source: Path, output: Path, type_: str) -> Command:
-    return [packtool.BINARY, "export", source, "--to", "gguf", "--type", type_, "-o", output]
+    return proving("export", source, "--to", "gguf", "--type", type_, "-o", output)
 
 
 def against_llama_quantize(track: Track, source: Path, type_: str, at_most: float) -> bool:
@@ -45,7 +45,9 @@ def export_f16(track: Track) -> bool:
     """export of a 1 GB BF16 Llama to F16 GGUF, against llama.cpp's converter"""
     source, output = checkpoint(track), track.output / "model.gguf"
     peer: Command = [sys.executable, upstream.CONVERTER, source, "--outfile", output, "--outtype", "f16"]
-    return track.compare(source, ours=export(source, output, "f16"), peer=peer, at_most=1 / 5)
+    return track.compare(
+        source, ours=export(source, output, "f16"), peer=peer, peer_name="converter", at_most=1 / 6
+    )
 
 
 @row
@@ -53,12 +55,21 @@ def export_q8_0(track: Track) -> bool:
     """export of that F16 file to Q8_0, against llama-quantize"""
     source = track.folder / "f16.gguf"
     upstream.convert(checkpoint(track), source, "f16")
-    return against_llama_quantize(track, source, "q8_0", at_most=1 / 3)
+    return against_llama_quantize(track, source, "q8_0", at_most=1 / 4)
 
 
 @row
 def export_from_q4_k_m(track: Track) -> bool:
     """export of that model in Q4_K and Q6_K to F16, against llama-quantize"""
     return against_llama_quantize(
-        track, inputs.llama_gguf(track.folder, track.size(0.33)), "f16", at_most=1 / 2.5
+        track, inputs.llama_gguf(track.folder, track.size(0.33)), "f16", at_most=1 / 3
+    )
+
+
+@row
+def export_tenfold(track: Track) -> bool:
+    """export of a 5 GB BF16 Llama to Q8_0, against that of a tenth of it"""
+    return track.compare_growth(
+        *tenfold_pair(track),
+        lambda pack: [*export(pack, track.output / "model.gguf", "q8_0"), "--no-tokenizer"],
     )

@@ -1,12 +1,17 @@
 """The rows of the benchmark, in the order that they run. Each says whether its targets were met."""
 
 import math
+import os
 import subprocess
+import sys
+import tempfile
 from collections.abc import Callable
+from dataclasses import replace
 from pathlib import Path
 
 from bench import inputs
-from bench.track import Track
+from bench.timing import Command
+from bench.track import Track, gigabytes_in
 from interop import npu_packs, packtool, upstream
 
 Row = Callable[[Track], bool]
@@ -18,10 +23,15 @@ def row(function: Row) -> Row:
     return function
 
 
+def proving(*arguments: str | Path) -> Command:
+    """The targets are for the CPU's default proofs, and a GPU would compare every weight."""
+    return [packtool.BINARY, *arguments, "--reference", "cpu"]
+
+
 def import_against_cp(track: Track, pack: Path, at_most: float | None) -> bool:
     return track.compare(
         pack,
-        ours=[packtool.BINARY, "import", pack, "-o", track.output / "model.pack"],
+        ours=proving("import", pack, "-o", track.output / "model.pack"),
         peer=["cp", "-r", "--reflink=never", pack, track.output],
         at_most=at_most,
     )
@@ -30,13 +40,13 @@ def import_against_cp(track: Track, pack: Path, at_most: float | None) -> bool:
 @row
 def import_safetensors(track: Track) -> bool:
     """import of a 1 GB BF16 Llama, against cp"""
-    return import_against_cp(track, inputs.llama_safetensors(track.folder, track.size(1)), at_most=1.5)
+    return import_against_cp(track, inputs.llama_safetensors(track.folder, track.size(1)), at_most=1.1)
 
 
 @row
 def import_gguf(track: Track) -> bool:
     """import of a 1 GB Llama in Q4_K and Q6_K, against cp"""
-    return import_against_cp(track, inputs.llama_gguf(track.folder, track.size(1)), at_most=1.5)
+    return import_against_cp(track, inputs.llama_gguf(track.folder, track.size(1)), at_most=1.1)
 
 
 @row
@@ -52,7 +62,56 @@ def import_npu(track: Track) -> bool:
     layers, vocabulary = math.ceil(28 * track.scale), math.ceil(152064 * track.scale)
     dimensions = f"3584,28,4,128,18944,{layers},{vocabulary}"
     pack = npu_packs.build(track.folder / "qwen2", "--dims", dimensions, "--no-second-copy")
-    return import_against_cp(track, pack, at_most=2)
+    return import_against_cp(track, pack, at_most=1.5)
+
+
+@row
+def import_gptq(track: Track) -> bool:
+    """import of a 1 GB Llama in 4-bit GPTQ, against cp"""
+    return import_against_cp(track, inputs.llama_gptq(track.folder, track.size(1)), at_most=1.5)
+
+
+@row
+def import_to_disk(track: Track) -> bool:
+    """import of a 1 GB BF16 Llama on the disk that --disk names, against cp and sync"""
+    with tempfile.TemporaryDirectory(prefix="packtool-bench-", dir=track.disk) as folder:
+        on_disk = replace(track, folder=Path(folder))
+        pack = inputs.llama_safetensors(on_disk.folder, track.size(1))
+        os.sync()
+        return on_disk.compare(
+            pack,
+            ours=proving("import", pack, "-o", on_disk.output / "model.pack"),
+            peer=["sh", "-c", 'cp -r --reflink=never "$0" "$1" && sync "$1"/*/*', pack, on_disk.output],
+            peer_name="cp, sync",
+            at_most=None,
+        )
+
+
+def tenfold_pair(track: Track) -> tuple[Path, Path]:
+    small = inputs.llama_safetensors(track.folder / "small", track.size(0.5))
+    large = inputs.llama_safetensors(track.folder / "large", round(10e9 * gigabytes_in(small)))
+    return large, small
+
+
+@row
+def import_tenfold(track: Track) -> bool:
+    """import of a 5 GB BF16 Llama, against that of a tenth of it"""
+    return track.compare_growth(
+        *tenfold_pair(track), lambda pack: proving("import", pack, "-o", track.output / "a.pack")
+    )
+
+
+@row
+def measure_gguf(track: Track) -> bool:
+    """measure of a GGUF file with 150,000 tokens, against the gguf package's reader"""
+    pack = inputs.llama_gguf(track.folder, track.size(1), tokens=150_000)
+    return track.compare(
+        pack,
+        ours=[packtool.BINARY, "measure", pack],
+        peer=[sys.executable, "-c", "import gguf, sys; gguf.GGUFReader(sys.argv[1])", pack],
+        peer_name="GGUFReader",
+        at_most=1 / 200,
+    )
 
 
 @row
@@ -62,7 +121,7 @@ def verify_container(track: Track) -> bool:
     packtool.run("import", pack, "-o", container)
     return track.compare(
         container,
-        ours=[packtool.BINARY, "verify", container],
+        ours=proving("verify", container),
         peer=[upstream.GGUF_HASH, "--xxh64", pack],
         at_most=0.2,
     )

@@ -1,9 +1,10 @@
 """What a row runs on: a scratch folder, the settings of the run, and the table that it reports to."""
 
+from collections.abc import Callable
 from dataclasses import dataclass
 from pathlib import Path
 
-from bench.timing import Command, race
+from bench.timing import Command, Figures, race
 
 MEMORY_TARGET_MIB = 128
 LINE = "{:<19} {:>5} {:>8} {:>8}  {:<15} {:>7} {:>8} {:>6}  {}"
@@ -20,6 +21,7 @@ class Track:
     folder: Path
     runs: int
     scale: float
+    disk: Path
 
     @property
     def output(self) -> Path:
@@ -29,22 +31,38 @@ class Track:
     def size(self, gigabytes: float) -> int:
         return round(gigabytes * self.scale * 1e9)
 
-    def compare(self, pack: Path, ours: Command, peer: Command, at_most: float | None) -> bool:
+    def compare(
+        self, pack: Path, ours: Command, peer: Command, at_most: float | None, peer_name: str | None = None
+    ) -> bool:
         """Prints the row's line, and says whether its targets were met. `at_most` bounds the time ratio."""
         our, their = race([ours, peer], self.output, self.runs)
-        ratio = our.seconds / their.seconds
-        targets = {} if at_most is None else {f"ratio <= {at_most:.3g}": ratio <= at_most}
-        targets[f"peak < {MEMORY_TARGET_MIB}"] = our.peak_mib < MEMORY_TARGET_MIB
+        targets = (
+            {} if at_most is None else {f"ratio <= {at_most:.3g}": our.seconds <= at_most * their.seconds}
+        )
+        return self.report(pack, our, peer_name or Path(peer[0]).name, their, targets)
+
+    def compare_growth(self, large: Path, small: Path, command: Callable[[Path], Command]) -> bool:
+        """Time may grow a tenth faster than the size. Memory may differ by 1 MiB, for noise."""
+        our, their = race([command(large), command(small)], self.output, self.runs)
+        at_most = 1.1 * gigabytes_in(large) / gigabytes_in(small)
+        targets = {
+            f"ratio <= {at_most:.3g}": our.seconds <= at_most * their.seconds,
+            "same memory": our.peak_mib <= their.peak_mib + 1,
+        }
+        return self.report(large, our, "a tenth of it", their, targets)
+
+    def report(self, pack: Path, our: Figures, peer: str, their: Figures, targets: dict[str, bool]) -> bool:
+        targets = targets | {f"peak < {MEMORY_TARGET_MIB}": our.peak_mib < MEMORY_TARGET_MIB}
         print(
             LINE.format(
                 self.row,
                 f"{gigabytes_in(pack):.2f}",
                 f"{our.seconds:.3f}",
                 f"{our.peak_mib:.1f}",
-                Path(peer[0]).name,
+                peer,
                 f"{their.seconds:.3f}",
                 f"{their.peak_mib:.1f}",
-                f"{ratio:.2f}",
+                f"{our.seconds / their.seconds:.3g}",
                 ", ".join(f"{target} {'met' if met else 'MISSED'}" for target, met in targets.items()),
             ),
             flush=True,
