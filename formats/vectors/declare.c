@@ -3,6 +3,8 @@
 
 #include "formats/vectors/job.h"
 
+#define MOST_ELEMENTS ((uint64_t)1 << 36)
+
 static void put(struct pt_vector_job *job, const char *key, const char *value, bool is_text)
 {
     struct pt_vector_parameter parameter = {key, pt_arena_string(&job->vectors->arena, value), is_text};
@@ -150,10 +152,21 @@ static bool copy_input(struct pt_vector_job *job, const struct pt_vector *vector
     return true;
 }
 
+static bool check_size(const struct pt_vector_job *job, const struct pt_vector *vector)
+{
+    uint64_t elements = 0;
+    return (pt_shape_elements(pt_vector_shape(vector), &elements) && elements <= MOST_ELEMENTS) ||
+           pt_fail(job->findings, PT_LIMIT_EXCEEDED, NULL, vector->name,
+                   "would be %s, and the limit is 2^36 values; use a smaller --length",
+                   pt_shape_text(pt_vector_shape(vector)).text);
+}
+
 bool pt_begin(struct pt_vector_job *job)
 {
     struct pt_vectors *vectors = job->vectors;
     bool ok = !job->failed;
+    for (size_t i = 0; ok && i < vectors->count; i++)
+        ok = check_size(job, &vectors->items[i]);
     for (size_t i = 0; i < vectors->count; i++)
         ok &= vectors->items[i].role != PT_VECTOR_INPUT || pt_bind_input(job, &vectors->items[i]);
     note_strangers(job, &job->input);

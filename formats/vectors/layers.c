@@ -52,7 +52,7 @@ static bool is_above(double value, double bound)
     return value > bound && isfinite(value);
 }
 
-/* transformers reads these too, and no release has them; the publisher's code has nothing like them. */
+/* transformers also reads these two. The publisher's code acts as if they were 1 and true. */
 static const char *unmodelled_rope_setting(const struct pt_model *model)
 {
     static const char *const objects[] = {"rope_scaling", "rope_parameters", "rope_parameters.compress"};
@@ -60,7 +60,8 @@ static const char *unmodelled_rope_setting(const struct pt_model *model)
     for (size_t i = 0; i < PT_COUNT(objects) * PT_COUNT(keys); i++) {
         const struct pt_setting *setting =
             pt_settings_find_under(model->settings, objects[i / PT_COUNT(keys)], keys[i % PT_COUNT(keys)]);
-        if (setting && setting->kind != PT_SETTING_NULL && setting->count != 1)
+        if (setting && setting->kind != PT_SETTING_NULL &&
+            (setting->kind == PT_SETTING_BOOL ? !setting->count : setting->real != 1))
             return setting->key;
     }
     return NULL;

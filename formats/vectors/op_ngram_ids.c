@@ -168,7 +168,7 @@ static bool hash_tokens(struct work *work)
         if (!emit_position(work, position))
             return false;
     }
-    if (work->embedding && !work->nonzero)
+    if (work->layer.table && !work->nonzero)
         pt_report(job->findings, PT_ALL_ZERO, NULL, work->layer.table->name,
                   "has only zeros in the rows that were read, so the embedding tests nothing; the ids hold");
     return emit_row(work, work->next_history, 0, work->past);
@@ -182,6 +182,9 @@ static bool run(struct pt_vector_job *job)
         !pt_choose_length(job, "tokens", 1, USUAL_LENGTH, &length) ||
         (work.layer.table && !pt_use_weight(job, work.layer.table, false)))
         return false;
+    if (!work.layer.table)
+        pt_report(job->findings, PT_NO_FLOAT32, NULL, NULL,
+                  "packtool cannot decode this pack's n-gram table, so there is no embedding; the ids hold");
     const struct pt_ngram *ngram = &work.layer.ngram;
     work.hash = (struct pt_ngram_hash){ngram->size,        ngram->heads_per_ngram, ngram->eos,
                                        ngram->multipliers, ngram->primes,          ngram->offsets};

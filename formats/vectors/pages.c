@@ -45,18 +45,31 @@ static void measure_checked_pages(struct pt_pages *pages)
     bytes->stored = NULL;
 }
 
+/* A checked file that was made by replacing some of our outputs still has the others, which say nothing about
+ * the engine. */
+static bool is_ours(const double *found, const double *ours)
+{
+    size_t i = 0;
+    while (i < PT_MLA_VALUES && found[i] == ours[i])
+        i++;
+    return i == PT_MLA_VALUES;
+}
+
 /* An entry within the tolerance may round to other codes than ours, so the engine's own is the one to encode.
  */
 static bool find_bounds(const struct pt_vector_job *job, const struct pt_pages *pages, uint64_t slot,
                         const struct pt_answer *entry, float *low, float *high)
 {
-    const struct pt_header_entry *own = pages->entries ? pages->entries->stored : NULL;
-    double values[PT_MLA_VALUES];
-    if (own && !pt_user_read(&job->check, own, slot * PT_MLA_VALUES, PT_MLA_VALUES, values))
+    double ours[PT_MLA_VALUES];
+    double own[PT_MLA_VALUES];
+    for (size_t i = 0; i < PT_MLA_VALUES; i++)
+        ours[i] = own[i] = entry[i].value;
+    const struct pt_header_entry *stored = pages->entries ? pages->entries->stored : NULL;
+    if (stored && !pt_user_read(&job->check, stored, slot * PT_MLA_VALUES, PT_MLA_VALUES, own))
         return false;
+    bool exact = !pages->entries || !is_ours(own, ours);
     for (size_t i = 0; i < PT_MLA_VALUES; i++) {
-        bool exact = own || !pages->entries;
-        double value = own && isfinite(values[i]) ? values[i] : entry[i].value;
+        double value = isfinite(own[i]) ? own[i] : ours[i];
         double allowed = job->vectors->tolerance * pt_stored_scale(job, entry[i].scale);
         low[i] = (float)(exact ? value : value - allowed);
         high[i] = (float)(exact ? value : value + allowed);
@@ -64,13 +77,14 @@ static bool find_bounds(const struct pt_vector_job *job, const struct pt_pages *
     return true;
 }
 
-/* Leaves the engine's bytes in `found`. */
+/* `found` has our bytes, which always pass, and is left with the engine's. */
 static bool compare_entry(const struct pt_vector_job *job, struct pt_pages *pages, uint64_t slot,
                           const struct pt_answer *entry, struct pt_mla_entry *found)
 {
     uint64_t page = slot / pages->page_entries;
     struct pt_mla_place place = pt_mla_place(pages->page_entries, slot % pages->page_entries);
     uint64_t start = pages->bytes->stored->offset + page * pages->checked_stride;
+    const struct pt_mla_entry ours = *found;
     float low[PT_MLA_VALUES];
     float high[PT_MLA_VALUES];
     if (!pt_file_read(&job->check.file, start + place.data, found->data, sizeof found->data, job->findings) ||
@@ -79,7 +93,7 @@ static bool compare_entry(const struct pt_vector_job *job, struct pt_pages *page
         !find_bounds(job, pages, slot, entry, low, high))
         return false;
     struct pt_mla_departure at;
-    if (!pt_mla_departs(found, low, high, &at))
+    if (memcmp(found, &ours, sizeof ours) == 0 || !pt_mla_departs(found, low, high, &at))
         return true;
     char range[16] = "";
     if (at.least != at.most)
@@ -123,10 +137,15 @@ bool pt_emit_page_entry(struct pt_vector_job *job, struct pt_pages *pages, uint6
 
     if (pages->bytes->stored && slot == 0)
         measure_checked_pages(pages);
-    if (pages->bytes->stored) {
-        if (!compare_entry(job, pages, slot, entry, &encoded))
-            return false;
-        decode(&encoded, decoded);
-    }
+    if (pages->bytes->stored && !compare_entry(job, pages, slot, entry, &encoded))
+        return false;
+    if (!pages->decoded->stored)
+        return true;
+    double found[PT_MLA_VALUES];
+    if (!pt_user_read(&job->check, pages->decoded->stored, slot * PT_MLA_VALUES, PT_MLA_VALUES, found))
+        return false;
+    if (is_ours(found, decoded))
+        return true;
+    decode(&encoded, decoded);
     return pt_compare(job, pages->decoded, slot * PT_MLA_VALUES, PT_MLA_VALUES, decoded, NULL);
 }

@@ -156,6 +156,10 @@ TEST(a_long_input_and_a_tall_matrix)
     expect_exit(golden("m.safetensors", "linear", "--tensor", "weight", "--length", "258", "-o", WANT), 0);
     expect_product((struct matrix){weights, bias, 4100, 3, false});
 
+    expect_refusal(
+        golden("m.safetensors", "linear", "--tensor", "weight", "--length", "16777216", "-o", MINE), 3,
+        "limit-exceeded", "[16777216, 4100]");
+
     /* The later row is computed first. */
     struct array y = read_array(WANT, "y");
     y.values[7 * 4100 + 4099] += 1e3;
