@@ -47,6 +47,7 @@
     X(NOT_A_PACK, "not-a-pack", ERROR, UNSUPPORTED, "Name a model's folder, a weight file or a container.") \
     X(UNSUPPORTED_FORMAT, "unsupported-format", ERROR, UNSUPPORTED, "Look for a safetensors or GGUF release of the model.") \
     X(UNSUPPORTED_LINE, "unsupported-line", ERROR, UNSUPPORTED, "Look for a 1.8 or 1.9 NPU pack, or a 1.7 hybrid, of the model; docs/formats/npu.md lists what is read.") \
+    X(UNSUPPORTED_ARCHIVE, "unsupported-archive", ERROR, UNSUPPORTED, "Unpack it with the program that made it, and name the folder.") \
     X(NEWER_VERSION, "newer-version", ERROR, UNSUPPORTED, "Use a newer packtool.") \
     X(UNSUPPORTED_TYPE, "unsupported-type", ERROR, UNSUPPORTED, "Use the program that wrote the file, or get the model in a standard type.") \
     X(LIMIT_EXCEEDED, "limit-exceeded", ERROR, UNSUPPORTED, "The limits are in docs/limits.md. Report a real pack that passes one.") \
