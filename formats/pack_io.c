@@ -2,6 +2,7 @@
 
 #include "formats/container/container.h"
 #include "formats/source/choice.h"
+#include "formats/source/routing.h"
 
 bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options options,
                   struct pt_findings *findings)
@@ -47,6 +48,8 @@ bool pt_prove_pack(const struct pt_pack *pack, const struct pt_run *run, struct 
     const struct pt_container *container = pack->container;
     request.recorded = container ? container->plane_digests : NULL;
     pt_prove(pack, run, request, proof);
+    if (proof->complete && !proof->digest_faults)
+        pt_check_routing(pack, run, request.only);
     if (container && proof->complete && !request.only) {
         proof->side_digest = container->seal.side_digest;
         if (!pt_container_check_rest(pack, run)) {
