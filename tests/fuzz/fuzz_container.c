@@ -96,11 +96,6 @@ static void assemble(void)
                PT_END_MAGIC_BYTES);
 }
 
-static bool is_file(const char *path)
-{
-    return exists(path) && !exists(text("%s/", path));
-}
-
 bool run_entry(void)
 {
     if (is_file("pack/entries") && is_file("pack/manifest"))

@@ -18,8 +18,8 @@ void write_seeds(void)
         struct gguf gguf = {.version = variant % 3 + 1, .big_endian = variant == 2};
         set_gguf_string(&gguf, "general.architecture", "other");
         for (enum gguf_kind kind = variant % 2; kind <= GGUF_F64; kind += 2)
-            add_gguf_key(&gguf,
-                         (struct gguf_key){text("k%d", kind), kind, 1, "s", GGUF_STRING, 2, variant / 2});
+            add_gguf_key(&gguf, (struct gguf_key){text("k%d", kind), kind, 1, "s", GGUF_STRING, 2,
+                                                  .nesting = variant / 2});
         if (variant == 3)
             set_gguf_alignment(&gguf, 8);
         add_tensor(&gguf.model, "a", "F16", SHAPE(2, 3, 5));

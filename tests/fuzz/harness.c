@@ -37,6 +37,11 @@ bool run_input(const uint8_t *data, size_t size, bool is_seed)
     return accepted;
 }
 
+bool is_file(const char *path)
+{
+    return exists(path) && !exists(text("%s/", path));
+}
+
 static void close_opened(void *memory)
 {
     struct opened *opened = memory;

@@ -1,12 +1,12 @@
 # One row for each fuzz_NAME.c, with what else its program needs. scripts/fuzz finds them by their files.
 fuzz_entries = {
-  'config': {},
   'container': {'sources': '../formats/containers.c', 'link_args': '-Wl,--wrap=pt_digest_equal'},
   'export': {},
   'gguf': {},
   'npu': {},
   'safetensors': {},
   'tokenizer': {},
+  'vectors': {},
 }
 
 with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
