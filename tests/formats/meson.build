@@ -5,9 +5,6 @@ formats_tests = {
   'container_damage': {'sources': 'containers.c'},
   'container_refusals': {'sources': 'containers.c'},
   'proofs': {'link_args': '-Wl,--wrap=pt_slab_load'},
-  'io_failures': {'link_args': '-Wl,--wrap=pread64,--wrap=pwrite64,--wrap=fsync,--wrap=access,--wrap=renameat2'},
-  'out_of_memory': {
-    'link_args': '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=aligned_alloc'},
 }
 
 foreach name, extras : formats_tests

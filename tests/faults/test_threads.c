@@ -1,0 +1,98 @@
+/* Each parallel pass gives the same result on one thread as on four. `scripts/test --threads` runs this under
+ * ThreadSanitizer. Every pack is many slabs long, as a shorter one gets no second thread. */
+#include "tests/faults/samples.h"
+#include "tests/quantised/builder/numbers.h"
+#include "tests/support/command.h"
+#include "tests/support/safetensors.h"
+
+/* Leaves the output as "out". */
+static void compare_runs(int status, const char *const *arguments)
+{
+    const char *words[16] = {0};
+    size_t count = 0;
+    for (; arguments[count]; count++)
+        words[count] = arguments[count];
+    words[count] = "--json";
+    words[count + 1] = "--threads";
+    struct command *runs[2];
+    for (int i = 0; i < 2; i++) {
+        remove_tree("first");
+        if (exists("out"))
+            move_file("out", "first");
+        words[count + 2] = i ? "4" : "1";
+        runs[i] = finish_packtool(start_packtool(words, NULL));
+        if (runs[i]->status != status)
+            fail_at(HERE, "%s gave %d: %.2000s%.6000s", words[0], runs[i]->status,
+                    runs[i]->json ? json_text(runs[i]->json, "findings") : "", runs[i]->err);
+    }
+    if (exists("first"))
+        expect_same_files("out", "first");
+    static const char *const keys[] = {"findings", "content_id", "proofs", "diff"};
+    for (size_t i = 0; i < COUNT(keys); i++)
+        expect_text(json_text(runs[1]->json, keys[i]), json_text(runs[0]->json, keys[i]));
+}
+
+static void run_every_pass(bool to_gguf)
+{
+    compare_runs(0, ARGUMENTS("import", "pack", "-o", "out", "--verify", "full"));
+    move_file("out", "m.pack");
+    expect(file_size("m.pack") > 768 << 10);
+    compare_runs(0, ARGUMENTS("restore", "m.pack", "-o", "out"));
+    if (to_gguf)
+        compare_runs(0, ARGUMENTS("export", "pack", "--to", "gguf", "--no-tokenizer", "-o", "out"));
+    compare_runs(0, ARGUMENTS("export", "m.pack", "--to", "safetensors", "--type", "bf16", "-o", "out"));
+    move_file("out", "rounded");
+    compare_runs(0, ARGUMENTS("diff", "pack", "rounded", "--tolerance", "0.01"));
+    for (uint64_t part = 1; part < 8; part++)
+        flip_bits("m.pack", file_size("m.pack") / 8 * part, 1);
+    compare_runs(1, ARGUMENTS("verify", "m.pack"));
+}
+
+TEST(models_in_safetensors_and_gguf)
+{
+    static const char *const families[] = {"llama", "gpt2"};
+    for (unsigned row = 0; row < 2 * COUNT(families); row++) {
+        begin_row("row %u", row);
+        struct design design = tiny_design(families[row / 2]);
+        design.layers = 1;
+        design.width = 192;
+        design.head_size = 32;
+        design.mlp_width = 800;
+        design.matrix_type = row == 1 ? "Q8_0" : "F16";
+        design.vocabulary = 1500;
+        struct model model = build_model(&design);
+        struct gguf gguf = convert_to_gguf(&design, &model);
+        const char *epsilon =
+            row < 2 ? "llama.attention.layer_norm_rms_epsilon" : "gpt2.attention.layer_norm_epsilon";
+        set_gguf_key(&gguf, (struct gguf_key){epsilon, GGUF_F32, .bits = bits_of(1e-5F)});
+        if (row % 2)
+            write_split_gguf("pack/m", &gguf, 2);
+        else
+            write_pack("pack", &model, 2);
+        run_every_pass(true);
+    }
+}
+
+TEST(quantised_matrices)
+{
+    /* GPTQ in act-order, FP8 in blocks, EXL3 and bitsandbytes. */
+    static const unsigned rows[][2] = {{1, 32}, {6, 48}, {11, 280}, {14, 3200}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("sample %u", rows[i][0]);
+        struct model model = quantised_sample(rows[i][0], rows[i][1]);
+        write_pack("pack", &model, 1);
+        run_every_pass(false);
+    }
+}
+
+TEST(an_npu_pack)
+{
+    struct npu_spec spec = npu_small_spec();
+    spec.dims.layers = 2;
+    spec.dims.head_dim = 64;
+    spec.second_copy = false;
+    npu_build(&spec, "pack");
+    run_every_pass(true);
+}
+
+RUN(CASE(models_in_safetensors_and_gguf), CASE(quantised_matrices), CASE(an_npu_pack))
