@@ -18,6 +18,7 @@
     X(TRUNCATED, "truncated", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
     X(TRAILING_BYTES, "trailing-bytes", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
     X(NOT_WEIGHTS, "not-weights", ERROR, DAMAGED, "Download the file itself; in a Git clone, run `git lfs pull`.") \
+    X(UNFINISHED_DOWNLOAD, "unfinished-download", ERROR, DAMAGED, "Run the download again, and let it finish.") \
     X(BAD_HEADER, "bad-header", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
     X(DUPLICATE_KEY, "duplicate-key", ERROR, DAMAGED, "Have the file written again with each key once.") \
     X(DUPLICATE_TENSOR, "duplicate-tensor", ERROR, DAMAGED, "Get a copy of the model that holds each tensor once.") \

@@ -1,27 +1,7 @@
 #include "formats/pack_io.h"
 
 #include "formats/container/container.h"
-#include "formats/source/choice.h"
 #include "formats/source/routing.h"
-
-bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options options,
-                  struct pt_findings *findings)
-{
-    pt_pack_init(pack, findings);
-    pack->rules_waived = options.no_family_rules;
-    struct pt_folder folder;
-    struct pt_choice choice = {0};
-    if (pt_folder_open(&folder, path, &pack->arena) &&
-        pt_choose_pack(&folder, path, options.select, &choice, &pack->arena)) {
-        struct pt_source source = {&folder, choice.file, !folder.named || options.keep_all, options.keep_all};
-        pack->format = choice.format->name;
-        choice.format->read(pack, &source);
-        if (!pack->by_name)
-            pack->tensors.count = 0; /* the reader gave up before it could index them */
-    }
-    pt_folder_close(&folder);
-    return pt_findings_ok(findings) && pt_check_segments(pack, &pack->map, PT_SIZE_MISMATCH);
-}
 
 void pt_close_pack(struct pt_pack *pack)
 {

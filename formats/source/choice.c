@@ -1,201 +1,217 @@
+/* The search for packs through a folder and its subfolders, and the choice among them. */
 #include "formats/source/choice.h"
 
-#include "formats/safetensors/index.h"
-#include "formats/source/part_name.h"
+#include "formats/source/hub_cache.h"
 
-/* A container is also a safetensors file, so it is asked first. */
-static const struct pt_format *const formats[] = {&pt_container_format, &pt_gguf_format,
-                                                  &pt_safetensors_format, &pt_npu_format, NULL};
+enum { MAX_DEPTH = 64, MAX_ENTRIES = 1000000 };
 
-typedef PT_LIST(struct pt_choice) choice_list;
+struct search {
+    const struct pt_folder *root;
+    const char *path;
+    bool all;
+    pt_choices *choices;
+    struct pt_arena *arena;
+    size_t entries;
+};
 
-static const struct pt_format *format_by_content(const struct pt_glimpse *glimpse)
+struct place {
+    const char *folder, *label; /* each empty, or ending with a slash */
+    int depth;
+    bool aside;
+};
+
+static bool search_folder(struct search *search, const struct pt_folder *folder, struct place place);
+
+/* `name` is the subfolder's, and `shown` what it adds to labels. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static bool descend(struct search *search, struct place place, const char *name, bool shown)
 {
-    const struct pt_format *const *format = formats;
-    while (*format && !((*format)->recognises && (*format)->recognises(glimpse)))
-        format++;
-    return *format;
-}
-
-static const struct pt_format *format_by_name(const char *name)
-{
-    const struct pt_format *const *format = formats;
-    while (*format && !((*format)->extension && pt_ends_with(name, (*format)->extension)))
-        format++;
-    return pt_is_index_name(name) ? &pt_safetensors_format : *format;
-}
-
-static const struct pt_format *format_by_claim(const char *name)
-{
-    const struct pt_format *const *format = formats;
-    while (*format && !((*format)->claims && (*format)->claims(name)))
-        format++;
-    return *format;
-}
-
-static bool glimpse_entry(const struct pt_folder *folder, const char *name, struct pt_glimpse *glimpse,
-                          struct pt_findings *findings)
-{
-    struct pt_file file;
-    bool ok = pt_folder_open_file(folder, name, &file, findings) && pt_glimpse(&file, glimpse, findings);
-    pt_file_close(&file);
+    if (place.aside && !search->all)
+        return true;
+    if (++place.depth > MAX_DEPTH)
+        return pt_fail(search->arena->findings, PT_LIMIT_EXCEEDED, search->path, NULL,
+                       "has folders more than %d deep; name the pack's own folder", MAX_DEPTH);
+    const char *inner_name = name ? pt_arena_format(search->arena, "%s%s", place.folder, name) : NULL;
+    if (!inner_name)
+        return false;
+    place.folder = pt_arena_format(search->arena, "%s/", inner_name);
+    place.label = shown ? pt_arena_format(search->arena, "%s%s/", place.label, name) : place.label;
+    struct pt_folder inner;
+    bool ok = pt_folder_open_inner(&inner, search->root, inner_name, search->arena) && place.folder &&
+              place.label && search_folder(search, &inner, place);
+    pt_folder_close(&inner);
     return ok;
 }
 
-static bool is_other_weights(const char *name)
+/* The snapshot of the main branch, or the only one, stands for the entry. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static bool search_hub_entry(struct search *search, const struct pt_folder *entry, struct place place)
 {
-    static const char *const extensions[] = {".bin",     ".pt",   ".pth",    ".ckpt", ".h5", ".ot",
-                                             ".msgpack", ".ggml", ".tflite", ".npz",  NULL};
-    const char *dot = strrchr(name, '.');
-    return dot && pt_is_one_of(dot, extensions);
-}
-
-static bool choose_file(const struct pt_folder *folder, struct pt_choice *choice,
-                        struct pt_findings *findings)
-{
-    struct pt_glimpse glimpse;
-    if (!glimpse_entry(folder, folder->named, &glimpse, findings))
-        return false;
-    *choice = (struct pt_choice){folder->named, format_by_claim(folder->named)};
-    if (!choice->format)
-        choice->format = format_by_content(&glimpse);
-    if (!choice->format)
-        choice->format = format_by_name(folder->named);
-    if (!choice->format && !pt_report_impostor(folder->named, &glimpse, findings))
-        pt_report(findings, is_other_weights(folder->named) ? PT_UNSUPPORTED_FORMAT : PT_NOT_A_PACK,
-                  folder->named, NULL, "is not a safetensors file, a GGUF file or a container");
-    return choice->format != NULL;
-}
-
-static const struct pt_format *format_of_entry(const struct pt_folder *folder, const struct pt_entry *entry)
-{
-    /* Hidden files are AppleDouble twins and partial downloads. */
-    if (entry->name[0] == '.' || entry->kind == PT_ENTRY_FOLDER || entry->kind == PT_ENTRY_OTHER)
-        return NULL;
-    if (format_by_claim(entry->name))
-        return format_by_claim(entry->name);
-    /* A file that cannot be read is a fault only if it turns out to be needed. */
-    struct pt_findings ignored;
-    pt_findings_init(&ignored, false);
-    struct pt_glimpse glimpse;
-    const struct pt_format *format =
-        glimpse_entry(folder, entry->name, &glimpse, &ignored) ? format_by_content(&glimpse) : NULL;
-    pt_findings_free(&ignored);
-    return format ? format : format_by_name(entry->name);
-}
-
-/* A set of parts is one choice: its index if it has one, else its first part. */
-static bool is_in_earlier_choice(const struct pt_folder *folder, const choice_list *choices, const char *name,
-                                 struct pt_arena *arena)
-{
-    struct pt_part_name part;
-    bool is_part = pt_parse_part_name(name, &part);
-    for (size_t i = choices->count; is_part && i > 0; i--) {
-        if (pt_is_sibling_part(&part, choices->items[i - 1].file, NULL))
-            return true;
-    }
-    const char *index = pt_ends_with(name, ".safetensors") ? pt_index_name_for(name, arena) : NULL;
-    return index && pt_folder_look(folder, index).kind == PT_ENTRY_FILE &&
-           (is_part || !pt_equal(name, PT_SINGLE_FILE_NAME));
-}
-
-/* A folder has one pack of a format that claims by name, and its firmest file stands for it. */
-static bool joins_earlier_claim(choice_list *choices, const struct pt_format *format, const char *name)
-{
-    for (size_t i = 0; format->claims && i < choices->count; i++) {
-        struct pt_choice *earlier = &choices->items[i];
-        if (earlier->format != format)
+    const char *current = pt_hub_commit(entry, "main", search->arena);
+    struct pt_folder snapshots;
+    bool ok = pt_folder_open_inner(&snapshots, entry, "snapshots", search->arena);
+    for (size_t i = 0; ok && i < snapshots.entries.count; i++) {
+        const struct pt_entry *snapshot = &snapshots.entries.items[i];
+        if (snapshot->kind != PT_ENTRY_FOLDER || snapshot->is_link)
             continue;
-        if (format->claims(name) > format->claims(earlier->file))
-            earlier->file = name;
+        bool is_current = current ? pt_equal(snapshot->name, current) : snapshots.entries.count == 1;
+        struct place inner = place;
+        inner.aside |= current && !is_current;
+        ok = descend(search, inner, pt_arena_format(search->arena, "snapshots/%s", snapshot->name),
+                     !is_current);
+    }
+    pt_folder_close(&snapshots);
+    return ok;
+}
+
+/* Whether the folder is one model's, so that its subfolders hold other forms of the same. A repository of
+ * GGUF files may have a config too, and keeps its larger quantisations in subfolders. */
+static bool owns_subfolders(const struct pt_folder *folder, const struct pt_choice *best)
+{
+    if (best->rank >= PT_RANK_USUAL_PARTS || (best->format == &pt_npu_format && best->rank == PT_RANK_PLAIN))
         return true;
-    }
-    return false;
+    return best->format != &pt_gguf_format && best->format != &pt_container_format &&
+           pt_folder_look(folder, "config.json").kind == PT_ENTRY_FILE;
 }
 
-static bool list_choices(const struct pt_folder *folder, choice_list *choices, struct pt_arena *arena)
+/* Completes the choices from `first` on, which are one folder's. True if that is one model's. */
+static bool rank_choices(const struct search *search, const struct pt_folder *folder, struct place place,
+                         size_t first)
 {
-    for (size_t i = 0; i < folder->entries.count; i++) {
+    pt_choices *choices = search->choices;
+    enum pt_rank top = 0;
+    for (size_t i = first; i < choices->count; i++)
+        top = choices->items[i].is_archive ? top : PT_MAX(top, choices->items[i].rank);
+    bool is_model = false;
+    for (size_t i = first; i < choices->count; i++) {
+        struct pt_choice *choice = &choices->items[i];
+        choice->best = !choice->is_archive && choice->rank == top;
+        is_model |= choice->best && owns_subfolders(folder, choice);
+    }
+    for (size_t i = first; i < choices->count; i++) {
+        struct pt_choice *choice = &choices->items[i];
+        choice->folder = place.folder;
+        choice->aside = place.aside;
+        choice->best |= choice->is_archive && !is_model;
+        choice->offered = choice->best && !place.aside;
+    }
+    return is_model;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static bool search_folder(struct search *search, const struct pt_folder *folder, struct place place)
+{
+    search->entries += folder->entries.count;
+    if (search->entries > MAX_ENTRIES)
+        return pt_fail(search->arena->findings, PT_LIMIT_EXCEEDED, search->path, NULL,
+                       "holds more than %d files and folders; name the pack's own folder", MAX_ENTRIES);
+    if (pt_is_hub_entry(folder, "", search->arena))
+        return search_hub_entry(search, folder, place);
+    pt_choices *choices = search->choices;
+    size_t first = choices->count;
+    bool ok = pt_add_folder_choices(folder, choices, search->arena);
+    for (size_t i = first; ok && i < choices->count; i++) {
+        choices->items[i].label = pt_arena_format(search->arena, "%s%s", place.label, choices->items[i].file);
+        ok = choices->items[i].label != NULL;
+    }
+    if (!ok) {
+        choices->count = first;
+        return false;
+    }
+    place.aside |= rank_choices(search, folder, place, first);
+    for (size_t i = 0; ok && i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
-        if (is_in_earlier_choice(folder, choices, entry->name, arena))
-            continue;
-        const struct pt_format *format = format_of_entry(folder, entry);
-        if (!format || joins_earlier_claim(choices, format, entry->name))
-            continue;
-        struct pt_choice *added = PT_APPEND(choices, arena->findings);
-        if (!added)
-            return false;
-        *added = (struct pt_choice){entry->name, format};
+        /* Links are followed only at the top, where people gather models with them, so none can loop. */
+        if (entry->kind == PT_ENTRY_FOLDER && entry->name[0] != '.' && !pt_equal(entry->name, "__MACOSX") &&
+            !pt_equal(entry->name, "lost+found") && (!entry->is_link || place.depth == 0))
+            ok = descend(search, place, entry->name, true);
     }
-    return true;
+    return ok;
 }
 
-/* The higher, the likelier that the user means it; 0 rules it out. */
-static int rank(const struct pt_choice *choice, const char *select)
+/* Containers give way to anything else, wherever they lie, and archives to what is unpacked. */
+static void thin_out(pt_choices *choices)
 {
-    if (select)
-        return pt_equal(choice->file, select) ? 2 : strcasestr(choice->file, select) != NULL;
-    /* As in transformers, the single file comes before the index. */
-    if (pt_equal(choice->file, PT_SINGLE_FILE_NAME))
+    bool has_unpacked = false;
+    bool has_archive = false;
+    for (size_t i = 0; i < choices->count; i++) {
+        const struct pt_choice *choice = &choices->items[i];
+        has_archive |= choice->offered && choice->is_archive;
+        has_unpacked |= choice->offered && !choice->is_archive && choice->rank != PT_RANK_CONTAINER;
+    }
+    for (size_t i = 0; i < choices->count; i++) {
+        struct pt_choice *choice = &choices->items[i];
+        choice->is_spare_archive = choice->offered && choice->is_archive && has_unpacked;
+        if (choice->is_spare_archive || (choice->rank == PT_RANK_CONTAINER && (has_unpacked || has_archive)))
+            choice->offered = false;
+    }
+}
+
+bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all, pt_choices *choices,
+                     struct pt_arena *arena)
+{
+    struct search search = {folder, path, all, choices, arena, 0};
+    bool ok = search_folder(&search, folder, (struct place){"", "", 0, false});
+    thin_out(choices);
+    return ok;
+}
+
+size_t pt_count_offered(const pt_choices *choices)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < choices->count; i++)
+        count += choices->items[i].offered;
+    return count;
+}
+
+/* The higher, the better `select` fits; 0 rules the choice out. */
+static int fit(const struct pt_choice *choice, const char *select)
+{
+    if (pt_equal(choice->label, select))
         return 5;
-    if (pt_equal(choice->file, PT_INDEX_NAME))
-        return 4;
-    if (choice->format == &pt_container_format)
-        return 1; /* it is probably an earlier import's output */
-    return choice->format->claims && choice->format->claims(choice->file) == PT_CLAIM_WEAK ? 2 : 3;
+    const char *rest = pt_after_prefix(choice->label, select);
+    if (rest && *select && choice->best && pt_equal(rest + (*rest == '/'), choice->file) &&
+        (*rest == '/' || pt_ends_with(select, "/")))
+        return 4; /* its folder */
+    if (!strcasestr(choice->label, select))
+        return 0;
+    if (choice->aside)
+        return 1;
+    return choice->format || choice->is_archive ? 3 : 2;
 }
 
-static void report_no_pack(const struct pt_folder *folder, const char *path, struct pt_findings *findings)
+static void list_labels(const pt_choices *choices, bool all, struct pt_text *labels)
 {
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        const char *name = folder->entries.items[i].name;
-        if (is_other_weights(name)) {
-            pt_report(findings, PT_UNSUPPORTED_FORMAT, path, NULL,
-                      "holds weights only in a format that packtool does not read, such as %s", name);
-            return;
-        }
+    for (size_t i = 0; i < choices->count; i++) {
+        if (all || choices->items[i].offered)
+            pt_text_format(labels, "%s%s", labels->size ? ", " : "", choices->items[i].label);
     }
-    pt_report(findings, PT_NOT_A_PACK, path, NULL,
-              "holds no safetensors file, GGUF file, NPU pack or container");
 }
 
-static bool choose_among(const choice_list *choices, const char *path, const char *select,
-                         struct pt_choice *choice, struct pt_findings *findings)
+bool pt_select_choices(pt_choices *choices, const char *path, const char *select,
+                       struct pt_findings *findings)
 {
     int best = 0;
     for (size_t i = 0; i < choices->count; i++)
-        best = PT_MAX(best, rank(&choices->items[i], select));
-    struct pt_text names = {.findings = findings};
-    size_t count = 0;
-    for (size_t i = 0; i < choices->count; i++) {
-        if (rank(&choices->items[i], select) == best) {
-            *choice = choices->items[i];
-            pt_text_format(&names, "%s%s", count++ ? ", " : "", choice->file);
-        }
-    }
-    if (best == 0)
-        pt_report(findings, PT_USAGE, path, NULL, "--select %s matches none of its packs: %s", select,
-                  pt_text_string(&names));
-    else if (count > 1)
-        pt_report(findings, PT_SEVERAL_PACKS, path, NULL, "holds %zu packs%s: %s", count,
-                  select ? " that match --select" : "", pt_text_string(&names));
-    pt_text_free(&names);
-    return best > 0 && count == 1;
+        best = PT_MAX(best, fit(&choices->items[i], select));
+    for (size_t i = 0; i < choices->count; i++)
+        choices->items[i].offered = best > 0 && fit(&choices->items[i], select) == best;
+    if (best > 0)
+        return true;
+    struct pt_text labels = {.findings = findings};
+    list_labels(choices, true, &labels);
+    pt_report(findings, PT_USAGE, path, NULL, "--select %s matches none of its packs: %s", select,
+              pt_text_string(&labels));
+    pt_text_free(&labels);
+    return false;
 }
 
-bool pt_choose_pack(const struct pt_folder *folder, const char *path, const char *select,
-                    struct pt_choice *choice, struct pt_arena *arena)
+void pt_report_several(const pt_choices *choices, const char *path, const char *select,
+                       struct pt_findings *findings)
 {
-    if (folder->named && select)
-        return pt_fail(arena->findings, PT_USAGE, path, NULL,
-                       "is a file, and --select chooses within a folder");
-    if (folder->named)
-        return choose_file(folder, choice, arena->findings);
-    choice_list choices = {0};
-    bool ok = list_choices(folder, &choices, arena);
-    if (ok && choices.count == 0)
-        report_no_pack(folder, path, arena->findings);
-    ok = ok && choices.count > 0 && choose_among(&choices, path, select, choice, arena->findings);
-    free(choices.items);
-    return ok;
+    struct pt_text labels = {.findings = findings};
+    list_labels(choices, false, &labels);
+    pt_report(findings, PT_SEVERAL_PACKS, path, NULL, "holds %zu packs%s: %s", pt_count_offered(choices),
+              select ? " that match --select" : "", pt_text_string(&labels));
+    pt_text_free(&labels);
 }
