@@ -58,7 +58,8 @@ static void run_command(struct pt_outcome *outcome)
     const struct pt_options *options = outcome->options;
     double started = pt_seconds_now();
     allow_many_files();
-    struct pt_open_options how = {options->select, options->keep_all, options->no_family_rules};
+    struct pt_open_options how = {options->select, options->keep_all, options->no_family_rules,
+                                  options->no_origin, .survey = options->command == &pt_measure_command};
     if (!pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings) || !options->command->run)
         return;
 

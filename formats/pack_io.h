@@ -8,6 +8,8 @@ struct pt_open_options {
     const char *select; /* which of a folder's packs; may be NULL */
     bool keep_all;      /* every file of the folder belongs to the pack */
     bool no_family_rules;
+    bool no_origin; /* the proofs leave out the origin check */
+    bool survey;    /* several packs are no fault: each is measured, and listed in the pack's `survey` */
 };
 
 /* Reads the headers of whatever `path` is and cross-checks them. False if the pack has errors; it then still

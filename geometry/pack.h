@@ -64,6 +64,8 @@ struct pt_pack {
     const char *units[PT_MAX_UNITS]; /* such as "attention tiles" */
 
     struct pt_container *container; /* what a container records of its source; NULL for other formats */
+    const struct pt_origin *origin; /* what the download recorded of each file of the map; may be NULL */
+    const struct pt_survey *survey; /* in place of all else, for a path of several packs; may be NULL */
 };
 
 void pt_pack_init(struct pt_pack *pack, struct pt_findings *findings);
