@@ -60,9 +60,8 @@ class Runnable:
 
     @property
     def tolerance(self) -> float:
-        """Relative to the largest logit. llama.cpp takes GELU from a table of f16 values, in every layer."""
-        depth: float = (self.settings.get("num_hidden_layers", 3) / 3) ** 0.5
-        return 4e-4 * depth if self.family.startswith(("gemma", "gpt2")) else 2e-6
+        """Relative to the largest logit. GELU's rounding to f16 magnifies each small difference."""
+        return 4e-4 if self.family.startswith(("gemma", "gpt2")) else 2e-6
 
 
 MODELS = (
@@ -131,9 +130,15 @@ def load(folder: Path, **options: Any) -> Any:
     return model.eval()
 
 
-def logits(folder: Path, ids: list[int] = IDS) -> NDArray[np.float32]:
+def logits(folder: Path, ids: list[int] = IDS, *, tabled_gelu: bool = False) -> NDArray[np.float32]:
+    """llama.cpp looks GELU up in a table from f16 to f16, which alone moves these logits by up to 5e-4."""
+    model = load(folder, dtype=torch.float32)
+    for module in model.modules():
+        if tabled_gelu and "GELU" in type(module).__name__:
+            module.register_forward_pre_hook(lambda _, inputs: (inputs[0].half().float(),))
+            module.register_forward_hook(lambda _, __, output: output.half().float())
     with torch.no_grad():
-        values: NDArray[np.float32] = load(folder, dtype=torch.float32)(torch.tensor([ids])).logits[0].numpy()
+        values: NDArray[np.float32] = model(torch.tensor([ids])).logits[0].numpy()
     return values
 
 

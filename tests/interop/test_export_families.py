@@ -16,8 +16,8 @@ def to_gguf(source, output, *options):
     return output
 
 
-def assert_llama_cpp_agrees(gguf, expected, tolerance):
-    error = relative_error(llama_logits.logits(gguf, IDS), expected)
+def assert_llama_cpp_agrees(gguf, source, tolerance):
+    error = relative_error(llama_logits.logits(gguf, IDS), logits(source, tabled_gelu=True))
     print(f"relative error {error:.2g}")
     assert error <= tolerance
 
@@ -26,14 +26,13 @@ def assert_llama_cpp_agrees(gguf, expected, tolerance):
 def test_there_and_back(name, tmp_path):
     model = BY_NAME[name]
     source = runnable_models.save(model, tmp_path / "source")
-    expected = logits(source)
     gguf = to_gguf(source, tmp_path / "model.gguf", "--type", "f32")
-    assert_llama_cpp_agrees(gguf, expected, model.tolerance)
+    assert_llama_cpp_agrees(gguf, source, model.tolerance)
 
     packtool.run("export", gguf, "--to", "safetensors", "--strict", "-o", tmp_path / "back")
-    assert relative_error(logits(tmp_path / "back"), expected) <= 2e-6
+    assert relative_error(logits(tmp_path / "back"), logits(source)) <= 2e-6
     again = to_gguf(tmp_path / "back", tmp_path / "again.gguf")
-    assert_llama_cpp_agrees(again, expected, model.tolerance)
+    assert_llama_cpp_agrees(again, source, model.tolerance)
 
 
 @pytest.mark.parametrize("name", ["mixtral-wide-heads", "qwen2_moe-untied", "qwen3_moe-wide-heads"])
@@ -57,18 +56,18 @@ def test_multimodal_gemma3(tmp_path):
     )
     built = transformers.Gemma3ForConditionalGeneration(config)
     runnable_models.randomise(built, 0)
-    built.save_pretrained(tmp_path / "source")
-    expected = logits(tmp_path / "source")
-    assert_llama_cpp_agrees(to_gguf(tmp_path / "source", tmp_path / "model.gguf"), expected, text.tolerance)
-    packtool.run("export", tmp_path / "source", "--to", "safetensors", "-o", tmp_path / "copy")
-    assert relative_error(logits(tmp_path / "copy"), expected) == 0
+    source = tmp_path / "source"
+    built.save_pretrained(source)
+    assert_llama_cpp_agrees(to_gguf(source, tmp_path / "model.gguf"), source, text.tolerance)
+    packtool.run("export", source, "--to", "safetensors", "-o", tmp_path / "copy")
+    assert relative_error(logits(tmp_path / "copy"), logits(source)) == 0
 
 
 def test_a_phi3_name_loads_without_a_tokenizer(tmp_path):
     """With one, llama.cpp demands Phi-3's special tokens under such a name."""
     model = BY_NAME["phi3-plain"]
     source = runnable_models.save(model, tmp_path / "Phi-3-mini")
-    assert_llama_cpp_agrees(to_gguf(source, tmp_path / "model.gguf"), logits(source), model.tolerance)
+    assert_llama_cpp_agrees(to_gguf(source, tmp_path / "model.gguf"), source, model.tolerance)
 
 
 def test_split_files_and_shards(tmp_path):
@@ -78,7 +77,7 @@ def test_split_files_and_shards(tmp_path):
     parts = sorted(tmp_path.glob("model-*.gguf"))
     assert len(parts) > 2
     assert max(part.stat().st_size for part in parts) <= 900_000
-    assert_llama_cpp_agrees(parts[0], logits(source), model.tolerance)
+    assert_llama_cpp_agrees(parts[0], source, model.tolerance)
 
     packtool.run("export", parts[1], "--to", "safetensors", "--split-size", "700K", "-o", tmp_path / "back")
     assert len(list((tmp_path / "back").glob("*.safetensors"))) > 2
@@ -101,7 +100,7 @@ def test_a_config_that_leaves_out_every_default(tmp_path):
         left_out = ("rope_", "_eps", "_act", "softcapping", "layer_types", "max_position")
         kept = {key: value for key, value in config.items() if not any(part in key for part in left_out)}
         (source / "config.json").write_text(json.dumps(kept))
-        assert_llama_cpp_agrees(to_gguf(source, tmp_path / f"{name}.gguf"), logits(source), model.tolerance)
+        assert_llama_cpp_agrees(to_gguf(source, tmp_path / f"{name}.gguf"), source, model.tolerance)
 
 
 IGNORED = {
