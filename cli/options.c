@@ -8,15 +8,7 @@
 #include "base/threads.h"
 #include "cli/command.h"
 
-struct option {
-    const char *name;
-    const char *short_name;
-    const char *value; /* how the help calls it; NULL for a switch */
-    unsigned groups;
-    size_t field; /* of the switch or the text, unless `read` is set */
-    bool (*read)(struct pt_options *options, const char *value);
-    const char *help;
-};
+enum { USAGE_COLUMNS = 27 };
 
 static bool read_whole(const char *value, uint64_t *number)
 {
@@ -141,7 +133,7 @@ static bool read_cpu(struct pt_options *options, const char *value)
 #define FIELD(name) offsetof(struct pt_options, name), NULL
 
 /* clang-format off */
-static const struct option known[] = {
+static const struct pt_option known[] = {
     {"--output", "-o", "PATH", PT_OPTIONS_OUTPUT, FIELD(output), "where to write"},
     {"--force", NULL, NULL, PT_OPTIONS_OUTPUT, FIELD(force), "replace an output, once the new one is whole"},
     {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
@@ -176,21 +168,56 @@ static const struct option known[] = {
     {"--json", NULL, NULL, PT_OPTIONS_COMMON, FIELD(json), "print one JSON object, on failure too"},
     {"--quiet", "-q", NULL, PT_OPTIONS_COMMON, FIELD(quiet), "print only errors and warnings"},
     {"--threads", NULL, "N", PT_OPTIONS_COMMON, 0, read_threads, "how many to use (default: one for each core)"},
-    {"--cpu", NULL, "auto|portable|avx2", PT_OPTIONS_COMMON, 0, read_cpu, "force the decoders' instruction set"},
+    {"--cpu", NULL, "LEVEL", PT_OPTIONS_COMMON, 0, read_cpu, "force the decoders' instruction set"},
     {"--help", "-h", NULL, PT_OPTIONS_COMMON, FIELD(help), "show help, with examples"},
     {"--version", NULL, NULL, PT_OPTIONS_COMMON, FIELD(version), "show the version and what this build can do"},
 };
 /* clang-format on */
 
+const struct pt_option *pt_option_at(size_t index)
+{
+    return index < PT_COUNT(known) ? &known[index] : NULL;
+}
+
+bool pt_option_applies(const struct pt_option *option, unsigned groups)
+{
+    return option->groups == PT_OPTIONS_COMMON || (option->groups & groups);
+}
+
+struct pt_option_words pt_option_value(const struct pt_option *option)
+{
+    struct pt_option_words words;
+    snprintf(words.text, sizeof words.text, "%s", option->value ? option->value : "");
+    return option->read == read_cpu ? pt_option_choices(option) : words;
+}
+
+struct pt_option_words pt_option_choices(const struct pt_option *option)
+{
+    struct pt_option_words words;
+    snprintf(words.text, sizeof words.text, "%s",
+             option->read == read_cpu                      ? "auto"
+             : option->read == read_type                   ? "auto|f32|f16|bf16|q8_0"
+             : option->value && strchr(option->value, '|') ? option->value
+                                                           : "");
+    for (enum pt_cpu_level level = 0; option->read == read_cpu && level < PT_CPU_LEVEL_COUNT; level++) {
+        size_t used = strlen(words.text);
+        snprintf(words.text + used, sizeof words.text - used, "|%s", pt_cpu_level_name(level));
+    }
+    return words;
+}
+
 void pt_print_options(unsigned groups)
 {
-    for (const struct option *option = known; option < known + PT_COUNT(known); option++) {
-        if (option->groups != PT_OPTIONS_COMMON && !(option->groups & groups))
+    for (const struct pt_option *option = known; option < known + PT_COUNT(known); option++) {
+        if (!pt_option_applies(option, groups))
             continue;
-        char usage[64];
-        snprintf(usage, sizeof usage, "%s%s%s %s", option->short_name ? option->short_name : "",
-                 option->short_name ? ", " : "", option->name, option->value ? option->value : "");
-        printf("  %-27s%s\n", usage, option->help);
+        char usage[2 * sizeof(struct pt_option_words)];
+        int width = snprintf(usage, sizeof usage, "%s%s%s %s", option->short_name ? option->short_name : "",
+                             option->short_name ? ", " : "", option->name, pt_option_value(option).text);
+        if (width < USAGE_COLUMNS)
+            printf("  %-*s%s\n", USAGE_COLUMNS, usage, option->help);
+        else
+            printf("  %s\n  %*s%s\n", usage, USAGE_COLUMNS, "", option->help);
     }
 }
 
@@ -203,9 +230,9 @@ struct parser {
 };
 
 /* Names must be given in full: an abbreviation would break when a later release adds an option. */
-static const struct option *find_option(const char *argument, const char **attached)
+static const struct pt_option *find_option(const char *argument, const char **attached)
 {
-    for (const struct option *option = known; option < known + PT_COUNT(known); option++) {
+    for (const struct pt_option *option = known; option < known + PT_COUNT(known); option++) {
         const char *rest = pt_after_prefix(argument, option->name);
         *attached = rest && *rest == '=' ? rest + 1 : NULL;
         if ((rest && (*rest == '\0' || *attached)) ||
@@ -215,7 +242,7 @@ static const struct option *find_option(const char *argument, const char **attac
     return NULL;
 }
 
-static const char *describe_value(const struct option *option)
+static const char *describe_value(const struct pt_option *option, const char *usual)
 {
     return option->read == read_threads || option->read == read_context ? "a whole number from 1 up"
            : option->read == read_length                                ? "a whole number from 1 to 16777216"
@@ -224,14 +251,14 @@ static const char *describe_value(const struct option *option)
            : option->read == read_type                                  ? "auto, f32, f16, bf16 or q8_0"
            : option->read == read_split_size ? "a whole number with K, M, G or T after it"
            : option->read == read_tolerance  ? "a number from 0 up"
-                                             : option->value;
+                                             : usual;
 }
 
 /* Returns how many arguments it took. */
 static int read_option(struct parser *parser, const char *argument, const char *next)
 {
     const char *value = NULL;
-    const struct option *option = find_option(argument, &value);
+    const struct pt_option *option = find_option(argument, &value);
     if (!option) {
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "there is no option %s", argument);
         return 1;
@@ -247,13 +274,14 @@ static int read_option(struct parser *parser, const char *argument, const char *
     /* "-o --force" is a forgotten value, not a file's name. */
     bool takes_next = !value && next && !pt_after_prefix(next, "--");
     value = takes_next ? next : value;
+    struct pt_option_words wanted = pt_option_value(option);
     if (!value || *value == '\0')
-        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s needs a value: %s", argument, option->value);
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s needs a value: %s", argument, wanted.text);
     else if (!option->read)
         memcpy(field, &value, sizeof value);
     else if (!option->read(parser->options, value))
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s takes %s, not \"%s\"", option->name,
-                  describe_value(option), value);
+                  describe_value(option, wanted.text), value);
     return 1 + takes_next;
 }
 
@@ -279,8 +307,7 @@ static void check_against_command(struct parser *parser)
     struct pt_options *options = parser->options;
     const struct pt_command *command = options->command;
     for (size_t i = 0; i < PT_COUNT(known); i++) {
-        if (parser->given[i] && known[i].groups != PT_OPTIONS_COMMON &&
-            !(known[i].groups & command->option_groups))
+        if (parser->given[i] && !pt_option_applies(&known[i], command->option_groups))
             pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s does not take %s", command->name,
                       known[i].short_name ? known[i].short_name : known[i].name);
     }
