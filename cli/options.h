@@ -37,7 +37,8 @@ struct pt_options {
     uint64_t context; /* 0 unless given */
     const char *to, *type, *pre;
     bool exact, dry_run, no_tokenizer;
-    uint64_t split_size; /* 0 unless given */
+    uint64_t split_size;           /* 0 unless given */
+    const char *const *superseded; /* set by batch: see pt_export_options */
     bool tolerance_given;
     double tolerance;
     struct pt_vector_request golden; /* the options that only golden takes */
