@@ -2,29 +2,52 @@
 
 #include <errno.h>
 #include <fcntl.h>
+#include <inttypes.h>
 #include <sys/stat.h>
 #include <unistd.h>
+#include <zlib.h>
 
 #include "base/memory.h"
+
+enum { CRC_BLOCK_BYTES = 256 << 10 };
 
 bool pt_file_open(struct pt_file *file, int folder_fd, const char *name, struct pt_findings *findings)
 {
     /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-    *file = (struct pt_file){.name = name, .fd = openat(folder_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK)};
+    return pt_file_adopt(file, openat(folder_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK), name, findings);
+}
+
+bool pt_file_adopt(struct pt_file *file, int fd, const char *name, struct pt_findings *findings)
+{
+    *file = (struct pt_file){.name = name, .fd = fd};
     struct stat status;
     if (file->fd < 0 || fstat(file->fd, &status) != 0) {
         pt_report_errno(findings, name, "open it");
     } else if (!S_ISREG(status.st_mode)) {
         pt_report(findings, PT_NOT_A_PACK, name, NULL, "is not a regular file");
     } else {
-        file->size = (uint64_t)status.st_size;
+        file->size = file->opened.size = (uint64_t)status.st_size;
         file->device = status.st_dev;
         file->inode = status.st_ino;
-        file->modified = status.st_mtim;
+        file->modified = file->opened.modified = status.st_mtim;
         return true;
     }
     pt_file_close(file);
     return false;
+}
+
+bool pt_file_reopen(struct pt_file *copy, const struct pt_file *file, struct pt_findings *findings)
+{
+    *copy = *file;
+    copy->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
+    return copy->fd >= 0 || pt_fail_errno(findings, file->name, "open it");
+}
+
+void pt_file_narrow(struct pt_file *file, const char *name, uint64_t start, uint64_t size)
+{
+    file->name = name;
+    file->start += start;
+    file->size = size;
 }
 
 void pt_file_close(struct pt_file *file)
@@ -37,8 +60,11 @@ void pt_file_close(struct pt_file *file)
 bool pt_file_read(const struct pt_file *file, uint64_t offset, void *bytes, size_t size,
                   struct pt_findings *findings)
 {
+    /* What lies past a member's end is its neighbour's. */
+    bool inside = offset <= file->size && size <= file->size - offset;
     for (size_t done = 0; done < size;) {
-        ssize_t got = pread(file->fd, (char *)bytes + done, size - done, (off_t)(offset + done));
+        off_t at = (off_t)(file->start + offset + done);
+        ssize_t got = inside ? pread(file->fd, (char *)bytes + done, size - done, at) : 0;
         if (got == 0)
             return pt_fail(findings, PT_SOURCE_CHANGED, file->name, NULL, "shrank while it was being read");
         if (got < 0 && errno != EINTR)
@@ -59,13 +85,34 @@ char *pt_file_load(const struct pt_file *file, uint64_t offset, size_t size, str
     return bytes;
 }
 
+bool pt_file_check_crc(const struct pt_file *file, struct pt_findings *findings)
+{
+    if (!file->crc.known)
+        return true;
+    size_t most = PT_MIN(file->size, (uint64_t)CRC_BLOCK_BYTES);
+    uint8_t *block = pt_alloc(findings, most, 1);
+    bool ok = block != NULL;
+    uLong crc = 0;
+    for (uint64_t at = 0; ok && at < file->size; at += most) {
+        size_t size = PT_MIN(file->size - at, most);
+        ok = pt_file_read(file, at, block, size, findings);
+        crc = crc32_z(crc, block, size);
+    }
+    free(block);
+    return ok && (crc == file->crc.value ||
+                  pt_fail(findings, PT_BAD_ARCHIVE, file->name, NULL,
+                          "is corrupt: its CRC-32 is %08lx, and its zip archive records %08" PRIx32, crc,
+                          file->crc.value));
+}
+
 bool pt_file_check_unchanged(const struct pt_file *file, struct pt_findings *findings)
 {
     struct stat status;
     if (fstat(file->fd, &status) != 0)
         return pt_fail_errno(findings, file->name, "examine it");
-    if ((uint64_t)status.st_size != file->size || status.st_mtim.tv_sec != file->modified.tv_sec ||
-        status.st_mtim.tv_nsec != file->modified.tv_nsec)
+    if ((uint64_t)status.st_size != file->opened.size ||
+        status.st_mtim.tv_sec != file->opened.modified.tv_sec ||
+        status.st_mtim.tv_nsec != file->opened.modified.tv_nsec)
         return pt_fail(findings, PT_SOURCE_CHANGED, file->name, NULL, "changed while it was being read");
-    return true;
+    return pt_file_check_crc(file, findings);
 }

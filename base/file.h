@@ -9,17 +9,34 @@
 
 #include "base/findings.h"
 
+struct pt_crc {
+    bool known;
+    uint32_t value;
+};
+
 struct pt_file {
     const char *name; /* relative to the pack's folder */
     uint64_t size;
-    int fd; /* -1 for a file that is only described, as a container describes its source */
-    dev_t device;
+    int fd;       /* -1 for a file that is only described, as a container describes its source */
+    dev_t device; /* with `inode`, the file on disk: for an archive's member, the archive */
     ino_t inode;
     struct timespec modified;
+    uint64_t start;    /* where it lies in `fd`: 0, but for a member */
+    struct pt_crc crc; /* of a zip's member that is read in place */
+    struct {
+        uint64_t size;
+        struct timespec modified;
+    } opened; /* all of `fd`, as it was found */
 };
 
 /* `name` is relative to the folder `folder_fd`, and must outlive the file. */
 bool pt_file_open(struct pt_file *file, int folder_fd, const char *name, struct pt_findings *findings);
+/* The same for a descriptor, which is the file's from here on. */
+bool pt_file_adopt(struct pt_file *file, int fd, const char *name, struct pt_findings *findings);
+/* A copy that is closed on its own. */
+bool pt_file_reopen(struct pt_file *copy, const struct pt_file *file, struct pt_findings *findings);
+/* Turns the file into a part of itself. */
+void pt_file_narrow(struct pt_file *file, const char *name, uint64_t start, uint64_t size);
 void pt_file_close(struct pt_file *file);
 
 /* All `size` bytes, which the caller knows to lie within the file. */
@@ -28,7 +45,9 @@ bool pt_file_read(const struct pt_file *file, uint64_t offset, void *bytes, size
 /* The same into a new buffer with a NUL after it, for the caller to free. */
 char *pt_file_load(const struct pt_file *file, uint64_t offset, size_t size, struct pt_findings *findings);
 
-/* Fails if the file was written since it was opened. */
+/* Reads all of a file that has a CRC. */
+bool pt_file_check_crc(const struct pt_file *file, struct pt_findings *findings);
+/* Fails if the file was written since it was opened, or has changed since its CRC was taken. */
 bool pt_file_check_unchanged(const struct pt_file *file, struct pt_findings *findings);
 
 #endif

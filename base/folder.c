@@ -7,10 +7,13 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/archive/tree.h"
 #include "base/text.h"
 
 struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name)
 {
+    if (folder->archive)
+        return pt_archive_look(folder, name);
     struct pt_entry entry = {.name = name};
     struct stat status;
     entry.is_link = fstatat(folder->fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
@@ -36,7 +39,7 @@ static bool add_entry(struct pt_folder *folder, const char *name, struct pt_aren
     return entry != NULL;
 }
 
-static bool list_entries(struct pt_folder *folder, const char *path, struct pt_arena *arena)
+static bool list_on_disk(struct pt_folder *folder, const char *path, struct pt_arena *arena)
 {
     int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
     DIR *listing = fd < 0 ? NULL : fdopendir(fd);
@@ -58,8 +61,31 @@ static bool list_entries(struct pt_folder *folder, const char *path, struct pt_a
             ok = add_entry(folder, found->d_name, arena);
     }
     closedir(listing);
+    return ok;
+}
+
+static bool list_entries(struct pt_folder *folder, const char *path, struct pt_arena *arena)
+{
+    bool ok = folder->archive ? pt_archive_list(folder, arena) : list_on_disk(folder, path, arena);
     pt_sort(folder->entries.items, folder->entries.count, sizeof(struct pt_entry), pt_compare_names);
     return ok;
+}
+
+/* If the named file is an archive, the folder becomes the top of that. */
+static bool enter_if_archive(struct pt_folder *folder, struct pt_findings *findings)
+{
+    struct pt_file file;
+    const struct pt_archive_kind *kind = NULL;
+    bool ok = pt_file_open(&file, folder->fd, folder->named, findings) &&
+              pt_find_archive_kind(&file, &kind, findings);
+    if (!kind) {
+        pt_file_close(&file);
+        return ok;
+    }
+    pt_folder_close(folder);
+    folder->archive = pt_archive_open(&file, kind, findings);
+    folder->place = "";
+    return folder->archive != NULL;
 }
 
 bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena *arena)
@@ -80,12 +106,17 @@ bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena 
     folder->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
     if (folder->fd < 0)
         return pt_fail_errno(arena->findings, path, "open the folder");
-    return list_entries(folder, path, arena);
+    return (!folder->named || enter_if_archive(folder, arena->findings)) && list_entries(folder, path, arena);
 }
 
 bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
                           struct pt_arena *arena)
 {
+    if (folder->archive) {
+        *inner = (struct pt_folder){-1, pt_archive_hold(folder->archive),
+                                    .place = pt_archive_enter(folder, name, arena)};
+        return inner->place && list_entries(inner, name, arena);
+    }
     *inner = (struct pt_folder){.fd = openat(folder->fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC)};
     return inner->fd < 0 ? pt_fail_errno(arena->findings, name, "open the folder")
                          : list_entries(inner, name, arena);
@@ -95,6 +126,7 @@ void pt_folder_close(struct pt_folder *folder)
 {
     if (folder->fd >= 0)
         close(folder->fd);
+    pt_archive_release(folder->archive);
     free(folder->entries.items);
     *folder = (struct pt_folder){.fd = -1};
 }
@@ -102,11 +134,16 @@ void pt_folder_close(struct pt_folder *folder)
 bool pt_folder_open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
                          struct pt_findings *findings)
 {
-    return pt_file_open(file, folder->fd, name, findings);
+    return folder->archive ? pt_archive_open_file(folder, name, file, findings)
+                           : pt_file_open(file, folder->fd, name, findings);
 }
 
 const char *pt_folder_read_link(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
+    if (folder->archive) {
+        const char *written = pt_archive_read_link(folder, name);
+        return written ? pt_arena_string(arena, written) : NULL;
+    }
     char target[PATH_MAX];
     ssize_t length = readlinkat(folder->fd, name, target, sizeof target);
     return length < 0 ? NULL : pt_arena_format(arena, "%.*s", (int)length, target);
