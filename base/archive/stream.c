@@ -31,7 +31,7 @@ static bool fail(struct pt_archive_stream *stream, enum pt_code code, const char
 {
     if (is_first_failure(stream))
         pt_report(stream->findings, code, stream->file->name, NULL, "the %s archive %s%s%s: %s",
-                  stream->kind->name, what, stream->member ? " at " : "",
+                  stream->kind->name, what, stream->member ? " near " : "",
                   stream->member ? stream->member : "", why);
     return false;
 }
