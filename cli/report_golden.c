@@ -53,7 +53,9 @@ static void print_check(const struct pt_vector *vector)
                           : vector->differing ? PT_STYLE_BAD
                                               : PT_STYLE_GOOD;
     printf("%s%s%s", pt_style(stdout, style), status_of(vector), pt_style(stdout, PT_STYLE_PLAIN));
-    if (vector->differing)
+    if (vector->misshapen)
+        printf(" in its shape");
+    else if (vector->differing)
         printf(" in %s%s", pt_grouped(vector->differing).text,
                vector->type == PT_U8 ? " of its entries" : "");
     if (vector->worst > 0)

@@ -28,6 +28,7 @@ static bool bind_output(struct pt_vector_job *job, struct pt_vector *vector)
     } else {
         pt_note_difference(vector, 0, "has shape %s, not %s", pt_shape_text(entry->tensor.shape).text,
                            pt_shape_text(pt_vector_shape(vector)).text);
+        vector->misshapen = true;
         vector->differing = PT_MAX(pt_vector_elements(vector), entry->tensor.elements);
     }
     return pt_user_check_type(&job->check, entry);
@@ -80,18 +81,26 @@ bool pt_compare(const struct pt_vector_job *job, struct pt_vector *vector, uint6
     return true;
 }
 
-/* An engine that computes in a narrower type than it saves in looks like this. */
-static bool looks_like_rounding(const struct pt_vector_job *job)
+/* An engine may compute in a narrower type than it saves in, and its pages have no dtype to show it. */
+static const char *precision_hint(const struct pt_vector_job *job, const struct pt_vector *first)
 {
     if (job->precision == PT_PRECISION_BF16 || job->request.tolerance_given ||
-        !(job->operation->takes & PT_TAKES_PRECISION))
-        return false;
+        !(job->operation->takes & PT_TAKES_PRECISION) || first->misshapen)
+        return "";
+    bool small = true;
+    bool any_rounded = false;
     for (size_t i = 0; i < job->vectors->count; i++) {
         const struct pt_vector *vector = &job->vectors->items[i];
-        if (vector->differing && (vector->worst == 0 || vector->worst > pt_tolerance(PT_PRECISION_BF16, 0)))
-            return false;
+        small &=
+            !vector->differing || (vector->worst > 0 && vector->worst <= pt_tolerance(PT_PRECISION_BF16, 0));
+        any_rounded |= vector->checked && vector->role == PT_VECTOR_ROUNDED;
     }
-    return true;
+    if (first->type == PT_U8 && !any_rounded)
+        return ". Pages do not show the engine's precision: if it computes in 16 bits, say so with "
+               "--precision";
+    return small ? ". The errors are no larger than bf16's: if the engine computes in 16 bits, say so with "
+                   "--precision"
+                 : "";
 }
 
 static void report_difference(struct pt_vector_job *job, const struct pt_vector *vector)
@@ -102,10 +111,7 @@ static void report_difference(struct pt_vector_job *job, const struct pt_vector 
                  vector->type == PT_U8 ? (vector->differing == 1 ? "entry differs" : "entries differ")
                                        : (vector->differing == 1 ? "value differs" : "values differ"));
     pt_report(job->findings, PT_DIFFERENT, job->request.check, vector->name, "%s%s%s", vector->difference,
-              count,
-              looks_like_rounding(job) ? ". The errors are no larger than bf16's: if the engine computes in "
-                                         "16 bits, say so with --precision"
-                                       : "");
+              count, precision_hint(job, vector));
 }
 
 /* Outputs are declared in the order of the computation, so the first that differs is the one to look at. */

@@ -131,13 +131,11 @@ const struct pt_operation pt_attention_keys_operation = {
     .name = "attention-keys",
     .formula =
         "Position p sees the raw keys max(0, p - window + 1) to p, and the first (p + 1) div ratio "
-        "compressed "
-        "entries: the window limits raw keys only. Entry j is rotated for position j * ratio. A frequency is "
-        "f "
-        "= rope_base^(-2i / rope_width). With YaRN it is f * (1 - t) + f / yarn_factor * t, where t rises "
-        "from 0 "
-        "at pair floor(c(yarn_beta_fast)) to 1 at pair ceil(c(yarn_beta_slow)), and c(b) = rope_width * "
-        "ln(yarn_original_length / (2 pi b)) / (2 ln(rope_base)). The magnitude is not corrected.",
+        "compressed entries: the window limits raw keys only. Entry j is rotated for position j * ratio. A "
+        "frequency is f = rope_base^(-2i / rope_width). With YaRN it is f * (1 - t) + f / yarn_factor * t, "
+        "where t rises from 0 at pair floor(c(yarn_beta_fast)) to 1 at pair ceil(c(yarn_beta_slow)), and "
+        "c(b) = rope_width * ln(yarn_original_length / (2 pi b)) / (2 ln(rope_base)). The magnitude is not "
+        "corrected.",
     .takes = PT_TAKES_LAYER | PT_TAKES_TOLERANCE,
     .run = run,
 };

@@ -69,6 +69,12 @@ static bool find_weights(struct work *work)
            compressor->gain;
 }
 
+static bool has_pages(const struct work *work)
+{
+    return !work->job->request.indexer && work->compressor.width == PT_MLA_VALUES &&
+           work->layer.rotation.width == PT_MLA_ROTATED;
+}
+
 static void declare(struct work *work, uint64_t length)
 {
     struct pt_vector_job *job = work->job;
@@ -100,8 +106,7 @@ static void declare(struct work *work, uint64_t length)
     work->entries = pt_declare_rounded(job, "entries", PT_DIMS(count, compressor->width),
                                        "[entries, d]: after the rope; the result");
     work->entries->shows = 1;
-    if (job->request.indexer || compressor->width != PT_MLA_VALUES ||
-        work->layer.rotation.width != PT_MLA_ROTATED)
+    if (!has_pages(work))
         return;
     work->pages.entries = work->entries;
     work->pages.page_entries = pt_choose_page_entries(job, PT_MAX(PAGE_POSITIONS / compressor->ratio, 1));
@@ -178,6 +183,11 @@ static bool run(struct pt_vector_job *job)
                        "layer %" PRIu64 " makes its first entry from %" PRIu64
                        " positions, and the length is %" PRIu64,
                        work.layer.number, ratio, length);
+    if (job->request.page_entries.given && !has_pages(&work))
+        return pt_fail(job->findings, PT_NOT_APPLICABLE, NULL, NULL,
+                       "--page-entries is for fp8_ds_mla, which holds the attention's entries of %d values "
+                       "with %d of them rotated; this compressor has no pages",
+                       PT_MLA_VALUES, PT_MLA_ROTATED);
     declare(&work, length);
     bool ok = allocate(&work) && pt_begin(job);
     for (uint64_t start = 0; ok && start < length; start += work.block) {
@@ -192,13 +202,12 @@ static bool run(struct pt_vector_job *job)
 const struct pt_operation pt_compressor_operation = {
     .name = "compressor",
     .formula =
-        "values = wkv x; scores = wgate x + ape[position mod ratio]. Entry j pools the positions of group j, "
-        "j * ratio to j * ratio + ratio - 1; an unfinished group gives none. If `overlaps`, coff is 2: those "
-        "positions give their upper d columns, and the positions of group j - 1 their lower d. Each column "
-        "is "
-        "the sum of its values, weighted by the softmax of its own scores. Then normalised = pooled / "
-        "sqrt(mean(pooled^2) + epsilon) * norm.weight. The last rope_width values are rotated in adjacent "
-        "pairs for position j * ratio, with the frequencies that attention-keys gives.",
+        "values = wkv x; scores = wgate x + ape[position mod ratio]. Entry j pools the positions of group "
+        "j, j * ratio to j * ratio + ratio - 1; an unfinished group gives none. If `overlaps`, coff is 2: "
+        "those positions give their upper d columns, and the positions of group j - 1 their lower d. Each "
+        "column is the sum of its values, weighted by the softmax of its own scores. Then normalised = "
+        "pooled / sqrt(mean(pooled^2) + epsilon) * norm.weight. The last rope_width values are rotated in "
+        "adjacent pairs for position j * ratio, with the frequencies that attention-keys gives.",
     .input = "x",
     .rounded = {"values", "scores", "pooled", "normalised", "entries"},
     .takes = PT_TAKES_LAYER | PT_TAKES_INDEXER | PT_TAKES_PAGE_ENTRIES | PT_TAKES_SEED | PT_TAKES_ROUNDING,

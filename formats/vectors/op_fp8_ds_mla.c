@@ -113,10 +113,6 @@ static bool decode(struct pt_vector_job *job, const struct pt_tensor *given)
 
 static bool run(struct pt_vector_job *job)
 {
-    /* In a checked file, pages are the engine's output unless its metadata says otherwise. */
-    const char *inputs = pt_user_metadata(&job->check, "inputs");
-    if (!job->inputs && inputs && pt_equal(inputs, "pages"))
-        job->inputs = &job->check;
     const struct pt_header_entry *pages = job->inputs ? pt_user_tensor(job->inputs, "pages") : NULL;
     return pages && !pt_user_tensor(job->inputs, "entries") ? decode(job, &pages->tensor) : encode(job);
 }

@@ -23,11 +23,12 @@ static const struct pt_tensor *find_weight(struct pt_vector_job *job)
                                                                       : pt_pack_need(pack, name);
 }
 
-/* GPT-2's Conv1D and gpt-oss's experts are [in, out], and the model multiplies from the left. */
+/* GPT-2's Conv1D and gpt-oss's experts are [in, out], and the model multiplies from the left. Quantisers
+ * treat a Conv1D as a linear layer, so the codecs with several planes hold it as [out, in]. */
 static bool is_input_major(const struct pt_pack *pack, const struct pt_tensor *tensor)
 {
     const char *family = pack->family ? pack->family : "";
-    if (pt_equal(family, "gpt2"))
+    if (pt_equal(family, "gpt2") && (tensor->codec == PT_CODEC_PLAIN || tensor->codec == PT_CODEC_GGML))
         return strstr(tensor->name, ".c_attn.") || strstr(tensor->name, ".c_proj.") ||
                strstr(tensor->name, ".c_fc.");
     return pt_equal(family, "gpt_oss") && tensor->shape.rank == 3 && pt_ends_with(tensor->name, "_proj");
@@ -142,9 +143,9 @@ static bool run(struct pt_vector_job *job)
 const struct pt_operation pt_linear_operation = {
     .name = "linear",
     .formula =
-        "y[t] = W x[t] + b, where W is `tensor`, decoded, in its canonical row order, and b is `bias`. In a "
-        "stack, W and b are those of `expert`. If `input_major`, W is stored [in, out], and y[t] = x[t] W + "
-        "b.",
+        "y[t] = W x[t] + b, where W is `tensor`, decoded, in its canonical row order, and b is `bias`. In "
+        "a stack, W and b are those of `expert`. If `input_major`, W is stored [in, out], and y[t] = x[t] "
+        "W + b.",
     .input = "x",
     .rounded = {"y"},
     .takes = PT_TAKES_TENSOR | PT_TAKES_EXPERT | PT_TAKES_SEED | PT_TAKES_ROUNDING,

@@ -52,6 +52,7 @@ static bool put_metadata(const struct pt_vector_job *job, struct pt_json_writer 
         pt_text_format(&text, "%.15g", vectors->tolerance);
         pt_json_put_string(json, "precision", vectors->precision);
         pt_json_put_string(json, "tolerance", pt_text_string(&text));
+        pt_json_put_string(json, "tolerance_origin", job->request.tolerance_given ? "given" : "derived");
         pt_json_put_string(json, "derivation", vectors->derivation);
     }
     pt_json_close_object(json);

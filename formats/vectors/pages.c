@@ -17,8 +17,7 @@ void pt_declare_pages(struct pt_vector_job *job, struct pt_pages *pages, uint64_
         job, "pages", PT_U8,
         PT_DIMS(pt_divide_up(count, pages->page_entries), pt_mla_page_stride(pages->page_entries)),
         "[pages, stride]: the entries, rounded to float32, as fp8_ds_mla. With B = page_entries, entry s "
-        "of "
-        "a page has 448 E4M3 codes and 64 BF16 values at byte 576 * s, and 7 UE8M0 scales and a zero at "
+        "of a page has 448 E4M3 codes and 64 BF16 values at byte 576 * s, and 7 UE8M0 scales and a zero at "
         "576 * B + 8 * s. Padding and unused slots are zeros. An engine's bytes must be exactly the "
         "encoding of the engine's own entries; without those, of some entries within the tolerance.");
     pages->bytes->shows = shows;
@@ -43,6 +42,7 @@ static void measure_checked_pages(struct pt_pages *pages)
                        pt_tensor_type_name(tensor), pt_shape_text(tensor->shape).text, bytes->dims[0],
                        pt_plural(bytes->dims[0]), pages->page_entries, bytes->dims[1], used);
     bytes->stored = NULL;
+    bytes->misshapen = true;
 }
 
 /* A checked file that was made by replacing some of our outputs still has the others, which say nothing about

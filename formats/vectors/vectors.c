@@ -1,5 +1,7 @@
 #include "formats/vectors/vectors.h"
 
+#include <math.h>
+
 #include "formats/pack_io.h"
 #include "formats/vectors/job.h"
 
@@ -76,6 +78,13 @@ bool pt_check_vector_request(const struct pt_vector_request *request, struct pt_
     return pt_findings_ok(findings);
 }
 
+static bool refuse_metadata(const struct pt_user_file *user, const char *key)
+{
+    return pt_fail(user->findings, PT_BAD_VECTORS, user->file.name, NULL,
+                   "has \"%.32s\" for the %s in its metadata, which packtool never writes",
+                   pt_user_metadata(user, key), key);
+}
+
 static bool inherit_count(const struct pt_user_file *user, const char *key, uint64_t least, uint64_t most,
                           struct pt_given_count *count)
 {
@@ -84,22 +93,42 @@ static bool inherit_count(const struct pt_user_file *user, const char *key, uint
         return true;
     const char *rest = pt_parse_digits(text, &count->value);
     count->given = rest && *rest == '\0' && count->value >= least && count->value <= most;
-    return count->given ||
-           pt_fail(user->findings, PT_BAD_VECTORS, user->file.name, NULL,
-                   "has \"%.32s\" for the %s in its metadata, which packtool never writes", text, key);
+    return count->given || refuse_metadata(user, key);
+}
+
+static bool says(const struct pt_user_file *user, const char *key, const char *value)
+{
+    const char *text = pt_user_metadata(user, key);
+    return text && pt_equal(text, value);
 }
 
 /* A file that packtool wrote for this operation, or one with a copy of its metadata, says what it is about.
  */
+static bool describes(const struct pt_user_file *user, const struct pt_vector_request *request)
+{
+    return says(user, "vectors", PT_VECTORS_FORMAT) && says(user, "operation", request->operation);
+}
+
+/* A derived tolerance is derived again, so only one that the user set is carried over. */
+static bool inherit_tolerance(struct pt_vector_request *request, const struct pt_user_file *user)
+{
+    const char *text = pt_user_metadata(user, "tolerance");
+    if (request->tolerance_given || request->precision || !text || !says(user, "tolerance_origin", "given"))
+        return true;
+    char *end = NULL;
+    request->tolerance = strtod(text, &end);
+    request->tolerance_given =
+        end != text && *end == '\0' && request->tolerance >= 0 && isfinite(request->tolerance);
+    return request->tolerance_given || refuse_metadata(user, "tolerance");
+}
+
 static bool inherit(struct pt_vector_request *request, const struct pt_user_file *user)
 {
-    const char *format = pt_user_metadata(user, "vectors");
-    const char *operation = pt_user_metadata(user, "operation");
-    if (!format || !pt_equal(format, PT_VECTORS_FORMAT) || !operation ||
-        !pt_equal(operation, request->operation))
+    if (!describes(user, request))
         return true;
-    const char *indexer = pt_user_metadata(user, "indexer");
-    request->indexer |= indexer && pt_equal(indexer, "true");
+    if (!inherit_tolerance(request, user))
+        return false;
+    request->indexer |= says(user, "indexer", "true");
     request->precision = request->precision ? request->precision : pt_user_metadata(user, "precision");
     const char *tensor = pt_user_metadata(user, "tensor");
     request->tensor = request->tensor ? request->tensor : tensor;
@@ -107,13 +136,13 @@ static bool inherit(struct pt_vector_request *request, const struct pt_user_file
     if (!inherit_count(user, "layer", 0, UINT64_MAX, &layer))
         return false;
     request->layer = request->layer.given ? request->layer : layer;
-    /* An expert belongs to its tensor, and a page's size to its layer. */
+    /* An expert belongs to its tensor, and a page's size to its compressor. */
     bool same_tensor = tensor && pt_equal(request->tensor, tensor);
-    bool same_layer = request->layer.value == layer.value;
+    bool same_pages = request->layer.value == layer.value && !request->indexer;
     return (!same_tensor || inherit_count(user, "expert", 0, UINT64_MAX, &request->expert)) &&
            inherit_count(user, "length", 1, PT_MAX_VECTOR_LENGTH, &request->length) &&
            inherit_count(user, "seed", 0, UINT64_MAX, &request->seed) &&
-           (!same_layer ||
+           (!same_pages ||
             inherit_count(user, "page_entries", 1, PT_MAX_PAGE_ENTRIES, &request->page_entries));
 }
 
@@ -131,6 +160,13 @@ static enum pt_precision precision_of_outputs(const struct pt_vector_job *job, e
     return precision;
 }
 
+/* The codec's pages are an input or an output, and only the metadata tells which. */
+static bool checked_file_has_inputs(const struct pt_vector_job *job)
+{
+    return pt_user_tensor(&job->check, job->operation->input) ||
+           (says(&job->check, "inputs", "pages") && pt_user_tensor(&job->check, "pages"));
+}
+
 static bool open_user_files(struct pt_vector_job *job)
 {
     struct pt_vector_request *request = &job->request;
@@ -143,12 +179,16 @@ static bool open_user_files(struct pt_vector_job *job)
     bool chosen = request->seed.given || request->length.given || request->tokens;
     if (main_input && request->input)
         job->inputs = &job->input;
-    else if (main_input && !chosen && pt_user_tensor(&job->check, main_input))
+    else if (main_input && !chosen && checked_file_has_inputs(job))
         job->inputs = &job->check;
 
     bool precision_given = request->precision != NULL;
     if (!inherit(request, &job->input) || !inherit(request, &job->check))
         return false;
+    if (main_input && !chosen && !job->inputs && describes(&job->check, request) &&
+        !pt_user_metadata(&job->check, "seed"))
+        return pt_fail(job->findings, PT_BAD_VECTORS, job->check.file.name, NULL,
+                       "lacks the inputs, and by its metadata they were not seeded; give them with --input");
     find_precision(request->precision, &job->precision);
     if (!precision_given)
         job->precision = precision_of_outputs(job, job->precision);

@@ -54,6 +54,7 @@ struct pt_vector {
 
     /* For an output that the checked file has. */
     bool checked;
+    bool misshapen;                      /* so none of its values was compared */
     uint64_t differing, first_differing; /* values; for cache pages, entries */
     double worst;                        /* the largest error, in scales */
     char difference[256];                /* the first, as a sentence about the tensor */

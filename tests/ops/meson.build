@@ -10,6 +10,6 @@ ops_tests = {
 }
 
 foreach name, extras : ops_tests
-  test('golden_' + name, executable('test_' + name, 'test_' + name + '.c', dependencies: ops_dep, kwargs: extras),
+  test('golden_' + name, executable('test_' + name, 'test_' + name + '.c', dependencies: [ops_dep, npu_builder_dep], kwargs: extras),
     suite: 'ops', kwargs: tap)
 endforeach

@@ -225,6 +225,13 @@ TEST(pages_are_judged_by_the_engines_own_entries)
     expect_refusal(check_with("pages", pages[0], "decoded", "F32", decoded[1]), 1, "different",
                    "tensor decoded");
 
+    write_array(MINE, "pages", "U8", pages[0]);
+    expect_refusal(golden("p", "compressor", "--input", WANT, "--check", MINE), 1, "different",
+                   "Pages do not show the engine's precision");
+    expect_exit(golden("p", "compressor", "--input", WANT, "--indexer", "-o", INPUT, "--force"), 0);
+    expect_refusal(golden("p", "compressor", "--indexer", "--page-entries", "2", "-o", "no"), 3,
+                   "not-applicable", "has no pages");
+
     /* One output saved over ours. */
     expect_exit(check_with("pages", pages[0], "entries", "F64", ours), 0);
     expect_exit(check_with("pages", pages[0], "decoded", "F32", read_array(WANT, "decoded")), 0);

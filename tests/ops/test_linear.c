@@ -1,12 +1,14 @@
 /* golden linear: the product in every codec, against the weights that the builders packed. */
 #include <math.h>
 
+#include "tests/npu/builder/builder.h"
 #include "tests/ops/arrays.h"
 #include "tests/quantised/builder/affine.h"
 #include "tests/quantised/builder/scaled.h"
 #include "tests/quantised/builder/trellis.h"
 #include "tests/support/families.h"
 #include "tests/support/packs.h"
+#include "tests/support/types.h"
 
 struct matrix {
     const float *weights, *bias;
@@ -91,18 +93,82 @@ TEST(quantised_safetensors)
     expect_module(&model, module, weights);
 }
 
-TEST(ggml_blocks)
+TEST(the_other_conventions)
 {
-    static const char *const types[] = {"Q8_0", "Q4_K", "IQ2_XXS", "MXFP4", "F16"};
-    for (size_t i = 0; i < COUNT(types); i++) {
-        begin_row("%s", types[i]);
+    static const char *const names[] = {"AWQ", "compressed-tensors", "MLX"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        begin_row("%s", names[i]);
+        struct model model = {0};
+        struct affine layer = random_affine("m", (struct affine){40, 192, 64, .bits = i == 2 ? 3 : 4});
+        set_config(&model, i == 2 ? "quantization" : "quantization_config",
+                   (i == 0   ? awq_config
+                    : i == 1 ? compressed_config
+                             : mlx_config)(&layer));
+        expect_module(&model, "m",
+                      i == 1 ? add_compressed(&model, "m", &layer, false)
+                             : (i == 0 ? add_awq : add_mlx)(&model, "m", &layer));
+    }
+}
+
+/* The interop checks hold the decoded values to libggml's and PyTorch's. */
+TEST(every_element_and_block_type)
+{
+    for (const struct type *type = all_types; type->name; type++) {
+        if (same(type->name, "C64") || strstr(type->name, "F6_"))
+            continue;
+        begin_row("%s", type->name);
         struct gguf gguf = {0};
-        add_tensor(&gguf.model, "w", types[i], SHAPE(3, 7, 512));
-        write_gguf("m.gguf", &gguf);
-        const float *weights = (const float *)(const void *)values_of(measure("m.gguf"), "w").data;
-        expect_exit(golden("m.gguf", "linear", "--tensor", "w", "--expert", "2", "-o", WANT), 0);
+        add_tensor(&gguf.model, "w", type->name, SHAPE(3, 7, 512));
+        const char *path = type->in_safetensors ? "m.safetensors" : "m.gguf";
+        if (type->in_safetensors)
+            write_safetensors(path, &gguf.model);
+        else
+            write_gguf(path, &gguf);
+        const float *weights = (const float *)(const void *)values_of(measure(path), "w").data;
+        expect_exit(golden(path, "linear", "--tensor", "w", "--expert", "2", "-o", WANT), 0);
         expect_product((struct matrix){weights + 2 * 7 * 512, NULL, 7, 512, false});
     }
+}
+
+static const float *npu_weights(const struct npu_spec *spec, struct npu_tensor tensor)
+{
+    float *values = scratch_alloc(tensor.rows * tensor.columns * sizeof *values);
+    for (uint64_t row = 0; row < tensor.rows; row++)
+        npu_expected_row(spec, &tensor, row, values + row * tensor.columns);
+    return values;
+}
+
+/* One run of tiles holds k with q and their biases, and another up with gate. */
+TEST(npu_tiles_and_matmulnbits)
+{
+    static const enum npu_line lines[] = {NPU_1_9, NPU_1_8, NPU_ONNX};
+    static const enum npu_role roles[] = {NPU_K, NPU_UP, NPU_HEAD};
+    for (size_t line = 0; line < COUNT(lines); line++) {
+        begin_row("line %zu", line);
+        struct npu_spec spec = npu_small_spec();
+        spec.line = lines[line];
+        npu_build(&spec, "p");
+        for (size_t i = 0; i < COUNT(roles); i++) {
+            struct npu_tensor tensor = npu_tensor(&spec, roles[i], 1);
+            const float *bias =
+                roles[i] == NPU_K ? npu_weights(&spec, npu_tensor(&spec, NPU_K_BIAS, 1)) : NULL;
+            expect_exit(golden("p", "linear", "--tensor", tensor.name, "-o", WANT, "--force"), 0);
+            expect_product(
+                (struct matrix){npu_weights(&spec, tensor), bias, tensor.rows, tensor.columns, false});
+        }
+    }
+}
+
+TEST(a_quantised_conv1d_is_not_turned_again)
+{
+    struct model model = {0};
+    struct affine layer = random_affine("m", (struct affine){40, 192, 64, .bits = 4});
+    set_config(&model, "model_type", "\"gpt2\"");
+    set_config(&model, "quantization_config", gptq_config(&layer, 2));
+    struct weights weights = add_gptq(&model, "h.0.mlp.c_proj", &layer, 2);
+    write_pack("p", &model, 1);
+    expect_exit(golden("p", "linear", "--tensor", "h.0.mlp.c_proj", "--no-family-rules", "-o", WANT), 0);
+    expect_product((struct matrix){weights.values, NULL, 40, 192, false});
 }
 
 /* The GGUF file has Llama's q rows interleaved, and GPT-2's matrices turned. */
@@ -254,7 +320,9 @@ TEST(a_damaged_container_gives_no_answers)
     expect(!exists(WANT));
 }
 
-RUN(CASE(quantised_safetensors), CASE(ggml_blocks), CASE(a_model_gives_one_answer_from_every_format),
+RUN(CASE(quantised_safetensors), CASE(the_other_conventions), CASE(every_element_and_block_type),
+    CASE(npu_tiles_and_matmulnbits), CASE(a_quantised_conv1d_is_not_turned_again),
+    CASE(a_model_gives_one_answer_from_every_format),
     CASE(an_expert_of_gpt_oss_is_input_major_with_a_stacked_bias), CASE(a_long_input_and_a_tall_matrix),
     CASE(only_a_bias_of_the_product_is_added), CASE(one_expert_of_a_terabyte_stack_is_read_alone),
     CASE(weights_without_an_answer_are_refused), CASE(a_damaged_container_gives_no_answers))

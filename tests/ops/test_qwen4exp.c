@@ -232,6 +232,25 @@ TEST(a_mask_hides_a_positions_input_and_not_its_output)
     expect_equal(read_array(MINE, "next_state"), read_array(WANT, "next_state"));
 }
 
+TEST(a_kernel_of_one_tap_has_no_state)
+{
+    struct forms *forms = build_qwen(&tiny_ngrams);
+    set_config(&forms->model, "ple_conv_kernel_size", "1");
+    remove_tensor(&forms->model, QWEN_PLE "conv1d.weight");
+    const float *weights =
+        floats_of(add_tensor(&forms->model, QWEN_PLE "conv1d.weight", "F32", SHAPE(QWEN_CHANNELS, 1, 1)));
+    write_pack("p", &forms->model, 1);
+    expect_exit(golden("p", "ple-conv", "--length", "2", "-o", WANT), 0);
+    struct array y = read_array(WANT, "x");
+    for (size_t i = 0; i < y.count; i++) {
+        double sum = y.values[i] * weights[i % QWEN_CHANNELS];
+        y.values[i] = sum / (1 + exp(-sum));
+    }
+    expect_close(read_array(WANT, "y"), y, 0, 1e-14);
+    expect_count(read_array(WANT, "next_state").count, 0);
+    expect_exit(golden("p", "ple-conv", "--check", WANT), 0);
+}
+
 TEST(bad_tokens_masks_and_states_are_refused)
 {
     struct forms *forms = build_qwen(&tiny_ngrams);
@@ -279,4 +298,5 @@ TEST(bad_tokens_masks_and_states_are_refused)
 RUN(CASE(known_splitmix64), CASE(known_ids), CASE(known_contexts_and_refusals), CASE(known_shards),
     CASE(every_format_gives_the_published_ids_and_their_rows),
     CASE(carried_state_makes_pieces_equal_the_whole), CASE(the_known_impulse_response),
-    CASE(a_mask_hides_a_positions_input_and_not_its_output), CASE(bad_tokens_masks_and_states_are_refused))
+    CASE(a_mask_hides_a_positions_input_and_not_its_output), CASE(a_kernel_of_one_tap_has_no_state),
+    CASE(bad_tokens_masks_and_states_are_refused))

@@ -179,6 +179,49 @@ TEST(a_check_finds_its_inputs)
     expect_refusal(linear("--check", MINE), 2, "usage", "needs --tensor");
 }
 
+/* A y of zeros, with these members among its metadata. */
+static void write_with_metadata(const char *members)
+{
+    write_raw_safetensors(
+        MINE,
+        text("{\"__metadata__\": {%s\"vectors\": \"packtool-golden-1\", \"operation\": "
+             "\"linear\", \"tensor\": \"w\", \"length\": \"3\"}, \"y\": {\"dtype\": \"F32\", "
+             "\"shape\": [3, 7], \"data_offsets\": [0, 84]}}",
+             members),
+        84);
+}
+
+TEST(metadata_stands_in_for_seeded_inputs_only)
+{
+    write_vectors();
+    write_with_metadata("\"seed\": \"42\", ");
+    expect_json(expect_exit(linear("--check", MINE), 1), "golden.parameters.seed", "42");
+    write_with_metadata("");
+    expect_refusal(linear("--check", MINE), 2, "bad-vectors", "they were not seeded");
+    expect_refusal(linear("--check", MINE, "--input", WANT), 1, "different", "tensor y");
+}
+
+TEST(a_tolerance_that_the_user_set_is_carried_to_the_check)
+{
+    write_vectors();
+    expect_text(metadata_of(WANT, "tolerance_origin"), "derived");
+    expect_exit(linear("--input", WANT, "--tolerance", "0.25", "-o", INPUT), 0);
+    struct array y = read_array(WANT, "y");
+    y.values[9] += 0.2 * read_array(WANT, "y.scale").values[9];
+    write_array(MINE, "y", "F32", y);
+    expect_json(expect_exit(linear("--input", INPUT, "--check", MINE), 0), "golden.tolerance", "0.25");
+    expect_exit(linear("--input", WANT, "--check", MINE), 1);
+    expect_exit(linear("--input", INPUT, "--check", MINE, "--tolerance", "0.1"), 1);
+    expect_exit(linear("--input", INPUT, "--check", MINE, "--precision", "bf16"), 1);
+
+    static const char *const bad[] = {"inf", "nan", "-1", "1x", ""};
+    for (size_t i = 0; i < COUNT(bad); i++) {
+        write_with_metadata(
+            text("\"seed\": \"42\", \"tolerance_origin\": \"given\", \"tolerance\": \"%s\", ", bad[i]));
+        expect_refusal(linear("--check", MINE), 2, "bad-vectors", text("\"%s\" for the tolerance", bad[i]));
+    }
+}
+
 TEST(a_file_without_the_result_does_not_pass)
 {
     write_vectors();
@@ -201,6 +244,8 @@ TEST(the_text_report)
     expect_contains(command->out, "different: 1 error\n");
     expect_contains(command->err, "tensor y is ");
     expect_text(metadata_of(INPUT, "seed"), "1");
+    command = packtool("golden", PACK, "linear", "--check", WANT, "--tensor", "other");
+    expect_contains(command->out, "differs in its shape\n");
 }
 
 TEST(no_input_is_replaced)
@@ -246,5 +291,7 @@ TEST(usage_errors_come_before_the_pack_is_opened)
 RUN(CASE(the_file_explains_itself), CASE(seeded_inputs_are_exact_in_bf16_and_follow_the_seed_alone),
     CASE(inputs_may_have_any_dtype_and_a_batch_axis), CASE(bad_inputs_are_refused_by_name),
     CASE(the_bound_is_the_one_that_the_file_states), CASE(the_outputs_dtype_shows_the_precision),
-    CASE(a_check_finds_its_inputs), CASE(a_file_without_the_result_does_not_pass), CASE(the_text_report),
-    CASE(no_input_is_replaced), CASE(usage_errors_come_before_the_pack_is_opened))
+    CASE(a_check_finds_its_inputs), CASE(metadata_stands_in_for_seeded_inputs_only),
+    CASE(a_tolerance_that_the_user_set_is_carried_to_the_check),
+    CASE(a_file_without_the_result_does_not_pass), CASE(the_text_report), CASE(no_input_is_replaced),
+    CASE(usage_errors_come_before_the_pack_is_opened))
