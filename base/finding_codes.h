@@ -63,6 +63,8 @@
     X(USAGE, "usage", ERROR, USAGE, "See `packtool --help`.") \
     X(NO_SUCH_TENSOR, "no-such-tensor", ERROR, USAGE, "`packtool measure PACK --tensors` lists the names.") \
     X(BAD_VECTORS, "bad-vectors", ERROR, USAGE, "`packtool golden --help` lists each operation's inputs and outputs.") \
+    X(BAD_LIST, "bad-list", ERROR, USAGE, "A list is text with one path a line; docs/batch.md has the rules.") \
+    X(BAD_LOCK, "bad-lock", ERROR, USAGE, "Take the file from version control again, or delete it to record every pack anew.") \
     X(IO_ERROR, "io-error", ERROR, ERROR, "Check the path, its permissions and the free space.") \
     X(OUT_OF_MEMORY, "out-of-memory", ERROR, ERROR, "Free some memory, or use fewer --threads.") \
     X(OUTPUT_EXISTS, "output-exists", ERROR, ERROR, "Choose another name, or add --force to replace it.") \
@@ -89,6 +91,7 @@
     X(BAD_SIDE_FILE, "bad-side-file", WARNING, DAMAGED, "The weights do not depend on it, but a runtime will. Download the file again.") \
     X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
     X(IGNORED_SETTING, "ignored-setting", WARNING, UNSUPPORTED, "The export loads, but may compute something else than its source.") \
+    X(STALE_LOCK, "stale-lock", WARNING, DAMAGED, "If the pack is meant to be gone, drop it with --update-lock.") \
     X(DISTRUSTED_DEVICE, "distrusted-device", WARNING, ERROR, "The CPU reference was used instead. Check the GPU and its driver.") \
     X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \

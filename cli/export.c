@@ -65,6 +65,7 @@ static void run(struct pt_outcome *outcome)
                                     .path = options->output,
                                     .force = options->force,
                                     .dry_run = options->dry_run,
+                                    .superseded = options->superseded,
                                     .cpu = options->cpu};
     how.typed = find_type(options->type, &how.type);
     bool planned = plan && pt_plan_export(plan, &outcome->pack, outcome->run, how);

@@ -192,7 +192,7 @@ static void write_statistics(struct pt_json_writer *json, const struct pt_statis
     pt_json_close_object(json);
 }
 
-static void write_findings(struct pt_json_writer *json, const struct pt_findings *findings)
+void pt_print_json_findings(struct pt_json_writer *json, const struct pt_findings *findings)
 {
     pt_json_open_array(json, "findings");
     for (const struct pt_finding *finding = findings->first; finding; finding = finding->next) {
@@ -242,7 +242,7 @@ void pt_print_json_report(const struct pt_outcome *outcome)
         pt_json_put_count(json, "bytes", outcome->output_bytes);
         pt_json_close_object(json);
     }
-    write_findings(json, outcome->findings);
+    pt_print_json_findings(json, outcome->findings);
     pt_json_close_object(json);
     pt_json_end_line(json);
     drain(json);

@@ -37,6 +37,9 @@ bool pt_prove_pack(const struct pt_pack *pack, const struct pt_run *run, struct 
             proof->identified = false;
         }
     }
+    if (run->approve && proof->identified && pt_findings_ok(pack->findings) &&
+        !run->approve(run->approve_context, proof))
+        return false;
     return pt_findings_ok(pack->findings);
 }
 

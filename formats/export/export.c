@@ -78,7 +78,8 @@ static bool check_no_stale_files(struct pt_plan *plan)
         bool is_loaded = pt_after_prefix(name, "model")
                              ? strstr(name, ".safetensors") != NULL
                              : pt_equal(name, "config.json") || pt_equal(name, "tokenizer.json");
-        if (is_loaded && !is_planned(plan, name))
+        bool will_go = plan->options.superseded && pt_is_one_of(name, plan->options.superseded);
+        if (is_loaded && !will_go && !is_planned(plan, name))
             ok = pt_fail(
                 plan->pack->findings, PT_BAD_OUTPUT, plan->options.path, NULL,
                 "holds %s, which this export would not replace and a loader might take for a part of it",

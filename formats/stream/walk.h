@@ -6,6 +6,8 @@
 #include "formats/stream/slab.h"
 #include "golden/gpu/runner.h"
 
+struct pt_proof;
+
 /* How the user wants a pass run. */
 struct pt_run {
     unsigned threads;
@@ -14,6 +16,10 @@ struct pt_run {
     /* Called on one thread at a time. False stops the pass, as interrupted. May be NULL. */
     bool (*progress)(void *context, uint64_t done, uint64_t total);
     void *progress_context;
+    /* Gets the proof of a whole pack before its output is named. False, with an error reported, keeps the
+     * output from appearing. May be NULL. */
+    bool (*approve)(void *context, const struct pt_proof *proof);
+    void *approve_context;
     /* If set, pt_prove() compares every value with the reference on it. Otherwise the reason may be given. */
     struct pt_gpu *gpu;
     const struct pt_gpu_reason *why_no_gpu;
