@@ -25,6 +25,7 @@ formats_dep = declare_dependency(
     'npu/variant.c', 'npu/witnesses.c',
     'onnx/graph.c',
     'safetensors/header.c', 'safetensors/index.c', 'safetensors/reader.c', 'safetensors/shards.c',
+    'safetensors/usual.c',
     formats_sources,
     dependencies: formats_uses),
   dependencies: formats_uses)

@@ -59,6 +59,10 @@ static int compare_tensor_with_segment(const void *key, const void *item)
 
 const struct pt_segment *pt_segment_of_tensor(const struct pt_file_map *map, size_t tensor)
 {
+    /* In most packs each tensor has its own. */
+    if (tensor < map->segments.count &&
+        compare_tensor_with_segment(&tensor, &map->segments.items[tensor]) == 0)
+        return &map->segments.items[tensor];
     return pt_search(&tensor, map->segments.items, map->segments.count, sizeof(struct pt_segment),
                      compare_tensor_with_segment);
 }

@@ -264,9 +264,13 @@ static void take_modules(struct pt_modules *all, unsigned allowed)
 
 static bool take_weights(struct pt_modules *all, unsigned allowed)
 {
-    all->consumed = pt_alloc(all->pack->findings, all->pack->tensors.count, sizeof *all->consumed);
-    if (!all->consumed)
+    const struct pt_pack *pack = all->pack;
+    all->consumed = pt_alloc(pack->findings, pack->tensors.count, sizeof *all->consumed);
+    all->place_by_name = pt_alloc(pack->findings, pack->tensors.count, sizeof *all->place_by_name);
+    if (!all->consumed || !all->place_by_name)
         return false;
+    for (size_t i = 0; i < pack->tensors.count; i++)
+        all->place_by_name[pt_pack_index_of(pack, pack->by_name[i].tensor)] = (uint32_t)i;
     pt_take_tables(all);
     if (allowed)
         take_modules(all, allowed);
@@ -288,6 +292,7 @@ bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
     pt_settings_free(&all.own_config);
     pt_text_free(&all.scratch);
     free(all.consumed);
+    free(all.place_by_name);
     free(all.weights.items);
     return ok;
 }

@@ -77,10 +77,54 @@ static const char *member_name(const struct pt_module *module, const char *name)
     return pt_text_string(scratch);
 }
 
+/* How many names next to the anchor's share its stem, in that direction. The step doubles, then halves. */
+static size_t count_neighbours(const struct pt_module *module, size_t place, bool upwards)
+{
+    const struct pt_pack *pack = module->all->pack;
+    size_t room = upwards ? pack->tensors.count - 1 - place : place;
+    size_t count = 0;
+    bool growing = true;
+    for (size_t step = 1; step > 0; step = growing ? step * 2 : step / 2) {
+        size_t next = count + step;
+        if (next <= room && strncmp(pack->by_name[upwards ? place + next : place - next].name,
+                                    module->anchor->name, (size_t)module->stem) == 0)
+            count = next;
+        else
+            growing = false;
+    }
+    return count;
+}
+
+const struct pt_named_tensor *pt_members(const struct pt_module *module, size_t *count)
+{
+    struct pt_modules *all = module->all;
+    if (all->last_module.anchor != module->anchor || all->last_module.stem != module->stem) {
+        size_t place = all->place_by_name[pt_pack_index_of(all->pack, module->anchor)];
+        size_t before = count_neighbours(module, place, false);
+        all->last_module.anchor = module->anchor;
+        all->last_module.stem = module->stem;
+        all->last_module.first = place - before;
+        all->last_module.count = before + 1 + count_neighbours(module, place, true);
+    }
+    *count = all->last_module.count;
+    return all->pack->by_name + all->last_module.first;
+}
+
 const struct pt_tensor *pt_member(const struct pt_module *module, const char *name)
 {
-    const char *whole = member_name(module, name);
-    return module->all->scratch.failed ? NULL : pt_pack_find(module->all->pack, whole);
+    size_t high = 0;
+    const struct pt_named_tensor *members = pt_members(module, &high);
+    for (size_t low = 0; low < high;) {
+        size_t middle = low + (high - low) / 2;
+        int order = strcmp(members[middle].name + module->stem, name);
+        if (order == 0)
+            return members[middle].tensor;
+        if (order < 0)
+            low = middle + 1;
+        else
+            high = middle;
+    }
+    return NULL;
 }
 
 const struct pt_tensor *pt_required_member(const struct pt_module *module, const char *name,

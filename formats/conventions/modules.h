@@ -32,9 +32,15 @@ struct pt_modules {
     struct pt_settings own_config; /* quantize_config.json or hf_quant_config.json */
     const char *method;            /* as declared; NULL if none is */
     bool *consumed;                /* by stored tensor */
+    uint32_t *place_by_name;       /* the same */
     PT_LIST(struct pt_weight) weights;
     struct pt_text scratch;
     bool failed; /* memory ran out */
+    struct {
+        const struct pt_tensor *anchor;
+        int stem;
+        size_t first, count;
+    } last_module; /* whose members were asked for, and where they are by name */
 
     uint64_t found[PT_CONVENTION_COUNT]; /* modules */
     unsigned bit_widths;                 /* bit n is set if an affine module has n bits */
@@ -64,6 +70,8 @@ bool pt_every_scheme(const struct pt_modules *all, unsigned bits, const char *ke
                      bool (*holds)(const struct pt_setting *setting));
 bool pt_method_is(const struct pt_modules *all, const char *method);
 
+/* The stored tensors whose names start with the module's stem. */
+const struct pt_named_tensor *pt_members(const struct pt_module *module, size_t *count);
 /* The module's stored tensor with that last part, or NULL. */
 const struct pt_tensor *pt_member(const struct pt_module *module, const char *name);
 /* The same, and reports that `convention` needs it if it is absent. */

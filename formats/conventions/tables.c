@@ -164,7 +164,11 @@ void pt_take_tables(struct pt_modules *all)
 {
     struct pt_pack *pack = all->pack;
     bool first = true;
-    for (size_t i = 0, count = 0; i < pack->tensors.count; i += count ? count : 1) {
+    /* This order is that of the names in memory, and so much the quicker way to find that there is none. */
+    bool any = false;
+    for (size_t i = 0; !any && i < pack->tensors.count; i++)
+        any = pt_is_table_shard(&pack->tensors.items[i]);
+    for (size_t i = 0, count = 0; any && i < pack->tensors.count; i += count ? count : 1) {
         const struct pt_tensor *anchor = pack->by_name[i].tensor;
         const char *mark = strstr(anchor->name, TABLE SHARD);
         count = 0;

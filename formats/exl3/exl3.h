@@ -24,6 +24,8 @@ struct pt_exl3 {
     struct pt_modules *all;
     struct pt_pack *pack;
     PT_LIST(struct pt_exl3_layer) layers; /* by matrix, then by number */
+    uint8_t markers[1024];                /* the bytes from the last marker that had to be read */
+    struct pt_range markers_range;
 };
 
 uint32_t pt_codebook_multiplier(enum pt_codebook codebook);
@@ -35,7 +37,7 @@ struct pt_exl3_layer *pt_exl3_find_layer(const struct pt_exl3 *exl3, const char 
 /* Takes the matrix, kind and number from a module's name, of `length` bytes without its final dot. */
 bool pt_exl3_parse_name(struct pt_exl3_layer *layer, const char *name, size_t length, struct pt_arena *arena);
 /* Finds the layer's tensors and checks them against each other. */
-bool pt_exl3_read_layer(struct pt_exl3_layer *layer);
+bool pt_exl3_read_layer(struct pt_exl3 *exl3, struct pt_exl3_layer *layer);
 
 /* sizes.c */
 

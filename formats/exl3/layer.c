@@ -2,7 +2,7 @@
 
 #include "formats/exl3/exl3.h"
 
-enum { TILE_SIDE = 16, MAX_MEMBERS = 64, MAX_SIDE = 1 << 24 };
+enum { TILE_SIDE = 16, MARKER_BYTES = 4, MAX_MEMBERS = 64, MAX_SIDE = 1 << 24 };
 
 uint32_t pt_codebook_multiplier(enum pt_codebook codebook)
 {
@@ -24,22 +24,19 @@ bool pt_exl3_parse_name(struct pt_exl3_layer *layer, const char *name, size_t le
             length = digits - mark;
         }
     }
-    layer->matrix = pt_arena_format(arena, "%.*s", (int)length, name);
-    return layer->matrix != NULL;
+    char *matrix = pt_arena_alloc(arena, length + 1, 1);
+    layer->matrix = matrix ? memcpy(matrix, name, length) : NULL;
+    return matrix != NULL;
 }
 
 /* Forks add tensors that change the decode, so one that we do not know rules the layer out. */
 static bool check_members(const struct pt_module *module)
 {
     static const char *const known[] = {"trellis", "suh", "svh", "su", "sv", "mcg", "mul1", "bias", NULL};
-    struct pt_text *prefix = &module->all->scratch;
-    pt_text_clear(prefix);
-    pt_text_append(prefix, module->anchor->name, (size_t)module->stem);
     size_t count = 0;
-    const struct pt_named_tensor *members =
-        pt_pack_find_prefix(module->all->pack, pt_text_string(prefix), &count);
+    const struct pt_named_tensor *members = pt_members(module, &count);
     bool ok = true;
-    for (size_t i = 0; !prefix->failed && i < PT_MIN(count, (size_t)MAX_MEMBERS); i++) {
+    for (size_t i = 0; i < PT_MIN(count, (size_t)MAX_MEMBERS); i++) {
         const char *member = members[i].name + module->stem;
         if (strchr(member, '.') || pt_is_one_of(member, known))
             continue;
@@ -70,9 +67,28 @@ static const struct pt_tensor *find_scales(const struct pt_module *module, const
                : NULL;
 }
 
+/* NULL if the file does not hold it, as has been reported. A file's markers often lie together. */
+static const uint8_t *load_marker(struct pt_exl3 *exl3, const struct pt_tensor *marker)
+{
+    struct pt_range range = pt_stored_range(exl3->pack, marker);
+    struct pt_range *held = &exl3->markers_range;
+    const struct pt_file *file = &exl3->pack->map.files.items[range.file];
+    if (range.size != MARKER_BYTES || range.offset + range.size > file->size)
+        return NULL;
+    if (range.file != held->file || range.offset < held->offset ||
+        range.offset + range.size > held->offset + held->size) {
+        range.size = PT_MIN(file->size - range.offset, sizeof exl3->markers);
+        *held = (struct pt_range){0};
+        if (!pt_file_read(file, range.offset, exl3->markers, range.size, exl3->pack->findings))
+            return NULL;
+        *held = range;
+    }
+    return exl3->markers + (range.offset - held->offset);
+}
+
 /* Early converters let the user choose the multiplier, and later engines ignore it and decode such packs
  * wrongly. */
-static bool read_marker(struct pt_exl3_layer *layer)
+static bool read_marker(struct pt_exl3 *exl3, struct pt_exl3_layer *layer)
 {
     const struct pt_module *module = &layer->module;
     const struct pt_tensor *mcg = pt_member(module, "mcg");
@@ -85,13 +101,11 @@ static bool read_marker(struct pt_exl3_layer *layer)
                               "stands beside an mcg marker, and a layer has one codebook");
     if (!layer->marker)
         return true;
-    if (layer->marker->elements != 1 || pt_tensor_bytes(layer->marker) != 4)
+    if (layer->marker->elements != 1 || pt_tensor_bytes(layer->marker) != MARKER_BYTES)
         return pt_module_fail(module, PT_BAD_QUANTISATION, layer->marker, "is %s %s, but a marker is one I32",
                               pt_tensor_type_name(layer->marker), pt_shape_text(layer->marker->shape).text);
-    uint64_t size = 0;
-    uint8_t *bytes = pt_load_member(module, layer->marker, 4, &size);
-    uint64_t value = bytes ? pt_load_le(bytes, 4) : 0;
-    free(bytes);
+    const uint8_t *bytes = load_marker(exl3, layer->marker);
+    uint64_t value = bytes ? pt_load_le(bytes, MARKER_BYTES) : 0;
     return bytes &&
            (value == pt_codebook_multiplier(codebook) ||
             pt_module_fail(module, PT_BAD_QUANTISATION, layer->marker,
@@ -125,7 +139,7 @@ static bool check_trellis(const struct pt_module *module)
                           TILE_SIDE * dims[0], TILE_SIDE * dims[1]);
 }
 
-bool pt_exl3_read_layer(struct pt_exl3_layer *layer)
+bool pt_exl3_read_layer(struct pt_exl3 *exl3, struct pt_exl3_layer *layer)
 {
     const struct pt_module *module = &layer->module;
     if (!check_trellis(module))
@@ -140,7 +154,7 @@ bool pt_exl3_read_layer(struct pt_exl3_layer *layer)
     layer->output_scales = find_scales(module, "svh", "sv", trellis->rows);
     layer->bias = pt_member(module, "bias");
     ok &= pt_check_member_shape(module, layer->bias, PT_SHAPE(trellis->rows), "for its trellis");
-    if (!read_marker(layer))
+    if (!read_marker(exl3, layer))
         return false;
     if (!pt_trellis_rate_is_known(trellis->rate, trellis->codebook) &&
         (layer->marker || !module->all->pack->incomplete))

@@ -40,7 +40,7 @@ static bool list_layers(struct pt_exl3 *exl3)
         if (!layer || !pt_exl3_parse_name(layer, module.anchor->name, (size_t)module.stem - 1, &pack->arena))
             return false;
         layer->module = module;
-        layer->sound = pt_exl3_read_layer(layer);
+        layer->sound = pt_exl3_read_layer(exl3, layer);
     }
     pt_sort(exl3->layers.items, exl3->layers.count, sizeof *exl3->layers.items, compare_layers);
     return true;
