@@ -65,7 +65,7 @@ struct pt_rule_set {
     /* The ways to store these weights, the publisher's first. A layer keeps to one. */
     const struct pt_rule *forms[PT_MAX_FORMS];
     const char *when;    /* a formula, which may use the layer's variables */
-    const char *only_if; /* a switch; GGUF has none, so there the set is optional */
+    const char *only_if; /* a switch; GGUF has none, so there a layer has all of the set or none */
     bool optional;
     bool never_else; /* where `when` is false its tensors are errors, not extras */
     /* How a token uses them: all, its chosen experts', a few rows; or they are no parameters. */

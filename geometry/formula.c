@@ -75,10 +75,13 @@ static const char *read_level(const char *text, size_t level, const struct pt_va
     text = read_level(text, level + 1, variables, value);
     while (text && *text && strchr(levels[level], *text)) {
         char sign = *text;
+        bool or_equal = text[1] == '=';
+        uint64_t left = *value;
         uint64_t right = 0;
-        text = read_level(text + 1 + (text[1] == sign), level + 1, variables, &right);
-        if (!apply(sign, *value, right, value))
+        text = read_level(text + 1 + (or_equal || text[1] == sign), level + 1, variables, &right);
+        if (!apply(sign, left, right, value))
             return NULL;
+        *value |= or_equal && left == right;
     }
     return text;
 }

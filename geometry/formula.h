@@ -17,8 +17,9 @@ struct pt_variables {
 
 void pt_variables_set(struct pt_variables *variables, const char *name, uint64_t value);
 
-/* A formula is numbers, names and parentheses, joined as in C by * / % + - < > == and &&. Division rounds
- * down. False on an unknown name, a division by zero, or a step whose result is negative or overflows. */
+/* A formula is numbers, names and parentheses, joined as in C by * / % + - < > <= >= == and &&. Division
+ * rounds down. False on an unknown name, a division by zero, or a step whose result is negative or overflows.
+ */
 bool pt_formula_evaluate(const char *formula, const struct pt_variables *variables, uint64_t *value);
 /* The same, with 0 for a formula that has no value. */
 uint64_t pt_formula_value(const char *formula, const struct pt_variables *variables);

@@ -256,5 +256,6 @@ bool pt_model_recall(struct pt_model *model, const struct pt_pack *pack, const s
             return false;
         set_dimension(model, dimension, value);
     }
-    return pt_model_read_others(model) && derive(model);
+    size_t errors = pack->findings->errors;
+    return pt_model_read_others(model) && derive(model) && pack->findings->errors == errors;
 }

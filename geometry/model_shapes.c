@@ -103,7 +103,7 @@ static bool is_required(const struct pt_model *model, const struct pt_rule_set *
         return !pt_model_value(model, "tie_word_embeddings") || !find_by_scope(model, PT_SCOPE_HEAD);
     if (model->biases_optional && pt_ends_with(rule->name, ".bias"))
         return false;
-    return !set->optional && !(model->gguf && set->only_if);
+    return !set->optional;
 }
 
 /* For the experts from `first` up to `end`; a rule without experts has the one numbered 0. */
@@ -120,7 +120,9 @@ static void report_missing(const struct pt_site *site, const struct pt_rule_set 
     if (end - first > 1)
         pt_text_format(&text, ", as it is for each expert up to number %" PRIu64, end - 1);
     pt_text_format(&text, "; the %s rules need it", model->family->model_type);
-    if (set->only_if) {
+    if (set->only_if && model->gguf) {
+        pt_text_add(&text, " because its layer has the biases that go with it");
+    } else if (set->only_if) {
         pt_text_format(&text, " because %s is true", set->only_if);
     } else if (set->when) {
         pt_text_add(&text, " where ");
@@ -210,11 +212,18 @@ static void refuse_form(const struct pt_site *site, const struct pt_rule_set *se
     pt_text_free(&why);
 }
 
-static void check_site(const struct pt_site *site)
+static bool is_switched_off(const struct pt_site *site, const struct pt_rule_set *set)
 {
     const struct pt_model *model = site->model;
+    if (!set->only_if || model->biases_optional)
+        return false;
+    return model->gguf ? share_stored(site, set->forms[0]) == 0 : !pt_model_value(model, set->only_if);
+}
+
+static void check_site(const struct pt_site *site)
+{
     for (const struct pt_rule_set *set = site->rule_sets; set->forms[0]; set++) {
-        if (set->only_if && !model->gguf && !model->biases_optional && !pt_model_value(model, set->only_if))
+        if (is_switched_off(site, set))
             continue;
         bool applies = pt_site_has(site, set);
         const struct pt_rule *chosen = applies ? set->forms[choose_form(site, set)] : NULL;

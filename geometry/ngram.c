@@ -191,7 +191,7 @@ bool pt_ngram_derive(struct pt_model *model)
     if (!layers)
         return true;
     bool ok = check_layers(model, layers);
-    ok &= read_eos(model);
+    read_eos(model); /* no shape follows from it */
     ok &= pt_model_read_number(model, "ple_conv_kernel_size", "ple.conv_kernel", 1, 4);
     bool sized = pt_model_read_number(model, "ngram_size", "ple.ngram_size", 2, 3);
     if (!pt_model_read_number(model, "heads_per_ngram", "ple.heads_per_ngram", 1, 8) || !sized)

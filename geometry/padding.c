@@ -21,10 +21,13 @@ bool pt_cut_padding(struct pt_pack *pack, const struct pt_tensor *tensor, struct
     const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, index);
     bool padded = tensor->shape.rank == own.rank &&
                   (tensor->codec == PT_CODEC_TRELLIS || is_trellis_bias(pack, tensor, segment));
-    for (unsigned axis = 0; padded && axis < own.rank; axis++)
-        padded =
-            own.dims[axis] > 0 && (tensor->shape.dims[axis] == own.dims[axis] ||
-                                   tensor->shape.dims[axis] == pt_round_up(own.dims[axis], PT_TRELLIS_SIDE));
+    for (unsigned axis = 0; padded && axis < own.rank; axis++) {
+        uint64_t size = tensor->shape.dims[axis];
+        /* The reader may have cut a trellis to the size that its name has in Llama. */
+        uint64_t stored = tensor->codec == PT_CODEC_TRELLIS ? pt_round_up(size, PT_TRELLIS_SIDE) : size;
+        padded = own.dims[axis] > 0 &&
+                 (size == own.dims[axis] || stored == pt_round_up(own.dims[axis], PT_TRELLIS_SIDE));
+    }
     own.dims = padded ? pt_arena_copy(&pack->arena, own.dims, own.rank, sizeof *own.dims) : NULL;
     struct pt_range *range = own.dims ? pt_arena_copy(&pack->arena, segment->parts, 1, sizeof *range) : NULL;
     if (!range)

@@ -121,9 +121,12 @@ bool pt_module_is_packed(const struct pt_pack *pack, const char *module)
     const struct pt_named_tensor *members = pt_pack_find_prefix(pack, module, &count);
     bool codes = false;
     for (size_t i = 0; i < PT_MIN(count, (size_t)MAX_MEMBERS); i++) {
-        if (pt_equal(members[i].name + strlen(module), "weight"))
+        const char *member = members[i].name + strlen(module);
+        if (pt_equal(member, "weight"))
             return members[i].tensor->codec == PT_CODEC_OPAQUE;
-        codes |= holds_codes(members[i].tensor) || members[i].tensor->codec == PT_CODEC_OPAQUE;
+        /* The integers beside DeepSeek-V4's router are its table of experts. */
+        if (!pt_equal(member, "tid2eid"))
+            codes |= holds_codes(members[i].tensor) || members[i].tensor->codec == PT_CODEC_OPAQUE;
     }
     return codes;
 }

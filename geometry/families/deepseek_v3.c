@@ -105,7 +105,7 @@ static const struct pt_rule draft[] = {
     {0},
 };
 
-#define SPARSE "layer+1 > first_k_dense_replace"
+#define SPARSE "layer >= first_k_dense_replace"
 #define LAYER_SETS \
     {.forms = {pt_layer_norm_rules}}, \
     {.forms = {latent_queries}, .when = Q " > 0"}, \

@@ -272,13 +272,15 @@ static bool derive(struct pt_model *model)
     pt_variables_set(&model->variables, "indexed_ratio",
                      pt_model_value(model, "compress_rates.compressed_sparse_attention"));
     bool ok = pt_check_chosen_experts(model);
-    ok &= pt_model_read_number(model, "num_key_value_heads", "attention.head_count_kv", 1, 1) &&
-          pt_model_demand(model, "num_key_value_heads == 1");
-    ok &= pt_model_read_number(model, "qk_rope_head_dim", "rope.dimension_count", 0,
-                               has_share ? pt_rotated_width(model, head_dim) : head_dim / 8) &&
-          pt_model_demand(model, "qk_rope_head_dim%2 == 0 && qk_rope_head_dim < head_dim+1");
-    ok &= pt_model_read_number(model, "sliding_window", "attention.sliding_window", 1, 128);
-    ok &= pt_model_read_number(model, "index_topk", "attention.indexer.top_k", 1, 512);
+    /* No shape follows from these four, so a fault in them is reported, and the shapes are still checked. */
+    if (pt_model_read_number(model, "num_key_value_heads", "attention.head_count_kv", 1, 1))
+        pt_model_demand(model, "num_key_value_heads == 1");
+    if (pt_model_read_number(model, "qk_rope_head_dim", "rope.dimension_count", 0,
+                             has_share ? pt_rotated_width(model, head_dim) : head_dim / 8))
+        pt_model_demand(model, "qk_rope_head_dim%2 == 0 && qk_rope_head_dim <= head_dim");
+    pt_model_read_number(model, "sliding_window", "attention.sliding_window", 1, 128);
+    pt_model_read_number(model, "index_topk", "attention.indexer.top_k", 1, 512);
+
     ok &= pt_model_read_number(model, "num_hash_layers", "hash_layer_count", 0, 3);
     ok &= pt_model_demand(model, A "*" D "%o_groups == 0");
     ok &= pt_model_demand(model,

@@ -34,7 +34,7 @@ const struct pt_family pt_qwen2_family = {
     .gguf_architecture = "qwen2",
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
-    .attention = {10000, "use_sliding_window && layer+1 > max_window_layers", .window = 4096},
+    .attention = {10000, "use_sliding_window && layer >= max_window_layers", .window = 4096},
     .dimensions = pt_decoder_dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,

@@ -259,9 +259,10 @@ static bool read_indexer(struct pt_model *model)
     if (!any || !ok)
         return ok;
     pt_variables_set(&model->variables, "rotated_width", pt_rotated_width(model, pt_model_value(model, D)));
-    ok = pt_model_demand(model, "indexer_kv_heads == 1");
-    ok &= pt_model_demand(model, "indexer_budget%indexer_compress_ratio == 0");
-    return pt_model_demand(model, "rotated_width < " DI "+1") && ok;
+    /* No shape follows from these two. */
+    pt_model_demand(model, "indexer_budget%indexer_compress_ratio == 0");
+    pt_model_demand(model, "rotated_width <= " DI);
+    return pt_model_demand(model, "indexer_kv_heads == 1");
 }
 
 bool pt_qwen4_exp_derive(struct pt_model *model)

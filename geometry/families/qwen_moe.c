@@ -103,8 +103,8 @@ static void derive_layer(const struct pt_model *model, enum pt_part part, uint64
     bool sparse = model->experts > 0 && step > 0 && (layer + 1) % step == 0 &&
                   !pt_setting_lists(pt_model_stated(model, "mlp_only_layers"), layer);
     /* GGUF has no key for a dense layer. */
-    if (model->gguf && pt_model_tensor(model, (struct pt_place){pt_mlp_rules, layer, 0}))
-        sparse = false;
+    for (const struct pt_rule *rule = pt_mlp_rules; model->gguf && rule->name; rule++)
+        sparse &= !pt_model_tensor(model, (struct pt_place){rule, layer, 0});
     pt_variables_set(variables, "has_experts", sparse);
 }
 

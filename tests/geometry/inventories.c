@@ -354,8 +354,20 @@ static void v4_output(struct inventory *it)
     v4_mixer(it, "hc_head", "output_hc", 5, 1);
 }
 
-static void v4_block(struct inventory *it, uint64_t ratio, uint64_t coff, bool hashed)
+static uint64_t v4_head(struct v4_design design)
 {
+    return design.flash ? 512 : V4_HEAD;
+}
+
+static uint64_t v4_index_head(struct v4_design design)
+{
+    return design.flash ? 128 : V4_INDEX_HEAD;
+}
+
+static void v4_block(struct inventory *it, struct v4_design design, uint64_t ratio, bool hashed)
+{
+    uint64_t coff = ratio == 4 && !design.collapsed ? 2 : 1;
+    uint64_t head = v4_head(design);
     norm(it, "attn_norm", "attn_norm", WIDTH);
     norm(it, "ffn_norm", "ffn_norm", WIDTH);
     v4_mixer(it, "hc_attn", "hc_attn", V4_MIX, 3);
@@ -363,17 +375,18 @@ static void v4_block(struct inventory *it, uint64_t ratio, uint64_t coff, bool h
     put(it, "attn.attn_sink", "attn_sinks.weight", SHAPE(HEADS));
     weight(it, "attn.wq_a", "attn_q_a", SHAPE(V4_Q, WIDTH));
     norm(it, "attn.q_norm", "attn_q_a_norm", V4_Q);
-    weight(it, "attn.wq_b", "attn_q_b", SHAPE(132, V4_Q));
-    weight(it, "attn.wkv", "attn_kv", SHAPE(V4_HEAD, WIDTH));
-    norm(it, "attn.kv_norm", "attn_kv_a_norm", V4_HEAD);
-    weight(it, "attn.wo_a", "attn_output_a", SHAPE(21, 44));
+    weight(it, "attn.wq_b", "attn_q_b", SHAPE(HEADS * head, V4_Q));
+    weight(it, "attn.wkv", "attn_kv", SHAPE(head, WIDTH));
+    norm(it, "attn.kv_norm", "attn_kv_a_norm", head);
+    weight(it, "attn.wo_a", "attn_output_a", SHAPE(21, 2 * head));
     weight(it, "attn.wo_b", "attn_output_b", SHAPE(WIDTH, 21));
     if (ratio)
-        v4_compressor(it, "attn.compressor", "attn_compressor", ratio, coff, V4_HEAD);
+        v4_compressor(it, "attn.compressor", "attn_compressor", ratio, coff, head);
     if (ratio == 4) {
-        weight(it, "attn.indexer.wq_b", "indexer.attn_q_b", SHAPE(90, V4_Q));
+        weight(it, "attn.indexer.wq_b", "indexer.attn_q_b", SHAPE(9 * v4_index_head(design), V4_Q));
         weight(it, "attn.indexer.weights_proj", "indexer.proj", SHAPE(9, WIDTH));
-        v4_compressor(it, "attn.indexer.compressor", "indexer_compressor", ratio, coff, V4_INDEX_HEAD);
+        v4_compressor(it, "attn.indexer.compressor", "indexer_compressor", ratio, coff,
+                      v4_index_head(design));
     }
     weight(it, "ffn.gate", "ffn_gate_inp", SHAPE(EXPERTS, WIDTH));
     if (hashed) {
@@ -389,11 +402,12 @@ static void v4_block(struct inventory *it, uint64_t ratio, uint64_t coff, bool h
     experts(it, "ffn.experts", numbered, EXPERT_WIDTH);
 }
 
-static void v4_draft(struct inventory *it, bool dspark)
+static void v4_draft(struct inventory *it, struct v4_design design)
 {
+    bool dspark = design.dspark;
     for (unsigned block = 0; block < (dspark ? 3 : 1); block++) {
         enter(it, text("mtp.%u.", block), NULL);
-        v4_block(it, 0, 1, false);
+        v4_block(it, design, 0, false);
         if (dspark && block == 0) {
             weight(it, "main_proj", NULL, SHAPE(WIDTH, WIDTH + WIDTH));
             norm(it, "main_norm", NULL, WIDTH);
@@ -417,34 +431,42 @@ static void v4_draft(struct inventory *it, bool dspark)
 
 struct inventory deepseek_v4_inventory(struct v4_design design)
 {
-    static const uint64_t ratios[] = {0, 4, 128, 4, 0};
+    uint64_t ratios[46] = {0, design.flash ? 0 : 4};
+    unsigned layers = design.flash ? 43 : LAYERS;
+    const char *list = "[0";
+    for (unsigned layer = 1; layer < layers + (design.dspark ? 3 : 1); layer++) {
+        if (layer > 1 && layer < layers)
+            ratios[layer] = ratios[layer - 1] == 4 ? 128 : 4;
+        list = text("%s, %" PRIu64, list, ratios[layer]);
+    }
     struct inventory it = begin("deepseek_v4", "deepseek4");
+    state(&it, "num_hidden_layers", "block_count", layers);
     state_experts(&it, "n_routed_experts");
-    state(&it, "head_dim", "attention.key_length", V4_HEAD);
-    state(&it, "qk_rope_head_dim", "rope.dimension_count", 8);
+    state(&it, "head_dim", "attention.key_length", v4_head(design));
+    state(&it, "qk_rope_head_dim", "rope.dimension_count", design.flash ? 64 : 8);
     state(&it, "q_lora_rank", "attention.q_lora_rank", V4_Q);
     state(&it, "o_groups", "attention.output_group_count", 3);
     state(&it, "o_lora_rank", "attention.output_lora_rank", 7);
     state(&it, "index_n_heads", "attention.indexer.head_count", 9);
-    state(&it, "index_head_dim", "attention.indexer.key_length", V4_INDEX_HEAD);
+    state(&it, "index_head_dim", "attention.indexer.key_length", v4_index_head(design));
     state(&it, "index_topk", "attention.indexer.top_k", 29);
-    state(&it, "sliding_window", "attention.sliding_window", 31);
+    state(&it, "sliding_window", "attention.sliding_window", design.flash ? 128 : 31);
     state(&it, "hc_mult", "hyper_connection.count", 5);
     state(&it, "moe_intermediate_size", "expert_feed_forward_length", EXPERT_WIDTH);
     state(&it, "n_shared_experts", "expert_shared_count", 2);
     state(&it, "num_hash_layers", "hash_layer_count", 2);
     state(&it, "num_nextn_predict_layers", NULL, 1);
-    set_config(&it.model, "compress_ratios", design.dspark ? "[0, 4, 128, 4, 0, 0, 0]" : "[0, 4, 128, 4, 0]");
-    set_gguf_list(&it.gguf, "deepseek4.attention.compress_ratios", ratios, COUNT(ratios));
+    set_config(&it.model, "compress_ratios", text("%s]", list));
+    set_gguf_list(&it.gguf, "deepseek4.attention.compress_ratios", ratios, layers + 1);
     enter(&it, "", "");
     weight(&it, "embed", "token_embd", SHAPE(VOCABULARY, WIDTH));
     weight(&it, "head", "output", SHAPE(VOCABULARY, WIDTH));
     v4_output(&it);
-    for (unsigned layer = 0; layer < LAYERS; layer++) {
+    for (unsigned layer = 0; layer < layers; layer++) {
         enter_layer(&it, "layers.", layer);
-        v4_block(&it, ratios[layer], ratios[layer] == 4 && !design.collapsed ? 2 : 1, layer < 2);
+        v4_block(&it, design, ratios[layer], layer < 2);
     }
-    v4_draft(&it, design.dspark);
+    v4_draft(&it, design);
     return it;
 }
 

@@ -25,6 +25,7 @@ struct inventory inventory_of(const char *family);
 struct v4_design {
     bool dspark;    /* three MTP blocks, in place of one */
     bool collapsed; /* at ratio 4 as at 128, nothing is doubled */
+    bool flash;     /* the released model's layers, heads' widths and window, and so its cache */
 };
 struct inventory deepseek_v4_inventory(struct v4_design design);
 /* Its n-gram table is the case "tiny" of the published answers: 120 rows of 5. */

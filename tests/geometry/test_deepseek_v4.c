@@ -72,7 +72,7 @@ TEST(settings_that_are_refused)
         {"compress_rates", "{\"heavily_compressed_attention\": 4}", "4 < 4"},
         {"num_key_value_heads", "2", "2 == 1 is false"},
         {"qk_rope_head_dim", "7", "7%2 == 0"},
-        {"qk_rope_head_dim", "24", "24 < 22+1"},
+        {"qk_rope_head_dim", "24", "24 <= 22"},
         {"sliding_window", "0", "sliding_window is 0"},
         {"dspark_target_layer_ids", "\"all\"", "must be a list"},
     };

@@ -110,6 +110,50 @@ TEST(yarn_is_only_on_deepseek_v4_s_compressed_layers)
     expect_json(derived("m.gguf"), "layer_kinds", kinds);
 }
 
+/* The published answers for DeepSeek-V4-Flash. */
+TEST(the_released_model_s_cache)
+{
+    static const uint64_t rows[][3] = {
+        {1, 25112, 44032},
+        {3, 75336, 132096},
+        {4, 115484, 203008},
+        {127, 3655340, 6425344},
+        {128, 3707168, 6516736},
+        {129, 3707168, 6516736},
+        {1048576, 4040494080, 7219838976},
+    };
+    struct inventory it = deepseek_v4_inventory((struct v4_design){.flash = true});
+    write_pack("p", &it.model, 1);
+    write_gguf("m.gguf", &it.gguf);
+    struct command *report = NULL;
+    for (size_t i = 0; i < 2 * COUNT(rows); i++) {
+        const uint64_t *row = rows[i / 2];
+        name_row("%" PRIu64 " tokens", row[0]);
+        report = expect_exit(
+            packtool("measure", i % 2 ? "m.gguf" : "p", "--context", count_text(row[0]), "--json"), 0);
+        expect_json(report, "cache.bytes.fp8_ds_mla", count_text(row[1]));
+        expect_json(report, "cache.bytes.bf16", count_text(row[2]));
+        expect_json(report, "cache.state_bytes", "12206080");
+    }
+    /* 3,514.25 bytes a token, and 3,214,336 for the full windows. */
+    expect_json(report, "cache.bytes.fp8_ds_mla_mxfp4", "3688172544");
+    expect_contains(expect_exit(packtool("measure", "p", "--context", "1048576"), 0)->out,
+                    "1,048,576 tokens: 7.2 GB as bf16, 4.0 GB as fp8_ds_mla,");
+}
+
+TEST(every_family_s_report_fits_on_two_screens)
+{
+    for (const char *const *family = inventory_families; *family; family++) {
+        begin_row("%s", *family);
+        struct inventory it = inventory_of(*family);
+        write_pack("p", &it.model, 3);
+        size_t lines = 0;
+        for (const char *at = expect_exit(packtool("measure", "p", "--context", "9"), 0)->out; *at; at++)
+            lines += *at == '\n';
+        expect(lines > 24 && lines <= 48);
+    }
+}
+
 /* A token takes 80 bytes in a layer of these. */
 TEST(windows_and_ropes_of_the_other_families)
 {
@@ -162,4 +206,5 @@ TEST(without_rules_nothing_is_derived)
 
 RUN(CASE(parameters_are_the_sum_of_the_tensors), CASE(a_tied_head_counts_once),
     CASE(yarn_is_only_on_deepseek_v4_s_compressed_layers), CASE(windows_and_ropes_of_the_other_families),
+    CASE(the_released_model_s_cache), CASE(every_family_s_report_fits_on_two_screens),
     CASE(without_rules_nothing_is_derived))

@@ -7,14 +7,19 @@ static struct model copy_of(const struct model *model)
     struct model copy = *model;
     copy.tensors = (struct tensor *)copy_bytes(model->tensors, model->count * sizeof *model->tensors).data;
     copy.capacity = copy.count;
+    /* Holes are quicker to write, and measure reads only integers. */
+    copy.hollow = true;
+    for (size_t i = 0; i < copy.count; i++)
+        copy.tensors[i].data = pt_equal(copy.tensors[i].type->name, "F32") ? NULL : copy.tensors[i].data;
     return copy;
 }
 
-/* The first and the last expert stand for all. The shards of a table have tests of their own. */
+/* The first and the last expert stand for all, and layer 3 is of no new kind. The shards of a table have
+ * tests of their own. */
 static bool is_worth_breaking(const char *name)
 {
     const char *number = strstr(name, ".experts.");
-    return !strstr(name, ".shard_") &&
+    return !strstr(name, ".shard_") && !strstr(name, "layers.3.") &&
            (!number || number[9] < '1' || number[9] > '9' || strncmp(number + 9, "10.", 3) == 0);
 }
 
@@ -62,6 +67,62 @@ TEST(each_rule_broken_alone_is_caught)
     }
     struct inventory dspark = deepseek_v4_inventory((struct v4_design){.dspark = true});
     break_each_rule(&dspark.model);
+}
+
+TEST(all_rules_broken_together_are_each_reported)
+{
+    for (const char *const *family = inventory_families; *family; family++) {
+        begin_row("%s", *family);
+        struct inventory it = inventory_of(*family);
+        struct model model = copy_of(&it.model);
+        size_t counts[2] = {0};
+        for (size_t i = 0; i < it.model.count; i++) {
+            const struct tensor *tensor = &it.model.tensors[i];
+            struct shape shape = tensor->shape;
+            shape.dims[0]++;
+            if (!is_worth_breaking(tensor->name))
+                continue;
+            if (i % 5 == 4)
+                remove_tensor(&model, tensor->name);
+            else
+                reshape_tensor(&model, tensor->name, shape);
+            counts[i % 5 == 4]++;
+        }
+        struct outcome *outcome = measure_checkpoint(&model);
+        expect_count(count_findings(outcome, "shape-mismatch"), counts[0]);
+        expect_count(count_findings(outcome, "missing-tensor"), counts[1]);
+    }
+}
+
+TEST(a_bad_setting_hides_no_bad_shape)
+{
+    struct inventory it = inventory_of("qwen4_exp");
+    edit_setting(&it.model, "text_config", "eos_token_id\": 5", "eos_token_id\": 64");
+    edit_setting(&it.model, "text_config", "indexer_budget\": 32", "indexer_budget\": 40");
+    reshape_tensor(&it.model, PLE "norm_key.weight", SHAPE(WIDTH));
+    expect_count(expect_codes(measure_checkpoint(&it.model), "bad-config shape-mismatch")->findings.errors,
+                 3);
+
+    it = inventory_of("deepseek_v4");
+    set_config(&it.model, "num_key_value_heads", "2");
+    set_config(&it.model, "qk_rope_head_dim", "7");
+    reshape_tensor(&it.model, "layers.1.attn.compressor.ape", SHAPE(4, 22));
+    expect_count(expect_codes(measure_checkpoint(&it.model), "bad-config shape-mismatch")->findings.errors,
+                 3);
+}
+
+TEST(every_family_makes_the_round_trip)
+{
+    for (const char *const *family = inventory_families; *family; family++) {
+        begin_row("%s", *family);
+        struct inventory it = inventory_of(*family);
+        write_pack("p", &it.model, 3);
+        expect_follows_rules(expect_round_trip("p"));
+        expect_follows_rules(verify("round.pack"));
+    }
+    struct inventory it = inventory_of("qwen4_exp");
+    write_gguf("m.gguf", &it.gguf);
+    expect_follows_rules(expect_round_trip("m.gguf"));
 }
 
 static void break_in_gguf(const struct gguf *whole, const struct tensor *tensor, unsigned axis)
@@ -324,8 +385,9 @@ TEST(waived_rules_are_recorded_in_the_container)
     expect_json(waived, "findings.0.code", "rules-waived");
 }
 
-RUN(CASE(each_rule_broken_alone_is_caught), CASE(each_rule_broken_alone_is_caught_in_gguf),
-    CASE(gguf_gives_the_checkpoint_s_names_and_values),
+RUN(CASE(each_rule_broken_alone_is_caught), CASE(all_rules_broken_together_are_each_reported),
+    CASE(a_bad_setting_hides_no_bad_shape), CASE(every_family_makes_the_round_trip),
+    CASE(each_rule_broken_alone_is_caught_in_gguf), CASE(gguf_gives_the_checkpoint_s_names_and_values),
     CASE(gemma_s_added_one_is_pending_and_never_under_the_canonical_name),
     CASE(gguf_s_other_ways_to_store_experts), CASE(a_stack_that_is_short_or_no_stack),
     CASE(experts_in_a_dense_architecture_have_no_rules), CASE(a_layer_keeps_to_one_form_of_its_experts),
