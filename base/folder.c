@@ -10,17 +10,30 @@
 #include "base/archive/tree.h"
 #include "base/text.h"
 
+static bool means_absent(int error)
+{
+    return error == ENOENT || error == ENOTDIR || error == ELOOP || error == ENAMETOOLONG;
+}
+
+/* A disk that fails must not make a folder look like a file, or a link like none. */
+static void report_failed_look(const struct pt_folder *folder, const char *name)
+{
+    if (!means_absent(errno) && errno != EACCES && errno != EPERM)
+        pt_report_errno(folder->findings, name, "examine it");
+}
+
 struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name)
 {
     if (folder->archive)
         return pt_archive_look(folder, name);
     struct pt_entry entry = {.name = name};
     struct stat status;
-    entry.is_link = fstatat(folder->fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0 && S_ISLNK(status.st_mode);
-    if (fstatat(folder->fd, name, &status, 0) != 0) {
+    bool seen = fstatat(folder->fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
+    entry.is_link = seen && S_ISLNK(status.st_mode);
+    if (!seen || (entry.is_link && fstatat(folder->fd, name, &status, 0) != 0)) {
         /* A file that we may not examine is there: opening it will say what is wrong. */
-        bool absent = errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == ENAMETOOLONG;
-        entry.kind = absent ? PT_ENTRY_ABSENT : PT_ENTRY_FILE;
+        entry.kind = means_absent(errno) ? PT_ENTRY_ABSENT : PT_ENTRY_FILE;
+        report_failed_look(folder, name);
     } else if (S_ISREG(status.st_mode)) {
         entry.kind = PT_ENTRY_FILE;
         entry.size = (uint64_t)status.st_size;
@@ -90,7 +103,7 @@ static bool enter_if_archive(struct pt_folder *folder, struct pt_findings *findi
 
 bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena *arena)
 {
-    *folder = (struct pt_folder){.fd = -1};
+    *folder = (struct pt_folder){.fd = -1, .findings = arena->findings};
     struct stat status;
     if (stat(path, &status) != 0)
         return pt_fail_errno(arena->findings, path, "open it");
@@ -117,7 +130,8 @@ bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folde
                                     .place = pt_archive_enter(folder, name, arena)};
         return inner->place && list_entries(inner, name, arena);
     }
-    *inner = (struct pt_folder){.fd = openat(folder->fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC)};
+    *inner = (struct pt_folder){.fd = openat(folder->fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC),
+                                .findings = arena->findings};
     return inner->fd < 0 ? pt_fail_errno(arena->findings, name, "open the folder")
                          : list_entries(inner, name, arena);
 }
@@ -146,6 +160,8 @@ const char *pt_folder_read_link(const struct pt_folder *folder, const char *name
     }
     char target[PATH_MAX];
     ssize_t length = readlinkat(folder->fd, name, target, sizeof target);
+    if (length < 0 && errno != EINVAL)
+        report_failed_look(folder, name);
     return length < 0 ? NULL : pt_arena_format(arena, "%.*s", (int)length, target);
 }
 

@@ -22,6 +22,7 @@ struct pt_folder {
     const char *place;                /* within the archive; empty at its top */
     PT_LIST(struct pt_entry) entries; /* the top level, sorted bytewise */
     const char *named;                /* the file that the path named, or NULL if it named the folder */
+    struct pt_findings *findings;     /* for a look that fails */
 };
 
 /* Opens the folder `path`, or the one that holds the file `path`. A link to a file is not resolved first: the

@@ -246,5 +246,7 @@ void pt_print_json_report(const struct pt_outcome *outcome)
     pt_json_close_object(json);
     pt_json_end_line(json);
     drain(json);
+    if (json->text.failed)
+        fputs("error[out-of-memory]: cannot write the report\n", stderr);
     pt_text_free(&json->text);
 }
