@@ -15,17 +15,17 @@ void pt_decoders_init(struct pt_decoders *decoders, enum pt_cpu_level level)
     pt_install_portable_states(decoders);
     pt_install_portable_trellis(decoders);
     pt_install_portable_screens(decoders);
-#if defined(__x86_64__)
-    if (level == PT_CPU_AVX2) {
-        pt_install_avx2_plain(decoders);
-        pt_install_avx2_legacy(decoders);
-        pt_install_avx2_k(decoders);
-        pt_install_avx2_iq(decoders);
-        pt_install_avx2_ternary_fp4(decoders);
-        pt_install_avx2_affine(decoders);
-        pt_install_avx2_states(decoders);
-        pt_install_avx2_trellis(decoders);
-        pt_install_avx2_screens(decoders);
+#if PT_CPU_HAS_VECTOR_LEVEL
+    if (level != PT_CPU_PORTABLE) {
+        pt_install_vector_plain(decoders);
+        pt_install_vector_legacy(decoders);
+        pt_install_vector_k(decoders);
+        pt_install_vector_iq(decoders);
+        pt_install_vector_ternary_fp4(decoders);
+        pt_install_vector_affine(decoders);
+        pt_install_vector_states(decoders);
+        pt_install_vector_trellis(decoders);
+        pt_install_vector_screens(decoders);
     }
 #else
     (void)level;

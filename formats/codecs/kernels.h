@@ -17,14 +17,15 @@ void pt_install_portable_screens(struct pt_decoders *decoders);
 /* The portable block decoder builds on this kernel. */
 pt_states_fn pt_portable_states;
 
-void pt_install_avx2_plain(struct pt_decoders *decoders);
-void pt_install_avx2_legacy(struct pt_decoders *decoders);
-void pt_install_avx2_k(struct pt_decoders *decoders);
-void pt_install_avx2_iq(struct pt_decoders *decoders);
-void pt_install_avx2_ternary_fp4(struct pt_decoders *decoders);
-void pt_install_avx2_affine(struct pt_decoders *decoders);
-void pt_install_avx2_states(struct pt_decoders *decoders);
-void pt_install_avx2_trellis(struct pt_decoders *decoders);
-void pt_install_avx2_screens(struct pt_decoders *decoders);
+/* AVX2 or NEON, whichever the architecture has. */
+void pt_install_vector_plain(struct pt_decoders *decoders);
+void pt_install_vector_legacy(struct pt_decoders *decoders);
+void pt_install_vector_k(struct pt_decoders *decoders);
+void pt_install_vector_iq(struct pt_decoders *decoders);
+void pt_install_vector_ternary_fp4(struct pt_decoders *decoders);
+void pt_install_vector_affine(struct pt_decoders *decoders);
+void pt_install_vector_states(struct pt_decoders *decoders);
+void pt_install_vector_trellis(struct pt_decoders *decoders);
+void pt_install_vector_screens(struct pt_decoders *decoders);
 
 #endif

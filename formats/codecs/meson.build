@@ -1,10 +1,16 @@
 # A CPU level is a library of its own, so that its flags reach no code that runs before the CPU is checked.
+# On Arm, gcc's scheduling before register allocation hoists whole blocks' work, and then spills it.
+vector_levels = {
+  'x86_64': ['avx2', ['-mavx2', '-mfma', '-mf16c', '-mbmi2']],
+  'aarch64': ['neon', cc.get_id() == 'gcc' ? ['-fno-schedule-insns'] : []],
+}
 codec_levels = []
-if host_machine.cpu_family() == 'x86_64'
-  codec_levels += static_library('codecs_avx2',
-    'avx2/affine.c', 'avx2/encode.c', 'avx2/states.c', 'avx2/trellis.c',
-    'avx2/iq.c', 'avx2/k.c', 'avx2/legacy.c', 'avx2/plain.c', 'avx2/screens.c', 'avx2/ternary_fp4.c',
-    c_args: ['-mavx2', '-mfma', '-mf16c', '-mbmi2'],
+if host_machine.cpu_family() in vector_levels
+  level = vector_levels[host_machine.cpu_family()]
+  codec_levels += static_library('codecs_' + level[0],
+    level[0] / 'affine.c', level[0] / 'encode.c', level[0] / 'states.c', level[0] / 'trellis.c',
+    'vector/iq.c', 'vector/k.c', 'vector/legacy.c', 'vector/plain.c', 'vector/screens.c', 'vector/ternary_fp4.c',
+    c_args: level[1],
     include_directories: root)
 endif
 

@@ -7,6 +7,7 @@
 #define PT_FORMATS_CODECS_TRELLIS_H
 
 #include "formats/codecs/fields.h"
+#include "geometry/types.h"
 
 enum {
     TILE_SIDE = 16,
@@ -22,6 +23,18 @@ enum {
 #define MULTIPLIER_MCG 0xCBAC1FEDU
 #define MULTIPLIER_MUL1 0x83DCD12DU
 
+static inline uint32_t codebook_multiplier(enum pt_codebook codebook)
+{
+    return codebook == PT_CODEBOOK_MUL1  ? MULTIPLIER_MUL1
+           : codebook == PT_CODEBOOK_MCG ? MULTIPLIER_MCG
+                                         : MULTIPLIER_3INST;
+}
+
+static inline uint32_t codebook_increment(enum pt_codebook codebook)
+{
+    return codebook == PT_CODEBOOK_3INST ? INCREMENT_3INST : 0;
+}
+
 /* 3inst and mcg add the hash's halves as f16s, after (half & HALF_KEPT) ^ HALF_FLIPPED. Their values are
  * multiples of 2^-13. mul1 takes MUL1_SLOPE * (the sum of the hash's bytes) + MUL1_OFFSET units of 2^-17. */
 enum { HALF_KEPT = 0x8FFF, HALF_FLIPPED = 0x3B60, MUL1_SLOPE = 887, MUL1_OFFSET = -452608 };
@@ -31,9 +44,5 @@ static inline float codebook_unit(bool is_mul1)
 {
     return is_mul1 ? 0x1p-17F : 0x1p-13F;
 }
-
-/* With c = x * this, c - (c - x) is x rounded to f16's 11 bits, ties to even (Veltkamp's split). The few
- * values that are f16 subnormals need no rounding. */
-#define HALF_SPLITTER 8193.0F
 
 #endif

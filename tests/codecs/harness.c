@@ -5,7 +5,7 @@
 #include "golden/reference.h"
 #include "tests/codecs/random.h"
 
-_Static_assert(LEVELS_TESTED == PT_CPU_LEVEL_COUNT, "meson.build must list every CPU level");
+_Static_assert(LEVELS_TESTED == 1 + PT_CPU_HAS_VECTOR_LEVEL, "meson.build must list every CPU level");
 
 #define COUNT(array) (sizeof(array) / sizeof *(array))
 
@@ -44,6 +44,10 @@ bool choose_subject(int argc, char **argv, struct subject *subject)
         if (strcmp(argv[1], pt_cpu_level_name(level)) != 0)
             continue;
         if (!pt_cpu_supports(level)) {
+            if (level == PT_CPU_NEON) { /* no 64-bit Arm processor lacks it, so this is no reason to skip */
+                fprintf(stderr, "this build has no NEON\n");
+                exit(1);
+            }
             printf("1..0 # SKIP this CPU lacks %s\n", argv[1]);
             return false;
         }

@@ -1,23 +1,29 @@
-# One run for each level, so that a level the CPU lacks shows as skipped.
-cpu_levels = ['portable', 'avx2']
+# One run for each level, so that a level the CPU lacks shows as skipped. Another architecture's is not run.
+cpu_levels = ['portable']
+if host_machine.cpu_family() in vector_levels
+  cpu_levels += vector_levels[host_machine.cpu_family()][0]
+endif
 
 codec_tests = {'decoders': [], 'encoders': [], 'screens': [], 'affine': [], 'trellis': []}
 
-# Optional, so that this suite cross-builds with cmocka alone.
+# Optional, so that this suite needs cmocka alone.
 vectors_sha256 = dependency('libcrypto', required: false)
 if vectors_sha256.found()
   codec_tests += {'trellis_vectors': [vectors_sha256, cjson]}
 endif
 
+codec_programs = []
 foreach name, libraries : codec_tests
   codec_test = executable('test_' + name, 'test_' + name + '.c', 'harness.c',
     c_args: ['-DLEVELS_TESTED=@0@'.format(cpu_levels.length()),
              '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root())],
     dependencies: [codecs_dep, golden_dep, cmocka, libm] + libraries)
+  codec_programs += codec_test
   foreach level : cpu_levels
     test(name + '_' + level, codec_test, args: level, kwargs: tap, suite: 'codecs')
   endforeach
 endforeach
+alias_target('codec-tests', codec_programs)
 
 executable('bench_decode', 'bench_decode.c',
   dependencies: [codecs_dep, libm, cc.find_library('dl', required: false)])

@@ -37,6 +37,17 @@ static void a_level_has_its_own_block_decoders(void **state)
     }
 }
 
+static void a_level_has_its_own_float_kernels(void **state)
+{
+    const struct subject *subject = *state;
+    struct pt_decoders portable;
+    pt_decoders_init(&portable, PT_CPU_PORTABLE);
+    bool is_portable = subject->level == PT_CPU_PORTABLE;
+    assert_int_equal(subject->decoders.decode[PT_F16] == portable.decode[PT_F16], is_portable);
+    assert_int_equal(subject->decoders.may_be_nonfinite[PT_F16] == portable.may_be_nonfinite[PT_F16],
+                     is_portable);
+}
+
 static void check_known_answer(const struct pt_decoders *decoders, enum pt_type type)
 {
     const struct pt_known_answer *answer = known_answer_for(type);
@@ -100,6 +111,7 @@ int main(int argc, char **argv)
     const struct CMUnitTest tests[] = {
         cmocka_unit_test_prestate(every_type_with_values_has_a_decoder, &subject),
         cmocka_unit_test_prestate(a_level_has_its_own_block_decoders, &subject),
+        cmocka_unit_test_prestate(a_level_has_its_own_float_kernels, &subject),
         cmocka_unit_test_prestate(known_answers_match, &subject),
         cmocka_unit_test_prestate(random_blocks_match, &subject),
         cmocka_unit_test_prestate(special_scales_match, &subject),

@@ -57,6 +57,38 @@ static void check_every_value_and_tie(void **state, enum pt_type type, unsigned 
     }
 }
 
+static void a_level_has_its_own_encoders(void **state)
+{
+    bool is_portable = ((const struct subject *)*state)->level == PT_CPU_PORTABLE;
+    assert_int_equal(encoder(state, PT_F16) == pt_portable_encode_f16, is_portable);
+    assert_int_equal(encoder(state, PT_BF16) == pt_portable_encode_bf16, is_portable);
+    assert_int_equal(encoder(state, PT_Q8_0) == pt_portable_encode_q8_0, is_portable);
+}
+
+/* Random bits, so NaNs of every payload and subnormals too. Q8_0 refuses most such blocks, so in every other
+ * round the exponents are held down. */
+static void every_level_writes_the_same_bytes(void **state)
+{
+    enum { COUNT = 32 * 67 };
+    static const enum pt_type types[] = {PT_F16, PT_BF16, PT_Q8_0};
+    struct pt_encoders portable;
+    pt_encoders_init(&portable, PT_CPU_PORTABLE);
+    for (uint64_t round = 0; round < 64; round++) {
+        float values[COUNT];
+        uint8_t *bytes = (uint8_t *)values;
+        fill_random(bytes, sizeof values, &(uint64_t){round});
+        for (size_t i = 3; round % 2 && i < sizeof values; i += 4)
+            bytes[i] = (uint8_t)((bytes[i] & 0x81) | (round - 1));
+        for (size_t i = 0; i < sizeof types / sizeof *types; i++) {
+            uint8_t ours[2 * COUNT + 1] = {0}, expected[2 * COUNT + 1] = {0};
+            size_t blocks = COUNT / pt_type_info(types[i])->block_elements - round / 2;
+            assert_true(encoder(state, types[i])(values, ours + 1, blocks) ==
+                        portable.encode[types[i]](values, expected + 1, blocks));
+            assert_memory_equal(ours, expected, sizeof ours);
+        }
+    }
+}
+
 static void f16_rounds_to_nearest_even(void **state)
 {
     check_every_value_and_tie(state, PT_F16, 0x7C00);
@@ -143,6 +175,8 @@ int main(int argc, char **argv)
     if (!choose_subject(argc, argv, &subject))
         return 0;
     const struct CMUnitTest tests[] = {
+        cmocka_unit_test_prestate(a_level_has_its_own_encoders, &subject),
+        cmocka_unit_test_prestate(every_level_writes_the_same_bytes, &subject),
         cmocka_unit_test_prestate(f16_rounds_to_nearest_even, &subject),
         cmocka_unit_test_prestate(bf16_rounds_to_nearest_even, &subject),
         cmocka_unit_test_prestate(a_nan_stays_one_and_hides_no_change, &subject),

@@ -144,6 +144,47 @@ static void large_sums_match(void **state)
     compare_edited(state, 12, repeat_tiles);
 }
 
+/* Scales that are all finite and not zero let mul1 take a faster way, and random ones seldom are. */
+static void make_scales_ordinary(struct trial *trial)
+{
+    for (size_t i = 1; i < SCALE_BYTES; i += 2) {
+        uint8_t *tops[] = {trial->input_scales + i, trial->output_scales + i};
+        for (int side = 0; side < 2; side++) {
+            if ((*tops[side] & 0x7C) == 0x7C || (*tops[side] & 0x7F) == 0)
+                *tops[side] ^= 0x40;
+        }
+    }
+}
+
+static void repeat_tiles_under_ordinary_scales(struct trial *trial, size_t round)
+{
+    make_scales_ordinary(trial);
+    if (round == 1)
+        make_constant(trial, 0);
+    /* Two equal tiles, then more and more. */
+    for (size_t tile = 1; round > 1 && tile < (size_t)1 << (round - 1); tile++)
+        memcpy(trial->tiles + tile * trial->tile_bytes, trial->tiles, trial->tile_bytes);
+}
+
+static void ordinary_scales_match(void **state)
+{
+    compare_edited(state, 8, repeat_tiles_under_ordinary_scales);
+}
+
+/* A zero or an infinity, on one side or the other, at a place that changes with the rate. */
+static void set_one_special_scale(struct trial *trial, size_t round)
+{
+    make_scales_ordinary(trial);
+    uint16_t half = round % 2 ? 0xFC00 : 0x8000;
+    uint8_t *scales = round / 2 ? trial->output_scales : trial->input_scales;
+    memcpy(scales + 2 * (trial->rate - 1), &half, sizeof half);
+}
+
+static void one_special_scale_matches(void **state)
+{
+    compare_edited(state, 4, set_one_special_scale);
+}
+
 /* The 16 bits of the ring before the position's end. */
 static uint16_t defined_state(const uint8_t *tile, unsigned rate, unsigned position)
 {
@@ -222,6 +263,8 @@ int main(int argc, char **argv)
         cmocka_unit_test_prestate(special_scales_match, &subject),
         cmocka_unit_test_prestate(constant_blocks_match, &subject),
         cmocka_unit_test_prestate(large_sums_match, &subject),
+        cmocka_unit_test_prestate(ordinary_scales_match, &subject),
+        cmocka_unit_test_prestate(one_special_scale_matches, &subject),
         cmocka_unit_test_prestate(tiles_go_to_states_and_back, &subject),
         cmocka_unit_test_prestate(broken_states_are_refused, &subject),
     };

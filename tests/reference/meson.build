@@ -1,13 +1,15 @@
 reference_tests = {'values': [], 'big_endian': [], 'row_orders': [], 'affine': []}
 
-# Optional, so that this suite cross-builds with cmocka alone. The known answers reach every grid row too.
+# Optional, so that this suite needs cmocka alone. The known answers reach every grid row too.
 grid_sha256 = dependency('libcrypto', required: false)
 if grid_sha256.found()
   reference_tests += {'iq_grids': [grid_sha256]}
 endif
 
+reference_programs = []
 foreach name, libraries : reference_tests
-  test(name,
-    executable('test_' + name, 'test_' + name + '.c', dependencies: [golden_dep, cmocka, libm] + libraries),
-    kwargs: tap, suite: 'reference')
+  reference_test = executable('test_' + name, 'test_' + name + '.c', dependencies: [golden_dep, cmocka, libm] + libraries)
+  reference_programs += reference_test
+  test(name, reference_test, kwargs: tap, suite: 'reference')
 endforeach
+alias_target('reference-tests', reference_programs)

@@ -32,7 +32,7 @@ static void decode_affine(const uint8_t *restrict codes, const uint8_t *restrict
     }
 }
 
-void pt_install_avx2_affine(struct pt_decoders *decoders)
+void pt_install_vector_affine(struct pt_decoders *decoders)
 {
     decoders->affine = decode_affine;
 }

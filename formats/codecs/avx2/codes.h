@@ -1,5 +1,4 @@
-/* The AVX2 block decoders gather 32 codes, a byte each, in a register, and widen and scale them on
- * the way out. Where a term is added the products are exact, so a fused multiply-add changes no bit. */
+/* AVX2's loads, arithmetic and stores, under the names that neon/codes.h also gives. */
 #ifndef PT_FORMATS_CODECS_AVX2_CODES_H
 #define PT_FORMATS_CODECS_AVX2_CODES_H
 
@@ -7,6 +6,17 @@
 
 #include "formats/codecs/kernels.h"
 #include "formats/codecs/layouts.h"
+#include "formats/codecs/unrolling.h"
+
+typedef __m256i bytes_32;
+typedef __m256 floats_8;
+
+struct floats_32 {
+    floats_8 eights[4];
+};
+
+/* One register of 16-bit lanes, which takes C's operators. */
+typedef int16_t shorts __attribute__((vector_size(32)));
 
 static inline __m128i load_8_bytes(const void *source)
 {
@@ -18,7 +28,7 @@ static inline __m128i load_16_bytes(const void *source)
     return _mm_loadu_si128(source);
 }
 
-static inline __m256i load_32_bytes(const void *source)
+static inline bytes_32 load_32_bytes(const void *source)
 {
     return _mm256_loadu_si256(source);
 }
@@ -33,65 +43,77 @@ static inline __m256i broadcast_u32(const uint8_t *source)
     return _mm256_set1_epi32((int)load_u32(source));
 }
 
-static inline __m256 broadcast_half_bits(uint16_t half)
-{
-    return _mm256_cvtph_ps(_mm_set1_epi16((short)half));
-}
-
-static inline __m256 broadcast_half(const uint8_t *source)
-{
-    return broadcast_half_bits(load_u16(source));
-}
-
 /* The field of each byte under `mask`, moved `down` bits; up if that is negative. */
-static inline __m256i byte_fields(__m256i bytes, int down, int mask)
+static inline bytes_32 byte_fields(bytes_32 bytes, int down, int mask)
 {
     __m256i moved = down >= 0 ? _mm256_srli_epi16(bytes, down) : _mm256_slli_epi16(bytes, -down);
     return _mm256_and_si256(moved, _mm256_set1_epi8((char)mask));
 }
 
-static inline __m256i subtract_zero(__m256i codes, int zero)
+static inline bytes_32 join_bits(bytes_32 a, bytes_32 b)
+{
+    return _mm256_or_si256(a, b);
+}
+
+/* `bits` in each byte whose mask is clear, else 0. */
+static inline bytes_32 bits_unless(bytes_32 masks, int bits)
+{
+    return _mm256_andnot_si256(masks, _mm256_set1_epi8((char)bits));
+}
+
+static inline bytes_32 subtract_zero(bytes_32 codes, int zero)
 {
     return _mm256_add_epi8(codes, _mm256_set1_epi8((char)-zero));
 }
 
-/* The low nibbles of 16 bytes, then their high nibbles. */
-static inline __m256i load_nibbles(const uint8_t *packed)
-{
-    __m256i moved = _mm256_srlv_epi64(broadcast_16_bytes(packed), _mm256_setr_epi64x(0, 0, 4, 4));
-    return byte_fields(moved, 0, 15);
-}
-
-/* A run of 32 two-bit codes, moved to bit `place`. Each 32 bytes hold four runs, lowest pair first. */
-static inline __m256i load_bit_pairs(const uint8_t *packed, int run, int place)
-{
-    return byte_fields(load_32_bytes(packed + 32 * (run / 4)), 2 * (run % 4) - place, 3 << place);
-}
-
-static inline __m256i look_up(const int8_t levels[16], __m256i nibbles)
+static inline bytes_32 look_up(const int8_t levels[16], bytes_32 nibbles)
 {
     return _mm256_shuffle_epi8(broadcast_16_bytes(levels), nibbles);
 }
 
-/* Byte i is -1 if bit i of the four bytes is set, else 0. */
-static inline __m256i load_bit_masks(const uint8_t *bits)
+static inline floats_8 broadcast(float value)
 {
-    __m256i owner = _mm256_setr_epi64x(0, EACH_BYTE(1), EACH_BYTE(2), EACH_BYTE(3));
-    __m256i bit = _mm256_set1_epi64x((long long)0x8040201008040201);
-    return _mm256_cmpeq_epi8(_mm256_and_si256(_mm256_shuffle_epi8(broadcast_u32(bits), owner), bit), bit);
+    return _mm256_set1_ps(value);
+}
+
+static inline floats_8 broadcast_half_bits(uint16_t half)
+{
+    return _mm256_cvtph_ps(_mm_set1_epi16((short)half));
+}
+
+static inline floats_8 add(floats_8 a, floats_8 b)
+{
+    return _mm256_add_ps(a, b);
+}
+
+static inline floats_8 multiply(floats_8 a, floats_8 b)
+{
+    return _mm256_mul_ps(a, b);
+}
+
+/* a * b + c, rounded once */
+static inline floats_8 multiply_add(floats_8 a, floats_8 b, floats_8 c)
+{
+    return _mm256_fmadd_ps(a, b, c);
+}
+
+static inline void store_8(floats_8 eight, float *values)
+{
+    _mm256_storeu_ps(values, eight);
 }
 
 /* The first eight signed bytes. */
-static inline __m256 widen_8(__m128i codes)
+static inline floats_8 widen_8(__m128i codes)
 {
     return _mm256_cvtepi32_ps(_mm256_cvtepi8_epi32(codes));
 }
 
-struct floats_32 {
-    __m256 eights[4];
-};
+static inline floats_8 widen_8_bytes(const void *codes)
+{
+    return widen_8(load_8_bytes(codes));
+}
 
-static inline struct floats_32 widen_32(__m256i codes)
+static inline struct floats_32 widen_32(bytes_32 codes)
 {
     __m128i first = _mm256_castsi256_si128(codes);
     __m128i second = _mm256_extracti128_si256(codes, 1);
@@ -99,69 +121,60 @@ static inline struct floats_32 widen_32(__m256i codes)
                                widen_8(_mm_unpackhi_epi64(second, second))}};
 }
 
-struct nibble_floats {
-    __m256 low, high;
-};
-
-/* The nibbles of eight bytes. Where nothing is joined to them, widening before splitting halves the shuffles.
- */
-static inline struct nibble_floats widen_nibbles(const uint8_t *packed)
+/* Straight from memory, which saves the shuffles. */
+static inline struct floats_32 widen_32_bytes(const uint8_t *codes)
 {
-    __m256i bytes = _mm256_cvtepu8_epi32(load_8_bytes(packed));
-    return (struct nibble_floats){_mm256_cvtepi32_ps(_mm256_and_si256(bytes, _mm256_set1_epi32(15))),
-                                  _mm256_cvtepi32_ps(_mm256_srli_epi32(bytes, 4))};
+    return (struct floats_32){{widen_8_bytes(codes), widen_8_bytes(codes + 8), widen_8_bytes(codes + 16),
+                               widen_8_bytes(codes + 24)}};
 }
 
-/* code * scale, with one scale for the first 16 codes and one for the rest */
-static inline void store_scaled_halves(__m256i codes, __m256 first_scale, __m256 second_scale, float *values)
+static inline floats_8 widen_8_halves(const uint8_t *source)
 {
-    struct floats_32 wide = widen_32(codes);
-    for (int i = 0; i < 4; i++)
-        _mm256_storeu_ps(values + 8 * i, _mm256_mul_ps(wide.eights[i], i < 2 ? first_scale : second_scale));
+    return _mm256_cvtph_ps(load_16_bytes(source));
 }
 
-static inline void store_scaled(__m256i codes, __m256 scale, float *values)
+/* A byte at the top of each lane. */
+static inline shorts load_top_bytes(const uint8_t *source)
 {
-    store_scaled_halves(codes, scale, scale, values);
+    return (shorts)_mm256_slli_epi16(_mm256_cvtepu8_epi16(load_16_bytes(source)), 8);
 }
 
-/* code * scale + offset */
-static inline void store_scaled_and_offset(__m256i codes, __m256 scale, __m256 offset, float *values)
+static inline shorts smaller_shorts(shorts a, shorts b)
 {
-    struct floats_32 wide = widen_32(codes);
-    for (int i = 0; i < 4; i++)
-        _mm256_storeu_ps(values + 8 * i, _mm256_fmadd_ps(wide.eights[i], scale, offset));
+    return (shorts)_mm256_min_epi16((__m256i)a, (__m256i)b);
 }
 
-/* Codes that are stored as signed bytes widen straight from memory. */
-static inline void store_scaled_bytes(const uint8_t *codes, int count, __m256 scale, float *values)
+static inline shorts larger_shorts(shorts a, shorts b)
 {
-    for (int i = 0; i < count; i += 8)
-        _mm256_storeu_ps(values + i, _mm256_mul_ps(widen_8(load_8_bytes(codes + i)), scale));
+    return (shorts)_mm256_max_epi16((__m256i)a, (__m256i)b);
 }
 
-/* A block's group scales, worked out together. They are kept in memory, where a broadcast costs a load and
- * no shuffle. */
-struct group_scales {
-    _Alignas(32) float of[16];
-};
-
-static inline void set_8_scales(struct group_scales *scales, int first, __m256 eight)
+static inline bool any_bit(shorts lanes)
 {
-    _mm256_store_ps(scales->of + first, eight);
-    __asm__("" : "+m"(*scales)); /* or the compiler turns the loads back into shuffles */
+    return !_mm256_testz_si256((__m256i)lanes, (__m256i)lanes);
 }
 
-/* unit * each signed byte */
-static inline void set_16_scales(struct group_scales *scales, __m256 unit, __m128i multiples)
+/* Each lane as an f16, times `factor`. */
+static inline void store_f16_lanes(shorts lanes, float factor, float *values)
 {
-    set_8_scales(scales, 0, _mm256_mul_ps(unit, widen_8(multiples)));
-    set_8_scales(scales, 8, _mm256_mul_ps(unit, widen_8(_mm_unpackhi_epi64(multiples, multiples))));
+    __m256i halves = (__m256i)lanes;
+    store_8(multiply(_mm256_cvtph_ps(_mm256_castsi256_si128(halves)), broadcast(factor)), values);
+    store_8(multiply(_mm256_cvtph_ps(_mm256_extracti128_si256(halves, 1)), broadcast(factor)), values + 8);
 }
 
-static inline __m256 group_scale(const struct group_scales *scales, int group)
+/* Each lane as the top half of a float32. */
+static inline void store_bf16_lanes(shorts lanes, float *values)
 {
-    return _mm256_set1_ps(scales->of[group]);
+    __m256i tops = _mm256_permute4x64_epi64((__m256i)lanes, 0xD8);
+    store_8(_mm256_castsi256_ps(_mm256_unpacklo_epi16(_mm256_setzero_si256(), tops)), values);
+    store_8(_mm256_castsi256_ps(_mm256_unpackhi_epi16(_mm256_setzero_si256(), tops)), values + 8);
+}
+
+/* 16 bytes, with each 32-bit word reversed. */
+static inline void copy_swapped_words(const uint8_t *from, uint8_t *to)
+{
+    __m128i reversed = _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12);
+    _mm_storeu_si128((void *)to, _mm_shuffle_epi8(load_16_bytes(from), reversed));
 }
 
 #endif

@@ -126,7 +126,7 @@ static float encode_q8_0(const float *restrict values, uint8_t *restrict target,
     return largest_lane(larger_bits(change, _mm256_set1_ps(pt_portable_encode_q8_0(values, target, blocks))));
 }
 
-void pt_install_avx2_encoders(struct pt_encoders *encoders)
+void pt_install_vector_encoders(struct pt_encoders *encoders)
 {
     encoders->encode[PT_F16] = encode_f16;
     encoders->encode[PT_BF16] = encode_bf16;

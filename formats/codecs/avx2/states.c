@@ -1,5 +1,5 @@
 /* An EXL3 tile's bytes to its states, and back. */
-#include "formats/codecs/avx2/ring.h"
+#include "formats/codecs/avx2/picker.h"
 
 static inline __m256i first_16_positions(void)
 {
@@ -56,12 +56,11 @@ static bool pack_states(const uint16_t *restrict states, unsigned rate, uint8_t 
         _mm_storeu_si128((void *)next, _mm_shuffle_epi8(bytes, chosen));
     }
     bool obeyed = obey_recurrence(states, rate); /* here, it gives those stores time to land */
-    for (unsigned i = 0; i < 2 * rate; i += 16)
-        _mm_storeu_si128((void *)(tile + i), swap_words(load_16_bytes(ring.bytes + i)));
+    swap_tile(ring.bytes, rate, tile);
     return obeyed;
 }
 
-void pt_install_avx2_states(struct pt_decoders *decoders)
+void pt_install_vector_states(struct pt_decoders *decoders)
 {
     decoders->trellis_states = unpack_states;
     decoders->trellis_pack = pack_states;

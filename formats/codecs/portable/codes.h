@@ -5,13 +5,7 @@
 
 #include "formats/codecs/kernels.h"
 #include "formats/codecs/layouts.h"
-
-/* Goes before a short loop, which gcc would otherwise unroll first and then fail to vectorise. */
-#if defined(__clang__)
-#define KEEP_LOOP
-#else
-#define KEEP_LOOP _Pragma("GCC unroll 1")
-#endif
+#include "formats/codecs/unrolling.h"
 
 static inline float load_half(const uint8_t *source)
 {

@@ -89,9 +89,9 @@ void pt_encoders_init(struct pt_encoders *encoders, enum pt_cpu_level level)
         [PT_BF16] = pt_portable_encode_bf16,
         [PT_Q8_0] = pt_portable_encode_q8_0,
     }};
-#if defined(__x86_64__)
-    if (level == PT_CPU_AVX2)
-        pt_install_avx2_encoders(encoders);
+#if PT_CPU_HAS_VECTOR_LEVEL
+    if (level != PT_CPU_PORTABLE)
+        pt_install_vector_encoders(encoders);
 #else
     (void)level;
 #endif

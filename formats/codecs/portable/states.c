@@ -1,15 +1,15 @@
 /* An EXL3 tile's bytes to its states, and back. */
 #include "formats/codecs/kernels.h"
 #include "formats/codecs/trellis.h"
+#include "formats/codecs/unrolling.h"
 
 /* Inlined with a constant rate, so that every shift is a constant. */
 #define FOR_EACH_RATE(X) X(16) X(24) X(32) X(40) X(48) X(56) X(64) X(80) X(96) X(112) X(128)
-#define FOR_ONE_RATE static inline __attribute__((always_inline))
 
 /* At every rate, this many positions fill whole words. */
 enum { PERIOD = 64 };
 
-FOR_ONE_RATE void unpack_at(const uint8_t *restrict tile, unsigned rate, uint16_t *restrict states)
+INLINED void unpack_at(const uint8_t *restrict tile, unsigned rate, uint16_t *restrict states)
 {
     uint64_t window = load_u32(tile + 2 * rate - 4);
     for (int period = 0; period < TILE_STATES / PERIOD; period++, states += PERIOD) {
@@ -31,7 +31,7 @@ static inline uint16_t misfit(unsigned before, unsigned state, unsigned symbol_b
     return (uint16_t)((before << symbol_bits ^ state) & ~0U << symbol_bits);
 }
 
-FOR_ONE_RATE bool obey_recurrence(const uint16_t *states, unsigned rate)
+INLINED bool obey_recurrence(const uint16_t *states, unsigned rate)
 {
     unsigned even_bits = rate / 16, odd_bits = rate / 8 - even_bits;
     uint16_t broken = misfit(states[TILE_STATES - 1], states[0], even_bits);
@@ -43,7 +43,7 @@ FOR_ONE_RATE bool obey_recurrence(const uint16_t *states, unsigned rate)
 }
 
 /* Under the recurrence every second state ends with both symbols. */
-FOR_ONE_RATE bool pack_at(const uint16_t *restrict states, unsigned rate, uint8_t *restrict tile)
+INLINED bool pack_at(const uint16_t *restrict states, unsigned rate, uint8_t *restrict tile)
 {
     unsigned pair_bits = rate / 8;
     uint64_t window = 0;

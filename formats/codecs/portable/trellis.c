@@ -1,115 +1,77 @@
-/* EXL3 blocks to their final weights, by a Hadamard transform that never rounds. */
-#include "formats/codecs/trellis.h"
+/* EXL3 blocks to their final weights. */
 #include "formats/codecs/kernels.h"
 
-static inline int32_t round_like_half(float units)
-{
-    float spread = units * HALF_SPLITTER;
-    return (int32_t)(spread - (spread - units));
-}
+#define LANES 4
+#include "formats/codecs/hadamard.h"
 
-/* The half is always normal, so it widens by a change of bias, which also counts it in units of 2^-13. */
-static inline float half_in_units(uint32_t hash)
-{
-    uint32_t half = (hash & HALF_KEPT) ^ HALF_FLIPPED;
-    return float_from_bits((half & 0x8000) << 16 | (((half & 0x7FFF) << 13) + ((127U - 15 + 13) << 23)));
-}
+/* What a tile's values are made from: the halves of each hash or, for mul1, the sum of its bytes alone. */
+struct terms {
+    _Alignas(words) uint16_t first[TILE_STATES], second[TILE_STATES];
+};
 
-/* The codebook's values, in its units. */
-static void look_up_tile(enum pt_codebook codebook, const uint16_t *restrict states, int32_t *restrict units)
+/* In 16-bit steps, because SSE2 cannot multiply 32-bit lanes. */
+INLINED void hash_tile(enum pt_codebook codebook, const uint16_t *restrict states,
+                       struct terms *restrict terms)
 {
-    if (codebook == PT_CODEBOOK_MUL1) {
-        for (int p = 0; p < TILE_STATES; p++) {
-            uint32_t hash = states[p] * MULTIPLIER_MUL1;
-            uint32_t pairs = (hash & 0x00FF00FF) + (hash >> 8 & 0x00FF00FF);
-            int32_t sum = (int32_t)((pairs & 0xFFFF) + (pairs >> 16));
-            units[p] = round_like_half((float)sum * MUL1_SLOPE + MUL1_OFFSET);
-        }
-        return;
-    }
-    uint32_t multiplier = codebook == PT_CODEBOOK_MCG ? MULTIPLIER_MCG : MULTIPLIER_3INST;
-    uint32_t increment = codebook == PT_CODEBOOK_MCG ? 0 : INCREMENT_3INST;
+    uint32_t multiplier = codebook_multiplier(codebook), increment = codebook_increment(codebook);
     for (int p = 0; p < TILE_STATES; p++) {
-        uint32_t hash = states[p] * multiplier + increment;
-        units[p] = round_like_half(half_in_units(hash) + half_in_units(hash >> 16));
-    }
-}
-
-/* Two stages of the transform, at strides `near` and `far`, for `run` neighbouring values. */
-static inline void butterflies(int32_t *x, int run, int near, int far)
-{
-    for (int i = 0; i < run; i++) {
-        int32_t a = x[i] + x[i + near], b = x[i] - x[i + near];
-        int32_t c = x[i + far] + x[i + far + near], d = x[i + far] - x[i + far + near];
-        x[i] = a + c;
-        x[i + near] = b + d;
-        x[i + far] = a - c;
-        x[i + far + near] = b - d;
-    }
-}
-
-/* The stages at strides `near` and `far`, over `count` values. */
-static inline void transform_twice(int32_t *values, int count, int near, int far)
-{
-    for (int outer = 0; outer < count; outer += 2 * far) {
-        for (int inner = 0; inner < far; inner += 2 * near)
-            butterflies(values + outer + inner, near, near, far);
-    }
-}
-
-/* Into rows of BLOCK_SIDE inputs. Positions come in pairs of neighbouring inputs. */
-static void place_tile(const int32_t *restrict units, int32_t *restrict corner)
-{
-    for (int output = 0; output < 8; output++, units += 32, corner += BLOCK_SIDE) {
-#pragma GCC unroll 16
-        for (int p = 0; p < 32; p += 2) {
-            int32_t *pair = corner + 8 * (p >> 2 & 1) * BLOCK_SIDE + 2 * (p >> 3) + 8 * (p >> 1 & 1);
-            memcpy(pair, units + p, 2 * sizeof *pair);
+        uint32_t state = states[p];
+        uint16_t low = (uint16_t)(state * (uint16_t)multiplier + increment);
+        uint16_t carry = (uint16_t)((state * (uint16_t)multiplier >> 16) + (low < (uint16_t)increment));
+        uint16_t high = (uint16_t)(state * (multiplier >> 16) + (increment >> 16) + carry);
+        if (codebook == PT_CODEBOOK_MUL1) {
+            terms->first[p] = (uint16_t)((low & 0xFF) + (low >> 8) + (high & 0xFF) + (high >> 8));
+        } else {
+            terms->first[p] = low;
+            terms->second[p] = high;
         }
     }
 }
 
-/* The last two stages, which can overflow int32, and the scales. */
-static void finish_row(const int32_t *restrict x, const double *restrict input_scales, double output_scale,
-                       float *restrict values)
+/* The f16 that the top half of each lane stands for, times 2^12. Its exponent is 12 to 15, so it widens by a
+ * shift and a change of bias. */
+INLINED floats widen_hashes(words hashes)
 {
-    enum { RUN = BLOCK_SIDE / 4 };
-    for (int i = 0; i < RUN; i++) {
-        double a = (double)x[i] + x[i + RUN], b = (double)x[i] - x[i + RUN];
-        double c = (double)x[i + 2 * RUN] + x[i + 3 * RUN], d = (double)x[i + 2 * RUN] - x[i + 3 * RUN];
-        values[i] = (float)((a + c) * (input_scales[i] * output_scale));
-        values[i + RUN] = (float)((b + d) * (input_scales[i + RUN] * output_scale));
-        values[i + 2 * RUN] = (float)((a - c) * (input_scales[i + 2 * RUN] * output_scale));
-        values[i + 3 * RUN] = (float)((b - d) * (input_scales[i + 3 * RUN] * output_scale));
+    uint32_t kept = 0x80000000 | (HALF_KEPT & 0x7FFF) << 13;
+    return (floats)(((words)((ints)hashes >> 3) & kept) ^ ((HALF_FLIPPED << 13) + ((127 - 15 + 12) << 23)));
+}
+
+/* The even or odd positions of the eight from `p`, in the codebook's units. */
+INLINED ints add_terms(enum pt_codebook codebook, const struct terms *terms, int p, int odd)
+{
+    words first = (words) * (const stored_ints *)(terms->first + p);
+    if (codebook == PT_CODEBOOK_MUL1) {
+        floats sums = __builtin_convertvector((ints)(odd ? first >> 16 : first & 0xFFFF), floats);
+        return round_like_half(sums * (float)MUL1_SLOPE + (float)MUL1_OFFSET, 1);
+    }
+    words second = (words) * (const stored_ints *)(terms->second + p);
+    int up = odd ? 0 : 16;
+    return round_like_half(widen_hashes(first << up) + widen_hashes(second << up),
+                           0x1p-12F / codebook_unit(false));
+}
+
+INLINED void fill_strip(const struct pt_trellis_block *block, enum pt_codebook codebook, int index,
+                        struct strip *strip)
+{
+    for (int tile = 0; tile < BLOCK_TILES; tile++) {
+        uint16_t states[TILE_STATES];
+        struct terms terms;
+        pt_portable_states(tile_of_strip(block, index, tile), block->rate, states);
+        hash_tile(codebook, states, &terms);
+        for (int run = 0; run < TILE_STATES / RUN_STATES; run++) {
+            ints x[RUN_VECTORS];
+            UNROLLED
+            for (int i = 0; i < RUN_VECTORS; i++)
+                x[i] = add_terms(codebook, &terms, RUN_STATES * run + 8 * (i / 2), i % 2);
+            butterflies(x, RUN_VECTORS, 4);
+            place_run(x, tile, run, strip);
+        }
     }
 }
 
-/* Each stage of H * Q * H acts on one bit of the input or output index, and they may come in any order. */
 static void decode_trellis(const struct pt_trellis_block *block, float *restrict values)
 {
-    int32_t work[BLOCK_SIDE * BLOCK_SIDE]; /* [output][input] */
-    for (int tile = 0; tile < BLOCK_TILES * BLOCK_TILES; tile++) {
-        uint16_t states[TILE_STATES];
-        int32_t units[TILE_STATES];
-        pt_portable_states(block->tiles + tile * 2 * block->rate, block->rate, states);
-        look_up_tile(block->codebook, states, units);
-        transform_twice(units, TILE_STATES, 1, 2);
-        transform_twice(units, TILE_STATES, 4, 8);
-        transform_twice(units, TILE_STATES, 16, 32);
-        transform_twice(units, TILE_STATES, 64, 128);
-        place_tile(units, work + TILE_SIDE * (tile % BLOCK_TILES * BLOCK_SIDE + tile / BLOCK_TILES));
-    }
-    transform_twice(work, BLOCK_SIDE * BLOCK_SIDE, 16, 16 * BLOCK_SIDE);
-    transform_twice(work, BLOCK_SIDE * BLOCK_SIDE, 32 * BLOCK_SIDE, 64 * BLOCK_SIDE);
-
-    double input_scales[BLOCK_SIDE];
-    for (int input = 0; input < BLOCK_SIDE; input++)
-        input_scales[input] = half_to_float(load_u16(block->input_scales + 2 * input));
-    double unit = codebook_unit(block->codebook == PT_CODEBOOK_MUL1) / BLOCK_SIDE;
-    for (int output = 0; output < BLOCK_SIDE; output++) {
-        double output_scale = unit * half_to_float(load_u16(block->output_scales + 2 * output));
-        finish_row(work + output * BLOCK_SIDE, input_scales, output_scale, values + output * BLOCK_SIDE);
-    }
+    decode_by_strips(fill_strip, block, values);
 }
 
 void pt_install_portable_trellis(struct pt_decoders *decoders)

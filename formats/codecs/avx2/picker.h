@@ -1,36 +1,8 @@
 /* Reads an EXL3 tile's states, 16 at a time. */
-#ifndef PT_FORMATS_CODECS_AVX2_RING_H
-#define PT_FORMATS_CODECS_AVX2_RING_H
+#ifndef PT_FORMATS_CODECS_AVX2_PICKER_H
+#define PT_FORMATS_CODECS_AVX2_PICKER_H
 
-#include "formats/codecs/avx2/codes.h"
-#include "formats/codecs/trellis.h"
-
-enum { RING_LEAD = 16 };
-
-/* A tile's bytes in the ring's order, from RING_LEAD on. A copy of their end comes first, so that no state
- * wraps, and spare bytes follow, so that a load may start at any of them. */
-struct ring {
-    _Alignas(16) uint8_t bytes[RING_LEAD + MAX_TILE_BYTES + 16];
-};
-
-static inline __m128i swap_words(__m128i words)
-{
-    return _mm_shuffle_epi8(words, _mm_setr_epi8(3, 2, 1, 0, 7, 6, 5, 4, 11, 10, 9, 8, 15, 14, 13, 12));
-}
-
-static inline void fill_ring(struct ring *ring, const uint8_t *tile, unsigned rate)
-{
-    _mm_storeu_si128((void *)ring->bytes, swap_words(load_16_bytes(tile + 2 * rate - RING_LEAD)));
-    for (unsigned i = 0; i < 2 * rate; i += 16)
-        _mm_storeu_si128((void *)(ring->bytes + RING_LEAD + i), swap_words(load_16_bytes(tile + i)));
-}
-
-/* A window is 16 bytes that hold the states of eight positions. This is the first; the second is rate / 16
- * bytes on, and both recur every rate / 8 bytes. */
-static inline const uint8_t *ring_window(const struct ring *ring)
-{
-    return ring->bytes + RING_LEAD - 2;
-}
+#include "formats/codecs/vector/ring.h"
 
 static inline __m256i splat_16(unsigned value)
 {

@@ -1,23 +1,26 @@
 /* The screens for the three common floats. An element is NaN or infinite if its exponent is all ones. */
-#include "formats/codecs/avx2/codes.h"
+#include "formats/codecs/vector/codes.h"
 
-#define STEP_BYTES 128
+enum { STEP_BYTES = 4 * sizeof(shorts) };
 
-/* Each exponent lies within one 16-bit lane, so one running maximum serves all three types. */
-static inline __m256i raise_to_exponents(__m256i largest, const uint8_t *source, __m256i exponents)
+/* Each exponent lies within one 16-bit lane, under its top bit, so one running maximum serves all three
+ * types. */
+static inline shorts raise_to_exponents(shorts largest, const uint8_t *source, shorts exponents)
 {
-    __m256i fields[4];
-    for (int i = 0; i < 4; i++)
-        fields[i] = _mm256_and_si256(load_32_bytes(source + 32 * i), exponents);
-    return _mm256_max_epu16(largest, _mm256_max_epu16(_mm256_max_epu16(fields[0], fields[1]),
-                                                      _mm256_max_epu16(fields[2], fields[3])));
+    shorts fields[4];
+    UNROLLED
+    for (size_t i = 0; i < 4; i++)
+        fields[i] = load_shorts(source + i * sizeof(shorts)) & exponents;
+    return larger_shorts(
+        largest, larger_shorts(larger_shorts(fields[0], fields[1]), larger_shorts(fields[2], fields[3])));
 }
 
 /* `exponent_bits` marks the exponents in four bytes of source. */
 static bool any_exponent_is_full(const uint8_t *source, size_t bytes, uint32_t exponent_bits)
 {
-    __m256i exponents = _mm256_set1_epi32((int)exponent_bits);
-    __m256i largest = _mm256_setzero_si256();
+    typedef uint32_t words __attribute__((vector_size(sizeof(shorts))));
+    shorts exponents = (shorts)((words){0} + exponent_bits);
+    shorts largest = {0};
     for (; bytes >= STEP_BYTES; bytes -= STEP_BYTES, source += STEP_BYTES)
         largest = raise_to_exponents(largest, source, exponents);
     if (bytes > 0) {
@@ -25,7 +28,7 @@ static bool any_exponent_is_full(const uint8_t *source, size_t bytes, uint32_t e
         memcpy(last, source, bytes);
         largest = raise_to_exponents(largest, last, exponents);
     }
-    return !_mm256_testz_si256(_mm256_cmpeq_epi16(largest, exponents), exponents);
+    return any_bit((largest == exponents) & exponents);
 }
 
 static bool screen_f16(const uint8_t *source, size_t count)
@@ -43,7 +46,7 @@ static bool screen_f32(const uint8_t *source, size_t count)
     return any_exponent_is_full(source, 4 * count, 0x7F800000);
 }
 
-void pt_install_avx2_screens(struct pt_decoders *decoders)
+void pt_install_vector_screens(struct pt_decoders *decoders)
 {
     decoders->may_be_nonfinite[PT_F16] = screen_f16;
     decoders->may_be_nonfinite[PT_BF16] = screen_bf16;

@@ -1,53 +1,35 @@
 /* The IQ types. Below four bits a weight, each 8 values are one row of a fixed grid (two rows, for IQ3). Rows
  * are fetched with plain loads, as gathers are slow on many processors. */
-#include "formats/codecs/avx2/codes.h"
 #include "formats/codecs/grids.h"
-
-/* Field i of a word in lane i. */
-static inline __m256i lane_fields(__m256i word, int width)
-{
-    __m256i down = _mm256_mullo_epi32(_mm256_set1_epi32(width), _mm256_setr_epi32(0, 1, 2, 3, 4, 5, 6, 7));
-    return _mm256_and_si256(_mm256_srlv_epi32(word, down), _mm256_set1_epi32((1 << width) - 1));
-}
+#include "formats/codecs/vector/codes.h"
 
 /* Every IQ1, IQ2 and IQ3 scale is d * fraction * (2 * scale + 1). The product is exact, whatever the order.
  */
-static inline void set_odd_multiples(struct group_scales *scales, int first, __m256 d, float fraction,
-                                     __m256i eight)
+static inline void set_odd_multiples(struct group_scales *scales, int first, floats_8 d, float fraction,
+                                     floats_8 eight)
 {
-    __m256 odd =
-        _mm256_fmadd_ps(_mm256_cvtepi32_ps(eight), _mm256_set1_ps(2 * fraction), _mm256_set1_ps(fraction));
-    set_8_scales(scales, first, _mm256_mul_ps(d, odd));
+    set_8_scales(scales, first,
+                 multiply(d, multiply_add(eight, broadcast(2 * fraction), broadcast(fraction))));
 }
 
 /* IQ2_XS and IQ2_S have a nibble of scale for each 16 values. */
-static inline void set_iq2_scales(struct group_scales *scales, __m256 d, const uint8_t *nibbles)
+static inline void set_iq2_scales(struct group_scales *scales, floats_8 d, const uint8_t *nibbles)
 {
     for (int half = 0; half < 2; half++)
-        set_odd_multiples(scales, 8 * half, d, 0.125F, lane_fields(broadcast_u32(nibbles + 4 * half), 4));
+        set_odd_multiples(scales, 8 * half, d, 0.125F, widen_fields(load_u32(nibbles + 4 * half), 4));
 }
 
-/* The masked bytes are negated as ~x + 1. */
-static inline void store_signed_row(__m128i magnitudes, const uint64_t *sign_masks, __m256 scale,
+static inline void store_signed_row(grid_row magnitudes, const uint64_t *sign_masks, floats_8 scale,
                                     float *values)
 {
-    __m128i masks = load_8_bytes(sign_masks);
-    __m128i codes = _mm_sub_epi8(_mm_xor_si128(magnitudes, masks), masks);
-    _mm256_storeu_ps(values, _mm256_mul_ps(widen_8(codes), scale));
+    store_8(multiply(widen_signed_row(magnitudes, load_row(sign_masks)), scale), values);
 }
 
 /* IQ1 shifts a row by an eighth, up or down. The sum comes first, or a zero scale would give wrong signs. */
-static inline void store_shifted_row(int row, int down, __m256 scale, float *values)
+static inline void store_shifted_row(int row, int down, floats_8 scale, float *values)
 {
     static const float shifts[2] = {0.125F, -0.125F};
-    __m256 shifted =
-        _mm256_add_ps(widen_8(load_8_bytes(pt_codec_grid_iq1 + row)), _mm256_set1_ps(shifts[down]));
-    _mm256_storeu_ps(values, _mm256_mul_ps(shifted, scale));
-}
-
-static inline __m128i join_rows(uint32_t first, uint32_t second)
-{
-    return _mm_insert_epi32(_mm_cvtsi32_si128((int)first), (int)second, 1);
+    store_8(multiply(add(widen_8_bytes(pt_codec_grid_iq1 + row), broadcast(shifts[down])), scale), values);
 }
 
 /* d * (2 * scale + 1) * (grid +- 1/8). Each 32 values have a u16: three high index bits for each of four
@@ -56,8 +38,8 @@ static void decode_iq1_s(const uint8_t *restrict block, float *restrict values, 
 {
     for (; blocks > 0; blocks--, block += IQ1_S_BYTES) {
         struct group_scales scales;
-        __m256i words = _mm256_cvtepu16_epi32(load_16_bytes(block + IQ1_S_WORDS));
-        set_odd_multiples(&scales, 0, broadcast_half(block + IQ1_S_D), 1, byte_fields(words, 12, 7));
+        set_odd_multiples(&scales, 0, broadcast_half(block + IQ1_S_D), 1,
+                          widen_iq1_s_scales(block + IQ1_S_WORDS));
         for (int group = 0; group < 8; group++) {
             uint32_t word = load_u16(block + IQ1_S_WORDS + 2 * group);
             for (int i = 0; i < 4; i++, values += 8)
@@ -73,11 +55,11 @@ static void decode_iq1_m(const uint8_t *restrict block, float *restrict values, 
 {
     for (; blocks > 0; blocks--, block += IQ1_M_BYTES) {
         struct group_scales scales;
-        __m256 d = broadcast_half_bits(iq1_m_d_bits(block));
+        floats_8 d = broadcast_half_bits(iq1_m_d_bits(block));
         for (int half = 0; half < 2; half++) {
             uint32_t words = load_u32(block + IQ1_M_SCALES + 4 * half);
             int adjacent = bit_field(words, 0, 12) | bit_field(words, 16, 12) << 12;
-            set_odd_multiples(&scales, 8 * half, d, 1, lane_fields(_mm256_set1_epi32(adjacent), 3));
+            set_odd_multiples(&scales, 8 * half, d, 1, widen_fields((uint32_t)adjacent, 3));
         }
         for (int group = 0; group < 16; group++) {
             uint32_t nibbles = block[IQ1_M_HIGH + group];
@@ -97,12 +79,12 @@ static void decode_iq2_xxs(const uint8_t *restrict block, float *restrict values
         struct group_scales scales;
         for (int half = 0; half < 2; half++)
             set_odd_multiples(&scales, 8 * half, broadcast_half(block + IQ2_XXS_D), 0.125F,
-                              _mm256_srli_epi32(load_32_bytes(block + IQ2_XXS_GROUPS + 32 * half), 28));
+                              widen_top_nibbles(block + IQ2_XXS_GROUPS + 32 * half));
         for (int group = 0; group < 8; group++) {
             const uint8_t *rows = block + IQ2_XXS_GROUPS + 8 * group;
             uint32_t word = load_u32(rows + 4);
             for (int i = 0; i < 4; i++, values += 8)
-                store_signed_row(load_8_bytes(pt_codec_grid_iq2_xxs + rows[i]),
+                store_signed_row(load_row(pt_codec_grid_iq2_xxs + rows[i]),
                                  pt_codec_even_sign_masks + bit_field(word, 7 * i, 7),
                                  group_scale(&scales, 2 * group + 1), values);
         }
@@ -118,7 +100,7 @@ static void decode_iq2_xs(const uint8_t *restrict block, float *restrict values,
         for (int group = 0; group < 16; group++) {
             for (int i = 0; i < 2; i++, values += 8) {
                 uint32_t word = load_u16(block + IQ2_XS_WORDS + 4 * group + 2 * i);
-                store_signed_row(load_8_bytes(pt_codec_grid_iq2_xs + (word & 511)),
+                store_signed_row(load_row(pt_codec_grid_iq2_xs + (word & 511)),
                                  pt_codec_even_sign_masks + (word >> 9), group_scale(&scales, group), values);
             }
         }
@@ -135,7 +117,7 @@ static void decode_iq2_s(const uint8_t *restrict block, float *restrict values, 
             uint32_t high = block[IQ2_S_HIGH + run];
             for (int i = 0; i < 4; i++, values += 8) {
                 int row = block[IQ2_S_ROWS + 4 * run + i] | bit_field(high, 2 * i, 2) << 8;
-                store_signed_row(load_8_bytes(pt_codec_grid_iq2_s + row),
+                store_signed_row(load_row(pt_codec_grid_iq2_s + row),
                                  pt_codec_sign_masks + block[IQ2_S_SIGNS + 4 * run + i],
                                  group_scale(&scales, 2 * run + i / 2), values);
             }
@@ -149,12 +131,12 @@ static void decode_iq3_xxs(const uint8_t *restrict block, float *restrict values
     for (; blocks > 0; blocks--, block += IQ3_XXS_BYTES) {
         struct group_scales scales;
         set_odd_multiples(&scales, 0, broadcast_half(block + IQ3_XXS_D), 0.25F,
-                          _mm256_srli_epi32(load_32_bytes(block + IQ3_XXS_WORDS), 28));
+                          widen_top_nibbles(block + IQ3_XXS_WORDS));
         for (int group = 0; group < 8; group++) {
             const uint8_t *rows = block + IQ3_XXS_ROWS + 8 * group;
             uint32_t word = load_u32(block + IQ3_XXS_WORDS + 4 * group);
             for (int i = 0; i < 4; i++, rows += 2, values += 8)
-                store_signed_row(join_rows(pt_codec_grid_iq3_xxs[rows[0]], pt_codec_grid_iq3_xxs[rows[1]]),
+                store_signed_row(join_rows(pt_codec_grid_iq3_xxs + rows[0], pt_codec_grid_iq3_xxs + rows[1]),
                                  pt_codec_even_sign_masks + bit_field(word, 7 * i, 7),
                                  group_scale(&scales, group), values);
         }
@@ -168,22 +150,14 @@ static void decode_iq3_s(const uint8_t *restrict block, float *restrict values, 
     for (; blocks > 0; blocks--, block += IQ3_S_BYTES) {
         struct group_scales scales;
         set_odd_multiples(&scales, 0, broadcast_half(block + IQ3_S_D), 1,
-                          lane_fields(broadcast_u32(block + IQ3_S_SCALES), 4));
+                          widen_fields(load_u32(block + IQ3_S_SCALES), 4));
         uint16_t indices[64];
-        for (int i = 0; i < 4; i++) {
-            __m256i bit = _mm256_setr_epi16(1, 2, 4, 8, 16, 32, 64, 128, 256, 512, 1024, 2048, 4096, 8192,
-                                            16384, INT16_MIN);
-            __m256i high =
-                _mm256_and_si256(_mm256_set1_epi16((short)load_u16(block + IQ3_S_HIGH + 2 * i)), bit);
-            __m256i low = _mm256_cvtepu8_epi16(load_16_bytes(block + IQ3_S_ROWS + 16 * i));
-            __m256i whole =
-                _mm256_or_si256(low, _mm256_and_si256(_mm256_cmpeq_epi16(high, bit), _mm256_set1_epi16(256)));
-            memcpy(indices + 16 * i, &whole, sizeof whole);
-        }
+        for (int i = 0; i < 4; i++)
+            join_ninth_bits(block + IQ3_S_ROWS + 16 * i, block + IQ3_S_HIGH + 2 * i, indices + 16 * i);
         for (int group = 0; group < 8; group++) {
             const uint16_t *rows = indices + 8 * group;
             for (int i = 0; i < 4; i++, rows += 2, values += 8)
-                store_signed_row(join_rows(pt_codec_grid_iq3_s[rows[0]], pt_codec_grid_iq3_s[rows[1]]),
+                store_signed_row(join_rows(pt_codec_grid_iq3_s + rows[0], pt_codec_grid_iq3_s + rows[1]),
                                  pt_codec_sign_masks + block[IQ3_S_SIGNS + 4 * group + i],
                                  group_scale(&scales, group), values);
         }
@@ -204,19 +178,17 @@ static void decode_iq4_xs(const uint8_t *restrict block, float *restrict values,
 {
     for (; blocks > 0; blocks--, block += IQ4_XS_BYTES, values += 256) {
         struct group_scales scales;
-        __m256i low = lane_fields(broadcast_u32(block + IQ4_XS_SCALE_LOW), 4);
-        __m256i high = lane_fields(broadcast_u32(block + IQ4_XS_SCALE_HIGH), 2);
-        __m256i multiples =
-            _mm256_sub_epi32(_mm256_or_si256(low, _mm256_slli_epi32(high, 4)), _mm256_set1_epi32(32));
+        floats_8 low = add(widen_fields(load_u32(block + IQ4_XS_SCALE_LOW), 4), broadcast(-32));
+        floats_8 high = widen_fields(load_u32(block + IQ4_XS_SCALE_HIGH), 2);
         set_8_scales(&scales, 0,
-                     _mm256_mul_ps(broadcast_half(block + IQ4_XS_D), _mm256_cvtepi32_ps(multiples)));
+                     multiply(broadcast_half(block + IQ4_XS_D), multiply_add(high, broadcast(16), low)));
         for (int group = 0; group < 8; group++)
             store_scaled(look_up(iq4_levels, load_nibbles(block + IQ4_XS_CODES + 16 * group)),
                          group_scale(&scales, group), values + 32 * group);
     }
 }
 
-void pt_install_avx2_iq(struct pt_decoders *decoders)
+void pt_install_vector_iq(struct pt_decoders *decoders)
 {
     decoders->decode[PT_IQ1_S] = decode_iq1_s;
     decoders->decode[PT_IQ1_M] = decode_iq1_m;
