@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/json.h"
+#include "formats/safetensors/usual.h"
 
 struct parser {
     const struct pt_file *file;
@@ -186,56 +187,76 @@ static void check_length(const struct parser *parser)
     }
 }
 
-static cJSON *parse_json(const struct parser *parser)
+static bool find_data(const struct parser *parser)
 {
     const struct pt_file *file = parser->file;
     uint8_t prefix[8] = {0};
     if (!pt_file_read(file, 0, prefix, PT_MIN(file->size, sizeof prefix), parser->findings))
-        return NULL;
+        return false;
     uint64_t length = pt_load_le(prefix, sizeof prefix);
     bool fits = file->size >= sizeof prefix && length <= file->size - sizeof prefix;
     if (length > PT_MAX_HEADER_BYTES) {
         pt_report(parser->findings, fits ? PT_LIMIT_EXCEEDED : PT_BAD_HEADER, file->name, NULL,
                   "claims a header of %" PRIu64 " bytes; the limit is %" PRIu64 ", and the file has %" PRIu64,
                   length, PT_MAX_HEADER_BYTES, file->size);
-        return NULL;
+        return false;
     }
     if (!fits) {
         pt_report(parser->findings, PT_TRUNCATED, file->name, NULL,
                   "is cut inside its header: it has %" PRIu64 " bytes, and the header alone needs %" PRIu64,
                   file->size, length + sizeof prefix);
-        return NULL;
+        return false;
     }
     parser->header->data_start = length + sizeof prefix;
-    char *text = pt_file_load(file, sizeof prefix, length, parser->findings);
-    struct pt_json_origin origin = {parser->findings, PT_BAD_HEADER, file->name, "the header"};
-    cJSON *root = text ? pt_json_parse(text, length, PT_JSON_COUNTS, origin) : NULL;
+    return true;
+}
+
+static void read_members(const struct parser *parser, const cJSON *root)
+{
+    bool has_metadata = false;
+    for (const cJSON *member = root->child; member; member = member->next) {
+        if (!pt_equal(member->string, "__metadata__")) {
+            parser->header->complete &= read_entry(parser, member);
+            continue;
+        }
+        if (has_metadata)
+            pt_report(parser->findings, PT_DUPLICATE_KEY, parser->file->name, NULL,
+                      "the header has __metadata__ twice");
+        has_metadata = true;
+        check_metadata(parser, member);
+    }
+}
+
+static bool read_entries(const struct parser *parser)
+{
+    uint64_t start = sizeof(uint64_t);
+    uint64_t length = parser->header->data_start - start;
+    char *text = pt_file_load(parser->file, start, length, parser->findings);
+    bool ok = text && pt_read_usual_header(text, length, parser->arena, parser->header);
+    if (text && !ok) {
+        parser->header->entries.count = 0;
+        struct pt_json_origin origin = {parser->findings, PT_BAD_HEADER, parser->file->name, "the header"};
+        cJSON *root = pt_file_read(parser->file, start, text, length, parser->findings)
+                          ? pt_json_parse(text, length, PT_JSON_COUNTS, origin)
+                          : NULL;
+        ok = root != NULL;
+        if (ok)
+            read_members(parser, root);
+        cJSON_Delete(root);
+    }
     free(text);
-    return root;
+    return ok;
 }
 
 bool pt_safetensors_read_header(const struct pt_file *file, struct pt_arena *arena,
                                 struct pt_safetensors_header *header)
 {
-    *header = (struct pt_safetensors_header){0};
+    *header = (struct pt_safetensors_header){.complete = true};
     struct parser parser = {file, arena, arena->findings, header};
-    cJSON *root = parse_json(&parser);
-    if (!root)
+    if (!find_data(&parser) || !read_entries(&parser)) {
+        header->complete = false;
         return false;
-    header->complete = true;
-    bool has_metadata = false;
-    for (const cJSON *member = root->child; member; member = member->next) {
-        if (!pt_equal(member->string, "__metadata__")) {
-            header->complete &= read_entry(&parser, member);
-            continue;
-        }
-        if (has_metadata)
-            pt_report(parser.findings, PT_DUPLICATE_KEY, file->name, NULL,
-                      "the header has __metadata__ twice");
-        has_metadata = true;
-        check_metadata(&parser, member);
     }
-    cJSON_Delete(root);
     pt_sort(header->entries.items, header->entries.count, sizeof(struct pt_header_entry), compare_entries);
     check_offsets(&parser);
     check_length(&parser);

@@ -2,6 +2,7 @@
 
 #include "base/folder.h"
 #include "base/json.h"
+#include "formats/safetensors/usual.h"
 #include "formats/source/part_name.h"
 
 bool pt_is_index_name(const char *name)
@@ -19,29 +20,6 @@ const char *pt_index_name_for(const char *file, struct pt_arena *arena)
     return stem ? pt_arena_format(arena, "%s%s.index.json", stem,
                                   pt_ends_with(stem, ".safetensors") ? "" : ".safetensors")
                 : NULL;
-}
-
-static bool add_entry(struct pt_index *index, const cJSON *member, struct pt_arena *arena,
-                      struct pt_findings *findings)
-{
-    if (!cJSON_IsString(member))
-        return pt_fail(findings, PT_BAD_INDEX, index->name, member->string, "is not mapped to a file name");
-    const char *file = member->valuestring;
-    while (pt_after_prefix(file, "./"))
-        file += 2;
-    /* Neighbours are nearly always in one file, so this keeps the list of names short. */
-    if (index->files.count == 0 || !pt_equal(index->files.items[index->files.count - 1], file)) {
-        const char *kept = pt_arena_string(arena, file);
-        const char **added = kept ? PT_APPEND(&index->files, arena->findings) : NULL;
-        if (!added)
-            return false;
-        *added = kept;
-    }
-    const char *tensor = pt_arena_string(arena, member->string);
-    struct pt_index_entry *entry = tensor ? PT_APPEND(&index->entries, arena->findings) : NULL;
-    if (entry)
-        *entry = (struct pt_index_entry){tensor, index->files.items[index->files.count - 1]};
-    return entry != NULL;
 }
 
 static bool settle_files(struct pt_index *index, struct pt_findings *findings)
@@ -62,14 +40,9 @@ static bool settle_files(struct pt_index *index, struct pt_findings *findings)
     return ok;
 }
 
-static bool read_weight_map(struct pt_index *index, const cJSON *map, struct pt_arena *arena,
-                            struct pt_findings *findings)
+static bool settle_entries(struct pt_index *index, struct pt_findings *findings)
 {
-    if (!cJSON_IsObject(map) || !map->child)
-        return pt_fail(findings, PT_BAD_INDEX, index->name, NULL, "has no weight_map, or an empty one");
     bool ok = true;
-    for (const cJSON *member = map->child; member; member = member->next)
-        ok &= add_entry(index, member, arena, findings);
     pt_sort(index->entries.items, index->entries.count, sizeof(struct pt_index_entry), pt_compare_names);
     for (size_t i = 1; i < index->entries.count; i++) {
         if (pt_equal(index->entries.items[i - 1].tensor, index->entries.items[i].tensor))
@@ -79,10 +52,33 @@ static bool read_weight_map(struct pt_index *index, const cJSON *map, struct pt_
     return settle_files(index, findings) && ok;
 }
 
+static bool read_weight_map(struct pt_index *index, const cJSON *map, struct pt_arena *arena,
+                            struct pt_findings *findings)
+{
+    if (!cJSON_IsObject(map) || !map->child)
+        return pt_fail(findings, PT_BAD_INDEX, index->name, NULL, "has no weight_map, or an empty one");
+    bool ok = true;
+    for (const cJSON *member = map->child; member; member = member->next)
+        ok &= cJSON_IsString(member) ? pt_index_add(index, member->string, member->valuestring, arena)
+                                     : pt_fail(findings, PT_BAD_INDEX, index->name, member->string,
+                                               "is not mapped to a file name");
+    return settle_entries(index, findings) && ok;
+}
+
 bool pt_index_read(struct pt_index *index, const struct pt_file *file, struct pt_arena *arena,
                    struct pt_findings *findings)
 {
     *index = (struct pt_index){.name = file->name};
+    if (file->size <= PT_MAX_HEADER_BYTES) {
+        char *text = pt_file_load(file, 0, file->size, findings);
+        if (!text)
+            return false;
+        bool is_usual = pt_read_usual_index(text, file->size, arena, index);
+        free(text);
+        if (is_usual)
+            return settle_entries(index, findings);
+        index->entries.count = index->files.count = 0;
+    }
     cJSON *root = pt_json_parse_file(file, PT_BAD_INDEX, findings);
     if (!root)
         return false;
