@@ -47,7 +47,6 @@ static const struct pt_archive_kind *kind_of(const uint8_t *head, uint64_t size)
         size_t length;
         struct pt_archive_kind kind;
     } signs[] = {
-        {MAGIC("PK\x05\x06"), {PT_ARCHIVE_ZIP, "zip"}}, /* an empty one */
         {MAGIC("\x1F\x8B\x08"), {PT_ARCHIVE_GZIP, "gzip"}},
         {MAGIC("\xFD\x37zXZ\0"), {PT_ARCHIVE_XZ, "xz"}},
         {MAGIC("\x28\xB5\x2F\xFD"), {PT_ARCHIVE_ZSTD, "zstd"}},

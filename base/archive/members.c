@@ -174,7 +174,7 @@ static bool list_member(struct scan *scan, struct archive_entry *entry)
         return false;
     scan->stream.member = member->name;
     if (archive_entry_is_encrypted(entry))
-        return explain(scan);
+        return pt_archive_is_encrypted(&scan->stream);
     return member->type != PT_MEMBER_FILE || place(scan, entry, member);
 }
 

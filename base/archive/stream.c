@@ -55,7 +55,13 @@ bool pt_archive_is_corrupt(struct pt_archive_stream *stream, const char *why)
     return fail(stream, PT_BAD_ARCHIVE, "is corrupt", why);
 }
 
-/* libarchive tells its errors apart only by their text. */
+bool pt_archive_is_encrypted(struct pt_archive_stream *stream)
+{
+    return fail(stream, PT_UNSUPPORTED_ARCHIVE, "is encrypted", "packtool takes no password");
+}
+
+/* libarchive tells its errors apart only by their text. archive_read_has_encrypted_entries() would crash on a
+ * reader that failed to open. */
 bool pt_archive_explain(struct pt_archive_stream *stream, struct archive *reader, bool starved)
 {
     const char *text = archive_error_string(reader);
@@ -64,8 +70,8 @@ bool pt_archive_explain(struct pt_archive_stream *stream, struct archive *reader
     why[strcspn(why, "\n")] = '\0';
     if (archive_errno(reader) == ENOMEM)
         return lack_memory(stream);
-    if (archive_read_has_encrypted_entries(reader) > 0)
-        return fail(stream, PT_UNSUPPORTED_ARCHIVE, "is encrypted", "packtool takes no password");
+    if (strcasestr(why, "encrypted"))
+        return pt_archive_is_encrypted(stream);
     if (strstr(why, "Unsupported ZIP compression") || strstr(why, "requires too much memory"))
         return fail(stream, PT_UNSUPPORTED_ARCHIVE, "cannot be expanded", why);
     return starved ? pt_archive_is_cut(stream) : pt_archive_is_corrupt(stream, why);

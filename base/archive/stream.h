@@ -39,6 +39,7 @@ int pt_archive_stream_attach(struct pt_archive_stream *stream, struct archive *r
 /* These report the stream's first failure only, and return false. */
 bool pt_archive_is_cut(struct pt_archive_stream *stream);
 bool pt_archive_is_corrupt(struct pt_archive_stream *stream, const char *why);
+bool pt_archive_is_encrypted(struct pt_archive_stream *stream);
 /* Names the cause of a reader's last error. `starved` says that its input ran out. */
 bool pt_archive_explain(struct pt_archive_stream *stream, struct archive *reader, bool starved);
 
