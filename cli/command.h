@@ -45,6 +45,8 @@ struct pt_command {
     bool (*check_options)(const struct pt_options *options, struct pt_findings *findings);
     /* Runs once the pack has opened without errors. May be NULL. */
     void (*run)(struct pt_outcome *outcome);
+    /* In place of all from `run` on, for a command that opens its own packs and prints its own report. */
+    enum pt_status (*run_many)(const struct pt_options *options, struct pt_findings *findings);
     /* The command's own sections of the text report, and its last line when all went well. */
     void (*print_sections)(const struct pt_outcome *outcome);
     void (*print_success)(const struct pt_outcome *outcome);
@@ -55,7 +57,7 @@ struct pt_command {
 };
 
 extern const struct pt_command pt_measure_command, pt_import_command, pt_verify_command, pt_restore_command,
-    pt_export_command, pt_diff_command, pt_dump_command, pt_golden_command;
+    pt_export_command, pt_diff_command, pt_dump_command, pt_batch_command, pt_golden_command;
 /* Ends with NULL. */
 extern const struct pt_command *const pt_commands[];
 

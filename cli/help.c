@@ -33,7 +33,8 @@ static void print_overview(void)
            "  packtool import SmolLM2-135M-Instruct/ -o smol.pack\n"
            "  packtool verify model-Q4_K_M.gguf --verify full --json\n"
            "  packtool restore smol.pack -o again/\n"
-           "  packtool dump smol.pack model.norm.weight -o norm.npy\n");
+           "  packtool dump smol.pack model.norm.weight -o norm.npy\n"
+           "  packtool batch models/ -o packs/ --lock packs.lock --junit report.xml\n");
 }
 
 void pt_print_help(const struct pt_command *command)

@@ -118,6 +118,19 @@ static bool read_page_entries(struct pt_options *options, const char *value)
     return read_count(&options->golden.page_entries, value, 1, PT_MAX_PAGE_ENTRIES);
 }
 
+static bool read_shard(struct pt_options *options, const char *value)
+{
+    uint64_t shard = 0;
+    uint64_t count = 0;
+    const char *rest = pt_parse_digits(value, &shard);
+    if (!rest || *rest != '/' || !read_whole(rest + 1, &count) || shard < 1 || shard > count ||
+        count > PT_MAX_BATCH_SHARDS)
+        return false;
+    options->shard = (unsigned)shard;
+    options->shard_count = (unsigned)count;
+    return true;
+}
+
 static bool read_cpu(struct pt_options *options, const char *value)
 {
     options->cpu = pt_cpu_best_level();
@@ -147,6 +160,11 @@ static const struct pt_option known[] = {
     {"--split-size", NULL, "SIZE", PT_OPTIONS_EXPORT, 0, read_split_size, "the largest file, such as 500M or 4G"},
     {"--pre", NULL, "NAME", PT_OPTIONS_EXPORT, FIELD(pre), "llama.cpp's name for the pre-tokenizer"},
     {"--no-tokenizer", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_tokenizer), "leave it out; the model then runs on token ids"},
+    {"--shard", NULL, "I/N", PT_OPTIONS_BATCH, 0, read_shard, "take share I of N, counted from 1"},
+    {"--lock", NULL, "FILE", PT_OPTIONS_BATCH, FIELD(lock), "record each pack there, and fail if it changes"},
+    {"--update-lock", NULL, NULL, PT_OPTIONS_BATCH, FIELD(update_lock), "accept changes, and record them"},
+    {"--junit", NULL, "FILE", PT_OPTIONS_BATCH, FIELD(junit), "also write a JUnit XML report"},
+    {"--markdown", NULL, "FILE", PT_OPTIONS_BATCH, FIELD(markdown), "also write a Markdown summary"},
     {"--check", NULL, "FILE", PT_OPTIONS_GOLDEN, FIELD(golden.check), "compare an engine's outputs with the answers"},
     {"--input", NULL, "FILE", PT_OPTIONS_GOLDEN, FIELD(golden.input), "take the inputs from a safetensors file"},
     {"--tensor", NULL, "NAME", PT_OPTIONS_GOLDEN, FIELD(golden.tensor), "linear: the weight, or its module"},
@@ -250,6 +268,7 @@ static const char *describe_value(const struct pt_option *option, const char *us
            : pt_equal(option->value, "N")                               ? "a whole number from 0 up"
            : option->read == read_type                                  ? "auto, f32, f16, bf16 or q8_0"
            : option->read == read_split_size ? "a whole number with K, M, G or T after it"
+           : option->read == read_shard      ? "I/N, with I from 1 to N and N at most 10000"
            : option->read == read_tolerance  ? "a number from 0 up"
                                              : usual;
 }
@@ -292,8 +311,9 @@ static bool find_command(struct parser *parser)
     options->help |= word;
     if (word == parser->word_count)
         return options->help || options->version ||
-               pt_fail(parser->findings, PT_USAGE, NULL, NULL,
-                       "name a command: measure, import, verify, restore, export, diff, dump or golden");
+               pt_fail(
+                   parser->findings, PT_USAGE, NULL, NULL,
+                   "name a command: measure, import, verify, restore, export, diff, dump, batch or golden");
     for (const struct pt_command *const *command = pt_commands; *command; command++) {
         if (pt_equal((*command)->name, parser->words[word]))
             options->command = *command;

@@ -19,11 +19,12 @@ enum pt_option_group {
     PT_OPTIONS_EXPORT = 1 << 5,
     PT_OPTIONS_DIFF = 1 << 6,
     PT_OPTIONS_GOLDEN = 1 << 7,
+    PT_OPTIONS_BATCH = 1 << 8,
 };
 
 enum pt_reference_choice { PT_CHOOSE_AUTO, PT_CHOOSE_CPU, PT_CHOOSE_CUDA };
 
-enum { PT_MAX_OPERANDS = 2 };
+enum { PT_MAX_OPERANDS = 2, PT_MAX_BATCH_SHARDS = 10000 };
 
 struct pt_options {
     const struct pt_command *command;
@@ -42,6 +43,9 @@ struct pt_options {
     bool tolerance_given;
     double tolerance;
     struct pt_vector_request golden; /* the options that only golden takes */
+    const char *junit, *markdown, *lock;
+    bool update_lock;
+    unsigned shard, shard_count; /* counted from 1; 0 unless given */
     unsigned threads;
     enum pt_cpu_level cpu;
 };

@@ -20,6 +20,8 @@ static void note_signal(int number)
 void pt_catch_signals(void)
 {
     static const int numbers[] = {SIGINT, SIGTERM, SIGHUP};
+    if (pt_signal_was_caught())
+        return;
     /* A second signal kills at once. */
     const struct sigaction action = {.sa_handler = note_signal, .sa_flags = (int)(SA_RESTART | SA_RESETHAND)};
     for (size_t i = 0; i < PT_COUNT(numbers); i++) {
@@ -28,6 +30,11 @@ void pt_catch_signals(void)
             sigaction(numbers[i], &action, NULL);
     }
     signal(SIGXFSZ, SIG_IGN); /* a file-size limit is then a failed write like any other */
+}
+
+bool pt_signal_was_caught(void)
+{
+    return atomic_load(&caught_signal) != 0;
 }
 
 void pt_die_by_caught_signal(void)
@@ -89,7 +96,7 @@ bool pt_progress_update(void *context, uint64_t done, uint64_t total)
             draw(progress, done, now - progress->phase_started);
         }
     }
-    return atomic_load(&caught_signal) == 0;
+    return !pt_signal_was_caught();
 }
 
 void pt_progress_end(struct pt_progress *progress)

@@ -25,6 +25,7 @@ void pt_progress_end(struct pt_progress *progress);
 
 /* From here on, SIGINT, SIGTERM and SIGHUP stop the pass so that it can clean up. */
 void pt_catch_signals(void);
+bool pt_signal_was_caught(void);
 /* If one of them came, the process now dies by it, as its parent expects. */
 void pt_die_by_caught_signal(void);
 

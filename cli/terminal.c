@@ -28,14 +28,15 @@ unsigned pt_terminal_width(FILE *stream)
     return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col >= 20 ? size.ws_col : 80;
 }
 
-/* C0 and C1 controls, and U+2028 to U+202E and U+2066 to U+2069, which reorder or break a line. */
+/* C0 and C1 controls; U+2028 to U+202E and U+2066 to U+2069, which reorder or break a line; and U+FFFE and
+ * U+FFFF, which XML forbids. */
 static bool is_unsafe(const uint8_t *character, size_t length)
 {
     if (length == 1)
         return character[0] < ' ' || character[0] == 0x7F;
     if (length == 2)
         return character[0] == 0xC2 && character[1] < 0xA0;
-    return length == 0 ||
+    return length == 0 || (character[0] == 0xEF && character[1] == 0xBF && character[2] >= 0xBE) ||
            (character[0] == 0xE2 && ((character[1] == 0x80 && character[2] >= 0xA8 && character[2] <= 0xAE) ||
                                      (character[1] == 0x81 && character[2] >= 0xA6 && character[2] <= 0xA9)));
 }
@@ -92,6 +93,18 @@ static size_t measure_character(const char *text, size_t size, size_t *columns)
     bool is_escaped = is_unsafe((const uint8_t *)text, length);
     *columns = is_escaped ? 4 : 1;
     return is_escaped ? 1 : length;
+}
+
+void pt_add_escaped(struct pt_text *escaped, const char *text)
+{
+    size_t size = strlen(text);
+    for (size_t at = 0, length = 0, columns = 0; at < size; at += length) {
+        length = measure_character(text + at, size - at, &columns);
+        if (columns == 1)
+            pt_text_append(escaped, text + at, length);
+        else
+            pt_text_format(escaped, "\\x%02X", (uint8_t)text[at]);
+    }
 }
 
 void pt_print_cell(FILE *stream, const char *text, size_t width, bool keep_end)

@@ -24,7 +24,10 @@ unsigned pt_terminal_width(FILE *stream);
 /* Prints `text` with control characters, direction overrides and bytes that are not UTF-8 as \xNN, and then
  * spaces up to `width`. Returns the columns used. */
 size_t pt_print_escaped(FILE *stream, const char *text, size_t width);
-/* The same, from column `at` to the end of the line. On a terminal it wraps at spaces, to column `indent`. */
+/* The same, into `escaped`. */
+void pt_add_escaped(struct pt_text *escaped, const char *text);
+/* pt_print_escaped() from column `at` to the end of the line. On a terminal it wraps at spaces, to column
+ * `indent`. */
 void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent);
 /* Escaped, in exactly `width` columns. What does not fit is left out for "...", at the start or at the end.
  */

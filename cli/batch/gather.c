@@ -1,0 +1,297 @@
+/* From the operand to the jobs. */
+#include <errno.h>
+#include <fcntl.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/output_steps.h"
+#include "cli/batch/batch.h"
+#include "cli/batch/list.h"
+#include "cli/batch/record.h"
+#include "formats/source/discover.h"
+#include "formats/source/file_names.h"
+#include "formats/source/part_name.h"
+
+/* A line of the list, or the operand itself. */
+struct entry {
+    const char *written; /* empty for a folder that is the operand */
+    const char *path;
+    bool is_folder;
+    bool holds_outputs;
+};
+
+static bool is_folder(const char *path)
+{
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+}
+
+static bool is_there(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0;
+}
+
+static const char *last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
+/* Takes NULL for either, after a failed allocation. */
+static const char *join(const char *folder, const char *name, struct pt_arena *arena)
+{
+    return !folder || !name ? NULL : !*folder ? name : !*name ? folder : pt_output_join(folder, name, arena);
+}
+
+static const char *real_path(const char *path, struct pt_arena *arena)
+{
+    char *real = path ? realpath(path, NULL) : NULL;
+    if (path && !real && errno == ENOMEM)
+        pt_report_no_memory(arena->findings);
+    const char *kept = real ? pt_arena_string(arena, real) : errno == ENOMEM ? NULL : path;
+    free(real);
+    return kept;
+}
+
+/* Whether `path` is `folder` or lies in it. Both are absolute. */
+static bool lies_in(const char *path, const char *folder)
+{
+    const char *rest = pt_after_prefix(path, folder);
+    return rest && (*rest == '\0' || *rest == '/' || pt_ends_with(folder, "/"));
+}
+
+/* Moves the folders of `select` into `path`, so that opening the pack does not search all the others again.
+ */
+static bool narrow_down(struct pt_found_pack *pack, struct pt_arena *arena)
+{
+    for (const char *slash; pack->select && (slash = strchr(pack->select, '/')); pack->select = slash + 1) {
+        const char *name = pt_arena_format(arena, "%.*s", (int)(slash - pack->select), pack->select);
+        const char *inner = join(pack->path, name, arena);
+        if (!inner || !is_folder(inner))
+            return inner != NULL;
+        pack->path = inner;
+    }
+    return true;
+}
+
+/* A link to a file is not followed, as its neighbours belong to the pack; and all parts of a set are one. */
+static const char *place_of(const struct pt_found_pack *pack, struct pt_arena *arena)
+{
+    const char *base = is_folder(pack->path) ? real_path(pack->path, arena)
+                                             : join(real_path(pt_output_parent(pack->path, arena), arena),
+                                                    last_name(pack->path), arena);
+    const char *place = join(base, pack->select ? pack->select : "", arena);
+    struct pt_part_name part;
+    if (!place || !pt_parse_part_name(last_name(place), &part))
+        return place;
+    return pt_arena_format(arena, "%.*s*%s", (int)(part.name - place) + part.prefix_length, place, part.rest);
+}
+
+static const char *keep(struct pt_batch *batch, const char *text)
+{
+    return text ? pt_arena_string(&batch->arena, text) : NULL;
+}
+
+/* The strings of `job` are copied. */
+static struct pt_job *add_job(struct pt_batch *batch, const struct entry *entry, struct pt_job job)
+{
+    if (batch->jobs.count == PT_MAX_BATCH_PACKS) {
+        pt_report(batch->findings, PT_LIMIT_EXCEEDED, batch->options->operands[0], NULL,
+                  "leads to more than %d packs", PT_MAX_BATCH_PACKS);
+        return NULL;
+    }
+    size_t folders =
+        entry->is_folder ? strlen(entry->written) : (size_t)(last_name(entry->written) - entry->written);
+    struct pt_job kept = {.name = keep(batch, job.name),
+                          .source = keep(batch, job.source),
+                          .within = pt_arena_format(&batch->arena, "%.*s", (int)folders, entry->written),
+                          .path = keep(batch, job.path),
+                          .select = keep(batch, job.select),
+                          .place = keep(batch, job.place),
+                          .bytes = job.bytes,
+                          .findings = pt_arena_alloc(&batch->arena, 1, sizeof *job.findings)};
+    if (!kept.name || !kept.source || !kept.within || !kept.place || !kept.findings ||
+        (job.path && !kept.path) || (job.select && !kept.select)) {
+        pt_report_no_memory(batch->findings);
+        return NULL;
+    }
+    pt_findings_init(kept.findings, batch->options->strict);
+    struct pt_job *added = PT_APPEND(&batch->jobs, batch->findings);
+    if (added)
+        *added = kept;
+    return added;
+}
+
+static bool add_found(struct pt_batch *batch, const struct entry *entry, struct pt_found_pack pack,
+                      struct pt_arena *scratch)
+{
+    const char *below = entry->is_folder ? pt_after_prefix(pack.path, entry->path) : NULL;
+    const char *source = join(entry->written, below ? below + strspn(below, "/") : "", scratch);
+    source = join(source, pack.select ? pack.select : "", scratch);
+    const char *place = source && narrow_down(&pack, scratch) ? place_of(&pack, scratch) : NULL;
+    if (place && entry->holds_outputs && lies_in(place, batch->folder))
+        return true;
+    struct pt_job job = {.name = pack.name,
+                         .source = source,
+                         .path = pack.path,
+                         .select = pack.select,
+                         .place = place,
+                         .bytes = pack.bytes};
+    return add_job(batch, entry, job) != NULL;
+}
+
+/* What cannot be searched is reported to the scratch's findings. False only if the batch cannot go on. */
+static bool add_packs(struct pt_batch *batch, struct entry *entry, struct pt_arena *scratch)
+{
+    entry->is_folder = is_folder(entry->path);
+    const char *real = entry->is_folder && batch->folder ? real_path(entry->path, scratch) : NULL;
+    if (real && pt_equal(real, batch->folder))
+        return pt_fail(batch->findings, PT_USAGE, entry->path, NULL,
+                       "is searched for packs, so the outputs need another folder; one inside it will do");
+    entry->holds_outputs = real && lies_in(batch->folder, real);
+    size_t before = batch->jobs.count;
+    pt_found_packs found = {0};
+    bool searched = pt_discover_packs(entry->path, &found, scratch);
+    bool ok = true;
+    for (size_t i = 0; ok && i < found.count; i++)
+        ok = add_found(batch, entry, found.items[i], scratch);
+    free(found.items);
+    if (ok && searched && batch->jobs.count == before)
+        pt_report(scratch->findings, PT_NOT_A_PACK, entry->path, NULL,
+                  "holds no pack outside the output folder");
+    batch->gathered_all &= pt_findings_ok(scratch->findings);
+    if (scratch->findings->out_of_memory.message)
+        pt_report_no_memory(batch->findings);
+    return ok && !scratch->findings->out_of_memory.message;
+}
+
+/* A relative path starts from the list's folder, or else from the working directory. */
+static const char *resolve(const char *written, const char *list_folder, struct pt_arena *arena)
+{
+    const char *home = getenv("HOME");
+    if (pt_after_prefix(written, "~/") && home && *home)
+        return join(home, written + 2, arena);
+    const char *beside = *written == '/' ? written : join(list_folder, written, arena);
+    return !beside || is_there(beside) ? beside : written;
+}
+
+/* An entry that leads to no pack is a job too, which fails by name. */
+static bool add_failure(struct pt_batch *batch, struct entry entry, struct pt_arena *scratch)
+{
+    char *trimmed = pt_arena_string(scratch, entry.written);
+    for (size_t end = strlen(entry.written); trimmed && end > 1 && trimmed[end - 1] == '/'; end--)
+        trimmed[end - 1] = '\0';
+    const char *name = !trimmed          ? NULL
+                       : entry.is_folder ? last_name(trimmed)
+                                         : pt_stem(last_name(trimmed), scratch);
+    entry.written = trimmed ? trimmed : entry.written;
+    struct pt_job *job = add_job(batch, &entry, (struct pt_job){name, trimmed, .place = trimmed});
+    for (const struct pt_finding *finding = scratch->findings->first; job && finding; finding = finding->next)
+        pt_replay_finding(job->findings, pt_record_finding(finding));
+    return job != NULL;
+}
+
+static bool add_line(struct pt_batch *batch, const char *written, const char *list_folder)
+{
+    struct pt_findings findings;
+    pt_findings_init(&findings, false);
+    struct pt_arena scratch = {.findings = &findings};
+    struct entry entry = {written, .path = resolve(written, list_folder, &scratch)};
+    if (!entry.path)
+        pt_report_no_memory(batch->findings);
+    bool ok = entry.path && add_packs(batch, &entry, &scratch) &&
+              (pt_findings_ok(&findings) || add_failure(batch, entry, &scratch));
+    pt_arena_free(&scratch);
+    pt_findings_free(&findings);
+    return ok;
+}
+
+/* It may be a pipe. Reading stops once the text is too long for a list, or turns out to be a file of weights.
+ */
+static bool read_operand(const char *path, struct pt_text *text, bool *is_list)
+{
+    bool is_stdin = pt_equal(path, "-");
+    int fd = is_stdin ? STDIN_FILENO : open(path, O_RDONLY | O_CLOEXEC);
+    struct stat status;
+    bool ok = fd >= 0 && fstat(fd, &status) == 0;
+    *is_list = true;
+    for (ssize_t got = 1; ok && got != 0 && *is_list && !text->failed && text->size <= PT_MAX_LIST_BYTES;) {
+        char block[4096];
+        got = read(fd, block, sizeof block);
+        ok = got >= 0 || errno == EINTR;
+        if (got > 0 && text->size == 0 && !is_stdin && S_ISREG(status.st_mode))
+            *is_list = pt_looks_like_list(block, (size_t)got);
+        if (got > 0)
+            pt_text_append(text, block, (size_t)got);
+    }
+    if (!ok)
+        pt_report_errno(text->findings, path, "read it");
+    if (fd >= 0 && !is_stdin)
+        close(fd);
+    return ok && !text->failed;
+}
+
+static bool add_list(struct pt_batch *batch, const char *path, const struct pt_text *text)
+{
+    struct pt_arena scratch = {.findings = batch->findings};
+    const char *folder = pt_arena_format(&scratch, "%.*s", (int)(last_name(path) - path), path);
+    pt_paths lines = {0};
+    bool ok = folder && pt_parse_list(pt_text_string(text), text->size, path, &lines, &scratch);
+    /* What lies beside /dev/stdin or /dev/fd/63 is no pack. */
+    for (size_t i = 0; ok && i < lines.count; i++)
+        ok = add_line(batch, lines.items[i],
+                      pt_after_prefix(path, "/dev/fd/") || pt_equal(path, "/dev/stdin") ? "" : folder);
+    free(lines.items);
+    pt_arena_free(&scratch);
+    return ok;
+}
+
+static bool add_operand(struct pt_batch *batch, const char *path)
+{
+    bool is_stdin = pt_equal(path, "-");
+    bool is_list = false;
+    struct pt_text text = {.findings = batch->findings};
+    bool ok = (!is_stdin && (is_folder(path) || !is_there(path))) || read_operand(path, &text, &is_list);
+    if (ok && is_list) {
+        ok = add_list(batch, path, &text);
+    } else if (ok) {
+        struct pt_arena scratch = {.findings = batch->findings};
+        ok = add_packs(batch, &(struct entry){is_folder(path) ? "" : path, .path = path}, &scratch);
+        pt_arena_free(&scratch);
+    }
+    pt_text_free(&text);
+    return ok;
+}
+
+static int compare_places(const void *left, const void *right)
+{
+    const struct pt_job *a = left;
+    const struct pt_job *b = right;
+    int order = strcmp(a->place, b->place);
+    order = order ? order : strcmp(a->source, b->source);
+    return order ? order : strcmp(a->name, b->name);
+}
+
+/* Which of the ways to name a pack is kept does not depend on their order. */
+static void drop_repeats(struct pt_batch *batch)
+{
+    struct pt_job *jobs = batch->jobs.items;
+    pt_sort(jobs, batch->jobs.count, sizeof *jobs, compare_places);
+    size_t kept = 0;
+    for (size_t i = 0; i < batch->jobs.count; i++) {
+        if (kept > 0 && pt_equal(jobs[kept - 1].place, jobs[i].place))
+            pt_findings_free(jobs[i].findings);
+        else
+            jobs[kept++] = jobs[i];
+    }
+    batch->jobs.count = kept;
+}
+
+bool pt_gather_jobs(struct pt_batch *batch)
+{
+    batch->gathered_all = true;
+    bool ok = add_operand(batch, batch->options->operands[0]);
+    drop_repeats(batch);
+    return ok && batch->jobs.count > 0;
+}

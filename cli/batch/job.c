@@ -1,0 +1,458 @@
+/* One pack of a batch: it is skipped if its output still matches it, and else goes through import or export.
+ */
+#include <errno.h>
+#include <fcntl.h>
+#include <inttypes.h>
+#include <stdio.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "base/output_steps.h"
+#include "cli/batch/batch.h"
+#include "cli/batch/files.h"
+#include "cli/batch/resume.h"
+#include "cli/pass.h"
+#include "formats/container/container.h"
+#include "formats/export/plan.h"
+
+enum { MAX_RECORDED_FINDINGS = 1000 }; /* of one code */
+
+struct work {
+    struct pt_batch *batch;
+    struct pt_job *job;
+    const char *folder; /* of the outputs, as the user gave it */
+    bool exporting;
+    struct pt_arena arena;
+    struct pt_options options; /* as if the command had been run on this pack alone */
+    struct pt_outcome outcome;
+    struct pt_pass pass;
+    const char *record_path;
+    struct pt_stamp source_stamp;
+
+    struct pt_record earlier; /* has no `source` if there is none */
+    struct timespec recorded_at;
+    bool owns_output; /* the earlier record is this source's, so the output may be replaced */
+    bool claimed;     /* there was none, and an incomplete one has been written */
+    struct pt_record record;
+};
+
+/* A Hub cache entry's next revision is the same source. */
+static struct pt_digest digest_place(const char *place)
+{
+    const char *entry = strstr(place, "models--");
+    const char *snapshot = entry ? strstr(entry, "/snapshots/") : NULL;
+    const char *rest = snapshot ? strchr(snapshot + strlen("/snapshots/"), '/') : NULL;
+    const char *end = strrchr(place, '/') + 1;
+    /* So is a model that has gained or lost shards. */
+    if (!pt_after_prefix(end, "model.safetensors") && !pt_after_prefix(end, "model-*"))
+        end += strlen(end);
+    const char *start = rest ? rest + 1 : place;
+    struct pt_digest digest = pt_hash(place, (size_t)((rest ? snapshot + 1 : place) - place));
+    pt_digest_add(&digest, pt_hash(start, (size_t)(end - start)));
+    return digest;
+}
+
+/* The way from `folder` to `place`, which stays the same when both move together. */
+static const char *relative_path(const char *folder, const char *place, struct pt_arena *arena)
+{
+    size_t common = 0;
+    for (size_t i = 0; place[i] && (i == 0 || folder[i - 1]); i++) {
+        if (place[i] == '/' && (folder[i] == '/' || folder[i] == '\0'))
+            common = i;
+        if (place[i] != folder[i])
+            break;
+    }
+    size_t ups = 0;
+    for (const char *at = folder + common; *at; at++)
+        ups += *at == '/';
+    return pt_arena_format(arena, "%zu%s", ups, place + common);
+}
+
+/* All that decides an output's bytes, besides its source. */
+static const char *describe_options(const struct pt_options *options, struct pt_arena *arena)
+{
+    return pt_arena_format(arena,
+                           PT_VERSION " to=%s type=%s exact=%d split-size=%" PRIu64
+                                      " pre=%s no-tokenizer=%d keep-all=%d no-family-rules=%d",
+                           options->to ? options->to : "", options->type ? options->type : "auto",
+                           options->exact, options->split_size, options->pre ? options->pre : "",
+                           options->no_tokenizer, options->keep_all, options->no_family_rules);
+}
+
+static void load_earlier(struct work *work)
+{
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, false);
+    struct pt_file file;
+    if (pt_file_open(&file, AT_FDCWD, work->record_path, &quiet) &&
+        pt_parse_record(&file, &work->earlier, &work->arena)) {
+        work->recorded_at = file.modified;
+        work->owns_output = pt_digest_equal(work->earlier.relative_place, work->record.relative_place) ||
+                            pt_digest_equal(work->earlier.absolute_place, work->record.absolute_place);
+    } else {
+        pt_record_free(&work->earlier);
+    }
+    pt_file_close(&file);
+    pt_findings_free(&quiet);
+}
+
+static bool save_record(struct work *work)
+{
+    struct pt_text text = {.findings = work->job->findings};
+    pt_format_record(&work->record, &text);
+    bool ok = pt_replace_file(work->record_path, &text);
+    pt_text_free(&text);
+    return ok;
+}
+
+static bool add_file(struct work *work, struct pt_recorded_file file)
+{
+    struct pt_recorded_file *added = file.name ? PT_APPEND(&work->record.files, work->job->findings) : NULL;
+    if (added)
+        *added = file;
+    return added != NULL;
+}
+
+/* With the findings after `last_of_opening`: a run that only opens the pack gets the others anyway. */
+static bool complete_record(struct work *work, const struct pt_finding *last_of_opening)
+{
+    struct pt_findings *findings = work->job->findings;
+    size_t counts[PT_CODE_COUNT] = {0};
+    for (const struct pt_finding *finding = last_of_opening ? last_of_opening->next : findings->first;
+         finding; finding = finding->next) {
+        if (counts[finding->code]++ >= MAX_RECORDED_FINDINGS)
+            continue;
+        struct pt_recorded_finding *added = PT_APPEND(&work->record.findings, findings);
+        if (!added)
+            return false;
+        *added = pt_record_finding(finding);
+    }
+    struct pt_stamp output_stamp;
+    if (!pt_stamp_outputs(work->folder, &work->record, &output_stamp, &work->arena))
+        return pt_fail_errno(findings, work->options.output, "examine it");
+    work->record.output_stamp = output_stamp.digest;
+    work->record.source_stamp = work->source_stamp.digest;
+    work->record.complete = true;
+    return save_record(work);
+}
+
+static bool identify(struct work *work, const struct pt_identity *identity)
+{
+    struct pt_job *job = work->job;
+    job->identified = true;
+    job->found.content_id = identity->content_id;
+    job->found.side_digest = identity->side_digest;
+    return pt_check_lock(work->batch, job, &work->outcome.pack);
+}
+
+static bool is_padded(const struct pt_pack *pack, const struct pt_proof *proof)
+{
+    return pack->container ? pack->container->patches.size > 0 : proof->padding_bytes > 0;
+}
+
+static void note_proof(struct work *work, const struct pt_proof *proof)
+{
+    work->job->reference = proof->on_gpu ? "cuda" : "cpu";
+    work->job->values_compared = proof->values_compared;
+    work->job->values_total = proof->values_total;
+    work->record.checks = (proof->on_gpu ? PT_CHECK_ON_GPU : 0U) |
+                          (work->options.no_origin ? 0U : PT_CHECK_ORIGIN) |
+                          (proof->on_gpu || work->options.verify_full ? PT_CHECK_ALL_VALUES : 0U);
+}
+
+static void succeed(struct work *work, enum pt_action action, const struct pt_record *record)
+{
+    const char *to = work->options.to;
+    work->job->action = action;
+    work->job->output_bytes = record->output_bytes;
+    work->job->output = to && pt_equal(to, "gguf")
+                            ? pt_output_join(work->folder, record->files.items[0].name, &work->batch->arena)
+                            : pt_arena_string(&work->batch->arena, work->options.output);
+}
+
+/* Each code comes from one run alone, so that nothing is said twice. */
+static void replay_findings(struct work *work, const struct pt_findings *fresh)
+{
+    bool is_fresh[PT_CODE_COUNT] = {0};
+    for (const struct pt_finding *finding = fresh ? fresh->first : NULL; finding; finding = finding->next) {
+        is_fresh[finding->code] = true;
+        pt_replay_finding(work->job->findings, pt_record_finding(finding));
+    }
+    /* Only an export has findings that proving its source does not bring back. */
+    for (size_t i = 0; (!fresh || work->exporting) && i < work->earlier.findings.count; i++) {
+        if (!is_fresh[work->earlier.findings.items[i].code])
+            pt_replay_finding(work->job->findings, work->earlier.findings.items[i]);
+    }
+}
+
+static bool has_usable_record(const struct work *work)
+{
+    return work->earlier.complete && pt_equal(work->earlier.options, work->record.options);
+}
+
+static bool is_output_untouched(struct work *work)
+{
+    struct pt_stamp stamp;
+    return has_usable_record(work) && pt_stamp_outputs(work->folder, &work->earlier, &stamp, &work->arena) &&
+           pt_stamp_holds(&stamp, work->earlier.output_stamp, work->recorded_at);
+}
+
+/* Nothing was written since the record, and this run asks for no proof that the record's left out. */
+static bool skip_untouched(struct work *work)
+{
+    const struct pt_options *options = &work->options;
+    uint64_t wanted = (options->verify_full ? PT_CHECK_ALL_VALUES : 0U) |
+                      (options->no_origin ? 0U : PT_CHECK_ORIGIN) |
+                      (options->reference == PT_CHOOSE_CUDA ? PT_CHECK_ON_GPU : 0U);
+    if (!is_output_untouched(work) || (wanted & ~work->earlier.checks) ||
+        !pt_stamp_holds(&work->source_stamp, work->earlier.source_stamp, work->recorded_at))
+        return false;
+    replay_findings(work, NULL);
+    if (identify(work, &work->earlier.identity))
+        succeed(work, PT_SKIPPED, &work->earlier);
+    return true;
+}
+
+/* Puts a whole output into the new record, with the identity of the source that it was made from. */
+static bool examine_output(struct work *work)
+{
+    struct pt_record *record = &work->record;
+    const struct pt_run *run = &work->pass.run;
+    record->identity = work->earlier.identity;
+    record->output_bytes = work->earlier.output_bytes;
+    if (!work->exporting)
+        return (is_output_untouched(work) ||
+                pt_identify_container(work->options.output, &work->outcome.pack, run, &record->identity,
+                                      &record->output_bytes)) &&
+               add_file(work, (struct pt_recorded_file){
+                                  .name = pt_job_output(work->batch, work->job, NULL, &work->arena)});
+    bool ok = is_output_untouched(work) ||
+              (has_usable_record(work) && pt_outputs_match(work->folder, &work->earlier, run));
+    for (size_t i = 0; ok && i < work->earlier.files.count; i++)
+        ok = add_file(work, work->earlier.files.items[i]);
+    return ok;
+}
+
+/* Files were copied or touched, so the source is proved again, and compared by content. If that finds a
+ * fault, the import that follows reports it. */
+static bool skip_equal(struct work *work)
+{
+    if (!examine_output(work))
+        return false;
+    const struct pt_identity *made_from = &work->record.identity;
+    struct pt_findings trial;
+    pt_findings_init(&trial, false);
+    struct pt_pack pack = work->outcome.pack;
+    pack.findings = &trial;
+    struct pt_proof proof = {0};
+    struct pt_digest rest;
+    bool equal = pt_digest_rest(&pack, &work->pass.run, &rest) && pt_digest_equal(rest, made_from->rest) &&
+                 pt_verify_pack(&pack, &work->pass.run, NULL, &proof) &&
+                 pt_digest_equal(proof.content_id, made_from->content_id) &&
+                 pt_digest_equal(proof.side_digest, made_from->side_digest) &&
+                 (work->exporting || (!made_from->padded && !is_padded(&pack, &proof)));
+    if (equal) {
+        const struct pt_finding *last_of_opening = work->job->findings->last;
+        note_proof(work, &proof);
+        replay_findings(work, &trial);
+        if (complete_record(work, last_of_opening) && identify(work, made_from))
+            succeed(work, PT_SKIPPED, &work->record);
+    }
+    pt_proof_free(&proof);
+    pt_findings_free(&trial);
+    return equal;
+}
+
+/* The output is about to be named. If the run is killed just after that, the next must know whose it is. */
+static bool approve(void *context, const struct pt_proof *proof)
+{
+    struct work *work = context;
+    const struct pt_pack *pack = &work->outcome.pack;
+    struct pt_identity *identity = &work->record.identity;
+    *identity = (struct pt_identity){proof->content_id, proof->side_digest, .padded = is_padded(pack, proof)};
+    if (!identify(work, identity) || !pt_digest_rest(pack, &work->pass.run, &identity->rest))
+        return false;
+    work->claimed = !work->owns_output && save_record(work);
+    return work->owns_output || work->claimed;
+}
+
+static bool check_ownership(struct work *work)
+{
+    const char *path = work->options.output;
+    struct stat status;
+    if (work->options.force || lstat(path, &status) != 0 ||
+        (S_ISDIR(status.st_mode) && !work->earlier.source))
+        return true;
+    if (work->earlier.source)
+        return pt_fail(work->job->findings, PT_OUTPUT_EXISTS, path, NULL,
+                       "is the output of another source, %s", work->earlier.source);
+    return pt_fail(work->job->findings, PT_OUTPUT_EXISTS, path, NULL, "already exists, and %s",
+                   work->exporting ? "no batch has a record of it"
+                                   : "is neither this source's container nor a batch's earlier output");
+}
+
+/* A record is a file that anyone may edit, so only what an export of this name can write counts. */
+static const char *superseded_name(const struct work *work, size_t index)
+{
+    const char *rest = pt_after_prefix(work->earlier.files.items[index].name, work->job->name);
+    if (!rest || !work->owns_output || !work->exporting)
+        return NULL;
+    if (!pt_equal(work->options.to, "gguf"))
+        return *rest == '/' ? rest + 1 : NULL;
+    int length = 0;
+    sscanf(rest, "-%*5[0-9]-of-%*5[0-9]%n", &length);
+    return pt_equal(rest + length, ".gguf") ? work->earlier.files.items[index].name : NULL;
+}
+
+static bool list_superseded(struct work *work)
+{
+    size_t count = work->earlier.complete ? work->earlier.files.count : 0;
+    const char **names = pt_arena_alloc(&work->arena, count + 1, sizeof *names);
+    work->options.superseded = names;
+    for (size_t i = 0; names && i < count; i++) {
+        *names = superseded_name(work, i);
+        names += *names != NULL;
+    }
+    return names != NULL;
+}
+
+/* With another --split-size, say, the new files have other names than the earlier ones. */
+static bool remove_superseded(struct work *work, const struct pt_plan *plan)
+{
+    const char *folder = plan->options.to_gguf ? work->folder : work->options.output;
+    for (const char *const *name = work->options.superseded; *name; name++) {
+        bool rewritten = false;
+        for (size_t i = 0; !rewritten && i < plan->files.count; i++)
+            rewritten = pt_equal(plan->files.items[i].name, *name);
+        const char *path = pt_output_join(folder, *name, &work->arena);
+        if (!path)
+            return false;
+        struct pt_destination destination = pt_destination_for(plan->pack, path, true);
+        if (!rewritten && !(pt_output_check_replaceable(&destination, path, work->job->findings) &&
+                            pt_output_subfolders(folder, *name, false, &work->arena)))
+            return false;
+        if (!rewritten && unlink(path) != 0 && errno != ENOENT)
+            return pt_fail_errno(work->job->findings, path, "remove it");
+    }
+    return true;
+}
+
+static bool record_export(struct work *work, const struct pt_plan *plan)
+{
+    bool ok = remove_superseded(work, plan);
+    for (size_t i = 0; ok && i < plan->files.count; i++) {
+        const char *name = plan->files.items[i].name;
+        struct pt_recorded_file file = {
+            .name = plan->options.to_gguf ? name : pt_output_join(work->job->name, name, &work->arena)};
+        const char *path = file.name ? pt_output_join(work->folder, file.name, &work->arena) : NULL;
+        ok = path && pt_digest_output(path, &work->pass.run, &file.digest, work->job->findings) &&
+             add_file(work, file);
+    }
+    return ok;
+}
+
+static void write_output(struct work *work)
+{
+    struct pt_outcome *outcome = &work->outcome;
+    work->options.force |= work->owns_output;
+    if (!pt_run_progress(&work->pass.run, 0, 1, outcome->findings) || !check_ownership(work) ||
+        !list_superseded(work))
+        return;
+    const struct pt_finding *last_of_opening = outcome->findings->last;
+    work->record.files.count = 0;
+    work->pass.run.approve = approve;
+    work->pass.run.approve_context = work;
+    work->options.command->run(outcome);
+    if (outcome->proof.complete)
+        note_proof(work, &outcome->proof);
+    if (!outcome->wrote) {
+        if (work->claimed)
+            unlink(work->record_path);
+        return;
+    }
+    work->record.output_bytes = outcome->output_bytes;
+    bool listed = work->exporting
+                      ? record_export(work, outcome->result)
+                      : add_file(work, (struct pt_recorded_file){.name = pt_job_output(work->batch, work->job,
+                                                                                       NULL, &work->arena)});
+    if (listed && complete_record(work, last_of_opening))
+        succeed(work, PT_WRITTEN, &work->record);
+}
+
+static void convert(struct work *work, size_t number)
+{
+    struct pt_batch *batch = work->batch;
+    bool may_skip = !batch->options->force;
+    load_earlier(work);
+    if (!pt_findings_ok(work->job->findings) || (may_skip && skip_untouched(work)))
+        return;
+    char activity[64];
+    snprintf(activity, sizeof activity, "%zu/%zu", number, batch->share.count);
+    if (!pt_begin_pass(&work->pass, &work->outcome, &batch->gpu, activity, batch->options->quiet))
+        return;
+    if (!may_skip || !skip_equal(work))
+        write_output(work);
+    pt_end_pass(&work->pass, &work->outcome);
+}
+
+static bool prepare(struct work *work)
+{
+    struct pt_arena *arena = &work->arena;
+    const struct pt_job *job = work->job;
+    const char *name = pt_job_output(work->batch, job, NULL, arena);
+    const char *relative = relative_path(work->batch->folder, job->place, arena);
+    /* A folder's name is marked, as it may be another output's whole name. */
+    const char *mark = work->exporting && !pt_equal(work->options.to, "gguf") ? ".folder" : "";
+    work->record_path =
+        name ? pt_arena_format(arena, "%s/" PT_RECORD_FOLDER "/%s%s.json", work->folder, name, mark) : NULL;
+    work->options.output = pt_job_output(work->batch, job, work->folder, arena);
+    work->record.options = describe_options(&work->options, arena);
+    if (!relative || !work->record_path || !work->options.output || !work->record.options)
+        return false;
+    work->record.source = job->place;
+    work->record.relative_place = digest_place(relative);
+    work->record.absolute_place = digest_place(job->place);
+    return true;
+}
+
+static void open_and_convert(struct work *work, size_t number)
+{
+    struct pt_job *job = work->job;
+    const struct pt_pack *pack = &work->outcome.pack;
+    bool opened = pt_open_operand(&work->outcome);
+    job->format = pack->format;
+    job->family = pack->family ? pt_arena_string(&work->batch->arena, pack->family) : NULL;
+    job->tensor_count = pt_pack_tensor_count(pack);
+    if (opened && pt_stamp_pack(pack, &work->source_stamp) && prepare(work)) {
+        /* A rival waits, and then finds the work done. Without locks, outputs are still whole or absent. */
+        struct pt_guard guard;
+        pt_guard_take(&guard, work->record_path, true, &work->arena);
+        convert(work, number);
+        pt_guard_release(&guard);
+    }
+    pt_close_outcome(&work->outcome);
+}
+
+void pt_run_job(struct pt_batch *batch, struct pt_job *job, size_t number)
+{
+    double started = pt_seconds_now();
+    struct work work = {.batch = batch,
+                        .job = job,
+                        .folder = batch->options->output,
+                        .exporting = batch->options->to != NULL,
+                        .arena.findings = job->findings,
+                        .options = *batch->options};
+    work.options.command = pt_batch_step(batch);
+    work.options.operands[0] = job->path;
+    work.options.select = job->select;
+    work.options.quiet = true;
+    work.outcome = (struct pt_outcome){.options = &work.options, .findings = job->findings};
+    if (job->path)
+        open_and_convert(&work, number);
+    if (!pt_findings_ok(job->findings))
+        job->action = PT_FAILED;
+    pt_record_free(&work.earlier);
+    pt_record_free(&work.record);
+    pt_arena_free(&work.arena);
+    job->seconds = pt_seconds_now() - started;
+}

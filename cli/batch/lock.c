@@ -1,0 +1,259 @@
+/* Holding packs against the lock file, and adding to it while other shards do too. */
+#include <errno.h>
+#include <fcntl.h>
+#include <strings.h>
+#include <unistd.h>
+
+#include "base/output_steps.h"
+#include "cli/batch/batch.h"
+#include "cli/batch/files.h"
+
+#define GGUF_METADATA "GGUF metadata"
+
+static bool read_lock(const char *path, pt_locked_packs *packs, struct pt_arena *arena)
+{
+    if (access(path, F_OK) != 0 && errno == ENOENT)
+        return true;
+    struct pt_file file;
+    bool ok = pt_file_open(&file, AT_FDCWD, path, arena->findings) && pt_parse_lock(&file, packs, arena);
+    pt_file_close(&file);
+    return ok;
+}
+
+static struct pt_locked_pack *find_locked(const pt_locked_packs *packs, size_t sorted, const char *name)
+{
+    return pt_search(&name, packs->items, sorted, sizeof *packs->items, pt_compare_names);
+}
+
+static struct pt_job *find_job(const struct pt_batch *batch, const char *name)
+{
+    return pt_search(&name, batch->jobs.items, batch->jobs.count, sizeof *batch->jobs.items,
+                     pt_compare_names);
+}
+
+/* A pack's name changes when a namesake comes or goes, and that must not free it from its entry. */
+static bool give_to_renamed(struct pt_batch *batch, const struct pt_locked_pack *locked)
+{
+    for (struct pt_job *job = batch->jobs.items; job < batch->jobs.items + batch->jobs.count; job++) {
+        if (!job->locked && pt_equal(job->source, locked->source)) {
+            job->locked = locked;
+            return true;
+        }
+    }
+    return false;
+}
+
+bool pt_load_lock(struct pt_batch *batch)
+{
+    const struct pt_options *options = batch->options;
+    const pt_locked_packs *packs = &batch->locked;
+    if (!options->lock)
+        return true;
+    const char *folder = pt_output_parent(options->lock, &batch->arena);
+    if (!folder || !pt_make_folders(folder, &batch->arena) ||
+        !read_lock(options->lock, &batch->locked, &batch->arena))
+        return false;
+    for (size_t i = 0; i < batch->jobs.count; i++)
+        batch->jobs.items[i].locked = find_locked(packs, packs->count, batch->jobs.items[i].name);
+    for (size_t i = 0; i < packs->count; i++) {
+        const struct pt_locked_pack *locked = &packs->items[i];
+        if (!find_job(batch, locked->name) && !give_to_renamed(batch, locked) && batch->gathered_all &&
+            !options->update_lock)
+            pt_report(batch->findings, PT_STALE_LOCK, options->lock, NULL,
+                      "has the pack \"%s\", which is not in this batch", locked->name);
+    }
+    return true;
+}
+
+/* A model card changes often, and no runtime reads it. */
+static bool is_for_people(const char *name)
+{
+    static const char *const stems[] = {"readme", "license", "licence", "notice", ".gitattributes"};
+    for (size_t i = 0; i < PT_COUNT(stems); i++) {
+        if (strncasecmp(name, stems[i], strlen(stems[i])) == 0)
+            return true;
+    }
+    return pt_ends_with(name, ".md");
+}
+
+static bool digest_sides(const struct pt_pack *pack, struct pt_locked_pack *found, struct pt_arena *arena)
+{
+    found->side_count = 0;
+    found->sides = pt_arena_alloc(arena, pack->sides.count, sizeof *found->sides);
+    if (!found->sides)
+        return false;
+    for (const struct pt_side *side = pack->sides.items; side < pack->sides.items + pack->sides.count;
+         side++) {
+        if (is_for_people(side->name))
+            continue;
+        struct pt_locked_side *added = &found->sides[found->side_count++];
+        added->name = *side->name ? pt_arena_string(arena, side->name) : GGUF_METADATA;
+        if (!added->name || !pt_file_leaf_sum(&pack->map.files.items[side->range.file], side->range.offset,
+                                              side->range.size, &added->digest, pack->findings))
+            return false;
+    }
+    pt_sort(found->sides, found->side_count, sizeof *found->sides, pt_compare_names);
+    return true;
+}
+
+static const struct pt_locked_side *find_side(const struct pt_locked_pack *pack, const char *name)
+{
+    return pt_search(&name, pack->sides, pack->side_count, sizeof *pack->sides, pt_compare_names);
+}
+
+static bool compare_digests(const char *lock, const char *file, const char *what, struct pt_digest found,
+                            struct pt_digest locked, struct pt_findings *findings)
+{
+    char found_text[PT_DIGEST_TEXT_SIZE];
+    char locked_text[PT_DIGEST_TEXT_SIZE];
+    return pt_digest_equal(found, locked) ||
+           pt_fail(findings, PT_LOCK_MISMATCH, file, NULL, "%s is %s, but %s has %s", what,
+                   pt_digest_text(found, found_text), lock, pt_digest_text(locked, locked_text));
+}
+
+/* Reports each difference. */
+static bool compare(const char *lock, const struct pt_locked_pack *found, const struct pt_locked_pack *locked,
+                    struct pt_findings *findings)
+{
+    bool same = compare_digests(lock, NULL, "the weights have changed: their content id", found->content_id,
+                                locked->content_id, findings);
+    if (!found->sides || !locked->sides)
+        return compare_digests(lock, NULL,
+                               "the config, the tokenizer or another side file has changed: their digest",
+                               found->side_digest, locked->side_digest, findings) &&
+               same;
+    for (const struct pt_locked_side *side = found->sides; side < found->sides + found->side_count; side++) {
+        const struct pt_locked_side *before = find_side(locked, side->name);
+        same &= before ? compare_digests(lock, side->name, "has changed: its digest", side->digest,
+                                         before->digest, findings)
+                       : pt_fail(findings, PT_LOCK_MISMATCH, side->name, NULL, "is new: %s does not have it",
+                                 lock);
+    }
+    for (const struct pt_locked_side *side = locked->sides; side < locked->sides + locked->side_count;
+         side++) {
+        if (!find_side(found, side->name))
+            same = pt_fail(findings, PT_LOCK_MISMATCH, side->name, NULL, "is gone, but %s has it", lock);
+    }
+    return same;
+}
+
+bool pt_check_lock(struct pt_batch *batch, struct pt_job *job, const struct pt_pack *pack)
+{
+    const struct pt_options *options = batch->options;
+    if (!options->lock)
+        return true;
+    job->found.name = job->name;
+    job->found.source = job->source;
+    if (!pack->container && !digest_sides(pack, &job->found, &batch->arena)) {
+        if (pt_findings_ok(job->findings))
+            pt_report_no_memory(job->findings);
+        return false;
+    }
+    struct pt_findings accepted;
+    pt_findings_init(&accepted, false);
+    if (!job->locked)
+        job->lock_state = PT_LOCK_ADDED;
+    else if (compare(options->lock, &job->found, job->locked,
+                     options->update_lock ? &accepted : job->findings))
+        job->lock_state = PT_LOCK_MATCHED;
+    else
+        job->lock_state = options->update_lock ? PT_LOCK_UPDATED : PT_LOCK_DIFFERS;
+    pt_findings_free(&accepted);
+    return job->lock_state != PT_LOCK_DIFFERS;
+}
+
+static bool is_to_be_saved(const struct pt_batch *batch, const struct pt_job *job)
+{
+    return (job->action == PT_WRITTEN || job->action == PT_SKIPPED) &&
+           (job->lock_state == PT_LOCK_ADDED || batch->options->update_lock);
+}
+
+/* A renamed pack keeps its old entry until it has a new one, whichever shard writes that. */
+static bool is_obsolete(const struct pt_batch *batch, const pt_locked_packs *packs, const char *name)
+{
+    if (find_job(batch, name))
+        return false;
+    for (const struct pt_job *job = batch->jobs.items; job < batch->jobs.items + batch->jobs.count; job++) {
+        if (job->locked && pt_equal(job->locked->name, name))
+            return find_locked(packs, packs->count, job->name) != NULL;
+    }
+    return batch->gathered_all;
+}
+
+static bool drop_obsolete(const struct pt_batch *batch, pt_locked_packs *packs)
+{
+    pt_locked_packs kept = {pt_alloc(batch->findings, packs->count, sizeof *kept.items), 0, packs->count};
+    if (!kept.items)
+        return false;
+    for (size_t i = 0; i < packs->count; i++) {
+        if (!is_obsolete(batch, packs, packs->items[i].name))
+            kept.items[kept.count++] = packs->items[i];
+    }
+    free(packs->items);
+    *packs = kept;
+    return true;
+}
+
+static bool merge(const struct pt_batch *batch, pt_locked_packs *packs)
+{
+    const struct pt_options *options = batch->options;
+    size_t sorted = packs->count;
+    for (size_t i = 0; i < batch->share.count; i++) {
+        struct pt_job *job = batch->share.items[i];
+        if (!is_to_be_saved(batch, job))
+            continue;
+        struct pt_locked_pack *entry = find_locked(packs, sorted, job->name);
+        if (entry && !options->update_lock) { /* another run recorded it in the meantime */
+            if (!compare(options->lock, &job->found, entry, job->findings)) {
+                job->lock_state = PT_LOCK_DIFFERS;
+                job->action = PT_FAILED;
+            }
+            continue;
+        }
+        entry = entry ? entry : PT_APPEND(packs, batch->findings);
+        if (!entry)
+            return false;
+        *entry = job->found;
+    }
+    pt_sort(packs->items, packs->count, sizeof *packs->items, pt_compare_names);
+    return !options->update_lock || drop_obsolete(batch, packs);
+}
+
+/* The file is read again under the guard: it may have gained other shards' packs. */
+static void rewrite(const struct pt_batch *batch, const char *path, struct pt_arena *arena)
+{
+    pt_locked_packs packs = {0};
+    struct pt_text before = {.findings = batch->findings};
+    struct pt_text after = {.findings = batch->findings};
+    if (read_lock(path, &packs, arena)) {
+        pt_format_lock(&packs, &before);
+        if (merge(batch, &packs))
+            pt_format_lock(&packs, &after);
+        if (after.size > 0 && !pt_equal(pt_text_string(&before), after.data))
+            pt_replace_file(path, &after);
+    }
+    pt_text_free(&before);
+    pt_text_free(&after);
+    free(packs.items);
+}
+
+void pt_save_lock(struct pt_batch *batch)
+{
+    const struct pt_options *options = batch->options;
+    bool needed = options->update_lock;
+    for (size_t i = 0; i < batch->share.count; i++)
+        needed |= is_to_be_saved(batch, batch->share.items[i]);
+    if (!needed)
+        return;
+    struct pt_arena scratch = {.findings = batch->findings};
+    char *target = realpath(options->lock, NULL); /* a link stays one */
+    const char *path = target ? target : options->lock;
+    struct pt_guard guard;
+    if (pt_guard_take(&guard, path, false, &scratch))
+        rewrite(batch, path, &scratch);
+    else
+        pt_report_errno(batch->findings, options->lock, "lock it for writing");
+    pt_guard_release(&guard);
+    free(target);
+    pt_arena_free(&scratch);
+}

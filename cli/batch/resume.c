@@ -1,0 +1,152 @@
+#include "cli/batch/resume.h"
+
+#include <fcntl.h>
+#include <sys/stat.h>
+
+#include "base/output_steps.h"
+#include "formats/container/residue.h"
+
+static bool is_before(struct timespec a, struct timespec b)
+{
+    return a.tv_sec != b.tv_sec ? a.tv_sec < b.tv_sec : a.tv_nsec < b.tv_nsec;
+}
+
+static void chain(struct pt_digest *digest, const void *bytes, size_t size)
+{
+    struct pt_digest pair[] = {*digest, pt_hash(bytes, size)};
+    *digest = pt_hash(pair, sizeof pair);
+}
+
+/* Not the device, whose number differs between the machines that share a disk. */
+static void add_to_stamp(struct pt_stamp *stamp, const char *name, const struct stat *status)
+{
+    int64_t numbers[] = {status->st_size,         (int64_t)status->st_ino, status->st_mtim.tv_sec,
+                         status->st_mtim.tv_nsec, status->st_ctim.tv_sec,  status->st_ctim.tv_nsec};
+    chain(&stamp->digest, name, strlen(name));
+    chain(&stamp->digest, numbers, sizeof numbers);
+    if (is_before(stamp->newest, status->st_ctim))
+        stamp->newest = status->st_ctim;
+}
+
+bool pt_stamp_pack(const struct pt_pack *pack, struct pt_stamp *stamp)
+{
+    *stamp = (struct pt_stamp){0};
+    for (size_t i = 0; i < pack->map.files.count; i++) {
+        const struct pt_file *file = &pack->map.files.items[i];
+        struct stat status;
+        if (fstat(file->fd, &status) != 0)
+            return pt_fail_errno(pack->findings, file->name, "examine it");
+        add_to_stamp(stamp, file->name, &status);
+        chain(&stamp->digest, &file->start, sizeof file->start); /* an archive may hold several packs */
+    }
+    return true;
+}
+
+bool pt_stamp_outputs(const char *folder, const struct pt_record *record, struct pt_stamp *stamp,
+                      struct pt_arena *arena)
+{
+    *stamp = (struct pt_stamp){0};
+    for (size_t i = 0; i < record->files.count; i++) {
+        const char *path = pt_output_join(folder, record->files.items[i].name, arena);
+        struct stat status;
+        if (!path || stat(path, &status) != 0)
+            return false;
+        add_to_stamp(stamp, record->files.items[i].name, &status);
+    }
+    return true;
+}
+
+bool pt_stamp_holds(const struct pt_stamp *stamp, struct pt_digest recorded, struct timespec written)
+{
+    return pt_digest_equal(stamp->digest, recorded) && is_before(stamp->newest, written);
+}
+
+/* A source and its container give the same pages, but not in the same runs. */
+static bool add_pages(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+    for (size_t at = 0; at < size; at += PT_PAGE_BYTES)
+        pt_digest_add(context, pt_leaf_sum(bytes + at, PT_MIN(size - at, (size_t)PT_PAGE_BYTES),
+                                           (offset + at) / PT_PAGE_BYTES));
+    return true;
+}
+
+bool pt_digest_rest(const struct pt_pack *pack, const struct pt_run *run, struct pt_digest *rest)
+{
+    const struct pt_file_map *map = pt_source_map(pack);
+    *rest = (struct pt_digest){0};
+    for (size_t i = 0; i < map->files.count; i++) {
+        const struct pt_file *file = &map->files.items[i];
+        chain(rest, file->name, strlen(file->name));
+        chain(rest, &file->size, sizeof file->size);
+    }
+    pt_range_list residue = {0};
+    bool ok = pt_file_map_residue(map, &residue, PT_BAD_OFFSET, pack->findings) &&
+              pt_residue_read(pack, &residue, run, add_pages, rest);
+    free(residue.items);
+    return ok;
+}
+
+bool pt_digest_output(const char *path, const struct pt_run *run, struct pt_digest *digest,
+                      struct pt_findings *findings)
+{
+    const uint64_t step = 16 * PT_MIB;
+    struct pt_file file;
+    bool ok = pt_file_open(&file, AT_FDCWD, path, findings);
+    *digest = (struct pt_digest){0};
+    chain(digest, &file.size, sizeof file.size);
+    for (uint64_t at = 0; ok && at < file.size; at += step) {
+        struct pt_digest sum = {0};
+        ok = (at == 0 || pt_run_progress(run, at, file.size, findings)) &&
+             pt_file_leaf_sum(&file, at, PT_MIN(file.size - at, step), &sum, findings);
+        chain(digest, &sum, sizeof sum);
+    }
+    pt_file_close(&file);
+    return ok;
+}
+
+bool pt_identify_container(const char *path, const struct pt_pack *source, const struct pt_run *run,
+                           struct pt_identity *identity, uint64_t *bytes)
+{
+    struct stat status;
+    if (stat(path, &status) != 0 || !S_ISREG(status.st_mode))
+        return false;
+    /* Its digests find any damage. The values were compared when it was written. */
+    struct pt_run plain = {.threads = run->threads,
+                           .decoders = run->decoders,
+                           .progress = run->progress,
+                           .progress_context = run->progress_context};
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, false);
+    struct pt_pack pack;
+    struct pt_proof proof = {0};
+    struct pt_digest rest = {0};
+    bool ok = pt_open_pack(&pack, path, (struct pt_open_options){.no_origin = true}, &quiet) &&
+              pack.container && pack.family_rules == source->family_rules &&
+              pt_digest_rest(&pack, &plain, &rest) && pt_verify_pack(&pack, &plain, NULL, &proof);
+    if (ok) {
+        *identity =
+            (struct pt_identity){proof.content_id, proof.side_digest, rest, pack.container->patches.size > 0};
+        *bytes = pt_file_map_bytes(&pack.map);
+    }
+    pt_proof_free(&proof);
+    pt_close_pack(&pack);
+    pt_findings_free(&quiet);
+    return ok;
+}
+
+bool pt_outputs_match(const char *folder, const struct pt_record *record, const struct pt_run *run)
+{
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, false);
+    struct pt_arena arena = {.findings = &quiet};
+    bool ok = true;
+    for (size_t i = 0; ok && i < record->files.count; i++) {
+        const char *path = pt_output_join(folder, record->files.items[i].name, &arena);
+        struct pt_digest digest;
+        ok = path && pt_digest_output(path, run, &digest, &quiet) &&
+             pt_digest_equal(digest, record->files.items[i].digest);
+    }
+    pt_arena_free(&arena);
+    pt_findings_free(&quiet);
+    return ok;
+}

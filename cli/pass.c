@@ -1,0 +1,81 @@
+#include "cli/pass.h"
+
+#include <stdio.h>
+
+#include "formats/stream/gpu_values.h"
+
+bool pt_open_operand(struct pt_outcome *outcome)
+{
+    const struct pt_options *options = outcome->options;
+    struct pt_open_options how = {options->select, options->keep_all, options->no_family_rules,
+                                  options->no_origin, .survey = options->command == &pt_measure_command};
+    return pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings);
+}
+
+void pt_close_outcome(struct pt_outcome *outcome)
+{
+    if (outcome->result)
+        outcome->options->command->free_result(outcome->result);
+    pt_proof_free(&outcome->proof);
+    pt_close_pack(&outcome->pack);
+}
+
+/* NULL, with the reason, if the reference is to run on the CPU. That is an error only if CUDA was demanded.
+ */
+static struct pt_gpu *choose_gpu(const struct pt_outcome *outcome, struct pt_gpu *earlier,
+                                 struct pt_gpu_reason *reason)
+{
+    const struct pt_options *options = outcome->options;
+    bool demanded = options->reference == PT_CHOOSE_CUDA;
+    if (!(options->command->option_groups & PT_OPTIONS_PROOF) || (options->dry_run && !demanded))
+        return NULL;
+    if (options->reference == PT_CHOOSE_CPU || (options->verify_sample && !demanded)) {
+        reason->obstacle = PT_GPU_NOT_WANTED;
+        snprintf(reason->text, sizeof reason->text, "%s was given",
+                 options->reference == PT_CHOOSE_CPU ? "--reference cpu" : "--verify sample");
+        return NULL;
+    }
+    struct pt_gpu_needs needs = pt_gpu_needs_of(&outcome->pack, options->threads);
+    if (earlier && !pt_gpu_failure(earlier) && pt_gpu_reserve(earlier, needs))
+        return earlier;
+    pt_gpu_close(earlier);
+    struct pt_gpu *gpu =
+        pt_gpu_open(options->device_given ? (int)options->device : PT_GPU_ANY_DEVICE, needs, reason);
+    if (!gpu && demanded)
+        pt_report(outcome->findings, PT_NO_DEVICE, NULL, NULL, "--reference cuda was demanded, but %s",
+                  reason->text);
+    else if (reason->obstacle == PT_GPU_DISTRUSTED)
+        pt_report(outcome->findings, PT_DISTRUSTED_DEVICE, NULL, NULL, "%s", reason->text);
+    return gpu;
+}
+
+bool pt_begin_pass(struct pt_pass *pass, struct pt_outcome *outcome, struct pt_gpu **gpu,
+                   const char *activity, bool quiet)
+{
+    const struct pt_options *options = outcome->options;
+    /* Signals are caught only afterwards, so one ends a driver that is slow to start, and there is no output
+     * to remove. */
+    pass->why_no_gpu = (struct pt_gpu_reason){0};
+    *gpu = choose_gpu(outcome, *gpu, &pass->why_no_gpu);
+    if (!*gpu && !pt_findings_ok(outcome->findings))
+        return false;
+
+    pt_decoders_init(&pass->decoders, options->cpu);
+    pt_progress_start(&pass->progress, activity, quiet, outcome->findings);
+    pass->run = (struct pt_run){.threads = options->threads,
+                                .decoders = &pass->decoders,
+                                .compare_all = options->verify_full,
+                                .progress = pt_progress_update,
+                                .progress_context = &pass->progress,
+                                .gpu = *gpu,
+                                .why_no_gpu = &pass->why_no_gpu};
+    pt_catch_signals();
+    outcome->run = &pass->run;
+    return true;
+}
+
+void pt_end_pass(struct pt_pass *pass, struct pt_outcome *outcome)
+{
+    outcome->run = NULL;
+    pt_progress_end(&pass->progress);
+}
