@@ -57,7 +57,7 @@
     X(UNDECODABLE, "undecodable", ERROR, UNSUPPORTED, "Use the program that wrote the tensor; import and restore keep its bytes.") \
     X(UNSUPPORTED_TOKENIZER, "unsupported-tokenizer", ERROR, UNSUPPORTED, "With --no-tokenizer the export runs on token ids.") \
     X(UNKNOWN_PRE_TOKENIZER, "unknown-pre-tokenizer", ERROR, UNSUPPORTED, "If llama.cpp has a name for it, give that with --pre NAME; or export with --no-tokenizer.") \
-    X(NOT_EXPORTABLE, "not-exportable", ERROR, UNSUPPORTED, "docs/export.md lists what each format can hold.") \
+    X(NOT_EXPORTABLE, "not-exportable", ERROR, UNSUPPORTED, "--to safetensors holds any family and setting; docs/export.md says what GGUF does.") \
     X(WOULD_ROUND, "would-round", ERROR, UNSUPPORTED, "Use --type auto or --type f32.") \
     X(NOT_APPLICABLE, "not-applicable", ERROR, UNSUPPORTED, "`packtool golden --help` says which models each operation is for.") \
     X(USAGE, "usage", ERROR, USAGE, "See `packtool --help`.") \
@@ -99,6 +99,7 @@
     X(EXTRA_TENSOR, "extra-tensor", NOTE, OK, NULL) \
     X(NO_FLOAT32, "no-float32", NOTE, OK, NULL) \
     X(LEFT_OUT, "left-out", NOTE, OK, NULL) \
+    X(OVERSIZE_PART, "oversize-part", NOTE, OK, NULL) \
     X(ASSUMED_SETTING, "assumed-setting", NOTE, OK, NULL) \
     X(NO_INDEX, "no-index", NOTE, OK, NULL)
 /* clang-format on */

@@ -15,6 +15,11 @@ const struct pt_code_info *pt_code_info(enum pt_code code)
     return &codes[code];
 }
 
+const char *pt_finding_advice(const struct pt_finding *finding)
+{
+    return finding->advice ? finding->advice : codes[finding->code].advice;
+}
+
 const char *pt_status_name(enum pt_status status)
 {
     static const char *const names[] = {"ok", "damaged", "usage", "unsupported", "error"};
@@ -95,8 +100,8 @@ static const char *keep(char **space, const char *text)
     return copy;
 }
 
-void pt_report(struct pt_findings *findings, enum pt_code code, const char *file, const char *tensor,
-               const char *format, ...)
+void pt_report_advised(struct pt_findings *findings, enum pt_code code, const char *advice, const char *file,
+                       const char *tensor, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -114,7 +119,7 @@ void pt_report(struct pt_findings *findings, enum pt_code code, const char *file
     struct pt_finding *finding = malloc(sizeof *finding + names + message_size);
     if (finding) {
         char *space = (char *)(finding + 1);
-        *finding = (struct pt_finding){.code = code};
+        *finding = (struct pt_finding){.code = code, .advice = advice};
         finding->file = keep(&space, file);
         finding->tensor = keep(&space, tensor);
         snprintf(space, message_size, "%s%s%s%s%s%s", file ? file : "", file ? ": " : "",
@@ -129,13 +134,34 @@ void pt_report(struct pt_findings *findings, enum pt_code code, const char *file
     free(text);
 }
 
+static const char *advice_for(int error)
+{
+    switch (error) {
+    case ENOENT:
+    case ENOTDIR:
+        return "Check the path. An output's folder must exist already.";
+    case EACCES:
+    case EPERM:
+    case EROFS:
+        return "Check the permissions of the path and of its folder.";
+    case ENOSPC:
+    case EDQUOT:
+        return "Free some space, or write to another disk.";
+    case EMFILE:
+        return "Raise the limit on open files (ulimit -n).";
+    default:
+        return NULL;
+    }
+}
+
 void pt_report_errno(struct pt_findings *findings, const char *file, const char *action)
 {
     if (errno == ENOMEM) {
         pt_report_no_memory(findings);
         return;
     }
+    const char *advice = advice_for(errno);
     char space[128];
     const char *reason = strerror_r(errno, space, sizeof space);
-    pt_report(findings, PT_IO_ERROR, file, NULL, "cannot %s: %s", action, reason);
+    pt_report_advised(findings, PT_IO_ERROR, advice, file, NULL, "cannot %s: %s", action, reason);
 }

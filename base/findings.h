@@ -33,6 +33,7 @@ struct pt_finding {
     enum pt_severity severity;
     const char *file, *tensor; /* either may be NULL */
     const char *message;
+    const char *advice; /* static text that replaces the code's; may be NULL */
 };
 
 struct pt_findings {
@@ -48,13 +49,15 @@ void pt_findings_init(struct pt_findings *findings, bool strict);
 void pt_findings_free(struct pt_findings *findings);
 
 /* The message is "FILE: tensor NAME TEXT", less the parts that are NULL. Safe on any thread. */
-void pt_report(struct pt_findings *findings, enum pt_code code, const char *file, const char *tensor,
-               const char *format, ...) PT_PRINTF(5, 6);
+void pt_report_advised(struct pt_findings *findings, enum pt_code code, const char *advice, const char *file,
+                       const char *tensor, const char *format, ...) PT_PRINTF(6, 7);
+#define pt_report(findings, code, ...) pt_report_advised(findings, code, NULL, __VA_ARGS__)
 void pt_report_no_memory(struct pt_findings *findings);
 /* "FILE: cannot ACTION: strerror(errno)" */
 void pt_report_errno(struct pt_findings *findings, const char *file, const char *action);
 
 #define pt_fail(...) (pt_report(__VA_ARGS__), false)
+#define pt_fail_advised(...) (pt_report_advised(__VA_ARGS__), false)
 #define pt_fail_errno(...) (pt_report_errno(__VA_ARGS__), false)
 
 static inline bool pt_findings_ok(const struct pt_findings *findings)
@@ -63,6 +66,8 @@ static inline bool pt_findings_ok(const struct pt_findings *findings)
 }
 
 const struct pt_code_info *pt_code_info(enum pt_code code);
+/* What to do next; NULL for most notes. */
+const char *pt_finding_advice(const struct pt_finding *finding);
 const char *pt_status_name(enum pt_status status);
 /* The status's name, or "different" where a comparison failed and nothing is damaged. */
 const char *pt_verdict_name(const struct pt_findings *findings);

@@ -25,7 +25,8 @@ static void pass_on(const struct pt_finding *finding, struct pt_findings *findin
 {
     size_t names = (finding->file ? strlen(finding->file) + strlen(": ") : 0) +
                    (finding->tensor ? strlen("tensor  ") + strlen(finding->tensor) : 0);
-    pt_report(findings, finding->code, finding->file, finding->tensor, "%s (in B)", finding->message + names);
+    pt_report_advised(findings, finding->code, finding->advice, finding->file, finding->tensor, "%s (in B)",
+                      finding->message + names);
 }
 
 static void run(struct pt_outcome *outcome)

@@ -10,6 +10,12 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
     if (!options->to)
         return pt_fail(findings, PT_USAGE, NULL, NULL, "export needs --to gguf or --to safetensors");
     bool to_gguf = pt_equal(options->to, "gguf");
+    if (options->output && (pt_ends_with(options->output, ".safetensors") ||
+                            (!to_gguf && pt_ends_with(options->output, ".gguf"))))
+        pt_report_advised(findings, PT_USAGE,
+                          to_gguf ? "End the name with .gguf." : "Give -o a folder's name.", options->output,
+                          NULL, "is a misleading name for %s",
+                          to_gguf ? "a GGUF file" : "the folder that --to safetensors writes");
     if (!to_gguf && options->type && pt_equal(options->type, "q8_0"))
         pt_report(findings, PT_USAGE, NULL, NULL,
                   "safetensors has no q8_0; use --to gguf, or another --type");
@@ -97,8 +103,13 @@ static void print_success(const struct pt_outcome *outcome)
     if (!outcome->wrote) {
         printf("a dry run; nothing was written");
     } else if (plan->options.to_gguf && plan->files.count > 1) {
+        const char *path = outcome->options->output;
+        struct pt_text first = {.findings = outcome->findings};
+        pt_text_format(&first, "%.*s%s", strchr(path, '/') ? (int)(strrchr(path, '/') + 1 - path) : 0, path,
+                       plan->files.items[0].name);
         printf("wrote ");
-        pt_print_escaped(stdout, plan->files.items[0].name, 0);
+        pt_print_escaped(stdout, pt_text_string(&first), 0);
+        pt_text_free(&first);
         printf(" and %zu more (%s, %.2f s)", plan->files.count - 1,
                pt_short_bytes(outcome->output_bytes).text, outcome->seconds);
     } else {
@@ -123,8 +134,7 @@ const struct pt_command pt_export_command = {
     .name = "export",
     .operands = "PACK",
     .output = "OUT",
-    .option_groups =
-        PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_EXPORT | PT_OPTIONS_FILES | PT_OPTIONS_RULES,
+    .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_EXPORT | PT_OPTIONS_RULES,
     .summary = "write it --to gguf or --to safetensors",
     .description = "Writes a GGUF file that llama.cpp runs, or a folder that transformers loads, in\n"
                    "the pass that proves the pack. Nothing is quantised a second time: by default a\n"

@@ -62,7 +62,7 @@ static void print_sections(const struct pt_outcome *outcome)
                                 folded ? LEAST_KINDS : PT_MIN(SHARED_LINES - facts, (size_t)MOST_KINDS));
     if (pack->by_name)
         pt_print_account(pack);
-    pt_print_left_out(pack);
+    pt_print_left_out(outcome);
 }
 
 static void print_success(const struct pt_outcome *outcome)

@@ -18,7 +18,7 @@ void pt_print_block_map(const struct pt_pack *pack);
 void pt_print_folded_tensors(const struct pt_pack *pack, size_t most);
 void pt_print_all_tensors(const struct pt_pack *pack);
 void pt_print_account(const struct pt_pack *pack);
-void pt_print_left_out(const struct pt_pack *pack);
+void pt_print_left_out(const struct pt_outcome *outcome);
 void pt_print_proofs(const struct pt_outcome *outcome);
 /* Alike findings are folded, and each kind is followed by what to do next. */
 void pt_print_findings(const struct pt_findings *findings, enum pt_severity severity,

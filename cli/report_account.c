@@ -90,8 +90,9 @@ void pt_print_account(const struct pt_pack *pack)
     free(account.items);
 }
 
-void pt_print_left_out(const struct pt_pack *pack)
+void pt_print_left_out(const struct pt_outcome *outcome)
 {
+    const struct pt_pack *pack = &outcome->pack;
     if (pack->left_out.count == 0)
         return;
     struct pt_text list = {.findings = pack->findings};
@@ -104,7 +105,8 @@ void pt_print_left_out(const struct pt_pack *pack)
     }
     if (pack->left_out.count > LISTED_FILES)
         pt_text_format(&list, ", and %zu more that --json lists", pack->left_out.count - LISTED_FILES);
-    pt_print_heading("Left out (--keep-all takes them in)");
+    bool can_keep = outcome->options->command->option_groups & PT_OPTIONS_FILES;
+    pt_print_heading(can_keep ? "Left out (--keep-all takes them in)" : "Left out");
     printf("  ");
     pt_print_wrapped(stdout, pt_text_string(&list), 2, 2);
     pt_text_free(&list);

@@ -46,12 +46,12 @@ static void print_rest(uint64_t count, uint64_t shown)
         printf("  and %s more; --json lists all\n", pt_grouped(count - shown).text);
 }
 
-static void print_figure(double figure, int width, int digits)
+static void print_figure(double figure)
 {
     if (isnan(figure))
-        printf(" %*s", width, "-");
+        printf(" %9s", "-");
     else
-        printf(" %*.*g", width, digits, figure);
+        printf(" %9.3g", figure);
 }
 
 static void print_worst(const struct pt_pair *pairs, uint64_t count)
@@ -61,10 +61,12 @@ static void print_worst(const struct pt_pair *pairs, uint64_t count)
     for (size_t i = 0; i < PT_MIN(count, MOST_WORST); i++) {
         printf("  ");
         pt_print_cell(stdout, pairs[i].name, NAME_WIDTH, true);
-        print_figure(pairs[i].relative_rms, 9, 3);
-        print_figure(pairs[i].largest_error, 9, 3);
-        print_figure(pairs[i].cosine, 11, 7);
-        printf("\n");
+        print_figure(pairs[i].relative_rms);
+        print_figure(pairs[i].largest_error);
+        if (isnan(pairs[i].cosine))
+            printf(" %11s\n", "-");
+        else
+            printf(" %11.7f\n", pairs[i].cosine);
     }
     print_rest(count, MOST_WORST);
 }

@@ -103,14 +103,17 @@ static void print_group(FILE *stream, const struct group *group, struct pt_text 
     pt_print_wrapped(stream, pt_text_string(scratch), 2, 2);
 }
 
-/* Prints the groups of one code, and returns how many there are. */
+/* Prints the first groups that share a code and its advice, and returns how many there are. */
 static size_t print_code(FILE *stream, const struct group *groups, size_t count, size_t most,
                          struct pt_text *scratch)
 {
     enum pt_code code = groups->members->finding->code;
+    const char *advice = pt_finding_advice(groups->members->finding);
     size_t hidden = 0;
     size_t i = 0;
-    for (; i < count && groups[i].members->finding->code == code; i++) {
+    for (; i < count && groups[i].members->finding->code == code &&
+           pt_finding_advice(groups[i].members->finding) == advice;
+         i++) {
         if (i < most)
             print_group(stream, &groups[i], scratch);
         else
@@ -118,9 +121,9 @@ static size_t print_code(FILE *stream, const struct group *groups, size_t count,
     }
     if (hidden)
         fprintf(stream, "  and %s more of this kind; --json lists all\n", pt_grouped(hidden).text);
-    if (pt_code_info(code)->advice) {
+    if (advice) {
         fputs("  -> ", stream);
-        pt_print_wrapped(stream, pt_code_info(code)->advice, 5, 5);
+        pt_print_wrapped(stream, advice, 5, 5);
     }
     return i;
 }

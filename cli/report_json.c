@@ -202,7 +202,7 @@ void pt_print_json_findings(struct pt_json_writer *json, const struct pt_finding
         pt_json_put_string(json, "file", finding->file);
         pt_json_put_string(json, "tensor", finding->tensor);
         pt_json_put_string(json, "message", finding->message);
-        pt_json_put_string(json, "advice", pt_code_info(finding->code)->advice);
+        pt_json_put_string(json, "advice", pt_finding_advice(finding));
         pt_json_close_object(json);
         drain(json);
     }

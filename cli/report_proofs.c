@@ -208,5 +208,5 @@ void pt_print_proofs(const struct pt_outcome *outcome)
         pt_print_wrapped(stdout, text.data, 2 + LABEL_WIDTH, 2 + LABEL_WIDTH);
     }
     pt_text_free(&text);
-    pt_print_left_out(&outcome->pack);
+    pt_print_left_out(outcome);
 }

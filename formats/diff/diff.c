@@ -189,16 +189,21 @@ static void report_failure(const struct pt_pair *pair, size_t count, double tole
         pt_text_format(&text, "; %zu more fail%s in this way", count - 1, count == 2 ? "s" : "");
     /* One difference settles that the packs differ, whatever else could not be compared. */
     bool is_open = pair->likeness == PT_NOT_COMPARED && pt_findings_ok(findings);
-    pt_report(findings, is_open ? PT_UNDECODABLE : PT_DIFFERENT, NULL, pair->name, "%s",
-              pt_text_string(&text));
+    bool is_measured = pair->likeness == PT_VALUES_DIFFER && isfinite(pair->relative_rms) &&
+                       pair->sums.differing && !pair->sums.unmeasured;
+    const char *advice =
+        is_open || is_measured ? NULL : "No --tolerance allows this. Check that both packs are of one model.";
+    pt_report_advised(findings, is_open ? PT_UNDECODABLE : PT_DIFFERENT, advice, NULL, pair->name, "%s",
+                      pt_text_string(&text));
     pt_text_free(&text);
 }
 
 void pt_judge_diff(const struct pt_diff *diff, double tolerance, struct pt_findings *findings)
 {
     if (findings->strict && diff->settings.count)
-        pt_report(findings, PT_DIFFERENT, NULL, NULL, "the configs differ in %zu setting%s, such as %s",
-                  diff->settings.count, pt_plural(diff->settings.count), diff->settings.items[0].key);
+        pt_report_advised(findings, PT_DIFFERENT, "If that is expected, leave out --strict.", NULL, NULL,
+                          "the configs differ in %zu setting%s, such as %s", diff->settings.count,
+                          pt_plural(diff->settings.count), diff->settings.items[0].key);
     size_t first = 0;
     for (size_t likeness = 0; likeness < PT_LIKENESS_COUNT; first += diff->counts[likeness++]) {
         size_t failing = 0;

@@ -40,13 +40,15 @@ static const char *respell(const char *key, struct pt_arena *arena)
     return key;
 }
 
-/* Null and the default kind of rope say what an absent key says, and the rest tell only who saved the file.
- */
+/* Null and the default kind of rope say what an absent key says. The rest tell who saved the file, or how the
+ * model was trained. */
 static bool says_nothing(const char *key, const cJSON *value)
 {
     static const char *const of_the_file[] = {"transformers_version", "_name_or_path",       "split.no",
                                               "split.count",          "split.tensors.count", NULL};
-    return cJSON_IsNull(value) || pt_is_one_of(key, of_the_file) ||
+    static const char *const of_training[] = {"use_cache", "initializer_range", "attention_dropout",
+                                              "pretraining_tp", NULL};
+    return cJSON_IsNull(value) || pt_is_one_of(key, of_the_file) || pt_is_one_of(key, of_training) ||
            (pt_ends_with(key, ".rope_type") && cJSON_IsString(value) &&
             pt_equal(value->valuestring, "default"));
 }

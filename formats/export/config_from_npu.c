@@ -75,9 +75,9 @@ static bool fill_from_graphs(const struct pt_rebuild *rebuild)
 static void require(const struct pt_rebuild *rebuild, const char *key, const char *why)
 {
     if (rebuild->to_run && !pt_config_value(rebuild->config, key))
-        pt_report(rebuild->pack->findings, PT_NOT_EXPORTABLE, NULL, NULL,
-                  "no config states %s%s; copy the original model's config.json into the pack's folder", key,
-                  why);
+        pt_report_advised(rebuild->pack->findings, PT_NOT_EXPORTABLE,
+                          "Copy the original model's config.json into the pack's folder.", NULL, NULL,
+                          "no config states %s%s", key, why);
 }
 
 /* A config that transformers wrote leaves a key out only where the default is meant. */

@@ -1,11 +1,13 @@
 #include "formats/export/export.h"
 
+#include <inttypes.h>
 #include <unistd.h>
 
 #include "base/folder.h"
 #include "base/output_steps.h"
 #include "formats/export/pass.h"
 #include "formats/pack_io.h"
+#include "formats/source/part_name.h"
 #include "geometry/quantised.h"
 
 /* A container keeps no warnings, so codes that were never joined with their scales are looked for again. */
@@ -80,13 +82,50 @@ static bool check_no_stale_files(struct pt_plan *plan)
                              : pt_equal(name, "config.json") || pt_equal(name, "tokenizer.json");
         bool will_go = plan->options.superseded && pt_is_one_of(name, plan->options.superseded);
         if (is_loaded && !will_go && !is_planned(plan, name))
-            ok = pt_fail(
-                plan->pack->findings, PT_BAD_OUTPUT, plan->options.path, NULL,
+            ok = pt_fail_advised(
+                plan->pack->findings, PT_BAD_OUTPUT,
+                "Delete the earlier export's files, or give -o another name.", plan->options.path, NULL,
                 "holds %s, which this export would not replace and a loader might take for a part of it",
                 name);
     }
     pt_folder_close(&folder);
     return ok;
+}
+
+/* Each part's name has the number of parts, so llama.cpp never mixes two sets; but a user may load the older.
+ */
+static void note_earlier_parts(struct pt_plan *plan, const char *path)
+{
+    struct pt_part_name ours;
+    struct pt_findings ignored; /* writing will report a folder that is at fault */
+    pt_findings_init(&ignored, false);
+    struct pt_arena arena = {.findings = &ignored};
+    struct pt_folder folder;
+    bool ok = pt_folder_open(&folder, path, &arena) && pt_parse_part_name(plan->files.items[0].name, &ours);
+    for (size_t i = 0; ok && i < folder.entries.count; i++) {
+        struct pt_part_name other;
+        if (pt_parse_part_name(folder.entries.items[i].name, &other) && other.number == 1 &&
+            other.total != ours.total && other.prefix_length == ours.prefix_length &&
+            strncmp(other.name, ours.name, (size_t)ours.prefix_length) == 0)
+            pt_report(plan->pack->findings, PT_LEFT_OUT, other.name, NULL,
+                      "starts an earlier set of parts, which this export does not replace");
+    }
+    pt_folder_close(&folder);
+    pt_arena_free(&arena);
+    if (ignored.out_of_memory.message)
+        pt_report_no_memory(plan->pack->findings);
+    pt_findings_free(&ignored);
+}
+
+static void note_large_files(const struct pt_plan *plan)
+{
+    const struct pt_planned_file *largest = plan->files.items;
+    for (size_t i = 1; i < plan->files.count; i++)
+        largest = plan->files.items[i].size > largest->size ? &plan->files.items[i] : largest;
+    if (plan->options.split_size && largest->size > plan->options.split_size)
+        pt_report(plan->pack->findings, PT_OVERSIZE_PART, largest->name, NULL,
+                  "has %" PRIu64 " bytes, more than --split-size, as no tensor or tokenizer is cut",
+                  largest->size);
 }
 
 static bool check_destination(struct pt_plan *plan)
@@ -102,6 +141,8 @@ static bool check_destination(struct pt_plan *plan)
     if (!options->to_gguf && options->force && access(options->path, F_OK) == 0 &&
         !check_no_stale_files(plan))
         return false;
+    if (destination.among_others && !options->superseded)
+        note_earlier_parts(plan, destination.path);
     /* A real run looks once it has cleared away what a killed one left. */
     return !options->dry_run || pt_output_check_space(destination.path, pt_plan_bytes(plan), &plan->arena);
 }
@@ -112,8 +153,11 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     *plan = (struct pt_plan){.pack = pack, .run = run, .options = options, .arena.findings = pack->findings};
     pt_encoders_init(&plan->encoders, options.cpu);
     if (pack->tensors.count == 0)
-        return pt_fail(pack->findings, PT_NOT_EXPORTABLE, NULL, NULL, "the pack holds no tensors");
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Name a pack with weights.", NULL, NULL,
+                               "the pack holds no tensors");
     plan->complete = check_decodable(plan) && (options.to_gguf ? pt_plan_gguf : pt_plan_safetensors)(plan);
+    if (plan->complete)
+        note_large_files(plan);
     return plan->complete && (!options.path || check_destination(plan));
 }
 

@@ -99,8 +99,8 @@ bool pt_lay_out_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
     put_file_type(plan, keys);
     size_t count = share_out(plan, keys);
     if (count > MOST_PARTS)
-        return pt_fail(plan->pack->findings, PT_NOT_EXPORTABLE, NULL, NULL,
-                       "--split-size gives %zu parts, and GGUF counts at most %d", count, MOST_PARTS);
+        return pt_fail_advised(plan->pack->findings, PT_NOT_EXPORTABLE, "Give a larger size.", NULL, NULL,
+                               "--split-size gives %zu parts, and GGUF counts at most %d", count, MOST_PARTS);
     for (size_t first = 0, end = 0; plan->files.count < count; first = end) {
         while (end < plan->targets.count && plan->targets.items[end].file == plan->files.count)
             end++;

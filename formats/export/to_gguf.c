@@ -4,6 +4,7 @@
 #include "formats/export/gguf_files.h"
 #include "formats/export/gguf_targets.h"
 #include "formats/export/metadata.h"
+#include "formats/tokenizer/pre_tokenizers.h"
 
 #define TOKENS "tokenizer.ggml.tokens"
 
@@ -35,6 +36,18 @@ static void put_vocabulary_size(const struct pt_gguf_keys *source, struct pt_ggu
         pt_gguf_put_number(keys, name, PT_GGUF_U32, (double)tokens.left);
 }
 
+static void replace_pre(const struct pt_plan *plan, const struct pt_gguf_keys *source,
+                        struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_string stated;
+    char name[64] = "";
+    if (pt_gguf_get_string(source, "tokenizer.ggml.pre", &stated) && stated.size < sizeof name)
+        memcpy(name, stated.data, stated.size);
+    if (!pt_equal(name, plan->options.pre))
+        pt_check_given_pre(plan->options.pre, pt_pre_tokenizer_named(name), NULL, plan->pack->findings);
+    pt_gguf_put_string(keys, "tokenizer.ggml.pre", plan->options.pre);
+}
+
 static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     struct pt_gguf_keys source;
@@ -45,8 +58,8 @@ static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
     }
     if (plan->options.no_tokenizer)
         put_vocabulary_size(&source, keys);
-    if (plan->options.pre)
-        pt_gguf_put_string(keys, "tokenizer.ggml.pre", plan->options.pre);
+    if (ok && plan->options.pre)
+        replace_pre(plan, &source, keys);
     pt_gguf_keys_free(&source);
     return ok && pt_mirror_gguf_targets(plan);
 }
@@ -61,17 +74,26 @@ static int64_t token_id(const cJSON *config, const char *key)
 
 static bool refuse_family(const struct pt_pack *pack)
 {
+    if (!pack->family && pt_has_side(pack, "config.json"))
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                               "Add model_type to it, or use --to safetensors.", "config.json", NULL,
+                               "has no model_type, and GGUF needs the family");
     if (!pack->family)
-        return pt_fail(pack->findings, PT_NOT_EXPORTABLE, NULL, NULL,
-                       "the pack names no family, which GGUF needs; give the folder that holds its "
-                       "config.json, or use --to safetensors");
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                               "Give the folder that holds its config.json, or use --to safetensors.", NULL,
+                               NULL, "the pack names no family, which GGUF needs");
     const struct pt_family *family = pt_family_by_model_type(pack->family);
-    return pt_fail(pack->findings, PT_NOT_EXPORTABLE, NULL, NULL,
-                   family && family->runtime
-                       ? "the %s rules were not applied to this pack, and a GGUF export needs them; --to "
-                         "safetensors does not"
-                       : "packtool has no GGUF mapping for the family %s; --to safetensors needs none",
-                   pack->family);
+    if (family && family->runtime)
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                               "llama.cpp loads only a model that follows them. Correct its config.json, or "
+                               "use --to safetensors.",
+                               NULL, NULL,
+                               "the %s rules were not applied to this pack, and a GGUF export needs them",
+                               pack->family);
+    return pt_fail_advised(
+        pack->findings, PT_NOT_EXPORTABLE,
+        "Export it --to safetensors, and give that folder to llama.cpp's convert_hf_to_gguf.py.", NULL, NULL,
+        "packtool has no GGUF mapping for the family %s", pack->family);
 }
 
 static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)

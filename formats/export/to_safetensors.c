@@ -81,6 +81,28 @@ static bool is_carried_over(const struct pt_plan *plan, const char *name)
             (is_tokenizer(name) || starts_like(name, settings) || pt_ends_with(name, ".py")));
 }
 
+/* A GGUF or NPU pack's other files are all of its own runtime. */
+static void note_other_files(const struct pt_plan *plan)
+{
+    enum { MOST_NAMED = 8 };
+    static const char *const rewritten[] = {"config.json", "quantization_config.json", "quantize_config.json",
+                                            ".gitattributes", NULL};
+    const struct pt_file_map *source = pt_source_map(plan->pack);
+    struct pt_text names = {.findings = plan->pack->findings};
+    size_t count = 0;
+    for (size_t i = 0; i < source->files.count && !is_source(plan, "gguf") && !is_source(plan, "npu"); i++) {
+        const char *name = source->files.items[i].name;
+        if (source->files.count > 1 && !is_carried_over(plan, name) && !strstr(name, ".safetensors") &&
+            !pt_is_one_of(name, rewritten) && count++ < MOST_NAMED)
+            pt_text_format(&names, "%s%s", names.size ? ", " : "", name);
+    }
+    if (count)
+        pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, NULL,
+                  "transformers does not load %s%s, so %s not copied", pt_text_string(&names),
+                  count > MOST_NAMED ? " and others" : "", count > 1 ? "they are" : "it is");
+    pt_text_free(&names);
+}
+
 static bool copy_sides(struct pt_plan *plan)
 {
     const struct pt_file_map *source = pt_source_map(plan->pack);
@@ -189,6 +211,7 @@ static bool add_tokenizer(struct pt_plan *plan)
     if (!plan->has_tokenizer && !plan->options.no_tokenizer && plan->pack->findings->last == last)
         pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, NULL,
                   "the pack has no tokenizer, so the export has none");
+    note_other_files(plan);
     return true;
 }
 

@@ -127,7 +127,7 @@ static bool reread_gguf(const struct pt_pack *pack, struct pt_arena *arena, stru
     arena->blocks = part.arena.blocks;
     *settings = header.metadata;
     for (const struct pt_finding *finding = quiet.first; finding && !ok; finding = finding->next)
-        pt_report(pack->findings, finding->code, NULL, NULL, "%s", finding->message);
+        pt_report_advised(pack->findings, finding->code, finding->advice, NULL, NULL, "%s", finding->message);
     if (ok && keys) {
         struct pt_cursor cursor;
         pt_cursor_init(&cursor, &file, pack->findings);

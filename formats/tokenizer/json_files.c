@@ -35,9 +35,9 @@ static bool end_walk(const struct pt_tokenizer_reading *reading, struct pt_bulk_
     pt_bulk_peek(json);
     if (json->at != json->end)
         pt_bulk_refuse(json, "more text after the object");
-    return !json->problem ||
-           pt_fail(reading->findings, PT_BAD_TOKENIZER, reading->file, NULL, "has %s, at its byte %zu",
-                   json->problem, (size_t)(json->at - reading->vocabulary_text));
+    return !json->problem || pt_fail(reading->findings, PT_BAD_TOKENIZER, reading->file, NULL,
+                                     "cannot be parsed: %s, at its byte %zu", json->problem,
+                                     (size_t)(json->at - reading->vocabulary_text));
 }
 
 static bool walk_vocab(struct pt_tokenizer_reading *reading, struct pt_bulk_json *json)

@@ -87,22 +87,6 @@ static bool describe_splitting(const struct pt_steps *steps, struct pt_splitting
     return true;
 }
 
-static void take_given_pre(struct pt_tokenizer_reading *reading, const struct pt_pre_tokenizer *matched)
-{
-    const struct pt_pre_tokenizer *named = pt_pre_tokenizer_named(reading->request.pre);
-    reading->pre = reading->request.pre;
-    if (named && matched && named != matched)
-        pt_report(reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
-                  "its pre-tokenizer is %s, but --pre makes llama.cpp split as %s", matched->name,
-                  reading->pre);
-    else if (!named || !matched)
-        pt_report(
-            reading->findings, PT_ASSUMED_SETTING, reading->file, NULL, "--pre %s is written unchecked: %s",
-            reading->pre,
-            named ? "the files do not show that they split so"
-                  : "packtool does not know the name, and llama.cpp loads no file with one that it lacks");
-}
-
 static bool refuse_steps(const struct pt_tokenizer_reading *reading, const struct pt_steps *steps)
 {
     struct pt_text list = {.findings = reading->findings};
@@ -127,7 +111,8 @@ static bool choose_pre(struct pt_tokenizer_reading *reading, const struct pt_ste
         describe_splitting(steps, &splitting) ? pt_pre_tokenizer_for(&splitting, ignores_merges) : NULL;
     bool is_exact = row && row->ignores_merges == ignores_merges;
     if (reading->request.pre) {
-        take_given_pre(reading, is_exact ? row : NULL);
+        reading->pre = reading->request.pre;
+        pt_check_given_pre(reading->pre, is_exact ? row : NULL, reading->file, reading->findings);
         return true;
     }
     if (!row)
@@ -263,8 +248,11 @@ bool pt_assume_pipeline(struct pt_tokenizer_reading *reading)
     reading->vocabulary.is_byte_level = true;
     if (pt_json_flag(reading->config, "add_prefix_space", false))
         report_prefix_space(reading, PT_TOKENIZER_CONFIG);
-    if (reading->request.pre)
-        take_given_pre(reading, reading->pre ? pt_pre_tokenizer_named(reading->pre) : NULL);
+    if (reading->request.pre) {
+        pt_check_given_pre(reading->request.pre, reading->pre ? pt_pre_tokenizer_named(reading->pre) : NULL,
+                           reading->file, reading->findings);
+        reading->pre = reading->request.pre;
+    }
     return reading->pre ||
            pt_fail(reading->findings, PT_UNKNOWN_PRE_TOKENIZER, reading->file, NULL,
                    "does not say how text is split, nor does %.60s; give llama.cpp's name with --pre", kind);

@@ -88,3 +88,20 @@ const struct pt_pre_tokenizer *pt_pre_tokenizer_for(const struct pt_splitting *s
     }
     return best;
 }
+
+void pt_check_given_pre(const char *given, const struct pt_pre_tokenizer *found, const char *file,
+                        struct pt_findings *findings)
+{
+    const struct pt_pre_tokenizer *named = pt_pre_tokenizer_named(given);
+    const char *doubt =
+        named ? "the files do not show that they split so"
+              : "packtool does not know the name, and llama.cpp loads no file with one that it lacks";
+    if (!found)
+        pt_report(findings, PT_ASSUMED_SETTING, file, NULL, "--pre %s is written unchecked: %s", given,
+                  doubt);
+    else if (named != found)
+        pt_report_advised(findings, PT_IGNORED_SETTING,
+                          "Leave out --pre, unless you know the source to be wrong.", file, NULL,
+                          "its pre-tokenizer is %s, but --pre makes llama.cpp split as %s%s%s", found->name,
+                          given, named ? "" : "; ", named ? "" : doubt);
+}

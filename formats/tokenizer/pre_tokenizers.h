@@ -2,7 +2,7 @@
 #ifndef PT_FORMATS_TOKENIZER_PRE_TOKENIZERS_H
 #define PT_FORMATS_TOKENIZER_PRE_TOKENIZERS_H
 
-#include <stdbool.h>
+#include "base/findings.h"
 
 enum { PT_MAX_SPLITS = 3 };
 
@@ -26,5 +26,9 @@ struct pt_pre_tokenizer {
 const struct pt_pre_tokenizer *pt_pre_tokenizer_named(const char *name);
 const struct pt_pre_tokenizer *pt_pre_tokenizer_for(const struct pt_splitting *splitting,
                                                     bool ignores_merges);
+
+/* Says what is doubtful about the name that --pre gives. `found` is the source's own, or NULL. */
+void pt_check_given_pre(const char *given, const struct pt_pre_tokenizer *found, const char *file,
+                        struct pt_findings *findings);
 
 #endif

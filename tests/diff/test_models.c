@@ -120,6 +120,7 @@ TEST(settings_are_listed_and_fail_only_if_strict)
         "extra.deep: null, true; list: [1,{\"x\":\"NaN\",\"y\":2}], [1,{\"x\":\"Infinity\",\"y\":2}]; "
         "rope_scaling.factor: 2, null; rope_scaling.rope_type: linear, null; rope_theta: 10000, 500000");
     expect_json(expect_exit(diff_json("a", "b", "--strict"), 1), "verdict", "different");
+    expect_contains(packtool("diff", "a", "b", "--strict")->err, "leave out --strict");
     expect_contains(packtool("diff", "a", "b")->out, "ok: every tensor is identical; 5 settings differ\n");
 }
 

@@ -31,6 +31,14 @@ TEST(split_gguf_goes_beside_the_name)
     expect_clean(verify("to/m-00002-of-00003.gguf"));
     expect_equal_values("to/m-00001-of-00003.gguf", "pack", NULL);
 
+    const char *again = expect_exit(packtool("export", "pack", "--to=gguf", "--no-tokenizer", "-o",
+                                             "to/m.gguf", "--split-size=900K"),
+                                    0)
+                            ->out;
+    expect_contains(again, "m-00001-of-00003.gguf: starts an earlier set of parts");
+    expect_contains(again, "wrote to/m-00001-of-00002.gguf and 1 more");
+    expect(!strstr(again, "oversize-part"));
+
     remove_tree("to/m-00001-of-00003.gguf");
     expect_json(expect_exit(finish_packtool(start_packtool(arguments, NULL)), 4), "verdict", "error");
     expect(!exists("to/m-00001-of-00003.gguf"));
@@ -44,7 +52,7 @@ TEST(a_tensor_larger_than_a_part_has_one_to_itself)
     expect_equal_values(
         json_text(expect_exit(to_gguf("pack", "--split-size", "1K"), 0)->json, "export.files.23.name"),
         "pack", NULL);
-    expect_written(to_folder("pack", "--split-size", "1K"));
+    expect_contains(expect_written(to_folder("pack", "--split-size", "1K"))->out, "oversize-part");
     expect_equal_values(FOLDER, "pack", NULL);
 }
 
@@ -84,7 +92,8 @@ TEST(the_tokenizer_and_the_papers_come_along_even_from_a_container)
     expect_exit(packtool("import", "pack", "-o", "m.pack"), 0);
     expect_written(to_folder("pack", NULL));
     move_file(FOLDER, "direct");
-    expect_written(to_folder("m.pack", NULL));
+    expect_contains(expect_written(to_folder("m.pack", NULL))->out,
+                    "does not load recipe.yaml, so it is not copied");
     expect_same_files(FOLDER, "direct");
     expect_text(list_files(FOLDER),
                 "LICENSE additional_chat_templates/rag.jinja config.json generation_config.json "
@@ -159,6 +168,9 @@ TEST(a_dry_run_shows_the_plan_that_a_real_one_begins_with)
     expect_contains(real, text("%s\nProofs\n", plan));
     expect_contains(real, "no value changed in any of the 30 tensors");
     expect_text(packtool("export", "pack", "--to", "gguf", "--no-tokenizer", "--dry-run", "-q")->out, "");
+    expect(
+        cJSON_IsNull(json_at(to_gguf("pack", "--dry-run", "--type=q8_0")->json, "export.rounded_tensors")));
+    expect_json(to_gguf("pack", "--dry-run"), "export.rounded_tensors", "0");
 }
 
 TEST(usage)
@@ -175,9 +187,16 @@ TEST(usage)
         {"K, M, G or T", "--to=gguf", "--split-size=99999999999T"},
     };
     for (size_t i = 0; i < COUNT(rows); i++)
-        expect_refused(packtool("export", "absent", "-o", GGUF, "--json", rows[i][1], rows[i][2], rows[i][3]),
-                       2, "usage", rows[i][0]);
+        expect_refused(
+            packtool("export", "absent", "-o", FOLDER, "--json", rows[i][1], rows[i][2], rows[i][3]), 2,
+            "usage", rows[i][0]);
     expect_refused(packtool("export", "absent", "--to", "gguf", "--json"), 2, "usage", "needs -o");
+    expect_refused(packtool("export", "absent", "--to=safetensors", "-o", GGUF, "--json"), 2, "usage",
+                   "misleading name");
+    expect_refused(packtool("export", "absent", "--to=gguf", "-o", "m.safetensors", "--json"), 2, "usage",
+                   "misleading name");
+    expect_json(expect_exit(to_folder("absent", NULL), 4), "findings.0.advice",
+                "Check the path. An output's folder must exist already.");
     write_raw_safetensors("none.safetensors", "{}", 0);
     expect_refused(to_folder("none.safetensors", NULL), 3, "not-exportable", "holds no tensors");
 }

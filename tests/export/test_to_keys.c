@@ -192,7 +192,21 @@ TEST(a_gguf_source_keeps_its_keys)
     }
 }
 
-RUN(CASE(dimensions_and_scalars), CASE(a_default_rope_base_is_never_silent), CASE(rope_scalings),
-    CASE(ignored_settings_are_warned_of), CASE(settings_that_make_no_sense),
-    CASE(models_that_llama_cpp_would_not_load), CASE(gguf_needs_a_family_with_a_mapping),
-    CASE(a_gguf_source_keeps_its_keys))
+TEST(a_gguf_sources_pre_is_a_witness_against_the_users)
+{
+    struct design design = runnable_design("llama");
+    struct model model = build_model(&design);
+    struct gguf gguf = convert_to_gguf(&design, &model);
+    set_gguf_string(&gguf, "tokenizer.ggml.pre", "smollm");
+    write_gguf("m.gguf", &gguf);
+    expect_written(packtool("export", "m.gguf", "--to=gguf", "--pre=smollm", "-o", GGUF, "--json"));
+    expect_warned(packtool("export", "m.gguf", "--to=gguf", "--pre=qwen2", "-o", GGUF, "--json", "--force"),
+                  "is smollm, but --pre");
+    expect_warned(packtool("export", "m.gguf", "--to=gguf", "--pre=smolm", "-o", GGUF, "--json", "--force"),
+                  "does not know the name");
+}
+
+RUN(CASE(a_gguf_sources_pre_is_a_witness_against_the_users), CASE(dimensions_and_scalars),
+    CASE(a_default_rope_base_is_never_silent), CASE(rope_scalings), CASE(ignored_settings_are_warned_of),
+    CASE(settings_that_make_no_sense), CASE(models_that_llama_cpp_would_not_load),
+    CASE(gguf_needs_a_family_with_a_mapping), CASE(a_gguf_source_keeps_its_keys))

@@ -224,7 +224,8 @@ TEST(the_users_pre_is_written_and_checked_where_it_can_be)
     static const char *const rows[][4] = {
         {"", "megrez", "", ""},
         {"", "smollm", "ignored-setting", ""},
-        {"", "brand-new", "", "assumed-setting"},
+        {"", "brand-new", "ignored-setting", ""},
+        {"{1,2}", "brand-new", "", "assumed-setting"},
         {"{1,2}", "qwen2", "", "assumed-setting"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
