@@ -10,6 +10,11 @@ static const struct pt_operation *const operations[] = {
     &pt_ngram_ids_operation, &pt_ple_conv_operation,   &pt_fp8_ds_mla_operation,
 };
 
+const char *pt_operation_name(size_t index)
+{
+    return index < PT_COUNT(operations) ? operations[index]->name : NULL;
+}
+
 static const struct pt_operation *find_operation(const char *name)
 {
     for (size_t i = 0; i < PT_COUNT(operations); i++) {

@@ -95,6 +95,9 @@ struct pt_vectors {
     uint64_t output_bytes;
 };
 
+/* NULL after the last. */
+const char *pt_operation_name(size_t index);
+
 /* Reports what is wrong with a request whatever the pack. */
 bool pt_check_vector_request(const struct pt_vector_request *request, struct pt_findings *findings);
 
