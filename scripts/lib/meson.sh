@@ -1,5 +1,5 @@
 # shellcheck shell=bash
-# Configuring and building. Needs common.sh and packages.sh.
+# Configuring, building and testing. Needs common.sh and packages.sh.
 
 # configure DIR [OPTION...]. Warnings are errors only on request: a newer compiler must not stop a user.
 configure() {
@@ -27,4 +27,15 @@ need_binary() {
         PACKTOOL=$PWD/build/packtool
     fi
     export PACKTOOL
+}
+
+# run_suite DIR [ARGUMENT...]
+run_suite() {
+    local dir=$1 log=$1/meson-logs/testlog.json status=0
+    shift
+    rm -f "$log"
+    meson test -C "$dir" --no-rebuild --print-errorlogs "$@" || status=$?
+    [ -f "$log" ] || exit "$status"
+    python3 scripts/lib/count_cases.py "$log"
+    exit "$status"
 }

@@ -24,6 +24,7 @@ ROWS
 git           command -v git
 clang-format  command -v clang-format
 clang-tidy    command -v clang-tidy
+libc6-dev-arm64-cross test -f /usr/aarch64-linux-gnu/include/stdio.h
 shellcheck    command -v shellcheck
 python3-venv  python3 -c 'import ensurepip'
 ROWS
@@ -32,6 +33,13 @@ ROWS
         cat <<'ROWS'
 clang         command -v clang
 libclang-rt-14-dev echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' | clang -x c -fsanitize=fuzzer,address -o /dev/null -
+ROWS
+        ;;
+    arm)
+        cat <<'ROWS'
+gcc-aarch64-linux-gnu command -v aarch64-linux-gnu-gcc
+libc6-dev-arm64-cross test -f /usr/aarch64-linux-gnu/include/stdio.h
+qemu-user     command -v qemu-aarch64
 ROWS
         ;;
     oracles)

@@ -1,3 +1,4 @@
+import platform
 from pathlib import Path
 
 import pytest
@@ -5,7 +6,7 @@ import pytest
 pytest.register_assert_rewrite("interop.packtool", "interop.compare", "interop.round_trip")
 
 
-@pytest.fixture(params=["portable", "avx2"])
+@pytest.fixture(params=["portable", "neon" if platform.machine() == "aarch64" else "avx2"])
 def cpu(request):
     """The options that force each level of the fast decoders."""
     # Asked of the system: a packtool that wrongly denied having AVX2 must not excuse itself.
