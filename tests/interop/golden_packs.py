@@ -3,6 +3,7 @@
 import json
 import math
 import struct
+import tempfile
 from collections.abc import Mapping
 from pathlib import Path
 from typing import Any
@@ -13,7 +14,7 @@ import torch
 from interop import packtool
 
 Tensors = dict[str, torch.Tensor]
-DTYPES = {torch.float32: "F32", torch.bfloat16: "BF16", torch.int64: "I64"}
+DTYPES = {torch.float32: "F32", torch.bfloat16: "BF16", torch.float8_e4m3fn: "F8_E4M3", torch.int64: "I64"}
 
 # DeepSeek-V4-Flash, cut to one layer of each kind and two experts.
 FLASH: dict[str, Any] = {
@@ -192,6 +193,18 @@ class Golden:
         assert report["verdict"] == "different"
         name: str = next(item["tensor"] for item in report["findings"] if item["code"] == "different")
         return name
+
+
+def bytes_read(pack: Path, *arguments: str) -> int:
+    """By one run of `golden`. Linux adds a child's count to its parent's."""
+
+    def count() -> int:
+        return int(Path("/proc/self/io").read_text().split()[1])
+
+    with tempfile.TemporaryDirectory() as folder:
+        before = count()
+        packtool.run("golden", pack, *arguments, "-o", Path(folder, "want.safetensors"))
+        return count() - before
 
 
 def torch_pages(entries: torch.Tensor, page_entries: int, floor: float = 1e-4) -> torch.Tensor:

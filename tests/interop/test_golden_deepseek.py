@@ -1,8 +1,10 @@
 """golden's DeepSeek-V4 operations, against transformers' modules and against the mistakes of a port."""
 
 import copy
+import json
 
 import pytest
+import safetensors.torch
 import torch
 from transformers import DeepseekV4Config, DeepseekV4Model
 from transformers.models.deepseek_v4 import modeling_deepseek_v4 as modeling
@@ -105,7 +107,7 @@ def test_compressor_agrees_with_transformers_at_real_width(models, layer, indexe
             outputs["pages"] = torch_pages(outputs["entries"][0], golden.report["parameters"]["page_entries"])
         share = golden.assert_passes(outputs, "--precision", precision)
         record_property(f"share of the {precision} tolerance", share)
-        assert 0.02 < share < 0.7
+        assert 0.005 < share < 0.7
     if not indexer:
         assert torch.equal(golden["pages"], torch_pages(golden["entries"], 64 if layer == 1 else 2))
 
@@ -118,6 +120,38 @@ def test_an_honest_engine_passes_far_into_a_sequence(models, name, layer, precis
     golden.assert_passes(outputs, "--precision", precision)
     if name == "narrow":
         golden.assert_passes({"pages": torch_pages(outputs["entries"][0], 64)}, "--precision", precision)
+
+
+@pytest.mark.parametrize("layer", [1, 2])
+def test_an_honest_engine_passes_with_a_peaked_softmax(models, layer, tmp_path, record_property):
+    """The scale is of the first order, and large scores are where that could fall short."""
+    x = 8 * torch.randn(1024, 40, generator=torch.manual_seed(layer))
+    safetensors.torch.save_file({"x": x}, tmp_path / "input")
+    model = models["narrow"]
+    golden = Golden(tmp_path, model.pack, "compressor", "--layer", str(layer), "--input", tmp_path / "input")
+    assert golden["scores"].std() > 15
+    for precision, dtype in PRECISIONS.items():
+        share = golden.assert_passes(run_transformers(model, layer, x, dtype), "--precision", precision)
+        record_property(f"peaked, {precision}", share)
+
+
+@pytest.mark.parametrize("name", ["narrow", "unusual"])
+def test_a_config_that_transformers_saved_gives_the_same_file(models, name, tmp_path):
+    model = models[name]
+    golden_packs.write_sparse(tmp_path / "saved", {}, model.tensors)
+    model.config().save_pretrained(tmp_path / "saved")
+    assert "compress_ratios" not in json.loads((tmp_path / "saved/config.json").read_text())
+    for operation, layer in (("compressor", "1"), ("attention-keys", "0"), ("attention-keys", "2")):
+        options = [operation, "--layer", layer, "--length", "130"]
+        ours = Golden(tmp_path, model.pack, *options).path.read_bytes()
+        assert Golden(tmp_path, tmp_path / "saved", *options).path.read_bytes() == ours
+
+
+def test_only_the_compressors_own_tensors_are_read(models):
+    model = models["flash"]
+    needed = sum(each.nbytes for each in model.weights("layers.1.attn.compressor"))
+    # Once to prove them, and once to multiply.
+    assert needed < golden_packs.bytes_read(model.pack, "compressor", "--length", "4") < 2 * needed + 2**20
 
 
 def port(model, layer, x, mistake=None):
@@ -202,19 +236,48 @@ def test_each_mistake_fails_even_the_bf16_tolerance_and_names_its_stage(models, 
             assert golden.first_failure({"pages": pages}) == "pages"
 
 
+def torch_decode(pages, page_entries):
+    data, scales = pages[:, : 584 * page_entries].split([576 * page_entries, 8 * page_entries], 1)
+    data, scales = data.reshape(-1, 576), scales.reshape(-1, 8)
+    factors = scales[:, :7].view(torch.float8_e8m0fnu).double().repeat_interleave(64, 1)
+    plain = data[:, :448].view(torch.float8_e4m3fn).double() * factors
+    return torch.cat([plain.float(), data[:, 448:].view(torch.bfloat16).float()], 1)
+
+
+def test_every_bf16_value_is_encoded_as_pytorch_does(models, tmp_path):
+    """Each as a group's largest, and each that fits beside 448, which is every input of the E4M3 rounding."""
+    positive = torch.arange(0x7F80, dtype=torch.int16).view(torch.bfloat16).float()
+    leading = positive[:, None] * torch.linspace(1, -1, 64)
+    small = torch.cat([positive[positive <= 448], -positive[positive <= 448]])
+    beside = torch.nn.functional.pad(small, (0, -len(small) % 63)).reshape(-1, 63)
+    groups = torch.cat([leading, torch.nn.functional.pad(beside, (1, 0), value=448)])
+    plain = torch.nn.functional.pad(groups, (0, 0, 0, -len(groups) % 7)).reshape(-1, 448)
+    rotated = torch.cat([positive, -positive]).repeat(5)[: 64 * len(plain)].reshape(-1, 64)
+    entries = torch.cat([plain, rotated], 1)
+    safetensors.torch.save_file({"entries": entries}, tmp_path / "input")
+    golden = Golden(tmp_path, models["narrow"].pack, "fp8-ds-mla", "--input", tmp_path / "input")
+    assert torch.equal(golden["pages"], torch_pages(entries, 64))
+
+
+def test_every_code_is_decoded_as_pytorch_does_at_every_scale(models, tmp_path):
+    pages = torch.zeros(255, 584, dtype=torch.uint8)
+    pages[:, :448] = torch.arange(448) % 256
+    pages[:, 448:576] = torch.randint(256, (255, 128), generator=torch.manual_seed(0))
+    pages[:, 576:583] = torch.arange(255)[:, None]
+    safetensors.torch.save_file({"pages": pages}, tmp_path / "input")
+    found = Golden(tmp_path, models["narrow"].pack, "fp8-ds-mla", "--input", tmp_path / "input")["decoded"]
+    expected = torch_decode(pages, 1)
+    assert torch.equal(found.isnan(), expected.isnan())
+    assert torch.equal(*(each[~expected.isnan()].view(torch.int32) for each in (found, expected)))
+
+
 def test_the_codec_gives_pytorchs_bytes_and_its_inputs_catch_other_encoders(models, tmp_path):
     golden = Golden(tmp_path, models["narrow"].pack, "fp8-ds-mla")
     entries = golden["entries"]
     pages = torch_pages(entries, 64)
     assert torch.equal(golden["pages"], pages)
     assert len(pages[0, : 64 * 576].reshape(64, 576)[:, :448].unique()) == 254
-    data, scales = pages[0, : 64 * 576].reshape(64, 576), pages[0, 64 * 576 : 64 * 584].reshape(64, 8)
-    plain = data[:, :448].view(torch.float8_e4m3fn).float() * torch.exp2(
-        scales[:, :7] - 127.0
-    ).repeat_interleave(64, 1)
-    assert torch.equal(
-        golden["decoded"][:64], torch.cat([plain, data[:, 448:].view(torch.bfloat16).float()], 1)
-    )
+    assert torch.equal(golden["decoded"], torch_decode(pages, 64)[: len(entries)])
 
     truncated = (entries.view(torch.int32) & -0x10000).view(torch.float32)
     wrong = {

@@ -1,4 +1,6 @@
-"""golden linear and its tolerance, against PyTorch, the gguf package and the mistakes of a port."""
+"""golden linear and its tolerance, against PyTorch, the codecs' own decoders and the mistakes of a port."""
+
+import copy
 
 import gguf
 import numpy as np
@@ -6,8 +8,11 @@ import pytest
 import safetensors
 import safetensors.torch
 import torch
+import transformers
 
+from interop import ggml, quantised
 from interop.golden_packs import Golden
+from interop.real_models import GPT2, SMOLLM2, published
 
 DTYPES = [torch.float32, torch.float16, torch.bfloat16]
 
@@ -52,6 +57,29 @@ def test_honest_engines_pass(inputs, kind, tmp_path, record_property):
     assert golden.first_failure({"y": engines["torch.bfloat16"].float()}, "--precision", "f16") == "y"
 
 
+def test_the_two_cases_that_the_manual_excludes_do_fail(tmp_path):
+    torch.manual_seed(0)
+    tensors = {"cancelling": torch.rand(50, 4096), "tiny": 3e-6 * torch.randn(50, 4096)}
+    tensors["cancelling"][:, 2048:] *= -1
+    pack, x = tmp_path / "m.safetensors", torch.rand(3, 4096)
+    safetensors.torch.save_file(tensors, pack)
+    safetensors.torch.save_file({"x": x}, tmp_path / "input")
+
+    def in_order(golden):
+        return torch.from_numpy(
+            np.cumsum((golden["x"][:, None] * tensors["cancelling"]).numpy(), -1)[..., -1]
+        )
+
+    golden = Golden(tmp_path, pack, "linear", "--tensor", "cancelling", "--input", tmp_path / "input")
+    assert golden.first_failure({"y": in_order(golden)}) == "y"
+    golden = Golden(tmp_path, pack, "linear", "--tensor", "cancelling")
+    golden.assert_passes({"y": in_order(golden)})
+
+    golden = Golden(tmp_path, pack, "linear", "--tensor", "tiny")
+    assert golden.first_failure({"y": golden["x"].half() @ tensors["tiny"].half().T}) == "y"
+    golden.assert_passes({"y": golden["x"].bfloat16() @ tensors["tiny"].bfloat16().T})
+
+
 def test_mistakes_fail_even_the_bf16_tolerance(tmp_path):
     pack, weight, bias = write_layer(tmp_path, 4096)
     golden = Golden(tmp_path, pack, "linear", "--tensor", "m")
@@ -74,19 +102,84 @@ def test_mistakes_fail_even_the_bf16_tolerance(tmp_path):
         assert golden.first_failure({"y": y}, "--precision", "bf16") == "y", mistake
 
 
-@pytest.mark.parametrize("kind", ["Q4_0", "Q5_1", "Q8_0", "TQ2_0", "MXFP4"])
-def test_ggml_types_agree_with_the_gguf_package(kind, tmp_path):
-    kind = gguf.GGMLQuantizationType[kind]
-    blocks = gguf.quants.quantize(np.random.default_rng(0).normal(size=(50, 4096)).astype(np.float32), kind)
-    writer = gguf.GGUFWriter(tmp_path / "m.gguf", "none")
-    writer.add_tensor("w", blocks, raw_dtype=kind)
-    writer.write_header_to_file()
-    writer.write_kv_data_to_file()
-    writer.write_tensors_to_file()
-    writer.close()
+def assert_is_the_product(golden, weight):
+    exact = golden["x"].double() @ torch.from_numpy(weight).double().T
+    assert exact.any()
+    assert ((golden["y"] - exact).abs() <= 1e-13 * golden["y.scale"]).all()
 
+
+GGML_TYPES = [type_ for type_ in ggml.TYPES.values() if ggml.FROM_SOURCE.decoder(type_)]
+
+
+@pytest.mark.parametrize("type_", GGML_TYPES, ids=lambda type_: type_.name)
+def test_ggml_types_agree_with_libggml(type_, tmp_path):
+    count = 9 * 4096 // type_.block_elements
+    blocks = np.random.default_rng(type_.id).integers(0, 256, (4 * count, type_.block_bytes), np.uint8)
+    modest = (np.abs(ggml.FROM_SOURCE.decode(type_, blocks)) < 1e6).all(1)
+    rows = blocks[modest][:count].reshape(9, -1)
+    ggml.write_gguf(tmp_path / "m.gguf", type_, {"w": rows})
     golden = Golden(tmp_path, tmp_path / "m.gguf", "linear", "--tensor", "w")
-    golden.assert_passes({"y": golden["x"] @ torch.from_numpy(gguf.quants.dequantize(blocks, kind)).T})
+    assert_is_the_product(golden, ggml.FROM_SOURCE.decode(type_, rows))
+
+
+@pytest.mark.parametrize(
+    ("package", "case"),
+    [
+        ("autogptq", "3-bit-act-order"),
+        ("gptqmodel", "v2-4-bit-act-order"),
+        ("autoawq", "group-32"),
+        ("compressed_tensors", "4-bit-asymmetric"),
+        ("compressed_tensors", "mxfp4"),
+        ("mlx", "6-bit"),
+        ("modelopt", "nvfp4"),
+        ("transformers", "fp8-block"),
+        ("transformers", "deepseek-v4"),
+        ("bitsandbytes", "nested-bfloat16"),
+    ],
+)
+def test_quantised_checkpoints_agree_with_their_packages(package, case, tmp_path):
+    pack = quantised.checkpoint(package, case)
+    matrices = {name: values for name, values in quantised.expected(pack).items() if values.ndim == 2}
+    assert matrices
+    for name, weight in matrices.items():
+        assert_is_the_product(Golden(tmp_path, pack, "linear", "--tensor", name), weight)
+
+
+@pytest.mark.parametrize(
+    ("model", "modules"),
+    [
+        (GPT2, ["h.0.attn.c_attn", "h.2.mlp.c_proj", "h.11.attn.c_proj"]),
+        (SMOLLM2, ["model.layers.0.self_attn.q_proj", "model.layers.11.mlp.down_proj"]),
+    ],
+    ids=["gpt2", "smollm2"],
+)
+@torch.no_grad()
+def test_real_layers_pass_on_their_real_activations(model, modules, tmp_path, record_property):
+    """Those have outliers thousands of times the rest, which seeded inputs do not."""
+    pack = published(model)
+    network = transformers.AutoModel.from_pretrained(pack, dtype=torch.float32)
+    layers = {name: network.get_submodule(name.removeprefix("model.")) for name in modules}
+    inputs = {}
+    for layer in layers.values():
+        layer.register_forward_pre_hook(lambda layer, arguments: inputs.setdefault(layer, arguments))
+    network(torch.tensor([[464, 2068, 7586, 21831, 18045, 625, 262, 16931, 3290, 13]]))
+    for name, layer in layers.items():
+        (x,) = inputs[layer]
+        safetensors.torch.save_file({"x": x.contiguous()}, tmp_path / "input")
+        golden = Golden(tmp_path, pack, "linear", "--tensor", name, "--input", tmp_path / "input")
+        for dtype in DTYPES:
+            share = golden.assert_passes({"y": copy.deepcopy(layer).to(dtype).forward(x.to(dtype))})
+            record_property(f"real, {dtype}", share)
+            assert share < 0.7, (name, dtype)
+
+
+def test_activations_in_q8_0_pass_the_tolerance_that_the_manual_gives(tmp_path, record_property):
+    pack, weight, bias = write_layer(tmp_path, 4096)
+    golden = Golden(tmp_path, pack, "linear", "--tensor", "m")
+    kind = gguf.GGMLQuantizationType.Q8_0
+    x = torch.from_numpy(gguf.quants.dequantize(gguf.quants.quantize(golden["x"].numpy(), kind), kind))
+    record_property("Q8_0", golden.assert_passes({"y": x @ weight.T + bias}, "--tolerance", "0.03"))
+    assert golden.first_failure({"y": x @ weight.T + bias}) == "y"
 
 
 def test_the_file_is_enough_to_judge_an_engine_without_packtool(tmp_path):

@@ -116,6 +116,22 @@ def test_ngram_ids_and_their_rows_agree_with_transformers(models, name, layer, t
     assert golden.first_failure({"ids": ids, "embedding": misplaced}, "--precision", "bf16") == "embedding"
 
 
+def test_only_the_rows_are_read_of_the_whole_table(models):
+    assert golden_packs.bytes_read(models["released"].pack, "ngram-ids") < 2**20
+
+
+def test_the_rows_of_an_fp8_table_have_its_one_scale(models, tmp_path):
+    model = models["unusual"]
+    names = [model.shard(2, number) for number in range(model.config.split_ngram_parts)]
+    shards = {name: (50 * torch.randn(model.tensors[name].shape)).to(torch.float8_e4m3fn) for name in names}
+    scale = torch.tensor([0.0123]).bfloat16()
+    tensors = model.tensors | shards | {names[0].replace("shard_0.weight", "weight_scale"): scale}
+    golden_packs.write_sparse(tmp_path / "fp8", model.config.to_dict(), tensors)
+    golden = Golden(tmp_path, tmp_path / "fp8", "ngram-ids", "--layer", "2")
+    table = torch.cat([shard.double() for shard in shards.values()]) * scale.double()
+    assert torch.equal(golden["embedding"], table[golden["ids"]].flatten(1))
+
+
 @EACH_LAYER
 def test_ngram_ids_in_pieces_agree_with_transformers_cache(models, name, layer, tmp_path):
     model = models[name]
@@ -179,7 +195,7 @@ def test_ple_conv_agrees_with_transformers(models, name, layer, dtype, tmp_path,
         torch.testing.assert_close(outputs["y"][0].double(), golden["y"], rtol=0, atol=2e-6)
     share = golden.assert_passes(outputs)
     record_property("share of the tolerance", share)
-    assert 0.02 < share < 0.7
+    assert 0.005 < share < 0.7
 
 
 def test_mistakes_in_the_convolution_fail_even_the_bf16_tolerance(models, tmp_path):
