@@ -19,7 +19,8 @@ float pt_narrowing_error(const struct pt_piece *piece, uint64_t first, size_t co
     for (size_t i = 0; piece->tensor->type == PT_F64 && i < count; i++) {
         double wide = 0;
         memcpy(&wide, piece->planes[0].bytes + (first + i) * sizeof wide, sizeof wide);
-        largest = fmax(largest, fabs(wide - values[i]));
+        double error = fabs(wide - values[i]);
+        largest = error > largest ? error : largest; /* fmax() here crashes gcc 12 for Arm */
     }
     return largest == 0 ? 0 : largest > FLT_MAX ? INFINITY : fmaxf((float)largest, FLT_TRUE_MIN);
 }

@@ -132,5 +132,6 @@ def decoders(_: Track) -> bool:
     """every decoder on one core, against ggml as packaged and as built for this processor"""
     program = Path(packtool.BINARY).parent / "tests/codecs/bench_decode"
     print(flush=True)
-    subprocess.run([program, upstream.PACKAGED_GGML, upstream.SOURCE_GGML], check=True)
-    return True
+    return (
+        subprocess.run([program, upstream.PACKAGED_GGML, upstream.SOURCE_GGML], check=False).returncode == 0
+    )
