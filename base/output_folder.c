@@ -36,7 +36,9 @@ static bool prepare_destination(struct pt_output_folder *output)
     if (lstat(path, &status) != 0)
         return errno == ENOENT ? pt_output_aside_beside(&output->aside, path, &output->arena)
                                : pt_fail_errno(findings, path, "create it");
-    if (stat(path, &status) != 0 || !S_ISDIR(status.st_mode))
+    if (!pt_output_follow_link(path, &status, findings))
+        return false;
+    if (!S_ISDIR(status.st_mode))
         return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is a file, and the output is a folder");
     output->existed = true;
     /* It may be a mount point, so the files are written inside it. */

@@ -37,11 +37,13 @@ const char *pt_merge_new_path(const struct pt_aside *aside, size_t index)
     return pt_arena_format(aside->arena, "%s/%zu.new", aside->path, index);
 }
 
-static bool identify(const char *path, char identity[IDENTITY_BYTES])
+/* The identity is empty if there is no such file. One that cannot be examined is not taken for absent. */
+static bool identify(const char *path, char identity[IDENTITY_BYTES], struct pt_findings *findings)
 {
     struct stat status;
+    *identity = '\0';
     if (lstat(path, &status) != 0)
-        return false;
+        return errno == ENOENT || errno == ENOTDIR || pt_fail_errno(findings, path, "examine it");
     snprintf(identity, IDENTITY_BYTES, "%ju %jd ", (uintmax_t)status.st_ino, (intmax_t)status.st_mtime);
     return true;
 }
@@ -83,15 +85,20 @@ static void remove_empty_subfolders(const struct merge *merge, const char *targe
 static bool move_back(const struct merge *merge)
 {
     const struct move *moves = merge->moves.items;
-    char identity[IDENTITY_BYTES];
+    char target[IDENTITY_BYTES];
+    char old[IDENTITY_BYTES];
     for (size_t i = 0; i < merge->moves.count; i++) {
-        if (identify(moves[i].target, identity) && pt_after_prefix(moves[i].identity, identity) &&
+        if (!identify(moves[i].target, target, merge->findings))
+            return false;
+        if (*target && pt_after_prefix(moves[i].identity, target) &&
             rename(moves[i].target, moves[i].fresh) != 0)
             return pt_fail_errno(merge->findings, moves[i].target, "take it away again");
     }
     for (size_t i = 0; i < merge->moves.count; i++) {
-        if (identify(moves[i].old, identity) && !identify(moves[i].target, identity) &&
-            rename(moves[i].old, moves[i].target) != 0)
+        if (!identify(moves[i].old, old, merge->findings) ||
+            !identify(moves[i].target, target, merge->findings))
+            return false;
+        if (*old && !*target && rename(moves[i].old, moves[i].target) != 0)
             return pt_fail_errno(merge->findings, moves[i].old, "move this earlier file back");
     }
     for (size_t i = 0; i < merge->moves.count; i++)
@@ -125,8 +132,10 @@ static bool write_journal(const struct pt_aside *aside, const struct pt_file *fi
     for (size_t i = 0; i < count; i++) {
         char identity[IDENTITY_BYTES];
         const char *path = pt_merge_new_path(aside, i);
-        if (!path || !identify(path, identity))
-            return path && pt_fail_errno(findings, path, "examine it");
+        if (!path || !identify(path, identity, findings))
+            return false;
+        if (!*identity)
+            return pt_fail_errno(findings, path, "examine it");
         pt_text_format(journal, "%s%s%c", identity, files[i].name, '\0');
     }
     struct pt_sink sink = {pt_output_join(aside->path, "journal", aside->arena), -1};

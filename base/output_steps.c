@@ -36,23 +36,34 @@ bool pt_sink_close(struct pt_sink *sink, struct pt_findings *findings)
     return closed == 0 || pt_fail_errno(findings, sink->name, "write it");
 }
 
+bool pt_output_follow_link(const char *path, struct stat *status, struct pt_findings *findings)
+{
+    struct stat target;
+    if (!S_ISLNK(status->st_mode))
+        return true;
+    if (stat(path, &target) != 0)
+        return errno == ENOENT || errno == ENOTDIR || errno == ELOOP || errno == EACCES ||
+               pt_fail_errno(findings, path, "examine it");
+    *status = target;
+    return true;
+}
+
 bool pt_output_check_replaceable(const struct pt_destination *destination, const char *path,
                                  struct pt_findings *findings)
 {
     struct stat status;
     if (lstat(path, &status) != 0)
         return errno == ENOENT || pt_fail_errno(findings, path, "create it");
-    if (stat(path, &status) == 0) {
-        for (size_t i = 0; i < destination->input_count; i++) {
-            const struct pt_file *input = &destination->inputs[i];
-            if (input->device == status.st_dev && input->inode == status.st_ino)
-                return pt_fail(findings, PT_BAD_OUTPUT, path, NULL,
-                               "is an input, and inputs are never replaced");
-        }
-        if (!S_ISREG(status.st_mode))
-            return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is %s, and the output is a file",
-                           S_ISDIR(status.st_mode) ? "a folder" : "a device, pipe or socket");
+    if (!pt_output_follow_link(path, &status, findings))
+        return false;
+    for (size_t i = 0; i < destination->input_count; i++) {
+        const struct pt_file *input = &destination->inputs[i];
+        if (input->device == status.st_dev && input->inode == status.st_ino)
+            return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is an input, and inputs are never replaced");
     }
+    if (!S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode))
+        return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is %s, and the output is a file",
+                       S_ISDIR(status.st_mode) ? "a folder" : "a device, pipe or socket");
     return destination->force || pt_fail(findings, PT_OUTPUT_EXISTS, path, NULL, "already exists");
 }
 
@@ -123,7 +134,10 @@ bool pt_output_subfolders(const char *root, const char *name, bool create, struc
         if (!path)
             return false;
         struct stat status;
-        if (lstat(path, &status) == 0 && !S_ISDIR(status.st_mode))
+        bool exists = lstat(path, &status) == 0;
+        if (!exists && errno != ENOENT)
+            return pt_fail_errno(arena->findings, path, "examine it");
+        if (exists && !S_ISDIR(status.st_mode))
             return pt_fail(arena->findings, PT_BAD_OUTPUT, path, NULL,
                            "is a file or a link, and the output has a folder there");
         if (create && mkdir(path, 0777) != 0 && errno != EEXIST)
@@ -140,7 +154,7 @@ bool pt_output_rename(const char *from, const char *to, bool replace, struct pt_
         struct stat status;
         if (lstat(to, &status) == 0)
             errno = EEXIST;
-        else
+        else if (errno == ENOENT)
             result = rename(from, to);
     }
     if (result != 0 && (errno == EEXIST || errno == ENOTEMPTY))

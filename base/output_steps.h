@@ -2,6 +2,8 @@
 #ifndef PT_BASE_OUTPUT_STEPS_H
 #define PT_BASE_OUTPUT_STEPS_H
 
+#include <sys/stat.h>
+
 #include "base/output.h"
 
 bool pt_sink_sync(const struct pt_sink *sink, struct pt_findings *findings);
@@ -21,5 +23,8 @@ bool pt_output_subfolders(const char *root, const char *name, bool create, struc
 bool pt_output_rename(const char *from, const char *to, bool replace, struct pt_findings *findings);
 /* Makes the folder's new names durable, where the filesystem can. */
 void pt_output_sync_folder(const char *path);
+
+/* Turns lstat()'s answer into stat()'s, unless the link leads nowhere. */
+bool pt_output_follow_link(const char *path, struct stat *status, struct pt_findings *findings);
 
 #endif
