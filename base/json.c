@@ -9,12 +9,14 @@
 #include "base/text.h"
 
 #define MAX_FILE_BYTES ((uint64_t)100000000)
-enum { MAX_DEPTH = 128 };
+/* cJSON takes 80 bytes for a value, however short. A real header of the largest size has about 6,000,000. */
+enum { MAX_DEPTH = 128, MAX_VALUES = 16000000 };
 
 struct scan {
     char *at, *end;
     enum pt_json_dialect dialect;
     int depth;
+    int values; /* inside objects and arrays; an empty one counts as holding one */
     const char *problem;
 };
 
@@ -141,7 +143,11 @@ static bool scan_tokens(struct scan *scan)
         } else if (((uint8_t)byte < ' ' && !is_space(byte)) || (uint8_t)byte >= 0x7F) {
             ok = refuse(scan, "a byte that cannot stand outside a string");
         } else {
-            scan->depth += (byte == '{' || byte == '[') - (byte == '}' || byte == ']');
+            bool opens = byte == '{' || byte == '[';
+            scan->depth += opens - (byte == '}' || byte == ']');
+            scan->values += opens || byte == ',';
+            if (scan->values > MAX_VALUES)
+                return false;
             ok = scan->depth <= MAX_DEPTH || refuse(scan, "nesting deeper than 128 levels");
             scan->at += ok;
         }
@@ -184,6 +190,9 @@ cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, stru
         pt_report(origin.findings, origin.code, origin.file, NULL,
                   "%s is not valid JSON: %s, at its byte %zu", origin.what, scan.problem,
                   (size_t)(scan.at - text));
+    else if (scan.values > MAX_VALUES)
+        pt_report(origin.findings, PT_LIMIT_EXCEEDED, origin.file, NULL, "%s has more than %d values",
+                  origin.what, MAX_VALUES);
     else if (!root)
         pt_report_no_memory(origin.findings);
     return root;
