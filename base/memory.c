@@ -5,14 +5,8 @@
 #include <stdio.h>
 #include <string.h>
 
-#ifdef __has_feature
-#if __has_feature(address_sanitizer)
-#define UNDER_ASAN
-#endif
-#endif
-
 /* AddressSanitizer sees an overrun only at the end of a block, so there each item gets its own. */
-#if defined(__SANITIZE_ADDRESS__) || defined(UNDER_ASAN)
+#if PT_UNDER_ASAN
 enum { ARENA_BLOCK_BYTES = 0, ARENA_ROUNDING = 1 };
 #else
 enum { ARENA_BLOCK_BYTES = 64 << 10, ARENA_ROUNDING = 8 };

@@ -7,6 +7,14 @@
 
 #include "base/findings.h"
 
+#if defined(__SANITIZE_ADDRESS__)
+#define PT_UNDER_ASAN 1
+#elif defined(__has_feature)
+#define PT_UNDER_ASAN __has_feature(address_sanitizer)
+#else
+#define PT_UNDER_ASAN 0
+#endif
+
 #define PT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PT_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PT_MAX(a, b) ((a) > (b) ? (a) : (b))
