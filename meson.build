@@ -23,10 +23,13 @@ subdir('golden')
 subdir('formats')
 subdir('cli')
 
+version_arg = '-DPT_VERSION="@0@"'.format(meson.project_version())
 packtool = executable('packtool', cli_sources,
-  c_args: '-DPT_VERSION="@0@"'.format(meson.project_version()),
+  c_args: version_arg,
   dependencies: formats_dep,
   install: true)
+
+subdir('packaging')
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

@@ -42,11 +42,30 @@ libc6-dev-arm64-cross test -f /usr/aarch64-linux-gnu/include/stdio.h
 qemu-user     command -v qemu-aarch64
 ROWS
         ;;
+    deb)
+        cat <<'ROWS'
+dpkg-dev      command -v dpkg-shlibdeps
+ROWS
+        ;;
+    install)
+        cat <<'ROWS'
+git           command -v git
+ccache        command -v ccache
+groff-base    command -v groff
+zsh           command -v zsh
+fish          command -v fish
+ROWS
+        ;;
     oracles)
         cat <<'ROWS'
 g++           command -v "${CXX:-c++}"
 cmake         command -v cmake
 time          test -x /usr/bin/time
+git           command -v git
+libarchive-tools command -v bsdtar
+zip           command -v zip
+xz-utils      command -v xz
+zstd          command -v pzstd
 ROWS
         ;;
     esac
