@@ -135,6 +135,10 @@ static bool place_in_tar(struct scan *scan, struct archive_entry *entry, struct 
 
 static bool place_in_zip(struct scan *scan, struct pt_member *member)
 {
+    if (member->size == 0 && strstr(archive_format_name(scan->reader), "(lzma)")) {
+        member->spooled = false; /* libarchive fails to expand it */
+        return true;
+    }
     if (!pt_zip_find_crc(scan->file, member->start, member->size, &member->crc, scan->findings))
         return false;
     member->spooled = !member->crc.known;
@@ -233,13 +237,10 @@ static bool open_reader(struct scan *scan)
         pt_report_no_memory(scan->findings);
         return false;
     }
-    /* This keeps pax names as they are, where they would be composed (NFC). */
-    if (!is_zip)
-        archive_read_set_format_option(scan->reader, "tar", "compat-2x", "1");
     return pt_archive_stream_attach(&scan->stream, scan->reader) == ARCHIVE_OK || explain_no_format(scan);
 }
 
-/* A name that is not UTF-8 is kept as it is. Any other warning is of something that was lost. */
+/* A name that does not convert is kept as it is. Any other warning is of something that was lost. */
 static bool is_harmless(struct scan *scan, int status)
 {
     const char *why = archive_error_string(scan->reader);
@@ -307,12 +308,13 @@ bool pt_read_members(const struct pt_file *file, const struct pt_archive_kind *k
                      struct pt_spool *spool, struct pt_arena *arena)
 {
     struct scan scan = {file, kind, members, spool, arena, .findings = arena->findings};
-    /* libarchive gives names in the thread's locale, and loses those that do not fit it. */
-    locale_t utf8 = newlocale(LC_CTYPE_MASK, "C.UTF-8", (locale_t)0);
-    locale_t before = uselocale(utf8);
+    /* libarchive converts names to the thread's locale, and composes them (NFC) on the way. Where it cannot,
+     * it keeps a tar's bytes, which is what we want, and loses a zip's. */
+    locale_t names = newlocale(LC_CTYPE_MASK, kind->form == PT_ARCHIVE_ZIP ? "C.UTF-8" : "C", (locale_t)0);
+    locale_t before = uselocale(names);
     bool ok = scan_archive(&scan);
     uselocale(before);
-    if (utf8)
-        freelocale(utf8);
+    if (names)
+        freelocale(names);
     return ok;
 }

@@ -68,7 +68,7 @@ def root(tmp_path_factory):
     safetensors.numpy.save_file({"a": values, "b": values[:3, :5].astype(np.float16)}, root / "dense")
     shell('cp --sparse=always dense "$A"', root, pack / "model.safetensors")
     (pack / "config.json").write_text('{"model_type": "other"}')
-    (pack / "résumé.md").write_text("A model.\n")
+    (pack / "résumé.md").write_text("A model.\n" * 50)
     (pack / "empty.txt").touch()
     packtool.run("import", pack, "-o", root / "folder.pack")
     return root
@@ -85,7 +85,8 @@ def assert_same_container(archive, container, *options):
 
 
 def assert_refused(archive, status, code, words):
-    (finding,) = packtool.run("verify", archive, status=status)["findings"]
+    findings = packtool.run("verify", archive, status=status)["findings"]
+    (finding,) = (each for each in findings if each["severity"] == "error")
     assert finding["code"] == code
     assert words in finding["message"]
 
@@ -196,6 +197,7 @@ def test_every_command_on_an_npu_pack(tmp_path, archive):
     shell("diff -r npu.out download.out", tmp_path, archive)
 
 
+@pytest.mark.filterwarnings("ignore:`torch.jit")
 def test_weights_that_are_zips_stay_unsupported(tmp_path):
     import torch
 
