@@ -98,6 +98,7 @@ static bool enter_if_archive(struct pt_folder *folder, struct pt_findings *findi
     pt_folder_close(folder);
     folder->archive = pt_archive_open(&file, kind, findings);
     folder->place = "";
+    folder->findings = findings;
     return folder->archive != NULL;
 }
 
@@ -126,8 +127,9 @@ bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folde
                           struct pt_arena *arena)
 {
     if (folder->archive) {
-        *inner = (struct pt_folder){-1, pt_archive_hold(folder->archive),
-                                    .place = pt_archive_enter(folder, name, arena)};
+        *inner =
+            (struct pt_folder){-1, pt_archive_hold(folder->archive),
+                               .place = pt_archive_enter(folder, name, arena), .findings = arena->findings};
         return inner->place && list_entries(inner, name, arena);
     }
     *inner = (struct pt_folder){.fd = openat(folder->fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC),
