@@ -6,11 +6,12 @@ samples_dep = declare_dependency(
 wrapped = ['main', 'open64', 'pread64', 'pwrite64', 'ftruncate64', 'fsync', 'close', 'rename', 'renameat2', 'linkat',
            'mkdir', 'remove', 'statvfs64', 'fstatvfs64', 'malloc', 'calloc', 'realloc', 'reallocarray', 'aligned_alloc']
 injector = static_library('injector', 'inject.c', 'writers.c', dependencies: samples_dep)
-foreach name : ['io_failures', 'out_of_memory', 'signals', 'other_programs']
+foreach name : ['io_failures', 'out_of_memory', 'signals', 'other_programs', 'archive_faults']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       objects: packtool.extract_all_objects(recursive: false),
-      link_with: injector, link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped), dependencies: samples_dep),
+      link_with: injector, link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
+      dependencies: [samples_dep, archive_builder_dep]),
     suite: 'faults', kwargs: tap)
 endforeach
 

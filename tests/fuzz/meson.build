@@ -1,5 +1,6 @@
 # One row for each fuzz_NAME.c, with what else its program needs. scripts/fuzz finds them by their files.
 fuzz_entries = {
+  'archive': {'sources': '../archives/builder.c'},
   'container': {'sources': '../formats/containers.c', 'link_args': '-Wl,--wrap=pt_digest_equal'},
   'export': {},
   'gguf': {},
