@@ -26,7 +26,7 @@
     X(BAD_OFFSET, "bad-offset", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
     X(MISSING_FILE, "missing-file", ERROR, DAMAGED, "Download the missing file into the same folder.") \
     X(BAD_INDEX, "bad-index", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
-    X(INDEX_MISMATCH, "index-mismatch", ERROR, DAMAGED, PT_ADVICE_SHARDS) \
+    X(INDEX_MISMATCH, "index-mismatch", ERROR, DAMAGED, PT_ADVICE_SHARDS " If only the index is stale, move it away: the shards are then found by their names.") \
     X(SHARD_MISMATCH, "shard-mismatch", ERROR, DAMAGED, PT_ADVICE_SHARDS) \
     X(UNSAFE_PATH, "unsafe-path", ERROR, DAMAGED, "Do not use this pack: no honest one names a file outside its folder.") \
     X(BAD_CONFIG, "bad-config", ERROR, DAMAGED, "Correct the setting, or download the file again.") \
@@ -40,7 +40,7 @@
     X(BAD_GRAPH, "bad-graph", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
     X(BAD_CONTAINER, "bad-container", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
     X(DIGEST_MISMATCH, "digest-mismatch", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
-    X(ORIGIN_MISMATCH, "origin-mismatch", ERROR, DAMAGED, "Delete the file, and download it again.") \
+    X(ORIGIN_MISMATCH, "origin-mismatch", ERROR, DAMAGED, "Delete the file, and download it again. If you changed it on purpose, add --no-origin.") \
     X(BAD_ARCHIVE, "bad-archive", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
     X(LOCK_MISMATCH, "lock-mismatch", ERROR, DAMAGED, "If the change is meant, record it with --update-lock.") \
     X(DIFFERENT, "different", ERROR, DAMAGED, "If the difference is expected, allow it with --tolerance.") \
@@ -52,7 +52,7 @@
     X(NEWER_VERSION, "newer-version", ERROR, UNSUPPORTED, "Use a newer packtool.") \
     X(UNSUPPORTED_TYPE, "unsupported-type", ERROR, UNSUPPORTED, "Use the program that wrote the file, or get the model in a standard type.") \
     X(LIMIT_EXCEEDED, "limit-exceeded", ERROR, UNSUPPORTED, "The limits are in docs/limits.md. Report a real pack that passes one.") \
-    X(SEVERAL_PACKS, "several-packs", ERROR, UNSUPPORTED, "Choose one with --select NAME, or name its file.") \
+    X(SEVERAL_PACKS, "several-packs", ERROR, UNSUPPORTED, "Choose one with --select NAME, or take them all with `packtool batch`.") \
     X(NOT_A_CONTAINER, "not-a-container", ERROR, UNSUPPORTED, "Give restore a container that `packtool import` wrote.") \
     X(UNDECODABLE, "undecodable", ERROR, UNSUPPORTED, "Use the program that wrote the tensor; import and restore keep its bytes.") \
     X(UNSUPPORTED_TOKENIZER, "unsupported-tokenizer", ERROR, UNSUPPORTED, "With --no-tokenizer the export runs on token ids.") \
@@ -89,6 +89,7 @@
     X(CODEBOOK_DIFFERS, "codebook-differs", WARNING, DAMAGED, "The tensor's own marker decides. A pack spliced from several conversions looks like this.") \
     X(SIZE_UNCONFIRMED, "size-unconfirmed", WARNING, UNSUPPORTED, "Rows or columns past the model's true size decode to noise; cut them before use.") \
     X(BAD_SIDE_FILE, "bad-side-file", WARNING, DAMAGED, "The weights do not depend on it, but a runtime will. Download the file again.") \
+    X(CHANGED_SIDE_FILE, "changed-side-file", WARNING, DAMAGED, "Unless you edited the file, delete it and download it again.") \
     X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
     X(IGNORED_SETTING, "ignored-setting", WARNING, UNSUPPORTED, "The export loads, but may compute something else than its source.") \
     X(STALE_LOCK, "stale-lock", WARNING, DAMAGED, "If the pack is meant to be gone, drop it with --update-lock.") \

@@ -3,6 +3,7 @@
 
 #include "cli/report.h"
 #include "formats/container/container.h"
+#include "formats/source/survey.h"
 
 static void drain(struct pt_json_writer *json)
 {
@@ -61,6 +62,24 @@ static void write_block_map(struct pt_json_writer *json, const struct pt_pack *p
     pt_json_close_array(json);
 }
 
+static void write_survey(struct pt_json_writer *json, const struct pt_survey *survey)
+{
+    pt_json_open_array(json, "packs");
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct pt_surveyed *pack = &survey->packs[i];
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "select", pack->select);
+        pt_json_put_string(json, "verdict", pt_status_name(pack->status));
+        pt_json_put_string(json, "format", pack->format);
+        pt_json_put_string(json, "family", pack->family);
+        pt_json_put_count(json, "tensor_count", pack->tensors);
+        pt_json_put_count(json, "weight_count", pack->weights);
+        pt_json_put_count(json, "bytes", pack->bytes);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+}
+
 static void write_pack(struct pt_json_writer *json, const struct pt_pack *pack)
 {
     pt_json_put_string(json, "format", pack->format);
@@ -78,6 +97,8 @@ static void write_pack(struct pt_json_writer *json, const struct pt_pack *pack)
     for (size_t i = 0; i < pack->left_out.count; i++)
         pt_json_put_string(json, NULL, pack->left_out.items[i].name);
     pt_json_close_array(json);
+    if (pack->survey)
+        write_survey(json, pack->survey);
     write_account(json, pack);
     write_block_map(json, pack);
     if (pack->container && pack->container->source_format) {
@@ -135,6 +156,27 @@ static void write_reference(struct pt_json_writer *json, const struct pt_proof *
     }
 }
 
+static void write_origin(struct pt_json_writer *json, const struct pt_origin_check *check)
+{
+    const struct pt_pack *pack = check->pack;
+    pt_json_open_object(json, "origin");
+    pt_json_put_string(json, "status", pt_origin_status_name(pt_origin_verdict(check)));
+    pt_json_open_array(json, "files");
+    for (size_t i = 0; i < pack->map.files.count; i++) {
+        const struct pt_record *record = &pack->origin->records[i];
+        const struct pt_file_origin *found = &check->files[i];
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "name", pack->map.files.items[i].name);
+        pt_json_put_string(json, "status", pt_origin_status_name(found->status));
+        pt_json_put_string(json, "record", record->kind ? pt_keeper_name(record->keeper) : NULL);
+        pt_json_put_string(json, "recorded", record->kind ? record->id : NULL);
+        pt_json_put_string(json, "sha256", *found->sha256.text ? found->sha256.text : NULL);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+    pt_json_close_object(json);
+}
+
 static void write_proof(struct pt_json_writer *json, const struct pt_outcome *outcome)
 {
     const struct pt_proof *proof = &outcome->proof;
@@ -142,6 +184,8 @@ static void write_proof(struct pt_json_writer *json, const struct pt_outcome *ou
         write_digest(json, "content_id", proof->content_id);
         write_digest(json, "side_digest", proof->side_digest);
     }
+    if (proof->origin.files)
+        write_origin(json, &proof->origin);
     pt_json_open_object(json, "bytes");
     pt_json_put_string(json, "proof",
                        proof->round_trip_faults || proof->digest_faults ? "failed"
@@ -174,6 +218,7 @@ static void write_proof(struct pt_json_writer *json, const struct pt_outcome *ou
     pt_json_open_object(json, "sanity");
     pt_json_put_count(json, "non_finite", proof->nonfinite_values);
     pt_json_put_count(json, "all_zero_matrices", proof->zero_matrices);
+    pt_json_put_count(json, "zero_runs", proof->zero_runs);
     if (proof->tied_head_compared)
         pt_json_put_real(json, "tied_head_correlation", proof->tied_head_correlation);
     pt_json_close_object(json);

@@ -4,7 +4,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { LABEL_WIDTH = 12 };
+enum { LABEL_WIDTH = 12, LISTED_FILES = 8 };
 
 struct pt_fact_tally pt_tally_facts(const struct pt_pack *pack)
 {
@@ -166,6 +166,8 @@ static void describe_sanity(const struct pt_outcome *outcome, struct pt_text *te
     pt_text_format(text, ", %s all-zero %s",
                    proof->zero_matrices ? pt_grouped(proof->zero_matrices).text : "no",
                    proof->zero_matrices > 1 ? "matrices" : "matrix");
+    if (proof->zero_runs)
+        pt_text_format(text, ", %s with a long run of zeros", pt_grouped(proof->zero_runs).text);
     if (proof->digest_faults || proof->undecoded_tensors)
         pt_text_add(text, " in the tensors that could be checked");
     if (proof->tied_head_compared)
@@ -173,10 +175,47 @@ static void describe_sanity(const struct pt_outcome *outcome, struct pt_text *te
                        proof->tied_head_correlation);
 }
 
-static void describe_origin(const struct pt_outcome *outcome, struct pt_text *text)
+/* Adds the heading and the files of that status, if there are any. Returns the record of the first. */
+static const struct pt_record *list_files(const struct pt_outcome *outcome, enum pt_origin_status status,
+                                          const char *heading, struct pt_text *text)
 {
-    if (!outcome->pack.container)
-        pt_text_add(text, "not checked; only the publisher's SHA-256 shows a changed weight");
+    const struct pt_pack *pack = &outcome->pack;
+    const struct pt_file_origin *files = outcome->proof.origin.files;
+    const struct pt_record *first = NULL;
+    size_t count = 0;
+    for (size_t i = 0; files && i < pack->map.files.count; i++) {
+        if (files[i].status != status || ++count > LISTED_FILES)
+            continue;
+        pt_text_format(text, "%s%s", first ? ", " : heading, pack->map.files.items[i].name);
+        first = first ? first : &pack->origin->records[i];
+    }
+    if (count > LISTED_FILES)
+        pt_text_format(text, ", and %zu more that --json lists", count - LISTED_FILES);
+    return first;
+}
+
+static void describe_mismatched(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    list_files(outcome, PT_FILE_MISMATCH, "NOT as recorded: ", text);
+}
+
+static void describe_matched(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    const struct pt_record *record = list_files(outcome, PT_FILE_MATCHED, "matched: ", text);
+    if (record)
+        pt_text_format(text, " (as %s recorded)", pt_keeper_text(record->keeper));
+}
+
+/* A container has its own digests, so it needs no record. */
+static void describe_unchecked(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    if (!outcome->proof.origin.files || outcome->pack.container)
+        return;
+    list_files(outcome, PT_FILE_SKIPPED, "skipped (--no-origin): ", text);
+    list_files(outcome, PT_FILE_NO_RECORD, "no record: ", text);
+    enum pt_origin_status verdict = pt_origin_verdict(&outcome->proof.origin);
+    if (verdict == PT_FILE_NO_RECORD || verdict == PT_FILE_SKIPPED)
+        pt_text_add(text, "; a weight that was changed in the download would pass");
 }
 
 static void describe_id(const struct pt_outcome *outcome, struct pt_text *text)
@@ -184,6 +223,14 @@ static void describe_id(const struct pt_outcome *outcome, struct pt_text *text)
     char id[PT_DIGEST_TEXT_SIZE];
     if (outcome->proof.identified)
         pt_text_add(text, pt_digest_text(outcome->proof.content_id, id));
+}
+
+static void print_row(const char *label, const struct pt_text *text)
+{
+    if (text->size == 0)
+        return;
+    printf("  %-*s", LABEL_WIDTH, label);
+    pt_print_wrapped(stdout, text->data, 2 + LABEL_WIDTH, 2 + LABEL_WIDTH);
 }
 
 void pt_print_proofs(const struct pt_outcome *outcome)
@@ -194,7 +241,8 @@ void pt_print_proofs(const struct pt_outcome *outcome)
     } rows[] = {{"geometry", describe_geometry},   {"bytes", describe_bytes},
                 {"tiles", describe_units},         {"values", describe_values},
                 {"reference", describe_reference}, {"sanity", describe_sanity},
-                {"origin", describe_origin},       {"content id", describe_id}};
+                {"origin", describe_mismatched},   {"origin", describe_matched},
+                {"origin", describe_unchecked},    {"content id", describe_id}};
     if (!outcome->proof.complete)
         return;
     pt_print_heading("Proofs");
@@ -202,10 +250,7 @@ void pt_print_proofs(const struct pt_outcome *outcome)
     for (size_t i = 0; i < PT_COUNT(rows); i++) {
         pt_text_clear(&text);
         rows[i].describe(outcome, &text);
-        if (text.size == 0)
-            continue;
-        printf("  %-*s", LABEL_WIDTH, rows[i].label);
-        pt_print_wrapped(stdout, text.data, 2 + LABEL_WIDTH, 2 + LABEL_WIDTH);
+        print_row(rows[i].label, &text);
     }
     pt_text_free(&text);
     pt_print_left_out(outcome);

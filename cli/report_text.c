@@ -2,6 +2,7 @@
 #include "cli/report_diff.h"
 #include "cli/terminal.h"
 #include "formats/container/container.h"
+#include "formats/source/survey.h"
 
 static void describe_format(const char *format, const char *variant, struct pt_text *text)
 {
@@ -34,6 +35,24 @@ void pt_print_pack_title(const char *label, const char *path, const struct pt_pa
                pt_plural(pack->map.files.count), pack->incomplete ? ", as far as could be read" : "");
 }
 
+static void print_survey(const char *path, const struct pt_survey *survey)
+{
+    printf("%s", pt_style(stdout, PT_STYLE_BOLD));
+    pt_print_escaped(stdout, path, 0);
+    printf("%s: %s packs\n\n", pt_style(stdout, PT_STYLE_PLAIN), pt_grouped(survey->count).text);
+    size_t width = 0;
+    for (size_t i = 0; i < survey->count; i++)
+        width = PT_MAX(width, strlen(survey->packs[i].select));
+    for (size_t i = 0; i < survey->count; i++) {
+        const struct pt_surveyed *pack = &survey->packs[i];
+        printf("  ");
+        pt_print_escaped(stdout, pack->select, width);
+        printf("  %9s  %-11s  %s%s%s\n", pt_short_bytes(pack->bytes).text, pack->format ? pack->format : "",
+               pt_style(stdout, pack->status ? PT_STYLE_BAD : PT_STYLE_GOOD), pt_status_name(pack->status),
+               pt_style(stdout, PT_STYLE_PLAIN));
+    }
+}
+
 static bool is_diff(const struct pt_outcome *outcome)
 {
     return outcome->options->command == &pt_diff_command;
@@ -63,7 +82,9 @@ static void print_verdict(const struct pt_outcome *outcome)
     if (ok && warnings)
         printf(", with %s warning%s", pt_grouped(warnings).text, pt_plural(warnings));
     printf(": ");
-    if (ok || (is_diff(outcome) && pt_equal(pt_verdict_name(findings), "different")))
+    if (ok && outcome->pack.survey)
+        printf("choose one with --select NAME, or take them all with `packtool batch`");
+    else if (ok || (is_diff(outcome) && pt_equal(pt_verdict_name(findings), "different")))
         outcome->options->command->print_success(outcome);
     else if (findings->status == PT_STATUS_ERROR)
         printf("%s", outcome->options->output && !outcome->wrote ? "nothing was written"
@@ -79,9 +100,12 @@ void pt_print_text_report(const struct pt_outcome *outcome)
     /* Printing may itself run out of memory, and must not change the list that it walks. */
     struct pt_findings faults;
     pt_findings_init(&faults, false);
-    bool about_pack =
-        outcome->pack.format && !outcome->options->quiet && outcome->findings->status != PT_STATUS_USAGE;
-    if (about_pack) {
+    bool about_pack = (outcome->pack.format || outcome->pack.survey) && !outcome->options->quiet &&
+                      outcome->findings->status != PT_STATUS_USAGE;
+    if (about_pack && outcome->pack.survey) {
+        print_survey(outcome->options->operands[0], outcome->pack.survey);
+        printf("\n");
+    } else if (about_pack) {
         if (!outcome->titled)
             pt_print_title(outcome);
         if (outcome->options->command->print_sections)

@@ -49,28 +49,34 @@ static bool check_range(struct pt_npu *npu, const struct pt_file *file, const st
     return false;
 }
 
+/* Unless it is `needed`, a file that cannot be had is no fault, and a second copy of the weights is left out.
+ */
 static const struct pt_file *open_data_file(struct pt_npu *npu, const struct pt_graph *graph,
-                                            const struct pt_initializer *tensor)
+                                            const struct pt_initializer *tensor, bool needed)
 {
     struct pt_pack *pack = npu->pack;
-    const char *name = pt_npu_data_file_name(graph, tensor, &npu->pack->arena);
+    const struct pt_folder *folder = npu->source->folder;
+    const char *name = pt_npu_data_file_name(graph, tensor, &pack->arena);
     const struct pt_file *file = name ? pt_find_file(pack, name) : NULL;
-    uint32_t index = 0;
     if (file || !name)
         return file;
     if (!pt_is_safe_name(name)) {
-        if (!was_reported(npu, graph->name, PT_UNSAFE_PATH))
+        if (needed && !was_reported(npu, graph->name, PT_UNSAFE_PATH))
             pt_report(pack->findings, PT_UNSAFE_PATH, graph->name, tensor->name,
                       "lies in \"%s\", which is not a path inside the pack's folder", tensor->location);
-    } else if (pt_folder_look(npu->source->folder, name).kind != PT_ENTRY_FILE) {
-        if (!was_reported(npu, name, PT_MISSING_FILE))
-            pt_report(pack->findings, PT_MISSING_FILE, name, NULL, "is missing; %s keeps %s in it",
-                      graph->name, tensor->name);
-    } else if (!was_reported(npu, name, PT_IO_ERROR) &&
-               pt_pack_open_file(pack, npu->source->folder, name, &index)) {
-        return &pack->map.files.items[index];
+        return NULL;
     }
-    return NULL;
+    if (!needed && (pt_npu_is_second_copy(name) || pt_folder_look(folder, name).kind != PT_ENTRY_FILE))
+        return NULL;
+    if (was_reported(npu, name, PT_MISSING_FILE) || was_reported(npu, name, PT_UNFINISHED_DOWNLOAD) ||
+        was_reported(npu, name, PT_IO_ERROR))
+        return NULL;
+    const char *why = pt_arena_format(&pack->arena, "%s keeps %s in it", graph->name, tensor->name);
+    uint32_t index = 0;
+    return why && pt_need_file(folder, name, why, &pack->arena) &&
+                   pt_pack_open_file(pack, folder, name, &index)
+               ? &pack->map.files.items[index]
+               : NULL;
 }
 
 bool pt_npu_locate(struct pt_npu *npu, const struct pt_graph *graph, const struct pt_initializer *tensor,
@@ -85,7 +91,7 @@ bool pt_npu_locate(struct pt_npu *npu, const struct pt_graph *graph, const struc
         pt_report(pack->findings, PT_SIZE_MISMATCH, graph->name, tensor->name,
                   "has %" PRIu64 " bytes, but its type and shape need %" PRIu64, tensor->size, size);
     else
-        file = open_data_file(npu, graph, tensor);
+        file = open_data_file(npu, graph, tensor, true);
     if (!file || !check_range(npu, file, tensor, size)) {
         pack->incomplete = true;
         return false;
@@ -95,7 +101,7 @@ bool pt_npu_locate(struct pt_npu *npu, const struct pt_graph *graph, const struc
 }
 
 struct placed {
-    const struct pt_file *file;
+    size_t file; /* by number: opening another moves them */
     const struct pt_initializer *tensor;
 };
 
@@ -118,17 +124,10 @@ static void check_overlaps(struct pt_npu *npu, struct placed *places, size_t cou
         const struct pt_initializer *tensor = places[i].tensor;
         bool same = tensor->offset == before->offset && tensor->size == before->size;
         if (places[i].file == places[i - 1].file && !same && tensor->offset < before->offset + before->size)
-            pt_report(npu->pack->findings, PT_BAD_OFFSET, places[i].file->name, tensor->name,
-                      "starts at byte %" PRIu64 ", and so overlaps %s, which ends at %" PRIu64,
+            pt_report(npu->pack->findings, PT_BAD_OFFSET, npu->pack->map.files.items[places[i].file].name,
+                      tensor->name, "starts at byte %" PRIu64 ", and so overlaps %s, which ends at %" PRIu64,
                       tensor->offset, before->name, before->offset + before->size);
     }
-}
-
-/* A restored graph needs its data file even if no weight came from it. */
-static bool is_present_data_file(const struct pt_npu *npu, const char *name)
-{
-    return (pt_ends_with(name, ".onnx.data") || pt_ends_with(name, ".onnx_data")) && pt_is_safe_name(name) &&
-           pt_folder_look(npu->source->folder, name).kind == PT_ENTRY_FILE;
 }
 
 void pt_npu_check_data_files(struct pt_npu *npu, const struct pt_graph *graph)
@@ -137,12 +136,10 @@ void pt_npu_check_data_files(struct pt_npu *npu, const struct pt_graph *graph)
     size_t count = 0;
     for (size_t i = 0; places && i < graph->initializers.count; i++) {
         const struct pt_initializer *tensor = &graph->initializers.items[i];
-        const char *name = tensor->location ? pt_npu_data_file_name(graph, tensor, &npu->pack->arena) : NULL;
-        const struct pt_file *file = name ? pt_find_file(npu->pack, name) : NULL;
-        if (name && !file && is_present_data_file(npu, name))
-            file = open_data_file(npu, graph, tensor);
+        /* A restored graph needs its data file even if no weight came from it. */
+        const struct pt_file *file = tensor->location ? open_data_file(npu, graph, tensor, false) : NULL;
         if (file && check_range(npu, file, tensor, tensor->size) && tensor->sized)
-            places[count++] = (struct placed){file, tensor};
+            places[count++] = (struct placed){(size_t)(file - npu->pack->map.files.items), tensor};
     }
     check_overlaps(npu, places, count);
     free(places);

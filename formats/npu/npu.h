@@ -120,4 +120,7 @@ void pt_npu_compare_copies(struct pt_npu *npu);
 /* The tensor of that name, before the pack is indexed; or NULL. */
 struct pt_tensor *pt_npu_tensor(const struct pt_npu *npu, const char *name);
 
+/* Whether a file of that name holds the weights once more, for another phase or runtime. */
+bool pt_npu_is_second_copy(const char *name);
+
 #endif

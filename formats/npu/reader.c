@@ -66,9 +66,8 @@ static bool find_token(struct pt_npu *npu, const char *graph)
 
 static bool open_needed(struct pt_npu *npu, const char *name, const char *why, uint32_t *file)
 {
-    if (pt_folder_look(npu->source->folder, name).kind != PT_ENTRY_FILE)
-        return pt_fail(npu->pack->findings, PT_MISSING_FILE, name, NULL, "is missing; %s", why);
-    return pt_pack_open_file(npu->pack, npu->source->folder, name, file);
+    return pt_need_file(npu->source->folder, name, why, &npu->pack->arena) &&
+           pt_pack_open_file(npu->pack, npu->source->folder, name, file);
 }
 
 static const char *graph_name(struct pt_npu *npu, const char *key, const char *fallback)
@@ -213,7 +212,7 @@ static bool account_for_graphs(struct pt_npu *npu, size_t first_graph_file)
     return ok && pt_pack_add_overhead(pack, "graph", bytes);
 }
 
-static bool is_second_copy(const char *name)
+bool pt_npu_is_second_copy(const char *name)
 {
     const char *slash = strrchr(name, '/');
     name = slash ? slash + 1 : name;
@@ -239,7 +238,7 @@ static void read_files(struct pt_npu *npu)
                             : NULL;
     if (!graph || !find_token(npu, graph))
         return;
-    if (npu->token_name && (!open_needed(npu, npu->token_name, "its link leads nowhere", &npu->token) ||
+    if (npu->token_name && (!open_needed(npu, npu->token_name, "it holds the layers", &npu->token) ||
                             !pt_npu_read_metadata(npu)))
         return;
     size_t first_graph_file = pack->map.files.count;
@@ -253,7 +252,7 @@ static void read_files(struct pt_npu *npu)
         pt_npu_check_family(npu);
     if (pt_findings_ok(pack->findings))
         account_for_graphs(npu, first_graph_file);
-    pt_add_side_files(pack, npu->source, is_second_copy);
+    pt_add_side_files(pack, npu->source, pt_npu_is_second_copy);
 }
 
 static void read_pack(struct pt_pack *pack, struct pt_source *source)

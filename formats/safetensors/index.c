@@ -5,6 +5,14 @@
 #include "formats/safetensors/usual.h"
 #include "formats/source/part_name.h"
 
+bool pt_add_name(pt_name_list *names, const char *name, struct pt_findings *findings)
+{
+    const char **added = name ? PT_APPEND(names, findings) : NULL;
+    if (added)
+        *added = name;
+    return added != NULL;
+}
+
 bool pt_is_index_name(const char *name)
 {
     return strstr(name, ".safetensors.index.") && pt_ends_with(name, ".json");

@@ -13,6 +13,8 @@ struct pt_index_entry {
 };
 
 typedef PT_LIST(const char *) pt_name_list;
+/* False if `name` is NULL, as after a failed allocation. */
+bool pt_add_name(pt_name_list *names, const char *name, struct pt_findings *findings);
 
 struct pt_index {
     const char *name;

@@ -11,6 +11,7 @@ struct totals {
     uint64_t by_shapes, by_offsets; /* tensor bytes */
     uint64_t described, on_disk;    /* file bytes */
     pt_name_list unread;
+    pt_name_list empty; /* those of the unread that an index lists and that have no bytes */
 };
 
 /* There is no magic. A plausible length and an opening brace are the nearest thing to one. */
@@ -44,22 +45,46 @@ static bool add_tensors(struct pt_pack *pack, uint32_t file, const struct pt_saf
     return pt_pack_add_overhead(pack, "headers", header->data_start);
 }
 
-static bool read_shard(struct pt_pack *pack, const struct pt_source *source, const char *name,
-                       const char *why_needed, struct totals *totals)
+static bool read_shard(struct pt_pack *pack, const struct pt_source *source, const struct pt_shards *shards,
+                       const char *name, struct totals *totals)
 {
+    struct pt_entry entry = pt_folder_look(source->folder, name);
+    if (shards->index.name && entry.kind == PT_ENTRY_FILE && entry.size == 0) {
+        pack->incomplete = true;
+        return pt_add_name(&totals->unread, name, pack->findings) &&
+               (!pt_need_file(source->folder, name, "", &pack->arena) ||
+                pt_add_name(&totals->empty, name, pack->findings));
+    }
     uint32_t file = 0;
     struct pt_safetensors_header header = {0};
-    bool whole = pt_open_weights(pack, source, &pt_safetensors_format, name, why_needed, &file) &&
+    bool whole = pt_open_weights(pack, source, &pt_safetensors_format, name, shards->why_needed, &file) &&
                  pt_safetensors_read_header(&pack->map.files.items[file], &pack->arena, &header) &&
                  add_tensors(pack, file, &header, totals) && header.complete;
     free(header.entries.items);
     if (whole)
         return true;
     pack->incomplete = true;
-    const char **unread = PT_APPEND(&totals->unread, pack->findings);
-    if (unread)
-        *unread = name;
-    return unread != NULL;
+    return pt_add_name(&totals->unread, name, pack->findings);
+}
+
+/* An empty shard has no header to say what it lacks, but the index does. */
+static void report_empty(struct pt_pack *pack, const struct pt_index *index, const char *name,
+                         const struct totals *totals)
+{
+    const char *first = NULL;
+    size_t count = 0;
+    for (size_t i = 0; i < index->entries.count; i++) {
+        if (pt_equal(index->entries.items[i].file, name) && count++ == 0)
+            first = index->entries.items[i].tensor;
+    }
+    const char *expected = "";
+    if (index->has_total_size && index->total_size > totals->by_offsets)
+        expected = pt_arena_format(&pack->arena, ", and %" PRIu64 " bytes of tensors in %s",
+                                   index->total_size - totals->by_offsets,
+                                   totals->unread.count == 1 ? "it" : "the shards that cannot be read");
+    pt_report(pack->findings, PT_TRUNCATED, name, first,
+              "is the first that is cut: the file has 0 bytes, but the index lists %zu tensor%s in it%s",
+              count, pt_plural(count), expected ? expected : "");
 }
 
 /* Each disagreement behind these sums has been reported with its own file and tensor. */
@@ -92,7 +117,9 @@ static bool read_shards(struct pt_pack *pack, const struct pt_source *source, co
     struct totals totals = {0};
     bool ok = true;
     for (size_t i = 0; ok && i < shards->names.count; i++)
-        ok = read_shard(pack, source, shards->names.items[i], shards->why_needed, &totals);
+        ok = read_shard(pack, source, shards, shards->names.items[i], &totals);
+    for (size_t i = 0; ok && i < totals.empty.count; i++)
+        report_empty(pack, &shards->index, totals.empty.items[i], &totals);
     pack->stored_tensor_count = pack->tensors.count;
     ok = ok && pt_pack_index(pack);
     if (ok && shards->index.name)
@@ -100,6 +127,7 @@ static bool read_shards(struct pt_pack *pack, const struct pt_source *source, co
     if (ok && totals.unread.count < shards->names.count)
         add_facts(pack, &shards->index, &totals);
     free(totals.unread.items);
+    free(totals.empty.items);
     return ok;
 }
 
@@ -107,7 +135,8 @@ static void check_against_config(struct pt_pack *pack, const struct pt_source *s
 {
     const struct pt_file *file = pt_find_file(pack, "config.json");
     struct pt_settings config = {0};
-    if ((!file || pt_settings_read_json(&config, file, &pack->arena)) &&
+    if ((!file || (pt_check_not_stand_in(file, PT_BAD_CONFIG, pack->findings) &&
+                   pt_settings_read_json(&config, file, &pack->arena))) &&
         pt_apply_conventions(pack, source, &config)) {
         if (pack->tensors.count > 0 || !pack->incomplete)
             pt_model_check_config(pack, &config);

@@ -4,19 +4,12 @@
 
 #include "formats/source/part_name.h"
 
-static bool add_name(struct pt_shards *shards, const char *name, struct pt_findings *findings)
-{
-    const char **added = name ? PT_APPEND(&shards->names, findings) : NULL;
-    if (added)
-        *added = name;
-    return added != NULL;
-}
-
 static bool open_index(struct pt_pack *pack, const struct pt_source *source, const char *name,
                        struct pt_index *index, struct pt_findings *findings)
 {
     uint32_t file = 0;
     return pt_pack_open_file(pack, source->folder, name, &file) &&
+           pt_check_not_stand_in(&pack->map.files.items[file], PT_BAD_INDEX, findings) &&
            pt_index_read(index, &pack->map.files.items[file], &pack->arena, findings);
 }
 
@@ -57,10 +50,8 @@ static bool try_index(struct pt_pack *pack, const struct pt_source *source, cons
 static bool find_index(struct pt_pack *pack, const struct pt_source *source, struct pt_index *index)
 {
     if (pt_is_index_name(source->file)) {
-        if (pt_folder_look(source->folder, source->file).kind != PT_ENTRY_FILE)
-            return pt_fail(pack->findings, PT_MISSING_FILE, source->file, NULL,
-                           "is a link that leads nowhere");
-        return open_index(pack, source, source->file, index, pack->findings);
+        return pt_need_file(source->folder, source->file, "it is the pack's index", &pack->arena) &&
+               open_index(pack, source, source->file, index, pack->findings);
     }
     const char *own = pt_index_name_for(source->file, &pack->arena);
     return own && try_index(pack, source, own, true, index) &&
@@ -106,7 +97,8 @@ static bool list_numbered_shards(struct pt_pack *pack, const struct pt_source *s
                        "is named as shard %" PRIu64 " of only %" PRIu64, part->number, part->total);
     uint64_t present = 0;
     for (uint64_t i = 0; i < count; i++) {
-        if (!add_name(shards, pt_sibling_part(&first, i + !has_zero, &pack->arena), pack->findings))
+        if (!pt_add_name(&shards->names, pt_sibling_part(&first, i + !has_zero, &pack->arena),
+                         pack->findings))
             return false;
         present += pt_folder_look(source->folder, shards->names.items[i]).kind == PT_ENTRY_FILE;
     }
@@ -152,17 +144,33 @@ static bool count_index_names(const struct pt_index *index, struct pt_pack *pack
     return numbered;
 }
 
-/* A shard that lies in the folder and is of no set that the index knows: the sign of a stale index. */
-static const char *find_other_set(const struct pt_source *source, const struct pt_index *index)
+static bool is_complete_set(const struct pt_source *source, const struct pt_part_name *part)
 {
+    uint64_t present = 0;
+    for (size_t i = 0; i < source->folder->entries.count; i++) {
+        const struct pt_entry *entry = &source->folder->entries.items[i];
+        present += entry->kind == PT_ENTRY_FILE && pt_is_sibling_part(part, entry->name, NULL);
+    }
+    return present >= part->total;
+}
+
+/* Weights in the folder that the index does not know: the sign that it is stale. A whole set of shards is
+ * such a sign; a single file only if none of the index's own is there. */
+static const char *find_other_set(const struct pt_source *source, const struct pt_index *index,
+                                  uint64_t present)
+{
+    const char *single = NULL;
     for (size_t i = 0; i < source->folder->entries.count; i++) {
         const char *name = source->folder->entries.items[i].name;
         struct pt_part_name part;
-        if (name[0] != '.' && pt_ends_with(name, ".safetensors") && pt_parse_part_name(name, &part) &&
-            !index_covers(index, name))
+        if (name[0] == '.' || !pt_ends_with(name, ".safetensors") || pt_after_prefix(name, "adapter_"))
+            continue;
+        if (!pt_parse_part_name(name, &part))
+            single = single ? single : name;
+        else if (part.number <= 1 && !index_covers(index, name) && is_complete_set(source, &part))
             return name;
     }
-    return NULL;
+    return present == 0 && single && !index_covers(index, single) ? single : NULL;
 }
 
 static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *source,
@@ -175,7 +183,7 @@ static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *so
                        PT_MAX_FILES);
     uint64_t present = 0;
     for (size_t i = 0; i < index->files.count; i++) {
-        if (!add_name(shards, index->files.items[i], pack->findings))
+        if (!pt_add_name(&shards->names, index->files.items[i], pack->findings))
             return false;
         present += pt_folder_look(source->folder, index->files.items[i]).kind == PT_ENTRY_FILE;
     }
@@ -185,19 +193,19 @@ static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *so
     if (count_index_names(index, pack, &by_names))
         pt_witness_count(fact, "file names", by_names);
     pt_witness_count(fact, "files present", present);
-    const char *other = present == 0 ? find_other_set(source, index) : NULL;
-    shards->why_needed =
-        other ? pt_arena_format(&pack->arena,
-                                "the index lists it, but may be stale: the folder has another set "
-                                "of shards, which naming %s as the pack takes without the index",
-                                other)
-              : "the index lists it";
+    const char *other = present < index->files.count ? find_other_set(source, index, present) : NULL;
+    shards->why_needed = other
+                             ? pt_arena_format(&pack->arena,
+                                               "the index lists it, but may be stale: the folder has another "
+                                               "set of weights, which `--select %s` takes without the index",
+                                               other)
+                             : "the index lists it";
     return shards->why_needed && pt_pack_add_overhead(pack, "headers", pack->map.files.items[0].size);
 }
 
 bool pt_find_shards(struct pt_pack *pack, struct pt_source *source, struct pt_shards *shards)
 {
-    *shards = (struct pt_shards){.why_needed = "its link leads nowhere"};
+    *shards = (struct pt_shards){.why_needed = "it holds the weights"};
     if (!find_index(pack, source, &shards->index))
         return false;
     struct pt_part_name part;
@@ -207,7 +215,7 @@ bool pt_find_shards(struct pt_pack *pack, struct pt_source *source, struct pt_sh
     if (shards->index.name)
         return list_indexed_shards(pack, source, shards);
     return is_part ? list_numbered_shards(pack, source, &part, shards)
-                   : add_name(shards, source->file, pack->findings);
+                   : pt_add_name(&shards->names, source->file, pack->findings);
 }
 
 void pt_shards_free(struct pt_shards *shards)

@@ -2,6 +2,8 @@
 #include "formats/source/choice.h"
 
 #include "formats/source/hub_cache.h"
+#include "formats/source/ollama.h"
+#include "formats/source/paths.h"
 
 enum { MAX_DEPTH = 64, MAX_ENTRIES = 1000000 };
 
@@ -64,6 +66,48 @@ static bool search_hub_entry(struct search *search, const struct pt_folder *entr
     return ok;
 }
 
+static bool add_choice(const struct search *search, struct pt_choice choice)
+{
+    struct pt_choice *added =
+        choice.folder && choice.label ? PT_APPEND(search->choices, search->arena->findings) : NULL;
+    if (added)
+        *added = choice;
+    return added != NULL;
+}
+
+/* Of several tags for one blob, the first is offered. */
+static bool add_ollama_models(const struct search *search, const struct pt_folder *store, struct place place)
+{
+    struct pt_arena *arena = search->arena;
+    pt_ollama_models models = {0};
+    bool ok = pt_list_ollama_models(store, &models, arena);
+    for (size_t i = 0; ok && i < models.count; i++) {
+        const struct pt_ollama_model *model = &models.items[i];
+        size_t first = 0;
+        while (!pt_equal(models.items[first].blob, model->blob))
+            first++;
+        ok = add_choice(
+            search, (struct pt_choice){pt_arena_format(arena, "%sblobs/", place.folder), model->blob,
+                                       pt_arena_format(arena, "%s%s", place.label, model->name),
+                                       &pt_gguf_format, pt_look_in(store, "blobs/", model->blob, arena).size,
+                                       PT_RANK_PLAIN, .is_tagged = true, .aside = place.aside || first < i,
+                                       .offered = !place.aside && first == i});
+    }
+    free(models.items);
+    return ok;
+}
+
+/* Until a file of huggingface_hub's is whole, it lies elsewhere and has another name. */
+static bool add_incomplete(const struct search *search, const struct pt_folder *folder, struct place place)
+{
+    const char *file = pt_find_incomplete(folder, search->arena);
+    return !file ||
+           add_choice(search, (struct pt_choice){
+                                  place.folder, file,
+                                  pt_arena_format(search->arena, "%s%s", place.label, strrchr(file, '/') + 1),
+                                  .rank = PT_RANK_UNFINISHED, .aside = place.aside, .offered = !place.aside});
+}
+
 /* Whether the folder is one model's, so that its subfolders hold other forms of the same. A repository of
  * GGUF files may have a config too, and keeps its larger quantisations in subfolders. */
 static bool owns_subfolders(const struct pt_folder *folder, const struct pt_choice *best)
@@ -109,7 +153,10 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
         return search_hub_entry(search, folder, place);
     pt_choices *choices = search->choices;
     size_t first = choices->count;
-    bool ok = pt_add_folder_choices(folder, choices, search->arena);
+    bool ok = add_ollama_models(search, folder, place);
+    if (!ok || choices->count > first)
+        return ok;
+    ok = pt_add_folder_choices(folder, choices, search->arena);
     for (size_t i = first; ok && i < choices->count; i++) {
         choices->items[i].label = pt_arena_format(search->arena, "%s%s", place.label, choices->items[i].file);
         ok = choices->items[i].label != NULL;
@@ -126,7 +173,7 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
             !pt_equal(entry->name, "lost+found") && (!entry->is_link || place.depth == 0))
             ok = descend(search, place, entry->name, true);
     }
-    return ok;
+    return ok && (choices->count > first || add_incomplete(search, folder, place));
 }
 
 /* Containers give way to anything else, wherever they lie, and archives to what is unpacked. */

@@ -26,6 +26,7 @@ struct pt_choice {
     uint64_t bytes;
     enum pt_rank rank;
     bool is_archive;
+    bool is_tagged;        /* its label ends with Ollama's MODEL:TAG, not with its file */
     bool aside;            /* in a subfolder of a model, or in an older snapshot */
     bool best;             /* nothing in its folder outranks it */
     bool offered;          /* it is one of the packs of the folder that was searched */

@@ -30,6 +30,17 @@ static bool has_neighbour(const pt_choices *choices, size_t index)
     return false;
 }
 
+static const char *stem_of(const struct pt_choice *choice, struct pt_arena *arena)
+{
+    if (!choice->is_tagged)
+        return strchr(choice->file, '/') ? "model" : pt_stem(choice->file, arena);
+    const char *slash = strrchr(choice->label, '/');
+    char *stem = pt_arena_string(arena, slash ? slash + 1 : choice->label);
+    if (stem)
+        *strrchr(stem, ':') = '-';
+    return stem;
+}
+
 /* The folders that lead to it, and then its file if that tells it from others. Empty if nothing does. */
 static const char *name_within(const pt_choices *choices, size_t index, struct pt_arena *arena)
 {
@@ -39,8 +50,8 @@ static const char *name_within(const pt_choices *choices, size_t index, struct p
         const char *start = pt_hub_short_name(part);
         pt_text_format(&name, "%s%.*s", name.size ? "-" : "", (int)(slash - start), start);
     }
-    const char *stem = pt_stem(choice->file, arena);
-    if (stem && (has_neighbour(choices, index) || choice->is_archive ||
+    const char *stem = stem_of(choice, arena);
+    if (stem && (choice->is_tagged || has_neighbour(choices, index) || choice->is_archive ||
                  (!name.size && !pt_is_usual_stem(stem) && choice->format != &pt_npu_format)))
         pt_text_format(&name, "%s%s", name.size ? "-" : "", stem);
     const char *kept = stem && !name.failed ? pt_arena_string(arena, pt_text_string(&name)) : NULL;
@@ -140,9 +151,8 @@ bool pt_discover_packs(const char *given, pt_found_packs *found, struct pt_arena
         ok = add_file(path, &folder, found, arena);
     } else if (ok) {
         ok = pt_list_choices(&folder, given, false, &choices, arena);
-        ok &= pt_is_file_path(path)
-                  ? add_archived(path, name_of_path(path, true, arena), &choices, found, arena)
-                  : add_choices(path, &choices, found, arena);
+        ok &= folder.archive ? add_archived(path, name_of_path(path, true, arena), &choices, found, arena)
+                             : add_choices(path, &choices, found, arena);
     }
     if (ok && found->count == before)
         ok = pt_fail(arena->findings, PT_NOT_A_PACK, given, NULL, PT_HOLDS_NO_PACK);

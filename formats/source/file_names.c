@@ -25,6 +25,17 @@ bool pt_is_unfinished_name(const char *name)
     return suffix_length(name, pt_unfinished_suffixes) > 0;
 }
 
+bool pt_is_piece_name(const char *name)
+{
+    const char *rest = strrchr(name, '.');
+    uint64_t number = 0;
+    rest = rest ? pt_after_prefix(rest, ".part") : NULL;
+    rest = rest ? pt_parse_digits(rest, &number) : NULL;
+    rest = rest ? pt_after_prefix(rest, "of") : NULL;
+    rest = rest ? pt_parse_digits(rest, &number) : NULL;
+    return rest && !*rest;
+}
+
 bool pt_is_archive_name(const char *name)
 {
     return suffix_length(name, archive_suffixes) > 0;

@@ -7,6 +7,8 @@
 /* What downloaders add to the name of a file that is still arriving. Ends with NULL. */
 extern const char *const pt_unfinished_suffixes[];
 bool pt_is_unfinished_name(const char *name);
+/* NAME.part1of3: a run of a file's bytes, not a part with its own header. */
+bool pt_is_piece_name(const char *name);
 
 /* "a PyTorch pickle" and the like, for weights in a format that is not read; else NULL. */
 const char *pt_other_format(const char *name);

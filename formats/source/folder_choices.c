@@ -134,10 +134,11 @@ static enum pt_rank rank_of(const struct pt_format *format, const char *name)
 static struct pt_choice classify(const struct pt_folder *folder, const struct pt_entry *entry)
 {
     struct pt_choice choice = {.file = entry->name};
-    if (pt_is_unfinished_name(entry->name)) {
+    if (pt_is_unfinished_name(entry->name) || pt_is_piece_name(entry->name)) {
         bool is_weights = strstr(entry->name, ".safetensors") || strstr(entry->name, ".gguf") ||
-                          format_of_entry(folder, entry);
-        choice.rank = is_weights ? PT_RANK_UNFINISHED : 0;
+                          pt_after_prefix(entry->name, "sha256-") || format_of_entry(folder, entry);
+        bool is_later_piece = pt_is_piece_name(entry->name) && !strstr(entry->name, ".part1of");
+        choice.rank = is_weights && !is_later_piece ? PT_RANK_UNFINISHED : 0;
         return choice;
     }
     choice.format = format_of_entry(folder, entry);

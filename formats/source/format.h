@@ -7,6 +7,7 @@
 #include "geometry/pack.h"
 
 #define PT_LFS_POINTER_START "version https://git-lfs"
+#define PT_DANGLING "is a link that leads nowhere"
 
 /* The two ends of a file, padded with zeros. */
 struct pt_glimpse {
@@ -39,12 +40,22 @@ struct pt_format {
 extern const struct pt_format pt_container_format, pt_gguf_format, pt_npu_format, pt_safetensors_format;
 
 bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct pt_findings *findings);
-/* Reports a file that is plainly something other than weights, such as a Git LFS pointer, and returns true.
- */
+/* "a Git LFS pointer" and so on, for what a failed download leaves in a file's place; else NULL. */
+const char *pt_stand_in(const struct pt_glimpse *glimpse);
+/* Reports such a file, or one of another format, and returns true. */
 bool pt_report_impostor(const char *name, const struct pt_glimpse *glimpse, struct pt_findings *findings);
+/* For a JSON file that is about to be parsed: a stand-in is reported under `code`. */
+bool pt_check_not_stand_in(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);
+
+/* Whether the file is there and no downloader is at work on it. If not, reports which; `why_needed` ends the
+ * sentence for a missing file. */
+bool pt_need_file(const struct pt_folder *folder, const char *name, const char *why_needed,
+                  struct pt_arena *arena);
+/* A file that huggingface_hub began to download for the folder, by its path from there; or NULL. */
+const char *pt_find_incomplete(const struct pt_folder *folder, struct pt_arena *arena);
 
 /* Opens a weight file as the pack's next file and checks that it is of `format`. On failure the cause is
- * reported and the pack is marked incomplete; `why_needed` ends the sentence for a missing file. */
+ * reported and the pack is marked incomplete. */
 bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const struct pt_format *format,
                      const char *name, const char *why_needed, uint32_t *index);
 
@@ -52,6 +63,8 @@ bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const
  * `is_second_copy` may be NULL. */
 bool pt_add_side_files(struct pt_pack *pack, const struct pt_source *source,
                        bool (*is_second_copy)(const char *name));
+/* Warns of those that are plainly broken, unless the reader, which parses some, has said so. */
+void pt_check_side_files(const struct pt_pack *pack);
 /* The pack's file of that name, or NULL. */
 const struct pt_file *pt_find_file(const struct pt_pack *pack, const char *name);
 

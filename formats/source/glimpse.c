@@ -13,33 +13,66 @@ bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct p
            pt_file_read(file, file->size - tail, glimpse->tail + sizeof glimpse->tail - tail, tail, findings);
 }
 
+static bool starts_with(const struct pt_glimpse *glimpse, const char *start)
+{
+    const char *text = (const char *)glimpse->head;
+    text += pt_after_prefix(text, "\xEF\xBB\xBF") ? 3 : 0;
+    return strncasecmp(text + strspn(text, " \t\r\n"), start, strlen(start)) == 0;
+}
+
+const char *pt_stand_in(const struct pt_glimpse *glimpse)
+{
+    static const char *const pages[] = {"<!doctype html", "<html", "<head", "<!--"};
+    static const char *const refusals[] = {"<?xml",
+                                           "{\"error\"",
+                                           "Entry not found",
+                                           "Repository not found",
+                                           "Revision not found",
+                                           "Invalid username or password",
+                                           "Invalid credentials",
+                                           "Access to model "};
+    if (starts_with(glimpse, PT_LFS_POINTER_START))
+        return "a Git LFS pointer, not the file that it stands for";
+    for (size_t i = 0; i < PT_COUNT(pages); i++) {
+        if (starts_with(glimpse, pages[i]))
+            return "a saved web page, not the file that it shows";
+    }
+    for (size_t i = 0; i < PT_COUNT(refusals); i++) {
+        if (starts_with(glimpse, refusals[i]))
+            return "a server's error message, not the file that was asked for";
+    }
+    return NULL;
+}
+
+bool pt_check_not_stand_in(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
+{
+    struct pt_glimpse glimpse;
+    if (!pt_glimpse(file, &glimpse, findings))
+        return false;
+    const char *what = pt_stand_in(&glimpse);
+    return !what || pt_fail(findings, code, file->name, NULL, "is %s%s", what,
+                            starts_with(&glimpse, PT_LFS_POINTER_START) ? "; run `git lfs pull`" : "");
+}
+
 bool pt_report_impostor(const char *name, const struct pt_glimpse *glimpse, struct pt_findings *findings)
 {
     static const struct {
-        const char *start;
-        enum pt_code code;
-        const char *what;
+        const char *start, *what;
     } signs[] = {
-        {PT_LFS_POINTER_START, PT_NOT_WEIGHTS, "a Git LFS pointer, not the file that it stands for"},
-        {"<!doctype html", PT_NOT_WEIGHTS, "a saved web page, not the file that it shows"},
-        {"<html", PT_NOT_WEIGHTS, "a saved web page, not the file that it shows"},
-        {"PK\x03\x04", PT_UNSUPPORTED_FORMAT,
-         "a zip archive or a PyTorch pickle, which packtool does not read"},
-        {"\x80\x02\x8A\x0A", PT_UNSUPPORTED_FORMAT, "a PyTorch pickle, which packtool does not read"},
-        {"\x89HDF", PT_UNSUPPORTED_FORMAT, "an HDF5 file, which packtool does not read"},
-        {"lmgg", PT_UNSUPPORTED_FORMAT, "in the GGML format, which GGUF replaced"},
-        {"fmgg", PT_UNSUPPORTED_FORMAT, "in the GGMF format, which GGUF replaced"},
-        {"tjgg", PT_UNSUPPORTED_FORMAT, "in the GGJT format, which GGUF replaced"},
+        {"PK\x03\x04", "a zip archive or a PyTorch pickle, which packtool does not read"},
+        {"\x80\x02\x8A\x0A", "a PyTorch pickle, which packtool does not read"},
+        {"\x89HDF", "an HDF5 file, which packtool does not read"},
+        {"lmgg", "in the GGML format, which GGUF replaced"},
+        {"fmgg", "in the GGMF format, which GGUF replaced"},
+        {"tjgg", "in the GGJT format, which GGUF replaced"},
     };
-    const char *text = (const char *)glimpse->head;
-    text += strspn(text, " \t\r\n");
-    for (size_t i = 0; i < PT_COUNT(signs); i++) {
-        if (strncasecmp(text, signs[i].start, strlen(signs[i].start)) == 0) {
-            pt_report(findings, signs[i].code, name, NULL, "is %s", signs[i].what);
-            return true;
-        }
-    }
-    return false;
+    const char *what = pt_stand_in(glimpse);
+    enum pt_code code = what ? PT_NOT_WEIGHTS : PT_UNSUPPORTED_FORMAT;
+    for (size_t i = 0; !what && i < PT_COUNT(signs); i++)
+        what = starts_with(glimpse, signs[i].start) ? signs[i].what : NULL;
+    if (what)
+        pt_report(findings, code, name, NULL, "is %s", what);
+    return what != NULL;
 }
 
 static bool is_of_format(const struct pt_file *file, const struct pt_format *format,
@@ -68,11 +101,9 @@ static bool is_of_format(const struct pt_file *file, const struct pt_format *for
 bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const struct pt_format *format,
                      const char *name, const char *why_needed, uint32_t *index)
 {
-    bool ok = name != NULL;
-    if (ok && pt_folder_look(source->folder, name).kind != PT_ENTRY_FILE)
-        ok = pt_fail(pack->findings, PT_MISSING_FILE, name, NULL, "is missing; %s", why_needed);
-    ok = ok && pt_pack_open_file(pack, source->folder, name, index) &&
-         is_of_format(&pack->map.files.items[*index], format, pack->findings);
+    bool ok = name && pt_need_file(source->folder, name, why_needed, &pack->arena) &&
+              pt_pack_open_file(pack, source->folder, name, index) &&
+              is_of_format(&pack->map.files.items[*index], format, pack->findings);
     pack->incomplete |= !ok;
     return ok;
 }

@@ -9,6 +9,8 @@
 #define ENTRY_PREFIX "models--"
 #define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
 
+const char *const pt_download_folders[] = {".cache/huggingface/download", ".huggingface/download", NULL};
+
 /* In the order in which huggingface_hub reads them. */
 static const char *cache_path(struct pt_arena *arena)
 {
@@ -86,7 +88,7 @@ bool pt_is_hub_entry(const struct pt_folder *folder, const char *prefix, struct 
 
 const char *pt_hub_commit(const struct pt_folder *entry, const char *ref, struct pt_arena *arena)
 {
-    char *commit = pt_read_small_file(entry, pt_arena_format(arena, "refs/%s", ref), NULL, arena);
+    char *commit = pt_read_small_file(entry, pt_arena_format(arena, "refs/%s", ref), arena);
     if (!commit)
         return NULL;
     commit[strcspn(commit, " \r\n")] = '\0';

@@ -5,6 +5,10 @@
 
 #include "base/folder.h"
 
+/* Where a --local-dir download keeps PATH.metadata and its partial files, now and formerly. Ends with NULL.
+ */
+extern const char *const pt_download_folders[];
+
 /* `path` itself, unless there is no such path and it is a cached ORG/NAME or ORG/NAME@REVISION. NULL, with
  * the cause reported, if it looks like a repository and is neither. */
 const char *pt_resolve_path(const char *path, struct pt_arena *arena);

@@ -3,6 +3,10 @@
 #include "formats/source/choice.h"
 #include "formats/source/file_names.h"
 #include "formats/source/hub_cache.h"
+#include "formats/source/origin.h"
+#include "formats/source/part_name.h"
+#include "formats/source/paths.h"
+#include "formats/source/survey.h"
 
 struct opening {
     struct pt_pack *pack;
@@ -13,32 +17,62 @@ struct opening {
 
 static void open_path(struct opening opening);
 
+/* The folder's path without links, from the root or from the top of its archive. */
+static const char *locate(const struct opening *opening, const struct pt_folder *folder, const char *prefix)
+{
+    struct pt_arena *arena = &opening->pack->arena;
+    if (folder->archive)
+        return folder->place;
+    size_t length = strlen(opening->path) - (folder->named ? strlen(folder->named) : 0);
+    const char *path =
+        pt_arena_format(arena, "%.*s%s%s.", (int)length, opening->path, folder->named ? "" : "/", prefix);
+    return path ? pt_absolute_path(path, false, arena) : NULL;
+}
+
+static bool is_whole_by_name(const char *name, struct pt_findings *findings)
+{
+    if (pt_is_unfinished_name(name))
+        return pt_fail(findings, PT_UNFINISHED_DOWNLOAD, name, NULL,
+                       "is an unfinished download, by its name");
+    return !pt_is_piece_name(name) ||
+           pt_fail(findings, PT_TRUNCATED, name, NULL,
+                   "is one piece of a file that was cut up for upload; join the pieces in order with `cat`");
+}
+
 static void read_file(const struct opening *opening, const struct pt_folder *folder,
                       const struct pt_choice *choice)
 {
     struct pt_pack *pack = opening->pack;
-    if (pt_is_unfinished_name(choice->file)) {
-        pt_report(pack->findings, PT_UNFINISHED_DOWNLOAD, choice->file, NULL,
-                  "is an unfinished download, by its name");
+    if (!is_whole_by_name(choice->file, pack->findings))
         return;
-    }
     const struct pt_format *format =
         choice->format ? choice->format : pt_format_of_file(folder, choice->file, pack->findings);
     if (!format)
         return;
     bool keep_all = opening->options.keep_all;
-    struct pt_source source = {folder, choice->file, !folder->named || keep_all, keep_all};
+    struct pt_source source = {folder, choice->file, (!folder->named && !choice->is_tagged) || keep_all,
+                               keep_all};
     pack->format = format->name;
     format->read(pack, &source);
     if (!pack->by_name)
         pack->tensors.count = 0; /* the reader gave up before it could index them */
+    if (!pack->container)
+        pt_check_side_files(pack);
+    const char *where = pt_findings_ok(pack->findings) ? locate(opening, folder, choice->folder) : NULL;
+    if (where)
+        pt_find_origin(pack, folder, where, opening->options.no_origin);
+    if (pt_findings_ok(pack->findings))
+        pt_check_segments(pack, &pack->map, PT_SIZE_MISMATCH);
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): an archive in an archive has no path that opens */
+/* NOLINTNEXTLINE(misc-no-recursion): an archive within an archive is not opened */
 static void read_choice(struct opening opening, const struct pt_choice *choice)
 {
     struct pt_arena *arena = &opening.pack->arena;
-    if (choice->is_archive) {
+    if (choice->is_archive && opening.root->archive) {
+        pt_report(arena->findings, PT_UNSUPPORTED_ARCHIVE, choice->label, NULL,
+                  "is an archive within an archive; unpack the outer one");
+    } else if (choice->is_archive) {
         opening.given = opening.path =
             pt_arena_format(arena, "%s/%s%s", opening.path, choice->folder, choice->file);
         opening.options.select = NULL;
@@ -61,6 +95,77 @@ static void read_choice(struct opening opening, const struct pt_choice *choice)
     }
 }
 
+/* Names the file by its path from the surveyed folder. A message starts with its file and its tensor. */
+static void pass_on(const struct pt_finding *finding, const struct pt_choice *choice, struct pt_arena *arena)
+{
+    const char *text = finding->message + (finding->file ? strlen(finding->file) + strlen(": ") : 0) +
+                       (finding->tensor ? strlen("tensor  ") + strlen(finding->tensor) : 0);
+    const char *file = choice->label;
+    if (finding->file && choice->rank != PT_RANK_UNREADABLE && !pt_ends_with(finding->file, choice->label))
+        file = pt_arena_format(arena, "%s%s%s%s", choice->folder, choice->is_archive ? choice->file : "",
+                               choice->is_archive ? "/" : "", finding->file);
+    pt_report(arena->findings, finding->code, file, finding->tensor, "%s", text);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
+static void survey_choices(struct opening opening, const pt_choices *choices)
+{
+    struct pt_pack *whole = opening.pack;
+    struct pt_survey *survey =
+        pt_arena_alloc(&whole->arena, 1, sizeof *survey + pt_count_offered(choices) * sizeof *survey->packs);
+    whole->survey = survey;
+    opening.options.no_origin = true;
+    for (size_t i = 0; survey && i < choices->count; i++) {
+        const struct pt_choice *choice = &choices->items[i];
+        if (!choice->offered)
+            continue;
+        struct pt_findings findings;
+        struct pt_pack pack;
+        pt_findings_init(&findings, whole->findings->strict);
+        pt_pack_init(&pack, &findings);
+        pack.rules_waived = whole->rules_waived;
+        opening.pack = &pack;
+        read_choice(opening, choice);
+        survey->packs[survey->count++] =
+            (struct pt_surveyed){choice->label,
+                                 pack.format ? pt_arena_string(&whole->arena, pack.format) : NULL,
+                                 pack.family ? pt_arena_string(&whole->arena, pack.family) : NULL,
+                                 choice->bytes,
+                                 pt_pack_tensor_count(&pack),
+                                 pt_pack_elements(&pack),
+                                 findings.status};
+        for (const struct pt_finding *finding = findings.first; finding; finding = finding->next) {
+            if (finding->severity != PT_SEVERITY_NOTE)
+                pass_on(finding, choice, &whole->arena);
+        }
+        pt_close_pack(&pack);
+        pt_findings_free(&findings);
+    }
+}
+
+/* Any part stands for its set, even where an index or an earlier part does so in the list. */
+static void prefer_named_part(const struct opening *opening, pt_choices *choices, const char *select)
+{
+    const char *slash = strrchr(select, '/');
+    const char *name = slash ? slash + 1 : select;
+    struct pt_part_name part;
+    struct pt_choice *neighbour = NULL;
+    for (size_t i = 0; i < choices->count; i++) {
+        struct pt_choice *choice = &choices->items[i];
+        if (pt_equal(choice->label, select))
+            return;
+        if (strncmp(choice->label, select, (size_t)(name - select)) == 0 &&
+            pt_equal(choice->label + (name - select), choice->file))
+            neighbour = choice;
+    }
+    if (neighbour && pt_parse_part_name(name, &part) &&
+        pt_look_in(opening->root, neighbour->folder, name, &opening->pack->arena).kind == PT_ENTRY_FILE) {
+        const char *kept = pt_arena_string(&opening->pack->arena, name);
+        if (kept)
+            *neighbour = (struct pt_choice){neighbour->folder, kept, select, .rank = PT_RANK_PLAIN};
+    }
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
 static void read_folder(const struct opening *opening)
 {
@@ -70,9 +175,14 @@ static void read_folder(const struct opening *opening)
     bool ok = pt_list_choices(opening->root, opening->given, select != NULL, &choices, &pack->arena);
     if (ok && choices.count == 0)
         ok = pt_fail(pack->findings, PT_NOT_A_PACK, opening->given, NULL, PT_HOLDS_NO_PACK);
+    if (ok && select)
+        prefer_named_part(opening, &choices, select);
     ok = ok && (!select || pt_select_choices(&choices, opening->given, select, pack->findings));
     if (ok && pt_count_offered(&choices) > 1) {
-        pt_report_several(&choices, opening->given, select, pack->findings);
+        if (opening->options.survey)
+            survey_choices(*opening, &choices);
+        else
+            pt_report_several(&choices, opening->given, select, pack->findings);
         ok = false;
     }
     for (size_t i = 0; ok && i < choices.count; i++) {
@@ -104,7 +214,9 @@ bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options
     pt_pack_init(pack, findings);
     pack->rules_waived = options.no_family_rules;
     const char *resolved = pt_resolve_path(path, &pack->arena);
-    if (resolved)
+    if (resolved && pt_is_dangling_path(resolved))
+        pt_report(findings, PT_MISSING_FILE, path, NULL, PT_DANGLING);
+    else if (resolved)
         open_path((struct opening){pack, path, resolved, options, NULL});
-    return pt_findings_ok(findings) && pt_check_segments(pack, &pack->map, PT_SIZE_MISMATCH);
+    return pt_findings_ok(findings);
 }

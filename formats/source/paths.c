@@ -1,5 +1,6 @@
 #include "formats/source/paths.h"
 
+#include <errno.h>
 #include <limits.h>
 #include <sys/stat.h>
 
@@ -7,10 +8,10 @@
 
 enum { MAX_SMALL_BYTES = 65536 };
 
-bool pt_is_file_path(const char *path)
+bool pt_is_dangling_path(const char *path)
 {
     struct stat status;
-    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
+    return lstat(path, &status) == 0 && stat(path, &status) != 0 && errno == ENOENT;
 }
 
 const char *pt_absolute_path(const char *path, bool is_file, struct pt_arena *arena)
@@ -34,8 +35,7 @@ struct pt_entry pt_look_in(const struct pt_folder *folder, const char *prefix, c
     return path ? pt_folder_look(folder, path) : (struct pt_entry){0};
 }
 
-char *pt_read_small_file(const struct pt_folder *folder, const char *name, struct pt_file *opened,
-                         struct pt_arena *arena)
+char *pt_read_small_file(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
     struct pt_entry entry = name ? pt_folder_look(folder, name) : (struct pt_entry){0};
     if (entry.kind != PT_ENTRY_FILE || entry.size > MAX_SMALL_BYTES)
@@ -46,7 +46,5 @@ char *pt_read_small_file(const struct pt_folder *folder, const char *name, struc
                      : NULL;
     bool ok = text && pt_file_read(&file, 0, text, entry.size, arena->findings);
     pt_file_close(&file);
-    if (opened)
-        *opened = file;
     return ok ? text : NULL;
 }

@@ -4,8 +4,7 @@
 
 #include "base/folder.h"
 
-/* Whether the path that opened a folder is a file, and so an archive if the folder names no file. */
-bool pt_is_file_path(const char *path);
+bool pt_is_dangling_path(const char *path);
 /* Without links, but for the last component if `is_file`: a Hub cache file is known by its link. */
 const char *pt_absolute_path(const char *path, bool is_file, struct pt_arena *arena);
 
@@ -13,8 +12,7 @@ const char *pt_absolute_path(const char *path, bool is_file, struct pt_arena *ar
 struct pt_entry pt_look_in(const struct pt_folder *folder, const char *prefix, const char *name,
                            struct pt_arena *arena);
 /* A file of at most 64 KiB with a NUL after it. NULL if `name` is, if there is no such file, or after a
- * reported failure. `opened` may be NULL, and gets the file's description. */
-char *pt_read_small_file(const struct pt_folder *folder, const char *name, struct pt_file *opened,
-                         struct pt_arena *arena);
+ * reported failure. */
+char *pt_read_small_file(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
 
 #endif

@@ -42,48 +42,51 @@ static bool is_side_file(const char *name)
 /* What the download or an earlier import put there is no part of the pack, even with --keep-all. */
 static bool is_foreign(const char *name)
 {
-    return pt_equal(name, ".git") || pt_equal(name, ".cache/huggingface") || pt_ends_with(name, ".pack");
+    return pt_equal(name, ".git") || pt_equal(name, ".cache/huggingface") || pt_equal(name, ".huggingface") ||
+           pt_ends_with(name, ".pack");
 }
 
 /* A side file is not parsed, as a tokenizer may be tens of megabytes. Its two ends show how downloads fail.
  */
 static const char *find_fault(const char *name, const struct pt_glimpse *glimpse)
 {
-    static const char *const parsed_by_readers[] = {"config.json",
-                                                    "genai_config.json",
-                                                    "model_config.json",
-                                                    "quantize_config.json",
-                                                    "hf_quant_config.json",
-                                                    "quantization_config.json",
-                                                    NULL};
     const char *head = (const char *)glimpse->head;
     bool is_json = pt_ends_with(name, ".json");
-    if (pt_is_one_of(name, parsed_by_readers))
-        return NULL;
-    if (pt_after_prefix(head, PT_LFS_POINTER_START))
-        return "is a Git LFS pointer, not the file that it stands for";
+    bool is_data = is_json || pt_ends_with(name, ".model"); /* a README may well start as a web page does */
+    if (pt_stand_in(glimpse) && (is_data || pt_after_prefix(head, PT_LFS_POINTER_START)))
+        return pt_stand_in(glimpse);
     if (glimpse->size == 0)
-        return is_json || pt_ends_with(name, ".model") ? "is empty" : NULL;
+        return is_data ? "empty" : NULL;
     head += strspn(head, " \t\r\n");
     if (is_json && *head == '<')
-        return "is a saved web page, not JSON";
+        return "a saved web page, not JSON";
     size_t end = sizeof glimpse->tail;
     while (end > 0 && glimpse->tail[end - 1] && strchr(" \t\r\n", glimpse->tail[end - 1]))
         end--;
     bool is_cut = is_json && *head == '{' && head[1] != '\0' && end > 0 && glimpse->tail[end - 1] != '}';
-    return is_cut ? "is cut: its JSON object does not end" : NULL;
+    return is_cut ? "cut: its JSON object does not end" : NULL;
 }
 
-static bool add_side(struct pt_pack *pack, uint32_t index)
+static bool was_reported(const struct pt_findings *findings, const char *name)
 {
-    const struct pt_file *file = &pack->map.files.items[index];
-    struct pt_glimpse glimpse;
-    if (!pt_glimpse(file, &glimpse, pack->findings))
-        return false;
-    const char *fault = find_fault(file->name, &glimpse);
-    if (fault)
-        pt_report(pack->findings, PT_BAD_SIDE_FILE, file->name, NULL, "%s", fault);
-    return pt_pack_add_side(pack, file->name, (struct pt_range){index, 0, file->size});
+    for (const struct pt_finding *finding = findings->first; finding; finding = finding->next) {
+        if (finding->severity != PT_SEVERITY_NOTE && finding->file && pt_equal(finding->file, name))
+            return true;
+    }
+    return false;
+}
+
+void pt_check_side_files(const struct pt_pack *pack)
+{
+    for (size_t i = 0; i < pack->sides.count; i++) {
+        const struct pt_file *file = &pack->map.files.items[pack->sides.items[i].range.file];
+        struct pt_glimpse glimpse;
+        if (!pt_equal(pack->sides.items[i].name, file->name) || !pt_glimpse(file, &glimpse, pack->findings))
+            continue;
+        const char *fault = find_fault(file->name, &glimpse);
+        if (fault && !was_reported(pack->findings, file->name))
+            pt_report(pack->findings, PT_BAD_SIDE_FILE, file->name, NULL, "is %s", fault);
+    }
 }
 
 static bool leave_out(const struct sorter *sorter, struct pt_left_out left)
@@ -100,6 +103,10 @@ static bool sort_file(const struct sorter *sorter, const char *name, const struc
     if (pt_search(&name, sorter->taken, sorter->taken_count, sizeof name, pt_compare_names))
         return true;
     bool is_side = is_side_file(name);
+    /* Without its config, a pack would pass with its shapes unchecked. */
+    if (is_side && entry->kind == PT_ENTRY_ABSENT && entry->is_link)
+        pt_report(pack->findings, pt_equal(name, "config.json") ? PT_MISSING_FILE : PT_BAD_SIDE_FILE, name,
+                  NULL, PT_DANGLING);
     bool is_copy = sorter->is_second_copy && sorter->is_second_copy(name);
     if (entry->kind != PT_ENTRY_FILE || (!is_side && (!sorter->source->keep_all || is_foreign(name))))
         return leave_out(sorter, (struct pt_left_out){name, entry->size, is_copy});
@@ -112,7 +119,7 @@ static bool sort_file(const struct sorter *sorter, const char *name, const struc
                                 : is_copy ? "second copy"
                                           : "other files",
                                 size) &&
-           (!is_side || add_side(pack, index));
+           (!is_side || pt_pack_add_side(pack, name, (struct pt_range){index, 0, size}));
 }
 
 static bool holds_taken_file(const struct sorter *sorter, const char *prefix)

@@ -31,6 +31,7 @@ void pt_observations_merge(struct pt_observations *into, const struct pt_observa
     into->compared += from->compared;
     into->nonfinite += from->nonfinite;
     into->nonzero |= from->nonzero;
+    into->may_hold_zero_run |= from->may_hold_zero_run;
     into->steps += from->steps;
     into->padding_bytes += from->padding_bytes;
     into->code_distance += from->code_distance;

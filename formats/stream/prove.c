@@ -5,6 +5,7 @@
 
 #include "formats/stream/gpu_values.h"
 #include "formats/stream/tied_head.h"
+#include "formats/stream/zero_runs.h"
 
 struct pass {
     const struct pt_pack *pack;
@@ -24,6 +25,7 @@ static bool visit(void *context, const struct pt_slab *slab)
     const struct pt_run *run = pass->run;
     struct pt_observations seen[PT_MAX_SEGMENT_TENSORS] = {0};
     pt_check_round_trip(slab, &seen[0]);
+    seen[0].may_hold_zero_run = !pass->request.recorded && !pass->request.only && pt_may_hold_zero_run(slab);
     pt_check_states(slab, run->decoders, &seen[0]);
     if (run->gpu && !pt_check_values_on_gpu(slab, run, &pass->value_digester, seen, pass->pack->findings))
         return false;
@@ -120,6 +122,12 @@ static void report_codes(const struct pt_pack *pack, const struct pt_tensor *ten
                   (double)least_correlation);
 }
 
+static bool is_matrix_of_weights(const struct pt_tensor *tensor)
+{
+    return pt_type_info(tensor->type)->type_class != PT_CLASS_INTEGER && tensor->shape.rank >= 2 &&
+           tensor->elements > 1;
+}
+
 static void report_sanity(struct pass *pass, const struct pt_tensor *tensor,
                           const struct pt_observations *seen)
 {
@@ -141,8 +149,7 @@ static void report_sanity(struct pass *pass, const struct pt_tensor *tensor,
                   "is NaN or infinite as float32 in %" PRIu64 " of its %" PRIu64 " values", seen->nonfinite,
                   tensor->elements);
     }
-    bool is_weights = pt_type_info(tensor->type)->type_class != PT_CLASS_INTEGER;
-    if (!seen->nonzero && is_weights && tensor->shape.rank >= 2 && tensor->elements > 1) {
+    if (!seen->nonzero && is_matrix_of_weights(tensor)) {
         proof->zero_matrices++;
         pt_report(pack->findings, PT_ALL_ZERO, pt_pack_file_of(pack, tensor), tensor->name,
                   "is a %s matrix of nothing but zeros", pt_shape_text(tensor->shape).text);
@@ -212,9 +219,21 @@ static void conclude_segment(struct pass *pass, const struct pt_segment *segment
     }
 }
 
+/* A matrix of nothing but zeros has its own warning. */
+static bool check_zero_runs(struct pass *pass, const struct pt_segment *segment)
+{
+    const struct pt_tensor *tensor = &pass->pack->tensors.items[segment->first_tensor];
+    const struct pt_observations *seen = &pass->seen[segment->first_tensor];
+    return !seen->may_hold_zero_run || !seen->nonzero || !is_matrix_of_weights(tensor) ||
+           pt_check_zero_runs(pass->pack, segment, pass->run, &pass->proof->origin, &pass->proof->zero_runs);
+}
+
 static bool walk(struct pass *pass, const struct pt_segment *segments, size_t count)
 {
     struct pt_run run = *pass->run;
+    if (pass->pack->origin && !pass->request.only &&
+        !pt_origin_check_begin(&pass->proof->origin, pass->pack, &run.errands))
+        return false;
     if (!run.gpu)
         return pt_walk(pass->pack, segments, count, &run, visit, pass);
     run.wide_slabs = true;
@@ -238,8 +257,13 @@ static bool run_pass(struct pass *pass)
     size_t count = only ? pt_pack_slices(pack, only) : pack->map.segments.count;
     if (!walk(pass, segments, count))
         return false;
-    for (size_t i = 0; i < count; i++)
+    if (proof->origin.files)
+        pt_origin_check_conclude(&proof->origin);
+    for (size_t i = 0; i < count; i++) {
         conclude_segment(pass, &segments[i]);
+        if (!check_zero_runs(pass, &segments[i]))
+            return false;
+    }
     proof->complete = true;
     if (only || proof->digest_faults || proof->round_trip_faults)
         return true;
@@ -271,4 +295,5 @@ void pt_proof_free(struct pt_proof *proof)
 {
     pt_digester_free(&proof->digester);
     free(proof->patched.items);
+    free(proof->origin.files);
 }

@@ -3,7 +3,7 @@
 #define PT_FORMATS_STREAM_PROVE_H
 
 #include "formats/stream/digests.h"
-#include "formats/stream/walk.h"
+#include "formats/stream/origin_check.h"
 
 struct pt_proof {
     bool complete; /* the pass ran to its end, so the counts below hold */
@@ -19,7 +19,8 @@ struct pt_proof {
     struct pt_gpu_identity gpu;
     struct pt_gpu_reason why_no_gpu;
     uint64_t undecoded_tensors;
-    uint64_t nonfinite_values, nonfinite_tensors, zero_matrices;
+    uint64_t nonfinite_values, nonfinite_tensors, zero_matrices, zero_runs;
+    struct pt_origin_check origin; /* not for a part of the pack */
     bool tied_head_compared;
     double tied_head_correlation;
     bool identified; /* the ids are set; not for a part of the pack, nor for a damaged container */

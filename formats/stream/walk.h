@@ -7,6 +7,20 @@
 #include "golden/gpu/runner.h"
 
 struct pt_proof;
+struct pt_walk;
+
+/* Work that a walk's threads do beside its slabs. Up to half of them start with it, and the others join in
+ * when the slabs run out. */
+struct pt_errands {
+    size_t count;
+    uint64_t bytes; /* for the progress */
+    /* False, with the cause reported, stops the walk. */
+    bool (*run)(void *context, size_t index, struct pt_walk *walk);
+    void *context;
+};
+
+/* Counts an errand's bytes as done. False if the walk has stopped. */
+bool pt_walk_advance(struct pt_walk *walk, uint64_t bytes);
 
 /* How the user wants a pass run. */
 struct pt_run {
@@ -23,7 +37,8 @@ struct pt_run {
     /* If set, pt_prove() compares every value with the reference on it. Otherwise the reason may be given. */
     struct pt_gpu *gpu;
     const struct pt_gpu_reason *why_no_gpu;
-    bool wide_slabs; /* set by pt_prove() for a GPU */
+    bool wide_slabs;           /* set by pt_prove() for a GPU */
+    struct pt_errands errands; /* likewise, for the origin check */
 };
 
 /* The threads that a walk over so many bytes is worth. */

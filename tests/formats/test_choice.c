@@ -49,7 +49,8 @@ TEST(files_that_are_not_weights)
         {"m.bin", "tjgg and so on", "unsupported-format", "GGJT"},
         {"m.onnx", "some protobuf", "unsupported-format", "m.onnx"},
         {"notes.txt", "some words", "not-a-pack", "notes.txt"},
-        {"m.gguf", "Entry not found", "bad-header", "456e747279206e6f"},
+        {"m.gguf", "Entry not found", "not-weights", "error message"},
+        {"m.gguf", "Entry was found", "bad-header", "456e747279207761"},
         {"m.gguf", "", "truncated", "0 bytes"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
@@ -124,7 +125,8 @@ TEST(side_files_are_kept_and_the_rest_is_listed)
     struct gguf gguf = two_tensors();
     write_pack("p", &gguf.model, 1);
 
-    struct outcome *outcome = expect_clean(import("p", "p.pack"));
+    struct outcome *outcome = expect_codes(import("p", "p.pack"), "bad-side-file");
+    expect_finding(outcome, "bad-side-file", "vocab.json", "leads nowhere");
     expect_text(left_out_of(outcome), ".hidden.json logo.png onnx/ pytorch_model.bin.index.json vocab.json");
     expect_clean(restore("p.pack", "again"));
     expect_text(list_files("again"), SIDE_FILES);

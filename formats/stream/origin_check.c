@@ -1,0 +1,113 @@
+#include "formats/stream/origin_check.h"
+
+#include "formats/safetensors/index.h"
+#include "formats/source/git_clone.h"
+
+/* `sha` is finished in any case. */
+static bool hash_file(const struct pt_file *file, struct pt_sha sha, struct pt_sha_text *digest,
+                      struct pt_walk *walk, struct pt_findings *findings)
+{
+    size_t capacity = PT_MIN(file->size, PT_SLAB_BYTES);
+    uint8_t *buffer = pt_alloc(findings, capacity, 1);
+    bool ok = buffer != NULL;
+    for (uint64_t at = 0; ok && at < file->size; at += capacity) {
+        size_t size = PT_MIN(file->size - at, capacity);
+        ok = pt_file_read(file, at, buffer, size, findings) && pt_walk_advance(walk, size);
+        if (ok)
+            pt_sha_add(&sha, buffer, size);
+    }
+    free(buffer);
+    return pt_sha_finish(&sha, digest, findings) && ok;
+}
+
+static bool check_file(void *context, size_t index, struct pt_walk *walk)
+{
+    const struct pt_origin_check *check = context;
+    struct pt_findings *findings = check->pack->findings;
+    const struct pt_file *file = &check->pack->map.files.items[index];
+    const struct pt_record *record = &check->pack->origin->records[index];
+    struct pt_file_origin *found = &check->files[index];
+    if (!record->kind)
+        return true;
+    if (record->kind != PT_RECORD_BLOB_ID &&
+        !hash_file(file, pt_sha256_begin(), &found->sha256, walk, findings))
+        return false;
+    struct pt_sha_text id = found->sha256;
+    if (record->kind == PT_RECORD_GIT_ENTRY &&
+        !pt_lfs_pointer_id(found->sha256.text, file->size, &id, findings))
+        return false;
+    if (record->kind != PT_RECORD_SHA256 && !pt_equal(id.text, record->id)) {
+        if (!hash_file(file, pt_blob_id_begin(file->size), &found->blob_id, walk, findings))
+            return false;
+        id = found->blob_id;
+    }
+    found->status = strstr(record->id, id.text) ? PT_FILE_MATCHED : PT_FILE_MISMATCH;
+    return true;
+}
+
+bool pt_origin_check_begin(struct pt_origin_check *check, const struct pt_pack *pack,
+                           struct pt_errands *errands)
+{
+    size_t count = pack->map.files.count;
+    *check = (struct pt_origin_check){pack, pt_alloc(pack->findings, count, sizeof *check->files)};
+    *errands = (struct pt_errands){count, 0, check_file, check};
+    for (size_t i = 0; check->files && i < count; i++) {
+        check->files[i].status = pack->origin->skipped ? PT_FILE_SKIPPED : PT_FILE_NO_RECORD;
+        errands->bytes += pack->origin->records[i].kind ? pack->map.files.items[i].size : 0;
+    }
+    return check->files != NULL;
+}
+
+/* A config, a tokenizer or an index: people edit those, and Git changes their line ends. */
+static bool is_text(const struct pt_pack *pack, size_t index)
+{
+    for (size_t i = 0; !pack->container && i < pack->sides.count; i++) {
+        if (pack->sides.items[i].range.file == index && *pack->sides.items[i].name)
+            return true;
+    }
+    return pt_is_index_name(pack->map.files.items[index].name);
+}
+
+void pt_origin_check_conclude(const struct pt_origin_check *check)
+{
+    const struct pt_pack *pack = check->pack;
+    for (size_t i = 0; i < pack->map.files.count; i++) {
+        const struct pt_file_origin *found = &check->files[i];
+        const struct pt_record *record = &pack->origin->records[i];
+        const char *name = pack->map.files.items[i].name;
+        const char *keeper = pt_keeper_text(record->keeper);
+        const char *since =
+            record->written_since ? "; the file was written or copied after the download" : "";
+        if (found->status != PT_FILE_MISMATCH)
+            continue;
+        if (record->kind != PT_RECORD_SHA256 && is_text(pack, i))
+            pt_report(pack->findings, PT_CHANGED_SIDE_FILE, name, NULL, "is not the file that %s recorded%s",
+                      keeper, since);
+        else if (record->kind == PT_RECORD_GIT_ENTRY)
+            pt_report(pack->findings, PT_ORIGIN_MISMATCH, name, NULL,
+                      "has the SHA-256 %s, which is not that of the file that %s recorded as %s",
+                      found->sha256.text, keeper, record->id);
+        else
+            pt_report(pack->findings, PT_ORIGIN_MISMATCH, name, NULL, "has the %s %s, but %s recorded %s%s",
+                      *found->sha256.text ? "SHA-256" : "Git id",
+                      *found->sha256.text ? found->sha256.text : found->blob_id.text, keeper, record->id,
+                      since);
+    }
+}
+
+enum pt_origin_status pt_origin_verdict(const struct pt_origin_check *check)
+{
+    enum pt_origin_status verdict = PT_FILE_MATCHED;
+    for (size_t i = 0; i < check->pack->map.files.count; i++) {
+        enum pt_origin_status status = check->files[i].status;
+        if (status > verdict && (status == PT_FILE_MISMATCH || !is_text(check->pack, i)))
+            verdict = status;
+    }
+    return verdict;
+}
+
+const char *pt_origin_status_name(enum pt_origin_status status)
+{
+    static const char *const names[] = {"matched", "no-record", "skipped", "mismatch"};
+    return names[status];
+}

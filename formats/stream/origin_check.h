@@ -1,0 +1,33 @@
+/* The origin check: each file against the digest that its download recorded. A digest needs its file in
+ * order, so this reads on its own, beside the walk. */
+#ifndef PT_FORMATS_STREAM_ORIGIN_CHECK_H
+#define PT_FORMATS_STREAM_ORIGIN_CHECK_H
+
+#include "formats/source/origin.h"
+#include "formats/source/sha.h"
+#include "formats/stream/walk.h"
+
+/* For several files, the later of two says more. */
+enum pt_origin_status { PT_FILE_MATCHED, PT_FILE_NO_RECORD, PT_FILE_SKIPPED, PT_FILE_MISMATCH };
+
+struct pt_file_origin {
+    enum pt_origin_status status;
+    struct pt_sha_text sha256, blob_id; /* empty unless it was computed */
+};
+
+struct pt_origin_check {
+    const struct pt_pack *pack;
+    struct pt_file_origin *files; /* by the pack's; NULL if there was no check. Free it */
+};
+
+/* For a pack that has an origin. The errands are for the walk to run. */
+bool pt_origin_check_begin(struct pt_origin_check *check, const struct pt_pack *pack,
+                           struct pt_errands *errands);
+/* Reports the mismatches, once the errands are done. */
+void pt_origin_check_conclude(const struct pt_origin_check *check);
+
+/* Of the weight files together; but any file's mismatch is the pack's. */
+enum pt_origin_status pt_origin_verdict(const struct pt_origin_check *check);
+const char *pt_origin_status_name(enum pt_origin_status status);
+
+#endif
