@@ -118,6 +118,12 @@ static bool owns_subfolders(const struct pt_folder *folder, const struct pt_choi
            pt_folder_look(folder, "config.json").kind == PT_ENTRY_FILE;
 }
 
+static bool may_hold_packs(const struct pt_folder *folder, const struct pt_entry *entry)
+{
+    return entry->kind == PT_ENTRY_FOLDER && entry->name[0] != '.' && !pt_equal(entry->name, "__MACOSX") &&
+           !pt_equal(entry->name, "lost+found") && !pt_is_other_part_of_cache(folder, entry->name);
+}
+
 /* Completes the choices from `first` on, which are one folder's. True if that is one model's. */
 static bool rank_choices(const struct search *search, const struct pt_folder *folder, struct place place,
                          size_t first)
@@ -169,8 +175,7 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
     for (size_t i = 0; ok && i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
         /* Links are followed only at the top, where people gather models with them, so none can loop. */
-        if (entry->kind == PT_ENTRY_FOLDER && entry->name[0] != '.' && !pt_equal(entry->name, "__MACOSX") &&
-            !pt_equal(entry->name, "lost+found") && (!entry->is_link || place.depth == 0))
+        if (may_hold_packs(folder, entry) && (!entry->is_link || place.depth == 0))
             ok = descend(search, place, entry->name, true);
     }
     return ok && (choices->count > first || add_incomplete(search, folder, place));

@@ -86,6 +86,15 @@ bool pt_is_hub_entry(const struct pt_folder *folder, const char *prefix, struct 
             pt_look_in(folder, prefix, "refs", arena).kind == PT_ENTRY_FOLDER);
 }
 
+bool pt_is_other_part_of_cache(const struct pt_folder *folder, const char *name)
+{
+    for (size_t i = 0; pt_equal(name, "blobs") && i < folder->entries.count; i++) {
+        if (pt_after_prefix(folder->entries.items[i].name, ENTRY_PREFIX))
+            return true;
+    }
+    return pt_after_prefix(name, "datasets--") || pt_after_prefix(name, "spaces--");
+}
+
 const char *pt_hub_commit(const struct pt_folder *entry, const char *ref, struct pt_arena *arena)
 {
     char *commit = pt_read_small_file(entry, pt_arena_format(arena, "refs/%s", ref), arena);

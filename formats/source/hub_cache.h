@@ -15,6 +15,9 @@ const char *pt_resolve_path(const char *path, struct pt_arena *arena);
 
 /* `prefix` is empty or ends with a slash. */
 bool pt_is_hub_entry(const struct pt_folder *folder, const char *prefix, struct pt_arena *arena);
+/* Whether the subfolder `name` is a cache's data set or Space, or the store of blobs that its entries share.
+ */
+bool pt_is_other_part_of_cache(const struct pt_folder *folder, const char *name);
 /* The commit that the entry's ref names, if it has a snapshot of it; else NULL. */
 const char *pt_hub_commit(const struct pt_folder *entry, const char *ref, struct pt_arena *arena);
 

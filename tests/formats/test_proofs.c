@@ -210,7 +210,7 @@ TEST(only_a_matrix_of_weights_is_suspect_for_being_zero)
     expect_count(outcome->proof.zero_matrices, 1);
     expect_finding(outcome, "all-zero", "tensor w", "[601, 499]");
     patch_file(FILE_NAME, file_size(FILE_NAME) - 5002, "\x01", 1);
-    expect_clean(verify(FILE_NAME));
+    expect_codes(verify(FILE_NAME), "zero-run");
 }
 
 TEST(a_tied_head_must_correlate_with_the_embedding)

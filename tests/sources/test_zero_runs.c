@@ -1,0 +1,104 @@
+/* Right size, wrong content, and no record: long runs of zeros. */
+#include "tests/sources/downloads.h"
+
+enum { LONG = 65536, ROWS = 701, COLUMNS = 320, ROW = COLUMNS * 4, SIZE = ROWS * ROW };
+
+/* Zeroes `size` bytes from `at` in a lone tensor, with other bytes on both sides. Gives their place in the
+ * file. */
+static uint64_t write_with_run(const char *name, const char *type, struct shape shape, uint64_t at,
+                               uint64_t size)
+{
+    struct model model = {0};
+    struct tensor *tensor = add_tensor(&model, name, type, shape);
+    memset(tensor->data, 0x11, tensor->size);
+    memset(tensor->data + at, 0, size);
+    write_pack("p", &model, 1);
+    return file_size("p/" WEIGHTS) - tensor->size + at;
+}
+
+TEST(a_run_is_measured_exactly_wherever_it_lies)
+{
+    static const uint64_t starts[] = {0, 1, 16385, 262144 - LONG / 2, 262144 - LONG + 1, 500001, SIZE - LONG};
+    for (size_t i = 0; i < COUNT(starts); i++) {
+        name_row("from %" PRIu64, starts[i]);
+        write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), starts[i], LONG - 1);
+        expect_clean(verify("p"));
+        uint64_t place = write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), starts[i], LONG);
+        struct outcome *outcome = run_job((struct job){VERIFY, "p", .run.threads = 1 + (unsigned)i % 3});
+        expect_finding(expect_codes(outcome, "zero-run"), "zero-run", WEIGHTS, "tensor w", "65536 zero bytes",
+                       text("byte %" PRIu64 " ", place));
+    }
+}
+
+TEST(it_warns_unless_a_record_vouches_for_the_file)
+{
+    write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), 999, 300000);
+    expect_json(expect_exit(packtool("import", "p", "-o", "p.pack", "--json"), 0), "sanity.zero_runs", "1");
+    expect_contains(expect_exit(packtool("verify", "p", "--strict"), 1)->err, "300000 zero bytes");
+    expect_clean(verify("p.pack"));
+    record_local_dir("p");
+    expect_clean(verify("p"));
+    expect_contains(packtool("verify", "p", "--no-origin")->err, "zero-run");
+    flip_a_weight("p/" WEIGHTS);
+    expect_codes(verify("p"), "origin-mismatch zero-run");
+}
+
+TEST(zeros_that_honest_models_have)
+{
+    write_with_run("bias", "F32", SHAPE(SIZE / 4), 0, 2 * (uint64_t)LONG);
+    expect_clean(verify("p"));
+    write_with_run("mask", "I32", SHAPE(ROWS, COLUMNS), 0, 2 * (uint64_t)LONG);
+    expect_clean(verify("p"));
+    write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), 0, SIZE);
+    expect_codes(verify("p"), "all-zero");
+}
+
+TEST(only_whole_rows_of_a_vocabulary_may_be_zero)
+{
+    static const struct {
+        const char *name;
+        uint64_t first_row, rows, shift;
+        const char *codes;
+    } rows[] = {
+        {"model.embed_tokens.weight", 600, 101, 0, ""}, {"lm_head.weight", 30, 60, 0, ""},
+        {"lm_head.weight", 600, 101, 100, "zero-run"},  {"lm_head.weight", 300, 401, 0, "zero-run"},
+        {"up_proj.weight", 600, 101, 0, "zero-run"},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        name_row("row %zu", i);
+        write_with_run(rows[i].name, "F32", SHAPE(ROWS, COLUMNS), rows[i].first_row * ROW + rows[i].shift,
+                       rows[i].rows * ROW - rows[i].shift);
+        expect_codes(verify("p"), rows[i].codes);
+    }
+}
+
+TEST(in_quantised_blocks)
+{
+    struct gguf gguf = {0};
+    add_tensor(&gguf.model, "w", "Q8_0", SHAPE(ROWS, COLUMNS));
+    struct gguf_places places = write_gguf("m.gguf", &gguf);
+    expect_clean(verify("m.gguf"));
+    patch_file("m.gguf", places.tensors[0].data + 34, scratch_alloc(LONG), LONG);
+    expect_finding(expect_codes(verify("m.gguf"), "zero-run"), "zero-run", "m.gguf", "tensor w");
+}
+
+/* A slab of a GPTQ matrix holds a short stretch of each of the file's rows. */
+TEST(in_a_matrix_that_is_read_by_columns)
+{
+    struct model model = {0};
+    uint8_t *codes = add_tensor(&model, "m.qweight", "I32", SHAPE(256, 1024))->data;
+    memset(codes, 0x87, (size_t)256 * 1024 * 4);
+    memset(add_tensor(&model, "m.qzeros", "I32", SHAPE(16, 128))->data, 0x77, (size_t)16 * 128 * 4);
+    add_tensor(&model, "m.scales", "F16", SHAPE(16, 1024));
+    set_config(&model, "quantization_config",
+               "{\"quant_method\": \"gptq\", \"bits\": 4, \"group_size\": 128}");
+    write_pack("p", &model, 1);
+    expect_clean(verify("p"));
+    memset(codes + 700001, 0, LONG);
+    write_pack("p", &model, 1);
+    expect_finding(verify("p"), "zero-run", "m.weight", "65536 zero bytes");
+}
+
+RUN(CASE(a_run_is_measured_exactly_wherever_it_lies), CASE(it_warns_unless_a_record_vouches_for_the_file),
+    CASE(zeros_that_honest_models_have), CASE(only_whole_rows_of_a_vocabulary_may_be_zero),
+    CASE(in_quantised_blocks), CASE(in_a_matrix_that_is_read_by_columns))
