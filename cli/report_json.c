@@ -163,7 +163,7 @@ static void write_origin(struct pt_json_writer *json, const struct pt_origin_che
     pt_json_put_string(json, "status", pt_origin_status_name(pt_origin_verdict(check)));
     pt_json_open_array(json, "files");
     for (size_t i = 0; i < pack->map.files.count; i++) {
-        const struct pt_record *record = &pack->origin->records[i];
+        const struct pt_origin_record *record = &pack->origin->records[i];
         const struct pt_file_origin *found = &check->files[i];
         pt_json_open_object(json, NULL);
         pt_json_put_string(json, "name", pack->map.files.items[i].name);

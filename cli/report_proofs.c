@@ -176,12 +176,13 @@ static void describe_sanity(const struct pt_outcome *outcome, struct pt_text *te
 }
 
 /* Adds the heading and the files of that status, if there are any. Returns the record of the first. */
-static const struct pt_record *list_files(const struct pt_outcome *outcome, enum pt_origin_status status,
-                                          const char *heading, struct pt_text *text)
+static const struct pt_origin_record *list_files(const struct pt_outcome *outcome,
+                                                 enum pt_origin_status status, const char *heading,
+                                                 struct pt_text *text)
 {
     const struct pt_pack *pack = &outcome->pack;
     const struct pt_file_origin *files = outcome->proof.origin.files;
-    const struct pt_record *first = NULL;
+    const struct pt_origin_record *first = NULL;
     size_t count = 0;
     for (size_t i = 0; files && i < pack->map.files.count; i++) {
         if (files[i].status != status || ++count > LISTED_FILES)
@@ -201,7 +202,7 @@ static void describe_mismatched(const struct pt_outcome *outcome, struct pt_text
 
 static void describe_matched(const struct pt_outcome *outcome, struct pt_text *text)
 {
-    const struct pt_record *record = list_files(outcome, PT_FILE_MATCHED, "matched: ", text);
+    const struct pt_origin_record *record = list_files(outcome, PT_FILE_MATCHED, "matched: ", text);
     if (record)
         pt_text_format(text, " (as %s recorded)", pt_keeper_text(record->keeper));
 }

@@ -177,14 +177,14 @@ void pt_git_clone_close(struct pt_git_clone *clone)
     free(clone->objects.items);
 }
 
-struct pt_record pt_git_record(const struct pt_git_clone *clone, const char *path, uint64_t size,
-                               struct pt_arena *arena)
+struct pt_origin_record pt_git_record(const struct pt_git_clone *clone, const char *path, uint64_t size,
+                                      struct pt_arena *arena)
 {
     const struct pt_git_entry *entry =
         pt_search(&path, clone->entries.items, clone->entries.count, sizeof *entry, pt_compare_names);
     const char *id = entry ? pt_arena_string(arena, pt_hex(entry->id, sizeof entry->id).text) : NULL;
     if (id)
-        return (struct pt_record){PT_RECORD_GIT_ENTRY, PT_KEEPER_GIT, id, false};
+        return (struct pt_origin_record){PT_RECORD_GIT_ENTRY, PT_KEEPER_GIT, id, false};
     /* Nothing gives an object's name, so a file must be one of those of its size. */
     struct pt_text ids = {.findings = arena->findings};
     for (size_t i = 0; i < clone->objects.count; i++) {
@@ -193,7 +193,7 @@ struct pt_record pt_git_record(const struct pt_git_clone *clone, const char *pat
     }
     id = ids.size ? pt_arena_string(arena, ids.data) : NULL;
     pt_text_free(&ids);
-    return (struct pt_record){id ? PT_RECORD_SHA256 : PT_RECORD_NONE, PT_KEEPER_GIT, id, false};
+    return (struct pt_origin_record){id ? PT_RECORD_SHA256 : PT_RECORD_NONE, PT_KEEPER_GIT, id, false};
 }
 
 bool pt_lfs_pointer_id(const char *sha256, uint64_t size, struct pt_sha_text *id,

@@ -27,8 +27,8 @@ bool pt_git_index_parse(struct pt_git_clone *clone, const uint8_t *bytes, size_t
                         struct pt_arena *arena);
 
 /* `path` is from the top of the clone. */
-struct pt_record pt_git_record(const struct pt_git_clone *clone, const char *path, uint64_t size,
-                               struct pt_arena *arena);
+struct pt_origin_record pt_git_record(const struct pt_git_clone *clone, const char *path, uint64_t size,
+                                      struct pt_arena *arena);
 bool pt_lfs_pointer_id(const char *sha256, uint64_t size, struct pt_sha_text *id,
                        struct pt_findings *findings);
 

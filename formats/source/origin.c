@@ -29,7 +29,7 @@ const char *pt_keeper_text(enum pt_keeper keeper)
 struct lookup {
     const struct pt_folder *folder;
     const struct pt_file *files;
-    struct pt_record *records;
+    struct pt_origin_record *records;
     size_t count;
     struct pt_arena *arena;
     /* A folder at or above the pack's: the way there from the pack's, and the way back. Each is empty or ends
@@ -38,18 +38,18 @@ struct lookup {
 };
 
 /* The Hub's ETag is a large file's SHA-256, and a small one's Git id. */
-static struct pt_record record_of_etag(const char *etag, enum pt_keeper keeper)
+static struct pt_origin_record record_of_etag(const char *etag, enum pt_keeper keeper)
 {
     enum pt_record_kind kind = !etag                               ? PT_RECORD_NONE
                                : pt_is_hex(etag, PT_SHA256_DIGITS) ? PT_RECORD_SHA256
                                : pt_is_hex(etag, PT_SHA1_DIGITS)   ? PT_RECORD_BLOB_ID
                                                                    : PT_RECORD_NONE;
-    return (struct pt_record){kind, keeper, etag, false};
+    return (struct pt_origin_record){kind, keeper, etag, false};
 }
 
 /* A blob is named by its digest. The first such name on the way counts: a Hub blob may itself be a link, into
  * a store whose names look alike but are other hashes. */
-static struct pt_record record_of_blob(const struct lookup *lookup, const char *name)
+static struct pt_origin_record record_of_blob(const struct lookup *lookup, const char *name)
 {
     for (int links = 0; name && links < MAX_LINKS; links++) {
         const char *slash = strrchr(name, '/');
@@ -59,20 +59,20 @@ static struct pt_record record_of_blob(const struct lookup *lookup, const char *
             break;
         if (pt_after_prefix(base, "sha256") && (base[6] == '-' || base[6] == ':') &&
             pt_is_hex(base + 7, PT_SHA256_DIGITS))
-            return (struct pt_record){PT_RECORD_SHA256, PT_KEEPER_OLLAMA, base + 7, false};
-        struct pt_record record = record_of_etag(base, PT_KEEPER_HUB_CACHE);
+            return (struct pt_origin_record){PT_RECORD_SHA256, PT_KEEPER_OLLAMA, base + 7, false};
+        struct pt_origin_record record = record_of_etag(base, PT_KEEPER_HUB_CACHE);
         if (record.kind &&
             pt_look_in(lookup->folder, parent, "../snapshots", lookup->arena).kind == PT_ENTRY_FOLDER)
             return record;
         const char *target = pt_folder_read_link(lookup->folder, name, lookup->arena);
         name = target && *target != '/' ? pt_arena_format(lookup->arena, "%s%s", parent, target) : target;
     }
-    return (struct pt_record){0};
+    return (struct pt_origin_record){0};
 }
 
 /* Three lines: the commit, the ETag, and the time of the download. */
-static struct pt_record record_of_metadata(const struct lookup *lookup, const char *home,
-                                           const struct pt_file *file)
+static struct pt_origin_record record_of_metadata(const struct lookup *lookup, const char *home,
+                                                  const struct pt_file *file)
 {
     const char *name =
         pt_arena_format(lookup->arena, "%s%s/%s%s.metadata", lookup->up, home, lookup->down, file->name);
@@ -80,7 +80,7 @@ static struct pt_record record_of_metadata(const struct lookup *lookup, const ch
     char *rest = NULL;
     const char *etag = text && strtok_r(text, "\r\n", &rest) ? strtok_r(NULL, "\r\n\"", &rest) : NULL;
     const char *time = etag ? strtok_r(NULL, "\r\n\"", &rest) : NULL;
-    struct pt_record record = record_of_etag(etag, PT_KEEPER_LOCAL_DIR);
+    struct pt_origin_record record = record_of_etag(etag, PT_KEEPER_LOCAL_DIR);
     /* huggingface_hub drops the record of a younger file. We keep it: copying makes a file younger too. */
     uint64_t seconds = 0;
     record.written_since =
@@ -191,7 +191,7 @@ void pt_find_origin(struct pt_pack *pack, const struct pt_folder *folder, const 
 {
     size_t count = pack->map.files.count;
     struct pt_origin *origin = pt_arena_alloc(&pack->arena, 1, sizeof *origin);
-    struct pt_record *records = pt_arena_alloc(&pack->arena, count, sizeof *records);
+    struct pt_origin_record *records = pt_arena_alloc(&pack->arena, count, sizeof *records);
     if (!origin || !records)
         return;
     *origin = (struct pt_origin){skip, records};

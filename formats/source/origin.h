@@ -13,7 +13,7 @@ enum pt_record_kind {
 
 enum pt_keeper { PT_KEEPER_HUB_CACHE, PT_KEEPER_LOCAL_DIR, PT_KEEPER_GIT, PT_KEEPER_OLLAMA };
 
-struct pt_record {
+struct pt_origin_record {
     enum pt_record_kind kind;
     enum pt_keeper keeper;
     const char *id;     /* in lower-case hex; several are joined by " or " */
@@ -21,8 +21,8 @@ struct pt_record {
 };
 
 struct pt_origin {
-    bool skipped;                    /* by the user's wish, so there are no records */
-    const struct pt_record *records; /* one for each file of the pack's map */
+    bool skipped;                           /* by the user's wish, so there are no records */
+    const struct pt_origin_record *records; /* one for each file of the pack's map */
 };
 
 /* Sets the origin of a pack that was read from `folder`. `where` is that folder's path without links, from

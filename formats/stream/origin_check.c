@@ -25,7 +25,7 @@ static bool check_file(void *context, size_t index, struct pt_walk *walk)
     const struct pt_origin_check *check = context;
     struct pt_findings *findings = check->pack->findings;
     const struct pt_file *file = &check->pack->map.files.items[index];
-    const struct pt_record *record = &check->pack->origin->records[index];
+    const struct pt_origin_record *record = &check->pack->origin->records[index];
     struct pt_file_origin *found = &check->files[index];
     if (!record->kind)
         return true;
@@ -73,7 +73,7 @@ void pt_origin_check_conclude(const struct pt_origin_check *check)
     const struct pt_pack *pack = check->pack;
     for (size_t i = 0; i < pack->map.files.count; i++) {
         const struct pt_file_origin *found = &check->files[i];
-        const struct pt_record *record = &pack->origin->records[i];
+        const struct pt_origin_record *record = &pack->origin->records[i];
         const char *name = pack->map.files.items[i].name;
         const char *keeper = pt_keeper_text(record->keeper);
         const char *since =
