@@ -62,6 +62,8 @@ g++           command -v "${CXX:-c++}"
 cmake         command -v cmake
 time          test -x /usr/bin/time
 git           command -v git
+git-lfs       command -v git-lfs
+openssl       command -v openssl
 libarchive-tools command -v bsdtar
 zip           command -v zip
 xz-utils      command -v xz

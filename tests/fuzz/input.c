@@ -104,8 +104,8 @@ static void write_part(const char *folder, struct bytes part)
         return;
     struct bytes bytes = {(uint8_t *)rest, part.size - (size_t)(rest - (char *)part.data), 0};
     const char *path = text("%s/%s", folder, name);
-    if (strchr(name, '/'))
-        mkdir(text("%s/%.*s", folder, (int)strcspn(name, "/"), name), 0777);
+    for (const char *slash = name; (slash = strchr(slash, '/')); slash++)
+        mkdir(text("%s/%.*s", folder, (int)(slash - name), name), 0777);
     if (pt_equal(how, "header"))
         write_header(path, bytes);
     else if (pt_equal(how, "tensors"))

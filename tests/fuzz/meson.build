@@ -6,6 +6,7 @@ fuzz_entries = {
   'gguf': {},
   'npu': {},
   'safetensors': {},
+  'sources': {},
   'tokenizer': {},
   'vectors': {},
 }
