@@ -123,12 +123,42 @@ static struct pt_job *add_job(struct pt_batch *batch, const struct entry *entry,
     return added;
 }
 
-static bool add_found(struct pt_batch *batch, const struct entry *entry, struct pt_found_pack pack,
-                      struct pt_arena *scratch)
+static bool are_neighbours(const struct pt_found_pack *a, const struct pt_found_pack *b)
 {
-    const char *below = entry->is_folder ? pt_after_prefix(pack.path, entry->path) : NULL;
-    const char *source = join(entry->written, below ? below + strspn(below, "/") : "", scratch);
-    source = join(source, pack.select ? pack.select : "", scratch);
+    size_t folder = (size_t)(last_name(a->select) - a->select);
+    return b->select && pt_equal(a->path, b->path) && last_name(b->select) == b->select + folder &&
+           strncmp(a->select, b->select, folder) == 0;
+}
+
+/* A folder stands for its only pack, but the name of a GGUF file or a container says more than its folder's.
+ */
+static bool needs_file_name(const pt_found_packs *found, size_t index)
+{
+    const struct pt_found_pack *pack = &found->items[index];
+    return pt_ends_with(pack->select, ".gguf") || pt_ends_with(pack->select, ".pack") ||
+           (index > 0 && are_neighbours(pack, pack - 1)) ||
+           (index + 1 < found->count && are_neighbours(pack, pack + 1));
+}
+
+static const char *source_of(const struct entry *entry, const pt_found_packs *found, size_t index,
+                             struct pt_arena *arena)
+{
+    const struct pt_found_pack *pack = &found->items[index];
+    const char *below = entry->is_folder ? pt_after_prefix(pack->path, entry->path) : NULL;
+    const char *source = join(entry->written, below ? below + strspn(below, "/") : "", arena);
+    if (!source || !pack->select)
+        return source;
+    int folder = (int)(last_name(pack->select) - pack->select);
+    if (needs_file_name(found, index) || (folder == 0 && !*source))
+        return join(source, pack->select, arena);
+    return join(source, pt_arena_format(arena, "%.*s", PT_MAX(folder - 1, 0), pack->select), arena);
+}
+
+static bool add_found(struct pt_batch *batch, const struct entry *entry, const pt_found_packs *found,
+                      size_t index, struct pt_arena *scratch)
+{
+    struct pt_found_pack pack = found->items[index];
+    const char *source = source_of(entry, found, index, scratch);
     const char *place = source && narrow_down(&pack, scratch) ? place_of(&pack, scratch) : NULL;
     if (place && entry->holds_outputs && lies_in(place, batch->folder))
         return true;
@@ -155,7 +185,7 @@ static bool add_packs(struct pt_batch *batch, struct entry *entry, struct pt_are
     bool searched = pt_discover_packs(entry->path, &found, scratch);
     bool ok = true;
     for (size_t i = 0; ok && i < found.count; i++)
-        ok = add_found(batch, entry, found.items[i], scratch);
+        ok = add_found(batch, entry, &found, i, scratch);
     free(found.items);
     if (ok && searched && batch->jobs.count == before)
         pt_report(scratch->findings, PT_NOT_A_PACK, entry->path, NULL,

@@ -1,6 +1,5 @@
 /* One pack of a batch: it is skipped if its output still matches it, and else goes through import or export.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -11,9 +10,9 @@
 #include "cli/batch/batch.h"
 #include "cli/batch/files.h"
 #include "cli/batch/resume.h"
+#include "cli/batch/superseded.h"
 #include "cli/pass.h"
 #include "formats/container/container.h"
-#include "formats/export/plan.h"
 
 enum { MAX_RECORDED_FINDINGS = 1000 }; /* of one code */
 
@@ -35,38 +34,6 @@ struct work {
     bool claimed;     /* there was none, and an incomplete one has been written */
     struct pt_record record;
 };
-
-/* A Hub cache entry's next revision is the same source. */
-static struct pt_digest digest_place(const char *place)
-{
-    const char *entry = strstr(place, "models--");
-    const char *snapshot = entry ? strstr(entry, "/snapshots/") : NULL;
-    const char *rest = snapshot ? strchr(snapshot + strlen("/snapshots/"), '/') : NULL;
-    const char *end = strrchr(place, '/') + 1;
-    /* So is a model that has gained or lost shards. */
-    if (!pt_after_prefix(end, "model.safetensors") && !pt_after_prefix(end, "model-*"))
-        end += strlen(end);
-    const char *start = rest ? rest + 1 : place;
-    struct pt_digest digest = pt_hash(place, (size_t)((rest ? snapshot + 1 : place) - place));
-    pt_digest_add(&digest, pt_hash(start, (size_t)(end - start)));
-    return digest;
-}
-
-/* The way from `folder` to `place`, which stays the same when both move together. */
-static const char *relative_path(const char *folder, const char *place, struct pt_arena *arena)
-{
-    size_t common = 0;
-    for (size_t i = 0; place[i] && (i == 0 || folder[i - 1]); i++) {
-        if (place[i] == '/' && (folder[i] == '/' || folder[i] == '\0'))
-            common = i;
-        if (place[i] != folder[i])
-            break;
-    }
-    size_t ups = 0;
-    for (const char *at = folder + common; *at; at++)
-        ups += *at == '/';
-    return pt_arena_format(arena, "%zu%s", ups, place + common);
-}
 
 /* All that decides an output's bytes, besides its source. */
 static const char *describe_options(const struct pt_options *options, struct pt_arena *arena)
@@ -291,55 +258,19 @@ static bool check_ownership(struct work *work)
                                    : "is neither this source's container nor a batch's earlier output");
 }
 
-/* A record is a file that anyone may edit, so only what an export of this name can write counts. */
-static const char *superseded_name(const struct work *work, size_t index)
-{
-    const char *rest = pt_after_prefix(work->earlier.files.items[index].name, work->job->name);
-    if (!rest || !work->owns_output || !work->exporting)
-        return NULL;
-    if (!pt_equal(work->options.to, "gguf"))
-        return *rest == '/' ? rest + 1 : NULL;
-    int length = 0;
-    sscanf(rest, "-%*5[0-9]-of-%*5[0-9]%n", &length);
-    return pt_equal(rest + length, ".gguf") ? work->earlier.files.items[index].name : NULL;
-}
-
 static bool list_superseded(struct work *work)
 {
-    size_t count = work->earlier.complete ? work->earlier.files.count : 0;
-    const char **names = pt_arena_alloc(&work->arena, count + 1, sizeof *names);
-    work->options.superseded = names;
-    for (size_t i = 0; names && i < count; i++) {
-        *names = superseded_name(work, i);
-        names += *names != NULL;
-    }
-    return names != NULL;
-}
-
-/* With another --split-size, say, the new files have other names than the earlier ones. */
-static bool remove_superseded(struct work *work, const struct pt_plan *plan)
-{
-    const char *folder = plan->options.to_gguf ? work->folder : work->options.output;
-    for (const char *const *name = work->options.superseded; *name; name++) {
-        bool rewritten = false;
-        for (size_t i = 0; !rewritten && i < plan->files.count; i++)
-            rewritten = pt_equal(plan->files.items[i].name, *name);
-        const char *path = pt_output_join(folder, *name, &work->arena);
-        if (!path)
-            return false;
-        struct pt_destination destination = pt_destination_for(plan->pack, path, true);
-        if (!rewritten && !(pt_output_check_replaceable(&destination, path, work->job->findings) &&
-                            pt_output_subfolders(folder, *name, false, &work->arena)))
-            return false;
-        if (!rewritten && unlink(path) != 0 && errno != ENOENT)
-            return pt_fail_errno(work->job->findings, path, "remove it");
-    }
-    return true;
+    if (!work->exporting || !work->owns_output || !work->earlier.complete)
+        return true;
+    work->options.superseded =
+        pt_list_superseded(&work->earlier, work->job->name, pt_equal(work->options.to, "gguf"), &work->arena);
+    return work->options.superseded != NULL;
 }
 
 static bool record_export(struct work *work, const struct pt_plan *plan)
 {
-    bool ok = remove_superseded(work, plan);
+    const char *folder = plan->options.to_gguf ? work->folder : work->options.output;
+    bool ok = pt_remove_superseded(plan, folder, &work->arena);
     for (size_t i = 0; ok && i < plan->files.count; i++) {
         const char *name = plan->files.items[i].name;
         struct pt_recorded_file file = {
@@ -400,19 +331,14 @@ static bool prepare(struct work *work)
     struct pt_arena *arena = &work->arena;
     const struct pt_job *job = work->job;
     const char *name = pt_job_output(work->batch, job, NULL, arena);
-    const char *relative = relative_path(work->batch->folder, job->place, arena);
     /* A folder's name is marked, as it may be another output's whole name. */
     const char *mark = work->exporting && !pt_equal(work->options.to, "gguf") ? ".folder" : "";
     work->record_path =
         name ? pt_arena_format(arena, "%s/" PT_RECORD_FOLDER "/%s%s.json", work->folder, name, mark) : NULL;
     work->options.output = pt_job_output(work->batch, job, work->folder, arena);
     work->record.options = describe_options(&work->options, arena);
-    if (!relative || !work->record_path || !work->options.output || !work->record.options)
-        return false;
-    work->record.source = job->place;
-    work->record.relative_place = digest_place(relative);
-    work->record.absolute_place = digest_place(job->place);
-    return true;
+    return work->record_path && work->options.output && work->record.options &&
+           pt_record_source(&work->record, job->place, work->batch->folder, arena);
 }
 
 static void open_and_convert(struct work *work, size_t number)

@@ -87,8 +87,6 @@ static bool read_packs(struct parser parser, const cJSON *root, pt_locked_packs 
 
 bool pt_parse_lock(const struct pt_file *file, pt_locked_packs *packs, struct pt_arena *arena)
 {
-    if (file->size == 0) /* as touch and mktemp leave it */
-        return true;
     cJSON *root = pt_json_parse_file(file, PT_BAD_LOCK, arena->findings);
     bool ok = root && read_packs((struct parser){file->name, arena}, root, packs);
     cJSON_Delete(root);

@@ -61,6 +61,49 @@ bool pt_stamp_holds(const struct pt_stamp *stamp, struct pt_digest recorded, str
     return pt_digest_equal(stamp->digest, recorded) && is_before(stamp->newest, written);
 }
 
+/* A Hub cache entry's next revision is the same source. */
+static struct pt_digest digest_place(const char *place)
+{
+    const char *entry = strstr(place, "models--");
+    const char *snapshot = entry ? strstr(entry, "/snapshots/") : NULL;
+    const char *rest = snapshot ? strchr(snapshot + strlen("/snapshots/"), '/') : NULL;
+    const char *end = strrchr(place, '/') + 1;
+    /* So is a model that has gained or lost shards. */
+    if (!pt_after_prefix(end, "model.safetensors") && !pt_after_prefix(end, "model-*"))
+        end += strlen(end);
+    const char *start = rest ? rest + 1 : place;
+    struct pt_digest digest = pt_hash(place, (size_t)((rest ? snapshot + 1 : place) - place));
+    pt_digest_add(&digest, pt_hash(start, (size_t)(end - start)));
+    return digest;
+}
+
+/* The way from `folder` to `place`, which stays the same when both move together. */
+static const char *relative_path(const char *folder, const char *place, struct pt_arena *arena)
+{
+    size_t common = 0;
+    for (size_t i = 0; place[i] && (i == 0 || folder[i - 1]); i++) {
+        if (place[i] == '/' && (folder[i] == '/' || folder[i] == '\0'))
+            common = i;
+        if (place[i] != folder[i])
+            break;
+    }
+    size_t ups = 0;
+    for (const char *at = folder + common; *at; at++)
+        ups += *at == '/';
+    return pt_arena_format(arena, "%zu%s", ups, place + common);
+}
+
+bool pt_record_source(struct pt_record *record, const char *place, const char *folder, struct pt_arena *arena)
+{
+    const char *relative = relative_path(folder, place, arena);
+    if (!relative)
+        return false;
+    record->source = place;
+    record->relative_place = digest_place(relative);
+    record->absolute_place = digest_place(place);
+    return true;
+}
+
 /* A source and its container give the same pages, but not in the same runs. */
 static bool add_pages(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
 {

@@ -19,6 +19,10 @@ bool pt_stamp_outputs(const char *folder, const struct pt_record *record, struct
 /* Whether the files are as they were when `recorded` was written down, at `written`. */
 bool pt_stamp_holds(const struct pt_stamp *stamp, struct pt_digest recorded, struct timespec written);
 
+/* Says whose output it is. `place` and the output folder are absolute. */
+bool pt_record_source(struct pt_record *record, const char *place, const char *folder,
+                      struct pt_arena *arena);
+
 /* The `rest` of a pack's identity. */
 bool pt_digest_rest(const struct pt_pack *pack, const struct pt_run *run, struct pt_digest *rest);
 bool pt_digest_output(const char *path, const struct pt_run *run, struct pt_digest *digest,

@@ -1,0 +1,51 @@
+/* A batch against the double of the CUDA driver. */
+#include "tests/batch/fixture.h"
+#include "tests/gpu/fixture.h"
+
+#define run(settings, ...) with_double(settings, "batch", "in", "--json", "--threads=1", "-o", __VA_ARGS__)
+
+static void write_packs(void)
+{
+    write_plain("in/a", 1000);
+    write_plain("in/b", 700000);
+    write_plain("in/c", 3000);
+}
+
+TEST(every_pack_is_compared_on_the_gpu_unless_the_cpu_is_chosen)
+{
+    write_packs();
+    struct command *command = expect_exit(run("", "out"), 0);
+    expect_packs(command, "values.reference", "cuda cuda cuda");
+    expect_packs(command, "values.compared", "1000 700000 3000");
+    expect_packs(expect_exit(run("signal_at=1", "cpu", "--reference=cpu"), 0), "values.reference",
+                 "cpu cpu cpu");
+    expect_same_files("out/b.pack", "cpu/b.pack");
+}
+
+TEST(a_demanded_gpu_is_not_excused_by_an_earlier_run_on_the_cpu)
+{
+    write_packs();
+    expect_packs(expect_exit(run("devices=0", "out"), 0), "values.reference", "cpu cpu cpu");
+    expect_actions(run("devices=0", "out", "--reference=cuda"), 4, "failed failed failed");
+    struct command *command = run("", "out", "--reference=cuda");
+    expect_actions(command, 0, "skipped skipped skipped");
+    expect_packs(command, "values.reference", "cuda cuda cuda");
+}
+
+TEST(a_gpu_that_fails_costs_one_pack)
+{
+    write_packs();
+    const char *settings = NULL;
+    struct command *command = NULL;
+    long call = counts_at_open().calls;
+    do {
+        settings = text("fail_at=%ld", ++call);
+        command = run(settings, "out", "--force");
+    } while (command->status == 0 && call < 10000);
+    expect_actions(command, 4, "failed written written");
+    expect_contains(each_pack(command, "findings"), "device-error");
+    expect_json(command, "packs.2.values.reference", "cuda");
+}
+
+RUN(CASE(every_pack_is_compared_on_the_gpu_unless_the_cpu_is_chosen),
+    CASE(a_demanded_gpu_is_not_excused_by_an_earlier_run_on_the_cpu), CASE(a_gpu_that_fails_costs_one_pack))
