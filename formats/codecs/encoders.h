@@ -1,5 +1,5 @@
 /* The encoders that an export needs: from float32 to F32, F16, BF16 and Q8_0. Every CPU level gives the same
- * bytes. */
+ * bytes, and every NaN becomes the positive quiet one. */
 #ifndef PT_FORMATS_CODECS_ENCODERS_H
 #define PT_FORMATS_CODECS_ENCODERS_H
 

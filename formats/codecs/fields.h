@@ -56,6 +56,15 @@ static inline uint32_t float_bits(float value)
     return bits;
 }
 
+#define QUIET_NAN_BITS 0x7FC00000U
+
+/* Processors differ in the sign and payload of the NaNs that they make, so none of theirs is written out. */
+static inline float canonical_nan(float value)
+{
+    uint32_t bits = float_bits(value);
+    return float_from_bits((int32_t)(bits & INT32_MAX) > 0x7F800000 ? QUIET_NAN_BITS : bits);
+}
+
 static inline uint32_t mask_if(bool condition)
 {
     return 0U - condition;

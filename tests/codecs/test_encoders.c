@@ -114,6 +114,25 @@ static void a_nan_stays_one_and_hides_no_change(void **state)
     }
 }
 
+/* x86 makes negative NaNs and Arm positive ones, and only some conversions make a signalling one quiet. */
+static void every_nan_is_written_alike(void **state)
+{
+    const uint32_t nans[] = {0x7F800001, 0x7FA00000, 0xFFC00000, 0xFFFFFFFF};
+    float values[RUN];
+    for (size_t i = 0; i < RUN; i++)
+        memcpy(&values[i], &nans[i % 4], sizeof *values);
+    uint32_t singles[RUN];
+    uint16_t halves[RUN], tops[RUN];
+    encoder(state, PT_F32)(values, (uint8_t *)singles, RUN);
+    encoder(state, PT_F16)(values, (uint8_t *)halves, RUN);
+    encoder(state, PT_BF16)(values, (uint8_t *)tops, RUN);
+    for (size_t i = 0; i < RUN; i++) {
+        assert_int_equal(singles[i], 0x7FC00000);
+        assert_int_equal(halves[i], 0x7E00);
+        assert_int_equal(tops[i], 0x7FC0);
+    }
+}
+
 enum { BLOCKS = 7, VALUES = 32 * BLOCKS };
 
 static void check_q8_0(pt_encode_fn *encode, const float *values)
@@ -180,6 +199,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_prestate(f16_rounds_to_nearest_even, &subject),
         cmocka_unit_test_prestate(bf16_rounds_to_nearest_even, &subject),
         cmocka_unit_test_prestate(a_nan_stays_one_and_hides_no_change, &subject),
+        cmocka_unit_test_prestate(every_nan_is_written_alike, &subject),
         cmocka_unit_test_prestate(q8_0_follows_ggmls_formula, &subject),
         cmocka_unit_test_prestate(q8_0_says_what_it_cannot_hold, &subject),
     };

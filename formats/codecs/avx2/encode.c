@@ -10,6 +10,12 @@ static inline __m256 size_of(__m256 values)
     return _mm256_andnot_ps(_mm256_set1_ps(-0.0F), values);
 }
 
+static inline __m256 canonical_nans(__m256 values)
+{
+    return _mm256_blendv_ps(values, _mm256_set1_ps(float_from_bits(QUIET_NAN_BITS)),
+                            _mm256_cmp_ps(values, values, _CMP_UNORD_Q));
+}
+
 /* Given a NaN, the instruction returns its second operand. */
 static inline __m256 larger_change(__m256 so_far, __m256 before, __m256 after)
 {
@@ -35,7 +41,7 @@ static float encode_f16(const float *restrict values, uint8_t *restrict target, 
     for (; blocks >= 16; blocks -= 16, values += 16, target += 32) {
         for (size_t i = 0; i < 2; i++) {
             __m256 before = _mm256_loadu_ps(values + 8 * i);
-            __m128i halves = _mm256_cvtps_ph(before, _MM_FROUND_TO_NEAREST_INT);
+            __m128i halves = _mm256_cvtps_ph(canonical_nans(before), _MM_FROUND_TO_NEAREST_INT);
             _mm_storeu_si128((void *)(target + 16 * i), halves);
             changes[i] = larger_change(changes[i], before, _mm256_cvtph_ps(halves));
         }
@@ -51,12 +57,10 @@ static float encode_bf16(const float *restrict values, uint8_t *restrict target,
         __m256i tops[2];
         for (size_t i = 0; i < 2; i++) {
             __m256 before = _mm256_loadu_ps(values + 8 * i);
-            __m256i bits = _mm256_castps_si256(before);
+            __m256i bits = _mm256_castps_si256(canonical_nans(before));
             __m256i odd = _mm256_and_si256(_mm256_srli_epi32(bits, 16), _mm256_set1_epi32(1));
             __m256i rounded = _mm256_add_epi32(_mm256_add_epi32(bits, _mm256_set1_epi32(0x7FFF)), odd);
-            __m256i is_nan = _mm256_castps_si256(_mm256_cmp_ps(before, before, _CMP_UNORD_Q));
-            __m256i quiet = _mm256_or_si256(bits, _mm256_set1_epi32(0x400000));
-            tops[i] = _mm256_srli_epi32(_mm256_blendv_epi8(rounded, quiet, is_nan), 16);
+            tops[i] = _mm256_srli_epi32(rounded, 16);
             change = larger_change(change, before, _mm256_castsi256_ps(_mm256_slli_epi32(tops[i], 16)));
         }
         _mm256_storeu_si256((void *)target,

@@ -26,12 +26,18 @@ static inline floats_8 load_8(const float *values)
     return (floats_8){vld1q_f32(values), vld1q_f32(values + 4)};
 }
 
+static inline float32x4_t canonical_nans(float32x4_t values)
+{
+    return vbslq_f32(vceqq_f32(values, values), values, vdupq_n_f32(float_from_bits(QUIET_NAN_BITS)));
+}
+
 static float encode_f16(const float *restrict values, uint8_t *restrict target, size_t blocks)
 {
     floats_8 changes = broadcast(0);
     for (; blocks >= 8; blocks -= 8, values += 8, target += 16) {
         floats_8 before = load_8(values);
-        float16x8_t halves = vcvt_high_f16_f32(vcvt_f16_f32(before.first), before.second);
+        float16x8_t halves =
+            vcvt_high_f16_f32(vcvt_f16_f32(canonical_nans(before.first)), canonical_nans(before.second));
         vst1q_u8(target, vreinterpretq_u8_f16(halves));
         changes = larger_changes(changes, before, widen_halves(halves));
     }
@@ -40,9 +46,8 @@ static float encode_f16(const float *restrict values, uint8_t *restrict target, 
 
 static inline float32x4_t round_to_bf16(float32x4_t values)
 {
-    uint32x4_t bits = vreinterpretq_u32_f32(values);
-    uint32x4_t rounded = bits + 0x7FFF + (bits >> 16 & 1);
-    return vreinterpretq_f32_u32(vbslq_u32(vceqq_f32(values, values), rounded, bits | 0x400000) & 0xFFFF0000);
+    uint32x4_t bits = vreinterpretq_u32_f32(canonical_nans(values));
+    return vreinterpretq_f32_u32((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
 }
 
 static float encode_bf16(const float *restrict values, uint8_t *restrict target, size_t blocks)

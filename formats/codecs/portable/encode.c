@@ -18,7 +18,8 @@ static void store_u16(uint8_t *target, uint32_t bits)
 
 static float encode_f32(const float *restrict values, uint8_t *restrict target, size_t blocks)
 {
-    memcpy(target, values, blocks * sizeof *values);
+    for (size_t i = 0; i < blocks; i++)
+        memcpy(target + i * sizeof *values, &(float){canonical_nan(values[i])}, sizeof *values);
     return 0;
 }
 
@@ -26,20 +27,20 @@ float pt_portable_encode_f16(const float *restrict values, uint8_t *restrict tar
 {
     float change = 0;
     for (size_t i = 0; i < blocks; i++) {
-        uint32_t half = float_to_half(values[i]);
+        uint32_t half = float_to_half(canonical_nan(values[i]));
         store_u16(target + 2 * i, half);
         change = larger_change(change, values[i], half_to_float(half));
     }
     return change;
 }
 
-/* To nearest, ties to even; a NaN is made quiet, so that cutting its low bits cannot leave an infinity. */
+/* To nearest, ties to even. */
 float pt_portable_encode_bf16(const float *restrict values, uint8_t *restrict target, size_t blocks)
 {
     float change = 0;
     for (size_t i = 0; i < blocks; i++) {
-        uint32_t bits = float_bits(values[i]);
-        uint32_t top = isnan(values[i]) ? bits >> 16 | 0x40 : (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+        uint32_t bits = float_bits(canonical_nan(values[i]));
+        uint32_t top = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
         store_u16(target + 2 * i, top);
         change = larger_change(change, values[i], float_from_bits(top << 16));
     }

@@ -2,8 +2,6 @@
 #include "formats/codecs/fields.h"
 #include "formats/codecs/kernels.h"
 
-#define QUIET_NAN_BITS 0x7FC00000U
-
 /* A decoder that reads each element as `type` and applies `convert`. */
 #define ELEMENT_DECODER(name, type, convert) \
     static void name(const uint8_t *restrict source, float *restrict values, size_t count) \
