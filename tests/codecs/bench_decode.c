@@ -3,7 +3,8 @@
  * Times every decoder on one core, at each CPU level and in each ggml library named, then the screens,
  * then EXL3 and 4-bit affine weights against the ggml types nearest to them.
  * All decode the same source, too long for a branch predictor to learn, a row at a time into the same buffer.
- * They take turns, so that a busy machine slows them alike, and each figure is a median. */
+ * They take turns, so that a busy machine slows them alike, and each figure is a median.
+ * Exits 1 if a ratio to ggml misses its target. */
 #include <ctype.h>
 #include <dlfcn.h>
 #include <stdio.h>
@@ -11,6 +12,8 @@
 
 #include "formats/codecs/decoders.h"
 #include "tests/codecs/random.h"
+
+enum { PORTABLE, BEST, LEVELS };
 
 enum {
     ROW_WEIGHTS = 4096,
@@ -21,13 +24,18 @@ enum {
     SCREEN_BYTES = 128 << 20, /* more than a cache holds */
     SCREEN_ROUNDS = 5,
     MAX_LIBRARIES = 8,
-    MAX_CONTESTANTS = PT_CPU_LEVEL_COUNT + MAX_LIBRARIES,
+    MAX_CONTESTANTS = LEVELS + MAX_LIBRARIES,
 };
+
+#define MEAN_TARGET 2
+#define LOWEST_TARGET 0.95
+#define TRELLIS_TARGET 0.7
+#define AFFINE_TARGET 1
 
 typedef void ggml_decode_fn(const void *source, float *values, int64_t weights);
 
 struct bench {
-    struct pt_decoders levels[PT_CPU_LEVEL_COUNT]; /* empty where the CPU lacks the level */
+    struct pt_decoders levels[LEVELS];
     void *libraries[MAX_LIBRARIES];
     int library_count;
     uint8_t *source;
@@ -94,7 +102,7 @@ static size_t fill_source(const struct bench *bench, enum pt_type type)
     uint64_t seed = type;
     for (size_t offset = 0; offset < size;) {
         fill_random(bench->source + offset, info->block_bytes, &seed);
-        bench->levels[PT_CPU_PORTABLE].decode[type](bench->source + offset, bench->row, 1);
+        bench->levels[PORTABLE].decode[type](bench->source + offset, bench->row, 1);
         if (are_ordinary(bench->row, info->block_elements))
             offset += info->block_bytes;
     }
@@ -121,7 +129,7 @@ static double time_decoder(const struct bench *bench, enum pt_type type, struct 
 /* GB/s over copies of the first `filled` bytes of the source, or 0 if the type needs no screen. */
 static double time_screen(const struct bench *bench, enum pt_type type, size_t filled)
 {
-    pt_screen_fn *screen = bench->levels[pt_cpu_best_level()].may_be_nonfinite[type];
+    pt_screen_fn *screen = bench->levels[BEST].may_be_nonfinite[type];
     if (!screen)
         return 0;
     size_t size = filled;
@@ -150,7 +158,7 @@ static double bench_type(const struct bench *bench, enum pt_type type)
 {
     struct contestant contestants[MAX_CONTESTANTS] = {0};
     int count = 0;
-    for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++)
+    for (int level = 0; level < LEVELS; level++)
         contestants[count++].ours = bench->levels[level].decode[type];
     for (int library = 0; library < bench->library_count; library++)
         contestants[count++].theirs = find_ggml_decoder(bench->libraries[library], type);
@@ -170,7 +178,7 @@ static double bench_type(const struct bench *bench, enum pt_type type)
         if (contestants[i].theirs)
             theirs = fmax(theirs, rate);
     }
-    double ratio = theirs > 0 ? median(rates[pt_cpu_best_level()], ROUNDS) / theirs : 0;
+    double ratio = theirs > 0 ? median(rates[BEST], ROUNDS) / theirs : 0;
     print_figure(ratio);
     print_figure(time_screen(bench, type, filled));
     printf("\n");
@@ -179,8 +187,7 @@ static double bench_type(const struct bench *bench, enum pt_type type)
 
 static void print_contestants(const struct bench *bench)
 {
-    for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++)
-        printf(" %9s", pt_cpu_level_name(level));
+    printf(" %9s %9s", pt_cpu_level_name(PT_CPU_PORTABLE), pt_cpu_level_name(pt_cpu_best_level()));
     for (int library = 0; library < bench->library_count; library++)
         printf("    ggml-%d", library + 1);
 }
@@ -194,14 +201,23 @@ static void print_heading(const struct bench *bench, char **paths)
     printf(" %9s %9s\n", "ratio", "screen");
 }
 
+/* A ratio of 0 was not measured. */
+static bool meets(const char *name, double ratio, double target)
+{
+    bool missed = ratio > 0 && ratio < target;
+    if (missed)
+        printf("MISSED: %s is %.2f times ggml, under the target of %g\n", name, ratio, target);
+    return !missed;
+}
+
 /* The summary is of the block types alone: ggml's fast conversions of plain floats are in another library. */
-static void bench_all_types(const struct bench *bench)
+static bool bench_all_types(const struct bench *bench)
 {
     double log_sum = 0, lowest = INFINITY;
     const char *lowest_name = "";
     int compared = 0;
     for (int type = 0; type < PT_TYPE_COUNT; type++) {
-        double ratio = bench->levels[PT_CPU_PORTABLE].decode[type] ? bench_type(bench, type) : 0;
+        double ratio = bench->levels[PORTABLE].decode[type] ? bench_type(bench, type) : 0;
         if (ratio == 0 || pt_type_info(type)->type_class != PT_CLASS_GGML_BLOCK)
             continue;
         log_sum += log(ratio);
@@ -211,9 +227,13 @@ static void bench_all_types(const struct bench *bench)
             lowest_name = pt_type_info(type)->name;
         }
     }
-    if (compared > 0)
-        printf("\ngeometric mean %.2f over %d block types; lowest %.2f (%s)\n", exp(log_sum / compared),
-               compared, lowest, lowest_name);
+    if (compared == 0)
+        return true;
+    double mean = exp(log_sum / compared);
+    printf("\ngeometric mean %.2f over %d block types; lowest %.2f (%s)\n", mean, compared, lowest,
+           lowest_name);
+    bool met = meets("the mean", mean, MEAN_TARGET);
+    return meets(lowest_name, lowest, LOWEST_TARGET) && met;
 }
 
 /* Enough for SOURCE_WEIGHTS at up to 4 bits. */
@@ -265,26 +285,24 @@ static void run_round_trip(const struct pt_decoders *decoders, const struct enco
     }
 }
 
-/* G weights/s, or 0 if the CPU lacks the level. */
+/* G weights/s */
 static double time_encoding(const struct bench *bench, int level, const struct encoding *encoding,
                             const struct planes *planes)
 {
-    if (!pt_cpu_supports(level))
-        return 0;
     double start = now();
     encoding->run(&bench->levels[level], encoding, planes, bench->row);
     return 1e-9 * SOURCE_WEIGHTS / (now() - start);
 }
 
-static void bench_encoding(const struct bench *bench, const struct encoding *encoding,
+static bool bench_encoding(const struct bench *bench, const struct encoding *encoding,
                            const struct planes *planes)
 {
     bool has_rival = encoding->rival != PT_TYPE_COUNT;
     if (has_rival)
         fill_source(bench, encoding->rival);
-    double ours[PT_CPU_LEVEL_COUNT][ROUNDS], theirs[MAX_LIBRARIES][ROUNDS] = {0};
+    double ours[LEVELS][ROUNDS], theirs[MAX_LIBRARIES][ROUNDS] = {0};
     for (int round = 0; round < ROUNDS; round++) {
-        for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++)
+        for (int level = 0; level < LEVELS; level++)
             ours[level][round] = time_encoding(bench, level, encoding, planes);
         for (int library = 0; has_rival && library < bench->library_count; library++) {
             struct contestant rival = {.theirs =
@@ -294,7 +312,7 @@ static void bench_encoding(const struct bench *bench, const struct encoding *enc
     }
 
     printf("%-20s", encoding->name);
-    for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++)
+    for (int level = 0; level < LEVELS; level++)
         print_figure(median(ours[level], ROUNDS));
     double fastest = 0;
     for (int library = 0; library < bench->library_count; library++) {
@@ -302,11 +320,13 @@ static void bench_encoding(const struct bench *bench, const struct encoding *enc
         print_figure(rate);
         fastest = fmax(fastest, rate);
     }
-    print_figure(fastest > 0 ? median(ours[pt_cpu_best_level()], ROUNDS) / fastest : 0);
+    double ratio = fastest > 0 ? median(ours[BEST], ROUNDS) / fastest : 0;
+    print_figure(ratio);
     printf(" %9s\n", has_rival ? pt_type_info(encoding->rival)->name : "-");
+    return meets(encoding->name, ratio, encoding->run == run_trellis ? TRELLIS_TARGET : AFFINE_TARGET);
 }
 
-static void bench_all_encodings(const struct bench *bench)
+static bool bench_all_encodings(const struct bench *bench)
 {
     static const struct encoding encodings[] = {
         {"exl3-3inst-k3", run_trellis, PT_Q6_K, PT_CODEBOOK_3INST, .rate = 48},
@@ -332,8 +352,10 @@ static void bench_all_encodings(const struct bench *bench)
     printf("\nTo final float32 weights; a round trip is from bytes to states and back.\n\n%-20s", "encoding");
     print_contestants(bench);
     printf(" %9s %9s\n", "ratio", "against");
+    bool met = true;
     for (size_t i = 0; i < sizeof encodings / sizeof *encodings; i++)
-        bench_encoding(bench, &encodings[i], &planes);
+        met &= bench_encoding(bench, &encodings[i], &planes);
+    return met;
 }
 
 int main(int argc, char **argv)
@@ -350,21 +372,19 @@ int main(int argc, char **argv)
             return 2;
         }
     }
-    for (int level = 0; level < PT_CPU_LEVEL_COUNT; level++) {
-        if (pt_cpu_supports(level))
-            pt_decoders_init(&bench.levels[level], level);
-    }
+    pt_decoders_init(&bench.levels[PORTABLE], PT_CPU_PORTABLE);
+    pt_decoders_init(&bench.levels[BEST], pt_cpu_best_level());
 
     _Alignas(64) float row[BLOCK_WEIGHTS];
     bench.row = row;
     bench.source = aligned_alloc(64, SCREEN_BYTES);
     if (!bench.source) {
         perror("bench_decode");
-        return 1;
+        return 2;
     }
     print_heading(&bench, argv + 1);
-    bench_all_types(&bench);
-    bench_all_encodings(&bench);
+    bool met = bench_all_types(&bench);
+    met &= bench_all_encodings(&bench);
     free(bench.source);
-    return 0;
+    return met ? 0 : 1;
 }
