@@ -61,6 +61,8 @@ ROWS
 g++           command -v "${CXX:-c++}"
 cmake         command -v cmake
 time          test -x /usr/bin/time
+parallel      parallel --version | grep GNU
+cmark-gfm     command -v cmark-gfm
 git           command -v git
 git-lfs       command -v git-lfs
 openssl       command -v openssl
