@@ -26,7 +26,7 @@ TEST(codebooks_have_upstreams_hashes)
         struct bytes table = {0};
         for (uint32_t code = 0; code < 65536; code++)
             add_number(&table, 2, half_code(ref_codebook_value(codebook, code)), false);
-        expect_text(sha256_of(table),
+        expect_text(sha256_of_bytes(table),
                     json_text(own_vectors()->manifest, text("codebook_sha256.%s", names[codebook])));
     }
 }
@@ -65,8 +65,8 @@ static size_t check_cases(const struct vectors *vectors, bool with_upstream_weig
         struct model model =
             read_safetensors(text("%s/linear/%s.safetensors", vectors->folder, known->string));
         struct pt_reference_job job = trellis_job(&model, "layer");
-        expect_text(sha256_of(states_of(&job)), json_text(known, "states_sha256"));
-        expect_text(sha256_of(inner_of(&job)), json_text(known, "inner_sha256"));
+        expect_text(sha256_of_bytes(states_of(&job)), json_text(known, "states_sha256"));
+        expect_text(sha256_of_bytes(inner_of(&job)), json_text(known, "inner_sha256"));
         const float *values = trellis_weights(&model, "layer").values;
         expect_text(sha256_of_floats(values, job.rows * job.columns), json_text(known, "exact_f32_sha256"));
         if (!with_upstream_weights)

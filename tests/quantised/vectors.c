@@ -86,7 +86,7 @@ static void sha256_block(uint32_t state[8], const uint32_t constants[64], const 
 }
 
 /* FIPS 180-4. Its constants are the fractions of the square and cube roots of the first primes. */
-const char *sha256_of(struct bytes bytes)
+const char *sha256_of_bytes(struct bytes bytes)
 {
     uint32_t state[8], constants[64];
     for (unsigned number = 2, primes = 0; primes < 64; number++) {
@@ -116,7 +116,7 @@ const char *sha256_of_floats(const float *values, size_t count)
     struct bytes bytes = {scratch_alloc(4 * count), 4 * count, 4 * count};
     for (size_t i = 0; i < count; i++)
         store_number(bytes.data + 4 * i, 4, bits_of(values[i]));
-    return sha256_of(bytes);
+    return sha256_of_bytes(bytes);
 }
 
 void expect_near_upstream(const float *values, const struct tensor *upstream)

@@ -21,7 +21,7 @@ struct model read_safetensors(const char *path);
 const struct tensor *tensor_if_any(const struct model *model, const char *name);
 
 /* In hexadecimal. */
-const char *sha256_of(struct bytes bytes);
+const char *sha256_of_bytes(struct bytes bytes);
 const char *sha256_of_floats(const float *values, size_t count);
 
 /* Upstream rounds to F16 four times, so its export is within an RMS of 1e-3 and a peak of 2e-3. */
