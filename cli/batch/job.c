@@ -122,8 +122,10 @@ static void note_proof(struct work *work, const struct pt_proof *proof)
     work->job->reference = proof->on_gpu ? "cuda" : "cpu";
     work->job->values_compared = proof->values_compared;
     work->job->values_total = proof->values_total;
+    work->job->origin = proof->origin.files ? pt_origin_status_name(pt_origin_verdict(&proof->origin)) : NULL;
+    work->record.origin = work->job->origin;
+    work->record.origin_stamp = pt_stamp_origin(&work->outcome.pack);
     work->record.checks = (proof->on_gpu ? PT_CHECK_ON_GPU : 0U) |
-                          (work->options.no_origin ? 0U : PT_CHECK_ORIGIN) |
                           (proof->on_gpu || work->options.verify_full ? PT_CHECK_ALL_VALUES : 0U);
 }
 
@@ -169,12 +171,17 @@ static bool skip_untouched(struct work *work)
 {
     const struct pt_options *options = &work->options;
     uint64_t wanted = (options->verify_full ? PT_CHECK_ALL_VALUES : 0U) |
-                      (options->no_origin ? 0U : PT_CHECK_ORIGIN) |
                       (options->reference == PT_CHOOSE_CUDA ? PT_CHECK_ON_GPU : 0U);
-    if (!is_output_untouched(work) || (wanted & ~work->earlier.checks) ||
+    bool same_origin = pt_digest_equal(pt_stamp_origin(&work->outcome.pack), work->earlier.origin_stamp);
+    if (!is_output_untouched(work) || (!same_origin && !options->no_origin) ||
+        (wanted & ~work->earlier.checks) ||
         !pt_stamp_holds(&work->source_stamp, work->earlier.source_stamp, work->recorded_at))
         return false;
     replay_findings(work, NULL);
+    for (enum pt_origin_status status = 0; work->earlier.origin && status < PT_FILE_MISMATCH; status++) {
+        if (pt_equal(work->earlier.origin, pt_origin_status_name(status)))
+            work->job->origin = pt_origin_status_name(status);
+    }
     if (identify(work, &work->earlier.identity))
         succeed(work, PT_SKIPPED, &work->earlier);
     return true;

@@ -61,11 +61,13 @@ static bool read_findings(const cJSON *findings, struct pt_record *record, struc
 static bool read_output(const cJSON *root, struct pt_record *record, struct pt_arena *arena)
 {
     record->options = read_string(root, "options", arena);
+    record->origin = read_string(root, "origin", arena);
     record->identity.padded = cJSON_IsTrue(pt_json_member(root, "padded"));
     return record->options && pt_json_count(pt_json_member(root, "checks"), &record->checks) &&
            read_digest(root, "content_id", &record->identity.content_id) &&
            read_digest(root, "side_digest", &record->identity.side_digest) &&
            read_digest(root, "rest", &record->identity.rest) &&
+           read_digest(root, "origin_stamp", &record->origin_stamp) &&
            read_digest(root, "source_stamp", &record->source_stamp) &&
            read_digest(root, "output_stamp", &record->output_stamp) &&
            pt_json_count(pt_json_member(root, "output_bytes"), &record->output_bytes) &&
@@ -95,6 +97,8 @@ static void put_output(struct pt_json_writer *json, const struct pt_record *reco
 {
     pt_json_put_string(json, "options", record->options);
     pt_json_put_count(json, "checks", record->checks);
+    pt_json_put_string(json, "origin", record->origin);
+    pt_json_put_digest(json, "origin_stamp", record->origin_stamp);
     pt_json_put_digest(json, "content_id", record->identity.content_id);
     pt_json_put_digest(json, "side_digest", record->identity.side_digest);
     pt_json_put_digest(json, "rest", record->identity.rest);

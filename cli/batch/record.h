@@ -8,7 +8,7 @@
 #include "base/text.h"
 
 /* The proofs that a run may leave out. */
-enum pt_check { PT_CHECK_ALL_VALUES = 1 << 0, PT_CHECK_ORIGIN = 1 << 1, PT_CHECK_ON_GPU = 1 << 2 };
+enum pt_check { PT_CHECK_ALL_VALUES = 1 << 0, PT_CHECK_ON_GPU = 1 << 1 };
 
 /* Equal for two packs whose files are equal, and for a container and its source. */
 struct pt_identity {
@@ -36,6 +36,8 @@ struct pt_record {
     bool complete; /* else the output was about to be named, and nothing below is set */
     const char *options;
     uint64_t checks;
+    const char *origin;            /* the origin check's status; NULL if the source can have none */
+    struct pt_digest origin_stamp; /* of what the download had recorded */
     struct pt_identity identity;
     struct pt_digest source_stamp, output_stamp; /* see pt_stamp */
     uint64_t output_bytes;

@@ -13,6 +13,11 @@ static void write_proof(struct pt_json_writer *json, const struct pt_job *job)
         pt_json_put_digest(json, "content_id", job->found.content_id);
         pt_json_put_digest(json, "side_digest", job->found.side_digest);
     }
+    if (job->origin) {
+        pt_json_open_object(json, "origin");
+        pt_json_put_string(json, "status", job->origin);
+        pt_json_close_object(json);
+    }
     if (job->reference) {
         pt_json_open_object(json, "values");
         pt_json_put_string(json, "reference", job->reference);

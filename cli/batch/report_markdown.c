@@ -102,6 +102,7 @@ static void add_row(struct pt_text *markdown, const struct pt_batch *batch, cons
     char id[PT_DIGEST_TEXT_SIZE];
     if (job->identified)
         add_text(markdown, pt_digest_text(job->found.content_id, id), true);
+    pt_text_format(markdown, " | %s", job->origin ? job->origin : "");
     if (batch->options->lock)
         pt_text_format(markdown, " | %s", pt_job_lock_state(job) ? pt_job_lock_state(job) : "");
     pt_text_add(markdown, " |\n");
@@ -116,9 +117,9 @@ void pt_format_markdown(const struct pt_batch *batch, struct pt_text *markdown)
     if (batch->share.count == 0)
         return;
     pt_text_format(markdown,
-                   "\n### Packs\n\n| Result | Pack | Source | Format | Size | Content id "
-                   "|%s\n|---|---|---|---|--:|---|%s\n",
-                   batch->options->lock ? " Lock |" : "", batch->options->lock ? "---|" : "");
+                   "\n### Packs\n\n| Result | Pack | Source | Format | Size | Content id | Origin |%s\n",
+                   batch->options->lock ? " Lock |" : "");
+    pt_text_format(markdown, "|---|---|---|---|--:|---|---|%s\n", batch->options->lock ? "---|" : "");
     size_t shown = 0;
     for (; shown < batch->share.count && markdown->size < ALL_BYTES; shown++)
         add_row(markdown, batch, batch->share.items[shown]);

@@ -3,7 +3,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { RESULT_WIDTH = 11, FORMAT_WIDTH = 11, WIDEST_NAME = 60 };
+enum { RESULT_WIDTH = 11, FORMAT_WIDTH = 11, ORIGIN_WIDTH = 9, WIDEST_NAME = 60 };
 
 static bool has_table(const struct pt_batch *batch)
 {
@@ -22,7 +22,8 @@ size_t pt_print_table_head(const struct pt_batch *batch)
     if (batch->options->dry_run)
         printf("source");
     else
-        printf("%-*s  %8s  content id, or fault", FORMAT_WIDTH, "format", "time");
+        printf("%-*s  %-*s  %8s  content id, or fault", FORMAT_WIDTH, "format", ORIGIN_WIDTH, "origin",
+               "time");
     printf("%s\n", pt_style(stdout, PT_STYLE_PLAIN));
     fflush(stdout);
     return width;
@@ -30,7 +31,8 @@ size_t pt_print_table_head(const struct pt_batch *batch)
 
 static void print_outcome(const struct pt_job *job)
 {
-    printf("%-*s  %6.2f s  ", FORMAT_WIDTH, job->format ? job->format : "", job->seconds);
+    printf("%-*s  %-*s  %6.2f s  ", FORMAT_WIDTH, job->format ? job->format : "", ORIGIN_WIDTH,
+           job->origin ? job->origin : "", job->seconds);
     char id[PT_DIGEST_TEXT_SIZE];
     const struct pt_finding *error = pt_first_finding(job->findings, PT_SEVERITY_ERROR);
     const struct pt_finding *warning = pt_first_finding(job->findings, PT_SEVERITY_WARNING);

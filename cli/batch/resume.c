@@ -42,6 +42,17 @@ bool pt_stamp_pack(const struct pt_pack *pack, struct pt_stamp *stamp)
     return true;
 }
 
+struct pt_digest pt_stamp_origin(const struct pt_pack *pack)
+{
+    struct pt_digest digest = {0};
+    for (size_t i = 0; pack->origin && !pack->origin->skipped && i < pack->map.files.count; i++) {
+        const struct pt_origin_record *record = &pack->origin->records[i];
+        const char *id = record->kind ? record->id : "";
+        chain(&digest, id, strlen(id));
+    }
+    return digest;
+}
+
 bool pt_stamp_outputs(const char *folder, const struct pt_record *record, struct pt_stamp *stamp,
                       struct pt_arena *arena)
 {

@@ -13,6 +13,8 @@ struct pt_stamp {
 };
 
 bool pt_stamp_pack(const struct pt_pack *pack, struct pt_stamp *stamp);
+/* Of the digests that the download recorded. Zero if they were not looked for. */
+struct pt_digest pt_stamp_origin(const struct pt_pack *pack);
 /* False, with nothing reported, if one of the files is not there. */
 bool pt_stamp_outputs(const char *folder, const struct pt_record *record, struct pt_stamp *stamp,
                       struct pt_arena *arena);

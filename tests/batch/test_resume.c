@@ -64,14 +64,22 @@ TEST(an_untouched_pack_is_skipped_unread_unless_more_proof_is_asked_for)
     }
 }
 
-TEST(a_run_without_the_origin_check_does_not_stand_for_one_with_it)
+TEST(the_origin_check_is_repeated_if_it_was_left_out_or_has_news)
 {
     write_llama("in/a", 1);
-    expect_actions(run(targets, "--no-origin"), 0, "written");
+    expect_packs(expect_exit(run(targets, "--no-origin"), 0), "origin.status", "skipped");
     usleep(15000);
     expect_actions(run(targets, "--no-origin"), 0, "skipped");
     expect_packs(run(targets, "--no-origin"), "values", "-");
-    expect_packs(run(targets, NULL), "values.reference", "cpu");
+    expect_packs(run(targets, NULL), "origin.status", "no-record");
+    struct command *command = run(targets, NULL);
+    expect_packs(command, "values", "-");
+    expect_packs(command, "origin.status", "no-record");
+
+    write_text("in/a/.cache/huggingface/download/model.safetensors.metadata",
+               text("%s\n%s\n9999999999.0\n", repeated("1", 40), repeated("2", 64)));
+    expect_packs(expect_exit(run(targets, NULL), 1), "findings.0.code", "origin-mismatch");
+    expect_actions(run(targets, "--no-origin"), 0, "skipped");
 }
 
 TEST(copies_are_compared_by_content)
@@ -324,7 +332,7 @@ TEST(a_stopped_batch_keeps_what_it_finished_and_resumes)
 
 RUN(CASE(a_stopped_batch_keeps_what_it_finished_and_resumes),
     CASE(an_untouched_pack_is_skipped_unread_unless_more_proof_is_asked_for),
-    CASE(a_run_without_the_origin_check_does_not_stand_for_one_with_it), CASE(copies_are_compared_by_content),
+    CASE(the_origin_check_is_repeated_if_it_was_left_out_or_has_news), CASE(copies_are_compared_by_content),
     CASE(a_changed_source_is_written_again), CASE(a_change_to_the_header_alone_counts),
     CASE(a_damaged_output_is_written_again), CASE(other_options_give_another_output),
     CASE(parts_of_an_earlier_split_go_and_other_files_stay), CASE(a_record_cannot_have_other_files_removed),

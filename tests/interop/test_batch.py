@@ -3,6 +3,7 @@
 import json
 import os
 import re
+import shutil
 import subprocess
 from pathlib import Path
 from xml.etree import ElementTree
@@ -81,7 +82,7 @@ def test_markdown_keeps_names_as_text(reports):
     assert {row[2] for row in rows} == SHOWN | {"good"}
     for row, pack in zip(rows, report["packs"], strict=True):
         assert row[1] == pack["name"] or not pack["name"].isprintable()
-        assert (row[0], row[3], row[6]) in {
+        assert (row[0], row[3], row[7]) in {
             ("damaged", "safetensors", ""),
             ("written", "safetensors", "added"),
         }
@@ -179,6 +180,24 @@ def test_the_github_actions_example(tmp_path):
         assert start_shell(script, tmp_path, GITHUB_STEP_SUMMARY=str(tmp_path / shard)).wait() == 0
         assert f"in shard {shard}/4" in (tmp_path / shard).read_text()
     assert_as_one_run(tmp_path)
+
+
+@pytest.mark.parametrize("kind", ["tar", "gztar", "zip"])
+def test_each_pack_of_an_archive_resumes(tmp_path, kind):
+    def actions() -> dict[str, str]:
+        packs = packtool.run("batch", tmp_path / "in", "-o", tmp_path / "out")["packs"]
+        return {pack["name"]: pack["action"] for pack in packs}
+
+    write_pack(tmp_path / "tree" / "a", 8)
+    write_pack(tmp_path / "tree" / "b", 16)
+    shutil.make_archive(tmp_path / "in" / "both", kind, tmp_path / "tree")
+    assert actions() == {"both-a": "written", "both-b": "written"}
+    assert actions() == {"both-a": "skipped", "both-b": "skipped"}
+    shutil.rmtree(tmp_path / "tree" / "b")
+    write_pack(tmp_path / "tree" / "b", 16, fill=2)
+    shutil.make_archive(tmp_path / "in" / "both", kind, tmp_path / "tree")
+    assert actions() == {"both-a": "skipped", "both-b": "written"}
+    assert (packtool.dump(tmp_path / "out" / "both-b.pack", "w") == 2).all()
 
 
 def test_memory_and_open_files_do_not_grow_with_the_packs(tmp_path):
