@@ -213,6 +213,8 @@ static bool check_name_is_its_own(const struct pt_archive *archive, size_t index
 
 static bool resolve_hard_link(const struct pt_archive *archive, struct pt_member *link)
 {
+    if (link->type != PT_MEMBER_HARD_LINK)
+        return true;
     const struct pt_member *target = link;
     for (int links = 0; target && target->type == PT_MEMBER_HARD_LINK; links++)
         target = links < MAX_LINKS ? find_member(archive, target->target) : NULL;
