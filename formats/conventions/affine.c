@@ -340,7 +340,7 @@ static bool read_weight_shape(struct matrix *matrix, const struct pt_tensor *sha
     matrix->columns = pt_load_le(bytes + size / 2, (unsigned)size / 2);
     free(bytes);
     return (matrix->rows == matrix->codes->shape.dims[0] && matrix->columns > 0 &&
-            matrix->columns <= MAX_COLUMNS) ||
+            matrix->columns <= PT_MAX(WORD_BITS * matrix->codes->shape.dims[1], (uint64_t)MAX_COLUMNS)) ||
            pt_module_fail(matrix->module, PT_SIZE_MISMATCH, shape,
                           "holds [%" PRIu64 ", %" PRIu64 "], but weight_packed is %s", matrix->rows,
                           matrix->columns, pt_shape_text(matrix->codes->shape).text);
