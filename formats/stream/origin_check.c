@@ -3,20 +3,22 @@
 #include "formats/safetensors/index.h"
 #include "formats/source/git_clone.h"
 
+enum { BUFFER_BYTES = 65536 };
+
 /* `sha` is finished in any case. */
 static bool hash_file(const struct pt_file *file, struct pt_sha sha, struct pt_sha_text *digest,
                       struct pt_walk *walk, struct pt_findings *findings)
 {
-    size_t capacity = PT_MIN(file->size, PT_SLAB_BYTES);
-    uint8_t *buffer = pt_alloc(findings, capacity, 1);
-    bool ok = buffer != NULL;
-    for (uint64_t at = 0; ok && at < file->size; at += capacity) {
-        size_t size = PT_MIN(file->size - at, capacity);
+    /* Aligned, since the kernel's copy from a page to a place 16 bytes into one is several times slower on
+     * some processors. */
+    _Alignas(64) uint8_t buffer[BUFFER_BYTES];
+    bool ok = true;
+    for (uint64_t at = 0; ok && at < file->size; at += sizeof buffer) {
+        size_t size = PT_MIN(file->size - at, sizeof buffer);
         ok = pt_file_read(file, at, buffer, size, findings) && pt_walk_advance(walk, size);
         if (ok)
             pt_sha_add(&sha, buffer, size);
     }
-    free(buffer);
     return pt_sha_finish(&sha, digest, findings) && ok;
 }
 
