@@ -79,9 +79,9 @@ static void report_empty(struct pt_pack *pack, const struct pt_index *index, con
     }
     const char *expected = "";
     if (index->has_total_size && index->total_size > totals->by_offsets)
-        expected = pt_arena_format(&pack->arena, ", and %" PRIu64 " bytes of tensors in %s",
+        expected = pt_arena_format(&pack->arena, ", and %" PRIu64 " bytes of data in %s",
                                    index->total_size - totals->by_offsets,
-                                   totals->unread.count == 1 ? "it" : "the shards that cannot be read");
+                                   totals->unread.count == 1 ? "all" : "all the shards that cannot be read");
     pt_report(pack->findings, PT_TRUNCATED, name, first,
               "is the first that is cut: the file has 0 bytes, but the index lists %zu tensor%s in it%s",
               count, pt_plural(count), expected ? expected : "");

@@ -19,7 +19,7 @@ TEST(short_and_empty_shards_are_all_named)
     resize_file(shard(4, 4), 0);
     expect_finding(expect_codes(measure("p"), "truncated"), "truncated", shard_name(4, 4),
                    "first that is cut", "has 0 bytes", text("%zu tensors", fourth.count),
-                   text("%" PRIu64 " bytes of tensors in it", model_bytes(&fourth)));
+                   text("%" PRIu64 " bytes of data in all", model_bytes(&fourth)));
 
     uint64_t cut = size - second.tensors[second.count - 1].size - 1;
     resize_file(shard(2, 4), cut);
