@@ -217,11 +217,11 @@ static const char *const layer_types[] = {"linear_attention", "full_attention", 
 static bool is_full(const struct pt_model *model, uint64_t layer)
 {
     const struct pt_setting *types = pt_model_stated(model, "layer_types");
-    const struct pt_setting *ratios = pt_model_stated(model, "attention.compress_ratios");
+    const struct pt_setting *recurrent = pt_model_stated(model, "attention.recurrent_layers");
     if (types && types->texts)
         return !pt_equal(types->texts[layer], layer_types[0]);
-    if (ratios && pt_model_value(model, "indexer_compress_ratio"))
-        return ratios->counts[layer] > 0;
+    if (recurrent && recurrent->counts && layer < recurrent->count)
+        return !recurrent->counts[layer];
     return (layer + 1) % pt_model_value(model, "full_attention_interval") == 0;
 }
 
@@ -233,8 +233,14 @@ static bool read_gguf_indexer(struct pt_model *model)
         return pt_model_refuse(model, "%s must have a whole number for each of the %" PRIu64 " layers",
                                ratios->key, model->layers);
     uint64_t ratio = 0;
-    for (uint64_t layer = 0; ratios && layer < model->layers; layer++)
-        ratio = PT_MAX(ratio, ratios->counts[layer]);
+    for (uint64_t layer = 0; ratios && layer < model->layers; layer++) {
+        uint64_t own = ratios->counts[layer];
+        if (ratio && own && own != ratio)
+            return pt_model_refuse(model,
+                                   "%s has %" PRIu64 " and %" PRIu64 ", but the indexers share one ratio",
+                                   ratios->key, ratio, own);
+        ratio = PT_MAX(ratio, own);
+    }
     pt_variables_set(&model->variables, "indexer_compress_ratio", ratio);
     pt_variables_set(&model->variables, "indexer_kv_heads", 1);
     return true;
@@ -260,7 +266,8 @@ static bool read_indexer(struct pt_model *model)
         return ok;
     pt_variables_set(&model->variables, "rotated_width", pt_rotated_width(model, pt_model_value(model, D)));
     /* No shape follows from these two. */
-    pt_model_demand(model, "indexer_budget%indexer_compress_ratio == 0");
+    if (pt_model_value(model, "indexer_compress_ratio"))
+        pt_model_demand(model, "indexer_budget%indexer_compress_ratio == 0");
     pt_model_demand(model, "rotated_width <= " DI);
     return pt_model_demand(model, "indexer_kv_heads == 1");
 }
@@ -293,8 +300,11 @@ struct pt_layer_kind pt_qwen4_exp_layer(const struct pt_model *model, uint64_t n
         return (struct pt_layer_kind){
             PT_ATTENTION_LINEAR, .state_bytes = pt_model_value(model, "4*" NV "*linear_key_head_dim*" DV)};
     struct pt_layer_kind layer = pt_decoder_layer(model, number);
-    layer.ratio = pt_model_value(model, "indexer_compress_ratio");
-    layer.top_k = pt_model_value(model, "indexer_budget");
+    /* At a ratio of 0, llama.cpp leaves the layer's indexer unused. */
+    const struct pt_setting *ratios =
+        model->gguf ? pt_model_stated(model, "attention.compress_ratios") : NULL;
+    layer.ratio = ratios ? ratios->counts[number] : pt_model_value(model, "indexer_compress_ratio");
+    layer.top_k = layer.ratio ? pt_model_value(model, "indexer_budget") : 0;
     layer.attention = layer.top_k ? PT_ATTENTION_INDEXED : PT_ATTENTION_FULL;
     return layer;
 }

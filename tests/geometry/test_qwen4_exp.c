@@ -311,6 +311,23 @@ TEST(gguf_s_constants_must_agree_with_each_other)
                    "qwen4exp.ple.eos_token_id is 64");
 }
 
+/* llama.cpp's converter gives a config that transformers saved the default interval, and ratios of 0. */
+TEST(gguf_s_ratios_do_not_say_which_layers_are_linear)
+{
+    struct inventory it = inventory_of("qwen4_exp");
+    set_gguf_list(&it.gguf, "qwen4exp.attention.compress_ratios", (const uint64_t[4]){0}, 4);
+    expect_follows_rules(measure_gguf(&it.gguf));
+    expect_json(packtool("measure", "m.gguf", "--json"), "layer_kinds.1.attention", "full");
+    set_gguf_u32(&it.gguf, "qwen4exp.full_attention_interval", 4);
+    expect_codes(measure_gguf(&it.gguf), "misplaced-tensor missing-tensor");
+    set_gguf_key(&it.gguf,
+                 (struct gguf_key){"qwen4exp.attention.recurrent_layers", GGUF_ARRAY, .item_kind = GGUF_BOOL,
+                                   .count = 4, .items = (const uint64_t[]){1, 1, 0, 1}});
+    expect_follows_rules(measure_gguf(&it.gguf));
+    expect_finding(expect_codes(WITH_LIST("attention.compress_ratios", 8, 0, 16, 0), "bad-config"),
+                   "bad-config", "has 8 and 16");
+}
+
 TEST(gguf_s_merged_matrices)
 {
     const struct {
@@ -340,4 +357,4 @@ RUN(CASE(the_published_answers), CASE(the_primes_are_those_of_trial_division),
     CASE(full_attention_has_three_spellings), CASE(the_shards_are_one_tensor_in_numeric_order),
     CASE(a_table_stored_whole_is_the_same_tensor), CASE(no_shard_may_be_missing_or_odd),
     CASE(fp8_shards_share_one_scale), CASE(gguf_s_constants_must_agree_with_each_other),
-    CASE(gguf_s_merged_matrices))
+    CASE(gguf_s_ratios_do_not_say_which_layers_are_linear), CASE(gguf_s_merged_matrices))
