@@ -220,7 +220,14 @@ class Container:
             elif record["record"] == "segment":
                 planes = [self.entries[name] for tensor in fed for name in entry_names(tensor)]
                 rebuilt = rebuild_parts(record, fed, planes)
-                for (file, offset, size), data in zip(record["parts"], rebuilt, strict=True):
+                parts, shards = record["parts"], record.get("shards")
+                if shards:
+                    rebuilt = [
+                        *np.split(rebuilt[0], np.cumsum([size for _, _, size in shards])[:-1]),
+                        *rebuilt[1:],
+                    ]
+                    parts = shards + parts[1:]
+                for (file, offset, size), data in zip(parts, rebuilt, strict=True):
                     require(len(data) == size, f"a segment does not fit {fed[0]['name']}")
                     yield file, offset, data
                 fed = []
