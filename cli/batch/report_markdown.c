@@ -72,8 +72,8 @@ static void add_faults(struct pt_text *markdown, const struct pt_batch *batch)
     }
     size_t left_out = 0;
     for (size_t i = 0; i < 2 * batch->share.count; i++) {
-        const struct pt_job *job = batch->share.items[i % batch->share.count];
-        bool failed_ones = i < batch->share.count;
+        bool failed_ones = i < batch->share.count; /* they come first */
+        const struct pt_job *job = batch->share.items[failed_ones ? i : i - batch->share.count];
         if (job->action == PT_NOT_RUN || (job->action == PT_FAILED) != failed_ones ||
             !has_faults(job->findings))
             continue;

@@ -135,11 +135,8 @@ TEST(lists_as_editors_and_shells_save_them)
     write_plain("a b", 10);
     write_plain("\u00e9#", 20);
     static const char *const lists[] = {
-        "a b\n\u00e9#",
-        "\xEF\xBB\xBF"
-        "a b\r\n\u00e9#\r\n",
-        "a b\r\u00e9#\r",
-        "# the models\n\n \t\n  a b \t\n  # absent\n\u00a0\u00e9#\u00a0\n\"\"\n",
+        "a b\n\u00e9#",         "\uFEFFa b\r\n\u00e9#\r\n",
+        "a b\r\u00e9#\r",       "# the models\n\n \t\n  a b \t\n  # absent\n\u00a0\u00e9#\u00a0\n\"\"\n",
         "\"a b\"\n'\u00e9#'\n",
     };
     for (size_t i = 0; i < COUNT(lists); i++) {
