@@ -160,7 +160,7 @@ static bool keep_counts(struct parser *parser, uint64_t start, struct pt_setting
             struct pt_setting item = {0};
             read_scalar(parser, type, &item);
             counts[i] = item.count;
-            list->counts = item.kind == PT_SETTING_COUNT ? counts : NULL;
+            list->counts = item.kind == PT_SETTING_COUNT || item.kind == PT_SETTING_BOOL ? counts : NULL;
         }
     }
     pt_cursor_seek(&parser->cursor, end);

@@ -183,6 +183,27 @@ static void write_as_gguf(const struct manifest *manifest, uint64_t tensors)
     }
 }
 
+/* The publishers give 671 B with 37 B active, and 284 B with 13 B. */
+static const char *const parameter_lines[][2] = {
+    {"deepseek-v3.json.gz", "671.0 G, 37.6 G active"},
+    {"deepseek-v4-flash.json.gz", "284.3 G, 13.8 G active"},
+    {"deepseek-v4-flash-gguf-iq2xxs.json", "284.3 G, 13.8 G active"},
+};
+
+static void check_text_report(const struct published *row)
+{
+    const char *report = expect_exit(packtool("measure", "p", "--context", "1048576"), 0)->out;
+    size_t lines = 0;
+    for (const char *at = report; *at; at++)
+        lines += *at == '\n';
+    expect(lines <= 48);
+    expect_contains(report, "1,048,576 tokens: ");
+    for (size_t i = 0; i < COUNT(parameter_lines); i++) {
+        if (pt_equal(parameter_lines[i][0], row->manifest))
+            expect_contains(report, parameter_lines[i][1]);
+    }
+}
+
 static void measures_with_the_published_totals(void **state)
 {
     const struct published *row = *state;
@@ -210,6 +231,7 @@ static void measures_with_the_published_totals(void **state)
     expect_count(payload, row->payload);
     expect_text(notes_of(outcome), "");
     expect_text(outcome->pack.family_rules ? outcome->pack.family : NULL, row->rules);
+    check_text_report(row);
 }
 
 int main(void)
