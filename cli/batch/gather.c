@@ -20,16 +20,26 @@ struct entry {
     bool holds_outputs;
 };
 
-static bool is_folder(const char *path)
+/* A path that is absent or forbidden fails by name later. A failing disk must not change what a path means.
+ */
+static bool was_examined(int result, const char *path, struct pt_findings *findings)
 {
-    struct stat status;
-    return stat(path, &status) == 0 && S_ISDIR(status.st_mode);
+    if (result != 0 && errno != ENOENT && errno != ENOTDIR && errno != ELOOP && errno != ENAMETOOLONG &&
+        errno != EACCES && errno != EPERM)
+        pt_report_errno(findings, path, "examine it");
+    return result == 0;
 }
 
-static bool is_there(const char *path)
+static bool is_folder(const char *path, struct pt_findings *findings)
 {
     struct stat status;
-    return lstat(path, &status) == 0;
+    return was_examined(stat(path, &status), path, findings) && S_ISDIR(status.st_mode);
+}
+
+static bool is_there(const char *path, struct pt_findings *findings)
+{
+    struct stat status;
+    return was_examined(lstat(path, &status), path, findings);
 }
 
 static const char *last_name(const char *path)
@@ -68,7 +78,7 @@ static bool narrow_down(struct pt_found_pack *pack, struct pt_arena *arena)
     for (const char *slash; pack->select && (slash = strchr(pack->select, '/')); pack->select = slash + 1) {
         const char *name = pt_arena_format(arena, "%.*s", (int)(slash - pack->select), pack->select);
         const char *inner = join(pack->path, name, arena);
-        if (!inner || !is_folder(inner))
+        if (!inner || !is_folder(inner, arena->findings))
             return inner != NULL;
         pack->path = inner;
     }
@@ -78,9 +88,10 @@ static bool narrow_down(struct pt_found_pack *pack, struct pt_arena *arena)
 /* A link to a file is not followed, as its neighbours belong to the pack; and all parts of a set are one. */
 static const char *place_of(const struct pt_found_pack *pack, struct pt_arena *arena)
 {
-    const char *base = is_folder(pack->path) ? real_path(pack->path, arena)
-                                             : join(real_path(pt_output_parent(pack->path, arena), arena),
-                                                    last_name(pack->path), arena);
+    const char *base =
+        is_folder(pack->path, arena->findings)
+            ? real_path(pack->path, arena)
+            : join(real_path(pt_output_parent(pack->path, arena), arena), last_name(pack->path), arena);
     const char *place = join(base, pack->select ? pack->select : "", arena);
     struct pt_part_name part;
     if (!place || !pt_parse_part_name(last_name(place), &part))
@@ -158,9 +169,10 @@ static bool add_found(struct pt_batch *batch, const struct entry *entry, const p
                       size_t index, struct pt_arena *scratch)
 {
     struct pt_found_pack pack = found->items[index];
+    const struct pt_finding *last = scratch->findings->last;
     const char *source = source_of(entry, found, index, scratch);
     const char *place = source && narrow_down(&pack, scratch) ? place_of(&pack, scratch) : NULL;
-    if (place && entry->holds_outputs && lies_in(place, batch->folder))
+    if (place && (scratch->findings->last != last || (entry->holds_outputs && lies_in(place, batch->folder))))
         return true;
     struct pt_job job = {.name = pack.name,
                          .source = source,
@@ -174,7 +186,7 @@ static bool add_found(struct pt_batch *batch, const struct entry *entry, const p
 /* What cannot be searched is reported to the scratch's findings. False only if the batch cannot go on. */
 static bool add_packs(struct pt_batch *batch, struct entry *entry, struct pt_arena *scratch)
 {
-    entry->is_folder = is_folder(entry->path);
+    entry->is_folder = is_folder(entry->path, scratch->findings);
     const char *real = entry->is_folder && batch->folder ? real_path(entry->path, scratch) : NULL;
     if (real && pt_equal(real, batch->folder))
         return pt_fail(batch->findings, PT_USAGE, entry->path, NULL,
@@ -182,7 +194,7 @@ static bool add_packs(struct pt_batch *batch, struct entry *entry, struct pt_are
     entry->holds_outputs = real && lies_in(batch->folder, real);
     size_t before = batch->jobs.count;
     pt_found_packs found = {0};
-    bool searched = pt_discover_packs(entry->path, &found, scratch);
+    bool searched = pt_findings_ok(scratch->findings) && pt_discover_packs(entry->path, &found, scratch);
     bool ok = true;
     for (size_t i = 0; ok && i < found.count; i++)
         ok = add_found(batch, entry, &found, i, scratch);
@@ -203,7 +215,7 @@ static const char *resolve(const char *written, const char *list_folder, struct 
     if (pt_after_prefix(written, "~/") && home && *home)
         return join(home, written + 2, arena);
     const char *beside = *written == '/' ? written : join(list_folder, written, arena);
-    return !beside || is_there(beside) ? beside : written;
+    return !beside || is_there(beside, arena->findings) ? beside : written;
 }
 
 /* An entry that leads to no pack is a job too, which fails by name. */
@@ -282,12 +294,14 @@ static bool add_operand(struct pt_batch *batch, const char *path)
     bool is_stdin = pt_equal(path, "-");
     bool is_list = false;
     struct pt_text text = {.findings = batch->findings};
-    bool ok = (!is_stdin && (is_folder(path) || !is_there(path))) || read_operand(path, &text, &is_list);
+    bool ok = (!is_stdin && (is_folder(path, batch->findings) || !is_there(path, batch->findings))) ||
+              read_operand(path, &text, &is_list);
     if (ok && is_list) {
         ok = add_list(batch, path, &text);
     } else if (ok) {
         struct pt_arena scratch = {.findings = batch->findings};
-        ok = add_packs(batch, &(struct entry){is_folder(path) ? "" : path, .path = path}, &scratch);
+        ok = add_packs(batch, &(struct entry){is_folder(path, batch->findings) ? "" : path, .path = path},
+                       &scratch);
         pt_arena_free(&scratch);
     }
     pt_text_free(&text);
