@@ -2,6 +2,8 @@
 
 #include <math.h>
 
+#include "formats/codecs/fields.h"
+
 enum {
     BATCH = 1 << 16,
     TRANSPOSED_BATCH = 1 << 22, /* each batch reads all of a matrix, so they are large */
@@ -158,7 +160,10 @@ bool pt_stream_values(const struct pt_pack *pack, const struct pt_tensor *tensor
         size_t count = PT_MIN(tensor->elements - first, batch);
         ok =
             pt_run_progress(run, first * sizeof *values, tensor->elements * sizeof *values, pack->findings) &&
-            pt_read_values(&reader, first, count, values) && consume(context, values, count);
+            pt_read_values(&reader, first, count, values);
+        for (size_t i = 0; ok && i < count; i++)
+            values[i] = canonical_nan(values[i]);
+        ok = ok && consume(context, values, count);
     }
     pt_value_reader_free(&reader);
     free(values);

@@ -65,6 +65,17 @@ TEST(q_is_the_same_from_every_format)
     expect_contains(expect_exit(packtool("dump", "p", "norm.weight"), 2)->err, "error[no-such-tensor]");
 }
 
+TEST(every_nan_is_saved_alike)
+{
+    static const uint16_t nans[] = {0x7C01, 0xFE00, 0xFFFF};
+    static const uint32_t expected[] = {0x7FC00000, 0x7FC00000, 0x7FC00000};
+    struct model model = {0};
+    memcpy(add_tensor(&model, "w", "F16", SHAPE(3))->data, nans, sizeof nans);
+    write_safetensors(FILE_NAME, &model);
+    expect_exit(packtool("dump", FILE_NAME, "w", "-o", "w.npy"), 0);
+    expect_bytes(read_npy("w.npy", "(3,)"), copy_bytes(expected, sizeof expected));
+}
+
 TEST(statistics_leave_out_what_is_not_finite)
 {
     static const float values[] = {NAN, 2, 0, -3, INFINITY, 9};
@@ -127,6 +138,6 @@ TEST(a_damaged_tensor_of_a_container_is_not_dumped)
     expect_exit(packtool("dump", "m.pack", "second"), 0);
 }
 
-RUN(CASE(npy_files_of_each_rank), CASE(q_is_the_same_from_every_format),
+RUN(CASE(npy_files_of_each_rank), CASE(q_is_the_same_from_every_format), CASE(every_nan_is_saved_alike),
     CASE(statistics_leave_out_what_is_not_finite), CASE(statistics_over_many_batches_with_a_large_offset),
     CASE(what_cannot_be_decoded_is_not_dumped), CASE(a_damaged_tensor_of_a_container_is_not_dumped))
