@@ -30,6 +30,9 @@ struct opened {
 };
 
 struct opened *open_pack(const char *path);
+struct opened *open_pack_with(const char *path, struct pt_open_options options);
+/* With no pack: its findings and its arena serve a parser of something else. */
+struct opened *start_opening(void);
 /* Aborts, showing the findings, unless `holds`. */
 void insist(bool holds, const char *claim, const struct opened *opened);
 /* Aborts unless `ok` agrees with the findings, and none of them blames packtool or the machine. Gives `ok`.
@@ -37,14 +40,16 @@ void insist(bool holds, const char *claim, const struct opened *opened);
 bool judge(bool ok, const struct opened *opened);
 /* Whether the pack is sound, and small enough to read whole. */
 bool is_small(const struct opened *opened);
-/* The same, for only one input in four: reading it whole takes much longer than parsing it. */
+/* True of one input in four, for work that takes much longer than parsing. */
+bool is_deep(void);
+/* Both. */
 bool goes_deep(const struct opened *opened);
 
 /* If the pack imports, its container must restore to the same bytes. */
 bool import_and_restore(struct opened *opened);
 /* Only plans if `path` is NULL. */
 bool export_pack(struct opened *opened, bool to_gguf, const char *path);
-/* Opens "pack", and for some inputs goes on to import_and_restore(). */
-bool read_pack(void);
+/* For some inputs, import_and_restore(). */
+bool read_further(struct opened *opened);
 
 #endif

@@ -1,80 +1,55 @@
-/* What downloaders keep beside a pack: Git's index, the Hub's refs, trees and metadata, Ollama's manifests.
- */
+/* What a download has around its pack: Hub cache refs, origin records, Git's index and Ollama's manifests;
+ * and the search for packs among those. */
+#include <stdlib.h>
+
 #include "formats/source/discover.h"
+#include "formats/source/hub_cache.h"
+#include "tests/faults/download_samples.h"
 #include "tests/fuzz/entry.h"
-
-#define ID "0123456789abcdef0123456789abcdef01234567"
-#define SHA256 ID "0123456789abcdef01234567"
-#define TENSORS "\n@@ %s tensors\nw F32 3 5\n"
-
-/* Two entries, and a checksum of zeros, which is not checked. */
-static struct bytes git_index(unsigned version)
-{
-    static const char *const names[] = {"model.json", "model.safetensors"};
-    struct bytes index = copy_bytes("DIRC", 4);
-    add_number(&index, 4, version, true);
-    add_number(&index, 4, COUNT(names), true);
-    for (size_t i = 0; i < COUNT(names); i++) {
-        size_t start = index.size;
-        add_bytes(&index, NULL, 24);
-        add_number(&index, 4, 0100644, true);
-        add_bytes(&index, NULL, 32);
-        add_number(&index, 2, strlen(names[i]) | (version == 3 ? 0x4000 : 0), true);
-        add_bytes(&index, NULL, version == 3 ? 2 : 0);
-        if (version == 4)
-            add_number(&index, 1, i ? strlen("json") : 0, true);
-        add_text(&index, "%s", names[i] + (version == 4 && i ? strlen("model.") : 0));
-        add_bytes(&index, NULL, version == 4 ? 1 : 8 - (index.size - start) % 8);
-    }
-    add_bytes(&index, NULL, 20);
-    return index;
-}
 
 void write_seeds(void)
 {
-    for (unsigned version = 2; version <= 4; version++) {
-        struct bytes clone = {0};
-        add_text(&clone, TENSORS, "model.safetensors");
-        put_text(&clone, ".gitattributes", "*.safetensors filter=lfs");
-        put_bytes(&clone, ".git/index", 0, git_index(version));
-        save_seed(clone);
+    for (enum download kind = 0; kind < DOWNLOADS; kind++) {
+        struct bytes seed = {0};
+        write_download_sample(kind);
+        put_folder(&seed, "pack", SIZE_MAX);
+        if (kind == HUB_CACHE_WITHOUT_LINKS)
+            put_text(&seed, "repository", "org/name@main");
+        save_seed(seed);
     }
-    struct bytes local = {0};
-    add_text(&local, TENSORS, "model.safetensors");
-    put_text(&local, ".cache/huggingface/download/model.safetensors.metadata",
-             ID "\n" SHA256 "\n1700000000.5\n");
-    save_seed(local);
+}
 
-    struct bytes entry = {0};
-    add_text(&entry, TENSORS, "snapshots/c/model.safetensors");
-    put_text(&entry, "refs/main", "c");
-    put_text(&entry, "trees/c.json",
-             "{\"files\": {\"model.safetensors\": {\"lfs_sha256\": \"" SHA256 "\"}}}");
-    save_seed(entry);
+/* "pack" is the Hub cache. A name that is not in it may be any path, and so is not opened. */
+static const char *cached_path(const char *name)
+{
+    struct opened *resolving = start_opening();
+    setenv("HF_HUB_CACHE", "pack", 1);
+    const char *path = pt_resolve_path(name, &resolving->pack.arena);
+    judge(path != NULL, resolving);
+    return path && path != name ? path : "pack";
+}
 
-    struct bytes store = {0};
-    struct gguf gguf = {0};
-    add_tensor(&gguf.model, "w", "F32", SHAPE(3, 5));
-    write_gguf("blob", &gguf);
-    put_bytes(&store, "blobs/sha256-" SHA256, 0, read_file("blob"));
-    put_text(
-        &store, "manifests/host/library/m/1b",
-        "{\"layers\": [{\"mediaType\": \"application/vnd.ollama.image.model\", \"digest\": \"sha256:" SHA256
-        "\"}]}");
-    save_seed(store);
+static void discover(const char *path)
+{
+    struct opened *search = start_opening();
+    pt_found_packs found = {0};
+    judge(pt_discover_packs(path, &found, &search->pack.arena), search);
+    for (size_t i = 0; i < found.count; i++) {
+        const char *name = found.items[i].name;
+        insist(pt_is_safe_name(name) && !strchr(name, '/'), "an output's name stays in its folder", search);
+    }
+    if (found.count > 1) {
+        open_pack_with(found.items[1].path, (struct pt_open_options){.select = found.items[1].select});
+        open_pack_with(path, (struct pt_open_options){.survey = true});
+    }
+    free(found.items);
 }
 
 bool run_entry(void)
 {
-    struct opened *opened = open_pack("pack");
-    bool has_record = opened->ok && opened->pack.origin->records[0].kind != PT_RECORD_NONE;
-    if (goes_deep(opened))
-        judge(pt_verify_pack(&opened->pack, &opened->run, NULL, &opened->proof), opened);
-    pt_found_packs found = {0};
-    pt_discover_packs("pack", &found, &opened->pack.arena);
-    for (size_t i = 0; i < found.count; i++)
-        insist(*found.items[i].name && !strchr(found.items[i].name, '/'), "an output's name is one component",
-               opened);
-    free(found.items);
-    return has_record;
+    const char *path = is_file("pack/repository") ? cached_path(read_text("pack/repository")) : "pack";
+    if (is_deep())
+        discover(path);
+    struct opened *opened = open_pack(path);
+    return read_further(opened) && opened->pack.origin && opened->pack.origin->records[0].kind;
 }

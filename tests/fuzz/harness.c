@@ -52,13 +52,24 @@ static void close_opened(void *memory)
 
 struct opened *open_pack(const char *path)
 {
+    return open_pack_with(path, (struct pt_open_options){0});
+}
+
+struct opened *start_opening(void)
+{
     struct pt_decoders *decoders = scratch_alloc(sizeof *decoders);
     pt_decoders_init(decoders, pt_cpu_best_level());
     struct opened *opened = scratch_object(sizeof *opened, close_opened);
     opened->run = (struct pt_run){.threads = 1, .decoders = decoders};
     pt_findings_init(&opened->findings, false);
-    opened->ok =
-        judge(pt_open_pack(&opened->pack, path, (struct pt_open_options){0}, &opened->findings), opened);
+    pt_pack_init(&opened->pack, &opened->findings);
+    return opened;
+}
+
+struct opened *open_pack_with(const char *path, struct pt_open_options options)
+{
+    struct opened *opened = start_opening();
+    opened->ok = judge(pt_open_pack(&opened->pack, path, options, &opened->findings), opened);
     return opened;
 }
 
@@ -97,6 +108,11 @@ bool is_small(const struct opened *opened)
     return opened->ok && pt_file_map_bytes(pt_source_map(&opened->pack)) <= DEEP_BYTES;
 }
 
+bool is_deep(void)
+{
+    return deep;
+}
+
 bool goes_deep(const struct opened *opened)
 {
     return deep && is_small(opened);
@@ -111,10 +127,11 @@ bool import_and_restore(struct opened *opened)
     insist(container->ok && pt_restore_pack(&container->pack, &container->run, "restored", false),
            "what imports also restores", container);
     for (size_t i = 0; i < opened->pack.map.files.count; i++) {
-        const char *name = opened->pack.map.files.items[i].name;
-        struct bytes source = read_file(text("pack/%s", name));
-        struct bytes restored = read_file(text("restored/%s", name));
-        insist(source.size == restored.size && memcmp(source.data, restored.data, source.size) == 0,
+        const struct pt_file *file = &opened->pack.map.files.items[i];
+        struct bytes source = copy_bytes(NULL, file->size);
+        struct bytes restored = read_file(text("restored/%s", file->name));
+        insist(pt_file_read(file, 0, source.data, source.size, &opened->findings) &&
+                   source.size == restored.size && memcmp(source.data, restored.data, source.size) == 0,
                "the restored files are the source's", container);
     }
     return true;
@@ -135,8 +152,7 @@ bool export_pack(struct opened *opened, bool to_gguf, const char *path)
     return judge(ok, opened);
 }
 
-bool read_pack(void)
+bool read_further(struct opened *opened)
 {
-    struct opened *opened = open_pack("pack");
     return goes_deep(opened) && !opened->pack.container ? import_and_restore(opened) : opened->ok;
 }

@@ -2,6 +2,7 @@
 
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdlib.h>
 #include <sys/stat.h>
 #include <unistd.h>
@@ -95,7 +96,12 @@ static void write_tensors(const char *path, char *list)
     write_at(path, 8 + strlen(header) + model_bytes(&model), NULL, 0);
 }
 
-static void write_part(const char *folder, struct bytes part)
+struct link {
+    const char *path, *target;
+};
+
+/* A link is only noted. */
+static void write_part(const char *folder, struct bytes part, struct link *link)
 {
     char *rest = (char *)part.data;
     char *how = strsep(&rest, "\n");
@@ -104,9 +110,11 @@ static void write_part(const char *folder, struct bytes part)
         return;
     struct bytes bytes = {(uint8_t *)rest, part.size - (size_t)(rest - (char *)part.data), 0};
     const char *path = text("%s/%s", folder, name);
-    for (const char *slash = name; (slash = strchr(slash, '/')); slash++)
+    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/'))
         mkdir(text("%s/%.*s", folder, (int)(slash - name), name), 0777);
-    if (pt_equal(how, "header"))
+    if (pt_equal(how, "link"))
+        *link = (struct link){path, rest};
+    else if (pt_equal(how, "header"))
         write_header(path, bytes);
     else if (pt_equal(how, "tensors"))
         write_tensors(path, rest);
@@ -114,17 +122,40 @@ static void write_part(const char *folder, struct bytes part)
         write_at(path, strtoull(how, NULL, 10), bytes.data, bytes.size);
 }
 
+/* Links come last, so that nothing is written through one; and none stays that leads out of the folder. */
+static void make_links(const char *folder, struct link *links, size_t count)
+{
+    char top[PATH_MAX];
+    char reached[PATH_MAX];
+    bool any = false;
+    for (size_t i = 0; i < count; i++) {
+        if (links[i].path && symlink(links[i].target, links[i].path) != 0)
+            links[i].path = NULL;
+        any |= links[i].path != NULL;
+    }
+    if (!any || !realpath(folder, top))
+        return;
+    for (size_t i = 0; i < count; i++) {
+        if (links[i].path && realpath(links[i].path, reached) &&
+            !pt_after_prefix(text("%s/", reached), text("%s/", top)))
+            unlink(links[i].path);
+    }
+}
+
 void write_input(const char *folder, const uint8_t *data, size_t size)
 {
     make_folder(folder);
+    struct link links[MOST_PARTS] = {0};
+    size_t count = 0;
     const uint8_t *end = data + size;
     const uint8_t *part = memmem(data, size, MARK, strlen(MARK));
-    for (int count = 0; part && count < MOST_PARTS; count++) {
+    while (part && count < MOST_PARTS) {
         part += strlen(MARK);
         const uint8_t *next = memmem(part, (size_t)(end - part), MARK, strlen(MARK));
-        write_part(folder, copy_bytes(part, (size_t)((next ? next : end) - part)));
+        write_part(folder, copy_bytes(part, (size_t)((next ? next : end) - part)), &links[count++]);
         part = next;
     }
+    make_links(folder, links, count);
 }
 
 void put_bytes(struct bytes *seed, const char *name, uint64_t offset, struct bytes bytes)
@@ -164,8 +195,12 @@ void put_folder(struct bytes *seed, const char *folder, size_t kept)
 {
     char *names = list_files(folder);
     for (const char *name = strsep(&names, " "); name; name = strsep(&names, " ")) {
+        char target[PATH_MAX];
+        ssize_t length = readlink(text("%s/%s", folder, name), target, sizeof target);
         struct bytes file = read_file(text("%s/%s", folder, name));
-        if (pt_ends_with(name, ".safetensors"))
+        if (length > 0)
+            add_text(seed, MARK "%s link\n%.*s", name, (int)length, target);
+        else if (pt_ends_with(name, ".safetensors"))
             put_header(seed, name, text("%.*s", (int)load_number(file.data, 8), (char *)file.data + 8));
         else
             put_file(seed, name, file, kept);

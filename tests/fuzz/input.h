@@ -2,6 +2,7 @@
  * "\n@@ NAME HOW\n" and then its bytes. HOW is one of:
  *
  *   a number   the bytes go at that offset; the file is at least that long, and zeros fill its gaps
+ *   link       the bytes are the target of a symbolic link
  *   header     the bytes are a safetensors header; its length and zeros for its data are added
  *   tensors    each line is a safetensors file's tensor, "NAME DTYPE DIMENSION... [=HEX]", whose data is HEX
  *              over and over, or else random

@@ -1,11 +1,15 @@
 # One row for each fuzz_NAME.c, with what else its program needs. scripts/fuzz finds them by their files.
 fuzz_entries = {
-  'archive': {'sources': '../archives/builder.c'},
+  'archive': {},
+  'batch': {
+    'sources': '../../cli/main.c', # for its table of commands
+    'c_args': ['-Dmain=packtool_main', '-Wno-missing-prototypes'],
+    'link_with': static_library('commands', objects: packtool.extract_all_objects(recursive: false))},
   'container': {'sources': '../formats/containers.c', 'link_args': '-Wl,--wrap=pt_digest_equal'},
   'export': {},
   'gguf': {},
   'npu': {},
-  'safetensors': {},
+  'safetensors': {'link_args': '-Wl,--wrap=pt_read_usual_header,--wrap=pt_read_usual_index'},
   'sources': {},
   'tokenizer': {},
   'vectors': {},
