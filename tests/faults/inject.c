@@ -1,7 +1,9 @@
 #include "tests/faults/inject.h"
 
+#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
+#include <pthread.h>
 #include <signal.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -11,6 +13,10 @@
 #include <sys/wait.h>
 #include <unistd.h>
 
+#include <zlib.h>
+
+#include "base/memory.h"
+
 int packtool_main(int argc, char **argv) __asm__("__real_main");
 
 enum { MOST_FILES = 256 };
@@ -19,10 +25,12 @@ enum { MOST_FILES = 256 };
 static struct fault fault;
 static struct trial *trial; /* shared with the parent */
 static bool written[MOST_FILES], unsynced[MOST_FILES];
+static bool in_json; /* the last allocation was cJSON's */
 
 /* Whether the call is to fail; errno is then set. */
 static bool strikes(enum call kind, bool harmless)
 {
+    in_json = false;
     if (!trial || !(fault.calls & kind))
         return false;
     long number = trial->calls++;
@@ -75,13 +83,31 @@ WRAP(int, open64, const char *path, int flags, mode_t mode)
     bool nameless = (flags & O_TMPFILE) == O_TMPFILE;
     bool creates = nameless || flags & O_CREAT;
     if ((trial && nameless && fault.old_system && refuses(EOPNOTSUPP)) ||
-        (creates && strikes(NAMING, nameless)))
+        (creates ? strikes(NAMING, nameless) : strikes(LOOKUP, true)))
         return -1;
     int fd = real_open64(path, flags, mode);
     if (trial && fd >= 0 && fd < MOST_FILES)
         written[fd] = creates;
     return fd;
 }
+
+#define WRAP_LOOKUP(type, failure, name, arguments, ...) \
+    WRAP(type, name, __VA_ARGS__) \
+    { \
+        return strikes(LOOKUP, true) ? (failure) : real_##name arguments; \
+    }
+
+WRAP_LOOKUP(int, -1, openat64, (at, path, flags, mode), int at, const char *path, int flags, mode_t mode)
+WRAP_LOOKUP(int, -1, stat64, (path, status), const char *path, struct stat *status)
+WRAP_LOOKUP(int, -1, lstat64, (path, status), const char *path, struct stat *status)
+WRAP_LOOKUP(int, -1, fstat64, (fd, status), int fd, struct stat *status)
+WRAP_LOOKUP(int, -1, fstatat64, (at, path, status, flags), int at, const char *path, struct stat *status,
+            int flags)
+WRAP_LOOKUP(ssize_t, -1, readlinkat, (at, path, target, size), int at, const char *path, char *target,
+            size_t size)
+WRAP_LOOKUP(DIR *, NULL, opendir, (path), const char *path)
+WRAP_LOOKUP(DIR *, NULL, fdopendir, (fd), int fd)
+WRAP_LOOKUP(struct dirent *, NULL, readdir64, (listing), DIR *listing)
 
 /* A glimpse of a folder's file may fail, if the file turns out not to be needed. */
 WRAP(ssize_t, pread64, int fd, void *bytes, size_t size, off_t at)
@@ -189,6 +215,40 @@ WRAP_ALLOCATION(realloc, (memory, size), void *memory, size_t size)
 WRAP_ALLOCATION(reallocarray, (memory, count, size), void *memory, size_t count, size_t size)
 WRAP_ALLOCATION(aligned_alloc, (alignment, size), size_t alignment, size_t size)
 
+/* cJSON allocates for each value, and all that packtool sees is that the parse failed. So a parse counts
+ * once. */
+static void *allocate_for_json(size_t size)
+{
+    void *memory = in_json ? real_malloc(size) : wrapped_malloc(size);
+    in_json = true;
+    return memory;
+}
+
+/* These allocate inside their libraries, where the linker cannot reach. */
+
+WRAP(int, vasprintf, char **string, const char *format, va_list arguments)
+{
+    return strikes(ALLOCATION, true) ? -1 : real_vasprintf(string, format, arguments);
+}
+
+WRAP(int, deflateInit_, z_stream *stream, int level, const char *version, int size)
+{
+    return strikes(ALLOCATION, true) ? Z_MEM_ERROR : real_deflateInit_(stream, level, version, size);
+}
+
+WRAP(int, inflateInit_, z_stream *stream, const char *version, int size)
+{
+    return strikes(ALLOCATION, true) ? Z_MEM_ERROR : real_inflateInit_(stream, version, size);
+}
+
+WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *how, void *(*work)(void *), void *context)
+{
+    if (!trial)
+        return real_pthread_create(thread, how, work, context);
+    trial->threads_refused++;
+    return EAGAIN;
+}
+
 static void *shared_memory(size_t size)
 {
     void *memory = mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
@@ -204,7 +264,7 @@ int *shared_note(void)
     return note;
 }
 
-#ifdef __SANITIZE_ADDRESS__
+#if PT_UNDER_ASAN
 size_t heap_bytes(void) __asm__("__sanitizer_get_current_allocated_bytes");
 #else
 static size_t heap_bytes(void)
@@ -224,7 +284,7 @@ static _Noreturn void run_child(const char *const *arguments, struct fault wante
         argv[count] = text("%s", arguments[count - 1]);
     memset(written, 0, sizeof written);
     memset(unsynced, 0, sizeof unsynced);
-    cJSON_InitHooks(&(cJSON_Hooks){wrapped_malloc, free});
+    cJSON_InitHooks(&(cJSON_Hooks){allocate_for_json, free});
     static char buffers[2][BUFSIZ];
     setvbuf(stdout, buffers[0], _IOFBF, BUFSIZ);
     setvbuf(stderr, buffers[1], _IOLBF, BUFSIZ);
@@ -263,4 +323,12 @@ struct trial run_with_fault(const char *const *arguments, struct fault wanted)
         die("cannot read packtool's report");
     result.report = (char *)printed.data;
     return result;
+}
+
+void check_status(struct place place, const struct trial *run, int status, const char *says)
+{
+    const char *findings = strstr(run->report, "\"findings\":");
+    if (run->status != status || !strstr(run->report, says))
+        fail_at(place, "the status is %d; expected %d and \"%s\"\n%.3000s", run->status, status, says,
+                findings ? findings : run->report);
 }

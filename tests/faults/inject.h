@@ -1,5 +1,5 @@
 /* packtool's own main(), run in a child process whose calls to the system pass through this file. A fault
- * strikes at the nth call, so no test depends on timing. */
+ * strikes at the nth call, and the child is refused a second thread, so no test depends on timing. */
 #ifndef PT_TESTS_FAULTS_INJECT_H
 #define PT_TESTS_FAULTS_INJECT_H
 
@@ -16,6 +16,7 @@ enum call {
     NAMING = 8, /* creating, linking and renaming */
     REMOVAL = 16,
     ALLOCATION = 32,
+    LOOKUP = 64, /* opening, examining and listing what is there */
     FILE_CALLS = READ | WRITE | SYNC | NAMING | REMOVAL,
 };
 
@@ -36,7 +37,7 @@ struct fault {
 struct trial {
     int status;         /* the exit code, or 128 plus the signal */
     const char *report; /* stdout and stderr */
-    long calls, writes;
+    long calls, writes, threads_refused;
     bool struck;
     bool harmless;       /* the call that it struck is one that a run can do without */
     bool named_unsynced; /* something was renamed while written data was not yet synced */
@@ -45,5 +46,8 @@ struct trial {
 struct trial run_with_fault(const char *const *arguments, struct fault fault);
 /* For `meanwhile` to leave a number for the test. */
 int *shared_note(void);
+
+void check_status(struct place place, const struct trial *run, int status, const char *says);
+#define expect_status(trial, status, says) check_status(HERE, trial, status, says)
 
 #endif

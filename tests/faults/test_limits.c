@@ -1,9 +1,13 @@
 /* Input just past each limit of docs/limits.md is refused in one second of CPU time and 256 MiB of address
- * space. Where it is affordable, input at the limit is not. */
+ * space. Input at the limit is not. */
+#include <stdlib.h>
 #include <sys/resource.h>
 
+#include "base/memory.h"
+#include "tests/archives/builder.h"
 #include "tests/faults/samples.h"
 #include "tests/npu/builder/onnx.h"
+#include "tests/quantised/builder/affine.h"
 #include "tests/quantised/builder/trellis.h"
 #include "tests/support/command.h"
 #include "tests/support/safetensors.h"
@@ -38,13 +42,33 @@ static const char *decimal(uint64_t number)
     return text("%" PRIu64, number);
 }
 
+/* Past a limit, it is enough that the pack claims the number. */
+static bool must_pass;
+
+static void pad_file(const char *path, uint64_t size)
+{
+    struct bytes spaces = copy_bytes(NULL, 1 << 20);
+    memset(spaces.data, ' ', spaces.size);
+    for (uint64_t at = file_size(path); must_pass && at < size; at += spaces.size)
+        patch_file(path, at, spaces.data, spaces.size);
+    resize_file(path, size);
+}
+
 /* Each of these writes the folder "pack" with `n` of something. */
 
 static void gguf_tensors(uint64_t n)
 {
-    write_tiny_gguf("w", SHAPE(1));
-    patch_file(GGUF, 8, &n, sizeof n);
-    resize_file(GGUF, 64 * n);
+    struct bytes file = copy_bytes("GGUF\3\0\0", 8);
+    add_number(&file, 8, n, false);
+    add_number(&file, 8, 0, false);
+    for (uint64_t i = 0; must_pass && i < n; i++) {
+        add_number(&file, 8, 7, false);
+        add_text(&file, "%07" PRIu64, i);
+        add_number(&file, 4, 1, false);
+        add_bytes(&file, NULL, 20); /* of length 0, F32, at offset 0 */
+    }
+    write_file(GGUF, file);
+    resize_file(GGUF, must_pass ? (file.size + 31) / 32 * 32 : 64 * n);
 }
 
 static void indexed_files(uint64_t n)
@@ -71,7 +95,7 @@ static void header_bytes(uint64_t n)
 {
     write_tiny_model();
     patch_file(MODEL, 0, &n, sizeof n);
-    resize_file(MODEL, 8 + n);
+    pad_file(MODEL, 8 + n);
 }
 
 static void container_header_bytes(uint64_t n)
@@ -89,13 +113,24 @@ static void config_bytes(uint64_t n)
 {
     write_tiny_model();
     write_text(CONFIG, "{}");
-    resize_file(CONFIG, n);
+    pad_file(CONFIG, n);
 }
 
 static void index_bytes(uint64_t n)
 {
-    write_text("pack/" INDEX_NAME, "{}");
-    resize_file("pack/" INDEX_NAME, n);
+    write_raw_safetensors("pack/w.safetensors", EMPTY_TENSOR("w", "0"), 0);
+    write_text("pack/" INDEX_NAME, quoted("{'weight_map':{'w':'w.safetensors'}}"));
+    pad_file("pack/" INDEX_NAME, n);
+}
+
+static void config_values(uint64_t n)
+{
+    write_tiny_model();
+    struct bytes config = copy_bytes("{\"a\":[0", 7);
+    for (uint64_t i = 2; i < n; i++)
+        add_bytes(&config, ",0", 2);
+    add_text(&config, "]}");
+    write_file(CONFIG, config);
 }
 
 static void config_depth(uint64_t n)
@@ -154,6 +189,15 @@ static void experts(uint64_t n)
 {
     struct model model = family_sample("mixtral");
     set_config(&model, "num_local_experts", decimal(n));
+    const char *block = "model.layers.0.block_sparse_moe.";
+    struct shape up = find_tensor(&model, text("%sexperts.0.w1.weight", block))->shape;
+    model.hollow = true;
+    reshape_tensor(&model, text("%sgate.weight", block), SHAPE(n, up.dims[1]));
+    for (uint64_t i = 3; must_pass && i < n; i++) {
+        for (int w = 1; w <= 3; w++)
+            add_tensor(&model, text("%sexperts.%" PRIu64 ".w%d.weight", block, i, w), "F32",
+                       w == 2 ? SHAPE(up.dims[1], up.dims[0]) : up);
+    }
     write_pack("pack", &model, 1);
 }
 
@@ -176,26 +220,36 @@ static void array_depth(uint64_t n)
     write_gguf(GGUF, &gguf);
 }
 
-static void npu_setting(const char *key, uint64_t n)
+static void write_npu_pack(struct npu_dimensions dims, const char *key, uint64_t n)
 {
     struct npu_spec spec = npu_sample(0);
+    spec.sparse = true;
+    spec.second_copy = false;
+    spec.dims = must_pass ? dims : spec.dims;
     npu_build(&spec, "pack");
-    write_text(CONFIG, text("{\"model_type\": \"qwen2\", \"%s\": %" PRIu64 "}", key, n));
+    if (!must_pass)
+        write_text(CONFIG, text("{\"model_type\": \"qwen2\", \"%s\": %" PRIu64 "}", key, n));
 }
 
 static void npu_layers(uint64_t n)
 {
-    npu_setting("num_hidden_layers", n);
+    struct npu_dimensions dims = npu_sample(0).dims;
+    dims.layers = n;
+    write_npu_pack(dims, "num_hidden_layers", n);
 }
 
-static void npu_width(uint64_t n)
+static void npu_vocabulary(uint64_t n)
 {
-    npu_setting("hidden_size", n);
+    struct npu_dimensions dims = npu_sample(0).dims;
+    dims.vocab = n;
+    write_npu_pack(dims, "vocab_size", n);
 }
 
 static void npu_heads(uint64_t n)
 {
-    npu_setting("num_attention_heads", n);
+    struct npu_dimensions dims = npu_sample(0).dims;
+    dims.heads = n;
+    write_npu_pack(dims, "num_attention_heads", n);
 }
 
 static unsigned extra_depth;
@@ -253,11 +307,127 @@ static void head_columns(uint64_t n)
     write_gguf(GGUF, &gguf);
 }
 
-enum neighbour { TOO_COSTLY, PASSES, HAS_OTHER_FAULTS };
+static void affine_words(uint64_t n)
+{
+    struct model model = {0};
+    struct affine layer = random_affine("m", (struct affine){1, 8 * n, 8, 4, .symmetric = true});
+    add_compressed(&model, "m", &layer, false);
+    set_config(&model, "quantization_config", compressed_config(&layer));
+    write_pack("pack", &model, 1);
+}
 
-#define ROW(write, ...) \
+static void write_llama(uint64_t tokens)
+{
+    struct model model = family_sample("llama");
+    struct shape shape = SHAPE(tokens, find_tensor(&model, "lm_head.weight")->shape.dims[1]);
+    model.hollow = true;
+    reshape_tensor(&model, "lm_head.weight", shape);
+    reshape_tensor(&model, "model.embed_tokens.weight", shape);
+    set_config(&model, "vocab_size", decimal(tokens));
+    write_pack("pack", &model, 1);
+    write_tokenizer_sample("pack", 0);
+}
+
+static void tokens(uint64_t n)
+{
+    write_llama(n);
+}
+
+static void tokenizer_bytes(uint64_t n)
+{
+    write_llama(SAMPLE_TOKENS);
+    pad_file("pack/tokenizer.json", n);
+}
+
+static void chat_templates(uint64_t n)
+{
+    write_llama(SAMPLE_TOKENS);
+    for (uint64_t i = 0; i < n; i++)
+        write_text(i ? text("pack/additional_chat_templates/t%" PRIu64 ".jinja", i)
+                     : "pack/chat_template.jinja",
+                   "{{ x }}");
+}
+
+static void folder_depth(uint64_t n)
+{
+    write_raw_safetensors(text("pack/%sm.safetensors", repeated("d/", n)), EMPTY_TENSOR("w", "0"), 0);
+}
+
+/* For the rest, "pack" is an archive or a list. */
+
+/* A model, and then `times` copies of a member. zstd's frames may follow each other, so this is cheap. */
+static void write_archive(struct member member, uint64_t times)
+{
+    enum { TAR_END = 1024, IN_A_FRAME = 100 };
+    write_raw_safetensors("weights", EMPTY_TENSOR("w", "0"), 0);
+    struct members head = {0};
+    struct members run = {0};
+    add_member(&head, (struct member){"m.safetensors", .data = read_file("weights")});
+    for (uint64_t i = 0; i < times % IN_A_FRAME; i++)
+        add_member(&head, member);
+    for (uint64_t i = 0; i < IN_A_FRAME; i++)
+        add_member(&run, member);
+    struct bytes tar = build_archive(TAR, &run);
+    struct bytes frame = compress_as(TAR_ZSTD, copy_bytes(tar.data, tar.size - TAR_END));
+    struct bytes archive = {0};
+    for (uint64_t i = 0; i < times / IN_A_FRAME; i++)
+        add_bytes(&archive, frame.data, frame.size);
+    frame = build_archive(TAR_ZSTD, &head);
+    add_bytes(&archive, frame.data, frame.size);
+    write_file("pack", archive);
+}
+
+static void members(uint64_t n)
+{
+    write_archive((struct member){"d", .type = FOLDER}, n - 1);
+}
+
+static void member_name_bytes(uint64_t n)
+{
+    write_archive((struct member){repeated("n", n), .type = FOLDER}, 1);
+}
+
+static void longest_names(uint64_t n)
+{
+    write_archive((struct member){repeated("n", 4095), .type = FOLDER}, n);
+}
+
+/* The archive is small, so its own size adds under a MiB to the limit. */
+static void expanded_mib(uint64_t n)
+{
+    struct member member = {"zeros", .claimed_size = n << 20};
+    write_raw_safetensors("weights", EMPTY_TENSOR("w", "0"), 0);
+    member.data = copy_bytes(NULL, must_pass ? n << 20 : 1);
+    write_file("pack",
+               build_archive(TAR_ZSTD, MEMBERS({"m.safetensors", .data = read_file("weights")}, member)));
+}
+
+static void list_bytes(uint64_t n)
+{
+    write_raw_safetensors("m.safetensors", EMPTY_TENSOR("w", "0"), 0);
+    write_text("pack", text("m.safetensors\n%*s", (int)(n - strlen("m.safetensors\n")), ""));
+}
+
+static void listed_paths(uint64_t n)
+{
+    write_raw_safetensors("m.safetensors", EMPTY_TENSOR("w", "0"), 0);
+    write_text("pack", repeated("m.safetensors\n", n));
+}
+
+/* A costly one takes gigabytes or seconds. */
+enum { PASSES = 0, COSTLY = 1, HAS_OTHER_FAULTS = 2 };
+
+#define ROW(function, limit, ...) \
     { \
-#write, write, __VA_ARGS__ \
+        .name = #function, function, limit, __VA_ARGS__, IMPORTS \
+    }
+#define EXPORT_ROW(function, limit, ...) \
+    { \
+        .name = #function, function, limit, __VA_ARGS__, EXPORTS \
+    }
+#define BATCH_ROW(function, limit, ...) \
+    { \
+        .name = #function, function, limit, __VA_ARGS__, BATCHES \
     }
 #define BELOW_2_53 (((uint64_t)1 << 53) - 1)
 
@@ -265,17 +435,19 @@ static const struct {
     const char *name;
     void (*write)(uint64_t n);
     uint64_t limit;
-    enum neighbour neighbour;
+    unsigned neighbour;
     const char *code, *says;
+    enum { IMPORTS, EXPORTS, BATCHES } command;
 } rows[] = {
-    ROW(gguf_tensors, 4000000, TOO_COSTLY, "limit-exceeded", "4000001 tensors"),
-    ROW(indexed_files, 100000, TOO_COSTLY, "limit-exceeded", "100000 files"),
-    ROW(numbered_shards, 100000, TOO_COSTLY, "limit-exceeded", "100000 files"),
-    ROW(numbered_parts, 100000, TOO_COSTLY, "limit-exceeded", "100000 files"),
-    ROW(header_bytes, 100000000, HAS_OTHER_FAULTS, "limit-exceeded", "the limit is 100000000"),
+    ROW(gguf_tensors, 4000000, COSTLY, "limit-exceeded", "4000001 tensors"),
+    ROW(indexed_files, 100000, COSTLY | HAS_OTHER_FAULTS, "limit-exceeded", "100000 files"),
+    ROW(numbered_shards, 100000, COSTLY | HAS_OTHER_FAULTS, "limit-exceeded", "100000 files"),
+    ROW(numbered_parts, 100000, COSTLY | HAS_OTHER_FAULTS, "limit-exceeded", "100000 files"),
+    ROW(header_bytes, 100000000, PASSES, "limit-exceeded", "the limit is 100000000"),
     ROW(container_header_bytes, 100000000, HAS_OTHER_FAULTS, "bad-container", "the limit"),
-    ROW(config_bytes, 100000000, HAS_OTHER_FAULTS, "limit-exceeded", "100000001 bytes"),
-    ROW(index_bytes, 100000000, HAS_OTHER_FAULTS, "limit-exceeded", "100000001 bytes"),
+    ROW(config_bytes, 100000000, COSTLY, "limit-exceeded", "100000001 bytes"),
+    ROW(index_bytes, 100000000, COSTLY, "limit-exceeded", "100000001 bytes"),
+    ROW(config_values, 16000000, COSTLY, "limit-exceeded", "16000000 values"),
     ROW(config_depth, 128, PASSES, "bad-config", "deeper than 128"),
     ROW(name_bytes, 65535, PASSES, "limit-exceeded", "longer than 65535"),
     ROW(gguf_name_bytes, 65535, PASSES, "bad-header", "the limit is 65535"),
@@ -285,23 +457,34 @@ static const struct {
     ROW(dimension, BELOW_2_53, PASSES, "bad-header", "below 2^53"),
     ROW(gguf_dimension, BELOW_2_53, PASSES, "size-mismatch", "2^53"),
     ROW(layers, 4096, PASSES, "limit-exceeded", "4097 layers"),
-    ROW(experts, 65536, HAS_OTHER_FAULTS, "limit-exceeded", "65537 experts"),
+    ROW(experts, 65536, COSTLY, "limit-exceeded", "65537 experts"),
     ROW(gguf_keys, 65536, PASSES, "limit-exceeded", "65537 keys"),
     ROW(array_depth, 8, PASSES, "limit-exceeded", "deeper than 8"),
-    ROW(npu_layers, 4096, HAS_OTHER_FAULTS, "limit-exceeded", "the limit is 4096"),
-    ROW(npu_width, 1 << 22, HAS_OTHER_FAULTS, "limit-exceeded", "the limit is 4194304"),
-    ROW(npu_heads, 4096, HAS_OTHER_FAULTS, "limit-exceeded", "the limit is 4096"),
+    ROW(npu_layers, 4096, COSTLY, "limit-exceeded", "the limit is 4096"),
+    ROW(npu_vocabulary, 1 << 22, COSTLY, "limit-exceeded", "the limit is 4194304"),
+    ROW(npu_heads, 4096, PASSES, "limit-exceeded", "the limit is 4096"),
     ROW(graph_depth, 16, PASSES, "limit-exceeded", "deeper than 16"),
     ROW(exl3_input_tiles, 131072 / 128, PASSES, "limit-exceeded", "cannot hold"),
     ROW(exl3_slices, 1024, PASSES, "limit-exceeded", "1024 slices"),
     ROW(exl3_biased_slices, 8, PASSES, "unsupported-format", "biases do not join"),
     ROW(head_columns, (16 << 20) / 128 / 4, PASSES, "limit-exceeded", "the limit is 16777216"),
+    ROW(affine_words, (1 << 22) / 8, PASSES, "limit-exceeded", "the limit is 4194304"),
+    EXPORT_ROW(tokens, 1 << 24, COSTLY, "limit-exceeded", "16777217 rows"),
+    EXPORT_ROW(tokenizer_bytes, 1 << 30, COSTLY, "limit-exceeded", "1073741825 bytes"),
+    EXPORT_ROW(chat_templates, 256, PASSES, "limit-exceeded", "256 chat templates"),
+    ROW(folder_depth, 64, PASSES, "limit-exceeded", "64 deep"),
+    ROW(members, 100000, PASSES, "limit-exceeded", "100000 members"),
+    ROW(member_name_bytes, 4095, PASSES, "limit-exceeded", "4096 bytes"),
+    ROW(longest_names, (16 << 20) / 4095 - 1, PASSES, "limit-exceeded", "bytes of names"),
+    ROW(expanded_mib, 256, COSTLY, "limit-exceeded", "expands"),
+    BATCH_ROW(list_bytes, 16 << 20, PASSES, "limit-exceeded", "limit for a list"),
+    BATCH_ROW(listed_paths, 100000, COSTLY, "limit-exceeded", "100000 paths"),
 };
 
 static void confine(void)
 {
     /* AddressSanitizer maps terabytes, and is several times slower. */
-#ifndef __SANITIZE_ADDRESS__
+#if !PT_UNDER_ASAN
     if (setrlimit(RLIMIT_AS, &(struct rlimit){256 << 20, 256 << 20}) != 0 ||
         setrlimit(RLIMIT_CPU, &(struct rlimit){1, 1}) != 0)
         die("cannot set the limits");
@@ -317,20 +500,23 @@ static bool has_finding(const struct command *command, const char *code, const c
     return false;
 }
 
-static struct command *import_confined(void)
-{
-    struct command *command =
-        finish_packtool(start_packtool(ARGUMENTS("import", "pack", "-o", "out", "--json"), confine));
-    expect(command->status < 128 && !exists("out"));
-    return command;
-}
+static const char *const refused_commands[][8] = {
+    [IMPORTS] = {"import", "pack", "--json", "-o", "out"},
+    [EXPORTS] = {"export", "pack", "--json", "--to", "gguf", "-o", "out"},
+    [BATCHES] = {"batch", "pack", "--json", "-o", "outputs"}};
+static const char *const passing_commands[][8] = {
+    [IMPORTS] = {"measure", "pack", "--json"},
+    [EXPORTS] = {"export", "pack", "--json", "--to", "gguf", "--dry-run"},
+    [BATCHES] = {"batch", "pack", "--json", "-o", "outputs"}};
 
 TEST(past_each_limit)
 {
+    must_pass = false;
     for (size_t i = 0; i < COUNT(rows); i++) {
         begin_row("%s", rows[i].name);
         rows[i].write(rows[i].limit + 1);
-        struct command *command = import_confined();
+        struct command *command = finish_packtool(start_packtool(refused_commands[rows[i].command], confine));
+        expect(command->status < 128 && !exists("out"));
         if (!has_finding(command, rows[i].code, rows[i].says) ||
             (command->status != 1 && command->status != 3))
             fail_at(HERE, "status %d: %.1000s", command->status, json_text(command->json, "findings"));
@@ -338,18 +524,33 @@ TEST(past_each_limit)
     }
 }
 
-TEST(at_each_limit)
+static void check_neighbours(bool costly)
 {
     for (size_t i = 0; i < COUNT(rows); i++) {
-        if (rows[i].neighbour == TOO_COSTLY)
+        if ((rows[i].neighbour & COSTLY) != costly)
             continue;
         begin_row("%s", rows[i].name);
+        must_pass = !(rows[i].neighbour & HAS_OTHER_FAULTS);
         rows[i].write(rows[i].limit);
-        struct command *command = packtool("measure", "pack", "--json");
-        expect_exit(command, rows[i].neighbour == PASSES ? 0 : 1);
-        expect(!has_finding(command, rows[i].code, rows[i].says));
+        struct command *command = finish_packtool(start_packtool(passing_commands[rows[i].command], NULL));
+        if (command->status != !must_pass || has_finding(command, rows[i].code, rows[i].says))
+            fail_at(HERE, "status %d: %.1000s", command->status, json_text(command->json, "findings"));
         scratch_release(NULL);
     }
+}
+
+TEST(at_each_limit)
+{
+    check_neighbours(false);
+}
+
+TEST(at_each_costly_limit)
+{
+    if (!getenv("PACKTOOL_COSTLY_TESTS")) {
+        print_message("# needs gigabytes of memory; set PACKTOOL_COSTLY_TESTS=1\n");
+        skip();
+    }
+    check_neighbours(true);
 }
 
 static void allow_few_files(void)
@@ -373,4 +574,5 @@ TEST(the_hard_limit_on_open_files)
     }
 }
 
-RUN(CASE(past_each_limit), CASE(at_each_limit), CASE(the_hard_limit_on_open_files))
+RUN(CASE(past_each_limit), CASE(at_each_limit), CASE(at_each_costly_limit),
+    CASE(the_hard_limit_on_open_files))

@@ -22,6 +22,11 @@ static void shrink_source(void)
     resize_file(weights, original.size / 2);
 }
 
+static void extend_source(void)
+{
+    resize_file(weights, original.size + 100);
+}
+
 /* Two places, so that a run could see one before the change and one after it. */
 static void change_source(void)
 {
@@ -43,7 +48,7 @@ static void judge_change(const struct scene *scene, const struct trial *trial)
 
 static void disturb_source(const struct scene *scene)
 {
-    void (*const changes[])(void) = {shrink_source, change_source};
+    void (*const changes[])(void) = {shrink_source, change_source, extend_source};
     weights = text("in/%s", scene->writer->weights);
     original = read_file(weights);
     for (size_t i = 0; i < COUNT(changes); i++) {
@@ -54,7 +59,7 @@ static void disturb_source(const struct scene *scene)
         mend_source();
         noticed = 0;
         strike_each_call(scene, (struct fault){READ | SYNC, .meanwhile = changes[i]}, judge_change);
-        expect(noticed > 0);
+        expect(noticed > 0 || changes[i] == extend_source);
     }
 }
 

@@ -1,4 +1,6 @@
 /* Ctrl-C and SIGKILL, before each call that touches a file. */
+#include <errno.h>
+#include <limits.h>
 #include <signal.h>
 #include <time.h>
 #include <unistd.h>
@@ -67,6 +69,48 @@ TEST(a_killed_run_leaves_no_part_of_an_output_and_the_next_clears_up)
     for_each_scene(EVERY_START | OLD_SYSTEMS, kill_at_each_call);
 }
 
+static struct trial kill_at(const struct scene *scene, long naming)
+{
+    put_state("out", scene->before);
+    return run_with_fault(scene->arguments, (struct fault){NAMING, naming, .signal = SIGKILL});
+}
+
+/* The last call before which a kill leaves something to undo. */
+static long last_call_of_merge(const struct scene *scene)
+{
+    long call = kill_at(scene, LONG_MAX).calls;
+    do
+        kill_at(scene, --call);
+    while (call > 0 && !strstr(list_files("out"), "-moving/journal"));
+    expect(call > 0);
+    return call;
+}
+
+static void disturb_undoing(const struct scene *scene)
+{
+    if (scene->start != EARLIER_OUTPUT || strcmp(scene->writer->name, "restore") != 0)
+        return;
+    long call = last_call_of_merge(scene);
+    struct fault faults[] = {{FILE_CALLS | LOOKUP, .error = EIO, .free_bytes = 1},
+                             {NAMING | REMOVAL, .signal = SIGKILL, .free_bytes = 1}};
+    for (struct fault *fault = faults; fault < faults + COUNT(faults); fault++) {
+        for (bool struck = true; struck; fault->number++) {
+            const void *mark = scratch_mark();
+            name_row("%s, call %ld of the undoing", scene->writer->name, fault->number);
+            kill_at(scene, call);
+            struck = run_with_fault(scene->arguments, *fault).struck;
+            struct trial next = run_with_fault(scene->arguments, (struct fault){.free_bytes = 1});
+            expect_state(scene->before, &next);
+            scratch_release(mark);
+        }
+    }
+}
+
+TEST(the_undoing_of_a_killed_run_fails_or_is_killed_itself)
+{
+    for_each_scene(EVERY_START, disturb_undoing);
+}
+
 static void kill_at_first_sync(const struct scene *scene)
 {
     struct trial trial = run_with_fault(scene->arguments, (struct fault){SYNC, .signal = SIGKILL});
@@ -116,6 +160,7 @@ TEST(a_run_is_killed_at_random_moments)
     for_each_scene(EVERY_START | LARGE, kill_at_random);
 }
 
-RUN(CASE(a_run_is_killed_at_random_moments), CASE(an_interrupted_run_cleans_up_and_dies_by_the_signal),
+RUN(CASE(the_undoing_of_a_killed_run_fails_or_is_killed_itself), CASE(a_run_is_killed_at_random_moments),
+    CASE(an_interrupted_run_cleans_up_and_dies_by_the_signal),
     CASE(a_killed_run_leaves_no_part_of_an_output_and_the_next_clears_up),
     CASE(a_run_killed_before_its_commit_leaves_not_even_a_hidden_file))

@@ -1,9 +1,10 @@
 /* Each parallel pass gives the same result on one thread as on four. `scripts/test --threads` runs this under
  * ThreadSanitizer. Every pack is many slabs long, as a shorter one gets no second thread. */
+#include <sys/resource.h>
+
 #include "tests/faults/samples.h"
 #include "tests/quantised/builder/numbers.h"
-#include "tests/support/command.h"
-#include "tests/support/safetensors.h"
+#include "tests/sources/downloads.h"
 
 /* Leaves the output as "out". */
 static void compare_runs(int status, const char *const *arguments)
@@ -27,13 +28,14 @@ static void compare_runs(int status, const char *const *arguments)
     }
     if (exists("first"))
         expect_same_files("out", "first");
-    static const char *const keys[] = {"findings", "content_id", "proofs", "diff"};
+    static const char *const keys[] = {"findings", "content_id", "origin", "bytes", "values", "diff"};
     for (size_t i = 0; i < COUNT(keys); i++)
         expect_text(json_text(runs[1]->json, keys[i]), json_text(runs[0]->json, keys[i]));
 }
 
 static void run_every_pass(bool to_gguf)
 {
+    record_local_dir("pack");
     compare_runs(0, ARGUMENTS("import", "pack", "-o", "out", "--verify", "full"));
     move_file("out", "m.pack");
     expect(file_size("m.pack") > 768 << 10);
@@ -95,4 +97,29 @@ TEST(an_npu_pack)
     run_every_pass(true);
 }
 
-RUN(CASE(models_in_safetensors_and_gguf), CASE(quantised_matrices), CASE(an_npu_pack))
+TEST(a_product_of_golden)
+{
+    struct model model = {0};
+    add_tensor(&model, "w", "F16", SHAPE(700, 900));
+    write_pack("pack", &model, 1);
+    compare_runs(0, ARGUMENTS("golden", "pack", "linear", "--tensor", "w", "--length", "16", "-o", "out"));
+}
+
+static void limit_file_size(void)
+{
+    setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, 1 << 20});
+}
+
+TEST(writes_fail_on_several_threads_at_once)
+{
+    struct model model = {0};
+    add_tensor(&model, "w", "F16", SHAPE(1100, 2000));
+    write_pack("pack", &model, 1);
+    struct command *command =
+        start_packtool(ARGUMENTS("import", "pack", "-o", "out", "--threads", "4"), limit_file_size);
+    expect_contains(expect_exit(finish_packtool(command), 4)->err, "File too large");
+    expect(!exists("out"));
+}
+
+RUN(CASE(a_product_of_golden), CASE(models_in_safetensors_and_gguf), CASE(quantised_matrices),
+    CASE(an_npu_pack), CASE(writes_fail_on_several_threads_at_once))

@@ -115,15 +115,17 @@ void for_each_scene(unsigned more, void (*visit)(const struct scene *scene))
     large = more & LARGE;
     write_sources("in", false);
     write_sources("other", true);
+    unsigned kinds_seen = 0;
     for (const struct writer *writer = writers; writer < writers + COUNT(writers); writer++) {
-        enum start last = !(more & EVERY_START)    ? NOTHING
-                          : writer->kind == FOLDER ? EMPTY_FOLDER
-                                                   : EARLIER_OUTPUT;
+        bool first = !(kinds_seen & 1U << writer->kind);
+        kinds_seen |= 1U << writer->kind;
+        enum start last = first && writer->kind == FOLDER ? EMPTY_FOLDER : EARLIER_OUTPUT;
+        last = more & EVERY_START ? last : NOTHING;
         for (enum start start = NOTHING; start <= last; start++) {
             const void *mark = scratch_mark();
             name_row("%s", writer->name);
             struct scene scene = set_scene(writer, start);
-            for (int old = 0; old <= !!(more & OLD_SYSTEMS); old++) {
+            for (int old = 0; old <= (first && more & OLD_SYSTEMS); old++) {
                 scene.old_system = old;
                 name_scene(&scene, "");
                 put_state("out", scene.before);
@@ -181,12 +183,17 @@ struct state visible(struct state state)
     struct state kept = {"", scratch_alloc(state.count * sizeof *kept.contents), 0};
     for (size_t i = 0; i < state.count; i++) {
         const char *name = name_at(state, i);
-        if (strstr(name, ".packtool-") || name[strlen(name) - 1] == '/')
+        if (strstr(name, ".packtool-") || strstr(name, ".guard") || name[strlen(name) - 1] == '/')
             continue;
         kept.files = text("%s%s%s", kept.files, kept.count ? " " : "", name);
         kept.contents[kept.count++] = state.contents[i];
     }
     return kept;
+}
+
+struct state one_file(struct state state, size_t index)
+{
+    return (struct state){name_at(state, index), &state.contents[index], 1};
 }
 
 static bool same_bytes(struct bytes a, struct bytes b)
@@ -217,6 +224,7 @@ bool same_state(struct state a, struct state b)
 void put_state(const char *folder, struct state state)
 {
     remove_tree(folder);
+    make_folder(folder);
     for (size_t i = 0; i < state.count; i++) {
         const char *path = text("%s/%s", folder, name_at(state, i));
         if (path[strlen(path) - 1] == '/')
@@ -232,13 +240,6 @@ void check_state(struct place place, struct state expected, const struct trial *
     if (!same_state(found, expected))
         fail_at(place, "after status %d there is \"%s\", not the expected bytes of \"%s\"\n%.3000s",
                 trial->status, found.files, expected.files, trial->report);
-}
-
-void check_status(struct place place, const struct trial *trial, int status, const char *says)
-{
-    if (trial->status != status || !strstr(trial->report, says))
-        fail_at(place, "the status is %d; expected %d and \"%s\"\n%.3000s", trial->status, status, says,
-                trial->report);
 }
 
 void need_nameless_files(void)

@@ -32,12 +32,9 @@ struct scene {
     struct state before, after, rivals;
 };
 
-/* Which scenes a test visits, besides each writer with NOTHING on today's systems. */
-enum {
-    EVERY_START = 1,
-    OLD_SYSTEMS = 2,
-    LARGE = 4 /* many slabs, on three threads: not for run_with_fault() */
-};
+/* Which scenes a test visits, besides each writer with NOTHING on today's systems. Writers of one kind share
+ * their code for an empty folder and for an old system, so only the first of them meets those. */
+enum { EVERY_START = 1, OLD_SYSTEMS = 2, LARGE = 4 /* many slabs, on three threads */ };
 /* Calls `visit` with "out" in the state `before`. */
 void for_each_scene(unsigned more, void (*visit)(const struct scene *scene));
 /* Makes the fault strike at each call in turn, and has `judge` look at what is left. */
@@ -50,6 +47,7 @@ void need_nameless_files(void);
 struct state state_of(const char *folder);
 /* Less what has a hidden name. */
 struct state visible(struct state state);
+struct state one_file(struct state state, size_t index);
 bool same_state(struct state a, struct state b);
 /* Whether each file of `part` is in `whole`, with the same bytes. */
 bool is_part_of(struct state part, struct state whole);
@@ -57,7 +55,5 @@ void put_state(const char *folder, struct state state);
 
 void check_state(struct place place, struct state expected, const struct trial *trial);
 #define expect_state(expected, trial) check_state(HERE, expected, trial)
-void check_status(struct place place, const struct trial *trial, int status, const char *says);
-#define expect_status(trial, status, says) check_status(HERE, trial, status, says)
 
 #endif

@@ -1,0 +1,115 @@
+/* On a pack of each kind, the nth look-up, read or allocation fails, for every n. The run blames the machine,
+ * or its report is the one that it gives without the fault: it never blames the pack, or proves less in
+ * silence. */
+#include <errno.h>
+
+#include "tests/faults/download_samples.h"
+#include "tests/faults/inject.h"
+#include "tests/faults/samples.h"
+#include "tests/support/safetensors.h"
+
+/* Less the time that the run took. */
+static const char *report_of(const struct trial *trial)
+{
+    char *report = text("%s", trial->report);
+    char *seconds = strstr(report, "\"seconds\"");
+    if (seconds) {
+        const char *rest = seconds + strcspn(seconds, ",}");
+        memmove(seconds, rest, strlen(rest) + 1);
+    }
+    return report;
+}
+
+static void expect_same_report(const struct trial *trial, const struct trial *sound)
+{
+    const char *found = report_of(trial);
+    const char *expected = report_of(sound);
+    size_t at = 0;
+    while (found[at] && found[at] == expected[at])
+        at++;
+    size_t from = at > 80 ? at - 80 : 0;
+    if (found[at] != expected[at])
+        fail_at(HERE, "the report has\n%.300s\nin place of\n%.300s", found + from, expected + from);
+}
+
+static void fail_each(const char *row, const char *const *arguments, struct fault fault, const char *reason)
+{
+    name_row("%s", row);
+    struct trial sound = run_with_fault(arguments, (struct fault){0});
+    expect_status(&sound, 0, "\"verdict\"");
+    for (bool struck = true; struck; fault.number++) {
+        const void *mark = scratch_mark();
+        name_row("%s, call %ld, %s", row, fault.number, strerror(fault.error));
+        struct trial trial = run_with_fault(arguments, fault);
+        struck = trial.struck;
+        expect(struck || fault.number > 0);
+        /* A download's record that cannot be read is only a warning. */
+        if (trial.status != 0)
+            expect_status(&trial, 4, reason);
+        else if (!strstr(trial.report, "record is not used") || !strstr(trial.report, reason))
+            expect_same_report(&trial, &sound);
+        scratch_release(mark);
+    }
+}
+
+/* Look-ups are the same for packs whose files have the same names. */
+static void fail_every_call(const char *row, const char *const *arguments, bool new_files)
+{
+    fail_each(row, arguments, (struct fault){READ | (new_files ? LOOKUP : 0), .error = EIO},
+              "Input/output error");
+    fail_each(row, arguments, (struct fault){ALLOCATION, .error = ENOMEM}, "out-of-memory");
+    remove_tree(".");
+}
+
+#define COMMAND(...) ARGUMENTS(__VA_ARGS__, "--json", "--threads", "1")
+
+TEST(quantised_conventions)
+{
+    for (unsigned number = 0; number < QUANTISED_SAMPLES; number++) {
+        struct model model = quantised_sample(number, 1);
+        write_pack("pack", &model, 1);
+        fail_every_call(text("sample %u", number), COMMAND("verify", "pack"), number == 0);
+    }
+}
+
+TEST(npu_packs)
+{
+    for (unsigned number = 0; number < NPU_SAMPLES; number++) {
+        struct npu_spec spec = npu_sample(number);
+        npu_build(&spec, "pack");
+        fail_every_call(text("sample %u", number), COMMAND("verify", "pack"), true);
+    }
+}
+
+TEST(tokenizers)
+{
+    for (unsigned number = 0; number < TOKENIZER_SAMPLES; number++) {
+        struct model model = family_sample("llama");
+        write_pack("pack", &model, 1);
+        write_tokenizer_sample("pack", number);
+        fail_every_call(text("sample %u", number), COMMAND("export", "pack", "--to", "gguf", "--dry-run"),
+                        number == 2);
+    }
+}
+
+TEST(a_diff_across_formats)
+{
+    struct model model = family_sample("mixtral");
+    write_pack("pack", &model, 1);
+    write_tokenizer_sample("pack", 0);
+    expect_exit(packtool("export", "pack", "--to", "gguf", "-o", "m.gguf"), 0);
+    expect_exit(packtool("import", "pack", "-o", "m.pack"), 0);
+    fail_every_call("diff", COMMAND("diff", "m.pack", "m.gguf"), true);
+}
+
+TEST(origin_records)
+{
+    for (enum download kind = 0; kind < DOWNLOADS; kind++) {
+        write_download_sample(kind);
+        expect_contains(expect_exit(packtool("verify", "pack", "--json"), 0)->out, "\"matched\"");
+        fail_every_call(text("download %u", kind), COMMAND("verify", "pack"), true);
+    }
+}
+
+RUN(CASE(origin_records), CASE(quantised_conventions), CASE(npu_packs), CASE(tokenizers),
+    CASE(a_diff_across_formats))
