@@ -3,6 +3,11 @@
 #include "base/json.h"
 #include "formats/tokenizer/bulk_json.h"
 
+static struct pt_bulk_json start(char *text, size_t size)
+{
+    return (struct pt_bulk_json){.at = text, .end = text + size};
+}
+
 static bool give_up(struct pt_bulk_json *json)
 {
     pt_bulk_refuse(json, "unusual");
@@ -23,9 +28,9 @@ static const char *keep(const char *text, struct pt_arena *arena)
 static uint64_t read_count(struct pt_bulk_json *json)
 {
     bool starts_with_zero = pt_bulk_peek(json) == '0';
-    const char *start = json->at;
+    const char *first = json->at;
     uint64_t count = pt_bulk_count(json);
-    if (count > PT_JSON_MAX_INTEGER || (starts_with_zero && json->at > start + 1))
+    if (count > PT_JSON_MAX_INTEGER || (starts_with_zero && json->at > first + 1))
         give_up(json);
     return count;
 }
@@ -73,7 +78,7 @@ static bool read_entry(struct pt_bulk_json *json, struct pt_header_entry *entry,
 bool pt_read_usual_header(char *text, size_t size, struct pt_arena *arena,
                           struct pt_safetensors_header *header)
 {
-    struct pt_bulk_json json = {text, text + size, .problem = NULL};
+    struct pt_bulk_json json = start(text, size);
     bool has_metadata = false;
     for (pt_bulk_open(&json, '{'); pt_bulk_more(&json, '}');) {
         const char *name = pt_bulk_key(&json);
@@ -132,7 +137,7 @@ static void read_totals(struct pt_bulk_json *json, struct pt_index *index)
 
 bool pt_read_usual_index(char *text, size_t size, struct pt_arena *arena, struct pt_index *index)
 {
-    struct pt_bulk_json json = {text, text + size, .problem = NULL};
+    struct pt_bulk_json json = start(text, size);
     for (pt_bulk_open(&json, '{'); pt_bulk_more(&json, '}');) {
         const char *key = pt_bulk_key(&json);
         if (pt_equal(key, "metadata")) {

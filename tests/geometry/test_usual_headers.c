@@ -6,7 +6,7 @@
 static bool quick;
 static size_t taken;
 
-/* NOLINTBEGIN(bugprone-reserved-identifier): the linker's names */
+/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
 __typeof__(pt_read_usual_header) __real_pt_read_usual_header, __wrap_pt_read_usual_header;
 __typeof__(pt_read_usual_index) __real_pt_read_usual_index, __wrap_pt_read_usual_index;
 
@@ -24,7 +24,7 @@ bool __wrap_pt_read_usual_index(char *json, size_t size, struct pt_arena *arena,
     taken += ok;
     return ok;
 }
-/* NOLINTEND(bugprone-reserved-identifier) */
+/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 #define HEADER \
     "{\"__metadata__\":{\"k\":\"v\"},\"a\\u0010\":{\"dtype\":\"F16\",\"shape\":[2,10],\"data_offsets\":[0," \
