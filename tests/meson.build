@@ -17,5 +17,6 @@ subdir('sources')
 subdir('batch')
 subdir('faults')
 subdir('fuzz')
+subdir('frozen')
 
 executable('make-sample', 'make_sample.c', dependencies: npu_builder_dep)

@@ -58,59 +58,6 @@ const struct tensor *tensor_if_any(const struct model *model, const char *name)
     return NULL;
 }
 
-static uint32_t rotate(uint32_t word, unsigned count)
-{
-    return word >> count | word << (32 - count);
-}
-
-static void sha256_block(uint32_t state[8], const uint32_t constants[64], const uint8_t *block)
-{
-    uint32_t w[64], v[8];
-    for (size_t i = 0; i < 16; i++, block += 4)
-        w[i] = (uint32_t)block[0] << 24 | (uint32_t)block[1] << 16 | (uint32_t)block[2] << 8 | block[3];
-    for (size_t i = 16; i < 64; i++)
-        w[i] = w[i - 16] + (rotate(w[i - 15], 7) ^ rotate(w[i - 15], 18) ^ w[i - 15] >> 3) + w[i - 7] +
-               (rotate(w[i - 2], 17) ^ rotate(w[i - 2], 19) ^ w[i - 2] >> 10);
-    memcpy(v, state, sizeof v);
-    for (size_t i = 0; i < 64; i++) {
-        uint32_t first = v[7] + (rotate(v[4], 6) ^ rotate(v[4], 11) ^ rotate(v[4], 25)) +
-                         ((v[4] & v[5]) ^ (~v[4] & v[6])) + constants[i] + w[i];
-        uint32_t second = (rotate(v[0], 2) ^ rotate(v[0], 13) ^ rotate(v[0], 22)) +
-                          ((v[0] & v[1]) ^ (v[0] & v[2]) ^ (v[1] & v[2]));
-        memmove(v + 1, v, 7 * sizeof *v);
-        v[4] += first;
-        v[0] = first + second;
-    }
-    for (size_t i = 0; i < 8; i++)
-        state[i] += v[i];
-}
-
-/* FIPS 180-4. Its constants are the fractions of the square and cube roots of the first primes. */
-const char *sha256_of_bytes(struct bytes bytes)
-{
-    uint32_t state[8], constants[64];
-    for (unsigned number = 2, primes = 0; primes < 64; number++) {
-        unsigned divisor = 2;
-        while (number % divisor)
-            divisor++;
-        if (divisor < number)
-            continue;
-        if (primes < 8)
-            state[primes] = (uint32_t)(fmod(sqrt(number), 1) * 0x1p32);
-        constants[primes++] = (uint32_t)(fmod(cbrt(number), 1) * 0x1p32);
-    }
-    struct bytes padded = copy_bytes(bytes.data, bytes.size);
-    add_number(&padded, 1, 0x80, true);
-    add_bytes(&padded, NULL, -(padded.size + 8) % 64);
-    add_number(&padded, 8, 8 * (uint64_t)bytes.size, true);
-    for (size_t at = 0; at < padded.size; at += 64)
-        sha256_block(state, constants, padded.data + at);
-    struct bytes digits = {0};
-    for (size_t i = 0; i < 8; i++)
-        add_text(&digits, "%08" PRIx32, state[i]);
-    return (const char *)digits.data;
-}
-
 const char *sha256_of_floats(const float *values, size_t count)
 {
     struct bytes bytes = {scratch_alloc(4 * count), 4 * count, 4 * count};

@@ -3,6 +3,7 @@
 #define PT_TESTS_QUANTISED_VECTORS_H
 
 #include "tests/support/command.h"
+#include "tests/support/digest.h"
 #include "tests/support/model.h"
 
 enum { OWN_CASES = 4, SHARED_CASES = 33 };
@@ -21,7 +22,6 @@ struct model read_safetensors(const char *path);
 const struct tensor *tensor_if_any(const struct model *model, const char *name);
 
 /* In hexadecimal. */
-const char *sha256_of_bytes(struct bytes bytes);
 const char *sha256_of_floats(const float *values, size_t count);
 
 /* Upstream rounds to F16 four times, so its export is within an RMS of 1e-3 and a peak of 2e-3. */

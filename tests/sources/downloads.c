@@ -2,7 +2,7 @@
 
 #include <time.h>
 
-#include <openssl/evp.h>
+#include "tests/support/digest.h"
 
 struct model write_llama(const char *folder, size_t shards)
 {
@@ -21,21 +21,9 @@ void write_llama_gguf(const char *path, uint64_t layers)
     write_gguf(path, &gguf);
 }
 
-static const char *digest_of(struct bytes bytes, const EVP_MD *algorithm)
-{
-    uint8_t digest[EVP_MAX_MD_SIZE];
-    unsigned size = 0;
-    if (!EVP_Digest(bytes.data, bytes.size, digest, &size, algorithm, NULL))
-        die("cannot compute a digest");
-    struct bytes hex = {0};
-    for (unsigned i = 0; i < size; i++)
-        add_text(&hex, "%02x", digest[i]);
-    return (const char *)hex.data;
-}
-
 const char *sha256_of(const char *path)
 {
-    return digest_of(read_file(path), EVP_sha256());
+    return sha256_of_bytes(read_file(path));
 }
 
 const char *etag_of(const char *path)
@@ -47,7 +35,7 @@ const char *etag_of(const char *path)
     add_text(&blob, "blob %zu", content.size);
     add_bytes(&blob, NULL, 1);
     add_bytes(&blob, content.data, content.size);
-    return digest_of(blob, EVP_sha1());
+    return sha1_of_bytes(blob);
 }
 
 void add_snapshot(const char *entry, const char *commit, const char *folder)

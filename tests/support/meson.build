@@ -7,7 +7,7 @@ builders_dep = declare_dependency(
 
 support_uses = [builders_dep, formats_dep, cmocka]
 support_dep = declare_dependency(
-  link_with: static_library('support', 'command.c', 'packs.c', 'test.c',
+  link_with: static_library('support', 'command.c', 'digest.c', 'packs.c', 'test.c',
     c_args: ['-DPACKTOOL_PATH="@0@"'.format(packtool.full_path()),
              '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root())],
     dependencies: support_uses),
