@@ -36,7 +36,8 @@ static void run(struct pt_outcome *outcome)
     if (!result)
         return;
     pt_findings_init(&result->findings, options->strict);
-    struct pt_open_options how = {.select = options->select, .no_family_rules = options->no_family_rules};
+    struct pt_open_options how = {
+        .select = options->select, .no_family_rules = options->no_family_rules, .select_if_several = true};
     result->is_complete = pt_open_pack(&result->pack, options->operands[1], how, &result->findings) &&
                           pt_diff_packs(&result->diff, &outcome->pack, &result->pack, outcome->run);
     result->has_errors[0] = !pt_findings_ok(outcome->findings);

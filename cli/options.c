@@ -4,11 +4,15 @@
 #include <math.h>
 #include <stddef.h>
 #include <stdio.h>
+#include <strings.h>
 
 #include "base/threads.h"
 #include "cli/command.h"
+#include "cli/spelling.h"
 
 enum { USAGE_COLUMNS = 27 };
+
+#define OTHER_TYPES "For another GGUF type, export as f16 and run llama-quantize on that file."
 
 static bool read_whole(const char *value, uint64_t *number)
 {
@@ -52,31 +56,38 @@ static bool read_context(struct pt_options *options, const char *value)
     return read_whole(value, &options->context) && options->context > 0 && options->context <= UINT32_MAX;
 }
 
+/* Reports spell formats and types in capitals, so any case is taken. */
+static const char *word_among(const char *value, const char *const *words)
+{
+    while (*words && strcasecmp(value, *words) != 0)
+        words++;
+    return *words;
+}
+
 static bool read_to(struct pt_options *options, const char *value)
 {
-    options->to = value;
-    return pt_is_one_of(value, (const char *const[]){"gguf", "safetensors", NULL});
+    options->to = word_among(value, (const char *const[]){"gguf", "safetensors", NULL});
+    return options->to != NULL;
 }
 
 static bool read_type(struct pt_options *options, const char *value)
 {
-    options->type = value;
-    return pt_is_one_of(value, (const char *const[]){"auto", "f32", "f16", "bf16", "q8_0", NULL});
+    options->type = word_among(value, (const char *const[]){"auto", "f32", "f16", "bf16", "q8_0", NULL});
+    return options->type != NULL;
 }
 
 /* Powers of 1000, as llama-gguf-split and huggingface_hub count them. */
 static bool read_split_size(struct pt_options *options, const char *value)
 {
     static const char units[] = "KMGT";
-    const char *rest = pt_parse_digits(value, &options->split_size);
-    const char *unit = rest && *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
-    if (!unit || options->split_size == 0 || (rest[1] && !pt_equal(rest + 1, "B")))
+    char *rest = NULL;
+    double size = strtod(value, &rest);
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (!unit || value + strspn(value, "0123456789.") != rest || (rest[1] && !pt_equal(rest + 1, "B")))
         return false;
-    for (const char *each = units; each <= unit; each++) {
-        if (!pt_multiply(options->split_size, 1000, &options->split_size))
-            return false;
-    }
-    return true;
+    size = round(size * pow(1000, (double)(unit - units + 1)));
+    options->split_size = size < 0x1p53 ? (uint64_t)size : 0;
+    return options->split_size > 0;
 }
 
 static bool read_tolerance(struct pt_options *options, const char *value)
@@ -267,7 +278,7 @@ static const char *describe_value(const struct pt_option *option, const char *us
            : option->read == read_page_entries                          ? "a whole number from 1 to 65536"
            : pt_equal(option->value, "N")                               ? "a whole number from 0 up"
            : option->read == read_type                                  ? "auto, f32, f16, bf16 or q8_0"
-           : option->read == read_split_size ? "a whole number with K, M, G or T after it"
+           : option->read == read_split_size ? "a number with K, M, G or T after it"
            : option->read == read_shard      ? "I/N, with I from 1 to N and N at most 10000"
            : option->read == read_tolerance  ? "a number from 0 up"
                                              : usual;
@@ -279,7 +290,11 @@ static int read_option(struct parser *parser, const char *argument, const char *
     const char *value = NULL;
     const struct pt_option *option = find_option(argument, &value);
     if (!option) {
-        pt_report(parser->findings, PT_USAGE, NULL, NULL, "there is no option %s", argument);
+        struct pt_guess guess = pt_guess_for(argument);
+        for (size_t i = 0; i < PT_COUNT(known); i++)
+            pt_guess_offer(&guess, known[i].name);
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "there is no option %s%s", argument,
+                  guess.question);
         return 1;
     }
     parser->given[option - known] = true;
@@ -299,8 +314,9 @@ static int read_option(struct parser *parser, const char *argument, const char *
     else if (!option->read)
         memcpy(field, &value, sizeof value);
     else if (!option->read(parser->options, value))
-        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s takes %s, not \"%s\"", option->name,
-                  describe_value(option, wanted.text), value);
+        pt_report_advised(parser->findings, PT_USAGE, option->read == read_type ? OTHER_TYPES : NULL, NULL,
+                          NULL, "%s takes %s, not \"%s\"", option->name, describe_value(option, wanted.text),
+                          value);
     return 1 + takes_next;
 }
 
@@ -314,12 +330,14 @@ static bool find_command(struct parser *parser)
                pt_fail(
                    parser->findings, PT_USAGE, NULL, NULL,
                    "name a command: measure, import, verify, restore, export, diff, dump, batch or golden");
+    struct pt_guess guess = pt_guess_for(parser->words[word]);
     for (const struct pt_command *const *command = pt_commands; *command; command++) {
+        pt_guess_offer(&guess, (*command)->name);
         if (pt_equal((*command)->name, parser->words[word]))
             options->command = *command;
     }
-    return options->command ||
-           pt_fail(parser->findings, PT_USAGE, NULL, NULL, "there is no command \"%s\"", parser->words[word]);
+    return options->command || pt_fail(parser->findings, PT_USAGE, NULL, NULL, "there is no command \"%s\"%s",
+                                       parser->words[word], guess.question);
 }
 
 static void check_against_command(struct parser *parser)
@@ -344,6 +362,8 @@ static void check_against_command(struct parser *parser)
     else if (options->output && pt_equal(options->output, "-"))
         pt_report(parser->findings, PT_USAGE, NULL, NULL,
                   "-o needs a path: packtool does not write to a pipe");
+    if (options->device_given && options->reference == PT_CHOOSE_CPU)
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "--device has no use with --reference cpu");
     memcpy(options->operands, parser->words + 1, sizeof options->operands);
     if (command->check_options && pt_findings_ok(parser->findings))
         command->check_options(options, parser->findings);

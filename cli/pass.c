@@ -7,8 +7,12 @@
 bool pt_open_operand(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
-    struct pt_open_options how = {options->select, options->keep_all, options->no_family_rules,
-                                  options->no_origin, .survey = options->command == &pt_measure_command};
+    struct pt_open_options how = {options->select,
+                                  options->keep_all,
+                                  options->no_family_rules,
+                                  options->no_origin,
+                                  .survey = options->command == &pt_measure_command,
+                                  .select_if_several = options->command == &pt_diff_command};
     return pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings);
 }
 
@@ -26,7 +30,7 @@ static struct pt_gpu *choose_gpu(const struct pt_outcome *outcome, struct pt_gpu
                                  struct pt_gpu_reason *reason)
 {
     const struct pt_options *options = outcome->options;
-    bool demanded = options->reference == PT_CHOOSE_CUDA;
+    bool demanded = options->reference == PT_CHOOSE_CUDA || options->device_given;
     if (!(options->command->option_groups & PT_OPTIONS_PROOF) || (options->dry_run && !demanded))
         return NULL;
     if (options->reference == PT_CHOOSE_CPU || (options->verify_sample && !demanded)) {
@@ -42,8 +46,8 @@ static struct pt_gpu *choose_gpu(const struct pt_outcome *outcome, struct pt_gpu
     struct pt_gpu *gpu =
         pt_gpu_open(options->device_given ? (int)options->device : PT_GPU_ANY_DEVICE, needs, reason);
     if (!gpu && demanded)
-        pt_report(outcome->findings, PT_NO_DEVICE, NULL, NULL, "--reference cuda was demanded, but %s",
-                  reason->text);
+        pt_report(outcome->findings, PT_NO_DEVICE, NULL, NULL, "%s was demanded, but %s",
+                  options->device_given ? "a GPU" : "--reference cuda", reason->text);
     else if (reason->obstacle == PT_GPU_DISTRUSTED)
         pt_report(outcome->findings, PT_DISTRUSTED_DEVICE, NULL, NULL, "%s", reason->text);
     return gpu;

@@ -10,6 +10,7 @@ struct pt_open_options {
     bool no_family_rules;
     bool no_origin; /* the proofs leave out the origin check */
     bool survey;    /* several packs are no fault: each is measured, and listed in the pack's `survey` */
+    bool select_if_several; /* a path of one pack ignores `select` */
 };
 
 /* Reads the headers of whatever `path` is and cross-checks them. False if the pack has errors; it then still

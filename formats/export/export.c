@@ -1,6 +1,7 @@
 #include "formats/export/export.h"
 
 #include <inttypes.h>
+#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/folder.h"
@@ -75,7 +76,7 @@ static bool check_no_stale_files(struct pt_plan *plan)
 {
     struct pt_folder folder;
     bool ok = pt_folder_open(&folder, plan->options.path, &plan->arena);
-    for (size_t i = 0; ok && !folder.named && i < folder.entries.count; i++) {
+    for (size_t i = 0; ok && i < folder.entries.count; i++) {
         const char *name = folder.entries.items[i].name;
         bool is_loaded = pt_after_prefix(name, "model")
                              ? strstr(name, ".safetensors") != NULL
@@ -138,7 +139,8 @@ static bool check_destination(struct pt_plan *plan)
     if (options->to_gguf && pt_ends_with(options->path, "/"))
         return pt_fail(findings, PT_BAD_OUTPUT, options->path, NULL,
                        "names a folder, and the output is a file");
-    if (!options->to_gguf && options->force && access(options->path, F_OK) == 0 &&
+    struct stat status;
+    if (!options->to_gguf && options->force && stat(options->path, &status) == 0 && S_ISDIR(status.st_mode) &&
         !check_no_stale_files(plan))
         return false;
     if (destination.among_others && !options->superseded)

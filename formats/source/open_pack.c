@@ -175,6 +175,8 @@ static void read_folder(const struct opening *opening)
     bool ok = pt_list_choices(opening->root, opening->given, select != NULL, &choices, &pack->arena);
     if (ok && choices.count == 0)
         ok = pt_fail(pack->findings, PT_NOT_A_PACK, opening->given, NULL, PT_HOLDS_NO_PACK);
+    if (choices.count == 1 && opening->options.select_if_several)
+        select = NULL;
     if (ok && select)
         prefer_named_part(opening, &choices, select);
     ok = ok && (!select || pt_select_choices(&choices, opening->given, select, pack->findings));
@@ -200,7 +202,7 @@ static void open_path(struct opening opening)
     bool ok = pt_folder_open(&root, opening.path, &opening.pack->arena);
     if (ok && !root.named)
         read_folder(&opening);
-    else if (ok && opening.options.select)
+    else if (ok && opening.options.select && !opening.options.select_if_several)
         pt_report(opening.pack->findings, PT_USAGE, opening.given, NULL,
                   "is a file, and --select chooses within a folder");
     else if (ok)

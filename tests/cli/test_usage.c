@@ -39,7 +39,9 @@ TEST(usage_errors_exit_with_2_and_write_nothing)
         const char *arguments[6], *says;
     } rows[] = {
         {{"--quiet"}, "name a command"},
-        {{"meassure", "m.gguf"}, "no command \"meassure\""},
+        {{"meassure", "m.gguf"}, "no command \"meassure\"; did you mean measure?"},
+        {{"export", "m.gguf", "--dryrun"}, "did you mean --dry-run?"},
+        {{"verify", "m.gguf", "--thread=2"}, "did you mean --threads?"},
         {{"measure"}, "measure needs PACK"},
         {{"dump", "m.gguf"}, "dump needs PACK TENSOR"},
         {{"measure", "m.gguf", "more"}, "\"more\" is one too many"},
@@ -76,6 +78,8 @@ TEST(usage_errors_exit_with_2_and_write_nothing)
         expect_contains(json_text(command->json, "findings.0.message"), rows[i].says);
         expect_text(list_files("."), "m.gguf");
     }
+    expect_lacks(expect_exit(packtool("convert", "m.gguf"), 2)->err, "did you mean");
+    expect_contains(expect_exit(packtool("export", "m.gguf", "--type", "q4_k_m"), 2)->err, "llama-quantize");
 }
 
 TEST(options_stand_anywhere_and_two_dashes_end_them)

@@ -37,6 +37,20 @@ TEST(a_model_is_identical_to_its_gguf_file_and_its_container)
     }
 }
 
+TEST(select_chooses_on_the_side_that_has_several)
+{
+    struct model model = model_of("llama", false);
+    write_pack("a", &model, 1);
+    struct gguf same = gguf_of("llama");
+    struct gguf other = gguf_of("qwen2");
+    write_gguf("b/same.gguf", &same);
+    write_gguf("b/other.gguf", &other);
+    expect_exit(diff_json("a", "b"), 3);
+    expect_exit(diff_json("a", "b", "--select=same"), 0);
+    expect_exit(diff_json("b", "a/model.safetensors", "--select=other"), 1);
+    expect_exit(diff_json("a", "b", "--select=neither"), 2);
+}
+
 static void fuse(struct model *model, const char *name, const char *const *parts)
 {
     struct tensor fused = *find_tensor(model, parts[0]);
@@ -183,6 +197,7 @@ TEST(two_gguf_files_are_compared_key_by_key)
                     "rope_scaling.rope_type: null, longrope");
 }
 
-RUN(CASE(a_model_is_identical_to_its_gguf_file_and_its_container), CASE(phi3s_projections_are_joined),
+RUN(CASE(select_chooses_on_the_side_that_has_several),
+    CASE(a_model_is_identical_to_its_gguf_file_and_its_container), CASE(phi3s_projections_are_joined),
     CASE(a_tied_embedding_stands_in_for_the_head), CASE(settings_are_listed_and_fail_only_if_strict),
     CASE(across_formats_only_what_both_state_is_compared), CASE(two_gguf_files_are_compared_key_by_key))

@@ -46,7 +46,7 @@ TEST(the_chart_has_a_column_for_each_layer)
                                   "        0 |    #   #   #   #   #   !\n"
                                   "           0   1   2   3   4   5   6\n");
     expect_contains(command->out,
-                    "  net.layers.6.w1                                    0.375         6           1\n"
+                    "  net.layers.6.w1                                    0.375         6   1.0000000\n"
                     "  net.layers.5.w1 ");
     expect_contains(command->out, "different: 7 of 14 tensors do not match\n");
     expect_contains(command->err, "relative RMS of 0.375; 5 more fail");

@@ -42,7 +42,7 @@ TEST(split_gguf_goes_beside_the_name)
     remove_tree("to/m-00001-of-00003.gguf");
     expect_json(expect_exit(finish_packtool(start_packtool(arguments, NULL)), 4), "verdict", "error");
     expect(!exists("to/m-00001-of-00003.gguf"));
-    expect_written(to_gguf("pack", "--split-size", "2MB"));
+    expect_written(to_gguf("pack", "--split-size", "1.9MB", "--type", "AUTO"));
     expect_text(key_of(GGUF, "split.count"), NULL);
 }
 
@@ -184,6 +184,7 @@ TEST(usage)
         {"--pre has no use", "--to=gguf", "--pre=qwen2", "--no-tokenizer"},
         {"K, M, G or T", "--to=gguf", "--split-size=5"},
         {"K, M, G or T", "--to=gguf", "--split-size=0G"},
+        {"K, M, G or T", "--to=gguf", "--split-size=1e3K"},
         {"K, M, G or T", "--to=gguf", "--split-size=99999999999T"},
     };
     for (size_t i = 0; i < COUNT(rows); i++)

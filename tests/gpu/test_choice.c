@@ -113,9 +113,10 @@ TEST(a_card_is_picked_or_the_first_that_works)
     expect_gpu(command, "2");
     expect_json(command, "values.device.compute_capability", "9.0");
     expect_gpu(with_double("devices=2 chip=61", "verify", PACK, "--json"), "1");
-    expect_cpu(with_double("devices=2 chip=61", "verify", PACK, "--json", "--device=0"), "unsupported-chip",
-               "6.1");
-    expect_cpu(with_double("devices=2", "verify", PACK, "--json", "--device=2"), "no-device", "no device 2");
+    expect_cpu(with_double("chip=61", "verify", PACK, "--json"), "unsupported-chip", "6.1");
+    expect_contains(expect_exit(with_double("devices=2 chip=61", "verify", PACK, "--device=0"), 4)->err,
+                    "6.1");
+    expect_exit(with_double("devices=2", "verify", PACK, "--device=1", "--reference=cpu"), 2);
     expect_contains(
         expect_exit(with_double("devices=2", "verify", PACK, "--device=2", "--reference=cuda"), 4)->err,
         "there is no device 2: the CUDA driver sees 2");
