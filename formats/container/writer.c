@@ -135,12 +135,12 @@ static bool write_data(const struct pt_container_writer *writer, uint64_t offset
     return pt_sink_write(writer->sink, writer->data_start + offset, bytes, size, writer->pack->findings);
 }
 
-bool pt_container_write_slab(void *context, const struct pt_slab *slab)
+static bool write_planes(const struct pt_container_writer *writer, const struct pt_slab *slab, unsigned first,
+                         unsigned most)
 {
-    const struct pt_container_writer *writer = context;
     for (unsigned index = 0; index < slab->segment->tensor_count; index++) {
         const struct pt_piece *piece = &slab->pieces[index];
-        for (unsigned i = 0; i < piece->plane_count; i++) {
+        for (unsigned i = first; i < PT_MIN(piece->plane_count, most); i++) {
             if (!piece->planes[i].repeated &&
                 !write_data(writer,
                             writer->plane_offsets[piece->tensor->first_plane + i] + piece->planes[i].offset,
@@ -149,6 +149,14 @@ bool pt_container_write_slab(void *context, const struct pt_slab *slab)
         }
     }
     return true;
+}
+
+/* Linux lets one thread write to a file at a time. The codes go last, so that a thread's short writes do not
+ * each queue behind another's long one. */
+bool pt_container_write_slab(void *context, const struct pt_slab *slab)
+{
+    return write_planes(context, slab, PT_PLANE_SCALES, PT_MAX_PLANES) &&
+           write_planes(context, slab, PT_PLANE_CODES, PT_PLANE_SCALES);
 }
 
 static bool write_entry(struct pt_container_writer *writer, const char *name, const void *bytes, size_t size,

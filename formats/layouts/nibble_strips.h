@@ -6,17 +6,11 @@
 #include <stdint.h>
 #include <string.h>
 
+#include "formats/layouts/shuffles.h"
+
 enum { OCTET = 8, STRIP_COLUMNS = 32, STRIP_BYTES = OCTET * STRIP_COLUMNS / 2 };
 
-/* These compile to SSE2 or NEON, which every supported machine has. */
-typedef uint8_t bytes16 __attribute__((vector_size(16)));
 typedef uint64_t words2 __attribute__((vector_size(16)));
-
-#if defined(__clang__)
-#define SHUFFLE(a, b, ...) __builtin_shufflevector(a, b, __VA_ARGS__)
-#else
-#define SHUFFLE(a, b, ...) __builtin_shuffle(a, b, (bytes16){__VA_ARGS__})
-#endif
 
 /* A strip is 8 rows by 32 columns of codes. */
 struct strip {
@@ -28,12 +22,8 @@ static inline struct strip interleave(struct strip in)
 {
     struct strip out;
 #pragma GCC unroll 4
-    for (int i = 0; i < OCTET / 2; i++) {
-        bytes16 a = in.vectors[i];
-        bytes16 b = in.vectors[i + OCTET / 2];
-        out.vectors[2 * i] = SHUFFLE(a, b, 0, 16, 1, 17, 2, 18, 3, 19, 4, 20, 5, 21, 6, 22, 7, 23);
-        out.vectors[2 * i + 1] = SHUFFLE(a, b, 8, 24, 9, 25, 10, 26, 11, 27, 12, 28, 13, 29, 14, 30, 15, 31);
-    }
+    for (size_t i = 0; i < OCTET / 2; i++)
+        interleave_items(in.vectors[i], in.vectors[i + OCTET / 2], 1, &out.vectors[2 * i]);
     return out;
 }
 

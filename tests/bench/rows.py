@@ -28,11 +28,15 @@ def proving(*arguments: str | Path) -> Command:
     return [packtool.BINARY, *arguments, "--reference", "cpu"]
 
 
+def copy(track: Track, pack: Path) -> Command:
+    return ["cp", "-r", "--reflink=never", pack, track.output]
+
+
 def import_against_cp(track: Track, pack: Path, at_most: float | None) -> bool:
     return track.compare(
         pack,
         ours=proving("import", pack, "-o", track.output / "model.pack"),
-        peer=["cp", "-r", "--reflink=never", pack, track.output],
+        peer=copy(track, pack),
         at_most=at_most,
     )
 
@@ -95,10 +99,13 @@ def tenfold_pair(track: Track) -> tuple[Path, Path]:
 
 @row
 def import_tenfold(track: Track) -> bool:
-    """import of a 5 GB BF16 Llama, against that of a tenth of it"""
-    return track.compare_growth(
-        *tenfold_pair(track), lambda pack: proving("import", pack, "-o", track.output / "a.pack")
+    """import of a 5 GB BF16 Llama, against that of a tenth of it; then how cp's time grows"""
+    large, small = tenfold_pair(track)
+    met = track.compare_growth(large, small, lambda pack: proving("import", pack, "-o", track.output / "a"))
+    replace(track, row="  cp itself").compare(
+        large, ours=copy(track, large), peer=copy(track, small), peer_name="a tenth of it", at_most=None
     )
+    return met
 
 
 @row

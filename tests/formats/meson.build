@@ -1,6 +1,6 @@
 formats_tests = {
   'choice': {}, 'gguf_header': {}, 'gguf_order': {}, 'gguf_split': {}, 'gguf_types': {}, 'public_files': {},
-  'published_packs': {}, 'safetensors': {}, 'shards': {},
+  'published_packs': {}, 'safetensors': {}, 'shards': {}, 'transpose': {},
   'container': {'sources': 'containers.c'},
   'container_damage': {'sources': 'containers.c'},
   'container_refusals': {'sources': 'containers.c'},

@@ -82,7 +82,13 @@ static void soil_padding(void)
 static void freeze_npu(const char *name, enum npu_line line)
 {
     struct npu_spec spec = npu_small_spec();
-    spec.dims = (struct npu_dimensions){.hidden = 128, .heads = 2, .kv_heads = 1, .head_dim = 64, .intermediate = 256, .layers = 2, .vocab = 50};
+    spec.dims = (struct npu_dimensions){.hidden = 128,
+                                        .heads = 2,
+                                        .kv_heads = 1,
+                                        .head_dim = 64,
+                                        .intermediate = 256,
+                                        .layers = 2,
+                                        .vocab = 50};
     spec.line = line;
     spec.second_copy = false;
     npu_build(&spec, SOURCE);
@@ -107,7 +113,8 @@ static void freeze_families(void)
 
 TEST(freeze_what_is_missing)
 {
-    static const char *const too_large[] = {"every safetensors dtype", "every ggml type", "big-endian GGUF", "NPU 1.9", "ONNX MatMulNBits", NULL};
+    static const char *const too_large[] = {
+        "every safetensors dtype", "every ggml type", "big-endian GGUF", "NPU 1.9", "ONNX MatMulNBits", NULL};
     const char *title = NULL;
     for (unsigned index = 0; (title = write_sample(index, SOURCE)); index++) {
         if (!pt_is_one_of(title, too_large))

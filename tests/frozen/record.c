@@ -29,7 +29,8 @@ static const char *digest_of_values(const struct outcome *outcome)
 const char *record_of(struct outcome *proved, const char *folder)
 {
     struct bytes record = {0};
-    add_text(&record, "content id %s\nside digest %s\nvalues %s\n", content_id(proved), hex(proved->proof.side_digest), digest_of_values(proved));
+    add_text(&record, "content id %s\nside digest %s\nvalues %s\n", content_id(proved),
+             hex(proved->proof.side_digest), digest_of_values(proved));
     char *names = list_files(folder);
     for (const char *name = strsep(&names, " "); name; name = strsep(&names, " "))
         add_text(&record, "file %s %s\n", hex(hash(read_file(text("%s/%s", folder, name)))), name);

@@ -18,7 +18,8 @@ TEST(each_verifies_decodes_and_restores_as_recorded)
         begin_row("%s", path);
         struct outcome *proved = run_job((struct job){VERIFY, .path = path, .run.compare_all = true});
         expect(pt_findings_ok(&restore(path, "again")->findings));
-        expect_text(record_of(proved, "again"), read_text(text("%.*s.txt", (int)(strlen(path) - strlen(".pack")), path)));
+        expect_text(record_of(proved, "again"),
+                    read_text(text("%.*s.txt", (int)(strlen(path) - strlen(".pack")), path)));
     }
     expect(count > 0);
 }
