@@ -93,6 +93,8 @@
     X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
     X(IGNORED_SETTING, "ignored-setting", WARNING, UNSUPPORTED, "The export loads, but may compute something else than its source.") \
     X(STALE_LOCK, "stale-lock", WARNING, DAMAGED, "If the pack is meant to be gone, drop it with --update-lock.") \
+    X(PASSED_OVER, "passed-over", WARNING, DAMAGED, "If it holds a model, finish its download or unpack it. If not, move it out of the folder.") \
+    X(UNKNOWN_VECTOR, "unknown-vector", WARNING, USAGE, "Check its spelling: `packtool golden --help` lists each operation's inputs and outputs.") \
     X(DISTRUSTED_DEVICE, "distrusted-device", WARNING, ERROR, "The CPU reference was used instead. Check the GPU and its driver.") \
     X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \

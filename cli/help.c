@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "cli/terminal.h"
 #include "formats/container/container.h"
 
 static const char what_a_pack_is[] =
@@ -63,11 +64,12 @@ void pt_print_version(bool json, struct pt_findings *findings)
         printf("packtool " PT_VERSION "\ncontainer version " PT_CONTAINER_VERSION
                "; decoders: %s; reference: cpu",
                cpu);
-        if (cuda->image)
-            printf(", cuda\nkernels from CUDA %s for %s\n", pt_cuda_version(cuda->toolkit).text,
-                   cuda->architectures);
-        else
+        if (cuda->image) {
+            int at = printf(", cuda\nkernels from CUDA %s for ", pt_cuda_version(cuda->toolkit).text);
+            pt_print_wrapped(stdout, cuda->architectures, (size_t)at - strlen(", cuda\n"), 2);
+        } else {
             printf(" (built without CUDA)\n");
+        }
         return;
     }
     struct pt_json_writer writer = {.text.findings = findings};

@@ -273,15 +273,16 @@ static const struct pt_option *find_option(const char *argument, const char **at
 
 static const char *describe_value(const struct pt_option *option, const char *usual)
 {
-    return option->read == read_threads || option->read == read_context ? "a whole number from 1 up"
-           : option->read == read_length                                ? "a whole number from 1 to 16777216"
-           : option->read == read_page_entries                          ? "a whole number from 1 to 65536"
-           : pt_equal(option->value, "N")                               ? "a whole number from 0 up"
-           : option->read == read_type                                  ? "auto, f32, f16, bf16 or q8_0"
-           : option->read == read_split_size ? "a number with K, M, G or T after it"
-           : option->read == read_shard      ? "I/N, with I from 1 to N and N at most 10000"
-           : option->read == read_tolerance  ? "a number from 0 up"
-                                             : usual;
+    return option->read == read_threads        ? "a whole number from 1 up"
+           : option->read == read_context      ? "a whole number from 1 to 4294967295"
+           : option->read == read_length       ? "a whole number from 1 to 16777216"
+           : option->read == read_page_entries ? "a whole number from 1 to 65536"
+           : pt_equal(option->value, "N")      ? "a whole number from 0 up"
+           : option->read == read_type         ? "auto, f32, f16, bf16 or q8_0"
+           : option->read == read_split_size   ? "a number with K, M, G or T after it"
+           : option->read == read_shard        ? "I/N, with I from 1 to N and N at most 10000"
+           : option->read == read_tolerance    ? "a number from 0 up"
+                                               : usual;
 }
 
 /* Returns how many arguments it took. */

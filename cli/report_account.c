@@ -105,8 +105,9 @@ void pt_print_left_out(const struct pt_outcome *outcome)
     }
     if (pack->left_out.count > LISTED_FILES)
         pt_text_format(&list, ", and %zu more that --json lists", pack->left_out.count - LISTED_FILES);
-    bool can_keep = outcome->options->command->option_groups & PT_OPTIONS_FILES;
-    pt_print_heading(can_keep ? "Left out (--keep-all takes them in)" : "Left out");
+    bool can_keep =
+        outcome->options->command->option_groups & PT_OPTIONS_FILES && !outcome->options->keep_all;
+    pt_print_heading(can_keep ? "Left out (see --keep-all)" : "Left out");
     printf("  ");
     pt_print_wrapped(stdout, pt_text_string(&list), 2, 2);
     pt_text_free(&list);

@@ -3,7 +3,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { LABEL_WIDTH = 22, LONGEST_VALUE = 64 };
+enum { LABEL_WIDTH = 22, LONGEST_VALUE = 56, LONGEST_INLINE_NAME = 48 };
 
 static const struct pt_vectors *finished(const struct pt_outcome *outcome)
 {
@@ -42,7 +42,8 @@ static void print_weights(const struct pt_vectors *vectors)
         const struct pt_used_weight *used = &vectors->weights.items[i];
         printf("  ");
         pt_print_escaped(stdout, used->tensor->name, 0);
-        printf(" %s %s, %s\n", pt_shape_text(used->tensor->shape).text, pt_tensor_type_name(used->tensor),
+        printf("%s%s %s, %s\n", strlen(used->tensor->name) > LONGEST_INLINE_NAME ? "\n    " : " ",
+               pt_shape_text(used->tensor->shape).text, pt_tensor_type_name(used->tensor),
                used->proved ? "proved" : "read in part and not proved");
     }
 }
@@ -70,7 +71,9 @@ static void print_vectors(const struct pt_vectors *vectors, bool inputs, bool ch
         if ((vector->role == PT_VECTOR_INPUT) != inputs)
             continue;
         if (!any)
-            pt_print_heading(inputs ? "Inputs" : "Outputs");
+            pt_print_heading(inputs    ? "Inputs"
+                             : checked ? "Outputs (errors are in units of each value's scale)"
+                                       : "Outputs");
         any = true;
         printf("  %-*s%-5s%-16s ", LABEL_WIDTH, vector->name, pt_type_info(vector->type)->name,
                pt_shape_text(pt_vector_shape(vector)).text);

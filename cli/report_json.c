@@ -117,6 +117,25 @@ static void write_pack(struct pt_json_writer *json, const struct pt_pack *pack)
     pt_json_close_array(json);
 }
 
+static void write_ranges(struct pt_json_writer *json, const struct pt_pack *pack,
+                         const struct pt_tensor *tensor)
+{
+    pt_json_open_array(json, "ranges");
+    for (size_t slice = 0, slices = pt_pack_slices(pack, tensor); slice < slices; slice++) {
+        const struct pt_segment *segment =
+            pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, tensor) + slice);
+        for (size_t i = 0; i < pt_segment_range_count(segment); i++) {
+            struct pt_range range = pt_segment_nth_range(segment, i);
+            pt_json_open_object(json, NULL);
+            pt_json_put_string(json, "file", pack->map.files.items[range.file].name);
+            pt_json_put_count(json, "offset", range.offset);
+            pt_json_put_count(json, "bytes", range.size);
+            pt_json_close_object(json);
+        }
+    }
+    pt_json_close_array(json);
+}
+
 static void write_tensor(struct pt_json_writer *json, const char *key, const struct pt_pack *pack,
                          const struct pt_tensor *tensor)
 {
@@ -131,6 +150,7 @@ static void write_tensor(struct pt_json_writer *json, const char *key, const str
     pt_json_put_string(json, "file", pt_pack_file_of(pack, tensor));
     pt_json_put_count(json, "offset", segment->parts[0].offset);
     pt_json_put_count(json, "bytes", pt_pack_bytes_of(pack, tensor));
+    write_ranges(json, pack, tensor);
     pt_json_put_real(json, "bits_per_weight",
                      8 * (double)pt_pack_source_bytes_of(pack, tensor) / (double)tensor->elements);
     pt_json_close_object(json);

@@ -135,7 +135,7 @@ static void describe_values(const struct pt_outcome *outcome, struct pt_text *te
     if (proof->values_compared == proof->values_total)
         pt_text_format(text, "all %s", pt_grouped(proof->values_total).text);
     else
-        pt_text_format(text, "all %s compared (of %s)", pt_grouped(proof->values_compared).text,
+        pt_text_format(text, "all %s sampled (of %s)", pt_grouped(proof->values_compared).text,
                        pt_grouped(proof->values_total).text);
     pt_text_format(text, " equal the %s reference", proof->on_gpu ? "CUDA" : "CPU");
     if (proof->undecoded_tensors)

@@ -130,6 +130,14 @@ void pt_print_folded_tensors(const struct pt_pack *pack, size_t most)
     pt_arena_free(&arena);
 }
 
+static size_t count_ranges(const struct pt_pack *pack, size_t tensor)
+{
+    size_t count = 0;
+    for (size_t slice = pt_pack_slices(pack, &pack->tensors.items[tensor]); slice > 0; slice--)
+        count += pt_segment_range_count(pt_segment_of_tensor(&pack->map, tensor + slice - 1));
+    return count;
+}
+
 void pt_print_all_tensors(const struct pt_pack *pack)
 {
     size_t name_width = 0;
@@ -151,8 +159,12 @@ void pt_print_all_tensors(const struct pt_pack *pack)
         pt_print_escaped(stdout, tensor->name, name_width);
         printf(" ");
         pt_print_escaped(stdout, pt_tensor_type_name(tensor), 7);
-        printf(" %-14s %" PRIu64 " + %" PRIu64, pt_shape_text(tensor->shape).text, start->offset,
-               pt_pack_bytes_of(pack, tensor));
+        printf(" %-14s ", pt_shape_text(tensor->shape).text);
+        size_t ranges = count_ranges(pack, i);
+        if (ranges == 1)
+            printf("%" PRIu64 " + %" PRIu64, start->offset, start->size);
+        else
+            printf("%" PRIu64 " bytes in %zu ranges", pt_pack_source_bytes_of(pack, tensor), ranges);
         if (tensor->stored_name && !pack->container) {
             printf(" as ");
             pt_print_escaped(stdout, tensor->stored_name, 0);

@@ -35,7 +35,7 @@ const struct pt_command pt_restore_command = {
     .summary = "write the source files again, byte for byte",
     .description = "Rebuilds the files that a container was imported from. DIR must be new or empty.\n"
                    "With --force it may hold files: those with the same names are replaced, and the\n"
-                   "others stay.\n",
+                   "others stay, unless they are another model's weights, config or tokenizer.\n",
     .examples = "  packtool restore smol.pack -o SmolLM2-135M-Instruct/\n",
     .activity = "restoring",
     .run = run,

@@ -1,6 +1,11 @@
 #include "formats/pack_io.h"
 
+#include <errno.h>
+#include <sys/stat.h>
+
+#include "base/folder.h"
 #include "formats/container/container.h"
+#include "formats/safetensors/index.h"
 #include "formats/source/routing.h"
 
 void pt_close_pack(struct pt_pack *pack)
@@ -12,6 +17,34 @@ void pt_close_pack(struct pt_pack *pack)
 struct pt_destination pt_destination_for(const struct pt_pack *pack, const char *path, bool force)
 {
     return (struct pt_destination){path, force, pack->map.files.items, pack->map.files.count, false};
+}
+
+bool pt_check_no_stale_files(const char *path, bool (*will_go)(const void *context, const char *name),
+                             const void *context, struct pt_findings *findings)
+{
+    struct stat status;
+    if (stat(path, &status) != 0)
+        return errno == ENOENT || errno == ENOTDIR || pt_fail_errno(findings, path, "examine it");
+    if (!S_ISDIR(status.st_mode))
+        return true;
+    struct pt_arena arena = {.findings = findings};
+    struct pt_folder folder;
+    bool ok = pt_folder_open(&folder, path, &arena);
+    for (size_t i = 0; ok && i < folder.entries.count; i++) {
+        const char *name = folder.entries.items[i].name;
+        bool is_loaded = pt_after_prefix(name, "model")
+                             ? strstr(name, ".safetensors") != NULL
+                             : pt_equal(name, "config.json") || pt_equal(name, "tokenizer.json");
+        if (is_loaded && !will_go(context, name))
+            ok = pt_fail_advised(findings, PT_BAD_OUTPUT,
+                                 "Delete the earlier model's files, or give -o another name.", path, NULL,
+                                 "holds %s, which would not be replaced, and a loader might take it for a "
+                                 "part of the new model",
+                                 name);
+    }
+    pt_folder_close(&folder);
+    pt_arena_free(&arena);
+    return ok;
 }
 
 bool pt_check_sources_unchanged(const struct pt_pack *pack)
@@ -66,12 +99,32 @@ bool pt_import_pack(const struct pt_pack *pack, const struct pt_run *run, const 
     return ok;
 }
 
+static bool has_file(const void *map, const char *name)
+{
+    const struct pt_file_map *source = map;
+    for (size_t i = 0; i < source->files.count; i++) {
+        if (pt_equal(source->files.items[i].name, name))
+            return true;
+    }
+    return false;
+}
+
+/* A file that is loaded by its own name, as GGUF is, may lie among any others. */
+static bool is_loaded_as_folder(const struct pt_file_map *source)
+{
+    return has_file(source, "config.json") || has_file(source, PT_SINGLE_FILE_NAME) ||
+           has_file(source, PT_INDEX_NAME);
+}
+
 bool pt_restore_pack(const struct pt_pack *pack, const struct pt_run *run, const char *path, bool force)
 {
     if (!pack->container)
         return pt_fail(pack->findings, PT_NOT_A_CONTAINER, pack->map.files.items[0].name, NULL,
                        "is a %s pack, not a container", pack->format);
     const struct pt_file_map *source = &pack->container->source;
+    if (force && is_loaded_as_folder(source) &&
+        !pt_check_no_stale_files(path, has_file, source, pack->findings))
+        return false;
     struct pt_output_folder output;
     bool ok = pt_output_folder_open(&output, pt_destination_for(pack, path, force), source->files.items,
                                     source->files.count, pack->findings) &&

@@ -36,6 +36,17 @@ struct pt_range pt_segment_range(const struct pt_segment *segment, unsigned part
     return (struct pt_range){range->file, range->offset + at, PT_MIN(size, range->size - at)};
 }
 
+size_t pt_segment_range_count(const struct pt_segment *segment)
+{
+    return segment->part_count + (segment->shard_count ? segment->shard_count - 1 : 0);
+}
+
+struct pt_range pt_segment_nth_range(const struct pt_segment *segment, size_t index)
+{
+    size_t added = pt_segment_range_count(segment) - segment->part_count;
+    return index < segment->shard_count ? segment->shards[index] : segment->parts[index - added];
+}
+
 bool pt_segment_shards_fit(const struct pt_segment *segment)
 {
     const struct pt_range *shards = segment->shards;

@@ -61,6 +61,9 @@ uint64_t pt_file_map_bytes(const struct pt_file_map *map);
 uint64_t pt_segment_bytes(const struct pt_segment *segment);
 /* Where a part's byte `at` lies, and how many of the `size` bytes from there follow it in that file. */
 struct pt_range pt_segment_range(const struct pt_segment *segment, unsigned part, uint64_t at, uint64_t size);
+/* Its parts, with the first in its shards if it has any. */
+size_t pt_segment_range_count(const struct pt_segment *segment);
+struct pt_range pt_segment_nth_range(const struct pt_segment *segment, size_t index);
 /* Whether the shards, if any, are as above. */
 bool pt_segment_shards_fit(const struct pt_segment *segment);
 const struct pt_segment *pt_segment_of_tensor(const struct pt_file_map *map, size_t tensor);

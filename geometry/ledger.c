@@ -108,16 +108,20 @@ bool pt_fact_settle(const struct pt_fact *fact, enum pt_code code, const char *f
     if (pt_fact_status(fact) != PT_FACT_CONFLICT)
         return true;
     struct pt_text answers = {.findings = findings};
+    const char *advice = NULL;
     for (unsigned i = 0; i < fact->witness_count; i++) {
         const struct pt_witness *witness = &fact->witnesses[i];
         if (witness->value.kind == PT_VALUE_NONE)
             continue;
+        if (pt_equal(witness->name, PT_DEFAULT_WITNESS))
+            advice =
+                "The config lacks this key. If the tensors are right, add it; or download the config again.";
         pt_text_add(&answers, answers.size ? ", " : "");
         pt_value_describe(witness->value, &answers);
         pt_text_format(&answers, " from %s", witness->name);
     }
-    pt_report(findings, code, file, NULL, "the witnesses of %s disagree: %s", fact->name,
-              pt_text_string(&answers));
+    pt_report_advised(findings, code, advice, file, NULL, "the witnesses of %s disagree: %s", fact->name,
+                      pt_text_string(&answers));
     pt_text_free(&answers);
     return false;
 }

@@ -16,6 +16,8 @@ struct pt_value {
     const char *text;
 };
 
+#define PT_DEFAULT_WITNESS "family default"
+
 struct pt_witness {
     const char *name;
     struct pt_value value; /* none if it abstained */

@@ -24,8 +24,8 @@ static bool take_default(struct pt_model *model, const struct pt_dimension *dime
     if ((*value == 0 && !dimension->may_be_zero) || *value > PT_MAX_DIMENSION)
         return pt_model_refuse(model, "%s is not stated, and its default, %s, comes to %" PRIu64,
                                dimension->name, formula, *value);
-    pt_witness_add(stated->fact,
-                   (struct pt_witness){"family default", {.kind = PT_VALUE_COUNT, .count = *value}, formula});
+    pt_witness_add(stated->fact, (struct pt_witness){
+                                     PT_DEFAULT_WITNESS, {.kind = PT_VALUE_COUNT, .count = *value}, formula});
     return true;
 }
 

@@ -52,15 +52,17 @@ static const struct pt_archive_kind *kind_of(const uint8_t *head, uint64_t size)
         {MAGIC("\x28\xB5\x2F\xFD"), {PT_ARCHIVE_ZSTD, "zstd"}},
         {MAGIC("\x50\x2A\x4D\x18"), {PT_ARCHIVE_ZSTD, "zstd"}}, /* pzstd's skippable frame */
         {MAGIC("PK\x07\x08"), {PT_ARCHIVE_FOREIGN, "split zip"}},
-        {MAGIC("BZh91AY&SY"), {PT_ARCHIVE_FOREIGN, "bzip2"}},
         {MAGIC("\x04\x22\x4D\x18"), {PT_ARCHIVE_FOREIGN, "LZ4"}},
         {MAGIC("7z\xBC\xAF\x27\x1C"), {PT_ARCHIVE_FOREIGN, "7-Zip"}},
         {MAGIC("Rar!\x1A\x07"), {PT_ARCHIVE_FOREIGN, "RAR"}},
     };
 #undef MAGIC
     static const struct pt_archive_kind tar = {PT_ARCHIVE_TAR, "tar"}, zip = {PT_ARCHIVE_ZIP, "zip"};
+    static const struct pt_archive_kind bzip2 = {PT_ARCHIVE_FOREIGN, "bzip2"};
     if (is_safetensors(head))
         return NULL;
+    if (memcmp(head, "BZh", 3) == 0 && memcmp(head + 4, "1AY&SY", 6) == 0) /* with the level between */
+        return &bzip2;
     if (memcmp(head, PT_ZIP_RECORD_MAGIC, 4) == 0)
         return is_zip_of_files(head, size) ? &zip : NULL;
     for (size_t i = 0; i < PT_COUNT(signs); i++) {

@@ -124,10 +124,11 @@ const struct pt_command pt_batch_command = {
     .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_EXPORT | PT_OPTIONS_FILES |
                      PT_OPTIONS_RULES | PT_OPTIONS_BATCH,
     .summary = "import or export many packs, for CI",
-    .description = "Imports every pack under DIR, or under each path of LIST (one a line; - is stdin),\n"
-                   "as NAME.pack; with --to, exports it. One failure does not stop the rest, and the\n"
-                   "exit status is the highest of the packs'. A rerun skips the outputs that are whole\n"
-                   "and still match their source, unless --force is given. --dry-run lists the packs.\n",
+    .description = "Imports every pack under DIR, or under each path of LIST (one a line; - is\n"
+                   "stdin), as NAME.pack; with --to, exports it. One failure does not stop the\n"
+                   "rest, and the exit status is the highest of the packs'. A rerun skips the\n"
+                   "outputs that are whole and still match their source, unless --force is given.\n"
+                   "--dry-run lists the packs.\n",
     .examples = "  packtool batch models/ -o packs/\n"
                 "  packtool batch models.txt -o packs/ --lock models.lock --junit report.xml\n"
                 "  packtool batch models/ -o gguf/ --to gguf --type q8_0 --shard 2/4\n",

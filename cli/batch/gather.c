@@ -9,7 +9,6 @@
 #include "cli/batch/list.h"
 #include "cli/batch/record.h"
 #include "formats/source/discover.h"
-#include "formats/source/file_names.h"
 #include "formats/source/part_name.h"
 
 /* A line of the list, or the operand itself. */
@@ -183,6 +182,20 @@ static bool add_found(struct pt_batch *batch, const struct entry *entry, const p
     return add_job(batch, entry, job) != NULL;
 }
 
+static void report_passed_over(const struct pt_batch *batch, const struct entry *entry,
+                               const pt_passed_over_list *passed, struct pt_arena *scratch)
+{
+    for (size_t i = 0; i < passed->count; i++) {
+        const struct pt_passed_over *item = &passed->items[i];
+        const char *real =
+            entry->holds_outputs ? real_path(join(entry->path, item->label, scratch), scratch) : NULL;
+        const char *shown = join(entry->written, item->label, scratch);
+        if (shown && !(real && lies_in(real, batch->folder)))
+            pt_report(batch->findings, item->may_be_lost ? PT_PASSED_OVER : PT_LEFT_OUT, shown, NULL, "%s",
+                      item->why);
+    }
+}
+
 /* What cannot be searched is reported to the scratch's findings. False only if the batch cannot go on. */
 static bool add_packs(struct pt_batch *batch, struct entry *entry, struct pt_arena *scratch)
 {
@@ -194,7 +207,9 @@ static bool add_packs(struct pt_batch *batch, struct entry *entry, struct pt_are
     entry->holds_outputs = real && lies_in(batch->folder, real);
     size_t before = batch->jobs.count;
     pt_found_packs found = {0};
-    bool searched = pt_findings_ok(scratch->findings) && pt_discover_packs(entry->path, &found, scratch);
+    pt_passed_over_list passed = {0};
+    bool searched =
+        pt_findings_ok(scratch->findings) && pt_discover_packs(entry->path, &found, &passed, scratch);
     bool ok = true;
     for (size_t i = 0; ok && i < found.count; i++)
         ok = add_found(batch, entry, &found, i, scratch);
@@ -203,6 +218,8 @@ static bool add_packs(struct pt_batch *batch, struct entry *entry, struct pt_are
         pt_report(scratch->findings, PT_NOT_A_PACK, entry->path, NULL,
                   "holds no pack outside the output folder");
     batch->gathered_all &= pt_findings_ok(scratch->findings);
+    report_passed_over(batch, entry, &passed, scratch);
+    free(passed.items);
     if (scratch->findings->out_of_memory.message)
         pt_report_no_memory(batch->findings);
     return ok && !scratch->findings->out_of_memory.message;

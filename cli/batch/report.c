@@ -78,9 +78,10 @@ static bool starts_with(const char *path, const char *start, struct pt_findings 
     if (!pt_file_open(&file, AT_FDCWD, path, findings))
         return false;
     char *head = pt_file_load(&file, 0, PT_MIN(file.size, strlen(start)), findings);
-    bool ok = head && (file.size == 0 || pt_equal(head, start) ||
-                       pt_fail(findings, PT_BAD_OUTPUT, path, NULL,
-                               "is not an earlier report of this kind, so it is not replaced"));
+    bool ok =
+        head && (file.size == 0 || pt_equal(head, start) ||
+                 pt_fail_advised(findings, PT_BAD_OUTPUT, "Give --junit or --markdown another name.", path,
+                                 NULL, "is not an earlier report of this kind, so it is not replaced"));
     free(head);
     pt_file_close(&file);
     return ok;

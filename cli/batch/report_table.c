@@ -3,7 +3,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { RESULT_WIDTH = 11, FORMAT_WIDTH = 11, ORIGIN_WIDTH = 9, WIDEST_NAME = 60 };
+enum { RESULT_WIDTH = 11, ORIGIN_WIDTH = 9, WIDEST_NAME = 60 };
 
 static bool has_table(const struct pt_batch *batch)
 {
@@ -22,25 +22,22 @@ size_t pt_print_table_head(const struct pt_batch *batch)
     if (batch->options->dry_run)
         printf("source");
     else
-        printf("%-*s  %-*s  %8s  content id, or fault", FORMAT_WIDTH, "format", ORIGIN_WIDTH, "origin",
-               "time");
+        printf("%-*s  %8s  remark", ORIGIN_WIDTH, "origin", "time");
     printf("%s\n", pt_style(stdout, PT_STYLE_PLAIN));
     fflush(stdout);
     return width;
 }
 
+/* The other reports have the format and the content id, for which 80 columns have no room. */
 static void print_outcome(const struct pt_job *job)
 {
-    printf("%-*s  %-*s  %6.2f s  ", FORMAT_WIDTH, job->format ? job->format : "", ORIGIN_WIDTH,
-           job->origin ? job->origin : "", job->seconds);
-    char id[PT_DIGEST_TEXT_SIZE];
+    printf("%-*s  %6.2f s", ORIGIN_WIDTH, job->origin ? job->origin : "", job->seconds);
     const struct pt_finding *error = pt_first_finding(job->findings, PT_SEVERITY_ERROR);
-    const struct pt_finding *warning = pt_first_finding(job->findings, PT_SEVERITY_WARNING);
-    printf("%s", error ? pt_code_info(error->code)->name : pt_digest_text(job->found.content_id, id));
-    if (!error && warning)
-        printf(", with warnings");
+    const struct pt_finding *fault = error ? error : pt_first_finding(job->findings, PT_SEVERITY_WARNING);
+    if (fault)
+        printf("  %s", pt_code_info(fault->code)->name);
     if (!error && (job->lock_state == PT_LOCK_ADDED || job->lock_state == PT_LOCK_UPDATED))
-        printf(", %s the lock", job->lock_state == PT_LOCK_ADDED ? "added to" : "updated in");
+        printf("%s lock %s", fault ? "," : " ", job->lock_state == PT_LOCK_ADDED ? "added" : "updated");
 }
 
 void pt_print_table_row(const struct pt_batch *batch, const struct pt_job *job, size_t name_width)
@@ -58,6 +55,11 @@ void pt_print_table_row(const struct pt_batch *batch, const struct pt_job *job, 
         print_outcome(job);
     printf("\n");
     fflush(stdout);
+}
+
+static bool has_faults(const struct pt_findings *findings)
+{
+    return !pt_findings_ok(findings) || pt_first_finding(findings, PT_SEVERITY_WARNING);
 }
 
 static void print_faults(const struct pt_findings *findings, struct pt_findings *faults)
@@ -82,8 +84,7 @@ void pt_print_table_end(const struct pt_batch *batch)
     pt_findings_init(&faults, false);
     for (size_t i = 0; i < batch->share.count; i++) {
         const struct pt_job *job = batch->share.items[i];
-        if (job->action == PT_NOT_RUN ||
-            (pt_findings_ok(job->findings) && !pt_first_finding(job->findings, PT_SEVERITY_WARNING)))
+        if (job->action == PT_NOT_RUN || !has_faults(job->findings))
             continue;
         fprintf(stderr, "\nIn %s", pt_style(stderr, PT_STYLE_BOLD));
         pt_print_escaped(stderr, job->name, 0);
@@ -92,7 +93,9 @@ void pt_print_table_end(const struct pt_batch *batch)
         fputs(":\n", stderr);
         print_faults(job->findings, &faults);
     }
-    if (batch->findings->first && batch->share.count > 0)
+    if (has_table(batch))
+        pt_print_findings(batch->findings, PT_SEVERITY_NOTE, &faults);
+    if (has_faults(batch->findings) && batch->share.count > 0)
         fputs("\nIn the batch as a whole:\n", stderr);
     print_faults(batch->findings, &faults);
     if (has_table(batch) && (batch->share.count > 0 || pt_findings_ok(batch->findings)))

@@ -47,7 +47,7 @@ static uint64_t count_parts(const struct table *table, bool first)
     struct pt_fact unlisted = {.name = "split_ngram_parts"};
     struct pt_fact *fact =
         first ? pt_ledger_add(&all->pack->ledger, unlisted.name, &all->pack->arena) : &unlisted;
-    pt_witness_count(fact, stated ? "config" : "family default", parts);
+    pt_witness_count(fact, stated ? "config" : PT_DEFAULT_WITNESS, parts);
     if (!all->pack->incomplete)
         pt_witness_count(fact, "tensor names", table->named);
     pt_fact_settle(fact, PT_WITNESS_CONFLICT, all->config->file, all->pack->findings);

@@ -1,7 +1,6 @@
 #include "formats/export/export.h"
 
 #include <inttypes.h>
-#include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/folder.h"
@@ -70,27 +69,11 @@ static bool is_planned(const struct pt_plan *plan, const char *name)
     return false;
 }
 
-/* --force replaces only files of the same name, and a loader might take the older weights or tokenizer for
- * the new. */
-static bool check_no_stale_files(struct pt_plan *plan)
+static bool will_go(const void *context, const char *name)
 {
-    struct pt_folder folder;
-    bool ok = pt_folder_open(&folder, plan->options.path, &plan->arena);
-    for (size_t i = 0; ok && i < folder.entries.count; i++) {
-        const char *name = folder.entries.items[i].name;
-        bool is_loaded = pt_after_prefix(name, "model")
-                             ? strstr(name, ".safetensors") != NULL
-                             : pt_equal(name, "config.json") || pt_equal(name, "tokenizer.json");
-        bool will_go = plan->options.superseded && pt_is_one_of(name, plan->options.superseded);
-        if (is_loaded && !will_go && !is_planned(plan, name))
-            ok = pt_fail_advised(
-                plan->pack->findings, PT_BAD_OUTPUT,
-                "Delete the earlier export's files, or give -o another name.", plan->options.path, NULL,
-                "holds %s, which this export would not replace and a loader might take for a part of it",
-                name);
-    }
-    pt_folder_close(&folder);
-    return ok;
+    const struct pt_plan *plan = context;
+    return is_planned(plan, name) ||
+           (plan->options.superseded && pt_is_one_of(name, plan->options.superseded));
 }
 
 /* Each part's name has the number of parts, so llama.cpp never mixes two sets; but a user may load the older.
@@ -139,9 +122,8 @@ static bool check_destination(struct pt_plan *plan)
     if (options->to_gguf && pt_ends_with(options->path, "/"))
         return pt_fail(findings, PT_BAD_OUTPUT, options->path, NULL,
                        "names a folder, and the output is a file");
-    struct stat status;
-    if (!options->to_gguf && options->force && stat(options->path, &status) == 0 && S_ISDIR(status.st_mode) &&
-        !check_no_stale_files(plan))
+    if (!options->to_gguf && options->force &&
+        !pt_check_no_stale_files(options->path, will_go, plan, findings))
         return false;
     if (destination.among_others && !options->superseded)
         note_earlier_parts(plan, destination.path);

@@ -1,6 +1,9 @@
 /* The search for packs through a folder and its subfolders, and the choice among them. */
 #include "formats/source/choice.h"
 
+#include <ctype.h>
+
+#include "formats/source/file_names.h"
 #include "formats/source/hub_cache.h"
 #include "formats/source/ollama.h"
 #include "formats/source/paths.h"
@@ -13,6 +16,7 @@ struct search {
     bool all;
     pt_choices *choices;
     struct pt_arena *arena;
+    pt_passed_over_list *passed; /* NULL unless it is a batch's */
     size_t entries;
 };
 
@@ -110,9 +114,11 @@ static bool add_incomplete(const struct search *search, const struct pt_folder *
 
 /* Whether the folder is one model's, so that its subfolders hold other forms of the same. A repository of
  * GGUF files may have a config too, and keeps its larger quantisations in subfolders. */
-static bool owns_subfolders(const struct pt_folder *folder, const struct pt_choice *best)
+static bool owns_subfolders(const struct search *search, const struct pt_folder *folder,
+                            const struct pt_choice *best)
 {
-    if (best->rank >= PT_RANK_USUAL_PARTS || (best->format == &pt_npu_format && best->rank == PT_RANK_PLAIN))
+    if ((best->rank >= PT_RANK_USUAL_PARTS && !search->passed) ||
+        (best->format == &pt_npu_format && best->rank == PT_RANK_PLAIN))
         return true;
     return best->format != &pt_gguf_format && best->format != &pt_container_format &&
            pt_folder_look(folder, "config.json").kind == PT_ENTRY_FILE;
@@ -136,7 +142,7 @@ static bool rank_choices(const struct search *search, const struct pt_folder *fo
     for (size_t i = first; i < choices->count; i++) {
         struct pt_choice *choice = &choices->items[i];
         choice->best = !choice->is_archive && choice->rank == top;
-        is_model |= choice->best && owns_subfolders(folder, choice);
+        is_model |= choice->best && owns_subfolders(search, folder, choice);
     }
     for (size_t i = first; i < choices->count; i++) {
         struct pt_choice *choice = &choices->items[i];
@@ -148,6 +154,24 @@ static bool rank_choices(const struct search *search, const struct pt_folder *fo
     return is_model;
 }
 
+static bool pass_over_folder(const struct search *search, struct place place, const char *why,
+                             bool may_be_lost)
+{
+    return pt_pass_over(search->passed, (struct pt_passed_over){place.folder, why, may_be_lost},
+                        search->arena->findings);
+}
+
+/* The folder's choices, with those of its subfolders, start at `first`. */
+static bool pass_over_the_rest(const struct search *search, const struct pt_folder *folder,
+                               struct place place, size_t first)
+{
+    if (!search->passed || place.aside)
+        return true;
+    bool lacks_weights = place.depth > 0 && search->choices->count == first && pt_has_model_sides(folder);
+    return pt_pass_over_archives(folder, place.folder, search->passed, search->arena) &&
+           (!lacks_weights || pass_over_folder(search, place, "has a model's config, and no weights", true));
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
 static bool search_folder(struct search *search, const struct pt_folder *folder, struct place place)
 {
@@ -155,6 +179,9 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
     if (search->entries > MAX_ENTRIES)
         return pt_fail(search->arena->findings, PT_LIMIT_EXCEEDED, search->path, NULL,
                        "holds more than %d files and folders; name the pack's own folder", MAX_ENTRIES);
+    if (search->passed && place.depth > 0 && pt_folder_look(folder, PT_RECORD_FOLDER).kind == PT_ENTRY_FOLDER)
+        return pass_over_folder(search, place, "holds a batch's outputs; name the folder itself to take them",
+                                false);
     if (pt_is_hub_entry(folder, "", search->arena))
         return search_hub_entry(search, folder, place);
     pt_choices *choices = search->choices;
@@ -178,7 +205,8 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
         if (may_hold_packs(folder, entry) && (!entry->is_link || place.depth == 0))
             ok = descend(search, place, entry->name, true);
     }
-    return ok && (choices->count > first || add_incomplete(search, folder, place));
+    return ok && (choices->count > first || add_incomplete(search, folder, place)) &&
+           pass_over_the_rest(search, folder, place, first);
 }
 
 /* Containers give way to anything else, wherever they lie, and archives to what is unpacked. */
@@ -202,9 +230,32 @@ static void thin_out(pt_choices *choices)
 bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all, pt_choices *choices,
                      struct pt_arena *arena)
 {
-    struct search search = {folder, path, all, choices, arena, 0};
+    struct search search = {folder, path, all, choices, arena, NULL, 0};
     bool ok = search_folder(&search, folder, (struct place){"", "", 0, false});
     thin_out(choices);
+    return ok;
+}
+
+bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_choices *choices,
+                           pt_passed_over_list *passed, struct pt_arena *arena)
+{
+    struct search search = {folder, path, true, choices, arena, passed, 0};
+    bool ok = search_folder(&search, folder, (struct place){"", "", 0, false});
+    thin_out(choices);
+    for (size_t i = 0; ok && i < choices->count; i++) {
+        const struct pt_choice *choice = &choices->items[i];
+        bool unfinished = choice->rank == PT_RANK_UNFINISHED;
+        if (choice->offered || choice->is_spare_archive || (choice->is_tagged && choice->aside) ||
+            (choice->rank < PT_RANK_PLAIN && (!unfinished || choice->aside)))
+            continue;
+        const char *why =
+            unfinished ? "is an unfinished download"
+                       : "lies beside a model's own weights, and is left out; name it in a list to take it";
+        ok = pt_pass_over(passed,
+                          (struct pt_passed_over){
+                              pt_arena_format(arena, "%s%s", choice->folder, choice->file), why, unfinished},
+                          arena->findings);
+    }
     return ok;
 }
 
@@ -216,20 +267,30 @@ size_t pt_count_offered(const pt_choices *choices)
     return count;
 }
 
+/* So "f16" tells m-F16.gguf from m-BF16.gguf. */
+static bool has_word(const char *label, const char *word)
+{
+    for (const char *at = label; *word && (at = strcasestr(at, word)); at++) {
+        if ((at == label || !isalnum((unsigned char)at[-1])) && !isalnum((unsigned char)at[strlen(word)]))
+            return true;
+    }
+    return false;
+}
+
 /* The higher, the better `select` fits; 0 rules the choice out. */
 static int fit(const struct pt_choice *choice, const char *select)
 {
     if (pt_equal(choice->label, select))
-        return 5;
+        return 6;
     const char *rest = pt_after_prefix(choice->label, select);
     if (rest && *select && choice->best && pt_equal(rest + (*rest == '/'), choice->file) &&
         (*rest == '/' || pt_ends_with(select, "/")))
-        return 4; /* its folder */
+        return 5; /* its folder */
     if (!strcasestr(choice->label, select))
         return 0;
     if (choice->aside)
         return 1;
-    return choice->format || choice->is_archive ? 3 : 2;
+    return choice->format || choice->is_archive ? 3 + has_word(choice->label, select) : 2;
 }
 
 static void list_labels(const pt_choices *choices, bool all, struct pt_text *labels)

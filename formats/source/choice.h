@@ -3,6 +3,7 @@
 #define PT_FORMATS_SOURCE_CHOICE_H
 
 #include "formats/source/format.h"
+#include "formats/source/passed_over.h"
 
 #define PT_HOLDS_NO_PACK "holds no safetensors file, GGUF file, NPU pack or container"
 
@@ -47,6 +48,10 @@ uint64_t pt_weight_bytes(const struct pt_folder *folder, const char *name);
  * even if this fails. */
 bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all, pt_choices *choices,
                      struct pt_arena *arena);
+/* The same with `all`, for a batch: weights without a config hide no subfolder, and batches' output folders
+ * are not entered. */
+bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_choices *choices,
+                           pt_passed_over_list *passed, struct pt_arena *arena);
 size_t pt_count_offered(const pt_choices *choices);
 
 /* Leaves offered just the choices that fit `select` best. False, with the choices reported, if none fits. */

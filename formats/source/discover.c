@@ -138,7 +138,17 @@ static bool add_file(const char *path, const struct pt_folder *folder, pt_found_
                arena);
 }
 
-bool pt_discover_packs(const char *given, pt_found_packs *found, struct pt_arena *arena)
+/* Where no pack was found, nothing else can have been passed over without loss. */
+static bool has_outputs(const pt_passed_over_list *passed)
+{
+    bool found = false;
+    for (size_t i = 0; i < passed->count; i++)
+        found |= !passed->items[i].may_be_lost;
+    return found;
+}
+
+bool pt_discover_packs(const char *given, pt_found_packs *found, pt_passed_over_list *passed,
+                       struct pt_arena *arena)
 {
     const char *path = pt_resolve_path(given, arena);
     if (!path)
@@ -150,12 +160,13 @@ bool pt_discover_packs(const char *given, pt_found_packs *found, struct pt_arena
     if (ok && folder.named) {
         ok = add_file(path, &folder, found, arena);
     } else if (ok) {
-        ok = pt_list_choices(&folder, given, false, &choices, arena);
+        ok = pt_list_batch_choices(&folder, given, &choices, passed, arena);
         ok &= folder.archive ? add_archived(path, name_of_path(path, true, arena), &choices, found, arena)
                              : add_choices(path, &choices, found, arena);
     }
     if (ok && found->count == before)
-        ok = pt_fail(arena->findings, PT_NOT_A_PACK, given, NULL, PT_HOLDS_NO_PACK);
+        ok = pt_fail(arena->findings, PT_NOT_A_PACK, given, NULL, PT_HOLDS_NO_PACK "%s",
+                     has_outputs(passed) ? " outside the output folder of a batch" : "");
     free(choices.items);
     pt_folder_close(&folder);
     return ok;

@@ -1,5 +1,8 @@
 #include "formats/source/file_names.h"
 
+#include <limits.h>
+#include <stdio.h>
+
 #include "base/text.h"
 #include "formats/source/part_name.h"
 
@@ -39,6 +42,20 @@ bool pt_is_piece_name(const char *name)
 bool pt_is_archive_name(const char *name)
 {
     return suffix_length(name, archive_suffixes) > 0;
+}
+
+bool pt_is_unfinished_archive_name(const char *name)
+{
+    char whole[NAME_MAX + 1];
+    size_t suffix = suffix_length(name, pt_unfinished_suffixes);
+    snprintf(whole, sizeof whole, "%.*s", (int)(strlen(name) - suffix), name);
+    return suffix > 0 && pt_is_archive_name(whole);
+}
+
+bool pt_is_foreign_archive_name(const char *name)
+{
+    return suffix_length(name, (const char *const[]){".7z", ".rar", ".tar.bz2", ".tbz2", ".tar.lz4", NULL}) >
+           0;
 }
 
 const char *pt_other_format(const char *name)

@@ -4,6 +4,9 @@
 
 #include "base/memory.h"
 
+/* Within a batch's output folder. No pack's name starts with a dot. */
+#define PT_RECORD_FOLDER ".packtool-batch"
+
 /* What downloaders add to the name of a file that is still arriving. Ends with NULL. */
 extern const char *const pt_unfinished_suffixes[];
 bool pt_is_unfinished_name(const char *name);
@@ -13,6 +16,8 @@ bool pt_is_piece_name(const char *name);
 /* "a PyTorch pickle" and the like, for weights in a format that is not read; else NULL. */
 const char *pt_other_format(const char *name);
 bool pt_is_archive_name(const char *name);
+bool pt_is_unfinished_archive_name(const char *name);
+bool pt_is_foreign_archive_name(const char *name);
 
 /* The name without its extensions and part number. */
 const char *pt_stem(const char *name, struct pt_arena *arena);

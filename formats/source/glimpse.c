@@ -39,7 +39,7 @@ const char *pt_stand_in(const struct pt_glimpse *glimpse)
     }
     for (size_t i = 0; i < PT_COUNT(refusals); i++) {
         if (starts_with(glimpse, refusals[i]))
-            return "a server's error message, not the file that was asked for";
+            return "a server's error message, not the file that was asked for (a gated model needs a login)";
     }
     return NULL;
 }

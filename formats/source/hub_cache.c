@@ -50,8 +50,9 @@ static const char *snapshot_path(const char *entry_path, const char *revision, c
     pt_folder_close(&entry);
     if (!path || (pt_is_safe_name(revision) && !is_absent(path)))
         return path;
-    pt_report(arena->findings, PT_IO_ERROR, given, NULL, "cannot open it: %s has no such revision",
-              entry_path);
+    pt_report_advised(arena->findings, PT_IO_ERROR,
+                      "Name a branch or tag in its refs/, or a whole commit id in its snapshots/.", given,
+                      NULL, "cannot open it: %s has no such revision", entry_path);
     return NULL;
 }
 
@@ -74,8 +75,10 @@ const char *pt_resolve_path(const char *path, struct pt_arena *arena)
         return *rest ? snapshot_path(entry, rest + 1, path, arena) : entry;
     if (!second || !is_absent(owner))
         return path; /* likelier a mistyped path */
-    pt_report(arena->findings, PT_IO_ERROR, path, NULL,
-              "cannot open it: there is no such path, and no such model in the Hub cache at %s", cache);
+    pt_report_advised(arena->findings, PT_IO_ERROR,
+                      "Check the path, or download the model first: packtool never uses the network.", path,
+                      NULL, "cannot open it: there is no such path, and no such model in the Hub cache at %s",
+                      cache);
     return NULL;
 }
 

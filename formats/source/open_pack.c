@@ -174,7 +174,11 @@ static void read_folder(const struct opening *opening)
     pt_choices choices = {0};
     bool ok = pt_list_choices(opening->root, opening->given, select != NULL, &choices, &pack->arena);
     if (ok && choices.count == 0)
-        ok = pt_fail(pack->findings, PT_NOT_A_PACK, opening->given, NULL, PT_HOLDS_NO_PACK);
+        ok = pt_fail_advised(pack->findings, PT_NOT_A_PACK,
+                             pt_has_model_sides(opening->root)
+                                 ? "It has a model's config. Download the weights into it."
+                                 : NULL,
+                             opening->given, NULL, PT_HOLDS_NO_PACK);
     if (choices.count == 1 && opening->options.select_if_several)
         select = NULL;
     if (ok && select)

@@ -55,8 +55,10 @@ bool pt_need_file(const struct pt_folder *folder, const char *name, const char *
         return true;
     if (entry.kind == PT_ENTRY_ABSENT && entry.is_link) {
         const char *target = pt_folder_read_link(folder, name, arena);
-        return pt_fail(arena->findings, PT_MISSING_FILE, name, NULL, PT_DANGLING ": %s is gone",
-                       target ? target : "its target");
+        return pt_fail_advised(
+            arena->findings, PT_MISSING_FILE,
+            folder->archive ? "Make the archive again with `tar -h`, which stores what links lead to." : NULL,
+            name, NULL, PT_DANGLING ": %s is gone", target ? target : "its target");
     }
     trace = pt_find_incomplete(folder, arena);
     return pt_fail(arena->findings, PT_MISSING_FILE, name, NULL, "is missing; %s%s%s", why_needed,

@@ -5,6 +5,10 @@
 
 enum { BUFFER_BYTES = 65536 };
 
+#define FORCE_DOWNLOAD \
+    "Run `hf download` with --force-download: a deleted link would only be made again, to the same blob. " \
+    "If you changed it on purpose, add --no-origin."
+
 /* `sha` is finished in any case. */
 static bool hash_file(const struct pt_file *file, struct pt_sha sha, struct pt_sha_text *digest,
                       struct pt_walk *walk, struct pt_findings *findings)
@@ -90,10 +94,11 @@ void pt_origin_check_conclude(const struct pt_origin_check *check)
                       "has the SHA-256 %s, which is not that of the file that %s recorded as %s",
                       found->sha256.text, keeper, record->id);
         else
-            pt_report(pack->findings, PT_ORIGIN_MISMATCH, name, NULL, "has the %s %s, but %s recorded %s%s",
-                      *found->sha256.text ? "SHA-256" : "Git id",
-                      *found->sha256.text ? found->sha256.text : found->blob_id.text, keeper, record->id,
-                      since);
+            pt_report_advised(
+                pack->findings, PT_ORIGIN_MISMATCH,
+                record->keeper == PT_KEEPER_HUB_CACHE ? FORCE_DOWNLOAD : NULL, name, NULL,
+                "has the %s %s, but %s recorded %s%s", *found->sha256.text ? "SHA-256" : "Git id",
+                *found->sha256.text ? found->sha256.text : found->blob_id.text, keeper, record->id, since);
     }
 }
 

@@ -81,12 +81,19 @@ bool pt_compare(const struct pt_vector_job *job, struct pt_vector *vector, uint6
     return true;
 }
 
+#define SAME_INPUTS "Give the check the options or the --input that the engine had."
+
 /* An engine may compute in a narrower type than it saves in, and its pages have no dtype to show it. */
-static const char *precision_hint(const struct pt_vector_job *job, const struct pt_vector *first)
+static const char *advise(const struct pt_vector_job *job, const struct pt_vector *first)
 {
+    static const char fault[] = SAME_INPUTS " If it has them, the engine goes wrong at this step.";
+    if (first->misshapen)
+        return SAME_INPUTS " If it has them, check the order of the axes.";
+    if (first->type == PT_BOOL)
+        return "A mask is true where a key is visible. " SAME_INPUTS;
     if (job->precision == PT_PRECISION_BF16 || job->request.tolerance_given ||
-        !(job->operation->takes & PT_TAKES_PRECISION) || first->misshapen)
-        return "";
+        !(job->operation->takes & PT_TAKES_PRECISION))
+        return fault;
     bool small = true;
     bool any_rounded = false;
     for (size_t i = 0; i < job->vectors->count; i++) {
@@ -96,11 +103,11 @@ static const char *precision_hint(const struct pt_vector_job *job, const struct 
         any_rounded |= vector->checked && vector->role == PT_VECTOR_ROUNDED;
     }
     if (first->type == PT_U8 && !any_rounded)
-        return ". Pages do not show the engine's precision: if it computes in 16 bits, say so with "
-               "--precision";
-    return small ? ". The errors are no larger than bf16's: if the engine computes in 16 bits, say so with "
-                   "--precision"
-                 : "";
+        return "Pages do not show the engine's precision: if it computes in 16 bits, say so with "
+               "--precision.";
+    return small ? "The errors are no larger than bf16's: if the engine computes in 16 bits, say so with "
+                   "--precision."
+                 : fault;
 }
 
 static void report_difference(struct pt_vector_job *job, const struct pt_vector *vector)
@@ -110,8 +117,8 @@ static void report_difference(struct pt_vector_job *job, const struct pt_vector 
         snprintf(count, sizeof count, "; %" PRIu64 " %s", vector->differing,
                  vector->type == PT_U8 ? (vector->differing == 1 ? "entry differs" : "entries differ")
                                        : (vector->differing == 1 ? "value differs" : "values differ"));
-    pt_report(job->findings, PT_DIFFERENT, job->request.check, vector->name, "%s%s%s", vector->difference,
-              count, precision_hint(job, vector));
+    pt_report_advised(job->findings, PT_DIFFERENT, advise(job, vector), job->request.check, vector->name,
+                      "%s%s", vector->difference, count);
 }
 
 /* Outputs are declared in the order of the computation, so the first that differs is the one to look at. */
@@ -130,8 +137,9 @@ void pt_conclude_check(struct pt_vector_job *job)
     for (const struct pt_vector *vector = vectors->items; vector < vectors->items + vectors->count;
          vector++) {
         if (vector->shows & ~shown)
-            pt_report(job->findings, PT_DIFFERENT, job->request.check, vector->name,
-                      "is not there, and it is a result of %s", vectors->operation);
+            pt_report_advised(job->findings, PT_DIFFERENT, "Save the engine's result under that name.",
+                              job->request.check, vector->name, "is not there, and it is a result of %s",
+                              vectors->operation);
         shown |= vector->shows;
     }
 }

@@ -128,12 +128,12 @@ static bool is_declared(const struct pt_vectors *vectors, const char *name)
 }
 
 /* A misspelt name would otherwise pass in silence. */
-static void note_strangers(const struct pt_vector_job *job, const struct pt_user_file *user)
+static void warn_of_strangers(const struct pt_vector_job *job, const struct pt_user_file *user)
 {
     for (size_t i = 0; i < user->header.entries.count; i++) {
         const char *name = user->header.entries.items[i].tensor.name;
         if (!is_declared(job->vectors, name))
-            pt_report(job->findings, PT_EXTRA_TENSOR, user->file.name, name,
+            pt_report(job->findings, PT_UNKNOWN_VECTOR, user->file.name, name,
                       "is no input or output of %s, and is ignored", job->operation->name);
     }
 }
@@ -169,8 +169,8 @@ bool pt_begin(struct pt_vector_job *job)
         ok = check_size(job, &vectors->items[i]);
     for (size_t i = 0; i < vectors->count; i++)
         ok &= vectors->items[i].role != PT_VECTOR_INPUT || pt_bind_input(job, &vectors->items[i]);
-    note_strangers(job, &job->input);
-    note_strangers(job, &job->check);
+    warn_of_strangers(job, &job->input);
+    warn_of_strangers(job, &job->check);
     ok = ok && pt_bind_outputs(job) && pt_write_header(job);
     for (size_t i = 0; ok && i < vectors->count; i++)
         ok = vectors->items[i].role != PT_VECTOR_INPUT || copy_input(job, &vectors->items[i]);

@@ -19,8 +19,12 @@ static bool open_model(struct pt_vector_job *job, const char *family, struct pt_
                        pack->family ? pack->family : "not stated");
     if (!pt_open_model(opened, pack) || !pt_after_prefix(pack->family, family))
         return pt_findings_ok(job->findings) &&
-               pt_fail(
-                   job->findings, PT_NOT_APPLICABLE, NULL, NULL,
+               pt_fail_advised(
+                   job->findings, PT_NOT_APPLICABLE,
+                   pack->rules_waived ? "The widths come from the rules. Use a source that passes them, "
+                                        "without --no-family-rules."
+                                      : NULL,
+                   NULL, NULL,
                    "%s needs a pack that has passed the rules of %s, and they were not applied to this one",
                    operation, family);
     struct pt_given_count layer = job->request.layer;

@@ -40,10 +40,12 @@ static bool find_weights(struct work *work)
     struct pt_vector_job *job = work->job;
     const struct pt_attention_layer *layer = &work->layer;
     if (layer->keys.ratio == 0 || (job->request.indexer && !layer->index_head_dim))
-        return pt_fail(job->findings, PT_NOT_APPLICABLE, NULL, NULL,
-                       "layer %" PRIu64 " has the compression ratio %" PRIu64
-                       ", and so no %s; `packtool measure` lists the kinds of layer",
-                       layer->number, layer->keys.ratio, job->request.indexer ? "indexer" : "compressor");
+        return pt_fail_advised(
+            job->findings, PT_NOT_APPLICABLE,
+            "Leave --layer out for the first that has one. `packtool measure --json` lists each kind's "
+            "layers.",
+            NULL, NULL, "layer %" PRIu64 " has the compression ratio %" PRIu64 ", and so no %s",
+            layer->number, layer->keys.ratio, job->request.indexer ? "indexer" : "compressor");
     struct pt_compressor *compressor = &work->compressor;
     *compressor =
         (struct pt_compressor){.ratio = layer->keys.ratio,

@@ -31,7 +31,7 @@ bool pt_user_file_open(struct pt_user_file *user, const char *path, const struct
     for (const struct pt_finding *fault = faults.first; fault; fault = fault->next) {
         bool environment = pt_code_info(fault->code)->status == PT_STATUS_ERROR;
         pt_report(user->findings, environment ? fault->code : PT_BAD_VECTORS, NULL, NULL, "%s%s",
-                  fault->message, environment ? "" : " (it must be a safetensors file)");
+                  environment ? "" : "it must be a safetensors file: ", fault->message);
     }
     pt_findings_free(&faults);
     return ok;

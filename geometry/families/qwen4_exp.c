@@ -190,9 +190,9 @@ static const struct pt_rule tower[] = {
 static const struct pt_rule_set rule_sets[] = {
     {.forms = {ends}},
     BODY_SETS,
-    {.forms = {ple},           .when = "has_ngram_table", .never_else = true},
-    {.forms = {ple_constants}, .when = "has_ngram_table", .never_else = true, .use = PT_USE_CONSTANT},
-    {.forms = {ple_table},     .when = "has_ngram_table", .never_else = true, .use = PT_USE_TABLE},
+    {.forms = {ple},           .when = "in_ple_layer_ids", .never_else = true},
+    {.forms = {ple_constants}, .when = "in_ple_layer_ids", .never_else = true, .use = PT_USE_CONSTANT},
+    {.forms = {ple_table},     .when = "in_ple_layer_ids", .never_else = true, .use = PT_USE_TABLE},
     PT_END_OF_SETS,
 };
 /* clang-format on */
@@ -289,7 +289,7 @@ void pt_qwen4_exp_derive_layer(const struct pt_model *model, enum pt_part part, 
     struct pt_ngram ngram;
     bool has_table = part == PT_PART_TRUNK && pt_model_ngram(model, layer, &ngram);
     pt_variables_set(variables, "full_attention", part != PT_PART_TRUNK || is_full(model, layer));
-    pt_variables_set(variables, "has_ngram_table", has_table);
+    pt_variables_set(variables, "in_ple_layer_ids", has_table);
     if (has_table)
         pt_variables_set(variables, "ngram_rows", ngram.rows);
 }

@@ -141,7 +141,7 @@ static const struct pt_rule_set rule_sets[] = {
     {.forms = {linear_attention}, .when = IS_LINEAR, .never_else = true},
     {.forms = {full_attention}, .when = "full_attention", .never_else = true},
     {.forms = {indexer}, .when = IS_INDEXED, .never_else = true},
-    {.forms = {ple}, .when = "has_ngram_table", .never_else = true},
+    {.forms = {ple}, .when = "in_ple_layer_ids", .never_else = true},
     {.forms = {ple_table}, .when = "ngram_rows > 0", .never_else = true, .use = PT_USE_TABLE},
     PT_END_OF_SETS,
 };

@@ -136,11 +136,9 @@ TEST(what_is_not_read_is_named)
         write_file("a", compress_as(form, read_file("p/model.safetensors")));
         expect_refusal(measure("a"), "unsupported-archive", "not a tar archive");
     }
-    static const char *const rows[][2] = {{"BZh91AY&SY", "bzip2"},
-                                          {"\x04\x22\x4D\x18", "LZ4"},
-                                          {"7z\xBC\xAF\x27\x1C", "7-Zip"},
-                                          {"Rar!\x1A\x07", "RAR"},
-                                          {"PK\x07\x08", "split zip"}};
+    static const char *const rows[][2] = {{"BZh91AY&SY", "bzip2"},     {"BZh11AY&SY", "bzip2"},
+                                          {"\x04\x22\x4D\x18", "LZ4"}, {"7z\xBC\xAF\x27\x1C", "7-Zip"},
+                                          {"Rar!\x1A\x07", "RAR"},     {"PK\x07\x08", "split zip"}};
     for (size_t i = 0; i < COUNT(rows); i++) {
         write_text("a", text("%s and so on", rows[i][0]));
         expect_refusal(measure("a"), "unsupported-archive", rows[i][1]);

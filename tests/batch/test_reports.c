@@ -14,10 +14,9 @@ TEST(the_table_goes_to_stdout_and_the_faults_to_stderr)
 {
     write_packs();
     struct command *command = expect_exit(packtool("batch", "in", "-o", "out", "--lock", "lock"), 1);
-    const char *id = json_text(packtool("verify", "in/good", "--json")->json, "content_id");
     expect_contains(command->out, "\ndamaged      cut_[2J\\xE2\\x80\\xAE ");
     expect_contains(command->out, " s  truncated\nwritten      good ");
-    expect_contains(command->out, text(" s  %s, added to the lock\n", id));
+    expect_contains(command->out, " s  lock added\n");
     expect_contains(command->out, "\ndamaged: 2 packs: 1 written, 1 failed (");
     expect_contains(command->err, ", from cut\\x1B[2J\\xE2\\x80\\xAE:\nerror[truncated]: model.safetensors");
     expect_lacks(text("%s%s", command->out, command->err), "\033");

@@ -224,6 +224,50 @@ TEST(outputs_inside_the_searched_folder_are_no_sources)
     expect_refusal(batch(".", "-o", "out"), 3, "not-a-pack", "outside the output folder");
 }
 
+TEST(another_batch_s_outputs_are_no_sources)
+{
+    write_llama("in/m", 1);
+    expect_actions(batch("in", "-o", "in/st", "--to", "safetensors"), 0, "written");
+    const struct command *command = expect_exit(batch("in", "-o", "in/packs", "--strict"), 0);
+    expect_packs(command, "name", "m");
+    expect_json(command, "findings.0.file", "st/");
+    expect_lacks(batch("in", "-o", "in/packs")->out, "\"packs/\"");
+    expect_packs(expect_exit(batch("in/st", "-o", "out"), 0), "name", "m");
+}
+
+TEST(stray_weights_hide_no_folder_and_a_model_s_other_forms_are_listed)
+{
+    write_plain("in", 3);
+    write_llama("in/m", 1);
+    write_plain_gguf("in/m/q8.gguf", 5);
+    write_plain("in/m/checkpoint-5", 7);
+    const struct command *command = expect_exit(packtool("batch", "in", "-o", "out", "--strict"), 0);
+    expect_text(outputs_in("out"), "in.pack m.pack");
+    expect_contains(command->out, "note[left-out]: m/q8.gguf");
+    expect_contains(command->out, "note[left-out]: m/checkpoint-5/model.safetensors");
+}
+
+TEST(what_may_be_a_lost_model_is_a_warning)
+{
+    static const char *const rows[][2] = {{"big.zip.crdownload", "archive's unfinished download"},
+                                          {"big.tar.bz2", "does not read"},
+                                          {"q8.gguf.part", "is an unfinished download"},
+                                          {"bare/tokenizer_config.json", "no weights"}};
+    write_plain_gguf("in/q4.gguf", 3);
+    write_text("in/bare/config.json", "{}");
+    write_text("in/film.mkv.part", "x");
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        name_row("%s", rows[i][0]);
+        expect_exit(batch("in", "-o", "out", "--strict"), 0);
+        write_text(text("in/%s", rows[i][0]), "{}");
+        expect_contains(expect_exit(batch("in", "-o", "out"), 0)->out, rows[i][1]);
+        struct command *command = batch("in", "-o", "out", "--strict");
+        expect_actions(command, 1, "skipped");
+        expect_json(command, "findings.0.code", "passed-over");
+        expect(unlink(text("in/%s", rows[i][0])) == 0);
+    }
+}
+
 TEST(select_keeps_some_packs_under_the_same_names)
 {
     write_plain_gguf("x/m-Q4_K.gguf", 32);
@@ -274,4 +318,7 @@ RUN(CASE(each_output_is_what_import_writes), CASE(each_export_is_what_export_wri
     CASE(a_pack_named_twice_is_taken_once), CASE(lists_as_editors_and_shells_save_them),
     CASE(paths_start_from_the_list_and_else_from_here), CASE(operands_that_are_refused),
     CASE(a_weight_file_is_a_pack_and_no_list), CASE(outputs_inside_the_searched_folder_are_no_sources),
-    CASE(select_keeps_some_packs_under_the_same_names), CASE(a_dry_run_writes_nothing), CASE(usage_errors))
+    CASE(another_batch_s_outputs_are_no_sources),
+    CASE(stray_weights_hide_no_folder_and_a_model_s_other_forms_are_listed),
+    CASE(what_may_be_a_lost_model_is_a_warning), CASE(select_keeps_some_packs_under_the_same_names),
+    CASE(a_dry_run_writes_nothing), CASE(usage_errors))

@@ -25,6 +25,18 @@ TEST(help_lists_every_command_with_examples)
     }
 }
 
+TEST(help_fits_80_columns)
+{
+    static const char *const commands[] = {"help",   "measure", "import", "verify", "restore",
+                                           "export", "diff",    "dump",   "batch",  "golden"};
+    for (size_t i = 0; i < COUNT(commands); i++) {
+        name_row("%s", commands[i]);
+        const char *line = expect_exit(packtool("--help", commands[i]), 0)->out;
+        for (; *line; line = strchr(line, '\n') + 1)
+            expect(strcspn(line, "\n") <= 80);
+    }
+}
+
 TEST(the_version_as_text_and_as_json)
 {
     struct command *json = expect_exit(packtool("--version", "--json"), 0);
@@ -91,5 +103,6 @@ TEST(options_stand_anywhere_and_two_dashes_end_them)
     expect_exit(packtool("measure", "-m.gguf"), 2);
 }
 
-RUN(CASE(help_lists_every_command_with_examples), CASE(the_version_as_text_and_as_json),
-    CASE(usage_errors_exit_with_2_and_write_nothing), CASE(options_stand_anywhere_and_two_dashes_end_them))
+RUN(CASE(help_lists_every_command_with_examples), CASE(help_fits_80_columns),
+    CASE(the_version_as_text_and_as_json), CASE(usage_errors_exit_with_2_and_write_nothing),
+    CASE(options_stand_anywhere_and_two_dashes_end_them))

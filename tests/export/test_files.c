@@ -123,7 +123,7 @@ TEST(older_files_are_replaced_only_on_request_and_never_left_to_mislead)
                                          "--split-size", "1M"),
                                 4)
                         ->err,
-                    "holds model.safetensors, which this export would not replace");
+                    "holds model.safetensors, which would not be replaced");
     expect_exit(packtool("export", "pack", "--to", "safetensors", "-o", FOLDER, "--force", "--type", "f16"),
                 0);
     expect_contains(

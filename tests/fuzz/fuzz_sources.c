@@ -33,7 +33,9 @@ static void discover(const char *path)
 {
     struct opened *search = start_opening();
     pt_found_packs found = {0};
-    judge(pt_discover_packs(path, &found, &search->pack.arena), search);
+    pt_passed_over_list passed = {0};
+    judge(pt_discover_packs(path, &found, &passed, &search->pack.arena), search);
+    free(passed.items);
     for (size_t i = 0; i < found.count; i++) {
         const char *name = found.items[i].name;
         insist(pt_is_safe_name(name) && !strchr(name, '/'), "an output's name stays in its folder", search);

@@ -118,7 +118,7 @@ TEST(settings_that_are_refused)
         {"[2]", "[5]", "bad-config", "counts the layers from 1 to 4"},
         {"[2]", "[3]", "bad-config", "layer 2 is no linear-attention layer"},
         {"[2]", "[2, 2]", "", NULL},
-        {"[2]", "[]", "misplaced-tensor", "has_ngram_table"},
+        {"[2]", "[]", "misplaced-tensor", "in_ple_layer_ids"},
         {"[2]", "[2,2,2,2,2,2,2,2,2,2,2,2,2,2,2,2,2]", "limit-exceeded", "17 layers"},
         {"ple_embed_dim\": 20", "ple_embed_dim\": 22", "bad-config", "22%((3-1)*2) == 0 is false"},
         {"ngram_size\": 3", "ngram_size\": 1", "bad-config", "ngram_size is 1"},
@@ -189,6 +189,23 @@ TEST(the_shards_are_one_tensor_in_numeric_order)
         expect_shard_rows(&measure("round.pack")->pack, (120 + parts[i] - 1) / parts[i]);
         expect_text(content_id(outcome), id ? id : content_id(outcome));
         id = content_id(outcome);
+    }
+}
+
+TEST(the_listing_gives_each_shard_s_own_range)
+{
+    struct inventory it = qwen4_exp_inventory(12);
+    const struct tensor *table = find_tensor(&it.gguf.model, "per_layer_token_embd.weight");
+    pt_sort(it.model.tensors, it.model.count, sizeof *it.model.tensors, compare_by_name);
+    write_pack("p", &it.model, 40);
+    expect_contains(packtool("measure", "p", "--tensors")->out, " 2400 bytes in 12 ranges");
+    const struct command *command = expect_exit(packtool("dump", "p", TABLE "weight", "--json"), 0);
+    for (size_t i = 0; i < 12; i++) {
+        struct bytes file =
+            read_file(text("p/%s", json_text(command->json, text("tensor.ranges.%zu.file", i))));
+        size_t offset = strtoul(json_text(command->json, text("tensor.ranges.%zu.offset", i)), NULL, 10);
+        expect_json(command, text("tensor.ranges.%zu.bytes", i), "200");
+        expect_bytes(copy_bytes(file.data + offset, 200), copy_bytes(table->data + 200 * i, 200));
     }
 }
 
@@ -355,6 +372,7 @@ TEST(gguf_s_merged_matrices)
 RUN(CASE(the_published_answers), CASE(the_primes_are_those_of_trial_division),
     CASE(stored_constants_are_witnesses), CASE(settings_that_are_refused),
     CASE(full_attention_has_three_spellings), CASE(the_shards_are_one_tensor_in_numeric_order),
-    CASE(a_table_stored_whole_is_the_same_tensor), CASE(no_shard_may_be_missing_or_odd),
-    CASE(fp8_shards_share_one_scale), CASE(gguf_s_constants_must_agree_with_each_other),
-    CASE(gguf_s_ratios_do_not_say_which_layers_are_linear), CASE(gguf_s_merged_matrices))
+    CASE(the_listing_gives_each_shard_s_own_range), CASE(a_table_stored_whole_is_the_same_tensor),
+    CASE(no_shard_may_be_missing_or_odd), CASE(fp8_shards_share_one_scale),
+    CASE(gguf_s_constants_must_agree_with_each_other), CASE(gguf_s_ratios_do_not_say_which_layers_are_linear),
+    CASE(gguf_s_merged_matrices))

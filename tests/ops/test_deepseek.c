@@ -226,8 +226,9 @@ TEST(pages_are_judged_by_the_engines_own_entries)
                    "tensor decoded");
 
     write_array(MINE, "pages", "U8", pages[0]);
-    expect_refusal(golden("p", "compressor", "--input", WANT, "--check", MINE), 1, "different",
-                   "Pages do not show the engine's precision");
+    expect_contains(
+        expect_exit(packtool("golden", "p", "compressor", "--input", WANT, "--check", MINE), 1)->err,
+        "Pages do not show the engine's precision");
     expect_exit(golden("p", "compressor", "--input", WANT, "--indexer", "-o", INPUT, "--force"), 0);
     expect_refusal(golden("p", "compressor", "--indexer", "--page-entries", "2", "-o", "no"), 3,
                    "not-applicable", "has no pages");

@@ -139,7 +139,7 @@ TEST(the_bound_is_the_one_that_the_file_states)
     write_array(MINE, "y", "F64", y);
     command = linear("--input", WANT, "--check", MINE);
     expect_refusal(command, 1, "different", "at [1, 2]");
-    expect_refusal(command, 1, "different", "say so with --precision");
+    expect_contains(json_text(command->json, "findings.1.advice"), "say so with --precision");
     expect_json(command, "verdict", "different");
     expect_json(command, "findings.1.tensor", "y");
     expect_json(command, "golden.outputs.0.first_differing", "9");
@@ -150,6 +150,7 @@ TEST(the_bound_is_the_one_that_the_file_states)
     write_array(MINE, "y", "F64", y);
     command = linear("--input", WANT, "--check", MINE, "--tolerance", "1e300");
     expect_refusal(command, 1, "different", "is nan at [0, 4]");
+    expect_lacks(json_text(command->json, "findings.1.advice"), "--tolerance");
     expect_lacks(linear("--input", WANT, "--check", MINE)->out, "--precision");
 }
 
@@ -232,6 +233,20 @@ TEST(a_file_without_the_result_does_not_pass)
     expect_json(command, "golden.outputs.0.status", "absent");
 }
 
+TEST(a_misspelt_tensor_fails_under_strict)
+{
+    write_vectors();
+    expect_exit(linear("--check", WANT, "--strict"), 0);
+    struct model mine = {0};
+    struct array y = read_array(WANT, "y");
+    struct tensor *result = add_tensor(&mine, "y", "F64", SHAPE(3, 7));
+    memcpy(result->data, y.values, result->size);
+    add_tensor(&mine, "why", "F32", SHAPE(2));
+    write_safetensors(MINE, &mine);
+    expect_exit(linear("--input", WANT, "--check", MINE), 0);
+    expect_refusal(linear("--input", WANT, "--check", MINE, "--strict"), 2, "unknown-vector", "tensor why");
+}
+
 TEST(the_text_report)
 {
     write_vectors();
@@ -293,5 +308,5 @@ RUN(CASE(the_file_explains_itself), CASE(seeded_inputs_are_exact_in_bf16_and_fol
     CASE(the_bound_is_the_one_that_the_file_states), CASE(the_outputs_dtype_shows_the_precision),
     CASE(a_check_finds_its_inputs), CASE(metadata_stands_in_for_seeded_inputs_only),
     CASE(a_tolerance_that_the_user_set_is_carried_to_the_check),
-    CASE(a_file_without_the_result_does_not_pass), CASE(the_text_report), CASE(no_input_is_replaced),
-    CASE(usage_errors_come_before_the_pack_is_opened))
+    CASE(a_file_without_the_result_does_not_pass), CASE(a_misspelt_tensor_fails_under_strict),
+    CASE(the_text_report), CASE(no_input_is_replaced), CASE(usage_errors_come_before_the_pack_is_opened))

@@ -12,7 +12,10 @@ static const char *discover(const char *path, uint64_t *bytes)
     struct pt_arena arena = {.findings = &findings};
     pt_found_packs found = {0};
     struct bytes list = {0};
-    if (!pt_discover_packs(path, &found, &arena))
+    pt_passed_over_list passed = {0};
+    bool searched = pt_discover_packs(path, &found, &passed, &arena);
+    free(passed.items);
+    if (!searched)
         add_text(&list, "%s", pt_code_info(findings.last->code)->name);
     for (size_t i = 0; i < found.count; i++) {
         const struct pt_found_pack *pack = &found.items[i];
@@ -75,6 +78,15 @@ TEST(several_quantisations)
     expect_exit(packtool("verify", "quants"), 3);
     expect_json(expect_exit(packtool("import", "quants", "--select", "bf16", "-o", "q.pack", "--json"), 0),
                 "files.0.name", "m-BF16-00001-of-00002.gguf");
+}
+
+TEST(select_prefers_a_whole_word)
+{
+    write_gguf("q/m-F16.gguf", &(struct gguf){0});
+    write_gguf("q/m-BF16.gguf", &(struct gguf){0});
+    expect_json(expect_exit(packtool("verify", "q", "--select", "f16", "--json"), 0), "files.0.name",
+                "m-F16.gguf");
+    expect_exit(packtool("verify", "q", "--select", "16"), 3);
 }
 
 TEST(measure_names_the_damaged_one_among_several)
@@ -177,6 +189,6 @@ TEST(a_pack_at_any_depth_up_to_the_limit)
     expect_finding(expect_codes(measure("."), "limit-exceeded"), "limit-exceeded", "64 deep");
 }
 
-RUN(CASE(several_quantisations), CASE(measure_names_the_damaged_one_among_several), CASE(a_pipeline),
-    CASE(a_folder_of_downloads), CASE(a_whole_hub_cache), CASE(ollama_s_store_goes_by_its_tags),
-    CASE(a_pack_at_any_depth_up_to_the_limit))
+RUN(CASE(several_quantisations), CASE(select_prefers_a_whole_word),
+    CASE(measure_names_the_damaged_one_among_several), CASE(a_pipeline), CASE(a_folder_of_downloads),
+    CASE(a_whole_hub_cache), CASE(ollama_s_store_goes_by_its_tags), CASE(a_pack_at_any_depth_up_to_the_limit))

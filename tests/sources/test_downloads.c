@@ -253,6 +253,20 @@ TEST(nan_weights_and_scales_are_kept_and_counted)
 }
 
 /* The file that each name leads to is there and sound, so only the name can be the reason. */
+TEST(a_restore_is_not_mixed_with_another_model)
+{
+    struct model model = {0};
+    add_tensor(&model, "a", "F32", SHAPE(3));
+    add_tensor(&model, "b", "F32", SHAPE(5));
+    write_pack("single", &model, 1);
+    write_pack("sharded", &model, 2);
+    expect_exit(packtool("import", "sharded", "-o", "s.pack"), 0);
+    expect_contains(expect_exit(packtool("restore", "s.pack", "-o", "single", "--force"), 4)->err,
+                    "holds model.safetensors,");
+    expect(!exists("single/model.safetensors.index.json"));
+    expect_exit(packtool("restore", "s.pack", "-o", "sharded", "--force"), 0);
+}
+
 TEST(an_index_cannot_lead_outside)
 {
     struct model model = write_llama("outside", 1);
@@ -275,4 +289,4 @@ RUN(CASE(short_and_empty_shards_are_all_named), CASE(what_stands_in_for_a_file_i
     CASE(one_set_is_chosen_and_the_rest_is_listed), CASE(other_formats_are_unsupported_by_name),
     CASE(odd_configs_and_paths_give_the_same_and_are_restored),
     CASE(a_tied_head_and_a_padded_vocabulary_are_accepted), CASE(nan_weights_and_scales_are_kept_and_counted),
-    CASE(an_index_cannot_lead_outside))
+    CASE(a_restore_is_not_mixed_with_another_model), CASE(an_index_cannot_lead_outside))
