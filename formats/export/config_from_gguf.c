@@ -14,16 +14,38 @@ double pt_architecture_number(const struct pt_rebuild *rebuild, const struct pt_
     return pt_gguf_get_number(keys, name, &number) && number > 0 && number < 0x1p53 ? number : 0;
 }
 
+static void refuse_unstated(const struct pt_rebuild *rebuild, const char *key, const char *name)
+{
+    if (rebuild->to_run)
+        pt_report_advised(rebuild->pack->findings, PT_NOT_EXPORTABLE,
+                          "Get a GGUF file that has the key, or the original checkpoint.", NULL, NULL,
+                          "the key %s.%s is missing or not above 0, so nothing states %s",
+                          rebuild->weights->family->gguf_architecture, key, name);
+}
+
+/* What GGUF neither states nor shows is 0, where a config would fall back on the family's default. */
+static void add_absent_dimensions(const struct pt_rebuild *rebuild)
+{
+    const struct pt_family *family = rebuild->weights->family;
+    const struct pt_dimension *experts = pt_family_expert_count(family);
+    bool has_experts = experts && pt_weights_dimension(rebuild->weights, experts->name) > 0;
+    for (const struct pt_dimension *dimension = family->dimensions; dimension->name; dimension++) {
+        if (!dimension->may_be_zero || pt_weights_dimension(rebuild->weights, dimension->name) > 0)
+            continue;
+        if (has_experts && pt_equal(dimension->name, "num_experts_per_tok"))
+            refuse_unstated(rebuild, dimension->gguf_keys[0], dimension->name);
+        else
+            pt_rebuild_set(rebuild, dimension->name, pt_config_count(0));
+    }
+}
+
 static void add_scalar(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys,
                        const struct pt_scalar *scalar)
 {
     double value = pt_architecture_number(rebuild, keys, scalar->gguf_key);
     value = value > 0 ? value : scalar->gguf_absent;
     if (value == 0 && !scalar->optional) {
-        if (rebuild->to_run)
-            pt_report(rebuild->pack->findings, PT_NOT_EXPORTABLE, NULL, NULL,
-                      "the key %s.%s is missing or not above 0, so nothing states %s",
-                      rebuild->weights->family->gguf_architecture, scalar->gguf_key, scalar->name);
+        refuse_unstated(rebuild, scalar->gguf_key, scalar->name);
         return;
     }
     pt_rebuild_set(rebuild, scalar->name,
@@ -99,6 +121,7 @@ void pt_rebuild_from_gguf(const struct pt_rebuild *rebuild)
     struct pt_gguf_keys keys;
     if (pt_load_gguf_keys(rebuild->pack, &keys)) {
         pt_rebuild_from_tensors(rebuild);
+        add_absent_dimensions(rebuild);
         add_settings(rebuild, &keys);
     }
     pt_gguf_keys_free(&keys);

@@ -67,7 +67,8 @@ static inline __attribute__((always_inline)) void transpose_in_squares(struct ma
 
 void pt_transpose(uint8_t *to, const uint8_t *from, size_t rows, size_t columns, size_t width)
 {
-    struct matrices both = {to, from, rows, columns};
+    struct matrices both = {.from = from, .rows = rows, .columns = columns};
+    both.to = to;
     if (width == 2) {
         transpose_in_squares(both, 2);
     } else if (width == 4) {

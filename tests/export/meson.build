@@ -2,7 +2,8 @@ export_support = static_library('export_support', 'exports.c', dependencies: sup
 
 foreach name : ['carry', 'types', 'tensors', 'to_keys', 'to_config', 'files']
   test('export_' + name,
-    executable('test_' + name, 'test_' + name + '.c', link_with: export_support, dependencies: quantised_dep),
+    executable('test_' + name, 'test_' + name + '.c', link_with: [export_support, inventories],
+      dependencies: quantised_dep),
     suite: 'export', kwargs: tap)
 endforeach
 

@@ -1,5 +1,6 @@
 /* The config.json of an exported folder: rebuilt from GGUF's keys, or the source's own with few changes. */
 #include "tests/export/exports.h"
+#include "tests/geometry/inventories.h"
 #include "tests/quantised/builder/numbers.h"
 
 static void set_real(struct gguf *gguf, const char *name, float value)
@@ -60,6 +61,17 @@ TEST(a_missing_key_is_refused_or_named)
                     "no key states the rope base, so rope_theta is 10000");
     remove_gguf_key(&gguf, "llama.attention.layer_norm_rms_epsilon");
     expect_refused(rebuild(&gguf), 3, "not-exportable", "nothing states rms_norm_eps");
+}
+
+TEST(the_number_of_chosen_experts_is_never_the_family_s_default)
+{
+    struct gguf gguf = inventory_of("mixtral").gguf;
+    set_gguf_u32(&gguf, "llama.context_length", 777);
+    set_real(&gguf, "llama.attention.layer_norm_rms_epsilon", 1e-5F);
+    write_gguf("stated.gguf", &gguf);
+    remove_gguf_key(&gguf, "llama.expert_used_count");
+    expect_refused(rebuild(&gguf), 3, "not-exportable", "nothing states num_experts_per_tok");
+    expect_written(to_folder("stated.gguf", NULL));
 }
 
 TEST(llama3s_scaling_is_found_in_its_table)
@@ -173,6 +185,7 @@ TEST(token_ids_are_null_only_without_a_tokenizer)
 }
 
 RUN(CASE(from_gguf_alone), CASE(a_missing_key_is_refused_or_named),
+    CASE(the_number_of_chosen_experts_is_never_the_family_s_default),
     CASE(llama3s_scaling_is_found_in_its_table), CASE(other_scalings), CASE(a_rope_that_no_config_can_state),
     CASE(a_sources_own_config_keeps_its_spelling), CASE(the_dtype_follows_a_type_that_was_asked_for),
     CASE(token_ids_are_null_only_without_a_tokenizer))

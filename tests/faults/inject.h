@@ -23,10 +23,10 @@ enum call {
 /* What is left zero does nothing. */
 struct fault {
     unsigned calls;          /* the kinds that are counted */
+    int signal;              /* is raised before the call */
     long number;             /* of the call that it strikes, from 0 */
     int error;               /* the call fails with this */
     bool lasting;            /* and so do all later ones */
-    int signal;              /* is raised before the call */
     void (*meanwhile)(void); /* runs in the child before the call */
 
     bool stutters;       /* every read and write is first interrupted, and then does half */
@@ -43,7 +43,7 @@ struct trial {
     bool named_unsynced; /* something was renamed while written data was not yet synced */
 };
 
-struct trial run_with_fault(const char *const *arguments, struct fault fault);
+struct trial run_with_fault(const char *const *arguments, struct fault wanted);
 /* For `meanwhile` to leave a number for the test. */
 int *shared_note(void);
 

@@ -419,15 +419,15 @@ enum { PASSES = 0, COSTLY = 1, HAS_OTHER_FAULTS = 2 };
 
 #define ROW(function, limit, ...) \
     { \
-        .name = #function, function, limit, __VA_ARGS__, IMPORTS \
+        .name = #function, function, limit, IMPORTS, __VA_ARGS__ \
     }
 #define EXPORT_ROW(function, limit, ...) \
     { \
-        .name = #function, function, limit, __VA_ARGS__, EXPORTS \
+        .name = #function, function, limit, EXPORTS, __VA_ARGS__ \
     }
 #define BATCH_ROW(function, limit, ...) \
     { \
-        .name = #function, function, limit, __VA_ARGS__, BATCHES \
+        .name = #function, function, limit, BATCHES, __VA_ARGS__ \
     }
 #define BELOW_2_53 (((uint64_t)1 << 53) - 1)
 
@@ -435,9 +435,9 @@ static const struct {
     const char *name;
     void (*write)(uint64_t n);
     uint64_t limit;
+    enum { IMPORTS, EXPORTS, BATCHES } command;
     unsigned neighbour;
     const char *code, *says;
-    enum { IMPORTS, EXPORTS, BATCHES } command;
 } rows[] = {
     ROW(gguf_tensors, 4000000, COSTLY, "limit-exceeded", "4000001 tensors"),
     ROW(indexed_files, 100000, COSTLY | HAS_OTHER_FAULTS, "limit-exceeded", "100000 files"),

@@ -15,7 +15,7 @@ static uint64_t below(uint64_t limit)
 
 static const struct type *any_type(bool for_gguf)
 {
-    size_t count = 0;
+    size_t count = 1;
     while (all_types[count].name)
         count++;
     for (;;) {

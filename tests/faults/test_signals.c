@@ -72,7 +72,7 @@ TEST(a_killed_run_leaves_no_part_of_an_output_and_the_next_clears_up)
 static struct trial kill_at(const struct scene *scene, long naming)
 {
     put_state("out", scene->before);
-    return run_with_fault(scene->arguments, (struct fault){NAMING, naming, .signal = SIGKILL});
+    return run_with_fault(scene->arguments, (struct fault){NAMING, .number = naming, .signal = SIGKILL});
 }
 
 /* The last call before which a kill leaves something to undo. */

@@ -199,7 +199,7 @@ TEST(the_listing_gives_each_shard_s_own_range)
     pt_sort(it.model.tensors, it.model.count, sizeof *it.model.tensors, compare_by_name);
     write_pack("p", &it.model, 40);
     expect_contains(packtool("measure", "p", "--tensors")->out, " 2400 bytes in 12 ranges");
-    const struct command *command = expect_exit(packtool("dump", "p", TABLE "weight", "--json"), 0);
+    const struct command *command = expect_exit(packtool("dump", "p", text("%sweight", TABLE), "--json"), 0);
     for (size_t i = 0; i < 12; i++) {
         struct bytes file =
             read_file(text("p/%s", json_text(command->json, text("tensor.ranges.%zu.file", i))));

@@ -88,7 +88,8 @@ static void put_key(struct writer *writer, const struct gguf_key *key)
     put(writer, 4, key->item_kind);
     put_count(writer, key->count);
     for (uint64_t i = 0; i < key->count; i++)
-        put_item(writer, key->item_kind, key->items ? &(struct gguf_key){.bits = key->items[i]} : key);
+        put_item(writer, key->item_kind,
+                 key->items ? &(struct gguf_key){.bits = key->items[i], .string = ""} : key);
 }
 
 static uint64_t padded(const struct gguf *gguf, uint64_t size)
