@@ -15,7 +15,10 @@ def pack(dtype: torch.dtype, block: int, nested: bool, storage: torch.dtype, wei
     )
     saved = state.as_dict(packed=True)
     stored = {"weight": codes} | {f"weight.{name}": tensor for name, tensor in saved.items()}
-    return stored, dequantize_4bit(codes, QuantState.from_dict(dict(saved), codes.device)).float()
+    # As one row: upstream's AVX-512 kernel takes the wrong scales where a block crosses the end of a row.
+    loaded = QuantState.from_dict(dict(saved), codes.device)
+    loaded.shape = torch.Size([1, weight.numel()])
+    return stored, dequantize_4bit(codes, loaded).reshape(weight.shape).float()
 
 
 # Blocks of 128 cross the ends of rows of 576.
