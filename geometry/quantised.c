@@ -1,5 +1,7 @@
 #include "geometry/quantised.h"
 
+#include "geometry/family.h"
+
 /* A module has a handful of tensors; looking no further keeps the time linear. */
 enum { MAX_MEMBERS = 64 };
 
@@ -125,8 +127,32 @@ bool pt_module_is_packed(const struct pt_pack *pack, const char *module)
         if (pt_equal(member, "weight"))
             return members[i].tensor->codec == PT_CODEC_OPAQUE;
         /* The integers beside DeepSeek-V4's router are its table of experts. */
-        if (!pt_equal(member, "tid2eid"))
+        if (!pt_equal(member, "tid2eid") && !pt_equal(member, "bias"))
             codes |= holds_codes(members[i].tensor) || members[i].tensor->codec == PT_CODEC_OPAQUE;
     }
     return codes;
+}
+
+const struct pt_tensor *pt_find_stand_in_codes(const struct pt_pack *pack)
+{
+    const struct pt_family *family =
+        pack->family_rules && pack->family ? pt_family_by_model_type(pack->family) : NULL;
+    const struct pt_prefix *prefix = family ? pt_family_prefix(family, pack) : NULL;
+    const struct pt_tensor *found = NULL;
+    struct pt_text name = {.findings = pack->findings};
+    for (size_t i = 0; prefix && !found && i < pack->tensors.count; i++) {
+        const struct pt_tensor *tensor = &pack->tensors.items[i];
+        if (!holds_codes(tensor))
+            continue;
+        for (const char *dot = tensor->name; !found && (dot = strchr(dot, '.')); dot++) {
+            pt_text_clear(&name);
+            pt_text_append(&name, tensor->name, (size_t)(dot + 1 - tensor->name));
+            if (!pt_module_is_packed(pack, pt_text_string(&name)))
+                continue;
+            pt_text_add(&name, "weight");
+            found = pt_family_match(family, prefix, pt_text_string(&name)).rule ? tensor : NULL;
+        }
+    }
+    pt_text_free(&name);
+    return found;
 }

@@ -16,5 +16,7 @@ void pt_mark_scaled_gguf_weights(struct pt_pack *pack);
 
 /* After the first: whether the module, given with its final dot, holds its weight as codes. */
 bool pt_module_is_packed(const struct pt_pack *pack, const char *module);
+/* Codes that the family's rules took in place of a weight, or NULL. */
+const struct pt_tensor *pt_find_stand_in_codes(const struct pt_pack *pack);
 
 #endif

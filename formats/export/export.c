@@ -29,7 +29,7 @@ static const struct pt_tensor *find_undecoded(const struct pt_pack *pack, bool d
         integers = may_be_codes && !integers ? tensor : integers;
         decoded_any |= tensor->codec != PT_CODEC_PLAIN;
     }
-    return declares_method && !decoded_any ? integers : NULL;
+    return declares_method && !decoded_any && integers ? integers : pt_find_stand_in_codes(pack);
 }
 
 static bool check_decodable(struct pt_plan *plan)

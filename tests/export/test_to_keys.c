@@ -151,6 +151,22 @@ TEST(models_that_llama_cpp_would_not_load)
     expect_refused(export_design(design), 3, "not-exportable", "513 layers");
 }
 
+TEST(bytes_beside_a_missing_weight_do_not_stand_for_it)
+{
+    struct design design = runnable_design("llama");
+    struct model model = build_model(&design);
+    add_tensor(&model, "model.norm.bias", "I8", SHAPE(96));
+    write_model(&model);
+    expect_written(to_folder("pack", NULL));
+    remove_tensor(&model, "model.norm.weight");
+    write_model(&model);
+    expect_contains(expect_exit(packtool("measure", "pack"), 1)->err, "model.norm.weight is missing");
+    find_tensor(&model, "model.norm.bias")->name = "model.norm.codes";
+    write_model(&model);
+    expect_refused(to_gguf("pack", NULL), 3, "undecodable", "model.norm.codes");
+    expect_refused(to_folder("pack", NULL), 3, "undecodable", "model.norm.codes");
+}
+
 TEST(gguf_needs_a_family_with_a_mapping)
 {
     expect_refused(EXPORT("llama", "model_type", "\"unheard-of\""), 3, "not-exportable",
@@ -209,4 +225,5 @@ TEST(a_gguf_sources_pre_is_a_witness_against_the_users)
 RUN(CASE(a_gguf_sources_pre_is_a_witness_against_the_users), CASE(dimensions_and_scalars),
     CASE(a_default_rope_base_is_never_silent), CASE(rope_scalings), CASE(ignored_settings_are_warned_of),
     CASE(settings_that_make_no_sense), CASE(models_that_llama_cpp_would_not_load),
-    CASE(gguf_needs_a_family_with_a_mapping), CASE(a_gguf_source_keeps_its_keys))
+    CASE(bytes_beside_a_missing_weight_do_not_stand_for_it), CASE(gguf_needs_a_family_with_a_mapping),
+    CASE(a_gguf_source_keeps_its_keys))
