@@ -213,3 +213,8 @@ bool pt_rule_gguf_adds_one(const struct pt_family *family, const struct pt_rule 
 {
     return family->gguf_adds_one && pt_ends_with(rule->name, "norm.weight");
 }
+
+const struct pt_family *pt_applied_family(const struct pt_pack *pack)
+{
+    return pack->family_rules && pack->family ? pt_family_by_model_type(pack->family) : NULL;
+}

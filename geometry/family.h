@@ -127,6 +127,8 @@ const struct pt_family *pt_family_by_gguf_architecture(const char *architecture,
 const struct pt_family *pt_family_of_source(const char *model_type, bool gguf);
 /* The prefix that the most of the pack's canonical names follow, or NULL. */
 const struct pt_prefix *pt_family_prefix(const struct pt_family *family, const struct pt_pack *pack);
+/* NULL unless the pack's shapes were checked against its family's rules. */
+const struct pt_family *pt_applied_family(const struct pt_pack *pack);
 /* NULL unless the family has experts. */
 const struct pt_dimension *pt_family_expert_count(const struct pt_family *family);
 

@@ -135,8 +135,7 @@ bool pt_module_is_packed(const struct pt_pack *pack, const char *module)
 
 const struct pt_tensor *pt_find_stand_in_codes(const struct pt_pack *pack)
 {
-    const struct pt_family *family =
-        pack->family_rules && pack->family ? pt_family_by_model_type(pack->family) : NULL;
+    const struct pt_family *family = pt_applied_family(pack);
     const struct pt_prefix *prefix = family ? pt_family_prefix(family, pack) : NULL;
     const struct pt_tensor *found = NULL;
     struct pt_text name = {.findings = pack->findings};

@@ -130,8 +130,7 @@ static bool add_tensor(const struct lister *lister, const struct pt_tensor *tens
 bool pt_list_weights(struct pt_weights *weights, const struct pt_pack *pack, enum pt_weights_form form)
 {
     *weights = (struct pt_weights){.pack = pack, .arena.findings = pack->findings};
-    const struct pt_family *family =
-        pack->family_rules && pack->family ? pt_family_by_model_type(pack->family) : NULL;
+    const struct pt_family *family = pt_applied_family(pack);
     struct lister lister = {weights, family ? pt_family_prefix(family, pack) : NULL,
                             form == PT_WEIGHTS_UNIFORM};
     if (lister.stored_prefix) {

@@ -227,21 +227,23 @@ static void thin_out(pt_choices *choices)
     }
 }
 
+static bool run_search(struct search search)
+{
+    bool ok = search_folder(&search, search.root, (struct place){"", "", 0, false});
+    thin_out(search.choices);
+    return ok;
+}
+
 bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all, pt_choices *choices,
                      struct pt_arena *arena)
 {
-    struct search search = {folder, path, all, choices, arena, NULL, 0};
-    bool ok = search_folder(&search, folder, (struct place){"", "", 0, false});
-    thin_out(choices);
-    return ok;
+    return run_search((struct search){folder, path, all, choices, arena, NULL, 0});
 }
 
 bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_choices *choices,
                            pt_passed_over_list *passed, struct pt_arena *arena)
 {
-    struct search search = {folder, path, true, choices, arena, passed, 0};
-    bool ok = search_folder(&search, folder, (struct place){"", "", 0, false});
-    thin_out(choices);
+    bool ok = run_search((struct search){folder, path, true, choices, arena, passed, 0});
     for (size_t i = 0; ok && i < choices->count; i++) {
         const struct pt_choice *choice = &choices->items[i];
         bool unfinished = choice->rank == PT_RANK_UNFINISHED;

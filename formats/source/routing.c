@@ -29,8 +29,7 @@ static bool count_wrong(void *context, const float *values, size_t count)
 
 void pt_check_routing(const struct pt_pack *pack, const struct pt_run *run, const struct pt_tensor *only)
 {
-    const struct pt_family *family =
-        pack->family_rules && pack->family ? pt_family_by_model_type(pack->family) : NULL;
+    const struct pt_family *family = pt_applied_family(pack);
     const struct pt_dimension *experts = family ? pt_family_expert_count(family) : NULL;
     const struct pt_run quiet = {.decoders = run->decoders};
     for (size_t i = 0; experts && i < pack->tensors.count; i++) {
