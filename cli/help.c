@@ -2,8 +2,11 @@
 
 #include <stdio.h>
 
+#include "cli/option_table.h"
 #include "cli/terminal.h"
 #include "formats/container/container.h"
+
+enum { USAGE_COLUMNS = 27 };
 
 static const char what_a_pack_is[] =
     "PACK is a model's folder (safetensors, GGUF, EXL3 or Ryzen AI NPU), any one of\n"
@@ -18,6 +21,22 @@ static int print_synopsis(const struct pt_command *command)
     return width;
 }
 
+static void print_options(unsigned groups)
+{
+    const struct pt_option *option = NULL;
+    for (size_t i = 0; (option = pt_option_at(i)); i++) {
+        if (!pt_option_applies(option, groups))
+            continue;
+        char usage[2 * sizeof(struct pt_option_words)];
+        int width = snprintf(usage, sizeof usage, "%s%s%s %s", option->short_name ? option->short_name : "",
+                             option->short_name ? ", " : "", option->name, pt_option_value(option).text);
+        if (width < USAGE_COLUMNS)
+            printf("  %-*s%s\n", USAGE_COLUMNS, usage, option->help);
+        else
+            printf("  %s\n  %*s%s\n", usage, USAGE_COLUMNS, "", option->help);
+    }
+}
+
 static void print_overview(void)
 {
     printf("packtool says what a model pack holds and whether it is intact, and imports it\n"
@@ -29,7 +48,7 @@ static void print_overview(void)
         printf("%*s%s\n", 32 - width, "", (*command)->summary);
     }
     printf("\n%s\nOptions (`packtool COMMAND --help` shows those that apply):\n", what_a_pack_is);
-    pt_print_options(~0U);
+    print_options(~0U);
     printf("\nExamples:\n"
            "  packtool measure SmolLM2-135M-Instruct/\n"
            "  packtool import SmolLM2-135M-Instruct/ -o smol.pack\n"
@@ -47,7 +66,7 @@ void pt_print_help(const struct pt_command *command)
         printf(" [OPTIONS]\n\n%s\n%s%sOptions:\n", command->description,
                pt_after_prefix(command->operands, "PACK") ? what_a_pack_is : "",
                pt_after_prefix(command->operands, "PACK") ? "\n" : "");
-        pt_print_options(command->option_groups);
+        print_options(command->option_groups);
         printf("\nExamples:\n%s", command->examples);
     } else {
         print_overview();

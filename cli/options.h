@@ -50,33 +50,7 @@ struct pt_options {
     enum pt_cpu_level cpu;
 };
 
-struct pt_option {
-    const char *name;
-    const char *short_name; /* may be NULL */
-    const char *value;      /* NULL for a switch; show it with pt_option_value() */
-    unsigned groups;
-    size_t field; /* of the switch or the text, unless `read` is set */
-    bool (*read)(struct pt_options *options, const char *value);
-    const char *help;
-};
-
-struct pt_option_words {
-    char text[64];
-};
-
-/* The options in the help's order, and then NULL. The commands are `pt_commands`, in cli/command.h. */
-const struct pt_option *pt_option_at(size_t index);
-/* Whether a command that names `groups` takes it. */
-bool pt_option_applies(const struct pt_option *option, unsigned groups);
-/* What the help calls its value: "FILE", "sample|full", or "" for a switch. */
-struct pt_option_words pt_option_value(const struct pt_option *option);
-/* Its values, joined by "|"; "" unless they are a fixed set. */
-struct pt_option_words pt_option_choices(const struct pt_option *option);
-
 /* After a usage error `json` and `command` are still set, so that the error can be reported as asked. */
 bool pt_parse_options(int argc, char **argv, struct pt_options *options, struct pt_findings *findings);
-
-/* Prints the options of `groups`, for --help. */
-void pt_print_options(unsigned groups);
 
 #endif

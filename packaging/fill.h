@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "cli/command.h"
+#include "cli/option_table.h"
 
 void print_man_title(void);
 void print_man_synopsis(void);

@@ -1,0 +1,254 @@
+/* Every option, and how its value is read. */
+#include "cli/option_table.h"
+
+#include <ctype.h>
+#include <math.h>
+#include <stddef.h>
+#include <stdio.h>
+#include <strings.h>
+
+#include "base/text.h"
+#include "base/threads.h"
+
+static bool read_whole(const char *value, uint64_t *number)
+{
+    const char *rest = pt_parse_digits(value, number);
+    return rest && *rest == '\0';
+}
+
+static bool read_threads(struct pt_options *options, const char *value)
+{
+    uint64_t threads = 0;
+    bool whole = read_whole(value, &threads);
+    options->threads = (unsigned)PT_MIN(threads, (uint64_t)PT_MAX_THREADS);
+    return whole && threads > 0;
+}
+
+static bool read_verify(struct pt_options *options, const char *value)
+{
+    options->verify_full = pt_equal(value, "full");
+    options->verify_sample = pt_equal(value, "sample");
+    return options->verify_full || options->verify_sample;
+}
+
+static bool read_reference(struct pt_options *options, const char *value)
+{
+    options->reference = pt_equal(value, "cuda")  ? PT_CHOOSE_CUDA
+                         : pt_equal(value, "cpu") ? PT_CHOOSE_CPU
+                                                  : PT_CHOOSE_AUTO;
+    return options->reference != PT_CHOOSE_AUTO || pt_equal(value, "auto");
+}
+
+static bool read_device(struct pt_options *options, const char *value)
+{
+    uint64_t device = 0;
+    options->device_given = read_whole(value, &device) && device <= INT32_MAX;
+    options->device = (unsigned)device;
+    return options->device_given;
+}
+
+static bool read_context(struct pt_options *options, const char *value)
+{
+    return read_whole(value, &options->context) && options->context > 0 && options->context <= UINT32_MAX;
+}
+
+/* Reports spell formats and types in capitals, so any case is taken. */
+static const char *word_among(const char *value, const char *const *words)
+{
+    while (*words && strcasecmp(value, *words) != 0)
+        words++;
+    return *words;
+}
+
+static bool read_to(struct pt_options *options, const char *value)
+{
+    options->to = word_among(value, (const char *const[]){"gguf", "safetensors", NULL});
+    return options->to != NULL;
+}
+
+static bool read_type(struct pt_options *options, const char *value)
+{
+    options->type = word_among(value, (const char *const[]){"auto", "f32", "f16", "bf16", "q8_0", NULL});
+    return options->type != NULL;
+}
+
+/* Powers of 1000, as llama-gguf-split and huggingface_hub count them. */
+static bool read_split_size(struct pt_options *options, const char *value)
+{
+    static const char units[] = "KMGT";
+    char *rest = NULL;
+    double size = strtod(value, &rest);
+    const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
+    if (!unit || value + strspn(value, "0123456789.") != rest || (rest[1] && !pt_equal(rest + 1, "B")))
+        return false;
+    size = round(size * pow(1000, (double)(unit - units + 1)));
+    options->split_size = size < 0x1p53 ? (uint64_t)size : 0;
+    return options->split_size > 0;
+}
+
+static bool read_tolerance(struct pt_options *options, const char *value)
+{
+    char *rest = NULL;
+    options->tolerance = strtod(value, &rest);
+    options->tolerance_given = true;
+    return *rest == '\0' && isfinite(options->tolerance) && options->tolerance >= 0;
+}
+
+static bool read_count(struct pt_given_count *count, const char *value, uint64_t least, uint64_t most)
+{
+    count->given = read_whole(value, &count->value) && count->value >= least && count->value <= most;
+    return count->given;
+}
+
+static bool read_layer(struct pt_options *options, const char *value)
+{
+    return read_count(&options->golden.layer, value, 0, UINT64_MAX);
+}
+
+static bool read_expert(struct pt_options *options, const char *value)
+{
+    return read_count(&options->golden.expert, value, 0, UINT64_MAX);
+}
+
+static bool read_seed(struct pt_options *options, const char *value)
+{
+    return read_count(&options->golden.seed, value, 0, UINT64_MAX);
+}
+
+static bool read_length(struct pt_options *options, const char *value)
+{
+    return read_count(&options->golden.length, value, 1, PT_MAX_VECTOR_LENGTH);
+}
+
+static bool read_page_entries(struct pt_options *options, const char *value)
+{
+    return read_count(&options->golden.page_entries, value, 1, PT_MAX_PAGE_ENTRIES);
+}
+
+static bool read_shard(struct pt_options *options, const char *value)
+{
+    uint64_t shard = 0;
+    uint64_t count = 0;
+    const char *rest = pt_parse_digits(value, &shard);
+    if (!rest || *rest != '/' || !read_whole(rest + 1, &count) || shard < 1 || shard > count ||
+        count > PT_MAX_BATCH_SHARDS)
+        return false;
+    options->shard = (unsigned)shard;
+    options->shard_count = (unsigned)count;
+    return true;
+}
+
+static bool read_cpu(struct pt_options *options, const char *value)
+{
+    options->cpu = pt_cpu_best_level();
+    for (enum pt_cpu_level level = 0; level < PT_CPU_LEVEL_COUNT; level++) {
+        if (pt_equal(value, pt_cpu_level_name(level))) {
+            options->cpu = level;
+            return true;
+        }
+    }
+    return pt_equal(value, "auto");
+}
+
+#define FROM_ZERO "a whole number from 0 up"
+
+/* clang-format off */
+static const struct pt_value_kind
+    threads_kind = {read_threads, .wanted = "a whole number from 1 up"},
+    verify_kind = {.read = read_verify},
+    reference_kind = {.read = read_reference},
+    device_kind = {read_device, .wanted = FROM_ZERO},
+    context_kind = {read_context, .wanted = "a whole number from 1 to 4294967295"},
+    to_kind = {.read = read_to},
+    type_kind = {read_type, "auto, f32, f16, bf16 or q8_0", "auto|f32|f16|bf16|q8_0",
+                 "For another GGUF type, export as f16 and run llama-quantize on that file."},
+    split_size_kind = {read_split_size, .wanted = "a number with K, M, G or T after it"},
+    tolerance_kind = {read_tolerance, .wanted = "a number from 0 up"},
+    layer_kind = {read_layer, .wanted = FROM_ZERO},
+    expert_kind = {read_expert, .wanted = FROM_ZERO},
+    seed_kind = {read_seed, .wanted = FROM_ZERO},
+    length_kind = {read_length, .wanted = "a whole number from 1 to 16777216"},
+    page_entries_kind = {read_page_entries, .wanted = "a whole number from 1 to 65536"},
+    shard_kind = {read_shard, .wanted = "I/N, with I from 1 to N and N at most 10000"},
+    cpu_kind = {.read = read_cpu};
+
+#define FIELD(name) offsetof(struct pt_options, name), NULL
+
+static const struct pt_option known[] = {
+    {"--output", "-o", "PATH", PT_OPTIONS_OUTPUT, FIELD(output), "where to write"},
+    {"--force", NULL, NULL, PT_OPTIONS_OUTPUT, FIELD(force), "replace an output, once the new one is whole"},
+    {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
+    {"--keep-all", NULL, NULL, PT_OPTIONS_FILES, FIELD(keep_all), "take every file of the folder into the pack"},
+    {"--context", NULL, "N", PT_OPTIONS_LISTING, 0, &context_kind, "give the cache's size for this many tokens"},
+    {"--no-family-rules", NULL, NULL, PT_OPTIONS_RULES, FIELD(no_family_rules), "do not check shapes against the family's rules"},
+    {"--to", NULL, "gguf|safetensors", PT_OPTIONS_EXPORT, 0, &to_kind, "the format to write"},
+    {"--type", NULL, "TYPE", PT_OPTIONS_EXPORT, 0, &type_kind, "auto (the default), f32, f16, bf16 or q8_0"},
+    {"--exact", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(exact), "round no value: use F32, or refuse"},
+    {"--dry-run", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(dry_run), "show the plan, and write nothing"},
+    {"--split-size", NULL, "SIZE", PT_OPTIONS_EXPORT, 0, &split_size_kind, "the largest file, such as 500M or 4G"},
+    {"--pre", NULL, "NAME", PT_OPTIONS_EXPORT, FIELD(pre), "llama.cpp's name for the pre-tokenizer"},
+    {"--no-tokenizer", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_tokenizer), "leave it out; the model then runs on token ids"},
+    {"--shard", NULL, "I/N", PT_OPTIONS_BATCH, 0, &shard_kind, "take share I of N, counted from 1"},
+    {"--lock", NULL, "FILE", PT_OPTIONS_BATCH, FIELD(lock), "record each pack there, and fail if it changes"},
+    {"--update-lock", NULL, NULL, PT_OPTIONS_BATCH, FIELD(update_lock), "accept changes, and record them"},
+    {"--junit", NULL, "FILE", PT_OPTIONS_BATCH, FIELD(junit), "also write a JUnit XML report"},
+    {"--markdown", NULL, "FILE", PT_OPTIONS_BATCH, FIELD(markdown), "also write a Markdown summary"},
+    {"--check", NULL, "FILE", PT_OPTIONS_GOLDEN, FIELD(golden.check), "compare an engine's outputs with the answers"},
+    {"--input", NULL, "FILE", PT_OPTIONS_GOLDEN, FIELD(golden.input), "take the inputs from a safetensors file"},
+    {"--tensor", NULL, "NAME", PT_OPTIONS_GOLDEN, FIELD(golden.tensor), "linear: the weight, or its module"},
+    {"--expert", NULL, "N", PT_OPTIONS_GOLDEN, 0, &expert_kind, "linear: which matrix of a stack (default 0)"},
+    {"--layer", NULL, "N", PT_OPTIONS_GOLDEN, 0, &layer_kind, "which layer, counted from 0"},
+    {"--indexer", NULL, NULL, PT_OPTIONS_GOLDEN, FIELD(golden.indexer), "compressor: the indexer's own"},
+    {"--tokens", NULL, "ID,ID,...", PT_OPTIONS_GOLDEN, FIELD(golden.tokens), "ngram-ids: the tokens to hash"},
+    {"--length", NULL, "N", PT_OPTIONS_GOLDEN, 0, &length_kind, "how many positions"},
+    {"--seed", NULL, "N", PT_OPTIONS_GOLDEN, 0, &seed_kind, "of the inputs (default 0)"},
+    {"--page-entries", NULL, "N", PT_OPTIONS_GOLDEN, 0, &page_entries_kind, "how many entries a cache page holds"},
+    {"--precision", NULL, "f32|f16|bf16", PT_OPTIONS_GOLDEN, FIELD(golden.precision), "the engine's, which sets the tolerance"},
+    {"--tolerance", NULL, "ERROR", PT_OPTIONS_DIFF | PT_OPTIONS_GOLDEN, 0, &tolerance_kind, "the relative error that still passes"},
+    {"--verify", NULL, "sample|full", PT_OPTIONS_PROOF, 0, &verify_kind, "values to compare (default: full on a GPU)"},
+    {"--no-origin", NULL, NULL, PT_OPTIONS_PROOF, FIELD(no_origin), "skip the SHA-256 that the download recorded"},
+    {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, &reference_kind, "where the reference decoder runs"},
+    {"--device", NULL, "N", PT_OPTIONS_PROOF, 0, &device_kind, "which GPU, counted from 0"},
+    {"--select", NULL, "NAME", PT_OPTIONS_COMMON, FIELD(select), "choose a folder's pack by a part of its name"},
+    {"--strict", NULL, NULL, PT_OPTIONS_COMMON, FIELD(strict), "treat warnings as errors"},
+    {"--json", NULL, NULL, PT_OPTIONS_COMMON, FIELD(json), "print one JSON object, on failure too"},
+    {"--quiet", "-q", NULL, PT_OPTIONS_COMMON, FIELD(quiet), "print only errors and warnings"},
+    {"--threads", NULL, "N", PT_OPTIONS_COMMON, 0, &threads_kind, "how many to use (default: one for each core)"},
+    {"--cpu", NULL, "LEVEL", PT_OPTIONS_COMMON, 0, &cpu_kind, "force the decoders' instruction set"},
+    {"--help", "-h", NULL, PT_OPTIONS_COMMON, FIELD(help), "show help, with examples"},
+    {"--version", NULL, NULL, PT_OPTIONS_COMMON, FIELD(version), "show the version and what this build can do"},
+};
+/* clang-format on */
+_Static_assert(PT_COUNT(known) <= PT_MAX_OPTIONS, "the parser has no room for them");
+
+const struct pt_option *pt_option_at(size_t index)
+{
+    return index < PT_COUNT(known) ? &known[index] : NULL;
+}
+
+bool pt_option_applies(const struct pt_option *option, unsigned groups)
+{
+    return option->groups == PT_OPTIONS_COMMON || (option->groups & groups);
+}
+
+struct pt_option_words pt_option_value(const struct pt_option *option)
+{
+    struct pt_option_words words;
+    snprintf(words.text, sizeof words.text, "%s", option->value ? option->value : "");
+    return option->kind == &cpu_kind ? pt_option_choices(option) : words;
+}
+
+struct pt_option_words pt_option_choices(const struct pt_option *option)
+{
+    struct pt_option_words words;
+    snprintf(words.text, sizeof words.text, "%s",
+             option->kind == &cpu_kind                     ? "auto"
+             : option->kind && option->kind->choices       ? option->kind->choices
+             : option->value && strchr(option->value, '|') ? option->value
+                                                           : "");
+    for (enum pt_cpu_level level = 0; option->kind == &cpu_kind && level < PT_CPU_LEVEL_COUNT; level++) {
+        size_t used = strlen(words.text);
+        snprintf(words.text + used, sizeof words.text - used, "|%s", pt_cpu_level_name(level));
+    }
+    return words;
+}
