@@ -3,8 +3,6 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { MAX_NAME_WIDTH = 60 };
-
 struct folded {
     const char *pattern;
     const struct pt_tensor *tensor;
@@ -62,26 +60,30 @@ static struct folded *fold_tensors(const struct pt_pack *pack, struct pt_arena *
     return folded;
 }
 
-static void print_kind(const struct kind *kind, size_t name_width, size_t count_width)
+static const char *name_of(const struct kind *kind)
 {
-    const struct folded *first = kind->members;
-    printf("  ");
-    pt_print_escaped(stdout, kind->count > 1 ? first->pattern : first->tensor->name, name_width);
-    printf(" %*s %s ", (int)count_width, pt_grouped(kind->count).text,
-           pt_shape_text(first->tensor->shape).text);
+    return kind->count > 1 ? kind->members->pattern : kind->members->tensor->name;
+}
+
+static void describe_kind(const struct kind *kind, struct pt_text *text)
+{
+    const struct pt_tensor *first = kind->members->tensor;
+    pt_text_clear(text);
+    pt_text_format(text, "%s ", pt_shape_text(first->shape).text);
     bool mixed =
-        !pt_equal(pt_tensor_type_name(first->tensor), pt_tensor_type_name(first[kind->count - 1].tensor));
+        !pt_equal(pt_tensor_type_name(first), pt_tensor_type_name(kind->members[kind->count - 1].tensor));
     /* The names of quantised types are long, and the byte account has them all. */
-    if (kind->elements && (mixed || first->tensor->codec != PT_CODEC_PLAIN))
-        printf("%.2f bits", 8 * (double)kind->bytes / (double)kind->elements);
+    if (kind->elements && (mixed || first->codec != PT_CODEC_PLAIN))
+        pt_text_format(text, "%.2f bits", 8 * (double)kind->bytes / (double)kind->elements);
     else
-        pt_print_escaped(stdout, pt_tensor_type_name(first->tensor), 0);
-    printf("\n");
+        pt_add_escaped(text, pt_tensor_type_name(first));
 }
 
 /* The largest kinds are shown, in the order of their names. */
-static void print_kinds(struct kind *kinds, size_t count, size_t most)
+static void print_kinds(struct kind *kinds, size_t count, size_t most, struct pt_findings *findings)
 {
+    struct pt_text rest = {.findings = findings};
+    size_t rest_width = 0;
     size_t name_width = 0;
     size_t count_width = 0;
     for (size_t shown = 0; shown < PT_MIN(count, most); shown++) {
@@ -91,14 +93,20 @@ static void print_kinds(struct kind *kinds, size_t count, size_t most)
                 largest = i;
         }
         kinds[largest].shown = true;
-        name_width =
-            PT_MAX(name_width, PT_MIN(strlen(kinds[largest].members->pattern), (size_t)MAX_NAME_WIDTH));
+        describe_kind(&kinds[largest], &rest);
+        rest_width = PT_MAX(rest_width, rest.size);
+        name_width = PT_MAX(name_width, strlen(name_of(&kinds[largest])));
         count_width = PT_MAX(count_width, strlen(pt_grouped(kinds[largest].count).text));
     }
     for (size_t i = 0; i < count; i++) {
-        if (kinds[i].shown)
-            print_kind(&kinds[i], name_width, count_width);
+        if (!kinds[i].shown)
+            continue;
+        describe_kind(&kinds[i], &rest);
+        printf("  ");
+        pt_print_name(stdout, name_of(&kinds[i]), name_width, strlen("    ") + count_width + rest_width);
+        printf(" %*s %s\n", (int)count_width, pt_grouped(kinds[i].count).text, pt_text_string(&rest));
     }
+    pt_text_free(&rest);
     if (count > most)
         printf("  and %zu smaller kind%s; --tensors lists every tensor\n", count - most,
                pt_plural(count - most));
@@ -124,7 +132,7 @@ void pt_print_folded_tensors(const struct pt_pack *pack, size_t most)
     }
     if (kind) {
         pt_print_heading("Tensors");
-        print_kinds(kinds.items, kinds.count, most);
+        print_kinds(kinds.items, kinds.count, most, pack->findings);
     }
     free(kinds.items);
     pt_arena_free(&arena);
@@ -142,7 +150,8 @@ void pt_print_all_tensors(const struct pt_pack *pack)
 {
     size_t name_width = 0;
     for (size_t i = 0; i < pack->tensors.count; i++)
-        name_width = PT_MAX(name_width, PT_MIN(strlen(pack->tensors.items[i].name), (size_t)MAX_NAME_WIDTH));
+        name_width =
+            PT_MAX(name_width, PT_MIN(strlen(pack->tensors.items[i].name), (size_t)PT_MOST_NAME_WIDTH));
     const char *file = NULL;
     for (size_t i = 0; i < pack->tensors.count; i++) {
         const struct pt_tensor *tensor = &pack->tensors.items[i];

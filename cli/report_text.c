@@ -4,6 +4,8 @@
 #include "formats/container/container.h"
 #include "formats/source/survey.h"
 
+enum { SURVEY_COLUMNS = 39 }; /* beside a pack's name */
+
 static void describe_format(const char *format, const char *variant, struct pt_text *text)
 {
     pt_text_add(text, format);
@@ -46,7 +48,7 @@ static void print_survey(const char *path, const struct pt_survey *survey)
     for (size_t i = 0; i < survey->count; i++) {
         const struct pt_surveyed *pack = &survey->packs[i];
         printf("  ");
-        pt_print_escaped(stdout, pack->select, width);
+        pt_print_name(stdout, pack->select, width, SURVEY_COLUMNS);
         printf("  %9s  %-11s  %s%s%s\n", pt_short_bytes(pack->bytes).text, pack->format ? pack->format : "",
                pt_style(stdout, pack->status ? PT_STYLE_BAD : PT_STYLE_GOOD), pt_status_name(pack->status),
                pt_style(stdout, PT_STYLE_PLAIN));

@@ -5,6 +5,10 @@
 #include <sys/ioctl.h>
 #include <unistd.h>
 
+#include "base/memory.h"
+
+enum { LEAST_NAME_WIDTH = 24 };
+
 static bool is_set(const char *variable)
 {
     const char *value = getenv(variable);
@@ -127,6 +131,15 @@ void pt_print_cell(FILE *stream, const char *text, size_t width, bool keep_end)
     fputs(keep_end ? "..." : "", stream);
     size_t used = keep_end ? print_span(stream, text + cut, size - cut) : print_span(stream, text, cut);
     fprintf(stream, "%s%*s", keep_end ? "" : "...", (int)(width - 3 - used), "");
+}
+
+void pt_print_name(FILE *stream, const char *name, size_t longest, size_t others)
+{
+    size_t width = pt_terminal_width(stream);
+    if (width && longest + others > width)
+        pt_print_cell(stream, name, PT_MAX(width, others + LEAST_NAME_WIDTH) - others, true);
+    else
+        pt_print_escaped(stream, name, width ? longest : PT_MIN(longest, (size_t)PT_MOST_NAME_WIDTH));
 }
 
 void pt_print_heading(const char *title)

@@ -7,6 +7,8 @@
 
 #include "base/text.h"
 
+enum { PT_MOST_NAME_WIDTH = 60 }; /* to which a column of whole names is padded */
+
 enum pt_style {
     PT_STYLE_PLAIN,
     PT_STYLE_BOLD,
@@ -32,6 +34,9 @@ void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent);
 /* Escaped, in exactly `width` columns. What does not fit is left out for "...", at the start or at the end.
  */
 void pt_print_cell(FILE *stream, const char *text, size_t width, bool keep_end);
+/* A name in a table whose other columns take `others`. A terminal that is too narrow for the `longest` gets
+ * the names' ends; elsewhere they are whole. */
+void pt_print_name(FILE *stream, const char *name, size_t longest, size_t others);
 void pt_print_heading(const char *title);
 /* A bar of `width` columns, `share` of them filled, into `text`. */
 void pt_draw_bar(struct pt_text *text, double share, unsigned width, bool with_track);

@@ -238,8 +238,8 @@ static void print_to_terminal(void)
     dup2(open("terminal", O_WRONLY | O_NOCTTY), STDOUT_FILENO);
 }
 
-/* What `packtool verify` shows on a new pseudo-terminal. */
-static const char *terminal_output(void)
+/* What packtool shows on a new pseudo-terminal, which counts as 80 columns wide. */
+static const char *on_terminal(const char *const *arguments)
 {
     int terminal = posix_openpt(O_RDWR | O_NOCTTY | O_CLOEXEC);
     if (terminal < 0 || grantpt(terminal) != 0 || unlockpt(terminal) != 0) {
@@ -248,14 +248,46 @@ static const char *terminal_output(void)
     }
     remove_tree("terminal");
     make_link(ptsname(terminal), "terminal");
-    expect_exit(finish_packtool(start_packtool(ARGUMENTS("verify", "m.gguf"), print_to_terminal)), 0);
+    expect_exit(finish_packtool(start_packtool(arguments, print_to_terminal)), 0);
     struct bytes shown = copy_bytes("", 0);
     char piece[512];
     for (ssize_t size = 0; (size = read(terminal, piece, sizeof piece)) > 0;)
         add_bytes(&shown, piece, (size_t)size);
     close(terminal);
-    expect_contains((const char *)shown.data, "verified");
     return (const char *)shown.data;
+}
+
+static const char *terminal_output(void)
+{
+    const char *shown = on_terminal(ARGUMENTS("verify", "m.gguf"));
+    expect_contains(shown, "verified");
+    return shown;
+}
+
+#define LONG_NAME "model.vision_tower.vision_model.encoder.layers.self_attention.output_projection.weight"
+
+TEST(long_names_are_cut_to_fit_a_terminal_and_whole_elsewhere)
+{
+    struct model model = {0};
+    add_tensor(&model, LONG_NAME, "F16", SHAPE(3, 5));
+    add_tensor(&model, "short", "F16", SHAPE(7));
+    write_pack("both/" LONG_NAME, &model, 1);
+    write_pack("both/b", &model, 1);
+    setenv("NO_COLOR", "1", 1);
+    static const char *const packs[] = {"both/b", "both"};
+    for (size_t i = 0; i < COUNT(packs); i++) {
+        name_row("%s", packs[i]);
+        expect_contains(packtool("measure", packs[i])->out, "  " LONG_NAME);
+        const char *shown = on_terminal(ARGUMENTS("measure", packs[i]));
+        expect_contains(shown, "  ...");
+        expect_contains(shown, "projection.weight");
+        for (const char *line = shown; *line; line += strspn(line, "\r\n")) {
+            size_t columns = 0;
+            for (; *line && *line != '\r' && *line != '\n'; line++)
+                columns += (*line & 0xC0) != 0x80;
+            expect(columns <= 80);
+        }
+    }
 }
 
 TEST(colour_follows_the_terminal_and_no_color)
@@ -301,4 +333,5 @@ RUN(CASE(the_fixed_keys_of_the_json_report), CASE(every_byte_is_accounted_for),
     CASE(each_verdict_has_its_exit_code_in_both_reports), CASE(a_fork_s_type_is_refused_and_still_measured),
     CASE(a_conflict_has_no_value_and_alike_faults_are_folded), CASE(a_good_pack_is_folded_or_listed_or_quiet),
     CASE(names_from_a_file_are_escaped), CASE(colour_follows_the_terminal_and_no_color),
+    CASE(long_names_are_cut_to_fit_a_terminal_and_whole_elsewhere),
     CASE(a_report_that_cannot_be_written_is_an_error))
