@@ -213,6 +213,15 @@ TEST(a_weight_file_is_a_pack_and_no_list)
     expect_packs(expect_exit(batch("m.gguf", "-o", "out"), 0), "output.path", "out/m.pack");
 }
 
+TEST(an_index_or_a_config_is_no_list)
+{
+    struct design design = tiny_design("llama");
+    struct model model = build_model(&design);
+    write_pack("m", &model, 2);
+    expect_packs(expect_exit(batch("m/" INDEX_NAME, "-o", "out"), 0), "output.path", "out/m.pack");
+    expect_packs(expect_exit(batch("m/config.json", "-o", "out"), 3), "findings.0.code", "not-a-pack");
+}
+
 TEST(outputs_inside_the_searched_folder_are_no_sources)
 {
     write_llama("a", 1);
@@ -317,8 +326,8 @@ RUN(CASE(each_output_is_what_import_writes), CASE(each_export_is_what_export_wri
     CASE(a_source_that_goes_missing_does_not_rename_its_namesake), CASE(names_are_made_fit_for_a_file),
     CASE(a_pack_named_twice_is_taken_once), CASE(lists_as_editors_and_shells_save_them),
     CASE(paths_start_from_the_list_and_else_from_here), CASE(operands_that_are_refused),
-    CASE(a_weight_file_is_a_pack_and_no_list), CASE(outputs_inside_the_searched_folder_are_no_sources),
-    CASE(another_batch_s_outputs_are_no_sources),
+    CASE(a_weight_file_is_a_pack_and_no_list), CASE(an_index_or_a_config_is_no_list),
+    CASE(outputs_inside_the_searched_folder_are_no_sources), CASE(another_batch_s_outputs_are_no_sources),
     CASE(stray_weights_hide_no_folder_and_a_model_s_other_forms_are_listed),
     CASE(what_may_be_a_lost_model_is_a_warning), CASE(select_keeps_some_packs_under_the_same_names),
     CASE(a_dry_run_writes_nothing), CASE(usage_errors))
