@@ -122,12 +122,27 @@ static struct manifest *read_manifest(const char *path)
     return manifest;
 }
 
+/* A disk that discards freed blocks one by one takes minutes to remove a file in which each marker has a
+ * block of its own. */
+static struct model with_data_first(const struct model *model)
+{
+    struct model sorted = {.hollow = true};
+    for (int hollow = 0; hollow < 2; hollow++) {
+        for (size_t i = 0; i < model->count; i++) {
+            if ((model->tensors[i].data == NULL) == hollow)
+                append_tensor(&sorted, model->tensors[i]);
+        }
+    }
+    return sorted;
+}
+
 static void write_as_safetensors(const struct manifest *manifest)
 {
     struct bytes index = {0};
     for (size_t n = 0; n < manifest->file_count; n++) {
         const struct model *model = &manifest->files[n].model;
-        write_safetensors(text("p/%s", manifest->files[n].name), model);
+        struct model sorted = with_data_first(model);
+        write_safetensors(text("p/%s", manifest->files[n].name), &sorted);
         for (size_t i = 0; i < model->count; i++)
             add_text(&index, "%s\"%s\":\"%s\"", index.size ? "," : "{\"weight_map\":{",
                      model->tensors[i].name, manifest->files[n].name);
