@@ -1,4 +1,5 @@
 #include <inttypes.h>
+#include <math.h>
 
 #include "formats/vectors/layers.h"
 #include "formats/vectors/pages.h"
@@ -166,8 +167,8 @@ static bool emit_entry(struct work *work, uint64_t number, uint64_t row)
     pt_compressor_normalise(compressor, work->entry);
     if (!pt_emit_answers(job, work->normalised, number * width, width, work->entry))
         return false;
-    pt_rotate(rotation, pt_compressed_position(compressor->ratio, number), job->derived_tolerance,
-              work->entry + width - rotation->width);
+    pt_rotate(rotation, pt_compressed_position(compressor->ratio, number),
+              fmax(job->derived_tolerance, job->vectors->tolerance), work->entry + width - rotation->width);
     return pt_emit_answers(job, work->entries, number * width, width, work->entry) &&
            (!work->pages.bytes || pt_emit_page_entry(job, &work->pages, number, work->entry));
 }

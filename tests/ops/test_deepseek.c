@@ -293,8 +293,28 @@ TEST(a_rope_that_golden_cannot_compute_is_refused)
     }
 }
 
+/* The angle's own error must not grow with the user's tolerance. */
+TEST(a_given_tolerance_still_catches_a_wrong_rotation)
+{
+    write_pack("p", &build_deepseek(24, 20, 16)->model, 1);
+    expect_exit(
+        golden("p", "compressor", "--layer", "1", "--length", "384", "--tolerance", "0.03", "-o", WANT), 0);
+    struct array entries = read_array(WANT, "entries");
+    write_array(MINE, "entries", "F32", entries);
+    expect_exit(
+        golden("p", "compressor", "--layer", "1", "--length", "384", "--tolerance", "0.03", "--check", MINE),
+        0);
+    for (size_t i = 2 * 20 + 4; i < 2 * 20 + 6; i++)
+        entries.values[i] = -entries.values[i];
+    write_array(MINE, "entries", "F32", entries);
+    expect_exit(
+        golden("p", "compressor", "--layer", "1", "--length", "384", "--tolerance", "0.03", "--check", MINE),
+        1);
+}
+
 RUN(CASE(known_compressor_cases), CASE(an_entry_takes_the_lower_half_of_the_group_before),
     CASE(known_rope_frequencies), CASE(an_entry_is_rotated_for_its_groups_first_position),
     CASE(keys_on_both_sides_of_each_boundary), CASE(the_indexer_discards_from_position_2051),
     CASE(every_format_gives_the_same_file), CASE(pages_are_judged_by_the_engines_own_entries),
-    CASE(what_a_layer_does_not_have_is_refused), CASE(a_rope_that_golden_cannot_compute_is_refused))
+    CASE(what_a_layer_does_not_have_is_refused), CASE(a_rope_that_golden_cannot_compute_is_refused),
+    CASE(a_given_tolerance_still_catches_a_wrong_rotation))
