@@ -130,17 +130,20 @@ static void read_borders(struct pt_tokenizer_reading *reading)
     struct pt_vocabulary *vocabulary = &reading->vocabulary;
     struct pt_steps steps = pt_steps_of(reading->root, "post_processor");
     struct border borders[2] = {0};
+    bool stated = false; /* a step such as ByteLevel says nothing of them */
     for (size_t i = 0; i < steps.count; i++) {
         const cJSON *step = steps.items[i];
         if (pt_step_is(step, "TemplateProcessing")) {
+            stated = true;
             read_template(vocabulary, step, borders);
         } else if (pt_step_is(step, "RobertaProcessing") || pt_step_is(step, "BertProcessing")) {
+            stated = true;
             add_to_border(vocabulary, &borders[PT_BOS], cJSON_GetArrayItem(pt_json_member(step, "cls"), 1));
             add_to_border(vocabulary, &borders[PT_EOS], cJSON_GetArrayItem(pt_json_member(step, "sep"), 1));
         }
     }
-    vocabulary->adds_bos = adds_role(reading, PT_BOS, steps.count ? &borders[PT_BOS] : NULL);
-    vocabulary->adds_eos = adds_role(reading, PT_EOS, steps.count ? &borders[PT_EOS] : NULL);
+    vocabulary->adds_bos = adds_role(reading, PT_BOS, stated ? &borders[PT_BOS] : NULL);
+    vocabulary->adds_eos = adds_role(reading, PT_EOS, stated ? &borders[PT_EOS] : NULL);
 }
 
 /* llama.cpp stops at three ids, and at some texts. */

@@ -12,11 +12,14 @@ static int64_t find_byte_piece(const struct pt_vocabulary *vocabulary, unsigned 
     return pt_find_token(vocabulary, text);
 }
 
+/* An ASCII character that is a token needs none. */
 unsigned pt_count_byte_pieces(const struct pt_vocabulary *vocabulary)
 {
     unsigned count = 0;
     for (unsigned byte = 0; byte < 256; byte++)
-        count += find_byte_piece(vocabulary, byte) != PT_NO_TOKEN;
+        count += find_byte_piece(vocabulary, byte) != PT_NO_TOKEN ||
+                 (byte > 0 && byte < 0x80 &&
+                  pt_find_token(vocabulary, (const char[]){(char)byte, 0}) != PT_NO_TOKEN);
     return count;
 }
 

@@ -1,6 +1,7 @@
 /* tokenizer.model: SentencePiece's ModelProto. */
 #include <inttypes.h>
 #include <math.h>
+#include <stdio.h>
 
 #include "base/protobuf.h"
 #include "formats/tokenizer/reading.h"
@@ -182,11 +183,20 @@ static bool has_piece(const struct model *model, uint32_t id, const struct pt_to
     return token->text && id < model->pieces.count && pt_equal(token->text, model->pieces.items[id].text);
 }
 
+/* Gemma's tokenizer.json has a tab where its model has <0x09>. */
+static bool is_its_byte_piece(const struct model *model, uint32_t id, const char *text)
+{
+    char piece[16];
+    snprintf(piece, sizeof piece, "<0x%02X>", (unsigned char)text[0]);
+    return strlen(text) == 1 && id < model->pieces.count && pt_equal(piece, model->pieces.items[id].text);
+}
+
 static bool agrees(const struct model *model, const struct pt_vocabulary *vocabulary)
 {
     for (uint32_t id = 0; id < vocabulary->count; id++) {
         const struct pt_token *token = &vocabulary->tokens[id];
-        if (token->text && !pt_is_added(token) && !has_piece(model, id, token))
+        if (token->text && !pt_is_added(token) && !has_piece(model, id, token) &&
+            !is_its_byte_piece(model, id, token->text))
             return false;
     }
     return model->algorithm == BPE;

@@ -6,7 +6,7 @@
 
 /* What SentencePiece writes for a space: U+2581. */
 #define PT_SPACE_MARK "\xE2\x96\x81"
-enum { PT_SPACE_MARK_BYTES = 3, PT_MAX_TOKENS = 1 << 24 };
+enum { PT_MAX_TOKENS = 1 << 24 };
 
 /* Numbered as in GGUF and in tokenizer.model. */
 enum pt_token_type {

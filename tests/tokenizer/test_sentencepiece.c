@@ -183,6 +183,18 @@ TEST(the_name_agrees_with_tokens_that_swallow_whitespace)
                "general.name", "phi 3");
 }
 
+/* As in Gemma's. */
+TEST(a_tab_may_stand_for_its_byte_piece)
+{
+    write_pieces_json();
+    write_model();
+    edit_json("tokenizer.json", "<0x09>", "\\t");
+    expect_key_start(expect_converted(convert(ROWS)), "scores", "0|0|0|-7|-8|-9|-2.5|-4|0|");
+    edit_json("tokenizer.json", "<0x0A>", "\\r");
+    expect_outcome(convert(ROWS), "ignored-setting", "byte pieces");
+}
+
 RUN(CASE(every_key_of_a_model_file), CASE(the_models_settings), CASE(bad_pieces_are_refused),
     CASE(added_tokens_lie_over_the_pieces), CASE(scores_come_from_the_model_file_only_if_it_agrees),
-    CASE(the_space_before_a_text), CASE(the_name_agrees_with_tokens_that_swallow_whitespace))
+    CASE(the_space_before_a_text), CASE(the_name_agrees_with_tokens_that_swallow_whitespace),
+    CASE(a_tab_may_stand_for_its_byte_piece))

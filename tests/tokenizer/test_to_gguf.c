@@ -328,6 +328,8 @@ TEST(what_goes_round_a_text)
     write_byte_level();
     write_json(CONFIG, config);
     expect_key(expect_converted(convert(ROWS)), "add_bos_token", "1");
+    edit_json("tokenizer.json", "'post_processor':null", "'post_processor':" BYTE_LEVEL);
+    expect_key(expect_converted(convert(ROWS)), "add_bos_token", "1");
 }
 
 static struct conversion *convert_templates(const char *member)
