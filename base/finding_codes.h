@@ -100,6 +100,7 @@
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \
     X(RULES_WAIVED, "rules-waived", NOTE, OK, NULL) \
     X(EXTRA_TENSOR, "extra-tensor", NOTE, OK, NULL) \
+    X(FOREIGN_LAYOUT, "foreign-layout", NOTE, OK, NULL) \
     X(NO_FLOAT32, "no-float32", NOTE, OK, NULL) \
     X(LEFT_OUT, "left-out", NOTE, OK, NULL) \
     X(OVERSIZE_PART, "oversize-part", NOTE, OK, NULL) \

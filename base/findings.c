@@ -20,6 +20,12 @@ const char *pt_finding_advice(const struct pt_finding *finding)
     return finding->advice ? finding->advice : codes[finding->code].advice;
 }
 
+const char *pt_finding_text(const struct pt_finding *finding)
+{
+    return finding->message + (finding->file ? strlen(finding->file) + strlen(": ") : 0) +
+           (finding->tensor ? strlen("tensor  ") + strlen(finding->tensor) : 0);
+}
+
 const char *pt_status_name(enum pt_status status)
 {
     static const char *const names[] = {"ok", "damaged", "usage", "unsupported", "error"};

@@ -68,6 +68,8 @@ static inline bool pt_findings_ok(const struct pt_findings *findings)
 const struct pt_code_info *pt_code_info(enum pt_code code);
 /* What to do next; NULL for most notes. */
 const char *pt_finding_advice(const struct pt_finding *finding);
+/* The message, less the file and the tensor that it starts with. */
+const char *pt_finding_text(const struct pt_finding *finding);
 const char *pt_status_name(enum pt_status status);
 /* The status's name, or "different" where a comparison failed and nothing is damaged. */
 const char *pt_verdict_name(const struct pt_findings *findings);

@@ -200,6 +200,11 @@ static void describe_mismatched(const struct pt_outcome *outcome, struct pt_text
     list_files(outcome, PT_FILE_MISMATCH, "NOT as recorded: ", text);
 }
 
+static void describe_changed(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    list_files(outcome, PT_FILE_CHANGED, "changed: ", text);
+}
+
 static void describe_matched(const struct pt_outcome *outcome, struct pt_text *text)
 {
     const struct pt_origin_record *record = list_files(outcome, PT_FILE_MATCHED, "matched: ", text);
@@ -239,11 +244,11 @@ void pt_print_proofs(const struct pt_outcome *outcome)
     static const struct {
         const char *label;
         void (*describe)(const struct pt_outcome *outcome, struct pt_text *text);
-    } rows[] = {{"geometry", describe_geometry},   {"bytes", describe_bytes},
-                {"tiles", describe_units},         {"values", describe_values},
-                {"reference", describe_reference}, {"sanity", describe_sanity},
-                {"origin", describe_mismatched},   {"origin", describe_matched},
-                {"origin", describe_unchecked},    {"content id", describe_id}};
+    } rows[] = {
+        {"geometry", describe_geometry}, {"bytes", describe_bytes},         {"tiles", describe_units},
+        {"values", describe_values},     {"reference", describe_reference}, {"sanity", describe_sanity},
+        {"origin", describe_mismatched}, {"origin", describe_changed},      {"origin", describe_matched},
+        {"origin", describe_unchecked},  {"content id", describe_id}};
     if (!outcome->proof.complete)
         return;
     pt_print_heading("Proofs");

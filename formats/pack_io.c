@@ -33,7 +33,7 @@ bool pt_check_no_stale_files(const char *path, bool (*will_go)(const void *conte
     for (size_t i = 0; ok && i < folder.entries.count; i++) {
         const char *name = folder.entries.items[i].name;
         bool is_loaded = pt_after_prefix(name, "model")
-                             ? strstr(name, ".safetensors") != NULL
+                             ? pt_ends_with(name, ".safetensors") || pt_is_index_name(name)
                              : pt_equal(name, "config.json") || pt_equal(name, "tokenizer.json");
         if (is_loaded && !will_go(context, name))
             ok = pt_fail_advised(findings, PT_BAD_OUTPUT,
@@ -101,12 +101,7 @@ bool pt_import_pack(const struct pt_pack *pack, const struct pt_run *run, const 
 
 static bool has_file(const void *map, const char *name)
 {
-    const struct pt_file_map *source = map;
-    for (size_t i = 0; i < source->files.count; i++) {
-        if (pt_equal(source->files.items[i].name, name))
-            return true;
-    }
-    return false;
+    return pt_file_map_find(map, name) != NULL;
 }
 
 /* A file that is loaded by its own name, as GGUF is, may lie among any others. */

@@ -67,7 +67,8 @@ struct pt_rule_set {
     const char *when;    /* a formula, which may use the layer's variables */
     const char *only_if; /* a switch; GGUF has none, so there a layer has all of the set or none */
     bool optional;
-    bool never_else; /* where `when` is false its tensors are errors, not extras */
+    bool others_are_foreign; /* transformers loads only the first form */
+    bool never_else;         /* where `when` is false its tensors are errors, not extras */
     /* How a token uses them: all, its chosen experts', a few rows; or they are no parameters. */
     enum { PT_USE_ALWAYS, PT_USE_ROUTED, PT_USE_TABLE, PT_USE_CONSTANT } use;
 };
@@ -93,6 +94,7 @@ struct pt_family {
     bool keeps_gguf_names;         /* the rules are those of the GGUF form alone, under its names */
     bool gguf_interleaves_rope;
     bool gguf_adds_one;               /* to the gain of every norm */
+    bool has_rowless_token;           /* its tokenizer has a last token that the embedding may lack */
     bool nests_config;                /* its keys are under text_config, if config.json has that */
     const struct pt_prefix *prefixes; /* GGUF names take the first */
     const char *layers;               /* what stands between the prefix and a layer's number */

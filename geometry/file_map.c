@@ -1,6 +1,7 @@
 #include "geometry/file_map.h"
 
 #include <inttypes.h>
+#include <string.h>
 
 void pt_file_map_free(struct pt_file_map *map)
 {
@@ -8,6 +9,15 @@ void pt_file_map_free(struct pt_file_map *map)
         pt_file_close(&map->files.items[i]);
     free(map->files.items);
     free(map->segments.items);
+}
+
+const struct pt_file *pt_file_map_find(const struct pt_file_map *map, const char *name)
+{
+    for (size_t i = 0; i < map->files.count; i++) {
+        if (strcmp(map->files.items[i].name, name) == 0)
+            return &map->files.items[i];
+    }
+    return NULL;
 }
 
 uint64_t pt_file_map_bytes(const struct pt_file_map *map)

@@ -57,6 +57,8 @@ struct pt_file_map {
 };
 
 void pt_file_map_free(struct pt_file_map *map);
+/* NULL if no file has that name. */
+const struct pt_file *pt_file_map_find(const struct pt_file_map *map, const char *name);
 uint64_t pt_file_map_bytes(const struct pt_file_map *map);
 uint64_t pt_segment_bytes(const struct pt_segment *segment);
 /* Where a part's byte `at` lies, and how many of the `size` bytes from there follow it in that file. */

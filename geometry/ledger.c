@@ -82,10 +82,7 @@ struct pt_value pt_fact_value(const struct pt_fact *fact)
 
 struct pt_value pt_ledger_value(const struct pt_ledger *ledger, const char *name)
 {
-    const struct pt_fact *fact = ledger->first;
-    while (fact && !pt_equal(fact->name, name))
-        fact = fact->next;
-    return fact ? pt_fact_value(fact) : (struct pt_value){0};
+    return pt_fact_value(pt_ledger_find(ledger, name));
 }
 
 const char *pt_fact_status_name(enum pt_fact_status status)

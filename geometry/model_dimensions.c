@@ -57,6 +57,21 @@ static bool state_from_config(struct pt_model *model, const struct pt_dimension 
                         is_null && fallback->if_null ? fallback->if_null : fallback->absent, value);
 }
 
+/* Ollama's converter keeps the token for an image, which a model without sight has no row for. */
+static bool lists_rowless_token(const struct pt_model *model, const struct pt_dimension *dimension,
+                                uint64_t tokens)
+{
+    if (!model->family->has_rowless_token)
+        return false;
+    const struct pt_tensor *embedding = pt_model_tensor(
+        model, (struct pt_place){.rule = pt_family_rule(model->family, dimension->shown_by.rule)});
+    if (!embedding || embedding->shape.rank != 2 || embedding->shape.dims[0] + 1 != tokens)
+        return false;
+    pt_report(model->pack->findings, PT_NONSTANDARD_GGUF, model->settings->file, NULL,
+              "lists %" PRIu64 " tokens, which is one more than its embedding has rows", tokens);
+    return true;
+}
+
 static bool state_from_gguf(struct pt_model *model, const struct pt_dimension *dimension,
                             struct stated *stated, uint64_t *value)
 {
@@ -81,7 +96,8 @@ static bool state_from_gguf(struct pt_model *model, const struct pt_dimension *d
         }
     }
     const struct pt_setting *tokens = pt_settings_find(model->settings, "tokenizer.ggml.tokens");
-    if (dimension->role == PT_DIMENSION_VOCABULARY && tokens && tokens->kind == PT_SETTING_LIST) {
+    if (dimension->role == PT_DIMENSION_VOCABULARY && tokens && tokens->kind == PT_SETTING_LIST &&
+        !lists_rowless_token(model, dimension, tokens->count)) {
         pt_witness_count(stated->fact, "token list", tokens->count);
         *value = known ? *value : tokens->count;
         known = *value != 0;

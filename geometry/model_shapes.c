@@ -3,6 +3,7 @@
 #include <inttypes.h>
 
 #include "geometry/padding.h"
+#include "geometry/quantised.h"
 #include "geometry/sites.h"
 
 /* A site's context says, for each of the pack's tensors, whether a rule has it. */
@@ -69,9 +70,14 @@ static void check_shape(const struct pt_site *site, const struct pt_rule *rule,
 {
     const struct pt_model *model = site->model;
     if (expected.rank == 0 || pt_shape_equal(tensor->shape, expected) ||
-        is_channels_last(rule, tensor->shape, expected) || is_in_rows(model, tensor->shape, expected) ||
-        pt_cut_padding(model->pack, tensor, expected))
+        is_in_rows(model, tensor->shape, expected) || pt_cut_padding(model->pack, tensor, expected))
         return;
+    if (is_channels_last(rule, tensor->shape, expected)) {
+        pt_report(model->pack->findings, PT_FOREIGN_LAYOUT, pt_pack_file_of(model->pack, tensor),
+                  tensor->name, "has its channels last, as MLX keeps them, where the publisher has %s",
+                  pt_shape_text(expected).text);
+        return;
+    }
     struct pt_text text = {.findings = model->pack->findings};
     if (tensor->stored_name)
         pt_text_format(&text, "(stored as %s) ", tensor->stored_name);
@@ -151,8 +157,11 @@ static void check_rule(const struct pt_site *site, const struct pt_rule_set *set
             continue;
         report_missing(site, set, rule, first_missing, expert);
         first_missing = expert + 1;
-        if (holding.tensor)
-            check_shape(site, rule, holding.tensor, expected);
+        if (!holding.tensor)
+            continue;
+        check_shape(site, rule, holding.tensor, expected);
+        if (expected.rank > 0 && set->use != PT_USE_CONSTANT && !site->model->gguf)
+            pt_mark_integer_weight(site->model->pack, holding.tensor);
     }
     report_missing(site, set, rule, first_missing, count);
 }
@@ -229,6 +238,10 @@ static void check_site(const struct pt_site *site)
         const struct pt_rule *chosen = applies ? set->forms[choose_form(site, set)] : NULL;
         for (const struct pt_rule *rule = chosen; rule && rule->name; rule++)
             check_rule(site, set, rule);
+        if (chosen && chosen != set->forms[0] && set->others_are_foreign)
+            pt_report(site->model->pack->findings, PT_FOREIGN_LAYOUT, NULL,
+                      pt_site_name(site, chosen, 0).text,
+                      "and its neighbours are cut otherwise than the publisher's %s", set->forms[0]->name);
         for (size_t form = 0; (applies || set->never_else) && form < PT_MAX_FORMS; form++) {
             if (set->forms[form] && set->forms[form] != chosen)
                 refuse_form(site, set, set->forms[form], chosen);

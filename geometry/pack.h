@@ -3,6 +3,7 @@
 #define PT_GEOMETRY_PACK_H
 
 #include "base/folder.h"
+#include "geometry/caveats.h"
 #include "geometry/file_map.h"
 #include "geometry/ledger.h"
 #include "geometry/tensor.h"
@@ -57,6 +58,7 @@ struct pt_pack {
 
     struct pt_file_map map;
     struct pt_ledger ledger;
+    struct pt_caveats caveats;
     PT_LIST(struct pt_side) sides;
     PT_LIST(struct pt_named_bytes) overhead; /* kinds of residue; what they leave over is padding */
     PT_LIST(struct pt_left_out) left_out;    /* files that no reader used */

@@ -12,6 +12,13 @@ static bool holds_codes(const struct pt_tensor *tensor)
            (info->type_class == PT_CLASS_INTEGER || info->block_bytes == 1);
 }
 
+static bool is_named_as_codes(const char *name)
+{
+    static const char *const members[] = {"qweight", "trellis", "weight_packed", NULL};
+    const char *dot = strrchr(name, '.');
+    return pt_is_one_of(dot ? dot + 1 : name, members) || pt_ends_with(name, "_blocks");
+}
+
 static bool needs_scales(const struct pt_pack *pack, const struct pt_tensor *weight, const char *module,
                          bool declared)
 {
@@ -44,23 +51,35 @@ static void make_opaque(struct pt_pack *pack, struct pt_tensor *tensor)
 {
     tensor->opaque.bytes = pt_tensor_bytes(tensor);
     tensor->opaque.type_name = pt_arena_format(&pack->arena, "%s codes", pt_type_info(tensor->type)->name);
-    if (tensor->opaque.type_name)
-        tensor->codec = PT_CODEC_OPAQUE;
+    if (!tensor->opaque.type_name)
+        return;
+    tensor->codec = PT_CODEC_OPAQUE;
+    /* Opaque bytes stay in the source's order. */
+    const struct pt_segment *own = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, tensor));
+    struct pt_segment *segment = &pack->map.segments.items[own - pack->map.segments.items];
+    segment->layout = PT_LAYOUT_VERBATIM;
+    segment->big_endian = tensor->transposed = tensor->plus_one = false;
 }
+
+const char *const pt_quantisation_roots[] = {"quantization_config", "text_config.quantization_config",
+                                             "compression_config", "quantization", NULL};
 
 const char *pt_declared_method(const struct pt_settings *config)
 {
-    const char *method = pt_settings_text(config, "quantization_config.quant_method");
-    const struct pt_setting *mlx = pt_settings_find(config, "quantization");
-    const struct pt_setting *other = pt_settings_find(config, "quantization_config");
-    if (!method && mlx && mlx->kind == PT_SETTING_OBJECT)
-        return "mlx";
-    return !method && other && other->kind == PT_SETTING_OBJECT ? "unnamed" : method;
+    const char *implied = NULL;
+    for (const char *const *root = pt_quantisation_roots; *root; root++) {
+        const struct pt_setting *object = pt_settings_find(config, *root);
+        const struct pt_setting *method = pt_settings_find_under(config, *root, "quant_method");
+        if (method && method->kind == PT_SETTING_TEXT)
+            return method->text;
+        if (object && object->kind == PT_SETTING_OBJECT)
+            implied = pt_equal(*root, "quantization") ? "mlx" : "unnamed";
+    }
+    return implied;
 }
 
 void pt_mark_quantised_weights(struct pt_pack *pack, const char *method, bool unknown_method)
 {
-    static const char *const code_names[] = {"qweight", "trellis", "weight_packed", NULL};
     bool found = false;
     struct pt_text module = {.findings = pack->findings};
     for (size_t i = 0; i < pack->tensors.count; i++) {
@@ -69,7 +88,7 @@ void pt_mark_quantised_weights(struct pt_pack *pack, const char *method, bool un
             continue;
         const char *dot = strrchr(tensor->name, '.');
         const char *member = dot ? dot + 1 : tensor->name;
-        found |= holds_codes(tensor) && (pt_is_one_of(member, code_names) || pt_ends_with(member, "_blocks"));
+        found |= holds_codes(tensor) && is_named_as_codes(tensor->name);
         found |= unknown_method && holds_codes(tensor) && tensor->shape.rank >= 2;
         pt_text_clear(&module);
         pt_text_append(&module, tensor->name, (size_t)(member - tensor->name));
@@ -104,10 +123,6 @@ void pt_mark_scaled_gguf_weights(struct pt_pack *pack)
             continue;
         example = example ? example : scale->name;
         make_opaque(pack, tensor);
-        /* Opaque bytes stay in the source's order. */
-        struct pt_segment *segment = &pack->map.segments.items[i];
-        segment->layout = PT_LAYOUT_VERBATIM;
-        segment->big_endian = tensor->transposed = tensor->plus_one = false;
     }
     pt_text_free(&name);
     if (example)
@@ -115,6 +130,16 @@ void pt_mark_scaled_gguf_weights(struct pt_pack *pack)
                   "the pack has weights that are multiplied by a separate tensor, such as %s, which packtool "
                   "does not apply; both are kept as they are stored",
                   example);
+}
+
+void pt_mark_integer_weight(struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    if (tensor->codec != PT_CODEC_PLAIN || pt_type_info(tensor->type)->type_class != PT_CLASS_INTEGER)
+        return;
+    pt_report(pack->findings, PT_UNKNOWN_CONVENTION, pt_pack_file_of(pack, tensor), tensor->name,
+              "is %s, and has no scales that packtool knows; its codes are kept as they are stored",
+              pt_tensor_type_name(tensor));
+    make_opaque(pack, &pack->tensors.items[pt_pack_index_of(pack, tensor)]);
 }
 
 bool pt_module_is_packed(const struct pt_pack *pack, const char *module)
@@ -133,7 +158,8 @@ bool pt_module_is_packed(const struct pt_pack *pack, const char *module)
     return codes;
 }
 
-const struct pt_tensor *pt_find_stand_in_codes(const struct pt_pack *pack)
+/* Codes that the family's rules took in place of a weight. */
+static const struct pt_tensor *find_stand_in(const struct pt_pack *pack)
 {
     const struct pt_family *family = pt_applied_family(pack);
     const struct pt_prefix *prefix = family ? pt_family_prefix(family, pack) : NULL;
@@ -154,4 +180,21 @@ const struct pt_tensor *pt_find_stand_in_codes(const struct pt_pack *pack)
     }
     pt_text_free(&name);
     return found;
+}
+
+const struct pt_tensor *pt_find_undecoded(const struct pt_pack *pack, bool declares_method)
+{
+    const struct pt_tensor *integers = NULL;
+    bool decoded_any = false;
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        const struct pt_tensor *tensor = &pack->tensors.items[i];
+        bool may_be_codes =
+            holds_codes(tensor) && tensor->shape.rank >= 2 && !pt_ends_with(tensor->name, ".position_ids");
+        if (tensor->codec == PT_CODEC_OPAQUE || (may_be_codes && is_named_as_codes(tensor->name)))
+            return tensor;
+        if (may_be_codes && !integers && pt_type_info(tensor->type)->type_class == PT_CLASS_INTEGER)
+            integers = tensor;
+        decoded_any |= tensor->codec != PT_CODEC_PLAIN;
+    }
+    return declares_method && !decoded_any && integers ? integers : find_stand_in(pack);
 }

@@ -6,17 +6,22 @@
 #include "geometry/pack.h"
 #include "geometry/settings.h"
 
-/* Makes opaque each tensor of codes that needs another's scales, and names the convention in a warning. */
-void pt_mark_quantised_weights(struct pt_pack *pack, const char *method, bool unknown_method);
-
+/* Where config.json may keep its quantisation settings. Ends with NULL. */
+extern const char *const pt_quantisation_roots[];
 /* The quantisation method that config.json declares, or NULL. */
 const char *pt_declared_method(const struct pt_settings *config);
+
+/* Makes opaque each tensor of codes that needs another's scales, and names the convention in a warning. */
+void pt_mark_quantised_weights(struct pt_pack *pack, const char *method, bool unknown_method);
 /* The same for each X.weight of a GGUF pack that has an X.scale. The pack must be indexed. */
 void pt_mark_scaled_gguf_weights(struct pt_pack *pack);
+/* The same for a tensor that the family's rules take for a weight, if it holds integers. */
+void pt_mark_integer_weight(struct pt_pack *pack, const struct pt_tensor *tensor);
 
 /* After the first: whether the module, given with its final dot, holds its weight as codes. */
 bool pt_module_is_packed(const struct pt_pack *pack, const char *module);
-/* Codes that the family's rules took in place of a weight, or NULL. */
-const struct pt_tensor *pt_find_stand_in_codes(const struct pt_pack *pack);
+/* A tensor of codes that were never joined with their scales, or NULL. It looks at the tensors themselves,
+ * since a container keeps no warnings. */
+const struct pt_tensor *pt_find_undecoded(const struct pt_pack *pack, bool declares_method);
 
 #endif

@@ -5,7 +5,7 @@
 #include "base/text.h"
 
 /* No setting that we read lies deeper or has a longer key, and the table of a hostile file stays small. */
-enum { MAX_DEPTH = 5, MAX_KEY = 256 };
+enum { MAX_DEPTH = 6, MAX_KEY = 256 };
 
 bool pt_settings_add(struct pt_settings *settings, struct pt_setting setting, struct pt_findings *findings)
 {
@@ -137,6 +137,12 @@ const struct pt_setting *pt_settings_find_under(const struct pt_settings *settin
     char whole[MAX_KEY];
     int length = snprintf(whole, sizeof whole, "%s.%s", prefix, key);
     return length < (int)sizeof whole ? pt_settings_find(settings, whole) : NULL;
+}
+
+const struct pt_setting *pt_settings_find_for_text(const struct pt_settings *settings, const char *key)
+{
+    const struct pt_setting *setting = pt_settings_find_under(settings, "text_config", key);
+    return setting && setting->kind != PT_SETTING_NULL ? setting : pt_settings_find(settings, key);
 }
 
 bool pt_setting_lists(const struct pt_setting *setting, uint64_t count)

@@ -49,6 +49,8 @@ const struct pt_setting *pt_settings_find(const struct pt_settings *settings, co
 /* The same for the key PREFIX.KEY. */
 const struct pt_setting *pt_settings_find_under(const struct pt_settings *settings, const char *prefix,
                                                 const char *key);
+/* The language model's: the one under text_config, or else the one at the top. */
+const struct pt_setting *pt_settings_find_for_text(const struct pt_settings *settings, const char *key);
 /* Whether a setting, which may be NULL, is a list of counts that has this one. */
 bool pt_setting_lists(const struct pt_setting *setting, uint64_t count);
 /* NULL unless the setting is text. */

@@ -149,6 +149,11 @@ static inline bool pt_is_plain_4_bit(const struct pt_tensor *tensor)
 
 /* The length of the rows that the planes hold. */
 uint64_t pt_tensor_row_length(const struct pt_tensor *tensor);
+/* How many of them a matrix has. */
+static inline uint64_t pt_matrix_rows(const struct pt_tensor *tensor)
+{
+    return tensor->shape.dims[tensor->transposed];
+}
 /* The canonical elements that this entry holds: all of them, unless it is a slice. */
 uint64_t pt_tensor_own_elements(const struct pt_tensor *tensor);
 /* The same for block `block` of a trellis. */

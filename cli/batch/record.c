@@ -147,10 +147,8 @@ void pt_record_free(struct pt_record *record)
 
 struct pt_recorded_finding pt_record_finding(const struct pt_finding *finding)
 {
-    size_t names = (finding->file ? strlen(finding->file) + strlen(": ") : 0) +
-                   (finding->tensor ? strlen(finding->tensor) + strlen("tensor  ") : 0);
     return (struct pt_recorded_finding){finding->code, finding->file, finding->tensor,
-                                        finding->message + names};
+                                        pt_finding_text(finding)};
 }
 
 void pt_replay_finding(struct pt_findings *findings, struct pt_recorded_finding finding)

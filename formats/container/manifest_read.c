@@ -44,6 +44,20 @@ static bool keep_string(const struct reader *reader, const cJSON *record, const 
     return !value || *kept;
 }
 
+static bool read_caveats(const struct reader *reader, const cJSON *listed)
+{
+    for (const cJSON *item = listed ? listed->child : NULL; item; item = item->next) {
+        const char *code = pt_json_string(item, "code");
+        struct pt_caveat caveat = {.tensor = pt_json_string(item, "tensor"),
+                                   .text = pt_json_string(item, "text")};
+        if (!code || !caveat.text || !pt_json_count(pt_json_member(item, "count"), &caveat.count))
+            return refuse(reader, "does not describe a caveat");
+        if (!pt_recall_caveat(&reader->pack->caveats, code, caveat, reader->file->name, &reader->pack->arena))
+            return false;
+    }
+    return true;
+}
+
 static bool read_source(struct reader *reader, const cJSON *record)
 {
     struct pt_pack *pack = reader->pack;
@@ -58,7 +72,8 @@ static bool read_source(struct reader *reader, const cJSON *record)
         !keep_string(reader, record, "variant", &container->source_variant) ||
         !keep_string(reader, record, "family", &pack->family) ||
         !keep_string(reader, record, "tied_head", &pack->tied_head) ||
-        !keep_string(reader, record, "tied_embedding", &pack->tied_embedding))
+        !keep_string(reader, record, "tied_embedding", &pack->tied_embedding) ||
+        !read_caveats(reader, pt_json_member(record, "caveats")))
         return false;
     return (container->source_format && pt_json_count(pt_json_member(record, "stored_tensor_count"),
                                                       &container->source_stored_tensor_count)) ||

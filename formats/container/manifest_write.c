@@ -42,6 +42,21 @@ static void end_record(struct writer *writer)
         deflate_text(writer, Z_NO_FLUSH);
 }
 
+static void write_caveats(struct pt_json_writer *json, const struct pt_caveats *caveats)
+{
+    pt_json_open_array(json, "caveats");
+    for (const struct pt_caveat *caveat = caveats->items; caveat < caveats->items + caveats->count;
+         caveat++) {
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "code", pt_code_info(caveat->code)->name);
+        pt_json_put_string(json, "tensor", caveat->tensor);
+        pt_json_put_string(json, "text", caveat->text);
+        pt_json_put_count(json, "count", caveat->count);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+}
+
 static void write_source(struct writer *writer, const struct pt_pack *pack)
 {
     const struct pt_container *container = pack->container;
@@ -56,6 +71,8 @@ static void write_source(struct writer *writer, const struct pt_pack *pack)
                       container ? container->source_stored_tensor_count : pack->stored_tensor_count);
     pt_json_put_string(json, "tied_head", pack->tied_head);
     pt_json_put_string(json, "tied_embedding", pack->tied_embedding);
+    if (pack->caveats.count > 0)
+        write_caveats(json, &pack->caveats);
     end_record(writer);
 }
 

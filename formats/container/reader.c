@@ -45,12 +45,38 @@ static bool check_digest(const struct reader *reader, uint64_t offset, uint64_t 
                     "%s does not match its digest, so one of them is damaged", what));
 }
 
+/* Whether the header has its recorded digest once the digit at `at` is this version's. */
+static bool is_damaged_version(const struct reader *reader, const struct pt_glimpse *glimpse, size_t at)
+{
+    struct pt_findings *findings = reader->pack->findings;
+    uint64_t length = pt_load_le(glimpse->head, 8);
+    uint8_t trailer[PT_TRAILER_BYTES];
+    uint8_t leaf[PT_LEAF_BYTES];
+    struct pt_digest found;
+    if (!ends_as_container(glimpse) || glimpse->size < sizeof trailer + 8 || length < at ||
+        length > PT_MIN(glimpse->size - 8, PT_MAX_HEADER_BYTES))
+        return false;
+    size_t size = PT_MIN(8 + length, sizeof leaf);
+    if (!pt_file_read(reader->file, glimpse->size - sizeof trailer, trailer, sizeof trailer, findings) ||
+        !pt_file_read(reader->file, 0, leaf, size, findings) ||
+        !pt_file_leaf_sum(reader->file, 0, 8 + length, &found, findings))
+        return false;
+    if (leaf[at] == PT_CONTAINER_VERSION[0])
+        return false;
+    struct pt_digest recorded = pt_seal_load(trailer).header;
+    pt_digest_add(&recorded, pt_leaf_sum(leaf, size, 0));
+    leaf[at] = PT_CONTAINER_VERSION[0];
+    pt_digest_add(&found, pt_leaf_sum(leaf, size, 0));
+    return pt_digest_equal(found, recorded);
+}
+
 static bool check_version(const struct reader *reader, const struct pt_glimpse *glimpse)
 {
     uint64_t version = 0;
     const char *digits = pt_after_prefix((const char *)glimpse->head + 8, PT_HEADER_START);
     const char *rest = digits ? pt_parse_digits(digits, &version) : NULL;
-    if (rest && *rest == '"' && version > 0 && !pt_after_prefix(digits, PT_CONTAINER_VERSION "\""))
+    if (rest && *rest == '"' && version > 0 && !pt_after_prefix(digits, PT_CONTAINER_VERSION "\"") &&
+        !is_damaged_version(reader, glimpse, 8 + strlen(PT_HEADER_START)))
         return pt_fail(reader->pack->findings, PT_NEWER_VERSION, reader->file->name, NULL,
                        "has container version %" PRIu64
                        ", which is newer than this packtool's " PT_CONTAINER_VERSION,

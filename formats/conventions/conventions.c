@@ -41,7 +41,7 @@ static bool read_method(struct pt_modules *all)
                                            {"hf_quant_config.json", "modelopt"}};
     all->method = pt_declared_method(all->config);
     for (size_t i = 0; i < PT_COUNT(files) && !all->own_config.file; i++) {
-        const struct pt_file *file = pt_find_file(all->pack, files[i][0]);
+        const struct pt_file *file = pt_file_map_find(&all->pack->map, files[i][0]);
         if (file && !pt_settings_read_json(&all->own_config, file, &all->pack->arena))
             return false;
         if (file && (!all->method || pt_method_is(all, "unnamed")))
@@ -50,6 +50,15 @@ static bool read_method(struct pt_modules *all)
     if (pt_quant_text(all, "quant_method"))
         all->method = pt_quant_text(all, "quant_method");
     return true;
+}
+
+bool pt_is_known_method(const char *name)
+{
+    for (size_t i = 0; i < PT_COUNT(methods); i++) {
+        if (strcasecmp(name, methods[i].name) == 0)
+            return true;
+    }
+    return false;
 }
 
 /* The conventions that the declared method may use: all if there is none, and none if we do not know it. */
@@ -83,7 +92,8 @@ static void take_module(const struct pt_module *module)
                    {"weight_packed", pt_take_packed_fp4},
                    {"weight", pt_take_bitsandbytes},
                    {"weight", pt_take_mlx},
-                   {"weight", pt_take_scaled}};
+                   {"weight", pt_take_scaled},
+                   {"weight", pt_take_plain_stack}};
     const char *member = module->anchor->name + module->stem;
     for (size_t i = 0; i < PT_COUNT(anchors); i++) {
         if (pt_equal(member, anchors[i].suffix) &&
@@ -138,6 +148,8 @@ static void check_orphan(const struct pt_module *module)
         (void)pt_module_fail(
             module, PT_MISSING_TENSOR, module->anchor,
             "is FP8 in a pack with scales, but has no weight_scale_inv, weight_scale or scale beside it");
+    if (pt_ends_with(member, "_proj") && pt_method_is(all, "fp8"))
+        pt_check_fp8_stack(module);
 }
 
 /* A pack may mix widths, so the config need only be right about some of its modules. */
@@ -280,8 +292,11 @@ static bool take_weights(struct pt_modules *all, unsigned allowed)
 bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
                           const struct pt_settings *config)
 {
-    struct pt_modules all = {
-        .pack = pack, .source = source, .config = config, .scratch.findings = pack->findings};
+    struct pt_modules all = {.pack = pack,
+                             .source = source,
+                             .config = config,
+                             .model_type = pt_settings_text(config, "model_type"),
+                             .scratch.findings = pack->findings};
     bool ok = read_method(&all);
     /* Another method may give the same names and shapes another meaning, so under it nothing is decoded. */
     bool distinct = ok && !has_duplicates(pack);

@@ -11,5 +11,7 @@
  * unreadable. */
 bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
                           const struct pt_settings *config);
+/* Whether packtool knows what a quant_method does to a model. */
+bool pt_is_known_method(const char *name);
 
 #endif

@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "geometry/quantised.h"
+
 struct pt_module pt_module_of(struct pt_modules *all, const struct pt_tensor *anchor)
 {
     const char *dot = strrchr(anchor->name, '.');
@@ -10,11 +12,9 @@ struct pt_module pt_module_of(struct pt_modules *all, const struct pt_tensor *an
 
 const struct pt_setting *pt_quant_setting(const struct pt_modules *all, const char *key)
 {
-    const struct pt_setting *setting = pt_settings_find_under(all->config, "quantization_config", key);
-    if (!setting)
-        setting = pt_settings_find_under(all->config, "text_config.quantization_config", key);
-    if (!setting)
-        setting = pt_settings_find_under(all->config, "quantization", key);
+    const struct pt_setting *setting = NULL;
+    for (const char *const *root = pt_quantisation_roots; *root && !setting; root++)
+        setting = pt_settings_find_under(all->config, *root, key);
     if (!setting)
         setting = pt_settings_find(&all->own_config, key);
     return setting && setting->kind != PT_SETTING_NULL ? setting : NULL;
@@ -34,6 +34,16 @@ const struct pt_setting *pt_module_setting(const struct pt_module *module, const
     return setting ? setting : pt_quant_setting(module->all, key);
 }
 
+static bool is_under_a_root(const char *key)
+{
+    for (const char *const *root = pt_quantisation_roots; *root; root++) {
+        const char *rest = pt_after_prefix(key, *root);
+        if (rest && *rest == '.')
+            return true;
+    }
+    return false;
+}
+
 const struct pt_setting *pt_next_quant_setting(const struct pt_modules *all, const char *suffix,
                                                const struct pt_setting *previous)
 {
@@ -41,8 +51,8 @@ const struct pt_setting *pt_next_quant_setting(const struct pt_modules *all, con
     for (size_t i = previous ? (size_t)(previous - settings) + 1 : 0; i < all->config->list.count; i++) {
         /* An original_quantization_config describes the source model, not this pack. */
         const char *key = settings[i].key;
-        if (pt_ends_with(key, suffix) && strstr(key, "quantization_config.") && !strstr(key, "original_") &&
-            settings[i].kind != PT_SETTING_NULL)
+        if (pt_ends_with(key, suffix) && (is_under_a_root(key) || strstr(key, ".quantization_config.")) &&
+            !strstr(key, "original_") && settings[i].kind != PT_SETTING_NULL)
             return &settings[i];
     }
     return NULL;
@@ -202,11 +212,35 @@ void pt_consume(const struct pt_module *module, const struct pt_tensor *member)
         module->all->consumed[pt_pack_index_of(module->all->pack, member)] = true;
 }
 
+bool pt_is_conv1d(const struct pt_module *module)
+{
+    static const char *const families[] = {"gpt2", "openai-gpt", "imagegpt", "decision_transformer", NULL};
+    static const char *const names[] = {".c_attn.", ".q_attn.", ".c_proj.", ".c_fc."};
+    const char *family = module->all->model_type;
+    for (size_t i = 0; family && i < PT_COUNT(names); i++) {
+        if (pt_is_one_of(family, families) && strstr(module->anchor->name, names[i]))
+            return true;
+    }
+    return false;
+}
+
+static bool exchange_axes(struct pt_tensor *tensor, struct pt_arena *arena)
+{
+    const uint64_t dims[] = {tensor->shape.dims[1], tensor->shape.dims[0]};
+    tensor->shape.dims = pt_arena_copy(arena, dims, 2, sizeof *dims);
+    tensor->transposed = true;
+    return tensor->shape.dims != NULL;
+}
+
 bool pt_add_weight(const struct pt_module *module, struct pt_tensor tensor, struct pt_segment segment,
                    const struct pt_tensor *const *members, size_t member_count)
 {
     struct pt_modules *all = module->all;
     struct pt_pack *pack = all->pack;
+    bool is_turned = tensor.codec == PT_CODEC_AFFINE || tensor.codec == PT_CODEC_TABLE;
+    if (tensor.name && is_turned && tensor.shape.rank == 2 && pt_is_conv1d(module) &&
+        !exchange_axes(&tensor, &pack->arena))
+        tensor.name = NULL;
     if (tensor.name && !pt_tensor_is_valid(&tensor))
         return pt_module_fail(
             module, PT_LIMIT_EXCEEDED, module->anchor,

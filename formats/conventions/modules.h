@@ -30,6 +30,7 @@ struct pt_modules {
     const struct pt_source *source;
     const struct pt_settings *config;
     struct pt_settings own_config; /* quantize_config.json or hf_quant_config.json */
+    const char *model_type;        /* may be NULL */
     const char *method;            /* as declared; NULL if none is */
     bool *consumed;                /* by stored tensor */
     uint32_t *place_by_name;       /* the same */
@@ -61,7 +62,7 @@ const struct pt_setting *pt_quant_setting(const struct pt_modules *all, const ch
 const char *pt_quant_text(const struct pt_modules *all, const char *key);
 /* The same, but an entry for the module itself, as MLX writes them, comes first. */
 const struct pt_setting *pt_module_setting(const struct pt_module *module, const char *key);
-/* The next of the settings under quantization_config whose key ends so, after `previous`; or NULL. */
+/* The next of the quantisation settings whose key ends so, after `previous`; or NULL. */
 const struct pt_setting *pt_next_quant_setting(const struct pt_modules *all, const char *suffix,
                                                const struct pt_setting *previous);
 /* Whether the config has compressed-tensors schemes for weights of `bits`, and `holds` for the setting `key`
@@ -91,6 +92,9 @@ bool pt_check_member_shape(const struct pt_module *module, const struct pt_tenso
     ((struct pt_shape){sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t), \
                        (const uint64_t[]){__VA_ARGS__}})
 
+/* GPT-2's Conv1D is [in, out]. GPTQ, bitsandbytes and MLX turn it into a linear layer, so pt_add_weight()
+ * records their codes as transposed. */
+bool pt_is_conv1d(const struct pt_module *module);
 /* Whether it is plain, of that rank, and not empty. */
 bool pt_has_rank(const struct pt_tensor *tensor, unsigned rank);
 struct pt_range pt_stored_range(const struct pt_pack *pack, const struct pt_tensor *tensor);
@@ -117,6 +121,9 @@ void pt_take_packed_fp4(const struct pt_module *module);
 void pt_take_expert_blocks(const struct pt_module *module);
 void pt_take_bitsandbytes(const struct pt_module *module);
 void pt_take_fp8_stack(const struct pt_module *module);
+void pt_take_plain_stack(const struct pt_module *module);
+/* Reports a stack of FP8 codes that has no scales. */
+void pt_check_fp8_stack(const struct pt_module *module);
 /* MLX stacks a layer's experts on a first axis. `tensor` is one of them, and each gets its share of the
  * members. */
 bool pt_is_switch_stack(const struct pt_module *module);

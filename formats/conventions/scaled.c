@@ -73,11 +73,12 @@ static bool is_exponents(const struct pt_tensor *scales)
     return scales && scales->codec == PT_CODEC_PLAIN && scale_type(scales) == PT_F8_E8M0;
 }
 
-/* These change the decode in ways that the scaled codec cannot hold, or that are not confirmed. */
+/* These change the decode in ways that the scaled codec cannot hold, or that are not confirmed. Nothing shows
+ * which way round a square Conv1D lies. */
 static bool has_other_parts(const struct pt_module *module)
 {
     return pt_member(module, "weight_zero_point") || pt_member(module, "weight_g_idx") ||
-           pt_member(module, "pre_quant_scale");
+           pt_member(module, "pre_quant_scale") || pt_is_conv1d(module);
 }
 
 void pt_take_packed_fp4(const struct pt_module *module)
@@ -103,6 +104,10 @@ static bool find_block(struct matrix *matrix, bool *stated)
     const struct pt_modules *all = matrix->module->all;
     const uint64_t *sides = matrix->module->anchor->shape.dims;
     struct pt_shape scales = matrix->scales->shape;
+    /* ModelOpt keeps the axes that its blocks were reduced over. */
+    bool is_reduced = scales.rank == 4 && scales.dims[1] == 1 && scales.dims[3] == 1;
+    const uint64_t blocks[] = {is_reduced ? scales.dims[0] : 0, is_reduced ? scales.dims[2] : 0};
+    scales = is_reduced ? (struct pt_shape){2, blocks} : scales;
     for (size_t i = 0; i < PT_COUNT(keys); i++) {
         for (const struct pt_setting *block = NULL; (block = pt_next_quant_setting(all, keys[i], block));) {
             if (!block->pair[0] || !block->pair[1] || PT_MAX(block->pair[0], block->pair[1]) > MAX_BLOCK)
@@ -116,14 +121,16 @@ static bool find_block(struct matrix *matrix, bool *stated)
         }
     }
     struct pt_scaled *scaled = &matrix->scaled;
+    if (*stated && scales.rank == 2 && matrix->scales->elements == 1 && pt_method_is(all, "fp8"))
+        return false;
     if (matrix->scales->elements == 1 || pt_shape_equal(scales, PT_SHAPE(sides[0])) ||
         pt_shape_equal(scales, PT_SHAPE(sides[0], 1))) {
         scaled->block_rows = matrix->scales->elements > 1;
         scaled->block_columns = 0;
         return true;
     }
-    if (!pt_has_rank(matrix->scales, 2) || sides[0] % scales.dims[0] != 0 || sides[1] % scales.dims[1] != 0 ||
-        (*stated && scales.dims[0] != sides[0]))
+    if (scales.rank != 2 || matrix->scales->elements == 0 || sides[0] % scales.dims[0] != 0 ||
+        sides[1] % scales.dims[1] != 0 || (*stated && scales.dims[0] != sides[0]))
         return false;
     uint64_t rows = sides[0] / scales.dims[0];
     uint64_t columns = sides[1] / scales.dims[1];

@@ -1,4 +1,4 @@
-/* Quantised experts that are stacked on a first axis. */
+/* Experts that are stacked on a first axis. */
 #include <inttypes.h>
 
 #include "formats/conventions/modules.h"
@@ -49,6 +49,29 @@ bool pt_add_switch_experts(const struct pt_module *module, struct pt_tensor tens
             parts[i].offset += parts[i].size;
     }
     return ok;
+}
+
+/* Without rules, nothing says what the publisher calls them. */
+void pt_take_plain_stack(const struct pt_module *module)
+{
+    const struct pt_modules *all = module->all;
+    const struct pt_tensor *stack = module->anchor;
+    if (!pt_is_wide_float(stack->type) || !pt_is_switch_stack(module) || all->pack->rules_waived ||
+        !all->model_type || !pt_family_by_model_type(all->model_type) ||
+        pt_stored_range(all->pack, stack).size != pt_tensor_bytes(stack))
+        return;
+    struct pt_tensor tensor = pt_new_weight(module, "weight", (struct pt_shape){2, stack->shape.dims + 1});
+    tensor.type = stack->type;
+    pt_add_switch_experts(module, tensor, &stack, 1);
+}
+
+void pt_check_fp8_stack(const struct pt_module *module)
+{
+    const struct pt_tensor *codes = module->anchor;
+    const struct pt_module whole = {module->all, codes, (int)strlen(codes->name)};
+    if (pt_has_rank(codes, 3) && codes->type == PT_F8_E4M3 && !pt_member(&whole, "_scale") &&
+        !pt_member(&whole, "_weight_scale") && !pt_member(&whole, ".scale"))
+        pt_required_member(&whole, "_scale_inv", "FP8");
 }
 
 /* transformers: NAME [E, N, K] and NAME_scale_inv [E, N/R, K/C]. The codec's blocks of rows run through all

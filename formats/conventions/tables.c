@@ -38,11 +38,10 @@ static void list_shards(struct table *table, const struct pt_named_tensor *membe
 static uint64_t count_parts(const struct table *table, bool first)
 {
     const struct pt_modules *all = table->module.all;
-    const char *type = pt_settings_text(all->config, "model_type");
+    const char *type = all->model_type;
     if (all->pack->rules_waived || !type || !pt_after_prefix(type, "qwen4_exp"))
         return table->named;
-    const struct pt_setting *stated = pt_settings_find_under(all->config, "text_config", "split_ngram_parts");
-    stated = stated ? stated : pt_settings_find(all->config, "split_ngram_parts");
+    const struct pt_setting *stated = pt_settings_find_for_text(all->config, "split_ngram_parts");
     uint64_t parts = stated && stated->kind == PT_SETTING_COUNT ? stated->count : DEFAULT_PARTS;
     struct pt_fact unlisted = {.name = "split_ngram_parts"};
     struct pt_fact *fact =

@@ -117,13 +117,12 @@ static bool add_defaults(cJSON *config, const struct pt_weights *weights)
               add_default(config, "rope_theta", cJSON_CreateNumber(runtime->rope_theta));
     for (const struct pt_scalar *scalar = runtime->scalars; scalar->name && ok; scalar++)
         ok = scalar->absent == 0 || add_default(config, scalar->name, cJSON_CreateNumber(scalar->absent));
-    for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name && ok; fixed++) {
-        bool is_switch = pt_equal(fixed->absent, "true") || pt_equal(fixed->absent, "false");
-        ok =
-            pt_equal(fixed->absent, "null") || add_default(config, fixed->name,
-                                                           is_switch ? cJSON_CreateBool(*fixed->absent == 't')
-                                                                     : cJSON_CreateString(fixed->absent));
-    }
+    for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name && ok; fixed++)
+        ok = pt_equal(fixed->absent, "null") ||
+             add_default(config, fixed->name, pt_fixed_value(fixed->absent));
+    double window =
+        pt_equal(pt_source_format(weights->pack), "gguf") ? 0 : pt_ignored_window(weights->family, config);
+    ok = ok && (window == 0 || add_default(config, "sliding_window", cJSON_CreateNumber(window)));
     if (!ok)
         pt_report_no_memory(weights->pack->findings);
     return ok;
@@ -213,6 +212,28 @@ static bool are_synonyms(const struct pt_family *family, const char *key, const 
     return pt_is_one_of(a->valuestring, fixed->values) && pt_is_one_of(b->valuestring, fixed->values);
 }
 
+/* Whether the other side, which lacks the key, then computes something else than `side`. */
+static bool absence_counts(const struct pt_diff *diff, const char *key, size_t side)
+{
+    const struct pt_family *family = diff->weights[side].family;
+    if (!family || !diff->weights[!side].family)
+        return false;
+    if (pt_equal(key, "rope_scaling.rope_type") || pt_equal(key, "is_causal"))
+        return !cJSON_IsTrue(pt_config_value(diff->configs[side], key));
+    if (!family->runtime || pt_equal(pt_source_format(diff->weights[!side].pack), "npu"))
+        return false;
+    if (pt_equal(key, "sliding_window") && family->runtime->ignored_window.exists) {
+        const cJSON *context =
+            pt_config_value(pt_text_config(diff->configs[side]), "max_position_embeddings");
+        double window = pt_ignored_window(family, diff->configs[side]);
+        return window > 0 && context && window < context->valuedouble;
+    }
+    const struct pt_scalar *scalar = family->runtime->scalars;
+    while (scalar->name && !pt_equal(scalar->name, key))
+        scalar++;
+    return scalar->optional && pt_ends_with(key, "softcapping");
+}
+
 /* A rebuilt config has only what its format states, and in that format's terms. */
 static bool differs_across_formats(const struct pt_diff *diff, const char *key, const cJSON *a,
                                    const cJSON *b)
@@ -220,7 +241,7 @@ static bool differs_across_formats(const struct pt_diff *diff, const char *key, 
     const struct pt_family *x = diff->weights[0].family;
     const struct pt_family *y = diff->weights[1].family;
     if (!a || !b)
-        return x && y && pt_equal(key, "rope_scaling.rope_type");
+        return absence_counts(diff, key, !a);
     if (pt_equal(key, "model_type") || pt_equal(key, "architectures")) {
         if (x && y && x->gguf_architecture && y->gguf_architecture &&
             pt_equal(x->gguf_architecture, y->gguf_architecture))

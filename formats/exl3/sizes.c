@@ -25,8 +25,7 @@ static const struct {
 
 static uint64_t count_of(const struct pt_settings *config, const char *key)
 {
-    const struct pt_setting *setting = pt_settings_find_under(config, "text_config", key);
-    setting = setting ? setting : pt_settings_find(config, key);
+    const struct pt_setting *setting = pt_settings_find_for_text(config, key);
     return setting && setting->kind == PT_SETTING_COUNT && setting->count <= UINT32_MAX ? setting->count : 0;
 }
 

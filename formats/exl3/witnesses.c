@@ -72,7 +72,7 @@ static void check_listed_module(struct pt_exl3 *exl3, const cJSON *module)
 
 void pt_exl3_check_inventory(struct pt_exl3 *exl3)
 {
-    const struct pt_file *file = pt_find_file(exl3->pack, INVENTORY);
+    const struct pt_file *file = pt_file_map_find(&exl3->pack->map, INVENTORY);
     cJSON *root = file && file->size <= MAX_INVENTORY_BYTES
                       ? pt_json_parse_file(file, PT_UNREADABLE_WITNESS, exl3->pack->findings)
                       : NULL;

@@ -66,7 +66,7 @@ static void read_affine(const struct pt_piece *piece, const struct pt_decoders *
                         struct run *run)
 {
     const struct pt_affine *affine = &piece->tensor->affine;
-    uint64_t columns = piece->tensor->shape.dims[1];
+    uint64_t columns = pt_tensor_row_length(piece->tensor);
     uint64_t group =
         element / columns * pt_divide_up(columns, affine->group) + element % columns / affine->group;
     const uint8_t *zeros = piece->planes[PT_PLANE_ZEROS].bytes;

@@ -1,3 +1,5 @@
+#include <math.h>
+
 #include "formats/export/rebuild.h"
 #include "formats/source/sides.h"
 
@@ -22,6 +24,27 @@ bool pt_config_switch(const struct pt_family *family, const cJSON *config, const
     while (fallback->name && !pt_equal(fallback->name, name))
         fallback++;
     return fallback->name && !pt_equal(fallback->absent, "0");
+}
+
+double pt_ignored_window(const struct pt_family *family, const cJSON *config)
+{
+    const struct pt_runtime *runtime = family->runtime;
+    const char *only_if = runtime->ignored_window.only_if;
+    if (!runtime->ignored_window.exists || (only_if && !pt_config_switch(family, config, only_if)))
+        return 0;
+    const cJSON *stated = pt_json_member(pt_text_config(config), "sliding_window");
+    return stated ? stated->valuedouble : runtime->ignored_window.absent;
+}
+
+double pt_longrope_attention(double factor, double original_context)
+{
+    return factor > 1 && original_context > 1 ? sqrt(1 + log(factor) / log(original_context)) : 1;
+}
+
+cJSON *pt_fixed_value(const char *spelling)
+{
+    bool is_switch = pt_equal(spelling, "true") || pt_equal(spelling, "false");
+    return is_switch ? cJSON_CreateBool(*spelling == 't') : cJSON_CreateString(spelling);
 }
 
 cJSON *pt_rebuild_set(const struct pt_rebuild *rebuild, const char *key, cJSON *value)
@@ -57,7 +80,8 @@ static void set_switches(const struct pt_rebuild *rebuild)
     }
     if (!pt_config_value(rebuild->config, "tie_word_embeddings"))
         pt_rebuild_set(rebuild, "tie_word_embeddings",
-                       cJSON_CreateBool(!pt_weight_in_scope(weights, PT_SCOPE_HEAD)));
+                       cJSON_CreateBool(!pt_weight_in_scope(weights, PT_SCOPE_HEAD) ||
+                                        !pt_weight_in_scope(weights, PT_SCOPE_EMBEDDING)));
 }
 
 void pt_rebuild_from_tensors(const struct pt_rebuild *rebuild)

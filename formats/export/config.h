@@ -16,5 +16,11 @@ const cJSON *pt_text_config(const cJSON *config);
 const cJSON *pt_config_value(const cJSON *object, const char *key);
 /* One of the family's switches, with its default. */
 bool pt_config_switch(const struct pt_family *family, const cJSON *config, const char *name);
+/* The window that the config gives and llama.cpp lacks, or 0. The family must have a runtime. */
+double pt_ignored_window(const struct pt_family *family, const cJSON *config);
+/* What transformers multiplies LongRoPE's cosines and sines by, unless the config says. */
+double pt_longrope_attention(double factor, double original_context);
+/* A value of a pt_fixed_setting. */
+cJSON *pt_fixed_value(const char *spelling);
 
 #endif

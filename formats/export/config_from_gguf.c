@@ -59,8 +59,7 @@ static void add_fixed(const struct pt_rebuild *rebuild, const struct pt_fixed_se
     const char *value = fixed->values[0];
     bool is_switch = pt_equal(value, "true") || pt_equal(value, "false");
     if (!is_switch || !pt_equal(value, fixed->absent))
-        pt_rebuild_set(rebuild, fixed->name,
-                       is_switch ? cJSON_CreateBool(*value == 't') : cJSON_CreateString(value));
+        pt_rebuild_set(rebuild, fixed->name, pt_fixed_value(value));
 }
 
 /* The pattern is a period, or a list that is true for each windowed layer. */
@@ -97,6 +96,15 @@ static void add_token_id(const struct pt_rebuild *rebuild, const struct pt_gguf_
     pt_rebuild_set(rebuild, name, stated ? pt_config_count((uint64_t)id) : cJSON_CreateNull());
 }
 
+static void add_causality(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys)
+{
+    char name[128];
+    snprintf(name, sizeof name, "%s.attention.causal", rebuild->weights->family->gguf_architecture);
+    double causal = 1;
+    if (pt_gguf_get_number(keys, name, &causal) && causal == 0)
+        pt_rebuild_set(rebuild, "is_causal", cJSON_CreateFalse());
+}
+
 static void add_settings(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys)
 {
     const struct pt_runtime *runtime = rebuild->runtime;
@@ -104,6 +112,7 @@ static void add_settings(const struct pt_rebuild *rebuild, const struct pt_gguf_
         add_scalar(rebuild, keys, scalar);
     for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name; fixed++)
         add_fixed(rebuild, fixed);
+    add_causality(rebuild, keys);
     if (runtime->global_period)
         add_layer_types(rebuild, keys);
     if (runtime->layers_of_odd_scale)

@@ -8,42 +8,6 @@
 #include "formats/export/pass.h"
 #include "formats/pack_io.h"
 #include "formats/source/part_name.h"
-#include "geometry/quantised.h"
-
-/* A container keeps no warnings, so codes that were never joined with their scales are looked for again. */
-static const struct pt_tensor *find_undecoded(const struct pt_pack *pack, bool declares_method)
-{
-    static const char *const endings[] = {".qweight", ".trellis", ".weight_packed", "_blocks"};
-    const struct pt_tensor *integers = NULL;
-    bool decoded_any = false;
-    for (const struct pt_tensor *tensor = pack->tensors.items;
-         tensor < pack->tensors.items + pack->tensors.count; tensor++) {
-        bool may_be_codes = tensor->codec == PT_CODEC_PLAIN && tensor->shape.rank >= 2 &&
-                            pt_type_info(tensor->type)->type_class == PT_CLASS_INTEGER &&
-                            !pt_ends_with(tensor->name, ".position_ids");
-        bool is_codes = tensor->codec == PT_CODEC_OPAQUE;
-        for (size_t i = 0; may_be_codes && i < PT_COUNT(endings); i++)
-            is_codes |= pt_ends_with(tensor->name, endings[i]);
-        if (is_codes)
-            return tensor;
-        integers = may_be_codes && !integers ? tensor : integers;
-        decoded_any |= tensor->codec != PT_CODEC_PLAIN;
-    }
-    return declares_method && !decoded_any && integers ? integers : pt_find_stand_in_codes(pack);
-}
-
-static bool check_decodable(struct pt_plan *plan)
-{
-    const struct pt_pack *pack = plan->pack;
-    struct pt_settings config = {0};
-    bool ok = pt_equal(pt_source_format(pack), "gguf") || pt_load_settings(pack, &config, &plan->arena);
-    const struct pt_tensor *found = ok ? find_undecoded(pack, pt_declared_method(&config) != NULL) : NULL;
-    pt_settings_free(&config);
-    return ok &&
-           (!found ||
-            pt_fail(pack->findings, PT_UNDECODABLE, pt_pack_file_of(pack, found), found->name,
-                    "is quantised in a way that packtool does not decode, so the pack cannot be exported"));
-}
 
 static bool is_one_file(const struct pt_plan *plan)
 {
@@ -139,7 +103,8 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     if (pack->tensors.count == 0)
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Name a pack with weights.", NULL, NULL,
                                "the pack holds no tensors");
-    plan->complete = check_decodable(plan) && (options.to_gguf ? pt_plan_gguf : pt_plan_safetensors)(plan);
+    plan->complete =
+        pt_check_quantisation(plan) && (options.to_gguf ? pt_plan_gguf : pt_plan_safetensors)(plan);
     if (plan->complete)
         note_large_files(plan);
     return plan->complete && (!options.path || check_destination(plan));

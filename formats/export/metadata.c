@@ -95,12 +95,8 @@ static void check_fixed(const struct pt_metadata *metadata, const struct pt_fixe
 
 static void check_ignored_window(const struct pt_metadata *metadata, double context)
 {
-    const struct pt_runtime *runtime = metadata->family->runtime;
-    const char *only_if = runtime->ignored_window.only_if;
-    if (only_if && !pt_config_switch(metadata->family, metadata->config, only_if))
-        return;
-    const cJSON *stated = pt_json_member(metadata->config, "sliding_window");
-    double window = stated ? stated->valuedouble : runtime->ignored_window.absent;
+    bool stated = pt_json_member(metadata->config, "sliding_window");
+    double window = pt_ignored_window(metadata->family, metadata->config);
     if (window > 0 && window < context)
         pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
                   "sliding_window is %.0f%s, and llama.cpp has no window for %s: results differ past that "
@@ -160,8 +156,9 @@ void pt_write_model_keys(const struct pt_metadata *metadata)
     }
     for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name; fixed++)
         check_fixed(metadata, fixed);
-    if (runtime->ignored_window.exists)
-        check_ignored_window(metadata, context);
+    if (cJSON_IsFalse(pt_config_value(metadata->config, "is_causal")))
+        put(metadata, "attention.causal", PT_GGUF_BOOL, 0);
+    check_ignored_window(metadata, context);
     if (runtime->global_period)
         write_window_pattern(metadata);
     if (runtime->layers_of_odd_scale)

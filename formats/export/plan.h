@@ -72,6 +72,7 @@ struct pt_plan {
     PT_LIST(struct pt_placement) placements; /* those of one target follow each other */
     PT_LIST(struct pt_planned_file) files;
     bool has_tokenizer;
+    bool keeps_quantisation; /* its settings, whose method we do not know and whose weights are plain */
     bool complete;
 };
 
@@ -106,6 +107,8 @@ static inline uint64_t pt_target_columns(const struct pt_target *target)
 
 /* The steps of planning. */
 
+/* Whether the decoded weights are the whole model. */
+bool pt_check_quantisation(struct pt_plan *plan);
 /* Gives each target its type and size, reading the weights where that depends on them. */
 bool pt_choose_types(struct pt_plan *plan);
 /* Each of these makes the whole plan. */

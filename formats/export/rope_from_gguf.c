@@ -47,24 +47,30 @@ static bool read_divisors(const struct rope *rope, const struct pt_tensor *tenso
     return ok;
 }
 
-static cJSON *begin_scaling(const struct rope *rope, const char *type)
+static cJSON *begin_scaling(const struct rope *rope, const char *key, const char *type)
 {
     cJSON *scaling = pt_rebuild_set(rope->rebuild, "rope_scaling", cJSON_CreateObject());
-    pt_config_set(rope->findings, scaling, "rope_type", cJSON_CreateString(type));
+    pt_config_set(rope->findings, scaling, key, cJSON_CreateString(type));
     return scaling;
+}
+
+static double original_length(const struct rope *rope)
+{
+    return number(rope, "rope.scaling.original_context_length", number(rope, "context_length", 1));
 }
 
 static cJSON *original_context(const struct rope *rope)
 {
-    double trained = number(rope, "context_length", 1);
-    return pt_config_count((uint64_t)number(rope, "rope.scaling.original_context_length", trained));
+    return pt_config_count((uint64_t)original_length(rope));
 }
 
 /* With one tensor for both lists, this expresses any table of divisors. */
 static void add_longrope(const struct rope *rope, const struct pt_tensor *const tensors[2])
 {
     static const char *const names[] = {"long_factor", "short_factor"};
-    cJSON *scaling = begin_scaling(rope, "longrope");
+    /* Phi-3 in transformers 4 takes the lists, "type" and no other key. */
+    bool is_phi3 = rope->rebuild->runtime->rope_scalings == PT_ROPE_LONGROPE;
+    cJSON *scaling = begin_scaling(rope, is_phi3 ? "type" : "rope_type", "longrope");
     for (size_t i = 0; i < 2; i++) {
         float divisors[MOST_PAIRS];
         if (!read_divisors(rope, tensors[i], divisors))
@@ -73,9 +79,13 @@ static void add_longrope(const struct rope *rope, const struct pt_tensor *const 
         for (size_t pair = 0; pair < rope->pairs; pair++)
             pt_config_set(rope->findings, list, NULL, pt_config_real(divisors[pair]));
     }
-    pt_config_set(rope->findings, scaling, "attention_factor",
-                  pt_config_real((float)number(rope, "rope.scaling.attn_factor", 1)));
-    pt_config_set(rope->findings, scaling, "original_max_position_embeddings", original_context(rope));
+    double attention = number(rope, "rope.scaling.attn_factor", 1);
+    double original = original_length(rope);
+    double derived = pt_longrope_attention(number(rope, "context_length", 1) / original, original);
+    if (!is_phi3 || fabs(attention - derived) > ldexp(derived, -23))
+        pt_config_set(rope->findings, scaling, "attention_factor", pt_config_real((float)attention));
+    if (!is_phi3)
+        pt_config_set(rope->findings, scaling, "original_max_position_embeddings", original_context(rope));
     pt_rebuild_set(rope->rebuild, "original_max_position_embeddings", original_context(rope));
 }
 
@@ -96,7 +106,7 @@ static void add_divisors(const struct rope *rope, const struct pt_tensor *tensor
 static void add_factor(const struct rope *rope, bool yarn, double factor)
 {
     double attention = number(rope, "rope.scaling.attn_factor", 1);
-    cJSON *scaling = begin_scaling(rope, yarn ? "yarn" : "linear");
+    cJSON *scaling = begin_scaling(rope, "rope_type", yarn ? "yarn" : "linear");
     pt_config_set(rope->findings, scaling, "factor", pt_config_real((float)factor));
     if (yarn)
         pt_config_set(rope->findings, scaling, "original_max_position_embeddings", original_context(rope));

@@ -133,12 +133,17 @@ static void write_longrope(const struct rope *rope)
 {
     double original = original_context(rope);
     double factor = number(rope, "factor", rope->context / original);
-    double attention = factor > 1 && original > 1 ? sqrt(1 + log(factor) / log(original)) : 1;
+    double attention = pt_longrope_attention(factor, original);
     put_type(rope, "longrope");
     pt_metadata_count(rope->metadata, "rope.scaling.original_context_length", original);
     pt_metadata_real(rope->metadata, "rope.scaling.attn_factor", number(rope, "attention_factor", attention));
     write_factor_list(rope, "long_factor", "rope_factors_long.weight");
     write_factor_list(rope, "short_factor", "rope_factors_short.weight");
+    if (rope->context > original)
+        pt_report(rope->metadata->findings, PT_ASSUMED_SETTING, "config.json", NULL,
+                  "llama.cpp takes LongRoPE's long factors for every prompt once its context is above %.0f; "
+                  "give it -c %.0f for the short ones",
+                  original, original);
 }
 
 static const char *type_of(const cJSON *object)

@@ -1,5 +1,7 @@
 #include "formats/export/safetensors_files.h"
 
+#include "formats/safetensors/header.h"
+
 #define USUAL_SHARD_BYTES UINT64_C(5000000000)
 
 enum { ALIGNMENT = 8, FIXED_BYTES = 64, ENTRY_BYTES = 96, DIMENSION_BYTES = 17 };
@@ -22,16 +24,6 @@ static size_t share_out(struct pt_plan *plan)
         size += bytes;
     }
     return file + 1;
-}
-
-static void write_entry(struct pt_json_writer *json, const struct pt_target *target)
-{
-    pt_json_open_object(json, target->name);
-    pt_json_put_string(json, "dtype", pt_type_info(target->type)->name);
-    pt_json_put_counts(json, "shape", target->shape.dims, target->shape.rank);
-    pt_json_put_counts(json, "data_offsets",
-                       (const uint64_t[]){target->offset, target->offset + target->bytes}, 2);
-    pt_json_close_object(json);
 }
 
 static unsigned alignment_of(enum pt_type type)
@@ -57,7 +49,8 @@ static bool add_shard(struct pt_plan *plan, const char *name, struct pt_target *
                 continue;
             target->offset = data_bytes;
             data_bytes += target->bytes;
-            write_entry(&json, target);
+            pt_safetensors_write_entry(&json, target->name, target->type, target->shape, target->offset,
+                                       target->bytes);
         }
     }
     pt_json_close_object(&json);

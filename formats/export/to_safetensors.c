@@ -6,6 +6,7 @@
 #include "formats/export/config.h"
 #include "formats/export/config_tree.h"
 #include "formats/export/safetensors_files.h"
+#include "geometry/quantised.h"
 
 static bool is_source(const struct pt_plan *plan, const char *format)
 {
@@ -61,24 +62,27 @@ static bool starts_like(const char *name, const char *const *stems)
 
 static bool is_tokenizer(const char *name)
 {
-    static const char *const names[] = {"tokenizer.json", "tokenizer.model", "vocab.json", "vocab.txt",
-                                        "spiece.model",   "tekken.json",     NULL};
-    return pt_is_one_of(name, names) || pt_ends_with(name, ".tiktoken") ||
-           pt_after_prefix(name, "sentencepiece");
+    static const char *const names[] = {"tokenizer.json", "vocab.json", "vocab.txt", "tekken.json", NULL};
+    static const char *const endings[] = {".model", ".tiktoken", ".spm", ".bpe", ".codes"};
+    bool is = pt_is_one_of(name, names) || pt_after_prefix(name, "sentencepiece");
+    for (size_t i = 0; i < PT_COUNT(endings); i++)
+        is |= pt_ends_with(name, endings[i]);
+    return is;
 }
 
 /* The rest of a source's files describe its own weights or runtime. A GGUF file has its own tokenizer. */
 static bool is_carried_over(const struct pt_plan *plan, const char *name)
 {
     static const char *const papers[] = {"license", "licence", "notice", "readme", NULL};
-    static const char *const settings[] = {"tokenizer",           "merges",           "special_tokens_map",
-                                           "added_tokens",        "chat_template",    "generation_config",
-                                           "preprocessor_config", "processor_config", NULL};
+    static const char *const settings[] = {"tokenizer",    "merges",        "special_tokens_map",
+                                           "added_tokens", "chat_template", "generation_config",
+                                           "vocab",        "normalizer",    NULL};
     if (strchr(name, '/'))
         return !is_source(plan, "gguf") && pt_after_prefix(name, PT_TEMPLATE_FOLDER "/");
     return starts_like(name, papers) ||
            (!is_source(plan, "gguf") &&
-            (is_tokenizer(name) || starts_like(name, settings) || pt_ends_with(name, ".py")));
+            (is_tokenizer(name) || starts_like(name, settings) ||
+             pt_ends_with(name, "processor_config.json") || pt_ends_with(name, ".py")));
 }
 
 /* A GGUF or NPU pack's other files are all of its own runtime. */
@@ -97,9 +101,8 @@ static void note_other_files(const struct pt_plan *plan)
             pt_text_format(&names, "%s%s", names.size ? ", " : "", name);
     }
     if (count)
-        pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, NULL,
-                  "transformers does not load %s%s, so %s not copied", pt_text_string(&names),
-                  count > MOST_NAMED ? " and others" : "", count > 1 ? "they are" : "it is");
+        pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, NULL, "%s%s %s not copied", pt_text_string(&names),
+                  count > MOST_NAMED ? " and others" : "", count > 1 ? "are" : "is");
     pt_text_free(&names);
 }
 
@@ -144,14 +147,14 @@ static const char *choose_dtype(const struct pt_plan *plan, const cJSON *config)
                                                            : pt_config_value(config, "torch_dtype");
     bool overflows =
         plan->weights.family && plan->weights.family->runtime && plan->weights.family->runtime->overflows_f16;
-    bool converted = plan->options.typed;
     for (const struct pt_target *target = plan->targets.items;
          target < plan->targets.items + plan->targets.count; target++) {
         overflows |= target->type == PT_BF16 && target->fidelity == PT_ROUNDED;
-        converted |= type == PT_F32 && target->placement_count &&
-                     plan->placements.items[target->first_placement].source->codec != PT_CODEC_PLAIN;
+        if (target->type == PT_F32 && target->placement_count &&
+            plan->placements.items[target->first_placement].source->codec != PT_CODEC_PLAIN)
+            return "float32";
     }
-    if (stated && !converted && !overflows)
+    if (stated && !plan->options.typed && !overflows)
         return NULL;
     return type == PT_F32                 ? "float32"
            : type == PT_BF16 || overflows ? "bfloat16"
@@ -161,10 +164,9 @@ static const char *choose_dtype(const struct pt_plan *plan, const cJSON *config)
 
 static void update_config(const struct pt_plan *plan, cJSON *config, const char *dtype)
 {
-    static const char *const quantisation[] = {"quantization_config", "quantization", "compression_config"};
     struct pt_findings *findings = plan->pack->findings;
-    for (size_t i = 0; i < PT_COUNT(quantisation); i++)
-        pt_config_remove(config, quantisation[i]);
+    for (const char *const *root = pt_quantisation_roots; *root && !plan->keeps_quantisation; root++)
+        pt_config_remove(config, *root);
     bool has_old_key = pt_json_member(config, "torch_dtype") != NULL;
     if (dtype && has_old_key)
         pt_config_set(findings, config, "torch_dtype", cJSON_CreateString(dtype));
@@ -215,13 +217,40 @@ static bool add_tokenizer(struct pt_plan *plan)
     return true;
 }
 
+static bool check_layout(const struct pt_pack *pack)
+{
+    const struct pt_caveat *foreign = pt_find_caveat(&pack->caveats, PT_FOREIGN_LAYOUT);
+    return !foreign ||
+           pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                           "Export the source with --no-family-rules to keep its own names and shapes.", NULL,
+                           foreign->tensor, "%s, so transformers would not load it", foreign->text);
+}
+
+/* llama.cpp and an NPU runtime use every tensor that they load. */
+static void report_unplaced(const struct pt_plan *plan)
+{
+    const struct pt_weights *weights = &plan->weights;
+    if (!weights->family || !weights->family->runtime ||
+        (!is_source(plan, "gguf") && !is_source(plan, "npu")))
+        return;
+    for (size_t i = 0; i < weights->list.count; i++) {
+        if (!weights->list.items[i].place.rule)
+            pt_report(plan->pack->findings, PT_IGNORED_SETTING, NULL, weights->list.items[i].name,
+                      "is written, but transformers' %s has no place for it", weights->family->model_type);
+    }
+}
+
 bool pt_plan_safetensors(struct pt_plan *plan)
 {
+    if (!check_layout(plan->pack))
+        return false;
     cJSON *config = pt_list_weights(&plan->weights, plan->pack, PT_WEIGHTS_AS_NAMED)
                         ? pt_model_config(&plan->weights, true)
                         : NULL;
     bool ok = config && add_targets(plan, config) && pt_choose_types(plan) && pt_lay_out_safetensors(plan) &&
               add_tokenizer(plan) && add_config(plan, config);
     cJSON_Delete(config);
+    if (ok)
+        report_unplaced(plan);
     return ok && pt_findings_ok(plan->pack->findings);
 }

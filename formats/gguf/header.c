@@ -226,7 +226,8 @@ static bool read_entry(struct parser *parser, struct pt_gguf_entry *entry)
     uint32_t rank = read_u32(parser);
     if (rank > MAX_RANK)
         return pt_fail(findings, PT_BAD_HEADER, parser->file, entry->name,
-                       "has %" PRIu32 " axes, and GGUF tensors have at most %d", rank, GGML_MAX_RANK);
+                       "has %" PRIu32 " axes; ggml's tensors have at most %d, and the limit is %d", rank,
+                       GGML_MAX_RANK, MAX_RANK);
     uint64_t *dims = pt_arena_alloc(&parser->pack->arena, rank, sizeof *dims);
     if (!dims)
         return false;

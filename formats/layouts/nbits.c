@@ -27,7 +27,7 @@ static bool plan(const struct pt_segment *segment, const struct pt_tensor *tenso
                  struct pt_stepping *stepping)
 {
     if (segment->tensor_count != 1 || segment->part_count < 2 || segment->part_count > 3 ||
-        segment->big_endian || segment->params[0] > 15 || !pt_is_plain_4_bit(tensor) ||
+        segment->big_endian || segment->params[0] > 15 || !pt_is_plain_4_bit(tensor) || tensor->transposed ||
         tensor->affine.group % 2 != 0)
         return false;
     struct row_shape row = row_shape(tensor);

@@ -40,6 +40,8 @@ static bool plan(const struct pt_segment *segment, const struct pt_tensor *tenso
     for (unsigned i = 0; i < segment->tensor_count; i++) {
         const struct pt_tensor *tensor = &tensors[i];
         bool is_matrix = i < matrices;
+        if (tensors[i].transposed)
+            return false;
         struct pt_shape shape = {is_matrix ? 2 : 1, tensors->shape.dims};
         if (tensor->codec != (is_matrix ? PT_CODEC_AFFINE : PT_CODEC_PLAIN) || tensor->type != PT_BF16 ||
             !pt_shape_equal(tensor->shape, shape) ||

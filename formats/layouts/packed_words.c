@@ -57,7 +57,7 @@ struct matrix {
 
 static struct matrix shape_of(const struct pt_tensor *tensor, uint64_t elements)
 {
-    size_t columns = tensor->shape.dims[1];
+    size_t columns = pt_tensor_row_length(tensor);
     unsigned bits = tensor->affine.bits;
     return (struct matrix){.rows = elements / columns,
                            .columns = columns,
@@ -97,12 +97,12 @@ static bool plan_common(const struct pt_segment *segment, const struct pt_tensor
 {
     if (segment->tensor_count != 1 || segment->big_endian || tensor->codec != PT_CODEC_AFFINE ||
         tensor->affine.offsets || segment->part_count != parts + tensor->affine.shuffled ||
-        tensor->shape.dims[1] > UINT32_MAX)
+        pt_tensor_row_length(tensor) > UINT32_MAX)
         return false;
-    stepping->count = pt_divide_up(tensor->shape.dims[0], step_rows);
-    stepping->elements[0] = step_rows * tensor->shape.dims[1];
+    stepping->count = pt_divide_up(pt_matrix_rows(tensor), step_rows);
+    stepping->elements[0] = step_rows * pt_tensor_row_length(tensor);
     if (tensor->affine.shuffled)
-        stepping->parts[parts] = (struct pt_part_steps){0, 1, WORD_BYTES * tensor->shape.dims[1]};
+        stepping->parts[parts] = (struct pt_part_steps){0, 1, WORD_BYTES * pt_tensor_row_length(tensor)};
     return true;
 }
 
@@ -192,9 +192,9 @@ static bool plan_gptq(const struct pt_segment *segment, const struct pt_tensor *
 {
     if (!plan_by_groups(segment, tensor, stepping))
         return false;
-    uint64_t row_bits = tensor->shape.dims[1] * tensor->affine.bits;
+    uint64_t row_bits = pt_tensor_row_length(tensor) * tensor->affine.bits;
     stepping->parts[PT_PLANE_CODES] = (struct pt_part_steps){
-        (uint64_t)STEP_ROWS * WORD_BYTES, row_bits / WORD_BITS, tensor->shape.dims[0] * WORD_BYTES};
+        (uint64_t)STEP_ROWS * WORD_BYTES, row_bits / WORD_BITS, pt_matrix_rows(tensor) * WORD_BYTES};
     return row_bits % WORD_BITS == 0;
 }
 
@@ -224,7 +224,7 @@ static bool plan_awq(const struct pt_segment *segment, const struct pt_tensor *t
     if (!pt_is_plain_4_bit(tensor) || segment->params[0] != 0 || !plan_by_groups(segment, tensor, stepping))
         return false;
     stepping->parts[PT_PLANE_CODES] =
-        (struct pt_part_steps){STEP_ROWS / 2, tensor->shape.dims[1], tensor->shape.dims[0] / 2};
+        (struct pt_part_steps){STEP_ROWS / 2, pt_tensor_row_length(tensor), pt_matrix_rows(tensor) / 2};
     return true;
 }
 

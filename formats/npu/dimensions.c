@@ -47,9 +47,7 @@ static const struct pt_setting *unless_null(const struct pt_setting *setting)
 
 static const struct pt_setting *find_setting(const struct pt_npu *npu, const char *key, const char **file)
 {
-    const struct pt_setting *setting = unless_null(pt_settings_find(&npu->config, key));
-    if (!setting)
-        setting = unless_null(pt_settings_find_under(&npu->config, "text_config", key));
+    const struct pt_setting *setting = unless_null(pt_settings_find_for_text(&npu->config, key));
     *file = setting ? npu->config.file : npu->model_config.file;
     return setting ? setting
                    : unless_null(pt_settings_find_under(&npu->model_config,
@@ -199,6 +197,8 @@ void pt_npu_check_family(struct pt_npu *npu)
     /* A bias of zeros is no tensor. In tiles it is also how no bias looks, but a graph tells the two apart.
      */
     model.biases_optional = npu->token_name || npu->zero_qkv_bias || !always_has_biases(model.family);
-    pt_variables_set(&model.variables, "tie_word_embeddings", tied && tied->count);
+    pt_variables_set(&model.variables, "tie_word_embeddings",
+                     tied ? tied->count != 0
+                          : npu->graph.embeds_by_head && !pt_pack_find(pack, PT_NPU_EMBEDDING));
     pt_model_check_shapes(&model);
 }

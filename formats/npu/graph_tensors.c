@@ -275,14 +275,18 @@ static bool add_node_matrix(struct pt_npu *npu, const struct pt_matmul_node *nod
                             .columns = node->columns,
                             .group = node->group};
     /* A placeholder stands in the node for a tensor that lies beside it. */
-    if (!matrix.zeros && pt_ends_with(node->inputs[PT_NBITS_ZEROS], ".empty"))
-        matrix.zeros = pt_graph_find(graph, pt_companion_name(codes, true, arena));
+    const char *beside = !matrix.zeros && pt_ends_with(node->inputs[PT_NBITS_ZEROS], ".empty")
+                             ? pt_companion_name(codes, true, arena)
+                             : NULL;
+    if (beside)
+        matrix.zeros = pt_graph_find(graph, beside);
     if (with_bias)
         matrix.bias = pt_graph_find(graph, node->inputs[PT_NBITS_BIAS]);
     if (with_bias && !matrix.bias)
         matrix.bias = find_bias(npu, graph, module);
     if (check_node(npu, node))
-        return add_matrix(npu, matrix, canonical ? canonical : pt_canonical_name(module, arena));
+        return add_matrix(npu, matrix, canonical ? canonical : pt_canonical_name(module, arena)) &&
+               (!beside || matrix.zeros || check_symmetry(npu, graph, beside));
     matrix.codes->taken = npu->pack->incomplete = true;
     return false;
 }

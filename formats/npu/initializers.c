@@ -20,7 +20,7 @@ const char *pt_npu_data_file_name(const struct pt_graph *graph, const struct pt_
 bool pt_npu_is_at_hand(struct pt_npu *npu, const struct pt_graph *graph, const struct pt_initializer *tensor)
 {
     const char *name = pt_npu_data_file_name(graph, tensor, &npu->pack->arena);
-    return name && pt_find_file(npu->pack, name) && !tensor->encoded;
+    return name && pt_file_map_find(&npu->pack->map, name) && !tensor->encoded;
 }
 
 /* One fault of a data file is enough: it would repeat for each tensor. */
@@ -57,7 +57,7 @@ static const struct pt_file *open_data_file(struct pt_npu *npu, const struct pt_
     struct pt_pack *pack = npu->pack;
     const struct pt_folder *folder = npu->source->folder;
     const char *name = pt_npu_data_file_name(graph, tensor, &pack->arena);
-    const struct pt_file *file = name ? pt_find_file(pack, name) : NULL;
+    const struct pt_file *file = name ? pt_file_map_find(&pack->map, name) : NULL;
     if (file || !name)
         return file;
     if (!pt_is_safe_name(name)) {

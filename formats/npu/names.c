@@ -31,6 +31,10 @@ const char *pt_module_name(const char *name, struct pt_arena *arena)
 {
     static const char *const suffixes[] = {"_Q4",          ".qweight", ".weight", ".bias",
                                            ".MatMulNBits", ".MatMul",  ".Add"};
+    /* onnxruntime's quantisers add their own endings, such as _Q4G32. */
+    const char *quantised = name ? strstr(name, ".MatMul.weight_Q") : NULL;
+    if (quantised)
+        return pt_arena_format(arena, "%.*s", (int)(quantised - name), name);
     for (size_t i = 0; i < PT_COUNT(suffixes); i++)
         name = without_suffix(name, suffixes[i], arena);
     return name;

@@ -127,8 +127,10 @@ static bool check_family_support(struct pt_npu *npu)
         {"gptoss", "the layout of a mixture of experts is not known"},
         {"gpt_oss", "the layout of a mixture of experts is not known"},
     };
+    bool has_gemma_norm = pt_graph_find(&npu->graph, "model.layers.0.pre_feedforward_layernorm.weight");
     const char *names[] = {pt_settings_text(&npu->config, "model_type"),
-                           pt_settings_text(&npu->genai, "model.type")};
+                           pt_settings_text(&npu->genai, "model.type"),
+                           has_gemma_norm ? "gemma, by its norms" : NULL};
     bool composite = npu->token_name && npu->graph.name && strchr(npu->graph.name, '/');
     for (size_t n = 0; n < PT_COUNT(names); n++) {
         for (size_t i = 0; names[n] && i < PT_COUNT(refused); i++) {

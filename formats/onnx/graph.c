@@ -199,10 +199,11 @@ static bool read_node(struct parser *parser, struct pt_message message, int dept
     struct pt_field type = find_field(message, NODE_OP_TYPE);
     bool is_matmul = text_is(&message, &type, "MatMulNBits") || text_is(&message, &type, "MatMulNBitsBf");
     struct pt_matmul_node node = {.name = "", .inputs = {"", "", "", "", "", ""}, .in_else = in_else};
+    bool may_embed = text_is(&message, &type, "GatherBlockQuantized") || text_is(&message, &type, "Reshape");
     size_t inputs = 0;
     for (struct pt_field field; pt_next_field(&message, &field);) {
         const char **text = NULL;
-        if (is_matmul && field.number == NODE_INPUT && inputs < PT_NBITS_INPUTS)
+        if ((is_matmul || may_embed) && field.number == NODE_INPUT && inputs < PT_NBITS_INPUTS)
             text = &node.inputs[inputs++];
         else if (is_matmul && field.number == NODE_NAME)
             text = &node.name;
@@ -215,6 +216,8 @@ static bool read_node(struct parser *parser, struct pt_message message, int dept
                 return false;
         }
     }
+    parser->graph->embeds_by_head |=
+        may_embed && pt_after_prefix(node.inputs[0], "lm_head.") && strstr(node.inputs[0], "weight");
     struct pt_matmul_node *added =
         is_matmul ? PT_APPEND(&parser->graph->matmuls, parser->arena->findings) : NULL;
     if (added)

@@ -48,6 +48,7 @@ struct pt_graph {
     uint64_t fused_mlp_width; /* gate_N of the first SSMLP node, or 0 */
     float epsilon;            /* of the first norm, or 0 */
     bool has_branches;
+    bool embeds_by_head; /* a node looks rows up in the head's matrix */
 };
 
 /* Faults go to `findings`, which need not be the arena's. Free the graph even if this fails. */

@@ -26,7 +26,9 @@ struct pt_index {
 
 bool pt_is_index_name(const char *name);
 /* The index that a shard or a single file would have: "NAME.safetensors.index.json" */
-const char *pt_index_name_for(const char *file, struct pt_arena *arena);
+const char *pt_index_name_for(const struct pt_folder *folder, const char *file, struct pt_arena *arena);
+/* diffusers' name for a file, as transformers has it; any other name as it is. */
+const char *pt_as_model_name(const char *name);
 
 /* Faults go to `findings`, which need not be the arena's. Free the index even if this fails. */
 bool pt_index_read(struct pt_index *index, const struct pt_file *file, struct pt_arena *arena,

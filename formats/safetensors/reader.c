@@ -133,7 +133,7 @@ static bool read_shards(struct pt_pack *pack, const struct pt_source *source, co
 
 static void check_against_config(struct pt_pack *pack, const struct pt_source *source)
 {
-    const struct pt_file *file = pt_find_file(pack, "config.json");
+    const struct pt_file *file = pt_file_map_find(&pack->map, "config.json");
     struct pt_settings config = {0};
     if ((!file || (pt_check_not_stand_in(file, PT_BAD_CONFIG, pack->findings) &&
                    pt_settings_read_json(&config, file, &pack->arena))) &&

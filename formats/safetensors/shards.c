@@ -26,8 +26,8 @@ static bool index_covers(const struct pt_index *index, const char *file)
 }
 
 /* Takes the index `name` if it is there and covers the source's file. A broken one counts against the pack
- * only if it is `own`: named after that file. */
-static bool try_index(struct pt_pack *pack, const struct pt_source *source, const char *name, bool own,
+ * only if it is `needed`. */
+static bool try_index(struct pt_pack *pack, const struct pt_source *source, const char *name, bool needed,
                       struct pt_index *index)
 {
     if (pt_folder_look(source->folder, name).kind != PT_ENTRY_FILE)
@@ -35,7 +35,7 @@ static bool try_index(struct pt_pack *pack, const struct pt_source *source, cons
     struct pt_findings ignored;
     pt_findings_init(&ignored, false);
     size_t files_before = pack->map.files.count;
-    bool readable = open_index(pack, source, name, index, own ? pack->findings : &ignored);
+    bool readable = open_index(pack, source, name, index, needed ? pack->findings : &ignored);
     if (ignored.status == PT_STATUS_ERROR) /* the machine failed, so we do not know what the index says */
         pt_report(pack->findings, ignored.last->code, NULL, NULL, "%s", ignored.last->message);
     pt_findings_free(&ignored);
@@ -53,8 +53,10 @@ static bool find_index(struct pt_pack *pack, const struct pt_source *source, str
         return pt_need_file(source->folder, source->file, "it is the pack's index", &pack->arena) &&
                open_index(pack, source, source->file, index, pack->findings);
     }
-    const char *own = pt_index_name_for(source->file, &pack->arena);
-    return own && try_index(pack, source, own, true, index) &&
+    const char *own = pt_index_name_for(source->folder, source->file, &pack->arena);
+    /* Loaders take the single file before any index. */
+    bool needs_index = !pt_equal(pt_as_model_name(source->file), PT_SINGLE_FILE_NAME);
+    return own && try_index(pack, source, own, needs_index, index) &&
            (index->name || pt_equal(own, PT_INDEX_NAME) ||
             try_index(pack, source, PT_INDEX_NAME, false, index));
 }
@@ -91,7 +93,8 @@ static bool list_numbered_shards(struct pt_pack *pack, const struct pt_source *s
         return false;
     struct pt_part_name first = first_of_set(source->folder, part);
     bool has_zero = has_part(source, &first, 0, &pack->arena);
-    uint64_t count = count_by_names(part, has_zero, has_part(source, &first, part->total, &pack->arena));
+    bool has_last = has_part(source, &first, part->total, &pack->arena);
+    uint64_t count = count_by_names(part, has_zero, has_last);
     if (part->number > part->total)
         return pt_fail(pack->findings, PT_SHARD_MISMATCH, part->name, NULL,
                        "is named as shard %" PRIu64 " of only %" PRIu64, part->number, part->total);
@@ -103,12 +106,17 @@ static bool list_numbered_shards(struct pt_pack *pack, const struct pt_source *s
         present += pt_folder_look(source->folder, shards->names.items[i]).kind == PT_ENTRY_FILE;
     }
     struct pt_fact *fact = pt_ledger_add(&pack->ledger, "shard_count", &pack->arena);
-    pt_witness_count(fact, "file names", count);
+    bool may_lack_last = has_zero && !has_last && present == count;
+    if (may_lack_last)
+        pt_witness_abstain(fact, "file names", "abstained: a set that starts at 0 may have one more");
+    else
+        pt_witness_count(fact, "file names", count);
     pt_witness_count(fact, "files present", present);
     shards->why_needed = "the other shards' names count it";
     if (count > 1)
         pt_report(pack->findings, PT_NO_INDEX, NULL, NULL,
-                  "no index lists these shards, so only their names say which belong together");
+                  "no index lists these shards, so only their names say which belong together%s",
+                  may_lack_last ? "; as they start at 0, a last one may be missing" : "");
     return true;
 }
 
@@ -211,7 +219,8 @@ bool pt_find_shards(struct pt_pack *pack, struct pt_source *source, struct pt_sh
     struct pt_part_name part;
     bool is_part = pt_parse_part_name(source->file, &part);
     /* A file of any other name, named by itself, may have nothing to do with its neighbours. */
-    source->whole_folder |= shards->index.name || is_part || pt_equal(source->file, PT_SINGLE_FILE_NAME);
+    source->whole_folder |=
+        shards->index.name || is_part || pt_equal(pt_as_model_name(source->file), PT_SINGLE_FILE_NAME);
     if (shards->index.name)
         return list_indexed_shards(pack, source, shards);
     return is_part ? list_numbered_shards(pack, source, &part, shards)

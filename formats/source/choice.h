@@ -27,11 +27,12 @@ struct pt_choice {
     uint64_t bytes;
     enum pt_rank rank;
     bool is_archive;
-    bool is_tagged;        /* its label ends with Ollama's MODEL:TAG, not with its file */
-    bool aside;            /* in a subfolder of a model, or in an older snapshot */
-    bool best;             /* nothing in its folder outranks it */
-    bool offered;          /* it is one of the packs of the folder that was searched */
-    bool is_spare_archive; /* it would be, but unpacked packs come first */
+    bool is_tagged;                  /* its label ends with Ollama's MODEL:TAG, not with its file */
+    bool has_adapter, has_projector; /* among the layers of that tag */
+    bool aside;                      /* in a subfolder of a model, or in an older snapshot */
+    bool best;                       /* nothing in its folder outranks it */
+    bool offered;                    /* it is one of the packs of the folder that was searched */
+    bool is_spare_archive;           /* it would be, but unpacked packs come first */
 };
 
 typedef PT_LIST(struct pt_choice) pt_choices;
@@ -57,7 +58,7 @@ size_t pt_count_offered(const pt_choices *choices);
 /* Leaves offered just the choices that fit `select` best. False, with the choices reported, if none fits. */
 bool pt_select_choices(pt_choices *choices, const char *path, const char *select,
                        struct pt_findings *findings);
-void pt_report_several(const pt_choices *choices, const char *path, const char *select,
+void pt_report_several(const pt_choices *choices, const char *path, const char *select, const char *advice,
                        struct pt_findings *findings);
 
 #endif

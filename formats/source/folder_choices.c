@@ -87,9 +87,9 @@ static bool is_in_earlier_choice(const struct pt_folder *folder, const pt_choice
         if (pt_is_sibling_part(&part, choices->items[i - 1].file, NULL))
             return true;
     }
-    const char *index = pt_ends_with(name, ".safetensors") ? pt_index_name_for(name, arena) : NULL;
+    const char *index = pt_ends_with(name, ".safetensors") ? pt_index_name_for(folder, name, arena) : NULL;
     return index && pt_folder_look(folder, index).kind == PT_ENTRY_FILE &&
-           (is_part || !pt_equal(name, PT_SINGLE_FILE_NAME));
+           (is_part || !pt_equal(pt_as_model_name(name), PT_SINGLE_FILE_NAME));
 }
 
 /* A folder has one pack of a format that claims by name, and its firmest file stands for it. Weights in other
@@ -118,8 +118,7 @@ static enum pt_rank rank_of(const struct pt_format *format, const char *name)
         return format->claims(name) == PT_CLAIM_WEAK ? PT_RANK_EXTRA : PT_RANK_PLAIN;
     if (pt_after_prefix(name, "adapter_model."))
         return PT_RANK_EXTRA;
-    const char *rest = pt_after_prefix(name, "diffusion_pytorch_");
-    name = rest ? rest : name;
+    name = pt_as_model_name(name);
     if (pt_equal(name, PT_SINGLE_FILE_NAME))
         return PT_RANK_USUAL_FILE;
     if (pt_equal(name, PT_INDEX_NAME))

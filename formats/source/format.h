@@ -65,7 +65,5 @@ bool pt_add_side_files(struct pt_pack *pack, const struct pt_source *source,
                        bool (*is_second_copy)(const char *name));
 /* Warns of those that are plainly broken, unless the reader, which parses some, has said so. */
 void pt_check_side_files(const struct pt_pack *pack);
-/* The pack's file of that name, or NULL. */
-const struct pt_file *pt_find_file(const struct pt_pack *pack, const char *name);
 
 #endif

@@ -7,15 +7,15 @@
 
 enum level { HOSTS, OWNERS, MODELS, TAGS };
 
-static const char *weights_digest(const cJSON *manifest)
+static const char *layer_digest(const cJSON *manifest, const char *kind)
 {
     const cJSON *layers = pt_json_member(manifest, "layers");
     for (const cJSON *layer = layers ? layers->child : NULL; layer; layer = layer->next) {
         const char *type = pt_json_string(layer, "mediaType");
         const char *digest = pt_json_string(layer, "digest");
         digest = digest ? pt_after_prefix(digest, "sha256:") : NULL;
-        if (type && pt_equal(type, "application/vnd.ollama.image.model") && digest &&
-            pt_is_hex(digest, PT_SHA256_DIGITS))
+        type = type ? pt_after_prefix(type, "application/vnd.ollama.image.") : NULL;
+        if (type && pt_equal(type, kind) && digest && pt_is_hex(digest, PT_SHA256_DIGITS))
             return digest;
     }
     return NULL;
@@ -33,11 +33,12 @@ static bool add_model(const struct pt_folder *tags, const char *tag, const char 
     if (ignored.status == PT_STATUS_ERROR)
         pt_report_no_memory(arena->findings);
     pt_findings_free(&ignored);
-    const char *digest = weights_digest(manifest);
+    const char *digest = layer_digest(manifest, "model");
     struct pt_ollama_model *added = digest ? PT_APPEND(models, arena->findings) : NULL;
     if (added)
-        *added = (struct pt_ollama_model){pt_arena_format(arena, "%s:%s", model, tag),
-                                          pt_arena_format(arena, "sha256-%s", digest)};
+        *added = (struct pt_ollama_model){
+            pt_arena_format(arena, "%s:%s", model, tag), pt_arena_format(arena, "sha256-%s", digest),
+            layer_digest(manifest, "adapter") != NULL, layer_digest(manifest, "projector") != NULL};
     cJSON_Delete(manifest);
     return !digest || (added && added->name && added->blob);
 }

@@ -7,6 +7,7 @@
 struct pt_ollama_model {
     const char *name; /* as Ollama shows it, but for the host: [OWNER/]MODEL:TAG */
     const char *blob; /* of its weights */
+    bool has_adapter, has_projector;
 };
 
 typedef PT_LIST(struct pt_ollama_model) pt_ollama_models;

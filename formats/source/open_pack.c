@@ -13,6 +13,7 @@ struct opening {
     const char *given, *path; /* as the user wrote it, and as it lies on disk */
     struct pt_open_options options;
     const struct pt_folder *root;
+    bool in_found_archive; /* that the user did not name, so that --select does not reach into it */
 };
 
 static void open_path(struct opening opening);
@@ -39,6 +40,18 @@ static bool is_whole_by_name(const char *name, struct pt_findings *findings)
                    "is one piece of a file that was cut up for upload; join the pieces in order with `cat`");
 }
 
+/* Ollama applies these to the weights, or runs them first. */
+static void report_other_layers(const struct pt_choice *choice, struct pt_findings *findings)
+{
+    if (choice->has_adapter)
+        pt_report_advised(findings, PT_PASSED_OVER,
+                          "Merge the adapter with llama-export-lora, and name the result.", choice->label,
+                          NULL, "has an adapter, which is left out, so these are its base model's weights");
+    if (choice->has_projector)
+        pt_report(findings, PT_LEFT_OUT, choice->label, NULL,
+                  "has a projector, which is a GGUF file of its own and is left out");
+}
+
 static void read_file(const struct opening *opening, const struct pt_folder *folder,
                       const struct pt_choice *choice)
 {
@@ -53,11 +66,15 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
     struct pt_source source = {folder, choice->file, (!folder->named && !choice->is_tagged) || keep_all,
                                keep_all};
     pack->format = format->name;
+    const struct pt_finding *earlier = pack->findings->last;
     format->read(pack, &source);
     if (!pack->by_name)
         pack->tensors.count = 0; /* the reader gave up before it could index them */
-    if (!pack->container)
+    if (!pack->container) {
+        pt_gather_caveats(&pack->caveats, earlier ? earlier->next : pack->findings->first, &pack->arena);
         pt_check_side_files(pack);
+    }
+    report_other_layers(choice, pack->findings);
     const char *where = pt_findings_ok(pack->findings) ? locate(opening, folder, choice->folder) : NULL;
     if (where)
         pt_find_origin(pack, folder, where, opening->options.no_origin);
@@ -76,6 +93,7 @@ static void read_choice(struct opening opening, const struct pt_choice *choice)
         opening.given = opening.path =
             pt_arena_format(arena, "%s/%s%s", opening.path, choice->folder, choice->file);
         opening.options.select = NULL;
+        opening.in_found_archive = true;
         if (opening.path)
             open_path(opening);
     } else if (choice->rank == PT_RANK_UNREADABLE) {
@@ -95,16 +113,15 @@ static void read_choice(struct opening opening, const struct pt_choice *choice)
     }
 }
 
-/* Names the file by its path from the surveyed folder. A message starts with its file and its tensor. */
+/* Names the file by its path from the surveyed folder. */
 static void pass_on(const struct pt_finding *finding, const struct pt_choice *choice, struct pt_arena *arena)
 {
-    const char *text = finding->message + (finding->file ? strlen(finding->file) + strlen(": ") : 0) +
-                       (finding->tensor ? strlen("tensor  ") + strlen(finding->tensor) : 0);
     const char *file = choice->label;
     if (finding->file && choice->rank != PT_RANK_UNREADABLE && !pt_ends_with(finding->file, choice->label))
         file = pt_arena_format(arena, "%s%s%s%s", choice->folder, choice->is_archive ? choice->file : "",
                                choice->is_archive ? "/" : "", finding->file);
-    pt_report(arena->findings, finding->code, file, finding->tensor, "%s", text);
+    pt_report_advised(arena->findings, finding->code, finding->advice, file, finding->tensor, "%s",
+                      pt_finding_text(finding));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
@@ -166,6 +183,29 @@ static void prefer_named_part(const struct opening *opening, pt_choices *choices
     }
 }
 
+/* Such as NAME.part, left behind beside a NAME that was read. */
+static bool is_leftover(const struct pt_pack *pack, const char *name)
+{
+    for (size_t i = 0; i < pack->map.files.count; i++) {
+        if (pt_after_prefix(name, pack->map.files.items[i].name))
+            return true;
+    }
+    return false;
+}
+
+/* What is still arriving may be the model that the user means, and the pack that was read only its projector.
+ */
+static void report_unfinished(const struct pt_pack *pack, const pt_choices *choices)
+{
+    for (const struct pt_choice *choice = choices->items; choice < choices->items + choices->count;
+         choice++) {
+        if (choice->rank == PT_RANK_UNFINISHED && !choice->offered && !choice->aside &&
+            !is_leftover(pack, choice->file))
+            pt_report(pack->findings, PT_PASSED_OVER, choice->label, NULL,
+                      "is an unfinished download, and was not read");
+    }
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
 static void read_folder(const struct opening *opening)
 {
@@ -188,13 +228,18 @@ static void read_folder(const struct opening *opening)
         if (opening->options.survey)
             survey_choices(*opening, &choices);
         else
-            pt_report_several(&choices, opening->given, select, pack->findings);
+            pt_report_several(
+                &choices, opening->given, select,
+                opening->in_found_archive ? "Name the archive itself, and choose with --select NAME." : NULL,
+                pack->findings);
         ok = false;
     }
     for (size_t i = 0; ok && i < choices.count; i++) {
         if (choices.items[i].offered)
             read_choice(*opening, &choices.items[i]);
     }
+    if (choices.items && !select && pt_findings_ok(pack->findings))
+        report_unfinished(pack, &choices);
     free(choices.items);
 }
 
@@ -223,6 +268,6 @@ bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options
     if (resolved && pt_is_dangling_path(resolved))
         pt_report(findings, PT_MISSING_FILE, path, NULL, PT_DANGLING);
     else if (resolved)
-        open_path((struct opening){pack, path, resolved, options, NULL});
+        open_path((struct opening){pack, path, resolved, options, NULL, false});
     return pt_findings_ok(findings);
 }

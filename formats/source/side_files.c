@@ -170,14 +170,7 @@ bool pt_add_side_files(struct pt_pack *pack, const struct pt_source *source,
     for (size_t i = 0; i < sorter.taken_count; i++)
         sorter.taken[i] = pack->map.files.items[i].name;
     pt_sort(sorter.taken, sorter.taken_count, sizeof *sorter.taken, pt_compare_names);
-    return sort_entries(&sorter, source->folder, "", 1);
-}
-
-const struct pt_file *pt_find_file(const struct pt_pack *pack, const char *name)
-{
-    for (size_t i = 0; i < pack->map.files.count; i++) {
-        if (pt_equal(pack->map.files.items[i].name, name))
-            return &pack->map.files.items[i];
-    }
-    return NULL;
+    bool ok = sort_entries(&sorter, source->folder, "", 1);
+    pt_sort(pack->sides.items, pack->sides.count, sizeof *pack->sides.items, pt_compare_names);
+    return ok;
 }

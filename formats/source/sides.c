@@ -1,6 +1,5 @@
 #include "formats/source/sides.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 #include <sys/mman.h>
 #include <unistd.h>
@@ -15,19 +14,9 @@ const char *pt_source_format(const struct pt_pack *pack)
     return pack->container ? pack->container->source_format : pack->format;
 }
 
-static const struct pt_file *find_side(const struct pt_pack *pack, const char *name)
-{
-    const struct pt_file_map *map = pt_source_map(pack);
-    for (size_t i = 0; i < map->files.count; i++) {
-        if (pt_equal(map->files.items[i].name, name))
-            return &map->files.items[i];
-    }
-    return NULL;
-}
-
 bool pt_has_side(const struct pt_pack *pack, const char *name)
 {
-    return find_side(pack, name) != NULL;
+    return pt_file_map_find(pt_source_map(pack), name) != NULL;
 }
 
 struct extraction {
@@ -65,11 +54,9 @@ static bool extract(const struct pt_pack *pack, const struct pt_file *described,
 
 static bool open_source_file(const struct pt_pack *pack, const struct pt_file *source, struct pt_file *file)
 {
+    if (!pack->container)
+        return pt_file_reopen(file, source, pack->findings);
     *file = *source;
-    if (!pack->container) {
-        file->fd = fcntl(source->fd, F_DUPFD_CLOEXEC, 0);
-        return file->fd >= 0 || pt_fail_errno(pack->findings, file->name, "open");
-    }
     bool ok = extract(pack, source, file);
     if (!ok)
         pt_file_close(file);
@@ -78,7 +65,7 @@ static bool open_source_file(const struct pt_pack *pack, const struct pt_file *s
 
 bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *file)
 {
-    const struct pt_file *source = find_side(pack, name);
+    const struct pt_file *source = pt_file_map_find(pt_source_map(pack), name);
     *file = (struct pt_file){.fd = -1};
     return source ? open_source_file(pack, source, file)
                   : pt_fail(pack->findings, PT_MISSING_FILE, name, NULL, "is not in the pack");

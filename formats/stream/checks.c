@@ -197,7 +197,7 @@ void pt_check_codes(const struct pt_pack *pack, const struct pt_slab *slab, unsi
     if (!pt_is_plain_4_bit(piece->tensor) || piece->tensor->affine.group % 2 != 0 || piece->first != 0)
         return;
     struct pt_planes planes = pt_tensor_planes(piece->tensor);
-    size_t columns = piece->tensor->shape.dims[1];
+    size_t columns = pt_tensor_row_length(piece->tensor);
     size_t group = piece->tensor->affine.group;
     size_t groups = PT_MIN(columns, PT_MAX((size_t)MOST_COLUMNS, group)) / group;
     /* No more rows than a slab that was not widened has, so that the finding does not depend on a GPU. */

@@ -26,6 +26,16 @@ static bool hash_file(const struct pt_file *file, struct pt_sha sha, struct pt_s
     return pt_sha_finish(&sha, digest, findings) && ok;
 }
 
+/* A config, a tokenizer or an index: people edit those, and Git changes their line ends. */
+static bool is_text(const struct pt_pack *pack, size_t index)
+{
+    for (size_t i = 0; !pack->container && i < pack->sides.count; i++) {
+        if (pack->sides.items[i].range.file == index && *pack->sides.items[i].name)
+            return true;
+    }
+    return pt_is_index_name(pack->map.files.items[index].name);
+}
+
 static bool check_file(void *context, size_t index, struct pt_walk *walk)
 {
     const struct pt_origin_check *check = context;
@@ -47,7 +57,9 @@ static bool check_file(void *context, size_t index, struct pt_walk *walk)
             return false;
         id = found->blob_id;
     }
-    found->status = strstr(record->id, id.text) ? PT_FILE_MATCHED : PT_FILE_MISMATCH;
+    found->status = strstr(record->id, id.text)                                       ? PT_FILE_MATCHED
+                    : record->kind != PT_RECORD_SHA256 && is_text(check->pack, index) ? PT_FILE_CHANGED
+                                                                                      : PT_FILE_MISMATCH;
     return true;
 }
 
@@ -64,16 +76,6 @@ bool pt_origin_check_begin(struct pt_origin_check *check, const struct pt_pack *
     return check->files != NULL;
 }
 
-/* A config, a tokenizer or an index: people edit those, and Git changes their line ends. */
-static bool is_text(const struct pt_pack *pack, size_t index)
-{
-    for (size_t i = 0; !pack->container && i < pack->sides.count; i++) {
-        if (pack->sides.items[i].range.file == index && *pack->sides.items[i].name)
-            return true;
-    }
-    return pt_is_index_name(pack->map.files.items[index].name);
-}
-
 void pt_origin_check_conclude(const struct pt_origin_check *check)
 {
     const struct pt_pack *pack = check->pack;
@@ -84,9 +86,9 @@ void pt_origin_check_conclude(const struct pt_origin_check *check)
         const char *keeper = pt_keeper_text(record->keeper);
         const char *since =
             record->written_since ? "; the file was written or copied after the download" : "";
-        if (found->status != PT_FILE_MISMATCH)
+        if (found->status < PT_FILE_CHANGED)
             continue;
-        if (record->kind != PT_RECORD_SHA256 && is_text(pack, i))
+        if (found->status == PT_FILE_CHANGED)
             pt_report(pack->findings, PT_CHANGED_SIDE_FILE, name, NULL, "is not the file that %s recorded%s",
                       keeper, since);
         else if (record->kind == PT_RECORD_GIT_ENTRY)
@@ -115,6 +117,6 @@ enum pt_origin_status pt_origin_verdict(const struct pt_origin_check *check)
 
 const char *pt_origin_status_name(enum pt_origin_status status)
 {
-    static const char *const names[] = {"matched", "no-record", "skipped", "mismatch"};
+    static const char *const names[] = {"matched", "no-record", "skipped", "changed", "mismatch"};
     return names[status];
 }

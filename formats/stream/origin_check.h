@@ -7,8 +7,14 @@
 #include "formats/source/sha.h"
 #include "formats/stream/walk.h"
 
-/* For several files, the later of two says more. */
-enum pt_origin_status { PT_FILE_MATCHED, PT_FILE_NO_RECORD, PT_FILE_SKIPPED, PT_FILE_MISMATCH };
+/* For several files, the later of two says more. Only a text file can be changed. */
+enum pt_origin_status {
+    PT_FILE_MATCHED,
+    PT_FILE_NO_RECORD,
+    PT_FILE_SKIPPED,
+    PT_FILE_CHANGED,
+    PT_FILE_MISMATCH
+};
 
 struct pt_file_origin {
     enum pt_origin_status status;

@@ -97,7 +97,7 @@ static size_t decode_affine_run(const struct pt_piece *piece, const struct pt_de
                                 uint64_t row, uint64_t column, size_t count, float *values)
 {
     const struct pt_affine *affine = &piece->tensor->affine;
-    uint64_t columns = piece->tensor->shape.dims[1];
+    uint64_t columns = pt_tensor_row_length(piece->tensor);
     size_t group = affine->group;
     uint64_t row_groups = row * pt_divide_up(columns, group);
     const uint8_t *codes =

@@ -113,8 +113,8 @@ static bool check_group_index(const struct pt_piece *piece, const struct pt_pack
     const struct pt_tensor *tensor = piece->tensor;
     if (tensor->codec != PT_CODEC_AFFINE || !tensor->affine.shuffled)
         return true;
-    uint64_t groups = pt_divide_up(tensor->shape.dims[1], tensor->affine.group);
-    for (uint64_t column = 0; column < tensor->shape.dims[1]; column++) {
+    uint64_t groups = pt_divide_up(pt_tensor_row_length(tensor), tensor->affine.group);
+    for (uint64_t column = 0; column < pt_tensor_row_length(tensor); column++) {
         if (pt_load_le(piece->planes[PT_PLANE_GROUPS].bytes + 4 * column, 4) >= groups)
             return pt_fail(pack->findings, PT_BAD_QUANTISATION, pt_pack_file_of(pack, tensor), tensor->name,
                            "is damaged: column %" PRIu64 " is in none of its %" PRIu64 " groups", column,

@@ -23,12 +23,11 @@ static const struct pt_tensor *find_weight(struct pt_vector_job *job)
                                                                       : pt_pack_need(pack, name);
 }
 
-/* GPT-2's Conv1D and gpt-oss's experts are [in, out], and the model multiplies from the left. Quantisers
- * treat a Conv1D as a linear layer, so the codecs with several planes hold it as [out, in]. */
+/* GPT-2's Conv1D and gpt-oss's experts are [in, out], and the model multiplies from the left. */
 static bool is_input_major(const struct pt_pack *pack, const struct pt_tensor *tensor)
 {
     const char *family = pack->family ? pack->family : "";
-    if (pt_equal(family, "gpt2") && (tensor->codec == PT_CODEC_PLAIN || tensor->codec == PT_CODEC_GGML))
+    if (pt_equal(family, "gpt2"))
         return strstr(tensor->name, ".c_attn.") || strstr(tensor->name, ".c_proj.") ||
                strstr(tensor->name, ".c_fc.");
     return pt_equal(family, "gpt_oss") && tensor->shape.rank == 3 && pt_ends_with(tensor->name, "_proj");

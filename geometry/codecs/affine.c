@@ -8,8 +8,8 @@
 static struct pt_planes planes(const struct pt_tensor *tensor)
 {
     const struct pt_affine *affine = &tensor->affine;
-    uint64_t rows = tensor->shape.dims[0];
-    uint64_t columns = tensor->shape.dims[1];
+    uint64_t rows = pt_matrix_rows(tensor);
+    uint64_t columns = pt_tensor_row_length(tensor);
     uint64_t groups = pt_divide_up(columns, affine->group);
     /* GPTQ's first version has zero points up to 2^bits. */
     enum pt_type zero_type = affine->offsets ? tensor->type : affine->bits == 8 ? PT_U16 : PT_U8;
@@ -25,9 +25,8 @@ static struct pt_planes planes(const struct pt_tensor *tensor)
 
 static bool is_valid(const struct pt_tensor *tensor)
 {
-    return !tensor->transposed && tensor->shape.rank == 2 && pt_has_modest_size(tensor) &&
-           tensor->affine.group > 0 && tensor->affine.bits >= 2 && tensor->affine.bits <= 8 &&
-           pt_is_wide_float(tensor->type);
+    return tensor->shape.rank == 2 && pt_has_modest_size(tensor) && tensor->affine.group > 0 &&
+           tensor->affine.bits >= 2 && tensor->affine.bits <= 8 && pt_is_wide_float(tensor->type);
 }
 
 static void name_type(struct pt_tensor *tensor)

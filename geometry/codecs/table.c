@@ -27,9 +27,9 @@ static struct pt_planes planes(const struct pt_tensor *tensor)
 static bool is_valid(const struct pt_tensor *tensor)
 {
     const struct pt_table *table = &tensor->table;
-    return !tensor->transposed && pt_has_modest_size(tensor) && pt_is_wide_float(tensor->type) &&
-           table->block > 0 && table->block % 2 == 0 && table->block <= MAX_BLOCK &&
-           table->nested_block <= MAX_BLOCK;
+    return (!tensor->transposed || tensor->shape.rank == 2) && pt_has_modest_size(tensor) &&
+           pt_is_wide_float(tensor->type) && table->block > 0 && table->block % 2 == 0 &&
+           table->block <= MAX_BLOCK && table->nested_block <= MAX_BLOCK;
 }
 
 static void name_type(struct pt_tensor *tensor)

@@ -54,11 +54,23 @@ static const struct pt_rule mlx_experts[] = {
     {"mlp.experts.down_proj.bias",   .shape = {E, H}},
     {0},
 };
+
+static const struct pt_rule single_experts[] = {
+    {"mlp.experts.#.gate_proj.weight", .shape = {F, H}},
+    {"mlp.experts.#.gate_proj.bias",   .shape = {F}},
+    {"mlp.experts.#.up_proj.weight",   .shape = {F, H}},
+    {"mlp.experts.#.up_proj.bias",     .shape = {F}},
+    {"mlp.experts.#.down_proj.weight", .shape = {H, F}},
+    {"mlp.experts.#.down_proj.bias",   .shape = {H}},
+    {0},
+};
 /* clang-format on */
 
 static const struct pt_rule_set rule_sets[] = {
-    PT_ATTENTION_SETS,      PT_ATTENTION_BIAS_SETS,
-    {.forms = {own_rules}}, {.forms = {experts, mlx_experts}, .use = PT_USE_ROUTED},
+    PT_ATTENTION_SETS,
+    PT_ATTENTION_BIAS_SETS,
+    {.forms = {own_rules}},
+    {.forms = {experts, mlx_experts, single_experts}, .others_are_foreign = true, .use = PT_USE_ROUTED},
     PT_END_OF_SETS,
 };
 

@@ -193,9 +193,24 @@ TEST(zips_that_are_weights_stay_unsupported)
     }
 }
 
+TEST(several_packs_in_a_folder_s_archive_need_the_archive_named)
+{
+    struct members members = {0};
+    struct model model = {0};
+    add_tensor(&model, "w", "F32", SHAPE(3, 5));
+    write_pack("p", &model, 1);
+    add_folder(&members, "p", "a/");
+    add_folder(&members, "p", "b/");
+    write_file("d/two.zip", build_archive(ZIP_STORED, &members));
+    expect_contains(expect_exit(packtool("verify", "d"), 3)->err, "Name the archive itself");
+    expect_lacks(expect_exit(packtool("verify", "d/two.zip"), 3)->err, "Name the archive itself");
+    expect_exit(packtool("verify", "d/two.zip", "--select", "b"), 0);
+}
+
 RUN(CASE(every_form_gives_the_folders_container), CASE(a_container_in_an_archive_restores),
     CASE(stored_members_need_no_temporary_folder), CASE(the_spool_has_no_name),
     CASE(free_space_is_checked_before_spooling), CASE(a_spool_that_cannot_grow_is_not_the_archives_fault),
     CASE(the_archive_is_never_replaced), CASE(an_archive_that_changes_is_noticed),
     CASE(a_short_member_does_not_borrow_from_the_next), CASE(gzip_may_come_in_members_and_be_padded),
-    CASE(a_header_length_that_spells_gzip_is_no_archive), CASE(zips_that_are_weights_stay_unsupported))
+    CASE(a_header_length_that_spells_gzip_is_no_archive), CASE(zips_that_are_weights_stay_unsupported),
+    CASE(several_packs_in_a_folder_s_archive_need_the_archive_named))

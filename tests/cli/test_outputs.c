@@ -176,8 +176,18 @@ TEST(a_signal_leaves_nothing_and_ends_the_process)
     }
 }
 
+TEST(a_container_in_the_folder_is_no_stale_model)
+{
+    write_inputs();
+    move_file("p.pack", "out/model.safetensors.pack");
+    expect_exit(packtool("restore", "out/model.safetensors.pack", "-o", "out", "--force"), 0);
+    write_text("out/model-00009-of-00009.safetensors", "old");
+    expect_error(packtool("restore", "out/model.safetensors.pack", "-o", "out", "--force"), "bad-output",
+                 "00009");
+}
+
 RUN(CASE(an_existing_file_needs_force),
     CASE(a_folder_that_is_not_empty_needs_force_and_keeps_its_other_files),
     CASE(the_old_output_outlives_a_failure), CASE(an_input_is_never_replaced),
     CASE(outputs_of_the_wrong_kind), CASE(a_failed_write_leaves_nothing),
-    CASE(a_signal_leaves_nothing_and_ends_the_process))
+    CASE(a_signal_leaves_nothing_and_ends_the_process), CASE(a_container_in_the_folder_is_no_stale_model))

@@ -197,7 +197,26 @@ TEST(two_gguf_files_are_compared_key_by_key)
                     "rope_scaling.rope_type: null, longrope");
 }
 
+TEST(a_window_that_one_side_lacks_is_a_difference)
+{
+    struct model a = model_of("mistral", false);
+    struct model b = model_of("mistral", false);
+    set_config(&a, "sliding_window", "null");
+    set_config(&b, "sliding_window", NULL);
+    expect_text(settings_of(diff_models(&a, &b)), "sliding_window: null, 4096");
+
+    struct gguf gguf = gguf_of("mistral");
+    write_gguf("m.gguf", &gguf);
+    expect_text(settings_of(diff_json("a", "m.gguf")), "");
+    set_config(&a, "sliding_window", "2");
+    set_config(&b, "sliding_window", "1000000");
+    write_both(&a, &b);
+    expect_text(settings_of(diff_json("m.gguf", "a")), "sliding_window: null, 2");
+    expect_text(settings_of(diff_json("m.gguf", "b")), "");
+}
+
 RUN(CASE(select_chooses_on_the_side_that_has_several),
     CASE(a_model_is_identical_to_its_gguf_file_and_its_container), CASE(phi3s_projections_are_joined),
     CASE(a_tied_embedding_stands_in_for_the_head), CASE(settings_are_listed_and_fail_only_if_strict),
-    CASE(across_formats_only_what_both_state_is_compared), CASE(two_gguf_files_are_compared_key_by_key))
+    CASE(across_formats_only_what_both_state_is_compared), CASE(two_gguf_files_are_compared_key_by_key),
+    CASE(a_window_that_one_side_lacks_is_a_difference))

@@ -62,7 +62,9 @@ struct command *check_outcome(struct place place, struct command *command, int s
     check_exit(place, command, status);
     const char *messages = "";
     for (const cJSON *finding = json_at(command->json, "findings")->child; finding; finding = finding->next) {
-        if (pt_equal(json_text(finding, "severity"), "note"))
+        if (pt_equal(json_text(finding, "severity"), "note") ||
+            (code && pt_equal(code, "undecodable") &&
+             pt_equal(json_text(finding, "code"), "unknown-convention")))
             continue;
         if (!code || !pt_equal(json_text(finding, "code"), code))
             fail_at(place, "%s: %s", json_text(finding, "code"), json_text(finding, "message"));

@@ -241,8 +241,93 @@ TEST(codes_that_were_not_decoded_are_refused)
     expect_refused(to_folder("m.pack", NULL), 3, "undecodable", MODULE ".qweight");
 }
 
+static void add_to_quantisation(const char *members)
+{
+    edit_text("pack/config.json", "\"quant_method\"", text("%s, \"quant_method\"", members));
+}
+
+#define TRANSFORM_AT(location) \
+    "\"transform_config\": {\"config_groups\": {\"R\": {\"apply\": [{\"location\": \"weight_input\"}, " \
+    "{\"location\": \"" location "\"}]}}}"
+
+TEST(weights_that_need_their_activations_rotated_are_refused)
+{
+    struct affine layer = layer_of(4, 32, "F16");
+    write_gptq(&layer);
+    add_to_quantisation(TRANSFORM_AT("weight_output"));
+    expect_written(to_gguf("pack", NULL));
+    write_gptq(&layer);
+    add_to_quantisation(TRANSFORM_AT("input"));
+    expect_exit(packtool("import", "pack", "-o", "m.pack"), 0);
+    expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "rotates activations at \"input\"");
+    expect_refused(to_folder("m.pack", NULL), 3, "not-exportable", "transform_config");
+}
+
+TEST(awq_s_scaled_activations_are_refused)
+{
+    struct affine layer = layer_of(4, 32, "F16");
+    struct model model = {0};
+    add_awq(&model, "h.0.mlp.fc", &layer);
+    set_config(&model, "quantization_config", awq_config(&layer));
+    write_model(&model);
+    expect_written(to_folder("pack", NULL));
+    add_tensor(&model, "h.0.mlp.act.scales", "F16", SHAPE(ROWS));
+    write_model(&model);
+    expect_refused(to_folder("pack", NULL), 3, "not-exportable", "h.0.mlp.act.scales");
+}
+
+TEST(an_unknown_method_over_plain_weights_is_kept_or_warned_of)
+{
+    struct design design = runnable_design("llama");
+    struct model model = build_model(&design);
+    set_config(&model, "quantization_config", "{\"quant_method\": \"bitnet\"}");
+    write_model(&model);
+    expect_warned(to_gguf("pack", NULL), "method is bitnet");
+    expect_written(to_folder("pack", NULL));
+    expect_text(config_of("quantization_config.quant_method"), "bitnet");
+    edit_text("pack/config.json", "bitnet", "fp8");
+    expect_written(to_folder("pack", NULL));
+    expect_text(config_of("quantization_config"), NULL);
+}
+
+TEST(decoding_any_weight_to_f32_makes_that_the_dtype)
+{
+    struct affine layer = layer_of(4, 32, "F16");
+    struct model model = {0};
+    add_tensor(&model, "embedding.weight", "F16", SHAPE(300, COLUMNS));
+    add_gptq(&model, MODULE, &layer, 2);
+    set_config(&model, "quantization_config", gptq_config(&layer, 2));
+    set_config(&model, "dtype", "\"float16\"");
+    write_model(&model);
+    expect_written(to_folder("pack", NULL));
+    expect_text(config_of("dtype"), "float16");
+    expect_written(to_folder("pack", "--exact"));
+    expect_text(config_of("dtype"), "float32");
+}
+
+TEST(gpt2_s_codes_go_to_gguf_as_they_lie_and_to_safetensors_turned)
+{
+    const char *name = "h.1.mlp.c_fc.weight";
+    struct design design = runnable_design("gpt2");
+    struct model model = build_model(&design);
+    remove_tensor(&model, name);
+    struct affine layer =
+        random_affine("m", (struct affine){design.mlp_width, design.width, 32, 4, .symmetric = true});
+    add_gptq(&model, "h.1.mlp.c_fc", &layer, 2);
+    set_config(&model, "quantization_config", gptq_config(&layer, 2));
+    write_model(&model);
+    expect_text(planned(expect_written(to_gguf("pack", "--exact")), "blk.1.ffn_up.weight"), "Q4_0 exact");
+    expect_equal_values(GGUF, "pack", name);
+    expect_written(to_folder("pack", "--exact"));
+    expect_equal_values(FOLDER, "pack", name);
+}
+
 RUN(CASE(zero_points_decide_the_type), CASE(the_codes_that_occur_decide_and_the_last_block_counts),
     CASE(each_run_of_32_needs_one_scale), CASE(a_scale_must_be_an_f16),
     CASE(one_tiny_scale_keeps_the_block_type), CASE(float_offsets_go_into_the_types_that_have_one),
     CASE(mxfp4_keeps_its_codes_and_scales), CASE(int8_goes_into_q8_0_and_fp8_into_none),
-    CASE(codes_that_were_not_decoded_are_refused))
+    CASE(codes_that_were_not_decoded_are_refused),
+    CASE(weights_that_need_their_activations_rotated_are_refused), CASE(awq_s_scaled_activations_are_refused),
+    CASE(an_unknown_method_over_plain_weights_is_kept_or_warned_of),
+    CASE(decoding_any_weight_to_f32_makes_that_the_dtype),
+    CASE(gpt2_s_codes_go_to_gguf_as_they_lie_and_to_safetensors_turned))

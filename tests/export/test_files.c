@@ -85,6 +85,9 @@ TEST(the_tokenizer_and_the_papers_come_along_even_from_a_container)
                                  "generation_config.json",
                                  "modeling_own.py",
                                  "tokenizer.model",
+                                 "source.spm",
+                                 "tiktoken.model",
+                                 "video_preprocessor_config.json",
                                  "quantize_config.json",
                                  "recipe.yaml"};
     for (size_t i = 0; i < COUNT(names); i++)
@@ -92,12 +95,12 @@ TEST(the_tokenizer_and_the_papers_come_along_even_from_a_container)
     expect_exit(packtool("import", "pack", "-o", "m.pack"), 0);
     expect_written(to_folder("pack", NULL));
     move_file(FOLDER, "direct");
-    expect_contains(expect_written(to_folder("m.pack", NULL))->out,
-                    "does not load recipe.yaml, so it is not copied");
+    expect_contains(expect_written(to_folder("m.pack", NULL))->out, "recipe.yaml is not copied");
     expect_same_files(FOLDER, "direct");
     expect_text(list_files(FOLDER),
                 "LICENSE additional_chat_templates/rag.jinja config.json generation_config.json "
-                "model.safetensors modeling_own.py tokenizer.model");
+                "model.safetensors modeling_own.py source.spm tiktoken.model tokenizer.model "
+                "video_preprocessor_config.json");
     expect_same_files(FOLDER "/tokenizer.model", "pack/tokenizer.model");
 }
 

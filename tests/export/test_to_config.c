@@ -184,8 +184,37 @@ TEST(token_ids_are_null_only_without_a_tokenizer)
     expect_text(config_of("bos_token_id"), NULL);
 }
 
+TEST(a_tensor_that_transformers_would_ignore_is_a_warning)
+{
+    struct gguf gguf = gguf_of("qwen2");
+    expect_written(rebuild(&gguf));
+    add_tensor(&gguf.model, "output.bias", "F32", SHAPE(37));
+    expect_warned(rebuild(&gguf), "output.bias");
+}
+
+/* transformers 4 refuses any other key there. */
+TEST(phi3_s_longrope_has_three_keys)
+{
+    struct gguf gguf = inventory_of("phi3").gguf;
+    set_gguf_u32(&gguf, "phi3.context_length", 4096);
+    set_gguf_u32(&gguf, "phi3.rope.scaling.original_context_length", 16);
+    set_gguf_u32(&gguf, "phi3.rope.dimension_count", 2);
+    set_real(&gguf, "phi3.attention.layer_norm_rms_epsilon", 1e-5F);
+    set_real(&gguf, "phi3.rope.scaling.attn_factor", 1.7320508F); /* sqrt(1 + ln 256 / ln 16) */
+    add_copy(&gguf.model, "rope_factors_long", "weight", "F32", SHAPE(1), (float[]){2.5F});
+    add_copy(&gguf.model, "rope_factors_short", "weight", "F32", SHAPE(1), (float[]){1.5F});
+    expect_written(rebuild(&gguf));
+    expect_text(config_of("rope_scaling"),
+                "{\"type\":\"longrope\",\"long_factor\":[2.5],\"short_factor\":[1.5]}");
+    expect_text(config_of("original_max_position_embeddings"), "16");
+    set_real(&gguf, "phi3.rope.scaling.attn_factor", 1.25F);
+    expect_written(rebuild(&gguf));
+    expect_text(config_of("rope_scaling.attention_factor"), "1.25");
+}
+
 RUN(CASE(from_gguf_alone), CASE(a_missing_key_is_refused_or_named),
     CASE(the_number_of_chosen_experts_is_never_the_family_s_default),
     CASE(llama3s_scaling_is_found_in_its_table), CASE(other_scalings), CASE(a_rope_that_no_config_can_state),
     CASE(a_sources_own_config_keeps_its_spelling), CASE(the_dtype_follows_a_type_that_was_asked_for),
-    CASE(token_ids_are_null_only_without_a_tokenizer))
+    CASE(token_ids_are_null_only_without_a_tokenizer),
+    CASE(a_tensor_that_transformers_would_ignore_is_a_warning), CASE(phi3_s_longrope_has_three_keys))

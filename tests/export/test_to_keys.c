@@ -222,8 +222,29 @@ TEST(a_gguf_sources_pre_is_a_witness_against_the_users)
                   "does not know the name");
 }
 
+TEST(attention_in_both_directions_goes_there_and_back)
+{
+    expect_written(EXPORT("qwen3", "is_causal", "true"));
+    expect_text(key_of(GGUF, "qwen3.attention.causal"), NULL);
+    expect_written(EXPORT("qwen3", "is_causal", "false"));
+    expect_text(key_of(GGUF, "qwen3.attention.causal"), "0");
+    move_file(GGUF, "m.gguf");
+    expect_written(to_folder("m.gguf", NULL));
+    expect_text(config_of("is_causal"), "false");
+}
+
+TEST(longrope_s_choice_of_factors_is_noted)
+{
+    expect_contains(expect_written(EXPORT("llama", "rope_scaling", LONGROPE("7.5")))->out, "-c 32");
+    expect_lacks(
+        expect_written(EXPORT("llama", "rope_scaling", LONGROPE("7.5"), "max_position_embeddings", "32"))
+            ->out,
+        "-c 32");
+}
+
 RUN(CASE(a_gguf_sources_pre_is_a_witness_against_the_users), CASE(dimensions_and_scalars),
     CASE(a_default_rope_base_is_never_silent), CASE(rope_scalings), CASE(ignored_settings_are_warned_of),
     CASE(settings_that_make_no_sense), CASE(models_that_llama_cpp_would_not_load),
     CASE(bytes_beside_a_missing_weight_do_not_stand_for_it), CASE(gguf_needs_a_family_with_a_mapping),
-    CASE(a_gguf_source_keeps_its_keys))
+    CASE(a_gguf_source_keeps_its_keys), CASE(attention_in_both_directions_goes_there_and_back),
+    CASE(longrope_s_choice_of_factors_is_noted))

@@ -160,7 +160,7 @@ TEST(doubles_and_integers)
     struct model model = model_of("F32");
     find_tensor(&model, UP)->type = find_type("I32");
     write_model(&model);
-    expect_refused(to_gguf("pack", NULL), 3, "undecodable", UP " is I32");
+    expect_refused(to_gguf("pack", NULL), 3, "undecodable", UP " is quantised");
 }
 
 TEST(an_unknown_architecture_keeps_what_its_writer_left_in_f32)

@@ -171,14 +171,7 @@ struct model quantised_sample(unsigned number, uint64_t scale)
 struct npu_spec npu_sample(unsigned number)
 {
     static const enum npu_line lines[NPU_SAMPLES] = {NPU_1_9, NPU_1_8, NPU_HYBRID, NPU_ONNX, NPU_1_9};
-    struct npu_spec spec = npu_small_spec();
-    spec.dims = (struct npu_dimensions){.hidden = 128,
-                                        .heads = 2,
-                                        .kv_heads = 1,
-                                        .head_dim = 64,
-                                        .intermediate = 256,
-                                        .layers = 2,
-                                        .vocab = 24};
+    struct npu_spec spec = npu_tiny_spec(24);
     spec.positions = 4;
     spec.second_copy = number == 0;
     spec.line = lines[number];

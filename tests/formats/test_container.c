@@ -122,7 +122,10 @@ TEST(the_side_digest_follows_the_document)
     uint64_t keys_end = write_gguf("p/m.gguf", &gguf).keys_end;
     write_text("p/README.md", repeated("words ", 20000));
     write_text("p/a.txt", "");
-    const char *names[] = {"", "README.md", "a.txt"};
+    write_text("p/additional_chat_templates/a.jinja", "in a folder");
+    write_text("p/additional_chat_templates.json", "{}");
+    const char *names[] = {"", "README.md", "a.txt", "additional_chat_templates.json",
+                           "additional_chat_templates/a.jinja"};
     struct bytes records = {0};
     for (size_t i = 0; i < COUNT(names); i++) {
         struct bytes side = i ? read_file(text("p/%s", names[i]))

@@ -208,6 +208,42 @@ TEST(faults_of_the_table_and_the_map)
     expect_refusal(&draft, "bad-container", "the residue does not have the size");
 }
 
+static struct draft with_caveat(const char *members)
+{
+    struct draft draft = good_draft();
+    draft.manifest =
+        deflated(replaced(MANIFEST, "\"format\"", text("\"caveats\":[{%s}],\"format\"", members)));
+    return draft;
+}
+
+TEST(a_caveat_needs_its_members_and_one_of_a_later_release_is_passed_over)
+{
+    struct draft draft = with_caveat("\"code\":\"size-unconfirmed\",\"count\":1");
+    expect_refusal(&draft, "bad-container", "does not describe a caveat");
+    draft = with_caveat("\"code\":\"size-unconfirmed\",\"tensor\":\"a\",\"text\":\"is odd\",\"count\":1");
+    write_sealed(PACK, &draft);
+    expect_finding(expect_codes(verify(PACK), "size-unconfirmed"), "size-unconfirmed", "tensor a is odd");
+    static const char *const others[] = {"a-later-code", "truncated"};
+    for (size_t i = 0; i < COUNT(others); i++) {
+        draft = with_caveat(text("\"code\":\"%s\",\"text\":\"is odd\",\"count\":1", others[i]));
+        write_sealed(PACK, &draft);
+        expect_clean(verify(PACK));
+    }
+}
+
+TEST(a_flipped_bit_of_the_version_is_damage)
+{
+    const char *start = "{\"__metadata__\":{\"packtool.version\":\"";
+    struct draft draft = good_draft();
+    write_sealed(PACK, &draft);
+    flip_bits(PACK, 8 + strlen(start), '1' ^ '3');
+    expect_codes(measure(PACK), "digest-mismatch");
+    draft.start = text("%s3\",", start);
+    expect_refusal(&draft, "newer-version", "version 3");
+}
+
 RUN(CASE(a_container_written_from_the_document_restores), CASE(faults_of_the_manifest),
     CASE(faults_of_the_zlib_stream), CASE(the_manifest_has_limits), CASE(a_newer_version_is_refused_as_newer),
-    CASE(missing_and_unclaimed_entries), CASE(faults_of_the_table_and_the_map))
+    CASE(missing_and_unclaimed_entries), CASE(faults_of_the_table_and_the_map),
+    CASE(a_caveat_needs_its_members_and_one_of_a_later_release_is_passed_over),
+    CASE(a_flipped_bit_of_the_version_is_damage))

@@ -250,9 +250,58 @@ TEST(a_stale_index_points_at_the_shards_on_disk)
     expect_count(measure("p/" SHARD_1)->findings.status, PT_STATUS_OK);
 }
 
+TEST(a_variant_s_shards_go_with_its_index)
+{
+    static const char *const rows[][3] = {{"model.fp16-00001-of-00002.safetensors",
+                                           "model.fp16-00002-of-00002.safetensors",
+                                           "model.safetensors.index.fp16.json"},
+                                          {"diffusion_pytorch_model-00001-of-00002.fp16.safetensors",
+                                           "diffusion_pytorch_model-00002-of-00002.fp16.safetensors",
+                                           "diffusion_pytorch_model.safetensors.index.fp16.json"}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s", rows[i][0]);
+        write_named_shards(rows[i], 2, rows[i][2]);
+        const char *const paths[] = {"p", text("p/%s", rows[i][1])};
+        for (size_t path = 0; path < COUNT(paths); path++)
+            expect_text(witnesses_of(expect_clean(measure(paths[path])), "shard_count"),
+                        "index=2, file names=2, files present=2");
+    }
+}
+
+TEST(the_single_file_comes_before_a_stale_or_broken_index)
+{
+    static const char *const names[] = {"model.safetensors", "diffusion_pytorch_model.safetensors"};
+    struct model model = six_tensors();
+    for (size_t i = 0; i < COUNT(names); i++) {
+        begin_row("%s", names[i]);
+        const char *index = text("p/%s.index.json", names[i]);
+        write_index(index, &model, (const char *[]){SHARD_1, SHARD_2, SHARD_3}, 3);
+        expect_codes(measure("p"), "missing-file");
+        write_safetensors(text("p/%s", names[i]), &model);
+        expect_count(expect_clean(measure("p"))->pack.tensors.count, 6);
+        write_text(index, "");
+        struct outcome *outcome = measure("p");
+        expect_count(outcome->findings.status, PT_STATUS_OK);
+        expect_contains(text("%s %s", codes_of(outcome), left_out_of(outcome)), "index.json");
+    }
+}
+
+TEST(names_from_0_do_not_show_whether_the_last_is_there)
+{
+    const char *const names[] = {"model-00000-of-00002.safetensors", "model-00001-of-00002.safetensors",
+                                 "model-00002-of-00002.safetensors"};
+    write_named_shards(names, 3, NULL);
+    expect_text(witnesses_of(measure("p"), "shard_count"), "file names=3, files present=3");
+    remove_tree(text("p/%s", names[2]));
+    expect_text(witnesses_of(measure("p"), "shard_count"), "file names=?, files present=2");
+    expect_finding(measure("p"), "no-index", "a last one may be missing");
+}
+
 RUN(CASE(a_stale_index_points_at_the_shards_on_disk), CASE(all_witnesses_agree_on_a_whole_pack),
     CASE(any_one_file_stands_for_the_pack), CASE(faults_of_the_index), CASE(harmless_oddities_of_the_index),
     CASE(a_missing_shard_is_one_fault), CASE(a_tensor_in_two_shards), CASE(swapped_shards),
     CASE(other_numberings_are_whole_packs), CASE(a_high_number_does_not_show_whether_the_others_are_padded),
     CASE(file_names_against_the_count), CASE(an_index_of_other_files_is_left_out),
-    CASE(an_index_that_links_nowhere), CASE(faults_in_several_shards_are_all_named))
+    CASE(an_index_that_links_nowhere), CASE(faults_in_several_shards_are_all_named),
+    CASE(a_variant_s_shards_go_with_its_index), CASE(the_single_file_comes_before_a_stale_or_broken_index),
+    CASE(names_from_0_do_not_show_whether_the_last_is_there))

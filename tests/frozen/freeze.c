@@ -7,6 +7,8 @@
 #include "tests/geometry/inventories.h"
 #include "tests/gpu/samples.h"
 #include "tests/npu/builder/builder.h"
+#include "tests/quantised/builder/affine.h"
+#include "tests/quantised/builder/scaled.h"
 #include "tests/support/command.h"
 #include "tests/support/families.h"
 
@@ -81,14 +83,7 @@ static void soil_padding(void)
 
 static void freeze_npu(const char *name, enum npu_line line)
 {
-    struct npu_spec spec = npu_small_spec();
-    spec.dims = (struct npu_dimensions){.hidden = 128,
-                                        .heads = 2,
-                                        .kv_heads = 1,
-                                        .head_dim = 64,
-                                        .intermediate = 256,
-                                        .layers = 2,
-                                        .vocab = 50};
+    struct npu_spec spec = npu_tiny_spec(50);
     spec.line = line;
     spec.second_copy = false;
     npu_build(&spec, SOURCE);
@@ -111,6 +106,20 @@ static void freeze_families(void)
     freeze("gemma-plus-one", NULL);
 }
 
+/* Pending transpositions of codes, and a weight that is not decoded, with its caveat. */
+static void freeze_conv1d(void)
+{
+    struct model model = {0};
+    struct affine layer = random_affine("m", (struct affine){24, 96, 32, .bits = 4});
+    set_config(&model, "model_type", "\"openai-gpt\"");
+    add_awq(&model, "h.0.mlp.c_fc", &layer);
+    add_bnb(&model, "h.0.mlp.c_proj", (struct bnb){24, 80, 64, .type = "F16"});
+    add_tensor(&model, "h.0.attn.c_proj.weight", "F8_E4M3", SHAPE(5, 7));
+    add_tensor(&model, "h.0.attn.c_proj.weight_scale", "F32", SHAPE(1));
+    write_pack(SOURCE, &model, 1);
+    freeze("conv1d-and-opaque", NULL);
+}
+
 TEST(freeze_what_is_missing)
 {
     static const char *const too_large[] = {
@@ -125,6 +134,7 @@ TEST(freeze_what_is_missing)
     freeze_npu("npu-1-9", NPU_1_9);
     freeze_npu("onnx-matmulnbits", NPU_ONNX);
     freeze_families();
+    freeze_conv1d();
 }
 
 int main(int argc, char **argv)

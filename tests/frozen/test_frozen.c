@@ -26,7 +26,7 @@ TEST(each_verifies_decodes_and_restores_as_recorded)
 
 TEST(together_they_hold_every_codec_and_layout)
 {
-    bool codecs[PT_CODEC_COUNT] = {[PT_CODEC_OPAQUE] = true}; /* a pack with such a tensor is not imported */
+    bool codecs[PT_CODEC_COUNT] = {0};
     bool layouts[PT_LAYOUT_COUNT] = {0};
     char *names = list_files(FROZEN_FOLDER);
     for (const char *path = next_container(&names); path; path = next_container(&names)) {

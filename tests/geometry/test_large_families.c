@@ -355,7 +355,7 @@ TEST(mlx_has_a_convolution_s_channels_last)
     struct inventory it = inventory_of("qwen4_exp");
     reshape_tensor(&it.model, "model.visual.patch_embed.proj.weight", SHAPE(9, 2, 7, 7, 3));
     reshape_tensor(&it.model, PLE "conv1d.weight", SHAPE(72, 15, 1));
-    expect_follows_rules(measure_checkpoint(&it.model));
+    expect_count(count_findings(expect_clean(measure_checkpoint(&it.model)), "foreign-layout"), 2);
     reshape_tensor(&it.model, "mtp.layers.0.mlp.experts.down_proj", SHAPE(EXPERTS, EXPERT_WIDTH, WIDTH));
     expect_codes(measure_checkpoint(&it.model), "shape-mismatch");
 }
@@ -385,6 +385,27 @@ TEST(waived_rules_are_recorded_in_the_container)
     expect_json(waived, "findings.0.code", "rules-waived");
 }
 
+TEST(gemma3_may_list_one_token_that_has_no_row)
+{
+    static const struct {
+        const char *family;
+        uint64_t more;
+        const char *codes;
+    } rows[] = {{"gemma3_text", 0, ""},
+                {"gemma3_text", 1, "nonstandard-gguf"},
+                {"gemma3_text", 2, "shape-mismatch witness-conflict"},
+                {"gemma2", 1, "shape-mismatch witness-conflict"}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s with %" PRIu64 " more", rows[i].family, rows[i].more);
+        struct inventory it = inventory_of(rows[i].family);
+        remove_gguf_key(&it.gguf, text("%s.vocab_size", it.architecture));
+        set_gguf_key(&it.gguf,
+                     (struct gguf_key){"tokenizer.ggml.tokens", GGUF_ARRAY, .string = "t",
+                                       .item_kind = GGUF_STRING, .count = VOCABULARY + rows[i].more});
+        expect_codes(measure_gguf(&it.gguf), rows[i].codes);
+    }
+}
+
 RUN(CASE(each_rule_broken_alone_is_caught), CASE(all_rules_broken_together_are_each_reported),
     CASE(a_bad_setting_hides_no_bad_shape), CASE(every_family_makes_the_round_trip),
     CASE(each_rule_broken_alone_is_caught_in_gguf), CASE(gguf_gives_the_checkpoint_s_names_and_values),
@@ -393,4 +414,4 @@ RUN(CASE(each_rule_broken_alone_is_caught), CASE(all_rules_broken_together_are_e
     CASE(experts_in_a_dense_architecture_have_no_rules), CASE(a_layer_keeps_to_one_form_of_its_experts),
     CASE(phi3_may_hold_its_projections_apart), CASE(settings_that_are_refused_or_change_the_rules),
     CASE(an_annex_is_whole_or_absent), CASE(mlx_has_a_convolution_s_channels_last),
-    CASE(waived_rules_are_recorded_in_the_container))
+    CASE(waived_rules_are_recorded_in_the_container), CASE(gemma3_may_list_one_token_that_has_no_row))

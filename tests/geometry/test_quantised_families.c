@@ -4,6 +4,7 @@
 #include "tests/quantised/builder/scaled.h"
 #include "tests/quantised/builder/trellis.h"
 #include "tests/quantised/checks.h"
+#include "tests/support/families.h"
 
 enum { ROWS = 48, COLUMNS = 160 };
 
@@ -168,7 +169,132 @@ TEST(deepseek_v4_s_experts_in_ranks)
                    "w3.rank1.trellis is missing");
 }
 
+TEST(a_stack_of_fp8_experts_needs_its_scales)
+{
+    struct model model = {0};
+    add_fp8_stack(&model, 16);
+    expect_sound(&model);
+    remove_tensor(&model, STACK "_scale_inv");
+    expect_fault(&model, "missing-tensor", STACK "_scale_inv");
+}
+
+TEST(a_weight_of_integers_is_never_given_as_values)
+{
+    const char *name = "model.layers.1.mlp.up_proj.weight";
+    struct design design = tiny_design("llama");
+    struct model model = build_model(&design);
+    expect_exit(packtool("dump", written(&model, 1), name), 0);
+    retype(&model, name, "I32");
+    expect_finding(expect_codes(expect_round_trip(written(&model, 1)), "unknown-convention"),
+                   "unknown-convention", name, "is I32");
+    expect_exit(packtool("dump", "pack", name), 3);
+    expect_exit(packtool("dump", "round.pack", name), 3);
+}
+
+static struct weights turned(struct weights weights)
+{
+    const uint64_t *dims = weights.shape.dims;
+    struct weights result = new_weights(SHAPE(dims[1], dims[0]));
+    for (size_t i = 0; i < dims[0] * dims[1]; i++)
+        result.values[i % dims[1] * dims[0] + i / dims[1]] = weights.values[i];
+    return result;
+}
+
+/* attn.c_proj is square, so no shape shows which way round it lies. */
+TEST(a_quantised_conv1d_keeps_the_publisher_s_axes)
+{
+    static const char *const modules[] = {"h.1.attn.c_proj", "h.0.attn.c_attn", "h.1.mlp.c_proj"};
+    struct design design = tiny_design("gpt2");
+    design.width = 96;
+    design.mlp_width = 160;
+    design.heads = design.kv_heads = 3;
+    for (unsigned kind = 0; kind < 5; kind++) {
+        begin_row("kind %u", kind);
+        struct model model = build_model(&design);
+        struct weights weights[COUNT(modules)];
+        for (size_t i = 0; i < COUNT(modules); i++) {
+            const struct shape own = find_tensor(&model, text("%s.weight", modules[i]))->shape;
+            remove_tensor(&model, text("%s.weight", modules[i]));
+            struct affine layer = random_affine(
+                modules[i], (struct affine){own.dims[1], own.dims[0], 32, 4, .shuffled = kind == 1});
+            weights[i] = kind < 2    ? add_gptq(&model, modules[i], &layer, 2)
+                         : kind == 2 ? add_awq(&model, modules[i], &layer)
+                         : kind == 3 ? add_compressed(&model, modules[i], &layer, false)
+                                     : add_bnb(&model, modules[i],
+                                               (struct bnb){own.dims[1], own.dims[0], 64, .type = "F16"});
+            set_config(&model, "quantization_config", kind < 2 ? gptq_config(&layer, 2) : NULL);
+        }
+        expect_follows_rules(expect_round_trip(written(&model, 2)));
+        for (size_t i = 0; i < COUNT(modules); i++)
+            expect_decodes(text("%s.weight", modules[i]), turned(weights[i]));
+    }
+}
+
+TEST(a_conv1d_in_fp8_is_not_decoded)
+{
+    struct scaled layer = random_scaled("m", (struct scaled){24, 24, 1, 0, "F8_E4M3", .scale_type = "F32"});
+    struct model model = {0};
+    add_scaled(&model, "h.0.attn.c_proj", &layer, (struct spelling){0});
+    set_config(&model, "model_type", "\"gpt_bigcode\"");
+    expect_sound(&model);
+    set_config(&model, "model_type", "\"openai-gpt\"");
+    expect_fault(&model, "unknown-convention", "does not decode");
+}
+
+static void stack_as_mlx(struct model *model, const char *block, const char *own, const char *word)
+{
+    struct bytes all = {0};
+    struct tensor stacked = {0};
+    for (unsigned expert = 0; expert < EXPERTS; expert++) {
+        stacked = *find_tensor(model, text("%s.experts.%u.%s.weight", block, expert, own));
+        add_bytes(&all, stacked.data, stacked.size);
+        remove_tensor(model, stacked.name);
+    }
+    append_tensor(model, (struct tensor){text("%s.switch_mlp.%s.weight", block, word), stacked.type,
+                                         SHAPE(EXPERTS, stacked.shape.dims[0], stacked.shape.dims[1]),
+                                         all.data, all.size});
+}
+
+TEST(mlx_s_plain_stacks_are_the_publisher_s_experts_too)
+{
+    const char *block = "model.layers.1.block_sparse_moe";
+    struct inventory it = inventory_of("mixtral");
+    const char *id = content_id(verify(written(&it.model, 1)));
+    stack_as_mlx(&it.model, block, "w1", "gate_proj");
+    stack_as_mlx(&it.model, block, "w2", "down_proj");
+    stack_as_mlx(&it.model, block, "w3", "up_proj");
+    expect_text(content_id(expect_follows_rules(expect_round_trip(written(&it.model, 2)))), id);
+    set_config(&it.model, "model_type", "\"unheard-of\"");
+    expect(pt_pack_find(&measure(written(&it.model, 1))->pack, text("%s.switch_mlp.up_proj.weight", block)));
+}
+
+TEST(gpt_oss_s_experts_may_be_single_but_then_transformers_cannot_load_them)
+{
+    static const char *const words[] = {"gate_proj", "up_proj", "down_proj"};
+    struct inventory it = inventory_of("gpt_oss");
+    expect_exit(packtool("export", written(&it.model, 1), "--to", "safetensors", "--dry-run"), 0);
+    const uint64_t inner = find_tensor(&it.model, "model.layers.1.mlp.experts.down_proj")->shape.dims[1];
+    remove_tensors(&it.model, "layers.1.mlp.experts.");
+    for (size_t i = 0; i < EXPERTS * COUNT(words); i++) {
+        const char *module = text("model.layers.1.mlp.experts.%zu.%s", i / 3, words[i % 3]);
+        struct shape shape = i % 3 == 2 ? SHAPE(WIDTH, inner) : SHAPE(inner, WIDTH);
+        add_tensor(&it.model, text("%s.weight", module), "F16", shape);
+        add_tensor(&it.model, text("%s.bias", module), "F16", SHAPE(padded(shape.dims[0])));
+        quantise(&it.model, module);
+    }
+    expect_text(notes_of(expect_clean(expect_round_trip(written(&it.model, 1)))), "foreign-layout");
+    expect_contains(expect_exit(packtool("export", "round.pack", "--to", "safetensors", "-o", "out"), 3)->err,
+                    "transformers would not load it");
+    expect_exit(packtool("export", "pack", "--to", "safetensors", "-o", "out", "--no-family-rules"), 0);
+    remove_tensors(&it.model, "experts.3.up_proj.");
+    expect_fault(&it.model, "missing-tensor", "experts.3.up_proj.weight");
+}
+
 RUN(CASE(mlx_s_stacks_become_the_publisher_s_experts),
     CASE(a_stack_of_fp8_experts_needs_whole_blocks_of_rows),
     CASE(the_rules_give_the_true_size_of_a_padded_matrix), CASE(a_padded_bias_is_cut_with_its_matrix),
-    CASE(more_than_the_padding_is_refused), CASE(deepseek_v4_s_experts_in_ranks))
+    CASE(more_than_the_padding_is_refused), CASE(deepseek_v4_s_experts_in_ranks),
+    CASE(a_stack_of_fp8_experts_needs_its_scales), CASE(a_weight_of_integers_is_never_given_as_values),
+    CASE(a_quantised_conv1d_keeps_the_publisher_s_axes), CASE(a_conv1d_in_fp8_is_not_decoded),
+    CASE(mlx_s_plain_stacks_are_the_publisher_s_experts_too),
+    CASE(gpt_oss_s_experts_may_be_single_but_then_transformers_cannot_load_them))

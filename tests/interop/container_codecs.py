@@ -87,7 +87,8 @@ class Affine:
 
     def __init__(self, tensor: Record, planes: list[Bytes]) -> None:
         self.bits, self.group, self.scale_type, self.offset, shuffled = parse_type(tensor)
-        self.rows, self.columns = tensor["shape"]
+        self.transposed = bool(tensor.get("transposed"))
+        self.rows, self.columns = tensor["shape"][:: -1 if self.transposed else 1]
         self.scale_size = np.dtype(FLOATS[self.scale_type]).itemsize
         packed, self.scale_bytes, zeros = (planes.pop(0).reshape(self.rows, -1) for _ in range(3))
         stream = np.unpackbits(packed, axis=1, count=self.columns * self.bits, bitorder="little")
@@ -104,7 +105,7 @@ class Affine:
             if self.offset
             else (codes - self.zeros[:, group]) * scales
         )
-        return values
+        return values.T if self.transposed else values
 
 
 def scaled_values(tensor: Record, planes: list[Bytes]) -> Floats:
@@ -135,8 +136,8 @@ def table_values(tensor: Record, planes: list[Bytes]) -> Floats:
     else:
         scales = floats(planes[1], "F32")
     products = floats(planes[2], "F32")[codes] * scales[np.arange(count) // block]
-    values: Floats = products.astype(FLOATS[dtype]).astype(np.float32).reshape(tensor["shape"])
-    return values
+    values: Floats = products.astype(FLOATS[dtype]).astype(np.float32)
+    return values.reshape(tensor["shape"], order="F" if tensor.get("transposed") else "C")
 
 
 def codebook(name: str) -> NDArray[np.float64]:

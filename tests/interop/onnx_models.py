@@ -13,7 +13,7 @@ import onnx
 import onnxruntime
 from numpy.typing import NDArray
 from onnx import helper, numpy_helper
-from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer
+from onnxruntime.quantization.matmul_nbits_quantizer import MatMulNBitsQuantizer, RTNWeightOnlyQuantConfig
 
 from interop import canonical
 from interop.real_models import SMOLLM2, published
@@ -31,6 +31,7 @@ class Recipe:
     fused_qkv: bool = False
     layers: int = 2
     vocabulary: int = 1001
+    by_rtn: bool = False  # its other quantiser, which gives other names
 
 
 def weights_of(recipe: Recipe) -> Weights:
@@ -104,7 +105,10 @@ def genai_config(recipe: Recipe) -> dict[str, Any]:
 
 def write(folder: Path, recipe: Recipe, weights: Weights) -> Path:
     quantiser = MatMulNBitsQuantizer(
-        float_model(recipe, weights), block_size=recipe.block_size, is_symmetric=recipe.symmetric
+        float_model(recipe, weights),
+        block_size=recipe.block_size,
+        is_symmetric=recipe.symmetric,
+        algo_config=RTNWeightOnlyQuantConfig() if recipe.by_rtn else None,
     )
     quantiser.process()
     folder.mkdir()

@@ -19,7 +19,7 @@ GPTQ = (
     *("4-bit-one-group", "common"),
 )
 CASES = {
-    "autogptq": GPTQ,
+    "autogptq": (*GPTQ, "conv1d"),
     "gptqmodel": tuple(f"{version}-{name}" for version in ("v1", "v2") for name in GPTQ),
     "autoawq": ("group-32", "group-128", "common"),
     "compressed_tensors": (
@@ -35,7 +35,7 @@ CASES = {
     ),
     "bitsandbytes": (
         *(f"{nested}{dtype}" for nested in ("", "nested-") for dtype in ("bfloat16", "float16", "float32")),
-        *("blocks-across-rows", "stored-as-bfloat16"),
+        *("blocks-across-rows", "stored-as-bfloat16", "gpt2"),
     ),
 }
 

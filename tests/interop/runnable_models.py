@@ -77,6 +77,7 @@ MODELS = (
     Runnable("qwen2", "untied"),
     Runnable("qwen2", "yarn-attention", {"rope_scaling": YARN | {"attention_factor": 1.4}}),
     Runnable("qwen3", "wide-heads", WIDE),
+    Runnable("qwen3", "both-directions", WIDE | {"is_causal": False}),
     Runnable("qwen3", "yarn-mscale", WIDE | {"rope_scaling": YARN | {"mscale": 2.0, "mscale_all_dim": 0.5}}),
     Runnable("qwen2_moe", "untied", QWEN_EXPERTS | {"shared_expert_intermediate_size": 128}),
     Runnable(

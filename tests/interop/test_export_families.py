@@ -133,3 +133,13 @@ def test_each_warning_is_true(setting, tmp_path):
     assert warning["code"] == "ignored-setting"
     assert setting in warning["message"]
     assert relative_error(llama_logits.logits(tmp_path / "model.gguf", IDS), logits(source)) > 1e-2
+
+
+def test_a_sharded_variant_is_one_pack(tmp_path):
+    whole = runnable_models.save(BY_NAME["llama-tied"], tmp_path / "whole")
+    parts = runnable_models.save(
+        BY_NAME["llama-tied"], tmp_path / "parts", variant="fp32", max_shard_size="300KB"
+    )
+    report = packtool.run("verify", parts, "--strict")
+    assert "model.safetensors.index.fp32.json" in [file["name"] for file in report["files"]]
+    assert report["content_id"] == packtool.content_id(whole)

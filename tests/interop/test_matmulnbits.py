@@ -16,6 +16,7 @@ RECIPES = [
         Recipe, itertools.product((True, False), (32, 128), (False, True), ("float32", "float16"))
     ),
     Recipe(symmetric=False, block_size=128, external=False, dtype="float32", fused_qkv=True),
+    Recipe(symmetric=False, block_size=32, external=False, dtype="float32", by_rtn=True),
     Recipe(True, 32, True, "float16", fused_qkv=True, layers=30, vocabulary=49152),
 ]
 
@@ -23,7 +24,8 @@ RECIPES = [
 def describe(recipe):
     symmetry = "symmetric" if recipe.symmetric else "asymmetric"
     place, qkv = "external" if recipe.external else "inline", "fused" if recipe.fused_qkv else "apart"
-    return f"{symmetry}-{recipe.block_size}-{place}-{recipe.dtype}-{qkv}-{recipe.layers}-layers"
+    method = "-rtn" if recipe.by_rtn else ""
+    return f"{symmetry}-{recipe.block_size}-{place}-{recipe.dtype}-{qkv}-{recipe.layers}-layers{method}"
 
 
 @pytest.mark.parametrize("recipe", RECIPES, ids=describe)

@@ -363,6 +363,64 @@ TEST(an_offset_may_not_run_into_a_tensor_that_is_not_imported)
     expect_refusal("bad-offset", EMBEDDING, "9016", "sin_cache", "9216");
 }
 
+EDIT(lose_the_placeholder_s_zeros)
+{
+    name_placeholder_zeros(graph);
+    TENSOR(Q ".qzeros")->scope = NPU_DROPPED;
+}
+
+TEST(a_placeholder_does_not_excuse_lost_zero_points)
+{
+    build(edited(NPU_HYBRID, lose_the_placeholder_s_zeros));
+    expect_refusal("missing-tensor", Q ".qzeros", "although");
+}
+
+EDIT(name_as_neural_compressor)
+{
+    static const char *const names[][2] = {{"qweight", "Q4G128"}, {"scales", "scale"}, {"qzeros", "zp"}};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        const char *name = text("model.layers.1.attn.q_proj.MatMul.weight_%s", names[i][1]);
+        SET(TENSOR(text(Q ".%s", names[i][0]))->name, name);
+        SET(NODE(Q_NODE)->inputs[1 + i], name);
+    }
+}
+
+TEST(codes_may_have_their_group_size_in_their_name)
+{
+    expect_readable(edited(NPU_HYBRID, name_as_neural_compressor));
+}
+
+EDIT(add_gemma_s_norm)
+{
+    npu_add_filled(graph, "model.layers.0.pre_feedforward_layernorm.weight", NPU_ONNX_F16,
+                   (uint64_t[]){256, 0}, 1);
+}
+
+TEST(gemma_is_known_by_its_norms)
+{
+    build(edited(NPU_HYBRID, add_gemma_s_norm));
+    expect_refusal("unsupported-line", "gemma", "plus 1");
+}
+
+EDIT(drop_the_embedding)
+{
+    TENSOR(EMBEDDING)->scope = NPU_DROPPED;
+}
+
+EDIT(embed_by_the_head)
+{
+    drop_the_embedding(graph);
+    SET(npu_add_node(graph, "Reshape", "/model/embed_tokens/Reshape")->inputs[0], HEAD ".qweight");
+}
+
+TEST(a_graph_shows_that_its_head_is_its_embedding)
+{
+    build(bare(edited(NPU_HYBRID, drop_the_embedding)));
+    expect_refusal("missing-tensor", EMBEDDING);
+    build(bare(edited(NPU_HYBRID, embed_by_the_head)));
+    expect_clean(verify("pack"));
+}
+
 RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_graph_gets_a_verdict),
     CASE(every_spelling_of_a_graph_reads_alike), CASE(external_keys_count_only_where_the_data_is_external),
     CASE(the_branch_with_bytes_wins_and_then_the_one_token_branch), CASE(nesting_has_a_limit),
@@ -373,4 +431,6 @@ RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_gra
     CASE(no_part_of_a_matrix_is_lost_silently_in_any_family),
     CASE(a_familys_biases_may_be_zeros_but_not_absent), CASE(a_list_of_numbers_is_not_taken_for_raw_bytes),
     CASE(an_unquantised_matmul_is_transposed_back), CASE(a_numbered_initializer_takes_its_nodes_name),
-    CASE(an_offset_may_not_run_into_a_tensor_that_is_not_imported))
+    CASE(an_offset_may_not_run_into_a_tensor_that_is_not_imported),
+    CASE(a_placeholder_does_not_excuse_lost_zero_points), CASE(codes_may_have_their_group_size_in_their_name),
+    CASE(gemma_is_known_by_its_norms), CASE(a_graph_shows_that_its_head_is_its_embedding))

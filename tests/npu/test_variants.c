@@ -294,7 +294,7 @@ TEST(a_4_bit_embedding_in_its_own_graph)
     spec.line = NPU_1_9;
     expect_imports(build(spec));
     /* No weight comes from this file, but model.onnx refers to it. */
-    expect(pt_find_file(&measure("pack")->pack, "model.onnx.data"));
+    expect(pt_file_map_find(&measure("pack")->pack.map, "model.onnx.data"));
 }
 
 RUN(CASE(two_header_blocks_of_1_9), CASE(two_header_blocks_of_1_8), CASE(split_norms_of_1_8),

@@ -159,7 +159,7 @@ TEST(npu_tiles_and_matmulnbits)
     }
 }
 
-TEST(a_quantised_conv1d_is_not_turned_again)
+TEST(a_quantised_conv1d_gives_its_linear_layer_s_product)
 {
     struct model model = {0};
     struct affine layer = random_affine("m", (struct affine){40, 192, 64, .bits = 4});
@@ -321,7 +321,7 @@ TEST(a_damaged_container_gives_no_answers)
 }
 
 RUN(CASE(quantised_safetensors), CASE(the_other_conventions), CASE(every_element_and_block_type),
-    CASE(npu_tiles_and_matmulnbits), CASE(a_quantised_conv1d_is_not_turned_again),
+    CASE(npu_tiles_and_matmulnbits), CASE(a_quantised_conv1d_gives_its_linear_layer_s_product),
     CASE(a_model_gives_one_answer_from_every_format),
     CASE(an_expert_of_gpt_oss_is_input_major_with_a_stacked_bias), CASE(a_long_input_and_a_tall_matrix),
     CASE(only_a_bias_of_the_product_is_added), CASE(one_expert_of_a_terabyte_stack_is_read_alone),

@@ -352,6 +352,41 @@ TEST(what_nothing_settles_is_not_decoded)
     expect_undecoded(&model);
 }
 
+TEST(lost_zero_points_are_noticed_wherever_the_config_keeps_its_scheme)
+{
+    static const char *const places[][3] = {{"quantization_config", "", ""},
+                                            {"compression_config", "", ""},
+                                            {"text_config", "{\"quantization_config\": ", "}"}};
+    struct affine layer = random_affine(LAYER, (struct affine){24, 160, 32, .bits = 4});
+    for (size_t i = 0; i < COUNT(places); i++) {
+        begin_row("%s", places[i][0]);
+        struct model model = {0};
+        add_compressed(&model, LAYER, &layer, false);
+        set_config(&model, places[i][0],
+                   text("%s%s%s", places[i][1], compressed_config(&layer), places[i][2]));
+        expect_sound(&model);
+        remove_tensor(&model, WEIGHT "_zero_point");
+        expect_fault(&model, "missing-tensor", "asymmetric");
+    }
+}
+
+TEST(a_container_repeats_the_doubts_about_its_weights)
+{
+    struct affine layer = random_affine(LAYER, (struct affine){24, 160, 32, .bits = 4});
+    struct model model = {0};
+    set_config(&model, "quantization_config", gptq_config(&layer, 1));
+    add_gptq(&model, "a", &layer, 1);
+    add_gptq(&model, "b", &layer, 1);
+    expect_clean(import(written(&model, 1), "sound.pack"));
+    expect_exit(packtool("verify", "sound.pack", "--strict"), 0);
+    find_tensor(&model, "a.qzeros")->data[0] = find_tensor(&model, "b.qzeros")->data[5] = 0xFF;
+    expect_codes(import(written(&model, 1), "m.pack"), "ambiguous-zeros");
+    expect_finding(expect_codes(import("m.pack", "again.pack"), "ambiguous-zeros"), "ambiguous-zeros",
+                   "m.pack: tensor a.qzeros has all bits set", "the first of 2");
+    expect_same_files("again.pack", "m.pack");
+    expect_exit(packtool("export", "m.pack", "--to", "safetensors", "-o", "out", "--strict"), 1);
+}
+
 RUN(CASE(every_missing_part_is_named), CASE(parts_whose_sizes_disagree), CASE(rows_have_a_limit),
     CASE(all_faults_come_in_one_run), CASE(a_group_index_must_name_the_groups),
     CASE(an_index_that_was_never_filled_in_is_no_order), CASE(some_act_orders_need_no_index),
@@ -360,4 +395,6 @@ RUN(CASE(every_missing_part_is_named), CASE(parts_whose_sizes_disagree), CASE(ro
     CASE(a_version_1_field_of_all_ones_is_counted), CASE(the_config_witnesses_the_width_and_the_method),
     CASE(widths_and_conventions_may_differ_by_layer), CASE(measure_gives_the_true_bits_per_weight),
     CASE(zero_points_are_needed_by_the_scheme_of_the_layers_width), CASE(spare_bits_of_a_word_are_kept),
-    CASE(other_layouts_under_the_same_names_are_not_decoded), CASE(what_nothing_settles_is_not_decoded))
+    CASE(other_layouts_under_the_same_names_are_not_decoded), CASE(what_nothing_settles_is_not_decoded),
+    CASE(lost_zero_points_are_noticed_wherever_the_config_keeps_its_scheme),
+    CASE(a_container_repeats_the_doubts_about_its_weights))

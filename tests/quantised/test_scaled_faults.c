@@ -227,7 +227,30 @@ TEST(a_scale_or_code_that_is_not_finite_is_noticed)
     }
 }
 
+TEST(one_scale_is_not_the_config_s_blocks)
+{
+    struct model model = fp8();
+    reshape_tensor(&model, WEIGHT "_scale_inv", SHAPE(1, 1));
+    expect_fault(&model, "size-mismatch", "[1, 1]", "the config's blocks");
+    set_config(&model, CONFIG, "{\"quant_method\": \"fp8\"}");
+    expect_sound(&model);
+}
+
+TEST(modelopt_s_block_scales_have_four_axes)
+{
+    struct scaled layer =
+        random_scaled(LAYER, (struct scaled){96, 320, 32, 64, "F8_E4M3", .scale_type = "F32"});
+    struct model model = {0};
+    set_config(&model, CONFIG, "{\"quant_method\": \"modelopt\"}");
+    struct weights weights = add_scaled(&model, LAYER, &layer, (struct spelling){0});
+    find_tensor(&model, WEIGHT "_scale")->shape = SHAPE(3, 1, 5, 1);
+    expect_pack(&model, 1, weights);
+    find_tensor(&model, WEIGHT "_scale")->shape = SHAPE(1, 3, 1, 5);
+    expect_fault(&model, "size-mismatch", "[1, 3, 1, 5]");
+}
+
 RUN(CASE(every_missing_part_is_named), CASE(parts_whose_sizes_disagree), CASE(partial_blocks_need_the_config),
     CASE(an_unusable_quant_state), CASE(an_asymmetric_int8_layer_needs_its_zero_points),
     CASE(a_tensor_that_would_change_the_decode_prevents_it), CASE(unknown_methods_and_types_are_not_decoded),
-    CASE(an_mlx_module_has_its_own_mode), CASE(a_scale_or_code_that_is_not_finite_is_noticed))
+    CASE(an_mlx_module_has_its_own_mode), CASE(a_scale_or_code_that_is_not_finite_is_noticed),
+    CASE(one_scale_is_not_the_config_s_blocks), CASE(modelopt_s_block_scales_have_four_axes))

@@ -189,6 +189,30 @@ TEST(a_pack_at_any_depth_up_to_the_limit)
     expect_finding(expect_codes(measure("."), "limit-exceeded"), "limit-exceeded", "64 deep");
 }
 
+TEST(an_ollama_adapter_is_not_left_out_in_silence)
+{
+    write_llama_gguf("1.gguf", 1);
+    add_to_ollama("models", "library/tuned/1b", "1.gguf");
+    const char *manifest = "models/manifests/host/library/tuned/1b";
+    expect_text(notes_of(expect_clean(measure("models"))), "");
+    edit_text(manifest, "image.template", "image.projector");
+    expect_finding(expect_clean(measure("models")), "left-out", "tuned:1b", "projector");
+    edit_text(manifest, "image.projector", "image.adapter");
+    expect_finding(expect_codes(measure("models"), "passed-over"), "passed-over", "tuned:1b", "base model");
+}
+
+TEST(a_model_that_is_still_arriving_is_not_mistaken_for_its_projector)
+{
+    write_llama_gguf("p/mmproj.gguf", 1);
+    expect_clean(measure("p"));
+    write_llama_gguf("p/m.gguf.part", 2);
+    expect_finding(expect_codes(measure("p"), "passed-over"), "passed-over", "m.gguf.part");
+    expect_clean(measure("p/mmproj.gguf"));
+    expect_clean(run_job((struct job){MEASURE, "p", .select = "mmproj"}));
+}
+
 RUN(CASE(several_quantisations), CASE(select_prefers_a_whole_word),
     CASE(measure_names_the_damaged_one_among_several), CASE(a_pipeline), CASE(a_folder_of_downloads),
-    CASE(a_whole_hub_cache), CASE(ollama_s_store_goes_by_its_tags), CASE(a_pack_at_any_depth_up_to_the_limit))
+    CASE(a_whole_hub_cache), CASE(ollama_s_store_goes_by_its_tags), CASE(a_pack_at_any_depth_up_to_the_limit),
+    CASE(an_ollama_adapter_is_not_left_out_in_silence),
+    CASE(a_model_that_is_still_arriving_is_not_mistaken_for_its_projector))

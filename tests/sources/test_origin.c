@@ -143,6 +143,9 @@ TEST(an_edited_config_warns_but_a_file_with_a_sha256_is_refused)
     expect_finding(expect_codes(import("p", "p.pack"), "changed-side-file"), "changed-side-file",
                    "config.json");
     expect(exists("p.pack"));
+    expect_contains(origins_of(verify("p")), "config.json=changed");
+    expect_json(packtool("verify", "p", "--json"), "origin.status", "matched");
+    expect_contains(packtool("verify", "p")->out, "changed: config.json");
     expect_exit(packtool("verify", "p", "--strict"), 1);
     write_text("p/tokenizer.model", "peaces");
     expect_finding(verify("p"), "origin-mismatch", "tokenizer.model");

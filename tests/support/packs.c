@@ -163,6 +163,18 @@ const char *check_content_id(struct place place, struct outcome *outcome)
     return pt_digest_text(outcome->proof.content_id, scratch_alloc(PT_DIGEST_TEXT_SIZE));
 }
 
+const char *lasting_codes_of(const struct outcome *outcome)
+{
+    static const char *const lasting[] = {"ambiguous-zeros", "codebook-differs", "second-copy-differs",
+                                          "size-unconfirmed", "unknown-convention"};
+    const char *codes = "";
+    for (size_t i = 0; i < COUNT(lasting); i++) {
+        if (count_findings(outcome, lasting[i]))
+            codes = text("%s%s%s", codes, *codes ? " " : "", lasting[i]);
+    }
+    return codes;
+}
+
 struct outcome *check_round_trip(struct place place, const char *pack)
 {
     remove_tree("round.pack");
@@ -174,7 +186,7 @@ struct outcome *check_round_trip(struct place place, const char *pack)
         check_count(place, "the values compared", imported->proof.values_compared,
                     imported->proof.values_total);
     check_text(place, check_content_id(place, verify("round.pack")), id);
-    check_codes(place, restore("round.pack", "round"), "");
+    check_codes(place, restore("round.pack", "round"), lasting_codes_of(imported));
     const char *slash = strrchr(pack, '/');
     bool is_folder = exists(text("%s/.", pack));
     check_same_files(place, is_folder ? "round" : text("round/%s", slash ? slash + 1 : pack), pack);

@@ -32,6 +32,8 @@ struct outcome *run_job(struct job job);
 /* The distinct codes of the errors and warnings, or of the notes, sorted and joined by spaces. */
 const char *codes_of(const struct outcome *outcome);
 const char *notes_of(const struct outcome *outcome);
+/* The codes of the warnings that a container of this pack must repeat. */
+const char *lasting_codes_of(const struct outcome *outcome);
 size_t count_findings(const struct outcome *outcome, const char *code);
 /* "config=3, tensor names=3", with "?" for one that abstained; NULL if there is no such fact. */
 const char *witnesses_of(const struct outcome *outcome, const char *name);

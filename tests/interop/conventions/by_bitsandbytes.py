@@ -1,10 +1,13 @@
 """NF4, by bitsandbytes."""
 
+import tempfile
 from functools import partial
 
 import torch
 from bitsandbytes.functional import QuantState, dequantize_4bit, quantize_4bit
-from transformers import BitsAndBytesConfig
+from bitsandbytes.nn import Params4bit
+from safetensors.torch import load_file
+from transformers import BitsAndBytesConfig, GPT2Config, GPT2LMHeadModel
 
 from interop.conventions.shared import Case, Packed
 
@@ -40,3 +43,22 @@ for name, dtype, block, nested, storage in (
         bnb_4bit_quant_storage=storage,
     )
     Case(name).add_matrices(partial(pack, dtype, block, nested, storage)).save(config.to_dict())
+
+# transformers itself quantises GPT-2, whose Conv1D layers are [in, out].
+torch.manual_seed(1)
+source = GPT2LMHeadModel(GPT2Config(vocab_size=37, n_positions=11, n_embd=128, n_layer=2, n_head=4))
+with tempfile.TemporaryDirectory() as folder:
+    source.save_pretrained(folder)
+    config = BitsAndBytesConfig(load_in_4bit=True, bnb_4bit_quant_type="nf4")
+    model = GPT2LMHeadModel.from_pretrained(folder, quantization_config=config, device_map="cpu")
+    model.save_pretrained(folder)
+    case = Case("gpt2")
+    case.stored, case.expected = load_file(f"{folder}/model.safetensors"), {}
+for name, parameter in model.named_parameters():
+    if isinstance(parameter, Params4bit):
+        case.expect(
+            name, dequantize_4bit(parameter.data, parameter.quant_state).T, source.get_parameter(name)
+        )
+    else:
+        case.expected[name] = parameter
+case.save(config.to_dict(), **source.config.to_diff_dict())

@@ -41,6 +41,19 @@ struct npu_spec npu_small_spec(void)
     };
 }
 
+struct npu_spec npu_tiny_spec(uint64_t vocab)
+{
+    struct npu_spec spec = npu_small_spec();
+    spec.dims = (struct npu_dimensions){.hidden = 128,
+                                        .heads = 2,
+                                        .kv_heads = 1,
+                                        .head_dim = 64,
+                                        .intermediate = 256,
+                                        .layers = 2,
+                                        .vocab = vocab};
+    return spec;
+}
+
 /* A hole of about the real size. A Prefill .fconst ends with the final norm, as the real one's blocks do. */
 static void write_second_copy(const struct npu_spec *spec, const char *folder)
 {

@@ -88,6 +88,8 @@ struct npu_built {
 
 /* A small complete 1.9 pack with biases, whose dimensions all differ and whose head has padding rows. */
 struct npu_spec npu_small_spec(void);
+/* The same with about the least dimensions that tiles allow, for tests that pay for each byte. */
+struct npu_spec npu_tiny_spec(uint64_t vocab);
 /* Takes the dimensions, the family and the weights from a Llama-shaped safetensors folder. */
 void npu_open_checkpoint(struct npu_spec *spec, const char *folder);
 void npu_close_checkpoint(struct npu_spec *spec);
