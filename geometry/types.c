@@ -2,6 +2,8 @@
 
 #include <string.h>
 
+#include "base/bytes.h"
+
 static const struct pt_type_info types[PT_TYPE_COUNT] = {
     [PT_BOOL] = {"BOOL", PT_CLASS_INTEGER, 1, 1, {true, 0, 1, 1, 0}},
     [PT_F4] = {"F4", PT_CLASS_FLOAT, 2, 1, {true, 0, 1, 1, 0}},
@@ -75,4 +77,20 @@ bool pt_type_bytes(enum pt_type type, uint64_t elements, uint64_t *bytes)
     const struct pt_type_info *info = &types[type];
     return elements % info->block_elements == 0 &&
            !__builtin_mul_overflow(elements / info->block_elements, info->block_bytes, bytes);
+}
+
+bool pt_type_exceeds_float32(enum pt_type type)
+{
+    return type == PT_I32 || type == PT_U32 || type == PT_I64 || type == PT_U64 || type == PT_F64;
+}
+
+long double pt_exact_value(enum pt_type type, const uint8_t *element)
+{
+    uint64_t bits = pt_load_le(element, types[type].block_bytes);
+    double real = 0;
+    memcpy(&real, &bits, sizeof real);
+    return type == PT_F64   ? (long double)real
+           : type == PT_I64 ? (long double)(int64_t)bits
+           : type == PT_I32 ? (long double)(int32_t)bits
+                            : (long double)bits;
 }

@@ -91,4 +91,9 @@ bool pt_type_from_name(const char *name, enum pt_type *type);
 /* False if `elements` is not a whole number of blocks, or the size overflows. */
 bool pt_type_bytes(enum pt_type type, uint64_t elements, uint64_t *bytes);
 
+/* Whether reading the type as float32 may round. */
+bool pt_type_exceeds_float32(enum pt_type type);
+/* The exact value of one little-endian element of such a type. */
+long double pt_exact_value(enum pt_type type, const uint8_t *element);
+
 #endif

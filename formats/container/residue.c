@@ -40,7 +40,14 @@ uint64_t pt_residue_stored_bytes(const uint8_t *map, uint64_t residue_size)
     return bytes;
 }
 
-struct pt_range pt_range_at(struct pt_range_cursor *cursor, uint64_t offset, uint64_t size)
+/* Walks through ranges as if they lay end to end. */
+struct range_cursor {
+    const struct pt_range *range;
+    uint64_t range_start;
+};
+
+/* The part of one range that holds up to `size` bytes from `offset`. Offsets must not go back. */
+static struct pt_range range_at(struct range_cursor *cursor, uint64_t offset, uint64_t size)
 {
     while (offset - cursor->range_start >= cursor->range->size)
         cursor->range_start += cursor->range++->size;
@@ -71,11 +78,11 @@ static bool give_nonzero_pages(struct reader *reader, uint64_t offset, size_t si
 static bool read_from_source(struct reader *reader, const pt_range_list *ranges)
 {
     const struct pt_pack *pack = reader->pack;
-    struct pt_range_cursor cursor = {ranges->items, 0};
+    struct range_cursor cursor = {ranges->items, 0};
     for (uint64_t offset = 0; offset < reader->size; offset += BATCH_BYTES) {
         size_t size = PT_MIN(reader->size - offset, (uint64_t)BATCH_BYTES);
         for (size_t done = 0; done < size;) {
-            struct pt_range range = pt_range_at(&cursor, offset + done, size - done);
+            struct pt_range range = range_at(&cursor, offset + done, size - done);
             if (!pt_file_read(&pack->map.files.items[range.file], range.offset, reader->batch + done,
                               range.size, pack->findings))
                 return false;
@@ -125,4 +132,34 @@ bool pt_residue_read(const struct pt_pack *pack, const pt_range_list *ranges, co
     bool ok = pack->container ? read_from_container(reader) : read_from_source(reader, ranges);
     free(reader);
     return ok;
+}
+
+struct scatter {
+    struct range_cursor cursor;
+    uint32_t first_file;
+    size_t count;
+    const struct pt_sink *sinks;
+    struct pt_findings *findings;
+};
+
+static bool scatter_pages(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
+{
+    struct scatter *scatter = context;
+    for (size_t done = 0; done < size;) {
+        struct pt_range range = range_at(&scatter->cursor, offset + done, size - done);
+        bool wanted = range.file >= scatter->first_file && range.file - scatter->first_file < scatter->count;
+        if (wanted && !pt_sink_write(&scatter->sinks[range.file - scatter->first_file], range.offset,
+                                     bytes + done, range.size, scatter->findings))
+            return false;
+        done += range.size;
+    }
+    return true;
+}
+
+bool pt_residue_write(const struct pt_pack *pack, const struct pt_run *run, uint32_t first_file, size_t count,
+                      const struct pt_sink *sinks)
+{
+    const pt_range_list *ranges = &pack->container->residue;
+    struct scatter scatter = {{ranges->items, 0}, first_file, count, sinks, pack->findings};
+    return pt_residue_read(pack, ranges, run, scatter_pages, &scatter);
 }

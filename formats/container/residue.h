@@ -23,14 +23,9 @@ typedef bool pt_residue_fn(void *context, uint64_t offset, const uint8_t *bytes,
 bool pt_residue_read(const struct pt_pack *pack, const pt_range_list *ranges, const struct pt_run *run,
                      pt_residue_fn *take, void *context);
 
-/* Walks through ranges as if they lay end to end. */
-struct pt_range_cursor {
-    const struct pt_range *range;
-    uint64_t range_start;
-};
-
-/* The part of one range that holds the bytes from `offset`, up to `size` of them. Offsets must not go back.
+/* Writes a container's residue back into `count` of its source's files, from `first_file` on: one sink each.
  */
-struct pt_range pt_range_at(struct pt_range_cursor *cursor, uint64_t offset, uint64_t size);
+bool pt_residue_write(const struct pt_pack *pack, const struct pt_run *run, uint32_t first_file, size_t count,
+                      const struct pt_sink *sinks);
 
 #endif

@@ -9,7 +9,6 @@ struct restore {
     const struct pt_pack *pack;
     const struct pt_sink *sinks;
     struct pt_digester digester;
-    struct pt_range_cursor residue;
     const struct pt_tensor *_Atomic not_inverse; /* one whose rebuilt bytes unpack to other planes */
 };
 
@@ -78,19 +77,6 @@ static bool restore_slab(void *context, const struct pt_slab *slab)
     return pt_slab_store(slab, restore->sinks, restore->pack->findings);
 }
 
-static bool restore_residue(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
-{
-    struct restore *restore = context;
-    for (size_t done = 0; done < size;) {
-        struct pt_range range = pt_range_at(&restore->residue, offset + done, size - done);
-        if (!pt_sink_write(&restore->sinks[range.file], range.offset, bytes + done, range.size,
-                           restore->pack->findings))
-            return false;
-        done += range.size;
-    }
-    return true;
-}
-
 static bool restore_patch(void *context, struct pt_range range, const uint8_t *bytes)
 {
     const struct restore *restore = context;
@@ -101,7 +87,7 @@ static bool restore_patch(void *context, struct pt_range range, const uint8_t *b
 bool pt_container_restore(const struct pt_pack *pack, const struct pt_run *run, const struct pt_sink *sinks)
 {
     const struct pt_container *container = pack->container;
-    struct restore restore = {.pack = pack, .sinks = sinks, .residue = {container->residue.items, 0}};
+    struct restore restore = {.pack = pack, .sinks = sinks};
     const struct pt_file_map *source = &container->source;
     if (pt_digester_init(&restore.digester, pack) &&
         pt_walk(pack, source->segments.items, source->segments.count, run, restore_slab, &restore)) {
@@ -114,7 +100,7 @@ bool pt_container_restore(const struct pt_pack *pack, const struct pt_run *run, 
                       "matches its digest, but the bytes rebuilt from it do not unpack to it");
         check_padding(pack);
         pt_patches_read(pack, restore_patch, &restore);
-        pt_residue_read(pack, &container->residue, run, restore_residue, &restore);
+        pt_residue_write(pack, run, 0, source->files.count, sinks);
     }
     pt_digester_free(&restore.digester);
     /* The header and the manifest were checked in one read, and parsed in another. */

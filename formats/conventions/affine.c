@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "formats/conventions/modules.h"
+#include "formats/layouts/layout.h"
 #include "geometry/codecs/codec.h"
 
 enum { WORD_BITS = 32, MAX_COLUMNS = 1 << 22, PROBED_ZERO_BYTES = 1 << 24, LEAST_EVIDENCE = 32 };
@@ -304,19 +305,14 @@ void pt_take_qweight(const struct pt_module *module)
 
 /* compressed-tensors. For widths that do not divide 32, older releases leave the end of each word empty. */
 
-static uint64_t words_for(uint64_t fields, unsigned bits, unsigned per_word)
-{
-    return per_word ? pt_divide_up(fields, per_word) : pt_divide_up(fields * bits, WORD_BITS);
-}
-
 /* Of the widths in `widths`, the one that gives the codes' column count, or 0 if none or several do. */
 static unsigned find_width(const struct matrix *matrix, unsigned widths, bool older, unsigned *per_word)
 {
     unsigned found = 0;
     for (unsigned bits = 2; bits <= 8; bits++) {
-        bool straddled = words_for(matrix->columns, bits, 0) == matrix->codes->shape.dims[1];
+        bool straddled = pt_packed_words(matrix->columns, bits, 0) == matrix->codes->shape.dims[1];
         bool padded =
-            older && words_for(matrix->columns, bits, WORD_BITS / bits) == matrix->codes->shape.dims[1];
+            older && pt_packed_words(matrix->columns, bits, WORD_BITS / bits) == matrix->codes->shape.dims[1];
         if (!(widths >> bits & 1) || (!straddled && !padded))
             continue;
         if (found || (straddled && padded && WORD_BITS % bits != 0 && matrix->columns > WORD_BITS / bits))
@@ -387,7 +383,7 @@ void pt_take_weight_packed(const struct pt_module *module)
     bool ok =
         pt_check_member_shape(module, matrix.scales, PT_SHAPE(matrix.rows, matrix.groups), "for its codes");
     ok &= pt_check_member_shape(module, matrix.zeros,
-                                PT_SHAPE(words_for(matrix.rows, bits, per_word), matrix.groups),
+                                PT_SHAPE(pt_packed_words(matrix.rows, bits, per_word), matrix.groups),
                                 "for its codes and scales");
     ok &= pt_check_zero_points(module, bits);
     ok &= check_act_order(&matrix, pt_every_scheme(module->all, bits, "actorder", shuffles_groups),

@@ -2,20 +2,12 @@
 
 bool pt_is_wide(const struct pt_tensor *tensor)
 {
-    enum pt_type type = tensor->type;
-    return tensor->codec == PT_CODEC_PLAIN &&
-           (type == PT_I32 || type == PT_U32 || type == PT_I64 || type == PT_U64 || type == PT_F64);
+    return tensor->codec == PT_CODEC_PLAIN && pt_type_exceeds_float32(tensor->type);
 }
 
 long double pt_wide_value(const struct pt_tensor *tensor, const uint8_t *element)
 {
-    uint64_t bits = pt_load_le(element, pt_type_info(tensor->type)->block_bytes);
-    double real = 0;
-    memcpy(&real, &bits, sizeof real);
-    long double value = tensor->type == PT_F64   ? (long double)real
-                        : tensor->type == PT_I64 ? (long double)(int64_t)bits
-                        : tensor->type == PT_I32 ? (long double)(int32_t)bits
-                                                 : (long double)bits;
+    long double value = pt_exact_value(tensor->type, element);
     return tensor->plus_one ? value - 1 : value;
 }
 

@@ -69,6 +69,13 @@ extern const struct pt_layout_ops pt_verbatim_layout, pt_swapped_layout, pt_rope
     pt_transposed_layout, pt_npu_tiles_layout, pt_npu_fused_tiles_layout, pt_nbits_layout, pt_gptq_layout,
     pt_awq_layout, pt_compressed_layout, pt_exl3_layout, pt_padded_rows_layout, pt_joined_layout;
 
+/* The 32-bit words that hold `fields` of `bits` each: `per_word` to a word, or one bit stream if that is 0.
+ */
+static inline uint64_t pt_packed_words(uint64_t fields, unsigned bits, unsigned per_word)
+{
+    return per_word ? pt_divide_up(fields, per_word) : pt_divide_up(fields * bits, 32);
+}
+
 /* The job for a piece's planes, which a layout then points at its own parts. */
 struct pt_reference_job pt_describe_planes(const struct pt_piece *piece);
 

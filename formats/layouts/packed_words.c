@@ -14,8 +14,7 @@ struct packing {
 
 static uint64_t words_for(struct packing packing, uint64_t fields)
 {
-    return packing.per_word ? pt_divide_up(fields, packing.per_word)
-                            : pt_divide_up(fields * packing.bits, WORD_BITS);
+    return pt_packed_words(fields, packing.bits, packing.per_word);
 }
 
 static size_t first_bit(struct packing packing, size_t index)

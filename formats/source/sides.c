@@ -19,37 +19,14 @@ bool pt_has_side(const struct pt_pack *pack, const char *name)
     return pt_file_map_find(pt_source_map(pack), name) != NULL;
 }
 
-struct extraction {
-    struct pt_range_cursor cursor;
-    uint32_t file;
-    struct pt_sink sink;
-    struct pt_findings *findings;
-};
-
-static bool take_residue(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
-{
-    struct extraction *extraction = context;
-    for (size_t done = 0; done < size;) {
-        struct pt_range range = pt_range_at(&extraction->cursor, offset + done, size - done);
-        if (range.file == extraction->file &&
-            !pt_sink_write(&extraction->sink, range.offset, bytes + done, range.size, extraction->findings))
-            return false;
-        done += range.size;
-    }
-    return true;
-}
-
 static bool extract(const struct pt_pack *pack, const struct pt_file *described, struct pt_file *file)
 {
     const struct pt_container *container = pack->container;
     file->fd = memfd_create("side", MFD_CLOEXEC);
     if (file->fd < 0 || ftruncate(file->fd, (off_t)file->size) != 0)
         return pt_fail_errno(pack->findings, file->name, "hold it in memory");
-    struct extraction extraction = {{container->residue.items, 0},
-                                    (uint32_t)(described - container->source.files.items),
-                                    {file->name, file->fd},
-                                    pack->findings};
-    return pt_residue_read(pack, &container->residue, &(struct pt_run){0}, take_residue, &extraction);
+    uint32_t index = (uint32_t)(described - container->source.files.items);
+    return pt_residue_write(pack, &(struct pt_run){0}, index, 1, &(struct pt_sink){file->name, file->fd});
 }
 
 static bool open_source_file(const struct pt_pack *pack, const struct pt_file *source, struct pt_file *file)

@@ -70,24 +70,13 @@ bool pt_user_check_type(const struct pt_user_file *user, const struct pt_header_
                    pt_tensor_type_name(&entry->tensor));
 }
 
-/* For the types that float32 cannot hold. */
-static double wide_value(enum pt_type type, uint64_t bits)
-{
-    double real = 0;
-    memcpy(&real, &bits, sizeof real);
-    return type == PT_F64   ? real
-           : type == PT_I64 ? (double)(int64_t)bits
-           : type == PT_I32 ? (double)(int32_t)bits
-                            : (double)bits;
-}
-
 bool pt_user_read(const struct pt_user_file *user, const struct pt_header_entry *entry, uint64_t first,
                   size_t count, double *values)
 {
     enum { BATCH = 4096 };
     enum pt_type type = entry->tensor.type;
     unsigned width = pt_type_info(type)->block_bytes;
-    bool wide = width >= 4 && type != PT_F32;
+    bool wide = pt_type_exceeds_float32(type);
     for (size_t done = 0; done < count; done += BATCH) {
         size_t taken = PT_MIN(count - done, (size_t)BATCH);
         uint8_t bytes[BATCH * sizeof(uint64_t)];
@@ -98,7 +87,7 @@ bool pt_user_read(const struct pt_user_file *user, const struct pt_header_entry 
         if (!wide)
             user->decoders->decode[type](bytes, narrow, taken);
         for (size_t i = 0; i < taken; i++)
-            values[done + i] = wide ? wide_value(type, pt_load_le(bytes + i * width, width)) : narrow[i];
+            values[done + i] = wide ? (double)pt_exact_value(type, bytes + i * width) : narrow[i];
     }
     return true;
 }
