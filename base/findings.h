@@ -33,7 +33,7 @@ struct pt_finding {
     enum pt_severity severity;
     const char *file, *tensor; /* either may be NULL */
     const char *message;
-    const char *advice; /* static text that replaces the code's; may be NULL */
+    const char *advice; /* replaces the code's, and must outlive the finding; may be NULL */
 };
 
 struct pt_findings {

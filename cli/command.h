@@ -24,9 +24,10 @@ struct pt_outcome {
     struct pt_proof proof;
     const struct pt_tensor *dumped; /* set once its statistics are complete */
     struct pt_statistics statistics;
-    void *result; /* the command's own; see `free_result` */
-    bool titled;  /* the text report's title has been printed */
-    bool wrote;   /* the output is there */
+    void *result;           /* the command's own; see `free_result` */
+    bool titled;            /* the text report's title has been printed */
+    bool wrote;             /* the output is there */
+    const char *first_part; /* set if the output is not at the path that -o gave */
     uint64_t output_bytes;
     double seconds;
 };

@@ -134,7 +134,7 @@ const struct pt_command pt_dump_command = {
     .operands = "PACK TENSOR",
     .output = "FILE.npy",
     .output_optional = true,
-    .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF,
+    .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_RULES,
     .summary = "decode one tensor to float32",
     .description = "Decodes one tensor and shows its statistics; with -o it also writes the values\n"
                    "for NumPy. TENSOR is a canonical name, as `measure --tensors` lists it, and the\n"

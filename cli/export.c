@@ -85,6 +85,13 @@ static void run(struct pt_outcome *outcome)
         outcome->titled = true;
     }
     outcome->output_bytes = pt_plan_bytes(plan);
+    if (planned && options->output && how.to_gguf && plan->files.count > 1) {
+        const char *slash = strrchr(options->output, '/');
+        outcome->first_part =
+            pt_arena_format(&plan->arena, "%.*s%s", slash ? (int)(slash + 1 - options->output) : 0,
+                            options->output, plan->files.items[0].name);
+        planned = outcome->first_part != NULL;
+    }
     if (planned && options->output)
         outcome->wrote =
             pt_write_export(plan, options->dry_run ? NULL : &outcome->proof) && !options->dry_run;
@@ -102,14 +109,9 @@ static void print_success(const struct pt_outcome *outcome)
     const struct pt_plan *plan = outcome->result;
     if (!outcome->wrote) {
         printf("a dry run; nothing was written");
-    } else if (plan->options.to_gguf && plan->files.count > 1) {
-        const char *path = outcome->options->output;
-        struct pt_text first = {.findings = outcome->findings};
-        pt_text_format(&first, "%.*s%s", strchr(path, '/') ? (int)(strrchr(path, '/') + 1 - path) : 0, path,
-                       plan->files.items[0].name);
+    } else if (outcome->first_part) {
         printf("wrote ");
-        pt_print_escaped(stdout, pt_text_string(&first), 0);
-        pt_text_free(&first);
+        pt_print_escaped(stdout, outcome->first_part, 0);
         printf(" and %zu more (%s, %.2f s)", plan->files.count - 1,
                pt_short_bytes(outcome->output_bytes).text, outcome->seconds);
     } else {
@@ -134,7 +136,8 @@ const struct pt_command pt_export_command = {
     .name = "export",
     .operands = "PACK",
     .output = "OUT",
-    .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_EXPORT | PT_OPTIONS_RULES,
+    .option_groups =
+        PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_ORIGIN | PT_OPTIONS_EXPORT | PT_OPTIONS_RULES,
     .summary = "write it --to gguf or --to safetensors",
     .description = "Writes a GGUF file that llama.cpp runs, or a folder that transformers loads, in\n"
                    "the pass that proves the pack. Nothing is quantised a second time: by default a\n"

@@ -104,3 +104,13 @@ void pt_print_version(bool json, struct pt_findings *findings)
     puts(pt_text_string(&writer.text));
     pt_text_free(&writer.text);
 }
+
+void pt_point_to_own_help(const struct pt_command *command, struct pt_findings *findings)
+{
+    static char advice[64];
+    snprintf(advice, sizeof advice, "See `packtool %s --help`.", command->name);
+    for (struct pt_finding *finding = findings->first; finding; finding = finding->next) {
+        if (finding->code == PT_USAGE && !finding->advice)
+            finding->advice = advice;
+    }
+}

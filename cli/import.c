@@ -10,7 +10,8 @@ const struct pt_command pt_import_command = {
     .name = "import",
     .operands = "PACK",
     .output = "OUT.pack",
-    .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_FILES | PT_OPTIONS_RULES,
+    .option_groups =
+        PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_ORIGIN | PT_OPTIONS_FILES | PT_OPTIONS_RULES,
     .summary = "prove it and write the container",
     .description = "Runs every proof of verify and writes the container, in one pass. The container\n"
                    "is a safetensors file with canonical names; it appears whole or not at all.\n",

@@ -44,16 +44,6 @@ static void run_command(struct pt_outcome *outcome)
     outcome->seconds = pt_seconds_now() - started;
 }
 
-static void point_to_own_help(const struct pt_command *command, struct pt_findings *findings)
-{
-    static char advice[64];
-    snprintf(advice, sizeof advice, "See `packtool %s --help`.", command->name);
-    for (struct pt_finding *finding = findings->first; finding; finding = finding->next) {
-        if (finding->code == PT_USAGE && !finding->advice)
-            finding->advice = advice;
-    }
-}
-
 /* Runs the command if it is `ready`, and reports in any case. */
 static enum pt_status run_and_report(struct pt_outcome *outcome, bool ready)
 {
@@ -64,7 +54,7 @@ static enum pt_status run_and_report(struct pt_outcome *outcome, bool ready)
     if (ready)
         run_command(outcome);
     if (options->command)
-        point_to_own_help(options->command, outcome->findings);
+        pt_point_to_own_help(options->command, outcome->findings);
     (options->json ? pt_print_json_report : pt_print_text_report)(outcome);
     return outcome->findings->status;
 }

@@ -16,6 +16,19 @@ static bool read_whole(const char *value, uint64_t *number)
     return rest && *rest == '\0';
 }
 
+/* Reports spell formats, types and devices in capitals, so any case is taken. */
+static bool is_word(const char *value, const char *word)
+{
+    return strcasecmp(value, word) == 0;
+}
+
+static const char *word_among(const char *value, const char *const *words)
+{
+    while (*words && !is_word(value, *words))
+        words++;
+    return *words;
+}
+
 static bool read_threads(struct pt_options *options, const char *value)
 {
     uint64_t threads = 0;
@@ -26,17 +39,17 @@ static bool read_threads(struct pt_options *options, const char *value)
 
 static bool read_verify(struct pt_options *options, const char *value)
 {
-    options->verify_full = pt_equal(value, "full");
-    options->verify_sample = pt_equal(value, "sample");
+    options->verify_full = is_word(value, "full");
+    options->verify_sample = is_word(value, "sample");
     return options->verify_full || options->verify_sample;
 }
 
 static bool read_reference(struct pt_options *options, const char *value)
 {
-    options->reference = pt_equal(value, "cuda")  ? PT_CHOOSE_CUDA
-                         : pt_equal(value, "cpu") ? PT_CHOOSE_CPU
-                                                  : PT_CHOOSE_AUTO;
-    return options->reference != PT_CHOOSE_AUTO || pt_equal(value, "auto");
+    options->reference = is_word(value, "cuda")  ? PT_CHOOSE_CUDA
+                         : is_word(value, "cpu") ? PT_CHOOSE_CPU
+                                                 : PT_CHOOSE_AUTO;
+    return options->reference != PT_CHOOSE_AUTO || is_word(value, "auto");
 }
 
 static bool read_device(struct pt_options *options, const char *value)
@@ -50,14 +63,6 @@ static bool read_device(struct pt_options *options, const char *value)
 static bool read_context(struct pt_options *options, const char *value)
 {
     return read_whole(value, &options->context) && options->context > 0 && options->context <= UINT32_MAX;
-}
-
-/* Reports spell formats and types in capitals, so any case is taken. */
-static const char *word_among(const char *value, const char *const *words)
-{
-    while (*words && strcasecmp(value, *words) != 0)
-        words++;
-    return *words;
 }
 
 static bool read_to(struct pt_options *options, const char *value)
@@ -142,12 +147,12 @@ static bool read_cpu(struct pt_options *options, const char *value)
 {
     options->cpu = pt_cpu_best_level();
     for (enum pt_cpu_level level = 0; level < PT_CPU_LEVEL_COUNT; level++) {
-        if (pt_equal(value, pt_cpu_level_name(level))) {
+        if (is_word(value, pt_cpu_level_name(level))) {
             options->cpu = level;
             return true;
         }
     }
-    return pt_equal(value, "auto");
+    return is_word(value, "auto");
 }
 
 #define FROM_ZERO "a whole number from 0 up"
@@ -206,7 +211,7 @@ static const struct pt_option known[] = {
     {"--precision", NULL, "f32|f16|bf16", PT_OPTIONS_GOLDEN, FIELD(golden.precision), "the engine's, which sets the tolerance"},
     {"--tolerance", NULL, "ERROR", PT_OPTIONS_DIFF | PT_OPTIONS_GOLDEN, 0, &tolerance_kind, "the relative error that still passes"},
     {"--verify", NULL, "sample|full", PT_OPTIONS_PROOF, 0, &verify_kind, "values to compare (default: full on a GPU)"},
-    {"--no-origin", NULL, NULL, PT_OPTIONS_PROOF, FIELD(no_origin), "skip the SHA-256 that the download recorded"},
+    {"--no-origin", NULL, NULL, PT_OPTIONS_ORIGIN, FIELD(no_origin), "skip the SHA-256 that the download recorded"},
     {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, &reference_kind, "where the reference decoder runs"},
     {"--device", NULL, "N", PT_OPTIONS_PROOF, 0, &device_kind, "which GPU, counted from 0"},
     {"--select", NULL, "NAME", PT_OPTIONS_COMMON, FIELD(select), "choose a folder's pack by a part of its name"},

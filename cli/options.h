@@ -20,6 +20,7 @@ enum pt_option_group {
     PT_OPTIONS_DIFF = 1 << 6,
     PT_OPTIONS_GOLDEN = 1 << 7,
     PT_OPTIONS_BATCH = 1 << 8,
+    PT_OPTIONS_ORIGIN = 1 << 9,
 };
 
 enum pt_reference_choice { PT_CHOOSE_AUTO, PT_CHOOSE_CPU, PT_CHOOSE_CUDA };

@@ -6,6 +6,8 @@
 
 void pt_print_json_report(const struct pt_outcome *outcome);
 void pt_print_text_report(const struct pt_outcome *outcome);
+/* Moves the writer's text to stdout. */
+void pt_flush_json(struct pt_json_writer *json);
 /* Adds the member "findings", and moves the writer's text to stdout as it goes. */
 void pt_print_json_findings(struct pt_json_writer *json, const struct pt_findings *findings);
 

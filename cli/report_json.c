@@ -1,20 +1,15 @@
 /* The JSON report. docs/json.md lists its keys, which later releases must keep. */
 #include <stdio.h>
 
+#include "cli/digest_json.h"
 #include "cli/report.h"
 #include "formats/container/container.h"
 #include "formats/source/survey.h"
 
-static void drain(struct pt_json_writer *json)
+void pt_flush_json(struct pt_json_writer *json)
 {
     fputs(pt_text_string(&json->text), stdout);
     pt_text_clear(&json->text);
-}
-
-static void write_digest(struct pt_json_writer *json, const char *key, struct pt_digest digest)
-{
-    char text[PT_DIGEST_TEXT_SIZE];
-    pt_json_put_string(json, key, pt_digest_text(digest, text));
 }
 
 static void write_files(struct pt_json_writer *json, const struct pt_file_map *map)
@@ -37,8 +32,8 @@ static void write_account(struct pt_json_writer *json, const struct pt_pack *pac
         pt_json_open_object(json, NULL);
         pt_json_put_string(json, "name", account.items[i].name);
         pt_json_put_count(json, "bytes", account.items[i].bytes);
-        pt_json_put_count(json, "tensors", account.items[i].tensors);
-        pt_json_put_count(json, "weights", account.items[i].elements);
+        pt_json_put_count(json, "tensor_count", account.items[i].tensors);
+        pt_json_put_count(json, "weight_count", account.items[i].elements);
         pt_json_close_object(json);
     }
     pt_json_close_array(json);
@@ -201,8 +196,8 @@ static void write_proof(struct pt_json_writer *json, const struct pt_outcome *ou
 {
     const struct pt_proof *proof = &outcome->proof;
     if (proof->identified) {
-        write_digest(json, "content_id", proof->content_id);
-        write_digest(json, "side_digest", proof->side_digest);
+        pt_json_put_digest(json, "content_id", proof->content_id);
+        pt_json_put_digest(json, "side_digest", proof->side_digest);
     }
     if (proof->origin.files)
         write_origin(json, &proof->origin);
@@ -269,7 +264,7 @@ void pt_print_json_findings(struct pt_json_writer *json, const struct pt_finding
         pt_json_put_string(json, "message", finding->message);
         pt_json_put_string(json, "advice", pt_finding_advice(finding));
         pt_json_close_object(json);
-        drain(json);
+        pt_flush_json(json);
     }
     pt_json_close_array(json);
 }
@@ -289,7 +284,7 @@ void pt_print_json_report(const struct pt_outcome *outcome)
         for (size_t i = 0; i < pack->tensors.count; i++) {
             if (pack->tensors.items[i].slice == 0)
                 write_tensor(json, NULL, pack, &pack->tensors.items[i]);
-            drain(json);
+            pt_flush_json(json);
         }
         pt_json_close_array(json);
     }
@@ -303,14 +298,15 @@ void pt_print_json_report(const struct pt_outcome *outcome)
         outcome->options->command->write_json(outcome, json);
     if (outcome->wrote) {
         pt_json_open_object(json, "output");
-        pt_json_put_string(json, "path", outcome->options->output);
+        pt_json_put_string(json, "path",
+                           outcome->first_part ? outcome->first_part : outcome->options->output);
         pt_json_put_count(json, "bytes", outcome->output_bytes);
         pt_json_close_object(json);
     }
     pt_print_json_findings(json, outcome->findings);
     pt_json_close_object(json);
     pt_json_end_line(json);
-    drain(json);
+    pt_flush_json(json);
     if (json->text.failed)
         fputs("error[out-of-memory]: cannot write the report\n", stderr);
     pt_text_free(&json->text);

@@ -34,6 +34,12 @@ struct pt_job {
     double seconds;
 };
 
+/* A file or folder of the output folder that is, or holds, a job's source. */
+struct pt_held_entry {
+    const char *name;
+    const struct pt_job *job;
+};
+
 struct pt_batch {
     const struct pt_options *options;
     struct pt_findings *findings; /* that are no one pack's */
@@ -43,6 +49,7 @@ struct pt_batch {
     PT_LIST(struct pt_job *) share; /* those of this run */
     bool gathered_all;              /* no source was unreadable, so no name is missing */
     struct pt_digest partition;     /* equal for shards that split the packs alike */
+    PT_LIST(struct pt_held_entry) held;
     pt_locked_packs locked;
     struct pt_gpu *gpu;
     double seconds;
@@ -54,11 +61,14 @@ struct pt_batch {
 bool pt_gather_jobs(struct pt_batch *batch);
 bool pt_name_jobs(struct pt_batch *batch);
 bool pt_take_share(struct pt_batch *batch);
+bool pt_find_held_entries(struct pt_batch *batch);
 bool pt_load_lock(struct pt_batch *batch);
 /* `number` counts the share's jobs from 1. */
 void pt_run_job(struct pt_batch *batch, struct pt_job *job, size_t number);
 void pt_save_lock(struct pt_batch *batch);
 
+/* Fails if the job's output would replace another job's source, in any shard. */
+bool pt_check_other_sources(const struct pt_batch *batch, const struct pt_job *job, struct pt_arena *arena);
 /* Holds a job that was just identified against the lock, if there is one. */
 bool pt_check_lock(struct pt_batch *batch, struct pt_job *job, const struct pt_pack *pack);
 

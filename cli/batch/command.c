@@ -3,6 +3,7 @@
 #include "base/output_steps.h"
 #include "cli/batch/files.h"
 #include "cli/batch/report.h"
+#include "cli/help.h"
 #include "cli/progress.h"
 
 static const char *export_option_given(const struct pt_options *options)
@@ -66,7 +67,8 @@ static bool prepare(struct pt_batch *batch)
     const char *records = pt_output_join(options->output, PT_RECORD_FOLDER, &batch->arena);
     return records && pt_load_lock(batch) && pt_make_folders(records, &batch->arena) &&
            (batch->folder ||
-            pt_fail(batch->findings, PT_IO_ERROR, options->output, NULL, "was removed meanwhile"));
+            pt_fail(batch->findings, PT_IO_ERROR, options->output, NULL, "was removed meanwhile")) &&
+           pt_find_held_entries(batch);
 }
 
 static void run_jobs(struct pt_batch *batch)
@@ -94,6 +96,7 @@ static void free_batch(struct pt_batch *batch)
         pt_findings_free(batch->jobs.items[i].findings);
     free(batch->jobs.items);
     free(batch->share.items);
+    free(batch->held.items);
     free(batch->locked.items);
     pt_arena_free(&batch->arena);
 }
@@ -109,6 +112,7 @@ static enum pt_status run(const struct pt_options *options, struct pt_findings *
             pt_save_lock(&batch);
     }
     batch.seconds = pt_seconds_now() - started;
+    pt_point_to_own_help(options->command, findings);
     if (may_write)
         pt_write_report_files(&batch);
     (options->json ? pt_print_batch_json : pt_print_table_end)(&batch);
@@ -121,8 +125,8 @@ const struct pt_command pt_batch_command = {
     .name = "batch",
     .operands = "LIST|DIR",
     .output = "DIR",
-    .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_EXPORT | PT_OPTIONS_FILES |
-                     PT_OPTIONS_RULES | PT_OPTIONS_BATCH,
+    .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_ORIGIN | PT_OPTIONS_EXPORT |
+                     PT_OPTIONS_FILES | PT_OPTIONS_RULES | PT_OPTIONS_BATCH,
     .summary = "import or export many packs, for CI",
     .description = "Imports every pack under DIR, or under each path of LIST (one a line; - is\n"
                    "stdin), as NAME.pack; with --to, exports it. One failure does not stop the\n"

@@ -311,7 +311,7 @@ static bool add_operand(struct pt_batch *batch, const char *path)
     bool is_stdin = pt_equal(path, "-");
     bool is_list = false;
     struct pt_text text = {.findings = batch->findings};
-    /* An index or a config is text too, and stands for its pack. */
+    /* An index is text too, and stands for its pack. No JSON file is a list. */
     bool ok = pt_ends_with(path, ".json") ||
               (!is_stdin && (is_folder(path, batch->findings) || !is_there(path, batch->findings))) ||
               read_operand(path, &text, &is_list);

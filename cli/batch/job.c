@@ -63,18 +63,18 @@ static void load_earlier(struct work *work)
     pt_findings_free(&quiet);
 }
 
-static bool save_record(struct work *work)
+static bool save_record(struct work *work, const struct pt_record *record)
 {
     struct pt_text text = {.findings = work->job->findings};
-    pt_format_record(&work->record, &text);
+    pt_format_record(record, &text);
     bool ok = pt_replace_file(work->record_path, &text);
     pt_text_free(&text);
     return ok;
 }
 
-static bool add_file(struct work *work, struct pt_recorded_file file)
+static bool add_file(struct work *work, struct pt_record *record, struct pt_recorded_file file)
 {
-    struct pt_recorded_file *added = file.name ? PT_APPEND(&work->record.files, work->job->findings) : NULL;
+    struct pt_recorded_file *added = file.name ? PT_APPEND(&record->files, work->job->findings) : NULL;
     if (added)
         *added = file;
     return added != NULL;
@@ -100,7 +100,7 @@ static bool complete_record(struct work *work, const struct pt_finding *last_of_
     work->record.output_stamp = output_stamp.digest;
     work->record.source_stamp = work->source_stamp.digest;
     work->record.complete = true;
-    return save_record(work);
+    return save_record(work, &work->record);
 }
 
 static bool identify(struct work *work, const struct pt_identity *identity)
@@ -147,10 +147,18 @@ static void replay_findings(struct work *work, const struct pt_findings *fresh)
         is_fresh[finding->code] = true;
         pt_replay_finding(work->job->findings, pt_record_finding(finding));
     }
+    const char *advice = NULL;
     /* Only an export has findings that proving its source does not bring back. */
     for (size_t i = 0; (!fresh || work->exporting) && i < work->earlier.findings.count; i++) {
-        if (!is_fresh[work->earlier.findings.items[i].code])
-            pt_replay_finding(work->job->findings, work->earlier.findings.items[i]);
+        struct pt_recorded_finding finding = work->earlier.findings.items[i];
+        if (is_fresh[finding.code])
+            continue;
+        if (finding.advice) /* kept once, as the text report folds findings by that pointer */
+            advice = advice && pt_equal(advice, finding.advice)
+                         ? advice
+                         : pt_arena_string(&work->batch->arena, finding.advice);
+        finding.advice = finding.advice ? advice : NULL;
+        pt_replay_finding(work->job->findings, finding);
     }
 }
 
@@ -198,12 +206,13 @@ static bool examine_output(struct work *work)
         return (is_output_untouched(work) ||
                 pt_identify_container(work->options.output, &work->outcome.pack, run, &record->identity,
                                       &record->output_bytes)) &&
-               add_file(work, (struct pt_recorded_file){
-                                  .name = pt_job_output(work->batch, work->job, NULL, &work->arena)});
+               add_file(work, &work->record,
+                        (struct pt_recorded_file){
+                            .name = pt_job_output(work->batch, work->job, NULL, &work->arena)});
     bool ok = is_output_untouched(work) ||
               (has_usable_record(work) && pt_outputs_match(work->folder, &work->earlier, run));
     for (size_t i = 0; ok && i < work->earlier.files.count; i++)
-        ok = add_file(work, work->earlier.files.items[i]);
+        ok = add_file(work, record, work->earlier.files.items[i]);
     return ok;
 }
 
@@ -237,6 +246,41 @@ static bool skip_equal(struct work *work)
     return equal;
 }
 
+/* A planned file's name within the output folder. */
+static const char *recorded_name(struct work *work, const struct pt_plan *plan, size_t index)
+{
+    const char *name = plan->files.items[index].name;
+    return plan->options.to_gguf ? name : pt_output_join(work->job->name, name, &work->arena);
+}
+
+static bool is_recorded(const struct pt_record *record, const char *name)
+{
+    for (size_t i = 0; i < record->files.count; i++) {
+        if (pt_equal(record->files.items[i].name, name))
+            return true;
+    }
+    return false;
+}
+
+/* A record gives leave to replace only the files that it lists. The others must be free, and join the list
+ * before they appear, in case the run is killed. */
+static bool claim_new_files(struct work *work, const struct pt_plan *plan)
+{
+    struct pt_record *earlier = &work->earlier;
+    size_t listed = earlier->files.count;
+    for (size_t i = 0; i < plan->files.count; i++) {
+        const char *name = recorded_name(work, plan, i);
+        const char *path = name ? pt_output_join(work->folder, name, &work->arena) : NULL;
+        if (path && is_recorded(earlier, name))
+            continue;
+        struct pt_destination destination = {.force = work->batch->options->force};
+        if (!path || !pt_output_check_replaceable(&destination, path, work->job->findings) ||
+            !add_file(work, earlier, (struct pt_recorded_file){.name = name}))
+            return false;
+    }
+    return earlier->files.count == listed || save_record(work, earlier);
+}
+
 /* The output is about to be named. If the run is killed just after that, the next must know whose it is. */
 static bool approve(void *context, const struct pt_proof *proof)
 {
@@ -246,7 +290,9 @@ static bool approve(void *context, const struct pt_proof *proof)
     *identity = (struct pt_identity){proof->content_id, proof->side_digest, .padded = is_padded(pack, proof)};
     if (!identify(work, identity) || !pt_digest_rest(pack, &work->pass.run, &identity->rest))
         return false;
-    work->claimed = !work->owns_output && save_record(work);
+    if (work->exporting && work->owns_output && work->earlier.complete)
+        return claim_new_files(work, work->outcome.result);
+    work->claimed = !work->owns_output && save_record(work, &work->record);
     return work->owns_output || work->claimed;
 }
 
@@ -279,12 +325,10 @@ static bool record_export(struct work *work, const struct pt_plan *plan)
     const char *folder = plan->options.to_gguf ? work->folder : work->options.output;
     bool ok = pt_remove_superseded(plan, folder, &work->arena);
     for (size_t i = 0; ok && i < plan->files.count; i++) {
-        const char *name = plan->files.items[i].name;
-        struct pt_recorded_file file = {
-            .name = plan->options.to_gguf ? name : pt_output_join(work->job->name, name, &work->arena)};
+        struct pt_recorded_file file = {.name = recorded_name(work, plan, i)};
         const char *path = file.name ? pt_output_join(work->folder, file.name, &work->arena) : NULL;
         ok = path && pt_digest_output(path, &work->pass.run, &file.digest, work->job->findings) &&
-             add_file(work, file);
+             add_file(work, &work->record, file);
     }
     return ok;
 }
@@ -293,7 +337,8 @@ static void write_output(struct work *work)
 {
     struct pt_outcome *outcome = &work->outcome;
     work->options.force |= work->owns_output;
-    if (!pt_run_progress(&work->pass.run, 0, 1, outcome->findings) || !check_ownership(work) ||
+    if (!pt_run_progress(&work->pass.run, 0, 1, outcome->findings) ||
+        !pt_check_other_sources(work->batch, work->job, &work->arena) || !check_ownership(work) ||
         !list_superseded(work))
         return;
     const struct pt_finding *last_of_opening = outcome->findings->last;
@@ -311,8 +356,9 @@ static void write_output(struct work *work)
     work->record.output_bytes = outcome->output_bytes;
     bool listed = work->exporting
                       ? record_export(work, outcome->result)
-                      : add_file(work, (struct pt_recorded_file){.name = pt_job_output(work->batch, work->job,
-                                                                                       NULL, &work->arena)});
+                      : add_file(work, &work->record,
+                                 (struct pt_recorded_file){
+                                     .name = pt_job_output(work->batch, work->job, NULL, &work->arena)});
     if (listed && complete_record(work, last_of_opening))
         succeed(work, PT_WRITTEN, &work->record);
 }

@@ -31,16 +31,28 @@ static struct pt_job *find_job(const struct pt_batch *batch, const char *name)
                      pt_compare_names);
 }
 
-/* A pack's name changes when a namesake comes or goes, and that must not free it from its entry. */
-static bool give_to_renamed(struct pt_batch *batch, const struct pt_locked_pack *locked)
+/* A pack's name changes when a namesake comes or goes, and that must not free it from its entry: so the
+ * source counts for more than the name. */
+static const struct pt_locked_pack *entry_for(const pt_locked_packs *packs, const struct pt_job *job)
 {
-    for (struct pt_job *job = batch->jobs.items; job < batch->jobs.items + batch->jobs.count; job++) {
-        if (!job->locked && pt_equal(job->source, locked->source)) {
-            job->locked = locked;
-            return true;
-        }
+    const struct pt_locked_pack *named = find_locked(packs, packs->count, job->name);
+    if (named && pt_equal(named->source, job->source))
+        return named;
+    for (size_t i = 0; i < packs->count; i++) {
+        if (pt_equal(packs->items[i].source, job->source))
+            return &packs->items[i];
     }
-    return false;
+    return named;
+}
+
+/* The job that is held against the entry of this name, under another name of its own. */
+static const struct pt_job *find_renamed(const struct pt_batch *batch, const char *name)
+{
+    for (const struct pt_job *job = batch->jobs.items; job < batch->jobs.items + batch->jobs.count; job++) {
+        if (job->locked && pt_equal(job->locked->name, name))
+            return job;
+    }
+    return NULL;
 }
 
 bool pt_load_lock(struct pt_batch *batch)
@@ -54,10 +66,10 @@ bool pt_load_lock(struct pt_batch *batch)
         !read_lock(options->lock, &batch->locked, &batch->arena))
         return false;
     for (size_t i = 0; i < batch->jobs.count; i++)
-        batch->jobs.items[i].locked = find_locked(packs, packs->count, batch->jobs.items[i].name);
+        batch->jobs.items[i].locked = entry_for(packs, &batch->jobs.items[i]);
     for (size_t i = 0; i < packs->count; i++) {
         const struct pt_locked_pack *locked = &packs->items[i];
-        if (!find_job(batch, locked->name) && !give_to_renamed(batch, locked) && batch->gathered_all &&
+        if (!find_job(batch, locked->name) && !find_renamed(batch, locked->name) && batch->gathered_all &&
             !options->update_lock)
             pt_report(batch->findings, PT_STALE_LOCK, options->lock, NULL,
                       "has the pack \"%s\", which is not in this batch", locked->name);
@@ -173,11 +185,8 @@ static bool is_obsolete(const struct pt_batch *batch, const pt_locked_packs *pac
 {
     if (find_job(batch, name))
         return false;
-    for (const struct pt_job *job = batch->jobs.items; job < batch->jobs.items + batch->jobs.count; job++) {
-        if (job->locked && pt_equal(job->locked->name, name))
-            return find_locked(packs, packs->count, job->name) != NULL;
-    }
-    return batch->gathered_all;
+    const struct pt_job *renamed = find_renamed(batch, name);
+    return renamed ? find_locked(packs, packs->count, renamed->name) != NULL : batch->gathered_all;
 }
 
 static bool drop_obsolete(const struct pt_batch *batch, pt_locked_packs *packs)

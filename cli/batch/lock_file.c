@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "cli/batch/digest_json.h"
+#include "cli/digest_json.h"
 
 #define VERSION_KEY "packtool_lock"
 enum { VERSION = 1 };

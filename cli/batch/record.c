@@ -1,7 +1,7 @@
 #include "cli/batch/record.h"
 
 #include "base/folder.h"
-#include "cli/batch/digest_json.h"
+#include "cli/digest_json.h"
 
 #define VERSION_KEY "packtool_record"
 enum { VERSION = 1 };
@@ -52,6 +52,7 @@ static bool read_findings(const cJSON *findings, struct pt_record *record, struc
         added->file = read_string(finding, "file", arena);
         added->tensor = read_string(finding, "tensor", arena);
         added->text = read_string(finding, "text", arena);
+        added->advice = read_string(finding, "advice", arena);
         if (!added->text)
             return false;
     }
@@ -118,6 +119,7 @@ static void put_output(struct pt_json_writer *json, const struct pt_record *reco
         pt_json_put_string(json, "file", finding->file);
         pt_json_put_string(json, "tensor", finding->tensor);
         pt_json_put_string(json, "text", finding->text);
+        pt_json_put_string(json, "advice", finding->advice);
         pt_json_close_object(json);
     }
     pt_json_close_array(json);
@@ -148,10 +150,11 @@ void pt_record_free(struct pt_record *record)
 struct pt_recorded_finding pt_record_finding(const struct pt_finding *finding)
 {
     return (struct pt_recorded_finding){finding->code, finding->file, finding->tensor,
-                                        pt_finding_text(finding)};
+                                        pt_finding_text(finding), finding->advice};
 }
 
 void pt_replay_finding(struct pt_findings *findings, struct pt_recorded_finding finding)
 {
-    pt_report(findings, finding.code, finding.file, finding.tensor, "%s", finding.text);
+    pt_report_advised(findings, finding.code, finding.advice, finding.file, finding.tensor, "%s",
+                      finding.text);
 }

@@ -48,6 +48,20 @@ const struct pt_finding *pt_first_finding(const struct pt_findings *findings, en
     return finding;
 }
 
+bool pt_has_faults(const struct pt_findings *findings)
+{
+    return !pt_findings_ok(findings) || pt_first_finding(findings, PT_SEVERITY_WARNING);
+}
+
+const char *pt_new_advice(const struct pt_finding *finding, const char *given[PT_CODE_COUNT])
+{
+    const char *advice = pt_finding_advice(finding);
+    if (!advice || (given[finding->code] && pt_equal(given[finding->code], advice)))
+        return NULL;
+    given[finding->code] = advice;
+    return advice;
+}
+
 void pt_describe_tally(const struct pt_batch *batch, struct pt_text *text)
 {
     static const enum pt_action order[] = {PT_WRITTEN, PT_SKIPPED, PT_FAILED, PT_NOT_RUN};
@@ -112,10 +126,11 @@ static void append_to_file(const char *path, const struct pt_text *text)
         pt_report_errno(text->findings, path, "write it");
 }
 
-static void write_report_file(const struct pt_batch *batch, const char *path,
+static void write_report_file(struct pt_batch *batch, const char *path, const char *start,
                               void (*format)(const struct pt_batch *batch, struct pt_text *text))
 {
-    if (!path)
+    /* Checked again: under another spelling, the path may be that of a file that this run has written. */
+    if (!path || !check_report_file(batch, path, start))
         return;
     struct pt_text text = {.findings = batch->findings};
     format(batch, &text);
@@ -126,8 +141,8 @@ static void write_report_file(const struct pt_batch *batch, const char *path,
     pt_text_free(&text);
 }
 
-void pt_write_report_files(const struct pt_batch *batch)
+void pt_write_report_files(struct pt_batch *batch)
 {
-    write_report_file(batch, batch->options->markdown, pt_format_markdown);
-    write_report_file(batch, batch->options->junit, pt_format_junit);
+    write_report_file(batch, batch->options->markdown, PT_MARKDOWN_START, pt_format_markdown);
+    write_report_file(batch, batch->options->junit, PT_JUNIT_START, pt_format_junit);
 }

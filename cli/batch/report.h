@@ -19,6 +19,11 @@ const char *pt_job_result(const struct pt_batch *batch, const struct pt_job *job
 /* NULL if the pack was not held against a lock. */
 const char *pt_job_lock_state(const struct pt_job *job);
 const struct pt_finding *pt_first_finding(const struct pt_findings *findings, enum pt_severity severity);
+/* Whether there is an error or a warning. */
+bool pt_has_faults(const struct pt_findings *findings);
+/* The finding's advice, or NULL if it has none or `given`, which starts zeroed, has had it last for its code.
+ */
+const char *pt_new_advice(const struct pt_finding *finding, const char *given[PT_CODE_COUNT]);
 /* "3 packs: 2 written, 1 failed" */
 void pt_describe_tally(const struct pt_batch *batch, struct pt_text *text);
 
@@ -34,6 +39,6 @@ void pt_format_markdown(const struct pt_batch *batch, struct pt_text *markdown);
 
 /* Before the work: fails if a report could not be written, or would replace something else. */
 bool pt_check_report_files(struct pt_batch *batch);
-void pt_write_report_files(const struct pt_batch *batch);
+void pt_write_report_files(struct pt_batch *batch);
 
 #endif

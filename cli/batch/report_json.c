@@ -1,8 +1,8 @@
 /* The JSON report. docs/batch.md lists its keys, which later releases must keep. */
 #include <stdio.h>
 
-#include "cli/batch/digest_json.h"
 #include "cli/batch/report.h"
+#include "cli/digest_json.h"
 #include "cli/report.h"
 
 static const char *const action_names[] = {"not-run", "written", "skipped", "failed"};
@@ -54,12 +54,6 @@ static void write_job(struct pt_json_writer *json, const struct pt_job *job)
     pt_json_close_object(json);
 }
 
-static void drain(struct pt_json_writer *json)
-{
-    fputs(pt_text_string(&json->text), stdout);
-    pt_text_clear(&json->text);
-}
-
 void pt_print_batch_json(const struct pt_batch *batch)
 {
     struct pt_tally tally = pt_tally_batch(batch);
@@ -86,12 +80,12 @@ void pt_print_batch_json(const struct pt_batch *batch)
     pt_json_open_array(json, "packs");
     for (size_t i = 0; i < batch->share.count; i++) {
         write_job(json, batch->share.items[i]);
-        drain(json);
+        pt_flush_json(json);
     }
     pt_json_close_array(json);
     pt_print_json_findings(json, batch->findings);
     pt_json_close_object(json);
     pt_json_end_line(json);
-    drain(json);
+    pt_flush_json(json);
     pt_text_free(&json->text);
 }

@@ -32,7 +32,7 @@ static void add_attribute(struct pt_text *xml, const char *name, const char *val
 
 static void add_findings(struct pt_text *xml, const struct pt_findings *findings, enum pt_severity severity)
 {
-    bool advised[PT_CODE_COUNT] = {0};
+    const char *given[PT_CODE_COUNT] = {0};
     size_t count = 0;
     for (const struct pt_finding *finding = findings->first; finding; finding = finding->next) {
         if (finding->severity != severity || ++count > MOST_FINDINGS)
@@ -40,11 +40,11 @@ static void add_findings(struct pt_text *xml, const struct pt_findings *findings
         const struct pt_code_info *info = pt_code_info(finding->code);
         pt_text_format(xml, "%s[%s]: ", pt_severity_name(severity), info->name);
         add_text(xml, finding->message);
-        if (info->advice && !advised[finding->code]) {
+        const char *advice = pt_new_advice(finding, given);
+        if (advice) {
             pt_text_add(xml, "\n  next: ");
-            add_text(xml, info->advice);
+            add_text(xml, advice);
         }
-        advised[finding->code] = true;
         pt_text_add(xml, "\n");
     }
     if (count > MOST_FINDINGS)
@@ -109,8 +109,7 @@ static void add_counts(struct pt_text *xml, const struct pt_batch *batch, bool h
 void pt_format_junit(const struct pt_batch *batch, struct pt_text *xml)
 {
     /* A fault that is no one pack's must not leave the report green. */
-    bool has_own_case =
-        !pt_findings_ok(batch->findings) || pt_first_finding(batch->findings, PT_SEVERITY_WARNING);
+    bool has_own_case = pt_has_faults(batch->findings);
     pt_text_add(xml, PT_JUNIT_START);
     add_counts(xml, batch, has_own_case);
     pt_text_add(xml, "  <testsuite name=\"packtool batch");

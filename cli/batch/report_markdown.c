@@ -37,14 +37,9 @@ static void add_text(struct pt_text *markdown, const char *text, bool in_table)
     pt_text_free(&plain);
 }
 
-static bool has_faults(const struct pt_findings *findings)
-{
-    return !pt_findings_ok(findings) || pt_first_finding(findings, PT_SEVERITY_WARNING);
-}
-
 static void add_findings(struct pt_text *markdown, const struct pt_findings *findings)
 {
-    bool advised[PT_CODE_COUNT] = {0};
+    const char *given[PT_CODE_COUNT] = {0};
     size_t count = 0;
     for (enum pt_severity severity = PT_SEVERITY_ERROR; severity <= PT_SEVERITY_WARNING; severity++) {
         for (const struct pt_finding *finding = findings->first; finding; finding = finding->next) {
@@ -53,9 +48,9 @@ static void add_findings(struct pt_text *markdown, const struct pt_findings *fin
             const struct pt_code_info *info = pt_code_info(finding->code);
             pt_text_format(markdown, "- **%s %s**: ", pt_severity_name(severity), info->name);
             add_text(markdown, finding->message, false);
-            if (info->advice && !advised[finding->code])
-                pt_text_format(markdown, "\n  - %s", info->advice);
-            advised[finding->code] = true;
+            const char *advice = pt_new_advice(finding, given);
+            if (advice)
+                pt_text_format(markdown, "\n  - %s", advice);
             pt_text_add(markdown, "\n");
         }
     }
@@ -66,7 +61,7 @@ static void add_findings(struct pt_text *markdown, const struct pt_findings *fin
 
 static void add_faults(struct pt_text *markdown, const struct pt_batch *batch)
 {
-    if (has_faults(batch->findings)) {
+    if (pt_has_faults(batch->findings)) {
         pt_text_add(markdown, "\n### The batch as a whole\n\n");
         add_findings(markdown, batch->findings);
     }
@@ -75,7 +70,7 @@ static void add_faults(struct pt_text *markdown, const struct pt_batch *batch)
         bool failed_ones = i < batch->share.count; /* they come first */
         const struct pt_job *job = batch->share.items[failed_ones ? i : i - batch->share.count];
         if (job->action == PT_NOT_RUN || (job->action == PT_FAILED) != failed_ones ||
-            !has_faults(job->findings))
+            !pt_has_faults(job->findings))
             continue;
         if (markdown->size > FAULT_BYTES) {
             left_out++;

@@ -57,11 +57,6 @@ void pt_print_table_row(const struct pt_batch *batch, const struct pt_job *job, 
     fflush(stdout);
 }
 
-static bool has_faults(const struct pt_findings *findings)
-{
-    return !pt_findings_ok(findings) || pt_first_finding(findings, PT_SEVERITY_WARNING);
-}
-
 static void print_faults(const struct pt_findings *findings, struct pt_findings *faults)
 {
     pt_print_findings(findings, PT_SEVERITY_WARNING, faults);
@@ -84,7 +79,7 @@ void pt_print_table_end(const struct pt_batch *batch)
     pt_findings_init(&faults, false);
     for (size_t i = 0; i < batch->share.count; i++) {
         const struct pt_job *job = batch->share.items[i];
-        if (job->action == PT_NOT_RUN || !has_faults(job->findings))
+        if (job->action == PT_NOT_RUN || !pt_has_faults(job->findings))
             continue;
         fprintf(stderr, "\nIn %s", pt_style(stderr, PT_STYLE_BOLD));
         pt_print_escaped(stderr, job->name, 0);
@@ -95,7 +90,7 @@ void pt_print_table_end(const struct pt_batch *batch)
     }
     if (has_table(batch))
         pt_print_findings(batch->findings, PT_SEVERITY_NOTE, &faults);
-    if (has_faults(batch->findings) && batch->share.count > 0)
+    if (pt_has_faults(batch->findings) && batch->share.count > 0)
         fputs("\nIn the batch as a whole:\n", stderr);
     print_faults(batch->findings, &faults);
     if (has_table(batch) && (batch->share.count > 0 || pt_findings_ok(batch->findings)))

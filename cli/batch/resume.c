@@ -80,11 +80,16 @@ static struct pt_digest digest_place(const char *place)
     const char *rest = snapshot ? strchr(snapshot + strlen("/snapshots/"), '/') : NULL;
     const char *end = strrchr(place, '/') + 1;
     /* So is a model that has gained or lost shards. */
-    if (!pt_after_prefix(end, "model.safetensors") && !pt_after_prefix(end, "model-*"))
+    const char *parts = strstr(end, "-*-of-");
+    bool is_gguf = pt_ends_with(end, ".gguf");
+    if (is_gguf)
+        end = parts ? parts : end + strlen(end) - strlen(".gguf");
+    else if (!pt_after_prefix(end, "model.safetensors") && !pt_after_prefix(end, "model-*"))
         end += strlen(end);
     const char *start = rest ? rest + 1 : place;
     struct pt_digest digest = pt_hash(place, (size_t)((rest ? snapshot + 1 : place) - place));
     pt_digest_add(&digest, pt_hash(start, (size_t)(end - start)));
+    chain(&digest, &is_gguf, sizeof is_gguf);
     return digest;
 }
 
@@ -176,7 +181,8 @@ bool pt_identify_container(const char *path, const struct pt_pack *source, const
     struct pt_digest rest = {0};
     bool ok = pt_open_pack(&pack, path, (struct pt_open_options){.no_origin = true}, &quiet) &&
               pack.container && pack.family_rules == source->family_rules &&
-              pt_digest_rest(&pack, &plain, &rest) && pt_verify_pack(&pack, &plain, NULL, &proof);
+              pack.rules_waived == source->rules_waived && pt_digest_rest(&pack, &plain, &rest) &&
+              pt_verify_pack(&pack, &plain, NULL, &proof);
     if (ok) {
         *identity =
             (struct pt_identity){proof.content_id, proof.side_digest, rest, pack.container->patches.size > 0};

@@ -4,6 +4,7 @@
 #include "formats/source/file_names.h"
 #include "formats/source/hub_cache.h"
 #include "formats/source/ollama.h"
+#include "formats/source/part_name.h"
 #include "formats/source/paths.h"
 
 enum { MAX_DEPTH = 64, MAX_ENTRIES = 1000000 };
@@ -172,6 +173,31 @@ static bool pass_over_the_rest(const struct search *search, const struct pt_fold
            (!lacks_weights || pass_over_folder(search, place, "has a model's config, and no weights", true));
 }
 
+/* A batch keeps a record of each output, named after it; a split file's is named after the whole. */
+static bool is_batch_output(const struct search *search, const struct pt_folder *folder, const char *name,
+                            bool is_folder)
+{
+    struct pt_part_name part;
+    bool is_part = !is_folder && pt_parse_part_name(name, &part) && pt_ends_with(name, ".gguf");
+    const char *record = pt_arena_format(search->arena, PT_RECORD_FOLDER "/%.*s%s.json",
+                                         is_part ? part.prefix_length - 1 : (int)strlen(name), name,
+                                         is_part     ? ".gguf"
+                                         : is_folder ? ".folder"
+                                                     : "");
+    return record && pt_folder_look(folder, record).kind == PT_ENTRY_FILE;
+}
+
+static void drop_batch_outputs(const struct search *search, const struct pt_folder *folder, size_t first)
+{
+    pt_choices *choices = search->choices;
+    size_t kept = first;
+    for (size_t i = first; i < choices->count; i++) {
+        if (!is_batch_output(search, folder, choices->items[i].file, false))
+            choices->items[kept++] = choices->items[i];
+    }
+    choices->count = kept;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
 static bool search_folder(struct search *search, const struct pt_folder *folder, struct place place)
 {
@@ -179,9 +205,12 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
     if (search->entries > MAX_ENTRIES)
         return pt_fail(search->arena->findings, PT_LIMIT_EXCEEDED, search->path, NULL,
                        "holds more than %d files and folders; name the pack's own folder", MAX_ENTRIES);
-    if (search->passed && place.depth > 0 && pt_folder_look(folder, PT_RECORD_FOLDER).kind == PT_ENTRY_FOLDER)
-        return pass_over_folder(search, place, "holds a batch's outputs; name the folder itself to take them",
-                                false);
+    bool has_outputs =
+        search->passed && place.depth > 0 && pt_folder_look(folder, PT_RECORD_FOLDER).kind == PT_ENTRY_FOLDER;
+    if (has_outputs &&
+        !pass_over_folder(search, place, "holds a batch's outputs; name the folder itself to take them",
+                          false))
+        return false;
     if (pt_is_hub_entry(folder, "", search->arena))
         return search_hub_entry(search, folder, place);
     pt_choices *choices = search->choices;
@@ -190,6 +219,8 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
     if (!ok || choices->count > first)
         return ok;
     ok = pt_add_folder_choices(folder, choices, search->arena);
+    if (ok && has_outputs)
+        drop_batch_outputs(search, folder, first);
     for (size_t i = first; ok && i < choices->count; i++) {
         choices->items[i].label = pt_arena_format(search->arena, "%s%s", place.label, choices->items[i].file);
         ok = choices->items[i].label != NULL;
@@ -202,7 +233,8 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
     for (size_t i = 0; ok && i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
         /* Links are followed only at the top, where people gather models with them, so none can loop. */
-        if (may_hold_packs(folder, entry) && (!entry->is_link || place.depth == 0))
+        if (may_hold_packs(folder, entry) && (!entry->is_link || place.depth == 0) &&
+            !(has_outputs && is_batch_output(search, folder, entry->name, true)))
             ok = descend(search, place, entry->name, true);
     }
     return ok && (choices->count > first || add_incomplete(search, folder, place)) &&

@@ -42,7 +42,7 @@ need_oracles() {
 }
 
 # A cache that moves to another processor must not keep native code.
-cpu_fingerprint() { "${CC:-cc}" -march=native -dM -E - </dev/null | sort | cksum; }
+cpu_fingerprint() { ${CC:-cc} -march=native -dM -E - </dev/null | sort | cksum; }
 
 # Fills DIR from tests/interop/requirements-NAME.txt, where NAME is DIR's last part. What these packages
 # import is in the oracles' environment already; what they declare would replace its PyTorch.

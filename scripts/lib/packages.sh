@@ -6,8 +6,8 @@ packages_for() {
     case $1 in
     build)
         cat <<'ROWS'
-gcc           command -v "${CC:-cc}"
-libc6-dev     echo '#include <stdio.h>' | "${CC:-cc}" -E -
+gcc           ${CC:-cc} --version
+libc6-dev     echo '#include <stdio.h>' | ${CC:-cc} -E -
 meson         command -v meson
 ninja-build   command -v ninja
 pkg-config    command -v pkg-config
@@ -32,7 +32,7 @@ ROWS
     fuzz)
         cat <<'ROWS'
 clang         command -v clang
-libclang-rt-14-dev echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' | clang -x c -fsanitize=fuzzer,address -o /dev/null -
+libclang-rt-dev echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' | clang -x c -fsanitize=fuzzer,address -o /dev/null -
 ROWS
         ;;
     arm)
@@ -58,7 +58,7 @@ ROWS
         ;;
     oracles)
         cat <<'ROWS'
-g++           command -v "${CXX:-c++}"
+g++           ${CXX:-c++} --version
 cmake         command -v cmake
 time          test -x /usr/bin/time
 parallel      parallel --version | grep GNU

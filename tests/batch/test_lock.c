@@ -157,6 +157,29 @@ TEST(a_namesake_does_not_free_a_pack_from_its_entry)
     expect_text(locked_value("packs.x-m.source"), "x/m");
 }
 
+TEST(nor_does_one_that_takes_over_its_name)
+{
+    write_llama("x/m", 1);
+    write_text("in", "x/m");
+    expect_exit(locked("out"), 0);
+    write_llama("m", 1);
+    change_weight("x/m/model.safetensors");
+    write_text("in", "x/m\nm");
+    struct command *command = expect_exit(locked("fresh"), 1);
+    expect_packs(command, "source", "m x/m");
+    expect_packs(command, "lock", "matched mismatch");
+    expect_exit(locked("fresh", "--update-lock"), 0);
+    expect_text(locked_value("packs.m.source"), "m");
+    expect_text(locked_value("packs.x-m.source"), "x/m");
+}
+
+TEST(a_report_does_not_replace_the_new_lock_file)
+{
+    write_llama("in/a", 1);
+    expect_json(expect_exit(locked("out", "--junit", "./lock"), 4), "findings.0.code", "bad-output");
+    expect(locked_value("packs.a") != NULL);
+}
+
 TEST(a_bad_lock_file_stops_the_run_and_is_kept)
 {
     static const char *const rows[][2] = {
@@ -231,5 +254,6 @@ RUN(CASE(the_first_run_records_and_later_ones_leave_the_file_alone),
     CASE(a_change_fails_by_name_and_writes_nothing_until_it_is_accepted),
     CASE(a_model_card_and_new_shards_are_no_change), CASE(gguf_metadata_and_a_containers_sides_are_locked),
     CASE(packs_come_and_go), CASE(a_namesake_does_not_free_a_pack_from_its_entry),
+    CASE(nor_does_one_that_takes_over_its_name), CASE(a_report_does_not_replace_the_new_lock_file),
     CASE(a_bad_lock_file_stops_the_run_and_is_kept),
     CASE(what_another_run_recorded_meanwhile_is_kept_and_checked), CASE(a_linked_lock_file_stays_linked))

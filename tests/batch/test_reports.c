@@ -90,6 +90,24 @@ TEST(a_summary_stays_within_what_github_shows)
     expect_contains(read_text("s.md"), "|\n\nAnd ");
 }
 
-RUN(CASE(the_table_goes_to_stdout_and_the_faults_to_stderr), CASE(a_report_replaces_only_an_earlier_one),
-    CASE(a_run_that_cannot_start_leaves_no_green_report), CASE(githubs_step_summary_is_added_to),
-    CASE(a_summary_stays_within_what_github_shows))
+TEST(every_report_has_a_finding_s_own_advice)
+{
+    write_plain("in/a", 3);
+    const char *advice = json_text(packtool("export", "in/a", "--to", "gguf", "--dry-run", "--json")->json,
+                                   "findings.1.advice");
+    struct command *command =
+        batch("in", "-o", "out", "--to", "gguf", "--junit", "x.xml", "--markdown", "x.md");
+    expect_contains(advice, "config.json");
+    expect_json(command, "packs.0.findings.1.advice", advice);
+    expect_contains(read_text("x.xml"), advice);
+    expect_contains(read_text("x.md"), advice);
+
+    write_text("list", "Nobody/Nothing");
+    advice = json_text(packtool("verify", "Nobody/Nothing", "--json")->json, "findings.0.advice");
+    expect_json(batch("list", "-o", "out"), "packs.0.findings.0.advice", advice);
+    expect_json(batch("in", "-o", "in"), "findings.0.advice", "See `packtool batch --help`.");
+}
+
+RUN(CASE(every_report_has_a_finding_s_own_advice), CASE(the_table_goes_to_stdout_and_the_faults_to_stderr),
+    CASE(a_report_replaces_only_an_earlier_one), CASE(a_run_that_cannot_start_leaves_no_green_report),
+    CASE(githubs_step_summary_is_added_to), CASE(a_summary_stays_within_what_github_shows))

@@ -184,6 +184,64 @@ TEST(parts_of_an_earlier_split_go_and_other_files_stay)
     }
 }
 
+TEST(a_record_gives_no_leave_to_replace_files_that_it_lacks)
+{
+    for (const struct target *target = targets + 1; target < targets + COUNT(targets); target++) {
+        start(target);
+        const char *split = text("--split-size=%" PRIu64 "K", file_size(target->file) / 1500);
+        expect_actions(run(target, split), 0, "written");
+        write_text(target->file, "mine");
+        expect_contains(expect_exit(run(target, NULL), 4)->out, "output-exists");
+        expect_text(read_text(target->file), "mine");
+        expect_actions(run(target, split), 0, "skipped");
+        expect_actions(run(target, "--force"), 0, "written");
+        expect_fresh_output(target);
+    }
+}
+
+TEST(no_output_replaces_another_pack_s_source)
+{
+    write_llama("m", 1);
+    write_llama("other", 2);
+    for (size_t split = 0; split < 2; split++) {
+        remove_tree("out");
+        make_folder("out");
+        struct command *made =
+            expect_exit(packtool("export", "other", "--to", "gguf", "--no-tokenizer", "-o", "out/m.gguf",
+                                 "--json", split ? "--split-size=40K" : "--json"),
+                        0);
+        const char *source = json_text(made->json, "output.path");
+        uint64_t inode = inode_of(source);
+        write_text("list", text("m\n%s", source));
+        struct command *command = batch("list", "-o", "out", "--to", "gguf", "--no-tokenizer", "--force",
+                                        split ? "--split-size=40K" : "--json");
+        expect_actions(command, 4, "failed written");
+        expect_json(command, "packs.0.findings.0.code", "bad-output");
+        expect_count(inode_of(source), inode);
+    }
+}
+
+TEST(waiving_rules_that_do_not_exist_still_changes_the_container)
+{
+    write_plain("in/a", 3);
+    expect_actions(run(&targets[0], "--no-family-rules"), 0, "written");
+    expect_actions(run(&targets[0], NULL), 0, "written");
+    expect_fresh_output(&targets[0]);
+}
+
+TEST(a_gguf_file_that_is_split_is_the_same_source)
+{
+    write_llama("m", 1);
+    make_folder("in");
+    expect_exit(packtool("export", "m", "--to", "gguf", "--no-tokenizer", "-o", "in/a.gguf"), 0);
+    expect_actions(run(&targets[0], NULL), 0, "written");
+    remove_tree("in/a.gguf");
+    expect_exit(
+        packtool("export", "m", "--to", "gguf", "--no-tokenizer", "-o", "in/a.gguf", "--split-size=40K"), 0);
+    expect_actions(run(&targets[0], NULL), 0, "written");
+    expect_text(outputs_in("out"), "a.pack");
+}
+
 TEST(a_record_cannot_have_other_files_removed)
 {
     static const char *const names[] = {"b.gguf", "a.gguf.mine", "../in/a/config.json"};
@@ -191,7 +249,8 @@ TEST(a_record_cannot_have_other_files_removed)
         start(&targets[1]);
         if (!exists(text("out/%s", names[i])))
             write_text(text("out/%s", names[i]), "mine");
-        edit_text("out/.packtool-batch/a.gguf.json", "\"a.gguf\"", text("\"%s\"", names[i]));
+        edit_text("out/.packtool-batch/a.gguf.json", "\"a.gguf\"",
+                  text("\"%s\":\"%032d\",\"a.gguf\"", names[i], 0));
         expect_actions(run(&targets[1], NULL), 0, "written");
         expect(exists(text("out/%s", names[i])));
     }
@@ -335,7 +394,11 @@ RUN(CASE(a_stopped_batch_keeps_what_it_finished_and_resumes),
     CASE(the_origin_check_is_repeated_if_it_was_left_out_or_has_news), CASE(copies_are_compared_by_content),
     CASE(a_changed_source_is_written_again), CASE(a_change_to_the_header_alone_counts),
     CASE(a_damaged_output_is_written_again), CASE(other_options_give_another_output),
-    CASE(parts_of_an_earlier_split_go_and_other_files_stay), CASE(a_record_cannot_have_other_files_removed),
+    CASE(parts_of_an_earlier_split_go_and_other_files_stay),
+    CASE(a_record_gives_no_leave_to_replace_files_that_it_lacks),
+    CASE(no_output_replaces_another_pack_s_source),
+    CASE(waiving_rules_that_do_not_exist_still_changes_the_container),
+    CASE(a_gguf_file_that_is_split_is_the_same_source), CASE(a_record_cannot_have_other_files_removed),
     CASE(without_a_record_a_container_speaks_for_itself_and_nothing_is_replaced),
     CASE(another_sources_output_is_not_replaced),
     CASE(a_source_stays_itself_when_it_moves_with_its_output_or_is_sharded),

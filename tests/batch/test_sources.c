@@ -244,6 +244,17 @@ TEST(another_batch_s_outputs_are_no_sources)
     expect_packs(expect_exit(batch("in/st", "-o", "out"), 0), "name", "m");
 }
 
+TEST(models_beside_another_batch_s_outputs_are_sources)
+{
+    write_llama("in/models/a", 1);
+    write_plain_gguf("in/models/b.gguf", 5);
+    write_llama("c", 2);
+    expect_exit(batch("c", "-o", "in/models"), 0);
+    expect_exit(batch("c", "-o", "in/models", "--to", "safetensors"), 0);
+    expect_exit(batch("c", "-o", "in/models", "--to", "gguf", "--no-tokenizer", "--split-size=40K"), 0);
+    expect_packs(expect_exit(batch("in", "-o", "out", "--strict"), 0), "source", "models/b.gguf models/a");
+}
+
 TEST(stray_weights_hide_no_folder_and_a_model_s_other_forms_are_listed)
 {
     write_plain("in", 3);
@@ -328,6 +339,7 @@ RUN(CASE(each_output_is_what_import_writes), CASE(each_export_is_what_export_wri
     CASE(paths_start_from_the_list_and_else_from_here), CASE(operands_that_are_refused),
     CASE(a_weight_file_is_a_pack_and_no_list), CASE(an_index_or_a_config_is_no_list),
     CASE(outputs_inside_the_searched_folder_are_no_sources), CASE(another_batch_s_outputs_are_no_sources),
+    CASE(models_beside_another_batch_s_outputs_are_sources),
     CASE(stray_weights_hide_no_folder_and_a_model_s_other_forms_are_listed),
     CASE(what_may_be_a_lost_model_is_a_warning), CASE(select_keeps_some_packs_under_the_same_names),
     CASE(a_dry_run_writes_nothing), CASE(usage_errors))

@@ -138,6 +138,20 @@ TEST(a_damaged_tensor_of_a_container_is_not_dumped)
     expect_exit(packtool("dump", "m.pack", "second"), 0);
 }
 
-RUN(CASE(npy_files_of_each_rank), CASE(q_is_the_same_from_every_format), CASE(every_nan_is_saved_alike),
+TEST(it_takes_the_options_that_it_follows)
+{
+    struct design design = tiny_design("llama");
+    struct model model = build_model(&design);
+    set_config(&model, "intermediate_size", "5");
+    write_pack("odd", &model, 1);
+    expect_contains(expect_exit(packtool("dump", "odd", "model.norm.weight"), 1)->err, "--no-family-rules");
+    expect_exit(packtool("dump", "odd", "model.norm.weight", "--no-family-rules", "--verify", "FULL",
+                         "--reference", "CPU", "--cpu", "Portable"),
+                0);
+    expect_exit(packtool("dump", "odd", "model.norm.weight", "--no-family-rules", "--no-origin"), 2);
+}
+
+RUN(CASE(it_takes_the_options_that_it_follows), CASE(npy_files_of_each_rank),
+    CASE(q_is_the_same_from_every_format), CASE(every_nan_is_saved_alike),
     CASE(statistics_leave_out_what_is_not_finite), CASE(statistics_over_many_batches_with_a_large_offset),
     CASE(what_cannot_be_decoded_is_not_dumped), CASE(a_damaged_tensor_of_a_container_is_not_dumped))

@@ -1,4 +1,4 @@
-#include "cli/batch/digest_json.h"
+#include "cli/digest_json.h"
 
 #include <stdlib.h>
 

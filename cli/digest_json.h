@@ -1,6 +1,6 @@
 /* Digests as members of a JSON object: 32 hex digits. */
-#ifndef PT_CLI_BATCH_DIGEST_JSON_H
-#define PT_CLI_BATCH_DIGEST_JSON_H
+#ifndef PT_CLI_DIGEST_JSON_H
+#define PT_CLI_DIGEST_JSON_H
 
 #include "base/hash.h"
 #include "base/json.h"
