@@ -87,13 +87,14 @@
     X(UNREADABLE_WITNESS, "unreadable-witness", WARNING, DAMAGED, "The weights do not depend on it. Download the file again for one more cross-check.") \
     X(AMBIGUOUS_ZEROS, "ambiguous-zeros", WARNING, DAMAGED, "Those groups may be wrong in every engine. Prefer a gptq_v2 release of the model.") \
     X(CODEBOOK_DIFFERS, "codebook-differs", WARNING, DAMAGED, "The tensor's own marker decides. A pack spliced from several conversions looks like this.") \
-    X(SIZE_UNCONFIRMED, "size-unconfirmed", WARNING, UNSUPPORTED, "Rows or columns past the model's true size decode to noise; cut them before use.") \
+    X(SIZE_UNCONFIRMED, "size-unconfirmed", WARNING, UNSUPPORTED, "Check that config.json is the model's own. Rows or columns past the true size decode to noise; cut them before use.") \
     X(BAD_SIDE_FILE, "bad-side-file", WARNING, DAMAGED, "The weights do not depend on it, but a runtime will. Download the file again.") \
     X(CHANGED_SIDE_FILE, "changed-side-file", WARNING, DAMAGED, "Unless you edited the file, delete it and download it again.") \
     X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
     X(IGNORED_SETTING, "ignored-setting", WARNING, UNSUPPORTED, "The export loads, but may compute something else than its source.") \
     X(STALE_LOCK, "stale-lock", WARNING, DAMAGED, "If the pack is meant to be gone, drop it with --update-lock.") \
     X(PASSED_OVER, "passed-over", WARNING, DAMAGED, "If it holds a model, finish its download or unpack it. If not, move it out of the folder.") \
+    X(UNMERGED_ADAPTER, "unmerged-adapter", WARNING, UNSUPPORTED, "Merge the adapter with llama-export-lora, and name the result.") \
     X(UNKNOWN_VECTOR, "unknown-vector", WARNING, USAGE, "Check its spelling: `packtool golden --help` lists each operation's inputs and outputs.") \
     X(DISTRUSTED_DEVICE, "distrusted-device", WARNING, ERROR, "The CPU reference was used instead. Check the GPU and its driver.") \
     X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \

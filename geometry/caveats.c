@@ -7,9 +7,9 @@
 /* So that all fit one line of a manifest, whatever a pack's names are. */
 enum { MAX_TEXT_BYTES = 2048 };
 
-static const enum pt_code codes[PT_MAX_CAVEATS] = {PT_AMBIGUOUS_ZEROS,    PT_CODEBOOK_DIFFERS,
-                                                   PT_SIZE_UNCONFIRMED,   PT_SECOND_COPY_DIFFERS,
-                                                   PT_UNKNOWN_CONVENTION, PT_FOREIGN_LAYOUT};
+static const enum pt_code codes[PT_MAX_CAVEATS] = {
+    PT_AMBIGUOUS_ZEROS,    PT_CODEBOOK_DIFFERS, PT_SIZE_UNCONFIRMED, PT_SECOND_COPY_DIFFERS,
+    PT_UNKNOWN_CONVENTION, PT_FOREIGN_LAYOUT,   PT_UNMERGED_ADAPTER};
 
 static bool add(struct pt_caveats *caveats, struct pt_caveat caveat, struct pt_arena *arena)
 {

@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 
-enum { PT_MAX_CAVEATS = 6 };
+enum { PT_MAX_CAVEATS = 7 };
 
 /* The first finding of its code, and how many there were. */
 struct pt_caveat {

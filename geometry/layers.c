@@ -47,9 +47,12 @@ static void read_gguf_rope(const struct pt_model *model, const struct pt_rope_ke
         rope->scaling = "longrope";
     else if (pt_pack_find(model->pack, "rope_freqs.weight"))
         rope->scaling = "llama3";
-    rope->factor = real_or(member_of(model, "rope.scaling", "factor"), 0);
+    rope->factor = real_or(member_of(model, "rope.scaling", "factor"),
+                           real_or(pt_model_stated(model, "rope.scale_linear"), 0));
     if (!type && !rope->scaling && rope->factor > 1)
-        rope->scaling = member_of(model, "rope.scaling", "original_context_length") ? "yarn" : "linear";
+        rope->scaling = keys->untyped_is_yarn && member_of(model, "rope.scaling", "original_context_length")
+                            ? "yarn"
+                            : "linear";
     rope->original_context = real_or(member_of(model, "rope.scaling", "original_context_length"), 0);
     rope->beta_fast = real_or(member_of(model, "rope.scaling", "yarn_beta_fast"), rope->beta_fast);
     rope->beta_slow = real_or(member_of(model, "rope.scaling", "yarn_beta_slow"), rope->beta_slow);
@@ -60,6 +63,8 @@ static void read_config_rope(const struct pt_model *model, const struct pt_rope_
 {
     char own[64];
     snprintf(own, sizeof own, "rope_parameters.%s", keys->group);
+    if (!pt_model_stated(model, own))
+        snprintf(own, sizeof own, "rope_scaling.%s", keys->group);
     const char *object = pt_model_stated(model, own)              ? own
                          : keys->unscaled                         ? NULL
                          : pt_model_stated(model, "rope_scaling") ? "rope_scaling"

@@ -60,7 +60,8 @@ struct pt_rope_keys {
     const char *base;  /* in an older config.json */
     const char *gguf_base[2];
     double default_base;
-    bool unscaled; /* the model's scaling is not for this one */
+    bool unscaled;        /* the model's scaling is not for this one */
+    bool untyped_is_yarn; /* in GGUF; elsewhere llama.cpp takes a factor with no type as linear */
 };
 struct pt_rope pt_read_rope(const struct pt_model *model, const struct pt_rope_keys *keys, uint64_t width);
 /* The part of a head of `head_dim` values that is rotated. */

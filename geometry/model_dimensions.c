@@ -122,9 +122,12 @@ static void read_names(struct reading *reading)
     }
 }
 
-/* What the tensors say of a dimension, before any division. */
-static bool measure(const struct reading *reading, const struct pt_dimension *dimension, uint64_t *size)
+/* What the tensors say of a dimension, before any division. `was_cut` is set if that is only the config's
+ * size, to which the reader cut a trellis. */
+static bool measure(const struct reading *reading, const struct pt_dimension *dimension, uint64_t *size,
+                    bool *was_cut)
 {
+    *was_cut = false;
     const struct pt_model *model = reading->model;
     if (dimension->role == PT_DIMENSION_LAYERS) {
         *size = reading->named_layers;
@@ -137,6 +140,7 @@ static bool measure(const struct reading *reading, const struct pt_dimension *di
     if (!tensor || dimension->shown_by.axis >= tensor->shape.rank)
         return false;
     *size = tensor->shape.dims[dimension->shown_by.axis];
+    *was_cut = tensor->codec == PT_CODEC_TRELLIS && *size % PT_TRELLIS_SIDE != 0;
     return true;
 }
 
@@ -160,11 +164,15 @@ static void add_tensor_witnesses(const struct reading *reading, size_t index)
     const char *per = dimension->shown_by.per;
     uint64_t divisor = per ? pt_model_value(model, per) : 1;
     uint64_t size = 0;
+    bool was_cut = false;
     if (dimension->role == PT_DIMENSION_EXPERTS && reading->named_experts && !model->pack->incomplete)
         pt_witness_count(fact, model->gguf ? "stacked experts" : "tensor names", reading->named_experts);
-    if (!measure(reading, dimension, &size) || divisor == 0 || (per && is_circular(reading, dimension)))
+    if (!measure(reading, dimension, &size, &was_cut) || divisor == 0 ||
+        (per && is_circular(reading, dimension)))
         return;
-    if (size % divisor == 0)
+    if (was_cut)
+        pt_witness_abstain(fact, witness, "abstained: they are padded");
+    else if (size % divisor == 0)
         pt_witness_count(fact, witness, size / divisor);
     else
         pt_witness_abstain(fact, witness,
@@ -192,8 +200,14 @@ static bool state_dimension(struct reading *reading, size_t index)
     if (!(model->gguf ? state_from_gguf : state_from_config)(model, dimension, stated, &value))
         return false;
     if (stated->from_shapes) {
-        bool shown = !dimension->shown_by.per && measure(reading, dimension, &value);
-        if (shown ? value > PT_MAX_DIMENSION : !dimension->may_be_zero)
+        bool was_cut = false;
+        bool shown = !dimension->shown_by.per && measure(reading, dimension, &value, &was_cut);
+        if (shown && (value > PT_MAX_DIMENSION || (value == 0 && !dimension->may_be_zero)))
+            return !model->pack->incomplete &&
+                   pt_model_refuse(
+                       model, "has no key %s.%s, and its tensors show %" PRIu64 ", which cannot be %s",
+                       model->family->gguf_architecture, dimension->gguf_keys[0], value, dimension->name);
+        if (!shown && !dimension->may_be_zero)
             return !model->pack->incomplete &&
                    pt_model_refuse(model, "has no key %s.%s, and no tensor that shows it",
                                    model->family->gguf_architecture, dimension->gguf_keys[0]);

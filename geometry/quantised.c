@@ -61,8 +61,27 @@ static void make_opaque(struct pt_pack *pack, struct pt_tensor *tensor)
     segment->big_endian = tensor->transposed = tensor->plus_one = false;
 }
 
-const char *const pt_quantisation_roots[] = {"quantization_config", "text_config.quantization_config",
-                                             "compression_config", "quantization", NULL};
+const char *const pt_quantisation_roots[] = {"quantization_config",
+                                             "text_config.quantization_config",
+                                             "compression_config.quantization_config",
+                                             "compression_config",
+                                             "quantization",
+                                             NULL};
+
+/* An object may be empty, or say only that its sparse weights are stored as they are. */
+static bool says_something(const struct pt_settings *config, const char *root)
+{
+    const struct pt_setting *format = pt_settings_find_under(config, root, "sparsity_config.format");
+    bool is_dense = format && format->kind == PT_SETTING_TEXT && pt_equal(format->text, "dense");
+    for (size_t i = 0; i < config->list.count; i++) {
+        const struct pt_setting *setting = &config->list.items[i];
+        const char *key = pt_after_prefix(setting->key, root);
+        if (key && *key == '.' && setting->kind != PT_SETTING_NULL && setting->kind != PT_SETTING_OBJECT &&
+            !(is_dense && (pt_after_prefix(key, ".sparsity_config.") || pt_equal(key, ".version"))))
+            return true;
+    }
+    return false;
+}
 
 const char *pt_declared_method(const struct pt_settings *config)
 {
@@ -72,7 +91,7 @@ const char *pt_declared_method(const struct pt_settings *config)
         const struct pt_setting *method = pt_settings_find_under(config, *root, "quant_method");
         if (method && method->kind == PT_SETTING_TEXT)
             return method->text;
-        if (object && object->kind == PT_SETTING_OBJECT)
+        if (object && object->kind == PT_SETTING_OBJECT && says_something(config, *root))
             implied = pt_equal(*root, "quantization") ? "mlx" : "unnamed";
     }
     return implied;

@@ -20,8 +20,7 @@ void pt_mark_integer_weight(struct pt_pack *pack, const struct pt_tensor *tensor
 
 /* After the first: whether the module, given with its final dot, holds its weight as codes. */
 bool pt_module_is_packed(const struct pt_pack *pack, const char *module);
-/* A tensor of codes that were never joined with their scales, or NULL. It looks at the tensors themselves,
- * since a container keeps no warnings. */
+/* A tensor of codes that were never joined with their scales, or NULL. */
 const struct pt_tensor *pt_find_undecoded(const struct pt_pack *pack, bool declares_method);
 
 #endif

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "formats/conventions/modules.h"
+#include "geometry/codecs/codec.h"
 #include "geometry/quantised.h"
 
 static const char *const convention_names[PT_CONVENTION_COUNT] = {
@@ -140,16 +141,28 @@ static void check_orphan(const struct pt_module *module)
         pt_required_member(&owner, ".weight", "bitsandbytes");
     else if (pt_method_is(all, "mxfp4") && cut_suffix(&owner, "_proj_scales"))
         pt_required_member(&owner, "_proj_blocks", "MXFP4");
+    bool has_fp8_scales = all->found[PT_AS_FP8] || pt_method_is(all, "fp8");
     bool is_fp8 =
         pt_equal(member, "weight") && pt_has_rank(module->anchor, 2) && module->anchor->type == PT_F8_E4M3;
-    if (is_fp8 && !pt_is_table_shard(module->anchor) && (all->found[PT_AS_FP8] || pt_method_is(all, "fp8")) &&
-        !all->pack->incomplete && !pt_member(module, "weight_scale_inv") &&
-        !pt_member(module, "weight_scale") && !pt_member(module, "scale"))
+    if (is_fp8 && !pt_is_table_shard(module->anchor) && has_fp8_scales && !all->pack->incomplete &&
+        !pt_member(module, "weight_scale_inv") && !pt_member(module, "weight_scale") &&
+        !pt_member(module, "scale"))
         (void)pt_module_fail(
             module, PT_MISSING_TENSOR, module->anchor,
             "is FP8 in a pack with scales, but has no weight_scale_inv, weight_scale or scale beside it");
-    if (pt_ends_with(member, "_proj") && pt_method_is(all, "fp8"))
+    if (pt_ends_with(member, "_proj") && has_fp8_scales)
         pt_check_fp8_stack(module);
+}
+
+/* MLX holds GPT-2's Conv1D layers as linear ones. A square one's shape would not show that. */
+static void check_plain_conv1d(const struct pt_module *module)
+{
+    const struct pt_tensor *weight = module->anchor;
+    if (module->all->found[PT_AS_MLX] && pt_has_rank(weight, 2) && pt_is_wide_float(weight->type) &&
+        pt_equal(weight->name + module->stem, "weight") && pt_is_conv1d(module))
+        (void)pt_module_fail(
+            module, PT_UNSUPPORTED_FORMAT, weight,
+            "is a Conv1D weight that an MLX pack left unquantised, so the order of its axes is not known");
 }
 
 /* A pack may mix widths, so the config need only be right about some of its modules. */
@@ -268,10 +281,23 @@ static void take_modules(struct pt_modules *all, unsigned allowed)
     }
     for (size_t i = 0; i < pack->tensors.count; i++) {
         struct pt_module module = pt_module_of(all, &pack->tensors.items[i]);
-        if (!all->consumed[i])
-            check_orphan(&module);
+        if (all->consumed[i])
+            continue;
+        check_orphan(&module);
+        check_plain_conv1d(&module);
     }
     witness_conventions(all, allowed);
+}
+
+/* Floats mean the same under any method. */
+static void take_plain_stacks(struct pt_modules *all)
+{
+    for (size_t i = 0; i < all->pack->tensors.count; i++) {
+        struct pt_module module = pt_module_of(all, &all->pack->tensors.items[i]);
+        if (!all->consumed[i] && module.anchor->codec == PT_CODEC_PLAIN &&
+            pt_equal(module.anchor->name + module.stem, "weight"))
+            pt_take_plain_stack(&module);
+    }
 }
 
 static bool take_weights(struct pt_modules *all, unsigned allowed)
@@ -286,6 +312,8 @@ static bool take_weights(struct pt_modules *all, unsigned allowed)
     pt_take_tables(all);
     if (allowed)
         take_modules(all, allowed);
+    else
+        take_plain_stacks(all);
     return !all->failed && !all->scratch.failed && (all->weights.count == 0 || replace_tensors(all));
 }
 

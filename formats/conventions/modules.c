@@ -142,10 +142,11 @@ const struct pt_tensor *pt_required_member(const struct pt_module *module, const
 {
     struct pt_pack *pack = module->all->pack;
     const struct pt_tensor *member = pt_member(module, name);
+    const char *beside = module->anchor->name + module->stem;
     if (!member && !pack->incomplete)
         pt_report(pack->findings, PT_MISSING_TENSOR, pt_pack_file_of(pack, module->anchor),
                   member_name(module, name), "is missing; %s needs it beside %s", convention,
-                  module->anchor->name + module->stem);
+                  *beside ? beside : module->anchor->name);
     return member;
 }
 

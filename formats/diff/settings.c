@@ -212,14 +212,33 @@ static bool are_synonyms(const struct pt_family *family, const char *key, const 
     return pt_is_one_of(a->valuestring, fixed->values) && pt_is_one_of(b->valuestring, fixed->values);
 }
 
+/* Whether `config` has LongRoPE, and derives another attention factor than `stated`. */
+static bool derives_other_attention(const cJSON *config, const cJSON *stated)
+{
+    const cJSON *scaling = pt_config_value(config, "rope_scaling");
+    scaling = scaling ? scaling : pt_config_value(config, "rope_parameters");
+    const cJSON *original = pt_config_value(config, "original_max_position_embeddings");
+    original = original ? original : pt_config_value(scaling, "original_max_position_embeddings");
+    const cJSON *context = pt_config_value(config, "max_position_embeddings");
+    if (!pt_config_value(scaling, "long_factor") || !context)
+        return false;
+    double length = (original ? original : context)->valuedouble;
+    const cJSON *factor = pt_config_value(scaling, "factor");
+    double derived =
+        pt_longrope_attention(factor ? factor->valuedouble : context->valuedouble / length, length);
+    return fabs(stated->valuedouble - derived) > ldexp(derived, -23);
+}
+
 /* Whether the other side, which lacks the key, then computes something else than `side`. */
-static bool absence_counts(const struct pt_diff *diff, const char *key, size_t side)
+static bool absence_counts(const struct pt_diff *diff, const char *key, size_t side, const cJSON *value)
 {
     const struct pt_family *family = diff->weights[side].family;
     if (!family || !diff->weights[!side].family)
         return false;
     if (pt_equal(key, "rope_scaling.rope_type") || pt_equal(key, "is_causal"))
         return !cJSON_IsTrue(pt_config_value(diff->configs[side], key));
+    if (pt_equal(key, "rope_scaling.attention_factor"))
+        return derives_other_attention(pt_text_config(diff->configs[!side]), value);
     if (!family->runtime || pt_equal(pt_source_format(diff->weights[!side].pack), "npu"))
         return false;
     if (pt_equal(key, "sliding_window") && family->runtime->ignored_window.exists) {
@@ -241,7 +260,7 @@ static bool differs_across_formats(const struct pt_diff *diff, const char *key, 
     const struct pt_family *x = diff->weights[0].family;
     const struct pt_family *y = diff->weights[1].family;
     if (!a || !b)
-        return absence_counts(diff, key, !a);
+        return absence_counts(diff, key, !a, a ? a : b);
     if (pt_equal(key, "model_type") || pt_equal(key, "architectures")) {
         if (x && y && x->gguf_architecture && y->gguf_architecture &&
             pt_equal(x->gguf_architecture, y->gguf_architecture))

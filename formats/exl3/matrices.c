@@ -3,6 +3,7 @@
 
 #include "formats/exl3/exl3.h"
 #include "geometry/family.h"
+#include "geometry/padding.h"
 
 enum { MAX_SLICES = 1024 };
 
@@ -159,6 +160,14 @@ static uint64_t true_size(const struct pt_exl3 *exl3, const struct pt_exl3_layer
     return stored;
 }
 
+static void refuse_hidden_scale(const struct pt_module *module, const struct pt_tensor *part, unsigned shift)
+{
+    (void)pt_module_fail(module, PT_UNSUPPORTED_FORMAT, part,
+                         "is an unquantised part of an expert that ExLlamaV3 stores divided by %u; "
+                         "packtool cannot verify whether it was",
+                         1U << shift);
+}
+
 /* A cut on the outputs cuts the bias too. With one on the inputs, only one slice can have it. */
 static void add_bias(const struct pt_module *whole, const struct pt_exl3_layer *layers, size_t count,
                      uint64_t rows)
@@ -186,6 +195,10 @@ static void add_bias(const struct pt_module *whole, const struct pt_exl3_layer *
     }
     if (biases == 0)
         return;
+    if (layers->trellis.shift) {
+        refuse_hidden_scale(whole, members[0], layers->trellis.shift);
+        return;
+    }
     if (!ok || covered != rows) {
         (void)pt_module_fail(whole, PT_UNSUPPORTED_FORMAT, members[0],
                              "and the other slices' biases do not join into one of %" PRIu64 " values", rows);
@@ -233,7 +246,6 @@ static void add_matrix(struct pt_exl3 *exl3, struct pt_exl3_layer *layers, size_
     add_bias(&whole, layers, count, rows);
 }
 
-/* A linear layer that the converter left unquantised may be padded all the same. */
 static void cut_plain_tensor(struct pt_exl3 *exl3, const struct pt_tensor *stored)
 {
     struct pt_pack *pack = exl3->pack;
@@ -246,10 +258,7 @@ static void cut_plain_tensor(struct pt_exl3 *exl3, const struct pt_tensor *store
     const char *matrix = pt_arena_format(&pack->arena, "%.*s", module.stem - 1, stored->name);
     struct pt_exl3_role role = matrix ? pt_exl3_role(exl3->all->config, matrix) : (struct pt_exl3_role){0};
     if (role.shift) {
-        (void)pt_module_fail(&module, PT_UNSUPPORTED_FORMAT, stored,
-                             "is an unquantised part of an expert that ExLlamaV3 stores divided by %u; "
-                             "packtool cannot verify whether it was",
-                             1U << role.shift);
+        refuse_hidden_scale(&module, stored, role.shift);
         return;
     }
     const uint64_t stated[] = {role.rows, role.columns};
@@ -258,19 +267,8 @@ static void cut_plain_tensor(struct pt_exl3 *exl3, const struct pt_tensor *store
         dims[axis] = pt_round_up(stated[axis], PT_TRELLIS_SIDE) == stored->shape.dims[axis]
                          ? stated[axis]
                          : stored->shape.dims[axis];
-    if (dims[0] * dims[1] == stored->elements)
-        return;
-    uint64_t stored_columns = is_matrix ? stored->shape.dims[1] : 1;
-    struct pt_range range = pt_stored_range(pack, stored);
-    range.size = dims[0] * stored_columns * pt_type_info(stored->type)->block_bytes;
-    struct pt_segment segment = {.part_count = 1, .parts = &range};
-    if (dims[1] < stored_columns) {
-        segment.layout = PT_LAYOUT_PADDED_ROWS;
-        segment.params[0] = stored_columns;
-    }
-    struct pt_tensor tensor = pt_new_weight(&module, member, (struct pt_shape){stored->shape.rank, dims});
-    tensor.type = stored->type;
-    pt_add_weight(&module, tensor, segment, &stored, 1);
+    if (dims[0] * dims[1] != stored->elements)
+        pt_cut_padding(pack, stored, (struct pt_shape){stored->shape.rank, dims});
 }
 
 static void add_matrices(struct pt_exl3 *exl3)

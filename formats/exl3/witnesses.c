@@ -140,7 +140,7 @@ void pt_exl3_check_config(struct pt_exl3 *exl3)
     double weights[2] = {0};
     for (size_t i = 0; i < exl3->layers.count; i++) {
         const struct pt_exl3_layer *layer = &exl3->layers.items[i];
-        bool is_head = pt_ends_with(layer->matrix, "lm_head");
+        bool is_head = pt_ends_with(layer->matrix, "lm_head") || pt_equal(layer->matrix, "head");
         if (!layer->sound || pt_after_prefix(layer->matrix, "mtp.") || strstr(layer->matrix, "vis"))
             continue;
         double size = (double)layer->trellis.rows * layer->trellis.columns;

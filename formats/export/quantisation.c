@@ -1,5 +1,6 @@
 /* An export has decoded weights and no quantisation settings. That is the same model only if all codes were
  * decoded, and if the settings do nothing more to it. */
+#include "formats/container/container.h"
 #include "formats/conventions/conventions.h"
 #include "formats/export/plan.h"
 #include "formats/source/sides.h"
@@ -7,8 +8,7 @@
 
 #define USE_ORIGINAL "Export the unquantised model instead."
 
-/* The first place where compressed-tensors rotates activations as the model runs. The weights are rotated to
- * match. */
+/* The first place where compressed-tensors rotates activations as the model runs. */
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
 static const char *find_online_transform(const cJSON *item, bool in_transforms)
 {
@@ -27,7 +27,7 @@ static bool check_transforms(const struct pt_pack *pack)
     if (location)
         pt_report_advised(
             pack->findings, PT_NOT_EXPORTABLE, USE_ORIGINAL, "config.json", NULL,
-            "its transform_config rotates activations at \"%s\", and the weights are wrong without that",
+            "its transform_config rotates activations at \"%s\" as the model runs, and an export would not",
             location);
     bool ok = config && !location;
     cJSON_Delete(config);
@@ -35,9 +35,11 @@ static bool check_transforms(const struct pt_pack *pack)
 }
 
 /* Where no layer before it can take AWQ's scales, the activation is divided by them. */
-static bool check_scaled_activations(const struct pt_pack *pack)
+static bool check_scaled_activations(const struct pt_pack *pack, const char *method)
 {
-    for (size_t i = 0; i < pack->tensors.count; i++) {
+    const char *variant = pack->container ? pack->container->source_variant : pack->variant;
+    bool is_awq = (method && strcasecmp(method, "awq") == 0) || (variant && strstr(variant, "awq"));
+    for (size_t i = 0; is_awq && i < pack->tensors.count; i++) {
         const struct pt_tensor *tensor = &pack->tensors.items[i];
         if (tensor->shape.rank == 1 && pt_ends_with(tensor->name, ".scales"))
             return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, USE_ORIGINAL,
@@ -49,8 +51,7 @@ static bool check_scaled_activations(const struct pt_pack *pack)
 
 static bool check_method(struct pt_plan *plan, const char *method)
 {
-    if (!check_transforms(plan->pack) ||
-        (strcasecmp(method, "awq") == 0 && !check_scaled_activations(plan->pack)))
+    if (!check_transforms(plan->pack))
         return false;
     bool decodes = false;
     for (size_t i = 0; i < plan->pack->tensors.count; i++)
@@ -74,7 +75,7 @@ bool pt_check_quantisation(struct pt_plan *plan)
     if (codes)
         ok = pt_fail(pack->findings, PT_UNDECODABLE, pt_pack_file_of(pack, codes), codes->name,
                      "is quantised in a way that packtool does not decode, so the pack cannot be exported");
-    ok = ok && (!method || check_method(plan, method));
+    ok = ok && check_scaled_activations(pack, method) && (!method || check_method(plan, method));
     pt_settings_free(&config);
     return ok;
 }

@@ -9,7 +9,7 @@ static bool refuse_version_1_6(struct pt_npu_token *token, bool dims_known)
     const struct pt_npu_dims *dims = &token->npu->dims;
     bool sized = dims_known && dims->intermediate && pt_npu_dims_fit(dims, 128);
     uint64_t size = sized ? pt_npu_version_1_6_bytes(dims, 128) : 0;
-    if (size != token->file.size && !strstr(token->file.name, "Llm_Token_MatMulNBits"))
+    if (!(sized && size == token->file.size) && !strstr(token->file.name, "Llm_Token_MatMulNBits"))
         return false;
     pack->variant = "1.6";
     struct pt_fact *fact = pt_ledger_add(&pack->ledger, "token_file_bytes", &pack->arena);

@@ -6,6 +6,7 @@
 #include "formats/safetensors/header.h"
 #include "formats/safetensors/shards.h"
 #include "geometry/model.h"
+#include "geometry/padding.h"
 
 struct totals {
     uint64_t by_shapes, by_offsets; /* tensor bytes */
@@ -140,6 +141,7 @@ static void check_against_config(struct pt_pack *pack, const struct pt_source *s
         pt_apply_conventions(pack, source, &config)) {
         if (pack->tensors.count > 0 || !pack->incomplete)
             pt_model_check_config(pack, &config);
+        pt_check_cut_outputs(pack);
     }
     pt_settings_free(&config);
 }

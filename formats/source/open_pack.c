@@ -44,9 +44,8 @@ static bool is_whole_by_name(const char *name, struct pt_findings *findings)
 static void report_other_layers(const struct pt_choice *choice, struct pt_findings *findings)
 {
     if (choice->has_adapter)
-        pt_report_advised(findings, PT_PASSED_OVER,
-                          "Merge the adapter with llama-export-lora, and name the result.", choice->label,
-                          NULL, "has an adapter, which is left out, so these are its base model's weights");
+        pt_report(findings, PT_UNMERGED_ADAPTER, choice->label, NULL,
+                  "has an adapter, which is left out, so these are its base model's weights");
     if (choice->has_projector)
         pt_report(findings, PT_LEFT_OUT, choice->label, NULL,
                   "has a projector, which is a GGUF file of its own and is left out");
@@ -70,11 +69,11 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
     format->read(pack, &source);
     if (!pack->by_name)
         pack->tensors.count = 0; /* the reader gave up before it could index them */
+    report_other_layers(choice, pack->findings);
     if (!pack->container) {
         pt_gather_caveats(&pack->caveats, earlier ? earlier->next : pack->findings->first, &pack->arena);
         pt_check_side_files(pack);
     }
-    report_other_layers(choice, pack->findings);
     const char *where = pt_findings_ok(pack->findings) ? locate(opening, folder, choice->folder) : NULL;
     if (where)
         pt_find_origin(pack, folder, where, opening->options.no_origin);

@@ -59,7 +59,8 @@ static bool is_above(double value, double bound)
 /* transformers also reads these two. The publisher's code acts as if they were 1 and true. */
 static const char *unmodelled_rope_setting(const struct pt_model *model)
 {
-    static const char *const objects[] = {"rope_scaling", "rope_parameters", "rope_parameters.compress"};
+    static const char *const objects[] = {"rope_scaling", "rope_parameters", "rope_scaling.compress",
+                                          "rope_parameters.compress"};
     static const char *const keys[] = {"attention_factor", "truncate"};
     for (size_t i = 0; i < PT_COUNT(objects) * PT_COUNT(keys); i++) {
         const struct pt_setting *setting =
@@ -71,12 +72,32 @@ static const char *unmodelled_rope_setting(const struct pt_model *model)
     return NULL;
 }
 
+/* A report may show the default for one of these, but an answer must not rest on it. */
+static bool check_rope_numbers(const struct pt_model *model)
+{
+    static const char *const endings[] = {"rope_theta", "freq_base", "partial_rotary_factor", "beta_fast",
+                                          "beta_slow"};
+    for (size_t i = 0; i < model->settings->list.count; i++) {
+        const struct pt_setting *setting = &model->settings->list.items[i];
+        if (setting->kind == PT_SETTING_COUNT || setting->kind == PT_SETTING_REAL ||
+            setting->kind == PT_SETTING_NULL)
+            continue;
+        for (size_t ending = 0; ending < PT_COUNT(endings); ending++) {
+            if (pt_ends_with(setting->key, endings[ending]))
+                return pt_model_refuse(model, "%s must be a number", setting->key);
+        }
+    }
+    return true;
+}
+
 static bool take_rope(const struct pt_model *model, const struct pt_rope *rope, struct pt_rotation *rotation)
 {
     struct pt_findings *findings = model->pack->findings;
     const char *file = model->settings->file;
     *rotation = (struct pt_rotation){rope->width,     rope->base,     rope->factor, rope->original_context,
                                      rope->beta_fast, rope->beta_slow};
+    if (!check_rope_numbers(model))
+        return false;
     if (!is_above(rope->base, 1))
         return pt_model_refuse(model, "gives the rope the base %g, and it must be above 1", rope->base);
     if (!rope->scaling)

@@ -36,10 +36,8 @@ void pt_leave_out_appended_blocks(struct pt_model *model)
         model->layers -= appended;
 }
 
-void pt_witness_draft_blocks(const struct pt_model *model, const char *prefix, const char *count,
-                             const char *witness)
+uint64_t pt_named_draft_blocks(const struct pt_pack *pack, const char *prefix)
 {
-    struct pt_pack *pack = model->pack;
     size_t found = 0;
     const struct pt_named_tensor *members = pt_pack_find_prefix(pack, prefix, &found);
     uint64_t named = 0;
@@ -48,9 +46,17 @@ void pt_witness_draft_blocks(const struct pt_model *model, const char *prefix, c
         if (pt_parse_digits(members[i].name + strlen(prefix), &block))
             named = PT_MAX(named, block + 1);
     }
+    return named;
+}
+
+void pt_witness_draft_blocks(const struct pt_model *model, const char *prefix, const char *count,
+                             const char *witness)
+{
+    struct pt_pack *pack = model->pack;
+    uint64_t named = pt_named_draft_blocks(pack, prefix);
     struct pt_fact *fact = pt_ledger_add(&pack->ledger, "mtp_blocks", &pack->arena);
     /* Engines skip these blocks, so many packs leave them out. */
-    if (named > 0)
+    if (named > 0 && witness)
         pt_witness_count(fact, witness, pt_model_value(model, count));
     if (!pack->incomplete)
         pt_witness_count(fact, "tensor names", named);

@@ -264,6 +264,35 @@ static bool check_ratios(const struct pt_model *model)
     return ok;
 }
 
+/* The publisher's code goes by the width, and transformers by the share. */
+static void check_rotated_width(struct pt_model *model, bool has_share)
+{
+    uint64_t width = pt_model_value(model, "qk_rope_head_dim");
+    uint64_t by_share = has_share ? pt_rotated_width(model, pt_model_value(model, D)) : width;
+    /* The product is cut to a whole number, so it may fall short by one. */
+    if (pt_model_demand(model, "qk_rope_head_dim%2 == 0 && qk_rope_head_dim <= head_dim") &&
+        width - by_share > 1)
+        (void)pt_model_refuse(model,
+                              "qk_rope_head_dim is %" PRIu64 ", but partial_rotary_factor gives %" PRIu64,
+                              width, by_share);
+}
+
+/* One ratio follows the layers' for each MTP block, unless transformers saved the config. DSpark's release
+ * has a wrong num_nextn_predict_layers. Gives the witness's name, or NULL if only the tensors say. */
+static const char *count_draft_blocks(const struct pt_model *model, uint64_t *blocks)
+{
+    const struct pt_setting *ratios = ratio_list(model);
+    if (ratios && ratios->count > model->layers) {
+        *blocks = ratios->count - model->layers;
+        return "compress_ratios";
+    }
+    uint64_t named =
+        pt_model_value(model, "dspark_block_size") ? pt_named_draft_blocks(model->pack, "mtp.") : 0;
+    bool by_names = named > 0 && named <= PT_MAX_LAYERS;
+    *blocks = by_names ? named : pt_model_value(model, "num_nextn_predict_layers");
+    return by_names ? NULL : "config";
+}
+
 static bool derive(struct pt_model *model)
 {
     uint64_t head_dim = pt_model_value(model, D);
@@ -277,7 +306,7 @@ static bool derive(struct pt_model *model)
         pt_model_demand(model, "num_key_value_heads == 1");
     if (pt_model_read_number(model, "qk_rope_head_dim", "rope.dimension_count", 0,
                              has_share ? pt_rotated_width(model, head_dim) : head_dim / 8))
-        pt_model_demand(model, "qk_rope_head_dim%2 == 0 && qk_rope_head_dim <= head_dim");
+        check_rotated_width(model, has_share);
     pt_model_read_number(model, "sliding_window", "attention.sliding_window", 1, 128);
     pt_model_read_number(model, "index_topk", "attention.indexer.top_k", 1, 512);
 
@@ -288,12 +317,9 @@ static bool derive(struct pt_model *model)
     ok &= pt_check_layer_names(model, "mlp_layer_types", mlp_types);
     ok &= check_ratios(model);
 
-    /* One ratio follows the layers' for each MTP block. num_nextn_predict_layers is wrong in a release. */
-    const struct pt_setting *ratios = ratio_list(model);
-    pt_variables_set(&model->variables, "mtp_blocks",
-                     ratios && ratios->count > model->layers
-                         ? ratios->count - model->layers
-                         : pt_model_value(model, "num_nextn_predict_layers"));
+    uint64_t blocks = 0;
+    count_draft_blocks(model, &blocks);
+    pt_variables_set(&model->variables, "mtp_blocks", blocks);
     const struct pt_setting *targets = pt_model_stated(model, "dspark_target_layer_ids");
     pt_variables_set(&model->variables, "dspark_target_layers", targets ? targets->count : 0);
     return pt_model_check_counts(model, targets) && ok;
@@ -301,9 +327,8 @@ static bool derive(struct pt_model *model)
 
 static void witness(const struct pt_model *model)
 {
-    const struct pt_setting *ratios = ratio_list(model);
-    pt_witness_draft_blocks(model, "mtp.", "mtp_blocks",
-                            ratios && ratios->count > model->layers ? "compress_ratios" : "config");
+    uint64_t blocks = 0;
+    pt_witness_draft_blocks(model, "mtp.", "mtp_blocks", count_draft_blocks(model, &blocks));
 }
 
 static void derive_layer(const struct pt_model *model, enum pt_part part, uint64_t layer,
@@ -323,8 +348,12 @@ static void derive_layer(const struct pt_model *model, enum pt_part part, uint64
 static struct pt_layer_kind describe_layer(const struct pt_model *model, uint64_t number)
 {
     static const struct pt_rope_keys ropes[] = {
-        {"main", "rope_theta", {"rope.freq_base"}, 10000, true},
-        {"compress", "compress_rope_theta", {"attention.compress_rope_freq_base"}, 160000, false},
+        {"main", "rope_theta", {"rope.freq_base"}, 10000, .unscaled = true},
+        {"compress",
+         "compress_rope_theta",
+         {"attention.compress_rope_freq_base"},
+         160000,
+         .untyped_is_yarn = true},
     };
     struct pt_variables variables = pt_model_layer_variables(model, PT_PART_TRUNK, number);
     uint64_t ratio = pt_formula_value("ratio", &variables);

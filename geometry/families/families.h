@@ -66,8 +66,10 @@ bool pt_check_chosen_experts(struct pt_model *model);
 bool pt_check_layer_names(const struct pt_model *model, const char *key, const char *const *allowed);
 /* llama.cpp counts MTP blocks among the layers. Their tensors are then extras. */
 void pt_leave_out_appended_blocks(struct pt_model *model);
-/* The fact mtp_blocks: the numbers after `prefix` in tensor names, against the formula `count`. */
+/* The fact mtp_blocks: the numbers after `prefix` in tensor names, against the formula `count`, unless
+ * `witness` is NULL. */
 void pt_witness_draft_blocks(const struct pt_model *model, const char *prefix, const char *count,
                              const char *witness);
+uint64_t pt_named_draft_blocks(const struct pt_pack *pack, const char *prefix);
 
 #endif

@@ -126,7 +126,7 @@ static struct pt_layer_kind describe_gemma3_layer(const struct pt_model *model, 
                                               "rope_local_base_freq",
                                               {"rope.freq_base_swa", "rope.local.freq_base"},
                                               10000,
-                                              true};
+                                              .unscaled = true};
     struct pt_layer_kind layer = pt_decoder_layer(model, number);
     if (layer.window)
         layer.rope = pt_read_rope(model, &local, layer.rope.width);

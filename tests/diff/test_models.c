@@ -215,8 +215,35 @@ TEST(a_window_that_one_side_lacks_is_a_difference)
     expect_text(settings_of(diff_json("m.gguf", "b")), "");
 }
 
+TEST(an_absent_attention_factor_is_the_one_that_longrope_derives)
+{
+    struct design design = tiny_design("phi3");
+    design.width = design.heads * design.head_size;
+    struct model model = build_whole_model(&design);
+    const char *list = text("[1%s]", repeated(", 2", design.head_size / 2 - 1));
+    set_config(&model, "max_position_embeddings", "4096");
+    set_config(&model, "original_max_position_embeddings", "64");
+    set_config(&model, "sliding_window", "null");
+    static const char *const factors[] = {"", ", \"attention_factor\": 1.41421356237",
+                                          ", \"attention_factor\": 2"};
+    for (size_t i = 0; i < COUNT(factors); i++) {
+        set_config(&model, "rope_scaling",
+                   text("{\"type\": \"longrope\", \"long_factor\": %s, \"short_factor\": %s%s}", list, list,
+                        factors[i]));
+        write_pack(text("%zu", i), &model, 1);
+        expect_exit(
+            packtool("export", text("%zu", i), "--to", "gguf", "--no-tokenizer", "-o", text("%zu.gguf", i)),
+            0);
+    }
+    expect_text(settings_of(diff_json("1", "0.gguf")), "");
+    expect_text(settings_of(diff_json("2", "2.gguf")), "");
+    expect_text(settings_of(diff_json("2", "0.gguf")), "rope_scaling.attention_factor: 2, null");
+    expect_text(settings_of(diff_json("0", "2.gguf")), "rope_scaling.attention_factor: null, 2");
+}
+
 RUN(CASE(select_chooses_on_the_side_that_has_several),
     CASE(a_model_is_identical_to_its_gguf_file_and_its_container), CASE(phi3s_projections_are_joined),
     CASE(a_tied_embedding_stands_in_for_the_head), CASE(settings_are_listed_and_fail_only_if_strict),
     CASE(across_formats_only_what_both_state_is_compared), CASE(two_gguf_files_are_compared_key_by_key),
-    CASE(a_window_that_one_side_lacks_is_a_difference))
+    CASE(a_window_that_one_side_lacks_is_a_difference),
+    CASE(an_absent_attention_factor_is_the_one_that_longrope_derives))

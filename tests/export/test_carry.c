@@ -274,6 +274,12 @@ TEST(awq_s_scaled_activations_are_refused)
     add_tensor(&model, "h.0.mlp.act.scales", "F16", SHAPE(ROWS));
     write_model(&model);
     expect_refused(to_folder("pack", NULL), 3, "not-exportable", "h.0.mlp.act.scales");
+    set_config(&model, "quantization_config", NULL);
+    set_config(&model, "model_type", "\"falcon\"");
+    write_model(&model);
+    expect_refused(to_folder("pack", NULL), 3, "not-exportable", "h.0.mlp.act.scales");
+    expect_exit(packtool("import", "pack", "-o", "m.pack"), 0);
+    expect_refused(to_folder("m.pack", NULL), 3, "not-exportable", "h.0.mlp.act.scales");
 }
 
 TEST(an_unknown_method_over_plain_weights_is_kept_or_warned_of)
@@ -322,6 +328,29 @@ TEST(gpt2_s_codes_go_to_gguf_as_they_lie_and_to_safetensors_turned)
     expect_equal_values(FOLDER, "pack", name);
 }
 
+TEST(settings_that_say_nothing_declare_no_method)
+{
+    static const struct {
+        const char *key, *json;
+        bool declares;
+    } rows[] = {
+        {"quantization_config", "{}", false},
+        {"quantization_config", "{\"bits\": 4}", true},
+        {"compression_config", "{\"sparsity_config\": {\"format\": \"dense\", \"global_sparsity\": 0.5}}",
+         false},
+        {"compression_config", "{\"sparsity_config\": {\"format\": \"sparse-bitmask\"}}", true},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s", rows[i].json);
+        struct model model = without_matrix();
+        add_tensor(&model, MODULE ".weight", "F16", SHAPE(ROWS, COLUMNS));
+        set_config(&model, rows[i].key, rows[i].json);
+        write_model(&model);
+        expect_count(strstr(expect_exit(to_gguf("pack", NULL), 0)->out, "method is unnamed") != NULL,
+                     rows[i].declares);
+    }
+}
+
 RUN(CASE(zero_points_decide_the_type), CASE(the_codes_that_occur_decide_and_the_last_block_counts),
     CASE(each_run_of_32_needs_one_scale), CASE(a_scale_must_be_an_f16),
     CASE(one_tiny_scale_keeps_the_block_type), CASE(float_offsets_go_into_the_types_that_have_one),
@@ -330,4 +359,5 @@ RUN(CASE(zero_points_decide_the_type), CASE(the_codes_that_occur_decide_and_the_
     CASE(weights_that_need_their_activations_rotated_are_refused), CASE(awq_s_scaled_activations_are_refused),
     CASE(an_unknown_method_over_plain_weights_is_kept_or_warned_of),
     CASE(decoding_any_weight_to_f32_makes_that_the_dtype),
-    CASE(gpt2_s_codes_go_to_gguf_as_they_lie_and_to_safetensors_turned))
+    CASE(gpt2_s_codes_go_to_gguf_as_they_lie_and_to_safetensors_turned),
+    CASE(settings_that_say_nothing_declare_no_method))

@@ -73,6 +73,7 @@ TEST(settings_that_are_refused)
         {"num_key_value_heads", "2", "2 == 1 is false"},
         {"qk_rope_head_dim", "7", "7%2 == 0"},
         {"qk_rope_head_dim", "24", "24 <= 22"},
+        {"partial_rotary_factor", "0.5", "qk_rope_head_dim is 8, but partial_rotary_factor gives 11"},
         {"sliding_window", "0", "sliding_window is 0"},
         {"dspark_target_layer_ids", "\"all\"", "must be a list"},
     };
@@ -146,7 +147,21 @@ TEST(a_routing_table_names_only_experts_that_exist)
     }
 }
 
+TEST(dspark_s_blocks_outlive_the_ratios_that_transformers_drops)
+{
+    struct inventory it = deepseek_v4_inventory((struct v4_design){.dspark = true});
+    set_config(&it.model, "layer_types", TYPES("compressed_sparse_attention"));
+    set_config(&it.model, "compress_ratios", NULL);
+    set_config(&it.model, "partial_rotary_factor", "0.3636363636");
+    expect_text(witnesses_of(expect_follows_rules(measure_checkpoint(&it.model)), "mtp_blocks"),
+                "tensor names=3");
+    remove_tensors(&it.model, "mtp.2.");
+    expect_finding(expect_codes(measure_checkpoint(&it.model), "missing-tensor"), "missing-tensor",
+                   "mtp.1.markov_head");
+}
+
 RUN(CASE(a_wholly_collapsed_family_is_refused_with_every_fault), CASE(the_widths_that_a_port_gets_wrong),
     CASE(a_layer_may_not_have_another_kind_s_tensors), CASE(settings_that_are_refused),
     CASE(a_config_as_transformers_rewrites_it), CASE(the_ratios_count_the_mtp_blocks),
-    CASE(blocks_that_llama_cpp_appends_are_no_layers), CASE(a_routing_table_names_only_experts_that_exist))
+    CASE(blocks_that_llama_cpp_appends_are_no_layers), CASE(a_routing_table_names_only_experts_that_exist),
+    CASE(dspark_s_blocks_outlive_the_ratios_that_transformers_drops))

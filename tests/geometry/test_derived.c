@@ -91,6 +91,9 @@ TEST(yarn_is_only_on_deepseek_v4_s_compressed_layers)
     set_config(&it.model, "rope_scaling", YARN);
     write_pack("p", &it.model, 1);
     expect_json(derived("p"), "layer_kinds", kinds);
+    set_config(&it.model, "rope_scaling", "{\"main\": {\"rope_type\": \"default\"}, \"compress\": " YARN "}");
+    write_pack("p", &it.model, 1);
+    expect_json(derived("p"), "layer_kinds", kinds);
     /* 2 * (4*31*22 + 2*250*(22+10) + 7*22); and 4 * (2*8*4*(22+10) + 128*2*22). */
     expect_json(derived("p"), "cache", "{\"context\":1000,\"bytes\":{\"bf16\":37764},\"state_bytes\":30720}");
     expect_contains(expect_exit(packtool("measure", "p"), 0)->out,
@@ -204,7 +207,21 @@ TEST(without_rules_nothing_is_derived)
     expect_contains(json_text(report->json, "findings"), "--context has no effect");
 }
 
+TEST(a_gguf_factor_with_no_type_is_linear)
+{
+    static const char *const keys[] = {"llama.rope.scale_linear", "llama.rope.scaling.factor"};
+    for (size_t i = 0; i < COUNT(keys); i++) {
+        begin_row("%s", keys[i]);
+        struct inventory it = inventory_of("mixtral");
+        set_gguf_u32(&it.gguf, keys[i], 4);
+        set_gguf_u32(&it.gguf, "llama.rope.scaling.original_context_length", 64);
+        write_gguf("m.gguf", &it.gguf);
+        expect_json(derived("m.gguf"), "layer_kinds.0.rope.scaling", "linear");
+        expect_json(derived("m.gguf"), "layer_kinds.0.rope.factor", "4");
+    }
+}
+
 RUN(CASE(parameters_are_the_sum_of_the_tensors), CASE(a_tied_head_counts_once),
     CASE(yarn_is_only_on_deepseek_v4_s_compressed_layers), CASE(windows_and_ropes_of_the_other_families),
     CASE(the_released_model_s_cache), CASE(every_family_s_report_fits_on_two_screens),
-    CASE(without_rules_nothing_is_derived))
+    CASE(without_rules_nothing_is_derived), CASE(a_gguf_factor_with_no_type_is_linear))

@@ -175,6 +175,13 @@ TEST(a_stack_of_fp8_experts_needs_its_scales)
     add_fp8_stack(&model, 16);
     expect_sound(&model);
     remove_tensor(&model, STACK "_scale_inv");
+    expect_fault(&model, "missing-tensor", STACK "_scale_inv", "beside " STACK);
+
+    name_row("no method is declared, and another weight has scales");
+    set_config(&model, "quantization_config", NULL);
+    expect_sound(&model);
+    struct scaled layer = random_scaled("m", (struct scaled){24, 40, 1, 0, "F8_E4M3", .scale_type = "F32"});
+    add_scaled(&model, "m", &layer, (struct spelling){0});
     expect_fault(&model, "missing-tensor", STACK "_scale_inv");
 }
 
@@ -264,6 +271,8 @@ TEST(mlx_s_plain_stacks_are_the_publisher_s_experts_too)
     stack_as_mlx(&it.model, block, "w2", "down_proj");
     stack_as_mlx(&it.model, block, "w3", "up_proj");
     expect_text(content_id(expect_follows_rules(expect_round_trip(written(&it.model, 2)))), id);
+    set_config(&it.model, "quantization_config", "{\"quant_method\": \"unheard-of\"}");
+    expect_text(content_id(verify(written(&it.model, 1))), id);
     set_config(&it.model, "model_type", "\"unheard-of\"");
     expect(pt_pack_find(&measure(written(&it.model, 1))->pack, text("%s.switch_mlp.up_proj.weight", block)));
 }
@@ -290,6 +299,37 @@ TEST(gpt_oss_s_experts_may_be_single_but_then_transformers_cannot_load_them)
     expect_fault(&it.model, "missing-tensor", "experts.3.up_proj.weight");
 }
 
+TEST(a_conv1d_that_mlx_left_plain_is_not_guessed_at)
+{
+    struct affine layer = random_affine("m", (struct affine){96, 32, 32, .bits = 4});
+    struct model model = {0};
+    add_mlx(&model, "h.0.attn.c_attn", &layer);
+    add_tensor(&model, "h.0.attn.c_proj.weight", "F16", SHAPE(32, 32));
+    set_config(&model, "quantization", mlx_config(&layer));
+    set_config(&model, "model_type", "\"gpt_bigcode\"");
+    expect_sound(&model);
+    set_config(&model, "model_type", "\"openai-gpt\"");
+    expect_fault(&model, "unsupported-format", "c_proj.weight", "axes");
+}
+
+TEST(the_rules_cut_a_padded_layer_that_exl3_left_unquantised)
+{
+    const char *module = "model.layers.0.self_attn.kv_a_proj_with_mqa";
+    struct inventory it = inventory_of("deepseek_v3");
+    struct tensor own = *find_tensor(&it.model, text("%s.weight", module));
+    struct bytes expected = values_of(measure(written(&it.model, 1)), own.name);
+    remove_tensor(&it.model, own.name);
+    struct tensor *stored = add_tensor_of(&it.model, own.name, own.type, SHAPE(128, 128));
+    size_t row_bytes = own.size / own.shape.dims[0];
+    memset(stored->data, 0, stored->size);
+    for (size_t row = 0; row < own.shape.dims[0]; row++)
+        memcpy(stored->data + row * stored->size / 128, own.data + row * row_bytes, row_bytes);
+    expect_codes(measure(written(&it.model, 1)), "shape-mismatch");
+    quantise(&it.model, "model.layers.0.self_attn.kv_b_proj");
+    expect_follows_rules(expect_round_trip(written(&it.model, 1)));
+    expect_bytes(values_of(measure("round.pack"), own.name), expected);
+}
+
 RUN(CASE(mlx_s_stacks_become_the_publisher_s_experts),
     CASE(a_stack_of_fp8_experts_needs_whole_blocks_of_rows),
     CASE(the_rules_give_the_true_size_of_a_padded_matrix), CASE(a_padded_bias_is_cut_with_its_matrix),
@@ -297,4 +337,6 @@ RUN(CASE(mlx_s_stacks_become_the_publisher_s_experts),
     CASE(a_stack_of_fp8_experts_needs_its_scales), CASE(a_weight_of_integers_is_never_given_as_values),
     CASE(a_quantised_conv1d_keeps_the_publisher_s_axes), CASE(a_conv1d_in_fp8_is_not_decoded),
     CASE(mlx_s_plain_stacks_are_the_publisher_s_experts_too),
-    CASE(gpt_oss_s_experts_may_be_single_but_then_transformers_cannot_load_them))
+    CASE(gpt_oss_s_experts_may_be_single_but_then_transformers_cannot_load_them),
+    CASE(a_conv1d_that_mlx_left_plain_is_not_guessed_at),
+    CASE(the_rules_cut_a_padded_layer_that_exl3_left_unquantised))

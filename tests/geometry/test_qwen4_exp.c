@@ -369,10 +369,19 @@ TEST(gguf_s_merged_matrices)
     expect_codes(measure_gguf(&it.gguf), "shape-mismatch");
 }
 
+TEST(a_vocabulary_of_none_is_refused)
+{
+    struct inventory it = qwen4_exp_inventory(1);
+    remove_gguf_key(&it.gguf, "qwen4exp.vocab_size");
+    remove_tensor(&it.gguf.model, "token_embd.weight");
+    add_tensor(&it.gguf.model, "token_embd.weight", "F32", SHAPE(0, WIDTH));
+    expect_finding(measure_gguf(&it.gguf), "bad-config", "show 0", "vocab_size");
+}
+
 RUN(CASE(the_published_answers), CASE(the_primes_are_those_of_trial_division),
     CASE(stored_constants_are_witnesses), CASE(settings_that_are_refused),
     CASE(full_attention_has_three_spellings), CASE(the_shards_are_one_tensor_in_numeric_order),
     CASE(the_listing_gives_each_shard_s_own_range), CASE(a_table_stored_whole_is_the_same_tensor),
     CASE(no_shard_may_be_missing_or_odd), CASE(fp8_shards_share_one_scale),
     CASE(gguf_s_constants_must_agree_with_each_other), CASE(gguf_s_ratios_do_not_say_which_layers_are_linear),
-    CASE(gguf_s_merged_matrices))
+    CASE(gguf_s_merged_matrices), CASE(a_vocabulary_of_none_is_refused))

@@ -291,6 +291,12 @@ TEST(the_1_6_form_is_measured_and_named)
     spec.fconst_tag = "Token_renamed";
     build(spec);
     expect_line("1.6");
+
+    name_row("an empty file, and nothing that gives a size");
+    spec.edit_graph = drop_nodes;
+    resize_file(build(bare(spec))->fconst, 0);
+    expect_lacks(codes_of(measure("pack")), "unsupported-line");
+    expect_contains(codes_of(measure("pack")), "truncated");
 }
 
 static void empty_the_matrices(struct npu_graph *graph)

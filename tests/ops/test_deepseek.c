@@ -277,6 +277,8 @@ TEST(a_rope_that_golden_cannot_compute_is_refused)
         {"rope_scaling", YARN(", \"beta_slow\": 0"), 1, "betas 32 and 0"},
         {"rope_scaling", NULL, 0, NULL},
         {"compress_rope_theta", "1", 1, "above 1"},
+        {"compress_rope_theta", "\"50000\"", 1, "must be a number"},
+        {"rope_scaling", "{\"compress\": " YARN(", \"truncate\": false") "}", 3, "truncate"},
         {"rms_norm_eps", "-1e-6", 1, "rms_norm_eps"},
         {"qk_rope_head_dim", "6", 3, "an entry only 4"},
     };

@@ -356,6 +356,7 @@ TEST(lost_zero_points_are_noticed_wherever_the_config_keeps_its_scheme)
 {
     static const char *const places[][3] = {{"quantization_config", "", ""},
                                             {"compression_config", "", ""},
+                                            {"compression_config", "{\"quantization_config\": ", "}"},
                                             {"text_config", "{\"quantization_config\": ", "}"}};
     struct affine layer = random_affine(LAYER, (struct affine){24, 160, 32, .bits = 4});
     for (size_t i = 0; i < COUNT(places); i++) {

@@ -211,7 +211,10 @@ TEST(padding_is_cut_from_a_layer_left_unquantised)
     expect_clean(expect_round_trip(written(&model, 1)));
     check_cut(&model, find_tensor(&plain, "lm_head.weight"));
 
-    rows[2 * design.width] = rows[2 * 256 * design.vocabulary] = 1;
+    rows[2 * 256 * 512 - 1] = 1;
+    expect_codes(expect_round_trip(written(&model, 1)), "size-unconfirmed");
+    rows[2 * 256 * 512 - 1] = 0;
+    rows[2 * design.width] = 1;
     expect_codes(expect_round_trip(written(&model, 1)), "nonzero-padding");
     check_cut(&model, find_tensor(&plain, "lm_head.weight"));
 }
@@ -328,10 +331,25 @@ TEST(the_hidden_expert_scale_is_multiplied_back)
     expect(!same(ids[0], ids[2]));
 }
 
+TEST(a_config_that_cuts_real_outputs_is_no_witness_of_itself)
+{
+    struct design design = llama_design();
+    struct model plain = build_model(&design), model = quantised(&plain);
+    uint8_t *scales = find_tensor(&model, MLP "up_proj.svh")->data;
+    for (size_t row = design.mlp_width; row < padded(design.mlp_width); row++)
+        store_number(scales + 2 * row, 2, row % 2 ? 0x8000 : 0);
+    expect_text(witnesses_of(expect_clean(measure(written(&model, 1))), "intermediate_size"),
+                "config=600, tensor shapes=?");
+    set_config(&model, "intermediate_size", "599");
+    expect_finding(expect_codes(expect_round_trip(written(&model, 1)), "size-unconfirmed"),
+                   "size-unconfirmed", "up_proj", "config's 599 outputs", "show 600");
+}
+
 RUN(CASE(own_cases_match), CASE(shared_cases_match), CASE(tiny_llama_matches), CASE(every_rate_and_codebook),
     CASE(the_codebook_counts_in_the_content_id), CASE(legacy_signs_on_either_side),
     CASE(scales_win_over_signs), CASE(a_layer_of_several_slabs), CASE(padding_is_cut_from_weights_and_biases),
     CASE(padding_is_cut_from_a_layer_left_unquantised),
     CASE(a_quantised_head_beside_a_tied_embedding_is_kept), CASE(mlp_slices_are_joined_and_then_cut),
     CASE(slices_are_joined_in_numerical_order), CASE(ranks_make_the_tensor_that_was_cut),
-    CASE(the_hidden_expert_scale_is_multiplied_back))
+    CASE(the_hidden_expert_scale_is_multiplied_back),
+    CASE(a_config_that_cuts_real_outputs_is_no_witness_of_itself))

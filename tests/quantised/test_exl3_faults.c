@@ -372,6 +372,12 @@ TEST(the_hidden_scale_is_not_left_in_an_unquantised_expert)
     expect_sound(&model);
     add_tensor(&model, MLP "experts.0.up_proj.weight", "F16", SHAPE(128, 256));
     expect_fault(&model, "unsupported-format", "up_proj.weight", "128");
+
+    remove_tensor(&model, MLP "experts.0.up_proj.weight");
+    add_trellis(&model, MLP "experts.0.up_proj", (struct trellis){128, 256, .rate = 48});
+    expect_sound(&model);
+    add_tensor(&model, MLP "experts.0.up_proj.bias", "F16", SHAPE(128));
+    expect_fault(&model, "unsupported-format", "up_proj.bias", "128");
 }
 
 TEST(files_that_the_index_omits)
@@ -392,6 +398,13 @@ TEST(files_that_the_index_omits)
                    "exl3_ngram_trellis");
 }
 
+TEST(deepseek_v4_s_head_is_a_head)
+{
+    struct model model = one_layer();
+    add_trellis(&model, "head", (struct trellis){384, 128, .rate = 96});
+    expect_text(witnesses_of(expect_sound(&model), "bits"), "trellis shapes=3.00");
+}
+
 RUN(CASE(every_missing_part_is_named), CASE(parts_of_the_wrong_shape_or_type), CASE(sides_have_limits),
     CASE(all_faults_come_in_one_run), CASE(the_inventory_is_a_witness), CASE(the_marker_decides_the_codebook),
     CASE(stated_bits_never_refuse_a_pack), CASE(neighbours_must_fit_without_a_config),
@@ -399,4 +412,5 @@ RUN(CASE(every_missing_part_is_named), CASE(parts_of_the_wrong_shape_or_type), C
     CASE(a_tower_is_not_cut_to_the_text_models_size), CASE(a_missing_rank_is_named),
     CASE(ranks_must_repeat_their_scales_and_their_marker), CASE(slices_must_make_one_matrix),
     CASE(output_groups_must_be_whole_blocks), CASE(the_biases_of_slices_are_joined),
-    CASE(the_hidden_scale_is_not_left_in_an_unquantised_expert), CASE(files_that_the_index_omits))
+    CASE(the_hidden_scale_is_not_left_in_an_unquantised_expert), CASE(files_that_the_index_omits),
+    CASE(deepseek_v4_s_head_is_a_head))

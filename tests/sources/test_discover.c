@@ -198,7 +198,10 @@ TEST(an_ollama_adapter_is_not_left_out_in_silence)
     edit_text(manifest, "image.template", "image.projector");
     expect_finding(expect_clean(measure("models")), "left-out", "tuned:1b", "projector");
     edit_text(manifest, "image.projector", "image.adapter");
-    expect_finding(expect_codes(measure("models"), "passed-over"), "passed-over", "tuned:1b", "base model");
+    expect_finding(expect_codes(measure("models"), "unmerged-adapter"), "unmerged-adapter", "tuned:1b",
+                   "base model");
+    expect_codes(import("models", "tuned.pack"), "unmerged-adapter");
+    expect_finding(expect_codes(verify("tuned.pack"), "unmerged-adapter"), "unmerged-adapter", "base model");
 }
 
 TEST(a_model_that_is_still_arriving_is_not_mistaken_for_its_projector)

@@ -165,8 +165,8 @@ const char *check_content_id(struct place place, struct outcome *outcome)
 
 const char *lasting_codes_of(const struct outcome *outcome)
 {
-    static const char *const lasting[] = {"ambiguous-zeros", "codebook-differs", "second-copy-differs",
-                                          "size-unconfirmed", "unknown-convention"};
+    static const char *const lasting[] = {"ambiguous-zeros",  "codebook-differs",   "second-copy-differs",
+                                          "size-unconfirmed", "unknown-convention", "unmerged-adapter"};
     const char *codes = "";
     for (size_t i = 0; i < COUNT(lasting); i++) {
         if (count_findings(outcome, lasting[i]))
