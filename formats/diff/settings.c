@@ -291,6 +291,8 @@ static bool list_differences(struct pt_diff *diff, const struct flat_config flat
         const cJSON *b = order >= 0 ? flats[1].settings.items[at[1]++].value : NULL;
         bool differs =
             across_formats ? differs_across_formats(diff, key, a, b) : !a || !b || !same_value(a, b, false);
+        /* Without the key, the tensors say, and they are compared anyway. */
+        differs &= (a && b) || !pt_equal(key, "dtype");
         if (!differs || (pt_equal(key, "tie_word_embeddings") && has_equal_tied_head(diff)))
             continue;
         struct pt_setting_difference *added = PT_APPEND(&diff->settings, diff->arena.findings);

@@ -122,10 +122,14 @@ static void report_codes(const struct pt_pack *pack, const struct pt_tensor *ten
                   (double)least_correlation);
 }
 
+/* A vector may well be zero, however many axes of 1 it has: DINOv2's mask token is. */
 static bool is_matrix_of_weights(const struct pt_tensor *tensor)
 {
-    return pt_type_info(tensor->type)->type_class != PT_CLASS_INTEGER && tensor->shape.rank >= 2 &&
-           tensor->elements > 1;
+    unsigned long_axes = 0;
+    for (unsigned axis = 0; axis < tensor->shape.rank; axis++)
+        long_axes += tensor->shape.dims[axis] > 1;
+    return pt_type_info(tensor->type)->type_class != PT_CLASS_INTEGER && long_axes >= 2 &&
+           tensor->elements > 0;
 }
 
 static void report_sanity(struct pass *pass, const struct pt_tensor *tensor,

@@ -218,7 +218,7 @@ TEST(an_index_or_a_config_is_no_list)
     struct design design = tiny_design("llama");
     struct model model = build_model(&design);
     write_pack("m", &model, 2);
-    expect_packs(expect_exit(batch("m/" INDEX_NAME, "-o", "out"), 0), "output.path", "out/m.pack");
+    expect_packs(expect_exit(batch(text("m/%s", INDEX_NAME), "-o", "out"), 0), "output.path", "out/m.pack");
     expect_packs(expect_exit(batch("m/config.json", "-o", "out"), 3), "findings.0.code", "not-a-pack");
 }
 

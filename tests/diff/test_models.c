@@ -125,6 +125,10 @@ TEST(settings_are_listed_and_fail_only_if_strict)
     set_config(&b, "list", "[1, {\"y\": 2, \"x\": NaN}]");
     expect_text(settings_of(expect_exit(diff_models(&a, &b), 0)), "");
     expect_exit(diff_json("a", "b", "--strict"), 0);
+    set_config(&b, "dtype", "\"float16\"");
+    expect_text(settings_of(diff_models(&a, &b)), "dtype: float32, float16");
+    set_config(&b, "dtype", NULL);
+    expect_text(settings_of(diff_models(&a, &b)), "");
 
     set_config(&b, "rope_parameters", "{\"rope_theta\": 500000, \"rope_type\": \"default\"}");
     set_config(&b, "list", "[1, {\"x\": Infinity, \"y\": 2}]");

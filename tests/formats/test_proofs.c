@@ -203,6 +203,7 @@ TEST(only_a_matrix_of_weights_is_suspect_for_being_zero)
     add_tensor(&model, "bias", "F32", SHAPE(50));
     add_tensor(&model, "indices", "I64", SHAPE(3, 5));
     add_tensor(&model, "one", "F32", SHAPE(1, 1));
+    add_tensor(&model, "mask_token", "F32", SHAPE(1, 384));
     add_tensor(&model, "w", "BF16", SHAPE(601, 499));
     write_safetensors(FILE_NAME, &model);
     patch_file(FILE_NAME, file_size(FILE_NAME) - 1001, "\x80", 1); /* minus zero */

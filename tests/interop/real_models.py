@@ -23,6 +23,7 @@ class Model:
     tokenizer_files: tuple[str, ...]
     family: str | None  # None where packtool has no rules
     optional: bool = False  # not every mirror of the Hub serves it
+    files: tuple[str, ...] = COMMON_FILES
 
 
 SMOLLM2 = Model(
@@ -31,6 +32,8 @@ SMOLLM2 = Model(
 GPT2 = Model("gpt2", "openai-community/gpt2", ("merges.txt", "vocab.json"), "gpt2")
 FLAN_T5 = Model("flan-t5", "google/flan-t5-small", ("spiece.model",), None)
 MODELS = (SMOLLM2, GPT2, FLAN_T5)
+DINOV2 = Model("dinov2", "facebook/dinov2-small", (), None, files=("config.json", "model.safetensors"))
+T5 = Model("t5", "google-t5/t5-small", (), None, files=("config.json", "model.safetensors"))
 
 
 def refusal(error: BaseException | None) -> int | None:
@@ -46,7 +49,7 @@ def refusal(error: BaseException | None) -> int | None:
 @cache
 def download(model: Model) -> Path | str:
     """The folder, or else why an optional model cannot be had."""
-    files = COMMON_FILES + model.tokenizer_files
+    files = model.files + model.tokenizer_files
 
     def make(folder: Path) -> None:
         for file in files:

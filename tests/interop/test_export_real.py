@@ -137,6 +137,13 @@ def test_a_family_without_rules_keeps_its_names(tmp_path):
     assert (tmp_path / "folder/spiece.model").read_bytes() == (source / "spiece.model").read_bytes()
 
 
+@pytest.mark.parametrize("model", [real_models.DINOV2, real_models.T5], ids=lambda model: model.name)
+def test_strict_passes_on_a_zero_token_and_on_a_config_without_a_dtype(model, tmp_path):
+    source = published(model)
+    packtool.run("export", source, "--to", "safetensors", "-o", tmp_path / "folder", "--strict")
+    packtool.run("diff", source, tmp_path / "folder", "--strict")
+
+
 @pytest.fixture(scope="module")
 def original_perplexity():
     return upstream.perplexity(real_models.converted(SMOLLM2, "f16"), ENGLISH, 2)
