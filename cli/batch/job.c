@@ -54,8 +54,7 @@ static void load_earlier(struct work *work)
     if (pt_file_open(&file, AT_FDCWD, work->record_path, &quiet) &&
         pt_parse_record(&file, &work->earlier, &work->arena)) {
         work->recorded_at = file.modified;
-        work->owns_output = pt_digest_equal(work->earlier.relative_place, work->record.relative_place) ||
-                            pt_digest_equal(work->earlier.absolute_place, work->record.absolute_place);
+        work->owns_output = pt_is_same_source(&work->earlier, &work->record, &work->arena);
     } else {
         pt_record_free(&work->earlier);
     }
@@ -290,10 +289,16 @@ static bool approve(void *context, const struct pt_proof *proof)
     *identity = (struct pt_identity){proof->content_id, proof->side_digest, .padded = is_padded(pack, proof)};
     if (!identify(work, identity) || !pt_digest_rest(pack, &work->pass.run, &identity->rest))
         return false;
-    if (work->exporting && work->owns_output && work->earlier.complete)
-        return claim_new_files(work, work->outcome.result);
-    work->claimed = !work->owns_output && save_record(work, &work->record);
-    return work->owns_output || work->claimed;
+    const struct pt_plan *plan = work->exporting ? work->outcome.result : NULL;
+    if (work->owns_output)
+        return !plan || work->earlier.files.count == 0 || claim_new_files(work, plan);
+    bool listed = true;
+    for (size_t i = 0; plan && listed && i < plan->files.count; i++)
+        listed =
+            add_file(work, &work->record, (struct pt_recorded_file){.name = recorded_name(work, plan, i)});
+    work->claimed = listed && save_record(work, &work->record);
+    work->record.files.count = 0;
+    return work->claimed;
 }
 
 static bool check_ownership(struct work *work)
@@ -313,7 +318,7 @@ static bool check_ownership(struct work *work)
 
 static bool list_superseded(struct work *work)
 {
-    if (!work->exporting || !work->owns_output || !work->earlier.complete)
+    if (!work->exporting || !work->owns_output || work->earlier.files.count == 0)
         return true;
     work->options.superseded =
         pt_list_superseded(&work->earlier, work->job->name, pt_equal(work->options.to, "gguf"), &work->arena);

@@ -69,7 +69,8 @@ bool pt_load_lock(struct pt_batch *batch)
         batch->jobs.items[i].locked = entry_for(packs, &batch->jobs.items[i]);
     for (size_t i = 0; i < packs->count; i++) {
         const struct pt_locked_pack *locked = &packs->items[i];
-        if (!find_job(batch, locked->name) && !find_renamed(batch, locked->name) && batch->gathered_all &&
+        const struct pt_job *job = find_job(batch, locked->name);
+        if (!(job && job->locked == locked) && !find_renamed(batch, locked->name) && batch->gathered_all &&
             !options->update_lock)
             pt_report(batch->findings, PT_STALE_LOCK, options->lock, NULL,
                       "has the pack \"%s\", which is not in this batch", locked->name);
@@ -186,7 +187,10 @@ static bool is_obsolete(const struct pt_batch *batch, const pt_locked_packs *pac
     if (find_job(batch, name))
         return false;
     const struct pt_job *renamed = find_renamed(batch, name);
-    return renamed ? find_locked(packs, packs->count, renamed->name) != NULL : batch->gathered_all;
+    if (!renamed)
+        return batch->gathered_all;
+    const struct pt_locked_pack *successor = find_locked(packs, packs->count, renamed->name);
+    return successor && pt_equal(successor->source, renamed->source);
 }
 
 static bool drop_obsolete(const struct pt_batch *batch, pt_locked_packs *packs)

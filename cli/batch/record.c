@@ -72,7 +72,6 @@ static bool read_output(const cJSON *root, struct pt_record *record, struct pt_a
            read_digest(root, "source_stamp", &record->source_stamp) &&
            read_digest(root, "output_stamp", &record->output_stamp) &&
            pt_json_count(pt_json_member(root, "output_bytes"), &record->output_bytes) &&
-           read_files(pt_json_member(root, "files"), record, arena) &&
            read_findings(pt_json_member(root, "findings"), record, arena);
 }
 
@@ -89,7 +88,9 @@ bool pt_parse_record(const struct pt_file *file, struct pt_record *record, struc
     bool ok = record->source && pt_json_count(pt_json_member(root, VERSION_KEY), &version) &&
               read_digest(root, "relative_place", &record->relative_place) &&
               read_digest(root, "absolute_place", &record->absolute_place);
-    record->complete = ok && version == VERSION && read_output(root, record, arena);
+    if (!ok || !read_files(pt_json_member(root, "files"), record, arena))
+        record->files.count = 0;
+    record->complete = record->files.count > 0 && version == VERSION && read_output(root, record, arena);
     cJSON_Delete(root);
     return ok;
 }
@@ -107,10 +108,6 @@ static void put_output(struct pt_json_writer *json, const struct pt_record *reco
     pt_json_put_digest(json, "source_stamp", record->source_stamp);
     pt_json_put_digest(json, "output_stamp", record->output_stamp);
     pt_json_put_count(json, "output_bytes", record->output_bytes);
-    pt_json_open_object(json, "files");
-    for (size_t i = 0; i < record->files.count; i++)
-        pt_json_put_digest(json, record->files.items[i].name, record->files.items[i].digest);
-    pt_json_close_object(json);
     pt_json_open_array(json, "findings");
     for (size_t i = 0; i < record->findings.count; i++) {
         const struct pt_recorded_finding *finding = &record->findings.items[i];
@@ -133,6 +130,10 @@ void pt_format_record(const struct pt_record *record, struct pt_text *text)
     pt_json_put_string(&json, "source", record->source);
     pt_json_put_digest(&json, "relative_place", record->relative_place);
     pt_json_put_digest(&json, "absolute_place", record->absolute_place);
+    pt_json_open_object(&json, "files");
+    for (size_t i = 0; i < record->files.count; i++)
+        pt_json_put_digest(&json, record->files.items[i].name, record->files.items[i].digest);
+    pt_json_close_object(&json);
     if (record->complete)
         put_output(&json, record);
     pt_json_close_object(&json);

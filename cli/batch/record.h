@@ -33,6 +33,7 @@ struct pt_record {
     /* Whose output it is: the source's path from the output folder, and from the root. */
     const char *source;
     struct pt_digest relative_place, absolute_place;
+    PT_LIST(struct pt_recorded_file) files; /* until it is complete, those that an export has planned */
 
     bool complete; /* else the output was about to be named, and nothing below is set */
     const char *options;
@@ -42,7 +43,6 @@ struct pt_record {
     struct pt_identity identity;
     struct pt_digest source_stamp, output_stamp; /* see pt_stamp */
     uint64_t output_bytes;
-    PT_LIST(struct pt_recorded_file) files;
     PT_LIST(struct pt_recorded_finding) findings; /* of the pass */
 };
 

@@ -120,6 +120,28 @@ bool pt_record_source(struct pt_record *record, const char *place, const char *f
     return true;
 }
 
+/* A GGUF file that was split or merged is gone under its old name. If that is still there, they are two. */
+static bool has_other_form(const char *earlier, const char *place, struct pt_arena *arena)
+{
+    const char *name = strrchr(earlier, '/');
+    if (!name || !pt_ends_with(name, ".gguf") || pt_equal(name, strrchr(place, '/')))
+        return false;
+    const char *parts = strstr(name, "-*-of-");
+    const char *first =
+        parts ? pt_arena_format(arena, "%.*s-00001%s", (int)(parts - earlier), earlier, parts + strlen("-*"))
+              : earlier;
+    struct stat status;
+    return !first || lstat(first, &status) == 0;
+}
+
+bool pt_is_same_source(const struct pt_record *earlier, const struct pt_record *record,
+                       struct pt_arena *arena)
+{
+    return (pt_digest_equal(earlier->relative_place, record->relative_place) ||
+            pt_digest_equal(earlier->absolute_place, record->absolute_place)) &&
+           !has_other_form(earlier->source, record->source, arena);
+}
+
 /* A source and its container give the same pages, but not in the same runs. */
 static bool add_pages(void *context, uint64_t offset, const uint8_t *bytes, size_t size)
 {

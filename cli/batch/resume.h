@@ -25,6 +25,10 @@ bool pt_stamp_holds(const struct pt_stamp *stamp, struct pt_digest recorded, str
 bool pt_record_source(struct pt_record *record, const char *place, const char *folder,
                       struct pt_arena *arena);
 
+/* Whether `earlier` is a record of the source that `record` has. */
+bool pt_is_same_source(const struct pt_record *earlier, const struct pt_record *record,
+                       struct pt_arena *arena);
+
 /* The `rest` of a pack's identity. */
 bool pt_digest_rest(const struct pt_pack *pack, const struct pt_run *run, struct pt_digest *rest);
 bool pt_digest_output(const char *path, const struct pt_run *run, struct pt_digest *digest,

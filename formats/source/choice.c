@@ -179,11 +179,12 @@ static bool is_batch_output(const struct search *search, const struct pt_folder 
 {
     struct pt_part_name part;
     bool is_part = !is_folder && pt_parse_part_name(name, &part) && pt_ends_with(name, ".gguf");
-    const char *record = pt_arena_format(search->arena, PT_RECORD_FOLDER "/%.*s%s.json",
-                                         is_part ? part.prefix_length - 1 : (int)strlen(name), name,
-                                         is_part     ? ".gguf"
-                                         : is_folder ? ".folder"
-                                                     : "");
+    const char *whole =
+        is_part ? pt_arena_format(search->arena, "%.*s.gguf", part.prefix_length - 1, name) : name;
+    if (!whole || (is_part && pt_folder_look(folder, whole).kind == PT_ENTRY_FILE))
+        return false; /* the output is the whole, and these may be its source */
+    const char *record =
+        pt_arena_format(search->arena, PT_RECORD_FOLDER "/%s%s.json", whole, is_folder ? ".folder" : "");
     return record && pt_folder_look(folder, record).kind == PT_ENTRY_FILE;
 }
 

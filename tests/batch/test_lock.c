@@ -250,10 +250,28 @@ TEST(a_linked_lock_file_stays_linked)
     expect_contains(read_text("kept/lock"), "content_id");
 }
 
+TEST(a_pack_that_inherits_a_name_keeps_its_own_entry)
+{
+    write_llama("x/m", 1);
+    write_llama("y/m", 2);
+    write_text("in", "x/m");
+    expect_exit(locked("out"), 0);
+    write_text("in", "x/m\ny/m");
+    expect_exit(locked("out"), 0);
+    write_text("in", "y/m");
+    struct command *command = expect_exit(locked("fresh"), 0);
+    expect_packs(command, "lock", "matched");
+    expect_json(command, "findings.0.code", "stale-lock");
+    resize_file("y/m/model.safetensors", 5000);
+    expect_exit(locked("fresh", "--update-lock"), 1);
+    expect_text(locked_value("packs.y-m.source"), "y/m");
+}
+
 RUN(CASE(the_first_run_records_and_later_ones_leave_the_file_alone),
     CASE(a_change_fails_by_name_and_writes_nothing_until_it_is_accepted),
     CASE(a_model_card_and_new_shards_are_no_change), CASE(gguf_metadata_and_a_containers_sides_are_locked),
     CASE(packs_come_and_go), CASE(a_namesake_does_not_free_a_pack_from_its_entry),
     CASE(nor_does_one_that_takes_over_its_name), CASE(a_report_does_not_replace_the_new_lock_file),
     CASE(a_bad_lock_file_stops_the_run_and_is_kept),
-    CASE(what_another_run_recorded_meanwhile_is_kept_and_checked), CASE(a_linked_lock_file_stays_linked))
+    CASE(what_another_run_recorded_meanwhile_is_kept_and_checked), CASE(a_linked_lock_file_stays_linked),
+    CASE(a_pack_that_inherits_a_name_keeps_its_own_entry))

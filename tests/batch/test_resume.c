@@ -240,6 +240,10 @@ TEST(a_gguf_file_that_is_split_is_the_same_source)
         packtool("export", "m", "--to", "gguf", "--no-tokenizer", "-o", "in/a.gguf", "--split-size=40K"), 0);
     expect_actions(run(&targets[0], NULL), 0, "written");
     expect_text(outputs_in("out"), "a.pack");
+
+    name_row("but not while both are there");
+    write_plain_gguf("in/a.gguf", 5);
+    expect_contains(expect_exit(batch("in/a.gguf", "-o", "out"), 4)->out, "output-exists");
 }
 
 TEST(a_record_cannot_have_other_files_removed)
@@ -389,6 +393,18 @@ TEST(a_stopped_batch_keeps_what_it_finished_and_resumes)
     }
 }
 
+TEST(a_run_that_died_before_its_record_was_complete_owns_only_what_it_planned)
+{
+    write_llama("in/a", 1);
+    expect_actions(run(&targets[1], "--split-size=40K"), 0, "written");
+    edit_text("out/.packtool-batch/a.gguf.json", "\"options\"", "\"lost\"");
+    write_text("out/a.gguf", "mine");
+    expect_contains(expect_exit(run(&targets[1], NULL), 4)->out, "output-exists");
+    remove_tree("out/a.gguf");
+    expect_actions(run(&targets[1], NULL), 0, "written");
+    expect_text(outputs_in("out"), "a.gguf");
+}
+
 RUN(CASE(a_stopped_batch_keeps_what_it_finished_and_resumes),
     CASE(an_untouched_pack_is_skipped_unread_unless_more_proof_is_asked_for),
     CASE(the_origin_check_is_repeated_if_it_was_left_out_or_has_news), CASE(copies_are_compared_by_content),
@@ -403,4 +419,5 @@ RUN(CASE(a_stopped_batch_keeps_what_it_finished_and_resumes),
     CASE(another_sources_output_is_not_replaced),
     CASE(a_source_stays_itself_when_it_moves_with_its_output_or_is_sharded),
     CASE(a_hub_entrys_next_revision_replaces_the_last), CASE(a_source_that_fails_keeps_its_earlier_output),
-    CASE(a_skipped_pack_keeps_its_warnings), CASE(two_runs_on_one_folder_share_the_work))
+    CASE(a_skipped_pack_keeps_its_warnings), CASE(two_runs_on_one_folder_share_the_work),
+    CASE(a_run_that_died_before_its_record_was_complete_owns_only_what_it_planned))

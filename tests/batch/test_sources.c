@@ -331,6 +331,18 @@ TEST(usage_errors)
     expect_text(list_files("."), "in/a/model.safetensors");
 }
 
+TEST(parts_beside_the_file_that_they_were_merged_into_are_a_source)
+{
+    write_llama("m", 1);
+    make_folder("in/q");
+    const struct command *made = expect_exit(packtool("export", "m", "--to", "gguf", "--no-tokenizer",
+                                                      "--json", "-o", "in/q/m.gguf", "--split-size=40K"),
+                                             0);
+    const char *first = json_text(made->json, "output.path");
+    expect_packs(expect_exit(batch(first, "-o", "in/q", "--to", "gguf"), 0), "output.path", "in/q/m.gguf");
+    expect_packs(expect_exit(batch("in", "-o", "out"), 0), "source", first + strlen("in/"));
+}
+
 RUN(CASE(each_output_is_what_import_writes), CASE(each_export_is_what_export_writes),
     CASE(a_failure_stops_nothing_and_the_status_is_the_highest),
     CASE(namesakes_take_their_folders_whatever_their_order),
@@ -342,4 +354,5 @@ RUN(CASE(each_output_is_what_import_writes), CASE(each_export_is_what_export_wri
     CASE(models_beside_another_batch_s_outputs_are_sources),
     CASE(stray_weights_hide_no_folder_and_a_model_s_other_forms_are_listed),
     CASE(what_may_be_a_lost_model_is_a_warning), CASE(select_keeps_some_packs_under_the_same_names),
-    CASE(a_dry_run_writes_nothing), CASE(usage_errors))
+    CASE(a_dry_run_writes_nothing), CASE(usage_errors),
+    CASE(parts_beside_the_file_that_they_were_merged_into_are_a_source))
