@@ -72,11 +72,12 @@ static bool fill_from_graphs(const struct pt_rebuild *rebuild)
     return agrees;
 }
 
+#define COPY_CONFIG "Copy the original model's config.json into the pack's folder."
+
 static void require(const struct pt_rebuild *rebuild, const char *key, const char *why)
 {
     if (rebuild->to_run && !pt_config_value(rebuild->config, key))
-        pt_report_advised(rebuild->pack->findings, PT_NOT_EXPORTABLE,
-                          "Copy the original model's config.json into the pack's folder.", NULL, NULL,
+        pt_report_advised(rebuild->pack->findings, PT_NOT_EXPORTABLE, COPY_CONFIG, NULL, NULL,
                           "no config states %s%s", key, why);
 }
 
@@ -99,6 +100,12 @@ void pt_rebuild_from_npu(const struct pt_rebuild *rebuild)
     if (whole)
         return;
     require(rebuild, "model_type", "");
+    /* Granite's multipliers, for one, would silently be 1. */
+    if (rebuild->to_run && !rebuild->runtime && rebuild->pack->family)
+        pt_report_advised(
+            rebuild->pack->findings, PT_NOT_EXPORTABLE, COPY_CONFIG, NULL, NULL,
+            "no config.json describes the model, and packtool does not know which settings %s needs",
+            rebuild->pack->family);
     require(rebuild, "rms_norm_eps", "");
     require(rebuild, "max_position_embeddings", "");
     if (rebuild->runtime && rebuild->runtime->ignored_window.absent > 0 &&

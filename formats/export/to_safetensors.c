@@ -230,6 +230,13 @@ static bool check_layout(const struct pt_pack *pack)
 static void report_unplaced(const struct pt_plan *plan)
 {
     const struct pt_weights *weights = &plan->weights;
+    if (!weights->family && is_source(plan, "npu"))
+        pt_report_advised(
+            plan->pack->findings, PT_IGNORED_SETTING,
+            "Check that transformers reports no missing or unused weights when it loads the export.", NULL,
+            NULL,
+            "the tensors are named and split as Llama's, and no rules confirm that the model's class takes "
+            "them so");
     if (!weights->family || !weights->family->runtime ||
         (!is_source(plan, "gguf") && !is_source(plan, "npu")))
         return;

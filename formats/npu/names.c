@@ -61,3 +61,15 @@ const char *pt_canonical_name(const char *name, struct pt_arena *arena)
         return pt_arena_format(arena, "%.*s.self_attn.%c_norm.weight", (int)(rest - name), name, *member);
     return pt_arena_format(arena, "%.*s.self_attn.%s", (int)(rest - name), name, member);
 }
+
+const char *pt_name_in_family(const char *name, const char *family, struct pt_arena *arena)
+{
+    static const char *const hunyuan[][2] = {{"q_norm.weight", "query_layernorm.weight"},
+                                             {"k_norm.weight", "key_layernorm.weight"}};
+    for (size_t i = 0; name && pt_after_prefix(family, "hunyuan") && i < PT_COUNT(hunyuan); i++) {
+        if (pt_ends_with(name, hunyuan[i][0]))
+            return pt_arena_format(arena, "%.*s%s", (int)(strlen(name) - strlen(hunyuan[i][0])), name,
+                                   hunyuan[i][1]);
+    }
+    return name;
+}

@@ -15,5 +15,7 @@ const char *pt_companion_name(const char *codes, bool zeros, struct pt_arena *ar
 const char *pt_module_name(const char *name, struct pt_arena *arena);
 /* The Hugging Face name of a module or of a plain initializer; one that we do not know stays as it is. */
 const char *pt_canonical_name(const char *name, struct pt_arena *arena);
+/* That name as the checkpoints of `family` have it, where they depart from Llama's. */
+const char *pt_name_in_family(const char *name, const char *family, struct pt_arena *arena);
 
 #endif

@@ -1,4 +1,5 @@
 /* An AMD Ryzen AI pack, or a plain ONNX Runtime GenAI model: which line it is of, and its files. */
+#include "formats/npu/names.h"
 #include "formats/npu/npu.h"
 
 #define TOKEN_PREFIX "dd_metastate_Llm_Token_"
@@ -222,6 +223,18 @@ bool pt_npu_is_second_copy(const char *name)
            pt_equal(name, "model.bin") || pt_equal(name, "prefill.bin") || pt_ends_with(name, "_jit.bin");
 }
 
+/* Last of all, as the copies of a tensor are matched by its Llama-style name. */
+static bool take_family_names(struct pt_pack *pack)
+{
+    for (size_t i = 0; pack->family && i < pack->tensors.count; i++) {
+        const char *name = pt_name_in_family(pack->tensors.items[i].name, pack->family, &pack->arena);
+        if (!name)
+            return false;
+        pack->tensors.items[i].name = name;
+    }
+    return true;
+}
+
 static void read_files(struct pt_npu *npu)
 {
     struct pt_pack *pack = npu->pack;
@@ -248,7 +261,7 @@ static void read_files(struct pt_npu *npu)
     read_embedding_graph(npu, graph);
     read_weights(npu);
     pack->stored_tensor_count = npu->graph.initializers.count + npu->embedding_graph.initializers.count;
-    if (!pt_pack_index(pack))
+    if (!take_family_names(pack) || !pt_pack_index(pack))
         return;
     if (!pack->incomplete)
         pt_npu_check_family(npu);

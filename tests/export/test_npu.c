@@ -137,6 +137,19 @@ TEST(a_bias_that_the_family_lacks_is_warned_of)
     expect_equal_values(GGUF, "pack", NULL);
 }
 
+TEST(a_family_without_rules_needs_its_config_and_gets_a_warning)
+{
+    struct npu_spec spec = small(NPU_1_9, NPU_PACKED_NORMS);
+    build(spec);
+    struct command *command = expect_exit(to_folder("pack", NULL), 0);
+    expect_contains(command->out, "named and split as Llama's");
+    expect(pt_pack_find(&measure(FOLDER)->pack, "model.layers.0.self_attn.key_layernorm.weight"));
+    spec.config = NPU_EMPTY_CONFIG;
+    build(spec);
+    expect_refused(to_folder("pack", NULL), 3, "not-exportable", "which settings hunyuan_v1_dense needs");
+}
+
 RUN(CASE(every_line_goes_into_blocks_with_its_config_rebuilt),
     CASE(a_scaled_table_is_not_taken_for_a_plain_one), CASE(what_nothing_states_is_not_guessed),
-    CASE(a_quantised_head_is_untied), CASE(a_bias_that_the_family_lacks_is_warned_of))
+    CASE(a_quantised_head_is_untied), CASE(a_bias_that_the_family_lacks_is_warned_of),
+    CASE(a_family_without_rules_needs_its_config_and_gets_a_warning))

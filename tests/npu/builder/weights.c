@@ -20,6 +20,7 @@ struct npu_tensor npu_tensor(const struct npu_spec *spec, enum npu_role role, ui
 {
     const struct npu_dimensions *dims = &spec->dims;
     uint64_t hidden = dims->hidden, q = dims->heads * dims->head_dim, kv = dims->kv_heads * dims->head_dim;
+    bool is_hunyuan = spec->family && strncmp(spec->family, "hunyuan", strlen("hunyuan")) == 0;
     const struct {
         const char *name;
         uint64_t rows, columns;
@@ -36,8 +37,10 @@ struct npu_tensor npu_tensor(const struct npu_spec *spec, enum npu_role role, ui
         [NPU_V_BIAS] = {"self_attn.v_proj.bias", 1, kv},
         [NPU_INPUT_NORM] = {"input_layernorm.weight", 1, hidden},
         [NPU_POST_NORM] = {"post_attention_layernorm.weight", 1, hidden},
-        [NPU_Q_NORM] = {"self_attn.q_norm.weight", 1, dims->head_dim},
-        [NPU_K_NORM] = {"self_attn.k_norm.weight", 1, dims->head_dim},
+        [NPU_Q_NORM] = {is_hunyuan ? "self_attn.query_layernorm.weight" : "self_attn.q_norm.weight", 1,
+                        dims->head_dim},
+        [NPU_K_NORM] = {is_hunyuan ? "self_attn.key_layernorm.weight" : "self_attn.k_norm.weight", 1,
+                        dims->head_dim},
         [NPU_FINAL_NORM] = {"model.norm.weight", 1, hidden},
         [NPU_HEAD] = {"lm_head.weight", dims->vocab, hidden},
         [NPU_EMBEDDING] = {"model.embed_tokens.weight", dims->vocab, hidden},
