@@ -7,55 +7,66 @@
 
 #define CHECK_CONFIG "Check that config.json is the model's own: its sizes decide what is cut."
 
-enum { TAIL_BYTES = 16384 }; /* read at a time */
-enum {
-    OUTPUT_SCALES_PART = 2,
-    OUTPUT_SIGNS = 2
-}; /* of a trellis's segment: a part, and a bit of its parameter */
+enum { READ_BYTES = 16384, PROBED_ROWS = 16 };
+/* Of a trellis's segment: a part, and a bit of its parameter. */
+enum { OUTPUT_SCALES_PART = 2, OUTPUT_SIGNS = 2 };
 
-/* `tail` is the rows that were cut from a plain matrix. */
-static void check_cut_rows(const struct pt_pack *pack, const struct pt_tensor *tensor, struct pt_range tail)
+bool pt_check_cut_bytes(const struct pt_pack *pack, const struct pt_tensor *tensor, struct pt_range cut)
 {
-    const struct pt_file *file = &pack->map.files.items[tail.file];
-    for (uint64_t at = 0; at < tail.size && pt_findings_ok(pack->findings); at += TAIL_BYTES) {
-        uint8_t bytes[TAIL_BYTES];
-        size_t size = PT_MIN(tail.size - at, sizeof bytes);
-        if (pt_file_read(file, tail.offset + at, bytes, size, pack->findings) && !pt_all_zero(bytes, size)) {
-            pt_report_advised(pack->findings, PT_SIZE_UNCONFIRMED, CHECK_CONFIG, file->name, tensor->name,
-                              "is cut to the config's size, but the rows that are cut off are not zeros");
-            return;
-        }
+    const struct pt_file *file = &pack->map.files.items[cut.file];
+    for (uint64_t at = 0; at < cut.size && pt_findings_ok(pack->findings); at += READ_BYTES) {
+        uint8_t bytes[READ_BYTES];
+        size_t size = PT_MIN(cut.size - at, sizeof bytes);
+        if (pt_file_read(file, cut.offset + at, bytes, size, pack->findings) && !pt_all_zero(bytes, size))
+            return pt_fail_advised(pack->findings, PT_SIZE_UNCONFIRMED, CHECK_CONFIG, file->name,
+                                   tensor->name,
+                                   "is cut to the config's size, but what is cut off is not zeros");
     }
+    return true;
 }
 
-/* Newer converters give a padded output the scale 0. Older ones do not, so only a last 0 says anything. */
-static void check_output_scales(const struct pt_pack *pack, const struct pt_tensor *tensor,
-                                struct pt_range scales, uint64_t cut)
+struct cut_outputs {
+    uint64_t count; /* 0 if there are none, or they have no scales */
+    uint64_t live;  /* up to the last whose scale is not 0 */
+};
+
+static struct cut_outputs read_cut_outputs(const struct pt_pack *pack, size_t index)
 {
-    const struct pt_file *file = &pack->map.files.items[scales.file];
+    const struct pt_tensor *tensor = &pack->tensors.items[index];
+    if (tensor->codec != PT_CODEC_TRELLIS)
+        return (struct cut_outputs){0};
+    const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, index);
+    uint64_t end = (uint64_t)tensor->trellis.first_row + tensor->trellis.rows;
+    uint64_t count = end - PT_MIN(end, tensor->shape.dims[0]);
+    struct pt_range scales = segment->parts[OUTPUT_SCALES_PART];
     uint8_t bytes[2 * PT_TRELLIS_SIDE];
-    if (!pt_file_read(file, scales.offset + scales.size - 2 * cut, bytes, 2 * cut, pack->findings))
-        return;
-    uint64_t live = cut;
+    if (count == 0 || (segment->params[0] & OUTPUT_SIGNS) ||
+        !pt_file_read(&pack->map.files.items[scales.file], scales.offset + scales.size - 2 * count, bytes,
+                      2 * count, pack->findings))
+        return (struct cut_outputs){0};
+    uint64_t live = count;
     while (live > 0 && (pt_load_le(bytes + 2 * (live - 1), 2) & 0x7FFF) == 0)
         live--;
-    if (live > 0 && live < cut)
-        pt_report_advised(pack->findings, PT_SIZE_UNCONFIRMED, CHECK_CONFIG, file->name, tensor->name,
-                          "is cut to the config's %" PRIu64 " outputs, but its scales show %" PRIu64,
-                          tensor->shape.dims[0], tensor->shape.dims[0] + live);
+    return (struct cut_outputs){count, live};
 }
 
+/* Newer converters give a padded output the scale 0, and older ones do not. One such 0 shows which made the
+ * pack. */
 void pt_check_cut_outputs(const struct pt_pack *pack)
 {
-    for (size_t i = 0; i < pack->tensors.count && pt_findings_ok(pack->findings); i++) {
+    bool marks_padding = false;
+    for (size_t i = 0; i < pack->tensors.count && !marks_padding && pt_findings_ok(pack->findings); i++) {
+        struct cut_outputs cut = read_cut_outputs(pack, i);
+        marks_padding = cut.live < cut.count;
+    }
+    for (size_t i = 0; i < pack->tensors.count && marks_padding && pt_findings_ok(pack->findings); i++) {
         const struct pt_tensor *tensor = &pack->tensors.items[i];
-        if (tensor->codec != PT_CODEC_TRELLIS)
-            continue;
-        const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, i);
-        uint64_t end = (uint64_t)tensor->trellis.first_row + tensor->trellis.rows;
-        if (end > tensor->shape.dims[0] && !(segment->params[0] & OUTPUT_SIGNS))
-            check_output_scales(pack, tensor, segment->parts[OUTPUT_SCALES_PART],
-                                end - tensor->shape.dims[0]);
+        uint64_t live = read_cut_outputs(pack, i).live;
+        if (live > 0)
+            pt_report_advised(pack->findings, PT_SIZE_UNCONFIRMED, CHECK_CONFIG,
+                              pt_pack_file_of(pack, tensor), tensor->name,
+                              "is cut to the config's %" PRIu64 " outputs, but its scales show %" PRIu64,
+                              tensor->shape.dims[0], tensor->shape.dims[0] + live);
     }
 }
 
@@ -77,13 +88,19 @@ static void cut_plain(const struct pt_pack *pack, const struct pt_tensor *tensor
                       struct pt_segment *segment, struct pt_range *range)
 {
     uint64_t stored_columns = own.rank == 2 ? tensor->shape.dims[1] : 1;
-    uint64_t kept = own.dims[0] * stored_columns * pt_type_info(tensor->type)->block_bytes;
-    if (own.rank == 2)
-        check_cut_rows(pack, tensor,
-                       (struct pt_range){range->file, range->offset + kept, range->size - kept});
+    uint64_t width = pt_type_info(tensor->type)->block_bytes;
+    uint64_t row = stored_columns * width;
+    uint64_t own_row = own.rank == 2 ? own.dims[1] * width : row;
+    uint64_t kept = own.dims[0] * row;
+    bool clean = pt_check_cut_bytes(pack, tensor,
+                                    (struct pt_range){range->file, range->offset + kept, range->size - kept});
+    /* Real columns show in any row. The pass looks at the padding of all. */
+    for (uint64_t i = 0; clean && i < PT_MIN(own.dims[0], (uint64_t)PROBED_ROWS); i++)
+        clean = pt_check_cut_bytes(
+            pack, tensor, (struct pt_range){range->file, range->offset + i * row + own_row, row - own_row});
     range->size = kept;
     segment->parts = range;
-    if (own.rank == 2 && own.dims[1] < stored_columns) {
+    if (own_row < row) {
         segment->layout = PT_LAYOUT_PADDED_ROWS;
         segment->params[0] = stored_columns;
     }

@@ -189,8 +189,12 @@ static void add_bias(const struct pt_module *whole, const struct pt_exl3_layer *
             continue;
         uint64_t taken = PT_MIN(bias->elements, rows - covered);
         members[segment.part_count] = bias;
-        parts[segment.part_count] = pt_stored_range(whole->all->pack, bias);
-        parts[segment.part_count++].size = taken * pt_type_info(bias->type)->block_bytes;
+        struct pt_range stored = pt_stored_range(whole->all->pack, bias);
+        uint64_t kept = taken * pt_type_info(bias->type)->block_bytes;
+        if (ok && kept < stored.size)
+            pt_check_cut_bytes(whole->all->pack, bias,
+                               (struct pt_range){stored.file, stored.offset + kept, stored.size - kept});
+        parts[segment.part_count++] = (struct pt_range){stored.file, stored.offset, kept};
         covered += taken;
     }
     if (biases == 0)

@@ -129,6 +129,9 @@ TEST(a_padded_bias_is_cut_with_its_matrix)
     reshape_tensor(&it.model, bias, SHAPE(128));
     expect_codes(measure(written(&it.model, 1)), "shape-mismatch");
     quantise(&it.model, replaced(bias, ".bias", ""));
+    expect_codes(measure(written(&it.model, 1)), "size-unconfirmed");
+    struct tensor *stored = find_tensor(&it.model, bias);
+    memset(stored->data + stored->size / 128 * own.dims[0], 0, stored->size / 128 * (128 - own.dims[0]));
     expect_follows_rules(expect_round_trip(written(&it.model, 1)));
     expect_decodes(bias, ((struct weights){own, floats_of(find_tensor(&it.model, bias))}));
 }
@@ -288,7 +291,7 @@ TEST(gpt_oss_s_experts_may_be_single_but_then_transformers_cannot_load_them)
         const char *module = text("model.layers.1.mlp.experts.%zu.%s", i / 3, words[i % 3]);
         struct shape shape = i % 3 == 2 ? SHAPE(WIDTH, inner) : SHAPE(inner, WIDTH);
         add_tensor(&it.model, text("%s.weight", module), "F16", shape);
-        add_tensor(&it.model, text("%s.bias", module), "F16", SHAPE(padded(shape.dims[0])));
+        add_padded_bias(&it.model, module, shape.dims[0]);
         quantise(&it.model, module);
     }
     expect_text(notes_of(expect_clean(expect_round_trip(written(&it.model, 1)))), "foreign-layout");

@@ -143,7 +143,7 @@ static void exl3_llama(const char *folder, unsigned variant)
     for (unsigned slice = 0; slice < 2; slice++) {
         const char *module = text("model.layers.0.mlp.up_proj.slice.%u", slice);
         add_trellis(&model, module, (struct trellis){128, 128, .rate = 32});
-        add_tensor(&model, text("%s.bias", module), "F16", SHAPE(128));
+        add_padded_bias(&model, module, slice ? design.mlp_width - 128 : 128);
     }
     write_configured(folder, &model, EXL3_CONFIG);
 }

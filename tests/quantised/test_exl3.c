@@ -158,7 +158,7 @@ static struct model quantised(const struct model *plain)
         if (!strstr(tensor->name, "_proj") && !strstr(tensor->name, "lm_head"))
             append_tensor(&model, *tensor);
         else if (tensor->shape.rank == 1)
-            add_tensor(&model, tensor->name, "F16", SHAPE(padded(dims[0])));
+            add_padded_bias(&model, replaced(tensor->name, ".bias", ""), dims[0]);
         else
             add_trellis(&model, replaced(tensor->name, ".weight", ""),
                         (struct trellis){padded(dims[0]), padded(dims[1]), 16 + (unsigned)i % 5 * 8,
@@ -197,6 +197,9 @@ TEST(padding_is_cut_from_weights_and_biases)
     expect_text(notes_of(expect_clean(expect_round_trip(written(&model, 3)))), "");
     for (size_t i = 0; i < plain.count; i++)
         check_cut(&model, &plain.tensors[i]);
+    find_tensor(&model, MLP "up_proj.bias")->data[2 * design.mlp_width] = 1;
+    expect_finding(expect_codes(measure(written(&model, 1)), "size-unconfirmed"), "size-unconfirmed",
+                   "up_proj.bias");
 }
 
 TEST(padding_is_cut_from_a_layer_left_unquantised)
@@ -215,6 +218,9 @@ TEST(padding_is_cut_from_a_layer_left_unquantised)
     expect_codes(expect_round_trip(written(&model, 1)), "size-unconfirmed");
     rows[2 * 256 * 512 - 1] = 0;
     rows[2 * design.width] = 1;
+    expect_codes(measure(written(&model, 1)), "size-unconfirmed");
+    rows[2 * design.width] = 0;
+    rows[2 * 256 * design.vocabulary - 1] = 1;
     expect_codes(expect_round_trip(written(&model, 1)), "nonzero-padding");
     check_cut(&model, find_tensor(&plain, "lm_head.weight"));
 }
@@ -335,14 +341,24 @@ TEST(a_config_that_cuts_real_outputs_is_no_witness_of_itself)
 {
     struct design design = llama_design();
     struct model plain = build_model(&design), model = quantised(&plain);
-    uint8_t *scales = find_tensor(&model, MLP "up_proj.svh")->data;
-    for (size_t row = design.mlp_width; row < padded(design.mlp_width); row++)
-        store_number(scales + 2 * row, 2, row % 2 ? 0x8000 : 0);
+    for (size_t i = 0; i < plain.count; i++) {
+        const struct tensor *scales =
+            tensor_if_any(&model, replaced(plain.tensors[i].name, ".weight", ".svh"));
+        for (size_t row = plain.tensors[i].shape.dims[0]; scales && row < scales->shape.dims[0]; row++)
+            store_number(scales->data + 2 * row, 2, row % 2 ? 0x8000 : 0);
+    }
     expect_text(witnesses_of(expect_clean(measure(written(&model, 1))), "intermediate_size"),
                 "config=600, tensor shapes=?");
     set_config(&model, "intermediate_size", "599");
     expect_finding(expect_codes(expect_round_trip(written(&model, 1)), "size-unconfirmed"),
                    "size-unconfirmed", "up_proj", "config's 599 outputs", "show 600");
+
+    name_row("a matrix with no padding at all");
+    set_config(&model, "intermediate_size", "600");
+    remove_module(&model, "lm_head");
+    add_trellis(&model, "lm_head", (struct trellis){512, 256, .rate = 32});
+    expect_finding(expect_codes(measure(written(&model, 1)), "size-unconfirmed"), "size-unconfirmed",
+                   "lm_head", "show 512");
 }
 
 RUN(CASE(own_cases_match), CASE(shared_cases_match), CASE(tiny_llama_matches), CASE(every_rate_and_codebook),

@@ -353,7 +353,7 @@ TEST(the_biases_of_slices_are_joined)
                             floats_of(add_tensor(&model, MLP "up_proj.slice.0.bias", "F16", SHAPE(128)))};
     expect_fault(&model, "unsupported-format", "do not join");
     struct weights second = {SHAPE(1, 128),
-                             floats_of(add_tensor(&model, MLP "up_proj.slice.1.bias", "F16", SHAPE(128)))};
+                             floats_of(add_padded_bias(&model, MLP "up_proj.slice.1", 200 - 128))};
     expect_clean(expect_round_trip(written(&model, 2)));
     expect_decodes(MLP "up_proj.bias", ((struct weights){SHAPE(200), joined(first, second, 1).values}));
 

@@ -110,3 +110,10 @@ void cut_into_ranks(struct model *model, const char *module, unsigned axis, unsi
         add_marker(model, part, job.codebook);
     }
 }
+
+struct tensor *add_padded_bias(struct model *model, const char *module, uint64_t rows)
+{
+    struct tensor *bias = add_tensor(model, text("%s.bias", module), "F16", SHAPE(ceil_div(rows, 128) * 128));
+    memset(bias->data + 2 * rows, 0, bias->size - 2 * rows);
+    return bias;
+}

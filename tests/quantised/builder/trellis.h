@@ -17,6 +17,8 @@ struct trellis {
 
 /* Random tensors that depend on the module's name. */
 void add_trellis(struct model *model, const char *module, struct trellis layer);
+/* An F16 bias of `rows` values, then zeros up to a multiple of 128. */
+struct tensor *add_padded_bias(struct model *model, const char *module, uint64_t rows);
 /* A job for the layer that the model holds under that name. */
 struct pt_reference_job trellis_job(const struct model *model, const char *module);
 /* Its weights at the stored size. */
