@@ -220,7 +220,7 @@ static bool derives_other_attention(const cJSON *config, const cJSON *stated)
     const cJSON *original = pt_config_value(config, "original_max_position_embeddings");
     original = original ? original : pt_config_value(scaling, "original_max_position_embeddings");
     const cJSON *context = pt_config_value(config, "max_position_embeddings");
-    if (!pt_config_value(scaling, "long_factor") || !context)
+    if (!stated || !context || !pt_config_value(scaling, "long_factor"))
         return false;
     double length = (original ? original : context)->valuedouble;
     const cJSON *factor = pt_config_value(scaling, "factor");
