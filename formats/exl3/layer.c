@@ -139,6 +139,23 @@ static bool check_trellis(const struct pt_module *module)
                           TILE_SIDE * dims[0], TILE_SIDE * dims[1]);
 }
 
+/* The publisher of rank-sliced packs names each file "...-rankN.safetensors", a witness of its ranks. */
+static bool check_rank_of_file(const struct pt_exl3_layer *layer)
+{
+    const struct pt_module *module = &layer->module;
+    if (layer->kind != PT_EXL3_RANK)
+        return true;
+    const char *file = pt_pack_file_of(module->all->pack, module->anchor);
+    const char *rest = file ? strrchr(file, '-') : NULL;
+    uint64_t rank = 0;
+    rest = rest ? pt_after_prefix(rest, "-rank") : NULL;
+    rest = rest ? pt_parse_digits(rest, &rank) : NULL;
+    return !rest || !pt_equal(rest, ".safetensors") || rank == layer->number ||
+           pt_module_fail(module, PT_SHARD_MISMATCH, module->anchor,
+                          "is of rank %" PRIu64 ", but its file is named for rank %" PRIu64, layer->number,
+                          rank);
+}
+
 bool pt_exl3_read_layer(struct pt_exl3 *exl3, struct pt_exl3_layer *layer)
 {
     const struct pt_module *module = &layer->module;
@@ -150,6 +167,7 @@ bool pt_exl3_read_layer(struct pt_exl3 *exl3, struct pt_exl3_layer *layer)
                                    .columns = (uint32_t)(TILE_SIDE * dims[0]),
                                    .rate = (uint8_t)dims[2]};
     bool ok = check_members(module);
+    ok &= check_rank_of_file(layer);
     layer->input_scales = find_scales(module, "suh", "su", trellis->columns);
     layer->output_scales = find_scales(module, "svh", "sv", trellis->rows);
     layer->bias = pt_member(module, "bias");

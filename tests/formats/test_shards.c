@@ -26,12 +26,7 @@ static struct model write_three_shards(void)
 static void write_named_shards(const char *const *names, size_t count, const char *index)
 {
     struct model model = six_tensors();
-    for (size_t i = 0; i < count; i++) {
-        struct model part = model_part(&model, i, count);
-        write_safetensors(text("p/%s", names[i]), &part);
-    }
-    if (index)
-        write_index(text("p/%s", index), &model, names, count);
+    write_shards("p", &model, names, count, index);
 }
 
 TEST(all_witnesses_agree_on_a_whole_pack)

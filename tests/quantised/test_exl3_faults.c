@@ -295,6 +295,27 @@ TEST(ranks_must_repeat_their_scales_and_their_marker)
     }
 }
 
+TEST(a_file_named_for_a_rank_holds_that_rank)
+{
+    const struct {
+        const char *files[3], *says;
+    } rows[] = {{{"l-tp3-rank0.safetensors", "l-tp3-rank1.safetensors", "l-tp3-rank2.safetensors"}, NULL},
+                {{"l-rank2-a.safetensors", "l-rank2-b.safetensors", "l-rank.safetensors"}, NULL},
+                {{"l-tp3-rank0.safetensors", "l-tp3-rank1.safetensors", "l-tp3-rank12.safetensors"},
+                 "is of rank 2, but its file is named for rank 12"}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        name_row("%zu", i);
+        struct model model = in_ranks(EXPERT "w1", 0);
+        const char *folder = text("ranks-%zu", i);
+        write_shards(folder, &model, rows[i].files, 3, INDEX_NAME);
+        write_text(text("%s/config.json", folder), config_text(&model));
+        if (rows[i].says)
+            expect_finding(expect_codes(measure(folder), "shard-mismatch"), "shard-mismatch", rows[i].says);
+        else
+            expect_clean(measure(folder));
+    }
+}
+
 static struct model in_slices(const char *module)
 {
     struct model model = empty();
@@ -410,7 +431,7 @@ RUN(CASE(every_missing_part_is_named), CASE(parts_of_the_wrong_shape_or_type), C
     CASE(stated_bits_never_refuse_a_pack), CASE(neighbours_must_fit_without_a_config),
     CASE(padding_that_cannot_be_cut_is_a_warning), CASE(a_size_against_the_config_is_a_warning_without_rules),
     CASE(a_tower_is_not_cut_to_the_text_models_size), CASE(a_missing_rank_is_named),
-    CASE(ranks_must_repeat_their_scales_and_their_marker), CASE(slices_must_make_one_matrix),
-    CASE(output_groups_must_be_whole_blocks), CASE(the_biases_of_slices_are_joined),
-    CASE(the_hidden_scale_is_not_left_in_an_unquantised_expert), CASE(files_that_the_index_omits),
-    CASE(deepseek_v4_s_head_is_a_head))
+    CASE(ranks_must_repeat_their_scales_and_their_marker), CASE(a_file_named_for_a_rank_holds_that_rank),
+    CASE(slices_must_make_one_matrix), CASE(output_groups_must_be_whole_blocks),
+    CASE(the_biases_of_slices_are_joined), CASE(the_hidden_scale_is_not_left_in_an_unquantised_expert),
+    CASE(files_that_the_index_omits), CASE(deepseek_v4_s_head_is_a_head))

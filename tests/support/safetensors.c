@@ -77,16 +77,23 @@ void write_index(const char *path, const struct model *model, const char *const 
     write_file(path, json);
 }
 
+void write_shards(const char *folder, const struct model *model, const char *const *files, size_t count,
+                  const char *index)
+{
+    for (size_t n = 0; n < count; n++) {
+        struct model part = model_part(model, n, count);
+        write_safetensors(text("%s/%s", folder, files[n]), &part);
+    }
+    if (index)
+        write_index(text("%s/%s", folder, index), model, files, count);
+}
+
 void write_pack(const char *folder, const struct model *model, size_t shards)
 {
     const char **files = scratch_alloc(shards * sizeof *files);
-    for (size_t n = 0; n < shards; n++) {
-        struct model part = model_part(model, n, shards);
+    for (size_t n = 0; n < shards; n++)
         files[n] = shards == 1 ? "model.safetensors" : shard_name(n + 1, shards);
-        write_safetensors(text("%s/%s", folder, files[n]), &part);
-    }
-    if (shards > 1)
-        write_index(text("%s/" INDEX_NAME, folder), model, files, shards);
+    write_shards(folder, model, files, shards, shards > 1 ? INDEX_NAME : NULL);
     if (model->config_count)
         write_text(text("%s/config.json", folder), config_text(model));
 }

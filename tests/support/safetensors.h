@@ -19,6 +19,9 @@ void write_safetensors_with_header(const char *path, const char *header, const s
 char *shard_name(size_t number, size_t count);
 /* An index that puts part n of the model in files[n]. */
 void write_index(const char *path, const struct model *model, const char *const *files, size_t count);
+/* Part n of the model in files[n], and the index of that name unless it is NULL. */
+void write_shards(const char *folder, const struct model *model, const char *const *files, size_t count,
+                  const char *index);
 /* model.safetensors if `shards` is 1, else the shards and their index; and config.json if there is a config.
  */
 void write_pack(const char *folder, const struct model *model, size_t shards);
