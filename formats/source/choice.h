@@ -43,7 +43,7 @@ const struct pt_format *pt_format_of_file(const struct pt_folder *folder, const 
 /* Appends the packs at the folder's top level, with their file, format, size and rank. */
 bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, struct pt_arena *arena);
 /* The size of the set of weight files that `name` is one of, or the index of. */
-uint64_t pt_weight_bytes(const struct pt_folder *folder, const char *name);
+uint64_t pt_weight_bytes(const struct pt_folder *folder, const char *name, struct pt_findings *findings);
 
 /* The packs at any depth, and with `all` also those that lie aside. `path` is for messages. Free the items
  * even if this fails. */

@@ -134,8 +134,8 @@ static bool add_file(const char *path, const struct pt_folder *folder, pt_found_
     if (!stem || !parent)
         return false;
     const char *name = pt_is_usual_stem(stem) ? name_of_path(parent, false, arena) : stem;
-    return add(found, (struct pt_found_pack){path, NULL, name, pt_weight_bytes(folder, folder->named)},
-               arena);
+    uint64_t bytes = pt_weight_bytes(folder, folder->named, arena->findings);
+    return add(found, (struct pt_found_pack){path, NULL, name, bytes}, arena);
 }
 
 /* Where no pack was found, nothing else can have been passed over without loss. */

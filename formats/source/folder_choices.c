@@ -151,16 +151,36 @@ static struct pt_choice classify(const struct pt_folder *folder, const struct pt
     return choice;
 }
 
-/* An index's shards are taken to be the safetensors files that start as its name does. */
-uint64_t pt_weight_bytes(const struct pt_folder *folder, const char *name)
+/* The size of the numbered shards whose names lead to this index. */
+static uint64_t numbered_shard_bytes(const struct pt_folder *folder, const char *index,
+                                     struct pt_findings *findings)
 {
+    struct pt_arena names = {.findings = findings};
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        const struct pt_entry *entry = &folder->entries.items[i];
+        struct pt_part_name part;
+        bool is_shard = pt_ends_with(entry->name, ".safetensors") && pt_parse_part_name(entry->name, &part);
+        const char *own = is_shard ? pt_index_name_for(folder, entry->name, &names) : NULL;
+        if (own && pt_equal(own, index))
+            bytes += entry->size;
+    }
+    pt_arena_free(&names);
+    return bytes;
+}
+
+/* An index with no numbered shards is taken to have the safetensors files that start as its name does. */
+uint64_t pt_weight_bytes(const struct pt_folder *folder, const char *name, struct pt_findings *findings)
+{
+    uint64_t bytes = pt_is_index_name(name) ? numbered_shard_bytes(folder, name, findings) : 0;
+    if (bytes > 0)
+        return bytes;
     struct pt_part_name part;
     bool is_part = pt_parse_part_name(name, &part);
     size_t stem = pt_is_index_name(name) ? (size_t)(strstr(name, ".safetensors") - name) : 0;
     bool is_whole_folder = format_by_claim(name) != NULL;
     if (!is_part && !stem && !is_whole_folder)
         return pt_folder_look(folder, name).size;
-    uint64_t bytes = 0;
     for (size_t i = 0; i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
         if (is_part ? pt_is_sibling_part(&part, entry->name, NULL)
@@ -183,7 +203,7 @@ bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, 
         struct pt_choice choice = classify(folder, entry);
         if (!choice.rank)
             continue;
-        choice.bytes = pt_weight_bytes(folder, entry->name);
+        choice.bytes = pt_weight_bytes(folder, entry->name, arena->findings);
         if (joins_earlier_choice(choices, first, &choice))
             continue;
         struct pt_choice *added = PT_APPEND(choices, arena->findings);

@@ -80,6 +80,25 @@ TEST(several_quantisations)
                 "files.0.name", "m-BF16-00001-of-00002.gguf");
 }
 
+TEST(an_index_s_size_leaves_out_a_variant_s_shards)
+{
+    static const char *const files[][2] = {
+        {"m-00001-of-00002.safetensors", "m-00002-of-00002.safetensors"},
+        {"m.fp16-00001-of-00002.safetensors", "m.fp16-00002-of-00002.safetensors"}};
+    static const char *const indexes[] = {"m.safetensors.index.json", "m.safetensors.index.fp16.json"};
+    for (size_t i = 0; i < COUNT(files); i++) {
+        struct model model = {0};
+        add_tensor(&model, "a", i ? "F16" : "F32", SHAPE(3, 5));
+        add_tensor(&model, "b", i ? "F16" : "F32", SHAPE(7, 11));
+        write_shards("p", &model, files[i], 2, indexes[i]);
+    }
+    for (size_t i = 0; i < COUNT(files); i++) {
+        uint64_t bytes = 0;
+        discover(text("p/%s", indexes[i]), &bytes);
+        expect_count(bytes, file_size(text("p/%s", files[i][0])) + file_size(text("p/%s", files[i][1])));
+    }
+}
+
 TEST(select_prefers_a_whole_word)
 {
     write_gguf("q/m-F16.gguf", &(struct gguf){0});
@@ -214,8 +233,8 @@ TEST(a_model_that_is_still_arriving_is_not_mistaken_for_its_projector)
     expect_clean(run_job((struct job){MEASURE, "p", .select = "mmproj"}));
 }
 
-RUN(CASE(several_quantisations), CASE(select_prefers_a_whole_word),
-    CASE(measure_names_the_damaged_one_among_several), CASE(a_pipeline), CASE(a_folder_of_downloads),
-    CASE(a_whole_hub_cache), CASE(ollama_s_store_goes_by_its_tags), CASE(a_pack_at_any_depth_up_to_the_limit),
-    CASE(an_ollama_adapter_is_not_left_out_in_silence),
+RUN(CASE(several_quantisations), CASE(an_index_s_size_leaves_out_a_variant_s_shards),
+    CASE(select_prefers_a_whole_word), CASE(measure_names_the_damaged_one_among_several), CASE(a_pipeline),
+    CASE(a_folder_of_downloads), CASE(a_whole_hub_cache), CASE(ollama_s_store_goes_by_its_tags),
+    CASE(a_pack_at_any_depth_up_to_the_limit), CASE(an_ollama_adapter_is_not_left_out_in_silence),
     CASE(a_model_that_is_still_arriving_is_not_mistaken_for_its_projector))
