@@ -1,5 +1,5 @@
-/* Every finding code: X(constant, stable name, severity, status, what to do next).
- * A warning's status is the one that it takes under --strict. docs/findings.md lists the same codes. */
+/* Every finding code: X(constant, stable name, kind, status, what to do next).
+ * The status is the one that it gives as an error. docs/findings.md lists the same codes. */
 #ifndef PT_BASE_FINDING_CODES_H
 #define PT_BASE_FINDING_CODES_H
 
@@ -76,28 +76,33 @@
     X(INTERRUPTED, "interrupted", ERROR, ERROR, "Run the command again.") \
     X(ROUND_TRIP_MISMATCH, "round-trip-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
     X(VALUE_MISMATCH, "value-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
-    X(NON_FINITE, "non-finite", WARNING, DAMAGED, "The values are kept. Compare the file's SHA-256 with the publisher's.") \
+    X(NON_FINITE, "non-finite", BREAK, DAMAGED, "Download the file again. If it is your own, the training or the conversion overflowed.") \
     X(ALL_ZERO, "all-zero", WARNING, DAMAGED, "An unfinished download can leave zeros. Compare the file's SHA-256 with the publisher's.") \
-    X(ZERO_RUN, "zero-run", WARNING, DAMAGED, "An unfinished download can leave zeros. Compare the file's SHA-256 with the publisher's.") \
-    X(TIED_HEAD_DIFFERS, "tied-head-differs", WARNING, DAMAGED, "Loaders may drop the stored head. If it was trained apart, set tie_word_embeddings to false.") \
-    X(EXTRA_BYTES, "extra-bytes", WARNING, DAMAGED, "The bytes are kept. Compare the file's size with the publisher's.") \
+    X(ZERO_RUN, "zero-run", SIGN, DAMAGED, "An unfinished download leaves zeros. Download the file again.") \
+    X(TIED_HEAD_DIFFERS, "tied-head-differs", DOUBT, DAMAGED, "Loaders differ on which they use. If the head was trained apart, set tie_word_embeddings to false.") \
+    X(EXTRA_BYTES, "extra-bytes", SIGN, DAMAGED, "A download that was resumed at the wrong place grows so. Download the file again.") \
     X(NONZERO_PADDING, "nonzero-padding", WARNING, DAMAGED, "The bytes are kept and restored. Compare the file's SHA-256 with the publisher's.") \
-    X(ODD_CODES, "odd-codes", WARNING, DAMAGED, "The weights may be packed in a way that packtool does not know. Check them before use.") \
-    X(SECOND_COPY_DIFFERS, "second-copy-differs", WARNING, DAMAGED, "The Token file's copy is the one imported. Compare the files' SHA-256 with the publisher's.") \
+    X(ODD_CODES, "odd-codes", DOUBT, DAMAGED, "The weights may be packed in a way that packtool does not know. Check them before use.") \
+    X(SECOND_COPY_DIFFERS, "second-copy-differs", SIGN, DAMAGED, "One of the files is damaged. Download both again.") \
     X(UNREADABLE_WITNESS, "unreadable-witness", WARNING, DAMAGED, "The weights do not depend on it. Download the file again for one more cross-check.") \
-    X(AMBIGUOUS_ZEROS, "ambiguous-zeros", WARNING, DAMAGED, "Those groups may be wrong in every engine. Prefer a gptq_v2 release of the model.") \
+    X(AMBIGUOUS_ZEROS, "ambiguous-zeros", DOUBT, DAMAGED, "Those groups may be wrong in every engine. Prefer a gptq_v2 release of the model.") \
     X(CODEBOOK_DIFFERS, "codebook-differs", WARNING, DAMAGED, "The tensor's own marker decides. A pack spliced from several conversions looks like this.") \
-    X(SIZE_UNCONFIRMED, "size-unconfirmed", WARNING, UNSUPPORTED, "Check that config.json is the model's own. Rows or columns past the true size decode to noise; cut them before use.") \
-    X(BAD_SIDE_FILE, "bad-side-file", WARNING, DAMAGED, "The weights do not depend on it, but a runtime will. Download the file again.") \
+    X(SIZE_UNCONFIRMED, "size-unconfirmed", DOUBT, UNSUPPORTED, "Check that config.json is the model's own. Rows or columns past the true size decode to noise; cut them before use.") \
+    X(BAD_SIDE_FILE, "bad-side-file", BREAK, DAMAGED, "Download the file again, or correct it if you edited it.") \
     X(CHANGED_SIDE_FILE, "changed-side-file", WARNING, DAMAGED, "Unless you edited the file, delete it and download it again.") \
     X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
-    X(IGNORED_SETTING, "ignored-setting", WARNING, UNSUPPORTED, "The export loads, but may compute something else than its source.") \
+    X(IGNORED_SETTING, "ignored-setting", REFUSAL, UNSUPPORTED, "The export would compute something else than its source. --to safetensors keeps every setting.") \
     X(STALE_LOCK, "stale-lock", WARNING, DAMAGED, "If the pack is meant to be gone, drop it with --update-lock.") \
     X(PASSED_OVER, "passed-over", WARNING, DAMAGED, "If it holds a model, finish its download or unpack it. If not, move it out of the folder.") \
-    X(UNMERGED_ADAPTER, "unmerged-adapter", WARNING, UNSUPPORTED, "Merge the adapter with llama-export-lora, and name the result.") \
+    X(UNMERGED_ADAPTER, "unmerged-adapter", DOUBT, UNSUPPORTED, "Merge the adapter into the weights, and export the result.") \
     X(UNKNOWN_VECTOR, "unknown-vector", WARNING, USAGE, "Check its spelling: `packtool golden --help` lists each operation's inputs and outputs.") \
     X(DISTRUSTED_DEVICE, "distrusted-device", WARNING, ERROR, "The CPU reference was used instead. Check the GPU and its driver.") \
     X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \
+    X(MISSING_LAYERS, "missing-layers", BREAK, DAMAGED, PT_ADVICE_REVISION) \
+    X(DROPPED_TENSOR, "dropped-tensor", REFUSAL, UNSUPPORTED, "Without it the export is another model. Export to the source's own format, which keeps every tensor.") \
+    X(DROPPED_FILE, "dropped-file", REFUSAL, UNSUPPORTED, "Without it the export may be another model. --to safetensors keeps the file.") \
+    X(UNLOADABLE, "unloadable", REFUSAL, UNSUPPORTED, "Use the program that wrote the pack, or convert the original model.") \
+    X(OWN_RUNTIME, "own-runtime", DOUBT, UNSUPPORTED, "Only the program that wrote the pack runs it correctly. Export the unquantised model instead.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \
     X(RULES_WAIVED, "rules-waived", NOTE, OK, NULL) \
     X(EXTRA_TENSOR, "extra-tensor", NOTE, OK, NULL) \

@@ -5,14 +5,42 @@
 #include <stdio.h>
 #include <stdlib.h>
 #include <string.h>
+#include <strings.h>
 
-#define CODE_ROW(constant, name, severity, status, advice) \
-    {name, PT_SEVERITY_##severity, PT_STATUS_##status, advice},
+#define CODE_ROW(constant, name, kind, status, advice) {name, PT_KIND_##kind, PT_STATUS_##status, advice},
 static const struct pt_code_info codes[PT_CODE_COUNT] = {PT_FINDING_CODES(CODE_ROW)};
 
 const struct pt_code_info *pt_code_info(enum pt_code code)
 {
     return &codes[code];
+}
+
+bool pt_code_from_name(const char *name, enum pt_code *code)
+{
+    for (*code = 0; *code < PT_CODE_COUNT; (*code)++) {
+        if (strcasecmp(name, codes[*code].name) == 0)
+            return true;
+    }
+    return false;
+}
+
+bool pt_code_can_be_allowed(enum pt_code code)
+{
+    return codes[code].kind != PT_KIND_ERROR && codes[code].kind != PT_KIND_NOTE;
+}
+
+const char *pt_excuse_name(enum pt_excuse excuse)
+{
+    static const char *const names[PT_EXCUSE_COUNT] = {NULL, "published", "allowed", "structural"};
+    return names[excuse];
+}
+
+const struct pt_finding *pt_find_finding(const struct pt_findings *findings, enum pt_code code)
+{
+    const struct pt_finding *finding = findings->first;
+    while (finding && finding->code != code)
+        finding = finding->next;
+    return finding;
 }
 
 const char *pt_finding_advice(const struct pt_finding *finding)
@@ -46,9 +74,11 @@ const char *pt_severity_name(enum pt_severity severity)
     return names[severity];
 }
 
-void pt_findings_init(struct pt_findings *findings, bool strict)
+void pt_findings_init(struct pt_findings *findings, const struct pt_policy *policy)
 {
-    *findings = (struct pt_findings){.lock = PTHREAD_MUTEX_INITIALIZER, .strict = strict};
+    *findings = (struct pt_findings){.lock = PTHREAD_MUTEX_INITIALIZER};
+    if (policy)
+        findings->policy = *policy;
 }
 
 void pt_findings_free(struct pt_findings *findings)
@@ -59,7 +89,8 @@ void pt_findings_free(struct pt_findings *findings)
         if (finding != &findings->out_of_memory)
             free(finding);
     }
-    pt_findings_init(findings, findings->strict);
+    struct pt_policy policy = findings->policy;
+    pt_findings_init(findings, &policy);
 }
 
 /* A run that could not finish says nothing of the pack, and damage outweighs a feature that we lack. */
@@ -72,19 +103,57 @@ static int weight(enum pt_status status)
     return weights[status];
 }
 
-/* The caller holds the lock. */
-static void link_finding(struct pt_findings *findings, struct pt_finding *finding)
+static bool is_error(const struct pt_policy *policy, const struct pt_finding *finding)
 {
-    const struct pt_code_info *info = &codes[finding->code];
-    bool promoted = findings->strict && info->severity == PT_SEVERITY_WARNING;
-    finding->severity = promoted ? PT_SEVERITY_ERROR : info->severity;
-    if (finding->severity == PT_SEVERITY_ERROR) {
-        findings->errors++;
-        if (weight(info->status) > weight(findings->status))
-            findings->status = info->status;
-    }
+    enum pt_kind kind = codes[finding->code].kind;
+    if (kind == PT_KIND_ERROR)
+        return true;
+    if (kind == PT_KIND_NOTE || policy->allowed[finding->code] || policy->purpose == PT_PURPOSE_RESTORE)
+        return false;
+    if (policy->strict || finding->excuse >= PT_EXCUSE_ALLOWED)
+        return policy->strict;
+    return kind == PT_KIND_REFUSAL ||
+           (policy->purpose == PT_PURPOSE_EXPORT && (kind == PT_KIND_BREAK || kind == PT_KIND_DOUBT));
+}
+
+/* For these two, the caller holds the lock. */
+static void make_error(struct pt_findings *findings, struct pt_finding *finding)
+{
+    finding->severity = PT_SEVERITY_ERROR;
+    findings->errors++;
+    if (weight(codes[finding->code].status) > weight(findings->status))
+        findings->status = codes[finding->code].status;
+}
+
+static void link_finding(struct pt_findings *findings, struct pt_finding *finding, bool as_error)
+{
+    if (!finding->excuse)
+        finding->excuse = findings->policy.allowed[finding->code] ? PT_EXCUSE_ALLOWED
+                                                                  : findings->standing_excuses[finding->code];
+    finding->severity = codes[finding->code].kind == PT_KIND_NOTE ? PT_SEVERITY_NOTE : PT_SEVERITY_WARNING;
+    if (as_error || is_error(&findings->policy, finding))
+        make_error(findings, finding);
     *(findings->last ? &findings->last->next : &findings->first) = finding;
     findings->last = finding;
+}
+
+void pt_settle_signs(struct pt_findings *findings,
+                     enum pt_vouching (*ask)(const void *context, const char *file), const void *context)
+{
+    if (findings->policy.purpose == PT_PURPOSE_LOOK || findings->policy.purpose == PT_PURPOSE_RESTORE)
+        return;
+    pthread_mutex_lock(&findings->lock);
+    for (struct pt_finding *finding = findings->first; finding; finding = finding->next) {
+        enum pt_kind kind = codes[finding->code].kind;
+        if ((kind != PT_KIND_SIGN && kind != PT_KIND_BREAK) || finding->excuse)
+            continue;
+        enum pt_vouching vouching = ask(context, finding->file);
+        if (vouching == PT_VOUCHED)
+            finding->excuse = PT_EXCUSE_PUBLISHED;
+        else if (vouching == PT_NOT_VOUCHED && finding->severity != PT_SEVERITY_ERROR)
+            make_error(findings, finding);
+    }
+    pthread_mutex_unlock(&findings->lock);
 }
 
 void pt_report_no_memory(struct pt_findings *findings)
@@ -92,7 +161,7 @@ void pt_report_no_memory(struct pt_findings *findings)
     pthread_mutex_lock(&findings->lock);
     if (!findings->out_of_memory.message) {
         findings->out_of_memory = (struct pt_finding){.code = PT_OUT_OF_MEMORY, .message = "out of memory"};
-        link_finding(findings, &findings->out_of_memory);
+        link_finding(findings, &findings->out_of_memory, true);
     }
     pthread_mutex_unlock(&findings->lock);
 }
@@ -106,8 +175,32 @@ static const char *keep(char **space, const char *text)
     return copy;
 }
 
-void pt_report_advised(struct pt_findings *findings, enum pt_code code, const char *advice, const char *file,
-                       const char *tensor, const char *format, ...)
+static void add(struct pt_findings *findings, struct pt_finding like, const char *text, bool as_error)
+{
+    const char *file = like.file;
+    const char *tensor = like.tensor;
+    /* One allocation holds the finding, both names and the message, which repeats them. */
+    size_t names = (file ? strlen(file) : 0) + (tensor ? strlen(tensor) : 0) + 2;
+    size_t message_size = names + sizeof ": tensor  " + strlen(text);
+    struct pt_finding *finding = malloc(sizeof *finding + names + message_size);
+    if (!finding) {
+        pt_report_no_memory(findings);
+        return;
+    }
+    char *space = (char *)(finding + 1);
+    *finding = like;
+    finding->file = keep(&space, file);
+    finding->tensor = keep(&space, tensor);
+    snprintf(space, message_size, "%s%s%s%s%s%s", file ? file : "", file ? ": " : "", tensor ? "tensor " : "",
+             tensor ? tensor : "", tensor ? " " : "", text);
+    finding->message = space;
+    pthread_mutex_lock(&findings->lock);
+    link_finding(findings, finding, as_error);
+    pthread_mutex_unlock(&findings->lock);
+}
+
+void pt_report_in_full(struct pt_findings *findings, enum pt_code code, enum pt_excuse excuse,
+                       const char *advice, const char *file, const char *tensor, const char *format, ...)
 {
     va_list arguments;
     va_start(arguments, format);
@@ -118,26 +211,22 @@ void pt_report_advised(struct pt_findings *findings, enum pt_code code, const ch
         pt_report_no_memory(findings);
         return;
     }
-
-    /* One allocation holds the finding, both names and the message, which repeats them. */
-    size_t names = (file ? strlen(file) : 0) + (tensor ? strlen(tensor) : 0) + 2;
-    size_t message_size = names + sizeof ": tensor  " + (size_t)length;
-    struct pt_finding *finding = malloc(sizeof *finding + names + message_size);
-    if (finding) {
-        char *space = (char *)(finding + 1);
-        *finding = (struct pt_finding){.code = code, .advice = advice};
-        finding->file = keep(&space, file);
-        finding->tensor = keep(&space, tensor);
-        snprintf(space, message_size, "%s%s%s%s%s%s", file ? file : "", file ? ": " : "",
-                 tensor ? "tensor " : "", tensor ? tensor : "", tensor ? " " : "", text);
-        finding->message = space;
-        pthread_mutex_lock(&findings->lock);
-        link_finding(findings, finding);
-        pthread_mutex_unlock(&findings->lock);
-    } else {
-        pt_report_no_memory(findings);
-    }
+    add(findings,
+        (struct pt_finding){.code = code, .excuse = excuse, .file = file, .tensor = tensor, .advice = advice},
+        text, false);
     free(text);
+}
+
+void pt_report_again(struct pt_findings *findings, const struct pt_finding *finding, const char *file,
+                     const char *tensor, const char *text)
+{
+    add(findings,
+        (struct pt_finding){.code = finding->code,
+                            .excuse = finding->excuse,
+                            .file = file,
+                            .tensor = tensor,
+                            .advice = finding->advice},
+        text, finding->severity == PT_SEVERITY_ERROR);
 }
 
 static const char *advice_for(int error)

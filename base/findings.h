@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <stdbool.h>
 #include <stddef.h>
+#include <stdint.h>
 
 #include "base/finding_codes.h"
 
@@ -20,17 +21,53 @@ enum pt_severity { PT_SEVERITY_ERROR, PT_SEVERITY_WARNING, PT_SEVERITY_NOTE };
 enum pt_code { PT_FINDING_CODES(PT_CODE_CONSTANT) PT_CODE_COUNT };
 #undef PT_CODE_CONSTANT
 
+/* When a code is an error. --allow overrules any kind but the first, and --strict raises any but the last. */
+enum pt_kind {
+    PT_KIND_ERROR,
+    PT_KIND_REFUSAL, /* always */
+    PT_KIND_BREAK,   /* a sign of damage with which the model would not run: like a sign, and in any export */
+    PT_KIND_SIGN,    /* of damage: unless a matching digest shows that the file was published so */
+    PT_KIND_DOUBT,   /* about what the weights compute: in an export */
+    PT_KIND_WARNING,
+    PT_KIND_NOTE,
+};
+
 struct pt_code_info {
     const char *name;
-    enum pt_severity severity;
+    enum pt_kind kind;
     enum pt_status status;
     const char *advice; /* NULL for notes */
+};
+
+/* What a command's `ok` vouches for. */
+enum pt_purpose {
+    PT_PURPOSE_PROVE,   /* an intact pack */
+    PT_PURPOSE_EXPORT,  /* also an output that is the same model */
+    PT_PURPOSE_MEASURE, /* intact headers */
+    PT_PURPOSE_LOOK,    /* the values as they are, damaged or not */
+    PT_PURPOSE_RESTORE, /* the bytes that were imported */
+};
+
+struct pt_policy {
+    enum pt_purpose purpose;
+    bool strict;
+    bool allowed[PT_CODE_COUNT];
+};
+
+/* Why a finding that could be an error is a warning. */
+enum pt_excuse {
+    PT_EXCUSE_NONE,
+    PT_EXCUSE_PUBLISHED,  /* its file has the digest that the download recorded */
+    PT_EXCUSE_ALLOWED,    /* by --allow, now or at a container's import */
+    PT_EXCUSE_STRUCTURAL, /* it follows the model's structure, as a mask's infinities do */
+    PT_EXCUSE_COUNT,
 };
 
 struct pt_finding {
     struct pt_finding *next;
     enum pt_code code;
     enum pt_severity severity;
+    enum pt_excuse excuse;
     const char *file, *tensor; /* either may be NULL */
     const char *message;
     const char *advice; /* replaces the code's, and must outlive the finding; may be NULL */
@@ -38,20 +75,27 @@ struct pt_finding {
 
 struct pt_findings {
     pthread_mutex_t lock;
-    bool strict; /* warnings are errors */
+    struct pt_policy policy;
+    uint8_t standing_excuses[PT_CODE_COUNT]; /* that a container recorded */
     enum pt_status status;
     size_t errors;
     struct pt_finding *first, *last;
     struct pt_finding out_of_memory; /* needs no allocation */
 };
 
-void pt_findings_init(struct pt_findings *findings, bool strict);
+/* A NULL policy is that of `verify` without options. */
+void pt_findings_init(struct pt_findings *findings, const struct pt_policy *policy);
 void pt_findings_free(struct pt_findings *findings);
 
 /* The message is "FILE: tensor NAME TEXT", less the parts that are NULL. Safe on any thread. */
-void pt_report_advised(struct pt_findings *findings, enum pt_code code, const char *advice, const char *file,
-                       const char *tensor, const char *format, ...) PT_PRINTF(6, 7);
+void pt_report_in_full(struct pt_findings *findings, enum pt_code code, enum pt_excuse excuse,
+                       const char *advice, const char *file, const char *tensor, const char *format, ...)
+    PT_PRINTF(7, 8);
+#define pt_report_advised(findings, code, ...) pt_report_in_full(findings, code, PT_EXCUSE_NONE, __VA_ARGS__)
 #define pt_report(findings, code, ...) pt_report_advised(findings, code, NULL, __VA_ARGS__)
+/* Repeats a finding of another list, as severe as it is there. */
+void pt_report_again(struct pt_findings *findings, const struct pt_finding *finding, const char *file,
+                     const char *tensor, const char *text);
 void pt_report_no_memory(struct pt_findings *findings);
 /* "FILE: cannot ACTION: strerror(errno)" */
 void pt_report_errno(struct pt_findings *findings, const char *file, const char *action);
@@ -65,7 +109,19 @@ static inline bool pt_findings_ok(const struct pt_findings *findings)
     return findings->status == PT_STATUS_OK;
 }
 
+/* A sign of damage is a warning until its file's digest is known. */
+enum pt_vouching { PT_NOT_VOUCHED, PT_VOUCHED, PT_NOT_CHECKED_YET };
+/* Excuses each sign or makes it an error, by what `ask` says of its file, which may be NULL. */
+void pt_settle_signs(struct pt_findings *findings,
+                     enum pt_vouching (*ask)(const void *context, const char *file), const void *context);
+/* The first of that code, or NULL. */
+const struct pt_finding *pt_find_finding(const struct pt_findings *findings, enum pt_code code);
+
 const struct pt_code_info *pt_code_info(enum pt_code code);
+bool pt_code_from_name(const char *name, enum pt_code *code);
+bool pt_code_can_be_allowed(enum pt_code code);
+/* NULL for none. */
+const char *pt_excuse_name(enum pt_excuse excuse);
 /* What to do next; NULL for most notes. */
 const char *pt_finding_advice(const struct pt_finding *finding);
 /* The message, less the file and the tensor that it starts with. */

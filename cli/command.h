@@ -38,6 +38,7 @@ struct pt_command {
     const char *output;   /* what -o names, or NULL */
     bool output_optional;
     unsigned option_groups;
+    enum pt_purpose purpose; /* with --to, any command exports */
     const char *summary;
     const char *description;
     const char *examples;

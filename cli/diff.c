@@ -23,10 +23,10 @@ static void free_result(void *memory)
 
 static void pass_on(const struct pt_finding *finding, struct pt_findings *findings)
 {
-    size_t names = (finding->file ? strlen(finding->file) + strlen(": ") : 0) +
-                   (finding->tensor ? strlen("tensor  ") + strlen(finding->tensor) : 0);
-    pt_report_advised(findings, finding->code, finding->advice, finding->file, finding->tensor, "%s (in B)",
-                      finding->message + names);
+    struct pt_text text = {.findings = findings};
+    pt_text_format(&text, "%s (in B)", pt_finding_text(finding));
+    pt_report_again(findings, finding, finding->file, finding->tensor, pt_text_string(&text));
+    pt_text_free(&text);
 }
 
 static void run(struct pt_outcome *outcome)
@@ -35,7 +35,7 @@ static void run(struct pt_outcome *outcome)
     struct result *result = outcome->result = pt_alloc(outcome->findings, 1, sizeof *result);
     if (!result)
         return;
-    pt_findings_init(&result->findings, options->strict);
+    pt_findings_init(&result->findings, &options->policy);
     struct pt_open_options how = {
         .select = options->select, .no_family_rules = options->no_family_rules, .select_if_several = true};
     result->is_complete = pt_open_pack(&result->pack, options->operands[1], how, &result->findings) &&
@@ -175,6 +175,7 @@ const struct pt_command pt_diff_command = {
     .name = "diff",
     .operands = "PACK PACK",
     .option_groups = PT_OPTIONS_DIFF | PT_OPTIONS_RULES,
+    .purpose = PT_PURPOSE_LOOK,
     .summary = "compare two packs, tensor by tensor",
     .description = "Compares every value of two packs, A and B, by canonical name and across any two\n"
                    "formats. A is the reference. Exits with 1 if a tensor differs by more than\n"

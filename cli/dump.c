@@ -135,6 +135,7 @@ const struct pt_command pt_dump_command = {
     .output = "FILE.npy",
     .output_optional = true,
     .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_RULES,
+    .purpose = PT_PURPOSE_LOOK,
     .summary = "decode one tensor to float32",
     .description = "Decodes one tensor and shows its statistics; with -o it also writes the values\n"
                    "for NumPy. TENSOR is a canonical name, as `measure --tensors` lists it, and the\n"

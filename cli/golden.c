@@ -40,6 +40,7 @@ const struct pt_command pt_golden_command = {
     .output = "FILE",
     .output_optional = true,
     .option_groups = PT_OPTIONS_OUTPUT | PT_OPTIONS_RULES | PT_OPTIONS_GOLDEN,
+    .purpose = PT_PURPOSE_LOOK,
     .summary = "write known answers for an engine, or check it",
     .description = "Writes a safetensors file with inputs for one operation, its outputs computed in\n"
                    "double precision from the pack's own weights, and a tolerance. The file's\n"

@@ -63,13 +63,13 @@ int main(int argc, char **argv)
 {
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ); /* whole lines, so that parallel jobs do not mix theirs */
     struct pt_findings findings;
-    pt_findings_init(&findings, false);
+    pt_findings_init(&findings, NULL);
     struct pt_options options;
     struct pt_outcome outcome = {.options = &options, .findings = &findings};
     pt_pack_init(&outcome.pack, &findings);
 
     bool parsed = pt_parse_options(argc, argv, &options, &findings);
-    findings.strict = options.strict;
+    findings.policy = options.policy;
     enum pt_status status = PT_STATUS_OK;
     if (parsed && options.help) {
         pt_print_help(options.command);

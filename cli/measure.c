@@ -75,6 +75,7 @@ const struct pt_command pt_measure_command = {
     .name = "measure",
     .operands = "PACK",
     .option_groups = PT_OPTIONS_LISTING | PT_OPTIONS_FILES | PT_OPTIONS_RULES,
+    .purpose = PT_PURPOSE_MEASURE,
     .summary = "say what it holds, from its headers",
     .description = "Reads the headers and shows the witnesses of each fact, the tensors, and where\n"
                    "the bytes go. It finds cut, missing and mismatched files without reading the\n"

@@ -155,6 +155,22 @@ static bool read_cpu(struct pt_options *options, const char *value)
     return is_word(value, "auto");
 }
 
+static bool read_allow(struct pt_options *options, const char *value)
+{
+    static const char separators[] = ", ";
+    bool any = false;
+    for (size_t length = 0; *(value += strspn(value, separators)); value += length, any = true) {
+        char name[32];
+        enum pt_code code = 0;
+        length = strcspn(value, separators);
+        snprintf(name, sizeof name, "%.*s", (int)PT_MIN(length, sizeof name), value);
+        if (!pt_code_from_name(name, &code) || !pt_code_can_be_allowed(code))
+            return false;
+        options->policy.allowed[code] = true;
+    }
+    return any;
+}
+
 #define FROM_ZERO "a whole number from 0 up"
 
 /* clang-format off */
@@ -175,6 +191,8 @@ static const struct pt_value_kind
     length_kind = {read_length, .wanted = "a whole number from 1 to 16777216"},
     page_entries_kind = {read_page_entries, .wanted = "a whole number from 1 to 65536"},
     shard_kind = {read_shard, .wanted = "I/N, with I from 1 to N and N at most 10000"},
+    allow_kind = {read_allow, "the codes of findings that can be overruled, such as zero-run",
+                  .advice = "A report says which of its errors can be overruled. docs/findings.md lists them all."},
     cpu_kind = {.read = read_cpu};
 
 #define FIELD(name) offsetof(struct pt_options, name), NULL
@@ -186,6 +204,7 @@ static const struct pt_option known[] = {
     {"--keep-all", NULL, NULL, PT_OPTIONS_FILES, FIELD(keep_all), "take every file of the folder into the pack"},
     {"--context", NULL, "N", PT_OPTIONS_LISTING, 0, &context_kind, "give the cache's size for this many tokens"},
     {"--no-family-rules", NULL, NULL, PT_OPTIONS_RULES, FIELD(no_family_rules), "do not check shapes against the family's rules"},
+    {"--allow", NULL, "CODE,...", PT_OPTIONS_RULES, 0, &allow_kind, "overrule the refusals that have these codes"},
     {"--to", NULL, "gguf|safetensors", PT_OPTIONS_EXPORT, 0, &to_kind, "the format to write"},
     {"--type", NULL, "TYPE", PT_OPTIONS_EXPORT, 0, &type_kind, "auto (the default), f32, f16, bf16 or q8_0"},
     {"--exact", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(exact), "round no value: use F32, or refuse"},
@@ -215,7 +234,7 @@ static const struct pt_option known[] = {
     {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, &reference_kind, "where the reference decoder runs"},
     {"--device", NULL, "N", PT_OPTIONS_PROOF, 0, &device_kind, "which GPU, counted from 0"},
     {"--select", NULL, "NAME", PT_OPTIONS_COMMON, FIELD(select), "choose a folder's pack by a part of its name"},
-    {"--strict", NULL, NULL, PT_OPTIONS_COMMON, FIELD(strict), "treat warnings as errors"},
+    {"--strict", NULL, NULL, PT_OPTIONS_COMMON, FIELD(policy.strict), "treat warnings as errors"},
     {"--json", NULL, NULL, PT_OPTIONS_COMMON, FIELD(json), "print one JSON object, on failure too"},
     {"--quiet", "-q", NULL, PT_OPTIONS_COMMON, FIELD(quiet), "print only errors and warnings"},
     {"--threads", NULL, "N", PT_OPTIONS_COMMON, 0, &threads_kind, "how many to use (default: one for each core)"},

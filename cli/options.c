@@ -111,6 +111,7 @@ static void check_against_command(struct parser *parser)
     memcpy(options->operands, parser->words + 1, sizeof options->operands);
     if (command->check_options && pt_findings_ok(parser->findings))
         command->check_options(options, parser->findings);
+    options->policy.purpose = options->to ? PT_PURPOSE_EXPORT : command->purpose;
 }
 
 bool pt_parse_options(int argc, char **argv, struct pt_options *options, struct pt_findings *findings)

@@ -31,7 +31,8 @@ struct pt_options {
     const struct pt_command *command;
     const char *operands[PT_MAX_OPERANDS];
     const char *output, *select;
-    bool help, version, json, quiet, force, strict, tensors, keep_all, no_family_rules, no_origin;
+    bool help, version, json, quiet, force, tensors, keep_all, no_family_rules, no_origin;
+    struct pt_policy policy;         /* the command's purpose, --strict and --allow */
     bool verify_full, verify_sample; /* neither, unless --verify was given */
     enum pt_reference_choice reference;
     bool device_given;

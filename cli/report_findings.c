@@ -86,13 +86,14 @@ static void describe_others(const struct group *group, struct pt_text *text)
 static void print_group(FILE *stream, const struct group *group, struct pt_text *scratch)
 {
     static const enum pt_style styles[] = {PT_STYLE_BAD, PT_STYLE_WARNING, PT_STYLE_FAINT};
+    static const char *const excuses[PT_EXCUSE_COUNT] = {"", " (it was published so)", " (allowed)", ""};
     const struct pt_finding *finding = group->members->finding;
     const char *severity = pt_severity_name(finding->severity);
     const char *code = pt_code_info(finding->code)->name;
     fprintf(stream, "%s%s[%s]%s", pt_style(stream, styles[finding->severity]), severity, code,
             pt_style(stream, PT_STYLE_PLAIN));
     pt_text_clear(scratch);
-    pt_text_format(scratch, ": %s", finding->message);
+    pt_text_format(scratch, ": %s%s", finding->message, excuses[finding->excuse]);
     pt_print_wrapped(stream, scratch->failed ? finding->message : pt_text_string(scratch),
                      strlen(severity) + strlen(code) + 2, 2);
     if (group->count == 1)
@@ -121,10 +122,14 @@ static size_t print_code(FILE *stream, const struct group *groups, size_t count,
     }
     if (hidden)
         fprintf(stream, "  and %s more of this kind; --json lists all\n", pt_grouped(hidden).text);
-    if (advice) {
+    const struct pt_finding *first = groups->members->finding;
+    bool is_error = first->severity == PT_SEVERITY_ERROR;
+    if (advice && (is_error || !first->excuse)) {
         fputs("  -> ", stream);
         pt_print_wrapped(stream, advice, 5, 5);
     }
+    if (is_error && pt_code_can_be_allowed(code))
+        fprintf(stream, "     To go on regardless, add --allow %s.\n", pt_code_info(code)->name);
     return i;
 }
 

@@ -263,6 +263,7 @@ void pt_print_json_findings(struct pt_json_writer *json, const struct pt_finding
         pt_json_put_string(json, "tensor", finding->tensor);
         pt_json_put_string(json, "message", finding->message);
         pt_json_put_string(json, "advice", pt_finding_advice(finding));
+        pt_json_put_string(json, "excuse", pt_excuse_name(finding->excuse));
         pt_json_close_object(json);
         pt_flush_json(json);
     }

@@ -101,7 +101,7 @@ void pt_print_text_report(const struct pt_outcome *outcome)
 {
     /* Printing may itself run out of memory, and must not change the list that it walks. */
     struct pt_findings faults;
-    pt_findings_init(&faults, false);
+    pt_findings_init(&faults, NULL);
     bool about_pack = (outcome->pack.format || outcome->pack.survey) && !outcome->options->quiet &&
                       outcome->findings->status != PT_STATUS_USAGE;
     if (about_pack && outcome->pack.survey) {

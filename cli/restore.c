@@ -32,6 +32,7 @@ const struct pt_command pt_restore_command = {
     .operands = "IN.pack",
     .output = "DIR",
     .option_groups = PT_OPTIONS_OUTPUT,
+    .purpose = PT_PURPOSE_RESTORE,
     .summary = "write the source files again, byte for byte",
     .description = "Rebuilds the files that a container was imported from. DIR must be new or empty.\n"
                    "With --force it may hold files: those with the same names are replaced, and the\n"

@@ -2,63 +2,87 @@
 
 #include <inttypes.h>
 
-#include "base/text.h"
-
 /* So that all fit one line of a manifest, whatever a pack's names are. */
-enum { MAX_TEXT_BYTES = 2048 };
+enum { MAX_TEXT_BYTES = 1024 };
 
-static const enum pt_code codes[PT_MAX_CAVEATS] = {
-    PT_AMBIGUOUS_ZEROS,    PT_CODEBOOK_DIFFERS, PT_SIZE_UNCONFIRMED, PT_SECOND_COPY_DIFFERS,
-    PT_UNKNOWN_CONVENTION, PT_FOREIGN_LAYOUT,   PT_UNMERGED_ADAPTER};
-
-static bool add(struct pt_caveats *caveats, struct pt_caveat caveat, struct pt_arena *arena)
+/* Every warning is kept, but those that speak of the run. */
+static bool is_kept(enum pt_code code)
 {
-    const char *tensor = caveat.tensor ? pt_arena_format(arena, "%.*s", MAX_TEXT_BYTES, caveat.tensor) : NULL;
-    const char *text = pt_arena_format(arena, "%.*s", MAX_TEXT_BYTES, caveat.text);
-    if (!text || (caveat.tensor && !tensor))
-        return false;
-    caveats->items[caveats->count++] = (struct pt_caveat){caveat.code, tensor, text, caveat.count};
-    return true;
+    enum pt_status status = pt_code_info(code)->status;
+    return code == PT_FOREIGN_LAYOUT || (pt_code_can_be_allowed(code) && code != PT_STALE_LOCK &&
+                                         (status == PT_STATUS_DAMAGED || status == PT_STATUS_UNSUPPORTED));
 }
 
-bool pt_gather_caveats(struct pt_caveats *caveats, const struct pt_finding *first, struct pt_arena *arena)
+/* The proving pass looks for these in a container too, and lists each. */
+static bool waits_for_pass(enum pt_code code, enum pt_purpose purpose)
 {
-    for (size_t i = 0; i < PT_COUNT(codes); i++) {
-        struct pt_caveat caveat = {.code = codes[i]};
-        for (const struct pt_finding *finding = first; finding; finding = finding->next) {
-            if (finding->code == caveat.code && caveat.count++ == 0) {
-                caveat.tensor = finding->tensor;
-                caveat.text = pt_finding_text(finding);
-            }
-        }
-        if (caveat.text && !add(caveats, caveat, arena))
+    return (purpose == PT_PURPOSE_PROVE || purpose == PT_PURPOSE_EXPORT) &&
+           (code == PT_NON_FINITE || code == PT_ALL_ZERO || code == PT_ZERO_RUN || code == PT_ODD_CODES ||
+            code == PT_TIED_HEAD_DIFFERS);
+}
+
+static bool keep(struct pt_caveat *kept, struct pt_caveat caveat, struct pt_arena *arena)
+{
+    *kept = caveat;
+    kept->tensor = caveat.tensor ? pt_arena_format(arena, "%.*s", MAX_TEXT_BYTES, caveat.tensor) : NULL;
+    kept->text = pt_arena_format(arena, "%.*s", MAX_TEXT_BYTES, caveat.text);
+    return kept->text && (kept->tensor || !caveat.tensor);
+}
+
+bool pt_gather_caveats(struct pt_caveats *caveats, struct pt_arena *arena)
+{
+    struct pt_caveats found = {0};
+    for (const struct pt_finding *finding = arena->findings->first; finding; finding = finding->next) {
+        struct pt_caveat *caveat = &found.of[finding->code];
+        /* The one with the weakest excuse stands for all. */
+        if (caveat->count++ == 0 || finding->excuse < caveat->excuse)
+            *caveat = (struct pt_caveat){finding->tensor,
+                                         finding->tensor ? pt_finding_text(finding) : finding->message,
+                                         caveat->count, finding->excuse};
+    }
+    for (enum pt_code code = 0; code < PT_CODE_COUNT; code++) {
+        if (!found.of[code].text || !is_kept(code))
+            continue;
+        if (caveats->of[code].text)
+            caveats->of[code].excuse = found.of[code].excuse;
+        else if (!keep(&caveats->of[code], found.of[code], arena))
             return false;
     }
     return true;
 }
 
+static void repeat(enum pt_code code, const struct pt_caveat *caveat, const char *file,
+                   struct pt_findings *findings)
+{
+    enum pt_excuse own = caveat->excuse == PT_EXCUSE_STRUCTURAL ? caveat->excuse : PT_EXCUSE_NONE;
+    if (caveat->count > 1)
+        pt_report_in_full(findings, code, own, NULL, file, caveat->tensor,
+                          "%s (the first of %" PRIu64 " found at import)", caveat->text, caveat->count);
+    else
+        pt_report_in_full(findings, code, own, NULL, file, caveat->tensor, "%s (found at import)",
+                          caveat->text);
+}
+
 bool pt_recall_caveat(struct pt_caveats *caveats, const char *code_name, struct pt_caveat caveat,
                       const char *file, struct pt_arena *arena)
 {
-    size_t i = 0;
-    while (i < PT_COUNT(codes) && !pt_equal(pt_code_info(codes[i])->name, code_name))
-        i++;
-    if (i == PT_COUNT(codes) || pt_find_caveat(caveats, codes[i]))
+    struct pt_findings *findings = arena->findings;
+    enum pt_code code = 0;
+    if (!pt_code_from_name(code_name, &code) || !is_kept(code) || caveats->of[code].text)
         return true;
-    caveat.code = codes[i];
-    if (caveat.count > 1)
-        pt_report(arena->findings, caveat.code, file, caveat.tensor,
-                  "%s (the first of %" PRIu64 " found at import)", caveat.text, caveat.count);
-    else
-        pt_report(arena->findings, caveat.code, file, caveat.tensor, "%s (found at import)", caveat.text);
-    return add(caveats, caveat, arena);
+    /* Only a finding itself shows whether it follows the model's structure. */
+    if (caveat.excuse != PT_EXCUSE_STRUCTURAL)
+        findings->standing_excuses[code] = (uint8_t)caveat.excuse;
+    if (!waits_for_pass(code, findings->policy.purpose))
+        repeat(code, &caveat, file, findings);
+    return keep(&caveats->of[code], caveat, arena);
 }
 
-const struct pt_caveat *pt_find_caveat(const struct pt_caveats *caveats, enum pt_code code)
+void pt_repeat_unseen_caveats(const struct pt_caveats *caveats, const char *file,
+                              struct pt_findings *findings)
 {
-    for (size_t i = 0; i < caveats->count; i++) {
-        if (caveats->items[i].code == code)
-            return &caveats->items[i];
+    for (enum pt_code code = 0; code < PT_CODE_COUNT; code++) {
+        if (caveats->of[code].text && !pt_find_finding(findings, code))
+            repeat(code, &caveats->of[code], file, findings);
     }
-    return NULL;
 }

@@ -1,5 +1,4 @@
-/* Findings that qualify what a pack's weights mean. Only its source shows them, so a container carries them.
- */
+/* The warnings that a container keeps of its source, with their excuses. */
 #ifndef PT_GEOMETRY_CAVEATS_H
 #define PT_GEOMETRY_CAVEATS_H
 
@@ -7,27 +6,25 @@
 
 #include "base/memory.h"
 
-enum { PT_MAX_CAVEATS = 7 };
-
 /* The first finding of its code, and how many there were. */
 struct pt_caveat {
-    enum pt_code code;
     const char *tensor; /* may be NULL */
-    const char *text;
+    const char *text;   /* NULL if there was none */
     uint64_t count;
+    enum pt_excuse excuse;
 };
 
 struct pt_caveats {
-    size_t count;
-    struct pt_caveat items[PT_MAX_CAVEATS];
+    struct pt_caveat of[PT_CODE_COUNT];
 };
 
-/* Takes the caveats among the findings from `first` on. */
-bool pt_gather_caveats(struct pt_caveats *caveats, const struct pt_finding *first, struct pt_arena *arena);
-/* Adds one that a container recorded, and reports it again. A code that is no caveat's is passed over. */
+/* Adds the arena's findings to those that were recalled. */
+bool pt_gather_caveats(struct pt_caveats *caveats, struct pt_arena *arena);
+/* Adds one that a container recorded, and reports it again. A code of a later release is passed over. */
 bool pt_recall_caveat(struct pt_caveats *caveats, const char *code_name, struct pt_caveat caveat,
                       const char *file, struct pt_arena *arena);
-/* NULL if there is none. */
-const struct pt_caveat *pt_find_caveat(const struct pt_caveats *caveats, enum pt_code code);
+/* After the proving pass: reports those that were left for it to find, and that it did not. */
+void pt_repeat_unseen_caveats(const struct pt_caveats *caveats, const char *file,
+                              struct pt_findings *findings);
 
 #endif

@@ -126,7 +126,7 @@ static struct pt_job *add_job(struct pt_batch *batch, const struct entry *entry,
         pt_report_no_memory(batch->findings);
         return NULL;
     }
-    pt_findings_init(kept.findings, batch->options->strict);
+    pt_findings_init(kept.findings, &batch->options->policy);
     struct pt_job *added = PT_APPEND(&batch->jobs, batch->findings);
     if (added)
         *added = kept;
@@ -254,7 +254,7 @@ static bool add_failure(struct pt_batch *batch, struct entry entry, struct pt_ar
 static bool add_line(struct pt_batch *batch, const char *written, const char *list_folder)
 {
     struct pt_findings findings;
-    pt_findings_init(&findings, false);
+    pt_findings_init(&findings, NULL);
     struct pt_arena scratch = {.findings = &findings};
     struct entry entry = {written, .path = resolve(written, list_folder, &scratch)};
     if (!entry.path)

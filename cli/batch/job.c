@@ -49,7 +49,7 @@ static const char *describe_options(const struct pt_options *options, struct pt_
 static void load_earlier(struct work *work)
 {
     struct pt_findings quiet;
-    pt_findings_init(&quiet, false);
+    pt_findings_init(&quiet, NULL);
     struct pt_file file;
     if (pt_file_open(&file, AT_FDCWD, work->record_path, &quiet) &&
         pt_parse_record(&file, &work->earlier, &work->arena)) {
@@ -223,7 +223,7 @@ static bool skip_equal(struct work *work)
         return false;
     const struct pt_identity *made_from = &work->record.identity;
     struct pt_findings trial;
-    pt_findings_init(&trial, false);
+    pt_findings_init(&trial, NULL);
     struct pt_pack pack = work->outcome.pack;
     pack.findings = &trial;
     struct pt_proof proof = {0};

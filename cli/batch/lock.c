@@ -163,7 +163,7 @@ bool pt_check_lock(struct pt_batch *batch, struct pt_job *job, const struct pt_p
         return false;
     }
     struct pt_findings accepted;
-    pt_findings_init(&accepted, false);
+    pt_findings_init(&accepted, NULL);
     if (!job->locked)
         job->lock_state = PT_LOCK_ADDED;
     else if (compare(options->lock, &job->found, job->locked,

@@ -78,7 +78,7 @@ static bool read_output(const cJSON *root, struct pt_record *record, struct pt_a
 bool pt_parse_record(const struct pt_file *file, struct pt_record *record, struct pt_arena *arena)
 {
     struct pt_findings quiet;
-    pt_findings_init(&quiet, false);
+    pt_findings_init(&quiet, NULL);
     cJSON *root = pt_json_parse_file(file, PT_BAD_CONFIG, &quiet);
     if (quiet.out_of_memory.message)
         pt_report_no_memory(arena->findings);

@@ -197,7 +197,7 @@ bool pt_identify_container(const char *path, const struct pt_pack *source, const
                            .progress = run->progress,
                            .progress_context = run->progress_context};
     struct pt_findings quiet;
-    pt_findings_init(&quiet, false);
+    pt_findings_init(&quiet, NULL);
     struct pt_pack pack;
     struct pt_proof proof = {0};
     struct pt_digest rest = {0};
@@ -219,7 +219,7 @@ bool pt_identify_container(const char *path, const struct pt_pack *source, const
 bool pt_outputs_match(const char *folder, const struct pt_record *record, const struct pt_run *run)
 {
     struct pt_findings quiet;
-    pt_findings_init(&quiet, false);
+    pt_findings_init(&quiet, NULL);
     struct pt_arena arena = {.findings = &quiet};
     bool ok = true;
     for (size_t i = 0; ok && i < record->files.count; i++) {

@@ -52,6 +52,9 @@ static bool read_caveats(const struct reader *reader, const cJSON *listed)
                                    .text = pt_json_string(item, "text")};
         if (!code || !caveat.text || !pt_json_count(pt_json_member(item, "count"), &caveat.count))
             return refuse(reader, "does not describe a caveat");
+        const char *excuse = pt_json_string(item, "excuse");
+        for (enum pt_excuse each = PT_EXCUSE_NONE + 1; excuse && each < PT_EXCUSE_COUNT; each++)
+            caveat.excuse = pt_equal(excuse, pt_excuse_name(each)) ? each : caveat.excuse;
         if (!pt_recall_caveat(&reader->pack->caveats, code, caveat, reader->file->name, &reader->pack->arena))
             return false;
     }

@@ -200,7 +200,7 @@ static void report_failure(const struct pt_pair *pair, size_t count, double tole
 
 void pt_judge_diff(const struct pt_diff *diff, double tolerance, struct pt_findings *findings)
 {
-    if (findings->strict && diff->settings.count)
+    if (findings->policy.strict && diff->settings.count)
         pt_report_advised(findings, PT_DIFFERENT, "If that is expected, leave out --strict.", NULL, NULL,
                           "the configs differ in %zu setting%s, such as %s", diff->settings.count,
                           pt_plural(diff->settings.count), diff->settings.items[0].key);

@@ -46,7 +46,7 @@ static void note_earlier_parts(struct pt_plan *plan, const char *path)
 {
     struct pt_part_name ours;
     struct pt_findings ignored; /* writing will report a folder that is at fault */
-    pt_findings_init(&ignored, false);
+    pt_findings_init(&ignored, NULL);
     struct pt_arena arena = {.findings = &ignored};
     struct pt_folder folder;
     bool ok = pt_folder_open(&folder, path, &arena) && pt_parse_part_name(plan->files.items[0].name, &ours);

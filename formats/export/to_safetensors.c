@@ -219,11 +219,12 @@ static bool add_tokenizer(struct pt_plan *plan)
 
 static bool check_layout(const struct pt_pack *pack)
 {
-    const struct pt_caveat *foreign = pt_find_caveat(&pack->caveats, PT_FOREIGN_LAYOUT);
+    const struct pt_finding *foreign = pt_find_finding(pack->findings, PT_FOREIGN_LAYOUT);
     return !foreign ||
            pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
                            "Export the source with --no-family-rules to keep its own names and shapes.", NULL,
-                           foreign->tensor, "%s, so transformers would not load it", foreign->text);
+                           foreign->tensor, "%s, so transformers would not load it",
+                           pt_finding_text(foreign));
 }
 
 /* llama.cpp and an NPU runtime use every tensor that they load. */

@@ -174,7 +174,7 @@ static void compare_leniently(struct comparer *comparer, void (*compare)(struct 
     struct pt_pack *pack = comparer->pack;
     struct pt_findings aside;
     bool incomplete = pack->incomplete;
-    pt_findings_init(&aside, false);
+    pt_findings_init(&aside, NULL);
     pack->findings = &aside;
     compare(comparer);
     pack->findings = comparer->findings;

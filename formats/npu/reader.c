@@ -91,7 +91,7 @@ static bool read_graph(struct pt_npu *npu, const char *name, struct pt_graph *gr
     uint32_t index = 0;
     struct pt_glimpse glimpse;
     struct pt_findings ignored;
-    pt_findings_init(&ignored, false);
+    pt_findings_init(&ignored, NULL);
     bool ours = npu->genai.file || npu->token_name;
     bool ok =
         open_needed(npu, name, "it is the pack's graph", &index) &&

@@ -90,7 +90,7 @@ static bool add_archived(const char *path, const char *name, const pt_choices *c
 static bool add_archive(struct pt_found_pack archive, pt_found_packs *found, struct pt_arena *arena)
 {
     struct pt_findings quiet;
-    pt_findings_init(&quiet, false);
+    pt_findings_init(&quiet, NULL);
     struct pt_arena kept = {&quiet, arena->blocks};
     struct pt_folder folder;
     pt_choices choices = {0};

@@ -69,7 +69,7 @@ static const struct pt_format *format_of_entry(const struct pt_folder *folder, c
         return format_by_claim(entry->name);
     /* A file that cannot be read is a fault only if it turns out to be needed. */
     struct pt_findings ignored;
-    pt_findings_init(&ignored, false);
+    pt_findings_init(&ignored, NULL);
     struct pt_glimpse glimpse;
     const struct pt_format *format =
         glimpse_entry(folder, entry->name, &glimpse, &ignored) ? format_by_content(&glimpse) : NULL;

@@ -27,7 +27,7 @@ static bool add_model(const struct pt_folder *tags, const char *tag, const char 
 {
     char *text = pt_read_small_file(tags, tag, arena);
     struct pt_findings ignored;
-    pt_findings_init(&ignored, false);
+    pt_findings_init(&ignored, NULL);
     struct pt_json_origin origin = {&ignored, PT_BAD_INDEX, tag, "it"};
     cJSON *manifest = text ? pt_json_parse(text, strlen(text), PT_JSON_CONFIG, origin) : NULL;
     if (ignored.status == PT_STATUS_ERROR)

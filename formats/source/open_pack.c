@@ -65,15 +65,12 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
     struct pt_source source = {folder, choice->file, (!folder->named && !choice->is_tagged) || keep_all,
                                keep_all};
     pack->format = format->name;
-    const struct pt_finding *earlier = pack->findings->last;
     format->read(pack, &source);
     if (!pack->by_name)
         pack->tensors.count = 0; /* the reader gave up before it could index them */
     report_other_layers(choice, pack->findings);
-    if (!pack->container) {
-        pt_gather_caveats(&pack->caveats, earlier ? earlier->next : pack->findings->first, &pack->arena);
+    if (!pack->container)
         pt_check_side_files(pack);
-    }
     const char *where = pt_findings_ok(pack->findings) ? locate(opening, folder, choice->folder) : NULL;
     if (where)
         pt_find_origin(pack, folder, where, opening->options.no_origin);
@@ -119,8 +116,7 @@ static void pass_on(const struct pt_finding *finding, const struct pt_choice *ch
     if (finding->file && choice->rank != PT_RANK_UNREADABLE && !pt_ends_with(finding->file, choice->label))
         file = pt_arena_format(arena, "%s%s%s%s", choice->folder, choice->is_archive ? choice->file : "",
                                choice->is_archive ? "/" : "", finding->file);
-    pt_report_advised(arena->findings, finding->code, finding->advice, file, finding->tensor, "%s",
-                      pt_finding_text(finding));
+    pt_report_again(arena->findings, finding, file, finding->tensor, pt_finding_text(finding));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
@@ -137,7 +133,7 @@ static void survey_choices(struct opening opening, const pt_choices *choices)
             continue;
         struct pt_findings findings;
         struct pt_pack pack;
-        pt_findings_init(&findings, whole->findings->strict);
+        pt_findings_init(&findings, &whole->findings->policy);
         pt_pack_init(&pack, &findings);
         pack.rules_waived = whole->rules_waived;
         opening.pack = &pack;

@@ -200,7 +200,7 @@ void pt_find_origin(struct pt_pack *pack, const struct pt_folder *folder, const 
         return;
     /* A record that cannot be read is no fault of the pack's. */
     struct pt_findings faults;
-    pt_findings_init(&faults, false);
+    pt_findings_init(&faults, NULL);
     struct pt_arena arena = {&faults, pack->arena.blocks};
     look_up((struct lookup){folder, pack->map.files.items, records, count, .arena = &arena}, where);
     pack->arena.blocks = arena.blocks;

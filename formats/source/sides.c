@@ -83,7 +83,7 @@ static bool reread_gguf(const struct pt_pack *pack, struct pt_arena *arena, stru
     if (!open_source_file(pack, &pt_source_map(pack)->files.items[0], &file))
         return false;
     struct pt_findings quiet;
-    pt_findings_init(&quiet, false);
+    pt_findings_init(&quiet, NULL);
     struct pt_pack part = {.findings = &quiet, .arena = {&quiet, arena->blocks}, .map.files = {&file, 1, 1}};
     struct pt_gguf_header header;
     pt_gguf_entry_list entries = {0};

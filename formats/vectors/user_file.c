@@ -24,7 +24,7 @@ bool pt_user_file_open(struct pt_user_file *user, const char *path, const struct
     user->findings = arena->findings;
     user->decoders = decoders;
     struct pt_findings faults;
-    pt_findings_init(&faults, false);
+    pt_findings_init(&faults, NULL);
     arena->findings = &faults;
     bool ok = read_header(user, path, arena);
     arena->findings = user->findings;

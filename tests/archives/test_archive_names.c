@@ -23,7 +23,7 @@ static void close_opened(void *memory)
 static struct opened *open_folder(const struct opened *parent, const char *name)
 {
     struct opened *opened = scratch_object(sizeof *opened, close_opened);
-    pt_findings_init(&opened->findings, false);
+    pt_findings_init(&opened->findings, NULL);
     opened->arena.findings = &opened->findings;
     expect(parent ? pt_folder_open_inner(&opened->folder, &parent->folder, name, &opened->arena)
                   : pt_folder_open(&opened->folder, name, &opened->arena));

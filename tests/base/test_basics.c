@@ -19,7 +19,7 @@ TEST(the_weightiest_error_gives_the_status)
     for (size_t a = 0; a < COUNT(rows); a++) {
         for (size_t b = 0; b < COUNT(rows); b++) {
             struct pt_findings findings;
-            pt_findings_init(&findings, false);
+            pt_findings_init(&findings, NULL);
             pt_report(&findings, rows[a].code, "f", "t", "is %d", 7);
             pt_report(&findings, rows[b].code, NULL, NULL, "alone");
             expect_count(findings.status, rows[PT_MAX(a, b)].exit_code);
@@ -36,10 +36,10 @@ TEST(strict_promotes_warnings_but_not_notes)
         const struct pt_code_info *info = pt_code_info(code);
         name_row("%s", info->name);
         struct pt_findings findings;
-        pt_findings_init(&findings, true);
+        pt_findings_init(&findings, &(struct pt_policy){.strict = true});
         pt_report(&findings, code, NULL, NULL, "text");
-        expect_count(pt_findings_ok(&findings), info->severity == PT_SEVERITY_NOTE);
-        expect_count(info->advice == NULL, info->severity == PT_SEVERITY_NOTE);
+        expect_count(pt_findings_ok(&findings), info->kind == PT_KIND_NOTE);
+        expect_count(info->advice == NULL, info->kind == PT_KIND_NOTE);
         pt_findings_free(&findings);
     }
 }

@@ -9,7 +9,7 @@
 static const char *parse(const char *json, enum pt_json_dialect dialect, const char **printed)
 {
     struct pt_findings findings;
-    pt_findings_init(&findings, false);
+    pt_findings_init(&findings, NULL);
     struct pt_json_origin origin = {&findings, PT_BAD_CONFIG, "f", "it"};
     cJSON *root = pt_json_parse(text("%s", json), strlen(json), dialect, origin);
     expect_count(root != NULL, pt_findings_ok(&findings));

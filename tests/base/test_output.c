@@ -12,7 +12,7 @@ static void free_findings(void *findings)
 static struct pt_findings *new_findings(void)
 {
     struct pt_findings *findings = scratch_object(sizeof *findings, free_findings);
-    pt_findings_init(findings, false);
+    pt_findings_init(findings, NULL);
     return findings;
 }
 

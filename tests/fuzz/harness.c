@@ -61,7 +61,7 @@ struct opened *start_opening(void)
     pt_decoders_init(decoders, pt_cpu_best_level());
     struct opened *opened = scratch_object(sizeof *opened, close_opened);
     opened->run = (struct pt_run){.threads = 1, .decoders = decoders};
-    pt_findings_init(&opened->findings, false);
+    pt_findings_init(&opened->findings, NULL);
     pt_pack_init(&opened->pack, &opened->findings);
     return opened;
 }

@@ -13,7 +13,7 @@ TEST(a_fact_s_status_follows_from_its_witnesses)
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s", rows[i].votes);
         struct pt_findings findings;
-        pt_findings_init(&findings, false);
+        pt_findings_init(&findings, NULL);
         struct pt_fact fact = {.name = "stride"};
         for (const char *vote = rows[i].votes; *vote; vote++) {
             if (*vote == '?')

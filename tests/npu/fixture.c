@@ -126,7 +126,7 @@ struct outcome *check_restores(struct place place)
                                                     .run.compare_all = true, .run.threads = 2});
     check_content_id(place, imported);
     check_count(place, "the values compared", imported->proof.values_compared, imported->proof.values_total);
-    check_codes(place, restore("out.pack", "restored"), lasting_codes_of(imported));
+    check_codes(place, restore("out.pack", "restored"), codes_of(imported));
     for (size_t i = 0; i < imported->pack.map.files.count; i++) {
         const char *name = imported->pack.map.files.items[i].name;
         check_same_files(place, text("restored/%s", name), text("pack/%s", name));

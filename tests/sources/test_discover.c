@@ -8,7 +8,7 @@
 static const char *discover(const char *path, uint64_t *bytes)
 {
     struct pt_findings findings;
-    pt_findings_init(&findings, false);
+    pt_findings_init(&findings, NULL);
     struct pt_arena arena = {.findings = &findings};
     pt_found_packs found = {0};
     struct bytes list = {0};

@@ -19,7 +19,12 @@ struct outcome *run_job(struct job job)
 
     struct outcome *outcome = scratch_object(sizeof *outcome, close_outcome);
     struct pt_pack *pack = &outcome->pack;
-    pt_findings_init(&outcome->findings, job.strict);
+    static const enum pt_purpose purposes[] = {PT_PURPOSE_MEASURE, PT_PURPOSE_PROVE, PT_PURPOSE_PROVE,
+                                               PT_PURPOSE_RESTORE};
+    struct pt_policy policy = {purposes[job.operation], job.strict, {0}};
+    for (enum pt_code code = 0; job.allow && code < PT_CODE_COUNT; code++)
+        policy.allowed[code] = strstr(job.allow, pt_code_info(code)->name) != NULL;
+    pt_findings_init(&outcome->findings, &policy);
     bool ok =
         pt_open_pack(pack, job.path, (struct pt_open_options){.select = job.select}, &outcome->findings);
     if (ok && job.operation == VERIFY)
@@ -163,30 +168,18 @@ const char *check_content_id(struct place place, struct outcome *outcome)
     return pt_digest_text(outcome->proof.content_id, scratch_alloc(PT_DIGEST_TEXT_SIZE));
 }
 
-const char *lasting_codes_of(const struct outcome *outcome)
-{
-    static const char *const lasting[] = {"ambiguous-zeros",  "codebook-differs",   "second-copy-differs",
-                                          "size-unconfirmed", "unknown-convention", "unmerged-adapter"};
-    const char *codes = "";
-    for (size_t i = 0; i < COUNT(lasting); i++) {
-        if (count_findings(outcome, lasting[i]))
-            codes = text("%s%s%s", codes, *codes ? " " : "", lasting[i]);
-    }
-    return codes;
-}
-
-struct outcome *check_round_trip(struct place place, const char *pack)
+struct outcome *check_round_trip(struct place place, const char *pack, const char *allow)
 {
     remove_tree("round.pack");
     remove_tree("round");
-    struct outcome *imported =
-        run_job((struct job){IMPORT, .path = pack, .output = "round.pack", .run.compare_all = true});
+    struct outcome *imported = run_job(
+        (struct job){IMPORT, .path = pack, .output = "round.pack", .run.compare_all = true, .allow = allow});
     const char *id = check_content_id(place, imported);
     if (!imported->proof.undecoded_tensors)
         check_count(place, "the values compared", imported->proof.values_compared,
                     imported->proof.values_total);
     check_text(place, check_content_id(place, verify("round.pack")), id);
-    check_codes(place, restore("round.pack", "round"), lasting_codes_of(imported));
+    check_codes(place, restore("round.pack", "round"), codes_of(imported));
     const char *slash = strrchr(pack, '/');
     bool is_folder = exists(text("%s/.", pack));
     check_same_files(place, is_folder ? "round" : text("round/%s", slash ? slash + 1 : pack), pack);

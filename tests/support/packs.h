@@ -13,6 +13,7 @@ struct job {
     const char *path, *output, *select;
     bool strict, force;
     struct pt_run run;
+    const char *allow; /* codes, joined by spaces */
 };
 
 /* It lives in scratch memory, with its pack still open. */
@@ -32,8 +33,6 @@ struct outcome *run_job(struct job job);
 /* The distinct codes of the errors and warnings, or of the notes, sorted and joined by spaces. */
 const char *codes_of(const struct outcome *outcome);
 const char *notes_of(const struct outcome *outcome);
-/* The codes of the warnings that a container of this pack must repeat. */
-const char *lasting_codes_of(const struct outcome *outcome);
 size_t count_findings(const struct outcome *outcome, const char *code);
 /* "config=3, tensor names=3", with "?" for one that abstained; NULL if there is no such fact. */
 const char *witnesses_of(const struct outcome *outcome, const char *name);
@@ -47,7 +46,7 @@ struct outcome *check_codes(struct place place, struct outcome *outcome, const c
 void check_finding(struct place place, const struct outcome *outcome, const char *code,
                    const char *const *parts);
 const char *check_content_id(struct place place, struct outcome *outcome);
-struct outcome *check_round_trip(struct place place, const char *pack);
+struct outcome *check_round_trip(struct place place, const char *pack, const char *allow);
 
 /* Exactly these errors and warnings, sorted and joined by spaces. Gives the outcome back. */
 #define expect_codes(outcome, codes) check_codes(HERE, outcome, codes)
@@ -59,6 +58,7 @@ struct outcome *check_round_trip(struct place place, const char *pack);
 #define content_id(outcome) check_content_id(HERE, outcome)
 /* Imports a file or a folder as "round.pack", comparing every value, then verifies that and restores it to
  * the same bytes. Gives the import's outcome, which may have warnings. */
-#define expect_round_trip(pack) check_round_trip(HERE, pack)
+#define expect_round_trip(pack) check_round_trip(HERE, pack, NULL)
+#define expect_round_trip_allowing(pack, codes) check_round_trip(HERE, pack, codes)
 
 #endif

@@ -16,7 +16,7 @@ struct verified verify_pack(const char *path, const char *output, const struct p
     struct pt_pack pack;
     struct pt_proof proof = {0};
     uint64_t size = 0;
-    pt_findings_init(&findings, false);
+    pt_findings_init(&findings, NULL);
     bool ok = pt_open_pack(&pack, path, (struct pt_open_options){0}, &findings) &&
               (output ? pt_import_pack(&pack, run, output, true, &proof, &size)
                       : pt_verify_pack(&pack, run, NULL, &proof));

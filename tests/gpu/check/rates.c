@@ -210,7 +210,7 @@ bool measure_rates(const struct pt_run *run, uint64_t bytes)
 {
     struct bench bench = {run, .bytes = write_4_bit_pack(bytes)};
     struct pt_findings findings;
-    pt_findings_init(&findings, false);
+    pt_findings_init(&findings, NULL);
     struct pt_stepping stepping;
     bool ok = pt_open_pack(&bench.pack, FILE_NAME, (struct pt_open_options){0}, &findings) &&
               pt_plan_segment(&bench.pack, bench.pack.map.segments.items, &stepping);

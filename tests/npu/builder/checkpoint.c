@@ -71,7 +71,7 @@ void npu_open_checkpoint(struct npu_spec *spec, const char *folder)
 {
     struct npu_checkpoint *checkpoint = spec->checkpoint = npu_alloc(sizeof *checkpoint);
     checkpoint->folder = folder;
-    pt_findings_init(&checkpoint->findings, false);
+    pt_findings_init(&checkpoint->findings, NULL);
     pt_decoders_init(&checkpoint->decoders, PT_CPU_PORTABLE);
     if (!pt_open_pack(&checkpoint->pack, folder, (struct pt_open_options){0}, &checkpoint->findings))
         die_of_finding(checkpoint);
