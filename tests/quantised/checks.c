@@ -60,7 +60,7 @@ void check_decodes(struct place place, const char *tensor, struct weights expect
 struct outcome *check_pack(struct place place, const struct model *model, size_t shards,
                            struct weights expected)
 {
-    struct outcome *imported = check_codes(place, check_round_trip(place, written(model, shards)), "");
+    struct outcome *imported = check_codes(place, check_round_trip(place, written(model, shards), NULL), "");
     check_decodes(place, WEIGHT, expected);
     return imported;
 }
@@ -68,7 +68,7 @@ struct outcome *check_pack(struct place place, const struct model *model, size_t
 struct outcome *check_undecoded(struct place place, const struct model *model)
 {
     struct outcome *imported =
-        check_codes(place, check_round_trip(place, written(model, 1)), "unknown-convention");
+        check_codes(place, check_round_trip(place, written(model, 1), NULL), "unknown-convention");
     int refusal = pt_pack_find(&imported->pack, WEIGHT) ? PT_STATUS_UNSUPPORTED : PT_STATUS_USAGE;
     check_exit(place, packtool("dump", "pack", WEIGHT), refusal);
     check_exit(place, packtool("dump", "round.pack", WEIGHT), refusal);
