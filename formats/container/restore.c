@@ -35,17 +35,6 @@ bool pt_container_check_rest(const struct pt_pack *pack, const struct pt_run *ru
     return pt_residue_read(pack, &pack->container->residue, run, NULL, NULL) && ok;
 }
 
-static bool read_planes(const struct pt_pack *pack, const struct pt_piece *piece)
-{
-    const struct pt_segment *stored = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, piece->tensor));
-    for (unsigned i = 0; i < piece->plane_count; i++) {
-        if (!pt_file_read(&pack->map.files.items[0], stored->parts[i].offset + piece->planes[i].offset,
-                          piece->planes[i].bytes, piece->planes[i].size, pack->findings))
-            return false;
-    }
-    return true;
-}
-
 static struct pt_digest digest_planes(const struct pt_slab *slab)
 {
     struct pt_digest sum = {0};
@@ -60,11 +49,7 @@ static struct pt_digest digest_planes(const struct pt_slab *slab)
 static bool restore_slab(void *context, const struct pt_slab *slab)
 {
     struct restore *restore = context;
-    for (unsigned i = 0; i < slab->segment->tensor_count; i++) {
-        if (!read_planes(restore->pack, &slab->pieces[i]))
-            return false;
-    }
-    if (!pt_digester_add(&restore->digester, slab))
+    if (!pt_slab_load_planes(slab, restore->pack) || !pt_digester_add(&restore->digester, slab))
         return false;
     const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
     if (layout->repack) {

@@ -71,11 +71,14 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
     report_other_layers(choice, pack->findings);
     if (!pack->container)
         pt_check_side_files(pack);
-    const char *where = pt_findings_ok(pack->findings) ? locate(opening, folder, choice->folder) : NULL;
-    if (where)
-        pt_find_origin(pack, folder, where, opening->options.no_origin);
     if (pt_findings_ok(pack->findings))
         pt_check_segments(pack, &pack->map, PT_SIZE_MISMATCH);
+    /* The whole files of a damaged pack are checked too, so that one more download mends it. */
+    const char *where =
+        pack->findings->status <= PT_STATUS_DAMAGED ? locate(opening, folder, choice->folder) : NULL;
+    if (where)
+        pt_find_origin(pack, folder, where, opening->options.no_origin);
+    pt_settle_unrecorded_signs(pack);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): an archive within an archive is not opened */
@@ -126,7 +129,6 @@ static void survey_choices(struct opening opening, const pt_choices *choices)
     struct pt_survey *survey =
         pt_arena_alloc(&whole->arena, 1, sizeof *survey + pt_count_offered(choices) * sizeof *survey->packs);
     whole->survey = survey;
-    opening.options.no_origin = true;
     for (size_t i = 0; survey && i < choices->count; i++) {
         const struct pt_choice *choice = &choices->items[i];
         if (!choice->offered)

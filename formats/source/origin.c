@@ -213,3 +213,27 @@ void pt_find_origin(struct pt_pack *pack, const struct pt_folder *folder, const 
     }
     pt_findings_free(&faults);
 }
+
+void pt_files_at_issue(const struct pt_pack *pack, const char *file, size_t *first, size_t *end)
+{
+    const struct pt_file *named = file ? pt_file_map_find(&pack->map, file) : NULL;
+    *first = named ? (size_t)(named - pack->map.files.items) : 0;
+    *end = named ? *first + 1 : !file || pack->container ? pack->map.files.count : 0;
+}
+
+static enum pt_vouching could_vouch(const void *context, const char *file)
+{
+    const struct pt_pack *pack = context;
+    size_t first = 0;
+    size_t end = 0;
+    pt_files_at_issue(pack, file, &first, &end);
+    bool recorded = pack->origin && first < end;
+    for (size_t i = first; recorded && i < end; i++)
+        recorded = pack->origin->records[i].kind != PT_RECORD_NONE;
+    return recorded ? PT_NOT_CHECKED_YET : PT_NOT_VOUCHED;
+}
+
+void pt_settle_unrecorded_signs(const struct pt_pack *pack)
+{
+    pt_settle_signs(pack->findings, could_vouch, pack);
+}

@@ -29,6 +29,12 @@ struct pt_origin {
  * the root or from the top of its archive: the records may lie in a folder above it. */
 void pt_find_origin(struct pt_pack *pack, const struct pt_folder *folder, const char *where, bool skip);
 
+/* The files whose digests speak for a finding about `file`: that one, or all if it is NULL or in a container.
+ */
+void pt_files_at_issue(const struct pt_pack *pack, const char *file, size_t *first, size_t *end);
+/* Makes an error of each sign of damage that no record could excuse. */
+void pt_settle_unrecorded_signs(const struct pt_pack *pack);
+
 /* For JSON, and for a sentence. */
 const char *pt_keeper_name(enum pt_keeper keeper);
 const char *pt_keeper_text(enum pt_keeper keeper);

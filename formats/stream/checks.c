@@ -31,7 +31,9 @@ void pt_observations_merge(struct pt_observations *into, const struct pt_observa
     into->compared += from->compared;
     into->nonfinite += from->nonfinite;
     into->nonzero |= from->nonzero;
-    into->may_hold_zero_run |= from->may_hold_zero_run;
+    into->nan |= from->nan;
+    into->plus_infinity |= from->plus_infinity;
+    into->ordinary |= from->ordinary;
     into->steps += from->steps;
     into->padding_bytes += from->padding_bytes;
     into->code_distance += from->code_distance;
@@ -184,7 +186,12 @@ void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *dec
             nonfinite += !(fabsf(values[i]) < INFINITY);
             nonzero += values[i] != 0;
         }
+        for (size_t i = 0; nonfinite && i < count; i++) {
+            seen->nan |= isnan(values[i]) != 0;
+            seen->plus_infinity |= values[i] == INFINITY;
+        }
         seen->nonfinite += nonfinite;
+        seen->ordinary |= nonzero > nonfinite;
         seen->nonzero |= nonzero > 0;
     }
 }

@@ -26,7 +26,7 @@ struct pt_observations {
     struct pt_difference device;   /* of a GPU's reference from the CPU's */
     struct pt_difference unsteady; /* a chunk whose digests differed, though its values then did not */
     bool nonzero, bytes_differ;
-    bool may_hold_zero_run; /* in its segment; kept with the first tensor */
+    bool nan, plus_infinity, ordinary; /* the last is finite and not zero */
     uint32_t differing_file;
     uint64_t differing_offset;
     uint64_t steps; /* of its segment that survived the round trip; kept with the first tensor, as is: */

@@ -76,6 +76,15 @@ bool pt_origin_check_begin(struct pt_origin_check *check, const struct pt_pack *
     return check->files != NULL;
 }
 
+static bool is_cut(const struct pt_findings *findings, const char *name)
+{
+    for (const struct pt_finding *finding = findings->first; finding; finding = finding->next) {
+        if (finding->code == PT_TRUNCATED && finding->file && pt_equal(finding->file, name))
+            return true;
+    }
+    return false;
+}
+
 void pt_origin_check_conclude(const struct pt_origin_check *check)
 {
     const struct pt_pack *pack = check->pack;
@@ -86,7 +95,7 @@ void pt_origin_check_conclude(const struct pt_origin_check *check)
         const char *keeper = pt_keeper_text(record->keeper);
         const char *since =
             record->written_since ? "; the file was written or copied after the download" : "";
-        if (found->status < PT_FILE_CHANGED)
+        if (found->status < PT_FILE_CHANGED || is_cut(pack->findings, name))
             continue;
         if (found->status == PT_FILE_CHANGED)
             pt_report(pack->findings, PT_CHANGED_SIDE_FILE, name, NULL, "is not the file that %s recorded%s",
@@ -102,6 +111,31 @@ void pt_origin_check_conclude(const struct pt_origin_check *check)
                 "has the %s %s, but %s recorded %s%s", *found->sha256.text ? "SHA-256" : "Git id",
                 *found->sha256.text ? found->sha256.text : found->blob_id.text, keeper, record->id, since);
     }
+}
+
+bool pt_origin_check_alone(struct pt_origin_check *check, const struct pt_pack *pack,
+                           const struct pt_run *run)
+{
+    struct pt_run with_errands = *run;
+    bool ok = pt_origin_check_begin(check, pack, &with_errands.errands) &&
+              pt_walk(pack, NULL, 0, &with_errands, NULL, NULL);
+    if (ok)
+        pt_origin_check_conclude(check);
+    return ok;
+}
+
+enum pt_vouching pt_origin_vouches(const void *context, const char *file)
+{
+    const struct pt_origin_check *check = context;
+    if (!check->files)
+        return PT_NOT_VOUCHED;
+    size_t first = 0;
+    size_t end = 0;
+    pt_files_at_issue(check->pack, file, &first, &end);
+    bool matched = first < end;
+    for (size_t i = first; i < end; i++)
+        matched &= check->files[i].status == PT_FILE_MATCHED;
+    return matched ? PT_VOUCHED : PT_NOT_VOUCHED;
 }
 
 enum pt_origin_status pt_origin_verdict(const struct pt_origin_check *check)

@@ -32,6 +32,12 @@ bool pt_origin_check_begin(struct pt_origin_check *check, const struct pt_pack *
 /* Reports the mismatches, once the errands are done. */
 void pt_origin_check_conclude(const struct pt_origin_check *check);
 
+/* Both, for a pack that is too damaged for the proving pass. */
+bool pt_origin_check_alone(struct pt_origin_check *check, const struct pt_pack *pack,
+                           const struct pt_run *run);
+/* For pt_settle_signs(), with a check that may not have been made. */
+enum pt_vouching pt_origin_vouches(const void *context, const char *file);
+
 /* Of the weight files together; but any file's mismatch is the pack's. */
 enum pt_origin_status pt_origin_verdict(const struct pt_origin_check *check);
 const char *pt_origin_status_name(enum pt_origin_status status);

@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "formats/stream/gpu_values.h"
+#include "formats/stream/sanity.h"
 #include "formats/stream/tied_head.h"
 #include "formats/stream/zero_runs.h"
 
@@ -14,6 +15,7 @@ struct pass {
     struct pt_proof *proof;
     pthread_mutex_t lock;
     struct pt_observations *seen;            /* by tensor */
+    uint8_t *zero_suspects;                  /* likewise */
     struct pt_value_digester value_digester; /* for a GPU */
 };
 
@@ -25,7 +27,7 @@ static bool visit(void *context, const struct pt_slab *slab)
     const struct pt_run *run = pass->run;
     struct pt_observations seen[PT_MAX_SEGMENT_TENSORS] = {0};
     pt_check_round_trip(slab, &seen[0]);
-    seen[0].may_hold_zero_run = !pass->request.recorded && !pass->request.only && pt_may_hold_zero_run(slab);
+    uint8_t suspects = pt_probe_for_zeros(slab);
     pt_check_states(slab, run->decoders, &seen[0]);
     if (run->gpu && !pt_check_values_on_gpu(slab, run, &pass->value_digester, seen, pass->pack->findings))
         return false;
@@ -38,6 +40,7 @@ static bool visit(void *context, const struct pt_slab *slab)
         }
         pthread_mutex_lock(&pass->lock);
         pt_observations_merge(&pass->seen[slab->segment->first_tensor + i], &seen[i]);
+        pass->zero_suspects[slab->segment->first_tensor] |= suspects;
         pthread_mutex_unlock(&pass->lock);
     }
     return pt_digester_add(&pass->proof->digester, slab) &&
@@ -102,64 +105,6 @@ static void report_proof_faults(struct pass *pass, const struct pt_tensor *tenso
     report_value_faults(pass, tensor, seen);
 }
 
-/* Quantised weights are bell-shaped around their zero points: the mean distance is under 3, and 5 or more if
- * the codes are really signed. Zero points follow their groups' mean codes, unless the nibbles are mispaired.
- */
-static void report_codes(const struct pt_pack *pack, const struct pt_tensor *tensor,
-                         const struct pt_observations *seen)
-{
-    const float most_distance = 4;
-    const float least_correlation = 0.5F;
-    if (seen->code_distance > most_distance)
-        pt_report(pack->findings, PT_ODD_CODES, pt_pack_file_of(pack, tensor), tensor->name,
-                  "has codes that lie more than %.0f from their zero points on average, as signed or random "
-                  "codes do",
-                  (double)most_distance);
-    else if (seen->zero_correlation != 0 && seen->zero_correlation < least_correlation)
-        pt_report(pack->findings, PT_ODD_CODES, pt_pack_file_of(pack, tensor), tensor->name,
-                  "has zero points that correlate less than %.1f with their groups' mean codes, as those of "
-                  "other rows would",
-                  (double)least_correlation);
-}
-
-/* A vector may well be zero, however many axes of 1 it has: DINOv2's mask token is. */
-static bool is_matrix_of_weights(const struct pt_tensor *tensor)
-{
-    unsigned long_axes = 0;
-    for (unsigned axis = 0; axis < tensor->shape.rank; axis++)
-        long_axes += tensor->shape.dims[axis] > 1;
-    return pt_type_info(tensor->type)->type_class != PT_CLASS_INTEGER && long_axes >= 2 &&
-           tensor->elements > 0;
-}
-
-static void report_sanity(struct pass *pass, const struct pt_tensor *tensor,
-                          const struct pt_observations *seen)
-{
-    const struct pt_pack *pack = pass->pack;
-    struct pt_proof *proof = pass->proof;
-    if (!pt_tensor_is_decodable(tensor)) {
-        proof->undecoded_tensors++;
-        if (tensor->codec == PT_CODEC_PLAIN)
-            pt_report(pack->findings, PT_NO_FLOAT32, pt_pack_file_of(pack, tensor), tensor->name,
-                      "is %s, which has no float32 reading; it is kept, and its values are not checked",
-                      pt_tensor_type_name(tensor));
-        return;
-    }
-    report_codes(pack, tensor, seen);
-    if (seen->nonfinite) {
-        proof->nonfinite_values += seen->nonfinite;
-        proof->nonfinite_tensors++;
-        pt_report(pack->findings, PT_NON_FINITE, pt_pack_file_of(pack, tensor), tensor->name,
-                  "is NaN or infinite as float32 in %" PRIu64 " of its %" PRIu64 " values", seen->nonfinite,
-                  tensor->elements);
-    }
-    if (!seen->nonzero && is_matrix_of_weights(tensor)) {
-        proof->zero_matrices++;
-        pt_report(pack->findings, PT_ALL_ZERO, pt_pack_file_of(pack, tensor), tensor->name,
-                  "is a %s matrix of nothing but zeros", pt_shape_text(tensor->shape).text);
-    }
-}
-
 static void conclude_round_trip(struct pass *pass, const struct pt_segment *segment)
 {
     const struct pt_pack *pack = pass->pack;
@@ -219,17 +164,8 @@ static void conclude_segment(struct pass *pass, const struct pt_segment *segment
             continue; /* that two decoders agree on damaged bytes proves nothing */
         }
         proof->values_compared += seen->compared;
-        report_sanity(pass, tensor, seen);
+        pt_report_sanity(pass->pack, tensor, seen, proof);
     }
-}
-
-/* A matrix of nothing but zeros has its own warning. */
-static bool check_zero_runs(struct pass *pass, const struct pt_segment *segment)
-{
-    const struct pt_tensor *tensor = &pass->pack->tensors.items[segment->first_tensor];
-    const struct pt_observations *seen = &pass->seen[segment->first_tensor];
-    return !seen->may_hold_zero_run || !seen->nonzero || !is_matrix_of_weights(tensor) ||
-           pt_check_zero_runs(pass->pack, segment, pass->run, &pass->proof->origin, &pass->proof->zero_runs);
 }
 
 static bool walk(struct pass *pass, const struct pt_segment *segments, size_t count)
@@ -263,11 +199,11 @@ static bool run_pass(struct pass *pass)
         return false;
     if (proof->origin.files)
         pt_origin_check_conclude(&proof->origin);
-    for (size_t i = 0; i < count; i++) {
+    for (size_t i = 0; i < count; i++)
         conclude_segment(pass, &segments[i]);
-        if (!check_zero_runs(pass, &segments[i]))
-            return false;
-    }
+    if (!only && !proof->digest_faults &&
+        !pt_check_zero_runs(pack, pass->run, pass->zero_suspects, &proof->origin, &proof->zero_runs))
+        return false;
     proof->complete = true;
     if (only || proof->digest_faults || proof->round_trip_faults)
         return true;
@@ -290,8 +226,13 @@ bool pt_prove(const struct pt_pack *pack, const struct pt_run *run, struct pt_pr
     struct pass pass = {pack, run, request, proof, .lock = PTHREAD_MUTEX_INITIALIZER};
     if (pt_digester_init(&proof->digester, pack))
         pass.seen = pt_alloc(pack->findings, pack->tensors.count, sizeof *pass.seen);
-    bool ok = pass.seen && run_pass(&pass);
+    if (pass.seen)
+        pass.zero_suspects = pt_alloc(pack->findings, pack->tensors.count, 1);
+    bool ok = pass.zero_suspects && run_pass(&pass);
     free(pass.seen);
+    free(pass.zero_suspects);
+    if (!request.only)
+        pt_settle_signs(pack->findings, pt_origin_vouches, &proof->origin);
     return ok && pt_findings_ok(pack->findings);
 }
 

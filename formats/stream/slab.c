@@ -140,6 +140,31 @@ bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
     return check_group_index(&slab->pieces[0], pack);
 }
 
+bool pt_slab_load_planes(const struct pt_slab *slab, const struct pt_pack *pack)
+{
+    for (const struct pt_piece *piece = slab->pieces; piece < slab->pieces + slab->segment->tensor_count;
+         piece++) {
+        const struct pt_segment *stored =
+            pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, piece->tensor));
+        for (unsigned i = 0; i < piece->plane_count; i++) {
+            if (!pt_file_read(&pack->map.files.items[0], stored->parts[i].offset + piece->planes[i].offset,
+                              piece->planes[i].bytes, piece->planes[i].size, pack->findings))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool pt_slab_rebuild(const struct pt_slab *slab, const struct pt_pack *pack)
+{
+    const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
+    if (!pt_slab_load_planes(slab, pack))
+        return false;
+    if (layout->repack)
+        layout->repack(slab, slab->parts);
+    return true;
+}
+
 bool pt_slab_store(const struct pt_slab *slab, const struct pt_sink *sinks, struct pt_findings *findings)
 {
     for (unsigned part = 0; part < slab->segment->part_count; part++) {

@@ -15,6 +15,10 @@ void pt_slab_free(struct pt_slab *slab);
 
 /* Reads the slab's parts from the pack's files and unpacks them. */
 bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack);
+/* For a slab of a container's source: reads its planes from the container. */
+bool pt_slab_load_planes(const struct pt_slab *slab, const struct pt_pack *pack);
+/* The same, and packs them into its parts. */
+bool pt_slab_rebuild(const struct pt_slab *slab, const struct pt_pack *pack);
 /* Writes the slab's parts; `sinks` has one for each file. */
 bool pt_slab_store(const struct pt_slab *slab, const struct pt_sink *sinks, struct pt_findings *findings);
 /* Where byte `at` of a part in memory lies in its file. */

@@ -1,18 +1,16 @@
-/* Long runs of zero bytes among weights. A downloader that reserves a file's size first leaves them when it
- * stops. */
+/* Runs of zero bytes among weights. A downloader that reserves a file's size first leaves them where it
+ * stops, and they ignore the model's rows. Pruning, padding and masks leave zeros too, and those keep to its
+ * rows and columns. A container is judged by the bytes of its source. */
 #ifndef PT_FORMATS_STREAM_ZERO_RUNS_H
 #define PT_FORMATS_STREAM_ZERO_RUNS_H
 
 #include "formats/stream/origin_check.h"
 
-/* Longer than a row, since real models have rows of zeros. */
-#define PT_LONG_ZERO_RUN (64 * PT_KIB)
-
-/* A few probes of a loaded slab. Every long run makes this true of some slab of its segment. */
-bool pt_may_hold_zero_run(const struct pt_slab *slab);
-/* Reads the segment again and reports its longest run, but not in a file that matched its record. `found`
- * counts the reports. False if it could not be read. */
-bool pt_check_zero_runs(const struct pt_pack *pack, const struct pt_segment *segment,
-                        const struct pt_run *run, const struct pt_origin_check *origin, uint64_t *found);
+/* A few probes of a loaded slab: a bit for each part that may hold a run. */
+uint8_t pt_probe_for_zeros(const struct pt_slab *slab);
+/* Reads the suspect parts again, and reports their runs. `suspects` has the probes' bits by the first tensor
+ * of each segment, and `found` counts the reports. False if the pack could not be read. */
+bool pt_check_zero_runs(const struct pt_pack *pack, const struct pt_run *run, uint8_t *suspects,
+                        const struct pt_origin_check *origin, uint64_t *found);
 
 #endif
