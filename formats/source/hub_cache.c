@@ -1,17 +1,61 @@
 #include "formats/source/hub_cache.h"
 
 #include <errno.h>
+#include <pwd.h>
 #include <sys/stat.h>
+#include <unistd.h>
 
 #include "base/text.h"
 #include "formats/source/paths.h"
 
 #define ENTRY_PREFIX "models--"
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789-_."
+#define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
+#define NAME_CHARACTERS WORD_CHARACTERS "-."
 
 const char *const pt_download_folders[] = {".cache/huggingface/download", ".huggingface/download", NULL};
 
-/* In the order in which huggingface_hub reads them. */
+/* Python's os.path.expanduser(): a leading ~ or ~USER. What has no home stays as it is. */
+static const char *expand_home(const char *path, struct pt_arena *arena)
+{
+    if (*path != '~')
+        return path;
+    size_t length = strcspn(path, "/");
+    const char *home = length == 1 ? getenv("HOME") : NULL;
+    const char *user = pt_arena_format(arena, "%.*s", (int)length - 1, path + 1);
+    if (!user)
+        return NULL;
+    const struct passwd *account = home ? NULL : *user ? getpwnam(user) : getpwuid(getuid());
+    home = account ? account->pw_dir : home;
+    return home ? pt_arena_format(arena, "%s%s", home, path + length) : path;
+}
+
+/* Python's os.path.expandvars(): $NAME and ${NAME}. One that is not set stays as it is. */
+static const char *expand_variables(const char *path, struct pt_arena *arena)
+{
+    for (const char *sign = strchr(path, '$'); sign; sign = strchr(sign, '$')) {
+        const char *brace = sign[1] == '{' ? strchr(sign, '}') : NULL;
+        const char *start = sign + (brace ? 2 : 1);
+        const char *end = brace ? brace : start + strspn(start, WORD_CHARACTERS);
+        const char *rest = end + (brace != NULL);
+        const char *name = pt_arena_format(arena, "%.*s", (int)(end - start), start);
+        const char *value = name ? getenv(name) : NULL;
+        if (value)
+            path = pt_arena_format(arena, "%.*s%s%s", (int)(sign - path), path, value, rest);
+        if (!name || !path)
+            return NULL;
+        sign = path + strlen(path) - strlen(rest);
+    }
+    return path;
+}
+
+static const char *expand(const char *path, struct pt_arena *arena)
+{
+    path = path ? expand_home(path, arena) : NULL;
+    return path ? expand_variables(path, arena) : NULL;
+}
+
+/* In the order in which huggingface_hub reads them. It expands its home folder, and then again the cache's
+ * path that it makes from that. */
 static const char *cache_path(struct pt_arena *arena)
 {
     static const struct {
@@ -19,17 +63,15 @@ static const char *cache_path(struct pt_arena *arena)
     } places[] = {{"HF_HUB_CACHE", ""},
                   {"HUGGINGFACE_HUB_CACHE", ""},
                   {"HF_HOME", "/hub"},
-                  {"XDG_CACHE_HOME", "/huggingface/hub"},
-                  {"HOME", "/.cache/huggingface/hub"}};
-    const char *home = getenv("HOME");
+                  {"XDG_CACHE_HOME", "/huggingface/hub"}};
     for (size_t i = 0; i < PT_COUNT(places); i++) {
         const char *value = getenv(places[i].variable);
         if (!value || !*value)
             continue;
-        bool in_home = home && (pt_equal(value, "~") || pt_after_prefix(value, "~/"));
-        return pt_arena_format(arena, "%s%s%s", in_home ? home : "", value + in_home, places[i].rest);
+        const char *path = expand(pt_arena_format(arena, "%s%s", value, places[i].rest), arena);
+        return *places[i].rest ? expand(path, arena) : path;
     }
-    return NULL;
+    return expand("~/.cache/huggingface/hub", arena);
 }
 
 static bool is_absent(const char *path)

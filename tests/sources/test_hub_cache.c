@@ -1,5 +1,7 @@
 /* Finding a model in the Hub's cache. */
+#include <pwd.h>
 #include <stdlib.h>
+#include <unistd.h>
 
 #include "tests/sources/downloads.h"
 
@@ -40,6 +42,40 @@ TEST(each_variable_gives_way_to_those_before_it)
     setenv("HOME", ".", 1);
     setenv("HF_HOME", "~/v2", 1);
     expect_shards(measure("org/name"), 4);
+}
+
+/* An .env file or a systemd unit hands them over as they were written. */
+TEST(variables_within_the_variables_are_expanded)
+{
+    static const struct {
+        const char *variable, *value, *cache;
+    } rows[] = {
+        {"HF_HUB_CACHE", "$DISK/a", "disk/a"},
+        {"HF_HUB_CACHE", "${DISK}2/$DISK.b", "disk2/disk.b"},
+        {"HF_HUB_CACHE", "$DISK2/${ABSENT}/$/${DISK", "$DISK2/${ABSENT}/$/${DISK"},
+        {"HF_HUB_CACHE", "$NESTED", "$DISK"},
+        {"HF_HUB_CACHE", "~no-such-user/c", "~no-such-user/c"},
+        {"HUGGINGFACE_HUB_CACHE", "~/$DISK", "home/disk"},
+        {"HF_HOME", "$NESTED/hf", "disk/hf/hub"},
+        {"XDG_CACHE_HOME", "$DISK", "disk/huggingface/hub"},
+    };
+    setenv("DISK", "disk", 1);
+    setenv("NESTED", "$DISK", 1);
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s=%s", rows[i].variable, rows[i].value);
+        for (size_t j = 0; j < COUNT(variables); j++)
+            unsetenv(variables[j]);
+        setenv("HOME", "home", 1);
+        setenv(rows[i].variable, rows[i].value, 1);
+        write_llama("p", 2);
+        add_snapshot(text("%s/models--org--name", rows[i].cache), COMMIT, "p");
+        expect_shards(measure("org/name"), 2);
+    }
+    const struct passwd *account = getpwuid(getuid());
+    if (account) {
+        use_cache(text("~%s/no-such-cache", account->pw_name));
+        expect_finding(measure("org/name"), "io-error", text("at %s/no-such-cache", account->pw_dir));
+    }
 }
 
 TEST(a_path_comes_before_a_repository)
@@ -130,7 +166,7 @@ TEST(a_download_that_stopped)
     expect_codes(measure(ENTRY), "not-a-pack");
 }
 
-RUN(CASE(each_variable_gives_way_to_those_before_it), CASE(a_path_comes_before_a_repository),
-    CASE(a_revision_is_a_ref_or_a_commit), CASE(without_a_main_branch_only_a_lone_snapshot_is_taken),
-    CASE(a_ref_or_a_manifest_cannot_lead_outside), CASE(a_dangling_link_is_called_so),
-    CASE(a_download_that_stopped))
+RUN(CASE(variables_within_the_variables_are_expanded), CASE(each_variable_gives_way_to_those_before_it),
+    CASE(a_path_comes_before_a_repository), CASE(a_revision_is_a_ref_or_a_commit),
+    CASE(without_a_main_branch_only_a_lone_snapshot_is_taken), CASE(a_ref_or_a_manifest_cannot_lead_outside),
+    CASE(a_dangling_link_is_called_so), CASE(a_download_that_stopped))
