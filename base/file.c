@@ -3,7 +3,8 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
-#include <sys/stat.h>
+#include <stdatomic.h>
+#include <sys/resource.h>
 #include <unistd.h>
 #include <zlib.h>
 
@@ -11,10 +12,42 @@
 
 enum { CRC_BLOCK_BYTES = 256 << 10 };
 
+/* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+#define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+
+struct pt_shared_fd {
+    atomic_uint holders;
+    int fd;
+};
+
+struct pt_shared_fd *pt_share_fd(int fd, struct pt_findings *findings)
+{
+    struct pt_shared_fd *shared = pt_alloc(findings, 1, sizeof *shared);
+    if (shared)
+        *shared = (struct pt_shared_fd){1, fd};
+    else
+        close(fd);
+    return shared;
+}
+
+void pt_release_fd(struct pt_shared_fd *shared)
+{
+    if (!shared || atomic_fetch_sub(&shared->holders, 1) > 1)
+        return;
+    close(shared->fd);
+    free(shared);
+}
+
+/* The system gives out the lowest free number, so a high one means that all below it are in use. */
+bool pt_fd_is_scarce(int fd)
+{
+    struct rlimit limit;
+    return getrlimit(RLIMIT_NOFILE, &limit) == 0 && (rlim_t)fd >= limit.rlim_cur / 2;
+}
+
 bool pt_file_open(struct pt_file *file, int folder_fd, const char *name, struct pt_findings *findings)
 {
-    /* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-    return pt_file_adopt(file, openat(folder_fd, name, O_RDONLY | O_CLOEXEC | O_NONBLOCK), name, findings);
+    return pt_file_adopt(file, openat(folder_fd, name, OPEN_FLAGS), name, findings);
 }
 
 bool pt_file_adopt(struct pt_file *file, int fd, const char *name, struct pt_findings *findings)
@@ -36,9 +69,29 @@ bool pt_file_adopt(struct pt_file *file, int fd, const char *name, struct pt_fin
     return false;
 }
 
+bool pt_file_share(struct pt_file *file, struct pt_findings *findings)
+{
+    file->shared = pt_share_fd(file->fd, findings);
+    if (!file->shared)
+        file->fd = -1;
+    return file->shared != NULL;
+}
+
+void pt_file_park(struct pt_file *file, struct pt_shared_fd *folder)
+{
+    pt_file_close(file);
+    atomic_fetch_add(&folder->holders, 1);
+    file->shared = folder;
+    file->parked_as = file->name;
+}
+
 bool pt_file_reopen(struct pt_file *copy, const struct pt_file *file, struct pt_findings *findings)
 {
     *copy = *file;
+    if (file->shared) {
+        atomic_fetch_add(&file->shared->holders, 1);
+        return true;
+    }
     copy->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
     return copy->fd >= 0 || pt_fail_errno(findings, file->name, "open it");
 }
@@ -52,19 +105,22 @@ void pt_file_narrow(struct pt_file *file, const char *name, uint64_t start, uint
 
 void pt_file_close(struct pt_file *file)
 {
-    if (file->fd >= 0)
+    if (file->fd >= 0 && !file->shared)
         close(file->fd);
+    pt_release_fd(file->shared);
     file->fd = -1;
+    file->shared = NULL;
+    file->parked_as = NULL;
 }
 
-bool pt_file_read(const struct pt_file *file, uint64_t offset, void *bytes, size_t size,
-                  struct pt_findings *findings)
+static bool read_from(int fd, const struct pt_file *file, uint64_t offset, void *bytes, size_t size,
+                      struct pt_findings *findings)
 {
     /* What lies past a member's end is its neighbour's. */
     bool inside = offset <= file->size && size <= file->size - offset;
     for (size_t done = 0; done < size;) {
         off_t at = (off_t)(file->start + offset + done);
-        ssize_t got = inside ? pread(file->fd, (char *)bytes + done, size - done, at) : 0;
+        ssize_t got = inside ? pread(fd, (char *)bytes + done, size - done, at) : 0;
         if (got == 0)
             return pt_fail(findings, PT_SOURCE_CHANGED, file->name, NULL, "shrank while it was being read");
         if (got < 0 && errno != EINTR)
@@ -73,6 +129,37 @@ bool pt_file_read(const struct pt_file *file, uint64_t offset, void *bytes, size
             done += (size_t)got;
     }
     return true;
+}
+
+/* The name of a parked file may have gone to another since. */
+static bool check_same_file(const struct pt_file *file, const struct stat *status,
+                            struct pt_findings *findings)
+{
+    return (status->st_dev == file->device && status->st_ino == file->inode) ||
+           pt_fail(findings, PT_SOURCE_CHANGED, file->name, NULL, "was replaced while it was being read");
+}
+
+bool pt_file_read(const struct pt_file *file, uint64_t offset, void *bytes, size_t size,
+                  struct pt_findings *findings)
+{
+    if (!file->parked_as)
+        return read_from(file->fd, file, offset, bytes, size, findings);
+    int fd = openat(file->shared->fd, file->parked_as, OPEN_FLAGS);
+    struct stat status;
+    bool ok =
+        ((fd >= 0 && fstat(fd, &status) == 0) || pt_fail_errno(findings, file->name, "open it again")) &&
+        check_same_file(file, &status, findings) && read_from(fd, file, offset, bytes, size, findings);
+    if (fd >= 0)
+        close(fd);
+    return ok;
+}
+
+bool pt_file_examine(const struct pt_file *file, struct stat *status, struct pt_findings *findings)
+{
+    if ((file->parked_as ? fstatat(file->shared->fd, file->parked_as, status, 0) : fstat(file->fd, status)) !=
+        0)
+        return pt_fail_errno(findings, file->name, "examine it");
+    return !file->parked_as || check_same_file(file, status, findings);
 }
 
 char *pt_file_load(const struct pt_file *file, uint64_t offset, size_t size, struct pt_findings *findings)
@@ -108,8 +195,8 @@ bool pt_file_check_crc(const struct pt_file *file, struct pt_findings *findings)
 bool pt_file_check_unchanged(const struct pt_file *file, struct pt_findings *findings)
 {
     struct stat status;
-    if (fstat(file->fd, &status) != 0)
-        return pt_fail_errno(findings, file->name, "examine it");
+    if (!pt_file_examine(file, &status, findings))
+        return false;
     if ((uint64_t)status.st_size != file->opened.size ||
         status.st_mtim.tv_sec != file->opened.modified.tv_sec ||
         status.st_mtim.tv_nsec != file->opened.modified.tv_nsec)

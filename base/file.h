@@ -4,6 +4,7 @@
 #define PT_BASE_FILE_H
 
 #include <stdint.h>
+#include <sys/stat.h>
 #include <sys/types.h>
 #include <time.h>
 
@@ -13,6 +14,15 @@ struct pt_crc {
     bool known;
     uint32_t value;
 };
+
+/* A descriptor that the last of its holders closes. */
+struct pt_shared_fd;
+/* Takes `fd` over, even if it fails. */
+struct pt_shared_fd *pt_share_fd(int fd, struct pt_findings *findings);
+/* Takes NULL too. */
+void pt_release_fd(struct pt_shared_fd *shared);
+/* Whether `fd` lies in the upper half of what the process may open, where none should be held for long. */
+bool pt_fd_is_scarce(int fd);
 
 struct pt_file {
     const char *name; /* relative to the pack's folder */
@@ -27,12 +37,19 @@ struct pt_file {
         uint64_t size;
         struct timespec modified;
     } opened; /* all of `fd`, as it was found */
+    /* Holds `fd` for all members of an archive; or for a parked file, its folder. May be NULL. */
+    struct pt_shared_fd *shared;
+    const char *parked_as; /* if set, `fd` is -1, and each read opens this name in that folder */
 };
 
 /* `name` is relative to the folder `folder_fd`, and must outlive the file. */
 bool pt_file_open(struct pt_file *file, int folder_fd, const char *name, struct pt_findings *findings);
 /* The same for a descriptor, which is the file's from here on. */
 bool pt_file_adopt(struct pt_file *file, int fd, const char *name, struct pt_findings *findings);
+/* Lets the file's copies use its descriptor, in place of one each. */
+bool pt_file_share(struct pt_file *file, struct pt_findings *findings);
+/* Gives up the descriptor of a file that was just opened in `folder`. */
+void pt_file_park(struct pt_file *file, struct pt_shared_fd *folder);
 /* A copy that is closed on its own. */
 bool pt_file_reopen(struct pt_file *copy, const struct pt_file *file, struct pt_findings *findings);
 /* Turns the file into a part of itself. */
@@ -45,6 +62,8 @@ bool pt_file_read(const struct pt_file *file, uint64_t offset, void *bytes, size
 /* The same into a new buffer with a NUL after it, for the caller to free. */
 char *pt_file_load(const struct pt_file *file, uint64_t offset, size_t size, struct pt_findings *findings);
 
+/* Of the file on disk, as it is now. */
+bool pt_file_examine(const struct pt_file *file, struct stat *status, struct pt_findings *findings);
 /* Reads all of a file that has a CRC. */
 bool pt_file_check_crc(const struct pt_file *file, struct pt_findings *findings);
 /* Fails if the file was written since it was opened, or has changed since its CRC was taken. */

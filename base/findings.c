@@ -110,6 +110,9 @@ static bool is_error(const struct pt_policy *policy, const struct pt_finding *fi
         return true;
     if (kind == PT_KIND_NOTE || policy->allowed[finding->code] || policy->purpose == PT_PURPOSE_RESTORE)
         return false;
+    if (codes[finding->code].status ==
+        PT_STATUS_ERROR) /* it speaks of this machine, and the run made up for it */
+        return false;
     if (policy->strict || finding->excuse >= PT_EXCUSE_ALLOWED)
         return policy->strict;
     return kind == PT_KIND_REFUSAL ||

@@ -102,6 +102,16 @@ static bool enter_if_archive(struct pt_folder *folder, struct pt_findings *findi
     return folder->archive != NULL;
 }
 
+static bool open_on_disk(struct pt_folder *folder, int parent, const char *path)
+{
+    int fd = openat(parent, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
+    if (fd < 0)
+        return pt_fail_errno(folder->findings, path, "open the folder");
+    folder->shared = pt_share_fd(fd, folder->findings);
+    folder->fd = folder->shared ? fd : -1;
+    return folder->shared != NULL;
+}
+
 bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena *arena)
 {
     *folder = (struct pt_folder){.fd = -1, .findings = arena->findings};
@@ -117,31 +127,27 @@ bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena 
         if (!folder->named || !path)
             return false;
     }
-    folder->fd = open(path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (folder->fd < 0)
-        return pt_fail_errno(arena->findings, path, "open the folder");
-    return (!folder->named || enter_if_archive(folder, arena->findings)) && list_entries(folder, path, arena);
+    return open_on_disk(folder, AT_FDCWD, path) &&
+           (!folder->named || enter_if_archive(folder, arena->findings)) && list_entries(folder, path, arena);
 }
 
 bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
                           struct pt_arena *arena)
 {
     if (folder->archive) {
-        *inner =
-            (struct pt_folder){-1, pt_archive_hold(folder->archive),
-                               .place = pt_archive_enter(folder, name, arena), .findings = arena->findings};
+        *inner = (struct pt_folder){.fd = -1,
+                                    .archive = pt_archive_hold(folder->archive),
+                                    .place = pt_archive_enter(folder, name, arena),
+                                    .findings = arena->findings};
         return inner->place && list_entries(inner, name, arena);
     }
-    *inner = (struct pt_folder){.fd = openat(folder->fd, name, O_PATH | O_DIRECTORY | O_CLOEXEC),
-                                .findings = arena->findings};
-    return inner->fd < 0 ? pt_fail_errno(arena->findings, name, "open the folder")
-                         : list_entries(inner, name, arena);
+    *inner = (struct pt_folder){.fd = -1, .findings = arena->findings};
+    return open_on_disk(inner, folder->fd, name) && list_entries(inner, name, arena);
 }
 
 void pt_folder_close(struct pt_folder *folder)
 {
-    if (folder->fd >= 0)
-        close(folder->fd);
+    pt_release_fd(folder->shared);
     pt_archive_release(folder->archive);
     free(folder->entries.items);
     *folder = (struct pt_folder){.fd = -1};
@@ -150,8 +156,14 @@ void pt_folder_close(struct pt_folder *folder)
 bool pt_folder_open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
                          struct pt_findings *findings)
 {
-    return folder->archive ? pt_archive_open_file(folder, name, file, findings)
-                           : pt_file_open(file, folder->fd, name, findings);
+    if (folder->archive)
+        return pt_archive_open_file(folder, name, file, findings);
+    if (!pt_file_open(file, folder->fd, name, findings))
+        return false;
+    /* A pack keeps all its files, and may have more than the process may hold open. */
+    if (pt_fd_is_scarce(file->fd))
+        pt_file_park(file, folder->shared);
+    return true;
 }
 
 const char *pt_folder_read_link(const struct pt_folder *folder, const char *name, struct pt_arena *arena)

@@ -18,6 +18,7 @@ struct pt_entry {
 
 struct pt_folder {
     int fd;                           /* -1 within an archive */
+    struct pt_shared_fd *shared;      /* holds `fd` */
     struct pt_archive *archive;       /* NULL on disk */
     const char *place;                /* within the archive; empty at its top */
     PT_LIST(struct pt_entry) entries; /* the top level, sorted bytewise */

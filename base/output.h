@@ -12,6 +12,9 @@ struct pt_destination {
     const struct pt_file *inputs; /* never replaced, even with `force` */
     size_t input_count;
     bool among_others; /* a folder that holds files of other names needs no `force` */
+    /* Files of the older model that go when the output is named; within the folder, or beside the file. NULL,
+     * or ends with NULL. */
+    const char *const *superseded;
 };
 
 /* Fails if the disk that `path` is or would be on has less than `bytes` free. */
@@ -21,6 +24,7 @@ bool pt_output_check_space(const char *path, uint64_t bytes, struct pt_arena *ar
 struct pt_sink {
     const char *name; /* for messages */
     int fd;
+    const char *parked_at; /* if set, `fd` is -1, and each write opens this path */
 };
 
 /* Safe on any thread. */
@@ -33,11 +37,13 @@ bool pt_sink_check_space(const struct pt_sink *sink, uint64_t bytes, struct pt_f
 struct pt_output_file {
     struct pt_sink sink;
     struct pt_destination destination;
+    const char *target; /* the destination's path, or where its link leads */
     struct pt_arena arena;
     struct pt_aside aside;
 };
 
-/* Fails at once if the destination may not be replaced. Always end with pt_output_file_close(), which removes
+/* Fails at once if the destination may not be replaced. The output takes the permissions of a file that it
+ * replaces. Always end with pt_output_file_close(), which removes
  * a file that was not committed. */
 bool pt_output_file_open(struct pt_output_file *output, struct pt_destination destination,
                          struct pt_findings *findings);
@@ -45,7 +51,8 @@ bool pt_output_file_commit(struct pt_output_file *output);
 void pt_output_file_close(struct pt_output_file *output);
 
 /* A set of files for a folder. A folder that is not empty needs `force`, and then loses only the files that
- * have the new ones' names. */
+ * have the new ones' names or are superseded. A link among those is replaced, not written through: in a Hub
+ * cache it leads to a blob that other revisions share. */
 struct pt_output_folder {
     struct pt_sink *sinks; /* one for each file, already of its size and all zeros */
     const struct pt_file *files;

@@ -29,7 +29,7 @@ bool pt_aside_adopt(struct pt_aside *aside, const char *path)
     /* NFS locks a file only if it is open for writing. */
     int flags = O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC;
     int fd = open(path, O_WRONLY | flags);
-    if (fd < 0 && errno == EISDIR)
+    if (fd < 0 && (errno == EISDIR || errno == EACCES))
         fd = open(path, O_RDONLY | flags);
     if (fd < 0)
         return false;
@@ -77,17 +77,17 @@ bool pt_aside_init(struct pt_aside *aside, const char *folder, const char *key, 
     return ok;
 }
 
-int pt_aside_open_nameless(const struct pt_aside *aside)
+int pt_aside_open_nameless(const struct pt_aside *aside, mode_t mode)
 {
     /* Naming it later needs /proc. */
-    return access("/proc/self/fd", X_OK) == 0 ? open(aside->folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, 0666)
+    return access("/proc/self/fd", X_OK) == 0 ? open(aside->folder, O_TMPFILE | O_WRONLY | O_CLOEXEC, mode)
                                               : -1;
 }
 
-bool pt_name_file(int *fd, const char *path)
+bool pt_name_file(int *fd, const char *path, mode_t mode)
 {
     if (*fd < 0) {
-        *fd = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, 0666);
+        *fd = open(path, O_CREAT | O_EXCL | O_WRONLY | O_CLOEXEC, mode);
         return *fd >= 0;
     }
     char handle[32];
@@ -103,12 +103,12 @@ static bool hold(struct pt_aside *aside, const char *path, int lock)
     return lock >= 0 && (flock(lock, LOCK_EX | LOCK_NB) == 0 || errno != EWOULDBLOCK);
 }
 
-bool pt_aside_make_file(struct pt_aside *aside, int *fd)
+bool pt_aside_make_file(struct pt_aside *aside, int *fd, mode_t mode)
 {
     const char *path = new_path(aside);
     if (*fd >= 0)
         flock(*fd, LOCK_EX | LOCK_NB);
-    return path && pt_name_file(fd, path) && hold(aside, path, fcntl(*fd, F_DUPFD_CLOEXEC, 0));
+    return path && pt_name_file(fd, path, mode) && hold(aside, path, fcntl(*fd, F_DUPFD_CLOEXEC, 0));
 }
 
 bool pt_aside_make_folder(struct pt_aside *aside)

@@ -2,6 +2,8 @@
 #ifndef PT_BASE_OUTPUT_ASIDE_H
 #define PT_BASE_OUTPUT_ASIDE_H
 
+#include <sys/types.h>
+
 #include "base/memory.h"
 
 /* A hidden file or folder, ".packtool-KEY-RANDOM.partial". Its writer holds a lock on it, so one with no lock
@@ -18,14 +20,14 @@ struct pt_aside {
 /* Also removes what killed runs left there under the same `key`. */
 bool pt_aside_init(struct pt_aside *aside, const char *folder, const char *key, struct pt_arena *arena);
 /* A file with no name, which not even SIGKILL leaves behind; or -1 if the system has none. */
-int pt_aside_open_nameless(const struct pt_aside *aside);
+int pt_aside_open_nameless(const struct pt_aside *aside, mode_t mode);
 
 /* These set errno when they fail. */
 
-/* Names a nameless file `path`, or creates a file there if `*fd` is -1. */
-bool pt_name_file(int *fd, const char *path);
+/* Names a nameless file `path`, or creates a file of that mode there if `*fd` is -1. */
+bool pt_name_file(int *fd, const char *path, mode_t mode);
 /* The same, as the aside itself. */
-bool pt_aside_make_file(struct pt_aside *aside, int *fd);
+bool pt_aside_make_file(struct pt_aside *aside, int *fd, mode_t mode);
 bool pt_aside_make_folder(struct pt_aside *aside);
 /* Takes over what a killed run of this user left at `path`. It stays where it is. */
 bool pt_aside_adopt(struct pt_aside *aside, const char *path);

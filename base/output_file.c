@@ -1,11 +1,13 @@
+#include <errno.h>
 #include <unistd.h>
 
+#include "base/output_access.h"
 #include "base/output_steps.h"
 #include "base/text.h"
 
-static bool name_aside(struct pt_output_file *output)
+static bool name_aside(struct pt_output_file *output, mode_t mode)
 {
-    return pt_aside_make_file(&output->aside, &output->sink.fd) ||
+    return pt_aside_make_file(&output->aside, &output->sink.fd, mode) ||
            pt_fail_errno(output->arena.findings, output->sink.name, "create it");
 }
 
@@ -13,28 +15,48 @@ bool pt_output_file_open(struct pt_output_file *output, struct pt_destination de
                          struct pt_findings *findings)
 {
     *output = (struct pt_output_file){
-        .sink = {destination.path, -1}, .destination = destination, .arena = {.findings = findings}};
+        .sink = {destination.path, .fd = -1}, .destination = destination, .arena = {.findings = findings}};
+    struct pt_arena *arena = &output->arena;
     if (pt_ends_with(destination.path, "/"))
         return pt_fail(findings, PT_BAD_OUTPUT, destination.path, NULL,
                        "names a folder, and the output is a file");
-    if (!pt_output_check_replaceable(&destination, destination.path, findings) ||
-        !pt_output_aside_beside(&output->aside, destination.path, &output->arena))
+    if (!pt_output_check_replaceable(&destination, destination.path, findings))
         return false;
-    output->sink.fd = pt_aside_open_nameless(&output->aside);
-    return output->sink.fd >= 0 || name_aside(output);
+    output->target = pt_output_resolve(destination.path, arena);
+    const char *folder = output->target ? pt_output_parent(destination.path, arena) : NULL;
+    mode_t mode = folder ? pt_output_first_mode(&destination, folder, output->target, arena) : 0;
+    if (!mode || !pt_output_aside_beside(&output->aside, output->target, arena))
+        return false;
+    output->sink.fd = pt_aside_open_nameless(&output->aside, mode);
+    return output->sink.fd >= 0 || name_aside(output, mode);
+}
+
+/* They go last, so that a run that fails or is killed has lost nothing. */
+static bool remove_superseded(struct pt_output_file *output, const char *folder)
+{
+    for (const char *const *name = output->destination.superseded; name && *name; name++) {
+        const char *path = pt_output_join(folder, *name, &output->arena);
+        if (!path || (unlink(path) != 0 && errno != ENOENT))
+            return path &&
+                   pt_fail_errno(output->arena.findings, path, "remove this part of the earlier model");
+    }
+    return true;
 }
 
 bool pt_output_file_commit(struct pt_output_file *output)
 {
     struct pt_findings *findings = output->arena.findings;
+    const struct pt_destination *destination = &output->destination;
+    const char *folder = pt_output_parent(destination->path, &output->arena);
     /* linkat() never replaces, so a nameless file takes a temporary name first. */
-    if (!pt_sink_sync(&output->sink, findings) || !(output->aside.path || name_aside(output)) ||
+    if (!folder || !pt_sink_sync(&output->sink, findings) || !(output->aside.path || name_aside(output, 0)) ||
+        !pt_output_inherit_access(&output->sink, destination, folder, output->target, &output->arena) ||
         !pt_sink_close(&output->sink, findings) ||
-        !pt_output_rename(output->aside.path, output->destination.path, output->destination.force, findings))
+        !pt_output_rename(output->aside.path, output->target, destination->force, findings))
         return false;
     pt_aside_release(&output->aside);
     pt_output_sync_folder(output->aside.folder);
-    return true;
+    return remove_superseded(output, folder);
 }
 
 void pt_output_file_close(struct pt_output_file *output)

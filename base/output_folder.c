@@ -1,9 +1,11 @@
 #include <dirent.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
 #include "base/bytes.h"
+#include "base/output_access.h"
 #include "base/output_merge.h"
 #include "base/output_steps.h"
 
@@ -24,6 +26,8 @@ static bool check_subfolders(struct pt_output_folder *output)
     bool ok = true;
     for (size_t i = 0; ok && i < output->count; i++)
         ok = pt_output_subfolders(output->destination.path, output->files[i].name, false, &output->arena);
+    for (const char *const *name = output->destination.superseded; ok && name && *name; name++)
+        ok = pt_output_subfolders(output->destination.path, *name, false, &output->arena);
     return ok;
 }
 
@@ -53,6 +57,19 @@ static bool prepare_destination(struct pt_output_folder *output)
     return ok && check_subfolders(output);
 }
 
+static bool size_file(struct pt_output_folder *output, size_t index)
+{
+    return ftruncate(output->sinks[index].fd, (off_t)output->files[index].size) == 0 ||
+           pt_fail_errno(output->arena.findings, output->sinks[index].name, "create it");
+}
+
+/* 0 after a failure. */
+static mode_t first_mode(struct pt_output_folder *output, size_t index)
+{
+    return pt_output_first_mode(&output->destination, output->destination.path, output->sinks[index].name,
+                                &output->arena);
+}
+
 /* Gives a file its name in the aside folder, and creates it if it is not open yet. */
 static bool name_file(struct pt_output_folder *output, size_t index)
 {
@@ -61,8 +78,18 @@ static bool name_file(struct pt_output_folder *output, size_t index)
     const char *name = output->files[index].name;
     const char *path =
         output->existed ? pt_merge_new_path(aside, index) : pt_output_join(aside->path, name, &output->arena);
-    return path && (output->existed || pt_output_subfolders(aside->path, name, true, &output->arena)) &&
-           (pt_name_file(&sink->fd, path) || pt_fail_errno(output->arena.findings, sink->name, "create it"));
+    bool is_new = sink->fd < 0;
+    mode_t mode = is_new ? first_mode(output, index) : 0;
+    if (!path || (is_new && !mode) ||
+        !(output->existed || pt_output_subfolders(aside->path, name, true, &output->arena)))
+        return false;
+    if (!pt_name_file(&sink->fd, path, mode))
+        return pt_fail_errno(output->arena.findings, sink->name, "create it");
+    if (!is_new)
+        return true;
+    /* A folder may have more files than the process may hold open. */
+    sink->parked_at = pt_fd_is_scarce(sink->fd) ? path : NULL;
+    return size_file(output, index) && (!sink->parked_at || pt_sink_close(sink, output->arena.findings));
 }
 
 static bool name_files(struct pt_output_folder *output)
@@ -74,18 +101,19 @@ static bool name_files(struct pt_output_folder *output)
     return ok;
 }
 
+/* A nameless file lives only while it is open, so where descriptors run short the files have names at once.
+ */
 static bool create_files(struct pt_output_folder *output)
 {
-    bool nameless = true;
-    for (size_t i = 0; nameless && i < output->count; i++) {
-        output->sinks[i].fd = pt_aside_open_nameless(&output->aside);
-        nameless = output->sinks[i].fd >= 0;
-    }
-    if (!nameless && !name_files(output))
-        return false;
     for (size_t i = 0; i < output->count; i++) {
-        if (ftruncate(output->sinks[i].fd, (off_t)output->files[i].size) != 0)
-            return pt_fail_errno(output->arena.findings, output->sinks[i].name, "create it");
+        mode_t mode = first_mode(output, i);
+        if (!mode)
+            return false;
+        int fd = output->sinks[i].fd = pt_aside_open_nameless(&output->aside, mode);
+        if (fd >= 0 && !size_file(output, i))
+            return false;
+        if (fd < 0 || pt_fd_is_scarce(fd))
+            return name_files(output);
     }
     return true;
 }
@@ -103,7 +131,7 @@ bool pt_output_folder_open(struct pt_output_folder *output, struct pt_destinatio
         const char *name = pt_output_join(destination.path, files[i].name, &output->arena);
         if (!name)
             return false;
-        output->sinks[output->count++] = (struct pt_sink){name, -1};
+        output->sinks[output->count++] = (struct pt_sink){name, .fd = -1};
         if (!pt_add(bytes, files[i].size, &bytes))
             bytes = UINT64_MAX;
     }
@@ -120,18 +148,30 @@ static bool rename_folder(struct pt_output_folder *output)
     return true;
 }
 
+static bool finish_file(struct pt_output_folder *output, struct pt_sink *sink)
+{
+    struct pt_findings *findings = output->arena.findings;
+    if (sink->parked_at)
+        sink->fd = open(sink->parked_at, O_WRONLY | O_CLOEXEC);
+    return (sink->fd >= 0 || pt_fail_errno(findings, sink->name, "write it")) &&
+           (!sink->parked_at || pt_sink_sync(sink, findings)) &&
+           pt_output_inherit_access(sink, &output->destination, output->destination.path, sink->name,
+                                    &output->arena) &&
+           pt_sink_close(sink, findings);
+}
+
 bool pt_output_folder_commit(struct pt_output_folder *output)
 {
     struct pt_findings *findings = output->arena.findings;
     bool ok = true;
     for (size_t i = 0; ok && i < output->count; i++)
-        ok = pt_sink_sync(&output->sinks[i], findings);
+        ok = output->sinks[i].parked_at || pt_sink_sync(&output->sinks[i], findings);
     ok = ok && (output->aside.path || name_files(output));
     for (size_t i = 0; ok && i < output->count; i++)
-        ok = pt_sink_close(&output->sinks[i], findings);
+        ok = finish_file(output, &output->sinks[i]);
     if (ok && output->existed)
         ok = check_subfolders(output) &&
-             pt_merge_files(&output->aside, output->files, output->count, output->destination.force);
+             pt_merge_files(&output->aside, output->files, output->count, &output->destination);
     else if (ok)
         ok = rename_folder(output);
     if (ok)

@@ -1,6 +1,7 @@
 /* While its files move, the aside folder has the one name ".packtool-KEY-moving", which keeps a second writer
  * out. It holds N.new and N.old for each file, and a journal of records "INODE SECONDS NAME\0" that say which
- * file N is. Moving back follows from those alone, so a later run can do it. */
+ * file N is. A superseded file has only N.old, and the record "- - NAME\0". Moving back follows from those
+ * alone, so a later run can do it. */
 #include "base/output_merge.h"
 
 #include <errno.h>
@@ -106,7 +107,7 @@ static bool move_back(const struct merge *merge)
     return true;
 }
 
-static bool move_in(const struct merge *merge, const struct pt_file *files, bool replace)
+static bool move_in(const struct merge *merge, const struct pt_file *files, size_t count, bool replace)
 {
     const struct move *moves = merge->moves.items;
     for (size_t i = 0; i < merge->moves.count; i++) {
@@ -117,7 +118,7 @@ static bool move_in(const struct merge *merge, const struct pt_file *files, bool
         if (replace && rename(moves[i].target, moves[i].old) != 0 && errno != ENOENT)
             return pt_fail_errno(merge->findings, moves[i].target, "replace it");
     }
-    for (size_t i = 0; i < merge->moves.count; i++) {
+    for (size_t i = 0; i < PT_MIN(count, merge->moves.count); i++) {
         if (!pt_output_subfolders(merge->aside->folder, files[i].name, true, merge->aside->arena) ||
             !pt_output_rename(moves[i].fresh, moves[i].target, false, merge->findings))
             return false;
@@ -126,7 +127,7 @@ static bool move_in(const struct merge *merge, const struct pt_file *files, bool
 }
 
 static bool write_journal(const struct pt_aside *aside, const struct pt_file *files, size_t count,
-                          struct pt_text *journal)
+                          const char *const *superseded, struct pt_text *journal)
 {
     struct pt_findings *findings = aside->arena->findings;
     for (size_t i = 0; i < count; i++) {
@@ -138,9 +139,11 @@ static bool write_journal(const struct pt_aside *aside, const struct pt_file *fi
             return pt_fail_errno(findings, path, "examine it");
         pt_text_format(journal, "%s%s%c", identity, files[i].name, '\0');
     }
-    struct pt_sink sink = {pt_output_join(aside->path, "journal", aside->arena), -1};
+    for (; superseded && *superseded; superseded++)
+        pt_text_format(journal, "- - %s%c", *superseded, '\0');
+    struct pt_sink sink = {pt_output_join(aside->path, "journal", aside->arena), .fd = -1};
     bool ok = sink.name && !journal->failed &&
-              (pt_name_file(&sink.fd, sink.name) || pt_fail_errno(findings, sink.name, "create it")) &&
+              (pt_name_file(&sink.fd, sink.name, 0666) || pt_fail_errno(findings, sink.name, "create it")) &&
               pt_sink_write(&sink, 0, journal->data, journal->size, findings) &&
               pt_sink_sync(&sink, findings) && pt_sink_close(&sink, findings);
     if (sink.fd >= 0)
@@ -148,12 +151,13 @@ static bool write_journal(const struct pt_aside *aside, const struct pt_file *fi
     return ok;
 }
 
-bool pt_merge_files(struct pt_aside *aside, const struct pt_file *files, size_t count, bool replace)
+bool pt_merge_files(struct pt_aside *aside, const struct pt_file *files, size_t count,
+                    const struct pt_destination *destination)
 {
     struct merge merge = {aside, aside->arena->findings, {0}};
     struct pt_text journal = {.findings = merge.findings};
     const char *moving = moving_path(aside);
-    bool ok = moving && write_journal(aside, files, count, &journal) &&
+    bool ok = moving && write_journal(aside, files, count, destination->superseded, &journal) &&
               plan_moves(&merge, moving, pt_text_string(&journal), journal.size) &&
               pt_undo_killed_merge(aside);
     if (ok && rename(aside->path, moving) != 0)
@@ -164,11 +168,14 @@ bool pt_merge_files(struct pt_aside *aside, const struct pt_file *files, size_t 
     if (ok) {
         pt_output_sync_folder(moving);
         /* The rename of the aside is the commit. If even moving back fails, the old files stay in it. */
-        ok = move_in(&merge, files, replace) && (rename(moving, aside->path) == 0 ||
-                                                 pt_fail_errno(merge.findings, aside->folder, "write in it"));
+        ok =
+            move_in(&merge, files, count, destination->force) &&
+            (rename(moving, aside->path) == 0 || pt_fail_errno(merge.findings, aside->folder, "write in it"));
         if (!ok && !(move_back(&merge) && rename(moving, aside->path) == 0))
             pt_aside_release(aside);
     }
+    for (size_t i = count; ok && i < merge.moves.count; i++)
+        remove_empty_subfolders(&merge, merge.moves.items[i].target);
     free(merge.moves.items);
     pt_text_free(&journal);
     return ok;

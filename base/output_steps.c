@@ -3,6 +3,7 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
+#include <limits.h>
 #include <stdio.h>
 #include <string.h>
 #include <sys/stat.h>
@@ -11,17 +12,24 @@
 
 #include "base/text.h"
 
+enum { MAX_LINKS = 40 };
+
 bool pt_sink_write(const struct pt_sink *sink, uint64_t offset, const void *bytes, size_t size,
                    struct pt_findings *findings)
 {
-    for (size_t done = 0; done < size;) {
-        ssize_t put = pwrite(sink->fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
-        if (put < 0 && errno != EINTR)
-            return pt_fail_errno(findings, sink->name, "write it");
+    int fd = sink->parked_at ? open(sink->parked_at, O_WRONLY | O_CLOEXEC) : sink->fd;
+    bool ok = fd >= 0;
+    for (size_t done = 0; ok && done < size;) {
+        ssize_t put = pwrite(fd, (const char *)bytes + done, size - done, (off_t)(offset + done));
+        ok = put >= 0 || errno == EINTR;
         if (put > 0)
             done += (size_t)put;
     }
-    return true;
+    if (!ok)
+        pt_report_errno(findings, sink->name, "write it");
+    if (sink->parked_at && fd >= 0)
+        ok &= pt_sink_close(&(struct pt_sink){sink->name, .fd = fd}, findings);
+    return ok;
 }
 
 bool pt_sink_sync(const struct pt_sink *sink, struct pt_findings *findings)
@@ -48,6 +56,35 @@ bool pt_output_follow_link(const char *path, struct stat *status, struct pt_find
     return true;
 }
 
+const char *pt_output_resolve(const char *path, struct pt_arena *arena)
+{
+    char target[PATH_MAX];
+    for (int links = 0; path && links < MAX_LINKS; links++) {
+        ssize_t length = readlink(path, target, sizeof target);
+        if (length < 0)
+            return path;
+        /* The system may forbid following a link, as it does another user's in /tmp. */
+        struct stat status;
+        if (stat(path, &status) != 0 && errno != ENOENT) {
+            pt_report_errno(arena->findings, path, "follow the link");
+            return NULL;
+        }
+        const char *slash = *target == '/' ? NULL : strrchr(path, '/');
+        path = pt_arena_format(arena, "%.*s%.*s", slash ? (int)(slash + 1 - path) : 0, path, (int)length,
+                               target);
+    }
+    return path;
+}
+
+bool pt_output_is_input(const struct pt_destination *destination, const struct stat *status)
+{
+    for (size_t i = 0; i < destination->input_count; i++) {
+        if (destination->inputs[i].device == status->st_dev && destination->inputs[i].inode == status->st_ino)
+            return true;
+    }
+    return false;
+}
+
 bool pt_output_check_replaceable(const struct pt_destination *destination, const char *path,
                                  struct pt_findings *findings)
 {
@@ -56,11 +93,8 @@ bool pt_output_check_replaceable(const struct pt_destination *destination, const
         return errno == ENOENT || pt_fail_errno(findings, path, "create it");
     if (!pt_output_follow_link(path, &status, findings))
         return false;
-    for (size_t i = 0; i < destination->input_count; i++) {
-        const struct pt_file *input = &destination->inputs[i];
-        if (input->device == status.st_dev && input->inode == status.st_ino)
-            return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is an input, and inputs are never replaced");
-    }
+    if (pt_output_is_input(destination, &status))
+        return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is an input, and inputs are never replaced");
     if (!S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode))
         return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is %s, and the output is a file",
                        S_ISDIR(status.st_mode) ? "a folder" : "a device, pipe or socket");

@@ -22,6 +22,7 @@ struct pt_outcome {
     struct pt_findings *findings;
     struct pt_pack pack;
     struct pt_proof proof;
+    bool has_origin_alone;          /* the pack did not open, and of the proof only its origin is set */
     const struct pt_tensor *dumped; /* set once its statistics are complete */
     struct pt_statistics statistics;
     void *result;           /* the command's own; see `free_result` */

@@ -1,4 +1,5 @@
 #include <errno.h>
+#include <signal.h>
 #include <stdio.h>
 #include <sys/resource.h>
 
@@ -10,7 +11,7 @@ const struct pt_command *const pt_commands[] = {
     &pt_measure_command, &pt_import_command, &pt_verify_command, &pt_restore_command, &pt_export_command,
     &pt_diff_command,    &pt_dump_command,   &pt_batch_command,  &pt_golden_command,  NULL};
 
-/* Every shard stays open, and the usual soft limit is 1024 files. */
+/* The usual soft limit is 1024 files, and a file that cannot stay open is opened again for each read. */
 static void allow_many_files(void)
 {
     struct rlimit limit;
@@ -32,7 +33,11 @@ static void run_command(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
     double started = pt_seconds_now();
-    if (!pt_open_operand(outcome) || !options->command->run)
+    if (!pt_open_operand(outcome)) {
+        pt_check_origin_of_damaged(outcome, options->quiet);
+        return;
+    }
+    if (!options->command->run)
         return;
     struct pt_gpu *gpu = NULL;
     struct pt_pass pass;
@@ -59,9 +64,19 @@ static enum pt_status run_and_report(struct pt_outcome *outcome, bool ready)
     return outcome->findings->status;
 }
 
+/* A reader that has gone ends the process only once the outputs and the report files are written. */
+static void hold_broken_pipe(int how)
+{
+    sigset_t signals;
+    sigemptyset(&signals);
+    sigaddset(&signals, SIGPIPE);
+    pthread_sigmask(how, &signals, NULL);
+}
+
 int main(int argc, char **argv)
 {
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ); /* whole lines, so that parallel jobs do not mix theirs */
+    hold_broken_pipe(SIG_BLOCK);
     struct pt_findings findings;
     pt_findings_init(&findings, NULL);
     struct pt_options options;
@@ -80,6 +95,7 @@ int main(int argc, char **argv)
         status = run_and_report(&outcome, parsed && check_hardware(&options, &findings));
     }
 
+    hold_broken_pipe(SIG_UNBLOCK);
     if (fflush(stdout) != 0 || ferror(stdout)) {
         fprintf(stderr, "error[io-error]: cannot write the report: %s\n", strerror(errno));
         status = PT_STATUS_ERROR;

@@ -4,6 +4,39 @@
 
 #include "formats/stream/gpu_values.h"
 
+enum { SMALL_PACK_MIB = 64 };
+
+bool pt_demands_gpu(const struct pt_options *options)
+{
+    return options->reference == PT_CHOOSE_CUDA || options->device_given;
+}
+
+static bool has_origin_record(const struct pt_pack *pack)
+{
+    for (size_t i = 0; pack->origin && i < pack->map.files.count; i++) {
+        if (pack->origin->records[i].kind)
+            return true;
+    }
+    return false;
+}
+
+void pt_check_origin_of_damaged(struct pt_outcome *outcome, bool quiet)
+{
+    const struct pt_options *options = outcome->options;
+    if (!(options->command->option_groups & PT_OPTIONS_ORIGIN) || options->dry_run ||
+        outcome->findings->status != PT_STATUS_DAMAGED || !has_origin_record(&outcome->pack))
+        return;
+    struct pt_progress progress;
+    pt_progress_start(&progress, "checking the origin", quiet, outcome->findings);
+    struct pt_run run = {
+        .threads = options->threads, .progress = pt_progress_update, .progress_context = &progress};
+    pt_catch_signals();
+    outcome->has_origin_alone = pt_origin_check_alone(&outcome->proof.origin, &outcome->pack, &run);
+    pt_progress_end(&progress);
+    if (outcome->has_origin_alone)
+        pt_settle_signs(outcome->findings, pt_origin_vouches, &outcome->proof.origin);
+}
+
 bool pt_open_operand(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
@@ -24,33 +57,39 @@ void pt_close_outcome(struct pt_outcome *outcome)
     pt_close_pack(&outcome->pack);
 }
 
-/* NULL, with the reason, if the reference is to run on the CPU. That is an error only if CUDA was demanded.
+/* False, with the reason, if the reference is to run on the CPU. That is an error only if CUDA was demanded.
  */
-static struct pt_gpu *choose_gpu(const struct pt_outcome *outcome, struct pt_gpu *earlier,
-                                 struct pt_gpu_reason *reason)
+static bool choose_gpu(const struct pt_outcome *outcome, struct pt_gpu **gpu, struct pt_gpu_reason *reason)
 {
     const struct pt_options *options = outcome->options;
-    bool demanded = options->reference == PT_CHOOSE_CUDA || options->device_given;
+    bool demanded = pt_demands_gpu(options);
     if (!(options->command->option_groups & PT_OPTIONS_PROOF) || (options->dry_run && !demanded))
-        return NULL;
+        return false;
     if (options->reference == PT_CHOOSE_CPU || (options->verify_sample && !demanded)) {
         reason->obstacle = PT_GPU_NOT_WANTED;
         snprintf(reason->text, sizeof reason->text, "%s was given",
                  options->reference == PT_CHOOSE_CPU ? "--reference cpu" : "--verify sample");
-        return NULL;
+        return false;
+    }
+    if (!demanded && pt_gpu_build.toolkit &&
+        pt_file_map_bytes(&outcome->pack.map) < SMALL_PACK_MIB * PT_MIB) {
+        reason->obstacle = PT_GPU_SMALL_PACK;
+        snprintf(reason->text, sizeof reason->text, "a pack under %d MiB is not worth starting a GPU",
+                 SMALL_PACK_MIB);
+        return false;
     }
     struct pt_gpu_needs needs = pt_gpu_needs_of(&outcome->pack, options->threads);
-    if (earlier && !pt_gpu_failure(earlier) && pt_gpu_reserve(earlier, needs))
-        return earlier;
-    pt_gpu_close(earlier);
-    struct pt_gpu *gpu =
-        pt_gpu_open(options->device_given ? (int)options->device : PT_GPU_ANY_DEVICE, needs, reason);
-    if (!gpu && demanded)
+    if (*gpu && !pt_gpu_failure(*gpu) && pt_gpu_reserve(*gpu, needs))
+        return true;
+    pt_gpu_close(*gpu);
+    int any = demanded ? PT_GPU_ANY_DEVICE : PT_GPU_ANY_SHARED_DEVICE;
+    *gpu = pt_gpu_open(options->device_given ? (int)options->device : any, needs, reason);
+    if (!*gpu && demanded)
         pt_report(outcome->findings, PT_NO_DEVICE, NULL, NULL, "%s was demanded, but %s",
                   options->device_given ? "a GPU" : "--reference cuda", reason->text);
     else if (reason->obstacle == PT_GPU_DISTRUSTED)
         pt_report(outcome->findings, PT_DISTRUSTED_DEVICE, NULL, NULL, "%s", reason->text);
-    return gpu;
+    return *gpu != NULL;
 }
 
 bool pt_begin_pass(struct pt_pass *pass, struct pt_outcome *outcome, struct pt_gpu **gpu,
@@ -60,8 +99,8 @@ bool pt_begin_pass(struct pt_pass *pass, struct pt_outcome *outcome, struct pt_g
     /* Signals are caught only afterwards, so one ends a driver that is slow to start, and there is no output
      * to remove. */
     pass->why_no_gpu = (struct pt_gpu_reason){0};
-    *gpu = choose_gpu(outcome, *gpu, &pass->why_no_gpu);
-    if (!*gpu && !pt_findings_ok(outcome->findings))
+    bool on_gpu = choose_gpu(outcome, gpu, &pass->why_no_gpu);
+    if (!on_gpu && !pt_findings_ok(outcome->findings))
         return false;
 
     pt_decoders_init(&pass->decoders, options->cpu);
@@ -71,7 +110,8 @@ bool pt_begin_pass(struct pt_pass *pass, struct pt_outcome *outcome, struct pt_g
                                 .compare_all = options->verify_full,
                                 .progress = pt_progress_update,
                                 .progress_context = &pass->progress,
-                                .gpu = *gpu,
+                                .gpu = on_gpu ? *gpu : NULL,
+                                .gpu_is_optional = !pt_demands_gpu(options),
                                 .why_no_gpu = &pass->why_no_gpu};
     pt_catch_signals();
     outcome->run = &pass->run;

@@ -291,6 +291,8 @@ void pt_print_json_report(const struct pt_outcome *outcome)
     }
     if (outcome->proof.complete)
         write_proof(json, outcome);
+    else if (outcome->has_origin_alone)
+        write_origin(json, &outcome->proof.origin);
     if (outcome->dumped) {
         write_tensor(json, "tensor", pack, outcome->dumped);
         write_statistics(json, &outcome->statistics);

@@ -249,13 +249,14 @@ void pt_print_proofs(const struct pt_outcome *outcome)
         {"values", describe_values},     {"reference", describe_reference}, {"sanity", describe_sanity},
         {"origin", describe_mismatched}, {"origin", describe_changed},      {"origin", describe_matched},
         {"origin", describe_unchecked},  {"content id", describe_id}};
-    if (!outcome->proof.complete)
+    if (!outcome->proof.complete && !outcome->has_origin_alone)
         return;
     pt_print_heading("Proofs");
     struct pt_text text = {.findings = outcome->findings};
     for (size_t i = 0; i < PT_COUNT(rows); i++) {
         pt_text_clear(&text);
-        rows[i].describe(outcome, &text);
+        if (outcome->proof.complete || pt_equal(rows[i].label, "origin"))
+            rows[i].describe(outcome, &text);
         print_row(rows[i].label, &text);
     }
     pt_text_free(&text);

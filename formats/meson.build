@@ -11,7 +11,7 @@ subdir('vectors')
 
 formats_dep = declare_dependency(
   link_with: static_library('formats',
-    'npy.c', 'pack_io.c',
+    'npy.c', 'pack_io.c', 'superseded.c',
     'container/entries.c', 'container/manifest_read.c', 'container/manifest_write.c', 'container/patches.c',
     'container/reader.c', 'container/residue.c', 'container/restore.c', 'container/writer.c',
     'conventions/affine.c', 'conventions/bitsandbytes.c', 'conventions/conventions.c',

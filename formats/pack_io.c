@@ -1,12 +1,8 @@
 #include "formats/pack_io.h"
 
-#include <errno.h>
-#include <sys/stat.h>
-
-#include "base/folder.h"
 #include "formats/container/container.h"
-#include "formats/safetensors/index.h"
 #include "formats/source/routing.h"
+#include "formats/superseded.h"
 
 void pt_close_pack(struct pt_pack *pack)
 {
@@ -16,35 +12,7 @@ void pt_close_pack(struct pt_pack *pack)
 
 struct pt_destination pt_destination_for(const struct pt_pack *pack, const char *path, bool force)
 {
-    return (struct pt_destination){path, force, pack->map.files.items, pack->map.files.count, false};
-}
-
-bool pt_check_no_stale_files(const char *path, bool (*will_go)(const void *context, const char *name),
-                             const void *context, struct pt_findings *findings)
-{
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return errno == ENOENT || errno == ENOTDIR || pt_fail_errno(findings, path, "examine it");
-    if (!S_ISDIR(status.st_mode))
-        return true;
-    struct pt_arena arena = {.findings = findings};
-    struct pt_folder folder;
-    bool ok = pt_folder_open(&folder, path, &arena);
-    for (size_t i = 0; ok && i < folder.entries.count; i++) {
-        const char *name = folder.entries.items[i].name;
-        bool is_loaded = pt_after_prefix(name, "model")
-                             ? pt_ends_with(name, ".safetensors") || pt_is_index_name(name)
-                             : pt_equal(name, "config.json") || pt_equal(name, "tokenizer.json");
-        if (is_loaded && !will_go(context, name))
-            ok = pt_fail_advised(findings, PT_BAD_OUTPUT,
-                                 "Delete the earlier model's files, or give -o another name.", path, NULL,
-                                 "holds %s, which would not be replaced, and a loader might take it for a "
-                                 "part of the new model",
-                                 name);
-    }
-    pt_folder_close(&folder);
-    pt_arena_free(&arena);
-    return ok;
+    return (struct pt_destination){path, force, pack->map.files.items, .input_count = pack->map.files.count};
 }
 
 bool pt_check_sources_unchanged(const struct pt_pack *pack)
@@ -94,22 +62,10 @@ bool pt_import_pack(const struct pt_pack *pack, const struct pt_run *run, const 
     struct pt_proof_request request = {.sink = pt_container_write_slab, .sink_context = writer};
     bool ok = writer && pt_prove_pack(pack, run, request, proof) &&
               pt_container_finish(writer, run, proof, size) && pt_check_sources_unchanged(pack) &&
-              pt_output_file_commit(&output);
+              pt_run_claim(run, &output.sink, 1) && pt_output_file_commit(&output);
     pt_container_writer_free(writer);
     pt_output_file_close(&output);
     return ok;
-}
-
-static bool has_file(const void *map, const char *name)
-{
-    return pt_file_map_find(map, name) != NULL;
-}
-
-/* A file that is loaded by its own name, as GGUF is, may lie among any others. */
-static bool is_loaded_as_folder(const struct pt_file_map *source)
-{
-    return has_file(source, "config.json") || has_file(source, PT_SINGLE_FILE_NAME) ||
-           has_file(source, PT_INDEX_NAME);
 }
 
 bool pt_restore_pack(const struct pt_pack *pack, const struct pt_run *run, const char *path, bool force)
@@ -118,13 +74,15 @@ bool pt_restore_pack(const struct pt_pack *pack, const struct pt_run *run, const
         return pt_fail(pack->findings, PT_NOT_A_CONTAINER, pack->map.files.items[0].name, NULL,
                        "is a %s pack, not a container", pack->format);
     const struct pt_file_map *source = &pack->container->source;
-    if (force && is_loaded_as_folder(source) &&
-        !pt_check_no_stale_files(path, has_file, source, pack->findings))
-        return false;
-    struct pt_output_folder output;
-    bool ok = pt_output_folder_open(&output, pt_destination_for(pack, path, force), source->files.items,
-                                    source->files.count, pack->findings) &&
-              pt_container_restore(pack, run, output.sinks) && pt_output_folder_commit(&output);
+    struct pt_arena arena = {.findings = pack->findings};
+    struct pt_destination destination = pt_destination_for(pack, path, force);
+    struct pt_output_folder output = {0};
+    bool ok =
+        pt_find_superseded(&destination, path, source->files.items, source->files.count, NULL, &arena) &&
+        pt_output_folder_open(&output, destination, source->files.items, source->files.count,
+                              pack->findings) &&
+        pt_container_restore(pack, run, output.sinks) && pt_output_folder_commit(&output);
     pt_output_folder_close(&output);
+    pt_arena_free(&arena);
     return ok;
 }

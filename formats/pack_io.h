@@ -35,10 +35,6 @@ bool pt_restore_pack(const struct pt_pack *pack, const struct pt_run *run, const
 
 /* A destination that may not replace any of the pack's files. */
 struct pt_destination pt_destination_for(const struct pt_pack *pack, const char *path, bool force);
-/* --force replaces only files of the same name, and a loader might take the older weights or tokenizer in the
- * folder `path` for the new. Fails if one of those would stay; `will_go` says which would not. */
-bool pt_check_no_stale_files(const char *path, bool (*will_go)(const void *context, const char *name),
-                             const void *context, struct pt_findings *findings);
 /* Fails if a file of the pack was written since it was opened. */
 bool pt_check_sources_unchanged(const struct pt_pack *pack);
 

@@ -251,7 +251,9 @@ static bool load(struct pt_archive *archive, const struct pt_archive_kind *kind,
         pt_spool_close(&spool);
         return false;
     }
-    return spool.sink.fd < 0 || pt_file_adopt(&archive->spool, spool.sink.fd, spool.sink.name, findings);
+    return (spool.sink.fd < 0 || (pt_file_adopt(&archive->spool, spool.sink.fd, spool.sink.name, findings) &&
+                                  pt_file_share(&archive->spool, findings))) &&
+           pt_file_share(&archive->file, findings);
 }
 
 struct pt_archive *pt_archive_open(struct pt_file *file, const struct pt_archive_kind *kind,

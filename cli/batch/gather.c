@@ -182,18 +182,40 @@ static bool add_found(struct pt_batch *batch, const struct entry *entry, const p
     return add_job(batch, entry, job) != NULL;
 }
 
-static void report_passed_over(const struct pt_batch *batch, const struct entry *entry,
+/* A model whose weights never arrived is a job, which fails by name. */
+static bool add_lost(struct pt_batch *batch, const struct entry *entry, const struct pt_passed_over *item,
+                     struct pt_arena *scratch)
+{
+    int length = (int)strlen(item->label) - pt_ends_with(item->label, "/");
+    const char *label = pt_arena_format(scratch, "%.*s", length, item->label);
+    const char *source = join(entry->written, label, scratch);
+    struct pt_job *job =
+        add_job(batch, entry,
+                (struct pt_job){item->name, source && !*source ? "." : source,
+                                .place = join(real_path(entry->path, scratch), label, scratch)});
+    if (job)
+        pt_report_advised(job->findings, item->code, "Finish its download, or move it out of the folder.",
+                          *source ? source : entry->path, NULL, "%s", item->why);
+    return job != NULL;
+}
+
+static bool report_passed_over(struct pt_batch *batch, const struct entry *entry,
                                const pt_passed_over_list *passed, struct pt_arena *scratch)
 {
-    for (size_t i = 0; i < passed->count; i++) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < passed->count; i++) {
         const struct pt_passed_over *item = &passed->items[i];
         const char *real =
             entry->holds_outputs ? real_path(join(entry->path, item->label, scratch), scratch) : NULL;
         const char *shown = join(entry->written, item->label, scratch);
-        if (shown && !(real && lies_in(real, batch->folder)))
-            pt_report(batch->findings, item->may_be_lost ? PT_PASSED_OVER : PT_LEFT_OUT, shown, NULL, "%s",
-                      item->why);
+        if (!shown || (real && lies_in(real, batch->folder)))
+            continue;
+        if (pt_is_lost_model(item))
+            ok = add_lost(batch, entry, item, scratch);
+        else
+            pt_report(batch->findings, item->code, shown, NULL, "%s", item->why);
     }
+    return ok;
 }
 
 /* What cannot be searched is reported to the scratch's findings. False only if the batch cannot go on. */
@@ -214,11 +236,11 @@ static bool add_packs(struct pt_batch *batch, struct entry *entry, struct pt_are
     for (size_t i = 0; ok && i < found.count; i++)
         ok = add_found(batch, entry, &found, i, scratch);
     free(found.items);
+    ok = ok && report_passed_over(batch, entry, &passed, scratch);
     if (ok && searched && batch->jobs.count == before)
         pt_report(scratch->findings, PT_NOT_A_PACK, entry->path, NULL,
                   "holds no pack outside the output folder");
     batch->gathered_all &= pt_findings_ok(scratch->findings);
-    report_passed_over(batch, entry, &passed, scratch);
     free(passed.items);
     if (scratch->findings->out_of_memory.message)
         pt_report_no_memory(batch->findings);

@@ -34,8 +34,8 @@ bool pt_stamp_pack(const struct pt_pack *pack, struct pt_stamp *stamp)
     for (size_t i = 0; i < pack->map.files.count; i++) {
         const struct pt_file *file = &pack->map.files.items[i];
         struct stat status;
-        if (fstat(file->fd, &status) != 0)
-            return pt_fail_errno(pack->findings, file->name, "examine it");
+        if (!pt_file_examine(file, &status, pack->findings))
+            return false;
         add_to_stamp(stamp, file->name, &status);
         chain(&stamp->digest, &file->start, sizeof file->start); /* an archive may hold several packs */
     }

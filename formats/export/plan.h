@@ -18,7 +18,7 @@ struct pt_export_options {
     const char *model_name;
     const char *path; /* NULL only for a dry run */
     bool force, dry_run;
-    /* Files of an earlier export to `path`, which the caller removes afterwards. NULL, or ends with NULL. */
+    /* Files of an earlier export to `path`, which go if they are not replaced. NULL, or ends with NULL. */
     const char *const *superseded;
     enum pt_cpu_level cpu;
 };

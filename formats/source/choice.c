@@ -155,10 +155,10 @@ static bool rank_choices(const struct search *search, const struct pt_folder *fo
     return is_model;
 }
 
-static bool pass_over_folder(const struct search *search, struct place place, const char *why,
-                             bool may_be_lost)
+static bool pass_over_folder(const struct search *search, const char *label, const char *why,
+                             enum pt_code code)
 {
-    return pt_pass_over(search->passed, (struct pt_passed_over){place.folder, why, may_be_lost},
+    return pt_pass_over(search->passed, (struct pt_passed_over){label, why, .code = code},
                         search->arena->findings);
 }
 
@@ -168,9 +168,10 @@ static bool pass_over_the_rest(const struct search *search, const struct pt_fold
 {
     if (!search->passed || place.aside)
         return true;
-    bool lacks_weights = place.depth > 0 && search->choices->count == first && pt_has_model_sides(folder);
+    bool lacks_weights = search->choices->count == first && pt_has_model_sides(folder);
     return pt_pass_over_archives(folder, place.folder, search->passed, search->arena) &&
-           (!lacks_weights || pass_over_folder(search, place, "has a model's config, and no weights", true));
+           (!lacks_weights ||
+            pass_over_folder(search, place.label, "has a model's config, and no weights", PT_MISSING_FILE));
 }
 
 /* A batch keeps a record of each output, named after it; a split file's is named after the whole. */
@@ -209,8 +210,8 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
     bool has_outputs =
         search->passed && place.depth > 0 && pt_folder_look(folder, PT_RECORD_FOLDER).kind == PT_ENTRY_FOLDER;
     if (has_outputs &&
-        !pass_over_folder(search, place, "holds a batch's outputs; name the folder itself to take them",
-                          false))
+        !pass_over_folder(search, place.folder,
+                          "holds a batch's outputs; name the folder itself to take them", PT_LEFT_OUT))
         return false;
     if (pt_is_hub_entry(folder, "", search->arena))
         return search_hub_entry(search, folder, place);
@@ -286,10 +287,9 @@ bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_
         const char *why =
             unfinished ? "is an unfinished download"
                        : "lies beside a model's own weights, and is left out; name it in a list to take it";
-        ok = pt_pass_over(passed,
-                          (struct pt_passed_over){
-                              pt_arena_format(arena, "%s%s", choice->folder, choice->file), why, unfinished},
-                          arena->findings);
+        const char *label = pt_arena_format(arena, "%s%s", choice->folder, choice->file);
+        enum pt_code code = unfinished ? pt_judge_unfinished(folder, label, arena) : PT_LEFT_OUT;
+        ok = pt_pass_over(passed, (struct pt_passed_over){label, why, .code = code}, arena->findings);
     }
     return ok;
 }

@@ -41,15 +41,22 @@ static const char *stem_of(const struct pt_choice *choice, struct pt_arena *aren
     return stem;
 }
 
+/* Appends the folders of `label`, and returns what follows them. */
+static const char *add_folders(struct pt_text *name, const char *label)
+{
+    for (const char *slash; (slash = strchr(label, '/')); label = slash + 1) {
+        const char *start = pt_hub_short_name(label);
+        pt_text_format(name, "%s%.*s", name->size ? "-" : "", (int)(slash - start), start);
+    }
+    return label;
+}
+
 /* The folders that lead to it, and then its file if that tells it from others. Empty if nothing does. */
 static const char *name_within(const pt_choices *choices, size_t index, struct pt_arena *arena)
 {
     const struct pt_choice *choice = &choices->items[index];
     struct pt_text name = {.findings = arena->findings};
-    for (const char *part = choice->label, *slash; (slash = strchr(part, '/')); part = slash + 1) {
-        const char *start = pt_hub_short_name(part);
-        pt_text_format(&name, "%s%.*s", name.size ? "-" : "", (int)(slash - start), start);
-    }
+    add_folders(&name, choice->label);
     const char *stem = stem_of(choice, arena);
     if (stem && (choice->is_tagged || has_neighbour(choices, index) || choice->is_archive ||
                  (!name.size && !pt_is_usual_stem(stem) && choice->format != &pt_npu_format)))
@@ -143,8 +150,22 @@ static bool has_outputs(const pt_passed_over_list *passed)
 {
     bool found = false;
     for (size_t i = 0; i < passed->count; i++)
-        found |= !passed->items[i].may_be_lost;
+        found |= passed->items[i].code == PT_LEFT_OUT;
     return found;
+}
+
+static const char *name_of_lost(const char *path, bool is_archive, const char *label, struct pt_arena *arena)
+{
+    if (!*label)
+        return name_of_path(path, is_archive, arena);
+    struct pt_text name = {.findings = arena->findings};
+    const char *file = add_folders(&name, label);
+    const char *stem = *file ? pt_stem(file, arena) : "";
+    if (stem && *stem)
+        pt_text_format(&name, "%s%s", name.size ? "-" : "", stem);
+    const char *kept = stem && !name.failed ? pt_arena_string(arena, pt_text_string(&name)) : NULL;
+    pt_text_free(&name);
+    return kept;
 }
 
 bool pt_discover_packs(const char *given, pt_found_packs *found, pt_passed_over_list *passed,
@@ -164,7 +185,14 @@ bool pt_discover_packs(const char *given, pt_found_packs *found, pt_passed_over_
         ok &= folder.archive ? add_archived(path, name_of_path(path, true, arena), &choices, found, arena)
                              : add_choices(path, &choices, found, arena);
     }
-    if (ok && found->count == before)
+    bool has_lost = false;
+    for (size_t i = 0; i < passed->count; i++) {
+        struct pt_passed_over *item = &passed->items[i];
+        if (pt_is_lost_model(item))
+            item->name = name_of_lost(path, folder.archive != NULL, item->label, arena);
+        has_lost |= item->name != NULL;
+    }
+    if (ok && found->count == before && !has_lost)
         ok = pt_fail(arena->findings, PT_NOT_A_PACK, given, NULL, PT_HOLDS_NO_PACK "%s",
                      has_outputs(passed) ? " outside the output folder of a batch" : "");
     free(choices.items);

@@ -20,8 +20,8 @@ typedef PT_LIST(struct pt_found_pack) pt_found_packs;
  * alone. No pack is opened, and one that is damaged or of an unsupported format is listed too, so that it can
  * fail by name. What lies beside a model's own weights, such as an adapter or `onnx/`, is not listed, nor are
  * containers where there is anything else; what a user may miss goes to `passed`. False, with the cause
- * reported, if there is no pack or a folder cannot be read; the packs found until then are still appended.
- * The strings go to `arena`; free both lists' items.
+ * reported, if there is neither a pack nor a lost model, or a folder cannot be read; the packs found until
+ * then are still appended. The strings go to `arena`; free both lists' items.
  */
 bool pt_discover_packs(const char *path, pt_found_packs *found, pt_passed_over_list *passed,
                        struct pt_arena *arena);

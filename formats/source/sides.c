@@ -26,7 +26,7 @@ static bool extract(const struct pt_pack *pack, const struct pt_file *described,
     if (file->fd < 0 || ftruncate(file->fd, (off_t)file->size) != 0)
         return pt_fail_errno(pack->findings, file->name, "hold it in memory");
     uint32_t index = (uint32_t)(described - container->source.files.items);
-    return pt_residue_write(pack, &(struct pt_run){0}, index, 1, &(struct pt_sink){file->name, file->fd});
+    return pt_residue_write(pack, &(struct pt_run){0}, index, 1, &(struct pt_sink){file->name, .fd = file->fd});
 }
 
 static bool open_source_file(const struct pt_pack *pack, const struct pt_file *source, struct pt_file *file)

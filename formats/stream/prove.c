@@ -1,6 +1,7 @@
 #include "formats/stream/prove.h"
 
 #include <inttypes.h>
+#include <stdatomic.h>
 #include <stdio.h>
 
 #include "formats/stream/gpu_values.h"
@@ -17,7 +18,40 @@ struct pass {
     struct pt_observations *seen;            /* by tensor */
     uint8_t *zero_suspects;                  /* likewise */
     struct pt_value_digester value_digester; /* for a GPU */
+    atomic_bool gpu_is_dropped;
 };
+
+/* An optional GPU gets no more work after its first fault, and the pass goes on without the values. */
+static bool compare_on_gpu(struct pass *pass, const struct pt_slab *slab, struct pt_observations *seen)
+{
+    const struct pt_run *run = pass->run;
+    if (atomic_load(&pass->gpu_is_dropped))
+        return true;
+    bool ok = pt_check_values_on_gpu(slab, run, &pass->value_digester, seen, pass->pack->findings);
+    bool at_fault = !ok && pt_gpu_failure(run->gpu);
+    for (unsigned i = 0; i < slab->segment->tensor_count; i++)
+        at_fault |= seen[i].device.found || seen[i].unsteady.found;
+    if (!at_fault || !run->gpu_is_optional)
+        return ok;
+    atomic_store(&pass->gpu_is_dropped, true);
+    return true;
+}
+
+static bool visit_values(void *context, const struct pt_slab *slab)
+{
+    struct pass *pass = context;
+    if (!pt_slab_load(slab, pass->pack))
+        return false;
+    for (unsigned i = 0; i < slab->segment->tensor_count; i++) {
+        struct pt_observations seen = {0};
+        if (pt_tensor_is_decodable(slab->pieces[i].tensor))
+            pt_check_values(slab, i, pass->run, &seen);
+        pthread_mutex_lock(&pass->lock);
+        pt_observations_merge(&pass->seen[slab->segment->first_tensor + i], &seen);
+        pthread_mutex_unlock(&pass->lock);
+    }
+    return true;
+}
 
 static bool visit(void *context, const struct pt_slab *slab)
 {
@@ -29,7 +63,7 @@ static bool visit(void *context, const struct pt_slab *slab)
     pt_check_round_trip(slab, &seen[0]);
     uint8_t suspects = pt_probe_for_zeros(slab);
     pt_check_states(slab, run->decoders, &seen[0]);
-    if (run->gpu && !pt_check_values_on_gpu(slab, run, &pass->value_digester, seen, pass->pack->findings))
+    if (run->gpu && !compare_on_gpu(pass, slab, seen))
         return false;
     for (unsigned i = 0; i < slab->segment->tensor_count; i++) {
         if (pt_tensor_is_decodable(slab->pieces[i].tensor)) {
@@ -168,6 +202,29 @@ static void conclude_segment(struct pass *pass, const struct pt_segment *segment
     }
 }
 
+/* Nothing that the GPU compared is counted, so the proof is the one that the CPU alone gives. */
+static bool fall_back_to_cpu(struct pass *pass, const struct pt_segment *segments, size_t count)
+{
+    struct pt_proof *proof = pass->proof;
+    const struct pt_pack *pack = pass->pack;
+    const char *failure = pt_gpu_failure(pass->run->gpu);
+    const char *misread = NULL;
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        struct pt_observations *seen = &pass->seen[i];
+        if (!misread && (seen->device.found || seen->unsteady.found))
+            misread = pack->tensors.items[i].name;
+        seen->compared = 0;
+        seen->device = seen->unsteady = (struct pt_difference){0};
+    }
+    proof->on_gpu = false;
+    proof->why_no_gpu.obstacle = misread ? PT_GPU_DISTRUSTED : PT_GPU_UNUSABLE;
+    snprintf(proof->why_no_gpu.text, sizeof proof->why_no_gpu.text, "GPU %d (%s) %s %.200s", proof->gpu.index,
+             proof->gpu.name, misread ? "gave values that the CPU does not confirm, in" : "failed part-way:",
+             misread ? misread : failure);
+    pt_report(pack->findings, PT_DISTRUSTED_DEVICE, NULL, NULL, "%s", proof->why_no_gpu.text);
+    return pt_walk(pack, segments, count, pass->run, visit_values, pass);
+}
+
 static bool walk(struct pass *pass, const struct pt_segment *segments, size_t count)
 {
     struct pt_run run = *pass->run;
@@ -178,8 +235,11 @@ static bool walk(struct pass *pass, const struct pt_segment *segments, size_t co
         return pt_walk(pass->pack, segments, count, &run, visit, pass);
     run.wide_slabs = true;
     pt_value_digester_init(&pass->value_digester, pt_cpu_best_level());
-    bool ok = pt_gpu_reserve(run.gpu, pt_gpu_needs_of(pass->pack, run.threads)) &&
-              pt_walk(pass->pack, segments, count, &run, visit, pass);
+    bool reserved = pt_gpu_reserve(run.gpu, pt_gpu_needs_of(pass->pack, run.threads));
+    atomic_store(&pass->gpu_is_dropped, !reserved && run.gpu_is_optional);
+    bool ok = (reserved || run.gpu_is_optional) && pt_walk(pass->pack, segments, count, &run, visit, pass);
+    if (atomic_load(&pass->gpu_is_dropped))
+        return ok && fall_back_to_cpu(pass, segments, count);
     const char *failure = pt_gpu_failure(run.gpu);
     if (failure)
         return pt_fail(pass->pack->findings, PT_DEVICE_ERROR, NULL, NULL, "GPU %d (%s) failed part-way: %s",

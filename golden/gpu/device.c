@@ -74,6 +74,16 @@ static bool identify(struct pt_gpu *gpu)
                        identity->major, identity->minor);
 }
 
+/* A context on an exclusive card would keep out the job that the card is meant for. */
+static bool check_mode(struct pt_gpu *gpu, bool must_be_shared)
+{
+    int mode = 0;
+    return PT_CU_CALL(gpu, cuDeviceGetAttribute, &mode, PT_CU_DEVICE_ATTRIBUTE_COMPUTE_MODE, gpu->device) &&
+           (mode == PT_CU_COMPUTEMODE_DEFAULT || !must_be_shared ||
+            pt_gpu_fail(gpu, PT_GPU_EXCLUSIVE,
+                        "its compute mode is exclusive, so it is taken only on demand"));
+}
+
 static bool load_kernels(struct pt_gpu *gpu)
 {
 #define NAME(constant, name) #name,
@@ -96,8 +106,8 @@ static bool load_kernels(struct pt_gpu *gpu)
     return true;
 }
 
-static struct pt_gpu *open_device(const struct pt_cu_driver *driver, int index, struct pt_gpu_needs needs,
-                                  struct pt_gpu_reason *reason)
+static struct pt_gpu *open_device(const struct pt_cu_driver *driver, int index, bool must_be_shared,
+                                  struct pt_gpu_needs needs, struct pt_gpu_reason *reason)
 {
     struct pt_gpu *gpu = malloc(sizeof *gpu);
     if (!gpu) {
@@ -109,7 +119,7 @@ static struct pt_gpu *open_device(const struct pt_cu_driver *driver, int index, 
                            .process = getpid(),
                            .lock = PTHREAD_MUTEX_INITIALIZER,
                            .lane_returned = PTHREAD_COND_INITIALIZER};
-    if (identify(gpu) && load_kernels(gpu) && pt_gpu_self_test(gpu)) {
+    if (identify(gpu) && check_mode(gpu, must_be_shared) && load_kernels(gpu) && pt_gpu_self_test(gpu)) {
         pt_gpu_free_lanes(gpu);
         if (pt_gpu_reserve(gpu, needs))
             return gpu;
@@ -141,14 +151,14 @@ struct pt_gpu *pt_gpu_open(int device, struct pt_gpu_needs needs, struct pt_gpu_
     int count = 0;
     if (!pt_cu_load(&driver, reason) || !count_devices(&driver, device, &count, reason))
         return NULL;
-    if (device != PT_GPU_ANY_DEVICE)
-        return open_device(&driver, device, needs, reason);
+    if (device >= 0)
+        return open_device(&driver, device, false, needs, reason);
 
     /* A wrong answer ends the search, so that it is not hidden by the next card. Otherwise the reason is that
      * of the card that came furthest. */
     for (int index = 0; index < count && reason->obstacle != PT_GPU_DISTRUSTED; index++) {
         struct pt_gpu_reason own = {0};
-        struct pt_gpu *gpu = open_device(&driver, index, needs, &own);
+        struct pt_gpu *gpu = open_device(&driver, index, device == PT_GPU_ANY_SHARED_DEVICE, needs, &own);
         if (gpu || own.obstacle > reason->obstacle)
             *reason = own;
         if (gpu)

@@ -14,7 +14,8 @@ const char *pt_gpu_obstacle_name(enum pt_gpu_obstacle obstacle)
         [PT_GPU_NOT_BUILT] = "not-built",   [PT_GPU_NO_DRIVER] = "no-driver",
         [PT_GPU_OLD_DRIVER] = "old-driver", [PT_GPU_NO_DEVICE] = "no-device",
         [PT_GPU_UNUSABLE] = "unusable",     [PT_GPU_UNSUPPORTED_CHIP] = "unsupported-chip",
-        [PT_GPU_DISTRUSTED] = "distrusted",
+        [PT_GPU_DISTRUSTED] = "distrusted", [PT_GPU_SMALL_PACK] = "small-pack",
+        [PT_GPU_EXCLUSIVE] = "exclusive",
     };
     return names[obstacle];
 }

@@ -12,19 +12,22 @@ enum {
     PT_GPU_MAX_TASKS = 4,
     PT_GPU_MAX_SPANS = 32,
     PT_GPU_ANY_DEVICE = -1,
+    PT_GPU_ANY_SHARED_DEVICE = -2, /* that other programs can open meanwhile */
 };
 
 /* Why no GPU is used. */
 enum pt_gpu_obstacle {
     PT_GPU_NO_OBSTACLE,
     PT_GPU_NOT_WANTED, /* for the caller: the runner never gives it */
+    PT_GPU_SMALL_PACK, /* likewise */
     PT_GPU_NOT_BUILT,
     PT_GPU_NO_DRIVER,
     PT_GPU_OLD_DRIVER,
     PT_GPU_NO_DEVICE,
     PT_GPU_UNSUPPORTED_CHIP,
+    PT_GPU_EXCLUSIVE,  /* its compute mode admits one process at most */
     PT_GPU_UNUSABLE,   /* it is full or busy, or a call failed */
-    PT_GPU_DISTRUSTED, /* it failed the known answers */
+    PT_GPU_DISTRUSTED, /* it gave a wrong answer */
 };
 
 struct pt_gpu_reason {

@@ -210,7 +210,7 @@ TEST(mxfp4_keeps_its_codes_and_scales)
     find_tensor(&model, MODULE ".weight_scale")->data[2] = 255;
     set_config(&model, "quantization_config", config);
     write_model(&model);
-    expect_text(planned(expect_exit(to_gguf("pack", NULL), 0), TARGET), "F16 exact");
+    expect_text(planned(expect_exit(to_gguf("pack", "--allow", "non-finite"), 0), TARGET), "F16 exact");
     expect_equal_values(GGUF, "pack", MODULE ".weight");
 }
 
@@ -282,13 +282,13 @@ TEST(awq_s_scaled_activations_are_refused)
     expect_refused(to_folder("m.pack", NULL), 3, "not-exportable", "h.0.mlp.act.scales");
 }
 
-TEST(an_unknown_method_over_plain_weights_is_kept_or_warned_of)
+TEST(an_unknown_method_over_plain_weights_is_kept_or_refused)
 {
     struct design design = runnable_design("llama");
     struct model model = build_model(&design);
     set_config(&model, "quantization_config", "{\"quant_method\": \"bitnet\"}");
     write_model(&model);
-    expect_warned(to_gguf("pack", NULL), "method is bitnet");
+    expect_refused(to_gguf("pack", NULL), 3, "ignored-setting", "method is bitnet");
     expect_written(to_folder("pack", NULL));
     expect_text(config_of("quantization_config.quant_method"), "bitnet");
     edit_text("pack/config.json", "bitnet", "fp8");
@@ -346,7 +346,8 @@ TEST(settings_that_say_nothing_declare_no_method)
         add_tensor(&model, MODULE ".weight", "F16", SHAPE(ROWS, COLUMNS));
         set_config(&model, rows[i].key, rows[i].json);
         write_model(&model);
-        expect_count(strstr(expect_exit(to_gguf("pack", NULL), 0)->out, "method is unnamed") != NULL,
+        expect_count(strstr(expect_exit(to_gguf("pack", NULL), rows[i].declares ? 3 : 0)->out,
+                            "method is unnamed") != NULL,
                      rows[i].declares);
     }
 }
@@ -357,7 +358,7 @@ RUN(CASE(zero_points_decide_the_type), CASE(the_codes_that_occur_decide_and_the_
     CASE(mxfp4_keeps_its_codes_and_scales), CASE(int8_goes_into_q8_0_and_fp8_into_none),
     CASE(codes_that_were_not_decoded_are_refused),
     CASE(weights_that_need_their_activations_rotated_are_refused), CASE(awq_s_scaled_activations_are_refused),
-    CASE(an_unknown_method_over_plain_weights_is_kept_or_warned_of),
+    CASE(an_unknown_method_over_plain_weights_is_kept_or_refused),
     CASE(decoding_any_weight_to_f32_makes_that_the_dtype),
     CASE(gpt2_s_codes_go_to_gguf_as_they_lie_and_to_safetensors_turned),
     CASE(settings_that_say_nothing_declare_no_method))

@@ -123,12 +123,12 @@ TEST(a_quantised_head_is_untied)
     expect_text(planned(expect_written(to_gguf("pack", NULL)), "output.weight"), "Q4_0 exact");
 }
 
-TEST(a_bias_that_the_family_lacks_is_warned_of)
+TEST(a_bias_that_the_family_lacks_is_refused)
 {
     struct npu_spec spec = spec_of(NPU_1_9, NPU_FULL_CONFIG);
     spec.family = "mistral";
     build(spec);
-    expect_warned(to_gguf("pack", NULL), "k_proj.bias and 8 more are left out");
+    expect_contains(expect_exit(to_gguf("pack", NULL), 3)->out, "k_proj.bias");
 
     name_row("Llama has a switch for them");
     spec.family = "llama";
@@ -137,12 +137,12 @@ TEST(a_bias_that_the_family_lacks_is_warned_of)
     expect_equal_values(GGUF, "pack", NULL);
 }
 
-TEST(a_family_without_rules_needs_its_config_and_gets_a_warning)
+TEST(a_family_without_rules_needs_its_config_and_the_users_leave)
 {
     struct npu_spec spec = small(NPU_1_9, NPU_PACKED_NORMS);
     build(spec);
-    struct command *command = expect_exit(to_folder("pack", NULL), 0);
-    expect_contains(command->out, "named and split as Llama's");
+    expect_refused(to_folder("pack", NULL), 3, "ignored-setting", "named and split as Llama's");
+    expect_exit(to_folder("pack", "--allow", "ignored-setting"), 0);
     expect(pt_pack_find(&measure(FOLDER)->pack, "model.layers.0.self_attn.key_layernorm.weight"));
     spec.config = NPU_EMPTY_CONFIG;
     build(spec);
@@ -151,5 +151,5 @@ TEST(a_family_without_rules_needs_its_config_and_gets_a_warning)
 
 RUN(CASE(every_line_goes_into_blocks_with_its_config_rebuilt),
     CASE(a_scaled_table_is_not_taken_for_a_plain_one), CASE(what_nothing_states_is_not_guessed),
-    CASE(a_quantised_head_is_untied), CASE(a_bias_that_the_family_lacks_is_warned_of),
-    CASE(a_family_without_rules_needs_its_config_and_gets_a_warning))
+    CASE(a_quantised_head_is_untied), CASE(a_bias_that_the_family_lacks_is_refused),
+    CASE(a_family_without_rules_needs_its_config_and_the_users_leave))

@@ -95,10 +95,11 @@ TEST(a_value_past_the_types_range_is_refused)
     name_row("a NaN stays one, but Q8_0 has none");
     put_float(&model, UP, 5, NAN);
     write_model(&model);
-    expect_exit(packtool("import", "pack", "-o", "m.pack"), 0);
-    expect_exit(to_gguf("pack", "--type", "f16"), 0);
+    expect_refused(to_gguf("pack", "--type", "f16"), 1, "non-finite", UP);
+    expect_exit(to_gguf("pack", "--type", "f16", "--allow", "non-finite"), 0);
     expect(isnan(((const float *)(const void *)values_of(measure(GGUF), UP).data)[5]));
-    expect_contains(expect_exit(to_gguf("pack", "--type", "q8_0"), 3)->out, "or is not finite");
+    expect_contains(expect_exit(to_gguf("pack", "--type", "q8_0", "--allow", "non-finite"), 3)->out,
+                    "or is not finite");
 }
 
 TEST(q8_0_needs_rows_of_whole_blocks)

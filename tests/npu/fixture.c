@@ -118,12 +118,13 @@ struct outcome *check_weights(struct place place, struct outcome *outcome, const
     return outcome;
 }
 
-struct outcome *check_restores(struct place place)
+struct outcome *check_restores(struct place place, const char *allow)
 {
     remove_tree("out.pack");
     remove_tree("restored");
-    struct outcome *imported = run_job((struct job){IMPORT, .path = "pack", .output = "out.pack",
-                                                    .run.compare_all = true, .run.threads = 2});
+    struct outcome *imported =
+        run_job((struct job){IMPORT, .path = "pack", .output = "out.pack", .run.compare_all = true,
+                             .run.threads = 2, .allow = allow});
     check_content_id(place, imported);
     check_count(place, "the values compared", imported->proof.values_compared, imported->proof.values_total);
     check_codes(place, restore("out.pack", "restored"), codes_of(imported));
@@ -136,7 +137,7 @@ struct outcome *check_restores(struct place place)
 
 struct outcome *check_imports(struct place place, const struct fixture *fixture)
 {
-    struct outcome *imported = check_codes(place, check_restores(place), "");
+    struct outcome *imported = check_codes(place, check_restores(place, NULL), "");
     check_weights(place, imported, &fixture->spec);
     struct outcome *container =
         check_weights(place, check_codes(place, verify("out.pack"), ""), &fixture->spec);

@@ -32,14 +32,15 @@ const char *fact_of(const struct outcome *outcome, const char *name);
 const float *floats_of(const struct outcome *outcome, const char *name);
 
 struct outcome *check_weights(struct place place, struct outcome *outcome, const struct npu_spec *spec);
-struct outcome *check_restores(struct place place);
+struct outcome *check_restores(struct place place, const char *allow);
 struct outcome *check_imports(struct place place, const struct fixture *fixture);
 
 /* The pack has the builder's tensors and no others, with the builder's values bit for bit. */
 #define expect_weights(outcome, spec) check_weights(HERE, outcome, spec)
 /* "pack" imports as "out.pack" with every value compared, and each file that was used restores byte for byte.
  * Gives the import's outcome, which may have warnings. */
-#define expect_restores() check_restores(HERE)
+#define expect_restores() check_restores(HERE, NULL)
+#define expect_restores_allowing(codes) check_restores(HERE, codes)
 /* Both of those, for the pack and its container, with no warning. */
 #define expect_imports(fixture) check_imports(HERE, fixture)
 /* Measuring "pack" gives that code alone, with these parts in one message. */

@@ -92,7 +92,8 @@ TEST(scales_and_gains_must_be_finite_and_gains_not_zero)
     const struct fixture *pack = build(spec);
     patch_file(pack->fconst, offset_of(pack, NPU_INPUT_NORM, 1) - 2, "\x80\x7f", 2);
     patch_file(pack->fconst, offset_of(pack, NPU_FINAL_NORM, 0) + 64, "\xc1\x7f", 2);
-    const struct outcome *outcome = expect_codes(expect_restores(), "non-finite");
+    expect_count(verify("pack")->findings.status, PT_STATUS_DAMAGED);
+    const struct outcome *outcome = expect_codes(expect_restores_allowing("non-finite"), "non-finite");
     expect_finding(outcome, "non-finite", "layers.0.mlp.down_proj");
     expect_finding(outcome, "non-finite", "model.norm.weight");
 
@@ -161,7 +162,7 @@ TEST(the_prefill_files_final_norm_is_compared)
     const char *prefill = text("pack/%s", left_out_of(outcome));
     flip_bits(prefill, file_size(prefill) - 1, 0x80);
     expect_refusal("second-copy-differs", "model.norm.weight", "1 of its 256");
-    expect(pt_findings_ok(&verify("pack")->findings));
+    expect_count(verify("pack")->findings.status, PT_STATUS_DAMAGED);
 }
 
 TEST(the_graphs_packed_gains_are_compared)
@@ -179,7 +180,9 @@ TEST(the_graphs_head_is_compared_and_the_tails_is_imported)
     const struct fixture *pack = build(spec);
     expect_text(fact_of(expect_clean(measure("pack")), "second_copies"), "1/1");
     put_zeros(pack->graph_data, file_size(pack->graph_data) - 20000, 10000);
-    expect_weights(expect_codes(expect_restores(), "second-copy-differs"), &spec);
+    expect_count(verify("pack")->findings.status, PT_STATUS_DAMAGED);
+    expect_weights(expect_codes(expect_restores_allowing("second-copy-differs"), "second-copy-differs"),
+                   &spec);
 }
 
 static void spoil_the_copies(struct npu_graph *graph)

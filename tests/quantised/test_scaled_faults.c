@@ -223,7 +223,8 @@ TEST(a_scale_or_code_that_is_not_finite_is_noticed)
         struct model model = rows[i].pack();
         struct tensor *part = find_tensor(&model, text(LAYER ".%s", rows[i].part));
         store_number(part->data + part->size - rows[i].width, rows[i].width, rows[i].bits);
-        expect_codes(expect_round_trip(written(&model, 1)), "non-finite");
+        expect_count(verify(written(&model, 1))->findings.status, PT_STATUS_DAMAGED);
+        expect_codes(expect_round_trip_allowing("pack", "non-finite"), "non-finite");
     }
 }
 

@@ -19,6 +19,7 @@
     X(version, 99000) \
     X(devices, 1) \
     X(chip, 86)            /* of device 0; the others are 90 */ \
+    X(exclusive, 0)        /* device 0 is in that compute mode */ \
     X(no_jit, 0)           /* PTX is too new for the driver */ \
     X(device_kib, 1 << 22) /* that can be allocated */ \
     X(pinned_kib, 1 << 22) \

@@ -188,6 +188,11 @@ pt_cu_result cuDeviceGetName(char *name, int size, int device)
 pt_cu_result cuDeviceGetAttribute(int *value, unsigned attribute, int device)
 {
     ENTER(INITIALISED);
+    enum { EXCLUSIVE_PROCESS = 3 };
+    if (attribute == PT_CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) {
+        *value = settings.exclusive && device == 0 ? EXCLUSIVE_PROCESS : PT_CU_COMPUTEMODE_DEFAULT;
+        return DONE;
+    }
     bool major = attribute == PT_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;
     if (!major && attribute != PT_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MINOR)
         misuse("attribute %u is not modelled", attribute);
