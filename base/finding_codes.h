@@ -103,6 +103,7 @@
     X(DROPPED_FILE, "dropped-file", REFUSAL, UNSUPPORTED, "Without it the export may be another model. --to safetensors keeps the file.") \
     X(UNLOADABLE, "unloadable", REFUSAL, UNSUPPORTED, "Use the program that wrote the pack, or convert the original model.") \
     X(OWN_RUNTIME, "own-runtime", DOUBT, UNSUPPORTED, "Only the program that wrote the pack runs it correctly. Export the unquantised model instead.") \
+    X(DIFFERENT_SETTING, "different-setting", REFUSAL, DAMAGED, "To compare the weights alone, give --allow different-setting.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \
     X(RULES_WAIVED, "rules-waived", NOTE, OK, NULL) \
     X(EXTRA_TENSOR, "extra-tensor", NOTE, OK, NULL) \

@@ -64,7 +64,8 @@ const char *pt_verdict_name(const struct pt_findings *findings)
 {
     bool only_differences = findings->status == PT_STATUS_DAMAGED;
     for (const struct pt_finding *finding = findings->first; finding; finding = finding->next)
-        only_differences &= finding->severity != PT_SEVERITY_ERROR || finding->code == PT_DIFFERENT;
+        only_differences &= finding->severity != PT_SEVERITY_ERROR || finding->code == PT_DIFFERENT ||
+                            finding->code == PT_DIFFERENT_SETTING;
     return only_differences ? "different" : pt_status_name(findings->status);
 }
 

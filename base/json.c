@@ -183,7 +183,7 @@ static cJSON *parse_tokens(struct scan *scan, char *text)
 cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, struct pt_json_origin origin)
 {
     struct scan scan = {.at = text, .end = text + size, .dialect = dialect};
-    if (dialect != PT_JSON_COUNTS && pt_after_prefix(text, "\xEF\xBB\xBF"))
+    if (dialect != PT_JSON_COUNTS && pt_after_prefix(text, PT_BYTE_ORDER_MARK))
         replace(&scan, 3, "");
     cJSON *root = scan_tokens(&scan) ? parse_tokens(&scan, text) : NULL;
     if (scan.problem)
@@ -213,30 +213,97 @@ static void narrow_utf16(struct pt_text *narrow, const uint8_t *bytes, size_t si
     }
 }
 
+bool pt_json_load_text(const struct pt_file *file, struct pt_text *text)
+{
+    if (file->size > MAX_FILE_BYTES)
+        return pt_fail(text->findings, PT_LIMIT_EXCEEDED, file->name, NULL,
+                       "has %" PRIu64 " bytes, and the limit for a JSON file is %" PRIu64, file->size,
+                       MAX_FILE_BYTES);
+    char *bytes = pt_file_load(file, 0, file->size, text->findings);
+    if (!bytes)
+        return false;
+    if (pt_after_prefix(bytes, "\xFF\xFE") || pt_after_prefix(bytes, "\xFE\xFF")) {
+        narrow_utf16(text, (const uint8_t *)bytes, file->size);
+        free(bytes);
+    } else {
+        *text = (struct pt_text){text->findings, bytes, file->size, file->size + 1, false};
+    }
+    return !text->failed;
+}
+
 cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
 {
-    if (file->size > MAX_FILE_BYTES) {
-        pt_report(findings, PT_LIMIT_EXCEEDED, file->name, NULL,
-                  "has %" PRIu64 " bytes, and the limit for a JSON file is %" PRIu64, file->size,
-                  MAX_FILE_BYTES);
-        return NULL;
-    }
-    char *text = pt_file_load(file, 0, file->size, findings);
-    if (!text)
-        return NULL;
+    struct pt_text text = {.findings = findings};
     struct pt_json_origin origin = {findings, code, file->name, "the file"};
-    cJSON *root = NULL;
-    if (pt_after_prefix(text, "\xFF\xFE") || pt_after_prefix(text, "\xFE\xFF")) {
-        struct pt_text narrow = {.findings = findings};
-        narrow_utf16(&narrow, (const uint8_t *)text, file->size);
-        if (!narrow.failed)
-            root = pt_json_parse(narrow.data, narrow.size, PT_JSON_CONFIG, origin);
-        pt_text_free(&narrow);
-    } else {
-        root = pt_json_parse(text, file->size, PT_JSON_CONFIG, origin);
-    }
-    free(text);
+    cJSON *root =
+        pt_json_load_text(file, &text) ? pt_json_parse(text.data, text.size, PT_JSON_CONFIG, origin) : NULL;
+    pt_text_free(&text);
     return root;
+}
+
+/* Moves past `byte` and any space before it, if that comes next. */
+static bool take(struct scan *scan, char byte)
+{
+    while (is_space(*scan->at))
+        scan->at++;
+    bool found = *scan->at == byte;
+    scan->at += found;
+    return found;
+}
+
+static bool take_word(struct scan *scan, const char *word)
+{
+    const char *rest = pt_after_prefix(scan->at, word);
+    scan->at += rest ? rest - scan->at : 0;
+    return rest != NULL;
+}
+
+static bool take_string(struct scan *scan)
+{
+    return take(scan, '"') && (scan->at--, scan_string(scan));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static bool take_value(struct scan *scan, int depth)
+{
+    bool is_object = take(scan, '{');
+    if (!is_object && !take(scan, '[')) {
+        if (*scan->at == '"')
+            return scan_string(scan);
+        if (isdigit((unsigned char)scan->at[*scan->at == '-']))
+            return scan_number(scan);
+        return take_word(scan, "true") || take_word(scan, "false") || take_word(scan, "null") ||
+               skip_python_constant(scan);
+    }
+    char close = is_object ? '}' : ']';
+    if (depth == MAX_DEPTH)
+        return refuse(scan, "nesting deeper than 128 levels");
+    if (take(scan, close))
+        return true;
+    do {
+        if ((is_object && !(take_string(scan) && take(scan, ':'))) || !take_value(scan, depth + 1))
+            return false;
+    } while (take(scan, ','));
+    return take(scan, close);
+}
+
+bool pt_json_check_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
+{
+    struct pt_text text = {.findings = findings};
+    bool ok = pt_json_load_text(file, &text);
+    if (ok) {
+        struct scan scan = {.at = text.data, .end = text.data + text.size, .dialect = PT_JSON_CONFIG};
+        take_word(&scan, PT_BYTE_ORDER_MARK);
+        ok = take_value(&scan, 0) && take(&scan, '\0') && --scan.at == scan.end;
+        if (!ok)
+            pt_report(findings, code, file->name, NULL, "the file is not valid JSON: %s, at its byte %zu",
+                      scan.problem          ? scan.problem
+                      : scan.at == scan.end ? "the text ends before the object does"
+                                            : "a syntax error",
+                      (size_t)(scan.at - text.data));
+    }
+    pt_text_free(&text);
+    return ok;
 }
 
 const cJSON *pt_json_member(const cJSON *object, const char *key)

@@ -7,6 +7,7 @@
 #include <cJSON.h>
 
 #include "base/file.h"
+#include "base/text.h"
 
 /* cJSON holds numbers as doubles, so only these are exact. */
 #define PT_JSON_MAX_INTEGER (((uint64_t)1 << 53) - 1)
@@ -38,6 +39,11 @@ struct pt_json_origin {
 cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, struct pt_json_origin origin);
 /* The same for a whole file in the config dialect. */
 cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);
+
+/* Checks that a file is one value in that dialect, and builds nothing, as a tokenizer may have millions. */
+bool pt_json_check_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);
+/* A JSON file's text, into an empty `text`. UTF-16 becomes ASCII with escapes. */
+bool pt_json_load_text(const struct pt_file *file, struct pt_text *text);
 
 /* The last member called `key`, as in Python. It walks the object, so do not use it on a large one. */
 const cJSON *pt_json_member(const cJSON *object, const char *key);

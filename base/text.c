@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
 #include <stdlib.h>
@@ -70,6 +71,13 @@ bool pt_ends_with(const char *text, const char *suffix)
     size_t text_length = strlen(text);
     size_t suffix_length = strlen(suffix);
     return text_length >= suffix_length && pt_equal(text + text_length - suffix_length, suffix);
+}
+
+bool pt_matches_any(const char *text, const char *const *patterns)
+{
+    while (*patterns && fnmatch(*patterns, text, FNM_CASEFOLD) != 0)
+        patterns++;
+    return *patterns != NULL;
 }
 
 bool pt_is_one_of(const char *text, const char *const *list)

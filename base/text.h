@@ -7,6 +7,8 @@
 
 #include "base/findings.h"
 
+#define PT_BYTE_ORDER_MARK "\xEF\xBB\xBF"
+
 /* Start it as {.findings = ...}. A failed allocation is reported and sticks, so check `failed` once. */
 struct pt_text {
     struct pt_findings *findings;
@@ -41,6 +43,8 @@ bool pt_ends_with(const char *text, const char *suffix);
 /* Whether `text` is in a list that ends with NULL. */
 bool pt_is_one_of(const char *text, const char *const *list);
 
+/* The same for a list of shell patterns. Case does not count. */
+bool pt_matches_any(const char *text, const char *const *patterns);
 /* Reads a run of up to 18 decimal digits. Returns what follows, or NULL if there is no such run. */
 const char *pt_parse_digits(const char *text, uint64_t *value);
 

@@ -148,6 +148,10 @@ static void write_comparison(struct pt_json_writer *json, const struct pt_diff *
         pt_json_close_object(json);
     }
     pt_json_close_array(json);
+    pt_json_open_array(json, "deciding");
+    for (size_t i = 0; i < diff->deciding.count; i++)
+        pt_json_put_string(json, NULL, diff->deciding.items[i]);
+    pt_json_close_array(json);
     pt_json_open_array(json, "config");
     for (size_t i = 0; i < diff->settings.count; i++) {
         pt_json_open_object(json, NULL);
@@ -179,8 +183,9 @@ const struct pt_command pt_diff_command = {
     .summary = "compare two packs, tensor by tensor",
     .description = "Compares every value of two packs, A and B, by canonical name and across any two\n"
                    "formats. A is the reference. Exits with 1 if a tensor differs by more than\n"
-                   "--tolerance (by default, at all), has another shape, or is on one side only.\n"
-                   "Differences between the configs are listed, and fail only under --strict.\n",
+                   "--tolerance (by default, at all), has another shape, or is on one side only;\n"
+                   "and if the tokenizer, the chat template or a setting that changes the results\n"
+                   "differs. Other settings are listed, and fail only under --strict.\n",
     .examples = "  packtool diff SmolLM2-135M smol.gguf\n"
                 "  packtool diff smol-f16.gguf smol-q4_k_m.gguf --tolerance 0.1 --json\n",
     .activity = "comparing",

@@ -117,6 +117,7 @@ static void print_success(const struct pt_outcome *outcome)
     } else {
         pt_print_written(outcome);
     }
+    pt_print_losses(plan);
 }
 
 static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *json)
@@ -143,7 +144,7 @@ const struct pt_command pt_export_command = {
                    "the pass that proves the pack. Nothing is quantised a second time: by default a\n"
                    "quantised tensor goes into the smallest GGUF block type that holds its values\n"
                    "exactly, and becomes F16 only where there is none. The plan says which.\n",
-    .examples = "  packtool export Qwen2.5-7B-NPU/ --to gguf -o qwen.gguf --exact\n"
+    .examples = "  packtool export Qwen2.5-7B-NPU/ -o qwen.gguf --exact\n"
                 "  packtool export SmolLM2-135M-Instruct/ --to gguf --type q8_0 -o smol.gguf\n"
                 "  packtool export model-Q4_K_M.gguf --to safetensors -o model/\n"
                 "  packtool export model.pack --to gguf --dry-run\n",

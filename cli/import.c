@@ -1,5 +1,15 @@
 #include "cli/report.h"
 
+static bool check_options(const struct pt_options *options, struct pt_findings *findings)
+{
+    return !options->output || !pt_matches_any(options->output, (const char *const[]){"*.gguf", NULL}) ||
+           pt_fail_advised(
+               findings, PT_USAGE,
+               "For a file that llama.cpp runs, use `packtool export`. For a container, end the name "
+               "with .pack.",
+               options->output, NULL, "is a GGUF file's name, and import writes a container");
+}
+
 static void run(struct pt_outcome *outcome)
 {
     outcome->wrote = pt_import_pack(&outcome->pack, outcome->run, outcome->options->output,
@@ -18,6 +28,7 @@ const struct pt_command pt_import_command = {
     .examples = "  packtool import SmolLM2-135M-Instruct/ -o smol.pack\n"
                 "  packtool import model-Q4_K_M.gguf -o model.pack --strict --force\n",
     .activity = "importing",
+    .check_options = check_options,
     .run = run,
     .print_sections = pt_print_proofs,
     .print_success = pt_print_written,

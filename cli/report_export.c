@@ -61,6 +61,54 @@ static void print_row(const struct pt_plan *plan, const struct row *row, size_t 
     pt_text_free(&text);
 }
 
+static bool is_first_of_its_reason(const struct pt_plan *plan, const struct pt_omission *omission)
+{
+    const struct pt_omission *first = plan->omissions.items;
+    while (first->reason != omission->reason)
+        first++;
+    return first == omission;
+}
+
+/* Settings that change nothing are left to --json: every config has them. */
+static void print_omissions(const struct pt_plan *plan)
+{
+    const struct pt_omission *end = plan->omissions.items + plan->omissions.count;
+    struct pt_text text = {.findings = plan->pack->findings};
+    bool is_headed = false;
+    for (const struct pt_omission *first = plan->omissions.items; first < end; first++) {
+        if ((first->kind == PT_OMITTED_SETTING && !first->reason->loss) ||
+            !is_first_of_its_reason(plan, first))
+            continue;
+        pt_text_clear(&text);
+        size_t count = 0;
+        for (const struct pt_omission *each = first; each < end; each++) {
+            if (each->reason == first->reason && count++ < NAMED_TENSORS)
+                pt_text_format(&text, "%s%s", count > 1 ? ", " : "", each->name);
+        }
+        if (count > NAMED_TENSORS)
+            pt_text_format(&text, " and %zu more", count - NAMED_TENSORS);
+        pt_text_format(&text, ": %s", first->reason->text);
+        if (!is_headed)
+            pt_print_heading("Left out");
+        is_headed = true;
+        printf("  ");
+        pt_print_wrapped(stdout, pt_text_string(&text), 2, 4);
+    }
+    pt_text_free(&text);
+}
+
+void pt_print_losses(const struct pt_plan *plan)
+{
+    const char *before = ", without ";
+    for (size_t i = 0; i < plan->omissions.count; i++) {
+        const struct pt_omission *omission = &plan->omissions.items[i];
+        if (omission->reason->loss && is_first_of_its_reason(plan, omission)) {
+            printf("%s%s", before, omission->reason->loss);
+            before = " or ";
+        }
+    }
+}
+
 void pt_print_plan(const struct pt_plan *plan)
 {
     PT_LIST(struct row) rows = {0};
@@ -88,6 +136,8 @@ void pt_print_plan(const struct pt_plan *plan)
     for (size_t i = 0; i < rows.count; i++)
         print_row(plan, &rows.items[i], from_width);
     free(rows.items);
+    if (plan->omissions.count)
+        print_omissions(plan);
 }
 
 static const struct pt_target *find_worst(const struct pt_plan *plan, uint64_t *rounded)
@@ -161,6 +211,18 @@ void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json
         pt_json_open_object(json, NULL);
         pt_json_put_string(json, "name", plan->files.items[i].name);
         pt_json_put_count(json, "bytes", plan->files.items[i].size);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+    pt_json_open_array(json, "left_out");
+    for (size_t i = 0; i < plan->omissions.count; i++) {
+        static const char *const kinds[] = {"tensor", "file", "setting"};
+        const struct pt_omission *omission = &plan->omissions.items[i];
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "kind", kinds[omission->kind]);
+        pt_json_put_string(json, "name", omission->name);
+        pt_json_put_string(json, "reason", omission->reason->text);
+        pt_json_put_string(json, "loss", omission->reason->loss);
         pt_json_close_object(json);
     }
     pt_json_close_array(json);

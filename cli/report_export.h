@@ -5,6 +5,8 @@
 #include "formats/export/plan.h"
 
 void pt_print_plan(const struct pt_plan *plan);
+/* Continues the verdict's line with what the user would miss, such as a vision tower. */
+void pt_print_losses(const struct pt_plan *plan);
 /* What the writing measured. */
 void pt_print_rounding(const struct pt_plan *plan);
 void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json_writer *json);

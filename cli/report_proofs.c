@@ -260,5 +260,6 @@ void pt_print_proofs(const struct pt_outcome *outcome)
         print_row(rows[i].label, &text);
     }
     pt_text_free(&text);
-    pt_print_left_out(outcome);
+    if (!outcome->options->to)
+        pt_print_left_out(outcome);
 }

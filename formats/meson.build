@@ -24,7 +24,7 @@ formats_dep = declare_dependency(
     'npu/names.c', 'npu/reader.c', 'npu/scan.c', 'npu/tail.c', 'npu/token.c', 'npu/token_tensors.c',
     'npu/variant.c', 'npu/witnesses.c',
     'onnx/graph.c',
-    'safetensors/header.c', 'safetensors/index.c', 'safetensors/reader.c', 'safetensors/shards.c',
+    'safetensors/header.c', 'safetensors/index.c', 'safetensors/reader.c', 'safetensors/shards.c', 'safetensors/wrappers.c',
     'safetensors/usual.c',
     formats_sources,
     dependencies: formats_uses),

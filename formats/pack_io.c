@@ -1,6 +1,8 @@
 #include "formats/pack_io.h"
 
 #include "formats/container/container.h"
+#include "formats/source/companions.h"
+#include "formats/source/format.h"
 #include "formats/source/routing.h"
 #include "formats/superseded.h"
 
@@ -23,11 +25,47 @@ bool pt_check_sources_unchanged(const struct pt_pack *pack)
     return ok;
 }
 
+/* An adapter or a module is kept as bytes, and screened as the weights are. */
+static void screen_companion(const struct pt_pack *pack, const struct pt_run *run, const struct pt_file *file)
+{
+    struct pt_findings findings;
+    struct pt_pack part;
+    struct pt_proof proof = {0};
+    pt_findings_init(&findings, NULL);
+    pt_pack_init(&part, &findings);
+    struct pt_run on_cpu = {.threads = run->threads, .decoders = run->decoders};
+    if (pt_read_lone_safetensors(&part, file))
+        pt_prove(&part, &on_cpu, (struct pt_proof_request){0}, &proof);
+    for (const struct pt_finding *finding = findings.first; finding; finding = finding->next) {
+        if (finding->severity != PT_SEVERITY_NOTE)
+            pt_report_in_full(pack->findings, finding->code, finding->excuse, finding->advice, file->name,
+                              finding->tensor, "%s", pt_finding_text(finding));
+    }
+    pt_proof_free(&proof);
+    pt_pack_free(&part);
+    pt_findings_free(&findings);
+}
+
+static void screen_companions(const struct pt_pack *pack, const struct pt_run *run)
+{
+    struct pt_arena arena = {.findings = pack->findings};
+    const bool *companions = pt_find_companions(pack, &arena);
+    for (size_t i = 0; companions && i < pack->map.files.count; i++) {
+        const struct pt_file *file = &pack->map.files.items[i];
+        if (companions[i] && pt_ends_with(file->name, ".safetensors") &&
+            pt_companion_kind(file->name) >= PT_COMPANION_ADAPTER)
+            screen_companion(pack, run, file);
+    }
+    pt_arena_free(&arena);
+}
+
 bool pt_prove_pack(const struct pt_pack *pack, const struct pt_run *run, struct pt_proof_request request,
                    struct pt_proof *proof)
 {
     const struct pt_container *container = pack->container;
     request.recorded = container ? container->plane_digests : NULL;
+    if (!container && !request.only)
+        screen_companions(pack, run);
     pt_prove(pack, run, request, proof);
     if (proof->complete && !proof->digest_faults)
         pt_check_routing(pack, run, request.only);

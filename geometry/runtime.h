@@ -30,8 +30,13 @@ enum pt_rope_scaling {
     PT_ROPE_LONGROPE = 1 << 3,
 };
 
+enum { PT_USUAL_QUERY_SCALAR = 256 };
+
 struct pt_runtime {
     const char *model_class;
+    const char
+        *published_code;      /* the module in a publisher's auto_map that transformers took over; or NULL */
+    const char *unused_field; /* that the config class has and the model never applies; or NULL */
     struct pt_scalar scalars[6];
     struct pt_fixed_setting fixed[5];
 

@@ -5,8 +5,6 @@
 
 #include "base/text.h"
 
-#define UTF8_BOM "\xEF\xBB\xBF"
-
 /* As Windows PowerShell redirects. */
 static bool is_utf16(const char *bytes, size_t size)
 {
@@ -61,8 +59,8 @@ static size_t space_at(const char *text)
 /* NULL for a comment or an empty line. */
 static const char *path_of_line(char *line)
 {
-    if (pt_after_prefix(line, UTF8_BOM)) /* on any line, as lists get joined */
-        line += strlen(UTF8_BOM);
+    if (pt_after_prefix(line, PT_BYTE_ORDER_MARK)) /* on any line, as lists get joined */
+        line += strlen(PT_BYTE_ORDER_MARK);
     while (space_at(line))
         line += space_at(line);
     char *end = line;

@@ -25,6 +25,7 @@ struct pt_container {
     struct pt_range stored_pages; /* this and the next two are in the container's file */
     pt_range_list padding;
     struct pt_range patches; /* empty if it has none */
+    bool residue_is_checked; /* against its digest */
 };
 
 void pt_container_free(struct pt_container *container);

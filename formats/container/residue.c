@@ -8,6 +8,7 @@ struct reader {
     pt_residue_fn *take;
     void *context;
     uint64_t size;
+    struct pt_range wanted; /* once a container's residue has passed its digest, no more than this is read */
     struct pt_leaf_stream stored;
     uint8_t batch[BATCH_BYTES];
 };
@@ -98,28 +99,35 @@ static bool read_from_source(struct reader *reader, const pt_range_list *ranges)
 static bool read_from_container(struct reader *reader)
 {
     const struct pt_pack *pack = reader->pack;
-    const struct pt_container *container = pack->container;
+    struct pt_container *container = pack->container;
     const struct pt_file *file = &pack->map.files.items[0];
-    for (uint64_t offset = 0; offset < reader->size;) {
+    bool in_part = container->residue_is_checked && reader->wanted.size < reader->size;
+    uint64_t end = in_part ? reader->wanted.offset + reader->wanted.size : reader->size;
+    uint64_t stored_at = container->stored_pages.offset;
+    for (uint64_t offset = 0; offset < end;) {
         size_t size = 0;
         while (size < BATCH_BYTES && offset + size < reader->size &&
                is_stored(container->residue_map, (offset + size) / PT_PAGE_BYTES))
             size += PT_MIN(reader->size - offset - size, (uint64_t)PT_PAGE_BYTES);
-        if (size > 0 && (!pt_run_progress(reader->run, offset, reader->size, pack->findings) ||
-                         !pt_file_read(file, container->stored_pages.offset + reader->stored.size,
-                                       reader->batch, size, pack->findings) ||
-                         !give(reader, offset, reader->batch, size)))
+        if (size > 0 && (!in_part || offset + size > reader->wanted.offset) &&
+            (!pt_run_progress(reader->run, offset, reader->size, pack->findings) ||
+             !pt_file_read(file, stored_at, reader->batch, size, pack->findings) ||
+             !give(reader, offset, reader->batch, size)))
             return false;
-        pt_leaf_stream_add(&reader->stored, reader->batch, size);
+        if (!in_part)
+            pt_leaf_stream_add(&reader->stored, reader->batch, size);
+        stored_at += size;
         offset += size ? size : PT_PAGE_BYTES;
     }
-    return pt_digest_equal(pt_leaf_stream_sum(&reader->stored), container->seal.residue) ||
+    container->residue_is_checked =
+        in_part || pt_digest_equal(pt_leaf_stream_sum(&reader->stored), container->seal.residue);
+    return container->residue_is_checked ||
            pt_fail(pack->findings, PT_DIGEST_MISMATCH, file->name, NULL,
                    "the residue, which holds the source's headers and side files, is damaged");
 }
 
-bool pt_residue_read(const struct pt_pack *pack, const pt_range_list *ranges, const struct pt_run *run,
-                     pt_residue_fn *take, void *context)
+static bool read_residue(const struct pt_pack *pack, const pt_range_list *ranges, struct pt_range wanted,
+                         const struct pt_run *run, pt_residue_fn *take, void *context)
 {
     struct reader *reader = pt_alloc(pack->findings, 1, sizeof *reader);
     if (!reader)
@@ -129,9 +137,16 @@ bool pt_residue_read(const struct pt_pack *pack, const pt_range_list *ranges, co
     reader->take = take;
     reader->context = context;
     reader->size = pt_ranges_bytes(ranges);
+    reader->wanted = wanted;
     bool ok = pack->container ? read_from_container(reader) : read_from_source(reader, ranges);
     free(reader);
     return ok;
+}
+
+bool pt_residue_read(const struct pt_pack *pack, const pt_range_list *ranges, const struct pt_run *run,
+                     pt_residue_fn *take, void *context)
+{
+    return read_residue(pack, ranges, (struct pt_range){.size = UINT64_MAX}, run, take, context);
 }
 
 struct scatter {
@@ -161,5 +176,13 @@ bool pt_residue_write(const struct pt_pack *pack, const struct pt_run *run, uint
 {
     const pt_range_list *ranges = &pack->container->residue;
     struct scatter scatter = {{ranges->items, 0}, first_file, count, sinks, pack->findings};
-    return pt_residue_read(pack, ranges, run, scatter_pages, &scatter);
+    struct pt_range wanted = {0};
+    for (const struct pt_range *range = ranges->items; range && range < ranges->items + ranges->count;
+         range++) {
+        if (range->file < first_file)
+            wanted.offset += range->size;
+        else if (range->file - first_file < count)
+            wanted.size += range->size;
+    }
+    return read_residue(pack, ranges, wanted, run, scatter_pages, &scatter);
 }

@@ -132,7 +132,15 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
         diff->counts[diff->pairs.items[i].likeness]++;
     }
     pt_sort(diff->pairs.items, diff->pairs.count, sizeof *diff->pairs.items, worst_first);
-    return pt_list_layers(diff) && pt_compare_settings(diff);
+    return pt_list_layers(diff) && pt_compare_settings(diff) && pt_compare_companions(diff);
+}
+
+bool pt_add_deciding(struct pt_diff *diff, const char *what)
+{
+    const char **added = what ? PT_APPEND(&diff->deciding, diff->arena.findings) : NULL;
+    if (added)
+        *added = what;
+    return added != NULL;
 }
 
 void pt_diff_free(struct pt_diff *diff)
@@ -144,6 +152,7 @@ void pt_diff_free(struct pt_diff *diff)
     free(diff->pairs.items);
     free(diff->layers.items);
     free(diff->settings.items);
+    free(diff->deciding.items);
     pt_arena_free(&diff->arena);
 }
 
@@ -198,6 +207,19 @@ static void report_failure(const struct pt_pair *pair, size_t count, double tole
     pt_text_free(&text);
 }
 
+static void report_deciding(const struct pt_diff *diff, struct pt_findings *findings)
+{
+    enum { MOST_NAMED = 6 };
+    struct pt_text text = {.findings = findings};
+    for (size_t i = 0; i < PT_MIN(diff->deciding.count, (size_t)MOST_NAMED); i++)
+        pt_text_format(&text, "%s%s", i ? ", " : "", diff->deciding.items[i]);
+    if (diff->deciding.count > MOST_NAMED)
+        pt_text_format(&text, " and %zu more", diff->deciding.count - MOST_NAMED);
+    pt_report(findings, PT_DIFFERENT_SETTING, NULL, NULL,
+              "the packs differ in %s, which may change the results", pt_text_string(&text));
+    pt_text_free(&text);
+}
+
 void pt_judge_diff(const struct pt_diff *diff, double tolerance, struct pt_findings *findings)
 {
     if (findings->policy.strict && diff->settings.count)
@@ -213,4 +235,6 @@ void pt_judge_diff(const struct pt_diff *diff, double tolerance, struct pt_findi
         if (failing)
             report_failure(&diff->pairs.items[first], failing, tolerance, findings);
     }
+    if (diff->deciding.count)
+        report_deciding(diff, findings);
 }

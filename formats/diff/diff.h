@@ -50,6 +50,9 @@ struct pt_diff {
     uint64_t counts[PT_LIKENESS_COUNT];
     PT_LIST(struct pt_layer) layers; /* by stack, then by number */
     PT_LIST(struct pt_setting_difference) settings;
+    /* What else makes them two models: keys of the config, parts of the tokenizer, files beside the weights.
+     */
+    PT_LIST(const char *) deciding;
 };
 
 /* For packs without errors. What is wrong with either goes to its own findings; that they differ is no
@@ -59,7 +62,7 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
 void pt_diff_free(struct pt_diff *diff);
 
 bool pt_pair_passes(const struct pt_pair *pair, double tolerance);
-/* Reports what does not pass. Settings count only if the findings are strict. */
+/* Reports what does not pass. Settings that change no result count only if the findings are strict. */
 void pt_judge_diff(const struct pt_diff *diff, double tolerance, struct pt_findings *findings);
 
 /* NULL is written as null. */
@@ -69,6 +72,8 @@ void pt_write_setting(struct pt_json_writer *json, const char *key, const cJSON 
 /* Settles the likeness of each pair that is PT_NOT_COMPARED, if it can be. */
 bool pt_compare_pairs(struct pt_diff *diff, const struct pt_run *run);
 bool pt_compare_settings(struct pt_diff *diff);
+bool pt_compare_companions(struct pt_diff *diff);
+bool pt_add_deciding(struct pt_diff *diff, const char *what);
 bool pt_list_layers(struct pt_diff *diff);
 
 #endif

@@ -1,1 +1,1 @@
-formats_sources += files('compare.c', 'diff.c', 'elements.c', 'layers.c', 'settings.c', 'sums.c')
+formats_sources += files('companions.c', 'compare.c', 'diff.c', 'elements.c', 'layers.c', 'settings.c', 'sums.c')

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "formats/diff/diff.h"
+#include "formats/export/account.h"
 #include "formats/export/config.h"
 #include "formats/source/sides.h"
 
@@ -107,6 +108,24 @@ static bool add_default(cJSON *config, const char *key, cJSON *value)
     return cJSON_InsertItemInArray(config, 0, cJSON_DetachItemViaPointer(config, value));
 }
 
+static bool add_window_defaults(cJSON *config, const struct pt_weights *weights)
+{
+    const struct pt_runtime *runtime = weights->family->runtime;
+    const cJSON *stated = pt_config_value(pt_text_config(config), "sliding_window_pattern");
+    uint64_t period = runtime->global_period;
+    if (runtime->local_rope_theta > 0 && (!pt_json_count(stated, &period) || period == 0))
+        period = runtime->global_period;
+    cJSON *types = cJSON_CreateArray();
+    bool ok = types != NULL;
+    for (uint64_t layer = 1; ok && layer <= weights->layers; layer++)
+        ok = cJSON_AddItemToArray(
+            types, cJSON_CreateString(layer % period ? "sliding_attention" : "full_attention"));
+    return add_default(config, "layer_types", types) && ok &&
+           add_default(config, "query_pre_attn_scalar", cJSON_CreateNumber(PT_USUAL_QUERY_SCALAR)) &&
+           (runtime->local_rope_theta == 0 ||
+            add_default(config, "rope_local_base_freq", cJSON_CreateNumber(runtime->local_rope_theta)));
+}
+
 /* What transformers takes for the settings that decide the results, where the config leaves them out. */
 static bool add_defaults(cJSON *config, const struct pt_weights *weights)
 {
@@ -120,6 +139,7 @@ static bool add_defaults(cJSON *config, const struct pt_weights *weights)
     for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name && ok; fixed++)
         ok = pt_equal(fixed->absent, "null") ||
              add_default(config, fixed->name, pt_fixed_value(fixed->absent));
+    ok = ok && (!runtime->global_period || add_window_defaults(config, weights));
     double window =
         pt_equal(pt_source_format(weights->pack), "gguf") ? 0 : pt_ignored_window(weights->family, config);
     ok = ok && (window == 0 || add_default(config, "sliding_window", cJSON_CreateNumber(window)));
@@ -243,7 +263,7 @@ static bool absence_counts(const struct pt_diff *diff, const char *key, size_t s
         return false;
     if (pt_equal(key, "sliding_window") && family->runtime->ignored_window.exists) {
         const cJSON *context =
-            pt_config_value(pt_text_config(diff->configs[side]), "max_position_embeddings");
+            pt_config_value(pt_text_config(diff->configs[!side]), "max_position_embeddings");
         double window = pt_ignored_window(family, diff->configs[side]);
         return window > 0 && context && window < context->valuedouble;
     }
@@ -279,7 +299,81 @@ static bool has_equal_tied_head(const struct pt_diff *diff)
     return false;
 }
 
-static bool list_differences(struct pt_diff *diff, const struct flat_config flats[2], bool across_formats)
+static bool states(const struct flat_config *flat, const char *key)
+{
+    return pt_search(&key, flat->settings.items, flat->settings.count, sizeof(struct setting),
+                     pt_compare_names);
+}
+
+static bool has_runtimes(const struct pt_diff *diff)
+{
+    const struct pt_family *x = diff->weights[0].family;
+    const struct pt_family *y = diff->weights[1].family;
+    return x && y && x->runtime && y->runtime;
+}
+
+static bool is_switched_off(const struct pt_diff *diff, const char *key)
+{
+    static const char *const of_window[] = {"sliding_window", "use_sliding_window", "max_window_layers",
+                                            "layer_types", NULL};
+    bool is_off = pt_is_one_of(key, of_window);
+    for (size_t side = 0; side < 2; side++)
+        is_off &= diff->weights[side].family->runtime->ignored_window.exists &&
+                  pt_ignored_window(diff->weights[side].family, diff->configs[side]) == 0;
+    return is_off;
+}
+
+/* A difference changes the results unless something is known of the key that says otherwise. The tensors
+ * speak for how they are stored and tied, and for the class's head. */
+static bool decides(const struct pt_diff *diff, const struct flat_config flats[2], const char *key,
+                    const cJSON *a, const cJSON *b, bool across_formats)
+{
+    static const char *const harmless[] = {"*quantization*",
+                                           "*compression_config*",
+                                           "architectures",
+                                           "*tie_word_embeddings",
+                                           "*pad_token_id",
+                                           "*bos_token_id",
+                                           "*sliding_window_pattern",
+                                           "*_version",
+                                           "*.context_length",
+                                           "quantize.*",
+                                           "tokenizer.*",
+                                           NULL};
+    static const char *const of_rope[] = {"rope_scaling.*", "partial_rotary_factor", "num_experts_per_tok",
+                                          "auto_map.AutoModel*", NULL};
+    const char *last = strrchr(key, '.') ? strrchr(key, '.') + 1 : key;
+    bool is_of_gguf = pt_equal(pt_source_format(diff->weights[0].pack), "gguf") && !across_formats;
+    if (pt_is_inert_setting(last) ||
+        (pt_matches_any(key, harmless) && !pt_ends_with(key, "attention.sliding_window_pattern")))
+        return !has_runtimes(diff) && pt_equal(last, "sliding_window_pattern");
+    /* Only a scaled rope depends on the longest context. */
+    if (pt_ends_with(key, "max_position_embeddings") && !states(&flats[0], "rope_scaling.rope_type"))
+        return false;
+    if (!has_runtimes(diff)) {
+        bool is_label =
+            is_of_gguf && !pt_equal(key, "general.architecture") &&
+            (pt_after_prefix(key, "general.") || (cJSON_IsString(a ? a : b) && !pt_ends_with(key, ".type") &&
+                                                  !strstr((a ? a : b)->valuestring, " items, digest ")));
+        return !is_label && (!across_formats || differs_across_formats(diff, key, a, b));
+    }
+    const struct pt_family *family = diff->weights[0].family;
+    const char *top = pt_arena_format(flats->arena, "%.*s", (int)strcspn(key, "."), key);
+    if (!top || !(pt_is_setting_of(family, top) || pt_is_setting_of(diff->weights[1].family, top)) ||
+        is_switched_off(diff, key) || pt_equal(key, "eos_token_id"))
+        return false;
+    if (pt_equal(key, "max_position_embeddings"))
+        return !across_formats && !states(&flats[0], "rope_scaling.factor");
+    bool is_one = (a ? a : b)->valuedouble == 1 && pt_equal(key, "partial_rotary_factor");
+    return differs_across_formats(diff, key, a, b) ||
+           (!across_formats && (!a || !b) && pt_matches_any(key, of_rope) && !is_one &&
+            !pt_ends_with(key, "max_position_embeddings"));
+}
+
+enum task { LIST = 1, JUDGE = 2 };
+
+static bool walk_differences(struct pt_diff *diff, const struct flat_config flats[2], bool across_formats,
+                             unsigned tasks)
 {
     for (size_t at[2] = {0}; at[0] < flats[0].settings.count || at[1] < flats[1].settings.count;) {
         int order = at[0] == flats[0].settings.count ? 1
@@ -295,12 +389,30 @@ static bool list_differences(struct pt_diff *diff, const struct flat_config flat
         differs &= (a && b) || !pt_equal(key, "dtype");
         if (!differs || (pt_equal(key, "tie_word_embeddings") && has_equal_tied_head(diff)))
             continue;
+        if (tasks & JUDGE && decides(diff, flats, key, a, b, across_formats) && !pt_add_deciding(diff, key))
+            return false;
+        if (!(tasks & LIST))
+            continue;
         struct pt_setting_difference *added = PT_APPEND(&diff->settings, diff->arena.findings);
         if (!added)
             return false;
         *added = (struct pt_setting_difference){key, {a, b}};
     }
     return true;
+}
+
+static bool compare_configs(struct pt_diff *diff, bool as_gguf_keys, bool across_formats, unsigned tasks)
+{
+    struct flat_config flats[2] = {{.arena = &diff->arena}, {.arena = &diff->arena}};
+    bool ok = true;
+    for (size_t side = 0; side < 2 && ok; side++)
+        ok = (as_gguf_keys ? take_gguf_keys(diff, side)
+                           : add_defaults(diff->configs[side], &diff->weights[side])) &&
+             lay_flat(&flats[side], diff->configs[side]);
+    ok = ok && walk_differences(diff, flats, across_formats, tasks);
+    free(flats[0].settings.items);
+    free(flats[1].settings.items);
+    return ok;
 }
 
 bool pt_compare_settings(struct pt_diff *diff)
@@ -313,16 +425,12 @@ bool pt_compare_settings(struct pt_diff *diff)
         from_gguf += is_gguf;
         stated += !is_gguf && !pt_equal(pt_source_format(pack), "npu") && pt_has_side(pack, "config.json");
     }
-    struct flat_config flats[2] = {{.arena = &diff->arena}, {.arena = &diff->arena}};
-    bool ok = true;
-    for (size_t side = 0; side < 2 && ok; side++)
-        ok = (from_gguf == 2 ? take_gguf_keys(diff, side)
-                             : add_defaults(diff->configs[side], &diff->weights[side])) &&
-             lay_flat(&flats[side], diff->configs[side]);
-    ok = ok && list_differences(diff, flats, from_gguf < 2 && stated < 2);
-    free(flats[0].settings.items);
-    free(flats[1].settings.items);
-    return ok;
+    if (from_gguf < 2)
+        return compare_configs(diff, false, stated < 2, LIST | JUDGE);
+    /* Converters write different keys for one model, so the rebuilt configs judge where there are any. */
+    return has_runtimes(diff)
+               ? compare_configs(diff, false, true, JUDGE) && compare_configs(diff, true, false, LIST)
+               : compare_configs(diff, true, false, LIST | JUDGE);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */

@@ -5,6 +5,7 @@
 #include "base/json.h"
 #include "formats/exl3/exl3.h"
 #include "formats/safetensors/header.h"
+#include "formats/source/companions.h"
 
 #define INVENTORY "quantization_config.json"
 #define MAX_INVENTORY_BYTES ((uint64_t)100000000)
@@ -243,10 +244,14 @@ static void check_unlisted_file(const struct pt_exl3 *exl3, const char *name)
 
 void pt_exl3_check_unlisted_files(const struct pt_exl3 *exl3)
 {
-    for (size_t i = 0; i < exl3->pack->left_out.count; i++) {
-        const char *name = exl3->pack->left_out.items[i].name;
-        if (name[0] != '.' && !strchr(name, '/') && pt_ends_with(name, ".safetensors") &&
-            pt_method_is(exl3->all, "exl3"))
+    struct pt_pack *pack = exl3->pack;
+    const bool *companions = pt_method_is(exl3->all, "exl3") ? pt_find_companions(pack, &pack->arena) : NULL;
+    for (size_t i = 0; companions && i < pack->left_out.count + pack->map.files.count; i++) {
+        bool is_kept = i < pack->map.files.count;
+        const char *name =
+            is_kept ? pack->map.files.items[i].name : pack->left_out.items[i - pack->map.files.count].name;
+        if ((!is_kept || companions[i]) && name[0] != '.' && !strchr(name, '/') &&
+            pt_ends_with(name, ".safetensors"))
             check_unlisted_file(exl3, name);
     }
 }

@@ -15,6 +15,20 @@ const cJSON *pt_text_config(const cJSON *config)
     return cJSON_IsObject(inner) ? inner : config;
 }
 
+static int64_t token_id(const cJSON *config, const char *key)
+{
+    const cJSON *value = pt_config_value(pt_text_config(config), key);
+    value = value ? value : pt_config_value(config, key);
+    uint64_t id = 0;
+    return pt_json_count(cJSON_IsArray(value) ? value->child : value, &id) ? (int64_t)id : PT_NO_TOKEN;
+}
+
+struct pt_token_ids pt_config_token_ids(const cJSON *config)
+{
+    return (struct pt_token_ids){token_id(config, "bos_token_id"), token_id(config, "eos_token_id"),
+                                 token_id(config, "pad_token_id")};
+}
+
 bool pt_config_switch(const struct pt_family *family, const cJSON *config, const char *name)
 {
     const cJSON *value = pt_config_value(pt_text_config(config), name);

@@ -4,6 +4,7 @@
 
 #include "base/json.h"
 #include "formats/export/weights.h"
+#include "formats/tokenizer/tokenizer.h"
 
 /* config.json as the pack has it; from GGUF or an NPU pack, what the keys or the witnesses state. Empty if
  * there is nothing to go by, and NULL on an error. For the caller to cJSON_Delete().
@@ -22,5 +23,7 @@ double pt_ignored_window(const struct pt_family *family, const cJSON *config);
 double pt_longrope_attention(double factor, double original_context);
 /* A value of a pt_fixed_setting. */
 cJSON *pt_fixed_value(const char *spelling);
+
+struct pt_token_ids pt_config_token_ids(const cJSON *config);
 
 #endif

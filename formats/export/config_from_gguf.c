@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "formats/export/account.h"
 #include "formats/export/rebuild.h"
 #include "formats/source/sides.h"
 
@@ -129,6 +130,7 @@ void pt_rebuild_from_gguf(const struct pt_rebuild *rebuild)
 {
     struct pt_gguf_keys keys;
     if (pt_load_gguf_keys(rebuild->pack, &keys)) {
+        pt_translate_ollama_keys(rebuild->weights, &keys);
         pt_rebuild_from_tensors(rebuild);
         add_absent_dimensions(rebuild);
         add_settings(rebuild, &keys);

@@ -72,6 +72,9 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     plan->complete =
         pt_check_quantisation(plan) && (options.to_gguf ? pt_plan_gguf : pt_plan_safetensors)(plan);
     if (plan->complete)
+        pt_check_companions(pack, options.no_tokenizer ? PT_CHECK_ALL_BUT_TOKENIZER : PT_CHECK_ALL);
+    plan->complete &= pt_findings_ok(pack->findings);
+    if (plan->complete)
         note_large_files(plan);
     return plan->complete && (!options.path || check_destination(plan));
 }
@@ -79,8 +82,10 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
 static bool fill_files(struct pt_plan *plan, const struct pt_sink *sinks, struct pt_proof *proof)
 {
     for (size_t i = 0; i < plan->files.count; i++) {
-        const struct pt_text *head = &plan->files.items[i].head;
-        if (!pt_sink_write(&sinks[i], 0, head->data, head->size, plan->pack->findings))
+        const struct pt_planned_file *file = &plan->files.items[i];
+        if (file->copy_of
+                ? !pt_copy_side(plan->pack, plan->run, file->copy_of, &sinks[i])
+                : !pt_sink_write(&sinks[i], 0, file->head.data, file->head.size, plan->pack->findings))
             return false;
     }
     return pt_write_targets(plan, sinks, proof) && pt_check_sources_unchanged(plan->pack) &&

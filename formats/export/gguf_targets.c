@@ -1,6 +1,7 @@
 #include "formats/export/gguf_targets.h"
 
 #include "formats/container/entries.h"
+#include "formats/export/account.h"
 #include "formats/export/config.h"
 
 /* llama.cpp adds or looks these up, or routes by them, in F32. */
@@ -72,9 +73,9 @@ static bool add_head(const struct lister *lister, struct pt_place place, const s
         refuse(lister, NULL,
                "the pack has no language model head and does not tie one, and llama.cpp needs it");
     } else if (head && family->runtime->gguf_head == PT_HEAD_NEVER) {
+        static const struct pt_reason is_tied = {"it is tied, and llama.cpp takes the embedding", NULL};
         if (tied)
-            pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, head->name,
-                      "is left out: it is tied, and llama.cpp takes the embedding");
+            pt_plan_omit(plan, PT_OMITTED_TENSOR, head->name, &is_tied);
         else
             refuse(lister, head->name,
                    "is not tied to the embedding, and llama.cpp loads no head of its own");
@@ -124,26 +125,6 @@ static bool add_rules(const struct lister *lister, bool in_layer, uint64_t layer
     return true;
 }
 
-/* An NPU runtime uses every tensor of its pack, where transformers ignores one that it has no place for. */
-static void report_unused(const struct lister *lister)
-{
-    const struct pt_plan *plan = lister->plan;
-    const struct pt_weight *first = NULL;
-    size_t count = 0;
-    for (size_t i = 0; i < plan->weights.list.count; i++) {
-        if (!lister->used[i] && count++ == 0)
-            first = &plan->weights.list.items[i];
-    }
-    enum pt_code code = pt_equal(pt_source_format(plan->pack), "npu") ? PT_IGNORED_SETTING : PT_LEFT_OUT;
-    if (count == 1)
-        pt_report(plan->pack->findings, code, NULL, first->name,
-                  "is left out, as no part of the language model that llama.cpp runs");
-    else if (first)
-        pt_report(plan->pack->findings, code, NULL, first->name,
-                  "and %zu more are left out, as no part of the language model that llama.cpp runs",
-                  count - 1);
-}
-
 bool pt_add_gguf_targets(struct pt_plan *plan, const cJSON *config)
 {
     struct lister lister = {plan, config,
@@ -152,7 +133,7 @@ bool pt_add_gguf_targets(struct pt_plan *plan, const cJSON *config)
     for (uint64_t layer = 0; ok && layer < plan->weights.layers; layer++)
         ok = add_rules(&lister, true, layer);
     if (ok)
-        report_unused(&lister);
+        pt_account_for_unused(plan, lister.used);
     free(lister.used);
     return ok;
 }
@@ -197,11 +178,16 @@ bool pt_mirror_gguf_targets(struct pt_plan *plan)
     for (size_t i = 0; i < count; i++)
         keeps_f32 |=
             tensors[i].type != PT_F32 && pt_type_info(tensors[i].type)->type_class != PT_CLASS_INTEGER;
-    keeps_f32 &= !plan->weights.family || !plan->weights.family->runtime;
+    bool has_runtime = plan->weights.family && plan->weights.family->runtime;
+    keeps_f32 &= !has_runtime;
     for (size_t first = 0, end = 0; first < count; first = end) {
         while (end < count && pt_equal(stored_name(&tensors[end]), stored_name(&tensors[first])))
             end++;
-        if (!mirror(plan, &tensors[first], end - first, keeps_f32))
+        /* Ollama keeps a tower in the model's own file, where llama.cpp refuses it. */
+        const struct pt_reason *reason =
+            has_runtime ? pt_why_dispensable(stored_name(&tensors[first])) : NULL;
+        if (reason && reason->loss ? !pt_plan_omit(plan, PT_OMITTED_TENSOR, tensors[first].name, reason)
+                                   : !mirror(plan, &tensors[first], end - first, keeps_f32))
             return false;
     }
     return true;

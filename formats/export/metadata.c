@@ -5,6 +5,8 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "formats/export/modules.h"
+
 enum { LLAMA_CPP_LAYERS = 512 };
 
 static void put(const struct pt_metadata *metadata, const char *key, enum pt_gguf_kind kind, double number)
@@ -93,15 +95,18 @@ static void check_fixed(const struct pt_metadata *metadata, const struct pt_fixe
                   stated ? "" : " by default", metadata->family->model_type, fixed->values[0]);
 }
 
-static void check_ignored_window(const struct pt_metadata *metadata, double context)
+/* Within the window, attention is the same with it and without. */
+static double cap_at_ignored_window(const struct pt_metadata *metadata, double context)
 {
     bool stated = pt_json_member(metadata->config, "sliding_window");
-    double window = pt_ignored_window(metadata->family, metadata->config);
-    if (window > 0 && window < context)
-        pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
-                  "sliding_window is %.0f%s, and llama.cpp has no window for %s: results differ past that "
-                  "many tokens",
-                  window, stated ? "" : " by default", metadata->family->model_type);
+    double window = floor(pt_ignored_window(metadata->family, metadata->config));
+    if (window < 1 || window >= context)
+        return context;
+    pt_report(metadata->findings, PT_ASSUMED_SETTING, "config.json", NULL,
+              "sliding_window is %.0f%s, and llama.cpp has no window for %s, so context_length is that and "
+              "not %.0f",
+              window, stated ? "" : " by default", metadata->family->model_type, context);
+    return window;
 }
 
 static bool is_global(const cJSON *layer_type)
@@ -134,8 +139,8 @@ static void write_window_pattern(const struct pt_metadata *metadata)
 
 static void check_query_scalar(const struct pt_metadata *metadata)
 {
-    enum { USUAL = 256 };
-    double stated = pt_metadata_number(metadata, metadata->config, "query_pre_attn_scalar", USUAL);
+    double stated =
+        pt_metadata_number(metadata, metadata->config, "query_pre_attn_scalar", PT_USUAL_QUERY_SCALAR);
     uint64_t taken = pt_gguf_query_scalar(&metadata->plan->weights);
     if (stated != (double)taken)
         pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
@@ -150,7 +155,10 @@ void pt_write_model_keys(const struct pt_metadata *metadata)
     write_dimensions(metadata);
     for (const struct pt_scalar *scalar = runtime->scalars; scalar->name; scalar++) {
         double value = scalar_value(metadata, scalar);
-        context = pt_equal(scalar->gguf_key, "context_length") ? value : context;
+        if (pt_equal(scalar->gguf_key, "context_length")) {
+            context = value;
+            value = cap_at_ignored_window(metadata, context);
+        }
         if (value > 0 || scalar->whole)
             put(metadata, scalar->gguf_key, scalar->whole ? PT_GGUF_U32 : PT_GGUF_F32, value);
     }
@@ -158,11 +166,33 @@ void pt_write_model_keys(const struct pt_metadata *metadata)
         check_fixed(metadata, fixed);
     if (cJSON_IsFalse(pt_config_value(metadata->config, "is_causal")))
         put(metadata, "attention.causal", PT_GGUF_BOOL, 0);
-    check_ignored_window(metadata, context);
+    enum pt_pooling pooling = pt_read_modules(metadata->plan);
+    if (pooling != PT_POOLING_NONE)
+        pt_metadata_count(metadata, "pooling_type", pooling);
     if (runtime->global_period)
         write_window_pattern(metadata);
     if (runtime->layers_of_odd_scale)
         check_query_scalar(metadata);
     if (runtime->rope_theta > 0)
         pt_write_rope_keys(metadata, context);
+}
+
+void pt_write_sampling_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys)
+{
+    static const struct {
+        const char *name, *key;
+        enum pt_gguf_kind kind;
+    } defaults[] = {{"top_k", "general.sampling.top_k", PT_GGUF_I32},
+                    {"top_p", "general.sampling.top_p", PT_GGUF_F32},
+                    {"min_p", "general.sampling.min_p", PT_GGUF_F32},
+                    {"temperature", "general.sampling.temp", PT_GGUF_F32},
+                    {"repetition_penalty", "general.sampling.penalty_repeat", PT_GGUF_F32}};
+    static const char file[] = "generation_config.json";
+    cJSON *config = pt_has_side(pack, file) ? pt_parse_side(pack, file, PT_BAD_SIDE_FILE) : NULL;
+    for (size_t i = 0; i < PT_COUNT(defaults); i++) {
+        const cJSON *value = pt_config_value(config, defaults[i].name);
+        if (value && cJSON_IsNumber(value) && fabs(value->valuedouble) <= INT32_MAX)
+            pt_gguf_put_number(keys, defaults[i].key, defaults[i].kind, value->valuedouble);
+    }
+    cJSON_Delete(config);
 }

@@ -14,9 +14,11 @@ struct pt_metadata {
     struct pt_gguf_keys *keys;
 };
 
-/* Adds the keys under the architecture, and any rope tensors. Warns of each setting that llama.cpp would
- * ignore, and refuses those that it would not load. */
+/* Adds the keys under the architecture, and any rope tensors. Refuses each setting that llama.cpp would
+ * ignore or not load. */
 void pt_write_model_keys(const struct pt_metadata *metadata);
+/* The publisher's defaults, from generation_config.json. */
+void pt_write_sampling_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys);
 
 /* What its two files share. */
 

@@ -5,6 +5,7 @@ void pt_plan_free(struct pt_plan *plan)
     for (size_t i = 0; i < plan->files.count; i++)
         pt_text_free(&plan->files.items[i].head);
     free(plan->files.items);
+    free(plan->omissions.items);
     free(plan->placements.items);
     free(plan->targets.items);
     pt_weights_free(&plan->weights);
@@ -65,9 +66,19 @@ struct pt_planned_file *pt_plan_add_file(struct pt_plan *plan, const char *name,
     struct pt_planned_file *file =
         name && !head->failed ? PT_APPEND(&plan->files, plan->pack->findings) : NULL;
     if (file)
-        *file = (struct pt_planned_file){name, *head, head->size};
+        *file = (struct pt_planned_file){name, *head, .size = head->size};
     else
         pt_text_free(head);
     *head = (struct pt_text){.findings = plan->pack->findings};
     return file;
+}
+
+bool pt_plan_omit(struct pt_plan *plan, enum pt_omitted kind, const char *name,
+                  const struct pt_reason *reason)
+{
+    name = pt_arena_string(&plan->arena, name);
+    struct pt_omission *added = name ? PT_APPEND(&plan->omissions, plan->pack->findings) : NULL;
+    if (added)
+        *added = (struct pt_omission){kind, name, reason};
+    return added != NULL;
 }

@@ -59,6 +59,19 @@ struct pt_planned_file {
     const char *name;
     struct pt_text head;
     uint64_t size;
+    const struct pt_file *copy_of; /* a file of the source, in place of all that; may be NULL */
+};
+
+/* Why a part of the source is not in the output. */
+struct pt_reason {
+    const char *text;
+    const char *loss; /* such as "the vision tower", if the verdict must name it; else NULL */
+};
+
+struct pt_omission {
+    enum pt_omitted { PT_OMITTED_TENSOR, PT_OMITTED_FILE, PT_OMITTED_SETTING } kind;
+    const char *name;
+    const struct pt_reason *reason;
 };
 
 struct pt_plan {
@@ -71,6 +84,7 @@ struct pt_plan {
     PT_LIST(struct pt_target) targets;
     PT_LIST(struct pt_placement) placements; /* those of one target follow each other */
     PT_LIST(struct pt_planned_file) files;
+    PT_LIST(struct pt_omission) omissions;
     bool has_tokenizer;
     bool keeps_quantisation; /* its settings, whose method we do not know and whose weights are plain */
     bool complete;
@@ -87,6 +101,10 @@ struct pt_target *pt_plan_add_target(struct pt_plan *plan, const char *name, str
 bool pt_plan_place(struct pt_plan *plan, const struct pt_weight *weight, struct pt_placement how);
 /* Takes `head` over, even if it fails. */
 struct pt_planned_file *pt_plan_add_file(struct pt_plan *plan, const char *name, struct pt_text *head);
+
+/* The name is copied. */
+bool pt_plan_omit(struct pt_plan *plan, enum pt_omitted kind, const char *name,
+                  const struct pt_reason *reason);
 
 /* Whether the source's planes have the other order than the output. */
 static inline bool pt_placement_flips(const struct pt_placement *placement)

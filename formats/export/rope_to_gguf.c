@@ -45,7 +45,7 @@ static double original_context(const struct rope *rope)
     return top_number(rope, key, number(rope, key, rope->context));
 }
 
-static void warn(const struct rope *rope, const char *text)
+static void refuse(const struct rope *rope, const char *text)
 {
     pt_report(rope->metadata->findings, PT_IGNORED_SETTING, "config.json", NULL, "%s", text);
 }
@@ -100,10 +100,10 @@ static void write_yarn(const struct rope *rope)
     if (attention != usual)
         pt_metadata_real(rope->metadata, "rope.scaling.attn_factor", attention / usual);
     if (number(rope, "beta_fast", 32) != 32 || number(rope, "beta_slow", 1) != 1)
-        warn(rope, "YaRN's beta_fast and beta_slow are not 32 and 1, which llama.cpp takes unless it is "
-                   "given --yarn-beta-fast and --yarn-beta-slow");
+        refuse(rope, "YaRN's beta_fast and beta_slow are not 32 and 1, which llama.cpp takes unless it is "
+                     "given --yarn-beta-fast and --yarn-beta-slow");
     if (cJSON_IsFalse(pt_config_value(holder_of(rope, "truncate"), "truncate")))
-        warn(rope, "YaRN's truncate is false, and llama.cpp always truncates");
+        refuse(rope, "YaRN's truncate is false, and llama.cpp always truncates");
 }
 
 static void write_llama3(const struct rope *rope)
@@ -176,12 +176,41 @@ static void write_scaling(const struct rope *rope)
         }
     }
     if (pt_equal(type, "dynamic"))
-        warn(rope, "the rope scaling is dynamic, which llama.cpp lacks: results differ past "
-                   "max_position_embeddings");
+        pt_report(rope->metadata->findings, PT_LEFT_OUT, "config.json", NULL,
+                  "the dynamic rope scaling is left out; it starts only past the file's context_length");
     else if (!pt_equal(type, "default"))
         pt_report(rope->metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
                   "the rope scaling is %s, which llama.cpp does not apply to a %s model", type,
                   family->model_type);
+}
+
+static bool numbers_differ(const cJSON *a, const cJSON *b)
+{
+    return a && b && (cJSON_IsNumber(a) ? a->valuedouble != b->valuedouble : !cJSON_Compare(a, b, true));
+}
+
+static void refuse_two_readings(const struct rope *rope, const char *old_key)
+{
+    pt_report_advised(
+        rope->metadata->findings, PT_IGNORED_SETTING,
+        "transformers 4 and 5 read the two differently. Keep in config.json the one that you mean.",
+        "config.json", NULL, "%s and rope_parameters disagree", old_key);
+}
+
+static void check_one_reading(const struct rope *rope)
+{
+    const cJSON *base = pt_config_value(rope->parameters, "rope_theta");
+    const cJSON *old_base = pt_config_value(rope->metadata->config, "rope_theta");
+    if (numbers_differ(base, old_base))
+        refuse_two_readings(rope, "rope_theta");
+    if (!cJSON_IsObject(rope->parameters) || !cJSON_IsObject(rope->scaling))
+        return;
+    bool differ = !pt_equal(type_of(rope->parameters), type_of(rope->scaling));
+    for (const cJSON *member = rope->scaling->child; member; member = member->next)
+        differ |= !cJSON_IsNull(member) &&
+                  numbers_differ(member, pt_config_value(rope->parameters, member->string));
+    if (differ)
+        refuse_two_readings(rope, "rope_scaling");
 }
 
 static void write_local_rope(struct rope *rope)
@@ -190,9 +219,12 @@ static void write_local_rope(struct rope *rope)
     const cJSON *local = pt_config_value(rope->parameters, "sliding_attention");
     double base = top_number(rope, "rope_local_base_freq", metadata->family->runtime->local_rope_theta);
     pt_metadata_real(metadata, "rope.freq_base_swa", pt_metadata_number(metadata, local, "rope_theta", base));
+    if (numbers_differ(pt_config_value(local, "rope_theta"),
+                       pt_config_value(metadata->config, "rope_local_base_freq")))
+        refuse_two_readings(rope, "rope_local_base_freq");
     if (!pt_equal(type_of(local), "default"))
-        warn(rope,
-             "the windowed layers' rope is scaled, and llama.cpp scales only that of the global layers");
+        refuse(rope,
+               "the windowed layers' rope is scaled, and llama.cpp scales only that of the global layers");
     rope->parameters = pt_config_value(rope->parameters, "full_attention");
 }
 
@@ -203,6 +235,7 @@ void pt_write_rope_keys(const struct pt_metadata *metadata, double context)
                         pt_config_value(metadata->config, "rope_scaling"), .context = context};
     if (runtime->local_rope_theta > 0)
         write_local_rope(&rope);
+    check_one_reading(&rope);
     rope.base = number(&rope, "rope_theta", top_number(&rope, "rope_theta", 0));
     if (rope.base == 0) {
         rope.base = runtime->rope_theta;

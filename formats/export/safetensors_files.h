@@ -4,9 +4,6 @@
 
 #include "formats/export/plan.h"
 
-#define PT_WHOLE_FILE "model.safetensors"
-#define PT_INDEX_FILE "model.safetensors.index.json"
-
 /* For targets that have their types. */
 bool pt_lay_out_safetensors(struct pt_plan *plan);
 

@@ -1,6 +1,7 @@
 /* The plan of a GGUF export. A GGUF source keeps its keys; any other has them made from its config. */
 #include <stdio.h>
 
+#include "formats/export/account.h"
 #include "formats/export/gguf_files.h"
 #include "formats/export/gguf_targets.h"
 #include "formats/export/metadata.h"
@@ -52,6 +53,8 @@ static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     struct pt_gguf_keys source;
     bool ok = pt_load_gguf_keys(plan->pack, &source);
+    if (ok)
+        pt_translate_ollama_keys(&plan->weights, &source);
     for (size_t i = 0; ok && i < source.starts.count; i++) {
         if (!is_replaced(&plan->options, pt_gguf_key_at(&source, i).name))
             pt_gguf_copy_key(keys, &source, i);
@@ -64,16 +67,12 @@ static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
     return ok && pt_mirror_gguf_targets(plan);
 }
 
-static int64_t token_id(const cJSON *config, const char *key)
-{
-    const cJSON *value = pt_config_value(pt_text_config(config), key);
-    value = value ? value : pt_config_value(config, key);
-    uint64_t id = 0;
-    return pt_json_count(cJSON_IsArray(value) ? value->child : value, &id) ? (int64_t)id : PT_NO_TOKEN;
-}
-
 static bool refuse_family(const struct pt_pack *pack)
 {
+    if (pt_is_adapter_pack(pack))
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                               "Merge it into its base with PEFT's merge_and_unload(), and export that.",
+                               NULL, NULL, "the pack is an adapter, and no whole model");
     if (!pack->family && pt_has_side(pack, "config.json"))
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
                                "Add model_type to it, or use --to safetensors.", "config.json", NULL,
@@ -108,26 +107,40 @@ static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
     pt_gguf_put_string(keys, "general.architecture", family->gguf_architecture);
     pt_gguf_put_string(keys, "general.type", "model");
     pt_gguf_put_string(keys, "general.name", plan->options.model_name);
+    pt_write_sampling_keys(pack, keys);
+    pt_account_for_config(plan, config);
     pt_write_model_keys(&(struct pt_metadata){plan, pack->findings, family, pt_text_config(config), keys});
     bool ok = pt_add_gguf_targets(plan, config);
     struct pt_tokenizer_request request = {family->model_type,
                                            pt_weights_dimension(&plan->weights, "vocab_size"),
-                                           plan->options.pre,
-                                           {token_id(config, "bos_token_id"),
-                                            token_id(config, "eos_token_id"),
-                                            token_id(config, "pad_token_id")}};
+                                           plan->options.pre, pt_config_token_ids(config)};
     cJSON_Delete(config);
     return ok && (plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys));
+}
+
+static bool becomes_keys(const struct pt_plan *plan, const char *name)
+{
+    static const char *const settings[] = {"config.json", "generation_config.json", "modules.json",
+                                           "*Pooling/config.json", NULL};
+    bool is_own = !strchr(name, '/') || pt_after_prefix(name, PT_TEMPLATE_FOLDER "/");
+    return !pt_equal(pt_source_format(plan->pack), "gguf") &&
+           (pt_matches_any(name, settings) ||
+            (is_own && !plan->options.no_tokenizer && pt_is_of_tokenizer(pt_companion_kind(name))));
 }
 
 bool pt_plan_gguf(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
     struct pt_gguf_keys keys = {.bytes.findings = pack->findings};
+    bool from_gguf = pt_equal(pt_source_format(pack), "gguf");
     bool ok = pt_list_weights(&plan->weights, pack, PT_WEIGHTS_UNIFORM) &&
-              (pt_equal(pt_source_format(pack), "gguf") ? plan_from_gguf : plan_from_config)(plan, &keys);
+              (from_gguf ? plan_from_gguf : plan_from_config)(plan, &keys);
     if (plan->options.no_tokenizer)
         pt_gguf_put_string(&keys, "tokenizer.ggml.model", "none");
+    if (ok && from_gguf && !keys.bytes.failed)
+        pt_check_gguf_loads(plan, &keys);
+    if (ok)
+        pt_account_for_files(plan, becomes_keys);
     plan->has_tokenizer = pt_gguf_find(&keys, TOKENS, &(struct pt_gguf_value){0});
     ok = ok && pt_findings_ok(pack->findings) && pt_choose_types(plan) && pt_lay_out_gguf(plan, &keys);
     pt_gguf_keys_free(&keys);

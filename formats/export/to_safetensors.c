@@ -1,10 +1,11 @@
 /* The plan of a folder that transformers loads: weights, config and tokenizer. */
 #include <stdio.h>
-#include <strings.h>
 
 #include "formats/container/entries.h"
+#include "formats/export/account.h"
 #include "formats/export/config.h"
 #include "formats/export/config_tree.h"
+#include "formats/export/modules.h"
 #include "formats/export/safetensors_files.h"
 #include "geometry/quantised.h"
 
@@ -34,15 +35,29 @@ static bool add_missing_biases(struct pt_plan *plan, const struct pt_rule *rules
     return true;
 }
 
+/* llama.cpp and an NPU runtime use every tensor that they load, and transformers only those of its class. */
+static bool add_weights(struct pt_plan *plan)
+{
+    const struct pt_weights *weights = &plan->weights;
+    bool takes_all = !weights->family || !weights->family->runtime || is_source(plan, "safetensors");
+    bool *used = pt_arena_alloc(&plan->arena, weights->list.count + 1, sizeof *used);
+    for (size_t i = 0; used && i < weights->list.count; i++) {
+        const struct pt_weight *weight = &weights->list.items[i];
+        used[i] = takes_all || weight->place.rule;
+        if (used[i] && !(pt_plan_add_target(plan, weight->name, weight->shape) &&
+                         pt_plan_place(plan, weight, (struct pt_placement){0})))
+            return false;
+    }
+    if (used)
+        pt_account_for_unused(plan, used);
+    return used != NULL;
+}
+
 static bool add_targets(struct pt_plan *plan, const cJSON *config)
 {
     const struct pt_weights *weights = &plan->weights;
-    for (const struct pt_weight *weight = weights->list.items;
-         weight && weight < weights->list.items + weights->list.count; weight++) {
-        if (!pt_plan_add_target(plan, weight->name, weight->shape) ||
-            !pt_plan_place(plan, weight, (struct pt_placement){0}))
-            return false;
-    }
+    if (!add_weights(plan))
+        return false;
     if (!weights->family || !weights->family->runtime)
         return true;
     for (const struct pt_rule_set *set = weights->family->rule_sets; set->forms[0]; set++) {
@@ -53,73 +68,70 @@ static bool add_targets(struct pt_plan *plan, const cJSON *config)
     return true;
 }
 
-static bool starts_like(const char *name, const char *const *stems)
-{
-    while (*stems && strncasecmp(name, *stems, strlen(*stems)) != 0)
-        stems++;
-    return *stems != NULL;
-}
-
 static bool is_tokenizer(const char *name)
 {
-    static const char *const names[] = {"tokenizer.json", "vocab.json", "vocab.txt", "tekken.json", NULL};
-    static const char *const endings[] = {".model", ".tiktoken", ".spm", ".bpe", ".codes"};
-    bool is = pt_is_one_of(name, names) || pt_after_prefix(name, "sentencepiece");
-    for (size_t i = 0; i < PT_COUNT(endings); i++)
-        is |= pt_ends_with(name, endings[i]);
-    return is;
+    return !strchr(name, '/') && pt_companion_kind(name) == PT_COMPANION_VOCABULARY;
 }
 
-/* The rest of a source's files describe its own weights or runtime. A GGUF file has its own tokenizer. */
-static bool is_carried_over(const struct pt_plan *plan, const char *name)
+/* A GGUF or NPU pack's other files describe its own weights or runtime, and a GGUF file has its tokenizer. */
+static bool is_carried(const struct pt_plan *plan, const char *name)
 {
-    static const char *const papers[] = {"license", "licence", "notice", "readme", NULL};
-    static const char *const settings[] = {"tokenizer",    "merges",        "special_tokens_map",
-                                           "added_tokens", "chat_template", "generation_config",
-                                           "vocab",        "normalizer",    NULL};
-    if (strchr(name, '/'))
-        return !is_source(plan, "gguf") && pt_after_prefix(name, PT_TEMPLATE_FOLDER "/");
-    return starts_like(name, papers) ||
-           (!is_source(plan, "gguf") &&
-            (is_tokenizer(name) || starts_like(name, settings) ||
-             pt_ends_with(name, "processor_config.json") || pt_ends_with(name, ".py")));
+    static const char *const papers[] = {"licen[sc]e*", "notice*", "readme*", NULL};
+    static const char *const of_storage[] = {"quantization_config.json", "quantize_config.json",
+                                             "quant_config.json", "hf_quant_config.json", NULL};
+    static const char *const of_transformers[] = {"config.json", "generation_config.json",
+                                                  "*processor_config.json", "*.py", NULL};
+    enum pt_companion kind = pt_companion_kind(name);
+    if (is_source(plan, "safetensors"))
+        return kind >= PT_COMPANION_PAPER && (plan->keeps_quantisation || !pt_is_one_of(name, of_storage));
+    return pt_is_side_name(name) &&
+           (pt_matches_any(name, papers) ||
+            (is_source(plan, "npu") && (pt_is_of_tokenizer(kind) || pt_matches_any(name, of_transformers))));
 }
 
-/* A GGUF or NPU pack's other files are all of its own runtime. */
-static void note_other_files(const struct pt_plan *plan)
+/* Python reads these as UTF-8, and fails on a byte order mark or takes it for text. */
+static bool add_plain_text(struct pt_plan *plan, const struct pt_file *source)
 {
-    enum { MOST_NAMED = 8 };
-    static const char *const rewritten[] = {"config.json", "quantization_config.json", "quantize_config.json",
-                                            ".gitattributes", NULL};
-    const struct pt_file_map *source = pt_source_map(plan->pack);
-    struct pt_text names = {.findings = plan->pack->findings};
-    size_t count = 0;
-    for (size_t i = 0; i < source->files.count && !is_source(plan, "gguf") && !is_source(plan, "npu"); i++) {
-        const char *name = source->files.items[i].name;
-        if (source->files.count > 1 && !is_carried_over(plan, name) && !strstr(name, ".safetensors") &&
-            !pt_is_one_of(name, rewritten) && count++ < MOST_NAMED)
-            pt_text_format(&names, "%s%s", names.size ? ", " : "", name);
-    }
-    if (count)
-        pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, NULL, "%s%s %s not copied", pt_text_string(&names),
-                  count > MOST_NAMED ? " and others" : "", count > 1 ? "are" : "is");
-    pt_text_free(&names);
+    struct pt_file file;
+    struct pt_text text = {.findings = plan->pack->findings};
+    uint8_t first = 0;
+    bool ok =
+        pt_open_side(plan->pack, source->name, &file) && pt_file_read(&file, 0, &first, 1, text.findings);
+    bool is_marked = first == 0xEF || (first >= 0xFE && pt_ends_with(source->name, ".json"));
+    ok = ok && (!is_marked || pt_json_load_text(&file, &text));
+    pt_file_close(&file);
+    size_t mark =
+        is_marked && ok && pt_after_prefix(text.data, PT_BYTE_ORDER_MARK) ? strlen(PT_BYTE_ORDER_MARK) : 0;
+    if (mark)
+        memmove(text.data, text.data + mark, (text.size -= mark) + 1);
+    struct pt_planned_file *added = ok ? pt_plan_add_file(plan, source->name, &text) : NULL;
+    if (added && !is_marked)
+        *added = (struct pt_planned_file){source->name, .size = source->size, .copy_of = source};
+    pt_text_free(&text);
+    return added != NULL;
 }
 
 static bool copy_sides(struct pt_plan *plan)
 {
-    const struct pt_file_map *source = pt_source_map(plan->pack);
-    for (size_t i = 0; i < source->files.count; i++) {
-        const char *name = source->files.items[i].name;
-        if (!is_carried_over(plan, name))
+    static const char *const texts[] = {"*.json", "*.jinja", "*merges.txt", "*vocab.txt", NULL};
+    const struct pt_file_map *map = pt_source_map(plan->pack);
+    const bool *companions = pt_find_companions(plan->pack, &plan->arena);
+    bool ok = companions != NULL;
+    for (size_t i = 0; ok && i < map->files.count; i++) {
+        const struct pt_file *source = &map->files.items[i];
+        if (!companions[i] || !is_carried(plan, source->name) || pt_equal(source->name, "config.json"))
             continue;
-        struct pt_text text = {.findings = plan->pack->findings};
-        text.data = pt_load_side(plan->pack, name, &text.size);
-        if (!text.data || !pt_plan_add_file(plan, name, &text))
-            return false;
-        plan->has_tokenizer |= is_tokenizer(name);
+        plan->has_tokenizer |= is_tokenizer(source->name);
+        if (source->size > 0 && pt_matches_any(source->name, texts)) {
+            ok = add_plain_text(plan, source);
+            continue;
+        }
+        struct pt_planned_file *added = PT_APPEND(&plan->files, plan->pack->findings);
+        if (added)
+            *added = (struct pt_planned_file){source->name, .size = source->size, .copy_of = source};
+        ok = added != NULL;
     }
-    return true;
+    return ok;
 }
 
 static bool rebuild_tokenizer(struct pt_plan *plan)
@@ -127,6 +139,8 @@ static bool rebuild_tokenizer(struct pt_plan *plan)
     struct pt_gguf_keys keys;
     pt_made_files files = {0};
     bool ok = pt_load_gguf_keys(plan->pack, &keys) && pt_tokenizer_from_gguf(plan->pack, &keys, &files);
+    if (ok && plan->weights.family && plan->weights.family->runtime)
+        pt_account_for_keys(plan, &keys);
     pt_gguf_keys_free(&keys);
     for (size_t i = 0; i < files.count; i++) {
         ok = ok && pt_plan_add_file(plan, pt_arena_string(&plan->arena, files.items[i].name),
@@ -184,9 +198,8 @@ static bool add_config(struct pt_plan *plan, cJSON *config)
     static const char *const ids[] = {"bos_token_id", "eos_token_id", "pad_token_id"};
     struct pt_findings *findings = plan->pack->findings;
     if (!config->child) {
-        pt_report(findings, PT_LEFT_OUT, NULL, NULL, "the export has no config.json: %s",
-                  is_source(plan, "gguf") ? "packtool cannot rebuild one for this architecture"
-                                          : "the pack has none");
+        if (!is_source(plan, "gguf") && !pt_is_adapter_pack(plan->pack))
+            pt_report(findings, PT_LEFT_OUT, NULL, NULL, "the export has no config.json: the pack has none");
         return true;
     }
     const char *dtype = choose_dtype(plan, config);
@@ -207,13 +220,13 @@ static bool add_config(struct pt_plan *plan, cJSON *config)
 static bool add_tokenizer(struct pt_plan *plan)
 {
     const struct pt_finding *last = plan->pack->findings->last;
-    if (!copy_sides(plan) ||
-        (is_source(plan, "gguf") && !plan->options.no_tokenizer && !rebuild_tokenizer(plan)))
+    if (!copy_sides(plan) || (is_source(plan, "gguf") && !rebuild_tokenizer(plan)))
         return false;
-    if (!plan->has_tokenizer && !plan->options.no_tokenizer && plan->pack->findings->last == last)
+    if (!plan->has_tokenizer && plan->pack->findings->last == last)
         pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, NULL,
                   "the pack has no tokenizer, so the export has none");
-    note_other_files(plan);
+    pt_account_for_files(plan, is_carried);
+    pt_read_modules(plan);
     return true;
 }
 
@@ -227,25 +240,23 @@ static bool check_layout(const struct pt_pack *pack)
                            pt_finding_text(foreign));
 }
 
-/* llama.cpp and an NPU runtime use every tensor that they load. */
-static void report_unplaced(const struct pt_plan *plan)
+static void check_class_takes_it(const struct pt_plan *plan)
 {
-    const struct pt_weights *weights = &plan->weights;
-    if (!weights->family && is_source(plan, "npu"))
+    const struct pt_family *family = plan->weights.family;
+    if (!family && is_source(plan, "npu"))
         pt_report_advised(
-            plan->pack->findings, PT_IGNORED_SETTING,
-            "Check that transformers reports no missing or unused weights when it loads the export.", NULL,
+            plan->pack->findings, PT_UNLOADABLE,
+            "With --allow unloadable, check that transformers reports no missing or unused weights.", NULL,
             NULL,
             "the tensors are named and split as Llama's, and no rules confirm that the model's class takes "
             "them so");
-    if (!weights->family || !weights->family->runtime ||
-        (!is_source(plan, "gguf") && !is_source(plan, "npu")))
-        return;
-    for (size_t i = 0; i < weights->list.count; i++) {
-        if (!weights->list.items[i].place.rule)
-            pt_report(plan->pack->findings, PT_IGNORED_SETTING, NULL, weights->list.items[i].name,
-                      "is written, but transformers' %s has no place for it", weights->family->model_type);
-    }
+    if (!(family && family->runtime) && is_source(plan, "gguf"))
+        pt_report_advised(
+            plan->pack->findings, PT_UNLOADABLE,
+            "Get the original checkpoint. For the tensors alone, give --allow unloadable.", NULL, NULL,
+            "packtool cannot rebuild config.json for this GGUF architecture, so nothing would load "
+            "the folder");
+    pt_check_names_load(plan);
 }
 
 bool pt_plan_safetensors(struct pt_plan *plan)
@@ -255,10 +266,11 @@ bool pt_plan_safetensors(struct pt_plan *plan)
     cJSON *config = pt_list_weights(&plan->weights, plan->pack, PT_WEIGHTS_AS_NAMED)
                         ? pt_model_config(&plan->weights, true)
                         : NULL;
-    bool ok = config && add_targets(plan, config) && pt_choose_types(plan) && pt_lay_out_safetensors(plan) &&
-              add_tokenizer(plan) && add_config(plan, config);
+    if (config)
+        check_class_takes_it(plan);
+    bool ok = config && add_targets(plan, config) && pt_findings_ok(plan->pack->findings) &&
+              pt_choose_types(plan) && pt_lay_out_safetensors(plan) && add_tokenizer(plan) &&
+              add_config(plan, config);
     cJSON_Delete(config);
-    if (ok)
-        report_unplaced(plan);
     return ok && pt_findings_ok(plan->pack->findings);
 }

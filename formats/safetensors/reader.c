@@ -5,6 +5,7 @@
 #include "formats/conventions/conventions.h"
 #include "formats/safetensors/header.h"
 #include "formats/safetensors/shards.h"
+#include "formats/safetensors/wrappers.h"
 #include "geometry/model.h"
 #include "geometry/padding.h"
 
@@ -138,7 +139,7 @@ static void check_against_config(struct pt_pack *pack, const struct pt_source *s
     struct pt_settings config = {0};
     if ((!file || (pt_check_not_stand_in(file, PT_BAD_CONFIG, pack->findings) &&
                    pt_settings_read_json(&config, file, &pack->arena))) &&
-        pt_apply_conventions(pack, source, &config)) {
+        pt_strip_wrappers(pack, &config) && pt_apply_conventions(pack, source, &config)) {
         if (pack->tensors.count > 0 || !pack->incomplete)
             pt_model_check_config(pack, &config);
         pt_check_cut_outputs(pack);
@@ -153,6 +154,19 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     pt_shards_free(&shards);
     if (ok && (!source->whole_folder || pt_add_side_files(pack, source, NULL)))
         check_against_config(pack, source);
+}
+
+bool pt_read_lone_safetensors(struct pt_pack *pack, const struct pt_file *file)
+{
+    pack->format = pt_safetensors_format.name;
+    struct pt_file *copy = PT_APPEND(&pack->map.files, pack->findings);
+    struct pt_safetensors_header header = {0};
+    struct totals totals = {0};
+    bool ok = copy && pt_file_reopen(copy, file, pack->findings) &&
+              pt_safetensors_read_header(copy, &pack->arena, &header) &&
+              add_tensors(pack, 0, &header, &totals) && header.complete && pt_pack_index(pack);
+    free(header.entries.items);
+    return ok && pt_findings_ok(pack->findings);
 }
 
 const struct pt_format pt_safetensors_format = {"safetensors", ".safetensors", recognises, NULL, read_pack};

@@ -16,7 +16,7 @@ enum pt_rank {
     PT_RANK_PLAIN,
     PT_RANK_USUAL_PARTS, /* from here on: under the names that loaders look for */
     PT_RANK_USUAL_INDEX,
-    PT_RANK_USUAL_FILE, /* as in transformers, the single file comes before the index */
+    PT_RANK_USUAL_FILE, /* it comes before an index whose shards are gone */
 };
 
 struct pt_choice {

@@ -191,6 +191,13 @@ uint64_t pt_weight_bytes(const struct pt_folder *folder, const char *name, struc
     return bytes;
 }
 
+static bool has_indexed_twin(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
+{
+    const char *index = pt_index_name_for(folder, name, arena);
+    return index && pt_folder_look(folder, index).kind == PT_ENTRY_FILE &&
+           numbered_shard_bytes(folder, index, arena->findings) > 0;
+}
+
 bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, struct pt_arena *arena)
 {
     size_t first = choices->count;
@@ -203,6 +210,9 @@ bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, 
         struct pt_choice choice = classify(folder, entry);
         if (!choice.rank)
             continue;
+        /* Either may be what an earlier save left behind, so neither outranks the other. */
+        if (choice.rank == PT_RANK_USUAL_FILE && has_indexed_twin(folder, entry->name, arena))
+            choice.rank = PT_RANK_USUAL_INDEX;
         choice.bytes = pt_weight_bytes(folder, entry->name, arena->findings);
         if (joins_earlier_choice(choices, first, &choice))
             continue;

@@ -20,7 +20,7 @@ struct pt_source {
     const struct pt_folder *folder;
     const char *file;  /* any one file of the pack */
     bool whole_folder; /* the folder's other files belong to the pack; a reader may find that they do */
-    bool keep_all;     /* even those that are neither weights that it reads nor text */
+    bool keep_all;     /* even second copies and training state */
 };
 
 enum pt_claim { PT_CLAIM_NONE, PT_CLAIM_WEAK, PT_CLAIM_FIRM };
@@ -38,6 +38,9 @@ struct pt_format {
 };
 
 extern const struct pt_format pt_container_format, pt_gguf_format, pt_npu_format, pt_safetensors_format;
+
+/* Makes a new pack of the tensors in one open file, as they are stored. */
+bool pt_read_lone_safetensors(struct pt_pack *pack, const struct pt_file *file);
 
 bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct pt_findings *findings);
 /* "a Git LFS pointer" and so on, for what a failed download leaves in a file's place; else NULL. */
@@ -59,11 +62,9 @@ const char *pt_find_incomplete(const struct pt_folder *folder, struct pt_arena *
 bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const struct pt_format *format,
                      const char *name, const char *why_needed, uint32_t *index);
 
-/* Adds the folder's configs, tokenizer and other text to the pack, and lists the rest as left out.
- * `is_second_copy` may be NULL. */
+/* Adds the folder's other files that belong to the model, and lists the rest as left out. `is_second_copy`
+ * may be NULL. */
 bool pt_add_side_files(struct pt_pack *pack, const struct pt_source *source,
                        bool (*is_second_copy)(const char *name));
-/* Warns of those that are plainly broken, unless the reader, which parses some, has said so. */
-void pt_check_side_files(const struct pt_pack *pack);
 
 #endif

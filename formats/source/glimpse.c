@@ -16,7 +16,7 @@ bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct p
 static bool starts_with(const struct pt_glimpse *glimpse, const char *start)
 {
     const char *text = (const char *)glimpse->head;
-    text += pt_after_prefix(text, "\xEF\xBB\xBF") ? 3 : 0;
+    text += pt_after_prefix(text, PT_BYTE_ORDER_MARK) ? 3 : 0;
     return strncasecmp(text + strspn(text, " \t\r\n"), start, strlen(start)) == 0;
 }
 

@@ -1,8 +1,10 @@
 /* From a path to one pack, read by its format's reader. */
 #include "formats/pack_io.h"
 #include "formats/source/choice.h"
+#include "formats/source/companions.h"
 #include "formats/source/file_names.h"
 #include "formats/source/hub_cache.h"
+#include "formats/source/layer_count.h"
 #include "formats/source/origin.h"
 #include "formats/source/part_name.h"
 #include "formats/source/paths.h"
@@ -51,6 +53,20 @@ static void report_other_layers(const struct pt_choice *choice, struct pt_findin
                   "has a projector, which is a GGUF file of its own and is left out");
 }
 
+/* What is checked alike in every format, containers too. An export checks the companions once it knows which
+ * of them it needs. */
+static void screen(struct pt_pack *pack)
+{
+    enum pt_purpose purpose = pack->findings->policy.purpose;
+    bool is_whole = pt_findings_ok(pack->findings);
+    if (purpose > PT_PURPOSE_MEASURE || (pack->container && !is_whole))
+        return;
+    if (purpose != PT_PURPOSE_EXPORT)
+        pt_check_companions(pack, purpose == PT_PURPOSE_PROVE ? PT_CHECK_ALL : PT_CHECK_ENDS);
+    if (is_whole)
+        pt_check_layer_count(pack);
+}
+
 static void read_file(const struct opening *opening, const struct pt_folder *folder,
                       const struct pt_choice *choice)
 {
@@ -69,8 +85,7 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
     if (!pack->by_name)
         pack->tensors.count = 0; /* the reader gave up before it could index them */
     report_other_layers(choice, pack->findings);
-    if (!pack->container)
-        pt_check_side_files(pack);
+    screen(pack);
     if (pt_findings_ok(pack->findings))
         pt_check_segments(pack, &pack->map, PT_SIZE_MISMATCH);
     /* The whole files of a damaged pack are checked too, so that one more download mends it. */

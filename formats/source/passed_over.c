@@ -48,21 +48,30 @@ static bool has_file(const struct pt_folder *folder, const char *name)
     return pt_folder_look(folder, name).kind == PT_ENTRY_FILE;
 }
 
-static bool config_names_a_model(const struct pt_folder *folder)
+cJSON *pt_peek_at_config(const struct pt_folder *folder)
 {
     struct pt_findings quiet;
     pt_findings_init(&quiet, NULL);
     struct pt_file file = {.fd = -1};
-    cJSON *config = pt_folder_open_file(folder, "config.json", &file, &quiet)
-                        ? pt_json_parse_file(&file, PT_BAD_CONFIG, &quiet)
-                        : NULL;
-    bool named = cJSON_IsArray(pt_json_member(config, "architectures")) ||
-                 pt_json_string(config, "model_type") || pt_json_string(config, "_diffusers_version");
-    cJSON_Delete(config);
+    cJSON *config =
+        has_file(folder, "config.json") && pt_folder_open_file(folder, "config.json", &file, &quiet)
+            ? pt_json_parse_file(&file, PT_BAD_CONFIG, &quiet)
+            : NULL;
     pt_file_close(&file);
     if (quiet.out_of_memory.message)
         pt_report_no_memory(folder->findings);
+    else if (quiet.status == PT_STATUS_ERROR)
+        pt_report_again(folder->findings, quiet.first, "config.json", NULL, pt_finding_text(quiet.first));
     pt_findings_free(&quiet);
+    return config;
+}
+
+static bool config_names_a_model(const struct pt_folder *folder)
+{
+    cJSON *config = pt_peek_at_config(folder);
+    bool named = cJSON_IsArray(pt_json_member(config, "architectures")) ||
+                 pt_json_string(config, "model_type") || pt_json_string(config, "_diffusers_version");
+    cJSON_Delete(config);
     return named;
 }
 

@@ -19,14 +19,28 @@ bool pt_has_side(const struct pt_pack *pack, const char *name)
     return pt_file_map_find(pt_source_map(pack), name) != NULL;
 }
 
+bool pt_copy_side(const struct pt_pack *pack, const struct pt_run *run, const struct pt_file *source,
+                  const struct pt_sink *sink)
+{
+    if (pack->container)
+        return pt_residue_write(pack, run, (uint32_t)(source - pack->container->source.files.items), 1, sink);
+    uint8_t block[256 << 10];
+    bool ok = true;
+    for (uint64_t at = 0; ok && at < source->size; at += sizeof block) {
+        size_t size = PT_MIN(source->size - at, sizeof block);
+        ok = pt_run_progress(run, at, source->size, pack->findings) &&
+             pt_file_read(source, at, block, size, pack->findings) &&
+             pt_sink_write(sink, at, block, size, pack->findings);
+    }
+    return ok;
+}
+
 static bool extract(const struct pt_pack *pack, const struct pt_file *described, struct pt_file *file)
 {
-    const struct pt_container *container = pack->container;
     file->fd = memfd_create("side", MFD_CLOEXEC);
     if (file->fd < 0 || ftruncate(file->fd, (off_t)file->size) != 0)
         return pt_fail_errno(pack->findings, file->name, "hold it in memory");
-    uint32_t index = (uint32_t)(described - container->source.files.items);
-    return pt_residue_write(pack, &(struct pt_run){0}, index, 1, &(struct pt_sink){file->name, .fd = file->fd});
+    return pt_copy_side(pack, &(struct pt_run){0}, described, &(struct pt_sink){file->name, .fd = file->fd});
 }
 
 static bool open_source_file(const struct pt_pack *pack, const struct pt_file *source, struct pt_file *file)

@@ -4,11 +4,11 @@
 #define PT_FORMATS_SOURCE_SIDES_H
 
 #include "formats/gguf/keys.h"
-#include "geometry/pack.h"
+#include "formats/source/companions.h"
 #include "geometry/settings.h"
 
-/* Where transformers saves the chat templates that have names. */
-#define PT_TEMPLATE_FOLDER "additional_chat_templates"
+struct pt_run;
+struct pt_sink;
 
 /* The pack's format, or for a container its source's. */
 const char *pt_source_format(const struct pt_pack *pack);
@@ -21,6 +21,10 @@ bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *
 char *pt_load_side(const struct pt_pack *pack, const char *name, size_t *size);
 /* The same as a JSON object, for the caller to cJSON_Delete(). Bad text is reported under `code`. */
 cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code code);
+
+/* Writes the file into a sink that is all zeros. */
+bool pt_copy_side(const struct pt_pack *pack, const struct pt_run *run, const struct pt_file *source,
+                  const struct pt_sink *sink);
 
 /* For a GGUF source: the keys of its first part. Free them in either case. */
 bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys);

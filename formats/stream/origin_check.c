@@ -1,6 +1,7 @@
 #include "formats/stream/origin_check.h"
 
 #include "formats/safetensors/index.h"
+#include "formats/source/companions.h"
 #include "formats/source/git_clone.h"
 
 enum { BUFFER_BYTES = 65536 };
@@ -29,11 +30,15 @@ static bool hash_file(const struct pt_file *file, struct pt_sha sha, struct pt_s
 /* A config, a tokenizer or an index: people edit those, and Git changes their line ends. */
 static bool is_text(const struct pt_pack *pack, size_t index)
 {
-    for (size_t i = 0; !pack->container && i < pack->sides.count; i++) {
-        if (pack->sides.items[i].range.file == index && *pack->sides.items[i].name)
-            return true;
-    }
-    return pt_is_index_name(pack->map.files.items[index].name);
+    const char *name = pack->map.files.items[index].name;
+    struct pt_arena arena = {.findings = pack->findings};
+    const bool *companions = pack->container ? NULL : pt_find_companions(pack, &arena);
+    enum pt_companion kind = pt_companion_kind(name);
+    bool is = companions && companions[index] &&
+              (pt_is_side_name(name) || pt_ends_with(name, ".json") || kind == PT_COMPANION_PAPER ||
+               kind == PT_COMPANION_CODE || pt_is_of_tokenizer(kind));
+    pt_arena_free(&arena);
+    return is || pt_is_index_name(name);
 }
 
 static bool check_file(void *context, size_t index, struct pt_walk *walk)

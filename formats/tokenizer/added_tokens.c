@@ -49,6 +49,8 @@ static bool lay_token(struct pt_tokenizer_reading *reading, struct listing listi
     };
     if (!token.text)
         return false;
+    if (!reading->normalised && pt_json_flag(entry, "normalized", false))
+        reading->normalised = token.text;
     /* `tokenizers` gives a text that it has already the id that it has already. */
     int64_t known = pt_find_token(vocabulary, text);
     reading->repeats += known != PT_NO_TOKEN && (uint64_t)known != id;
@@ -186,7 +188,7 @@ bool pt_settle_tokens(struct pt_tokenizer_reading *reading)
     if (!kept)
         return pt_fail(reading->findings, PT_BAD_TOKENIZER, reading->file, NULL, "has no tokens");
     if (with_nul)
-        pt_report(reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
+        pt_report(reading->findings, PT_LEFT_OUT, reading->file, NULL,
                   "llama.cpp ends a token at a NUL, so %" PRIu64 " token%s with one will be unused", with_nul,
                   pt_plural(with_nul));
     if (reading->repeats)
@@ -194,4 +196,21 @@ bool pt_settle_tokens(struct pt_tokenizer_reading *reading)
                   "a text is given more than one id; llama.cpp allows one, so those that no text gets are "
                   "left out");
     return pt_fill_vocabulary(vocabulary);
+}
+
+void pt_check_has_row(const struct pt_tokenizer_reading *reading, const char *file, const char *use,
+                      bool (*is_used)(const struct pt_rowless_token *token, const void *user),
+                      const void *user)
+{
+    for (size_t i = 0; i < reading->rowless.count; i++) {
+        const struct pt_rowless_token *token = &reading->rowless.items[i];
+        if (!is_used(token, user))
+            continue;
+        pt_report_advised(reading->findings, PT_IGNORED_SETTING,
+                          "Tokens were added and the embedding was not resized. Save the model after "
+                          "resize_token_embeddings(), or use the tokenizer that it was trained with.",
+                          file, NULL, "%s \"%.60s\", whose id %" PRIu64 " has no row in the embedding", use,
+                          token->text, token->id);
+        return;
+    }
 }

@@ -71,7 +71,14 @@ static bool add_file(struct templates *templates, const struct pt_pack *pack, co
 {
     size_t size = 0;
     char *text = pt_load_side(pack, file, &size);
-    bool ok = text && add_template(templates, file, name, (struct pt_gguf_string){text, size});
+    /* As Python reads a text file, less the mark that an editor may put first. */
+    size_t kept = 0;
+    for (size_t i = text && pt_after_prefix(text, PT_BYTE_ORDER_MARK) ? strlen(PT_BYTE_ORDER_MARK) : 0;
+         text && i < size; i++) {
+        if (text[i] != '\r' || text[i + 1] != '\n')
+            text[kept++] = text[i];
+    }
+    bool ok = text && add_template(templates, file, name, (struct pt_gguf_string){text, kept});
     free(text);
     return ok;
 }
@@ -171,7 +178,7 @@ bool pt_put_template_member(const struct pt_gguf_keys *keys, struct pt_json_writ
         if (!name_in_key(value.name, &name))
             continue;
         if (value.is_array || !pt_gguf_next_string(&value, &text) || !pt_gguf_string_is_text(text))
-            pt_report(arena->findings, PT_LEFT_OUT, NULL, NULL,
+            pt_report(arena->findings, PT_DROPPED_FILE, NULL, NULL,
                       "the chat template %.*s is left out: it is not UTF-8 text", (int)PT_MIN(name.size, 60),
                       name.data);
         else if (!add_template(&templates, NULL, name, text))

@@ -186,7 +186,7 @@ bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_key
     bool ok = read_vocabulary(&rebuild, model, pack->findings) &&
               pt_write_tokenizer_files(&rebuild.vocabulary, rebuild.pre, keys, files);
     if (rebuild.obstacle)
-        pt_report(pack->findings, PT_LEFT_OUT, NULL, NULL,
+        pt_report(pack->findings, PT_DROPPED_FILE, NULL, NULL,
                   "the tokenizer is left out, as it cannot be rebuilt faithfully: %s. Copy the original "
                   "model's tokenizer files into the folder",
                   rebuild.obstacle);

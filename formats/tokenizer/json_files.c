@@ -4,7 +4,7 @@
 
 static char *after_bom(char *text)
 {
-    return pt_after_prefix(text, "\xEF\xBB\xBF") ? text + 3 : text;
+    return pt_after_prefix(text, PT_BYTE_ORDER_MARK) ? text + 3 : text;
 }
 
 bool pt_read_small_json(const struct pt_tokenizer_reading *reading, const char *name, cJSON **root)

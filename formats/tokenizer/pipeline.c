@@ -51,7 +51,7 @@ static void report_normalizer(const struct pt_tokenizer_reading *reading, const 
     /* Every Qwen declares NFC, and nearly all text is in that form already. It must not fail --strict. */
     if (pt_step_is(step, "NFC"))
         pt_report(reading->findings, PT_LEFT_OUT, reading->file, NULL,
-                  "its NFC normaliser is left out, as llama.cpp has none: decomposed accents get other ids");
+                  "llama.cpp applies the NFC key to no BPE tokenizer, so decomposed accents get other ids");
     else
         pt_report(reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
                   "llama.cpp does not apply its %.40s normaliser", type_of(step));
@@ -222,7 +222,7 @@ bool pt_read_pipeline(struct pt_tokenizer_reading *reading)
     struct pt_steps normalizers = pt_steps_of(reading->root, "normalizer");
     struct pt_steps splitters = pt_steps_of(reading->root, "pre_tokenizer");
     if (cJSON_GetNumberValue(pt_json_member(pt_json_member(reading->root, "model"), "dropout")) > 0)
-        pt_report(reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
+        pt_report(reading->findings, PT_LEFT_OUT, reading->file, NULL,
                   "llama.cpp does not apply model.dropout");
     reading->vocabulary.is_byte_level = has_step(&splitters, "ByteLevel");
     if (reading->vocabulary.is_byte_level)

@@ -32,7 +32,8 @@ struct pt_tokenizer_reading {
     const char *pre;
 
     PT_LIST(struct pt_rowless_token) rowless;
-    uint64_t repeats; /* ids that lost their text to another */
+    const char *normalised; /* the first added token that is matched after the normaliser; or NULL */
+    uint64_t repeats;       /* ids that lost their text to another */
 };
 
 /* json_files.c */
@@ -58,6 +59,11 @@ bool pt_refuse_rowless(const struct pt_tokenizer_reading *reading);
 bool pt_read_added_tokens(struct pt_tokenizer_reading *reading);
 /* Leaves one token for each row, each with a text of its own that llama.cpp can hold and find. */
 bool pt_settle_tokens(struct pt_tokenizer_reading *reading);
+
+/* Refuses the first token without a row that `user` needs. `use` starts the sentence. */
+void pt_check_has_row(const struct pt_tokenizer_reading *reading, const char *file, const char *use,
+                      bool (*is_used)(const struct pt_rowless_token *token, const void *user),
+                      const void *user);
 
 /* roles.c: the special ids, and which of them go round a text. */
 bool pt_read_roles(struct pt_tokenizer_reading *reading);

@@ -27,6 +27,22 @@ static void take_names(struct pt_vocabulary *vocabulary, const cJSON *config, in
     }
 }
 
+static bool is_start_or_stop(const struct pt_rowless_token *token, const void *config)
+{
+    bool is = false;
+    for (size_t role = PT_BOS; role <= PT_EOS; role++) {
+        const cJSON *name = pt_json_member(config, pt_role_names[role].config_key);
+        const char *text = cJSON_IsString(name) ? name->valuestring : pt_json_string(name, "content");
+        is |= text && pt_equal(text, token->text);
+    }
+    return is;
+}
+
+static bool has_id(const struct pt_rowless_token *token, const void *id)
+{
+    return token->id == *(const uint64_t *)id;
+}
+
 static int64_t if_token(const struct pt_vocabulary *vocabulary, int64_t id)
 {
     return id >= 0 && id < vocabulary->count ? id : PT_NO_TOKEN;
@@ -44,6 +60,9 @@ static bool name_roles(struct pt_tokenizer_reading *reading)
         roles[role] = PT_NO_TOKEN;
     take_names(vocabulary, reading->config, roles);
     take_names(vocabulary, map, roles);
+    bool by_config = pt_json_member(reading->config, pt_role_names[PT_EOS].config_key) != NULL;
+    pt_check_has_row(reading, by_config ? PT_TOKENIZER_CONFIG : "special_tokens_map.json",
+                     "starts or ends a text with", is_start_or_stop, by_config ? reading->config : map);
     cJSON_Delete(map);
 
     /* The classes for byte-level BPE have this token by default, and vocab.json cannot mark it as special. */
@@ -151,7 +170,10 @@ static void add_stop(struct pt_tokenizer_reading *reading, const char *file, con
 {
     struct pt_vocabulary *vocabulary = &reading->vocabulary;
     uint64_t id = 0;
-    if (!pt_json_count(item, &id) || id >= vocabulary->count || !vocabulary->tokens[id].text)
+    if (!pt_json_count(item, &id))
+        return;
+    pt_check_has_row(reading, file, "stops at", has_id, &id);
+    if (id >= vocabulary->count || !vocabulary->tokens[id].text)
         return;
     static const enum pt_role stops[] = {PT_EOS, PT_EOT, PT_EOM};
     int64_t *vacant = NULL;
@@ -165,9 +187,11 @@ static void add_stop(struct pt_tokenizer_reading *reading, const char *file, con
     if (vacant)
         *vacant = (int64_t)id;
     else
-        pt_report(reading->findings, PT_IGNORED_SETTING, file, NULL,
-                  "GGUF has room for three stop tokens, so llama.cpp may not stop at \"%.60s\"",
-                  vocabulary->tokens[id].text);
+        pt_report_advised(reading->findings, PT_IGNORED_SETTING,
+                          "Give --allow ignored-setting, and give llama.cpp that text with --reverse-prompt.",
+                          file, NULL,
+                          "GGUF has room for three stop tokens, so llama.cpp may not stop at \"%.60s\"",
+                          vocabulary->tokens[id].text);
 }
 
 /* generate() goes by generation_config.json, or else by config.json. */

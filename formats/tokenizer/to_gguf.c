@@ -46,9 +46,15 @@ static bool finish_sentencepiece(struct pt_tokenizer_reading *reading)
                   "--pre is left out, as SentencePiece has no pre-tokenizer");
     if (pt_count_byte_pieces(&reading->vocabulary) < 256)
         pt_report(
-            reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
+            reading->findings, PT_LEFT_OUT, reading->file, NULL,
             "lacks byte pieces, so llama.cpp will fail on a character that is no token, and not give the "
             "unknown token");
+    if (reading->normalised && pt_steps_of(reading->root, "normalizer").count)
+        pt_report(
+            reading->findings, PT_LEFT_OUT, reading->file, NULL,
+            "added tokens such as \"%.60s\" are matched after the normaliser, and llama.cpp matches them "
+            "before it, so a word that follows one may get a leading space",
+            reading->normalised);
     return !reading->root || !pt_has_side(reading->pack, PT_TOKENIZER_MODEL) || pt_borrow_scores(reading);
 }
 
@@ -102,7 +108,7 @@ static void settle_name(const struct pt_tokenizer_reading *reading, struct pt_gg
     size_t count = count_other_rules(vocabulary, as_phi3, &first);
     if (count)
         pt_report(
-            reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
+            reading->findings, PT_LEFT_OUT, reading->file, NULL,
             "llama.cpp does not follow lstrip, rstrip or single_word on %zu added token%s, such as \"%.60s\"",
             count, pt_plural(count), first);
 }
@@ -160,6 +166,30 @@ static void put_keys(const struct pt_vocabulary *vocabulary, const char *pre, st
     pt_gguf_put_number(keys, "tokenizer.ggml.add_space_prefix", PT_GGUF_BOOL, vocabulary->adds_space);
 }
 
+static void put_normaliser(const struct pt_tokenizer_reading *reading, struct pt_gguf_keys *keys)
+{
+    struct pt_steps steps = pt_steps_of(reading->root, "normalizer");
+    bool is_nfc = false;
+    for (size_t i = 0; i < steps.count; i++)
+        is_nfc |= pt_step_is(steps.items[i], "NFC");
+    if (is_nfc)
+        pt_gguf_put_number(keys, "tokenizer.ggml.normalizer.nfc", PT_GGUF_BOOL, 1);
+}
+
+static bool is_in_template(const struct pt_rowless_token *token, const void *keys)
+{
+    static const char prefix[] = "tokenizer.chat_template";
+    for (size_t i = 0; *token->text && i < ((const struct pt_gguf_keys *)keys)->starts.count; i++) {
+        struct pt_gguf_value value = pt_gguf_key_at(keys, i);
+        struct pt_gguf_string text;
+        if (value.name.size >= strlen(prefix) && memcmp(value.name.data, prefix, strlen(prefix)) == 0 &&
+            pt_gguf_next_string(&value, &text) &&
+            memmem(text.data, text.size, token->text, strlen(token->text)))
+            return true;
+    }
+    return false;
+}
+
 bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_request request,
                           struct pt_gguf_keys *keys)
 {
@@ -176,13 +206,27 @@ bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_reques
     if (ok) {
         settle_name(&reading, keys);
         put_keys(&reading.vocabulary, reading.pre, keys);
+        put_normaliser(&reading, keys);
         ok = pt_put_template_keys(&reading, keys) && !keys->bytes.failed;
     }
+    if (ok)
+        pt_check_has_row(&reading, NULL, "the chat template has", is_in_template, keys);
     cJSON_Delete(reading.root);
     cJSON_Delete(reading.config);
     free(reading.vocabulary_text);
     free(reading.merges_text);
     free(reading.rowless.items);
     pt_vocabulary_free(&reading.vocabulary);
+    return ok;
+}
+
+bool pt_templates_to_gguf(const struct pt_pack *pack, struct pt_gguf_keys *keys)
+{
+    struct pt_tokenizer_reading reading = {
+        .pack = pack, .findings = pack->findings, .vocabulary.arena.findings = pack->findings};
+    bool ok = pt_read_small_json(&reading, PT_TOKENIZER_CONFIG, &reading.config) &&
+              pt_put_template_keys(&reading, keys) && !keys->bytes.failed;
+    cJSON_Delete(reading.config);
+    pt_arena_free(&reading.vocabulary.arena);
     return ok;
 }

@@ -148,6 +148,7 @@ const struct pt_family pt_gemma2_family = {
 
 static const struct pt_runtime gemma3_runtime = {
     .model_class = "Gemma3ForCausalLM",
+    .unused_field = "attn_logit_softcapping",
     .scalars = {PT_CONTEXT_LENGTH(131072),
                 PT_RMS_EPSILON(1e-6),
                 {"sliding_window", "attention.sliding_window", .whole = true, .absent = 4096,

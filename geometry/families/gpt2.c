@@ -67,6 +67,7 @@ static const struct pt_runtime runtime = {
     .scalars = {{"layer_norm_epsilon", "attention.layer_norm_epsilon", .absent = 1e-5}},
     .fixed = {PT_TANH_GELU("activation_function"),
               {"scale_attn_weights", "true", {"true"}},
+              {"add_cross_attention", "false", {"false"}},
               {"scale_attn_by_inverse_layer_idx", "false", {"false"}}},
     .takes_output_bias = true,
 };

@@ -60,6 +60,7 @@ static const struct pt_rule_set rule_sets[] = {
 
 static const struct pt_runtime runtime = {
     .model_class = "Phi3ForCausalLM",
+    .published_code = "modeling_phi3.Phi3For",
     .scalars = {PT_CONTEXT_LENGTH(4096),
                 PT_RMS_EPSILON(1e-5),
                 {"sliding_window", "attention.sliding_window", .whole = true, .optional = true}},

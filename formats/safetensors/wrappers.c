@@ -1,0 +1,75 @@
+#include "formats/safetensors/wrappers.h"
+
+#include "formats/source/companions.h"
+
+enum reach {
+    ANYWHERE,
+    ANYWHERE_IN_PLAIN_CLASSES, /* a model with code of its own may be built with PEFT's layers */
+    WHOLE_MODEL,               /* a model may have a module of this name among others */
+};
+
+static const struct wrapper {
+    const char *text;
+    enum reach reach;
+} wrappers[] = {{"_orig_mod.", ANYWHERE},
+                {"_fsdp_wrapped_module.", ANYWHERE},
+                {"_checkpoint_wrapped_module.", ANYWHERE},
+                {"module.", WHOLE_MODEL},
+                {"base_model.model.", WHOLE_MODEL},
+                {"base_layer.", ANYWHERE_IN_PLAIN_CLASSES},
+                {"original_module.", ANYWHERE_IN_PLAIN_CLASSES}};
+
+static const char *find_in(const char *name, const struct wrapper *wrapper)
+{
+    const char *found = strstr(name, wrapper->text);
+    while (found && found > name && found[-1] != '.')
+        found = strstr(found + 1, wrapper->text);
+    return wrapper->reach == WHOLE_MODEL && found != name ? NULL : found;
+}
+
+static const struct wrapper *find_wrapper(const struct pt_pack *pack, const struct pt_settings *config)
+{
+    /* Only a config says that the names are transformers'. An adapter is loaded under its wrappers. */
+    if (!pt_settings_text(config, "model_type") || pt_is_adapter_pack(pack))
+        return NULL;
+    for (const struct wrapper *wrapper = wrappers; wrapper < wrappers + PT_COUNT(wrappers); wrapper++) {
+        size_t count = 0;
+        for (size_t i = 0; i < pack->tensors.count; i++)
+            count += find_in(pack->tensors.items[i].name, wrapper) != NULL;
+        if (count > 0 && (wrapper->reach != WHOLE_MODEL || count == pack->tensors.count) &&
+            (wrapper->reach != ANYWHERE_IN_PLAIN_CLASSES || !pt_settings_find(config, "auto_map")))
+            return wrapper;
+    }
+    return NULL;
+}
+
+const char *pt_find_wrapper(const struct pt_pack *pack, const struct pt_settings *config)
+{
+    const struct wrapper *wrapper = find_wrapper(pack, config);
+    return wrapper ? wrapper->text : NULL;
+}
+
+bool pt_strip_wrappers(struct pt_pack *pack, const struct pt_settings *config)
+{
+    enum { MOST_NESTED = 16 };
+    int rounds = 0;
+    for (const struct wrapper *wrapper; rounds < MOST_NESTED && (wrapper = find_wrapper(pack, config));
+         rounds++) {
+        for (struct pt_tensor *tensor = pack->tensors.items;
+             tensor < pack->tensors.items + pack->tensors.count; tensor++) {
+            const char *found = find_in(tensor->name, wrapper);
+            const char *bare = found ? pt_arena_format(&pack->arena, "%.*s%s", (int)(found - tensor->name),
+                                                       tensor->name, found + strlen(wrapper->text))
+                                     : tensor->name;
+            if (!bare)
+                return false;
+            if (found && !tensor->stored_name)
+                tensor->stored_name = tensor->name;
+            tensor->name = bare;
+        }
+        pt_report(pack->findings, PT_ASSUMED_SETTING, NULL, NULL,
+                  "the tensors' names are read without %s, which a wrapper added while the model was trained",
+                  wrapper->text);
+    }
+    return rounds == 0 || pt_pack_index(pack);
+}

@@ -1,0 +1,120 @@
+/* Whether the files beside the weights arrived whole. */
+#include "base/protobuf.h"
+#include "formats/container/entries.h"
+#include "formats/source/format.h"
+#include "formats/source/sides.h"
+
+static bool is_json(const char *name)
+{
+    return pt_ends_with(name, ".json");
+}
+
+static const char *find_fault_at_ends(const char *name, enum pt_companion kind,
+                                      const struct pt_glimpse *glimpse)
+{
+    const char *head = (const char *)glimpse->head;
+    /* A README or a template may well start as a web page does. */
+    bool is_data = kind >= PT_COMPANION_VOCABULARY && !pt_ends_with(name, ".jinja");
+    if (pt_stand_in(glimpse) && (is_data || pt_after_prefix(head, PT_LFS_POINTER_START)))
+        return pt_stand_in(glimpse);
+    if (!is_data)
+        return NULL;
+    if (glimpse->size == 0)
+        return pt_ends_with(name, "merges.txt") ? NULL : "empty";
+    head += strspn(head, " \t\r\n");
+    if (is_json(name) && *head == '<')
+        return "a saved web page, not JSON";
+    size_t end = sizeof glimpse->tail;
+    while (end > 0 && glimpse->tail[end - 1] && strchr(" \t\r\n", glimpse->tail[end - 1]))
+        end--;
+    bool is_cut =
+        is_json(name) && *head == '{' && head[1] != '\0' && end > 0 && glimpse->tail[end - 1] != '}';
+    return is_cut ? "cut: its JSON object does not end" : NULL;
+}
+
+/* SentencePiece writes its pieces first and its settings after them, so a cut file lacks those. */
+static const char *find_fault_in_sentencepiece(const struct pt_file *file, struct pt_findings *findings)
+{
+    enum { PIECE = 1 };
+    struct pt_cursor cursor;
+    pt_cursor_init(&cursor, file, findings);
+    struct pt_message whole = pt_whole_message(&cursor);
+    bool has_settings = false;
+    for (struct pt_field field; pt_next_field(&whole, &field);) {
+        if (field.number == 0)
+            return "no SentencePiece model: it has zeros among its pieces";
+        has_settings |= field.number != PIECE;
+    }
+    return cursor.failed || (has_settings && !cursor.overrun) ? NULL : "no whole SentencePiece model";
+}
+
+/* UTF-16 has a zero in every other byte, and a vocabulary may have a token of a few. */
+static const char *find_fault_in_text(const struct pt_file *file, struct pt_findings *findings)
+{
+    static const char hole[256];
+    char block[64 << 10];
+    for (uint64_t at = 0; at < file->size; at += sizeof block - sizeof hole) {
+        size_t size = PT_MIN(file->size - at, sizeof block);
+        if (!pt_file_read(file, at, block, size, findings))
+            return NULL;
+        if (memmem(block, size, hole, PT_MIN(sizeof hole, file->size)))
+            return "no text: it has a run of zero bytes";
+    }
+    return NULL;
+}
+
+static const char *parse_in_full(const struct pt_file *file, const struct pt_glimpse *glimpse,
+                                 struct pt_findings *findings)
+{
+    /* Llama 3's tokenizer.model is text. */
+    if ((strstr(file->name, ".model") || pt_ends_with(file->name, ".spm")) && glimpse->head[0] == '\n')
+        return find_fault_in_sentencepiece(file, findings);
+    if (!is_json(file->name))
+        return find_fault_in_text(file, findings);
+    pt_json_check_file(file, PT_BAD_SIDE_FILE, findings);
+    return NULL;
+}
+
+static bool was_reported(const struct pt_findings *findings, const char *name)
+{
+    for (const struct pt_finding *finding = findings->first; finding; finding = finding->next) {
+        if (finding->severity != PT_SEVERITY_NOTE && finding->file && pt_equal(finding->file, name))
+            return true;
+    }
+    return false;
+}
+
+static void check_file(const struct pt_pack *pack, const char *name, enum pt_companion_check check)
+{
+    enum pt_companion kind = pt_companion_kind(name);
+    bool is_text = kind >= PT_COMPANION_CODE && (kind < PT_COMPANION_ADAPTER || is_json(name));
+    if (kind < PT_COMPANION_PAPER || (check == PT_CHECK_ALL_BUT_TOKENIZER && pt_is_of_tokenizer(kind)) ||
+        (pack->container && !is_text) || was_reported(pack->findings, name))
+        return;
+    struct pt_file file;
+    struct pt_glimpse glimpse;
+    if (pt_open_side(pack, name, &file) && pt_glimpse(&file, &glimpse, pack->findings)) {
+        const char *fault = find_fault_at_ends(name, kind, &glimpse);
+        if (!fault && is_text && check != PT_CHECK_ENDS)
+            fault = parse_in_full(&file, &glimpse, pack->findings);
+        if (fault)
+            pt_report(pack->findings, pt_code_for_broken(kind), name, NULL, "is %s", fault);
+    }
+    pt_file_close(&file);
+}
+
+void pt_check_companions(const struct pt_pack *pack, enum pt_companion_check check)
+{
+    const struct pt_file_map *map = pt_source_map(pack);
+    if (pack->container && (check == PT_CHECK_ENDS || pack->caveats.of[PT_BAD_SIDE_FILE].text))
+        return;
+    struct pt_arena arena = {.findings = pack->findings};
+    const bool *companions = pt_find_companions(pack, &arena);
+    bool is_safetensors = pt_equal(pt_source_format(pack), "safetensors");
+    for (size_t i = 0; companions && i < map->files.count; i++) {
+        const char *name = map->files.items[i].name;
+        if (companions[i] && (is_safetensors || pt_is_side_name(name)))
+            check_file(pack, name, check);
+    }
+    pt_arena_free(&arena);
+}
