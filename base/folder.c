@@ -22,7 +22,15 @@ static void report_failed_look(const struct pt_folder *folder, const char *name)
         pt_report_errno(folder->findings, name, "examine it");
 }
 
-struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name)
+/* NULL if the folder has aliases, and none of that name. */
+static const char *real_name(const struct pt_folder *folder, const char *name)
+{
+    const struct pt_alias *alias =
+        pt_search(&name, folder->aliases, folder->alias_count, sizeof *alias, pt_compare_names);
+    return alias ? alias->target : folder->aliases ? NULL : name;
+}
+
+static struct pt_entry look_at(const struct pt_folder *folder, const char *name)
 {
     if (folder->archive)
         return pt_archive_look(folder, name);
@@ -40,6 +48,15 @@ struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name)
     } else {
         entry.kind = S_ISDIR(status.st_mode) ? PT_ENTRY_FOLDER : PT_ENTRY_OTHER;
     }
+    return entry;
+}
+
+struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name)
+{
+    const char *real = real_name(folder, name);
+    struct pt_entry entry = real ? look_at(folder, real) : (struct pt_entry){0};
+    entry.name = name;
+    entry.is_link |= real && folder->aliases;
     return entry;
 }
 
@@ -145,6 +162,18 @@ bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folde
     return open_on_disk(inner, folder->fd, name) && list_entries(inner, name, arena);
 }
 
+bool pt_folder_use_aliases(struct pt_folder *folder, const struct pt_alias *aliases, size_t count,
+                           struct pt_arena *arena)
+{
+    folder->aliases = aliases;
+    folder->alias_count = count;
+    folder->entries.count = 0;
+    bool ok = true;
+    for (size_t i = 0; ok && i < count; i++)
+        ok = add_entry(folder, aliases[i].name, arena);
+    return ok;
+}
+
 void pt_folder_close(struct pt_folder *folder)
 {
     pt_release_fd(folder->shared);
@@ -156,18 +185,21 @@ void pt_folder_close(struct pt_folder *folder)
 bool pt_folder_open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
                          struct pt_findings *findings)
 {
-    if (folder->archive)
-        return pt_archive_open_file(folder, name, file, findings);
-    if (!pt_file_open(file, folder->fd, name, findings))
+    const char *real = real_name(folder, name) ? real_name(folder, name) : name;
+    if (folder->archive ? !pt_archive_open_file(folder, real, file, findings)
+                        : !pt_file_open(file, folder->fd, real, findings))
         return false;
     /* A pack keeps all its files, and may have more than the process may hold open. */
-    if (pt_fd_is_scarce(file->fd))
+    if (!folder->archive && pt_fd_is_scarce(file->fd))
         pt_file_park(file, folder->shared);
+    file->name = name;
     return true;
 }
 
 const char *pt_folder_read_link(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
+    if (folder->aliases)
+        return real_name(folder, name);
     if (folder->archive) {
         const char *written = pt_archive_read_link(folder, name);
         return written ? pt_arena_string(arena, written) : NULL;

@@ -16,11 +16,18 @@ struct pt_entry {
     uint64_t size;
 };
 
+/* A name that a manifest gives to a file of the folder. */
+struct pt_alias {
+    const char *name, *target;
+};
+
 struct pt_folder {
-    int fd;                           /* -1 within an archive */
-    struct pt_shared_fd *shared;      /* holds `fd` */
-    struct pt_archive *archive;       /* NULL on disk */
-    const char *place;                /* within the archive; empty at its top */
+    int fd;                         /* -1 within an archive */
+    struct pt_shared_fd *shared;    /* holds `fd` */
+    struct pt_archive *archive;     /* NULL on disk */
+    const char *place;              /* within the archive; empty at its top */
+    const struct pt_alias *aliases; /* if set, the folder holds these alone, as links; sorted by name */
+    size_t alias_count;
     PT_LIST(struct pt_entry) entries; /* the top level, sorted bytewise */
     const char *named;                /* the file that the path named, or NULL if it named the folder */
     struct pt_findings *findings;     /* for a look that fails */
@@ -33,6 +40,9 @@ bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena 
 /* The same for the subfolder `name`. */
 bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
                           struct pt_arena *arena);
+/* Shows the folder as a manifest describes it. The aliases must outlive every file that is opened. */
+bool pt_folder_use_aliases(struct pt_folder *folder, const struct pt_alias *aliases, size_t count,
+                           struct pt_arena *arena);
 void pt_folder_close(struct pt_folder *folder);
 
 /* For these, `name` may lie in a subfolder or go through "..". Whatever leads out of an archive is absent. */

@@ -72,6 +72,7 @@ static void run(struct pt_outcome *outcome)
                                     .force = options->force,
                                     .dry_run = options->dry_run,
                                     .superseded = options->superseded,
+                                    .spares_unlisted = options->spares_unlisted,
                                     .cpu = options->cpu};
     how.typed = find_type(options->type, &how.type);
     bool planned = plan && pt_plan_export(plan, &outcome->pack, outcome->run, how);

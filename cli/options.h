@@ -42,6 +42,7 @@ struct pt_options {
     bool exact, dry_run, no_tokenizer;
     uint64_t split_size;           /* 0 unless given */
     const char *const *superseded; /* set by batch: see pt_export_options */
+    bool spares_unlisted;          /* `force` is a batch's own, and reaches only those */
     bool tolerance_given;
     double tolerance;
     struct pt_vector_request golden; /* the options that only golden takes */

@@ -14,7 +14,7 @@ formats_dep = declare_dependency(
     'npy.c', 'pack_io.c', 'superseded.c',
     'container/entries.c', 'container/manifest_read.c', 'container/manifest_write.c', 'container/patches.c',
     'container/reader.c', 'container/residue.c', 'container/restore.c', 'container/writer.c',
-    'conventions/affine.c', 'conventions/bitsandbytes.c', 'conventions/conventions.c',
+    'conventions/affine.c', 'conventions/bitsandbytes.c', 'conventions/effects.c', 'conventions/conventions.c',
     'conventions/modules.c', 'conventions/scaled.c', 'conventions/stacks.c', 'conventions/tables.c',
     'exl3/layer.c', 'exl3/matrices.c', 'exl3/sizes.c', 'exl3/witnesses.c',
     'gguf/header.c', 'gguf/keys.c', 'gguf/reader.c', 'gguf/tensors.c', 'gguf/type_ids.c',

@@ -100,7 +100,7 @@ bool pt_import_pack(const struct pt_pack *pack, const struct pt_run *run, const 
     struct pt_proof_request request = {.sink = pt_container_write_slab, .sink_context = writer};
     bool ok = writer && pt_prove_pack(pack, run, request, proof) &&
               pt_container_finish(writer, run, proof, size) && pt_check_sources_unchanged(pack) &&
-              pt_run_claim(run, &output.sink, 1) && pt_output_file_commit(&output);
+              pt_output_file_commit(&output);
     pt_container_writer_free(writer);
     pt_output_file_close(&output);
     return ok;
@@ -115,11 +115,11 @@ bool pt_restore_pack(const struct pt_pack *pack, const struct pt_run *run, const
     struct pt_arena arena = {.findings = pack->findings};
     struct pt_destination destination = pt_destination_for(pack, path, force);
     struct pt_output_folder output = {0};
-    bool ok =
-        pt_find_superseded(&destination, path, source->files.items, source->files.count, NULL, &arena) &&
-        pt_output_folder_open(&output, destination, source->files.items, source->files.count,
-                              pack->findings) &&
-        pt_container_restore(pack, run, output.sinks) && pt_output_folder_commit(&output);
+    bool ok = pt_find_superseded(&destination, path, source->files.items, source->files.count,
+                                 (struct pt_earlier_files){0}, &arena) &&
+              pt_output_folder_open(&output, destination, source->files.items, source->files.count,
+                                    pack->findings) &&
+              pt_container_restore(pack, run, output.sinks) && pt_output_folder_commit(&output);
     pt_output_folder_close(&output);
     pt_arena_free(&arena);
     return ok;

@@ -8,8 +8,9 @@ struct pt_open_options {
     const char *select; /* which of a folder's packs; may be NULL */
     bool keep_all;      /* every file of the folder belongs to the pack */
     bool no_family_rules;
-    bool no_origin; /* the proofs leave out the origin check */
-    bool survey;    /* several packs are no fault: each is measured, and listed in the pack's `survey` */
+    bool for_output; /* what it leaves out would be missing from an output */
+    bool no_origin;  /* the proofs leave out the origin check */
+    bool survey;     /* several packs are no fault: each is measured, and listed in the pack's `survey` */
     bool select_if_several; /* a path of one pack ignores `select` */
 };
 

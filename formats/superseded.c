@@ -30,7 +30,8 @@ static struct weights_name parse_name(const char *name)
     return (struct weights_name){0};
 }
 
-bool pt_are_forms_of_one_name(const char *a, const char *b)
+/* NAME.gguf or NAME.safetensors: whole, as a part of any count, or as an index. */
+static bool are_forms_of_one_name(const char *a, const char *b)
 {
     struct weights_name first = parse_name(a);
     struct weights_name second = parse_name(b);
@@ -46,6 +47,7 @@ struct search {
     struct pt_arena *arena;
     const char **found;
     size_t found_count;
+    bool spares_unlisted;
 };
 
 static const char *find_new(const struct search *search, const char *name,
@@ -90,7 +92,7 @@ static bool is_loaded_from_folder(const char *name)
 static bool is_loaded_as_folder(const struct search *search)
 {
     return find_new(search, "config.json", pt_equal) ||
-           find_new(search, PT_SINGLE_FILE_NAME, pt_are_forms_of_one_name);
+           find_new(search, PT_SINGLE_FILE_NAME, are_forms_of_one_name);
 }
 
 static void judge_entry(struct search *search, const char *name)
@@ -99,8 +101,8 @@ static void judge_entry(struct search *search, const char *name)
     bool force = search->destination->force;
     if (find_new(search, name, pt_equal) || pt_is_one_of(name, search->found))
         return;
-    const char *successor = find_new(search, name, pt_are_forms_of_one_name);
-    if (successor && !is_input(search, name)) {
+    const char *successor = find_new(search, name, are_forms_of_one_name);
+    if (successor && !(force && search->spares_unlisted) && !is_input(search, name)) {
         if (force)
             search->found[search->found_count++] = name;
         else if (search->destination->among_others && parse_name(name).is_part &&
@@ -118,8 +120,9 @@ static void judge_entry(struct search *search, const char *name)
 }
 
 bool pt_find_superseded(struct pt_destination *destination, const char *folder, const struct pt_file *files,
-                        size_t count, const char *const *known, struct pt_arena *arena)
+                        size_t count, struct pt_earlier_files earlier, struct pt_arena *arena)
 {
+    const char *const *known = earlier.names;
     struct pt_findings *findings = arena->findings;
     struct stat status;
     if (!destination->force && !destination->among_others)
@@ -132,7 +135,8 @@ bool pt_find_superseded(struct pt_destination *destination, const char *folder, 
     size_t known_count = 0;
     while (known && known[known_count])
         known_count++;
-    struct search search = {destination, folder, files, count, .arena = arena};
+    struct search search = {destination, folder,         files,
+                            count,       .arena = arena, .spares_unlisted = earlier.are_all};
     struct pt_folder listed;
     if (pt_folder_open(&listed, folder, arena))
         search.found = pt_arena_alloc(arena, known_count + listed.entries.count + 1, sizeof *search.found);

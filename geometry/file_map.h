@@ -24,8 +24,8 @@ enum pt_layout {
     PT_LAYOUT_NPU_TILES,       /* an affine matrix, then its bias if params[0] is 1 */
     PT_LAYOUT_NPU_FUSED_TILES, /* two matrices, then the biases whose bits are set in params[0] */
     PT_LAYOUT_NBITS,      /* ONNX MatMulNBits: codes, scales, perhaps zero points padded with params[0] */
-    PT_LAYOUT_GPTQ,       /* qweight, scales, qzeros less params[0], perhaps g_idx */
-    PT_LAYOUT_AWQ,        /* qweight, scales, qzeros */
+    PT_LAYOUT_GPTQ,       /* qweight, scales, qzeros less params[0], perhaps g_idx; params[1] as below */
+    PT_LAYOUT_AWQ,        /* qweight, scales, qzeros; params[1] as below */
     PT_LAYOUT_COMPRESSED, /* compressed-tensors: codes, scales, zero points if params[0], perhaps g_idx;
                              params[1] fields a word */
     PT_LAYOUT_EXL3, /* trellis, input scales, output scales; bits 0 and 1 of params[0] make them signs */
@@ -33,6 +33,11 @@ enum pt_layout {
     PT_LAYOUT_JOINED,      /* a plain tensor in consecutive parts */
     PT_LAYOUT_COUNT,
 };
+
+/* GPTQModel takes the ones from a whole word of zero points, so that a 0 borrows from its neighbour. */
+enum { PT_GPTQ_BY_WORD = 1 };
+/* Quark's AWQ may be in two's complement, and may keep the rows of a word in order. */
+enum { PT_AWQ_SIGNED = 1, PT_AWQ_IN_ORDER = 2 };
 
 /* Source bytes that decode together: one or more ranges (a quantised weight may be several stored tensors)
  * that feed one or more adjacent canonical tensors (a tile may hold two matrices and a bias). */

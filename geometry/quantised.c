@@ -29,7 +29,8 @@ static bool needs_scales(const struct pt_pack *pack, const struct pt_tensor *wei
         const char *member = members[i].name + strlen(module);
         if (pt_equal(member, "weight.absmax"))
             return true; /* bitsandbytes may keep its codes in any dtype */
-        scaled |= !strchr(member, '.') && (strstr(member, "scale") || pt_equal(member, "SCB"));
+        scaled |= (!strchr(member, '.') && (strstr(member, "scale") || pt_equal(member, "SCB"))) ||
+                  pt_equal(member, "weight.scale"); /* Ollama's */
     }
     return scaled && holds_codes(weight);
 }

@@ -47,6 +47,7 @@ struct pt_scaled {
     enum pt_type code_type;
     uint32_t block_rows, block_columns;                              /* 0 for all of them */
     enum { PT_GLOBAL_NONE, PT_GLOBAL_TIMES, PT_GLOBAL_OVER } global; /* one further scale, of the scales */
+    enum pt_scale_use use;
 };
 
 struct pt_table {

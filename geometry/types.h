@@ -69,6 +69,11 @@ enum pt_type_class {
 /* EXL3's maps from a 16-bit state to a value. */
 enum pt_codebook { PT_CODEBOOK_3INST, PT_CODEBOOK_MCG, PT_CODEBOOK_MUL1, PT_CODEBOOK_COUNT };
 
+/* What a block's scale does to a code: GPTQModel's FP8 divides, and bitsandbytes' int8 stores 127 times it.
+ */
+enum pt_scale_use { PT_SCALE_MULTIPLIES, PT_SCALE_DIVIDES, PT_SCALE_IS_ABSMAX };
+#define PT_ONE_127TH 7.874015718698502e-3F
+
 /* Every type's block length divides this. */
 #define PT_MAX_BLOCK_ELEMENTS 256
 

@@ -129,18 +129,28 @@ PT_REF_FUNCTION float ref_gptq_weight(const struct pt_reference_job *job, uint64
     uint64_t group = ref_group_of(job, column), zero_words = (job->rows * bits + 31) / 32;
     int code = ref_stream_bits(job->source + 4 * row, job->rows, column * bits, bits);
     int stored = ref_stream_bits(job->zeros + 4 * group * zero_words, 1, row * bits, bits);
-    return ref_affine(code, stored + (int)job->zero_bias,
-                      ref_scale(job->scales, job->type, group * job->rows + row));
+    int zero = stored + (int)job->zero_bias;
+    if (job->adds_by_word) {
+        struct ref_block word = {job->zeros + 4 * (group * zero_words + row * bits / 32), false};
+        uint32_t sum = ref_u32(word, 0) + 0xFFFFFFFFU / ((1U << bits) - 1);
+        zero = (int)(sum >> row * bits % 32 & ((1U << bits) - 1));
+    }
+    return ref_affine(code, zero, ref_scale(job->scales, job->type, group * job->rows + row));
 }
 
 /* AWQ GEMM: qweight is [columns, rows / 8], qzeros [groups, rows / 8] and scales [groups, rows].
  * The nibbles of a word hold rows 0, 2, 4, 6, 1, 3, 5, 7. */
 PT_REF_FUNCTION float ref_awq_weight(const struct pt_reference_job *job, uint64_t row, uint64_t column)
 {
-    uint64_t group = ref_group_of(job, column), nibble = row / 8 * 8 + row % 8 / 2 + 4 * (row % 2);
-    return ref_affine(ref_nibble(job->source, column * job->rows + nibble),
-                      ref_nibble(job->zeros, group * job->rows + nibble),
-                      ref_scale(job->scales, job->type, group * job->rows + row));
+    uint64_t group = ref_group_of(job, column);
+    uint64_t nibble = job->in_order ? row : row / 8 * 8 + row % 8 / 2 + 4 * (row % 2);
+    int code = ref_nibble(job->source, column * job->rows + nibble);
+    int zero = ref_nibble(job->zeros, group * job->rows + nibble);
+    if (job->is_signed) {
+        code -= code >= 8 ? 16 : 0;
+        zero -= zero >= 8 ? 16 : 0;
+    }
+    return ref_affine(code, zero, ref_scale(job->scales, job->type, group * job->rows + row));
 }
 
 /* Where a field starts. Older compressed-tensors leave the top of a word empty rather than split a field. */

@@ -40,8 +40,10 @@ struct pt_reference_job {
     bool fused; /* the tiles hold two matrices, gate and up */
     bool up;    /* decode the second of them */
 
-    unsigned bits;              /* of an affine code, 2 to 8; 0 means 4 */
-    unsigned zero_bias;         /* GPTQ: added to each stored zero */
+    unsigned bits;      /* of an affine code, 2 to 8; 0 means 4 */
+    unsigned zero_bias; /* GPTQ: added to each stored zero */
+    bool adds_by_word;  /* GPTQ: to all the zeros of a word at once, so that one carries into the next */
+    bool is_signed, in_order;   /* AWQ as Quark writes it: two's complement; and rows 0 to 7 in each word */
     unsigned fields_per_word;   /* compressed-tensors: 0 where fields straddle words */
     const uint8_t *offsets;     /* planes: if set, a value is code * scale + offset */
     const uint8_t *group_index; /* I32 [columns], or NULL where groups are runs of columns */
@@ -50,6 +52,7 @@ struct pt_reference_job {
     uint64_t block_rows;
     const uint8_t *global_scale; /* one F32 that multiplies each scale, or NULL */
     bool divides;                /* it divides each scale instead */
+    enum pt_scale_use scale_use;
 
     /* bitsandbytes: `table` is F32[16]. `scales` are F32, or U8 indices into `nested_table` if that is set.
      */

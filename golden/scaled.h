@@ -34,7 +34,11 @@ PT_REF_FUNCTION float ref_scaled_weight(const struct pt_reference_job *job, uint
         float global = ref_scale(job->global_scale, PT_F32, 0);
         scale = job->divides ? scale / global : scale * global;
     }
-    return ref_factor(job->source, job->code_type, row * job->columns + column) * scale;
+    float code = ref_factor(job->source, job->code_type, row * job->columns + column);
+    if (job->scale_use == PT_SCALE_DIVIDES)
+        return code / scale;
+    float product = code * scale;
+    return job->scale_use == PT_SCALE_IS_ABSMAX ? product * PT_ONE_127TH : product;
 }
 
 PT_REF_FUNCTION float ref_absmax(const struct pt_reference_job *job, uint64_t block)

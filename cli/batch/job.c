@@ -1,5 +1,6 @@
 /* One pack of a batch: it is skipped if its output still matches it, and else goes through import or export.
  */
+#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -32,18 +33,26 @@ struct work {
     struct timespec recorded_at;
     bool owns_output; /* the earlier record is this source's, so the output may be replaced */
     bool claimed;     /* there was none, and an incomplete one has been written */
+    bool reopened;    /* there was one, and it has been marked incomplete */
     struct pt_record record;
 };
 
 /* All that decides an output's bytes, besides its source. */
 static const char *describe_options(const struct pt_options *options, struct pt_arena *arena)
 {
-    return pt_arena_format(arena,
-                           PT_VERSION " to=%s type=%s exact=%d split-size=%" PRIu64
-                                      " pre=%s no-tokenizer=%d keep-all=%d no-family-rules=%d",
-                           options->to ? options->to : "", options->type ? options->type : "auto",
-                           options->exact, options->split_size, options->pre ? options->pre : "",
-                           options->no_tokenizer, options->keep_all, options->no_family_rules);
+    const char *allowed = "";
+    for (enum pt_code code = 0; allowed && code < PT_CODE_COUNT; code++)
+        allowed = options->policy.allowed[code]
+                      ? pt_arena_format(arena, "%s%s,", allowed, pt_code_info(code)->name)
+                      : allowed;
+    return allowed
+               ? pt_arena_format(arena,
+                                 PT_VERSION " to=%s type=%s exact=%d split-size=%" PRIu64
+                                            " pre=%s no-tokenizer=%d keep-all=%d no-family-rules=%d allow=%s",
+                                 options->to ? options->to : "", options->type ? options->type : "auto",
+                                 options->exact, options->split_size, options->pre ? options->pre : "",
+                                 options->no_tokenizer, options->keep_all, options->no_family_rules, allowed)
+               : NULL;
 }
 
 static void load_earlier(struct work *work)
@@ -223,7 +232,9 @@ static bool skip_equal(struct work *work)
         return false;
     const struct pt_identity *made_from = &work->record.identity;
     struct pt_findings trial;
-    pt_findings_init(&trial, NULL);
+    struct pt_policy lenient = work->options.policy;
+    lenient.strict = false;
+    pt_findings_init(&trial, &lenient);
     struct pt_pack pack = work->outcome.pack;
     pack.findings = &trial;
     struct pt_proof proof = {0};
@@ -266,7 +277,6 @@ static bool is_recorded(const struct pt_record *record, const char *name)
 static bool claim_new_files(struct work *work, const struct pt_plan *plan)
 {
     struct pt_record *earlier = &work->earlier;
-    size_t listed = earlier->files.count;
     for (size_t i = 0; i < plan->files.count; i++) {
         const char *name = recorded_name(work, plan, i);
         const char *path = name ? pt_output_join(work->folder, name, &work->arena) : NULL;
@@ -277,7 +287,16 @@ static bool claim_new_files(struct work *work, const struct pt_plan *plan)
             !add_file(work, earlier, (struct pt_recorded_file){.name = name}))
             return false;
     }
-    return earlier->files.count == listed || save_record(work, earlier);
+    return true;
+}
+
+/* Until the new output has its record, the old one's digests would take it for a user's edit. */
+static bool reopen_record(struct work *work)
+{
+    struct pt_record open = work->earlier;
+    open.complete = false;
+    work->reopened = save_record(work, &open);
+    return work->reopened;
 }
 
 /* The output is about to be named. If the run is killed just after that, the next must know whose it is. */
@@ -291,7 +310,8 @@ static bool approve(void *context, const struct pt_proof *proof)
         return false;
     const struct pt_plan *plan = work->exporting ? work->outcome.result : NULL;
     if (work->owns_output)
-        return !plan || work->earlier.files.count == 0 || claim_new_files(work, plan);
+        return (!plan || work->earlier.files.count == 0 || claim_new_files(work, plan)) &&
+               reopen_record(work);
     bool listed = true;
     for (size_t i = 0; plan && listed && i < plan->files.count; i++)
         listed =
@@ -316,6 +336,31 @@ static bool check_ownership(struct work *work)
                                    : "is neither this source's container nor a batch's earlier output");
 }
 
+/* A file that is gone is no loss. */
+static bool check_unedited(struct work *work)
+{
+    const struct pt_record *earlier = &work->earlier;
+    struct pt_stamp stamp;
+    if (work->batch->options->force || !work->owns_output || !earlier->complete ||
+        (pt_stamp_outputs(work->folder, earlier, &stamp, &work->arena) &&
+         pt_stamp_holds(&stamp, earlier->output_stamp, work->recorded_at)))
+        return true;
+    for (size_t i = 0; i < earlier->files.count; i++) {
+        const char *path = pt_output_join(work->folder, earlier->files.items[i].name, &work->arena);
+        struct stat status;
+        if (!path)
+            return false;
+        if (lstat(path, &status) != 0 && errno == ENOENT)
+            continue;
+        if (!pt_is_as_recorded(path, earlier, i, &work->pass.run, work->job->findings))
+            return pt_findings_ok(work->job->findings) &&
+                   pt_fail_advised(work->job->findings, PT_OUTPUT_EXISTS,
+                                   "Move it away to keep it, or give --force to replace it.", path, NULL,
+                                   "is no longer what the batch wrote");
+    }
+    return true;
+}
+
 static bool list_superseded(struct work *work)
 {
     if (!work->exporting || !work->owns_output || work->earlier.files.count == 0)
@@ -327,8 +372,7 @@ static bool list_superseded(struct work *work)
 
 static bool record_export(struct work *work, const struct pt_plan *plan)
 {
-    const char *folder = plan->options.to_gguf ? work->folder : work->options.output;
-    bool ok = pt_remove_superseded(plan, folder, &work->arena);
+    bool ok = true;
     for (size_t i = 0; ok && i < plan->files.count; i++) {
         struct pt_recorded_file file = {.name = recorded_name(work, plan, i)};
         const char *path = file.name ? pt_output_join(work->folder, file.name, &work->arena) : NULL;
@@ -338,15 +382,24 @@ static bool record_export(struct work *work, const struct pt_plan *plan)
     return ok;
 }
 
+static bool is_output_as_it_was(struct work *work)
+{
+    struct pt_stamp stamp;
+    return pt_stamp_outputs(work->folder, &work->earlier, &stamp, &work->arena) &&
+           pt_digest_equal(stamp.digest, work->earlier.output_stamp);
+}
+
 static void write_output(struct work *work)
 {
     struct pt_outcome *outcome = &work->outcome;
+    work->options.spares_unlisted = !work->options.force;
     work->options.force |= work->owns_output;
     if (!pt_run_progress(&work->pass.run, 0, 1, outcome->findings) ||
         !pt_check_other_sources(work->batch, work->job, &work->arena) || !check_ownership(work) ||
-        !list_superseded(work))
+        !check_unedited(work) || !list_superseded(work))
         return;
     const struct pt_finding *last_of_opening = outcome->findings->last;
+    size_t listed_before = work->earlier.files.count;
     work->record.files.count = 0;
     work->pass.run.approve = approve;
     work->pass.run.approve_context = work;
@@ -356,6 +409,9 @@ static void write_output(struct work *work)
     if (!outcome->wrote) {
         if (work->claimed)
             unlink(work->record_path);
+        work->earlier.files.count = listed_before;
+        if (work->reopened && work->earlier.complete && is_output_as_it_was(work))
+            save_record(work, &work->earlier);
         return;
     }
     work->record.output_bytes = outcome->output_bytes;

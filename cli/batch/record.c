@@ -53,6 +53,9 @@ static bool read_findings(const cJSON *findings, struct pt_record *record, struc
         added->tensor = read_string(finding, "tensor", arena);
         added->text = read_string(finding, "text", arena);
         added->advice = read_string(finding, "advice", arena);
+        const char *excuse = pt_json_string(finding, "excuse");
+        for (enum pt_excuse each = PT_EXCUSE_PUBLISHED; excuse && each < PT_EXCUSE_COUNT; each++)
+            added->excuse = pt_equal(excuse, pt_excuse_name(each)) ? each : added->excuse;
         if (!added->text)
             return false;
     }
@@ -117,6 +120,7 @@ static void put_output(struct pt_json_writer *json, const struct pt_record *reco
         pt_json_put_string(json, "tensor", finding->tensor);
         pt_json_put_string(json, "text", finding->text);
         pt_json_put_string(json, "advice", finding->advice);
+        pt_json_put_string(json, "excuse", pt_excuse_name(finding->excuse));
         pt_json_close_object(json);
     }
     pt_json_close_array(json);
@@ -150,12 +154,13 @@ void pt_record_free(struct pt_record *record)
 
 struct pt_recorded_finding pt_record_finding(const struct pt_finding *finding)
 {
-    return (struct pt_recorded_finding){finding->code, finding->file, finding->tensor,
-                                        pt_finding_text(finding), finding->advice};
+    return (struct pt_recorded_finding){finding->code,   finding->file,
+                                        finding->tensor, pt_finding_text(finding),
+                                        finding->advice, finding->excuse};
 }
 
 void pt_replay_finding(struct pt_findings *findings, struct pt_recorded_finding finding)
 {
-    pt_report_advised(findings, finding.code, finding.advice, finding.file, finding.tensor, "%s",
-                      finding.text);
+    pt_report_in_full(findings, finding.code, finding.excuse, finding.advice, finding.file, finding.tensor,
+                      "%s", finding.text);
 }

@@ -26,6 +26,7 @@ struct pt_recorded_finding {
     enum pt_code code;
     const char *file, *tensor, *text;
     const char *advice; /* NULL for the code's own. A replayed finding keeps the pointer */
+    enum pt_excuse excuse;
 };
 
 /* Start it zeroed. */

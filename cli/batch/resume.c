@@ -197,14 +197,15 @@ bool pt_identify_container(const char *path, const struct pt_pack *source, const
                            .progress = run->progress,
                            .progress_context = run->progress_context};
     struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
+    pt_findings_init(&quiet, &(struct pt_policy){.purpose = PT_PURPOSE_RESTORE});
     struct pt_pack pack;
     struct pt_proof proof = {0};
     struct pt_digest rest = {0};
     bool ok = pt_open_pack(&pack, path, (struct pt_open_options){.no_origin = true}, &quiet) &&
-              pack.container && pack.family_rules == source->family_rules &&
-              pack.rules_waived == source->rules_waived && pt_digest_rest(&pack, &plain, &rest) &&
-              pt_verify_pack(&pack, &plain, NULL, &proof);
+              pack.container &&
+              (!source ||
+               (pack.family_rules == source->family_rules && pack.rules_waived == source->rules_waived)) &&
+              pt_digest_rest(&pack, &plain, &rest) && pt_verify_pack(&pack, &plain, NULL, &proof);
     if (ok) {
         *identity =
             (struct pt_identity){proof.content_id, proof.side_digest, rest, pack.container->patches.size > 0};
@@ -216,6 +217,21 @@ bool pt_identify_container(const char *path, const struct pt_pack *source, const
     return ok;
 }
 
+bool pt_is_as_recorded(const char *path, const struct pt_record *record, size_t index,
+                       const struct pt_run *run, struct pt_findings *findings)
+{
+    struct pt_digest digest = record->files.items[index].digest;
+    if (!pt_digest_equal(digest, (struct pt_digest){0})) {
+        struct pt_digest found;
+        return pt_digest_output(path, run, &found, findings) && pt_digest_equal(found, digest);
+    }
+    struct pt_identity found;
+    uint64_t bytes = 0;
+    return pt_identify_container(path, NULL, run, &found, &bytes) &&
+           pt_digest_equal(found.content_id, record->identity.content_id) &&
+           pt_digest_equal(found.rest, record->identity.rest);
+}
+
 bool pt_outputs_match(const char *folder, const struct pt_record *record, const struct pt_run *run)
 {
     struct pt_findings quiet;
@@ -224,9 +240,7 @@ bool pt_outputs_match(const char *folder, const struct pt_record *record, const 
     bool ok = true;
     for (size_t i = 0; ok && i < record->files.count; i++) {
         const char *path = pt_output_join(folder, record->files.items[i].name, &arena);
-        struct pt_digest digest;
-        ok = path && pt_digest_output(path, run, &digest, &quiet) &&
-             pt_digest_equal(digest, record->files.items[i].digest);
+        ok = path && pt_is_as_recorded(path, record, i, run, &quiet);
     }
     pt_arena_free(&arena);
     pt_findings_free(&quiet);

@@ -3,12 +3,9 @@
 #define PT_CLI_BATCH_SUPERSEDED_H
 
 #include "cli/batch/record.h"
-#include "formats/export/plan.h"
 
 /* For pt_export_options, from the record of the output of the pack `name`. NULL if memory ran out. */
 const char *const *pt_list_superseded(const struct pt_record *record, const char *name, bool to_gguf,
                                       struct pt_arena *arena);
-/* Removes those that the export, whose files are now in `folder`, did not replace. */
-bool pt_remove_superseded(const struct pt_plan *plan, const char *folder, struct pt_arena *arena);
 
 #endif

@@ -138,6 +138,13 @@ static unsigned declared_version(const struct pt_modules *all)
 {
     const char *formats[] = {pt_quant_text(all, "checkpoint_format"), pt_quant_text(all, "format")};
     const char *format = formats[0] ? formats[0] : formats[1];
+    if (pt_method_is(all, "auto-round")) {
+        const char *packing = pt_quant_text(all, "packing_format");
+        packing = packing ? packing : pt_quant_text(all, "backend");
+        return packing && (pt_equal(packing, "auto_round") || strstr(packing, "gptqmodel")) ? 2
+               : packing && strstr(packing, "auto_gptq")                                    ? 1
+                                                                                            : 0;
+    }
     if (format && strcasecmp(format, "gptq_v2") == 0)
         return 2;
     return pt_method_is(all, "gptq") ? 1 : 0;
@@ -159,7 +166,7 @@ static bool versions_agree(const struct pt_modules *all)
 }
 
 struct zero_census {
-    uint64_t fields, all_ones;
+    uint64_t fields, all_ones, all_zeros;
     uint64_t symmetric[3]; /* by version: fields that mean half the range */
 };
 
@@ -174,6 +181,7 @@ static bool count_zero_fields(const struct matrix *matrix, struct zero_census *c
         unsigned field =
             (words[bit / 8] | (unsigned)words[bit / 8 + 1] << 8) >> bit % 8 & top; /* a NUL follows them */
         census->all_ones += field == top;
+        census->all_zeros += field == 0;
         census->symmetric[1] += field == top / 2;
         census->symmetric[2] += field == top / 2 + 1;
     }
@@ -193,8 +201,17 @@ static void witness_version(struct pt_modules *all, const char *witness, unsigne
     pt_witness_count(all->gptq_version, witness, version);
 }
 
+static bool is_by_gptqmodel(const struct pt_modules *all)
+{
+    const struct pt_setting *quantiser = pt_quant_setting(all, "meta.quantizer");
+    bool is = quantiser && quantiser->text && pt_after_prefix(quantiser->text, "gptqmodel");
+    for (uint64_t i = 0; quantiser && quantiser->texts && i < quantiser->count; i++)
+        is |= pt_after_prefix(quantiser->texts[i], "gptqmodel") != NULL;
+    return is;
+}
+
 /* 0 if nothing says, or the witnesses disagree: the two readings are a whole step apart in every weight. */
-static unsigned decide_version(const struct matrix *matrix)
+static unsigned decide_version(const struct matrix *matrix, bool *by_word)
 {
     struct pt_modules *all = matrix->module->all;
     if (!versions_agree(all)) {
@@ -224,7 +241,10 @@ static unsigned decide_version(const struct matrix *matrix)
             declared);
         return 0;
     }
-    if (declared == 1 && census.all_ones)
+    /* Only a field of all ones tells the readings apart. */
+    bool may_differ = census.all_ones || pt_tensor_bytes(matrix->zeros) > PROBED_ZERO_BYTES;
+    *by_word = declared == 1 && may_differ && is_by_gptqmodel(all) && WORD_BITS % matrix->affine.bits == 0;
+    if (declared == 1 && census.all_ones && !*by_word)
         pt_report(all->pack->findings, PT_AMBIGUOUS_ZEROS, pt_pack_file_of(all->pack, matrix->zeros),
                   matrix->zeros->name,
                   "has all bits set in %" PRIu64 " of %" PRIu64
@@ -261,10 +281,24 @@ static void take_gptq(struct matrix *matrix)
                                     "for its scales");
     ok &= check_act_order(matrix, is_set(module->all, "desc_act") && !is_set(module->all, "static_groups"),
                           "g_idx");
-    unsigned version = ok && settle_groups(matrix) ? decide_version(matrix) : 0;
+    bool by_word = false;
+    unsigned version = ok && settle_groups(matrix) ? decide_version(matrix, &by_word) : 0;
     if (version)
         add_matrix(matrix, PT_AS_GPTQ,
-                   (struct pt_segment){.layout = PT_LAYOUT_GPTQ, .params = {version == 1}});
+                   (struct pt_segment){.layout = PT_LAYOUT_GPTQ,
+                                       .params = {version == 1 && !by_word, by_word ? PT_GPTQ_BY_WORD : 0}});
+}
+
+/* Other symmetric packs have zero points of 8. Under unsigned codes, 0 would leave no weight below it. */
+static unsigned find_awq_form(const struct matrix *matrix)
+{
+    const struct pt_modules *all = matrix->module->all;
+    const struct pt_setting *asymmetric = pt_quant_setting(all, "zero_point");
+    const char *order = pt_quant_text(all, "pack_method");
+    struct zero_census census;
+    bool is_signed = asymmetric && !asymmetric->count && count_zero_fields(matrix, &census) &&
+                     census.all_zeros == census.fields;
+    return (is_signed ? PT_AWQ_SIGNED : 0) | (order && pt_equal(order, "order") ? PT_AWQ_IN_ORDER : 0);
 }
 
 static void take_awq(struct matrix *matrix)
@@ -275,7 +309,8 @@ static void take_awq(struct matrix *matrix)
         pt_check_member_shape(matrix->module, matrix->zeros, PT_SHAPE(matrix->groups, matrix->rows / 8),
                               "for its scales") &&
         settle_groups(matrix))
-        add_matrix(matrix, PT_AS_AWQ, (struct pt_segment){.layout = PT_LAYOUT_AWQ});
+        add_matrix(matrix, PT_AS_AWQ,
+                   (struct pt_segment){.layout = PT_LAYOUT_AWQ, .params = {0, find_awq_form(matrix)}});
 }
 
 /* The names are the same. GPTQ's qweight has as many columns as the scales, and AWQ's an eighth of them. */

@@ -14,21 +14,30 @@ static const struct method {
     const char *name;
     unsigned conventions;
     const char *format_key; /* a setting that can name another layout under the same method */
-    const char *formats[9];
+    const char *formats[10];
 } methods[] = {
     {"gptq", ALLOWS(PT_AS_GPTQ), "checkpoint_format", {"gptq", "gptq_v2"}},
     {"gptq", ALLOWS(PT_AS_GPTQ), "format", {"gptq", "gptq_v2"}},
     {"awq", ALLOWS(PT_AS_AWQ), "version", {"gemm"}},
     {"awq", ALLOWS(PT_AS_AWQ), "format", {"gemm"}},
     {"awq", ALLOWS(PT_AS_AWQ), "checkpoint_format", {"gemm"}},
+    {"awq", ALLOWS(PT_AS_AWQ), "pack_method", {"reorder", "order"}},
+    {"auto-round",
+     ALLOWS(PT_AS_GPTQ) | ALLOWS(PT_AS_AWQ),
+     "packing_format",
+     {"auto_round", "auto_round:auto_gptq", "auto_round:gptqmodel", "auto_round:auto_awq"}},
+    {"auto-round", ALLOWS(PT_AS_GPTQ) | ALLOWS(PT_AS_AWQ), "data_type", {"int", "int_sym", "int_asym"}},
     {"compressed-tensors",
      ALLOWS(PT_AS_COMPRESSED) | ALLOWS(PT_AS_INT8) | ALLOWS(PT_AS_FP8) | ALLOWS(PT_AS_MXFP4) |
          ALLOWS(PT_AS_NVFP4),
      "format",
      {"pack-quantized", "int-quantized", "float-quantized", "naive-quantized", "mxfp4-pack-quantized",
-      "nvfp4-pack-quantized", "mixed-precision", "dense"}},
-    {"mlx", ALLOWS(PT_AS_MLX) | ALLOWS(PT_AS_MXFP4), "mode", {"affine", "mxfp4"}},
-    {"fp8", ALLOWS(PT_AS_FP8) | ALLOWS(PT_AS_MXFP4), NULL, {0}},
+      "mxfp8-quantized", "nvfp4-pack-quantized", "mixed-precision", "dense"}},
+    {"mlx",
+     ALLOWS(PT_AS_MLX) | ALLOWS(PT_AS_MXFP4) | ALLOWS(PT_AS_NVFP4) | ALLOWS(PT_AS_FP8),
+     "mode",
+     {"affine", "mxfp4", "nvfp4", "mxfp8"}},
+    {"fp8", ALLOWS(PT_AS_FP8) | ALLOWS(PT_AS_MXFP4), "weight_scale_semantics", {"inverse"}},
     {"mxfp8", ALLOWS(PT_AS_FP8), NULL, {0}},
     {"mxfp4", ALLOWS(PT_AS_MXFP4), NULL, {0}},
     {"modelopt", ALLOWS(PT_AS_FP8) | ALLOWS(PT_AS_NVFP4), NULL, {0}},
@@ -78,6 +87,14 @@ static unsigned allowed_conventions(struct pt_modules *all)
             return 0;
         }
         allowed = method->conventions;
+    }
+    const char *unknown =
+        all->method && allowed && !pt_method_is(all, "exl3")
+            ? pt_find_unknown_quant_key(all->config, &all->own_config, pt_method_is(all, "mlx"))
+            : NULL;
+    if (unknown) {
+        all->method = pt_arena_format(&all->pack->arena, "%s, with the setting %s", all->method, unknown);
+        return 0;
     }
     const struct pt_setting *marlin = pt_quant_setting(all, "is_marlin_format");
     return marlin && marlin->count ? 0 : allowed;
@@ -173,7 +190,8 @@ static void witness_bits(struct pt_modules *all)
         return;
     struct pt_fact *fact = pt_ledger_add(&all->pack->ledger, "bits", &all->pack->arena);
     bool uniform = (all->bit_widths & (all->bit_widths - 1)) == 0;
-    bool by_module = pt_quant_setting(all, "dynamic") || all->found[PT_AS_MLX];
+    bool by_module =
+        pt_quant_setting(all, "dynamic") || pt_quant_setting(all, "extra_config") || all->found[PT_AS_MLX];
     bool fits = stated && stated->count <= 8 && all->bit_widths >> stated->count & 1;
     if (uniform)
         pt_witness_count(fact, "tensors", (uint64_t)__builtin_ctz(all->bit_widths));
@@ -202,7 +220,13 @@ static void witness_conventions(struct pt_modules *all, unsigned allowed)
         return;
     struct pt_fact *fact = pt_ledger_add(&pack->ledger, "quantisation", &pack->arena);
     pt_witness_text(fact, "tensors", pack->variant);
-    if (all->method)
+    /* No other method has tensors like EXL3's, and uploaders relabel it so that a runtime takes the config.
+     */
+    if (all->method && found == ALLOWS(PT_AS_EXL3) && !(found & allowed)) {
+        pt_witness_abstain(fact, "config", "abstained: it names another method");
+        pt_report(pack->findings, PT_ASSUMED_SETTING, all->config->file, NULL,
+                  "names the method %s, but the tensors are EXL3's, and are read so", all->method);
+    } else if (all->method)
         pt_witness_add(fact,
                        (struct pt_witness){
                            "config",
@@ -332,6 +356,8 @@ bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
     ok = ok && (!distinct || take_weights(&all, allowed));
     if (ok)
         pt_mark_quantised_weights(pack, all.method, !allowed);
+    if (ok && pt_findings_ok(pack->findings))
+        pt_check_own_runtime(pack, config, &all.own_config);
     pt_settings_free(&all.own_config);
     pt_text_free(&all.scratch);
     free(all.consumed);

@@ -11,6 +11,17 @@
  * unreadable. */
 bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
                           const struct pt_settings *config);
+/* effects.c. `own` is the quantiser's own file, and may be an empty table. */
+
+/* A quantisation setting that is on, and that may change what the codes mean; or NULL. */
+const char *pt_find_unknown_quant_key(const struct pt_settings *config, const struct pt_settings *own,
+                                      bool is_mlx);
+/* Reports weights that only their producer's runtime runs correctly, as it rotates or shifts them. */
+void pt_check_own_runtime(const struct pt_pack *pack, const struct pt_settings *config,
+                          const struct pt_settings *own);
+/* The same for a container, and reports one whose codes were read as its source's settings do not say. */
+void pt_check_container_reading(const struct pt_pack *pack);
+
 /* Whether packtool knows what a quant_method does to a model. */
 bool pt_is_known_method(const char *name);
 

@@ -74,27 +74,44 @@ void pt_check_fp8_stack(const struct pt_module *module)
         pt_required_member(&whole, "_scale_inv", "FP8");
 }
 
-/* transformers: NAME [E, N, K] and NAME_scale_inv [E, N/R, K/C]. The codec's blocks of rows run through all
- * the experts, so each must have whole ones. */
+/* The size of the blocks that `count` scales cut a side into: the whole side, single lines, or the config's.
+ */
+static uint64_t block_along(uint64_t side, uint64_t count, uint64_t stated)
+{
+    if (stated && pt_divide_up(side, stated) == count)
+        return stated;
+    return count == 1 ? side : count == side ? 1 : 0;
+}
+
+/* NAME [E, N, K], and NAME_scale_inv or NAME_scale with a scale for each expert, line or block. The codec's
+ * blocks of rows run through all the experts, so each must have whole ones. */
 void pt_take_fp8_stack(const struct pt_module *module)
 {
     const struct pt_tensor *codes = module->anchor;
     const struct pt_module whole = {module->all, codes, (int)strlen(codes->name)};
-    const struct pt_setting *block = pt_quant_setting(module->all, "weight_block_size");
-    if (!pt_has_rank(codes, 3) || codes->type != PT_F8_E4M3 || !pt_method_is(module->all, "fp8") || !block ||
-        !block->pair[0] || !block->pair[1] || PT_MAX(block->pair[0], block->pair[1]) > UINT16_MAX)
+    if (!pt_has_rank(codes, 3) || codes->type != PT_F8_E4M3 || !module->all->method ||
+        pt_quant_text(module->all, "weight_scale_semantics"))
         return;
     const struct pt_tensor *scales = pt_member(&whole, "_scale_inv");
+    scales = scales ? scales : pt_member(&whole, "_weight_scale");
+    scales = scales ? scales : pt_member(&whole, "_scale");
     const uint64_t *dims = codes->shape.dims;
-    if (!pt_has_rank(scales, 3) || !pt_is_wide_float(scales->type) || dims[1] % block->pair[0] != 0 ||
-        !pt_shape_equal(scales->shape,
-                        PT_SHAPE(dims[0], dims[1] / block->pair[0], pt_divide_up(dims[2], block->pair[1]))))
+    if (!(pt_has_rank(scales, 3) || pt_has_rank(scales, 1)) || !pt_is_wide_float(scales->type) ||
+        (scales->shape.dims[0] != dims[0] && scales->elements > 1))
+        return;
+    const struct pt_setting *block = pt_quant_setting(module->all, "weight_block_size");
+    uint64_t sides[2];
+    for (unsigned axis = 0; axis < 2; axis++)
+        sides[axis] = block_along(dims[1 + axis], scales->shape.rank == 3 ? scales->shape.dims[1 + axis] : 1,
+                                  block ? block->pair[axis] : 0);
+    sides[0] = PT_MIN(sides[0], dims[1]);
+    if (!sides[0] || !sides[1] || dims[1] % sides[0] != 0 || PT_MAX(sides[0], sides[1]) > UINT16_MAX)
         return;
     struct pt_tensor tensor = pt_new_weight(&whole, "", codes->shape);
     tensor.codec = PT_CODEC_SCALED;
     tensor.type = scales->type;
-    tensor.scaled =
-        (struct pt_scaled){codes->type, (uint32_t)block->pair[0], (uint32_t)block->pair[1], PT_GLOBAL_NONE};
+    tensor.scaled = (struct pt_scaled){codes->type, scales->elements == 1 ? 0 : (uint32_t)sides[0],
+                                       .block_columns = (uint32_t)sides[1]};
     const struct pt_tensor *members[] = {codes, scales};
     if (pt_add_weight(module, tensor, (struct pt_segment){.layout = PT_LAYOUT_VERBATIM}, members,
                       PT_COUNT(members)))

@@ -29,7 +29,8 @@ pt_types pt_carry_candidates(const struct pt_tensor *tensor)
         return PT_TYPE_BIT(PT_MXFP4);
     if (tensor->codec == PT_CODEC_SCALED) {
         const struct pt_scaled *scaled = &tensor->scaled;
-        bool fits = scaled->code_type == PT_I8 && scaled->block_columns % BLOCK == 0 && !scaled->global;
+        bool fits = scaled->code_type == PT_I8 && scaled->block_columns % BLOCK == 0 && !scaled->global &&
+                    scaled->use == PT_SCALE_MULTIPLIES;
         return fits ? PT_TYPE_BIT(PT_Q8_0) : 0;
     }
     const struct pt_affine *affine = &tensor->affine;

@@ -34,7 +34,8 @@ static bool find_landing(struct pt_plan *plan, struct landing *landing)
         landing->files[i] =
             (struct pt_file){.name = plan->files.items[i].name, .size = plan->files.items[i].size};
     return pt_find_superseded(&landing->destination, folder, landing->files, plan->files.count,
-                              options->superseded, &plan->arena);
+                              (struct pt_earlier_files){options->superseded, options->spares_unlisted},
+                              &plan->arena);
 }
 
 static void note_large_files(const struct pt_plan *plan)
@@ -88,8 +89,7 @@ static bool fill_files(struct pt_plan *plan, const struct pt_sink *sinks, struct
                 : !pt_sink_write(&sinks[i], 0, file->head.data, file->head.size, plan->pack->findings))
             return false;
     }
-    return pt_write_targets(plan, sinks, proof) && pt_check_sources_unchanged(plan->pack) &&
-           pt_run_claim(plan->run, sinks, plan->files.count);
+    return pt_write_targets(plan, sinks, proof) && pt_check_sources_unchanged(plan->pack);
 }
 
 static bool write_file(struct pt_plan *plan, struct landing landing, struct pt_proof *proof)

@@ -20,6 +20,7 @@ struct pt_export_options {
     bool force, dry_run;
     /* Files of an earlier export to `path`, which go if they are not replaced. NULL, or ends with NULL. */
     const char *const *superseded;
+    bool spares_unlisted; /* no other file goes */
     enum pt_cpu_level cpu;
 };
 

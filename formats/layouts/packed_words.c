@@ -119,6 +119,16 @@ static void repack_group_index(const struct pt_slab *slab, uint8_t *const parts[
         memcpy(parts[last], slab->pieces[0].planes[PT_PLANE_GROUPS].bytes, slab->part_sizes[last]);
 }
 
+static bool is_by_word(const struct pt_segment *segment)
+{
+    return segment->layout == PT_LAYOUT_GPTQ && segment->params[1] == PT_GPTQ_BY_WORD;
+}
+
+static bool has_awq_flag(const struct pt_segment *segment, unsigned flag)
+{
+    return segment->layout == PT_LAYOUT_AWQ && segment->params[1] & flag;
+}
+
 static void describe(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)
 {
     const struct pt_segment *segment = slab->segment;
@@ -132,15 +142,48 @@ static void describe(const struct pt_slab *slab, unsigned piece, struct pt_refer
     job->zeros = compressed && !segment->params[0] ? NULL : slab->parts[PT_PLANE_ZEROS];
     job->group_index = job->group_index ? slab->parts[segment->part_count - 1] : NULL;
     job->zero_bias = compressed ? 0 : (unsigned)segment->params[0];
+    job->adds_by_word = is_by_word(segment);
+    job->is_signed = has_awq_flag(segment, PT_AWQ_SIGNED);
+    job->in_order = has_awq_flag(segment, PT_AWQ_IN_ORDER);
     job->fields_per_word = compressed ? (unsigned)segment->params[1] : 0;
 }
 
 /* GPTQ and AWQ keep scales as [groups, rows], and zero points likewise, packed along the rows. AWQ has the
  * even rows of each word first, then the odd. */
 
+static bool interleaves(const struct pt_slab *slab)
+{
+    return slab->segment->layout == PT_LAYOUT_AWQ && !has_awq_flag(slab->segment, PT_AWQ_IN_ORDER);
+}
+
 static size_t field_of_row(const struct pt_slab *slab, size_t row)
 {
-    return slab->segment->layout == PT_LAYOUT_AWQ ? row - row % 8 + row % 8 / 2 + 4 * (row % 2) : row;
+    return interleaves(slab) ? row - row % 8 + row % 8 / 2 + 4 * (row % 2) : row;
+}
+
+/* A word with 1 in each field. */
+static uint32_t ones_of(const struct matrix *matrix)
+{
+    return UINT32_MAX / ((1U << matrix->stream.bits) - 1);
+}
+
+/* Flipping the top bit of a signed nibble adds 8 to it, and the planes have codes and zero points so. */
+static unsigned sign_flip(const struct pt_slab *slab)
+{
+    return has_awq_flag(slab->segment, PT_AWQ_SIGNED) ? 8 : 0;
+}
+
+static unsigned read_zero(const struct pt_slab *slab, const struct matrix *matrix, const uint8_t *words,
+                          size_t row)
+{
+    unsigned bits = matrix->stream.bits;
+    if (is_by_word(slab->segment))
+        return ((uint32_t)pt_load_le(words + row * bits / WORD_BITS * WORD_BYTES, WORD_BYTES) +
+                ones_of(matrix)) >>
+                   row * bits % WORD_BITS &
+               ((1U << bits) - 1);
+    return (get_field(words, matrix->stream, field_of_row(slab, row)) ^ sign_flip(slab)) +
+           (unsigned)slab->segment->params[0];
 }
 
 static bool plan_by_groups(const struct pt_segment *segment, const struct pt_tensor *tensor,
@@ -164,9 +207,7 @@ static void unpack_by_groups(const struct pt_slab *slab, const struct matrix *ma
     for (size_t group = 0; group < matrix->groups; group++) {
         const uint8_t *words = slab->parts[PT_PLANE_ZEROS] + group * matrix->rows * matrix->stream.bits / 8;
         for (size_t row = 0; row < matrix->rows; row++)
-            put_zero(matrix, row, group,
-                     get_field(words, matrix->stream, field_of_row(slab, row)) +
-                         (unsigned)slab->segment->params[0]);
+            put_zero(matrix, row, group, read_zero(slab, matrix, words, row));
     }
     unpack_group_index(slab);
 }
@@ -179,8 +220,11 @@ static void repack_by_groups(const struct pt_slab *slab, const struct matrix *ma
         uint8_t *words = parts[PT_PLANE_ZEROS] + group * matrix->rows * matrix->stream.bits / 8;
         for (size_t row = 0; row < matrix->rows; row++)
             put_field(words, matrix->stream, field_of_row(slab, row),
-                      get_zero(matrix, row, group) - (unsigned)slab->segment->params[0]);
+                      (get_zero(matrix, row, group) - (unsigned)slab->segment->params[0]) ^ sign_flip(slab));
     }
+    for (size_t at = 0; is_by_word(slab->segment) && at < slab->part_sizes[PT_PLANE_ZEROS]; at += WORD_BYTES)
+        pt_store_le(parts[PT_PLANE_ZEROS] + at, WORD_BYTES,
+                    pt_load_le(parts[PT_PLANE_ZEROS] + at, WORD_BYTES) - ones_of(matrix));
     repack_group_index(slab, parts);
 }
 
@@ -189,7 +233,9 @@ static void repack_by_groups(const struct pt_slab *slab, const struct matrix *ma
 static bool plan_gptq(const struct pt_segment *segment, const struct pt_tensor *tensor,
                       struct pt_stepping *stepping)
 {
-    if (!plan_by_groups(segment, tensor, stepping))
+    if (!plan_by_groups(segment, tensor, stepping) ||
+        (segment->params[1] &&
+         (!is_by_word(segment) || segment->params[0] || WORD_BITS % tensor->affine.bits != 0)))
         return false;
     uint64_t row_bits = pt_tensor_row_length(tensor) * tensor->affine.bits;
     stepping->parts[PT_PLANE_CODES] = (struct pt_part_steps){
@@ -220,7 +266,8 @@ const struct pt_layout_ops pt_gptq_layout = {"gptq", plan_gptq, unpack_gptq, rep
 static bool plan_awq(const struct pt_segment *segment, const struct pt_tensor *tensor,
                      struct pt_stepping *stepping)
 {
-    if (!pt_is_plain_4_bit(tensor) || segment->params[0] != 0 || !plan_by_groups(segment, tensor, stepping))
+    if (!pt_is_plain_4_bit(tensor) || segment->params[0] != 0 ||
+        segment->params[1] > (PT_AWQ_SIGNED | PT_AWQ_IN_ORDER) || !plan_by_groups(segment, tensor, stepping))
         return false;
     stepping->parts[PT_PLANE_CODES] =
         (struct pt_part_steps){STEP_ROWS / 2, pt_tensor_row_length(tensor), pt_matrix_rows(tensor) / 2};
@@ -239,7 +286,7 @@ static void unpack_awq(const struct pt_slab *slab)
                 memcpy(words + i * WORD_BYTES, slab->parts[PT_PLANE_CODES] + (column + i) * run + row / 2,
                        WORD_BYTES);
             unpack_strip(words, matrix.codes + row * matrix.code_bytes + column / 2, matrix.code_bytes, OCTET,
-                         true);
+                         interleaves(slab));
         }
     }
     for (size_t row = 0; whole < matrix.columns && row < matrix.rows; row++) {
@@ -249,6 +296,10 @@ static void unpack_awq(const struct pt_slab *slab)
             put_field(codes, matrix.stream, column,
                       get_field(slab->parts[PT_PLANE_CODES] + column * run, matrix.stream,
                                 field_of_row(slab, row)));
+    }
+    for (size_t row = 0; sign_flip(slab) && row < matrix.rows; row++) {
+        for (size_t byte = 0; byte < matrix.code_bytes; byte++)
+            matrix.codes[row * matrix.code_bytes + byte] ^= 2 * byte + 1 < matrix.columns ? 0x88 : 0x08;
     }
     unpack_by_groups(slab, &matrix);
 }
@@ -262,7 +313,7 @@ static void repack_awq(const struct pt_slab *slab, uint8_t *const parts[])
         for (size_t row = 0; row < matrix.rows; row += OCTET) {
             uint8_t words[STRIP_BYTES];
             repack_strip(words, matrix.codes + row * matrix.code_bytes + column / 2, matrix.code_bytes, OCTET,
-                         true);
+                         interleaves(slab));
             for (size_t i = 0; i < STRIP_COLUMNS; i++)
                 memcpy(parts[PT_PLANE_CODES] + (column + i) * run + row / 2, words + i * WORD_BYTES,
                        WORD_BYTES);
@@ -274,6 +325,8 @@ static void repack_awq(const struct pt_slab *slab, uint8_t *const parts[])
             put_field(parts[PT_PLANE_CODES] + column * run, matrix.stream, field_of_row(slab, row),
                       get_field(matrix.codes + row * matrix.code_bytes, matrix.stream, column));
     }
+    for (size_t at = 0, size = sign_flip(slab) ? slab->part_sizes[PT_PLANE_CODES] : 0; at < size; at++)
+        parts[PT_PLANE_CODES][at] ^= 0x88;
     repack_by_groups(slab, &matrix, parts);
 }
 

@@ -43,6 +43,7 @@ static void describe_scaled(const struct pt_piece *piece, struct pt_reference_jo
     job->block_rows = scaled->block_rows ? scaled->block_rows : job->rows;
     job->group = scaled->block_columns ? scaled->block_columns : job->columns;
     job->global_scale = plane_bytes(piece, PT_PLANE_GLOBAL);
+    job->scale_use = scaled->use;
     job->divides = scaled->global == PT_GLOBAL_OVER;
 }
 

@@ -251,6 +251,10 @@ static bool check_node(struct pt_npu *npu, const struct pt_matmul_node *node)
     if (pt_graph_find(&npu->graph, node->inputs[PT_NBITS_GROUP_INDEX]))
         return pt_fail(findings, PT_UNSUPPORTED_TYPE, npu->graph.name, codes,
                        "has a group index, which packtool does not read in MatMulNBits");
+    if (node->unknown_attribute && !pt_find_finding(findings, PT_OWN_RUNTIME))
+        pt_report(findings, PT_OWN_RUNTIME, npu->graph.name, codes,
+                  "is under the attribute %s, which may give its codes another order than packtool reads",
+                  node->unknown_attribute);
     /* Taking 8 for zero points that were lost would give plausible wrong weights. */
     if (*zeros && !pt_graph_find(&npu->graph, zeros) && !pt_ends_with(zeros, ".empty"))
         return pt_fail(findings, PT_MISSING_TENSOR, npu->graph.name, zeros,

@@ -8,7 +8,14 @@
 /* Field numbers, by message. */
 enum { MODEL_GRAPH = 7 };
 enum { GRAPH_NODE = 1, GRAPH_INITIALIZER = 5 };
-enum { NODE_INPUT = 1, NODE_NAME = 3, NODE_OP_TYPE = 4, NODE_ATTRIBUTE = 5 };
+enum {
+    NODE_INPUT = 1,
+    NODE_OUTPUT = 2,
+    NODE_NAME = 3,
+    NODE_OP_TYPE = 4,
+    NODE_ATTRIBUTE = 5,
+    NODE_DOMAIN = 7
+};
 enum {
     ATTRIBUTE_NAME = 1,
     ATTRIBUTE_FLOAT = 2,
@@ -36,6 +43,7 @@ struct parser {
     struct pt_arena *arena;
     struct pt_findings *findings;
     const char *file;
+    const char *turned_head; /* the output of a Transpose of the head; or NULL */
 };
 
 static const char *read_name(const struct parser *parser, const struct pt_message *message,
@@ -194,17 +202,49 @@ static bool read_attribute(struct parser *parser, struct pt_message message, int
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+/* AMD's operators have further attributes, which choose among its kernels. */
+static bool find_unknown_attribute(struct parser *parser, struct pt_message message,
+                                   struct pt_matmul_node *node)
+{
+    static const char *const known[] = {"N", "K", "bits", "block_size", "accuracy_level", NULL};
+    struct pt_field domain = find_field(message, NODE_DOMAIN);
+    bool is_standard = domain.value == 0 || text_is(&message, &domain, "com.microsoft");
+    for (struct pt_field field; pt_next_field(&message, &field);) {
+        if (field.number != NODE_ATTRIBUTE)
+            continue;
+        struct pt_message attribute = pt_submessage(&message, &field);
+        struct pt_field name = find_field(attribute, ATTRIBUTE_NAME);
+        struct pt_field number = find_field(attribute, ATTRIBUTE_INT);
+        bool is_idle = number.number == ATTRIBUTE_INT && number.value == 0;
+        for (const char *const *each = known; *each; each++)
+            is_idle |= text_is(&attribute, &name, *each);
+        if (!is_idle && (is_standard || text_is(&attribute, &name, "weight_prepacked"))) {
+            node->unknown_attribute = read_name(parser, &attribute, &name);
+            return node->unknown_attribute != NULL;
+        }
+    }
+    return true;
+}
+
 static bool read_node(struct parser *parser, struct pt_message message, int depth, bool in_else)
 {
     struct pt_field type = find_field(message, NODE_OP_TYPE);
     bool is_matmul = text_is(&message, &type, "MatMulNBits") || text_is(&message, &type, "MatMulNBitsBf");
     struct pt_matmul_node node = {.name = "", .inputs = {"", "", "", "", "", ""}, .in_else = in_else};
     bool may_embed = text_is(&message, &type, "GatherBlockQuantized") || text_is(&message, &type, "Reshape");
+    bool turns = text_is(&message, &type, "Transpose");
+    bool gathers = parser->turned_head && text_is(&message, &type, "Gather");
+    const char *output = NULL;
+    if (is_matmul && !find_unknown_attribute(parser, message, &node))
+        return false;
     size_t inputs = 0;
     for (struct pt_field field; pt_next_field(&message, &field);) {
         const char **text = NULL;
-        if ((is_matmul || may_embed) && field.number == NODE_INPUT && inputs < PT_NBITS_INPUTS)
+        if ((is_matmul || may_embed || turns || gathers) && field.number == NODE_INPUT &&
+            inputs < PT_NBITS_INPUTS)
             text = &node.inputs[inputs++];
+        else if (turns && field.number == NODE_OUTPUT)
+            text = &output;
         else if (is_matmul && field.number == NODE_NAME)
             text = &node.name;
         else if (field.number == NODE_ATTRIBUTE &&
@@ -216,8 +256,11 @@ static bool read_node(struct parser *parser, struct pt_message message, int dept
                 return false;
         }
     }
+    bool takes_head = pt_after_prefix(node.inputs[0], "lm_head.") && strstr(node.inputs[0], "weight");
     parser->graph->embeds_by_head |=
-        may_embed && pt_after_prefix(node.inputs[0], "lm_head.") && strstr(node.inputs[0], "weight");
+        (may_embed && takes_head) || (gathers && pt_equal(node.inputs[0], parser->turned_head));
+    if (turns && takes_head)
+        parser->turned_head = output;
     struct pt_matmul_node *added =
         is_matmul ? PT_APPEND(&parser->graph->matmuls, parser->arena->findings) : NULL;
     if (added)

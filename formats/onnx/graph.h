@@ -38,6 +38,7 @@ struct pt_matmul_node {
     const char *name;
     const char *inputs[PT_NBITS_INPUTS];
     uint64_t rows, columns, bits, group; /* N, K, bits, block_size */
+    const char *unknown_attribute;       /* that may change what the codes mean; or NULL */
     bool in_else;
 };
 

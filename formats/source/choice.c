@@ -78,6 +78,24 @@ static bool add_choice(const struct search *search, struct pt_choice choice)
     return added != NULL;
 }
 
+static bool are_one_model(const struct pt_ollama_model *a, const struct pt_ollama_model *b)
+{
+    bool same =
+        pt_equal(a->blob, b->blob) && a->has_adapter == b->has_adapter && a->alias_count == b->alias_count;
+    for (size_t i = 0; same && i < a->alias_count; i++)
+        same = pt_equal(a->aliases[i].target, b->aliases[i].target);
+    return same;
+}
+
+static uint64_t blob_bytes(const struct pt_folder *store, const struct pt_ollama_model *model,
+                           struct pt_arena *arena)
+{
+    uint64_t bytes = model->aliases ? 0 : pt_look_in(store, "blobs/", model->blob, arena).size;
+    for (size_t i = 0; model->aliases && i < model->alias_count; i++)
+        bytes += pt_look_in(store, "blobs/", model->aliases[i].target, arena).size;
+    return bytes;
+}
+
 /* Of several tags for one blob, the first is offered. */
 static bool add_ollama_models(const struct search *search, const struct pt_folder *store, struct place place)
 {
@@ -87,16 +105,17 @@ static bool add_ollama_models(const struct search *search, const struct pt_folde
     for (size_t i = 0; ok && i < models.count; i++) {
         const struct pt_ollama_model *model = &models.items[i];
         size_t first = 0;
-        while (!pt_equal(models.items[first].blob, model->blob) ||
-               models.items[first].has_adapter != model->has_adapter)
+        while (!are_one_model(&models.items[first], model))
             first++;
-        ok = add_choice(search, (struct pt_choice){
-                                    pt_arena_format(arena, "%sblobs/", place.folder), model->blob,
-                                    pt_arena_format(arena, "%s%s", place.label, model->name), &pt_gguf_format,
-                                    pt_look_in(store, "blobs/", model->blob, arena).size, PT_RANK_PLAIN,
-                                    .is_tagged = true, .has_adapter = model->has_adapter,
-                                    .has_projector = model->has_projector, .aside = place.aside || first < i,
-                                    .offered = !place.aside && first == i});
+        ok = add_choice(
+            search,
+            (struct pt_choice){pt_arena_format(arena, "%sblobs/", place.folder), model->blob,
+                               pt_arena_format(arena, "%s%s", place.label, model->name),
+                               model->aliases ? &pt_safetensors_format : &pt_gguf_format,
+                               blob_bytes(store, model, arena), PT_RANK_PLAIN, .is_tagged = true,
+                               .aliases = model->aliases, .alias_count = model->alias_count,
+                               .has_adapter = model->has_adapter, .has_projector = model->has_projector,
+                               .aside = place.aside || first < i, .offered = !place.aside && first == i});
     }
     free(models.items);
     return ok;

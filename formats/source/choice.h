@@ -27,7 +27,9 @@ struct pt_choice {
     uint64_t bytes;
     enum pt_rank rank;
     bool is_archive;
-    bool is_tagged;                  /* its label ends with Ollama's MODEL:TAG, not with its file */
+    bool is_tagged;                 /* its label ends with Ollama's MODEL:TAG, not with its file */
+    const struct pt_alias *aliases; /* under which that tag shows its blobs; may be NULL */
+    size_t alias_count;
     bool has_adapter, has_projector; /* among the layers of that tag */
     bool aside;                      /* in a subfolder of a model, or in an older snapshot */
     bool best;                       /* nothing in its folder outranks it */

@@ -7,40 +7,77 @@
 
 enum level { HOSTS, OWNERS, MODELS, TAGS };
 
-static const char *layer_digest(const cJSON *manifest, const char *kind)
+/* NULL unless the layer is of that kind. */
+static const char *digest_of(const cJSON *layer, const char *kind)
 {
-    const cJSON *layers = pt_json_member(manifest, "layers");
-    for (const cJSON *layer = layers ? layers->child : NULL; layer; layer = layer->next) {
-        const char *type = pt_json_string(layer, "mediaType");
-        const char *digest = pt_json_string(layer, "digest");
-        digest = digest ? pt_after_prefix(digest, "sha256:") : NULL;
-        type = type ? pt_after_prefix(type, "application/vnd.ollama.image.") : NULL;
-        if (type && pt_equal(type, kind) && digest && pt_is_hex(digest, PT_SHA256_DIGITS))
-            return digest;
+    const char *type = pt_json_string(layer, "mediaType");
+    const char *digest = pt_json_string(layer, "digest");
+    digest = digest ? pt_after_prefix(digest, "sha256:") : NULL;
+    type = type ? pt_after_prefix(type, "application/vnd.ollama.image.") : NULL;
+    return type && pt_equal(type, kind) && digest && pt_is_hex(digest, PT_SHA256_DIGITS) ? digest : NULL;
+}
+
+static const char *layer_digest(const cJSON *layers, const char *kind)
+{
+    const char *digest = NULL;
+    for (const cJSON *layer = layers ? layers->child : NULL; layer && !digest; layer = layer->next)
+        digest = digest_of(layer, kind);
+    return digest;
+}
+
+static bool name_layers(const cJSON *layers, struct pt_ollama_model *model, struct pt_arena *arena)
+{
+    size_t tensors = 0;
+    for (const cJSON *layer = layers->child; layer; layer = layer->next)
+        tensors += digest_of(layer, "tensor") != NULL;
+    struct pt_alias *aliases = pt_arena_alloc(arena, (size_t)cJSON_GetArraySize(layers), sizeof *aliases);
+    size_t shards = 0;
+    for (const cJSON *layer = layers->child; aliases && layer; layer = layer->next) {
+        const char *tensor = digest_of(layer, "tensor");
+        const char *digest = tensor ? tensor : digest_of(layer, "json");
+        const char *name = pt_json_string(layer, "name");
+        if (!digest || (!tensor && (!name || !pt_is_safe_name(name) || strstr(name, ".index."))))
+            continue;
+        struct pt_alias *alias = &aliases[model->alias_count++];
+        alias->name = tensor ? pt_arena_format(arena, "model-%05zu-of-%05zu.safetensors", ++shards, tensors)
+                             : pt_arena_string(arena, name);
+        alias->target = pt_arena_format(arena, "sha256-%s", digest);
+        if (!alias->name || !alias->target)
+            return false;
+        model->blob = tensor && shards == 1 ? alias->name : model->blob;
     }
-    return NULL;
+    pt_sort(aliases, model->alias_count, sizeof *aliases, pt_compare_names);
+    model->aliases = aliases;
+    return aliases != NULL;
 }
 
 /* A file that is no manifest is passed over, as Ollama does. */
-static bool add_model(const struct pt_folder *tags, const char *tag, const char *model,
+static bool add_model(const struct pt_folder *tags, const struct pt_entry *tag, const char *model,
                       pt_ollama_models *models, struct pt_arena *arena)
 {
-    char *text = pt_read_small_file(tags, tag, arena);
+    struct pt_file file;
+    if (tag->kind != PT_ENTRY_FILE || !pt_folder_open_file(tags, tag->name, &file, arena->findings))
+        return true;
     struct pt_findings ignored;
     pt_findings_init(&ignored, NULL);
-    struct pt_json_origin origin = {&ignored, PT_BAD_INDEX, tag, "it"};
-    cJSON *manifest = text ? pt_json_parse(text, strlen(text), PT_JSON_CONFIG, origin) : NULL;
+    cJSON *manifest = pt_json_parse_file(&file, PT_BAD_INDEX, &ignored);
     if (ignored.status == PT_STATUS_ERROR)
-        pt_report_no_memory(arena->findings);
+        pt_report_again(arena->findings, ignored.first, tag->name, NULL, pt_finding_text(ignored.first));
     pt_findings_free(&ignored);
-    const char *digest = layer_digest(manifest, "model");
-    struct pt_ollama_model *added = digest ? PT_APPEND(models, arena->findings) : NULL;
+    pt_file_close(&file);
+    const cJSON *layers = pt_json_member(manifest, "layers");
+    const char *digest = layer_digest(layers, "model");
+    bool is_model = digest || layer_digest(layers, "tensor");
+    struct pt_ollama_model *added = is_model ? PT_APPEND(models, arena->findings) : NULL;
     if (added)
-        *added = (struct pt_ollama_model){
-            pt_arena_format(arena, "%s:%s", model, tag), pt_arena_format(arena, "sha256-%s", digest),
-            layer_digest(manifest, "adapter") != NULL, layer_digest(manifest, "projector") != NULL};
+        *added = (struct pt_ollama_model){pt_arena_format(arena, "%s:%s", model, tag->name),
+                                          digest ? pt_arena_format(arena, "sha256-%s", digest) : NULL,
+                                          .has_adapter = layer_digest(layers, "adapter") != NULL,
+                                          .has_projector = layer_digest(layers, "projector") != NULL};
+    bool ok =
+        !is_model || (added && added->name && (digest || name_layers(layers, added, arena)) && added->blob);
     cJSON_Delete(manifest);
-    return !digest || (added && added->name && added->blob);
+    return ok;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by the levels */
@@ -52,7 +89,7 @@ static bool add_level(const struct pt_folder *folder, const char *name, enum lev
     for (size_t i = 0; ok && i < inner.entries.count; i++) {
         const struct pt_entry *entry = &inner.entries.items[i];
         if (level == TAGS) {
-            ok = add_model(&inner, entry->name, shown, models, arena);
+            ok = add_model(&inner, entry, shown, models, arena);
         } else if (entry->kind == PT_ENTRY_FOLDER) {
             bool hidden = level == HOSTS || (level == OWNERS && pt_equal(entry->name, "library"));
             const char *longer =

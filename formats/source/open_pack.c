@@ -1,4 +1,5 @@
 /* From a path to one pack, read by its format's reader. */
+#include "formats/conventions/conventions.h"
 #include "formats/pack_io.h"
 #include "formats/source/choice.h"
 #include "formats/source/companions.h"
@@ -65,6 +66,8 @@ static void screen(struct pt_pack *pack)
         pt_check_companions(pack, purpose == PT_PURPOSE_PROVE ? PT_CHECK_ALL : PT_CHECK_ENDS);
     if (is_whole)
         pt_check_layer_count(pack);
+    if (pack->container && pt_findings_ok(pack->findings))
+        pt_check_container_reading(pack);
 }
 
 static void read_file(const struct opening *opening, const struct pt_folder *folder,
@@ -120,8 +123,14 @@ static void read_choice(struct opening opening, const struct pt_choice *choice)
         const char *name = pt_arena_format(arena, "%.*s", (int)strlen(choice->folder) - 1, choice->folder);
         if (!name)
             return;
+        if (opening.options.for_output && !opening.options.select &&
+            pt_folder_look(opening.root, "modules.json").kind == PT_ENTRY_FILE)
+            pt_report_advised(arena->findings, PT_DROPPED_FILE,
+                              "To take those weights alone, name their folder.", "modules.json", NULL,
+                              "makes %s one step of a model, and a pack is one folder's weights", name);
         struct pt_folder inner;
-        if (pt_folder_open_inner(&inner, opening.root, name, arena))
+        if (pt_folder_open_inner(&inner, opening.root, name, arena) &&
+            (!choice->aliases || pt_folder_use_aliases(&inner, choice->aliases, choice->alias_count, arena)))
             read_file(&opening, &inner, choice);
         pt_folder_close(&inner);
     }

@@ -156,9 +156,14 @@ static size_t decode_scaled_run(const struct pt_piece *piece, const struct pt_de
     float global = scaled->global ? float_at(piece->planes[PT_PLANE_GLOBAL].bytes, 0) : 1;
     for (size_t block = 0, done = 0; block < blocks; block++) {
         float scale = scaled->global == PT_GLOBAL_OVER ? scales[block] / global : scales[block] * global;
-        for (size_t end = PT_MIN(count, (block + 1) * width - column % width); done < end; done++)
+        size_t end = PT_MIN(count, (block + 1) * width - column % width);
+        for (; scaled->use == PT_SCALE_DIVIDES && done < end; done++)
+            values[done] /= scale;
+        for (; done < end; done++)
             values[done] *= scale;
     }
+    for (size_t i = 0; scaled->use == PT_SCALE_IS_ABSMAX && i < count; i++)
+        values[i] *= PT_ONE_127TH;
     return count;
 }
 
@@ -174,7 +179,8 @@ static bool screen_scaled(const struct pt_piece *piece, const struct pt_decoders
     const struct pt_scaled *scaled = &piece->tensor->scaled;
     pt_screen_fn *screen = decoders->may_be_nonfinite[scaled->code_type];
     float global = scaled->global ? fabsf(float_at(piece->planes[PT_PLANE_GLOBAL].bytes, 0)) : 1;
-    return !(global > 0x1p-50F && global < 0x1p50F) || has_large(piece, PT_PLANE_SCALES, decoders, 0x1p60F) ||
+    return scaled->use == PT_SCALE_DIVIDES || !(global > 0x1p-50F && global < 0x1p50F) ||
+           has_large(piece, PT_PLANE_SCALES, decoders, 0x1p60F) ||
            (screen && screen(piece->planes[PT_PLANE_CODES].bytes, piece->planes[PT_PLANE_CODES].size));
 }
 

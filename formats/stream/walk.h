@@ -7,7 +7,6 @@
 #include "golden/gpu/runner.h"
 
 struct pt_proof;
-struct pt_sink;
 struct pt_walk;
 
 /* Work that a walk's threads do beside its slabs. Up to half of them start with it, and the others join in
@@ -34,8 +33,6 @@ struct pt_run {
     /* Gets the proof of a whole pack before its output is named. False, with an error reported, keeps the
      * output from appearing. May be NULL. */
     bool (*approve)(void *context, const struct pt_proof *proof);
-    /* Likewise gets the files of an import or an export, once they are whole. */
-    bool (*claim)(void *context, const struct pt_sink *sinks, size_t count);
     void *approve_context;
     /* If set, pt_prove() compares every value with the reference on it. Otherwise the reason may be given. */
     struct pt_gpu *gpu;
@@ -44,11 +41,6 @@ struct pt_run {
     bool wide_slabs;           /* set by pt_prove() for a GPU */
     struct pt_errands errands; /* likewise, for the origin check */
 };
-
-static inline bool pt_run_claim(const struct pt_run *run, const struct pt_sink *sinks, size_t count)
-{
-    return !run->claim || run->claim(run->approve_context, sinks, count);
-}
 
 /* The threads that a walk over so many bytes is worth. */
 unsigned pt_walk_threads(unsigned most, uint64_t bytes);

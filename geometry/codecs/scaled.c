@@ -1,11 +1,12 @@
 /* code * scale[row / R][column / C], where rows run through all axes but the last. Named like
- * "F8_E4M3-128x128-F32", "F8_E4M3-1xall-BF16" and "F4-1x16-F8_E4M3-times". */
+ * "F8_E4M3-128x128-F32", "F8_E4M3-1xall-F32-inverse" and "F4-1x16-F8_E4M3-times". */
 #include <inttypes.h>
 #include <stdio.h>
 
 #include "geometry/codecs/codec.h"
 
 static const char *const global_names[] = {"", "-times", "-over"};
+static const char *const use_names[] = {"", "-inverse", "-absmax"};
 
 static struct pt_planes planes(const struct pt_tensor *tensor)
 {
@@ -42,9 +43,10 @@ static void name_type(struct pt_tensor *tensor)
         if (sides[i])
             snprintf(texts[i], sizeof texts[i], "%" PRIu32, sides[i] % 10000000);
     }
-    snprintf(tensor->type_name, sizeof tensor->type_name, "%.7s-%sx%s-%.7s%s",
+    snprintf(tensor->type_name, sizeof tensor->type_name, "%.7s-%sx%s-%.7s%.8s",
              pt_type_info(tensor->scaled.code_type)->name, texts[0], texts[1],
-             pt_type_info(tensor->type)->name, global_names[tensor->scaled.global]);
+             pt_type_info(tensor->type)->name,
+             tensor->scaled.global ? global_names[tensor->scaled.global] : use_names[tensor->scaled.use]);
 }
 
 static const char *parse_side(const char *text, uint32_t *side)
@@ -64,6 +66,9 @@ static bool parse_type(struct pt_tensor *tensor, const char *text, const uint64_
     scaled->global = pt_parse_word(text, global_names[PT_GLOBAL_TIMES])  ? PT_GLOBAL_TIMES
                      : pt_parse_word(text, global_names[PT_GLOBAL_OVER]) ? PT_GLOBAL_OVER
                                                                          : PT_GLOBAL_NONE;
+    scaled->use = pt_parse_word(text, use_names[PT_SCALE_DIVIDES])     ? PT_SCALE_DIVIDES
+                  : pt_parse_word(text, use_names[PT_SCALE_IS_ABSMAX]) ? PT_SCALE_IS_ABSMAX
+                                                                       : PT_SCALE_MULTIPLIES;
     return text != NULL;
 }
 

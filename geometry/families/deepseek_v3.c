@@ -71,8 +71,19 @@ static const struct pt_rule query_bias[] = {{"self_attn.q_a_proj.bias", .shape =
 static const struct pt_rule attention[] = {
     {"self_attn.kv_a_proj_with_mqa.weight", .shape = {C "+" ROPE, H}},
     {"self_attn.kv_a_layernorm.weight",     .shape = {C}},
-    {"self_attn.kv_b_proj.weight",          .shape = {A "*(qk_nope_head_dim+v_head_dim)", C}},
     {"self_attn.o_proj.weight",             .shape = {H, VALUES}},
+    {0},
+};
+
+static const struct pt_rule up_projection[] = {
+    {"self_attn.kv_b_proj.weight", .shape = {A "*(qk_nope_head_dim+v_head_dim)", C}},
+    {0},
+};
+
+/* mlx-lm cuts it into a stack for the queries and one for the values. */
+static const struct pt_rule absorbed_up_projection[] = {
+    {"self_attn.embed_q.weight",     .shape = {A, C, "qk_nope_head_dim"}},
+    {"self_attn.unembed_out.weight", .shape = {A, "v_head_dim", C}},
     {0},
 };
 
@@ -112,6 +123,7 @@ static const struct pt_rule draft[] = {
     {.forms = {plain_queries}, .when = Q " == 0"}, \
     {.forms = {query_bias}, .when = Q " > 0", .only_if = "attention_bias"}, \
     {.forms = {attention}}, \
+    {.forms = {up_projection, absorbed_up_projection}, .others_are_foreign = true}, \
     {.forms = {attention_biases}, .only_if = "attention_bias"}, \
     {.forms = {pt_mlp_rules}, .when = "layer < first_k_dense_replace"}, \
     {.forms = {router}, .when = SPARSE}, \
