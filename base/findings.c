@@ -111,8 +111,8 @@ static bool is_error(const struct pt_policy *policy, const struct pt_finding *fi
         return true;
     if (kind == PT_KIND_NOTE || policy->allowed[finding->code] || policy->purpose == PT_PURPOSE_RESTORE)
         return false;
-    if (codes[finding->code].status ==
-        PT_STATUS_ERROR) /* it speaks of this machine, and the run made up for it */
+    /* Such a warning speaks of this machine, and the run made up for it. */
+    if (codes[finding->code].status == PT_STATUS_ERROR)
         return false;
     if (policy->strict || finding->excuse >= PT_EXCUSE_ALLOWED)
         return policy->strict;
@@ -125,8 +125,11 @@ static void make_error(struct pt_findings *findings, struct pt_finding *finding)
 {
     finding->severity = PT_SEVERITY_ERROR;
     findings->errors++;
-    if (weight(codes[finding->code].status) > weight(findings->status))
-        findings->status = codes[finding->code].status;
+    /* A doubt stops an export without showing that the pack is damaged. */
+    bool is_doubt = codes[finding->code].kind == PT_KIND_DOUBT && !findings->policy.strict;
+    enum pt_status status = is_doubt ? PT_STATUS_UNSUPPORTED : codes[finding->code].status;
+    if (weight(status) > weight(findings->status))
+        findings->status = status;
 }
 
 static void link_finding(struct pt_findings *findings, struct pt_finding *finding, bool as_error)

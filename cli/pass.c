@@ -43,6 +43,7 @@ bool pt_open_operand(struct pt_outcome *outcome)
     struct pt_open_options how = {options->select,
                                   options->keep_all,
                                   options->no_family_rules,
+                                  options->output && options->policy.purpose <= PT_PURPOSE_EXPORT,
                                   options->no_origin,
                                   .survey = options->command == &pt_measure_command,
                                   .select_if_several = options->command == &pt_diff_command};

@@ -14,6 +14,7 @@
 #include "cli/batch/superseded.h"
 #include "cli/pass.h"
 #include "formats/container/container.h"
+#include "formats/export/plan.h"
 
 enum { MAX_RECORDED_FINDINGS = 1000 }; /* of one code */
 

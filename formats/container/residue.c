@@ -146,7 +146,20 @@ static bool read_residue(const struct pt_pack *pack, const pt_range_list *ranges
 bool pt_residue_read(const struct pt_pack *pack, const pt_range_list *ranges, const struct pt_run *run,
                      pt_residue_fn *take, void *context)
 {
-    return read_residue(pack, ranges, (struct pt_range){.size = UINT64_MAX}, run, take, context);
+    return read_residue(pack, ranges, (struct pt_range){.size = take ? UINT64_MAX : 0}, run, take, context);
+}
+
+bool pt_residue_is_intact(const struct pt_pack *pack)
+{
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, NULL);
+    struct pt_pack view = *pack;
+    view.findings = &quiet;
+    bool is_intact = pt_residue_read(&view, &pack->container->residue, &(struct pt_run){0}, NULL, NULL);
+    if (quiet.status == PT_STATUS_ERROR)
+        pt_report_again(pack->findings, quiet.first, quiet.first->file, NULL, pt_finding_text(quiet.first));
+    pt_findings_free(&quiet);
+    return is_intact;
 }
 
 struct scatter {

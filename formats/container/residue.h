@@ -28,4 +28,7 @@ bool pt_residue_read(const struct pt_pack *pack, const pt_range_list *ranges, co
 bool pt_residue_write(const struct pt_pack *pack, const struct pt_run *run, uint32_t first_file, size_t count,
                       const struct pt_sink *sinks);
 
+/* Whether a container's residue has its digest. Damage is left for the pass to report, among any other. */
+bool pt_residue_is_intact(const struct pt_pack *pack);
+
 #endif

@@ -1,4 +1,5 @@
 /* From a path to one pack, read by its format's reader. */
+#include "formats/container/residue.h"
 #include "formats/conventions/conventions.h"
 #include "formats/pack_io.h"
 #include "formats/source/choice.h"
@@ -60,7 +61,7 @@ static void screen(struct pt_pack *pack)
 {
     enum pt_purpose purpose = pack->findings->policy.purpose;
     bool is_whole = pt_findings_ok(pack->findings);
-    if (purpose > PT_PURPOSE_MEASURE || (pack->container && !is_whole))
+    if (purpose > PT_PURPOSE_MEASURE || (pack->container && (!is_whole || !pt_residue_is_intact(pack))))
         return;
     if (purpose != PT_PURPOSE_EXPORT)
         pt_check_companions(pack, purpose == PT_PURPOSE_PROVE ? PT_CHECK_ALL : PT_CHECK_ENDS);

@@ -38,7 +38,7 @@ TEST(strict_promotes_warnings_but_not_notes)
         struct pt_findings findings;
         pt_findings_init(&findings, &(struct pt_policy){.strict = true});
         pt_report(&findings, code, NULL, NULL, "text");
-        expect_count(pt_findings_ok(&findings), info->kind == PT_KIND_NOTE);
+        expect_count(pt_findings_ok(&findings), info->kind == PT_KIND_NOTE || code == PT_DISTRUSTED_DEVICE);
         expect_count(info->advice == NULL, info->kind == PT_KIND_NOTE);
         pt_findings_free(&findings);
     }

@@ -128,7 +128,7 @@ TEST(a_change_to_the_header_alone_counts)
     expect_fresh_output(targets);
 }
 
-TEST(a_damaged_output_is_written_again)
+TEST(a_changed_output_is_replaced_only_with_force)
 {
     for (const struct target *target = targets; target < targets + COUNT(targets); target++) {
         start(target);
@@ -142,7 +142,12 @@ TEST(a_damaged_output_is_written_again)
                 resize_file(target->file, file_size(target->file) - 1);
             else
                 remove_tree(target->file);
-            expect_actions(run(target, NULL), 0, "written");
+            if (damage < 3) {
+                struct bytes mine = read_file(target->file);
+                expect_contains(expect_exit(run(target, NULL), 4)->out, "is no longer what the batch wrote");
+                expect_bytes(read_file(target->file), mine);
+            }
+            expect_actions(run(target, damage < 3 ? "--force" : NULL), 0, "written");
             expect_fresh_output(target);
             settle(target);
         }
@@ -152,7 +157,7 @@ TEST(a_damaged_output_is_written_again)
 TEST(other_options_give_another_output)
 {
     start(&targets[0]);
-    write_text("in/a/extra.dat", "kept only on request");
+    write_text("in/a/optimizer.pt", "kept only on request");
     expect_actions(run(&targets[0], NULL), 0, "skipped");
     expect_actions(run(&targets[0], "--keep-all"), 0, "written");
     expect_actions(run(&targets[0], NULL), 0, "written");
@@ -255,7 +260,7 @@ TEST(a_record_cannot_have_other_files_removed)
             write_text(text("out/%s", names[i]), "mine");
         edit_text("out/.packtool-batch/a.gguf.json", "\"a.gguf\"",
                   text("\"%s\":\"%032d\",\"a.gguf\"", names[i], 0));
-        expect_actions(run(&targets[1], NULL), 0, "written");
+        expect_actions(run(&targets[1], "--force"), 0, "written");
         expect(exists(text("out/%s", names[i])));
     }
 }
@@ -329,12 +334,13 @@ TEST(a_skipped_pack_keeps_its_warnings)
 {
     write_llama("in/a", 1);
     patch_file(WEIGHTS, file_size(WEIGHTS) - 4, "\0\0\xC0\x7F", 4);
-    const char *findings = each_pack(expect_exit(run(targets, NULL), 0), "findings");
+    const char *allow = "--allow=non-finite";
+    const char *findings = each_pack(expect_exit(run(targets, allow), 0), "findings");
     expect_contains(findings, "non-finite");
-    settle(targets);
     for (int copied = 0; copied < 2; copied++) {
-        expect_packs(run(targets, NULL), "findings", findings);
-        expect_actions(run(targets, "--strict"), 1, "failed");
+        expect_packs(run(targets, allow), "findings", findings);
+        expect_actions(run(targets, allow), 0, "skipped");
+        expect_actions(run(targets, NULL), 1, "failed");
         copy_in_place(WEIGHTS);
     }
 }
@@ -409,7 +415,7 @@ RUN(CASE(a_stopped_batch_keeps_what_it_finished_and_resumes),
     CASE(an_untouched_pack_is_skipped_unread_unless_more_proof_is_asked_for),
     CASE(the_origin_check_is_repeated_if_it_was_left_out_or_has_news), CASE(copies_are_compared_by_content),
     CASE(a_changed_source_is_written_again), CASE(a_change_to_the_header_alone_counts),
-    CASE(a_damaged_output_is_written_again), CASE(other_options_give_another_output),
+    CASE(a_changed_output_is_replaced_only_with_force), CASE(other_options_give_another_output),
     CASE(parts_of_an_earlier_split_go_and_other_files_stay),
     CASE(a_record_gives_no_leave_to_replace_files_that_it_lacks),
     CASE(no_output_replaces_another_pack_s_source),

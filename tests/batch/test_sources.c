@@ -267,12 +267,28 @@ TEST(stray_weights_hide_no_folder_and_a_model_s_other_forms_are_listed)
     expect_contains(command->out, "note[left-out]: m/checkpoint-5/model.safetensors");
 }
 
+TEST(a_model_whose_weights_never_arrived_fails)
+{
+    static const char *const rows[][3] = {{"q8.gguf.part", "{}", "unfinished-download"},
+                                          {"w/tokenizer_config.json", "{}", "missing-file"},
+                                          {"w/config.json", "{\"model_type\": \"llama\"}", "missing-file"}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s", rows[i][0]);
+        write_plain_gguf("in/q4.gguf", 3);
+        write_text("in/w/config.json", "{}");
+        expect_exit(batch("in", "-o", "out"), 0);
+        write_text(text("in/%s", rows[i][0]), rows[i][1]);
+        struct command *command = batch("in", "-o", "out");
+        expect_actions(command, 1, "skipped failed");
+        expect_json(command, "packs.1.findings.0.code", rows[i][2]);
+    }
+}
+
 TEST(what_may_be_a_lost_model_is_a_warning)
 {
     static const char *const rows[][2] = {{"big.zip.crdownload", "archive's unfinished download"},
                                           {"big.tar.bz2", "does not read"},
-                                          {"q8.gguf.part", "is an unfinished download"},
-                                          {"bare/tokenizer_config.json", "no weights"}};
+                                          {"q4.gguf.part", "is an unfinished download"}};
     write_plain_gguf("in/q4.gguf", 3);
     write_text("in/bare/config.json", "{}");
     write_text("in/film.mkv.part", "x");
@@ -353,6 +369,6 @@ RUN(CASE(each_output_is_what_import_writes), CASE(each_export_is_what_export_wri
     CASE(outputs_inside_the_searched_folder_are_no_sources), CASE(another_batch_s_outputs_are_no_sources),
     CASE(models_beside_another_batch_s_outputs_are_sources),
     CASE(stray_weights_hide_no_folder_and_a_model_s_other_forms_are_listed),
-    CASE(what_may_be_a_lost_model_is_a_warning), CASE(select_keeps_some_packs_under_the_same_names),
-    CASE(a_dry_run_writes_nothing), CASE(usage_errors),
+    CASE(a_model_whose_weights_never_arrived_fails), CASE(what_may_be_a_lost_model_is_a_warning),
+    CASE(select_keeps_some_packs_under_the_same_names), CASE(a_dry_run_writes_nothing), CASE(usage_errors),
     CASE(parts_beside_the_file_that_they_were_merged_into_are_a_source))

@@ -182,8 +182,11 @@ TEST(a_container_in_the_folder_is_no_stale_model)
     move_file("p.pack", "out/model.safetensors.pack");
     expect_exit(packtool("restore", "out/model.safetensors.pack", "-o", "out", "--force"), 0);
     write_text("out/model-00009-of-00009.safetensors", "old");
+    expect_exit(packtool("restore", "out/model.safetensors.pack", "-o", "out", "--force"), 0);
+    expect_text(list_files("out"), "config.json model.safetensors model.safetensors.pack");
+    write_text("out/adapter_config.json", "{}");
     expect_error(packtool("restore", "out/model.safetensors.pack", "-o", "out", "--force"), "bad-output",
-                 "00009");
+                 "adapter_config.json");
 }
 
 RUN(CASE(an_existing_file_needs_force),

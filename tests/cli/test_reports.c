@@ -134,8 +134,8 @@ TEST(each_verdict_has_its_exit_code_in_both_reports)
         int status;
         const char *verdict, *severity, *code;
     } rows[] = {
-        {"extra.gguf", "--threads=1", 0, "ok", "warning", "extra-bytes"},
-        {"extra.gguf", "--strict", 1, "damaged", "error", "extra-bytes"},
+        {"extra.gguf", "--allow=extra-bytes", 0, "ok", "warning", "extra-bytes"},
+        {"extra.gguf", "--threads=1", 1, "damaged", "error", "extra-bytes"},
         {"cut.gguf", "--threads=1", 1, "damaged", "error", "truncated"},
         {"new.gguf", "--threads=1", 3, "unsupported", "error", "newer-version"},
         {"notes.txt", "--threads=1", 3, "unsupported", "error", "not-a-pack"},

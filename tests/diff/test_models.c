@@ -108,7 +108,7 @@ TEST(a_tied_embedding_stands_in_for_the_head)
     expect_json(command, "diff.counts.identical", text("%zu", headless.count));
 }
 
-TEST(settings_are_listed_and_fail_only_if_strict)
+TEST(settings_are_listed_and_fail_if_they_change_the_results)
 {
     struct model a = model_of("llama", true);
     struct model b = model_of("llama", true);
@@ -126,7 +126,8 @@ TEST(settings_are_listed_and_fail_only_if_strict)
     expect_text(settings_of(expect_exit(diff_models(&a, &b), 0)), "");
     expect_exit(diff_json("a", "b", "--strict"), 0);
     set_config(&b, "dtype", "\"float16\"");
-    expect_text(settings_of(diff_models(&a, &b)), "dtype: float32, float16");
+    expect_text(settings_of(expect_exit(diff_models(&a, &b), 0)), "dtype: float32, float16");
+    expect_contains(expect_exit(packtool("diff", "a", "b", "--strict"), 1)->err, "leave out --strict");
     set_config(&b, "dtype", NULL);
     expect_text(settings_of(diff_models(&a, &b)), "");
 
@@ -134,12 +135,14 @@ TEST(settings_are_listed_and_fail_only_if_strict)
     set_config(&b, "list", "[1, {\"x\": Infinity, \"y\": 2}]");
     set_config(&b, "extra", "{\"deep\": true}");
     expect_text(
-        settings_of(expect_exit(diff_models(&a, &b), 0)),
+        settings_of(expect_exit(diff_models(&a, &b), 1)),
         "extra.deep: null, true; list: [1,{\"x\":\"NaN\",\"y\":2}], [1,{\"x\":\"Infinity\",\"y\":2}]; "
         "rope_scaling.factor: 2, null; rope_scaling.rope_type: linear, null; rope_theta: 10000, 500000");
-    expect_json(expect_exit(diff_json("a", "b", "--strict"), 1), "verdict", "different");
-    expect_contains(packtool("diff", "a", "b", "--strict")->err, "leave out --strict");
-    expect_contains(packtool("diff", "a", "b")->out, "ok: every tensor is identical; 5 settings differ\n");
+    expect_json(diff_json("a", "b"), "verdict", "different");
+    expect_json(diff_json("a", "b"), "deciding",
+                "[\"rope_scaling.factor\",\"rope_scaling.rope_type\",\"rope_theta\"]");
+    expect_contains(packtool("diff", "a", "b", "--allow", "different-setting")->out,
+                    "ok, with 1 warning: every tensor is identical; 5 settings differ\n");
 }
 
 static void set_gguf_real(struct gguf *gguf, const char *name, float value)
@@ -197,7 +200,7 @@ TEST(two_gguf_files_are_compared_key_by_key)
 
     struct model model = model_of("llama", tiny_design("llama").tied);
     write_pack("d", &model, 1);
-    expect_contains(settings_of(expect_exit(diff_json("d", "c.gguf"), 0)),
+    expect_contains(settings_of(expect_exit(diff_json("d", "c.gguf"), 1)),
                     "rope_scaling.rope_type: null, longrope");
 }
 
@@ -247,7 +250,8 @@ TEST(an_absent_attention_factor_is_the_one_that_longrope_derives)
 
 RUN(CASE(select_chooses_on_the_side_that_has_several),
     CASE(a_model_is_identical_to_its_gguf_file_and_its_container), CASE(phi3s_projections_are_joined),
-    CASE(a_tied_embedding_stands_in_for_the_head), CASE(settings_are_listed_and_fail_only_if_strict),
+    CASE(a_tied_embedding_stands_in_for_the_head),
+    CASE(settings_are_listed_and_fail_if_they_change_the_results),
     CASE(across_formats_only_what_both_state_is_compared), CASE(two_gguf_files_are_compared_key_by_key),
     CASE(a_window_that_one_side_lacks_is_a_difference),
     CASE(an_absent_attention_factor_is_the_one_that_longrope_derives))

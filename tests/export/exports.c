@@ -13,6 +13,13 @@ struct design runnable_design(const char *family)
     return design;
 }
 
+void make_loadable(struct gguf *gguf)
+{
+    set_gguf_key(gguf, (struct gguf_key){text("%s.attention.layer_norm_rms_epsilon", gguf->keys[0].string),
+                                         GGUF_F32, .bits = 0x3727C5AC}); /* 1e-5 */
+    set_gguf_string(gguf, "tokenizer.ggml.model", "llama");
+}
+
 void remove_outputs(void)
 {
     remove_tree(GGUF);

@@ -17,6 +17,8 @@
 #define to_folder(pack, ...) \
     (remove_outputs(), packtool("export", pack, "--to", "safetensors", "-o", FOLDER, "--json", __VA_ARGS__))
 
+/* Adds the keys without which llama.cpp does not load a converted model. */
+void make_loadable(struct gguf *gguf);
 void remove_outputs(void);
 
 /* One that llama.cpp would load, whose dimensions all differ and whose rows are whole blocks of 32. */
@@ -37,7 +39,7 @@ void check_equal_values(struct place place, const char *found, const char *expec
 
 /* Its errors and warnings have that code alone, and one has `part` in its message. Nothing was written. */
 #define expect_refused(command, status, code, part) check_outcome(HERE, command, status, code, part)
-#define expect_warned(command, part) check_outcome(HERE, command, 0, "ignored-setting", part)
+#define expect_ignored(command, part) expect_refused(command, 3, "ignored-setting", part)
 /* It succeeded with no warning. */
 #define expect_written(command) check_outcome(HERE, command, 0, NULL, NULL)
 /* The tensor, or with NULL every tensor of `expected`, has the same numbers in both packs. */

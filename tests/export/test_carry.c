@@ -9,6 +9,9 @@
 #define MODULE "model.layers.1.self_attn.k_proj"
 #define TARGET "blk.1.attn_k.weight"
 
+/* Random codes do not gather round their zero points, as real ones do. */
+#define ANY_CODES "--allow=odd-codes"
+
 enum { ROWS = 64, COLUMNS = 96 };
 
 static struct model without_matrix(void)
@@ -50,15 +53,17 @@ static void write_gptq(const struct affine *layer)
 
 static void expect_carried(const char *type)
 {
-    expect_text(planned(expect_exit(to_gguf("pack", "--dry-run"), 0), TARGET), text("%s exact", type));
-    expect_text(planned(expect_exit(to_gguf("pack", "--exact"), 0), TARGET), text("%s exact", type));
+    expect_text(planned(expect_exit(to_gguf("pack", ANY_CODES, "--dry-run"), 0), TARGET),
+                text("%s exact", type));
+    expect_text(planned(expect_exit(to_gguf("pack", ANY_CODES, "--exact"), 0), TARGET),
+                text("%s exact", type));
     expect_equal_values(GGUF, "pack", MODULE ".weight");
 }
 
 static void expect_no_block_type(void)
 {
-    expect_text(planned(expect_exit(to_gguf("pack", NULL), 0), TARGET), "F16 rounded");
-    expect_text(planned(expect_exit(to_gguf("pack", "--exact"), 0), TARGET), "F32 exact");
+    expect_text(planned(expect_exit(to_gguf("pack", ANY_CODES), 0), TARGET), "F16 rounded");
+    expect_text(planned(expect_exit(to_gguf("pack", ANY_CODES, "--exact"), 0), TARGET), "F32 exact");
     expect_equal_values(GGUF, "pack", MODULE ".weight");
 }
 

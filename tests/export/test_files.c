@@ -31,15 +31,19 @@ TEST(split_gguf_goes_beside_the_name)
     expect_clean(verify("to/m-00002-of-00003.gguf"));
     expect_equal_values("to/m-00001-of-00003.gguf", "pack", NULL);
 
-    const char *again = expect_exit(packtool("export", "pack", "--to=gguf", "--no-tokenizer", "-o",
-                                             "to/m.gguf", "--split-size=900K"),
+    expect_contains(
+        expect_exit(packtool("export", "pack", "--no-tokenizer", "-o", "to/m.gguf", "--split-size=900K"), 4)
+            ->err,
+        "m-00001-of-00003.gguf, a part of an earlier model");
+    const char *again = expect_exit(packtool("export", "pack", "--no-tokenizer", "-o", "to/m.gguf",
+                                             "--split-size=900K", "--force"),
                                     0)
                             ->out;
-    expect_contains(again, "m-00001-of-00003.gguf: starts an earlier set of parts");
+    expect_text(list_files("to"), "m-00001-of-00002.gguf m-00002-of-00002.gguf other.txt");
     expect_contains(again, "wrote to/m-00001-of-00002.gguf and 1 more");
     expect(!strstr(again, "oversize-part"));
 
-    remove_tree("to/m-00001-of-00003.gguf");
+    remove_tree("to/m-00001-of-00002.gguf");
     expect_json(expect_exit(finish_packtool(start_packtool(arguments, NULL)), 4), "verdict", "error");
     expect(!exists("to/m-00001-of-00003.gguf"));
     expect_written(to_gguf("pack", "--split-size", "1.9MB", "--type", "AUTO"));
@@ -91,15 +95,16 @@ TEST(the_tokenizer_and_the_papers_come_along_even_from_a_container)
                                  "quantize_config.json",
                                  "recipe.yaml"};
     for (size_t i = 0; i < COUNT(names); i++)
-        write_text(text("pack/%s", names[i]), text("{\"n\": %zu}", i));
+        write_text(text("pack/%s", names[i]), text("{\"bits\": %zu}", i));
     expect_exit(packtool("import", "pack", "-o", "m.pack"), 0);
     expect_written(to_folder("pack", NULL));
     move_file(FOLDER, "direct");
-    expect_contains(expect_written(to_folder("m.pack", NULL))->out, "recipe.yaml is not copied");
+    expect_contains(expect_written(to_folder("m.pack", NULL))->out,
+                    "\"name\":\"quantize_config.json\",\"reason\"");
     expect_same_files(FOLDER, "direct");
     expect_text(list_files(FOLDER),
                 "LICENSE additional_chat_templates/rag.jinja config.json generation_config.json "
-                "model.safetensors modeling_own.py source.spm tiktoken.model tokenizer.model "
+                "model.safetensors modeling_own.py recipe.yaml source.spm tiktoken.model tokenizer.model "
                 "video_preprocessor_config.json");
     expect_same_files(FOLDER "/tokenizer.model", "pack/tokenizer.model");
 }
@@ -122,13 +127,12 @@ TEST(older_files_are_replaced_only_on_request_and_never_left_to_mislead)
     expect_contains(
         expect_exit(packtool("export", "pack", "--to", "safetensors", "-o", FOLDER, "--dry-run"), 4)->err,
         "output-exists");
-    expect_contains(expect_exit(packtool("export", "pack", "--to", "safetensors", "-o", FOLDER, "--force",
-                                         "--split-size", "1M"),
-                                4)
-                        ->err,
-                    "holds model.safetensors, which would not be replaced");
+    expect_exit(
+        packtool("export", "pack", "--to", "safetensors", "-o", FOLDER, "--force", "--split-size", "1M"), 0);
+    expect(!exists(FOLDER "/model.safetensors"));
     expect_exit(packtool("export", "pack", "--to", "safetensors", "-o", FOLDER, "--force", "--type", "f16"),
                 0);
+    expect_text(list_files(FOLDER), "config.json model.safetensors");
     expect_contains(
         expect_exit(packtool("export", FOLDER, "--to", "safetensors", "-o", FOLDER, "--force"), 4)->err,
         "is an input");

@@ -26,7 +26,8 @@ TEST(every_line_goes_into_blocks_with_its_config_rebuilt)
         spec.full_range = i == 0;
         build(spec);
         expect_exit(packtool("import", "pack", "-o", "m.pack"), 0);
-        struct command *command = expect_exit(to_gguf(i % 2 ? "pack" : "m.pack", "--exact"), 0);
+        struct command *command =
+            expect_exit(to_gguf(i % 2 ? "pack" : "m.pack", "--exact", "--allow=odd-codes"), 0);
         expect_contains(command->out, "it is 250000, which alone fits");
         expect_text(planned(command, "blk.2.ffn_down.weight"), spec.full_range ? "Q5_0 exact" : "Q4_0 exact");
         expect_equal_values(GGUF, "pack", NULL);
@@ -34,7 +35,7 @@ TEST(every_line_goes_into_blocks_with_its_config_rebuilt)
         expect_text(key_of(GGUF, "qwen2.attention.layer_norm_rms_epsilon"), "1e-05");
         expect_text(key_of(GGUF, "qwen2.context_length"), "48");
 
-        expect_exit(to_folder("pack", "--exact"), 0);
+        expect_exit(to_folder("pack", "--exact", "--allow=odd-codes"), 0);
         expect_text(list_files(FOLDER), "config.json model.safetensors");
         expect_clean(measure(FOLDER));
         expect_equal_values(FOLDER, "pack", NULL);
@@ -141,8 +142,8 @@ TEST(a_family_without_rules_needs_its_config_and_the_users_leave)
 {
     struct npu_spec spec = small(NPU_1_9, NPU_PACKED_NORMS);
     build(spec);
-    expect_refused(to_folder("pack", NULL), 3, "ignored-setting", "named and split as Llama's");
-    expect_exit(to_folder("pack", "--allow", "ignored-setting"), 0);
+    expect_refused(to_folder("pack", NULL), 3, "unloadable", "named and split as Llama's");
+    expect_exit(to_folder("pack", "--allow", "unloadable"), 0);
     expect(pt_pack_find(&measure(FOLDER)->pack, "model.layers.0.self_attn.key_layernorm.weight"));
     spec.config = NPU_EMPTY_CONFIG;
     build(spec);

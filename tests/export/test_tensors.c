@@ -34,10 +34,11 @@ static void write_converted(const struct design *design, const struct model *mod
     struct gguf gguf = convert_to_gguf(design, model);
     const char *architecture = gguf.keys[0].string;
     set_gguf_u32(&gguf, text("%s.context_length", architecture), design->positions);
-    for (int rms = 0; rms < 2; rms++)
-        set_gguf_key(&gguf, (struct gguf_key){
-                                text("%s.attention.layer_norm%s_epsilon", architecture, rms ? "_rms" : ""),
-                                GGUF_F32, .bits = bits_of(1e-5F)});
+    set_gguf_key(&gguf, (struct gguf_key){text("%s.attention.layer_norm%s_epsilon", architecture,
+                                               pt_equal(architecture, "gpt2") ? "" : "_rms"),
+                                          GGUF_F32, .bits = bits_of(1e-5F)});
+    remove_gguf_key(&gguf, "tokenizer.ggml.tokens");
+    set_gguf_string(&gguf, "tokenizer.ggml.model", "none");
     write_gguf("converted.gguf", &gguf);
 }
 
@@ -249,7 +250,7 @@ TEST(the_head)
     write_model(&model);
     struct command *command = expect_written(to_gguf("pack", NULL));
     expect_text(planned(command, "output.weight"), NULL);
-    expect_contains(command->out, "lm_head.weight is left out");
+    expect_json(command, "export.left_out.0.name", "lm_head.weight");
     set_config(&model, "tie_word_embeddings", "false");
     write_model(&model);
     expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "is not tied to the embedding");
@@ -270,7 +271,7 @@ TEST(the_head)
     expect_written(to_folder("pack", NULL));
 }
 
-TEST(what_transformers_would_ignore_is_left_out_of_gguf)
+TEST(a_bias_that_the_config_switches_off_is_refused)
 {
     struct design design = runnable_design("llama");
     struct model model = build_model(&design);
@@ -279,9 +280,9 @@ TEST(what_transformers_would_ignore_is_left_out_of_gguf)
     expect_lacks(expect_written(to_gguf("pack", NULL))->out, "left-out");
     add_tensor(&model, "model.layers.0.self_attn.q_proj.bias", "F32", SHAPE(192));
     write_model(&model);
-    struct command *command = expect_written(to_gguf("pack", NULL));
-    expect_text(planned(command, "blk.0.attn_q.bias"), NULL);
-    expect_contains(command->out, "q_proj.bias is left out");
+    expect_refused(to_gguf("pack", NULL), 3, "dropped-tensor", "q_proj.bias has no place");
+    expect_text(planned(expect_exit(to_gguf("pack", "--allow=dropped-tensor"), 0), "blk.0.attn_q.bias"),
+                NULL);
 }
 
 TEST(biases_that_gguf_lacks_become_zeros)
@@ -304,4 +305,4 @@ RUN(CASE(each_family_matches_the_converter_from_any_source), CASE(slabs_that_end
     CASE(a_stack_of_transposed_experts), CASE(a_padded_trellis_in_rope_order),
     CASE(a_trellis_is_f16_unless_that_overflows), CASE(phi3s_projections_are_joined),
     CASE(gemmas_gains_hold_one_more_in_gguf), CASE(the_head),
-    CASE(what_transformers_would_ignore_is_left_out_of_gguf), CASE(biases_that_gguf_lacks_become_zeros))
+    CASE(a_bias_that_the_config_switches_off_is_refused), CASE(biases_that_gguf_lacks_become_zeros))

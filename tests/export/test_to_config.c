@@ -184,12 +184,12 @@ TEST(token_ids_are_null_only_without_a_tokenizer)
     expect_text(config_of("bos_token_id"), NULL);
 }
 
-TEST(a_tensor_that_transformers_would_ignore_is_a_warning)
+TEST(a_tensor_that_transformers_would_ignore_is_refused)
 {
     struct gguf gguf = gguf_of("qwen2");
     expect_written(rebuild(&gguf));
     add_tensor(&gguf.model, "output.bias", "F32", SHAPE(37));
-    expect_warned(rebuild(&gguf), "output.bias");
+    expect_refused(rebuild(&gguf), 3, "dropped-tensor", "output.bias");
 }
 
 /* transformers 4 refuses any other key there. */
@@ -217,4 +217,4 @@ RUN(CASE(from_gguf_alone), CASE(a_missing_key_is_refused_or_named),
     CASE(llama3s_scaling_is_found_in_its_table), CASE(other_scalings), CASE(a_rope_that_no_config_can_state),
     CASE(a_sources_own_config_keeps_its_spelling), CASE(the_dtype_follows_a_type_that_was_asked_for),
     CASE(token_ids_are_null_only_without_a_tokenizer),
-    CASE(a_tensor_that_transformers_would_ignore_is_a_warning), CASE(phi3_s_longrope_has_three_keys))
+    CASE(a_tensor_that_transformers_would_ignore_is_refused), CASE(phi3_s_longrope_has_three_keys))

@@ -73,16 +73,18 @@ TEST(rope_scalings)
     expect(*(const float *)(const void *)values_of(measure(GGUF), "rope_factors_long.weight").data == 7.5F);
 }
 
-TEST(ignored_settings_are_warned_of)
+TEST(ignored_settings_are_refused)
 {
     const char *const rows[][5] = {
-        /* family, key, a value that is ignored, one that is not, the warning */
-        {"mistral", "sliding_window", "2047", "2048", "sliding_window is 2047"},
+        /* family, key, a value that is ignored, one that is not, the refusal */
         {"llama", "hidden_act", "\"relu\"", "\"swish\"", "hidden_act is relu"},
         {"gpt2", "activation_function", "\"gelu\"", "\"gelu_new\"", "activation_function is gelu,"},
         {"gpt2", "scale_attn_by_inverse_layer_idx", "true", "false",
          "scale_attn_by_inverse_layer_idx is true"},
-        {"llama", "rope_scaling", "{\"type\": \"dynamic\"}", "{\"type\": \"default\"}", "dynamic"},
+        {"gpt2", "add_cross_attention", "true", "false", "add_cross_attention is true"},
+        {"llama", "architectures", "[\"LlamaBiModel\"]", "[\"LLaMAForCausalLM\"]", "names LlamaBiModel"},
+        {"llama", "auto_map", "{\"AutoModel\": \"own.Own\"}", "{\"AutoTokenizer\": \"own.Own\"}",
+         "as own.Own"},
         {"llama", "rope_scaling", "{" YARN ", \"beta_slow\": 2}", "{" YARN ", \"beta_slow\": 1}",
          "beta_slow"},
         {"llama", "rope_scaling", "{" YARN ", \"truncate\": false}", "{" YARN ", \"truncate\": true}",
@@ -90,14 +92,42 @@ TEST(ignored_settings_are_warned_of)
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s", rows[i][4]);
-        expect_warned(EXPORT(rows[i][0], rows[i][1], rows[i][2]), rows[i][4]);
-        expect_refused(to_gguf("pack", "--strict"), 3, "ignored-setting", rows[i][4]);
+        expect_ignored(EXPORT(rows[i][0], rows[i][1], rows[i][2]), rows[i][4]);
+        expect_exit(to_gguf("pack", "--allow=ignored-setting"), 0);
         expect_written(EXPORT(rows[i][0], rows[i][1], rows[i][3]));
     }
-    expect_warned(EXPORT("mistral", "max_position_embeddings", "4097"), "sliding_window is 4096 by default");
-    expect_written(EXPORT("qwen2", "sliding_window", "5"));
-    expect_warned(EXPORT("qwen2", "sliding_window", "5", "use_sliding_window", "true"),
-                  "sliding_window is 5");
+}
+
+TEST(a_window_that_llama_cpp_ignores_caps_the_context)
+{
+    const char *const rows[][6] = {
+        {"mistral", "llama", "2047", "sliding_window", "2047"},
+        {"mistral", "llama", "2048", "sliding_window", "2049"},
+        {"mistral", "llama", "4096", "max_position_embeddings", "4097"},
+        {"qwen2", "qwen2", "2048", "sliding_window", "5"},
+        {"qwen2", "qwen2", "5", "sliding_window", "5", "use_sliding_window"},
+        {"llama", "llama", "2048", "rope_scaling", "{\"type\": \"dynamic\"}"},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        name_row("row %zu", i);
+        expect_written(EXPORT(rows[i][0], rows[i][3], rows[i][4], rows[i][5], "true"));
+        expect_text(key_of(GGUF, text("%s.context_length", rows[i][1])), rows[i][2]);
+    }
+}
+
+TEST(two_rope_settings_must_agree)
+{
+    const char *parameters = "{\"rope_type\": \"linear\", \"factor\": 2, \"rope_theta\": 5e5}";
+    expect_ignored(EXPORT("llama", "rope_parameters", parameters, "rope_theta", "1e4"), "rope_theta and");
+    expect_written(EXPORT("llama", "rope_parameters", parameters, "rope_theta", "500000"));
+    expect_ignored(EXPORT("llama", "rope_parameters", parameters, "rope_scaling",
+                          "{\"type\": \"linear\", \"factor\": 3}"),
+                   "rope_scaling and");
+    expect_ignored(
+        EXPORT("llama", "rope_parameters", parameters, "rope_scaling", "{\"type\": \"yarn\", \"factor\": 2}"),
+        "rope_scaling and");
+    expect_written(EXPORT("llama", "rope_parameters", parameters, "rope_scaling",
+                          "{\"type\": \"linear\", \"factor\": 2}"));
 }
 
 TEST(settings_that_make_no_sense)
@@ -185,6 +215,7 @@ TEST(a_gguf_source_keeps_its_keys)
     struct model model = build_model(&design);
     for (unsigned version = 1; version <= 3; version += 2) {
         struct gguf gguf = convert_to_gguf(&design, &model);
+        make_loadable(&gguf);
         gguf.version = version;
         gguf.big_endian = version == 3;
         set_gguf_alignment(&gguf, 64);
@@ -213,13 +244,15 @@ TEST(a_gguf_sources_pre_is_a_witness_against_the_users)
     struct design design = runnable_design("llama");
     struct model model = build_model(&design);
     struct gguf gguf = convert_to_gguf(&design, &model);
+    make_loadable(&gguf);
     set_gguf_string(&gguf, "tokenizer.ggml.pre", "smollm");
     write_gguf("m.gguf", &gguf);
     expect_written(packtool("export", "m.gguf", "--to=gguf", "--pre=smollm", "-o", GGUF, "--json"));
-    expect_warned(packtool("export", "m.gguf", "--to=gguf", "--pre=qwen2", "-o", GGUF, "--json", "--force"),
-                  "is smollm, but --pre");
-    expect_warned(packtool("export", "m.gguf", "--to=gguf", "--pre=smolm", "-o", GGUF, "--json", "--force"),
-                  "does not know the name");
+    remove_outputs();
+    expect_ignored(packtool("export", "m.gguf", "--to=gguf", "--pre=qwen2", "-o", GGUF, "--json", "--force"),
+                   "is smollm, but --pre");
+    expect_ignored(packtool("export", "m.gguf", "--to=gguf", "--pre=smolm", "-o", GGUF, "--json", "--force"),
+                   "does not know the name");
 }
 
 TEST(attention_in_both_directions_goes_there_and_back)
@@ -243,7 +276,8 @@ TEST(longrope_s_choice_of_factors_is_noted)
 }
 
 RUN(CASE(a_gguf_sources_pre_is_a_witness_against_the_users), CASE(dimensions_and_scalars),
-    CASE(a_default_rope_base_is_never_silent), CASE(rope_scalings), CASE(ignored_settings_are_warned_of),
+    CASE(a_default_rope_base_is_never_silent), CASE(rope_scalings), CASE(ignored_settings_are_refused),
+    CASE(a_window_that_llama_cpp_ignores_caps_the_context), CASE(two_rope_settings_must_agree),
     CASE(settings_that_make_no_sense), CASE(models_that_llama_cpp_would_not_load),
     CASE(bytes_beside_a_missing_weight_do_not_stand_for_it), CASE(gguf_needs_a_family_with_a_mapping),
     CASE(a_gguf_source_keeps_its_keys), CASE(attention_in_both_directions_goes_there_and_back),

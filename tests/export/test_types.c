@@ -122,6 +122,8 @@ static void write_lone(const char *type, const void *data)
     write_gguf("m.gguf", &gguf);
 }
 
+#define to_bare_folder(...) to_folder("m.gguf", "--allow=unloadable", __VA_ARGS__)
+
 TEST(blocks_become_the_half_type_that_suits_them)
 {
     const struct {
@@ -137,9 +139,9 @@ TEST(blocks_become_the_half_type_that_suits_them)
         uint8_t block[34] = {[33] = (uint8_t)rows[i].code};
         store_number(block, 2, rows[i].scale);
         write_lone("Q8_0", block);
-        expect_text(planned(expect_exit(to_folder("m.gguf", "--dry-run"), 0), "a.weight"), rows[i].expected);
-        expect_text(planned(expect_written(to_folder("m.gguf", NULL)), "a.weight"), rows[i].expected);
-        expect_text(planned(expect_written(to_folder("m.gguf", "--exact")), "a.weight"), "F32 exact");
+        expect_text(planned(expect_exit(to_bare_folder("--dry-run"), 0), "a.weight"), rows[i].expected);
+        expect_text(planned(expect_exit(to_bare_folder(NULL), 0), "a.weight"), rows[i].expected);
+        expect_text(planned(expect_exit(to_bare_folder("--exact"), 0), "a.weight"), "F32 exact");
         expect_equal_values(FOLDER, "m.gguf", NULL);
     }
 }
@@ -148,14 +150,13 @@ TEST(doubles_and_integers)
 {
     double values[32] = {1, 1 + 0x1p-40};
     write_lone("F64", values);
-    expect_text(planned(expect_written(to_folder("m.gguf", "--exact")), "a.weight"), "F64 exact");
-    expect_json(expect_written(to_folder("m.gguf", "--type", "f32")), "export.largest_error",
-                "9.09494702e-13");
-    expect_refused(to_folder("m.gguf", "--type", "f32", "--exact"), 3, "would-round", "a.weight");
+    expect_text(planned(expect_exit(to_bare_folder("--exact"), 0), "a.weight"), "F64 exact");
+    expect_json(expect_exit(to_bare_folder("--type", "f32"), 0), "export.largest_error", "9.09494702e-13");
+    expect_contains(expect_exit(to_bare_folder("--type", "f32", "--exact"), 3)->out, "would-round");
 
     const int64_t integers[32] = {INT64_MAX, -3};
     write_lone("I64", integers);
-    expect_text(planned(expect_written(to_folder("m.gguf", "--type", "f16")), "a.weight"), "I64 exact");
+    expect_text(planned(expect_exit(to_bare_folder("--type", "f16"), 0), "a.weight"), "I64 exact");
     expect_text(content_id(verify(FOLDER)), content_id(verify("m.gguf")));
 
     struct model model = model_of("F32");

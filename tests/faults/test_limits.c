@@ -569,8 +569,10 @@ TEST(the_hard_limit_on_open_files)
         write_pack("pack", &model, shards);
         struct command *command = finish_packtool(
             start_packtool(ARGUMENTS("import", "pack", "-o", "out", "--json"), allow_few_files));
-        expect_exit(command, shards < 64 ? 0 : 4);
-        expect(exists("out") != has_finding(command, "io-error", "Too many open files"));
+        expect_exit(command, 0);
+        expect_exit(
+            finish_packtool(start_packtool(ARGUMENTS("restore", "out", "-o", "back"), allow_few_files)), 0);
+        expect_same_files("back", "pack");
     }
 }
 

@@ -108,6 +108,10 @@ TEST(the_standard_names_come_first)
     expect_text(files_of(outcome), text(INDEX_NAME " %s %s", shard_name(1, 2), shard_name(2, 2)));
     expect_text(left_out_of(outcome), "._a.gguf a.gguf a.pack consolidated.safetensors");
     write_pack("p", &gguf.model, 1);
+    expect_finding(measure("p"), "several-packs", "model.safetensors, " INDEX_NAME);
+    expect_text(files_of(expect_clean(choose("p", "model.safetensors"))), "model.safetensors");
+    remove_tree(text("p/%s", shard_name(1, 2)));
+    remove_tree(text("p/%s", shard_name(2, 2)));
     expect_text(files_of(expect_clean(measure("p"))), "model.safetensors");
     expect_text(files_of(expect_clean(choose("p", "consolidated"))), "consolidated.safetensors");
 }
@@ -120,17 +124,19 @@ TEST(side_files_are_kept_and_the_rest_is_listed)
 {
     char *names = text(SIDE_FILES " .hidden.json logo.png onnx/config.json pytorch_model.bin.index.json");
     for (const char *name = strsep(&names, " "); name; name = strsep(&names, " "))
-        write_text(text("p/%s", name), pt_equal(name, "merges.txt") ? "" : name);
+        write_text(text("p/%s", name), pt_equal(name, "merges.txt") ? "" : text("\"%s\"", name));
     make_link("gone", "p/vocab.json");
     struct gguf gguf = two_tensors();
     write_pack("p", &gguf.model, 1);
 
-    struct outcome *outcome = expect_codes(import("p", "p.pack"), "bad-side-file");
+    expect_count(import("p", "p.pack")->findings.status, PT_STATUS_DAMAGED);
+    struct outcome *outcome =
+        expect_codes(run_job((struct job){IMPORT, "p", "p.pack", .allow = "bad-side-file"}), "bad-side-file");
     expect_finding(outcome, "bad-side-file", "vocab.json", "leads nowhere");
     expect_text(left_out_of(outcome), ".hidden.json logo.png onnx/ pytorch_model.bin.index.json vocab.json");
-    expect_clean(restore("p.pack", "again"));
+    expect_codes(restore("p.pack", "again"), "bad-side-file");
     expect_text(list_files("again"), SIDE_FILES);
-    expect_text(read_text("again/tokenizer.json"), "tokenizer.json");
+    expect_text(read_text("again/tokenizer.json"), "\"tokenizer.json\"");
 }
 
 TEST(a_file_named_alone_takes_no_stranger_s_config)
@@ -159,7 +165,7 @@ TEST(siblings_lie_beside_a_link_not_its_target)
     expect_same_files("again", "p");
 }
 
-TEST(a_side_file_that_is_plainly_broken_warns)
+TEST(a_side_file_that_is_plainly_broken_is_damage)
 {
     static const struct {
         const char *content, *says;
@@ -176,7 +182,8 @@ TEST(a_side_file_that_is_plainly_broken_warns)
         begin_row("row %zu", i);
         write_pack("p", &model, 1);
         write_text("p/tokenizer.json", rows[i].content);
-        struct outcome *outcome = expect_round_trip("p");
+        expect_count(measure("p")->findings.status, rows[i].says ? PT_STATUS_DAMAGED : PT_STATUS_OK);
+        struct outcome *outcome = expect_round_trip_allowing("p", "bad-side-file");
         if (rows[i].says)
             expect_finding(expect_codes(outcome, "bad-side-file"), "bad-side-file", rows[i].says);
         else
@@ -184,7 +191,7 @@ TEST(a_side_file_that_is_plainly_broken_warns)
     }
 }
 
-RUN(CASE(a_side_file_that_is_plainly_broken_warns), CASE(the_content_decides_the_format),
+RUN(CASE(a_side_file_that_is_plainly_broken_is_damage), CASE(the_content_decides_the_format),
     CASE(files_that_are_not_weights), CASE(paths_that_hold_no_pack), CASE(select_chooses_among_several),
     CASE(the_standard_names_come_first), CASE(side_files_are_kept_and_the_rest_is_listed),
     CASE(a_file_named_alone_takes_no_stranger_s_config), CASE(siblings_lie_beside_a_link_not_its_target))

@@ -216,7 +216,7 @@ TEST(pages_of_zeros_are_not_stored)
     write_gguf("m.gguf", &(struct gguf){0});
     patch_file("m.gguf", 70 * 4096 + 4095, "x", 1);
     patch_file("m.gguf", 150 * 4096 + 9, "y", 1);
-    expect_codes(expect_round_trip("m.gguf"), "extra-bytes");
+    expect_codes(expect_round_trip_allowing("m.gguf", "extra-bytes"), "extra-bytes");
     const struct entries *entries = read_entries("round.pack");
     expect_count(find_entry(entries, "packtool.residue")->bytes.size, 2 * 4096 + 10);
     expect_text(hex(find_entry(entries, "packtool.residue.map")->bytes),
@@ -224,7 +224,7 @@ TEST(pages_of_zeros_are_not_stored)
 
     name_row("zeros at the end");
     resize_file("m.gguf", 150 * 4096 + 9);
-    expect_codes(expect_round_trip("m.gguf"), "extra-bytes");
+    expect_codes(expect_round_trip_allowing("m.gguf", "extra-bytes"), "extra-bytes");
     expect_count(find_entry(read_entries("round.pack"), "packtool.residue")->bytes.size, 2 * 4096);
 }
 

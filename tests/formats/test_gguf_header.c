@@ -188,16 +188,16 @@ TEST(offsets_must_be_aligned_and_gapless)
     expect_finding(expect_codes(measure(FILE_NAME), "bad-offset"), "bad-offset", "must be 0", "is 32");
 }
 
-TEST(extra_bytes_are_kept_with_a_warning)
+TEST(extra_bytes_are_damage_and_are_kept_if_allowed)
 {
     struct gguf gguf = three_tensors();
     struct gguf_places at = write_gguf(FILE_NAME, &gguf);
     patch_file(FILE_NAME, at.tensors[0].data + 61, "?", 1);
     expect_clean(expect_round_trip(FILE_NAME));
     patch_file(FILE_NAME, file_size(FILE_NAME), "extra", 5);
-    expect_finding(expect_codes(expect_round_trip(FILE_NAME), "extra-bytes"), "extra-bytes", "5 bytes after");
-    expect_count(run_job((struct job){MEASURE, .path = FILE_NAME, .strict = true})->findings.status,
-                 PT_STATUS_DAMAGED);
+    expect_finding(expect_codes(expect_round_trip_allowing(FILE_NAME, "extra-bytes"), "extra-bytes"),
+                   "extra-bytes", "5 bytes after");
+    expect_count(measure(FILE_NAME)->findings.status, PT_STATUS_DAMAGED);
 }
 
 TEST(faults_of_keys)
@@ -278,5 +278,5 @@ TEST(data_in_another_order_than_the_table)
 RUN(CASE(versions_byte_orders_and_alignments_give_one_id), CASE(long_values_are_passed_over),
     CASE(a_file_with_no_tensors_may_be_unpadded), CASE(scalars_and_empty_tensors), CASE(every_cut_is_refused),
     CASE(damaged_fields_are_named), CASE(offsets_must_be_aligned_and_gapless),
-    CASE(extra_bytes_are_kept_with_a_warning), CASE(faults_of_keys), CASE(counts_have_limits),
+    CASE(extra_bytes_are_damage_and_are_kept_if_allowed), CASE(faults_of_keys), CASE(counts_have_limits),
     CASE(what_only_ggml_refuses_is_a_warning), CASE(data_in_another_order_than_the_table))

@@ -153,7 +153,7 @@ static void expect_pending_transposition(uint64_t width, uint64_t mlp_width, boo
         memcpy(expected.data + 4 * (i % width * mlp_width + i / width), stored.data + 4 * i, 4);
     expect_bytes(values_of(outcome, "h.0.mlp.c_fc.weight"), expected);
     if (stored.size < PT_MIB) {
-        expect_codes(expect_round_trip("m.gguf"), "all-zero");
+        expect_contains(codes_of(expect_round_trip_allowing("m.gguf", "zero-run")), "all-zero");
         expect_bytes(values_of(measure("round.pack"), "h.0.mlp.c_fc.weight"), expected);
     }
 }

@@ -207,7 +207,7 @@ TEST(only_a_matrix_of_weights_is_suspect_for_being_zero)
     add_tensor(&model, "w", "BF16", SHAPE(601, 499));
     write_safetensors(FILE_NAME, &model);
     patch_file(FILE_NAME, file_size(FILE_NAME) - 1001, "\x80", 1); /* minus zero */
-    struct outcome *outcome = expect_codes(verify(FILE_NAME), "all-zero");
+    struct outcome *outcome = expect_codes(verify(FILE_NAME), "all-zero zero-run");
     expect_count(outcome->proof.zero_matrices, 1);
     expect_finding(outcome, "all-zero", "tensor w", "[601, 499]");
     patch_file(FILE_NAME, file_size(FILE_NAME) - 5002, "\x01", 1);
@@ -239,13 +239,16 @@ TEST(a_tied_head_must_correlate_with_the_embedding)
     expect(outcome->proof.tied_head_compared && outcome->proof.tied_head_correlation > 0.9999);
 }
 
-TEST(strict_turns_a_warning_into_a_refusal)
+TEST(a_nan_is_damage_unless_it_is_allowed)
 {
     write_matrix(5, 1, NAN);
-    struct outcome *outcome = run_job((struct job){IMPORT, FILE_NAME, "out.pack", .strict = true});
-    expect_count(expect_codes(outcome, "non-finite")->findings.status, PT_STATUS_DAMAGED);
+    expect_count(expect_codes(import(FILE_NAME, "out.pack"), "non-finite")->findings.status,
+                 PT_STATUS_DAMAGED);
     expect_text(list_files("."), FILE_NAME);
-    expect_count(expect_codes(expect_round_trip(FILE_NAME), "non-finite")->findings.status, PT_STATUS_OK);
+    struct outcome *outcome = expect_round_trip_allowing(FILE_NAME, "non-finite");
+    expect_count(expect_codes(outcome, "non-finite")->findings.status, PT_STATUS_OK);
+    outcome = run_job((struct job){VERIFY, "round.pack", .strict = true});
+    expect_count(expect_codes(outcome, "non-finite")->findings.status, PT_STATUS_DAMAGED);
 }
 
 static bool resize_source(void *size, uint64_t done, uint64_t total)
@@ -297,5 +300,5 @@ RUN(CASE(the_sample_has_the_first_and_last_values), CASE(the_sample_reaches_ever
     CASE(a_wrong_block_decoder_is_caught_in_a_source_and_in_a_container),
     CASE(counts_do_not_depend_on_threads), CASE(a_wrong_unpacking_fails_the_round_trip_and_the_values),
     CASE(every_nan_and_infinity_is_counted), CASE(only_a_matrix_of_weights_is_suspect_for_being_zero),
-    CASE(a_tied_head_must_correlate_with_the_embedding), CASE(strict_turns_a_warning_into_a_refusal),
+    CASE(a_tied_head_must_correlate_with_the_embedding), CASE(a_nan_is_damage_unless_it_is_allowed),
     CASE(a_source_that_changes_meanwhile_is_refused), CASE(an_interruption_at_any_step_leaves_nothing))

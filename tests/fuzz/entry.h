@@ -52,4 +52,8 @@ bool export_pack(struct opened *opened, bool to_gguf, const char *path);
 /* For some inputs, import_and_restore(). */
 bool read_further(struct opened *opened);
 
+/* Of every pack that is opened. A seed keeps no bulk data, so a target may need to let zeros or noise pass.
+ */
+extern struct pt_policy opening_policy;
+
 #endif

@@ -100,6 +100,7 @@ bool run_entry(void)
 {
     if (is_file("pack/entries") && is_file("pack/manifest"))
         assemble();
+    opening_policy.purpose = PT_PURPOSE_LOOK;
     struct opened *opened = open_pack("pack");
     if (!goes_deep(opened) || !opened->pack.container)
         return opened->ok;

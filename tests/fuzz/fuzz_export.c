@@ -13,6 +13,7 @@ static const char *const settings[][3] = {
     {"phi3", "original_max_position_embeddings", "64"},
     {"gemma3_text", "layer_types", "['sliding_attention']"},
     {"gemma3_text", "rope_local_base_freq", "10000"},
+    {"qwen3_moe", "norm_topk_prob", "true"},
     {"gemma2", "sliding_window", "16"},
 };
 

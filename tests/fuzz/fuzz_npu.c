@@ -15,6 +15,7 @@ void write_seeds(void)
 
 bool run_entry(void)
 {
+    opening_policy.allowed[PT_ZERO_RUN] = true;
     struct opened *opened = open_pack("pack");
     if (!goes_deep(opened) || opened->pack.container)
         return opened->ok;

@@ -55,13 +55,15 @@ struct opened *open_pack(const char *path)
     return open_pack_with(path, (struct pt_open_options){0});
 }
 
+struct pt_policy opening_policy;
+
 struct opened *start_opening(void)
 {
     struct pt_decoders *decoders = scratch_alloc(sizeof *decoders);
     pt_decoders_init(decoders, pt_cpu_best_level());
     struct opened *opened = scratch_object(sizeof *opened, close_opened);
     opened->run = (struct pt_run){.threads = 1, .decoders = decoders};
-    pt_findings_init(&opened->findings, NULL);
+    pt_findings_init(&opened->findings, &opening_policy);
     pt_pack_init(&opened->pack, &opened->findings);
     return opened;
 }

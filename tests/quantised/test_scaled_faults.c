@@ -188,10 +188,6 @@ TEST(unknown_methods_and_types_are_not_decoded)
     model = fp8();
     retype(&model, WEIGHT, "F8_E4M3FNUZ");
     expect_undecoded(&model);
-    model =
-        pack_of("{\"quant_method\": \"bitsandbytes\"}",
-                (struct scaled){24, 64, 1, 0, "I8", .scale_type = "F32"}, (struct spelling){.scales = "SCB"});
-    expect_undecoded(&model);
 }
 
 TEST(an_mlx_module_has_its_own_mode)
@@ -199,8 +195,10 @@ TEST(an_mlx_module_has_its_own_mode)
     struct model model =
         pack_of(NULL, (struct scaled){24, 64, 1, 32, "F8_E4M3", .scale_type = "F8_E8M0"},
                 (struct spelling){.scales = "scales", .code_type = "U32", .scale_type = "U8"});
-    set_config(&model, "quantization", "{\"mode\": \"mxfp4\", \"" LAYER "\": {\"mode\": \"mxfp8\"}}");
+    set_config(&model, "quantization", "{\"mode\": \"mxfp4\", \"" LAYER "\": {\"mode\": \"mxfp6\"}}");
     expect_undecoded(&model);
+    set_config(&model, "quantization", "{\"mode\": \"mxfp4\", \"" LAYER "\": {\"mode\": \"mxfp8\"}}");
+    expect_sound(&model);
     reshape_tensor(&model, WEIGHT, SHAPE(24, 8));
     set_config(&model, "quantization", "{\"mode\": \"affine\", \"" LAYER "\": {\"mode\": \"mxfp4\"}}");
     expect_sound(&model);

@@ -157,11 +157,11 @@ TEST(one_set_is_chosen_and_the_rest_is_listed)
     for (int with_index = 1; with_index >= 0; with_index--) {
         struct outcome *outcome = expect_clean(verify("p"));
         expect_text(content_id(outcome), id);
+        expect_contains(files_of(outcome),
+                        "adapter_model.safetensors config.json gptq_model-4bit-128g.safetensors");
         expect_text(
             left_out_of(outcome),
-            text("._%s adapter_model.safetensors consolidated.safetensors gptq_model-4bit-128g.safetensors "
-                 "m-Q4_0.gguf onnx/ pytorch_model.bin",
-                 shard_name(1, 2)));
+            text("._%s consolidated.safetensors m-Q4_0.gguf onnx/ pytorch_model.bin", shard_name(1, 2)));
         remove_tree("p/" INDEX_NAME);
     }
     expect_contains(packtool("import", "p", "-o", "p.pack")->out, "consolidated.safetensors");
@@ -245,10 +245,10 @@ TEST(nan_weights_and_scales_are_kept_and_counted)
     weights[14] = -INFINITY;
     memcpy(add_tensor(&gguf.model, "scaled", "Q8_0", SHAPE(7, 32))->data, (uint8_t[]){0x00, 0x7E}, 2);
     write_gguf("m.gguf", &gguf);
-    struct outcome *outcome = expect_codes(expect_round_trip("m.gguf"), "non-finite");
+    struct outcome *outcome = expect_codes(expect_round_trip_allowing("m.gguf", "non-finite"), "non-finite");
     expect_finding(outcome, "non-finite", "weights", "2 of its 15");
     expect_finding(outcome, "non-finite", "scaled", "32 of its 224");
-    expect_exit(packtool("import", "m.gguf", "-o", "m.pack", "--strict"), 1);
+    expect_exit(packtool("import", "m.gguf", "-o", "m.pack"), 1);
     expect(!exists("m.pack"));
 }
 
@@ -261,9 +261,8 @@ TEST(a_restore_is_not_mixed_with_another_model)
     write_pack("single", &model, 1);
     write_pack("sharded", &model, 2);
     expect_exit(packtool("import", "sharded", "-o", "s.pack"), 0);
-    expect_contains(expect_exit(packtool("restore", "s.pack", "-o", "single", "--force"), 4)->err,
-                    "holds model.safetensors,");
-    expect(!exists("single/model.safetensors.index.json"));
+    expect_exit(packtool("restore", "s.pack", "-o", "single", "--force"), 0);
+    expect_same_files("single", "sharded");
     expect_exit(packtool("restore", "s.pack", "-o", "sharded", "--force"), 0);
 }
 

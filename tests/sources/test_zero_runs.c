@@ -1,7 +1,7 @@
 /* Right size, wrong content, and no record: long runs of zeros. */
 #include "tests/sources/downloads.h"
 
-enum { LONG = 65536, ROWS = 701, COLUMNS = 320, ROW = COLUMNS * 4, SIZE = ROWS * ROW };
+enum { SHORTEST = 4096, LONG = 65536, ROWS = 701, COLUMNS = 320, ROW = COLUMNS * 4, SIZE = ROWS * ROW };
 
 /* Zeroes `size` bytes from `at` in a lone tensor, with other bytes on both sides. Gives their place in the
  * file. */
@@ -18,39 +18,65 @@ static uint64_t write_with_run(const char *name, const char *type, struct shape 
 
 TEST(a_run_is_measured_exactly_wherever_it_lies)
 {
-    static const uint64_t starts[] = {0, 1, 16385, 262144 - LONG / 2, 262144 - LONG + 1, 500001, SIZE - LONG};
+    static const uint64_t starts[] = {
+        0, 17, 16385, 262144 - SHORTEST / 2, 262144 - SHORTEST + 1, 500001, SIZE - SHORTEST};
     for (size_t i = 0; i < COUNT(starts); i++) {
         name_row("from %" PRIu64, starts[i]);
-        write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), starts[i], LONG - 1);
+        write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), starts[i], SHORTEST - 1);
         expect_clean(verify("p"));
-        uint64_t place = write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), starts[i], LONG);
+        uint64_t place = write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), starts[i], SHORTEST);
         struct outcome *outcome = run_job((struct job){VERIFY, "p", .run.threads = 1 + (unsigned)i % 3});
-        expect_finding(expect_codes(outcome, "zero-run"), "zero-run", WEIGHTS, "tensor w", "65536 zero bytes",
+        expect_finding(expect_codes(outcome, "zero-run"), "zero-run", WEIGHTS, "tensor w", "4096 zero bytes",
                        text("byte %" PRIu64 " ", place));
+        expect_count(outcome->findings.status, PT_STATUS_DAMAGED);
     }
 }
 
-TEST(it_warns_unless_a_record_vouches_for_the_file)
+TEST(it_is_damage_unless_a_record_vouches_for_the_file)
 {
     write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), 999, 300000);
-    expect_json(expect_exit(packtool("import", "p", "-o", "p.pack", "--json"), 0), "sanity.zero_runs", "1");
-    expect_contains(expect_exit(packtool("verify", "p", "--strict"), 1)->err, "300000 zero bytes");
-    expect_clean(verify("p.pack"));
+    expect_contains(expect_exit(packtool("import", "p", "-o", "p.pack"), 1)->err, "300000 zero bytes");
+    expect(!exists("p.pack"));
     record_local_dir("p");
-    expect_clean(verify("p"));
-    expect_contains(packtool("verify", "p", "--no-origin")->err, "zero-run");
+    struct command *command = expect_exit(packtool("import", "p", "-o", "p.pack", "--json"), 0);
+    expect_json(command, "sanity.zero_runs", "1");
+    expect_json(command, "findings.1.excuse", "published");
+    expect_count(expect_codes(verify("p.pack"), "zero-run")->findings.status, PT_STATUS_OK);
+    expect_exit(packtool("verify", "p.pack", "--strict"), 1);
+    expect_exit(packtool("verify", "p", "--no-origin"), 1);
     flip_a_weight("p/" WEIGHTS);
     expect_codes(verify("p"), "origin-mismatch zero-run");
+}
+
+TEST(a_file_that_is_mostly_zeros_is_damaged_even_if_they_keep_to_tensors)
+{
+    struct model model = {0};
+    for (int i = 0; i < 6; i++)
+        add_tensor(&model, text("w%d", i), "F16", SHAPE(ROWS, COLUMNS + 2 * i));
+    for (int i = 5; i >= 2; i--) {
+        memset(model.tensors[i].data, 0, model.tensors[i].size);
+        write_pack("p", &model, 1);
+        expect_count(verify("p")->findings.status, i > 3 ? PT_STATUS_OK : PT_STATUS_DAMAGED);
+    }
 }
 
 TEST(zeros_that_honest_models_have)
 {
     write_with_run("bias", "F32", SHAPE(SIZE / 4), 0, 2 * (uint64_t)LONG);
     expect_clean(verify("p"));
-    write_with_run("mask", "I32", SHAPE(ROWS, COLUMNS), 0, 2 * (uint64_t)LONG);
-    expect_clean(verify("p"));
     write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), 0, SIZE);
     expect_codes(verify("p"), "all-zero");
+
+    enum { SIDE = 2048 };
+    for (int pruned = 0; pruned < 2; pruned++) {
+        name_row(pruned ? "pruned columns" : "a causal mask");
+        struct model model = {0};
+        float *values = (float *)add_tensor(&model, "w", "F32", SHAPE(SIDE / 8, SIDE))->data;
+        for (size_t i = 0; i < (size_t)SIDE * SIDE / 8; i++)
+            values[i] = pruned ? (i % SIDE < 700 ? values[i] : 0) : (float)(i % SIDE <= i / SIDE);
+        write_pack("p", &model, 1);
+        expect_clean(verify("p"));
+    }
 }
 
 TEST(only_whole_rows_of_a_vocabulary_may_be_zero)
@@ -68,7 +94,8 @@ TEST(only_whole_rows_of_a_vocabulary_may_be_zero)
         name_row("row %zu", i);
         write_with_run(rows[i].name, "F32", SHAPE(ROWS, COLUMNS), rows[i].first_row * ROW + rows[i].shift,
                        rows[i].rows * ROW - rows[i].shift);
-        expect_codes(verify("p"), rows[i].codes);
+        expect_count(expect_codes(verify("p"), rows[i].codes)->findings.status,
+                     rows[i].shift ? PT_STATUS_DAMAGED : PT_STATUS_OK);
     }
 }
 
@@ -99,6 +126,7 @@ TEST(in_a_matrix_that_is_read_by_columns)
     expect_finding(verify("p"), "zero-run", "m.weight", "65536 zero bytes");
 }
 
-RUN(CASE(a_run_is_measured_exactly_wherever_it_lies), CASE(it_warns_unless_a_record_vouches_for_the_file),
+RUN(CASE(a_run_is_measured_exactly_wherever_it_lies), CASE(it_is_damage_unless_a_record_vouches_for_the_file),
+    CASE(a_file_that_is_mostly_zeros_is_damaged_even_if_they_keep_to_tensors),
     CASE(zeros_that_honest_models_have), CASE(only_whole_rows_of_a_vocabulary_may_be_zero),
     CASE(in_quantised_blocks), CASE(in_a_matrix_that_is_read_by_columns))

@@ -105,7 +105,8 @@ struct conversion *begin_conversion(void)
     struct model model = {0};
     add_tensor(&model, "weight", "F32", SHAPE(3));
     write_safetensors("pack/model.safetensors", &model);
-    struct outcome *outcome = measure(exists("pack.pack") ? "pack.pack" : "pack");
+    struct outcome *outcome =
+        run_job((struct job){MEASURE, exists("pack.pack") ? "pack.pack" : "pack", .allow = "bad-side-file"});
     expect(pt_findings_ok(&outcome->findings));
     pt_findings_free(&outcome->findings);
     struct conversion *conversion = scratch_object(sizeof *conversion, free_conversion);
@@ -148,8 +149,10 @@ const char *key_text(const struct conversion *conversion, const char *name)
 struct conversion *check_conversion(struct place place, struct conversion *conversion, const char *codes,
                                     const char *part)
 {
-    check_codes(place, conversion->outcome, codes);
-    check_count(place, "success", conversion->ok, pt_findings_ok(&conversion->outcome->findings));
+    check_codes(place, conversion->outcome, pt_equal(codes, "left-out") ? "" : codes);
+    /* A setting that llama.cpp ignores is refused, and the conversion goes on to find any other. */
+    check_count(place, "success", conversion->ok,
+                pt_findings_ok(&conversion->outcome->findings) || pt_equal(codes, "ignored-setting"));
     if (part)
         check_finding(place, conversion->outcome, codes, (const char *[]){part, NULL});
     return conversion;

@@ -7,7 +7,7 @@ static bool convert_and_rebuild(struct conversion *made, uint64_t rows)
     const struct pt_pack *pack = &made->outcome->pack;
     made->ok = pt_tokenizer_to_gguf(pack, request_for(rows), &made->keys) &&
                pt_tokenizer_from_gguf(pack, &made->keys, &made->files);
-    return made->ok;
+    return made->ok && pt_findings_ok(pack->findings);
 }
 
 /* A cut file is always refused. A changed one may still be a tokenizer, but then a whole one. */

@@ -48,7 +48,8 @@ static struct conversion *rebuild_from(const char *const *settings)
         add_text(&seen, "%s ", name);
     }
     made->ok = pt_tokenizer_from_gguf(&made->outcome->pack, &made->keys, &made->files);
-    return expect_converted(made);
+    expect(made->ok);
+    return pt_find_finding(&made->outcome->findings, PT_DROPPED_FILE) ? made : expect_converted(made);
 }
 #define rebuild(...) rebuild_from(ARGUMENTS(__VA_ARGS__))
 
@@ -112,7 +113,7 @@ TEST(merges_follow_the_scores)
                      "[['b','a'],['a','b']]");
 }
 
-TEST(what_cannot_be_rebuilt_is_left_out_with_its_cause)
+TEST(what_cannot_be_rebuilt_is_refused_with_its_cause)
 {
     const struct {
         bool is_byte_level;
@@ -142,7 +143,7 @@ TEST(what_cannot_be_rebuilt_is_left_out_with_its_cause)
         struct conversion *made = rows[i].is_byte_level ? rebuild(rows[i].change, BYTE_LEVEL_KEYS)
                                                         : rebuild(rows[i].change, PIECE_KEYS);
         expect_count(made->files.count, 0);
-        expect_finding(made->outcome, "left-out", rows[i].cause);
+        expect_finding(made->outcome, "dropped-file", rows[i].cause);
     }
     expect_count(
         rebuild(text("tokens=<unk>|<s>|</s>|a|b|ab|ba|%s", repeated("a", 1024)), PIECE_KEYS)->files.count, 2);
@@ -172,7 +173,7 @@ TEST(chat_templates)
         rebuild("tokenizer.chat_template.rag=R", "tokenizer.chat_template=D",
                 "tokenizer.chat_template.bad=\xFF", "tokenizer.chat_templates=rag", PIECE_KEYS);
     expect_config(made, "chat_template", "[{'name':'rag','template':'R'},{'name':'default','template':'D'}]");
-    expect_finding(made->outcome, "left-out", "template bad");
+    expect_finding(made->outcome, "dropped-file", "template bad");
 }
 
 TEST(transformers_is_kept_from_assuming_qwens_tokenizer)
@@ -185,6 +186,6 @@ TEST(transformers_is_kept_from_assuming_qwens_tokenizer)
 }
 
 RUN(CASE(byte_level_keeps_its_ids_and_loses_its_padding), CASE(absent_flags_take_llama_cpps_defaults),
-    CASE(merges_follow_the_scores), CASE(what_cannot_be_rebuilt_is_left_out_with_its_cause),
+    CASE(merges_follow_the_scores), CASE(what_cannot_be_rebuilt_is_refused_with_its_cause),
     CASE(no_tokenizer_is_no_news), CASE(further_stop_tokens_go_to_the_generation_config),
     CASE(chat_templates), CASE(transformers_is_kept_from_assuming_qwens_tokenizer))

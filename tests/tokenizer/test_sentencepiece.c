@@ -23,7 +23,7 @@ TEST(every_key_of_a_model_file)
     expect_key(made, "add_bos_token", "1");
     expect_key(made, "add_space_prefix", "1");
     expect_key(made, "merges", NULL);
-    expect_outcome(convert(ROWS - 1), "bad-tokenizer ignored-setting", NULL);
+    expect_outcome(convert(ROWS - 1), "bad-tokenizer", NULL);
 }
 
 TEST(the_models_settings)
@@ -53,7 +53,7 @@ TEST(the_models_settings)
     expect_key(made, "bos_token_id", "2");
     expect_key(made, "eos_token_id", "1");
     write_file(MODEL, encode_model(standard_pieces(), ROWS - 1, "", NO_FIELDS));
-    expect_outcome(convert(ROWS), "ignored-setting", "byte pieces");
+    expect_outcome(convert(ROWS), "left-out", "byte pieces");
     write_text(MODEL, "IQ== 0\nIg== 1\n");
     expect_outcome(convert(ROWS), "unsupported-tokenizer", "tiktoken");
 }
@@ -179,7 +179,7 @@ TEST(the_name_agrees_with_tokens_that_swallow_whitespace)
     expect_key(expect_converted(convert_named("phi3 of Phi-3.5", end, false)), "general.name",
                "phi 3 of Phi 3.5");
     expect_key(expect_converted(convert_named("phi-4 3", end, false)), "general.name", "phi-4 3");
-    expect_key(expect_outcome(convert_named("phi3", "<other>", true), "ignored-setting", "2 added tokens"),
+    expect_key(expect_outcome(convert_named("phi3", "<other>", true), "left-out", "2 added tokens"),
                "general.name", "phi 3");
 }
 
@@ -191,7 +191,7 @@ TEST(a_tab_may_stand_for_its_byte_piece)
     edit_json("tokenizer.json", "<0x09>", "\\t");
     expect_key_start(expect_converted(convert(ROWS)), "scores", "0|0|0|-7|-8|-9|-2.5|-4|0|");
     edit_json("tokenizer.json", "<0x0A>", "\\r");
-    expect_outcome(convert(ROWS), "ignored-setting", "byte pieces");
+    expect_outcome(convert(ROWS), "left-out", "byte pieces");
 }
 
 RUN(CASE(every_key_of_a_model_file), CASE(the_models_settings), CASE(bad_pieces_are_refused),

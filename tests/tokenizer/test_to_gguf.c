@@ -66,10 +66,10 @@ TEST(escapes_are_decoded)
 
 TEST(a_token_with_a_nul_is_not_taken_for_another)
 {
-    expect_key(expect_outcome(convert_edited("'abc':4", "'abc':4,'a\\u0000b':7"), "ignored-setting", "NUL"),
+    expect_key(expect_outcome(convert_edited("'abc':4", "'abc':4,'a\\u0000b':7"), "left-out", "NUL"),
                "tokens", "a|b|c|ab|abc|<end>|<tool>|[PAD7]");
-    expect_key(expect_outcome(convert_edited("<tool>", "\\u0000"), "ignored-setting", "1 token with"),
-               "token_type", "1|1|1|1|1|3|5|5");
+    expect_key(expect_outcome(convert_edited("<tool>", "\\u0000"), "left-out", "1 token with"), "token_type",
+               "1|1|1|1|1|3|5|5");
     expect_key(expect_converted(convert_edited("<tool>", "\\ufffd")), "tokens",
                "a|b|c|ab|abc|<end>|\uFFFD|[PAD7]");
 }
@@ -148,12 +148,12 @@ TEST(faults_are_named)
         {"'normalizer':null", "'normalizer':nul", "bad-tokenizer", "not valid JSON"},
         {"'id':6,", "", "bad-tokenizer", "no id or no text"},
         {"'id':6", "'id':4", "ignored-setting", "which is \"abc\""},
-        {"'id':6", "'id':6,'lstrip':true", "ignored-setting", "1 added token, such as \"<tool>\""},
-        {"'id':6", "'id':6,'rstrip':true", "ignored-setting", "rstrip"},
-        {"'id':6", "'id':6,'single_word':true", "ignored-setting", "single_word"},
+        {"'id':6", "'id':6,'lstrip':true", "left-out", "1 added token, such as \"<tool>\""},
+        {"'id':6", "'id':6,'rstrip':true", "left-out", "rstrip"},
+        {"'id':6", "'id':6,'single_word':true", "left-out", "single_word"},
         {"'normalizer':null", "'normalizer':{'type':'Lowercase'}", "ignored-setting", "Lowercase"},
         {"'add_prefix_space':false", "'add_prefix_space':true", "ignored-setting", "add_prefix_space"},
-        {"'BPE'", "'BPE','dropout':0.1", "ignored-setting", "dropout"},
+        {"'BPE'", "'BPE','dropout':0.1", "left-out", "dropout"},
         {"'BPE'", "'BPE','ignore_merges':true", "unknown-pre-tokenizer", "ignore_merges true"},
         {"'BPE'", "'BPE','dropout':null,'ignore_merges':false,'end_of_word_suffix':''", "", NULL},
         {"'normalizer':null", "'normalizer':{'type':'Sequence','normalizers':[]}", "", NULL},
