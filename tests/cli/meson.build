@@ -1,4 +1,4 @@
-foreach name : ['dump', 'outputs', 'reports', 'usage']
+foreach name : ['dump', 'keeping', 'outputs', 'reports', 'usage']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: support_dep),
     suite: 'cli', kwargs: tap)
 endforeach

@@ -153,8 +153,9 @@ TEST(each_verdict_has_its_exit_code_in_both_reports)
         expect_json(json, "verdict", rows[i].verdict);
         expect_json(json, "findings.0.severity", rows[i].severity);
         expect_json(json, "findings.0.code", rows[i].code);
-        const char *line = text("%s[%s]: %s\n  -> ", rows[i].severity, rows[i].code,
-                                json_text(json->json, "findings.0.message"));
+        const char *line =
+            text("%s[%s]: %s%s", rows[i].severity, rows[i].code, json_text(json->json, "findings.0.message"),
+                 rows[i].status ? "\n  -> " : " (allowed)\n");
         expect_contains(expect_exit(packtool("verify", rows[i].pack, rows[i].option), rows[i].status)->err,
                         line);
         struct command *quiet =

@@ -1,4 +1,5 @@
 /* Whole models across formats: names, tied heads, configs. */
+#include "base/text.h"
 #include "tests/diff/fixtures.h"
 
 #define HEAD "lm_head.weight"
@@ -139,7 +140,7 @@ TEST(settings_are_listed_and_fail_if_they_change_the_results)
         "extra.deep: null, true; list: [1,{\"x\":\"NaN\",\"y\":2}], [1,{\"x\":\"Infinity\",\"y\":2}]; "
         "rope_scaling.factor: 2, null; rope_scaling.rope_type: linear, null; rope_theta: 10000, 500000");
     expect_json(diff_json("a", "b"), "verdict", "different");
-    expect_json(diff_json("a", "b"), "deciding",
+    expect_json(diff_json("a", "b"), "diff.deciding",
                 "[\"rope_scaling.factor\",\"rope_scaling.rope_type\",\"rope_theta\"]");
     expect_contains(packtool("diff", "a", "b", "--allow", "different-setting")->out,
                     "ok, with 1 warning: every tensor is identical; 5 settings differ\n");
@@ -248,7 +249,76 @@ TEST(an_absent_attention_factor_is_the_one_that_longrope_derives)
     expect_text(settings_of(diff_json("0", "2.gguf")), "rope_scaling.attention_factor: null, 2");
 }
 
-RUN(CASE(select_chooses_on_the_side_that_has_several),
+TEST(only_a_setting_that_changes_the_results_decides)
+{
+    static const char *const rows[][4] = {
+        {"llama", "rms_norm_eps", "0.5", "[\"rms_norm_eps\"]"},
+        {"llama", "hidden_act", "\"relu\"", "[\"hidden_act\"]"},
+        {"mistral", "sliding_window", "3", "[\"sliding_window\"]"},
+        {"llama", "hidden_act", "\"swish\"", "[]"},
+        {"llama", "max_position_embeddings", "77", "[]"},
+        {"llama", "unsloth_fixed", "true", "[]"},
+        {"qwen2", "sliding_window", "3", "[]"},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        name_row("%s %s", rows[i][0], rows[i][1]);
+        struct model a = model_of(rows[i][0], true);
+        struct model b = model_of(rows[i][0], true);
+        set_config(&b, rows[i][1], rows[i][2]);
+        expect_json(expect_exit(diff_models(&a, &b), !pt_equal(rows[i][3], "[]")), "diff.deciding",
+                    rows[i][3]);
+    }
+    name_row("an unknown family");
+    struct model a = model_of("llama", true);
+    struct model b = model_of("llama", true);
+    set_config(&a, "model_type", "\"later\"");
+    set_config(&b, "model_type", "\"later\"");
+    set_config(&b, "hidden_dropout", "0.1");
+    expect_exit(diff_models(&a, &b), 0);
+    set_config(&b, "logit_scale", "2");
+    expect_json(expect_exit(diff_models(&a, &b), 1), "diff.deciding", "[\"logit_scale\"]");
+}
+
+TEST(a_context_that_was_capped_at_the_window_is_the_same_model)
+{
+    struct model model = model_of("mistral", true);
+    set_config(&model, "sliding_window", "3");
+    write_pack("a", &model, 1);
+    expect_exit(packtool("export", "a", "-o", "a.gguf", "--no-tokenizer"), 0);
+    expect_exit(diff_json("a", "a.gguf"), 0);
+}
+
+#define TOKENIZER(second) \
+    "{\"pre_tokenizer\": {\"type\": \"ByteLevel\", \"add_prefix_space\": false}, \"model\": {\"type\": " \
+    "\"BPE\", \"vocab\": {\"a\": 0, \"" second "\": 1, \"aa\": 2}, \"merges\": [\"a a\"]}}"
+
+TEST(a_tokenizer_a_template_or_an_adapter_decides)
+{
+    static const char *const rows[][3] = {
+        {"tokenizer.json", " " TOKENIZER("b"), "[]"},
+        {"tokenizer.json", TOKENIZER("c"), "[\"the tokenizer's tokens\"]"},
+        {"tokenizer_config.json", "{\"eos_token\": \"a\"}", "[\"the end-of-text token\"]"},
+        {"chat_template.jinja", "{{ m }}", "[\"the chat template\"]"},
+        {"adapter_config.json", "{}", "[\"adapter_config.json\"]"},
+    };
+    struct model model = model_of("llama", true);
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("row %zu", i);
+        write_both(&model, &model);
+        for (const char *side = "ab"; *side; side++) {
+            write_text(text("%c/tokenizer.json", *side), TOKENIZER("b"));
+            write_text(text("%c/tokenizer_config.json", *side), "{\"eos_token\": \"aa\"}");
+        }
+        write_text(text("b/%s", rows[i][0]), rows[i][1]);
+        expect_exit(packtool("export", "a", "-o", "a.gguf"), 0);
+        expect_json(expect_exit(diff_json("a", "b"), i > 0), "diff.deciding", rows[i][2]);
+        expect_json(expect_exit(diff_json("a.gguf", "b"), i > 0), "diff.deciding", rows[i][2]);
+    }
+}
+
+RUN(CASE(only_a_setting_that_changes_the_results_decides),
+    CASE(a_context_that_was_capped_at_the_window_is_the_same_model),
+    CASE(a_tokenizer_a_template_or_an_adapter_decides), CASE(select_chooses_on_the_side_that_has_several),
     CASE(a_model_is_identical_to_its_gguf_file_and_its_container), CASE(phi3s_projections_are_joined),
     CASE(a_tied_embedding_stands_in_for_the_head),
     CASE(settings_are_listed_and_fail_if_they_change_the_results),

@@ -1,6 +1,6 @@
 test('frozen',
   executable('test_frozen', 'test_frozen.c', 'record.c',
-    c_args: '-DFROZEN_FOLDER="@0@"'.format(meson.project_source_root() / 'golden/containers'),
+    c_args: '-DGOLDEN_FOLDER="@0@"'.format(meson.project_source_root() / 'golden'),
     dependencies: support_dep),
   suite: 'formats', kwargs: tap)
 

@@ -4,15 +4,19 @@
 #include "tests/gpu/fixture.h"
 #include "tests/support/safetensors.h"
 
-#define PACK "m.safetensors"
+#define PACK "m"
+#define PACK_FILES "m/ballast m/config.json m/model.safetensors"
 #define TOTAL "60099"
 
-/* Its first finding is always a note that it has no family. */
+/* Its first finding is always a note that it has no family. The ballast makes it worth a GPU. */
 static void write_plain_pack(void)
 {
     struct model model = {0};
     add_tensor(&model, "w", "F16", SHAPE(201, 299));
-    write_safetensors(PACK, &model);
+    set_config(&model, "unused", "1");
+    write_pack(PACK, &model, 1);
+    write_text(PACK "/ballast", "");
+    resize_file(PACK "/ballast", 64 * PT_MIB);
 }
 
 static void expect_cpu(struct command *command, const char *code, const char *says)
@@ -84,7 +88,7 @@ TEST(without_a_usable_gpu_auto_says_why_and_cuda_is_refused)
         expect_json(command, "findings.1.code", "no-device");
         expect_contains(json_text(command->json, "findings.1.message"), rows[i][2]);
         expect_json(command, "values", NULL);
-        expect_text(list_files("."), PACK);
+        expect_text(list_files("."), PACK_FILES);
     }
     expect_contains(with_double("devices=0", "verify", PACK)->out,
                     "on the CPU: the CUDA driver sees no device");
@@ -140,10 +144,41 @@ TEST(a_device_that_fails_a_known_answer_is_distrusted)
         expect_cpu(command, "distrusted", rows[i][1]);
         expect_json(command, "findings.1.code", "distrusted-device");
         expect_json(command, "findings.1.severity", "warning");
-        expect_exit(with_double(rows[i][0], "import", PACK, "-o", "m.pack", "--strict"), 4);
+        expect_exit(with_double(rows[i][0], "verify", PACK, "--strict"), 0);
         expect_contains(expect_exit(with_double(rows[i][0], "verify", PACK, "--reference=cuda"), 4)->err,
                         rows[i][1]);
-        expect_text(list_files("."), PACK);
+        expect_text(list_files("."), PACK_FILES);
+    }
+}
+
+TEST(a_small_pack_and_an_exclusive_card_are_left_to_the_cpu)
+{
+    write_plain_pack();
+    expect_cpu(with_double("exclusive=1", "verify", PACK, "--json"), "exclusive", "compute mode");
+    expect_gpu(with_double("exclusive=1 devices=2", "verify", PACK, "--json"), "1");
+    expect_gpu(with_double("exclusive=1", "verify", PACK, "--json", "--reference=cuda"), "0");
+    remove_tree(PACK "/ballast");
+    expect_cpu(with_double("signal_at=1", "verify", PACK, "--json"), "small-pack", "under 64 MiB");
+    expect_gpu(with_double("", "verify", PACK, "--json", "--device=0"), "0");
+}
+
+TEST(a_gpu_that_nobody_asked_for_never_fails_a_run)
+{
+    struct double_counts open = counts_at_open();
+    const char *const rows[][3] = {
+        {text("fail_at=%ld fail_with=700 sticky=1", open.calls + 4), "unusable", "failed part-way"},
+        {text("idle_from=%ld", open.launches + 1), "distrusted", "does not confirm"},
+    };
+    write_plain_pack();
+    expect_exit(with_double("", "import", PACK, "-o", "cpu.pack", "--reference=cpu"), 0);
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        name_row("%s", rows[i][0]);
+        struct command *command = with_double(rows[i][0], "import", PACK, "-o", "m.pack", "--force",
+                                              "--strict", "--json", "--threads=1");
+        expect_cpu(command, rows[i][1], rows[i][2]);
+        expect_json(command, "findings.1.code", "distrusted-device");
+        expect_same_files("m.pack", "cpu.pack");
+        expect(with_double(rows[i][0], "verify", PACK, "--reference=cuda", "--threads=1")->status != 0);
     }
 }
 
@@ -159,27 +194,32 @@ TEST(a_failure_part_way_leaves_the_old_output_and_claims_nothing)
 {
     const char *settings = text("fail_at=%ld fail_with=700 sticky=1", call_in_pass());
     write_text("m.pack", "old");
-    struct command *command = expect_exit(
-        with_double(settings, "import", "m.gguf", "-o", "m.pack", "--force", "--json", "--threads=1"), 4);
+    struct command *command = expect_exit(with_double(settings, "import", "m.gguf", "-o", "m.pack", "--force",
+                                                      "--json", "--threads=1", "--reference=cuda"),
+                                          4);
     expect_json(command, "findings.1.code", "device-error");
     expect_json(command, "values", NULL);
     expect_json(command, "content_id", NULL);
     expect_text(read_text("m.pack"), "old");
-    expect_lacks(expect_exit(with_double(settings, "verify", "m.gguf", "--threads=1"), 4)->out, "equal the");
+    expect_lacks(
+        expect_exit(with_double(settings, "verify", "m.gguf", "--threads=1", "--reference=cuda"), 4)->out,
+        "equal the");
 }
 
 TEST(a_signal_while_opening_or_in_the_pass_leaves_nothing)
 {
     const long calls[] = {2, call_in_pass()};
     for (size_t i = 0; i < COUNT(calls); i++) {
-        expect_exit(
-            with_double(text("signal_at=%ld", calls[i]), "import", "m.gguf", "-o", "m.pack", "--threads=1"),
-            128 + SIGINT);
+        expect_exit(with_double(text("signal_at=%ld", calls[i]), "import", "m.gguf", "-o", "m.pack",
+                                "--threads=1", "--reference=cuda"),
+                    128 + SIGINT);
         expect_text(list_files("."), "m.gguf");
     }
 }
 
-RUN(CASE(auto_takes_a_gpu_and_compares_every_weight), CASE(the_driver_is_left_alone_unless_it_is_needed),
+RUN(CASE(a_small_pack_and_an_exclusive_card_are_left_to_the_cpu),
+    CASE(a_gpu_that_nobody_asked_for_never_fails_a_run), CASE(auto_takes_a_gpu_and_compares_every_weight),
+    CASE(the_driver_is_left_alone_unless_it_is_needed),
     CASE(without_a_usable_gpu_auto_says_why_and_cuda_is_refused),
     CASE(every_chip_of_the_build_has_machine_code_and_later_ones_have_ptx),
     CASE(a_card_is_picked_or_the_first_that_works), CASE(a_device_that_fails_a_known_answer_is_distrusted),

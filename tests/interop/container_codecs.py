@@ -28,7 +28,7 @@ FLOATS: dict[str, Any] = {
 }
 TYPES = {
     "affine": r"U([2-8])g(\d+)-(F32|F16|BF16)(-offset)?(-shuffled)?",
-    "scaled": r"(\w+)-(\d+|all)x(\d+|all)-(\w+)(?:-(times|over))?",
+    "scaled": r"(\w+)-(\d+|all)x(\d+|all)-(\w+)(?:-(times|over|inverse|absmax))?",
     "trellis": r"K([\d.]+)-(3inst|mcg|mul1)",
     "table": r"LUT4b(\d+)(?:n(\d+))?-(\w+)",
 }
@@ -115,13 +115,16 @@ def scaled_values(tensor: Record, planes: list[Bytes]) -> Floats:
         shape[-2:] = shape[-1], shape[-2]
     data = np.stack([planes[0] & 15, planes[0] >> 4], -1) if code == "F4" else planes[0]
     codes, scales = floats(data, code).reshape(-1, shape[-1]), floats(planes[1], scale_type)
-    if global_step:
+    if global_step in ("times", "over"):
         scales = (np.multiply if global_step == "times" else np.divide)(scales, floats(planes[2], "F32"))
     row, column = (
         np.arange(size) // (size if block == "all" else block)
         for size, block in zip(codes.shape, (block_rows, block_columns), strict=True)
     )
-    values: Floats = (codes * scales.reshape(row[-1] + 1, column[-1] + 1)[np.ix_(row, column)]).reshape(shape)
+    spread = scales.reshape(row[-1] + 1, column[-1] + 1)[np.ix_(row, column)]
+    values: Floats = (codes / spread if global_step == "inverse" else codes * spread).reshape(shape)
+    if global_step == "absmax":
+        values *= np.float32(1 / 127)
     return values.swapaxes(-1, -2) if tensor.get("transposed") else values
 
 
@@ -229,10 +232,14 @@ def nbits(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list
 
 def gptq(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
     matrix = Affine(tensors[0], planes)
+    zeros = bit_stream(matrix.zeros.T - params[0], matrix.bits)
+    if params[1]:
+        ones = np.uint32(0xFFFFFFFF // (2**matrix.bits - 1))
+        zeros = (np.ascontiguousarray(zeros).view("<u4") - ones).view(np.uint8)
     return [
         transpose(bit_stream(matrix.codes, matrix.bits), 4),
         transpose(matrix.scale_bytes, matrix.scale_size),
-        bit_stream(matrix.zeros.T - params[0], matrix.bits),
+        zeros,
         *matrix.groups,
     ]
 
@@ -240,8 +247,8 @@ def gptq(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list[
 def awq(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
     matrix = Affine(tensors[0], planes)
     n = np.arange(matrix.rows)
-    order = np.argsort(8 * (n // 8) + n % 8 // 2 + 4 * (n % 2))
-    codes, zeros = (bit_stream(fields[order].T, 4) for fields in (matrix.codes, matrix.zeros))
+    order = n if params[1] & 2 else np.argsort(8 * (n // 8) + n % 8 // 2 + 4 * (n % 2))
+    codes, zeros = (bit_stream(fields[order].T ^ 8 * (params[1] & 1), 4) for fields in (matrix.codes, matrix.zeros))
     return [codes, transpose(matrix.scale_bytes, matrix.scale_size), zeros]
 
 

@@ -20,22 +20,27 @@ GPTQ = (
 )
 CASES = {
     "autogptq": (*GPTQ, "conv1d"),
-    "gptqmodel": tuple(f"{version}-{name}" for version in ("v1", "v2") for name in GPTQ),
+    "gptqmodel": (
+        *(f"{version}-{name}" for version in ("v1", "v2") for name in GPTQ),
+        *("zero-points-of-0", "fp8-tensor", "fp8-row", "fp8-block"),
+    ),
+    "quark": ("signed", "signed-in-order", "unsigned-in-order"),
+    "auto_round": ("auto_gptq", "gptqmodel"),
     "autoawq": ("group-32", "group-128", "common"),
     "compressed_tensors": (
         *(f"{bits}-bit-{kind}" for bits in (2, 3, 4, 8) for kind in ("symmetric", "asymmetric")),
         *("4-bit-channel", "common", "fp8-tensor", "fp8-channel", "fp8-block", "mxfp8", "mxfp4", "nvfp4"),
     ),
     "compressed_tensors_0_14": ("act-order-symmetric", "act-order-asymmetric", "3-bit-asymmetric"),
-    "mlx": (*(f"{bits}-bit" for bits in (2, 3, 4, 5, 6, 8)), "4-bit-float16", "8-bit-float32", "mxfp4"),
-    "modelopt": ("nvfp4", "fp8-tensor", "fp8-channel", "fp8-partial-blocks"),
+    "mlx": (*(f"{bits}-bit" for bits in (2, 3, 4, 5, 6, 8)), "4-bit-float16", "8-bit-float32", "mxfp4", "nvfp4", "mxfp8"),
+    "modelopt": ("nvfp4", "nvfp4-32", "fp8-tensor", "fp8-channel", "fp8-partial-blocks"),
     "transformers": (
         *("fp8-tensor", "fp8-block", "fp8-oblong-block", "ue8m0", "ue8m0-as-float32", "ue8m0-as-bytes"),
         *("gpt-oss", "deepseek-v4"),
     ),
     "bitsandbytes": (
         *(f"{nested}{dtype}" for nested in ("", "nested-") for dtype in ("bfloat16", "float16", "float32")),
-        *("blocks-across-rows", "stored-as-bfloat16", "gpt2"),
+        *("blocks-across-rows", "stored-as-bfloat16", "gpt2", "int8"),
     ),
 }
 

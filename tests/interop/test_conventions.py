@@ -1,14 +1,21 @@
 """Quantised safetensors checkpoints, against the packages that wrote them."""
 
+import json
+from pathlib import Path
+
+import numpy as np
 import pytest
+import torch
+from safetensors.numpy import save_file
 
 from interop import packtool, quantised
-from interop.compare import assert_same_bits, digests
-from interop.round_trip import assert_document_suffices, assert_restores, warnings_of
+from interop.compare import assert_same_bits
+from interop.round_trip import assert_document_suffices, assert_restores
 
+VECTORS = Path(__file__).parents[3] / "shared/vectors"
+SLICES = VECTORS / "published"
 CASES = [(package, case) for package, cases in quantised.CASES.items() for case in cases]
-NOT_DECODED = ("compressed_tensors", "mxfp8")
-each_case = pytest.mark.parametrize(("package", "case"), [case for case in CASES if case != NOT_DECODED])
+each_case = pytest.mark.parametrize(("package", "case"), CASES)
 
 
 @each_case
@@ -18,7 +25,7 @@ def test_values_equal_upstreams(package, case, cpu):
     assert packtool.tensor_shapes(pack) == {name: values.shape for name, values in expected.items()}
     for name, values in expected.items():
         found = packtool.dump(pack, name, *cpu)
-        if (package, case) == ("modelopt", "nvfp4"):
+        if package == "modelopt" and case.startswith("nvfp4"):
             # Its table has 0 where E2M1 has -0.
             found += 0
         assert_same_bits(found, values, name)
@@ -34,14 +41,30 @@ def test_second_reader_restores(package, case, tmp_path):
     assert_document_suffices(quantised.checkpoint(package, case), tmp_path / "model.pack")
 
 
-def test_an_unknown_convention_is_kept_and_not_guessed_at(tmp_path):
-    pack, container = quantised.checkpoint(*NOT_DECODED), tmp_path / "model.pack"
-    (warning,) = warnings_of(packtool.run("import", pack, "-o", container))
-    assert warning.startswith("unknown-convention:")
-    assert "mxfp8-quantized" in warning
-    packtool.run("dump", pack, "model.layers.11.self_attn.q_proj.weight", status=3)
-    packtool.run("restore", container, "-o", tmp_path / "restored")
-    assert digests((tmp_path / "restored").iterdir()) == digests(pack.iterdir())
+@pytest.mark.parametrize("name", sorted(path.name for path in SLICES.glob("packs/*")) or [None])
+def test_published_slices_decode_to_their_libraries_values(name):
+    if name is None:
+        pytest.skip(f"{SLICES} is not there")
+    found = torch.from_numpy(packtool.dump(SLICES / "packs" / name, "m.weight")).bfloat16()
+    expected = torch.from_numpy(np.load(SLICES / "expected" / f"{name}.bf16bits.npy").view(np.int16))
+    assert torch.equal(found.flatten(), expected.view(torch.bfloat16).flatten())
+
+
+@pytest.mark.parametrize("path", sorted(VECTORS.glob("configs/*/*config.json")) or [None], ids=str)
+def test_published_quantisation_settings_are_all_known(path, tmp_path):
+    if path is None:
+        pytest.skip(f"{VECTORS} is not there")
+    config = json.loads(path.read_text())
+    holder = config.get("text_config", {}) | config
+    settings = {key: holder[key] for key in ("quantization_config", "quantization") if holder.get(key)}
+    if path.name == "quantize_config.json":
+        settings = {"quantization_config": {"quant_method": "gptq"} | config}
+    (tmp_path / "config.json").write_text(json.dumps(settings))
+    # Codes that no convention takes, so that the report names the method and any setting that it lacks.
+    save_file({"m.trellis": np.ones((3, 5), np.uint8)}, tmp_path / "model.safetensors")
+    said = json.dumps(packtool.execute("measure", tmp_path, "--json").stdout)
+    assert "with the setting" not in said
+    assert ", as " not in said.partition("(method:")[2].partition(")")[0]
 
 
 def test_the_same_codes_have_one_content_id():

@@ -6,7 +6,7 @@ quantised_dep = declare_dependency(
     dependencies: quantised_uses),
   dependencies: quantised_uses)
 
-foreach name : ['reference', 'affine', 'scaled', 'exl3', 'affine_faults', 'scaled_faults', 'exl3_faults']
+foreach name : ['reference', 'affine', 'scaled', 'exl3', 'affine_faults', 'scaled_faults', 'exl3_faults', 'producers']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: quantised_dep),
     suite: 'quantised', kwargs: tap)
 endforeach

@@ -194,7 +194,16 @@ TEST(a_tab_may_stand_for_its_byte_piece)
     expect_outcome(convert(ROWS), "left-out", "byte pieces");
 }
 
-RUN(CASE(every_key_of_a_model_file), CASE(the_models_settings), CASE(bad_pieces_are_refused),
-    CASE(added_tokens_lie_over_the_pieces), CASE(scores_come_from_the_model_file_only_if_it_agrees),
-    CASE(the_space_before_a_text), CASE(the_name_agrees_with_tokens_that_swallow_whitespace),
-    CASE(a_tab_may_stand_for_its_byte_piece))
+TEST(normalised_added_tokens_get_a_note)
+{
+    write_pieces_json();
+    expect_lacks(notes_of(convert(ROWS)->outcome), "left-out");
+    write_json("tokenizer_config.json",
+               "{'eos_token':'</s>','added_tokens_decoder':{'1':{'content':'<s>','normalized':true}}}");
+    expect_outcome(convert(ROWS), "left-out", "matched after the normaliser");
+}
+
+RUN(CASE(normalised_added_tokens_get_a_note), CASE(every_key_of_a_model_file), CASE(the_models_settings),
+    CASE(bad_pieces_are_refused), CASE(added_tokens_lie_over_the_pieces),
+    CASE(scores_come_from_the_model_file_only_if_it_agrees), CASE(the_space_before_a_text),
+    CASE(the_name_agrees_with_tokens_that_swallow_whitespace), CASE(a_tab_may_stand_for_its_byte_piece))

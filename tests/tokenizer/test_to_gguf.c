@@ -369,11 +369,43 @@ TEST(chat_templates_from_each_place)
     expect_key(made, "chat_template.rag", "R");
 }
 
-RUN(CASE(every_key_of_a_small_tokenizer), CASE(a_container_gives_the_keys_of_its_source),
-    CASE(merges_in_each_form), CASE(escapes_are_decoded), CASE(a_token_with_a_nul_is_not_taken_for_another),
-    CASE(no_text_is_written_twice), CASE(only_added_tokens_may_lie_past_the_last_row),
-    CASE(added_tokens_from_each_place), CASE(faults_are_named), CASE(nfc_is_only_a_note),
-    CASE(pre_follows_from_the_steps), CASE(the_users_pre_is_written_and_checked_where_it_can_be),
-    CASE(vocab_json_with_merges_txt), CASE(special_ids_by_the_tokenizer_then_the_model),
+TEST(a_stop_or_template_token_needs_a_row)
+{
+    static const char *const rows[][3] = {
+        {CONFIG, "{'eos_token':'<tool>'}", "starts or ends a text with"},
+        {CONFIG, "{'eos_token':'<end>','chat_template':'{{ m }}<tool>'}", "the chat template has"},
+        {"generation_config.json", "{'eos_token_id':[5,6]}", "stops at"},
+        {CONFIG, "{'eos_token':'<end>','chat_template':'{{ m }}<end>'}", NULL},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s", rows[i][1]);
+        write_byte_level();
+        write_json(rows[i][0], rows[i][1]);
+        expect_converted(convert(ROWS));
+        expect_outcome(convert(6), rows[i][2] ? "ignored-setting" : "", rows[i][2]);
+    }
+}
+
+TEST(nfc_becomes_a_key)
+{
+    expect_key(convert_edited("'normalizer':null", "'normalizer':{'type':'NFC'}"), "normalizer.nfc", "1");
+    expect_key(convert_edited("'normalizer':null", "'normalizer':null"), "normalizer.nfc", NULL);
+}
+
+TEST(a_template_file_is_read_as_python_reads_it)
+{
+    write_byte_level();
+    write_text("pack/chat_template.jinja", "\xEF\xBB\xBF{{ a }}\r\n{{ b }}");
+    expect_key(expect_converted(convert(ROWS)), "chat_template", "{{ a }}\n{{ b }}");
+}
+
+RUN(CASE(a_stop_or_template_token_needs_a_row), CASE(nfc_becomes_a_key),
+    CASE(a_template_file_is_read_as_python_reads_it), CASE(every_key_of_a_small_tokenizer),
+    CASE(a_container_gives_the_keys_of_its_source), CASE(merges_in_each_form), CASE(escapes_are_decoded),
+    CASE(a_token_with_a_nul_is_not_taken_for_another), CASE(no_text_is_written_twice),
+    CASE(only_added_tokens_may_lie_past_the_last_row), CASE(added_tokens_from_each_place),
+    CASE(faults_are_named), CASE(nfc_is_only_a_note), CASE(pre_follows_from_the_steps),
+    CASE(the_users_pre_is_written_and_checked_where_it_can_be), CASE(vocab_json_with_merges_txt),
+    CASE(special_ids_by_the_tokenizer_then_the_model),
     CASE(further_stop_tokens_get_keys_unless_llama_cpp_knows_their_text), CASE(what_goes_round_a_text),
     CASE(chat_templates_from_each_place))

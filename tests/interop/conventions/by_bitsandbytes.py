@@ -1,10 +1,10 @@
-"""NF4, by bitsandbytes."""
+"""NF4 and int8, by bitsandbytes."""
 
 import tempfile
 from functools import partial
 
 import torch
-from bitsandbytes.functional import QuantState, dequantize_4bit, quantize_4bit
+from bitsandbytes.functional import QuantState, dequantize_4bit, int8_vectorwise_dequant, int8_vectorwise_quant, quantize_4bit
 from bitsandbytes.nn import Params4bit
 from safetensors.torch import load_file
 from transformers import BitsAndBytesConfig, GPT2Config, GPT2LMHeadModel
@@ -43,6 +43,15 @@ for name, dtype, block, nested, storage in (
         bnb_4bit_quant_storage=storage,
     )
     Case(name).add_matrices(partial(pack, dtype, block, nested, storage)).save(config.to_dict())
+
+
+def int8(weight: torch.Tensor) -> Packed:
+    codes, scales, _ = int8_vectorwise_quant(weight.half())
+    stored = {"weight": codes, "SCB": scales, "weight_format": torch.tensor(0, dtype=torch.uint8)}
+    return stored, int8_vectorwise_dequant(codes, scales)
+
+
+Case("int8").add_matrices(int8).save(BitsAndBytesConfig(load_in_8bit=True).to_dict())
 
 # transformers itself quantises GPT-2, whose Conv1D layers are [in, out].
 torch.manual_seed(1)

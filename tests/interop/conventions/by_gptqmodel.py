@@ -1,4 +1,4 @@
-"""GPTQ v2 and v1, by GPTQModel."""
+"""GPTQ v2 and v1, and FP8, by GPTQModel."""
 
 import importlib
 import re
@@ -9,7 +9,7 @@ from unittest.mock import MagicMock
 import torch
 
 from interop.conventions.gptq_algorithm import SETTINGS, Settings, quantise
-from interop.conventions.shared import PACKAGES, Case, Packed, do_without, without_init
+from interop.conventions.shared import PACKAGES, Case, Config, Packed, do_without, without_init
 
 without_init(PACKAGES / "sources", "gptqmodel", "gptqmodel.models")
 vars(sys.modules["gptqmodel"]).update(DEBUG_ON=False, DEVICE_THREAD_POOL=None)
@@ -39,3 +39,31 @@ for name, settings in SETTINGS.items():
         config = QuantizeConfig(**vars(settings), format=format_, offload_to_disk=False)
         case = Case(f"{version}-{name}").add_matrices(partial(pack, settings, config, version == "v1"))
         case.save(config.to_dict()).write_json("quantize_config.json", config.to_dict())
+
+
+def pack_with_zeros(config: object, weight: torch.Tensor) -> Packed:
+    """A group with no weight below 0 has the zero point 0."""
+    weight[::5, :64] = weight[::5, :64].abs()
+    return pack(ASYMMETRIC, config, True, weight)
+
+
+ASYMMETRIC = Settings(4, 32, sym=False, desc_act=False)
+config = QuantizeConfig(**vars(ASYMMETRIC), format="gptq", offload_to_disk=False)
+config.meta_set_versionable("quantizer", ["gptqmodel:7"])
+Case("zero-points-of-0").add_matrices(partial(pack_with_zeros, config)).save(config.to_dict())
+
+fp8 = importlib.import_module("gptqmodel.nn_modules.qlinear.fp8")
+FP8Config = importlib.import_module("gptqmodel.quantization.config").FP8Config
+
+
+def pack_fp8(scaling: Config, weight: torch.Tensor) -> Packed:
+    sizes = {"in_features": weight.shape[1], "out_features": weight.shape[0]}
+    layer = fp8.TorchFP8Linear(bits=8, group_size=-1, sym=True, desc_act=False, **sizes, **scaling)
+    layer.weight, layer.weight_scale_inv = fp8.quantize_fp8_weight(weight.float(), **scaling)
+    return dict(layer.state_dict()), layer.dequantize_weight(dtype=torch.float32).T
+
+
+for method, block in (("tensor", None), ("row", None), ("block", (32, 64))):
+    scaling = {"weight_scale_method": method, "weight_block_size": block}
+    config = FP8Config(**scaling, offload_to_disk=False)
+    Case(f"fp8-{method}").add_matrices(partial(pack_fp8, scaling)).save(config.to_dict())

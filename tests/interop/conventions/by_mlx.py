@@ -1,4 +1,4 @@
-"""Affine weights and MXFP4, by MLX."""
+"""Affine weights and scaled floats, by MLX."""
 
 import importlib
 from functools import partial
@@ -48,3 +48,5 @@ for bits in (2, 3, 4, 5, 6, 8):
 write("4-bit-float16", "affine", 4, 32, mx.float16)
 write("8-bit-float32", "affine", 8, 128, mx.float32)
 write("mxfp4", "mxfp4", 4, 32, mx.bfloat16)
+write("nvfp4", "nvfp4", 4, 16, mx.bfloat16)
+write("mxfp8", "mxfp8", 8, 32, mx.bfloat16)

@@ -11,10 +11,10 @@ from interop.conventions.shared import Case, Packed
 configs = importlib.import_module("modelopt.torch.export.convert_hf_config")
 
 
-def nvfp4(weight: torch.Tensor) -> Packed:
-    codes, scale, scale_2 = NVFP4.quantize(weight, 16)
+def nvfp4(group: int, weight: torch.Tensor) -> Packed:
+    codes, scale, scale_2 = NVFP4.quantize(weight, group)
     stored = {"weight": codes._quantized_data, "weight_scale": scale, "weight_scale_2": scale_2}
-    return stored, codes.dequantize(torch.float32, scale=scale, double_scale=scale_2, block_sizes={-1: 16})
+    return stored, codes.dequantize(torch.float32, scale=scale, double_scale=scale_2, block_sizes={-1: group})
 
 
 def fp8(axis: int | None, weight: torch.Tensor) -> Packed:
@@ -31,7 +31,8 @@ def fp8_blocks(weight: torch.Tensor) -> Packed:
 
 
 for name, pack, settings in (
-    ("nvfp4", nvfp4, {"quant_algo": "NVFP4", "group_size": 16}),
+    ("nvfp4", partial(nvfp4, 16), {"quant_algo": "NVFP4", "group_size": 16}),
+    ("nvfp4-32", partial(nvfp4, 32), {"quant_algo": "W4A8_NVFP4_FP8", "group_size": 32}),
     ("fp8-tensor", partial(fp8, None), {"quant_algo": "FP8"}),
     ("fp8-channel", partial(fp8, 0), {"quant_algo": "FP8_PER_CHANNEL_PER_TOKEN"}),
 ):

@@ -1,0 +1,118 @@
+/* Nothing of a user's is lost, or laid open, by an output. */
+#include <sys/resource.h>
+#include <sys/stat.h>
+#include <unistd.h>
+
+#include "tests/support/command.h"
+#include "tests/support/families.h"
+#include "tests/support/safetensors.h"
+
+static void write_llama(const char *folder)
+{
+    struct design design = tiny_design("llama");
+    struct model model = build_model(&design);
+    write_pack(folder, &model, 1);
+}
+
+static unsigned mode_of(const char *path)
+{
+    struct stat status;
+    expect(stat(path, &status) == 0);
+    return status.st_mode & 0777;
+}
+
+TEST(force_keeps_an_outputs_permissions)
+{
+    write_llama("p");
+    umask(022);
+    expect_exit(packtool("import", "p", "-o", "m.pack"), 0);
+    expect_count(mode_of("m.pack"), 0644);
+    chmod("m.pack", 0600);
+    expect_exit(packtool("import", "p", "-o", "m.pack", "--force"), 0);
+    expect_count(mode_of("m.pack"), 0600);
+
+    expect_exit(packtool("restore", "m.pack", "-o", "out"), 0);
+    chmod("out/model.safetensors", 0640);
+    expect_exit(packtool("export", "p", "--to=safetensors", "-o", "out", "--force", "--split-size=60K"), 0);
+    expect_count(mode_of("out/model-00002-of-00002.safetensors"), 0640);
+    expect_count(mode_of("out/config.json"), 0644);
+}
+
+TEST(force_writes_through_a_link)
+{
+    write_llama("p");
+    write_text("disk/m.pack", "old");
+    make_link("disk/m.pack", "m.pack");
+    expect_exit(packtool("import", "p", "-o", "m.pack"), 4);
+    expect_exit(packtool("import", "p", "-o", "m.pack", "--force"), 0);
+    expect_exit(packtool("verify", "disk/m.pack"), 0);
+    expect(readlink("m.pack", (char[64]){0}, 64) > 0);
+}
+
+TEST(force_leaves_no_parts_of_the_older_model)
+{
+    write_llama("p");
+    write_text("to/x-extra.gguf", "mine");
+    expect_exit(packtool("export", "p", "--no-tokenizer", "-o", "to/x.gguf", "--split-size=40K"), 0);
+    expect_exit(packtool("export", "p", "--no-tokenizer", "-o", "to/x.gguf", "--force"), 0);
+    expect_text(list_files("to"), "x-extra.gguf x.gguf");
+    expect_exit(packtool("export", "p", "--no-tokenizer", "-o", "to/x.gguf", "--split-size=60K", "--force"),
+                0);
+    expect_text(list_files("to"), "x-00001-of-00002.gguf x-00002-of-00002.gguf x-extra.gguf");
+}
+
+TEST(a_batch_removes_only_parts_that_it_wrote)
+{
+    write_llama("in/x");
+    expect_exit(packtool("batch", "in", "-o", "out", "--to=gguf", "--no-tokenizer"), 0);
+    write_text("out/x-00001-of-00007.gguf", "mine");
+    expect_exit(packtool("batch", "in", "-o", "out", "--to=gguf", "--no-tokenizer", "--type=f16"), 0);
+    expect_text(read_text("out/x-00001-of-00007.gguf"), "mine");
+}
+
+TEST(a_container_is_not_given_a_gguf_files_name)
+{
+    write_llama("p");
+    expect_contains(expect_exit(packtool("import", "p", "-o", "model.GGUF"), 2)->err, "packtool export");
+    expect_exit(packtool("export", "p", "-o", "model"), 2);
+    expect_text(list_files("."), "p/config.json p/model.safetensors");
+}
+
+static void close_the_reader(void)
+{
+    int ends[2];
+    if (pipe(ends) != 0 || dup2(ends[1], STDOUT_FILENO) < 0)
+        _exit(99);
+    close(ends[0]);
+}
+
+TEST(a_batch_into_a_closed_pipe_still_writes_its_files)
+{
+    write_llama("in/a");
+    write_llama("in/b");
+    finish_packtool(
+        start_packtool(ARGUMENTS("batch", "in", "-o", "out", "--junit", "j.xml"), close_the_reader));
+    expect(exists("out/b.pack"));
+    expect_contains(read_text("j.xml"), "</testsuite>");
+}
+
+static void allow_few_files(void)
+{
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64});
+}
+
+TEST(a_pack_may_have_more_files_than_the_process_may_open)
+{
+    write_llama("p");
+    for (int i = 0; i < 100; i++)
+        write_text(text("p/notes/%d.txt", i), "x");
+    expect_exit(finish_packtool(start_packtool(ARGUMENTS("export", "p", "--to=safetensors", "-o", "out"),
+                                               allow_few_files)),
+                0);
+    expect_same_files("out/notes", "p/notes");
+}
+
+RUN(CASE(force_keeps_an_outputs_permissions), CASE(force_writes_through_a_link),
+    CASE(force_leaves_no_parts_of_the_older_model), CASE(a_batch_removes_only_parts_that_it_wrote),
+    CASE(a_container_is_not_given_a_gguf_files_name), CASE(a_batch_into_a_closed_pipe_still_writes_its_files),
+    CASE(a_pack_may_have_more_files_than_the_process_may_open))
