@@ -7,6 +7,7 @@
 #include "base/output_steps.h"
 #include "cli/batch/batch.h"
 #include "cli/batch/files.h"
+#include "formats/source/companions.h"
 
 #define GGUF_METADATA "GGUF metadata"
 
@@ -89,24 +90,36 @@ static bool is_for_people(const char *name)
     return pt_ends_with(name, ".md");
 }
 
+static bool add_side(const struct pt_pack *pack, struct pt_side side, struct pt_locked_pack *found,
+                     struct pt_arena *arena)
+{
+    struct pt_locked_side *added = &found->sides[found->side_count++];
+    added->name = *side.name ? pt_arena_string(arena, side.name) : GGUF_METADATA;
+    return added->name && pt_file_leaf_sum(&pack->map.files.items[side.range.file], side.range.offset,
+                                           side.range.size, &added->digest, pack->findings);
+}
+
+/* An adapter's weights, a head, or a module's files. */
+static bool is_further_part(const char *name)
+{
+    return !pt_is_side_name(name) && pt_companion_kind(name) >= PT_COMPANION_CODE;
+}
+
 static bool digest_sides(const struct pt_pack *pack, struct pt_locked_pack *found, struct pt_arena *arena)
 {
+    const bool *companions = pt_find_companions(pack, arena);
     found->side_count = 0;
-    found->sides = pt_arena_alloc(arena, pack->sides.count, sizeof *found->sides);
-    if (!found->sides)
-        return false;
-    for (const struct pt_side *side = pack->sides.items; side < pack->sides.items + pack->sides.count;
-         side++) {
-        if (is_for_people(side->name))
-            continue;
-        struct pt_locked_side *added = &found->sides[found->side_count++];
-        added->name = *side->name ? pt_arena_string(arena, side->name) : GGUF_METADATA;
-        if (!added->name || !pt_file_leaf_sum(&pack->map.files.items[side->range.file], side->range.offset,
-                                              side->range.size, &added->digest, pack->findings))
-            return false;
+    found->sides = pt_arena_alloc(arena, pack->sides.count + pack->map.files.count, sizeof *found->sides);
+    bool ok = companions && found->sides;
+    for (size_t i = 0; ok && i < pack->sides.count; i++)
+        ok = is_for_people(pack->sides.items[i].name) || add_side(pack, pack->sides.items[i], found, arena);
+    for (uint32_t i = 0; ok && pt_equal(pack->format, "safetensors") && i < pack->map.files.count; i++) {
+        const struct pt_file *file = &pack->map.files.items[i];
+        if (companions[i] && is_further_part(file->name))
+            ok = add_side(pack, (struct pt_side){file->name, {i, 0, file->size}}, found, arena);
     }
     pt_sort(found->sides, found->side_count, sizeof *found->sides, pt_compare_names);
-    return true;
+    return ok;
 }
 
 static const struct pt_locked_side *find_side(const struct pt_locked_pack *pack, const char *name)
@@ -137,6 +150,9 @@ static bool compare(const char *lock, const struct pt_locked_pack *found, const 
                same;
     for (const struct pt_locked_side *side = found->sides; side < found->sides + found->side_count; side++) {
         const struct pt_locked_side *before = find_side(locked, side->name);
+        /* Locks of release 0.1.0 lack these. One that is really new comes with a config that is. */
+        if (!before && is_further_part(side->name))
+            continue;
         same &= before ? compare_digests(lock, side->name, "has changed: its digest", side->digest,
                                          before->digest, findings)
                        : pt_fail(findings, PT_LOCK_MISMATCH, side->name, NULL, "is new: %s does not have it",

@@ -4,7 +4,7 @@
 
 #include "formats/export/account.h"
 
-enum { MAX_KEY_BYTES = 256 };
+enum { MAX_KEY_BYTES = 256, GGML_NAME_BYTES = 63, GGML_AXES = 4 };
 
 static bool has_key(const struct pt_gguf_keys *keys, const char *name)
 {
@@ -169,6 +169,11 @@ static void check_tensors(const struct pt_plan *plan, bool is_known)
     static const char *const optional[] = {"cls.output.weight", "*.scale", "*.input_scale", NULL};
     for (size_t i = 0; i < plan->targets.count; i++) {
         const char *name = plan->targets.items[i].name;
+        if (strlen(name) > GGML_NAME_BYTES || plan->targets.items[i].shape.rank > GGML_AXES) {
+            refuse(plan, name, "has a name of over %d bytes or more than %d axes, which ggml does not load",
+                   GGML_NAME_BYTES, GGML_AXES);
+            return;
+        }
         if (fnmatch("blk.*.ffn_*.[0-9]*.weight", name, 0) == 0) {
             refuse(plan, name, "holds one expert, and llama.cpp loads experts only in stacks");
             return;
@@ -188,6 +193,12 @@ void pt_check_gguf_loads(const struct pt_plan *plan, const struct pt_gguf_keys *
     bool is_known = family && family->runtime;
     check_tokenizer(plan, keys, is_known);
     check_tensors(plan, is_known);
+    for (size_t i = 0; i < keys->starts.count; i++) {
+        struct pt_gguf_value value = pt_gguf_key_at(keys, i);
+        if (value.is_array && value.kind == PT_GGUF_ARRAY)
+            refuse(plan, NULL, "the key %.*s is an array of arrays, which ggml does not load",
+                   (int)PT_MIN(value.name.size, (size_t)MAX_KEY_BYTES), value.name.data);
+    }
     if (!is_known)
         return;
     need_key(plan, keys, "block_count");

@@ -70,6 +70,16 @@ TEST(a_batch_removes_only_parts_that_it_wrote)
     expect_text(read_text("out/x-00001-of-00007.gguf"), "mine");
 }
 
+TEST(a_lock_holds_an_adapter_too)
+{
+    write_llama("in/x");
+    write_text("in/x/adapter_model.bin", "one");
+    expect_exit(packtool("batch", "in", "-o", "out", "--lock", "l.json"), 0);
+    write_text("in/x/adapter_model.bin", "other");
+    expect_contains(expect_exit(packtool("batch", "in", "-o", "out", "--lock", "l.json"), 1)->err,
+                    "adapter_model.bin");
+}
+
 TEST(a_container_is_not_given_a_gguf_files_name)
 {
     write_llama("p");
@@ -112,7 +122,8 @@ TEST(a_pack_may_have_more_files_than_the_process_may_open)
     expect_same_files("out/notes", "p/notes");
 }
 
-RUN(CASE(force_keeps_an_outputs_permissions), CASE(force_writes_through_a_link),
-    CASE(force_leaves_no_parts_of_the_older_model), CASE(a_batch_removes_only_parts_that_it_wrote),
-    CASE(a_container_is_not_given_a_gguf_files_name), CASE(a_batch_into_a_closed_pipe_still_writes_its_files),
+RUN(CASE(a_lock_holds_an_adapter_too), CASE(force_keeps_an_outputs_permissions),
+    CASE(force_writes_through_a_link), CASE(force_leaves_no_parts_of_the_older_model),
+    CASE(a_batch_removes_only_parts_that_it_wrote), CASE(a_container_is_not_given_a_gguf_files_name),
+    CASE(a_batch_into_a_closed_pipe_still_writes_its_files),
     CASE(a_pack_may_have_more_files_than_the_process_may_open))

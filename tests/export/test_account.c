@@ -279,6 +279,13 @@ TEST(gguf_to_gguf_loads_or_is_refused)
     gguf = (struct gguf){0};
     add_tensor(&gguf.model, "blk.0.ffn_gate_exps.weight", "F32", SHAPE(2, 3, 5));
     expect_written(gguf_again(&gguf));
+    struct gguf nested = gguf;
+    set_gguf_key(&nested,
+                 (struct gguf_key){"lists", GGUF_ARRAY, .item_kind = GGUF_U8, .count = 1, .nesting = 1});
+    expect_contains(expect_exit(gguf_again(&nested), 3)->out, "array of arrays, which ggml does not load");
+    add_tensor(&gguf.model, repeated("n", 64), "F32", SHAPE(3));
+    expect_contains(expect_exit(gguf_again(&gguf), 3)->out, "over 63 bytes or more");
+    remove_tensor(&gguf.model, repeated("n", 64));
     add_tensor(&gguf.model, "blk.0.ffn_up.1.weight", "F32", SHAPE(3, 5));
     expect_refused(gguf_again(&gguf), 3, "unloadable", "only in stacks");
     expect_refused(to_folder("m.gguf", NULL), 3, "unloadable", "nothing would load the folder");
