@@ -25,5 +25,5 @@ foreach row : [
 endforeach
 alias_target('installed-files', installed)
 
-install_data('../README.md', install_dir: data / 'doc/packtool')
+install_data('../README.md', '../CHANGELOG.md', install_dir: data / 'doc/packtool')
 install_subdir('../docs', install_dir: data / 'doc/packtool')

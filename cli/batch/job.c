@@ -1,6 +1,5 @@
 /* One pack of a batch: it is skipped if its output still matches it, and else goes through import or export.
  */
-#include <errno.h>
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
@@ -10,33 +9,13 @@
 #include "base/output_steps.h"
 #include "cli/batch/batch.h"
 #include "cli/batch/files.h"
+#include "cli/batch/ownership.h"
 #include "cli/batch/resume.h"
-#include "cli/batch/superseded.h"
 #include "cli/pass.h"
 #include "formats/container/container.h"
 #include "formats/export/plan.h"
 
 enum { MAX_RECORDED_FINDINGS = 1000 }; /* of one code */
-
-struct work {
-    struct pt_batch *batch;
-    struct pt_job *job;
-    const char *folder; /* of the outputs, as the user gave it */
-    bool exporting;
-    struct pt_arena arena;
-    struct pt_options options; /* as if the command had been run on this pack alone */
-    struct pt_outcome outcome;
-    struct pt_pass pass;
-    const char *record_path;
-    struct pt_stamp source_stamp;
-
-    struct pt_record earlier; /* has no `source` if there is none */
-    struct timespec recorded_at;
-    bool owns_output; /* the earlier record is this source's, so the output may be replaced */
-    bool claimed;     /* there was none, and an incomplete one has been written */
-    bool reopened;    /* there was one, and it has been marked incomplete */
-    struct pt_record record;
-};
 
 /* All that decides an output's bytes, besides its source. */
 static const char *describe_options(const struct pt_options *options, struct pt_arena *arena)
@@ -56,7 +35,7 @@ static const char *describe_options(const struct pt_options *options, struct pt_
                : NULL;
 }
 
-static void load_earlier(struct work *work)
+static void load_earlier(struct pt_work *work)
 {
     struct pt_findings quiet;
     pt_findings_init(&quiet, NULL);
@@ -72,25 +51,8 @@ static void load_earlier(struct work *work)
     pt_findings_free(&quiet);
 }
 
-static bool save_record(struct work *work, const struct pt_record *record)
-{
-    struct pt_text text = {.findings = work->job->findings};
-    pt_format_record(record, &text);
-    bool ok = pt_replace_file(work->record_path, &text);
-    pt_text_free(&text);
-    return ok;
-}
-
-static bool add_file(struct work *work, struct pt_record *record, struct pt_recorded_file file)
-{
-    struct pt_recorded_file *added = file.name ? PT_APPEND(&record->files, work->job->findings) : NULL;
-    if (added)
-        *added = file;
-    return added != NULL;
-}
-
 /* With the findings after `last_of_opening`: a run that only opens the pack gets the others anyway. */
-static bool complete_record(struct work *work, const struct pt_finding *last_of_opening)
+static bool complete_record(struct pt_work *work, const struct pt_finding *last_of_opening)
 {
     struct pt_findings *findings = work->job->findings;
     size_t counts[PT_CODE_COUNT] = {0};
@@ -109,10 +71,10 @@ static bool complete_record(struct work *work, const struct pt_finding *last_of_
     work->record.output_stamp = output_stamp.digest;
     work->record.source_stamp = work->source_stamp.digest;
     work->record.complete = true;
-    return save_record(work, &work->record);
+    return pt_save_record(work, &work->record);
 }
 
-static bool identify(struct work *work, const struct pt_identity *identity)
+static bool identify(struct pt_work *work, const struct pt_identity *identity)
 {
     struct pt_job *job = work->job;
     job->identified = true;
@@ -126,7 +88,7 @@ static bool is_padded(const struct pt_pack *pack, const struct pt_proof *proof)
     return pack->container ? pack->container->patches.size > 0 : proof->padding_bytes > 0;
 }
 
-static void note_proof(struct work *work, const struct pt_proof *proof)
+static void note_proof(struct pt_work *work, const struct pt_proof *proof)
 {
     work->job->reference = proof->on_gpu ? "cuda" : "cpu";
     work->job->values_compared = proof->values_compared;
@@ -138,7 +100,7 @@ static void note_proof(struct work *work, const struct pt_proof *proof)
                           (proof->on_gpu || work->options.verify_full ? PT_CHECK_ALL_VALUES : 0U);
 }
 
-static void succeed(struct work *work, enum pt_action action, const struct pt_record *record)
+static void succeed(struct pt_work *work, enum pt_action action, const struct pt_record *record)
 {
     const char *to = work->options.to;
     work->job->action = action;
@@ -149,7 +111,7 @@ static void succeed(struct work *work, enum pt_action action, const struct pt_re
 }
 
 /* Each code comes from one run alone, so that nothing is said twice. */
-static void replay_findings(struct work *work, const struct pt_findings *fresh)
+static void replay_findings(struct pt_work *work, const struct pt_findings *fresh)
 {
     bool is_fresh[PT_CODE_COUNT] = {0};
     for (const struct pt_finding *finding = fresh ? fresh->first : NULL; finding; finding = finding->next) {
@@ -171,12 +133,12 @@ static void replay_findings(struct work *work, const struct pt_findings *fresh)
     }
 }
 
-static bool has_usable_record(const struct work *work)
+static bool has_usable_record(const struct pt_work *work)
 {
     return work->earlier.complete && pt_equal(work->earlier.options, work->record.options);
 }
 
-static bool is_output_untouched(struct work *work)
+static bool is_output_untouched(struct pt_work *work)
 {
     struct pt_stamp stamp;
     return has_usable_record(work) && pt_stamp_outputs(work->folder, &work->earlier, &stamp, &work->arena) &&
@@ -184,7 +146,7 @@ static bool is_output_untouched(struct work *work)
 }
 
 /* Nothing was written since the record, and this run asks for no proof that the record's left out. */
-static bool skip_untouched(struct work *work)
+static bool skip_untouched(struct pt_work *work)
 {
     const struct pt_options *options = &work->options;
     uint64_t wanted = (options->verify_full ? PT_CHECK_ALL_VALUES : 0U) |
@@ -205,7 +167,7 @@ static bool skip_untouched(struct work *work)
 }
 
 /* Puts a whole output into the new record, with the identity of the source that it was made from. */
-static bool examine_output(struct work *work)
+static bool examine_output(struct pt_work *work)
 {
     struct pt_record *record = &work->record;
     const struct pt_run *run = &work->pass.run;
@@ -215,19 +177,19 @@ static bool examine_output(struct work *work)
         return (is_output_untouched(work) ||
                 pt_identify_container(work->options.output, &work->outcome.pack, run, &record->identity,
                                       &record->output_bytes)) &&
-               add_file(work, &work->record,
-                        (struct pt_recorded_file){
-                            .name = pt_job_output(work->batch, work->job, NULL, &work->arena)});
+               pt_record_file(work, &work->record,
+                              (struct pt_recorded_file){
+                                  .name = pt_job_output(work->batch, work->job, NULL, &work->arena)});
     bool ok = is_output_untouched(work) ||
               (has_usable_record(work) && pt_outputs_match(work->folder, &work->earlier, run));
     for (size_t i = 0; ok && i < work->earlier.files.count; i++)
-        ok = add_file(work, record, work->earlier.files.items[i]);
+        ok = pt_record_file(work, record, work->earlier.files.items[i]);
     return ok;
 }
 
 /* Files were copied or touched, so the source is proved again, and compared by content. If that finds a
  * fault, the import that follows reports it. */
-static bool skip_equal(struct work *work)
+static bool skip_equal(struct pt_work *work)
 {
     if (!examine_output(work))
         return false;
@@ -257,150 +219,37 @@ static bool skip_equal(struct work *work)
     return equal;
 }
 
-/* A planned file's name within the output folder. */
-static const char *recorded_name(struct work *work, const struct pt_plan *plan, size_t index)
-{
-    const char *name = plan->files.items[index].name;
-    return plan->options.to_gguf ? name : pt_output_join(work->job->name, name, &work->arena);
-}
-
-static bool is_recorded(const struct pt_record *record, const char *name)
-{
-    for (size_t i = 0; i < record->files.count; i++) {
-        if (pt_equal(record->files.items[i].name, name))
-            return true;
-    }
-    return false;
-}
-
-/* A record gives leave to replace only the files that it lists. The others must be free, and join the list
- * before they appear, in case the run is killed. */
-static bool claim_new_files(struct work *work, const struct pt_plan *plan)
-{
-    struct pt_record *earlier = &work->earlier;
-    for (size_t i = 0; i < plan->files.count; i++) {
-        const char *name = recorded_name(work, plan, i);
-        const char *path = name ? pt_output_join(work->folder, name, &work->arena) : NULL;
-        if (path && is_recorded(earlier, name))
-            continue;
-        struct pt_destination destination = {.force = work->batch->options->force};
-        if (!path || !pt_output_check_replaceable(&destination, path, work->job->findings) ||
-            !add_file(work, earlier, (struct pt_recorded_file){.name = name}))
-            return false;
-    }
-    return true;
-}
-
-/* Until the new output has its record, the old one's digests would take it for a user's edit. */
-static bool reopen_record(struct work *work)
-{
-    struct pt_record open = work->earlier;
-    open.complete = false;
-    work->reopened = save_record(work, &open);
-    return work->reopened;
-}
-
 /* The output is about to be named. If the run is killed just after that, the next must know whose it is. */
 static bool approve(void *context, const struct pt_proof *proof)
 {
-    struct work *work = context;
+    struct pt_work *work = context;
     const struct pt_pack *pack = &work->outcome.pack;
     struct pt_identity *identity = &work->record.identity;
     *identity = (struct pt_identity){proof->content_id, proof->side_digest, .padded = is_padded(pack, proof)};
     if (!identify(work, identity) || !pt_digest_rest(pack, &work->pass.run, &identity->rest))
         return false;
-    const struct pt_plan *plan = work->exporting ? work->outcome.result : NULL;
-    if (work->owns_output)
-        return (!plan || work->earlier.files.count == 0 || claim_new_files(work, plan)) &&
-               reopen_record(work);
-    bool listed = true;
-    for (size_t i = 0; plan && listed && i < plan->files.count; i++)
-        listed =
-            add_file(work, &work->record, (struct pt_recorded_file){.name = recorded_name(work, plan, i)});
-    work->claimed = listed && save_record(work, &work->record);
-    work->record.files.count = 0;
-    return work->claimed;
+    return pt_claim_output(work);
 }
 
-static bool check_ownership(struct work *work)
-{
-    const char *path = work->options.output;
-    struct stat status;
-    if (work->options.force || lstat(path, &status) != 0 ||
-        (S_ISDIR(status.st_mode) && !work->earlier.source))
-        return true;
-    if (work->earlier.source)
-        return pt_fail(work->job->findings, PT_OUTPUT_EXISTS, path, NULL,
-                       "is the output of another source, %s", work->earlier.source);
-    return pt_fail(work->job->findings, PT_OUTPUT_EXISTS, path, NULL, "already exists, and %s",
-                   work->exporting ? "no batch has a record of it"
-                                   : "is neither this source's container nor a batch's earlier output");
-}
-
-/* A file that is gone is no loss. */
-static bool check_unedited(struct work *work)
-{
-    const struct pt_record *earlier = &work->earlier;
-    struct pt_stamp stamp;
-    if (work->batch->options->force || !work->owns_output || !earlier->complete ||
-        (pt_stamp_outputs(work->folder, earlier, &stamp, &work->arena) &&
-         pt_stamp_holds(&stamp, earlier->output_stamp, work->recorded_at)))
-        return true;
-    for (size_t i = 0; i < earlier->files.count; i++) {
-        const char *path = pt_output_join(work->folder, earlier->files.items[i].name, &work->arena);
-        struct stat status;
-        if (!path)
-            return false;
-        if (lstat(path, &status) != 0 && errno == ENOENT)
-            continue;
-        if (!pt_is_as_recorded(path, earlier, i, &work->pass.run, work->job->findings))
-            return pt_findings_ok(work->job->findings) &&
-                   pt_fail_advised(work->job->findings, PT_OUTPUT_EXISTS,
-                                   "Move it away to keep it, or give --force to replace it.", path, NULL,
-                                   "is no longer what the batch wrote");
-    }
-    return true;
-}
-
-static bool list_superseded(struct work *work)
-{
-    if (!work->exporting || !work->owns_output || work->earlier.files.count == 0)
-        return true;
-    work->options.superseded =
-        pt_list_superseded(&work->earlier, work->job->name, pt_equal(work->options.to, "gguf"), &work->arena);
-    return work->options.superseded != NULL;
-}
-
-static bool record_export(struct work *work, const struct pt_plan *plan)
+static bool record_export(struct pt_work *work, const struct pt_plan *plan)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < plan->files.count; i++) {
-        struct pt_recorded_file file = {.name = recorded_name(work, plan, i)};
+        struct pt_recorded_file file = {.name = pt_recorded_name(work, plan, i)};
         const char *path = file.name ? pt_output_join(work->folder, file.name, &work->arena) : NULL;
         ok = path && pt_digest_output(path, &work->pass.run, &file.digest, work->job->findings) &&
-             add_file(work, &work->record, file);
+             pt_record_file(work, &work->record, file);
     }
     return ok;
 }
 
-static bool is_output_as_it_was(struct work *work)
-{
-    struct pt_stamp stamp;
-    return pt_stamp_outputs(work->folder, &work->earlier, &stamp, &work->arena) &&
-           pt_digest_equal(stamp.digest, work->earlier.output_stamp);
-}
-
-static void write_output(struct work *work)
+static void write_output(struct pt_work *work)
 {
     struct pt_outcome *outcome = &work->outcome;
-    work->options.spares_unlisted = !work->options.force;
-    work->options.force |= work->owns_output;
     if (!pt_run_progress(&work->pass.run, 0, 1, outcome->findings) ||
-        !pt_check_other_sources(work->batch, work->job, &work->arena) || !check_ownership(work) ||
-        !check_unedited(work) || !list_superseded(work))
+        !pt_check_other_sources(work->batch, work->job, &work->arena) || !pt_may_write_output(work))
         return;
     const struct pt_finding *last_of_opening = outcome->findings->last;
-    size_t listed_before = work->earlier.files.count;
     work->record.files.count = 0;
     work->pass.run.approve = approve;
     work->pass.run.approve_context = work;
@@ -408,24 +257,20 @@ static void write_output(struct work *work)
     if (outcome->proof.complete)
         note_proof(work, &outcome->proof);
     if (!outcome->wrote) {
-        if (work->claimed)
-            unlink(work->record_path);
-        work->earlier.files.count = listed_before;
-        if (work->reopened && work->earlier.complete && is_output_as_it_was(work))
-            save_record(work, &work->earlier);
+        pt_withdraw_claim(work);
         return;
     }
     work->record.output_bytes = outcome->output_bytes;
     bool listed = work->exporting
                       ? record_export(work, outcome->result)
-                      : add_file(work, &work->record,
-                                 (struct pt_recorded_file){
-                                     .name = pt_job_output(work->batch, work->job, NULL, &work->arena)});
+                      : pt_record_file(work, &work->record,
+                                       (struct pt_recorded_file){.name = pt_job_output(work->batch, work->job,
+                                                                                       NULL, &work->arena)});
     if (listed && complete_record(work, last_of_opening))
         succeed(work, PT_WRITTEN, &work->record);
 }
 
-static void convert(struct work *work, size_t number)
+static void convert(struct pt_work *work, size_t number)
 {
     struct pt_batch *batch = work->batch;
     bool may_skip = !batch->options->force;
@@ -441,7 +286,7 @@ static void convert(struct work *work, size_t number)
     pt_end_pass(&work->pass, &work->outcome);
 }
 
-static bool prepare(struct work *work)
+static bool prepare(struct pt_work *work)
 {
     struct pt_arena *arena = &work->arena;
     const struct pt_job *job = work->job;
@@ -456,7 +301,7 @@ static bool prepare(struct work *work)
            pt_record_source(&work->record, job->place, work->batch->folder, arena);
 }
 
-static void open_and_convert(struct work *work, size_t number)
+static void open_and_convert(struct pt_work *work, size_t number)
 {
     struct pt_job *job = work->job;
     const struct pt_pack *pack = &work->outcome.pack;
@@ -477,12 +322,12 @@ static void open_and_convert(struct work *work, size_t number)
 void pt_run_job(struct pt_batch *batch, struct pt_job *job, size_t number)
 {
     double started = pt_seconds_now();
-    struct work work = {.batch = batch,
-                        .job = job,
-                        .folder = batch->options->output,
-                        .exporting = batch->options->to != NULL,
-                        .arena.findings = job->findings,
-                        .options = *batch->options};
+    struct pt_work work = {.batch = batch,
+                           .job = job,
+                           .folder = batch->options->output,
+                           .exporting = batch->options->to != NULL,
+                           .arena.findings = job->findings,
+                           .options = *batch->options};
     work.options.command = pt_batch_step(batch);
     work.options.operands[0] = job->path;
     work.options.select = job->select;

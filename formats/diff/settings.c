@@ -1,194 +1,10 @@
-/* Where two configs differ. Each is laid flat, under one spelling of the keys that have several. */
-#include <inttypes.h>
+/* Where two configs differ. Some differences make them two models. */
 #include <math.h>
 
-#include "base/hash.h"
-#include "formats/diff/diff.h"
+#include "formats/diff/flat_config.h"
 #include "formats/export/account.h"
 #include "formats/export/config.h"
 #include "formats/source/sides.h"
-
-struct setting {
-    const char *key;
-    const cJSON *value;
-    size_t position; /* of two with one key, the later counts */
-};
-
-struct flat_config {
-    struct pt_arena *arena;
-    PT_LIST(struct setting) settings;
-};
-
-/* Applied in turn. A spelling that ends with a dot is a prefix. */
-static const char *const spellings[][2] = {
-    {"text_config.", ""},
-    {"rope_parameters.sliding_attention.rope_theta", "rope_local_base_freq"},
-    {"rope_parameters.full_attention.", "rope_scaling."},
-    {"rope_parameters.", "rope_scaling."},
-    {"rope_scaling.rope_theta", "rope_theta"},
-    {"rope_scaling.partial_rotary_factor", "partial_rotary_factor"},
-    {"rope_scaling.type", "rope_scaling.rope_type"},
-    {"torch_dtype", "dtype"},
-};
-
-static const char *respell(const char *key, struct pt_arena *arena)
-{
-    for (size_t i = 0; i < PT_COUNT(spellings) && key; i++) {
-        const char *rest = pt_after_prefix(key, spellings[i][0]);
-        if (rest && (!*rest || rest[-1] == '.'))
-            key = pt_arena_format(arena, "%s%s", spellings[i][1], rest);
-    }
-    return key;
-}
-
-/* Null and the default kind of rope say what an absent key says. The rest tell who saved the file, or how the
- * model was trained. */
-static bool says_nothing(const char *key, const cJSON *value)
-{
-    static const char *const of_the_file[] = {"transformers_version", "_name_or_path",       "split.no",
-                                              "split.count",          "split.tensors.count", NULL};
-    static const char *const of_training[] = {"use_cache", "initializer_range", "attention_dropout",
-                                              "pretraining_tp", NULL};
-    return cJSON_IsNull(value) || pt_is_one_of(key, of_the_file) || pt_is_one_of(key, of_training) ||
-           (pt_ends_with(key, ".rope_type") && cJSON_IsString(value) &&
-            pt_equal(value->valuestring, "default"));
-}
-
-/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
-static bool flatten(struct flat_config *flat, const cJSON *object, const char *prefix)
-{
-    for (const cJSON *member = object->child; member; member = member->next) {
-        bool descends = cJSON_IsObject(member) && !pt_equal(member->string, "quantization_config");
-        const char *path =
-            pt_arena_format(flat->arena, "%s%s%s", prefix, member->string, descends ? "." : "");
-        const char *key = descends ? path : respell(path, flat->arena);
-        if (!key || (descends && !flatten(flat, member, path)))
-            return false;
-        if (descends || says_nothing(key, member))
-            continue;
-        struct setting *setting = PT_APPEND(&flat->settings, flat->arena->findings);
-        if (!setting)
-            return false;
-        *setting = (struct setting){key, member, flat->settings.count};
-    }
-    return true;
-}
-
-static int compare_settings(const void *first, const void *second)
-{
-    const struct setting *a = first;
-    const struct setting *b = second;
-    int order = strcmp(a->key, b->key);
-    return order ? order : (a->position > b->position) - (a->position < b->position);
-}
-
-static bool lay_flat(struct flat_config *flat, const cJSON *config)
-{
-    if (!flatten(flat, config, ""))
-        return false;
-    struct setting *settings = flat->settings.items;
-    pt_sort(settings, flat->settings.count, sizeof *settings, compare_settings);
-    size_t kept = 0;
-    for (size_t i = 0; i < flat->settings.count; i++) {
-        if (i + 1 == flat->settings.count || !pt_equal(settings[i].key, settings[i + 1].key))
-            settings[kept++] = settings[i];
-    }
-    flat->settings.count = kept;
-    return true;
-}
-
-/* It goes first, so that another spelling of its key counts for more. */
-static bool add_default(cJSON *config, const char *key, cJSON *value)
-{
-    if (!value || pt_json_member(pt_text_config(config), key)) {
-        cJSON_Delete(value);
-        return value != NULL;
-    }
-    cJSON_AddItemToObjectCS(config, key, value);
-    return cJSON_InsertItemInArray(config, 0, cJSON_DetachItemViaPointer(config, value));
-}
-
-static bool add_window_defaults(cJSON *config, const struct pt_weights *weights)
-{
-    const struct pt_runtime *runtime = weights->family->runtime;
-    const cJSON *stated = pt_config_value(pt_text_config(config), "sliding_window_pattern");
-    uint64_t period = runtime->global_period;
-    if (runtime->local_rope_theta > 0 && (!pt_json_count(stated, &period) || period == 0))
-        period = runtime->global_period;
-    cJSON *types = cJSON_CreateArray();
-    bool ok = types != NULL;
-    for (uint64_t layer = 1; ok && layer <= weights->layers; layer++)
-        ok = cJSON_AddItemToArray(
-            types, cJSON_CreateString(layer % period ? "sliding_attention" : "full_attention"));
-    return add_default(config, "layer_types", types) && ok &&
-           add_default(config, "query_pre_attn_scalar", cJSON_CreateNumber(PT_USUAL_QUERY_SCALAR)) &&
-           (runtime->local_rope_theta == 0 ||
-            add_default(config, "rope_local_base_freq", cJSON_CreateNumber(runtime->local_rope_theta)));
-}
-
-/* What transformers takes for the settings that decide the results, where the config leaves them out. */
-static bool add_defaults(cJSON *config, const struct pt_weights *weights)
-{
-    const struct pt_runtime *runtime = weights->family ? weights->family->runtime : NULL;
-    if (!runtime || pt_equal(pt_source_format(weights->pack), "npu"))
-        return true;
-    bool ok = runtime->rope_theta == 0 ||
-              add_default(config, "rope_theta", cJSON_CreateNumber(runtime->rope_theta));
-    for (const struct pt_scalar *scalar = runtime->scalars; scalar->name && ok; scalar++)
-        ok = scalar->absent == 0 || add_default(config, scalar->name, cJSON_CreateNumber(scalar->absent));
-    for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name && ok; fixed++)
-        ok = pt_equal(fixed->absent, "null") ||
-             add_default(config, fixed->name, pt_fixed_value(fixed->absent));
-    ok = ok && (!runtime->global_period || add_window_defaults(config, weights));
-    double window =
-        pt_equal(pt_source_format(weights->pack), "gguf") ? 0 : pt_ignored_window(weights->family, config);
-    ok = ok && (window == 0 || add_default(config, "sliding_window", cJSON_CreateNumber(window)));
-    if (!ok)
-        pt_report_no_memory(weights->pack->findings);
-    return ok;
-}
-
-/* An array may be a whole vocabulary, so its digest stands for it. */
-static cJSON *describe_key(const struct pt_gguf_keys *keys, size_t index, struct pt_arena *arena)
-{
-    struct pt_gguf_value value = pt_gguf_key_at(keys, index);
-    double number = 0;
-    struct pt_gguf_string string;
-    const char *text = NULL;
-    if (value.is_array) {
-        size_t end = index + 1 < keys->starts.count ? keys->starts.items[index + 1] : keys->bytes.size;
-        struct pt_digest digest =
-            pt_hash(value.next, (size_t)((const uint8_t *)keys->bytes.data + end - value.next));
-        text = pt_arena_format(arena, "%" PRIu64 " items, digest %016" PRIx64, value.left, digest.low);
-    } else if (pt_gguf_next_string(&value, &string)) {
-        text = pt_arena_format(arena, "%.*s", (int)PT_MIN(string.size, INT32_MAX / 2), string.data);
-    } else if (pt_gguf_next_number(&value, &number)) {
-        return value.kind == PT_GGUF_BOOL ? cJSON_CreateBool(number != 0) : cJSON_CreateNumber(number);
-    }
-    return text ? cJSON_CreateString(text) : NULL;
-}
-
-/* Two GGUF files are compared key by key, in place of the rebuilt configs. */
-static bool take_gguf_keys(struct pt_diff *diff, size_t side)
-{
-    const struct pt_pack *pack = diff->weights[side].pack;
-    cJSON *config = diff->configs[side];
-    while (config->child)
-        cJSON_DeleteItemFromArray(config, 0);
-    struct pt_gguf_keys keys;
-    bool ok = pt_load_gguf_keys(pack, &keys);
-    for (size_t i = 0; ok && i < keys.starts.count; i++) {
-        struct pt_gguf_string name = pt_gguf_key_at(&keys, i).name;
-        const char *key =
-            pt_arena_format(&diff->arena, "%.*s", (int)PT_MIN(name.size, PT_MAX_NAME_BYTES), name.data);
-        cJSON *value = key ? describe_key(&keys, i, &diff->arena) : NULL;
-        ok = value && cJSON_AddItemToObjectCS(config, key, value);
-        if (!ok)
-            pt_report_no_memory(pack->findings);
-    }
-    pt_gguf_keys_free(&keys);
-    return ok;
-}
 
 /* GGUF holds a real number as a float32. */
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
@@ -253,7 +69,7 @@ static bool derives_other_attention(const cJSON *config, const cJSON *stated)
 static bool absence_counts(const struct pt_diff *diff, const char *key, size_t side, const cJSON *value)
 {
     const struct pt_family *family = diff->weights[side].family;
-    if (!family || !diff->weights[!side].family)
+    if (!family || !diff->weights[!side].family || !diff->configs[!side]->child)
         return false;
     if (pt_equal(key, "rope_scaling.rope_type") || pt_equal(key, "is_causal"))
         return !cJSON_IsTrue(pt_config_value(diff->configs[side], key));
@@ -299,9 +115,9 @@ static bool has_equal_tied_head(const struct pt_diff *diff)
     return false;
 }
 
-static bool states(const struct flat_config *flat, const char *key)
+static bool states(const struct pt_flat_config *flat, const char *key)
 {
-    return pt_search(&key, flat->settings.items, flat->settings.count, sizeof(struct setting),
+    return pt_search(&key, flat->settings.items, flat->settings.count, sizeof(struct pt_flat_setting),
                      pt_compare_names);
 }
 
@@ -323,40 +139,40 @@ static bool is_switched_off(const struct pt_diff *diff, const char *key)
     return is_off;
 }
 
+/* A publisher's text, outside the architecture's own keys. */
+static bool is_gguf_label(const struct pt_diff *diff, const char *key, const cJSON *value)
+{
+    const char *architecture = pt_json_string(diff->configs[0], "general.architecture");
+    if (!pt_equal(pt_source_format(diff->weights[0].pack), "gguf") || pt_equal(key, "general.architecture"))
+        return false;
+    return pt_after_prefix(key, "general.") ||
+           (cJSON_IsString(value) && !(architecture && pt_after_prefix(key, architecture)));
+}
+
 /* A difference changes the results unless something is known of the key that says otherwise. The tensors
  * speak for how they are stored and tied, and for the class's head. */
-static bool decides(const struct pt_diff *diff, const struct flat_config flats[2], const char *key,
+static bool decides(const struct pt_diff *diff, const struct pt_flat_config flats[2], const char *key,
                     const cJSON *a, const cJSON *b, bool across_formats)
 {
-    static const char *const harmless[] = {"*quantization*",
-                                           "*compression_config*",
-                                           "architectures",
-                                           "*tie_word_embeddings",
-                                           "*pad_token_id",
-                                           "*bos_token_id",
-                                           "*sliding_window_pattern",
-                                           "*_version",
-                                           "*.context_length",
-                                           "quantize.*",
-                                           "tokenizer.*",
-                                           NULL};
+    static const char *const harmless[] = {
+        "*quantization*", "*compression_config*", "architectures", "*tie_word_embeddings", "*pad_token_id",
+        "*bos_token_id",
+
+        "*_version",      "*.context_length",     "quantize.*",    "tokenizer.*",          NULL};
     static const char *const of_rope[] = {"rope_scaling.*", "partial_rotary_factor", "num_experts_per_tok",
                                           "auto_map.AutoModel*", NULL};
     const char *last = strrchr(key, '.') ? strrchr(key, '.') + 1 : key;
-    bool is_of_gguf = pt_equal(pt_source_format(diff->weights[0].pack), "gguf") && !across_formats;
-    if (pt_is_inert_setting(last) ||
-        (pt_matches_any(key, harmless) && !pt_ends_with(key, "attention.sliding_window_pattern")))
-        return !has_runtimes(diff) && pt_equal(last, "sliding_window_pattern");
+    /* Where a family is known, the pattern has become a list of layers. */
+    if (pt_ends_with(key, "sliding_window_pattern"))
+        return !has_runtimes(diff);
+    if (pt_is_inert_setting(last) || pt_matches_any(key, harmless))
+        return false;
     /* Only a scaled rope depends on the longest context. */
     if (pt_ends_with(key, "max_position_embeddings") && !states(&flats[0], "rope_scaling.rope_type"))
         return false;
-    if (!has_runtimes(diff)) {
-        bool is_label =
-            is_of_gguf && !pt_equal(key, "general.architecture") &&
-            (pt_after_prefix(key, "general.") || (cJSON_IsString(a ? a : b) && !pt_ends_with(key, ".type") &&
-                                                  !strstr((a ? a : b)->valuestring, " items, digest ")));
-        return !is_label && (!across_formats || differs_across_formats(diff, key, a, b));
-    }
+    if (!has_runtimes(diff))
+        return across_formats ? differs_across_formats(diff, key, a, b)
+                              : !is_gguf_label(diff, key, a ? a : b);
     const struct pt_family *family = diff->weights[0].family;
     const char *top = pt_arena_format(flats->arena, "%.*s", (int)strcspn(key, "."), key);
     if (!top || !(pt_is_setting_of(family, top) || pt_is_setting_of(diff->weights[1].family, top)) ||
@@ -372,7 +188,7 @@ static bool decides(const struct pt_diff *diff, const struct flat_config flats[2
 
 enum task { LIST = 1, JUDGE = 2 };
 
-static bool walk_differences(struct pt_diff *diff, const struct flat_config flats[2], bool across_formats,
+static bool walk_differences(struct pt_diff *diff, const struct pt_flat_config flats[2], bool across_formats,
                              unsigned tasks)
 {
     for (size_t at[2] = {0}; at[0] < flats[0].settings.count || at[1] < flats[1].settings.count;) {
@@ -403,12 +219,10 @@ static bool walk_differences(struct pt_diff *diff, const struct flat_config flat
 
 static bool compare_configs(struct pt_diff *diff, bool as_gguf_keys, bool across_formats, unsigned tasks)
 {
-    struct flat_config flats[2] = {{.arena = &diff->arena}, {.arena = &diff->arena}};
+    struct pt_flat_config flats[2] = {{.arena = &diff->arena}, {.arena = &diff->arena}};
     bool ok = true;
     for (size_t side = 0; side < 2 && ok; side++)
-        ok = (as_gguf_keys ? take_gguf_keys(diff, side)
-                           : add_defaults(diff->configs[side], &diff->weights[side])) &&
-             lay_flat(&flats[side], diff->configs[side]);
+        ok = pt_lay_flat(&flats[side], diff, side, as_gguf_keys);
     ok = ok && walk_differences(diff, flats, across_formats, tasks);
     free(flats[0].settings.items);
     free(flats[1].settings.items);
@@ -425,6 +239,10 @@ bool pt_compare_settings(struct pt_diff *diff)
         from_gguf += is_gguf;
         stated += !is_gguf && !pt_equal(pt_source_format(pack), "npu") && pt_has_side(pack, "config.json");
     }
+    if (from_gguf == 1 && !diff->configs[0]->child != !diff->configs[1]->child)
+        pt_report(
+            diff->arena.findings, PT_LEFT_OUT, NULL, NULL,
+            "the settings are not compared: one side has no config, and none that packtool can rebuild");
     if (from_gguf < 2)
         return compare_configs(diff, false, stated < 2, LIST | JUDGE);
     /* Converters write different keys for one model, so the rebuilt configs judge where there are any. */

@@ -249,8 +249,8 @@ bool pt_assume_pipeline(struct pt_tokenizer_reading *reading)
     if (pt_json_flag(reading->config, "add_prefix_space", false))
         report_prefix_space(reading, PT_TOKENIZER_CONFIG);
     if (reading->request.pre) {
-        pt_check_given_pre(reading->request.pre, reading->pre ? pt_pre_tokenizer_named(reading->pre) : NULL,
-                           reading->file, reading->findings);
+        /* The class only suggests a splitting, so it is no witness against the user. */
+        pt_check_given_pre(reading->request.pre, NULL, reading->file, reading->findings);
         reading->pre = reading->request.pre;
     }
     return reading->pre ||

@@ -11,15 +11,20 @@ static void write_packs(void)
     write_plain("in/c", 3000);
 }
 
-TEST(every_pack_is_compared_on_the_gpu_unless_the_cpu_is_chosen)
+TEST(every_large_pack_is_compared_on_the_gpu_unless_the_cpu_is_chosen)
 {
     write_packs();
+    for (const char *name = "ac"; *name; name++) {
+        write_text(text("in/%c/config.json", *name), "{}");
+        write_text(text("in/%c/ballast", *name), "");
+        resize_file(text("in/%c/ballast", *name), 64 * PT_MIB);
+    }
     struct command *command = expect_exit(run("", "out"), 0);
-    expect_packs(command, "values.reference", "cuda cuda cuda");
-    expect_packs(command, "values.compared", "1000 700000 3000");
+    expect_packs(command, "values.reference", "cuda cpu cuda");
+    expect_json(command, "packs.2.values.compared", "3000");
     expect_packs(expect_exit(run("signal_at=1", "cpu", "--reference=cpu"), 0), "values.reference",
                  "cpu cpu cpu");
-    expect_same_files("out/b.pack", "cpu/b.pack");
+    expect_same_files("out/a.pack", "cpu/a.pack");
 }
 
 TEST(a_demanded_gpu_is_not_excused_by_an_earlier_run_on_the_cpu)
@@ -32,7 +37,7 @@ TEST(a_demanded_gpu_is_not_excused_by_an_earlier_run_on_the_cpu)
     expect_packs(command, "values.reference", "cuda cuda cuda");
 }
 
-TEST(a_gpu_that_fails_costs_one_pack)
+TEST(a_demanded_gpu_that_fails_costs_one_pack)
 {
     write_packs();
     const char *settings = NULL;
@@ -40,12 +45,13 @@ TEST(a_gpu_that_fails_costs_one_pack)
     long call = counts_at_open().calls;
     do {
         settings = text("fail_at=%ld", ++call);
-        command = run(settings, "out", "--force");
+        command = run(settings, "out", "--force", "--reference=cuda");
     } while (command->status == 0 && call < 10000);
     expect_actions(command, 4, "failed written written");
     expect_contains(each_pack(command, "findings"), "device-error");
     expect_json(command, "packs.2.values.reference", "cuda");
 }
 
-RUN(CASE(every_pack_is_compared_on_the_gpu_unless_the_cpu_is_chosen),
-    CASE(a_demanded_gpu_is_not_excused_by_an_earlier_run_on_the_cpu), CASE(a_gpu_that_fails_costs_one_pack))
+RUN(CASE(every_large_pack_is_compared_on_the_gpu_unless_the_cpu_is_chosen),
+    CASE(a_demanded_gpu_is_not_excused_by_an_earlier_run_on_the_cpu),
+    CASE(a_demanded_gpu_that_fails_costs_one_pack))

@@ -45,7 +45,7 @@ TEST(auto_takes_a_gpu_and_compares_every_weight)
     expect_json(command, "values.device",
                 "{\"index\":0,\"name\":\"" DOUBLE_NAME
                 "\",\"compute_capability\":\"8.6\",\"driver_cuda\":\"99.2\"}");
-    const char *report = expect_exit(with_double("", "verify", "m.pack"), 0)->out;
+    const char *report = expect_exit(with_double("", "verify", "m.pack", "--reference=cuda"), 0)->out;
     expect_contains(report, "all 60,099 equal the CUDA reference");
     expect_contains(report, "on GPU 0: " DOUBLE_NAME ", compute capability 8.6");
     expect_gpu(with_double("", "dump", PACK, "w", "--json"), "0");
@@ -167,7 +167,7 @@ TEST(a_gpu_that_nobody_asked_for_never_fails_a_run)
     struct double_counts open = counts_at_open();
     const char *const rows[][3] = {
         {text("fail_at=%ld fail_with=700 sticky=1", open.calls + 4), "unusable", "failed part-way"},
-        {text("idle_from=%ld", open.launches + 1), "distrusted", "does not confirm"},
+        {text("spoil_download=%ld", open.downloads + 1), "distrusted", "does not confirm"},
     };
     write_plain_pack();
     expect_exit(with_double("", "import", PACK, "-o", "cpu.pack", "--reference=cpu"), 0);

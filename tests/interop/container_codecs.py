@@ -248,7 +248,9 @@ def awq(params: list[int], tensors: list[Record], planes: list[Bytes]) -> list[B
     matrix = Affine(tensors[0], planes)
     n = np.arange(matrix.rows)
     order = n if params[1] & 2 else np.argsort(8 * (n // 8) + n % 8 // 2 + 4 * (n % 2))
-    codes, zeros = (bit_stream(fields[order].T ^ 8 * (params[1] & 1), 4) for fields in (matrix.codes, matrix.zeros))
+    codes, zeros = (
+        bit_stream(fields[order].T ^ 8 * (params[1] & 1), 4) for fields in (matrix.codes, matrix.zeros)
+    )
     return [codes, transpose(matrix.scale_bytes, matrix.scale_size), zeros]
 
 

@@ -16,6 +16,8 @@ from interop.compare import assert_same_bits
 Report = dict[str, Any]
 BINARY = os.environ["PACKTOOL"]
 TIME_LIMIT_SECONDS = 600
+# For tensors of random bytes.
+ANY_BITS = "--allow=non-finite"
 
 
 def execute(*arguments: str | Path) -> subprocess.CompletedProcess[str]:

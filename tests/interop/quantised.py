@@ -32,7 +32,14 @@ CASES = {
         *("4-bit-channel", "common", "fp8-tensor", "fp8-channel", "fp8-block", "mxfp8", "mxfp4", "nvfp4"),
     ),
     "compressed_tensors_0_14": ("act-order-symmetric", "act-order-asymmetric", "3-bit-asymmetric"),
-    "mlx": (*(f"{bits}-bit" for bits in (2, 3, 4, 5, 6, 8)), "4-bit-float16", "8-bit-float32", "mxfp4", "nvfp4", "mxfp8"),
+    "mlx": (
+        *(f"{bits}-bit" for bits in (2, 3, 4, 5, 6, 8)),
+        "4-bit-float16",
+        "8-bit-float32",
+        "mxfp4",
+        "nvfp4",
+        "mxfp8",
+    ),
     "modelopt": ("nvfp4", "nvfp4-32", "fp8-tensor", "fp8-channel", "fp8-partial-blocks"),
     "transformers": (
         *("fp8-tensor", "fp8-block", "fp8-oblong-block", "ue8m0", "ue8m0-as-float32", "ue8m0-as-bytes"),

@@ -33,7 +33,10 @@ GPT2 = Model("gpt2", "openai-community/gpt2", ("merges.txt", "vocab.json"), "gpt
 FLAN_T5 = Model("flan-t5", "google/flan-t5-small", ("spiece.model",), None)
 MODELS = (SMOLLM2, GPT2, FLAN_T5)
 MINILM = Model(
-    "minilm", "sentence-transformers/all-MiniLM-L6-v2", ("vocab.txt",), None,
+    "minilm",
+    "sentence-transformers/all-MiniLM-L6-v2",
+    ("vocab.txt",),
+    None,
     files=(*COMMON_FILES, "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"),
 )
 DINOV2 = Model("dinov2", "facebook/dinov2-small", (), None, files=("config.json", "model.safetensors"))

@@ -42,7 +42,9 @@ def test_each_field_of_the_config_class_is_mapped_checked_or_listed(family, tmp_
 def test_each_field_of_gemma3s_outer_config_is_too(tmp_path):
     text = runnable_models.configure(FAMILIES["gemma3_text"])
     tower = {"hidden_size": 24, "intermediate_size": 40, "num_hidden_layers": 1, "num_attention_heads": 2}
-    config = transformers.Gemma3Config(text_config=text, vision_config=tower | {"image_size": 32}, mm_tokens_per_image=4)
+    config = transformers.Gemma3Config(
+        text_config=text, vision_config=tower | {"image_size": 32}, mm_tokens_per_image=4
+    )
     transformers.Gemma3ForConditionalGeneration(config).save_pretrained(tmp_path / "model")
     edit_config(tmp_path / "model", **config.to_dict(), no_such_field=1)
     assert unread_settings(tmp_path / "model", tmp_path / "model.gguf") == {"no_such_field"}
@@ -63,15 +65,21 @@ def test_a_compiled_models_checkpoint_loads_after_export(tmp_path):
     expected = runnable_models.logits(folder)
     compiled = torch.compile(runnable_models.load(folder))
     assert all(name.startswith("_orig_mod.") for name in compiled.state_dict())
-    save_file({name: value.clone() for name, value in compiled.state_dict().items()}, folder / "model.safetensors")
+    save_file(
+        {name: value.clone() for name, value in compiled.state_dict().items()}, folder / "model.safetensors"
+    )
     packtool.run("export", folder, "--to", "safetensors", "-o", tmp_path / "out")
     assert np.array_equal(runnable_models.logits(tmp_path / "out"), expected)
 
 
 def test_a_reward_models_head_is_not_dropped(tmp_path):
-    config = runnable_models.configure(Runnable("qwen3", "reward", {"tie_word_embeddings": True, "num_labels": 1}))
+    config = runnable_models.configure(
+        Runnable("qwen3", "reward", {"tie_word_embeddings": True, "num_labels": 1})
+    )
     transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(tmp_path / "model")
-    (error,) = (f for f in to_gguf(tmp_path / "model", tmp_path / "m.gguf", 3)["findings"] if f["severity"] == "error")
+    (error,) = (
+        f for f in to_gguf(tmp_path / "model", tmp_path / "m.gguf", 3)["findings"] if f["severity"] == "error"
+    )
     assert (error["code"], error["tensor"]) == ("dropped-tensor", "score.weight")
 
 
@@ -92,7 +100,9 @@ def rewrite_as_ollama(source, output):
 
 def test_ollamas_gemma3_runs_in_llama_cpp_after_export(tmp_path):
     rope = {"rope_theta": 1e6, "rope_local_base_freq": 1e4, "rms_norm_eps": 1e-6}
-    folder = runnable_models.save(Runnable("gemma3_text", "usual", runnable_models.GEMMA | rope), tmp_path / "m")
+    folder = runnable_models.save(
+        Runnable("gemma3_text", "usual", runnable_models.GEMMA | rope), tmp_path / "m"
+    )
     to_gguf(folder, tmp_path / "own.gguf")
     rewrite_as_ollama(tmp_path / "own.gguf", tmp_path / "blob.gguf")
     to_gguf(tmp_path / "blob.gguf", tmp_path / "again.gguf")
@@ -102,7 +112,9 @@ def test_ollamas_gemma3_runs_in_llama_cpp_after_export(tmp_path):
 
 def test_pruned_and_padded_models_pass(tmp_path):
     sizes = {"hidden_size": 512, "intermediate_size": 2304, "num_attention_heads": 8, "num_hidden_layers": 1}
-    folder = runnable_models.save(Runnable("llama", "pruned", sizes | {"num_key_value_heads": 2}), tmp_path / "m")
+    folder = runnable_models.save(
+        Runnable("llama", "pruned", sizes | {"num_key_value_heads": 2}), tmp_path / "m"
+    )
     weights = load_file(folder / "model.safetensors")
     layer = "model.layers.0."
     weights[layer + "mlp.up_proj.weight"][300:900] = 0

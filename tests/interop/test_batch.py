@@ -97,7 +97,8 @@ def test_json_and_the_lock_keep_names_as_text(reports, tmp_path):
     sources = {name.decode(errors="replace") for name in NAMES} | {"good"}
     assert {pack["source"] for pack in report["packs"]} == sources
     for state in ("added", "matched"):
-        packs = packtool.run("batch", root / "in", "-o", tmp_path, "--lock", tmp_path / "lock")["packs"]
+        options = "--lock", tmp_path / "lock", packtool.ANY_BITS
+        packs = packtool.run("batch", root / "in", "-o", tmp_path, *options)["packs"]
         assert {pack["lock"] for pack in packs} == {state}
     assert set(json.loads((tmp_path / "lock").read_text())["packs"]) == {pack["name"] for pack in packs}
     assert {path.name for path in tmp_path.glob("*.pack")} == {pack["name"] + ".pack" for pack in packs}

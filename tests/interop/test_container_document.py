@@ -16,8 +16,8 @@ from interop.real_models import FLAN_T5, FORMS, GPT2, SMOLLM2, files_of
 DOCUMENT = Path(__file__).parents[2] / "docs/container.md"
 
 
-def assert_reader_restores(pack, files, folder):
-    report = packtool.run("import", pack, "-o", folder / "model.pack")
+def assert_reader_restores(pack, files, folder, *options):
+    report = packtool.run("import", pack, "-o", folder / "model.pack", *options)
     container = Container(folder / "model.pack")
 
     assert container.content_id == report["content_id"]
@@ -52,7 +52,7 @@ def test_big_endian_types(name, tmp_path):
     rows = np.random.default_rng(1).integers(0, 256, (5, 3 * type_.block_bytes), np.uint8)
     ggml.write_gguf(little, type_, {"blocks": rows})
     upstream.make_big_endian(little, big)
-    assert_reader_restores(big, [big], tmp_path)
+    assert_reader_restores(big, [big], tmp_path, packtool.ANY_BITS)
 
 
 @pytest.fixture
@@ -69,7 +69,7 @@ def awkward(tmp_path):
     folder = tmp_path / "source"
     folder.mkdir()
     safetensors.numpy.save_file(tensors, folder / "model.safetensors")
-    (folder / "tokenizer.model").write_bytes(b"start" + bytes(20000) + b"end")
+    (folder / "notes.txt").write_bytes(b"start" + bytes(20000) + b"end")
     return folder
 
 

@@ -104,7 +104,6 @@ def test_a_config_that_leaves_out_every_default(tmp_path):
 
 
 IGNORED = {
-    "sliding_window": Runnable("mistral", "window", {"sliding_window": 7}),
     "hidden_act": Runnable("llama", "relu", {"hidden_act": "relu"}),
     "norm_topk_prob": Runnable("qwen3_moe", "unnormed", runnable_models.QWEN_EXPERTS),
     "query_pre_attn_scalar": Runnable(
@@ -116,19 +115,16 @@ IGNORED = {
         runnable_models.GEMMA | {"layer_types": ["full_attention", *["sliding_attention"] * 2]},
     ),
     "beta_fast": Runnable("llama", "beta", {"rope_scaling": runnable_models.YARN | {"beta_fast": 4.0}}),
-    "dynamic": Runnable(
-        "llama",
-        "dynamic",
-        {"rope_scaling": {"rope_type": "dynamic", "factor": 4.0}, "max_position_embeddings": 16},
-    ),
     "scale_attn_weights": Runnable("gpt2", "unscaled", {"scale_attn_weights": False}),
 }
 
 
 @pytest.mark.parametrize("setting", IGNORED)
-def test_each_warning_is_true(setting, tmp_path):
+def test_each_refusal_is_true(setting, tmp_path):
     source = runnable_models.save(IGNORED[setting], tmp_path / "source")
-    report = packtool.run("export", source, "--to", "gguf", "--no-tokenizer", "-o", tmp_path / "model.gguf")
+    arguments = "export", source, "--no-tokenizer", "-o", tmp_path / "model.gguf"
+    packtool.run(*arguments, status=3)
+    report = packtool.run(*arguments, "--allow=ignored-setting")
     (warning,) = (item for item in report["findings"] if item["severity"] == "warning")
     assert warning["code"] == "ignored-setting"
     assert setting in warning["message"]

@@ -102,8 +102,10 @@ def test_the_rules_accept_the_file_and_derive_the_same(family, converted):
 def test_the_file_gives_the_checkpoints_tensors(family, converted):
     source, file = converted / family, converted / f"{family}.gguf"
     assert packtool.tensor_shapes(file) == packtool.tensor_shapes(source)
-    compared = packtool.run("diff", source, file)["diff"]["counts"]
-    assert sum(compared.values()) == len(packtool.tensor_shapes(source))
+    compared = packtool.run("diff", source, file, "--allow=different-setting")["diff"]
+    assert sum(compared["counts"].values()) == len(packtool.tensor_shapes(source))
+    # The converter drops these without a word.
+    assert set(compared["deciding"]) <= {"norm_topk_prob", "query_pre_attn_scalar"}
 
 
 @pytest.mark.parametrize("family", SETTINGS)

@@ -55,7 +55,7 @@ def test_random_blocks_decode_bit_for_bit(type_, cpu, tmp_path):
             assert_same_bits(found, expected, f"{name} against {oracle}")
 
     # The reference equals the fast decoder on every value, and so it equals ggml.
-    assert packtool.verify_fully(pack, *cpu)["values"]["total"] == total
+    assert packtool.verify_fully(pack, packtool.ANY_BITS, *cpu)["values"]["total"] == total
 
 
 @pytest.mark.parametrize("name", upstream.SWAPPABLE_TYPES)
@@ -64,7 +64,9 @@ def test_byte_order_changes_nothing(name, tmp_path):
     ggml.write_gguf(little, TYPES[name], random_tensors(TYPES[name]))
     upstream.make_big_endian(little, big)
 
-    assert packtool.verify_fully(big)["content_id"] == packtool.content_id(little)
-    packtool.run("import", big, "-o", container)
+    assert packtool.verify_fully(big, packtool.ANY_BITS)["content_id"] == packtool.content_id(
+        little, packtool.ANY_BITS
+    )
+    packtool.run("import", big, "-o", container, packtool.ANY_BITS)
     packtool.run("restore", container, "-o", tmp_path / "restored")
     assert sha256(tmp_path / "restored/big.gguf") == sha256(big)

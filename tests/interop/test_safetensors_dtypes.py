@@ -63,7 +63,7 @@ def test_values_equal_torch_and_numpy(name, cpu, tmp_path):
     assert_same_bits(found, safetensors.torch.load_file(pack)["values"].float().numpy(), "against PyTorch")
     with np.errstate(over="ignore", invalid="ignore"):
         assert_same_bits(found, rows.view(numpy_dtype).astype(np.float32), "against numpy")
-    assert packtool.verify_fully(pack, *cpu)["values"]["total"] == found.size
+    assert packtool.verify_fully(pack, packtool.ANY_BITS, *cpu)["values"]["total"] == found.size
 
 
 def test_f4_equals_ml_dtypes(cpu, tmp_path):
@@ -90,7 +90,7 @@ def test_container_keeps_dtype_shape_and_bytes(name, tmp_path):
     pack, container = tmp_path / "model.safetensors", tmp_path / "model.pack"
     write_raw(pack, name)
 
-    packtool.run("import", pack, "-o", container)
+    packtool.run("import", pack, "-o", container, packtool.ANY_BITS)
     stored = dict(safetensors.deserialize(container.read_bytes()))
     assert stored["values"] == dict(safetensors.deserialize(pack.read_bytes()))["values"]
     packtool.run("restore", container, "-o", tmp_path / "restored")

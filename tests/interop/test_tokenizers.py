@@ -19,7 +19,7 @@ FAMILIES = (
 EXPERTS = {"num_experts": 3, "num_experts_per_tok": 2, "moe_intermediate_size": 20}
 SETTINGS = {
     "qwen2_moe": EXPERTS | {"shared_expert_intermediate_size": 28},
-    "qwen3_moe": EXPERTS,
+    "qwen3_moe": EXPERTS | {"norm_topk_prob": True},
     "phi3": {"pad_token_id": 0},
 }
 ALIASES = {
@@ -50,9 +50,11 @@ def to_gguf(folder, *options, status=0):
     )
 
 
-def to_folder(path):
+def to_folder(path, *options, status=0):
     folder = path.with_name("rebuilt")
-    return folder, packtool.run("export", path, "--to", "safetensors", "-o", folder, "--force")
+    return folder, packtool.run(
+        "export", path, "--to", "safetensors", "-o", folder, "--force", *options, status=status
+    )
 
 
 def rebuilt(path):
@@ -281,10 +283,11 @@ def test_llama_cpps_own_vocabularies_give_its_recorded_ids(name, tmp_path):
 @pytest.mark.parametrize(
     ("name", "cause"), [("falcon", '"falcon"'), ("aquila", "how text is split"), ("bert-bge", '"bert"')]
 )
-def test_a_vocabulary_that_cannot_be_rebuilt_is_left_out(name, cause, tmp_path):
-    folder, report = to_folder(with_vocabulary(name, tmp_path))
-    assert not list(folder.glob("token*"))
-    assert any(item["code"] == "left-out" and cause in item["message"] for item in report["findings"])
+def test_a_vocabulary_that_cannot_be_rebuilt_is_refused(name, cause, tmp_path):
+    path = with_vocabulary(name, tmp_path)
+    findings = to_folder(path, status=3)[1]["findings"]
+    assert any(item["code"] == "dropped-file" and cause in item["message"] for item in findings)
+    assert not list(to_folder(path, "--allow=dropped-file")[0].glob("token*"))
 
 
 @pytest.mark.parametrize(
@@ -309,13 +312,11 @@ def test_other_kinds_of_tokenizer_are_refused(model, trainer, tmp_path):
 
 def test_sentencepiece_settings_that_llama_cpp_lacks(tmp_path):
     folder = checkpoint(tmp_path)
-    for change in (
-        {"normalization_rule_name": "nmt_nfkc"},
-        {"remove_extra_whitespaces": True},
-        {"byte_fallback": False, "vocab_size": 800},
-    ):
+    for change in ({"normalization_rule_name": "nmt_nfkc"}, {"remove_extra_whitespaces": True}):
         samples.sentence_pieces(folder, **change)
-        assert codes(to_gguf(folder)[1], "warning") == ["ignored-setting"], change
+        assert codes(to_gguf(folder, status=3)[1], "error") == ["ignored-setting"], change
+    samples.sentence_pieces(folder, byte_fallback=False, vocab_size=800)
+    assert "left-out" in codes(to_gguf(folder)[1], "note")
     for change in (
         {"model_type": "unigram", "hard_vocab_limit": False},
         {"treat_whitespace_as_suffix": True},

@@ -190,7 +190,8 @@ pt_cu_result cuDeviceGetAttribute(int *value, unsigned attribute, int device)
     ENTER(INITIALISED);
     enum { EXCLUSIVE_PROCESS = 3 };
     if (attribute == PT_CU_DEVICE_ATTRIBUTE_COMPUTE_MODE) {
-        *value = settings.exclusive && device == 0 ? EXCLUSIVE_PROCESS : PT_CU_COMPUTEMODE_DEFAULT;
+        *value =
+            settings.exclusive && device == HANDLE_OF_FIRST ? EXCLUSIVE_PROCESS : PT_CU_COMPUTEMODE_DEFAULT;
         return DONE;
     }
     bool major = attribute == PT_CU_DEVICE_ATTRIBUTE_COMPUTE_CAPABILITY_MAJOR;

@@ -8,7 +8,13 @@ import torch
 
 from interop.conventions.shared import PACKAGES, Case, Packed, common_codes, linear, without_init
 
-without_init(PACKAGES / "quantisers", "auto_round", "auto_round.utils", "auto_round_extension", "auto_round_extension.torch")
+without_init(
+    PACKAGES / "quantisers",
+    "auto_round",
+    "auto_round.utils",
+    "auto_round_extension",
+    "auto_round_extension.torch",
+)
 vars(importlib.import_module("auto_round.utils")).update(get_packing_device=lambda _: "cpu")
 
 

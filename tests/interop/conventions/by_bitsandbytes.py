@@ -4,7 +4,13 @@ import tempfile
 from functools import partial
 
 import torch
-from bitsandbytes.functional import QuantState, dequantize_4bit, int8_vectorwise_dequant, int8_vectorwise_quant, quantize_4bit
+from bitsandbytes.functional import (
+    QuantState,
+    dequantize_4bit,
+    int8_vectorwise_dequant,
+    int8_vectorwise_quant,
+    quantize_4bit,
+)
 from bitsandbytes.nn import Params4bit
 from safetensors.torch import load_file
 from transformers import BitsAndBytesConfig, GPT2Config, GPT2LMHeadModel
