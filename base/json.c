@@ -8,7 +8,6 @@
 #include "base/memory.h"
 #include "base/text.h"
 
-#define MAX_FILE_BYTES ((uint64_t)100000000)
 /* cJSON takes 80 bytes for a value, however short. A real header of the largest size has about 6,000,000. */
 enum { MAX_DEPTH = 128, MAX_VALUES = 16000000 };
 
@@ -215,10 +214,10 @@ static void narrow_utf16(struct pt_text *narrow, const uint8_t *bytes, size_t si
 
 bool pt_json_load_text(const struct pt_file *file, struct pt_text *text)
 {
-    if (file->size > MAX_FILE_BYTES)
+    if (file->size > PT_JSON_MAX_FILE_BYTES)
         return pt_fail(text->findings, PT_LIMIT_EXCEEDED, file->name, NULL,
                        "has %" PRIu64 " bytes, and the limit for a JSON file is %" PRIu64, file->size,
-                       MAX_FILE_BYTES);
+                       PT_JSON_MAX_FILE_BYTES);
     char *bytes = pt_file_load(file, 0, file->size, text->findings);
     if (!bytes)
         return false;
@@ -290,6 +289,8 @@ static bool take_value(struct scan *scan, int depth)
 bool pt_json_check_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
 {
     struct pt_text text = {.findings = findings};
+    if (file->size > PT_JSON_MAX_FILE_BYTES)
+        return true;
     bool ok = pt_json_load_text(file, &text);
     if (ok) {
         struct scan scan = {.at = text.data, .end = text.data + text.size, .dialect = PT_JSON_CONFIG};

@@ -12,6 +12,8 @@
 /* cJSON holds numbers as doubles, so only these are exact. */
 #define PT_JSON_MAX_INTEGER (((uint64_t)1 << 53) - 1)
 
+#define PT_JSON_MAX_FILE_BYTES ((uint64_t)100000000)
+
 enum pt_json_dialect {
     /* RFC 8259, for headers. cJSON cannot tell 2.0 from 2, so a number with a sign, a fraction or an exponent
      * is read as {}, which no caller takes for a count. */
@@ -40,7 +42,8 @@ cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, stru
 /* The same for a whole file in the config dialect. */
 cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);
 
-/* Checks that a file is one value in that dialect, and builds nothing, as a tokenizer may have millions. */
+/* Checks that a file is one value in that dialect, and builds nothing, as a tokenizer may have millions. One
+ * past the limit passes unread. */
 bool pt_json_check_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);
 /* A JSON file's text, into an empty `text`. UTF-16 becomes ASCII with escapes. */
 bool pt_json_load_text(const struct pt_file *file, struct pt_text *text);

@@ -105,7 +105,7 @@ static void print_group(FILE *stream, const struct group *group, struct pt_text 
 }
 
 /* Prints the first groups that share a code and its advice, and returns how many there are. */
-static size_t print_code(FILE *stream, const struct group *groups, size_t count, size_t most,
+static size_t print_code(FILE *stream, const struct group *groups, size_t count, size_t most, bool may_go_on,
                          struct pt_text *scratch)
 {
     enum pt_code code = groups->members->finding->code;
@@ -128,9 +128,17 @@ static size_t print_code(FILE *stream, const struct group *groups, size_t count,
         fputs("  -> ", stream);
         pt_print_wrapped(stream, advice, 5, 5);
     }
-    if (is_error && pt_code_can_be_allowed(code))
+    if (is_error && may_go_on)
         fprintf(stream, "     To go on regardless, add --allow %s.\n", pt_code_info(code)->name);
     return i;
+}
+
+static bool can_all_be_allowed(const struct pt_findings *findings)
+{
+    const struct pt_finding *finding = findings->first;
+    while (finding && (finding->severity != PT_SEVERITY_ERROR || pt_code_can_be_allowed(finding->code)))
+        finding = finding->next;
+    return !finding;
 }
 
 void pt_print_findings(const struct pt_findings *findings, enum pt_severity severity,
@@ -164,7 +172,8 @@ void pt_print_findings(const struct pt_findings *findings, enum pt_severity seve
     FILE *stream = severity == PT_SEVERITY_NOTE ? stdout : stderr;
     fflush(stdout);
     for (size_t i = 0; i < groups.count;)
-        i += print_code(stream, groups.items + i, groups.count - i, most_groups[severity], &scratch);
+        i += print_code(stream, groups.items + i, groups.count - i, most_groups[severity],
+                        can_all_be_allowed(findings), &scratch);
     fflush(stream);
     free(keyed.items);
     free(groups.items);

@@ -91,8 +91,9 @@ static bool is_loaded_from_folder(const char *name)
 /* A file that is loaded by its own name, as GGUF is, may lie among any others. */
 static bool is_loaded_as_folder(const struct search *search)
 {
-    return find_new(search, "config.json", pt_equal) ||
-           find_new(search, PT_SINGLE_FILE_NAME, are_forms_of_one_name);
+    return pt_equal(search->folder, search->destination->path) &&
+           (find_new(search, "config.json", pt_equal) ||
+            find_new(search, PT_SINGLE_FILE_NAME, are_forms_of_one_name));
 }
 
 static void judge_entry(struct search *search, const char *name)

@@ -106,12 +106,13 @@ static bool needs_runtime(const char *key, const struct pt_setting *setting)
 /* mlx-lm puts a convolution's channels last, and cuts the latent attention's up-projection in two. */
 static const struct pt_tensor *find_mlx_layout(const struct pt_pack *pack)
 {
+    enum { LONGEST_KERNEL = 7 };
     for (size_t i = 0; i < pack->tensors.count; i++) {
         const struct pt_tensor *tensor = &pack->tensors.items[i];
         const uint64_t *dims = tensor->shape.dims;
         if (tensor->shape.rank == 3 && (pt_ends_with(tensor->name, ".embed_q.weight") ||
                                         (pt_ends_with(tensor->name, ".conv1d.weight") && dims[1] > 1 &&
-                                         dims[1] < dims[0] && dims[2] == 1)))
+                                         dims[1] <= LONGEST_KERNEL && dims[2] == 1)))
             return tensor;
     }
     return NULL;

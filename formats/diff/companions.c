@@ -3,6 +3,7 @@
 #include "formats/container/entries.h"
 #include "formats/diff/diff.h"
 #include "formats/export/config.h"
+#include "formats/export/modules.h"
 #include "formats/tokenizer/pre_tokenizers.h"
 #include "formats/tokenizer/vocabulary.h"
 
@@ -13,11 +14,10 @@ static bool is_gguf(const struct pt_pack *pack)
     return pt_equal(pt_source_format(pack), "gguf");
 }
 
-static bool have_same_file(const struct pt_pack *const packs[2], const char *name)
+static bool have_same_bytes(const struct pt_pack *const packs[2], const char *name)
 {
     struct pt_file files[2] = {{.fd = -1}, {.fd = -1}};
-    bool same = pt_has_side(packs[0], name) && pt_has_side(packs[1], name) &&
-                pt_open_side(packs[0], name, &files[0]) && pt_open_side(packs[1], name, &files[1]) &&
+    bool same = pt_open_side(packs[0], name, &files[0]) && pt_open_side(packs[1], name, &files[1]) &&
                 files[0].size == files[1].size;
     uint8_t blocks[2][64 << 10];
     for (uint64_t at = 0; same && at < files[0].size; at += sizeof *blocks) {
@@ -29,6 +29,29 @@ static bool have_same_file(const struct pt_pack *const packs[2], const char *nam
     pt_file_close(&files[0]);
     pt_file_close(&files[1]);
     return same;
+}
+
+/* But for its encoding and its white space. */
+static bool have_same_json(const struct pt_pack *const packs[2], const char *name)
+{
+    char *texts[2];
+    for (size_t side = 0; side < 2; side++) {
+        size_t size = 0;
+        texts[side] = pt_load_side(packs[side], name, &size);
+        if (texts[side] && pt_after_prefix(texts[side], PT_BYTE_ORDER_MARK))
+            memset(texts[side], ' ', strlen(PT_BYTE_ORDER_MARK));
+        cJSON_Minify(texts[side]);
+    }
+    bool same = texts[0] && texts[1] && pt_equal(texts[0], texts[1]);
+    free(texts[0]);
+    free(texts[1]);
+    return same;
+}
+
+static bool have_same_file(const struct pt_pack *const packs[2], const char *name)
+{
+    return pt_has_side(packs[0], name) && pt_has_side(packs[1], name) &&
+           (have_same_bytes(packs, name) || (pt_ends_with(name, ".json") && have_same_json(packs, name)));
 }
 
 typedef bool wants_fn(const struct pt_pack *const packs[2], const char *name);
@@ -53,7 +76,8 @@ static const char *find_other_file(struct pt_diff *diff, const struct pt_pack *c
 static bool is_of_tokenizer(const struct pt_pack *const packs[2], const char *name)
 {
     (void)packs;
-    return !strchr(name, '/') && pt_is_of_tokenizer(pt_companion_kind(name));
+    return !strchr(name, '/') &&
+           (pt_is_of_tokenizer(pt_companion_kind(name)) || pt_equal(name, "generation_config.json"));
 }
 
 /* transformers loads tokenizer.json where there is one. */
@@ -72,7 +96,9 @@ static bool changes_the_model(const struct pt_pack *const packs[2], const char *
     if (!pt_equal(pt_source_format(packs[0]), "safetensors") ||
         !pt_equal(pt_source_format(packs[1]), "safetensors"))
         return kind == PT_COMPANION_ADAPTER;
-    return kind >= PT_COMPANION_ADAPTER || pt_ends_with(name, "Pooling/config.json");
+    return kind >= PT_COMPANION_ADAPTER ||
+           pt_matches_any(name, (const char *const[]){"*Pooling/config.json", PT_MODULES_FILE,
+                                                      "sentence_bert_config.json", NULL});
 }
 
 struct tokenizer {
@@ -89,6 +115,16 @@ static bool has_vocabulary(const struct pt_pack *pack)
         has |= !strchr(map->files.items[i].name, '/') &&
                pt_companion_kind(map->files.items[i].name) == PT_COMPANION_VOCABULARY;
     return has;
+}
+
+/* False if there is one. */
+static bool pass_on_machine_faults(const struct pt_findings *quiet, struct pt_findings *findings)
+{
+    for (const struct pt_finding *finding = quiet->first; finding; finding = finding->next) {
+        if (pt_code_info(finding->code)->status == PT_STATUS_ERROR)
+            pt_report_again(findings, finding, finding->file, NULL, pt_finding_text(finding));
+    }
+    return quiet->status != PT_STATUS_ERROR;
 }
 
 /* That llama.cpp could not run a tokenizer is no fault here, so the conversion has findings of its own. */
@@ -118,11 +154,7 @@ static bool read_tokenizer(const struct pt_diff *diff, size_t side, struct token
     tokenizer->is_in_keys = converts && (pt_findings_ok(&quiet) || is_gguf(diff->weights[!side].pack));
     if (tokenizer->exists && !converts)
         pt_templates_to_gguf(&view, &tokenizer->keys);
-    bool ok = quiet.status != PT_STATUS_ERROR;
-    for (const struct pt_finding *finding = quiet.first; finding && !ok; finding = finding->next) {
-        if (pt_code_info(finding->code)->status == PT_STATUS_ERROR)
-            pt_report_again(pack->findings, finding, finding->file, NULL, pt_finding_text(finding));
-    }
+    bool ok = pass_on_machine_faults(&quiet, pack->findings);
     tokenizer->keys.bytes.findings = pack->findings;
     pt_findings_free(&quiet);
     return ok;
@@ -217,6 +249,42 @@ static bool has_templates_of(const struct pt_gguf_keys *keys, const struct pt_gg
     return true;
 }
 
+/* Two folders' keys were made alike, so a stop token that one lacks is a difference. */
+static bool stop_alike(const struct tokenizer sides[2])
+{
+    bool same = true;
+    for (const char *const *key = (const char *const[]){KEY("eot_token_id"), KEY("eom_token_id"), NULL}; *key;
+         key++) {
+        double ids[2] = {-1, -1};
+        for (size_t side = 0; side < 2; side++)
+            pt_gguf_get_number(&sides[side].keys, *key, &ids[side]);
+        same &= ids[0] == ids[1];
+    }
+    return same;
+}
+
+/* transformers lets these overrule tokenizer.json. */
+static bool compare_switches(struct pt_diff *diff, const struct pt_pack *const packs[2])
+{
+    static const char file[] = "tokenizer_config.json";
+    static const char *const switches[] = {"do_lower_case", "strip_accents", "tokenize_chinese_chars",
+                                           "add_prefix_space", NULL};
+    cJSON *configs[2];
+    for (size_t side = 0; side < 2; side++)
+        configs[side] =
+            pt_has_side(packs[side], file) ? pt_parse_side(packs[side], file, PT_BAD_SIDE_FILE) : NULL;
+    bool ok = true;
+    for (const char *const *name = switches; ok && *name; name++) {
+        const cJSON *a = pt_json_member(configs[0], *name);
+        const cJSON *b = pt_json_member(configs[1], *name);
+        ok = !cJSON_IsBool(a) || !cJSON_IsBool(b) || cJSON_IsTrue(a) == cJSON_IsTrue(b) ||
+             pt_add_deciding(diff, *name);
+    }
+    cJSON_Delete(configs[0]);
+    cJSON_Delete(configs[1]);
+    return ok;
+}
+
 /* A pack without a tokenizer says nothing of it. */
 static bool compare_tokenizers(struct pt_diff *diff, const struct pt_pack *const packs[2])
 {
@@ -227,10 +295,11 @@ static bool compare_tokenizers(struct pt_diff *diff, const struct pt_pack *const
     bool ok = read_tokenizer(diff, 0, &sides[0]) && read_tokenizer(diff, 1, &sides[1]);
     if (ok && sides[0].exists && sides[1].exists) {
         if (sides[0].is_in_keys && sides[1].is_in_keys) {
-            ok = compare_vocabularies(diff, sides);
+            ok = compare_vocabularies(diff, sides) &&
+                 (!in_files || stop_alike(sides) || pt_add_deciding(diff, "the stop tokens"));
         } else if (in_files) {
             const char *other = find_other_file(diff, packs, is_vocabulary);
-            ok = !other || pt_add_deciding(diff, other);
+            ok = (!other || pt_add_deciding(diff, other)) && compare_switches(diff, packs);
         } else {
             pt_report(packs[0]->findings, PT_LEFT_OUT, NULL, NULL,
                       "the vocabularies are not compared: packtool cannot put one of them into GGUF's form");
@@ -244,10 +313,33 @@ static bool compare_tokenizers(struct pt_diff *diff, const struct pt_pack *const
     return ok;
 }
 
+static double pooling_of(struct pt_diff *diff, const struct pt_pack *pack)
+{
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, NULL);
+    struct pt_pack view = *pack;
+    view.findings = &quiet;
+    double pooling = pt_read_modules(&view, true, &diff->arena);
+    pass_on_machine_faults(&quiet, pack->findings);
+    pt_findings_free(&quiet);
+    struct pt_settings keys = {0};
+    const char *architecture = is_gguf(pack) && pt_load_settings(pack, &keys, &diff->arena)
+                                   ? pt_settings_text(&keys, "general.architecture")
+                                   : NULL;
+    const struct pt_setting *stated =
+        architecture ? pt_settings_find_under(&keys, architecture, "pooling_type") : NULL;
+    pooling = stated ? stated->real : pooling;
+    pt_settings_free(&keys);
+    return pooling;
+}
+
 bool pt_compare_companions(struct pt_diff *diff)
 {
     const struct pt_pack *const packs[] = {diff->weights[0].pack, diff->weights[1].pack};
     const char *other = find_other_file(diff, packs, changes_the_model);
+    if (!other && (is_gguf(packs[0]) || is_gguf(packs[1])) &&
+        pooling_of(diff, packs[0]) != pooling_of(diff, packs[1]))
+        other = "the pooling";
     return (!other || pt_add_deciding(diff, other)) && compare_tokenizers(diff, packs) &&
            pt_findings_ok(packs[0]->findings) && pt_findings_ok(packs[1]->findings);
 }

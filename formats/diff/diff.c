@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
+#include "formats/export/account.h"
 #include "formats/export/config.h"
 #include "formats/pack_io.h"
 #include "formats/source/sides.h"
@@ -35,7 +36,7 @@ static bool pair_weights(struct pt_diff *diff)
         for (size_t i = 0; i < diff->weights[side].list.count; i++) {
             const struct pt_weight *own = &diff->weights[side].list.items[i];
             const struct pt_weight *other = pt_weight_named(&diff->weights[!side], own->name);
-            if (side == 1 && other)
+            if (other ? side == 1 : pt_is_buffer(own->name))
                 continue;
             struct pt_pair *pair = PT_APPEND(&diff->pairs, diff->arena.findings);
             if (!pair)

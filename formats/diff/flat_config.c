@@ -36,7 +36,12 @@ static bool says_nothing(const char *key, const cJSON *value)
                                               "split.count",          "split.tensors.count", NULL};
     static const char *const of_training[] = {"use_cache", "initializer_range", "attention_dropout",
                                               "pretraining_tp", NULL};
-    return cJSON_IsNull(value) || pt_is_one_of(key, of_the_file) || pt_is_one_of(key, of_training) ||
+    static const char *const off_by_default[] = {"is_decoder", "add_cross_attention", "tie_encoder_decoder",
+                                                 NULL};
+    return cJSON_IsNull(value) || (cJSON_IsFalse(value) && pt_is_one_of(key, off_by_default)) ||
+           (cJSON_IsString(value) && pt_equal(key, "position_embedding_type") &&
+            pt_equal(value->valuestring, "absolute")) ||
+           pt_is_one_of(key, of_the_file) || pt_is_one_of(key, of_training) ||
            (pt_ends_with(key, ".rope_type") && cJSON_IsString(value) &&
             pt_equal(value->valuestring, "default"));
 }

@@ -9,6 +9,7 @@
 
 /* Why a runtime computes the same text without the tensor of that name; NULL if nothing says so. */
 const struct pt_reason *pt_why_dispensable(const char *name);
+bool pt_is_buffer(const char *name);
 /* For the weights that the output has no place for: those that are not `used`. */
 void pt_account_for_unused(struct pt_plan *plan, const bool *used);
 /* Refuses names under which transformers would not load the weights. */

@@ -48,7 +48,7 @@ static const struct pt_reason *why_inert(const char *key)
     } kinds[] = {
         {{"only training uses it", NULL},
          {"*_dropout", "*_pdrop", "initializer_range", "pretraining_tp", "router_aux_loss_coef",
-          "router_jitter_noise", "problem_type"}},
+          "router_jitter_noise", "gradient_checkpointing", "*_dropout_prob", "problem_type"}},
         {{"it chooses how transformers works, and not what it computes", NULL},
          {"_name_or_path", "transformers_version", "dtype", "torch_dtype", "use_cache", "return_dict",
           "output_attentions", "output_hidden_states", "output_router_logits", "chunk_size_feed_forward",

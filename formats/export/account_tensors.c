@@ -27,6 +27,11 @@ const struct pt_reason *pt_why_dispensable(const char *name)
     return NULL;
 }
 
+bool pt_is_buffer(const char *name)
+{
+    return pt_why_dispensable(name) == pt_why_dispensable(".position_ids");
+}
+
 static bool is_of_adapter(const char *name)
 {
     return strstr(name, ".lora_") || strstr(name, ".modules_to_save.");

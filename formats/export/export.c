@@ -72,7 +72,7 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
                                "the pack holds no tensors");
     plan->complete =
         pt_check_quantisation(plan) && (options.to_gguf ? pt_plan_gguf : pt_plan_safetensors)(plan);
-    if (plan->complete)
+    if (pack->findings->status != PT_STATUS_ERROR)
         pt_check_companions(pack, options.no_tokenizer ? PT_CHECK_ALL_BUT_TOKENIZER : PT_CHECK_ALL);
     plan->complete &= pt_findings_ok(pack->findings);
     if (plan->complete)

@@ -133,6 +133,10 @@ static void write_window_pattern(const struct pt_metadata *metadata)
                   "%s gives an order of layers that llama.cpp lacks: it makes the last of every %" PRIu64
                   " global, and gives the others the window",
                   type ? "layer_types" : "sliding_window_pattern", period);
+    if (period > metadata->plan->weights.layers)
+        pt_report_advised(
+            metadata->findings, PT_UNLOADABLE, "Use --to safetensors.", "config.json", NULL,
+            "gives every layer the window, and llama.cpp aborts on a model with no global layer");
     if (period != runtime->global_period)
         pt_metadata_count(metadata, "attention.sliding_window_pattern", (double)period);
 }
@@ -166,7 +170,7 @@ void pt_write_model_keys(const struct pt_metadata *metadata)
         check_fixed(metadata, fixed);
     if (cJSON_IsFalse(pt_config_value(metadata->config, "is_causal")))
         put(metadata, "attention.causal", PT_GGUF_BOOL, 0);
-    enum pt_pooling pooling = pt_read_modules(metadata->plan);
+    enum pt_pooling pooling = pt_read_modules(metadata->plan->pack, true, &metadata->plan->arena);
     if (pooling != PT_POOLING_NONE)
         pt_metadata_count(metadata, "pooling_type", pooling);
     if (runtime->global_period)
@@ -177,8 +181,26 @@ void pt_write_model_keys(const struct pt_metadata *metadata)
         pt_write_rope_keys(metadata, context);
 }
 
-void pt_write_sampling_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys)
+/* Rules of generate() that are on, and that llama.cpp has no key for. */
+static void list_other_rules(struct pt_plan *plan, const cJSON *config)
 {
+    static const struct pt_reason reason = {"a default of generation that GGUF has no key for",
+                                            "some defaults of generation"};
+    static const char *const rules[] = {"*suppress_tokens", "*ngram_size",   "bad_words_ids",
+                                        "forced_*",         "sequence_bias", "min_*length",
+                                        "min_new_tokens",   "stop_strings",  NULL};
+    for (const cJSON *member = config ? config->child : NULL; member; member = member->next) {
+        bool is_on = member->child || cJSON_IsString(member) || member->valuedouble != 0;
+        if (pt_matches_any(member->string, rules)
+                ? is_on
+                : pt_equal(member->string, "num_beams") && member->valuedouble > 1)
+            pt_plan_omit(plan, PT_OMITTED_SETTING, member->string, &reason);
+    }
+}
+
+void pt_write_sampling_keys(struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    const struct pt_pack *pack = plan->pack;
     static const struct {
         const char *name, *key;
         enum pt_gguf_kind kind;
@@ -194,5 +216,6 @@ void pt_write_sampling_keys(const struct pt_pack *pack, struct pt_gguf_keys *key
         if (value && cJSON_IsNumber(value) && fabs(value->valuedouble) <= INT32_MAX)
             pt_gguf_put_number(keys, defaults[i].key, defaults[i].kind, value->valuedouble);
     }
+    list_other_rules(plan, config);
     cJSON_Delete(config);
 }

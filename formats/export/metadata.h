@@ -18,7 +18,7 @@ struct pt_metadata {
  * ignore or not load. */
 void pt_write_model_keys(const struct pt_metadata *metadata);
 /* The publisher's defaults, from generation_config.json. */
-void pt_write_sampling_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys);
+void pt_write_sampling_keys(struct pt_plan *plan, struct pt_gguf_keys *keys);
 
 /* What its two files share. */
 

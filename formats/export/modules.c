@@ -5,18 +5,15 @@
 /* The parser takes only an object, and the file is a list. */
 static cJSON *parse_list(const struct pt_pack *pack)
 {
-    struct pt_text list = {.findings = pack->findings};
+    size_t size = 0;
+    char *list = pt_load_side(pack, PT_MODULES_FILE, &size);
     struct pt_text object = {.findings = pack->findings};
-    struct pt_file file;
-    cJSON *root = NULL;
-    if (pt_open_side(pack, PT_MODULES_FILE, &file) && pt_json_load_text(&file, &list)) {
-        const char *after_mark = pt_after_prefix(list.data, PT_BYTE_ORDER_MARK);
-        pt_text_format(&object, "{\"\":%s}", after_mark ? after_mark : list.data);
-        struct pt_json_origin origin = {pack->findings, PT_BAD_SIDE_FILE, PT_MODULES_FILE, "the file"};
-        root = object.failed ? NULL : pt_json_parse(object.data, object.size, PT_JSON_CONFIG, origin);
-    }
-    pt_file_close(&file);
-    pt_text_free(&list);
+    if (list)
+        pt_text_format(&object, "{\"\":%s}", list + (pt_after_prefix(list, PT_BYTE_ORDER_MARK) ? 3 : 0));
+    struct pt_json_origin origin = {pack->findings, PT_BAD_SIDE_FILE, PT_MODULES_FILE, "the file"};
+    cJSON *root =
+        list && !object.failed ? pt_json_parse(object.data, object.size, PT_JSON_CONFIG, origin) : NULL;
+    free(list);
     pt_text_free(&object);
     return root;
 }
@@ -64,9 +61,25 @@ static bool has_folder(const struct pt_pack *pack, const char *path)
     return false;
 }
 
-enum pt_pooling pt_read_modules(struct pt_plan *plan)
+static void check_defaults(const struct pt_pack *pack)
 {
-    const struct pt_pack *pack = plan->pack;
+    static const char file[] = "config_sentence_transformers.json";
+    cJSON *config = pt_has_side(pack, file) ? pt_parse_side(pack, file, PT_BAD_SIDE_FILE) : NULL;
+    const char *name = pt_json_string(config, "default_prompt_name");
+    const char *prompt = name ? pt_json_string(pt_json_member(config, "prompts"), name) : NULL;
+    if (prompt && *prompt)
+        pt_report_advised(pack->findings, PT_IGNORED_SETTING,
+                          "Give --allow ignored-setting, and put that prompt before each text yourself.",
+                          file, NULL, "puts the prompt %s before every text, and GGUF has no key for that",
+                          name);
+    if (cJSON_IsNumber(pt_json_member(config, "truncate_dim")))
+        pt_report(pack->findings, PT_IGNORED_SETTING, file, NULL,
+                  "has truncate_dim, and llama.cpp gives whole vectors");
+    cJSON_Delete(config);
+}
+
+enum pt_pooling pt_read_modules(const struct pt_pack *pack, bool for_gguf, struct pt_arena *arena)
+{
     enum pt_pooling pooling = PT_POOLING_NONE;
     cJSON *root = pt_equal(pt_source_format(pack), "safetensors") && pt_has_side(pack, PT_MODULES_FILE)
                       ? parse_list(pack)
@@ -77,17 +90,19 @@ enum pt_pooling pt_read_modules(struct pt_plan *plan)
         /* llama.cpp normalises a vector unless it is told not to, and that module has no files. */
         if (!type || !path || !*path || pt_ends_with(type, ".Normalize"))
             continue;
-        const char *config = pt_arena_format(&plan->arena, "%s/config.json", path);
+        const char *config = pt_arena_format(arena, "%s/config.json", path);
         if (!has_folder(pack, path))
             pt_report_advised(pack->findings, PT_DROPPED_FILE,
                               "Export a whole download, with its subfolders.", PT_MODULES_FILE, NULL,
                               "needs the folder %s, which the pack lacks", path);
-        else if (plan->options.to_gguf && !pt_ends_with(type, ".Pooling"))
+        else if (for_gguf && !pt_ends_with(type, ".Pooling"))
             pt_report(pack->findings, PT_DROPPED_FILE, PT_MODULES_FILE, NULL,
                       "runs %s from %s after the model, and llama.cpp would not", type, path);
-        else if (plan->options.to_gguf && config)
+        else if (for_gguf && config)
             pooling = read_pooling(pack, config);
     }
+    if (root && for_gguf)
+        check_defaults(pack);
     cJSON_Delete(root);
     return pooling;
 }

@@ -79,8 +79,8 @@ static bool refuse_family(const struct pt_pack *pack)
                                "has no model_type, and GGUF needs the family");
     if (!pack->family)
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
-                               "Give the folder that holds its config.json, or use --to safetensors.", NULL,
-                               NULL, "the pack names no family, which GGUF needs");
+                               "Give the folder that holds its config.json.", NULL, NULL,
+                               "the pack names no family, which GGUF needs");
     const struct pt_family *family = pt_family_by_model_type(pack->family);
     if (family && family->runtime)
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
@@ -107,7 +107,7 @@ static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
     pt_gguf_put_string(keys, "general.architecture", family->gguf_architecture);
     pt_gguf_put_string(keys, "general.type", "model");
     pt_gguf_put_string(keys, "general.name", plan->options.model_name);
-    pt_write_sampling_keys(pack, keys);
+    pt_write_sampling_keys(plan, keys);
     pt_account_for_config(plan, config);
     pt_write_model_keys(&(struct pt_metadata){plan, pack->findings, family, pt_text_config(config), keys});
     bool ok = pt_add_gguf_targets(plan, config);

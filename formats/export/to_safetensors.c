@@ -193,13 +193,29 @@ static void update_config(const struct pt_plan *plan, cJSON *config, const char 
         pt_config_set(findings, config, "tie_word_embeddings", cJSON_CreateFalse());
 }
 
+/* Tensors alone are all that some files are meant to hold. A tokenizer or an adapter shows that more was. */
+static void report_no_config(const struct pt_plan *plan)
+{
+    const struct pt_pack *pack = plan->pack;
+    bool is_adapter = pt_is_adapter_pack(pack);
+    const char *needed = is_adapter ? "adapter_config.json" : "config.json";
+    if (pt_has_side(pack, needed) && is_adapter)
+        return;
+    if (!pt_has_side(pack, needed) && (is_adapter || plan->has_tokenizer))
+        pt_report_advised(pack->findings, PT_UNLOADABLE, "Put that file beside the weights.", NULL, NULL,
+                          "the pack has no %s, so nothing would load the export", needed);
+    else
+        pt_report(pack->findings, PT_LEFT_OUT, NULL, NULL,
+                  "the export has no config.json: the pack has none");
+}
+
 static bool add_config(struct pt_plan *plan, cJSON *config)
 {
     static const char *const ids[] = {"bos_token_id", "eos_token_id", "pad_token_id"};
     struct pt_findings *findings = plan->pack->findings;
     if (!config->child) {
-        if (!is_source(plan, "gguf") && !pt_is_adapter_pack(plan->pack))
-            pt_report(findings, PT_LEFT_OUT, NULL, NULL, "the export has no config.json: the pack has none");
+        if (!is_source(plan, "gguf"))
+            report_no_config(plan);
         return true;
     }
     const char *dtype = choose_dtype(plan, config);
@@ -226,7 +242,7 @@ static bool add_tokenizer(struct pt_plan *plan)
         pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, NULL,
                   "the pack has no tokenizer, so the export has none");
     pt_account_for_files(plan, is_carried);
-    pt_read_modules(plan);
+    pt_read_modules(plan->pack, false, &plan->arena);
     return true;
 }
 

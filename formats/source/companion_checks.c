@@ -3,6 +3,7 @@
 #include "formats/container/entries.h"
 #include "formats/source/format.h"
 #include "formats/source/sides.h"
+#include "formats/tokenizer/template_syntax.h"
 
 static bool is_json(const char *name)
 {
@@ -13,8 +14,7 @@ static const char *find_fault_at_ends(const char *name, enum pt_companion kind,
                                       const struct pt_glimpse *glimpse)
 {
     const char *head = (const char *)glimpse->head;
-    /* A README or a template may well start as a web page does. */
-    bool is_data = kind >= PT_COMPANION_VOCABULARY && !pt_ends_with(name, ".jinja");
+    bool is_data = kind >= PT_COMPANION_VOCABULARY; /* a README may well start as a web page does */
     if (pt_stand_in(glimpse) && (is_data || pt_after_prefix(head, PT_LFS_POINTER_START)))
         return pt_stand_in(glimpse);
     if (!is_data)
@@ -63,12 +63,26 @@ static const char *find_fault_in_text(const struct pt_file *file, struct pt_find
     return NULL;
 }
 
+static const char *find_fault_in_template(const struct pt_file *file, struct pt_findings *findings)
+{
+    char *text = file->size <= 64 * PT_MIB ? pt_file_load(file, 0, file->size, findings) : NULL;
+    const char *fault = NULL;
+    if (text && (!pt_is_utf8(text, file->size) || strlen(text) < file->size))
+        fault = "not UTF-8 text, which loaders need; save it so";
+    else if (text && !pt_template_is_closed(text))
+        fault = "cut: a tag or a block of its template does not end";
+    free(text);
+    return fault;
+}
+
 static const char *parse_in_full(const struct pt_file *file, const struct pt_glimpse *glimpse,
                                  struct pt_findings *findings)
 {
     /* Llama 3's tokenizer.model is text. */
     if ((strstr(file->name, ".model") || pt_ends_with(file->name, ".spm")) && glimpse->head[0] == '\n')
         return find_fault_in_sentencepiece(file, findings);
+    if (pt_ends_with(file->name, ".jinja"))
+        return find_fault_in_template(file, findings);
     if (!is_json(file->name))
         return find_fault_in_text(file, findings);
     pt_json_check_file(file, PT_BAD_SIDE_FILE, findings);

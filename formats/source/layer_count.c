@@ -98,11 +98,22 @@ static void count_gguf_layers(const struct pt_pack *pack, const struct pt_settin
         report_missing(pack, keys, stated, stack);
 }
 
+/* A layer may then have no weights, or run several times. */
+static bool counts_otherwise(const struct pt_settings *config)
+{
+    static const char *const signs[] = {"*block_configs", "*loop*", "*_cycles", "*recurrent_layers", NULL};
+    for (size_t i = 0; i < config->list.count; i++) {
+        if (pt_matches_any(config->list.items[i].key, signs))
+            return true;
+    }
+    return false;
+}
+
 static void count_config_layers(const struct pt_pack *pack, const struct pt_settings *config)
 {
-    /* The config describes the weights that have a usual name. With block_configs, a layer may have none. */
+    /* The config describes the weights that have a usual name. */
     if (pt_companion_kind(pt_source_map(pack)->files.items[0].name) != PT_COMPANION_COPY ||
-        pt_settings_find_for_text(config, "block_configs"))
+        counts_otherwise(config))
         return;
     const struct pt_setting *stated = NULL;
     for (const char *const *key = count_keys; *key && !count_of(stated); key++)

@@ -69,7 +69,13 @@ char *pt_load_side(const struct pt_pack *pack, const char *name, size_t *size)
         return NULL;
     char *text = NULL;
     *size = file.size;
-    if (file.size <= MAX_SIDE_BYTES)
+    struct pt_text json = {.findings = pack->findings};
+    if (pt_ends_with(name, ".json") && file.size <= PT_JSON_MAX_FILE_BYTES) {
+        if (!pt_json_load_text(&file, &json))
+            pt_text_free(&json);
+        text = json.data;
+        *size = json.size;
+    } else if (file.size <= MAX_SIDE_BYTES)
         text = pt_file_load(&file, 0, file.size, pack->findings);
     else
         pt_report(pack->findings, PT_LIMIT_EXCEEDED, name, NULL,

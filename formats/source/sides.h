@@ -17,7 +17,7 @@ bool pt_has_side(const struct pt_pack *pack, const char *name);
 /* A file that the pack has, to be closed by the caller. From a container it is a copy in memory, checked
  * against its digest, in which the bytes of tensors read as zeros. */
 bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *file);
-/* The same, whole and with a NUL after it, for the caller to free. */
+/* The same, whole and with a NUL after it, for the caller to free. JSON in UTF-16 comes as ASCII. */
 char *pt_load_side(const struct pt_pack *pack, const char *name, size_t *size);
 /* The same as a JSON object, for the caller to cJSON_Delete(). Bad text is reported under `code`. */
 cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code code);

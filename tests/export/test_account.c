@@ -119,6 +119,10 @@ TEST(an_adapter_is_kept_or_refused_and_never_passed_over)
     expect_written(to_folder("pack", NULL));
     expect_text(list_files(FOLDER), "adapter_config.json adapter_model.safetensors");
     expect_text(content_id(verify(FOLDER)), content_id(verify("pack")));
+    move_file("pack/adapter_config.json", "pack/vocab.json");
+    expect_refused(to_folder("pack", NULL), 3, "unloadable", "has no adapter_config.json");
+    move_file("pack/adapter_model.safetensors", "pack/model.safetensors");
+    expect_refused(to_folder("pack", NULL), 3, "unloadable", "has no config.json");
 }
 
 TEST(files_that_change_the_model_are_refused)
@@ -169,6 +173,14 @@ TEST(pooling_becomes_a_key_and_other_modules_are_refused)
         expect_text(key_of(GGUF, "llama.pooling_type"), rows[i][1]);
     }
     write_text("pack/1_Pooling/config.json", rows[0][0]);
+    write_text("pack/config_sentence_transformers.json",
+               "{\"prompts\": {\"q\": \"Query: \"}, \"default_prompt_name\": \"q\"}");
+    expect_ignored(to_gguf("pack", NULL), "puts the prompt q");
+    edit_text("pack/config_sentence_transformers.json", ": \"q\"", ": null");
+    expect_written(to_gguf("pack", NULL));
+    expect_exit(packtool("diff", "pack", GGUF), 0);
+    write_text("pack/1_Pooling/config.json", rows[1][0]);
+    expect_contains(expect_exit(packtool("diff", "pack", GGUF), 1)->err, "the pooling");
     write_text("pack/modules.json", "[" POOLING ", " DENSE "]");
     write_lone("pack/2_Dense/model.safetensors", "linear.weight");
     expect_refused(to_gguf("pack", NULL), 3, "dropped-file", "runs sentence_transformers.models.Dense");
@@ -179,9 +191,11 @@ TEST(pooling_becomes_a_key_and_other_modules_are_refused)
 TEST(sampling_defaults_become_keys)
 {
     write_llama();
-    write_text("pack/generation_config.json", "{\"top_k\": 20, \"top_p\": 0.95, \"temperature\": 0.6, "
-                                              "\"repetition_penalty\": 1.05, \"min_p\": null}");
-    expect_written(to_gguf("pack", NULL));
+    write_text("pack/generation_config.json",
+               "{\"top_k\": 20, \"top_p\": 0.95, \"temperature\": 0.6, "
+               "\"repetition_penalty\": 1.05, \"min_p\": null, \"suppress_tokens\": [3], \"num_beams\": 1}");
+    struct command *command = expect_written(to_gguf("pack", NULL));
+    expect(why_left_out(command, "suppress_tokens") && !why_left_out(command, "num_beams"));
     expect_text(key_of(GGUF, "general.sampling.top_k"), "20");
     expect_text(key_of(GGUF, "general.sampling.top_p"), "0.95");
     expect_text(key_of(GGUF, "general.sampling.temp"), "0.6");

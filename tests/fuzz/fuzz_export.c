@@ -19,6 +19,7 @@ static const char *const settings[][3] = {
 
 void write_seeds(void)
 {
+    opening_policy.allowed[PT_UNLOADABLE] = true; /* a Gemma of one layer has no global one */
     for (const char *const *family = sample_families; *family; family++) {
         struct model model = family_sample(*family);
         set_config(&model, "max_position_embeddings", "256");
@@ -60,6 +61,7 @@ static struct opened *convert(struct opened *opened, bool to_gguf, const char *p
 
 bool run_entry(void)
 {
+    opening_policy.allowed[PT_UNLOADABLE] = true;
     struct opened *opened = open_pack("pack");
     if (!is_small(opened))
         return false;

@@ -78,7 +78,7 @@ def plane_names(tensor: Record) -> list[str]:
         suffix = f"_{tensor['params'][5]}" if tensor["params"][5] else ""
         return [plane + suffix for plane in ("trellis", "input_scales", "output_scales")]
     if tensor["codec"] == "scaled":
-        return ["codes", "scales", *(["global_scale"] if words[4] else [])]
+        return ["codes", "scales", *(["global_scale"] if words[4] in ("times", "over") else [])]
     return ["codes", "scales", "table", *(["nested_scales", "nested_table"] if words[1] else [])]
 
 

@@ -1,6 +1,9 @@
-"""Builds a tiny model of every causal, encoder and encoder-decoder class in transformers, and has packtool import
-each and export it to safetensors. No good model may be refused. It takes minutes, so it is no part of CI."""
+"""Builds a tiny model of every causal, encoder and encoder-decoder class in transformers.
 
+packtool must import each, and export it to safetensors. It takes minutes, so it is no part of CI.
+"""
+
+import contextlib
 import json
 import resource
 import sys
@@ -35,31 +38,43 @@ SIZES = {
     1: "n_group topk_group",
     300: "vocab_size vocab_size_per_layer_input",
 }
-MOST_WEIGHTS = 150_000_000
+MOST_WEIGHTS = 300_000_000
 
 
-def shrink(config: Any) -> None:
+def shrink(config: Any, sizes: dict[int, str]) -> None:
     stated = config.to_dict()
-    for size, names in SIZES.items():
+    if "qk_rope_head_dim" in stated:
+        stated.pop("head_dim", None)
+    for size, names in sizes.items():
         for name in names.split():
             if type(stated.get(name)) is int and stated[name] > size:
                 setattr(config, name, size)
+    for name in ("head_dim", "num_key_value_heads"):
+        if name in stated and stated[name] is None and 4 in sizes:
+            setattr(config, name, 16 if name == "head_dim" else 4)
     for name, value in stated.items():
-        if name.endswith("token_id") and type(value) is int and value >= 300:
+        if name.endswith(("token_id", "pad_index")) and type(value) is int and value >= 300:
             setattr(config, name, 3)
         if isinstance(getattr(config, name, None), transformers.PreTrainedConfig):
-            shrink(getattr(config, name))
+            shrink(getattr(config, name), sizes)
 
 
-def build(model_type: str, class_name: str, folder: Path) -> None:
-    config = transformers.AutoConfig.for_model(model_type)
-    shrink(config)
-    kind = getattr(transformers, class_name)
-    with torch.device("meta"):
-        weights = sum(parameter.numel() for parameter in kind(config).parameters())
-    if weights > MOST_WEIGHTS:
-        raise MemoryError(f"{weights} weights")
-    kind(config).save_pretrained(folder)
+def build(model_type: str, class_name: str, folder: Path) -> bool:
+    """A class that does not take the narrow sizes keeps its own width, and has few layers."""
+    wide = {size: SIZES[size] for size in (96, 8, 2, 1, 300)}
+    for sizes, layers in ((SIZES, {}), (SIZES, {"num_hidden_layers": 4}), (wide, {"num_hidden_layers": 2})):
+        with contextlib.suppress(Exception):
+            config = transformers.AutoConfig.for_model(model_type, **layers)
+            shrink(config, sizes)
+            kind = getattr(transformers, class_name)
+            if kind.config_class is not type(config):
+                config = config.get_text_config(decoder=True)
+            with torch.device("meta"):
+                weights = sum(parameter.numel() for parameter in kind(config).parameters())
+            if weights <= MOST_WEIGHTS:
+                kind(config).save_pretrained(folder)
+                return True
+    return False
 
 
 def errors_of(*arguments: str | Path) -> list[str]:
@@ -70,9 +85,8 @@ def errors_of(*arguments: str | Path) -> list[str]:
 def judge(model_type: str, class_name: str) -> str:
     with tempfile.TemporaryDirectory() as name:
         folder = Path(name, "model")
-        try:
-            build(model_type, class_name, folder)
-        except Exception:
+        if not build(model_type, class_name, folder):
+            print(f"{class_name}: not built", flush=True)
             return "not built"
         errors = errors_of("import", folder, "-o", Path(name, "model.pack")) or errors_of(
             "export", folder, "--to", "safetensors", "-o", Path(name, "out")

@@ -1,6 +1,7 @@
 """What an export carries, leaves out or refuses, held against transformers and llama.cpp."""
 
 import json
+import shutil
 
 import gguf
 import numpy as np
@@ -9,7 +10,7 @@ import torch
 import transformers
 from safetensors.torch import load_file, save_file
 
-from interop import llama_logits, packtool, runnable_models
+from interop import llama_logits, packtool, runnable_models, upstream
 from interop.real_models import MINILM, published
 from interop.round_trip import assert_restores
 from interop.runnable_models import IDS, MODELS, Runnable, relative_error
@@ -99,7 +100,7 @@ def rewrite_as_ollama(source, output):
 
 
 def test_ollamas_gemma3_runs_in_llama_cpp_after_export(tmp_path):
-    rope = {"rope_theta": 1e6, "rope_local_base_freq": 1e4, "rms_norm_eps": 1e-6}
+    rope = {"rope_theta": 1e6, "rope_local_base_freq": 1e4, "rms_norm_eps": 1e-6, "num_hidden_layers": 6}
     folder = runnable_models.save(
         Runnable("gemma3_text", "usual", runnable_models.GEMMA | rope), tmp_path / "m"
     )
@@ -108,6 +109,14 @@ def test_ollamas_gemma3_runs_in_llama_cpp_after_export(tmp_path):
     to_gguf(tmp_path / "blob.gguf", tmp_path / "again.gguf")
     found, expected = (llama_logits.logits(tmp_path / name, IDS) for name in ("again.gguf", "own.gguf"))
     assert np.array_equal(found, expected)
+
+
+def test_a_gemma_with_no_global_layer_is_refused_as_llama_cpp_aborts(tmp_path):
+    folder = runnable_models.save(Runnable("gemma3_text", "short", runnable_models.GEMMA), tmp_path / "m")
+    to_gguf(folder, tmp_path / "m.gguf", status=3)
+    packtool.run("export", folder, "-o", tmp_path / "m.gguf", "--no-tokenizer", "--allow=unloadable")
+    with pytest.raises(RuntimeError, match="GGML_ASSERT"):
+        llama_logits.logits(tmp_path / "m.gguf", IDS)
 
 
 def test_pruned_and_padded_models_pass(tmp_path):
@@ -145,3 +154,27 @@ def test_a_sentence_model_comes_back_whole(tmp_path):
     packtool.run("export", container, "--to", "safetensors", "-o", tmp_path / "out")
     for folder in ("back", "out"):
         assert np.array_equal(sentence_vectors(tmp_path / folder), sentence_vectors(source))
+
+
+def test_diff_tells_a_saved_copy_from_another_tokenizer(tmp_path):
+    source, copy = published(MINILM), tmp_path / "copy"
+    shutil.copytree(source, copy, ignore=shutil.ignore_patterns(".cache"))
+    transformers.AutoModel.from_pretrained(source).save_pretrained(copy)
+    pooling = copy / "1_Pooling/config.json"
+    pooling.write_text(pooling.read_text(), encoding="utf-16", newline="\r\n")
+    packtool.run("diff", source, copy)
+    settings = copy / "tokenizer_config.json"
+    settings.write_text(json.dumps(json.loads(settings.read_text()) | {"do_lower_case": False}))
+    assert packtool.run("diff", source, copy, status=1)["diff"]["deciding"] == ["do_lower_case"]
+
+
+def test_published_chat_templates_pass_whole_and_fail_cut(tmp_path):
+    folder = runnable_models.save(FAMILIES["gpt2"], tmp_path / "model")
+    templates = sorted((upstream.SOURCE / "llama.cpp/models/templates").glob("*.jinja"))
+    assert templates
+    for template in templates:
+        text = template.read_text()
+        (folder / "chat_template.jinja").write_text(text)
+        packtool.run("verify", folder)
+        (folder / "chat_template.jinja").write_text(text[: text.rindex("endfor") - 5])
+        packtool.run("verify", folder, status=1)

@@ -386,6 +386,17 @@ TEST(a_stop_or_template_token_needs_a_row)
     }
 }
 
+TEST(json_in_utf16_gives_the_same_keys)
+{
+    write_byte_level();
+    const char *tokens = key_text(convert(ROWS), "tokens");
+    struct bytes wide = copy_bytes("\xFF\xFE", 2);
+    for (const char *at = read_text("pack/" TOKENIZER); *at; at++)
+        add_bytes(&wide, (char[]){*at, 0}, 2);
+    write_file("pack/" TOKENIZER, wide);
+    expect_key(expect_converted(convert(ROWS)), "tokens", tokens);
+}
+
 TEST(nfc_becomes_a_key)
 {
     expect_key(convert_edited("'normalizer':null", "'normalizer':{'type':'NFC'}"), "normalizer.nfc", "1");
@@ -400,12 +411,12 @@ TEST(a_template_file_is_read_as_python_reads_it)
 }
 
 RUN(CASE(a_stop_or_template_token_needs_a_row), CASE(nfc_becomes_a_key),
-    CASE(a_template_file_is_read_as_python_reads_it), CASE(every_key_of_a_small_tokenizer),
-    CASE(a_container_gives_the_keys_of_its_source), CASE(merges_in_each_form), CASE(escapes_are_decoded),
-    CASE(a_token_with_a_nul_is_not_taken_for_another), CASE(no_text_is_written_twice),
-    CASE(only_added_tokens_may_lie_past_the_last_row), CASE(added_tokens_from_each_place),
-    CASE(faults_are_named), CASE(nfc_is_only_a_note), CASE(pre_follows_from_the_steps),
-    CASE(the_users_pre_is_written_and_checked_where_it_can_be), CASE(vocab_json_with_merges_txt),
-    CASE(special_ids_by_the_tokenizer_then_the_model),
+    CASE(json_in_utf16_gives_the_same_keys), CASE(a_template_file_is_read_as_python_reads_it),
+    CASE(every_key_of_a_small_tokenizer), CASE(a_container_gives_the_keys_of_its_source),
+    CASE(merges_in_each_form), CASE(escapes_are_decoded), CASE(a_token_with_a_nul_is_not_taken_for_another),
+    CASE(no_text_is_written_twice), CASE(only_added_tokens_may_lie_past_the_last_row),
+    CASE(added_tokens_from_each_place), CASE(faults_are_named), CASE(nfc_is_only_a_note),
+    CASE(pre_follows_from_the_steps), CASE(the_users_pre_is_written_and_checked_where_it_can_be),
+    CASE(vocab_json_with_merges_txt), CASE(special_ids_by_the_tokenizer_then_the_model),
     CASE(further_stop_tokens_get_keys_unless_llama_cpp_knows_their_text), CASE(what_goes_round_a_text),
     CASE(chat_templates_from_each_place))

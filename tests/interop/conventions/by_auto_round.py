@@ -21,6 +21,7 @@ vars(importlib.import_module("auto_round.utils")).update(get_packing_device=lamb
 def pack(kind: Any, weight: torch.Tensor) -> Packed:
     rounded, scales, zeros = common_codes(weight)
     layer = kind(4, 64, weight.shape[1], weight.shape[0], bias=False)
+    layer.device = "cpu"
     layer.pack(linear(rounded), scales, zeros)
     stored = {name: getattr(layer, name).clone() for name in ("qweight", "qzeros", "scales")}
     layer.scales = layer.scales.float()

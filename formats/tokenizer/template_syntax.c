@@ -1,0 +1,50 @@
+#include "formats/tokenizer/template_syntax.h"
+
+#include <ctype.h>
+
+#include "base/text.h"
+
+/* What follows the tag's `close` and brace; NULL if it has none. Strings and dictionaries may hold those too.
+ */
+static const char *skip_tag(const char *at, char close)
+{
+    for (int braces = 0; *at; at++) {
+        if (braces == 0 && *at == close && at[1] == '}')
+            return at + 2;
+        braces += (*at == '{') - (*at == '}');
+        if (*at != '"' && *at != '\'')
+            continue;
+        for (char quote = *at++; *at != quote; at++) {
+            at += *at == '\\';
+            if (!*at)
+                return NULL;
+        }
+    }
+    return NULL;
+}
+
+static bool starts_with_word(const char *text, const char *word)
+{
+    const char *rest = pt_after_prefix(text, word);
+    return rest && !isalnum((unsigned char)*rest) && *rest != '_';
+}
+
+bool pt_template_is_closed(const char *text)
+{
+    static const char *const blocks[] = {"if", "for", "macro", NULL};
+    long open_blocks = 0;
+    for (const char *at = strchr(text, '{'); at; at = strchr(at, '{')) {
+        char kind = *++at;
+        const char *word = kind == '%' ? at + 1 + strspn(at + 1, "-+ \t\r\n") : "";
+        const char *ended = pt_after_prefix(word, "end");
+        for (const char *const *block = blocks; *block; block++)
+            open_blocks += starts_with_word(word, *block) - (ended && starts_with_word(ended, *block));
+        if (kind == '#' || starts_with_word(word, "raw"))
+            at = strstr(at + 1, kind == '#' ? "#}" : "endraw");
+        else if (kind == '{' || kind == '%')
+            at = skip_tag(at + 1, kind == '{' ? '}' : '%');
+        if (!at)
+            return false;
+    }
+    return open_blocks <= 0;
+}
