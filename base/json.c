@@ -62,6 +62,13 @@ static bool scan_escape(struct scan *scan)
 static bool scan_string(struct scan *scan)
 {
     for (scan->at++; scan->at < scan->end;) {
+        /* Nearly every byte is plain ASCII, and the NUL after the text is not. */
+        char *plain = scan->at;
+        while ((uint8_t)(*plain - ' ') < 0x80 - ' ' && *plain != '"' && *plain != '\\')
+            plain++;
+        scan->at = plain;
+        if (plain == scan->end)
+            break;
         uint8_t byte = (uint8_t)*scan->at;
         if (byte == '"') {
             scan->at++;
@@ -74,7 +81,7 @@ static bool scan_string(struct scan *scan)
         }
         if (byte < ' ')
             return refuse(scan, "a control character in a string");
-        size_t length = byte < 0x80 ? 1 : pt_utf8_length((uint8_t *)scan->at, (size_t)(scan->end - scan->at));
+        size_t length = pt_utf8_length((uint8_t *)scan->at, (size_t)(scan->end - scan->at));
         if (length == 0)
             return refuse(scan, "bytes that are not UTF-8");
         scan->at += length;

@@ -64,9 +64,18 @@ bool pt_prove_pack(const struct pt_pack *pack, const struct pt_run *run, struct 
 {
     const struct pt_container *container = pack->container;
     request.recorded = container ? container->plane_digests : NULL;
-    if (!container && !request.only)
+    bool screens = !container && !request.only;
+    bool parses = screens && pack->findings->policy.purpose == PT_PURPOSE_PROVE;
+    struct pt_companion_parse parse;
+    if (parses)
+        pt_begin_companion_parse(&parse, pack, run->threads);
+    if (screens)
         screen_companions(pack, run);
     pt_prove(pack, run, request, proof);
+    if (parses) {
+        pt_end_companion_parse(&parse, pack);
+        pt_settle_signs(pack->findings, pt_origin_vouches, &proof->origin);
+    }
     if (proof->complete && !proof->digest_faults)
         pt_check_routing(pack, run, request.only);
     if (container && proof->complete && !request.only) {

@@ -189,9 +189,11 @@ static bool add_lost(struct pt_batch *batch, const struct entry *entry, const st
     int length = (int)strlen(item->label) - pt_ends_with(item->label, "/");
     const char *label = pt_arena_format(scratch, "%.*s", length, item->label);
     const char *source = join(entry->written, label, scratch);
+    if (!source)
+        return false;
     struct pt_job *job =
         add_job(batch, entry,
-                (struct pt_job){item->name, source && !*source ? "." : source,
+                (struct pt_job){item->name, *source ? source : ".",
                                 .place = join(real_path(entry->path, scratch), label, scratch)});
     if (job)
         pt_report_advised(job->findings, item->code, "Finish its download, or move it out of the folder.",

@@ -190,8 +190,8 @@ bool pt_residue_write(const struct pt_pack *pack, const struct pt_run *run, uint
     const pt_range_list *ranges = &pack->container->residue;
     struct scatter scatter = {{ranges->items, 0}, first_file, count, sinks, pack->findings};
     struct pt_range wanted = {0};
-    for (const struct pt_range *range = ranges->items; range && range < ranges->items + ranges->count;
-         range++) {
+    for (size_t i = 0; i < ranges->count; i++) {
+        const struct pt_range *range = &ranges->items[i];
         if (range->file < first_file)
             wanted.offset += range->size;
         else if (range->file - first_file < count)

@@ -76,6 +76,7 @@ static const char *find_other_file(struct pt_diff *diff, const struct pt_pack *c
 static bool is_of_tokenizer(const struct pt_pack *const packs[2], const char *name)
 {
     (void)packs;
+    /* NOLINTNEXTLINE(clang-analyzer-core.NonNullParamChecker): every file has a name */
     return !strchr(name, '/') &&
            (pt_is_of_tokenizer(pt_companion_kind(name)) || pt_equal(name, "generation_config.json"));
 }

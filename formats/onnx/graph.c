@@ -201,7 +201,6 @@ static bool read_attribute(struct parser *parser, struct pt_message message, int
     return true;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
 /* AMD's operators have further attributes, which choose among its kernels. */
 static bool find_unknown_attribute(struct parser *parser, struct pt_message message,
                                    struct pt_matmul_node *node)
@@ -226,6 +225,7 @@ static bool find_unknown_attribute(struct parser *parser, struct pt_message mess
     return true;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
 static bool read_node(struct parser *parser, struct pt_message message, int depth, bool in_else)
 {
     struct pt_field type = find_field(message, NODE_OP_TYPE);

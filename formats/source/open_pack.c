@@ -56,7 +56,7 @@ static void report_other_layers(const struct pt_choice *choice, struct pt_findin
 }
 
 /* What is checked alike in every format, containers too. An export checks the companions once it knows which
- * of them it needs. */
+ * of them it needs, and the proof of a source parses them beside its pass. */
 static void screen(struct pt_pack *pack)
 {
     enum pt_purpose purpose = pack->findings->policy.purpose;
@@ -64,7 +64,8 @@ static void screen(struct pt_pack *pack)
     if (purpose > PT_PURPOSE_MEASURE || (pack->container && (!is_whole || !pt_residue_is_intact(pack))))
         return;
     if (purpose != PT_PURPOSE_EXPORT)
-        pt_check_companions(pack, purpose == PT_PURPOSE_PROVE ? PT_CHECK_ALL : PT_CHECK_ENDS);
+        pt_check_companions(pack,
+                            purpose == PT_PURPOSE_PROVE && pack->container ? PT_CHECK_ALL : PT_CHECK_ENDS);
     if (is_whole)
         pt_check_layer_count(pack);
     if (pack->container && pt_findings_ok(pack->findings))

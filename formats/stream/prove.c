@@ -15,10 +15,10 @@ struct pass {
     struct pt_proof_request request;
     struct pt_proof *proof;
     pthread_mutex_t lock;
-    struct pt_observations *seen;            /* by tensor */
-    uint8_t *zero_suspects;                  /* likewise */
-    struct pt_value_digester value_digester; /* for a GPU */
+    struct pt_observations *seen; /* by tensor */
+    uint8_t *zero_suspects;       /* likewise */
     atomic_bool gpu_is_dropped;
+    struct pt_value_digester value_digester; /* for a GPU */
 };
 
 /* An optional GPU gets no more work after its first fault, and the pass goes on without the values. */

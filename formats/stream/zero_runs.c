@@ -260,8 +260,12 @@ static bool scan_part(struct screen *screen, const struct pt_segment *segment, u
             continue;
         uint64_t first = 0;
         uint64_t end = size;
+        while (first + sizeof(uint64_t) <= size && pt_load_le(bytes + first, sizeof(uint64_t)) == 0)
+            first += sizeof(uint64_t);
         while (bytes[first] == 0)
             first++;
+        while (end >= sizeof(uint64_t) && pt_load_le(bytes + end - sizeof(uint64_t), sizeof(uint64_t)) == 0)
+            end -= sizeof(uint64_t);
         while (bytes[end - 1] == 0)
             end--;
         end_run(&scan, start, at + first);
@@ -329,8 +333,10 @@ bool pt_check_zero_runs(const struct pt_pack *pack, const struct pt_run *run, ui
 {
     const struct pt_segment *segments = pt_source_map(pack)->segments.items;
     size_t count = pt_source_map(pack)->segments.count;
-    struct prober prober = {pack, PTHREAD_MUTEX_INITIALIZER, suspects};
-    struct screen screen = {pack, run, origin, found, {0}};
+    struct prober prober = {pack, .lock = PTHREAD_MUTEX_INITIALIZER};
+    struct screen screen = {pack, run, .origin = origin};
+    prober.suspects = suspects;
+    screen.found = found;
     bool is_relaid = false;
     for (size_t i = 0; i < count; i++)
         is_relaid |= segments[i].layout != PT_LAYOUT_VERBATIM;
