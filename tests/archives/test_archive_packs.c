@@ -207,10 +207,34 @@ TEST(several_packs_in_a_folder_s_archive_need_the_archive_named)
     expect_exit(packtool("verify", "d/two.zip", "--select", "b"), 0);
 }
 
+static void allow_few_files(void)
+{
+    setrlimit(RLIMIT_NOFILE, &(struct rlimit){64, 64});
+}
+
+TEST(an_archive_may_have_more_files_than_the_process_may_open)
+{
+    struct members members = sample_members(7);
+    add_text_member(&members, "config.json", "{}");
+    for (int i = 0; i < 100; i++)
+        add_text_member(&members, text("note-%d.txt", i), "x");
+    for (enum form form = 0; form < FORMS; form++) {
+        name_row("%s", form_names[form]);
+        write_file("a", build_archive(form, &members));
+        expect_exit(finish_packtool(
+                        start_packtool(ARGUMENTS("import", "a", "-o", "a.pack", "--force"), allow_few_files)),
+                    0);
+        expect_clean(restore("a.pack", "back"));
+        expect_text(read_text("back/note-99.txt"), "x");
+        remove_tree("back");
+    }
+}
+
 RUN(CASE(every_form_gives_the_folders_container), CASE(a_container_in_an_archive_restores),
     CASE(stored_members_need_no_temporary_folder), CASE(the_spool_has_no_name),
     CASE(free_space_is_checked_before_spooling), CASE(a_spool_that_cannot_grow_is_not_the_archives_fault),
     CASE(the_archive_is_never_replaced), CASE(an_archive_that_changes_is_noticed),
     CASE(a_short_member_does_not_borrow_from_the_next), CASE(gzip_may_come_in_members_and_be_padded),
     CASE(a_header_length_that_spells_gzip_is_no_archive), CASE(zips_that_are_weights_stay_unsupported),
-    CASE(several_packs_in_a_folder_s_archive_need_the_archive_named))
+    CASE(several_packs_in_a_folder_s_archive_need_the_archive_named),
+    CASE(an_archive_may_have_more_files_than_the_process_may_open))

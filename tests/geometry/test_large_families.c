@@ -406,6 +406,19 @@ TEST(gemma3_may_list_one_token_that_has_no_row)
     }
 }
 
+TEST(a_norm_of_zeros_is_suspect_unless_one_is_added_to_it)
+{
+    static const char *const rows[][2] = {{"phi3", "all-zero"}, {"gemma2", ""}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s", rows[i][0]);
+        struct inventory it = inventory_of(rows[i][0]);
+        struct tensor *norm = find_tensor(&it.model, "model.norm.weight");
+        memset(norm->data, 0, norm->size);
+        write_pack("p", &it.model, 1);
+        expect_codes(verify("p"), rows[i][1]);
+    }
+}
+
 RUN(CASE(each_rule_broken_alone_is_caught), CASE(all_rules_broken_together_are_each_reported),
     CASE(a_bad_setting_hides_no_bad_shape), CASE(every_family_makes_the_round_trip),
     CASE(each_rule_broken_alone_is_caught_in_gguf), CASE(gguf_gives_the_checkpoint_s_names_and_values),
@@ -414,4 +427,5 @@ RUN(CASE(each_rule_broken_alone_is_caught), CASE(all_rules_broken_together_are_e
     CASE(experts_in_a_dense_architecture_have_no_rules), CASE(a_layer_keeps_to_one_form_of_its_experts),
     CASE(phi3_may_hold_its_projections_apart), CASE(settings_that_are_refused_or_change_the_rules),
     CASE(an_annex_is_whole_or_absent), CASE(mlx_has_a_convolution_s_channels_last),
-    CASE(waived_rules_are_recorded_in_the_container), CASE(gemma3_may_list_one_token_that_has_no_row))
+    CASE(waived_rules_are_recorded_in_the_container), CASE(gemma3_may_list_one_token_that_has_no_row),
+    CASE(a_norm_of_zeros_is_suspect_unless_one_is_added_to_it))

@@ -333,6 +333,23 @@ TEST(the_rules_cut_a_padded_layer_that_exl3_left_unquantised)
     expect_bytes(values_of(measure("round.pack"), own.name), expected);
 }
 
+TEST(mlx_may_cut_deepseek_s_up_projection_in_two)
+{
+    struct inventory it = inventory_of("deepseek_v3");
+    remove_tensors(&it.model, "kv_b_proj");
+    for (int layer = 0; layer < 5; layer++) {
+        add_tensor(&it.model, text("model.layers.%d.self_attn.embed_q.weight", layer), "F32",
+                   SHAPE(6, 15, 5));
+        add_tensor(&it.model, text("model.layers.%d.self_attn.unembed_out.weight", layer), "F32",
+                   SHAPE(6, 7, 15));
+    }
+    expect_clean(expect_round_trip(written(&it.model, 1)));
+    expect_contains(expect_exit(packtool("export", "pack", "--to=safetensors", "-o", "out"), 3)->err,
+                    "embed_q");
+    reshape_tensor(&it.model, "model.layers.1.self_attn.embed_q.weight", SHAPE(6, 5, 15));
+    expect_finding(measure(written(&it.model, 1)), "shape-mismatch", "layers.1.self_attn.embed_q");
+}
+
 RUN(CASE(mlx_s_stacks_become_the_publisher_s_experts),
     CASE(a_stack_of_fp8_experts_needs_whole_blocks_of_rows),
     CASE(the_rules_give_the_true_size_of_a_padded_matrix), CASE(a_padded_bias_is_cut_with_its_matrix),
@@ -342,4 +359,5 @@ RUN(CASE(mlx_s_stacks_become_the_publisher_s_experts),
     CASE(mlx_s_plain_stacks_are_the_publisher_s_experts_too),
     CASE(gpt_oss_s_experts_may_be_single_but_then_transformers_cannot_load_them),
     CASE(a_conv1d_that_mlx_left_plain_is_not_guessed_at),
-    CASE(the_rules_cut_a_padded_layer_that_exl3_left_unquantised))
+    CASE(the_rules_cut_a_padded_layer_that_exl3_left_unquantised),
+    CASE(mlx_may_cut_deepseek_s_up_projection_in_two))

@@ -84,19 +84,38 @@ def test_a_reward_models_head_is_not_dropped(tmp_path):
     assert (error["code"], error["tensor"]) == ("dropped-tensor", "score.weight")
 
 
-def rewrite_as_ollama(source, output):
-    """Its Gemma 3 files have a tower in them, and leave the epsilon and the rope to Ollama."""
-    reader, writer = gguf.GGUFReader(source), gguf.GGUFWriter(output, "gemma3")
+def rewrite(source, output, without_keys=(), change=dict):
+    reader = gguf.GGUFReader(source)
+    writer = gguf.GGUFWriter(output, reader.fields["general.architecture"].contents())
     for key, field in reader.fields.items():
-        if not any(word in key for word in ("GGUF.", "general.architecture", ".rope.", "epsilon")):
-            writer.add_key_value(key, field.contents(), field.types[0])
-    for tensor in reader.tensors:
-        writer.add_tensor(tensor.name, np.array(tensor.data))
-    writer.add_tensor("v.blk.0.attn_q.weight", np.ones((3, 5), np.float32))
+        if not any(word in key for word in ("GGUF.", "general.architecture", *without_keys)):
+            writer.add_key_value(key, field.contents(), field.types[0], field.types[-1])
+    for name, values in change({tensor.name: np.array(tensor.data) for tensor in reader.tensors}).items():
+        writer.add_tensor(name, values)
     writer.write_header_to_file()
     writer.write_kv_data_to_file()
     writer.write_tensors_to_file()
     writer.close()
+
+
+def experts_apart(tensors):
+    """As Mixtral's first GGUF files have them."""
+    apart = {name: values for name, values in tensors.items() if "_exps" not in name}
+    for name in tensors.keys() - apart.keys():
+        apart |= {name.replace("_exps", f".{number}"): one for number, one in enumerate(tensors[name])}
+    return apart
+
+
+def test_experts_stored_singly_are_refused_as_llama_cpp_does_not_load_them(tmp_path):
+    stacked, apart = tmp_path / "stacked.gguf", tmp_path / "apart.gguf"
+    to_gguf(runnable_models.save(FAMILIES["mixtral"], tmp_path / "m"), stacked)
+    rewrite(stacked, tmp_path / "same.gguf")
+    to_gguf(tmp_path / "same.gguf", tmp_path / "again.gguf")
+    assert np.array_equal(llama_logits.logits(tmp_path / "again.gguf", IDS), llama_logits.logits(stacked, IDS))
+    rewrite(stacked, apart, change=experts_apart)
+    with pytest.raises(RuntimeError, match="_exps"):
+        llama_logits.logits(apart, IDS)
+    assert "unloadable" in {item["code"] for item in to_gguf(apart, tmp_path / "no.gguf", 3)["findings"]}
 
 
 def test_ollamas_gemma3_runs_in_llama_cpp_after_export(tmp_path):
@@ -105,7 +124,9 @@ def test_ollamas_gemma3_runs_in_llama_cpp_after_export(tmp_path):
         Runnable("gemma3_text", "usual", runnable_models.GEMMA | rope), tmp_path / "m"
     )
     to_gguf(folder, tmp_path / "own.gguf")
-    rewrite_as_ollama(tmp_path / "own.gguf", tmp_path / "blob.gguf")
+    # Ollama's Gemma 3 files have a tower in them, and leave the epsilon and the rope to Ollama.
+    tower = {"v.blk.0.attn_q.weight": np.ones((3, 5), np.float32)}
+    rewrite(tmp_path / "own.gguf", tmp_path / "blob.gguf", (".rope.", "epsilon"), lambda own: own | tower)
     to_gguf(tmp_path / "blob.gguf", tmp_path / "again.gguf")
     found, expected = (llama_logits.logits(tmp_path / name, IDS) for name in ("again.gguf", "own.gguf"))
     assert np.array_equal(found, expected)

@@ -421,6 +421,51 @@ TEST(a_graph_shows_that_its_head_is_its_embedding)
     expect_clean(verify("pack"));
 }
 
+EDIT(turn_a_float_head)
+{
+    leave_the_head_unquantised(graph);
+    drop_the_embedding(graph);
+    SET(npu_add_node(graph, "Transpose", "/turn")->inputs[0], "lm_head.MatMul.weight");
+}
+
+EDIT(embed_by_a_float_head)
+{
+    turn_a_float_head(graph);
+    SET(npu_add_node(graph, "Gather", "/embed")->inputs[0], "/turn/output_0");
+}
+
+TEST(a_float_head_is_the_embedding_if_its_transpose_is_gathered)
+{
+    build(bare(edited(NPU_ONNX, turn_a_float_head)));
+    expect_refusal("missing-tensor", EMBEDDING);
+    build(bare(edited(NPU_ONNX, embed_by_a_float_head)));
+    expect_clean(expect_restores());
+}
+
+#define UP_NODE "/model/layers.1/mlp/up_proj/MatMul_Q4"
+
+EDIT(prepack)
+{
+    npu_set_attribute(NODE(UP_NODE), "weight_prepacked", 1);
+}
+
+EDIT(say_that_nothing_is_prepacked)
+{
+    npu_set_attribute(NODE(UP_NODE), "weight_prepacked", 0);
+}
+
+TEST(prepacked_codes_are_kept_and_not_exported)
+{
+    build(edited(NPU_ONNX, say_that_nothing_is_prepacked));
+    expect_exit(packtool("export", "pack", "--to=safetensors", "-o", "plain"), 0);
+    build(edited(NPU_ONNX, prepack));
+    expect_finding(expect_restores(), "own-runtime", "weight_prepacked");
+    expect_contains(expect_exit(packtool("export", "pack", "--to=safetensors", "-o", "out"), 3)->err,
+                    "own-runtime");
+    expect_exit(packtool("export", "out.pack", "--to=safetensors", "-o", "out"), 3);
+    expect(!exists("out"));
+}
+
 RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_graph_gets_a_verdict),
     CASE(every_spelling_of_a_graph_reads_alike), CASE(external_keys_count_only_where_the_data_is_external),
     CASE(the_branch_with_bytes_wins_and_then_the_one_token_branch), CASE(nesting_has_a_limit),
@@ -433,4 +478,6 @@ RUN(CASE(the_graph_cut_at_every_length_is_refused), CASE(a_flipped_byte_of_a_gra
     CASE(an_unquantised_matmul_is_transposed_back), CASE(a_numbered_initializer_takes_its_nodes_name),
     CASE(an_offset_may_not_run_into_a_tensor_that_is_not_imported),
     CASE(a_placeholder_does_not_excuse_lost_zero_points), CASE(codes_may_have_their_group_size_in_their_name),
-    CASE(gemma_is_known_by_its_norms), CASE(a_graph_shows_that_its_head_is_its_embedding))
+    CASE(gemma_is_known_by_its_norms), CASE(a_graph_shows_that_its_head_is_its_embedding),
+    CASE(a_float_head_is_the_embedding_if_its_transpose_is_gathered),
+    CASE(prepacked_codes_are_kept_and_not_exported))
