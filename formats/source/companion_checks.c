@@ -3,6 +3,7 @@
 #include "formats/container/entries.h"
 #include "formats/source/format.h"
 #include "formats/source/sides.h"
+#include "formats/source/token_lists.h"
 #include "formats/tokenizer/template_syntax.h"
 
 static bool is_json(const char *name)
@@ -113,6 +114,8 @@ static void check_file(const struct pt_pack *pack, const char *name, enum pt_com
             fault = parse_in_full(&file, &glimpse, pack->findings);
         if (fault)
             pt_report(pack->findings, pt_code_for_broken(kind), name, NULL, "is %s", fault);
+        else if (check != PT_CHECK_ENDS)
+            pt_check_token_list(pack, name);
     }
     pt_file_close(&file);
 }

@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from interop import llama_logits, packtool, runnable_models, upstream
-from interop.real_models import MINILM, published
+from interop.real_models import MINILM, SMOLLM2, published
 from interop.round_trip import assert_restores
 from interop.runnable_models import IDS, MODELS, Runnable, relative_error
 
@@ -187,6 +187,15 @@ def test_diff_tells_a_saved_copy_from_another_tokenizer(tmp_path):
     settings = copy / "tokenizer_config.json"
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"do_lower_case": False}))
     assert packtool.run("diff", source, copy, status=1)["diff"]["deciding"] == ["do_lower_case"]
+
+
+@pytest.mark.parametrize(("model", "name"), [(SMOLLM2, "merges.txt"), (MINILM, "vocab.txt")])
+def test_a_published_list_of_tokens_fails_cut(model, name, tmp_path):
+    copy = shutil.copytree(published(model), tmp_path / "m", ignore=shutil.ignore_patterns(".cache"))
+    packtool.run("verify", copy)
+    whole = (copy / name).read_bytes()
+    (copy / name).write_bytes(whole[: len(whole) * 9 // 10].rstrip())
+    assert [item["file"] for item in packtool.run("verify", copy, status=1)["findings"]][-1] == name
 
 
 def test_published_chat_templates_pass_whole_and_fail_cut(tmp_path):

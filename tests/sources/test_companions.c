@@ -105,6 +105,43 @@ TEST(tokenizers_and_configs_are_parsed_in_full)
     }
 }
 
+static void write_vocabulary(const char *token_format)
+{
+    struct bytes json = {0};
+    for (int i = 0; i < 300; i++)
+        add_text(&json, "%s\"%s\": %d", i ? ", " : "{", replaced(token_format, "#", text("%d", i)), i);
+    add_text(&json, "}");
+    write_file("p/vocab.json", json);
+}
+
+TEST(merges_that_are_too_few_for_their_vocabulary_are_cut)
+{
+    write_llama("p", 1);
+    write_vocabulary("\\u0120#");
+    write_text("p/merges.txt", repeated("a b\n", 172));
+    expect_clean(verify("p"));
+    write_text("p/merges.txt", repeated("a b\n", 171));
+    expect_damaged("p", "bad-side-file", "171 lines, and vocab.json has 300");
+    expect_exit(packtool("export", "p", "--to", "safetensors", "-o", "out"), 1);
+    write_vocabulary("\\u0120<unused#>");
+    expect_clean(verify("p"));
+    write_vocabulary("word#@@");
+    expect_clean(verify("p"));
+}
+
+TEST(a_word_list_that_stops_short_within_a_line_is_cut)
+{
+    struct model model = one_matrix();
+    set_config(&model, "vocab_size", "300");
+    write_pack("p", &model, 1);
+    write_text("p/vocab.txt", text("%swo", repeated("word\n", 171)));
+    expect_clean(verify("p"));
+    write_text("p/vocab.txt", repeated("word\n", 170));
+    expect_clean(verify("p"));
+    write_text("p/vocab.txt", text("%swo", repeated("word\n", 170)));
+    expect_damaged("p", "bad-side-file", "within line 171");
+}
+
 TEST(zeros_in_a_tokenizer_are_damage)
 {
     static const char *const names[] = {"tokenizer.json", "vocab.txt", "tokenizer.model"};
@@ -234,7 +271,9 @@ TEST(an_ollama_model_with_a_blob_for_each_tensor_is_read)
 RUN(CASE(the_whole_model_comes_back_without_copies_or_training_state),
     CASE(a_folder_that_is_no_models_own_gives_only_its_text),
     CASE(a_step_of_a_model_is_not_imported_as_the_whole), CASE(tokenizers_and_configs_are_parsed_in_full),
-    CASE(zeros_in_a_tokenizer_are_damage), CASE(a_picture_that_never_arrived_is_only_a_warning),
+    CASE(merges_that_are_too_few_for_their_vocabulary_are_cut),
+    CASE(a_word_list_that_stops_short_within_a_line_is_cut), CASE(zeros_in_a_tokenizer_are_damage),
+    CASE(a_picture_that_never_arrived_is_only_a_warning),
     CASE(weights_beside_the_model_are_screened_as_its_own_are),
     CASE(an_unknown_family_has_its_layers_counted), CASE(a_list_of_layers_that_outlived_pruning_is_damage),
     CASE(the_whole_files_of_a_cut_pack_get_their_origin_check),
