@@ -110,6 +110,7 @@
     X(FOREIGN_LAYOUT, "foreign-layout", NOTE, OK, NULL) \
     X(NO_FLOAT32, "no-float32", NOTE, OK, NULL) \
     X(LEFT_OUT, "left-out", NOTE, OK, NULL) \
+    X(SUPERSEDED, "superseded", NOTE, OK, NULL) \
     X(OVERSIZE_PART, "oversize-part", NOTE, OK, NULL) \
     X(ASSUMED_SETTING, "assumed-setting", NOTE, OK, NULL) \
     X(NO_INDEX, "no-index", NOTE, OK, NULL)

@@ -11,6 +11,30 @@ static bool name_aside(struct pt_output_file *output, mode_t mode)
            pt_fail_errno(output->arena.findings, output->sink.name, "create it");
 }
 
+/* A link into a Hub cache, an Ollama store or git-annex is replaced itself: other names share what it leads
+ * to. */
+static const char *find_target(const struct pt_destination *destination, const char *folder,
+                               struct pt_arena *arena)
+{
+    const char *path = destination->path;
+    const char *target = pt_output_resolve(path, arena);
+    if (!target || target == path)
+        return target;
+    if (pt_matches_any(target, (const char *const[]){"blobs/*", "*/blobs/*", "*/annex/objects/*", NULL}))
+        return path;
+    struct stat linked;
+    bool exists = stat(target, &linked) == 0;
+    for (const char *const *name = destination->superseded; exists && name && *name; name++) {
+        const char *part = pt_output_join(folder, *name, arena);
+        struct stat status;
+        if (!part)
+            return NULL;
+        if (stat(part, &status) == 0 && status.st_dev == linked.st_dev && status.st_ino == linked.st_ino)
+            return path; /* that part is about to be removed */
+    }
+    return target;
+}
+
 bool pt_output_file_open(struct pt_output_file *output, struct pt_destination destination,
                          struct pt_findings *findings)
 {
@@ -22,9 +46,9 @@ bool pt_output_file_open(struct pt_output_file *output, struct pt_destination de
                        "names a folder, and the output is a file");
     if (!pt_output_check_replaceable(&destination, destination.path, findings))
         return false;
-    output->target = pt_output_resolve(destination.path, arena);
-    const char *folder = output->target ? pt_output_parent(destination.path, arena) : NULL;
-    mode_t mode = folder ? pt_output_first_mode(&destination, folder, output->target, arena) : 0;
+    const char *folder = pt_output_parent(destination.path, arena);
+    output->target = folder ? find_target(&destination, folder, arena) : NULL;
+    mode_t mode = output->target ? pt_output_first_mode(&destination, folder, output->target, arena) : 0;
     if (!mode || !pt_output_aside_beside(&output->aside, output->target, arena))
         return false;
     output->sink.fd = pt_aside_open_nameless(&output->aside, mode);

@@ -120,6 +120,20 @@ static void judge_entry(struct search *search, const char *name)
     }
 }
 
+/* A dry run looks twice. */
+static void name_superseded(const struct search *search)
+{
+    struct pt_findings *findings = search->arena->findings;
+    if (search->found_count == 0 || pt_find_finding(findings, PT_SUPERSEDED))
+        return;
+    struct pt_text names = {.findings = findings};
+    for (size_t i = 0; i < search->found_count; i++)
+        pt_text_format(&names, "%s%s", i ? ", " : "", search->found[i]);
+    pt_report(findings, PT_SUPERSEDED, search->folder, NULL,
+              "loses these files of the earlier model once the new one is whole: %s", pt_text_string(&names));
+    pt_text_free(&names);
+}
+
 bool pt_find_superseded(struct pt_destination *destination, const char *folder, const struct pt_file *files,
                         size_t count, struct pt_earlier_files earlier, struct pt_arena *arena)
 {
@@ -151,5 +165,8 @@ bool pt_find_superseded(struct pt_destination *destination, const char *folder, 
     }
     pt_folder_close(&listed);
     destination->superseded = search.found;
-    return search.found && findings->errors == errors;
+    bool ok = search.found && findings->errors == errors;
+    if (ok)
+        name_superseded(&search);
+    return ok;
 }

@@ -109,11 +109,12 @@ static bool digest_sides(const struct pt_pack *pack, struct pt_locked_pack *foun
 {
     const bool *companions = pt_find_companions(pack, arena);
     found->side_count = 0;
+    found->whole_folder = pt_equal(pack->format, "safetensors");
     found->sides = pt_arena_alloc(arena, pack->sides.count + pack->map.files.count, sizeof *found->sides);
     bool ok = companions && found->sides;
     for (size_t i = 0; ok && i < pack->sides.count; i++)
         ok = is_for_people(pack->sides.items[i].name) || add_side(pack, pack->sides.items[i], found, arena);
-    for (uint32_t i = 0; ok && pt_equal(pack->format, "safetensors") && i < pack->map.files.count; i++) {
+    for (uint32_t i = 0; ok && found->whole_folder && i < pack->map.files.count; i++) {
         const struct pt_file *file = &pack->map.files.items[i];
         if (companions[i] && is_further_part(file->name))
             ok = add_side(pack, (struct pt_side){file->name, {i, 0, file->size}}, found, arena);
@@ -150,8 +151,7 @@ static bool compare(const char *lock, const struct pt_locked_pack *found, const 
                same;
     for (const struct pt_locked_side *side = found->sides; side < found->sides + found->side_count; side++) {
         const struct pt_locked_side *before = find_side(locked, side->name);
-        /* Locks of release 0.1.0 lack these. One that is really new comes with a config that is. */
-        if (!before && is_further_part(side->name))
+        if (!before && !locked->whole_folder && is_further_part(side->name))
             continue;
         same &= before ? compare_digests(lock, side->name, "has changed: its digest", side->digest,
                                          before->digest, findings)

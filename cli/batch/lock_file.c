@@ -53,6 +53,7 @@ static bool read_pack(struct parser parser, const cJSON *entry, struct pt_locked
     const cJSON *sides = pt_json_member(entry, "side_files");
     pack->name = pt_arena_string(parser.arena, entry->string);
     pack->source = pt_arena_string(parser.arena, source ? source : "");
+    pack->whole_folder = cJSON_IsTrue(pt_json_member(entry, "whole_folder"));
     return pack->name && pack->source && read_digest(parser, entry, "content_id", &pack->content_id) &&
            read_digest(parser, entry, "side_digest", &pack->side_digest) &&
            (!sides || cJSON_IsNull(sides) || read_sides(parser, sides, pack));
@@ -120,6 +121,10 @@ static void put_pack(struct pt_json_writer *json, const struct pt_locked_pack *p
     pt_json_put_digest(json, NULL, pack->content_id);
     put_key(json, 3, "side_digest");
     pt_json_put_digest(json, NULL, pack->side_digest);
+    if (pack->whole_folder) {
+        put_key(json, 3, "whole_folder");
+        pt_json_put_bool(json, NULL, true);
+    }
     if (pack->sides) {
         put_key(json, 3, "side_files");
         pt_json_open_object(json, NULL);

@@ -18,6 +18,7 @@ struct pt_locked_pack {
     struct pt_digest content_id, side_digest;
     struct pt_locked_side *sides; /* sorted; NULL for a container, which has only the one digest of them */
     size_t side_count;
+    bool whole_folder; /* `sides` lists adapters, heads and modules too, as release 0.1.0 did not */
 };
 
 typedef PT_LIST(struct pt_locked_pack) pt_locked_packs;

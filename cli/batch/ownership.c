@@ -135,6 +135,17 @@ static bool check_ownership(struct pt_work *work)
                                    : "is neither this source's container nor a batch's earlier output");
 }
 
+/* A batch makes no links, and what one leads to is not the batch's. */
+static bool check_is_no_link(struct pt_work *work)
+{
+    struct stat status;
+    return work->batch->options->force || lstat(work->options.output, &status) != 0 ||
+           !S_ISLNK(status.st_mode) ||
+           pt_fail_advised(work->job->findings, PT_OUTPUT_EXISTS,
+                           "Remove the link to keep what it leads to, or give --force to replace that.",
+                           work->options.output, NULL, "is a link, which no batch wrote");
+}
+
 /* A file that is gone is no loss. */
 static bool check_unedited(struct pt_work *work)
 {
@@ -174,5 +185,5 @@ bool pt_may_write_output(struct pt_work *work)
     work->listed_before = work->earlier.files.count;
     work->options.spares_unlisted = !work->options.force;
     work->options.force |= work->owns_output;
-    return check_ownership(work) && check_unedited(work) && list_superseded(work);
+    return check_ownership(work) && check_is_no_link(work) && check_unedited(work) && list_superseded(work);
 }

@@ -54,6 +54,10 @@ TEST(force_leaves_no_parts_of_the_older_model)
     write_llama("p");
     write_text("to/x-extra.gguf", "mine");
     expect_exit(packtool("export", "p", "--no-tokenizer", "-o", "to/x.gguf", "--split-size=40K"), 0);
+    expect_contains(
+        expect_exit(packtool("export", "p", "--no-tokenizer", "-o", "to/x.gguf", "--force", "--dry-run"), 0)
+            ->out,
+        "is whole: x-00001-of-");
     expect_exit(packtool("export", "p", "--no-tokenizer", "-o", "to/x.gguf", "--force"), 0);
     expect_text(list_files("to"), "x-extra.gguf x.gguf");
     expect_exit(packtool("export", "p", "--no-tokenizer", "-o", "to/x.gguf", "--split-size=60K", "--force"),
@@ -122,8 +126,53 @@ TEST(a_pack_may_have_more_files_than_the_process_may_open)
     expect_same_files("out/notes", "p/notes");
 }
 
+TEST(force_replaces_a_link_to_a_shared_blob_or_to_an_older_part)
+{
+    write_llama("p");
+    write_text("hub/blobs/0a", "shared");
+    make_link("blobs/0a", "hub/x.gguf");
+    expect_exit(packtool("export", "p", "--no-tokenizer", "-o", "hub/x.gguf", "--force"), 0);
+    expect_text(read_text("hub/blobs/0a"), "shared");
+
+    make_folder("to");
+    expect_exit(packtool("export", "p", "--no-tokenizer", "-o", "to/x.gguf", "--split-size=60K"), 0);
+    make_link("x-00001-of-00002.gguf", "to/x.gguf");
+    expect_exit(packtool("export", "p", "--no-tokenizer", "-o", "to/x.gguf", "--force"), 0);
+    expect_same_files("to/x.gguf", "hub/x.gguf");
+    expect_text(list_files("to"), "x.gguf");
+}
+
+TEST(a_batch_writes_through_a_link_only_with_force)
+{
+    write_llama("in/x");
+    expect_exit(packtool("batch", "in", "-o", "out"), 0);
+    move_file("out/x.pack", "kept.pack");
+    make_link("../kept.pack", "out/x.pack");
+    expect_exit(packtool("batch", "in", "-o", "out"), 0);
+    uint64_t size = file_size("kept.pack");
+    write_text("in/x/notes.txt", repeated("x", 9000));
+    expect_contains(expect_exit(packtool("batch", "in", "-o", "out"), 4)->err, "is a link");
+    expect_count(file_size("kept.pack"), size);
+    expect_exit(packtool("batch", "in", "-o", "out", "--force"), 0);
+    expect(file_size("kept.pack") > size);
+}
+
+TEST(a_lock_notices_a_new_head_unless_its_entry_is_from_before_it_held_those)
+{
+    write_llama("in/x");
+    expect_exit(packtool("batch", "in", "-o", "out", "--lock", "l.json"), 0);
+    write_text("in/x/score.bin", "head");
+    expect_contains(expect_exit(packtool("batch", "in", "-o", "out", "--lock", "l.json"), 1)->err,
+                    "score.bin: is new");
+    edit_text("l.json", "\"whole_folder\": true,", "");
+    expect_exit(packtool("batch", "in", "-o", "out", "--lock", "l.json"), 0);
+}
+
 RUN(CASE(a_lock_holds_an_adapter_too), CASE(force_keeps_an_outputs_permissions),
     CASE(force_writes_through_a_link), CASE(force_leaves_no_parts_of_the_older_model),
     CASE(a_batch_removes_only_parts_that_it_wrote), CASE(a_container_is_not_given_a_gguf_files_name),
     CASE(a_batch_into_a_closed_pipe_still_writes_its_files),
-    CASE(a_pack_may_have_more_files_than_the_process_may_open))
+    CASE(a_pack_may_have_more_files_than_the_process_may_open),
+    CASE(force_replaces_a_link_to_a_shared_blob_or_to_an_older_part),
+    CASE(a_batch_writes_through_a_link_only_with_force),
+    CASE(a_lock_notices_a_new_head_unless_its_entry_is_from_before_it_held_those))
