@@ -99,16 +99,25 @@ static void find_rows(struct scan *scan)
     }
 }
 
-static uint64_t count_nonzero(struct scan *scan, uint64_t at, uint64_t end)
+struct census {
+    uint64_t nonzero;
+    bool has_gap; /* four zero bytes together, which dense weights hardly ever have */
+};
+
+static struct census take_census(struct scan *scan, uint64_t at, uint64_t end)
 {
-    uint64_t count = 0;
+    struct census census = {0};
+    unsigned zeros = 0;
     for (uint64_t size = end - at; at < end && !scan->failed; at += size, size = end - at) {
         const uint8_t *bytes = pt_part_window_at(&scan->window, at, &size);
         scan->failed = !bytes;
-        for (uint64_t i = 0; bytes && i < size; i++)
-            count += bytes[i] != 0;
+        for (uint64_t i = 0; bytes && i < size; i++) {
+            census.nonzero += bytes[i] != 0;
+            zeros = bytes[i] ? 0 : zeros + 1;
+            census.has_gap |= zeros >= 4;
+        }
     }
-    return count;
+    return census;
 }
 
 /* Whether ordinary weights lie right beside an end of a run, within `room` bytes. A row that pruning left
@@ -117,7 +126,8 @@ static bool is_abrupt(struct scan *scan, uint64_t edge, uint64_t room, bool is_s
 {
     enum { WIDTH = 256, ENOUGH = 32, FEWEST = 5 };
     uint64_t width = PT_MIN(room, (uint64_t)WIDTH);
-    uint64_t count = count_nonzero(scan, is_start ? edge - width : edge, is_start ? edge : edge + width);
+    uint64_t count =
+        take_census(scan, is_start ? edge - width : edge, is_start ? edge : edge + width).nonzero;
     return count >= FEWEST && count >= PT_MIN(width / 3, (uint64_t)ENOUGH);
 }
 
@@ -141,19 +151,25 @@ static bool cuts_a_vector(struct scan *scan, uint64_t start, uint64_t end)
            (!is_near_multiple(end, unit) && is_abrupt(scan, end, scan->size - end, false));
 }
 
+/* A few zero bytes prove nothing, unless the row has none elsewhere. */
+static bool row_has_weights(struct scan *scan, uint64_t row_start, uint64_t first_column, uint64_t end_column)
+{
+    uint64_t enough = PT_MAX(PT_MIN(scan->row_bytes / 4, (uint64_t)128), (uint64_t)8);
+    if (end_column - first_column >= enough)
+        return take_census(scan, row_start + first_column, row_start + end_column).nonzero >= enough;
+    return !take_census(scan, row_start, row_start + scan->row_bytes).has_gap;
+}
+
 /* Whether the rows above and below the run both have weights in these columns. */
 static bool others_have_weights(struct scan *scan, uint64_t start, uint64_t end, uint64_t first_column,
                                 uint64_t end_column)
 {
     uint64_t row = scan->row_bytes;
-    uint64_t enough = PT_MAX(PT_MIN(row / 4, (uint64_t)128), (uint64_t)8);
     uint64_t above = start / row * row;
     uint64_t below = pt_round_up(end, row);
-    return (above == 0 ||
-            count_nonzero(scan, above - row + first_column, above - row + end_column) >= enough) &&
-           (below + row > scan->size ||
-            count_nonzero(scan, below + first_column, below + end_column) >= enough) &&
-           end_column - first_column >= enough;
+    return end_column - first_column > SLACK &&
+           (above == 0 || row_has_weights(scan, above - row, first_column, end_column)) &&
+           (below + row > scan->size || row_has_weights(scan, below, first_column, end_column));
 }
 
 /* A table of sines and cosines starts with half a row of zeros. */

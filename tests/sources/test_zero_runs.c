@@ -126,7 +126,20 @@ TEST(in_a_matrix_that_is_read_by_columns)
     expect_finding(verify("p"), "zero-run", "m.weight", "65536 zero bytes");
 }
 
+TEST(a_few_zeros_beside_whole_rows_are_damage_only_among_dense_weights)
+{
+    uint64_t place = write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), 9 * ROW - 12, 5 * ROW + 12);
+    expect_count(expect_codes(verify("p"), "zero-run")->findings.status, PT_STATUS_DAMAGED);
+    patch_file("p/" WEIGHTS, place - ROW - 488, scratch_alloc(4), 4);
+    expect_clean(verify("p"));
+    write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), (uint64_t)9 * ROW, 5 * ROW + 12);
+    expect_codes(verify("p"), "zero-run");
+    write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), 9 * ROW - 7, 5 * ROW + 14);
+    expect_clean(verify("p"));
+}
+
 RUN(CASE(a_run_is_measured_exactly_wherever_it_lies), CASE(it_is_damage_unless_a_record_vouches_for_the_file),
     CASE(a_file_that_is_mostly_zeros_is_damaged_even_if_they_keep_to_tensors),
     CASE(zeros_that_honest_models_have), CASE(only_whole_rows_of_a_vocabulary_may_be_zero),
-    CASE(in_quantised_blocks), CASE(in_a_matrix_that_is_read_by_columns))
+    CASE(in_quantised_blocks), CASE(in_a_matrix_that_is_read_by_columns),
+    CASE(a_few_zeros_beside_whole_rows_are_damage_only_among_dense_weights))
