@@ -1,9 +1,10 @@
 #include "formats/pack_io.h"
 
 #include "formats/container/container.h"
-#include "formats/source/companions.h"
+#include "formats/container/entries.h"
 #include "formats/source/format.h"
 #include "formats/source/routing.h"
+#include "formats/source/sides.h"
 #include "formats/superseded.h"
 
 void pt_close_pack(struct pt_pack *pack)
@@ -48,13 +49,18 @@ static void screen_companion(const struct pt_pack *pack, const struct pt_run *ru
 
 static void screen_companions(const struct pt_pack *pack, const struct pt_run *run)
 {
+    const struct pt_file_map *map = pt_source_map(pack);
     struct pt_arena arena = {.findings = pack->findings};
     const bool *companions = pt_find_companions(pack, &arena);
-    for (size_t i = 0; companions && i < pack->map.files.count; i++) {
-        const struct pt_file *file = &pack->map.files.items[i];
-        if (companions[i] && pt_ends_with(file->name, ".safetensors") &&
-            pt_companion_kind(file->name) >= PT_COMPANION_ADAPTER)
-            screen_companion(pack, run, file);
+    for (size_t i = 0; companions && i < map->files.count; i++) {
+        const char *name = map->files.items[i].name;
+        if (!companions[i] || !pt_ends_with(name, ".safetensors") ||
+            pt_companion_kind(name) < PT_COMPANION_ADAPTER)
+            continue;
+        struct pt_file file;
+        if (pt_open_side(pack, name, &file))
+            screen_companion(pack, run, &file);
+        pt_file_close(&file);
     }
     pt_arena_free(&arena);
 }
@@ -64,8 +70,10 @@ bool pt_prove_pack(const struct pt_pack *pack, const struct pt_run *run, struct 
 {
     const struct pt_container *container = pack->container;
     request.recorded = container ? container->plane_digests : NULL;
-    bool screens = !container && !request.only;
-    bool parses = screens && pack->findings->policy.purpose == PT_PURPOSE_PROVE;
+    enum pt_purpose purpose = pack->findings->policy.purpose;
+    bool screens =
+        !request.only && (!container || purpose == PT_PURPOSE_PROVE || purpose == PT_PURPOSE_EXPORT);
+    bool parses = screens && !container && purpose == PT_PURPOSE_PROVE;
     struct pt_companion_parse parse;
     if (parses)
         pt_begin_companion_parse(&parse, pack, run->threads);

@@ -14,7 +14,7 @@ static bool create(struct pt_spool *spool, struct pt_arena *arena)
 {
     const char *folder = temporary_folder();
     char *path = pt_arena_format(arena, "%s/.packtool-XXXXXX", folder);
-    spool->sink.name = pt_arena_format(arena, "the archive's temporary copy in %s (TMPDIR moves it)", folder);
+    spool->sink.name = pt_arena_format(arena, "the temporary copy in %s (TMPDIR moves it)", folder);
     if (!path || !spool->sink.name)
         return false;
     spool->sink.fd = open(folder, O_TMPFILE | O_RDWR | O_EXCL | O_CLOEXEC, 0600);

@@ -1,2 +1,2 @@
-formats_sources += files('companions.c', 'compare.c', 'diff.c', 'elements.c', 'flat_config.c', 'layers.c',
+formats_sources += files('companions.c', 'tokenizers.c', 'compare.c', 'diff.c', 'elements.c', 'flat_config.c', 'layers.c',
   'settings.c', 'sums.c')

@@ -3,8 +3,6 @@
 #include "formats/container/entries.h"
 #include "formats/export/account.h"
 
-#define ADAPTER_CONFIG "adapter_config.json"
-
 static const struct pt_reason *reason_for(enum pt_companion kind)
 {
     static const struct pt_reason reasons[] = {
@@ -75,23 +73,6 @@ static void judge(struct pt_plan *plan, const struct pt_file *file)
     pt_plan_omit(plan, PT_OMITTED_FILE, file->name, reason ? reason : &lost);
 }
 
-/* Release 0.1.0 kept an adapter's config in a container, and not its weights. */
-static void check_adapter_is_whole(const struct pt_pack *pack)
-{
-    const struct pt_file_map *map = pt_source_map(pack);
-    bool is_whole = !pt_has_side(pack, ADAPTER_CONFIG);
-    for (size_t i = 0; i < map->files.count; i++)
-        is_whole |= pt_after_prefix(map->files.items[i].name, "adapter") &&
-                    pt_companion_kind(map->files.items[i].name) == PT_COMPANION_ADAPTER &&
-                    !pt_ends_with(map->files.items[i].name, ".json");
-    if (!is_whole && !pt_find_finding(pack->findings, PT_UNMERGED_ADAPTER))
-        pt_report_advised(
-            pack->findings, PT_UNMERGED_ADAPTER,
-            "If the weights have it merged already, give --allow unmerged-adapter. If not, export a "
-            "folder that has the adapter's weights.",
-            ADAPTER_CONFIG, NULL, "describes an adapter whose weights the pack lacks");
-}
-
 void pt_account_for_files(struct pt_plan *plan,
                           bool (*is_carried)(const struct pt_plan *plan, const char *name))
 {
@@ -108,6 +89,4 @@ void pt_account_for_files(struct pt_plan *plan,
         pt_plan_omit(plan, PT_OMITTED_FILE, left->name,
                      reason_for(kind <= PT_COMPANION_PAPER ? kind : PT_COMPANION_FOREIGN));
     }
-    if (pt_equal(pt_source_format(pack), "safetensors"))
-        check_adapter_is_whole(pack);
 }

@@ -1,23 +1,5 @@
 #include "formats/export/modules.h"
 
-#include "formats/container/entries.h"
-
-/* The parser takes only an object, and the file is a list. */
-static cJSON *parse_list(const struct pt_pack *pack)
-{
-    size_t size = 0;
-    char *list = pt_load_side(pack, PT_MODULES_FILE, &size);
-    struct pt_text object = {.findings = pack->findings};
-    if (list)
-        pt_text_format(&object, "{\"\":%s}", list + (pt_after_prefix(list, PT_BYTE_ORDER_MARK) ? 3 : 0));
-    struct pt_json_origin origin = {pack->findings, PT_BAD_SIDE_FILE, PT_MODULES_FILE, "the file"};
-    cJSON *root =
-        list && !object.failed ? pt_json_parse(object.data, object.size, PT_JSON_CONFIG, origin) : NULL;
-    free(list);
-    pt_text_free(&object);
-    return root;
-}
-
 /* Older releases have a switch for each mode, and newer ones its name. */
 static enum pt_pooling read_pooling(const struct pt_pack *pack, const char *name)
 {
@@ -50,59 +32,55 @@ static enum pt_pooling read_pooling(const struct pt_pack *pack, const char *name
     return pooling;
 }
 
-static bool has_folder(const struct pt_pack *pack, const char *path)
+struct pt_vector_defaults pt_read_vector_defaults(const struct pt_pack *pack, struct pt_arena *arena)
 {
-    const struct pt_file_map *map = pt_source_map(pack);
-    for (size_t i = 0; i < map->files.count; i++) {
-        const char *rest = pt_after_prefix(map->files.items[i].name, path);
-        if (rest && *rest == '/')
-            return true;
-    }
-    return false;
-}
-
-static void check_defaults(const struct pt_pack *pack)
-{
-    static const char file[] = "config_sentence_transformers.json";
-    cJSON *config = pt_has_side(pack, file) ? pt_parse_side(pack, file, PT_BAD_SIDE_FILE) : NULL;
+    cJSON *config = pt_has_side(pack, PT_VECTOR_DEFAULTS_FILE)
+                        ? pt_parse_side(pack, PT_VECTOR_DEFAULTS_FILE, PT_BAD_SIDE_FILE)
+                        : NULL;
     const char *name = pt_json_string(config, "default_prompt_name");
     const char *prompt = name ? pt_json_string(pt_json_member(config, "prompts"), name) : NULL;
-    if (prompt && *prompt)
+    prompt = prompt ? pt_arena_string(arena, prompt) : NULL;
+    struct pt_vector_defaults defaults = {.prompt = prompt ? prompt : ""};
+    pt_json_count(pt_json_member(config, "truncate_dim"), &defaults.length);
+    cJSON_Delete(config);
+    return defaults;
+}
+
+static void check_defaults(const struct pt_pack *pack, struct pt_arena *arena)
+{
+    struct pt_vector_defaults defaults = pt_read_vector_defaults(pack, arena);
+    if (*defaults.prompt)
         pt_report_advised(pack->findings, PT_IGNORED_SETTING,
                           "Give --allow ignored-setting, and put that prompt before each text yourself.",
-                          file, NULL, "puts the prompt %s before every text, and GGUF has no key for that",
-                          name);
-    if (cJSON_IsNumber(pt_json_member(config, "truncate_dim")))
-        pt_report(pack->findings, PT_IGNORED_SETTING, file, NULL,
+                          PT_VECTOR_DEFAULTS_FILE, NULL,
+                          "puts the prompt \"%s\" before every text, and GGUF has no key for that",
+                          defaults.prompt);
+    if (defaults.length)
+        pt_report(pack->findings, PT_IGNORED_SETTING, PT_VECTOR_DEFAULTS_FILE, NULL,
                   "has truncate_dim, and llama.cpp gives whole vectors");
-    cJSON_Delete(config);
 }
 
 enum pt_pooling pt_read_modules(const struct pt_pack *pack, bool for_gguf, struct pt_arena *arena)
 {
     enum pt_pooling pooling = PT_POOLING_NONE;
-    cJSON *root = pt_equal(pt_source_format(pack), "safetensors") && pt_has_side(pack, PT_MODULES_FILE)
-                      ? parse_list(pack)
-                      : NULL;
-    for (const cJSON *module = root ? root->child->child : NULL; module; module = module->next) {
+    cJSON *modules = pt_parse_modules(pack);
+    for (const cJSON *module = modules ? modules->child : NULL; module; module = module->next) {
         const char *type = pt_json_string(module, "type");
-        const char *path = pt_json_string(module, "path");
-        /* llama.cpp normalises a vector unless it is told not to, and that module has no files. */
-        if (!type || !path || !*path || pt_ends_with(type, ".Normalize"))
+        const char *path = pt_module_folder(module);
+        if (!path)
             continue;
         const char *config = pt_arena_format(arena, "%s/config.json", path);
-        if (!has_folder(pack, path))
-            pt_report_advised(pack->findings, PT_DROPPED_FILE,
-                              "Export a whole download, with its subfolders.", PT_MODULES_FILE, NULL,
-                              "needs the folder %s, which the pack lacks", path);
+        if (pt_folder_was_left_out(pack, path))
+            pt_report(pack->findings, PT_DROPPED_FILE, PT_MODULES_FILE, NULL,
+                      "needs the folder %s, which was taken for another model and left out", path);
         else if (for_gguf && !pt_ends_with(type, ".Pooling"))
             pt_report(pack->findings, PT_DROPPED_FILE, PT_MODULES_FILE, NULL,
                       "runs %s from %s after the model, and llama.cpp would not", type, path);
-        else if (for_gguf && config)
+        else if (for_gguf && config && pt_has_side(pack, config))
             pooling = read_pooling(pack, config);
     }
-    if (root && for_gguf)
-        check_defaults(pack);
-    cJSON_Delete(root);
+    if (modules && for_gguf)
+        check_defaults(pack, arena);
+    cJSON_Delete(modules);
     return pooling;
 }

@@ -2,7 +2,7 @@
 #include "base/protobuf.h"
 #include "formats/container/entries.h"
 #include "formats/source/format.h"
-#include "formats/source/sides.h"
+#include "formats/source/listed_parts.h"
 #include "formats/source/token_lists.h"
 #include "formats/tokenizer/template_syntax.h"
 
@@ -25,12 +25,29 @@ static const char *find_fault_at_ends(const char *name, enum pt_companion kind,
     head += strspn(head, " \t\r\n");
     if (is_json(name) && *head == '<')
         return "a saved web page, not JSON";
+    if (is_json(name) && *head >= '0' && *head <= '9')
+        return "a number, such as a server's status, and no JSON object";
     size_t end = sizeof glimpse->tail;
     while (end > 0 && glimpse->tail[end - 1] && strchr(" \t\r\n", glimpse->tail[end - 1]))
         end--;
     bool is_cut =
         is_json(name) && *head == '{' && head[1] != '\0' && end > 0 && glimpse->tail[end - 1] != '}';
     return is_cut ? "cut: its JSON object does not end" : NULL;
+}
+
+/* torch.save writes a zip that ends with the record of its directory, or else a pickle. */
+static const char *find_fault_in_checkpoint(const struct pt_file *file, const struct pt_glimpse *glimpse,
+                                            struct pt_findings *findings)
+{
+    enum { END_RECORD_BYTES = 22 };
+    char mark[4] = "";
+    if (pt_all_zero(glimpse->head, sizeof glimpse->head))
+        return "an unfinished download: it starts with zeros";
+    if (memcmp(glimpse->head, "PK\3\4", sizeof mark) != 0 ||
+        (file->size >= END_RECORD_BYTES &&
+         !pt_file_read(file, file->size - END_RECORD_BYTES, mark, sizeof mark, findings)))
+        return NULL;
+    return memcmp(mark, "PK\5\6", sizeof mark) == 0 ? NULL : "cut: its zip has no directory at its end";
 }
 
 /* SentencePiece writes its pieces first and its settings after them, so a cut file lacks those. */
@@ -110,6 +127,9 @@ static void check_file(const struct pt_pack *pack, const char *name, enum pt_com
     struct pt_glimpse glimpse;
     if (pt_open_side(pack, name, &file) && pt_glimpse(&file, &glimpse, pack->findings)) {
         const char *fault = find_fault_at_ends(name, kind, &glimpse);
+        if (!fault && kind >= PT_COMPANION_ADAPTER &&
+            pt_matches_any(name, (const char *const[]){"*_model.bin", "*.pt", "*.pth", NULL}))
+            fault = find_fault_in_checkpoint(&file, &glimpse, pack->findings);
         if (!fault && is_text && check != PT_CHECK_ENDS)
             fault = parse_in_full(&file, &glimpse, pack->findings);
         if (fault)
@@ -132,6 +152,11 @@ void pt_check_companions(const struct pt_pack *pack, enum pt_companion_check che
         const char *name = map->files.items[i].name;
         if (companions[i] && (is_safetensors || pt_is_side_name(name)))
             check_file(pack, name, check);
+    }
+    if (is_safetensors && check != PT_CHECK_ENDS) {
+        pt_check_adapter_arrived(pack);
+        if (!was_reported(pack->findings, PT_MODULES_FILE))
+            pt_check_modules_arrived(pack);
     }
     pt_arena_free(&arena);
 }

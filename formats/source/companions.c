@@ -28,10 +28,11 @@ static const struct row file_rows[] = {
     {PT_COMPANION_PAPER, PATTERNS(".gitattributes")},
     {PT_COMPANION_FOREIGN, PATTERNS(".*", "*.pack", "*.aria2", "*.pyc", "Thumbs.db", "desktop.ini")},
     {PT_COMPANION_TRAINING,
-     PATTERNS("optimizer.*", "optimizer_*.bin", "optimizer_*.pt", "scheduler.pt", "scheduler.bin",
-              "scaler.pt", "rng_state*", "random_states_*", "training_args.bin", "*optim_states.pt",
-              "*model_states.pt", "pytorch_model_fsdp*", "*.distcp", "events.out.tfevents*", "latest",
-              "*.log", "nohup.out", "*.imatrix", "imatrix*")},
+     PATTERNS("optimizer.*", "optimizer_*.bin", "optim*.pt", "scheduler*.pt", "scheduler*.bin",
+              "sampler*.bin", "dl_state_dict*", "custom_checkpoint_*", "scaler.pt", "rng_state*",
+              "random_states_*", "training_args.bin", "training_args.pt", "trainer_state.pt",
+              "recipe_state.pt", "*optim_states.pt", "*model_states.pt", "pytorch_model_fsdp*", "*.distcp",
+              "events.out.tfevents*", "latest", "*.log", "nohup.out", "*.imatrix", "imatrix*")},
     {PT_COMPANION_COPY,
      PATTERNS("*.gguf", "*.ggml", "ggml*.bin", "*.onnx", "*.onnx?data", "*.ort", "*.tflite", "openvino_*",
               "*.mlmodel", "*.engine", "*.llamafile", "*.nemo", "*.pte")},
@@ -39,6 +40,9 @@ static const struct row file_rows[] = {
     {PT_COMPANION_CODE, PATTERNS("*.py")},
     {PT_COMPANION_PAPER, PATTERNS("licen[sc]e*", "notice*", "readme*", "*.md", "*.pdf", "*.png", "*.jpg",
                                   "*.jpeg", "*.gif", "*.svg", "*.webp", "*.mp4")},
+    /* A training run's own notes. DeepSpeed's config need not even be JSON. */
+    {PT_COMPANION_PAPER, PATTERNS("ds_*.json", "deepspeed*.json", "train*.json", "run_config.json",
+                                  "*_log.json", "*results.json")},
     {PT_COMPANION_VOCABULARY, PATTERNS("tokenizer.json", "vocab.json", "vocab.txt", "tekken.json", "*.model",
                                        "tokenizer.model.v[0-9]*", "*.tiktoken", "*.spm", "*.bpe", "*.codes")},
     {PT_COMPANION_TOKENIZER,
@@ -56,12 +60,40 @@ static enum pt_companion look_up(const struct row *row, const char *name)
     return row->patterns ? row->kind : PT_COMPANION_OTHER;
 }
 
-/* model.fp16.safetensors, pytorch_model-00001-of-00002.bin, consolidated.00.pth */
-static bool names_whole_model(const char *name)
+bool pt_is_named_as_model(const char *name)
 {
     char stem[NAME_MAX + 1];
     snprintf(stem, sizeof stem, "%.*s", (int)strcspn(name, ".-"), name);
-    return pt_is_usual_stem(stem);
+    return pt_is_usual_stem(stem) && !pt_after_prefix(name, "adapter_model");
+}
+
+/* model.fp16.safetensors and pytorch_model-00001-of-00002.bin are, and model-head.safetensors is not. */
+static bool is_whole_model(const char *name)
+{
+    char words[NAME_MAX + 1];
+    snprintf(words, sizeof words, "%s", name + strcspn(name, ".-"));
+    const char *const *forms = PATTERNS("", "[0-9]*", "of", "index", "safetensors", "bin", "ckpt", "f[0-9]*",
+                                        "[bnm]f[0-9]*", "fp[0-9]*", "float[0-9]*", "bfloat16", "half",
+                                        "int[0-9]*", "q[0-9]*", "quant*", "ema", "non_ema");
+    char *rest = words;
+    for (const char *word = strsep(&rest, ".-"); rest; word = strsep(&rest, ".-")) {
+        if (!pt_matches_any(word, forms))
+            return false;
+    }
+    return pt_is_named_as_model(name);
+}
+
+/* Only a module's or a tokenizer's folder is read by a loader, so a name that merely looks like one of their
+ * files means nothing in another. */
+static bool is_stray(const char *path, const char *name, enum pt_companion kind)
+{
+    if (kind == PT_COMPANION_WEIGHTS)
+        return !pt_ends_with(name, ".safetensors") &&
+               pt_matches_any(path, PATTERNS("eval/*", "evals/*", "evaluation/*", "results/*", "data/*",
+                                             "examples/*", "samples/*"));
+    return name != path && kind >= PT_COMPANION_VOCABULARY && kind <= PT_COMPANION_SETTINGS &&
+           !pt_matches_any(path, PATTERNS("[0-9]*_*/*", "*_[0-9]_*/*", "*tokenizer*", "*/config.json")) &&
+           !pt_after_prefix(path, PT_TEMPLATE_FOLDER "/");
 }
 
 enum pt_companion pt_companion_kind(const char *path)
@@ -81,7 +113,9 @@ enum pt_companion pt_companion_kind(const char *path)
     bool is_index = strstr(name, ".index.") && pt_ends_with(name, ".json");
     if (kind == PT_COMPANION_OTHER && (pt_other_format(name) || is_index))
         kind = PT_COMPANION_WEIGHTS;
-    return kind == PT_COMPANION_WEIGHTS && name == path && names_whole_model(name) ? PT_COMPANION_COPY : kind;
+    if (kind == PT_COMPANION_WEIGHTS && name == path && is_whole_model(name))
+        return PT_COMPANION_COPY;
+    return is_stray(path, name, kind) ? PT_COMPANION_OTHER : kind;
 }
 
 bool pt_is_side_name(const char *path)

@@ -24,6 +24,8 @@ enum pt_companion {
 
 /* A folder's path ends with a slash. */
 enum pt_companion pt_companion_kind(const char *path);
+/* Whether the name starts as those do that loaders look for, such as model.fp16.safetensors. */
+bool pt_is_named_as_model(const char *name);
 /* The text files at the top that every format keeps, and that the side digest covers. */
 bool pt_is_side_name(const char *path);
 

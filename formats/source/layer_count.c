@@ -112,7 +112,8 @@ static bool counts_otherwise(const struct pt_settings *config)
 static void count_config_layers(const struct pt_pack *pack, const struct pt_settings *config)
 {
     /* The config describes the weights that have a usual name. */
-    if (pt_companion_kind(pt_source_map(pack)->files.items[0].name) != PT_COMPANION_COPY ||
+    const char *first = pt_source_map(pack)->files.items[0].name;
+    if ((!pt_is_named_as_model(first) && pt_companion_kind(first) != PT_COMPANION_COPY) ||
         counts_otherwise(config))
         return;
     const struct pt_setting *stated = NULL;

@@ -51,12 +51,33 @@ static bool belongs(const struct sorter *sorter, const struct pt_folder *folder,
     return sorter->is_models_own && kind >= PT_COMPANION_PAPER && !is_twin && !is_rival;
 }
 
+/* A downloader's temporary file, or aria2's control file, shows that a part of the model is still to come. */
+static void check_download_trace(const struct sorter *sorter, const struct pt_folder *folder,
+                                 const char *name, const struct pt_entry *trace)
+{
+    bool is_control = pt_ends_with(name, ".aria2");
+    const char *suffix = strrchr(name, '.');
+    if (!suffix || !(is_control || pt_is_unfinished_name(suffix)))
+        return;
+    const char *whole = pt_arena_format(&sorter->pack->arena, "%.*s", (int)(suffix - name), name);
+    if (!whole)
+        return;
+    const char *own_name = whole + strlen(name) - strlen(trace->name);
+    if (pt_companion_kind(whole) >= PT_COMPANION_VOCABULARY &&
+        belongs(sorter, folder, whole, &(struct pt_entry){.name = own_name}) &&
+        (is_control || pt_folder_look(folder, own_name).size == 0))
+        pt_report_advised(sorter->pack->findings, PT_BAD_SIDE_FILE,
+                          "Run the download again, and let it finish.", whole, NULL,
+                          "is an unfinished download: %s lies beside it", trace->name);
+}
+
 static bool sort_file(const struct sorter *sorter, const struct pt_folder *folder, const char *name,
                       const struct pt_entry *entry)
 {
     struct pt_pack *pack = sorter->pack;
     if (pt_search(&name, sorter->taken, sorter->taken_count, sizeof name, pt_compare_names))
         return true;
+    check_download_trace(sorter, folder, name, entry);
     bool is_side = pt_is_side_name(name);
     bool is_kept = is_side || belongs(sorter, folder, name, entry);
     /* Without its config, a pack would pass with its shapes unchecked. */
@@ -106,7 +127,7 @@ static bool stands_apart(const struct sorter *sorter, const struct pt_folder *in
     const char *own = model_type_in(inner, arena);
     const char *outer = own ? model_type_in(sorter->source->folder, arena) : NULL;
     return (own && (!outer || pt_equal(own, outer))) || has_file(inner, "pyvenv.cfg") ||
-           has_file(inner, "trainer_state.json") ||
+           (has_file(inner, "trainer_state.json") && !has_file(inner, "adapter_config.json")) ||
            pt_folder_look(inner, PT_RECORD_FOLDER).kind == PT_ENTRY_FOLDER;
 }
 
@@ -164,7 +185,7 @@ bool pt_add_side_files(struct pt_pack *pack, const struct pt_source *source,
     sorter.is_models_own = pt_equal(pack->format, pt_safetensors_format.name) &&
                            (has_file(folder, "config.json") || has_file(folder, "modules.json") ||
                             has_file(folder, "adapter_config.json"));
-    sorter.has_rivals = pt_companion_kind(source->file) != PT_COMPANION_COPY && !pt_is_adapter_pack(pack);
+    sorter.has_rivals = !pt_is_named_as_model(source->file) && !pt_is_adapter_pack(pack);
     sorter.taken = pt_arena_alloc(&pack->arena, sorter.taken_count, sizeof *sorter.taken);
     if (!sorter.taken)
         return false;

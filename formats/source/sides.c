@@ -4,10 +4,12 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
+#include "base/archive/spool.h"
 #include "formats/container/residue.h"
 #include "formats/gguf/header.h"
 
 #define MAX_SIDE_BYTES (1024 * PT_MIB)
+#define MAX_HELD_BYTES (8 * PT_MIB)
 
 const char *pt_source_format(const struct pt_pack *pack)
 {
@@ -35,12 +37,24 @@ bool pt_copy_side(const struct pt_pack *pack, const struct pt_run *run, const st
     return ok;
 }
 
+/* A config or a tokenizer is held in memory, and what may be weights on disk. */
 static bool extract(const struct pt_pack *pack, const struct pt_file *described, struct pt_file *file)
 {
-    file->fd = memfd_create("side", MFD_CLOEXEC);
-    if (file->fd < 0 || ftruncate(file->fd, (off_t)file->size) != 0)
-        return pt_fail_errno(pack->findings, file->name, "hold it in memory");
-    return pt_copy_side(pack, &(struct pt_run){0}, described, &(struct pt_sink){file->name, .fd = file->fd});
+    struct pt_arena arena = {.findings = pack->findings};
+    struct pt_spool copy = {.sink = {file->name, .fd = -1}};
+    bool ok = false;
+    if (file->size > MAX_HELD_BYTES && pt_companion_kind(file->name) >= PT_COMPANION_ADAPTER &&
+        described != pt_source_map(pack)->files.items) {
+        ok = pt_spool_grow(&copy, file->size, &arena);
+    } else {
+        copy.sink.fd = memfd_create("side", MFD_CLOEXEC);
+        ok = (copy.sink.fd >= 0 && ftruncate(copy.sink.fd, (off_t)file->size) == 0) ||
+             pt_fail_errno(pack->findings, file->name, "hold it in memory");
+    }
+    file->fd = copy.sink.fd;
+    ok = ok && pt_copy_side(pack, &(struct pt_run){0}, described, &copy.sink);
+    pt_arena_free(&arena);
+    return ok;
 }
 
 static bool open_source_file(const struct pt_pack *pack, const struct pt_file *source, struct pt_file *file)

@@ -14,7 +14,7 @@ struct pt_sink;
 const char *pt_source_format(const struct pt_pack *pack);
 
 bool pt_has_side(const struct pt_pack *pack, const char *name);
-/* A file that the pack has, to be closed by the caller. From a container it is a copy in memory, checked
+/* A file that the pack has, to be closed by the caller. From a container it is a temporary copy, checked
  * against its digest, in which the bytes of tensors read as zeros. */
 bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *file);
 /* The same, whole and with a NUL after it, for the caller to free. JSON in UTF-16 comes as ASCII. */

@@ -316,6 +316,37 @@ TEST(a_tokenizer_a_template_or_an_adapter_decides)
     }
 }
 
+#define ADDED(flag) "\"added_tokens\": [{\"id\": 3, \"content\": \"<t>\", \"special\": true, " flag "}]"
+
+TEST(what_gguf_has_no_key_for_decides_between_folders)
+{
+    static const char *const rows[][4] = {
+        {"2_Dense/config.json", "{\"activation\": \"Tanh\"}", "{\"activation\": \"Identity\"}",
+         "2_Dense/config.json"},
+        {"config_sentence_transformers.json", "{\"prompts\": {\"q\": \"Q: \"}}",
+         "{\"prompts\": {\"q\": \"Q: \"}, \"default_prompt_name\": \"q\"}",
+         "config_sentence_transformers.json"},
+        {"config_sentence_transformers.json", "{\"__version__\": 1}", "{\"__version__\": 2}", NULL},
+        {"tokenizer.json", "\"normalizer\": null", "\"normalizer\": {\"type\": \"NFC\"}", "the normaliser"},
+        {"tokenizer.json", ADDED("\"lstrip\": false"), ADDED("\"lstrip\": true"),
+         "how added tokens are matched"},
+        {"tokenizer.json", ADDED("\"lstrip\": false"), ADDED("\"rstrip\": false"), NULL},
+    };
+    struct model model = model_of("llama", true);
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("row %zu", i);
+        write_both(&model, &model);
+        for (int side = 0; side < 2; side++) {
+            const char *content = rows[i][1 + side];
+            write_text(text("%c/tokenizer_config.json", "ab"[side]), "{\"eos_token\": \"aa\"}");
+            write_text(text("%c/%s", "ab"[side], rows[i][0]),
+                       *content == '{' ? content : text("{%s, %s", content, &TOKENIZER("b")[1]));
+        }
+        expect_json(expect_exit(diff_json("a", "b"), rows[i][3] != NULL), "diff.deciding",
+                    rows[i][3] ? text("[\"%s\"]", rows[i][3]) : "[]");
+    }
+}
+
 RUN(CASE(only_a_setting_that_changes_the_results_decides),
     CASE(a_context_that_was_capped_at_the_window_is_the_same_model),
     CASE(a_tokenizer_a_template_or_an_adapter_decides), CASE(select_chooses_on_the_side_that_has_several),
@@ -324,4 +355,5 @@ RUN(CASE(only_a_setting_that_changes_the_results_decides),
     CASE(settings_are_listed_and_fail_if_they_change_the_results),
     CASE(across_formats_only_what_both_state_is_compared), CASE(two_gguf_files_are_compared_key_by_key),
     CASE(a_window_that_one_side_lacks_is_a_difference),
-    CASE(an_absent_attention_factor_is_the_one_that_longrope_derives))
+    CASE(an_absent_attention_factor_is_the_one_that_longrope_derives),
+    CASE(what_gguf_has_no_key_for_decides_between_folders))

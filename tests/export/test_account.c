@@ -131,7 +131,12 @@ TEST(files_that_change_the_model_are_refused)
         {"hadamard_packing.json", "{}", NULL},
         {"folded.json", "{\"tensors\": [\"model.layers.0.mlp.down_proj.weight\"]}", NULL},
         {"colbert_linear.pt", "PK", NULL},
-        {"results.json", "{\"loss\": 1}", "no loader"},
+        {"model-head.bin", "PK", NULL},
+        {"scores.json", "{\"loss\": 1}", "no loader"},
+        {"quant_log.json", "[\"model.layers.0.mlp.down_proj\"]", "people"},
+        {"eval/predictions.npy", "PK", "no loader"},
+        {"sampler_1.bin", "PK", "training"},
+        {"model.fp16-00001-of-00002.bin", "PK", "another form"},
         {"value_head.bin", "PK", "value head"},
         {"optimizer.pt", "PK", "training"},
         {"pytorch_model.bin", "PK", "another form"},
@@ -161,7 +166,7 @@ TEST(pooling_becomes_a_key_and_other_modules_are_refused)
     };
     write_llama();
     write_text("pack/modules.json", "[{\"path\": \"\", \"type\": \"Transformer\"}, " POOLING "]");
-    expect_refused(to_folder("pack", NULL), 3, "dropped-file", "needs the folder 1_Pooling");
+    expect_refused(to_folder("pack", NULL), 1, "bad-side-file", "the pack lacks its files");
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s", rows[i][0]);
         write_text("pack/1_Pooling/config.json", rows[i][0]);
@@ -175,7 +180,7 @@ TEST(pooling_becomes_a_key_and_other_modules_are_refused)
     write_text("pack/1_Pooling/config.json", rows[0][0]);
     write_text("pack/config_sentence_transformers.json",
                "{\"prompts\": {\"q\": \"Query: \"}, \"default_prompt_name\": \"q\"}");
-    expect_ignored(to_gguf("pack", NULL), "puts the prompt q");
+    expect_ignored(to_gguf("pack", NULL), "Query: ");
     edit_text("pack/config_sentence_transformers.json", ": \"q\"", ": null");
     expect_written(to_gguf("pack", NULL));
     expect_exit(packtool("diff", "pack", GGUF), 0);

@@ -111,7 +111,9 @@ def test_experts_stored_singly_are_refused_as_llama_cpp_does_not_load_them(tmp_p
     to_gguf(runnable_models.save(FAMILIES["mixtral"], tmp_path / "m"), stacked)
     rewrite(stacked, tmp_path / "same.gguf")
     to_gguf(tmp_path / "same.gguf", tmp_path / "again.gguf")
-    assert np.array_equal(llama_logits.logits(tmp_path / "again.gguf", IDS), llama_logits.logits(stacked, IDS))
+    assert np.array_equal(
+        llama_logits.logits(tmp_path / "again.gguf", IDS), llama_logits.logits(stacked, IDS)
+    )
     rewrite(stacked, apart, change=experts_apart)
     with pytest.raises(RuntimeError, match="_exps"):
         llama_logits.logits(apart, IDS)
@@ -196,6 +198,13 @@ def test_a_published_list_of_tokens_fails_cut(model, name, tmp_path):
     whole = (copy / name).read_bytes()
     (copy / name).write_bytes(whole[: len(whole) * 9 // 10].rstrip())
     assert [item["file"] for item in packtool.run("verify", copy, status=1)["findings"]][-1] == name
+
+
+@pytest.mark.parametrize("zipped", [True, False])
+def test_a_head_that_torch_saved_passes(zipped, tmp_path):
+    folder = runnable_models.save(FAMILIES["gpt2"], tmp_path / "model")
+    torch.save({"weight": torch.ones(3, 5)}, folder / "head.pt", _use_new_zipfile_serialization=zipped)
+    packtool.run("verify", folder, "--strict")
 
 
 def test_published_chat_templates_pass_whole_and_fail_cut(tmp_path):

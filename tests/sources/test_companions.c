@@ -89,6 +89,14 @@ TEST(tokenizers_and_configs_are_parsed_in_full)
         {"spiece.model", "\n\x03\n\x01x\x12\x02\x18\x02", NULL},
         {"tokenizer.json",
          "\xEF\xBB\xBF {\"a\": [-1.5e3, NaN, -Infinity, true, null, {}, [], \"\\u0000\"]}\r\n", NULL},
+        {"tokenizer.json", "404", "a number"},
+        {"adapter_model.bin", "PK\3\4 and the start of a pickle", "no directory"},
+        {"adapter_model.bin", "PK\3\4 PK\5\6 and 18 more bytes", NULL},
+        {"2_Dense/own_config.json", "", "empty"},
+        {"text_tokenizer/spiece.model", "", "empty"},
+        {"scripts/own_config.json", "", NULL},
+        {"prompts/a.jinja", "caf\xE9", NULL},
+        {"ds_config.json", "{a: 1 // DeepSpeed reads this\n}", NULL},
         {"results.json", "{}\n{\"lines\": 2", NULL},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
@@ -156,6 +164,16 @@ TEST(zeros_in_a_tokenizer_are_damage)
         expect_damaged("p", "bad-side-file", names[i]);
         expect_exit(packtool("export", "p", "-o", "m.gguf", "--no-tokenizer"), 0);
     }
+}
+
+TEST(a_checkpoint_of_zeros_beside_the_model_is_damage)
+{
+    write_llama("p", 1);
+    write_text("p/head.pt", "");
+    resize_file("p/head.pt", 5000);
+    expect_damaged("p", "bad-side-file", "starts with zeros");
+    move_file("p/head.pt", "p/table.bin");
+    expect_clean(verify("p"));
 }
 
 TEST(a_picture_that_never_arrived_is_only_a_warning)
@@ -268,13 +286,81 @@ TEST(an_ollama_model_with_a_blob_for_each_tensor_is_read)
     expect_finding(verify("store"), "several-packs", "tuned:latest");
 }
 
+TEST(a_part_whose_download_did_not_end_is_damage)
+{
+    static const char *const rows[][2] = {
+        {"adapter_model.bin.part", "adapter_model.bin"},
+        {"adapter_model.bin adapter_model.bin.aria2", "adapter_model.bin"},
+        {"2_Dense/model.safetensors.crdownload", "2_Dense/model.safetensors"},
+        {"tokenizer.json.incomplete", "tokenizer.json"},
+        {"tokenizer.json tokenizer.json.part", NULL},
+        {"pytorch_model.bin.part logo.png.part", NULL},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s", rows[i][0]);
+        write_llama("p", 1);
+        write_each(rows[i][0]);
+        if (rows[i][1])
+            expect_damaged("p", "bad-side-file", text("%s: is an unfinished download", rows[i][1]));
+        else
+            expect_clean(verify("p"));
+    }
+}
+
+TEST(the_modules_and_the_adapter_that_a_pack_lists_must_be_there)
+{
+    write_llama("p", 1);
+    write_text("p/modules.json",
+               "[{\"path\": \"1_Pooling\", \"type\": \"s.Pooling\"}, {\"path\": \"2_Dense\", "
+               "\"type\": \"s.Dense\"}, {\"path\": \"3_Normalize\", \"type\": \"s.Normalize\"}]");
+    write_each("2_Dense/config.json 2_Dense/pytorch_model.bin");
+    expect_damaged("p", "bad-side-file", "1_Pooling: is a module");
+    write_each("1_Pooling/config.json");
+    expect_clean(verify("p"));
+    remove_tree("p/2_Dense/pytorch_model.bin");
+    expect_damaged("p", "bad-side-file", "lacks its weights");
+    remove_tree("p/modules.json");
+    write_each("adapter_config.json");
+    expect_count(expect_codes(verify("p"), "unmerged-adapter")->findings.status, PT_STATUS_OK);
+}
+
+TEST(a_trainers_folder_belongs_to_the_model_if_it_holds_an_adapter)
+{
+    write_llama("p", 1);
+    write_each("lora/trainer_state.json lora/adapter_model.bin");
+    expect_text(left_out_of(measure("p")), "lora/");
+    write_each("lora/adapter_config.json");
+    expect_text(left_out_of(measure("p")), "");
+}
+
+/* Only screening names the file; a warning that the container kept names the container. */
+TEST(a_containers_adapter_is_screened_whatever_its_size)
+{
+    for (uint64_t rows = 61; rows < 30000; rows *= 400) {
+        begin_row("%" PRIu64 " rows", rows);
+        struct model adapter = {0};
+        add_tensor(&adapter, "linear.weight", "F32", SHAPE(rows, 97));
+        write_llama("p", 1);
+        write_safetensors("p/adapter_model.safetensors", &adapter);
+        expect_clean(expect_round_trip("p"));
+        patch_file("p/adapter_model.safetensors", 3001, scratch_alloc(8192), 8192);
+        expect_exit(packtool("import", "p", "-o", "p.pack", "--allow=zero-run"), 0);
+        expect_finding(verify("p.pack"), "zero-run", "adapter_model.safetensors: tensor linear.weight");
+    }
+}
+
 RUN(CASE(the_whole_model_comes_back_without_copies_or_training_state),
     CASE(a_folder_that_is_no_models_own_gives_only_its_text),
     CASE(a_step_of_a_model_is_not_imported_as_the_whole), CASE(tokenizers_and_configs_are_parsed_in_full),
     CASE(merges_that_are_too_few_for_their_vocabulary_are_cut),
-    CASE(a_word_list_that_stops_short_within_a_line_is_cut), CASE(zeros_in_a_tokenizer_are_damage),
+    CASE(a_word_list_that_stops_short_within_a_line_is_cut),
+    CASE(a_checkpoint_of_zeros_beside_the_model_is_damage), CASE(zeros_in_a_tokenizer_are_damage),
     CASE(a_picture_that_never_arrived_is_only_a_warning),
     CASE(weights_beside_the_model_are_screened_as_its_own_are),
     CASE(an_unknown_family_has_its_layers_counted), CASE(a_list_of_layers_that_outlived_pruning_is_damage),
     CASE(the_whole_files_of_a_cut_pack_get_their_origin_check),
-    CASE(an_ollama_model_with_a_blob_for_each_tensor_is_read))
+    CASE(an_ollama_model_with_a_blob_for_each_tensor_is_read),
+    CASE(a_part_whose_download_did_not_end_is_damage),
+    CASE(the_modules_and_the_adapter_that_a_pack_lists_must_be_there),
+    CASE(a_trainers_folder_belongs_to_the_model_if_it_holds_an_adapter),
+    CASE(a_containers_adapter_is_screened_whatever_its_size))
