@@ -25,7 +25,8 @@ struct pt_made_file {
 typedef PT_LIST(struct pt_made_file) pt_made_files;
 
 /* Adds the tokenizer.* keys, chat templates included, from the pack's side files. Put general.name first:
- * llama.cpp reads a rule of the tokenizer from it, so it may be changed. */
+ * llama.cpp reads a rule of the tokenizer from it, so it may be changed. A refusal that leaves the keys
+ * whole is reported, and is no failure. */
 bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_request request,
                           struct pt_gguf_keys *keys);
 

@@ -64,7 +64,8 @@ bool run_entry(void)
     if (!from_keys)
         pt_gguf_put_string(&keys, "general.name", "Phi-3");
     bool ok = judge(from_keys ? pt_load_gguf_keys(&opened->pack, &keys)
-                              : pt_tokenizer_to_gguf(&opened->pack, request, &keys),
+                              : pt_tokenizer_to_gguf(&opened->pack, request, &keys) &&
+                                    pt_findings_ok(&opened->findings),
                     opened) &&
               rebuild_files(opened, &keys);
     pt_gguf_keys_free(&keys);

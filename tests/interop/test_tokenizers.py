@@ -21,6 +21,7 @@ SETTINGS = {
     "qwen2_moe": EXPERTS | {"shared_expert_intermediate_size": 28},
     "qwen3_moe": EXPERTS | {"norm_topk_prob": True},
     "phi3": {"pad_token_id": 0},
+    "gemma3_text": {"sliding_window_pattern": 2},
 }
 ALIASES = {
     "gpt-2": "phi-2 mpt olmo jais trillion granite-docling exaone4 gigachat a.x-4.0 mellum jina-es jina-de",
