@@ -33,8 +33,8 @@ bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_reques
 /* The chat templates alone, which need no vocabulary that llama.cpp knows. */
 bool pt_templates_to_gguf(const struct pt_pack *pack, struct pt_gguf_keys *keys);
 
-/* Adds the files that transformers loads a tokenizer from. Keys with no tokenizer, or with one that cannot be
- * rebuilt, add no file and are no error. The caller frees the files. */
+/* Adds the files that transformers loads a tokenizer from. Keys with no tokenizer add no file. Nor does one
+ * that cannot be rebuilt: that refusal is reported, and is no failure. The caller frees the files. */
 bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_keys *keys,
                             pt_made_files *files);
 

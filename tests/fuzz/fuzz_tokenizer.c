@@ -33,7 +33,8 @@ void write_seeds(void)
 static bool rebuild_files(struct opened *opened, const struct pt_gguf_keys *keys)
 {
     pt_made_files files = {0};
-    bool ok = judge(pt_tokenizer_from_gguf(&opened->pack, keys, &files), opened);
+    bool ok = judge(pt_tokenizer_from_gguf(&opened->pack, keys, &files) && pt_findings_ok(&opened->findings),
+                    opened);
     for (size_t i = 0; i < files.count; i++) {
         struct pt_made_file *file = &files.items[i];
         insist(pt_is_safe_name(file->name), "a rebuilt file stays in its folder", opened);

@@ -1,6 +1,7 @@
 #include "tests/fuzz/harness.h"
 
 #include <stdio.h>
+#include <sys/stat.h>
 
 #include "formats/container/entries.h"
 #include "tests/fuzz/entry.h"
@@ -39,7 +40,8 @@ bool run_input(const uint8_t *data, size_t size, bool is_seed)
 
 bool is_file(const char *path)
 {
-    return exists(path) && !exists(text("%s/", path));
+    struct stat status;
+    return stat(path, &status) == 0 && S_ISREG(status.st_mode);
 }
 
 static void close_opened(void *memory)
