@@ -50,11 +50,29 @@ static uint64_t count_merged_tokens(const struct pt_pack *pack)
     return is_byte_level && !json.problem ? count : 0;
 }
 
+/* 0 if the config does not state it. */
+static uint64_t stated_vocab_size(const struct pt_pack *pack)
+{
+    struct pt_arena arena = {.findings = pack->findings};
+    struct pt_settings settings;
+    const struct pt_setting *stated =
+        pt_load_settings(pack, &settings, &arena) ? pt_settings_find(&settings, "vocab_size") : NULL;
+    uint64_t size = stated && stated->kind == PT_SETTING_COUNT ? stated->count : 0;
+    pt_settings_free(&settings);
+    pt_arena_free(&arena);
+    return size;
+}
+
 static void check_merges(const struct pt_pack *pack, const char *name)
 {
+    enum { BYTE_TOKENS = 256 };
     struct lines lines;
+    uint64_t rows = stated_vocab_size(pack);
+    /* Most lists have a merge for every row, which spares reading vocab.json. */
+    if (!count_lines(pack, name, &lines) || (rows && lines.count + SPARE_TOKENS + BYTE_TOKENS >= rows))
+        return;
     uint64_t merged = count_merged_tokens(pack);
-    if (count_lines(pack, name, &lines) && lines.count + SPARE_TOKENS < merged)
+    if (lines.count + SPARE_TOKENS < merged)
         pt_report(pack->findings, PT_BAD_SIDE_FILE, name, NULL,
                   "is cut: it has %" PRIu64 " lines, and vocab.json has %" PRIu64 " tokens that need a merge",
                   lines.count, merged);
@@ -64,18 +82,11 @@ static void check_merges(const struct pt_pack *pack, const char *name)
 static void check_words(const struct pt_pack *pack, const char *name)
 {
     struct lines lines;
-    if (!count_lines(pack, name, &lines) || !lines.last_is_open)
-        return;
-    struct pt_arena arena = {.findings = pack->findings};
-    struct pt_settings settings;
-    const struct pt_setting *size =
-        pt_load_settings(pack, &settings, &arena) ? pt_settings_find(&settings, "vocab_size") : NULL;
-    if (size && (double)(lines.count + SPARE_TOKENS) < size->real)
+    uint64_t rows = stated_vocab_size(pack);
+    if (count_lines(pack, name, &lines) && lines.last_is_open && lines.count + SPARE_TOKENS < rows)
         pt_report(pack->findings, PT_BAD_SIDE_FILE, name, NULL,
-                  "is cut: it stops within line %" PRIu64 ", and config.json has a vocab_size of %.0f",
-                  lines.count, size->real);
-    pt_settings_free(&settings);
-    pt_arena_free(&arena);
+                  "is cut: it stops within line %" PRIu64 ", and config.json has a vocab_size of %" PRIu64,
+                  lines.count, rows);
 }
 
 void pt_check_token_list(const struct pt_pack *pack, const char *name)

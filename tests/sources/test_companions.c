@@ -124,7 +124,9 @@ static void write_vocabulary(const char *token_format)
 
 TEST(merges_that_are_too_few_for_their_vocabulary_are_cut)
 {
-    write_llama("p", 1);
+    struct model model = one_matrix();
+    set_config(&model, "vocab_size", "556");
+    write_pack("p", &model, 1);
     write_vocabulary("\\u0120#");
     write_text("p/merges.txt", repeated("a b\n", 172));
     expect_clean(verify("p"));
