@@ -21,15 +21,16 @@ subdir('base')
 subdir('geometry')
 subdir('golden')
 subdir('formats')
+subdir('pipeline')
 subdir('cli')
 
 version_arg = '-DPT_VERSION="@0@"'.format(meson.project_version())
 packtool = executable('packtool', cli_sources,
   c_args: version_arg,
-  dependencies: formats_dep,
+  dependencies: pipeline_dep,
   install: true)
 
-subdir('packaging')
+subdir('cli/packaging')
 
 cmocka = dependency('cmocka', required: get_option('tests'))
 if cmocka.found()

@@ -15,12 +15,12 @@ if cc.has_function('XXH3_128bits_withSeed_dispatch', prefix: '#include <xxh_x86d
   base_args += '-DPT_HAVE_XXH_DISPATCH'
 endif
 
-base_uses = [cpu_dep, cjson, xxhash, zlib, libarchive, threads, libm]
+base_uses = [cpu_dep, cjson, xxhash, zlib, libarchive, dependency('libcrypto'), threads, libm]
 base_dep = declare_dependency(
   link_with: static_library('base',
     'archive/kind.c', 'archive/members.c', 'archive/spool.c', 'archive/stream.c', 'archive/tree.c',
     'archive/zip_record.c',
     'correlation.c', 'cursor.c', 'protobuf.c', 'file.c', 'findings.c', 'folder.c', 'hash.c', 'json.c', 'json_writer.c', 'memory.c',
-    'output_access.c', 'output_aside.c', 'output_file.c', 'output_folder.c', 'output_merge.c', 'output_steps.c', 'text.c', 'threads.c',
+    'output_access.c', 'output_aside.c', 'output_file.c', 'output_folder.c', 'output_merge.c', 'output_steps.c', 'sha.c', 'text.c', 'threads.c',
     c_args: base_args, dependencies: base_uses),
   dependencies: base_uses)

@@ -2,8 +2,8 @@
 
 #include "cli/report.h"
 #include "cli/terminal.h"
-#include "formats/npy.h"
-#include "formats/stream/values.h"
+#include "formats/rows/npy.h"
+#include "formats/rows/values.h"
 
 struct dump {
     struct pt_outcome *outcome;

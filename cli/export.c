@@ -3,7 +3,7 @@
 #include "cli/report.h"
 #include "cli/report_export.h"
 #include "cli/terminal.h"
-#include "formats/export/export.h"
+#include "pipeline/export/export.h"
 
 static bool check_options(const struct pt_options *options, struct pt_findings *findings)
 {

@@ -2,8 +2,8 @@
 
 #include "cli/report.h"
 #include "cli/report_model.h"
-#include "formats/source/open_model.h"
-#include "formats/source/sides.h"
+#include "formats/files/sides.h"
+#include "pipeline/open/open_model.h"
 
 /* To stay within two screens, facts and kinds of tensor share their lines, and too many facts are folded. */
 enum { MOST_LISTED_FACTS = 18, SHARED_LINES = 27, LEAST_KINDS = 6, MOST_KINDS = 20 };

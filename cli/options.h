@@ -6,7 +6,7 @@
 
 #include "base/cpu.h"
 #include "base/findings.h"
-#include "formats/vectors/vectors.h"
+#include "pipeline/vectors/vectors.h"
 
 /* A command takes the options of the groups that it names, and the common ones. */
 enum pt_option_group {

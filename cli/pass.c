@@ -2,7 +2,7 @@
 
 #include <stdio.h>
 
-#include "formats/stream/gpu_values.h"
+#include "pipeline/prove/gpu_values.h"
 
 enum { SMALL_PACK_MIB = 64 };
 

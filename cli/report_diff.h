@@ -2,7 +2,7 @@
 #ifndef PT_CLI_REPORT_DIFF_H
 #define PT_CLI_REPORT_DIFF_H
 
-#include "formats/diff/diff.h"
+#include "pipeline/diff/diff.h"
 
 /* The two lines that head a text report, after `label`. */
 void pt_print_pack_title(const char *label, const char *path, const struct pt_pack *pack);

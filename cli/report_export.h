@@ -2,7 +2,7 @@
 #ifndef PT_CLI_REPORT_EXPORT_H
 #define PT_CLI_REPORT_EXPORT_H
 
-#include "formats/export/plan.h"
+#include "formats/model/plan.h"
 
 void pt_print_plan(const struct pt_plan *plan);
 /* Continues the verdict's line with what the user would miss, such as a vision tower. */

@@ -4,7 +4,7 @@
 #include "cli/digest_json.h"
 #include "cli/report.h"
 #include "formats/container/container.h"
-#include "formats/source/survey.h"
+#include "pipeline/open/survey.h"
 
 void pt_flush_json(struct pt_json_writer *json)
 {

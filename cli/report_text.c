@@ -2,7 +2,7 @@
 #include "cli/report_diff.h"
 #include "cli/terminal.h"
 #include "formats/container/container.h"
-#include "formats/source/survey.h"
+#include "pipeline/open/survey.h"
 
 enum { SURVEY_COLUMNS = 39 }; /* beside a pack's name */
 

@@ -8,8 +8,8 @@
 #include "cli/batch/batch.h"
 #include "cli/batch/list.h"
 #include "cli/batch/record.h"
-#include "formats/source/discover.h"
-#include "formats/source/part_name.h"
+#include "formats/files/part_name.h"
+#include "pipeline/open/discover.h"
 
 /* A line of the list, or the operand itself. */
 struct entry {

@@ -13,7 +13,7 @@
 #include "cli/batch/resume.h"
 #include "cli/pass.h"
 #include "formats/container/container.h"
-#include "formats/export/plan.h"
+#include "formats/model/plan.h"
 
 enum { MAX_RECORDED_FINDINGS = 1000 }; /* of one code */
 

@@ -7,7 +7,7 @@
 #include "base/output_steps.h"
 #include "cli/batch/batch.h"
 #include "cli/batch/files.h"
-#include "formats/source/companions.h"
+#include "formats/files/companions.h"
 
 #define GGUF_METADATA "GGUF metadata"
 

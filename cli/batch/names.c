@@ -3,7 +3,7 @@
 
 #include "base/output_steps.h"
 #include "cli/batch/batch.h"
-#include "formats/source/part_name.h"
+#include "formats/files/part_name.h"
 
 /* With a digest, a part's number and a record's or a guard's additions, a name stays within 255 bytes. */
 enum { MAX_NAME_BYTES = 160, SHORT_DIGEST = 8 };

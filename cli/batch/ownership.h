@@ -5,7 +5,7 @@
 #include "cli/batch/batch.h"
 #include "cli/batch/resume.h"
 #include "cli/pass.h"
-#include "formats/export/plan.h"
+#include "formats/model/plan.h"
 
 /* One job, while it runs. */
 struct pt_work {

@@ -3,7 +3,7 @@
 #ifndef PT_FORMATS_CONTAINER_CONTAINER_H
 #define PT_FORMATS_CONTAINER_CONTAINER_H
 
-#include "formats/stream/prove.h"
+#include "pipeline/prove/prove.h"
 
 #define PT_CONTAINER_VERSION "1"
 

@@ -3,8 +3,8 @@
 
 #include "formats/container/manifest.h"
 #include "formats/container/residue.h"
+#include "formats/files/format.h"
 #include "formats/safetensors/header.h"
-#include "formats/source/format.h"
 
 struct reader {
     struct pt_pack *pack;

@@ -1,9 +1,9 @@
 /* A GGUF pack: one file, or split parts, each a whole GGUF file. Only the first has the model's keys. */
 #include <inttypes.h>
 
+#include "formats/files/format.h"
+#include "formats/files/part_name.h"
 #include "formats/gguf/tensors.h"
-#include "formats/source/format.h"
-#include "formats/source/part_name.h"
 #include "geometry/model.h"
 
 struct reader {

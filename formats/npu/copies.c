@@ -5,7 +5,7 @@
 #include "base/bytes.h"
 #include "formats/npu/names.h"
 #include "formats/npu/npu.h"
-#include "formats/stream/tied_head.h"
+#include "formats/rows/tied_head.h"
 
 #define TIED_CORRELATION 0.99
 #define UNTIED_CORRELATION 0.5

@@ -2,8 +2,8 @@
 #ifndef PT_FORMATS_NPU_NPU_H
 #define PT_FORMATS_NPU_NPU_H
 
+#include "formats/files/format.h"
 #include "formats/onnx/graph.h"
-#include "formats/source/format.h"
 #include "geometry/npu_block.h"
 #include "geometry/settings.h"
 

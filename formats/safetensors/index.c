@@ -2,8 +2,8 @@
 
 #include "base/folder.h"
 #include "base/json.h"
+#include "formats/files/part_name.h"
 #include "formats/safetensors/usual.h"
-#include "formats/source/part_name.h"
 
 bool pt_add_name(pt_name_list *names, const char *name, struct pt_findings *findings)
 {

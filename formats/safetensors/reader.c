@@ -2,7 +2,7 @@
 #include <inttypes.h>
 
 #include "base/bytes.h"
-#include "formats/conventions/conventions.h"
+#include "formats/safetensors/conventions/conventions.h"
 #include "formats/safetensors/header.h"
 #include "formats/safetensors/shards.h"
 #include "formats/safetensors/wrappers.h"

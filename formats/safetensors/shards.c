@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "formats/source/part_name.h"
+#include "formats/files/part_name.h"
 
 static bool open_index(struct pt_pack *pack, const struct pt_source *source, const char *name,
                        struct pt_index *index, struct pt_findings *findings)

@@ -2,8 +2,8 @@
 #ifndef PT_FORMATS_SAFETENSORS_SHARDS_H
 #define PT_FORMATS_SAFETENSORS_SHARDS_H
 
+#include "formats/files/format.h"
 #include "formats/safetensors/index.h"
-#include "formats/source/format.h"
 
 struct pt_shards {
     pt_name_list names;

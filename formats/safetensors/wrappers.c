@@ -1,6 +1,6 @@
 #include "formats/safetensors/wrappers.h"
 
-#include "formats/source/companions.h"
+#include "formats/files/companions.h"
 
 enum reach {
     ANYWHERE,

@@ -2,7 +2,7 @@
 #ifndef PT_FORMATS_TOKENIZER_TOKENIZER_H
 #define PT_FORMATS_TOKENIZER_TOKENIZER_H
 
-#include "formats/source/sides.h"
+#include "formats/files/sides.h"
 
 enum { PT_NO_TOKEN = -1 };
 

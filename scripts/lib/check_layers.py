@@ -6,7 +6,7 @@ import sys
 from collections.abc import Iterator
 from pathlib import Path
 
-LAYERS = ["base", "geometry", "golden", "formats", "cli", "tests"]
+LAYERS = ["base", "geometry", "golden", "formats", "pipeline", "cli", "tests"]
 GOLDEN_INTERFACE = ("golden/reference.h", "golden/gpu/runner.h", "golden/ops/")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 

@@ -1,5 +1,5 @@
 /* A fault of either pack, or of the machine, is never taken for a difference. */
-#include "formats/diff/diff.h"
+#include "pipeline/diff/diff.h"
 #include "tests/diff/fixtures.h"
 #include "tests/support/allocations.h"
 #include "tests/support/packs.h"

@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "formats/source/sides.h"
+#include "formats/files/sides.h"
 
 struct design runnable_design(const char *family)
 {

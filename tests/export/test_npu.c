@@ -1,5 +1,5 @@
 /* NPU packs, whose config may have to come from the other witnesses. */
-#include "formats/export/llama3_rope.h"
+#include "formats/model/llama3_rope.h"
 #include "tests/export/exports.h"
 #include "tests/npu/fixture.h"
 

@@ -2,8 +2,8 @@
 #ifndef PT_TESTS_FUZZ_ENTRY_H
 #define PT_TESTS_FUZZ_ENTRY_H
 
-#include "formats/export/export.h"
-#include "formats/pack_io.h"
+#include "pipeline/export/export.h"
+#include "pipeline/prove/pack_io.h"
 #include "tests/faults/samples.h"
 #include "tests/fuzz/input.h"
 #include "tests/support/safetensors.h"

@@ -2,8 +2,8 @@
  * and the search for packs among those. */
 #include <stdlib.h>
 
-#include "formats/source/discover.h"
-#include "formats/source/hub_cache.h"
+#include "pipeline/open/discover.h"
+#include "pipeline/open/hub_cache.h"
 #include "tests/faults/download_samples.h"
 #include "tests/fuzz/entry.h"
 

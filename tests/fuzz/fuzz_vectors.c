@@ -1,5 +1,5 @@
 /* golden's vector files, as --input and as --check. */
-#include "formats/vectors/vectors.h"
+#include "pipeline/vectors/vectors.h"
 #include "tests/fuzz/entry.h"
 
 #define PACK "pack/model.safetensors"

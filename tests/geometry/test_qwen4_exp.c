@@ -1,6 +1,6 @@
 /* Qwen4Exp's n-gram table: its constants, its shards and its settings. */
-#include "formats/source/open_model.h"
 #include "geometry/ngram.h"
+#include "pipeline/open/open_model.h"
 #include "tests/geometry/inventories.h"
 #include "tests/support/command.h"
 

@@ -1,6 +1,6 @@
 /* What nvcc made, and the digest that both sides compute. */
-#include "formats/stream/value_digest.h"
 #include "golden/gpu/digest.h"
+#include "pipeline/prove/value_digest.h"
 #include "tests/support/random.h"
 #include "tests/support/test.h"
 

@@ -1,5 +1,5 @@
 /* Every readable form of pack gives the builder's own weights, and restores. */
-#include "formats/source/format.h"
+#include "formats/files/format.h"
 #include "tests/npu/fixture.h"
 
 static void expect_variant(struct npu_spec spec, const char *variant)

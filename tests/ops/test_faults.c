@@ -1,5 +1,5 @@
 /* Whichever allocation fails, and whenever the user interrupts, golden says so and leaves no file. */
-#include "formats/vectors/vectors.h"
+#include "pipeline/vectors/vectors.h"
 #include "tests/ops/models.h"
 #include "tests/support/allocations.h"
 #include "tests/support/packs.h"

@@ -1,7 +1,7 @@
 /* Paths that hold several packs: the listing for batch, measure's, and --select. */
 #include <stdlib.h>
 
-#include "formats/source/discover.h"
+#include "pipeline/open/discover.h"
 #include "tests/sources/downloads.h"
 
 /* "NAME:SELECT ...", or the code of the fault. Each pack must open by its path and select. */

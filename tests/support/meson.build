@@ -5,7 +5,7 @@ builders_dep = declare_dependency(
     include_directories: root),
   include_directories: root)
 
-support_uses = [builders_dep, formats_dep, cmocka]
+support_uses = [builders_dep, pipeline_dep, cmocka]
 support_dep = declare_dependency(
   link_with: static_library('support', 'command.c', 'digest.c', 'packs.c', 'test.c',
     c_args: ['-DPACKTOOL_PATH="@0@"'.format(packtool.full_path()),

@@ -1,6 +1,6 @@
 #include "tests/support/packs.h"
 
-#include "formats/stream/values.h"
+#include "formats/rows/values.h"
 
 static void close_outcome(void *memory)
 {

@@ -2,8 +2,8 @@
 #include <stdio.h>
 #include <time.h>
 
-#include "formats/stream/gpu_values.h"
 #include "golden/gpu/state.h"
+#include "pipeline/prove/gpu_values.h"
 #include "tests/gpu/check/check.h"
 #include "tests/support/files.h"
 #include "tests/support/gguf.h"

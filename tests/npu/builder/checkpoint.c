@@ -2,8 +2,8 @@
 #include <limits.h>
 
 #include "base/json.h"
-#include "formats/pack_io.h"
-#include "formats/stream/values.h"
+#include "formats/rows/values.h"
+#include "pipeline/prove/pack_io.h"
 #include "tests/npu/builder/files.h"
 #include "tests/npu/builder/weights.h"
 

@@ -1,2 +1,0 @@
-formats_sources += files('companions.c', 'tokenizers.c', 'compare.c', 'diff.c', 'elements.c', 'flat_config.c', 'layers.c',
-  'settings.c', 'sums.c')

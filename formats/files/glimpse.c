@@ -1,0 +1,109 @@
+/* Telling what a file is from its first bytes. */
+#include <inttypes.h>
+#include <strings.h>
+
+#include "base/bytes.h"
+#include "formats/files/format.h"
+
+bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct pt_findings *findings)
+{
+    *glimpse = (struct pt_glimpse){.size = file->size};
+    size_t tail = PT_MIN(file->size, sizeof glimpse->tail);
+    return pt_file_read(file, 0, glimpse->head, PT_MIN(file->size, sizeof glimpse->head - 1), findings) &&
+           pt_file_read(file, file->size - tail, glimpse->tail + sizeof glimpse->tail - tail, tail, findings);
+}
+
+static bool starts_with(const struct pt_glimpse *glimpse, const char *start)
+{
+    const char *text = (const char *)glimpse->head;
+    text += pt_after_prefix(text, PT_BYTE_ORDER_MARK) ? 3 : 0;
+    return strncasecmp(text + strspn(text, " \t\r\n"), start, strlen(start)) == 0;
+}
+
+const char *pt_stand_in(const struct pt_glimpse *glimpse)
+{
+    static const char *const pages[] = {"<!doctype html", "<html", "<head", "<!--"};
+    static const char *const refusals[] = {"<?xml",
+                                           "{\"error\"",
+                                           "Entry not found",
+                                           "Repository not found",
+                                           "Revision not found",
+                                           "Invalid username or password",
+                                           "Invalid credentials",
+                                           "Access to model "};
+    if (starts_with(glimpse, PT_LFS_POINTER_START))
+        return "a Git LFS pointer, not the file that it stands for";
+    for (size_t i = 0; i < PT_COUNT(pages); i++) {
+        if (starts_with(glimpse, pages[i]))
+            return "a saved web page, not the file that it shows";
+    }
+    for (size_t i = 0; i < PT_COUNT(refusals); i++) {
+        if (starts_with(glimpse, refusals[i]))
+            return "a server's error message, not the file that was asked for (a gated model needs a login)";
+    }
+    return NULL;
+}
+
+bool pt_check_not_stand_in(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
+{
+    struct pt_glimpse glimpse;
+    if (!pt_glimpse(file, &glimpse, findings))
+        return false;
+    const char *what = pt_stand_in(&glimpse);
+    return !what || pt_fail(findings, code, file->name, NULL, "is %s%s", what,
+                            starts_with(&glimpse, PT_LFS_POINTER_START) ? "; run `git lfs pull`" : "");
+}
+
+bool pt_report_impostor(const char *name, const struct pt_glimpse *glimpse, struct pt_findings *findings)
+{
+    static const struct {
+        const char *start, *what;
+    } signs[] = {
+        {"PK\x03\x04", "a zip archive or a PyTorch pickle, which packtool does not read"},
+        {"\x80\x02\x8A\x0A", "a PyTorch pickle, which packtool does not read"},
+        {"\x89HDF", "an HDF5 file, which packtool does not read"},
+        {"lmgg", "in the GGML format, which GGUF replaced"},
+        {"fmgg", "in the GGMF format, which GGUF replaced"},
+        {"tjgg", "in the GGJT format, which GGUF replaced"},
+    };
+    const char *what = pt_stand_in(glimpse);
+    enum pt_code code = what ? PT_NOT_WEIGHTS : PT_UNSUPPORTED_FORMAT;
+    for (size_t i = 0; !what && i < PT_COUNT(signs); i++)
+        what = starts_with(glimpse, signs[i].start) ? signs[i].what : NULL;
+    if (what)
+        pt_report(findings, code, name, NULL, "is %s", what);
+    return what != NULL;
+}
+
+static bool is_of_format(const struct pt_file *file, const struct pt_format *format,
+                         struct pt_findings *findings)
+{
+    struct pt_glimpse glimpse;
+    if (!pt_glimpse(file, &glimpse, findings))
+        return false;
+    if (format->recognises(&glimpse))
+        return true;
+    if (pt_report_impostor(file->name, &glimpse, findings))
+        return false;
+    if (file->size < 10)
+        return pt_fail(findings, PT_TRUNCATED, file->name, NULL,
+                       "has %" PRIu64 " byte%s, too few for a %s header", file->size, pt_plural(file->size),
+                       format->name);
+    if (pt_all_zero(glimpse.head, sizeof glimpse.head))
+        return pt_fail(findings, PT_BAD_HEADER, file->name, NULL,
+                       "starts with zeros where its %s header should be, as an unfinished download does",
+                       format->name);
+    return pt_fail(findings, PT_BAD_HEADER, file->name, NULL,
+                   "does not start as a %s file does: its first bytes are %016" PRIx64, format->name,
+                   (uint64_t)__builtin_bswap64(pt_load_le(glimpse.head, 8)));
+}
+
+bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const struct pt_format *format,
+                     const char *name, const char *why_needed, uint32_t *index)
+{
+    bool ok = name && pt_need_file(source->folder, name, why_needed, &pack->arena) &&
+              pt_pack_open_file(pack, source->folder, name, index) &&
+              is_of_format(&pack->map.files.items[*index], format, pack->findings);
+    pack->incomplete |= !ok;
+    return ok;
+}

@@ -1,0 +1,95 @@
+#include "formats/files/listed_parts.h"
+
+#include "formats/container/entries.h"
+
+#define ADAPTER_CONFIG "adapter_config.json"
+
+/* The parser takes only an object, and the file is a list. */
+cJSON *pt_parse_modules(const struct pt_pack *pack)
+{
+    if (!pt_equal(pt_source_format(pack), "safetensors") || !pt_has_side(pack, PT_MODULES_FILE))
+        return NULL;
+    size_t size = 0;
+    char *list = pt_load_side(pack, PT_MODULES_FILE, &size);
+    struct pt_text object = {.findings = pack->findings};
+    if (list)
+        pt_text_format(&object, "{\"\":%s}", list + (pt_after_prefix(list, PT_BYTE_ORDER_MARK) ? 3 : 0));
+    struct pt_json_origin origin = {pack->findings, PT_BAD_SIDE_FILE, PT_MODULES_FILE, "the file"};
+    cJSON *root =
+        list && !object.failed ? pt_json_parse(object.data, object.size, PT_JSON_CONFIG, origin) : NULL;
+    free(list);
+    pt_text_free(&object);
+    cJSON *modules = root ? cJSON_DetachItemFromArray(root, 0) : NULL;
+    cJSON_Delete(root);
+    return modules;
+}
+
+const char *pt_module_folder(const cJSON *module)
+{
+    const char *type = pt_json_string(module, "type");
+    const char *path = pt_json_string(module, "path");
+    return type && path && *path && !pt_ends_with(type, ".Normalize") ? path : NULL;
+}
+
+static bool lies_in(const char *name, const char *folder)
+{
+    const char *rest = pt_after_prefix(name, folder);
+    return rest && *rest == '/';
+}
+
+bool pt_folder_was_left_out(const struct pt_pack *pack, const char *path)
+{
+    for (size_t i = 0; i < pack->left_out.count; i++) {
+        const char *rest = pt_after_prefix(pack->left_out.items[i].name, path);
+        if (rest && pt_equal(rest, "/"))
+            return true;
+    }
+    return false;
+}
+
+static bool has_file_in(const struct pt_pack *pack, const char *folder, enum pt_companion least)
+{
+    const struct pt_file_map *map = pt_source_map(pack);
+    for (size_t i = 0; i < map->files.count; i++) {
+        if (lies_in(map->files.items[i].name, folder) && pt_companion_kind(map->files.items[i].name) >= least)
+            return true;
+    }
+    return false;
+}
+
+void pt_check_modules_arrived(const struct pt_pack *pack)
+{
+    static const char *const with_weights[] = {
+        "*.Dense", "*.LayerNorm", "*.CNN", "*.LSTM", "*Embedding", "*Embeddings", "*.WeightedLayerPooling",
+        NULL};
+    cJSON *modules = pt_parse_modules(pack);
+    for (const cJSON *module = modules ? modules->child : NULL; module; module = module->next) {
+        const char *path = pt_module_folder(module);
+        if (!path || pt_folder_was_left_out(pack, path))
+            continue;
+        bool has_weights = pt_matches_any(pt_json_string(module, "type"), with_weights);
+        if (!has_file_in(pack, path, has_weights ? PT_COMPANION_WEIGHTS : PT_COMPANION_PAPER))
+            pt_report_advised(pack->findings, PT_BAD_SIDE_FILE,
+                              "Download the model again, with its subfolders.", path, NULL,
+                              "is a module in " PT_MODULES_FILE ", and the pack lacks its %s",
+                              has_weights ? "weights" : "files");
+    }
+    cJSON_Delete(modules);
+}
+
+/* A merged model may keep the config, so this is no damage. */
+void pt_check_adapter_arrived(const struct pt_pack *pack)
+{
+    const struct pt_file_map *map = pt_source_map(pack);
+    bool is_whole = !pt_has_side(pack, ADAPTER_CONFIG);
+    for (size_t i = 0; i < map->files.count; i++)
+        is_whole |= pt_after_prefix(map->files.items[i].name, "adapter") &&
+                    pt_companion_kind(map->files.items[i].name) == PT_COMPANION_ADAPTER &&
+                    !pt_ends_with(map->files.items[i].name, ".json");
+    if (!is_whole && !pt_find_finding(pack->findings, PT_UNMERGED_ADAPTER))
+        pt_report_advised(
+            pack->findings, PT_UNMERGED_ADAPTER,
+            "If the weights have it merged already, give --allow unmerged-adapter. If not, export a "
+            "folder that has the adapter's weights.",
+            ADAPTER_CONFIG, NULL, "describes an adapter whose weights the pack lacks");
+}

@@ -1,0 +1,50 @@
+#include "formats/files/paths.h"
+
+#include <errno.h>
+#include <limits.h>
+#include <sys/stat.h>
+
+#include "base/text.h"
+
+enum { MAX_SMALL_BYTES = 65536 };
+
+bool pt_is_dangling_path(const char *path)
+{
+    struct stat status;
+    return lstat(path, &status) == 0 && stat(path, &status) != 0 && errno == ENOENT;
+}
+
+const char *pt_absolute_path(const char *path, bool is_file, struct pt_arena *arena)
+{
+    const char *slash = strrchr(path, '/');
+    const char *name = !is_file ? "" : slash ? slash + 1 : path;
+    const char *folder = is_file ? pt_arena_format(arena, "%.*s.", (int)(name - path), path) : path;
+    char resolved[PATH_MAX];
+    if (!folder)
+        return NULL;
+    if (realpath(folder, resolved))
+        return pt_arena_format(arena, "%s%s%s", resolved, is_file && resolved[1] ? "/" : "", name);
+    pt_report_errno(arena->findings, path, "find its full path");
+    return NULL;
+}
+
+struct pt_entry pt_look_in(const struct pt_folder *folder, const char *prefix, const char *name,
+                           struct pt_arena *arena)
+{
+    const char *path = pt_arena_format(arena, "%s%s", prefix, name);
+    return path ? pt_folder_look(folder, path) : (struct pt_entry){0};
+}
+
+char *pt_read_small_file(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
+{
+    struct pt_entry entry = name ? pt_folder_look(folder, name) : (struct pt_entry){0};
+    if (entry.kind != PT_ENTRY_FILE || entry.size > MAX_SMALL_BYTES)
+        return NULL;
+    struct pt_file file;
+    char *text = pt_folder_open_file(folder, name, &file, arena->findings)
+                     ? pt_arena_alloc(arena, entry.size + 1, 1)
+                     : NULL;
+    bool ok = text && pt_file_read(&file, 0, text, entry.size, arena->findings);
+    pt_file_close(&file);
+    return ok ? text : NULL;
+}

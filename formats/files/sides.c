@@ -1,0 +1,164 @@
+#include "formats/files/sides.h"
+
+#include <inttypes.h>
+#include <sys/mman.h>
+#include <unistd.h>
+
+#include "base/archive/spool.h"
+#include "formats/container/residue.h"
+#include "formats/gguf/header.h"
+
+#define MAX_SIDE_BYTES (1024 * PT_MIB)
+#define MAX_HELD_BYTES (8 * PT_MIB)
+
+const char *pt_source_format(const struct pt_pack *pack)
+{
+    return pack->container ? pack->container->source_format : pack->format;
+}
+
+bool pt_has_side(const struct pt_pack *pack, const char *name)
+{
+    return pt_file_map_find(pt_source_map(pack), name) != NULL;
+}
+
+bool pt_copy_side(const struct pt_pack *pack, const struct pt_run *run, const struct pt_file *source,
+                  const struct pt_sink *sink)
+{
+    if (pack->container)
+        return pt_residue_write(pack, run, (uint32_t)(source - pack->container->source.files.items), 1, sink);
+    uint8_t block[256 << 10];
+    bool ok = true;
+    for (uint64_t at = 0; ok && at < source->size; at += sizeof block) {
+        size_t size = PT_MIN(source->size - at, sizeof block);
+        ok = pt_run_progress(run, at, source->size, pack->findings) &&
+             pt_file_read(source, at, block, size, pack->findings) &&
+             pt_sink_write(sink, at, block, size, pack->findings);
+    }
+    return ok;
+}
+
+/* A config or a tokenizer is held in memory, and what may be weights on disk. */
+static bool extract(const struct pt_pack *pack, const struct pt_file *described, struct pt_file *file)
+{
+    struct pt_arena arena = {.findings = pack->findings};
+    struct pt_spool copy = {.sink = {file->name, .fd = -1}};
+    bool ok = false;
+    if (file->size > MAX_HELD_BYTES && pt_companion_kind(file->name) >= PT_COMPANION_ADAPTER &&
+        described != pt_source_map(pack)->files.items) {
+        ok = pt_spool_grow(&copy, file->size, &arena);
+    } else {
+        copy.sink.fd = memfd_create("side", MFD_CLOEXEC);
+        ok = (copy.sink.fd >= 0 && ftruncate(copy.sink.fd, (off_t)file->size) == 0) ||
+             pt_fail_errno(pack->findings, file->name, "hold it in memory");
+    }
+    file->fd = copy.sink.fd;
+    ok = ok && pt_copy_side(pack, &(struct pt_run){0}, described, &copy.sink);
+    pt_arena_free(&arena);
+    return ok;
+}
+
+static bool open_source_file(const struct pt_pack *pack, const struct pt_file *source, struct pt_file *file)
+{
+    if (!pack->container)
+        return pt_file_reopen(file, source, pack->findings);
+    *file = *source;
+    bool ok = extract(pack, source, file);
+    if (!ok)
+        pt_file_close(file);
+    return ok;
+}
+
+bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *file)
+{
+    const struct pt_file *source = pt_file_map_find(pt_source_map(pack), name);
+    *file = (struct pt_file){.fd = -1};
+    return source ? open_source_file(pack, source, file)
+                  : pt_fail(pack->findings, PT_MISSING_FILE, name, NULL, "is not in the pack");
+}
+
+char *pt_load_side(const struct pt_pack *pack, const char *name, size_t *size)
+{
+    struct pt_file file;
+    if (!pt_open_side(pack, name, &file))
+        return NULL;
+    char *text = NULL;
+    *size = file.size;
+    struct pt_text json = {.findings = pack->findings};
+    if (pt_ends_with(name, ".json") && file.size <= PT_JSON_MAX_FILE_BYTES) {
+        if (!pt_json_load_text(&file, &json))
+            pt_text_free(&json);
+        text = json.data;
+        *size = json.size;
+    } else if (file.size <= MAX_SIDE_BYTES)
+        text = pt_file_load(&file, 0, file.size, pack->findings);
+    else
+        pt_report(pack->findings, PT_LIMIT_EXCEEDED, name, NULL,
+                  "has %" PRIu64 " bytes, and the limit is %" PRIu64, file.size, MAX_SIDE_BYTES);
+    pt_file_close(&file);
+    return text;
+}
+
+cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code code)
+{
+    struct pt_file file;
+    if (!pt_open_side(pack, name, &file))
+        return NULL;
+    cJSON *root = pt_json_parse_file(&file, code, pack->findings);
+    pt_file_close(&file);
+    return root;
+}
+
+/* The header is parsed again as that of a pack of one file, whose strings go to `arena`. What it would only
+ * warn of was reported when the pack was opened. */
+static bool reread_gguf(const struct pt_pack *pack, struct pt_arena *arena, struct pt_settings *settings,
+                        struct pt_gguf_keys *keys)
+{
+    struct pt_file file;
+    if (!open_source_file(pack, &pt_source_map(pack)->files.items[0], &file))
+        return false;
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, NULL);
+    struct pt_pack part = {.findings = &quiet, .arena = {&quiet, arena->blocks}, .map.files = {&file, 1, 1}};
+    struct pt_gguf_header header;
+    pt_gguf_entry_list entries = {0};
+    bool ok = pt_gguf_read_header(&part, 0, &header, &entries);
+    arena->blocks = part.arena.blocks;
+    *settings = header.metadata;
+    for (const struct pt_finding *finding = quiet.first; finding && !ok; finding = finding->next)
+        pt_report_advised(pack->findings, finding->code, finding->advice, NULL, NULL, "%s", finding->message);
+    if (ok && keys) {
+        struct pt_cursor cursor;
+        pt_cursor_init(&cursor, &file, pack->findings);
+        cursor.big_endian = header.big_endian;
+        pt_cursor_seek(&cursor, header.keys_start);
+        ok = pt_gguf_read_keys(keys, &cursor, header.keys_end, header.version);
+    }
+    free(entries.items);
+    pt_findings_free(&quiet);
+    pt_file_close(&file);
+    return ok;
+}
+
+bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys)
+{
+    *keys = (struct pt_gguf_keys){.bytes.findings = pack->findings};
+    struct pt_arena arena = {.findings = pack->findings};
+    struct pt_settings settings = {0};
+    bool ok = reread_gguf(pack, &arena, &settings, keys);
+    pt_settings_free(&settings);
+    pt_arena_free(&arena);
+    return ok;
+}
+
+bool pt_load_settings(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena)
+{
+    *settings = (struct pt_settings){0};
+    if (pt_equal(pt_source_format(pack), "gguf"))
+        return reread_gguf(pack, arena, settings, NULL);
+    if (!pt_has_side(pack, "config.json"))
+        return true;
+    struct pt_file file;
+    bool ok = pt_open_side(pack, "config.json", &file) && pt_settings_read_json(settings, &file, arena);
+    pt_file_close(&file);
+    return ok;
+}

@@ -1,0 +1,210 @@
+#include <fnmatch.h>
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "formats/model/account.h"
+
+enum { MAX_KEY_BYTES = 256, GGML_NAME_BYTES = 63, GGML_AXES = 4 };
+
+static bool has_key(const struct pt_gguf_keys *keys, const char *name)
+{
+    return pt_gguf_find(keys, name, &(struct pt_gguf_value){0});
+}
+
+static void put_if_absent(struct pt_gguf_keys *keys, const char *name, const char *ollamas_name, double value)
+{
+    if (ollamas_name)
+        pt_gguf_get_number(keys, ollamas_name, &value);
+    if (!has_key(keys, name))
+        pt_gguf_put_number(keys, name, PT_GGUF_F32, value);
+}
+
+void pt_translate_ollama_keys(const struct pt_weights *weights, struct pt_gguf_keys *keys)
+{
+    static const char *const marks[] = {
+        "gemma3.rope.global.freq_base",     "gemma3.rope.local.freq_base",      "gemma3.mm.tokens_per_image",
+        "tokenizer.ggml.add_padding_token", "tokenizer.ggml.add_unknown_token", NULL};
+    enum { LONG_CONTEXT = 131072 };
+    if (!weights->family || !weights->family->runtime ||
+        !pt_equal(weights->family->gguf_architecture, "gemma3"))
+        return;
+    size_t towers = 0;
+    pt_pack_find_prefix(weights->pack, "v.", &towers);
+    bool is_ollamas = towers > 0;
+    for (const char *const *mark = marks; *mark; mark++)
+        is_ollamas |= has_key(keys, *mark);
+    if (!is_ollamas)
+        return;
+    put_if_absent(keys, "gemma3.attention.layer_norm_rms_epsilon", NULL, 1e-6);
+    put_if_absent(keys, "gemma3.rope.freq_base", marks[0], 1e6);
+    put_if_absent(keys, "gemma3.rope.freq_base_swa", marks[1], 1e4);
+    /* Ollama's files of 4B and more leave out the scaling that the published models have. */
+    double context = 0;
+    if (pt_gguf_get_number(keys, "gemma3.context_length", &context) && context >= LONG_CONTEXT &&
+        !has_key(keys, "gemma3.rope.scaling.type") && !has_key(keys, "gemma3.rope.scaling.factor")) {
+        pt_gguf_put_string(keys, "gemma3.rope.scaling.type", "linear");
+        pt_gguf_put_number(keys, "gemma3.rope.scaling.factor", PT_GGUF_F32, 8);
+    }
+}
+
+/* `key` is under the architecture. */
+static bool goes_into_config(const struct pt_family *family, const char *key)
+{
+    static const char *const by_all[] = {"attention.causal",
+                                         "attention.sliding_window_pattern",
+                                         "rope.freq_base*",
+                                         "rope.global.freq_base",
+                                         "rope.local.freq_base",
+                                         "rope.dimension_count",
+                                         "rope.scale_linear",
+                                         "rope.scaling.type",
+                                         "rope.scaling.factor",
+                                         "rope.scaling.attn_factor",
+                                         "rope.scaling.original_context_length",
+                                         "vocab_size",
+                                         NULL};
+    bool taken = pt_matches_any(key, by_all);
+    for (const struct pt_dimension *each = family->dimensions; each->name; each++) {
+        for (size_t i = 0; i < PT_COUNT(each->gguf_keys) && each->gguf_keys[i]; i++)
+            taken |= pt_equal(key, each->gguf_keys[i]);
+    }
+    for (const struct pt_scalar *scalar = family->runtime->scalars; scalar->name; scalar++)
+        taken |= pt_equal(key, scalar->gguf_key);
+    return taken;
+}
+
+static bool names_a_tensor(const struct pt_pack *pack, struct pt_gguf_value value)
+{
+    for (struct pt_gguf_string text; pt_gguf_next_string(&value, &text);) {
+        for (size_t i = 0; i < pack->tensors.count; i++) {
+            const struct pt_tensor *tensor = &pack->tensors.items[i];
+            if (pt_gguf_string_is(text, tensor->stored_name ? tensor->stored_name : tensor->name))
+                return true;
+        }
+    }
+    return false;
+}
+
+/* NULL if the key may change what the model computes. */
+static const struct pt_reason *why_left_out(const struct pt_plan *plan, const char *name, const char *own,
+                                            struct pt_gguf_value value)
+{
+    static const struct pt_reason label = {"a label", NULL};
+    static const struct pt_reason unused = {"llama.cpp does not apply it to this family's text", NULL};
+    static const char *const labels[] = {"general.*", "quantize.*", "split.*", NULL};
+    static const char *const unapplied[] = {
+        "rope.scaling.finetuned",   "tensor_data_layout",     "vision.*", "mm.*",
+        "attention.sliding_window", "attn_logit_softcapping", NULL};
+    static const char *const off_at_zero[] = {"expert_count", "expert_used_count", "pooling_type",
+                                              "nextn_predict_layers", NULL};
+    if (!own)
+        return pt_matches_any(name, labels) ||
+                       (value.kind == PT_GGUF_STRING && !names_a_tensor(plan->pack, value))
+                   ? &label
+                   : NULL;
+    double number = 1;
+    bool is_off = pt_is_one_of(own, off_at_zero) && pt_gguf_next_number(&value, &number) && number == 0;
+    return is_off || pt_matches_any(own, unapplied) ? &unused : NULL;
+}
+
+void pt_account_for_keys(struct pt_plan *plan, const struct pt_gguf_keys *keys)
+{
+    static const struct pt_reason lost = {"a config cannot state it", "settings that may change the model"};
+    const struct pt_family *family = plan->weights.family;
+    for (size_t i = 0; i < keys->starts.count; i++) {
+        struct pt_gguf_value value = pt_gguf_key_at(keys, i);
+        char name[MAX_KEY_BYTES];
+        snprintf(name, sizeof name, "%.*s", (int)PT_MIN(value.name.size, sizeof name), value.name.data);
+        const char *own = pt_after_prefix(name, family->gguf_architecture);
+        own = own && *own == '.' ? own + 1 : NULL;
+        if (own ? goes_into_config(family, own) : pt_after_prefix(name, "tokenizer.") != NULL)
+            continue;
+        const struct pt_reason *reason = why_left_out(plan, name, own, value);
+        if (!reason)
+            pt_report_advised(
+                plan->pack->findings, PT_IGNORED_SETTING,
+                "--to gguf keeps every key. For transformers, get the original checkpoint.", NULL, NULL,
+                "the key %s may change what the model computes, and a config cannot state it", name);
+        pt_plan_omit(plan, PT_OMITTED_SETTING, name, reason ? reason : &lost);
+    }
+}
+
+#define refuse(plan, ...) pt_report((plan)->pack->findings, PT_UNLOADABLE, NULL, __VA_ARGS__)
+
+static void check_tokenizer(const struct pt_plan *plan, const struct pt_gguf_keys *keys, bool is_known)
+{
+    static const char advice[] = "Get a file with a whole tokenizer, or give --no-tokenizer.";
+    struct pt_gguf_string model = {0};
+    struct pt_gguf_value tokens = {0};
+    bool has_model = pt_gguf_get_string(keys, "tokenizer.ggml.model", &model);
+    bool has_tokens = pt_gguf_find(keys, "tokenizer.ggml.tokens", &tokens);
+    uint64_t rows = is_known ? pt_weights_dimension(&plan->weights, "vocab_size") : tokens.left;
+    const char *absent = NULL;
+    if (pt_gguf_string_is(model, "gpt2") && !has_key(keys, "tokenizer.ggml.merges"))
+        absent = "merges";
+    else if (is_known && !pt_gguf_string_is(model, "none") && !pt_gguf_string_is(model, "no_vocab"))
+        absent = !has_model ? "model" : !has_tokens ? "tokens" : NULL;
+    if (absent)
+        pt_report_advised(plan->pack->findings, PT_UNLOADABLE, advice, NULL, NULL,
+                          "the key tokenizer.ggml.%s is missing, and llama.cpp needs it", absent);
+    else if (has_tokens && tokens.left != rows)
+        pt_report_advised(plan->pack->findings, PT_UNLOADABLE,
+                          "Export it --to safetensors, and that folder --to gguf.", NULL, NULL,
+                          "the tokenizer has %" PRIu64 " tokens for %" PRIu64
+                          " rows, which llama.cpp does not load",
+                          tokens.left, rows);
+}
+
+static void need_key(const struct pt_plan *plan, const struct pt_gguf_keys *keys, const char *key)
+{
+    char name[MAX_KEY_BYTES];
+    snprintf(name, sizeof name, "%s.%s", plan->weights.family->gguf_architecture, key);
+    if (!has_key(keys, name))
+        refuse(plan, NULL, "the key %s is missing, and llama.cpp needs it", name);
+}
+
+/* llama.cpp fails on a tensor that it did not ask for. It asks for a few that the rules do not have. */
+static void check_tensors(const struct pt_plan *plan, bool is_known)
+{
+    static const char *const optional[] = {"cls.output.weight", "*.scale", "*.input_scale", NULL};
+    for (size_t i = 0; i < plan->targets.count; i++) {
+        const char *name = plan->targets.items[i].name;
+        if (strlen(name) > GGML_NAME_BYTES || plan->targets.items[i].shape.rank > GGML_AXES) {
+            refuse(plan, name, "has a name of over %d bytes or more than %d axes, which ggml does not load",
+                   GGML_NAME_BYTES, GGML_AXES);
+            return;
+        }
+        if (fnmatch("blk.*.ffn_*.[0-9]*.weight", name, 0) == 0) {
+            refuse(plan, name, "holds one expert, and llama.cpp loads experts only in stacks");
+            return;
+        }
+        if (is_known && !pt_family_match_gguf(plan->weights.family, name).rule &&
+            !pt_matches_any(name, optional)) {
+            refuse(plan, name, "is no part of a %s model, and llama.cpp refuses a file with such a tensor",
+                   plan->weights.family->model_type);
+            return;
+        }
+    }
+}
+
+void pt_check_gguf_loads(const struct pt_plan *plan, const struct pt_gguf_keys *keys)
+{
+    const struct pt_family *family = plan->weights.family;
+    bool is_known = family && family->runtime;
+    check_tokenizer(plan, keys, is_known);
+    check_tensors(plan, is_known);
+    for (size_t i = 0; i < keys->starts.count; i++) {
+        struct pt_gguf_value value = pt_gguf_key_at(keys, i);
+        if (value.is_array && value.kind == PT_GGUF_ARRAY)
+            refuse(plan, NULL, "the key %.*s is an array of arrays, which ggml does not load",
+                   (int)PT_MIN(value.name.size, (size_t)MAX_KEY_BYTES), value.name.data);
+    }
+    if (!is_known)
+        return;
+    need_key(plan, keys, "block_count");
+    need_key(plan, keys, "embedding_length");
+    for (const struct pt_scalar *scalar = family->runtime->scalars; scalar->name; scalar++) {
+        if (!scalar->optional && scalar->gguf_absent == 0)
+            need_key(plan, keys, scalar->gguf_key);
+    }
+}

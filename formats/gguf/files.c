@@ -1,0 +1,111 @@
+#include "formats/gguf/files.h"
+
+#include <inttypes.h>
+
+#include "formats/gguf/type_ids.h"
+
+enum { VERSION = 3, ALIGNMENT = 32, FIXED_BYTES = 24, SPLIT_KEY_BYTES = 82, MOST_PARTS = UINT16_MAX };
+
+/* general.file_type is only a label, and has numbers of its own. */
+static void put_file_type(const struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    static const uint8_t labels[PT_TYPE_COUNT] = {
+        [PT_F16] = 1,  [PT_Q4_0] = 2, [PT_Q4_1] = 3,  [PT_Q8_0] = 7,
+        [PT_Q5_0] = 8, [PT_Q5_1] = 9, [PT_BF16] = 32, [PT_MXFP4] = 38};
+    struct pt_gguf_value stated;
+    if (!pt_gguf_find(keys, "general.file_type", &stated))
+        pt_gguf_put_number(keys, "general.file_type", PT_GGUF_U32, labels[pt_plan_main_type(plan)]);
+    if (!pt_gguf_find(keys, "general.quantization_version", &stated))
+        pt_gguf_put_number(keys, "general.quantization_version", PT_GGUF_U32, 2);
+}
+
+static uint64_t entry_bytes(const struct pt_target *target)
+{
+    return 8 + strlen(target->name) + 4 + 8 * (uint64_t)target->shape.rank + 4 + 8;
+}
+
+/* Sets each target's file, and returns how many there are. No tensor spans two, so one may pass the size. */
+static size_t share_out(struct pt_plan *plan, const struct pt_gguf_keys *keys)
+{
+    const uint64_t overhead = FIXED_BYTES + SPLIT_KEY_BYTES + ALIGNMENT;
+    uint64_t size = overhead + keys->bytes.size;
+    size_t file = 0;
+    for (size_t i = 0; i < plan->targets.count; i++) {
+        struct pt_target *target = &plan->targets.items[i];
+        uint64_t bytes = entry_bytes(target) + pt_round_up(target->bytes, ALIGNMENT);
+        if (plan->options.split_size && size + bytes > plan->options.split_size) {
+            file++;
+            size = overhead;
+        }
+        target->file = file;
+        size += bytes;
+    }
+    return file + 1;
+}
+
+static const char *part_name(struct pt_plan *plan, size_t file, size_t count)
+{
+    const char *path = plan->options.path ? plan->options.path : "model.gguf";
+    const char *slash = strrchr(path, '/');
+    const char *name = slash ? slash + 1 : path;
+    int stem = (int)(strlen(name) - (pt_ends_with(name, ".gguf") ? strlen(".gguf") : 0));
+    return count == 1
+               ? name
+               : pt_arena_format(&plan->arena, "%.*s-%05zu-of-%05zu.gguf", stem, name, file + 1, count);
+}
+
+static void append_entry(struct pt_text *head, const struct pt_target *target)
+{
+    pt_gguf_append_string(head, target->name, strlen(target->name));
+    pt_gguf_append_number(head, PT_GGUF_U32, target->shape.rank);
+    for (unsigned axis = target->shape.rank; axis > 0; axis--)
+        pt_text_append(head, &target->shape.dims[axis - 1], sizeof(uint64_t));
+    pt_gguf_append_number(head, PT_GGUF_U32, pt_gguf_type_id(target->type));
+    pt_text_append(head, &target->offset, sizeof target->offset);
+}
+
+static bool add_file(struct pt_plan *plan, struct pt_gguf_keys *keys, size_t count, size_t first, size_t end)
+{
+    if (count > 1) {
+        pt_gguf_put_number(keys, "split.no", PT_GGUF_U16, (double)plan->files.count);
+        pt_gguf_put_number(keys, "split.count", PT_GGUF_U16, (double)count);
+        pt_gguf_put_number(keys, "split.tensors.count", PT_GGUF_I32, (double)plan->targets.count);
+    }
+    struct pt_text head = {.findings = plan->pack->findings};
+    pt_text_add(&head, "GGUF");
+    pt_gguf_append_number(&head, PT_GGUF_U32, VERSION);
+    pt_gguf_append_number(&head, PT_GGUF_U64, (double)(end - first));
+    pt_gguf_append_number(&head, PT_GGUF_U64, (double)keys->starts.count);
+    pt_text_append(&head, pt_text_string(&keys->bytes), keys->bytes.size);
+    head.failed |= keys->bytes.failed;
+    pt_gguf_keys_free(keys);
+    uint64_t data_bytes = 0;
+    for (size_t i = first; i < end; i++) {
+        plan->targets.items[i].offset = data_bytes;
+        append_entry(&head, &plan->targets.items[i]);
+        data_bytes += pt_round_up(plan->targets.items[i].bytes, ALIGNMENT);
+    }
+    uint64_t data_start = pt_round_up(head.size, ALIGNMENT);
+    for (size_t i = first; i < end; i++)
+        plan->targets.items[i].offset += data_start;
+    struct pt_planned_file *file = pt_plan_add_file(plan, part_name(plan, plan->files.count, count), &head);
+    if (file)
+        file->size = data_start + data_bytes;
+    return file != NULL;
+}
+
+bool pt_lay_out_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    put_file_type(plan, keys);
+    size_t count = share_out(plan, keys);
+    if (count > MOST_PARTS)
+        return pt_fail_advised(plan->pack->findings, PT_NOT_EXPORTABLE, "Give a larger size.", NULL, NULL,
+                               "--split-size gives %zu parts, and GGUF counts at most %d", count, MOST_PARTS);
+    for (size_t first = 0, end = 0; plan->files.count < count; first = end) {
+        while (end < plan->targets.count && plan->targets.items[end].file == plan->files.count)
+            end++;
+        if (!add_file(plan, keys, count, first, end))
+            return false;
+    }
+    return true;
+}

@@ -1,0 +1,148 @@
+/* The plan of a GGUF export. A GGUF source keeps its keys; any other has them made from its config. */
+#include <stdio.h>
+
+#include "formats/gguf/files.h"
+#include "formats/gguf/metadata.h"
+#include "formats/gguf/targets.h"
+#include "formats/model/account.h"
+#include "formats/tokenizer/pre_tokenizers.h"
+
+#define TOKENS "tokenizer.ggml.tokens"
+
+static bool starts_with(struct pt_gguf_string string, const char *prefix)
+{
+    return string.size >= strlen(prefix) && memcmp(string.data, prefix, strlen(prefix)) == 0;
+}
+
+static bool is_replaced(const struct pt_export_options *options, struct pt_gguf_string key)
+{
+    return starts_with(key, "split.") || pt_gguf_string_is(key, "general.alignment") ||
+           (options->typed && pt_gguf_string_is(key, "general.file_type")) ||
+           (options->no_tokenizer && starts_with(key, "tokenizer.")) ||
+           (options->pre && pt_gguf_string_is(key, "tokenizer.ggml.pre"));
+}
+
+/* Without a token list, llama.cpp needs a key for the size of the vocabulary. */
+static void put_vocabulary_size(const struct pt_gguf_keys *source, struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_string architecture;
+    struct pt_gguf_value tokens;
+    struct pt_gguf_value stated;
+    char name[128];
+    if (!pt_gguf_get_string(source, "general.architecture", &architecture) || architecture.size > 100 ||
+        !pt_gguf_find(source, TOKENS, &tokens))
+        return;
+    snprintf(name, sizeof name, "%.*s.vocab_size", (int)architecture.size, architecture.data);
+    if (!pt_gguf_find(source, name, &stated))
+        pt_gguf_put_number(keys, name, PT_GGUF_U32, (double)tokens.left);
+}
+
+static void replace_pre(const struct pt_plan *plan, const struct pt_gguf_keys *source,
+                        struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_string stated;
+    char name[64] = "";
+    if (pt_gguf_get_string(source, "tokenizer.ggml.pre", &stated) && stated.size < sizeof name)
+        memcpy(name, stated.data, stated.size);
+    if (!pt_equal(name, plan->options.pre))
+        pt_check_given_pre(plan->options.pre, pt_pre_tokenizer_named(name), NULL, plan->pack->findings);
+    pt_gguf_put_string(keys, "tokenizer.ggml.pre", plan->options.pre);
+}
+
+static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_keys source;
+    bool ok = pt_load_gguf_keys(plan->pack, &source);
+    if (ok)
+        pt_translate_ollama_keys(&plan->weights, &source);
+    for (size_t i = 0; ok && i < source.starts.count; i++) {
+        if (!is_replaced(&plan->options, pt_gguf_key_at(&source, i).name))
+            pt_gguf_copy_key(keys, &source, i);
+    }
+    if (plan->options.no_tokenizer)
+        put_vocabulary_size(&source, keys);
+    if (ok && plan->options.pre)
+        replace_pre(plan, &source, keys);
+    pt_gguf_keys_free(&source);
+    return ok && pt_mirror_gguf_targets(plan);
+}
+
+static bool refuse_family(const struct pt_pack *pack)
+{
+    if (pt_is_adapter_pack(pack))
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                               "Merge it into its base with PEFT's merge_and_unload(), and export that.",
+                               NULL, NULL, "the pack is an adapter, and no whole model");
+    if (!pack->family && pt_has_side(pack, "config.json"))
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                               "Add model_type to it, or use --to safetensors.", "config.json", NULL,
+                               "has no model_type, and GGUF needs the family");
+    if (!pack->family)
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                               "Give the folder that holds its config.json.", NULL, NULL,
+                               "the pack names no family, which GGUF needs");
+    const struct pt_family *family = pt_family_by_model_type(pack->family);
+    if (family && family->runtime)
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                               "llama.cpp loads only a model that follows them. Correct its config.json, or "
+                               "use --to safetensors.",
+                               NULL, NULL,
+                               "the %s rules were not applied to this pack, and a GGUF export needs them",
+                               pack->family);
+    return pt_fail_advised(
+        pack->findings, PT_NOT_EXPORTABLE,
+        "Export it --to safetensors, and give that folder to llama.cpp's convert_hf_to_gguf.py.", NULL, NULL,
+        "packtool has no GGUF mapping for the family %s", pack->family);
+}
+
+static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    const struct pt_pack *pack = plan->pack;
+    const struct pt_family *family = plan->weights.family;
+    if (!family || !family->runtime)
+        return refuse_family(pack);
+    cJSON *config = pt_model_config(&plan->weights, true);
+    if (!config)
+        return false;
+    pt_gguf_put_string(keys, "general.architecture", family->gguf_architecture);
+    pt_gguf_put_string(keys, "general.type", "model");
+    pt_gguf_put_string(keys, "general.name", plan->options.model_name);
+    pt_write_sampling_keys(plan, keys);
+    pt_account_for_config(plan, config);
+    pt_write_model_keys(&(struct pt_metadata){plan, pack->findings, family, pt_text_config(config), keys});
+    bool ok = pt_add_gguf_targets(plan, config);
+    struct pt_tokenizer_request request = {family->model_type,
+                                           pt_weights_dimension(&plan->weights, "vocab_size"),
+                                           plan->options.pre, pt_config_token_ids(config)};
+    cJSON_Delete(config);
+    return ok && (plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys));
+}
+
+static bool becomes_keys(const struct pt_plan *plan, const char *name)
+{
+    static const char *const settings[] = {"config.json", "generation_config.json", "modules.json",
+                                           "*Pooling/config.json", NULL};
+    bool is_own = !strchr(name, '/') || pt_after_prefix(name, PT_TEMPLATE_FOLDER "/");
+    return !pt_equal(pt_source_format(plan->pack), "gguf") &&
+           (pt_matches_any(name, settings) ||
+            (is_own && !plan->options.no_tokenizer && pt_is_of_tokenizer(pt_companion_kind(name))));
+}
+
+bool pt_plan_gguf(struct pt_plan *plan)
+{
+    const struct pt_pack *pack = plan->pack;
+    struct pt_gguf_keys keys = {.bytes.findings = pack->findings};
+    bool from_gguf = pt_equal(pt_source_format(pack), "gguf");
+    bool ok = pt_list_weights(&plan->weights, pack, PT_WEIGHTS_UNIFORM) &&
+              (from_gguf ? plan_from_gguf : plan_from_config)(plan, &keys);
+    if (plan->options.no_tokenizer)
+        pt_gguf_put_string(&keys, "tokenizer.ggml.model", "none");
+    if (ok && from_gguf && !keys.bytes.failed)
+        pt_check_gguf_loads(plan, &keys);
+    if (ok)
+        pt_account_for_files(plan, becomes_keys);
+    plan->has_tokenizer = pt_gguf_find(&keys, TOKENS, &(struct pt_gguf_value){0});
+    ok = ok && pt_findings_ok(pack->findings) && pt_choose_types(plan) && pt_lay_out_gguf(plan, &keys);
+    pt_gguf_keys_free(&keys);
+    return ok;
+}

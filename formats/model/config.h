@@ -1,0 +1,29 @@
+/* A model's Hugging Face config, whatever format the pack has. */
+#ifndef PT_FORMATS_MODEL_CONFIG_H
+#define PT_FORMATS_MODEL_CONFIG_H
+
+#include "base/json.h"
+#include "formats/model/weights.h"
+#include "formats/tokenizer/tokenizer.h"
+
+/* config.json as the pack has it; from GGUF or an NPU pack, what the keys or the witnesses state. Empty if
+ * there is nothing to go by, and NULL on an error. For the caller to cJSON_Delete().
+ * `to_run` reports each setting that is assumed, and fails on one that a runtime needs and nothing states. */
+cJSON *pt_model_config(const struct pt_weights *weights, bool to_run);
+
+/* The language model's part: `text_config`, or else the whole. */
+const cJSON *pt_text_config(const cJSON *config);
+/* NULL if the member is absent or null, or if `object` is. */
+const cJSON *pt_config_value(const cJSON *object, const char *key);
+/* One of the family's switches, with its default. */
+bool pt_config_switch(const struct pt_family *family, const cJSON *config, const char *name);
+/* The window that the config gives and llama.cpp lacks, or 0. The family must have a runtime. */
+double pt_ignored_window(const struct pt_family *family, const cJSON *config);
+/* What transformers multiplies LongRoPE's cosines and sines by, unless the config says. */
+double pt_longrope_attention(double factor, double original_context);
+/* A value of a pt_fixed_setting. */
+cJSON *pt_fixed_value(const char *spelling);
+
+struct pt_token_ids pt_config_token_ids(const cJSON *config);
+
+#endif

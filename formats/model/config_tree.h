@@ -1,0 +1,23 @@
+/* Reading, changing and printing a config. cJSON forgets whether a number was written 1 or 1.0, and
+ * transformers cares, so each number keeps its spelling in `valuestring`. */
+#ifndef PT_FORMATS_MODEL_CONFIG_TREE_H
+#define PT_FORMATS_MODEL_CONFIG_TREE_H
+
+#include "base/json.h"
+#include "geometry/pack.h"
+
+cJSON *pt_config_read(const struct pt_pack *pack, const char *side_name);
+/* Indented, as Python prints it. */
+void pt_config_print(const cJSON *config, struct pt_text *text);
+
+/* These give NULL when memory runs out. */
+cJSON *pt_config_count(uint64_t count);
+/* The shortest decimal that gives this float32. */
+cJSON *pt_config_real(float real);
+
+/* Replaces any member of that name, and takes `value` over. Returns it; or reports that memory ran out, as it
+ * has if `object` or `value` is NULL. With no key it appends to an array. */
+cJSON *pt_config_set(struct pt_findings *findings, cJSON *object, const char *key, cJSON *value);
+void pt_config_remove(cJSON *object, const char *key);
+
+#endif

@@ -1,0 +1,137 @@
+/* An export's plan: every tensor of the output, its type and place, and which weights go into it. All of that
+ * is settled before the first byte, so the proving pass can write slabs in any order. */
+#ifndef PT_FORMATS_MODEL_PLAN_H
+#define PT_FORMATS_MODEL_PLAN_H
+
+#include "formats/codecs/encoders.h"
+#include "formats/model/weights.h"
+#include "formats/tokenizer/tokenizer.h"
+#include "pipeline/prove/prove.h"
+
+struct pt_export_options {
+    bool to_gguf;
+    bool typed; /* else each tensor gets the type that suits it */
+    enum pt_type type;
+    bool exact, no_tokenizer;
+    const char *pre;     /* may be NULL */
+    uint64_t split_size; /* 0 for the format's usual */
+    const char *model_name;
+    const char *path; /* NULL only for a dry run */
+    bool force, dry_run;
+    /* Files of an earlier export to `path`, which go if they are not replaced. NULL, or ends with NULL. */
+    const char *const *superseded;
+    bool spares_unlisted; /* no other file goes */
+    enum pt_cpu_level cpu;
+};
+
+enum pt_fidelity { PT_EXACT, PT_ROUNDED, PT_MAY_ROUND };
+
+/* A run of one source tensor's elements, in the order that the output wants, and where it goes. */
+struct pt_placement {
+    const struct pt_tensor *source;
+    uint64_t first, count;
+    size_t target;
+    uint64_t target_first;
+    uint64_t head_rows; /* if not 0, rows are interleaved within each head of so many */
+    bool transposed;    /* the output has the transpose of the canonical matrix */
+    bool plus_one;      /* the output holds the canonical values plus 1 */
+};
+
+struct pt_target {
+    const char *name;
+    struct pt_shape shape;
+    uint64_t elements;
+    bool needs_f32; /* whatever type was asked for */
+    size_t first_placement, placement_count;
+    const float *made; /* the values of one without placements; NULL if they are zeros */
+
+    enum pt_type type;
+    bool carried;
+    enum pt_fidelity fidelity;
+    const char *remark; /* why it has this type or is rounded; may be NULL */
+    float largest_error;
+
+    size_t file;
+    uint64_t offset, bytes;
+};
+
+/* `head` is all that lies before the file's tensors. */
+struct pt_planned_file {
+    const char *name;
+    struct pt_text head;
+    uint64_t size;
+    const struct pt_file *copy_of; /* a file of the source, in place of all that; may be NULL */
+};
+
+/* Why a part of the source is not in the output. */
+struct pt_reason {
+    const char *text;
+    const char *loss; /* such as "the vision tower", if the verdict must name it; else NULL */
+};
+
+struct pt_omission {
+    enum pt_omitted { PT_OMITTED_TENSOR, PT_OMITTED_FILE, PT_OMITTED_SETTING } kind;
+    const char *name;
+    const struct pt_reason *reason;
+};
+
+struct pt_plan {
+    const struct pt_pack *pack;
+    const struct pt_run *run;
+    struct pt_export_options options;
+    struct pt_encoders encoders;
+    struct pt_arena arena;
+    struct pt_weights weights;
+    PT_LIST(struct pt_target) targets;
+    PT_LIST(struct pt_placement) placements; /* those of one target follow each other */
+    PT_LIST(struct pt_planned_file) files;
+    PT_LIST(struct pt_omission) omissions;
+    bool has_tokenizer;
+    bool keeps_quantisation; /* its settings, whose method we do not know and whose weights are plain */
+    bool complete;
+};
+
+void pt_plan_free(struct pt_plan *plan);
+uint64_t pt_plan_bytes(const struct pt_plan *plan);
+/* The type that holds the most weights. */
+enum pt_type pt_plan_main_type(const struct pt_plan *plan);
+
+/* The shape is copied. Earlier targets may move. */
+struct pt_target *pt_plan_add_target(struct pt_plan *plan, const char *name, struct pt_shape shape);
+/* Appends the weight to the last target, with the transforms of `how`. */
+bool pt_plan_place(struct pt_plan *plan, const struct pt_weight *weight, struct pt_placement how);
+/* Takes `head` over, even if it fails. */
+struct pt_planned_file *pt_plan_add_file(struct pt_plan *plan, const char *name, struct pt_text *head);
+
+/* The name is copied. */
+bool pt_plan_omit(struct pt_plan *plan, enum pt_omitted kind, const char *name,
+                  const struct pt_reason *reason);
+
+/* Whether the source's planes have the other order than the output. */
+static inline bool pt_placement_flips(const struct pt_placement *placement)
+{
+    return placement->transposed != placement->source->transposed;
+}
+
+/* What must be added to the values in the source's planes. */
+static inline int pt_placement_shift(const struct pt_placement *placement)
+{
+    return (int)placement->plus_one - (int)placement->source->plus_one;
+}
+
+static inline uint64_t pt_target_columns(const struct pt_target *target)
+{
+    return target->shape.rank < 2 ? target->elements : target->shape.dims[target->shape.rank - 1];
+}
+
+/* The steps of planning. */
+
+/* Whether the decoded weights are the whole model. */
+bool pt_check_quantisation(struct pt_plan *plan);
+/* Gives each target its type and size, reading the weights where that depends on them. */
+bool pt_choose_types(struct pt_plan *plan);
+/* Each of these makes the whole plan. */
+bool pt_plan_gguf(struct pt_plan *plan);
+bool pt_plan_safetensors(struct pt_plan *plan);
+
+#endif

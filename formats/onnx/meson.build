@@ -1,0 +1,2 @@
+formats_sources += files(
+  'graph.c')

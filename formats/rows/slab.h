@@ -1,0 +1,27 @@
+/* Slabs between files and memory. */
+#ifndef PT_FORMATS_ROWS_SLAB_H
+#define PT_FORMATS_ROWS_SLAB_H
+
+#include "base/output.h"
+#include "formats/layouts/layout.h"
+
+/* Sets the places and sizes that pt_slab_aim() would, and no memory. */
+void pt_slab_outline(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
+                     const struct pt_stepping *stepping, uint64_t first_step);
+/* Aims a slab, which starts zeroed and is reused, at the steps from `first_step`, and gives it memory. */
+bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
+                 const struct pt_stepping *stepping, uint64_t first_step);
+void pt_slab_free(struct pt_slab *slab);
+
+/* Reads the slab's parts from the pack's files and unpacks them. */
+bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack);
+/* For a slab of a container's source: reads its planes from the container. */
+bool pt_slab_load_planes(const struct pt_slab *slab, const struct pt_pack *pack);
+/* The same, and packs them into its parts. */
+bool pt_slab_rebuild(const struct pt_slab *slab, const struct pt_pack *pack);
+/* Writes the slab's parts; `sinks` has one for each file. */
+bool pt_slab_store(const struct pt_slab *slab, const struct pt_sink *sinks, struct pt_findings *findings);
+/* Where byte `at` of a part in memory lies in its file. */
+uint64_t pt_slab_file_offset(const struct pt_slab *slab, unsigned part, uint64_t at);
+
+#endif

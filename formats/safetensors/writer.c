@@ -1,0 +1,292 @@
+/* The plan of a folder that transformers loads: weights, config and tokenizer. */
+#include <stdio.h>
+
+#include "formats/container/entries.h"
+#include "formats/model/account.h"
+#include "formats/model/config.h"
+#include "formats/model/config_tree.h"
+#include "formats/model/modules.h"
+#include "formats/safetensors/files.h"
+#include "geometry/quantised.h"
+
+static bool is_source(const struct pt_plan *plan, const char *format)
+{
+    return pt_equal(pt_source_format(plan->pack), format);
+}
+
+/* An NPU pack drops a bias of zeros, and GGUF may have some of a switch's biases without the others. */
+static bool add_missing_biases(struct pt_plan *plan, const struct pt_rule *rules)
+{
+    const struct pt_weights *weights = &plan->weights;
+    for (const struct pt_rule *rule = rules; rule->name; rule++) {
+        for (uint64_t layer = 0; layer < weights->layers && pt_ends_with(rule->name, ".bias"); layer++) {
+            struct pt_rule_name name =
+                pt_place_name(weights->family, weights->prefix, (struct pt_place){rule, layer, 0});
+            char matrix_name[sizeof name.text + sizeof "weight"];
+            snprintf(matrix_name, sizeof matrix_name, "%.*sweight", (int)(strlen(name.text) - strlen("bias")),
+                     name.text);
+            const struct pt_weight *matrix = pt_weight_named(weights, matrix_name);
+            if (matrix && !pt_weight_named(weights, name.text) &&
+                !pt_plan_add_target(plan, pt_arena_string(&plan->arena, name.text),
+                                    (struct pt_shape){1, matrix->shape.dims}))
+                return false;
+        }
+    }
+    return true;
+}
+
+/* llama.cpp and an NPU runtime use every tensor that they load, and transformers only those of its class. */
+static bool add_weights(struct pt_plan *plan)
+{
+    const struct pt_weights *weights = &plan->weights;
+    bool takes_all = !weights->family || !weights->family->runtime || is_source(plan, "safetensors");
+    bool *used = pt_arena_alloc(&plan->arena, weights->list.count + 1, sizeof *used);
+    for (size_t i = 0; used && i < weights->list.count; i++) {
+        const struct pt_weight *weight = &weights->list.items[i];
+        used[i] = takes_all || weight->place.rule;
+        if (used[i] && !(pt_plan_add_target(plan, weight->name, weight->shape) &&
+                         pt_plan_place(plan, weight, (struct pt_placement){0})))
+            return false;
+    }
+    if (used)
+        pt_account_for_unused(plan, used);
+    return used != NULL;
+}
+
+static bool add_targets(struct pt_plan *plan, const cJSON *config)
+{
+    const struct pt_weights *weights = &plan->weights;
+    if (!add_weights(plan))
+        return false;
+    if (!weights->family || !weights->family->runtime)
+        return true;
+    for (const struct pt_rule_set *set = weights->family->rule_sets; set->forms[0]; set++) {
+        bool needed = set->only_if ? pt_config_switch(weights->family, config, set->only_if) : !set->optional;
+        if (needed && !add_missing_biases(plan, set->forms[0]))
+            return false;
+    }
+    return true;
+}
+
+static bool is_tokenizer(const char *name)
+{
+    return !strchr(name, '/') && pt_companion_kind(name) == PT_COMPANION_VOCABULARY;
+}
+
+/* A GGUF or NPU pack's other files describe its own weights or runtime, and a GGUF file has its tokenizer. */
+static bool is_carried(const struct pt_plan *plan, const char *name)
+{
+    static const char *const papers[] = {"licen[sc]e*", "notice*", "readme*", NULL};
+    static const char *const of_storage[] = {"quantization_config.json", "quantize_config.json",
+                                             "quant_config.json", "hf_quant_config.json", NULL};
+    static const char *const of_transformers[] = {"config.json", "generation_config.json",
+                                                  "*processor_config.json", "*.py", NULL};
+    enum pt_companion kind = pt_companion_kind(name);
+    if (is_source(plan, "safetensors"))
+        return kind >= PT_COMPANION_PAPER && (plan->keeps_quantisation || !pt_is_one_of(name, of_storage));
+    return pt_is_side_name(name) &&
+           (pt_matches_any(name, papers) ||
+            (is_source(plan, "npu") && (pt_is_of_tokenizer(kind) || pt_matches_any(name, of_transformers))));
+}
+
+/* Python reads these as UTF-8, and fails on a byte order mark or takes it for text. */
+static bool add_plain_text(struct pt_plan *plan, const struct pt_file *source)
+{
+    struct pt_file file;
+    struct pt_text text = {.findings = plan->pack->findings};
+    uint8_t first = 0;
+    bool ok =
+        pt_open_side(plan->pack, source->name, &file) && pt_file_read(&file, 0, &first, 1, text.findings);
+    bool is_marked = first == 0xEF || (first >= 0xFE && pt_ends_with(source->name, ".json"));
+    ok = ok && (!is_marked || pt_json_load_text(&file, &text));
+    pt_file_close(&file);
+    size_t mark =
+        is_marked && ok && pt_after_prefix(text.data, PT_BYTE_ORDER_MARK) ? strlen(PT_BYTE_ORDER_MARK) : 0;
+    if (mark)
+        memmove(text.data, text.data + mark, (text.size -= mark) + 1);
+    struct pt_planned_file *added = ok ? pt_plan_add_file(plan, source->name, &text) : NULL;
+    if (added && !is_marked)
+        *added = (struct pt_planned_file){source->name, .size = source->size, .copy_of = source};
+    pt_text_free(&text);
+    return added != NULL;
+}
+
+static bool copy_sides(struct pt_plan *plan)
+{
+    static const char *const texts[] = {"*.json", "*.jinja", "*merges.txt", "*vocab.txt", NULL};
+    const struct pt_file_map *map = pt_source_map(plan->pack);
+    const bool *companions = pt_find_companions(plan->pack, &plan->arena);
+    bool ok = companions != NULL;
+    for (size_t i = 0; ok && i < map->files.count; i++) {
+        const struct pt_file *source = &map->files.items[i];
+        if (!companions[i] || !is_carried(plan, source->name) || pt_equal(source->name, "config.json"))
+            continue;
+        plan->has_tokenizer |= is_tokenizer(source->name);
+        if (source->size > 0 && pt_matches_any(source->name, texts)) {
+            ok = add_plain_text(plan, source);
+            continue;
+        }
+        struct pt_planned_file *added = PT_APPEND(&plan->files, plan->pack->findings);
+        if (added)
+            *added = (struct pt_planned_file){source->name, .size = source->size, .copy_of = source};
+        ok = added != NULL;
+    }
+    return ok;
+}
+
+static bool rebuild_tokenizer(struct pt_plan *plan)
+{
+    struct pt_gguf_keys keys;
+    pt_made_files files = {0};
+    bool ok = pt_load_gguf_keys(plan->pack, &keys) && pt_tokenizer_from_gguf(plan->pack, &keys, &files);
+    if (ok && plan->weights.family && plan->weights.family->runtime)
+        pt_account_for_keys(plan, &keys);
+    pt_gguf_keys_free(&keys);
+    for (size_t i = 0; i < files.count; i++) {
+        ok = ok && pt_plan_add_file(plan, pt_arena_string(&plan->arena, files.items[i].name),
+                                    &files.items[i].bytes);
+        plan->has_tokenizer |= ok && is_tokenizer(files.items[i].name);
+        pt_text_free(&files.items[i].bytes);
+    }
+    free(files.items);
+    return ok;
+}
+
+/* What from_pretrained converts the weights to. NULL leaves the publisher's choice, which the model was made
+ * for. */
+static const char *choose_dtype(const struct pt_plan *plan, const cJSON *config)
+{
+    enum pt_type type = pt_plan_main_type(plan);
+    const cJSON *stated = pt_config_value(config, "dtype") ? pt_config_value(config, "dtype")
+                                                           : pt_config_value(config, "torch_dtype");
+    bool overflows =
+        plan->weights.family && plan->weights.family->runtime && plan->weights.family->runtime->overflows_f16;
+    for (const struct pt_target *target = plan->targets.items;
+         target < plan->targets.items + plan->targets.count; target++) {
+        overflows |= target->type == PT_BF16 && target->fidelity == PT_ROUNDED;
+        if (target->type == PT_F32 && target->placement_count &&
+            plan->placements.items[target->first_placement].source->codec != PT_CODEC_PLAIN)
+            return "float32";
+    }
+    if (stated && !plan->options.typed && !overflows)
+        return NULL;
+    return type == PT_F32                 ? "float32"
+           : type == PT_BF16 || overflows ? "bfloat16"
+           : type == PT_F16               ? "float16"
+                                          : NULL;
+}
+
+static void update_config(const struct pt_plan *plan, cJSON *config, const char *dtype)
+{
+    struct pt_findings *findings = plan->pack->findings;
+    for (const char *const *root = pt_quantisation_roots; *root && !plan->keeps_quantisation; root++)
+        pt_config_remove(config, *root);
+    bool has_old_key = pt_json_member(config, "torch_dtype") != NULL;
+    if (dtype && has_old_key)
+        pt_config_set(findings, config, "torch_dtype", cJSON_CreateString(dtype));
+    if (dtype && (!has_old_key || pt_json_member(config, "dtype")))
+        pt_config_set(findings, config, "dtype", cJSON_CreateString(dtype));
+    /* The pack's own runtime uses its quantised head, and a loader that tied it would not. */
+    const struct pt_tensor *head =
+        plan->pack->tied_head ? pt_pack_find(plan->pack, plan->pack->tied_head) : NULL;
+    if (head && head->codec != PT_CODEC_PLAIN)
+        pt_config_set(findings, config, "tie_word_embeddings", cJSON_CreateFalse());
+}
+
+/* Tensors alone are all that some files are meant to hold. A tokenizer or an adapter shows that more was. */
+static void report_no_config(const struct pt_plan *plan)
+{
+    const struct pt_pack *pack = plan->pack;
+    bool is_adapter = pt_is_adapter_pack(pack);
+    const char *needed = is_adapter ? "adapter_config.json" : "config.json";
+    if (pt_has_side(pack, needed) && is_adapter)
+        return;
+    if (!pt_has_side(pack, needed) && (is_adapter || plan->has_tokenizer))
+        pt_report_advised(pack->findings, PT_UNLOADABLE, "Put that file beside the weights.", NULL, NULL,
+                          "the pack has no %s, so nothing would load the export", needed);
+    else
+        pt_report(pack->findings, PT_LEFT_OUT, NULL, NULL,
+                  "the export has no config.json: the pack has none");
+}
+
+static bool add_config(struct pt_plan *plan, cJSON *config)
+{
+    static const char *const ids[] = {"bos_token_id", "eos_token_id", "pad_token_id"};
+    struct pt_findings *findings = plan->pack->findings;
+    if (!config->child) {
+        if (!is_source(plan, "gguf"))
+            report_no_config(plan);
+        return true;
+    }
+    const char *dtype = choose_dtype(plan, config);
+    cJSON *inner = cJSON_GetObjectItemCaseSensitive(config, "text_config");
+    update_config(plan, config, dtype);
+    if (cJSON_IsObject(inner))
+        update_config(plan, inner, dtype);
+    /* Left out, an id would be the family's default, which nothing here bears out. */
+    for (size_t i = 0; i < PT_COUNT(ids) && !plan->has_tokenizer && plan->weights.family && !inner; i++) {
+        if (!pt_json_member(config, ids[i]))
+            pt_config_set(findings, config, ids[i], cJSON_CreateNull());
+    }
+    struct pt_text text = {.findings = findings};
+    pt_config_print(config, &text);
+    return pt_plan_add_file(plan, "config.json", &text);
+}
+
+static bool add_tokenizer(struct pt_plan *plan)
+{
+    const struct pt_finding *last = plan->pack->findings->last;
+    if (!copy_sides(plan) || (is_source(plan, "gguf") && !rebuild_tokenizer(plan)))
+        return false;
+    if (!plan->has_tokenizer && plan->pack->findings->last == last)
+        pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, NULL,
+                  "the pack has no tokenizer, so the export has none");
+    pt_account_for_files(plan, is_carried);
+    pt_read_modules(plan->pack, false, &plan->arena);
+    return true;
+}
+
+static bool check_layout(const struct pt_pack *pack)
+{
+    const struct pt_finding *foreign = pt_find_finding(pack->findings, PT_FOREIGN_LAYOUT);
+    return !foreign ||
+           pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                           "Export the source with --no-family-rules to keep its own names and shapes.", NULL,
+                           foreign->tensor, "%s, so transformers would not load it",
+                           pt_finding_text(foreign));
+}
+
+static void check_class_takes_it(const struct pt_plan *plan)
+{
+    const struct pt_family *family = plan->weights.family;
+    if (!family && is_source(plan, "npu"))
+        pt_report_advised(
+            plan->pack->findings, PT_UNLOADABLE,
+            "With --allow unloadable, check that transformers reports no missing or unused weights.", NULL,
+            NULL,
+            "the tensors are named and split as Llama's, and no rules confirm that the model's class takes "
+            "them so");
+    if (!(family && family->runtime) && is_source(plan, "gguf"))
+        pt_report_advised(
+            plan->pack->findings, PT_UNLOADABLE,
+            "Get the original checkpoint. For the tensors alone, give --allow unloadable.", NULL, NULL,
+            "packtool cannot rebuild config.json for this GGUF architecture, so nothing would load "
+            "the folder");
+    pt_check_names_load(plan);
+}
+
+bool pt_plan_safetensors(struct pt_plan *plan)
+{
+    if (!check_layout(plan->pack))
+        return false;
+    cJSON *config = pt_list_weights(&plan->weights, plan->pack, PT_WEIGHTS_AS_NAMED)
+                        ? pt_model_config(&plan->weights, true)
+                        : NULL;
+    if (config)
+        check_class_takes_it(plan);
+    bool ok = config && add_targets(plan, config) && pt_findings_ok(plan->pack->findings) &&
+              pt_choose_types(plan) && pt_lay_out_safetensors(plan) && add_tokenizer(plan) &&
+              add_config(plan, config);
+    cJSON_Delete(config);
+    return ok && pt_findings_ok(plan->pack->findings);
+}

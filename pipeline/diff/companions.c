@@ -1,0 +1,120 @@
+#include "pipeline/diff/companions.h"
+
+#include "formats/container/entries.h"
+#include "formats/model/modules.h"
+
+static bool have_same_bytes(const struct pt_pack *const packs[2], const char *name)
+{
+    struct pt_file files[2] = {{.fd = -1}, {.fd = -1}};
+    bool same = pt_open_side(packs[0], name, &files[0]) && pt_open_side(packs[1], name, &files[1]) &&
+                files[0].size == files[1].size;
+    uint8_t blocks[2][64 << 10];
+    for (uint64_t at = 0; same && at < files[0].size; at += sizeof *blocks) {
+        size_t size = PT_MIN(files[0].size - at, sizeof *blocks);
+        same = pt_file_read(&files[0], at, blocks[0], size, packs[0]->findings) &&
+               pt_file_read(&files[1], at, blocks[1], size, packs[1]->findings) &&
+               memcmp(blocks[0], blocks[1], size) == 0;
+    }
+    pt_file_close(&files[0]);
+    pt_file_close(&files[1]);
+    return same;
+}
+
+/* But for its encoding and its white space. */
+static bool have_same_json(const struct pt_pack *const packs[2], const char *name)
+{
+    char *texts[2];
+    for (size_t side = 0; side < 2; side++) {
+        size_t size = 0;
+        texts[side] = pt_load_side(packs[side], name, &size);
+        if (texts[side] && pt_after_prefix(texts[side], PT_BYTE_ORDER_MARK))
+            memset(texts[side], ' ', strlen(PT_BYTE_ORDER_MARK));
+        cJSON_Minify(texts[side]);
+    }
+    bool same = texts[0] && texts[1] && pt_equal(texts[0], texts[1]);
+    free(texts[0]);
+    free(texts[1]);
+    return same;
+}
+
+static bool have_same_file(const struct pt_pack *const packs[2], const char *name)
+{
+    return pt_has_side(packs[0], name) && pt_has_side(packs[1], name) &&
+           (have_same_bytes(packs, name) || (pt_ends_with(name, ".json") && have_same_json(packs, name)));
+}
+
+const char *pt_find_other_file(struct pt_diff *diff, const struct pt_pack *const packs[2], pt_wants_fn *wants)
+{
+    for (size_t side = 0; side < 2; side++) {
+        const struct pt_file_map *map = pt_source_map(packs[side]);
+        const bool *companions = pt_find_companions(packs[side], &diff->arena);
+        for (size_t i = 0; companions && i < map->files.count; i++) {
+            const char *name = map->files.items[i].name;
+            bool was_compared = side == 1 && pt_has_side(packs[0], name);
+            if (companions[i] && !was_compared && wants(packs, name) && !have_same_file(packs, name))
+                return name;
+        }
+    }
+    return NULL;
+}
+
+/* GGUF has a key for the pooling, and an NPU pack's other files are its runtime's. */
+static bool changes_the_model(const struct pt_pack *const packs[2], const char *name)
+{
+    enum pt_companion kind = pt_companion_kind(name);
+    if (!pt_equal(pt_source_format(packs[0]), "safetensors") ||
+        !pt_equal(pt_source_format(packs[1]), "safetensors"))
+        return kind == PT_COMPANION_ADAPTER;
+    return kind >= PT_COMPANION_ADAPTER ||
+           pt_matches_any(name, (const char *const[]){"*Pooling/config.json", "[0-9]*_*/*config.json",
+                                                      PT_MODULES_FILE, "sentence_bert_config.json", NULL});
+}
+
+bool pt_pass_on_machine_faults(const struct pt_findings *quiet, struct pt_findings *findings)
+{
+    for (const struct pt_finding *finding = quiet->first; finding; finding = finding->next) {
+        if (pt_code_info(finding->code)->status == PT_STATUS_ERROR)
+            pt_report_again(findings, finding, finding->file, NULL, pt_finding_text(finding));
+    }
+    return quiet->status != PT_STATUS_ERROR;
+}
+
+static double pooling_of(struct pt_diff *diff, const struct pt_pack *pack)
+{
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, NULL);
+    struct pt_pack view = *pack;
+    view.findings = &quiet;
+    double pooling = pt_read_modules(&view, true, &diff->arena);
+    pt_pass_on_machine_faults(&quiet, pack->findings);
+    pt_findings_free(&quiet);
+    struct pt_settings keys = {0};
+    const char *architecture = pt_is_from_gguf(pack) && pt_load_settings(pack, &keys, &diff->arena)
+                                   ? pt_settings_text(&keys, "general.architecture")
+                                   : NULL;
+    const struct pt_setting *stated =
+        architecture ? pt_settings_find_under(&keys, architecture, "pooling_type") : NULL;
+    pooling = stated ? stated->real : pooling;
+    pt_settings_free(&keys);
+    return pooling;
+}
+
+static bool prompt_alike(const struct pt_pack *const packs[2], struct pt_arena *arena)
+{
+    struct pt_vector_defaults a = pt_read_vector_defaults(packs[0], arena);
+    struct pt_vector_defaults b = pt_read_vector_defaults(packs[1], arena);
+    return pt_equal(a.prompt, b.prompt) && a.length == b.length;
+}
+
+bool pt_compare_companions(struct pt_diff *diff)
+{
+    const struct pt_pack *const packs[] = {diff->weights[0].pack, diff->weights[1].pack};
+    const char *other = pt_find_other_file(diff, packs, changes_the_model);
+    if (!other && (pt_is_from_gguf(packs[0]) || pt_is_from_gguf(packs[1])) &&
+        pooling_of(diff, packs[0]) != pooling_of(diff, packs[1]))
+        other = "the pooling";
+    if (!other && !prompt_alike(packs, &diff->arena))
+        other = PT_VECTOR_DEFAULTS_FILE;
+    return (!other || pt_add_deciding(diff, other)) && pt_compare_tokenizers(diff, packs) &&
+           pt_findings_ok(packs[0]->findings) && pt_findings_ok(packs[1]->findings);
+}

@@ -1,0 +1,241 @@
+#include "pipeline/diff/diff.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "formats/files/sides.h"
+#include "formats/model/account.h"
+#include "formats/model/config.h"
+#include "pipeline/prove/pack_io.h"
+
+static const struct pt_weight *end_of(const struct pt_weights *weights, enum pt_rule_scope scope)
+{
+    const char *name = scope == PT_SCOPE_HEAD ? weights->pack->tied_head : weights->pack->tied_embedding;
+    return weights->family ? pt_weight_in_scope(weights, scope)
+           : name          ? pt_weight_named(weights, name)
+                           : NULL;
+}
+
+/* What `side`, which lacks `head`, computes its logits with; or NULL. */
+static const struct pt_weight *tied_stand_in(const struct pt_diff *diff, size_t side,
+                                             const struct pt_weight *head, const struct pt_weight *other_head)
+{
+    if (head != other_head ||
+        cJSON_IsFalse(pt_config_value(pt_text_config(diff->configs[side]), "tie_word_embeddings")))
+        return NULL;
+    const struct pt_weight *embedding = end_of(&diff->weights[!side], PT_SCOPE_EMBEDDING);
+    embedding = embedding ? pt_weight_named(&diff->weights[side], embedding->name) : NULL;
+    return embedding && pt_shape_equal(embedding->shape, head->shape) ? embedding : NULL;
+}
+
+static bool pair_weights(struct pt_diff *diff)
+{
+    const struct pt_weight *heads[] = {end_of(&diff->weights[0], PT_SCOPE_HEAD),
+                                       end_of(&diff->weights[1], PT_SCOPE_HEAD)};
+    for (size_t side = 0; side < 2; side++) {
+        for (size_t i = 0; i < diff->weights[side].list.count; i++) {
+            const struct pt_weight *own = &diff->weights[side].list.items[i];
+            const struct pt_weight *other = pt_weight_named(&diff->weights[!side], own->name);
+            if (other ? side == 1 : pt_is_buffer(own->name))
+                continue;
+            struct pt_pair *pair = PT_APPEND(&diff->pairs, diff->arena.findings);
+            if (!pair)
+                return false;
+            *pair =
+                (struct pt_pair){.name = own->name, .relative_rms = NAN, .largest_error = NAN, .cosine = NAN};
+            if (!other) {
+                other = tied_stand_in(diff, !side, own, heads[side]);
+                pair->is_tied = other != NULL;
+            }
+            pair->weights[side] = own;
+            pair->weights[!side] = other;
+            pair->likeness = !other                                     ? side ? PT_ONLY_IN_B : PT_ONLY_IN_A
+                             : pt_shape_equal(own->shape, other->shape) ? PT_NOT_COMPARED
+                                                                        : PT_SHAPES_DIFFER;
+        }
+    }
+    return true;
+}
+
+/* Other formats have settings where GGUF has these tensors, so a list of weights leaves them out. */
+static bool add_rope_tables(struct pt_weights *weights)
+{
+    size_t count = 0;
+    const struct pt_named_tensor *tables = pt_pack_find_prefix(weights->pack, "rope_", &count);
+    size_t listed = weights->list.count;
+    for (size_t i = 0; i < count; i++) {
+        const struct pt_tensor *table = tables[i].tensor;
+        if (pt_search(&table->name, weights->list.items, listed, sizeof(struct pt_weight), pt_compare_names))
+            continue;
+        struct pt_weight *weight = PT_APPEND(&weights->list, weights->pack->findings);
+        if (!weight)
+            return false;
+        *weight = (struct pt_weight){table->name, table->shape, table->elements, .part_count = 1,
+                                     .parts = {{table, 0, table->elements}}};
+    }
+    pt_sort(weights->list.items, weights->list.count, sizeof(struct pt_weight), pt_compare_names);
+    return true;
+}
+
+/* The comparison reads no digests, so a container is proved first. */
+static bool check_container(const struct pt_pack *pack, const struct pt_run *run)
+{
+    struct pt_proof proof = {0};
+    bool ok = !pack->container || pt_verify_pack(pack, run, NULL, &proof);
+    pt_proof_free(&proof);
+    return ok;
+}
+
+/* A container's proof has said so already, and a stand-in has its own pair. */
+static void report_nonfinite(const struct pt_diff *diff, const struct pt_pair *pair)
+{
+    for (size_t side = 0; side < 2; side++) {
+        const struct pt_pack *pack = diff->weights[side].pack;
+        const struct pt_weight *weight = pair->weights[side];
+        if (pair->sums.nonfinite[side] && !pack->container && pt_equal(weight->name, pair->name))
+            pt_report(pack->findings, PT_NON_FINITE, pt_pack_file_of(pack, weight->parts[0].tensor),
+                      pair->name, "is NaN or infinite in %" PRIu64 " of its %" PRIu64 " values",
+                      pair->sums.nonfinite[side], weight->elements);
+    }
+}
+
+static int worst_first(const void *first, const void *second)
+{
+    const struct pt_pair *a = first;
+    const struct pt_pair *b = second;
+    if (a->likeness != b->likeness)
+        return a->likeness < b->likeness ? -1 : 1;
+    if (a->likeness == PT_VALUES_DIFFER && a->relative_rms != b->relative_rms)
+        return a->relative_rms > b->relative_rms ? -1 : 1;
+    return strverscmp(a->name, b->name);
+}
+
+bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct pt_pack *b,
+                   const struct pt_run *run)
+{
+    *diff = (struct pt_diff){.arena.findings = a->findings};
+    const struct pt_pack *packs[] = {a, b};
+    /* To rename the weights of one side alone would part names that are the same. */
+    enum pt_weights_form form = a->family_rules && b->family_rules ? PT_WEIGHTS_UNIFORM : PT_WEIGHTS_AS_NAMED;
+    bool both_gguf = pt_equal(pt_source_format(a), "gguf") && pt_equal(pt_source_format(b), "gguf");
+    bool ok = true;
+    for (size_t side = 0; side < 2 && a->findings->status != PT_STATUS_ERROR; side++) {
+        if (check_container(packs[side], run) && pt_list_weights(&diff->weights[side], packs[side], form) &&
+            (!both_gguf || add_rope_tables(&diff->weights[side])))
+            diff->configs[side] = pt_model_config(&diff->weights[side], false);
+        ok &= diff->configs[side] != NULL;
+    }
+    if (!ok || !diff->configs[1] || !pair_weights(diff) || !pt_compare_pairs(diff, run) ||
+        !pt_check_sources_unchanged(a) || !pt_check_sources_unchanged(b))
+        return false;
+    for (size_t i = 0; i < diff->pairs.count; i++) {
+        report_nonfinite(diff, &diff->pairs.items[i]);
+        diff->counts[diff->pairs.items[i].likeness]++;
+    }
+    pt_sort(diff->pairs.items, diff->pairs.count, sizeof *diff->pairs.items, worst_first);
+    return pt_list_layers(diff) && pt_compare_settings(diff) && pt_compare_companions(diff);
+}
+
+bool pt_add_deciding(struct pt_diff *diff, const char *what)
+{
+    const char **added = what ? PT_APPEND(&diff->deciding, diff->arena.findings) : NULL;
+    if (added)
+        *added = what;
+    return added != NULL;
+}
+
+void pt_diff_free(struct pt_diff *diff)
+{
+    for (size_t side = 0; side < 2; side++) {
+        pt_weights_free(&diff->weights[side]);
+        cJSON_Delete(diff->configs[side]);
+    }
+    free(diff->pairs.items);
+    free(diff->layers.items);
+    free(diff->settings.items);
+    free(diff->deciding.items);
+    pt_arena_free(&diff->arena);
+}
+
+bool pt_pair_passes(const struct pt_pair *pair, double tolerance)
+{
+    return pair->likeness >= PT_VALUES_EQUAL ||
+           (pair->likeness == PT_VALUES_DIFFER && tolerance > 0 && pair->relative_rms <= tolerance);
+}
+
+static void describe_values(const struct pt_pair *pair, double tolerance, struct pt_text *text)
+{
+    if (pair->sums.unmeasured)
+        pt_text_format(text, "differs at %" PRIu64 " place%s where a side is NaN or infinite",
+                       pair->sums.unmeasured, pt_plural(pair->sums.unmeasured));
+    else if (!pair->sums.differing)
+        pt_text_add(text, "differs in its bytes, which packtool cannot decode");
+    else if (isinf(pair->relative_rms) && pair->sums.aa == 0)
+        pt_text_add(text, "is all zero in A, and not in B");
+    else if (tolerance > 0)
+        pt_text_format(text, "differs by a relative RMS of %.6g, and the tolerance is %g", pair->relative_rms,
+                       tolerance);
+    else
+        pt_text_format(text, "differs by a relative RMS of %.6g", pair->relative_rms);
+}
+
+/* One finding for the worst of `count` pairs that fail alike: the report lists them all. */
+static void report_failure(const struct pt_pair *pair, size_t count, double tolerance,
+                           struct pt_findings *findings)
+{
+    struct pt_text text = {.findings = findings};
+    if (pair->likeness == PT_SHAPES_DIFFER)
+        pt_text_format(&text, "is %s in A and %s in B", pt_shape_text(pair->weights[0]->shape).text,
+                       pt_shape_text(pair->weights[1]->shape).text);
+    else if (pair->likeness == PT_VALUES_DIFFER)
+        describe_values(pair, tolerance, &text);
+    else if (pair->likeness == PT_NOT_COMPARED)
+        pt_text_format(&text, "is %s in A and %s in B, which packtool cannot compare",
+                       pt_tensor_type_name(pair->weights[0]->parts[0].tensor),
+                       pt_tensor_type_name(pair->weights[1]->parts[0].tensor));
+    else
+        pt_text_format(&text, "is only in %s", pair->weights[0] ? "A" : "B");
+    if (count > 1)
+        pt_text_format(&text, "; %zu more fail%s in this way", count - 1, count == 2 ? "s" : "");
+    /* One difference settles that the packs differ, whatever else could not be compared. */
+    bool is_open = pair->likeness == PT_NOT_COMPARED && pt_findings_ok(findings);
+    bool is_measured = pair->likeness == PT_VALUES_DIFFER && isfinite(pair->relative_rms) &&
+                       pair->sums.differing && !pair->sums.unmeasured;
+    const char *advice =
+        is_open || is_measured ? NULL : "No --tolerance allows this. Check that both packs are of one model.";
+    pt_report_advised(findings, is_open ? PT_UNDECODABLE : PT_DIFFERENT, advice, NULL, pair->name, "%s",
+                      pt_text_string(&text));
+    pt_text_free(&text);
+}
+
+static void report_deciding(const struct pt_diff *diff, struct pt_findings *findings)
+{
+    enum { MOST_NAMED = 6 };
+    struct pt_text text = {.findings = findings};
+    for (size_t i = 0; i < PT_MIN(diff->deciding.count, (size_t)MOST_NAMED); i++)
+        pt_text_format(&text, "%s%s", i ? ", " : "", diff->deciding.items[i]);
+    if (diff->deciding.count > MOST_NAMED)
+        pt_text_format(&text, " and %zu more", diff->deciding.count - MOST_NAMED);
+    pt_report(findings, PT_DIFFERENT_SETTING, NULL, NULL,
+              "the packs differ in %s, which may change the results", pt_text_string(&text));
+    pt_text_free(&text);
+}
+
+void pt_judge_diff(const struct pt_diff *diff, double tolerance, struct pt_findings *findings)
+{
+    if (findings->policy.strict && diff->settings.count)
+        pt_report_advised(findings, PT_DIFFERENT, "If that is expected, leave out --strict.", NULL, NULL,
+                          "the configs differ in %zu setting%s, such as %s", diff->settings.count,
+                          pt_plural(diff->settings.count), diff->settings.items[0].key);
+    size_t first = 0;
+    for (size_t likeness = 0; likeness < PT_LIKENESS_COUNT; first += diff->counts[likeness++]) {
+        size_t failing = 0;
+        while (failing < diff->counts[likeness] &&
+               !pt_pair_passes(&diff->pairs.items[first + failing], tolerance))
+            failing++;
+        if (failing)
+            report_failure(&diff->pairs.items[first], failing, tolerance, findings);
+    }
+    if (diff->deciding.count)
+        report_deciding(diff, findings);
+}

@@ -1,0 +1,79 @@
+/* Two packs, weight by weight. The first is the reference: relative errors are shares of its values. */
+#ifndef PT_PIPELINE_DIFF_DIFF_H
+#define PT_PIPELINE_DIFF_DIFF_H
+
+#include "base/json.h"
+#include "base/json_writer.h"
+#include "formats/model/weights.h"
+#include "formats/rows/walk.h"
+#include "pipeline/diff/sums.h"
+
+/* Worst first. */
+enum pt_likeness {
+    PT_SHAPES_DIFFER,
+    PT_ONLY_IN_A,
+    PT_ONLY_IN_B,
+    PT_VALUES_DIFFER,
+    PT_NOT_COMPARED,
+    PT_VALUES_EQUAL,
+    PT_IDENTICAL, /* of one type, and with the same bits in every value */
+    PT_LIKENESS_COUNT,
+};
+
+struct pt_pair {
+    const char *name;
+    const struct pt_weight *weights[2]; /* NULL on a side that lacks it */
+    bool is_tied;                       /* one side stores no head, and its embedding stands in */
+    enum pt_likeness likeness;
+    /* NaN where nothing was measured. The first is infinite where no tolerance could cover the difference. */
+    double relative_rms, largest_error, cosine;
+    struct pt_sums sums;
+};
+
+struct pt_setting_difference {
+    const char *key;        /* with dots between the levels */
+    const cJSON *values[2]; /* NULL on a side that lacks it */
+};
+
+/* The tensors whose names start alike, up to their first number. */
+struct pt_layer {
+    const char *stack; /* what stands before the number */
+    uint64_t number;
+    const struct pt_pair *worst;
+};
+
+struct pt_diff {
+    struct pt_arena arena;
+    struct pt_weights weights[2];
+    cJSON *configs[2];
+    PT_LIST(struct pt_pair) pairs; /* worst first */
+    uint64_t counts[PT_LIKENESS_COUNT];
+    PT_LIST(struct pt_layer) layers; /* by stack, then by number */
+    PT_LIST(struct pt_setting_difference) settings;
+    /* What else makes them two models: keys of the config, parts of the tokenizer, files beside the weights.
+     */
+    PT_LIST(const char *) deciding;
+};
+
+/* For packs without errors. What is wrong with either goes to its own findings; that they differ is no
+ * finding yet. Free the diff in either case. */
+bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct pt_pack *b,
+                   const struct pt_run *run);
+void pt_diff_free(struct pt_diff *diff);
+
+bool pt_pair_passes(const struct pt_pair *pair, double tolerance);
+/* Reports what does not pass. Settings that change no result count only if the findings are strict. */
+void pt_judge_diff(const struct pt_diff *diff, double tolerance, struct pt_findings *findings);
+
+/* NULL is written as null. */
+void pt_write_setting(struct pt_json_writer *json, const char *key, const cJSON *value);
+
+/* The steps of pt_diff_packs(). */
+/* Settles the likeness of each pair that is PT_NOT_COMPARED, if it can be. */
+bool pt_compare_pairs(struct pt_diff *diff, const struct pt_run *run);
+bool pt_compare_settings(struct pt_diff *diff);
+bool pt_compare_companions(struct pt_diff *diff);
+bool pt_add_deciding(struct pt_diff *diff, const char *what);
+bool pt_list_layers(struct pt_diff *diff);
+
+#endif

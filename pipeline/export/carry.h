@@ -1,0 +1,28 @@
+/* Carrying quantised codes into ggml's blocks, with no second quantisation. docs/export.md has the table. */
+#ifndef PT_PIPELINE_EXPORT_CARRY_H
+#define PT_PIPELINE_EXPORT_CARRY_H
+
+#include "formats/rows/piece.h"
+
+enum { PT_CARRY_BLOCK = 32 };
+
+/* A set of element types. */
+typedef uint64_t pt_types;
+#define PT_TYPE_BIT(type) ((pt_types)1 << (type))
+_Static_assert(PT_TYPE_COUNT <= 64, "a set of types is one word");
+
+/* Smallest first. Ends with PT_TYPE_COUNT. */
+extern const enum pt_type pt_carrying_types[];
+
+/* The block types that the tensor's codec and shape allow; its values may rule some out. */
+pt_types pt_carry_candidates(const struct pt_tensor *tensor);
+
+/* The candidates that hold the piece's codes. Sets `small_scales` if f16 would round a scale or an offset
+ * that is tiny; any other that it would round rules them all out. */
+pt_types pt_carry_survey(const struct pt_piece *piece, const struct pt_decoders *decoders,
+                         bool *small_scales);
+/* Whole blocks, from the piece's element `first`, as a type that the survey found to hold them. */
+void pt_carry(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first, size_t count,
+              enum pt_type type, uint8_t *target);
+
+#endif

@@ -1,0 +1,173 @@
+#include "pipeline/export/emitter.h"
+
+#include <math.h>
+
+#include "pipeline/export/survey.h"
+
+/* Small enough for the values to stay in the first cache between decoding and encoding. */
+enum { CHUNK = 2048 };
+
+struct job {
+    struct pt_emitter *emitter;
+    const struct pt_placement *placement;
+    const struct pt_target *target;
+    const struct pt_type_info *type;
+    struct pt_span span;
+    float error;
+};
+
+bool pt_emitter_flush(struct pt_emitter *emitter)
+{
+    size_t size = emitter->size;
+    emitter->size = 0;
+    return size == 0 || pt_sink_write(emitter->sink, emitter->offset, emitter->buffer, size,
+                                      emitter->plan->pack->findings);
+}
+
+static uint64_t bytes_of(const struct job *job, uint64_t elements)
+{
+    return elements / job->type->block_elements * job->type->block_bytes;
+}
+
+/* Room for `count` of the target's elements from `to`, or NULL if a write failed. */
+static uint8_t *reserve(const struct job *job, uint64_t to, size_t count)
+{
+    struct pt_emitter *emitter = job->emitter;
+    const struct pt_sink *sink = &emitter->sinks[job->target->file];
+    uint64_t offset = job->target->offset + bytes_of(job, to);
+    size_t size = bytes_of(job, count);
+    if (sink != emitter->sink || offset != emitter->offset + emitter->size ||
+        size > sizeof emitter->buffer - emitter->size) {
+        if (!pt_emitter_flush(emitter))
+            return NULL;
+        emitter->sink = sink;
+        emitter->offset = offset;
+    }
+    emitter->size += size;
+    return emitter->buffer + emitter->size - size;
+}
+
+static bool copy_run(const struct job *job, uint64_t from, uint64_t count, uint64_t to)
+{
+    const struct pt_piece *piece = job->span.piece;
+    const uint8_t *bytes = piece->planes[0].bytes + bytes_of(job, from - piece->first);
+    if (bytes_of(job, count) > PT_EMITTER_BYTES / 8)
+        return pt_sink_write(&job->emitter->sinks[job->target->file], job->target->offset + bytes_of(job, to),
+                             bytes, bytes_of(job, count), job->emitter->plan->pack->findings);
+    uint8_t *room = reserve(job, to, count);
+    if (room)
+        memcpy(room, bytes, bytes_of(job, count));
+    return room != NULL;
+}
+
+static float largest_difference(const float *a, const float *b, size_t count)
+{
+    unsigned differ = 0;
+    for (size_t i = 0; i < count; i++)
+        differ |= a[i] != b[i];
+    float largest = 0;
+    for (size_t i = 0; differ && i < count; i++)
+        largest = isnan(a[i]) != isnan(b[i]) ? INFINITY : fmaxf(largest, fabsf(a[i] - b[i]));
+    return largest;
+}
+
+/* The blocks are decoded again, so that "exact" is a measurement. */
+static float carry_chunk(const struct job *job, uint64_t from, size_t count, uint8_t *room)
+{
+    const struct pt_decoders *decoders = job->emitter->plan->run->decoders;
+    const struct pt_piece *piece = job->span.piece;
+    float before[CHUNK];
+    float after[CHUNK];
+    pt_carry(piece, decoders, from - piece->first, count, job->target->type, room);
+    pt_piece_decode(piece, decoders, from - piece->first, count, before);
+    decoders->decode[job->target->type](room, after, count / PT_CARRY_BLOCK);
+    return largest_difference(before, after, count);
+}
+
+static float decode_chunk(const struct job *job, uint64_t from, size_t count, float *values)
+{
+    const struct pt_piece *piece = job->span.piece;
+    pt_piece_decode(piece, job->emitter->plan->run->decoders, from - piece->first, count, values);
+    float error = pt_narrowing_error(piece, from - piece->first, count, values);
+    int shift = pt_placement_shift(job->placement);
+    for (size_t i = 0; shift && i < count; i++) {
+        float shifted = values[i] + (float)shift;
+        error = shift > 0 ? fmaxf(error, (float)fabs((double)shifted - 1 - values[i])) : error;
+        values[i] = shifted;
+    }
+    return error;
+}
+
+static float encode_chunk(const struct job *job, uint64_t from, size_t count, uint8_t *room)
+{
+    float decoded[CHUNK];
+    float error = job->span.piece ? decode_chunk(job, from, count, decoded) : 0;
+    const float *values = job->span.piece ? decoded : job->span.values + (from - job->span.first);
+    pt_encode_fn *encode = job->emitter->plan->encoders.encode[job->target->type];
+    return error + encode(values, room, count / job->type->block_elements);
+}
+
+static bool is_copy(const struct job *job)
+{
+    const struct pt_tensor *source = job->placement->source;
+    return job->span.piece && (source->codec == PT_CODEC_PLAIN || source->codec == PT_CODEC_GGML) &&
+           source->type == job->target->type && pt_placement_shift(job->placement) == 0;
+}
+
+/* The source's elements [from, end), which go to the target from `to` on, as far as the span has them. */
+static bool emit_run(struct job *job, uint64_t from, uint64_t end, uint64_t to)
+{
+    to += job->span.first - PT_MIN(from, job->span.first);
+    from = PT_MAX(from, job->span.first);
+    end = PT_MIN(end, job->span.end);
+    if (from >= end)
+        return true;
+    if (to % job->type->block_elements != 0 || (end - from) % job->type->block_elements != 0)
+        return pt_fail(job->emitter->plan->pack->findings, PT_NOT_EXPORTABLE, NULL, job->target->name,
+                       "is stored in parts that are no whole blocks of %s", job->type->name);
+    if (is_copy(job))
+        return copy_run(job, from, end - from, to);
+    for (; from < end; from += CHUNK, to += CHUNK) {
+        size_t count = PT_MIN(end - from, (uint64_t)CHUNK);
+        uint8_t *room = reserve(job, to, count);
+        if (!room)
+            return false;
+        float error = (job->target->carried ? carry_chunk : encode_chunk)(job, from, count, room);
+        job->error = error > job->error ? error : job->error;
+    }
+    return true;
+}
+
+/* GGUF's row 2t is row t of its head, and 2t + 1 is row t + half. The output's order lets the writes gather.
+ */
+static bool emit_interleaved(struct job *job)
+{
+    const struct pt_placement *placement = job->placement;
+    uint64_t columns = job->target->shape.rank < 2 ? 1 : pt_target_columns(job->target);
+    uint64_t head = placement->head_rows * columns;
+    uint64_t first = PT_MAX(job->span.first, placement->first) - placement->first;
+    uint64_t end = PT_MIN(job->span.end - placement->first, placement->count);
+    for (uint64_t start = first - first % head; start < end; start += head) {
+        for (uint64_t row = 0; row < placement->head_rows; row++) {
+            uint64_t from =
+                placement->first + start + (row / 2 + row % 2 * (placement->head_rows / 2)) * columns;
+            if (!emit_run(job, from, from + columns, placement->target_first + start + row * columns))
+                return false;
+        }
+    }
+    return true;
+}
+
+bool pt_emit(struct pt_emitter *emitter, const struct pt_placement *placement, struct pt_span span,
+             float *largest_error)
+{
+    if (span.end <= placement->first || span.first >= placement->first + placement->count)
+        return true;
+    const struct pt_target *target = &emitter->plan->targets.items[placement->target];
+    struct job job = {emitter, placement, target, pt_type_info(target->type), span, *largest_error};
+    bool ok = placement->head_rows ? emit_interleaved(&job)
+                                   : emit_run(&job, placement->first, placement->first + placement->count,
+                                              placement->target_first);
+    *largest_error = job.error;
+    return ok;
+}

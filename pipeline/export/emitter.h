@@ -1,0 +1,31 @@
+/* One thread's writing: runs of a source tensor are copied, carried or encoded into their targets' places. */
+#ifndef PT_PIPELINE_EXPORT_EMITTER_H
+#define PT_PIPELINE_EXPORT_EMITTER_H
+
+#include "formats/model/plan.h"
+
+enum { PT_EMITTER_BYTES = 512 * 1024 };
+
+/* Adjacent runs gather in the buffer, and go out in one write. */
+struct pt_emitter {
+    const struct pt_plan *plan;
+    const struct pt_sink *sinks; /* one for each of the plan's files */
+    const struct pt_sink *sink;
+    uint64_t offset;
+    size_t size;
+    uint8_t buffer[PT_EMITTER_BYTES];
+};
+
+/* Elements [first, end) of a tensor, in the output's order: those of a piece, or else ready values. */
+struct pt_span {
+    uint64_t first, end;
+    const struct pt_piece *piece;
+    const float *values;
+};
+
+/* Writes what the span has of the placement, and raises `largest_error` to the largest change to a value. */
+bool pt_emit(struct pt_emitter *emitter, const struct pt_placement *placement, struct pt_span span,
+             float *largest_error);
+bool pt_emitter_flush(struct pt_emitter *emitter);
+
+#endif

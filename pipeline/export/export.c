@@ -1,0 +1,123 @@
+#include "pipeline/export/export.h"
+
+#include <inttypes.h>
+#include <unistd.h>
+
+#include "base/output_steps.h"
+#include "formats/files/superseded.h"
+#include "pipeline/export/pass.h"
+#include "pipeline/prove/pack_io.h"
+
+static bool is_one_file(const struct pt_plan *plan)
+{
+    return plan->options.to_gguf && plan->files.count == 1;
+}
+
+/* Where the planned files go. */
+struct landing {
+    struct pt_destination destination;
+    struct pt_file *files;
+};
+
+/* The parts of a split file go beside the name that was given. */
+static bool find_landing(struct pt_plan *plan, struct landing *landing)
+{
+    const struct pt_export_options *options = &plan->options;
+    const char *folder = options->to_gguf ? pt_output_parent(options->path, &plan->arena) : options->path;
+    landing->destination =
+        pt_destination_for(plan->pack, is_one_file(plan) ? options->path : folder, options->force);
+    landing->destination.among_others = options->to_gguf && !is_one_file(plan);
+    landing->files = pt_arena_alloc(&plan->arena, plan->files.count, sizeof *landing->files);
+    if (!folder || !landing->files)
+        return false;
+    for (size_t i = 0; i < plan->files.count; i++)
+        landing->files[i] =
+            (struct pt_file){.name = plan->files.items[i].name, .size = plan->files.items[i].size};
+    return pt_find_superseded(&landing->destination, folder, landing->files, plan->files.count,
+                              (struct pt_earlier_files){options->superseded, options->spares_unlisted},
+                              &plan->arena);
+}
+
+static void note_large_files(const struct pt_plan *plan)
+{
+    const struct pt_planned_file *largest = plan->files.items;
+    for (size_t i = 1; i < plan->files.count; i++)
+        largest = plan->files.items[i].size > largest->size ? &plan->files.items[i] : largest;
+    if (plan->options.split_size && largest->size > plan->options.split_size)
+        pt_report(plan->pack->findings, PT_OVERSIZE_PART, largest->name, NULL,
+                  "has %" PRIu64 " bytes, more than --split-size, as no tensor or tokenizer is cut",
+                  largest->size);
+}
+
+static bool check_destination(struct pt_plan *plan)
+{
+    const struct pt_export_options *options = &plan->options;
+    if (options->to_gguf && pt_ends_with(options->path, "/"))
+        return pt_fail(plan->pack->findings, PT_BAD_OUTPUT, options->path, NULL,
+                       "names a folder, and the output is a file");
+    /* A real run looks once it has cleared away what a killed one left. */
+    struct landing landing;
+    return !options->dry_run ||
+           (find_landing(plan, &landing) &&
+            pt_output_check_space(landing.destination.path, pt_plan_bytes(plan), &plan->arena));
+}
+
+bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
+                    struct pt_export_options options)
+{
+    *plan = (struct pt_plan){.pack = pack, .run = run, .options = options, .arena.findings = pack->findings};
+    pt_encoders_init(&plan->encoders, options.cpu);
+    if (pack->tensors.count == 0)
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Name a pack with weights.", NULL, NULL,
+                               "the pack holds no tensors");
+    plan->complete =
+        pt_check_quantisation(plan) && (options.to_gguf ? pt_plan_gguf : pt_plan_safetensors)(plan);
+    if (pack->findings->status != PT_STATUS_ERROR)
+        pt_check_companions(pack, options.no_tokenizer ? PT_CHECK_ALL_BUT_TOKENIZER : PT_CHECK_ALL);
+    plan->complete &= pt_findings_ok(pack->findings);
+    if (plan->complete)
+        note_large_files(plan);
+    return plan->complete && (!options.path || check_destination(plan));
+}
+
+static bool fill_files(struct pt_plan *plan, const struct pt_sink *sinks, struct pt_proof *proof)
+{
+    for (size_t i = 0; i < plan->files.count; i++) {
+        const struct pt_planned_file *file = &plan->files.items[i];
+        if (file->copy_of
+                ? !pt_copy_side(plan->pack, plan->run, file->copy_of, &sinks[i])
+                : !pt_sink_write(&sinks[i], 0, file->head.data, file->head.size, plan->pack->findings))
+            return false;
+    }
+    return pt_write_targets(plan, sinks, proof) && pt_check_sources_unchanged(plan->pack);
+}
+
+static bool write_file(struct pt_plan *plan, struct landing landing, struct pt_proof *proof)
+{
+    struct pt_findings *findings = plan->pack->findings;
+    struct pt_output_file output;
+    bool ok = pt_output_file_open(&output, landing.destination, findings) &&
+              pt_sink_check_space(&output.sink, pt_plan_bytes(plan), findings) &&
+              (ftruncate(output.sink.fd, (off_t)pt_plan_bytes(plan)) == 0 ||
+               pt_fail_errno(findings, output.sink.name, "create it")) &&
+              (!proof || (fill_files(plan, &output.sink, proof) && pt_output_file_commit(&output)));
+    pt_output_file_close(&output);
+    return ok;
+}
+
+static bool write_folder(struct pt_plan *plan, struct landing landing, struct pt_proof *proof)
+{
+    struct pt_output_folder output;
+    bool ok = pt_output_folder_open(&output, landing.destination, landing.files, plan->files.count,
+                                    plan->pack->findings) &&
+              (!proof || (fill_files(plan, output.sinks, proof) && pt_output_folder_commit(&output)));
+    pt_output_folder_close(&output);
+    return ok;
+}
+
+bool pt_write_export(struct pt_plan *plan, struct pt_proof *proof)
+{
+    struct landing landing;
+    return find_landing(plan, &landing) &&
+           (is_one_file(plan) ? write_file : write_folder)(plan, landing, proof);
+}

@@ -1,0 +1,11 @@
+/* An export's tensors, written by the proving pass. */
+#ifndef PT_PIPELINE_EXPORT_PASS_H
+#define PT_PIPELINE_EXPORT_PASS_H
+
+#include "formats/model/plan.h"
+
+/* Runs every proof, and sets each target's fidelity and error by what was written. `sinks` has one for each
+ * of the plan's files, which start as zeros. */
+bool pt_write_targets(struct pt_plan *plan, const struct pt_sink *sinks, struct pt_proof *proof);
+
+#endif

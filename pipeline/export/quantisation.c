@@ -1,0 +1,81 @@
+/* An export has decoded weights and no quantisation settings. That is the same model only if all codes were
+ * decoded, and if the settings do nothing more to it. */
+#include "formats/container/container.h"
+#include "formats/files/sides.h"
+#include "formats/model/plan.h"
+#include "formats/safetensors/conventions/conventions.h"
+#include "geometry/quantised.h"
+
+#define USE_ORIGINAL "Export the unquantised model instead."
+
+/* The first place where compressed-tensors rotates activations as the model runs. */
+/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
+static const char *find_online_transform(const cJSON *item, bool in_transforms)
+{
+    const char *location = in_transforms && cJSON_IsObject(item) ? pt_json_string(item, "location") : NULL;
+    const char *found = location && !pt_after_prefix(location, "weight_") ? location : NULL;
+    for (const cJSON *child = item->child; child && !found; child = child->next)
+        found = find_online_transform(
+            child, in_transforms || (child->string && pt_equal(child->string, "transform_config")));
+    return found;
+}
+
+static bool check_transforms(const struct pt_pack *pack)
+{
+    cJSON *config = pt_parse_side(pack, "config.json", PT_BAD_CONFIG);
+    const char *location = config ? find_online_transform(config, false) : NULL;
+    if (location)
+        pt_report_advised(
+            pack->findings, PT_NOT_EXPORTABLE, USE_ORIGINAL, "config.json", NULL,
+            "its transform_config rotates activations at \"%s\" as the model runs, and an export would not",
+            location);
+    bool ok = config && !location;
+    cJSON_Delete(config);
+    return ok;
+}
+
+/* Where no layer before it can take AWQ's scales, the activation is divided by them. */
+static bool check_scaled_activations(const struct pt_pack *pack, const char *method)
+{
+    const char *variant = pack->container ? pack->container->source_variant : pack->variant;
+    bool is_awq = (method && strcasecmp(method, "awq") == 0) || (variant && strstr(variant, "awq"));
+    for (size_t i = 0; is_awq && i < pack->tensors.count; i++) {
+        const struct pt_tensor *tensor = &pack->tensors.items[i];
+        if (tensor->shape.rank == 1 && pt_ends_with(tensor->name, ".scales"))
+            return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, USE_ORIGINAL,
+                                   pt_pack_file_of(pack, tensor), tensor->name,
+                                   "scales an activation, which only AWQ's own runtime does");
+    }
+    return true;
+}
+
+static bool check_method(struct pt_plan *plan, const char *method)
+{
+    if (!check_transforms(plan->pack))
+        return false;
+    bool decodes = false;
+    for (size_t i = 0; i < plan->pack->tensors.count; i++)
+        decodes |= plan->pack->tensors.items[i].codec != PT_CODEC_PLAIN;
+    plan->keeps_quantisation = !decodes && !pt_is_known_method(method);
+    if (plan->keeps_quantisation && plan->options.to_gguf)
+        pt_report(plan->pack->findings, PT_IGNORED_SETTING, "config.json", NULL,
+                  "the quantisation method is %s, which may change the model as it loads; llama.cpp runs the "
+                  "weights as they are stored",
+                  method);
+    return true;
+}
+
+bool pt_check_quantisation(struct pt_plan *plan)
+{
+    const struct pt_pack *pack = plan->pack;
+    struct pt_settings config = {0};
+    bool ok = pt_equal(pt_source_format(pack), "gguf") || pt_load_settings(pack, &config, &plan->arena);
+    const char *method = ok ? pt_declared_method(&config) : NULL;
+    const struct pt_tensor *codes = ok ? pt_find_undecoded(pack, method != NULL) : NULL;
+    if (codes)
+        ok = pt_fail(pack->findings, PT_UNDECODABLE, pt_pack_file_of(pack, codes), codes->name,
+                     "is quantised in a way that packtool does not decode, so the pack cannot be exported");
+    ok = ok && check_scaled_activations(pack, method) && (!method || check_method(plan, method));
+    pt_settings_free(&config);
+    return ok;
+}

@@ -1,0 +1,226 @@
+/* Which type each tensor of an export gets. A target may join several tensors, and its type must hold them
+ * all. */
+#include "formats/files/sides.h"
+#include "pipeline/export/survey.h"
+
+#define HALF_TYPES (PT_TYPE_BIT(PT_F16) | PT_TYPE_BIT(PT_BF16))
+
+struct chooser {
+    struct pt_plan *plan;
+    bool from_gguf;
+    struct pt_survey *surveys; /* by tensor */
+    pt_types *asked;           /* by target; 0 for one that this round leaves alone */
+};
+
+struct sources {
+    const struct pt_tensor *first;
+    bool alike;     /* plain or blocks, all of one type */
+    bool moved;     /* single values move or change, so blocks cannot stay whole */
+    bool gains_one; /* which may round */
+    bool all_floats, any_f64;
+    pt_types carrying;
+};
+
+static bool is_float(const struct pt_tensor *tensor)
+{
+    return tensor->codec != PT_CODEC_PLAIN || pt_type_info(tensor->type)->type_class == PT_CLASS_FLOAT;
+}
+
+static bool is_usual_float(enum pt_type type)
+{
+    return type == PT_F32 || type == PT_F16 || type == PT_BF16;
+}
+
+static struct sources describe_sources(const struct pt_plan *plan, const struct pt_target *target)
+{
+    const struct pt_placement *placements = plan->placements.items + target->first_placement;
+    struct sources sources = {placements->source, .alike = true, .all_floats = true,
+                              .carrying = ~(pt_types)0};
+    for (const struct pt_placement *each = placements; each < placements + target->placement_count; each++) {
+        const struct pt_tensor *tensor = each->source;
+        sources.alike &= (tensor->codec == PT_CODEC_PLAIN || tensor->codec == PT_CODEC_GGML) &&
+                         tensor->type == sources.first->type;
+        sources.moved |= pt_placement_flips(each) || pt_placement_shift(each);
+        sources.gains_one |= pt_placement_shift(each) > 0;
+        sources.all_floats &= is_float(tensor);
+        sources.any_f64 |= tensor->type == PT_F64;
+        sources.carrying &= sources.moved ? 0 : pt_carry_candidates(tensor);
+    }
+    return sources;
+}
+
+static void ask(struct chooser *chooser, const struct pt_target *target, pt_types types)
+{
+    const struct pt_plan *plan = chooser->plan;
+    chooser->asked[target - plan->targets.items] = types;
+    for (size_t i = 0; i < target->placement_count; i++) {
+        const struct pt_tensor *source = plan->placements.items[target->first_placement + i].source;
+        chooser->surveys[pt_pack_index_of(plan->pack, source)].holding |= types;
+    }
+}
+
+static struct pt_survey answer(const struct chooser *chooser, const struct pt_target *target)
+{
+    const struct pt_plan *plan = chooser->plan;
+    struct pt_survey all = {.holding = chooser->asked[target - plan->targets.items]};
+    for (size_t i = 0; i < target->placement_count; i++) {
+        const struct pt_tensor *source = plan->placements.items[target->first_placement + i].source;
+        const struct pt_survey *each = &chooser->surveys[pt_pack_index_of(plan->pack, source)];
+        all.holding &= each->holding;
+        all.small_scales |= each->small_scales;
+        all.overflows_f16 |= each->overflows_f16;
+    }
+    return all;
+}
+
+static void decide(struct pt_target *target, enum pt_type type, enum pt_fidelity fidelity, const char *remark)
+{
+    target->type = type;
+    target->fidelity = fidelity;
+    target->remark = remark;
+}
+
+/* A weight's value is its float32 decode, so F32 holds everything but an F64. */
+static void convert_to(struct pt_target *target, const struct sources *sources, enum pt_type type,
+                       const char *remark)
+{
+    bool holds = (type == PT_F32 && !sources->any_f64) ||
+                 (sources->alike && sources->first->type == type && !sources->first->plus_one &&
+                  (is_usual_float(type) || !sources->moved));
+    if (sources->gains_one)
+        decide(target, type, PT_MAY_ROUND, "1 is added in float32, as transformers does");
+    else
+        decide(target, type, holds ? PT_EXACT : PT_MAY_ROUND, remark);
+}
+
+static bool may_keep(const struct chooser *chooser, const struct pt_target *target,
+                     const struct sources *sources)
+{
+    enum pt_type type = sources->first->type;
+    if (!sources->alike || (sources->moved && (!is_usual_float(type) || sources->first->plus_one)))
+        return false;
+    if (!chooser->plan->options.to_gguf)
+        return sources->first->codec == PT_CODEC_PLAIN;
+    return chooser->from_gguf || (is_usual_float(type) && !target->needs_f32);
+}
+
+/* Decides what needs no values. The rest is left with the type PT_TYPE_COUNT. */
+static void decide_by_header(struct chooser *chooser, struct pt_target *target)
+{
+    const struct pt_export_options *options = &chooser->plan->options;
+    if (target->placement_count == 0) {
+        decide(target, options->typed && !target->needs_f32 ? options->type : PT_F32, PT_EXACT, NULL);
+        return;
+    }
+    struct sources sources = describe_sources(chooser->plan, target);
+    bool keeps = may_keep(chooser, target, &sources);
+    if (!sources.all_floats && !keeps)
+        pt_report(chooser->plan->pack->findings, PT_UNDECODABLE, NULL, sources.first->name,
+                  "is %s, and the model needs it as floats", pt_tensor_type_name(sources.first));
+    if (!sources.all_floats || (keeps && !options->typed))
+        decide(target, sources.first->type, PT_EXACT, NULL);
+    else if (target->needs_f32)
+        convert_to(target, &sources, PT_F32,
+                   sources.first->type == PT_F32 && !options->typed ? NULL : "llama.cpp needs F32 here");
+    else if (options->typed && pt_target_columns(target) % pt_type_info(options->type)->block_elements != 0)
+        convert_to(target, &sources, PT_F16, "rows are no multiple of 32");
+    else if (options->typed)
+        convert_to(target, &sources, options->type, NULL);
+    else if (sources.any_f64 || sources.first->plus_one)
+        convert_to(target, &sources, PT_F32, NULL);
+    else
+        target->type = PT_TYPE_COUNT;
+    if (target->type == PT_TYPE_COUNT && options->to_gguf)
+        ask(chooser, target, sources.carrying);
+}
+
+static void decide_by_codes(struct chooser *chooser, struct pt_target *target)
+{
+    struct pt_survey survey = answer(chooser, target);
+    const enum pt_type *type = pt_carrying_types;
+    while (*type != PT_TYPE_COUNT && !(survey.holding & PT_TYPE_BIT(*type)))
+        type++;
+    if (*type == PT_TYPE_COUNT)
+        return;
+    static const char why[] = "a scale is too small for f16";
+    target->carried = !survey.small_scales || !chooser->plan->options.exact;
+    if (target->carried)
+        decide(target, *type, survey.small_scales ? PT_ROUNDED : PT_EXACT, survey.small_scales ? why : NULL);
+    else
+        decide(target, PT_F32, PT_EXACT, why);
+}
+
+static const char *no_block_type(const struct pt_plan *plan)
+{
+    return plan->options.to_gguf ? "no block type holds it" : NULL;
+}
+
+static void ask_about_values(struct chooser *chooser, struct pt_target *target)
+{
+    const struct pt_plan *plan = chooser->plan;
+    if (target->type == PT_TYPE_COUNT && plan->options.exact)
+        decide(target, PT_F32, PT_EXACT, no_block_type(plan));
+    else if (target->type == PT_TYPE_COUNT)
+        ask(chooser, target, HALF_TYPES);
+    else if (target->fidelity == PT_MAY_ROUND && plan->options.exact &&
+             !describe_sources(plan, target).gains_one)
+        ask(chooser, target, PT_TYPE_BIT(target->type));
+}
+
+static void decide_by_values(struct chooser *chooser, struct pt_target *target)
+{
+    const struct pt_plan *plan = chooser->plan;
+    struct pt_survey survey = answer(chooser, target);
+    if (target->type != PT_TYPE_COUNT) {
+        /* The survey's blocks run along the stored rows. */
+        bool holds = survey.holding && (target->type != PT_Q8_0 || !describe_sources(plan, target).moved);
+        target->fidelity = holds ? PT_EXACT : PT_ROUNDED;
+        if (!holds)
+            pt_report(plan->pack->findings, PT_WOULD_ROUND, NULL, target->name,
+                      "has values that %s would round, and --exact was given",
+                      pt_type_info(target->type)->name);
+    } else if (survey.holding) {
+        decide(target, survey.holding & PT_TYPE_BIT(PT_F16) ? PT_F16 : PT_BF16, PT_EXACT,
+               no_block_type(plan));
+    } else if (survey.overflows_f16) {
+        decide(target, PT_BF16, PT_ROUNDED, "F16 would overflow");
+    } else {
+        decide(target, PT_F16, PT_ROUNDED, no_block_type(plan));
+    }
+}
+
+typedef void step_fn(struct chooser *chooser, struct pt_target *target);
+
+static bool run_round(struct chooser *chooser, step_fn *prepare, bool by_carrying, step_fn *conclude)
+{
+    struct pt_plan *plan = chooser->plan;
+    memset(chooser->surveys, 0, plan->pack->tensors.count * sizeof *chooser->surveys);
+    memset(chooser->asked, 0, plan->targets.count * sizeof *chooser->asked);
+    for (size_t i = 0; i < plan->targets.count; i++)
+        prepare(chooser, &plan->targets.items[i]);
+    if (!pt_findings_ok(plan->pack->findings) || !pt_survey_weights(plan, by_carrying, chooser->surveys))
+        return false;
+    for (size_t i = 0; i < plan->targets.count; i++) {
+        if (chooser->asked[i])
+            conclude(chooser, &plan->targets.items[i]);
+    }
+    return pt_findings_ok(plan->pack->findings);
+}
+
+bool pt_choose_types(struct pt_plan *plan)
+{
+    const struct pt_pack *pack = plan->pack;
+    struct chooser chooser = {plan, pt_equal(pt_source_format(pack), "gguf"),
+                              pt_alloc(pack->findings, pack->tensors.count, sizeof *chooser.surveys),
+                              pt_alloc(pack->findings, plan->targets.count, sizeof *chooser.asked)};
+    bool ok = chooser.surveys && chooser.asked &&
+              run_round(&chooser, decide_by_header, true, decide_by_codes) &&
+              run_round(&chooser, ask_about_values, false, decide_by_values);
+    for (size_t i = 0; ok && i < plan->targets.count; i++) {
+        struct pt_target *target = &plan->targets.items[i];
+        pt_type_bytes(target->type, target->elements, &target->bytes);
+    }
+    free(chooser.surveys);
+    free(chooser.asked);
+    return ok;
+}

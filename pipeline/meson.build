@@ -1,0 +1,10 @@
+pipeline_sources = []
+subdir('open')
+subdir('prove')
+subdir('export')
+subdir('diff')
+subdir('vectors')
+
+pipeline_dep = declare_dependency(
+  link_with: static_library('pipeline', formats_sources, pipeline_sources, dependencies: formats_uses),
+  dependencies: formats_uses)

@@ -1,0 +1,322 @@
+/* The search for packs through a folder and its subfolders. */
+#include "pipeline/open/choice.h"
+
+#include "formats/files/file_names.h"
+#include "formats/files/part_name.h"
+#include "formats/files/paths.h"
+#include "pipeline/open/hub_cache.h"
+#include "pipeline/open/ollama.h"
+
+enum { MAX_DEPTH = 64, MAX_ENTRIES = 1000000 };
+
+struct search {
+    const struct pt_folder *root;
+    const char *path;
+    bool all;
+    pt_choices *choices;
+    struct pt_arena *arena;
+    pt_passed_over_list *passed; /* NULL unless it is a batch's */
+    size_t entries;
+};
+
+struct place {
+    const char *folder, *label; /* each empty, or ending with a slash */
+    int depth;
+    bool aside;
+};
+
+static bool search_folder(struct search *search, const struct pt_folder *folder, struct place place);
+
+/* `name` is the subfolder's, and `shown` what it adds to labels. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static bool descend(struct search *search, struct place place, const char *name, bool shown)
+{
+    if (place.aside && !search->all)
+        return true;
+    if (++place.depth > MAX_DEPTH)
+        return pt_fail(search->arena->findings, PT_LIMIT_EXCEEDED, search->path, NULL,
+                       "has folders more than %d deep; name the pack's own folder", MAX_DEPTH);
+    const char *inner_name = name ? pt_arena_format(search->arena, "%s%s", place.folder, name) : NULL;
+    if (!inner_name)
+        return false;
+    place.folder = pt_arena_format(search->arena, "%s/", inner_name);
+    place.label = shown ? pt_arena_format(search->arena, "%s%s/", place.label, name) : place.label;
+    struct pt_folder inner;
+    bool ok = pt_folder_open_inner(&inner, search->root, inner_name, search->arena) && place.folder &&
+              place.label && search_folder(search, &inner, place);
+    pt_folder_close(&inner);
+    return ok;
+}
+
+/* The snapshot of the main branch, or the only one, stands for the entry. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static bool search_hub_entry(struct search *search, const struct pt_folder *entry, struct place place)
+{
+    const char *current = pt_hub_commit(entry, "main", search->arena);
+    struct pt_folder snapshots;
+    bool ok = pt_folder_open_inner(&snapshots, entry, "snapshots", search->arena);
+    for (size_t i = 0; ok && i < snapshots.entries.count; i++) {
+        const struct pt_entry *snapshot = &snapshots.entries.items[i];
+        if (snapshot->kind != PT_ENTRY_FOLDER || snapshot->is_link)
+            continue;
+        bool is_current = current ? pt_equal(snapshot->name, current) : snapshots.entries.count == 1;
+        struct place inner = place;
+        inner.aside |= current && !is_current;
+        ok = descend(search, inner, pt_arena_format(search->arena, "snapshots/%s", snapshot->name),
+                     !is_current);
+    }
+    pt_folder_close(&snapshots);
+    return ok;
+}
+
+static bool add_choice(const struct search *search, struct pt_choice choice)
+{
+    struct pt_choice *added =
+        choice.folder && choice.label ? PT_APPEND(search->choices, search->arena->findings) : NULL;
+    if (added)
+        *added = choice;
+    return added != NULL;
+}
+
+static bool are_one_model(const struct pt_ollama_model *a, const struct pt_ollama_model *b)
+{
+    bool same =
+        pt_equal(a->blob, b->blob) && a->has_adapter == b->has_adapter && a->alias_count == b->alias_count;
+    for (size_t i = 0; same && i < a->alias_count; i++)
+        same = pt_equal(a->aliases[i].target, b->aliases[i].target);
+    return same;
+}
+
+static uint64_t blob_bytes(const struct pt_folder *store, const struct pt_ollama_model *model,
+                           struct pt_arena *arena)
+{
+    uint64_t bytes = model->aliases ? 0 : pt_look_in(store, "blobs/", model->blob, arena).size;
+    for (size_t i = 0; model->aliases && i < model->alias_count; i++)
+        bytes += pt_look_in(store, "blobs/", model->aliases[i].target, arena).size;
+    return bytes;
+}
+
+/* Of several tags for one blob, the first is offered. */
+static bool add_ollama_models(const struct search *search, const struct pt_folder *store, struct place place)
+{
+    struct pt_arena *arena = search->arena;
+    pt_ollama_models models = {0};
+    bool ok = pt_list_ollama_models(store, &models, arena);
+    for (size_t i = 0; ok && i < models.count; i++) {
+        const struct pt_ollama_model *model = &models.items[i];
+        size_t first = 0;
+        while (!are_one_model(&models.items[first], model))
+            first++;
+        ok = add_choice(
+            search,
+            (struct pt_choice){pt_arena_format(arena, "%sblobs/", place.folder), model->blob,
+                               pt_arena_format(arena, "%s%s", place.label, model->name),
+                               model->aliases ? &pt_safetensors_format : &pt_gguf_format,
+                               blob_bytes(store, model, arena), PT_RANK_PLAIN, .is_tagged = true,
+                               .aliases = model->aliases, .alias_count = model->alias_count,
+                               .has_adapter = model->has_adapter, .has_projector = model->has_projector,
+                               .aside = place.aside || first < i, .offered = !place.aside && first == i});
+    }
+    free(models.items);
+    return ok;
+}
+
+/* Until a file of huggingface_hub's is whole, it lies elsewhere and has another name. */
+static bool add_incomplete(const struct search *search, const struct pt_folder *folder, struct place place)
+{
+    const char *file = pt_find_incomplete(folder, search->arena);
+    return !file ||
+           add_choice(search, (struct pt_choice){
+                                  place.folder, file,
+                                  pt_arena_format(search->arena, "%s%s", place.label, strrchr(file, '/') + 1),
+                                  .rank = PT_RANK_UNFINISHED, .aside = place.aside, .offered = !place.aside});
+}
+
+/* Whether the folder is one model's, so that its subfolders hold other forms of the same. A repository of
+ * GGUF files may have a config too, and keeps its larger quantisations in subfolders. */
+static bool owns_subfolders(const struct search *search, const struct pt_folder *folder,
+                            const struct pt_choice *best)
+{
+    if ((best->rank >= PT_RANK_USUAL_PARTS && !search->passed) ||
+        (best->format == &pt_npu_format && best->rank == PT_RANK_PLAIN))
+        return true;
+    return best->format != &pt_gguf_format && best->format != &pt_container_format &&
+           pt_folder_look(folder, "config.json").kind == PT_ENTRY_FILE;
+}
+
+static bool may_hold_packs(const struct pt_folder *folder, const struct pt_entry *entry)
+{
+    return entry->kind == PT_ENTRY_FOLDER && entry->name[0] != '.' && !pt_equal(entry->name, "__MACOSX") &&
+           !pt_equal(entry->name, "lost+found") && !pt_is_other_part_of_cache(folder, entry->name);
+}
+
+/* Completes the choices from `first` on, which are one folder's. True if that is one model's. */
+static bool rank_choices(const struct search *search, const struct pt_folder *folder, struct place place,
+                         size_t first)
+{
+    pt_choices *choices = search->choices;
+    enum pt_rank top = 0;
+    for (size_t i = first; i < choices->count; i++)
+        top = choices->items[i].is_archive ? top : PT_MAX(top, choices->items[i].rank);
+    bool is_model = false;
+    for (size_t i = first; i < choices->count; i++) {
+        struct pt_choice *choice = &choices->items[i];
+        choice->best = !choice->is_archive && choice->rank == top;
+        is_model |= choice->best && owns_subfolders(search, folder, choice);
+    }
+    for (size_t i = first; i < choices->count; i++) {
+        struct pt_choice *choice = &choices->items[i];
+        choice->folder = place.folder;
+        choice->aside = place.aside;
+        choice->best |= choice->is_archive && !is_model;
+        choice->offered = choice->best && !place.aside;
+    }
+    return is_model;
+}
+
+static bool pass_over_folder(const struct search *search, const char *label, const char *why,
+                             enum pt_code code)
+{
+    return pt_pass_over(search->passed, (struct pt_passed_over){label, why, .code = code},
+                        search->arena->findings);
+}
+
+/* The folder's choices, with those of its subfolders, start at `first`. */
+static bool pass_over_the_rest(const struct search *search, const struct pt_folder *folder,
+                               struct place place, size_t first)
+{
+    if (!search->passed || place.aside)
+        return true;
+    bool lacks_weights = search->choices->count == first && pt_has_model_sides(folder);
+    return pt_pass_over_archives(folder, place.folder, search->passed, search->arena) &&
+           (!lacks_weights ||
+            pass_over_folder(search, place.label, "has a model's config, and no weights", PT_MISSING_FILE));
+}
+
+/* A batch keeps a record of each output, named after it; a split file's is named after the whole. */
+static bool is_batch_output(const struct search *search, const struct pt_folder *folder, const char *name,
+                            bool is_folder)
+{
+    struct pt_part_name part;
+    bool is_part = !is_folder && pt_parse_part_name(name, &part) && pt_ends_with(name, ".gguf");
+    const char *whole =
+        is_part ? pt_arena_format(search->arena, "%.*s.gguf", part.prefix_length - 1, name) : name;
+    if (!whole || (is_part && pt_folder_look(folder, whole).kind == PT_ENTRY_FILE))
+        return false; /* the output is the whole, and these may be its source */
+    const char *record =
+        pt_arena_format(search->arena, PT_RECORD_FOLDER "/%s%s.json", whole, is_folder ? ".folder" : "");
+    return record && pt_folder_look(folder, record).kind == PT_ENTRY_FILE;
+}
+
+static void drop_batch_outputs(const struct search *search, const struct pt_folder *folder, size_t first)
+{
+    pt_choices *choices = search->choices;
+    size_t kept = first;
+    for (size_t i = first; i < choices->count; i++) {
+        if (!is_batch_output(search, folder, choices->items[i].file, false))
+            choices->items[kept++] = choices->items[i];
+    }
+    choices->count = kept;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static bool search_folder(struct search *search, const struct pt_folder *folder, struct place place)
+{
+    search->entries += folder->entries.count;
+    if (search->entries > MAX_ENTRIES)
+        return pt_fail(search->arena->findings, PT_LIMIT_EXCEEDED, search->path, NULL,
+                       "holds more than %d files and folders; name the pack's own folder", MAX_ENTRIES);
+    bool has_outputs =
+        search->passed && place.depth > 0 && pt_folder_look(folder, PT_RECORD_FOLDER).kind == PT_ENTRY_FOLDER;
+    if (has_outputs &&
+        !pass_over_folder(search, place.folder,
+                          "holds a batch's outputs; name the folder itself to take them", PT_LEFT_OUT))
+        return false;
+    if (pt_is_hub_entry(folder, "", search->arena))
+        return search_hub_entry(search, folder, place);
+    pt_choices *choices = search->choices;
+    size_t first = choices->count;
+    bool ok = add_ollama_models(search, folder, place);
+    if (!ok || choices->count > first)
+        return ok;
+    ok = pt_add_folder_choices(folder, choices, search->arena);
+    if (ok && has_outputs)
+        drop_batch_outputs(search, folder, first);
+    for (size_t i = first; ok && i < choices->count; i++) {
+        choices->items[i].label = pt_arena_format(search->arena, "%s%s", place.label, choices->items[i].file);
+        ok = choices->items[i].label != NULL;
+    }
+    if (!ok) {
+        choices->count = first;
+        return false;
+    }
+    place.aside |= rank_choices(search, folder, place, first);
+    for (size_t i = 0; ok && i < folder->entries.count; i++) {
+        const struct pt_entry *entry = &folder->entries.items[i];
+        /* Links are followed only at the top, where people gather models with them, so none can loop. */
+        if (may_hold_packs(folder, entry) && (!entry->is_link || place.depth == 0) &&
+            !(has_outputs && is_batch_output(search, folder, entry->name, true)))
+            ok = descend(search, place, entry->name, true);
+    }
+    return ok && (choices->count > first || add_incomplete(search, folder, place)) &&
+           pass_over_the_rest(search, folder, place, first);
+}
+
+/* Containers give way to anything else, wherever they lie, and archives to what is unpacked. */
+static void thin_out(pt_choices *choices)
+{
+    bool has_unpacked = false;
+    bool has_archive = false;
+    for (size_t i = 0; i < choices->count; i++) {
+        const struct pt_choice *choice = &choices->items[i];
+        has_archive |= choice->offered && choice->is_archive;
+        has_unpacked |= choice->offered && !choice->is_archive && choice->rank != PT_RANK_CONTAINER;
+    }
+    for (size_t i = 0; i < choices->count; i++) {
+        struct pt_choice *choice = &choices->items[i];
+        choice->is_spare_archive = choice->offered && choice->is_archive && has_unpacked;
+        if (choice->is_spare_archive || (choice->rank == PT_RANK_CONTAINER && (has_unpacked || has_archive)))
+            choice->offered = false;
+    }
+}
+
+static bool run_search(struct search search)
+{
+    bool ok = search_folder(&search, search.root, (struct place){"", "", 0, false});
+    thin_out(search.choices);
+    return ok;
+}
+
+bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all, pt_choices *choices,
+                     struct pt_arena *arena)
+{
+    return run_search((struct search){folder, path, all, choices, arena, NULL, 0});
+}
+
+bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_choices *choices,
+                           pt_passed_over_list *passed, struct pt_arena *arena)
+{
+    bool ok = run_search((struct search){folder, path, true, choices, arena, passed, 0});
+    for (size_t i = 0; ok && i < choices->count; i++) {
+        const struct pt_choice *choice = &choices->items[i];
+        bool unfinished = choice->rank == PT_RANK_UNFINISHED;
+        if (choice->offered || choice->is_spare_archive || (choice->is_tagged && choice->aside) ||
+            (choice->rank < PT_RANK_PLAIN && (!unfinished || choice->aside)))
+            continue;
+        const char *why =
+            unfinished ? "is an unfinished download"
+                       : "lies beside a model's own weights, and is left out; name it in a list to take it";
+        const char *label = pt_arena_format(arena, "%s%s", choice->folder, choice->file);
+        enum pt_code code = unfinished ? pt_judge_unfinished(folder, label, arena) : PT_LEFT_OUT;
+        ok = pt_pass_over(passed, (struct pt_passed_over){label, why, .code = code}, arena->findings);
+    }
+    return ok;
+}
+
+size_t pt_count_offered(const pt_choices *choices)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < choices->count; i++)
+        count += choices->items[i].offered;
+    return count;
+}

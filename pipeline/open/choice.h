@@ -1,0 +1,66 @@
+/* Which pack a path means, and which reader takes it. */
+#ifndef PT_PIPELINE_OPEN_CHOICE_H
+#define PT_PIPELINE_OPEN_CHOICE_H
+
+#include "formats/files/format.h"
+#include "pipeline/open/passed_over.h"
+
+#define PT_HOLDS_NO_PACK "holds no safetensors file, GGUF file, NPU pack or container"
+
+/* How likely it is that the user means a pack, among those of one folder. */
+enum pt_rank {
+    PT_RANK_UNREADABLE = 1, /* in another format */
+    PT_RANK_UNFINISHED,
+    PT_RANK_CONTAINER, /* probably an earlier import's output */
+    PT_RANK_EXTRA,     /* an adapter, or a weak claim */
+    PT_RANK_PLAIN,
+    PT_RANK_USUAL_PARTS, /* from here on: under the names that loaders look for */
+    PT_RANK_USUAL_INDEX,
+    PT_RANK_USUAL_FILE, /* it comes before an index whose shards are gone */
+};
+
+struct pt_choice {
+    const char *folder; /* within the one that was searched: empty, or ending with a slash */
+    const char *file;   /* within that */
+    const char *label;  /* for --select: the two together, less a Hub cache entry's current snapshot */
+    const struct pt_format *format; /* NULL for an archive, and for what cannot be read */
+    uint64_t bytes;
+    enum pt_rank rank;
+    bool is_archive;
+    bool is_tagged;                 /* its label ends with Ollama's MODEL:TAG, not with its file */
+    const struct pt_alias *aliases; /* under which that tag shows its blobs; may be NULL */
+    size_t alias_count;
+    bool has_adapter, has_projector; /* among the layers of that tag */
+    bool aside;                      /* in a subfolder of a model, or in an older snapshot */
+    bool best;                       /* nothing in its folder outranks it */
+    bool offered;                    /* it is one of the packs of the folder that was searched */
+    bool is_spare_archive;           /* it would be, but unpacked packs come first */
+};
+
+typedef PT_LIST(struct pt_choice) pt_choices;
+
+/* The reader for the file that the user named, or NULL with the cause reported. */
+const struct pt_format *pt_format_of_file(const struct pt_folder *folder, const char *name,
+                                          struct pt_findings *findings);
+/* Appends the packs at the folder's top level, with their file, format, size and rank. */
+bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, struct pt_arena *arena);
+/* The size of the set of weight files that `name` is one of, or the index of. */
+uint64_t pt_weight_bytes(const struct pt_folder *folder, const char *name, struct pt_findings *findings);
+
+/* The packs at any depth, and with `all` also those that lie aside. `path` is for messages. Free the items
+ * even if this fails. */
+bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all, pt_choices *choices,
+                     struct pt_arena *arena);
+/* The same with `all`, for a batch: weights without a config hide no subfolder, and batches' output folders
+ * are not entered. */
+bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_choices *choices,
+                           pt_passed_over_list *passed, struct pt_arena *arena);
+size_t pt_count_offered(const pt_choices *choices);
+
+/* Leaves offered just the choices that fit `select` best. False, with the choices reported, if none fits. */
+bool pt_select_choices(pt_choices *choices, const char *path, const char *select,
+                       struct pt_findings *findings);
+void pt_report_several(const pt_choices *choices, const char *path, const char *select, const char *advice,
+                       struct pt_findings *findings);
+
+#endif

@@ -1,0 +1,191 @@
+/* Whether the files beside the weights arrived whole. */
+#include "base/protobuf.h"
+#include "formats/container/entries.h"
+#include "formats/files/format.h"
+#include "formats/files/listed_parts.h"
+#include "formats/tokenizer/template_syntax.h"
+#include "pipeline/open/token_lists.h"
+
+static bool is_json(const char *name)
+{
+    return pt_ends_with(name, ".json");
+}
+
+static const char *find_fault_at_ends(const char *name, enum pt_companion kind,
+                                      const struct pt_glimpse *glimpse)
+{
+    const char *head = (const char *)glimpse->head;
+    bool is_data = kind >= PT_COMPANION_VOCABULARY; /* a README may well start as a web page does */
+    if (pt_stand_in(glimpse) && (is_data || pt_after_prefix(head, PT_LFS_POINTER_START)))
+        return pt_stand_in(glimpse);
+    if (!is_data)
+        return NULL;
+    if (glimpse->size == 0)
+        return pt_ends_with(name, "merges.txt") ? NULL : "empty";
+    head += strspn(head, " \t\r\n");
+    if (is_json(name) && *head == '<')
+        return "a saved web page, not JSON";
+    if (is_json(name) && *head >= '0' && *head <= '9')
+        return "a number, such as a server's status, and no JSON object";
+    size_t end = sizeof glimpse->tail;
+    while (end > 0 && glimpse->tail[end - 1] && strchr(" \t\r\n", glimpse->tail[end - 1]))
+        end--;
+    bool is_cut =
+        is_json(name) && *head == '{' && head[1] != '\0' && end > 0 && glimpse->tail[end - 1] != '}';
+    return is_cut ? "cut: its JSON object does not end" : NULL;
+}
+
+/* torch.save writes a zip that ends with the record of its directory, or else a pickle. */
+static const char *find_fault_in_checkpoint(const struct pt_file *file, const struct pt_glimpse *glimpse,
+                                            struct pt_findings *findings)
+{
+    enum { END_RECORD_BYTES = 22 };
+    char mark[4] = "";
+    if (pt_all_zero(glimpse->head, sizeof glimpse->head))
+        return "an unfinished download: it starts with zeros";
+    if (memcmp(glimpse->head, "PK\3\4", sizeof mark) != 0 ||
+        (file->size >= END_RECORD_BYTES &&
+         !pt_file_read(file, file->size - END_RECORD_BYTES, mark, sizeof mark, findings)))
+        return NULL;
+    return memcmp(mark, "PK\5\6", sizeof mark) == 0 ? NULL : "cut: its zip has no directory at its end";
+}
+
+/* SentencePiece writes its pieces first and its settings after them, so a cut file lacks those. */
+static const char *find_fault_in_sentencepiece(const struct pt_file *file, struct pt_findings *findings)
+{
+    enum { PIECE = 1 };
+    struct pt_cursor cursor;
+    pt_cursor_init(&cursor, file, findings);
+    struct pt_message whole = pt_whole_message(&cursor);
+    bool has_settings = false;
+    for (struct pt_field field; pt_next_field(&whole, &field);) {
+        if (field.number == 0)
+            return "no SentencePiece model: it has zeros among its pieces";
+        has_settings |= field.number != PIECE;
+    }
+    return cursor.failed || (has_settings && !cursor.overrun) ? NULL : "no whole SentencePiece model";
+}
+
+/* UTF-16 has a zero in every other byte, and a vocabulary may have a token of a few. */
+static const char *find_fault_in_text(const struct pt_file *file, struct pt_findings *findings)
+{
+    static const char hole[256];
+    char block[64 << 10];
+    for (uint64_t at = 0; at < file->size; at += sizeof block - sizeof hole) {
+        size_t size = PT_MIN(file->size - at, sizeof block);
+        if (!pt_file_read(file, at, block, size, findings))
+            return NULL;
+        if (memmem(block, size, hole, PT_MIN(sizeof hole, file->size)))
+            return "no text: it has a run of zero bytes";
+    }
+    return NULL;
+}
+
+static const char *find_fault_in_template(const struct pt_file *file, struct pt_findings *findings)
+{
+    char *text = file->size <= 64 * PT_MIB ? pt_file_load(file, 0, file->size, findings) : NULL;
+    const char *fault = NULL;
+    if (text && (!pt_is_utf8(text, file->size) || strlen(text) < file->size))
+        fault = "not UTF-8 text, which loaders need; save it so";
+    else if (text && !pt_template_is_closed(text))
+        fault = "cut: a tag or a block of its template does not end";
+    free(text);
+    return fault;
+}
+
+static const char *parse_in_full(const struct pt_file *file, const struct pt_glimpse *glimpse,
+                                 struct pt_findings *findings)
+{
+    /* Llama 3's tokenizer.model is text. */
+    if ((strstr(file->name, ".model") || pt_ends_with(file->name, ".spm")) && glimpse->head[0] == '\n')
+        return find_fault_in_sentencepiece(file, findings);
+    if (pt_ends_with(file->name, ".jinja"))
+        return find_fault_in_template(file, findings);
+    if (!is_json(file->name))
+        return find_fault_in_text(file, findings);
+    pt_json_check_file(file, PT_BAD_SIDE_FILE, findings);
+    return NULL;
+}
+
+static bool was_reported(const struct pt_findings *findings, const char *name)
+{
+    for (const struct pt_finding *finding = findings->first; finding; finding = finding->next) {
+        if (finding->severity != PT_SEVERITY_NOTE && finding->file && pt_equal(finding->file, name))
+            return true;
+    }
+    return false;
+}
+
+static void check_file(const struct pt_pack *pack, const char *name, enum pt_companion_check check)
+{
+    enum pt_companion kind = pt_companion_kind(name);
+    bool is_text = kind >= PT_COMPANION_CODE && (kind < PT_COMPANION_ADAPTER || is_json(name));
+    if (kind < PT_COMPANION_PAPER || (check == PT_CHECK_ALL_BUT_TOKENIZER && pt_is_of_tokenizer(kind)) ||
+        (pack->container && !is_text) || was_reported(pack->findings, name))
+        return;
+    struct pt_file file;
+    struct pt_glimpse glimpse;
+    if (pt_open_side(pack, name, &file) && pt_glimpse(&file, &glimpse, pack->findings)) {
+        const char *fault = find_fault_at_ends(name, kind, &glimpse);
+        if (!fault && kind >= PT_COMPANION_ADAPTER &&
+            pt_matches_any(name, (const char *const[]){"*_model.bin", "*.pt", "*.pth", NULL}))
+            fault = find_fault_in_checkpoint(&file, &glimpse, pack->findings);
+        if (!fault && is_text && check != PT_CHECK_ENDS)
+            fault = parse_in_full(&file, &glimpse, pack->findings);
+        if (fault)
+            pt_report(pack->findings, pt_code_for_broken(kind), name, NULL, "is %s", fault);
+        else if (check != PT_CHECK_ENDS)
+            pt_check_token_list(pack, name);
+    }
+    pt_file_close(&file);
+}
+
+void pt_check_companions(const struct pt_pack *pack, enum pt_companion_check check)
+{
+    const struct pt_file_map *map = pt_source_map(pack);
+    if (pack->container && (check == PT_CHECK_ENDS || pack->caveats.of[PT_BAD_SIDE_FILE].text))
+        return;
+    struct pt_arena arena = {.findings = pack->findings};
+    const bool *companions = pt_find_companions(pack, &arena);
+    bool is_safetensors = pt_equal(pt_source_format(pack), "safetensors");
+    for (size_t i = 0; companions && i < map->files.count; i++) {
+        const char *name = map->files.items[i].name;
+        if (companions[i] && (is_safetensors || pt_is_side_name(name)))
+            check_file(pack, name, check);
+    }
+    if (is_safetensors && check != PT_CHECK_ENDS) {
+        pt_check_adapter_arrived(pack);
+        if (!was_reported(pack->findings, PT_MODULES_FILE))
+            pt_check_modules_arrived(pack);
+    }
+    pt_arena_free(&arena);
+}
+
+static void *parse_all(void *view)
+{
+    pt_check_companions(view, PT_CHECK_ALL);
+    return NULL;
+}
+
+void pt_begin_companion_parse(struct pt_companion_parse *parse, const struct pt_pack *pack, unsigned threads)
+{
+    pt_findings_init(&parse->findings, NULL);
+    parse->view = *pack;
+    parse->view.findings = &parse->findings;
+    parse->has_thread = threads > 1 && pthread_create(&parse->thread, NULL, parse_all, &parse->view) == 0;
+    if (!parse->has_thread)
+        parse_all(&parse->view);
+}
+
+void pt_end_companion_parse(struct pt_companion_parse *parse, const struct pt_pack *pack)
+{
+    if (parse->has_thread)
+        pthread_join(parse->thread, NULL);
+    for (const struct pt_finding *finding = parse->findings.first; finding; finding = finding->next) {
+        bool is_of_machine = pt_code_info(finding->code)->status == PT_STATUS_ERROR;
+        if (is_of_machine || !finding->file || !was_reported(pack->findings, finding->file))
+            pt_report_advised(pack->findings, finding->code, finding->advice, finding->file, NULL, "%s",
+                              pt_finding_text(finding));
+    }
+    pt_findings_free(&parse->findings);
+}

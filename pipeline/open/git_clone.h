@@ -1,0 +1,35 @@
+/* A Git clone that uses LFS. Its index has the id of each file's pointer, and a pointer follows from the
+ * file's SHA-256 and size; so a file is checked without Git's objects, and after `git lfs prune`. */
+#ifndef PT_PIPELINE_OPEN_GIT_CLONE_H
+#define PT_PIPELINE_OPEN_GIT_CLONE_H
+
+#include "base/sha.h"
+#include "pipeline/open/origin.h"
+
+struct pt_git_entry {
+    const char *name;
+    uint8_t id[PT_SHA1_BYTES];
+};
+
+struct pt_git_clone {
+    PT_LIST(struct pt_git_entry) entries;   /* sorted */
+    PT_LIST(struct pt_named_bytes) objects; /* of LFS, by SHA-256; only where there is no index to use */
+};
+
+/* False unless `prefix`, which is empty or ends with a slash, leads to the top of such a clone. Close it in
+ * either case. */
+bool pt_git_clone_open(struct pt_git_clone *clone, const struct pt_folder *folder, const char *prefix,
+                       struct pt_arena *arena);
+void pt_git_clone_close(struct pt_git_clone *clone);
+
+/* Adds the regular files of an index of version 2 to 4, given without its checksum. False if it is none. */
+bool pt_git_index_parse(struct pt_git_clone *clone, const uint8_t *bytes, size_t size,
+                        struct pt_arena *arena);
+
+/* `path` is from the top of the clone. */
+struct pt_origin_record pt_git_record(const struct pt_git_clone *clone, const char *path, uint64_t size,
+                                      struct pt_arena *arena);
+bool pt_lfs_pointer_id(const char *sha256, uint64_t size, struct pt_sha_text *id,
+                       struct pt_findings *findings);
+
+#endif

@@ -1,0 +1,29 @@
+/* The Hugging Face Hub's cache. An entry, models--ORG--NAME, has refs/BRANCH, which holds a commit id;
+ * snapshots/COMMIT/PATH, which is a link to blobs/ETAG; and perhaps trees/COMMIT.json. */
+#ifndef PT_PIPELINE_OPEN_HUB_CACHE_H
+#define PT_PIPELINE_OPEN_HUB_CACHE_H
+
+#include "base/folder.h"
+
+/* Where a --local-dir download keeps PATH.metadata and its partial files, now and formerly. Ends with NULL.
+ */
+extern const char *const pt_download_folders[];
+
+/* `path` itself, unless there is no such path and it is a cached ORG/NAME or ORG/NAME@REVISION. NULL, with
+ * the cause reported, if it looks like a repository and is neither. */
+const char *pt_resolve_path(const char *path, struct pt_arena *arena);
+
+/* `prefix` is empty or ends with a slash. */
+bool pt_is_hub_entry(const struct pt_folder *folder, const char *prefix, struct pt_arena *arena);
+/* Whether the subfolder `name` is a cache's data set or Space, or the store of blobs that its entries share.
+ */
+bool pt_is_other_part_of_cache(const struct pt_folder *folder, const char *name);
+/* The commit that the entry's ref names, if it has a snapshot of it; else NULL. */
+const char *pt_hub_commit(const struct pt_folder *entry, const char *ref, struct pt_arena *arena);
+
+/* What follows "models--" in an entry's name. Any other name is returned whole. */
+const char *pt_hub_short_name(const char *name);
+/* The entry's name, if the absolute `path` is one of its snapshots; else NULL. */
+const char *pt_hub_entry_of_snapshot(const char *path, struct pt_arena *arena);
+
+#endif

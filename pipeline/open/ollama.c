@@ -1,0 +1,109 @@
+#include "pipeline/open/ollama.h"
+
+#include "base/json.h"
+#include "base/sha.h"
+#include "base/text.h"
+#include "formats/files/paths.h"
+
+enum level { HOSTS, OWNERS, MODELS, TAGS };
+
+/* NULL unless the layer is of that kind. */
+static const char *digest_of(const cJSON *layer, const char *kind)
+{
+    const char *type = pt_json_string(layer, "mediaType");
+    const char *digest = pt_json_string(layer, "digest");
+    digest = digest ? pt_after_prefix(digest, "sha256:") : NULL;
+    type = type ? pt_after_prefix(type, "application/vnd.ollama.image.") : NULL;
+    return type && pt_equal(type, kind) && digest && pt_is_hex(digest, PT_SHA256_DIGITS) ? digest : NULL;
+}
+
+static const char *layer_digest(const cJSON *layers, const char *kind)
+{
+    const char *digest = NULL;
+    for (const cJSON *layer = layers ? layers->child : NULL; layer && !digest; layer = layer->next)
+        digest = digest_of(layer, kind);
+    return digest;
+}
+
+static bool name_layers(const cJSON *layers, struct pt_ollama_model *model, struct pt_arena *arena)
+{
+    size_t tensors = 0;
+    for (const cJSON *layer = layers->child; layer; layer = layer->next)
+        tensors += digest_of(layer, "tensor") != NULL;
+    struct pt_alias *aliases = pt_arena_alloc(arena, (size_t)cJSON_GetArraySize(layers), sizeof *aliases);
+    size_t shards = 0;
+    for (const cJSON *layer = layers->child; aliases && layer; layer = layer->next) {
+        const char *tensor = digest_of(layer, "tensor");
+        const char *digest = tensor ? tensor : digest_of(layer, "json");
+        const char *name = pt_json_string(layer, "name");
+        if (!digest || (!tensor && (!name || !pt_is_safe_name(name) || strstr(name, ".index."))))
+            continue;
+        struct pt_alias *alias = &aliases[model->alias_count++];
+        alias->name = tensor ? pt_arena_format(arena, "model-%05zu-of-%05zu.safetensors", ++shards, tensors)
+                             : pt_arena_string(arena, name);
+        alias->target = pt_arena_format(arena, "sha256-%s", digest);
+        if (!alias->name || !alias->target)
+            return false;
+        model->blob = tensor && shards == 1 ? alias->name : model->blob;
+    }
+    pt_sort(aliases, model->alias_count, sizeof *aliases, pt_compare_names);
+    model->aliases = aliases;
+    return aliases != NULL;
+}
+
+/* A file that is no manifest is passed over, as Ollama does. */
+static bool add_model(const struct pt_folder *tags, const struct pt_entry *tag, const char *model,
+                      pt_ollama_models *models, struct pt_arena *arena)
+{
+    struct pt_file file;
+    if (tag->kind != PT_ENTRY_FILE || !pt_folder_open_file(tags, tag->name, &file, arena->findings))
+        return true;
+    struct pt_findings ignored;
+    pt_findings_init(&ignored, NULL);
+    cJSON *manifest = pt_json_parse_file(&file, PT_BAD_INDEX, &ignored);
+    if (ignored.status == PT_STATUS_ERROR)
+        pt_report_again(arena->findings, ignored.first, tag->name, NULL, pt_finding_text(ignored.first));
+    pt_findings_free(&ignored);
+    pt_file_close(&file);
+    const cJSON *layers = pt_json_member(manifest, "layers");
+    const char *digest = layer_digest(layers, "model");
+    bool is_model = digest || layer_digest(layers, "tensor");
+    struct pt_ollama_model *added = is_model ? PT_APPEND(models, arena->findings) : NULL;
+    if (added)
+        *added = (struct pt_ollama_model){pt_arena_format(arena, "%s:%s", model, tag->name),
+                                          digest ? pt_arena_format(arena, "sha256-%s", digest) : NULL,
+                                          .has_adapter = layer_digest(layers, "adapter") != NULL,
+                                          .has_projector = layer_digest(layers, "projector") != NULL};
+    bool ok =
+        !is_model || (added && added->name && (digest || name_layers(layers, added, arena)) && added->blob);
+    cJSON_Delete(manifest);
+    return ok;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by the levels */
+static bool add_level(const struct pt_folder *folder, const char *name, enum level level, const char *shown,
+                      pt_ollama_models *models, struct pt_arena *arena)
+{
+    struct pt_folder inner;
+    bool ok = pt_folder_open_inner(&inner, folder, name, arena);
+    for (size_t i = 0; ok && i < inner.entries.count; i++) {
+        const struct pt_entry *entry = &inner.entries.items[i];
+        if (level == TAGS) {
+            ok = add_model(&inner, entry, shown, models, arena);
+        } else if (entry->kind == PT_ENTRY_FOLDER) {
+            bool hidden = level == HOSTS || (level == OWNERS && pt_equal(entry->name, "library"));
+            const char *longer =
+                hidden ? "" : pt_arena_format(arena, "%s%s%s", shown, *shown ? "/" : "", entry->name);
+            ok = longer && add_level(&inner, entry->name, level + 1, longer, models, arena);
+        }
+    }
+    pt_folder_close(&inner);
+    return ok;
+}
+
+bool pt_list_ollama_models(const struct pt_folder *folder, pt_ollama_models *models, struct pt_arena *arena)
+{
+    return pt_folder_look(folder, "manifests").kind != PT_ENTRY_FOLDER ||
+           pt_folder_look(folder, "blobs").kind != PT_ENTRY_FOLDER ||
+           add_level(folder, "manifests", HOSTS, "", models, arena);
+}

@@ -1,0 +1,296 @@
+/* From a path to one pack, read by its format's reader. */
+#include "formats/container/residue.h"
+#include "formats/files/companions.h"
+#include "formats/files/file_names.h"
+#include "formats/files/part_name.h"
+#include "formats/files/paths.h"
+#include "formats/safetensors/conventions/conventions.h"
+#include "pipeline/open/choice.h"
+#include "pipeline/open/hub_cache.h"
+#include "pipeline/open/layer_count.h"
+#include "pipeline/open/origin.h"
+#include "pipeline/open/survey.h"
+#include "pipeline/prove/pack_io.h"
+
+struct opening {
+    struct pt_pack *pack;
+    const char *given, *path; /* as the user wrote it, and as it lies on disk */
+    struct pt_open_options options;
+    const struct pt_folder *root;
+    bool in_found_archive; /* that the user did not name, so that --select does not reach into it */
+};
+
+static void open_path(struct opening opening);
+
+/* The folder's path without links, from the root or from the top of its archive. */
+static const char *locate(const struct opening *opening, const struct pt_folder *folder, const char *prefix)
+{
+    struct pt_arena *arena = &opening->pack->arena;
+    if (folder->archive)
+        return folder->place;
+    size_t length = strlen(opening->path) - (folder->named ? strlen(folder->named) : 0);
+    const char *path =
+        pt_arena_format(arena, "%.*s%s%s.", (int)length, opening->path, folder->named ? "" : "/", prefix);
+    return path ? pt_absolute_path(path, false, arena) : NULL;
+}
+
+static bool is_whole_by_name(const char *name, struct pt_findings *findings)
+{
+    if (pt_is_unfinished_name(name))
+        return pt_fail(findings, PT_UNFINISHED_DOWNLOAD, name, NULL,
+                       "is an unfinished download, by its name");
+    return !pt_is_piece_name(name) ||
+           pt_fail(findings, PT_TRUNCATED, name, NULL,
+                   "is one piece of a file that was cut up for upload; join the pieces in order with `cat`");
+}
+
+/* Ollama applies these to the weights, or runs them first. */
+static void report_other_layers(const struct pt_choice *choice, struct pt_findings *findings)
+{
+    if (choice->has_adapter)
+        pt_report(findings, PT_UNMERGED_ADAPTER, choice->label, NULL,
+                  "has an adapter, which is left out, so these are its base model's weights");
+    if (choice->has_projector)
+        pt_report(findings, PT_LEFT_OUT, choice->label, NULL,
+                  "has a projector, which is a GGUF file of its own and is left out");
+}
+
+/* What is checked alike in every format, containers too. An export checks the companions once it knows which
+ * of them it needs, and the proof of a source parses them beside its pass. */
+static void screen(struct pt_pack *pack)
+{
+    enum pt_purpose purpose = pack->findings->policy.purpose;
+    bool is_whole = pt_findings_ok(pack->findings);
+    if (purpose > PT_PURPOSE_MEASURE || (pack->container && (!is_whole || !pt_residue_is_intact(pack))))
+        return;
+    if (purpose != PT_PURPOSE_EXPORT)
+        pt_check_companions(pack,
+                            purpose == PT_PURPOSE_PROVE && pack->container ? PT_CHECK_ALL : PT_CHECK_ENDS);
+    if (is_whole)
+        pt_check_layer_count(pack);
+    if (pack->container && pt_findings_ok(pack->findings))
+        pt_check_container_reading(pack);
+}
+
+static void read_file(const struct opening *opening, const struct pt_folder *folder,
+                      const struct pt_choice *choice)
+{
+    struct pt_pack *pack = opening->pack;
+    if (!is_whole_by_name(choice->file, pack->findings))
+        return;
+    const struct pt_format *format =
+        choice->format ? choice->format : pt_format_of_file(folder, choice->file, pack->findings);
+    if (!format)
+        return;
+    bool keep_all = opening->options.keep_all;
+    struct pt_source source = {folder, choice->file, (!folder->named && !choice->is_tagged) || keep_all,
+                               keep_all};
+    pack->format = format->name;
+    format->read(pack, &source);
+    if (!pack->by_name)
+        pack->tensors.count = 0; /* the reader gave up before it could index them */
+    report_other_layers(choice, pack->findings);
+    screen(pack);
+    if (pt_findings_ok(pack->findings))
+        pt_check_segments(pack, &pack->map, PT_SIZE_MISMATCH);
+    /* The whole files of a damaged pack are checked too, so that one more download mends it. */
+    const char *where =
+        pack->findings->status <= PT_STATUS_DAMAGED ? locate(opening, folder, choice->folder) : NULL;
+    if (where)
+        pt_find_origin(pack, folder, where, opening->options.no_origin);
+    pt_settle_unrecorded_signs(pack);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): an archive within an archive is not opened */
+static void read_choice(struct opening opening, const struct pt_choice *choice)
+{
+    struct pt_arena *arena = &opening.pack->arena;
+    if (choice->is_archive && opening.root->archive) {
+        pt_report(arena->findings, PT_UNSUPPORTED_ARCHIVE, choice->label, NULL,
+                  "is an archive within an archive; unpack the outer one");
+    } else if (choice->is_archive) {
+        opening.given = opening.path =
+            pt_arena_format(arena, "%s/%s%s", opening.path, choice->folder, choice->file);
+        opening.options.select = NULL;
+        opening.in_found_archive = true;
+        if (opening.path)
+            open_path(opening);
+    } else if (choice->rank == PT_RANK_UNREADABLE) {
+        pt_report(arena->findings, PT_UNSUPPORTED_FORMAT, opening.given, NULL,
+                  "holds weights only in a format that packtool does not read: %s is %s", choice->label,
+                  pt_other_format(choice->file));
+    } else if (!*choice->folder) {
+        read_file(&opening, opening.root, choice);
+    } else {
+        const char *name = pt_arena_format(arena, "%.*s", (int)strlen(choice->folder) - 1, choice->folder);
+        if (!name)
+            return;
+        if (opening.options.for_output && !opening.options.select &&
+            pt_folder_look(opening.root, "modules.json").kind == PT_ENTRY_FILE)
+            pt_report_advised(arena->findings, PT_DROPPED_FILE,
+                              "To take those weights alone, name their folder.", "modules.json", NULL,
+                              "makes %s one step of a model, and a pack is one folder's weights", name);
+        struct pt_folder inner;
+        if (pt_folder_open_inner(&inner, opening.root, name, arena) &&
+            (!choice->aliases || pt_folder_use_aliases(&inner, choice->aliases, choice->alias_count, arena)))
+            read_file(&opening, &inner, choice);
+        pt_folder_close(&inner);
+    }
+}
+
+/* Names the file by its path from the surveyed folder. */
+static void pass_on(const struct pt_finding *finding, const struct pt_choice *choice, struct pt_arena *arena)
+{
+    const char *file = choice->label;
+    if (finding->file && choice->rank != PT_RANK_UNREADABLE && !pt_ends_with(finding->file, choice->label))
+        file = pt_arena_format(arena, "%s%s%s%s", choice->folder, choice->is_archive ? choice->file : "",
+                               choice->is_archive ? "/" : "", finding->file);
+    pt_report_again(arena->findings, finding, file, finding->tensor, pt_finding_text(finding));
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
+static void survey_choices(struct opening opening, const pt_choices *choices)
+{
+    struct pt_pack *whole = opening.pack;
+    struct pt_survey *survey =
+        pt_arena_alloc(&whole->arena, 1, sizeof *survey + pt_count_offered(choices) * sizeof *survey->packs);
+    whole->survey = survey;
+    for (size_t i = 0; survey && i < choices->count; i++) {
+        const struct pt_choice *choice = &choices->items[i];
+        if (!choice->offered)
+            continue;
+        struct pt_findings findings;
+        struct pt_pack pack;
+        pt_findings_init(&findings, &whole->findings->policy);
+        pt_pack_init(&pack, &findings);
+        pack.rules_waived = whole->rules_waived;
+        opening.pack = &pack;
+        read_choice(opening, choice);
+        survey->packs[survey->count++] =
+            (struct pt_surveyed){choice->label,
+                                 pack.format ? pt_arena_string(&whole->arena, pack.format) : NULL,
+                                 pack.family ? pt_arena_string(&whole->arena, pack.family) : NULL,
+                                 choice->bytes,
+                                 pt_pack_tensor_count(&pack),
+                                 pt_pack_elements(&pack),
+                                 findings.status};
+        for (const struct pt_finding *finding = findings.first; finding; finding = finding->next) {
+            if (finding->severity != PT_SEVERITY_NOTE)
+                pass_on(finding, choice, &whole->arena);
+        }
+        pt_close_pack(&pack);
+        pt_findings_free(&findings);
+    }
+}
+
+/* Any part stands for its set, even where an index or an earlier part does so in the list. */
+static void prefer_named_part(const struct opening *opening, pt_choices *choices, const char *select)
+{
+    const char *slash = strrchr(select, '/');
+    const char *name = slash ? slash + 1 : select;
+    struct pt_part_name part;
+    struct pt_choice *neighbour = NULL;
+    for (size_t i = 0; i < choices->count; i++) {
+        struct pt_choice *choice = &choices->items[i];
+        if (pt_equal(choice->label, select))
+            return;
+        if (strncmp(choice->label, select, (size_t)(name - select)) == 0 &&
+            pt_equal(choice->label + (name - select), choice->file))
+            neighbour = choice;
+    }
+    if (neighbour && pt_parse_part_name(name, &part) &&
+        pt_look_in(opening->root, neighbour->folder, name, &opening->pack->arena).kind == PT_ENTRY_FILE) {
+        const char *kept = pt_arena_string(&opening->pack->arena, name);
+        if (kept)
+            *neighbour = (struct pt_choice){neighbour->folder, kept, select, .rank = PT_RANK_PLAIN};
+    }
+}
+
+/* Such as NAME.part, left behind beside a NAME that was read. */
+static bool is_leftover(const struct pt_pack *pack, const char *name)
+{
+    for (size_t i = 0; i < pack->map.files.count; i++) {
+        if (pt_after_prefix(name, pack->map.files.items[i].name))
+            return true;
+    }
+    return false;
+}
+
+/* What is still arriving may be the model that the user means, and the pack that was read only its projector.
+ */
+static void report_unfinished(const struct pt_pack *pack, const pt_choices *choices)
+{
+    for (const struct pt_choice *choice = choices->items; choice < choices->items + choices->count;
+         choice++) {
+        if (choice->rank == PT_RANK_UNFINISHED && !choice->offered && !choice->aside &&
+            !is_leftover(pack, choice->file))
+            pt_report(pack->findings, PT_PASSED_OVER, choice->label, NULL,
+                      "is an unfinished download, and was not read");
+    }
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
+static void read_folder(const struct opening *opening)
+{
+    struct pt_pack *pack = opening->pack;
+    const char *select = opening->options.select;
+    pt_choices choices = {0};
+    bool ok = pt_list_choices(opening->root, opening->given, select != NULL, &choices, &pack->arena);
+    if (ok && choices.count == 0)
+        ok = pt_fail_advised(pack->findings, PT_NOT_A_PACK,
+                             pt_has_model_sides(opening->root)
+                                 ? "It has a model's config. Download the weights into it."
+                                 : NULL,
+                             opening->given, NULL, PT_HOLDS_NO_PACK);
+    if (choices.count == 1 && opening->options.select_if_several)
+        select = NULL;
+    if (ok && select)
+        prefer_named_part(opening, &choices, select);
+    ok = ok && (!select || pt_select_choices(&choices, opening->given, select, pack->findings));
+    if (ok && pt_count_offered(&choices) > 1) {
+        if (opening->options.survey)
+            survey_choices(*opening, &choices);
+        else
+            pt_report_several(
+                &choices, opening->given, select,
+                opening->in_found_archive ? "Name the archive itself, and choose with --select NAME." : NULL,
+                pack->findings);
+        ok = false;
+    }
+    for (size_t i = 0; ok && i < choices.count; i++) {
+        if (choices.items[i].offered)
+            read_choice(*opening, &choices.items[i]);
+    }
+    if (choices.items && !select && pt_findings_ok(pack->findings))
+        report_unfinished(pack, &choices);
+    free(choices.items);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
+static void open_path(struct opening opening)
+{
+    struct pt_folder root;
+    opening.root = &root;
+    bool ok = pt_folder_open(&root, opening.path, &opening.pack->arena);
+    if (ok && !root.named)
+        read_folder(&opening);
+    else if (ok && opening.options.select && !opening.options.select_if_several)
+        pt_report(opening.pack->findings, PT_USAGE, opening.given, NULL,
+                  "is a file, and --select chooses within a folder");
+    else if (ok)
+        read_file(&opening, &root, &(struct pt_choice){.folder = "", .file = root.named});
+    pt_folder_close(&root);
+}
+
+bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options options,
+                  struct pt_findings *findings)
+{
+    pt_pack_init(pack, findings);
+    pack->rules_waived = options.no_family_rules;
+    const char *resolved = pt_resolve_path(path, &pack->arena);
+    if (resolved && pt_is_dangling_path(resolved))
+        pt_report(findings, PT_MISSING_FILE, path, NULL, PT_DANGLING);
+    else if (resolved)
+        open_path((struct opening){pack, path, resolved, options, NULL, false});
+    return pt_findings_ok(findings);
+}

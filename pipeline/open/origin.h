@@ -1,0 +1,42 @@
+/* What a download recorded of its files, so that their content can be checked offline. */
+#ifndef PT_PIPELINE_OPEN_ORIGIN_H
+#define PT_PIPELINE_OPEN_ORIGIN_H
+
+#include "geometry/pack.h"
+
+enum pt_record_kind {
+    PT_RECORD_NONE,
+    PT_RECORD_SHA256,
+    PT_RECORD_BLOB_ID,   /* Git's, of the content; the Hub has no more for a small file */
+    PT_RECORD_GIT_ENTRY, /* Git's id of the content's LFS pointer, or else of the content */
+};
+
+enum pt_keeper { PT_KEEPER_HUB_CACHE, PT_KEEPER_LOCAL_DIR, PT_KEEPER_GIT, PT_KEEPER_OLLAMA };
+
+struct pt_origin_record {
+    enum pt_record_kind kind;
+    enum pt_keeper keeper;
+    const char *id;     /* in lower-case hex; several are joined by " or " */
+    bool written_since; /* the file is younger than the record */
+};
+
+struct pt_origin {
+    bool skipped;                           /* by the user's wish, so there are no records */
+    const struct pt_origin_record *records; /* one for each file of the pack's map */
+};
+
+/* Sets the origin of a pack that was read from `folder`. `where` is that folder's path without links, from
+ * the root or from the top of its archive: the records may lie in a folder above it. */
+void pt_find_origin(struct pt_pack *pack, const struct pt_folder *folder, const char *where, bool skip);
+
+/* The files whose digests speak for a finding about `file`: that one, or all if it is NULL or in a container.
+ */
+void pt_files_at_issue(const struct pt_pack *pack, const char *file, size_t *first, size_t *end);
+/* Makes an error of each sign of damage that no record could excuse. */
+void pt_settle_unrecorded_signs(const struct pt_pack *pack);
+
+/* For JSON, and for a sentence. */
+const char *pt_keeper_name(enum pt_keeper keeper);
+const char *pt_keeper_text(enum pt_keeper keeper);
+
+#endif

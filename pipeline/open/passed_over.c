@@ -1,0 +1,83 @@
+#include "pipeline/open/passed_over.h"
+
+#include "base/json.h"
+#include "base/text.h"
+#include "formats/files/file_names.h"
+
+bool pt_pass_over(pt_passed_over_list *list, struct pt_passed_over item, struct pt_findings *findings)
+{
+    struct pt_passed_over *added = item.label ? PT_APPEND(list, findings) : NULL;
+    if (added)
+        *added = item;
+    return added != NULL;
+}
+
+enum pt_code pt_judge_unfinished(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
+{
+    for (const char *const *suffix = pt_unfinished_suffixes; name && *suffix; suffix++) {
+        const char *whole = pt_ends_with(name, *suffix)
+                                ? pt_arena_format(arena, "%.*s", (int)(strlen(name) - strlen(*suffix)), name)
+                                : NULL;
+        if (whole && pt_folder_look(folder, whole).kind == PT_ENTRY_FILE)
+            return PT_PASSED_OVER;
+    }
+    return PT_UNFINISHED_DOWNLOAD;
+}
+
+bool pt_pass_over_archives(const struct pt_folder *folder, const char *prefix, pt_passed_over_list *list,
+                           struct pt_arena *arena)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < folder->entries.count; i++) {
+        const struct pt_entry *entry = &folder->entries.items[i];
+        const char *why = pt_is_unfinished_archive_name(entry->name) ? "is an archive's unfinished download"
+                          : pt_is_foreign_archive_name(entry->name)
+                              ? "is an archive of a kind that packtool does not read"
+                              : NULL;
+        if (why && entry->kind == PT_ENTRY_FILE && entry->name[0] != '.')
+            ok = pt_pass_over(list,
+                              (struct pt_passed_over){pt_arena_format(arena, "%s%s", prefix, entry->name),
+                                                      why, .code = PT_PASSED_OVER},
+                              arena->findings);
+    }
+    return ok;
+}
+
+static bool has_file(const struct pt_folder *folder, const char *name)
+{
+    return pt_folder_look(folder, name).kind == PT_ENTRY_FILE;
+}
+
+cJSON *pt_peek_at_config(const struct pt_folder *folder)
+{
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, NULL);
+    struct pt_file file = {.fd = -1};
+    cJSON *config =
+        has_file(folder, "config.json") && pt_folder_open_file(folder, "config.json", &file, &quiet)
+            ? pt_json_parse_file(&file, PT_BAD_CONFIG, &quiet)
+            : NULL;
+    pt_file_close(&file);
+    if (quiet.out_of_memory.message)
+        pt_report_no_memory(folder->findings);
+    else if (quiet.status == PT_STATUS_ERROR)
+        pt_report_again(folder->findings, quiet.first, "config.json", NULL, pt_finding_text(quiet.first));
+    pt_findings_free(&quiet);
+    return config;
+}
+
+static bool config_names_a_model(const struct pt_folder *folder)
+{
+    cJSON *config = pt_peek_at_config(folder);
+    bool named = cJSON_IsArray(pt_json_member(config, "architectures")) ||
+                 pt_json_string(config, "model_type") || pt_json_string(config, "_diffusers_version");
+    cJSON_Delete(config);
+    return named;
+}
+
+bool pt_has_model_sides(const struct pt_folder *folder)
+{
+    return has_file(folder, "config.json") &&
+           (has_file(folder, "tokenizer_config.json") || has_file(folder, "tokenizer.json") ||
+            has_file(folder, "generation_config.json") || config_names_a_model(folder));
+}

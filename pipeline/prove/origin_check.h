@@ -1,0 +1,45 @@
+/* The origin check: each file against the digest that its download recorded. A digest needs its file in
+ * order, so this reads on its own, beside the walk. */
+#ifndef PT_PIPELINE_PROVE_ORIGIN_CHECK_H
+#define PT_PIPELINE_PROVE_ORIGIN_CHECK_H
+
+#include "base/sha.h"
+#include "formats/rows/walk.h"
+#include "pipeline/open/origin.h"
+
+/* For several files, the later of two says more. Only a text file can be changed. */
+enum pt_origin_status {
+    PT_FILE_MATCHED,
+    PT_FILE_NO_RECORD,
+    PT_FILE_SKIPPED,
+    PT_FILE_CHANGED,
+    PT_FILE_MISMATCH
+};
+
+struct pt_file_origin {
+    enum pt_origin_status status;
+    struct pt_sha_text sha256, blob_id; /* empty unless it was computed */
+};
+
+struct pt_origin_check {
+    const struct pt_pack *pack;
+    struct pt_file_origin *files; /* by the pack's; NULL if there was no check. Free it */
+};
+
+/* For a pack that has an origin. The errands are for the walk to run. */
+bool pt_origin_check_begin(struct pt_origin_check *check, const struct pt_pack *pack,
+                           struct pt_errands *errands);
+/* Reports the mismatches, once the errands are done. */
+void pt_origin_check_conclude(const struct pt_origin_check *check);
+
+/* Both, for a pack that is too damaged for the proving pass. */
+bool pt_origin_check_alone(struct pt_origin_check *check, const struct pt_pack *pack,
+                           const struct pt_run *run);
+/* For pt_settle_signs(), with a check that may not have been made. */
+enum pt_vouching pt_origin_vouches(const void *context, const char *file);
+
+/* Of the weight files together; but any file's mismatch is the pack's. */
+enum pt_origin_status pt_origin_verdict(const struct pt_origin_check *check);
+const char *pt_origin_status_name(enum pt_origin_status status);
+
+#endif

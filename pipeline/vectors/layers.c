@@ -1,0 +1,208 @@
+#include "pipeline/vectors/layers.h"
+
+#include <inttypes.h>
+#include <math.h>
+
+#include "geometry/layers.h"
+#include "pipeline/open/open_model.h"
+
+#define USUAL_EPSILON 1e-6 /* transformers' default for DeepSeek-V4 */
+
+/* Close the model in either case. */
+static bool open_model(struct pt_vector_job *job, const char *family, struct pt_open_model *opened)
+{
+    const struct pt_pack *pack = job->pack;
+    const char *operation = job->operation->name;
+    if (!pack->family || (!pt_after_prefix(pack->family, family) && !pack->rules_waived))
+        return pt_fail(job->findings, PT_NOT_APPLICABLE, NULL, NULL,
+                       "%s is an operation of %s, and this pack's family is %s", operation, family,
+                       pack->family ? pack->family : "not stated");
+    if (!pt_open_model(opened, pack) || !pt_after_prefix(pack->family, family))
+        return pt_findings_ok(job->findings) &&
+               pt_fail_advised(
+                   job->findings, PT_NOT_APPLICABLE,
+                   pack->rules_waived ? "The widths come from the rules. Use a source that passes them, "
+                                        "without --no-family-rules."
+                                      : NULL,
+                   NULL, NULL,
+                   "%s needs a pack that has passed the rules of %s, and they were not applied to this one",
+                   operation, family);
+    struct pt_given_count layer = job->request.layer;
+    return !layer.given || layer.value < opened->model.layers ||
+           pt_fail(job->findings, PT_USAGE, NULL, NULL,
+                   "there is no layer %" PRIu64 ": the model's are 0 to %" PRIu64, layer.value,
+                   opened->model.layers - 1);
+}
+
+static const char *layer_prefix(struct pt_vector_job *job, const struct pt_model *model, uint64_t number)
+{
+    return pt_arena_format(&job->scratch, "%s%s%" PRIu64 ".", model->prefix->model, model->family->layers,
+                           number);
+}
+
+static uint64_t usual_attention_layer(const struct pt_model *model)
+{
+    uint64_t chosen = 0;
+    for (uint64_t number = model->layers; number > 0; number--) {
+        struct pt_layer_kind layer = pt_model_layer(model, number - 1);
+        if (layer.top_k || (layer.ratio && !pt_model_layer(model, chosen).top_k))
+            chosen = number - 1;
+    }
+    return chosen;
+}
+
+static bool is_above(double value, double bound)
+{
+    return value > bound && isfinite(value);
+}
+
+/* transformers also reads these two. The publisher's code acts as if they were 1 and true. */
+static const char *unmodelled_rope_setting(const struct pt_model *model)
+{
+    static const char *const objects[] = {"rope_scaling", "rope_parameters", "rope_scaling.compress",
+                                          "rope_parameters.compress"};
+    static const char *const keys[] = {"attention_factor", "truncate"};
+    for (size_t i = 0; i < PT_COUNT(objects) * PT_COUNT(keys); i++) {
+        const struct pt_setting *setting =
+            pt_settings_find_under(model->settings, objects[i / PT_COUNT(keys)], keys[i % PT_COUNT(keys)]);
+        if (setting && setting->kind != PT_SETTING_NULL &&
+            (setting->kind == PT_SETTING_BOOL ? !setting->count : setting->real != 1))
+            return setting->key;
+    }
+    return NULL;
+}
+
+/* A report may show the default for one of these, but an answer must not rest on it. */
+static bool check_rope_numbers(const struct pt_model *model)
+{
+    static const char *const endings[] = {"rope_theta", "freq_base", "partial_rotary_factor", "beta_fast",
+                                          "beta_slow"};
+    for (size_t i = 0; i < model->settings->list.count; i++) {
+        const struct pt_setting *setting = &model->settings->list.items[i];
+        if (setting->kind == PT_SETTING_COUNT || setting->kind == PT_SETTING_REAL ||
+            setting->kind == PT_SETTING_NULL)
+            continue;
+        for (size_t ending = 0; ending < PT_COUNT(endings); ending++) {
+            if (pt_ends_with(setting->key, endings[ending]))
+                return pt_model_refuse(model, "%s must be a number", setting->key);
+        }
+    }
+    return true;
+}
+
+static bool take_rope(const struct pt_model *model, const struct pt_rope *rope, struct pt_rotation *rotation)
+{
+    struct pt_findings *findings = model->pack->findings;
+    const char *file = model->settings->file;
+    *rotation = (struct pt_rotation){rope->width,     rope->base,     rope->factor, rope->original_context,
+                                     rope->beta_fast, rope->beta_slow};
+    if (!check_rope_numbers(model))
+        return false;
+    if (!is_above(rope->base, 1))
+        return pt_model_refuse(model, "gives the rope the base %g, and it must be above 1", rope->base);
+    if (!rope->scaling)
+        return true;
+    if (!pt_equal(rope->scaling, "yarn"))
+        return pt_fail(findings, PT_NOT_APPLICABLE, file, NULL,
+                       "scales the rope by \"%s\", and golden knows only YaRN", rope->scaling);
+    if (unmodelled_rope_setting(model))
+        return pt_fail(findings, PT_NOT_APPLICABLE, file, NULL,
+                       "sets %s, and golden knows only the publisher's YaRN", unmodelled_rope_setting(model));
+    return (is_above(rope->factor, 0) && is_above(rope->original_context, 0) &&
+            is_above(rope->beta_fast, 0) && is_above(rope->beta_slow, 0)) ||
+           pt_model_refuse(model,
+                           "gives YaRN the factor %g, the original length %g and the betas %g and %g, and "
+                           "each must be above 0",
+                           rope->factor, rope->original_context, rope->beta_fast, rope->beta_slow);
+}
+
+static bool read_epsilon(const struct pt_model *model, double *epsilon)
+{
+    const struct pt_setting *setting =
+        pt_model_stated(model, model->gguf ? "attention.layer_norm_rms_epsilon" : "rms_norm_eps");
+    *epsilon = setting ? setting->real : USUAL_EPSILON;
+    return !setting || is_above(*epsilon, 0) ||
+           pt_model_refuse(model, "%s must be a number above 0", setting->key);
+}
+
+static bool describe_attention(struct pt_vector_job *job, const struct pt_model *model,
+                               struct pt_attention_layer *layer)
+{
+    uint64_t number = job->request.layer.given ? job->request.layer.value : usual_attention_layer(model);
+    struct pt_layer_kind facts = pt_model_layer(model, number);
+    struct pt_variables variables = pt_model_layer_variables(model, PT_PART_TRUNK, number);
+    *layer = (struct pt_attention_layer){
+        .number = number,
+        .prefix = layer_prefix(job, model, number),
+        .hidden_size = pt_model_value(model, "hidden_size"),
+        .head_dim = facts.entry_values,
+        .index_head_dim = facts.index_values,
+        .overlaps = pt_formula_value("coff", &variables) == 2,
+        .keys = {facts.window, facts.ratio, facts.top_k},
+    };
+    pt_put_count(job, "layer", number);
+    return layer->prefix && take_rope(model, &facts.rope, &layer->rotation) &&
+           read_epsilon(model, &layer->epsilon);
+}
+
+bool pt_choose_attention_layer(struct pt_vector_job *job, struct pt_attention_layer *layer)
+{
+    struct pt_open_model opened = {0};
+    bool ok = open_model(job, "deepseek_v4", &opened) && describe_attention(job, &opened.model, layer);
+    pt_close_model(&opened);
+    return ok;
+}
+
+void pt_put_rotation(struct pt_vector_job *job, const struct pt_rotation *rotation)
+{
+    pt_put_count(job, "rope_width", rotation->width);
+    pt_put_real(job, "rope_base", rotation->base);
+    if (rotation->factor == 0)
+        return;
+    pt_put_real(job, "yarn_factor", rotation->factor);
+    pt_put_real(job, "yarn_original_length", rotation->original_length);
+    pt_put_real(job, "yarn_beta_fast", rotation->beta_fast);
+    pt_put_real(job, "yarn_beta_slow", rotation->beta_slow);
+}
+
+static bool describe_ple(struct pt_vector_job *job, const struct pt_model *model, struct pt_ple_layer *layer)
+{
+    uint64_t number = 0;
+    while (number < model->layers && !pt_model_ngram(model, number, &layer->ngram))
+        number++;
+    if (number == model->layers)
+        return pt_fail(job->findings, PT_NOT_APPLICABLE, NULL, NULL,
+                       "the model has no layer with an n-gram table");
+    struct pt_given_count asked = job->request.layer;
+    if (asked.given && !pt_model_ngram(model, asked.value, &layer->ngram))
+        return pt_fail(job->findings, PT_NOT_APPLICABLE, NULL, NULL,
+                       "layer %" PRIu64
+                       " has no n-gram table; counted from 0, the first that has one is layer %" PRIu64,
+                       asked.value, number);
+    number = asked.given ? asked.value : number;
+    pt_put_count(job, "layer", number);
+
+    const char *prefix = layer_prefix(job, model, number);
+    if (!prefix)
+        return false;
+    layer->channels = pt_model_value(model, "hc_count*hidden_size");
+    layer->taps = pt_model_value(model, "ple_conv_kernel_size");
+    layer->conv_name =
+        pt_arena_format(&job->scratch, "%sple%cconv1d.weight", prefix, model->gguf ? '_' : '.');
+    const char *name =
+        model->gguf ? "per_layer_token_embd.weight"
+                    : pt_arena_format(&job->scratch, "%sple.ple_embedding.ngram_embedding.weight", prefix);
+    const struct pt_tensor *table = name ? pt_pack_find(job->pack, name) : NULL;
+    bool readable = table && pt_tensor_is_decodable(table) && table->shape.rank == 2 &&
+                    table->shape.dims[0] >= layer->ngram.used_rows;
+    layer->table = readable ? table : NULL;
+    return layer->conv_name && name;
+}
+
+bool pt_choose_ple_layer(struct pt_vector_job *job, struct pt_ple_layer *layer)
+{
+    struct pt_open_model opened = {0};
+    bool ok = open_model(job, "qwen4_exp", &opened) && describe_ple(job, &opened.model, layer);
+    pt_close_model(&opened);
+    return ok;
+}
