@@ -1,8 +1,8 @@
 /* Writes a small Ryzen AI 1.9 pack with random weights, for trying packtool without a download. */
 #include <unistd.h>
 
-#include "tests/npu/builder/builder.h"
-#include "tests/npu/builder/files.h"
+#include "tests/formats/npu/builder/builder.h"
+#include "tests/formats/npu/builder/files.h"
 
 int main(int argc, char **argv)
 {

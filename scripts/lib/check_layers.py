@@ -18,8 +18,8 @@ def objection(source: str, header: str) -> str | None:
     if LAYERS.index(used) > LAYERS.index(user):
         return f"{used}/ lies above {user}/"
     # Agreement between the fast decoders and the reference means something only while they share no code.
-    if (user, used) == ("formats", "golden") and not header.startswith(GOLDEN_INTERFACE):
-        return f"formats/ may take only {', '.join(GOLDEN_INTERFACE)} from golden/"
+    if user in ("formats", "pipeline") and used == "golden" and not header.startswith(GOLDEN_INTERFACE):
+        return f"{user}/ may take only {', '.join(GOLDEN_INTERFACE)} from golden/"
     return None
 
 

@@ -19,7 +19,7 @@ build_fuzzers() {
         "-Dc_args=$flags -fsanitize-coverage-ignorelist=$PWD/tests/fuzz/unguided.txt"
     ninja -C "$fuzz_build" "${@/#/tests/fuzz/fuzz_}" >&2
     # The dictionary is every word that the parsers' sources quote.
-    grep -rhoE '"[A-Za-z_][A-Za-z0-9_.-]{1,60}"' base geometry formats | sort -u >"$fuzz_build/words"
+    grep -rhoE '"[A-Za-z_][A-Za-z0-9_.-]{1,60}"' base geometry formats pipeline | sort -u >"$fuzz_build/words"
 }
 
 # run_fuzzer ENTRY SECONDS: prints one line of figures, or else the end of the log, and then fails.

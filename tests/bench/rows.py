@@ -137,7 +137,7 @@ def verify_container(track: Track) -> bool:
 @row
 def decoders(_: Track) -> bool:
     """every decoder on one core, against ggml as packaged and as built for this processor"""
-    program = Path(packtool.BINARY).parent / "tests/codecs/bench_decode"
+    program = Path(packtool.BINARY).parent / "tests/formats/codecs/bench_decode"
     print(flush=True)
     return (
         subprocess.run([program, upstream.PACKAGED_GGML, upstream.SOURCE_GGML], check=False).returncode == 0

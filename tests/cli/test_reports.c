@@ -110,7 +110,7 @@ static struct command *verify_without_gpu(const char *option)
     return finish_packtool(start_packtool(ARGUMENTS("verify", "p", "--strict", option), hide_gpus));
 }
 
-/* With this machine's own driver, or lack of one. tests/gpu has every reason. */
+/* With this machine's own driver, or lack of one. tests/golden/gpu has every reason. */
 TEST(without_a_gpu_the_report_says_why_and_a_demand_is_exit_4)
 {
     struct model model = tiny_llama();

@@ -3,7 +3,7 @@
 #include <stdlib.h>
 
 #include "tests/faults/samples.h"
-#include "tests/sources/downloads.h"
+#include "tests/pipeline/open/downloads.h"
 
 #define HUB_ENTRY "pack/models--org--name"
 

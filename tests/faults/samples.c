@@ -1,8 +1,8 @@
 #include "tests/faults/samples.h"
 
-#include "tests/quantised/builder/affine.h"
-#include "tests/quantised/builder/scaled.h"
-#include "tests/quantised/builder/trellis.h"
+#include "tests/formats/safetensors/quantised/builder/affine.h"
+#include "tests/formats/safetensors/quantised/builder/scaled.h"
+#include "tests/formats/safetensors/quantised/builder/trellis.h"
 #include "tests/support/files.h"
 
 #define LAYER "model.layers.0."

@@ -2,7 +2,7 @@
 #ifndef PT_TESTS_FAULTS_SAMPLES_H
 #define PT_TESTS_FAULTS_SAMPLES_H
 
-#include "tests/npu/builder/builder.h"
+#include "tests/formats/npu/builder/builder.h"
 #include "tests/support/families.h"
 
 /* JSON that is written with ' for ". */

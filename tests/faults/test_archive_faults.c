@@ -1,7 +1,7 @@
 /* The nth read, write or allocation fails while an archive is imported: the archive is never blamed. */
 #include <errno.h>
 
-#include "tests/archives/sample.h"
+#include "tests/base/archive/sample.h"
 #include "tests/faults/inject.h"
 
 static void fail_each(struct fault first, const char *reason)

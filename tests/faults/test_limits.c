@@ -4,11 +4,11 @@
 #include <sys/resource.h>
 
 #include "base/memory.h"
-#include "tests/archives/builder.h"
+#include "tests/base/archive/builder.h"
 #include "tests/faults/samples.h"
-#include "tests/npu/builder/onnx.h"
-#include "tests/quantised/builder/affine.h"
-#include "tests/quantised/builder/trellis.h"
+#include "tests/formats/npu/builder/onnx.h"
+#include "tests/formats/safetensors/quantised/builder/affine.h"
+#include "tests/formats/safetensors/quantised/builder/trellis.h"
 #include "tests/support/command.h"
 #include "tests/support/safetensors.h"
 

@@ -3,8 +3,8 @@
 #include <sys/resource.h>
 
 #include "tests/faults/samples.h"
-#include "tests/quantised/builder/numbers.h"
-#include "tests/sources/downloads.h"
+#include "tests/formats/safetensors/quantised/builder/numbers.h"
+#include "tests/pipeline/open/downloads.h"
 
 /* Leaves the output as "out". */
 static void compare_runs(int status, const char *const *arguments)

@@ -3,12 +3,12 @@
 #include <ctype.h>
 #include <stdio.h>
 
+#include "tests/formats/npu/builder/builder.h"
+#include "tests/formats/safetensors/quantised/builder/affine.h"
+#include "tests/formats/safetensors/quantised/builder/scaled.h"
 #include "tests/frozen/record.h"
 #include "tests/geometry/inventories.h"
-#include "tests/gpu/samples.h"
-#include "tests/npu/builder/builder.h"
-#include "tests/quantised/builder/affine.h"
-#include "tests/quantised/builder/scaled.h"
+#include "tests/golden/gpu/samples.h"
 #include "tests/support/command.h"
 #include "tests/support/families.h"
 

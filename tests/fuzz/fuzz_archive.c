@@ -1,5 +1,5 @@
 /* Archives: their bytes as they are, or a list of members, which reaches what lies behind the checksums. */
-#include "tests/archives/builder.h"
+#include "tests/base/archive/builder.h"
 #include "tests/fuzz/entry.h"
 
 static struct bytes weights(void)

@@ -3,7 +3,7 @@
 #include <zlib.h>
 
 #include "formats/container/entries.h"
-#include "tests/formats/containers.h"
+#include "tests/formats/container/containers.h"
 #include "tests/fuzz/entry.h"
 
 bool every_digest_matches(struct pt_digest a, struct pt_digest b) __asm__("__wrap_pt_digest_equal");

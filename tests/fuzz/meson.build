@@ -5,7 +5,7 @@ fuzz_entries = {
     'sources': '../../cli/main.c', # for its table of commands
     'c_args': ['-Dmain=packtool_main', '-Wno-missing-prototypes'],
     'link_with': static_library('commands', objects: packtool.extract_all_objects(recursive: false))},
-  'container': {'sources': '../formats/containers.c', 'link_args': '-Wl,--wrap=pt_digest_equal'},
+  'container': {'sources': container_samples, 'link_args': '-Wl,--wrap=pt_digest_equal'},
   'export': {},
   'gguf': {},
   'npu': {},

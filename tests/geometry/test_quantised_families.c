@@ -1,9 +1,9 @@
 /* Where quantisation meets a family's rules: stacked experts, and EXL3's padding and ranks. */
+#include "tests/formats/safetensors/quantised/builder/affine.h"
+#include "tests/formats/safetensors/quantised/builder/scaled.h"
+#include "tests/formats/safetensors/quantised/builder/trellis.h"
+#include "tests/formats/safetensors/quantised/checks.h"
 #include "tests/geometry/inventories.h"
-#include "tests/quantised/builder/affine.h"
-#include "tests/quantised/builder/scaled.h"
-#include "tests/quantised/builder/trellis.h"
-#include "tests/quantised/checks.h"
 #include "tests/support/families.h"
 
 enum { ROWS = 48, COLUMNS = 160 };

@@ -4,7 +4,7 @@ from pathlib import Path
 
 from interop import packtool, upstream
 
-BUILDER = Path(packtool.BINARY).parent / "tests/npu/make-npu-pack"
+BUILDER = Path(packtool.BINARY).parent / "tests/formats/npu/make-npu-pack"
 
 
 def build(folder: Path, *options: str | Path) -> Path:

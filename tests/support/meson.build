@@ -17,3 +17,8 @@ support_dep = declare_dependency(
 # own reader of TAP counts as a failure.
 # The ordinary tests keep off a developer's GPU.
 tap = {'env': {'CMOCKA_MESSAGE_OUTPUT': 'TAP', 'CUDA_VISIBLE_DEVICES': '-1'}, 'depends': packtool, 'timeout': 300}
+
+failing_allocations = {
+  'sources': files('allocations.c'),
+  'link_args': '-Wl,--wrap=malloc,--wrap=calloc,--wrap=realloc,--wrap=reallocarray,--wrap=aligned_alloc',
+}

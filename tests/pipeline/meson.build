@@ -1,0 +1,5 @@
+subdir('open')
+subdir('prove')
+subdir('export')
+subdir('diff')
+subdir('vectors')

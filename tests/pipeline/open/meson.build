@@ -1,0 +1,8 @@
+downloads_dep = declare_dependency(
+  link_with: static_library('downloads', 'downloads.c', dependencies: support_dep),
+  dependencies: support_dep)
+
+foreach name : ['choice', 'companions', 'discover', 'downloads', 'hub_cache', 'origin']
+  test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: downloads_dep),
+    suite: 'open', kwargs: tap)
+endforeach
