@@ -1,43 +1,28 @@
-/* JSON through cJSON, with its leniency fenced off: the text is checked before cJSON sees it. */
+/* Small JSON documents, as cJSON trees that the scanner builds. cJSON forgets whether a number was written 1
+ * or 1.0, so each number keeps its spelling in `valuestring`. NaN and Infinity keep theirs too, but are empty
+ * arrays, which no caller takes for a number or for null. Likewise in the dialect PT_JSON_COUNTS, a number
+ * with a sign, a fraction or an exponent is an empty object. Safe on any thread. */
 #ifndef PT_BASE_JSON_H
 #define PT_BASE_JSON_H
-
-#include <stdint.h>
 
 #include <cJSON.h>
 
 #include "base/file.h"
+#include "base/json_scanner.h"
 #include "base/text.h"
-
-/* cJSON holds numbers as doubles, so only these are exact. */
-#define PT_JSON_MAX_INTEGER (((uint64_t)1 << 53) - 1)
 
 #define PT_JSON_MAX_FILE_BYTES ((uint64_t)100000000)
 
-enum pt_json_dialect {
-    /* RFC 8259, for headers. cJSON cannot tell 2.0 from 2, so a number with a sign, a fraction or an exponent
-     * is read as {}, which no caller takes for a count. */
-    PT_JSON_COUNTS,
-    /* What Python and editors write: also a BOM, UTF-16, and NaN and Infinity, which are read as no number.
-     */
-    PT_JSON_CONFIG,
-    /* The same, but \u0000 is read as a run of PT_JSON_NUL_MARK, not as U+FFFD, which a token may well hold.
-     */
-    PT_JSON_TOKENS,
-};
+/* The scanner's next value, for the caller to cJSON_Delete(); NULL after a fault. */
+cJSON *pt_json_take_tree(struct pt_json_scanner *json);
+/* Appends `item` to an object, or with no key to an array, and returns it. If that fails, or `item` is NULL,
+ * the scan ends as out of memory and the result is NULL. */
+cJSON *pt_json_attach(struct pt_json_scanner *json, cJSON *parent, const char *key, cJSON *item);
 
-/* No UTF-8 text has this byte. */
-#define PT_JSON_NUL_MARK '\xFF'
-
-/* Who to blame for bad text: "FILE: WHAT is not valid JSON: ..." under `code`. */
-struct pt_json_origin {
-    struct pt_findings *findings;
-    enum pt_code code;
-    const char *file, *what;
-};
-
-/* Parses one object, for the caller to cJSON_Delete(). `text` is changed, and must be followed by a NUL.
- * cJSON has global state, so call this on one thread only. */
+/* A whole text that is any one value, for the caller to cJSON_Delete(). See pt_json_scan() for `text`. */
+cJSON *pt_json_parse_value(char *text, size_t size, enum pt_json_dialect dialect,
+                           struct pt_json_origin origin);
+/* The same, but it must be an object. */
 cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, struct pt_json_origin origin);
 /* The same for a whole file in the config dialect. */
 cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);

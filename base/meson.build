@@ -20,7 +20,8 @@ base_dep = declare_dependency(
   link_with: static_library('base',
     'archive/kind.c', 'archive/members.c', 'archive/spool.c', 'archive/stream.c', 'archive/tree.c',
     'archive/zip_record.c',
-    'correlation.c', 'cursor.c', 'protobuf.c', 'file.c', 'findings.c', 'folder.c', 'hash.c', 'json.c', 'json_writer.c', 'memory.c',
+    'correlation.c', 'cursor.c', 'protobuf.c', 'file.c', 'findings.c', 'folder.c', 'hash.c',
+    'json.c', 'json_scanner.c', 'json_writer.c', 'memory.c',
     'output_access.c', 'output_aside.c', 'output_file.c', 'output_folder.c', 'output_merge.c', 'output_steps.c', 'sha.c', 'text.c', 'threads.c',
     c_args: base_args, dependencies: base_uses),
   dependencies: base_uses)
