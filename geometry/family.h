@@ -79,7 +79,7 @@ struct pt_prefix {
 };
 
 /* Weights beside the language model, which a pack has whole or not at all. */
-struct pt_annex {
+struct pt_submodel {
     const struct pt_rule_set *rule_sets;
     enum pt_part { PT_PART_TRUNK, PT_PART_DRAFT, PT_PART_VISION, PT_PART_COUNT } part;
     const char *prefixes[5]; /* the first that a name starts with; with none, its layers follow the trunk's */
@@ -111,8 +111,8 @@ struct pt_family {
     const struct pt_default *defaults; /* a name that is no dimension is a switch */
     const struct pt_default *numbers;  /* whole numbers of config.json that are no facts; may be NULL */
     const struct pt_rule_set *rule_sets;
-    const struct pt_runtime *runtime; /* NULL if GGUF and the config cannot be made from each other */
-    const struct pt_annex *annexes;   /* may be NULL, like what follows */
+    const struct pt_runtime *runtime;    /* NULL if GGUF and the config cannot be made from each other */
+    const struct pt_submodel *submodels; /* may be NULL, like what follows */
     /* Checks the settings that formulas cannot, and sets the variables that follow from them. */
     bool (*derive)(struct pt_model *model);
     /* Adds the facts that are no dimensions. */

@@ -240,9 +240,10 @@ static bool derive(struct pt_model *model)
 static void discount_draft_blocks(struct reading *reading)
 {
     const struct pt_model *model = reading->model;
-    for (const struct pt_annex *annex = model->family->annexes; annex && annex->rule_sets; annex++) {
-        if (!annex->prefixes[0] &&
-            reading->named_layers == model->layers + pt_model_value(model, annex->layer_count))
+    for (const struct pt_submodel *submodel = model->family->submodels; submodel && submodel->rule_sets;
+         submodel++) {
+        if (!submodel->prefixes[0] &&
+            reading->named_layers == model->layers + pt_model_value(model, submodel->layer_count))
             reading->named_layers = model->layers;
     }
 }

@@ -137,7 +137,7 @@ static const struct pt_rule_set rule_sets[] = {{.forms = {pt_decoder_ends}},
                                                PT_END_OF_SETS};
 static const struct pt_rule_set draft_sets[] = {LAYER_SETS, {.forms = {draft}}, PT_END_OF_SETS};
 
-static const struct pt_annex annexes[] = {
+static const struct pt_submodel submodels[] = {
     {draft_sets, PT_PART_DRAFT, .layers = "layers.", .layer_count = "num_nextn_predict_layers"},
     {0},
 };
@@ -159,6 +159,6 @@ const struct pt_family pt_deepseek_v3_family = {
     .defaults = defaults,
     .numbers = numbers,
     .rule_sets = rule_sets,
-    .annexes = annexes,
+    .submodels = submodels,
     .derive = pt_check_chosen_experts,
 };

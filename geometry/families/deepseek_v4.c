@@ -203,7 +203,7 @@ static const struct pt_rule_set draft_sets[] = {
 };
 /* clang-format on */
 
-static const struct pt_annex annexes[] = {
+static const struct pt_submodel submodels[] = {
     {draft_sets, PT_PART_DRAFT, {"mtp."}, "", .layer_count = "mtp_blocks"}, {0}};
 
 static const char *const layer_types[] = {"sliding_attention", "compressed_sparse_attention",
@@ -381,7 +381,7 @@ const struct pt_family pt_deepseek_v4_family = {
     .defaults = defaults,
     .numbers = numbers,
     .rule_sets = rule_sets,
-    .annexes = annexes,
+    .submodels = submodels,
     .derive = derive,
     .witness = witness,
     .derive_layer = derive_layer,

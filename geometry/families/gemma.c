@@ -81,7 +81,7 @@ static const struct pt_rule_set gemma3_rule_sets[] = {
 static const struct pt_rule_set tower_sets[] = {{.forms = {tower}}, PT_END_OF_SETS};
 static const struct pt_rule_set projector_sets[] = {{.forms = {projector}}, PT_END_OF_SETS};
 
-static const struct pt_annex annexes[] = {
+static const struct pt_submodel submodels[] = {
     {tower_sets,
      PT_PART_VISION,
      {"vision_tower.vision_model.", "model.vision_tower.vision_model.", "vision_tower.",
@@ -189,6 +189,6 @@ const struct pt_family pt_gemma3_family = {
     .dimensions = pt_decoder_dimensions,
     .defaults = gemma3_defaults,
     .rule_sets = gemma3_rule_sets,
-    .annexes = annexes,
+    .submodels = submodels,
     .runtime = &gemma3_runtime,
 };

@@ -200,7 +200,7 @@ static const struct pt_rule_set rule_sets[] = {
 static const struct pt_rule_set draft_sets[] = {BODY_SETS, {.forms = {draft}}, PT_END_OF_SETS};
 static const struct pt_rule_set tower_sets[] = {{.forms = {tower}}, PT_END_OF_SETS};
 
-static const struct pt_annex annexes[] = {
+static const struct pt_submodel submodels[] = {
     {draft_sets, PT_PART_DRAFT, {"mtp."}, "layers.", .layer_count = "mtp_num_hidden_layers"},
     {tower_sets,
      PT_PART_VISION,
@@ -327,7 +327,7 @@ static void witness(const struct pt_model *model)
     .defaults = defaults, \
     .numbers = numbers, \
     .rule_sets = rule_sets, \
-    .annexes = annexes, \
+    .submodels = submodels, \
     .derive = pt_qwen4_exp_derive, \
     .witness = witness, \
     .derive_layer = pt_qwen4_exp_derive_layer, \

@@ -1,4 +1,4 @@
-/* The families with experts, fused projections or annexes: every rule, from safetensors and from GGUF. */
+/* The families with experts, fused projections or submodels: every rule, from safetensors and from GGUF. */
 #include "tests/geometry/inventories.h"
 #include "tests/support/command.h"
 
@@ -337,7 +337,7 @@ TEST(settings_that_are_refused_or_change_the_rules)
     }
 }
 
-TEST(an_annex_is_whole_or_absent)
+TEST(a_submodel_is_whole_or_absent)
 {
     static const char *const rows[][2] = {{"deepseek_v3", "layers.4."}, {"deepseek_v4", "mtp."},
                                           {"qwen4_exp", "mtp."},        {"qwen4_exp", ".visual."},
@@ -426,6 +426,6 @@ RUN(CASE(each_rule_broken_alone_is_caught), CASE(all_rules_broken_together_are_e
     CASE(gguf_s_other_ways_to_store_experts), CASE(a_stack_that_is_short_or_no_stack),
     CASE(experts_in_a_dense_architecture_have_no_rules), CASE(a_layer_keeps_to_one_form_of_its_experts),
     CASE(phi3_may_hold_its_projections_apart), CASE(settings_that_are_refused_or_change_the_rules),
-    CASE(an_annex_is_whole_or_absent), CASE(mlx_has_a_convolution_s_channels_last),
+    CASE(a_submodel_is_whole_or_absent), CASE(mlx_has_a_convolution_s_channels_last),
     CASE(waived_rules_are_recorded_in_the_container), CASE(gemma3_may_list_one_token_that_has_no_row),
     CASE(a_norm_of_zeros_is_suspect_unless_one_is_added_to_it))
