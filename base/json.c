@@ -63,9 +63,11 @@ static cJSON *take_literal(struct pt_json_scanner *json)
 static cJSON *take_container(struct pt_json_scanner *json, char bracket)
 {
     cJSON *container = bracket == '{' ? cJSON_CreateObject() : cJSON_CreateArray();
-    const char *key = NULL;
+    if (!container)
+        stop_for_memory(json);
     pt_json_enter(json, bracket);
-    while (container && (bracket == '{' ? (key = pt_json_next_key(json)) != NULL : pt_json_next_item(json)))
+    for (const char *key = NULL;
+         bracket == '{' ? (key = pt_json_next_key(json)) != NULL : pt_json_next_item(json);)
         pt_json_attach(json, container, key, pt_json_take_tree(json));
     return container;
 }
@@ -107,12 +109,15 @@ cJSON *pt_json_parse_value(char *text, size_t size, enum pt_json_dialect dialect
     return keep_if_finished(&json, pt_json_take_tree(&json));
 }
 
+static cJSON *take_whole_object(struct pt_json_scanner *json)
+{
+    return keep_if_finished(json, take_container(json, '{'));
+}
+
 cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, struct pt_json_origin origin)
 {
     struct pt_json_scanner json = scan_after_mark(text, size, dialect, origin);
-    if (pt_json_peek(&json) != '{')
-        pt_json_enter(&json, '{'); /* which refuses it */
-    return keep_if_finished(&json, pt_json_take_tree(&json));
+    return take_whole_object(&json);
 }
 
 /* Rewrites UTF-16 as ASCII. JSON's own escapes are UTF-16 units, so no pairing of surrogates is needed. */
@@ -148,31 +153,40 @@ bool pt_json_load_text(const struct pt_file *file, struct pt_text *text)
     return !text->failed;
 }
 
-cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
+bool pt_json_scan_file(struct pt_json_scanner *json, const struct pt_file *file, enum pt_code code,
+                       struct pt_findings *findings)
 {
     struct pt_text text = {.findings = findings};
-    struct pt_json_origin origin = {findings, code, file->name, "the file"};
-    cJSON *root =
-        pt_json_load_text(file, &text) ? pt_json_parse(text.data, text.size, PT_JSON_CONFIG, origin) : NULL;
-    pt_text_free(&text);
+    if (!pt_json_load_text(file, &text)) {
+        pt_text_free(&text);
+        return false;
+    }
+    *json = scan_after_mark(text.data, text.size, PT_JSON_CONFIG,
+                            (struct pt_json_origin){findings, code, file->name, "the file"});
+    return true;
+}
+
+cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
+{
+    struct pt_json_scanner json;
+    if (!pt_json_scan_file(&json, file, code, findings))
+        return NULL;
+    cJSON *root = take_whole_object(&json);
+    free(json.start);
     return root;
 }
 
 bool pt_json_check_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
 {
-    struct pt_text text = {.findings = findings};
+    struct pt_json_scanner json;
     if (file->size > PT_JSON_MAX_FILE_BYTES)
         return true;
-    bool ok = pt_json_load_text(file, &text);
-    if (ok) {
-        struct pt_json_scanner json =
-            scan_after_mark(text.data, text.size, PT_JSON_CONFIG,
-                            (struct pt_json_origin){findings, code, file->name, "the file"});
-        json.allows_lone_surrogates = true;
-        pt_json_skip(&json);
-        ok = pt_json_finish(&json);
-    }
-    pt_text_free(&text);
+    if (!pt_json_scan_file(&json, file, code, findings))
+        return false;
+    json.allows_lone_surrogates = true;
+    pt_json_skip(&json);
+    bool ok = pt_json_finish(&json);
+    free(json.start);
     return ok;
 }
 

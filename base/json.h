@@ -13,6 +13,10 @@
 
 #define PT_JSON_MAX_FILE_BYTES ((uint64_t)100000000)
 
+/* Starts to scan a whole file in the config dialect. If this succeeds, free() the scanner's `start`. */
+bool pt_json_scan_file(struct pt_json_scanner *json, const struct pt_file *file, enum pt_code code,
+                       struct pt_findings *findings);
+
 /* The scanner's next value, for the caller to cJSON_Delete(); NULL after a fault. */
 cJSON *pt_json_take_tree(struct pt_json_scanner *json);
 /* Appends `item` to an object, or with no key to an array, and returns it. If that fails, or `item` is NULL,
@@ -27,8 +31,8 @@ cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, stru
 /* The same for a whole file in the config dialect. */
 cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);
 
-/* Checks that a file is one value in that dialect, and builds nothing, as a tokenizer may have millions. One
- * past the limit passes unread. */
+/* Checks that a file is one value in that dialect, and builds no tree. A file past the limit passes unread.
+ */
 bool pt_json_check_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);
 /* A JSON file's text, into an empty `text`. UTF-16 becomes ASCII with escapes. */
 bool pt_json_load_text(const struct pt_file *file, struct pt_text *text);

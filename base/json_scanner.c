@@ -80,6 +80,16 @@ void pt_json_enter(struct pt_json_scanner *json, char bracket)
     json->is_first = true;
 }
 
+bool pt_json_enter_if(struct pt_json_scanner *json, char bracket)
+{
+    bool comes_next = pt_json_peek(json) == bracket;
+    if (comes_next)
+        pt_json_enter(json, bracket);
+    else
+        pt_json_skip(json);
+    return comes_next;
+}
+
 static inline bool has_more(struct pt_json_scanner *json, char closing_bracket)
 {
     bool is_first = json->is_first;
@@ -192,6 +202,14 @@ static char *take_string(struct pt_json_scanner *json, const char *problem)
 char *pt_json_take_string(struct pt_json_scanner *json)
 {
     return take_string(json, "something other than a string");
+}
+
+char *pt_json_take_string_if(struct pt_json_scanner *json)
+{
+    if (pt_json_peek(json) == '"')
+        return take_string(json, syntax_error);
+    pt_json_skip(json);
+    return NULL;
 }
 
 char *pt_json_next_key(struct pt_json_scanner *json)

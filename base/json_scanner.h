@@ -56,6 +56,8 @@ char pt_json_peek(struct pt_json_scanner *json);
 
 /* Passes `bracket`, which is '{' or '['. */
 void pt_json_enter(struct pt_json_scanner *json, char bracket);
+/* The same if that comes next. Any other value is skipped. */
+bool pt_json_enter_if(struct pt_json_scanner *json, char bracket);
 /* Whether the array has another item. If not, its bracket is passed. */
 bool pt_json_next_item(struct pt_json_scanner *json);
 /* The same for an object: the next member's key, or NULL. */
@@ -63,6 +65,8 @@ char *pt_json_next_key(struct pt_json_scanner *json);
 
 /* The string lies in the text, and is empty after a fault. */
 char *pt_json_take_string(struct pt_json_scanner *json);
+/* The same if a string comes next. Any other value is skipped, and gives NULL. */
+char *pt_json_take_string_if(struct pt_json_scanner *json);
 /* Checks and passes any value. */
 void pt_json_skip(struct pt_json_scanner *json);
 /* Passes any value. True if it is written in digits alone, and is at most PT_JSON_MAX_INTEGER. */

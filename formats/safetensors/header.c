@@ -4,7 +4,6 @@
 
 #include "base/bytes.h"
 #include "base/json.h"
-#include "formats/safetensors/usual.h"
 
 struct parser {
     const struct pt_file *file;
@@ -16,45 +15,83 @@ struct parser {
 enum { DTYPE, SHAPE, OFFSETS, FIELD_COUNT };
 static const char *const field_names[FIELD_COUNT] = {"dtype", "shape", "data_offsets"};
 
+/* A value that should be a list of counts. */
+struct counts {
+    size_t size; /* may exceed the room in `items`; 0 if it is no list */
+    bool are_counts;
+    uint64_t items[PT_MAX_RANK];
+};
+
+/* What the header says of one tensor, before it is judged. */
+struct fields {
+    bool found[FIELD_COUNT];
+    const char *repeated; /* the first field that came twice, or NULL */
+    const char *dtype;    /* NULL if it is no string */
+    struct counts shape, offsets;
+};
+
+static void take_counts(struct pt_json_scanner *json, struct counts *counts)
+{
+    counts->size = 0;
+    counts->are_counts = pt_json_enter_if(json, '[');
+    for (bool is_list = counts->are_counts; is_list && pt_json_next_item(json); counts->size++)
+        counts->are_counts &= pt_json_take_count(json, &counts->items[counts->size % PT_MAX_RANK]);
+}
+
+static void take_field(struct pt_json_scanner *json, size_t field, struct fields *fields)
+{
+    if (field >= FIELD_COUNT) {
+        pt_json_skip(json);
+        return;
+    }
+    if (fields->found[field] && !fields->repeated)
+        fields->repeated = field_names[field];
+    fields->found[field] = true;
+    if (field == DTYPE)
+        fields->dtype = pt_json_take_string_if(json);
+    else
+        take_counts(json, field == SHAPE ? &fields->shape : &fields->offsets);
+}
+
 /* An entry is an object, or the same three values as an array. */
-static bool find_fields(const struct parser *parser, const cJSON *member, const cJSON *fields[FIELD_COUNT])
+static bool take_fields(const struct parser *parser, struct pt_json_scanner *json, const char *name,
+                        struct fields *fields)
 {
     const char *file = parser->file->name;
-    bool positional = cJSON_IsArray(member) && cJSON_GetArraySize(member) == FIELD_COUNT;
-    if (!positional && !cJSON_IsObject(member))
-        return pt_fail(parser->findings, PT_BAD_HEADER, file, member->string,
-                       "is not described by an object");
-    int position = 0;
-    for (const cJSON *field = member->child; field; field = field->next, position++) {
-        for (int i = 0; i < FIELD_COUNT; i++) {
-            if (positional ? i != position : !pt_equal(field->string, field_names[i]))
-                continue;
-            if (fields[i])
-                return pt_fail(parser->findings, PT_DUPLICATE_KEY, file, member->string, "has %s twice",
-                               field_names[i]);
-            fields[i] = field;
+    size_t field = 0;
+    memset(fields, 0, offsetof(struct fields, shape.items));
+    if (pt_json_peek(json) == '{') {
+        pt_json_enter(json, '{');
+        for (const char *key; (key = pt_json_next_key(json)); take_field(json, field, fields)) {
+            for (field = 0; field < FIELD_COUNT && !pt_equal(key, field_names[field]);)
+                field++;
         }
+    } else {
+        for (bool is_list = pt_json_enter_if(json, '['); is_list && pt_json_next_item(json);)
+            take_field(json, field++, fields);
+        if (field != FIELD_COUNT)
+            return pt_fail(parser->findings, PT_BAD_HEADER, file, name, "is not described by an object");
     }
-    for (int i = 0; i < FIELD_COUNT; i++) {
-        if (!fields[i])
-            return pt_fail(parser->findings, PT_BAD_HEADER, file, member->string, "has no %s",
-                           field_names[i]);
+    if (fields->repeated)
+        return pt_fail(parser->findings, PT_DUPLICATE_KEY, file, name, "has %s twice", fields->repeated);
+    for (field = 0; field < FIELD_COUNT; field++) {
+        if (!fields->found[field])
+            return pt_fail(parser->findings, PT_BAD_HEADER, file, name, "has no %s", field_names[field]);
     }
     return true;
 }
 
-static bool read_shape(const struct parser *parser, const cJSON *field, struct pt_tensor *tensor)
+static bool read_shape(const struct parser *parser, const struct counts *dims, struct pt_tensor *tensor)
 {
     const char *file = parser->file->name;
-    uint64_t dims[PT_MAX_RANK];
-    size_t rank = 0;
-    if (cJSON_IsArray(field) && cJSON_GetArraySize(field) > PT_MAX_RANK)
+    if (dims->size > PT_MAX_RANK)
         return pt_fail(parser->findings, PT_LIMIT_EXCEEDED, file, tensor->name,
-                       "has %d axes, and the limit is %d", cJSON_GetArraySize(field), PT_MAX_RANK);
-    if (!pt_json_counts(field, dims, PT_MAX_RANK, &rank))
+                       "has %zu axes, and the limit is %d", dims->size, PT_MAX_RANK);
+    if (!dims->are_counts)
         return pt_fail(parser->findings, PT_BAD_HEADER, file, tensor->name,
                        "has a shape that is not a list of whole numbers below 2^53");
-    tensor->shape = (struct pt_shape){(unsigned)rank, pt_arena_copy(parser->arena, dims, rank, sizeof *dims)};
+    tensor->shape = (struct pt_shape){
+        (unsigned)dims->size, pt_arena_copy(parser->arena, dims->items, dims->size, sizeof *dims->items)};
     if (!tensor->shape.dims)
         return false;
     return pt_shape_elements(tensor->shape, &tensor->elements) ||
@@ -62,11 +99,11 @@ static bool read_shape(const struct parser *parser, const cJSON *field, struct p
                    "has shape %s, whose size overflows 64 bits", pt_shape_text(tensor->shape).text);
 }
 
-static bool read_offsets(const struct parser *parser, const cJSON *field, struct pt_header_entry *entry)
+static bool read_offsets(const struct parser *parser, const struct counts *field,
+                         struct pt_header_entry *entry)
 {
-    uint64_t offsets[2];
-    size_t count = 0;
-    if (!pt_json_counts(field, offsets, 2, &count) || count != 2)
+    const uint64_t *offsets = field->items;
+    if (!field->are_counts || field->size != 2)
         return pt_fail(parser->findings, PT_BAD_HEADER, parser->file->name, entry->tensor.name,
                        "has data_offsets that are not two whole numbers below 2^53");
     if (offsets[1] < offsets[0])
@@ -78,14 +115,13 @@ static bool read_offsets(const struct parser *parser, const cJSON *field, struct
     return true;
 }
 
-static bool read_dtype(const struct parser *parser, const cJSON *field, struct pt_header_entry *entry)
+static bool read_dtype(const struct parser *parser, const char *dtype, struct pt_header_entry *entry)
 {
     struct pt_tensor *tensor = &entry->tensor;
     const char *file = parser->file->name;
-    if (!cJSON_IsString(field))
+    if (!dtype)
         return pt_fail(parser->findings, PT_BAD_HEADER, file, tensor->name,
                        "has a dtype that is not a string");
-    const char *dtype = field->valuestring;
     if (!pt_type_from_name(dtype, &tensor->type) || pt_codec_of_type(tensor->type) != PT_CODEC_PLAIN) {
         tensor->codec = PT_CODEC_OPAQUE;
         tensor->opaque.type_name = pt_arena_format(parser->arena, "%.32s", dtype);
@@ -105,30 +141,31 @@ static bool read_dtype(const struct parser *parser, const cJSON *field, struct p
     return true;
 }
 
-static bool read_entry(const struct parser *parser, const cJSON *member)
+static bool read_entry(const struct parser *parser, struct pt_json_scanner *json, const char *name)
 {
-    const cJSON *fields[FIELD_COUNT] = {0};
-    struct pt_header_entry entry = {.tensor.name = pt_arena_string(parser->arena, member->string)};
-    if (!entry.tensor.name || !find_fields(parser, member, fields) ||
-        !read_shape(parser, fields[SHAPE], &entry.tensor) || !read_offsets(parser, fields[OFFSETS], &entry) ||
-        !read_dtype(parser, fields[DTYPE], &entry))
+    struct fields fields;
+    if (!take_fields(parser, json, name, &fields) || json->failed)
         return false;
-    struct pt_header_entry *added = PT_APPEND(&parser->header->entries, parser->findings);
-    if (added)
-        *added = entry;
-    return added != NULL;
+    struct pt_header_entry *entry = PT_APPEND(&parser->header->entries, parser->findings);
+    if (!entry)
+        return false;
+    entry->tensor.name = pt_arena_string(parser->arena, name);
+    bool ok = entry->tensor.name && read_shape(parser, &fields.shape, &entry->tensor) &&
+              read_offsets(parser, &fields.offsets, entry) && read_dtype(parser, fields.dtype, entry);
+    parser->header->entries.count -= !ok;
+    return ok;
 }
 
-static void check_metadata(const struct parser *parser, const cJSON *metadata)
+static void check_metadata(const struct parser *parser, struct pt_json_scanner *json)
 {
-    if (!cJSON_IsObject(metadata) && !cJSON_IsNull(metadata)) {
+    bool is_null = pt_json_peek(json) == 'n';
+    bool is_object = pt_json_enter_if(json, '{');
+    if (!is_object && !is_null)
         pt_report(parser->findings, PT_BAD_HEADER, parser->file->name, NULL, "__metadata__ is not an object");
-        return;
-    }
-    for (const cJSON *member = metadata->child; member; member = member->next) {
-        if (!cJSON_IsString(member))
+    for (const char *key; is_object && (key = pt_json_next_key(json));) {
+        if (!pt_json_take_string_if(json))
             pt_report(parser->findings, PT_BAD_HEADER, parser->file->name, NULL,
-                      "the value of %s in __metadata__ is not a string", member->string);
+                      "the value of %s in __metadata__ is not a string", key);
     }
 }
 
@@ -211,40 +248,52 @@ static bool find_data(const struct parser *parser)
     return true;
 }
 
-static void read_members(const struct parser *parser, const cJSON *root)
+static void read_members(const struct parser *parser, struct pt_json_scanner *json)
 {
     bool has_metadata = false;
-    for (const cJSON *member = root->child; member; member = member->next) {
-        if (!pt_equal(member->string, "__metadata__")) {
-            parser->header->complete &= read_entry(parser, member);
+    pt_json_enter(json, '{');
+    for (const char *name; (name = pt_json_next_key(json));) {
+        if (!pt_equal(name, "__metadata__")) {
+            parser->header->complete &= read_entry(parser, json, name);
             continue;
         }
         if (has_metadata)
             pt_report(parser->findings, PT_DUPLICATE_KEY, parser->file->name, NULL,
                       "the header has __metadata__ twice");
         has_metadata = true;
-        check_metadata(parser, member);
+        check_metadata(parser, json);
     }
 }
 
+/* Free the scanner's `start` if this succeeds. */
+static bool start_scan(const struct parser *parser, struct pt_json_scanner *json)
+{
+    if (!find_data(parser))
+        return false;
+    size_t size = parser->header->data_start - sizeof(uint64_t);
+    char *text = pt_file_load(parser->file, sizeof(uint64_t), size, parser->findings);
+    struct pt_json_origin origin = {parser->findings, PT_BAD_HEADER, parser->file->name, "the header"};
+    if (text)
+        *json = pt_json_scan(text, size, PT_JSON_COUNTS, origin);
+    return text != NULL;
+}
+
+/* Text that turns out not to be JSON says nothing of tensors, so their faults are held back to the end. */
 static bool read_entries(const struct parser *parser)
 {
-    uint64_t start = sizeof(uint64_t);
-    uint64_t length = parser->header->data_start - start;
-    char *text = pt_file_load(parser->file, start, length, parser->findings);
-    bool ok = text && pt_read_usual_header(text, length, parser->arena, parser->header);
-    if (text && !ok) {
+    struct pt_json_scanner json;
+    if (!start_scan(parser, &json))
+        return false;
+    struct pt_findings held;
+    pt_findings_init(&held, NULL);
+    read_members(&(struct parser){parser->file, parser->arena, &held, parser->header}, &json);
+    bool ok = pt_json_finish(&json);
+    for (const struct pt_finding *fault = held.first; ok && fault; fault = fault->next)
+        pt_report(parser->findings, fault->code, fault->file, fault->tensor, "%s", pt_finding_text(fault));
+    if (!ok)
         parser->header->entries.count = 0;
-        struct pt_json_origin origin = {parser->findings, PT_BAD_HEADER, parser->file->name, "the header"};
-        cJSON *root = pt_file_read(parser->file, start, text, length, parser->findings)
-                          ? pt_json_parse(text, length, PT_JSON_COUNTS, origin)
-                          : NULL;
-        ok = root != NULL;
-        if (ok)
-            read_members(parser, root);
-        cJSON_Delete(root);
-    }
-    free(text);
+    pt_findings_free(&held);
+    free(json.start);
     return ok;
 }
 
@@ -253,7 +302,7 @@ bool pt_safetensors_read_header(const struct pt_file *file, struct pt_arena *are
 {
     *header = (struct pt_safetensors_header){.complete = true};
     struct parser parser = {file, arena, arena->findings, header};
-    if (!find_data(&parser) || !read_entries(&parser)) {
+    if (!read_entries(&parser)) {
         header->complete = false;
         return false;
     }

@@ -3,7 +3,6 @@
 #include "base/folder.h"
 #include "base/json.h"
 #include "formats/files/part_name.h"
-#include "formats/safetensors/usual.h"
 
 bool pt_add_name(pt_name_list *names, const char *name, struct pt_findings *findings)
 {
@@ -74,51 +73,79 @@ static bool settle_files(struct pt_index *index, struct pt_findings *findings)
 
 static bool settle_entries(struct pt_index *index, struct pt_findings *findings)
 {
+    if (index->entries.count == 0)
+        return pt_fail(findings, PT_BAD_INDEX, index->name, NULL, "has no weight_map, or an empty one");
+    struct pt_index_entry *entries = index->entries.items;
+    size_t mapped = 0;
     bool ok = true;
-    pt_sort(index->entries.items, index->entries.count, sizeof(struct pt_index_entry), pt_compare_names);
-    for (size_t i = 1; i < index->entries.count; i++) {
-        if (pt_equal(index->entries.items[i - 1].tensor, index->entries.items[i].tensor))
-            ok = pt_fail(findings, PT_DUPLICATE_KEY, index->name, index->entries.items[i].tensor,
-                         "is listed twice");
+    for (size_t i = 0; i < index->entries.count; i++) {
+        if (entries[i].file)
+            entries[mapped++] = entries[i];
+        else
+            ok = pt_fail(findings, PT_BAD_INDEX, index->name, entries[i].tensor,
+                         "is not mapped to a file name");
+    }
+    index->entries.count = mapped;
+    pt_sort(entries, mapped, sizeof *entries, pt_compare_names);
+    for (size_t i = 1; i < mapped; i++) {
+        if (pt_equal(entries[i - 1].tensor, entries[i].tensor))
+            ok = pt_fail(findings, PT_DUPLICATE_KEY, index->name, entries[i].tensor, "is listed twice");
     }
     return settle_files(index, findings) && ok;
 }
 
-static bool read_weight_map(struct pt_index *index, const cJSON *map, struct pt_arena *arena,
-                            struct pt_findings *findings)
+/* `file` is NULL for a value that is no string, which settle_entries() reports. */
+static bool add_entry(struct pt_index *index, const char *tensor, const char *file, struct pt_arena *arena)
 {
-    if (!cJSON_IsObject(map) || !map->child)
-        return pt_fail(findings, PT_BAD_INDEX, index->name, NULL, "has no weight_map, or an empty one");
-    bool ok = true;
-    for (const cJSON *member = map->child; member; member = member->next)
-        ok &= cJSON_IsString(member) ? pt_index_add(index, member->string, member->valuestring, arena)
-                                     : pt_fail(findings, PT_BAD_INDEX, index->name, member->string,
-                                               "is not mapped to a file name");
-    return settle_entries(index, findings) && ok;
+    pt_name_list *files = &index->files;
+    while (file && file[0] == '.' && file[1] == '/')
+        file += 2;
+    /* Neighbours are nearly always in one file, so this keeps the list of names short. */
+    if (file && (files->count == 0 || !pt_equal(files->items[files->count - 1], file)) &&
+        !pt_add_name(files, pt_arena_string(arena, file), arena->findings))
+        return false;
+    tensor = pt_arena_string(arena, tensor);
+    struct pt_index_entry *entry = tensor ? PT_APPEND(&index->entries, arena->findings) : NULL;
+    if (entry)
+        *entry = (struct pt_index_entry){tensor, file ? files->items[files->count - 1] : NULL};
+    return entry != NULL;
+}
+
+/* As in Python, a repeated key replaces the earlier one. */
+static void read_member(struct pt_index *index, struct pt_json_scanner *json, const char *key,
+                        struct pt_arena *arena)
+{
+    if (pt_equal(key, "weight_map")) {
+        index->entries.count = index->files.count = 0;
+        bool is_object = pt_json_enter_if(json, '{');
+        for (const char *tensor; is_object && (tensor = pt_json_next_key(json));) {
+            if (!add_entry(index, tensor, pt_json_take_string_if(json), arena))
+                pt_json_stop(json);
+        }
+    } else if (pt_equal(key, "metadata")) {
+        cJSON *metadata = pt_json_take_tree(json);
+        index->has_total_size = pt_json_count(pt_json_member(metadata, "total_size"), &index->total_size);
+        cJSON_Delete(metadata);
+    } else {
+        pt_json_skip(json);
+    }
 }
 
 bool pt_index_read(struct pt_index *index, const struct pt_file *file, struct pt_arena *arena,
                    struct pt_findings *findings)
 {
     *index = (struct pt_index){.name = file->name};
-    if (file->size <= PT_MAX_HEADER_BYTES) {
-        char *text = pt_file_load(file, 0, file->size, findings);
-        if (!text)
-            return false;
-        bool is_usual = pt_read_usual_index(text, file->size, arena, index);
-        free(text);
-        if (is_usual)
-            return settle_entries(index, findings);
-        index->entries.count = index->files.count = 0;
-    }
-    cJSON *root = pt_json_parse_file(file, PT_BAD_INDEX, findings);
-    if (!root)
+    struct pt_json_scanner json;
+    if (!pt_json_scan_file(&json, file, PT_BAD_INDEX, findings))
         return false;
-    index->has_total_size =
-        pt_json_count(pt_json_member(pt_json_member(root, "metadata"), "total_size"), &index->total_size);
-    bool ok = read_weight_map(index, pt_json_member(root, "weight_map"), arena, findings);
-    cJSON_Delete(root);
-    return ok;
+    pt_json_enter(&json, '{');
+    for (const char *key; (key = pt_json_next_key(&json));)
+        read_member(index, &json, key, arena);
+    bool ok = pt_json_finish(&json);
+    free(json.start);
+    if (!ok)
+        index->entries.count = index->files.count = 0;
+    return ok && settle_entries(index, findings);
 }
 
 void pt_index_free(struct pt_index *index)

@@ -1,5 +1,4 @@
 /* The vocabulary and the merges, from tokenizer.json or from vocab.json with merges.txt. */
-#include "formats/tokenizer/bulk_json.h"
 #include "formats/tokenizer/reading.h"
 
 static char *after_bom(char *text)
@@ -21,42 +20,43 @@ bool pt_read_small_json(const struct pt_tokenizer_reading *reading, const char *
     return *root != NULL;
 }
 
-static bool start_walk(struct pt_tokenizer_reading *reading, struct pt_bulk_json *json)
+static bool start_scan(struct pt_tokenizer_reading *reading, struct pt_json_scanner *json)
 {
     size_t size = 0;
     char *text = reading->vocabulary_text = pt_load_side(reading->pack, reading->file, &size);
-    if (text)
-        *json = (struct pt_bulk_json){.at = after_bom(text), .end = text + size};
-    return text != NULL;
+    if (!text)
+        return false;
+    *json =
+        pt_json_scan(text, size, PT_JSON_TOKENS,
+                     (struct pt_json_origin){reading->findings, PT_BAD_TOKENIZER, reading->file, "the file"});
+    json->at = after_bom(text);
+    return true;
 }
 
-static bool end_walk(const struct pt_tokenizer_reading *reading, struct pt_bulk_json *json)
+static void refuse(struct pt_json_scanner *json, const char *problem)
 {
-    pt_bulk_peek(json);
-    if (json->at != json->end)
-        pt_bulk_refuse(json, "more text after the object");
-    return !json->problem || pt_fail(reading->findings, PT_BAD_TOKENIZER, reading->file, NULL,
-                                     "cannot be parsed: %s, at its byte %zu", json->problem,
-                                     (size_t)(json->at - reading->vocabulary_text));
+    if (!json->failed)
+        pt_report(json->origin.findings, PT_BAD_TOKENIZER, json->origin.file, NULL,
+                  "cannot be parsed: %s, before its byte %zu", problem, (size_t)(json->at - json->start));
+    pt_json_stop(json);
 }
 
-static bool walk_vocab(struct pt_tokenizer_reading *reading, struct pt_bulk_json *json)
+static void take_vocab(struct pt_tokenizer_reading *reading, struct pt_json_scanner *json)
 {
-    pt_bulk_open(json, '{');
+    pt_json_enter(json, '{');
     for (size_t count = PT_LOOK_AHEAD; count == PT_LOOK_AHEAD;) {
         const char *texts[PT_LOOK_AHEAD];
         uint64_t ids[PT_LOOK_AHEAD];
-        for (count = 0; count < PT_LOOK_AHEAD && pt_bulk_more(json, '}'); count++) {
-            texts[count] = pt_bulk_key(json);
-            ids[count] = pt_bulk_count(json);
+        for (count = 0; count < PT_LOOK_AHEAD && (texts[count] = pt_json_next_key(json)); count++) {
+            if (!pt_json_take_count(json, &ids[count]))
+                refuse(json, "an id that is no whole number");
             pt_expect_token(&reading->vocabulary, texts[count]);
         }
-        for (size_t i = 0; i < count && !json->problem; i++) {
+        for (size_t i = 0; i < count && !json->failed; i++) {
             if (!pt_put_token(reading, ids[i], (struct pt_token){.text = texts[i], .type = PT_TOKEN_NORMAL}))
-                return false;
+                pt_json_stop(json);
         }
     }
-    return true;
 }
 
 /* Cuts "left right" at its only space. Gives the right part, or NULL. */
@@ -74,52 +74,53 @@ static bool is_version_line(const char *merge)
     return pt_after_prefix(merge, "#version") != NULL;
 }
 
-static bool walk_merges(struct pt_tokenizer_reading *reading, struct pt_bulk_json *json)
+static void take_merges(struct pt_tokenizer_reading *reading, struct pt_json_scanner *json)
 {
-    for (pt_bulk_open(json, '['); pt_bulk_more(json, ']');) {
+    for (pt_json_enter(json, '['); pt_json_next_item(json);) {
         char *left = NULL;
         char *right = NULL;
-        if (pt_bulk_peek(json) == '[') {
-            pt_bulk_open(json, '[');
-            left = pt_bulk_more(json, ']') ? pt_bulk_string(json) : NULL;
-            right = left && pt_bulk_more(json, ']') ? pt_bulk_string(json) : NULL;
-            right = right && !pt_bulk_more(json, ']') ? right : NULL;
+        if (pt_json_peek(json) == '[') {
+            pt_json_enter(json, '[');
+            left = pt_json_next_item(json) ? pt_json_take_string(json) : NULL;
+            right = left && pt_json_next_item(json) ? pt_json_take_string(json) : NULL;
+            right = right && !pt_json_next_item(json) ? right : NULL;
         } else {
-            left = pt_bulk_string(json);
+            left = pt_json_take_string(json);
             if (is_version_line(left))
                 continue;
             right = split_merge(left);
         }
-        if (!right)
-            pt_bulk_refuse(json, "a merge that is not of two tokens");
+        if (!right || json->failed)
+            refuse(json, "a merge that is not of two tokens");
         else if (!pt_add_merge(&reading->vocabulary, left, right))
-            return false;
+            pt_json_stop(json);
     }
-    return true;
 }
 
-/* Walks the vocab and the merges, and copies all else to `rest`. */
-static bool walk_model(struct pt_tokenizer_reading *reading, struct pt_bulk_json *json, struct pt_text *rest,
-                       const char **copied)
+/* The vocab and the merges go straight into the vocabulary, and are left empty in the tree, where they would
+ * take seven times the file's size. */
+static cJSON *take_model_member(struct pt_tokenizer_reading *reading, struct pt_json_scanner *json,
+                                const char *key)
 {
-    for (pt_bulk_open(json, '{'); pt_bulk_more(json, '}');) {
-        const char *key = pt_bulk_skip_key(json);
-        bool is_vocab = pt_after_prefix(key, "\"vocab\"") && pt_bulk_peek(json) == '{';
-        bool is_merges = pt_after_prefix(key, "\"merges\"") && pt_bulk_peek(json) == '[';
-        bool is_unigram = pt_after_prefix(key, "\"vocab\"") && pt_bulk_peek(json) == '[';
-        if (!is_vocab && !is_merges && !is_unigram) {
-            pt_bulk_skip_value(json);
-            continue;
-        }
-        pt_text_append(rest, *copied, (size_t)(json->at - *copied));
-        pt_text_add(rest, is_vocab ? "{}" : "[]");
-        if (is_unigram)
-            pt_bulk_skip_value(json);
-        else if (!(is_vocab ? walk_vocab : walk_merges)(reading, json))
-            return false;
-        *copied = json->at;
-    }
-    return true;
+    char bracket = pt_json_peek(json);
+    if (pt_equal(key, "vocab") && bracket == '{')
+        take_vocab(reading, json);
+    else if (pt_equal(key, "merges") && bracket == '[')
+        take_merges(reading, json);
+    else if (pt_equal(key, "vocab") && bracket == '[') /* Unigram's, which is not exported */
+        pt_json_skip(json);
+    else
+        return pt_json_take_tree(json);
+    return bracket == '{' ? cJSON_CreateObject() : cJSON_CreateArray();
+}
+
+static cJSON *take_model(struct pt_tokenizer_reading *reading, struct pt_json_scanner *json)
+{
+    cJSON *model = cJSON_CreateObject();
+    pt_json_enter(json, '{');
+    for (const char *key; model && (key = pt_json_next_key(json));)
+        pt_json_attach(json, model, key, take_model_member(reading, json, key));
+    return model;
 }
 
 static bool check_model(const struct pt_tokenizer_reading *reading)
@@ -148,28 +149,17 @@ static bool check_model(const struct pt_tokenizer_reading *reading)
 
 bool pt_read_tokenizer_json(struct pt_tokenizer_reading *reading)
 {
-    struct pt_bulk_json json;
-    if (!start_walk(reading, &json))
+    struct pt_json_scanner json;
+    if (!start_scan(reading, &json))
         return false;
-    struct pt_text rest = {.findings = reading->findings};
-    const char *copied = json.at;
-    bool ok = true;
-    for (pt_bulk_open(&json, '{'); ok && pt_bulk_more(&json, '}');) {
-        if (pt_after_prefix(pt_bulk_skip_key(&json), "\"model\"") && pt_bulk_peek(&json) == '{')
-            ok = walk_model(reading, &json, &rest, &copied);
-        else
-            pt_bulk_skip_value(&json);
+    reading->root = cJSON_CreateObject();
+    pt_json_enter(&json, '{');
+    for (const char *key; (key = pt_json_next_key(&json));) {
+        bool is_model = pt_equal(key, "model") && pt_json_peek(&json) == '{';
+        pt_json_attach(&json, reading->root, key,
+                       is_model ? take_model(reading, &json) : pt_json_take_tree(&json));
     }
-    ok = ok && end_walk(reading, &json);
-    if (ok)
-        pt_text_append(&rest, copied, (size_t)(json.end - copied));
-    if (ok && !rest.failed)
-        reading->root =
-            pt_json_parse(rest.data, rest.size, PT_JSON_TOKENS,
-                          (struct pt_json_origin){reading->findings, PT_BAD_TOKENIZER, reading->file,
-                                                  "the file, less its vocab and merges,"});
-    pt_text_free(&rest);
-    return reading->root && check_model(reading);
+    return pt_json_finish(&json) && check_model(reading);
 }
 
 static bool read_merges_txt(struct pt_tokenizer_reading *reading)
@@ -200,7 +190,9 @@ static bool read_merges_txt(struct pt_tokenizer_reading *reading)
 
 bool pt_read_vocab_and_merges(struct pt_tokenizer_reading *reading)
 {
-    struct pt_bulk_json json;
-    return start_walk(reading, &json) && walk_vocab(reading, &json) && end_walk(reading, &json) &&
-           read_merges_txt(reading);
+    struct pt_json_scanner json;
+    if (!start_scan(reading, &json))
+        return false;
+    take_vocab(reading, &json);
+    return pt_json_finish(&json) && read_merges_txt(reading);
 }

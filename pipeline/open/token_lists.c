@@ -2,8 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/json_scanner.h"
 #include "formats/files/sides.h"
-#include "formats/tokenizer/bulk_json.h"
 
 /* Published vocabularies have a few made-up words, and embeddings are padded to a multiple of this. */
 enum { SPARE_TOKENS = 128 };
@@ -35,11 +35,12 @@ static uint64_t count_merged_tokens(const struct pt_pack *pack)
     char *text = pt_has_side(pack, "vocab.json") ? pt_load_side(pack, "vocab.json", &size) : NULL;
     if (!text)
         return 0;
-    struct pt_bulk_json json = {.at = text + strcspn(text, "{"), .end = text + size};
+    struct pt_json_scanner json = pt_json_scan(text, size, PT_JSON_TOKENS, (struct pt_json_origin){0});
+    json.at += strcspn(text, "{");
     uint64_t count = 0;
     bool is_byte_level = false;
-    for (pt_bulk_open(&json, '{'); pt_bulk_more(&json, '}'); pt_bulk_skip_value(&json)) {
-        const char *token = pt_bulk_key(&json);
+    pt_json_enter(&json, '{');
+    for (const char *token; (token = pt_json_next_key(&json)); pt_json_skip(&json)) {
         size_t length = strlen(token);
         if (length == 0 || pt_utf8_length((const uint8_t *)token, length) == length || strpbrk(token, "<[ "))
             continue;
@@ -47,7 +48,7 @@ static uint64_t count_merged_tokens(const struct pt_pack *pack)
         is_byte_level |= pt_after_prefix(token, "\u0120") != NULL; /* its sign for a space */
     }
     free(text);
-    return is_byte_level && !json.problem ? count : 0;
+    return is_byte_level && !json.failed ? count : 0;
 }
 
 /* 0 if the config does not state it. */

@@ -1,9 +1,7 @@
 /* A folder of safetensors: the JSON scanner, headers, shards and their index, the choice of a pack, side
  * files, settings, every family's rules, the quantised conventions and EXL3. */
-#include <inttypes.h>
-
-#include "formats/safetensors/usual.h"
 #include "tests/fuzz/entry.h"
+#include "tests/support/header_oracle.h"
 
 static void save_folder(void)
 {
@@ -84,47 +82,28 @@ void write_seeds(void)
     write_models();
 }
 
-static bool shortcuts_allowed;
-
-#define SHORTCUT(name, result_type) \
-    bool real_##name(char *, size_t, struct pt_arena *, result_type) __asm__("__real_" #name); \
-    bool switched_##name(char *, size_t, struct pt_arena *, result_type) __asm__("__wrap_" #name); \
-    bool switched_##name(char *json, size_t size, struct pt_arena *arena, result_type result) \
-    { \
-        return shortcuts_allowed && real_##name(json, size, arena, result); \
-    }
-
-SHORTCUT(pt_read_usual_header, struct pt_safetensors_header *)
-SHORTCUT(pt_read_usual_index, struct pt_index *)
-
-static const char *describe(const struct opened *opened)
+static void compare_with_oracle(const struct pt_file *file, const struct opened *opened)
 {
-    const struct pt_pack *pack = &opened->pack;
-    struct bytes all = copy_bytes("", 0);
-    for (const struct pt_finding *finding = opened->findings.first; finding; finding = finding->next)
-        add_text(&all, "%s\n", finding->message);
-    for (size_t i = 0; i < pack->tensors.count; i++) {
-        const struct pt_tensor *tensor = &pack->tensors.items[i];
-        add_text(&all, "%s %d %s\n", tensor->name, (int)tensor->type, pt_shape_text(tensor->shape).text);
+    struct pt_findings findings;
+    pt_findings_init(&findings, NULL);
+    struct pt_arena arena = {.findings = &findings};
+    struct pt_safetensors_header header;
+    if (pt_safetensors_read_header(file, &arena, &header) && !findings.first) {
+        char *json = pt_file_load(file, sizeof(uint64_t), header.data_start - sizeof(uint64_t), &findings);
+        insist(json && oracle_agrees(json, &header), "cJSON reads the header alike", opened);
+        free(json);
     }
-    for (size_t i = 0; i < pack->map.segments.count; i++) {
-        const struct pt_segment *segment = &pack->map.segments.items[i];
-        for (size_t part = 0; part < segment->part_count; part++)
-            add_text(&all, "%" PRIu64 "\n", segment->parts[part].offset);
-    }
-    return (char *)all.data;
+    free(header.entries.items);
+    pt_arena_free(&arena);
+    pt_findings_free(&findings);
 }
 
-/* What the readers of usual headers and indexes accept, the general readers must read alike. */
 bool run_entry(void)
 {
-    shortcuts_allowed = true;
     struct opened *opened = open_pack("pack");
-    shortcuts_allowed = false;
-    if (opened->ok) {
-        struct opened *general = open_pack("pack");
-        insist(general->ok && pt_equal(describe(opened), describe(general)), "both readers agree", general);
+    for (size_t i = 0; opened->ok && i < opened->pack.map.files.count; i++) {
+        if (pt_ends_with(opened->pack.map.files.items[i].name, ".safetensors"))
+            compare_with_oracle(&opened->pack.map.files.items[i], opened);
     }
-    shortcuts_allowed = true;
     return read_further(opened);
 }

@@ -9,7 +9,7 @@ fuzz_entries = {
   'export': {},
   'gguf': {},
   'npu': {},
-  'safetensors': {'link_args': '-Wl,--wrap=pt_read_usual_header,--wrap=pt_read_usual_index'},
+  'safetensors': {},
   'sources': {},
   'tokenizer': {},
   'vectors': {},

@@ -1,30 +1,10 @@
-/* The quick readers of headers and indexes must never give another answer than the general ones. */
-#include "formats/safetensors/usual.h"
+/* The readers of headers and indexes build no tree. cJSON's own parser must read alike what they accept. */
+#include <fcntl.h>
+
+#include "formats/safetensors/index.h"
+#include "tests/support/header_oracle.h"
 #include "tests/support/packs.h"
 #include "tests/support/safetensors.h"
-
-static bool quick;
-static size_t taken;
-
-/* NOLINTBEGIN(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp): the linker's names */
-__typeof__(pt_read_usual_header) __real_pt_read_usual_header, __wrap_pt_read_usual_header;
-__typeof__(pt_read_usual_index) __real_pt_read_usual_index, __wrap_pt_read_usual_index;
-
-bool __wrap_pt_read_usual_header(char *json, size_t size, struct pt_arena *arena,
-                                 struct pt_safetensors_header *header)
-{
-    bool ok = quick && __real_pt_read_usual_header(json, size, arena, header);
-    taken += ok;
-    return ok;
-}
-
-bool __wrap_pt_read_usual_index(char *json, size_t size, struct pt_arena *arena, struct pt_index *index)
-{
-    bool ok = quick && __real_pt_read_usual_index(json, size, arena, index);
-    taken += ok;
-    return ok;
-}
-/* NOLINTEND(bugprone-reserved-identifier,cert-dcl37-c,cert-dcl51-cpp) */
 
 #define HEADER \
     "{\"__metadata__\":{\"k\":\"v\"},\"a\\u0010\":{\"dtype\":\"F16\",\"shape\":[2,10],\"data_offsets\":[0," \
@@ -35,45 +15,71 @@ bool __wrap_pt_read_usual_index(char *json, size_t size, struct pt_arena *arena,
     "\"./m.safetensors\", " \
     "\"\xC3\xA9\": \"m.safetensors\"}}\n"
 
-static void put_header(struct bytes json)
+typedef bool read_fn(struct bytes json, struct pt_arena *arena);
+
+static bool read_header(struct bytes json, struct pt_arena *arena)
 {
-    struct bytes file = {0};
-    add_bytes(&file, &(uint64_t){json.size}, 8);
-    add_bytes(&file, json.data, json.size);
-    add_bytes(&file, (const uint8_t[41]){0}, 41);
-    write_file("p/m.safetensors", file);
+    struct bytes bytes = {0};
+    add_bytes(&bytes, &(uint64_t){json.size}, 8);
+    add_bytes(&bytes, json.data, json.size);
+    add_bytes(&bytes, (const uint8_t[41]){0}, 41);
+    write_file("m", bytes);
+    struct pt_file file;
+    struct pt_safetensors_header header;
+    expect(pt_file_open(&file, AT_FDCWD, "m", arena->findings));
+    bool ok = pt_safetensors_read_header(&file, arena, &header) && pt_findings_ok(arena->findings);
+    expect(!ok || oracle_agrees(text("%.*s", (int)json.size, json.data), &header));
+    free(header.entries.items);
+    pt_file_close(&file);
+    return ok;
 }
 
-static void put_index(struct bytes json)
+static void expect_index_alike(const struct pt_index *index, const char *json)
 {
-    write_file("p/" INDEX_NAME, json);
-}
-
-static const char *answer(bool with_quick_readers)
-{
-    quick = with_quick_readers;
-    const struct outcome *outcome = measure("p/" INDEX_NAME);
-    const struct pt_pack *pack = &outcome->pack;
-    const char *totals = witnesses_of(outcome, "tensor_bytes");
-    const char *all = totals ? totals : "";
-    for (const struct pt_finding *finding = outcome->findings.first; finding; finding = finding->next)
-        all = text("%s\n%s", all, finding->message);
-    for (size_t i = 0; i < pack->tensors.count; i++) {
-        const struct pt_tensor *tensor = &pack->tensors.items[i];
-        const struct pt_range *range = pack->map.segments.items[i].parts;
-        all = text("%s\n%s %s %s %" PRIu64 " %" PRIu64, all, tensor->name, pt_tensor_type_name(tensor),
-                   pt_shape_text(tensor->shape).text, range->offset, range->size);
+    cJSON *root = cJSON_ParseWithOpts(json, NULL, true);
+    const cJSON *map = pt_json_member(root, "weight_map");
+    expect_count(index->entries.count, cJSON_GetArraySize(map));
+    for (size_t i = 0; i < index->entries.count; i++) {
+        const char *file = pt_json_string(map, index->entries.items[i].tensor);
+        expect(file != NULL);
+        expect_text(index->entries.items[i].file, pt_after_prefix(file, "./") ? file + 2 : file);
     }
-    return all;
+    uint64_t total = 0;
+    expect_count(index->has_total_size,
+                 pt_json_count(pt_json_member(pt_json_member(root, "metadata"), "total_size"), &total));
+    expect(!index->has_total_size || index->total_size == total);
+    cJSON_Delete(root);
 }
 
-/* Gives the number of texts that the quick readers took. */
-static size_t compare(void (*put)(struct bytes), struct bytes json)
+static bool read_index(struct bytes json, struct pt_arena *arena)
 {
-    taken = 0;
-    put(json);
-    expect_text(answer(true), answer(false));
-    return taken;
+    write_file("m", json);
+    struct pt_file file;
+    struct pt_index index;
+    expect(pt_file_open(&file, AT_FDCWD, "m", arena->findings));
+    bool ok = pt_index_read(&index, &file, arena, arena->findings);
+    const char *string = text("%.*s", (int)json.size, json.data);
+    if (ok && !strstr(string, "\\u0000"))
+        expect_index_alike(&index, string);
+    pt_index_free(&index);
+    pt_file_close(&file);
+    return ok;
+}
+
+/* The codes of the findings, each with a space after it. */
+static const char *codes_for(read_fn *read, struct bytes json)
+{
+    struct pt_findings findings;
+    pt_findings_init(&findings, NULL);
+    struct pt_arena arena = {.findings = &findings};
+    bool ok = read(json, &arena);
+    const char *codes = "";
+    for (const struct pt_finding *finding = findings.first; finding; finding = finding->next)
+        codes = text("%s%s ", codes, pt_code_info(finding->code)->name);
+    pt_arena_free(&arena);
+    pt_findings_free(&findings);
+    expect_count(ok, !*codes);
+    return codes;
 }
 
 static struct bytes bytes_of(const char *json)
@@ -81,12 +87,10 @@ static struct bytes bytes_of(const char *json)
     return copy_bytes(json, strlen(json));
 }
 
-static void change_each_byte(void (*put)(struct bytes), const char *json)
+static void change_each_byte(read_fn *read, const char *json, const char *only_code)
 {
     static const char others[] = "\0\"\\,}]0-. \xFF";
-    put_header(bytes_of(HEADER));
-    put_index(bytes_of(INDEX));
-    expect_count(compare(put, bytes_of(json)), 2);
+    expect_text(codes_for(read, bytes_of(json)), "");
     for (size_t at = 0; json[at]; at++) {
         /* The last turn takes the byte out. */
         for (size_t other = 0; other < sizeof others; other++) {
@@ -96,7 +100,12 @@ static void change_each_byte(void (*put)(struct bytes), const char *json)
             changed.data[at] = (uint8_t)others[other];
             if (other + 1 == sizeof others)
                 memmove(changed.data + at, changed.data + at + 1, --changed.size - at);
-            compare(put, changed);
+            const char *codes = codes_for(read, changed);
+            cJSON *root = cJSON_ParseWithOpts(text("%.*s", (int)changed.size, changed.data), NULL, true);
+            bool is_json = root != NULL;
+            cJSON_Delete(root);
+            if (!is_json)
+                expect_text(codes, only_code);
             scratch_release(mark);
         }
     }
@@ -104,35 +113,46 @@ static void change_each_byte(void (*put)(struct bytes), const char *json)
 
 TEST(a_header_with_any_byte_changed)
 {
-    change_each_byte(put_header, HEADER);
+    change_each_byte(read_header, HEADER, "bad-header ");
 }
 
 TEST(an_index_with_any_byte_changed)
 {
-    change_each_byte(put_index, INDEX);
+    change_each_byte(read_index, INDEX, "bad-index ");
 }
 
-TEST(what_is_unusual_is_left_to_the_general_readers)
+TEST(what_the_usual_writers_never_write)
 {
-    static const char *const rows[][2] = {
-        {"[2,10]", "[2,10,9007199254740992,0]"},
-        {"[2,10]", "[2e0,10]"},
-        {"[2,10]", "[2,10],\"shape\":[2,10]"},
-        {"\"shape\":[]", "\"dtype\":\"U8\""},
-        {"\"U8\"", "\"Q8_0\""},
-        {"\"U8\"", "\"U8\",\"more\":1"},
-        {"\"v\"},", "\"v\"},\"__metadata__\":{},"},
-        {"\"k\": \"v\"}", "\"k\": \"v\"}, \"weight_map\": {\"b\": \"c\"}"},
-        {"\"k\": \"v\"", "\"total_size\": \"v\""},
+    static const char *const rows[][3] = {
+        {"[2,10]", "[2,10,9007199254740992,0]", "bad-header "},
+        {"[2,10]", "[2,10,18446744073709551617]", "bad-header "},
+        {"[2,10]", "[2e0,10]", "bad-header "},
+        {"[2,10]", "[2,[10]]", "bad-header "},
+        {"[2,10]", "{\"a\":[2,10]}", "bad-header "},
+        {"[2,10]", "[2,10],\"shape\":[2,10]", "duplicate-key "},
+        {"[40,41]", "[40,41,42]", "bad-header "},
+        {"\"shape\":[]", "\"dtype\":\"U8\"", "duplicate-key "},
+        {"\"U8\"", "\"Q8_0\"", "unsupported-type "},
+        {"\"U8\",\"shape\":[]}", "\"Q8_0\",\"shape\":[]},", "bad-header "},
+        {"\"U8\"", "\"U8\",\"more\":1", ""},
+        {"\"U8\"", "\"U8\",\"more\":\"\\ud800\"", "bad-header "},
+        {"\"v\"},", "\"v\"},\"b\":[\"U8\",[0],[0,0],1],", "bad-header "},
+        {"\"v\"},", "1},\"b\":[],\"c\":[\"u8\",[0],[0,0]],", "bad-header bad-header unsupported-type "},
+        {"\"v\"},", "\"v\"},\"__metadata__\":{},", "duplicate-key "},
+        {"\"k\": \"v\"}", "\"k\": \"v\"}, \"weight_map\": {\"b\": \"c\", \"d\": 1, \"e\": \"/\"}", ""},
+        {"\"m.safetensors\"}", "\"m\"}, \"weight_map\": []", "bad-index "},
+        {"\"m.safetensors\"}", "\"m\", \"b\": {}, \"c\": \"/\", \"c\": \"m\"}",
+         "bad-index duplicate-key unsafe-path "},
+        {"\"k\": \"v\"", "\"total_size\": \"v\"", ""},
+        {"\"k\": \"v\"}", "\"k\": NaN,}", "bad-index "},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s", rows[i][1]);
         bool in_header = strstr(HEADER, rows[i][0]);
-        put_header(bytes_of(in_header ? replaced(HEADER, rows[i][0], rows[i][1]) : HEADER));
-        expect_count(
-            compare(put_index, bytes_of(in_header ? INDEX : replaced(INDEX, rows[i][0], rows[i][1]))), 1);
+        struct bytes json = bytes_of(replaced(in_header ? HEADER : INDEX, rows[i][0], rows[i][1]));
+        expect_text(codes_for(in_header ? read_header : read_index, json), rows[i][2]);
     }
 }
 
 RUN(CASE(a_header_with_any_byte_changed), CASE(an_index_with_any_byte_changed),
-    CASE(what_is_unusual_is_left_to_the_general_readers))
+    CASE(what_the_usual_writers_never_write))
