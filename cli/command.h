@@ -3,7 +3,7 @@
 #define PT_CLI_COMMAND_H
 
 #include "cli/options.h"
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 
 enum { PT_PREVIEW_VALUES = 6 };
 

@@ -3,7 +3,7 @@
 #define PT_CLI_BATCH_RESUME_H
 
 #include "cli/batch/record.h"
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 
 /* The names, sizes, inodes and both times of some files. No program can set a file's change time, so a file
  * that was written has another stamp; unless that was within one tick of the clock, which `newest` shows. */

@@ -1,8 +1,8 @@
 #include <math.h>
 
-#include "formats/tokenizer/chat_templates.h"
+#include "formats/gguf/chat_templates.h"
 #include "formats/tokenizer/llama_cpp.h"
-#include "formats/tokenizer/rebuilt_files.h"
+#include "formats/gguf/tokenizer_files.h"
 #include "formats/tokenizer/scores.h"
 
 /* A step gives false when memory runs out, or when it sets `obstacle`. */

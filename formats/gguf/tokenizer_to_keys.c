@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "formats/tokenizer/chat_templates.h"
+#include "formats/gguf/chat_templates.h"
 #include "formats/tokenizer/llama_cpp.h"
 #include "formats/tokenizer/scores.h"
 

@@ -6,7 +6,7 @@
 #include "formats/files/sides.h"
 #include "formats/model/account.h"
 #include "formats/model/config.h"
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 
 static const struct pt_weight *end_of(const struct pt_weights *weights, enum pt_rule_scope scope)
 {

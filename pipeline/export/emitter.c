@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "pipeline/export/survey.h"
+#include "formats/model/survey.h"
 
 /* Small enough for the values to stay in the first cache between decoding and encoding. */
 enum { CHUNK = 2048 };

@@ -6,7 +6,7 @@
 #include "base/output_steps.h"
 #include "formats/files/superseded.h"
 #include "pipeline/export/pass.h"
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 
 static bool is_one_file(const struct pt_plan *plan)
 {

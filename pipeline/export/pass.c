@@ -5,7 +5,7 @@
 #include "base/threads.h"
 #include "formats/rows/values.h"
 #include "pipeline/export/emitter.h"
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 
 enum {
     SIDE = PT_TRELLIS_SIDE,

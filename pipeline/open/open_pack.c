@@ -10,7 +10,7 @@
 #include "pipeline/open/layer_count.h"
 #include "pipeline/open/origin.h"
 #include "pipeline/open/survey.h"
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 
 struct opening {
     struct pt_pack *pack;

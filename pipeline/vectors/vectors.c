@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 #include "pipeline/vectors/job.h"
 
 static const struct pt_operation *const operations[] = {

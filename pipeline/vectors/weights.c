@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 
 /* A container's digests cover whole planes, so a row cannot be proved without the rest. */
 #define MOST_BYTES_TO_PROVE_FOR_A_PART (4096 * PT_MIB)

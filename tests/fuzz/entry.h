@@ -3,7 +3,7 @@
 #define PT_TESTS_FUZZ_ENTRY_H
 
 #include "pipeline/export/export.h"
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 #include "tests/faults/samples.h"
 #include "tests/fuzz/input.h"
 #include "tests/support/safetensors.h"

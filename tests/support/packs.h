@@ -1,9 +1,9 @@
-/* packtool's operations in this process, through pipeline/prove/pack_io.h, and assertions on what they found.
+/* packtool's operations in this process, through pipeline/prove/pack_proof.h, and assertions on what they found.
  */
 #ifndef PT_TESTS_SUPPORT_PACKS_H
 #define PT_TESTS_SUPPORT_PACKS_H
 
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 #include "tests/support/test.h"
 
 enum operation { MEASURE, VERIFY, IMPORT, RESTORE };

@@ -3,7 +3,7 @@
 #ifndef PT_TESTS_GOLDEN_GPU_SAMPLES_H
 #define PT_TESTS_GOLDEN_GPU_SAMPLES_H
 
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 
 /* Writes sample `index`, counted from 0, as the folder `folder`. Gives its name, or NULL after the last. */
 const char *write_sample(unsigned index, const char *folder);

@@ -3,7 +3,7 @@
 
 #include "base/json.h"
 #include "formats/rows/values.h"
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 #include "tests/formats/npu/builder/files.h"
 #include "tests/formats/npu/builder/weights.h"
 

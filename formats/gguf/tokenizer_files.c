@@ -1,6 +1,6 @@
-#include "formats/tokenizer/rebuilt_files.h"
+#include "formats/gguf/tokenizer_files.h"
 
-#include "formats/tokenizer/chat_templates.h"
+#include "formats/gguf/chat_templates.h"
 #include "formats/tokenizer/llama_cpp.h"
 
 /* Writes JSON that is given with ' for ". */

@@ -1,6 +1,6 @@
 /* Chat templates, between Hugging Face's places for them and GGUF's keys. */
-#ifndef PT_FORMATS_TOKENIZER_CHAT_TEMPLATES_H
-#define PT_FORMATS_TOKENIZER_CHAT_TEMPLATES_H
+#ifndef PT_FORMATS_GGUF_CHAT_TEMPLATES_H
+#define PT_FORMATS_GGUF_CHAT_TEMPLATES_H
 
 #include "base/json_writer.h"
 #include "formats/tokenizer/reading.h"

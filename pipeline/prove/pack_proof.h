@@ -1,6 +1,6 @@
 /* What the commands do with a pack. Each function reports its faults to the pack's findings. */
-#ifndef PT_PIPELINE_PROVE_PACK_IO_H
-#define PT_PIPELINE_PROVE_PACK_IO_H
+#ifndef PT_PIPELINE_PROVE_PACK_PROOF_H
+#define PT_PIPELINE_PROVE_PACK_PROOF_H
 
 #include "pipeline/prove/prove.h"
 

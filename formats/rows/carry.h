@@ -1,6 +1,6 @@
 /* Carrying quantised codes into ggml's blocks, with no second quantisation. docs/export.md has the table. */
-#ifndef PT_PIPELINE_EXPORT_CARRY_H
-#define PT_PIPELINE_EXPORT_CARRY_H
+#ifndef PT_FORMATS_ROWS_CARRY_H
+#define PT_FORMATS_ROWS_CARRY_H
 
 #include "formats/rows/piece.h"
 

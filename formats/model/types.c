@@ -1,7 +1,7 @@
 /* Which type each tensor of an export gets. A target may join several tensors, and its type must hold them
  * all. */
 #include "formats/files/sides.h"
-#include "pipeline/export/survey.h"
+#include "formats/model/survey.h"
 
 #define HALF_TYPES (PT_TYPE_BIT(PT_F16) | PT_TYPE_BIT(PT_BF16))
 

@@ -1,4 +1,4 @@
-#include "pipeline/prove/pack_io.h"
+#include "pipeline/prove/pack_proof.h"
 
 #include "formats/container/container.h"
 #include "formats/container/entries.h"

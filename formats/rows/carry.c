@@ -1,4 +1,4 @@
-#include "pipeline/export/carry.h"
+#include "formats/rows/carry.h"
 
 #include <math.h>
 

@@ -1,4 +1,4 @@
-#include "pipeline/export/survey.h"
+#include "formats/model/survey.h"
 
 #include <float.h>
 #include <math.h>

@@ -1,9 +1,9 @@
 /* A read of the weights before an export, for those whose type depends on their values. */
-#ifndef PT_PIPELINE_EXPORT_SURVEY_H
-#define PT_PIPELINE_EXPORT_SURVEY_H
+#ifndef PT_FORMATS_MODEL_SURVEY_H
+#define PT_FORMATS_MODEL_SURVEY_H
 
 #include "formats/model/plan.h"
-#include "pipeline/export/carry.h"
+#include "formats/rows/carry.h"
 
 /* One for each of the pack's tensors. Start `holding` as the types to try, and the rest as false. */
 struct pt_survey {

@@ -1,6 +1,6 @@
 /* Writes a vocabulary as the files that transformers loads. */
-#ifndef PT_FORMATS_TOKENIZER_REBUILT_FILES_H
-#define PT_FORMATS_TOKENIZER_REBUILT_FILES_H
+#ifndef PT_FORMATS_GGUF_TOKENIZER_FILES_H
+#define PT_FORMATS_GGUF_TOKENIZER_FILES_H
 
 #include "formats/tokenizer/pre_tokenizers.h"
 #include "formats/tokenizer/vocabulary.h"

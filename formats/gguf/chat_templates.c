@@ -1,4 +1,4 @@
-#include "formats/tokenizer/chat_templates.h"
+#include "formats/gguf/chat_templates.h"
 
 #include <ctype.h>
 
