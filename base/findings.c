@@ -267,3 +267,12 @@ void pt_report_errno(struct pt_findings *findings, const char *file, const char 
     const char *reason = strerror_r(errno, space, sizeof space);
     pt_report_advised(findings, PT_IO_ERROR, advice, file, NULL, "cannot %s: %s", action, reason);
 }
+
+bool pt_pass_on_machine_faults(const struct pt_findings *quiet, struct pt_findings *findings)
+{
+    for (const struct pt_finding *finding = quiet->first; finding; finding = finding->next) {
+        if (pt_code_info(finding->code)->status == PT_STATUS_ERROR)
+            pt_report_again(findings, finding, finding->file, NULL, pt_finding_text(finding));
+    }
+    return quiet->status != PT_STATUS_ERROR;
+}

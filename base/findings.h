@@ -131,4 +131,7 @@ const char *pt_status_name(enum pt_status status);
 const char *pt_verdict_name(const struct pt_findings *findings);
 const char *pt_severity_name(enum pt_severity severity);
 
+/* Reports again the findings of `quiet` that are the machine's fault. False if there is one. */
+bool pt_pass_on_machine_faults(const struct pt_findings *quiet, struct pt_findings *findings);
+
 #endif

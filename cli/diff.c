@@ -16,7 +16,7 @@ static void free_result(void *memory)
 {
     struct result *result = memory;
     pt_diff_free(&result->diff);
-    pt_close_pack(&result->pack);
+    pt_pack_free(&result->pack);
     pt_findings_free(&result->findings);
     free(result);
 }

@@ -3,23 +3,22 @@
 #include "cli/report.h"
 #include "cli/report_export.h"
 #include "cli/terminal.h"
+#include "formats/formats.h"
 #include "pipeline/export/export.h"
 
 static bool check_options(const struct pt_options *options, struct pt_findings *findings)
 {
     if (!options->to)
         return pt_fail(findings, PT_USAGE, NULL, NULL, "export needs --to gguf or --to safetensors");
-    bool to_gguf = pt_equal(options->to, "gguf");
-    if (options->output && (pt_ends_with(options->output, ".safetensors") ||
-                            (!to_gguf && pt_ends_with(options->output, ".gguf"))))
-        pt_report_advised(findings, PT_USAGE,
-                          to_gguf ? "End the name with .gguf." : "Give -o a folder's name.", options->output,
-                          NULL, "is a misleading name for %s",
-                          to_gguf ? "a GGUF file" : "the folder that --to safetensors writes");
-    if (!to_gguf && options->type && pt_equal(options->type, "q8_0"))
-        pt_report(findings, PT_USAGE, NULL, NULL,
-                  "safetensors has no q8_0; use --to gguf, or another --type");
-    if (!to_gguf && (options->pre || options->no_tokenizer))
+    const struct pt_writer *writer = options->to;
+    const struct pt_format *named = options->output ? pt_format_by_file_name(options->output) : NULL;
+    if (named && !named->is_own_output && pt_writer_by_file_name(options->output) != writer)
+        pt_report_advised(findings, PT_USAGE, writer->naming_advice, options->output, NULL,
+                          "is a misleading name for %s", writer->output);
+    if (!writer->stores_blocks && options->type && pt_equal(options->type, "q8_0"))
+        pt_report(findings, PT_USAGE, NULL, NULL, "%s has no q8_0; use --to gguf, or another --type",
+                  writer->title);
+    if (writer->format->config_place != PT_CONFIG_IN_HEADER && (options->pre || options->no_tokenizer))
         pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to gguf",
                   options->pre ? "--pre" : "--no-tokenizer");
     else if (options->pre && options->no_tokenizer)
@@ -62,7 +61,7 @@ static void run(struct pt_outcome *outcome)
     outcome->result = plan;
     struct pt_text name = {.findings = outcome->findings};
     name_model(options->operands[0], &name);
-    struct pt_export_options how = {.to_gguf = pt_equal(options->to, "gguf"),
+    struct pt_export_options how = {.writer = options->to,
                                     .exact = options->exact,
                                     .no_tokenizer = options->no_tokenizer,
                                     .pre = options->pre,
@@ -86,7 +85,7 @@ static void run(struct pt_outcome *outcome)
         outcome->titled = true;
     }
     outcome->output_bytes = pt_plan_bytes(plan);
-    if (planned && options->output && how.to_gguf && plan->files.count > 1) {
+    if (planned && options->output && how.writer->extension && plan->files.count > 1) {
         const char *slash = strrchr(options->output, '/');
         outcome->first_part =
             pt_arena_format(&plan->arena, "%.*s%s", slash ? (int)(slash + 1 - options->output) : 0,

@@ -47,9 +47,10 @@ static void print_sections(const struct pt_outcome *outcome)
 {
     const struct pt_pack *pack = &outcome->pack;
     const struct pt_open_model *opened = outcome->result;
-    const char *format = pt_source_format(pack);
-    /* An NPU pack has no header, so its witnesses are the report's point. */
-    size_t facts = format && pt_equal(format, "npu") ? 0 : count_facts(pack);
+    /* Where no header states the model, the witnesses are the report's point. */
+    size_t facts = pack->source_reader && pack->source_reader->config_place == PT_CONFIG_INFERRED
+                       ? 0
+                       : count_facts(pack);
     bool folded = facts > MOST_LISTED_FACTS;
     (folded ? pt_print_folded_facts : pt_print_facts)(pack);
     if (opened)

@@ -9,6 +9,7 @@
 
 #include "base/text.h"
 #include "base/threads.h"
+#include "formats/formats.h"
 
 static bool read_whole(const char *value, uint64_t *number)
 {
@@ -67,7 +68,7 @@ static bool read_context(struct pt_options *options, const char *value)
 
 static bool read_to(struct pt_options *options, const char *value)
 {
-    options->to = word_among(value, (const char *const[]){"gguf", "safetensors", NULL});
+    options->to = pt_writer_named(value);
     return options->to != NULL;
 }
 

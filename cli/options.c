@@ -4,6 +4,7 @@
 #include "cli/command.h"
 #include "cli/option_table.h"
 #include "cli/spelling.h"
+#include "formats/formats.h"
 
 struct parser {
     struct pt_options *options;
@@ -109,9 +110,8 @@ static void check_against_command(struct parser *parser)
     if (options->device_given && options->reference == PT_CHOOSE_CPU)
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "--device has no use with --reference cpu");
     memcpy(options->operands, parser->words + 1, sizeof options->operands);
-    if (command == &pt_export_command && !options->to && options->output &&
-        pt_ends_with(options->output, ".gguf"))
-        options->to = "gguf";
+    if (command == &pt_export_command && !options->to && options->output)
+        options->to = pt_writer_by_file_name(options->output);
     if (command->check_options && pt_findings_ok(parser->findings))
         command->check_options(options, parser->findings);
     options->policy.purpose = options->to ? PT_PURPOSE_EXPORT : command->purpose;

@@ -38,7 +38,8 @@ struct pt_options {
     bool device_given;
     unsigned device;
     uint64_t context; /* 0 unless given */
-    const char *to, *type, *pre;
+    const struct pt_writer *to;
+    const char *type, *pre;
     bool exact, dry_run, no_tokenizer;
     uint64_t split_size;           /* 0 unless given */
     const char *const *superseded; /* set by batch: see pt_export_options */

@@ -55,7 +55,7 @@ void pt_close_outcome(struct pt_outcome *outcome)
     if (outcome->result)
         outcome->options->command->free_result(outcome->result);
     pt_proof_free(&outcome->proof);
-    pt_close_pack(&outcome->pack);
+    pt_pack_free(&outcome->pack);
 }
 
 /* False, with the reason, if the reference is to run on the CPU. That is an error only if CUDA was demanded.

@@ -128,9 +128,9 @@ void pt_print_plan(const struct pt_plan *plan)
     }
     pt_sort(rows.items, rows.count, sizeof *rows.items, compare_rows);
     char title[128];
-    snprintf(title, sizeof title, "Plan: %s, %s in %zu file%s, %s tokenizer",
-             plan->options.to_gguf ? "GGUF" : "safetensors", pt_short_bytes(pt_plan_bytes(plan)).text,
-             plan->files.count, pt_plural(plan->files.count), plan->has_tokenizer ? "with the" : "with no");
+    snprintf(title, sizeof title, "Plan: %s, %s in %zu file%s, %s tokenizer", plan->options.writer->title,
+             pt_short_bytes(pt_plan_bytes(plan)).text, plan->files.count, pt_plural(plan->files.count),
+             plan->has_tokenizer ? "with the" : "with no");
     pt_print_heading(title);
     printf("  tensors      size  %-*s  to       values\n", (int)from_width, "from");
     for (size_t i = 0; i < rows.count; i++)
@@ -193,7 +193,7 @@ void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json
     uint64_t rounded = 0;
     const struct pt_target *worst = find_worst(plan, &rounded);
     pt_json_open_object(json, "export");
-    pt_json_put_string(json, "to", plan->options.to_gguf ? "gguf" : "safetensors");
+    pt_json_put_string(json, "to", plan->options.writer->format->name);
     pt_json_put_bool(json, "written", written);
     pt_json_put_count(json, "bytes", pt_plan_bytes(plan));
     pt_json_put_bool(json, "tokenizer", plan->has_tokenizer);

@@ -1,6 +1,6 @@
 subdir('codecs')
 
-formats_sources = []
+formats_sources = files('formats.c', 'tokenizer_diff.c')
 subdir('layouts')
 subdir('rows')
 subdir('files')

@@ -7,8 +7,21 @@ void pt_pack_init(struct pt_pack *pack, struct pt_findings *findings)
     *pack = (struct pt_pack){.findings = findings, .arena = {.findings = findings}};
 }
 
+static void free_container(struct pt_container *container)
+{
+    if (!container)
+        return;
+    pt_file_map_free(&container->source);
+    free(container->residue.items);
+    free(container->plane_digests);
+    free(container->residue_map);
+    free(container->padding.items);
+    free(container);
+}
+
 void pt_pack_free(struct pt_pack *pack)
 {
+    free_container(pack->container);
     pt_file_map_free(&pack->map);
     free(pack->tensors.items);
     free(pack->by_name);

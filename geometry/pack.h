@@ -4,6 +4,7 @@
 
 #include "base/folder.h"
 #include "geometry/caveats.h"
+#include "geometry/container.h"
 #include "geometry/file_map.h"
 #include "geometry/ledger.h"
 #include "geometry/tensor.h"
@@ -43,7 +44,9 @@ struct pt_pack {
     struct pt_findings *findings;
     struct pt_arena arena;
 
-    const char *format;  /* NULL until a reader takes the pack */
+    /* NULL until a reader takes the pack. The two differ only for a container. */
+    const struct pt_format *reader, *source_reader;
+    const char *format;  /* as reports name it: the reader's name, or one of its other names */
     const char *variant; /* may be NULL, like the family */
     const char *family;
     bool family_rules; /* the shapes were checked against the family's rules */
@@ -72,6 +75,12 @@ struct pt_pack {
 
 void pt_pack_init(struct pt_pack *pack, struct pt_findings *findings);
 void pt_pack_free(struct pt_pack *pack);
+
+/* The files that the model was saved in: the pack's own, or those that a container was imported from. */
+static inline const struct pt_file_map *pt_source_map(const struct pt_pack *pack)
+{
+    return pack->container ? &pack->container->source : &pack->map;
+}
 
 /* Opens `name`, which must outlive the pack, as the next file of the map. */
 bool pt_pack_open_file(struct pt_pack *pack, const struct pt_folder *folder, const char *name,

@@ -5,6 +5,7 @@
 #include "cli/batch/lock_file.h"
 #include "cli/command.h"
 #include "formats/files/file_names.h"
+#include "formats/model/plan.h"
 
 enum pt_action { PT_NOT_RUN, PT_WRITTEN, PT_SKIPPED, PT_FAILED, PT_ACTION_COUNT };
 enum pt_lock_state { PT_LOCK_UNCHECKED, PT_LOCK_MATCHED, PT_LOCK_ADDED, PT_LOCK_UPDATED, PT_LOCK_DIFFERS };

@@ -29,9 +29,10 @@ static const char *describe_options(const struct pt_options *options, struct pt_
                ? pt_arena_format(arena,
                                  PT_VERSION " to=%s type=%s exact=%d split-size=%" PRIu64
                                             " pre=%s no-tokenizer=%d keep-all=%d no-family-rules=%d allow=%s",
-                                 options->to ? options->to : "", options->type ? options->type : "auto",
-                                 options->exact, options->split_size, options->pre ? options->pre : "",
-                                 options->no_tokenizer, options->keep_all, options->no_family_rules, allowed)
+                                 options->to ? options->to->format->name : "",
+                                 options->type ? options->type : "auto", options->exact, options->split_size,
+                                 options->pre ? options->pre : "", options->no_tokenizer, options->keep_all,
+                                 options->no_family_rules, allowed)
                : NULL;
 }
 
@@ -102,10 +103,10 @@ static void note_proof(struct pt_work *work, const struct pt_proof *proof)
 
 static void succeed(struct pt_work *work, enum pt_action action, const struct pt_record *record)
 {
-    const char *to = work->options.to;
+    const struct pt_writer *to = work->options.to;
     work->job->action = action;
     work->job->output_bytes = record->output_bytes;
-    work->job->output = to && pt_equal(to, "gguf")
+    work->job->output = to && to->extension
                             ? pt_output_join(work->folder, record->files.items[0].name, &work->batch->arena)
                             : pt_arena_string(&work->batch->arena, work->options.output);
 }
@@ -292,7 +293,7 @@ static bool prepare(struct pt_work *work)
     const struct pt_job *job = work->job;
     const char *name = pt_job_output(work->batch, job, NULL, arena);
     /* A folder's name is marked, as it may be another output's whole name. */
-    const char *mark = work->exporting && !pt_equal(work->options.to, "gguf") ? ".folder" : "";
+    const char *mark = work->exporting && !work->options.to->extension ? ".folder" : "";
     work->record_path =
         name ? pt_arena_format(arena, "%s/" PT_RECORD_FOLDER "/%s%s.json", work->folder, name, mark) : NULL;
     work->options.output = pt_job_output(work->batch, job, work->folder, arena);

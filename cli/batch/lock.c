@@ -109,7 +109,7 @@ static bool digest_sides(const struct pt_pack *pack, struct pt_locked_pack *foun
 {
     const bool *companions = pt_find_companions(pack, arena);
     found->side_count = 0;
-    found->whole_folder = pt_equal(pack->format, "safetensors");
+    found->whole_folder = pack->reader->is_checkpoint;
     found->sides = pt_arena_alloc(arena, pack->sides.count + pack->map.files.count, sizeof *found->sides);
     bool ok = companions && found->sides;
     for (size_t i = 0; ok && i < pack->sides.count; i++)

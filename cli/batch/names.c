@@ -147,10 +147,8 @@ bool pt_name_jobs(struct pt_batch *batch)
 const char *pt_job_output(const struct pt_batch *batch, const struct pt_job *job, const char *folder,
                           struct pt_arena *arena)
 {
-    const char *to = batch->options->to;
-    const char *name = pt_arena_format(arena, "%s%s", job->name,
-                                       !to                    ? ".pack"
-                                       : pt_equal(to, "gguf") ? ".gguf"
-                                                              : "");
+    const struct pt_writer *to = batch->options->to;
+    const char *extension = to ? to->extension : ".pack";
+    const char *name = pt_arena_format(arena, "%s%s", job->name, extension ? extension : "");
     return name && folder ? pt_output_join(folder, name, arena) : name;
 }

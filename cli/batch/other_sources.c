@@ -37,22 +37,23 @@ bool pt_find_held_entries(struct pt_batch *batch)
 }
 
 /* A place has a star for a part's number. */
-static bool is_part_of(const char *entry, const char *name)
+static bool is_part_of(const char *entry, const char *name, const char *extension)
 {
     const char *rest = pt_after_prefix(entry, name);
     int length = 0;
     if (rest)
         sscanf(rest, "-%*5[0-9*]-of-%*5[0-9]%n", &length);
-    return length > 0 && pt_equal(rest + length, ".gguf");
+    return length > 0 && pt_equal(rest + length, extension);
 }
 
 bool pt_check_other_sources(const struct pt_batch *batch, const struct pt_job *job, struct pt_arena *arena)
 {
     const char *output = pt_job_output(batch, job, NULL, arena);
-    bool to_gguf = batch->options->to && pt_equal(batch->options->to, "gguf");
+    const char *extension = batch->options->to ? batch->options->to->extension : NULL;
     for (size_t i = 0; output && i < batch->held.count; i++) {
         struct pt_held_entry held = batch->held.items[i];
-        if (held.job != job && (pt_equal(held.name, output) || (to_gguf && is_part_of(held.name, job->name))))
+        if (held.job != job &&
+            (pt_equal(held.name, output) || (extension && is_part_of(held.name, job->name, extension))))
             return pt_fail_advised(job->findings, PT_BAD_OUTPUT, "Give -o a folder that holds no source.",
                                    pt_output_join(batch->options->output, held.name, arena), NULL,
                                    "is an input of this batch, as %s, and inputs are never replaced",

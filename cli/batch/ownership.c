@@ -28,7 +28,7 @@ bool pt_record_file(struct pt_work *work, struct pt_record *record, struct pt_re
 const char *pt_recorded_name(struct pt_work *work, const struct pt_plan *plan, size_t index)
 {
     const char *name = plan->files.items[index].name;
-    return plan->options.to_gguf ? name : pt_output_join(work->job->name, name, &work->arena);
+    return plan->options.writer->extension ? name : pt_output_join(work->job->name, name, &work->arena);
 }
 
 static bool is_recorded(const struct pt_record *record, const char *name)
@@ -99,22 +99,22 @@ void pt_withdraw_claim(struct pt_work *work)
 }
 
 /* Anyone may edit a record, so only what an export of this name can write counts. */
-static const char *as_planned(const char *file, const char *name, bool to_gguf)
+static const char *as_planned(const char *file, const char *name, const char *extension)
 {
     const char *rest = pt_after_prefix(file, name);
-    if (!rest || !to_gguf)
+    if (!rest || !extension)
         return rest && *rest == '/' ? rest + 1 : NULL;
     int length = 0;
     sscanf(rest, "-%*5[0-9]-of-%*5[0-9]%n", &length);
-    return pt_equal(rest + length, ".gguf") ? file : NULL;
+    return pt_equal(rest + length, extension) ? file : NULL;
 }
 
-static const char *const *list_recorded(const struct pt_record *record, const char *name, bool to_gguf,
-                                        struct pt_arena *arena)
+static const char *const *list_recorded(const struct pt_record *record, const char *name,
+                                        const char *extension, struct pt_arena *arena)
 {
     const char **files = pt_arena_alloc(arena, record->files.count + 1, sizeof *files);
     for (size_t i = 0, count = 0; files && i < record->files.count; i++) {
-        files[count] = as_planned(record->files.items[i].name, name, to_gguf);
+        files[count] = as_planned(record->files.items[i].name, name, extension);
         count += files[count] != NULL;
     }
     return files;
@@ -176,7 +176,7 @@ static bool list_superseded(struct pt_work *work)
     if (!work->exporting || !work->owns_output || work->earlier.files.count == 0)
         return true;
     work->options.superseded =
-        list_recorded(&work->earlier, work->job->name, pt_equal(work->options.to, "gguf"), &work->arena);
+        list_recorded(&work->earlier, work->job->name, work->options.to->extension, &work->arena);
     return work->options.superseded != NULL;
 }
 

@@ -212,7 +212,7 @@ bool pt_identify_container(const char *path, const struct pt_pack *source, const
         *bytes = pt_file_map_bytes(&pack.map);
     }
     pt_proof_free(&proof);
-    pt_close_pack(&pack);
+    pt_pack_free(&pack);
     pt_findings_free(&quiet);
     return ok;
 }

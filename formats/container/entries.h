@@ -44,10 +44,4 @@ static inline uint64_t pt_digests_entry_bytes(uint64_t planes)
 void pt_seal_store(const struct pt_seal *seal, uint8_t *bytes);
 struct pt_seal pt_seal_load(const uint8_t *bytes);
 
-/* What a new container describes: the pack's own files, or the source of a pack that is a container. */
-static inline const struct pt_file_map *pt_source_map(const struct pt_pack *pack)
-{
-    return pack->container ? &pack->container->source : &pack->map;
-}
-
 #endif

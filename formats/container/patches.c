@@ -1,6 +1,7 @@
 #include "formats/container/patches.h"
 
 #include "base/cursor.h"
+#include "formats/rows/digests.h"
 
 enum {
     HEAD_BYTES = 16, /* u32 file, u32 size, u64 offset */
@@ -73,15 +74,16 @@ static bool add_slab_patches(void *context, const struct pt_slab *slab)
     return true;
 }
 
-bool pt_patches_write(const struct pt_pack *pack, const struct pt_run *run, const struct pt_proof *proof,
-                      const struct pt_sink *sink, uint64_t offset, uint64_t *size)
+bool pt_patches_write(const struct pt_pack *pack, const struct pt_run *run,
+                      const struct pt_container_contents *contents, const struct pt_sink *sink,
+                      uint64_t offset, uint64_t *size)
 {
     struct writer writer = {.pack = pack, .sink = sink, .offset = offset, .pending.findings = pack->findings};
     struct pt_run in_order = *run;
     in_order.threads = 1;
     bool ok = !pack->container || pt_patches_read(pack, add_patch, &writer);
-    for (size_t i = 0; ok && i < proof->patched.count; i++)
-        ok = pt_walk(pack, &pack->map.segments.items[proof->patched.items[i]], 1, &in_order, add_slab_patches,
+    for (size_t i = 0; ok && i < contents->patched_count; i++)
+        ok = pt_walk(pack, &pack->map.segments.items[contents->patched[i]], 1, &in_order, add_slab_patches,
                      &writer);
     ok = ok && flush(&writer);
     if (ok && writer.written.size > 0) {

@@ -6,8 +6,9 @@
 #include "formats/container/container.h"
 
 /* Writes the patches entry at `offset`. `size` is 0 if there is nothing to patch. */
-bool pt_patches_write(const struct pt_pack *pack, const struct pt_run *run, const struct pt_proof *proof,
-                      const struct pt_sink *sink, uint64_t offset, uint64_t *size);
+bool pt_patches_write(const struct pt_pack *pack, const struct pt_run *run,
+                      const struct pt_container_contents *contents, const struct pt_sink *sink,
+                      uint64_t offset, uint64_t *size);
 
 /* `range` is in the source's files. */
 typedef bool pt_patch_fn(void *context, struct pt_range range, const uint8_t *bytes);

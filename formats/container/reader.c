@@ -4,6 +4,7 @@
 #include "formats/container/manifest.h"
 #include "formats/container/residue.h"
 #include "formats/files/format.h"
+#include "formats/rows/digests.h"
 #include "formats/safetensors/header.h"
 
 struct reader {
@@ -295,16 +296,15 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     free(reader.claimed);
 }
 
-const struct pt_format pt_container_format = {"container", ".pack", recognises, NULL, read_pack};
-
-void pt_container_free(struct pt_container *container)
+static bool copy_source_file(const struct pt_pack *pack, const struct pt_run *run, size_t index,
+                             const struct pt_sink *sink)
 {
-    if (!container)
-        return;
-    pt_file_map_free(&container->source);
-    free(container->residue.items);
-    free(container->plane_digests);
-    free(container->residue_map);
-    free(container->padding.items);
-    free(container);
+    return pt_residue_write(pack, run, (uint32_t)index, 1, sink);
 }
+
+const struct pt_format pt_container_format = {.name = "container",
+                                              .extension = ".pack",
+                                              .recognises = recognises,
+                                              .read = read_pack,
+                                              .is_own_output = true,
+                                              .copy_source_file = copy_source_file};

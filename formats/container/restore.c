@@ -4,6 +4,7 @@
 
 #include "formats/container/patches.h"
 #include "formats/container/residue.h"
+#include "formats/rows/digests.h"
 
 struct restore {
     const struct pt_pack *pack;

@@ -197,10 +197,10 @@ static bool write_residue(struct pt_container_writer *writer, const struct pt_ru
 }
 
 static bool write_patches(struct pt_container_writer *writer, const struct pt_run *run,
-                          const struct pt_proof *proof)
+                          const struct pt_container_contents *contents)
 {
     uint64_t size = 0;
-    if (!pt_patches_write(writer->pack, run, proof, writer->sink, writer->data_start + writer->end, &size))
+    if (!pt_patches_write(writer->pack, run, contents, writer->sink, writer->data_start + writer->end, &size))
         return false;
     if (size > 0)
         add_bytes_entry(writer, PT_PATCHES_ENTRY, size);
@@ -239,16 +239,16 @@ static bool write_digests(const struct pt_container_writer *writer, uint64_t off
 }
 
 bool pt_container_finish(struct pt_container_writer *writer, const struct pt_run *run,
-                         const struct pt_proof *proof, uint64_t *size)
+                         const struct pt_container_contents *contents, uint64_t *size)
 {
-    struct pt_seal seal = {.content_id = proof->content_id, .side_digest = proof->side_digest};
+    struct pt_seal seal = {.content_id = contents->content_id, .side_digest = contents->side_digest};
     if (!write_manifest(writer, &seal) || !write_residue(writer, run, &seal) ||
-        !write_patches(writer, run, proof))
+        !write_patches(writer, run, contents))
         return false;
     uint64_t digests =
         add_bytes_entry(writer, PT_DIGESTS_ENTRY, pt_digests_entry_bytes(writer->pack->plane_count));
     *size = writer->data_start + writer->end;
-    return write_header(writer, &seal) && write_digests(writer, digests, proof->digester.planes, &seal);
+    return write_header(writer, &seal) && write_digests(writer, digests, contents->plane_digests, &seal);
 }
 
 void pt_container_writer_free(struct pt_container_writer *writer)

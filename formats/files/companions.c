@@ -3,7 +3,6 @@
 #include <limits.h>
 #include <stdio.h>
 
-#include "formats/container/entries.h"
 #include "formats/files/file_names.h"
 
 #define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})

@@ -1,5 +1,5 @@
-/* What a format's reader provides, and what it may use. A reader turns files into the pack model; it neither
- * prints nor writes, and it goes on after a fault to find the others. */
+/* The seam of formats: what each provides, and the helpers that its reader may use. A reader turns files into
+ * the pack model; it neither prints nor writes, and it goes on after a fault to find the others. */
 #ifndef PT_FORMATS_FILES_FORMAT_H
 #define PT_FORMATS_FILES_FORMAT_H
 
@@ -25,22 +25,80 @@ struct pt_source {
 
 enum pt_claim { PT_CLAIM_NONE, PT_CLAIM_WEAK, PT_CLAIM_FIRM };
 
-struct pt_format {
-    const char *name;
-    const char *extension; /* decides only where no format recognises the content */
-    /* By the magic alone, so that a damaged file gets its own format's errors. */
-    bool (*recognises)(const struct pt_glimpse *glimpse);
-    /* Instead of those two, for a format whose files have no magic and whose pack is its whole folder. A weak
-     * claim gives way to any other pack there. */
-    enum pt_claim (*claims)(const char *name);
-    /* Leaves the pack indexed. */
-    void (*read)(struct pt_pack *pack, struct pt_source *source);
+/* How likely it is that the user means a pack, among those of one folder. */
+enum pt_rank {
+    PT_RANK_UNREADABLE = 1, /* in another format */
+    PT_RANK_UNFINISHED,
+    PT_RANK_CONTAINER, /* probably an earlier import's output */
+    PT_RANK_EXTRA,     /* an adapter, or a weak claim */
+    PT_RANK_PLAIN,
+    PT_RANK_USUAL_PARTS, /* from here on: under the names that loaders look for */
+    PT_RANK_USUAL_INDEX,
+    PT_RANK_USUAL_FILE, /* it comes before an index whose shards are gone */
 };
 
-extern const struct pt_format pt_container_format, pt_gguf_format, pt_npu_format, pt_safetensors_format;
+/* How a file stands for a pack among the others of its folder. */
+struct pt_standing {
+    enum pt_rank rank;
+    uint64_t bytes; /* of the files that it stands for; 0 to go by its name's numbered parts, or itself */
+};
 
-/* Makes a new pack of the tensors in one open file, as they are stored. */
-bool pt_read_lone_safetensors(struct pt_pack *pack, const struct pt_file *file);
+enum pt_config_place {
+    PT_CONFIG_IN_FILE,   /* config.json */
+    PT_CONFIG_IN_HEADER, /* keys of the weight file, which holds the tokenizer too */
+    PT_CONFIG_INFERRED,  /* from witnesses, so a setting that none shows is unknown, and not its default */
+};
+
+struct pt_plan;
+struct pt_rebuild;
+struct pt_run;
+struct pt_settings;
+struct pt_sink;
+
+/* Only `name`, `read` and one way to recognise a file are needed. */
+struct pt_format {
+    const char *name;
+    const char *other_name; /* that its reader may give a pack */
+
+    /* By the magic alone, so that a damaged file gets its own format's errors. */
+    bool (*recognises)(const struct pt_glimpse *glimpse);
+    /* These two decide only where no format recognises the content. */
+    const char *extension;
+    bool (*is_index)(const char *name);
+    /* Instead of those, for a format whose files have no magic and whose pack is its whole folder. A weak
+     * claim gives way to any other pack there. */
+    enum pt_claim (*claims)(const char *name);
+    const char *ollama_layer; /* the end of the media type under which Ollama stores it */
+
+    /* Whether an index in the folder stands for the file. */
+    bool (*is_indexed)(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
+    struct pt_standing (*standing)(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
+    bool is_own_output; /* packtool writes it, so any other pack beside it is more likely meant */
+
+    /* Leaves the pack indexed. */
+    void (*read)(struct pt_pack *pack, struct pt_source *source);
+    /* Reads the tensors of one open file as they are stored, for weights that lie beside a model's own. */
+    bool (*read_lone_file)(struct pt_pack *pack, const struct pt_file *file);
+    /* For a pack that holds other files: writes the one at `index` of its source's map, less its tensors. */
+    bool (*copy_source_file)(const struct pt_pack *pack, const struct pt_run *run, size_t index,
+                             const struct pt_sink *sink);
+
+    /* The rest describe a model that was saved in this format, and so get its containers too. */
+
+    bool is_checkpoint; /* its folder is what transformers loads, so every file there may change the model */
+    enum pt_config_place config_place;
+    /* For PT_CONFIG_IN_HEADER. */
+    bool (*load_settings)(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena);
+    /* Adds to a config what the format states in its own way. */
+    void (*rebuild_config)(const struct pt_rebuild *rebuild);
+    bool (*knows_quantisation)(const char *method);
+    /* Reports what an earlier release's import passed over. */
+    void (*check_import)(const struct pt_pack *pack);
+    /* For an export that transformers is to load: refuses weights that its class would not take, */
+    void (*check_loadable)(const struct pt_plan *plan);
+    /* and adds the tokenizer's files if the source has it in another form. */
+    bool (*add_tokenizer_files)(struct pt_plan *plan);
+};
 
 bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct pt_findings *findings);
 /* "a Git LFS pointer" and so on, for what a failed download leaves in a file's place; else NULL. */
@@ -54,6 +112,12 @@ bool pt_check_not_stand_in(const struct pt_file *file, enum pt_code code, struct
  * sentence for a missing file. */
 bool pt_need_file(const struct pt_folder *folder, const char *name, const char *why_needed,
                   struct pt_arena *arena);
+/* Where a --local-dir download keeps PATH.metadata and its partial files, now and formerly. Ends with NULL.
+ */
+extern const char *const pt_download_folders[];
+
+/* Whether `prefix` leads to an entry of the Hub's cache. It is empty or ends with a slash. */
+bool pt_is_hub_entry(const struct pt_folder *folder, const char *prefix, struct pt_arena *arena);
 /* A file that huggingface_hub began to download for the folder, by its path from there; or NULL. */
 const char *pt_find_incomplete(const struct pt_folder *folder, struct pt_arena *arena);
 

@@ -1,13 +1,11 @@
 #include "formats/files/listed_parts.h"
 
-#include "formats/container/entries.h"
-
 #define ADAPTER_CONFIG "adapter_config.json"
 
 /* The parser takes only an object, and the file is a list. */
 cJSON *pt_parse_modules(const struct pt_pack *pack)
 {
-    if (!pt_equal(pt_source_format(pack), "safetensors") || !pt_has_side(pack, PT_MODULES_FILE))
+    if (!pack->source_reader->is_checkpoint || !pt_has_side(pack, PT_MODULES_FILE))
         return NULL;
     size_t size = 0;
     char *list = pt_load_side(pack, PT_MODULES_FILE, &size);

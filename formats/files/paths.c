@@ -48,3 +48,21 @@ char *pt_read_small_file(const struct pt_folder *folder, const char *name, struc
     pt_file_close(&file);
     return ok ? text : NULL;
 }
+
+cJSON *pt_peek_at_config(const struct pt_folder *folder)
+{
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, NULL);
+    struct pt_file file = {.fd = -1};
+    cJSON *config = pt_folder_look(folder, "config.json").kind == PT_ENTRY_FILE &&
+                            pt_folder_open_file(folder, "config.json", &file, &quiet)
+                        ? pt_json_parse_file(&file, PT_BAD_CONFIG, &quiet)
+                        : NULL;
+    pt_file_close(&file);
+    if (quiet.out_of_memory.message)
+        pt_report_no_memory(folder->findings);
+    else if (quiet.status == PT_STATUS_ERROR)
+        pt_report_again(folder->findings, quiet.first, "config.json", NULL, pt_finding_text(quiet.first));
+    pt_findings_free(&quiet);
+    return config;
+}

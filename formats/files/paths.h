@@ -1,8 +1,9 @@
-/* Small errands among the files around a pack. */
+/* Looking at the files around a pack. */
 #ifndef PT_FORMATS_FILES_PATHS_H
 #define PT_FORMATS_FILES_PATHS_H
 
 #include "base/folder.h"
+#include "base/json.h"
 
 bool pt_is_dangling_path(const char *path);
 /* Without links, but for the last component if `is_file`: a Hub cache file is known by its link. */
@@ -15,4 +16,6 @@ struct pt_entry pt_look_in(const struct pt_folder *folder, const char *prefix, c
  * reported failure. */
 char *pt_read_small_file(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
 
+/* The folder's config.json, for the caller to cJSON_Delete(); NULL if it has none that parses. */
+cJSON *pt_peek_at_config(const struct pt_folder *folder);
 #endif

@@ -1,9 +1,9 @@
 /* The files of a pack's folder that its reader did not take: kept beside the weights, or left out. */
 #include "formats/files/file_names.h"
 #include "formats/files/format.h"
+#include "formats/files/paths.h"
 #include "formats/files/sides.h"
 #include "formats/safetensors/index.h"
-#include "pipeline/open/passed_over.h"
 
 enum { MAX_DEPTH = 8 };
 
@@ -182,9 +182,9 @@ bool pt_add_side_files(struct pt_pack *pack, const struct pt_source *source,
 {
     const struct pt_folder *folder = source->folder;
     struct sorter sorter = {pack, source, is_second_copy, .taken_count = pack->map.files.count};
-    sorter.is_models_own = pt_equal(pack->format, pt_safetensors_format.name) &&
-                           (has_file(folder, "config.json") || has_file(folder, "modules.json") ||
-                            has_file(folder, "adapter_config.json"));
+    sorter.is_models_own =
+        pack->reader->is_checkpoint && (has_file(folder, "config.json") || has_file(folder, "modules.json") ||
+                                        has_file(folder, "adapter_config.json"));
     sorter.has_rivals = !pt_is_named_as_model(source->file) && !pt_is_adapter_pack(pack);
     sorter.taken = pt_arena_alloc(&pack->arena, sorter.taken_count, sizeof *sorter.taken);
     if (!sorter.taken)

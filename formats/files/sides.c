@@ -5,16 +5,10 @@
 #include <unistd.h>
 
 #include "base/archive/spool.h"
-#include "formats/container/residue.h"
-#include "formats/gguf/header.h"
+#include "formats/rows/walk.h"
 
 #define MAX_SIDE_BYTES (1024 * PT_MIB)
 #define MAX_HELD_BYTES (8 * PT_MIB)
-
-const char *pt_source_format(const struct pt_pack *pack)
-{
-    return pack->container ? pack->container->source_format : pack->format;
-}
 
 bool pt_has_side(const struct pt_pack *pack, const char *name)
 {
@@ -24,8 +18,9 @@ bool pt_has_side(const struct pt_pack *pack, const char *name)
 bool pt_copy_side(const struct pt_pack *pack, const struct pt_run *run, const struct pt_file *source,
                   const struct pt_sink *sink)
 {
-    if (pack->container)
-        return pt_residue_write(pack, run, (uint32_t)(source - pack->container->source.files.items), 1, sink);
+    if (pack->reader->copy_source_file)
+        return pack->reader->copy_source_file(pack, run, (size_t)(source - pt_source_map(pack)->files.items),
+                                              sink);
     uint8_t block[256 << 10];
     bool ok = true;
     for (uint64_t at = 0; ok && at < source->size; at += sizeof block) {
@@ -108,53 +103,11 @@ cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code 
     return root;
 }
 
-/* The header is parsed again as that of a pack of one file, whose strings go to `arena`. What it would only
- * warn of was reported when the pack was opened. */
-static bool reread_gguf(const struct pt_pack *pack, struct pt_arena *arena, struct pt_settings *settings,
-                        struct pt_gguf_keys *keys)
-{
-    struct pt_file file;
-    if (!open_source_file(pack, &pt_source_map(pack)->files.items[0], &file))
-        return false;
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
-    struct pt_pack part = {.findings = &quiet, .arena = {&quiet, arena->blocks}, .map.files = {&file, 1, 1}};
-    struct pt_gguf_header header;
-    pt_gguf_entry_list entries = {0};
-    bool ok = pt_gguf_read_header(&part, 0, &header, &entries);
-    arena->blocks = part.arena.blocks;
-    *settings = header.metadata;
-    for (const struct pt_finding *finding = quiet.first; finding && !ok; finding = finding->next)
-        pt_report_advised(pack->findings, finding->code, finding->advice, NULL, NULL, "%s", finding->message);
-    if (ok && keys) {
-        struct pt_cursor cursor;
-        pt_cursor_init(&cursor, &file, pack->findings);
-        cursor.big_endian = header.big_endian;
-        pt_cursor_seek(&cursor, header.keys_start);
-        ok = pt_gguf_read_keys(keys, &cursor, header.keys_end, header.version);
-    }
-    free(entries.items);
-    pt_findings_free(&quiet);
-    pt_file_close(&file);
-    return ok;
-}
-
-bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys)
-{
-    *keys = (struct pt_gguf_keys){.bytes.findings = pack->findings};
-    struct pt_arena arena = {.findings = pack->findings};
-    struct pt_settings settings = {0};
-    bool ok = reread_gguf(pack, &arena, &settings, keys);
-    pt_settings_free(&settings);
-    pt_arena_free(&arena);
-    return ok;
-}
-
 bool pt_load_settings(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena)
 {
     *settings = (struct pt_settings){0};
-    if (pt_equal(pt_source_format(pack), "gguf"))
-        return reread_gguf(pack, arena, settings, NULL);
+    if (pack->source_reader->load_settings)
+        return pack->source_reader->load_settings(pack, settings, arena);
     if (!pt_has_side(pack, "config.json"))
         return true;
     struct pt_file file;

@@ -1,17 +1,16 @@
-/* What a pack says of its model besides the weights: its config, its tokenizer, its GGUF keys. A container
+/* What a pack says of its model besides the weights: its config, its tokenizer. A container
  * gives those of its source. */
 #ifndef PT_FORMATS_FILES_SIDES_H
 #define PT_FORMATS_FILES_SIDES_H
 
 #include "formats/files/companions.h"
-#include "formats/gguf/keys.h"
+#include "formats/files/format.h"
 #include "geometry/settings.h"
 
-struct pt_run;
-struct pt_sink;
-
-/* The pack's format, or for a container its source's. */
-const char *pt_source_format(const struct pt_pack *pack);
+static inline bool pt_has_config_in_header(const struct pt_pack *pack)
+{
+    return pack->source_reader->config_place == PT_CONFIG_IN_HEADER;
+}
 
 bool pt_has_side(const struct pt_pack *pack, const char *name);
 /* A file that the pack has, to be closed by the caller. From a container it is a temporary copy, checked
@@ -26,9 +25,8 @@ cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code 
 bool pt_copy_side(const struct pt_pack *pack, const struct pt_run *run, const struct pt_file *source,
                   const struct pt_sink *sink);
 
-/* For a GGUF source: the keys of its first part. Free them in either case. */
-bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys);
-/* A GGUF source's metadata, or else config.json; an empty table if there is none. Free it in either case. */
+/* The keys of the source's header if it has its config there, or else config.json; an empty table if there is
+ * none. Free it in either case. */
 bool pt_load_settings(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena);
 
 #endif

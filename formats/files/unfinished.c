@@ -2,7 +2,15 @@
 #include "formats/files/file_names.h"
 #include "formats/files/format.h"
 #include "formats/files/paths.h"
-#include "pipeline/open/hub_cache.h"
+
+const char *const pt_download_folders[] = {".cache/huggingface/download", ".huggingface/download", NULL};
+
+bool pt_is_hub_entry(const struct pt_folder *folder, const char *prefix, struct pt_arena *arena)
+{
+    return pt_look_in(folder, prefix, "snapshots", arena).kind == PT_ENTRY_FOLDER &&
+           (pt_look_in(folder, prefix, "blobs", arena).kind == PT_ENTRY_FOLDER ||
+            pt_look_in(folder, prefix, "refs", arena).kind == PT_ENTRY_FOLDER);
+}
 
 static const char *find_incomplete(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {

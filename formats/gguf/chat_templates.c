@@ -2,8 +2,6 @@
 
 #include <ctype.h>
 
-#include "formats/container/entries.h"
-
 #define KEY "tokenizer.chat_template"
 #define FOLDER PT_TEMPLATE_FOLDER "/"
 #define EXTENSION ".jinja"

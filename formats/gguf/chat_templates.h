@@ -3,6 +3,7 @@
 #define PT_FORMATS_GGUF_CHAT_TEMPLATES_H
 
 #include "base/json_writer.h"
+#include "formats/gguf/keys.h"
 #include "formats/tokenizer/reading.h"
 
 bool pt_put_template_keys(struct pt_tokenizer_reading *reading, struct pt_gguf_keys *keys);

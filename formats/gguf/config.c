@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "formats/files/sides.h"
+#include "formats/gguf/gguf.h"
 #include "formats/model/account.h"
 #include "formats/model/rebuild.h"
 
@@ -128,6 +129,8 @@ static void add_settings(const struct pt_rebuild *rebuild, const struct pt_gguf_
 
 void pt_rebuild_from_gguf(const struct pt_rebuild *rebuild)
 {
+    if (!rebuild->runtime)
+        return;
     struct pt_gguf_keys keys;
     if (pt_load_gguf_keys(rebuild->pack, &keys)) {
         pt_translate_ollama_keys(rebuild->weights, &keys);

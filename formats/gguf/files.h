@@ -2,6 +2,7 @@
 #ifndef PT_FORMATS_GGUF_FILES_H
 #define PT_FORMATS_GGUF_FILES_H
 
+#include "formats/gguf/keys.h"
 #include "formats/model/plan.h"
 
 /* For targets that have their types. Adds the keys that depend on those, and the files with their headers. */

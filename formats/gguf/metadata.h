@@ -2,6 +2,7 @@
 #ifndef PT_FORMATS_GGUF_METADATA_H
 #define PT_FORMATS_GGUF_METADATA_H
 
+#include "formats/gguf/keys.h"
 #include "formats/model/config.h"
 #include "formats/model/plan.h"
 

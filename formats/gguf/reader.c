@@ -3,6 +3,7 @@
 
 #include "formats/files/format.h"
 #include "formats/files/part_name.h"
+#include "formats/gguf/gguf.h"
 #include "formats/gguf/tensors.h"
 #include "geometry/model.h"
 
@@ -168,4 +169,42 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     free(reader.entries.items);
 }
 
-const struct pt_format pt_gguf_format = {"gguf", ".gguf", recognises, NULL, read_pack};
+static void check_loadable(const struct pt_plan *plan)
+{
+    if (!plan->weights.family || !plan->weights.family->runtime)
+        pt_report_advised(plan->pack->findings, PT_UNLOADABLE,
+                          "Get the original checkpoint. For the tensors alone, give --allow unloadable.",
+                          NULL, NULL,
+                          "packtool cannot rebuild config.json for this GGUF architecture, so nothing would "
+                          "load the folder");
+}
+
+static bool add_tokenizer_files(struct pt_plan *plan)
+{
+    struct pt_gguf_keys keys;
+    pt_made_files files = {0};
+    bool ok = pt_load_gguf_keys(plan->pack, &keys) && pt_tokenizer_from_gguf(plan->pack, &keys, &files);
+    if (ok && plan->weights.family && plan->weights.family->runtime)
+        pt_account_for_keys(plan, &keys);
+    pt_gguf_keys_free(&keys);
+    for (size_t i = 0; i < files.count; i++) {
+        ok = ok && pt_plan_add_file(plan, pt_arena_string(&plan->arena, files.items[i].name),
+                                    &files.items[i].bytes);
+        pt_text_free(&files.items[i].bytes);
+    }
+    free(files.items);
+    return ok;
+}
+
+const struct pt_format pt_gguf_format = {
+    .name = "gguf",
+    .recognises = recognises,
+    .extension = ".gguf",
+    .ollama_layer = "model",
+    .read = read_pack,
+    .config_place = PT_CONFIG_IN_HEADER,
+    .load_settings = pt_gguf_load_settings,
+    .rebuild_config = pt_rebuild_from_gguf,
+    .check_loadable = check_loadable,
+    .add_tokenizer_files = add_tokenizer_files,
+};

@@ -2,6 +2,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "formats/gguf/gguf.h"
 #include "formats/model/llama3_rope.h"
 #include "formats/model/rebuild.h"
 #include "formats/rows/values.h"

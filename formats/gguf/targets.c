@@ -1,6 +1,5 @@
 #include "formats/gguf/targets.h"
 
-#include "formats/container/entries.h"
 #include "formats/model/account.h"
 #include "formats/model/config.h"
 

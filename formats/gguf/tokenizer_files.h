@@ -2,6 +2,7 @@
 #ifndef PT_FORMATS_GGUF_TOKENIZER_FILES_H
 #define PT_FORMATS_GGUF_TOKENIZER_FILES_H
 
+#include "formats/gguf/keys.h"
 #include "formats/tokenizer/pre_tokenizers.h"
 #include "formats/tokenizer/vocabulary.h"
 

@@ -1,8 +1,9 @@
 #include <math.h>
 
 #include "formats/gguf/chat_templates.h"
-#include "formats/tokenizer/llama_cpp.h"
+#include "formats/gguf/gguf.h"
 #include "formats/gguf/tokenizer_files.h"
+#include "formats/tokenizer/llama_cpp.h"
 #include "formats/tokenizer/scores.h"
 
 /* A step gives false when memory runs out, or when it sets `obstacle`. */
@@ -93,8 +94,8 @@ static bool read_attributes(struct rebuild *rebuild)
                           scores.left < vocabulary->count))
         return give_up(rebuild, "not every token has a score");
     struct pt_gguf_string name = {0};
-    bool is_phi3 = pt_gguf_get_string(rebuild->keys, "general.name", &name) && pt_find_phi3(name) &&
-                   pt_has_phi3_tokens(vocabulary);
+    bool is_phi3 = pt_gguf_get_string(rebuild->keys, "general.name", &name) &&
+                   pt_find_phi3(name.data, name.size) && pt_has_phi3_tokens(vocabulary);
     for (uint32_t id = 0; id < vocabulary->count; id++) {
         struct pt_token *token = &vocabulary->tokens[id];
         double type = PT_TOKEN_NORMAL;

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "formats/gguf/chat_templates.h"
+#include "formats/gguf/gguf.h"
 #include "formats/tokenizer/llama_cpp.h"
 #include "formats/tokenizer/scores.h"
 
@@ -93,9 +94,9 @@ static void settle_name(const struct pt_tokenizer_reading *reading, struct pt_gg
     struct pt_gguf_string name = {0};
     bool as_phi3 = pt_gguf_get_string(keys, "general.name", &name) && pt_has_phi3_tokens(vocabulary) &&
                    count_other_rules(vocabulary, true, &first) < count_other_rules(vocabulary, false, &first);
-    if (as_phi3 != (pt_find_phi3(name) != 0)) {
+    if (as_phi3 != (pt_find_phi3(name.data, name.size) != 0)) {
         struct pt_text changed = {.findings = reading->findings};
-        for (size_t at = pt_find_phi3(name); at; at = pt_find_phi3(name)) {
+        for (size_t at = pt_find_phi3(name.data, name.size); at; at = pt_find_phi3(name.data, name.size)) {
             pt_text_append(&changed, name.data, name.data[at - 1] == '-' ? at - 1 : at);
             pt_text_add(&changed, " ");
             name = (struct pt_gguf_string){name.data + at, name.size - at};

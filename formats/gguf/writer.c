@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "formats/gguf/files.h"
+#include "formats/gguf/gguf.h"
 #include "formats/gguf/metadata.h"
 #include "formats/gguf/targets.h"
 #include "formats/model/account.h"
@@ -123,16 +124,16 @@ static bool becomes_keys(const struct pt_plan *plan, const char *name)
     static const char *const settings[] = {"config.json", "generation_config.json", "modules.json",
                                            "*Pooling/config.json", NULL};
     bool is_own = !strchr(name, '/') || pt_after_prefix(name, PT_TEMPLATE_FOLDER "/");
-    return !pt_equal(pt_source_format(plan->pack), "gguf") &&
+    return plan->pack->source_reader != &pt_gguf_format &&
            (pt_matches_any(name, settings) ||
             (is_own && !plan->options.no_tokenizer && pt_is_of_tokenizer(pt_companion_kind(name))));
 }
 
-bool pt_plan_gguf(struct pt_plan *plan)
+static bool make_plan(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
     struct pt_gguf_keys keys = {.bytes.findings = pack->findings};
-    bool from_gguf = pt_equal(pt_source_format(pack), "gguf");
+    bool from_gguf = pack->source_reader == &pt_gguf_format;
     bool ok = pt_list_weights(&plan->weights, pack, PT_WEIGHTS_UNIFORM) &&
               (from_gguf ? plan_from_gguf : plan_from_config)(plan, &keys);
     if (plan->options.no_tokenizer)
@@ -146,3 +147,14 @@ bool pt_plan_gguf(struct pt_plan *plan)
     pt_gguf_keys_free(&keys);
     return ok;
 }
+
+const struct pt_writer pt_gguf_writer = {
+    .format = &pt_gguf_format,
+    .title = "GGUF",
+    .runtime = "llama.cpp",
+    .extension = ".gguf",
+    .output = "a GGUF file",
+    .naming_advice = "End the name with .gguf.",
+    .stores_blocks = true,
+    .plan = make_plan,
+};

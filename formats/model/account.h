@@ -10,11 +10,11 @@
 /* Why a runtime computes the same text without the tensor of that name; NULL if nothing says so. */
 const struct pt_reason *pt_why_dispensable(const char *name);
 bool pt_is_buffer(const char *name);
+bool pt_is_adapter_tensor(const char *name);
+#define PT_MERGE_FIRST "Merge the adapter into its base with PEFT's merge_and_unload(), and export that."
+
 /* For the weights that the output has no place for: those that are not `used`. */
 void pt_account_for_unused(struct pt_plan *plan, const bool *used);
-/* Refuses names under which transformers would not load the weights. */
-void pt_check_names_load(const struct pt_plan *plan);
-
 /* account_files.c */
 
 /* Lists the files that the output lacks, and refuses those that change the model. `is_carried` says which of
@@ -30,14 +30,5 @@ bool pt_is_setting_of(const struct pt_family *family, const char *key);
 bool pt_is_inert_setting(const char *key);
 /* For a GGUF file that is made from a config. */
 void pt_account_for_config(struct pt_plan *plan, const cJSON *config);
-
-/* account_keys.c: for a GGUF source. */
-
-/* Adds llama.cpp's keys for what a Gemma 3 of Ollama's states otherwise, or leaves to Ollama's defaults. */
-void pt_translate_ollama_keys(const struct pt_weights *weights, struct pt_gguf_keys *keys);
-/* Refuses the keys that a config cannot state. */
-void pt_account_for_keys(struct pt_plan *plan, const struct pt_gguf_keys *keys);
-/* Refuses a file with these keys and the plan's targets if llama.cpp would not load it. */
-void pt_check_gguf_loads(const struct pt_plan *plan, const struct pt_gguf_keys *keys);
 
 #endif

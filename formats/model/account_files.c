@@ -1,6 +1,5 @@
 #include <strings.h>
 
-#include "formats/container/entries.h"
 #include "formats/model/account.h"
 
 static const struct pt_reason *reason_for(enum pt_companion kind)
@@ -49,7 +48,8 @@ static void judge(struct pt_plan *plan, const struct pt_file *file)
     const char *slash = strrchr(file->name, '/');
     enum pt_companion kind = pt_companion_kind(file->name);
     const struct pt_reason *reason = reason_for(kind);
-    bool may_matter = plan->options.to_gguf && pt_equal(pt_source_format(plan->pack), "safetensors");
+    bool may_matter =
+        !plan->options.writer->format->is_checkpoint && plan->pack->source_reader->is_checkpoint;
     if (may_matter && kind == PT_COMPANION_ADAPTER && !pt_find_finding(findings, PT_UNMERGED_ADAPTER)) {
         pt_report_advised(
             findings, PT_UNMERGED_ADAPTER,

@@ -117,17 +117,15 @@ void pt_rebuild_from_tensors(const struct pt_rebuild *rebuild)
 cJSON *pt_model_config(const struct pt_weights *weights, bool to_run)
 {
     const struct pt_pack *pack = weights->pack;
-    bool from_gguf = pt_equal(pt_source_format(pack), "gguf");
-    bool stated = !from_gguf && pt_has_side(pack, "config.json");
+    const struct pt_format *format = pack->source_reader;
+    bool stated = format->config_place != PT_CONFIG_IN_HEADER && pt_has_side(pack, "config.json");
     size_t errors = pack->findings->errors;
     struct pt_rebuild rebuild = {weights, pack, weights->family ? weights->family->runtime : NULL,
                                  stated ? pt_config_read(pack, "config.json") : cJSON_CreateObject(), to_run};
     if (!rebuild.config && !stated)
         pt_report_no_memory(pack->findings);
-    if (rebuild.config && from_gguf && rebuild.runtime)
-        pt_rebuild_from_gguf(&rebuild);
-    else if (rebuild.config && pt_equal(pt_source_format(pack), "npu"))
-        pt_rebuild_from_npu(&rebuild);
+    if (rebuild.config && format->rebuild_config)
+        format->rebuild_config(&rebuild);
     if (pack->findings->errors == errors && !pack->findings->out_of_memory.message)
         return rebuild.config;
     cJSON_Delete(rebuild.config);

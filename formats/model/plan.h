@@ -5,11 +5,25 @@
 
 #include "formats/codecs/encoders.h"
 #include "formats/model/weights.h"
+#include "formats/rows/walk.h"
 #include "formats/tokenizer/tokenizer.h"
-#include "pipeline/prove/prove.h"
+
+struct pt_plan;
+
+/* The half of a format that export uses. */
+struct pt_writer {
+    const struct pt_format *format;
+    const char *title;     /* for a sentence */
+    const char *runtime;   /* the program that runs the output */
+    const char *extension; /* of the one file that it writes, or of its parts; NULL if it writes a folder */
+    const char *output, *naming_advice; /* for a user who gives -o another format's name */
+    bool stores_blocks;                 /* of ggml's types, beside plain ones */
+    /* Makes the whole plan: targets, their types, and the files. */
+    bool (*plan)(struct pt_plan *plan);
+};
 
 struct pt_export_options {
-    bool to_gguf;
+    const struct pt_writer *writer;
     bool typed; /* else each tensor gets the type that suits it */
     enum pt_type type;
     bool exact, no_tokenizer;
@@ -130,8 +144,4 @@ static inline uint64_t pt_target_columns(const struct pt_target *target)
 bool pt_check_quantisation(struct pt_plan *plan);
 /* Gives each target its type and size, reading the weights where that depends on them. */
 bool pt_choose_types(struct pt_plan *plan);
-/* Each of these makes the whole plan. */
-bool pt_plan_gguf(struct pt_plan *plan);
-bool pt_plan_safetensors(struct pt_plan *plan);
-
 #endif

@@ -1,9 +1,7 @@
 /* An export has decoded weights and no quantisation settings. That is the same model only if all codes were
  * decoded, and if the settings do nothing more to it. */
-#include "formats/container/container.h"
 #include "formats/files/sides.h"
 #include "formats/model/plan.h"
-#include "formats/safetensors/conventions/conventions.h"
 #include "geometry/quantised.h"
 
 #define USE_ORIGINAL "Export the unquantised model instead."
@@ -56,8 +54,10 @@ static bool check_method(struct pt_plan *plan, const char *method)
     bool decodes = false;
     for (size_t i = 0; i < plan->pack->tensors.count; i++)
         decodes |= plan->pack->tensors.items[i].codec != PT_CODEC_PLAIN;
-    plan->keeps_quantisation = !decodes && !pt_is_known_method(method);
-    if (plan->keeps_quantisation && plan->options.to_gguf)
+    const struct pt_format *source = plan->pack->source_reader;
+    plan->keeps_quantisation =
+        !decodes && !(source->knows_quantisation && source->knows_quantisation(method));
+    if (plan->keeps_quantisation && !plan->options.writer->format->is_checkpoint)
         pt_report(plan->pack->findings, PT_IGNORED_SETTING, "config.json", NULL,
                   "the quantisation method is %s, which may change the model as it loads; llama.cpp runs the "
                   "weights as they are stored",
@@ -69,7 +69,7 @@ bool pt_check_quantisation(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
     struct pt_settings config = {0};
-    bool ok = pt_equal(pt_source_format(pack), "gguf") || pt_load_settings(pack, &config, &plan->arena);
+    bool ok = pt_has_config_in_header(pack) || pt_load_settings(pack, &config, &plan->arena);
     const char *method = ok ? pt_declared_method(&config) : NULL;
     const struct pt_tensor *codes = ok ? pt_find_undecoded(pack, method != NULL) : NULL;
     if (codes)

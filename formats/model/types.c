@@ -7,7 +7,6 @@
 
 struct chooser {
     struct pt_plan *plan;
-    bool from_gguf;
     struct pt_survey *surveys; /* by tensor */
     pt_types *asked;           /* by target; 0 for one that this round leaves alone */
 };
@@ -99,9 +98,10 @@ static bool may_keep(const struct chooser *chooser, const struct pt_target *targ
     enum pt_type type = sources->first->type;
     if (!sources->alike || (sources->moved && (!is_usual_float(type) || sources->first->plus_one)))
         return false;
-    if (!chooser->plan->options.to_gguf)
+    if (!chooser->plan->options.writer->stores_blocks)
         return sources->first->codec == PT_CODEC_PLAIN;
-    return chooser->from_gguf || (is_usual_float(type) && !target->needs_f32);
+    return chooser->plan->pack->source_reader == chooser->plan->options.writer->format ||
+           (is_usual_float(type) && !target->needs_f32);
 }
 
 /* Decides what needs no values. The rest is left with the type PT_TYPE_COUNT. */
@@ -130,7 +130,7 @@ static void decide_by_header(struct chooser *chooser, struct pt_target *target)
         convert_to(target, &sources, PT_F32, NULL);
     else
         target->type = PT_TYPE_COUNT;
-    if (target->type == PT_TYPE_COUNT && options->to_gguf)
+    if (target->type == PT_TYPE_COUNT && options->writer->stores_blocks)
         ask(chooser, target, sources.carrying);
 }
 
@@ -152,7 +152,7 @@ static void decide_by_codes(struct chooser *chooser, struct pt_target *target)
 
 static const char *no_block_type(const struct pt_plan *plan)
 {
-    return plan->options.to_gguf ? "no block type holds it" : NULL;
+    return plan->options.writer->stores_blocks ? "no block type holds it" : NULL;
 }
 
 static void ask_about_values(struct chooser *chooser, struct pt_target *target)
@@ -210,8 +210,7 @@ static bool run_round(struct chooser *chooser, step_fn *prepare, bool by_carryin
 bool pt_choose_types(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
-    struct chooser chooser = {plan, pt_equal(pt_source_format(pack), "gguf"),
-                              pt_alloc(pack->findings, pack->tensors.count, sizeof *chooser.surveys),
+    struct chooser chooser = {plan, pt_alloc(pack->findings, pack->tensors.count, sizeof *chooser.surveys),
                               pt_alloc(pack->findings, plan->targets.count, sizeof *chooser.asked)};
     bool ok = chooser.surveys && chooser.asked &&
               run_round(&chooser, decide_by_header, true, decide_by_codes) &&

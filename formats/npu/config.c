@@ -1,7 +1,7 @@
 /* An NPU pack's config.json may be whole, empty or absent. What it lacks comes from the other witnesses. */
-#include "formats/container/entries.h"
 #include "formats/files/sides.h"
 #include "formats/model/rebuild.h"
+#include "formats/npu/npu.h"
 
 static void fill(const struct pt_rebuild *rebuild, const char *key, const cJSON *value)
 {

@@ -123,4 +123,11 @@ struct pt_tensor *pt_npu_tensor(const struct pt_npu *npu, const char *name);
 /* Whether a file of that name holds the weights once more, for another phase or runtime. */
 bool pt_npu_is_second_copy(const char *name);
 
+extern const struct pt_format pt_npu_format;
+
+struct pt_rebuild;
+void pt_rebuild_from_npu(const struct pt_rebuild *rebuild);
+/* From the graph's table of cosines. False if it has one that fits nothing known. */
+bool pt_rebuild_rope_from_table(const struct pt_rebuild *rebuild, const struct pt_graph *graph);
+
 #endif

@@ -1,4 +1,5 @@
 /* An AMD Ryzen AI pack, or a plain ONNX Runtime GenAI model: which line it is of, and its files. */
+#include "formats/model/plan.h"
 #include "formats/npu/names.h"
 #include "formats/npu/npu.h"
 
@@ -282,4 +283,22 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     free(npu.operators.items);
 }
 
-const struct pt_format pt_npu_format = {.name = "npu", .claims = claims, .read = read_pack};
+static void check_loadable(const struct pt_plan *plan)
+{
+    if (!plan->weights.family)
+        pt_report_advised(
+            plan->pack->findings, PT_UNLOADABLE,
+            "With --allow unloadable, check that transformers reports no missing or unused weights.", NULL,
+            NULL,
+            "the tensors are named and split as Llama's, and no rules confirm that the model's class takes "
+            "them so");
+}
+
+const struct pt_format pt_npu_format = {
+    .name = "npu",
+    .claims = claims,
+    .read = read_pack,
+    .config_place = PT_CONFIG_INFERRED,
+    .rebuild_config = pt_rebuild_from_npu,
+    .check_loadable = check_loadable,
+};

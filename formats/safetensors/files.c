@@ -1,6 +1,5 @@
 #include "formats/safetensors/files.h"
 
-#include "formats/container/entries.h"
 #include "formats/model/config_tree.h"
 #include "formats/safetensors/header.h"
 
@@ -33,7 +32,7 @@ static bool gather_metadata(struct pt_plan *plan, cJSON *gathered)
     bool decodes = false;
     for (size_t i = 0; i < pack->tensors.count; i++)
         decodes |= pack->tensors.items[i].codec != PT_CODEC_PLAIN;
-    for (size_t i = 0; ok && pt_equal(pt_source_format(pack), "safetensors") && i < map->files.count; i++) {
+    for (size_t i = 0; ok && pack->source_reader->is_checkpoint && i < map->files.count; i++) {
         if (companions[i] || pt_ends_with(map->files.items[i].name, ".json"))
             continue;
         cJSON *root = parse_header(pack, map->files.items[i].name);

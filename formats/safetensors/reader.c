@@ -4,6 +4,7 @@
 #include "base/bytes.h"
 #include "formats/safetensors/conventions/conventions.h"
 #include "formats/safetensors/header.h"
+#include "formats/safetensors/safetensors.h"
 #include "formats/safetensors/shards.h"
 #include "formats/safetensors/wrappers.h"
 #include "geometry/model.h"
@@ -156,9 +157,8 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
         check_against_config(pack, source);
 }
 
-bool pt_read_lone_safetensors(struct pt_pack *pack, const struct pt_file *file)
+static bool read_lone_file(struct pt_pack *pack, const struct pt_file *file)
 {
-    pack->format = pt_safetensors_format.name;
     struct pt_file *copy = PT_APPEND(&pack->map.files, pack->findings);
     struct pt_safetensors_header header = {0};
     struct totals totals = {0};
@@ -169,4 +169,19 @@ bool pt_read_lone_safetensors(struct pt_pack *pack, const struct pt_file *file)
     return ok && pt_findings_ok(pack->findings);
 }
 
-const struct pt_format pt_safetensors_format = {"safetensors", ".safetensors", recognises, NULL, read_pack};
+const struct pt_format pt_safetensors_format = {
+    .name = "safetensors",
+    .other_name = "exl3",
+    .recognises = recognises,
+    .extension = ".safetensors",
+    .is_index = pt_is_index_name,
+    .ollama_layer = "tensor",
+    .is_indexed = pt_safetensors_is_indexed,
+    .standing = pt_safetensors_standing,
+    .read = read_pack,
+    .read_lone_file = read_lone_file,
+    .is_checkpoint = true,
+    .knows_quantisation = pt_is_known_method,
+    .check_import = pt_check_container_reading,
+    .check_loadable = pt_check_names_load,
+};

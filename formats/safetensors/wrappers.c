@@ -1,6 +1,8 @@
 #include "formats/safetensors/wrappers.h"
 
 #include "formats/files/companions.h"
+#include "formats/model/account.h"
+#include "formats/safetensors/safetensors.h"
 
 enum reach {
     ANYWHERE,
@@ -72,4 +74,45 @@ bool pt_strip_wrappers(struct pt_pack *pack, const struct pt_settings *config)
                   wrapper->text);
     }
     return rounds == 0 || pt_pack_index(pack);
+}
+
+/* The layers of an adapter that was saved inside its base. */
+static const struct pt_tensor *find_inner_adapter(const struct pt_pack *pack)
+{
+    const struct pt_tensor *found = NULL;
+    bool is_plain_class = pack->family_rules;
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        const struct pt_tensor *tensor = &pack->tensors.items[i];
+        found = !found && pt_is_adapter_tensor(tensor->name) ? tensor : found;
+        is_plain_class |= tensor->stored_name && strstr(tensor->stored_name, ".base_layer.");
+    }
+    return is_plain_class ? found : NULL;
+}
+
+void pt_check_names_load(const struct pt_plan *plan)
+{
+    const struct pt_pack *pack = plan->pack;
+    if (pt_is_adapter_pack(pack))
+        return;
+    struct pt_arena arena = {.findings = pack->findings};
+    struct pt_settings config;
+    bool ok = pt_load_settings(pack, &config, &arena);
+    const char *wrapper = ok ? pt_find_wrapper(pack, &config) : NULL;
+    const struct pt_tensor *adapter = ok ? find_inner_adapter(pack) : NULL;
+    if (wrapper)
+        pt_report_advised(
+            pack->findings, PT_UNLOADABLE, "Restore the container, and export that folder.", NULL, NULL,
+            "the tensors' names have %s in them, under which transformers finds no weights", wrapper);
+    else if (adapter)
+        pt_report_advised(pack->findings, PT_UNMERGED_ADAPTER, PT_MERGE_FIRST, NULL, adapter->name,
+                          "is of an adapter that was saved among the weights, and that loaders would ignore");
+    else if (ok && pack->family && pt_family_by_model_type(pack->family) && !pack->family_rules &&
+             !pack->rules_waived && !pt_settings_find(&config, "auto_map") &&
+             !pt_family_prefix(pt_family_by_model_type(pack->family), pack))
+        pt_report(
+            pack->findings, PT_UNLOADABLE, "config.json", NULL,
+            "names the family %s, but no tensor has its names, so transformers would load random weights",
+            pack->family);
+    pt_settings_free(&config);
+    pt_arena_free(&arena);
 }

@@ -1,18 +1,13 @@
 /* The plan of a folder that transformers loads: weights, config and tokenizer. */
 #include <stdio.h>
 
-#include "formats/container/entries.h"
 #include "formats/model/account.h"
 #include "formats/model/config.h"
 #include "formats/model/config_tree.h"
 #include "formats/model/modules.h"
 #include "formats/safetensors/files.h"
+#include "formats/safetensors/safetensors.h"
 #include "geometry/quantised.h"
-
-static bool is_source(const struct pt_plan *plan, const char *format)
-{
-    return pt_equal(pt_source_format(plan->pack), format);
-}
 
 /* An NPU pack drops a bias of zeros, and GGUF may have some of a switch's biases without the others. */
 static bool add_missing_biases(struct pt_plan *plan, const struct pt_rule *rules)
@@ -39,7 +34,8 @@ static bool add_missing_biases(struct pt_plan *plan, const struct pt_rule *rules
 static bool add_weights(struct pt_plan *plan)
 {
     const struct pt_weights *weights = &plan->weights;
-    bool takes_all = !weights->family || !weights->family->runtime || is_source(plan, "safetensors");
+    bool takes_all =
+        !weights->family || !weights->family->runtime || plan->pack->source_reader->is_checkpoint;
     bool *used = pt_arena_alloc(&plan->arena, weights->list.count + 1, sizeof *used);
     for (size_t i = 0; used && i < weights->list.count; i++) {
         const struct pt_weight *weight = &weights->list.items[i];
@@ -82,11 +78,11 @@ static bool is_carried(const struct pt_plan *plan, const char *name)
     static const char *const of_transformers[] = {"config.json", "generation_config.json",
                                                   "*processor_config.json", "*.py", NULL};
     enum pt_companion kind = pt_companion_kind(name);
-    if (is_source(plan, "safetensors"))
+    if (plan->pack->source_reader->is_checkpoint)
         return kind >= PT_COMPANION_PAPER && (plan->keeps_quantisation || !pt_is_one_of(name, of_storage));
-    return pt_is_side_name(name) &&
-           (pt_matches_any(name, papers) ||
-            (is_source(plan, "npu") && (pt_is_of_tokenizer(kind) || pt_matches_any(name, of_transformers))));
+    return pt_is_side_name(name) && (pt_matches_any(name, papers) ||
+                                     (plan->pack->source_reader->config_place != PT_CONFIG_IN_HEADER &&
+                                      (pt_is_of_tokenizer(kind) || pt_matches_any(name, of_transformers))));
 }
 
 /* Python reads these as UTF-8, and fails on a byte order mark or takes it for text. */
@@ -121,7 +117,6 @@ static bool copy_sides(struct pt_plan *plan)
         const struct pt_file *source = &map->files.items[i];
         if (!companions[i] || !is_carried(plan, source->name) || pt_equal(source->name, "config.json"))
             continue;
-        plan->has_tokenizer |= is_tokenizer(source->name);
         if (source->size > 0 && pt_matches_any(source->name, texts)) {
             ok = add_plain_text(plan, source);
             continue;
@@ -131,24 +126,6 @@ static bool copy_sides(struct pt_plan *plan)
             *added = (struct pt_planned_file){source->name, .size = source->size, .copy_of = source};
         ok = added != NULL;
     }
-    return ok;
-}
-
-static bool rebuild_tokenizer(struct pt_plan *plan)
-{
-    struct pt_gguf_keys keys;
-    pt_made_files files = {0};
-    bool ok = pt_load_gguf_keys(plan->pack, &keys) && pt_tokenizer_from_gguf(plan->pack, &keys, &files);
-    if (ok && plan->weights.family && plan->weights.family->runtime)
-        pt_account_for_keys(plan, &keys);
-    pt_gguf_keys_free(&keys);
-    for (size_t i = 0; i < files.count; i++) {
-        ok = ok && pt_plan_add_file(plan, pt_arena_string(&plan->arena, files.items[i].name),
-                                    &files.items[i].bytes);
-        plan->has_tokenizer |= ok && is_tokenizer(files.items[i].name);
-        pt_text_free(&files.items[i].bytes);
-    }
-    free(files.items);
     return ok;
 }
 
@@ -214,7 +191,7 @@ static bool add_config(struct pt_plan *plan, cJSON *config)
     static const char *const ids[] = {"bos_token_id", "eos_token_id", "pad_token_id"};
     struct pt_findings *findings = plan->pack->findings;
     if (!config->child) {
-        if (!is_source(plan, "gguf"))
+        if (plan->pack->source_reader->config_place != PT_CONFIG_IN_HEADER)
             report_no_config(plan);
         return true;
     }
@@ -236,8 +213,11 @@ static bool add_config(struct pt_plan *plan, cJSON *config)
 static bool add_tokenizer(struct pt_plan *plan)
 {
     const struct pt_finding *last = plan->pack->findings->last;
-    if (!copy_sides(plan) || (is_source(plan, "gguf") && !rebuild_tokenizer(plan)))
+    const struct pt_format *source = plan->pack->source_reader;
+    if (!copy_sides(plan) || (source->add_tokenizer_files && !source->add_tokenizer_files(plan)))
         return false;
+    for (size_t i = 0; i < plan->files.count; i++)
+        plan->has_tokenizer |= is_tokenizer(plan->files.items[i].name);
     if (!plan->has_tokenizer && plan->pack->findings->last == last)
         pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, NULL,
                   "the pack has no tokenizer, so the export has none");
@@ -256,37 +236,27 @@ static bool check_layout(const struct pt_pack *pack)
                            pt_finding_text(foreign));
 }
 
-static void check_class_takes_it(const struct pt_plan *plan)
-{
-    const struct pt_family *family = plan->weights.family;
-    if (!family && is_source(plan, "npu"))
-        pt_report_advised(
-            plan->pack->findings, PT_UNLOADABLE,
-            "With --allow unloadable, check that transformers reports no missing or unused weights.", NULL,
-            NULL,
-            "the tensors are named and split as Llama's, and no rules confirm that the model's class takes "
-            "them so");
-    if (!(family && family->runtime) && is_source(plan, "gguf"))
-        pt_report_advised(
-            plan->pack->findings, PT_UNLOADABLE,
-            "Get the original checkpoint. For the tensors alone, give --allow unloadable.", NULL, NULL,
-            "packtool cannot rebuild config.json for this GGUF architecture, so nothing would load "
-            "the folder");
-    pt_check_names_load(plan);
-}
-
-bool pt_plan_safetensors(struct pt_plan *plan)
+static bool make_plan(struct pt_plan *plan)
 {
     if (!check_layout(plan->pack))
         return false;
     cJSON *config = pt_list_weights(&plan->weights, plan->pack, PT_WEIGHTS_AS_NAMED)
                         ? pt_model_config(&plan->weights, true)
                         : NULL;
-    if (config)
-        check_class_takes_it(plan);
+    if (config && plan->pack->source_reader->check_loadable)
+        plan->pack->source_reader->check_loadable(plan);
     bool ok = config && add_targets(plan, config) && pt_findings_ok(plan->pack->findings) &&
               pt_choose_types(plan) && pt_lay_out_safetensors(plan) && add_tokenizer(plan) &&
               add_config(plan, config);
     cJSON_Delete(config);
     return ok && pt_findings_ok(plan->pack->findings);
 }
+
+const struct pt_writer pt_safetensors_writer = {
+    .format = &pt_safetensors_format,
+    .title = "safetensors",
+    .runtime = "transformers",
+    .output = "the folder that --to safetensors writes",
+    .naming_advice = "Give -o a folder's name.",
+    .plan = make_plan,
+};

@@ -22,11 +22,11 @@ bool pt_is_known_stop(const char *text)
     return pt_is_one_of(text, stops);
 }
 
-size_t pt_find_phi3(struct pt_gguf_string name)
+size_t pt_find_phi3(const char *name, size_t size)
 {
-    for (size_t at = 3; at < name.size; at++) {
-        size_t end = name.data[at - 1] == '-' ? at - 1 : at;
-        if (name.data[at] == '3' && end >= 3 && strncasecmp(name.data + end - 3, "phi", 3) == 0)
+    for (size_t at = 3; at < size; at++) {
+        size_t end = name[at - 1] == '-' ? at - 1 : at;
+        if (name[at] == '3' && end >= 3 && strncasecmp(name + end - 3, "phi", 3) == 0)
             return at;
     }
     return 0;

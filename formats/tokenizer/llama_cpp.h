@@ -11,7 +11,7 @@ bool pt_is_known_stop(const char *text);
 
 /* Where general.name says "phi3" or "phi-3", added tokens swallow the whitespace after them. This gives the
  * offset of that 3, or 0. */
-size_t pt_find_phi3(struct pt_gguf_string name);
+size_t pt_find_phi3(const char *name, size_t size);
 bool pt_phi3_strips_right(const struct pt_token *token);
 /* Under such a name, llama.cpp fails to load a vocabulary that lacks any of four of Phi-3's tokens. */
 bool pt_has_phi3_tokens(const struct pt_vocabulary *vocabulary);

@@ -1,4 +1,4 @@
-/* The steps that turn Hugging Face's tokenizer files into a vocabulary. to_gguf.c runs them. */
+/* The steps that turn Hugging Face's tokenizer files into a vocabulary. */
 #ifndef PT_FORMATS_TOKENIZER_READING_H
 #define PT_FORMATS_TOKENIZER_READING_H
 

@@ -1,6 +1,5 @@
 #include "pipeline/diff/companions.h"
 
-#include "formats/container/entries.h"
 #include "formats/model/modules.h"
 
 static bool have_same_bytes(const struct pt_pack *const packs[2], const char *name)
@@ -58,25 +57,15 @@ const char *pt_find_other_file(struct pt_diff *diff, const struct pt_pack *const
     return NULL;
 }
 
-/* GGUF has a key for the pooling, and an NPU pack's other files are its runtime's. */
+/* A pack that is no checkpoint states its pooling by a key, and its other files are its runtime's. */
 static bool changes_the_model(const struct pt_pack *const packs[2], const char *name)
 {
     enum pt_companion kind = pt_companion_kind(name);
-    if (!pt_equal(pt_source_format(packs[0]), "safetensors") ||
-        !pt_equal(pt_source_format(packs[1]), "safetensors"))
+    if (!packs[0]->source_reader->is_checkpoint || !packs[1]->source_reader->is_checkpoint)
         return kind == PT_COMPANION_ADAPTER;
     return kind >= PT_COMPANION_ADAPTER ||
            pt_matches_any(name, (const char *const[]){"*Pooling/config.json", "[0-9]*_*/*config.json",
                                                       PT_MODULES_FILE, "sentence_bert_config.json", NULL});
-}
-
-bool pt_pass_on_machine_faults(const struct pt_findings *quiet, struct pt_findings *findings)
-{
-    for (const struct pt_finding *finding = quiet->first; finding; finding = finding->next) {
-        if (pt_code_info(finding->code)->status == PT_STATUS_ERROR)
-            pt_report_again(findings, finding, finding->file, NULL, pt_finding_text(finding));
-    }
-    return quiet->status != PT_STATUS_ERROR;
 }
 
 static double pooling_of(struct pt_diff *diff, const struct pt_pack *pack)
@@ -89,7 +78,7 @@ static double pooling_of(struct pt_diff *diff, const struct pt_pack *pack)
     pt_pass_on_machine_faults(&quiet, pack->findings);
     pt_findings_free(&quiet);
     struct pt_settings keys = {0};
-    const char *architecture = pt_is_from_gguf(pack) && pt_load_settings(pack, &keys, &diff->arena)
+    const char *architecture = pt_has_config_in_header(pack) && pt_load_settings(pack, &keys, &diff->arena)
                                    ? pt_settings_text(&keys, "general.architecture")
                                    : NULL;
     const struct pt_setting *stated =
@@ -110,7 +99,7 @@ bool pt_compare_companions(struct pt_diff *diff)
 {
     const struct pt_pack *const packs[] = {diff->weights[0].pack, diff->weights[1].pack};
     const char *other = pt_find_other_file(diff, packs, changes_the_model);
-    if (!other && (pt_is_from_gguf(packs[0]) || pt_is_from_gguf(packs[1])) &&
+    if (!other && (pt_has_config_in_header(packs[0]) || pt_has_config_in_header(packs[1])) &&
         pooling_of(diff, packs[0]) != pooling_of(diff, packs[1]))
         other = "the pooling";
     if (!other && !prompt_alike(packs, &diff->arena))

@@ -6,18 +6,10 @@
 #include "formats/files/sides.h"
 #include "pipeline/diff/diff.h"
 
-static inline bool pt_is_from_gguf(const struct pt_pack *pack)
-{
-    return pt_equal(pt_source_format(pack), "gguf");
-}
-
 typedef bool pt_wants_fn(const struct pt_pack *const packs[2], const char *name);
 /* The first wanted companion that the other pack lacks, or has with other bytes; or NULL. */
 const char *pt_find_other_file(struct pt_diff *diff, const struct pt_pack *const packs[2],
                                pt_wants_fn *wants);
-
-/* Reports again the findings of `quiet` that are the machine's fault. False if there is one. */
-bool pt_pass_on_machine_faults(const struct pt_findings *quiet, struct pt_findings *findings);
 
 bool pt_compare_tokenizers(struct pt_diff *diff, const struct pt_pack *const packs[2]);
 

@@ -57,7 +57,7 @@ static bool pair_weights(struct pt_diff *diff)
     return true;
 }
 
-/* Other formats have settings where GGUF has these tensors, so a list of weights leaves them out. */
+/* These tensors stand for settings that a config file states, so a list of weights leaves them out. */
 static bool add_rope_tables(struct pt_weights *weights)
 {
     size_t count = 0;
@@ -117,11 +117,11 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
     const struct pt_pack *packs[] = {a, b};
     /* To rename the weights of one side alone would part names that are the same. */
     enum pt_weights_form form = a->family_rules && b->family_rules ? PT_WEIGHTS_UNIFORM : PT_WEIGHTS_AS_NAMED;
-    bool both_gguf = pt_equal(pt_source_format(a), "gguf") && pt_equal(pt_source_format(b), "gguf");
+    bool both_have_tables = pt_has_config_in_header(a) && pt_has_config_in_header(b);
     bool ok = true;
     for (size_t side = 0; side < 2 && a->findings->status != PT_STATUS_ERROR; side++) {
         if (check_container(packs[side], run) && pt_list_weights(&diff->weights[side], packs[side], form) &&
-            (!both_gguf || add_rope_tables(&diff->weights[side])))
+            (!both_have_tables || add_rope_tables(&diff->weights[side])))
             diff->configs[side] = pt_model_config(&diff->weights[side], false);
         ok &= diff->configs[side] != NULL;
     }

@@ -4,6 +4,7 @@
 
 #include "base/hash.h"
 #include "formats/files/sides.h"
+#include "formats/gguf/gguf.h"
 #include "formats/model/config.h"
 
 /* Applied in turn. A spelling that ends with a dot is a prefix. */
@@ -122,7 +123,7 @@ static bool add_window_defaults(cJSON *config, const struct pt_weights *weights)
 static bool add_defaults(cJSON *config, const struct pt_weights *weights)
 {
     const struct pt_runtime *runtime = weights->family ? weights->family->runtime : NULL;
-    if (!runtime || pt_equal(pt_source_format(weights->pack), "npu"))
+    if (!runtime || weights->pack->source_reader->config_place == PT_CONFIG_INFERRED)
         return true;
     bool ok = runtime->rope_theta == 0 ||
               add_default(config, "rope_theta", cJSON_CreateNumber(runtime->rope_theta));
@@ -132,8 +133,7 @@ static bool add_defaults(cJSON *config, const struct pt_weights *weights)
         ok = pt_equal(fixed->absent, "null") ||
              add_default(config, fixed->name, pt_fixed_value(fixed->absent));
     ok = ok && (!runtime->global_period || add_window_defaults(config, weights));
-    double window =
-        pt_equal(pt_source_format(weights->pack), "gguf") ? 0 : pt_ignored_window(weights->family, config);
+    double window = pt_has_config_in_header(weights->pack) ? 0 : pt_ignored_window(weights->family, config);
     ok = ok && (window == 0 || add_default(config, "sliding_window", cJSON_CreateNumber(window)));
     if (!ok)
         pt_report_no_memory(weights->pack->findings);

@@ -75,7 +75,7 @@ static bool absence_counts(const struct pt_diff *diff, const char *key, size_t s
         return !cJSON_IsTrue(pt_config_value(diff->configs[side], key));
     if (pt_equal(key, "rope_scaling.attention_factor"))
         return derives_other_attention(pt_text_config(diff->configs[!side]), value);
-    if (!family->runtime || pt_equal(pt_source_format(diff->weights[!side].pack), "npu"))
+    if (!family->runtime || diff->weights[!side].pack->source_reader->config_place == PT_CONFIG_INFERRED)
         return false;
     if (pt_equal(key, "sliding_window") && family->runtime->ignored_window.exists) {
         const cJSON *context =
@@ -143,7 +143,7 @@ static bool is_switched_off(const struct pt_diff *diff, const char *key)
 static bool is_gguf_label(const struct pt_diff *diff, const char *key, const cJSON *value)
 {
     const char *architecture = pt_json_string(diff->configs[0], "general.architecture");
-    if (!pt_equal(pt_source_format(diff->weights[0].pack), "gguf") || pt_equal(key, "general.architecture"))
+    if (!pt_has_config_in_header(diff->weights[0].pack) || pt_equal(key, "general.architecture"))
         return false;
     return pt_after_prefix(key, "general.") ||
            (cJSON_IsString(value) && !(architecture && pt_after_prefix(key, architecture)));
@@ -235,9 +235,10 @@ bool pt_compare_settings(struct pt_diff *diff)
     size_t stated = 0;
     for (size_t side = 0; side < 2; side++) {
         const struct pt_pack *pack = diff->weights[side].pack;
-        bool is_gguf = pt_equal(pt_source_format(pack), "gguf");
+        bool is_gguf = pt_has_config_in_header(pack);
         from_gguf += is_gguf;
-        stated += !is_gguf && !pt_equal(pt_source_format(pack), "npu") && pt_has_side(pack, "config.json");
+        stated += !is_gguf && pack->source_reader->config_place != PT_CONFIG_INFERRED &&
+                  pt_has_side(pack, "config.json");
     }
     if (from_gguf == 1 && !diff->configs[0]->child != !diff->configs[1]->child)
         pt_report(

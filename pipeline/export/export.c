@@ -10,7 +10,7 @@
 
 static bool is_one_file(const struct pt_plan *plan)
 {
-    return plan->options.to_gguf && plan->files.count == 1;
+    return plan->options.writer->extension && plan->files.count == 1;
 }
 
 /* Where the planned files go. */
@@ -23,10 +23,11 @@ struct landing {
 static bool find_landing(struct pt_plan *plan, struct landing *landing)
 {
     const struct pt_export_options *options = &plan->options;
-    const char *folder = options->to_gguf ? pt_output_parent(options->path, &plan->arena) : options->path;
+    const char *folder =
+        options->writer->extension ? pt_output_parent(options->path, &plan->arena) : options->path;
     landing->destination =
         pt_destination_for(plan->pack, is_one_file(plan) ? options->path : folder, options->force);
-    landing->destination.among_others = options->to_gguf && !is_one_file(plan);
+    landing->destination.among_others = options->writer->extension && !is_one_file(plan);
     landing->files = pt_arena_alloc(&plan->arena, plan->files.count, sizeof *landing->files);
     if (!folder || !landing->files)
         return false;
@@ -52,7 +53,7 @@ static void note_large_files(const struct pt_plan *plan)
 static bool check_destination(struct pt_plan *plan)
 {
     const struct pt_export_options *options = &plan->options;
-    if (options->to_gguf && pt_ends_with(options->path, "/"))
+    if (options->writer->extension && pt_ends_with(options->path, "/"))
         return pt_fail(plan->pack->findings, PT_BAD_OUTPUT, options->path, NULL,
                        "names a folder, and the output is a file");
     /* A real run looks once it has cleared away what a killed one left. */
@@ -67,11 +68,15 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
 {
     *plan = (struct pt_plan){.pack = pack, .run = run, .options = options, .arena.findings = pack->findings};
     pt_encoders_init(&plan->encoders, options.cpu);
+    if (!pack->source_reader->read)
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Use the release that imported it.", NULL,
+                               NULL,
+                               "the pack was imported from the format %s, which this release does not know",
+                               pack->container->source_format);
     if (pack->tensors.count == 0)
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Name a pack with weights.", NULL, NULL,
                                "the pack holds no tensors");
-    plan->complete =
-        pt_check_quantisation(plan) && (options.to_gguf ? pt_plan_gguf : pt_plan_safetensors)(plan);
+    plan->complete = pt_check_quantisation(plan) && options.writer->plan(plan);
     if (pack->findings->status != PT_STATUS_ERROR)
         pt_check_companions(pack, options.no_tokenizer ? PT_CHECK_ALL_BUT_TOKENIZER : PT_CHECK_ALL);
     plan->complete &= pt_findings_ok(pack->findings);

@@ -3,6 +3,7 @@
 #define PT_PIPELINE_EXPORT_EXPORT_H
 
 #include "formats/model/plan.h"
+#include "pipeline/prove/prove.h"
 
 /* Settles all that can be before the first byte. Free the plan in either case. */
 bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,

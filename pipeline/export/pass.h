@@ -3,6 +3,7 @@
 #define PT_PIPELINE_EXPORT_PASS_H
 
 #include "formats/model/plan.h"
+#include "pipeline/prove/prove.h"
 
 /* Runs every proof, and sets each target's fidelity and error by what was written. `sinks` has one for each
  * of the plan's files, which start as zeros. */

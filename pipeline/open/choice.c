@@ -110,8 +110,7 @@ static bool add_ollama_models(const struct search *search, const struct pt_folde
         ok = add_choice(
             search,
             (struct pt_choice){pt_arena_format(arena, "%sblobs/", place.folder), model->blob,
-                               pt_arena_format(arena, "%s%s", place.label, model->name),
-                               model->aliases ? &pt_safetensors_format : &pt_gguf_format,
+                               pt_arena_format(arena, "%s%s", place.label, model->name), model->format,
                                blob_bytes(store, model, arena), PT_RANK_PLAIN, .is_tagged = true,
                                .aliases = model->aliases, .alias_count = model->alias_count,
                                .has_adapter = model->has_adapter, .has_projector = model->has_projector,
@@ -133,14 +132,15 @@ static bool add_incomplete(const struct search *search, const struct pt_folder *
 }
 
 /* Whether the folder is one model's, so that its subfolders hold other forms of the same. A repository of
- * GGUF files may have a config too, and keeps its larger quantisations in subfolders. */
+ * files that describe themselves may have a config too, and keeps its larger quantisations in subfolders. */
 static bool owns_subfolders(const struct search *search, const struct pt_folder *folder,
                             const struct pt_choice *best)
 {
     if ((best->rank >= PT_RANK_USUAL_PARTS && !search->passed) ||
-        (best->format == &pt_npu_format && best->rank == PT_RANK_PLAIN))
+        (best->format && best->format->claims && best->rank == PT_RANK_PLAIN))
         return true;
-    return best->format != &pt_gguf_format && best->format != &pt_container_format &&
+    return !(best->format &&
+             (best->format->config_place == PT_CONFIG_IN_HEADER || best->format->is_own_output)) &&
            pt_folder_look(folder, "config.json").kind == PT_ENTRY_FILE;
 }
 
@@ -198,9 +198,11 @@ static bool is_batch_output(const struct search *search, const struct pt_folder 
                             bool is_folder)
 {
     struct pt_part_name part;
-    bool is_part = !is_folder && pt_parse_part_name(name, &part) && pt_ends_with(name, ".gguf");
+    const struct pt_writer *writer = is_folder ? NULL : pt_writer_by_file_name(name);
+    bool is_part = writer && pt_parse_part_name(name, &part);
     const char *whole =
-        is_part ? pt_arena_format(search->arena, "%.*s.gguf", part.prefix_length - 1, name) : name;
+        is_part ? pt_arena_format(search->arena, "%.*s%s", part.prefix_length - 1, name, writer->extension)
+                : name;
     if (!whole || (is_part && pt_folder_look(folder, whole).kind == PT_ENTRY_FILE))
         return false; /* the output is the whole, and these may be its source */
     const char *record =

@@ -2,22 +2,8 @@
 #ifndef PT_PIPELINE_OPEN_CHOICE_H
 #define PT_PIPELINE_OPEN_CHOICE_H
 
-#include "formats/files/format.h"
+#include "formats/formats.h"
 #include "pipeline/open/passed_over.h"
-
-#define PT_HOLDS_NO_PACK "holds no safetensors file, GGUF file, NPU pack or container"
-
-/* How likely it is that the user means a pack, among those of one folder. */
-enum pt_rank {
-    PT_RANK_UNREADABLE = 1, /* in another format */
-    PT_RANK_UNFINISHED,
-    PT_RANK_CONTAINER, /* probably an earlier import's output */
-    PT_RANK_EXTRA,     /* an adapter, or a weak claim */
-    PT_RANK_PLAIN,
-    PT_RANK_USUAL_PARTS, /* from here on: under the names that loaders look for */
-    PT_RANK_USUAL_INDEX,
-    PT_RANK_USUAL_FILE, /* it comes before an index whose shards are gone */
-};
 
 struct pt_choice {
     const char *folder; /* within the one that was searched: empty, or ending with a slash */
@@ -44,8 +30,8 @@ const struct pt_format *pt_format_of_file(const struct pt_folder *folder, const 
                                           struct pt_findings *findings);
 /* Appends the packs at the folder's top level, with their file, format, size and rank. */
 bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, struct pt_arena *arena);
-/* The size of the set of weight files that `name` is one of, or the index of. */
-uint64_t pt_weight_bytes(const struct pt_folder *folder, const char *name, struct pt_findings *findings);
+/* With the size of the set of weight files that `name` is one of, or the index of. */
+struct pt_standing pt_standing_of(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
 
 /* The packs at any depth, and with `all` also those that lie aside. `path` is for messages. Free the items
  * even if this fails. */

@@ -1,6 +1,5 @@
 /* Whether the files beside the weights arrived whole. */
 #include "base/protobuf.h"
-#include "formats/container/entries.h"
 #include "formats/files/format.h"
 #include "formats/files/listed_parts.h"
 #include "formats/tokenizer/template_syntax.h"
@@ -96,7 +95,7 @@ static const char *find_fault_in_template(const struct pt_file *file, struct pt_
 static const char *parse_in_full(const struct pt_file *file, const struct pt_glimpse *glimpse,
                                  struct pt_findings *findings)
 {
-    /* Llama 3's tokenizer.model is text. */
+    /* A tiktoken vocabulary may be called tokenizer.model too, and is text. */
     if ((strstr(file->name, ".model") || pt_ends_with(file->name, ".spm")) && glimpse->head[0] == '\n')
         return find_fault_in_sentencepiece(file, findings);
     if (pt_ends_with(file->name, ".jinja"))
@@ -147,13 +146,13 @@ void pt_check_companions(const struct pt_pack *pack, enum pt_companion_check che
         return;
     struct pt_arena arena = {.findings = pack->findings};
     const bool *companions = pt_find_companions(pack, &arena);
-    bool is_safetensors = pt_equal(pt_source_format(pack), "safetensors");
+    bool is_checkpoint = pack->source_reader->is_checkpoint;
     for (size_t i = 0; companions && i < map->files.count; i++) {
         const char *name = map->files.items[i].name;
-        if (companions[i] && (is_safetensors || pt_is_side_name(name)))
+        if (companions[i] && (is_checkpoint || pt_is_side_name(name)))
             check_file(pack, name, check);
     }
-    if (is_safetensors && check != PT_CHECK_ENDS) {
+    if (is_checkpoint && check != PT_CHECK_ENDS) {
         pt_check_adapter_arrived(pack);
         if (!was_reported(pack->findings, PT_MODULES_FILE))
             pt_check_modules_arrived(pack);

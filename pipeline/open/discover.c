@@ -59,7 +59,7 @@ static const char *name_within(const pt_choices *choices, size_t index, struct p
     add_folders(&name, choice->label);
     const char *stem = stem_of(choice, arena);
     if (stem && (choice->is_tagged || has_neighbour(choices, index) || choice->is_archive ||
-                 (!name.size && !pt_is_usual_stem(stem) && choice->format != &pt_npu_format)))
+                 (!name.size && !pt_is_usual_stem(stem) && !(choice->format && choice->format->claims))))
         pt_text_format(&name, "%s%s", name.size ? "-" : "", stem);
     const char *kept = stem && !name.failed ? pt_arena_string(arena, pt_text_string(&name)) : NULL;
     pt_text_free(&name);
@@ -141,7 +141,7 @@ static bool add_file(const char *path, const struct pt_folder *folder, pt_found_
     if (!stem || !parent)
         return false;
     const char *name = pt_is_usual_stem(stem) ? name_of_path(parent, false, arena) : stem;
-    uint64_t bytes = pt_weight_bytes(folder, folder->named, arena->findings);
+    uint64_t bytes = pt_standing_of(folder, folder->named, arena).bytes;
     return add(found, (struct pt_found_pack){path, NULL, name, bytes}, arena);
 }
 

@@ -1,36 +1,7 @@
 /* The packs of one folder. */
 #include "formats/files/file_names.h"
 #include "formats/files/part_name.h"
-#include "formats/safetensors/index.h"
 #include "pipeline/open/choice.h"
-
-/* A container is also a safetensors file, so it is asked first. */
-static const struct pt_format *const formats[] = {&pt_container_format, &pt_gguf_format,
-                                                  &pt_safetensors_format, &pt_npu_format, NULL};
-
-static const struct pt_format *format_by_content(const struct pt_glimpse *glimpse)
-{
-    const struct pt_format *const *format = formats;
-    while (*format && !((*format)->recognises && (*format)->recognises(glimpse)))
-        format++;
-    return *format;
-}
-
-static const struct pt_format *format_by_name(const char *name)
-{
-    const struct pt_format *const *format = formats;
-    while (*format && !((*format)->extension && pt_ends_with(name, (*format)->extension)))
-        format++;
-    return pt_is_index_name(name) ? &pt_safetensors_format : *format;
-}
-
-static const struct pt_format *format_by_claim(const char *name)
-{
-    const struct pt_format *const *format = formats;
-    while (*format && !((*format)->claims && (*format)->claims(name)))
-        format++;
-    return *format;
-}
 
 static bool glimpse_entry(const struct pt_folder *folder, const char *name, struct pt_glimpse *glimpse,
                           struct pt_findings *findings)
@@ -47,11 +18,11 @@ const struct pt_format *pt_format_of_file(const struct pt_folder *folder, const 
     struct pt_glimpse glimpse;
     if (!glimpse_entry(folder, name, &glimpse, findings))
         return NULL;
-    const struct pt_format *format = format_by_claim(name);
+    const struct pt_format *format = pt_format_by_claim(name);
     if (!format)
-        format = format_by_content(&glimpse);
+        format = pt_format_by_content(&glimpse);
     if (!format)
-        format = format_by_name(name);
+        format = pt_format_by_file_name(name);
     if (format)
         return format;
     if (pt_other_format(name) && !pt_ends_with(name, ".bin"))
@@ -59,22 +30,22 @@ const struct pt_format *pt_format_of_file(const struct pt_folder *folder, const 
                   pt_other_format(name));
     else if (!pt_report_impostor(name, &glimpse, findings))
         pt_report(findings, pt_ends_with(name, ".bin") ? PT_UNSUPPORTED_FORMAT : PT_NOT_A_PACK, name, NULL,
-                  "is not a safetensors file, a GGUF file or a container");
+                  PT_IS_NO_PACK_FILE);
     return NULL;
 }
 
 static const struct pt_format *format_of_entry(const struct pt_folder *folder, const struct pt_entry *entry)
 {
-    if (format_by_claim(entry->name))
-        return format_by_claim(entry->name);
+    if (pt_format_by_claim(entry->name))
+        return pt_format_by_claim(entry->name);
     /* A file that cannot be read is a fault only if it turns out to be needed. */
     struct pt_findings ignored;
     pt_findings_init(&ignored, NULL);
     struct pt_glimpse glimpse;
     const struct pt_format *format =
-        glimpse_entry(folder, entry->name, &glimpse, &ignored) ? format_by_content(&glimpse) : NULL;
+        glimpse_entry(folder, entry->name, &glimpse, &ignored) ? pt_format_by_content(&glimpse) : NULL;
     pt_findings_free(&ignored);
-    return format ? format : format_by_name(entry->name);
+    return format ? format : pt_format_by_file_name(entry->name);
 }
 
 /* A set of parts is one choice: its index if it has one, else its first part. */
@@ -87,9 +58,8 @@ static bool is_in_earlier_choice(const struct pt_folder *folder, const pt_choice
         if (pt_is_sibling_part(&part, choices->items[i - 1].file, NULL))
             return true;
     }
-    const char *index = pt_ends_with(name, ".safetensors") ? pt_index_name_for(folder, name, arena) : NULL;
-    return index && pt_folder_look(folder, index).kind == PT_ENTRY_FILE &&
-           (is_part || !pt_equal(pt_as_model_name(name), PT_SINGLE_FILE_NAME));
+    const struct pt_format *format = pt_format_by_file_name(name);
+    return format && format->is_indexed && format->is_indexed(folder, name, arena);
 }
 
 /* A folder has one pack of a format that claims by name, and its firmest file stands for it. Weights in other
@@ -112,21 +82,21 @@ static bool joins_earlier_choice(pt_choices *choices, size_t first, const struct
 
 static enum pt_rank rank_of(const struct pt_format *format, const char *name)
 {
-    if (format == &pt_container_format)
+    if (format->is_own_output)
         return PT_RANK_CONTAINER;
-    if (format->claims)
-        return format->claims(name) == PT_CLAIM_WEAK ? PT_RANK_EXTRA : PT_RANK_PLAIN;
-    if (pt_after_prefix(name, "adapter_model."))
-        return PT_RANK_EXTRA;
-    name = pt_as_model_name(name);
-    if (pt_equal(name, PT_SINGLE_FILE_NAME))
-        return PT_RANK_USUAL_FILE;
-    if (pt_equal(name, PT_INDEX_NAME))
-        return PT_RANK_USUAL_INDEX;
-    struct pt_part_name part;
-    bool is_usual = pt_parse_part_name(name, &part) && part.prefix_length == (int)strlen("model-") &&
-                    pt_after_prefix(name, "model-") && pt_ends_with(name, ".safetensors");
-    return is_usual ? PT_RANK_USUAL_PARTS : PT_RANK_PLAIN;
+    bool is_extra = format->claims ? format->claims(name) == PT_CLAIM_WEAK
+                                   : pt_after_prefix(name, "adapter_model.") != NULL;
+    return is_extra ? PT_RANK_EXTRA : PT_RANK_PLAIN;
+}
+
+/* Such as NAME.EXTENSION.part */
+static bool has_weights_extension_within(const char *name)
+{
+    const struct pt_format *const *format = pt_formats;
+    while (*format &&
+           !((*format)->extension && !(*format)->is_own_output && strstr(name, (*format)->extension)))
+        format++;
+    return *format != NULL;
 }
 
 /* Its rank is 0 if the entry is no pack. */
@@ -134,7 +104,7 @@ static struct pt_choice classify(const struct pt_folder *folder, const struct pt
 {
     struct pt_choice choice = {.file = entry->name};
     if (pt_is_unfinished_name(entry->name) || pt_is_piece_name(entry->name)) {
-        bool is_weights = strstr(entry->name, ".safetensors") || strstr(entry->name, ".gguf") ||
+        bool is_weights = has_weights_extension_within(entry->name) ||
                           pt_after_prefix(entry->name, "sha256-") || format_of_entry(folder, entry);
         bool is_later_piece = pt_is_piece_name(entry->name) && !strstr(entry->name, ".part1of");
         choice.rank = is_weights && !is_later_piece ? PT_RANK_UNFINISHED : 0;
@@ -151,51 +121,24 @@ static struct pt_choice classify(const struct pt_folder *folder, const struct pt
     return choice;
 }
 
-/* The size of the numbered shards whose names lead to this index. */
-static uint64_t numbered_shard_bytes(const struct pt_folder *folder, const char *index,
-                                     struct pt_findings *findings)
+struct pt_standing pt_standing_of(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
-    struct pt_arena names = {.findings = findings};
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        const struct pt_entry *entry = &folder->entries.items[i];
-        struct pt_part_name part;
-        bool is_shard = pt_ends_with(entry->name, ".safetensors") && pt_parse_part_name(entry->name, &part);
-        const char *own = is_shard ? pt_index_name_for(folder, entry->name, &names) : NULL;
-        if (own && pt_equal(own, index))
-            bytes += entry->size;
-    }
-    pt_arena_free(&names);
-    return bytes;
-}
-
-/* An index with no numbered shards is taken to have the safetensors files that start as its name does. */
-uint64_t pt_weight_bytes(const struct pt_folder *folder, const char *name, struct pt_findings *findings)
-{
-    uint64_t bytes = pt_is_index_name(name) ? numbered_shard_bytes(folder, name, findings) : 0;
-    if (bytes > 0)
-        return bytes;
+    const struct pt_format *format = pt_format_by_file_name(name);
+    struct pt_standing standing = format && format->standing ? format->standing(folder, name, arena)
+                                                             : (struct pt_standing){PT_RANK_PLAIN, 0};
     struct pt_part_name part;
     bool is_part = pt_parse_part_name(name, &part);
-    size_t stem = pt_is_index_name(name) ? (size_t)(strstr(name, ".safetensors") - name) : 0;
-    bool is_whole_folder = format_by_claim(name) != NULL;
-    if (!is_part && !stem && !is_whole_folder)
-        return pt_folder_look(folder, name).size;
-    for (size_t i = 0; i < folder->entries.count; i++) {
-        const struct pt_entry *entry = &folder->entries.items[i];
-        if (is_part ? pt_is_sibling_part(&part, entry->name, NULL)
-            : stem  ? strncmp(entry->name, name, stem) == 0 && pt_ends_with(entry->name, ".safetensors")
-                    : !pt_ends_with(entry->name, ".pack"))
-            bytes += entry->size;
+    if (standing.bytes || (!is_part && !pt_format_by_claim(name))) {
+        standing.bytes = standing.bytes ? standing.bytes : pt_folder_look(folder, name).size;
+        return standing;
     }
-    return bytes;
-}
-
-static bool has_indexed_twin(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
-{
-    const char *index = pt_index_name_for(folder, name, arena);
-    return index && pt_folder_look(folder, index).kind == PT_ENTRY_FILE &&
-           numbered_shard_bytes(folder, index, arena->findings) > 0;
+    for (const struct pt_entry *entry = folder->entries.items;
+         entry < folder->entries.items + folder->entries.count; entry++) {
+        const struct pt_format *other = is_part ? NULL : pt_format_by_file_name(entry->name);
+        if (is_part ? pt_is_sibling_part(&part, entry->name, NULL) : !other || !other->is_own_output)
+            standing.bytes += entry->size;
+    }
+    return standing;
 }
 
 bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, struct pt_arena *arena)
@@ -210,10 +153,10 @@ bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, 
         struct pt_choice choice = classify(folder, entry);
         if (!choice.rank)
             continue;
-        /* Either may be what an earlier save left behind, so neither outranks the other. */
-        if (choice.rank == PT_RANK_USUAL_FILE && has_indexed_twin(folder, entry->name, arena))
-            choice.rank = PT_RANK_USUAL_INDEX;
-        choice.bytes = pt_weight_bytes(folder, entry->name, arena->findings);
+        struct pt_standing standing = pt_standing_of(folder, entry->name, arena);
+        choice.bytes = standing.bytes;
+        if (choice.format && choice.rank == PT_RANK_PLAIN)
+            choice.rank = standing.rank;
         if (joins_earlier_choice(choices, first, &choice))
             continue;
         struct pt_choice *added = PT_APPEND(choices, arena->findings);

@@ -6,13 +6,12 @@
 #include <unistd.h>
 
 #include "base/text.h"
+#include "formats/files/format.h"
 #include "formats/files/paths.h"
 
 #define ENTRY_PREFIX "models--"
 #define WORD_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_"
 #define NAME_CHARACTERS WORD_CHARACTERS "-."
-
-const char *const pt_download_folders[] = {".cache/huggingface/download", ".huggingface/download", NULL};
 
 /* Python's os.path.expanduser(): a leading ~ or ~USER. What has no home stays as it is. */
 static const char *expand_home(const char *path, struct pt_arena *arena)
@@ -122,13 +121,6 @@ const char *pt_resolve_path(const char *path, struct pt_arena *arena)
                       NULL, "cannot open it: there is no such path, and no such model in the Hub cache at %s",
                       cache);
     return NULL;
-}
-
-bool pt_is_hub_entry(const struct pt_folder *folder, const char *prefix, struct pt_arena *arena)
-{
-    return pt_look_in(folder, prefix, "snapshots", arena).kind == PT_ENTRY_FOLDER &&
-           (pt_look_in(folder, prefix, "blobs", arena).kind == PT_ENTRY_FOLDER ||
-            pt_look_in(folder, prefix, "refs", arena).kind == PT_ENTRY_FOLDER);
 }
 
 bool pt_is_other_part_of_cache(const struct pt_folder *folder, const char *name)

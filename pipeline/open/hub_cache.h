@@ -5,16 +5,10 @@
 
 #include "base/folder.h"
 
-/* Where a --local-dir download keeps PATH.metadata and its partial files, now and formerly. Ends with NULL.
- */
-extern const char *const pt_download_folders[];
-
 /* `path` itself, unless there is no such path and it is a cached ORG/NAME or ORG/NAME@REVISION. NULL, with
  * the cause reported, if it looks like a repository and is neither. */
 const char *pt_resolve_path(const char *path, struct pt_arena *arena);
 
-/* `prefix` is empty or ends with a slash. */
-bool pt_is_hub_entry(const struct pt_folder *folder, const char *prefix, struct pt_arena *arena);
 /* Whether the subfolder `name` is a cache's data set or Space, or the store of blobs that its entries share.
  */
 bool pt_is_other_part_of_cache(const struct pt_folder *folder, const char *name);

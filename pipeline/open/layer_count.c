@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "formats/container/entries.h"
 #include "formats/files/sides.h"
 #include "geometry/family.h"
 
@@ -138,10 +137,10 @@ static void check_layer_types(const struct pt_pack *pack, const struct pt_settin
 
 void pt_check_layer_count(const struct pt_pack *pack)
 {
-    bool is_gguf = pt_equal(pt_source_format(pack), "gguf");
+    bool is_gguf = pt_has_config_in_header(pack);
     const struct pt_family *family = pt_applied_family(pack);
     if (pack->rules_waived || pack->tensors.count == 0 || pack->caveats.of[PT_MISSING_LAYERS].text ||
-        pt_equal(pt_source_format(pack), "npu") || (family && (is_gguf || !family->runtime)))
+        pack->source_reader->config_place == PT_CONFIG_INFERRED || (family && (is_gguf || !family->runtime)))
         return;
     struct pt_arena arena = {.findings = pack->findings};
     struct pt_settings settings;

@@ -4,6 +4,7 @@
 #include "base/sha.h"
 #include "base/text.h"
 #include "formats/files/paths.h"
+#include "formats/formats.h"
 
 enum level { HOSTS, OWNERS, MODELS, TAGS };
 
@@ -25,6 +26,14 @@ static const char *layer_digest(const cJSON *layers, const char *kind)
     return digest;
 }
 
+static const struct pt_format *format_of_layer(const char *kind)
+{
+    const struct pt_format *const *format = pt_formats;
+    while (!(*format)->ollama_layer || !pt_equal((*format)->ollama_layer, kind))
+        format++;
+    return *format;
+}
+
 static bool name_layers(const cJSON *layers, struct pt_ollama_model *model, struct pt_arena *arena)
 {
     size_t tensors = 0;
@@ -39,7 +48,8 @@ static bool name_layers(const cJSON *layers, struct pt_ollama_model *model, stru
         if (!digest || (!tensor && (!name || !pt_is_safe_name(name) || strstr(name, ".index."))))
             continue;
         struct pt_alias *alias = &aliases[model->alias_count++];
-        alias->name = tensor ? pt_arena_format(arena, "model-%05zu-of-%05zu.safetensors", ++shards, tensors)
+        alias->name = tensor ? pt_arena_format(arena, "model-%05zu-of-%05zu%s", ++shards, tensors,
+                                               model->format->extension)
                              : pt_arena_string(arena, name);
         alias->target = pt_arena_format(arena, "sha256-%s", digest);
         if (!alias->name || !alias->target)
@@ -71,6 +81,7 @@ static bool add_model(const struct pt_folder *tags, const struct pt_entry *tag, 
     struct pt_ollama_model *added = is_model ? PT_APPEND(models, arena->findings) : NULL;
     if (added)
         *added = (struct pt_ollama_model){pt_arena_format(arena, "%s:%s", model, tag->name),
+                                          format_of_layer(digest ? "model" : "tensor"),
                                           digest ? pt_arena_format(arena, "sha256-%s", digest) : NULL,
                                           .has_adapter = layer_digest(layers, "adapter") != NULL,
                                           .has_projector = layer_digest(layers, "projector") != NULL};

@@ -6,6 +6,7 @@
 
 struct pt_ollama_model {
     const char *name; /* as Ollama shows it, but for the host: [OWNER/]MODEL:TAG */
+    const struct pt_format *format;
     const char *blob; /* of its weights; or with aliases, the first of those that has weights */
     /* A model with a blob for each tensor is read as a folder of numbered shards and its JSON files. */
     const struct pt_alias *aliases;

@@ -1,16 +1,15 @@
-/* From a path to one pack, read by its format's reader. */
+#include "pipeline/open/open_pack.h"
+
 #include "formats/container/residue.h"
 #include "formats/files/companions.h"
 #include "formats/files/file_names.h"
 #include "formats/files/part_name.h"
 #include "formats/files/paths.h"
-#include "formats/safetensors/conventions/conventions.h"
 #include "pipeline/open/choice.h"
 #include "pipeline/open/hub_cache.h"
 #include "pipeline/open/layer_count.h"
 #include "pipeline/open/origin.h"
 #include "pipeline/open/survey.h"
-#include "pipeline/prove/pack_proof.h"
 
 struct opening {
     struct pt_pack *pack;
@@ -52,7 +51,7 @@ static void report_other_layers(const struct pt_choice *choice, struct pt_findin
                   "has an adapter, which is left out, so these are its base model's weights");
     if (choice->has_projector)
         pt_report(findings, PT_LEFT_OUT, choice->label, NULL,
-                  "has a projector, which is a GGUF file of its own and is left out");
+                  "has a projector, which is a file of its own and is left out");
 }
 
 /* What is checked alike in every format, containers too. An export checks the companions once it knows which
@@ -68,8 +67,8 @@ static void screen(struct pt_pack *pack)
                             purpose == PT_PURPOSE_PROVE && pack->container ? PT_CHECK_ALL : PT_CHECK_ENDS);
     if (is_whole)
         pt_check_layer_count(pack);
-    if (pack->container && pt_findings_ok(pack->findings))
-        pt_check_container_reading(pack);
+    if (pack->container && pt_findings_ok(pack->findings) && pack->source_reader->check_import)
+        pack->source_reader->check_import(pack);
 }
 
 static void read_file(const struct opening *opening, const struct pt_folder *folder,
@@ -85,8 +84,11 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
     bool keep_all = opening->options.keep_all;
     struct pt_source source = {folder, choice->file, (!folder->named && !choice->is_tagged) || keep_all,
                                keep_all};
+    pack->reader = pack->source_reader = format;
     pack->format = format->name;
     format->read(pack, &source);
+    if (pack->container)
+        pack->source_reader = pt_format_named(pack->container->source_format);
     if (!pack->by_name)
         pack->tensors.count = 0; /* the reader gave up before it could index them */
     report_other_layers(choice, pack->findings);
@@ -178,7 +180,7 @@ static void survey_choices(struct opening opening, const pt_choices *choices)
             if (finding->severity != PT_SEVERITY_NOTE)
                 pass_on(finding, choice, &whole->arena);
         }
-        pt_close_pack(&pack);
+        pt_pack_free(&pack);
         pt_findings_free(&findings);
     }
 }

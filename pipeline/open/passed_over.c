@@ -3,6 +3,7 @@
 #include "base/json.h"
 #include "base/text.h"
 #include "formats/files/file_names.h"
+#include "formats/files/paths.h"
 
 bool pt_pass_over(pt_passed_over_list *list, struct pt_passed_over item, struct pt_findings *findings)
 {
@@ -46,24 +47,6 @@ bool pt_pass_over_archives(const struct pt_folder *folder, const char *prefix, p
 static bool has_file(const struct pt_folder *folder, const char *name)
 {
     return pt_folder_look(folder, name).kind == PT_ENTRY_FILE;
-}
-
-cJSON *pt_peek_at_config(const struct pt_folder *folder)
-{
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
-    struct pt_file file = {.fd = -1};
-    cJSON *config =
-        has_file(folder, "config.json") && pt_folder_open_file(folder, "config.json", &file, &quiet)
-            ? pt_json_parse_file(&file, PT_BAD_CONFIG, &quiet)
-            : NULL;
-    pt_file_close(&file);
-    if (quiet.out_of_memory.message)
-        pt_report_no_memory(folder->findings);
-    else if (quiet.status == PT_STATUS_ERROR)
-        pt_report_again(folder->findings, quiet.first, "config.json", NULL, pt_finding_text(quiet.first));
-    pt_findings_free(&quiet);
-    return config;
 }
 
 static bool config_names_a_model(const struct pt_folder *folder)

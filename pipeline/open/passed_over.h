@@ -28,8 +28,6 @@ bool pt_pass_over(pt_passed_over_list *list, struct pt_passed_over item, struct 
 /* The folder's archives that are unfinished or of a kind that is not read. `prefix` starts their labels. */
 bool pt_pass_over_archives(const struct pt_folder *folder, const char *prefix, pt_passed_over_list *list,
                            struct pt_arena *arena);
-/* The folder's config.json, for the caller to cJSON_Delete(); NULL if it has none that parses. */
-cJSON *pt_peek_at_config(const struct pt_folder *folder);
 /* Many programs have a config.json, so it must name a model's class, or have a tokenizer's file or a
  * generation config beside it. */
 bool pt_has_model_sides(const struct pt_folder *folder);

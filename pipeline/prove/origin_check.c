@@ -1,7 +1,7 @@
 #include "pipeline/prove/origin_check.h"
 
 #include "formats/files/companions.h"
-#include "formats/safetensors/index.h"
+#include "formats/formats.h"
 #include "pipeline/open/git_clone.h"
 
 enum { BUFFER_BYTES = 65536 };
@@ -38,7 +38,7 @@ static bool is_text(const struct pt_pack *pack, size_t index)
               (pt_is_side_name(name) || pt_ends_with(name, ".json") || kind == PT_COMPANION_PAPER ||
                kind == PT_COMPANION_CODE || pt_is_of_tokenizer(kind));
     pt_arena_free(&arena);
-    return is || pt_is_index_name(name);
+    return is || (pack->reader->is_index && pack->reader->is_index(name));
 }
 
 static bool check_file(void *context, size_t index, struct pt_walk *walk)

@@ -1,17 +1,10 @@
 #include "pipeline/prove/pack_proof.h"
 
 #include "formats/container/container.h"
-#include "formats/container/entries.h"
-#include "formats/files/format.h"
 #include "formats/files/sides.h"
 #include "formats/files/superseded.h"
+#include "formats/formats.h"
 #include "pipeline/prove/routing.h"
-
-void pt_close_pack(struct pt_pack *pack)
-{
-    pt_container_free(pack->container);
-    pt_pack_free(pack);
-}
 
 struct pt_destination pt_destination_for(const struct pt_pack *pack, const char *path, bool force)
 {
@@ -27,7 +20,8 @@ bool pt_check_sources_unchanged(const struct pt_pack *pack)
 }
 
 /* An adapter or a module is kept as bytes, and screened as the weights are. */
-static void screen_companion(const struct pt_pack *pack, const struct pt_run *run, const struct pt_file *file)
+static void screen_companion(const struct pt_pack *pack, const struct pt_run *run,
+                             const struct pt_format *format, const struct pt_file *file)
 {
     struct pt_findings findings;
     struct pt_pack part;
@@ -35,7 +29,8 @@ static void screen_companion(const struct pt_pack *pack, const struct pt_run *ru
     pt_findings_init(&findings, NULL);
     pt_pack_init(&part, &findings);
     struct pt_run on_cpu = {.threads = run->threads, .decoders = run->decoders};
-    if (pt_read_lone_safetensors(&part, file))
+    part.reader = part.source_reader = format;
+    if (format->read_lone_file(&part, file))
         pt_prove(&part, &on_cpu, (struct pt_proof_request){0}, &proof);
     for (const struct pt_finding *finding = findings.first; finding; finding = finding->next) {
         if (finding->severity != PT_SEVERITY_NOTE)
@@ -54,12 +49,13 @@ static void screen_companions(const struct pt_pack *pack, const struct pt_run *r
     const bool *companions = pt_find_companions(pack, &arena);
     for (size_t i = 0; companions && i < map->files.count; i++) {
         const char *name = map->files.items[i].name;
-        if (!companions[i] || !pt_ends_with(name, ".safetensors") ||
+        const struct pt_format *format = pt_format_by_file_name(name);
+        if (!companions[i] || !format || !format->read_lone_file || !pt_ends_with(name, format->extension) ||
             pt_companion_kind(name) < PT_COMPANION_ADAPTER)
             continue;
         struct pt_file file;
         if (pt_open_side(pack, name, &file))
-            screen_companion(pack, run, &file);
+            screen_companion(pack, run, format, &file);
         pt_file_close(&file);
     }
     pt_arena_free(&arena);
@@ -115,9 +111,11 @@ bool pt_import_pack(const struct pt_pack *pack, const struct pt_run *run, const 
     if (pt_output_file_open(&output, pt_destination_for(pack, path, force), pack->findings))
         writer = pt_container_begin(pack, &output.sink);
     struct pt_proof_request request = {.sink = pt_container_write_slab, .sink_context = writer};
-    bool ok = writer && pt_prove_pack(pack, run, request, proof) &&
-              pt_container_finish(writer, run, proof, size) && pt_check_sources_unchanged(pack) &&
-              pt_output_file_commit(&output);
+    bool ok = writer && pt_prove_pack(pack, run, request, proof);
+    struct pt_container_contents contents = {proof->content_id, proof->side_digest, proof->digester.planes,
+                                             proof->patched.items, proof->patched.count};
+    ok = ok && pt_container_finish(writer, run, &contents, size) && pt_check_sources_unchanged(pack) &&
+         pt_output_file_commit(&output);
     pt_container_writer_free(writer);
     pt_output_file_close(&output);
     return ok;

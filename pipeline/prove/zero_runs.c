@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "formats/container/entries.h"
 #include "formats/rows/part_window.h"
 #include "pipeline/prove/sanity.h"
 

@@ -1,4 +1,5 @@
 /* GGUF headers, whole or split, the family rules on their keys, and the keys as export reads them. */
+#include "formats/gguf/gguf.h"
 #include "tests/fuzz/entry.h"
 
 static void save_gguf(const struct gguf *gguf, size_t parts)

@@ -1,6 +1,7 @@
 /* Tokenizers, from Hugging Face's files or SentencePiece's to GGUF's keys, and from keys to files. */
 #include "base/folder.h"
 #include "base/json.h"
+#include "formats/gguf/gguf.h"
 #include "tests/fuzz/entry.h"
 
 void write_seeds(void)

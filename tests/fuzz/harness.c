@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 
 #include "formats/container/entries.h"
+#include "formats/formats.h"
 #include "tests/fuzz/entry.h"
 
 #define DEEP_BYTES (512 * PT_KIB)
@@ -48,7 +49,7 @@ static void close_opened(void *memory)
 {
     struct opened *opened = memory;
     pt_proof_free(&opened->proof);
-    pt_close_pack(&opened->pack);
+    pt_pack_free(&opened->pack);
     pt_findings_free(&opened->findings);
 }
 
@@ -143,7 +144,7 @@ bool import_and_restore(struct opened *opened)
 
 bool export_pack(struct opened *opened, bool to_gguf, const char *path)
 {
-    struct pt_export_options options = {.to_gguf = to_gguf,
+    struct pt_export_options options = {.writer = pt_writer_named(to_gguf ? "gguf" : "safetensors"),
                                         .no_tokenizer =
                                             to_gguf && !pt_has_side(&opened->pack, "tokenizer_config.json"),
                                         .model_name = "model",

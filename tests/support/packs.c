@@ -6,7 +6,7 @@ static void close_outcome(void *memory)
 {
     struct outcome *outcome = memory;
     pt_proof_free(&outcome->proof);
-    pt_close_pack(&outcome->pack);
+    pt_pack_free(&outcome->pack);
     pt_findings_free(&outcome->findings);
 }
 

@@ -1,5 +1,4 @@
 /* What a quantiser's settings do to a model beyond the codes that we decode. */
-#include "formats/container/entries.h"
 #include "formats/files/sides.h"
 #include "formats/safetensors/conventions/conventions.h"
 #include "geometry/family.h"
@@ -166,7 +165,7 @@ static const char *find_unapplied(const struct pt_pack *pack, const struct pt_se
 
 void pt_check_container_reading(const struct pt_pack *pack)
 {
-    if (!pt_equal(pt_source_format(pack), "safetensors") || pack->caveats.of[PT_OWN_RUNTIME].text)
+    if (pack->caveats.of[PT_OWN_RUNTIME].text)
         return;
     struct pt_arena arena = {.findings = pack->findings};
     struct pt_settings config;

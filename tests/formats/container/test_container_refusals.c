@@ -1,5 +1,6 @@
 /* Containers whose digests are right and whose parts contradict each other. */
 #include "tests/formats/container/containers.h"
+#include "tests/support/command.h"
 #include "tests/support/packs.h"
 
 #define PACK "m.pack"
@@ -57,6 +58,20 @@ TEST(a_container_written_from_the_document_restores)
     swap_blocks(find_type("F16"), source.data + 58, 52);
     expect_clean(restore(PACK, "out"));
     expect_bytes(read_file("out/sub/f"), source);
+}
+
+TEST(a_source_format_of_a_later_release_restores_and_is_not_exported)
+{
+    struct draft draft = good_draft();
+    write_sealed(PACK, &draft);
+    expect_clean(restore(PACK, "restored"));
+    struct command *export =
+        expect_exit(packtool("export", PACK, "--to", "safetensors", "-o", "out", "--json"), 3);
+    expect_contains(json_text(export->json, "findings.0.message"), "the format toy");
+
+    draft.manifest = deflated(replaced(replaced(MANIFEST, "toy", "safetensors"), "sub/f", "f.json"));
+    write_sealed(PACK, &draft);
+    expect_exit(packtool("export", PACK, "--to", "safetensors", "-o", "out"), 0);
 }
 
 TEST(faults_of_the_manifest)
@@ -242,7 +257,8 @@ TEST(a_flipped_bit_of_the_version_is_damage)
     expect_refusal(&draft, "newer-version", "version 3");
 }
 
-RUN(CASE(a_container_written_from_the_document_restores), CASE(faults_of_the_manifest),
+RUN(CASE(a_container_written_from_the_document_restores),
+    CASE(a_source_format_of_a_later_release_restores_and_is_not_exported), CASE(faults_of_the_manifest),
     CASE(faults_of_the_zlib_stream), CASE(the_manifest_has_limits), CASE(a_newer_version_is_refused_as_newer),
     CASE(missing_and_unclaimed_entries), CASE(faults_of_the_table_and_the_map),
     CASE(a_caveat_needs_its_members_and_one_of_a_later_release_is_passed_over),

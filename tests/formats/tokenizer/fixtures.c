@@ -1,5 +1,6 @@
 #include "tests/formats/tokenizer/fixtures.h"
 
+#include "formats/gguf/gguf.h"
 #include "tests/support/safetensors.h"
 
 char *json(const char *source)

@@ -2,6 +2,7 @@
 #ifndef PT_TESTS_FORMATS_TOKENIZER_FIXTURES_H
 #define PT_TESTS_FORMATS_TOKENIZER_FIXTURES_H
 
+#include "formats/gguf/gguf.h"
 #include "formats/tokenizer/tokenizer.h"
 #include "tests/support/packs.h"
 

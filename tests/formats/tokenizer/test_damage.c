@@ -1,4 +1,5 @@
 /* Files cut at every length or changed at every byte, and every allocation failing in turn. */
+#include "formats/gguf/gguf.h"
 #include "tests/formats/tokenizer/fixtures.h"
 #include "tests/support/allocations.h"
 

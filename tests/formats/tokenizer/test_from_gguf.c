@@ -1,4 +1,5 @@
 /* Tokenizer files from GGUF keys alone. */
+#include "formats/gguf/gguf.h"
 #include "tests/formats/tokenizer/fixtures.h"
 #include "tests/support/command.h"
 

@@ -1,6 +1,7 @@
 /* SentencePiece into GGUF keys, from tokenizer.model, tokenizer.json or both. */
 #include <math.h>
 
+#include "formats/gguf/gguf.h"
 #include "tests/formats/tokenizer/fixtures.h"
 
 #define ROWS PIECE_ROWS

@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "formats/files/sides.h"
+#include "formats/gguf/gguf.h"
 
 struct design runnable_design(const char *family)
 {

@@ -167,6 +167,25 @@ TEST(a_padded_trellis_in_rope_order)
     }
 }
 
+TEST(an_exl3_folder_is_accounted_for_as_any_checkpoint)
+{
+    struct model model = trellis_model("llama");
+    write_model(&model);
+    write_text("pack/generation_config.json", "{\"top_k\": 7}");
+    write_text("pack/tokenizer.json", "{}");
+    expect_exit(to_folder("pack", NULL), 0);
+    expect_same_files(FOLDER "/generation_config.json", "pack/generation_config.json");
+    expect_same_files(FOLDER "/tokenizer.json", "pack/tokenizer.json");
+    expect_written(to_gguf("pack", NULL));
+
+    write_text("pack/adapter_config.json", "{\"peft_type\": \"LORA\"}");
+    struct model adapter = {0};
+    add_tensor(&adapter, "base_model.model.model.layers.0.self_attn.q_proj.lora_A.weight", "F32",
+               SHAPE(2, 192));
+    write_safetensors("pack/adapter_model.safetensors", &adapter);
+    expect_refused(to_gguf("pack", NULL), 3, "unmerged-adapter", "either these weights or");
+}
+
 TEST(a_trellis_is_f16_unless_that_overflows)
 {
     struct model model = trellis_model("llama");
@@ -303,6 +322,6 @@ TEST(biases_that_gguf_lacks_become_zeros)
 RUN(CASE(each_family_matches_the_converter_from_any_source), CASE(slabs_that_end_inside_rows_and_heads),
     CASE(any_prefix_gives_the_same_gguf_tensors_and_stays_in_a_folder), CASE(blocks_with_a_pending_transpose),
     CASE(a_stack_of_transposed_experts), CASE(a_padded_trellis_in_rope_order),
-    CASE(a_trellis_is_f16_unless_that_overflows), CASE(phi3s_projections_are_joined),
-    CASE(gemmas_gains_hold_one_more_in_gguf), CASE(the_head),
+    CASE(an_exl3_folder_is_accounted_for_as_any_checkpoint), CASE(a_trellis_is_f16_unless_that_overflows),
+    CASE(phi3s_projections_are_joined), CASE(gemmas_gains_hold_one_more_in_gguf), CASE(the_head),
     CASE(a_bias_that_the_config_switches_off_is_refused), CASE(biases_that_gguf_lacks_become_zeros))

@@ -104,7 +104,7 @@ void npu_close_checkpoint(struct npu_spec *spec)
         if (checkpoint->readers[role].tensor)
             pt_value_reader_free(&checkpoint->readers[role]);
     }
-    pt_close_pack(&checkpoint->pack);
+    pt_pack_free(&checkpoint->pack);
     pt_findings_free(&checkpoint->findings);
     cJSON_Delete(checkpoint->config);
     free(checkpoint);

@@ -26,7 +26,7 @@ struct verified verify_pack(const char *path, const char *output, const struct p
     struct verified verified = {ok, text("%s", error ? error->message : ""), proof.values_compared,
                                 proof.values_total, proof.undecoded_tensors};
     pt_proof_free(&proof);
-    pt_close_pack(&pack);
+    pt_pack_free(&pack);
     pt_findings_free(&findings);
     return verified;
 }

@@ -221,7 +221,7 @@ bool measure_rates(const struct pt_run *run, uint64_t bytes)
     if (!pt_findings_ok(&findings))
         printf("FAILED  %s\n", findings.first->message);
     pt_slab_free(&bench.loaded);
-    pt_close_pack(&bench.pack);
+    pt_pack_free(&bench.pack);
     pt_findings_free(&findings);
     return ok;
 }

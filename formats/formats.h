@@ -1,0 +1,27 @@
+/* The tables of formats and writers. All above formats/ reaches them through these. */
+#ifndef PT_FORMATS_FORMATS_H
+#define PT_FORMATS_FORMATS_H
+
+#include "formats/files/format.h"
+#include "formats/model/plan.h"
+
+/* What a message says of the formats that are read. */
+#define PT_HOLDS_NO_PACK "holds no safetensors file, GGUF file, NPU pack or container"
+#define PT_IS_NO_PACK_FILE "is not a safetensors file, a GGUF file or a container"
+
+/* Both end with NULL. */
+extern const struct pt_format *const pt_formats[];
+extern const struct pt_writer *const pt_writers[];
+
+/* A name that this release does not know, or NULL, gives a format that has no operations. */
+const struct pt_format *pt_format_named(const char *name);
+
+/* These give NULL if there is none. */
+const struct pt_format *pt_format_by_content(const struct pt_glimpse *glimpse);
+const struct pt_format *pt_format_by_file_name(const char *name);
+const struct pt_format *pt_format_by_claim(const char *name);
+const struct pt_writer *pt_writer_named(const char *name);
+/* The writer of one file with that ending. */
+const struct pt_writer *pt_writer_by_file_name(const char *name);
+
+#endif

@@ -1,0 +1,42 @@
+/* GGUF's rows in the tables of formats, and what its files share. Faults go to the pack's findings. */
+#ifndef PT_FORMATS_GGUF_GGUF_H
+#define PT_FORMATS_GGUF_GGUF_H
+
+#include "formats/gguf/keys.h"
+#include "formats/model/plan.h"
+#include "formats/model/rebuild.h"
+
+extern const struct pt_format pt_gguf_format;
+extern const struct pt_writer pt_gguf_writer;
+
+bool pt_gguf_load_settings(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena);
+/* For a GGUF source: the keys of its first part. Free them in either case. */
+bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys);
+void pt_rebuild_from_gguf(const struct pt_rebuild *rebuild);
+/* A finite number above 0 under the architecture; else 0. */
+double pt_architecture_number(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys,
+                              const char *key);
+void pt_rebuild_rope_from_gguf(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys);
+
+/* Adds llama.cpp's keys for what a Gemma 3 of Ollama's states otherwise, or leaves to Ollama's defaults. */
+void pt_translate_ollama_keys(const struct pt_weights *weights, struct pt_gguf_keys *keys);
+/* Refuses the keys that a config cannot state. */
+void pt_account_for_keys(struct pt_plan *plan, const struct pt_gguf_keys *keys);
+/* Refuses a file with these keys and the plan's targets if llama.cpp would not load it. */
+void pt_check_gguf_loads(const struct pt_plan *plan, const struct pt_gguf_keys *keys);
+
+/* Adds the tokenizer.* keys, chat templates included, from the pack's side files. Put general.name first:
+ * llama.cpp reads a rule of the tokenizer from it, so it may be changed. A refusal that leaves the keys
+ * whole is reported, and is no failure. */
+bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_request request,
+                          struct pt_gguf_keys *keys);
+
+/* The chat templates alone, which need no vocabulary that llama.cpp knows. */
+bool pt_templates_to_gguf(const struct pt_pack *pack, struct pt_gguf_keys *keys);
+
+/* Adds the files that transformers loads a tokenizer from. Keys with no tokenizer add no file. Nor does one
+ * that cannot be rebuilt: that refusal is reported, and is no failure. The caller frees the files. */
+bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_keys *keys,
+                            pt_made_files *files);
+
+#endif
