@@ -1,11 +1,14 @@
 #include "base/json.h"
 
 #include <inttypes.h>
+#include <stdlib.h>
 
-#include "base/memory.h"
+#include "base/text_file.h"
 
-/* cJSON takes 80 bytes for a value, however short. A real header of the largest size has about 6,000,000. */
+/* A value takes 80 bytes or more of a tree, however short it is. */
 enum { MAX_VALUES = 16000000 };
+
+#define MAX_FILE_BYTES UINT64_C(100000000)
 
 static void stop_for_memory(struct pt_json_scanner *json)
 {
@@ -28,35 +31,45 @@ cJSON *pt_json_attach(struct pt_json_scanner *json, cJSON *parent, const char *k
     return NULL;
 }
 
+/* Takes `item` over. */
+static cJSON *with_spelling(cJSON *item, const char *spelling, size_t size)
+{
+    char *copy = item ? cJSON_malloc(size + 1) : NULL;
+    if (!copy) {
+        cJSON_Delete(item);
+        return NULL;
+    }
+    *(char *)mempcpy(copy, spelling, size) = '\0';
+    item->valuestring = copy;
+    return item;
+}
+
+cJSON *pt_json_number(const char *spelling)
+{
+    return with_spelling(cJSON_CreateNumber(strtod(spelling, NULL)), spelling, strlen(spelling));
+}
+
 /* A number, or a word such as true or NaN. */
 static cJSON *take_literal(struct pt_json_scanner *json)
 {
     const char *token = json->at;
     uint64_t count = 0;
     bool is_count = pt_json_take_count(json, &count);
+    size_t size = (size_t)(json->at - token);
     if (json->failed)
         return NULL;
-    if (strchr("tfn", *token))
+    if (*token == 't' || *token == 'f' || *token == 'n')
         return *token == 'n' ? cJSON_CreateNull() : cJSON_CreateBool(*token == 't');
-    size_t size = (size_t)(json->at - token);
-    char *spelling = cJSON_malloc(size + 1);
-    if (!spelling)
-        return NULL;
-    *(char *)mempcpy(spelling, token, size) = '\0';
     cJSON *item = NULL;
     if (is_count)
         item = cJSON_CreateNumber((double)count);
-    else if (strpbrk(spelling, "NI"))
+    else if (*token == 'N' || token[*token == '-'] == 'I')
         item = cJSON_CreateArray();
-    else if (json->dialect == PT_JSON_COUNTS && strpbrk(spelling, "-.eE"))
+    else if (json->dialect == PT_JSON_COUNTS && strspn(token, "0123456789") < size)
         item = cJSON_CreateObject();
     else
-        item = cJSON_CreateNumber(strtod(spelling, NULL));
-    if (item)
-        item->valuestring = spelling;
-    else
-        cJSON_free(spelling);
-    return item;
+        item = cJSON_CreateNumber(strtod(token, NULL));
+    return with_spelling(item, token, size);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the scanner bounds the depth */
@@ -94,18 +107,10 @@ static cJSON *keep_if_finished(struct pt_json_scanner *json, cJSON *root)
     return NULL;
 }
 
-static struct pt_json_scanner scan_after_mark(char *text, size_t size, enum pt_json_dialect dialect,
-                                              struct pt_json_origin origin)
-{
-    struct pt_json_scanner json = pt_json_scan(text, size, dialect, origin);
-    json.at += dialect != PT_JSON_COUNTS && pt_after_prefix(text, PT_BYTE_ORDER_MARK) ? 3 : 0;
-    return json;
-}
-
 cJSON *pt_json_parse_value(char *text, size_t size, enum pt_json_dialect dialect,
                            struct pt_json_origin origin)
 {
-    struct pt_json_scanner json = scan_after_mark(text, size, dialect, origin);
+    struct pt_json_scanner json = pt_json_scan(text, size, dialect, origin);
     return keep_if_finished(&json, pt_json_take_tree(&json));
 }
 
@@ -116,53 +121,22 @@ static cJSON *take_whole_object(struct pt_json_scanner *json)
 
 cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, struct pt_json_origin origin)
 {
-    struct pt_json_scanner json = scan_after_mark(text, size, dialect, origin);
+    struct pt_json_scanner json = pt_json_scan(text, size, dialect, origin);
     return take_whole_object(&json);
-}
-
-/* Rewrites UTF-16 as ASCII. JSON's own escapes are UTF-16 units, so no pairing of surrogates is needed. */
-static void narrow_utf16(struct pt_text *narrow, const uint8_t *bytes, size_t size)
-{
-    bool big_endian = bytes[0] == 0xFE;
-    pt_text_add(narrow, "");
-    for (size_t at = 2; at + 1 < size; at += 2) {
-        unsigned unit = (unsigned)bytes[at + !big_endian] << 8 | bytes[at + big_endian];
-        char ascii = (char)unit;
-        if (unit < 0x80)
-            pt_text_append(narrow, &ascii, 1);
-        else
-            pt_text_format(narrow, "\\u%04x", unit);
-    }
-}
-
-bool pt_json_load_text(const struct pt_file *file, struct pt_text *text)
-{
-    if (file->size > PT_JSON_MAX_FILE_BYTES)
-        return pt_fail(text->findings, PT_LIMIT_EXCEEDED, file->name, NULL,
-                       "has %" PRIu64 " bytes, and the limit for a JSON file is %" PRIu64, file->size,
-                       PT_JSON_MAX_FILE_BYTES);
-    char *bytes = pt_file_load(file, 0, file->size, text->findings);
-    if (!bytes)
-        return false;
-    if (pt_after_prefix(bytes, "\xFF\xFE") || pt_after_prefix(bytes, "\xFE\xFF")) {
-        narrow_utf16(text, (const uint8_t *)bytes, file->size);
-        free(bytes);
-    } else {
-        *text = (struct pt_text){text->findings, bytes, file->size, file->size + 1, false};
-    }
-    return !text->failed;
 }
 
 bool pt_json_scan_file(struct pt_json_scanner *json, const struct pt_file *file, enum pt_code code,
                        struct pt_findings *findings)
 {
+    if (file->size > MAX_FILE_BYTES)
+        return pt_fail(findings, PT_LIMIT_EXCEEDED, file->name, NULL,
+                       "has %" PRIu64 " bytes, and the limit for a JSON file is %" PRIu64, file->size,
+                       MAX_FILE_BYTES);
     struct pt_text text = {.findings = findings};
-    if (!pt_json_load_text(file, &text)) {
-        pt_text_free(&text);
+    if (!pt_text_load(&text, file, code))
         return false;
-    }
-    *json = scan_after_mark(text.data, text.size, PT_JSON_CONFIG,
-                            (struct pt_json_origin){findings, code, file->name, "the file"});
+    *json = pt_json_scan(text.data, text.size, PT_JSON_CONFIG,
+                         (struct pt_json_origin){findings, code, file->name, "the file"});
     return true;
 }
 
@@ -179,7 +153,7 @@ cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct 
 bool pt_json_check_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
 {
     struct pt_json_scanner json;
-    if (file->size > PT_JSON_MAX_FILE_BYTES)
+    if (file->size > MAX_FILE_BYTES)
         return true;
     if (!pt_json_scan_file(&json, file, code, findings))
         return false;

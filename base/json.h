@@ -11,8 +11,6 @@
 #include "base/json_scanner.h"
 #include "base/text.h"
 
-#define PT_JSON_MAX_FILE_BYTES ((uint64_t)100000000)
-
 /* Starts to scan a whole file in the config dialect. If this succeeds, free() the scanner's `start`. */
 bool pt_json_scan_file(struct pt_json_scanner *json, const struct pt_file *file, enum pt_code code,
                        struct pt_findings *findings);
@@ -34,8 +32,9 @@ cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct 
 /* Checks that a file is one value in that dialect, and builds no tree. A file past the limit passes unread.
  */
 bool pt_json_check_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);
-/* A JSON file's text, into an empty `text`. UTF-16 becomes ASCII with escapes. */
-bool pt_json_load_text(const struct pt_file *file, struct pt_text *text);
+
+/* A number that keeps this spelling; NULL if memory runs out. */
+cJSON *pt_json_number(const char *spelling);
 
 /* The last member called `key`, as in Python. It walks the object, so do not use it on a large one. */
 const cJSON *pt_json_member(const cJSON *object, const char *key);

@@ -1,5 +1,7 @@
 #include "base/json_scanner.h"
 
+#include <ctype.h>
+
 #include "base/memory.h"
 #include "base/text.h"
 
@@ -38,15 +40,6 @@ static void refuse_token(struct pt_json_scanner *json, const char *problem)
     else if (byte < ' ' || byte >= 0x7F)
         problem = "a byte that cannot stand outside a string";
     refuse(json, problem);
-}
-
-char pt_json_peek(struct pt_json_scanner *json)
-{
-    char *at = json->at;
-    while ((uint8_t)*at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
-        at++;
-    json->at = at;
-    return *at;
 }
 
 bool pt_json_finish(struct pt_json_scanner *json)
@@ -118,10 +111,9 @@ static int32_t read_unit(const char *escape)
         return -1;
     int32_t unit = 0;
     for (const char *digit = escape + 2; digit < escape + 6; digit++) {
-        int letter = (*digit | 0x20) - 'a';
-        if (!is_digit(*digit) && (letter < 0 || letter >= 6))
+        if (!isxdigit((unsigned char)*digit))
             return -1;
-        unit = unit * 16 + (is_digit(*digit) ? *digit - '0' : 10 + letter);
+        unit = unit * 16 + (*digit & 15) + 9 * (*digit >> 6); /* bit 6 marks a letter */
     }
     return unit;
 }
@@ -141,34 +133,48 @@ static char *put_utf8(char *out, uint32_t point)
 static char *decode_escape(struct pt_json_scanner *json, char *out)
 {
     static const char letters[] = "\"\\/bfnrt";
-    int32_t unit = read_unit(json->at);
-    const char *letter = unit < 0 && json->at[1] ? strchr(letters, json->at[1]) : NULL;
-    int32_t low = unit >= 0xD800 && unit < 0xDC00 ? read_unit(json->at + 6) : -1;
-    if (letter) {
+    int32_t point = read_unit(json->at);
+    if (point < 0) {
+        const char *letter = json->at[1] ? strchr(letters, json->at[1]) : NULL;
+        if (!letter) {
+            refuse(json, json->at + 1 == json->end ? "the text ends inside a string" : "a bad escape");
+            return out;
+        }
         json->at += 2;
-        *out++ = "\"\\/\b\f\n\r\t"[letter - letters];
-    } else if (low >= 0xDC00 && low < 0xE000) {
-        json->at += 12;
-        out = put_utf8(out, (uint32_t)(0x10000 + (unit - 0xD800) * 1024 + low - 0xDC00));
-    } else if (unit < 0 || (unit >= 0xD800 && unit < 0xE000 && !json->allows_lone_surrogates)) {
-        refuse(json, json->at + 1 == json->end ? "the text ends inside a string" : "a bad escape");
-    } else if (unit == 0 && json->dialect == PT_JSON_COUNTS && json->depth == 1) {
-        refuse(json, "a NUL character in a string");
-    } else if (unit == 0 && json->dialect == PT_JSON_TOKENS) {
-        json->at += 6;
-        *out++ = PT_JSON_NUL_MARK;
-    } else {
-        json->at += 6;
-        out = put_utf8(out, unit ? (uint32_t)unit : 0xFFFD);
+        *out = "\"\\/\b\f\n\r\t"[letter - letters];
+        return out + 1;
     }
-    return out;
+    size_t length = 6;
+    if (point >= 0xD800 && point < 0xE000) {
+        int32_t low = point < 0xDC00 ? read_unit(json->at + length) : -1;
+        if (low >= 0xDC00 && low < 0xE000) {
+            point = 0x10000 + (point - 0xD800) * 1024 + low - 0xDC00;
+            length *= 2;
+        } else if (!json->allows_lone_surrogates) {
+            refuse(json, "a bad escape");
+            return out;
+        }
+    } else if (point == 0 && json->dialect == PT_JSON_COUNTS && json->depth == 1) {
+        refuse(json, "a NUL character in a string");
+        return out;
+    }
+    json->at += length;
+    if (point != 0 || json->dialect != PT_JSON_TOKENS)
+        return put_utf8(out, point ? (uint32_t)point : 0xFFFD);
+    *out = PT_JSON_NUL_MARK;
+    return out + 1;
+}
+
+static bool is_plain(char byte)
+{
+    return (int8_t)byte > '"' ? byte != '\\' : byte == ' ' || byte == '!';
 }
 
 /* Passes the characters of a string that stand for themselves. */
 static inline char *skip_unescaped(char *at, const char *end)
 {
     for (size_t length = 1; length > 0; at += length) {
-        while ((uint8_t)(*at - ' ') < 0x80 - ' ' && *at != '"' && *at != '\\')
+        while (is_plain(*at))
             at++;
         length = (uint8_t)*at < 0x80 ? 0 : pt_utf8_length((const uint8_t *)at, (size_t)(end - at));
     }

@@ -52,7 +52,14 @@ void pt_json_stop(struct pt_json_scanner *json);
 bool pt_json_finish(struct pt_json_scanner *json);
 
 /* The first byte of the next token; NUL at the end, and after a fault. */
-char pt_json_peek(struct pt_json_scanner *json);
+static inline char pt_json_peek(struct pt_json_scanner *json)
+{
+    char *at = json->at;
+    while ((uint8_t)*at <= ' ' && (*at == ' ' || *at == '\n' || *at == '\r' || *at == '\t'))
+        at++;
+    json->at = at;
+    return *at;
+}
 
 /* Passes `bracket`, which is '{' or '['. */
 void pt_json_enter(struct pt_json_scanner *json, char bracket);

@@ -7,8 +7,6 @@
 
 #include "base/findings.h"
 
-#define PT_BYTE_ORDER_MARK "\xEF\xBB\xBF"
-
 /* Start it as {.findings = ...}. A failed allocation is reported and sticks, so check `failed` once. */
 struct pt_text {
     struct pt_findings *findings;

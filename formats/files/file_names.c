@@ -28,6 +28,11 @@ bool pt_is_unfinished_name(const char *name)
     return suffix_length(name, pt_unfinished_suffixes) > 0;
 }
 
+bool pt_is_index_name(const char *name)
+{
+    return strstr(name, ".safetensors.index.") && pt_ends_with(name, ".json");
+}
+
 bool pt_is_piece_name(const char *name)
 {
     const char *rest = strrchr(name, '.');

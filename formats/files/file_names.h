@@ -4,6 +4,9 @@
 
 #include "base/memory.h"
 
+#define PT_SINGLE_FILE_NAME "model.safetensors"
+#define PT_INDEX_NAME PT_SINGLE_FILE_NAME ".index.json"
+
 /* Within a batch's output folder. No pack's name starts with a dot. */
 #define PT_RECORD_FOLDER ".packtool-batch"
 
@@ -12,6 +15,8 @@ extern const char *const pt_unfinished_suffixes[];
 bool pt_is_unfinished_name(const char *name);
 /* NAME.part1of3: a run of a file's bytes, not a part with its own header. */
 bool pt_is_piece_name(const char *name);
+/* The index of a sharded checkpoint. */
+bool pt_is_index_name(const char *name);
 
 /* "a PyTorch pickle" and the like, for weights in a format that is not read; else NULL. */
 const char *pt_other_format(const char *name);

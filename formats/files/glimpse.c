@@ -3,6 +3,7 @@
 #include <strings.h>
 
 #include "base/bytes.h"
+#include "base/text_file.h"
 #include "formats/files/format.h"
 
 bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct pt_findings *findings)
@@ -15,8 +16,7 @@ bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct p
 
 static bool starts_with(const struct pt_glimpse *glimpse, const char *start)
 {
-    const char *text = (const char *)glimpse->head;
-    text += pt_after_prefix(text, PT_BYTE_ORDER_MARK) ? 3 : 0;
+    const char *text = (const char *)glimpse->head + pt_text_mark_size(glimpse->head, glimpse->size);
     return strncasecmp(text + strspn(text, " \t\r\n"), start, strlen(start)) == 0;
 }
 

@@ -2,23 +2,15 @@
 
 #define ADAPTER_CONFIG "adapter_config.json"
 
-/* The parser takes only an object, and the file is a list. */
 cJSON *pt_parse_modules(const struct pt_pack *pack)
 {
     if (!pack->source_reader->is_checkpoint || !pt_has_side(pack, PT_MODULES_FILE))
         return NULL;
     size_t size = 0;
     char *list = pt_load_side(pack, PT_MODULES_FILE, &size);
-    struct pt_text object = {.findings = pack->findings};
-    if (list)
-        pt_text_format(&object, "{\"\":%s}", list + (pt_after_prefix(list, PT_BYTE_ORDER_MARK) ? 3 : 0));
     struct pt_json_origin origin = {pack->findings, PT_BAD_SIDE_FILE, PT_MODULES_FILE, "the file"};
-    cJSON *root =
-        list && !object.failed ? pt_json_parse(object.data, object.size, PT_JSON_CONFIG, origin) : NULL;
+    cJSON *modules = list ? pt_json_parse_value(list, size, PT_JSON_CONFIG, origin) : NULL;
     free(list);
-    pt_text_free(&object);
-    cJSON *modules = root ? cJSON_DetachItemFromArray(root, 0) : NULL;
-    cJSON_Delete(root);
     return modules;
 }
 

@@ -3,7 +3,6 @@
 #include "formats/files/format.h"
 #include "formats/files/paths.h"
 #include "formats/files/sides.h"
-#include "formats/safetensors/index.h"
 
 enum { MAX_DEPTH = 8 };
 

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/archive/spool.h"
+#include "base/text_file.h"
 #include "formats/rows/walk.h"
 
 #define MAX_SIDE_BYTES (1024 * PT_MIB)
@@ -71,26 +72,20 @@ bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *
                   : pt_fail(pack->findings, PT_MISSING_FILE, name, NULL, "is not in the pack");
 }
 
-char *pt_load_side(const struct pt_pack *pack, const char *name, size_t *size)
+char *pt_load_side_as(const struct pt_pack *pack, const char *name, enum pt_code code, size_t *size)
 {
     struct pt_file file;
     if (!pt_open_side(pack, name, &file))
         return NULL;
-    char *text = NULL;
-    *size = file.size;
-    struct pt_text json = {.findings = pack->findings};
-    if (pt_ends_with(name, ".json") && file.size <= PT_JSON_MAX_FILE_BYTES) {
-        if (!pt_json_load_text(&file, &json))
-            pt_text_free(&json);
-        text = json.data;
-        *size = json.size;
-    } else if (file.size <= MAX_SIDE_BYTES)
-        text = pt_file_load(&file, 0, file.size, pack->findings);
+    struct pt_text text = {.findings = pack->findings};
+    if (file.size <= MAX_SIDE_BYTES)
+        pt_text_load(&text, &file, code);
     else
         pt_report(pack->findings, PT_LIMIT_EXCEEDED, name, NULL,
                   "has %" PRIu64 " bytes, and the limit is %" PRIu64, file.size, MAX_SIDE_BYTES);
     pt_file_close(&file);
-    return text;
+    *size = text.size;
+    return text.data;
 }
 
 cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code code)

@@ -16,8 +16,9 @@ bool pt_has_side(const struct pt_pack *pack, const char *name);
 /* A file that the pack has, to be closed by the caller. From a container it is a temporary copy, checked
  * against its digest, in which the bytes of tensors read as zeros. */
 bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *file);
-/* The same, whole and with a NUL after it, for the caller to free. JSON in UTF-16 comes as ASCII. */
-char *pt_load_side(const struct pt_pack *pack, const char *name, size_t *size);
+/* A text file as UTF-8 with a NUL after it, for the caller to free. Bad text is reported under `code`. */
+char *pt_load_side_as(const struct pt_pack *pack, const char *name, enum pt_code code, size_t *size);
+#define pt_load_side(pack, name, size) pt_load_side_as(pack, name, PT_BAD_SIDE_FILE, size)
 /* The same as a JSON object, for the caller to cJSON_Delete(). Bad text is reported under `code`. */
 cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code code);
 

@@ -4,8 +4,9 @@
 
 #include "base/folder.h"
 #include "base/output_steps.h"
+#include "base/text.h"
+#include "formats/files/file_names.h"
 #include "formats/files/part_name.h"
-#include "formats/safetensors/index.h"
 
 struct weights_name {
     size_t stem_length;

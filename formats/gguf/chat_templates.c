@@ -68,11 +68,10 @@ static bool add_file(struct templates *templates, const struct pt_pack *pack, co
                      struct pt_gguf_string name)
 {
     size_t size = 0;
-    char *text = pt_load_side(pack, file, &size);
-    /* As Python reads a text file, less the mark that an editor may put first. */
+    char *text = pt_load_side_as(pack, file, PT_BAD_TOKENIZER, &size);
+    /* Python reads CRLF as LF. */
     size_t kept = 0;
-    for (size_t i = text && pt_after_prefix(text, PT_BYTE_ORDER_MARK) ? strlen(PT_BYTE_ORDER_MARK) : 0;
-         text && i < size; i++) {
+    for (size_t i = 0; text && i < size; i++) {
         if (text[i] != '\r' || text[i + 1] != '\n')
             text[kept++] = text[i];
     }

@@ -5,69 +5,9 @@
 #include "base/json_writer.h"
 #include "formats/files/sides.h"
 
-static bool set_spelling(cJSON *item, const char *spelling, size_t size)
-{
-    item->valuestring = cJSON_malloc(size + 1);
-    if (item->valuestring)
-        *(char *)mempcpy(item->valuestring, spelling, size) = '\0';
-    return item->valuestring != NULL;
-}
-
-/* Leaves one byte of each UTF-16 unit. Only ASCII lies outside strings, so the rest may be anything. */
-static void narrow(char *text, size_t size)
-{
-    bool big_endian = (uint8_t)text[0] == 0xFE;
-    if (!big_endian && (uint8_t)text[0] != 0xFF)
-        return;
-    size_t units = size / 2;
-    for (size_t i = 0; i < units; i++)
-        text[i] = (char)(text[2 * i + !big_endian] ? '?' : text[2 * i + big_endian]);
-    text[units] = '\0';
-}
-
-/* To the next number, "[", NaN or Infinity outside a string. */
-static const char *next_token(const char *at)
-{
-    for (bool in_string = false; *at && (in_string || !strchr("-0123456789[NI", *at)); at++) {
-        in_string ^= *at == '"';
-        at += *at == '\\' && at[1];
-    }
-    return at;
-}
-
-/* The tree has the text's order, and an empty array for each NaN and Infinity. */
-/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
-static bool take_spellings(cJSON *item, const char **text)
-{
-    if (cJSON_IsNumber(item) || cJSON_IsArray(item)) {
-        const char *token = next_token(*text);
-        size_t size = *token == '[' ? 1 : strcspn(token, ",]} \t\r\n");
-        *text = token + size;
-        if (*token != '[' && !set_spelling(item, token, size))
-            return false;
-    }
-    for (cJSON *child = item->child; child; child = child->next) {
-        if (!take_spellings(child, text))
-            return false;
-    }
-    return true;
-}
-
 cJSON *pt_config_read(const struct pt_pack *pack, const char *side_name)
 {
-    size_t size = 0;
-    cJSON *config = pt_parse_side(pack, side_name, PT_BAD_CONFIG);
-    char *text = config ? pt_load_side(pack, side_name, &size) : NULL;
-    const char *at = text;
-    if (text)
-        narrow(text, size);
-    bool ok = text && take_spellings(config, &at);
-    if (text && !ok)
-        pt_report_no_memory(pack->findings);
-    free(text);
-    if (!ok)
-        cJSON_Delete(config);
-    return ok ? config : NULL;
+    return pt_parse_side(pack, side_name, PT_BAD_CONFIG);
 }
 
 static void print_string(const char *string, struct pt_text *text)
@@ -107,20 +47,11 @@ void pt_config_print(const cJSON *config, struct pt_text *text)
     pt_text_add(text, "\n");
 }
 
-static cJSON *spelt_number(const char *spelling)
-{
-    cJSON *item = cJSON_CreateNumber(strtod(spelling, NULL));
-    if (item && set_spelling(item, spelling, strlen(spelling)))
-        return item;
-    cJSON_Delete(item);
-    return NULL;
-}
-
 cJSON *pt_config_count(uint64_t count)
 {
     char spelling[24];
     snprintf(spelling, sizeof spelling, "%llu", (unsigned long long)count);
-    return spelt_number(spelling);
+    return pt_json_number(spelling);
 }
 
 cJSON *pt_config_real(float real)
@@ -130,7 +61,7 @@ cJSON *pt_config_real(float real)
         snprintf(spelling, sizeof spelling, "%.*g", digits, (double)real);
     if (!strstr(spelling, "e-") && (strchr(spelling, 'e') || !strchr(spelling, '.')))
         snprintf(spelling, sizeof spelling, "%.1f", strtod(spelling, NULL));
-    return spelt_number(spelling);
+    return pt_json_number(spelling);
 }
 
 void pt_config_remove(cJSON *object, const char *key)

@@ -1,5 +1,4 @@
-/* Reading, changing and printing a config. cJSON forgets whether a number was written 1 or 1.0, and
- * transformers cares, so each number keeps its spelling in `valuestring`. */
+/* Reading, changing and printing a config. Numbers keep their spelling, as transformers tells 1 from 1.0. */
 #ifndef PT_FORMATS_MODEL_CONFIG_TREE_H
 #define PT_FORMATS_MODEL_CONFIG_TREE_H
 

@@ -7,20 +7,6 @@
 
 enum { ALIGNMENT = 8, FIXED_BYTES = 64, ENTRY_BYTES = 96, DIMENSION_BYTES = 17 };
 
-static cJSON *parse_header(const struct pt_pack *pack, const char *name)
-{
-    struct pt_file file;
-    uint8_t start[sizeof(uint64_t)] = {0};
-    bool ok = pt_open_side(pack, name, &file) && pt_file_read(&file, 0, start, sizeof start, pack->findings);
-    uint64_t size = PT_MIN(pt_load_le(start, sizeof start), PT_MAX_HEADER_BYTES);
-    char *text = ok ? pt_file_load(&file, sizeof start, size, pack->findings) : NULL;
-    struct pt_json_origin origin = {pack->findings, PT_BAD_HEADER, name, "the header"};
-    cJSON *root = text ? pt_json_parse(text, size, PT_JSON_COUNTS, origin) : NULL;
-    free(text);
-    pt_file_close(&file);
-    return root;
-}
-
 /* What the headers of a safetensors source say, such as its licence. Of two shards the first wins. */
 static bool gather_metadata(struct pt_plan *plan, cJSON *gathered)
 {
@@ -35,11 +21,12 @@ static bool gather_metadata(struct pt_plan *plan, cJSON *gathered)
     for (size_t i = 0; ok && pack->source_reader->is_checkpoint && i < map->files.count; i++) {
         if (companions[i] || pt_ends_with(map->files.items[i].name, ".json"))
             continue;
-        cJSON *root = parse_header(pack, map->files.items[i].name);
-        const cJSON *metadata = pt_json_member(root, "__metadata__");
-        ok = root != NULL;
-        for (const cJSON *item = cJSON_IsObject(metadata) ? metadata->child : NULL; ok && item;
-             item = item->next) {
+        struct pt_file file;
+        cJSON *metadata = NULL;
+        ok = pt_open_side(pack, map->files.items[i].name, &file) &&
+             pt_safetensors_read_metadata(&file, &metadata, pack->findings);
+        pt_file_close(&file);
+        for (const cJSON *item = metadata ? metadata->child : NULL; ok && item; item = item->next) {
             if (!cJSON_IsString(item) || pt_json_member(gathered, item->string))
                 continue;
             bool is_stale =
@@ -48,7 +35,7 @@ static bool gather_metadata(struct pt_plan *plan, cJSON *gathered)
                  pt_config_set(pack->findings, gathered, item->string,
                                is_stale ? cJSON_CreateNull() : cJSON_CreateString(item->valuestring));
         }
-        cJSON_Delete(root);
+        cJSON_Delete(metadata);
     }
     return ok;
 }

@@ -3,7 +3,6 @@
 #include <inttypes.h>
 
 #include "base/bytes.h"
-#include "base/json.h"
 
 struct parser {
     const struct pt_file *file;
@@ -310,6 +309,24 @@ bool pt_safetensors_read_header(const struct pt_file *file, struct pt_arena *are
     check_offsets(&parser);
     check_length(&parser);
     return true;
+}
+
+bool pt_safetensors_read_metadata(const struct pt_file *file, cJSON **metadata, struct pt_findings *findings)
+{
+    *metadata = NULL;
+    struct pt_json_scanner json;
+    if (!start_scan(&(struct parser){file, NULL, findings, &(struct pt_safetensors_header){0}}, &json))
+        return false;
+    pt_json_enter(&json, '{');
+    for (const char *name; (name = pt_json_next_key(&json));) {
+        if (!*metadata && pt_equal(name, "__metadata__") && pt_json_peek(&json) == '{')
+            *metadata = pt_json_take_tree(&json);
+        else
+            pt_json_skip(&json);
+    }
+    bool ok = pt_json_finish(&json);
+    free(json.start);
+    return ok;
 }
 
 void pt_safetensors_write_entry(struct pt_json_writer *json, const char *name, enum pt_type type,

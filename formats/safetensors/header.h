@@ -2,6 +2,7 @@
 #ifndef PT_FORMATS_SAFETENSORS_HEADER_H
 #define PT_FORMATS_SAFETENSORS_HEADER_H
 
+#include "base/json.h"
 #include "base/json_writer.h"
 #include "geometry/pack.h"
 
@@ -23,6 +24,9 @@ struct pt_safetensors_header {
  * speak of. Free the entries in either case. */
 bool pt_safetensors_read_header(const struct pt_file *file, struct pt_arena *arena,
                                 struct pt_safetensors_header *header);
+
+/* The header's __metadata__ object, or NULL if it has none. cJSON_Delete() it in either case. */
+bool pt_safetensors_read_metadata(const struct pt_file *file, cJSON **metadata, struct pt_findings *findings);
 
 /* One member of a header. `begin` counts from the start of the data. */
 void pt_safetensors_write_entry(struct pt_json_writer *json, const char *name, enum pt_type type,

@@ -12,11 +12,6 @@ bool pt_add_name(pt_name_list *names, const char *name, struct pt_findings *find
     return added != NULL;
 }
 
-bool pt_is_index_name(const char *name)
-{
-    return strstr(name, ".safetensors.index.") && pt_ends_with(name, ".json");
-}
-
 /* "m.fp16" is the variant fp16 of m, whose index is m.safetensors.index.fp16.json. NULL unless that is there.
  */
 static const char *find_variant_index(const struct pt_folder *folder, const char *stem,

@@ -2,10 +2,8 @@
 #ifndef PT_FORMATS_SAFETENSORS_INDEX_H
 #define PT_FORMATS_SAFETENSORS_INDEX_H
 
+#include "formats/files/file_names.h"
 #include "geometry/pack.h"
-
-#define PT_SINGLE_FILE_NAME "model.safetensors"
-#define PT_INDEX_NAME PT_SINGLE_FILE_NAME ".index.json"
 
 struct pt_index_entry {
     const char *tensor;
@@ -24,7 +22,6 @@ struct pt_index {
     uint64_t total_size;
 };
 
-bool pt_is_index_name(const char *name);
 /* The index that a shard or a single file would have: "NAME.safetensors.index.json" */
 const char *pt_index_name_for(const struct pt_folder *folder, const char *file, struct pt_arena *arena);
 /* diffusers' name for a file, as transformers has it; any other name as it is. */

@@ -1,6 +1,7 @@
 /* The plan of a folder that transformers loads: weights, config and tokenizer. */
 #include <stdio.h>
 
+#include "base/text_file.h"
 #include "formats/model/account.h"
 #include "formats/model/config.h"
 #include "formats/model/config_tree.h"
@@ -85,26 +86,22 @@ static bool is_carried(const struct pt_plan *plan, const char *name)
                                       (pt_is_of_tokenizer(kind) || pt_matches_any(name, of_transformers))));
 }
 
-/* Python reads these as UTF-8, and fails on a byte order mark or takes it for text. */
-static bool add_plain_text(struct pt_plan *plan, const struct pt_file *source)
+/* Python reads text files as UTF-8, and fails on a byte order mark or takes it for text. Leaves `text` empty
+ * for a file that needs no change, or that cannot be decoded and that the user allowed. */
+static bool decode_if_marked(const struct pt_pack *pack, const char *name, struct pt_text *text)
 {
     struct pt_file file;
-    struct pt_text text = {.findings = plan->pack->findings};
-    uint8_t first = 0;
-    bool ok =
-        pt_open_side(plan->pack, source->name, &file) && pt_file_read(&file, 0, &first, 1, text.findings);
-    bool is_marked = first == 0xEF || (first >= 0xFE && pt_ends_with(source->name, ".json"));
-    ok = ok && (!is_marked || pt_json_load_text(&file, &text));
+    char start[4];
+    if (!pt_open_side(pack, name, &file))
+        return false;
+    size_t size = PT_MIN(file.size, sizeof start);
+    bool ok = pt_file_read(&file, 0, start, size, pack->findings);
     pt_file_close(&file);
-    size_t mark =
-        is_marked && ok && pt_after_prefix(text.data, PT_BYTE_ORDER_MARK) ? strlen(PT_BYTE_ORDER_MARK) : 0;
-    if (mark)
-        memmove(text.data, text.data + mark, (text.size -= mark) + 1);
-    struct pt_planned_file *added = ok ? pt_plan_add_file(plan, source->name, &text) : NULL;
-    if (added && !is_marked)
-        *added = (struct pt_planned_file){source->name, .size = source->size, .copy_of = source};
-    pt_text_free(&text);
-    return added != NULL;
+    if (!ok || pt_text_mark_size(start, size) == 0)
+        return ok;
+    text->data = pt_load_side(pack, name, &text->size);
+    text->capacity = text->size + 1;
+    return text->data || pt_findings_ok(pack->findings);
 }
 
 static bool copy_sides(struct pt_plan *plan)
@@ -117,12 +114,11 @@ static bool copy_sides(struct pt_plan *plan)
         const struct pt_file *source = &map->files.items[i];
         if (!companions[i] || !is_carried(plan, source->name) || pt_equal(source->name, "config.json"))
             continue;
-        if (source->size > 0 && pt_matches_any(source->name, texts)) {
-            ok = add_plain_text(plan, source);
-            continue;
-        }
-        struct pt_planned_file *added = PT_APPEND(&plan->files, plan->pack->findings);
-        if (added)
+        struct pt_text text = {.findings = plan->pack->findings};
+        ok = !pt_matches_any(source->name, texts) || decode_if_marked(plan->pack, source->name, &text);
+        bool is_copy = !text.data;
+        struct pt_planned_file *added = ok ? pt_plan_add_file(plan, source->name, &text) : NULL;
+        if (added && is_copy)
             *added = (struct pt_planned_file){source->name, .size = source->size, .copy_of = source};
         ok = added != NULL;
     }

@@ -1,18 +1,13 @@
 /* The vocabulary and the merges, from tokenizer.json or from vocab.json with merges.txt. */
 #include "formats/tokenizer/reading.h"
 
-static char *after_bom(char *text)
-{
-    return pt_after_prefix(text, PT_BYTE_ORDER_MARK) ? text + 3 : text;
-}
-
 bool pt_read_small_json(const struct pt_tokenizer_reading *reading, const char *name, cJSON **root)
 {
     *root = NULL;
     if (!pt_has_side(reading->pack, name))
         return true;
     size_t size = 0;
-    char *text = pt_load_side(reading->pack, name, &size);
+    char *text = pt_load_side_as(reading->pack, name, PT_BAD_TOKENIZER, &size);
     if (text)
         *root = pt_json_parse(text, size, PT_JSON_TOKENS,
                               (struct pt_json_origin){reading->findings, PT_BAD_TOKENIZER, name, "the file"});
@@ -23,13 +18,13 @@ bool pt_read_small_json(const struct pt_tokenizer_reading *reading, const char *
 static bool start_scan(struct pt_tokenizer_reading *reading, struct pt_json_scanner *json)
 {
     size_t size = 0;
-    char *text = reading->vocabulary_text = pt_load_side(reading->pack, reading->file, &size);
+    char *text = reading->vocabulary_text =
+        pt_load_side_as(reading->pack, reading->file, PT_BAD_TOKENIZER, &size);
     if (!text)
         return false;
     *json =
         pt_json_scan(text, size, PT_JSON_TOKENS,
                      (struct pt_json_origin){reading->findings, PT_BAD_TOKENIZER, reading->file, "the file"});
-    json->at = after_bom(text);
     return true;
 }
 
@@ -166,12 +161,12 @@ static bool read_merges_txt(struct pt_tokenizer_reading *reading)
 {
     static const char name[] = "merges.txt";
     size_t size = 0;
-    char *text = reading->merges_text = pt_load_side(reading->pack, name, &size);
+    char *text = reading->merges_text = pt_load_side_as(reading->pack, name, PT_BAD_TOKENIZER, &size);
     if (!text)
         return false;
     if (strlen(text) != size || !pt_is_utf8(text, size))
         return pt_fail(reading->findings, PT_BAD_TOKENIZER, name, NULL, "is not UTF-8 text");
-    char *next = after_bom(text);
+    char *next = text;
     for (size_t number = 1; next; number++) {
         char *line = strsep(&next, "\n");
         if (pt_ends_with(line, "\r"))

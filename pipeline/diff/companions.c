@@ -26,8 +26,6 @@ static bool have_same_json(const struct pt_pack *const packs[2], const char *nam
     for (size_t side = 0; side < 2; side++) {
         size_t size = 0;
         texts[side] = pt_load_side(packs[side], name, &size);
-        if (texts[side] && pt_after_prefix(texts[side], PT_BYTE_ORDER_MARK))
-            memset(texts[side], ' ', strlen(PT_BYTE_ORDER_MARK));
         cJSON_Minify(texts[side]);
     }
     bool same = texts[0] && texts[1] && pt_equal(texts[0], texts[1]);

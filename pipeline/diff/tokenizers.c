@@ -1,5 +1,4 @@
 /* Where two tokenizers differ. What their common form cannot say is compared in their files. */
-#include "formats/tokenizer/bulk_json.h"
 #include "formats/tokenizer_diff.h"
 #include "pipeline/diff/companions.h"
 
@@ -27,10 +26,15 @@ static cJSON *parse_added_tokens(const struct pt_pack *pack)
     if (!text)
         return NULL;
     cJSON *tokens = NULL;
-    struct pt_bulk_json json = {.at = text + strcspn(text, "{"), .end = text + size};
-    for (pt_bulk_open(&json, '{'); !tokens && pt_bulk_more(&json, '}'); pt_bulk_skip_value(&json)) {
-        if (pt_equal(pt_bulk_key(&json), "added_tokens"))
-            tokens = cJSON_ParseWithLength(json.at, (size_t)(json.end - json.at));
+    /* Bad text is left to the conversion, so the scan is not finished, which would report it. */
+    struct pt_json_origin origin = {pack->findings, PT_BAD_SIDE_FILE, "tokenizer.json", "the file"};
+    struct pt_json_scanner json = pt_json_scan(text, size, PT_JSON_TOKENS, origin);
+    pt_json_enter(&json, '{');
+    for (const char *key; !tokens && (key = pt_json_next_key(&json));) {
+        if (pt_equal(key, "added_tokens"))
+            tokens = pt_json_take_tree(&json);
+        else
+            pt_json_skip(&json);
     }
     free(text);
     return tokens;

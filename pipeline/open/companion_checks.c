@@ -1,5 +1,6 @@
 /* Whether the files beside the weights arrived whole. */
 #include "base/protobuf.h"
+#include "base/text_file.h"
 #include "formats/files/format.h"
 #include "formats/files/listed_parts.h"
 #include "formats/tokenizer/template_syntax.h"
@@ -65,7 +66,7 @@ static const char *find_fault_in_sentencepiece(const struct pt_file *file, struc
     return cursor.failed || (has_settings && !cursor.overrun) ? NULL : "no whole SentencePiece model";
 }
 
-/* UTF-16 has a zero in every other byte, and a vocabulary may have a token of a few. */
+/* Only a long run of zeros is a hole: a vocabulary may have a token of a few. */
 static const char *find_fault_in_text(const struct pt_file *file, struct pt_findings *findings)
 {
     static const char hole[256];
@@ -82,13 +83,15 @@ static const char *find_fault_in_text(const struct pt_file *file, struct pt_find
 
 static const char *find_fault_in_template(const struct pt_file *file, struct pt_findings *findings)
 {
-    char *text = file->size <= 64 * PT_MIB ? pt_file_load(file, 0, file->size, findings) : NULL;
+    struct pt_text text = {.findings = findings};
+    if (file->size > 64 * PT_MIB || !pt_text_load(&text, file, PT_BAD_SIDE_FILE))
+        return NULL;
     const char *fault = NULL;
-    if (text && (!pt_is_utf8(text, file->size) || strlen(text) < file->size))
+    if (!pt_is_utf8(text.data, text.size) || strlen(text.data) < text.size)
         fault = "not UTF-8 text, which loaders need; save it so";
-    else if (text && !pt_template_is_closed(text))
+    else if (!pt_template_is_closed(text.data))
         fault = "cut: a tag or a block of its template does not end";
-    free(text);
+    pt_text_free(&text);
     return fault;
 }
 

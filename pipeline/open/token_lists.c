@@ -2,7 +2,6 @@
 
 #include <inttypes.h>
 
-#include "base/json_scanner.h"
 #include "formats/files/sides.h"
 
 /* Published vocabularies have a few made-up words, and embeddings are padded to a multiple of this. */
@@ -36,7 +35,6 @@ static uint64_t count_merged_tokens(const struct pt_pack *pack)
     if (!text)
         return 0;
     struct pt_json_scanner json = pt_json_scan(text, size, PT_JSON_TOKENS, (struct pt_json_origin){0});
-    json.at += strcspn(text, "{");
     uint64_t count = 0;
     bool is_byte_level = false;
     pt_json_enter(&json, '{');

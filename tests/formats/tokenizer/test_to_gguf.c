@@ -408,6 +408,10 @@ TEST(a_template_file_is_read_as_python_reads_it)
     write_byte_level();
     write_text("pack/chat_template.jinja", "\xEF\xBB\xBF{{ a }}\r\n{{ b }}");
     expect_key(expect_converted(convert(ROWS)), "chat_template", "{{ a }}\n{{ b }}");
+    write_file("pack/chat_template.jinja", copy_bytes("\xFF\xFE\xE9\0\r\0\n\0", 8));
+    expect_key(expect_converted(convert(ROWS)), "chat_template", "\u00E9\n");
+    write_file("pack/chat_template.jinja", copy_bytes("\xFF\xFE\xE9\0\r", 5));
+    expect_outcome(convert(ROWS), "bad-tokenizer", "starts as UTF-16");
 }
 
 RUN(CASE(a_stop_or_template_token_needs_a_row), CASE(nfc_becomes_a_key),

@@ -229,9 +229,11 @@ TEST(json_files_are_written_as_plain_utf8)
     write_text("pack/tokenizer_config.json", "\xEF\xBB\xBF{\"a\": \"\xC3\xA9\"}");
     write_file("pack/sub/preprocessor_config.json", copy_bytes("\xFF\xFE[\0\"\0\xE9\0\"\0]\0", 12));
     write_text("pack/chat_template.jinja", "\xEF\xBB\xBFhi");
+    write_file("pack/merges.txt", copy_bytes("\xFE\xFF\0a\0 \0\xE9\0\n", 10));
     expect_written(to_folder("pack", NULL));
+    expect_text(read_text(FOLDER "/merges.txt"), "a \xC3\xA9\n");
     expect_text(read_text(FOLDER "/tokenizer_config.json"), "{\"a\": \"\xC3\xA9\"}");
-    expect_text(read_text(FOLDER "/sub/preprocessor_config.json"), "[\"\\u00e9\"]");
+    expect_text(read_text(FOLDER "/sub/preprocessor_config.json"), "[\"\xC3\xA9\"]");
     expect_text(read_text(FOLDER "/chat_template.jinja"), "hi");
 }
 
