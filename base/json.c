@@ -17,13 +17,18 @@ static void stop_for_memory(struct pt_json_scanner *json)
     pt_json_stop(json);
 }
 
+static void check_value_count(struct pt_json_scanner *json, size_t count)
+{
+    if (json->failed || count <= MAX_VALUES)
+        return;
+    pt_report(json->origin.findings, PT_LIMIT_EXCEEDED, json->origin.file, NULL, "%s has more than %d values",
+              json->origin.what, MAX_VALUES);
+    pt_json_stop(json);
+}
+
 cJSON *pt_json_attach(struct pt_json_scanner *json, cJSON *parent, const char *key, cJSON *item)
 {
-    if (!json->failed && ++json->tree_values > MAX_VALUES) {
-        pt_report(json->origin.findings, PT_LIMIT_EXCEEDED, json->origin.file, NULL,
-                  "%s has more than %d values", json->origin.what, MAX_VALUES);
-        pt_json_stop(json);
-    }
+    check_value_count(json, ++json->tree_values);
     if (key ? cJSON_AddItemToObject(parent, key, item) : cJSON_AddItemToArray(parent, item))
         return item;
     cJSON_Delete(item);
@@ -73,25 +78,29 @@ static cJSON *take_literal(struct pt_json_scanner *json)
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the scanner bounds the depth */
-static cJSON *take_container(struct pt_json_scanner *json, char bracket)
+static cJSON *take_value(struct pt_json_scanner *json)
 {
-    cJSON *container = bracket == '{' ? cJSON_CreateObject() : cJSON_CreateArray();
-    if (!container)
-        stop_for_memory(json);
-    pt_json_enter(json, bracket);
-    for (const char *key = NULL;
-         bracket == '{' ? (key = pt_json_next_key(json)) != NULL : pt_json_next_item(json);)
-        pt_json_attach(json, container, key, pt_json_take_tree(json));
+    char byte = pt_json_peek(json);
+    if (byte != '{' && byte != '[')
+        return byte == '"' ? cJSON_CreateString(pt_json_take_string(json)) : take_literal(json);
+    cJSON *container = byte == '{' ? cJSON_CreateObject() : cJSON_CreateArray();
+    const char *key = NULL;
+    pt_json_enter(json, byte);
+    while (container && (byte == '{' ? (key = pt_json_next_key(json)) != NULL : pt_json_next_item(json)))
+        pt_json_attach(json, container, key, take_value(json));
     return container;
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): the scanner bounds the depth */
 cJSON *pt_json_take_tree(struct pt_json_scanner *json)
 {
-    char byte = pt_json_peek(json);
-    cJSON *tree = byte == '"'                  ? cJSON_CreateString(pt_json_take_string(json))
-                  : byte == '{' || byte == '[' ? take_container(json, byte)
-                                               : take_literal(json);
+    /* A text long enough to pass the limit is counted first, so that it is refused before it takes gigabytes.
+     */
+    if (json->end - json->at > MAX_VALUES) {
+        struct pt_json_scanner ahead = *json;
+        pt_json_skip(&ahead);
+        check_value_count(json, json->tree_values + ahead.skipped_values - json->skipped_values);
+    }
+    cJSON *tree = take_value(json);
     if (tree && !json->failed)
         return tree;
     cJSON_Delete(tree);
@@ -116,7 +125,9 @@ cJSON *pt_json_parse_value(char *text, size_t size, enum pt_json_dialect dialect
 
 static cJSON *take_whole_object(struct pt_json_scanner *json)
 {
-    return keep_if_finished(json, take_container(json, '{'));
+    if (pt_json_peek(json) != '{')
+        pt_json_enter(json, '{'); /* which refuses anything else */
+    return keep_if_finished(json, pt_json_take_tree(json));
 }
 
 cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, struct pt_json_origin origin)

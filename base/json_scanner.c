@@ -181,18 +181,20 @@ static inline char *skip_unescaped(char *at, const char *end)
     return at;
 }
 
-static char *take_string(struct pt_json_scanner *json, const char *problem)
+/* Unless it `decodes`, the string is only checked, and the text stays as it is. */
+static inline char *take_string(struct pt_json_scanner *json, const char *problem, bool decodes)
 {
     if (!expect(json, '"', problem))
         return json->end;
     char *string = json->at;
     char *out = json->at = skip_unescaped(string, json->end);
     while (*json->at == '\\') {
-        out = decode_escape(json, out);
+        char discarded[4];
+        char *decoded_end = decode_escape(json, decodes ? out : discarded);
         char *run = json->at;
         json->at = skip_unescaped(run, json->end);
-        memmove(out, run, (size_t)(json->at - run));
-        out += json->at - run;
+        if (decodes)
+            out = (char *)memmove(decoded_end, run, (size_t)(json->at - run)) + (json->at - run);
     }
     if (*json->at != '"') {
         refuse(json, json->at == json->end      ? "the text ends inside a string"
@@ -201,27 +203,33 @@ static char *take_string(struct pt_json_scanner *json, const char *problem)
         return json->end;
     }
     json->at++;
-    *out = '\0';
+    if (decodes)
+        *out = '\0';
     return string;
 }
 
 char *pt_json_take_string(struct pt_json_scanner *json)
 {
-    return take_string(json, "something other than a string");
+    return take_string(json, "something other than a string", true);
 }
 
 char *pt_json_take_string_if(struct pt_json_scanner *json)
 {
     if (pt_json_peek(json) == '"')
-        return take_string(json, syntax_error);
+        return pt_json_take_string(json);
     pt_json_skip(json);
     return NULL;
 }
 
+static inline char *next_key(struct pt_json_scanner *json, bool decodes)
+{
+    char *key = has_more(json, '}') ? take_string(json, syntax_error, decodes) : NULL;
+    return key && expect(json, ':', syntax_error) ? key : NULL;
+}
+
 char *pt_json_next_key(struct pt_json_scanner *json)
 {
-    char *key = has_more(json, '}') ? take_string(json, syntax_error) : NULL;
-    return key && expect(json, ':', syntax_error) ? key : NULL;
+    return next_key(json, true);
 }
 
 /* NULL if there is no digit. */
@@ -264,10 +272,10 @@ void pt_json_skip(struct pt_json_scanner *json)
 {
     char byte = pt_json_peek(json);
     if (byte == '"') {
-        take_string(json, syntax_error);
+        take_string(json, syntax_error, false);
     } else if (byte == '{' || byte == '[') {
         pt_json_enter(json, byte);
-        while (byte == '{' ? pt_json_next_key(json) != NULL : has_more(json, ']'))
+        for (; byte == '{' ? next_key(json, false) != NULL : has_more(json, ']'); json->skipped_values++)
             pt_json_skip(json);
     } else if (is_digit(byte) || (byte == '-' && json->at[1] != 'I')) {
         skip_number(json);

@@ -38,8 +38,8 @@ struct pt_json_scanner {
     bool is_first;               /* a bracket was just opened, so no comma is due */
     bool failed;
     unsigned depth;
-    size_t tree_values;  /* put into trees so far */
-    const char *problem; /* for pt_json_finish() to report */
+    size_t tree_values, skipped_values; /* members and items, so far */
+    const char *problem;                /* for pt_json_finish() to report */
     size_t problem_offset;
 };
 
@@ -74,7 +74,7 @@ char *pt_json_next_key(struct pt_json_scanner *json);
 char *pt_json_take_string(struct pt_json_scanner *json);
 /* The same if a string comes next. Any other value is skipped, and gives NULL. */
 char *pt_json_take_string_if(struct pt_json_scanner *json);
-/* Checks and passes any value. */
+/* Checks and passes any value, and leaves its text as it is. */
 void pt_json_skip(struct pt_json_scanner *json);
 /* Passes any value. True if it is written in digits alone, and is at most PT_JSON_MAX_INTEGER. */
 bool pt_json_take_count(struct pt_json_scanner *json, uint64_t *count);
