@@ -13,7 +13,3 @@ test('quantised_families',
   executable('test_quantised_families', 'test_quantised_families.c', link_with: inventories,
     dependencies: quantised_dep),
   suite: 'geometry', kwargs: tap)
-test('usual_headers',
-  executable('test_usual_headers', 'test_usual_headers.c', dependencies: support_dep,
-    link_args: '-Wl,--wrap=pt_read_usual_header,--wrap=pt_read_usual_index'),
-  suite: 'geometry', kwargs: tap)

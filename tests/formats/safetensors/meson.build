@@ -1,4 +1,4 @@
-foreach name : ['published_packs', 'safetensors', 'shards']
+foreach name : ['header_json', 'published_packs', 'safetensors', 'shards']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: support_dep),
     suite: 'formats', kwargs: tap)
 endforeach
