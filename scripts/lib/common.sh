@@ -41,6 +41,14 @@ quietly() {
     return "$status"
 }
 
+# Tests write and sync many files, which is far quicker in memory. A container's /dev/shm is often too small for
+# real models, or forbids running programs.
+keep_scratch_in_memory() {
+    local free
+    free=$(findmnt --noheadings --bytes --first-only --output AVAIL --options nonoexec /dev/shm) || free=0
+    [ "$free" -lt $((8 << 30)) ] || export TMPDIR=${TMPDIR:-/dev/shm}
+}
+
 # install_once DIR PINS FUNCTION: has FUNCTION fill DIR, unless DIR was completed from the same PINS.
 # Environments hold their own path and cannot be renamed into place, so a stamp marks completion.
 install_once() {

@@ -47,7 +47,7 @@ cpu_fingerprint() { ${CC:-cc} -march=native -dM -E - </dev/null | sort | cksum; 
 # Fills DIR from tests/interop/requirements-NAME.txt, where NAME is DIR's last part. What these packages
 # import is in the oracles' environment already; what they declare would replace its PyTorch.
 install_python_folder() {
-    say "Installing the ${1##*/} oracles in $1"
+    say "Installing the ${1##*/} packages in $1"
     quietly "$oracle_python" -m pip install --no-deps --only-binary :all: --target "$1" \
         -r "tests/interop/requirements-${1##*/}.txt"
 }

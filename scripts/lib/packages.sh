@@ -29,9 +29,10 @@ shellcheck    command -v shellcheck
 python3-venv  python3 -c 'import ensurepip'
 ROWS
         ;;
-    fuzz)
+    clang)
         cat <<'ROWS'
 clang         command -v clang
+lld           command -v ld.lld
 libclang-rt-dev echo 'int LLVMFuzzerTestOneInput(void) { return 0; }' | clang -x c -fsanitize=fuzzer,address -o /dev/null -
 ROWS
         ;;

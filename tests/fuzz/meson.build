@@ -15,16 +15,23 @@ fuzz_entries = {
   'vectors': {},
 }
 
-with_libfuzzer = '-fsanitize=fuzzer-no-link' in get_option('c_args')
-fuzz_dep = declare_dependency(
-  link_whole: static_library('fuzz_driver', with_libfuzzer ? 'libfuzzer.c' : 'run_seeds.c', dependencies: samples_dep),
-  link_with: static_library('fuzz', 'harness.c', 'input.c', dependencies: samples_dep),
-  link_args: with_libfuzzer ? '-fsanitize=fuzzer' : [],
+fuzz_harness = static_library('fuzz', 'harness.c', 'input.c', dependencies: samples_dep)
+seeds_dep = declare_dependency(
+  link_whole: static_library('run_seeds', 'run_seeds.c', dependencies: samples_dep),
+  link_with: fuzz_harness,
   dependencies: samples_dep)
-
 foreach name, extras : fuzz_entries
-  program = executable('fuzz_' + name, 'fuzz_' + name + '.c', dependencies: fuzz_dep, kwargs: extras)
-  if not with_libfuzzer
-    test('seeds_' + name, program, suite: 'fuzz', kwargs: tap)
-  endif
+  test('seeds_' + name, executable('seeds_' + name, 'fuzz_' + name + '.c', dependencies: seeds_dep, kwargs: extras),
+    suite: 'fuzz', kwargs: tap)
 endforeach
+
+if '-fsanitize=fuzzer-no-link' in get_option('c_args')
+  libfuzzer_dep = declare_dependency(
+    link_whole: static_library('libfuzzer', 'libfuzzer.c', dependencies: samples_dep),
+    link_with: fuzz_harness,
+    link_args: '-fsanitize=fuzzer',
+    dependencies: samples_dep)
+  foreach name, extras : fuzz_entries
+    executable('fuzz_' + name, 'fuzz_' + name + '.c', dependencies: libfuzzer_dep, kwargs: extras)
+  endforeach
+endif

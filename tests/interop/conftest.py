@@ -15,3 +15,12 @@ def cpu(request):
         if not info.exists() or "avx2" not in info.read_text().split():
             pytest.skip("this processor has no AVX2")
     return "--cpu", request.param
+
+
+@pytest.fixture
+def tmp_path(tmp_path):
+    """A failed test's folder is kept, perhaps in memory, so its large files must go."""
+    yield tmp_path
+    for file in tmp_path.rglob("*"):
+        if file.lstat().st_size > 16 << 20:
+            file.unlink()

@@ -1,4 +1,4 @@
-"""Published models, and the forms that upstream's tools give them."""
+"""Published models, and the forms that upstream's tools give them. As a program, it downloads the models."""
 
 import shutil
 from collections.abc import Callable
@@ -172,3 +172,8 @@ def files_of(pack: Path) -> list[Path]:
     """The files that a form consists of. Each form has a folder to itself."""
     folder = pack if pack.is_dir() else pack.parent
     return sorted(path for path in folder.iterdir() if path.is_file())
+
+
+if __name__ == "__main__":
+    for wanted in (*MODELS, MINILM, DINOV2, T5):
+        print(download(wanted))
