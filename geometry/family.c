@@ -67,6 +67,45 @@ const struct pt_family *pt_family_by_gguf_architecture(const char *architecture,
     return found;
 }
 
+bool pt_share_architecture(const struct pt_family *a, const struct pt_family *b)
+{
+    return a && b && a->gguf_architecture && b->gguf_architecture &&
+           pt_equal(a->gguf_architecture, b->gguf_architecture);
+}
+
+const struct pt_default *pt_family_default(const struct pt_family *family, const char *key)
+{
+    const struct pt_default *found = family->defaults;
+    while (found->name && !pt_equal(found->name, key))
+        found++;
+    return found;
+}
+
+bool pt_family_switch(const struct pt_family *family, const char *key, const cJSON *setting)
+{
+    const char *absent = pt_family_default(family, key)->absent;
+    return setting ? pt_setting_is_on(setting) : absent && !pt_equal(absent, "0");
+}
+
+const struct pt_family *pt_family_with(enum pt_tensor_role role)
+{
+    const struct pt_family *const *family = families;
+    while (*family && !(*family)->rule_for[role])
+        family++;
+    return *family;
+}
+
+bool pt_name_is_for(const char *name, enum pt_tensor_role role)
+{
+    for (const struct pt_family *const *family = families; *family; family++) {
+        const char *rule = (*family)->rule_for[role];
+        if (rule && pt_ends_with(name, rule) && !pt_equal(name, rule) &&
+            name[strlen(name) - strlen(rule) - 1] == '.')
+            return true;
+    }
+    return false;
+}
+
 /* Without a leading zero, so that each number has one spelling. */
 static const char *read_number(const char *text, uint64_t *number)
 {

@@ -6,6 +6,7 @@
 #include <stdbool.h>
 #include <stdint.h>
 
+#include "geometry/config.h"
 #include "geometry/formula.h"
 #include "geometry/layers.h"
 #include "geometry/pack.h"
@@ -88,6 +89,18 @@ struct pt_submodel {
     const struct pt_default *numbers; /* as a family's, but keys from the top of config.json */
 };
 
+/* The tensors that commands must find by what they mean. */
+enum pt_tensor_role {
+    PT_FOR_EXPERT_NUMBERS, /* a table from each token to its experts */
+    PT_FOR_SELECTION_BIAS, /* steers a router's choice of experts, and is no part of its product */
+    PT_FOR_NGRAM_TABLE,
+    PT_FOR_NGRAM_CONVOLUTION,
+    /* A compressor has four, in this order: values, scores, position embedding and norm. */
+    PT_FOR_COMPRESSOR,
+    PT_FOR_INDEXER_COMPRESSOR = PT_FOR_COMPRESSOR + 4,
+    PT_TENSOR_ROLE_COUNT = PT_FOR_INDEXER_COMPRESSOR + 4,
+};
+
 struct pt_family {
     const char *model_type;
     const char *gguf_architecture; /* NULL if its GGUF files have no rules */
@@ -106,11 +119,14 @@ struct pt_family {
         bool has_mla_cache;
         struct pt_layer_kind (*layer)(const struct pt_model *model,
                                       uint64_t number); /* NULL for the decoder's */
+        double epsilon;                                 /* the default for its compressors' norms */
     } attention;
     const struct pt_dimension *dimensions;
     const struct pt_default *defaults; /* a name that is no dimension is a switch */
     const struct pt_default *numbers;  /* whole numbers of config.json that are no facts; may be NULL */
     const struct pt_rule_set *rule_sets;
+    const char *rule_for[PT_TENSOR_ROLE_COUNT]; /* the names of rules; NULL where it has no such tensor */
+    const char *input_major[4];                 /* shell patterns for the matrices that are [in, out] */
     const struct pt_runtime *runtime;    /* NULL if GGUF and the config cannot be made from each other */
     const struct pt_submodel *submodels; /* may be NULL, like what follows */
     /* Checks the settings that formulas cannot, and sets the variables that follow from them. */
@@ -133,6 +149,17 @@ const struct pt_prefix *pt_family_prefix(const struct pt_family *family, const s
 const struct pt_family *pt_applied_family(const struct pt_pack *pack);
 /* NULL unless the family has experts. */
 const struct pt_dimension *pt_family_expert_count(const struct pt_family *family);
+
+/* Whether GGUF cannot tell the two apart. Either may be NULL. */
+bool pt_share_architecture(const struct pt_family *a, const struct pt_family *b);
+/* The entry that ends the list, if the key has no default. */
+const struct pt_default *pt_family_default(const struct pt_family *family, const char *key);
+/* The value of a switch, by `setting` or, if that is NULL, by its default. */
+bool pt_family_switch(const struct pt_family *family, const char *key, const cJSON *setting);
+/* The first family that has a rule for the role. */
+const struct pt_family *pt_family_with(enum pt_tensor_role role);
+/* Whether the name ends as some family's rule for the role does. */
+bool pt_name_is_for(const char *name, enum pt_tensor_role role);
 
 /* A tensor's place in the language model. The numbers are 0 where the rule has none. */
 struct pt_place {

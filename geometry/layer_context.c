@@ -36,6 +36,12 @@ const struct pt_tensor *pt_model_tensor(const struct pt_model *model, struct pt_
     return pt_find_holding(model, pt_place_name(model->family, model->prefix, place)).tensor;
 }
 
+struct pt_rule_name pt_model_name_for(const struct pt_model *model, enum pt_tensor_role role, uint64_t layer)
+{
+    const struct pt_rule *rule = pt_family_rule(model->family, model->family->rule_for[role]);
+    return pt_place_name(model->family, model->prefix, (struct pt_place){rule, layer, 0});
+}
+
 struct pt_rule_name pt_context_name(const struct pt_layer_context *context, const struct pt_rule *rule,
                                     uint64_t expert)
 {

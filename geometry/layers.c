@@ -1,5 +1,6 @@
 #include "geometry/layers.h"
 
+#include <math.h>
 #include <stdio.h>
 
 #include "geometry/model.h"
@@ -7,29 +8,24 @@
 enum { MLA_VALUES = 512, MLA_ROTATED = 64, MLA_BYTES = 584 };
 enum { INDEX_VALUES = 128, INDEX_FP8_BYTES = 132, INDEX_MXFP4_BYTES = 68 };
 
-static const struct pt_setting *member_of(const struct pt_model *model, const char *object, const char *key)
+static const cJSON *member_of(const struct pt_model *model, const char *object, const char *key)
 {
     char whole[128];
     snprintf(whole, sizeof whole, "%s.%s", object, key);
     return pt_model_stated(model, whole);
 }
 
-static double real_or(const struct pt_setting *setting, double otherwise)
-{
-    return setting && (setting->kind == PT_SETTING_COUNT || setting->kind == PT_SETTING_REAL) ? setting->real
-                                                                                              : otherwise;
-}
-
-static const char *scaling_named(const struct pt_setting *type)
+static const char *scaling_named(const cJSON *type)
 {
     static const char *const none[] = {"default", "none", "", NULL};
-    return type && type->kind == PT_SETTING_TEXT && !pt_is_one_of(type->text, none) ? type->text : NULL;
+    const char *name = pt_setting_text(type);
+    return name && !pt_is_one_of(name, none) ? name : NULL;
 }
 
 /* An NPU pack may have an empty config.json, which is no sign that the family's defaults hold. */
 static bool has_settings(const struct pt_model *model)
 {
-    return model->gguf || pt_settings_text(model->settings, "model_type");
+    return model->gguf || pt_config_text(model->config, "model_type");
 }
 
 static void read_gguf_rope(const struct pt_model *model, const struct pt_rope_keys *keys,
@@ -37,25 +33,25 @@ static void read_gguf_rope(const struct pt_model *model, const struct pt_rope_ke
 {
     for (size_t i = PT_COUNT(keys->gguf_base); i > 0; i--) {
         if (keys->gguf_base[i - 1])
-            rope->base = real_or(pt_model_stated(model, keys->gguf_base[i - 1]), rope->base);
+            rope->base = pt_setting_real(pt_model_stated(model, keys->gguf_base[i - 1]), rope->base);
     }
     if (keys->unscaled)
         return;
-    const struct pt_setting *type = member_of(model, "rope.scaling", "type");
+    const cJSON *type = member_of(model, "rope.scaling", "type");
     rope->scaling = scaling_named(type);
     if (pt_pack_find(model->pack, "rope_factors_long.weight"))
         rope->scaling = "longrope";
     else if (pt_pack_find(model->pack, "rope_freqs.weight"))
         rope->scaling = "llama3";
-    rope->factor = real_or(member_of(model, "rope.scaling", "factor"),
-                           real_or(pt_model_stated(model, "rope.scale_linear"), 0));
+    rope->factor = pt_setting_real(member_of(model, "rope.scaling", "factor"),
+                                   pt_setting_real(pt_model_stated(model, "rope.scale_linear"), 0));
     if (!type && !rope->scaling && rope->factor > 1)
         rope->scaling = keys->untyped_is_yarn && member_of(model, "rope.scaling", "original_context_length")
                             ? "yarn"
                             : "linear";
-    rope->original_context = real_or(member_of(model, "rope.scaling", "original_context_length"), 0);
-    rope->beta_fast = real_or(member_of(model, "rope.scaling", "yarn_beta_fast"), rope->beta_fast);
-    rope->beta_slow = real_or(member_of(model, "rope.scaling", "yarn_beta_slow"), rope->beta_slow);
+    rope->original_context = pt_setting_real(member_of(model, "rope.scaling", "original_context_length"), 0);
+    rope->beta_fast = pt_setting_real(member_of(model, "rope.scaling", "yarn_beta_fast"), rope->beta_fast);
+    rope->beta_slow = pt_setting_real(member_of(model, "rope.scaling", "yarn_beta_slow"), rope->beta_slow);
 }
 
 static void read_config_rope(const struct pt_model *model, const struct pt_rope_keys *keys,
@@ -69,24 +65,25 @@ static void read_config_rope(const struct pt_model *model, const struct pt_rope_
                          : keys->unscaled                         ? NULL
                          : pt_model_stated(model, "rope_scaling") ? "rope_scaling"
                                                                   : "rope_parameters";
-    rope->base = real_or(pt_model_stated(model, keys->base), rope->base);
+    rope->base = pt_setting_real(pt_model_stated(model, keys->base), rope->base);
     if (!object)
         return;
     if (object == own || pt_equal(keys->base, "rope_theta"))
-        rope->base = real_or(member_of(model, object, "rope_theta"), rope->base);
-    const struct pt_setting *type = member_of(model, object, "rope_type");
+        rope->base = pt_setting_real(member_of(model, object, "rope_theta"), rope->base);
+    const cJSON *type = member_of(model, object, "rope_type");
     rope->scaling = scaling_named(type ? type : member_of(model, object, "type"));
-    rope->factor = real_or(member_of(model, object, "factor"), 0);
-    rope->original_context = real_or(member_of(model, object, "original_max_position_embeddings"),
-                                     real_or(pt_model_stated(model, "original_max_position_embeddings"), 0));
-    rope->beta_fast = real_or(member_of(model, object, "beta_fast"), rope->beta_fast);
-    rope->beta_slow = real_or(member_of(model, object, "beta_slow"), rope->beta_slow);
+    rope->factor = pt_setting_real(member_of(model, object, "factor"), 0);
+    rope->original_context =
+        pt_setting_real(member_of(model, object, "original_max_position_embeddings"),
+                        pt_setting_real(pt_model_stated(model, "original_max_position_embeddings"), 0));
+    rope->beta_fast = pt_setting_real(member_of(model, object, "beta_fast"), rope->beta_fast);
+    rope->beta_slow = pt_setting_real(member_of(model, object, "beta_slow"), rope->beta_slow);
 }
 
 struct pt_rope pt_read_rope(const struct pt_model *model, const struct pt_rope_keys *keys, uint64_t width)
 {
     struct pt_rope rope = {width, has_settings(model) ? keys->default_base : 0, .beta_fast = 32,
-                           .beta_slow = 1};
+                           .beta_slow = 1, .group = keys->group};
     (model->gguf ? read_gguf_rope : read_config_rope)(model, keys, &rope);
     if (!rope.scaling)
         return (struct pt_rope){width, .base = rope.base};
@@ -95,12 +92,51 @@ struct pt_rope pt_read_rope(const struct pt_model *model, const struct pt_rope_k
     return rope;
 }
 
+bool pt_check_rope_numbers(const struct pt_model *model)
+{
+    static const char *const endings[] = {"rope_theta", "freq_base", "partial_rotary_factor", "beta_fast",
+                                          "beta_slow"};
+    for (size_t i = 0; i < model->config->index.count; i++) {
+        const struct pt_config_entry *entry = &model->config->index.items[i];
+        for (size_t ending = 0; ending < PT_COUNT(endings); ending++) {
+            if (!cJSON_IsNumber(entry->value) && !cJSON_IsNull(entry->value) &&
+                pt_ends_with(entry->path, endings[ending]))
+                return pt_model_refuse(model, "%s must be a number", entry->path);
+        }
+    }
+    return true;
+}
+
+const char *pt_find_yarn_variant(const struct pt_model *model, const struct pt_rope *rope)
+{
+    static const char *const keys[] = {"attention_factor", "truncate"};
+    for (size_t i = 0; i < 4 * PT_COUNT(keys); i++) {
+        size_t object = i / PT_COUNT(keys);
+        char path[64];
+        snprintf(path, sizeof path, "%s%s%s", object % 2 ? "rope_parameters" : "rope_scaling",
+                 object < 2 ? "" : ".", object < 2 ? "" : rope->group);
+        const cJSON *setting = member_of(model, path, keys[i % PT_COUNT(keys)]);
+        if (setting && !cJSON_IsTrue(setting) && pt_setting_real(setting, 0) != 1)
+            return pt_model_path(model, setting);
+    }
+    return NULL;
+}
+
+bool pt_read_norm_epsilon(const struct pt_model *model, double *epsilon)
+{
+    const cJSON *setting =
+        pt_model_stated(model, model->gguf ? "attention.layer_norm_rms_epsilon" : "rms_norm_eps");
+    *epsilon = setting ? pt_setting_real(setting, 0) : model->family->attention.epsilon;
+    return !setting || (*epsilon > 0 && isfinite(*epsilon)) ||
+           pt_model_refuse(model, "%s must be a number above 0", pt_model_path(model, setting));
+}
+
 uint64_t pt_rotated_width(const struct pt_model *model, uint64_t head_dim)
 {
     if (model->gguf)
         return pt_model_count_or(model, "rope.dimension_count", head_dim);
-    double share = real_or(member_of(model, "rope_parameters", "partial_rotary_factor"),
-                           real_or(pt_model_stated(model, "partial_rotary_factor"), 1));
+    double share = pt_setting_real(member_of(model, "rope_parameters", "partial_rotary_factor"),
+                                   pt_setting_real(pt_model_stated(model, "partial_rotary_factor"), 1));
     return share >= 0 && share < 1 ? (uint64_t)((double)head_dim * share) : head_dim;
 }
 
@@ -112,13 +148,13 @@ static uint64_t window_of(const struct pt_model *model, uint64_t layer)
         return 0;
     uint64_t window =
         pt_model_count_or(model, key, pt_model_setting(model, key) ? 0 : model->family->attention.window);
-    const struct pt_setting *types = pt_model_stated(model, "layer_types");
-    if (types && types->texts && layer < types->count)
-        return pt_equal(types->texts[layer], "sliding_attention") ? window : 0;
-    const struct pt_setting *use = pt_model_stated(model, "use_sliding_window");
+    const cJSON *types = pt_model_stated(model, "layer_types");
+    if (layer < pt_setting_texts(types))
+        return pt_equal(pt_setting_item(types, layer)->valuestring, "sliding_attention") ? window : 0;
     struct pt_variables variables = {0};
     pt_variables_set(&variables, "layer", layer);
-    pt_variables_set(&variables, "use_sliding_window", use && use->count);
+    pt_variables_set(&variables, "use_sliding_window",
+                     pt_setting_is_on(pt_model_setting(model, "use_sliding_window")));
     pt_variables_set(&variables, "max_window_layers", pt_model_count_or(model, "max_window_layers", 28));
     pt_variables_set(
         &variables, "sliding_window_pattern",

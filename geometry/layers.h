@@ -13,6 +13,7 @@ struct pt_rope {
     const char *scaling; /* as config.json names it, such as "yarn"; NULL for none */
     /* Of the scaling; 0 where the pack does not say, but for YaRN's betas, which have defaults. */
     double factor, original_context, beta_fast, beta_slow;
+    const char *group; /* as in struct pt_rope_keys, if it was read with a scaling */
 };
 
 enum pt_attention {
@@ -33,11 +34,18 @@ struct pt_layer_kind {
     uint64_t entry_values; /* cached for a raw token, and for a compressed entry */
     uint64_t index_values; /* cached by the indexer for a compressed entry */
     uint64_t state_bytes;  /* kept for a sequence of any length */
+    bool overlaps;         /* a compressed entry also pools the `ratio` tokens before its own */
 };
 
 struct pt_layer_kind pt_model_layer(const struct pt_model *model, uint64_t layer);
 bool pt_layers_alike(const struct pt_layer_kind *a, const struct pt_layer_kind *b);
 const char *pt_attention_name(enum pt_attention attention);
+
+/* A layer's description takes the default for a rope setting that is no number. This refuses such a one. */
+bool pt_check_rope_numbers(const struct pt_model *model);
+/* The path of a setting with which transformers departs from plain YaRN, or NULL. */
+const char *pt_find_yarn_variant(const struct pt_model *model, const struct pt_rope *rope);
+bool pt_read_norm_epsilon(const struct pt_model *model, double *epsilon);
 
 /* The ways in which engines store a cache. */
 enum pt_cache_storage {

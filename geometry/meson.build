@@ -4,9 +4,10 @@ types_dep = declare_dependency(
 
 geometry_dep = declare_dependency(
   link_with: static_library('geometry',
-    'caveats.c', 'family.c', 'file_map.c', 'formula.c', 'ledger.c', 'model_config.c', 'model_dimensions.c', 'model_gguf.c',
+    'caveats.c', 'config.c', 'family.c', 'file_map.c', 'formula.c', 'ledger.c', 'model_config.c', 'model_dimensions.c', 'model_gguf.c',
     'gguf_names.c', 'model_settings.c', 'model_shapes.c',
-    'layers.c', 'ngram.c', 'ngram_witnesses.c', 'padding.c', 'parameters.c', 'layer_context.c', 'npu_block.c', 'pack.c', 'quantised.c', 'settings.c', 'tensor.c',
+    'layers.c', 'ngram.c', 'ngram_witnesses.c', 'padding.c', 'parameters.c', 'layer_context.c',
+    'layer_count.c', 'npu_block.c', 'pack.c', 'quantised.c', 'tensor.c',
     'codecs/affine.c', 'codecs/codec.c', 'codecs/scaled.c', 'codecs/single_plane.c', 'codecs/table.c',
     'codecs/trellis.c',
     'families/decoder.c', 'families/gpt2.c', 'families/llama.c', 'families/mistral.c', 'families/qwen2.c',

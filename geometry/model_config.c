@@ -1,12 +1,11 @@
 #include "geometry/model.h"
 
 /* Classifiers and embedding models have the family's body and no vocabulary head. */
-static bool is_language_model(const struct pt_settings *config)
+static bool is_language_model(const struct pt_config *config)
 {
-    const struct pt_setting *classes = pt_settings_find(config, "architectures");
-    return !classes || !classes->text || pt_ends_with(classes->text, "ForCausalLM") ||
-           pt_ends_with(classes->text, "LMHeadModel") ||
-           pt_ends_with(classes->text, "ForConditionalGeneration");
+    const char *name = pt_setting_text(pt_setting_first(pt_config_find(config, "architectures")));
+    return !name || pt_ends_with(name, "ForCausalLM") || pt_ends_with(name, "LMHeadModel") ||
+           pt_ends_with(name, "ForConditionalGeneration");
 }
 
 bool pt_model_is_waived(const struct pt_pack *pack)
@@ -19,9 +18,10 @@ bool pt_model_is_waived(const struct pt_pack *pack)
     return pack->rules_waived;
 }
 
-void pt_model_check_config(struct pt_pack *pack, const struct pt_settings *config)
+void pt_model_check_config(struct pt_pack *pack, const struct pt_config *config, bool may_be_padded)
 {
-    pack->family = pt_settings_text(config, "model_type");
+    const char *type = pt_config_text(config, "model_type");
+    pack->family = type ? pt_arena_string(&pack->arena, type) : NULL;
     if (pt_model_is_waived(pack))
         return;
     if (!pack->family) {
@@ -30,8 +30,10 @@ void pt_model_check_config(struct pt_pack *pack, const struct pt_settings *confi
                   config->file ? "names no model_type" : "the pack has no config.json");
         return;
     }
-    struct pt_model model = {
-        .pack = pack, .family = pt_family_by_model_type(pack->family), .settings = config};
+    struct pt_model model = {.pack = pack,
+                             .family = pt_family_by_model_type(pack->family),
+                             .config = config,
+                             .may_be_padded = may_be_padded};
     if (!model.family) {
         pt_report(pack->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
                   "there are no rules for the family %s, so shapes are not checked against the config",

@@ -29,20 +29,12 @@ static bool take_default(struct pt_model *model, const struct pt_dimension *dime
     return true;
 }
 
-static const struct pt_default *find_default(const struct pt_family *family, const char *name)
-{
-    const struct pt_default *found = family->defaults;
-    while (found->name && !pt_equal(found->name, name))
-        found++;
-    return found;
-}
-
 static bool state_from_config(struct pt_model *model, const struct pt_dimension *dimension,
                               struct stated *stated, uint64_t *value)
 {
-    const struct pt_setting *own = pt_model_stated(model, dimension->name);
-    const struct pt_setting *alias = dimension->alias ? pt_model_stated(model, dimension->alias) : NULL;
-    const struct pt_setting *settings[] = {alias, own};
+    const cJSON *own = pt_model_stated(model, dimension->name);
+    const cJSON *alias = dimension->alias ? pt_model_stated(model, dimension->alias) : NULL;
+    const cJSON *settings[] = {alias, own};
     for (size_t i = 0; i < PT_COUNT(settings); i++) {
         if (settings[i] && !pt_model_read_count(model, settings[i], !dimension->may_be_zero, value))
             return false;
@@ -51,7 +43,7 @@ static bool state_from_config(struct pt_model *model, const struct pt_dimension 
     }
     if (own || alias)
         return true;
-    const struct pt_default *fallback = find_default(model->family, dimension->name);
+    const struct pt_default *fallback = pt_family_default(model->family, dimension->name);
     bool is_null = pt_model_setting(model, dimension->name) != NULL;
     return take_default(model, dimension, stated,
                         is_null && fallback->if_null ? fallback->if_null : fallback->absent, value);
@@ -67,7 +59,7 @@ static bool lists_rowless_token(const struct pt_model *model, const struct pt_di
         model, (struct pt_place){.rule = pt_family_rule(model->family, dimension->shown_by.rule)});
     if (!embedding || embedding->shape.rank != 2 || embedding->shape.dims[0] + 1 != tokens)
         return false;
-    pt_report(model->pack->findings, PT_NONSTANDARD_GGUF, model->settings->file, NULL,
+    pt_report(model->pack->findings, PT_NONSTANDARD_GGUF, model->config->file, NULL,
               "lists %" PRIu64 " tokens, which is one more than its embedding has rows", tokens);
     return true;
 }
@@ -82,10 +74,10 @@ static bool state_from_gguf(struct pt_model *model, const struct pt_dimension *d
         if (i > 0 && pt_after_prefix(dimension->gguf_keys[i], "rope.") &&
             !model->family->gguf_interleaves_rope)
             continue;
-        const struct pt_setting *setting = pt_model_setting(model, dimension->gguf_keys[i]);
+        const cJSON *setting = pt_model_setting(model, dimension->gguf_keys[i]);
         uint64_t size = 0;
         if (setting && pt_model_read_count(model, setting, !dimension->may_be_zero, &size))
-            pt_witness_count(stated->fact, setting->key, size);
+            pt_witness_count(stated->fact, setting->string, size);
         else if (setting)
             ok = false;
         else if (i == 0 && dimension->gguf_absent)
@@ -95,11 +87,12 @@ static bool state_from_gguf(struct pt_model *model, const struct pt_dimension *d
             known = setting || dimension->gguf_absent;
         }
     }
-    const struct pt_setting *tokens = pt_settings_find(model->settings, "tokenizer.ggml.tokens");
-    if (dimension->role == PT_DIMENSION_VOCABULARY && tokens && tokens->kind == PT_SETTING_LIST &&
-        !lists_rowless_token(model, dimension, tokens->count)) {
-        pt_witness_count(stated->fact, "token list", tokens->count);
-        *value = known ? *value : tokens->count;
+    const cJSON *tokens = pt_config_find(model->config, "tokenizer.ggml.tokens");
+    uint64_t listed = pt_setting_length(tokens);
+    if (dimension->role == PT_DIMENSION_VOCABULARY && cJSON_IsArray(tokens) &&
+        !lists_rowless_token(model, dimension, listed)) {
+        pt_witness_count(stated->fact, "token list", listed);
+        *value = known ? *value : listed;
         known = *value != 0;
     }
     stated->from_shapes = !known;
@@ -220,10 +213,10 @@ bool pt_model_check_limits(const struct pt_model *model, uint64_t layers, uint64
 {
     struct pt_findings *findings = model->pack->findings;
     if (layers > PT_MAX_LAYERS)
-        return pt_fail(findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
+        return pt_fail(findings, PT_LIMIT_EXCEEDED, model->config->file, NULL,
                        "the model has %" PRIu64 " layers, and the limit is %" PRIu64, layers, PT_MAX_LAYERS);
     if (experts > PT_MAX_EXPERTS || experts * layers > PT_MAX_TENSORS / 3)
-        return pt_fail(findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
+        return pt_fail(findings, PT_LIMIT_EXCEEDED, model->config->file, NULL,
                        "the model has %" PRIu64 " experts in each of %" PRIu64
                        " layers, and the limits are %" PRIu64 " in a layer and %" PRIu64 " in all",
                        experts, layers, PT_MAX_EXPERTS, PT_MAX_TENSORS / 3);
@@ -263,7 +256,7 @@ bool pt_model_read_dimensions(struct pt_model *model)
     discount_draft_blocks(&reading);
     for (size_t i = 0; dimensions[i].name; i++) {
         add_tensor_witnesses(&reading, i);
-        pt_fact_settle(reading.stated[i].fact, PT_WITNESS_CONFLICT, model->settings->file, pack->findings);
+        pt_fact_settle(reading.stated[i].fact, PT_WITNESS_CONFLICT, model->config->file, pack->findings);
     }
     if (!ok || !derive(model))
         return false;
@@ -272,12 +265,11 @@ bool pt_model_read_dimensions(struct pt_model *model)
     return true;
 }
 
-bool pt_model_recall(struct pt_model *model, const struct pt_pack *pack, const struct pt_settings *settings,
-                     bool gguf)
+bool pt_model_recall(struct pt_model *model, const struct pt_pack *pack, const struct pt_config *config)
 {
     /* Nothing from here on changes the pack. */
-    *model = (struct pt_model){(struct pt_pack *)pack, pt_family_of_source(pack->family, gguf),
-                               .settings = settings, .gguf = gguf};
+    *model = (struct pt_model){(struct pt_pack *)pack, pt_family_of_source(pack->family, config->is_gguf),
+                               .config = config, .gguf = config->is_gguf};
     model->prefix = model->family ? pt_family_prefix(model->family, pack) : NULL;
     if (!model->prefix)
         return false;

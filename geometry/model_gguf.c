@@ -4,20 +4,20 @@
 
 #include "geometry/quantised.h"
 
-static bool counts_experts(const struct pt_settings *metadata, const char *architecture)
+static bool counts_experts(const struct pt_config *metadata, const char *architecture)
 {
-    const struct pt_setting *experts = pt_settings_find_under(metadata, architecture, "expert_count");
-    return experts && experts->count > 0;
+    const cJSON *experts = pt_config_find_under(metadata, architecture, "expert_count");
+    return pt_setting_count(experts, pt_setting_length(experts)) > 0;
 }
 
 /* Why a known architecture's rules do not describe this file, or NULL if they do. */
 static const char *find_obstacle(const struct pt_model *model)
 {
     const char *architecture = model->family->gguf_architecture;
-    const char *type = pt_settings_text(model->settings, "general.type");
+    const char *type = pt_config_text(model->config, "general.type");
     if (type && !pt_equal(type, "model"))
         return "is not a whole model (general.type)";
-    if (counts_experts(model->settings, architecture) && !pt_family_expert_count(model->family))
+    if (counts_experts(model->config, architecture) && !pt_family_expert_count(model->family))
         return "is a mixture of experts, for which there are no rules";
 
     bool matched = false;
@@ -28,12 +28,10 @@ static const char *find_obstacle(const struct pt_model *model)
                        .rule);
     if (!matched)
         return "has no tensor of its architecture";
-    if (!pt_settings_find_under(model->settings, architecture, "attention.head_count"))
+    if (!pt_model_setting(model, "attention.head_count"))
         return "does not state attention.head_count";
     for (const struct pt_dimension *dimension = model->family->dimensions; dimension->name; dimension++) {
-        const struct pt_setting *setting =
-            pt_settings_find_under(model->settings, architecture, dimension->gguf_keys[0]);
-        if (setting && setting->kind == PT_SETTING_LIST)
+        if (cJSON_IsArray(pt_model_setting(model, dimension->gguf_keys[0])))
             return "has dimensions that differ by layer";
     }
     return NULL;
@@ -46,7 +44,7 @@ static void undo_rope_interleaving(struct pt_model *model)
     if (!pt_formula_evaluate("head_dim", &model->variables, &head_rows))
         return;
     if (head_rows % 2 != 0) {
-        pt_report(pack->findings, PT_BAD_CONFIG, model->settings->file, NULL,
+        pt_report(pack->findings, PT_BAD_CONFIG, model->config->file, NULL,
                   "the head size is %" PRIu64 ", but q and k rows come in pairs", head_rows);
         return;
     }
@@ -70,30 +68,29 @@ static void undo_rope_interleaving(struct pt_model *model)
 static bool choose_family(struct pt_model *model)
 {
     struct pt_pack *pack = model->pack;
-    pack->family = pt_settings_text(model->settings, "general.architecture");
-    model->family =
-        pack->family
-            ? pt_family_by_gguf_architecture(pack->family, counts_experts(model->settings, pack->family))
-            : NULL;
+    pack->family = pt_config_text(model->config, "general.architecture");
+    model->family = pack->family ? pt_family_by_gguf_architecture(pack->family,
+                                                                  counts_experts(model->config, pack->family))
+                                 : NULL;
     const char *obstacle = model->family  ? find_obstacle(model)
                            : pack->family ? "has an architecture for which there are no rules"
                                           : "names no architecture";
     if (pack->rules_waived) {
-        pt_report(pack->findings, PT_RULES_WAIVED, model->settings->file, NULL,
+        pt_report(pack->findings, PT_RULES_WAIVED, model->config->file, NULL,
                   "is read with --no-family-rules, so its tensors keep their GGUF names and order, and their "
                   "shapes are not checked");
         return false;
     }
     if (obstacle && pack->tensors.count > 0 && !pack->incomplete)
-        pt_report(pack->findings, PT_UNKNOWN_FAMILY, model->settings->file, NULL,
+        pt_report(pack->findings, PT_UNKNOWN_FAMILY, model->config->file, NULL,
                   "%s, so its tensors keep their GGUF names and order, and their shapes are not checked",
                   obstacle);
     return model->family && !obstacle;
 }
 
-void pt_model_check_gguf(struct pt_pack *pack, const struct pt_settings *metadata)
+void pt_model_check_gguf(struct pt_pack *pack, const struct pt_config *metadata)
 {
-    struct pt_model model = {.pack = pack, .settings = metadata, .gguf = true};
+    struct pt_model model = {.pack = pack, .config = metadata, .gguf = true};
     bool known = choose_family(&model);
     if (known) {
         pack->family = model.family->model_type;

@@ -3,29 +3,26 @@
 
 #include "geometry/model.h"
 
-const struct pt_setting *pt_model_setting(const struct pt_model *model, const char *key)
+const cJSON *pt_model_setting(const struct pt_model *model, const char *key)
 {
     if (model->gguf)
-        return pt_settings_find_under(model->settings, model->family->gguf_architecture, key);
-    const struct pt_setting *nest =
-        model->family->nests_config ? pt_settings_find(model->settings, "text_config") : NULL;
-    const struct pt_setting *outer = pt_settings_find(model->settings, key);
+        return pt_config_find_under(model->config, model->family->gguf_architecture, key);
+    const cJSON *nest = model->family->nests_config ? pt_config_find(model->config, "text_config") : NULL;
+    const cJSON *outer = pt_config_find(model->config, key);
     /* The head belongs to the whole model. */
-    if (!nest || nest->kind != PT_SETTING_OBJECT || (outer && pt_equal(key, "tie_word_embeddings")))
+    if (!cJSON_IsObject(nest) || (outer && pt_equal(key, "tie_word_embeddings")))
         return outer;
-    return pt_settings_find_under(model->settings, "text_config", key);
+    return pt_config_find_under(model->config, "text_config", key);
 }
 
-const struct pt_setting *pt_model_stated(const struct pt_model *model, const char *key)
+const cJSON *pt_model_stated(const struct pt_model *model, const char *key)
 {
-    const struct pt_setting *setting = pt_model_setting(model, key);
-    return setting && setting->kind != PT_SETTING_NULL ? setting : NULL;
+    return pt_unless_null(pt_model_setting(model, key));
 }
 
 uint64_t pt_model_count_or(const struct pt_model *model, const char *key, uint64_t otherwise)
 {
-    const struct pt_setting *setting = pt_model_setting(model, key);
-    return setting && setting->kind == PT_SETTING_COUNT ? setting->count : otherwise;
+    return pt_setting_count(pt_model_setting(model, key), otherwise);
 }
 
 uint64_t pt_model_value(const struct pt_model *model, const char *formula)
@@ -42,31 +39,30 @@ struct pt_variables pt_model_layer_variables(const struct pt_model *model, enum 
     return variables;
 }
 
-bool pt_model_read_count(const struct pt_model *model, const struct pt_setting *setting, uint64_t least,
-                         uint64_t *value)
+bool pt_model_read_count(const struct pt_model *model, const cJSON *setting, uint64_t least, uint64_t *value)
 {
-    *value = setting->count;
-    if (setting->kind == PT_SETTING_COUNT && *value >= least && *value <= PT_MAX_DIMENSION)
+    *value = pt_setting_count(setting, 0);
+    if (pt_setting_is_count(setting) && *value >= least && *value <= PT_MAX_DIMENSION)
         return true;
-    if (setting->kind == PT_SETTING_COUNT || setting->kind == PT_SETTING_REAL)
+    if (cJSON_IsNumber(setting))
         return pt_model_refuse(model, "%s is %.15g, but must be a whole number from %" PRIu64 " to %" PRIu64,
-                               setting->key, setting->real, least, PT_MAX_DIMENSION);
-    return pt_model_refuse(model, "%s is %s, but must be a number", setting->key,
-                           setting->kind == PT_SETTING_TEXT ? "a string" : "not a number");
+                               pt_model_path(model, setting), setting->valuedouble, least, PT_MAX_DIMENSION);
+    return pt_model_refuse(model, "%s is %s, but must be a number", pt_model_path(model, setting),
+                           cJSON_IsString(setting) ? "a string" : "not a number");
 }
 
-bool pt_model_check_counts(const struct pt_model *model, const struct pt_setting *list)
+bool pt_model_check_counts(const struct pt_model *model, const cJSON *list)
 {
-    return !list || (list->kind == PT_SETTING_LIST && (list->counts || list->count == 0)) ||
-           pt_model_refuse(model, "%s must be a list of up to %d whole numbers, none negative", list->key,
-                           PT_MAX_SETTING_ITEMS);
+    return !list || (cJSON_IsArray(list) && pt_setting_counts(list) == pt_setting_length(list)) ||
+           pt_model_refuse(model, "%s must be a list of up to %d whole numbers, none negative",
+                           pt_model_path(model, list), PT_MAX_SETTING_ITEMS);
 }
 
 bool pt_model_read_number(struct pt_model *model, const char *name, const char *gguf_key, uint64_t least,
                           uint64_t fallback)
 {
     const char *key = model->gguf ? gguf_key : name;
-    const struct pt_setting *setting = pt_model_stated(model, key);
+    const cJSON *setting = pt_model_stated(model, key);
     uint64_t value = fallback;
     bool ok = setting ? pt_model_read_count(model, setting, least, &value)
                       : fallback >= least ||
@@ -91,10 +87,10 @@ bool pt_model_read_numbers(struct pt_model *model, const struct pt_default *numb
 {
     bool ok = true;
     for (const struct pt_default *number = numbers; number && number->name; number++) {
-        const struct pt_setting *setting =
-            at_top ? pt_settings_find(model->settings, number->name) : pt_model_setting(model, number->name);
+        const cJSON *setting =
+            at_top ? pt_config_find(model->config, number->name) : pt_model_setting(model, number->name);
         uint64_t value = pt_model_value(model, setting && number->if_null ? number->if_null : number->absent);
-        if (setting && setting->kind != PT_SETTING_NULL)
+        if (pt_unless_null(setting))
             ok &= pt_model_read_count(model, setting, 0, &value);
         pt_variables_set(&model->variables, number->name, value);
     }
@@ -110,11 +106,11 @@ static bool read_switches(struct pt_model *model)
             is_dimension |= pt_equal(dimension->name, fallback->name);
         if (is_dimension)
             continue;
-        const struct pt_setting *setting = pt_model_stated(model, fallback->name);
-        uint64_t value = setting ? setting->count : pt_model_value(model, fallback->absent);
-        if (setting && setting->kind != PT_SETTING_BOOL && setting->kind != PT_SETTING_COUNT)
-            ok = pt_model_refuse(model, "%s must be true or false", setting->key);
-        pt_variables_set(&model->variables, fallback->name, value != 0);
+        const cJSON *setting = pt_model_stated(model, fallback->name);
+        if (setting && !cJSON_IsBool(setting) && !pt_setting_is_count(setting))
+            ok = pt_model_refuse(model, "%s must be true or false", pt_model_path(model, setting));
+        pt_variables_set(&model->variables, fallback->name,
+                         pt_family_switch(model->family, fallback->name, setting));
     }
     return ok;
 }

@@ -73,7 +73,8 @@ static void check_shape(const struct pt_layer_context *context, const struct pt_
 {
     const struct pt_model *model = context->model;
     if (expected.rank == 0 || pt_shape_equal(tensor->shape, expected) ||
-        is_in_rows(model, tensor->shape, expected) || pt_cut_padding(model->pack, tensor, expected))
+        is_in_rows(model, tensor->shape, expected) ||
+        (model->may_be_padded && pt_cut_padding(model->pack, tensor, expected)))
         return;
     if (is_channels_last(rule, tensor->shape, expected)) {
         pt_report(model->pack->findings, PT_FOREIGN_LAYOUT, pt_pack_file_of(model->pack, tensor),

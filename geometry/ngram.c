@@ -58,16 +58,16 @@ void pt_ngram_set_primes(struct pt_ngram *ngram, uint64_t base, uint64_t table)
     }
 }
 
-static const struct pt_setting *table_layers(const struct pt_model *model)
+static const cJSON *table_layers(const struct pt_model *model)
 {
-    const struct pt_setting *list = pt_model_stated(model, model->gguf ? "ple.layers" : "ple_layer_ids");
-    return list && (list->kind != PT_SETTING_LIST || list->count > 0) ? list : NULL;
+    const cJSON *list = pt_model_stated(model, model->gguf ? "ple.layers" : "ple_layer_ids");
+    return !cJSON_IsArray(list) || pt_setting_is_on(list) ? list : NULL;
 }
 
 static void copy_list(const struct pt_model *model, const char *key, uint64_t *items)
 {
-    const struct pt_setting *list = pt_model_stated(model, key);
-    memcpy(items, list->counts, list->count * sizeof *items);
+    for (const cJSON *item = pt_model_stated(model, key)->child; item; item = item->next)
+        *items++ = pt_setting_count(item, 0);
 }
 
 bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngram *ngram)
@@ -75,9 +75,13 @@ bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngra
     uint64_t first_id = !model->gguf; /* config.json counts these layers from 1 */
     if (!pt_model_value(model, "ngram_heads") || !pt_setting_lists(table_layers(model), layer + first_id))
         return false;
-    *ngram = (struct pt_ngram){pt_model_value(model, "vocab_size"), pt_model_value(model, "eos_token_id"),
-                               pt_model_value(model, "ngram_size"), pt_model_value(model, "heads_per_ngram"),
-                               .heads = pt_model_value(model, "ngram_heads")};
+    *ngram = (struct pt_ngram){pt_model_value(model, "vocab_size"),
+                               pt_model_value(model, "eos_token_id"),
+                               pt_model_value(model, "ngram_size"),
+                               pt_model_value(model, "heads_per_ngram"),
+                               .heads = pt_model_value(model, "ngram_heads"),
+                               .channels = pt_model_value(model, "hc_count*hidden_size"),
+                               .taps = pt_model_value(model, "ple_conv_kernel_size")};
     if (model->gguf) {
         copy_list(model, "ple.layer_multipliers", ngram->multipliers);
         copy_list(model, "ple.head_vocab_sizes", ngram->primes);
@@ -85,7 +89,8 @@ bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngra
         for (uint64_t head = 0; head < ngram->heads; head++)
             ngram->used_rows += ngram->primes[head];
         /* llama.cpp takes any table that is long enough. */
-        const struct pt_tensor *table = pt_pack_find(model->pack, "per_layer_token_embd.weight");
+        const struct pt_tensor *table =
+            pt_pack_find(model->pack, model->family->rule_for[PT_FOR_NGRAM_TABLE]);
         ngram->rows = PT_MAX(table && table->shape.rank == 2 ? table->shape.dims[0] : 0, ngram->used_rows);
         ngram->shard_rows = ngram->rows;
         return true;
@@ -104,60 +109,62 @@ bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngra
 static bool read_eos(struct pt_model *model)
 {
     const char *key = model->gguf ? "ple.eos_token_id" : "eos_token_id";
-    const struct pt_setting *eos = pt_model_stated(model, key);
+    const cJSON *eos = pt_model_stated(model, key);
     uint64_t vocabulary = pt_model_value(model, "vocab_size");
-    if (!eos || (eos->kind == PT_SETTING_LIST && eos->count == 0))
+    const cJSON *first = pt_setting_first(eos);
+    bool is_list = cJSON_IsArray(eos);
+    if (!eos || (is_list && pt_setting_length(eos) == 0))
         return pt_model_refuse(model, "%s is not set, and the n-gram hash needs it", key);
-    bool is_list = eos->kind == PT_SETTING_LIST;
-    if (is_list ? !eos->counts : eos->kind != PT_SETTING_COUNT && eos->kind != PT_SETTING_REAL)
+    if (is_list ? !pt_setting_counts(eos) : !cJSON_IsNumber(eos))
         return pt_model_refuse(model, "%s must be a token id from 0 to %" PRIu64 ", or a list of them",
-                               eos->key, vocabulary - 1);
-    for (uint64_t i = 0; i < (is_list ? eos->count : 1); i++) {
-        if (eos->kind == PT_SETTING_REAL || (is_list ? eos->counts[i] : eos->count) >= vocabulary)
+                               pt_model_path(model, eos), vocabulary - 1);
+    for (const cJSON *id = first; id; id = is_list ? id->next : NULL) {
+        if (pt_setting_count(id, vocabulary) >= vocabulary)
             return pt_model_refuse(model,
                                    "%s %s %.17g, which is outside the vocabulary, 0 to %" PRIu64
                                    "; the n-gram hash would pick wrong rows",
-                                   eos->key, is_list ? "has" : "is",
-                                   is_list ? (double)eos->counts[i] : eos->real, vocabulary - 1);
+                                   pt_model_path(model, eos), is_list ? "has" : "is", id->valuedouble,
+                                   vocabulary - 1);
     }
-    pt_variables_set(&model->variables, "eos_token_id", is_list ? eos->counts[0] : eos->count);
+    pt_variables_set(&model->variables, "eos_token_id", pt_setting_count(first, 0));
     return true;
 }
 
-static bool check_layers(const struct pt_model *model, const struct pt_setting *list)
+static bool check_layers(const struct pt_model *model, const cJSON *list)
 {
     uint64_t first_id = !model->gguf;
+    const char *path = pt_model_path(model, list);
     if (!pt_model_check_counts(model, list))
         return false;
-    if (list->count > (model->gguf ? 1 : PT_MAX_NGRAM_TABLES))
-        return pt_fail(model->pack->findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
-                       "%s lists %" PRIu64 " layers, and the limit is %d", list->key, list->count,
+    if (pt_setting_length(list) > (model->gguf ? 1 : PT_MAX_NGRAM_TABLES))
+        return pt_fail(model->pack->findings, PT_LIMIT_EXCEEDED, model->config->file, NULL,
+                       "%s lists %" PRIu64 " layers, and the limit is %d", path, pt_setting_length(list),
                        model->gguf ? 1 : PT_MAX_NGRAM_TABLES);
     bool ok = true;
-    for (uint64_t i = 0; i < list->count; i++) {
-        uint64_t id = list->counts[i];
+    for (const cJSON *item = list->child; item; item = item->next) {
+        uint64_t id = pt_setting_count(item, 0);
         if (id - first_id >= model->layers)
             ok = pt_model_refuse(model,
                                  "%s has %" PRIu64 ", but counts the layers from %" PRIu64 " to %" PRIu64,
-                                 list->key, id, first_id, model->layers - 1 + first_id);
+                                 path, id, first_id, model->layers - 1 + first_id);
         else if (pt_model_layer(model, id - first_id).attention != PT_ATTENTION_LINEAR)
             ok = pt_model_refuse(model,
                                  "%s has %" PRIu64 ", but layer %" PRIu64 " is no linear-attention layer",
-                                 list->key, id, id - first_id);
+                                 path, id, id - first_id);
     }
     return ok;
 }
 
 static bool check_gguf_list(const struct pt_model *model, const char *key, const char *length, uint64_t most)
 {
-    const struct pt_setting *list = pt_model_stated(model, key);
-    if (!list || !list->counts || list->count != pt_model_value(model, length))
+    const cJSON *list = pt_model_stated(model, key);
+    if (!pt_setting_counts(list) || pt_setting_counts(list) != pt_model_value(model, length))
         return pt_model_refuse(model, "%s must be a list of %s = %" PRIu64 " whole numbers", key, length,
                                pt_model_value(model, length));
-    for (uint64_t i = 0; i < list->count; i++) {
-        if (list->counts[i] > most)
-            return pt_model_refuse(model, "%s has %" PRIu64 ", but none may pass %" PRIu64, list->key,
-                                   list->counts[i], most);
+    for (const cJSON *item = list->child; item; item = item->next) {
+        if (pt_setting_count(item, 0) > most)
+            return pt_model_refuse(model, "%s has %" PRIu64 ", but none may pass %" PRIu64, list->string,
+                                   pt_setting_count(item, 0), most);
     }
     return true;
 }
@@ -180,14 +187,14 @@ static bool read_config_sizes(struct pt_model *model)
     ok &= pt_model_read_number(model, "split_ngram_parts", NULL, 1, 512);
     ok &= pt_model_read_number(model, "seed", NULL, 0, PT_DEFAULT_NGRAM_SEED);
     if (pt_model_value(model, "ngram_vocab_size_base") > PT_MAX_NGRAM_BASE)
-        return pt_fail(model->pack->findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
+        return pt_fail(model->pack->findings, PT_LIMIT_EXCEEDED, model->config->file, NULL,
                        "ngram_vocab_size_base passes the limit, %" PRIu64, PT_MAX_NGRAM_BASE);
     return ok && pt_model_demand(model, "ple_embed_dim%((ngram_size-1)*heads_per_ngram) == 0");
 }
 
 bool pt_ngram_derive(struct pt_model *model)
 {
-    const struct pt_setting *layers = table_layers(model);
+    const cJSON *layers = table_layers(model);
     if (!layers)
         return true;
     bool ok = check_layers(model, layers);
@@ -198,7 +205,7 @@ bool pt_ngram_derive(struct pt_model *model)
         return false;
     uint64_t heads = pt_model_value(model, "(ngram_size-1)*heads_per_ngram");
     if (pt_model_value(model, "ngram_size") > PT_MAX_NGRAM_SIZE || heads > PT_MAX_NGRAM_HEADS)
-        return pt_fail(model->pack->findings, PT_LIMIT_EXCEEDED, model->settings->file, NULL,
+        return pt_fail(model->pack->findings, PT_LIMIT_EXCEEDED, model->config->file, NULL,
                        "the n-gram table has ngram_size %" PRIu64 " and %" PRIu64
                        " heads, and the limits are %d and %d",
                        pt_model_value(model, "ngram_size"), heads, PT_MAX_NGRAM_SIZE, PT_MAX_NGRAM_HEADS);

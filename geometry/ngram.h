@@ -16,7 +16,8 @@ struct pt_ngram {
     uint64_t multipliers[PT_MAX_NGRAM_SIZE];
     uint64_t primes[PT_MAX_NGRAM_HEADS], offsets[PT_MAX_NGRAM_HEADS];
     uint64_t used_rows, rows;
-    uint64_t shard_rows; /* row g is row g % shard_rows of shard g / shard_rows; GGUF has one shard */
+    uint64_t shard_rows;     /* row g is row g % shard_rows of shard g / shard_rows; GGUF has one shard */
+    uint64_t channels, taps; /* of the convolution that follows the table */
 };
 
 uint64_t pt_splitmix64(uint64_t x);

@@ -56,23 +56,23 @@ static void witness_tensor(const struct pt_model *model, uint64_t layer, bool fi
     pt_fact_settle(fact, PT_WITNESS_CONFLICT, pt_pack_file_of(pack, tensor), pack->findings);
 }
 
-static struct pt_fact *witness_key(const struct pt_model *model, const char *name, const char *key)
+static struct pt_fact *witness_key(const struct pt_model *model, const char *key, struct constants constants)
 {
-    const struct pt_setting *list = pt_model_stated(model, key);
-    struct pt_fact *fact = pt_ledger_add(&model->pack->ledger, name, &model->pack->arena);
-    add_list(model, fact, list->key, list->counts, list->count);
+    struct pt_fact *fact = pt_ledger_add(&model->pack->ledger, constants.name, &model->pack->arena);
+    add_list(model, fact, pt_model_stated(model, key)->string, constants.values, constants.count);
     return fact;
 }
 
 /* GGUF states neither the seed nor where the primes start. */
-static void witness_gguf(const struct pt_model *model, const struct pt_ngram *stored)
+static void witness_gguf(const struct pt_model *model, const struct pt_ngram *stored,
+                         const struct constants all[3])
 {
     struct pt_findings *findings = model->pack->findings;
     struct pt_ngram again = *stored;
     pt_ngram_set_multipliers(&again, PT_DEFAULT_NGRAM_SEED, 0);
     pt_ngram_set_primes(&again, stored->primes[0], 0);
 
-    struct pt_fact *fact = witness_key(model, "layer_multipliers", "ple.layer_multipliers");
+    struct pt_fact *fact = witness_key(model, "ple.layer_multipliers", all[0]);
     if (memcmp(again.multipliers, stored->multipliers, sizeof again.multipliers) == 0)
         add_list(model, fact, "default seed", again.multipliers, again.size);
     else
@@ -86,15 +86,15 @@ static void witness_gguf(const struct pt_model *model, const struct pt_ngram *st
                                   stored->multipliers[i]);
     }
 
-    fact = witness_key(model, "ngram_heads_vocab_sizes", "ple.head_vocab_sizes");
+    fact = witness_key(model, "ple.head_vocab_sizes", all[1]);
     add_list(model, fact, "consecutive primes", again.primes, again.heads);
-    pt_fact_settle(fact, PT_WITNESS_CONFLICT, model->settings->file, findings);
+    pt_fact_settle(fact, PT_WITNESS_CONFLICT, model->config->file, findings);
 
     for (uint64_t head = 1; head < again.heads; head++)
         again.offsets[head] = again.offsets[head - 1] + stored->primes[head - 1];
-    fact = witness_key(model, "ngram_heads_offsets", "ple.head_offsets");
+    fact = witness_key(model, "ple.head_offsets", all[2]);
     add_list(model, fact, "running sum", again.offsets, again.heads);
-    pt_fact_settle(fact, PT_WITNESS_CONFLICT, model->settings->file, findings);
+    pt_fact_settle(fact, PT_WITNESS_CONFLICT, model->config->file, findings);
 }
 
 void pt_ngram_witness(const struct pt_model *model)
@@ -108,7 +108,7 @@ void pt_ngram_witness(const struct pt_model *model)
                                         {"ngram_heads_vocab_sizes", ngram.primes, ngram.heads},
                                         {"ngram_heads_offsets", ngram.offsets, ngram.heads}};
         if (model->gguf)
-            witness_gguf(model, &ngram);
+            witness_gguf(model, &ngram, all);
         for (size_t i = 0; !model->gguf && i < PT_COUNT(all); i++)
             witness_tensor(model, layer, first, all[i]);
         first = false;

@@ -72,12 +72,11 @@ void pt_check_cut_outputs(const struct pt_pack *pack)
 
 /* A linear layer that the converter left unquantised may be padded all the same. It must be one range, whose
  * end can go to the residue. */
-static bool may_be_padded_plain(const struct pt_pack *pack, const struct pt_tensor *tensor,
-                                const struct pt_segment *segment)
+static bool may_be_padded_plain(const struct pt_tensor *tensor, const struct pt_segment *segment)
 {
-    return tensor->codec == PT_CODEC_PLAIN && pt_equal(pack->format, "exl3") &&
-           pt_is_wide_float(tensor->type) && segment->layout == PT_LAYOUT_VERBATIM &&
-           segment->part_count == 1 && segment->parts->size == pt_tensor_bytes(tensor) &&
+    return tensor->codec == PT_CODEC_PLAIN && pt_is_wide_float(tensor->type) &&
+           segment->layout == PT_LAYOUT_VERBATIM && segment->part_count == 1 &&
+           segment->parts->size == pt_tensor_bytes(tensor) &&
            (pt_ends_with(tensor->name, ".bias")
                 ? tensor->shape.rank == 1
                 : tensor->shape.rank == 2 && pt_ends_with(tensor->name, ".weight"));
@@ -111,7 +110,7 @@ bool pt_cut_padding(struct pt_pack *pack, const struct pt_tensor *tensor, struct
     size_t index = pt_pack_index_of(pack, tensor);
     const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, index);
     bool padded = tensor->shape.rank == own.rank &&
-                  (tensor->codec == PT_CODEC_TRELLIS || may_be_padded_plain(pack, tensor, segment));
+                  (tensor->codec == PT_CODEC_TRELLIS || may_be_padded_plain(tensor, segment));
     for (unsigned axis = 0; padded && axis < own.rank; axis++) {
         uint64_t size = tensor->shape.dims[axis];
         /* The reader may have cut a trellis to the size that its name has in Llama. */

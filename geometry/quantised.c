@@ -70,29 +70,28 @@ const char *const pt_quantisation_roots[] = {"quantization_config",
                                              NULL};
 
 /* An object may be empty, or say only that its sparse weights are stored as they are. */
-static bool says_something(const struct pt_settings *config, const char *root)
+static bool says_something(const struct pt_config *config, const char *root)
 {
-    const struct pt_setting *format = pt_settings_find_under(config, root, "sparsity_config.format");
-    bool is_dense = format && format->kind == PT_SETTING_TEXT && pt_equal(format->text, "dense");
-    for (size_t i = 0; i < config->list.count; i++) {
-        const struct pt_setting *setting = &config->list.items[i];
-        const char *key = pt_after_prefix(setting->key, root);
-        if (key && *key == '.' && setting->kind != PT_SETTING_NULL && setting->kind != PT_SETTING_OBJECT &&
+    const char *format = pt_setting_text(pt_config_find_under(config, root, "sparsity_config.format"));
+    bool is_dense = format && pt_equal(format, "dense");
+    for (size_t i = 0; i < config->index.count; i++) {
+        const struct pt_config_entry *entry = &config->index.items[i];
+        const char *key = pt_after_prefix(entry->path, root);
+        if (key && *key == '.' && !cJSON_IsNull(entry->value) && !entry->has_entries &&
             !(is_dense && (pt_after_prefix(key, ".sparsity_config.") || pt_equal(key, ".version"))))
             return true;
     }
     return false;
 }
 
-const char *pt_declared_method(const struct pt_settings *config)
+const char *pt_declared_method(const struct pt_config *config)
 {
     const char *implied = NULL;
     for (const char *const *root = pt_quantisation_roots; *root; root++) {
-        const struct pt_setting *object = pt_settings_find(config, *root);
-        const struct pt_setting *method = pt_settings_find_under(config, *root, "quant_method");
-        if (method && method->kind == PT_SETTING_TEXT)
-            return method->text;
-        if (object && object->kind == PT_SETTING_OBJECT && says_something(config, *root))
+        const char *method = pt_setting_text(pt_config_find_under(config, *root, "quant_method"));
+        if (method)
+            return method;
+        if (cJSON_IsObject(pt_config_find(config, *root)) && says_something(config, *root))
             implied = pt_equal(*root, "quantization") ? "mlx" : "unnamed";
     }
     return implied;

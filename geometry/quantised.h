@@ -3,13 +3,13 @@
 #ifndef PT_GEOMETRY_QUANTISED_H
 #define PT_GEOMETRY_QUANTISED_H
 
+#include "geometry/config.h"
 #include "geometry/pack.h"
-#include "geometry/settings.h"
 
 /* Where config.json may keep its quantisation settings. Ends with NULL. */
 extern const char *const pt_quantisation_roots[];
-/* The quantisation method that config.json declares, or NULL. */
-const char *pt_declared_method(const struct pt_settings *config);
+/* The quantisation method that config.json declares, or NULL. It is freed with the config. */
+const char *pt_declared_method(const struct pt_config *config);
 
 /* Makes opaque each tensor of codes that needs another's scales, and names the convention in a warning. */
 void pt_mark_quantised_weights(struct pt_pack *pack, const char *method, bool unknown_method);

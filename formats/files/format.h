@@ -4,6 +4,7 @@
 #define PT_FORMATS_FILES_FORMAT_H
 
 #include "base/folder.h"
+#include "geometry/config.h"
 #include "geometry/pack.h"
 
 #define PT_LFS_POINTER_START "version https://git-lfs"
@@ -52,7 +53,6 @@ enum pt_config_place {
 struct pt_plan;
 struct pt_rebuild;
 struct pt_run;
-struct pt_settings;
 struct pt_sink;
 
 /* Only `name`, `read` and one way to recognise a file are needed. */
@@ -87,8 +87,14 @@ struct pt_format {
 
     bool is_checkpoint; /* its folder is what transformers loads, so every file there may change the model */
     enum pt_config_place config_place;
-    /* For PT_CONFIG_IN_HEADER. */
-    bool (*load_settings)(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena);
+    /* These four are for PT_CONFIG_IN_HEADER. */
+    bool (*load_config)(const struct pt_pack *pack, struct pt_config *config);
+    /* Adds each key of the header to `object`, for two such packs to be compared key by key. */
+    bool (*describe_keys)(const struct pt_pack *pack, cJSON *object, struct pt_arena *arena);
+    /* Whether one of those keys only labels the file. */
+    bool (*is_label)(const cJSON *object, const char *key, const cJSON *value);
+    /* The enum pt_pooling that the header states, if it states one. */
+    double (*pooling)(const struct pt_pack *pack, double otherwise);
     /* Adds to a config what the format states in its own way. */
     void (*rebuild_config)(const struct pt_rebuild *rebuild);
     bool (*knows_quantisation)(const char *method);

@@ -98,15 +98,15 @@ cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code 
     return root;
 }
 
-bool pt_load_settings(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena)
+bool pt_load_config(const struct pt_pack *pack, struct pt_config *config)
 {
-    *settings = (struct pt_settings){0};
-    if (pack->source_reader->load_settings)
-        return pack->source_reader->load_settings(pack, settings, arena);
+    *config = (struct pt_config){0};
+    if (pack->source_reader->load_config)
+        return pack->source_reader->load_config(pack, config);
     if (!pt_has_side(pack, "config.json"))
         return true;
     struct pt_file file;
-    bool ok = pt_open_side(pack, "config.json", &file) && pt_settings_read_json(settings, &file, arena);
+    bool ok = pt_open_side(pack, "config.json", &file) && pt_config_parse(config, &file, pack->findings);
     pt_file_close(&file);
     return ok;
 }

@@ -5,7 +5,7 @@
 
 #include "formats/files/companions.h"
 #include "formats/files/format.h"
-#include "geometry/settings.h"
+#include "geometry/config.h"
 
 static inline bool pt_has_config_in_header(const struct pt_pack *pack)
 {
@@ -26,8 +26,8 @@ cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code 
 bool pt_copy_side(const struct pt_pack *pack, const struct pt_run *run, const struct pt_file *source,
                   const struct pt_sink *sink);
 
-/* The keys of the source's header if it has its config there, or else config.json; an empty table if there is
+/* The keys of the source's header if it has its config there, or else config.json; empty if there is
  * none. Free it in either case. */
-bool pt_load_settings(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena);
+bool pt_load_config(const struct pt_pack *pack, struct pt_config *config);
 
 #endif

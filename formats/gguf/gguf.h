@@ -9,7 +9,10 @@
 extern const struct pt_format pt_gguf_format;
 extern const struct pt_writer pt_gguf_writer;
 
-bool pt_gguf_load_settings(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena);
+bool pt_gguf_load_config(const struct pt_pack *pack, struct pt_config *config);
+bool pt_gguf_describe_keys(const struct pt_pack *pack, cJSON *object, struct pt_arena *arena);
+bool pt_gguf_is_label(const cJSON *object, const char *key, const cJSON *value);
+double pt_gguf_pooling(const struct pt_pack *pack, double otherwise);
 /* For a GGUF source: the keys of its first part. Free them in either case. */
 bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys);
 void pt_rebuild_from_gguf(const struct pt_rebuild *rebuild);

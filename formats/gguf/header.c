@@ -10,7 +10,7 @@ enum {
     DEFAULT_ALIGNMENT = 32,
     MAX_KEYS = 65536,
     MAX_ARRAY_DEPTH = 8,
-    MAX_KEPT_ITEMS = 1 << 20,
+    MAX_KEPT_ITEMS = 1 << 17,
     MAX_RANK = 8,
     GGML_MAX_RANK = 4,
     GGML_MAX_NAME = 63,
@@ -61,7 +61,7 @@ static char *read_text(struct parser *parser, uint64_t length)
     return text;
 }
 
-static const char *read_name(struct parser *parser, const char *what)
+static char *read_name(struct parser *parser, const char *what)
 {
     uint64_t at = parser->cursor.position;
     uint64_t length = read_count(parser);
@@ -71,7 +71,7 @@ static const char *read_name(struct parser *parser, const char *what)
                   PT_MAX_NAME_BYTES);
         return NULL;
     }
-    const char *name = read_text(parser, length);
+    char *name = read_text(parser, length);
     if (!name || !check_cursor(parser, what, ""))
         return NULL;
     if (strlen(name) == length && pt_is_utf8(name, length))
@@ -119,96 +119,106 @@ static bool skip_array(struct parser *parser, const char *key, int depth, uint64
     return true;
 }
 
-static void read_scalar(struct parser *parser, enum pt_gguf_kind type, struct pt_setting *setting)
+static bool read_scalar(struct parser *parser, enum pt_gguf_kind type, cJSON *setting)
 {
-    unsigned bits = 8U * pt_gguf_width(type);
-    uint64_t raw = pt_cursor_number(&parser->cursor, pt_gguf_width(type));
-    bool is_signed = type == PT_GGUF_I8 || type == PT_GGUF_I16 || type == PT_GGUF_I32 || type == PT_GGUF_I64;
-    setting->kind = PT_SETTING_REAL;
-    if (type == PT_GGUF_F32) {
-        float real = 0;
-        memcpy(&real, &raw, sizeof real);
-        setting->real = real;
-    } else if (type == PT_GGUF_F64) {
-        memcpy(&setting->real, &raw, sizeof setting->real);
-    } else if (is_signed && raw >> (bits - 1)) {
-        setting->real = -(double)((~raw + 1) & (UINT64_MAX >> (64 - bits)));
-    } else {
-        setting->kind = type == PT_GGUF_BOOL ? PT_SETTING_BOOL : PT_SETTING_COUNT;
-        setting->count = type == PT_GGUF_BOOL ? raw != 0 : raw;
-        setting->real = (double)setting->count;
+    uint64_t bits = pt_cursor_number(&parser->cursor, pt_gguf_width(type));
+    struct pt_gguf_value value = {.kind = type, .left = 1, .next = (const uint8_t *)&bits};
+    pt_gguf_next_number(&value, &setting->valuedouble);
+    setting->type = cJSON_Number;
+    if (type == PT_GGUF_F32 || type == PT_GGUF_F64) {
+        setting->type |= PT_SETTING_IS_FLOAT;
+    } else if (type == PT_GGUF_BOOL) {
+        setting->valuedouble = bits != 0;
+    } else if (setting->valuedouble > (double)PT_JSON_MAX_INTEGER) {
+        setting->type |= PT_SETTING_IS_WIDE;
+        setting->valuestring = pt_arena_format(&parser->pack->arena, "%" PRIu64, bits);
+        return setting->valuestring != NULL;
     }
+    return true;
 }
 
-/* Reads again the list that starts at `start`, if it is a short one of whole numbers. */
-static bool keep_counts(struct parser *parser, uint64_t start, struct pt_setting *list)
+/* Only a short array of integers or bools keeps its items, and is read again for them. */
+static bool read_array(struct parser *parser, cJSON *list)
 {
+    uint64_t start = parser->cursor.position;
+    uint64_t count = 0;
+    if (!skip_array(parser, list->string, 1, &count))
+        return false;
+    list->type = cJSON_Array;
+    list->valuedouble = (double)count;
     uint64_t end = parser->cursor.position;
-    if (parser->cursor.stopped || list->count == 0 || list->count > parser->items_left ||
-        list->count > PT_MAX_SETTING_ITEMS)
+    if (parser->cursor.stopped || count > parser->items_left || count > PT_MAX_SETTING_ITEMS)
         return true;
     pt_cursor_seek(&parser->cursor, start);
     enum pt_gguf_kind type = (enum pt_gguf_kind)read_u32(parser);
     read_count(parser);
-    if (type < PT_GGUF_KIND_COUNT && pt_gguf_width(type)) {
-        uint64_t *counts = pt_arena_alloc(&parser->pack->arena, list->count, sizeof *counts);
-        if (!counts)
+    if (type < PT_GGUF_KIND_COUNT && pt_gguf_width(type) && type != PT_GGUF_F32 && type != PT_GGUF_F64) {
+        cJSON *items = pt_arena_alloc(&parser->pack->arena, count, sizeof *items);
+        if (!items)
             return false;
-        parser->items_left -= list->count;
-        list->counts = counts;
-        for (uint64_t i = 0; i < list->count && list->counts; i++) {
-            struct pt_setting item = {0};
-            read_scalar(parser, type, &item);
-            counts[i] = item.count;
-            list->counts = item.kind == PT_SETTING_COUNT || item.kind == PT_SETTING_BOOL ? counts : NULL;
+        for (uint64_t i = 0; i < count; i++) {
+            if (!read_scalar(parser, type, &items[i]))
+                return false;
+            cJSON_AddItemToArray(list, &items[i]);
         }
+        parser->items_left -= count;
+        list->valuedouble = 0;
     }
     pt_cursor_seek(&parser->cursor, end);
     return true;
 }
 
-static bool read_key(struct parser *parser)
+static bool read_key(struct parser *parser, cJSON *setting)
 {
     uint64_t at = parser->cursor.position;
-    struct pt_setting setting = {.key = read_name(parser, "a key's name")};
+    setting->string = read_name(parser, "a key's name");
     enum pt_gguf_kind type = PT_GGUF_U8;
-    if (setting.key && setting.key[0] == '\0')
+    if (setting->string && setting->string[0] == '\0')
         return pt_fail(parser->pack->findings, PT_BAD_HEADER, parser->file, NULL,
                        "the key at byte %" PRIu64 " has an empty name", at);
-    if (!setting.key || !read_value_type(parser, setting.key, &type))
+    if (!setting->string || !read_value_type(parser, setting->string, &type))
         return false;
-    if (type == PT_GGUF_ARRAY) {
-        setting.kind = PT_SETTING_LIST;
-        uint64_t start = parser->cursor.position;
-        if (!skip_array(parser, setting.key, 1, &setting.count) || !keep_counts(parser, start, &setting))
-            return false;
-    } else if (type == PT_GGUF_STRING) {
+    if (type == PT_GGUF_STRING) {
         uint64_t length = read_count(parser);
         bool kept = length <= PT_MAX_SETTING_TEXT;
-        setting.kind = PT_SETTING_TEXT;
-        setting.text = read_text(parser, kept ? length : 0);
+        setting->type = cJSON_String;
+        setting->valuestring = read_text(parser, kept ? length : 0);
         pt_cursor_skip(&parser->cursor, kept ? 0 : length, 1);
-        if (!setting.text)
+        if (!setting->valuestring)
             return false;
-    } else {
-        read_scalar(parser, type, &setting);
+    } else if (type == PT_GGUF_ARRAY ? !read_array(parser, setting) : !read_scalar(parser, type, setting)) {
+        return false;
     }
-    return check_cursor(parser, "the value of ", setting.key) &&
-           pt_settings_add(&parser->header->metadata, setting, parser->pack->findings);
+    if (type == PT_GGUF_BOOL)
+        setting->type = setting->valuedouble != 0 ? cJSON_True : cJSON_False;
+    return check_cursor(parser, "the value of ", setting->string);
+}
+
+/* The tree lies in the pack's arena, so the metadata is only its index. */
+static bool read_keys(struct parser *parser, uint64_t count)
+{
+    cJSON root = {.type = cJSON_Object};
+    cJSON *settings = pt_arena_alloc(&parser->pack->arena, count, sizeof *settings);
+    for (uint64_t i = 0; settings && i < count; i++) {
+        if (!read_key(parser, &settings[i]))
+            return false;
+        cJSON_AddItemToArray(&root, &settings[i]);
+    }
+    return settings && pt_config_index(&parser->header->metadata, &root, NULL, parser->pack->findings);
 }
 
 static bool settle_keys(struct parser *parser)
 {
-    struct pt_settings *metadata = &parser->header->metadata;
-    pt_settings_sort(metadata);
-    for (size_t i = 1; i < metadata->list.count; i++) {
-        if (pt_equal(metadata->list.items[i - 1].key, metadata->list.items[i].key))
+    const struct pt_config *metadata = &parser->header->metadata;
+    for (size_t i = 1; i < metadata->index.count; i++) {
+        if (pt_equal(metadata->index.items[i - 1].path, metadata->index.items[i].path))
             pt_report(parser->pack->findings, PT_DUPLICATE_KEY, parser->file, NULL,
-                      "has the key %s twice, and llama.cpp refuses such a file", metadata->list.items[i].key);
+                      "has the key %s twice, and llama.cpp refuses such a file",
+                      metadata->index.items[i].path);
     }
-    const struct pt_setting *stated = pt_settings_find(metadata, "general.alignment");
-    uint64_t alignment = stated ? stated->count : DEFAULT_ALIGNMENT;
-    if (stated && (stated->kind != PT_SETTING_COUNT || alignment == 0 || alignment > UINT32_MAX))
+    const cJSON *stated = pt_config_find(metadata, "general.alignment");
+    uint64_t alignment = stated ? pt_setting_count(stated, 0) : DEFAULT_ALIGNMENT;
+    if (alignment == 0 || alignment > UINT32_MAX)
         return pt_fail(parser->pack->findings, PT_BAD_HEADER, parser->file, NULL,
                        "general.alignment is not a whole number from 1 to 2^32 - 1");
     if (alignment & (alignment - 1))
@@ -327,10 +337,8 @@ static bool parse(struct parser *parser, pt_gguf_entry_list *entries)
         return false;
 
     header->keys_start = parser->cursor.position;
-    for (uint64_t i = 0; i < key_count; i++) {
-        if (!read_key(parser))
-            return false;
-    }
+    if (!read_keys(parser, key_count))
+        return false;
     header->keys_end = parser->cursor.position;
     if (!settle_keys(parser))
         return false;
@@ -355,8 +363,8 @@ bool pt_gguf_read_header(struct pt_pack *pack, uint32_t file, struct pt_gguf_hea
                          pt_gguf_entry_list *entries)
 {
     const struct pt_file *source = &pack->map.files.items[file];
-    *header =
-        (struct pt_gguf_header){.file = file, .first_entry = entries->count, .metadata.file = source->name};
+    *header = (struct pt_gguf_header){
+        .file = file, .first_entry = entries->count, .metadata = {source->name, .is_gguf = true}};
     struct parser parser = {
         .pack = pack, .header = header, .file = source->name, .items_left = MAX_KEPT_ITEMS};
     pt_cursor_init(&parser.cursor, source, pack->findings);

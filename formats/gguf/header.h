@@ -2,8 +2,8 @@
 #ifndef PT_FORMATS_GGUF_HEADER_H
 #define PT_FORMATS_GGUF_HEADER_H
 
+#include "geometry/config.h"
 #include "geometry/pack.h"
-#include "geometry/settings.h"
 
 struct pt_gguf_entry {
     const char *name;
@@ -28,7 +28,7 @@ struct pt_gguf_header {
     uint64_t alignment;
     uint64_t keys_start, keys_end, table_end, data_start;
     size_t first_entry, entry_count;
-    struct pt_settings metadata;
+    struct pt_config metadata;
 };
 
 /* Appends the file's tensors to `entries` in data order, or none of them if it fails. Free the metadata in

@@ -24,9 +24,9 @@ static bool recognises(const struct pt_glimpse *glimpse)
 
 static bool split_key(const struct pt_gguf_header *part, const char *key, uint64_t *value)
 {
-    const struct pt_setting *setting = pt_settings_find(&part->metadata, key);
-    *value = setting ? setting->count : 0;
-    return setting && setting->kind == PT_SETTING_COUNT;
+    const cJSON *setting = pt_config_find(&part->metadata, key);
+    *value = pt_setting_count(setting, 0);
+    return pt_setting_is_count(setting);
 }
 
 /* A merged file keeps its split keys, with a count of 0. */
@@ -82,7 +82,7 @@ static bool read_part(struct reader *reader, const char *name, uint64_t number)
         reader->has_first |= number == 1;
         check_split_keys(reader, part, number);
     } else {
-        pt_settings_free(&part->metadata);
+        pt_config_free(&part->metadata);
         reader->parts.count--;
         pack->incomplete = true;
     }
@@ -164,7 +164,7 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
             pt_add_side_files(pack, source, NULL);
     }
     for (size_t i = 0; i < reader.parts.count; i++)
-        pt_settings_free(&reader.parts.items[i].metadata);
+        pt_config_free(&reader.parts.items[i].metadata);
     free(reader.parts.items);
     free(reader.entries.items);
 }
@@ -203,7 +203,10 @@ const struct pt_format pt_gguf_format = {
     .ollama_layer = "model",
     .read = read_pack,
     .config_place = PT_CONFIG_IN_HEADER,
-    .load_settings = pt_gguf_load_settings,
+    .load_config = pt_gguf_load_config,
+    .describe_keys = pt_gguf_describe_keys,
+    .is_label = pt_gguf_is_label,
+    .pooling = pt_gguf_pooling,
     .rebuild_config = pt_rebuild_from_gguf,
     .check_loadable = check_loadable,
     .add_tokenizer_files = add_tokenizer_files,

@@ -1,26 +1,26 @@
 /* The keys of a pack that was saved as GGUF, from its first part or from a container's copy of that. */
+#include <inttypes.h>
+
+#include "base/hash.h"
 #include "formats/files/sides.h"
 #include "formats/gguf/gguf.h"
 #include "formats/gguf/header.h"
 
-#include <stdlib.h>
-
-/* The header is parsed again as that of a pack of one file, whose strings go to `arena`. What it would only
+/* The header is parsed again as that of a pack of one file, whose arena goes to `config`. What it would only
  * warn of was reported when the pack was opened. */
-static bool reread_header(const struct pt_pack *pack, struct pt_arena *arena, struct pt_settings *settings,
-                          struct pt_gguf_keys *keys)
+static bool reread_header(const struct pt_pack *pack, struct pt_config *config, struct pt_gguf_keys *keys)
 {
     struct pt_file file;
     if (!pt_open_side(pack, pt_source_map(pack)->files.items[0].name, &file))
         return false;
     struct pt_findings quiet;
     pt_findings_init(&quiet, NULL);
-    struct pt_pack part = {.findings = &quiet, .arena = {&quiet, arena->blocks}, .map.files = {&file, 1, 1}};
+    struct pt_pack part = {.findings = &quiet, .arena.findings = &quiet, .map.files = {&file, 1, 1}};
     struct pt_gguf_header header;
     pt_gguf_entry_list entries = {0};
     bool ok = pt_gguf_read_header(&part, 0, &header, &entries);
-    arena->blocks = part.arena.blocks;
-    *settings = header.metadata;
+    *config = header.metadata;
+    config->arena.blocks = part.arena.blocks;
     for (const struct pt_finding *finding = quiet.first; finding && !ok; finding = finding->next)
         pt_report_advised(pack->findings, finding->code, finding->advice, NULL, NULL, "%s", finding->message);
     if (ok && keys) {
@@ -39,15 +39,71 @@ static bool reread_header(const struct pt_pack *pack, struct pt_arena *arena, st
 bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys)
 {
     *keys = (struct pt_gguf_keys){.bytes.findings = pack->findings};
-    struct pt_arena arena = {.findings = pack->findings};
-    struct pt_settings settings = {0};
-    bool ok = reread_header(pack, &arena, &settings, keys);
-    pt_settings_free(&settings);
-    pt_arena_free(&arena);
+    struct pt_config config = {0};
+    bool ok = reread_header(pack, &config, keys);
+    pt_config_free(&config);
     return ok;
 }
 
-bool pt_gguf_load_settings(const struct pt_pack *pack, struct pt_settings *settings, struct pt_arena *arena)
+bool pt_gguf_load_config(const struct pt_pack *pack, struct pt_config *config)
 {
-    return reread_header(pack, arena, settings, NULL);
+    return reread_header(pack, config, NULL);
+}
+
+/* An array may be a whole vocabulary, so its digest stands for it. */
+static cJSON *describe_key(const struct pt_gguf_keys *keys, size_t index, struct pt_arena *arena)
+{
+    struct pt_gguf_value value = pt_gguf_key_at(keys, index);
+    double number = 0;
+    struct pt_gguf_string string;
+    const char *text = NULL;
+    if (value.is_array) {
+        size_t end = index + 1 < keys->starts.count ? keys->starts.items[index + 1] : keys->bytes.size;
+        struct pt_digest digest =
+            pt_hash(value.next, (size_t)((const uint8_t *)keys->bytes.data + end - value.next));
+        text = pt_arena_format(arena, "%" PRIu64 " items, digest %016" PRIx64, value.left, digest.low);
+    } else if (pt_gguf_next_string(&value, &string)) {
+        text = pt_arena_format(arena, "%.*s", (int)PT_MIN(string.size, INT32_MAX / 2), string.data);
+    } else if (pt_gguf_next_number(&value, &number)) {
+        return value.kind == PT_GGUF_BOOL ? cJSON_CreateBool(number != 0) : cJSON_CreateNumber(number);
+    }
+    return text ? cJSON_CreateString(text) : NULL;
+}
+
+bool pt_gguf_describe_keys(const struct pt_pack *pack, cJSON *object, struct pt_arena *arena)
+{
+    static const char *const of_the_split[] = {"split.no", "split.count", "split.tensors.count", NULL};
+    struct pt_gguf_keys keys;
+    bool ok = pt_load_gguf_keys(pack, &keys);
+    for (size_t i = 0; ok && i < keys.starts.count; i++) {
+        struct pt_gguf_string name = pt_gguf_key_at(&keys, i).name;
+        const char *key =
+            pt_arena_format(arena, "%.*s", (int)PT_MIN(name.size, PT_MAX_NAME_BYTES), name.data);
+        ok = key && (pt_is_one_of(key, of_the_split) ||
+                     cJSON_AddItemToObjectCS(object, key, describe_key(&keys, i, arena)));
+        if (!ok)
+            pt_report_no_memory(pack->findings);
+    }
+    pt_gguf_keys_free(&keys);
+    return ok;
+}
+
+/* A publisher's text, outside the architecture's own keys. */
+bool pt_gguf_is_label(const cJSON *object, const char *key, const cJSON *value)
+{
+    const char *architecture = pt_json_string(object, "general.architecture");
+    return !pt_equal(key, "general.architecture") &&
+           (pt_after_prefix(key, "general.") ||
+            (cJSON_IsString(value) && !(architecture && pt_after_prefix(key, architecture))));
+}
+
+double pt_gguf_pooling(const struct pt_pack *pack, double otherwise)
+{
+    struct pt_config keys = {0};
+    const char *architecture =
+        pt_gguf_load_config(pack, &keys) ? pt_config_text(&keys, "general.architecture") : NULL;
+    const cJSON *stated = architecture ? pt_config_find_under(&keys, architecture, "pooling_type") : NULL;
+    double pooling = stated ? stated->valuedouble : otherwise;
+    pt_config_free(&keys);
+    return pooling;
 }

@@ -3,24 +3,12 @@
 #include "formats/files/sides.h"
 #include "formats/model/rebuild.h"
 
-const cJSON *pt_config_value(const cJSON *object, const char *key)
-{
-    const cJSON *value = cJSON_IsObject(object) ? pt_json_member(object, key) : NULL;
-    return cJSON_IsNull(value) ? NULL : value;
-}
-
-const cJSON *pt_text_config(const cJSON *config)
-{
-    const cJSON *inner = pt_config_value(config, "text_config");
-    return cJSON_IsObject(inner) ? inner : config;
-}
-
 static int64_t token_id(const cJSON *config, const char *key)
 {
     const cJSON *value = pt_config_value(pt_text_config(config), key);
     value = value ? value : pt_config_value(config, key);
     uint64_t id = 0;
-    return pt_json_count(cJSON_IsArray(value) ? value->child : value, &id) ? (int64_t)id : PT_NO_TOKEN;
+    return pt_json_count(pt_setting_first(value), &id) ? (int64_t)id : PT_NO_TOKEN;
 }
 
 struct pt_token_ids pt_config_token_ids(const cJSON *config)
@@ -31,13 +19,7 @@ struct pt_token_ids pt_config_token_ids(const cJSON *config)
 
 bool pt_config_switch(const struct pt_family *family, const cJSON *config, const char *name)
 {
-    const cJSON *value = pt_config_value(pt_text_config(config), name);
-    if (value)
-        return cJSON_IsTrue(value) || value->valuedouble != 0;
-    const struct pt_default *fallback = family->defaults;
-    while (fallback->name && !pt_equal(fallback->name, name))
-        fallback++;
-    return fallback->name && !pt_equal(fallback->absent, "0");
+    return pt_family_switch(family, name, pt_config_value(pt_text_config(config), name));
 }
 
 double pt_ignored_window(const struct pt_family *family, const cJSON *config)
@@ -120,8 +102,9 @@ cJSON *pt_model_config(const struct pt_weights *weights, bool to_run)
     const struct pt_format *format = pack->source_reader;
     bool stated = format->config_place != PT_CONFIG_IN_HEADER && pt_has_side(pack, "config.json");
     size_t errors = pack->findings->errors;
-    struct pt_rebuild rebuild = {weights, pack, weights->family ? weights->family->runtime : NULL,
-                                 stated ? pt_config_read(pack, "config.json") : cJSON_CreateObject(), to_run};
+    struct pt_rebuild rebuild = {
+        weights, pack, weights->family ? weights->family->runtime : NULL,
+        stated ? pt_parse_side(pack, "config.json", PT_BAD_CONFIG) : cJSON_CreateObject(), to_run};
     if (!rebuild.config && !stated)
         pt_report_no_memory(pack->findings);
     if (rebuild.config && format->rebuild_config)

@@ -11,10 +11,6 @@
  * `to_run` reports each setting that is assumed, and fails on one that a runtime needs and nothing states. */
 cJSON *pt_model_config(const struct pt_weights *weights, bool to_run);
 
-/* The language model's part: `text_config`, or else the whole. */
-const cJSON *pt_text_config(const cJSON *config);
-/* NULL if the member is absent or null, or if `object` is. */
-const cJSON *pt_config_value(const cJSON *object, const char *key);
 /* One of the family's switches, with its default. */
 bool pt_config_switch(const struct pt_family *family, const cJSON *config, const char *name);
 /* The window that the config gives and llama.cpp lacks, or 0. The family must have a runtime. */

@@ -3,12 +3,6 @@
 #include <stdio.h>
 
 #include "base/json_writer.h"
-#include "formats/files/sides.h"
-
-cJSON *pt_config_read(const struct pt_pack *pack, const char *side_name)
-{
-    return pt_parse_side(pack, side_name, PT_BAD_CONFIG);
-}
 
 static void print_string(const char *string, struct pt_text *text)
 {

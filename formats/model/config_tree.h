@@ -1,11 +1,10 @@
-/* Reading, changing and printing a config. Numbers keep their spelling, as transformers tells 1 from 1.0. */
+/* Changing and printing a config. Numbers keep their spelling, as transformers tells 1 from 1.0. */
 #ifndef PT_FORMATS_MODEL_CONFIG_TREE_H
 #define PT_FORMATS_MODEL_CONFIG_TREE_H
 
 #include "base/json.h"
 #include "geometry/pack.h"
 
-cJSON *pt_config_read(const struct pt_pack *pack, const char *side_name);
 /* Indented, as Python prints it. */
 void pt_config_print(const cJSON *config, struct pt_text *text);
 

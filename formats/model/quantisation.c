@@ -18,18 +18,15 @@ static const char *find_online_transform(const cJSON *item, bool in_transforms)
     return found;
 }
 
-static bool check_transforms(const struct pt_pack *pack)
+static bool check_transforms(const struct pt_pack *pack, const cJSON *config)
 {
-    cJSON *config = pt_parse_side(pack, "config.json", PT_BAD_CONFIG);
-    const char *location = config ? find_online_transform(config, false) : NULL;
+    const char *location = find_online_transform(config, false);
     if (location)
         pt_report_advised(
             pack->findings, PT_NOT_EXPORTABLE, USE_ORIGINAL, "config.json", NULL,
             "its transform_config rotates activations at \"%s\" as the model runs, and an export would not",
             location);
-    bool ok = config && !location;
-    cJSON_Delete(config);
-    return ok;
+    return !location;
 }
 
 /* Where no layer before it can take AWQ's scales, the activation is divided by them. */
@@ -47,9 +44,9 @@ static bool check_scaled_activations(const struct pt_pack *pack, const char *met
     return true;
 }
 
-static bool check_method(struct pt_plan *plan, const char *method)
+static bool check_method(struct pt_plan *plan, const cJSON *config, const char *method)
 {
-    if (!check_transforms(plan->pack))
+    if (!check_transforms(plan->pack, config))
         return false;
     bool decodes = false;
     for (size_t i = 0; i < plan->pack->tensors.count; i++)
@@ -68,14 +65,14 @@ static bool check_method(struct pt_plan *plan, const char *method)
 bool pt_check_quantisation(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
-    struct pt_settings config = {0};
-    bool ok = pt_has_config_in_header(pack) || pt_load_settings(pack, &config, &plan->arena);
+    struct pt_config config = {0};
+    bool ok = pt_has_config_in_header(pack) || pt_load_config(pack, &config);
     const char *method = ok ? pt_declared_method(&config) : NULL;
     const struct pt_tensor *codes = ok ? pt_find_undecoded(pack, method != NULL) : NULL;
     if (codes)
         ok = pt_fail(pack->findings, PT_UNDECODABLE, pt_pack_file_of(pack, codes), codes->name,
                      "is quantised in a way that packtool does not decode, so the pack cannot be exported");
-    ok = ok && check_scaled_activations(pack, method) && (!method || check_method(plan, method));
-    pt_settings_free(&config);
+    ok = ok && check_scaled_activations(pack, method) && (!method || check_method(plan, config.root, method));
+    pt_config_free(&config);
     return ok;
 }

@@ -17,7 +17,7 @@ static void fill_all(const struct pt_rebuild *rebuild, const cJSON *object)
 
 static cJSON *read_if_present(const struct pt_pack *pack, const char *name)
 {
-    return pt_has_side(pack, name) ? pt_config_read(pack, name) : NULL;
+    return pt_has_side(pack, name) ? pt_parse_side(pack, name, PT_BAD_CONFIG) : NULL;
 }
 
 static void fill_from_files(const struct pt_rebuild *rebuild)

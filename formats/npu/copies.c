@@ -148,10 +148,10 @@ static void compare_graph_head(struct comparer *comparer)
 static void witness_tie(struct comparer *comparer)
 {
     struct pt_pack *pack = comparer->pack;
-    const struct pt_setting *stated = pt_npu_setting(comparer->npu, "tie_word_embeddings");
+    const cJSON *stated = pt_npu_setting(comparer->npu, "tie_word_embeddings");
     struct pt_fact *fact = pt_ledger_add(&pack->ledger, "tie_word_embeddings", &pack->arena);
     if (stated)
-        pt_witness_text(fact, "config", stated->count ? "true" : "false");
+        pt_witness_text(fact, "config", pt_setting_is_on(stated) ? "true" : "false");
     struct pt_correlation sums;
     pt_correlate_tensors(pack, pt_npu_tensor(comparer->npu, PT_NPU_EMBEDDING),
                          pt_npu_tensor(comparer->npu, PT_NPU_HEAD), &comparer->decoders, &sums);
@@ -159,7 +159,7 @@ static void witness_tie(struct comparer *comparer)
     if (!isfinite(r))
         return;
     bool tied = r > TIED_CORRELATION;
-    bool answers = (tied || r < UNTIED_CORRELATION) && (!stated || !stated->count == !tied);
+    bool answers = (tied || r < UNTIED_CORRELATION) && (!stated || pt_setting_is_on(stated) == tied);
     struct pt_witness witness = {
         .name = "head against embedding",
         .detail = pt_arena_format(&pack->arena, "%sr = %.4f", answers ? "" : "abstained: ", r)};

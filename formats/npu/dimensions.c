@@ -40,46 +40,40 @@ void pt_npu_witness(struct pt_npu *npu, enum pt_npu_dim dim, const char *witness
         pt_store_le((uint8_t *)&npu->dims + dimensions[dim].field, sizeof(uint64_t), value);
 }
 
-static const struct pt_setting *unless_null(const struct pt_setting *setting)
+static const cJSON *find_setting(const struct pt_npu *npu, const char *key, const struct pt_config **config)
 {
-    return setting && setting->kind != PT_SETTING_NULL ? setting : NULL;
+    const cJSON *setting = pt_unless_null(pt_config_find_for_text(&npu->config, key));
+    *config = setting ? &npu->config : &npu->model_config;
+    return setting
+               ? setting
+               : pt_unless_null(pt_config_find_under(*config, "config.model_attributes.text_config", key));
 }
 
-static const struct pt_setting *find_setting(const struct pt_npu *npu, const char *key, const char **file)
+const cJSON *pt_npu_setting(const struct pt_npu *npu, const char *key)
 {
-    const struct pt_setting *setting = unless_null(pt_settings_find_for_text(&npu->config, key));
-    *file = setting ? npu->config.file : npu->model_config.file;
-    return setting ? setting
-                   : unless_null(pt_settings_find_under(&npu->model_config,
-                                                        "config.model_attributes.text_config", key));
+    const struct pt_config *config = NULL;
+    return find_setting(npu, key, &config);
 }
 
-const struct pt_setting *pt_npu_setting(const struct pt_npu *npu, const char *key)
+static bool add_stated(struct pt_npu *npu, enum pt_npu_dim dim, const struct pt_config *config,
+                       const cJSON *setting)
 {
-    const char *file = NULL;
-    return find_setting(npu, key, &file);
+    uint64_t count = pt_setting_count(setting, 0);
+    if (pt_unless_null(setting) && count == 0)
+        return pt_fail(npu->pack->findings, PT_BAD_CONFIG, config->file, NULL,
+                       "%s must be a whole number from 1 up", pt_config_path(config, setting));
+    pt_npu_witness(npu, dim, config->file, count);
+    return count <= dimensions[dim].most;
 }
 
-static bool add_stated(struct pt_npu *npu, enum pt_npu_dim dim, const char *file,
-                       const struct pt_setting *setting)
-{
-    if (!setting)
-        return true;
-    if (setting->kind != PT_SETTING_COUNT || setting->count == 0)
-        return pt_fail(npu->pack->findings, PT_BAD_CONFIG, file, NULL, "%s must be a whole number from 1 up",
-                       setting->key);
-    pt_npu_witness(npu, dim, file, setting->count);
-    return setting->count <= dimensions[dim].most;
-}
-
-static bool read_config(struct pt_npu *npu, const char *name, struct pt_settings *settings)
+static bool read_config(struct pt_npu *npu, const char *name, struct pt_config *config)
 {
     if (pt_folder_look(npu->source->folder, name).kind != PT_ENTRY_FILE)
         return true;
     /* It joins the pack later, as a side file. */
     struct pt_file file;
     bool ok = pt_folder_open_file(npu->source->folder, name, &file, npu->pack->findings) &&
-              pt_settings_read_json(settings, &file, &npu->pack->arena);
+              pt_config_parse(config, &file, npu->pack->findings);
     pt_file_close(&file);
     return ok;
 }
@@ -89,17 +83,16 @@ bool pt_npu_read_configs(struct pt_npu *npu)
     bool ok = read_config(npu, "config.json", &npu->config);
     ok &= read_config(npu, "genai_config.json", &npu->genai);
     ok &= read_config(npu, "model_config.json", &npu->model_config);
-    npu->pack->family = pt_settings_text(&npu->config, "model_type");
-    if (!npu->pack->family)
-        npu->pack->family = pt_settings_text(&npu->genai, "model.type");
+    const char *type = pt_config_text(&npu->config, "model_type");
+    type = type ? type : pt_config_text(&npu->genai, "model.type");
+    npu->pack->family = type ? pt_arena_string(&npu->pack->arena, type) : NULL;
     for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++) {
-        const char *file = NULL;
-        const struct pt_setting *setting = find_setting(npu, dimensions[dim].name, &file);
+        const struct pt_config *config = NULL;
+        const cJSON *setting = find_setting(npu, dimensions[dim].name, &config);
         npu->facts[dim] = pt_ledger_add(&npu->pack->ledger, dimensions[dim].name, &npu->pack->arena);
-        ok &= add_stated(npu, dim, file, setting);
+        ok &= add_stated(npu, dim, config, setting);
         if (dimensions[dim].genai_key)
-            ok &= add_stated(npu, dim, npu->genai.file,
-                             unless_null(pt_settings_find(&npu->genai, dimensions[dim].genai_key)));
+            ok &= add_stated(npu, dim, &npu->genai, pt_config_find(&npu->genai, dimensions[dim].genai_key));
     }
     return ok;
 }
@@ -167,8 +160,8 @@ static bool always_has_biases(const struct pt_family *family)
 void pt_npu_check_family(struct pt_npu *npu)
 {
     struct pt_pack *pack = npu->pack;
-    const struct pt_setting *tied = pt_npu_setting(npu, "tie_word_embeddings");
-    if (tied && tied->count && pt_pack_find(pack, PT_NPU_HEAD) && pt_pack_find(pack, PT_NPU_EMBEDDING)) {
+    const cJSON *tied = pt_npu_setting(npu, "tie_word_embeddings");
+    if (pt_setting_is_on(tied) && pt_pack_find(pack, PT_NPU_HEAD) && pt_pack_find(pack, PT_NPU_EMBEDDING)) {
         pack->tied_head = PT_NPU_HEAD;
         pack->tied_embedding = PT_NPU_EMBEDDING;
     }
@@ -176,7 +169,7 @@ void pt_npu_check_family(struct pt_npu *npu)
         return;
     struct pt_model model = {.pack = pack,
                              .family = pack->family ? pt_family_by_model_type(pack->family) : NULL,
-                             .settings = &npu->config,
+                             .config = &npu->config,
                              .needs_head = true,
                              .layers = npu->dims.layers};
     bool known = model.family && !pt_family_expert_count(model.family) &&
@@ -198,7 +191,7 @@ void pt_npu_check_family(struct pt_npu *npu)
      */
     model.biases_optional = npu->token_name || npu->zero_qkv_bias || !always_has_biases(model.family);
     pt_variables_set(&model.variables, "tie_word_embeddings",
-                     tied ? tied->count != 0
+                     tied ? pt_setting_is_on(tied)
                           : npu->graph.embeds_by_head && !pt_pack_find(pack, PT_NPU_EMBEDDING));
     pt_model_check_shapes(&model);
 }

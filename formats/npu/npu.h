@@ -4,8 +4,8 @@
 
 #include "formats/files/format.h"
 #include "formats/onnx/graph.h"
+#include "geometry/config.h"
 #include "geometry/npu_block.h"
-#include "geometry/settings.h"
 
 #define PT_NPU_EMBEDDING "model.embed_tokens.weight"
 #define PT_NPU_HEAD "lm_head.weight"
@@ -35,7 +35,7 @@ struct pt_npu_operator {
 struct pt_npu {
     struct pt_pack *pack;
     const struct pt_source *source;
-    struct pt_settings config, genai, model_config;
+    struct pt_config config, genai, model_config;
     struct pt_graph graph, embedding_graph;
     const char *token_name; /* NULL if the pack has no Token .fconst */
     uint32_t token;
@@ -55,7 +55,7 @@ struct pt_npu {
 /* Reads what the configs state. False if one is unreadable, or states nonsense. */
 bool pt_npu_read_configs(struct pt_npu *npu);
 /* A key of config.json, at its top or under text_config, or of model_config.json. NULL if absent or null. */
-const struct pt_setting *pt_npu_setting(const struct pt_npu *npu, const char *key);
+const cJSON *pt_npu_setting(const struct pt_npu *npu, const char *key);
 /* Adds a witness, whose value is taken if the dimension had none. */
 void pt_npu_witness(struct pt_npu *npu, enum pt_npu_dim dim, const char *witness, uint64_t value);
 /* Adds the graph's and the embedding's witnesses, then the defaults. */

@@ -74,11 +74,11 @@ static bool open_needed(struct pt_npu *npu, const char *name, const char *why, u
 
 static const char *graph_name(struct pt_npu *npu, const char *key, const char *fallback)
 {
-    const char *name = pt_settings_text(&npu->genai, key);
+    const char *name = pt_config_text(&npu->genai, key);
     while (name && pt_after_prefix(name, "./"))
         name += 2;
     if (!name || pt_is_safe_name(name))
-        return name ? name : fallback;
+        return name ? pt_arena_string(&npu->pack->arena, name) : fallback;
     pt_report(npu->pack->findings, PT_UNSAFE_PATH, npu->genai.file, NULL,
               "names the graph \"%s\", which is not a path inside the pack's folder", name);
     return NULL;
@@ -130,8 +130,8 @@ static bool check_family_support(struct pt_npu *npu)
         {"gpt_oss", "the layout of a mixture of experts is not known"},
     };
     bool has_gemma_norm = pt_graph_find(&npu->graph, "model.layers.0.pre_feedforward_layernorm.weight");
-    const char *names[] = {pt_settings_text(&npu->config, "model_type"),
-                           pt_settings_text(&npu->genai, "model.type"),
+    const char *names[] = {pt_config_text(&npu->config, "model_type"),
+                           pt_config_text(&npu->genai, "model.type"),
                            has_gemma_norm ? "gemma, by its norms" : NULL};
     bool composite = npu->token_name && npu->graph.name && strchr(npu->graph.name, '/');
     for (size_t n = 0; n < PT_COUNT(names); n++) {
@@ -187,7 +187,7 @@ static void read_weights(struct pt_npu *npu)
         pt_npu_read_token(npu, !supported);
     } else {
         bool hybrid = strstr(npu->graph.name, "_jit") || npu->graph.fused_mlp_width ||
-                      pt_settings_find(&npu->genai, "model.decoder.session_options.external_data_file");
+                      pt_config_find(&npu->genai, "model.decoder.session_options.external_data_file");
         pack->variant = hybrid ? "hybrid" : "onnx";
         pt_npu_add_graph_tensors(npu);
     }
@@ -275,9 +275,9 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
 {
     struct pt_npu npu = {.pack = pack, .source = source};
     read_files(&npu);
-    pt_settings_free(&npu.config);
-    pt_settings_free(&npu.genai);
-    pt_settings_free(&npu.model_config);
+    pt_config_free(&npu.config);
+    pt_config_free(&npu.genai);
+    pt_config_free(&npu.model_config);
     pt_graph_free(&npu.graph);
     pt_graph_free(&npu.embedding_graph);
     free(npu.operators.items);

@@ -219,16 +219,16 @@ static bool check_settings(struct pt_npu_token *token)
     struct pt_npu *npu = token->npu;
     struct pt_arena *arena = &token->pack->arena;
     struct pt_fact *epsilon = add_fact(token, "rms_norm_eps");
-    const struct pt_setting *stated = pt_npu_setting(npu, "rms_norm_eps");
-    if (stated && (stated->kind == PT_SETTING_REAL || stated->kind == PT_SETTING_COUNT))
-        pt_witness_text(epsilon, "config", epsilon_text(narrow((float)stated->real), arena));
+    const cJSON *stated = pt_npu_setting(npu, "rms_norm_eps");
+    if (cJSON_IsNumber(stated))
+        pt_witness_text(epsilon, "config", epsilon_text(narrow((float)stated->valuedouble), arena));
     pt_witness_text(epsilon, "epsilon headers", epsilon_text(token->epsilon, arena));
 
     struct pt_fact *norms = add_fact(token, "qk_norms");
-    const struct pt_setting *wanted = pt_npu_setting(npu, "use_qk_norm");
+    const cJSON *wanted = pt_npu_setting(npu, "use_qk_norm");
     const char *found = norm_names[token->fit.variant.norms];
     pt_witness_text(norms, "layout", found);
-    if (wanted && wanted->count)
+    if (pt_setting_is_on(wanted))
         pt_witness_text(norms, "use_qk_norm",
                         token->fit.variant.norms == PT_NPU_NO_NORMS ? "present" : found);
 

@@ -137,15 +137,16 @@ static bool read_shards(struct pt_pack *pack, const struct pt_source *source, co
 static void check_against_config(struct pt_pack *pack, const struct pt_source *source)
 {
     const struct pt_file *file = pt_file_map_find(&pack->map, "config.json");
-    struct pt_settings config = {0};
+    struct pt_config config = {0};
+    bool may_be_padded = false;
     if ((!file || (pt_check_not_stand_in(file, PT_BAD_CONFIG, pack->findings) &&
-                   pt_settings_read_json(&config, file, &pack->arena))) &&
-        pt_strip_wrappers(pack, &config) && pt_apply_conventions(pack, source, &config)) {
+                   pt_config_parse(&config, file, pack->findings))) &&
+        pt_strip_wrappers(pack, &config) && pt_apply_conventions(pack, source, &config, &may_be_padded)) {
         if (pack->tensors.count > 0 || !pack->incomplete)
-            pt_model_check_config(pack, &config);
+            pt_model_check_config(pack, &config, may_be_padded);
         pt_check_cut_outputs(pack);
     }
-    pt_settings_free(&config);
+    pt_config_free(&config);
 }
 
 static void read_pack(struct pt_pack *pack, struct pt_source *source)

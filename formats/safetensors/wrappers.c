@@ -29,29 +29,29 @@ static const char *find_in(const char *name, const struct wrapper *wrapper)
     return wrapper->reach == WHOLE_MODEL && found != name ? NULL : found;
 }
 
-static const struct wrapper *find_wrapper(const struct pt_pack *pack, const struct pt_settings *config)
+static const struct wrapper *find_wrapper(const struct pt_pack *pack, const struct pt_config *config)
 {
     /* Only a config says that the names are transformers'. An adapter is loaded under its wrappers. */
-    if (!pt_settings_text(config, "model_type") || pt_is_adapter_pack(pack))
+    if (!pt_config_text(config, "model_type") || pt_is_adapter_pack(pack))
         return NULL;
     for (const struct wrapper *wrapper = wrappers; wrapper < wrappers + PT_COUNT(wrappers); wrapper++) {
         size_t count = 0;
         for (size_t i = 0; i < pack->tensors.count; i++)
             count += find_in(pack->tensors.items[i].name, wrapper) != NULL;
         if (count > 0 && (wrapper->reach != WHOLE_MODEL || count == pack->tensors.count) &&
-            (wrapper->reach != ANYWHERE_IN_PLAIN_CLASSES || !pt_settings_find(config, "auto_map")))
+            (wrapper->reach != ANYWHERE_IN_PLAIN_CLASSES || !pt_config_find(config, "auto_map")))
             return wrapper;
     }
     return NULL;
 }
 
-const char *pt_find_wrapper(const struct pt_pack *pack, const struct pt_settings *config)
+const char *pt_find_wrapper(const struct pt_pack *pack, const struct pt_config *config)
 {
     const struct wrapper *wrapper = find_wrapper(pack, config);
     return wrapper ? wrapper->text : NULL;
 }
 
-bool pt_strip_wrappers(struct pt_pack *pack, const struct pt_settings *config)
+bool pt_strip_wrappers(struct pt_pack *pack, const struct pt_config *config)
 {
     enum { MOST_NESTED = 16 };
     int rounds = 0;
@@ -94,9 +94,8 @@ void pt_check_names_load(const struct pt_plan *plan)
     const struct pt_pack *pack = plan->pack;
     if (pt_is_adapter_pack(pack))
         return;
-    struct pt_arena arena = {.findings = pack->findings};
-    struct pt_settings config;
-    bool ok = pt_load_settings(pack, &config, &arena);
+    struct pt_config config;
+    bool ok = pt_load_config(pack, &config);
     const char *wrapper = ok ? pt_find_wrapper(pack, &config) : NULL;
     const struct pt_tensor *adapter = ok ? find_inner_adapter(pack) : NULL;
     if (wrapper)
@@ -107,12 +106,11 @@ void pt_check_names_load(const struct pt_plan *plan)
         pt_report_advised(pack->findings, PT_UNMERGED_ADAPTER, PT_MERGE_FIRST, NULL, adapter->name,
                           "is of an adapter that was saved among the weights, and that loaders would ignore");
     else if (ok && pack->family && pt_family_by_model_type(pack->family) && !pack->family_rules &&
-             !pack->rules_waived && !pt_settings_find(&config, "auto_map") &&
+             !pack->rules_waived && !pt_config_find(&config, "auto_map") &&
              !pt_family_prefix(pt_family_by_model_type(pack->family), pack))
         pt_report(
             pack->findings, PT_UNLOADABLE, "config.json", NULL,
             "names the family %s, but no tensor has its names, so transformers would load random weights",
             pack->family);
-    pt_settings_free(&config);
-    pt_arena_free(&arena);
+    pt_config_free(&config);
 }

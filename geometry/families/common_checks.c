@@ -15,14 +15,15 @@ bool pt_check_chosen_experts(struct pt_model *model)
 
 bool pt_check_layer_names(const struct pt_model *model, const char *key, const char *const *allowed)
 {
-    const struct pt_setting *list = pt_model_stated(model, key);
-    if (list && (!list->texts || list->count < model->layers))
-        return pt_model_refuse(model, "%s must have a name for each of the %" PRIu64 " layers", list->key,
-                               model->layers);
+    const cJSON *list = pt_model_stated(model, key);
+    if (list && pt_setting_texts(list) < PT_MAX(model->layers, (uint64_t)1))
+        return pt_model_refuse(model, "%s must have a name for each of the %" PRIu64 " layers",
+                               pt_model_path(model, list), model->layers);
     for (uint64_t layer = 0; list && layer < model->layers; layer++) {
-        if (!pt_is_one_of(list->texts[layer], allowed))
+        const char *name = pt_setting_item(list, layer)->valuestring;
+        if (!pt_is_one_of(name, allowed))
             return pt_model_refuse(model, "%s has \"%.64s\" for layer %" PRIu64 ", which no %s model has",
-                                   list->key, list->texts[layer], layer, model->family->model_type);
+                                   pt_model_path(model, list), name, layer, model->family->model_type);
     }
     return true;
 }
@@ -60,5 +61,5 @@ void pt_witness_draft_blocks(const struct pt_model *model, const char *prefix, c
         pt_witness_count(fact, witness, pt_model_value(model, count));
     if (!pack->incomplete)
         pt_witness_count(fact, "tensor names", named);
-    pt_fact_settle(fact, PT_WITNESS_CONFLICT, model->settings->file, pack->findings);
+    pt_fact_settle(fact, PT_WITNESS_CONFLICT, model->config->file, pack->findings);
 }

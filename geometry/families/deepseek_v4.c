@@ -210,7 +210,7 @@ static const char *const layer_types[] = {"sliding_attention", "compressed_spars
                                           "heavily_compressed_attention", NULL};
 static const char *const mlp_types[] = {"hash_moe", "moe", NULL};
 
-static const struct pt_setting *ratio_list(const struct pt_model *model)
+static const cJSON *ratio_list(const struct pt_model *model)
 {
     return pt_model_stated(model, model->gguf ? "attention.compress_ratios" : "compress_ratios");
 }
@@ -218,8 +218,9 @@ static const struct pt_setting *ratio_list(const struct pt_model *model)
 /* transformers writes layer_types in place of the ratios, and has a default for a config with neither. */
 static uint64_t ratio_by_type(const struct pt_model *model, uint64_t layer)
 {
-    const struct pt_setting *types = pt_model_stated(model, "layer_types");
-    const char *type = types ? types->texts[layer] : layer_types[layer > 2 && layer % 2 ? 1 : 2];
+    const cJSON *types = pt_model_stated(model, "layer_types");
+    const char *type =
+        types ? pt_setting_item(types, layer)->valuestring : layer_types[layer > 2 && layer % 2 ? 1 : 2];
     if (pt_equal(type, layer_types[0]))
         return 0;
     return pt_model_value(model, pt_equal(type, layer_types[1])
@@ -229,37 +230,39 @@ static uint64_t ratio_by_type(const struct pt_model *model, uint64_t layer)
 
 static uint64_t ratio_of(const struct pt_model *model, uint64_t layer)
 {
-    const struct pt_setting *ratios = ratio_list(model);
+    const cJSON *ratios = ratio_list(model);
     if (ratios)
-        return layer < ratios->count ? ratios->counts[layer] : 0;
+        return pt_setting_count_at(ratios, layer);
     return layer < model->layers ? ratio_by_type(model, layer) : 0;
 }
 
 static bool check_ratios(const struct pt_model *model)
 {
-    const struct pt_setting *ratios = ratio_list(model);
+    const cJSON *ratios = ratio_list(model);
     if (!pt_check_layer_names(model, "layer_types", layer_types))
         return false;
     if (!ratios)
         return !model->gguf || pt_model_refuse(model, "has no key deepseek4.attention.compress_ratios");
     if (!pt_model_check_counts(model, ratios))
         return false;
-    if (ratios->count < model->layers)
+    const char *path = pt_model_path(model, ratios);
+    uint64_t count = pt_setting_length(ratios);
+    if (count < model->layers)
         return pt_model_refuse(model,
                                "%s has %" PRIu64 " entries, but each of the %" PRIu64 " layers needs one",
-                               ratios->key, ratios->count, model->layers);
+                               path, count, model->layers);
     bool ok = true;
-    for (uint64_t layer = 0; layer < ratios->count; layer++) {
-        uint64_t ratio = ratios->counts[layer];
+    for (uint64_t layer = 0; layer < count; layer++) {
+        uint64_t ratio = pt_setting_count_at(ratios, layer);
         if (ratio != 0 && ratio != INDEXED_RATIO && ratio != HEAVY_RATIO)
             ok =
                 pt_model_refuse(model, "%s has %" PRIu64 " for layer %" PRIu64 ", but a ratio is 0, %d or %d",
-                                ratios->key, ratio, layer, INDEXED_RATIO, HEAVY_RATIO);
+                                path, ratio, layer, INDEXED_RATIO, HEAVY_RATIO);
         else if (layer < model->layers && pt_model_stated(model, "layer_types") &&
                  ratio != ratio_by_type(model, layer))
             ok = pt_model_refuse(
                 model, "layer %" PRIu64 " has ratio %" PRIu64 " by %s, but %" PRIu64 " by layer_types", layer,
-                ratio, ratios->key, ratio_by_type(model, layer));
+                ratio, path, ratio_by_type(model, layer));
     }
     return ok;
 }
@@ -281,9 +284,9 @@ static void check_rotated_width(struct pt_model *model, bool has_share)
  * has a wrong num_nextn_predict_layers. Gives the witness's name, or NULL if only the tensors say. */
 static const char *count_draft_blocks(const struct pt_model *model, uint64_t *blocks)
 {
-    const struct pt_setting *ratios = ratio_list(model);
-    if (ratios && ratios->count > model->layers) {
-        *blocks = ratios->count - model->layers;
+    uint64_t ratios = pt_setting_length(ratio_list(model));
+    if (ratios > model->layers) {
+        *blocks = ratios - model->layers;
         return "compress_ratios";
     }
     uint64_t named =
@@ -320,8 +323,8 @@ static bool derive(struct pt_model *model)
     uint64_t blocks = 0;
     count_draft_blocks(model, &blocks);
     pt_variables_set(&model->variables, "mtp_blocks", blocks);
-    const struct pt_setting *targets = pt_model_stated(model, "dspark_target_layer_ids");
-    pt_variables_set(&model->variables, "dspark_target_layers", targets ? targets->count : 0);
+    const cJSON *targets = pt_model_stated(model, "dspark_target_layer_ids");
+    pt_variables_set(&model->variables, "dspark_target_layers", pt_setting_length(targets));
     return pt_model_check_counts(model, targets) && ok;
 }
 
@@ -334,13 +337,13 @@ static void witness(const struct pt_model *model)
 static void derive_layer(const struct pt_model *model, enum pt_part part, uint64_t layer,
                          struct pt_variables *variables)
 {
-    const struct pt_setting *types = pt_model_stated(model, "mlp_layer_types");
+    const cJSON *types = pt_model_stated(model, "mlp_layer_types");
     bool in_trunk = part == PT_PART_TRUNK;
     uint64_t ratio = ratio_of(model, in_trunk ? layer : model->layers + layer);
     pt_variables_set(variables, "ratio", ratio);
     pt_variables_set(variables, "coff", ratio == pt_model_value(model, "indexed_ratio") ? 2 : 1);
     pt_variables_set(variables, "routes_by_hash",
-                     in_trunk && (types ? pt_equal(types->texts[layer], mlp_types[0])
+                     in_trunk && (types ? pt_equal(pt_setting_item(types, layer)->valuestring, mlp_types[0])
                                         : layer < pt_model_value(model, "num_hash_layers")));
 }
 
@@ -368,19 +371,28 @@ static struct pt_layer_kind describe_layer(const struct pt_model *model, uint64_
         pt_read_rope(model, &ropes[ratio > 0], pt_model_value(model, "qk_rope_head_dim")),
         pt_model_value(model, D),
         indexed ? pt_model_value(model, DI) : 0,
-        pt_formula_value(state, &variables)};
+        pt_formula_value(state, &variables),
+        indexed};
 }
+
+#define COMPRESSOR_IN(module) \
+    module "compressor.wkv.weight", module "compressor.wgate.weight", module "compressor.ape", \
+        module "compressor.norm.weight"
 
 const struct pt_family pt_deepseek_v4_family = {
     .model_type = "deepseek_v4",
     .gguf_architecture = "deepseek4",
     .prefixes = prefixes,
     .layers = "layers.",
-    .attention = {.has_mla_cache = true, .layer = describe_layer},
+    .attention = {.has_mla_cache = true, .layer = describe_layer, .epsilon = 1e-6},
     .dimensions = dimensions,
     .defaults = defaults,
     .numbers = numbers,
     .rule_sets = rule_sets,
+    .rule_for = {[PT_FOR_EXPERT_NUMBERS] = "ffn.gate.tid2eid",
+                 [PT_FOR_SELECTION_BIAS] = "ffn.gate.bias",
+                 [PT_FOR_COMPRESSOR] = COMPRESSOR_IN("attn."),
+                 [PT_FOR_INDEXER_COMPRESSOR] = COMPRESSOR_IN("attn.indexer.")},
     .submodels = submodels,
     .derive = derive,
     .witness = witness,

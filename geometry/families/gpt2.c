@@ -87,5 +87,6 @@ const struct pt_family pt_gpt2_family = {
     .dimensions = dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,
+    .input_major = {"*.c_attn.*", "*.c_proj.*", "*.c_fc.*"},
     .runtime = &runtime,
 };

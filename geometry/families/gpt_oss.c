@@ -79,7 +79,8 @@ static struct pt_layer_kind describe_layer(const struct pt_model *model, uint64_
 {
     struct pt_layer_kind layer = pt_decoder_layer(model, number);
     if (!pt_model_stated(model, "rope_scaling") && !pt_model_stated(model, "rope_parameters"))
-        layer.rope = (struct pt_rope){layer.rope.width, layer.rope.base, "yarn", 32, 4096, 32, 1};
+        layer.rope =
+            (struct pt_rope){layer.rope.width, layer.rope.base, "yarn", 32, 4096, 32, 1, .group = ""};
     return layer;
 }
 
@@ -91,5 +92,6 @@ const struct pt_family pt_gpt_oss_family = {
     .dimensions = dimensions,
     .defaults = defaults,
     .rule_sets = rule_sets,
+    .input_major = {"*_proj"},
     .derive = pt_check_chosen_experts,
 };

@@ -216,29 +216,29 @@ static const char *const layer_types[] = {"linear_attention", "full_attention", 
 
 static bool is_full(const struct pt_model *model, uint64_t layer)
 {
-    const struct pt_setting *types = pt_model_stated(model, "layer_types");
-    const struct pt_setting *recurrent = pt_model_stated(model, "attention.recurrent_layers");
-    if (types && types->texts)
-        return !pt_equal(types->texts[layer], layer_types[0]);
-    if (recurrent && recurrent->counts && layer < recurrent->count)
-        return !recurrent->counts[layer];
+    const cJSON *types = pt_model_stated(model, "layer_types");
+    const cJSON *recurrent = pt_model_stated(model, "attention.recurrent_layers");
+    if (layer < pt_setting_texts(types))
+        return !pt_equal(pt_setting_item(types, layer)->valuestring, layer_types[0]);
+    if (layer < pt_setting_counts(recurrent))
+        return !pt_setting_count_at(recurrent, layer);
     return (layer + 1) % pt_model_value(model, "full_attention_interval") == 0;
 }
 
 /* GGUF has a ratio for each layer, and only the query heads. */
 static bool read_gguf_indexer(struct pt_model *model)
 {
-    const struct pt_setting *ratios = pt_model_stated(model, "attention.compress_ratios");
-    if (ratios && (!ratios->counts || ratios->count < model->layers))
+    const cJSON *ratios = pt_model_stated(model, "attention.compress_ratios");
+    if (ratios && pt_setting_counts(ratios) < PT_MAX(model->layers, (uint64_t)1))
         return pt_model_refuse(model, "%s must have a whole number for each of the %" PRIu64 " layers",
-                               ratios->key, model->layers);
+                               ratios->string, model->layers);
     uint64_t ratio = 0;
     for (uint64_t layer = 0; ratios && layer < model->layers; layer++) {
-        uint64_t own = ratios->counts[layer];
+        uint64_t own = pt_setting_count_at(ratios, layer);
         if (ratio && own && own != ratio)
             return pt_model_refuse(model,
                                    "%s has %" PRIu64 " and %" PRIu64 ", but the indexers share one ratio",
-                                   ratios->key, ratio, own);
+                                   ratios->string, ratio, own);
         ratio = PT_MAX(ratio, own);
     }
     pt_variables_set(&model->variables, "indexer_compress_ratio", ratio);
@@ -301,9 +301,9 @@ struct pt_layer_kind pt_qwen4_exp_layer(const struct pt_model *model, uint64_t n
             PT_ATTENTION_LINEAR, .state_bytes = pt_model_value(model, "4*" NV "*linear_key_head_dim*" DV)};
     struct pt_layer_kind layer = pt_decoder_layer(model, number);
     /* At a ratio of 0, llama.cpp leaves the layer's indexer unused. */
-    const struct pt_setting *ratios =
-        model->gguf ? pt_model_stated(model, "attention.compress_ratios") : NULL;
-    layer.ratio = ratios ? ratios->counts[number] : pt_model_value(model, "indexer_compress_ratio");
+    const cJSON *ratios = model->gguf ? pt_model_stated(model, "attention.compress_ratios") : NULL;
+    layer.ratio =
+        ratios ? pt_setting_count_at(ratios, number) : pt_model_value(model, "indexer_compress_ratio");
     layer.top_k = layer.ratio ? pt_model_value(model, "indexer_budget") : 0;
     layer.attention = layer.top_k ? PT_ATTENTION_INDEXED : PT_ATTENTION_FULL;
     return layer;
@@ -327,6 +327,8 @@ static void witness(const struct pt_model *model)
     .defaults = defaults, \
     .numbers = numbers, \
     .rule_sets = rule_sets, \
+    .rule_for = {[PT_FOR_NGRAM_TABLE] = "ple.ple_embedding.ngram_embedding.weight", \
+                 [PT_FOR_NGRAM_CONVOLUTION] = "ple.conv1d.weight"}, \
     .submodels = submodels, \
     .derive = pt_qwen4_exp_derive, \
     .witness = witness, \

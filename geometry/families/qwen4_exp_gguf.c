@@ -170,6 +170,8 @@ const struct pt_family pt_qwen4_exp_gguf_family = {
     .dimensions = dimensions,
     .defaults = no_defaults,
     .rule_sets = rule_sets,
+    .rule_for = {[PT_FOR_NGRAM_TABLE] = "per_layer_token_embd.weight",
+                 [PT_FOR_NGRAM_CONVOLUTION] = "ple_conv1d.weight"},
     .derive = derive,
     .witness = pt_ngram_witness,
     .derive_layer = pt_qwen4_exp_derive_layer,

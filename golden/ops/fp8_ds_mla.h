@@ -52,5 +52,9 @@ struct pt_mla_place pt_mla_place(uint64_t page_entries, uint64_t slot);
 /* DeepSeek-V3.2 gives the name to another entry: 512 E4M3 codes, a float32 scale for each 128, and 64 BF16
  * values. Its writers disagree on the scales, so only decoding has one answer. */
 void pt_mla_v32_decode(const uint8_t entry[PT_MLA_V32_BYTES], float values[PT_MLA_V32_VALUES]);
+/* The same, in the words of messages and of a file of vectors. */
+#define PT_MLA_V32_SHAPE "[entries, 656] for DeepSeek-V3.2"
+#define PT_MLA_V32_LAYOUT \
+    "[entries, 656]: DeepSeek-V3.2's 512 E4M3 codes, 4 float32 scales and 64 BF16 values"
 
 #endif

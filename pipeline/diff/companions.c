@@ -75,15 +75,7 @@ static double pooling_of(struct pt_diff *diff, const struct pt_pack *pack)
     double pooling = pt_read_modules(&view, true, &diff->arena);
     pt_pass_on_machine_faults(&quiet, pack->findings);
     pt_findings_free(&quiet);
-    struct pt_settings keys = {0};
-    const char *architecture = pt_has_config_in_header(pack) && pt_load_settings(pack, &keys, &diff->arena)
-                                   ? pt_settings_text(&keys, "general.architecture")
-                                   : NULL;
-    const struct pt_setting *stated =
-        architecture ? pt_settings_find_under(&keys, architecture, "pooling_type") : NULL;
-    pooling = stated ? stated->real : pooling;
-    pt_settings_free(&keys);
-    return pooling;
+    return pack->source_reader->pooling ? pack->source_reader->pooling(pack, pooling) : pooling;
 }
 
 static bool prompt_alike(const struct pt_pack *const packs[2], struct pt_arena *arena)

@@ -1,10 +1,6 @@
 #include "pipeline/diff/flat_config.h"
 
-#include <inttypes.h>
-
-#include "base/hash.h"
 #include "formats/files/sides.h"
-#include "formats/gguf/gguf.h"
 #include "formats/model/config.h"
 
 /* Applied in turn. A spelling that ends with a dot is a prefix. */
@@ -33,8 +29,7 @@ static const char *respell(const char *key, struct pt_arena *arena)
  * model was trained. */
 static bool says_nothing(const char *key, const cJSON *value)
 {
-    static const char *const of_the_file[] = {"transformers_version", "_name_or_path",       "split.no",
-                                              "split.count",          "split.tensors.count", NULL};
+    static const char *const of_the_file[] = {"transformers_version", "_name_or_path", NULL};
     static const char *const of_training[] = {"use_cache", "initializer_range", "attention_dropout",
                                               "pretraining_tp", NULL};
     static const char *const off_by_default[] = {"is_decoder", "add_cross_attention", "tie_encoder_decoder",
@@ -47,46 +42,26 @@ static bool says_nothing(const char *key, const cJSON *value)
             pt_equal(value->valuestring, "default"));
 }
 
-/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
-static bool flatten(struct pt_flat_config *flat, const cJSON *object, const char *prefix)
+/* Leaves one entry for each value that says something. Of two that come to one path, the later counts. */
+static bool respell_index(struct pt_config *flat, struct pt_arena *arena)
 {
-    for (const cJSON *member = object->child; member; member = member->next) {
-        bool descends = cJSON_IsObject(member) && !pt_equal(member->string, "quantization_config");
-        const char *path =
-            pt_arena_format(flat->arena, "%s%s%s", prefix, member->string, descends ? "." : "");
-        const char *key = descends ? path : respell(path, flat->arena);
-        if (!key || (descends && !flatten(flat, member, path)))
+    struct pt_config_entry *entries = flat->index.items;
+    size_t count = 0;
+    for (size_t i = 0; i < flat->index.count; i++) {
+        /* The differences outlive the index. */
+        entries[i].path = respell(pt_arena_string(arena, entries[i].path), arena);
+        if (!entries[i].path)
             return false;
-        if (descends || says_nothing(key, member))
-            continue;
-        struct pt_flat_setting *setting = PT_APPEND(&flat->settings, flat->arena->findings);
-        if (!setting)
-            return false;
-        *setting = (struct pt_flat_setting){key, member, flat->settings.count};
+        if (!entries[i].has_entries && !says_nothing(entries[i].path, entries[i].value))
+            entries[count++] = entries[i];
     }
-    return true;
-}
-
-static int compare_settings(const void *first, const void *second)
-{
-    const struct pt_flat_setting *a = first;
-    const struct pt_flat_setting *b = second;
-    int order = strcmp(a->key, b->key);
-    return order ? order : (a->position > b->position) - (a->position < b->position);
-}
-
-static bool lay_flat(struct pt_flat_config *flat, const cJSON *config)
-{
-    if (!flatten(flat, config, ""))
-        return false;
-    struct pt_flat_setting *settings = flat->settings.items;
-    pt_sort(settings, flat->settings.count, sizeof *settings, compare_settings);
-    size_t kept = 0;
-    for (size_t i = 0; i < flat->settings.count; i++) {
-        if (i + 1 == flat->settings.count || !pt_equal(settings[i].key, settings[i + 1].key))
-            settings[kept++] = settings[i];
+    flat->index.count = count;
+    pt_config_sort(flat);
+    flat->index.count = 0;
+    for (size_t i = 0; i < count; i++) {
+        if (i + 1 == count || !pt_equal(entries[i].path, entries[i + 1].path))
+            entries[flat->index.count++] = entries[i];
     }
-    flat->settings.count = kept;
     return true;
 }
 
@@ -140,51 +115,14 @@ static bool add_defaults(cJSON *config, const struct pt_weights *weights)
     return ok;
 }
 
-/* An array may be a whole vocabulary, so its digest stands for it. */
-static cJSON *describe_key(const struct pt_gguf_keys *keys, size_t index, struct pt_arena *arena)
-{
-    struct pt_gguf_value value = pt_gguf_key_at(keys, index);
-    double number = 0;
-    struct pt_gguf_string string;
-    const char *text = NULL;
-    if (value.is_array) {
-        size_t end = index + 1 < keys->starts.count ? keys->starts.items[index + 1] : keys->bytes.size;
-        struct pt_digest digest =
-            pt_hash(value.next, (size_t)((const uint8_t *)keys->bytes.data + end - value.next));
-        text = pt_arena_format(arena, "%" PRIu64 " items, digest %016" PRIx64, value.left, digest.low);
-    } else if (pt_gguf_next_string(&value, &string)) {
-        text = pt_arena_format(arena, "%.*s", (int)PT_MIN(string.size, INT32_MAX / 2), string.data);
-    } else if (pt_gguf_next_number(&value, &number)) {
-        return value.kind == PT_GGUF_BOOL ? cJSON_CreateBool(number != 0) : cJSON_CreateNumber(number);
-    }
-    return text ? cJSON_CreateString(text) : NULL;
-}
-
-/* Two GGUF files are compared key by key, in place of the rebuilt configs. */
-static bool take_gguf_keys(struct pt_diff *diff, size_t side)
+bool pt_lay_flat(struct pt_config *flat, struct pt_diff *diff, size_t side, bool as_header_keys)
 {
     const struct pt_pack *pack = diff->weights[side].pack;
     cJSON *config = diff->configs[side];
-    while (config->child)
+    while (as_header_keys && config->child)
         cJSON_DeleteItemFromArray(config, 0);
-    struct pt_gguf_keys keys;
-    bool ok = pt_load_gguf_keys(pack, &keys);
-    for (size_t i = 0; ok && i < keys.starts.count; i++) {
-        struct pt_gguf_string name = pt_gguf_key_at(&keys, i).name;
-        const char *key =
-            pt_arena_format(&diff->arena, "%.*s", (int)PT_MIN(name.size, PT_MAX_NAME_BYTES), name.data);
-        cJSON *value = key ? describe_key(&keys, i, &diff->arena) : NULL;
-        ok = value && cJSON_AddItemToObjectCS(config, key, value);
-        if (!ok)
-            pt_report_no_memory(pack->findings);
-    }
-    pt_gguf_keys_free(&keys);
-    return ok;
-}
-
-bool pt_lay_flat(struct pt_flat_config *flat, struct pt_diff *diff, size_t side, bool as_gguf_keys)
-{
-    return (as_gguf_keys ? take_gguf_keys(diff, side)
-                         : add_defaults(diff->configs[side], &diff->weights[side])) &&
-           lay_flat(flat, diff->configs[side]);
+    return (as_header_keys ? pack->source_reader->describe_keys(pack, config, &diff->arena)
+                           : add_defaults(config, &diff->weights[side])) &&
+           pt_config_index(flat, config, "quantization_config", diff->arena.findings) &&
+           respell_index(flat, &diff->arena);
 }

@@ -6,7 +6,7 @@
 #include "formats/model/config.h"
 #include "pipeline/diff/flat_config.h"
 
-/* GGUF holds a real number as a float32. */
+/* A header may hold a real number as a float32. */
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
 static bool same_value(const cJSON *a, const cJSON *b, bool as_floats)
 {
@@ -97,11 +97,8 @@ static bool differs_across_formats(const struct pt_diff *diff, const char *key, 
     const struct pt_family *y = diff->weights[1].family;
     if (!a || !b)
         return absence_counts(diff, key, !a, a ? a : b);
-    if (pt_equal(key, "model_type") || pt_equal(key, "architectures")) {
-        if (x && y && x->gguf_architecture && y->gguf_architecture &&
-            pt_equal(x->gguf_architecture, y->gguf_architecture))
-            return false;
-    }
+    if ((pt_equal(key, "model_type") || pt_equal(key, "architectures")) && pt_share_architecture(x, y))
+        return false;
     return !same_value(a, b, true) && !are_synonyms(x, key, a, b) &&
            !(pt_equal(key, "eos_token_id") && (has_item(a, b) || has_item(b, a)));
 }
@@ -113,12 +110,6 @@ static bool has_equal_tied_head(const struct pt_diff *diff)
             return diff->pairs.items[i].likeness >= PT_VALUES_EQUAL;
     }
     return false;
-}
-
-static bool states(const struct pt_flat_config *flat, const char *key)
-{
-    return pt_search(&key, flat->settings.items, flat->settings.count, sizeof(struct pt_flat_setting),
-                     pt_compare_names);
 }
 
 static bool has_runtimes(const struct pt_diff *diff)
@@ -139,20 +130,10 @@ static bool is_switched_off(const struct pt_diff *diff, const char *key)
     return is_off;
 }
 
-/* A publisher's text, outside the architecture's own keys. */
-static bool is_gguf_label(const struct pt_diff *diff, const char *key, const cJSON *value)
-{
-    const char *architecture = pt_json_string(diff->configs[0], "general.architecture");
-    if (!pt_has_config_in_header(diff->weights[0].pack) || pt_equal(key, "general.architecture"))
-        return false;
-    return pt_after_prefix(key, "general.") ||
-           (cJSON_IsString(value) && !(architecture && pt_after_prefix(key, architecture)));
-}
-
 /* A difference changes the results unless something is known of the key that says otherwise. The tensors
  * speak for how they are stored and tied, and for the class's head. */
-static bool decides(const struct pt_diff *diff, const struct pt_flat_config flats[2], const char *key,
-                    const cJSON *a, const cJSON *b, bool across_formats)
+static bool decides(struct pt_diff *diff, const struct pt_config flats[2], const char *key, const cJSON *a,
+                    const cJSON *b, bool across_formats)
 {
     static const char *const harmless[] = {
         "*quantization*", "*compression_config*", "architectures", "*tie_word_embeddings", "*pad_token_id",
@@ -168,18 +149,19 @@ static bool decides(const struct pt_diff *diff, const struct pt_flat_config flat
     if (pt_is_inert_setting(last) || pt_matches_any(key, harmless))
         return false;
     /* Only a scaled rope depends on the longest context. */
-    if (pt_ends_with(key, "max_position_embeddings") && !states(&flats[0], "rope_scaling.rope_type"))
+    if (pt_ends_with(key, "max_position_embeddings") && !pt_config_find(&flats[0], "rope_scaling.rope_type"))
         return false;
+    const struct pt_format *format = diff->weights[0].pack->source_reader;
     if (!has_runtimes(diff))
         return across_formats ? differs_across_formats(diff, key, a, b)
-                              : !is_gguf_label(diff, key, a ? a : b);
+                              : !format->is_label || !format->is_label(diff->configs[0], key, a ? a : b);
     const struct pt_family *family = diff->weights[0].family;
-    const char *top = pt_arena_format(flats->arena, "%.*s", (int)strcspn(key, "."), key);
+    const char *top = pt_arena_format(&diff->arena, "%.*s", (int)strcspn(key, "."), key);
     if (!top || !(pt_is_setting_of(family, top) || pt_is_setting_of(diff->weights[1].family, top)) ||
         is_switched_off(diff, key) || pt_equal(key, "eos_token_id"))
         return false;
     if (pt_equal(key, "max_position_embeddings"))
-        return !across_formats && !states(&flats[0], "rope_scaling.factor");
+        return !across_formats && !pt_config_find(&flats[0], "rope_scaling.factor");
     bool is_one = (a ? a : b)->valuedouble == 1 && pt_equal(key, "partial_rotary_factor");
     return differs_across_formats(diff, key, a, b) ||
            (!across_formats && (!a || !b) && pt_matches_any(key, of_rope) && !is_one &&
@@ -188,17 +170,17 @@ static bool decides(const struct pt_diff *diff, const struct pt_flat_config flat
 
 enum task { LIST = 1, JUDGE = 2 };
 
-static bool walk_differences(struct pt_diff *diff, const struct pt_flat_config flats[2], bool across_formats,
+static bool walk_differences(struct pt_diff *diff, const struct pt_config flats[2], bool across_formats,
                              unsigned tasks)
 {
-    for (size_t at[2] = {0}; at[0] < flats[0].settings.count || at[1] < flats[1].settings.count;) {
-        int order = at[0] == flats[0].settings.count ? 1
-                    : at[1] == flats[1].settings.count
+    for (size_t at[2] = {0}; at[0] < flats[0].index.count || at[1] < flats[1].index.count;) {
+        int order = at[0] == flats[0].index.count ? 1
+                    : at[1] == flats[1].index.count
                         ? -1
-                        : strcmp(flats[0].settings.items[at[0]].key, flats[1].settings.items[at[1]].key);
-        const char *key = flats[order > 0].settings.items[at[order > 0]].key;
-        const cJSON *a = order <= 0 ? flats[0].settings.items[at[0]++].value : NULL;
-        const cJSON *b = order >= 0 ? flats[1].settings.items[at[1]++].value : NULL;
+                        : strcmp(flats[0].index.items[at[0]].path, flats[1].index.items[at[1]].path);
+        const char *key = flats[order > 0].index.items[at[order > 0]].path;
+        const cJSON *a = order <= 0 ? flats[0].index.items[at[0]++].value : NULL;
+        const cJSON *b = order >= 0 ? flats[1].index.items[at[1]++].value : NULL;
         bool differs =
             across_formats ? differs_across_formats(diff, key, a, b) : !a || !b || !same_value(a, b, false);
         /* Without the key, the tensors say, and they are compared anyway. */
@@ -217,34 +199,34 @@ static bool walk_differences(struct pt_diff *diff, const struct pt_flat_config f
     return true;
 }
 
-static bool compare_configs(struct pt_diff *diff, bool as_gguf_keys, bool across_formats, unsigned tasks)
+static bool compare_configs(struct pt_diff *diff, bool as_header_keys, bool across_formats, unsigned tasks)
 {
-    struct pt_flat_config flats[2] = {{.arena = &diff->arena}, {.arena = &diff->arena}};
+    struct pt_config flats[2] = {{0}};
     bool ok = true;
     for (size_t side = 0; side < 2 && ok; side++)
-        ok = pt_lay_flat(&flats[side], diff, side, as_gguf_keys);
+        ok = pt_lay_flat(&flats[side], diff, side, as_header_keys);
     ok = ok && walk_differences(diff, flats, across_formats, tasks);
-    free(flats[0].settings.items);
-    free(flats[1].settings.items);
+    pt_config_free(&flats[0]);
+    pt_config_free(&flats[1]);
     return ok;
 }
 
 bool pt_compare_settings(struct pt_diff *diff)
 {
-    size_t from_gguf = 0;
+    size_t in_headers = 0;
     size_t stated = 0;
     for (size_t side = 0; side < 2; side++) {
         const struct pt_pack *pack = diff->weights[side].pack;
-        bool is_gguf = pt_has_config_in_header(pack);
-        from_gguf += is_gguf;
-        stated += !is_gguf && pack->source_reader->config_place != PT_CONFIG_INFERRED &&
+        bool in_header = pt_has_config_in_header(pack);
+        in_headers += in_header;
+        stated += !in_header && pack->source_reader->config_place != PT_CONFIG_INFERRED &&
                   pt_has_side(pack, "config.json");
     }
-    if (from_gguf == 1 && !diff->configs[0]->child != !diff->configs[1]->child)
+    if (in_headers == 1 && !diff->configs[0]->child != !diff->configs[1]->child)
         pt_report(
             diff->arena.findings, PT_LEFT_OUT, NULL, NULL,
             "the settings are not compared: one side has no config, and none that packtool can rebuild");
-    if (from_gguf < 2)
+    if (in_headers < 2)
         return compare_configs(diff, false, stated < 2, LIST | JUDGE);
     /* Converters write different keys for one model, so the rebuilt configs judge where there are any. */
     return has_runtimes(diff)

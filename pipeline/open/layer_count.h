@@ -1,4 +1,3 @@
-/* The number of layers is the one fact that most families state, and name their tensors by, alike. */
 #ifndef PT_PIPELINE_OPEN_LAYER_COUNT_H
 #define PT_PIPELINE_OPEN_LAYER_COUNT_H
 

@@ -4,13 +4,12 @@
 
 bool pt_open_model(struct pt_open_model *opened, const struct pt_pack *pack)
 {
-    *opened = (struct pt_open_model){.arena.findings = pack->findings};
-    return pack->family_rules && pack->family && pt_load_settings(pack, &opened->settings, &opened->arena) &&
-           pt_model_recall(&opened->model, pack, &opened->settings, pt_has_config_in_header(pack));
+    *opened = (struct pt_open_model){0};
+    return pack->family_rules && pack->family && pt_load_config(pack, &opened->config) &&
+           pt_model_recall(&opened->model, pack, &opened->config);
 }
 
 void pt_close_model(struct pt_open_model *opened)
 {
-    pt_settings_free(&opened->settings);
-    pt_arena_free(&opened->arena);
+    pt_config_free(&opened->config);
 }

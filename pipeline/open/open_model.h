@@ -7,12 +7,11 @@
 /* It must stay where it was opened. */
 struct pt_open_model {
     struct pt_model model;
-    struct pt_settings settings;
-    struct pt_arena arena;
+    struct pt_config config;
 };
 
 /* For a pack without errors. False if no family's rules were applied to it, which is not reported, or if its
- * settings cannot be read. Close it in either case. */
+ * config cannot be read. Close it in either case. */
 bool pt_open_model(struct pt_open_model *opened, const struct pt_pack *pack);
 void pt_close_model(struct pt_open_model *opened);
 

@@ -52,13 +52,10 @@ static uint64_t count_merged_tokens(const struct pt_pack *pack)
 /* 0 if the config does not state it. */
 static uint64_t stated_vocab_size(const struct pt_pack *pack)
 {
-    struct pt_arena arena = {.findings = pack->findings};
-    struct pt_settings settings;
-    const struct pt_setting *stated =
-        pt_load_settings(pack, &settings, &arena) ? pt_settings_find(&settings, "vocab_size") : NULL;
-    uint64_t size = stated && stated->kind == PT_SETTING_COUNT ? stated->count : 0;
-    pt_settings_free(&settings);
-    pt_arena_free(&arena);
+    struct pt_config config;
+    uint64_t size =
+        pt_load_config(pack, &config) ? pt_setting_count(pt_config_find(&config, "vocab_size"), 0) : 0;
+    pt_config_free(&config);
     return size;
 }
 

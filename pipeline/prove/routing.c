@@ -34,7 +34,7 @@ void pt_check_routing(const struct pt_pack *pack, const struct pt_run *run, cons
     const struct pt_run quiet = {.decoders = run->decoders};
     for (size_t i = 0; experts && i < pack->tensors.count; i++) {
         const struct pt_tensor *table = &pack->tensors.items[i];
-        if ((only && table != only) || !pt_ends_with(table->name, ".ffn.gate.tid2eid") ||
+        if ((only && table != only) || !pt_name_is_for(table->name, PT_FOR_EXPERT_NUMBERS) ||
             !pt_tensor_is_decodable(table))
             continue;
         struct tally tally = {.experts = pt_ledger_value(&pack->ledger, experts->name).count};

@@ -3,8 +3,9 @@
 
 #include "formats/rows/walk.h"
 
-/* DeepSeek-V4's tid2eid tables map a token to its experts, so each value must be an expert's number. A pruned
- * pack whose tables were not renumbered has every shape right. Reads them, or `only` if that is one. */
+/* Some families have tables that map a token to its experts, so each value must be an expert's number. A
+ * pruned pack whose tables were not renumbered has every shape right. Reads them, or `only` if that is one.
+ */
 void pt_check_routing(const struct pt_pack *pack, const struct pt_run *run, const struct pt_tensor *only);
 
 #endif

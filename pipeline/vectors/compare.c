@@ -19,7 +19,7 @@ void pt_note_difference(struct pt_vector *vector, uint64_t index, const char *fo
 /* Bytes have their own rule for the shape: see pages.c. */
 static bool bind_output(struct pt_vector_job *job, struct pt_vector *vector)
 {
-    const struct pt_header_entry *entry = pt_user_tensor(&job->check, vector->name);
+    const struct pt_header_entry *entry = pt_vector_file_tensor(&job->check, vector->name);
     if (!entry)
         return true;
     vector->checked = true;
@@ -31,7 +31,7 @@ static bool bind_output(struct pt_vector_job *job, struct pt_vector *vector)
         vector->misshapen = true;
         vector->differing = PT_MAX(pt_vector_elements(vector), entry->tensor.elements);
     }
-    return pt_user_check_type(&job->check, entry);
+    return pt_vector_file_check_type(&job->check, entry);
 }
 
 bool pt_bind_outputs(struct pt_vector_job *job)
@@ -66,8 +66,8 @@ bool pt_compare(const struct pt_vector_job *job, struct pt_vector *vector, uint6
     double found[4096];
     for (size_t i = 0; vector->stored && i < count; i++) {
         size_t at = i % PT_COUNT(found);
-        if (at == 0 &&
-            !pt_user_read(&job->check, vector->stored, first + i, PT_MIN(count - i, PT_COUNT(found)), found))
+        if (at == 0 && !pt_vector_file_read(&job->check, vector->stored, first + i,
+                                            PT_MIN(count - i, PT_COUNT(found)), found))
             return false;
         if (found[at] == expected[i] || (isnan(found[at]) && isnan(expected[i])))
             continue;

@@ -128,7 +128,7 @@ static bool is_declared(const struct pt_vectors *vectors, const char *name)
 }
 
 /* A misspelt name would otherwise pass in silence. */
-static void warn_of_strangers(const struct pt_vector_job *job, const struct pt_user_file *user)
+static void warn_of_strangers(const struct pt_vector_job *job, const struct pt_vector_file *user)
 {
     for (size_t i = 0; i < user->header.entries.count; i++) {
         const char *name = user->header.entries.items[i].tensor.name;

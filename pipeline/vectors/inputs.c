@@ -5,11 +5,25 @@
 #include "base/hash.h"
 #include "pipeline/vectors/job.h"
 
+bool pt_shapes_alike(struct pt_shape a, struct pt_shape b)
+{
+    for (unsigned i = 0, j = 0;; i++, j++) {
+        while (i < a.rank && a.dims[i] == 1)
+            i++;
+        while (j < b.rank && b.dims[j] == 1)
+            j++;
+        if (i == a.rank || j == b.rank)
+            return i == a.rank && j == b.rank;
+        if (a.dims[i] != b.dims[j])
+            return false;
+    }
+}
+
 static bool length_of_input(const struct pt_vector_job *job, const char *name, uint64_t width,
                             uint64_t *length)
 {
     const char *file = job->inputs->file.name;
-    const struct pt_header_entry *entry = pt_user_tensor(job->inputs, name);
+    const struct pt_header_entry *entry = pt_vector_file_tensor(job->inputs, name);
     if (!entry)
         return pt_fail(job->findings, PT_BAD_VECTORS, file, name, "is not there, and it is the input of %s",
                        job->operation->name);
@@ -43,7 +57,7 @@ bool pt_bind_input(struct pt_vector_job *job, struct pt_vector *vector)
         return true;
     }
     vector->generate = NULL;
-    vector->stored = pt_user_tensor(job->inputs, vector->name);
+    vector->stored = pt_vector_file_tensor(job->inputs, vector->name);
     vector->origin = vector->stored ? "given" : "default";
     if (!vector->stored)
         return true;
@@ -54,7 +68,7 @@ bool pt_bind_input(struct pt_vector_job *job, struct pt_vector *vector)
         return pt_fail(job->findings, PT_BAD_VECTORS, job->inputs->file.name, vector->name,
                        "has shape %s, and must be %s", pt_shape_text(tensor->shape).text,
                        pt_shape_text(pt_vector_shape(vector)).text);
-    return pt_user_check_type(job->inputs, vector->stored);
+    return pt_vector_file_check_type(job->inputs, vector->stored);
 }
 
 static bool check_value(const struct pt_vector_job *job, const struct pt_vector *vector, uint64_t index,
@@ -74,7 +88,7 @@ static bool check_value(const struct pt_vector_job *job, const struct pt_vector 
 bool pt_fetch(const struct pt_vector_job *job, const struct pt_vector *vector, uint64_t first, size_t count,
               double *values)
 {
-    if (vector->stored && !pt_user_read(job->inputs, vector->stored, first, count, values))
+    if (vector->stored && !pt_vector_file_read(job->inputs, vector->stored, first, count, values))
         return false;
     for (size_t i = 0; i < count; i++) {
         if (!vector->stored)

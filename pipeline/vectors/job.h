@@ -6,7 +6,6 @@
 
 #include "base/output.h"
 #include "golden/ops/tolerance.h"
-#include "pipeline/vectors/user_file.h"
 #include "pipeline/vectors/vectors.h"
 
 /* The options that only some operations take. */
@@ -51,8 +50,8 @@ struct pt_vector_job {
     struct pt_arena scratch; /* lasts as long as the job */
     const void *context;     /* the operation's, for its generators */
 
-    struct pt_user_file input, check;
-    const struct pt_user_file *inputs; /* one of those, or NULL if the inputs are seeded */
+    struct pt_vector_file input, check;
+    const struct pt_vector_file *inputs; /* one of those, or NULL if the inputs are seeded */
     enum pt_precision precision;
     double derived_tolerance; /* whatever the user put in its place */
 
@@ -86,6 +85,8 @@ bool pt_begin(struct pt_vector_job *job);
 
 /* Inputs (inputs.c). */
 
+/* Axes of length 1, such as an engine's batch, make no difference. */
+bool pt_shapes_alike(struct pt_shape a, struct pt_shape b);
 /* The rows of `width` values that the input `name` has, or that the user asked for, or else `usual`. Puts the
  * length and the seed among the parameters. `name` is NULL for an operation without inputs. */
 bool pt_choose_length(struct pt_vector_job *job, const char *name, uint64_t width, uint64_t usual,

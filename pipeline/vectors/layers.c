@@ -6,18 +6,18 @@
 #include "geometry/layers.h"
 #include "pipeline/open/open_model.h"
 
-#define USUAL_EPSILON 1e-6 /* transformers' default for DeepSeek-V4 */
-
-/* Close the model in either case. */
-static bool open_model(struct pt_vector_job *job, const char *family, struct pt_open_model *opened)
+/* For a family that has a tensor in that role. Close the model in either case. */
+static bool open_model(struct pt_vector_job *job, enum pt_tensor_role role, struct pt_open_model *opened)
 {
     const struct pt_pack *pack = job->pack;
     const char *operation = job->operation->name;
-    if (!pack->family || (!pt_after_prefix(pack->family, family) && !pack->rules_waived))
+    const char *family = pt_family_with(role)->model_type;
+    const struct pt_family *own = pack->family ? pt_family_by_model_type(pack->family) : NULL;
+    if (!pack->family || (!(own && own->rule_for[role]) && !pack->rules_waived))
         return pt_fail(job->findings, PT_NOT_APPLICABLE, NULL, NULL,
                        "%s is an operation of %s, and this pack's family is %s", operation, family,
                        pack->family ? pack->family : "not stated");
-    if (!pt_open_model(opened, pack) || !pt_after_prefix(pack->family, family))
+    if (!pt_open_model(opened, pack) || !opened->model.family->rule_for[role])
         return pt_findings_ok(job->findings) &&
                pt_fail_advised(
                    job->findings, PT_NOT_APPLICABLE,
@@ -32,12 +32,6 @@ static bool open_model(struct pt_vector_job *job, const char *family, struct pt_
            pt_fail(job->findings, PT_USAGE, NULL, NULL,
                    "there is no layer %" PRIu64 ": the model's are 0 to %" PRIu64, layer.value,
                    opened->model.layers - 1);
-}
-
-static const char *layer_prefix(struct pt_vector_job *job, const struct pt_model *model, uint64_t number)
-{
-    return pt_arena_format(&job->scratch, "%s%s%" PRIu64 ".", model->prefix->model, model->family->layers,
-                           number);
 }
 
 static uint64_t usual_attention_layer(const struct pt_model *model)
@@ -56,47 +50,13 @@ static bool is_above(double value, double bound)
     return value > bound && isfinite(value);
 }
 
-/* transformers also reads these two. The publisher's code acts as if they were 1 and true. */
-static const char *unmodelled_rope_setting(const struct pt_model *model)
-{
-    static const char *const objects[] = {"rope_scaling", "rope_parameters", "rope_scaling.compress",
-                                          "rope_parameters.compress"};
-    static const char *const keys[] = {"attention_factor", "truncate"};
-    for (size_t i = 0; i < PT_COUNT(objects) * PT_COUNT(keys); i++) {
-        const struct pt_setting *setting =
-            pt_settings_find_under(model->settings, objects[i / PT_COUNT(keys)], keys[i % PT_COUNT(keys)]);
-        if (setting && setting->kind != PT_SETTING_NULL &&
-            (setting->kind == PT_SETTING_BOOL ? !setting->count : setting->real != 1))
-            return setting->key;
-    }
-    return NULL;
-}
-
-/* A report may show the default for one of these, but an answer must not rest on it. */
-static bool check_rope_numbers(const struct pt_model *model)
-{
-    static const char *const endings[] = {"rope_theta", "freq_base", "partial_rotary_factor", "beta_fast",
-                                          "beta_slow"};
-    for (size_t i = 0; i < model->settings->list.count; i++) {
-        const struct pt_setting *setting = &model->settings->list.items[i];
-        if (setting->kind == PT_SETTING_COUNT || setting->kind == PT_SETTING_REAL ||
-            setting->kind == PT_SETTING_NULL)
-            continue;
-        for (size_t ending = 0; ending < PT_COUNT(endings); ending++) {
-            if (pt_ends_with(setting->key, endings[ending]))
-                return pt_model_refuse(model, "%s must be a number", setting->key);
-        }
-    }
-    return true;
-}
-
 static bool take_rope(const struct pt_model *model, const struct pt_rope *rope, struct pt_rotation *rotation)
 {
     struct pt_findings *findings = model->pack->findings;
-    const char *file = model->settings->file;
+    const char *file = model->config->file;
     *rotation = (struct pt_rotation){rope->width,     rope->base,     rope->factor, rope->original_context,
                                      rope->beta_fast, rope->beta_slow};
-    if (!check_rope_numbers(model))
+    if (!pt_check_rope_numbers(model))
         return false;
     if (!is_above(rope->base, 1))
         return pt_model_refuse(model, "gives the rope the base %g, and it must be above 1", rope->base);
@@ -105,9 +65,10 @@ static bool take_rope(const struct pt_model *model, const struct pt_rope *rope, 
     if (!pt_equal(rope->scaling, "yarn"))
         return pt_fail(findings, PT_NOT_APPLICABLE, file, NULL,
                        "scales the rope by \"%s\", and golden knows only YaRN", rope->scaling);
-    if (unmodelled_rope_setting(model))
+    const char *variant = pt_find_yarn_variant(model, rope);
+    if (variant)
         return pt_fail(findings, PT_NOT_APPLICABLE, file, NULL,
-                       "sets %s, and golden knows only the publisher's YaRN", unmodelled_rope_setting(model));
+                       "sets %s, and golden knows only the publisher's YaRN", variant);
     return (is_above(rope->factor, 0) && is_above(rope->original_context, 0) &&
             is_above(rope->beta_fast, 0) && is_above(rope->beta_slow, 0)) ||
            pt_model_refuse(model,
@@ -116,39 +77,30 @@ static bool take_rope(const struct pt_model *model, const struct pt_rope *rope, 
                            rope->factor, rope->original_context, rope->beta_fast, rope->beta_slow);
 }
 
-static bool read_epsilon(const struct pt_model *model, double *epsilon)
-{
-    const struct pt_setting *setting =
-        pt_model_stated(model, model->gguf ? "attention.layer_norm_rms_epsilon" : "rms_norm_eps");
-    *epsilon = setting ? setting->real : USUAL_EPSILON;
-    return !setting || is_above(*epsilon, 0) ||
-           pt_model_refuse(model, "%s must be a number above 0", setting->key);
-}
-
 static bool describe_attention(struct pt_vector_job *job, const struct pt_model *model,
                                struct pt_attention_layer *layer)
 {
     uint64_t number = job->request.layer.given ? job->request.layer.value : usual_attention_layer(model);
     struct pt_layer_kind facts = pt_model_layer(model, number);
-    struct pt_variables variables = pt_model_layer_variables(model, PT_PART_TRUNK, number);
     *layer = (struct pt_attention_layer){
         .number = number,
-        .prefix = layer_prefix(job, model, number),
         .hidden_size = pt_model_value(model, "hidden_size"),
         .head_dim = facts.entry_values,
         .index_head_dim = facts.index_values,
-        .overlaps = pt_formula_value("coff", &variables) == 2,
+        .overlaps = facts.overlaps,
         .keys = {facts.window, facts.ratio, facts.top_k},
     };
+    enum pt_tensor_role first = job->request.indexer ? PT_FOR_INDEXER_COMPRESSOR : PT_FOR_COMPRESSOR;
+    for (unsigned i = 0; i < PT_COUNT(layer->compressor); i++)
+        layer->compressor[i] = pt_model_name_for(model, first + i, number);
     pt_put_count(job, "layer", number);
-    return layer->prefix && take_rope(model, &facts.rope, &layer->rotation) &&
-           read_epsilon(model, &layer->epsilon);
+    return take_rope(model, &facts.rope, &layer->rotation) && pt_read_norm_epsilon(model, &layer->epsilon);
 }
 
 bool pt_choose_attention_layer(struct pt_vector_job *job, struct pt_attention_layer *layer)
 {
     struct pt_open_model opened = {0};
-    bool ok = open_model(job, "deepseek_v4", &opened) && describe_attention(job, &opened.model, layer);
+    bool ok = open_model(job, PT_FOR_COMPRESSOR, &opened) && describe_attention(job, &opened.model, layer);
     pt_close_model(&opened);
     return ok;
 }
@@ -182,27 +134,19 @@ static bool describe_ple(struct pt_vector_job *job, const struct pt_model *model
     number = asked.given ? asked.value : number;
     pt_put_count(job, "layer", number);
 
-    const char *prefix = layer_prefix(job, model, number);
-    if (!prefix)
-        return false;
-    layer->channels = pt_model_value(model, "hc_count*hidden_size");
-    layer->taps = pt_model_value(model, "ple_conv_kernel_size");
-    layer->conv_name =
-        pt_arena_format(&job->scratch, "%sple%cconv1d.weight", prefix, model->gguf ? '_' : '.');
-    const char *name =
-        model->gguf ? "per_layer_token_embd.weight"
-                    : pt_arena_format(&job->scratch, "%sple.ple_embedding.ngram_embedding.weight", prefix);
-    const struct pt_tensor *table = name ? pt_pack_find(job->pack, name) : NULL;
+    layer->convolution = pt_model_name_for(model, PT_FOR_NGRAM_CONVOLUTION, number);
+    const struct pt_tensor *table =
+        pt_pack_find(job->pack, pt_model_name_for(model, PT_FOR_NGRAM_TABLE, number).text);
     bool readable = table && pt_tensor_is_decodable(table) && table->shape.rank == 2 &&
                     table->shape.dims[0] >= layer->ngram.used_rows;
     layer->table = readable ? table : NULL;
-    return layer->conv_name && name;
+    return true;
 }
 
 bool pt_choose_ple_layer(struct pt_vector_job *job, struct pt_ple_layer *layer)
 {
     struct pt_open_model opened = {0};
-    bool ok = open_model(job, "qwen4_exp", &opened) && describe_ple(job, &opened.model, layer);
+    bool ok = open_model(job, PT_FOR_NGRAM_TABLE, &opened) && describe_ple(job, &opened.model, layer);
     pt_close_model(&opened);
     return ok;
 }

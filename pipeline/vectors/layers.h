@@ -8,10 +8,10 @@
 #include "golden/ops/rope.h"
 #include "pipeline/vectors/job.h"
 
-/* Of DeepSeek-V4. */
+/* Of a family whose attention has compressors. */
 struct pt_attention_layer {
     uint64_t number;
-    const char *prefix; /* of its tensors' names */
+    struct pt_rule_name compressor[4]; /* as PT_FOR_COMPRESSOR orders them; with --indexer, the indexer's */
     uint64_t hidden_size, head_dim;
     uint64_t index_head_dim; /* 0 if it has no indexer */
     bool overlaps;
@@ -24,12 +24,11 @@ struct pt_attention_layer {
 bool pt_choose_attention_layer(struct pt_vector_job *job, struct pt_attention_layer *layer);
 void pt_put_rotation(struct pt_vector_job *job, const struct pt_rotation *rotation);
 
-/* Of Qwen4Exp. */
+/* Of a family that has an n-gram table. */
 struct pt_ple_layer {
     struct pt_ngram ngram;
     const struct pt_tensor *table; /* NULL if packtool cannot decode it */
-    const char *conv_name;
-    uint64_t channels, taps;
+    struct pt_rule_name convolution;
 };
 
 bool pt_choose_ple_layer(struct pt_vector_job *job, struct pt_ple_layer *layer);

@@ -5,7 +5,7 @@
 #include "pipeline/vectors/weights.h"
 
 enum {
-    USUAL_LENGTH = 2100, /* past the window, and past the position where Flash's indexer starts to discard */
+    USUAL_LENGTH = 2100, /* past the window, and past the position where a usual indexer starts to discard */
     LONGEST_WITH_MASK = 8192,
 };
 enum { SHOWS_RAW = 1, SHOWS_COMPRESSED = 2 };

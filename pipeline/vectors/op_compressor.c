@@ -12,7 +12,7 @@ enum {
     PAGE_POSITIONS = 256,  /* vLLM's block */
 };
 
-enum { VALUES, SCORES, PROJECTIONS };
+enum { VALUES, SCORES, PROJECTIONS, APE = PROJECTIONS, NORM };
 
 struct work {
     struct pt_vector_job *job;
@@ -29,11 +29,9 @@ struct work {
     struct pt_answer *entry;
 };
 
-static const struct pt_tensor *need(struct work *work, const char *name, uint64_t rows, uint64_t columns)
+static const struct pt_tensor *need(struct work *work, size_t weight, uint64_t rows, uint64_t columns)
 {
-    const char *full = pt_arena_format(&work->job->scratch, "%sattn.%scompressor.%s", work->layer.prefix,
-                                       work->job->request.indexer ? "indexer." : "", name);
-    return pt_need_weight(work->job, full, rows, columns);
+    return pt_need_weight(work->job, work->layer.compressor[weight].text, rows, columns);
 }
 
 static bool find_weights(struct work *work)
@@ -58,16 +56,13 @@ static bool find_weights(struct work *work)
                        "the rope is %" PRIu64 " wide, and an entry only %" PRIu64, layer->rotation.width,
                        compressor->width);
     uint64_t width = pt_compressor_row_width(compressor);
-    static const char *const names[PROJECTIONS] = {"wkv.weight", "wgate.weight"};
     for (size_t i = 0; i < PROJECTIONS; i++)
-        work->projections[i] =
-            (struct pt_projection){.tensor = need(work, names[i], width, layer->hidden_size),
-                                   .outputs = width,
-                                   .inputs = layer->hidden_size};
+        work->projections[i] = (struct pt_projection){.tensor = need(work, i, width, layer->hidden_size),
+                                                      .outputs = width,
+                                                      .inputs = layer->hidden_size};
     compressor->ape =
-        pt_load_weights(job, need(work, "ape", compressor->ratio, width), 0, compressor->ratio * width);
-    compressor->gain =
-        pt_load_weights(job, need(work, "norm.weight", 1, compressor->width), 0, compressor->width);
+        pt_load_weights(job, need(work, APE, compressor->ratio, width), 0, compressor->ratio * width);
+    compressor->gain = pt_load_weights(job, need(work, NORM, 1, compressor->width), 0, compressor->width);
     return work->projections[VALUES].tensor && work->projections[SCORES].tensor && compressor->ape &&
            compressor->gain;
 }

@@ -1,4 +1,4 @@
-/* The cache's codec alone, on values that the engine has too, so that every byte is decided. */
+/* The cache's encoding alone, on values that the engine has too, so that every byte is decided. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -71,7 +71,8 @@ static bool decode_slot(const struct pt_vector_job *job, const struct pt_vector 
     return true;
 }
 
-/* A row's length says what it is: a V3.2 entry, or a page of so many entries, with or without padding. */
+/* A row's length says what it is: a PT_MLA_V32 entry, or a page of so many entries, with or without padding.
+ */
 static bool decode(struct pt_vector_job *job, const struct pt_tensor *given)
 {
     uint64_t stride = given->shape.rank ? given->shape.dims[given->shape.rank - 1] : 0;
@@ -82,7 +83,7 @@ static bool decode(struct pt_vector_job *job, const struct pt_tensor *given)
         return pt_fail(
             job->findings, PT_BAD_VECTORS, job->inputs->file.name, given->name,
             "is %s %s, and must be U8 [pages, stride], where the stride is 584 bytes an entry, perhaps "
-            "rounded up to a multiple of 576; or U8 [entries, 656] for DeepSeek-V3.2",
+            "rounded up to a multiple of 576; or U8 " PT_MLA_V32_SHAPE,
             pt_tensor_type_name(given), pt_shape_text(given->shape).text);
     uint64_t page_entries = pt_choose_page_entries(job, fitting);
     if (page_entries != fitting)
@@ -94,8 +95,7 @@ static bool decode(struct pt_vector_job *job, const struct pt_tensor *given)
     uint64_t width = v32 ? PT_MLA_V32_VALUES : PT_MLA_VALUES;
     struct pt_vector *pages = pt_declare_input(
         job, "pages", PT_U8, PT_DIMS(count, stride),
-        v32 ? "[entries, 656]: DeepSeek-V3.2's 512 E4M3 codes, 4 float32 scales and 64 BF16 values"
-            : "[pages, stride]: the data of each page's entries, then their scales");
+        v32 ? PT_MLA_V32_LAYOUT : "[pages, stride]: the data of each page's entries, then their scales");
     struct pt_vector *decoded = pt_declare_exact(job, "decoded", PT_F32, PT_DIMS(count * page_entries, width),
                                                  "[slots, values]: every slot, decoded");
     decoded->shows = 1;
@@ -113,8 +113,9 @@ static bool decode(struct pt_vector_job *job, const struct pt_tensor *given)
 
 static bool run(struct pt_vector_job *job)
 {
-    const struct pt_header_entry *pages = job->inputs ? pt_user_tensor(job->inputs, "pages") : NULL;
-    return pages && !pt_user_tensor(job->inputs, "entries") ? decode(job, &pages->tensor) : encode(job);
+    const struct pt_header_entry *pages = job->inputs ? pt_vector_file_tensor(job->inputs, "pages") : NULL;
+    return pages && !pt_vector_file_tensor(job->inputs, "entries") ? decode(job, &pages->tensor)
+                                                                   : encode(job);
 }
 
 const struct pt_operation pt_fp8_ds_mla_operation = {

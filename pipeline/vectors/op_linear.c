@@ -1,5 +1,6 @@
 #include <inttypes.h>
 
+#include "geometry/family.h"
 #include "pipeline/vectors/projection.h"
 
 enum {
@@ -23,14 +24,10 @@ static const struct pt_tensor *find_weight(struct pt_vector_job *job)
                                                                       : pt_pack_need(pack, name);
 }
 
-/* GPT-2's Conv1D and gpt-oss's experts are [in, out], and the model multiplies from the left. */
 static bool is_input_major(const struct pt_pack *pack, const struct pt_tensor *tensor)
 {
-    const char *family = pack->family ? pack->family : "";
-    if (pt_equal(family, "gpt2"))
-        return strstr(tensor->name, ".c_attn.") || strstr(tensor->name, ".c_proj.") ||
-               strstr(tensor->name, ".c_fc.");
-    return pt_equal(family, "gpt_oss") && tensor->shape.rank == 3 && pt_ends_with(tensor->name, "_proj");
+    const struct pt_family *family = pack->family ? pt_family_by_model_type(pack->family) : NULL;
+    return family && pt_matches_any(tensor->name, family->input_major);
 }
 
 /* A vector is one row, and all axes before the last two number the matrices of a stack. */
@@ -62,12 +59,6 @@ static bool choose_matrix(struct pt_vector_job *job, struct pt_projection *matri
     return pt_use_weight(job, tensor, *stack == 1);
 }
 
-/* A router's bias only steers the choice of experts, and is no part of its product. */
-static bool has_selection_bias(const char *name)
-{
-    return pt_ends_with(name, ".ffn.gate.weight");
-}
-
 /* MODULE.bias goes with MODULE.weight, and NAME_bias with any other NAME. `bias` stays NULL without one. */
 static bool load_bias(struct pt_vector_job *job, const struct pt_projection *matrix, uint64_t stack,
                       const double **bias)
@@ -77,7 +68,7 @@ static bool load_bias(struct pt_vector_job *job, const struct pt_projection *mat
     const char *name = pt_arena_format(&job->scratch, of_module ? "%.*sbias" : "%.*s_bias",
                                        (int)(strlen(weight) - (of_module ? strlen("weight") : 0)), weight);
     const struct pt_tensor *tensor = name ? pt_pack_find(job->pack, name) : NULL;
-    bool fits = tensor && !has_selection_bias(weight) &&
+    bool fits = tensor && !pt_name_is_for(name, PT_FOR_SELECTION_BIAS) &&
                 pt_shapes_alike(tensor->shape, PT_DIMS(stack, matrix->outputs));
     pt_put_text(job, "bias", fits ? name : "none");
     if (fits && pt_use_weight(job, tensor, true))

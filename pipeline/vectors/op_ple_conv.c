@@ -80,9 +80,10 @@ static bool run(struct pt_vector_job *job)
     struct pt_ple_layer layer;
     if (!pt_choose_ple_layer(job, &layer))
         return false;
-    const struct pt_tensor *weights = pt_need_weight(job, layer.conv_name, layer.channels, layer.taps);
-    struct pt_ple_conv conv = {layer.channels, layer.taps, layer.ngram.size,
-                               pt_load_weights(job, weights, 0, layer.channels * layer.taps)};
+    const struct pt_tensor *weights =
+        pt_need_weight(job, layer.convolution.text, layer.ngram.channels, layer.ngram.taps);
+    struct pt_ple_conv conv = {layer.ngram.channels, layer.ngram.taps, layer.ngram.size,
+                               pt_load_weights(job, weights, 0, layer.ngram.channels * layer.ngram.taps)};
     uint64_t length = 0;
     if (!conv.weights || !pt_choose_length(job, "x", conv.channels, USUAL_LENGTH, &length))
         return false;

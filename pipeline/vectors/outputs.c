@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
-#include <unistd.h>
 
 #include "pipeline/vectors/job.h"
 
@@ -30,7 +29,7 @@ static bool put_metadata(const struct pt_vector_job *job, struct pt_json_writer 
 {
     const struct pt_vectors *vectors = job->vectors;
     struct pt_text text = {.findings = job->findings};
-    pt_json_open_object(json, "__metadata__");
+    pt_vector_file_open_metadata(json);
     pt_json_put_string(json, "vectors", PT_VECTORS_FORMAT);
     pt_json_put_string(json, "operation", vectors->operation);
     pt_json_put_string(json, "formula", vectors->formula);
@@ -61,16 +60,6 @@ static bool put_metadata(const struct pt_vector_job *job, struct pt_json_writer 
     return ok;
 }
 
-static uint64_t place_tensor(struct pt_vector_job *job, struct pt_json_writer *json, const char *name,
-                             enum pt_type type, const struct pt_vector *vector)
-{
-    uint64_t begin = job->total_bytes;
-    uint64_t size = pt_vector_elements(vector) * pt_type_info(type)->block_bytes;
-    pt_safetensors_write_entry(json, name, type, pt_vector_shape(vector), begin, size);
-    job->total_bytes += size;
-    return begin;
-}
-
 /* The widest types come first, so that every tensor is aligned for a reader that maps the file. */
 static void place_tensors(struct pt_vector_job *job, struct pt_json_writer *json)
 {
@@ -78,44 +67,33 @@ static void place_tensors(struct pt_vector_job *job, struct pt_json_writer *json
         for (size_t i = 0; i < job->vectors->count; i++) {
             struct pt_vector *vector = &job->vectors->items[i];
             if (pt_type_info(vector->type)->block_bytes == width)
-                vector->offset = place_tensor(job, json, vector->name, vector->type, vector);
+                vector->offset = pt_vector_file_place(json, vector->name, vector->type,
+                                                      pt_vector_shape(vector), &job->total_bytes);
             if (vector->role == PT_VECTOR_ROUNDED && width == sizeof(float)) {
                 char name[64];
                 snprintf(name, sizeof name, "%s" PT_SCALE_SUFFIX, vector->name);
-                vector->scale_offset = place_tensor(job, json, name, PT_F32, vector);
+                vector->scale_offset =
+                    pt_vector_file_place(json, name, PT_F32, pt_vector_shape(vector), &job->total_bytes);
             }
         }
     }
 }
 
-/* What is never written, such as a cache page's padding, reads as zeros. */
-static bool start_file(struct pt_vector_job *job, const struct pt_text *header)
-{
-    const struct pt_sink *sink = &job->output.sink;
-    uint8_t prefix[sizeof(uint64_t)];
-    pt_store_le(prefix, sizeof prefix, header->size);
-    uint64_t start = sizeof prefix + header->size;
-    for (size_t i = 0; i < job->vectors->count; i++) {
-        job->vectors->items[i].offset += start;
-        job->vectors->items[i].scale_offset += start;
-    }
-    job->vectors->output_bytes = start + job->total_bytes;
-    return pt_sink_check_space(sink, job->vectors->output_bytes, job->findings) &&
-           pt_sink_write(sink, 0, prefix, sizeof prefix, job->findings) &&
-           pt_sink_write(sink, sizeof prefix, header->data, header->size, job->findings) &&
-           (ftruncate(sink->fd, (off_t)job->vectors->output_bytes) == 0 ||
-            pt_fail_errno(job->findings, sink->name, "write it"));
-}
-
 bool pt_write_header(struct pt_vector_job *job)
 {
     struct pt_json_writer json = {.text.findings = job->findings};
-    pt_json_open_object(&json, NULL);
     bool ok = put_metadata(job, &json);
     place_tensors(job, &json);
-    pt_json_close_object(&json);
-    pt_text_append(&json.text, "       ", -json.text.size % sizeof(uint64_t));
-    ok = ok && !json.text.failed && (!job->request.output || start_file(job, &json.text));
+    ok = ok && !json.text.failed;
+    if (ok && job->request.output) {
+        uint64_t start = 0;
+        ok = pt_vector_file_start(&job->output.sink, &json, job->total_bytes, &start);
+        for (size_t i = 0; i < job->vectors->count; i++) {
+            job->vectors->items[i].offset += start;
+            job->vectors->items[i].scale_offset += start;
+        }
+        job->vectors->output_bytes = start + job->total_bytes;
+    }
     pt_text_free(&json.text);
     return ok;
 }

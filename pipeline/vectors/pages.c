@@ -65,7 +65,7 @@ static bool find_bounds(const struct pt_vector_job *job, const struct pt_pages *
     for (size_t i = 0; i < PT_MLA_VALUES; i++)
         ours[i] = own[i] = entry[i].value;
     const struct pt_header_entry *stored = pages->entries ? pages->entries->stored : NULL;
-    if (stored && !pt_user_read(&job->check, stored, slot * PT_MLA_VALUES, PT_MLA_VALUES, own))
+    if (stored && !pt_vector_file_read(&job->check, stored, slot * PT_MLA_VALUES, PT_MLA_VALUES, own))
         return false;
     bool exact = !pages->entries || !is_ours(own, ours);
     for (size_t i = 0; i < PT_MLA_VALUES; i++) {
@@ -142,7 +142,7 @@ bool pt_emit_page_entry(struct pt_vector_job *job, struct pt_pages *pages, uint6
     if (!pages->decoded->stored)
         return true;
     double found[PT_MLA_VALUES];
-    if (!pt_user_read(&job->check, pages->decoded->stored, slot * PT_MLA_VALUES, PT_MLA_VALUES, found))
+    if (!pt_vector_file_read(&job->check, pages->decoded->stored, slot * PT_MLA_VALUES, PT_MLA_VALUES, found))
         return false;
     if (is_ours(found, decoded))
         return true;

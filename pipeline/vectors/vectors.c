@@ -79,21 +79,22 @@ bool pt_check_vector_request(const struct pt_vector_request *request, struct pt_
         pt_report(findings, PT_USAGE, NULL, NULL,
                   "the inputs have one source: --input, --tokens, or --seed and --length");
     if (!request->output && !request->check)
-        pt_report(findings, PT_USAGE, NULL, NULL, "golden needs -o FILE.safetensors or --check FILE");
+        pt_report(findings, PT_USAGE, NULL, NULL,
+                  "golden needs -o FILE" PT_VECTOR_FILE_SUFFIX " or --check FILE");
     return pt_findings_ok(findings);
 }
 
-static bool refuse_metadata(const struct pt_user_file *user, const char *key)
+static bool refuse_metadata(const struct pt_vector_file *user, const char *key)
 {
     return pt_fail(user->findings, PT_BAD_VECTORS, user->file.name, NULL,
                    "has \"%.32s\" for the %s in its metadata, which packtool never writes",
-                   pt_user_metadata(user, key), key);
+                   pt_vector_file_metadata(user, key), key);
 }
 
-static bool inherit_count(const struct pt_user_file *user, const char *key, uint64_t least, uint64_t most,
+static bool inherit_count(const struct pt_vector_file *user, const char *key, uint64_t least, uint64_t most,
                           struct pt_given_count *count)
 {
-    const char *text = pt_user_metadata(user, key);
+    const char *text = pt_vector_file_metadata(user, key);
     if (count->given || !text)
         return true;
     const char *rest = pt_parse_digits(text, &count->value);
@@ -101,23 +102,23 @@ static bool inherit_count(const struct pt_user_file *user, const char *key, uint
     return count->given || refuse_metadata(user, key);
 }
 
-static bool says(const struct pt_user_file *user, const char *key, const char *value)
+static bool says(const struct pt_vector_file *user, const char *key, const char *value)
 {
-    const char *text = pt_user_metadata(user, key);
+    const char *text = pt_vector_file_metadata(user, key);
     return text && pt_equal(text, value);
 }
 
 /* A file that packtool wrote for this operation, or one with a copy of its metadata, says what it is about.
  */
-static bool describes(const struct pt_user_file *user, const struct pt_vector_request *request)
+static bool describes(const struct pt_vector_file *user, const struct pt_vector_request *request)
 {
     return says(user, "vectors", PT_VECTORS_FORMAT) && says(user, "operation", request->operation);
 }
 
 /* A derived tolerance is derived again, so only one that the user set is carried over. */
-static bool inherit_tolerance(struct pt_vector_request *request, const struct pt_user_file *user)
+static bool inherit_tolerance(struct pt_vector_request *request, const struct pt_vector_file *user)
 {
-    const char *text = pt_user_metadata(user, "tolerance");
+    const char *text = pt_vector_file_metadata(user, "tolerance");
     if (request->tolerance_given || request->precision || !text || !says(user, "tolerance_origin", "given"))
         return true;
     char *end = NULL;
@@ -127,15 +128,15 @@ static bool inherit_tolerance(struct pt_vector_request *request, const struct pt
     return request->tolerance_given || refuse_metadata(user, "tolerance");
 }
 
-static bool inherit(struct pt_vector_request *request, const struct pt_user_file *user)
+static bool inherit(struct pt_vector_request *request, const struct pt_vector_file *user)
 {
     if (!describes(user, request))
         return true;
     if (!inherit_tolerance(request, user))
         return false;
     request->indexer |= says(user, "indexer", "true");
-    request->precision = request->precision ? request->precision : pt_user_metadata(user, "precision");
-    const char *tensor = pt_user_metadata(user, "tensor");
+    request->precision = request->precision ? request->precision : pt_vector_file_metadata(user, "precision");
+    const char *tensor = pt_vector_file_metadata(user, "tensor");
     request->tensor = request->tensor ? request->tensor : tensor;
     struct pt_given_count layer = {0};
     if (!inherit_count(user, "layer", 0, UINT64_MAX, &layer))
@@ -165,19 +166,19 @@ static enum pt_precision precision_of_outputs(const struct pt_vector_job *job, e
     return precision;
 }
 
-/* The codec's pages are an input or an output, and only the metadata tells which. */
+/* A cache's pages are an input or an output, and only the metadata tells which. */
 static bool checked_file_has_inputs(const struct pt_vector_job *job)
 {
-    return pt_user_tensor(&job->check, job->operation->input) ||
-           (says(&job->check, "inputs", "pages") && pt_user_tensor(&job->check, "pages"));
+    return pt_vector_file_tensor(&job->check, job->operation->input) ||
+           (says(&job->check, "inputs", "pages") && pt_vector_file_tensor(&job->check, "pages"));
 }
 
 static bool open_user_files(struct pt_vector_job *job)
 {
     struct pt_vector_request *request = &job->request;
     const struct pt_decoders *decoders = job->run->decoders;
-    bool ok = !request->input || pt_user_file_open(&job->input, request->input, decoders, &job->scratch);
-    ok &= !request->check || pt_user_file_open(&job->check, request->check, decoders, &job->scratch);
+    bool ok = !request->input || pt_vector_file_open(&job->input, request->input, decoders, &job->scratch);
+    ok &= !request->check || pt_vector_file_open(&job->check, request->check, decoders, &job->scratch);
     if (!ok)
         return false;
     const char *main_input = job->operation->input;
@@ -191,7 +192,7 @@ static bool open_user_files(struct pt_vector_job *job)
     if (!inherit(request, &job->input) || !inherit(request, &job->check))
         return false;
     if (main_input && !chosen && !job->inputs && describes(&job->check, request) &&
-        !pt_user_metadata(&job->check, "seed"))
+        !pt_vector_file_metadata(&job->check, "seed"))
         return pt_fail(job->findings, PT_BAD_VECTORS, job->check.file.name, NULL,
                        "lacks the inputs, and by its metadata they were not seeded; give them with --input");
     find_precision(request->precision, &job->precision);
@@ -244,8 +245,8 @@ bool pt_make_vectors(const struct pt_pack *pack, const struct pt_run *run, struc
     if (vectors->complete && request.check)
         pt_conclude_check(&job);
     pt_output_file_close(&job.output);
-    pt_user_file_close(&job.input);
-    pt_user_file_close(&job.check);
+    pt_vector_file_close(&job.input);
+    pt_vector_file_close(&job.check);
     pt_arena_free(&job.scratch);
     return pt_findings_ok(job.findings);
 }

@@ -1,10 +1,10 @@
 /* Known-answer vectors: an operation's inputs and expected outputs on a pack's own weights, written to a
- * safetensors file or compared with an engine's. docs/golden.md describes the file. */
+ * file or compared with an engine's. docs/golden.md describes the file. */
 #ifndef PT_PIPELINE_VECTORS_VECTORS_H
 #define PT_PIPELINE_VECTORS_VECTORS_H
 
 #include "formats/rows/walk.h"
-#include "formats/safetensors/header.h"
+#include "formats/safetensors/vector_file.h"
 
 enum { PT_MAX_VECTOR_LENGTH = 1 << 24, PT_MAX_PAGE_ENTRIES = 1 << 16, PT_MAX_VECTORS = 10 };
 

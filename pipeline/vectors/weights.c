@@ -29,16 +29,16 @@ bool pt_use_weight(struct pt_vector_job *job, const struct pt_tensor *tensor, bo
 const struct pt_tensor *pt_need_weight(struct pt_vector_job *job, const char *name, uint64_t rows,
                                        uint64_t columns)
 {
-    const struct pt_tensor *tensor = name ? pt_pack_find(job->pack, name) : NULL;
+    const struct pt_tensor *tensor = pt_pack_find(job->pack, name);
     struct pt_shape shape = PT_DIMS(rows, columns);
-    if (name && !tensor)
+    if (!tensor)
         pt_report(job->findings, PT_MISSING_TENSOR, NULL, name, "is missing, and %s needs it",
                   job->operation->name);
-    else if (tensor && !pt_shapes_alike(tensor->shape, shape))
+    else if (!pt_shapes_alike(tensor->shape, shape))
         pt_report(job->findings, PT_SHAPE_MISMATCH, pt_pack_file_of(job->pack, tensor), name,
                   "has shape %s, and %s needs %s", pt_shape_text(tensor->shape).text, job->operation->name,
                   pt_shape_text(shape).text);
-    else if (tensor && pt_use_weight(job, tensor, true))
+    else if (pt_use_weight(job, tensor, true))
         return tensor;
     return NULL;
 }

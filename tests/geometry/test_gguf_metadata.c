@@ -101,6 +101,9 @@ TEST(keys_that_are_no_sizes)
         {{"llama.block_count", GGUF_I64, .bits = (uint64_t)-5}, "is -5,"},
         {{"llama.embedding_length", GGUF_F32, .bits = 0x41C40000}, "is 24.5,"},
         {{"llama.embedding_length", GGUF_F64, .bits = 0x4038800000000000}, "is 24.5,"},
+        {{"llama.embedding_length", GGUF_F32, .bits = 0x41C00000}, "is 24,"},
+        {{"llama.embedding_length", GGUF_U64, .bits = UINT64_MAX}, "is 1.84467440737096e+19,"},
+        {{"llama.embedding_length", GGUF_BOOL, .bits = 1}, "is not a number"},
         {{"llama.attention.key_length", GGUF_STRING, .string = "10"}, "is a string"},
     };
     for (size_t i = 0; i < 2 * COUNT(rows); i++) {

@@ -69,6 +69,21 @@ TEST(an_unknown_method_is_named_whatever_its_tensors_are_called)
                    "method: hqq");
 }
 
+TEST(a_quantisation_setting_counts_at_any_depth_and_under_any_key)
+{
+    const char *const rows[] = {"{\"a\": {\"b\": {\"c\": {\"d\": {\"e\": {\"f\": 1}}}}}}",
+                                text("{\"%0300d\": 1}", 0)};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("row %zu", i);
+        struct model model = {0};
+        add_tensor(&model, "a.W_q", "U8", SHAPE(3, 8));
+        set_config(&model, "quantization_config",
+                   text("{\"quant_method\": \"fp8\", \"later\": %s}", rows[i]));
+        write_pack("p", &model, 1);
+        expect_finding(measure("p"), "unknown-convention", "with the setting later.");
+    }
+}
+
 TEST(stacked_experts_whose_names_do_not_end_in_weight)
 {
     static const char *const suffixes[] = {"_scale_inv", "_scale", "_weight_scale", ".scale",
@@ -150,6 +165,7 @@ TEST(a_gguf_weight_with_a_scale_tensor)
 
 RUN(CASE(familiar_tensors_under_an_unknown_method),
     CASE(an_unknown_method_is_named_whatever_its_tensors_are_called),
+    CASE(a_quantisation_setting_counts_at_any_depth_and_under_any_key),
     CASE(stacked_experts_whose_names_do_not_end_in_weight),
     CASE(a_declared_method_withholds_codes_whose_scales_are_elsewhere),
     CASE(a_float_weight_beside_a_scale_is_a_weight), CASE(the_unquantised_rest_is_still_checked),

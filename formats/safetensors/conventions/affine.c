@@ -24,15 +24,17 @@ static bool is_words(const struct pt_tensor *tensor)
 static uint64_t group_by_count(const struct matrix *matrix)
 {
     const struct pt_modules *all = matrix->module->all;
-    const struct pt_setting *stated = pt_quant_setting(all, "group_size");
+    uint64_t size = pt_setting_count(pt_quant_setting(all, "group_size"), 0);
     if (matrix->groups == 1)
         return matrix->columns;
-    if (stated && stated->count && pt_divide_up(matrix->columns, stated->count) == matrix->groups)
-        return stated->count;
-    for (stated = NULL; (stated = pt_next_quant_setting(all, ".group_size", stated));) {
-        if (stated->count && !strstr(stated->key, "activations") &&
-            pt_divide_up(matrix->columns, stated->count) == matrix->groups)
-            return stated->count;
+    if (size && pt_divide_up(matrix->columns, size) == matrix->groups)
+        return size;
+    for (const struct pt_config_entry *stated = NULL;
+         (stated = pt_next_quant_setting(all, ".group_size", stated));) {
+        size = pt_setting_count(stated->value, 0);
+        if (size && !strstr(stated->path, "activations") &&
+            pt_divide_up(matrix->columns, size) == matrix->groups)
+            return size;
     }
     return matrix->columns % matrix->groups == 0 ? matrix->columns / matrix->groups : 0;
 }
@@ -154,8 +156,8 @@ static unsigned declared_version(const struct pt_modules *all)
 static bool versions_agree(const struct pt_modules *all)
 {
     const char *const stated[] = {pt_quant_text(all, "checkpoint_format"), pt_quant_text(all, "format"),
-                                  pt_settings_text(&all->own_config, "checkpoint_format"),
-                                  pt_settings_text(&all->own_config, "format")};
+                                  pt_config_text(&all->own_config, "checkpoint_format"),
+                                  pt_config_text(&all->own_config, "format")};
     bool first = false;
     bool second = false;
     for (size_t i = 0; i < PT_COUNT(stated); i++) {
@@ -203,10 +205,11 @@ static void witness_version(struct pt_modules *all, const char *witness, unsigne
 
 static bool is_by_gptqmodel(const struct pt_modules *all)
 {
-    const struct pt_setting *quantiser = pt_quant_setting(all, "meta.quantizer");
-    bool is = quantiser && quantiser->text && pt_after_prefix(quantiser->text, "gptqmodel");
-    for (uint64_t i = 0; quantiser && quantiser->texts && i < quantiser->count; i++)
-        is |= pt_after_prefix(quantiser->texts[i], "gptqmodel") != NULL;
+    const cJSON *quantiser = pt_quant_setting(all, "meta.quantizer");
+    const char *first = pt_setting_text(pt_setting_first(quantiser));
+    bool is = first && pt_after_prefix(first, "gptqmodel");
+    for (const cJSON *item = pt_setting_texts(quantiser) ? quantiser->child : NULL; item; item = item->next)
+        is |= pt_after_prefix(item->valuestring, "gptqmodel") != NULL;
     return is;
 }
 
@@ -225,10 +228,10 @@ static unsigned decide_version(const struct matrix *matrix, bool *by_word)
     struct zero_census census;
     if (!count_zero_fields(matrix, &census))
         return 0;
-    const struct pt_setting *symmetric = pt_quant_setting(all, "sym");
+    const cJSON *symmetric = pt_quant_setting(all, "sym");
     unsigned declared = declared_version(all);
     unsigned shown = census.symmetric[1] == census.fields ? 1 : census.symmetric[2] == census.fields ? 2 : 0;
-    if (symmetric ? !symmetric->count : census.fields < LEAST_EVIDENCE)
+    if (symmetric ? !pt_setting_is_on(symmetric) : census.fields < LEAST_EVIDENCE)
         shown = 0;
     if (declared)
         witness_version(all, "config", declared);
@@ -256,8 +259,7 @@ static unsigned decide_version(const struct matrix *matrix, bool *by_word)
 
 static bool is_set(const struct pt_modules *all, const char *key)
 {
-    const struct pt_setting *setting = pt_quant_setting(all, key);
-    return setting && setting->count;
+    return pt_setting_is_on(pt_quant_setting(all, key));
 }
 
 static void take_gptq(struct matrix *matrix)
@@ -293,10 +295,10 @@ static void take_gptq(struct matrix *matrix)
 static unsigned find_awq_form(const struct matrix *matrix)
 {
     const struct pt_modules *all = matrix->module->all;
-    const struct pt_setting *asymmetric = pt_quant_setting(all, "zero_point");
+    const cJSON *asymmetric = pt_quant_setting(all, "zero_point");
     const char *order = pt_quant_text(all, "pack_method");
     struct zero_census census;
-    bool is_signed = asymmetric && !asymmetric->count && count_zero_fields(matrix, &census) &&
+    bool is_signed = asymmetric && !pt_setting_is_on(asymmetric) && count_zero_fields(matrix, &census) &&
                      census.all_zeros == census.fields;
     return (is_signed ? PT_AWQ_SIGNED : 0) | (order && pt_equal(order, "order") ? PT_AWQ_IN_ORDER : 0);
 }
@@ -378,10 +380,10 @@ static bool read_weight_shape(struct matrix *matrix, const struct pt_tensor *sha
 }
 
 /* The other kinds of act-order leave the groups in place. */
-static bool shuffles_groups(const struct pt_setting *order)
+static bool shuffles_groups(const cJSON *order)
 {
-    return order && (order->text ? pt_equal(order->text, "group") || pt_equal(order->text, "dynamic")
-                                 : order->count != 0);
+    const char *kind = pt_setting_text(pt_setting_first(order));
+    return kind ? pt_equal(kind, "group") || pt_equal(kind, "dynamic") : pt_setting_is_on(order);
 }
 
 void pt_take_weight_packed(const struct pt_module *module)
@@ -400,9 +402,9 @@ void pt_take_weight_packed(const struct pt_module *module)
         return;
 
     unsigned stated = 0;
-    for (const struct pt_setting *bits = NULL;
-         (bits = pt_next_quant_setting(module->all, ".weights.num_bits", bits));)
-        stated |= bits->count <= 8 ? 1U << bits->count : 0;
+    for (const struct pt_config_entry *width = NULL;
+         (width = pt_next_quant_setting(module->all, ".weights.num_bits", width));)
+        stated |= pt_setting_count(width->value, 0) <= 8 ? 1U << pt_setting_count(width->value, 0) : 0;
     unsigned per_word = 0;
     unsigned bits =
         stated ? find_width(&matrix, stated, true, &per_word) : find_width(&matrix, ~0U, false, &per_word);
@@ -433,12 +435,6 @@ void pt_take_weight_packed(const struct pt_module *module)
 
 /* MLX. Its shapes give only bits * group, so the config must give one of them. */
 
-static uint64_t mlx_setting(const struct pt_module *module, const char *key)
-{
-    const struct pt_setting *setting = pt_module_setting(module, key);
-    return setting ? setting->count : 0;
-}
-
 void pt_take_mlx(const struct pt_module *module)
 {
     struct matrix matrix = {.module = module, .codes = module->anchor, .affine.offsets = true};
@@ -450,8 +446,8 @@ void pt_take_mlx(const struct pt_module *module)
     if (!pt_has_rank(matrix.scales, rank) || !pt_is_wide_float(matrix.scales->type))
         return;
     matrix.zeros = pt_required_member(module, "biases", "MLX");
-    uint64_t bits = mlx_setting(module, "bits");
-    uint64_t group = mlx_setting(module, "group_size");
+    uint64_t bits = pt_setting_count(pt_module_setting(module, "bits"), 0);
+    uint64_t group = pt_setting_count(pt_module_setting(module, "group_size"), 0);
     if (!matrix.zeros || matrix.zeros->type != matrix.scales->type || bits < 2 || bits > 8 || group == 0 ||
         group > MAX_COLUMNS)
         return;

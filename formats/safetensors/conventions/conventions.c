@@ -52,14 +52,15 @@ static bool read_method(struct pt_modules *all)
     all->method = pt_declared_method(all->config);
     for (size_t i = 0; i < PT_COUNT(files) && !all->own_config.file; i++) {
         const struct pt_file *file = pt_file_map_find(&all->pack->map, files[i][0]);
-        if (file && !pt_settings_read_json(&all->own_config, file, &all->pack->arena))
+        if (file && !pt_config_parse(&all->own_config, file, all->pack->findings))
             return false;
         if (file && (!all->method || pt_method_is(all, "unnamed")))
             all->method = files[i][1];
     }
     if (pt_quant_text(all, "quant_method"))
         all->method = pt_quant_text(all, "quant_method");
-    return true;
+    /* The ledger may keep it. */
+    return !all->method || (all->method = pt_arena_string(&all->pack->arena, all->method));
 }
 
 bool pt_is_known_method(const char *name)
@@ -96,8 +97,7 @@ static unsigned allowed_conventions(struct pt_modules *all)
         all->method = pt_arena_format(&all->pack->arena, "%s, with the setting %s", all->method, unknown);
         return 0;
     }
-    const struct pt_setting *marlin = pt_quant_setting(all, "is_marlin_format");
-    return marlin && marlin->count ? 0 : allowed;
+    return pt_setting_is_on(pt_quant_setting(all, "is_marlin_format")) ? 0 : allowed;
 }
 
 static void take_module(const struct pt_module *module)
@@ -185,14 +185,15 @@ static void check_plain_conv1d(const struct pt_module *module)
 /* A pack may mix widths, so the config need only be right about some of its modules. */
 static void witness_bits(struct pt_modules *all)
 {
-    const struct pt_setting *stated = pt_quant_setting(all, "bits");
+    const cJSON *stated = pt_quant_setting(all, "bits");
     if (!all->bit_widths || all->found[PT_AS_EXL3])
         return;
     struct pt_fact *fact = pt_ledger_add(&all->pack->ledger, "bits", &all->pack->arena);
     bool uniform = (all->bit_widths & (all->bit_widths - 1)) == 0;
     bool by_module =
         pt_quant_setting(all, "dynamic") || pt_quant_setting(all, "extra_config") || all->found[PT_AS_MLX];
-    bool fits = stated && stated->count <= 8 && all->bit_widths >> stated->count & 1;
+    uint64_t bits = pt_setting_count(stated, 0);
+    bool fits = bits <= 8 && all->bit_widths >> bits & 1;
     if (uniform)
         pt_witness_count(fact, "tensors", (uint64_t)__builtin_ctz(all->bit_widths));
     else if (fits || !stated || by_module)
@@ -200,7 +201,7 @@ static void witness_bits(struct pt_modules *all)
     else
         pt_witness_text(fact, "tensors", "other widths");
     if (stated && (fits || !by_module))
-        pt_witness_count(fact, "config", stated->count);
+        pt_witness_count(fact, "config", bits);
     pt_fact_settle(fact, PT_WITNESS_CONFLICT, all->config->file, all->pack->findings);
 }
 
@@ -238,8 +239,8 @@ static void witness_conventions(struct pt_modules *all, unsigned allowed)
 
 static int compare_weights(const void *left, const void *right)
 {
-    const struct pt_weight *a = left;
-    const struct pt_weight *b = right;
+    const struct pt_joined_weight *a = left;
+    const struct pt_joined_weight *b = right;
     if (a->position != b->position)
         return a->position < b->position ? -1 : 1;
     return (a->order > b->order) - (a->order < b->order);
@@ -342,12 +343,12 @@ static bool take_weights(struct pt_modules *all, unsigned allowed)
 }
 
 bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
-                          const struct pt_settings *config)
+                          const struct pt_config *config, bool *may_be_padded)
 {
     struct pt_modules all = {.pack = pack,
                              .source = source,
                              .config = config,
-                             .model_type = pt_settings_text(config, "model_type"),
+                             .model_type = pt_config_text(config, "model_type"),
                              .scratch.findings = pack->findings};
     bool ok = read_method(&all);
     /* Another method may give the same names and shapes another meaning, so under it nothing is decoded. */
@@ -358,7 +359,8 @@ bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
         pt_mark_quantised_weights(pack, all.method, !allowed);
     if (ok && pt_findings_ok(pack->findings))
         pt_check_own_runtime(pack, config, &all.own_config);
-    pt_settings_free(&all.own_config);
+    *may_be_padded = all.found[PT_AS_EXL3] > 0;
+    pt_config_free(&all.own_config);
     pt_text_free(&all.scratch);
     free(all.consumed);
     free(all.place_by_name);

@@ -35,18 +35,16 @@ static const char *const idle_keys[] = {
 static const char *const runtime_keys[] = {"rotation", "rotation_config*", "hadamard_config", "adapter", NULL};
 /* clang-format on */
 
-static bool is_on(const struct pt_setting *setting)
+static bool is_on(const cJSON *setting)
 {
-    if (setting->kind == PT_SETTING_TEXT)
-        return !pt_matches_any(setting->text, (const char *const[]){"none", NULL});
-    return setting->kind == PT_SETTING_REAL || (setting->kind != PT_SETTING_OBJECT && setting->count > 0);
+    const char *text = pt_setting_text(setting);
+    return text ? strcasecmp(text, "none") != 0 : pt_setting_is_on(setting);
 }
 
-/* What follows the root of the quantisation settings; NULL for any other key. */
-static const char *under_root(const char *key)
+const char *pt_quant_key_of(const char *path)
 {
     for (const char *const *root = pt_quantisation_roots; *root; root++) {
-        const char *rest = pt_after_prefix(key, *root);
+        const char *rest = pt_after_prefix(path, *root);
         if (rest && *rest == '.')
             return rest + 1;
     }
@@ -60,22 +58,22 @@ static bool starts_with_one_of(const char *key, const char *const *patterns)
     return pt_matches_any(first, patterns);
 }
 
-static const char *find_key(const struct pt_settings *config, const struct pt_settings *own,
-                            bool (*is_wanted)(const char *key, const struct pt_setting *setting))
+static const char *find_key(const struct pt_config *config, const struct pt_config *own,
+                            bool (*is_wanted)(const char *key, const cJSON *setting))
 {
-    for (size_t i = 0; i < config->list.count + own->list.count; i++) {
-        bool is_own = i >= config->list.count;
-        const struct pt_setting *setting =
-            is_own ? &own->list.items[i - config->list.count] : &config->list.items[i];
-        const char *key = under_root(setting->key);
-        key = !key && is_own ? setting->key : key;
-        if (key && is_on(setting) && is_wanted(key, setting))
+    for (size_t i = 0; i < config->index.count + own->index.count; i++) {
+        bool is_own = i >= config->index.count;
+        const struct pt_config_entry *entry =
+            is_own ? &own->index.items[i - config->index.count] : &config->index.items[i];
+        const char *key = pt_quant_key_of(entry->path);
+        key = !key && is_own ? entry->path : key;
+        if (key && is_on(entry->value) && is_wanted(key, entry->value))
             return key;
     }
     return NULL;
 }
 
-static bool is_unknown(const char *key, const struct pt_setting *setting)
+static bool is_unknown(const char *key, const cJSON *setting)
 {
     (void)setting;
     return !starts_with_one_of(key, applied_keys) && !starts_with_one_of(key, idle_keys) &&
@@ -83,20 +81,19 @@ static bool is_unknown(const char *key, const struct pt_setting *setting)
 }
 
 /* MLX has an entry for any module: a switch, or its own settings. */
-static bool is_unknown_to_mlx(const char *key, const struct pt_setting *setting)
+static bool is_unknown_to_mlx(const char *key, const cJSON *setting)
 {
     const char *last = strrchr(key, '.');
-    return last ? setting->kind != PT_SETTING_BOOL && is_unknown(last + 1, setting)
-                : is_unknown(key, setting);
+    return last ? !cJSON_IsBool(setting) && is_unknown(last + 1, setting) : is_unknown(key, setting);
 }
 
-const char *pt_find_unknown_quant_key(const struct pt_settings *config, const struct pt_settings *own,
+const char *pt_find_unknown_quant_key(const struct pt_config *config, const struct pt_config *own,
                                       bool is_mlx)
 {
     return find_key(config, own, is_mlx ? is_unknown_to_mlx : is_unknown);
 }
 
-static bool needs_runtime(const char *key, const struct pt_setting *setting)
+static bool needs_runtime(const char *key, const cJSON *setting)
 {
     (void)setting;
     return starts_with_one_of(key, runtime_keys);
@@ -117,12 +114,12 @@ static const struct pt_tensor *find_mlx_layout(const struct pt_pack *pack)
     return NULL;
 }
 
-void pt_check_own_runtime(const struct pt_pack *pack, const struct pt_settings *config,
-                          const struct pt_settings *own)
+void pt_check_own_runtime(const struct pt_pack *pack, const struct pt_config *config,
+                          const struct pt_config *own)
 {
     static const char *const shifted_by_mlx[] = {"qwen3_next", "qwen3_5*", "step3p5", NULL};
     const char *key = find_key(config, own, needs_runtime);
-    const char *type = pt_settings_text(config, "model_type");
+    const char *type = pt_config_text(config, "model_type");
     const char *method = pt_declared_method(config);
     /* Where a family has rules, they have said so. */
     const struct pt_tensor *moved = type && !pt_family_by_model_type(type) ? find_mlx_layout(pack) : NULL;
@@ -136,16 +133,16 @@ void pt_check_own_runtime(const struct pt_pack *pack, const struct pt_settings *
         pt_report(pack->findings, PT_OWN_RUNTIME, NULL, moved->name, "is laid out as only mlx-lm loads it");
 }
 
-static bool says(const struct pt_settings *config, const char *key, const char *value)
+static bool says(const struct pt_config *config, const char *key, const char *value)
 {
-    const struct pt_setting *setting = pt_settings_find_under(config, "quantization_config", key);
-    return setting && setting->kind == PT_SETTING_TEXT && pt_equal(setting->text, value);
+    const char *text = pt_setting_text(pt_config_find_under(config, "quantization_config", key));
+    return text && pt_equal(text, value);
 }
 
 /* Release 0.1.0 passed over these settings. */
-static const char *find_unapplied(const struct pt_pack *pack, const struct pt_settings *config)
+static const char *find_unapplied(const struct pt_pack *pack, const struct pt_config *config)
 {
-    static const struct pt_settings none;
+    static const struct pt_config none;
     const struct pt_file_map *source = pt_source_map(pack);
     const char *method = pt_declared_method(config);
     bool divides = says(config, "weight_scale_semantics", "inverse");
@@ -167,16 +164,14 @@ void pt_check_container_reading(const struct pt_pack *pack)
 {
     if (pack->caveats.of[PT_OWN_RUNTIME].text)
         return;
-    struct pt_arena arena = {.findings = pack->findings};
-    struct pt_settings config;
-    bool ok = pt_load_settings(pack, &config, &arena);
+    struct pt_config config;
+    bool ok = pt_load_config(pack, &config);
     const char *key = ok ? find_unapplied(pack, &config) : NULL;
     if (key)
         pt_report_advised(pack->findings, PT_OWN_RUNTIME,
                           "Restore the container, and import that folder again.", config.file, NULL,
                           "has the quantisation setting %s, which the import did not apply", key);
     else if (ok)
-        pt_check_own_runtime(pack, &config, &(struct pt_settings){0});
-    pt_settings_free(&config);
-    pt_arena_free(&arena);
+        pt_check_own_runtime(pack, &config, &(struct pt_config){0});
+    pt_config_free(&config);
 }

@@ -10,65 +10,57 @@ struct pt_module pt_module_of(struct pt_modules *all, const struct pt_tensor *an
     return (struct pt_module){all, anchor, dot ? (int)(dot + 1 - anchor->name) : 0};
 }
 
-const struct pt_setting *pt_quant_setting(const struct pt_modules *all, const char *key)
+const cJSON *pt_quant_setting(const struct pt_modules *all, const char *key)
 {
-    const struct pt_setting *setting = NULL;
+    const cJSON *setting = NULL;
     for (const char *const *root = pt_quantisation_roots; *root && !setting; root++)
-        setting = pt_settings_find_under(all->config, *root, key);
+        setting = pt_config_find_under(all->config, *root, key);
     if (!setting)
-        setting = pt_settings_find(&all->own_config, key);
-    return setting && setting->kind != PT_SETTING_NULL ? setting : NULL;
+        setting = pt_config_find(&all->own_config, key);
+    return pt_unless_null(setting);
 }
 
 const char *pt_quant_text(const struct pt_modules *all, const char *key)
 {
-    const struct pt_setting *setting = pt_quant_setting(all, key);
-    return setting && setting->kind == PT_SETTING_TEXT ? setting->text : NULL;
+    return pt_setting_text(pt_quant_setting(all, key));
 }
 
-const struct pt_setting *pt_module_setting(const struct pt_module *module, const char *key)
+const cJSON *pt_module_setting(const struct pt_module *module, const char *key)
 {
     char own[256];
     int length = snprintf(own, sizeof own, "%.*s%s", module->stem, module->anchor->name, key);
-    const struct pt_setting *setting = length < (int)sizeof own ? pt_quant_setting(module->all, own) : NULL;
+    const cJSON *setting = length < (int)sizeof own ? pt_quant_setting(module->all, own) : NULL;
     return setting ? setting : pt_quant_setting(module->all, key);
 }
 
-static bool is_under_a_root(const char *key)
+const struct pt_config_entry *pt_next_quant_setting(const struct pt_modules *all, const char *suffix,
+                                                    const struct pt_config_entry *previous)
 {
-    for (const char *const *root = pt_quantisation_roots; *root; root++) {
-        const char *rest = pt_after_prefix(key, *root);
-        if (rest && *rest == '.')
-            return true;
-    }
-    return false;
-}
-
-const struct pt_setting *pt_next_quant_setting(const struct pt_modules *all, const char *suffix,
-                                               const struct pt_setting *previous)
-{
-    const struct pt_setting *settings = all->config->list.items;
-    for (size_t i = previous ? (size_t)(previous - settings) + 1 : 0; i < all->config->list.count; i++) {
+    const struct pt_config_entry *entries = all->config->index.items;
+    for (size_t i = previous ? (size_t)(previous - entries) + 1 : 0; i < all->config->index.count; i++) {
         /* An original_quantization_config describes the source model, not this pack. */
-        const char *key = settings[i].key;
-        if (pt_ends_with(key, suffix) && (is_under_a_root(key) || strstr(key, ".quantization_config.")) &&
-            !strstr(key, "original_") && settings[i].kind != PT_SETTING_NULL)
-            return &settings[i];
+        const char *path = entries[i].path;
+        if (pt_ends_with(path, suffix) && (pt_quant_key_of(path) || strstr(path, ".quantization_config.")) &&
+            !strstr(path, "original_") && !cJSON_IsNull(entries[i].value))
+            return &entries[i];
     }
     return NULL;
 }
 
 bool pt_every_scheme(const struct pt_modules *all, unsigned bits, const char *key,
-                     bool (*holds)(const struct pt_setting *setting))
+                     bool (*holds)(const cJSON *setting))
 {
     bool any = false;
-    for (const struct pt_setting *width = NULL;
+    for (const struct pt_config_entry *width = NULL;
          (width = pt_next_quant_setting(all, ".weights.num_bits", width));) {
+        if (pt_setting_count(width->value, 0) != bits)
+            continue;
         char scheme[256];
-        snprintf(scheme, sizeof scheme, "%.*s", (int)(strlen(width->key) - strlen(".num_bits")), width->key);
-        if (width->count == bits && !holds(pt_settings_find_under(all->config, scheme, key)))
+        snprintf(scheme, sizeof scheme, "%.*s", (int)(strlen(width->path) - strlen(".num_bits")),
+                 width->path);
+        if (!holds(pt_config_find_under(all->config, scheme, key)))
             return false;
-        any |= width->count == bits;
+        any = true;
     }
     return any;
 }
@@ -150,9 +142,9 @@ const struct pt_tensor *pt_required_member(const struct pt_module *module, const
     return member;
 }
 
-static bool is_false(const struct pt_setting *setting)
+static bool is_false(const cJSON *setting)
 {
-    return setting && setting->kind == PT_SETTING_BOOL && !setting->count;
+    return cJSON_IsFalse(setting);
 }
 
 bool pt_check_zero_points(const struct pt_module *module, unsigned bits)
@@ -258,12 +250,14 @@ bool pt_add_weight(const struct pt_module *module, struct pt_tensor tensor, stru
     }
     segment.tensor_count = 1;
     segment.parts = pt_arena_copy(&pack->arena, segment.parts, segment.part_count, sizeof *segment.parts);
-    struct pt_weight *weight = tensor.name && segment.parts ? PT_APPEND(&all->weights, pack->findings) : NULL;
+    struct pt_joined_weight *weight =
+        tensor.name && segment.parts ? PT_APPEND(&all->weights, pack->findings) : NULL;
     if (!weight) {
         all->failed = true;
         return false;
     }
-    *weight = (struct pt_weight){pt_pack_index_of(pack, module->anchor), all->weights.count, tensor, segment};
+    *weight = (struct pt_joined_weight){pt_pack_index_of(pack, module->anchor), all->weights.count, tensor,
+                                        segment};
     for (size_t i = 0; i < member_count; i++)
         pt_consume(module, members[i]);
     return true;

@@ -19,7 +19,7 @@ enum pt_convention {
 };
 
 /* A weight that will stand where the stored tensor `position` stood. */
-struct pt_weight {
+struct pt_joined_weight {
     size_t position, order;
     struct pt_tensor tensor;
     struct pt_segment segment;
@@ -28,13 +28,13 @@ struct pt_weight {
 struct pt_modules {
     struct pt_pack *pack;
     const struct pt_source *source;
-    const struct pt_settings *config;
-    struct pt_settings own_config; /* quantize_config.json or hf_quant_config.json */
-    const char *model_type;        /* may be NULL */
-    const char *method;            /* as declared; NULL if none is */
-    bool *consumed;                /* by stored tensor */
-    uint32_t *place_by_name;       /* the same */
-    PT_LIST(struct pt_weight) weights;
+    const struct pt_config *config;
+    struct pt_config own_config; /* quantize_config.json or hf_quant_config.json */
+    const char *model_type;      /* may be NULL */
+    const char *method;          /* as declared; NULL if none is */
+    bool *consumed;              /* by stored tensor */
+    uint32_t *place_by_name;     /* the same */
+    PT_LIST(struct pt_joined_weight) weights;
     struct pt_text scratch;
     bool failed; /* memory ran out */
     struct {
@@ -58,17 +58,17 @@ struct pt_module {
 struct pt_module pt_module_of(struct pt_modules *all, const struct pt_tensor *anchor);
 
 /* A key of the quantisation settings, from whichever file has them. NULL if it is absent or null. */
-const struct pt_setting *pt_quant_setting(const struct pt_modules *all, const char *key);
+const cJSON *pt_quant_setting(const struct pt_modules *all, const char *key);
 const char *pt_quant_text(const struct pt_modules *all, const char *key);
 /* The same, but an entry for the module itself, as MLX writes them, comes first. */
-const struct pt_setting *pt_module_setting(const struct pt_module *module, const char *key);
-/* The next of the quantisation settings whose key ends so, after `previous`; or NULL. */
-const struct pt_setting *pt_next_quant_setting(const struct pt_modules *all, const char *suffix,
-                                               const struct pt_setting *previous);
+const cJSON *pt_module_setting(const struct pt_module *module, const char *key);
+/* The next of the quantisation settings whose path ends so, after `previous`; or NULL. */
+const struct pt_config_entry *pt_next_quant_setting(const struct pt_modules *all, const char *suffix,
+                                                    const struct pt_config_entry *previous);
 /* Whether the config has compressed-tensors schemes for weights of `bits`, and `holds` for the setting `key`
  * of every one. It gets NULL for a setting that is absent. */
 bool pt_every_scheme(const struct pt_modules *all, unsigned bits, const char *key,
-                     bool (*holds)(const struct pt_setting *setting));
+                     bool (*holds)(const cJSON *setting));
 bool pt_method_is(const struct pt_modules *all, const char *method);
 
 /* The stored tensors whose names start with the module's stem. */

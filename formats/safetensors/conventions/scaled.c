@@ -69,11 +69,12 @@ static uint32_t find_nv_block(const struct pt_module *module, const struct pt_te
 {
     const struct pt_modules *all = module->all;
     bool is_stated = false;
-    for (const struct pt_setting *size = NULL; (size = pt_next_quant_setting(all, ".group_size", size));)
-        is_stated |= size->count == MX_BLOCK;
-    for (size_t i = 0; i < all->own_config.list.count && !is_stated; i++)
-        is_stated = pt_ends_with(all->own_config.list.items[i].key, ".group_size") &&
-                    all->own_config.list.items[i].count == MX_BLOCK;
+    for (const struct pt_config_entry *size = NULL;
+         !is_stated && (size = pt_next_quant_setting(all, ".group_size", size));)
+        is_stated = pt_setting_count(size->value, 0) == MX_BLOCK;
+    for (size_t i = 0; i < all->own_config.index.count && !is_stated; i++)
+        is_stated = pt_ends_with(all->own_config.index.items[i].path, ".group_size") &&
+                    pt_setting_count(all->own_config.index.items[i].value, 0) == MX_BLOCK;
     uint64_t columns = 2 * module->anchor->shape.dims[1];
     return is_stated && pt_has_rank(scales, 2) && scales->shape.dims[1] != pt_divide_up(columns, NV_BLOCK)
                ? MX_BLOCK
@@ -134,14 +135,18 @@ static bool find_block(struct matrix *matrix, bool *stated)
     const uint64_t blocks[] = {is_reduced ? scales.dims[0] : 0, is_reduced ? scales.dims[2] : 0};
     scales = is_reduced ? (struct pt_shape){2, blocks} : scales;
     for (size_t i = 0; i < PT_COUNT(keys); i++) {
-        for (const struct pt_setting *block = NULL; (block = pt_next_quant_setting(all, keys[i], block));) {
-            if (!block->pair[0] || !block->pair[1] || PT_MAX(block->pair[0], block->pair[1]) > MAX_BLOCK)
+        for (const struct pt_config_entry *entry = NULL;
+             (entry = pt_next_quant_setting(all, keys[i], entry));) {
+            uint64_t block[2];
+            size_t count = 0;
+            if (!pt_json_counts(entry->value, block, 2, &count) || count < 2 || !block[0] || !block[1] ||
+                PT_MAX(block[0], block[1]) > MAX_BLOCK)
                 continue;
             *stated = true;
-            matrix->scaled.block_rows = (uint32_t)block->pair[0];
-            matrix->scaled.block_columns = (uint32_t)block->pair[1];
-            if (pt_shape_equal(scales, PT_SHAPE(pt_divide_up(sides[0], block->pair[0]),
-                                                pt_divide_up(sides[1], block->pair[1]))))
+            matrix->scaled.block_rows = (uint32_t)block[0];
+            matrix->scaled.block_columns = (uint32_t)block[1];
+            if (pt_shape_equal(scales,
+                               PT_SHAPE(pt_divide_up(sides[0], block[0]), pt_divide_up(sides[1], block[1]))))
                 return true;
         }
     }
@@ -194,8 +199,8 @@ static void take_bytes(const struct pt_module *module, const struct pt_tensor *s
 /* The scales are bytes in each of these modes. */
 static void take_mlx_floats(const struct pt_module *module)
 {
-    const struct pt_setting *setting = pt_module_setting(module, "mode");
-    const char *mode = setting && setting->text ? setting->text : "";
+    const char *stated = pt_setting_text(pt_setting_first(pt_module_setting(module, "mode")));
+    const char *mode = stated ? stated : "";
     struct matrix matrix = {.module = module, .scales = pt_member(module, "scales")};
     if (!is_exponents(matrix.scales))
         return;
@@ -250,7 +255,7 @@ void pt_take_scaled(const struct pt_module *module)
     } else if (codes->type == PT_I8 && pt_method_is(all, "bitsandbytes")) {
         take_bitsandbytes_int8(module);
     } else if (codes->type == PT_I8) {
-        const char *experts = pt_settings_text(all->config, "expert_dtype");
+        const char *experts = pt_config_text(all->config, "expert_dtype");
         if (experts && pt_equal(experts, "fp4"))
             pt_required_member(module, "scale", "MXFP4");
         if (bare && bare->type == PT_F8_E8M0)

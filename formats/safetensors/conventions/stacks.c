@@ -99,11 +99,11 @@ void pt_take_fp8_stack(const struct pt_module *module)
     if (!(pt_has_rank(scales, 3) || pt_has_rank(scales, 1)) || !pt_is_wide_float(scales->type) ||
         (scales->shape.dims[0] != dims[0] && scales->elements > 1))
         return;
-    const struct pt_setting *block = pt_quant_setting(module->all, "weight_block_size");
+    const cJSON *block = pt_quant_setting(module->all, "weight_block_size");
     uint64_t sides[2];
     for (unsigned axis = 0; axis < 2; axis++)
         sides[axis] = block_along(dims[1 + axis], scales->shape.rank == 3 ? scales->shape.dims[1 + axis] : 1,
-                                  block ? block->pair[axis] : 0);
+                                  pt_setting_counts(block) == 2 ? pt_setting_count_at(block, axis) : 0);
     sides[0] = PT_MIN(sides[0], dims[1]);
     if (!sides[0] || !sides[1] || dims[1] % sides[0] != 0 || PT_MAX(sides[0], sides[1]) > UINT16_MAX)
         return;

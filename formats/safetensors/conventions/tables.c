@@ -41,8 +41,8 @@ static uint64_t count_parts(const struct table *table, bool first)
     const char *type = all->model_type;
     if (all->pack->rules_waived || !type || !pt_after_prefix(type, "qwen4_exp"))
         return table->named;
-    const struct pt_setting *stated = pt_settings_find_for_text(all->config, "split_ngram_parts");
-    uint64_t parts = stated && stated->kind == PT_SETTING_COUNT ? stated->count : DEFAULT_PARTS;
+    const cJSON *stated = pt_config_find_for_text(all->config, "split_ngram_parts");
+    uint64_t parts = pt_setting_count(stated, DEFAULT_PARTS);
     struct pt_fact unlisted = {.name = "split_ngram_parts"};
     struct pt_fact *fact =
         first ? pt_ledger_add(&all->pack->ledger, unlisted.name, &all->pack->arena) : &unlisted;

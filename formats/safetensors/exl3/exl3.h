@@ -47,9 +47,9 @@ struct pt_exl3_role {
     uint64_t rows, columns;
     uint8_t shift;
 };
-struct pt_exl3_role pt_exl3_role(const struct pt_settings *config, const char *matrix);
+struct pt_exl3_role pt_exl3_role(const struct pt_config *config, const char *matrix);
 /* Whether some size in the config would be padded to `stored`. */
-bool pt_exl3_may_be_padded(const struct pt_settings *config, uint64_t stored);
+bool pt_exl3_may_be_padded(const struct pt_config *config, uint64_t stored);
 
 /* witnesses.c */
 

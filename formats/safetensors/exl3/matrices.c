@@ -55,15 +55,15 @@ static uint64_t count_ranks(const struct pt_exl3 *exl3)
         if (exl3->layers.items[i].kind == PT_EXL3_RANK)
             ranks = PT_MAX(ranks, exl3->layers.items[i].number + 1);
     }
-    const struct pt_setting *stated = pt_settings_find(exl3->all->config, "hybrid_tr3_tail.tp");
+    const cJSON *stated = pt_config_find(exl3->all->config, "hybrid_tr3_tail.tp");
     if (ranks == 0)
         return 0;
     struct pt_fact *fact = pt_ledger_add(&exl3->pack->ledger, "rank_count", &exl3->pack->arena);
-    if (stated && stated->kind == PT_SETTING_COUNT)
-        pt_witness_count(fact, "config", stated->count);
+    if (pt_setting_is_count(stated))
+        pt_witness_count(fact, "config", pt_setting_count(stated, 0));
     pt_witness_count(fact, "tensor names", ranks);
     pt_fact_settle(fact, PT_WITNESS_CONFLICT, exl3->all->config->file, exl3->pack->findings);
-    return stated ? PT_MAX(ranks, stated->count) : ranks;
+    return PT_MAX(ranks, pt_setting_count(stated, 0));
 }
 
 static bool check_numbering(const struct pt_exl3 *exl3, const struct pt_exl3_layer *layers, size_t count,

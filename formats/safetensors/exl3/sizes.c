@@ -23,10 +23,10 @@ static const struct {
     {"wo_a", OUTPUT_GROUPS, UNKNOWN, false},
 };
 
-static uint64_t count_of(const struct pt_settings *config, const char *key)
+static uint64_t count_of(const struct pt_config *config, const char *key)
 {
-    const struct pt_setting *setting = pt_settings_find_for_text(config, key);
-    return setting && setting->kind == PT_SETTING_COUNT && setting->count <= UINT32_MAX ? setting->count : 0;
+    uint64_t count = pt_setting_count(pt_config_find_for_text(config, key), 0);
+    return count <= UINT32_MAX ? count : 0;
 }
 
 static uint64_t either(uint64_t first, uint64_t second)
@@ -34,7 +34,7 @@ static uint64_t either(uint64_t first, uint64_t second)
     return first ? first : second;
 }
 
-static uint64_t mlp_width(const struct pt_settings *config, const char *matrix)
+static uint64_t mlp_width(const struct pt_config *config, const char *matrix)
 {
     uint64_t expert =
         either(count_of(config, "moe_intermediate_size"), count_of(config, "intermediate_size"));
@@ -44,7 +44,7 @@ static uint64_t mlp_width(const struct pt_settings *config, const char *matrix)
     return strstr(matrix, ".experts.") ? expert : count_of(config, "intermediate_size");
 }
 
-static uint64_t size_of(const struct pt_settings *config, const char *matrix, enum size size)
+static uint64_t size_of(const struct pt_config *config, const char *matrix, enum size size)
 {
     if (size == HIDDEN || size == VOCABULARY)
         return count_of(config, size == HIDDEN ? "hidden_size" : "vocab_size");
@@ -61,19 +61,18 @@ static uint64_t size_of(const struct pt_settings *config, const char *matrix, en
 }
 
 /* For these, the routed experts' up_proj is stored divided by 128. Only upstream's model code says so. */
-static bool hides_expert_scale(const struct pt_settings *config)
+static bool hides_expert_scale(const struct pt_config *config)
 {
     static const char *const keys[] = {"model_type", "text_config.model_type", "architectures"};
     for (size_t i = 0; i < PT_COUNT(keys); i++) {
-        const struct pt_setting *setting = pt_settings_find(config, keys[i]);
-        if (setting && setting->text &&
-            (strcasestr(setting->text, "laguna") || strcasestr(setting->text, "mistral4")))
+        const char *name = pt_setting_text(pt_setting_first(pt_config_find(config, keys[i])));
+        if (name && (strcasestr(name, "laguna") || strcasestr(name, "mistral4")))
             return true;
     }
     return false;
 }
 
-struct pt_exl3_role pt_exl3_role(const struct pt_settings *config, const char *matrix)
+struct pt_exl3_role pt_exl3_role(const struct pt_config *config, const char *matrix)
 {
     const char *dot = strrchr(matrix, '.');
     const char *last = dot ? dot + 1 : matrix;
@@ -95,16 +94,16 @@ struct pt_exl3_role pt_exl3_role(const struct pt_settings *config, const char *m
     return role;
 }
 
-bool pt_exl3_may_be_padded(const struct pt_settings *config, uint64_t stored)
+bool pt_exl3_may_be_padded(const struct pt_config *config, uint64_t stored)
 {
     static const char *const endings[] = {"hidden_size", "intermediate_size", "vocab_size", "_rank"};
-    for (size_t i = 0; i < config->list.count; i++) {
-        const struct pt_setting *setting = &config->list.items[i];
-        if (setting->kind != PT_SETTING_COUNT || setting->count >= stored ||
-            stored - setting->count >= PT_TRELLIS_SIDE)
+    for (size_t i = 0; i < config->index.count; i++) {
+        const struct pt_config_entry *entry = &config->index.items[i];
+        uint64_t size = pt_setting_count(entry->value, stored);
+        if (size >= stored || stored - size >= PT_TRELLIS_SIDE)
             continue;
         for (size_t ending = 0; ending < PT_COUNT(endings); ending++) {
-            if (pt_ends_with(setting->key, endings[ending]))
+            if (pt_ends_with(entry->path, endings[ending]))
                 return true;
         }
     }

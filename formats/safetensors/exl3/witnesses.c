@@ -111,7 +111,7 @@ static void check_codebook(struct pt_exl3 *exl3)
     else
         pt_witness_abstain(fact, "markers", "abstained: they differ by layer");
     if (stated && found && uniform && pt_equal(stated, found))
-        pt_witness_text(fact, "config", stated);
+        pt_witness_text(fact, "config", found);
     else if (stated)
         pt_witness_abstain(fact, "config",
                            pt_arena_format(&exl3->pack->arena, "abstained: it says %s", stated));
@@ -121,17 +121,18 @@ static void check_codebook(struct pt_exl3 *exl3)
 static void witness_bits(struct pt_exl3 *exl3, const char *key, double words, double weights)
 {
     struct pt_arena *arena = &exl3->pack->arena;
-    const struct pt_setting *stated = pt_quant_setting(exl3->all, key);
+    const cJSON *stated = pt_quant_setting(exl3->all, key);
     if (!(weights > 0))
         return;
     double bits = words / weights / 16;
     const char *text = pt_arena_format(arena, "%.2f", bits);
     struct pt_fact *fact = pt_ledger_add(&exl3->pack->ledger, key, arena);
     pt_witness_text(fact, "trellis shapes", text);
-    if (stated && fabs(stated->real - bits) < 0.011)
+    if (stated && fabs(pt_setting_real(stated, 0) - bits) < 0.011)
         pt_witness_text(fact, "config", text);
     else if (stated)
-        pt_witness_abstain(fact, "config", pt_arena_format(arena, "abstained: it says %g", stated->real));
+        pt_witness_abstain(fact, "config",
+                           pt_arena_format(arena, "abstained: it says %g", pt_setting_real(stated, 0)));
 }
 
 void pt_exl3_check_config(struct pt_exl3 *exl3)
