@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdatomic.h>
+#include <string.h>
 #include <sys/resource.h>
 #include <unistd.h>
 #include <zlib.h>
@@ -11,14 +12,6 @@
 #include "base/memory.h"
 
 enum { CRC_BLOCK_BYTES = 256 << 10 };
-
-/* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
-#define OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK)
-
-struct pt_shared_fd {
-    atomic_uint holders;
-    int fd;
-};
 
 struct pt_shared_fd *pt_share_fd(int fd, struct pt_findings *findings)
 {
@@ -47,7 +40,7 @@ bool pt_fd_is_scarce(int fd)
 
 bool pt_file_open(struct pt_file *file, int folder_fd, const char *name, struct pt_findings *findings)
 {
-    return pt_file_adopt(file, openat(folder_fd, name, OPEN_FLAGS), name, findings);
+    return pt_file_adopt(file, openat(folder_fd, name, PT_OPEN_FLAGS), name, findings);
 }
 
 bool pt_file_adopt(struct pt_file *file, int fd, const char *name, struct pt_findings *findings)
@@ -77,14 +70,6 @@ bool pt_file_share(struct pt_file *file, struct pt_findings *findings)
     return file->shared != NULL;
 }
 
-void pt_file_park(struct pt_file *file, struct pt_shared_fd *folder)
-{
-    pt_file_close(file);
-    atomic_fetch_add(&folder->holders, 1);
-    file->shared = folder;
-    file->parked_as = file->name;
-}
-
 bool pt_file_reopen(struct pt_file *copy, const struct pt_file *file, struct pt_findings *findings)
 {
     *copy = *file;
@@ -110,17 +95,23 @@ void pt_file_close(struct pt_file *file)
     pt_release_fd(file->shared);
     file->fd = -1;
     file->shared = NULL;
-    file->parked_as = NULL;
+    file->ops = NULL;
 }
 
-static bool read_from(int fd, const struct pt_file *file, uint64_t offset, void *bytes, size_t size,
-                      struct pt_findings *findings)
+bool pt_file_read(const struct pt_file *file, uint64_t offset, void *bytes, size_t size,
+                  struct pt_findings *findings)
 {
     /* What lies past a member's end is its neighbour's. */
     bool inside = offset <= file->size && size <= file->size - offset;
+    if (inside && file->held) {
+        memcpy(bytes, file->held + offset, size);
+        return true;
+    }
+    if (inside && file->ops)
+        return file->ops->read(file, offset, bytes, size, findings);
     for (size_t done = 0; done < size;) {
         off_t at = (off_t)(file->start + offset + done);
-        ssize_t got = inside ? pread(fd, (char *)bytes + done, size - done, at) : 0;
+        ssize_t got = inside ? pread(file->fd, (char *)bytes + done, size - done, at) : 0;
         if (got == 0)
             return pt_fail(findings, PT_SOURCE_CHANGED, file->name, NULL, "shrank while it was being read");
         if (got < 0 && errno != EINTR)
@@ -131,35 +122,10 @@ static bool read_from(int fd, const struct pt_file *file, uint64_t offset, void 
     return true;
 }
 
-/* The name of a parked file may have gone to another since. */
-static bool check_same_file(const struct pt_file *file, const struct stat *status,
-                            struct pt_findings *findings)
-{
-    return (status->st_dev == file->device && status->st_ino == file->inode) ||
-           pt_fail(findings, PT_SOURCE_CHANGED, file->name, NULL, "was replaced while it was being read");
-}
-
-bool pt_file_read(const struct pt_file *file, uint64_t offset, void *bytes, size_t size,
-                  struct pt_findings *findings)
-{
-    if (!file->parked_as)
-        return read_from(file->fd, file, offset, bytes, size, findings);
-    int fd = openat(file->shared->fd, file->parked_as, OPEN_FLAGS);
-    struct stat status;
-    bool ok =
-        ((fd >= 0 && fstat(fd, &status) == 0) || pt_fail_errno(findings, file->name, "open it again")) &&
-        check_same_file(file, &status, findings) && read_from(fd, file, offset, bytes, size, findings);
-    if (fd >= 0)
-        close(fd);
-    return ok;
-}
-
 bool pt_file_examine(const struct pt_file *file, struct stat *status, struct pt_findings *findings)
 {
-    if ((file->parked_as ? fstatat(file->shared->fd, file->parked_as, status, 0) : fstat(file->fd, status)) !=
-        0)
-        return pt_fail_errno(findings, file->name, "examine it");
-    return !file->parked_as || check_same_file(file, status, findings);
+    return file->ops ? file->ops->examine(file, status, findings)
+                     : fstat(file->fd, status) == 0 || pt_fail_errno(findings, file->name, "examine it");
 }
 
 char *pt_file_load(const struct pt_file *file, uint64_t offset, size_t size, struct pt_findings *findings)
@@ -174,7 +140,7 @@ char *pt_file_load(const struct pt_file *file, uint64_t offset, size_t size, str
 
 bool pt_file_check_crc(const struct pt_file *file, struct pt_findings *findings)
 {
-    if (!file->crc.known)
+    if (!file->crc.known || file->crc.is_confirmed)
         return true;
     size_t most = PT_MIN(file->size, (uint64_t)CRC_BLOCK_BYTES);
     uint8_t *block = pt_alloc(findings, most, 1);

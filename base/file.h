@@ -3,6 +3,7 @@
 #ifndef PT_BASE_FILE_H
 #define PT_BASE_FILE_H
 
+#include <stdatomic.h>
 #include <stdint.h>
 #include <sys/stat.h>
 #include <sys/types.h>
@@ -10,19 +11,35 @@
 
 #include "base/findings.h"
 
+/* Without O_NONBLOCK, opening a named pipe would wait for a writer. */
+#define PT_OPEN_FLAGS (O_RDONLY | O_CLOEXEC | O_NONBLOCK)
+
 struct pt_crc {
     bool known;
     uint32_t value;
+    bool is_confirmed; /* by a pass over the whole file */
 };
 
 /* A descriptor that the last of its holders closes. */
-struct pt_shared_fd;
+struct pt_shared_fd {
+    atomic_uint holders;
+    int fd;
+};
 /* Takes `fd` over, even if it fails. */
 struct pt_shared_fd *pt_share_fd(int fd, struct pt_findings *findings);
 /* Takes NULL too. */
 void pt_release_fd(struct pt_shared_fd *shared);
 /* Whether `fd` lies in the upper half of what the process may open, where none should be held for long. */
 bool pt_fd_is_scarce(int fd);
+
+struct pt_file;
+
+/* For a file that has no descriptor of its own. */
+struct pt_file_ops {
+    bool (*read)(const struct pt_file *file, uint64_t offset, void *bytes, size_t size,
+                 struct pt_findings *findings);
+    bool (*examine)(const struct pt_file *file, struct stat *status, struct pt_findings *findings);
+};
 
 struct pt_file {
     const char *name; /* relative to the pack's folder */
@@ -37,9 +54,11 @@ struct pt_file {
         uint64_t size;
         struct timespec modified;
     } opened; /* all of `fd`, as it was found */
-    /* Holds `fd` for all members of an archive; or for a parked file, its folder. May be NULL. */
-    struct pt_shared_fd *shared;
-    const char *parked_as; /* if set, `fd` is -1, and each read opens this name in that folder */
+    struct pt_shared_fd
+        *shared; /* holds `fd` for all members of an archive, or what `ops` need; may be NULL */
+    const struct pt_file_ops *ops; /* if set, `fd` is -1 */
+    const char *location;          /* where those find the file */
+    uint8_t *held;                 /* all of it, if its pack keeps that in memory */
 };
 
 /* `name` is relative to the folder `folder_fd`, and must outlive the file. */
@@ -48,8 +67,6 @@ bool pt_file_open(struct pt_file *file, int folder_fd, const char *name, struct 
 bool pt_file_adopt(struct pt_file *file, int fd, const char *name, struct pt_findings *findings);
 /* Lets the file's copies use its descriptor, in place of one each. */
 bool pt_file_share(struct pt_file *file, struct pt_findings *findings);
-/* Gives up the descriptor of a file that was just opened in `folder`. */
-void pt_file_park(struct pt_file *file, struct pt_shared_fd *folder);
 /* A copy that is closed on its own. */
 bool pt_file_reopen(struct pt_file *copy, const struct pt_file *file, struct pt_findings *findings);
 /* Turns the file into a part of itself. */

@@ -276,3 +276,14 @@ bool pt_pass_on_machine_faults(const struct pt_findings *quiet, struct pt_findin
     }
     return quiet->status != PT_STATUS_ERROR;
 }
+
+void pt_forget_findings_after(struct pt_findings *findings, const struct pt_finding *last_kept)
+{
+    struct pt_finding **link = &findings->first;
+    for (findings->last = NULL; findings->last != last_kept; link = &findings->last->next)
+        findings->last = *link;
+    for (struct pt_finding *finding = *link; finding; finding = *link) {
+        *link = finding->next;
+        free(finding);
+    }
+}

@@ -114,6 +114,9 @@ enum pt_vouching { PT_NOT_VOUCHED, PT_VOUCHED, PT_NOT_CHECKED_YET };
 /* Excuses each sign or makes it an error, by what `ask` says of its file, which may be NULL. */
 void pt_settle_signs(struct pt_findings *findings,
                      enum pt_vouching (*ask)(const void *context, const char *file), const void *context);
+/* For a step that is done again, while there is no error. NULL keeps none. */
+void pt_forget_findings_after(struct pt_findings *findings, const struct pt_finding *last_kept);
+
 /* The first of that code, or NULL. */
 const struct pt_finding *pt_find_finding(const struct pt_findings *findings, enum pt_code code);
 

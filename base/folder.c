@@ -1,6 +1,5 @@
 #include "base/folder.h"
 
-#include <dirent.h>
 #include <errno.h>
 #include <fcntl.h>
 #include <limits.h>
@@ -8,19 +7,8 @@
 #include <unistd.h>
 
 #include "base/archive/tree.h"
+#include "base/byte_source.h"
 #include "base/text.h"
-
-static bool means_absent(int error)
-{
-    return error == ENOENT || error == ENOTDIR || error == ELOOP || error == ENAMETOOLONG;
-}
-
-/* A disk that fails must not make a folder look like a file, or a link like none. */
-static void report_failed_look(const struct pt_folder *folder, const char *name)
-{
-    if (!means_absent(errno) && errno != EACCES && errno != EPERM)
-        pt_report_errno(folder->findings, name, "examine it");
-}
 
 /* NULL if the folder has aliases, and none of that name. */
 static const char *real_name(const struct pt_folder *folder, const char *name)
@@ -30,37 +18,16 @@ static const char *real_name(const struct pt_folder *folder, const char *name)
     return alias ? alias->target : folder->aliases ? NULL : name;
 }
 
-static struct pt_entry look_at(const struct pt_folder *folder, const char *name)
-{
-    if (folder->archive)
-        return pt_archive_look(folder, name);
-    struct pt_entry entry = {.name = name};
-    struct stat status;
-    bool seen = fstatat(folder->fd, name, &status, AT_SYMLINK_NOFOLLOW) == 0;
-    entry.is_link = seen && S_ISLNK(status.st_mode);
-    if (!seen || (entry.is_link && fstatat(folder->fd, name, &status, 0) != 0)) {
-        /* A file that we may not examine is there: opening it will say what is wrong. */
-        entry.kind = means_absent(errno) ? PT_ENTRY_ABSENT : PT_ENTRY_FILE;
-        report_failed_look(folder, name);
-    } else if (S_ISREG(status.st_mode)) {
-        entry.kind = PT_ENTRY_FILE;
-        entry.size = (uint64_t)status.st_size;
-    } else {
-        entry.kind = S_ISDIR(status.st_mode) ? PT_ENTRY_FOLDER : PT_ENTRY_OTHER;
-    }
-    return entry;
-}
-
 struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name)
 {
     const char *real = real_name(folder, name);
-    struct pt_entry entry = real ? look_at(folder, real) : (struct pt_entry){0};
+    struct pt_entry entry = real ? folder->source->look(folder, real) : (struct pt_entry){0};
     entry.name = name;
     entry.is_link |= real && folder->aliases;
     return entry;
 }
 
-static bool add_entry(struct pt_folder *folder, const char *name, struct pt_arena *arena)
+bool pt_folder_add_entry(struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
     const char *kept = pt_arena_string(arena, name);
     struct pt_entry *entry = kept ? PT_APPEND(&folder->entries, arena->findings) : NULL;
@@ -69,34 +36,9 @@ static bool add_entry(struct pt_folder *folder, const char *name, struct pt_aren
     return entry != NULL;
 }
 
-static bool list_on_disk(struct pt_folder *folder, const char *path, struct pt_arena *arena)
-{
-    int fd = openat(folder->fd, ".", O_RDONLY | O_DIRECTORY | O_CLOEXEC);
-    DIR *listing = fd < 0 ? NULL : fdopendir(fd);
-    if (!listing && fd >= 0)
-        close(fd);
-    if (!listing && errno == EACCES && folder->named)
-        return add_entry(folder, folder->named, arena); /* the folder can be entered, but not listed */
-    if (!listing)
-        return pt_fail_errno(arena->findings, path, "list the folder");
-    bool ok = true;
-    while (ok) {
-        errno = 0;
-        const struct dirent *found = readdir(listing);
-        if (!found) {
-            ok = errno == 0 || pt_fail_errno(arena->findings, path, "list the folder");
-            break;
-        }
-        if (!pt_equal(found->d_name, ".") && !pt_equal(found->d_name, ".."))
-            ok = add_entry(folder, found->d_name, arena);
-    }
-    closedir(listing);
-    return ok;
-}
-
 static bool list_entries(struct pt_folder *folder, const char *path, struct pt_arena *arena)
 {
-    bool ok = folder->archive ? pt_archive_list(folder, arena) : list_on_disk(folder, path, arena);
+    bool ok = folder->source->list(folder, path, arena);
     pt_sort(folder->entries.items, folder->entries.count, sizeof(struct pt_entry), pt_compare_names);
     return ok;
 }
@@ -106,32 +48,21 @@ static bool enter_if_archive(struct pt_folder *folder, struct pt_findings *findi
 {
     struct pt_file file;
     const struct pt_archive_kind *kind = NULL;
-    bool ok = pt_file_open(&file, folder->fd, folder->named, findings) &&
+    bool ok = pt_file_open(&file, folder->on_disk->fd, folder->named, findings) &&
               pt_find_archive_kind(&file, &kind, findings);
     if (!kind) {
         pt_file_close(&file);
         return ok;
     }
     pt_folder_close(folder);
-    folder->archive = pt_archive_open(&file, kind, findings);
-    folder->place = "";
-    folder->findings = findings;
+    *folder = (struct pt_folder){&pt_archive_source, .archive = pt_archive_open(&file, kind, findings),
+                                 .place = "", .findings = findings};
     return folder->archive != NULL;
-}
-
-static bool open_on_disk(struct pt_folder *folder, int parent, const char *path)
-{
-    int fd = openat(parent, path, O_PATH | O_DIRECTORY | O_CLOEXEC);
-    if (fd < 0)
-        return pt_fail_errno(folder->findings, path, "open the folder");
-    folder->shared = pt_share_fd(fd, folder->findings);
-    folder->fd = folder->shared ? fd : -1;
-    return folder->shared != NULL;
 }
 
 bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena *arena)
 {
-    *folder = (struct pt_folder){.fd = -1, .findings = arena->findings};
+    *folder = (struct pt_folder){&pt_disk_source, .findings = arena->findings};
     struct stat status;
     if (stat(path, &status) != 0)
         return pt_fail_errno(arena->findings, path, "open it");
@@ -144,22 +75,15 @@ bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena 
         if (!folder->named || !path)
             return false;
     }
-    return open_on_disk(folder, AT_FDCWD, path) &&
+    return pt_disk_source.enter(folder, &(struct pt_folder){0}, path, arena) &&
            (!folder->named || enter_if_archive(folder, arena->findings)) && list_entries(folder, path, arena);
 }
 
 bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
                           struct pt_arena *arena)
 {
-    if (folder->archive) {
-        *inner = (struct pt_folder){.fd = -1,
-                                    .archive = pt_archive_hold(folder->archive),
-                                    .place = pt_archive_enter(folder, name, arena),
-                                    .findings = arena->findings};
-        return inner->place && list_entries(inner, name, arena);
-    }
-    *inner = (struct pt_folder){.fd = -1, .findings = arena->findings};
-    return open_on_disk(inner, folder->fd, name) && list_entries(inner, name, arena);
+    *inner = (struct pt_folder){folder->source, .findings = arena->findings};
+    return folder->source->enter(inner, folder, name, arena) && list_entries(inner, name, arena);
 }
 
 bool pt_folder_use_aliases(struct pt_folder *folder, const struct pt_alias *aliases, size_t count,
@@ -170,45 +94,30 @@ bool pt_folder_use_aliases(struct pt_folder *folder, const struct pt_alias *alia
     folder->entries.count = 0;
     bool ok = true;
     for (size_t i = 0; ok && i < count; i++)
-        ok = add_entry(folder, aliases[i].name, arena);
+        ok = pt_folder_add_entry(folder, aliases[i].name, arena);
     return ok;
 }
 
 void pt_folder_close(struct pt_folder *folder)
 {
-    pt_release_fd(folder->shared);
-    pt_archive_release(folder->archive);
+    if (folder->source)
+        folder->source->close(folder);
     free(folder->entries.items);
-    *folder = (struct pt_folder){.fd = -1};
+    *folder = (struct pt_folder){0};
 }
 
 bool pt_folder_open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
                          struct pt_findings *findings)
 {
     const char *real = real_name(folder, name) ? real_name(folder, name) : name;
-    if (folder->archive ? !pt_archive_open_file(folder, real, file, findings)
-                        : !pt_file_open(file, folder->fd, real, findings))
-        return false;
-    /* A pack keeps all its files, and may have more than the process may hold open. */
-    if (!folder->archive && pt_fd_is_scarce(file->fd))
-        pt_file_park(file, folder->shared);
+    bool ok = folder->source->open_file(folder, real, file, findings);
     file->name = name;
-    return true;
+    return ok;
 }
 
 const char *pt_folder_read_link(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
-    if (folder->aliases)
-        return real_name(folder, name);
-    if (folder->archive) {
-        const char *written = pt_archive_read_link(folder, name);
-        return written ? pt_arena_string(arena, written) : NULL;
-    }
-    char target[PATH_MAX];
-    ssize_t length = readlinkat(folder->fd, name, target, sizeof target);
-    if (length < 0 && errno != EINVAL)
-        report_failed_look(folder, name);
-    return length < 0 ? NULL : pt_arena_format(arena, "%.*s", (int)length, target);
+    return folder->aliases ? real_name(folder, name) : folder->source->read_link(folder, name, arena);
 }
 
 bool pt_is_safe_name(const char *name)

@@ -22,9 +22,9 @@ struct pt_alias {
 };
 
 struct pt_folder {
-    int fd;                         /* -1 within an archive */
-    struct pt_shared_fd *shared;    /* holds `fd` */
-    struct pt_archive *archive;     /* NULL on disk */
+    const struct pt_byte_source *source;
+    struct pt_shared_fd *on_disk;
+    struct pt_archive *archive;
     const char *place;              /* within the archive; empty at its top */
     const struct pt_alias *aliases; /* if set, the folder holds these alone, as links; sorted by name */
     size_t alias_count;

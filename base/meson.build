@@ -20,9 +20,9 @@ base_dep = declare_dependency(
   link_with: static_library('base',
     'archive/kind.c', 'archive/members.c', 'archive/spool.c', 'archive/stream.c', 'archive/tree.c',
     'archive/zip_record.c',
-    'correlation.c', 'cursor.c', 'protobuf.c', 'file.c', 'findings.c', 'folder.c', 'hash.c',
+    'correlation.c', 'cursor.c', 'disk.c', 'protobuf.c', 'file.c', 'findings.c', 'folder.c', 'hash.c',
     'json.c', 'json_scanner.c', 'json_writer.c', 'memory.c',
     'output_access.c', 'output_aside.c', 'output_file.c', 'output_folder.c', 'output_merge.c', 'output_steps.c',
-    'sha.c', 'text.c', 'text_file.c', 'threads.c',
+    'sha.c', 'text.c', 'text_file.c', 'window.c',
     c_args: base_args, dependencies: base_uses),
   dependencies: base_uses)

@@ -54,11 +54,36 @@ static void name_model(const char *path, struct pt_text *name)
     free(whole);
 }
 
+static void show_plan(struct pt_outcome *outcome, const struct pt_plan *plan)
+{
+    if (outcome->options->json || outcome->options->quiet)
+        return;
+    if (plan->was_revised)
+        printf("\nThe weights differ from their samples, so the plan changed.\n");
+    else
+        pt_print_title(outcome);
+    pt_print_plan(plan);
+    fflush(stdout);
+    outcome->titled = true;
+}
+
+static void name_first_part(struct pt_outcome *outcome, struct pt_plan *plan)
+{
+    const char *output = outcome->options->output;
+    if (!plan->options.writer->extension || plan->files.count < 2)
+        return;
+    const char *slash = strrchr(output, '/');
+    outcome->first_part = pt_arena_format(&plan->arena, "%.*s%s", slash ? (int)(slash + 1 - output) : 0,
+                                          output, plan->files.items[0].name);
+}
+
 static void run(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
     struct pt_plan *plan = pt_alloc(outcome->findings, 1, sizeof *plan);
     outcome->result = plan;
+    if (!plan)
+        return;
     struct pt_text name = {.findings = outcome->findings};
     name_model(options->operands[0], &name);
     struct pt_export_options how = {.writer = options->to,
@@ -74,27 +99,19 @@ static void run(struct pt_outcome *outcome)
                                     .spares_unlisted = options->spares_unlisted,
                                     .cpu = options->cpu};
     how.typed = find_type(options->type, &how.type);
-    bool planned = plan && pt_plan_export(plan, &outcome->pack, outcome->run, how);
+    bool ok = pt_plan_export(plan, &outcome->pack, outcome->run, how) && options->output;
+    if (plan->complete)
+        show_plan(outcome, plan);
+    outcome->wrote =
+        ok && pt_write_export(plan, options->dry_run ? NULL : &outcome->proof) && !options->dry_run;
     pt_text_free(&name);
-    if (!plan || !plan->complete)
+    if (!plan->complete)
         return;
-    if (!options->json && !options->quiet) {
-        pt_print_title(outcome);
-        pt_print_plan(plan);
-        fflush(stdout);
-        outcome->titled = true;
-    }
+    if (plan->was_revised)
+        show_plan(outcome, plan);
     outcome->output_bytes = pt_plan_bytes(plan);
-    if (planned && options->output && how.writer->extension && plan->files.count > 1) {
-        const char *slash = strrchr(options->output, '/');
-        outcome->first_part =
-            pt_arena_format(&plan->arena, "%.*s%s", slash ? (int)(slash + 1 - options->output) : 0,
-                            options->output, plan->files.items[0].name);
-        planned = outcome->first_part != NULL;
-    }
-    if (planned && options->output)
-        outcome->wrote =
-            pt_write_export(plan, options->dry_run ? NULL : &outcome->proof) && !options->dry_run;
+    if (ok)
+        name_first_part(outcome, plan);
 }
 
 static void print_sections(const struct pt_outcome *outcome)

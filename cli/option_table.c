@@ -8,8 +8,8 @@
 #include <strings.h>
 
 #include "base/text.h"
-#include "base/threads.h"
 #include "formats/formats.h"
+#include "formats/rows/jobs.h"
 
 static bool read_whole(const char *value, uint64_t *number)
 {

@@ -1,10 +1,10 @@
 #include "cli/options.h"
 
-#include "base/threads.h"
 #include "cli/command.h"
 #include "cli/option_table.h"
 #include "cli/spelling.h"
 #include "formats/formats.h"
+#include "formats/rows/jobs.h"
 
 struct parser {
     struct pt_options *options;

@@ -31,7 +31,8 @@ void pt_check_origin_of_damaged(struct pt_outcome *outcome, bool quiet)
     struct pt_run run = {
         .threads = options->threads, .progress = pt_progress_update, .progress_context = &progress};
     pt_catch_signals();
-    outcome->has_origin_alone = pt_origin_check_alone(&outcome->proof.origin, &outcome->pack, &run);
+    outcome->has_origin_alone =
+        pt_walk_with_origin_check(&outcome->proof.origin, &outcome->pack, &run, (struct pt_walk){0});
     pt_progress_end(&progress);
     if (outcome->has_origin_alone)
         pt_settle_signs(outcome->findings, pt_origin_vouches, &outcome->proof.origin);

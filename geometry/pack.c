@@ -21,6 +21,11 @@ static void free_container(struct pt_container *container)
 
 void pt_pack_free(struct pt_pack *pack)
 {
+    for (size_t i = 0; !pack->container && i < pack->sides.count; i++) {
+        struct pt_file *file = &pack->map.files.items[pack->sides.items[i].range.file];
+        free(file->held);
+        file->held = NULL;
+    }
     free_container(pack->container);
     pt_file_map_free(&pack->map);
     free(pack->tensors.items);
@@ -77,6 +82,23 @@ bool pt_pack_add_side(struct pt_pack *pack, const char *name, struct pt_range ra
     if (side)
         *side = (struct pt_side){name, range};
     return side != NULL;
+}
+
+bool pt_pack_hold_sides(const struct pt_pack *pack)
+{
+    uint64_t room = pack->container ? 0 : 16 * PT_MIB;
+    for (size_t i = 0; i < pack->sides.count; i++) {
+        struct pt_range range = pack->sides.items[i].range;
+        struct pt_file *file = &pack->map.files.items[range.file];
+        if (range.size < file->size || range.size >= room)
+            continue;
+        room -= range.size;
+        if (!file->held)
+            file->held = (uint8_t *)pt_file_load(file, 0, file->size, pack->findings);
+        if (!file->held)
+            return false;
+    }
+    return true;
 }
 
 bool pt_pack_add_overhead(struct pt_pack *pack, const char *kind, uint64_t bytes)

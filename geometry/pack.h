@@ -92,6 +92,8 @@ bool pt_pack_add_tensor(struct pt_pack *pack, const struct pt_tensor *tensor);
 bool pt_pack_add_segment(struct pt_pack *pack, struct pt_file_map *map, struct pt_segment segment);
 
 bool pt_pack_add_side(struct pt_pack *pack, const char *name, struct pt_range range);
+/* Keeps a source's small side files in memory, since they are parsed, digested and copied in turn. */
+bool pt_pack_hold_sides(const struct pt_pack *pack);
 bool pt_pack_add_overhead(struct pt_pack *pack, const char *kind, uint64_t bytes);
 
 /* Sorts the names and numbers the planes; call it again after either changes. A name that occurs twice is

@@ -141,6 +141,18 @@ bool pt_tensor_parse_type(struct pt_tensor *tensor, const char *type_name,
 /* Gives a matrix 4-bit affine codes with zero points. */
 void pt_tensor_make_affine(struct pt_tensor *tensor, uint32_t group, enum pt_type scale_type);
 
+/* Its one plane holds its elements, unquantised. */
+static inline bool pt_is_unquantised(const struct pt_tensor *tensor)
+{
+    return tensor->codec == PT_CODEC_PLAIN;
+}
+
+/* Its one plane holds elements or blocks of its type, which can be copied as they are. */
+static inline bool pt_is_stored_as_type(const struct pt_tensor *tensor)
+{
+    return tensor->codec == PT_CODEC_PLAIN || tensor->codec == PT_CODEC_GGML;
+}
+
 /* Affine with 4-bit codes, zero points and groups in order. */
 static inline bool pt_is_plain_4_bit(const struct pt_tensor *tensor)
 {
@@ -157,8 +169,6 @@ static inline uint64_t pt_matrix_rows(const struct pt_tensor *tensor)
 }
 /* The canonical elements that this entry holds: all of them, unless it is a slice. */
 uint64_t pt_tensor_own_elements(const struct pt_tensor *tensor);
-/* The same for block `block` of a trellis. */
-uint64_t pt_trellis_block_elements(const struct pt_tensor *tensor, uint64_t block);
 const char *pt_codebook_name(enum pt_codebook codebook);
 bool pt_trellis_rate_is_known(uint64_t rate, enum pt_codebook codebook);
 

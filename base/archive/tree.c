@@ -2,9 +2,10 @@
 
 #include <errno.h>
 #include <limits.h>
-#include <stdatomic.h>
+#include <stdio.h>
 
 #include "base/archive/members.h"
+#include "base/byte_source.h"
 #include "base/text.h"
 
 /* As in Linux; and the parts of one path, with those of its links. */
@@ -106,15 +107,21 @@ static bool resolve(struct walk *walk, const struct pt_folder *folder, const cha
     return true;
 }
 
-const char *pt_archive_read_link(const struct pt_folder *folder, const char *name)
+static const char *link_target(const struct pt_folder *folder, const char *name)
 {
     struct walk walk;
     return resolve(&walk, folder, name, false) && walk.member ? walk.member->target : NULL;
 }
 
-struct pt_entry pt_archive_look(const struct pt_folder *folder, const char *name)
+static const char *read_link(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
-    struct pt_entry entry = {.name = name, .is_link = pt_archive_read_link(folder, name) != NULL};
+    const char *target = link_target(folder, name);
+    return target ? pt_arena_string(arena, target) : NULL;
+}
+
+static struct pt_entry look(const struct pt_folder *folder, const char *name)
+{
+    struct pt_entry entry = {.name = name, .is_link = link_target(folder, name) != NULL};
     struct walk walk;
     if (!resolve(&walk, folder, name, true))
         return entry;
@@ -125,8 +132,8 @@ struct pt_entry pt_archive_look(const struct pt_folder *folder, const char *name
     return entry;
 }
 
-bool pt_archive_open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
-                          struct pt_findings *findings)
+static bool open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
+                      struct pt_findings *findings)
 {
     *file = (struct pt_file){.name = name, .fd = -1};
     struct walk walk;
@@ -149,19 +156,23 @@ bool pt_archive_open_file(const struct pt_folder *folder, const char *name, stru
     return true;
 }
 
-const char *pt_archive_enter(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
+static bool enter(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
+                  struct pt_arena *arena)
 {
     struct walk walk;
     bool exists = resolve(&walk, folder, name, true);
-    if (exists && !walk.member)
-        return pt_arena_string(arena, walk.place);
     errno = exists ? ENOTDIR : ENOENT;
-    pt_report_errno(arena->findings, name, "open the folder");
-    return NULL;
+    if (!exists || walk.member)
+        return pt_fail_errno(arena->findings, name, "open the folder");
+    atomic_fetch_add(&folder->archive->holders, 1);
+    inner->archive = folder->archive;
+    inner->place = pt_arena_string(arena, walk.place);
+    return inner->place != NULL;
 }
 
-bool pt_archive_list(struct pt_folder *folder, struct pt_arena *arena)
+static bool list(struct pt_folder *folder, const char *path, struct pt_arena *arena)
 {
+    (void)path;
     const pt_member_list *members = &folder->archive->members;
     const char *previous = "";
     for (size_t i = first_from(folder->archive, folder->place); i < members->count; i++) {
@@ -172,11 +183,10 @@ bool pt_archive_list(struct pt_folder *folder, struct pt_arena *arena)
         if (length == 0 || strncmp(rest, previous, length + 1) == 0)
             continue;
         previous = rest;
-        const char *name = pt_arena_format(arena, "%.*s", (int)length, rest);
-        struct pt_entry *entry = name ? PT_APPEND(&folder->entries, arena->findings) : NULL;
-        if (!entry)
+        char name[PATH_MAX];
+        snprintf(name, sizeof name, "%.*s", (int)length, rest);
+        if (!pt_folder_add_entry(folder, name, arena))
             return false;
-        *entry = pt_archive_look(folder, name);
     }
     return true;
 }
@@ -256,6 +266,17 @@ static bool load(struct pt_archive *archive, const struct pt_archive_kind *kind,
            pt_file_share(&archive->file, findings);
 }
 
+static void release(struct pt_archive *archive)
+{
+    if (!archive || atomic_fetch_sub(&archive->holders, 1) > 1)
+        return;
+    pt_file_close(&archive->file);
+    pt_file_close(&archive->spool);
+    free(archive->members.items);
+    pt_arena_free(&archive->arena);
+    free(archive);
+}
+
 struct pt_archive *pt_archive_open(struct pt_file *file, const struct pt_archive_kind *kind,
                                    struct pt_findings *findings)
 {
@@ -267,23 +288,13 @@ struct pt_archive *pt_archive_open(struct pt_file *file, const struct pt_archive
     *archive = (struct pt_archive){.holders = 1, .arena.findings = findings, .file = *file, .spool.fd = -1};
     if (load(archive, kind, findings))
         return archive;
-    pt_archive_release(archive);
+    release(archive);
     return NULL;
 }
 
-struct pt_archive *pt_archive_hold(struct pt_archive *archive)
+static void close_folder(struct pt_folder *folder)
 {
-    atomic_fetch_add(&archive->holders, 1);
-    return archive;
+    release(folder->archive);
 }
 
-void pt_archive_release(struct pt_archive *archive)
-{
-    if (!archive || atomic_fetch_sub(&archive->holders, 1) > 1)
-        return;
-    pt_file_close(&archive->file);
-    pt_file_close(&archive->spool);
-    free(archive->members.items);
-    pt_arena_free(&archive->arena);
-    free(archive);
-}
+const struct pt_byte_source pt_archive_source = {look, read_link, list, enter, close_folder, open_file};

@@ -37,6 +37,6 @@ bool pt_zip_find_crc(const struct pt_file *zip, uint64_t start, uint64_t size, s
             return false;
         value = memcmp(after, "PK\x07\x08", 4) == 0 ? after + 4 : after; /* the magic is optional */
     }
-    *crc = (struct pt_crc){true, (uint32_t)pt_load_le(value, 4)};
+    *crc = (struct pt_crc){true, .value = (uint32_t)pt_load_le(value, 4)};
     return true;
 }

@@ -83,8 +83,9 @@ bool pt_patches_write(const struct pt_pack *pack, const struct pt_run *run,
     in_order.threads = 1;
     bool ok = !pack->container || pt_patches_read(pack, add_patch, &writer);
     for (size_t i = 0; ok && i < contents->patched_count; i++)
-        ok = pt_walk(pack, &pack->map.segments.items[contents->patched[i]], 1, &in_order, add_slab_patches,
-                     &writer);
+        ok = pt_walk(pack, &in_order,
+                     (struct pt_walk){&pack->map.segments.items[contents->patched[i]], 1, add_slab_patches,
+                                      .context = &writer});
     ok = ok && flush(&writer);
     if (ok && writer.written.size > 0) {
         uint8_t digest[PT_DIGEST_BYTES];

@@ -76,7 +76,9 @@ bool pt_container_restore(const struct pt_pack *pack, const struct pt_run *run, 
     struct restore restore = {.pack = pack, .sinks = sinks};
     const struct pt_file_map *source = &container->source;
     if (pt_digester_init(&restore.digester, pack) &&
-        pt_walk(pack, source->segments.items, source->segments.count, run, restore_slab, &restore)) {
+        pt_walk(pack, run,
+                (struct pt_walk){source->segments.items, source->segments.count, restore_slab,
+                                 .context = &restore})) {
         for (size_t i = 0; i < pack->tensors.count; i++)
             pt_digests_match(pack, &pack->tensors.items[i], restore.digester.planes,
                              container->plane_digests);

@@ -46,20 +46,4 @@ const bool *pt_find_companions(const struct pt_pack *pack, struct pt_arena *aren
 /* Whether the pack's own tensors are those of a PEFT adapter. */
 bool pt_is_adapter_pack(const struct pt_pack *pack);
 
-/* Reports the companions that are broken: by their two ends alone, or else parsed in full. */
-enum pt_companion_check { PT_CHECK_ENDS, PT_CHECK_ALL, PT_CHECK_ALL_BUT_TOKENIZER };
-void pt_check_companions(const struct pt_pack *pack, enum pt_companion_check check);
-
-/* The parse in full, beside the proving pass: a tokenizer takes as long as a tenth of a small model's import.
- */
-struct pt_companion_parse {
-    struct pt_pack view;
-    struct pt_findings findings;
-    pthread_t thread;
-    bool has_thread;
-};
-void pt_begin_companion_parse(struct pt_companion_parse *parse, const struct pt_pack *pack, unsigned threads);
-/* Reports what it found. */
-void pt_end_companion_parse(struct pt_companion_parse *parse, const struct pt_pack *pack);
-
 #endif

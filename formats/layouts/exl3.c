@@ -80,8 +80,28 @@ static void describe_layer(const struct pt_slab *slab, unsigned piece, struct pt
     job->output_signs = has_signs(slab->segment, PT_PLANE_OUTPUT_SCALES);
 }
 
-const struct pt_layout_ops pt_exl3_layout = {"exl3",       plan_layer,     unpack_layer,
-                                             repack_layer, describe_layer, NULL};
+/* Each tile of 16 by 16 goes to its states and back. */
+static uint64_t find_unstable_tile(const struct pt_slab *slab, const struct pt_decoders *decoders)
+{
+    unsigned rate = slab->pieces[0].tensor->trellis.rate;
+    uint64_t at = 0;
+    for (; at < slab->part_sizes[0]; at += 2 * (uint64_t)rate) {
+        uint16_t states[256];
+        uint8_t tile[256];
+        decoders->trellis_states(slab->parts[0] + at, rate, states);
+        if (!decoders->trellis_pack(states, rate, tile) ||
+            memcmp(tile, slab->parts[0] + at, 2 * (size_t)rate) != 0)
+            break;
+    }
+    return at;
+}
+
+const struct pt_layout_ops pt_exl3_layout = {.name = "exl3",
+                                             .plan = plan_layer,
+                                             .unpack = unpack_layer,
+                                             .repack = repack_layer,
+                                             .describe = describe_layer,
+                                             .find_unstable = find_unstable_tile};
 
 /* The other two only move plain elements, whole rows or whole parts at a time. The reference has no order for
  * that, so it reads their planes, and the round trip alone vouches for the move. */
@@ -137,8 +157,12 @@ static uint8_t row_padding(const struct pt_slab *slab, unsigned part, uint64_t a
     return at % slab->stepping.parts[part].bytes < plane_row_bytes(slab) ? 0 : 0xFF;
 }
 
-const struct pt_layout_ops pt_padded_rows_layout = {"padded-rows", plan_padded,     unpack_padded,
-                                                    repack_padded, describe_planes, row_padding};
+const struct pt_layout_ops pt_padded_rows_layout = {.name = "padded-rows",
+                                                    .plan = plan_padded,
+                                                    .unpack = unpack_padded,
+                                                    .repack = repack_padded,
+                                                    .describe = describe_planes,
+                                                    .padding_bits = row_padding};
 
 static bool plan_joined(const struct pt_segment *segment, const struct pt_tensor *tensor,
                         struct pt_stepping *stepping)
@@ -164,5 +188,8 @@ static void repack_joined(const struct pt_slab *slab, uint8_t *const parts[])
         memcpy(parts[part], next, slab->part_sizes[part]);
 }
 
-const struct pt_layout_ops pt_joined_layout = {"joined",      plan_joined,     unpack_joined,
-                                               repack_joined, describe_planes, NULL};
+const struct pt_layout_ops pt_joined_layout = {.name = "joined",
+                                               .plan = plan_joined,
+                                               .unpack = unpack_joined,
+                                               .repack = repack_joined,
+                                               .describe = describe_planes};

@@ -4,8 +4,7 @@
 
 static bool is_one_typed_tensor(const struct pt_segment *segment, const struct pt_tensor *tensor)
 {
-    return segment->tensor_count == 1 && segment->part_count == 1 &&
-           (tensor->codec == PT_CODEC_PLAIN || tensor->codec == PT_CODEC_GGML) &&
+    return segment->tensor_count == 1 && segment->part_count == 1 && pt_is_stored_as_type(tensor) &&
            (!segment->big_endian || pt_type_info(tensor->type)->big_endian.known);
 }
 
@@ -66,10 +65,13 @@ static void repack_swapped(const struct pt_slab *slab, uint8_t *const parts[])
     convert_byte_order(slab, memcpy(parts[0], slab->pieces[0].planes[0].bytes, slab->part_sizes[0]));
 }
 
-const struct pt_layout_ops pt_swapped_layout = {"swapped",      plan_swapped,      unpack_swapped,
-                                                repack_swapped, describe_in_order, NULL};
+const struct pt_layout_ops pt_swapped_layout = {.name = "swapped",
+                                                .plan = plan_swapped,
+                                                .unpack = unpack_swapped,
+                                                .repack = repack_swapped,
+                                                .describe = describe_in_order};
 
-/* Rope rows: a step is a head of D rows. Source row 2t is canonical row t, and 2t + 1 is t + D/2. */
+/* Rope rows: a step is a head. Repacking does not use pt_rope_row(), so that the round trip checks it. */
 
 static bool plan_rope_rows(const struct pt_segment *segment, const struct pt_tensor *tensor,
                            struct pt_stepping *stepping)
@@ -94,11 +96,8 @@ static void unpack_rope_rows(const struct pt_slab *slab)
     size_t head_rows = slab->segment->params[0];
     size_t row_bytes = slab->stepping.parts[0].bytes / head_rows;
     uint8_t *plane = slab->pieces[0].planes[0].bytes;
-    for (size_t row = 0; row < slab->steps * head_rows; row++) {
-        size_t in_head = row % head_rows;
-        size_t canonical = row - in_head + in_head / 2 + in_head % 2 * (head_rows / 2);
-        memcpy(plane + canonical * row_bytes, slab->parts[0] + row * row_bytes, row_bytes);
-    }
+    for (size_t row = 0; row < slab->steps * head_rows; row++)
+        memcpy(plane + pt_rope_row(row, head_rows) * row_bytes, slab->parts[0] + row * row_bytes, row_bytes);
     convert_byte_order(slab, plane);
 }
 
@@ -127,8 +126,11 @@ static void describe_rope_rows(const struct pt_slab *slab, unsigned piece, struc
     job->columns = slab->stepping.elements[0] / job->head_rows;
 }
 
-const struct pt_layout_ops pt_rope_rows_layout = {"rope-rows",      plan_rope_rows,     unpack_rope_rows,
-                                                  repack_rope_rows, describe_rope_rows, NULL};
+const struct pt_layout_ops pt_rope_rows_layout = {.name = "rope-rows",
+                                                  .plan = plan_rope_rows,
+                                                  .unpack = unpack_rope_rows,
+                                                  .repack = repack_rope_rows,
+                                                  .describe = describe_rope_rows};
 
 /* Transposed: a step is a canonical row, which is one element of every source row. */
 
@@ -171,5 +173,8 @@ static void describe_transposed(const struct pt_slab *slab, unsigned piece, stru
     job->columns = slab->stepping.elements[0];
 }
 
-const struct pt_layout_ops pt_transposed_layout = {"transposed",      plan_transposed,     unpack_transposed,
-                                                   repack_transposed, describe_transposed, NULL};
+const struct pt_layout_ops pt_transposed_layout = {.name = "transposed",
+                                                   .plan = plan_transposed,
+                                                   .unpack = unpack_transposed,
+                                                   .repack = repack_transposed,
+                                                   .describe = describe_transposed};

@@ -3,6 +3,7 @@
 #define PT_FORMATS_LAYOUTS_LAYOUT_H
 
 #include "base/bytes.h"
+#include "formats/codecs/decoders.h"
 #include "geometry/pack.h"
 #include "golden/reference.h"
 
@@ -45,6 +46,8 @@ struct pt_slab {
     uint8_t *repacked[PT_MAX_PARTS];
     uint64_t part_sizes[PT_MAX_PARTS];
     struct pt_piece pieces[PT_MAX_SEGMENT_TENSORS];
+    const struct pt_view *view; /* which may have its source bytes; NULL for none */
+    void *scratch;              /* of the thread that visits it, if the walk asked for any */
     uint8_t *memory;
     size_t capacity;
 };
@@ -63,7 +66,19 @@ struct pt_layout_ops {
     /* The bits of a part's byte `at` that no plane holds, and that repack() fills as the format says. NULL if
      * there are none. */
     uint8_t (*padding_bits)(const struct pt_slab *slab, unsigned part, uint64_t at);
+    /* For codes that stand for other codes: decodes and encodes those too. Returns where the first part then
+     * first differs, or its size. */
+    uint64_t (*find_unstable)(const struct pt_slab *slab, const struct pt_decoders *decoders);
+    bool any_padding;     /* the format does not say what its padding holds */
+    bool steps_are_tiles; /* a step's bytes do not follow the rows, and padding fills up the last step */
 };
+
+/* In a head of `head_rows`, GGUF's row 2t is canonical row t, and 2t + 1 is t + head_rows / 2. */
+static inline uint64_t pt_rope_row(uint64_t row, uint64_t head_rows)
+{
+    uint64_t in_head = row % head_rows;
+    return row - in_head + in_head / 2 + in_head % 2 * (head_rows / 2);
+}
 
 extern const struct pt_layout_ops pt_verbatim_layout, pt_swapped_layout, pt_rope_rows_layout,
     pt_transposed_layout, pt_npu_tiles_layout, pt_npu_fused_tiles_layout, pt_nbits_layout, pt_gptq_layout,

@@ -202,6 +202,17 @@ static uint8_t padding_bits(const struct pt_slab *slab, unsigned part, uint64_t 
     return (uint8_t)((row >= slab_rows(slab) ? 0x0F : 0) | (row + paired >= slab_rows(slab) ? 0xF0 : 0));
 }
 
-const struct pt_layout_ops pt_npu_tiles_layout = {"npu-tiles", plan, unpack, repack, describe, padding_bits};
-const struct pt_layout_ops pt_npu_fused_tiles_layout = {"npu-fused-tiles", plan,        unpack, repack,
-                                                        describe,          padding_bits};
+const struct pt_layout_ops pt_npu_tiles_layout = {.name = "npu-tiles",
+                                                  .plan = plan,
+                                                  .unpack = unpack,
+                                                  .repack = repack,
+                                                  .describe = describe,
+                                                  .padding_bits = padding_bits,
+                                                  .steps_are_tiles = true};
+const struct pt_layout_ops pt_npu_fused_tiles_layout = {.name = "npu-fused-tiles",
+                                                        .plan = plan,
+                                                        .unpack = unpack,
+                                                        .repack = repack,
+                                                        .describe = describe,
+                                                        .padding_bits = padding_bits,
+                                                        .steps_are_tiles = true};

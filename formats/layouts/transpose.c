@@ -10,7 +10,7 @@ enum { CACHE_LINE = 64, BAND_ROWS = 16, MOST_SIDE = 8 };
 struct matrices {
     uint8_t *to;
     const uint8_t *from;
-    size_t rows, columns;
+    size_t rows, columns, to_stride;
 };
 
 static inline void move_items(struct matrices both, size_t top, size_t bottom, size_t left, size_t right,
@@ -18,7 +18,7 @@ static inline void move_items(struct matrices both, size_t top, size_t bottom, s
 {
     for (size_t column = left; column < right; column++) {
         for (size_t row = top; row < bottom; row++)
-            memcpy(both.to + (column * both.rows + row) * width,
+            memcpy(both.to + (column * both.to_stride + row) * width,
                    both.from + (row * both.columns + column) * width, width);
     }
 }
@@ -45,7 +45,7 @@ static inline __attribute__((always_inline)) void move_square(struct matrices bo
     }
 #pragma GCC unroll 8
     for (size_t i = 0; i < side; i++)
-        memcpy(both.to + ((left + i) * both.rows + top) * width, &vectors[i], sizeof(bytes16));
+        memcpy(both.to + ((left + i) * both.to_stride + top) * width, &vectors[i], sizeof(bytes16));
 }
 
 /* In bands of rows that fill one cache line of each column. */
@@ -65,9 +65,10 @@ static inline __attribute__((always_inline)) void transpose_in_squares(struct ma
     move_items(both, rows, both.rows, 0, both.columns, width);
 }
 
-void pt_transpose(uint8_t *to, const uint8_t *from, size_t rows, size_t columns, size_t width)
+void pt_transpose_into(uint8_t *to, size_t to_stride, const uint8_t *from, size_t rows, size_t columns,
+                       size_t width)
 {
-    struct matrices both = {.from = from, .rows = rows, .columns = columns};
+    struct matrices both = {.from = from, .rows = rows, .columns = columns, .to_stride = to_stride};
     both.to = to;
     if (width == 2) {
         transpose_in_squares(both, 2);

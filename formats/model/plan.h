@@ -9,6 +9,7 @@
 #include "formats/tokenizer/tokenizer.h"
 
 struct pt_plan;
+struct pt_target;
 
 /* The half of a format that export uses. */
 struct pt_writer {
@@ -20,6 +21,10 @@ struct pt_writer {
     bool stores_blocks;                 /* of ggml's types, beside plain ones */
     /* Makes the whole plan: targets, their types, and the files. */
     bool (*plan)(struct pt_plan *plan);
+    /* For a target that is stored in tiles or planes: writes whole rows, in any order of bands and on any
+     * thread. Sets `error` to the largest change to a value. */
+    bool (*write_band)(const struct pt_plan *plan, const struct pt_target *target, uint64_t first_row,
+                       uint64_t rows, const float *values, const struct pt_sink *sink, float *error);
 };
 
 struct pt_export_options {
@@ -61,6 +66,8 @@ struct pt_target {
 
     enum pt_type type;
     bool carried;
+    bool is_guessed;    /* its type was chosen by a sample of its values */
+    uint64_t band_rows; /* if not 0, the writer encodes it itself, so many rows at a time */
     enum pt_fidelity fidelity;
     const char *remark; /* why it has this type or is rounded; may be NULL */
     float largest_error;
@@ -103,6 +110,10 @@ struct pt_plan {
     bool has_tokenizer;
     bool keeps_quantisation; /* its settings, whose method we do not know and whose weights are plain */
     bool complete;
+    bool may_guess;     /* types, so that the weights are read only once */
+    bool guessed_wrong; /* so it must be planned again */
+    bool was_revised;   /* while it was written */
+    const struct pt_finding *last_earlier_finding;
 };
 
 void pt_plan_free(struct pt_plan *plan);
@@ -127,10 +138,10 @@ static inline bool pt_placement_flips(const struct pt_placement *placement)
     return placement->transposed != placement->source->transposed;
 }
 
-/* What must be added to the values in the source's planes. */
-static inline int pt_placement_shift(const struct pt_placement *placement)
+/* Whether 1 must be added to the values in the source's planes, or taken away. */
+static inline bool pt_placement_shifts(const struct pt_placement *placement)
 {
-    return (int)placement->plus_one - (int)placement->source->plus_one;
+    return placement->plus_one != placement->source->plus_one;
 }
 
 static inline uint64_t pt_target_columns(const struct pt_target *target)
@@ -144,4 +155,8 @@ static inline uint64_t pt_target_columns(const struct pt_target *target)
 bool pt_check_quantisation(struct pt_plan *plan);
 /* Gives each target its type and size, reading the weights where that depends on them. */
 bool pt_choose_types(struct pt_plan *plan);
+/* For a guessed target, in which writing `piece` changed a value by `error`. It may note that the target is
+ * rounded. */
+bool pt_guess_stands(const struct pt_plan *plan, struct pt_target *target, const struct pt_piece *piece,
+                     float error);
 #endif

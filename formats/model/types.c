@@ -1,14 +1,17 @@
 /* Which type each tensor of an export gets. A target may join several tensors, and its type must hold them
  * all. */
-#include "formats/files/sides.h"
-#include "formats/model/survey.h"
+#include <math.h>
+
+#include "formats/model/type_survey.h"
 
 #define HALF_TYPES (PT_TYPE_BIT(PT_F16) | PT_TYPE_BIT(PT_BF16))
 
+static const char small_scale[] = "a scale is too small for f16";
+
 struct chooser {
     struct pt_plan *plan;
-    struct pt_survey *surveys; /* by tensor */
-    pt_types *asked;           /* by target; 0 for one that this round leaves alone */
+    struct pt_type_survey *surveys; /* by tensor */
+    pt_types *asked;                /* by target; 0 for one that this round leaves alone */
 };
 
 struct sources {
@@ -22,7 +25,7 @@ struct sources {
 
 static bool is_float(const struct pt_tensor *tensor)
 {
-    return tensor->codec != PT_CODEC_PLAIN || pt_type_info(tensor->type)->type_class == PT_CLASS_FLOAT;
+    return !pt_is_unquantised(tensor) || pt_type_info(tensor->type)->type_class == PT_CLASS_FLOAT;
 }
 
 static bool is_usual_float(enum pt_type type)
@@ -37,10 +40,9 @@ static struct sources describe_sources(const struct pt_plan *plan, const struct 
                               .carrying = ~(pt_types)0};
     for (const struct pt_placement *each = placements; each < placements + target->placement_count; each++) {
         const struct pt_tensor *tensor = each->source;
-        sources.alike &= (tensor->codec == PT_CODEC_PLAIN || tensor->codec == PT_CODEC_GGML) &&
-                         tensor->type == sources.first->type;
-        sources.moved |= pt_placement_flips(each) || pt_placement_shift(each);
-        sources.gains_one |= pt_placement_shift(each) > 0;
+        sources.alike &= pt_is_stored_as_type(tensor) && tensor->type == sources.first->type;
+        sources.moved |= pt_placement_flips(each) || pt_placement_shifts(each);
+        sources.gains_one |= each->plus_one && !tensor->plus_one;
         sources.all_floats &= is_float(tensor);
         sources.any_f64 |= tensor->type == PT_F64;
         sources.carrying &= sources.moved ? 0 : pt_carry_candidates(tensor);
@@ -58,13 +60,13 @@ static void ask(struct chooser *chooser, const struct pt_target *target, pt_type
     }
 }
 
-static struct pt_survey answer(const struct chooser *chooser, const struct pt_target *target)
+static struct pt_type_survey answer(const struct chooser *chooser, const struct pt_target *target)
 {
     const struct pt_plan *plan = chooser->plan;
-    struct pt_survey all = {.holding = chooser->asked[target - plan->targets.items]};
+    struct pt_type_survey all = {.holding = chooser->asked[target - plan->targets.items]};
     for (size_t i = 0; i < target->placement_count; i++) {
         const struct pt_tensor *source = plan->placements.items[target->first_placement + i].source;
-        const struct pt_survey *each = &chooser->surveys[pt_pack_index_of(plan->pack, source)];
+        const struct pt_type_survey *each = &chooser->surveys[pt_pack_index_of(plan->pack, source)];
         all.holding &= each->holding;
         all.small_scales |= each->small_scales;
         all.overflows_f16 |= each->overflows_f16;
@@ -99,7 +101,7 @@ static bool may_keep(const struct chooser *chooser, const struct pt_target *targ
     if (!sources->alike || (sources->moved && (!is_usual_float(type) || sources->first->plus_one)))
         return false;
     if (!chooser->plan->options.writer->stores_blocks)
-        return sources->first->codec == PT_CODEC_PLAIN;
+        return pt_is_unquantised(sources->first);
     return chooser->plan->pack->source_reader == chooser->plan->options.writer->format ||
            (is_usual_float(type) && !target->needs_f32);
 }
@@ -136,18 +138,18 @@ static void decide_by_header(struct chooser *chooser, struct pt_target *target)
 
 static void decide_by_codes(struct chooser *chooser, struct pt_target *target)
 {
-    struct pt_survey survey = answer(chooser, target);
+    struct pt_type_survey survey = answer(chooser, target);
     const enum pt_type *type = pt_carrying_types;
     while (*type != PT_TYPE_COUNT && !(survey.holding & PT_TYPE_BIT(*type)))
         type++;
     if (*type == PT_TYPE_COUNT)
         return;
-    static const char why[] = "a scale is too small for f16";
     target->carried = !survey.small_scales || !chooser->plan->options.exact;
     if (target->carried)
-        decide(target, *type, survey.small_scales ? PT_ROUNDED : PT_EXACT, survey.small_scales ? why : NULL);
+        decide(target, *type, survey.small_scales ? PT_ROUNDED : PT_EXACT,
+               survey.small_scales ? small_scale : NULL);
     else
-        decide(target, PT_F32, PT_EXACT, why);
+        decide(target, PT_F32, PT_EXACT, small_scale);
 }
 
 static const char *no_block_type(const struct pt_plan *plan)
@@ -170,7 +172,7 @@ static void ask_about_values(struct chooser *chooser, struct pt_target *target)
 static void decide_by_values(struct chooser *chooser, struct pt_target *target)
 {
     const struct pt_plan *plan = chooser->plan;
-    struct pt_survey survey = answer(chooser, target);
+    struct pt_type_survey survey = answer(chooser, target);
     if (target->type != PT_TYPE_COUNT) {
         /* The survey's blocks run along the stored rows. */
         bool holds = survey.holding && (target->type != PT_Q8_0 || !describe_sources(plan, target).moved);
@@ -201,15 +203,35 @@ static bool run_round(struct chooser *chooser, step_fn *prepare, bool by_carryin
     if (!pt_findings_ok(plan->pack->findings) || !pt_survey_weights(plan, by_carrying, chooser->surveys))
         return false;
     for (size_t i = 0; i < plan->targets.count; i++) {
-        if (chooser->asked[i])
-            conclude(chooser, &plan->targets.items[i]);
+        if (!chooser->asked[i])
+            continue;
+        conclude(chooser, &plan->targets.items[i]);
+        plan->targets.items[i].is_guessed = plan->may_guess;
     }
     return pt_findings_ok(plan->pack->findings);
+}
+
+/* A sample rules out the types that come before the guess, so what is left to confirm is the guess itself. */
+bool pt_guess_stands(const struct pt_plan *plan, struct pt_target *target, const struct pt_piece *piece,
+                     float error)
+{
+    if (!target->carried)
+        return target->fidelity != PT_EXACT && !isinf(error);
+    bool small_scales = false;
+    if (plan->options.exact ||
+        !(pt_carry_survey(piece, plan->run->decoders, &small_scales) & PT_TYPE_BIT(target->type)) ||
+        !small_scales)
+        return false;
+    decide(target, target->type, PT_ROUNDED, small_scale);
+    return true;
 }
 
 bool pt_choose_types(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
+    /* A transposed tensor is written after the proof, when it is too late to plan again. */
+    for (size_t i = 0; i < plan->placements.count; i++)
+        plan->may_guess &= !pt_placement_flips(&plan->placements.items[i]);
     struct chooser chooser = {plan, pt_alloc(pack->findings, pack->tensors.count, sizeof *chooser.surveys),
                               pt_alloc(pack->findings, plan->targets.count, sizeof *chooser.asked)};
     bool ok = chooser.surveys && chooser.asked &&

@@ -85,14 +85,14 @@ static bool scan_chunk(struct scanner *scanner, const struct pt_file *file, uint
     return ok && (run_goes_on || end_run(scanner));
 }
 
-bool pt_npu_scan(struct pt_npu_scan *scan, const struct pt_file *file, uint16_t epsilon, uint64_t least_words,
-                 struct pt_findings *findings)
+bool pt_npu_scan(struct pt_npu_scan *scan, const struct pt_file *file, uint64_t end, uint16_t epsilon,
+                 uint64_t least_words, struct pt_findings *findings)
 {
     *scan = (struct pt_npu_scan){0};
     struct scanner scanner = {scan, findings, epsilon ? epsilon : PT_NPU_MARKER_WORD, least_words, {0}};
     uint8_t *chunk = pt_alloc(findings, 1, CHUNK_BYTES + PT_NPU_HEADER_BYTES);
     bool ok = chunk != NULL;
-    for (uint64_t start = 0; ok && start < file->size; start += CHUNK_BYTES) {
+    for (uint64_t start = 0; ok && start < PT_MIN(end, file->size); start += CHUNK_BYTES) {
         bool in_window = start < WINDOW_BYTES;
         if (!in_window || (start % PIECE_BYTES == 0 && scan->anchors.count >= ENOUGH_ANCHORS))
             scanner.anchor_word = PT_NPU_MARKER_WORD;

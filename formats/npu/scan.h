@@ -16,10 +16,10 @@ struct pt_npu_scan {
     PT_LIST(struct pt_marker_run) markers;
 };
 
-/* Scans about the first GiB. An `epsilon` of 0 finds no anchors. Runs of fewer than `least_words` marker
- * words are taken for chance. Free the scan even if this fails. */
-bool pt_npu_scan(struct pt_npu_scan *scan, const struct pt_file *file, uint16_t epsilon, uint64_t least_words,
-                 struct pt_findings *findings);
+/* Scans about the first GiB, and not past `end`. An `epsilon` of 0 finds no anchors. Runs of fewer than
+ * `least_words` marker words are taken for chance. Free the scan even if this fails. */
+bool pt_npu_scan(struct pt_npu_scan *scan, const struct pt_file *file, uint64_t end, uint16_t epsilon,
+                 uint64_t least_words, struct pt_findings *findings);
 void pt_npu_scan_free(struct pt_npu_scan *scan);
 
 /* The commonest of some distances. */

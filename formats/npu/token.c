@@ -44,16 +44,41 @@ static bool find_epsilon(struct pt_npu_token *token, bool dims_known)
                    "1.8 or 1.9 Token file");
 }
 
-static bool scan(struct pt_npu_token *token)
+static bool scan_to(struct pt_npu_token *token, uint64_t end)
 {
     static const unsigned lags[] = {2, 4, 0}; /* the headers that a known block has */
     struct pt_findings *findings = token->pack->findings;
-    if (!pt_npu_scan(&token->scan, &token->file, token->epsilon, token->npu->dims.heads == 1 ? 1 : 2,
+    pt_npu_scan_free(&token->scan);
+    if (!pt_npu_scan(&token->scan, &token->file, end, token->epsilon, token->npu->dims.heads == 1 ? 1 : 2,
                      findings))
         return false;
     token->spacing = pt_poll_markers(&token->scan, findings);
     token->vote = pt_poll_anchors(&token->scan, lags, findings);
     return true;
+}
+
+static bool is_unanimous(struct pt_poll poll, uint64_t stride)
+{
+    return poll.won && poll.votes == poll.ballots && poll.distance == stride;
+}
+
+/* The headers of three blocks are enough for a vote. That settles it if the dimensions predict every header
+ * and marker of every layer, and the three blocks have those and no others. Any doubt gets the long scan. */
+static bool scan(struct pt_npu_token *token, bool dims_known)
+{
+    enum { BLOCKS = 3 };
+    const struct pt_npu_fit *fit = &token->fit;
+    if (dims_known && token->npu->dims.intermediate && token->npu->dims.layers > BLOCKS &&
+        pt_npu_choose_variant(token) && pt_npu_evidence_against(fit) == 0) {
+        uint64_t headers = fit->variant.norms == PT_NPU_SPLIT_NORMS ? 4 : 2;
+        if (!scan_to(token, (BLOCKS - 1) * fit->block.stride + fit->block.post_norm + PT_NPU_HEADER_BYTES))
+            return false;
+        if (token->scan.anchors.count == BLOCKS * headers && is_unanimous(token->vote, fit->block.stride) &&
+            (fit->block.marker_bytes ? is_unanimous(token->spacing, fit->block.stride)
+                                     : token->scan.markers.count == 0))
+            return true;
+    }
+    return scan_to(token, UINT64_MAX);
 }
 
 static bool check_layout(struct pt_npu_token *token)
@@ -88,7 +113,7 @@ void pt_npu_read_token(struct pt_npu *npu, bool scan_only)
     struct pt_npu_token token = {
         .npu = npu, .pack = npu->pack, .file = npu->pack->map.files.items[npu->token]};
     bool dims_known = !scan_only && pt_npu_dims_suffice(npu);
-    bool ok = find_epsilon(&token, dims_known) && scan(&token);
+    bool ok = find_epsilon(&token, dims_known) && scan(&token, dims_known);
     if (ok && (!dims_known || refuse_unequal_blocks(&token) || !pt_npu_check_operator_support(npu))) {
         pt_npu_add_stride(&token, false);
         ok = false;

@@ -47,6 +47,8 @@ bool pt_npu_padding_is_clean(struct pt_npu_token *token, uint64_t start, uint64_
 uint16_t pt_npu_guess_epsilon(struct pt_npu_token *token);
 /* Sets `fit` to the layout that the file bears out best. False if the dimensions allow none. */
 bool pt_npu_choose_variant(struct pt_npu_token *token);
+/* The headers and markers that the layout predicts within the file, and that are not there. */
+uint64_t pt_npu_evidence_against(const struct pt_npu_fit *fit);
 /* The intermediate size that the file's own block length gives for a layout, or 0. */
 uint64_t pt_npu_measure_intermediate(struct pt_npu_token *token, const struct pt_npu_fit *fit);
 

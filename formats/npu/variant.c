@@ -166,7 +166,7 @@ static uint64_t evidence_for(const struct pt_npu_fit *fit)
     return fit->anchors.found + fit->norm_anchors.found + fit->markers.found + fit->final_anchor.found;
 }
 
-static uint64_t evidence_against(const struct pt_npu_fit *fit)
+uint64_t pt_npu_evidence_against(const struct pt_npu_fit *fit)
 {
     const struct pt_npu_count *counts[] = {&fit->anchors, &fit->norm_anchors, &fit->zero_headers,
                                            &fit->markers, &fit->final_anchor};
@@ -189,8 +189,8 @@ static int compare_fits(struct pt_npu_token *token, const struct pt_npu_fit *a, 
 {
     if (evidence_for(a) != evidence_for(b))
         return evidence_for(a) > evidence_for(b) ? 1 : -1;
-    if (evidence_against(a) != evidence_against(b))
-        return evidence_against(a) < evidence_against(b) ? 1 : -1;
+    if (pt_npu_evidence_against(a) != pt_npu_evidence_against(b))
+        return pt_npu_evidence_against(a) < pt_npu_evidence_against(b) ? 1 : -1;
     return a->variant.group == b->variant.group ? 0
                                                 : has_clean_padding(token, a) - has_clean_padding(token, b);
 }

@@ -1,2 +1,3 @@
 formats_sources += files(
-  'carry.c', 'digests.c', 'npy.c', 'part_window.c', 'piece.c', 'slab.c', 'tied_head.c', 'values.c', 'walk.c')
+  'affine.c', 'carry.c', 'codec.c', 'digests.c', 'jobs.c', 'npy.c', 'part_window.c', 'piece.c', 'scaled.c',
+  'slab.c', 'table.c', 'tied_head.c', 'trellis.c', 'values.c', 'walk.c')

@@ -1,4 +1,6 @@
 #include "formats/rows/slab.h"
+#include "base/window.h"
+#include "formats/rows/codec.h"
 
 #include <inttypes.h>
 
@@ -68,17 +70,15 @@ void pt_slab_outline(struct pt_slab *slab, const struct pt_pack *pack, const str
                   first_step * stepping->elements[i], (first_step + slab->steps) * stepping->elements[i]);
 }
 
-bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
-                 const struct pt_stepping *stepping, uint64_t first_step)
+bool pt_slab_give_memory(struct pt_slab *slab, struct pt_findings *findings)
 {
-    pt_slab_outline(slab, pack, segment, stepping, first_step);
     size_t needed = place_buffers(slab, NULL);
     if (needed > slab->capacity) {
         free(slab->memory);
         slab->memory = aligned_alloc(CACHE_LINE, needed);
         slab->capacity = slab->memory ? needed : 0;
         if (!slab->memory) {
-            pt_report_no_memory(pack->findings);
+            pt_report_no_memory(findings);
             return false;
         }
     }
@@ -107,29 +107,13 @@ uint64_t pt_slab_file_offset(const struct pt_slab *slab, unsigned part, uint64_t
     return stretch_at(slab, part, at).offset;
 }
 
-/* The one place where a value in a plane is an index, so it is checked before anything decodes. */
-static bool check_group_index(const struct pt_piece *piece, const struct pt_pack *pack)
-{
-    const struct pt_tensor *tensor = piece->tensor;
-    if (tensor->codec != PT_CODEC_AFFINE || !tensor->affine.shuffled)
-        return true;
-    uint64_t groups = pt_divide_up(pt_tensor_row_length(tensor), tensor->affine.group);
-    for (uint64_t column = 0; column < pt_tensor_row_length(tensor); column++) {
-        if (pt_load_le(piece->planes[PT_PLANE_GROUPS].bytes + 4 * column, 4) >= groups)
-            return pt_fail(pack->findings, PT_BAD_QUANTISATION, pt_pack_file_of(pack, tensor), tensor->name,
-                           "is damaged: column %" PRIu64 " is in none of its %" PRIu64 " groups", column,
-                           groups);
-    }
-    return true;
-}
-
 bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
 {
     for (unsigned part = 0; part < slab->segment->part_count; part++) {
         for (uint64_t at = 0; at < slab->part_sizes[part];) {
             struct pt_range stretch = stretch_at(slab, part, at);
-            if (!pt_file_read(&pack->map.files.items[stretch.file], stretch.offset, slab->parts[part] + at,
-                              stretch.size, pack->findings))
+            if (!pt_view_read(slab->view, &pack->map.files.items[stretch.file], stretch.offset,
+                              slab->parts[part] + at, stretch.size, pack->findings))
                 return false;
             at += stretch.size;
         }
@@ -137,7 +121,8 @@ bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
     const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
     if (layout->unpack)
         layout->unpack(slab);
-    return check_group_index(&slab->pieces[0], pack);
+    const struct pt_value_codec *codec = pt_value_codec(slab->pieces[0].tensor);
+    return !codec->check_planes || codec->check_planes(&slab->pieces[0], pack);
 }
 
 bool pt_slab_load_planes(const struct pt_slab *slab, const struct pt_pack *pack)

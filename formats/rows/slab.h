@@ -5,12 +5,19 @@
 #include "base/output.h"
 #include "formats/layouts/layout.h"
 
-/* Sets the places and sizes that pt_slab_aim() would, and no memory. */
+/* Aims a slab, which starts zeroed and is reused, at the steps from `first_step`. */
 void pt_slab_outline(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
                      const struct pt_stepping *stepping, uint64_t first_step);
-/* Aims a slab, which starts zeroed and is reused, at the steps from `first_step`, and gives it memory. */
-bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack, const struct pt_segment *segment,
-                 const struct pt_stepping *stepping, uint64_t first_step);
+bool pt_slab_give_memory(struct pt_slab *slab, struct pt_findings *findings);
+
+static inline bool pt_slab_aim(struct pt_slab *slab, const struct pt_pack *pack,
+                               const struct pt_segment *segment, const struct pt_stepping *stepping,
+                               uint64_t first_step)
+{
+    pt_slab_outline(slab, pack, segment, stepping, first_step);
+    return pt_slab_give_memory(slab, pack->findings);
+}
+
 void pt_slab_free(struct pt_slab *slab);
 
 /* Reads the slab's parts from the pack's files and unpacks them. */

@@ -3,12 +3,9 @@
 #include <math.h>
 
 #include "formats/codecs/fields.h"
+#include "formats/layouts/transpose.h"
 
-enum {
-    BATCH = 1 << 16,
-    TRANSPOSED_BATCH = 1 << 22, /* each batch reads all of a matrix, so they are large */
-    SIDE = PT_TRELLIS_SIDE,
-};
+enum { BATCH = 1 << 16 };
 
 struct pt_value_reader pt_value_reader(const struct pt_pack *pack, const struct pt_tensor *tensor,
                                        const struct pt_decoders *decoders)
@@ -19,7 +16,8 @@ struct pt_value_reader pt_value_reader(const struct pt_pack *pack, const struct 
 void pt_value_reader_free(struct pt_value_reader *reader)
 {
     pt_slab_free(&reader->slab);
-    free(reader->band);
+    free(reader->of_tiles.values);
+    free(reader->of_columns.values);
 }
 
 static const struct pt_piece *piece_with(struct pt_value_reader *reader, const struct pt_tensor *tensor,
@@ -34,8 +32,8 @@ static const struct pt_piece *piece_with(struct pt_value_reader *reader, const s
     pt_plan_segment(reader->pack, segment, &stepping);
     uint64_t per_step = stepping.elements[index - segment->first_tensor];
     uint64_t step = element / per_step;
-    /* Slices that lie side by side take turns in the one slab. */
-    bool takes_turns = tensor->codec == PT_CODEC_TRELLIS && tensor->trellis.columns < tensor->shape.dims[1];
+    /* Slices may lie side by side, and then take turns in the one slab. */
+    bool takes_turns = pt_tensor_own_elements(tensor) < tensor->elements;
     if (reader->sparse || takes_turns)
         stepping.per_slab = PT_MIN(stepping.per_slab, (element + wanted - 1) / per_step - step + 1);
     else
@@ -46,113 +44,145 @@ static const struct pt_piece *piece_with(struct pt_value_reader *reader, const s
     return reader->piece;
 }
 
-/* Whole blocks, in the order of the planes. */
-static bool read_stored(struct pt_value_reader *reader, const struct pt_tensor *tensor, uint64_t first,
-                        size_t count, float *values)
+bool pt_read_plane(struct pt_value_reader *reader, uint64_t offset, size_t size, uint8_t *bytes)
 {
-    for (size_t done = 0; done < count;) {
-        const struct pt_piece *piece = piece_with(reader, tensor, first + done, count - done);
+    struct pt_plane plane = pt_tensor_planes(reader->tensor).items[0];
+    for (size_t done = 0; done < size;) {
+        const struct pt_piece *piece =
+            piece_with(reader, reader->tensor, (offset + done) / plane.block_bytes * plane.block_elements, 1);
         if (!piece)
             return false;
-        uint64_t within = first + done - piece->first;
-        size_t taken = PT_MIN(count - done, piece->count - within);
-        pt_piece_decode(piece, reader->decoders, within, taken, values + done);
+        uint64_t within = offset + done - piece->planes[0].offset;
+        size_t taken = PT_MIN(size - done, piece->planes[0].size - within);
+        memcpy(bytes + done, piece->planes[0].bytes + within, taken);
         done += taken;
     }
     return true;
 }
 
-/* As much of the range as lies in the matrix of its first element; returns how much, or 0 on failure. */
-static size_t read_transposed(struct pt_value_reader *reader, uint64_t first, size_t count, float *values)
-{
-    enum { CHUNK = PT_MAX_BLOCK_ELEMENTS };
-    const struct pt_tensor *tensor = reader->tensor;
-    uint64_t rows = pt_tensor_row_length(tensor);
-    uint64_t columns = tensor->shape.dims[tensor->shape.rank - 1];
-    uint64_t matrix = first - first % (rows * columns);
-    first -= matrix;
-    count = PT_MIN(count, rows * columns - first);
-    uint64_t last_row = (first + count - 1) / columns;
-    for (uint64_t column = 0; column < columns; column++) {
-        for (uint64_t row = first / columns / CHUNK * CHUNK; row <= last_row; row += CHUNK) {
-            float chunk[CHUNK];
-            size_t taken = PT_MIN(rows - row, (uint64_t)CHUNK);
-            if (!read_stored(reader, tensor, matrix + column * rows + row, taken, chunk))
-                return 0;
-            for (size_t i = 0; i < taken; i++) {
-                uint64_t at = (row + i) * columns + column - first; /* wraps for one before the range */
-                if (at < count)
-                    values[at] = chunk[i];
-            }
-        }
-    }
-    return count;
-}
+typedef bool fill_fn(struct pt_value_reader *reader, uint64_t element);
 
-/* Lays a slice's blocks into the band that starts at canonical row `top`, less their padding. */
-static bool fill_band(struct pt_value_reader *reader, const struct pt_tensor *slice, uint64_t top)
+/* `fill` makes the band that has an element. */
+static bool read_from_band(struct pt_value_reader *reader, struct pt_band *band, fill_fn *fill,
+                           uint64_t first, size_t count, float *values)
 {
-    const struct pt_trellis *trellis = &slice->trellis;
-    uint64_t columns = slice->shape.dims[1];
-    float factor = ldexpf(1, trellis->shift);
-    for (uint64_t left = 0; left < trellis->columns && trellis->first_column + left < columns; left += SIDE) {
-        float block[PT_TRELLIS_BLOCK];
-        if (!read_stored(reader, slice, (top - trellis->first_row) * trellis->columns + left * SIDE,
-                         PT_COUNT(block), block))
+    for (uint64_t at = first; at < first + count; at = band->end) {
+        if ((at < band->first || at >= band->end) && !fill(reader, at)) {
+            band->end = 0;
             return false;
-        size_t width = PT_MIN(columns - trellis->first_column - left, (uint64_t)SIDE);
-        for (size_t row = 0; row < SIDE; row++) {
-            float *to = reader->band + row * columns + trellis->first_column + left;
-            for (size_t i = 0; i < width; i++)
-                to[i] = block[row * SIDE + i] * factor;
         }
+        memcpy(values + (at - first), band->values + (at - band->first),
+               (PT_MIN(band->end, first + count) - at) * sizeof *values);
     }
     return true;
 }
 
-/* As much of the range as lies in the band of its first element; returns how much, or 0 on failure. */
-static size_t read_trellis(struct pt_value_reader *reader, uint64_t first, size_t count, float *values)
+static bool keep_row(void *context, uint64_t first, size_t count, const float *values)
+{
+    const struct pt_band *band = context;
+    memcpy(band->values + (first - band->first), values, count * sizeof *values);
+    return true;
+}
+
+/* A slice's tiles lie by rows, so those that start at the canonical row `top` follow each other. */
+static bool add_tiles(struct pt_value_reader *reader, const struct pt_tensor *slice, uint64_t top)
+{
+    uint64_t per_band = pt_tensor_planes(slice).items[PT_PLANE_CODES].block_elements;
+    uint64_t first_row = pt_value_codec(slice)->tile_at(slice, 0).row;
+    uint64_t at = (top - first_row) / PT_TILE_SIDE * per_band;
+    for (uint64_t end = at + per_band; top >= first_row && at < PT_MIN(end, pt_tensor_extent(slice));) {
+        float tile[PT_TILE_VALUES];
+        const struct pt_piece *piece = piece_with(reader, slice, at, end - at);
+        uint64_t last = piece ? PT_MIN(end - piece->first, piece->count) : 0;
+        if (!piece || !pt_tiles_to_rows(piece, reader->decoders, at - piece->first, last, tile, 1, keep_row,
+                                        &reader->of_tiles))
+            return false;
+        at = piece->first + last;
+    }
+    return true;
+}
+
+static bool fill_from_tiles(struct pt_value_reader *reader, uint64_t element)
 {
     const struct pt_tensor *tensor = reader->tensor;
-    uint64_t columns = tensor->shape.dims[1];
-    uint64_t top = first / columns / SIDE * SIDE;
-    if (!reader->band)
-        reader->band = pt_alloc(reader->pack->findings, SIDE * columns, sizeof *reader->band);
-    if (!reader->band)
-        return 0;
-    for (size_t i = reader->band_end == top + SIDE ? 0 : pt_pack_slices(reader->pack, tensor); i > 0; i--) {
-        const struct pt_tensor *slice = &tensor[i - 1];
-        if (top - slice->trellis.first_row < slice->trellis.rows && !fill_band(reader, slice, top))
-            return 0;
+    struct pt_band *band = &reader->of_tiles;
+    uint64_t size = PT_TILE_SIDE * tensor->shape.dims[1];
+    if (!band->values)
+        band->values = pt_alloc(reader->pack->findings, size, sizeof *band->values);
+    band->first = element - element % size;
+    band->end = band->first + size;
+    bool ok = band->values != NULL;
+    for (size_t i = pt_pack_slices(reader->pack, tensor); ok && i > 0; i--)
+        ok = add_tiles(reader, &tensor[i - 1], element / size * PT_TILE_SIDE);
+    return ok;
+}
+
+/* Whole blocks, along the rows that the planes hold. */
+static bool read_stored_rows(struct pt_value_reader *reader, uint64_t first, size_t count, float *values)
+{
+    if (pt_is_tiled(reader->tensor))
+        return read_from_band(reader, &reader->of_tiles, fill_from_tiles, first, count, values);
+    for (size_t done = 0; done < count;) {
+        const struct pt_piece *piece = piece_with(reader, reader->tensor, first + done, count - done);
+        if (!piece)
+            return false;
+        uint64_t within = first + done - piece->first;
+        size_t taken = PT_MIN(count - done, piece->count - within);
+        pt_piece_values(piece, reader->decoders, within, taken, false, values + done);
+        done += taken;
     }
-    reader->band_end = top + SIDE;
-    count = PT_MIN(count, reader->band_end * columns - first);
-    memcpy(values, reader->band + (first - top * columns), count * sizeof *values);
-    return count;
+    return true;
+}
+
+/* Columns [left, right) of one stored matrix become the band's rows. */
+static bool fill_from_columns(struct pt_value_reader *reader, uint64_t element)
+{
+    enum { LINES = 16, BLOCK = PT_MAX_BLOCK_ELEMENTS };
+    const struct pt_tensor *tensor = reader->tensor;
+    struct pt_band *band = &reader->of_columns;
+    uint64_t width = pt_tensor_row_length(tensor);
+    uint64_t height = tensor->shape.dims[tensor->shape.rank - (tensor->transposed ? 1 : 2)];
+    uint64_t most = PT_MIN(width, PT_TRANSPOSED_BAND / height + 2);
+    uint64_t matrix = element - element % (width * height);
+    uint64_t left = (element - matrix) / height;
+    uint64_t right = PT_MIN(width, left + most);
+    uint64_t block_left = left - left % BLOCK;
+    uint64_t block_right = PT_MIN(width, pt_round_up(right, BLOCK));
+    if (!band->values)
+        band->values = pt_alloc(reader->pack->findings, most * height, sizeof *band->values);
+    band->first = matrix + left * height;
+    band->end = matrix + right * height;
+
+    float *lines = band->values
+                       ? pt_alloc(reader->pack->findings, LINES * most + 2 * (uint64_t)BLOCK, sizeof *lines)
+                       : NULL;
+    bool ok = lines != NULL;
+    for (uint64_t top = 0; ok && top < height; top += LINES) {
+        size_t count = PT_MIN(height - top, (uint64_t)LINES);
+        for (size_t i = 0; ok && i < count; i++) {
+            float *line = lines + i * (right - left);
+            ok = read_stored_rows(reader, matrix + (top + i) * width + block_left, block_right - block_left,
+                                  line);
+            memmove(line, line + (left - block_left), (right - left) * sizeof *line);
+        }
+        pt_transpose_into((uint8_t *)(band->values + top), height, (const uint8_t *)lines, count,
+                          right - left, sizeof *lines);
+    }
+    free(lines);
+    return ok;
 }
 
 bool pt_read_values(struct pt_value_reader *reader, uint64_t first, size_t count, float *values)
 {
-    const struct pt_tensor *tensor = reader->tensor;
-    if (!tensor->transposed && tensor->codec != PT_CODEC_TRELLIS) {
-        bool ok = read_stored(reader, tensor, first, count, values);
-        for (size_t i = 0; ok && tensor->plus_one && i < count; i++)
-            values[i] -= 1;
-        return ok;
-    }
-    for (size_t done = 0, taken = 0; done < count; done += taken) {
-        taken = (tensor->transposed ? read_transposed : read_trellis)(reader, first + done, count - done,
-                                                                      values + done);
-        if (taken == 0)
-            return false;
-    }
-    return true;
+    return reader->transposed == reader->tensor->transposed
+               ? read_stored_rows(reader, first, count, values)
+               : read_from_band(reader, &reader->of_columns, fill_from_columns, first, count, values);
 }
 
 bool pt_stream_values(const struct pt_pack *pack, const struct pt_tensor *tensor, const struct pt_run *run,
                       pt_consume_fn *consume, void *context)
 {
-    size_t batch = PT_MIN(tensor->elements, (uint64_t)(tensor->transposed ? TRANSPOSED_BATCH : BATCH));
+    size_t batch = PT_MIN(tensor->elements, (uint64_t)BATCH);
     float *values = pt_alloc(pack->findings, batch, sizeof *values);
     struct pt_value_reader reader = pt_value_reader(pack, tensor, run->decoders);
     bool ok = values != NULL;

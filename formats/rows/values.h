@@ -4,25 +4,37 @@
 
 #include "formats/rows/walk.h"
 
+/* Whole rows that were put together, as the elements [first, end). */
+struct pt_band {
+    float *values;
+    uint64_t first, end;
+};
+
 struct pt_value_reader {
     const struct pt_pack *pack;
     const struct pt_tensor *tensor;
     const struct pt_decoders *decoders;
-    bool sparse; /* the reads are few and far apart, so load no more than each needs */
+    bool sparse;     /* the reads are few and far apart, so load no more than each needs */
+    bool transposed; /* give the transpose of the canonical matrix */
     struct pt_slab slab;
     const struct pt_piece *piece; /* of the slab, if it is loaded */
-    float *band;                  /* for a trellis: the 128 canonical rows that end at `band_end` */
-    uint64_t band_end;
+    struct pt_band of_tiles, of_columns;
 };
 
-/* The tensor must be decodable. */
+/* Values in the other order than the planes' are put together in bands of about so many, and each band reads
+ * the whole matrix. */
+enum { PT_TRANSPOSED_BAND = 1 << 21 };
+
 struct pt_value_reader pt_value_reader(const struct pt_pack *pack, const struct pt_tensor *tensor,
                                        const struct pt_decoders *decoders);
 void pt_value_reader_free(struct pt_value_reader *reader);
 
-/* In canonical row-major order. The range is whole blocks of the type, as whole rows or multiples of 256 are.
- * Each call on a transposed tensor reads all of a matrix. */
+/* In row-major order, from a tensor that is decodable. The range is whole blocks of the type, as whole rows
+ * or multiples of 256 are. */
 bool pt_read_values(struct pt_value_reader *reader, uint64_t first, size_t count, float *values);
+
+/* The bytes of a tensor that has one plane, whether it is decodable or not. */
+bool pt_read_plane(struct pt_value_reader *reader, uint64_t offset, size_t size, uint8_t *bytes);
 
 /* Gives all the values, a batch at a time. False from `consume` stops it. */
 typedef bool pt_consume_fn(void *context, const float *values, size_t count);

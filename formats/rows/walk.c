@@ -1,36 +1,41 @@
 #include "formats/rows/walk.h"
 
-#include "base/threads.h"
+#include <stddef.h>
+#include <stdlib.h>
 
-struct pt_walk {
-    const struct pt_pack *pack;
-    const struct pt_run *run;
-    pt_visit_fn *visit;
-    void *context;
-    uint64_t total_bytes;
+/* What lies between a window's slabs is consumed in jobs of this size. */
+#define GAP_BYTES PT_MIB
+#define SAMPLE_BYTES (8 * PT_KIB)
 
-    pthread_mutex_t lock;
+/* Segments that are handed out in order. A file with a window has a lane of its own, so that several files
+ * can be consumed at once; all other segments share one. */
+struct lane {
+    struct pt_window *window; /* NULL for the shared one */
+    const struct pt_segment **next, **end;
     const struct pt_segment *segment; /* being handed out */
-    const struct pt_segment *next_segment;
-    size_t segments_left;
     struct pt_stepping stepping;
-    uint64_t next_step;
-    uint64_t done_bytes;
-    size_t next_errand;
-    unsigned errand_starters; /* threads that may still start with errands */
-    bool stopped;
+    uint64_t next_step, end_step;
+    uint64_t viewed; /* how much of the window's file */
+    unsigned workers;
 };
 
-bool pt_run_progress(const struct pt_run *run, uint64_t done, uint64_t total, struct pt_findings *findings)
-{
-    return !run->progress || run->progress(run->progress_context, done, total) ||
-           pt_fail(findings, PT_INTERRUPTED, NULL, NULL, "interrupted by a signal");
-}
+struct walker {
+    const struct pt_pack *pack;
+    struct pt_walk walk;
+    const struct pt_segment **order;
+    struct lane *lanes;
+    size_t lane_count;
+    size_t first_untouched, first_unfinished;
+};
 
-unsigned pt_walk_threads(unsigned most, uint64_t bytes)
-{
-    return (unsigned)PT_MIN(most, bytes / PT_SLAB_BYTES + 1);
-}
+struct worker {
+    struct lane *lane;
+    void (*background)(void *context); /* the job is this, or a slab, or else only a view */
+    bool has_slab;
+    struct pt_slab slab;
+    struct pt_view view;
+    max_align_t scratch[];
+};
 
 void pt_widen_slabs(const struct pt_segment *segment, struct pt_stepping *stepping)
 {
@@ -39,87 +44,186 @@ void pt_widen_slabs(const struct pt_segment *segment, struct pt_stepping *steppi
         stepping->per_slab = PT_MAX(stepping->per_slab, PT_MIB / step_bytes);
 }
 
-/* The caller holds the lock. False when nothing is left. */
-static bool take_slab(struct pt_walk *walk, struct pt_slab *slab)
+static void begin_segment(const struct walker *walker, struct lane *lane)
 {
-    while (walk->next_step >= walk->stepping.count) {
-        if (walk->segments_left == 0)
+    struct pt_stepping *stepping = &lane->stepping;
+    lane->segment = *lane->next++;
+    pt_plan_segment(walker->pack, lane->segment, stepping);
+    if (walker->walk.wide_slabs)
+        pt_widen_slabs(lane->segment, stepping);
+    lane->next_step = 0;
+    lane->end_step = stepping->count;
+    if (walker->walk.samples && stepping->count > 0) {
+        stepping->per_slab = PT_MAX(SAMPLE_BYTES / PT_MAX(pt_step_bytes(lane->segment, stepping), 1), 1);
+        lane->next_step = stepping->count / 2 / stepping->per_slab * stepping->per_slab;
+        lane->end_step = lane->next_step + 1;
+    }
+}
+
+static bool has_slabs_left(const struct walker *walker, struct lane *lane)
+{
+    while (lane->next_step >= lane->end_step && lane->next < lane->end)
+        begin_segment(walker, lane);
+    return lane->next_step < lane->end_step;
+}
+
+static bool has_jobs_left(const struct walker *walker, struct lane *lane)
+{
+    return has_slabs_left(walker, lane) || (lane->window && lane->viewed < lane->window->file->size);
+}
+
+/* The last worker to leave a finished lane gives its memory back. */
+static void leave_lane(struct worker *worker)
+{
+    if (worker->lane && --worker->lane->workers == 0 && worker->lane->window)
+        pt_window_close(worker->lane->window);
+    worker->lane = NULL;
+}
+
+/* A thread keeps to its lane, then starts another, and at last helps with those that are left. */
+static bool choose_lane(struct walker *walker, struct worker *worker)
+{
+    while (!worker->lane || !has_jobs_left(walker, worker->lane)) {
+        leave_lane(worker);
+        while (walker->first_unfinished < walker->first_untouched &&
+               !has_jobs_left(walker, &walker->lanes[walker->first_unfinished]))
+            walker->first_unfinished++;
+        size_t index = walker->first_untouched < walker->lane_count ? walker->first_untouched++
+                                                                    : walker->first_unfinished;
+        if (index == walker->lane_count)
             return false;
-        walk->segments_left--;
-        walk->segment = walk->next_segment++;
-        pt_plan_segment(walk->pack, walk->segment, &walk->stepping);
-        if (walk->run->wide_slabs)
-            pt_widen_slabs(walk->segment, &walk->stepping);
-        walk->next_step = 0;
+        worker->lane = &walker->lanes[index];
+        worker->lane->workers++;
     }
-    walk->stopped = !pt_run_progress(walk->run, walk->done_bytes, walk->total_bytes, walk->pack->findings) ||
-                    !pt_slab_aim(slab, walk->pack, walk->segment, &walk->stepping, walk->next_step);
-    walk->next_step += walk->stepping.per_slab;
-    return !walk->stopped;
+    return true;
 }
 
-bool pt_walk_advance(struct pt_walk *walk, uint64_t bytes)
+/* The bytes of the first part, which is the largest. A slab that crosses it by columns needs all of it, and
+ * if that is too much it reads for itself, as it does its other parts. */
+static struct pt_range range_to_view(const struct pt_slab *slab)
 {
-    pthread_mutex_lock(&walk->lock);
-    walk->done_bytes = PT_MIN(walk->total_bytes, walk->done_bytes + bytes);
-    walk->stopped = walk->stopped ||
-                    !pt_run_progress(walk->run, walk->done_bytes, walk->total_bytes, walk->pack->findings);
-    bool goes_on = !walk->stopped;
-    pthread_mutex_unlock(&walk->lock);
-    return goes_on;
+    struct pt_range range = slab->segment->parts[0];
+    const struct pt_part_steps *steps = &slab->stepping.parts[0];
+    if (steps->runs == 1)
+        range = (struct pt_range){range.file, range.offset + slab->first_step * steps->bytes,
+                                  slab->part_sizes[0]};
+    if (slab->segment->shard_count || range.size > PT_MAX_VIEW_BYTES)
+        range = (struct pt_range){range.file, slab->segment->parts[0].offset, 0};
+    return range;
 }
 
-/* The caller holds the lock. */
-static void run_errands(struct pt_walk *walk)
+static bool take_job(void *context, void *scratch, uint64_t *bytes)
 {
-    const struct pt_errands *errands = &walk->run->errands;
-    while (!walk->stopped && walk->next_errand < errands->count) {
-        size_t index = walk->next_errand++;
-        pthread_mutex_unlock(&walk->lock);
-        bool ok = errands->run(errands->context, index, walk);
-        pthread_mutex_lock(&walk->lock);
-        walk->stopped |= !ok;
+    struct walker *walker = context;
+    struct worker *worker = scratch;
+    *bytes = 0;
+    worker->background = walker->walk.background;
+    walker->walk.background = NULL;
+    if (worker->background)
+        return true;
+    if (!choose_lane(walker, worker))
+        return false;
+
+    struct lane *lane = worker->lane;
+    worker->has_slab = has_slabs_left(walker, lane);
+    if (worker->has_slab)
+        pt_slab_outline(&worker->slab, walker->pack, lane->segment, &lane->stepping, lane->next_step);
+    if (lane->window) {
+        uint64_t size = lane->window->file->size;
+        struct pt_range range =
+            worker->has_slab ? range_to_view(&worker->slab) : (struct pt_range){0, size, 0};
+        if (!worker->has_slab || range.offset > lane->viewed + GAP_BYTES) {
+            worker->has_slab = false;
+            range = (struct pt_range){0, lane->viewed, PT_MIN(size - lane->viewed, GAP_BYTES)};
+        }
+        pt_view_take(&worker->view, lane->window, range.offset, range.size);
+        *bytes = PT_MAX(lane->viewed, range.offset + range.size) - lane->viewed;
+        lane->viewed += *bytes;
     }
+    if (worker->has_slab) {
+        lane->next_step += lane->stepping.per_slab;
+        *bytes += worker->slab.steps * pt_step_bytes(lane->segment, &lane->stepping);
+    }
+    return true;
 }
 
-static void *work(void *context)
+static bool run_job(void *context, void *scratch)
 {
-    struct pt_walk *walk = context;
-    struct pt_slab slab = {0};
-    pthread_mutex_lock(&walk->lock);
-    if (walk->errand_starters > 0) {
-        walk->errand_starters--;
-        run_errands(walk);
+    const struct walker *walker = context;
+    struct worker *worker = scratch;
+    if (worker->background) {
+        worker->background(walker->walk.background_context);
+        return true;
     }
-    while (!walk->stopped && take_slab(walk, &slab)) {
-        pthread_mutex_unlock(&walk->lock);
-        bool ok = walk->visit(walk->context, &slab);
-        pthread_mutex_lock(&walk->lock);
-        walk->done_bytes = PT_MIN(
-            walk->total_bytes, walk->done_bytes + slab.steps * pt_step_bytes(slab.segment, &slab.stepping));
-        walk->stopped |= !ok;
-    }
-    run_errands(walk);
-    pthread_mutex_unlock(&walk->lock);
-    pt_slab_free(&slab);
-    return NULL;
+    worker->slab.view = &worker->view;
+    worker->slab.scratch = worker->scratch;
+    bool ok = pt_view_load(&worker->view) &&
+              (!worker->has_slab || (pt_slab_give_memory(&worker->slab, walker->pack->findings) &&
+                                     walker->walk.visit(walker->walk.context, &worker->slab)));
+    return pt_view_release(&worker->view) && ok;
 }
 
-bool pt_walk(const struct pt_pack *pack, const struct pt_segment *segments, size_t count,
-             const struct pt_run *run, pt_visit_fn *visit, void *context)
+static void free_worker(void *scratch)
 {
-    struct pt_walk walk = {.pack = pack,
-                           .run = run,
-                           .visit = visit,
-                           .context = context,
-                           .total_bytes = run->errands.bytes,
-                           .lock = PTHREAD_MUTEX_INITIALIZER,
-                           .next_segment = segments,
-                           .segments_left = count};
-    for (size_t i = 0; i < count; i++)
-        walk.total_bytes += pt_segment_bytes(&segments[i]);
-    unsigned threads = pt_walk_threads(run->threads, walk.total_bytes);
-    walk.errand_starters = threads / 2;
-    pt_run_on_threads(threads, work, &walk);
-    return !walk.stopped;
+    pt_slab_free(&((struct worker *)scratch)->slab);
+}
+
+static int by_place(const void *left, const void *right)
+{
+    const struct pt_range *a = (*(const struct pt_segment *const *)left)->parts;
+    const struct pt_range *b = (*(const struct pt_segment *const *)right)->parts;
+    return a->file != b->file ? (a->file > b->file) - (a->file < b->file)
+                              : (a->offset > b->offset) - (a->offset < b->offset);
+}
+
+static struct pt_window *window_of(const struct walker *walker, size_t file)
+{
+    return walker->walk.windows && walker->walk.windows[file].consume ? &walker->walk.windows[file] : NULL;
+}
+
+/* Returns the bytes of all the jobs. */
+static uint64_t lay_lanes(struct walker *walker)
+{
+    const struct pt_segment *segments = walker->walk.segments;
+    const struct pt_segment **next = walker->order;
+    const struct pt_segment **end = walker->order + walker->walk.count;
+    const struct pt_segment **windowed = end;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < walker->walk.count; i++) {
+        *(window_of(walker, segments[i].parts[0].file) ? --windowed : next++) = &segments[i];
+        bytes += pt_segment_bytes(&segments[i]);
+    }
+    walker->lanes[walker->lane_count++] = (struct lane){.next = walker->order, .end = windowed};
+    pt_sort((void *)windowed, (size_t)(end - windowed), sizeof *windowed, by_place);
+    for (size_t file = 0; file < walker->pack->map.files.count; file++) {
+        struct pt_window *window = window_of(walker, file);
+        if (!window)
+            continue;
+        for (next = windowed; windowed < end && (*windowed)->parts[0].file == file;)
+            windowed++;
+        pt_window_open(window);
+        walker->lanes[walker->lane_count++] = (struct lane){window, next, windowed, .segment = NULL};
+        bytes += window->file->size;
+    }
+    return bytes;
+}
+
+bool pt_walk(const struct pt_pack *pack, const struct pt_run *run, struct pt_walk walk)
+{
+    struct walker walker = {
+        pack, walk, (const struct pt_segment **)pt_alloc(pack->findings, walk.count, sizeof *walker.order),
+        .lanes = NULL};
+    if (walker.order)
+        walker.lanes =
+            pt_alloc(pack->findings, 1 + (walk.windows ? pack->map.files.count : 0), sizeof *walker.lanes);
+    bool ok =
+        walker.lanes && pt_run_jobs(run,
+                                    (struct pt_jobs){&walker, sizeof(struct worker) + walk.scratch_bytes,
+                                                     lay_lanes(&walker), take_job, run_job, free_worker},
+                                    pack->findings);
+    for (size_t i = 1; i < walker.lane_count; i++)
+        pt_window_close(walker.lanes[i].window);
+    free(walker.lanes);
+    free((void *)walker.order);
+    return ok;
 }

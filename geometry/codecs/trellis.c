@@ -34,14 +34,6 @@ uint64_t pt_tensor_own_elements(const struct pt_tensor *tensor)
                      within(trellis->first_column, trellis->columns, tensor->shape.dims[1]);
 }
 
-uint64_t pt_trellis_block_elements(const struct pt_tensor *tensor, uint64_t block)
-{
-    const struct pt_trellis *trellis = &tensor->trellis;
-    uint64_t across = trellis->columns / SIDE;
-    return within(trellis->first_row + block / across * SIDE, SIDE, tensor->shape.dims[0]) *
-           within(trellis->first_column + block % across * SIDE, SIDE, tensor->shape.dims[1]);
-}
-
 /* A row of each plane is a band of 128 outputs; the trellis has its tiles by input, then by output. */
 static struct pt_planes planes(const struct pt_tensor *tensor)
 {

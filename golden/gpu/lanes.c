@@ -85,7 +85,7 @@ bool pt_gpu_reserve(struct pt_gpu *gpu, struct pt_gpu_needs needs)
     if (!pt_gpu_enter(gpu))
         return false;
     if (needs.lanes <= have->lanes && needs.source_bytes <= have->source_bytes &&
-        needs.values <= have->values && (have->trellis || !needs.trellis))
+        needs.values <= have->values && (have->has_tiles || !needs.has_tiles))
         return true;
 
     pt_gpu_free_lanes(gpu);
@@ -93,10 +93,10 @@ bool pt_gpu_reserve(struct pt_gpu *gpu, struct pt_gpu_needs needs)
                        needs.source_bytes + (size_t)PT_GPU_MAX_SPANS * PT_GPU_ALIGNMENT;
     uint64_t pinned = gpu->batch_bytes + WINDOW_BYTES;
     uint64_t fitting =
-        PT_MIN(MOST_PINNED_BYTES / pinned, MOST_DEVICE_BYTES / (pinned + (needs.trellis ? WORK_BYTES : 0)));
+        PT_MIN(MOST_PINNED_BYTES / pinned, MOST_DEVICE_BYTES / (pinned + (needs.has_tiles ? WORK_BYTES : 0)));
     uint64_t wanted = PT_MIN(fitting, PT_MIN(needs.lanes, (unsigned)PT_GPU_MAX_LANES));
     do {
-        struct attempt attempt = add_lane(gpu, needs.trellis);
+        struct attempt attempt = add_lane(gpu, needs.has_tiles);
         if (attempt.result == PT_CUDA_ERROR_OUT_OF_MEMORY && gpu->lane_count > 0)
             break;
         if (!pt_gpu_succeeded(gpu, attempt.call, attempt.result))

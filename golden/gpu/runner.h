@@ -62,7 +62,7 @@ struct pt_gpu_identity {
 struct pt_gpu_needs {
     unsigned lanes;
     uint64_t source_bytes, values;
-    bool trellis;
+    bool has_tiles; /* which are decoded in stages, in memory of their own */
 };
 
 struct pt_gpu;

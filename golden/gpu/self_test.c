@@ -24,7 +24,7 @@ static bool begin_trial(struct pt_gpu *gpu, const struct pt_gpu_batch *batch, st
     *trial = (struct trial){.values = malloc(task->count * sizeof *trial->values)};
     if (!trial->values || !batch->spans[0].bytes)
         return pt_gpu_fail(gpu, PT_GPU_UNUSABLE, "there is no memory to test it");
-    if (!pt_gpu_reserve(gpu, (struct pt_gpu_needs){1, batch->spans[0].size, task->count, .trellis = true}))
+    if (!pt_gpu_reserve(gpu, (struct pt_gpu_needs){1, batch->spans[0].size, task->count, .has_tiles = true}))
         return false;
     trial->lane = pt_gpu_take_lane(gpu);
     return pt_gpu_submit(trial->lane, batch) && pt_gpu_wait(trial->lane);
@@ -103,7 +103,7 @@ bool pt_gpu_self_test(struct pt_gpu *gpu)
     struct pt_probe_input input;
     if (!pt_probe_input_init(&input, PT_PROBE_LEAST_ROWS))
         return pt_gpu_fail(gpu, PT_GPU_UNUSABLE, "there is no memory to test it");
-    bool ok = pt_gpu_reserve(gpu, (struct pt_gpu_needs){1, input.size, 1 << 16, .trellis = true});
+    bool ok = pt_gpu_reserve(gpu, (struct pt_gpu_needs){1, input.size, 1 << 16, .has_tiles = true});
     for (size_t i = 0; ok && i < PT_KNOWN_ANSWER_COUNT; i++) {
         if (pt_known_answers[i].type == PT_F16 || pt_known_answers[i].type == PT_F8_E8M0)
             ok = pt_gpu_check_known_answer(gpu, &pt_known_answers[i]);

@@ -28,6 +28,7 @@ struct pt_pair {
     /* NaN where nothing was measured. The first is infinite where no tolerance could cover the difference. */
     double relative_rms, largest_error, cosine;
     struct pt_sums sums;
+    uint64_t summed; /* positions */
 };
 
 struct pt_setting_difference {

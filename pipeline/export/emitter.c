@@ -2,7 +2,7 @@
 
 #include <math.h>
 
-#include "formats/model/survey.h"
+#include "formats/rows/carry.h"
 
 /* Small enough for the values to stay in the first cache between decoding and encoding. */
 enum { CHUNK = 2048 };
@@ -84,34 +84,30 @@ static float carry_chunk(const struct job *job, uint64_t from, size_t count, uin
     return largest_difference(before, after, count);
 }
 
-static float decode_chunk(const struct job *job, uint64_t from, size_t count, float *values)
+/* Encodes values into `room`, or if that is NULL hands them to their band. */
+static bool encode_chunk(const struct job *job, uint64_t from, size_t count, uint64_t to, uint8_t *room,
+                         float *error)
 {
+    const struct pt_emitter *emitter = job->emitter;
     const struct pt_piece *piece = job->span.piece;
-    pt_piece_decode(piece, job->emitter->plan->run->decoders, from - piece->first, count, values);
-    float error = pt_narrowing_error(piece, from - piece->first, count, values);
-    int shift = pt_placement_shift(job->placement);
-    for (size_t i = 0; shift && i < count; i++) {
-        float shifted = values[i] + (float)shift;
-        error = shift > 0 ? fmaxf(error, (float)fabs((double)shifted - 1 - values[i])) : error;
-        values[i] = shifted;
-    }
-    return error;
-}
-
-static float encode_chunk(const struct job *job, uint64_t from, size_t count, uint8_t *room)
-{
     float decoded[CHUNK];
-    float error = job->span.piece ? decode_chunk(job, from, count, decoded) : 0;
-    const float *values = job->span.piece ? decoded : job->span.values + (from - job->span.first);
-    pt_encode_fn *encode = job->emitter->plan->encoders.encode[job->target->type];
-    return error + encode(values, room, count / job->type->block_elements);
+    float narrowed = piece ? pt_piece_values(piece, emitter->plan->run->decoders, from - piece->first, count,
+                                             job->placement->plus_one, decoded)
+                           : 0;
+    const float *values = piece ? decoded : job->span.values + (from - job->span.first);
+    if (room)
+        *error = emitter->plan->encoders.encode[job->target->type](values, room,
+                                                                   count / job->type->block_elements);
+    bool ok = room || pt_add_to_bands(emitter->bands, job->target, to, count, values, error);
+    *error += narrowed;
+    return ok;
 }
 
 static bool is_copy(const struct job *job)
 {
     const struct pt_tensor *source = job->placement->source;
-    return job->span.piece && (source->codec == PT_CODEC_PLAIN || source->codec == PT_CODEC_GGML) &&
-           source->type == job->target->type && pt_placement_shift(job->placement) == 0;
+    return job->span.piece && pt_is_stored_as_type(source) && source->type == job->target->type &&
+           !pt_placement_shifts(job->placement) && !job->target->band_rows;
 }
 
 /* The source's elements [from, end), which go to the target from `to` on, as far as the span has them. */
@@ -129,17 +125,18 @@ static bool emit_run(struct job *job, uint64_t from, uint64_t end, uint64_t to)
         return copy_run(job, from, end - from, to);
     for (; from < end; from += CHUNK, to += CHUNK) {
         size_t count = PT_MIN(end - from, (uint64_t)CHUNK);
-        uint8_t *room = reserve(job, to, count);
-        if (!room)
+        uint8_t *room = job->target->band_rows ? NULL : reserve(job, to, count);
+        float error = 0;
+        if (room && job->target->carried)
+            error = carry_chunk(job, from, count, room);
+        else if ((!room && !job->target->band_rows) || !encode_chunk(job, from, count, to, room, &error))
             return false;
-        float error = (job->target->carried ? carry_chunk : encode_chunk)(job, from, count, room);
         job->error = error > job->error ? error : job->error;
     }
     return true;
 }
 
-/* GGUF's row 2t is row t of its head, and 2t + 1 is row t + half. The output's order lets the writes gather.
- */
+/* In the output's order, which lets the writes gather. */
 static bool emit_interleaved(struct job *job)
 {
     const struct pt_placement *placement = job->placement;
@@ -149,8 +146,7 @@ static bool emit_interleaved(struct job *job)
     uint64_t end = PT_MIN(job->span.end - placement->first, placement->count);
     for (uint64_t start = first - first % head; start < end; start += head) {
         for (uint64_t row = 0; row < placement->head_rows; row++) {
-            uint64_t from =
-                placement->first + start + (row / 2 + row % 2 * (placement->head_rows / 2)) * columns;
+            uint64_t from = placement->first + start + pt_rope_row(row, placement->head_rows) * columns;
             if (!emit_run(job, from, from + columns, placement->target_first + start + row * columns))
                 return false;
         }

@@ -2,7 +2,7 @@
 #ifndef PT_PIPELINE_EXPORT_EMITTER_H
 #define PT_PIPELINE_EXPORT_EMITTER_H
 
-#include "formats/model/plan.h"
+#include "pipeline/export/bands.h"
 
 enum { PT_EMITTER_BYTES = 512 * 1024 };
 
@@ -10,6 +10,7 @@ enum { PT_EMITTER_BYTES = 512 * 1024 };
 struct pt_emitter {
     const struct pt_plan *plan;
     const struct pt_sink *sinks; /* one for each of the plan's files */
+    struct pt_bands *bands;
     const struct pt_sink *sink;
     uint64_t offset;
     size_t size;

@@ -6,6 +6,7 @@
 #include "base/output_steps.h"
 #include "formats/files/superseded.h"
 #include "pipeline/export/pass.h"
+#include "pipeline/open/companion_checks.h"
 #include "pipeline/prove/pack_proof.h"
 
 static bool is_one_file(const struct pt_plan *plan)
@@ -63,10 +64,15 @@ static bool check_destination(struct pt_plan *plan)
             pt_output_check_space(landing.destination.path, pt_plan_bytes(plan), &plan->arena));
 }
 
-bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
-                    struct pt_export_options options)
+static bool make_plan(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
+                      struct pt_export_options options, bool may_guess)
 {
-    *plan = (struct pt_plan){.pack = pack, .run = run, .options = options, .arena.findings = pack->findings};
+    *plan = (struct pt_plan){.pack = pack,
+                             .run = run,
+                             .options = options,
+                             .arena.findings = pack->findings,
+                             .may_guess = may_guess,
+                             .last_earlier_finding = pack->findings->last};
     pt_encoders_init(&plan->encoders, options.cpu);
     if (!pack->source_reader->read)
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Use the release that imported it.", NULL,
@@ -83,6 +89,13 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     if (plan->complete)
         note_large_files(plan);
     return plan->complete && (!options.path || check_destination(plan));
+}
+
+bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
+                    struct pt_export_options options)
+{
+    pt_pack_hold_sides(pack);
+    return make_plan(plan, pack, run, options, options.path && !options.dry_run);
 }
 
 static bool fill_files(struct pt_plan *plan, const struct pt_sink *sinks, struct pt_proof *proof)
@@ -120,9 +133,24 @@ static bool write_folder(struct pt_plan *plan, struct landing landing, struct pt
     return ok;
 }
 
-bool pt_write_export(struct pt_plan *plan, struct pt_proof *proof)
+static bool write_as_planned(struct pt_plan *plan, struct pt_proof *proof)
 {
     struct landing landing;
     return find_landing(plan, &landing) &&
            (is_one_file(plan) ? write_file : write_folder)(plan, landing, proof);
+}
+
+bool pt_write_export(struct pt_plan *plan, struct pt_proof *proof)
+{
+    bool ok = write_as_planned(plan, proof);
+    if (ok || !plan->guessed_wrong || !pt_findings_ok(plan->pack->findings))
+        return ok;
+    struct pt_plan guess = *plan;
+    pt_forget_findings_after(plan->pack->findings, plan->last_earlier_finding);
+    pt_proof_free(proof);
+    *proof = (struct pt_proof){0};
+    pt_plan_free(plan);
+    ok = make_plan(plan, guess.pack, guess.run, guess.options, false);
+    plan->was_revised = true;
+    return ok && write_as_planned(plan, proof);
 }

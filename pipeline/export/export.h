@@ -9,7 +9,8 @@
 bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
                     struct pt_export_options options);
 /* Runs every proof and writes the output, whole or not at all. With no `proof` it is a dry run, which only
- * finds out whether the output could be created. */
+ * finds out whether the output could be created. If a guessed type proves wrong, it plans again and starts
+ * over, so the options must still be valid. */
 bool pt_write_export(struct pt_plan *plan, struct pt_proof *proof);
 
 #endif

@@ -1,4 +1,5 @@
-/* Whether the files beside the weights arrived whole. */
+#include "pipeline/open/companion_checks.h"
+
 #include "base/protobuf.h"
 #include "base/text_file.h"
 #include "formats/files/format.h"
@@ -163,26 +164,20 @@ void pt_check_companions(const struct pt_pack *pack, enum pt_companion_check che
     pt_arena_free(&arena);
 }
 
-static void *parse_all(void *view)
-{
-    pt_check_companions(view, PT_CHECK_ALL);
-    return NULL;
-}
-
-void pt_begin_companion_parse(struct pt_companion_parse *parse, const struct pt_pack *pack, unsigned threads)
+void pt_begin_companion_parse(struct pt_companion_parse *parse, const struct pt_pack *pack)
 {
     pt_findings_init(&parse->findings, NULL);
     parse->view = *pack;
     parse->view.findings = &parse->findings;
-    parse->has_thread = threads > 1 && pthread_create(&parse->thread, NULL, parse_all, &parse->view) == 0;
-    if (!parse->has_thread)
-        parse_all(&parse->view);
+}
+
+void pt_run_companion_parse(void *parse)
+{
+    pt_check_companions(&((struct pt_companion_parse *)parse)->view, PT_CHECK_ALL);
 }
 
 void pt_end_companion_parse(struct pt_companion_parse *parse, const struct pt_pack *pack)
 {
-    if (parse->has_thread)
-        pthread_join(parse->thread, NULL);
     for (const struct pt_finding *finding = parse->findings.first; finding; finding = finding->next) {
         bool is_of_machine = pt_code_info(finding->code)->status == PT_STATUS_ERROR;
         if (is_of_machine || !finding->file || !was_reported(pack->findings, finding->file))

@@ -6,6 +6,7 @@
 #include "formats/files/part_name.h"
 #include "formats/files/paths.h"
 #include "pipeline/open/choice.h"
+#include "pipeline/open/companion_checks.h"
 #include "pipeline/open/hub_cache.h"
 #include "pipeline/open/layer_count.h"
 #include "pipeline/open/origin.h"

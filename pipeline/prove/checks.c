@@ -2,23 +2,16 @@
 
 #include <math.h>
 
-#include "base/correlation.h"
-
 /* The sample is whole chunks: the first, the last, and one seeded chunk of each stratum. It depends on the
  * tensor's size alone. */
 enum {
     CHUNK = PT_MAX_BLOCK_ELEMENTS,
     LEAST_STRATA = 16,
-    LONGEST_STRATUM = 4096,   /* chunks */
-    LEAST_TRELLIS_STRATA = 2, /* its chunks are its blocks, which are 64 times as large */
+    LONGEST_STRATUM = 4096, /* chunks */
+    LEAST_TILED_STRATA = 2, /* a tiled tensor's chunks are its tiles, which are 64 times as large */
     BATCH = 8 * CHUNK,
-    BUFFER = PT_TRELLIS_BLOCK,
+    BUFFER = PT_TILE_VALUES,
 };
-
-static size_t grain_of(const struct pt_tensor *tensor, size_t usual)
-{
-    return tensor->codec == PT_CODEC_TRELLIS ? PT_TRELLIS_BLOCK : usual;
-}
 
 static void keep_first(struct pt_difference *kept, struct pt_difference other)
 {
@@ -36,8 +29,8 @@ void pt_observations_merge(struct pt_observations *into, const struct pt_observa
     into->ordinary |= from->ordinary;
     into->steps += from->steps;
     into->padding_bytes += from->padding_bytes;
-    into->code_distance += from->code_distance;
-    into->zero_correlation += from->zero_correlation;
+    into->codes.distance += from->codes.distance;
+    into->codes.zero_correlation += from->codes.zero_correlation;
     keep_first(&into->value, from->value);
     keep_first(&into->device, from->device);
     keep_first(&into->unsteady, from->unsteady);
@@ -77,20 +70,14 @@ void pt_check_round_trip(const struct pt_slab *slab, struct pt_observations *see
 void pt_check_states(const struct pt_slab *slab, const struct pt_decoders *decoders,
                      struct pt_observations *seen)
 {
-    if (slab->segment->layout != PT_LAYOUT_EXL3)
+    const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
+    uint64_t at =
+        layout->find_unstable && !seen->bytes_differ ? layout->find_unstable(slab, decoders) : UINT64_MAX;
+    if (at >= slab->part_sizes[0])
         return;
-    unsigned rate = slab->pieces[0].tensor->trellis.rate;
-    for (uint64_t at = 0; at < slab->part_sizes[0] && !seen->bytes_differ; at += 2 * (uint64_t)rate) {
-        uint16_t states[256];
-        uint8_t tile[256];
-        decoders->trellis_states(slab->parts[0] + at, rate, states);
-        if (decoders->trellis_pack(states, rate, tile) &&
-            memcmp(tile, slab->parts[0] + at, 2 * (size_t)rate) == 0)
-            continue;
-        seen->bytes_differ = true;
-        seen->differing_file = slab->segment->parts[0].file;
-        seen->differing_offset = pt_slab_file_offset(slab, 0, at);
-    }
+    seen->bytes_differ = true;
+    seen->differing_file = slab->segment->parts[0].file;
+    seen->differing_offset = pt_slab_file_offset(slab, 0, at);
 }
 
 static bool same_bits(float a, float b)
@@ -110,16 +97,6 @@ struct pt_difference pt_find_difference(const float *values, const float *expect
     return (struct pt_difference){0};
 }
 
-uint64_t pt_count_weights(const struct pt_tensor *tensor, uint64_t first, uint64_t count)
-{
-    if (tensor->codec != PT_CODEC_TRELLIS)
-        return count;
-    uint64_t weights = 0;
-    for (uint64_t at = first; at < first + count; at += PT_TRELLIS_BLOCK)
-        weights += pt_trellis_block_elements(tensor, at / PT_TRELLIS_BLOCK);
-    return weights;
-}
-
 /* Compares the tensor's elements [first, end), as far as the piece has them. */
 static void compare(const struct pt_piece *piece, const struct pt_reference_job *job,
                     const struct pt_decoders *decoders, uint64_t first, uint64_t end,
@@ -127,7 +104,7 @@ static void compare(const struct pt_piece *piece, const struct pt_reference_job 
 {
     float fast[BUFFER];
     float reference[BUFFER];
-    size_t batch = grain_of(piece->tensor, BATCH);
+    size_t batch = pt_decode_grain(piece->tensor, BATCH);
     end = PT_MIN(end, piece->first + piece->count);
     for (uint64_t at = PT_MAX(first, piece->first); at < end; at += batch) {
         size_t count = PT_MIN(end - at, batch);
@@ -153,8 +130,8 @@ void pt_check_values(const struct pt_slab *slab, unsigned piece_index, const str
     struct pt_reference_job job;
     pt_layout_ops(slab->segment->layout)->describe(slab, piece_index, &job);
     uint64_t end = piece->first + piece->count;
-    uint64_t size = grain_of(piece->tensor, CHUNK);
-    uint64_t least_strata = size == CHUNK ? LEAST_STRATA : LEAST_TRELLIS_STRATA;
+    uint64_t size = pt_decode_grain(piece->tensor, CHUNK);
+    uint64_t least_strata = size == CHUNK ? LEAST_STRATA : LEAST_TILED_STRATA;
     uint64_t chunks = pt_divide_up(pt_tensor_extent(piece->tensor), size);
     if (run->compare_all || chunks <= least_strata) {
         compare(piece, &job, run->decoders, piece->first, end, seen);
@@ -174,11 +151,11 @@ void pt_check_values(const struct pt_slab *slab, unsigned piece_index, const str
 void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *decoders,
                      struct pt_observations *seen)
 {
-    bool suspect = pt_piece_may_be_nonfinite(piece, decoders);
+    bool suspect = pt_value_codec(piece->tensor)->may_be_nonfinite(piece, decoders);
     float values[BUFFER];
     /* Ordinary weights end this after the first chunk. */
     for (uint64_t at = 0, count = 0; at < piece->count && (suspect || !seen->nonzero); at += count) {
-        count = PT_MIN(piece->count - at, grain_of(piece->tensor, at ? BATCH : CHUNK));
+        count = PT_MIN(piece->count - at, pt_decode_grain(piece->tensor, at ? BATCH : CHUNK));
         pt_piece_decode(piece, decoders, at, count, values);
         unsigned nonfinite = 0;
         unsigned nonzero = 0;
@@ -200,41 +177,10 @@ void pt_check_codes(const struct pt_pack *pack, const struct pt_slab *slab, unsi
                     struct pt_observations *seen)
 {
     const struct pt_piece *piece = &slab->pieces[piece_index];
-    enum { MOST_ROWS = 64, MOST_COLUMNS = 1024, LEAST_GROUPS = 64 };
-    if (!pt_is_plain_4_bit(piece->tensor) || piece->tensor->affine.group % 2 != 0 || piece->first != 0)
-        return;
-    struct pt_planes planes = pt_tensor_planes(piece->tensor);
-    size_t columns = pt_tensor_row_length(piece->tensor);
-    size_t group = piece->tensor->affine.group;
-    size_t groups = PT_MIN(columns, PT_MAX((size_t)MOST_COLUMNS, group)) / group;
+    const struct pt_value_codec *codec = pt_value_codec(piece->tensor);
     /* No more rows than a slab that was not widened has, so that the finding does not depend on a GPU. */
     struct pt_stepping usual;
-    pt_plan_segment(pack, slab->segment, &usual);
-    uint64_t rows = PT_MIN(piece->count, usual.per_slab * usual.elements[piece_index]) / columns;
-    struct pt_correlation zeros_and_means = {0};
-    uint64_t distance = 0;
-    for (size_t row = 0; row < PT_MIN(rows, (uint64_t)MOST_ROWS); row++) {
-        const uint8_t *codes =
-            piece->planes[PT_PLANE_CODES].bytes + row * planes.items[PT_PLANE_CODES].block_bytes;
-        const uint8_t *zeros =
-            piece->planes[PT_PLANE_ZEROS].bytes + row * planes.items[PT_PLANE_ZEROS].block_bytes;
-        for (size_t index = 0; index < groups; index++, codes += group / 2) {
-            unsigned sum = 0;
-            unsigned apart = 0;
-            for (size_t i = 0; i < group / 2; i++) {
-                sum += (codes[i] & 15U) + (codes[i] >> 4);
-                apart +=
-                    (unsigned)(abs((codes[i] & 15) - zeros[index]) + abs((codes[i] >> 4) - zeros[index]));
-            }
-            distance += apart;
-            pt_correlation_add(&zeros_and_means, zeros[index], (double)sum / (double)group);
-        }
-    }
-    if (zeros_and_means.count < LEAST_GROUPS)
-        return;
-    seen->code_distance = (float)((double)distance / (zeros_and_means.count * (double)group));
-    /* Zero points that hardly vary, as symmetric ones do not, have nothing to follow the codes with. */
-    double r = pt_correlation_r(&zeros_and_means);
-    if (pt_correlation_x_variance(&zeros_and_means) > 0.25 && isfinite(r))
-        seen->zero_correlation = (float)r;
+    if (piece->first == 0 && codec->measure_codes && pt_plan_segment(pack, slab->segment, &usual))
+        seen->codes =
+            codec->measure_codes(piece, PT_MIN(piece->count, usual.per_slab * usual.elements[piece_index]));
 }

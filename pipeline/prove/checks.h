@@ -14,9 +14,6 @@ struct pt_difference {
 /* Among a tensor's `count` elements from `first`, by their bits. Any NaN equals any NaN. */
 struct pt_difference pt_find_difference(const float *values, const float *expected, uint64_t first,
                                         size_t count);
-/* The weights among those elements: a trellis's padding is none. */
-uint64_t pt_count_weights(const struct pt_tensor *tensor, uint64_t first, uint64_t count);
-
 /* What was seen of one tensor. Threads finish in any order, so only the first fault by position is kept,
  * and findings are made after the pass: the report does not depend on the thread count. */
 struct pt_observations {
@@ -30,15 +27,15 @@ struct pt_observations {
     uint32_t differing_file;
     uint64_t differing_offset;
     uint64_t steps; /* of its segment that survived the round trip; kept with the first tensor, as is: */
-    uint64_t padding_bytes;                /* that are not what the format fills them with */
-    float code_distance, zero_correlation; /* of an affine tensor's first rows; 0 if not known */
+    uint64_t padding_bytes; /* that are not what the format fills them with */
+    struct pt_code_statistics codes;
 };
 
 void pt_observations_merge(struct pt_observations *into, const struct pt_observations *from);
 
 /* Bytes: the planes re-encode to the source, but for padding. Leaves that encoding in `repacked`. */
 void pt_check_round_trip(const struct pt_slab *slab, struct pt_observations *seen);
-/* Bytes, for an EXL3 source: each tile goes to its states and back. */
+/* Bytes, where codes stand for other codes: those go there and back too. */
 void pt_check_states(const struct pt_slab *slab, const struct pt_decoders *decoders,
                      struct pt_observations *seen);
 /* Values: the fast decode of the planes equals the reference decode of the source, bit for bit. */
@@ -48,7 +45,7 @@ void pt_check_values(const struct pt_slab *slab, unsigned piece, const struct pt
 void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *decoders,
                      struct pt_observations *seen);
 
-/* Sanity of affine codes, which a round trip cannot see: how far they lie from their zero points, and how
+/* Sanity of integer codes, which a round trip cannot see: how far they lie from their zero points, and how
  * the zero points follow them. */
 void pt_check_codes(const struct pt_pack *pack, const struct pt_slab *slab, unsigned piece_index,
                     struct pt_observations *seen);

@@ -30,10 +30,10 @@ struct pt_gpu_needs pt_gpu_needs_of(const struct pt_pack *pack, unsigned threads
             values += decodable_values(&slab.pieces[i]);
         needs.source_bytes = PT_MAX(needs.source_bytes, source_bytes);
         needs.values = PT_MAX(needs.values, values);
-        needs.trellis |= slab.pieces[0].tensor->codec == PT_CODEC_TRELLIS;
+        needs.has_tiles |= pt_is_tiled(slab.pieces[0].tensor);
         bytes += pt_segment_bytes(segment);
     }
-    needs.lanes = pt_walk_threads(threads, bytes);
+    needs.lanes = pt_threads_for(threads, bytes);
     return needs;
 }
 
@@ -55,19 +55,14 @@ static void describe_slab(const struct pt_slab *slab, struct pt_gpu_batch *batch
     }
 }
 
-/* The elements that are decoded at a time. */
-static size_t grain_of(const struct pt_piece *piece)
-{
-    return piece->tensor->codec == PT_CODEC_TRELLIS ? PT_TRELLIS_BLOCK : PT_GPU_CHUNK;
-}
-
 /* Returns the end of the digests. */
 static uint64_t *digest_piece(const struct pt_piece *piece, const struct pt_decoders *decoders,
                               const struct pt_value_digester *digester, uint64_t *digests)
 {
-    _Alignas(64) float values[PT_TRELLIS_BLOCK];
-    for (uint64_t at = 0, end = decodable_values(piece); at < end; at += grain_of(piece)) {
-        size_t count = PT_MIN(end - at, grain_of(piece));
+    _Alignas(64) float values[PT_TILE_VALUES];
+    for (uint64_t at = 0, end = decodable_values(piece); at < end;
+         at += pt_decode_grain(piece->tensor, PT_GPU_CHUNK)) {
+        size_t count = PT_MIN(end - at, pt_decode_grain(piece->tensor, PT_GPU_CHUNK));
         pt_piece_decode(piece, decoders, at, count, values);
         for (size_t i = 0; i < count; i += PT_GPU_CHUNK)
             *digests++ = pt_digest_values(digester, values + i, PT_MIN(count - i, (size_t)PT_GPU_CHUNK));
@@ -81,10 +76,10 @@ static bool find_difference(struct pt_gpu_lane *lane, const struct pt_gpu_batch 
                             const struct pt_piece *piece, const struct pt_decoders *decoders,
                             uint64_t element, struct pt_observations *seen)
 {
-    float on_gpu[PT_TRELLIS_BLOCK];
-    float on_cpu[PT_TRELLIS_BLOCK];
-    uint64_t at = element - element % grain_of(piece);
-    size_t count = PT_MIN(piece->count - at, grain_of(piece));
+    float on_gpu[PT_TILE_VALUES];
+    float on_cpu[PT_TILE_VALUES];
+    uint64_t at = element - element % pt_decode_grain(piece->tensor, PT_GPU_CHUNK);
+    size_t count = PT_MIN(piece->count - at, pt_decode_grain(piece->tensor, PT_GPU_CHUNK));
     if (!pt_gpu_values(lane, task, at, count, on_gpu))
         return false;
     pt_reference_decode(&batch->tasks[task].job, at, count, on_cpu);

@@ -1,30 +1,48 @@
 #include "pipeline/prove/origin_check.h"
 
+#include <zlib.h>
+
 #include "formats/files/companions.h"
 #include "formats/formats.h"
 #include "pipeline/open/git_clone.h"
-
-enum { BUFFER_BYTES = 65536 };
 
 #define FORCE_DOWNLOAD \
     "Run `hf download` with --force-download: a deleted link would only be made again, to the same blob. " \
     "If you changed it on purpose, add --no-origin."
 
-/* `sha` is finished in any case. */
-static bool hash_file(const struct pt_file *file, struct pt_sha sha, struct pt_sha_text *digest,
-                      struct pt_walk *walk, struct pt_findings *findings)
+/* The digests of one file, as its window feeds them. */
+struct hashes {
+    bool is_recorded, has_crc;
+    struct pt_sha sha;
+    uLong crc;
+};
+
+static void add_to_hashes(void *context, const uint8_t *bytes, size_t size)
 {
-    /* Aligned, since the kernel's copy from a page to a place 16 bytes into one is several times slower on
-     * some processors. */
-    _Alignas(64) uint8_t buffer[BUFFER_BYTES];
+    struct hashes *hashes = context;
+    if (hashes->is_recorded)
+        pt_sha_add(&hashes->sha, bytes, size);
+    if (hashes->has_crc)
+        hashes->crc = crc32_z(hashes->crc, bytes, size);
+}
+
+/* Git's index does not say whether it has the id of a pointer or of the content, so a file that is not in LFS
+ * is read again. */
+static bool find_blob_id(const struct pt_pack *pack, const struct pt_run *run, size_t index,
+                         struct pt_sha_text *id)
+{
+    const struct pt_file *file = &pack->map.files.items[index];
+    struct pt_sha sha = pt_blob_id_begin(file->size);
+    uint8_t buffer[64 << 10];
     bool ok = true;
     for (uint64_t at = 0; ok && at < file->size; at += sizeof buffer) {
         size_t size = PT_MIN(file->size - at, sizeof buffer);
-        ok = pt_file_read(file, at, buffer, size, findings) && pt_walk_advance(walk, size);
+        ok = pt_run_progress(run, at, file->size, pack->findings) &&
+             pt_file_read(file, at, buffer, size, pack->findings);
         if (ok)
             pt_sha_add(&sha, buffer, size);
     }
-    return pt_sha_finish(&sha, digest, findings) && ok;
+    return pt_sha_finish(&sha, id, pack->findings) && ok;
 }
 
 /* A config, a tokenizer or an index: people edit those, and Git changes their line ends. */
@@ -41,44 +59,23 @@ static bool is_text(const struct pt_pack *pack, size_t index)
     return is || (pack->reader->is_index && pack->reader->is_index(name));
 }
 
-static bool check_file(void *context, size_t index, struct pt_walk *walk)
+static bool compare_with_record(const struct pt_origin_check *check, const struct pt_run *run, size_t index,
+                                struct pt_sha_text id)
 {
-    const struct pt_origin_check *check = context;
-    struct pt_findings *findings = check->pack->findings;
-    const struct pt_file *file = &check->pack->map.files.items[index];
-    const struct pt_origin_record *record = &check->pack->origin->records[index];
+    const struct pt_pack *pack = check->pack;
+    const struct pt_origin_record *record = &pack->origin->records[index];
     struct pt_file_origin *found = &check->files[index];
-    if (!record->kind)
-        return true;
-    if (record->kind != PT_RECORD_BLOB_ID &&
-        !hash_file(file, pt_sha256_begin(), &found->sha256, walk, findings))
-        return false;
-    struct pt_sha_text id = found->sha256;
-    if (record->kind == PT_RECORD_GIT_ENTRY &&
-        !pt_lfs_pointer_id(found->sha256.text, file->size, &id, findings))
-        return false;
-    if (record->kind != PT_RECORD_SHA256 && !pt_equal(id.text, record->id)) {
-        if (!hash_file(file, pt_blob_id_begin(file->size), &found->blob_id, walk, findings))
+    *(record->kind == PT_RECORD_BLOB_ID ? &found->blob_id : &found->sha256) = id;
+    if (record->kind == PT_RECORD_GIT_ENTRY) {
+        if (!pt_lfs_pointer_id(found->sha256.text, pack->map.files.items[index].size, &id, pack->findings) ||
+            (!pt_equal(id.text, record->id) && !find_blob_id(pack, run, index, &found->blob_id)))
             return false;
-        id = found->blob_id;
+        id = *found->blob_id.text ? found->blob_id : id;
     }
-    found->status = strstr(record->id, id.text)                                       ? PT_FILE_MATCHED
-                    : record->kind != PT_RECORD_SHA256 && is_text(check->pack, index) ? PT_FILE_CHANGED
-                                                                                      : PT_FILE_MISMATCH;
+    found->status = strstr(record->id, id.text)                                ? PT_FILE_MATCHED
+                    : record->kind != PT_RECORD_SHA256 && is_text(pack, index) ? PT_FILE_CHANGED
+                                                                               : PT_FILE_MISMATCH;
     return true;
-}
-
-bool pt_origin_check_begin(struct pt_origin_check *check, const struct pt_pack *pack,
-                           struct pt_errands *errands)
-{
-    size_t count = pack->map.files.count;
-    *check = (struct pt_origin_check){pack, pt_alloc(pack->findings, count, sizeof *check->files)};
-    *errands = (struct pt_errands){count, 0, check_file, check};
-    for (size_t i = 0; check->files && i < count; i++) {
-        check->files[i].status = pack->origin->skipped ? PT_FILE_SKIPPED : PT_FILE_NO_RECORD;
-        errands->bytes += pack->origin->records[i].kind ? pack->map.files.items[i].size : 0;
-    }
-    return check->files != NULL;
 }
 
 static bool is_cut(const struct pt_findings *findings, const char *name)
@@ -90,7 +87,7 @@ static bool is_cut(const struct pt_findings *findings, const char *name)
     return false;
 }
 
-void pt_origin_check_conclude(const struct pt_origin_check *check)
+static void report_mismatches(const struct pt_origin_check *check)
 {
     const struct pt_pack *pack = check->pack;
     for (size_t i = 0; i < pack->map.files.count; i++) {
@@ -118,14 +115,47 @@ void pt_origin_check_conclude(const struct pt_origin_check *check)
     }
 }
 
-bool pt_origin_check_alone(struct pt_origin_check *check, const struct pt_pack *pack,
-                           const struct pt_run *run)
+static bool walk_and_hash(const struct pt_origin_check *check, const struct pt_run *run, struct pt_walk walk,
+                          struct hashes *hashes)
 {
-    struct pt_run with_errands = *run;
-    bool ok = pt_origin_check_begin(check, pack, &with_errands.errands) &&
-              pt_walk(pack, NULL, 0, &with_errands, NULL, NULL);
+    const struct pt_pack *pack = check->pack;
+    for (size_t i = 0; i < pack->map.files.count; i++) {
+        const struct pt_file *file = &pack->map.files.items[i];
+        enum pt_record_kind kind = pack->origin->records[i].kind;
+        check->files[i].status = pack->origin->skipped ? PT_FILE_SKIPPED : PT_FILE_NO_RECORD;
+        hashes[i] = (struct hashes){kind != PT_RECORD_NONE, .has_crc = file->crc.known && walk.visit};
+        if (kind)
+            hashes[i].sha = kind == PT_RECORD_BLOB_ID ? pt_blob_id_begin(file->size) : pt_sha256_begin();
+        if (kind || hashes[i].has_crc)
+            walk.windows[i] = (struct pt_window){file, pack->findings, add_to_hashes, .context = &hashes[i]};
+    }
+    bool ok = pt_walk(pack, run, walk);
+    for (size_t i = 0; i < pack->map.files.count; i++) {
+        struct pt_sha_text id;
+        if (hashes[i].is_recorded)
+            ok = pt_sha_finish(&hashes[i].sha, &id, pack->findings) && ok &&
+                 compare_with_record(check, run, i, id);
+        /* pt_file_check_unchanged() reports one that differs, and need not read the others. */
+        struct pt_crc *crc = &pack->map.files.items[i].crc;
+        crc->is_confirmed = ok && hashes[i].has_crc && hashes[i].crc == crc->value;
+    }
+    return ok;
+}
+
+bool pt_walk_with_origin_check(struct pt_origin_check *check, const struct pt_pack *pack,
+                               const struct pt_run *run, struct pt_walk walk)
+{
+    if (!pack->origin)
+        return pt_walk(pack, run, walk);
+    size_t count = pack->map.files.count;
+    *check = (struct pt_origin_check){pack, pt_alloc(pack->findings, count, sizeof *check->files)};
+    struct hashes *hashes = check->files ? pt_alloc(pack->findings, count, sizeof *hashes) : NULL;
+    walk.windows = hashes ? pt_alloc(pack->findings, count, sizeof *walk.windows) : NULL;
+    bool ok = walk.windows && walk_and_hash(check, run, walk, hashes);
     if (ok)
-        pt_origin_check_conclude(check);
+        report_mismatches(check);
+    free(walk.windows);
+    free(hashes);
     return ok;
 }
 

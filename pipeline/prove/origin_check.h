@@ -1,5 +1,4 @@
-/* The origin check: each file against the digest that its download recorded. A digest needs its file in
- * order, so this reads on its own, beside the walk. */
+/* The origin check: each file against the digest that its download recorded. */
 #ifndef PT_PIPELINE_PROVE_ORIGIN_CHECK_H
 #define PT_PIPELINE_PROVE_ORIGIN_CHECK_H
 
@@ -26,15 +25,10 @@ struct pt_origin_check {
     struct pt_file_origin *files; /* by the pack's; NULL if there was no check. Free it */
 };
 
-/* For a pack that has an origin. The errands are for the walk to run. */
-bool pt_origin_check_begin(struct pt_origin_check *check, const struct pt_pack *pack,
-                           struct pt_errands *errands);
-/* Reports the mismatches, once the errands are done. */
-void pt_origin_check_conclude(const struct pt_origin_check *check);
-
-/* Both, for a pack that is too damaged for the proving pass. */
-bool pt_origin_check_alone(struct pt_origin_check *check, const struct pt_pack *pack,
-                           const struct pt_run *run);
+/* Makes the walk, and from its reads the check, if the pack has an origin. False if the walk was stopped. A
+ * pack that is too damaged for the proving pass gets a walk of no segments. */
+bool pt_walk_with_origin_check(struct pt_origin_check *check, const struct pt_pack *pack,
+                               const struct pt_run *run, struct pt_walk walk);
 /* For pt_settle_signs(), with a check that may not have been made. */
 enum pt_vouching pt_origin_vouches(const void *context, const char *file);
 

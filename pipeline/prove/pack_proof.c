@@ -4,6 +4,7 @@
 #include "formats/files/sides.h"
 #include "formats/files/superseded.h"
 #include "formats/formats.h"
+#include "pipeline/open/companion_checks.h"
 #include "pipeline/prove/routing.h"
 
 struct pt_destination pt_destination_for(const struct pt_pack *pack, const char *path, bool force)
@@ -70,12 +71,17 @@ bool pt_prove_pack(const struct pt_pack *pack, const struct pt_run *run, struct 
     bool screens =
         !request.only && (!container || purpose == PT_PURPOSE_PROVE || purpose == PT_PURPOSE_EXPORT);
     bool parses = screens && !container && purpose == PT_PURPOSE_PROVE;
+    if (screens && !pt_pack_hold_sides(pack))
+        return false;
     struct pt_companion_parse parse;
-    if (parses)
-        pt_begin_companion_parse(&parse, pack, run->threads);
+    if (parses) {
+        pt_begin_companion_parse(&parse, pack);
+        request.background = pt_run_companion_parse;
+        request.background_context = &parse;
+    }
     if (screens)
         screen_companions(pack, run);
-    pt_prove(pack, run, request, proof);
+    bool proved = pt_prove(pack, run, request, proof);
     if (parses) {
         pt_end_companion_parse(&parse, pack);
         pt_settle_signs(pack->findings, pt_origin_vouches, &proof->origin);
@@ -93,7 +99,7 @@ bool pt_prove_pack(const struct pt_pack *pack, const struct pt_run *run, struct 
     if (run->approve && proof->identified && pt_findings_ok(pack->findings) &&
         !run->approve(run->approve_context, proof))
         return false;
-    return pt_findings_ok(pack->findings);
+    return proved && pt_findings_ok(pack->findings);
 }
 
 bool pt_verify_pack(const struct pt_pack *pack, const struct pt_run *run, const struct pt_tensor *only,

@@ -85,21 +85,16 @@ struct place {
     char text[64];
 };
 
-/* A trellis numbers its elements by block, which would mean nothing to a user. */
+/* A tiled tensor's positions would mean nothing to a user. */
 static struct place place_of(const struct pt_tensor *tensor, uint64_t element)
 {
     struct place place;
-    if (tensor->codec != PT_CODEC_TRELLIS) {
-        snprintf(place.text, sizeof place.text, "element %" PRIu64, element);
-        return place;
+    snprintf(place.text, sizeof place.text, "element %" PRIu64, element);
+    if (pt_is_tiled(tensor)) {
+        struct pt_tile tile = pt_value_codec(tensor)->tile_at(tensor, element);
+        snprintf(place.text, sizeof place.text, "element [%" PRIu64 ", %" PRIu64 "]",
+                 tile.row + element % PT_TILE_VALUES / PT_TILE_SIDE, tile.column + element % PT_TILE_SIDE);
     }
-    const struct pt_trellis *trellis = &tensor->trellis;
-    uint64_t block = element / PT_TRELLIS_BLOCK;
-    uint64_t across = trellis->columns / PT_TRELLIS_SIDE;
-    snprintf(place.text, sizeof place.text, "element [%" PRIu64 ", %" PRIu64 "]",
-             trellis->first_row + block / across * PT_TRELLIS_SIDE +
-                 element % PT_TRELLIS_BLOCK / PT_TRELLIS_SIDE,
-             trellis->first_column + block % across * PT_TRELLIS_SIDE + element % PT_TRELLIS_SIDE);
     return place;
 }
 
@@ -156,29 +151,14 @@ static void conclude_round_trip(struct pass *pass, const struct pt_segment *segm
         return;
     *patched = (size_t)(segment - pack->map.segments.items);
     proof->padding_bytes += seen->padding_bytes;
-    if (segment->layout == PT_LAYOUT_NBITS)
-        return; /* ONNX does not say what pads a row */
+    if (pt_layout_ops(segment->layout)->any_padding)
+        return;
     const struct pt_tensor *tensor = &pack->tensors.items[segment->first_tensor];
     pt_report(
         pack->findings, PT_NONZERO_PADDING, pt_pack_file_of(pack, tensor), tensor->name,
         "has %" PRIu64
         " byte%s of padding that the format leaves zero and this file does not; no weight depends on padding",
         seen->padding_bytes, pt_plural(seen->padding_bytes));
-}
-
-/* The ranks of an EXL3 layer were cut from one, so each repeats its scales on the side that was not cut. */
-static void check_repeated_scales(const struct pass *pass, const struct pt_tensor *rank)
-{
-    if (rank->codec != PT_CODEC_TRELLIS || !rank->trellis.repeats_scales || pass->request.recorded)
-        return;
-    bool by_rows = rank->trellis.first_row > 0;
-    unsigned plane = by_rows ? PT_PLANE_SCALES : PT_PLANE_OUTPUT_SCALES;
-    const struct pt_digest *digests = pass->proof->digester.planes;
-    if (!pt_digest_equal(digests[rank->first_plane + plane],
-                         digests[(rank - rank->slice)->first_plane + plane]))
-        pt_report(pass->pack->findings, PT_BAD_QUANTISATION, pt_pack_file_of(pass->pack, rank), rank->name,
-                  "has another %s in rank %u than in rank 0, and the ranks of one layer must repeat it",
-                  by_rows ? "suh" : "svh", (unsigned)rank->slice);
 }
 
 static void conclude_segment(struct pass *pass, const struct pt_segment *segment)
@@ -191,7 +171,8 @@ static void conclude_segment(struct pass *pass, const struct pt_segment *segment
         const struct pt_observations *seen = &pass->seen[index];
         proof->values_total += pt_tensor_own_elements(tensor);
         report_proof_faults(pass, tensor, seen);
-        check_repeated_scales(pass, tensor);
+        if (pt_value_codec(tensor)->check_repeats && !pass->request.recorded)
+            pt_value_codec(tensor)->check_repeats(pass->pack, tensor, proof->digester.planes);
         if (pass->request.recorded &&
             !pt_digests_match(pass->pack, tensor, proof->digester.planes, pass->request.recorded)) {
             proof->digest_faults++;
@@ -222,25 +203,30 @@ static bool fall_back_to_cpu(struct pass *pass, const struct pt_segment *segment
              proof->gpu.name, misread ? "gave values that the CPU does not confirm, in" : "failed part-way:",
              misread ? misread : failure);
     pt_report(pack->findings, PT_DISTRUSTED_DEVICE, NULL, NULL, "%s", proof->why_no_gpu.text);
-    return pt_walk(pack, segments, count, pass->run, visit_values, pass);
+    return pt_walk(pack, pass->run, (struct pt_walk){segments, count, visit_values, .context = pass});
 }
 
-static bool walk(struct pass *pass, const struct pt_segment *segments, size_t count)
+static bool walk_segments(struct pass *pass, const struct pt_segment *segments, size_t count)
 {
-    struct pt_run run = *pass->run;
-    if (pass->pack->origin && !pass->request.only &&
-        !pt_origin_check_begin(&pass->proof->origin, pass->pack, &run.errands))
-        return false;
-    if (!run.gpu)
-        return pt_walk(pass->pack, segments, count, &run, visit, pass);
-    run.wide_slabs = true;
-    pt_value_digester_init(&pass->value_digester, pt_cpu_best_level());
-    bool reserved = pt_gpu_reserve(run.gpu, pt_gpu_needs_of(pass->pack, run.threads));
-    atomic_store(&pass->gpu_is_dropped, !reserved && run.gpu_is_optional);
-    bool ok = (reserved || run.gpu_is_optional) && pt_walk(pass->pack, segments, count, &run, visit, pass);
+    const struct pt_run *run = pass->run;
+    bool reserved = !run->gpu || pt_gpu_reserve(run->gpu, pt_gpu_needs_of(pass->pack, run->threads));
+    atomic_store(&pass->gpu_is_dropped, !reserved && run->gpu_is_optional);
+    if (run->gpu)
+        pt_value_digester_init(&pass->value_digester, pt_cpu_best_level());
+    struct pt_walk walk = {segments,
+                           count,
+                           visit,
+                           pass,
+                           pass->request.sink_scratch_bytes,
+                           .wide_slabs = run->gpu != NULL,
+                           .background = pass->request.background,
+                           .background_context = pass->request.background_context};
+    bool ok = (reserved || run->gpu_is_optional) &&
+              (pass->request.only ? pt_walk(pass->pack, run, walk)
+                                  : pt_walk_with_origin_check(&pass->proof->origin, pass->pack, run, walk));
     if (atomic_load(&pass->gpu_is_dropped))
         return ok && fall_back_to_cpu(pass, segments, count);
-    const char *failure = pt_gpu_failure(run.gpu);
+    const char *failure = run->gpu ? pt_gpu_failure(run->gpu) : NULL;
     if (failure)
         return pt_fail(pass->pack->findings, PT_DEVICE_ERROR, NULL, NULL, "GPU %d (%s) failed part-way: %s",
                        pass->proof->gpu.index, pass->proof->gpu.name, failure);
@@ -255,10 +241,8 @@ static bool run_pass(struct pass *pass)
     const struct pt_segment *segments =
         only ? pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, only)) : pack->map.segments.items;
     size_t count = only ? pt_pack_slices(pack, only) : pack->map.segments.count;
-    if (!walk(pass, segments, count))
+    if (!walk_segments(pass, segments, count))
         return false;
-    if (proof->origin.files)
-        pt_origin_check_conclude(&proof->origin);
     for (size_t i = 0; i < count; i++)
         conclude_segment(pass, &segments[i]);
     if (!only && !proof->digest_faults &&
@@ -291,7 +275,8 @@ bool pt_prove(const struct pt_pack *pack, const struct pt_run *run, struct pt_pr
     bool ok = pass.zero_suspects && run_pass(&pass);
     free(pass.seen);
     free(pass.zero_suspects);
-    if (!request.only)
+    /* A sink may stop the pass without a fault, to start another. */
+    if (!request.only && (ok || !pt_findings_ok(pack->findings)))
         pt_settle_signs(pack->findings, pt_origin_vouches, &proof->origin);
     return ok && pt_findings_ok(pack->findings);
 }

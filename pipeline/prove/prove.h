@@ -33,6 +33,9 @@ struct pt_proof_request {
     const struct pt_digest *recorded; /* a container's plane digests, or NULL */
     pt_visit_fn *sink;                /* gets each checked slab; may be NULL */
     void *sink_context;
+    size_t sink_scratch_bytes;
+    void (*background)(void *context); /* a job to do beside the slabs; may be NULL */
+    void *background_context;
 };
 
 /* For a pack without errors. False if it has some now. Free the proof in either case. */

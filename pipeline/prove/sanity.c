@@ -12,12 +12,12 @@ static void report_codes(const struct pt_pack *pack, const struct pt_tensor *ten
 {
     const float most_distance = 4;
     const float least_correlation = 0.5F;
-    if (seen->code_distance > most_distance)
+    if (seen->codes.distance > most_distance)
         pt_report(pack->findings, PT_ODD_CODES, pt_pack_file_of(pack, tensor), tensor->name,
                   "has codes that lie more than %.0f from their zero points on average, as signed or random "
                   "codes do",
                   (double)most_distance);
-    else if (seen->zero_correlation != 0 && seen->zero_correlation < least_correlation)
+    else if (seen->codes.zero_correlation != 0 && seen->codes.zero_correlation < least_correlation)
         pt_report(pack->findings, PT_ODD_CODES, pt_pack_file_of(pack, tensor), tensor->name,
                   "has zero points that correlate less than %.1f with their groups' mean codes, as those of "
                   "other rows would",
@@ -51,7 +51,7 @@ static bool is_gain(const struct pt_pack *pack, const struct pt_tensor *tensor)
  * A double may only be too large for float32. */
 static bool has_honest_infinities(const struct pt_tensor *tensor, const struct pt_observations *seen)
 {
-    if (seen->nan || tensor->codec != PT_CODEC_PLAIN)
+    if (seen->nan || !pt_is_unquantised(tensor))
         return false;
     if (tensor->type == PT_F64)
         return true;
@@ -66,7 +66,7 @@ void pt_report_sanity(const struct pt_pack *pack, const struct pt_tensor *tensor
     const char *file = pt_pack_file_of(pack, tensor);
     if (!pt_tensor_is_decodable(tensor)) {
         proof->undecoded_tensors++;
-        if (tensor->codec == PT_CODEC_PLAIN)
+        if (pt_is_unquantised(tensor))
             pt_report(pack->findings, PT_NO_FLOAT32, file, tensor->name,
                       "is %s, which has no float32 reading; it is kept, and its values are not checked",
                       pt_tensor_type_name(tensor));

@@ -10,19 +10,41 @@ enum {
     LONG_RUN = 65536,
     PROBE_BYTES = 64,
     PROBE_SPACING = SHORTEST_RUN / 2,
+    PADDING_SPACING = 32,
     SLACK = 7,        /* the weights beside a run may begin or end with zero bytes */
     LONGEST_GAP = 64, /* the padding between two tensors */
 };
 
-static bool probe(const uint8_t *bytes, uint64_t size)
+/* Whether the run of zeros around `*at` is too short to matter, or is padding. Moves `*at` to its end. The
+ * bytes [start, end) lie together in the file. */
+static bool is_harmless(const struct pt_slab *slab, unsigned part, uint64_t start, uint64_t end, uint64_t *at)
 {
-    if (size <= PROBE_BYTES)
-        return pt_all_zero(bytes, size);
-    for (uint64_t at = 0; at < size - PROBE_BYTES; at += PROBE_SPACING) {
-        if (pt_all_zero(bytes + at, PROBE_BYTES))
+    const struct pt_layout_ops *layout = pt_layout_ops(slab->segment->layout);
+    const uint8_t *bytes = slab->parts[part];
+    uint64_t first = *at;
+    while (first > start && bytes[first - 1] == 0)
+        first--;
+    while (end - *at >= PROBE_BYTES && pt_all_zero(bytes + *at, PROBE_BYTES))
+        *at += PROBE_BYTES;
+    while (*at < end && bytes[*at] == 0)
+        ++*at;
+    if (first > start && *at < end && *at - first < SHORTEST_RUN)
+        return true;
+    bool is_padding = layout->padding_bits && *at - first > 2 * (uint64_t)SLACK;
+    for (uint64_t each = first + SLACK; is_padding && each < *at - SLACK; each += PADDING_SPACING)
+        is_padding = layout->padding_bits(slab, part, each) == 0xFF;
+    return is_padding;
+}
+
+static bool probe(const struct pt_slab *slab, unsigned part, uint64_t start, uint64_t end)
+{
+    uint64_t size = PT_MIN(end - start, (uint64_t)PROBE_BYTES);
+    for (uint64_t next = start, at = start; at + size < end || next == start; next = at + PROBE_SPACING) {
+        at = PT_MIN(next, end - size);
+        if (pt_all_zero(slab->parts[part] + at, size) && !is_harmless(slab, part, start, end, &at))
             return true;
     }
-    return pt_all_zero(bytes + size - PROBE_BYTES, PROBE_BYTES);
+    return false;
 }
 
 uint8_t pt_probe_for_zeros(const struct pt_slab *slab)
@@ -33,7 +55,7 @@ uint8_t pt_probe_for_zeros(const struct pt_slab *slab)
         uint64_t size = slab->part_sizes[part];
         uint64_t stretch = size ? size / slab->stepping.parts[part].runs : 0;
         for (uint64_t start = 0; stretch && start < size && !(suspects >> part); start += stretch)
-            suspects |= (unsigned)probe(slab->parts[part] + start, stretch) << part;
+            suspects |= (unsigned)probe(slab, part, start, start + stretch) << part;
     }
     return (uint8_t)suspects;
 }
@@ -89,7 +111,7 @@ static void find_rows(struct scan *scan)
     scan->judged = scan->size;
     if (steps->runs > 1) {
         scan->row_bytes = steps->run_bytes;
-    } else if (segment->layout == PT_LAYOUT_NPU_TILES || segment->layout == PT_LAYOUT_NPU_FUSED_TILES) {
+    } else if (pt_layout_ops(segment->layout)->steps_are_tiles) {
         scan->row_bytes = steps->bytes;
         if (rows % (stepping.elements[0] / pt_tensor_row_length(scan->tensor)) != 0)
             scan->judged -= steps->bytes; /* rows of padding end the last tile */
@@ -141,8 +163,7 @@ static bool is_near_multiple(uint64_t value, uint64_t unit)
 static bool cuts_a_vector(struct scan *scan, uint64_t start, uint64_t end)
 {
     const struct pt_type_info *type = pt_type_info(scan->tensor->type);
-    if (scan->window.part > 0 ||
-        (scan->tensor->codec == PT_CODEC_PLAIN && type->type_class == PT_CLASS_INTEGER) ||
+    if (scan->window.part > 0 || (pt_is_unquantised(scan->tensor) && type->type_class == PT_CLASS_INTEGER) ||
         (end == scan->size && strstr(scan->tensor->name, "bias")))
         return false;
     uint64_t unit = 32 * (uint64_t)type->block_bytes;
@@ -355,7 +376,8 @@ bool pt_check_zero_runs(const struct pt_pack *pack, const struct pt_run *run, ui
     bool is_relaid = false;
     for (size_t i = 0; i < count; i++)
         is_relaid |= segments[i].layout != PT_LAYOUT_VERBATIM;
-    bool ok = !pack->container || !is_relaid || pt_walk(pack, segments, count, run, probe_rebuilt, &prober);
+    bool ok = !pack->container || !is_relaid ||
+              pt_walk(pack, run, (struct pt_walk){segments, count, probe_rebuilt, .context = &prober});
     for (size_t i = 0; i < count; i++) {
         for (unsigned part = 0; ok && part < segments[i].part_count; part++) {
             if (suspects[segments[i].first_tensor] >> part & 1 && segments[i].parts[part].size > 0)

@@ -1,13 +1,10 @@
 #include "pipeline/vectors/projection.h"
 
-#include <stdatomic.h>
-
-#include "base/threads.h"
+#include "formats/layouts/transpose.h"
 
 enum {
     TILE = 1 << 19,
     STRIP = 8, /* outputs that a thread takes at once; their weights stay in its cache for all positions */
-    TERMS_FOR_A_THREAD = 1 << 20,
 };
 
 static uint64_t row_length(const struct pt_projection *projection)
@@ -35,30 +32,29 @@ struct product {
     const double *x;
     struct pt_dot *dots;
     uint64_t positions, x_stride, dot_stride;
-    atomic_uint_fast64_t next;
+    uint64_t next;
 };
 
-static void *multiply(void *context)
+static bool take_strip(void *context, void *first, uint64_t *bytes)
 {
     struct product *product = context;
-    for (uint64_t first = 0; (first = atomic_fetch_add(&product->next, STRIP)) < product->outputs;) {
-        for (uint64_t position = 0; position < product->positions; position++) {
-            for (uint64_t output = first; output < PT_MIN(first + STRIP, product->outputs); output++)
-                pt_dot_add(&product->dots[position * product->dot_stride + output],
-                           product->weights + output * product->terms,
-                           product->x + position * product->x_stride, product->terms);
-        }
-    }
-    return NULL;
+    *(uint64_t *)first = product->next;
+    *bytes = 0;
+    product->next += STRIP;
+    return *(uint64_t *)first < product->outputs;
 }
 
-static void turn_tile(struct pt_projection *projection, uint64_t rows, uint64_t first, uint64_t count)
+static bool multiply(void *context, void *scratch)
 {
-    for (uint64_t row = 0; row < rows; row++) {
-        for (uint64_t output = 0; output < count; output++)
-            projection->turned[output * rows + row] =
-                projection->tile[row * projection->outputs + first + output];
+    const struct product *product = context;
+    uint64_t first = *(uint64_t *)scratch;
+    for (uint64_t position = 0; position < product->positions; position++) {
+        for (uint64_t output = first; output < PT_MIN(first + STRIP, product->outputs); output++)
+            pt_dot_add(&product->dots[position * product->dot_stride + output],
+                       product->weights + output * product->terms, product->x + position * product->x_stride,
+                       product->terms);
     }
+    return true;
 }
 
 bool pt_project(struct pt_vector_job *job, struct pt_projection *projection, const double *x,
@@ -82,14 +78,17 @@ bool pt_project(struct pt_vector_job *job, struct pt_projection *projection, con
         struct product product = {
             .positions = positions, .x_stride = projection->inputs, .dot_stride = count};
         if (projection->input_major)
-            turn_tile(projection, rows, first, count);
-        product.weights = projection->input_major ? projection->turned : projection->tile;
+            pt_transpose((uint8_t *)projection->turned, (const uint8_t *)projection->tile, rows, length,
+                         sizeof(double));
+        product.weights = projection->input_major ? projection->turned + first * rows : projection->tile;
         product.outputs = projection->input_major ? count : rows;
         product.terms = projection->input_major ? rows : length;
         product.x = projection->input_major ? x + row : x;
         product.dots = projection->input_major ? dots : dots + (row - first);
-        uint64_t threads = PT_MIN(job->run->threads, rows * length * positions / TERMS_FOR_A_THREAD + 1);
-        pt_run_on_threads((unsigned)threads, multiply, &product);
+        /* Four terms take about as long as a byte of a pass. */
+        struct pt_jobs strips = {&product, sizeof product.next, rows * length * positions / 4, take_strip,
+                                 .run = multiply};
+        ok = pt_run_jobs(&(struct pt_run){.threads = job->run->threads}, strips, job->findings);
     }
     pt_value_reader_free(&reader);
     return ok;

@@ -56,11 +56,10 @@ static uint64_t copy_to_device(struct bench *bench)
 
 static uint64_t walk(struct bench *bench, size_t tensors, pt_visit_fn *visit)
 {
-    struct pt_run run = *bench->run;
     const struct pt_file_map *map = &bench->pack.map;
-    run.wide_slabs = true;
     tensors = PT_MIN(tensors, map->segments.count);
-    return pt_walk(&bench->pack, map->segments.items, tensors, &run, visit, bench)
+    return pt_walk(&bench->pack, bench->run,
+                   (struct pt_walk){map->segments.items, tensors, visit, bench, .wide_slabs = true})
                ? bench->bytes / map->segments.count * tensors
                : 0;
 }
