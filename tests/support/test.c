@@ -6,6 +6,14 @@
 
 static char row[256];
 
+/* The tests fork thousands of times, and each fork pays for the freed memory that ASan holds back, by default
+ * 256 MiB. A packtool that a test starts keeps that default. */
+const char *asan_options(void) __asm__("__asan_default_options");
+const char *asan_options(void)
+{
+    return "quarantine_size_mb=8";
+}
+
 int begin_test(void **state)
 {
     (void)state;
