@@ -162,7 +162,7 @@ static bool decides(struct pt_diff *diff, const struct pt_config flats[2], const
         return false;
     if (pt_equal(key, "max_position_embeddings"))
         return !across_formats && !pt_config_find(&flats[0], "rope_scaling.factor");
-    bool is_one = (a ? a : b)->valuedouble == 1 && pt_equal(key, "partial_rotary_factor");
+    bool is_one = pt_setting_real(a ? a : b, 0) == 1 && pt_equal(key, "partial_rotary_factor");
     return differs_across_formats(diff, key, a, b) ||
            (!across_formats && (!a || !b) && pt_matches_any(key, of_rope) && !is_one &&
             !pt_ends_with(key, "max_position_embeddings"));
