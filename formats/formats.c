@@ -24,10 +24,10 @@ const struct pt_format *pt_format_named(const char *name)
     return &unknown;
 }
 
-const struct pt_format *pt_format_by_content(const struct pt_glimpse *glimpse)
+const struct pt_format *pt_format_by_content(const struct pt_file_ends *ends)
 {
     const struct pt_format *const *format = pt_formats;
-    while (*format && !((*format)->recognises && (*format)->recognises(glimpse)))
+    while (*format && !((*format)->recognises && (*format)->recognises(ends)))
         format++;
     return *format;
 }

@@ -17,7 +17,7 @@ extern const struct pt_writer *const pt_writers[];
 const struct pt_format *pt_format_named(const char *name);
 
 /* These give NULL if there is none. */
-const struct pt_format *pt_format_by_content(const struct pt_glimpse *glimpse);
+const struct pt_format *pt_format_by_content(const struct pt_file_ends *ends);
 const struct pt_format *pt_format_by_file_name(const char *name);
 const struct pt_format *pt_format_by_claim(const char *name);
 const struct pt_writer *pt_writer_named(const char *name);

@@ -250,7 +250,7 @@ enum pt_gguf_order pt_rule_gguf_order(const struct pt_family *family, const stru
 
 bool pt_rule_gguf_adds_one(const struct pt_family *family, const struct pt_rule *rule)
 {
-    return family->gguf_adds_one && pt_ends_with(rule->name, "norm.weight");
+    return family->norms_add_one && pt_ends_with(rule->name, "norm.weight");
 }
 
 const struct pt_family *pt_applied_family(const struct pt_pack *pack)

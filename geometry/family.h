@@ -106,7 +106,7 @@ struct pt_family {
     const char *gguf_architecture; /* NULL if its GGUF files have no rules */
     bool keeps_gguf_names;         /* the rules are those of the GGUF form alone, under its names */
     bool gguf_interleaves_rope;
-    bool gguf_adds_one;               /* to the gain of every norm */
+    bool norms_add_one;               /* a norm multiplies by 1 plus its weight, and GGUF stores that sum */
     bool has_rowless_token;           /* its tokenizer has a last token that the embedding may lack */
     bool nests_config;                /* its keys are under text_config, if config.json has that */
     const struct pt_prefix *prefixes; /* GGUF names take the first */

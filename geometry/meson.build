@@ -4,7 +4,7 @@ types_dep = declare_dependency(
 
 geometry_dep = declare_dependency(
   link_with: static_library('geometry',
-    'caveats.c', 'config.c', 'family.c', 'file_map.c', 'formula.c', 'ledger.c', 'model_config.c', 'model_dimensions.c', 'model_gguf.c',
+    'stored_findings.c', 'config.c', 'family.c', 'file_map.c', 'formula.c', 'ledger.c', 'model_config.c', 'model_dimensions.c', 'model_gguf.c',
     'gguf_names.c', 'model_settings.c', 'model_shapes.c',
     'layers.c', 'ngram.c', 'ngram_witnesses.c', 'padding.c', 'parameters.c', 'layer_context.c',
     'layer_count.c', 'npu_block.c', 'pack.c', 'quantised.c', 'tensor.c',

@@ -2,11 +2,12 @@
 #ifndef PT_GEOMETRY_PACK_H
 #define PT_GEOMETRY_PACK_H
 
+#include "base/correlation.h"
 #include "base/folder.h"
-#include "geometry/caveats.h"
 #include "geometry/container.h"
 #include "geometry/file_map.h"
 #include "geometry/ledger.h"
+#include "geometry/stored_findings.h"
 #include "geometry/tensor.h"
 
 #define PT_MAX_TENSORS ((uint64_t)4000000)
@@ -58,10 +59,11 @@ struct pt_pack {
     uint64_t stored_tensor_count;
     uint32_t plane_count;
     const char *tied_head, *tied_embedding; /* if the config ties them and both are stored */
+    struct pt_correlation tie;              /* of samples of those two, if the reader took any */
 
     struct pt_file_map map;
     struct pt_ledger ledger;
-    struct pt_caveats caveats;
+    struct pt_stored_findings stored_findings;
     PT_LIST(struct pt_side) sides;
     PT_LIST(struct pt_named_bytes) overhead; /* kinds of residue; what they leave over is padding */
     PT_LIST(struct pt_left_out) left_out;    /* files that no reader used */

@@ -1,4 +1,5 @@
 subdir('support')
+counted_reads = {'sources': files('support/reads.c'), 'link_args': '-Wl,--wrap=pread64'}
 subdir('base')
 subdir('formats')
 subdir('geometry')

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "base/output_steps.h"
+#include "base/text_file.h"
 #include "cli/batch/batch.h"
 #include "cli/batch/list.h"
 #include "cli/batch/record.h"
@@ -304,7 +305,7 @@ static bool read_operand(const char *path, struct pt_text *text, bool *is_list)
         got = read(fd, block, sizeof block);
         ok = got >= 0 || errno == EINTR;
         if (got > 0 && text->size == 0 && !is_stdin && S_ISREG(status.st_mode))
-            *is_list = pt_looks_like_list(block, (size_t)got);
+            *is_list = pt_looks_like_text(block, (size_t)got);
         if (got > 0)
             pt_text_append(text, block, (size_t)got);
     }

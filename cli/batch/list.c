@@ -4,11 +4,6 @@
 
 #include "base/text_file.h"
 
-bool pt_looks_like_list(const char *bytes, size_t size)
-{
-    return pt_looks_like_text(bytes, size);
-}
-
 /* Spaces; the no-break space that comes with text from a web page; and the zero-width one, which is left
  * where two lists were joined. */
 static size_t space_at(const char *text)
@@ -67,7 +62,7 @@ bool pt_parse_list(const char *bytes, size_t size, const char *file, pt_paths *p
     if (size > PT_MAX_LIST_BYTES)
         return pt_fail(arena->findings, PT_LIMIT_EXCEEDED, file, NULL,
                        "has more than %d bytes, which is the limit for a list", PT_MAX_LIST_BYTES);
-    if (!pt_looks_like_list(bytes, size))
+    if (!pt_looks_like_text(bytes, size))
         return pt_fail(arena->findings, PT_BAD_LIST, file, NULL, "holds a NUL byte, so it is not text");
     struct pt_text text = {.findings = arena->findings};
     pt_text_append(&text, size ? bytes : "", size);

@@ -8,8 +8,6 @@ enum { PT_MAX_LIST_BYTES = 16 << 20, PT_MAX_BATCH_PACKS = 100000 };
 
 typedef PT_LIST(const char *) pt_paths;
 
-/* Whether a file that starts with these bytes is text. No weight file or archive is. */
-bool pt_looks_like_list(const char *bytes, size_t size);
 /* Appends the paths, whose text goes to `arena`; `file` is for messages. Free the items in either case. */
 bool pt_parse_list(const char *bytes, size_t size, const char *file, pt_paths *paths, struct pt_arena *arena);
 

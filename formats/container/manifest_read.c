@@ -44,18 +44,20 @@ static bool keep_string(const struct reader *reader, const cJSON *record, const 
     return !value || *kept;
 }
 
-static bool read_caveats(const struct reader *reader, const cJSON *listed)
+static bool read_stored_findings(const struct reader *reader, const cJSON *listed)
 {
     for (const cJSON *item = listed ? listed->child : NULL; item; item = item->next) {
         const char *code = pt_json_string(item, "code");
-        struct pt_caveat caveat = {.tensor = pt_json_string(item, "tensor"),
-                                   .text = pt_json_string(item, "text")};
-        if (!code || !caveat.text || !pt_json_count(pt_json_member(item, "count"), &caveat.count))
+        struct pt_stored_finding stored_finding = {.tensor = pt_json_string(item, "tensor"),
+                                                   .text = pt_json_string(item, "text")};
+        if (!code || !stored_finding.text ||
+            !pt_json_count(pt_json_member(item, "count"), &stored_finding.count))
             return refuse(reader, "does not describe a caveat");
         const char *excuse = pt_json_string(item, "excuse");
         for (enum pt_excuse each = PT_EXCUSE_NONE + 1; excuse && each < PT_EXCUSE_COUNT; each++)
-            caveat.excuse = pt_equal(excuse, pt_excuse_name(each)) ? each : caveat.excuse;
-        if (!pt_recall_caveat(&reader->pack->caveats, code, caveat, reader->file->name, &reader->pack->arena))
+            stored_finding.excuse = pt_equal(excuse, pt_excuse_name(each)) ? each : stored_finding.excuse;
+        if (!pt_recall_stored_finding(&reader->pack->stored_findings, code, stored_finding,
+                                      reader->file->name, &reader->pack->arena))
             return false;
     }
     return true;
@@ -76,7 +78,7 @@ static bool read_source(struct reader *reader, const cJSON *record)
         !keep_string(reader, record, "family", &pack->family) ||
         !keep_string(reader, record, "tied_head", &pack->tied_head) ||
         !keep_string(reader, record, "tied_embedding", &pack->tied_embedding) ||
-        !read_caveats(reader, pt_json_member(record, "caveats")))
+        !read_stored_findings(reader, pt_json_member(record, "caveats")))
         return false;
     return (container->source_format && pt_json_count(pt_json_member(record, "stored_tensor_count"),
                                                       &container->source_stored_tensor_count)) ||

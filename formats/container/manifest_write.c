@@ -42,26 +42,26 @@ static void end_record(struct writer *writer)
         deflate_text(writer, Z_NO_FLUSH);
 }
 
-static void write_caveats(struct pt_json_writer *json, const struct pt_pack *pack)
+static void write_stored_findings(struct pt_json_writer *json, const struct pt_pack *pack)
 {
     struct pt_arena arena = {.findings = pack->findings};
-    struct pt_caveats caveats = pack->caveats;
-    json->text.failed |= !pt_gather_caveats(&caveats, &arena);
+    struct pt_stored_findings stored_findings = pack->stored_findings;
+    json->text.failed |= !pt_gather_stored_findings(&stored_findings, &arena);
     bool any = false;
     for (enum pt_code code = 0; code < PT_CODE_COUNT; code++) {
-        const struct pt_caveat *caveat = &caveats.of[code];
-        if (!caveat->text)
+        const struct pt_stored_finding *stored_finding = &stored_findings.of[code];
+        if (!stored_finding->text)
             continue;
         if (!any)
             pt_json_open_array(json, "caveats");
         any = true;
         pt_json_open_object(json, NULL);
         pt_json_put_string(json, "code", pt_code_info(code)->name);
-        pt_json_put_string(json, "tensor", caveat->tensor);
-        pt_json_put_string(json, "text", caveat->text);
-        pt_json_put_count(json, "count", caveat->count);
-        if (caveat->excuse)
-            pt_json_put_string(json, "excuse", pt_excuse_name(caveat->excuse));
+        pt_json_put_string(json, "tensor", stored_finding->tensor);
+        pt_json_put_string(json, "text", stored_finding->text);
+        pt_json_put_count(json, "count", stored_finding->count);
+        if (stored_finding->excuse)
+            pt_json_put_string(json, "excuse", pt_excuse_name(stored_finding->excuse));
         pt_json_close_object(json);
     }
     if (any)
@@ -83,7 +83,7 @@ static void write_source(struct writer *writer, const struct pt_pack *pack)
                       container ? container->source_stored_tensor_count : pack->stored_tensor_count);
     pt_json_put_string(json, "tied_head", pack->tied_head);
     pt_json_put_string(json, "tied_embedding", pack->tied_embedding);
-    write_caveats(json, pack);
+    write_stored_findings(json, pack);
     end_record(writer);
 }
 

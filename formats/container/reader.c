@@ -15,20 +15,20 @@ struct reader {
     bool *claimed;                       /* by entry */
 };
 
-static bool starts_as_container(const struct pt_glimpse *glimpse)
+static bool starts_as_container(const struct pt_file_ends *ends)
 {
-    return pt_after_prefix((const char *)glimpse->head + 8, PT_HEADER_START) != NULL;
+    return pt_after_prefix((const char *)ends->head + 8, PT_HEADER_START) != NULL;
 }
 
-static bool ends_as_container(const struct pt_glimpse *glimpse)
+static bool ends_as_container(const struct pt_file_ends *ends)
 {
-    return memcmp(glimpse->tail, PT_END_MAGIC, PT_END_MAGIC_BYTES) == 0;
+    return memcmp(ends->tail, PT_END_MAGIC, PT_END_MAGIC_BYTES) == 0;
 }
 
 /* Either end will do: a container with one damaged byte must never pass as a plain safetensors file. */
-static bool recognises(const struct pt_glimpse *glimpse)
+static bool recognises(const struct pt_file_ends *ends)
 {
-    return starts_as_container(glimpse) || ends_as_container(glimpse);
+    return starts_as_container(ends) || ends_as_container(ends);
 }
 
 static bool refuse(const struct reader *reader, const char *tensor, const char *problem)
@@ -47,18 +47,18 @@ static bool check_digest(const struct reader *reader, uint64_t offset, uint64_t 
 }
 
 /* Whether the header has its recorded digest once the digit at `at` is this version's. */
-static bool is_damaged_version(const struct reader *reader, const struct pt_glimpse *glimpse, size_t at)
+static bool is_damaged_version(const struct reader *reader, const struct pt_file_ends *ends, size_t at)
 {
     struct pt_findings *findings = reader->pack->findings;
-    uint64_t length = pt_load_le(glimpse->head, 8);
+    uint64_t length = pt_load_le(ends->head, 8);
     uint8_t trailer[PT_TRAILER_BYTES];
     uint8_t leaf[PT_LEAF_BYTES];
     struct pt_digest found;
-    if (!ends_as_container(glimpse) || glimpse->size < sizeof trailer + 8 || length < at ||
-        length > PT_MIN(glimpse->size - 8, PT_MAX_HEADER_BYTES))
+    if (!ends_as_container(ends) || ends->size < sizeof trailer + 8 || length < at ||
+        length > PT_MIN(ends->size - 8, PT_MAX_HEADER_BYTES))
         return false;
     size_t size = PT_MIN(8 + length, sizeof leaf);
-    if (!pt_file_read(reader->file, glimpse->size - sizeof trailer, trailer, sizeof trailer, findings) ||
+    if (!pt_file_read(reader->file, ends->size - sizeof trailer, trailer, sizeof trailer, findings) ||
         !pt_file_read(reader->file, 0, leaf, size, findings) ||
         !pt_file_leaf_sum(reader->file, 0, 8 + length, &found, findings))
         return false;
@@ -71,13 +71,13 @@ static bool is_damaged_version(const struct reader *reader, const struct pt_glim
     return pt_digest_equal(found, recorded);
 }
 
-static bool check_version(const struct reader *reader, const struct pt_glimpse *glimpse)
+static bool check_version(const struct reader *reader, const struct pt_file_ends *ends)
 {
     uint64_t version = 0;
-    const char *digits = pt_after_prefix((const char *)glimpse->head + 8, PT_HEADER_START);
+    const char *digits = pt_after_prefix((const char *)ends->head + 8, PT_HEADER_START);
     const char *rest = digits ? pt_parse_digits(digits, &version) : NULL;
     if (rest && *rest == '"' && version > 0 && !pt_after_prefix(digits, PT_CONTAINER_VERSION "\"") &&
-        !is_damaged_version(reader, glimpse, 8 + strlen(PT_HEADER_START)))
+        !is_damaged_version(reader, ends, 8 + strlen(PT_HEADER_START)))
         return pt_fail(reader->pack->findings, PT_NEWER_VERSION, reader->file->name, NULL,
                        "has container version %" PRIu64
                        ", which is newer than this packtool's " PT_CONTAINER_VERSION,
@@ -88,17 +88,17 @@ static bool check_version(const struct reader *reader, const struct pt_glimpse *
 static bool read_header(struct reader *reader)
 {
     struct pt_findings *findings = reader->pack->findings;
-    struct pt_glimpse glimpse;
-    if (!pt_glimpse(reader->file, &glimpse, findings) || !check_version(reader, &glimpse))
+    struct pt_file_ends ends;
+    if (!pt_read_file_ends(reader->file, &ends, findings) || !check_version(reader, &ends))
         return false;
-    uint64_t length = pt_load_le(glimpse.head, 8);
-    bool sealed = ends_as_container(&glimpse) && glimpse.size >= PT_TRAILER_BYTES + 8;
+    uint64_t length = pt_load_le(ends.head, 8);
+    bool sealed = ends_as_container(&ends) && ends.size >= PT_TRAILER_BYTES + 8;
     if (sealed) {
         uint8_t trailer[PT_TRAILER_BYTES];
-        if (length > PT_MIN(glimpse.size - 8, PT_MAX_HEADER_BYTES))
+        if (length > PT_MIN(ends.size - 8, PT_MAX_HEADER_BYTES))
             return refuse(reader, NULL,
                           "the header's length is damaged: it passes the end of the file or the limit");
-        if (!pt_file_read(reader->file, glimpse.size - sizeof trailer, trailer, sizeof trailer, findings))
+        if (!pt_file_read(reader->file, ends.size - sizeof trailer, trailer, sizeof trailer, findings))
             return false;
         reader->container->seal = pt_seal_load(trailer);
         if (!check_digest(reader, 0, 8 + length, reader->container->seal.header, "the header"))
@@ -108,8 +108,7 @@ static bool read_header(struct reader *reader)
     if (!pt_safetensors_read_header(reader->file, &reader->pack->arena, &reader->header) ||
         !pt_findings_ok(findings))
         return false;
-    if (!sealed ||
-        !pt_after_prefix((const char *)glimpse.head + 8, PT_HEADER_START PT_CONTAINER_VERSION "\""))
+    if (!sealed || !pt_after_prefix((const char *)ends.head + 8, PT_HEADER_START PT_CONTAINER_VERSION "\""))
         return refuse(reader, NULL,
                       sealed ? "does not start with its version" : "does not end with the container's magic");
     pt_sort(reader->header.entries.items, reader->header.entries.count, sizeof(struct pt_header_entry),

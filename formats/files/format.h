@@ -11,7 +11,7 @@
 #define PT_DANGLING "is a link that leads nowhere"
 
 /* The two ends of a file, padded with zeros. */
-struct pt_glimpse {
+struct pt_file_ends {
     uint64_t size;
     uint8_t head[64];
     uint8_t tail[16];
@@ -61,7 +61,7 @@ struct pt_format {
     const char *other_name; /* that its reader may give a pack */
 
     /* By the magic alone, so that a damaged file gets its own format's errors. */
-    bool (*recognises)(const struct pt_glimpse *glimpse);
+    bool (*recognises)(const struct pt_file_ends *ends);
     /* These two decide only where no format recognises the content. */
     const char *extension;
     bool (*is_index)(const char *name);
@@ -106,11 +106,11 @@ struct pt_format {
     bool (*add_tokenizer_files)(struct pt_plan *plan);
 };
 
-bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct pt_findings *findings);
+bool pt_read_file_ends(const struct pt_file *file, struct pt_file_ends *ends, struct pt_findings *findings);
 /* "a Git LFS pointer" and so on, for what a failed download leaves in a file's place; else NULL. */
-const char *pt_stand_in(const struct pt_glimpse *glimpse);
+const char *pt_stand_in(const struct pt_file_ends *ends);
 /* Reports such a file, or one of another format, and returns true. */
-bool pt_report_impostor(const char *name, const struct pt_glimpse *glimpse, struct pt_findings *findings);
+bool pt_report_wrong_format(const char *name, const struct pt_file_ends *ends, struct pt_findings *findings);
 /* For a JSON file that is about to be parsed: a stand-in is reported under `code`. */
 bool pt_check_not_stand_in(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);
 

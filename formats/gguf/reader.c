@@ -17,9 +17,9 @@ struct reader {
     bool has_first;
 };
 
-static bool recognises(const struct pt_glimpse *glimpse)
+static bool recognises(const struct pt_file_ends *ends)
 {
-    return memcmp(glimpse->head, "GGUF", 4) == 0;
+    return memcmp(ends->head, "GGUF", 4) == 0;
 }
 
 static bool split_key(const struct pt_gguf_header *part, const char *key, uint64_t *value)

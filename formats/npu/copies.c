@@ -152,10 +152,9 @@ static void witness_tie(struct comparer *comparer)
     struct pt_fact *fact = pt_ledger_add(&pack->ledger, "tie_word_embeddings", &pack->arena);
     if (stated)
         pt_witness_text(fact, "config", pt_setting_is_on(stated) ? "true" : "false");
-    struct pt_correlation sums;
     pt_correlate_tensors(pack, pt_npu_tensor(comparer->npu, PT_NPU_EMBEDDING),
-                         pt_npu_tensor(comparer->npu, PT_NPU_HEAD), &comparer->decoders, &sums);
-    double r = pt_correlation_r(&sums);
+                         pt_npu_tensor(comparer->npu, PT_NPU_HEAD), &comparer->decoders, &pack->tie);
+    double r = pt_correlation_r(&pack->tie);
     if (!isfinite(r))
         return;
     bool tied = r > TIED_CORRELATION;
@@ -172,18 +171,18 @@ static void witness_tie(struct comparer *comparer)
 static void compare_leniently(struct comparer *comparer, void (*compare)(struct comparer *))
 {
     struct pt_pack *pack = comparer->pack;
-    struct pt_findings aside;
+    struct pt_findings lenient;
     bool incomplete = pack->incomplete;
-    pt_findings_init(&aside, NULL);
-    pack->findings = &aside;
+    pt_findings_init(&lenient, NULL);
+    pack->findings = &lenient;
     compare(comparer);
     pack->findings = comparer->findings;
     pack->incomplete = incomplete;
-    for (const struct pt_finding *fault = aside.first; fault; fault = fault->next)
+    for (const struct pt_finding *fault = lenient.first; fault; fault = fault->next)
         pt_report(pack->findings,
                   pt_code_info(fault->code)->status == PT_STATUS_ERROR ? fault->code : PT_UNREADABLE_WITNESS,
                   NULL, NULL, "a second copy was not compared: %s", fault->message);
-    pt_findings_free(&aside);
+    pt_findings_free(&lenient);
 }
 
 void pt_npu_compare_copies(struct pt_npu *npu)

@@ -40,9 +40,9 @@ static bool check_range(struct pt_npu *npu, const struct pt_file *file, const st
     if (tensor->offset <= file->size && size <= file->size - tensor->offset)
         return true;
     struct pt_findings *findings = npu->pack->findings;
-    struct pt_glimpse glimpse;
-    if (!was_reported(npu, file->name, PT_TRUNCATED) && pt_glimpse(file, &glimpse, findings) &&
-        !pt_report_impostor(file->name, &glimpse, findings))
+    struct pt_file_ends ends;
+    if (!was_reported(npu, file->name, PT_TRUNCATED) && pt_read_file_ends(file, &ends, findings) &&
+        !pt_report_wrong_format(file->name, &ends, findings))
         pt_report(findings, PT_TRUNCATED, file->name, tensor->name,
                   "is cut: it ends at byte %" PRIu64 ", but the file has %" PRIu64, tensor->offset + size,
                   file->size);

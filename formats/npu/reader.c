@@ -90,14 +90,14 @@ static bool read_graph(struct pt_npu *npu, const char *name, struct pt_graph *gr
 {
     struct pt_pack *pack = npu->pack;
     uint32_t index = 0;
-    struct pt_glimpse glimpse;
+    struct pt_file_ends ends;
     struct pt_findings ignored;
     pt_findings_init(&ignored, NULL);
     bool ours = npu->genai.file || npu->token_name;
     bool ok =
         open_needed(npu, name, "it is the pack's graph", &index) &&
-        pt_glimpse(&pack->map.files.items[index], &glimpse, pack->findings) &&
-        !pt_report_impostor(name, &glimpse, pack->findings) &&
+        pt_read_file_ends(&pack->map.files.items[index], &ends, pack->findings) &&
+        !pt_report_wrong_format(name, &ends, pack->findings) &&
         pt_graph_read(graph, &pack->map.files.items[index], &pack->arena, ours ? pack->findings : &ignored);
     if (!pt_findings_ok(&ignored))
         pt_report(pack->findings, PT_UNSUPPORTED_FORMAT, name, NULL,

@@ -29,9 +29,9 @@ static bool find_epsilon(struct pt_npu_token *token, bool dims_known)
     token->epsilon = pt_npu_header_at(token, 0);
     if (token->epsilon)
         return true;
-    struct pt_glimpse glimpse;
-    if (token->failed || !pt_glimpse(&token->file, &glimpse, findings) ||
-        pt_report_impostor(token->file.name, &glimpse, findings) || refuse_version_1_6(token, dims_known))
+    struct pt_file_ends ends;
+    if (token->failed || !pt_read_file_ends(&token->file, &ends, findings) ||
+        pt_report_wrong_format(token->file.name, &ends, findings) || refuse_version_1_6(token, dims_known))
         return false;
     if (token->file.size < PT_NPU_HEADER_BYTES)
         return pt_fail(findings, PT_TRUNCATED, token->file.name, NULL,

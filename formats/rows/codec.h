@@ -28,7 +28,7 @@ struct pt_value_codec {
     /* False proves that all of the piece's values are finite. */
     bool (*may_be_nonfinite)(const struct pt_piece *piece, const struct pt_decoders *decoders);
 
-    /* For a codec whose positions run through squares of PT_TILE_SIDE, and not along rows. */
+    /* For a codec whose positions run through squares of PT_TILE_WIDTH, and not along rows. */
     struct pt_tile (*tile_at)(const struct pt_tensor *tensor, uint64_t position);
     /* Pending: what the decoded values are to be multiplied by. */
     float (*factor)(const struct pt_tensor *tensor);
@@ -45,7 +45,7 @@ struct pt_value_codec {
     struct pt_code_statistics (*measure_codes)(const struct pt_piece *piece, uint64_t count);
 };
 
-enum { PT_TILE_SIDE = PT_TRELLIS_SIDE, PT_TILE_VALUES = PT_TILE_SIDE * PT_TILE_SIDE };
+enum { PT_TILE_WIDTH = PT_TRELLIS_SIDE, PT_TILE_VALUES = PT_TILE_WIDTH * PT_TILE_WIDTH };
 
 extern const struct pt_value_codec pt_block_values, pt_affine_values, pt_scaled_values, pt_table_values,
     pt_trellis_values;

@@ -77,11 +77,11 @@ bool pt_tiles_to_rows(const struct pt_piece *piece, const struct pt_decoders *de
         if (area.rows > 0)
             pt_piece_values(piece, decoders, at, count * PT_TILE_VALUES, false, buffer);
         for (uint64_t row = 0; row < area.rows; row++) {
-            float joined[PT_MOST_TILES * PT_TILE_SIDE];
-            const float *values = buffer + row * PT_TILE_SIDE;
+            float joined[PT_MOST_TILES * PT_TILE_WIDTH];
+            const float *values = buffer + row * PT_TILE_WIDTH;
             for (size_t each = 0; count > 1 && each < count; each++)
-                memcpy(joined + each * PT_TILE_SIDE, values + each * PT_TILE_VALUES,
-                       PT_TILE_SIDE * sizeof *values);
+                memcpy(joined + each * PT_TILE_WIDTH, values + each * PT_TILE_VALUES,
+                       PT_TILE_WIDTH * sizeof *values);
             if (!take(context, (area.row + row) * tensor->shape.dims[1] + area.column, area.columns,
                       count > 1 ? joined : values))
                 return false;

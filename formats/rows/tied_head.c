@@ -41,8 +41,8 @@ bool pt_check_tied_head(const struct pt_pack *pack, const struct pt_decoders *de
     const struct pt_tensor *head = pack->tied_head ? pt_pack_find(pack, pack->tied_head) : NULL;
     const struct pt_tensor *embedding =
         pack->tied_embedding ? pt_pack_find(pack, pack->tied_embedding) : NULL;
-    struct pt_correlation sums;
-    if (!pt_correlate_tensors(pack, embedding, head, decoders, &sums))
+    struct pt_correlation sums = pack->tie;
+    if (sums.count == 0 && !pt_correlate_tensors(pack, embedding, head, decoders, &sums))
         return false;
     *correlation = pt_correlation_r(&sums);
     *compared = head && embedding && isfinite(*correlation);

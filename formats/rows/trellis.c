@@ -31,14 +31,14 @@ static bool screen_trellis(const struct pt_piece *piece, const struct pt_decoder
 static struct pt_tile tile_at(const struct pt_tensor *tensor, uint64_t position)
 {
     const struct pt_trellis *trellis = &tensor->trellis;
-    uint64_t across = trellis->columns / PT_TILE_SIDE;
-    struct pt_tile tile = {.row = trellis->first_row + position / PT_TILE_VALUES / across * PT_TILE_SIDE,
+    uint64_t across = trellis->columns / PT_TILE_WIDTH;
+    struct pt_tile tile = {.row = trellis->first_row + position / PT_TILE_VALUES / across * PT_TILE_WIDTH,
                            .column =
-                               trellis->first_column + position / PT_TILE_VALUES % across * PT_TILE_SIDE};
+                               trellis->first_column + position / PT_TILE_VALUES % across * PT_TILE_WIDTH};
     const uint64_t *dims = tensor->shape.dims;
     if (tile.row < dims[0] && tile.column < dims[1]) {
-        tile.rows = PT_MIN(dims[0] - tile.row, (uint64_t)PT_TILE_SIDE);
-        tile.columns = PT_MIN(dims[1] - tile.column, (uint64_t)PT_TILE_SIDE);
+        tile.rows = PT_MIN(dims[0] - tile.row, (uint64_t)PT_TILE_WIDTH);
+        tile.columns = PT_MIN(dims[1] - tile.column, (uint64_t)PT_TILE_WIDTH);
     }
     return tile;
 }

@@ -89,7 +89,7 @@ static bool add_tiles(struct pt_value_reader *reader, const struct pt_tensor *sl
 {
     uint64_t per_band = pt_tensor_planes(slice).items[PT_PLANE_CODES].block_elements;
     uint64_t first_row = pt_value_codec(slice)->tile_at(slice, 0).row;
-    uint64_t at = (top - first_row) / PT_TILE_SIDE * per_band;
+    uint64_t at = (top - first_row) / PT_TILE_WIDTH * per_band;
     for (uint64_t end = at + per_band; top >= first_row && at < PT_MIN(end, pt_tensor_extent(slice));) {
         float tile[PT_TILE_VALUES];
         const struct pt_piece *piece = piece_with(reader, slice, at, end - at);
@@ -106,14 +106,14 @@ static bool fill_from_tiles(struct pt_value_reader *reader, uint64_t element)
 {
     const struct pt_tensor *tensor = reader->tensor;
     struct pt_band *band = &reader->of_tiles;
-    uint64_t size = PT_TILE_SIDE * tensor->shape.dims[1];
+    uint64_t size = PT_TILE_WIDTH * tensor->shape.dims[1];
     if (!band->values)
         band->values = pt_alloc(reader->pack->findings, size, sizeof *band->values);
     band->first = element - element % size;
     band->end = band->first + size;
     bool ok = band->values != NULL;
     for (size_t i = pt_pack_slices(reader->pack, tensor); ok && i > 0; i--)
-        ok = add_tiles(reader, &tensor[i - 1], element / size * PT_TILE_SIDE);
+        ok = add_tiles(reader, &tensor[i - 1], element / size * PT_TILE_WIDTH);
     return ok;
 }
 

@@ -18,12 +18,12 @@ struct totals {
 };
 
 /* There is no magic. A plausible length and an opening brace are the nearest thing to one. */
-static bool recognises(const struct pt_glimpse *glimpse)
+static bool recognises(const struct pt_file_ends *ends)
 {
-    const char *text = (const char *)glimpse->head + 8;
+    const char *text = (const char *)ends->head + 8;
     size_t spaces = strspn(text, " \t\r\n");
     bool opens = text[spaces] == '{' || spaces > 32;
-    return opens && pt_load_le(glimpse->head, 8) <= UINT32_MAX;
+    return opens && pt_load_le(ends->head, 8) <= UINT32_MAX;
 }
 
 static bool add_tensors(struct pt_pack *pack, uint32_t file, const struct pt_safetensors_header *header,

@@ -136,7 +136,7 @@ static struct pt_layer_kind describe_gemma3_layer(const struct pt_model *model, 
 const struct pt_family pt_gemma2_family = {
     .model_type = "gemma2",
     .gguf_architecture = "gemma2",
-    .gguf_adds_one = true,
+    .norms_add_one = true,
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
     .attention = {10000, "layer%2 == 0", .window = 4096},
@@ -166,7 +166,7 @@ static const struct pt_runtime gemma3_runtime = {
 const struct pt_family pt_gemma3_text_family = {
     .model_type = "gemma3_text",
     .gguf_architecture = "gemma3",
-    .gguf_adds_one = true,
+    .norms_add_one = true,
     .has_rowless_token = true,
     .prefixes = pt_decoder_prefixes,
     .layers = "layers.",
@@ -180,7 +180,7 @@ const struct pt_family pt_gemma3_text_family = {
 const struct pt_family pt_gemma3_family = {
     .model_type = "gemma3",
     .gguf_architecture = "gemma3",
-    .gguf_adds_one = true,
+    .norms_add_one = true,
     .has_rowless_token = true,
     .nests_config = true,
     .prefixes = pt_decoder_prefixes,

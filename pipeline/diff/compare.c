@@ -104,7 +104,7 @@ static struct job job_at(struct pt_pair *pair, enum method method, uint64_t posi
         job.count = method == BY_BYTES ? job.count : PT_MIN(job.count, part->count - within);
         /* Tiles are decoded a band of rows at a time. Two bands are also whole blocks of any other type. */
         if (pt_is_tiled(part->tensor))
-            most = pt_round_up(most, 2 * PT_TILE_SIDE * part->tensor->shape.dims[1]);
+            most = pt_round_up(most, 2 * PT_TILE_WIDTH * part->tensor->shape.dims[1]);
     }
     job.count = PT_MIN(job.count, most);
     return job;

@@ -22,7 +22,7 @@ struct search {
 struct place {
     const char *folder, *label; /* each empty, or ending with a slash */
     int depth;
-    bool aside;
+    bool is_secondary;
 };
 
 static bool search_folder(struct search *search, const struct pt_folder *folder, struct place place);
@@ -31,7 +31,7 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
 static bool descend(struct search *search, struct place place, const char *name, bool shown)
 {
-    if (place.aside && !search->all)
+    if (place.is_secondary && !search->all)
         return true;
     if (++place.depth > MAX_DEPTH)
         return pt_fail(search->arena->findings, PT_LIMIT_EXCEEDED, search->path, NULL,
@@ -61,7 +61,7 @@ static bool search_hub_entry(struct search *search, const struct pt_folder *entr
             continue;
         bool is_current = current ? pt_equal(snapshot->name, current) : snapshots.entries.count == 1;
         struct place inner = place;
-        inner.aside |= current && !is_current;
+        inner.is_secondary |= current && !is_current;
         ok = descend(search, inner, pt_arena_format(search->arena, "snapshots/%s", snapshot->name),
                      !is_current);
     }
@@ -107,14 +107,14 @@ static bool add_ollama_models(const struct search *search, const struct pt_folde
         size_t first = 0;
         while (!are_one_model(&models.items[first], model))
             first++;
-        ok = add_choice(
-            search,
-            (struct pt_choice){pt_arena_format(arena, "%sblobs/", place.folder), model->blob,
-                               pt_arena_format(arena, "%s%s", place.label, model->name), model->format,
-                               blob_bytes(store, model, arena), PT_RANK_PLAIN, .is_tagged = true,
-                               .aliases = model->aliases, .alias_count = model->alias_count,
-                               .has_adapter = model->has_adapter, .has_projector = model->has_projector,
-                               .aside = place.aside || first < i, .offered = !place.aside && first == i});
+        ok = add_choice(search, (struct pt_choice){
+                                    pt_arena_format(arena, "%sblobs/", place.folder), model->blob,
+                                    pt_arena_format(arena, "%s%s", place.label, model->name), model->format,
+                                    blob_bytes(store, model, arena), PT_RANK_PLAIN, .is_tagged = true,
+                                    .aliases = model->aliases, .alias_count = model->alias_count,
+                                    .has_adapter = model->has_adapter, .has_projector = model->has_projector,
+                                    .is_secondary = place.is_secondary || first < i,
+                                    .offered = !place.is_secondary && first == i});
     }
     free(models.items);
     return ok;
@@ -128,7 +128,8 @@ static bool add_incomplete(const struct search *search, const struct pt_folder *
            add_choice(search, (struct pt_choice){
                                   place.folder, file,
                                   pt_arena_format(search->arena, "%s%s", place.label, strrchr(file, '/') + 1),
-                                  .rank = PT_RANK_UNFINISHED, .aside = place.aside, .offered = !place.aside});
+                                  .rank = PT_RANK_UNFINISHED, .is_secondary = place.is_secondary,
+                                  .offered = !place.is_secondary});
 }
 
 /* Whether the folder is one model's, so that its subfolders hold other forms of the same. A repository of
@@ -167,9 +168,9 @@ static bool rank_choices(const struct search *search, const struct pt_folder *fo
     for (size_t i = first; i < choices->count; i++) {
         struct pt_choice *choice = &choices->items[i];
         choice->folder = place.folder;
-        choice->aside = place.aside;
+        choice->is_secondary = place.is_secondary;
         choice->best |= choice->is_archive && !is_model;
-        choice->offered = choice->best && !place.aside;
+        choice->offered = choice->best && !place.is_secondary;
     }
     return is_model;
 }
@@ -185,7 +186,7 @@ static bool pass_over_folder(const struct search *search, const char *label, con
 static bool pass_over_the_rest(const struct search *search, const struct pt_folder *folder,
                                struct place place, size_t first)
 {
-    if (!search->passed || place.aside)
+    if (!search->passed || place.is_secondary)
         return true;
     bool lacks_weights = search->choices->count == first && pt_has_model_sides(folder);
     return pt_pass_over_archives(folder, place.folder, search->passed, search->arena) &&
@@ -252,7 +253,7 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
         choices->count = first;
         return false;
     }
-    place.aside |= rank_choices(search, folder, place, first);
+    place.is_secondary |= rank_choices(search, folder, place, first);
     for (size_t i = 0; ok && i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
         /* Links are followed only at the top, where people gather models with them, so none can loop. */
@@ -302,8 +303,8 @@ bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_
     for (size_t i = 0; ok && i < choices->count; i++) {
         const struct pt_choice *choice = &choices->items[i];
         bool unfinished = choice->rank == PT_RANK_UNFINISHED;
-        if (choice->offered || choice->is_spare_archive || (choice->is_tagged && choice->aside) ||
-            (choice->rank < PT_RANK_PLAIN && (!unfinished || choice->aside)))
+        if (choice->offered || choice->is_spare_archive || (choice->is_tagged && choice->is_secondary) ||
+            (choice->rank < PT_RANK_PLAIN && (!unfinished || choice->is_secondary)))
             continue;
         const char *why =
             unfinished ? "is an unfinished download"

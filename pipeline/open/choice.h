@@ -17,7 +17,7 @@ struct pt_choice {
     const struct pt_alias *aliases; /* under which that tag shows its blobs; may be NULL */
     size_t alias_count;
     bool has_adapter, has_projector; /* among the layers of that tag */
-    bool aside;                      /* in a subfolder of a model, or in an older snapshot */
+    bool is_secondary;               /* in a subfolder of a model, or in an older snapshot */
     bool best;                       /* nothing in its folder outranks it */
     bool offered;                    /* it is one of the packs of the folder that was searched */
     bool is_spare_archive;           /* it would be, but unpacked packs come first */
@@ -33,7 +33,7 @@ bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, 
 /* With the size of the set of weight files that `name` is one of, or the index of. */
 struct pt_standing pt_standing_of(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
 
-/* The packs at any depth, and with `all` also those that lie aside. `path` is for messages. Free the items
+/* The packs at any depth, and with `all` also the secondary ones. `path` is for messages. Free the items
  * even if this fails. */
 bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all, pt_choices *choices,
                      struct pt_arena *arena);

@@ -13,38 +13,37 @@ static bool is_json(const char *name)
 }
 
 static const char *find_fault_at_ends(const char *name, enum pt_companion kind,
-                                      const struct pt_glimpse *glimpse)
+                                      const struct pt_file_ends *ends)
 {
-    const char *head = (const char *)glimpse->head;
+    const char *head = (const char *)ends->head;
     bool is_data = kind >= PT_COMPANION_VOCABULARY; /* a README may well start as a web page does */
-    if (pt_stand_in(glimpse) && (is_data || pt_after_prefix(head, PT_LFS_POINTER_START)))
-        return pt_stand_in(glimpse);
+    if (pt_stand_in(ends) && (is_data || pt_after_prefix(head, PT_LFS_POINTER_START)))
+        return pt_stand_in(ends);
     if (!is_data)
         return NULL;
-    if (glimpse->size == 0)
+    if (ends->size == 0)
         return pt_ends_with(name, "merges.txt") ? NULL : "empty";
     head += strspn(head, " \t\r\n");
     if (is_json(name) && *head == '<')
         return "a saved web page, not JSON";
     if (is_json(name) && *head >= '0' && *head <= '9')
         return "a number, such as a server's status, and no JSON object";
-    size_t end = sizeof glimpse->tail;
-    while (end > 0 && glimpse->tail[end - 1] && strchr(" \t\r\n", glimpse->tail[end - 1]))
+    size_t end = sizeof ends->tail;
+    while (end > 0 && ends->tail[end - 1] && strchr(" \t\r\n", ends->tail[end - 1]))
         end--;
-    bool is_cut =
-        is_json(name) && *head == '{' && head[1] != '\0' && end > 0 && glimpse->tail[end - 1] != '}';
+    bool is_cut = is_json(name) && *head == '{' && head[1] != '\0' && end > 0 && ends->tail[end - 1] != '}';
     return is_cut ? "cut: its JSON object does not end" : NULL;
 }
 
 /* torch.save writes a zip that ends with the record of its directory, or else a pickle. */
-static const char *find_fault_in_checkpoint(const struct pt_file *file, const struct pt_glimpse *glimpse,
+static const char *find_fault_in_checkpoint(const struct pt_file *file, const struct pt_file_ends *ends,
                                             struct pt_findings *findings)
 {
     enum { END_RECORD_BYTES = 22 };
     char mark[4] = "";
-    if (pt_all_zero(glimpse->head, sizeof glimpse->head))
+    if (pt_all_zero(ends->head, sizeof ends->head))
         return "an unfinished download: it starts with zeros";
-    if (memcmp(glimpse->head, "PK\3\4", sizeof mark) != 0 ||
+    if (memcmp(ends->head, "PK\3\4", sizeof mark) != 0 ||
         (file->size >= END_RECORD_BYTES &&
          !pt_file_read(file, file->size - END_RECORD_BYTES, mark, sizeof mark, findings)))
         return NULL;
@@ -96,11 +95,11 @@ static const char *find_fault_in_template(const struct pt_file *file, struct pt_
     return fault;
 }
 
-static const char *parse_in_full(const struct pt_file *file, const struct pt_glimpse *glimpse,
+static const char *parse_in_full(const struct pt_file *file, const struct pt_file_ends *ends,
                                  struct pt_findings *findings)
 {
     /* A tiktoken vocabulary may be called tokenizer.model too, and is text. */
-    if ((strstr(file->name, ".model") || pt_ends_with(file->name, ".spm")) && glimpse->head[0] == '\n')
+    if ((strstr(file->name, ".model") || pt_ends_with(file->name, ".spm")) && ends->head[0] == '\n')
         return find_fault_in_sentencepiece(file, findings);
     if (pt_ends_with(file->name, ".jinja"))
         return find_fault_in_template(file, findings);
@@ -127,14 +126,14 @@ static void check_file(const struct pt_pack *pack, const char *name, enum pt_com
         (pack->container && !is_text) || was_reported(pack->findings, name))
         return;
     struct pt_file file;
-    struct pt_glimpse glimpse;
-    if (pt_open_side(pack, name, &file) && pt_glimpse(&file, &glimpse, pack->findings)) {
-        const char *fault = find_fault_at_ends(name, kind, &glimpse);
+    struct pt_file_ends ends;
+    if (pt_open_side(pack, name, &file) && pt_read_file_ends(&file, &ends, pack->findings)) {
+        const char *fault = find_fault_at_ends(name, kind, &ends);
         if (!fault && kind >= PT_COMPANION_ADAPTER &&
             pt_matches_any(name, (const char *const[]){"*_model.bin", "*.pt", "*.pth", NULL}))
-            fault = find_fault_in_checkpoint(&file, &glimpse, pack->findings);
+            fault = find_fault_in_checkpoint(&file, &ends, pack->findings);
         if (!fault && is_text && check != PT_CHECK_ENDS)
-            fault = parse_in_full(&file, &glimpse, pack->findings);
+            fault = parse_in_full(&file, &ends, pack->findings);
         if (fault)
             pt_report(pack->findings, pt_code_for_broken(kind), name, NULL, "is %s", fault);
         else if (check != PT_CHECK_ENDS)
@@ -146,7 +145,7 @@ static void check_file(const struct pt_pack *pack, const char *name, enum pt_com
 void pt_check_companions(const struct pt_pack *pack, enum pt_companion_check check)
 {
     const struct pt_file_map *map = pt_source_map(pack);
-    if (pack->container && (check == PT_CHECK_ENDS || pack->caveats.of[PT_BAD_SIDE_FILE].text))
+    if (pack->container && (check == PT_CHECK_ENDS || pack->stored_findings.of[PT_BAD_SIDE_FILE].text))
         return;
     struct pt_arena arena = {.findings = pack->findings};
     const bool *companions = pt_find_companions(pack, &arena);

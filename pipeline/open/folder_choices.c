@@ -3,11 +3,11 @@
 #include "formats/files/part_name.h"
 #include "pipeline/open/choice.h"
 
-static bool glimpse_entry(const struct pt_folder *folder, const char *name, struct pt_glimpse *glimpse,
-                          struct pt_findings *findings)
+static bool read_entry_ends(const struct pt_folder *folder, const char *name, struct pt_file_ends *ends,
+                            struct pt_findings *findings)
 {
     struct pt_file file;
-    bool ok = pt_folder_open_file(folder, name, &file, findings) && pt_glimpse(&file, glimpse, findings);
+    bool ok = pt_folder_open_file(folder, name, &file, findings) && pt_read_file_ends(&file, ends, findings);
     pt_file_close(&file);
     return ok;
 }
@@ -15,12 +15,12 @@ static bool glimpse_entry(const struct pt_folder *folder, const char *name, stru
 const struct pt_format *pt_format_of_file(const struct pt_folder *folder, const char *name,
                                           struct pt_findings *findings)
 {
-    struct pt_glimpse glimpse;
-    if (!glimpse_entry(folder, name, &glimpse, findings))
+    struct pt_file_ends ends;
+    if (!read_entry_ends(folder, name, &ends, findings))
         return NULL;
     const struct pt_format *format = pt_format_by_claim(name);
     if (!format)
-        format = pt_format_by_content(&glimpse);
+        format = pt_format_by_content(&ends);
     if (!format)
         format = pt_format_by_file_name(name);
     if (format)
@@ -28,7 +28,7 @@ const struct pt_format *pt_format_of_file(const struct pt_folder *folder, const 
     if (pt_other_format(name) && !pt_ends_with(name, ".bin"))
         pt_report(findings, PT_UNSUPPORTED_FORMAT, name, NULL, "is %s, which packtool does not read",
                   pt_other_format(name));
-    else if (!pt_report_impostor(name, &glimpse, findings))
+    else if (!pt_report_wrong_format(name, &ends, findings))
         pt_report(findings, pt_ends_with(name, ".bin") ? PT_UNSUPPORTED_FORMAT : PT_NOT_A_PACK, name, NULL,
                   PT_IS_NO_PACK_FILE);
     return NULL;
@@ -41,9 +41,9 @@ static const struct pt_format *format_of_entry(const struct pt_folder *folder, c
     /* A file that cannot be read is a fault only if it turns out to be needed. */
     struct pt_findings ignored;
     pt_findings_init(&ignored, NULL);
-    struct pt_glimpse glimpse;
+    struct pt_file_ends ends;
     const struct pt_format *format =
-        glimpse_entry(folder, entry->name, &glimpse, &ignored) ? pt_format_by_content(&glimpse) : NULL;
+        read_entry_ends(folder, entry->name, &ends, &ignored) ? pt_format_by_content(&ends) : NULL;
     pt_findings_free(&ignored);
     return format ? format : pt_format_by_file_name(entry->name);
 }

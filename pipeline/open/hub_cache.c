@@ -99,7 +99,7 @@ static const char *snapshot_path(const char *entry_path, const char *revision, c
 
 const char *pt_resolve_path(const char *path, struct pt_arena *arena)
 {
-    /* A few old repositories, such as gpt2, have no ORG. */
+    /* A few old repositories have no ORG. */
     int first = (int)strspn(path, NAME_CHARACTERS);
     int second = path[first] == '/' ? (int)strspn(path + first + 1, NAME_CHARACTERS) : 0;
     const char *rest = path + first + (second ? second + 1 : 0);

@@ -15,7 +15,7 @@ static bool is_described(const struct pt_pack *pack)
 void pt_check_layer_count(const struct pt_pack *pack)
 {
     const struct pt_family *family = pt_applied_family(pack);
-    if (pack->rules_waived || pack->tensors.count == 0 || pack->caveats.of[PT_MISSING_LAYERS].text ||
+    if (pack->rules_waived || pack->tensors.count == 0 || pack->stored_findings.of[PT_MISSING_LAYERS].text ||
         pack->source_reader->config_place == PT_CONFIG_INFERRED ||
         (family && (pt_has_config_in_header(pack) || !family->runtime)))
         return;

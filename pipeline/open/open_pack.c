@@ -225,7 +225,7 @@ static void report_unfinished(const struct pt_pack *pack, const pt_choices *choi
 {
     for (const struct pt_choice *choice = choices->items; choice < choices->items + choices->count;
          choice++) {
-        if (choice->rank == PT_RANK_UNFINISHED && !choice->offered && !choice->aside &&
+        if (choice->rank == PT_RANK_UNFINISHED && !choice->offered && !choice->is_secondary &&
             !is_leftover(pack, choice->file))
             pt_report(pack->findings, PT_PASSED_OVER, choice->label, NULL,
                       "is an unfinished download, and was not read");

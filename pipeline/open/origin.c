@@ -133,9 +133,9 @@ static void read_tree(const struct lookup *lookup)
 /* A pointer that was never replaced has its own id in the index, and would pass for the file. */
 static bool is_pointer(const struct pt_file *file, struct pt_findings *findings)
 {
-    struct pt_glimpse glimpse;
-    return pt_glimpse(file, &glimpse, findings) &&
-           pt_after_prefix((const char *)glimpse.head, PT_LFS_POINTER_START);
+    struct pt_file_ends ends;
+    return pt_read_file_ends(file, &ends, findings) &&
+           pt_after_prefix((const char *)ends.head, PT_LFS_POINTER_START);
 }
 
 static void read_clone(const struct lookup *lookup)

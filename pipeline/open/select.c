@@ -3,7 +3,7 @@
 
 #include "pipeline/open/choice.h"
 
-/* So "f16" tells m-F16.gguf from m-BF16.gguf. */
+/* So "f16" tells m-F16 from m-BF16. */
 static bool has_word(const char *label, const char *word)
 {
     for (const char *at = label; *word && (at = strcasestr(at, word)); at++) {
@@ -24,7 +24,7 @@ static int fit(const struct pt_choice *choice, const char *select)
         return 5; /* its folder */
     if (!strcasestr(choice->label, select))
         return 0;
-    if (choice->aside)
+    if (choice->is_secondary)
         return 1;
     return choice->format || choice->is_archive ? 3 + has_word(choice->label, select) : 2;
 }

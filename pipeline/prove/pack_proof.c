@@ -90,7 +90,8 @@ bool pt_prove_pack(const struct pt_pack *pack, const struct pt_run *run, struct 
         pt_check_routing(pack, run, request.only);
     if (container && proof->complete && !request.only) {
         proof->side_digest = container->seal.side_digest;
-        pt_repeat_unseen_caveats(&pack->caveats, pack->map.files.items[0].name, pack->findings);
+        pt_repeat_unseen_stored_findings(&pack->stored_findings, pack->map.files.items[0].name,
+                                         pack->findings);
         if (!pt_container_check_rest(pack, run)) {
             proof->digest_faults++;
             proof->identified = false;

@@ -93,7 +93,7 @@ static struct place place_of(const struct pt_tensor *tensor, uint64_t element)
     if (pt_is_tiled(tensor)) {
         struct pt_tile tile = pt_value_codec(tensor)->tile_at(tensor, element);
         snprintf(place.text, sizeof place.text, "element [%" PRIu64 ", %" PRIu64 "]",
-                 tile.row + element % PT_TILE_VALUES / PT_TILE_SIDE, tile.column + element % PT_TILE_SIDE);
+                 tile.row + element % PT_TILE_VALUES / PT_TILE_WIDTH, tile.column + element % PT_TILE_WIDTH);
     }
     return place;
 }

@@ -42,7 +42,7 @@ bool pt_is_matrix_of_weights(const struct pt_tensor *tensor)
 static bool is_gain(const struct pt_pack *pack, const struct pt_tensor *tensor)
 {
     const struct pt_family *family = pt_applied_family(pack);
-    return family && family->runtime && !family->gguf_adds_one && tensor->shape.rank == 1 &&
+    return family && family->runtime && !family->norms_add_one && tensor->shape.rank == 1 &&
            tensor->elements > 0 && pt_ends_with(tensor->name, ".weight") &&
            (strstr(tensor->name, "norm") || strstr(tensor->name, "ln_"));
 }

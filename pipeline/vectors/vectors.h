@@ -4,7 +4,7 @@
 #define PT_PIPELINE_VECTORS_VECTORS_H
 
 #include "formats/rows/walk.h"
-#include "formats/safetensors/vector_file.h"
+#include "formats/vector_file.h"
 
 enum { PT_MAX_VECTOR_LENGTH = 1 << 24, PT_MAX_PAGE_ENTRIES = 1 << 16, PT_MAX_VECTORS = 10 };
 

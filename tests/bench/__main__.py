@@ -18,6 +18,7 @@ def parse_arguments() -> argparse.Namespace:
     parser.add_argument("--scale", type=float, default=1.0)
     parser.add_argument("--dir", type=Path, default=Path("/dev/shm"))
     parser.add_argument("--disk", type=Path, default=Path("/var/tmp"))
+    parser.add_argument("--earlier", type=Path)
     parser.add_argument("--list", action="store_true")
     arguments = parser.parse_args()
     if unknown := [name for name in arguments.rows if name not in ROWS]:
@@ -53,7 +54,9 @@ def main() -> int:
     met = True
     for name in arguments.rows or ROWS:
         with tempfile.TemporaryDirectory(prefix="packtool-bench-", dir=arguments.dir) as folder:
-            met &= ROWS[name](Track(name, Path(folder), arguments.runs, arguments.scale, arguments.disk))
+            met &= ROWS[name](
+                Track(name, Path(folder), arguments.runs, arguments.scale, arguments.disk, arguments.earlier)
+            )
     return 0 if met else 1
 
 

@@ -33,6 +33,8 @@ def measure_exl3(track: Track) -> bool:
     pack = track.folder / "pack"
     tensors = rank_sliced_pack.write(pack)
     ours: Command = [packtool.BINARY, "measure", pack, "--context", "1048576"]
+    if track.earlier:
+        return replace(track, stored_tensors=tensors).compare(pack, ours, [], None)
     our, their = race(
         [ours, [sys.executable, "-c", LIST_SHAPES, pack, str(tensors)]], track.output, track.runs
     )

@@ -102,7 +102,7 @@ def import_tenfold(track: Track) -> bool:
     """import of a 5 GB BF16 Llama, against that of a tenth of it; then how cp's time grows"""
     large, small = tenfold_pair(track)
     met = track.compare_growth(large, small, lambda pack: proving("import", pack, "-o", track.output / "a"))
-    replace(track, row="  cp itself").compare(
+    replace(track, row="  cp itself", earlier=None).compare(
         large, ours=copy(track, large), peer=copy(track, small), peer_name="a tenth of it", at_most=None
     )
     return met

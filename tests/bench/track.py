@@ -7,8 +7,10 @@ from pathlib import Path
 from bench.timing import Command, Figures, race
 
 MEMORY_TARGET_MIB = 128
-LINE = "{:<19} {:>5} {:>8} {:>8}  {:<15} {:>7} {:>8} {:>6}  {}"
-HEADING = LINE.format("row", "GB", "seconds", "peak MiB", "peer", "seconds", "peak MiB", "ratio", "targets")
+LINE = "{:<19} {:>5} {:>8} {:>8} {:>5}  {:<15} {:>7} {:>8} {:>6}  {}"
+HEADING = LINE.format(
+    "row", "GB", "seconds", "peak MiB", "read", "peer", "seconds", "peak MiB", "ratio", "targets"
+)
 
 
 def gigabytes_in(path: Path) -> float:
@@ -22,6 +24,7 @@ class Track:
     runs: int
     scale: float
     disk: Path
+    earlier: Path | None  # another build of packtool, to race in place of the peers
     stored_tensors: int = 0  # each adds 1 KiB to the memory budget
 
     @property
@@ -36,6 +39,8 @@ class Track:
         self, pack: Path, ours: Command, peer: Command, at_most: float | None, peer_name: str | None = None
     ) -> bool:
         """Prints the row's line, and says whether its targets were met. `at_most` bounds the time ratio."""
+        if self.earlier:
+            peer, peer_name, at_most = [self.earlier, *ours[1:]], "earlier build", 1.05
         our, their = race([ours, peer], self.output, self.runs)
         targets = (
             {} if at_most is None else {f"ratio <= {at_most:.3g}": our.seconds <= at_most * their.seconds}
@@ -44,6 +49,8 @@ class Track:
 
     def compare_growth(self, large: Path, small: Path, command: Callable[[Path], Command]) -> bool:
         """Time may grow a tenth faster than the size. Memory may differ by 1 MiB, for noise."""
+        if self.earlier:
+            return self.compare(large, command(large), [], None)
         our, their = race([command(large), command(small)], self.output, self.runs)
         at_most = 1.1 * gigabytes_in(large) / gigabytes_in(small)
         targets = {
@@ -61,6 +68,7 @@ class Track:
                 f"{gigabytes_in(pack):.2f}",
                 f"{our.seconds:.3f}",
                 f"{our.peak_mib:.1f}",
+                f"{our.bytes_read / 1e9 / gigabytes_in(pack):.2f}",
                 peer,
                 f"{their.seconds:.3f}",
                 f"{their.peak_mib:.1f}",

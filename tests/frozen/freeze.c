@@ -106,7 +106,7 @@ static void freeze_families(void)
     freeze("gemma-plus-one", NULL);
 }
 
-/* Pending transpositions of codes, and a weight that is not decoded, with its caveat. */
+/* Pending transpositions of codes, and a weight that is not decoded, with its stored finding. */
 static void freeze_conv1d(void)
 {
     struct model model = {0};

@@ -1,4 +1,5 @@
-/* packtool's operations in this process, through pipeline/prove/pack_proof.h, and assertions on what they found.
+/* packtool's operations in this process, through pipeline/prove/pack_proof.h, and assertions on what they
+ * found.
  */
 #ifndef PT_TESTS_SUPPORT_PACKS_H
 #define PT_TESTS_SUPPORT_PACKS_H

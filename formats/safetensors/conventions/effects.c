@@ -162,7 +162,7 @@ static const char *find_unapplied(const struct pt_pack *pack, const struct pt_co
 
 void pt_check_container_reading(const struct pt_pack *pack)
 {
-    if (pack->caveats.of[PT_OWN_RUNTIME].text)
+    if (pack->stored_findings.of[PT_OWN_RUNTIME].text)
         return;
     struct pt_config config;
     bool ok = pt_load_config(pack, &config);

@@ -223,7 +223,7 @@ TEST(faults_of_the_table_and_the_map)
     expect_refusal(&draft, "bad-container", "the residue does not have the size");
 }
 
-static struct draft with_caveat(const char *members)
+static struct draft with_stored_finding(const char *members)
 {
     struct draft draft = good_draft();
     draft.manifest =
@@ -231,16 +231,17 @@ static struct draft with_caveat(const char *members)
     return draft;
 }
 
-TEST(a_caveat_needs_its_members_and_one_of_a_later_release_is_passed_over)
+TEST(a_stored_finding_needs_its_members_and_one_of_a_later_release_is_passed_over)
 {
-    struct draft draft = with_caveat("\"code\":\"size-unconfirmed\",\"count\":1");
+    struct draft draft = with_stored_finding("\"code\":\"size-unconfirmed\",\"count\":1");
     expect_refusal(&draft, "bad-container", "does not describe a caveat");
-    draft = with_caveat("\"code\":\"size-unconfirmed\",\"tensor\":\"a\",\"text\":\"is odd\",\"count\":1");
+    draft =
+        with_stored_finding("\"code\":\"size-unconfirmed\",\"tensor\":\"a\",\"text\":\"is odd\",\"count\":1");
     write_sealed(PACK, &draft);
     expect_finding(expect_codes(verify(PACK), "size-unconfirmed"), "size-unconfirmed", "tensor a is odd");
     static const char *const others[] = {"a-later-code", "truncated"};
     for (size_t i = 0; i < COUNT(others); i++) {
-        draft = with_caveat(text("\"code\":\"%s\",\"text\":\"is odd\",\"count\":1", others[i]));
+        draft = with_stored_finding(text("\"code\":\"%s\",\"text\":\"is odd\",\"count\":1", others[i]));
         write_sealed(PACK, &draft);
         expect_clean(verify(PACK));
     }
@@ -261,5 +262,5 @@ RUN(CASE(a_container_written_from_the_document_restores),
     CASE(a_source_format_of_a_later_release_restores_and_is_not_exported), CASE(faults_of_the_manifest),
     CASE(faults_of_the_zlib_stream), CASE(the_manifest_has_limits), CASE(a_newer_version_is_refused_as_newer),
     CASE(missing_and_unclaimed_entries), CASE(faults_of_the_table_and_the_map),
-    CASE(a_caveat_needs_its_members_and_one_of_a_later_release_is_passed_over),
+    CASE(a_stored_finding_needs_its_members_and_one_of_a_later_release_is_passed_over),
     CASE(a_flipped_bit_of_the_version_is_damage))

@@ -14,3 +14,8 @@ foreach name : ['builder', 'variants', 'stride', 'tail', 'folder', 'graph', 'san
       link_with: npu_fixture, dependencies: [npu_builder_dep, support_dep]),
     suite: 'npu', kwargs: tap)
 endforeach
+
+test('npu_reads',
+  executable('test_reads', 'test_reads.c', link_with: npu_fixture, dependencies: [npu_builder_dep, support_dep],
+    kwargs: counted_reads),
+  suite: 'npu', kwargs: tap)

@@ -1,4 +1,4 @@
-#include "formats/safetensors/vector_file.h"
+#include "formats/vector_file.h"
 
 #include <fcntl.h>
 #include <unistd.h>

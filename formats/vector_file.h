@@ -1,7 +1,7 @@
 /* The files of `golden` are safetensors: the vectors that it writes, and the inputs or an engine's outputs
  * that the user gives it. */
-#ifndef PT_FORMATS_SAFETENSORS_VECTOR_FILE_H
-#define PT_FORMATS_SAFETENSORS_VECTOR_FILE_H
+#ifndef PT_FORMATS_VECTOR_FILE_H
+#define PT_FORMATS_VECTOR_FILE_H
 
 #include "base/json.h"
 #include "base/output.h"

@@ -6,21 +6,21 @@
 #include "base/text_file.h"
 #include "formats/files/format.h"
 
-bool pt_glimpse(const struct pt_file *file, struct pt_glimpse *glimpse, struct pt_findings *findings)
+bool pt_read_file_ends(const struct pt_file *file, struct pt_file_ends *ends, struct pt_findings *findings)
 {
-    *glimpse = (struct pt_glimpse){.size = file->size};
-    size_t tail = PT_MIN(file->size, sizeof glimpse->tail);
-    return pt_file_read(file, 0, glimpse->head, PT_MIN(file->size, sizeof glimpse->head - 1), findings) &&
-           pt_file_read(file, file->size - tail, glimpse->tail + sizeof glimpse->tail - tail, tail, findings);
+    *ends = (struct pt_file_ends){.size = file->size};
+    size_t tail = PT_MIN(file->size, sizeof ends->tail);
+    return pt_file_read(file, 0, ends->head, PT_MIN(file->size, sizeof ends->head - 1), findings) &&
+           pt_file_read(file, file->size - tail, ends->tail + sizeof ends->tail - tail, tail, findings);
 }
 
-static bool starts_with(const struct pt_glimpse *glimpse, const char *start)
+static bool starts_with(const struct pt_file_ends *ends, const char *start)
 {
-    const char *text = (const char *)glimpse->head + pt_text_mark_size(glimpse->head, glimpse->size);
+    const char *text = (const char *)ends->head + pt_text_mark_size(ends->head, ends->size);
     return strncasecmp(text + strspn(text, " \t\r\n"), start, strlen(start)) == 0;
 }
 
-const char *pt_stand_in(const struct pt_glimpse *glimpse)
+const char *pt_stand_in(const struct pt_file_ends *ends)
 {
     static const char *const pages[] = {"<!doctype html", "<html", "<head", "<!--"};
     static const char *const refusals[] = {"<?xml",
@@ -31,14 +31,14 @@ const char *pt_stand_in(const struct pt_glimpse *glimpse)
                                            "Invalid username or password",
                                            "Invalid credentials",
                                            "Access to model "};
-    if (starts_with(glimpse, PT_LFS_POINTER_START))
+    if (starts_with(ends, PT_LFS_POINTER_START))
         return "a Git LFS pointer, not the file that it stands for";
     for (size_t i = 0; i < PT_COUNT(pages); i++) {
-        if (starts_with(glimpse, pages[i]))
+        if (starts_with(ends, pages[i]))
             return "a saved web page, not the file that it shows";
     }
     for (size_t i = 0; i < PT_COUNT(refusals); i++) {
-        if (starts_with(glimpse, refusals[i]))
+        if (starts_with(ends, refusals[i]))
             return "a server's error message, not the file that was asked for (a gated model needs a login)";
     }
     return NULL;
@@ -46,15 +46,15 @@ const char *pt_stand_in(const struct pt_glimpse *glimpse)
 
 bool pt_check_not_stand_in(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
 {
-    struct pt_glimpse glimpse;
-    if (!pt_glimpse(file, &glimpse, findings))
+    struct pt_file_ends ends;
+    if (!pt_read_file_ends(file, &ends, findings))
         return false;
-    const char *what = pt_stand_in(&glimpse);
+    const char *what = pt_stand_in(&ends);
     return !what || pt_fail(findings, code, file->name, NULL, "is %s%s", what,
-                            starts_with(&glimpse, PT_LFS_POINTER_START) ? "; run `git lfs pull`" : "");
+                            starts_with(&ends, PT_LFS_POINTER_START) ? "; run `git lfs pull`" : "");
 }
 
-bool pt_report_impostor(const char *name, const struct pt_glimpse *glimpse, struct pt_findings *findings)
+bool pt_report_wrong_format(const char *name, const struct pt_file_ends *ends, struct pt_findings *findings)
 {
     static const struct {
         const char *start, *what;
@@ -66,10 +66,10 @@ bool pt_report_impostor(const char *name, const struct pt_glimpse *glimpse, stru
         {"fmgg", "in the GGMF format, which GGUF replaced"},
         {"tjgg", "in the GGJT format, which GGUF replaced"},
     };
-    const char *what = pt_stand_in(glimpse);
+    const char *what = pt_stand_in(ends);
     enum pt_code code = what ? PT_NOT_WEIGHTS : PT_UNSUPPORTED_FORMAT;
     for (size_t i = 0; !what && i < PT_COUNT(signs); i++)
-        what = starts_with(glimpse, signs[i].start) ? signs[i].what : NULL;
+        what = starts_with(ends, signs[i].start) ? signs[i].what : NULL;
     if (what)
         pt_report(findings, code, name, NULL, "is %s", what);
     return what != NULL;
@@ -78,24 +78,24 @@ bool pt_report_impostor(const char *name, const struct pt_glimpse *glimpse, stru
 static bool is_of_format(const struct pt_file *file, const struct pt_format *format,
                          struct pt_findings *findings)
 {
-    struct pt_glimpse glimpse;
-    if (!pt_glimpse(file, &glimpse, findings))
+    struct pt_file_ends ends;
+    if (!pt_read_file_ends(file, &ends, findings))
         return false;
-    if (format->recognises(&glimpse))
+    if (format->recognises(&ends))
         return true;
-    if (pt_report_impostor(file->name, &glimpse, findings))
+    if (pt_report_wrong_format(file->name, &ends, findings))
         return false;
     if (file->size < 10)
         return pt_fail(findings, PT_TRUNCATED, file->name, NULL,
                        "has %" PRIu64 " byte%s, too few for a %s header", file->size, pt_plural(file->size),
                        format->name);
-    if (pt_all_zero(glimpse.head, sizeof glimpse.head))
+    if (pt_all_zero(ends.head, sizeof ends.head))
         return pt_fail(findings, PT_BAD_HEADER, file->name, NULL,
                        "starts with zeros where its %s header should be, as an unfinished download does",
                        format->name);
     return pt_fail(findings, PT_BAD_HEADER, file->name, NULL,
                    "does not start as a %s file does: its first bytes are %016" PRIx64, format->name,
-                   (uint64_t)__builtin_bswap64(pt_load_le(glimpse.head, 8)));
+                   (uint64_t)__builtin_bswap64(pt_load_le(ends.head, 8)));
 }
 
 bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const struct pt_format *format,
