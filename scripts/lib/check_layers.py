@@ -1,4 +1,4 @@
-"""Checks that each source folder includes only those below it, and that pipeline/ names no format, codec or family."""
+"""Each folder includes only those below it, and pipeline/ names no format, codec or family."""
 
 import posixpath
 import re
