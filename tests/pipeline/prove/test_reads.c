@@ -41,7 +41,7 @@ TEST(a_download_with_a_record)
         write_text(text("%s/tokenizer.json", folder), text("{\"a\": \"%s\"}", repeated("b", 400000)));
         record_local_dir(folder);
         expect_read_once(folder, NULL, 1.01);
-        expect_lacks(origins_of(verify(folder)), "no-record");
+        expect_contains(origins_of(expect_clean(verify(folder))), "tokenizer.json=matched");
     }
 }
 
