@@ -30,19 +30,16 @@ static const struct pt_family *const families[] = {
 
 const struct pt_family *pt_family_by_model_type(const char *model_type)
 {
-    const struct pt_family *const *family = families;
-    while (*family && !pt_equal((*family)->model_type, model_type))
-        family++;
-    return *family;
+    return pt_family_of_source(model_type, false);
 }
 
 const struct pt_family *pt_family_of_source(const char *model_type, bool gguf)
 {
-    for (const struct pt_family *const *family = families; gguf && *family; family++) {
-        if ((*family)->gguf_architecture && pt_equal((*family)->model_type, model_type))
+    for (const struct pt_family *const *family = families; model_type && *family; family++) {
+        if ((!gguf || (*family)->gguf_architecture) && pt_equal((*family)->model_type, model_type))
             return *family;
     }
-    return gguf ? NULL : pt_family_by_model_type(model_type);
+    return NULL;
 }
 
 const struct pt_dimension *pt_family_expert_count(const struct pt_family *family)
@@ -73,18 +70,12 @@ bool pt_share_architecture(const struct pt_family *a, const struct pt_family *b)
            pt_equal(a->gguf_architecture, b->gguf_architecture);
 }
 
-const struct pt_default *pt_family_default(const struct pt_family *family, const char *key)
-{
-    const struct pt_default *found = family->defaults;
-    while (found->name && !pt_equal(found->name, key))
-        found++;
-    return found;
-}
-
 bool pt_family_switch(const struct pt_family *family, const char *key, const cJSON *setting)
 {
-    const char *absent = pt_family_default(family, key)->absent;
-    return setting ? pt_setting_is_on(setting) : absent && !pt_equal(absent, "0");
+    const struct pt_switch *found = family->switches;
+    while (found->name && !pt_equal(found->name, key))
+        found++;
+    return setting ? pt_setting_is_on(setting) : found->by_default;
 }
 
 const struct pt_family *pt_family_with(enum pt_tensor_role role)
@@ -162,7 +153,7 @@ struct pt_place pt_family_match(const struct pt_family *family, const struct pt_
 {
     static const enum pt_rule_scope scopes[] = {PT_SCOPE_MODEL, PT_SCOPE_HEAD, PT_SCOPE_FILE};
     struct pt_place place =
-        match_in_layer(family, pt_after_prefix(name, prefix->model), family->layers, CANONICAL);
+        match_in_layer(family, pt_after_prefix(name, prefix->model), prefix->layers, CANONICAL);
     for (size_t i = 0; !place.rule && i < PT_COUNT(scopes); i++) {
         const char *start = start_of(prefix, scopes[i]);
         struct pt_place found = find_rule(family, pt_after_prefix(name, start), CANONICAL);
@@ -197,12 +188,11 @@ const struct pt_prefix *pt_family_prefix(const struct pt_family *family, const s
         for (size_t i = 0; i < pack->tensors.count; i++) {
             const struct pt_tensor *tensor = &pack->tensors.items[i];
             const char *name = tensor->slice ? NULL : pt_after_prefix(tensor->name, prefix->model);
-            matches += match_in_layer(family, name, family->layers, CANONICAL).rule != NULL;
+            matches += match_in_layer(family, name, prefix->layers, CANONICAL).rule != NULL;
         }
         for (const struct pt_rule *rule = family->rule_sets->forms[0]; rule->name; rule++) {
-            matches +=
-                rule->scope == PT_SCOPE_EMBEDDING &&
-                pt_pack_find(pack, pt_place_name(family, prefix, (struct pt_place){.rule = rule}).text);
+            matches += rule->scope == PT_SCOPE_EMBEDDING &&
+                       pt_pack_find(pack, pt_place_name(prefix, (struct pt_place){.rule = rule}).text);
         }
         if (matches > most) {
             most = matches;
@@ -212,8 +202,7 @@ const struct pt_prefix *pt_family_prefix(const struct pt_family *family, const s
     return best;
 }
 
-struct pt_rule_name pt_place_name_under(const struct pt_prefix *prefix, const char *layers,
-                                        struct pt_place place)
+struct pt_rule_name pt_place_name(const struct pt_prefix *prefix, struct pt_place place)
 {
     struct pt_rule_name name;
     const char *start = start_of(prefix, place.rule->scope);
@@ -222,24 +211,18 @@ struct pt_rule_name pt_place_name_under(const struct pt_prefix *prefix, const ch
     if (place.rule->scope != PT_SCOPE_LAYER)
         snprintf(name.text, sizeof name.text, "%s%s", start, own);
     else if (!mark)
-        snprintf(name.text, sizeof name.text, "%s%s%" PRIu64 ".%s", start, layers, place.layer, own);
+        snprintf(name.text, sizeof name.text, "%s%s%" PRIu64 ".%s", start, prefix->layers, place.layer, own);
     else
-        snprintf(name.text, sizeof name.text, "%s%s%" PRIu64 ".%.*s%" PRIu64 "%s", start, layers, place.layer,
-                 (int)(mark - own), own, place.expert, mark + 1);
+        snprintf(name.text, sizeof name.text, "%s%s%" PRIu64 ".%.*s%" PRIu64 "%s", start, prefix->layers,
+                 place.layer, (int)(mark - own), own, place.expert, mark + 1);
     return name;
-}
-
-struct pt_rule_name pt_place_name(const struct pt_family *family, const struct pt_prefix *prefix,
-                                  struct pt_place place)
-{
-    return pt_place_name_under(prefix, family->layers, place);
 }
 
 struct pt_rule_name pt_place_gguf_name(struct pt_place place)
 {
     const struct pt_rule rule = {place.rule->gguf_name, .scope = place.rule->scope};
     place.rule = &rule;
-    return pt_place_name_under(&(struct pt_prefix){"", ""}, "blk.", place);
+    return pt_place_name(&(struct pt_prefix){"", "", "blk."}, place);
 }
 
 enum pt_gguf_order pt_rule_gguf_order(const struct pt_family *family, const struct pt_rule *rule)
@@ -255,5 +238,5 @@ bool pt_rule_gguf_adds_one(const struct pt_family *family, const struct pt_rule 
 
 const struct pt_family *pt_applied_family(const struct pt_pack *pack)
 {
-    return pack->family_rules && pack->family ? pt_family_by_model_type(pack->family) : NULL;
+    return pack->family_rules ? pt_family_by_model_type(pack->family) : NULL;
 }

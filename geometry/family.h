@@ -15,7 +15,8 @@
 /* In every list here, an entry whose first member is NULL ends the list. */
 
 struct pt_dimension {
-    const char *name; /* its key in config.json, and its name in formulas */
+    const char *name;   /* its key in config.json, and its name in formulas */
+    const char *absent; /* a formula: what transformers takes if config.json leaves the key out */
     /* Keys under the architecture; each is a witness, but only the first can stand alone. */
     const char *gguf_keys[3];
     /* The axis that witnesses it, in the first layer that has the tensor, after division by `per` if set. */
@@ -24,17 +25,22 @@ struct pt_dimension {
         unsigned axis;
         const char *per;
     } shown_by;
+    const char *if_null;     /* a formula for a null in config.json; NULL if that means the same as absent */
     const char *gguf_absent; /* a formula for when the first key is absent; NULL leaves it to the shapes */
     const char *alias;       /* another key that config.json may have it under */
     enum { PT_DIMENSION_SIZE, PT_DIMENSION_LAYERS, PT_DIMENSION_VOCABULARY, PT_DIMENSION_EXPERTS } role;
     bool may_be_zero; /* as it is in a GGUF file that neither states nor shows it */
 };
 
-/* What transformers takes for a key that config.json leaves out. */
+/* A number of config.json that is no dimension. `absent` and `if_null` are as above. */
 struct pt_default {
     const char *name;
-    const char *absent;  /* a formula */
-    const char *if_null; /* NULL if null means the same as absent */
+    const char *absent, *if_null;
+};
+
+struct pt_switch {
+    const char *name;
+    bool by_default;
 };
 
 enum pt_rule_scope {
@@ -76,7 +82,8 @@ struct pt_rule_set {
 
 struct pt_prefix {
     const char *model;
-    const char *head; /* NULL if a pack with this prefix was saved without its head */
+    const char *head;   /* NULL if a pack with this prefix was saved without its head */
+    const char *layers; /* what stands between `model` and a layer's number */
 };
 
 /* Weights beside the language model, which a pack has whole or not at all. */
@@ -110,7 +117,6 @@ struct pt_family {
     bool has_rowless_token;           /* its tokenizer has a last token that the embedding may lack */
     bool nests_config;                /* its keys are under text_config, if config.json has that */
     const struct pt_prefix *prefixes; /* GGUF names take the first */
-    const char *layers;               /* what stands between the prefix and a layer's number */
     struct {
         double rope_base; /* the default, like `window` */
         const char
@@ -122,8 +128,8 @@ struct pt_family {
         double epsilon;                                 /* the default for its compressors' norms */
     } attention;
     const struct pt_dimension *dimensions;
-    const struct pt_default *defaults; /* a name that is no dimension is a switch */
-    const struct pt_default *numbers;  /* whole numbers of config.json that are no facts; may be NULL */
+    struct pt_switch switches[4];
+    const struct pt_default *numbers; /* whole numbers of config.json that are no facts; may be NULL */
     const struct pt_rule_set *rule_sets;
     const char *rule_for[PT_TENSOR_ROLE_COUNT]; /* the names of rules; NULL where it has no such tensor */
     const char *input_major[4];                 /* shell patterns for the matrices that are [in, out] */
@@ -138,6 +144,7 @@ struct pt_family {
                          struct pt_variables *variables);
 };
 
+/* NULL if there are no rules for it, or it is NULL. */
 const struct pt_family *pt_family_by_model_type(const char *model_type);
 /* `experts` says whether the file counts any: Mixtral shares its architecture with Llama. */
 const struct pt_family *pt_family_by_gguf_architecture(const char *architecture, bool experts);
@@ -152,8 +159,6 @@ const struct pt_dimension *pt_family_expert_count(const struct pt_family *family
 
 /* Whether GGUF cannot tell the two apart. Either may be NULL. */
 bool pt_share_architecture(const struct pt_family *a, const struct pt_family *b);
-/* The entry that ends the list, if the key has no default. */
-const struct pt_default *pt_family_default(const struct pt_family *family, const char *key);
 /* The value of a switch, by `setting` or, if that is NULL, by its default. */
 bool pt_family_switch(const struct pt_family *family, const char *key, const cJSON *setting);
 /* The first family that has a rule for the role. */
@@ -177,12 +182,8 @@ struct pt_rule_name {
     char text[192];
 };
 /* The inverses of the two matches. The second needs a rule that has a GGUF name. */
-struct pt_rule_name pt_place_name(const struct pt_family *family, const struct pt_prefix *prefix,
-                                  struct pt_place place);
+struct pt_rule_name pt_place_name(const struct pt_prefix *prefix, struct pt_place place);
 struct pt_rule_name pt_place_gguf_name(struct pt_place place);
-/* The first, with `layers` in place of the family's. */
-struct pt_rule_name pt_place_name_under(const struct pt_prefix *prefix, const char *layers,
-                                        struct pt_place place);
 
 static inline bool pt_rule_is_per_expert(const struct pt_rule *rule)
 {

@@ -111,12 +111,8 @@ static bool list_parts(const struct pt_file_map *map, pt_range_list *parts, stru
 {
     for (size_t i = 0; i < map->segments.count; i++) {
         const struct pt_segment *segment = &map->segments.items[i];
-        for (uint32_t shard = 0; shard < segment->shard_count; shard++) {
-            if (!add_range(parts, segment->shards[shard], findings))
-                return false;
-        }
-        for (unsigned part = segment->shard_count > 0; part < segment->part_count; part++) {
-            if (!add_range(parts, segment->parts[part], findings))
+        for (size_t range = 0; range < pt_segment_range_count(segment); range++) {
+            if (!add_range(parts, pt_segment_nth_range(segment, range), findings))
                 return false;
         }
     }

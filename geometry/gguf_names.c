@@ -59,8 +59,7 @@ static bool add_renamed(struct pt_model *model, struct pt_tensor tensor, struct 
 {
     struct pt_pack *pack = model->pack;
     const char *name =
-        place.rule ? pt_arena_string(&pack->arena, pt_place_name(model->family, model->prefix, place).text)
-                   : tensor.name;
+        place.rule ? pt_arena_string(&pack->arena, pt_place_name(model->prefix, place).text) : tensor.name;
     if (!name)
         return false;
     if (!pt_equal(name, tensor.name))

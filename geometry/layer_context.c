@@ -33,20 +33,19 @@ struct pt_holding pt_find_holding(const struct pt_model *model, struct pt_rule_n
 
 const struct pt_tensor *pt_model_tensor(const struct pt_model *model, struct pt_place place)
 {
-    return pt_find_holding(model, pt_place_name(model->family, model->prefix, place)).tensor;
+    return pt_find_holding(model, pt_place_name(model->prefix, place)).tensor;
 }
 
 struct pt_rule_name pt_model_name_for(const struct pt_model *model, enum pt_tensor_role role, uint64_t layer)
 {
     const struct pt_rule *rule = pt_family_rule(model->family, model->family->rule_for[role]);
-    return pt_place_name(model->family, model->prefix, (struct pt_place){rule, layer, 0});
+    return pt_place_name(model->prefix, (struct pt_place){rule, layer, 0});
 }
 
 struct pt_rule_name pt_context_name(const struct pt_layer_context *context, const struct pt_rule *rule,
                                     uint64_t expert)
 {
-    return pt_place_name_under(context->prefix, context->layers,
-                               (struct pt_place){rule, context->layer, expert});
+    return pt_place_name(context->prefix, (struct pt_place){rule, context->layer, expert});
 }
 
 bool pt_context_holds(const struct pt_layer_context *context, const struct pt_rule *rule, uint64_t expert)
@@ -95,9 +94,7 @@ static bool find_submodel(const struct pt_model *model, const struct pt_submodel
 {
     if (!submodel->prefixes[0]) {
         const struct pt_rule any = {"", .scope = PT_SCOPE_LAYER};
-        return has_prefix(
-            model->pack,
-            pt_place_name_under(prefix, submodel->layers, (struct pt_place){&any, model->layers, 0}).text);
+        return has_prefix(model->pack, pt_place_name(prefix, (struct pt_place){&any, model->layers, 0}).text);
     }
     for (size_t i = 0; i < PT_COUNT(submodel->prefixes) && submodel->prefixes[i]; i++) {
         prefix->model = submodel->prefixes[i];
@@ -111,14 +108,14 @@ static void visit_submodel(struct pt_layer_context context, void (*visit)(const 
                            const struct pt_submodel *submodel)
 {
     struct pt_model model = *context.model;
-    struct pt_prefix prefix = *model.prefix;
+    struct pt_prefix prefix = {model.prefix->model, model.prefix->head, submodel->layers};
     if (!find_submodel(&model, submodel, &prefix) || !pt_model_read_numbers(&model, submodel->numbers, true))
         return;
     uint64_t count = submodel->layer_count ? pt_model_value(&model, submodel->layer_count) : 0;
     if (!pt_model_check_limits(&model, count, submodel->part == PT_PART_DRAFT ? model.experts : 0))
         return;
-    context = (struct pt_layer_context){&model,  submodel->part,   submodel->rule_sets,
-                                        &prefix, submodel->layers, .state = context.state};
+    context = (struct pt_layer_context){&model, submodel->part, submodel->rule_sets, &prefix,
+                                        .state = context.state};
     if (count > 0 || !submodel->layer_count)
         visit_part(context, visit, submodel->prefixes[0] ? 0 : model.layers, count);
 }
@@ -127,8 +124,8 @@ void pt_visit_layers(const struct pt_model *model, void (*visit)(const struct pt
                      void *state)
 {
     const struct pt_family *family = model->family;
-    const struct pt_layer_context context = {model,         PT_PART_TRUNK,  family->rule_sets,
-                                             model->prefix, family->layers, .state = state};
+    const struct pt_layer_context context = {model, PT_PART_TRUNK, family->rule_sets, model->prefix,
+                                             .state = state};
     visit_part(context, visit, 0, model->layers);
     for (const struct pt_submodel *submodel = family->submodels;
          submodel && submodel->rule_sets && !model->gguf; submodel++)

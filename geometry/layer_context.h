@@ -10,7 +10,6 @@ struct pt_layer_context {
     enum pt_part part;
     const struct pt_rule_set *rule_sets;
     const struct pt_prefix *prefix;
-    const char *layers;
     bool in_layer; /* false for the weights outside the layers */
     uint64_t layer;
     struct pt_variables variables;

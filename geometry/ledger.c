@@ -2,17 +2,6 @@
 
 #include <inttypes.h>
 
-struct pt_fact *pt_ledger_add(struct pt_ledger *ledger, const char *name, struct pt_arena *arena)
-{
-    struct pt_fact *fact = name ? pt_arena_alloc(arena, 1, sizeof *fact) : NULL;
-    if (fact) {
-        fact->name = name;
-        *(ledger->last ? &ledger->last->next : &ledger->first) = fact;
-        ledger->last = fact;
-    }
-    return fact;
-}
-
 const struct pt_fact *pt_ledger_find(const struct pt_ledger *ledger, const char *name)
 {
     const struct pt_fact *fact = ledger->first;

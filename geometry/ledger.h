@@ -37,8 +37,8 @@ struct pt_ledger {
     struct pt_fact *first, *last;
 };
 
-/* Strings are not copied. The functions below accept the NULL that this returns when memory runs out. */
-struct pt_fact *pt_ledger_add(struct pt_ledger *ledger, const char *name, struct pt_arena *arena);
+/* pt_add_fact() makes a fact. The functions here accept the NULL that it gives when memory runs out, and copy
+ * no strings. */
 
 /* NULL if there is no such fact. */
 const struct pt_fact *pt_ledger_find(const struct pt_ledger *ledger, const char *name);

@@ -43,10 +43,9 @@ static bool state_from_config(struct pt_model *model, const struct pt_dimension 
     }
     if (own || alias)
         return true;
-    const struct pt_default *fallback = pt_family_default(model->family, dimension->name);
     bool is_null = pt_model_setting(model, dimension->name) != NULL;
     return take_default(model, dimension, stated,
-                        is_null && fallback->if_null ? fallback->if_null : fallback->absent, value);
+                        is_null && dimension->if_null ? dimension->if_null : dimension->absent, value);
 }
 
 /* Ollama's converter keeps the token for an image, which a model without sight has no row for. */
@@ -249,7 +248,7 @@ bool pt_model_read_dimensions(struct pt_model *model)
     read_names(&reading);
     bool ok = true;
     for (size_t i = 0; dimensions[i].name; i++) {
-        reading.stated[i].fact = pt_ledger_add(&pack->ledger, dimensions[i].name, &pack->arena);
+        reading.stated[i].fact = pt_add_fact(pack, dimensions[i].name);
         ok &= reading.stated[i].fact && state_dimension(&reading, i);
     }
     ok &= pt_model_read_others(model);
@@ -274,7 +273,7 @@ bool pt_model_recall(struct pt_model *model, const struct pt_pack *pack, const s
     if (!model->prefix)
         return false;
     for (const struct pt_dimension *dimension = model->family->dimensions; dimension->name; dimension++) {
-        uint64_t value = pt_fact_value(pt_ledger_find(&pack->ledger, dimension->name)).count;
+        uint64_t value = pt_ledger_value(&pack->ledger, dimension->name).count;
         if (value > PT_MAX_DIMENSION || (value == 0 && !dimension->may_be_zero))
             return false;
         set_dimension(model, dimension, value);

@@ -97,26 +97,14 @@ bool pt_model_read_numbers(struct pt_model *model, const struct pt_default *numb
     return ok;
 }
 
-static bool read_switches(struct pt_model *model)
-{
-    bool ok = true;
-    for (const struct pt_default *fallback = model->family->defaults; fallback->name; fallback++) {
-        bool is_dimension = false;
-        for (const struct pt_dimension *dimension = model->family->dimensions; dimension->name; dimension++)
-            is_dimension |= pt_equal(dimension->name, fallback->name);
-        if (is_dimension)
-            continue;
-        const cJSON *setting = pt_model_stated(model, fallback->name);
-        if (setting && !cJSON_IsBool(setting) && !pt_setting_is_count(setting))
-            ok = pt_model_refuse(model, "%s must be true or false", pt_model_path(model, setting));
-        pt_variables_set(&model->variables, fallback->name,
-                         pt_family_switch(model->family, fallback->name, setting));
-    }
-    return ok;
-}
-
 bool pt_model_read_others(struct pt_model *model)
 {
-    bool ok = model->gguf || read_switches(model);
+    bool ok = true;
+    for (const struct pt_switch *each = model->family->switches; !model->gguf && each->name; each++) {
+        const cJSON *setting = pt_model_stated(model, each->name);
+        if (setting && !cJSON_IsBool(setting) && !pt_setting_is_count(setting))
+            ok = pt_model_refuse(model, "%s must be true or false", pt_model_path(model, setting));
+        pt_variables_set(&model->variables, each->name, pt_family_switch(model->family, each->name, setting));
+    }
     return pt_model_read_numbers(model, model->family->numbers, false) && ok;
 }

@@ -43,11 +43,9 @@ static void witness_tensor(const struct pt_model *model, uint64_t layer, bool fi
     const char *own = pt_arena_format(&pack->arena, "ple.ple_embedding.%s", constants.name);
     const struct pt_rule *rule = own ? pt_family_rule(model->family, own) : NULL;
     const struct pt_tensor *tensor = rule ? pt_model_tensor(model, (struct pt_place){rule, layer, 0}) : NULL;
-    struct pt_fact *fact =
-        pt_ledger_add(&pack->ledger,
-                      first ? constants.name
-                            : pt_arena_format(&pack->arena, "layers.%" PRIu64 ".%s", layer, constants.name),
-                      &pack->arena);
+    struct pt_fact *fact = pt_add_fact(
+        pack, first ? constants.name
+                    : pt_arena_format(&pack->arena, "layers.%" PRIu64 ".%s", layer, constants.name));
     uint64_t stored[PT_MAX_NGRAM_HEADS];
     add_list(model, fact, "config", constants.values, constants.count);
     if (!tensor || !read_stored(model, tensor, constants.count, stored))
@@ -58,7 +56,7 @@ static void witness_tensor(const struct pt_model *model, uint64_t layer, bool fi
 
 static struct pt_fact *witness_key(const struct pt_model *model, const char *key, struct constants constants)
 {
-    struct pt_fact *fact = pt_ledger_add(&model->pack->ledger, constants.name, &model->pack->arena);
+    struct pt_fact *fact = pt_add_fact(model->pack, constants.name);
     add_list(model, fact, pt_model_stated(model, key)->string, constants.values, constants.count);
     return fact;
 }

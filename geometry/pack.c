@@ -76,6 +76,17 @@ bool pt_pack_add_segment(struct pt_pack *pack, struct pt_file_map *map, struct p
     return added != NULL;
 }
 
+struct pt_fact *pt_add_fact(struct pt_pack *pack, const char *name)
+{
+    struct pt_fact *fact = name ? pt_arena_alloc(&pack->arena, 1, sizeof *fact) : NULL;
+    if (fact) {
+        fact->name = name;
+        *(pack->ledger.last ? &pack->ledger.last->next : &pack->ledger.first) = fact;
+        pack->ledger.last = fact;
+    }
+    return fact;
+}
+
 bool pt_pack_add_side(struct pt_pack *pack, const char *name, struct pt_range range)
 {
     struct pt_side *side = PT_APPEND(&pack->sides, pack->findings);

@@ -93,6 +93,7 @@ bool pt_pack_add_tensor(struct pt_pack *pack, const struct pt_tensor *tensor);
 /* Adds a segment that feeds the last `tensor_count` tensors. Its parts are copied. */
 bool pt_pack_add_segment(struct pt_pack *pack, struct pt_file_map *map, struct pt_segment segment);
 
+struct pt_fact *pt_add_fact(struct pt_pack *pack, const char *name);
 bool pt_pack_add_side(struct pt_pack *pack, const char *name, struct pt_range range);
 /* Keeps a source's small side files in memory, since they are parsed, digested and copied in turn. */
 bool pt_pack_hold_sides(const struct pt_pack *pack);

@@ -110,7 +110,7 @@ static bool read_fact(struct reader *reader, const cJSON *record)
         return false;
     if (!name || !cJSON_IsArray(witnesses) || ++reader->facts > MAX_FACTS)
         return refuse(reader, "does not describe a fact");
-    struct pt_fact *fact = pt_ledger_add(&reader->pack->ledger, name, &reader->pack->arena);
+    struct pt_fact *fact = pt_add_fact(reader->pack, name);
     for (const cJSON *item = witnesses->child; fact && item; item = item->next) {
         struct pt_witness witness = {0};
         if (!keep_string(reader, item, "name", &witness.name) ||

@@ -115,12 +115,12 @@ static void add_count_facts(struct reader *reader)
     struct pt_pack *pack = reader->pack;
     const struct pt_gguf_header *first = &reader->parts.items[0];
     if (reader->part_count > 1) {
-        struct pt_fact *parts = pt_ledger_add(&pack->ledger, "shard_count", &pack->arena);
+        struct pt_fact *parts = pt_add_fact(pack, "shard_count");
         pt_witness_count(parts, "file names", reader->part_count);
         pt_witness_count(parts, "split.count", stated_part_count(first));
         pt_witness_count(parts, "files present", reader->present);
     }
-    struct pt_fact *tensors = pt_ledger_add(&pack->ledger, "stored_tensor_count", &pack->arena);
+    struct pt_fact *tensors = pt_add_fact(pack, "stored_tensor_count");
     pt_witness_count(tensors, "headers", reader->entries.count);
     for (size_t i = 0; i < reader->parts.count; i++) {
         const struct pt_gguf_header *part = &reader->parts.items[i];

@@ -196,11 +196,11 @@ bool pt_gguf_add_tensors(struct pt_pack *pack, const struct pt_gguf_header *part
 
     /* Each disagreement behind these sums has been reported with its own file and tensor. */
     if (totals.by_shapes || totals.by_gaps) {
-        struct pt_fact *spacing = pt_ledger_add(&pack->ledger, "tensor_spacing", &pack->arena);
+        struct pt_fact *spacing = pt_add_fact(pack, "tensor_spacing");
         pt_witness_count(spacing, "types and shapes", totals.by_shapes);
         pt_witness_count(spacing, "gaps between offsets", totals.by_gaps);
     }
-    struct pt_fact *file_bytes = pt_ledger_add(&pack->ledger, "weight_file_bytes", &pack->arena);
+    struct pt_fact *file_bytes = pt_add_fact(pack, "weight_file_bytes");
     pt_witness_count(file_bytes, "headers", totals.described);
     pt_witness_count(file_bytes, "file lengths", totals.on_disk);
     return ok;

@@ -4,13 +4,6 @@
 #include "formats/model/config.h"
 #include "geometry/quantised.h"
 
-static bool is_in_defaults(const char *key, const struct pt_default *list)
-{
-    while (list && list->name && !pt_equal(list->name, key))
-        list++;
-    return list && list->name;
-}
-
 bool pt_is_setting_of(const struct pt_family *family, const char *key)
 {
     static const char *const by_all[] = {"model_type",   "architectures", "auto_map",
@@ -23,7 +16,6 @@ bool pt_is_setting_of(const struct pt_family *family, const char *key)
     const struct pt_runtime *runtime = family->runtime;
     bool taken =
         pt_is_one_of(key, by_all) || pt_is_one_of(key, pt_quantisation_roots) ||
-        is_in_defaults(key, family->defaults) || is_in_defaults(key, family->numbers) ||
         (runtime->rope_theta > 0 && pt_is_one_of(key, by_rope)) ||
         ((runtime->ignored_window.exists || runtime->global_period) && pt_is_one_of(key, by_window)) ||
         (runtime->partial_rotary && pt_equal(key, "partial_rotary_factor")) ||
@@ -33,6 +25,10 @@ bool pt_is_setting_of(const struct pt_family *family, const char *key)
          (pt_equal(key, "rope_local_base_freq") || pt_ends_with(key, "sliding_window_pattern")));
     for (const struct pt_dimension *each = family->dimensions; each->name; each++)
         taken |= pt_equal(key, each->name) || (each->alias && pt_equal(key, each->alias));
+    for (const struct pt_switch *each = family->switches; each->name; each++)
+        taken |= pt_equal(key, each->name);
+    for (const struct pt_default *number = family->numbers; number && number->name; number++)
+        taken |= pt_equal(key, number->name);
     for (const struct pt_scalar *scalar = runtime->scalars; scalar->name; scalar++)
         taken |= pt_equal(key, scalar->name);
     for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name; fixed++)

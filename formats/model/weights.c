@@ -23,7 +23,7 @@ static bool add(const struct lister *lister, struct pt_weight weight)
 {
     struct pt_weights *weights = lister->weights;
     if (weight.place.rule) {
-        struct pt_rule_name name = pt_place_name(weights->family, weights->prefix, weight.place);
+        struct pt_rule_name name = pt_place_name(weights->prefix, weight.place);
         weight.name =
             pt_equal(name.text, weight.name) ? weight.name : pt_arena_string(&weights->arena, name.text);
     }
@@ -45,9 +45,7 @@ static const struct pt_tensor *stored_at(const struct lister *lister, const stru
 {
     const struct pt_weights *weights = lister->weights;
     struct pt_place place = {rule, layer, 0};
-    return rule ? pt_pack_find(weights->pack,
-                               pt_place_name(weights->family, lister->stored_prefix, place).text)
-                : NULL;
+    return rule ? pt_pack_find(weights->pack, pt_place_name(lister->stored_prefix, place).text) : NULL;
 }
 
 /* The joined weight that the place is a part of. False if it is part of none. */
@@ -163,8 +161,7 @@ const struct pt_weight *pt_weight_named(const struct pt_weights *weights, const 
 
 const struct pt_weight *pt_weight_at(const struct pt_weights *weights, struct pt_place place)
 {
-    return place.rule ? pt_weight_named(weights, pt_place_name(weights->family, weights->prefix, place).text)
-                      : NULL;
+    return place.rule ? pt_weight_named(weights, pt_place_name(weights->prefix, place).text) : NULL;
 }
 
 const struct pt_weight *pt_weight_in_scope(const struct pt_weights *weights, enum pt_rule_scope scope)

@@ -149,7 +149,7 @@ static void witness_tie(struct comparer *comparer)
 {
     struct pt_pack *pack = comparer->pack;
     const cJSON *stated = pt_npu_setting(comparer->npu, "tie_word_embeddings");
-    struct pt_fact *fact = pt_ledger_add(&pack->ledger, "tie_word_embeddings", &pack->arena);
+    struct pt_fact *fact = pt_add_fact(pack, "tie_word_embeddings");
     if (stated)
         pt_witness_text(fact, "config", pt_setting_is_on(stated) ? "true" : "false");
     pt_correlate_tensors(pack, pt_npu_tensor(comparer->npu, PT_NPU_EMBEDDING),
@@ -197,7 +197,6 @@ void pt_npu_compare_copies(struct pt_npu *npu)
     compare_leniently(&comparer, compare_graph_head);
     if (comparer.compared)
         pt_witness_text(
-            pt_ledger_add(&npu->pack->ledger, "second_copies", &npu->pack->arena),
-            "tensors that equal theirs",
+            pt_add_fact(npu->pack, "second_copies"), "tensors that equal theirs",
             pt_arena_format(&npu->pack->arena, "%" PRIu64 "/%" PRIu64, comparer.equal, comparer.compared));
 }

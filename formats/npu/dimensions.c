@@ -89,7 +89,7 @@ bool pt_npu_read_configs(struct pt_npu *npu)
     for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++) {
         const struct pt_config *config = NULL;
         const cJSON *setting = find_setting(npu, dimensions[dim].name, &config);
-        npu->facts[dim] = pt_ledger_add(&npu->pack->ledger, dimensions[dim].name, &npu->pack->arena);
+        npu->facts[dim] = pt_add_fact(npu->pack, dimensions[dim].name);
         ok &= add_stated(npu, dim, config, setting);
         if (dimensions[dim].genai_key)
             ok &= add_stated(npu, dim, &npu->genai, pt_config_find(&npu->genai, dimensions[dim].genai_key));

@@ -9,7 +9,7 @@ static const uint64_t groups[] = {128, 32};
 static struct pt_fact *witness_head_group(struct pt_npu_token *token, uint64_t start)
 {
     const struct pt_npu_dims *dims = &token->fit.dims;
-    struct pt_fact *fact = pt_ledger_add(&token->pack->ledger, "head_group_size", &token->pack->arena);
+    struct pt_fact *fact = pt_add_fact(token->pack, "head_group_size");
     const struct pt_npu_operator *head = pt_npu_find_operator(token->npu, PT_ROLE_HEAD);
     if (head && head->group)
         pt_witness_count(fact, "metadata", head->group);
@@ -89,7 +89,7 @@ bool pt_npu_check_tail(struct pt_npu_token *token)
     uint64_t start = pt_npu_head_offset(&token->fit.dims, &token->fit.block);
     bool ok = token->file.size == start ? check_headless(token) : check_head(token, start);
 
-    struct pt_fact *size = pt_ledger_add(&pack->ledger, "token_file_bytes", &pack->arena);
+    struct pt_fact *size = pt_add_fact(pack, "token_file_bytes");
     uint64_t derived =
         start + (token->head_group ? pt_npu_head_bytes(&token->fit.dims, token->head_group) : 0);
     if (ok && derived == token->file.size)

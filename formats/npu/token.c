@@ -12,7 +12,7 @@ static bool refuse_version_1_6(struct pt_npu_token *token, bool dims_known)
     if (!(sized && size == token->file.size) && !strstr(token->file.name, "Llm_Token_MatMulNBits"))
         return false;
     pack->variant = "1.6";
-    struct pt_fact *fact = pt_ledger_add(&pack->ledger, "token_file_bytes", &pack->arena);
+    struct pt_fact *fact = pt_add_fact(pack, "token_file_bytes");
     if (sized)
         pt_witness_count(fact, "dimensions, in the 1.6 form", size);
     pt_witness_count(fact, "file length", token->file.size);

@@ -6,11 +6,6 @@
 
 enum { MOST_KNOWN_HEADERS = 8 };
 
-static struct pt_fact *add_fact(struct pt_npu_token *token, const char *name)
-{
-    return pt_ledger_add(&token->pack->ledger, name, &token->pack->arena);
-}
-
 static bool settle(struct pt_npu_token *token, const struct pt_fact *fact)
 {
     return pt_fact_settle(fact, PT_WITNESS_CONFLICT, token->file.name, token->pack->findings);
@@ -48,7 +43,7 @@ static void add_vote(struct pt_npu_token *token, struct pt_fact *stride)
 
 struct pt_fact *pt_npu_add_stride(struct pt_npu_token *token, bool derived)
 {
-    struct pt_fact *stride = add_fact(token, "stride");
+    struct pt_fact *stride = pt_add_fact(token->pack, "stride");
     if (derived)
         pt_witness_count(stride, "dimensions", token->fit.block.stride);
     else
@@ -93,7 +88,7 @@ static size_t count_headers(struct pt_npu_token *token, struct pt_residues *resi
 static bool check_header_count(struct pt_npu_token *token)
 {
     const struct pt_npu_fit *fit = &token->fit;
-    struct pt_fact *fact = add_fact(token, "headers_per_block");
+    struct pt_fact *fact = pt_add_fact(token->pack, "headers_per_block");
     struct pt_residues residues = {0};
     const char *why = NULL;
     size_t headers = count_headers(token, &residues, &why);
@@ -124,7 +119,7 @@ static bool check_count(struct pt_npu_token *token, const char *fact, const char
 {
     if (fact && count->expected)
         pt_witness_text(
-            add_fact(token, fact), what,
+            pt_add_fact(token->pack, fact), what,
             pt_arena_format(&token->pack->arena, "%" PRIu64 "/%" PRIu64, count->found, count->expected));
     return is_whole(count) || pt_fail(token->pack->findings, PT_MISSING_ANCHOR, token->file.name, NULL,
                                       "has %" PRIu64 " of the %" PRIu64
@@ -154,7 +149,7 @@ static bool check_markers(struct pt_npu_token *token)
     const struct pt_npu_block *block = &token->fit.block;
     if (block->marker_bytes == 0 && !token->spacing.won)
         return true;
-    struct pt_fact *fact = add_fact(token, "header_off");
+    struct pt_fact *fact = pt_add_fact(token->pack, "header_off");
     if (block->marker_bytes)
         pt_witness_count(fact, "dimensions", block->marker);
     else
@@ -218,13 +213,13 @@ static bool check_settings(struct pt_npu_token *token)
     static const char *const norm_names[] = {"none", "split", "packed"};
     struct pt_npu *npu = token->npu;
     struct pt_arena *arena = &token->pack->arena;
-    struct pt_fact *epsilon = add_fact(token, "rms_norm_eps");
+    struct pt_fact *epsilon = pt_add_fact(token->pack, "rms_norm_eps");
     const cJSON *stated = pt_npu_setting(npu, "rms_norm_eps");
     if (cJSON_IsNumber(stated))
         pt_witness_text(epsilon, "config", epsilon_text(narrow((float)stated->valuedouble), arena));
     pt_witness_text(epsilon, "epsilon headers", epsilon_text(token->epsilon, arena));
 
-    struct pt_fact *norms = add_fact(token, "qk_norms");
+    struct pt_fact *norms = pt_add_fact(token->pack, "qk_norms");
     const cJSON *wanted = pt_npu_setting(npu, "use_qk_norm");
     const char *found = norm_names[token->fit.variant.norms];
     pt_witness_text(norms, "layout", found);
@@ -232,7 +227,7 @@ static bool check_settings(struct pt_npu_token *token)
         pt_witness_text(norms, "use_qk_norm",
                         token->fit.variant.norms == PT_NPU_NO_NORMS ? "present" : found);
 
-    struct pt_fact *group = add_fact(token, "group_size");
+    struct pt_fact *group = pt_add_fact(token->pack, "group_size");
     pt_witness_count(group, "layout", token->fit.variant.group);
     pt_npu_check_operators(npu, group, token->fit.variant.group);
     bool ok = settle(token, epsilon);
@@ -262,7 +257,7 @@ static const char *order_by_metadata(const struct pt_npu *npu)
 static bool decide_order(struct pt_npu_token *token)
 {
     struct pt_npu_fit *fit = &token->fit;
-    struct pt_fact *fact = add_fact(token, "qk_order");
+    struct pt_fact *fact = pt_add_fact(token->pack, "qk_order");
     bool is_1_9 = fit->variant.marker != PT_NPU_NO_MARKER || fit->variant.norms == PT_NPU_PACKED_NORMS;
     if (is_1_9)
         pt_witness_text(fact, fit->variant.marker != PT_NPU_NO_MARKER ? "marker" : "packed norms", "q, k, v");
@@ -293,16 +288,17 @@ static void add_published_offsets(struct pt_npu_token *token, const struct pt_fa
     bool split = token->fit.variant.norms == PT_NPU_SPLIT_NORMS;
     uint64_t second = split ? block->k_norm : block->post_norm;
     if (block->marker_bytes && pt_fact_status(stride) != PT_FACT_CONFLICT)
-        pt_witness_count(add_fact(token, "stride_without_marker"), "stride less the marker",
+        pt_witness_count(pt_add_fact(token->pack, "stride_without_marker"), "stride less the marker",
                          block->stride - block->marker_bytes);
-    struct pt_fact *fact = add_fact(token, "second_header");
+    struct pt_fact *fact = pt_add_fact(token->pack, "second_header");
     pt_witness_count(fact, "dimensions", second);
     struct pt_residues residues = {0};
     const char *why = NULL;
     if (count_headers(token, &residues, &why) && residues.first[0] == 0)
         pt_witness_count(fact, "recurring offsets", residues.first[1]);
     if (block->marker_bytes)
-        pt_witness_count(add_fact(token, "second_header_without_marker"), "second header less the marker",
+        pt_witness_count(pt_add_fact(token->pack, "second_header_without_marker"),
+                         "second header less the marker",
                          second - (block->marker < second ? block->marker_bytes : 0));
 }
 

@@ -93,12 +93,12 @@ static void report_empty(struct pt_pack *pack, const struct pt_index *index, con
 /* Each disagreement behind these sums has been reported with its own file and tensor. */
 static void add_facts(struct pt_pack *pack, const struct pt_index *index, const struct totals *totals)
 {
-    struct pt_fact *count = pt_ledger_add(&pack->ledger, "stored_tensor_count", &pack->arena);
+    struct pt_fact *count = pt_add_fact(pack, "stored_tensor_count");
     if (index->name)
         pt_witness_count(count, "index", index->entries.count);
     pt_witness_count(count, "headers", pack->stored_tensor_count);
 
-    struct pt_fact *tensor_bytes = pt_ledger_add(&pack->ledger, "tensor_bytes", &pack->arena);
+    struct pt_fact *tensor_bytes = pt_add_fact(pack, "tensor_bytes");
     pt_witness_count(tensor_bytes, "dtypes and shapes", totals->by_shapes);
     pt_witness_count(tensor_bytes, "data offsets", totals->by_offsets);
     /* Published indexes hold file sizes, stale totals and worse, and loaders ignore it. */
@@ -110,7 +110,7 @@ static void add_facts(struct pt_pack *pack, const struct pt_index *index, const 
                                            "abstained: total_size is %" PRIu64 ", and is often wrong",
                                            index->total_size));
 
-    struct pt_fact *file_bytes = pt_ledger_add(&pack->ledger, "weight_file_bytes", &pack->arena);
+    struct pt_fact *file_bytes = pt_add_fact(pack, "weight_file_bytes");
     pt_witness_count(file_bytes, "headers", totals->described);
     pt_witness_count(file_bytes, "file lengths", totals->on_disk);
 }

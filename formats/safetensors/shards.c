@@ -106,7 +106,7 @@ static bool list_numbered_shards(struct pt_pack *pack, const struct pt_source *s
             return false;
         present += pt_folder_look(source->folder, shards->names.items[i]).kind == PT_ENTRY_FILE;
     }
-    struct pt_fact *fact = pt_ledger_add(&pack->ledger, "shard_count", &pack->arena);
+    struct pt_fact *fact = pt_add_fact(pack, "shard_count");
     bool may_lack_last = has_zero && !has_last && present == count;
     if (may_lack_last)
         pt_witness_abstain(fact, "file names", "abstained: a set that starts at 0 may have one more");
@@ -196,7 +196,7 @@ static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *so
             return false;
         present += pt_folder_look(source->folder, index->files.items[i]).kind == PT_ENTRY_FILE;
     }
-    struct pt_fact *fact = pt_ledger_add(&pack->ledger, "shard_count", &pack->arena);
+    struct pt_fact *fact = pt_add_fact(pack, "shard_count");
     pt_witness_count(fact, "index", index->files.count);
     uint64_t by_names = 0;
     if (count_index_names(index, pack, &by_names))

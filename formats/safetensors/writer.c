@@ -16,8 +16,7 @@ static bool add_missing_biases(struct pt_plan *plan, const struct pt_rule *rules
     const struct pt_weights *weights = &plan->weights;
     for (const struct pt_rule *rule = rules; rule->name; rule++) {
         for (uint64_t layer = 0; layer < weights->layers && pt_ends_with(rule->name, ".bias"); layer++) {
-            struct pt_rule_name name =
-                pt_place_name(weights->family, weights->prefix, (struct pt_place){rule, layer, 0});
+            struct pt_rule_name name = pt_place_name(weights->prefix, (struct pt_place){rule, layer, 0});
             char matrix_name[sizeof name.text + sizeof "weight"];
             snprintf(matrix_name, sizeof matrix_name, "%.*sweight", (int)(strlen(name.text) - strlen("bias")),
                      name.text);

@@ -55,7 +55,7 @@ void pt_witness_draft_blocks(const struct pt_model *model, const char *prefix, c
 {
     struct pt_pack *pack = model->pack;
     uint64_t named = pt_named_draft_blocks(pack, prefix);
-    struct pt_fact *fact = pt_ledger_add(&pack->ledger, "mtp_blocks", &pack->arena);
+    struct pt_fact *fact = pt_add_fact(pack, "mtp_blocks");
     /* Engines skip these blocks, so many packs leave them out. */
     if (named > 0 && witness)
         pt_witness_count(fact, witness, pt_model_value(model, count));

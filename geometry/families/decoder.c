@@ -9,18 +9,10 @@
 #define I "moe_intermediate_size"
 
 const struct pt_prefix pt_decoder_prefixes[] = {
-    {"model.", ""},
-    {"", NULL},
-    {"language_model.model.", "language_model."},
-    {"model.language_model.", ""},
-    {0},
-};
-
-const struct pt_dimension pt_decoder_dimensions[] = {
-    PT_WIDTH_AND_DEPTH,
-    PT_HEAD_DIMENSIONS,
-    {F, {"feed_forward_length"}, .shown_by = {"mlp.gate_proj.weight", 0, NULL}},
-    PT_VOCABULARY_DIMENSION,
+    {"model.", "", "layers."},
+    {"", NULL, "layers."},
+    {"language_model.model.", "language_model.", "layers."},
+    {"model.language_model.", "", "layers."},
     {0},
 };
 

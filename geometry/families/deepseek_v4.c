@@ -21,45 +21,25 @@
 enum { INDEXED_RATIO = 4, HEAVY_RATIO = 128 };
 
 /* The publisher's names have no prefix; transformers saves them under one. */
-static const struct pt_prefix prefixes[] = {{"", ""}, {"model.", ""}, {0}};
+static const struct pt_prefix prefixes[] = {{"", "", "layers."}, {"model.", "", "layers."}, {0}};
 
 /* clang-format off */
 static const struct pt_dimension dimensions[] = {
-    {H, {"embedding_length"}, .shown_by = {"norm.weight", 0, NULL}},
-    {"num_hidden_layers", {"block_count"}, .role = PT_DIMENSION_LAYERS},
-    {A, {"attention.head_count"}, .shown_by = {"attn.attn_sink", 0, NULL}},
-    {D, {"attention.key_length", "attention.value_length"}, .shown_by = {"attn.wkv.weight", 0, NULL}},
-    {Q, {"attention.q_lora_rank"}, .shown_by = {"attn.q_norm.weight", 0, NULL}},
-    {"o_groups", .gguf_keys = {"attention.output_group_count"}},
-    {"o_lora_rank", {"attention.output_lora_rank"}, .shown_by = {"attn.wo_a.weight", 0, "o_groups"}},
-    {AX, {"attention.indexer.head_count"}, {"attn.indexer.weights_proj.weight", 0, NULL}, .may_be_zero = true},
-    {DI, {"attention.indexer.key_length"}, {"attn.indexer.compressor.norm.weight", 0, NULL}, .may_be_zero = true},
-    {C, {"hyper_connection.count"}, .shown_by = {"hc_head_base", 0, NULL}},
-    {V, {"vocab_size"}, {"embed.weight", 0, NULL}, .role = PT_DIMENSION_VOCABULARY},
-    {E, {"expert_count"}, {"ffn.gate.weight", 0, NULL}, .alias = "num_local_experts", .role = PT_DIMENSION_EXPERTS},
-    {"num_experts_per_tok", {"expert_used_count"}, .shown_by = {"ffn.gate.tid2eid", 1, NULL}},
-    {I, {"expert_feed_forward_length"}, .shown_by = {"ffn.experts.#.w1.weight", 0, NULL}},
-    {"n_shared_experts", {"expert_shared_count"}, {"ffn.shared_experts.w1.weight", 0, I}, .gguf_absent = "1"},
-    {0},
-};
-
-static const struct pt_default defaults[] = {
-    {H, "4096", NULL},
-    {"num_hidden_layers", "43", NULL},
-    {A, "64", NULL},
-    {D, "512", NULL},
-    {Q, "1024", NULL},
-    {"o_groups", "8", NULL},
-    {"o_lora_rank", "1024", NULL},
-    {AX, "64", NULL},
-    {DI, "128", NULL},
-    {C, "4", NULL},
-    {V, "129280", NULL},
-    {E, "256", NULL},
-    {"num_experts_per_tok", "6", NULL},
-    {I, "2048", NULL},
-    {"n_shared_experts", "1", NULL},
-    {"tie_word_embeddings", "0", NULL},
+    {H, "4096", {"embedding_length"}, .shown_by = {"norm.weight", 0, NULL}},
+    {"num_hidden_layers", "43", {"block_count"}, .role = PT_DIMENSION_LAYERS},
+    {A, "64", {"attention.head_count"}, .shown_by = {"attn.attn_sink", 0, NULL}},
+    {D, "512", {"attention.key_length", "attention.value_length"}, .shown_by = {"attn.wkv.weight", 0, NULL}},
+    {Q, "1024", {"attention.q_lora_rank"}, .shown_by = {"attn.q_norm.weight", 0, NULL}},
+    {"o_groups", "8", .gguf_keys = {"attention.output_group_count"}},
+    {"o_lora_rank", "1024", {"attention.output_lora_rank"}, .shown_by = {"attn.wo_a.weight", 0, "o_groups"}},
+    {AX, "64", {"attention.indexer.head_count"}, {"attn.indexer.weights_proj.weight", 0, NULL}, .may_be_zero = true},
+    {DI, "128", {"attention.indexer.key_length"}, {"attn.indexer.compressor.norm.weight", 0, NULL}, .may_be_zero = true},
+    {C, "4", {"hyper_connection.count"}, .shown_by = {"hc_head_base", 0, NULL}},
+    {V, "129280", {"vocab_size"}, {"embed.weight", 0, NULL}, .role = PT_DIMENSION_VOCABULARY},
+    {E, "256", {"expert_count"}, {"ffn.gate.weight", 0, NULL}, .alias = "num_local_experts", .role = PT_DIMENSION_EXPERTS},
+    {"num_experts_per_tok", "6", {"expert_used_count"}, .shown_by = {"ffn.gate.tid2eid", 1, NULL}},
+    {I, "2048", {"expert_feed_forward_length"}, .shown_by = {"ffn.experts.#.w1.weight", 0, NULL}},
+    {"n_shared_experts", "1", {"expert_shared_count"}, {"ffn.shared_experts.w1.weight", 0, I}, .gguf_absent = "1"},
     {0},
 };
 
@@ -383,10 +363,9 @@ const struct pt_family pt_deepseek_v4_family = {
     .model_type = "deepseek_v4",
     .gguf_architecture = "deepseek4",
     .prefixes = prefixes,
-    .layers = "layers.",
     .attention = {.has_mla_cache = true, .layer = describe_layer, .epsilon = 1e-6},
     .dimensions = dimensions,
-    .defaults = defaults,
+    .switches = {PT_TIES_HEAD(false)},
     .numbers = numbers,
     .rule_sets = rule_sets,
     .rule_for = {[PT_FOR_EXPERT_NUMBERS] = "ffn.gate.tid2eid",

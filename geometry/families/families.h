@@ -12,7 +12,6 @@ extern const struct pt_family pt_llama_family, pt_mistral_family, pt_mixtral_fam
 
 /* The Llama-style decoder that most families are built from. */
 extern const struct pt_prefix pt_decoder_prefixes[];
-extern const struct pt_dimension pt_decoder_dimensions[];
 extern const struct pt_rule pt_decoder_ends[], pt_layer_norm_rules[], pt_qkv_rules[], pt_output_rules[],
     pt_mlp_rules[], pt_decoder_buffers[], pt_qkv_bias_rules[], pt_output_bias_rules[], pt_mlp_bias_rules[],
     pt_qk_norm_rules[];
@@ -22,21 +21,25 @@ extern const struct pt_rule pt_router_rules[], pt_expert_rules[], pt_stacked_exp
     pt_switch_expert_rules[], pt_gated_shared_expert_rules[];
 
 /* clang-format off */
-#define PT_WIDTH_AND_DEPTH \
-    {"hidden_size", {"embedding_length"}, .shown_by = {"embed_tokens.weight", 1, NULL}}, \
-    {"num_hidden_layers", {"block_count"}, .role = PT_DIMENSION_LAYERS}
-
-#define PT_HEAD_DIMENSIONS \
-    {"num_attention_heads", {"attention.head_count"}, .shown_by = {"self_attn.q_proj.weight", 0, "head_dim"}}, \
-    {"num_key_value_heads", {"attention.head_count_kv"}, {"self_attn.k_proj.weight", 0, "head_dim"}, \
-     .gguf_absent = "num_attention_heads"}, \
-    {"head_dim", {"attention.key_length", "attention.value_length", "rope.dimension_count"}, \
-     {"self_attn.q_norm.weight", 0, NULL}, .gguf_absent = "hidden_size/num_attention_heads"}
-
-#define PT_VOCABULARY_DIMENSION \
-    {"vocab_size", {"vocab_size"}, {"embed_tokens.weight", 0, NULL}, .role = PT_DIMENSION_VOCABULARY}
-
-#define PT_CHOSEN_EXPERTS_DIMENSION {"num_experts_per_tok", {"expert_used_count"}, .may_be_zero = true}
+/* The usual dimensions. The arguments are their defaults, as `absent` and `if_null`. */
+#define PT_WIDTH_AND_DEPTH(width, layers) \
+    {"hidden_size", width, {"embedding_length"}, .shown_by = {"embed_tokens.weight", 1, NULL}}, \
+    {"num_hidden_layers", layers, {"block_count"}, .role = PT_DIMENSION_LAYERS}
+#define PT_HEAD_COUNTS(heads, kv_heads, kv_if_null) \
+    {PT_HEADS, heads, {"attention.head_count"}, .shown_by = {"self_attn.q_proj.weight", 0, "head_dim"}}, \
+    {"num_key_value_heads", kv_heads, {"attention.head_count_kv"}, {"self_attn.k_proj.weight", 0, "head_dim"}, \
+     kv_if_null, .gguf_absent = PT_HEADS}
+#define PT_HEAD_SIZE(size, if_null) \
+    {"head_dim", size, {"attention.key_length", "attention.value_length", "rope.dimension_count"}, \
+     {"self_attn.q_norm.weight", 0, NULL}, if_null, .gguf_absent = PT_WIDTH_BY_HEADS}
+#define PT_MLP_WIDTH(width) \
+    {"intermediate_size", width, {"feed_forward_length"}, .shown_by = {"mlp.gate_proj.weight", 0, NULL}}
+#define PT_VOCABULARY(size) \
+    {"vocab_size", size, {"vocab_size"}, {"embed_tokens.weight", 0, NULL}, .role = PT_DIMENSION_VOCABULARY}
+#define PT_CHOSEN_EXPERTS(count) {"num_experts_per_tok", count, {"expert_used_count"}, .may_be_zero = true}
+#define PT_HEADS "num_attention_heads"
+#define PT_WIDTH_BY_HEADS "hidden_size/num_attention_heads"
+#define PT_TIES_HEAD(by_default) {"tie_word_embeddings", by_default}
 
 /* All of the decoder but its MLP. */
 #define PT_ATTENTION_SETS \

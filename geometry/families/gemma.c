@@ -7,21 +7,12 @@
 #define PATCH "vision_config.patch_size"
 #define SIDE "(vision_config.image_size/" PATCH ")"
 
-static const struct pt_default gemma2_defaults[] = {
-    {"hidden_size", "2304", NULL},      {"num_hidden_layers", "26", NULL},
-    {"num_attention_heads", "8", NULL}, {"num_key_value_heads", "4", NULL},
-    {"head_dim", "256", NULL},          {"intermediate_size", "9216", NULL},
-    {"vocab_size", "256000", NULL},     {"tie_word_embeddings", "1", NULL},
-    {"attention_bias", "0", NULL},      {0},
-};
+#define LAYER_DIMENSIONS \
+    PT_WIDTH_AND_DEPTH("2304", "26"), PT_HEAD_COUNTS("8", "4", NULL), PT_HEAD_SIZE("256", NULL), \
+        PT_MLP_WIDTH("9216")
 
-static const struct pt_default gemma3_defaults[] = {
-    {"hidden_size", "2304", NULL},      {"num_hidden_layers", "26", NULL},
-    {"num_attention_heads", "8", NULL}, {"num_key_value_heads", "4", NULL},
-    {"head_dim", "256", NULL},          {"intermediate_size", "9216", NULL},
-    {"vocab_size", "262208", NULL},     {"tie_word_embeddings", "1", NULL},
-    {"attention_bias", "0", NULL},      {0},
-};
+static const struct pt_dimension gemma2_dimensions[] = {LAYER_DIMENSIONS, PT_VOCABULARY("256000"), {0}};
+static const struct pt_dimension gemma3_dimensions[] = {LAYER_DIMENSIONS, PT_VOCABULARY("262208"), {0}};
 
 /* SigLIP's. */
 static const struct pt_default vision_numbers[] = {
@@ -117,8 +108,6 @@ static const struct pt_runtime gemma2_runtime = {
     .overflows_f16 = true,
 };
 
-#define GEMMA3_SLIDES "(layer+1)%sliding_window_pattern > 0"
-
 /* The layers with a window have a rope of their own, which is never scaled. */
 static struct pt_layer_kind describe_gemma3_layer(const struct pt_model *model, uint64_t number)
 {
@@ -138,10 +127,9 @@ const struct pt_family pt_gemma2_family = {
     .gguf_architecture = "gemma2",
     .norms_add_one = true,
     .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
     .attention = {10000, "layer%2 == 0", .window = 4096},
-    .dimensions = pt_decoder_dimensions,
-    .defaults = gemma2_defaults,
+    .dimensions = gemma2_dimensions,
+    .switches = {PT_TIES_HEAD(true), {"attention_bias", false}},
     .rule_sets = gemma2_rule_sets,
     .runtime = &gemma2_runtime,
 };
@@ -163,32 +151,18 @@ static const struct pt_runtime gemma3_runtime = {
     .overflows_f16 = true,
 };
 
-const struct pt_family pt_gemma3_text_family = {
-    .model_type = "gemma3_text",
-    .gguf_architecture = "gemma3",
-    .norms_add_one = true,
-    .has_rowless_token = true,
-    .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
-    .attention = {1000000, GEMMA3_SLIDES, 4096, .layer = describe_gemma3_layer},
-    .dimensions = pt_decoder_dimensions,
-    .defaults = gemma3_defaults,
-    .rule_sets = gemma3_rule_sets,
-    .runtime = &gemma3_runtime,
-};
+/* clang-format off */
+#define GEMMA3 \
+    .gguf_architecture = "gemma3", \
+    .norms_add_one = true, \
+    .has_rowless_token = true, \
+    .prefixes = pt_decoder_prefixes, \
+    .attention = {1000000, "(layer+1)%sliding_window_pattern > 0", 4096, .layer = describe_gemma3_layer}, \
+    .dimensions = gemma3_dimensions, \
+    .switches = {PT_TIES_HEAD(true), {"attention_bias", false}}, \
+    .rule_sets = gemma3_rule_sets, \
+    .runtime = &gemma3_runtime
+/* clang-format on */
 
-const struct pt_family pt_gemma3_family = {
-    .model_type = "gemma3",
-    .gguf_architecture = "gemma3",
-    .norms_add_one = true,
-    .has_rowless_token = true,
-    .nests_config = true,
-    .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
-    .attention = {1000000, GEMMA3_SLIDES, 4096, .layer = describe_gemma3_layer},
-    .dimensions = pt_decoder_dimensions,
-    .defaults = gemma3_defaults,
-    .rule_sets = gemma3_rule_sets,
-    .submodels = submodels,
-    .runtime = &gemma3_runtime,
-};
+const struct pt_family pt_gemma3_text_family = {"gemma3_text", GEMMA3};
+const struct pt_family pt_gemma3_family = {"gemma3", GEMMA3, .nests_config = true, .submodels = submodels};

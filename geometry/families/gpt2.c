@@ -6,26 +6,15 @@
 #define V "vocab_size"
 
 /* The original checkpoint has no prefix; packs saved from the language model class do. */
-static const struct pt_prefix prefixes[] = {{"", NULL}, {"transformer.", ""}, {0}};
+static const struct pt_prefix prefixes[] = {{"", NULL, "h."}, {"transformer.", "", "h."}, {0}};
 
 static const struct pt_dimension dimensions[] = {
-    {H, {"embedding_length"}, .shown_by = {"wte.weight", 1, NULL}},
-    {"n_layer", {"block_count"}, .role = PT_DIMENSION_LAYERS},
-    {"n_head", .gguf_keys = {"attention.head_count"}},
-    {"n_positions", {"context_length"}, .shown_by = {"wpe.weight", 0, NULL}},
-    {F, {"feed_forward_length"}, .shown_by = {"mlp.c_fc.weight", 1, NULL}},
-    {V, {"vocab_size"}, {"wte.weight", 0, NULL}, .role = PT_DIMENSION_VOCABULARY},
-    {0},
-};
-
-static const struct pt_default defaults[] = {
-    {H, "768", NULL},
-    {"n_layer", "12", NULL},
-    {"n_head", "12", NULL},
-    {"n_positions", "1024", NULL},
-    {F, "4*" H, NULL},
-    {V, "50257", NULL},
-    {"tie_word_embeddings", "1", NULL},
+    {H, "768", {"embedding_length"}, .shown_by = {"wte.weight", 1, NULL}},
+    {"n_layer", "12", {"block_count"}, .role = PT_DIMENSION_LAYERS},
+    {"n_head", "12", .gguf_keys = {"attention.head_count"}},
+    {"n_positions", "1024", {"context_length"}, .shown_by = {"wpe.weight", 0, NULL}},
+    {F, "4*" H, {"feed_forward_length"}, .shown_by = {"mlp.c_fc.weight", 1, NULL}},
+    {V, "50257", {"vocab_size"}, {"wte.weight", 0, NULL}, .role = PT_DIMENSION_VOCABULARY},
     {0},
 };
 
@@ -82,10 +71,9 @@ const struct pt_family pt_gpt2_family = {
     .model_type = "gpt2",
     .gguf_architecture = "gpt2",
     .prefixes = prefixes,
-    .layers = "h.",
     .attention = {.layer = describe_layer},
     .dimensions = dimensions,
-    .defaults = defaults,
+    .switches = {PT_TIES_HEAD(true)},
     .rule_sets = rule_sets,
     .input_major = {"*.c_attn.*", "*.c_proj.*", "*.c_fc.*"},
     .runtime = &runtime,

@@ -6,27 +6,14 @@
 #define E "num_local_experts"
 
 static const struct pt_dimension dimensions[] = {
-    PT_WIDTH_AND_DEPTH,
-    PT_HEAD_DIMENSIONS,
-    {F, .shown_by = {"mlp.experts.down_proj", 1, NULL}},
-    PT_VOCABULARY_DIMENSION,
-    {E, .shown_by = {"mlp.router.weight", 0, NULL}, .alias = "num_experts", .role = PT_DIMENSION_EXPERTS},
-    PT_CHOSEN_EXPERTS_DIMENSION,
-    {0},
-};
-
-static const struct pt_default defaults[] = {
-    {H, "2880", NULL},
-    {"num_hidden_layers", "36", NULL},
-    {"num_attention_heads", "64", NULL},
-    {"num_key_value_heads", "8", "num_attention_heads"},
-    {"head_dim", "64", H "/num_attention_heads"},
-    {F, "2880", NULL},
-    {"vocab_size", "201088", NULL},
-    {E, "128", NULL},
-    {"num_experts_per_tok", "4", NULL},
-    {"tie_word_embeddings", "0", NULL},
-    {"attention_bias", "1", NULL},
+    PT_WIDTH_AND_DEPTH("2880", "36"),
+    PT_HEAD_COUNTS("64", "8", PT_HEADS),
+    PT_HEAD_SIZE("64", PT_WIDTH_BY_HEADS),
+    {F, "2880", .shown_by = {"mlp.experts.down_proj", 1, NULL}},
+    PT_VOCABULARY("201088"),
+    {E, "128", .shown_by = {"mlp.router.weight", 0, NULL}, .alias = "num_experts",
+     .role = PT_DIMENSION_EXPERTS},
+    PT_CHOSEN_EXPERTS("4"),
     {0},
 };
 
@@ -87,10 +74,9 @@ static struct pt_layer_kind describe_layer(const struct pt_model *model, uint64_
 const struct pt_family pt_gpt_oss_family = {
     .model_type = "gpt_oss",
     .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
     .attention = {150000, "layer%2 == 0", 128, .layer = describe_layer},
     .dimensions = dimensions,
-    .defaults = defaults,
+    .switches = {PT_TIES_HEAD(false), {"attention_bias", true}},
     .rule_sets = rule_sets,
     .input_major = {"*_proj"},
     .derive = pt_check_chosen_experts,

@@ -1,16 +1,11 @@
 #include "geometry/families/families.h"
 
-static const struct pt_default defaults[] = {
-    {"hidden_size", "4096", NULL},
-    {"num_hidden_layers", "32", NULL},
-    {"num_attention_heads", "32", NULL},
-    {"num_key_value_heads", "num_attention_heads", NULL},
-    {"head_dim", "hidden_size/num_attention_heads", NULL},
-    {"intermediate_size", "11008", NULL},
-    {"vocab_size", "32000", NULL},
-    {"tie_word_embeddings", "0", NULL},
-    {"attention_bias", "0", NULL},
-    {"mlp_bias", "0", NULL},
+static const struct pt_dimension dimensions[] = {
+    PT_WIDTH_AND_DEPTH("4096", "32"),
+    PT_HEAD_COUNTS("32", PT_HEADS, NULL),
+    PT_HEAD_SIZE(PT_WIDTH_BY_HEADS, NULL),
+    PT_MLP_WIDTH("11008"),
+    PT_VOCABULARY("32000"),
     {0},
 };
 
@@ -36,10 +31,9 @@ const struct pt_family pt_llama_family = {
     .gguf_architecture = "llama",
     .gguf_interleaves_rope = true,
     .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
     .attention = {.rope_base = 10000},
-    .dimensions = pt_decoder_dimensions,
-    .defaults = defaults,
+    .dimensions = dimensions,
+    .switches = {PT_TIES_HEAD(false), {"attention_bias", false}, {"mlp_bias", false}},
     .rule_sets = rule_sets,
     .runtime = &runtime,
 };

@@ -4,35 +4,19 @@
 #define F "intermediate_size"
 #define E "num_local_experts"
 
-static const struct pt_dimension dimensions[] = {
-    PT_WIDTH_AND_DEPTH,
-    PT_HEAD_DIMENSIONS,
-    {F, {"feed_forward_length"}, .shown_by = {"block_sparse_moe.experts.#.w1.weight", 0, NULL}},
-    PT_VOCABULARY_DIMENSION,
-    {E,
-     {"expert_count"},
-     {"block_sparse_moe.gate.weight", 0, NULL},
-     .alias = "num_experts",
-     .role = PT_DIMENSION_EXPERTS},
-    PT_CHOSEN_EXPERTS_DIMENSION,
-    {0},
-};
-
-static const struct pt_default defaults[] = {
-    {"hidden_size", "4096", NULL},
-    {"num_hidden_layers", "32", NULL},
-    {"num_attention_heads", "32", NULL},
-    {"num_key_value_heads", "8", "num_attention_heads"},
-    {"head_dim", "hidden_size/num_attention_heads", NULL},
-    {"intermediate_size", "14336", NULL},
-    {"vocab_size", "32000", NULL},
-    {"tie_word_embeddings", "0", NULL},
-    {"num_local_experts", "8", NULL},
-    {"num_experts_per_tok", "2", NULL},
-    {0},
-};
-
 /* clang-format off */
+static const struct pt_dimension dimensions[] = {
+    PT_WIDTH_AND_DEPTH("4096", "32"),
+    PT_HEAD_COUNTS("32", "8", PT_HEADS),
+    PT_HEAD_SIZE(PT_WIDTH_BY_HEADS, NULL),
+    {F, "14336", {"feed_forward_length"}, .shown_by = {"block_sparse_moe.experts.#.w1.weight", 0, NULL}},
+    PT_VOCABULARY("32000"),
+    {E, "8", {"expert_count"}, {"block_sparse_moe.gate.weight", 0, NULL}, .alias = "num_experts",
+     .role = PT_DIMENSION_EXPERTS},
+    PT_CHOSEN_EXPERTS("2"),
+    {0},
+};
+
 static const struct pt_rule router[] = {
     {"block_sparse_moe.gate.weight", "ffn_gate_inp.weight", .shape = {E, H}},
     {0},
@@ -80,10 +64,9 @@ const struct pt_family pt_mixtral_family = {
     .gguf_architecture = "llama",
     .gguf_interleaves_rope = true,
     .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
     .attention = {1000000, .slides = "1"},
     .dimensions = dimensions,
-    .defaults = defaults,
+    .switches = {PT_TIES_HEAD(false)},
     .rule_sets = rule_sets,
     .derive = pt_check_chosen_experts,
     .runtime = &runtime,

@@ -5,22 +5,11 @@
 #define F "intermediate_size"
 
 static const struct pt_dimension dimensions[] = {
-    PT_WIDTH_AND_DEPTH,
-    PT_HEAD_DIMENSIONS,
-    {F, {"feed_forward_length"}, .shown_by = {"mlp.down_proj.weight", 1, NULL}},
-    PT_VOCABULARY_DIMENSION,
-    {0},
-};
-
-static const struct pt_default defaults[] = {
-    {"hidden_size", "3072", NULL},
-    {"num_hidden_layers", "32", NULL},
-    {"num_attention_heads", "32", NULL},
-    {"num_key_value_heads", "num_attention_heads", NULL},
-    {"head_dim", "hidden_size/num_attention_heads", NULL},
-    {"intermediate_size", "8192", NULL},
-    {"vocab_size", "32064", NULL},
-    {"tie_word_embeddings", "0", NULL},
+    PT_WIDTH_AND_DEPTH("3072", "32"),
+    PT_HEAD_COUNTS("32", PT_HEADS, NULL),
+    PT_HEAD_SIZE(PT_WIDTH_BY_HEADS, NULL),
+    {F, "8192", {"feed_forward_length"}, .shown_by = {"mlp.down_proj.weight", 1, NULL}},
+    PT_VOCABULARY("32064"),
     {0},
 };
 
@@ -76,10 +65,9 @@ const struct pt_family pt_phi3_family = {
     .model_type = "phi3",
     .gguf_architecture = "phi3",
     .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
     .attention = {10000, .slides = "1"},
     .dimensions = dimensions,
-    .defaults = defaults,
+    .switches = {PT_TIES_HEAD(false)},
     .rule_sets = rule_sets,
     .runtime = &runtime,
 };

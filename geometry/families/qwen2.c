@@ -1,14 +1,11 @@
 #include "geometry/families/families.h"
 
-static const struct pt_default defaults[] = {
-    {"hidden_size", "4096", NULL},
-    {"num_hidden_layers", "32", NULL},
-    {"num_attention_heads", "32", NULL},
-    {"num_key_value_heads", "32", "num_attention_heads"},
-    {"head_dim", "hidden_size/num_attention_heads", NULL},
-    {"intermediate_size", "22016", NULL},
-    {"vocab_size", "151936", NULL},
-    {"tie_word_embeddings", "0", NULL},
+static const struct pt_dimension dimensions[] = {
+    PT_WIDTH_AND_DEPTH("4096", "32"),
+    PT_HEAD_COUNTS("32", "32", PT_HEADS),
+    PT_HEAD_SIZE(PT_WIDTH_BY_HEADS, NULL),
+    PT_MLP_WIDTH("22016"),
+    PT_VOCABULARY("151936"),
     {0},
 };
 
@@ -33,10 +30,9 @@ const struct pt_family pt_qwen2_family = {
     .model_type = "qwen2",
     .gguf_architecture = "qwen2",
     .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
     .attention = {10000, "use_sliding_window && layer >= max_window_layers", .window = 4096},
-    .dimensions = pt_decoder_dimensions,
-    .defaults = defaults,
+    .dimensions = dimensions,
+    .switches = {PT_TIES_HEAD(false)},
     .rule_sets = rule_sets,
     .runtime = &runtime,
 };

@@ -1,11 +1,9 @@
 #include "geometry/families/families.h"
 
-static const struct pt_default defaults[] = {
-    {"hidden_size", "4096", NULL},       {"num_hidden_layers", "32", NULL},
-    {"num_attention_heads", "32", NULL}, {"num_key_value_heads", "32", "num_attention_heads"},
-    {"head_dim", "128", NULL},           {"intermediate_size", "22016", NULL},
-    {"vocab_size", "151936", NULL},      {"tie_word_embeddings", "0", NULL},
-    {"attention_bias", "0", NULL},       {0},
+static const struct pt_dimension dimensions[] = {
+    PT_WIDTH_AND_DEPTH("4096", "32"), PT_HEAD_COUNTS("32", "32", PT_HEADS),
+    PT_HEAD_SIZE("128", NULL),        PT_MLP_WIDTH("22016"),
+    PT_VOCABULARY("151936"),          {0},
 };
 
 static const struct pt_rule_set rule_sets[] = {
@@ -26,10 +24,9 @@ const struct pt_family pt_qwen3_family = {
     .model_type = "qwen3",
     .gguf_architecture = "qwen3",
     .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
     .attention = {10000, "use_sliding_window && layer >= max_window_layers", .window = 4096},
-    .dimensions = pt_decoder_dimensions,
-    .defaults = defaults,
+    .dimensions = dimensions,
+    .switches = {PT_TIES_HEAD(false), {"attention_bias", false}},
     .rule_sets = rule_sets,
     .runtime = &runtime,
 };

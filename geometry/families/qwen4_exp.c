@@ -13,45 +13,22 @@
 
 /* clang-format off */
 static const struct pt_dimension dimensions[] = {
-    PT_WIDTH_AND_DEPTH,
-    {A,                        .shown_by = {"self_attn.o_proj.weight", 1, D}},
-    {"num_key_value_heads",    .shown_by = {"self_attn.k_proj.weight", 0, D}},
-    {D,                        .shown_by = {"self_attn.q_norm.weight", 0, NULL}},
-    {"linear_num_key_heads",   .role = PT_DIMENSION_SIZE},
-    {"linear_key_head_dim",    .role = PT_DIMENSION_SIZE},
-    {NV,                       .shown_by = {"linear_attn.A_log", 0, NULL}},
-    {DV,                       .shown_by = {"linear_attn.norm.weight", 0, NULL}},
-    {"linear_conv_kernel_dim", .role = PT_DIMENSION_SIZE},
-    {C,                        .shown_by = {"attn_hyper_connection.block_inject_weight.weight", 0, NULL}},
-    {"hc_lowrank",             .shown_by = {"hyper_connection_mixer.input_mix_weight_down.weight", 0, NULL}},
-    PT_VOCABULARY_DIMENSION,
-    {E,                        .shown_by = {"mlp.gate.weight", 0, NULL}, .role = PT_DIMENSION_EXPERTS},
-    PT_CHOSEN_EXPERTS_DIMENSION,
-    {I,                        .shown_by = {"mlp.experts.down_proj", 2, NULL}},
-    {S,                        .shown_by = {"mlp.shared_expert.gate_proj.weight", 0, NULL}},
-    {0},
-};
-
-static const struct pt_default defaults[] = {
-    {H, "2048", NULL},
-    {"num_hidden_layers", "40", NULL},
-    {A, "16", NULL},
-    {"num_key_value_heads", "2", NULL},
-    {D, "256", NULL},
-    {"linear_num_key_heads", "16", NULL},
-    {"linear_key_head_dim", "128", NULL},
-    {NV, "32", NULL},
-    {DV, "128", NULL},
-    {"linear_conv_kernel_dim", "4", NULL},
-    {C, "4", NULL},
-    {"hc_lowrank", "320", NULL},
-    {V, "248320", NULL},
-    {E, "512", NULL},
-    {"num_experts_per_tok", "10", NULL},
-    {I, "512", NULL},
-    {S, "512", NULL},
-    {"tie_word_embeddings", "0", NULL},
-    {"attention_bias", "0", NULL},
+    PT_WIDTH_AND_DEPTH("2048", "40"),
+    {A,                        "16",  .shown_by = {"self_attn.o_proj.weight", 1, D}},
+    {"num_key_value_heads",    "2",   .shown_by = {"self_attn.k_proj.weight", 0, D}},
+    {D,                        "256", .shown_by = {"self_attn.q_norm.weight", 0, NULL}},
+    {"linear_num_key_heads",   "16",  .role = PT_DIMENSION_SIZE},
+    {"linear_key_head_dim",    "128", .role = PT_DIMENSION_SIZE},
+    {NV,                       "32",  .shown_by = {"linear_attn.A_log", 0, NULL}},
+    {DV,                       "128", .shown_by = {"linear_attn.norm.weight", 0, NULL}},
+    {"linear_conv_kernel_dim", "4",   .role = PT_DIMENSION_SIZE},
+    {C,                        "4",   .shown_by = {"attn_hyper_connection.block_inject_weight.weight", 0, NULL}},
+    {"hc_lowrank",             "320", .shown_by = {"hyper_connection_mixer.input_mix_weight_down.weight", 0, NULL}},
+    PT_VOCABULARY("248320"),
+    {E,                        "512", .shown_by = {"mlp.gate.weight", 0, NULL}, .role = PT_DIMENSION_EXPERTS},
+    PT_CHOSEN_EXPERTS("10"),
+    {I,                        "512", .shown_by = {"mlp.experts.down_proj", 2, NULL}},
+    {S,                        "512", .shown_by = {"mlp.shared_expert.gate_proj.weight", 0, NULL}},
     {0},
 };
 
@@ -321,10 +298,9 @@ static void witness(const struct pt_model *model)
     .model_type = (type), \
     .nests_config = true, \
     .prefixes = pt_decoder_prefixes, \
-    .layers = "layers.", \
     .attention = {10000, .layer = pt_qwen4_exp_layer}, \
     .dimensions = dimensions, \
-    .defaults = defaults, \
+    .switches = {PT_TIES_HEAD(false), {"attention_bias", false}}, \
     .numbers = numbers, \
     .rule_sets = rule_sets, \
     .rule_for = {[PT_FOR_NGRAM_TABLE] = "ple.ple_embedding.ngram_embedding.weight", \

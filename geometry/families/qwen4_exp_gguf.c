@@ -5,28 +5,27 @@
 
 #define R "hc_lowrank"
 
-static const struct pt_prefix prefixes[] = {{"", ""}, {0}};
-static const struct pt_default no_defaults[] = {{0}};
+static const struct pt_prefix prefixes[] = {{"", "", "blk."}, {0}};
 
 /* clang-format off */
 static const struct pt_dimension dimensions[] = {
-    {H, {"embedding_length"}, .shown_by = {"token_embd.weight", 1, NULL}},
-    {"num_hidden_layers", {"block_count"}, .role = PT_DIMENSION_LAYERS},
-    {A, {"attention.head_count"}, .shown_by = {"attn_output.weight", 1, D}},
-    {"num_key_value_heads", {"attention.head_count_kv"}, {"attn_k.weight", 0, D}, .gguf_absent = A},
-    {D, {"attention.key_length", "attention.value_length"}, .shown_by = {"attn_q_norm.weight", 0, NULL}},
-    {"linear_num_key_heads", .gguf_keys = {"ssm.group_count"}},
-    {"linear_key_head_dim", .gguf_keys = {"ssm.state_size"}},
-    {NV, {"ssm.time_step_rank"}, .shown_by = {"ssm_a", 0, NULL}},
-    {DV, {"ssm.state_size"}, .shown_by = {"ssm_norm.weight", 0, NULL}},
-    {"linear_conv_kernel_dim", {"ssm.conv_kernel"}, .shown_by = {"ssm_conv1d.weight", 1, NULL}},
-    {C, {"hyper_connection.count"}, .shown_by = {"hc_attn_inject.weight", 0, NULL}},
-    {R, {"hyper_connection.low_rank"}, .shown_by = {"output_hc_down.weight", 0, NULL}},
-    {V, {"vocab_size"}, {"token_embd.weight", 0, NULL}, .role = PT_DIMENSION_VOCABULARY},
-    {E, {"expert_count"}, {"ffn_gate_inp.weight", 0, NULL}, .role = PT_DIMENSION_EXPERTS},
-    PT_CHOSEN_EXPERTS_DIMENSION,
-    {I, {"expert_feed_forward_length"}, .shown_by = {"ffn_down_exps.weight", 2, NULL}},
-    {S, {"expert_shared_feed_forward_length"}, .shown_by = {"ffn_gate_shexp.weight", 0, NULL}},
+    {H, NULL, {"embedding_length"}, .shown_by = {"token_embd.weight", 1, NULL}},
+    {"num_hidden_layers", NULL, {"block_count"}, .role = PT_DIMENSION_LAYERS},
+    {A, NULL, {"attention.head_count"}, .shown_by = {"attn_output.weight", 1, D}},
+    {"num_key_value_heads", NULL, {"attention.head_count_kv"}, {"attn_k.weight", 0, D}, .gguf_absent = A},
+    {D, NULL, {"attention.key_length", "attention.value_length"}, .shown_by = {"attn_q_norm.weight", 0, NULL}},
+    {"linear_num_key_heads", NULL, .gguf_keys = {"ssm.group_count"}},
+    {"linear_key_head_dim", NULL, .gguf_keys = {"ssm.state_size"}},
+    {NV, NULL, {"ssm.time_step_rank"}, .shown_by = {"ssm_a", 0, NULL}},
+    {DV, NULL, {"ssm.state_size"}, .shown_by = {"ssm_norm.weight", 0, NULL}},
+    {"linear_conv_kernel_dim", NULL, {"ssm.conv_kernel"}, .shown_by = {"ssm_conv1d.weight", 1, NULL}},
+    {C, NULL, {"hyper_connection.count"}, .shown_by = {"hc_attn_inject.weight", 0, NULL}},
+    {R, NULL, {"hyper_connection.low_rank"}, .shown_by = {"output_hc_down.weight", 0, NULL}},
+    {V, NULL, {"vocab_size"}, {"token_embd.weight", 0, NULL}, .role = PT_DIMENSION_VOCABULARY},
+    {E, NULL, {"expert_count"}, {"ffn_gate_inp.weight", 0, NULL}, .role = PT_DIMENSION_EXPERTS},
+    PT_CHOSEN_EXPERTS(NULL),
+    {I, NULL, {"expert_feed_forward_length"}, .shown_by = {"ffn_down_exps.weight", 2, NULL}},
+    {S, NULL, {"expert_shared_feed_forward_length"}, .shown_by = {"ffn_gate_shexp.weight", 0, NULL}},
     {0},
 };
 
@@ -165,10 +164,8 @@ const struct pt_family pt_qwen4_exp_gguf_family = {
     .gguf_architecture = "qwen4exp",
     .keeps_gguf_names = true,
     .prefixes = prefixes,
-    .layers = "blk.",
     .attention = {10000, .layer = pt_qwen4_exp_layer},
     .dimensions = dimensions,
-    .defaults = no_defaults,
     .rule_sets = rule_sets,
     .rule_for = {[PT_FOR_NGRAM_TABLE] = "per_layer_token_embd.weight",
                  [PT_FOR_NGRAM_CONVOLUTION] = "ple_conv1d.weight"},

@@ -5,23 +5,34 @@
 #define S "shared_expert_intermediate_size"
 
 /* clang-format off */
-#define COMMON_DIMENSIONS \
-    PT_WIDTH_AND_DEPTH, \
-    PT_HEAD_DIMENSIONS, \
-    {"intermediate_size", {"feed_forward_length"}, {"mlp.gate_proj.weight", 0, NULL}, .may_be_zero = true}, \
-    PT_VOCABULARY_DIMENSION, \
-    {"num_experts", {"expert_count"}, {"mlp.gate.weight", 0, NULL}, .alias = "num_local_experts", \
+#define DENSE_WIDTH(width) \
+    {"intermediate_size", width, {"feed_forward_length"}, {"mlp.gate_proj.weight", 0, NULL}, .may_be_zero = true}
+#define EXPERTS(count, chosen, width) \
+    {"num_experts", count, {"expert_count"}, {"mlp.gate.weight", 0, NULL}, .alias = "num_local_experts", \
      .role = PT_DIMENSION_EXPERTS, .may_be_zero = true}, \
-    PT_CHOSEN_EXPERTS_DIMENSION, \
-    {"moe_intermediate_size", {"expert_feed_forward_length"}, .shown_by = {"mlp.experts.#.gate_proj.weight", 0, NULL}}
+    PT_CHOSEN_EXPERTS(chosen), \
+    {"moe_intermediate_size", width, {"expert_feed_forward_length"}, .shown_by = {"mlp.experts.#.gate_proj.weight", 0, NULL}}
 
 static const struct pt_dimension qwen2_dimensions[] = {
-    COMMON_DIMENSIONS,
-    {S, {"expert_shared_feed_forward_length"}, {"mlp.shared_expert.gate_proj.weight", 0, NULL}, .may_be_zero = true},
+    PT_WIDTH_AND_DEPTH("2048", "24"),
+    PT_HEAD_COUNTS("16", "16", PT_HEADS),
+    PT_HEAD_SIZE(PT_WIDTH_BY_HEADS, NULL),
+    DENSE_WIDTH("5632"),
+    PT_VOCABULARY("151936"),
+    EXPERTS("60", "4", "1408"),
+    {S, "5632", {"expert_shared_feed_forward_length"}, {"mlp.shared_expert.gate_proj.weight", 0, NULL}, .may_be_zero = true},
     {0},
 };
 
-static const struct pt_dimension qwen3_dimensions[] = {COMMON_DIMENSIONS, {0}};
+static const struct pt_dimension qwen3_dimensions[] = {
+    PT_WIDTH_AND_DEPTH("2048", "24"),
+    PT_HEAD_COUNTS("32", "4", PT_HEADS),
+    PT_HEAD_SIZE(PT_WIDTH_BY_HEADS, NULL),
+    DENSE_WIDTH("6144"),
+    PT_VOCABULARY("151936"),
+    EXPERTS("128", "8", "768"),
+    {0},
+};
 
 const struct pt_rule pt_gated_shared_expert_rules[] = {
     {"mlp.shared_expert.gate_proj.weight", "ffn_gate_shexp.weight",     .shape = {S, H}},
@@ -31,39 +42,6 @@ const struct pt_rule pt_gated_shared_expert_rules[] = {
     {0},
 };
 /* clang-format on */
-
-static const struct pt_default qwen2_defaults[] = {
-    {"hidden_size", "2048", NULL},
-    {"num_hidden_layers", "24", NULL},
-    {"num_attention_heads", "16", NULL},
-    {"num_key_value_heads", "16", "num_attention_heads"},
-    {"head_dim", "hidden_size/num_attention_heads", NULL},
-    {"intermediate_size", "5632", NULL},
-    {"vocab_size", "151936", NULL},
-    {"tie_word_embeddings", "0", NULL},
-    {"num_experts", "60", NULL},
-    {"num_experts_per_tok", "4", NULL},
-    {"moe_intermediate_size", "1408", NULL},
-    {"shared_expert_intermediate_size", "5632", NULL},
-    {"qkv_bias", "1", NULL},
-    {0},
-};
-
-static const struct pt_default qwen3_defaults[] = {
-    {"hidden_size", "2048", NULL},
-    {"num_hidden_layers", "24", NULL},
-    {"num_attention_heads", "32", NULL},
-    {"num_key_value_heads", "4", "num_attention_heads"},
-    {"head_dim", "hidden_size/num_attention_heads", NULL},
-    {"intermediate_size", "6144", NULL},
-    {"vocab_size", "151936", NULL},
-    {"tie_word_embeddings", "0", NULL},
-    {"num_experts", "128", NULL},
-    {"num_experts_per_tok", "8", NULL},
-    {"moe_intermediate_size", "768", NULL},
-    {"attention_bias", "0", NULL},
-    {0},
-};
 
 static const struct pt_default numbers[] = {{"decoder_sparse_step", "1", NULL}, {0}};
 
@@ -123,10 +101,9 @@ const struct pt_family pt_qwen2_moe_family = {
     .model_type = "qwen2_moe",
     .gguf_architecture = "qwen2moe",
     .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
     .attention = {10000, "use_sliding_window && layer%2 == 0 && layer < max_window_layers", .window = 4096},
     .dimensions = qwen2_dimensions,
-    .defaults = qwen2_defaults,
+    .switches = {PT_TIES_HEAD(false), {"qkv_bias", true}},
     .rule_sets = qwen2_rule_sets,
     .numbers = numbers,
     .derive = derive,
@@ -147,10 +124,9 @@ const struct pt_family pt_qwen3_moe_family = {
     .model_type = "qwen3_moe",
     .gguf_architecture = "qwen3moe",
     .prefixes = pt_decoder_prefixes,
-    .layers = "layers.",
     .attention = {10000, "use_sliding_window", .window = 4096},
     .dimensions = qwen3_dimensions,
-    .defaults = qwen3_defaults,
+    .switches = {PT_TIES_HEAD(false), {"attention_bias", false}},
     .rule_sets = qwen3_rule_sets,
     .numbers = numbers,
     .derive = derive,

@@ -194,7 +194,7 @@ static bool count_zero_fields(const struct matrix *matrix, struct zero_census *c
 static void witness_version(struct pt_modules *all, const char *witness, unsigned version)
 {
     if (!all->gptq_version)
-        all->gptq_version = pt_ledger_add(&all->pack->ledger, "gptq_version", &all->pack->arena);
+        all->gptq_version = pt_add_fact(all->pack, "gptq_version");
     for (unsigned i = 0; all->gptq_version && i < all->gptq_version->witness_count; i++) {
         const struct pt_witness *known = &all->gptq_version->witnesses[i];
         if (pt_equal(known->name, witness) && known->value.count == version)

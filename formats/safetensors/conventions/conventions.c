@@ -188,7 +188,7 @@ static void witness_bits(struct pt_modules *all)
     const cJSON *stated = pt_quant_setting(all, "bits");
     if (!all->bit_widths || all->found[PT_AS_EXL3])
         return;
-    struct pt_fact *fact = pt_ledger_add(&all->pack->ledger, "bits", &all->pack->arena);
+    struct pt_fact *fact = pt_add_fact(all->pack, "bits");
     bool uniform = (all->bit_widths & (all->bit_widths - 1)) == 0;
     bool by_module =
         pt_quant_setting(all, "dynamic") || pt_quant_setting(all, "extra_config") || all->found[PT_AS_MLX];
@@ -219,7 +219,7 @@ static void witness_conventions(struct pt_modules *all, unsigned allowed)
     pt_text_free(&names);
     if (!pack->variant)
         return;
-    struct pt_fact *fact = pt_ledger_add(&pack->ledger, "quantisation", &pack->arena);
+    struct pt_fact *fact = pt_add_fact(pack, "quantisation");
     pt_witness_text(fact, "tensors", pack->variant);
     /* No other method has tensors like EXL3's, and uploaders relabel it so that a runtime takes the config.
      */

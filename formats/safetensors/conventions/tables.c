@@ -44,8 +44,7 @@ static uint64_t count_parts(const struct table *table, bool first)
     const cJSON *stated = pt_config_find_for_text(all->config, "split_ngram_parts");
     uint64_t parts = pt_setting_count(stated, DEFAULT_PARTS);
     struct pt_fact unlisted = {.name = "split_ngram_parts"};
-    struct pt_fact *fact =
-        first ? pt_ledger_add(&all->pack->ledger, unlisted.name, &all->pack->arena) : &unlisted;
+    struct pt_fact *fact = first ? pt_add_fact(all->pack, unlisted.name) : &unlisted;
     pt_witness_count(fact, stated ? "config" : PT_DEFAULT_WITNESS, parts);
     if (!all->pack->incomplete)
         pt_witness_count(fact, "tensor names", table->named);

@@ -58,7 +58,7 @@ static uint64_t count_ranks(const struct pt_exl3 *exl3)
     const cJSON *stated = pt_config_find(exl3->all->config, "hybrid_tr3_tail.tp");
     if (ranks == 0)
         return 0;
-    struct pt_fact *fact = pt_ledger_add(&exl3->pack->ledger, "rank_count", &exl3->pack->arena);
+    struct pt_fact *fact = pt_add_fact(exl3->pack, "rank_count");
     if (pt_setting_is_count(stated))
         pt_witness_count(fact, "config", pt_setting_count(stated, 0));
     pt_witness_count(fact, "tensor names", ranks);

@@ -105,7 +105,7 @@ static void check_codebook(struct pt_exl3 *exl3)
             (void)pt_module_fail(&layer->module, PT_CODEBOOK_DIFFERS, layer->module.anchor,
                                  "has the %s codebook by its marker, but the config says %s", name, stated);
     }
-    struct pt_fact *fact = pt_ledger_add(&exl3->pack->ledger, "codebook", &exl3->pack->arena);
+    struct pt_fact *fact = pt_add_fact(exl3->pack, "codebook");
     if (uniform)
         pt_witness_text(fact, "markers", found);
     else
@@ -126,7 +126,7 @@ static void witness_bits(struct pt_exl3 *exl3, const char *key, double words, do
         return;
     double bits = words / weights / 16;
     const char *text = pt_arena_format(arena, "%.2f", bits);
-    struct pt_fact *fact = pt_ledger_add(&exl3->pack->ledger, key, arena);
+    struct pt_fact *fact = pt_add_fact(exl3->pack, key);
     pt_witness_text(fact, "trellis shapes", text);
     if (stated && fabs(pt_setting_real(stated, 0) - bits) < 0.011)
         pt_witness_text(fact, "config", text);
