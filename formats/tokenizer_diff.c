@@ -28,8 +28,7 @@ static bool read_tokenizer(const struct pt_weights *weights, const cJSON *config
     const struct pt_pack *pack = weights->pack;
     if (pack->source_reader == &pt_gguf_format) {
         bool ok = pt_load_gguf_keys(pack, &tokenizer->keys);
-        tokenizer->exists = tokenizer->is_in_keys =
-            ok && pt_gguf_find(&tokenizer->keys, KEY("tokens"), &(struct pt_gguf_value){0});
+        tokenizer->exists = tokenizer->is_in_keys = ok && pt_gguf_has(&tokenizer->keys, KEY("tokens"));
         return ok;
     }
     struct pt_findings quiet;

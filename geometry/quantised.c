@@ -132,7 +132,7 @@ void pt_mark_scaled_gguf_weights(struct pt_pack *pack)
     struct pt_text name = {.findings = pack->findings};
     for (size_t i = 0; i < pack->tensors.count; i++) {
         struct pt_tensor *tensor = &pack->tensors.items[i];
-        const char *stored = tensor->stored_name ? tensor->stored_name : tensor->name;
+        const char *stored = pt_stored_name(tensor);
         if (tensor->codec == PT_CODEC_OPAQUE || !pt_ends_with(stored, ".weight"))
             continue;
         pt_text_clear(&name);

@@ -141,6 +141,11 @@ bool pt_tensor_parse_type(struct pt_tensor *tensor, const char *type_name,
 /* Gives a matrix 4-bit affine codes with zero points. */
 void pt_tensor_make_affine(struct pt_tensor *tensor, uint32_t group, enum pt_type scale_type);
 
+static inline const char *pt_stored_name(const struct pt_tensor *tensor)
+{
+    return tensor->stored_name ? tensor->stored_name : tensor->name;
+}
+
 /* Its one plane holds its elements, unquantised. */
 static inline bool pt_is_unquantised(const struct pt_tensor *tensor)
 {

@@ -1,4 +1,6 @@
-#include "formats/container/patches.h"
+/* Patches: the source's bytes wherever a segment's padding is not what its layout would write. They are rare,
+ * so the pass only notes which segments have any, and those are read once more. */
+#include "formats/container/residue.h"
 
 #include "base/cursor.h"
 #include "formats/rows/digests.h"

@@ -3,6 +3,7 @@
 #ifndef PT_FORMATS_CONTAINER_RESIDUE_H
 #define PT_FORMATS_CONTAINER_RESIDUE_H
 
+#include "formats/container/container.h"
 #include "formats/container/entries.h"
 
 uint64_t pt_ranges_bytes(const pt_range_list *ranges);
@@ -30,5 +31,18 @@ bool pt_residue_write(const struct pt_pack *pack, const struct pt_run *run, uint
 
 /* Whether a container's residue has its digest. Damage is left for the pass to report, among any other. */
 bool pt_residue_is_intact(const struct pt_pack *pack);
+
+/* patches.c */
+
+/* Writes the patches entry at `offset`. `size` is 0 if there is nothing to patch. */
+bool pt_patches_write(const struct pt_pack *pack, const struct pt_run *run,
+                      const struct pt_container_contents *contents, const struct pt_sink *sink,
+                      uint64_t offset, uint64_t *size);
+
+/* `range` is in the source's files. */
+typedef bool pt_patch_fn(void *context, struct pt_range range, const uint8_t *bytes);
+
+/* Checks a container's patches, and gives each to `take`, which may be NULL. */
+bool pt_patches_read(const struct pt_pack *pack, pt_patch_fn *take, void *context);
 
 #endif

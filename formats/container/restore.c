@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdatomic.h>
 
-#include "formats/container/patches.h"
 #include "formats/container/residue.h"
 #include "formats/rows/digests.h"
 

@@ -2,7 +2,6 @@
 #include <stdio.h>
 
 #include "formats/container/manifest.h"
-#include "formats/container/patches.h"
 #include "formats/container/residue.h"
 #include "formats/safetensors/header.h"
 

@@ -91,7 +91,7 @@ char *pt_load_side_as(const struct pt_pack *pack, const char *name, enum pt_code
 cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code code)
 {
     struct pt_file file;
-    if (!pt_open_side(pack, name, &file))
+    if (!pt_has_side(pack, name) || !pt_open_side(pack, name, &file))
         return NULL;
     cJSON *root = pt_json_parse_file(&file, code, pack->findings);
     pt_file_close(&file);

@@ -19,7 +19,8 @@ bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *
 /* A text file as UTF-8 with a NUL after it, for the caller to free. Bad text is reported under `code`. */
 char *pt_load_side_as(const struct pt_pack *pack, const char *name, enum pt_code code, size_t *size);
 #define pt_load_side(pack, name, size) pt_load_side_as(pack, name, PT_BAD_SIDE_FILE, size)
-/* The same as a JSON object, for the caller to cJSON_Delete(). Bad text is reported under `code`. */
+/* The same as a JSON object, for the caller to cJSON_Delete(). NULL, with no finding, if the pack lacks it.
+ */
 cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code code);
 
 /* Writes the file into a sink that is all zeros. */

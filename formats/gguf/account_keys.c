@@ -7,16 +7,11 @@
 
 enum { MAX_KEY_BYTES = 256, GGML_NAME_BYTES = 63, GGML_AXES = 4 };
 
-static bool has_key(const struct pt_gguf_keys *keys, const char *name)
-{
-    return pt_gguf_find(keys, name, &(struct pt_gguf_value){0});
-}
-
 static void put_if_absent(struct pt_gguf_keys *keys, const char *name, const char *ollamas_name, double value)
 {
     if (ollamas_name)
         pt_gguf_get_number(keys, ollamas_name, &value);
-    if (!has_key(keys, name))
+    if (!pt_gguf_has(keys, name))
         pt_gguf_put_number(keys, name, PT_GGUF_F32, value);
 }
 
@@ -33,7 +28,7 @@ void pt_translate_ollama_keys(const struct pt_weights *weights, struct pt_gguf_k
     pt_pack_find_prefix(weights->pack, "v.", &towers);
     bool is_ollamas = towers > 0;
     for (const char *const *mark = marks; *mark; mark++)
-        is_ollamas |= has_key(keys, *mark);
+        is_ollamas |= pt_gguf_has(keys, *mark);
     if (!is_ollamas)
         return;
     put_if_absent(keys, "gemma3.attention.layer_norm_rms_epsilon", NULL, 1e-6);
@@ -42,7 +37,7 @@ void pt_translate_ollama_keys(const struct pt_weights *weights, struct pt_gguf_k
     /* Ollama's files of 4B and more leave out the scaling that the published models have. */
     double context = 0;
     if (pt_gguf_get_number(keys, "gemma3.context_length", &context) && context >= LONG_CONTEXT &&
-        !has_key(keys, "gemma3.rope.scaling.type") && !has_key(keys, "gemma3.rope.scaling.factor")) {
+        !pt_gguf_has(keys, "gemma3.rope.scaling.type") && !pt_gguf_has(keys, "gemma3.rope.scaling.factor")) {
         pt_gguf_put_string(keys, "gemma3.rope.scaling.type", "linear");
         pt_gguf_put_number(keys, "gemma3.rope.scaling.factor", PT_GGUF_F32, 8);
     }
@@ -78,8 +73,7 @@ static bool names_a_tensor(const struct pt_pack *pack, struct pt_gguf_value valu
 {
     for (struct pt_gguf_string text; pt_gguf_next_string(&value, &text);) {
         for (size_t i = 0; i < pack->tensors.count; i++) {
-            const struct pt_tensor *tensor = &pack->tensors.items[i];
-            if (pt_gguf_string_is(text, tensor->stored_name ? tensor->stored_name : tensor->name))
+            if (pt_gguf_string_is(text, pt_stored_name(&pack->tensors.items[i])))
                 return true;
         }
     }
@@ -141,7 +135,7 @@ static void check_tokenizer(const struct pt_plan *plan, const struct pt_gguf_key
     bool has_tokens = pt_gguf_find(keys, "tokenizer.ggml.tokens", &tokens);
     uint64_t rows = is_known ? pt_weights_dimension(&plan->weights, "vocab_size") : tokens.left;
     const char *absent = NULL;
-    if (pt_gguf_string_is(model, "gpt2") && !has_key(keys, "tokenizer.ggml.merges"))
+    if (pt_gguf_string_is(model, "gpt2") && !pt_gguf_has(keys, "tokenizer.ggml.merges"))
         absent = "merges";
     else if (is_known && !pt_gguf_string_is(model, "none") && !pt_gguf_string_is(model, "no_vocab"))
         absent = !has_model ? "model" : !has_tokens ? "tokens" : NULL;
@@ -158,10 +152,9 @@ static void check_tokenizer(const struct pt_plan *plan, const struct pt_gguf_key
 
 static void need_key(const struct pt_plan *plan, const struct pt_gguf_keys *keys, const char *key)
 {
-    char name[MAX_KEY_BYTES];
-    snprintf(name, sizeof name, "%s.%s", plan->weights.family->gguf_architecture, key);
-    if (!has_key(keys, name))
-        refuse(plan, NULL, "the key %s is missing, and llama.cpp needs it", name);
+    struct pt_rule_name name = pt_architecture_key(plan->weights.family, key);
+    if (!pt_gguf_has(keys, name.text))
+        refuse(plan, NULL, "the key %s is missing, and llama.cpp needs it", name.text);
 }
 
 /* llama.cpp fails on a tensor that it did not ask for. It asks for a few that the rules do not have. */

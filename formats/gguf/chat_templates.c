@@ -1,4 +1,5 @@
-#include "formats/gguf/chat_templates.h"
+/* Chat templates, between Hugging Face's places for them and GGUF's keys. */
+#include "formats/gguf/gguf.h"
 
 #include <ctype.h>
 
@@ -19,13 +20,7 @@ struct templates {
     size_t count;
 };
 
-char *pt_copy_gguf_string(struct pt_arena *arena, struct pt_gguf_string string)
-{
-    char *copy = pt_arena_alloc(arena, string.size + 1, 1);
-    return copy ? memcpy(copy, string.data, string.size) : NULL;
-}
-
-bool pt_gguf_string_is_text(struct pt_gguf_string string)
+static bool is_text(struct pt_gguf_string string)
 {
     return !memchr(string.data, '\0', string.size) && pt_is_utf8(string.data, string.size);
 }
@@ -34,7 +29,7 @@ static bool add_template(struct templates *templates, const char *file, struct p
                          struct pt_gguf_string text)
 {
     struct pt_findings *findings = templates->arena->findings;
-    if (!name.size || !pt_gguf_string_is_text(text))
+    if (!name.size || !is_text(text))
         return pt_fail(findings, PT_BAD_TOKENIZER, file, NULL, "has a chat template %s",
                        name.size ? "that is not UTF-8 text" : "with no name");
     if (templates->count == MAX_TEMPLATES)
@@ -98,8 +93,8 @@ static bool add_files(struct templates *templates, const struct pt_pack *pack)
 /* A string, a list of {"name", "template"}, or an object of strings. */
 static bool add_member(struct templates *templates, const char *file, const cJSON *root)
 {
-    const cJSON *member = pt_json_member(root, "chat_template");
-    if (!member || cJSON_IsNull(member))
+    const cJSON *member = pt_config_value(root, "chat_template");
+    if (!member)
         return true;
     if (cJSON_IsString(member))
         return add_template(templates, file, view("default"), view(member->valuestring));
@@ -158,7 +153,7 @@ static bool name_in_key(struct pt_gguf_string key, struct pt_gguf_string *name)
 {
     size_t prefix = strlen(KEY ".");
     *name = view("default");
-    if (key.size <= prefix || memcmp(key.data, KEY ".", prefix) != 0)
+    if (key.size == prefix || !pt_gguf_string_starts(key, KEY "."))
         return pt_gguf_string_is(key, KEY);
     *name = (struct pt_gguf_string){key.data + prefix, key.size - prefix};
     return true;
@@ -174,7 +169,7 @@ bool pt_put_template_member(const struct pt_gguf_keys *keys, struct pt_json_writ
         struct pt_gguf_string text;
         if (!name_in_key(value.name, &name))
             continue;
-        if (value.is_array || !pt_gguf_next_string(&value, &text) || !pt_gguf_string_is_text(text))
+        if (value.is_array || !pt_gguf_next_string(&value, &text) || !is_text(text))
             pt_report(arena->findings, PT_DROPPED_FILE, NULL, NULL,
                       "the chat template %.*s is left out: it is not UTF-8 text", (int)PT_MIN(name.size, 60),
                       name.data);

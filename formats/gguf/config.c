@@ -5,15 +5,21 @@
 #include "formats/files/sides.h"
 #include "formats/gguf/gguf.h"
 #include "formats/model/account.h"
-#include "formats/model/rebuild.h"
+#include "formats/model/config.h"
+
+struct pt_rule_name pt_architecture_key(const struct pt_family *family, const char *key)
+{
+    struct pt_rule_name name;
+    snprintf(name.text, sizeof name.text, "%s.%s", family->gguf_architecture, key);
+    return name;
+}
 
 double pt_architecture_number(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys,
                               const char *key)
 {
-    char name[128];
-    snprintf(name, sizeof name, "%s.%s", rebuild->weights->family->gguf_architecture, key);
     double number = 0;
-    return pt_gguf_get_number(keys, name, &number) && number > 0 && number < 0x1p53 ? number : 0;
+    pt_gguf_get_number(keys, pt_architecture_key(rebuild->weights->family, key).text, &number);
+    return number > 0 && number < 0x1p53 ? number : 0;
 }
 
 static void refuse_unstated(const struct pt_rebuild *rebuild, const char *key, const char *name)
@@ -67,12 +73,11 @@ static void add_fixed(const struct pt_rebuild *rebuild, const struct pt_fixed_se
 /* The pattern is a period, or a list that is true for each windowed layer. */
 static void add_layer_types(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys)
 {
-    char name[128];
-    snprintf(name, sizeof name, "%s.attention.sliding_window_pattern",
-             rebuild->weights->family->gguf_architecture);
+    static const char key[] = "attention.sliding_window_pattern";
     struct pt_gguf_value list;
-    bool listed = pt_gguf_find(keys, name, &list) && list.is_array;
-    uint64_t period = (uint64_t)pt_architecture_number(rebuild, keys, "attention.sliding_window_pattern");
+    bool listed =
+        pt_gguf_find(keys, pt_architecture_key(rebuild->weights->family, key).text, &list) && list.is_array;
+    uint64_t period = (uint64_t)pt_architecture_number(rebuild, keys, key);
     period = period ? period : rebuild->runtime->global_period;
     if (!pt_config_value(rebuild->config, "sliding_window")) {
         pt_config_remove(rebuild->config, "sliding_window"); /* transformers builds the mask in any case */
@@ -98,15 +103,6 @@ static void add_token_id(const struct pt_rebuild *rebuild, const struct pt_gguf_
     pt_rebuild_set(rebuild, name, stated ? pt_config_count((uint64_t)id) : cJSON_CreateNull());
 }
 
-static void add_causality(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys)
-{
-    char name[128];
-    snprintf(name, sizeof name, "%s.attention.causal", rebuild->weights->family->gguf_architecture);
-    double causal = 1;
-    if (pt_gguf_get_number(keys, name, &causal) && causal == 0)
-        pt_rebuild_set(rebuild, "is_causal", cJSON_CreateFalse());
-}
-
 static void add_settings(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys)
 {
     const struct pt_runtime *runtime = rebuild->runtime;
@@ -114,7 +110,10 @@ static void add_settings(const struct pt_rebuild *rebuild, const struct pt_gguf_
         add_scalar(rebuild, keys, scalar);
     for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name; fixed++)
         add_fixed(rebuild, fixed);
-    add_causality(rebuild, keys);
+    double causal = 1;
+    pt_gguf_get_number(keys, pt_architecture_key(rebuild->weights->family, "attention.causal").text, &causal);
+    if (causal == 0)
+        pt_rebuild_set(rebuild, "is_causal", cJSON_CreateFalse());
     if (runtime->global_period)
         add_layer_types(rebuild, keys);
     if (runtime->layers_of_odd_scale)

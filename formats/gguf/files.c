@@ -1,4 +1,5 @@
-#include "formats/gguf/files.h"
+/* Where a GGUF export's tensors lie: one file, or the parts of a split one. */
+#include "formats/gguf/gguf.h"
 
 #include <inttypes.h>
 
@@ -12,10 +13,9 @@ static void put_file_type(const struct pt_plan *plan, struct pt_gguf_keys *keys)
     static const uint8_t labels[PT_TYPE_COUNT] = {
         [PT_F16] = 1,  [PT_Q4_0] = 2, [PT_Q4_1] = 3,  [PT_Q8_0] = 7,
         [PT_Q5_0] = 8, [PT_Q5_1] = 9, [PT_BF16] = 32, [PT_MXFP4] = 38};
-    struct pt_gguf_value stated;
-    if (!pt_gguf_find(keys, "general.file_type", &stated))
+    if (!pt_gguf_has(keys, "general.file_type"))
         pt_gguf_put_number(keys, "general.file_type", PT_GGUF_U32, labels[pt_plan_main_type(plan)]);
-    if (!pt_gguf_find(keys, "general.quantization_version", &stated))
+    if (!pt_gguf_has(keys, "general.quantization_version"))
         pt_gguf_put_number(keys, "general.quantization_version", PT_GGUF_U32, 2);
 }
 

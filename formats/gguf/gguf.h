@@ -2,9 +2,13 @@
 #ifndef PT_FORMATS_GGUF_GGUF_H
 #define PT_FORMATS_GGUF_GGUF_H
 
+#include "base/json_writer.h"
 #include "formats/gguf/keys.h"
+#include "formats/model/config.h"
 #include "formats/model/plan.h"
-#include "formats/model/rebuild.h"
+#include "formats/tokenizer/pre_tokenizers.h"
+#include "formats/tokenizer/reading.h"
+#include "formats/tokenizer/vocabulary.h"
 
 extern const struct pt_format pt_gguf_format;
 extern const struct pt_writer pt_gguf_writer;
@@ -15,6 +19,9 @@ bool pt_gguf_is_label(const cJSON *object, const char *key, const cJSON *value);
 double pt_gguf_pooling(const struct pt_pack *pack, double otherwise);
 /* For a GGUF source: the keys of its first part. Free them in either case. */
 bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys);
+/* The full name of a key under the family's architecture. */
+struct pt_rule_name pt_architecture_key(const struct pt_family *family, const char *key);
+
 void pt_rebuild_from_gguf(const struct pt_rebuild *rebuild);
 /* A finite number above 0 under the architecture; else 0. */
 double pt_architecture_number(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys,
@@ -41,5 +48,30 @@ bool pt_templates_to_gguf(const struct pt_pack *pack, struct pt_gguf_keys *keys)
  * that cannot be rebuilt: that refusal is reported, and is no failure. The caller frees the files. */
 bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_keys *keys,
                             pt_made_files *files);
+
+/* files.c */
+
+/* For targets that have their types. Adds the keys that depend on those, and the files with their headers. */
+bool pt_lay_out_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys);
+
+/* targets.c */
+
+/* By the family's rules, from the plan's uniform weights. */
+bool pt_add_gguf_targets(struct pt_plan *plan, const cJSON *config);
+/* For a GGUF source, as it had them. */
+bool pt_mirror_gguf_targets(struct pt_plan *plan);
+
+/* tokenizer_files.c */
+
+/* `pre` is NULL for SentencePiece. The keys give the architecture and the chat templates. */
+bool pt_write_tokenizer_files(struct pt_vocabulary *vocabulary, const struct pt_pre_tokenizer *pre,
+                              const struct pt_gguf_keys *keys, pt_made_files *files);
+
+/* chat_templates.c */
+
+bool pt_put_template_keys(struct pt_tokenizer_reading *reading, struct pt_gguf_keys *keys);
+/* Writes the chat_template member of tokenizer_config.json, if the keys have any. */
+bool pt_put_template_member(const struct pt_gguf_keys *keys, struct pt_json_writer *json,
+                            struct pt_arena *arena);
 
 #endif

@@ -15,11 +15,6 @@ void pt_gguf_keys_free(struct pt_gguf_keys *keys)
     *keys = (struct pt_gguf_keys){.bytes.findings = keys->bytes.findings};
 }
 
-static void append_bits(struct pt_text *bytes, unsigned width, uint64_t bits)
-{
-    pt_text_append(bytes, &bits, width);
-}
-
 static void mark_start(struct pt_gguf_keys *keys)
 {
     size_t *start = PT_APPEND(&keys->starts, keys->bytes.findings);
@@ -32,7 +27,7 @@ static uint64_t carry_number(struct pt_text *bytes, struct pt_cursor *cursor, un
                              unsigned new_width)
 {
     uint64_t bits = pt_cursor_number(cursor, width);
-    append_bits(bytes, new_width, bits);
+    pt_text_append(bytes, &bits, new_width);
     return bits;
 }
 
@@ -99,6 +94,17 @@ struct pt_gguf_value pt_gguf_key_at(const struct pt_gguf_keys *keys, size_t inde
 bool pt_gguf_string_is(struct pt_gguf_string string, const char *text)
 {
     return string.size == strlen(text) && memcmp(string.data, text, string.size) == 0;
+}
+
+bool pt_gguf_string_starts(struct pt_gguf_string string, const char *prefix)
+{
+    return string.size >= strlen(prefix) && memcmp(string.data, prefix, strlen(prefix)) == 0;
+}
+
+char *pt_copy_gguf_string(struct pt_arena *arena, struct pt_gguf_string string)
+{
+    char *copy = pt_arena_alloc(arena, string.size + 1, 1);
+    return copy ? memcpy(copy, string.data, string.size) : NULL;
 }
 
 bool pt_gguf_find(const struct pt_gguf_keys *keys, const char *name, struct pt_gguf_value *value)
@@ -172,13 +178,13 @@ void pt_gguf_append_number(struct pt_text *bytes, enum pt_gguf_kind kind, double
     else if (kind == PT_GGUF_F64)
         pt_text_append(bytes, &number, sizeof number);
     else
-        append_bits(bytes, pt_gguf_width(kind),
-                    is_signed(kind) ? (uint64_t)(int64_t)number : (uint64_t)number);
+        pt_text_append(bytes, &(uint64_t){is_signed(kind) ? (uint64_t)(int64_t)number : (uint64_t)number},
+                       pt_gguf_width(kind));
 }
 
 void pt_gguf_append_string(struct pt_text *bytes, const char *data, size_t size)
 {
-    append_bits(bytes, 8, size);
+    pt_text_append(bytes, &(uint64_t){size}, 8);
     pt_text_append(bytes, data, size);
 }
 
@@ -186,7 +192,7 @@ static void begin_key(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_
 {
     mark_start(keys);
     pt_gguf_append_string(&keys->bytes, name, strlen(name));
-    append_bits(&keys->bytes, 4, kind);
+    pt_text_append(&keys->bytes, &(uint64_t){kind}, 4);
 }
 
 void pt_gguf_put_number(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind, double number)
@@ -204,6 +210,6 @@ void pt_gguf_put_string(struct pt_gguf_keys *keys, const char *name, const char 
 void pt_gguf_put_array(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind, uint64_t count)
 {
     begin_key(keys, name, PT_GGUF_ARRAY);
-    append_bits(&keys->bytes, 4, kind);
-    append_bits(&keys->bytes, 8, count);
+    pt_text_append(&keys->bytes, &(uint64_t){kind}, 4);
+    pt_text_append(&keys->bytes, &(uint64_t){count}, 8);
 }

@@ -54,6 +54,7 @@ bool pt_gguf_read_keys(struct pt_gguf_keys *keys, struct pt_cursor *cursor, uint
 
 struct pt_gguf_value pt_gguf_key_at(const struct pt_gguf_keys *keys, size_t index);
 bool pt_gguf_find(const struct pt_gguf_keys *keys, const char *name, struct pt_gguf_value *value);
+#define pt_gguf_has(keys, name) pt_gguf_find(keys, name, &(struct pt_gguf_value){0})
 /* These take the next item. False if none is left, or it is of another kind; a bool is a number. */
 bool pt_gguf_next_number(struct pt_gguf_value *value, double *number);
 bool pt_gguf_next_string(struct pt_gguf_value *value, struct pt_gguf_string *string);
@@ -61,6 +62,9 @@ bool pt_gguf_next_string(struct pt_gguf_value *value, struct pt_gguf_string *str
 bool pt_gguf_get_number(const struct pt_gguf_keys *keys, const char *name, double *number);
 bool pt_gguf_get_string(const struct pt_gguf_keys *keys, const char *name, struct pt_gguf_string *string);
 bool pt_gguf_string_is(struct pt_gguf_string string, const char *text);
+bool pt_gguf_string_starts(struct pt_gguf_string string, const char *prefix);
+/* A copy with a NUL after it. */
+char *pt_copy_gguf_string(struct pt_arena *arena, struct pt_gguf_string string);
 
 void pt_gguf_copy_key(struct pt_gguf_keys *keys, const struct pt_gguf_keys *from, size_t index);
 /* `number` must fit the kind. */

@@ -1,4 +1,5 @@
 #include "formats/gguf/metadata.h"
+#include "formats/gguf/gguf.h"
 
 #include <float.h>
 #include <inttypes.h>
@@ -11,13 +12,12 @@ enum { LLAMA_CPP_LAYERS = 512 };
 
 static void put(const struct pt_metadata *metadata, const char *key, enum pt_gguf_kind kind, double number)
 {
-    char name[128];
-    snprintf(name, sizeof name, "%s.%s", metadata->family->gguf_architecture, key);
+    struct pt_rule_name name = pt_architecture_key(metadata->family, key);
     if (kind == PT_GGUF_U32 && (number > UINT32_MAX || number != floor(number)))
         pt_report(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
-                  "gives %.15g for %s, which must be a whole number below 2^32", number, name);
+                  "gives %.15g for %s, which must be a whole number below 2^32", number, name.text);
     else
-        pt_gguf_put_number(metadata->keys, name, kind, number);
+        pt_gguf_put_number(metadata->keys, name.text, kind, number);
 }
 
 void pt_metadata_count(const struct pt_metadata *metadata, const char *key, double count)
@@ -200,7 +200,6 @@ static void list_other_rules(struct pt_plan *plan, const cJSON *config)
 
 void pt_write_sampling_keys(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
-    const struct pt_pack *pack = plan->pack;
     static const struct {
         const char *name, *key;
         enum pt_gguf_kind kind;
@@ -209,8 +208,7 @@ void pt_write_sampling_keys(struct pt_plan *plan, struct pt_gguf_keys *keys)
                     {"min_p", "general.sampling.min_p", PT_GGUF_F32},
                     {"temperature", "general.sampling.temp", PT_GGUF_F32},
                     {"repetition_penalty", "general.sampling.penalty_repeat", PT_GGUF_F32}};
-    static const char file[] = "generation_config.json";
-    cJSON *config = pt_has_side(pack, file) ? pt_parse_side(pack, file, PT_BAD_SIDE_FILE) : NULL;
+    cJSON *config = pt_parse_side(plan->pack, "generation_config.json", PT_BAD_SIDE_FILE);
     for (size_t i = 0; i < PT_COUNT(defaults); i++) {
         const cJSON *value = pt_config_value(config, defaults[i].name);
         if (value && cJSON_IsNumber(value) && fabs(value->valuedouble) <= INT32_MAX)

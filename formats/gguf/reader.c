@@ -4,7 +4,7 @@
 #include "formats/files/format.h"
 #include "formats/files/part_name.h"
 #include "formats/gguf/gguf.h"
-#include "formats/gguf/tensors.h"
+#include "formats/gguf/header.h"
 #include "geometry/model.h"
 
 struct reader {

@@ -3,8 +3,8 @@
 #include <stdio.h>
 
 #include "formats/gguf/gguf.h"
+#include "formats/model/config.h"
 #include "formats/model/llama3_rope.h"
-#include "formats/model/rebuild.h"
 #include "formats/rows/values.h"
 
 enum { LLAMA_CPP_BASE = 10000, MOST_PAIRS = 4096 };
@@ -119,10 +119,9 @@ static void add_factor(const struct rope *rope, bool yarn, double factor)
 static void add_scaling(const struct rope *rope)
 {
     const struct pt_pack *pack = rope->rebuild->pack;
-    char key[128];
-    snprintf(key, sizeof key, "%s.rope.scaling.type", rope->rebuild->weights->family->gguf_architecture);
     struct pt_gguf_string type = {"linear", 6};
-    pt_gguf_get_string(rope->keys, key, &type);
+    pt_gguf_get_string(rope->keys,
+                       pt_architecture_key(rope->rebuild->weights->family, "rope.scaling.type").text, &type);
     bool yarn = pt_gguf_string_is(type, "yarn");
     double factor = pt_gguf_string_is(type, "none")
                         ? 1

@@ -4,6 +4,7 @@
 #include <math.h>
 #include <stdio.h>
 
+#include "formats/gguf/gguf.h"
 #include "formats/gguf/metadata.h"
 #include "formats/model/llama3_rope.h"
 
@@ -52,9 +53,8 @@ static void refuse(const struct rope *rope, const char *text)
 
 static void put_type(const struct rope *rope, const char *type)
 {
-    char name[128];
-    snprintf(name, sizeof name, "%s.rope.scaling.type", rope->metadata->family->gguf_architecture);
-    pt_gguf_put_string(rope->metadata->keys, name, type);
+    struct pt_rule_name key = pt_architecture_key(rope->metadata->family, "rope.scaling.type");
+    pt_gguf_put_string(rope->metadata->keys, key.text, type);
 }
 
 static float *add_table(const struct rope *rope, const char *name)

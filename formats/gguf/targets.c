@@ -1,4 +1,5 @@
-#include "formats/gguf/targets.h"
+/* The tensors of a GGUF export: their names, order and transforms. */
+#include "formats/gguf/gguf.h"
 
 #include "formats/model/account.h"
 #include "formats/model/config.h"
@@ -137,11 +138,6 @@ bool pt_add_gguf_targets(struct pt_plan *plan, const cJSON *config)
     return ok;
 }
 
-static const char *stored_name(const struct pt_tensor *tensor)
-{
-    return tensor->stored_name ? tensor->stored_name : tensor->name;
-}
-
 /* The `count` tensors from `first` were told apart from one, which may hold each expert's gate and then its
  * up. */
 static bool mirror(struct pt_plan *plan, const struct pt_tensor *first, size_t count, bool keeps_f32)
@@ -152,11 +148,12 @@ static bool mirror(struct pt_plan *plan, const struct pt_tensor *first, size_t c
                                .transposed = first->transposed || segment->layout == PT_LAYOUT_TRANSPOSED,
                                .plus_one = first->plus_one};
     struct pt_shape shape = first->shape;
-    bool fused = count > 1 && shape.rank == 2 && pt_ends_with(stored_name(first), "ffn_gate_up_exps.weight");
+    bool fused =
+        count > 1 && shape.rank == 2 && pt_ends_with(pt_stored_name(first), "ffn_gate_up_exps.weight");
     const uint64_t doubled[] = {fused ? 2 * shape.dims[0] : 0, fused ? shape.dims[1] : 0};
     shape.dims = fused ? doubled : shape.dims;
     struct pt_target *target =
-        add_target(plan, stored_name(first), shape, how.transposed, count > 1 ? count >> fused : 0);
+        add_target(plan, pt_stored_name(first), shape, how.transposed, count > 1 ? count >> fused : 0);
     if (!target)
         return false;
     target->needs_f32 |= keeps_f32 && first->codec == PT_CODEC_PLAIN && first->type == PT_F32;
@@ -180,11 +177,11 @@ bool pt_mirror_gguf_targets(struct pt_plan *plan)
     bool has_runtime = plan->weights.family && plan->weights.family->runtime;
     keeps_f32 &= !has_runtime;
     for (size_t first = 0, end = 0; first < count; first = end) {
-        while (end < count && pt_equal(stored_name(&tensors[end]), stored_name(&tensors[first])))
+        while (end < count && pt_equal(pt_stored_name(&tensors[end]), pt_stored_name(&tensors[first])))
             end++;
         /* Ollama keeps a tower in the model's own file, where llama.cpp refuses it. */
         const struct pt_reason *reason =
-            has_runtime ? pt_why_dispensable(stored_name(&tensors[first])) : NULL;
+            has_runtime ? pt_why_dispensable(pt_stored_name(&tensors[first])) : NULL;
         if (reason && reason->loss ? !pt_plan_omit(plan, PT_OMITTED_TENSOR, tensors[first].name, reason)
                                    : !mirror(plan, &tensors[first], end - first, keeps_f32))
             return false;

@@ -1,4 +1,4 @@
-#include "formats/gguf/tensors.h"
+#include "formats/gguf/header.h"
 
 #include <inttypes.h>
 

@@ -1,6 +1,6 @@
-#include "formats/gguf/tokenizer_files.h"
+/* Writes a vocabulary as the files that transformers loads. */
+#include "formats/gguf/gguf.h"
 
-#include "formats/gguf/chat_templates.h"
 #include "formats/tokenizer/llama_cpp.h"
 
 /* Writes JSON that is given with ' for ". */

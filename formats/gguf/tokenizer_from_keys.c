@@ -1,10 +1,8 @@
 #include <math.h>
 
-#include "formats/gguf/chat_templates.h"
 #include "formats/gguf/gguf.h"
-#include "formats/gguf/tokenizer_files.h"
 #include "formats/tokenizer/llama_cpp.h"
-#include "formats/tokenizer/scores.h"
+#include "formats/tokenizer/vocabulary.h"
 
 /* A step gives false when memory runs out, or when it sets `obstacle`. */
 struct rebuild {

@@ -1,9 +1,8 @@
 #include <inttypes.h>
 
-#include "formats/gguf/chat_templates.h"
 #include "formats/gguf/gguf.h"
 #include "formats/tokenizer/llama_cpp.h"
-#include "formats/tokenizer/scores.h"
+#include "formats/tokenizer/vocabulary.h"
 
 /* The file that transformers would load. */
 static bool read_vocabulary(struct pt_tokenizer_reading *reading)
@@ -167,23 +166,12 @@ static void put_keys(const struct pt_vocabulary *vocabulary, const char *pre, st
     pt_gguf_put_number(keys, "tokenizer.ggml.add_space_prefix", PT_GGUF_BOOL, vocabulary->adds_space);
 }
 
-static void put_normaliser(const struct pt_tokenizer_reading *reading, struct pt_gguf_keys *keys)
-{
-    struct pt_steps steps = pt_steps_of(reading->root, "normalizer");
-    bool is_nfc = false;
-    for (size_t i = 0; i < steps.count; i++)
-        is_nfc |= pt_step_is(steps.items[i], "NFC");
-    if (is_nfc)
-        pt_gguf_put_number(keys, "tokenizer.ggml.normalizer.nfc", PT_GGUF_BOOL, 1);
-}
-
 static bool is_in_template(const struct pt_rowless_token *token, const void *keys)
 {
-    static const char prefix[] = "tokenizer.chat_template";
     for (size_t i = 0; *token->text && i < ((const struct pt_gguf_keys *)keys)->starts.count; i++) {
         struct pt_gguf_value value = pt_gguf_key_at(keys, i);
         struct pt_gguf_string text;
-        if (value.name.size >= strlen(prefix) && memcmp(value.name.data, prefix, strlen(prefix)) == 0 &&
+        if (pt_gguf_string_starts(value.name, "tokenizer.chat_template") &&
             pt_gguf_next_string(&value, &text) &&
             memmem(text.data, text.size, token->text, strlen(token->text)))
             return true;
@@ -207,7 +195,9 @@ bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_reques
     if (ok) {
         settle_name(&reading, keys);
         put_keys(&reading.vocabulary, reading.pre, keys);
-        put_normaliser(&reading, keys);
+        struct pt_steps normalizers = pt_steps_of(reading.root, "normalizer");
+        if (pt_has_step(&normalizers, "NFC"))
+            pt_gguf_put_number(keys, "tokenizer.ggml.normalizer.nfc", PT_GGUF_BOOL, 1);
         ok = pt_put_template_keys(&reading, keys) && !keys->bytes.failed;
     }
     if (ok)

@@ -1,25 +1,18 @@
 /* The plan of a GGUF export. A GGUF source keeps its keys; any other has them made from its config. */
 #include <stdio.h>
 
-#include "formats/gguf/files.h"
 #include "formats/gguf/gguf.h"
 #include "formats/gguf/metadata.h"
-#include "formats/gguf/targets.h"
 #include "formats/model/account.h"
 #include "formats/tokenizer/pre_tokenizers.h"
 
 #define TOKENS "tokenizer.ggml.tokens"
 
-static bool starts_with(struct pt_gguf_string string, const char *prefix)
-{
-    return string.size >= strlen(prefix) && memcmp(string.data, prefix, strlen(prefix)) == 0;
-}
-
 static bool is_replaced(const struct pt_export_options *options, struct pt_gguf_string key)
 {
-    return starts_with(key, "split.") || pt_gguf_string_is(key, "general.alignment") ||
+    return pt_gguf_string_starts(key, "split.") || pt_gguf_string_is(key, "general.alignment") ||
            (options->typed && pt_gguf_string_is(key, "general.file_type")) ||
-           (options->no_tokenizer && starts_with(key, "tokenizer.")) ||
+           (options->no_tokenizer && pt_gguf_string_starts(key, "tokenizer.")) ||
            (options->pre && pt_gguf_string_is(key, "tokenizer.ggml.pre"));
 }
 
@@ -28,13 +21,12 @@ static void put_vocabulary_size(const struct pt_gguf_keys *source, struct pt_ggu
 {
     struct pt_gguf_string architecture;
     struct pt_gguf_value tokens;
-    struct pt_gguf_value stated;
     char name[128];
     if (!pt_gguf_get_string(source, "general.architecture", &architecture) || architecture.size > 100 ||
         !pt_gguf_find(source, TOKENS, &tokens))
         return;
     snprintf(name, sizeof name, "%.*s.vocab_size", (int)architecture.size, architecture.data);
-    if (!pt_gguf_find(source, name, &stated))
+    if (!pt_gguf_has(source, name))
         pt_gguf_put_number(keys, name, PT_GGUF_U32, (double)tokens.left);
 }
 
@@ -142,7 +134,7 @@ static bool make_plan(struct pt_plan *plan)
         pt_check_gguf_loads(plan, &keys);
     if (ok)
         pt_account_for_files(plan, becomes_keys);
-    plan->has_tokenizer = pt_gguf_find(&keys, TOKENS, &(struct pt_gguf_value){0});
+    plan->has_tokenizer = pt_gguf_has(&keys, TOKENS);
     ok = ok && pt_findings_ok(pack->findings) && pt_choose_types(plan) && pt_lay_out_gguf(plan, &keys);
     pt_gguf_keys_free(&keys);
     return ok;

@@ -1,7 +1,7 @@
 #include <math.h>
 
 #include "formats/files/sides.h"
-#include "formats/model/rebuild.h"
+#include "formats/model/config.h"
 
 static int64_t token_id(const cJSON *config, const char *key)
 {

@@ -3,6 +3,7 @@
 #define PT_FORMATS_MODEL_CONFIG_H
 
 #include "base/json.h"
+#include "formats/model/config_tree.h"
 #include "formats/model/weights.h"
 #include "formats/tokenizer/tokenizer.h"
 
@@ -21,5 +22,20 @@ double pt_longrope_attention(double factor, double original_context);
 cJSON *pt_fixed_value(const char *spelling);
 
 struct pt_token_ids pt_config_token_ids(const cJSON *config);
+
+/* What the formats that rebuild a config share. */
+
+struct pt_rebuild {
+    const struct pt_weights *weights;
+    const struct pt_pack *pack;
+    const struct pt_runtime *runtime; /* NULL for an NPU pack of a family that has none */
+    cJSON *config;
+    bool to_run;
+};
+
+/* Sets a member of the config. */
+cJSON *pt_rebuild_set(const struct pt_rebuild *rebuild, const char *key, cJSON *value);
+/* Adds what the config lacks of the family's name, the dimensions, and the switches that the tensors show. */
+void pt_rebuild_from_tensors(const struct pt_rebuild *rebuild);
 
 #endif

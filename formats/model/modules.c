@@ -10,8 +10,7 @@ static enum pt_pooling read_pooling(const struct pt_pack *pack, const char *name
     if (!config)
         return PT_POOLING_NONE;
     const cJSON *named = pt_json_member(config, "pooling_mode");
-    named = cJSON_IsArray(named) && cJSON_GetArraySize(named) == 1 ? named->child : named;
-    named = cJSON_IsNull(named) ? NULL : named;
+    named = pt_unless_null(pt_setting_length(named) == 1 ? named->child : named);
     int switched_on = 0;
     enum pt_pooling pooling = PT_POOLING_NONE;
     for (const cJSON *member = config->child; member; member = member->next)
@@ -34,9 +33,7 @@ static enum pt_pooling read_pooling(const struct pt_pack *pack, const char *name
 
 struct pt_vector_defaults pt_read_vector_defaults(const struct pt_pack *pack, struct pt_arena *arena)
 {
-    cJSON *config = pt_has_side(pack, PT_VECTOR_DEFAULTS_FILE)
-                        ? pt_parse_side(pack, PT_VECTOR_DEFAULTS_FILE, PT_BAD_SIDE_FILE)
-                        : NULL;
+    cJSON *config = pt_parse_side(pack, PT_VECTOR_DEFAULTS_FILE, PT_BAD_SIDE_FILE);
     const char *name = pt_json_string(config, "default_prompt_name");
     const char *prompt = name ? pt_json_string(pt_json_member(config, "prompts"), name) : NULL;
     prompt = prompt ? pt_arena_string(arena, prompt) : NULL;

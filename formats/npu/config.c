@@ -1,6 +1,6 @@
 /* An NPU pack's config.json may be whole, empty or absent. What it lacks comes from the other witnesses. */
+#include "formats/model/config.h"
 #include "formats/files/sides.h"
-#include "formats/model/rebuild.h"
 #include "formats/npu/npu.h"
 
 static void fill(const struct pt_rebuild *rebuild, const char *key, const cJSON *value)
@@ -9,26 +9,17 @@ static void fill(const struct pt_rebuild *rebuild, const char *key, const cJSON 
         pt_rebuild_set(rebuild, key, cJSON_Duplicate(value, true));
 }
 
-static void fill_all(const struct pt_rebuild *rebuild, const cJSON *object)
-{
-    for (const cJSON *member = cJSON_IsObject(object) ? object->child : NULL; member; member = member->next)
-        fill(rebuild, member->string, member);
-}
-
-static cJSON *read_if_present(const struct pt_pack *pack, const char *name)
-{
-    return pt_has_side(pack, name) ? pt_parse_side(pack, name, PT_BAD_CONFIG) : NULL;
-}
-
 static void fill_from_files(const struct pt_rebuild *rebuild)
 {
     static const char *const ids[] = {"bos_token_id", "eos_token_id", "pad_token_id"};
-    cJSON *other = read_if_present(rebuild->pack, "model_config.json");
-    fill_all(rebuild, pt_config_value(pt_config_value(pt_config_value(other, "config"), "model_attributes"),
-                                      "text_config"));
+    cJSON *other = pt_parse_side(rebuild->pack, "model_config.json", PT_BAD_CONFIG);
+    const cJSON *attributes = pt_config_value(pt_config_value(other, "config"), "model_attributes");
+    const cJSON *text = pt_config_value(attributes, "text_config");
+    for (const cJSON *member = cJSON_IsObject(text) ? text->child : NULL; member; member = member->next)
+        fill(rebuild, member->string, member);
     cJSON_Delete(other);
 
-    cJSON *genai = read_if_present(rebuild->pack, "genai_config.json");
+    cJSON *genai = pt_parse_side(rebuild->pack, "genai_config.json", PT_BAD_CONFIG);
     const cJSON *model = pt_config_value(genai, "model");
     fill(rebuild, "max_position_embeddings", pt_config_value(model, "context_length"));
     for (size_t i = 0; i < PT_COUNT(ids); i++) {

@@ -3,7 +3,6 @@
 #include <math.h>
 
 #include "base/bytes.h"
-#include "formats/npu/names.h"
 #include "formats/npu/npu.h"
 #include "formats/rows/tied_head.h"
 

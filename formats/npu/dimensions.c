@@ -168,7 +168,7 @@ void pt_npu_check_family(struct pt_npu *npu)
     if (pt_model_is_waived(pack))
         return;
     struct pt_model model = {.pack = pack,
-                             .family = pack->family ? pt_family_by_model_type(pack->family) : NULL,
+                             .family = pt_family_by_model_type(pack->family),
                              .config = &npu->config,
                              .needs_head = true,
                              .layers = npu->dims.layers};

@@ -2,7 +2,6 @@
 #include <inttypes.h>
 
 #include "base/bytes.h"
-#include "formats/npu/names.h"
 #include "formats/npu/npu.h"
 
 struct matrix {

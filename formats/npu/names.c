@@ -1,4 +1,5 @@
-#include "formats/npu/names.h"
+/* ONNX Runtime GenAI's names for weights, and Hugging Face's. */
+#include "formats/npu/npu.h"
 
 #include "base/text.h"
 

@@ -1,6 +1,5 @@
 /* An AMD Ryzen AI pack, or a plain ONNX Runtime GenAI model: which line it is of, and its files. */
 #include "formats/model/plan.h"
-#include "formats/npu/names.h"
 #include "formats/npu/npu.h"
 
 #define TOKEN_PREFIX "dd_metastate_Llm_Token_"

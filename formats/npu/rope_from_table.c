@@ -4,8 +4,8 @@
 
 #include "formats/codecs/decoders.h"
 #include "formats/files/sides.h"
+#include "formats/model/config.h"
 #include "formats/model/llama3_rope.h"
-#include "formats/model/rebuild.h"
 #include "formats/npu/npu.h"
 
 enum { SAMPLES = 24, MOST_PAIRS = 256, LEAST_POSITIONS = 16, MOST_POSITIONS = 4096 };

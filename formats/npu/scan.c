@@ -115,7 +115,7 @@ void pt_npu_scan_free(struct pt_npu_scan *scan)
     free(scan->markers.items);
 }
 
-static int compare_numbers(const void *left, const void *right)
+int pt_compare_offsets(const void *left, const void *right)
 {
     uint64_t a = *(const uint64_t *)left;
     uint64_t b = *(const uint64_t *)right;
@@ -134,7 +134,7 @@ static size_t run_length(const uint64_t *sorted, size_t first, size_t count)
 static struct pt_poll count_ballots(uint64_t *ballots, size_t count)
 {
     struct pt_poll poll = {.ballots = ballots ? count : 0};
-    pt_sort(ballots, poll.ballots, sizeof *ballots, compare_numbers);
+    pt_sort(ballots, poll.ballots, sizeof *ballots, pt_compare_offsets);
     for (size_t first = 0, votes = 0; first < poll.ballots; first += votes) {
         votes = run_length(ballots, first, count);
         if (votes > poll.votes) {
@@ -187,7 +187,7 @@ struct pt_residues pt_count_residues(const struct pt_npu_scan *scan, uint64_t st
     for (; offsets && count < scan->anchors.count && scan->anchors.items[count] < residues.blocks * stride;
          count++)
         offsets[count] = scan->anchors.items[count] % stride;
-    pt_sort(offsets, count, sizeof *offsets, compare_numbers);
+    pt_sort(offsets, count, sizeof *offsets, pt_compare_offsets);
     for (size_t first = 0, blocks = 0; first < count; first += blocks) {
         blocks = run_length(offsets, first, count);
         if (2 * blocks <= residues.blocks) {

@@ -22,6 +22,9 @@ bool pt_npu_scan(struct pt_npu_scan *scan, const struct pt_file *file, uint64_t 
                  uint64_t least_words, struct pt_findings *findings);
 void pt_npu_scan_free(struct pt_npu_scan *scan);
 
+/* Orders items whose first member is a uint64_t. */
+pt_compare_fn pt_compare_offsets;
+
 /* The commonest of some distances. */
 struct pt_poll {
     uint64_t distance;

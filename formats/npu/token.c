@@ -18,8 +18,7 @@ static bool refuse_version_1_6(struct pt_npu_token *token, bool dims_known)
     pt_witness_count(fact, "file length", token->file.size);
     pt_report(pack->findings, PT_UNSUPPORTED_LINE, token->file.name, NULL,
               "is in the Ryzen AI 1.6 form, which has no epsilon headers; its content has never been checked "
-              "against a "
-              "real file, so packtool does not decode it");
+              "against a real file, so packtool does not decode it");
     return true;
 }
 
@@ -40,8 +39,7 @@ static bool find_epsilon(struct pt_npu_token *token, bool dims_known)
     return token->epsilon || !dims_known ||
            pt_fail(findings, PT_MISSING_ANCHOR, token->file.name, NULL,
                    "has no epsilon header at byte 0, nor where any known layout puts the second, so it is "
-                   "damaged or no "
-                   "1.8 or 1.9 Token file");
+                   "damaged or no 1.8 or 1.9 Token file");
 }
 
 static bool scan_to(struct pt_npu_token *token, uint64_t end)

@@ -39,7 +39,6 @@ struct pt_npu_token {
 bool pt_npu_probe(struct pt_npu_token *token, uint64_t offset, void *bytes, size_t size);
 /* The epsilon of the header at `offset`, or 0 if there is none. */
 uint16_t pt_npu_header_at(struct pt_npu_token *token, uint64_t offset);
-bool pt_npu_marker_at(struct pt_npu_token *token, uint64_t offset, uint64_t words);
 /* Samples plain tiles of hidden_size columns. Read at the wrong group size, a cell's padding falls on codes.
  */
 bool pt_npu_padding_is_clean(struct pt_npu_token *token, uint64_t start, uint64_t rows, uint64_t group);

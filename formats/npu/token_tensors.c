@@ -16,13 +16,6 @@ struct record {
     uint64_t bytes; /* of a record that is no tensor */
 };
 
-static int compare_records(const void *left, const void *right)
-{
-    uint64_t a = ((const struct record *)left)->offset;
-    uint64_t b = ((const struct record *)right)->offset;
-    return (a > b) - (a < b);
-}
-
 static size_t list_records(const struct pt_npu_fit *fit, struct record records[MAX_RECORDS])
 {
     const struct pt_npu_block *block = &fit->block;
@@ -49,7 +42,7 @@ static size_t list_records(const struct pt_npu_fit *fit, struct record records[M
         if (i == 0 || all[i].offset > 0)
             records[count++] = all[i];
     }
-    pt_sort(records, count, sizeof *records, compare_records);
+    pt_sort(records, count, sizeof *records, pt_compare_offsets);
     return count;
 }
 

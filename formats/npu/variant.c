@@ -25,7 +25,7 @@ uint16_t pt_npu_header_at(struct pt_npu_token *token, uint64_t offset)
     return epsilon >= LEAST_EPSILON && epsilon <= MOST_EPSILON ? epsilon : 0;
 }
 
-bool pt_npu_marker_at(struct pt_npu_token *token, uint64_t offset, uint64_t words)
+static bool is_marker(struct pt_npu_token *token, uint64_t offset, uint64_t words)
 {
     uint32_t marker[MAX_HEADS];
     bool found = words <= MAX_HEADS && pt_npu_probe(token, offset, marker, 4 * words);
@@ -97,7 +97,7 @@ static void try_block(struct pt_npu_token *token, struct pt_npu_fit *fit, uint64
     }
     if (block->marker_bytes)
         tally(token, &fit->markers, start + block->marker, block->marker_bytes,
-              pt_npu_marker_at(token, start + block->marker, fit->dims.heads));
+              is_marker(token, start + block->marker, fit->dims.heads));
 }
 
 uint64_t pt_npu_measure_intermediate(struct pt_npu_token *token, const struct pt_npu_fit *fit)

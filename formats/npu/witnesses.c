@@ -60,8 +60,7 @@ static bool is_whole(const struct pt_npu_count *count)
 
 static bool is_confirmed(const struct pt_npu_fit *fit)
 {
-    return fit->dims.intermediate && is_whole(&fit->anchors) && is_whole(&fit->norm_anchors) &&
-           is_whole(&fit->zero_headers) && is_whole(&fit->markers) && is_whole(&fit->final_anchor);
+    return fit->dims.intermediate && pt_npu_evidence_against(fit) == 0;
 }
 
 /* The headers of a block are all the offsets that recur. Returns how many, or 0 with the reason for
@@ -107,8 +106,7 @@ static bool check_header_count(struct pt_npu_token *token)
         pt_text_format(&offsets, "%s%" PRIu64, i ? ", " : "", residues.first[i]);
     pt_report(token->pack->findings, PT_UNSUPPORTED_LINE, token->file.name, NULL,
               "has an unknown kind of block, with %zu epsilon headers (at %s); the known blocks have 2, or 4 "
-              "with q "
-              "and k norms before o",
+              "with q and k norms before o",
               headers, pt_text_string(&offsets));
     pt_text_free(&offsets);
     return false;

@@ -1,4 +1,5 @@
-#include "formats/safetensors/files.h"
+/* Where a safetensors export's tensors lie: one file, or shards and their index. */
+#include "formats/safetensors/safetensors.h"
 
 #include "formats/model/config_tree.h"
 #include "formats/safetensors/header.h"

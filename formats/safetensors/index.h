@@ -3,6 +3,7 @@
 #define PT_FORMATS_SAFETENSORS_INDEX_H
 
 #include "formats/files/file_names.h"
+#include "formats/files/format.h"
 #include "geometry/pack.h"
 
 struct pt_index_entry {
@@ -35,5 +36,18 @@ void pt_index_free(struct pt_index *index);
 /* Compares the index with the indexed pack's tensors, in both directions. `unread` has the sorted names of
  * the shards whose tensors are not all known. */
 void pt_index_check(const struct pt_index *index, struct pt_pack *pack, const pt_name_list *unread);
+
+/* shards.c */
+
+struct pt_shards {
+    pt_name_list names;
+    struct pt_index index; /* its name is NULL if the pack has none */
+    const char *why_needed;
+};
+
+/* Also adds the witnesses of the shard count, and the index to the pack's files. Free the set even if this
+ * fails. */
+bool pt_find_shards(struct pt_pack *pack, struct pt_source *source, struct pt_shards *shards);
+void pt_shards_free(struct pt_shards *shards);
 
 #endif

@@ -4,9 +4,8 @@
 #include "base/bytes.h"
 #include "formats/safetensors/conventions/conventions.h"
 #include "formats/safetensors/header.h"
+#include "formats/safetensors/index.h"
 #include "formats/safetensors/safetensors.h"
-#include "formats/safetensors/shards.h"
-#include "formats/safetensors/wrappers.h"
 #include "geometry/model.h"
 #include "geometry/padding.h"
 

@@ -1,4 +1,5 @@
-#include "formats/safetensors/shards.h"
+/* Which files make up a safetensors pack, given any one of them. */
+#include "formats/safetensors/index.h"
 
 #include <inttypes.h>
 

@@ -1,4 +1,5 @@
-#include "formats/safetensors/wrappers.h"
+/* torch.compile, DDP, FSDP and PEFT wrap a model's modules, and a checkpoint that was saved through them has
+ * the wrappers in its names. transformers finds no weight under those, and starts from random ones. */
 
 #include "formats/files/companions.h"
 #include "formats/model/account.h"
@@ -43,12 +44,6 @@ static const struct wrapper *find_wrapper(const struct pt_pack *pack, const stru
             return wrapper;
     }
     return NULL;
-}
-
-const char *pt_find_wrapper(const struct pt_pack *pack, const struct pt_config *config)
-{
-    const struct wrapper *wrapper = find_wrapper(pack, config);
-    return wrapper ? wrapper->text : NULL;
 }
 
 bool pt_strip_wrappers(struct pt_pack *pack, const struct pt_config *config)
@@ -96,17 +91,17 @@ void pt_check_names_load(const struct pt_plan *plan)
         return;
     struct pt_config config;
     bool ok = pt_load_config(pack, &config);
-    const char *wrapper = ok ? pt_find_wrapper(pack, &config) : NULL;
+    const struct wrapper *wrapper = ok ? find_wrapper(pack, &config) : NULL;
     const struct pt_tensor *adapter = ok ? find_inner_adapter(pack) : NULL;
     if (wrapper)
         pt_report_advised(
             pack->findings, PT_UNLOADABLE, "Restore the container, and export that folder.", NULL, NULL,
-            "the tensors' names have %s in them, under which transformers finds no weights", wrapper);
+            "the tensors' names have %s in them, under which transformers finds no weights", wrapper->text);
     else if (adapter)
         pt_report_advised(pack->findings, PT_UNMERGED_ADAPTER, PT_MERGE_FIRST, NULL, adapter->name,
                           "is of an adapter that was saved among the weights, and that loaders would ignore");
-    else if (ok && pack->family && pt_family_by_model_type(pack->family) && !pack->family_rules &&
-             !pack->rules_waived && !pt_config_find(&config, "auto_map") &&
+    else if (ok && pt_family_by_model_type(pack->family) && !pack->family_rules && !pack->rules_waived &&
+             !pt_config_find(&config, "auto_map") &&
              !pt_family_prefix(pt_family_by_model_type(pack->family), pack))
         pt_report(
             pack->findings, PT_UNLOADABLE, "config.json", NULL,

@@ -6,7 +6,6 @@
 #include "formats/model/config.h"
 #include "formats/model/config_tree.h"
 #include "formats/model/modules.h"
-#include "formats/safetensors/files.h"
 #include "formats/safetensors/safetensors.h"
 #include "geometry/quantised.h"
 

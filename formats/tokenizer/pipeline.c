@@ -31,13 +31,7 @@ static const char *type_of(const cJSON *step)
     return type ? type : "nameless";
 }
 
-static bool says(const cJSON *object, const char *key, const char *value)
-{
-    const char *found = pt_json_string(object, key);
-    return found && pt_equal(found, value);
-}
-
-static bool has_step(const struct pt_steps *steps, const char *type)
+bool pt_has_step(const struct pt_steps *steps, const char *type)
 {
     for (size_t i = 0; i < steps->count; i++) {
         if (pt_step_is(steps->items[i], type))
@@ -76,8 +70,8 @@ static bool describe_splitting(const struct pt_steps *steps, struct pt_splitting
         /* The table's lone regexes match every character, so dropping what they do not match drops nothing.
          */
         bool keeps_matches = pt_json_flag(split, "invert", false)
-                                 ? says(split, "behavior", "Removed") && steps->count == 2
-                                 : says(split, "behavior", "Isolated");
+                                 ? pt_json_says(split, "behavior", "Removed") && steps->count == 2
+                                 : pt_json_says(split, "behavior", "Isolated");
         if (!splitting->regexes[n] || !keeps_matches)
             return false;
     }
@@ -150,13 +144,13 @@ static bool read_byte_level(struct pt_tokenizer_reading *reading, const struct p
 
 static bool is_on_spaces(const cJSON *step, const char *type)
 {
-    return pt_step_is(step, type) && says(pt_json_member(step, "pattern"), "String", " ");
+    return pt_step_is(step, type) && pt_json_says(pt_json_member(step, "pattern"), "String", " ");
 }
 
 static bool is_space_replacement(const cJSON *step)
 {
-    return (is_on_spaces(step, "Replace") && says(step, "content", PT_SPACE_MARK)) ||
-           (pt_step_is(step, "Metaspace") && says(step, "replacement", PT_SPACE_MARK));
+    return (is_on_spaces(step, "Replace") && pt_json_says(step, "content", PT_SPACE_MARK)) ||
+           (pt_step_is(step, "Metaspace") && pt_json_says(step, "replacement", PT_SPACE_MARK));
 }
 
 static bool replaces_spaces(const struct pt_steps *steps)
@@ -179,12 +173,12 @@ static bool has_merge_across_words(const struct pt_vocabulary *vocabulary)
 
 static void read_metaspace(struct pt_tokenizer_reading *reading, const cJSON *step)
 {
-    if (!says(step, "prepend_scheme", "never") && pt_json_flag(step, "add_prefix_space", true)) {
+    if (!pt_json_says(step, "prepend_scheme", "never") && pt_json_flag(step, "add_prefix_space", true)) {
         reading->vocabulary.adds_space = true;
         /* A note, since llama.cpp runs every Mistral so, and as sentencepiece itself would. */
         pt_report(reading->findings, PT_LEFT_OUT, reading->file, NULL,
                   "Metaspace's exceptions are left out: llama.cpp also adds a space before a leading one%s",
-                  says(step, "prepend_scheme", "first") ? ", and after each added token" : "");
+                  pt_json_says(step, "prepend_scheme", "first") ? ", and after each added token" : "");
     }
     if (pt_json_flag(step, "split", true) && has_merge_across_words(&reading->vocabulary))
         pt_report(reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
@@ -196,7 +190,7 @@ static void read_space_marks(struct pt_tokenizer_reading *reading, const struct 
 {
     for (size_t i = 0; i < normalizers->count; i++) {
         const cJSON *step = normalizers->items[i];
-        if (pt_step_is(step, "Prepend") && says(step, "prepend", PT_SPACE_MARK))
+        if (pt_step_is(step, "Prepend") && pt_json_says(step, "prepend", PT_SPACE_MARK))
             reading->vocabulary.adds_space = true;
         else if (!is_space_replacement(step))
             report_normalizer(reading, step);
@@ -224,7 +218,7 @@ bool pt_read_pipeline(struct pt_tokenizer_reading *reading)
     if (cJSON_GetNumberValue(pt_json_member(pt_json_member(reading->root, "model"), "dropout")) > 0)
         pt_report(reading->findings, PT_LEFT_OUT, reading->file, NULL,
                   "llama.cpp does not apply model.dropout");
-    reading->vocabulary.is_byte_level = has_step(&splitters, "ByteLevel");
+    reading->vocabulary.is_byte_level = pt_has_step(&splitters, "ByteLevel");
     if (reading->vocabulary.is_byte_level)
         return read_byte_level(reading, &normalizers, &splitters);
     if (!replaces_spaces(&normalizers) && !replaces_spaces(&splitters))

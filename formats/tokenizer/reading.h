@@ -68,11 +68,13 @@ void pt_check_has_row(const struct pt_tokenizer_reading *reading, const char *fi
 /* roles.c: the special ids, and which of them go round a text. */
 bool pt_read_roles(struct pt_tokenizer_reading *reading);
 
-static inline bool pt_step_is(const cJSON *step, const char *type)
+static inline bool pt_json_says(const cJSON *object, const char *key, const char *value)
 {
-    const char *found = pt_json_string(step, "type");
-    return found && pt_equal(found, type);
+    const char *found = pt_json_string(object, key);
+    return found && pt_equal(found, value);
 }
+
+#define pt_step_is(step, type) pt_json_says(step, "type", type)
 
 /* A flag that may be absent or null. */
 static inline bool pt_json_flag(const cJSON *object, const char *key, bool otherwise)
@@ -89,5 +91,6 @@ struct pt_steps {
 /* A stage of tokenizer.json as a flat list, whether it is null, one step or nested sequences. If it is too
  * long, the last is a step of no type. */
 struct pt_steps pt_steps_of(const cJSON *root, const char *stage);
+bool pt_has_step(const struct pt_steps *steps, const char *type);
 
 #endif

@@ -1,4 +1,6 @@
-#include "formats/tokenizer/scores.h"
+/* SentencePiece joins the neighbours that make the token with the highest score; `tokenizers` joins those
+ * whose merge comes first. Each order gives the other. */
+#include "formats/tokenizer/vocabulary.h"
 
 #include <stdio.h>
 

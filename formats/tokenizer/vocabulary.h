@@ -80,4 +80,14 @@ bool pt_add_merge(struct pt_vocabulary *vocabulary, const char *left, const char
  * NULL. */
 bool pt_resolve_merges(struct pt_vocabulary *vocabulary, bool keep_last, const struct pt_merge **stray);
 
+/* scores.c */
+
+/* Scores each token as minus the rank of the first merge that makes it, and types the byte pieces. */
+void pt_scores_from_merges(struct pt_vocabulary *vocabulary);
+/* `problem` says why no list of merges gives the same ids, or is NULL. */
+bool pt_merges_from_scores(struct pt_vocabulary *vocabulary, const char **problem);
+
+/* How many of the 256 tokens <0xNN> there are. */
+unsigned pt_count_byte_pieces(const struct pt_vocabulary *vocabulary);
+
 #endif

@@ -57,7 +57,7 @@ void pt_take_plain_stack(const struct pt_module *module)
     const struct pt_modules *all = module->all;
     const struct pt_tensor *stack = module->anchor;
     if (!pt_is_wide_float(stack->type) || !pt_is_switch_stack(module) || all->pack->rules_waived ||
-        !all->model_type || !pt_family_by_model_type(all->model_type) ||
+        !pt_family_by_model_type(all->model_type) ||
         pt_stored_range(all->pack, stack).size != pt_tensor_bytes(stack))
         return;
     struct pt_tensor tensor = pt_new_weight(module, "weight", (struct pt_shape){2, stack->shape.dims + 1});
