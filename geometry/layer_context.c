@@ -1,7 +1,5 @@
 #include "geometry/layer_context.h"
 
-#include <inttypes.h>
-
 #include "geometry/quantised.h"
 
 static bool has_prefix(const struct pt_pack *pack, const char *prefix)

@@ -1,7 +1,6 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "formats/container/entries.h"
 #include "formats/container/manifest.h"
 
 enum { BUFFER_BYTES = 1 << 16 };

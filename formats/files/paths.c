@@ -4,8 +4,6 @@
 #include <limits.h>
 #include <sys/stat.h>
 
-#include "base/text.h"
-
 enum { MAX_SMALL_BYTES = 65536 };
 
 bool pt_is_dangling_path(const char *path)

@@ -3,7 +3,6 @@
 #include <stdio.h>
 
 #include "formats/gguf/gguf.h"
-#include "formats/model/account.h"
 
 enum { MAX_KEY_BYTES = 256, GGML_NAME_BYTES = 63, GGML_AXES = 4 };
 

@@ -1,10 +1,7 @@
 /* The config that makes transformers compute what llama.cpp does with these keys. */
-#include <math.h>
 #include <stdio.h>
 
-#include "formats/files/sides.h"
 #include "formats/gguf/gguf.h"
-#include "formats/model/account.h"
 #include "formats/model/config.h"
 
 struct pt_rule_name pt_architecture_key(const struct pt_family *family, const char *key)

@@ -1,8 +1,6 @@
 /* Where a GGUF export's tensors lie: one file, or the parts of a split one. */
 #include "formats/gguf/gguf.h"
 
-#include <inttypes.h>
-
 #include "formats/gguf/type_ids.h"
 
 enum { VERSION = 3, ALIGNMENT = 32, FIXED_BYTES = 24, SPLIT_KEY_BYTES = 82, MOST_PARTS = UINT16_MAX };

@@ -1,6 +1,5 @@
 /* Rope settings from GGUF's keys and factor tensors, under the names that transformers 4 and 5 both read. */
 #include <math.h>
-#include <stdio.h>
 
 #include "formats/gguf/gguf.h"
 #include "formats/model/config.h"

@@ -1,8 +1,6 @@
 /* Rope settings as GGUF's keys and factor tensors. transformers 5 has them in `rope_parameters`, and 4 in
  * `rope_theta` and `rope_scaling`. */
-#include <inttypes.h>
 #include <math.h>
-#include <stdio.h>
 
 #include "formats/gguf/gguf.h"
 #include "formats/gguf/metadata.h"

@@ -1,7 +1,6 @@
 #include <strings.h>
 
 #include "formats/model/account.h"
-#include "formats/model/config.h"
 #include "geometry/quantised.h"
 
 bool pt_is_setting_of(const struct pt_family *family, const char *key)

@@ -1,4 +1,3 @@
-#include <strings.h>
 
 #include "formats/model/account.h"
 

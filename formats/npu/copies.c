@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "base/bytes.h"
 #include "formats/npu/npu.h"
 #include "formats/rows/tied_head.h"
 

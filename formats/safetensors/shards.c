@@ -4,7 +4,6 @@
 #include <inttypes.h>
 
 #include "formats/files/part_name.h"
-#include "formats/safetensors/safetensors.h"
 
 static bool open_index(struct pt_pack *pack, const struct pt_source *source, const char *name,
                        struct pt_index *index, struct pt_findings *findings)

@@ -1,4 +1,3 @@
-#include <inttypes.h>
 
 #include "formats/tokenizer/llama_cpp.h"
 #include "formats/tokenizer/reading.h"

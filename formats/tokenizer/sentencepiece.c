@@ -1,5 +1,4 @@
 /* tokenizer.model: SentencePiece's ModelProto. */
-#include <inttypes.h>
 #include <math.h>
 #include <stdio.h>
 

@@ -1,4 +1,3 @@
-#include <inttypes.h>
 
 #include "formats/safetensors/conventions/modules.h"
 #include "geometry/codecs/codec.h"

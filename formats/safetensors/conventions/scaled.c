@@ -1,6 +1,5 @@
 /* The conventions of narrow floats with block scales: FP8, MXFP4 and NVFP4, and compressed-tensors' plain
  * int8. Their tensors are the planes as they stand. */
-#include <inttypes.h>
 
 #include "formats/safetensors/conventions/modules.h"
 #include "geometry/codecs/codec.h"
