@@ -4,9 +4,11 @@
 
 #if defined(__x86_64__)
 #include <cpuid.h>
+#endif
 
 enum pt_cpu_level pt_cpu_best_level(void)
 {
+#if defined(__x86_64__)
     unsigned eax = 0;
     unsigned ebx = 0;
     unsigned ecx = 0;
@@ -16,18 +18,12 @@ enum pt_cpu_level pt_cpu_best_level(void)
     bool has_all = f16c && __builtin_cpu_supports("avx2") && __builtin_cpu_supports("fma") &&
                    __builtin_cpu_supports("bmi2");
     return has_all ? PT_CPU_AVX2 : PT_CPU_PORTABLE;
-}
 #elif defined(__aarch64__)
-enum pt_cpu_level pt_cpu_best_level(void)
-{
     return PT_CPU_NEON; /* the ABI requires it */
-}
 #else
-enum pt_cpu_level pt_cpu_best_level(void)
-{
     return PT_CPU_PORTABLE;
-}
 #endif
+}
 
 const char *pt_cpu_level_name(enum pt_cpu_level level)
 {

@@ -77,32 +77,23 @@ const char *pt_severity_name(enum pt_severity severity)
 
 void pt_findings_init(struct pt_findings *findings, const struct pt_policy *policy)
 {
-    *findings = (struct pt_findings){.lock = PTHREAD_MUTEX_INITIALIZER};
+    *findings = PT_FINDINGS_INIT;
     if (policy)
         findings->policy = *policy;
 }
 
 void pt_findings_free(struct pt_findings *findings)
 {
-    struct pt_finding *next = NULL;
-    for (struct pt_finding *finding = findings->first; finding; finding = next) {
-        next = finding->next;
-        if (finding != &findings->out_of_memory)
-            free(finding);
-    }
+    pt_forget_findings_after(findings, NULL);
     struct pt_policy policy = findings->policy;
     pt_findings_init(findings, &policy);
 }
 
 /* A run that could not finish says nothing of the pack, and damage outweighs a feature that we lack. */
-static int weight(enum pt_status status)
-{
-    static const int weights[] = {
-        [PT_STATUS_OK] = 0,    [PT_STATUS_UNSUPPORTED] = 1, [PT_STATUS_DAMAGED] = 2,
-        [PT_STATUS_ERROR] = 3, [PT_STATUS_USAGE] = 4,
-    };
-    return weights[status];
-}
+static const int status_weights[] = {
+    [PT_STATUS_OK] = 0,    [PT_STATUS_UNSUPPORTED] = 1, [PT_STATUS_DAMAGED] = 2,
+    [PT_STATUS_ERROR] = 3, [PT_STATUS_USAGE] = 4,
+};
 
 static bool is_error(const struct pt_policy *policy, const struct pt_finding *finding)
 {
@@ -128,7 +119,7 @@ static void make_error(struct pt_findings *findings, struct pt_finding *finding)
     /* A doubt stops an export without showing that the pack is damaged. */
     bool is_doubt = codes[finding->code].kind == PT_KIND_DOUBT && !findings->policy.strict;
     enum pt_status status = is_doubt ? PT_STATUS_UNSUPPORTED : codes[finding->code].status;
-    if (weight(status) > weight(findings->status))
+    if (status_weights[status] > status_weights[findings->status])
         findings->status = status;
 }
 
@@ -284,6 +275,7 @@ void pt_forget_findings_after(struct pt_findings *findings, const struct pt_find
         findings->last = *link;
     for (struct pt_finding *finding = *link; finding; finding = *link) {
         *link = finding->next;
-        free(finding);
+        if (finding != &findings->out_of_memory)
+            free(finding);
     }
 }

@@ -83,7 +83,9 @@ struct pt_findings {
     struct pt_finding out_of_memory; /* needs no allocation */
 };
 
-/* A NULL policy is that of `verify` without options. */
+/* An empty list, under the policy of `verify` without options. */
+#define PT_FINDINGS_INIT ((struct pt_findings){.lock = PTHREAD_MUTEX_INITIALIZER})
+/* The same under `policy`, unless that is NULL. */
 void pt_findings_init(struct pt_findings *findings, const struct pt_policy *policy);
 void pt_findings_free(struct pt_findings *findings);
 

@@ -211,3 +211,15 @@ bool pt_json_counts(const cJSON *item, uint64_t *values, size_t capacity, size_t
     }
     return true;
 }
+
+bool pt_json_digest(const cJSON *item, struct pt_digest *digest)
+{
+    const char *text = cJSON_GetStringValue(item);
+    if (!text || strspn(text, "0123456789abcdefABCDEF") != PT_DIGEST_TEXT_SIZE - 1 ||
+        text[PT_DIGEST_TEXT_SIZE - 1] != '\0')
+        return false;
+    char high[PT_DIGEST_BYTES + 1] = {0};
+    memcpy(high, text, PT_DIGEST_BYTES);
+    *digest = (struct pt_digest){strtoull(high, NULL, 16), strtoull(text + PT_DIGEST_BYTES, NULL, 16)};
+    return true;
+}

@@ -8,6 +8,7 @@
 #include <cJSON.h>
 
 #include "base/file.h"
+#include "base/hash.h"
 #include "base/json_scanner.h"
 #include "base/text.h"
 
@@ -44,5 +45,7 @@ const char *pt_json_string(const cJSON *object, const char *key);
 bool pt_json_count(const cJSON *item, uint64_t *value);
 /* False unless `item` is an array of at most `capacity` such numbers. */
 bool pt_json_counts(const cJSON *item, uint64_t *values, size_t capacity, size_t *count);
+/* False unless `item` is a string of 32 hex digits. */
+bool pt_json_digest(const cJSON *item, struct pt_digest *digest);
 
 #endif

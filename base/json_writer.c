@@ -26,7 +26,7 @@ static void put_quoted(struct pt_text *text, const char *string)
     pt_text_add(text, "\"");
 }
 
-static void put_token(struct pt_json_writer *json, const char *key, const char *token)
+void pt_json_put_literal(struct pt_json_writer *json, const char *key, const char *literal)
 {
     if (json->needs_comma)
         pt_text_add(&json->text, ",");
@@ -34,13 +34,13 @@ static void put_token(struct pt_json_writer *json, const char *key, const char *
         put_quoted(&json->text, key);
         pt_text_add(&json->text, ":");
     }
-    pt_text_add(&json->text, token);
-    json->needs_comma = *token != '{' && *token != '[';
+    pt_text_add(&json->text, literal);
+    json->needs_comma = *literal != '{' && *literal != '[';
 }
 
 void pt_json_open_object(struct pt_json_writer *json, const char *key)
 {
-    put_token(json, key, "{");
+    pt_json_put_literal(json, key, "{");
 }
 
 void pt_json_close_object(struct pt_json_writer *json)
@@ -51,7 +51,7 @@ void pt_json_close_object(struct pt_json_writer *json)
 
 void pt_json_open_array(struct pt_json_writer *json, const char *key)
 {
-    put_token(json, key, "[");
+    pt_json_put_literal(json, key, "[");
 }
 
 void pt_json_close_array(struct pt_json_writer *json)
@@ -62,7 +62,7 @@ void pt_json_close_array(struct pt_json_writer *json)
 
 void pt_json_put_string(struct pt_json_writer *json, const char *key, const char *value)
 {
-    put_token(json, key, value ? "" : "null");
+    pt_json_put_literal(json, key, value ? "" : "null");
     if (value)
         put_quoted(&json->text, value);
 }
@@ -75,7 +75,21 @@ void pt_json_put_count(struct pt_json_writer *json, const char *key, uint64_t va
         *--first = (char)('0' + value % 10);
         value /= 10;
     } while (value);
-    put_token(json, key, first);
+    pt_json_put_literal(json, key, first);
+}
+
+void pt_json_put_count_if(struct pt_json_writer *json, const char *key, uint64_t value, bool is_known)
+{
+    if (is_known)
+        pt_json_put_count(json, key, value);
+    else
+        pt_json_put_literal(json, key, "null");
+}
+
+void pt_json_put_digest(struct pt_json_writer *json, const char *key, struct pt_digest digest)
+{
+    char text[PT_DIGEST_TEXT_SIZE];
+    pt_json_put_string(json, key, pt_digest_text(digest, text));
 }
 
 void pt_json_put_counts(struct pt_json_writer *json, const char *key, const uint64_t *values, size_t count)
@@ -91,17 +105,12 @@ void pt_json_put_real(struct pt_json_writer *json, const char *key, double value
     char number[32] = "null";
     if (isfinite(value))
         snprintf(number, sizeof number, "%.9g", value);
-    put_token(json, key, number);
+    pt_json_put_literal(json, key, number);
 }
 
 void pt_json_put_bool(struct pt_json_writer *json, const char *key, bool value)
 {
-    put_token(json, key, value ? "true" : "false");
-}
-
-void pt_json_put_literal(struct pt_json_writer *json, const char *key, const char *literal)
-{
-    put_token(json, key, literal);
+    pt_json_put_literal(json, key, value ? "true" : "false");
 }
 
 void pt_json_end_line(struct pt_json_writer *json)

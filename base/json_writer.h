@@ -2,6 +2,7 @@
 #ifndef PT_BASE_JSON_WRITER_H
 #define PT_BASE_JSON_WRITER_H
 
+#include "base/hash.h"
 #include "base/text.h"
 
 /* Start it as {.text.findings = ...}. The text may be drained between calls. */
@@ -18,6 +19,9 @@ void pt_json_close_array(struct pt_json_writer *json);
 /* NULL is written as null, and a byte that is not UTF-8 as U+FFFD. */
 void pt_json_put_string(struct pt_json_writer *json, const char *key, const char *value);
 void pt_json_put_count(struct pt_json_writer *json, const char *key, uint64_t value);
+/* null unless `is_known`. */
+void pt_json_put_count_if(struct pt_json_writer *json, const char *key, uint64_t value, bool is_known);
+void pt_json_put_digest(struct pt_json_writer *json, const char *key, struct pt_digest digest);
 void pt_json_put_counts(struct pt_json_writer *json, const char *key, const uint64_t *values, size_t count);
 /* Nine significant digits, which identify a float32; null if not finite. */
 void pt_json_put_real(struct pt_json_writer *json, const char *key, double value);

@@ -32,6 +32,9 @@ void *pt_alloc(struct pt_findings *findings, size_t count, size_t size);
 /* A new zeroed last item, or NULL. Earlier items may move. */
 #define PT_APPEND(list, findings) \
     pt_list_append(&(list)->items, &(list)->count, &(list)->capacity, sizeof *(list)->items, findings)
+/* Appends a value, which is evaluated after the list has grown. False if memory ran out. */
+#define PT_PUSH(list, findings, ...) \
+    (PT_APPEND(list, findings) && ((list)->items[(list)->count - 1] = (__VA_ARGS__), true))
 void *pt_list_append(void *items_pointer, size_t *count, size_t *capacity, size_t size,
                      struct pt_findings *findings);
 

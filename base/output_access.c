@@ -1,4 +1,3 @@
-#include "base/output_access.h"
 
 #include <errno.h>
 #include <sys/xattr.h>

@@ -1,7 +1,6 @@
 #include <errno.h>
 #include <unistd.h>
 
-#include "base/output_access.h"
 #include "base/output_steps.h"
 #include "base/text.h"
 

@@ -5,7 +5,6 @@
 #include <unistd.h>
 
 #include "base/bytes.h"
-#include "base/output_access.h"
 #include "base/output_merge.h"
 #include "base/output_steps.h"
 

@@ -59,13 +59,10 @@ static bool plan_moves(struct merge *merge, const char *moving, const char *jour
         if (!name || !pt_is_safe_name(name + 1))
             return pt_fail(merge->findings, PT_BAD_OUTPUT, moving, NULL, "has a damaged journal; remove it");
         size_t index = merge->moves.count;
-        struct move *move = PT_APPEND(&merge->moves, merge->findings);
-        if (!move)
-            return false;
-        *move = (struct move){record, pt_output_join(merge->aside->folder, name + 1, arena),
-                              pt_arena_format(arena, "%s/%zu.new", moving, index),
-                              pt_arena_format(arena, "%s/%zu.old", moving, index)};
-        if (!move->target || !move->fresh || !move->old)
+        struct move move = {record, pt_output_join(merge->aside->folder, name + 1, arena),
+                            pt_arena_format(arena, "%s/%zu.new", moving, index),
+                            pt_arena_format(arena, "%s/%zu.old", moving, index)};
+        if (!move.target || !move.fresh || !move.old || !PT_PUSH(&merge->moves, merge->findings, move))
             return false;
     }
     return true;

@@ -98,6 +98,18 @@ const char *pt_parse_digits(const char *text, uint64_t *value)
     return text + digits;
 }
 
+bool pt_parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *value)
+{
+    const char *rest = pt_parse_digits(text, value);
+    return rest && *rest == '\0' && *value >= least && *value <= most;
+}
+
+const char *pt_last_name(const char *path)
+{
+    const char *slash = strrchr(path, '/');
+    return slash ? slash + 1 : path;
+}
+
 size_t pt_utf8_length(const uint8_t *bytes, size_t available)
 {
     uint8_t lead = bytes[0];

@@ -45,6 +45,10 @@ bool pt_is_one_of(const char *text, const char *const *list);
 bool pt_matches_any(const char *text, const char *const *patterns);
 /* Reads a run of up to 18 decimal digits. Returns what follows, or NULL if there is no such run. */
 const char *pt_parse_digits(const char *text, uint64_t *value);
+/* Whether all of `text` is such a run, with a value from `least` to `most`. */
+bool pt_parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *value);
+/* What follows the last slash; all of `path` if it has none. */
+const char *pt_last_name(const char *path);
 
 /* The length of the well-formed UTF-8 character at `bytes`, or 0. */
 size_t pt_utf8_length(const uint8_t *bytes, size_t available);

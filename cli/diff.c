@@ -1,7 +1,6 @@
 #include <stdio.h>
 
 #include "cli/report.h"
-#include "cli/report_diff.h"
 
 /* A is the outcome's pack. B has findings of its own, so that each can be marked as B's. */
 struct result {
@@ -104,10 +103,8 @@ static void write_pair(struct pt_json_writer *json, const struct pt_pair *pair, 
     pt_json_put_real(json, "relative_rms", pair->relative_rms);
     pt_json_put_real(json, "largest_error", pair->largest_error);
     pt_json_put_real(json, "cosine", pair->cosine);
-    if (pair->sums.differing || pair->likeness >= PT_VALUES_EQUAL)
-        pt_json_put_count(json, "differing_values", pair->sums.differing);
-    else
-        pt_json_put_string(json, "differing_values", NULL);
+    pt_json_put_count_if(json, "differing_values", pair->sums.differing,
+                         pair->sums.differing || pair->likeness >= PT_VALUES_EQUAL);
     for (size_t side = 0; side < 2; side++) {
         const struct pt_weight *weight = pair->weights[side];
         if (!weight) {
@@ -133,8 +130,7 @@ static void write_comparison(struct pt_json_writer *json, const struct pt_diff *
     pt_json_open_array(json, "tensors");
     for (size_t i = 0; i < diff->pairs.count; i++) {
         write_pair(json, &diff->pairs.items[i], tolerance);
-        fputs(pt_text_string(&json->text), stdout);
-        pt_text_clear(&json->text);
+        pt_flush_json(json);
     }
     pt_json_close_array(json);
     pt_json_open_array(json, "layers");

@@ -1,7 +1,6 @@
-#include "cli/help.h"
-
 #include <stdio.h>
 
+#include "cli/command.h"
 #include "cli/option_table.h"
 #include "cli/terminal.h"
 #include "formats/container/container.h"
@@ -23,8 +22,7 @@ static int print_synopsis(const struct pt_command *command)
 
 static void print_options(unsigned groups)
 {
-    const struct pt_option *option = NULL;
-    for (size_t i = 0; (option = pt_option_at(i)); i++) {
+    for (const struct pt_option *option = pt_known_options; option->name; option++) {
         if (!pt_option_applies(option, groups))
             continue;
         char usage[2 * sizeof(struct pt_option_words)];

@@ -3,7 +3,7 @@
 #include <stdio.h>
 #include <sys/resource.h>
 
-#include "cli/help.h"
+#include "cli/command.h"
 #include "cli/pass.h"
 #include "cli/report.h"
 
@@ -77,8 +77,7 @@ int main(int argc, char **argv)
 {
     setvbuf(stderr, NULL, _IOLBF, BUFSIZ); /* whole lines, so that parallel jobs do not mix theirs */
     hold_broken_pipe(SIG_BLOCK);
-    struct pt_findings findings;
-    pt_findings_init(&findings, NULL);
+    struct pt_findings findings = PT_FINDINGS_INIT;
     struct pt_options options;
     struct pt_outcome outcome = {.options = &options, .findings = &findings};
     pt_pack_init(&outcome.pack, &findings);

@@ -1,9 +1,8 @@
 #include <stdio.h>
 
 #include "cli/report.h"
-#include "cli/report_model.h"
-#include "formats/files/sides.h"
-#include "pipeline/open/open_model.h"
+#include "formats/files/format.h"
+#include "pipeline/open/open_pack.h"
 
 /* To stay within two screens, facts and kinds of tensor share their lines, and too many facts are folded. */
 enum { MOST_LISTED_FACTS = 18, SHARED_LINES = 27, LEAST_KINDS = 6, MOST_KINDS = 20 };
@@ -23,7 +22,7 @@ static void run(struct pt_outcome *outcome)
     }
     if (opened)
         free_result(opened);
-    if (outcome->options->context && pt_findings_ok(outcome->findings))
+    if (outcome->options->context.given && pt_findings_ok(outcome->findings))
         pt_report(outcome->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
                   "--context has no effect: the cache's size follows from a family's rules, and none apply");
 }
@@ -40,7 +39,7 @@ static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *
 {
     const struct pt_open_model *opened = outcome->result;
     if (opened)
-        pt_write_model(&opened->model, outcome->options->context, json);
+        pt_write_model(&opened->model, outcome->options->context.value, json);
 }
 
 static void print_sections(const struct pt_outcome *outcome)
@@ -54,7 +53,7 @@ static void print_sections(const struct pt_outcome *outcome)
     bool folded = facts > MOST_LISTED_FACTS;
     (folded ? pt_print_folded_facts : pt_print_facts)(pack);
     if (opened)
-        pt_print_model(&opened->model, outcome->options->context);
+        pt_print_model(&opened->model, outcome->options->context.value);
     pt_print_block_map(pack);
     if (outcome->options->tensors)
         pt_print_all_tensors(pack);

@@ -11,31 +11,18 @@
 #include "formats/formats.h"
 #include "formats/rows/jobs.h"
 
-static bool read_whole(const char *value, uint64_t *number)
-{
-    const char *rest = pt_parse_digits(value, number);
-    return rest && *rest == '\0';
-}
-
 /* Reports spell formats, types and devices in capitals, so any case is taken. */
 static bool is_word(const char *value, const char *word)
 {
     return strcasecmp(value, word) == 0;
 }
 
-static const char *word_among(const char *value, const char *const *words)
-{
-    while (*words && !is_word(value, *words))
-        words++;
-    return *words;
-}
-
 static bool read_threads(struct pt_options *options, const char *value)
 {
     uint64_t threads = 0;
-    bool whole = read_whole(value, &threads);
+    bool ok = pt_parse_count(value, 1, UINT64_MAX, &threads);
     options->threads = (unsigned)PT_MIN(threads, (uint64_t)PT_MAX_THREADS);
-    return whole && threads > 0;
+    return ok;
 }
 
 static bool read_verify(struct pt_options *options, const char *value)
@@ -53,19 +40,6 @@ static bool read_reference(struct pt_options *options, const char *value)
     return options->reference != PT_CHOOSE_AUTO || is_word(value, "auto");
 }
 
-static bool read_device(struct pt_options *options, const char *value)
-{
-    uint64_t device = 0;
-    options->device_given = read_whole(value, &device) && device <= INT32_MAX;
-    options->device = (unsigned)device;
-    return options->device_given;
-}
-
-static bool read_context(struct pt_options *options, const char *value)
-{
-    return read_whole(value, &options->context) && options->context > 0 && options->context <= UINT32_MAX;
-}
-
 static bool read_to(struct pt_options *options, const char *value)
 {
     options->to = pt_writer_named(value);
@@ -74,8 +48,11 @@ static bool read_to(struct pt_options *options, const char *value)
 
 static bool read_type(struct pt_options *options, const char *value)
 {
-    options->type = word_among(value, (const char *const[]){"auto", "f32", "f16", "bf16", "q8_0", NULL});
-    return options->type != NULL;
+    const char *const *type = (const char *const[]){"auto", "f32", "f16", "bf16", "q8_0", NULL};
+    while (*type && !is_word(value, *type))
+        type++;
+    options->type = *type;
+    return *type != NULL;
 }
 
 /* Powers of 1000, as llama-gguf-split and huggingface_hub count them. */
@@ -100,44 +77,12 @@ static bool read_tolerance(struct pt_options *options, const char *value)
     return *rest == '\0' && isfinite(options->tolerance) && options->tolerance >= 0;
 }
 
-static bool read_count(struct pt_given_count *count, const char *value, uint64_t least, uint64_t most)
-{
-    count->given = read_whole(value, &count->value) && count->value >= least && count->value <= most;
-    return count->given;
-}
-
-static bool read_layer(struct pt_options *options, const char *value)
-{
-    return read_count(&options->golden.layer, value, 0, UINT64_MAX);
-}
-
-static bool read_expert(struct pt_options *options, const char *value)
-{
-    return read_count(&options->golden.expert, value, 0, UINT64_MAX);
-}
-
-static bool read_seed(struct pt_options *options, const char *value)
-{
-    return read_count(&options->golden.seed, value, 0, UINT64_MAX);
-}
-
-static bool read_length(struct pt_options *options, const char *value)
-{
-    return read_count(&options->golden.length, value, 1, PT_MAX_VECTOR_LENGTH);
-}
-
-static bool read_page_entries(struct pt_options *options, const char *value)
-{
-    return read_count(&options->golden.page_entries, value, 1, PT_MAX_PAGE_ENTRIES);
-}
-
 static bool read_shard(struct pt_options *options, const char *value)
 {
     uint64_t shard = 0;
     uint64_t count = 0;
     const char *rest = pt_parse_digits(value, &shard);
-    if (!rest || *rest != '/' || !read_whole(rest + 1, &count) || shard < 1 || shard > count ||
-        count > PT_MAX_BATCH_SHARDS)
+    if (!rest || *rest != '/' || shard < 1 || !pt_parse_count(rest + 1, shard, PT_MAX_BATCH_SHARDS, &count))
         return false;
     options->shard = (unsigned)shard;
     options->shard_count = (unsigned)count;
@@ -172,38 +117,35 @@ static bool read_allow(struct pt_options *options, const char *value)
     return any;
 }
 
-#define FROM_ZERO "a whole number from 0 up"
-
 /* clang-format off */
 static const struct pt_value_kind
     threads_kind = {read_threads, .wanted = "a whole number from 1 up"},
     verify_kind = {.read = read_verify},
     reference_kind = {.read = read_reference},
-    device_kind = {read_device, .wanted = FROM_ZERO},
-    context_kind = {read_context, .wanted = "a whole number from 1 to 4294967295"},
+    device_kind = {.wanted = "a whole number from 0 up", .most = INT32_MAX},
+    context_kind = {.wanted = "a whole number from 1 to 4294967295", .least = 1, .most = UINT32_MAX},
     to_kind = {.read = read_to},
     type_kind = {read_type, "auto, f32, f16, bf16 or q8_0", "auto|f32|f16|bf16|q8_0",
-                 "For another GGUF type, export as f16 and run llama-quantize on that file."},
+                 .advice = "For another GGUF type, export as f16 and run llama-quantize on that file."},
     split_size_kind = {read_split_size, .wanted = "a number with K, M, G or T after it"},
     tolerance_kind = {read_tolerance, .wanted = "a number from 0 up"},
-    layer_kind = {read_layer, .wanted = FROM_ZERO},
-    expert_kind = {read_expert, .wanted = FROM_ZERO},
-    seed_kind = {read_seed, .wanted = FROM_ZERO},
-    length_kind = {read_length, .wanted = "a whole number from 1 to 16777216"},
-    page_entries_kind = {read_page_entries, .wanted = "a whole number from 1 to 65536"},
+    count_kind = {.wanted = "a whole number from 0 up", .most = UINT64_MAX},
+    length_kind = {.wanted = "a whole number from 1 to 16777216", .least = 1, .most = PT_MAX_VECTOR_LENGTH},
+    page_entries_kind = {.wanted = "a whole number from 1 to 65536", .least = 1, .most = PT_MAX_PAGE_ENTRIES},
     shard_kind = {read_shard, .wanted = "I/N, with I from 1 to N and N at most 10000"},
     allow_kind = {read_allow, "the codes of findings that can be overruled, such as zero-run",
                   .advice = "A report says which of its errors can be overruled. docs/findings.md lists them all."},
     cpu_kind = {.read = read_cpu};
 
 #define FIELD(name) offsetof(struct pt_options, name), NULL
+#define COUNT(name, kind) offsetof(struct pt_options, name), kind
 
-static const struct pt_option known[] = {
+const struct pt_option pt_known_options[] = {
     {"--output", "-o", "PATH", PT_OPTIONS_OUTPUT, FIELD(output), "where to write"},
     {"--force", NULL, NULL, PT_OPTIONS_OUTPUT, FIELD(force), "replace an output, once the new one is whole"},
     {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
     {"--keep-all", NULL, NULL, PT_OPTIONS_FILES, FIELD(keep_all), "take every file of the folder into the pack"},
-    {"--context", NULL, "N", PT_OPTIONS_LISTING, 0, &context_kind, "give the cache's size for this many tokens"},
+    {"--context", NULL, "N", PT_OPTIONS_LISTING, COUNT(context, &context_kind), "give the cache's size for this many tokens"},
     {"--no-family-rules", NULL, NULL, PT_OPTIONS_RULES, FIELD(no_family_rules), "do not check shapes against the family's rules"},
     {"--allow", NULL, "CODE,...", PT_OPTIONS_RULES, 0, &allow_kind, "overrule the refusals that have these codes"},
     {"--to", NULL, "gguf|safetensors", PT_OPTIONS_EXPORT, 0, &to_kind, "the format to write"},
@@ -221,19 +163,19 @@ static const struct pt_option known[] = {
     {"--check", NULL, "FILE", PT_OPTIONS_GOLDEN, FIELD(golden.check), "compare an engine's outputs with the answers"},
     {"--input", NULL, "FILE", PT_OPTIONS_GOLDEN, FIELD(golden.input), "take the inputs from a safetensors file"},
     {"--tensor", NULL, "NAME", PT_OPTIONS_GOLDEN, FIELD(golden.tensor), "linear: the weight, or its module"},
-    {"--expert", NULL, "N", PT_OPTIONS_GOLDEN, 0, &expert_kind, "linear: which matrix of a stack (default 0)"},
-    {"--layer", NULL, "N", PT_OPTIONS_GOLDEN, 0, &layer_kind, "which layer, counted from 0"},
+    {"--expert", NULL, "N", PT_OPTIONS_GOLDEN, COUNT(golden.expert, &count_kind), "linear: which matrix of a stack (default 0)"},
+    {"--layer", NULL, "N", PT_OPTIONS_GOLDEN, COUNT(golden.layer, &count_kind), "which layer, counted from 0"},
     {"--indexer", NULL, NULL, PT_OPTIONS_GOLDEN, FIELD(golden.indexer), "compressor: the indexer's own"},
     {"--tokens", NULL, "ID,ID,...", PT_OPTIONS_GOLDEN, FIELD(golden.tokens), "ngram-ids: the tokens to hash"},
-    {"--length", NULL, "N", PT_OPTIONS_GOLDEN, 0, &length_kind, "how many positions"},
-    {"--seed", NULL, "N", PT_OPTIONS_GOLDEN, 0, &seed_kind, "of the inputs (default 0)"},
-    {"--page-entries", NULL, "N", PT_OPTIONS_GOLDEN, 0, &page_entries_kind, "how many entries a cache page holds"},
+    {"--length", NULL, "N", PT_OPTIONS_GOLDEN, COUNT(golden.length, &length_kind), "how many positions"},
+    {"--seed", NULL, "N", PT_OPTIONS_GOLDEN, COUNT(golden.seed, &count_kind), "of the inputs (default 0)"},
+    {"--page-entries", NULL, "N", PT_OPTIONS_GOLDEN, COUNT(golden.page_entries, &page_entries_kind), "how many entries a cache page holds"},
     {"--precision", NULL, "f32|f16|bf16", PT_OPTIONS_GOLDEN, FIELD(golden.precision), "the engine's, which sets the tolerance"},
     {"--tolerance", NULL, "ERROR", PT_OPTIONS_DIFF | PT_OPTIONS_GOLDEN, 0, &tolerance_kind, "the relative error that still passes"},
     {"--verify", NULL, "sample|full", PT_OPTIONS_PROOF, 0, &verify_kind, "values to compare (default: full on a GPU)"},
     {"--no-origin", NULL, NULL, PT_OPTIONS_ORIGIN, FIELD(no_origin), "skip the SHA-256 that the download recorded"},
     {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, &reference_kind, "where the reference decoder runs"},
-    {"--device", NULL, "N", PT_OPTIONS_PROOF, 0, &device_kind, "which GPU, counted from 0"},
+    {"--device", NULL, "N", PT_OPTIONS_PROOF, COUNT(device, &device_kind), "which GPU, counted from 0"},
     {"--select", NULL, "NAME", PT_OPTIONS_COMMON, FIELD(select), "choose a folder's pack by a part of its name"},
     {"--strict", NULL, NULL, PT_OPTIONS_COMMON, FIELD(policy.strict), "treat warnings as errors"},
     {"--json", NULL, NULL, PT_OPTIONS_COMMON, FIELD(json), "print one JSON object, on failure too"},
@@ -242,14 +184,10 @@ static const struct pt_option known[] = {
     {"--cpu", NULL, "LEVEL", PT_OPTIONS_COMMON, 0, &cpu_kind, "force the decoders' instruction set"},
     {"--help", "-h", NULL, PT_OPTIONS_COMMON, FIELD(help), "show help, with examples"},
     {"--version", NULL, NULL, PT_OPTIONS_COMMON, FIELD(version), "show the version and what this build can do"},
+    {0},
 };
 /* clang-format on */
-_Static_assert(PT_COUNT(known) <= PT_MAX_OPTIONS, "the parser has no room for them");
-
-const struct pt_option *pt_option_at(size_t index)
-{
-    return index < PT_COUNT(known) ? &known[index] : NULL;
-}
+_Static_assert(PT_COUNT(pt_known_options) <= PT_MAX_OPTIONS, "the parser has no room for them");
 
 bool pt_option_applies(const struct pt_option *option, unsigned groups)
 {

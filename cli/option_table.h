@@ -6,12 +6,14 @@
 
 enum { PT_MAX_OPTIONS = 64 };
 
-/* A value that is more than a text. All but `read` may be NULL. */
+/* A value that is more than a text. Any pointer may be NULL. */
 struct pt_value_kind {
+    /* Without it, the option's field is a pt_given_count from `least` to `most`. */
     bool (*read)(struct pt_options *options, const char *value);
     const char *wanted;  /* for the error, where the help's name for the value says too little */
     const char *choices; /* joined by "|", where that name does not list them */
     const char *advice;
+    uint64_t least, most;
 };
 
 struct pt_option {
@@ -19,7 +21,7 @@ struct pt_option {
     const char *short_name; /* may be NULL */
     const char *value;      /* NULL for a switch; show it with pt_option_value() */
     unsigned groups;
-    size_t field; /* of the switch or the text, unless `kind` is set */
+    size_t field; /* of the switch, the text or the count */
     const struct pt_value_kind *kind;
     const char *help;
 };
@@ -28,8 +30,8 @@ struct pt_option_words {
     char text[64];
 };
 
-/* The options in the help's order, and then NULL. The commands are `pt_commands`, in cli/command.h. */
-const struct pt_option *pt_option_at(size_t index);
+/* In the help's order, and then one with no name. The commands are `pt_commands`, in cli/command.h. */
+extern const struct pt_option pt_known_options[];
 /* Whether a command that names `groups` takes it. */
 bool pt_option_applies(const struct pt_option *option, unsigned groups);
 /* What the help calls its value: "FILE", "sample|full", or "" for a switch. */

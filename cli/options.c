@@ -1,10 +1,48 @@
 #include "cli/options.h"
 
+#include <stdio.h>
+
 #include "cli/command.h"
 #include "cli/option_table.h"
-#include "cli/spelling.h"
 #include "formats/formats.h"
 #include "formats/rows/jobs.h"
+
+enum { LONGEST_WORD = 32, MOST_EDITS = 2 };
+
+/* Which known word a mistyped one was meant to be. */
+struct guess {
+    const char *typed;
+    size_t distance;
+    char question[64]; /* "; did you mean WORD?", or empty while no word is near */
+};
+
+/* Levenshtein's, up to an option's "=". */
+static size_t edit_distance(const char *typed, const char *word)
+{
+    size_t length = strnlen(word, LONGEST_WORD);
+    size_t row[LONGEST_WORD + 1];
+    for (size_t i = 0; i <= length; i++)
+        row[i] = i;
+    for (; *typed && *typed != '='; typed++) {
+        size_t diagonal = row[0]++;
+        for (size_t i = 1; i <= length; i++) {
+            size_t replaced = diagonal + (*typed != word[i - 1]);
+            size_t added = PT_MIN(row[i], row[i - 1]) + 1;
+            diagonal = row[i];
+            row[i] = PT_MIN(replaced, added);
+        }
+    }
+    return row[length];
+}
+
+static void offer_word(struct guess *guess, const char *word)
+{
+    size_t distance = edit_distance(guess->typed, word);
+    if (distance < guess->distance && 2 * distance < strlen(word)) {
+        guess->distance = distance;
+        snprintf(guess->question, sizeof guess->question, "; did you mean %s?", word);
+    }
+}
 
 struct parser {
     struct pt_options *options;
@@ -17,8 +55,7 @@ struct parser {
 /* Names must be given in full: an abbreviation would break when a later release adds an option. */
 static const struct pt_option *find_option(const char *argument, const char **attached)
 {
-    const struct pt_option *option = NULL;
-    for (size_t i = 0; (option = pt_option_at(i)); i++) {
+    for (const struct pt_option *option = pt_known_options; option->name; option++) {
         const char *rest = pt_after_prefix(argument, option->name);
         *attached = rest && *rest == '=' ? rest + 1 : NULL;
         if ((rest && (*rest == '\0' || *attached)) ||
@@ -28,20 +65,27 @@ static const struct pt_option *find_option(const char *argument, const char **at
     return NULL;
 }
 
+static bool read_count(void *field, const struct pt_value_kind *kind, const char *value)
+{
+    struct pt_given_count *count = field;
+    count->given = pt_parse_count(value, kind->least, kind->most, &count->value);
+    return count->given;
+}
+
 /* Returns how many arguments it took. */
 static int read_option(struct parser *parser, const char *argument, const char *next)
 {
     const char *value = NULL;
     const struct pt_option *option = find_option(argument, &value);
     if (!option) {
-        struct pt_guess guess = pt_guess_for(argument);
-        for (size_t i = 0; pt_option_at(i); i++)
-            pt_guess_offer(&guess, pt_option_at(i)->name);
+        struct guess guess = {argument, MOST_EDITS + 1, ""};
+        for (option = pt_known_options; option->name; option++)
+            offer_word(&guess, option->name);
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "there is no option %s%s", argument,
                   guess.question);
         return 1;
     }
-    parser->given[option - pt_option_at(0)] = true;
+    parser->given[option - pt_known_options] = true;
     char *field = (char *)parser->options + option->field;
     if (!option->value) {
         if (value)
@@ -58,7 +102,7 @@ static int read_option(struct parser *parser, const char *argument, const char *
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s needs a value: %s", argument, wanted.text);
     else if (!kind)
         memcpy(field, &value, sizeof value);
-    else if (!kind->read(parser->options, value))
+    else if (!(kind->read ? kind->read(parser->options, value) : read_count(field, kind, value)))
         pt_report_advised(parser->findings, PT_USAGE, kind->advice, NULL, NULL, "%s takes %s, not \"%s\"",
                           option->name, kind->wanted ? kind->wanted : wanted.text, value);
     return 1 + takes_next;
@@ -74,9 +118,9 @@ static bool find_command(struct parser *parser)
                pt_fail(
                    parser->findings, PT_USAGE, NULL, NULL,
                    "name a command: measure, import, verify, restore, export, diff, dump, batch or golden");
-    struct pt_guess guess = pt_guess_for(parser->words[word]);
+    struct guess guess = {parser->words[word], MOST_EDITS + 1, ""};
     for (const struct pt_command *const *command = pt_commands; *command; command++) {
-        pt_guess_offer(&guess, (*command)->name);
+        offer_word(&guess, (*command)->name);
         if (pt_equal((*command)->name, parser->words[word]))
             options->command = *command;
     }
@@ -88,9 +132,8 @@ static void check_against_command(struct parser *parser)
 {
     struct pt_options *options = parser->options;
     const struct pt_command *command = options->command;
-    const struct pt_option *option = NULL;
-    for (size_t i = 0; (option = pt_option_at(i)); i++) {
-        if (parser->given[i] && !pt_option_applies(option, command->option_groups))
+    for (const struct pt_option *option = pt_known_options; option->name; option++) {
+        if (parser->given[option - pt_known_options] && !pt_option_applies(option, command->option_groups))
             pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s does not take %s", command->name,
                       option->short_name ? option->short_name : option->name);
     }
@@ -107,7 +150,7 @@ static void check_against_command(struct parser *parser)
     else if (options->output && pt_equal(options->output, "-"))
         pt_report(parser->findings, PT_USAGE, NULL, NULL,
                   "-o needs a path: packtool does not write to a pipe");
-    if (options->device_given && options->reference == PT_CHOOSE_CPU)
+    if (options->device.given && options->reference == PT_CHOOSE_CPU)
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "--device has no use with --reference cpu");
     memcpy(options->operands, parser->words + 1, sizeof options->operands);
     if (command == &pt_export_command && !options->to && options->output)

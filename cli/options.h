@@ -35,9 +35,7 @@ struct pt_options {
     struct pt_policy policy;         /* the command's purpose, --strict and --allow */
     bool verify_full, verify_sample; /* neither, unless --verify was given */
     enum pt_reference_choice reference;
-    bool device_given;
-    unsigned device;
-    uint64_t context; /* 0 unless given */
+    struct pt_given_count device, context;
     const struct pt_writer *to;
     const char *type, *pre;
     bool exact, dry_run, no_tokenizer;

@@ -6,9 +6,9 @@
 
 enum { SMALL_PACK_MIB = 64 };
 
-bool pt_demands_gpu(const struct pt_options *options)
+static bool demands_gpu(const struct pt_options *options)
 {
-    return options->reference == PT_CHOOSE_CUDA || options->device_given;
+    return options->reference == PT_CHOOSE_CUDA || options->device.given;
 }
 
 static bool has_origin_record(const struct pt_pack *pack)
@@ -64,7 +64,7 @@ void pt_close_outcome(struct pt_outcome *outcome)
 static bool choose_gpu(const struct pt_outcome *outcome, struct pt_gpu **gpu, struct pt_gpu_reason *reason)
 {
     const struct pt_options *options = outcome->options;
-    bool demanded = pt_demands_gpu(options);
+    bool demanded = demands_gpu(options);
     if (!(options->command->option_groups & PT_OPTIONS_PROOF) || (options->dry_run && !demanded))
         return false;
     if (options->reference == PT_CHOOSE_CPU || (options->verify_sample && !demanded)) {
@@ -85,10 +85,10 @@ static bool choose_gpu(const struct pt_outcome *outcome, struct pt_gpu **gpu, st
         return true;
     pt_gpu_close(*gpu);
     int any = demanded ? PT_GPU_ANY_DEVICE : PT_GPU_ANY_SHARED_DEVICE;
-    *gpu = pt_gpu_open(options->device_given ? (int)options->device : any, needs, reason);
+    *gpu = pt_gpu_open(options->device.given ? (int)options->device.value : any, needs, reason);
     if (!*gpu && demanded)
         pt_report(outcome->findings, PT_NO_DEVICE, NULL, NULL, "%s was demanded, but %s",
-                  options->device_given ? "a GPU" : "--reference cuda", reason->text);
+                  options->device.given ? "a GPU" : "--reference cuda", reason->text);
     else if (reason->obstacle == PT_GPU_DISTRUSTED)
         pt_report(outcome->findings, PT_DISTRUSTED_DEVICE, NULL, NULL, "%s", reason->text);
     return *gpu != NULL;
@@ -113,7 +113,7 @@ bool pt_begin_pass(struct pt_pass *pass, struct pt_outcome *outcome, struct pt_g
                                 .progress = pt_progress_update,
                                 .progress_context = &pass->progress,
                                 .gpu = on_gpu ? *gpu : NULL,
-                                .gpu_is_optional = !pt_demands_gpu(options),
+                                .gpu_is_optional = !demands_gpu(options),
                                 .why_no_gpu = &pass->why_no_gpu};
     pt_catch_signals();
     outcome->run = &pass->run;

@@ -19,8 +19,6 @@ void pt_close_outcome(struct pt_outcome *outcome);
 /* For a pack that did not open. Its whole files are checked too, so that one more download mends it. */
 void pt_check_origin_of_damaged(struct pt_outcome *outcome, bool quiet);
 
-bool pt_demands_gpu(const struct pt_options *options);
-
 /* Sets the outcome's run, and catches signals. `*gpu` is NULL or the device of an earlier pack; it is kept or
  * replaced, for the caller to close. Call pt_end_pass() unless it fails. */
 bool pt_begin_pass(struct pt_pass *pass, struct pt_outcome *outcome, struct pt_gpu **gpu,

@@ -70,7 +70,7 @@ static void draw(struct pt_progress *progress, uint64_t done, double elapsed)
     unsigned width = pt_terminal_width(stderr);
     pt_text_format(&line, "\r%s ", progress->activity);
     if (width >= 80)
-        pt_draw_bar(&line, share, 20, true);
+        pt_draw_bar(&line, share, 20);
     pt_text_format(&line, " %3.0f%%", 100 * share);
     if (width >= 60)
         pt_text_format(&line, " of %s, %s/s, %u:%02u left", pt_short_bytes(progress->total).text,

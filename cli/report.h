@@ -2,12 +2,17 @@
 #ifndef PT_CLI_REPORT_H
 #define PT_CLI_REPORT_H
 
+#include "base/json_writer.h"
 #include "cli/command.h"
+#include "geometry/model.h"
+#include "pipeline/diff/diff.h"
 
 void pt_print_json_report(const struct pt_outcome *outcome);
 void pt_print_text_report(const struct pt_outcome *outcome);
 /* Moves the writer's text to stdout. */
 void pt_flush_json(struct pt_json_writer *json);
+/* Adds the member "output". */
+void pt_write_output(struct pt_json_writer *json, const char *path, uint64_t bytes);
 /* Adds the member "findings", and moves the writer's text to stdout as it goes. */
 void pt_print_json_findings(struct pt_json_writer *json, const struct pt_findings *findings);
 
@@ -39,10 +44,19 @@ typedef PT_LIST(struct pt_account_row) pt_account;
 /* Free its items. */
 pt_account pt_draw_up_account(const struct pt_pack *pack);
 
-/* The facts of each status. */
-struct pt_fact_tally {
-    uint64_t of[PT_FACT_CONFLICT + 1];
-};
-struct pt_fact_tally pt_tally_facts(const struct pt_pack *pack);
+/* What `measure` derives from a model's geometry. */
+
+/* `context` is the tokens to give the cache's size for, or 0. */
+void pt_print_model(const struct pt_model *model, uint64_t context);
+void pt_write_model(const struct pt_model *model, uint64_t context, struct pt_json_writer *json);
+
+/* The sections of diff's report. */
+
+/* The two lines that head a text report, after `label`. */
+void pt_print_pack_title(const char *label, const char *path, const struct pt_pack *pack);
+
+void pt_print_diff(const struct pt_diff *diff);
+/* The rest of the verdict's line. */
+void pt_print_diff_summary(const struct pt_diff *diff, double tolerance);
 
 #endif

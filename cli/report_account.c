@@ -78,7 +78,7 @@ void pt_print_account(const struct pt_pack *pack)
         const struct pt_account_row *row = &account.items[i];
         double share = (double)row->bytes / total;
         pt_text_clear(&bar);
-        pt_draw_bar(&bar, share, (unsigned)(NAME_WIDTH + BAR_WIDTH - name_width), true);
+        pt_draw_bar(&bar, share, (unsigned)(NAME_WIDTH + BAR_WIDTH - name_width));
         printf("  ");
         pt_print_escaped(stdout, row->name, name_width);
         printf(" %9s %5.1f%%  %s", pt_short_bytes(row->bytes).text, 100 * share, pt_text_string(&bar));

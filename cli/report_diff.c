@@ -1,8 +1,7 @@
-#include "cli/report_diff.h"
-
 #include <inttypes.h>
 #include <math.h>
 
+#include "cli/report.h"
 #include "cli/terminal.h"
 
 enum { MOST_WORST = 8, MOST_OF_A_KIND = 4, MOST_SETTINGS = 12, MOST_CHARTS = 3 };

@@ -200,10 +200,7 @@ void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json
     bool is_settled = true;
     for (size_t i = 0; i < plan->targets.count; i++)
         is_settled &= plan->targets.items[i].fidelity != PT_MAY_ROUND;
-    if (is_settled)
-        pt_json_put_count(json, "rounded_tensors", rounded);
-    else
-        pt_json_put_string(json, "rounded_tensors", NULL);
+    pt_json_put_count_if(json, "rounded_tensors", rounded, is_settled);
     if (written)
         pt_json_put_real(json, "largest_error", worst->largest_error);
     pt_json_open_array(json, "files");

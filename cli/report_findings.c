@@ -63,8 +63,7 @@ static void describe_others(const struct group *group, struct pt_text *text)
         pt_text_clear(&numbers);
         pt_fold_name(group->members[i].finding->tensor, &pattern, &numbers);
         uint64_t number = 0;
-        const char *rest = pt_parse_digits(pt_text_string(&numbers), &number);
-        bool single = rest && *rest == '\0';
+        bool single = pt_parse_count(pt_text_string(&numbers), 0, UINT64_MAX, &number);
         if (single && run_start && number == previous + 1) {
             list.size = run_start;
             pt_text_format(&list, "-%" PRIu64, number);
@@ -152,9 +151,8 @@ void pt_print_findings(const struct pt_findings *findings, enum pt_severity seve
     PT_LIST(struct group) groups = {0};
     for (const struct pt_finding *finding = findings->first; finding; finding = finding->next) {
         const char *key = finding->severity == severity ? key_of(finding, &scratch, &arena) : NULL;
-        struct keyed *added = key ? PT_APPEND(&keyed, faults) : NULL;
-        if (added)
-            *added = (struct keyed){key, finding, keyed.count};
+        if (key)
+            (void)PT_PUSH(&keyed, faults, (struct keyed){key, finding, keyed.count});
     }
     pt_sort(keyed.items, keyed.count, sizeof *keyed.items, compare_keyed);
     struct group *group = NULL;

@@ -1,10 +1,9 @@
 /* The JSON report. docs/json.md lists its keys, which later releases must keep. */
 #include <stdio.h>
 
-#include "cli/digest_json.h"
 #include "cli/report.h"
 #include "formats/container/container.h"
-#include "pipeline/open/survey.h"
+#include "pipeline/open/open_pack.h"
 
 void pt_flush_json(struct pt_json_writer *json)
 {
@@ -22,6 +21,14 @@ static void write_files(struct pt_json_writer *json, const struct pt_file_map *m
         pt_json_close_object(json);
     }
     pt_json_close_array(json);
+}
+
+void pt_write_output(struct pt_json_writer *json, const char *path, uint64_t bytes)
+{
+    pt_json_open_object(json, "output");
+    pt_json_put_string(json, "path", path);
+    pt_json_put_count(json, "bytes", bytes);
+    pt_json_close_object(json);
 }
 
 static void write_account(struct pt_json_writer *json, const struct pt_pack *pack)
@@ -299,13 +306,9 @@ void pt_print_json_report(const struct pt_outcome *outcome)
     }
     if (outcome->options->command && outcome->options->command->write_json)
         outcome->options->command->write_json(outcome, json);
-    if (outcome->wrote) {
-        pt_json_open_object(json, "output");
-        pt_json_put_string(json, "path",
-                           outcome->first_part ? outcome->first_part : outcome->options->output);
-        pt_json_put_count(json, "bytes", outcome->output_bytes);
-        pt_json_close_object(json);
-    }
+    if (outcome->wrote)
+        pt_write_output(json, outcome->first_part ? outcome->first_part : outcome->options->output,
+                        outcome->output_bytes);
     pt_print_json_findings(json, outcome->findings);
     pt_json_close_object(json);
     pt_json_end_line(json);

@@ -1,7 +1,7 @@
-#include "cli/report_model.h"
-
 #include <inttypes.h>
+#include <math.h>
 
+#include "cli/report.h"
 #include "cli/terminal.h"
 #include "geometry/parameters.h"
 
@@ -117,14 +117,6 @@ void pt_print_model(const struct pt_model *model, uint64_t context)
     pt_text_free(&text);
 }
 
-static void put_count_or_null(struct pt_json_writer *json, const char *key, uint64_t count)
-{
-    if (count)
-        pt_json_put_count(json, key, count);
-    else
-        pt_json_put_string(json, key, NULL);
-}
-
 static void write_rope(const struct pt_rope *rope, struct pt_json_writer *json)
 {
     const struct {
@@ -142,12 +134,8 @@ static void write_rope(const struct pt_rope *rope, struct pt_json_writer *json)
     pt_json_open_object(json, "rope");
     pt_json_put_count(json, "width", rope->width);
     pt_json_put_string(json, "scaling", rope->scaling);
-    for (size_t i = 0; i < PT_COUNT(reals); i++) {
-        if (reals[i].value != 0)
-            pt_json_put_real(json, reals[i].key, reals[i].value);
-        else
-            pt_json_put_string(json, reals[i].key, NULL);
-    }
+    for (size_t i = 0; i < PT_COUNT(reals); i++)
+        pt_json_put_real(json, reals[i].key, reals[i].value != 0 ? reals[i].value : NAN);
     pt_json_close_object(json);
 }
 
@@ -164,9 +152,9 @@ static void write_kinds(const struct pt_model *model, const struct kinds *kinds,
                 pt_json_put_count(json, NULL, number);
         }
         pt_json_close_array(json);
-        put_count_or_null(json, "window", layer->window);
-        put_count_or_null(json, "ratio", layer->ratio);
-        put_count_or_null(json, "top_k", layer->top_k);
+        pt_json_put_count_if(json, "window", layer->window, layer->window > 0);
+        pt_json_put_count_if(json, "ratio", layer->ratio, layer->ratio > 0);
+        pt_json_put_count_if(json, "top_k", layer->top_k, layer->top_k > 0);
         write_rope(&layer->rope, json);
         pt_json_close_object(json);
     }
@@ -178,7 +166,7 @@ void pt_write_model(const struct pt_model *model, uint64_t context, struct pt_js
     struct pt_parameters parameters = pt_model_parameters(model);
     pt_json_open_object(json, "parameters");
     pt_json_put_count(json, "total", parameters.of[PT_PART_TRUNK]);
-    put_count_or_null(json, "active", parameters.active);
+    pt_json_put_count_if(json, "active", parameters.active, parameters.active > 0);
     pt_json_put_count(json, "embedding", parameters.embedding);
     pt_json_put_count(json, "routed_experts", parameters.routed);
     pt_json_put_count(json, "ngram_tables", parameters.table);

@@ -1,4 +1,4 @@
-/* The witnesses and the proofs: exactly what was checked, and what was not. */
+/* The proofs: exactly what was checked, and what was not. */
 #include <inttypes.h>
 
 #include "cli/report.h"
@@ -6,87 +6,26 @@
 
 enum { LABEL_WIDTH = 12, LISTED_FILES = 8 };
 
-struct pt_fact_tally pt_tally_facts(const struct pt_pack *pack)
+/* Prints the text, unless it is empty, and clears it. */
+static void print_row(const char *label, struct pt_text *text)
 {
-    struct pt_fact_tally tally = {{0}};
-    for (const struct pt_fact *fact = pack->ledger.first; fact; fact = fact->next)
-        tally.of[pt_fact_status(fact)]++;
-    return tally;
-}
-
-static void describe_value(struct pt_value value, struct pt_text *text)
-{
-    if (value.kind == PT_VALUE_COUNT)
-        pt_text_add(text, pt_grouped(value.count).text);
-    else
-        pt_value_describe(value, text);
-}
-
-static void describe_witnesses(const struct pt_fact *fact, struct pt_text *text)
-{
-    bool conflict = pt_fact_status(fact) == PT_FACT_CONFLICT;
-    size_t start = text->size;
-    /* Those that answered come first. */
-    for (unsigned i = 0; i < 2 * fact->witness_count; i++) {
-        bool second_pass = i >= fact->witness_count;
-        const struct pt_witness *witness = &fact->witnesses[second_pass ? i - fact->witness_count : i];
-        if ((witness->value.kind == PT_VALUE_NONE) != second_pass)
-            continue;
-        pt_text_format(text, "%s%s",
-                       text->size == start                    ? " "
-                       : witness->value.kind == PT_VALUE_NONE ? "; "
-                                                              : ", ",
-                       witness->name);
-        if (conflict && witness->value.kind != PT_VALUE_NONE) {
-            pt_text_add(text, " = ");
-            describe_value(witness->value, text);
-        }
-        if (witness->detail)
-            pt_text_format(text, " (%s)", witness->detail);
-    }
-}
-
-void pt_print_facts(const struct pt_pack *pack)
-{
-    static const enum pt_style styles[] = {PT_STYLE_FAINT, PT_STYLE_FAINT, PT_STYLE_GOOD, PT_STYLE_BAD};
-    if (!pack->ledger.first)
+    if (text->size == 0)
         return;
-    pt_print_heading(pack->container ? "Witnesses, as recorded at import" : "Witnesses");
-    struct pt_text text = {.findings = pack->findings};
-    size_t name_width = 0;
-    size_t value_width = 0;
-    for (const struct pt_fact *fact = pack->ledger.first; fact; fact = fact->next) {
-        pt_text_clear(&text);
-        describe_value(pt_fact_value(fact), &text);
-        name_width = PT_MAX(name_width, strlen(fact->name));
-        value_width = PT_MAX(value_width, text.size);
-    }
-    for (const struct pt_fact *fact = pack->ledger.first; fact; fact = fact->next) {
-        enum pt_fact_status status = pt_fact_status(fact);
-        pt_text_clear(&text);
-        describe_value(pt_fact_value(fact), &text);
-        printf("  ");
-        pt_print_escaped(stdout, fact->name, name_width + 1 + value_width - text.size);
-        pt_print_escaped(stdout, pt_text_string(&text), 0);
-        printf("  %s%s%s:", pt_style(stdout, styles[status]), pt_fact_status_name(status),
-               pt_style(stdout, PT_STYLE_PLAIN));
-        pt_text_clear(&text);
-        describe_witnesses(fact, &text);
-        size_t indent = name_width + value_width + 5;
-        pt_print_wrapped(stdout, pt_text_string(&text), indent + strlen(pt_fact_status_name(status)) + 1,
-                         indent + 2);
-    }
-    pt_text_free(&text);
+    printf("  %-*s", LABEL_WIDTH, label);
+    pt_print_wrapped(stdout, text->data, 2 + LABEL_WIDTH, 2 + LABEL_WIDTH);
+    pt_text_clear(text);
 }
 
 static void describe_geometry(const struct pt_outcome *outcome, struct pt_text *text)
 {
     const struct pt_pack *pack = &outcome->pack;
-    struct pt_fact_tally tally = pt_tally_facts(pack);
+    uint64_t tally[PT_FACT_CONFLICT + 1] = {0};
+    for (const struct pt_fact *fact = pack->ledger.first; fact; fact = fact->next)
+        tally[pt_fact_status(fact)]++;
     pt_text_format(text, "%s%s fact%s agreed", pack->container ? "at import, " : "",
-                   pt_grouped(tally.of[PT_FACT_AGREED]).text, pt_plural(tally.of[PT_FACT_AGREED]));
-    if (tally.of[PT_FACT_SINGLE])
-        pt_text_format(text, ", %s with one witness", pt_grouped(tally.of[PT_FACT_SINGLE]).text);
+                   pt_grouped(tally[PT_FACT_AGREED]).text, pt_plural(tally[PT_FACT_AGREED]));
+    if (tally[PT_FACT_SINGLE])
+        pt_text_format(text, ", %s with one witness", pt_grouped(tally[PT_FACT_SINGLE]).text);
     if (pack->family_rules && pack->family)
         pt_text_format(text, "; shapes follow the %s rules", pack->family);
     else
@@ -195,26 +134,18 @@ static const struct pt_origin_record *list_files(const struct pt_outcome *outcom
     return first;
 }
 
-static void describe_mismatched(const struct pt_outcome *outcome, struct pt_text *text)
+static void print_origin(const struct pt_outcome *outcome, struct pt_text *text)
 {
     list_files(outcome, PT_FILE_MISMATCH, "NOT as recorded: ", text);
-}
-
-static void describe_changed(const struct pt_outcome *outcome, struct pt_text *text)
-{
+    print_row("origin", text);
     list_files(outcome, PT_FILE_CHANGED, "changed: ", text);
-}
-
-static void describe_matched(const struct pt_outcome *outcome, struct pt_text *text)
-{
+    print_row("origin", text);
     const struct pt_origin_record *record = list_files(outcome, PT_FILE_MATCHED, "matched: ", text);
     if (record)
         pt_text_format(text, " (as %s recorded)", pt_keeper_text(record->keeper));
-}
+    print_row("origin", text);
 
-/* A container has its own digests, so it needs no record. */
-static void describe_unchecked(const struct pt_outcome *outcome, struct pt_text *text)
-{
+    /* A container has its own digests, so it needs no record. */
     if (!outcome->proof.origin.files || outcome->pack.container)
         return;
     list_files(outcome, PT_FILE_SKIPPED, "skipped (--no-origin): ", text);
@@ -222,21 +153,7 @@ static void describe_unchecked(const struct pt_outcome *outcome, struct pt_text 
     enum pt_origin_status verdict = pt_origin_verdict(&outcome->proof.origin);
     if (verdict == PT_FILE_NO_RECORD || verdict == PT_FILE_SKIPPED)
         pt_text_add(text, "; a weight that was changed in the download would pass");
-}
-
-static void describe_id(const struct pt_outcome *outcome, struct pt_text *text)
-{
-    char id[PT_DIGEST_TEXT_SIZE];
-    if (outcome->proof.identified)
-        pt_text_add(text, pt_digest_text(outcome->proof.content_id, id));
-}
-
-static void print_row(const char *label, const struct pt_text *text)
-{
-    if (text->size == 0)
-        return;
-    printf("  %-*s", LABEL_WIDTH, label);
-    pt_print_wrapped(stdout, text->data, 2 + LABEL_WIDTH, 2 + LABEL_WIDTH);
+    print_row("origin", text);
 }
 
 void pt_print_proofs(const struct pt_outcome *outcome)
@@ -244,21 +161,22 @@ void pt_print_proofs(const struct pt_outcome *outcome)
     static const struct {
         const char *label;
         void (*describe)(const struct pt_outcome *outcome, struct pt_text *text);
-    } rows[] = {
-        {"geometry", describe_geometry}, {"bytes", describe_bytes},         {"tiles", describe_units},
-        {"values", describe_values},     {"reference", describe_reference}, {"sanity", describe_sanity},
-        {"origin", describe_mismatched}, {"origin", describe_changed},      {"origin", describe_matched},
-        {"origin", describe_unchecked},  {"content id", describe_id}};
+    } rows[] = {{"geometry", describe_geometry},   {"bytes", describe_bytes},
+                {"tiles", describe_units},         {"values", describe_values},
+                {"reference", describe_reference}, {"sanity", describe_sanity}};
     if (!outcome->proof.complete && !outcome->has_origin_alone)
         return;
     pt_print_heading("Proofs");
     struct pt_text text = {.findings = outcome->findings};
-    for (size_t i = 0; i < PT_COUNT(rows); i++) {
-        pt_text_clear(&text);
-        if (outcome->proof.complete || pt_equal(rows[i].label, "origin"))
-            rows[i].describe(outcome, &text);
+    for (size_t i = 0; outcome->proof.complete && i < PT_COUNT(rows); i++) {
+        rows[i].describe(outcome, &text);
         print_row(rows[i].label, &text);
     }
+    print_origin(outcome, &text);
+    char id[PT_DIGEST_TEXT_SIZE];
+    if (outcome->proof.complete && outcome->proof.identified)
+        pt_text_add(&text, pt_digest_text(outcome->proof.content_id, id));
+    print_row("content id", &text);
     pt_text_free(&text);
     if (!outcome->options->to)
         pt_print_left_out(outcome);

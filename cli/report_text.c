@@ -1,8 +1,7 @@
 #include "cli/report.h"
-#include "cli/report_diff.h"
 #include "cli/terminal.h"
 #include "formats/container/container.h"
-#include "pipeline/open/survey.h"
+#include "pipeline/open/open_pack.h"
 
 enum { SURVEY_COLUMNS = 39 }; /* beside a pack's name */
 
@@ -100,8 +99,7 @@ static void print_verdict(const struct pt_outcome *outcome)
 void pt_print_text_report(const struct pt_outcome *outcome)
 {
     /* Printing may itself run out of memory, and must not change the list that it walks. */
-    struct pt_findings faults;
-    pt_findings_init(&faults, NULL);
+    struct pt_findings faults = PT_FINDINGS_INIT;
     bool about_pack = (outcome->pack.format || outcome->pack.survey) && !outcome->options->quiet &&
                       outcome->findings->status != PT_STATUS_USAGE;
     if (about_pack && outcome->pack.survey) {

@@ -45,23 +45,27 @@ static bool is_unsafe(const uint8_t *character, size_t length)
                                      (character[1] == 0x81 && character[2] >= 0xA6 && character[2] <= 0xA9)));
 }
 
+/* The first character's bytes, and the columns that it takes once escaped. An unsafe one is escaped a byte
+ * at a time: its other bytes are then not UTF-8, and are escaped too. */
+static size_t measure_character(const char *text, size_t size, size_t *columns)
+{
+    size_t length = pt_utf8_length((const uint8_t *)text, size);
+    bool is_escaped = is_unsafe((const uint8_t *)text, length);
+    *columns = is_escaped ? 4 : 1;
+    return is_escaped ? 1 : length;
+}
+
 static size_t print_span(FILE *stream, const char *text, size_t size)
 {
-    size_t columns = 0;
-    for (size_t at = 0; at < size;) {
-        const uint8_t *character = (const uint8_t *)text + at;
-        size_t length = pt_utf8_length(character, size - at);
-        if (is_unsafe(character, length)) {
-            fprintf(stream, "\\x%02X", *character); /* its other bytes are then not UTF-8, and follow suit */
-            columns += 4;
-            at++;
-        } else {
-            fwrite(character, 1, length, stream);
-            columns++;
-            at += length;
-        }
+    size_t total = 0;
+    for (size_t at = 0, length = 0, columns = 0; at < size; at += length, total += columns) {
+        length = measure_character(text + at, size - at, &columns);
+        if (columns == 1)
+            fwrite(text + at, 1, length, stream);
+        else
+            fprintf(stream, "\\x%02X", (uint8_t)text[at]);
     }
-    return columns;
+    return total;
 }
 
 size_t pt_print_escaped(FILE *stream, const char *text, size_t width)
@@ -88,15 +92,6 @@ void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent)
         text += spaces + word;
     }
     fputc('\n', stream);
-}
-
-/* The bytes and the columns that print_span() takes for the first character. */
-static size_t measure_character(const char *text, size_t size, size_t *columns)
-{
-    size_t length = pt_utf8_length((const uint8_t *)text, size);
-    bool is_escaped = is_unsafe((const uint8_t *)text, length);
-    *columns = is_escaped ? 4 : 1;
-    return is_escaped ? 1 : length;
 }
 
 void pt_add_escaped(struct pt_text *escaped, const char *text)
@@ -153,15 +148,13 @@ static bool locale_is_utf8(void)
     return name && (strcasestr(name, "utf-8") || strcasestr(name, "utf8"));
 }
 
-void pt_draw_bar(struct pt_text *text, double share, unsigned width, bool with_track)
+void pt_draw_bar(struct pt_text *text, double share, unsigned width)
 {
     bool utf8 = locale_is_utf8();
-    for (unsigned column = 0; column < width; column++) {
-        if (column + 0.5 < share * width)
-            pt_text_add(text, utf8 ? "\u2588" : "#");
-        else if (with_track)
-            pt_text_add(text, utf8 ? "\u2591" : ".");
-    }
+    const char *full = utf8 ? "\u2588" : "#";
+    const char *empty = utf8 ? "\u2591" : ".";
+    for (unsigned column = 0; column < width; column++)
+        pt_text_add(text, column + 0.5 < share * width ? full : empty);
 }
 
 const char *pt_column_cell(double share)
@@ -186,8 +179,9 @@ struct pt_number_text pt_grouped(uint64_t count)
     return result;
 }
 
-static struct pt_number_text shorten(uint64_t count, const char *prefixes, const char *unit)
+static struct pt_number_text shorten(uint64_t count, const char *unit)
 {
+    const char *prefixes = "kMGTPE";
     struct pt_number_text result;
     double value = (double)count / 1000;
     for (; value >= 999.95; prefixes++)
@@ -201,12 +195,12 @@ static struct pt_number_text shorten(uint64_t count, const char *prefixes, const
 
 struct pt_number_text pt_short_count(uint64_t count)
 {
-    return shorten(count, "kMGTPE", "");
+    return shorten(count, "");
 }
 
 struct pt_number_text pt_short_bytes(uint64_t bytes)
 {
-    return shorten(bytes, "kMGTPE", "B");
+    return shorten(bytes, "B");
 }
 
 void pt_fold_name(const char *name, struct pt_text *folded, struct pt_text *numbers)

@@ -39,7 +39,7 @@ void pt_print_cell(FILE *stream, const char *text, size_t width, bool keep_end);
 void pt_print_name(FILE *stream, const char *name, size_t longest, size_t others);
 void pt_print_heading(const char *title);
 /* A bar of `width` columns, `share` of them filled, into `text`. */
-void pt_draw_bar(struct pt_text *text, double share, unsigned width, bool with_track);
+void pt_draw_bar(struct pt_text *text, double share, unsigned width);
 /* One character of an upright bar, `share` of it filled from below; "" if none is. */
 const char *pt_column_cell(double share);
 

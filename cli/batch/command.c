@@ -3,7 +3,7 @@
 #include "base/output_steps.h"
 #include "cli/batch/files.h"
 #include "cli/batch/report.h"
-#include "cli/help.h"
+#include "cli/command.h"
 #include "cli/progress.h"
 
 static const char *export_option_given(const struct pt_options *options)

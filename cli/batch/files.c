@@ -7,6 +7,7 @@
 #include <unistd.h>
 
 #include "base/output.h"
+#include "base/text.h"
 #include "cli/progress.h"
 
 enum { POLL_NANOSECONDS = 20000000 };
@@ -64,8 +65,7 @@ static bool is_still_named(int fd, const char *path)
 
 bool pt_guard_take(struct pt_guard *guard, const char *path, bool interruptible, struct pt_arena *arena)
 {
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name = pt_last_name(path);
     *guard = (struct pt_guard){pt_arena_format(arena, "%.*s.%s.guard", (int)(name - path), path, name), -1};
     while (guard->path) {
         int fd = open(guard->path, O_WRONLY | O_CREAT | O_NOFOLLOW | O_NONBLOCK | O_CLOEXEC, 0666);

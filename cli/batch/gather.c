@@ -42,12 +42,6 @@ static bool is_there(const char *path, struct pt_findings *findings)
     return was_examined(lstat(path, &status), path, findings);
 }
 
-static const char *last_name(const char *path)
-{
-    const char *slash = strrchr(path, '/');
-    return slash ? slash + 1 : path;
-}
-
 /* Takes NULL for either, after a failed allocation. */
 static const char *join(const char *folder, const char *name, struct pt_arena *arena)
 {
@@ -91,10 +85,10 @@ static const char *place_of(const struct pt_found_pack *pack, struct pt_arena *a
     const char *base =
         is_folder(pack->path, arena->findings)
             ? real_path(pack->path, arena)
-            : join(real_path(pt_output_parent(pack->path, arena), arena), last_name(pack->path), arena);
+            : join(real_path(pt_output_parent(pack->path, arena), arena), pt_last_name(pack->path), arena);
     const char *place = join(base, pack->select ? pack->select : "", arena);
     struct pt_part_name part;
-    if (!place || !pt_parse_part_name(last_name(place), &part))
+    if (!place || !pt_parse_part_name(pt_last_name(place), &part))
         return place;
     return pt_arena_format(arena, "%.*s*%s", (int)(part.name - place) + part.prefix_length, place, part.rest);
 }
@@ -113,7 +107,7 @@ static struct pt_job *add_job(struct pt_batch *batch, const struct entry *entry,
         return NULL;
     }
     size_t folders =
-        entry->is_folder ? strlen(entry->written) : (size_t)(last_name(entry->written) - entry->written);
+        entry->is_folder ? strlen(entry->written) : (size_t)(pt_last_name(entry->written) - entry->written);
     struct pt_job kept = {.name = keep(batch, job.name),
                           .source = keep(batch, job.source),
                           .within = pt_arena_format(&batch->arena, "%.*s", (int)folders, entry->written),
@@ -128,16 +122,13 @@ static struct pt_job *add_job(struct pt_batch *batch, const struct entry *entry,
         return NULL;
     }
     pt_findings_init(kept.findings, &batch->options->policy);
-    struct pt_job *added = PT_APPEND(&batch->jobs, batch->findings);
-    if (added)
-        *added = kept;
-    return added;
+    return PT_PUSH(&batch->jobs, batch->findings, kept) ? &batch->jobs.items[batch->jobs.count - 1] : NULL;
 }
 
 static bool are_neighbours(const struct pt_found_pack *a, const struct pt_found_pack *b)
 {
-    size_t folder = (size_t)(last_name(a->select) - a->select);
-    return b->select && pt_equal(a->path, b->path) && last_name(b->select) == b->select + folder &&
+    size_t folder = (size_t)(pt_last_name(a->select) - a->select);
+    return b->select && pt_equal(a->path, b->path) && pt_last_name(b->select) == b->select + folder &&
            strncmp(a->select, b->select, folder) == 0;
 }
 
@@ -159,7 +150,7 @@ static const char *source_of(const struct entry *entry, const pt_found_packs *fo
     const char *source = join(entry->written, below ? below + strspn(below, "/") : "", arena);
     if (!source || !pack->select)
         return source;
-    int folder = (int)(last_name(pack->select) - pack->select);
+    int folder = (int)(pt_last_name(pack->select) - pack->select);
     if (needs_file_name(found, index) || (folder == 0 && !*source))
         return join(source, pack->select, arena);
     return join(source, pt_arena_format(arena, "%.*s", PT_MAX(folder - 1, 0), pack->select), arena);
@@ -267,8 +258,8 @@ static bool add_failure(struct pt_batch *batch, struct entry entry, struct pt_ar
     for (size_t end = strlen(entry.written); trimmed && end > 1 && trimmed[end - 1] == '/'; end--)
         trimmed[end - 1] = '\0';
     const char *name = !trimmed          ? NULL
-                       : entry.is_folder ? last_name(trimmed)
-                                         : pt_stem(last_name(trimmed), scratch);
+                       : entry.is_folder ? pt_last_name(trimmed)
+                                         : pt_stem(pt_last_name(trimmed), scratch);
     entry.written = trimmed ? trimmed : entry.written;
     struct pt_job *job = add_job(batch, &entry, (struct pt_job){name, trimmed, .place = trimmed});
     for (const struct pt_finding *finding = scratch->findings->first; job && finding; finding = finding->next)
@@ -278,8 +269,7 @@ static bool add_failure(struct pt_batch *batch, struct entry entry, struct pt_ar
 
 static bool add_line(struct pt_batch *batch, const char *written, const char *list_folder)
 {
-    struct pt_findings findings;
-    pt_findings_init(&findings, NULL);
+    struct pt_findings findings = PT_FINDINGS_INIT;
     struct pt_arena scratch = {.findings = &findings};
     struct entry entry = {written, .path = resolve(written, list_folder, &scratch)};
     if (!entry.path)
@@ -319,7 +309,7 @@ static bool read_operand(const char *path, struct pt_text *text, bool *is_list)
 static bool add_list(struct pt_batch *batch, const char *path, const struct pt_text *text)
 {
     struct pt_arena scratch = {.findings = batch->findings};
-    const char *folder = pt_arena_format(&scratch, "%.*s", (int)(last_name(path) - path), path);
+    const char *folder = pt_arena_format(&scratch, "%.*s", (int)(pt_last_name(path) - path), path);
     pt_paths lines = {0};
     bool ok = folder && pt_parse_list(pt_text_string(text), text->size, path, &lines, &scratch);
     /* What lies beside /dev/stdin or /dev/fd/63 is no pack. */

@@ -3,8 +3,6 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
-#include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/output_steps.h"
 #include "cli/batch/batch.h"
@@ -38,8 +36,7 @@ static const char *describe_options(const struct pt_options *options, struct pt_
 
 static void load_earlier(struct pt_work *work)
 {
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
+    struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_file file;
     if (pt_file_open(&file, AT_FDCWD, work->record_path, &quiet) &&
         pt_parse_record(&file, &work->earlier, &work->arena)) {
@@ -59,12 +56,9 @@ static bool complete_record(struct pt_work *work, const struct pt_finding *last_
     size_t counts[PT_CODE_COUNT] = {0};
     for (const struct pt_finding *finding = last_of_opening ? last_of_opening->next : findings->first;
          finding; finding = finding->next) {
-        if (counts[finding->code]++ >= MAX_RECORDED_FINDINGS)
-            continue;
-        struct pt_recorded_finding *added = PT_APPEND(&work->record.findings, findings);
-        if (!added)
+        if (counts[finding->code]++ < MAX_RECORDED_FINDINGS &&
+            !PT_PUSH(&work->record.findings, findings, pt_record_finding(finding)))
             return false;
-        *added = pt_record_finding(finding);
     }
     struct pt_stamp output_stamp;
     if (!pt_stamp_outputs(work->folder, &work->record, &output_stamp, &work->arena))
@@ -167,6 +161,11 @@ static bool skip_untouched(struct pt_work *work)
     return true;
 }
 
+static bool record_container(struct pt_work *work)
+{
+    return pt_record_file(work, &work->record, pt_job_output(work->batch, work->job, NULL, &work->arena));
+}
+
 /* Puts a whole output into the new record, with the identity of the source that it was made from. */
 static bool examine_output(struct pt_work *work)
 {
@@ -178,13 +177,11 @@ static bool examine_output(struct pt_work *work)
         return (is_output_untouched(work) ||
                 pt_identify_container(work->options.output, &work->outcome.pack, run, &record->identity,
                                       &record->output_bytes)) &&
-               pt_record_file(work, &work->record,
-                              (struct pt_recorded_file){
-                                  .name = pt_job_output(work->batch, work->job, NULL, &work->arena)});
+               record_container(work);
     bool ok = is_output_untouched(work) ||
               (has_usable_record(work) && pt_outputs_match(work->folder, &work->earlier, run));
     for (size_t i = 0; ok && i < work->earlier.files.count; i++)
-        ok = pt_record_file(work, record, work->earlier.files.items[i]);
+        ok = PT_PUSH(&record->files, work->job->findings, work->earlier.files.items[i]);
     return ok;
 }
 
@@ -239,7 +236,7 @@ static bool record_export(struct pt_work *work, const struct pt_plan *plan)
         struct pt_recorded_file file = {.name = pt_recorded_name(work, plan, i)};
         const char *path = file.name ? pt_output_join(work->folder, file.name, &work->arena) : NULL;
         ok = path && pt_digest_output(path, &work->pass.run, &file.digest, work->job->findings) &&
-             pt_record_file(work, &work->record, file);
+             PT_PUSH(&work->record.files, work->job->findings, file);
     }
     return ok;
 }
@@ -262,11 +259,7 @@ static void write_output(struct pt_work *work)
         return;
     }
     work->record.output_bytes = outcome->output_bytes;
-    bool listed = work->exporting
-                      ? record_export(work, outcome->result)
-                      : pt_record_file(work, &work->record,
-                                       (struct pt_recorded_file){.name = pt_job_output(work->batch, work->job,
-                                                                                       NULL, &work->arena)});
+    bool listed = work->exporting ? record_export(work, outcome->result) : record_container(work);
     if (listed && complete_record(work, last_of_opening))
         succeed(work, PT_WRITTEN, &work->record);
 }

@@ -49,10 +49,8 @@ static bool add_lines(char *text, const char *file, pt_paths *paths, struct pt_a
             return pt_fail(arena->findings, PT_LIMIT_EXCEEDED, file, NULL, "has more than %d paths",
                            PT_MAX_BATCH_PACKS);
         const char *kept = pt_arena_string(arena, path);
-        const char **added = kept ? PT_APPEND(paths, arena->findings) : NULL;
-        if (!added)
+        if (!kept || !PT_PUSH(paths, arena->findings, kept))
             return false;
-        *added = kept;
     }
     return paths->count > 0 || pt_fail(arena->findings, PT_BAD_LIST, file, NULL, "names no pack");
 }

@@ -1,7 +1,6 @@
 /* Holding packs against the lock file, and adding to it while other shards do too. */
 #include <errno.h>
 #include <fcntl.h>
-#include <strings.h>
 #include <unistd.h>
 
 #include "base/output_steps.h"
@@ -82,12 +81,9 @@ bool pt_load_lock(struct pt_batch *batch)
 /* A model card changes often, and no runtime reads it. */
 static bool is_for_people(const char *name)
 {
-    static const char *const stems[] = {"readme", "license", "licence", "notice", ".gitattributes"};
-    for (size_t i = 0; i < PT_COUNT(stems); i++) {
-        if (strncasecmp(name, stems[i], strlen(stems[i])) == 0)
-            return true;
-    }
-    return pt_ends_with(name, ".md");
+    static const char *const papers[] = {"readme*", "license*",        "licence*",
+                                         "notice*", ".gitattributes*", NULL};
+    return pt_matches_any(name, papers) || pt_ends_with(name, ".md");
 }
 
 static bool add_side(const struct pt_pack *pack, struct pt_side side, struct pt_locked_pack *found,
@@ -178,8 +174,7 @@ bool pt_check_lock(struct pt_batch *batch, struct pt_job *job, const struct pt_p
             pt_report_no_memory(job->findings);
         return false;
     }
-    struct pt_findings accepted;
-    pt_findings_init(&accepted, NULL);
+    struct pt_findings accepted = PT_FINDINGS_INIT;
     if (!job->locked)
         job->lock_state = PT_LOCK_ADDED;
     else if (compare(options->lock, &job->found, job->locked,

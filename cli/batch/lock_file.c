@@ -2,7 +2,8 @@
 
 #include <inttypes.h>
 
-#include "cli/digest_json.h"
+#include "base/json.h"
+#include "base/json_writer.h"
 
 #define VERSION_KEY "packtool_lock"
 enum { VERSION = 1 };

@@ -12,10 +12,7 @@ static bool note_if_among(struct pt_batch *batch, const struct pt_job *job, cons
         return true;
     rest += *rest == '/';
     const char *entry = pt_arena_format(&batch->arena, "%.*s", (int)strcspn(rest, "/"), rest);
-    struct pt_held_entry *added = entry ? PT_APPEND(&batch->held, batch->findings) : NULL;
-    if (added)
-        *added = (struct pt_held_entry){entry, job};
-    return added != NULL;
+    return entry && PT_PUSH(&batch->held, batch->findings, (struct pt_held_entry){entry, job});
 }
 
 bool pt_find_held_entries(struct pt_batch *batch)

@@ -17,12 +17,9 @@ bool pt_save_record(struct pt_work *work, const struct pt_record *record)
     return ok;
 }
 
-bool pt_record_file(struct pt_work *work, struct pt_record *record, struct pt_recorded_file file)
+bool pt_record_file(struct pt_work *work, struct pt_record *record, const char *name)
 {
-    struct pt_recorded_file *added = file.name ? PT_APPEND(&record->files, work->job->findings) : NULL;
-    if (added)
-        *added = file;
-    return added != NULL;
+    return name && PT_PUSH(&record->files, work->job->findings, (struct pt_recorded_file){.name = name});
 }
 
 const char *pt_recorded_name(struct pt_work *work, const struct pt_plan *plan, size_t index)
@@ -52,7 +49,7 @@ static bool claim_new_files(struct pt_work *work, const struct pt_plan *plan)
             continue;
         struct pt_destination destination = {.force = work->batch->options->force};
         if (!path || !pt_output_check_replaceable(&destination, path, work->job->findings) ||
-            !pt_record_file(work, earlier, (struct pt_recorded_file){.name = name}))
+            !pt_record_file(work, earlier, name))
             return false;
     }
     return true;
@@ -75,8 +72,7 @@ bool pt_claim_output(struct pt_work *work)
                reopen_record(work);
     bool listed = true;
     for (size_t i = 0; plan && listed && i < plan->files.count; i++)
-        listed = pt_record_file(work, &work->record,
-                                (struct pt_recorded_file){.name = pt_recorded_name(work, plan, i)});
+        listed = pt_record_file(work, &work->record, pt_recorded_name(work, plan, i));
     work->claimed = listed && pt_save_record(work, &work->record);
     work->record.files.count = 0;
     return work->claimed;

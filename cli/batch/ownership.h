@@ -38,7 +38,7 @@ bool pt_claim_output(struct pt_work *work);
 void pt_withdraw_claim(struct pt_work *work);
 
 bool pt_save_record(struct pt_work *work, const struct pt_record *record);
-bool pt_record_file(struct pt_work *work, struct pt_record *record, struct pt_recorded_file file);
+bool pt_record_file(struct pt_work *work, struct pt_record *record, const char *name);
 /* A planned file's name within the output folder. */
 const char *pt_recorded_name(struct pt_work *work, const struct pt_plan *plan, size_t index);
 

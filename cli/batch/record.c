@@ -1,7 +1,8 @@
 #include "cli/batch/record.h"
 
 #include "base/folder.h"
-#include "cli/digest_json.h"
+#include "base/json.h"
+#include "base/json_writer.h"
 
 #define VERSION_KEY "packtool_record"
 enum { VERSION = 1 };
@@ -22,23 +23,12 @@ static bool read_files(const cJSON *files, struct pt_record *record, struct pt_a
     if (!cJSON_IsObject(files))
         return false;
     for (const cJSON *file = files->child; file; file = file->next) {
-        struct pt_recorded_file *added = PT_APPEND(&record->files, arena->findings);
-        if (!added || !pt_is_safe_name(file->string) || !pt_json_digest(file, &added->digest))
-            return false;
-        added->name = pt_arena_string(arena, file->string);
-        if (!added->name)
+        struct pt_recorded_file read = {.name = pt_arena_string(arena, file->string)};
+        if (!read.name || !pt_is_safe_name(read.name) || !pt_json_digest(file, &read.digest) ||
+            !PT_PUSH(&record->files, arena->findings, read))
             return false;
     }
     return record->files.count > 0;
-}
-
-static bool find_code(const char *name, enum pt_code *code)
-{
-    for (*code = 0; name && *code < PT_CODE_COUNT; (*code)++) {
-        if (pt_equal(pt_code_info(*code)->name, name))
-            return true;
-    }
-    return false;
 }
 
 static bool read_findings(const cJSON *findings, struct pt_record *record, struct pt_arena *arena)
@@ -46,8 +36,9 @@ static bool read_findings(const cJSON *findings, struct pt_record *record, struc
     if (!cJSON_IsArray(findings))
         return false;
     for (const cJSON *finding = findings->child; finding; finding = finding->next) {
+        const char *code = pt_json_string(finding, "code");
         struct pt_recorded_finding *added = PT_APPEND(&record->findings, arena->findings);
-        if (!added || !find_code(pt_json_string(finding, "code"), &added->code))
+        if (!added || !code || !pt_code_from_name(code, &added->code))
             return false;
         added->file = read_string(finding, "file", arena);
         added->tensor = read_string(finding, "tensor", arena);
@@ -80,8 +71,7 @@ static bool read_output(const cJSON *root, struct pt_record *record, struct pt_a
 
 bool pt_parse_record(const struct pt_file *file, struct pt_record *record, struct pt_arena *arena)
 {
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
+    struct pt_findings quiet = PT_FINDINGS_INIT;
     cJSON *root = pt_json_parse_file(file, PT_BAD_CONFIG, &quiet);
     if (quiet.out_of_memory.message)
         pt_report_no_memory(arena->findings);

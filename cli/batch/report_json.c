@@ -1,8 +1,6 @@
 /* The JSON report. docs/batch.md lists its keys, which later releases must keep. */
-#include <stdio.h>
 
 #include "cli/batch/report.h"
-#include "cli/digest_json.h"
 #include "cli/report.h"
 
 static const char *const action_names[] = {"not-run", "written", "skipped", "failed"};
@@ -43,12 +41,8 @@ static void write_job(struct pt_json_writer *json, const struct pt_job *job)
     pt_json_put_count(json, "tensor_count", job->tensor_count);
     write_proof(json, job);
     pt_json_put_string(json, "lock", pt_job_lock_state(job));
-    if (job->output) {
-        pt_json_open_object(json, "output");
-        pt_json_put_string(json, "path", job->output);
-        pt_json_put_count(json, "bytes", job->output_bytes);
-        pt_json_close_object(json);
-    }
+    if (job->output)
+        pt_write_output(json, job->output, job->output_bytes);
     pt_json_put_real(json, "seconds", job->seconds);
     pt_print_json_findings(json, job->findings);
     pt_json_close_object(json);

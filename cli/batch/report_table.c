@@ -75,8 +75,7 @@ static void print_verdict(const struct pt_batch *batch, struct pt_findings *faul
 
 void pt_print_table_end(const struct pt_batch *batch)
 {
-    struct pt_findings faults;
-    pt_findings_init(&faults, NULL);
+    struct pt_findings faults = PT_FINDINGS_INIT;
     for (size_t i = 0; i < batch->share.count; i++) {
         const struct pt_job *job = batch->share.items[i];
         if (job->action == PT_NOT_RUN || !pt_has_faults(job->findings))

@@ -234,8 +234,7 @@ bool pt_is_as_recorded(const char *path, const struct pt_record *record, size_t 
 
 bool pt_outputs_match(const char *folder, const struct pt_record *record, const struct pt_run *run)
 {
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
+    struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_arena arena = {.findings = &quiet};
     bool ok = true;
     for (size_t i = 0; ok && i < record->files.count; i++) {

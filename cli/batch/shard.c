@@ -39,27 +39,20 @@ static bool deal(struct pt_batch *batch, size_t shard_count)
     return ok;
 }
 
-static bool add_to_share(struct pt_batch *batch, struct pt_job *job)
-{
-    struct pt_job **added = pt_list_append(&batch->share.items, &batch->share.count, &batch->share.capacity,
-                                           sizeof(struct pt_job *), batch->findings);
-    if (added)
-        *added = job;
-    return added != NULL;
-}
-
 bool pt_take_share(struct pt_batch *batch)
 {
     const struct pt_options *options = batch->options;
-    bool ok = true;
-    for (size_t i = 0; ok && i < batch->jobs.count; i++) {
+    batch->share.items = pt_alloc(batch->findings, batch->jobs.count, sizeof(struct pt_job *));
+    if (!batch->share.items)
+        return false;
+    for (size_t i = 0; i < batch->jobs.count; i++) {
         if (is_selected(&batch->jobs.items[i], options->select))
-            ok = add_to_share(batch, &batch->jobs.items[i]);
+            batch->share.items[batch->share.count++] = &batch->jobs.items[i];
     }
-    if (ok && batch->share.count == 0)
+    if (batch->share.count == 0)
         return pt_fail(batch->findings, PT_USAGE, options->operands[0], NULL,
                        "--select %s matches none of its packs; --dry-run lists them", options->select);
-    ok = ok && deal(batch, PT_MAX(options->shard_count, 1U));
+    bool ok = deal(batch, PT_MAX(options->shard_count, 1U));
     batch->share.count = 0;
     for (size_t i = 0; ok && i < batch->jobs.count; i++) {
         if (batch->jobs.items[i].shard == PT_MAX(options->shard, 1U))

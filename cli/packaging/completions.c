@@ -36,13 +36,10 @@ static const char *next_operand(const char *operand)
     return space ? space + 1 : NULL;
 }
 
-/* The next option from `*index` on that the command takes. With no command, the common ones. */
-static const struct pt_option *next_option(const struct pt_command *command, size_t *index)
+/* With no command, the common options are taken. */
+static bool takes(const struct pt_command *command, const struct pt_option *option)
 {
-    const struct pt_option *option = pt_option_at((*index)++);
-    while (option && !pt_option_applies(option, command ? command->option_groups : PT_OPTIONS_COMMON))
-        option = pt_option_at((*index)++);
-    return option;
+    return pt_option_applies(option, command ? command->option_groups : PT_OPTIONS_COMMON);
 }
 
 /* For within single quotes, with a backslash before each of `special`. All three shells read '\'' alike. */
@@ -59,9 +56,10 @@ static void print_quoted(const char *text, const char *special)
 static void print_bash_options(const struct pt_command *command)
 {
     printf("        [options,%s]='", command ? command->name : "");
-    const struct pt_option *option = NULL;
-    for (size_t i = 0; (option = next_option(command, &i));)
-        printf("%s ", option->name);
+    for (const struct pt_option *option = pt_known_options; option->name; option++) {
+        if (takes(command, option))
+            printf("%s ", option->name);
+    }
     printf("'\n");
 }
 
@@ -85,8 +83,7 @@ void print_bash_tables(void)
             printf("        [operand,%s,%u]='%s'\n", (*command)->name, number++, bash_words(&offer));
         }
     }
-    const struct pt_option *option = NULL;
-    for (size_t i = 0; (option = pt_option_at(i)); i++) {
+    for (const struct pt_option *option = pt_known_options; option->name; option++) {
         if (!option->value)
             continue;
         struct offer offer = offer_for_option(option);
@@ -118,8 +115,9 @@ static void print_zsh_option(const struct pt_option *option, const char *name)
 static void print_zsh_case(const struct pt_command *command)
 {
     printf("    '%s')\n        specs=(\n", command ? command->name : "");
-    const struct pt_option *option = NULL;
-    for (size_t i = 0; (option = next_option(command, &i));) {
+    for (const struct pt_option *option = pt_known_options; option->name; option++) {
+        if (!takes(command, option))
+            continue;
         print_zsh_option(option, option->name);
         if (option->short_name)
             print_zsh_option(option, option->short_name);
@@ -184,9 +182,8 @@ static void print_fish_option(const struct pt_option *option)
 
 void print_fish_rules(void)
 {
-    const struct pt_option *option = NULL;
     printf("set -g __packtool_valued_options");
-    for (size_t i = 0; (option = pt_option_at(i)); i++) {
+    for (const struct pt_option *option = pt_known_options; option->name; option++) {
         if (option->value)
             printf(" %s %s", option->name, option->short_name ? option->short_name : "");
     }
@@ -201,6 +198,6 @@ void print_fish_rules(void)
             printf("\n");
         }
     }
-    for (size_t i = 0; (option = pt_option_at(i)); i++)
+    for (const struct pt_option *option = pt_known_options; option->name; option++)
         print_fish_option(option);
 }

@@ -71,8 +71,7 @@ void print_man_synopsis(void)
 static void print_own_options(const struct pt_command *command)
 {
     const char *before = ".PP\nOptions: ";
-    const struct pt_option *option = NULL;
-    for (size_t i = 0; (option = pt_option_at(i)); i++) {
+    for (const struct pt_option *option = pt_known_options; option->name; option++) {
         if (option->groups & command->option_groups) {
             printf("%s", before);
             print_in("B", option->name);
@@ -98,8 +97,7 @@ void print_man_commands(void)
 
 static void print_options(bool common)
 {
-    const struct pt_option *option = NULL;
-    for (size_t i = 0; (option = pt_option_at(i)); i++) {
+    for (const struct pt_option *option = pt_known_options; option->name; option++) {
         if (common != (option->groups == PT_OPTIONS_COMMON))
             continue;
         printf(".TP\n");

@@ -1,7 +1,8 @@
-#include "golden/gpu/probes.h"
-
+/* Jobs on seeded random bytes that reach every branch of the reference: each type, order and variant. Random
+ * scales are often subnormal, infinite or NaN, which is where a GPU's arithmetic would differ. */
 #include "base/bytes.h"
 #include "base/memory.h"
+#include "golden/gpu/self_test.h"
 #include "golden/known_inputs.h"
 
 enum { GROUP = 32, INDEX_BYTES = 4 * PT_PROBE_COLUMNS, SLACK = 4096, SEED = 5 };

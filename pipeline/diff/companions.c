@@ -1,6 +1,8 @@
-#include "pipeline/diff/companions.h"
-
+/* Where two packs differ beside their weights and configs: in the tokenizer, the chat templates, an adapter
+ * or a module. */
+#include "formats/files/sides.h"
 #include "formats/model/modules.h"
+#include "pipeline/diff/diff.h"
 
 static bool have_same_bytes(const struct pt_pack *const packs[2], const char *name)
 {
@@ -68,8 +70,7 @@ static bool changes_the_model(const struct pt_pack *const packs[2], const char *
 
 static double pooling_of(struct pt_diff *diff, const struct pt_pack *pack)
 {
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
+    struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_pack view = *pack;
     view.findings = &quiet;
     double pooling = pt_read_modules(&view, true, &diff->arena);

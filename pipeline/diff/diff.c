@@ -67,11 +67,10 @@ static bool add_rope_tables(struct pt_weights *weights)
         const struct pt_tensor *table = tables[i].tensor;
         if (pt_search(&table->name, weights->list.items, listed, sizeof(struct pt_weight), pt_compare_names))
             continue;
-        struct pt_weight *weight = PT_APPEND(&weights->list, weights->pack->findings);
-        if (!weight)
+        struct pt_weight weight = {table->name, table->shape, table->elements, .part_count = 1,
+                                   .parts = {{table, 0, table->elements}}};
+        if (!PT_PUSH(&weights->list, weights->pack->findings, weight))
             return false;
-        *weight = (struct pt_weight){table->name, table->shape, table->elements, .part_count = 1,
-                                     .parts = {{table, 0, table->elements}}};
     }
     pt_sort(weights->list.items, weights->list.count, sizeof(struct pt_weight), pt_compare_names);
     return true;
@@ -138,10 +137,7 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
 
 bool pt_add_deciding(struct pt_diff *diff, const char *what)
 {
-    const char **added = what ? PT_APPEND(&diff->deciding, diff->arena.findings) : NULL;
-    if (added)
-        *added = what;
-    return added != NULL;
+    return what && PT_PUSH(&diff->deciding, diff->arena.findings, what);
 }
 
 void pt_diff_free(struct pt_diff *diff)

@@ -77,4 +77,14 @@ bool pt_compare_companions(struct pt_diff *diff);
 bool pt_add_deciding(struct pt_diff *diff, const char *what);
 bool pt_list_layers(struct pt_diff *diff);
 
+/* Indexes one side's config, or the keys of its header, which then replace it. Free `flat` in either case. */
+bool pt_lay_flat(struct pt_config *flat, struct pt_diff *diff, size_t side, bool as_header_keys);
+
+typedef bool pt_wants_fn(const struct pt_pack *const packs[2], const char *name);
+/* The first wanted companion that the other pack lacks, or has with other bytes; or NULL. */
+const char *pt_find_other_file(struct pt_diff *diff, const struct pt_pack *const packs[2],
+                               pt_wants_fn *wants);
+
+bool pt_compare_tokenizers(struct pt_diff *diff, const struct pt_pack *const packs[2]);
+
 #endif

@@ -1,7 +1,7 @@
-#include "pipeline/diff/flat_config.h"
-
+/* A config's index, under one spelling of the keys that have several, and with its family's defaults. */
 #include "formats/files/sides.h"
 #include "formats/model/config.h"
+#include "pipeline/diff/diff.h"
 
 /* Applied in turn. A spelling that ends with a dot is a prefix. */
 static const char *const spellings[][2] = {

@@ -33,10 +33,8 @@ bool pt_list_layers(struct pt_diff *diff)
         if (!find_number(pair->name, &length, &number))
             continue;
         const char *stack = pt_arena_format(&diff->arena, "%.*s", (int)length, pair->name);
-        struct pt_layer *layer = stack ? PT_APPEND(&diff->layers, diff->arena.findings) : NULL;
-        if (!layer)
+        if (!stack || !PT_PUSH(&diff->layers, diff->arena.findings, (struct pt_layer){stack, number, pair}))
             return false;
-        *layer = (struct pt_layer){stack, number, pair};
     }
     struct pt_layer *layers = diff->layers.items;
     pt_sort(layers, diff->layers.count, sizeof *layers, compare_layers);

@@ -4,7 +4,7 @@
 #include "formats/files/sides.h"
 #include "formats/model/account.h"
 #include "formats/model/config.h"
-#include "pipeline/diff/flat_config.h"
+#include "pipeline/diff/diff.h"
 
 /* A header may hold a real number as a float32. */
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
@@ -189,12 +189,9 @@ static bool walk_differences(struct pt_diff *diff, const struct pt_config flats[
             continue;
         if (tasks & JUDGE && decides(diff, flats, key, a, b, across_formats) && !pt_add_deciding(diff, key))
             return false;
-        if (!(tasks & LIST))
-            continue;
-        struct pt_setting_difference *added = PT_APPEND(&diff->settings, diff->arena.findings);
-        if (!added)
+        if (tasks & LIST &&
+            !PT_PUSH(&diff->settings, diff->arena.findings, (struct pt_setting_difference){key, {a, b}}))
             return false;
-        *added = (struct pt_setting_difference){key, {a, b}};
     }
     return true;
 }

@@ -1,6 +1,7 @@
 /* Where two tokenizers differ. What their common form cannot say is compared in their files. */
+#include "formats/files/sides.h"
 #include "formats/tokenizer_diff.h"
-#include "pipeline/diff/companions.h"
+#include "pipeline/diff/diff.h"
 
 static bool is_of_tokenizer(const struct pt_pack *const packs[2], const char *name)
 {

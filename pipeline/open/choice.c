@@ -71,11 +71,7 @@ static bool search_hub_entry(struct search *search, const struct pt_folder *entr
 
 static bool add_choice(const struct search *search, struct pt_choice choice)
 {
-    struct pt_choice *added =
-        choice.folder && choice.label ? PT_APPEND(search->choices, search->arena->findings) : NULL;
-    if (added)
-        *added = choice;
-    return added != NULL;
+    return choice.folder && choice.label && PT_PUSH(search->choices, search->arena->findings, choice);
 }
 
 static bool are_one_model(const struct pt_ollama_model *a, const struct pt_ollama_model *b)
@@ -175,13 +171,6 @@ static bool rank_choices(const struct search *search, const struct pt_folder *fo
     return is_model;
 }
 
-static bool pass_over_folder(const struct search *search, const char *label, const char *why,
-                             enum pt_code code)
-{
-    return pt_pass_over(search->passed, (struct pt_passed_over){label, why, .code = code},
-                        search->arena->findings);
-}
-
 /* The folder's choices, with those of its subfolders, start at `first`. */
 static bool pass_over_the_rest(const struct search *search, const struct pt_folder *folder,
                                struct place place, size_t first)
@@ -191,7 +180,8 @@ static bool pass_over_the_rest(const struct search *search, const struct pt_fold
     bool lacks_weights = search->choices->count == first && pt_has_model_sides(folder);
     return pt_pass_over_archives(folder, place.folder, search->passed, search->arena) &&
            (!lacks_weights ||
-            pass_over_folder(search, place.label, "has a model's config, and no weights", PT_MISSING_FILE));
+            pt_pass_over(search->passed, place.label, "has a model's config, and no weights", PT_MISSING_FILE,
+                         search->arena->findings));
 }
 
 /* A batch keeps a record of each output, named after it; a split file's is named after the whole. */
@@ -231,9 +221,9 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
                        "holds more than %d files and folders; name the pack's own folder", MAX_ENTRIES);
     bool has_outputs =
         search->passed && place.depth > 0 && pt_folder_look(folder, PT_RECORD_FOLDER).kind == PT_ENTRY_FOLDER;
-    if (has_outputs &&
-        !pass_over_folder(search, place.folder,
-                          "holds a batch's outputs; name the folder itself to take them", PT_LEFT_OUT))
+    if (has_outputs && !pt_pass_over(search->passed, place.folder,
+                                     "holds a batch's outputs; name the folder itself to take them",
+                                     PT_LEFT_OUT, search->arena->findings))
         return false;
     if (pt_is_hub_entry(folder, "", search->arena))
         return search_hub_entry(search, folder, place);
@@ -311,7 +301,7 @@ bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_
                        : "lies beside a model's own weights, and is left out; name it in a list to take it";
         const char *label = pt_arena_format(arena, "%s%s", choice->folder, choice->file);
         enum pt_code code = unfinished ? pt_judge_unfinished(folder, label, arena) : PT_LEFT_OUT;
-        ok = pt_pass_over(passed, (struct pt_passed_over){label, why, .code = code}, arena->findings);
+        ok = pt_pass_over(passed, label, why, code, arena->findings);
     }
     return ok;
 }

@@ -20,7 +20,7 @@ struct pt_choice {
     bool is_secondary;               /* in a subfolder of a model, or in an older snapshot */
     bool best;                       /* nothing in its folder outranks it */
     bool offered;                    /* it is one of the packs of the folder that was searched */
-    bool is_spare_archive;           /* it would be, but unpacked packs come first */
+    bool is_spare_archive;           /* an archive that is skipped because an unpacked pack exists */
 };
 
 typedef PT_LIST(struct pt_choice) pt_choices;

@@ -5,7 +5,6 @@
 #include "formats/files/format.h"
 #include "formats/files/listed_parts.h"
 #include "formats/tokenizer/template_syntax.h"
-#include "pipeline/open/token_lists.h"
 
 static bool is_json(const char *name)
 {

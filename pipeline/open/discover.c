@@ -34,44 +34,43 @@ static const char *stem_of(const struct pt_choice *choice, struct pt_arena *aren
 {
     if (!choice->is_tagged)
         return strchr(choice->file, '/') ? "model" : pt_stem(choice->file, arena);
-    const char *slash = strrchr(choice->label, '/');
-    char *stem = pt_arena_string(arena, slash ? slash + 1 : choice->label);
+    char *stem = pt_arena_string(arena, pt_last_name(choice->label));
     if (stem)
         *strrchr(stem, ':') = '-';
     return stem;
 }
 
-/* Appends the folders of `label`, and returns what follows them. */
-static const char *add_folders(struct pt_text *name, const char *label)
+/* The folders of `label`, and then `stem` unless it is NULL, with hyphens between them. */
+static const char *join_names(const char *label, const char *stem, struct pt_arena *arena)
 {
+    struct pt_text name = {.findings = arena->findings};
     for (const char *slash; (slash = strchr(label, '/')); label = slash + 1) {
         const char *start = pt_hub_short_name(label);
-        pt_text_format(name, "%s%.*s", name->size ? "-" : "", (int)(slash - start), start);
+        pt_text_format(&name, "%s%.*s", name.size ? "-" : "", (int)(slash - start), start);
     }
-    return label;
+    if (stem)
+        pt_text_format(&name, "%s%s", name.size ? "-" : "", stem);
+    const char *kept = name.failed ? NULL : pt_arena_string(arena, pt_text_string(&name));
+    pt_text_free(&name);
+    return kept;
 }
 
 /* The folders that lead to it, and then its file if that tells it from others. Empty if nothing does. */
 static const char *name_within(const pt_choices *choices, size_t index, struct pt_arena *arena)
 {
     const struct pt_choice *choice = &choices->items[index];
-    struct pt_text name = {.findings = arena->findings};
-    add_folders(&name, choice->label);
     const char *stem = stem_of(choice, arena);
-    if (stem && (choice->is_tagged || has_neighbour(choices, index) || choice->is_archive ||
-                 (!name.size && !pt_is_usual_stem(stem) && !(choice->format && choice->format->claims))))
-        pt_text_format(&name, "%s%s", name.size ? "-" : "", stem);
-    const char *kept = stem && !name.failed ? pt_arena_string(arena, pt_text_string(&name)) : NULL;
-    pt_text_free(&name);
-    return kept;
+    if (!stem)
+        return NULL;
+    bool is_named = choice->is_tagged || has_neighbour(choices, index) || choice->is_archive ||
+                    (!strchr(choice->label, '/') && !pt_is_usual_stem(stem) &&
+                     !(choice->format && choice->format->claims));
+    return join_names(choice->label, is_named ? stem : NULL, arena);
 }
 
 static bool add(pt_found_packs *found, struct pt_found_pack pack, struct pt_arena *arena)
 {
-    struct pt_found_pack *added = pack.path && pack.name ? PT_APPEND(found, arena->findings) : NULL;
-    if (added)
-        *added = pack;
-    return added != NULL;
+    return pack.path && pack.name && PT_PUSH(found, arena->findings, pack);
 }
 
 /* An archive's packs take its name, and only add their own if there are several. */
@@ -96,8 +95,7 @@ static bool add_archived(const char *path, const char *name, const pt_choices *c
 /* One that cannot be read is listed as it is, to fail in its turn. */
 static bool add_archive(struct pt_found_pack archive, pt_found_packs *found, struct pt_arena *arena)
 {
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
+    struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_arena kept = {&quiet, arena->blocks};
     struct pt_folder folder;
     pt_choices choices = {0};
@@ -145,27 +143,13 @@ static bool add_file(const char *path, const struct pt_folder *folder, pt_found_
     return add(found, (struct pt_found_pack){path, NULL, name, bytes}, arena);
 }
 
-/* Where no pack was found, nothing else can have been passed over without loss. */
-static bool has_outputs(const pt_passed_over_list *passed)
-{
-    bool found = false;
-    for (size_t i = 0; i < passed->count; i++)
-        found |= passed->items[i].code == PT_LEFT_OUT;
-    return found;
-}
-
 static const char *name_of_lost(const char *path, bool is_archive, const char *label, struct pt_arena *arena)
 {
     if (!*label)
         return name_of_path(path, is_archive, arena);
-    struct pt_text name = {.findings = arena->findings};
-    const char *file = add_folders(&name, label);
+    const char *file = pt_last_name(label);
     const char *stem = *file ? pt_stem(file, arena) : "";
-    if (stem && *stem)
-        pt_text_format(&name, "%s%s", name.size ? "-" : "", stem);
-    const char *kept = stem && !name.failed ? pt_arena_string(arena, pt_text_string(&name)) : NULL;
-    pt_text_free(&name);
-    return kept;
+    return stem ? join_names(label, *stem ? stem : NULL, arena) : NULL;
 }
 
 bool pt_discover_packs(const char *given, pt_found_packs *found, pt_passed_over_list *passed,
@@ -186,15 +170,17 @@ bool pt_discover_packs(const char *given, pt_found_packs *found, pt_passed_over_
                              : add_choices(path, &choices, found, arena);
     }
     bool has_lost = false;
+    bool has_outputs = false; /* where no pack was found, nothing else can have been left out without loss */
     for (size_t i = 0; i < passed->count; i++) {
         struct pt_passed_over *item = &passed->items[i];
         if (pt_is_lost_model(item))
             item->name = name_of_lost(path, folder.archive != NULL, item->label, arena);
         has_lost |= item->name != NULL;
+        has_outputs |= item->code == PT_LEFT_OUT;
     }
     if (ok && found->count == before && !has_lost)
         ok = pt_fail(arena->findings, PT_NOT_A_PACK, given, NULL, PT_HOLDS_NO_PACK "%s",
-                     has_outputs(passed) ? " outside the output folder of a batch" : "");
+                     has_outputs ? " outside the output folder of a batch" : "");
     free(choices.items);
     pt_folder_close(&folder);
     return ok;

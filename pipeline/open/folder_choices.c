@@ -39,8 +39,7 @@ static const struct pt_format *format_of_entry(const struct pt_folder *folder, c
     if (pt_format_by_claim(entry->name))
         return pt_format_by_claim(entry->name);
     /* A file that cannot be read is a fault only if it turns out to be needed. */
-    struct pt_findings ignored;
-    pt_findings_init(&ignored, NULL);
+    struct pt_findings ignored = PT_FINDINGS_INIT;
     struct pt_file_ends ends;
     const struct pt_format *format =
         read_entry_ends(folder, entry->name, &ends, &ignored) ? pt_format_by_content(&ends) : NULL;
@@ -157,12 +156,8 @@ bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, 
         choice.bytes = standing.bytes;
         if (choice.format && choice.rank == PT_RANK_PLAIN)
             choice.rank = standing.rank;
-        if (joins_earlier_choice(choices, first, &choice))
-            continue;
-        struct pt_choice *added = PT_APPEND(choices, arena->findings);
-        if (!added)
+        if (!joins_earlier_choice(choices, first, &choice) && !PT_PUSH(choices, arena->findings, choice))
             return false;
-        *added = choice;
     }
     return true;
 }

@@ -71,7 +71,8 @@ static bool parse_entry(struct parser *parser, bool *counts)
     return true;
 }
 
-bool pt_git_index_parse(struct pt_git_clone *clone, const uint8_t *bytes, size_t size, struct pt_arena *arena)
+/* Adds the regular files of an index of version 2 to 4, given without its checksum. False if it is none. */
+static bool parse_index(struct pt_git_clone *clone, const uint8_t *bytes, size_t size, struct pt_arena *arena)
 {
     if (size < HEADER_BYTES || memcmp(bytes, "DIRC", 4) != 0)
         return false;
@@ -89,12 +90,10 @@ bool pt_git_index_parse(struct pt_git_clone *clone, const uint8_t *bytes, size_t
             return false;
         if (!counts)
             continue;
-        const char *name = pt_arena_string(arena, parser.name);
-        struct pt_git_entry *entry = name ? PT_APPEND(&clone->entries, arena->findings) : NULL;
-        if (!entry)
+        struct pt_git_entry entry = {.name = pt_arena_string(arena, parser.name)};
+        memcpy(entry.id, start + ID_AT, sizeof entry.id);
+        if (!entry.name || !PT_PUSH(&clone->entries, arena->findings, entry))
             return false;
-        entry->name = name;
-        memcpy(entry->id, start + ID_AT, sizeof entry->id);
     }
     pt_sort(clone->entries.items, clone->entries.count, sizeof *clone->entries.items, pt_compare_names);
     return true;
@@ -120,8 +119,7 @@ static void read_index(struct pt_git_clone *clone, const struct pt_folder *folde
     uint8_t *bytes =
         index.size > PT_SHA1_BYTES ? (uint8_t *)pt_file_load(&file, 0, index.size, arena->findings) : NULL;
     size_t size = index.size - PT_SHA1_BYTES;
-    if (!bytes || !has_its_checksum(bytes, size, arena->findings) ||
-        !pt_git_index_parse(clone, bytes, size, arena))
+    if (!bytes || !has_its_checksum(bytes, size, arena->findings) || !parse_index(clone, bytes, size, arena))
         clone->entries.count = 0;
     free(bytes);
     pt_file_close(&file);
@@ -138,11 +136,9 @@ static void list_objects(struct pt_git_clone *clone, const struct pt_folder *fol
         const struct pt_entry *entry = &inner.entries.items[i];
         if (levels > 0 && entry->kind == PT_ENTRY_FOLDER)
             list_objects(clone, &inner, entry->name, levels - 1, arena);
-        if (levels > 0 || entry->kind != PT_ENTRY_FILE || !pt_is_hex(entry->name, PT_SHA256_DIGITS))
-            continue;
-        struct pt_named_bytes *object = PT_APPEND(&clone->objects, arena->findings);
-        if (object)
-            *object = (struct pt_named_bytes){entry->name, entry->size};
+        if (levels == 0 && entry->kind == PT_ENTRY_FILE && pt_is_hex(entry->name, PT_SHA256_DIGITS))
+            (void)PT_PUSH(&clone->objects, arena->findings,
+                          (struct pt_named_bytes){entry->name, entry->size});
     }
     pt_folder_close(&inner);
 }

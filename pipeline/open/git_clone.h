@@ -22,10 +22,6 @@ bool pt_git_clone_open(struct pt_git_clone *clone, const struct pt_folder *folde
                        struct pt_arena *arena);
 void pt_git_clone_close(struct pt_git_clone *clone);
 
-/* Adds the regular files of an index of version 2 to 4, given without its checksum. False if it is none. */
-bool pt_git_index_parse(struct pt_git_clone *clone, const uint8_t *bytes, size_t size,
-                        struct pt_arena *arena);
-
 /* `path` is from the top of the clone. */
 struct pt_origin_record pt_git_record(const struct pt_git_clone *clone, const char *path, uint64_t size,
                                       struct pt_arena *arena);

@@ -6,7 +6,6 @@
 #include <unistd.h>
 
 #include "base/text.h"
-#include "formats/files/format.h"
 #include "formats/files/paths.h"
 
 #define ENTRY_PREFIX "models--"

@@ -3,7 +3,6 @@
 #include "base/json.h"
 #include "base/sha.h"
 #include "base/text.h"
-#include "formats/files/paths.h"
 #include "formats/formats.h"
 
 enum level { HOSTS, OWNERS, MODELS, TAGS };
@@ -68,8 +67,7 @@ static bool add_model(const struct pt_folder *tags, const struct pt_entry *tag, 
     struct pt_file file;
     if (tag->kind != PT_ENTRY_FILE || !pt_folder_open_file(tags, tag->name, &file, arena->findings))
         return true;
-    struct pt_findings ignored;
-    pt_findings_init(&ignored, NULL);
+    struct pt_findings ignored = PT_FINDINGS_INIT;
     cJSON *manifest = pt_json_parse_file(&file, PT_BAD_INDEX, &ignored);
     if (ignored.status == PT_STATUS_ERROR)
         pt_report_again(arena->findings, ignored.first, tag->name, NULL, pt_finding_text(ignored.first));

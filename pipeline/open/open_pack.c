@@ -5,12 +5,13 @@
 #include "formats/files/file_names.h"
 #include "formats/files/part_name.h"
 #include "formats/files/paths.h"
+#include "formats/files/sides.h"
+#include "geometry/family.h"
+#include "geometry/layer_count.h"
 #include "pipeline/open/choice.h"
 #include "pipeline/open/companion_checks.h"
 #include "pipeline/open/hub_cache.h"
-#include "pipeline/open/layer_count.h"
 #include "pipeline/open/origin.h"
-#include "pipeline/open/survey.h"
 
 struct opening {
     struct pt_pack *pack;
@@ -55,6 +56,29 @@ static void report_other_layers(const struct pt_choice *choice, struct pt_findin
                   "has a projector, which is a file of its own and is left out");
 }
 
+/* A config in a file of its own describes the weights that have a usual name. */
+static bool is_described(const struct pt_pack *pack)
+{
+    const char *first = pt_source_map(pack)->files.items[0].name;
+    return pt_has_config_in_header(pack) || pt_is_named_as_model(first) ||
+           pt_companion_kind(first) == PT_COMPANION_COPY;
+}
+
+/* Counts the layers of a pack that no family's rules were applied to. For one that they were applied to,
+ * checks the config's list of layers. */
+static void check_layer_count(const struct pt_pack *pack)
+{
+    const struct pt_family *family = pt_applied_family(pack);
+    if (pack->rules_waived || pack->tensors.count == 0 || pack->stored_findings.of[PT_MISSING_LAYERS].text ||
+        pack->source_reader->config_place == PT_CONFIG_INFERRED ||
+        (family && (pt_has_config_in_header(pack) || !family->runtime)))
+        return;
+    struct pt_config config;
+    if (pt_load_config(pack, &config) && (family || is_described(pack)))
+        (family ? pt_check_layer_types : pt_count_layers)(pack, &config);
+    pt_config_free(&config);
+}
+
 /* What is checked alike in every format, containers too. An export checks the companions once it knows which
  * of them it needs, and the proof of a source parses them beside its pass. */
 static void screen(struct pt_pack *pack)
@@ -67,7 +91,7 @@ static void screen(struct pt_pack *pack)
         pt_check_companions(pack,
                             purpose == PT_PURPOSE_PROVE && pack->container ? PT_CHECK_ALL : PT_CHECK_ENDS);
     if (is_whole)
-        pt_check_layer_count(pack);
+        check_layer_count(pack);
     if (pack->container && pt_findings_ok(pack->findings) && pack->source_reader->check_import)
         pack->source_reader->check_import(pack);
 }
@@ -189,8 +213,7 @@ static void survey_choices(struct opening opening, const pt_choices *choices)
 /* Any part stands for its set, even where an index or an earlier part does so in the list. */
 static void prefer_named_part(const struct opening *opening, pt_choices *choices, const char *select)
 {
-    const char *slash = strrchr(select, '/');
-    const char *name = slash ? slash + 1 : select;
+    const char *name = pt_last_name(select);
     struct pt_part_name part;
     struct pt_choice *neighbour = NULL;
     for (size_t i = 0; i < choices->count; i++) {
@@ -296,4 +319,16 @@ bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options
     else if (resolved)
         open_path((struct opening){pack, path, resolved, options, NULL, false});
     return pt_findings_ok(findings);
+}
+
+bool pt_open_model(struct pt_open_model *opened, const struct pt_pack *pack)
+{
+    *opened = (struct pt_open_model){0};
+    return pack->family_rules && pack->family && pt_load_config(pack, &opened->config) &&
+           pt_model_recall(&opened->model, pack, &opened->config);
+}
+
+void pt_close_model(struct pt_open_model *opened)
+{
+    pt_config_free(&opened->config);
 }

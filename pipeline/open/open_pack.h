@@ -2,6 +2,7 @@
 #ifndef PT_PIPELINE_OPEN_OPEN_PACK_H
 #define PT_PIPELINE_OPEN_OPEN_PACK_H
 
+#include "geometry/model.h"
 #include "geometry/pack.h"
 
 struct pt_open_options {
@@ -18,5 +19,30 @@ struct pt_open_options {
  * holds all that could be measured. End with pt_pack_free() in either case. */
 bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options options,
                   struct pt_findings *findings);
+
+/* What measuring finds where a path holds several packs. */
+struct pt_surveyed {
+    const char *select;
+    const char *format, *family; /* either may be NULL */
+    uint64_t bytes, tensors, weights;
+    enum pt_status status;
+};
+
+struct pt_survey {
+    size_t count;
+    struct pt_surveyed packs[];
+};
+
+/* The model of an open pack, for what follows from its geometry. A container gives that of its source. It
+ * must stay where it was opened. */
+struct pt_open_model {
+    struct pt_model model;
+    struct pt_config config;
+};
+
+/* For a pack without errors. False if no family's rules were applied to it, which is not reported, or if its
+ * config cannot be read. Close it in either case. */
+bool pt_open_model(struct pt_open_model *opened, const struct pt_pack *pack);
+void pt_close_model(struct pt_open_model *opened);
 
 #endif

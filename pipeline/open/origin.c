@@ -5,7 +5,6 @@
 #include "formats/files/format.h"
 #include "formats/files/paths.h"
 #include "pipeline/open/git_clone.h"
-#include "pipeline/open/hub_cache.h"
 
 enum { MAX_LINKS = 8 };
 
@@ -52,8 +51,7 @@ static struct pt_origin_record record_of_etag(const char *etag, enum pt_keeper k
 static struct pt_origin_record record_of_blob(const struct lookup *lookup, const char *name)
 {
     for (int links = 0; name && links < MAX_LINKS; links++) {
-        const char *slash = strrchr(name, '/');
-        const char *base = slash ? slash + 1 : name;
+        const char *base = pt_last_name(name);
         const char *parent = pt_arena_format(lookup->arena, "%.*s", (int)(base - name), name);
         if (!parent)
             break;
@@ -199,8 +197,7 @@ void pt_find_origin(struct pt_pack *pack, const struct pt_folder *folder, const 
     if (skip)
         return;
     /* A record that cannot be read is no fault of the pack's. */
-    struct pt_findings faults;
-    pt_findings_init(&faults, NULL);
+    struct pt_findings faults = PT_FINDINGS_INIT;
     struct pt_arena arena = {&faults, pack->arena.blocks};
     look_up((struct lookup){folder, pack->map.files.items, records, count, .arena = &arena}, where);
     pack->arena.blocks = arena.blocks;

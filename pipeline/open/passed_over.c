@@ -5,12 +5,10 @@
 #include "formats/files/file_names.h"
 #include "formats/files/paths.h"
 
-bool pt_pass_over(pt_passed_over_list *list, struct pt_passed_over item, struct pt_findings *findings)
+bool pt_pass_over(pt_passed_over_list *list, const char *label, const char *why, enum pt_code code,
+                  struct pt_findings *findings)
 {
-    struct pt_passed_over *added = item.label ? PT_APPEND(list, findings) : NULL;
-    if (added)
-        *added = item;
-    return added != NULL;
+    return label && PT_PUSH(list, findings, (struct pt_passed_over){label, why, .code = code});
 }
 
 enum pt_code pt_judge_unfinished(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
@@ -36,9 +34,7 @@ bool pt_pass_over_archives(const struct pt_folder *folder, const char *prefix, p
                               ? "is an archive of a kind that packtool does not read"
                               : NULL;
         if (why && entry->kind == PT_ENTRY_FILE && entry->name[0] != '.')
-            ok = pt_pass_over(list,
-                              (struct pt_passed_over){pt_arena_format(arena, "%s%s", prefix, entry->name),
-                                                      why, .code = PT_PASSED_OVER},
+            ok = pt_pass_over(list, pt_arena_format(arena, "%s%s", prefix, entry->name), why, PT_PASSED_OVER,
                               arena->findings);
     }
     return ok;

@@ -24,7 +24,8 @@ static inline bool pt_is_lost_model(const struct pt_passed_over *item)
 /* PT_UNFINISHED_DOWNLOAD, unless the file `name` was left behind beside its finished form. */
 enum pt_code pt_judge_unfinished(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
 /* The label may be NULL, after a failed allocation. */
-bool pt_pass_over(pt_passed_over_list *list, struct pt_passed_over item, struct pt_findings *findings);
+bool pt_pass_over(pt_passed_over_list *list, const char *label, const char *why, enum pt_code code,
+                  struct pt_findings *findings);
 /* The folder's archives that are unfinished or of a kind that is not read. `prefix` starts their labels. */
 bool pt_pass_over_archives(const struct pt_folder *folder, const char *prefix, pt_passed_over_list *list,
                            struct pt_arena *arena);

@@ -1,8 +1,8 @@
-#include "pipeline/open/token_lists.h"
-
+/* merges.txt and vocab.txt have no mark at their end, so only another file can show that one was cut. */
 #include <inttypes.h>
 
 #include "formats/files/sides.h"
+#include "pipeline/open/companion_checks.h"
 
 /* Published vocabularies have a few made-up words, and embeddings are padded to a multiple of this. */
 enum { SPARE_TOKENS = 128 };

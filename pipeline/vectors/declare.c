@@ -5,28 +5,21 @@
 
 #define MOST_ELEMENTS ((uint64_t)1 << 36)
 
+/* `value` lasts as long as the vectors, or is NULL after a failed allocation. */
 static void put(struct pt_vector_job *job, const char *key, const char *value, bool is_text)
 {
-    struct pt_vector_parameter parameter = {key, pt_arena_string(&job->vectors->arena, value), is_text};
-    struct pt_vector_parameter *added =
-        parameter.value ? PT_APPEND(&job->vectors->parameters, job->findings) : NULL;
-    if (added)
-        *added = parameter;
-    job->failed |= !added;
+    job->failed |= !value || !PT_PUSH(&job->vectors->parameters, job->findings,
+                                      (struct pt_vector_parameter){key, value, is_text});
 }
 
 void pt_put_count(struct pt_vector_job *job, const char *key, uint64_t value)
 {
-    char text[32];
-    snprintf(text, sizeof text, "%" PRIu64, value);
-    put(job, key, text, false);
+    put(job, key, pt_arena_format(&job->vectors->arena, "%" PRIu64, value), false);
 }
 
 void pt_put_real(struct pt_vector_job *job, const char *key, double value)
 {
-    char text[32];
-    snprintf(text, sizeof text, "%.9g", value);
-    put(job, key, text, false);
+    put(job, key, pt_arena_format(&job->vectors->arena, "%.9g", value), false);
 }
 
 void pt_put_bool(struct pt_vector_job *job, const char *key, bool value)
@@ -36,7 +29,7 @@ void pt_put_bool(struct pt_vector_job *job, const char *key, bool value)
 
 void pt_put_text(struct pt_vector_job *job, const char *key, const char *value)
 {
-    put(job, key, value, true);
+    put(job, key, pt_arena_string(&job->vectors->arena, value), true);
 }
 
 /* As text, since most readers of JSON would round a number above 2^53. */
@@ -46,7 +39,7 @@ void pt_put_list(struct pt_vector_job *job, const char *key, const uint64_t *val
     for (size_t i = 0; i < count; i++)
         pt_text_format(&text, "%s%" PRIu64, i ? ", " : "", values[i]);
     job->failed |= text.failed;
-    put(job, key, pt_text_string(&text), true);
+    pt_put_text(job, key, pt_text_string(&text));
     pt_text_free(&text);
 }
 
@@ -89,32 +82,14 @@ void pt_derive_tolerance(struct pt_vector_job *job, uint64_t terms, const char *
             precision->name, PT_TOLERANCE_ROUNDINGS, terms, PT_TOLERANCE_FUNCTION_STEPS, scale));
 }
 
-static struct pt_vector *declare(struct pt_vectors *vectors, enum pt_vector_role role, const char *name,
-                                 enum pt_type type, struct pt_shape shape, const char *about)
+struct pt_vector *pt_declare(struct pt_vector_job *job, enum pt_vector_role role, const char *name,
+                             enum pt_type type, struct pt_shape shape, const char *about)
 {
-    struct pt_vector *vector = &vectors->items[vectors->count++];
+    struct pt_vector *vector = &job->vectors->items[job->vectors->count++];
     *vector =
         (struct pt_vector){.name = name, .about = about, .role = role, .type = type, .rank = shape.rank};
     memcpy(vector->dims, shape.dims, shape.rank * sizeof *shape.dims);
     return vector;
-}
-
-struct pt_vector *pt_declare_input(struct pt_vector_job *job, const char *name, enum pt_type type,
-                                   struct pt_shape shape, const char *about)
-{
-    return declare(job->vectors, PT_VECTOR_INPUT, name, type, shape, about);
-}
-
-struct pt_vector *pt_declare_exact(struct pt_vector_job *job, const char *name, enum pt_type type,
-                                   struct pt_shape shape, const char *about)
-{
-    return declare(job->vectors, PT_VECTOR_EXACT, name, type, shape, about);
-}
-
-struct pt_vector *pt_declare_rounded(struct pt_vector_job *job, const char *name, struct pt_shape shape,
-                                     const char *about)
-{
-    return declare(job->vectors, PT_VECTOR_ROUNDED, name, PT_F64, shape, about);
 }
 
 static bool is_declared(const struct pt_vectors *vectors, const char *name)
@@ -128,7 +103,7 @@ static bool is_declared(const struct pt_vectors *vectors, const char *name)
 }
 
 /* A misspelt name would otherwise pass in silence. */
-static void warn_of_strangers(const struct pt_vector_job *job, const struct pt_vector_file *user)
+static void warn_of_unknown_names(const struct pt_vector_job *job, const struct pt_vector_file *user)
 {
     for (size_t i = 0; i < user->header.entries.count; i++) {
         const char *name = user->header.entries.items[i].tensor.name;
@@ -169,8 +144,8 @@ bool pt_begin(struct pt_vector_job *job)
         ok = check_size(job, &vectors->items[i]);
     for (size_t i = 0; i < vectors->count; i++)
         ok &= vectors->items[i].role != PT_VECTOR_INPUT || pt_bind_input(job, &vectors->items[i]);
-    warn_of_strangers(job, &job->input);
-    warn_of_strangers(job, &job->check);
+    warn_of_unknown_names(job, &job->input);
+    warn_of_unknown_names(job, &job->check);
     ok = ok && pt_bind_outputs(job) && pt_write_header(job);
     for (size_t i = 0; ok && i < vectors->count; i++)
         ok = vectors->items[i].role != PT_VECTOR_INPUT || copy_input(job, &vectors->items[i]);

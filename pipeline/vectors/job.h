@@ -5,6 +5,7 @@
 #define PT_PIPELINE_VECTORS_JOB_H
 
 #include "base/output.h"
+#include "formats/rows/values.h"
 #include "golden/ops/tolerance.h"
 #include "pipeline/vectors/vectors.h"
 
@@ -74,12 +75,11 @@ void pt_derive_tolerance(struct pt_vector_job *job, uint64_t terms, const char *
 void pt_set_tolerance(struct pt_vector_job *job, double tolerance, const char *derivation);
 /* In the order of the computation. A vector has one axis or two; the caller sets what else it needs. */
 #define PT_DIMS(...) ((struct pt_shape){PT_COUNT(((uint64_t[]){__VA_ARGS__})), (uint64_t[]){__VA_ARGS__}})
-struct pt_vector *pt_declare_input(struct pt_vector_job *job, const char *name, enum pt_type type,
-                                   struct pt_shape shape, const char *about);
-struct pt_vector *pt_declare_exact(struct pt_vector_job *job, const char *name, enum pt_type type,
-                                   struct pt_shape shape, const char *about);
-struct pt_vector *pt_declare_rounded(struct pt_vector_job *job, const char *name, struct pt_shape shape,
-                                     const char *about);
+struct pt_vector *pt_declare(struct pt_vector_job *job, enum pt_vector_role role, const char *name,
+                             enum pt_type type, struct pt_shape shape, const char *about);
+#define pt_declare_input(job, ...) pt_declare(job, PT_VECTOR_INPUT, __VA_ARGS__)
+#define pt_declare_exact(job, ...) pt_declare(job, PT_VECTOR_EXACT, __VA_ARGS__)
+#define pt_declare_rounded(job, name, ...) pt_declare(job, PT_VECTOR_ROUNDED, name, PT_F64, __VA_ARGS__)
 /* Ends the declarations: checks the user's files against them, and writes the header and the inputs. */
 bool pt_begin(struct pt_vector_job *job);
 
@@ -124,5 +124,24 @@ bool pt_compare(const struct pt_vector_job *job, struct pt_vector *vector, uint6
 void pt_note_difference(struct pt_vector *vector, uint64_t index, const char *format, ...) PT_PRINTF(3, 4);
 /* Reports the first output that differs, and what the file lacks. */
 void pt_conclude_check(struct pt_vector_job *job);
+
+/* The pack's weights, in double precision (weights.c). */
+
+/* Records that the answers rest on the tensor, and proves it, so that a damaged container yields none. One
+ * of which only a part is needed is proved only in a container, and only if that takes no more than seconds.
+ */
+bool pt_use_weight(struct pt_vector_job *job, const struct pt_tensor *tensor, bool whole);
+/* The same for a tensor that a family's rules give that name and shape, ignoring axes of length 1. */
+const struct pt_tensor *pt_need_weight(struct pt_vector_job *job, const char *name, uint64_t rows,
+                                       uint64_t columns);
+
+/* Refuses a weight that is not finite. `narrow` is room for `count` more. */
+bool pt_read_weights(const struct pt_vector_job *job, struct pt_value_reader *reader, uint64_t first,
+                     size_t count, float *narrow, double *values);
+/* A range of a tensor, in scratch memory. NULL for no tensor. */
+const double *pt_load_weights(struct pt_vector_job *job, const struct pt_tensor *tensor, uint64_t first,
+                              uint64_t count);
+/* Scratch memory for `rows` rows of `width` items, if that is within PT_MAX_VECTOR_BUFFER. */
+void *pt_buffer(struct pt_vector_job *job, uint64_t rows, uint64_t width, size_t size);
 
 #endif

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "geometry/layers.h"
-#include "pipeline/open/open_model.h"
+#include "pipeline/open/open_pack.h"
 
 /* For a family that has a tensor in that role. Close the model in either case. */
 static bool open_model(struct pt_vector_job *job, enum pt_tensor_role role, struct pt_open_model *opened)

@@ -1,8 +1,6 @@
-#include <inttypes.h>
-#include <math.h>
 
+#include "pipeline/vectors/job.h"
 #include "pipeline/vectors/layers.h"
-#include "pipeline/vectors/weights.h"
 
 enum {
     USUAL_LENGTH = 2100, /* past the window, and past the position where a usual indexer starts to discard */

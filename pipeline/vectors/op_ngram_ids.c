@@ -1,9 +1,8 @@
-#include <inttypes.h>
 #include <math.h>
 
 #include "golden/ops/ngram_ids.h"
+#include "pipeline/vectors/job.h"
 #include "pipeline/vectors/layers.h"
-#include "pipeline/vectors/weights.h"
 
 enum { USUAL_LENGTH = 32 };
 
@@ -61,13 +60,14 @@ static void declare(struct work *work, uint64_t length)
 {
     struct pt_vector_job *job = work->job;
     const struct pt_ngram_hash *hash = &work->hash;
+    uint64_t heads = work->layer.ngram.heads;
     pt_put_count(job, "vocab_size", work->layer.ngram.vocabulary);
     pt_put_count(job, "eos_token_id", hash->eos);
     pt_put_count(job, "ngram_size", hash->order);
     pt_put_count(job, "heads_per_ngram", hash->heads_per_order);
     pt_put_list(job, "multipliers", hash->multipliers, hash->order);
-    pt_put_list(job, "head_sizes", hash->sizes, work->layer.ngram.heads);
-    pt_put_list(job, "head_offsets", hash->offsets, work->layer.ngram.heads);
+    pt_put_list(job, "head_sizes", hash->sizes, heads);
+    pt_put_list(job, "head_offsets", hash->offsets, heads);
     pt_put_count(job, "table_rows", work->layer.ngram.rows);
     pt_put_count(job, "shard_rows", work->layer.ngram.shard_rows);
     pt_derive_tolerance(job, 0, "Only the embedding is rounded, and its scale is its magnitude.");
@@ -82,16 +82,16 @@ static void declare(struct work *work, uint64_t length)
     work->tokens->limit_name = work->history->limit_name = "a token id";
     work->context = pt_declare_exact(job, "context", PT_I64, PT_DIMS(length, hash->order),
                                      "[length, ngram_size]: the tokens that are hashed, newest first");
-    work->ids = pt_declare_exact(job, "ids", PT_I64, PT_DIMS(length, work->layer.ngram.heads),
+    work->ids = pt_declare_exact(job, "ids", PT_I64, PT_DIMS(length, heads),
                                  "[length, heads]: rows of the whole table; the result");
     work->ids->shows = 1;
-    work->shard = pt_declare_exact(job, "shard", PT_I64, PT_DIMS(length, work->layer.ngram.heads),
-                                   "[length, heads]: id div shard_rows");
-    work->row = pt_declare_exact(job, "row", PT_I64, PT_DIMS(length, work->layer.ngram.heads),
-                                 "[length, heads]: id mod shard_rows");
+    work->shard =
+        pt_declare_exact(job, "shard", PT_I64, PT_DIMS(length, heads), "[length, heads]: id div shard_rows");
+    work->row =
+        pt_declare_exact(job, "row", PT_I64, PT_DIMS(length, heads), "[length, heads]: id mod shard_rows");
     if (work->layer.table)
         work->embedding =
-            pt_declare_rounded(job, "embedding", PT_DIMS(length, work->layer.ngram.heads * work->row_width),
+            pt_declare_rounded(job, "embedding", PT_DIMS(length, heads * work->row_width),
                                "[length, heads * row width]: those rows of the pack's table, in head order");
     work->next_history = pt_declare_exact(job, "next_history", PT_I64, PT_DIMS(hash->order - 1),
                                           "[ngram_size - 1]: the history for the next call");

@@ -1,8 +1,8 @@
 #include <math.h>
 
 #include "golden/ops/ple_conv.h"
+#include "pipeline/vectors/job.h"
 #include "pipeline/vectors/layers.h"
-#include "pipeline/vectors/weights.h"
 
 enum { USUAL_LENGTH = 24 };
 

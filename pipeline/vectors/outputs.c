@@ -105,18 +105,14 @@ bool pt_write_bytes(struct pt_vector_job *job, uint64_t offset, const void *byte
            (!job->request.output || pt_sink_write(&job->output.sink, offset, bytes, size, job->findings));
 }
 
-static uint64_t bits_of(enum pt_type type, double value)
+static void store_value(uint8_t *bytes, enum pt_type type, unsigned width, double value)
 {
-    uint64_t bits = 0;
-    if (type == PT_F64) {
-        memcpy(&bits, &value, sizeof value);
-    } else if (type == PT_F32) {
-        float narrow = (float)value;
-        memcpy(&bits, &narrow, sizeof narrow);
-    } else {
-        bits = (uint64_t)value;
-    }
-    return bits;
+    if (type == PT_F64)
+        memcpy(bytes, &value, sizeof value);
+    else if (type == PT_F32)
+        memcpy(bytes, &(float){(float)value}, sizeof(float));
+    else
+        pt_store_le(bytes, width, (uint64_t)value);
 }
 
 bool pt_write_values(struct pt_vector_job *job, const struct pt_vector *vector, uint64_t first, size_t count,
@@ -127,7 +123,7 @@ bool pt_write_values(struct pt_vector_job *job, const struct pt_vector *vector, 
         size_t taken = PT_MIN(count - done, (size_t)BATCH);
         uint8_t bytes[BATCH * sizeof(double)];
         for (size_t i = 0; i < taken; i++)
-            pt_store_le(bytes + i * width, width, bits_of(vector->type, values[done + i]));
+            store_value(bytes + i * width, vector->type, width, values[done + i]);
         if (!pt_write_bytes(job, vector->offset + (first + done) * width, bytes, taken * width))
             return false;
     }

@@ -3,7 +3,7 @@
 #define PT_PIPELINE_VECTORS_PROJECTION_H
 
 #include "golden/ops/linear.h"
-#include "pipeline/vectors/weights.h"
+#include "pipeline/vectors/job.h"
 
 struct pt_projection {
     const struct pt_tensor *tensor;

@@ -97,8 +97,7 @@ static bool inherit_count(const struct pt_vector_file *user, const char *key, ui
     const char *text = pt_vector_file_metadata(user, key);
     if (count->given || !text)
         return true;
-    const char *rest = pt_parse_digits(text, &count->value);
-    count->given = rest && *rest == '\0' && count->value >= least && count->value <= most;
+    count->given = pt_parse_count(text, least, most, &count->value);
     return count->given || refuse_metadata(user, key);
 }
 

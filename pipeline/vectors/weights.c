@@ -1,9 +1,8 @@
-#include "pipeline/vectors/weights.h"
-
 #include <inttypes.h>
 #include <math.h>
 
 #include "pipeline/prove/pack_proof.h"
+#include "pipeline/vectors/job.h"
 
 /* A container's digests cover whole planes, so a row cannot be proved without the rest. */
 #define MOST_BYTES_TO_PROVE_FOR_A_PART (4096 * PT_MIB)

@@ -1,6 +1,6 @@
 /* Qwen4Exp's n-gram table: its constants, its shards and its settings. */
 #include "geometry/ngram.h"
-#include "pipeline/open/open_model.h"
+#include "pipeline/open/open_pack.h"
 #include "tests/geometry/inventories.h"
 #include "tests/support/command.h"
 
