@@ -16,8 +16,8 @@ struct pt_byte_source {
     bool (*enter)(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
                   struct pt_arena *arena);
     void (*close)(struct pt_folder *folder);
-    /* Gives the file its size, its identity, any digest that the source records, and a descriptor or `ops`.
-     */
+    /* Gives the file its size, its device and inode, and a descriptor or `ops`. `opened` must be what
+     * examining it gives while it is unchanged. */
     bool (*open_file)(const struct pt_folder *folder, const char *name, struct pt_file *file,
                       struct pt_findings *findings);
 };

@@ -73,10 +73,10 @@ bool pt_file_share(struct pt_file *file, struct pt_findings *findings)
 bool pt_file_reopen(struct pt_file *copy, const struct pt_file *file, struct pt_findings *findings)
 {
     *copy = *file;
-    if (file->shared) {
+    if (file->shared)
         atomic_fetch_add(&file->shared->holders, 1);
+    if (file->shared || file->ops)
         return true;
-    }
     copy->fd = fcntl(file->fd, F_DUPFD_CLOEXEC, 0);
     return copy->fd >= 0 || pt_fail_errno(findings, file->name, "open it");
 }

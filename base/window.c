@@ -63,12 +63,17 @@ static void add_block(struct pt_window *window)
     window->end += block->size;
 }
 
+/* A thread that stalls keeps only the blocks of its own view. */
 static void retire_blocks(struct pt_window *window)
 {
-    for (struct pt_window_block *block = window->oldest;
-         block && block != window->unconsumed && block->views == 0 && block->offset < window->keep_from;
-         block = window->oldest) {
-        window->oldest = block->next;
+    for (struct pt_window_block **link = &window->oldest;
+         *link != window->unconsumed && (*link)->offset < window->keep_from && (*link)->next;) {
+        struct pt_window_block *block = *link;
+        if (block->views > 0) {
+            link = &block->next;
+            continue;
+        }
+        *link = block->next;
         block->next = window->spare;
         window->spare = block;
     }

@@ -81,7 +81,7 @@ static bool is_of_format(const struct pt_file *file, const struct pt_format *for
     struct pt_file_ends ends;
     if (!pt_read_file_ends(file, &ends, findings))
         return false;
-    if (format->recognises(&ends))
+    if (!format->recognises || format->recognises(&ends))
         return true;
     if (pt_report_wrong_format(file->name, &ends, findings))
         return false;

@@ -11,7 +11,7 @@
 struct pt_plan;
 struct pt_target;
 
-/* The half of a format that export uses. */
+/* The half of a format that export uses. All but `extension` and `write_band` must be set. */
 struct pt_writer {
     const struct pt_format *format;
     const char *title;     /* for a sentence */
@@ -155,8 +155,10 @@ static inline uint64_t pt_target_columns(const struct pt_target *target)
 bool pt_check_quantisation(struct pt_plan *plan);
 /* Gives each target its type and size, reading the weights where that depends on them. */
 bool pt_choose_types(struct pt_plan *plan);
-/* For a guessed target, in which writing `piece` changed a value by `error`. It may note that the target is
- * rounded. */
-bool pt_guess_stands(const struct pt_plan *plan, struct pt_target *target, const struct pt_piece *piece,
-                     float error);
+/* For a guessed target, in which writing `piece` changed a value by `error`. Sets `small_scales` if it
+ * stands, but as rounded for this reason: */
+#define PT_SMALL_SCALE "a scale is too small for f16"
+bool pt_guess_stands(const struct pt_plan *plan, const struct pt_target *target, const struct pt_piece *piece,
+                     float error, bool *small_scales);
+
 #endif

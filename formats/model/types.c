@@ -6,8 +6,6 @@
 
 #define HALF_TYPES (PT_TYPE_BIT(PT_F16) | PT_TYPE_BIT(PT_BF16))
 
-static const char small_scale[] = "a scale is too small for f16";
-
 struct chooser {
     struct pt_plan *plan;
     struct pt_type_survey *surveys; /* by tensor */
@@ -147,9 +145,9 @@ static void decide_by_codes(struct chooser *chooser, struct pt_target *target)
     target->carried = !survey.small_scales || !chooser->plan->options.exact;
     if (target->carried)
         decide(target, *type, survey.small_scales ? PT_ROUNDED : PT_EXACT,
-               survey.small_scales ? small_scale : NULL);
+               survey.small_scales ? PT_SMALL_SCALE : NULL);
     else
-        decide(target, PT_F32, PT_EXACT, small_scale);
+        decide(target, PT_F32, PT_EXACT, PT_SMALL_SCALE);
 }
 
 static const char *no_block_type(const struct pt_plan *plan)
@@ -212,24 +210,23 @@ static bool run_round(struct chooser *chooser, step_fn *prepare, bool by_carryin
 }
 
 /* A sample rules out the types that come before the guess, so what is left to confirm is the guess itself. */
-bool pt_guess_stands(const struct pt_plan *plan, struct pt_target *target, const struct pt_piece *piece,
-                     float error)
+bool pt_guess_stands(const struct pt_plan *plan, const struct pt_target *target, const struct pt_piece *piece,
+                     float error, bool *small_scales)
 {
     if (!target->carried)
-        return target->fidelity != PT_EXACT && !isinf(error);
-    bool small_scales = false;
-    if (plan->options.exact ||
-        !(pt_carry_survey(piece, plan->run->decoders, &small_scales) & PT_TYPE_BIT(target->type)) ||
-        !small_scales)
-        return false;
-    decide(target, target->type, PT_ROUNDED, small_scale);
-    return true;
+        return error == 0 || (target->fidelity != PT_EXACT && !isinf(error));
+    pt_types holding = pt_carry_survey(piece, plan->run->decoders, small_scales);
+    return holding & PT_TYPE_BIT(target->type) && !(*small_scales && plan->options.exact);
 }
 
 bool pt_choose_types(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
-    /* A transposed tensor is written after the proof, when it is too late to plan again. */
+    /* No refusal may rest on a guess: not one of a type that would round, nor of a part's name. And a
+     * transposed tensor is written after the proof, when it is too late to plan again. */
+    const struct pt_export_options *options = &plan->options;
+    plan->may_guess &=
+        !(options->typed && options->exact) && !(options->split_size && options->writer->stores_blocks);
     for (size_t i = 0; i < plan->placements.count; i++)
         plan->may_guess &= !pt_placement_flips(&plan->placements.items[i]);
     struct chooser chooser = {plan, pt_alloc(pack->findings, pack->tensors.count, sizeof *chooser.surveys),

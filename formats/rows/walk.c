@@ -7,11 +7,15 @@
 #define GAP_BYTES PT_MIB
 #define SAMPLE_BYTES (8 * PT_KIB)
 
+struct place {
+    const struct pt_segment *segment;
+};
+
 /* Segments that are handed out in order. A file with a window has a lane of its own, so that several files
  * can be consumed at once; all other segments share one. */
 struct lane {
     struct pt_window *window; /* NULL for the shared one */
-    const struct pt_segment **next, **end;
+    const struct place *next, *end;
     const struct pt_segment *segment; /* being handed out */
     struct pt_stepping stepping;
     uint64_t next_step, end_step;
@@ -22,7 +26,7 @@ struct lane {
 struct walker {
     const struct pt_pack *pack;
     struct pt_walk walk;
-    const struct pt_segment **order;
+    struct place *order;
     struct lane *lanes;
     size_t lane_count;
     size_t first_untouched, first_unfinished;
@@ -47,7 +51,7 @@ void pt_widen_slabs(const struct pt_segment *segment, struct pt_stepping *steppi
 static void begin_segment(const struct walker *walker, struct lane *lane)
 {
     struct pt_stepping *stepping = &lane->stepping;
-    lane->segment = *lane->next++;
+    lane->segment = lane->next++->segment;
     pt_plan_segment(walker->pack, lane->segment, stepping);
     if (walker->walk.wide_slabs)
         pt_widen_slabs(lane->segment, stepping);
@@ -170,8 +174,8 @@ static void free_worker(void *scratch)
 
 static int by_place(const void *left, const void *right)
 {
-    const struct pt_range *a = (*(const struct pt_segment *const *)left)->parts;
-    const struct pt_range *b = (*(const struct pt_segment *const *)right)->parts;
+    const struct pt_range *a = ((const struct place *)left)->segment->parts;
+    const struct pt_range *b = ((const struct place *)right)->segment->parts;
     return a->file != b->file ? (a->file > b->file) - (a->file < b->file)
                               : (a->offset > b->offset) - (a->offset < b->offset);
 }
@@ -185,21 +189,21 @@ static struct pt_window *window_of(const struct walker *walker, size_t file)
 static uint64_t lay_lanes(struct walker *walker)
 {
     const struct pt_segment *segments = walker->walk.segments;
-    const struct pt_segment **next = walker->order;
-    const struct pt_segment **end = walker->order + walker->walk.count;
-    const struct pt_segment **windowed = end;
+    struct place *next = walker->order;
+    struct place *end = walker->order + walker->walk.count;
+    struct place *windowed = end;
     uint64_t bytes = 0;
     for (size_t i = 0; i < walker->walk.count; i++) {
-        *(window_of(walker, segments[i].parts[0].file) ? --windowed : next++) = &segments[i];
+        (window_of(walker, segments[i].parts[0].file) ? --windowed : next++)->segment = &segments[i];
         bytes += pt_segment_bytes(&segments[i]);
     }
     walker->lanes[walker->lane_count++] = (struct lane){.next = walker->order, .end = windowed};
-    pt_sort((void *)windowed, (size_t)(end - windowed), sizeof *windowed, by_place);
+    pt_sort(windowed, (size_t)(end - windowed), sizeof *windowed, by_place);
     for (size_t file = 0; file < walker->pack->map.files.count; file++) {
         struct pt_window *window = window_of(walker, file);
         if (!window)
             continue;
-        for (next = windowed; windowed < end && (*windowed)->parts[0].file == file;)
+        for (next = windowed; windowed < end && windowed->segment->parts[0].file == file;)
             windowed++;
         pt_window_open(window);
         walker->lanes[walker->lane_count++] = (struct lane){window, next, windowed, .segment = NULL};
@@ -210,9 +214,8 @@ static uint64_t lay_lanes(struct walker *walker)
 
 bool pt_walk(const struct pt_pack *pack, const struct pt_run *run, struct pt_walk walk)
 {
-    struct walker walker = {
-        pack, walk, (const struct pt_segment **)pt_alloc(pack->findings, walk.count, sizeof *walker.order),
-        .lanes = NULL};
+    struct walker walker = {pack, walk, pt_alloc(pack->findings, walk.count, sizeof *walker.order),
+                            .lanes = NULL};
     if (walker.order)
         walker.lanes =
             pt_alloc(pack->findings, 1 + (walk.windows ? pack->map.files.count : 0), sizeof *walker.lanes);
@@ -224,6 +227,6 @@ bool pt_walk(const struct pt_pack *pack, const struct pt_run *run, struct pt_wal
     for (size_t i = 1; i < walker.lane_count; i++)
         pt_window_close(walker.lanes[i].window);
     free(walker.lanes);
-    free((void *)walker.order);
+    free(walker.order);
     return ok;
 }

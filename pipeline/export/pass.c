@@ -41,19 +41,23 @@ static struct worker_scratch *prepare(struct worker_scratch *worker, struct pass
 static bool emit(struct worker_scratch *worker, const struct pt_placement *placement, struct pt_span span)
 {
     struct pt_plan *plan = worker->pass->plan;
+    struct pt_target *target = &plan->targets.items[placement->target];
     float error = 0;
+    bool small_scales = false;
     bool ok = pt_emit(&worker->emitter, placement, span, &error);
-    if (error > 0) {
-        pthread_mutex_lock(&worker->pass->lock);
-        struct pt_target *target = &plan->targets.items[placement->target];
-        enum pt_fidelity planned = target->fidelity;
-        target->largest_error = fmaxf(target->largest_error, error);
-        plan->guessed_wrong |= target->is_guessed && !pt_guess_stands(plan, target, span.piece, error);
-        plan->was_revised |= target->fidelity != planned;
-        ok &= !plan->guessed_wrong;
-        pthread_mutex_unlock(&worker->pass->lock);
+    bool stands = !target->is_guessed || pt_guess_stands(plan, target, span.piece, error, &small_scales);
+    if (error == 0 && stands && !small_scales)
+        return ok;
+    pthread_mutex_lock(&worker->pass->lock);
+    target->largest_error = fmaxf(target->largest_error, error);
+    plan->guessed_wrong |= !stands;
+    if (small_scales && target->fidelity == PT_EXACT) {
+        target->fidelity = PT_ROUNDED;
+        target->remark = PT_SMALL_SCALE;
+        plan->was_revised = true;
     }
-    return ok;
+    pthread_mutex_unlock(&worker->pass->lock);
+    return ok && stands;
 }
 
 static size_t first_placement(const struct pass *pass, const struct pt_tensor *tensor)

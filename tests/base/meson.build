@@ -3,4 +3,7 @@ foreach name : ['basics', 'json', 'output']
     suite: 'base', kwargs: tap)
 endforeach
 
+test('window', executable('test_window', 'test_window.c', dependencies: support_dep, kwargs: counted_reads),
+  suite: 'base', kwargs: tap)
+
 subdir('archive')

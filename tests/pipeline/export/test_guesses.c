@@ -100,6 +100,30 @@ TEST(a_value_that_is_too_large_for_f16)
     expect_plan(false, "--threads=2", "BF16 rounded", true);
 }
 
+/* Carrying it changes no value, so no error gives the guess away. */
+TEST(an_infinite_scale)
+{
+    struct affine layer = even_layer();
+    store_number(layer.scales.data, 2, 0x7F80);
+    write_gptq(&layer);
+    expect_text(planned(expect_exit(to_gguf("pack", "--allow=odd-codes,non-finite", "--exact"), 0), TARGET),
+                "F32 exact");
+}
+
+TEST(the_names_of_parts_do_not_rest_on_a_guess)
+{
+    struct affine layer = even_layer();
+    write_gptq(&layer);
+    expect_exit(to_gguf("pack", ANY_CODES), 0);
+    const char *size = text("--split-size=%dK", (int)file_size(GGUF) / 1000 + 4);
+    layer.zeros[0] = 2;
+    layer.codes[0] = 15;
+    layer.symmetric = false;
+    write_gptq(&layer);
+    expect_exit(packtool("export", "pack", "-o", GGUF, "--no-tokenizer", ANY_CODES, size), 0);
+    expect(exists("out-00002-of-00002.gguf"));
+}
+
 TEST(one_value_that_would_round_is_refused_under_exact)
 {
     struct model model = wide_model();
@@ -112,7 +136,10 @@ TEST(one_value_that_would_round_is_refused_under_exact)
     store_number(find_tensor(&model, MODULE ".weight")->data, 4, bits_of(0.1F));
     write_model(&model);
     expect_refused(to_gguf("pack", "--exact", "--type=f16"), 3, "would-round", TARGET);
+    expect_lacks(packtool("export", "pack", "-o", GGUF, "--no-tokenizer", "--exact", "--type=f16")->out,
+                 "exact");
 }
 
 RUN(CASE(a_good_guess_stands), CASE(codes_that_need_a_wider_block), CASE(a_scale_that_is_too_small_for_f16),
-    CASE(a_value_that_is_too_large_for_f16), CASE(one_value_that_would_round_is_refused_under_exact))
+    CASE(a_value_that_is_too_large_for_f16), CASE(an_infinite_scale),
+    CASE(the_names_of_parts_do_not_rest_on_a_guess), CASE(one_value_that_would_round_is_refused_under_exact))
