@@ -66,10 +66,10 @@ extern const struct pt_command *const pt_commands[];
 
 double pt_standard_deviation(const struct pt_statistics *statistics);
 
-/* For one command, or for the whole program if `command` is NULL. */
+/* The help for one command, or for the whole program if `command` is NULL. */
 void pt_print_help(const struct pt_command *command);
 void pt_print_version(bool json, struct pt_findings *findings);
-/* Gives that advice to each usage error that has none. */
+/* Gives each usage error that has no advice a pointer to the command's --help. */
 void pt_point_to_own_help(const struct pt_command *command, struct pt_findings *findings);
 
 #endif
