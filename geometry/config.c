@@ -11,13 +11,11 @@ static bool add_entries(struct pt_config *config, const cJSON *object, const cha
     for (const cJSON *member = object->child; member; member = member->next) {
         const char *path =
             prefix ? pt_arena_format(&config->arena, "%s.%s", prefix, member->string) : member->string;
-        struct pt_config_entry *entry = path ? PT_APPEND(&config->index, config->arena.findings) : NULL;
-        if (!entry)
-            return false;
-        bool descends =
-            cJSON_IsObject(member) && strlen(path) < MAX_PATH && !(whole && pt_equal(member->string, whole));
-        *entry = (struct pt_config_entry){path, member, config->index.count, descends};
-        if (descends && !add_entries(config, member, path, whole))
+        bool descends = path && cJSON_IsObject(member) && strlen(path) < MAX_PATH &&
+                        !(whole && pt_equal(member->string, whole));
+        struct pt_config_entry entry = {path, member, config->index.count + 1, descends};
+        if (!path || !PT_PUSH(&config->index, config->arena.findings, entry) ||
+            (descends && !add_entries(config, member, path, whole)))
             return false;
     }
     return true;

@@ -99,12 +99,7 @@ static int compare_ranges(const void *left, const void *right)
 
 static bool add_range(pt_range_list *list, struct pt_range range, struct pt_findings *findings)
 {
-    if (range.size == 0)
-        return true;
-    struct pt_range *added = PT_APPEND(list, findings);
-    if (added)
-        *added = range;
-    return added != NULL;
+    return range.size == 0 || PT_PUSH(list, findings, range);
 }
 
 static bool list_parts(const struct pt_file_map *map, pt_range_list *parts, struct pt_findings *findings)

@@ -46,12 +46,11 @@ static bool match_fused_stack(const struct pt_family *family, struct stored *sto
 /* Plain elements are put back; blocks cannot be, so their transposition stays pending. */
 static bool undo_transposition(struct pt_pack *pack, struct pt_tensor *tensor, struct pt_segment *segment)
 {
-    const uint64_t dims[] = {tensor->shape.dims[1], tensor->shape.dims[0]};
-    tensor->shape.dims = pt_arena_copy(&pack->arena, dims, 2, sizeof *dims);
     tensor->transposed = tensor->codec == PT_CODEC_GGML;
     if (tensor->codec == PT_CODEC_PLAIN)
         segment->layout = PT_LAYOUT_TRANSPOSED;
-    return tensor->shape.dims != NULL;
+    return pt_shape_copy(&tensor->shape, PT_SHAPE(tensor->shape.dims[1], tensor->shape.dims[0]),
+                         &pack->arena);
 }
 
 static bool add_renamed(struct pt_model *model, struct pt_tensor tensor, struct pt_segment segment,
@@ -83,14 +82,13 @@ static bool add_experts(struct pt_model *model, const struct stored *stack)
     uint64_t count = tensor.shape.rank == 3 && dims[0] <= PT_MAX_EXPERTS ? dims[0] * stack->place_count : 0;
     if (count == 0 || range.size == 0 || range.size % count != 0)
         return add_renamed(model, tensor, segment, stack->places[0]);
-    const uint64_t matrix[] = {dims[1] / stack->place_count, dims[2]};
-    tensor.shape = (struct pt_shape){2, pt_arena_copy(&model->pack->arena, matrix, 2, sizeof *matrix)};
     tensor.elements /= count;
     range.size /= count;
     if (tensor.codec == PT_CODEC_OPAQUE)
         tensor.opaque.bytes = range.size;
     segment.parts = &range;
-    bool ok = tensor.shape.dims != NULL;
+    bool ok =
+        pt_shape_copy(&tensor.shape, PT_SHAPE(dims[1] / stack->place_count, dims[2]), &model->pack->arena);
     for (uint64_t i = 0; ok && i < count; i++, range.offset += range.size) {
         struct pt_place place = stack->places[i % stack->place_count];
         place.expert = i / stack->place_count;
@@ -110,10 +108,8 @@ static bool fit_rank(struct pt_pack *pack, struct pt_shape *shape, const struct 
         shape->rank--;
         shape->dims++;
     }
-    if (rank == 2 && shape->rank == 1 && pt_equal(rule->shape[0], "1"))
-        *shape = (struct pt_shape){
-            2, pt_arena_copy(&pack->arena, (const uint64_t[]){1, shape->dims[0]}, 2, sizeof *shape->dims)};
-    return shape->dims != NULL;
+    bool lacks_one = rank == 2 && shape->rank == 1 && pt_equal(rule->shape[0], "1");
+    return !lacks_one || pt_shape_copy(shape, PT_SHAPE(1, shape->dims[0]), &pack->arena);
 }
 
 static bool add_stored(struct pt_model *model, struct stored *stored)

@@ -60,9 +60,8 @@ static bool is_stated_elsewhere(const struct pt_config *config, uint64_t layers)
 {
     for (size_t i = 0; i < config->index.count; i++) {
         const struct pt_config_entry *entry = &config->index.items[i];
-        const char *dot = strrchr(entry->path, '.');
         if (pt_setting_count(entry->value, 0) == layers &&
-            pt_is_one_of(dot ? dot + 1 : entry->path, count_keys))
+            pt_is_one_of(pt_last_part(entry->path), count_keys))
             return true;
     }
     return false;

@@ -58,22 +58,17 @@ bool pt_pack_add_tensor(struct pt_pack *pack, const struct pt_tensor *tensor)
     if (pack->tensors.count == PT_MAX_TENSORS)
         return pt_fail(pack->findings, PT_LIMIT_EXCEEDED, NULL, NULL,
                        "the pack has more than %" PRIu64 " tensors", PT_MAX_TENSORS);
-    struct pt_tensor *added = PT_APPEND(&pack->tensors, pack->findings);
-    if (added)
-        *added = *tensor;
-    return added != NULL;
+    return PT_PUSH(&pack->tensors, pack->findings, *tensor);
 }
 
 bool pt_pack_add_segment(struct pt_pack *pack, struct pt_file_map *map, struct pt_segment segment)
 {
     segment.first_tensor = (uint32_t)(pack->tensors.count - segment.tensor_count);
     segment.parts = pt_arena_copy(&pack->arena, segment.parts, segment.part_count, sizeof *segment.parts);
-    struct pt_segment *added = segment.parts ? PT_APPEND(&map->segments, pack->findings) : NULL;
-    if (added)
-        *added = segment;
-    else
+    bool ok = segment.parts && PT_PUSH(&map->segments, pack->findings, segment);
+    if (!ok)
         pack->tensors.count = segment.first_tensor; /* no tensor may be left without a segment */
-    return added != NULL;
+    return ok;
 }
 
 struct pt_fact *pt_add_fact(struct pt_pack *pack, const char *name)
@@ -89,10 +84,7 @@ struct pt_fact *pt_add_fact(struct pt_pack *pack, const char *name)
 
 bool pt_pack_add_side(struct pt_pack *pack, const char *name, struct pt_range range)
 {
-    struct pt_side *side = PT_APPEND(&pack->sides, pack->findings);
-    if (side)
-        *side = (struct pt_side){name, range};
-    return side != NULL;
+    return PT_PUSH(&pack->sides, pack->findings, (struct pt_side){name, range});
 }
 
 bool pt_pack_hold_sides(const struct pt_pack *pack)
@@ -120,10 +112,7 @@ bool pt_pack_add_overhead(struct pt_pack *pack, const char *kind, uint64_t bytes
             return true;
         }
     }
-    struct pt_named_bytes *added = PT_APPEND(&pack->overhead, pack->findings);
-    if (added)
-        *added = (struct pt_named_bytes){kind, bytes};
-    return added != NULL;
+    return PT_PUSH(&pack->overhead, pack->findings, (struct pt_named_bytes){kind, bytes});
 }
 
 static int compare_named_tensors(const void *left, const void *right)

@@ -118,8 +118,9 @@ bool pt_cut_padding(struct pt_pack *pack, const struct pt_tensor *tensor, struct
         padded = own.dims[axis] > 0 &&
                  (size == own.dims[axis] || stored == pt_round_up(own.dims[axis], PT_TRELLIS_SIDE));
     }
-    own.dims = padded ? pt_arena_copy(&pack->arena, own.dims, own.rank, sizeof *own.dims) : NULL;
-    struct pt_range *range = own.dims ? pt_arena_copy(&pack->arena, segment->parts, 1, sizeof *range) : NULL;
+    struct pt_range *range = padded && pt_shape_copy(&own, own, &pack->arena)
+                                 ? pt_arena_copy(&pack->arena, segment->parts, 1, sizeof *range)
+                                 : NULL;
     if (!range)
         return false;
     if (tensor->codec == PT_CODEC_PLAIN)

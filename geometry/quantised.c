@@ -15,8 +15,7 @@ static bool holds_codes(const struct pt_tensor *tensor)
 static bool is_named_as_codes(const char *name)
 {
     static const char *const members[] = {"qweight", "trellis", "weight_packed", NULL};
-    const char *dot = strrchr(name, '.');
-    return pt_is_one_of(dot ? dot + 1 : name, members) || pt_ends_with(name, "_blocks");
+    return pt_is_one_of(pt_last_part(name), members) || pt_ends_with(name, "_blocks");
 }
 
 static bool needs_scales(const struct pt_pack *pack, const struct pt_tensor *weight, const char *module,
@@ -105,8 +104,7 @@ void pt_mark_quantised_weights(struct pt_pack *pack, const char *method, bool un
         struct pt_tensor *tensor = &pack->tensors.items[i];
         if (tensor->codec != PT_CODEC_PLAIN)
             continue;
-        const char *dot = strrchr(tensor->name, '.');
-        const char *member = dot ? dot + 1 : tensor->name;
+        const char *member = pt_last_part(tensor->name);
         found |= holds_codes(tensor) && is_named_as_codes(tensor->name);
         found |= unknown_method && holds_codes(tensor) && tensor->shape.rank >= 2;
         pt_text_clear(&module);

@@ -5,6 +5,12 @@
 
 #include "geometry/codecs/codec.h"
 
+bool pt_shape_copy(struct pt_shape *copy, struct pt_shape shape, struct pt_arena *arena)
+{
+    *copy = (struct pt_shape){shape.rank, pt_arena_copy(arena, shape.dims, shape.rank, sizeof *shape.dims)};
+    return copy->dims != NULL;
+}
+
 bool pt_shape_elements(struct pt_shape shape, uint64_t *elements)
 {
     *elements = 1;

@@ -3,6 +3,7 @@
 #define PT_GEOMETRY_TENSOR_H
 
 #include "base/bytes.h"
+#include "base/memory.h"
 #include "base/text.h"
 #include "geometry/types.h"
 
@@ -14,6 +15,12 @@ struct pt_shape {
     const uint64_t *dims;
 };
 
+#define PT_SHAPE(...) \
+    ((struct pt_shape){sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t), \
+                       (const uint64_t[]){__VA_ARGS__}})
+
+/* Sets `copy` to a shape that lasts as long as the arena. False if memory ran out. */
+bool pt_shape_copy(struct pt_shape *copy, struct pt_shape shape, struct pt_arena *arena);
 /* False on overflow. */
 bool pt_shape_elements(struct pt_shape shape, uint64_t *elements);
 bool pt_shape_equal(struct pt_shape a, struct pt_shape b);
@@ -140,6 +147,13 @@ bool pt_tensor_parse_type(struct pt_tensor *tensor, const char *type_name,
                           const uint64_t params[PT_MAX_CODEC_PARAMS]);
 /* Gives a matrix 4-bit affine codes with zero points. */
 void pt_tensor_make_affine(struct pt_tensor *tensor, uint32_t group, enum pt_type scale_type);
+
+/* What follows the last dot, such as "weight"; all of `name` if it has none. */
+static inline const char *pt_last_part(const char *name)
+{
+    const char *dot = strrchr(name, '.');
+    return dot ? dot + 1 : name;
+}
 
 static inline const char *pt_stored_name(const struct pt_tensor *tensor)
 {

@@ -96,10 +96,7 @@ static bool read_file(struct reader *reader, const cJSON *record)
     if (!pt_is_safe_name(file.name))
         return pt_fail(reader->pack->findings, PT_UNSAFE_PATH, reader->file->name, NULL,
                        "names the file \"%s\", which is not a path inside a folder", file.name);
-    struct pt_file *added = PT_APPEND(&reader->container->source.files, reader->pack->findings);
-    if (added)
-        *added = file;
-    return added != NULL;
+    return PT_PUSH(&reader->container->source.files, reader->pack->findings, file);
 }
 
 static bool read_fact(struct reader *reader, const cJSON *record)
@@ -157,9 +154,7 @@ static bool read_tensor(struct reader *reader, const cJSON *record)
         return false;
     if (!tensor.name || !pt_json_counts(pt_json_member(record, "shape"), dims, PT_MAX_RANK, &rank))
         return refuse(reader, "does not describe a tensor");
-    tensor.shape =
-        (struct pt_shape){(unsigned)rank, pt_arena_copy(&reader->pack->arena, dims, rank, sizeof *dims)};
-    if (!tensor.shape.dims)
+    if (!pt_shape_copy(&tensor.shape, (struct pt_shape){(unsigned)rank, dims}, &reader->pack->arena))
         return false;
     if (!pt_shape_elements(tensor.shape, &tensor.elements) || !pt_tensor_is_valid(&tensor))
         return refuse(reader, "gives a tensor a shape that its codec cannot hold");

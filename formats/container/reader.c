@@ -15,11 +15,6 @@ struct reader {
     bool *claimed;                       /* by entry */
 };
 
-static bool starts_as_container(const struct pt_file_ends *ends)
-{
-    return pt_after_prefix((const char *)ends->head + 8, PT_HEADER_START) != NULL;
-}
-
 static bool ends_as_container(const struct pt_file_ends *ends)
 {
     return memcmp(ends->tail, PT_END_MAGIC, PT_END_MAGIC_BYTES) == 0;
@@ -28,7 +23,7 @@ static bool ends_as_container(const struct pt_file_ends *ends)
 /* Either end will do: a container with one damaged byte must never pass as a plain safetensors file. */
 static bool recognises(const struct pt_file_ends *ends)
 {
-    return starts_as_container(ends) || ends_as_container(ends);
+    return pt_after_prefix((const char *)ends->head + 8, PT_HEADER_START) || ends_as_container(ends);
 }
 
 static bool refuse(const struct reader *reader, const char *tensor, const char *problem)
@@ -181,13 +176,11 @@ static bool place_tensor(struct reader *reader, size_t index, struct pt_text *sc
                           "has another dtype or shape in the header than in the manifest");
         parts[i] = (struct pt_range){0, entry->offset, entry->size};
     }
-    struct pt_segment *segment = parts ? PT_APPEND(&pack->map.segments, pack->findings) : NULL;
-    if (segment)
-        *segment = (struct pt_segment){.part_count = (uint8_t)planes.count,
-                                       .tensor_count = 1,
-                                       .first_tensor = (uint32_t)index,
-                                       .parts = parts};
-    return segment != NULL;
+    return parts && PT_PUSH(&pack->map.segments, pack->findings,
+                            (struct pt_segment){.part_count = (uint8_t)planes.count,
+                                                .tensor_count = 1,
+                                                .first_tensor = (uint32_t)index,
+                                                .parts = parts});
 }
 
 static bool place_tensors(struct reader *reader)
@@ -241,24 +234,22 @@ static bool read_residue_map(struct reader *reader)
 
 static bool collect_optional_entries(struct reader *reader)
 {
-    for (size_t i = 0; i < reader->header.entries.count; i++) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < reader->header.entries.count; i++) {
         const struct pt_header_entry *entry = &reader->header.entries.items[i];
         if (reader->claimed[i])
             continue;
+        struct pt_range range = {0, entry->offset, entry->size};
         if (pt_equal(entry->tensor.name, PT_PATCHES_ENTRY) && entry->size > PT_DIGEST_BYTES) {
-            reader->container->patches = (struct pt_range){0, entry->offset, entry->size};
-            if (!pt_pack_add_overhead(reader->pack, "residue", entry->size))
-                return false;
-            continue;
+            reader->container->patches = range;
+            ok = pt_pack_add_overhead(reader->pack, "residue", entry->size);
+        } else if (pt_after_prefix(entry->tensor.name, PT_PADDING_PREFIX) && entry->size < PT_PAGE_BYTES) {
+            ok = PT_PUSH(&reader->container->padding, reader->pack->findings, range);
+        } else {
+            ok = refuse(reader, entry->tensor.name, "is in the header, but not in the manifest");
         }
-        if (!pt_after_prefix(entry->tensor.name, PT_PADDING_PREFIX) || entry->size >= PT_PAGE_BYTES)
-            return refuse(reader, entry->tensor.name, "is in the header, but not in the manifest");
-        struct pt_range *padding = PT_APPEND(&reader->container->padding, reader->pack->findings);
-        if (!padding)
-            return false;
-        *padding = (struct pt_range){0, entry->offset, entry->size};
     }
-    return true;
+    return ok;
 }
 
 static bool read_contents(struct reader *reader)

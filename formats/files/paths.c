@@ -1,4 +1,5 @@
 #include "formats/files/paths.h"
+#include "base/text.h"
 
 #include <errno.h>
 #include <limits.h>
@@ -14,8 +15,7 @@ bool pt_is_dangling_path(const char *path)
 
 const char *pt_absolute_path(const char *path, bool is_file, struct pt_arena *arena)
 {
-    const char *slash = strrchr(path, '/');
-    const char *name = !is_file ? "" : slash ? slash + 1 : path;
+    const char *name = is_file ? pt_last_name(path) : "";
     const char *folder = is_file ? pt_arena_format(arena, "%.*s.", (int)(name - path), path) : path;
     char resolved[PATH_MAX];
     if (!folder)

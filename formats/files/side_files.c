@@ -25,14 +25,6 @@ static bool is_foreign(const char *name)
            pt_ends_with(name, ".pack");
 }
 
-static bool leave_out(const struct sorter *sorter, struct pt_left_out left)
-{
-    struct pt_left_out *added = left.name ? PT_APPEND(&sorter->pack->left_out, sorter->pack->findings) : NULL;
-    if (added)
-        *added = left;
-    return added != NULL;
-}
-
 static bool has_file(const struct pt_folder *folder, const char *name)
 {
     return pt_folder_look(folder, name).kind == PT_ENTRY_FILE;
@@ -87,7 +79,7 @@ static bool sort_file(const struct sorter *sorter, const struct pt_folder *folde
                   name, NULL, PT_DANGLING);
     bool is_copy = sorter->is_second_copy && sorter->is_second_copy(name);
     if (entry->kind != PT_ENTRY_FILE || (!is_kept && (!sorter->source->keep_all || is_foreign(name))))
-        return leave_out(sorter, (struct pt_left_out){name, entry->size, is_copy});
+        return PT_PUSH(&pack->left_out, pack->findings, (struct pt_left_out){name, entry->size, is_copy});
     uint32_t index = 0;
     if (!pt_pack_open_file(pack, sorter->source->folder, name, &index))
         return false;
@@ -137,7 +129,8 @@ static bool sort_entries(const struct sorter *sorter, const struct pt_folder *fo
 static bool sort_folder(const struct sorter *sorter, const char *name, const struct pt_entry *entry,
                         int depth)
 {
-    struct pt_arena *arena = &sorter->pack->arena;
+    struct pt_pack *pack = sorter->pack;
+    struct pt_arena *arena = &pack->arena;
     const char *prefix = pt_arena_format(arena, "%s/", name);
     if (!prefix)
         return false;
@@ -146,13 +139,13 @@ static bool sort_folder(const struct sorter *sorter, const char *name, const str
     bool may_belong = sorter->is_models_own && pt_companion_kind(prefix) >= PT_COMPANION_PAPER &&
                       (!entry->is_link || depth == 1);
     if (depth >= MAX_DEPTH || (!is_wanted && !may_belong))
-        return leave_out(sorter, (struct pt_left_out){prefix, 0, false});
+        return PT_PUSH(&pack->left_out, pack->findings, (struct pt_left_out){prefix, 0, false});
     struct pt_folder inner;
     bool ok = pt_folder_open_inner(&inner, sorter->source->folder, name, arena);
     /* A link may lead anywhere, so it is followed only to what looks like a module. */
     bool is_module = ok && (has_file(&inner, "config.json") || has_file(&inner, "adapter_config.json"));
     if (ok && !is_wanted && (stands_apart(sorter, &inner) || (entry->is_link && !is_module)))
-        ok = leave_out(sorter, (struct pt_left_out){prefix, 0, false});
+        ok = PT_PUSH(&pack->left_out, pack->findings, (struct pt_left_out){prefix, 0, false});
     else
         ok = ok && sort_entries(sorter, &inner, prefix, depth + 1);
     pt_folder_close(&inner);

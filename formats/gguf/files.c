@@ -43,9 +43,7 @@ static size_t share_out(struct pt_plan *plan, const struct pt_gguf_keys *keys)
 
 static const char *part_name(struct pt_plan *plan, size_t file, size_t count)
 {
-    const char *path = plan->options.path ? plan->options.path : "model.gguf";
-    const char *slash = strrchr(path, '/');
-    const char *name = slash ? slash + 1 : path;
+    const char *name = plan->options.path ? pt_last_name(plan->options.path) : "model.gguf";
     int stem = (int)(strlen(name) - (pt_ends_with(name, ".gguf") ? strlen(".gguf") : 0));
     return count == 1
                ? name

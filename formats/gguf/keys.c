@@ -17,10 +17,7 @@ void pt_gguf_keys_free(struct pt_gguf_keys *keys)
 
 static void mark_start(struct pt_gguf_keys *keys)
 {
-    size_t *start = PT_APPEND(&keys->starts, keys->bytes.findings);
-    if (start)
-        *start = keys->bytes.size;
-    keys->bytes.failed |= !start;
+    keys->bytes.failed |= !PT_PUSH(&keys->starts, keys->bytes.findings, keys->bytes.size);
 }
 
 static uint64_t carry_number(struct pt_text *bytes, struct pt_cursor *cursor, unsigned width,

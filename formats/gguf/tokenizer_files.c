@@ -275,12 +275,11 @@ static bool add_file(pt_made_files *files, const char *name, struct pt_json_writ
 {
     pt_json_close_object(json);
     pt_json_end_line(json);
-    struct pt_made_file *file = json->text.failed ? NULL : PT_APPEND(files, json->text.findings);
-    if (file)
-        *file = (struct pt_made_file){name, json->text};
-    else
+    bool ok =
+        !json->text.failed && PT_PUSH(files, json->text.findings, (struct pt_made_file){name, json->text});
+    if (!ok)
         pt_text_free(&json->text);
-    return file != NULL;
+    return ok;
 }
 
 bool pt_write_tokenizer_files(struct pt_vocabulary *vocabulary, const struct pt_pre_tokenizer *pre,

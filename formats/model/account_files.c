@@ -44,7 +44,6 @@ static void judge(struct pt_plan *plan, const struct pt_file *file)
     static const struct pt_reason lost = {"it changes the model, and GGUF has no place for it",
                                           "files that change the model"};
     struct pt_findings *findings = plan->pack->findings;
-    const char *slash = strrchr(file->name, '/');
     enum pt_companion kind = pt_companion_kind(file->name);
     const struct pt_reason *reason = reason_for(kind);
     bool may_matter =
@@ -57,7 +56,7 @@ static void judge(struct pt_plan *plan, const struct pt_file *file)
             file->name, NULL,
             "is an adapter's, so the model is either these weights or these with the adapter applied");
     } else if (may_matter && kind == PT_COMPANION_WEIGHTS) {
-        reason = pt_why_dispensable(slash ? slash + 1 : file->name);
+        reason = pt_why_dispensable(pt_last_name(file->name));
         if (!reason)
             pt_report(findings, PT_DROPPED_FILE, file->name, NULL,
                       "holds weights that GGUF has no place for");

@@ -27,17 +27,12 @@ static bool add(const struct lister *lister, struct pt_weight weight)
         weight.name =
             pt_equal(name.text, weight.name) ? weight.name : pt_arena_string(&weights->arena, name.text);
     }
-    struct pt_weight *added = weight.name ? PT_APPEND(&weights->list, weights->pack->findings) : NULL;
-    if (added)
-        *added = weight;
-    return added != NULL;
+    return weight.name && PT_PUSH(&weights->list, weights->pack->findings, weight);
 }
 
 static bool shape_as_matrix(struct pt_weights *weights, struct pt_weight *weight, uint64_t columns)
 {
-    const uint64_t dims[] = {weight->elements / columns, columns};
-    weight->shape = (struct pt_shape){2, pt_arena_copy(&weights->arena, dims, 2, sizeof *dims)};
-    return weight->shape.dims != NULL;
+    return pt_shape_copy(&weight->shape, PT_SHAPE(weight->elements / columns, columns), &weights->arena);
 }
 
 static const struct pt_tensor *stored_at(const struct lister *lister, const struct pt_rule *rule,

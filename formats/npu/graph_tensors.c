@@ -148,10 +148,8 @@ static bool add_rows(struct pt_npu *npu, const struct matrix *matrix, const char
                      uint64_t rows)
 {
     struct pt_pack *pack = npu->pack;
-    const uint64_t dims[] = {rows, matrix->columns};
     struct pt_tensor tensor = {.name = module ? pt_arena_format(&pack->arena, "%s.weight", module) : NULL,
                                .stored_name = matrix->codes->name,
-                               .shape = {2, pt_arena_copy(&pack->arena, dims, 2, sizeof *dims)},
                                .elements = rows * matrix->columns};
     pt_tensor_make_affine(&tensor, (uint32_t)matrix->group, matrix->scale_type);
     struct pt_range parts[3];
@@ -162,8 +160,8 @@ static bool add_rows(struct pt_npu *npu, const struct matrix *matrix, const char
                                  .params = {matrix->zero_filler}};
     for (unsigned i = 0; i < segment.part_count; i++)
         parts[i] = rows_of(matrix->parts[i], matrix->rows, first, rows);
-    return tensor.name && tensor.shape.dims && pt_pack_add_tensor(pack, &tensor) &&
-           pt_pack_add_segment(pack, &pack->map, segment) &&
+    return tensor.name && pt_shape_copy(&tensor.shape, PT_SHAPE(rows, matrix->columns), &pack->arena) &&
+           pt_pack_add_tensor(pack, &tensor) && pt_pack_add_segment(pack, &pack->map, segment) &&
            (!matrix->bias || add_bias(npu, module, matrix->bias_type,
                                       rows_of(matrix->bias_range, matrix->rows, first, rows), rows));
 }

@@ -11,10 +11,8 @@ const char *pt_npu_data_file_name(const struct pt_graph *graph, const struct pt_
     const char *location = tensor->location;
     while (pt_after_prefix(location, "./"))
         location += 2;
-    const char *slash = strrchr(graph->name, '/');
-    return slash && *location != '/'
-               ? pt_arena_format(arena, "%.*s/%s", (int)(slash - graph->name), graph->name, location)
-               : location;
+    int folder = *location == '/' ? 0 : (int)(pt_last_name(graph->name) - graph->name);
+    return folder ? pt_arena_format(arena, "%.*s%s", folder, graph->name, location) : location;
 }
 
 bool pt_npu_is_at_hand(struct pt_npu *npu, const struct pt_graph *graph, const struct pt_initializer *tensor)
@@ -156,10 +154,9 @@ bool pt_npu_float_type(const struct pt_initializer *tensor, enum pt_type *type)
 bool pt_npu_add_plain(struct pt_pack *pack, const char *name, enum pt_type type, struct pt_shape shape,
                       struct pt_range range, enum pt_layout layout)
 {
-    struct pt_tensor tensor = {.name = name, .shape.rank = shape.rank, .type = type};
-    tensor.shape.dims = pt_arena_copy(&pack->arena, shape.dims, shape.rank, sizeof *shape.dims);
+    struct pt_tensor tensor = {.name = name, .type = type};
     pt_shape_elements(shape, &tensor.elements);
     struct pt_segment segment = {.layout = layout, .part_count = 1, .tensor_count = 1, .parts = &range};
-    return name && tensor.shape.dims && pt_pack_add_tensor(pack, &tensor) &&
+    return name && pt_shape_copy(&tensor.shape, shape, &pack->arena) && pt_pack_add_tensor(pack, &tensor) &&
            pt_pack_add_segment(pack, &pack->map, segment);
 }

@@ -25,11 +25,9 @@ static uint64_t attribute(const cJSON *op, const char *name)
     const cJSON *values = pt_json_member(pt_json_member(pt_json_member(op, "attrs"), name), "value");
     const cJSON *first = cJSON_IsArray(values) ? values->child : values;
     uint64_t value = 0;
-    if (first && cJSON_IsString(first)) {
-        const char *rest = pt_parse_digits(first->valuestring, &value);
-        return rest && *rest == '\0' ? value : 0;
-    }
-    return pt_json_count(first, &value) ? value : 0;
+    bool is_count = first && cJSON_IsString(first) ? pt_parse_count(first->valuestring, 0, UINT64_MAX, &value)
+                                                   : pt_json_count(first, &value);
+    return is_count ? value : 0;
 }
 
 static bool add_operator(struct pt_npu *npu, const char *file, const cJSON *op)
@@ -44,21 +42,20 @@ static bool add_operator(struct pt_npu *npu, const char *file, const cJSON *op)
         cJSON_IsString(constants->child))
         name = constants->child->valuestring;
     name = pt_arena_string(&npu->pack->arena, name ? name : "");
-    struct pt_npu_operator *added = name ? PT_APPEND(&npu->operators, npu->pack->findings) : NULL;
-    if (!added)
+    if (!name)
         return false;
-    *added = (struct pt_npu_operator){file,
-                                      name,
-                                      pt_npu_role_of(name),
-                                      0,
-                                      attribute(op, "N"),
-                                      attribute(op, "K"),
-                                      attribute(op, "bits"),
-                                      attribute(op, "block_size")};
+    struct pt_npu_operator added = {file,
+                                    name,
+                                    pt_npu_role_of(name),
+                                    0,
+                                    attribute(op, "N"),
+                                    attribute(op, "K"),
+                                    attribute(op, "bits"),
+                                    attribute(op, "block_size")};
     const char *layers = strstr(name, "layers.");
     if (layers)
-        pt_parse_digits(layers + strlen("layers."), &added->layer);
-    return true;
+        pt_parse_digits(layers + strlen("layers."), &added.layer);
+    return PT_PUSH(&npu->operators, npu->pack->findings, added);
 }
 
 static bool read_operator_list(struct pt_npu *npu, const char *name)
@@ -111,7 +108,6 @@ static bool choose_list(struct pt_npu *npu, const char *folder_name, const char 
 
 static uint64_t size_in_state(struct pt_npu *npu, const struct pt_file *file)
 {
-    const char *slash = strrchr(npu->token_name, '/');
     struct pt_cursor cursor;
     pt_cursor_init(&cursor, file, npu->pack->findings);
     struct pt_message state = pt_whole_message(&cursor);
@@ -122,7 +118,7 @@ static uint64_t size_in_state(struct pt_npu *npu, const struct pt_file *file)
         for (struct pt_field inner; field.number == STATE_CONST_FILE && pt_next_field(&described, &inner);) {
             const char *name =
                 inner.number == CONST_FILE_NAME ? pt_field_text(&described, &inner, &npu->pack->arena) : NULL;
-            names_token |= name && pt_ends_with(name, slash ? slash + 1 : npu->token_name);
+            names_token |= name && pt_ends_with(name, pt_last_name(npu->token_name));
             if (inner.number == CONST_FILE_SIZE && !inner.delimited)
                 size = inner.value;
         }
@@ -148,8 +144,7 @@ static bool read_state(struct pt_npu *npu)
 bool pt_npu_read_metadata(struct pt_npu *npu)
 {
     static const char *const folders[] = {"cache", ".cache"};
-    const char *slash = strrchr(npu->token_name, '/');
-    int beside = slash ? (int)(slash + 1 - npu->token_name) : 0;
+    int beside = (int)(pt_last_name(npu->token_name) - npu->token_name);
     const char *list = NULL;
     for (size_t i = 0; i < PT_COUNT(folders) && !npu->operators_in_file_order; i++) {
         const char *folder =

@@ -217,8 +217,7 @@ static bool account_for_graphs(struct pt_npu *npu, size_t first_graph_file)
 
 bool pt_npu_is_second_copy(const char *name)
 {
-    const char *slash = strrchr(name, '/');
-    name = slash ? slash + 1 : name;
+    name = pt_last_name(name);
     return (pt_after_prefix(name, "dd_metastate_Llm_Prefill_") && pt_ends_with(name, ".fconst")) ||
            pt_equal(name, "model.bin") || pt_equal(name, "prefill.bin") || pt_ends_with(name, "_jit.bin");
 }

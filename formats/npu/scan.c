@@ -43,10 +43,7 @@ static bool end_run(struct scanner *scanner)
     scanner->run = (struct pt_marker_run){0};
     if (run.words < scanner->least_words || scanner->scan->markers.count == MOST_MARKERS)
         return true;
-    struct pt_marker_run *added = PT_APPEND(&scanner->scan->markers, scanner->findings);
-    if (added)
-        *added = run;
-    return added != NULL;
+    return PT_PUSH(&scanner->scan->markers, scanner->findings, run);
 }
 
 static bool take_word(struct scanner *scanner, const uint8_t *bytes, uint64_t offset, uint64_t file_size)
@@ -63,10 +60,7 @@ static bool take_word(struct scanner *scanner, const uint8_t *bytes, uint64_t of
     if (word != scanner->anchor_word || offset + PT_NPU_HEADER_BYTES > file_size ||
         !pt_all_zero(bytes + 4, PT_NPU_HEADER_BYTES - 4))
         return true;
-    uint64_t *added = PT_APPEND(&scanner->scan->anchors, scanner->findings);
-    if (added)
-        *added = offset;
-    return added != NULL;
+    return PT_PUSH(&scanner->scan->anchors, scanner->findings, offset);
 }
 
 static bool scan_chunk(struct scanner *scanner, const struct pt_file *file, uint64_t start, uint8_t *chunk)

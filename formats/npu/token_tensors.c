@@ -51,12 +51,11 @@ bool pt_npu_add_block_map(struct pt_npu_token *token)
     struct record records[MAX_RECORDS];
     size_t count = list_records(&token->fit, records);
     for (size_t i = 0; i < count; i++) {
-        struct pt_block_record *added = PT_APPEND(&token->pack->block_map, token->pack->findings);
-        if (!added)
-            return false;
         uint64_t end = i + 1 < count ? records[i + 1].offset : token->fit.block.stride;
-        *added = (struct pt_block_record){records[i].label, records[i].offset, end - records[i].offset,
-                                          records[i].columns ? records[i].rows / PT_NPU_TILE_ROWS : 0};
+        struct pt_block_record record = {records[i].label, records[i].offset, end - records[i].offset,
+                                         records[i].columns ? records[i].rows / PT_NPU_TILE_ROWS : 0};
+        if (!PT_PUSH(&token->pack->block_map, token->pack->findings, record))
+            return false;
     }
     return true;
 }

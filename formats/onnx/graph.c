@@ -94,8 +94,8 @@ static bool read_external_entry(const struct parser *parser, struct pt_message e
     if (!is_length && !text_is(&entry, &key, "offset"))
         return true;
     tensor->sized |= is_length;
-    const char *rest = pt_parse_digits(text, is_length ? &tensor->size : &tensor->offset);
-    return (rest && *rest == '\0') || parser->cursor.stopped ||
+    return pt_parse_count(text, 0, UINT64_MAX, is_length ? &tensor->size : &tensor->offset) ||
+           parser->cursor.stopped ||
            pt_fail(parser->findings, PT_BAD_GRAPH, parser->file, tensor->name,
                    "has the external %s \"%s\", which is not a decimal number",
                    is_length ? "length" : "offset", text);
@@ -126,13 +126,9 @@ static bool keep_initializer(const struct parser *parser, struct pt_initializer 
     if (parser->graph->initializers.count == PT_MAX_TENSORS)
         return pt_fail(parser->findings, PT_LIMIT_EXCEEDED, parser->file, NULL,
                        "has more than %" PRIu64 " initializers", PT_MAX_TENSORS);
-    tensor.shape.dims = pt_arena_copy(parser->arena, tensor.shape.dims, tensor.shape.rank, sizeof(uint64_t));
     tensor.position = parser->graph->initializers.count;
-    struct pt_initializer *added =
-        tensor.shape.dims ? PT_APPEND(&parser->graph->initializers, parser->arena->findings) : NULL;
-    if (added)
-        *added = tensor;
-    return added != NULL;
+    return pt_shape_copy(&tensor.shape, tensor.shape, parser->arena) &&
+           PT_PUSH(&parser->graph->initializers, parser->arena->findings, tensor);
 }
 
 static bool read_initializer(const struct parser *parser, struct pt_message message, bool in_else)
@@ -261,11 +257,7 @@ static bool read_node(struct parser *parser, struct pt_message message, int dept
         (may_embed && takes_head) || (gathers && pt_equal(node.inputs[0], parser->turned_head));
     if (turns && takes_head)
         parser->turned_head = output;
-    struct pt_matmul_node *added =
-        is_matmul ? PT_APPEND(&parser->graph->matmuls, parser->arena->findings) : NULL;
-    if (added)
-        *added = node;
-    return added || !is_matmul;
+    return !is_matmul || PT_PUSH(&parser->graph->matmuls, parser->arena->findings, node);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */

@@ -89,9 +89,7 @@ static bool read_shape(const struct parser *parser, const struct counts *dims, s
     if (!dims->are_counts)
         return pt_fail(parser->findings, PT_BAD_HEADER, file, tensor->name,
                        "has a shape that is not a list of whole numbers below 2^53");
-    tensor->shape = (struct pt_shape){
-        (unsigned)dims->size, pt_arena_copy(parser->arena, dims->items, dims->size, sizeof *dims->items)};
-    if (!tensor->shape.dims)
+    if (!pt_shape_copy(&tensor->shape, (struct pt_shape){(unsigned)dims->size, dims->items}, parser->arena))
         return false;
     return pt_shape_elements(tensor->shape, &tensor->elements) ||
            pt_fail(parser->findings, PT_SIZE_MISMATCH, file, tensor->name,

@@ -6,10 +6,7 @@
 
 bool pt_add_name(pt_name_list *names, const char *name, struct pt_findings *findings)
 {
-    const char **added = name ? PT_APPEND(names, findings) : NULL;
-    if (added)
-        *added = name;
-    return added != NULL;
+    return name && PT_PUSH(names, findings, name);
 }
 
 /* "m.fp16" is the variant fp16 of m, whose index is m.safetensors.index.fp16.json. NULL unless that is there.
@@ -100,10 +97,8 @@ static bool add_entry(struct pt_index *index, const char *tensor, const char *fi
         !pt_add_name(files, pt_arena_string(arena, file), arena->findings))
         return false;
     tensor = pt_arena_string(arena, tensor);
-    struct pt_index_entry *entry = tensor ? PT_APPEND(&index->entries, arena->findings) : NULL;
-    if (entry)
-        *entry = (struct pt_index_entry){tensor, file ? files->items[files->count - 1] : NULL};
-    return entry != NULL;
+    return tensor && PT_PUSH(&index->entries, arena->findings,
+                             (struct pt_index_entry){tensor, file ? files->items[files->count - 1] : NULL});
 }
 
 /* As in Python, a repeated key replaces the earlier one. */

@@ -6,11 +6,9 @@
 
 static bool add_rowless(struct pt_tokenizer_reading *reading, uint64_t id, const struct pt_token *token)
 {
-    struct pt_rowless_token *rowless = PT_APPEND(&reading->rowless, reading->findings);
-    if (rowless)
-        *rowless =
-            (struct pt_rowless_token){token->text, id, pt_is_added(token) || token->type == PT_TOKEN_UNUSED};
-    return rowless != NULL;
+    return PT_PUSH(
+        &reading->rowless, reading->findings,
+        (struct pt_rowless_token){token->text, id, pt_is_added(token) || token->type == PT_TOKEN_UNUSED});
 }
 
 bool pt_put_token(struct pt_tokenizer_reading *reading, uint64_t id, struct pt_token token)
@@ -95,8 +93,8 @@ static bool read_entries(struct pt_tokenizer_reading *reading, struct listing li
 {
     for (const cJSON *entry = entries ? entries->child : NULL; entry; entry = entry->next) {
         uint64_t id = 0;
-        const char *after = entry->string ? pt_parse_digits(entry->string, &id) : NULL;
-        bool has_id = entry->string ? after && !*after : pt_json_count(pt_json_member(entry, "id"), &id);
+        bool has_id = entry->string ? pt_parse_count(entry->string, 0, UINT64_MAX, &id)
+                                    : pt_json_count(pt_json_member(entry, "id"), &id);
         const char *text = pt_json_string(entry, "content");
         if (!has_id || !text)
             return refuse_entry(reading, listing.file);

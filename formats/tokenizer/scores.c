@@ -88,11 +88,10 @@ static bool add_cuts(const struct pt_vocabulary *vocabulary, uint32_t id, cut_li
             *problem = "a token is made from a character that is no token";
             return true;
         }
-        struct cut *cut = PT_APPEND(cuts, vocabulary->arena.findings);
-        if (!cut)
+        struct cut cut = {token->score,    id,           (uint32_t)left,
+                          (uint32_t)right, (uint16_t)at, (uint16_t)(size - at)};
+        if (!PT_PUSH(cuts, vocabulary->arena.findings, cut))
             return false;
-        *cut = (struct cut){token->score,    id,           (uint32_t)left,
-                            (uint32_t)right, (uint16_t)at, (uint16_t)(size - at)};
     }
     return true;
 }

@@ -124,10 +124,7 @@ bool pt_fill_vocabulary(struct pt_vocabulary *vocabulary)
 
 bool pt_add_merge(struct pt_vocabulary *vocabulary, const char *left, const char *right)
 {
-    struct pt_merge *merge = PT_APPEND(&vocabulary->merges, vocabulary->arena.findings);
-    if (merge)
-        *merge = (struct pt_merge){left, right, 0};
-    return merge != NULL;
+    return PT_PUSH(&vocabulary->merges, vocabulary->arena.findings, (struct pt_merge){left, right, 0});
 }
 
 /* A merge is a cut of its result, so one bit for each byte of each token tells those that were seen. */

@@ -83,8 +83,7 @@ static bool is_unknown(const char *key, const cJSON *setting)
 /* MLX has an entry for any module: a switch, or its own settings. */
 static bool is_unknown_to_mlx(const char *key, const cJSON *setting)
 {
-    const char *last = strrchr(key, '.');
-    return last ? !cJSON_IsBool(setting) && is_unknown(last + 1, setting) : is_unknown(key, setting);
+    return !(strchr(key, '.') && cJSON_IsBool(setting)) && is_unknown(pt_last_part(key), setting);
 }
 
 const char *pt_find_unknown_quant_key(const struct pt_config *config, const struct pt_config *own,

@@ -6,8 +6,7 @@
 
 struct pt_module pt_module_of(struct pt_modules *all, const struct pt_tensor *anchor)
 {
-    const char *dot = strrchr(anchor->name, '.');
-    return (struct pt_module){all, anchor, dot ? (int)(dot + 1 - anchor->name) : 0};
+    return (struct pt_module){all, anchor, (int)(pt_last_part(anchor->name) - anchor->name)};
 }
 
 const cJSON *pt_quant_setting(const struct pt_modules *all, const char *key)
@@ -187,12 +186,11 @@ uint8_t *pt_load_member(const struct pt_module *module, const struct pt_tensor *
 struct pt_tensor pt_new_weight(const struct pt_module *module, const char *name, struct pt_shape shape)
 {
     struct pt_arena *arena = &module->all->pack->arena;
-    struct pt_tensor tensor = {
-        .shape = {shape.rank, pt_arena_copy(arena, shape.dims, shape.rank, sizeof *shape.dims)}};
+    struct pt_tensor tensor = {0};
     if (!pt_shape_elements(shape, &tensor.elements))
         tensor.elements = 0; /* no codec takes it */
     const char *whole = member_name(module, name);
-    if (tensor.shape.dims)
+    if (pt_shape_copy(&tensor.shape, shape, arena))
         tensor.name =
             pt_equal(whole, module->anchor->name) ? module->anchor->name : pt_arena_string(arena, whole);
     tensor.stored_name = tensor.name == module->anchor->name ? NULL : module->anchor->name;
@@ -217,23 +215,17 @@ bool pt_is_conv1d(const struct pt_module *module)
     return false;
 }
 
-static bool exchange_axes(struct pt_tensor *tensor, struct pt_arena *arena)
-{
-    const uint64_t dims[] = {tensor->shape.dims[1], tensor->shape.dims[0]};
-    tensor->shape.dims = pt_arena_copy(arena, dims, 2, sizeof *dims);
-    tensor->transposed = true;
-    return tensor->shape.dims != NULL;
-}
-
 bool pt_add_weight(const struct pt_module *module, struct pt_tensor tensor, struct pt_segment segment,
                    const struct pt_tensor *const *members, size_t member_count)
 {
     struct pt_modules *all = module->all;
     struct pt_pack *pack = all->pack;
     bool is_turned = tensor.codec == PT_CODEC_AFFINE || tensor.codec == PT_CODEC_TABLE;
-    if (tensor.name && is_turned && tensor.shape.rank == 2 && pt_is_conv1d(module) &&
-        !exchange_axes(&tensor, &pack->arena))
-        tensor.name = NULL;
+    if (tensor.name && is_turned && tensor.shape.rank == 2 && pt_is_conv1d(module)) {
+        tensor.transposed = true;
+        if (!pt_shape_copy(&tensor.shape, PT_SHAPE(tensor.shape.dims[1], tensor.shape.dims[0]), &pack->arena))
+            tensor.name = NULL;
+    }
     if (tensor.name && !pt_tensor_is_valid(&tensor))
         return pt_module_fail(
             module, PT_LIMIT_EXCEEDED, module->anchor,
@@ -250,14 +242,12 @@ bool pt_add_weight(const struct pt_module *module, struct pt_tensor tensor, stru
     }
     segment.tensor_count = 1;
     segment.parts = pt_arena_copy(&pack->arena, segment.parts, segment.part_count, sizeof *segment.parts);
-    struct pt_joined_weight *weight =
-        tensor.name && segment.parts ? PT_APPEND(&all->weights, pack->findings) : NULL;
-    if (!weight) {
+    struct pt_joined_weight weight = {pt_pack_index_of(pack, module->anchor), all->weights.count, tensor,
+                                      segment};
+    if (!tensor.name || !segment.parts || !PT_PUSH(&all->weights, pack->findings, weight)) {
         all->failed = true;
         return false;
     }
-    *weight = (struct pt_joined_weight){pt_pack_index_of(pack, module->anchor), all->weights.count, tensor,
-                                        segment};
     for (size_t i = 0; i < member_count; i++)
         pt_consume(module, members[i]);
     return true;

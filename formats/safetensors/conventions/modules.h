@@ -88,9 +88,6 @@ bool pt_check_zero_points(const struct pt_module *module, unsigned bits);
 /* Reports unless the tensor has `shape`; `why` says where that comes from. NULL passes. */
 bool pt_check_member_shape(const struct pt_module *module, const struct pt_tensor *member,
                            struct pt_shape shape, const char *why);
-#define PT_SHAPE(...) \
-    ((struct pt_shape){sizeof((const uint64_t[]){__VA_ARGS__}) / sizeof(uint64_t), \
-                       (const uint64_t[]){__VA_ARGS__}})
 
 /* GPT-2's Conv1D is [in, out]. GPTQ, bitsandbytes and MLX turn it into a linear layer, so pt_add_weight()
  * records their codes as transposed. */

@@ -74,8 +74,7 @@ static bool hides_expert_scale(const struct pt_config *config)
 
 struct pt_exl3_role pt_exl3_role(const struct pt_config *config, const char *matrix)
 {
-    const char *dot = strrchr(matrix, '.');
-    const char *last = dot ? dot + 1 : matrix;
+    const char *last = pt_last_part(matrix);
     struct pt_exl3_role role = {0};
     /* A vision or audio tower has the same names and other sizes. */
     bool is_text = !strstr(matrix, "vision") && !strstr(matrix, "visual") && !strstr(matrix, "audio");
