@@ -31,8 +31,7 @@ static bool read_tokenizer(const struct pt_weights *weights, const cJSON *config
         tokenizer->exists = tokenizer->is_in_keys = ok && pt_gguf_has(&tokenizer->keys, KEY("tokens"));
         return ok;
     }
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
+    struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_pack view = *pack;
     view.findings = &quiet;
     tokenizer->keys.bytes.findings = &quiet;

@@ -5,14 +5,6 @@
 
 #include "base/bytes.h"
 
-static bool read_header(struct pt_vector_file *user, const char *path, struct pt_arena *arena)
-{
-    user->open = pt_file_open(&user->file, AT_FDCWD, path, arena->findings);
-    return user->open && pt_safetensors_read_header(&user->file, arena, &user->header) &&
-           pt_findings_ok(arena->findings) &&
-           pt_safetensors_read_metadata(&user->file, &user->metadata, arena->findings);
-}
-
 /* The reader's own codes would say that the pack is damaged, so its findings are reported again under ours.
  */
 bool pt_vector_file_open(struct pt_vector_file *user, const char *path, const struct pt_decoders *decoders,
@@ -20,10 +12,11 @@ bool pt_vector_file_open(struct pt_vector_file *user, const char *path, const st
 {
     user->findings = arena->findings;
     user->decoders = decoders;
-    struct pt_findings faults;
-    pt_findings_init(&faults, NULL);
+    struct pt_findings faults = PT_FINDINGS_INIT;
     arena->findings = &faults;
-    bool ok = read_header(user, path, arena);
+    user->open = pt_file_open(&user->file, AT_FDCWD, path, &faults);
+    bool ok = user->open && pt_safetensors_read_header(&user->file, arena, &user->header) &&
+              pt_findings_ok(&faults) && pt_safetensors_read_metadata(&user->file, &user->metadata, &faults);
     arena->findings = user->findings;
     for (const struct pt_finding *fault = faults.first; fault; fault = fault->next) {
         bool environment = pt_code_info(fault->code)->status == PT_STATUS_ERROR;

@@ -45,8 +45,7 @@ struct pt_segment {
     enum pt_layout layout;
     bool big_endian;
     uint8_t part_count, tensor_count;
-    uint8_t
-        unit; /* what its steps count as in a report: one more than an index of the pack's `units`, or 0 */
+    uint8_t unit; /* 1-based index into `pack->units`; 0 for none */
     uint32_t first_tensor;
     const struct pt_range *parts;
     /* The first part of a verbatim segment may lie in shards, all of one size but the last. The part then has

@@ -1,6 +1,6 @@
 #include "formats/container/entries.h"
 
-_Static_assert(PT_END_MAGIC_BYTES == 16, "a glimpse of a file holds 16 bytes of its end");
+_Static_assert(PT_END_MAGIC_BYTES == 16, "struct pt_file_ends holds 16 bytes of a file's end");
 _Static_assert(sizeof(struct pt_seal) == PT_SEAL_DIGESTS * sizeof(struct pt_digest),
                "a seal is only digests");
 

@@ -1,4 +1,4 @@
-/* The names and fixed bytes of a container's entries, which its reader and writer share. */
+/* A container's entries, as its reader and writer share them: names, fixed bytes, and the manifest. */
 #ifndef PT_FORMATS_CONTAINER_ENTRIES_H
 #define PT_FORMATS_CONTAINER_ENTRIES_H
 
@@ -43,5 +43,14 @@ static inline uint64_t pt_digests_entry_bytes(uint64_t planes)
 
 void pt_seal_store(const struct pt_seal *seal, uint8_t *bytes);
 struct pt_seal pt_seal_load(const uint8_t *bytes);
+
+/* The manifest: a zlib stream of JSON records, one a line, so that its reader never holds more than one. */
+
+/* Appends the deflated manifest to `deflated`. */
+bool pt_manifest_write(const struct pt_pack *pack, struct pt_text *deflated);
+
+/* Reads the manifest at `range` into the pack's tensors and ledger, and its container's source. It may
+ * inflate to `limit` bytes. */
+bool pt_manifest_read(struct pt_pack *pack, struct pt_range range, uint64_t limit);
 
 #endif

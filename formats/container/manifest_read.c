@@ -5,7 +5,7 @@
 
 #include "base/folder.h"
 #include "base/json.h"
-#include "formats/container/manifest.h"
+#include "formats/container/entries.h"
 
 enum { BUFFER_BYTES = 1 << 15, MAX_LINE_BYTES = 1 << 20, MAX_FACTS = 4096 };
 

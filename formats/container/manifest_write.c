@@ -1,7 +1,7 @@
 #define ZLIB_CONST
 #include <zlib.h>
 
-#include "formats/container/manifest.h"
+#include "formats/container/entries.h"
 
 enum { BUFFER_BYTES = 1 << 16 };
 

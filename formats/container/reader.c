@@ -1,7 +1,6 @@
 /* Opening a container. Nothing is parsed before its digest has been checked, so damage is called damage. */
 #include <inttypes.h>
 
-#include "formats/container/manifest.h"
 #include "formats/container/residue.h"
 #include "formats/files/format.h"
 #include "formats/rows/digests.h"
@@ -176,11 +175,11 @@ static bool place_tensor(struct reader *reader, size_t index, struct pt_text *sc
                           "has another dtype or shape in the header than in the manifest");
         parts[i] = (struct pt_range){0, entry->offset, entry->size};
     }
-    return parts && PT_PUSH(&pack->map.segments, pack->findings,
-                            (struct pt_segment){.part_count = (uint8_t)planes.count,
-                                                .tensor_count = 1,
-                                                .first_tensor = (uint32_t)index,
-                                                .parts = parts});
+    struct pt_segment segment = {.part_count = (uint8_t)planes.count,
+                                 .tensor_count = 1,
+                                 .first_tensor = (uint32_t)index,
+                                 .parts = parts};
+    return parts && PT_PUSH(&pack->map.segments, pack->findings, segment);
 }
 
 static bool place_tensors(struct reader *reader)

@@ -151,13 +151,11 @@ bool pt_residue_read(const struct pt_pack *pack, const pt_range_list *ranges, co
 
 bool pt_residue_is_intact(const struct pt_pack *pack)
 {
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
+    struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_pack view = *pack;
     view.findings = &quiet;
     bool is_intact = pt_residue_read(&view, &pack->container->residue, &(struct pt_run){0}, NULL, NULL);
-    if (quiet.status == PT_STATUS_ERROR)
-        pt_report_again(pack->findings, quiet.first, quiet.first->file, NULL, pt_finding_text(quiet.first));
+    pt_pass_on_machine_faults(&quiet, pack->findings);
     pt_findings_free(&quiet);
     return is_intact;
 }

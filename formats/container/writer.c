@@ -1,7 +1,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "formats/container/manifest.h"
 #include "formats/container/residue.h"
 #include "formats/safetensors/header.h"
 

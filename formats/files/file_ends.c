@@ -22,24 +22,20 @@ static bool starts_with(const struct pt_file_ends *ends, const char *start)
 
 const char *pt_stand_in(const struct pt_file_ends *ends)
 {
-    static const char *const pages[] = {"<!doctype html", "<html", "<head", "<!--"};
-    static const char *const refusals[] = {"<?xml",
-                                           "{\"error\"",
-                                           "Entry not found",
-                                           "Repository not found",
-                                           "Revision not found",
-                                           "Invalid username or password",
-                                           "Invalid credentials",
-                                           "Access to model "};
-    if (starts_with(ends, PT_LFS_POINTER_START))
-        return "a Git LFS pointer, not the file that it stands for";
-    for (size_t i = 0; i < PT_COUNT(pages); i++) {
-        if (starts_with(ends, pages[i]))
-            return "a saved web page, not the file that it shows";
-    }
-    for (size_t i = 0; i < PT_COUNT(refusals); i++) {
-        if (starts_with(ends, refusals[i]))
-            return "a server's error message, not the file that was asked for (a gated model needs a login)";
+    static const struct {
+        const char *what, *starts[9];
+    } kinds[] = {
+        {"a Git LFS pointer, not the file that it stands for", {PT_LFS_POINTER_START}},
+        {"a saved web page, not the file that it shows", {"<!doctype html", "<html", "<head", "<!--"}},
+        {"a server's error message, not the file that was asked for (a gated model needs a login)",
+         {"<?xml", "{\"error\"", "Entry not found", "Repository not found", "Revision not found",
+          "Invalid username or password", "Invalid credentials", "Access to model "}},
+    };
+    for (size_t i = 0; i < PT_COUNT(kinds); i++) {
+        for (const char *const *start = kinds[i].starts; *start; start++) {
+            if (starts_with(ends, *start))
+                return kinds[i].what;
+        }
     }
     return NULL;
 }

@@ -49,8 +49,7 @@ char *pt_read_small_file(const struct pt_folder *folder, const char *name, struc
 
 cJSON *pt_peek_at_config(const struct pt_folder *folder)
 {
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
+    struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_file file = {.fd = -1};
     cJSON *config = pt_folder_look(folder, "config.json").kind == PT_ENTRY_FILE &&
                             pt_folder_open_file(folder, "config.json", &file, &quiet)

@@ -13,8 +13,7 @@ static bool reread_header(const struct pt_pack *pack, struct pt_config *config, 
     struct pt_file file;
     if (!pt_open_side(pack, pt_source_map(pack)->files.items[0].name, &file))
         return false;
-    struct pt_findings quiet;
-    pt_findings_init(&quiet, NULL);
+    struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_pack part = {.findings = &quiet, .arena.findings = &quiet, .map.files = {&file, 1, 1}};
     struct pt_gguf_header header;
     pt_gguf_entry_list entries = {0};

@@ -138,8 +138,8 @@ bool pt_add_gguf_targets(struct pt_plan *plan, const cJSON *config)
     return ok;
 }
 
-/* The `count` tensors from `first` were told apart from one, which may hold each expert's gate and then its
- * up. */
+/* Restacks the `count` tensors that the reader split from one GGUF tensor, which may hold each expert's gate
+ * and then its up. */
 static bool mirror(struct pt_plan *plan, const struct pt_tensor *first, size_t count, bool keeps_f32)
 {
     const struct pt_segment *segment =

@@ -169,9 +169,8 @@ static void witness_tie(struct comparer *comparer)
 static void compare_leniently(struct comparer *comparer, void (*compare)(struct comparer *))
 {
     struct pt_pack *pack = comparer->pack;
-    struct pt_findings lenient;
+    struct pt_findings lenient = PT_FINDINGS_INIT;
     bool incomplete = pack->incomplete;
-    pt_findings_init(&lenient, NULL);
     pack->findings = &lenient;
     compare(comparer);
     pack->findings = comparer->findings;

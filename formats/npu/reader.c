@@ -90,8 +90,7 @@ static bool read_graph(struct pt_npu *npu, const char *name, struct pt_graph *gr
     struct pt_pack *pack = npu->pack;
     uint32_t index = 0;
     struct pt_file_ends ends;
-    struct pt_findings ignored;
-    pt_findings_init(&ignored, NULL);
+    struct pt_findings ignored = PT_FINDINGS_INIT;
     bool ours = npu->genai.file || npu->token_name;
     bool ok =
         open_needed(npu, name, "it is the pack's graph", &index) &&

@@ -229,18 +229,16 @@ static bool find_data(const struct parser *parser)
         return false;
     uint64_t length = pt_load_le(prefix, sizeof prefix);
     bool fits = file->size >= sizeof prefix && length <= file->size - sizeof prefix;
-    if (length > PT_MAX_HEADER_BYTES) {
-        pt_report(parser->findings, fits ? PT_LIMIT_EXCEEDED : PT_BAD_HEADER, file->name, NULL,
-                  "claims a header of %" PRIu64 " bytes; the limit is %" PRIu64 ", and the file has %" PRIu64,
-                  length, PT_MAX_HEADER_BYTES, file->size);
-        return false;
-    }
-    if (!fits) {
-        pt_report(parser->findings, PT_TRUNCATED, file->name, NULL,
-                  "is cut inside its header: it has %" PRIu64 " bytes, and the header alone needs %" PRIu64,
-                  file->size, length + sizeof prefix);
-        return false;
-    }
+    if (length > PT_MAX_HEADER_BYTES)
+        return pt_fail(parser->findings, fits ? PT_LIMIT_EXCEEDED : PT_BAD_HEADER, file->name, NULL,
+                       "claims a header of %" PRIu64 " bytes; the limit is %" PRIu64
+                       ", and the file has %" PRIu64,
+                       length, PT_MAX_HEADER_BYTES, file->size);
+    if (!fits)
+        return pt_fail(parser->findings, PT_TRUNCATED, file->name, NULL,
+                       "is cut inside its header: it has %" PRIu64
+                       " bytes, and the header alone needs %" PRIu64,
+                       file->size, length + sizeof prefix);
     parser->header->data_start = length + sizeof prefix;
     return true;
 }
@@ -281,8 +279,7 @@ static bool read_entries(const struct parser *parser)
     struct pt_json_scanner json;
     if (!start_scan(parser, &json))
         return false;
-    struct pt_findings held;
-    pt_findings_init(&held, NULL);
+    struct pt_findings held = PT_FINDINGS_INIT;
     read_members(&(struct parser){parser->file, parser->arena, &held, parser->header}, &json);
     bool ok = pt_json_finish(&json);
     for (const struct pt_finding *fault = held.first; ok && fault; fault = fault->next)

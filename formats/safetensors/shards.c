@@ -33,8 +33,7 @@ static bool try_index(struct pt_pack *pack, const struct pt_source *source, cons
 {
     if (pt_folder_look(source->folder, name).kind != PT_ENTRY_FILE)
         return true;
-    struct pt_findings ignored;
-    pt_findings_init(&ignored, NULL);
+    struct pt_findings ignored = PT_FINDINGS_INIT;
     size_t files_before = pack->map.files.count;
     bool readable = open_index(pack, source, name, index, needed ? pack->findings : &ignored);
     if (ignored.status == PT_STATUS_ERROR) /* the machine failed, so we do not know what the index says */

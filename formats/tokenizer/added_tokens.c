@@ -6,9 +6,9 @@
 
 static bool add_rowless(struct pt_tokenizer_reading *reading, uint64_t id, const struct pt_token *token)
 {
-    return PT_PUSH(
-        &reading->rowless, reading->findings,
-        (struct pt_rowless_token){token->text, id, pt_is_added(token) || token->type == PT_TOKEN_UNUSED});
+    bool is_added = pt_is_added(token) || token->type == PT_TOKEN_UNUSED;
+    return PT_PUSH(&reading->rowless, reading->findings,
+                   (struct pt_rowless_token){token->text, id, is_added});
 }
 
 bool pt_put_token(struct pt_tokenizer_reading *reading, uint64_t id, struct pt_token token)

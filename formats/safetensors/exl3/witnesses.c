@@ -219,8 +219,7 @@ void pt_exl3_check_neighbours(const struct pt_exl3 *exl3)
 static void check_unlisted_file(const struct pt_exl3 *exl3, const char *name)
 {
     struct pt_pack *pack = exl3->pack;
-    struct pt_findings ignored; /* its own faults are not the pack's */
-    pt_findings_init(&ignored, NULL);
+    struct pt_findings ignored = PT_FINDINGS_INIT; /* its own faults are not the pack's */
     struct pt_arena arena = {.findings = &ignored};
     struct pt_safetensors_header header = {0};
     struct pt_file file;
