@@ -29,6 +29,7 @@ struct pt_outcome {
     bool titled;            /* the text report's title has been printed */
     bool wrote;             /* the output is there */
     const char *first_part; /* set if the output is not at the path that -o gave */
+    size_t further_parts;
     uint64_t output_bytes;
     double seconds;
 };
@@ -46,7 +47,7 @@ struct pt_command {
     const char *activity; /* for the progress line */
     /* What the options must satisfy together, checked before the pack is opened. May be NULL. */
     bool (*check_options)(const struct pt_options *options, struct pt_findings *findings);
-    /* Runs once the pack has opened without errors. May be NULL. */
+    /* Runs once the pack has opened without errors. */
     void (*run)(struct pt_outcome *outcome);
     /* In place of all from `run` on, for a command that opens its own packs and prints its own report. */
     enum pt_status (*run_many)(const struct pt_options *options, struct pt_findings *findings);

@@ -72,9 +72,9 @@ static void name_first_part(struct pt_outcome *outcome, struct pt_plan *plan)
     const char *output = outcome->options->output;
     if (!plan->options.writer->extension || plan->files.count < 2)
         return;
-    const char *slash = strrchr(output, '/');
-    outcome->first_part = pt_arena_format(&plan->arena, "%.*s%s", slash ? (int)(slash + 1 - output) : 0,
+    outcome->first_part = pt_arena_format(&plan->arena, "%.*s%s", (int)(pt_last_name(output) - output),
                                           output, plan->files.items[0].name);
+    outcome->further_parts = plan->files.count - 1;
 }
 
 static void run(struct pt_outcome *outcome)
@@ -123,18 +123,11 @@ static void print_sections(const struct pt_outcome *outcome)
 
 static void print_success(const struct pt_outcome *outcome)
 {
-    const struct pt_plan *plan = outcome->result;
-    if (!outcome->wrote) {
-        printf("a dry run; nothing was written");
-    } else if (outcome->first_part) {
-        printf("wrote ");
-        pt_print_escaped(stdout, outcome->first_part, 0);
-        printf(" and %zu more (%s, %.2f s)", plan->files.count - 1,
-               pt_short_bytes(outcome->output_bytes).text, outcome->seconds);
-    } else {
+    if (outcome->wrote)
         pt_print_written(outcome);
-    }
-    pt_print_losses(plan);
+    else
+        printf("a dry run; nothing was written");
+    pt_print_losses(outcome->result);
 }
 
 static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *json)

@@ -34,11 +34,9 @@ static void run_command(struct pt_outcome *outcome)
     const struct pt_options *options = outcome->options;
     double started = pt_seconds_now();
     if (!pt_open_operand(outcome)) {
-        pt_check_origin_of_damaged(outcome, options->quiet);
+        pt_check_origin_of_damaged(outcome);
         return;
     }
-    if (!options->command->run)
-        return;
     struct pt_gpu *gpu = NULL;
     struct pt_pass pass;
     if (pt_begin_pass(&pass, outcome, &gpu, options->command->activity, options->quiet)) {

@@ -20,14 +20,14 @@ static bool has_origin_record(const struct pt_pack *pack)
     return false;
 }
 
-void pt_check_origin_of_damaged(struct pt_outcome *outcome, bool quiet)
+void pt_check_origin_of_damaged(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
     if (!(options->command->option_groups & PT_OPTIONS_ORIGIN) || options->dry_run ||
         outcome->findings->status != PT_STATUS_DAMAGED || !has_origin_record(&outcome->pack))
         return;
     struct pt_progress progress;
-    pt_progress_start(&progress, "checking the origin", quiet, outcome->findings);
+    pt_progress_start(&progress, "checking the origin", options->quiet, outcome->findings);
     struct pt_run run = {
         .threads = options->threads, .progress = pt_progress_update, .progress_context = &progress};
     pt_catch_signals();

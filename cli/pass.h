@@ -17,7 +17,7 @@ struct pt_pass {
 bool pt_open_operand(struct pt_outcome *outcome);
 void pt_close_outcome(struct pt_outcome *outcome);
 /* For a pack that did not open. Its whole files are checked too, so that one more download mends it. */
-void pt_check_origin_of_damaged(struct pt_outcome *outcome, bool quiet);
+void pt_check_origin_of_damaged(struct pt_outcome *outcome);
 
 /* Sets the outcome's run, and catches signals. `*gpu` is NULL or the device of an earlier pack; it is kept or
  * replaced, for the caller to close. Call pt_end_pass() unless it fails. */

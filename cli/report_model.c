@@ -6,7 +6,7 @@
 #include "geometry/parameters.h"
 
 /* No family has more than three. */
-enum { MAX_KINDS = 4, LABEL_WIDTH = 11 };
+enum { MAX_KINDS = 4 };
 
 struct kinds {
     size_t count;
@@ -30,13 +30,6 @@ static void sort_layers(const struct pt_model *model, struct kinds *kinds)
         kinds->of_layer[number] = kind;
         kinds->state_bytes += layer.state_bytes;
     }
-}
-
-static void print_row(const char *label, struct pt_text *text)
-{
-    printf("  %-*s ", LABEL_WIDTH, label);
-    pt_print_wrapped(stdout, pt_text_string(text), LABEL_WIDTH + 3, LABEL_WIDTH + 3);
-    pt_text_clear(text);
 }
 
 static void describe_parameters(const struct pt_model *model, struct pt_text *text)
@@ -97,22 +90,22 @@ void pt_print_model(const struct pt_model *model, uint64_t context)
     sort_layers(model, &kinds);
     pt_print_heading("Model");
     describe_parameters(model, &text);
-    print_row("parameters", &text);
+    pt_print_labelled("parameters", &text);
     for (size_t kind = 0; kind < kinds.count; kind++) {
         char label[40];
         snprintf(label, sizeof label, "%" PRIu64 " layer%s", kinds.layers[kind],
                  pt_plural(kinds.layers[kind]));
         pt_text_format(&text, "%s: ", pt_attention_name(kinds.items[kind].attention));
         describe_layer(&kinds.items[kind], &text);
-        print_row(label, &text);
+        pt_print_labelled(label, &text);
     }
     if (context) {
         describe_cache(model, context, &text);
-        print_row("cache", &text);
+        pt_print_labelled("cache", &text);
     }
     if (context && kinds.state_bytes) {
         pt_text_format(&text, "%s more, at any length", pt_short_bytes(kinds.state_bytes).text);
-        print_row("state", &text);
+        pt_print_labelled("state", &text);
     }
     pt_text_free(&text);
 }

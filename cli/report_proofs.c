@@ -4,17 +4,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { LABEL_WIDTH = 12, LISTED_FILES = 8 };
-
-/* Prints the text, unless it is empty, and clears it. */
-static void print_row(const char *label, struct pt_text *text)
-{
-    if (text->size == 0)
-        return;
-    printf("  %-*s", LABEL_WIDTH, label);
-    pt_print_wrapped(stdout, text->data, 2 + LABEL_WIDTH, 2 + LABEL_WIDTH);
-    pt_text_clear(text);
-}
+enum { LISTED_FILES = 8 };
 
 static void describe_geometry(const struct pt_outcome *outcome, struct pt_text *text)
 {
@@ -137,13 +127,13 @@ static const struct pt_origin_record *list_files(const struct pt_outcome *outcom
 static void print_origin(const struct pt_outcome *outcome, struct pt_text *text)
 {
     list_files(outcome, PT_FILE_MISMATCH, "NOT as recorded: ", text);
-    print_row("origin", text);
+    pt_print_labelled("origin", text);
     list_files(outcome, PT_FILE_CHANGED, "changed: ", text);
-    print_row("origin", text);
+    pt_print_labelled("origin", text);
     const struct pt_origin_record *record = list_files(outcome, PT_FILE_MATCHED, "matched: ", text);
     if (record)
         pt_text_format(text, " (as %s recorded)", pt_keeper_text(record->keeper));
-    print_row("origin", text);
+    pt_print_labelled("origin", text);
 
     /* A container has its own digests, so it needs no record. */
     if (!outcome->proof.origin.files || outcome->pack.container)
@@ -153,7 +143,7 @@ static void print_origin(const struct pt_outcome *outcome, struct pt_text *text)
     enum pt_origin_status verdict = pt_origin_verdict(&outcome->proof.origin);
     if (verdict == PT_FILE_NO_RECORD || verdict == PT_FILE_SKIPPED)
         pt_text_add(text, "; a weight that was changed in the download would pass");
-    print_row("origin", text);
+    pt_print_labelled("origin", text);
 }
 
 void pt_print_proofs(const struct pt_outcome *outcome)
@@ -170,13 +160,13 @@ void pt_print_proofs(const struct pt_outcome *outcome)
     struct pt_text text = {.findings = outcome->findings};
     for (size_t i = 0; outcome->proof.complete && i < PT_COUNT(rows); i++) {
         rows[i].describe(outcome, &text);
-        print_row(rows[i].label, &text);
+        pt_print_labelled(rows[i].label, &text);
     }
     print_origin(outcome, &text);
     char id[PT_DIGEST_TEXT_SIZE];
     if (outcome->proof.complete && outcome->proof.identified)
         pt_text_add(&text, pt_digest_text(outcome->proof.content_id, id));
-    print_row("content id", &text);
+    pt_print_labelled("content id", &text);
     pt_text_free(&text);
     if (!outcome->options->to)
         pt_print_left_out(outcome);

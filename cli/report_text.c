@@ -67,7 +67,9 @@ void pt_print_title(const struct pt_outcome *outcome)
 void pt_print_written(const struct pt_outcome *outcome)
 {
     printf("wrote ");
-    pt_print_escaped(stdout, outcome->options->output, 0);
+    pt_print_escaped(stdout, outcome->first_part ? outcome->first_part : outcome->options->output, 0);
+    if (outcome->further_parts)
+        printf(" and %zu more", outcome->further_parts);
     printf(" (%s, %.2f s)", pt_short_bytes(outcome->output_bytes).text, outcome->seconds);
 }
 
@@ -108,8 +110,7 @@ void pt_print_text_report(const struct pt_outcome *outcome)
     } else if (about_pack) {
         if (!outcome->titled)
             pt_print_title(outcome);
-        if (outcome->options->command->print_sections)
-            outcome->options->command->print_sections(outcome);
+        outcome->options->command->print_sections(outcome);
         printf("\n");
         pt_print_findings(outcome->findings, PT_SEVERITY_NOTE, &faults);
     }

@@ -7,7 +7,7 @@
 
 #include "base/memory.h"
 
-enum { LEAST_NAME_WIDTH = 24 };
+enum { LEAST_NAME_WIDTH = 24, LABEL_WIDTH = 11 };
 
 static bool is_set(const char *variable)
 {
@@ -140,6 +140,15 @@ void pt_print_name(FILE *stream, const char *name, size_t longest, size_t others
 void pt_print_heading(const char *title)
 {
     printf("\n%s%s%s\n", pt_style(stdout, PT_STYLE_BOLD), title, pt_style(stdout, PT_STYLE_PLAIN));
+}
+
+void pt_print_labelled(const char *label, struct pt_text *text)
+{
+    if (text->size == 0)
+        return;
+    printf("  %-*s ", LABEL_WIDTH, label);
+    pt_print_wrapped(stdout, text->data, LABEL_WIDTH + 3, LABEL_WIDTH + 3);
+    pt_text_clear(text);
 }
 
 static bool locale_is_utf8(void)

@@ -38,6 +38,8 @@ void pt_print_cell(FILE *stream, const char *text, size_t width, bool keep_end);
  * the names' ends; elsewhere they are whole. */
 void pt_print_name(FILE *stream, const char *name, size_t longest, size_t others);
 void pt_print_heading(const char *title);
+/* Prints the text as a row of a section, unless it is empty, and clears it. */
+void pt_print_labelled(const char *label, struct pt_text *text);
 /* A bar of `width` columns, `share` of them filled, into `text`. */
 void pt_draw_bar(struct pt_text *text, double share, unsigned width);
 /* One character of an upright bar, `share` of it filled from below; "" if none is. */

@@ -12,6 +12,16 @@
 
 enum { POLL_NANOSECONDS = 20000000 };
 
+const char *pt_real_path(const char *path, struct pt_arena *arena)
+{
+    char *real = path ? realpath(path, NULL) : NULL;
+    if (path && !real && errno == ENOMEM)
+        pt_report_no_memory(arena->findings);
+    const char *kept = real ? pt_arena_string(arena, real) : errno == ENOMEM ? NULL : path;
+    free(real);
+    return kept;
+}
+
 bool pt_make_folders(const char *path, struct pt_arena *arena)
 {
     char *part = pt_arena_format(arena, "%s/", path);

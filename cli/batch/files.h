@@ -5,6 +5,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+/* Without links, or as it is if it leads nowhere. NULL if `path` is, or if memory ran out. */
+const char *pt_real_path(const char *path, struct pt_arena *arena);
 /* With the folders on the way, as mkdir -p does. */
 bool pt_make_folders(const char *path, struct pt_arena *arena);
 /* Whole or not at all. Faults go to the text's findings. */

@@ -7,9 +7,11 @@
 #include "base/output_steps.h"
 #include "base/text_file.h"
 #include "cli/batch/batch.h"
+#include "cli/batch/files.h"
 #include "cli/batch/list.h"
 #include "cli/batch/record.h"
 #include "formats/files/part_name.h"
+#include "formats/formats.h"
 #include "pipeline/open/discover.h"
 
 /* A line of the list, or the operand itself. */
@@ -48,16 +50,6 @@ static const char *join(const char *folder, const char *name, struct pt_arena *a
     return !folder || !name ? NULL : !*folder ? name : !*name ? folder : pt_output_join(folder, name, arena);
 }
 
-static const char *real_path(const char *path, struct pt_arena *arena)
-{
-    char *real = path ? realpath(path, NULL) : NULL;
-    if (path && !real && errno == ENOMEM)
-        pt_report_no_memory(arena->findings);
-    const char *kept = real ? pt_arena_string(arena, real) : errno == ENOMEM ? NULL : path;
-    free(real);
-    return kept;
-}
-
 /* Whether `path` is `folder` or lies in it. Both are absolute. */
 static bool lies_in(const char *path, const char *folder)
 {
@@ -84,8 +76,8 @@ static const char *place_of(const struct pt_found_pack *pack, struct pt_arena *a
 {
     const char *base =
         is_folder(pack->path, arena->findings)
-            ? real_path(pack->path, arena)
-            : join(real_path(pt_output_parent(pack->path, arena), arena), pt_last_name(pack->path), arena);
+            ? pt_real_path(pack->path, arena)
+            : join(pt_real_path(pt_output_parent(pack->path, arena), arena), pt_last_name(pack->path), arena);
     const char *place = join(base, pack->select ? pack->select : "", arena);
     struct pt_part_name part;
     if (!place || !pt_parse_part_name(pt_last_name(place), &part))
@@ -137,7 +129,8 @@ static bool are_neighbours(const struct pt_found_pack *a, const struct pt_found_
 static bool needs_file_name(const pt_found_packs *found, size_t index)
 {
     const struct pt_found_pack *pack = &found->items[index];
-    return pt_ends_with(pack->select, ".gguf") || pt_ends_with(pack->select, ".pack") ||
+    const struct pt_format *format = pt_format_by_file_name(pack->select);
+    return (format && (format->config_place == PT_CONFIG_IN_HEADER || format->is_own_output)) ||
            (index > 0 && are_neighbours(pack, pack - 1)) ||
            (index + 1 < found->count && are_neighbours(pack, pack + 1));
 }
@@ -186,7 +179,7 @@ static bool add_lost(struct pt_batch *batch, const struct entry *entry, const st
     struct pt_job *job =
         add_job(batch, entry,
                 (struct pt_job){item->name, *source ? source : ".",
-                                .place = join(real_path(entry->path, scratch), label, scratch)});
+                                .place = join(pt_real_path(entry->path, scratch), label, scratch)});
     if (job)
         pt_report_advised(job->findings, item->code, "Finish its download, or move it out of the folder.",
                           *source ? source : entry->path, NULL, "%s", item->why);
@@ -200,7 +193,7 @@ static bool report_passed_over(struct pt_batch *batch, const struct entry *entry
     for (size_t i = 0; ok && i < passed->count; i++) {
         const struct pt_passed_over *item = &passed->items[i];
         const char *real =
-            entry->holds_outputs ? real_path(join(entry->path, item->label, scratch), scratch) : NULL;
+            entry->holds_outputs ? pt_real_path(join(entry->path, item->label, scratch), scratch) : NULL;
         const char *shown = join(entry->written, item->label, scratch);
         if (!shown || (real && lies_in(real, batch->folder)))
             continue;
@@ -216,7 +209,7 @@ static bool report_passed_over(struct pt_batch *batch, const struct entry *entry
 static bool add_packs(struct pt_batch *batch, struct entry *entry, struct pt_arena *scratch)
 {
     entry->is_folder = is_folder(entry->path, scratch->findings);
-    const char *real = entry->is_folder && batch->folder ? real_path(entry->path, scratch) : NULL;
+    const char *real = entry->is_folder && batch->folder ? pt_real_path(entry->path, scratch) : NULL;
     if (real && pt_equal(real, batch->folder))
         return pt_fail(batch->findings, PT_USAGE, entry->path, NULL,
                        "is searched for packs, so the outputs need another folder; one inside it will do");

@@ -133,13 +133,6 @@ static bool has_usable_record(const struct pt_work *work)
     return work->earlier.complete && pt_equal(work->earlier.options, work->record.options);
 }
 
-static bool is_output_untouched(struct pt_work *work)
-{
-    struct pt_stamp stamp;
-    return has_usable_record(work) && pt_stamp_outputs(work->folder, &work->earlier, &stamp, &work->arena) &&
-           pt_stamp_holds(&stamp, work->earlier.output_stamp, work->recorded_at);
-}
-
 /* Nothing was written since the record, and this run asks for no proof that the record's left out. */
 static bool skip_untouched(struct pt_work *work)
 {
@@ -147,7 +140,7 @@ static bool skip_untouched(struct pt_work *work)
     uint64_t wanted = (options->verify_full ? PT_CHECK_ALL_VALUES : 0U) |
                       (options->reference == PT_CHOOSE_CUDA ? PT_CHECK_ON_GPU : 0U);
     bool same_origin = pt_digest_equal(pt_stamp_origin(&work->outcome.pack), work->earlier.origin_stamp);
-    if (!is_output_untouched(work) || (!same_origin && !options->no_origin) ||
+    if (!has_usable_record(work) || !pt_is_output_untouched(work) || (!same_origin && !options->no_origin) ||
         (wanted & ~work->earlier.checks) ||
         !pt_stamp_holds(&work->source_stamp, work->earlier.source_stamp, work->recorded_at))
         return false;
@@ -173,15 +166,20 @@ static bool examine_output(struct pt_work *work)
     const struct pt_run *run = &work->pass.run;
     record->identity = work->earlier.identity;
     record->output_bytes = work->earlier.output_bytes;
+    bool untouched = has_usable_record(work) && pt_is_output_untouched(work);
     if (!work->exporting)
-        return (is_output_untouched(work) ||
-                pt_identify_container(work->options.output, &work->outcome.pack, run, &record->identity,
-                                      &record->output_bytes)) &&
+        return (untouched || pt_identify_container(work->options.output, &work->outcome.pack, run,
+                                                   &record->identity, &record->output_bytes)) &&
                record_container(work);
-    bool ok = is_output_untouched(work) ||
-              (has_usable_record(work) && pt_outputs_match(work->folder, &work->earlier, run));
-    for (size_t i = 0; ok && i < work->earlier.files.count; i++)
-        ok = PT_PUSH(&record->files, work->job->findings, work->earlier.files.items[i]);
+    struct pt_findings quiet = PT_FINDINGS_INIT;
+    bool ok = has_usable_record(work);
+    for (size_t i = 0; ok && i < work->earlier.files.count; i++) {
+        struct pt_recorded_file file = work->earlier.files.items[i];
+        const char *path = pt_output_join(work->folder, file.name, &work->arena);
+        ok = path && (untouched || pt_is_as_recorded(path, &work->earlier, i, run, &quiet)) &&
+             PT_PUSH(&record->files, work->job->findings, file);
+    }
+    pt_findings_free(&quiet);
     return ok;
 }
 

@@ -35,7 +35,7 @@ static const char *clean(const char *name, struct pt_arena *arena)
         at += PT_MAX(length, (size_t)1);
     }
     cleaned[at] = '\0';
-    const char *as_file = pt_arena_format(arena, "%s.gguf", cleaned);
+    const char *as_file = pt_arena_format(arena, "%s.", cleaned); /* with any extension */
     struct pt_part_name part;
     if (as_file && pt_parse_part_name(as_file, &part))
         cleaned[part.rest - as_file] = '_';

@@ -4,10 +4,11 @@
 
 #include "base/output_steps.h"
 #include "cli/batch/batch.h"
+#include "cli/batch/files.h"
 
 static bool note_if_among(struct pt_batch *batch, const struct pt_job *job, const char *place)
 {
-    const char *rest = place ? pt_after_prefix(place, batch->folder) : NULL;
+    const char *rest = pt_after_prefix(place, batch->folder);
     if (!rest || (*rest != '/' && !pt_ends_with(batch->folder, "/")))
         return true;
     rest += *rest == '/';
@@ -22,13 +23,9 @@ bool pt_find_held_entries(struct pt_batch *batch)
         const struct pt_job *job = &batch->jobs.items[i];
         if (!job->path)
             continue;
-        char *target = realpath(job->place, NULL); /* a place leaves a file's link as it is */
-        if (!target && errno == ENOMEM) {
-            pt_report_no_memory(batch->findings);
-            return false;
-        }
-        ok = note_if_among(batch, job, job->place) && note_if_among(batch, job, target);
-        free(target);
+        /* A place leaves a file's link as it is. */
+        const char *target = pt_real_path(job->place, &batch->arena);
+        ok = target && note_if_among(batch, job, job->place) && note_if_among(batch, job, target);
     }
     return ok;
 }

@@ -105,17 +105,6 @@ static const char *as_planned(const char *file, const char *name, const char *ex
     return pt_equal(rest + length, extension) ? file : NULL;
 }
 
-static const char *const *list_recorded(const struct pt_record *record, const char *name,
-                                        const char *extension, struct pt_arena *arena)
-{
-    const char **files = pt_arena_alloc(arena, record->files.count + 1, sizeof *files);
-    for (size_t i = 0, count = 0; files && i < record->files.count; i++) {
-        files[count] = as_planned(record->files.items[i].name, name, extension);
-        count += files[count] != NULL;
-    }
-    return files;
-}
-
 static bool check_ownership(struct pt_work *work)
 {
     const char *path = work->options.output;
@@ -142,14 +131,19 @@ static bool check_is_no_link(struct pt_work *work)
                            work->options.output, NULL, "is a link, which no batch wrote");
 }
 
+bool pt_is_output_untouched(struct pt_work *work)
+{
+    struct pt_stamp stamp;
+    return pt_stamp_outputs(work->folder, &work->earlier, &stamp, &work->arena) &&
+           pt_stamp_holds(&stamp, work->earlier.output_stamp, work->recorded_at);
+}
+
 /* A file that is gone is no loss. */
 static bool check_unedited(struct pt_work *work)
 {
     const struct pt_record *earlier = &work->earlier;
-    struct pt_stamp stamp;
     if (work->batch->options->force || !work->owns_output || !earlier->complete ||
-        (pt_stamp_outputs(work->folder, earlier, &stamp, &work->arena) &&
-         pt_stamp_holds(&stamp, earlier->output_stamp, work->recorded_at)))
+        pt_is_output_untouched(work))
         return true;
     for (size_t i = 0; i < earlier->files.count; i++) {
         const char *path = pt_output_join(work->folder, earlier->files.items[i].name, &work->arena);
@@ -171,9 +165,14 @@ static bool list_superseded(struct pt_work *work)
 {
     if (!work->exporting || !work->owns_output || work->earlier.files.count == 0)
         return true;
-    work->options.superseded =
-        list_recorded(&work->earlier, work->job->name, work->options.to->extension, &work->arena);
-    return work->options.superseded != NULL;
+    const struct pt_record *earlier = &work->earlier;
+    const char **files = pt_arena_alloc(&work->arena, earlier->files.count + 1, sizeof *files);
+    for (size_t i = 0, count = 0; files && i < earlier->files.count; i++) {
+        files[count] = as_planned(earlier->files.items[i].name, work->job->name, work->options.to->extension);
+        count += files[count] != NULL;
+    }
+    work->options.superseded = files;
+    return files != NULL;
 }
 
 bool pt_may_write_output(struct pt_work *work)

@@ -37,6 +37,8 @@ bool pt_claim_output(struct pt_work *work);
 /* After a run that wrote nothing. */
 void pt_withdraw_claim(struct pt_work *work);
 
+/* Whether no file of the earlier record was written since. */
+bool pt_is_output_untouched(struct pt_work *work);
 bool pt_save_record(struct pt_work *work, const struct pt_record *record);
 bool pt_record_file(struct pt_work *work, struct pt_record *record, const char *name);
 /* A planned file's name within the output folder. */

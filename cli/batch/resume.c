@@ -5,6 +5,7 @@
 
 #include "base/output_steps.h"
 #include "formats/container/residue.h"
+#include "formats/formats.h"
 
 static bool is_before(struct timespec a, struct timespec b)
 {
@@ -81,15 +82,15 @@ static struct pt_digest digest_place(const char *place)
     const char *end = strrchr(place, '/') + 1;
     /* So is a model that has gained or lost shards. */
     const char *parts = strstr(end, "-*-of-");
-    bool is_gguf = pt_ends_with(end, ".gguf");
-    if (is_gguf)
-        end = parts ? parts : end + strlen(end) - strlen(".gguf");
+    const struct pt_writer *one_file = pt_writer_by_file_name(end);
+    if (one_file)
+        end = parts ? parts : end + strlen(end) - strlen(one_file->extension);
     else if (!pt_after_prefix(end, "model.safetensors") && !pt_after_prefix(end, "model-*"))
         end += strlen(end);
     const char *start = rest ? rest + 1 : place;
     struct pt_digest digest = pt_hash(place, (size_t)((rest ? snapshot + 1 : place) - place));
     pt_digest_add(&digest, pt_hash(start, (size_t)(end - start)));
-    chain(&digest, &is_gguf, sizeof is_gguf);
+    chain(&digest, &(bool){one_file != NULL}, sizeof(bool));
     return digest;
 }
 
@@ -124,7 +125,7 @@ bool pt_record_source(struct pt_record *record, const char *place, const char *f
 static bool has_other_form(const char *earlier, const char *place, struct pt_arena *arena)
 {
     const char *name = strrchr(earlier, '/');
-    if (!name || !pt_ends_with(name, ".gguf") || pt_equal(name, strrchr(place, '/')))
+    if (!name || !pt_writer_by_file_name(name) || pt_equal(name, strrchr(place, '/')))
         return false;
     const char *parts = strstr(name, "-*-of-");
     const char *first =
@@ -230,18 +231,4 @@ bool pt_is_as_recorded(const char *path, const struct pt_record *record, size_t 
     return pt_identify_container(path, NULL, run, &found, &bytes) &&
            pt_digest_equal(found.content_id, record->identity.content_id) &&
            pt_digest_equal(found.rest, record->identity.rest);
-}
-
-bool pt_outputs_match(const char *folder, const struct pt_record *record, const struct pt_run *run)
-{
-    struct pt_findings quiet = PT_FINDINGS_INIT;
-    struct pt_arena arena = {.findings = &quiet};
-    bool ok = true;
-    for (size_t i = 0; ok && i < record->files.count; i++) {
-        const char *path = pt_output_join(folder, record->files.items[i].name, &arena);
-        ok = path && pt_is_as_recorded(path, record, i, run, &quiet);
-    }
-    pt_arena_free(&arena);
-    pt_findings_free(&quiet);
-    return ok;
 }

@@ -39,8 +39,6 @@ bool pt_digest_output(const char *path, const struct pt_run *run, struct pt_dige
 /* Checks every byte of the container at `path`, and gives its source's identity if that may be `source`'s. */
 bool pt_identify_container(const char *path, const struct pt_pack *source, const struct pt_run *run,
                            struct pt_identity *identity, uint64_t *bytes);
-/* Whether an export's files have their recorded digests. */
-bool pt_outputs_match(const char *folder, const struct pt_record *record, const struct pt_run *run);
 /* Whether the file at `path` is the record's file of that index. */
 bool pt_is_as_recorded(const char *path, const struct pt_record *record, size_t index,
                        const struct pt_run *run, struct pt_findings *findings);

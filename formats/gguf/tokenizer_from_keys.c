@@ -84,10 +84,9 @@ static bool read_attributes(struct rebuild *rebuild)
     struct pt_vocabulary *vocabulary = &rebuild->vocabulary;
     struct pt_gguf_value types = {0};
     struct pt_gguf_value scores = {0};
-    if (pt_gguf_find(rebuild->keys, "tokenizer.ggml.token_type", &types) &&
-        (!pt_gguf_width(types.kind) || types.left < vocabulary->count))
+    bool has_types = pt_gguf_find(rebuild->keys, "tokenizer.ggml.token_type", &types);
+    if (has_types && (!pt_gguf_width(types.kind) || types.left < vocabulary->count))
         return give_up(rebuild, "not every token has a type");
-    bool has_types = pt_gguf_string_is(types.name, "tokenizer.ggml.token_type");
     if (!rebuild->pre && (!find_list(rebuild->keys, "tokenizer.ggml.scores", false, &scores) ||
                           scores.left < vocabulary->count))
         return give_up(rebuild, "not every token has a score");

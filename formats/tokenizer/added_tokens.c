@@ -28,14 +28,9 @@ bool pt_put_token(struct pt_tokenizer_reading *reading, uint64_t id, struct pt_t
     return true;
 }
 
-struct listing {
-    const char *file;
-    bool sets_score;
-};
-
 /* `entry` holds the token's flags, and may be NULL. */
-static bool lay_token(struct pt_tokenizer_reading *reading, struct listing listing, uint64_t id,
-                      const char *text, const cJSON *entry)
+static bool lay_token(struct pt_tokenizer_reading *reading, const char *file, uint64_t id, const char *text,
+                      const cJSON *entry)
 {
     struct pt_vocabulary *vocabulary = &reading->vocabulary;
     bool is_control = pt_json_flag(entry, "special", false) || pt_looks_special(text);
@@ -57,11 +52,11 @@ static bool lay_token(struct pt_tokenizer_reading *reading, struct listing listi
         return add_rowless(reading, id, &token);
     struct pt_token *row = &vocabulary->tokens[id];
     if (known == PT_NO_TOKEN && row->text && reading->root) {
-        pt_report(reading->findings, PT_IGNORED_SETTING, listing.file, NULL,
+        pt_report(reading->findings, PT_IGNORED_SETTING, file, NULL,
                   "gives \"%.60s\" id %" PRIu64 ", which is \"%.60s\" in %s; the added token takes the id",
                   text, id, row->text, reading->file);
     }
-    token.score = listing.sets_score || known == PT_NO_TOKEN ? PT_ADDED_SCORE : row->score;
+    token.score = known != PT_NO_TOKEN && pt_equal(file, PT_TOKENIZER_JSON) ? row->score : PT_ADDED_SCORE;
     *row = token;
     return pt_name_token(vocabulary, (uint32_t)id, token.text);
 }
@@ -80,16 +75,15 @@ static bool read_added_tokens_json(struct pt_tokenizer_reading *reading)
     bool ok = pt_read_small_json(reading, name, &root);
     for (const cJSON *entry = root ? root->child : NULL; entry && ok; entry = entry->next) {
         uint64_t id = 0;
-        ok = pt_json_count(entry, &id)
-                 ? lay_token(reading, (struct listing){name, true}, id, entry->string, NULL)
-                 : refuse_entry(reading, name);
+        ok = pt_json_count(entry, &id) ? lay_token(reading, name, id, entry->string, NULL)
+                                       : refuse_entry(reading, name);
     }
     cJSON_Delete(root);
     return ok;
 }
 
 /* {"id": {"content": ...}} or [{"id": ..., "content": ...}] */
-static bool read_entries(struct pt_tokenizer_reading *reading, struct listing listing, const cJSON *entries)
+static bool read_entries(struct pt_tokenizer_reading *reading, const char *file, const cJSON *entries)
 {
     for (const cJSON *entry = entries ? entries->child : NULL; entry; entry = entry->next) {
         uint64_t id = 0;
@@ -97,8 +91,8 @@ static bool read_entries(struct pt_tokenizer_reading *reading, struct listing li
                                     : pt_json_count(pt_json_member(entry, "id"), &id);
         const char *text = pt_json_string(entry, "content");
         if (!has_id || !text)
-            return refuse_entry(reading, listing.file);
-        if (!lay_token(reading, listing, id, text, entry))
+            return refuse_entry(reading, file);
+        if (!lay_token(reading, file, id, text, entry))
             return false;
     }
     return true;
@@ -107,9 +101,8 @@ static bool read_entries(struct pt_tokenizer_reading *reading, struct listing li
 bool pt_read_added_tokens(struct pt_tokenizer_reading *reading)
 {
     return read_added_tokens_json(reading) &&
-           read_entries(reading, (struct listing){PT_TOKENIZER_JSON, false},
-                        pt_json_member(reading->root, "added_tokens")) &&
-           read_entries(reading, (struct listing){PT_TOKENIZER_CONFIG, true},
+           read_entries(reading, PT_TOKENIZER_JSON, pt_json_member(reading->root, "added_tokens")) &&
+           read_entries(reading, PT_TOKENIZER_CONFIG,
                         pt_json_member(reading->config, "added_tokens_decoder"));
 }
 

@@ -7,6 +7,7 @@
 #include "base/output.h"
 #include "formats/rows/values.h"
 #include "golden/ops/tolerance.h"
+#include "pipeline/open/open_pack.h"
 #include "pipeline/vectors/vectors.h"
 
 /* The options that only some operations take. */
@@ -51,6 +52,7 @@ struct pt_vector_job {
     struct pt_arena scratch; /* lasts as long as the job */
     const void *context;     /* the operation's, for its generators */
 
+    struct pt_open_model opened; /* by an operation that is about a layer */
     struct pt_vector_file input, check;
     const struct pt_vector_file *inputs; /* one of those, or NULL if the inputs are seeded */
     enum pt_precision precision;

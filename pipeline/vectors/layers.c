@@ -4,11 +4,11 @@
 #include <math.h>
 
 #include "geometry/layers.h"
-#include "pipeline/open/open_pack.h"
 
-/* For a family that has a tensor in that role. Close the model in either case. */
-static bool open_model(struct pt_vector_job *job, enum pt_tensor_role role, struct pt_open_model *opened)
+/* For a family that has a tensor in that role. */
+static bool open_model(struct pt_vector_job *job, enum pt_tensor_role role)
 {
+    struct pt_open_model *opened = &job->opened;
     const struct pt_pack *pack = job->pack;
     const char *operation = job->operation->name;
     const char *family = pt_family_with(role)->model_type;
@@ -77,9 +77,11 @@ static bool take_rope(const struct pt_model *model, const struct pt_rope *rope, 
                            rope->factor, rope->original_context, rope->beta_fast, rope->beta_slow);
 }
 
-static bool describe_attention(struct pt_vector_job *job, const struct pt_model *model,
-                               struct pt_attention_layer *layer)
+bool pt_choose_attention_layer(struct pt_vector_job *job, struct pt_attention_layer *layer)
 {
+    if (!open_model(job, PT_FOR_COMPRESSOR))
+        return false;
+    const struct pt_model *model = &job->opened.model;
     uint64_t number = job->request.layer.given ? job->request.layer.value : usual_attention_layer(model);
     struct pt_layer_kind facts = pt_model_layer(model, number);
     *layer = (struct pt_attention_layer){
@@ -97,14 +99,6 @@ static bool describe_attention(struct pt_vector_job *job, const struct pt_model 
     return take_rope(model, &facts.rope, &layer->rotation) && pt_read_norm_epsilon(model, &layer->epsilon);
 }
 
-bool pt_choose_attention_layer(struct pt_vector_job *job, struct pt_attention_layer *layer)
-{
-    struct pt_open_model opened = {0};
-    bool ok = open_model(job, PT_FOR_COMPRESSOR, &opened) && describe_attention(job, &opened.model, layer);
-    pt_close_model(&opened);
-    return ok;
-}
-
 void pt_put_rotation(struct pt_vector_job *job, const struct pt_rotation *rotation)
 {
     pt_put_count(job, "rope_width", rotation->width);
@@ -117,8 +111,11 @@ void pt_put_rotation(struct pt_vector_job *job, const struct pt_rotation *rotati
     pt_put_real(job, "yarn_beta_slow", rotation->beta_slow);
 }
 
-static bool describe_ple(struct pt_vector_job *job, const struct pt_model *model, struct pt_ple_layer *layer)
+bool pt_choose_ple_layer(struct pt_vector_job *job, struct pt_ple_layer *layer)
 {
+    if (!open_model(job, PT_FOR_NGRAM_TABLE))
+        return false;
+    const struct pt_model *model = &job->opened.model;
     uint64_t number = 0;
     while (number < model->layers && !pt_model_ngram(model, number, &layer->ngram))
         number++;
@@ -141,12 +138,4 @@ static bool describe_ple(struct pt_vector_job *job, const struct pt_model *model
                     table->shape.dims[0] >= layer->ngram.used_rows;
     layer->table = readable ? table : NULL;
     return true;
-}
-
-bool pt_choose_ple_layer(struct pt_vector_job *job, struct pt_ple_layer *layer)
-{
-    struct pt_open_model opened = {0};
-    bool ok = open_model(job, PT_FOR_NGRAM_TABLE, &opened) && describe_ple(job, &opened.model, layer);
-    pt_close_model(&opened);
-    return ok;
 }

@@ -108,7 +108,7 @@ static void declare(struct work *work, uint64_t length)
         return;
     work->pages.entries = work->entries;
     work->pages.page_entries = pt_choose_page_entries(job, PT_MAX(PAGE_POSITIONS / compressor->ratio, 1));
-    pt_declare_pages(job, &work->pages, count, 1);
+    pt_declare_pages(job, &work->pages, count);
 }
 
 static bool allocate(struct work *work)

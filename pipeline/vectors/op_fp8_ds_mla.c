@@ -31,7 +31,7 @@ static bool encode(struct pt_vector_job *job)
     struct pt_vector *entries = pt_declare_input(job, "entries", PT_F32, PT_DIMS(length, PT_MLA_VALUES),
                                                  "[length, 512]: 448 plain values, then 64 rotated ones");
     entries->generate = hard_value;
-    pt_declare_pages(job, &pages, length, 1);
+    pt_declare_pages(job, &pages, length);
     pages.decoded->shows = 1; /* an engine may have only the decoder */
     bool ok = pt_begin(job);
     for (uint64_t slot = 0; ok && slot < length; slot++) {

@@ -11,7 +11,7 @@ uint64_t pt_choose_page_entries(struct pt_vector_job *job, uint64_t usual)
     return page_entries;
 }
 
-void pt_declare_pages(struct pt_vector_job *job, struct pt_pages *pages, uint64_t count, unsigned shows)
+void pt_declare_pages(struct pt_vector_job *job, struct pt_pages *pages, uint64_t count)
 {
     pages->bytes = pt_declare_exact(
         job, "pages", PT_U8,
@@ -20,7 +20,7 @@ void pt_declare_pages(struct pt_vector_job *job, struct pt_pages *pages, uint64_
         "of a page has 448 E4M3 codes and 64 BF16 values at byte 576 * s, and 7 UE8M0 scales and a zero at "
         "576 * B + 8 * s. Padding and unused slots are zeros. An engine's bytes must be exactly the "
         "encoding of the engine's own entries; without those, of some entries within the tolerance.");
-    pages->bytes->shows = shows;
+    pages->bytes->shows = 1;
     pages->decoded = pt_declare_exact(job, "decoded", PT_F32, PT_DIMS(count, PT_MLA_VALUES),
                                       "[entries, 512]: the pages, decoded. An engine's must be "
                                       "those of its own pages if it gives any, and else of these.");

@@ -15,7 +15,7 @@ struct pt_pages {
 /* `usual` is the entries in a page unless the user says otherwise. Puts that among the parameters. */
 uint64_t pt_choose_page_entries(struct pt_vector_job *job, uint64_t usual);
 /* `pages` has its size and `entries` already. */
-void pt_declare_pages(struct pt_vector_job *job, struct pt_pages *pages, uint64_t count, unsigned shows);
+void pt_declare_pages(struct pt_vector_job *job, struct pt_pages *pages, uint64_t count);
 bool pt_emit_page_entry(struct pt_vector_job *job, struct pt_pages *pages, uint64_t slot,
                         const struct pt_answer entry[PT_MLA_VALUES]);
 

@@ -246,6 +246,7 @@ bool pt_make_vectors(const struct pt_pack *pack, const struct pt_run *run, struc
     pt_output_file_close(&job.output);
     pt_vector_file_close(&job.input);
     pt_vector_file_close(&job.check);
+    pt_close_model(&job.opened);
     pt_arena_free(&job.scratch);
     return pt_findings_ok(job.findings);
 }
