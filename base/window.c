@@ -22,7 +22,7 @@ struct pt_window_block {
 void pt_window_open(struct pt_window *window)
 {
     window->lock = (pthread_mutex_t)PTHREAD_MUTEX_INITIALIZER;
-    window->changed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
+    window->loaded = window->consumed = (pthread_cond_t)PTHREAD_COND_INITIALIZER;
 }
 
 static void free_blocks(struct pt_window_block *block)
@@ -88,10 +88,10 @@ static bool load_block(struct pt_window *window, struct pt_window_block *block)
         pthread_mutex_lock(&window->lock);
         block->state = LOADED;
         window->failed |= !ok;
-        pthread_cond_broadcast(&window->changed);
+        pthread_cond_broadcast(&window->loaded);
     }
     while (block->state == LOADING)
-        pthread_cond_wait(&window->changed, &window->lock);
+        pthread_cond_wait(&window->loaded, &window->lock);
     return !window->failed;
 }
 
@@ -104,11 +104,13 @@ static void consume_blocks(struct pt_window *window)
         window->consume(window->context, block->bytes, block->size);
         pthread_mutex_lock(&window->lock);
         window->unconsumed = block->next;
+        /* The consumer sets the pace, and it pays for each waking. */
+        if (block->offset % (MOST_AHEAD_BYTES / 2) == 0)
+            pthread_cond_broadcast(&window->consumed);
         retire_blocks(window);
-        pthread_cond_broadcast(&window->changed);
     }
     window->is_consuming = false;
-    pthread_cond_broadcast(&window->changed);
+    pthread_cond_broadcast(&window->consumed);
 }
 
 static size_t count_blocks(const struct pt_view *view)
@@ -158,7 +160,7 @@ bool pt_view_release(struct pt_view *view)
     for (size_t i = 0; i < count_blocks(view); i++)
         view->blocks[i]->views--;
     while (window->is_consuming && window->unconsumed->offset + MOST_AHEAD_BYTES < view->start)
-        pthread_cond_wait(&window->changed, &window->lock);
+        pthread_cond_wait(&window->consumed, &window->lock);
     if (!window->is_consuming)
         consume_blocks(window);
     bool ok = !window->failed;

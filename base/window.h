@@ -20,7 +20,7 @@ struct pt_window {
     void *context;
 
     pthread_mutex_t lock;
-    pthread_cond_t changed;
+    pthread_cond_t loaded, consumed;
     struct pt_window_block *oldest, *newest, *unconsumed, *spare;
     uint64_t keep_from; /* the start of the latest view; the next may begin there too */
     uint64_t end;       /* of the newest block */
