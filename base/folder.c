@@ -2,7 +2,6 @@
 
 #include <errno.h>
 #include <fcntl.h>
-#include <limits.h>
 #include <sys/stat.h>
 #include <unistd.h>
 
@@ -30,10 +29,7 @@ struct pt_entry pt_folder_look(const struct pt_folder *folder, const char *name)
 bool pt_folder_add_entry(struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
     const char *kept = pt_arena_string(arena, name);
-    struct pt_entry *entry = kept ? PT_APPEND(&folder->entries, arena->findings) : NULL;
-    if (entry)
-        *entry = pt_folder_look(folder, kept);
-    return entry != NULL;
+    return kept && PT_PUSH(&folder->entries, arena->findings, pt_folder_look(folder, kept));
 }
 
 static bool list_entries(struct pt_folder *folder, const char *path, struct pt_arena *arena)

@@ -63,7 +63,7 @@ void pt_text_free(struct pt_text *text)
 const char *pt_after_prefix(const char *text, const char *prefix)
 {
     size_t length = strlen(prefix);
-    return strncmp(text, prefix, length) == 0 ? text + length : NULL;
+    return text && strncmp(text, prefix, length) == 0 ? text + length : NULL;
 }
 
 bool pt_ends_with(const char *text, const char *suffix)
@@ -89,7 +89,7 @@ bool pt_is_one_of(const char *text, const char *const *list)
 
 const char *pt_parse_digits(const char *text, uint64_t *value)
 {
-    size_t digits = strspn(text, "0123456789");
+    size_t digits = text ? strspn(text, "0123456789") : 0;
     if (digits == 0 || digits > 18)
         return NULL;
     *value = 0;

@@ -35,7 +35,7 @@ static inline bool pt_equal(const char *a, const char *b)
     return strcmp(a, b) == 0;
 }
 
-/* What follows `prefix` in `text`, or NULL if it does not start so. */
+/* What follows `prefix` in `text`, or NULL if it does not start so or is NULL. */
 const char *pt_after_prefix(const char *text, const char *prefix);
 bool pt_ends_with(const char *text, const char *suffix);
 /* Whether `text` is in a list that ends with NULL. */
@@ -43,7 +43,8 @@ bool pt_is_one_of(const char *text, const char *const *list);
 
 /* The same for a list of shell patterns. Case does not count. */
 bool pt_matches_any(const char *text, const char *const *patterns);
-/* Reads a run of up to 18 decimal digits. Returns what follows, or NULL if there is no such run. */
+/* Reads a run of up to 18 decimal digits. Returns what follows, or NULL if there is no such run or no text.
+ */
 const char *pt_parse_digits(const char *text, uint64_t *value);
 /* Whether all of `text` is such a run, with a value from `least` to `most`. */
 bool pt_parse_count(const char *text, uint64_t least, uint64_t most, uint64_t *value);

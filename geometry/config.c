@@ -4,6 +4,8 @@
 
 /* Each member of an object repeats the object's path, so one with a longer path is indexed as a whole. */
 enum { MAX_PATH = 256 };
+/* A flag in the `type` of an object whose key comes again. As in Python, none of its members count. */
+enum { IS_OVERRULED = PT_SETTING_IS_WIDE << 1 };
 
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */
 static bool add_entries(struct pt_config *config, const cJSON *object, const char *prefix, const char *whole)
@@ -11,8 +13,8 @@ static bool add_entries(struct pt_config *config, const cJSON *object, const cha
     for (const cJSON *member = object->child; member; member = member->next) {
         const char *path =
             prefix ? pt_arena_format(&config->arena, "%s.%s", prefix, member->string) : member->string;
-        bool descends = path && cJSON_IsObject(member) && strlen(path) < MAX_PATH &&
-                        !(whole && pt_equal(member->string, whole));
+        bool descends = path && cJSON_IsObject(member) && !(member->type & IS_OVERRULED) &&
+                        strlen(path) < MAX_PATH && !(whole && pt_equal(member->string, whole));
         struct pt_config_entry entry = {path, member, config->index.count + 1, descends};
         if (!path || !PT_PUSH(&config->index, config->arena.findings, entry) ||
             (descends && !add_entries(config, member, path, whole)))
@@ -34,13 +36,23 @@ void pt_config_sort(struct pt_config *config)
     pt_sort(config->index.items, config->index.count, sizeof *config->index.items, compare_entries);
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the second time, no overruled object has entries */
 bool pt_config_index(struct pt_config *config, const cJSON *object, const char *whole,
                      struct pt_findings *findings)
 {
     config->arena.findings = findings;
     bool ok = add_entries(config, object, NULL, whole);
     pt_config_sort(config);
-    return ok;
+    bool has_overruled = false;
+    for (const struct pt_config_entry *entry = config->index.items;
+         ok && entry && entry + 1 < config->index.items + config->index.count; entry++) {
+        if (entry->has_entries && pt_equal(entry->path, entry[1].path)) {
+            ((cJSON *)entry->value)->type |= IS_OVERRULED;
+            has_overruled = true;
+        }
+    }
+    config->index.count = has_overruled ? 0 : config->index.count;
+    return has_overruled ? pt_config_index(config, object, whole, findings) : ok;
 }
 
 bool pt_config_parse(struct pt_config *config, const struct pt_file *file, struct pt_findings *findings)

@@ -100,7 +100,7 @@ bool pt_name_is_for(const char *name, enum pt_tensor_role role)
 /* Without a leading zero, so that each number has one spelling. */
 static const char *read_number(const char *text, uint64_t *number)
 {
-    const char *rest = text ? pt_parse_digits(text, number) : NULL;
+    const char *rest = pt_parse_digits(text, number);
     return rest && (*text != '0' || rest == text + 1) ? rest : NULL;
 }
 
@@ -136,7 +136,7 @@ static struct pt_place match_in_layer(const struct pt_family *family, const char
 {
     uint64_t layer = 0;
     const char *rest = name ? read_number(pt_after_prefix(name, layers), &layer) : NULL;
-    struct pt_place place = find_rule(family, rest ? pt_after_prefix(rest, ".") : NULL, naming);
+    struct pt_place place = find_rule(family, pt_after_prefix(rest, "."), naming);
     place.layer = layer;
     return place.rule && place.rule->scope == PT_SCOPE_LAYER ? place : (struct pt_place){0};
 }

@@ -35,12 +35,9 @@ bool pt_is_index_name(const char *name)
 
 bool pt_is_piece_name(const char *name)
 {
-    const char *rest = strrchr(name, '.');
     uint64_t number = 0;
-    rest = rest ? pt_after_prefix(rest, ".part") : NULL;
-    rest = rest ? pt_parse_digits(rest, &number) : NULL;
-    rest = rest ? pt_after_prefix(rest, "of") : NULL;
-    rest = rest ? pt_parse_digits(rest, &number) : NULL;
+    const char *rest = pt_parse_digits(pt_after_prefix(strrchr(name, '.'), ".part"), &number);
+    rest = pt_parse_digits(pt_after_prefix(rest, "of"), &number);
     return rest && !*rest;
 }
 

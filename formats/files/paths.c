@@ -47,19 +47,15 @@ char *pt_read_small_file(const struct pt_folder *folder, const char *name, struc
     return ok ? text : NULL;
 }
 
-cJSON *pt_peek_at_config(const struct pt_folder *folder)
+cJSON *pt_peek_at_json(const struct pt_folder *folder, const char *name)
 {
     struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_file file = {.fd = -1};
-    cJSON *config = pt_folder_look(folder, "config.json").kind == PT_ENTRY_FILE &&
-                            pt_folder_open_file(folder, "config.json", &file, &quiet)
-                        ? pt_json_parse_file(&file, PT_BAD_CONFIG, &quiet)
-                        : NULL;
+    bool is_open = pt_folder_look(folder, name).kind == PT_ENTRY_FILE &&
+                   pt_folder_open_file(folder, name, &file, &quiet);
+    cJSON *root = is_open ? pt_json_parse_file(&file, PT_BAD_CONFIG, &quiet) : NULL;
     pt_file_close(&file);
-    if (quiet.out_of_memory.message)
-        pt_report_no_memory(folder->findings);
-    else if (quiet.status == PT_STATUS_ERROR)
-        pt_report_again(folder->findings, quiet.first, "config.json", NULL, pt_finding_text(quiet.first));
+    pt_pass_on_machine_faults(&quiet, folder->findings);
     pt_findings_free(&quiet);
-    return config;
+    return root;
 }

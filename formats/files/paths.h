@@ -16,6 +16,7 @@ struct pt_entry pt_look_in(const struct pt_folder *folder, const char *prefix, c
  * reported failure. */
 char *pt_read_small_file(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
 
-/* The folder's config.json, for the caller to cJSON_Delete(); NULL if it has none that parses. */
-cJSON *pt_peek_at_config(const struct pt_folder *folder);
+/* For the caller to cJSON_Delete(); NULL if the folder has no such file that parses. */
+cJSON *pt_peek_at_json(const struct pt_folder *folder, const char *name);
+
 #endif

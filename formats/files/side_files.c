@@ -104,7 +104,7 @@ static bool holds_taken_file(const struct sorter *sorter, const char *prefix)
 /* NULL if the folder has no config that names one. */
 static const char *model_type_in(const struct pt_folder *folder, struct pt_arena *arena)
 {
-    cJSON *config = pt_peek_at_config(folder);
+    cJSON *config = pt_peek_at_json(folder, "config.json");
     const char *type = pt_json_string(config, "model_type");
     type = type ? pt_arena_string(arena, type) : NULL;
     cJSON_Delete(config);

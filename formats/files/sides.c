@@ -53,8 +53,12 @@ static bool extract(const struct pt_pack *pack, const struct pt_file *described,
     return ok;
 }
 
-static bool open_source_file(const struct pt_pack *pack, const struct pt_file *source, struct pt_file *file)
+bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *file)
 {
+    const struct pt_file *source = pt_file_map_find(pt_source_map(pack), name);
+    *file = (struct pt_file){.fd = -1};
+    if (!source)
+        return pt_fail(pack->findings, PT_MISSING_FILE, name, NULL, "is not in the pack");
     if (!pack->container)
         return pt_file_reopen(file, source, pack->findings);
     *file = *source;
@@ -62,14 +66,6 @@ static bool open_source_file(const struct pt_pack *pack, const struct pt_file *s
     if (!ok)
         pt_file_close(file);
     return ok;
-}
-
-bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *file)
-{
-    const struct pt_file *source = pt_file_map_find(pt_source_map(pack), name);
-    *file = (struct pt_file){.fd = -1};
-    return source ? open_source_file(pack, source, file)
-                  : pt_fail(pack->findings, PT_MISSING_FILE, name, NULL, "is not in the pack");
 }
 
 char *pt_load_side_as(const struct pt_pack *pack, const char *name, enum pt_code code, size_t *size)

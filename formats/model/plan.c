@@ -77,8 +77,5 @@ bool pt_plan_omit(struct pt_plan *plan, enum pt_omitted kind, const char *name,
                   const struct pt_reason *reason)
 {
     name = pt_arena_string(&plan->arena, name);
-    struct pt_omission *added = name ? PT_APPEND(&plan->omissions, plan->pack->findings) : NULL;
-    if (added)
-        *added = (struct pt_omission){kind, name, reason};
-    return added != NULL;
+    return name && PT_PUSH(&plan->omissions, plan->pack->findings, (struct pt_omission){kind, name, reason});
 }

@@ -1,6 +1,5 @@
 #include "formats/model/type_survey.h"
 
-#include <float.h>
 #include <math.h>
 
 enum { CHUNK = 4096, LARGEST_F16 = 65504 };

@@ -2,8 +2,6 @@
 #include "base/window.h"
 #include "formats/rows/codec.h"
 
-#include <inttypes.h>
-
 enum { CACHE_LINE = 64 };
 
 static void aim_piece(struct pt_piece *piece, const struct pt_tensor *tensor, uint64_t first, uint64_t end)

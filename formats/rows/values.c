@@ -1,7 +1,5 @@
 #include "formats/rows/values.h"
 
-#include <math.h>
-
 #include "formats/codecs/fields.h"
 #include "formats/layouts/transpose.h"
 

@@ -36,8 +36,7 @@ static bool try_index(struct pt_pack *pack, const struct pt_source *source, cons
     struct pt_findings ignored = PT_FINDINGS_INIT;
     size_t files_before = pack->map.files.count;
     bool readable = open_index(pack, source, name, index, needed ? pack->findings : &ignored);
-    if (ignored.status == PT_STATUS_ERROR) /* the machine failed, so we do not know what the index says */
-        pt_report(pack->findings, ignored.last->code, NULL, NULL, "%s", ignored.last->message);
+    pt_pass_on_machine_faults(&ignored, pack->findings);
     pt_findings_free(&ignored);
     if (!readable || !index_covers(index, source->file)) {
         pt_index_free(index);

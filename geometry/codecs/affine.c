@@ -41,9 +41,9 @@ static bool parse_type(struct pt_tensor *tensor, const char *text, const uint64_
 {
     (void)params;
     uint32_t bits = 0;
-    text = pt_parse_number(pt_parse_word(text, "U"), &bits);
-    text = pt_parse_number(pt_parse_word(text, "g"), &tensor->affine.group);
-    text = pt_parse_type(pt_parse_word(text, "-"), &tensor->type);
+    text = pt_parse_number(pt_after_prefix(text, "U"), &bits);
+    text = pt_parse_number(pt_after_prefix(text, "g"), &tensor->affine.group);
+    text = pt_parse_type(pt_after_prefix(text, "-"), &tensor->type);
     tensor->affine.bits = (uint8_t)bits;
     tensor->affine.offsets = text && strstr(text, "-offset");
     tensor->affine.shuffled = text && strstr(text, "-shuffled");

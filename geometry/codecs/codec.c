@@ -9,15 +9,10 @@ struct pt_plane pt_row_plane(const char *name, enum pt_type type, uint64_t rows,
     return (struct pt_plane){name, type, columns, rows * row_bytes, elements, elements ? row_bytes : 0};
 }
 
-const char *pt_parse_word(const char *text, const char *word)
-{
-    return text ? pt_after_prefix(text, word) : NULL;
-}
-
 const char *pt_parse_number(const char *text, uint32_t *number)
 {
     uint64_t value = 0;
-    const char *rest = text ? pt_parse_digits(text, &value) : NULL;
+    const char *rest = pt_parse_digits(text, &value);
     *number = (uint32_t)value;
     return rest;
 }

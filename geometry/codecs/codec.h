@@ -2,6 +2,7 @@
 #ifndef PT_GEOMETRY_CODECS_CODEC_H
 #define PT_GEOMETRY_CODECS_CODEC_H
 
+#include "base/text.h"
 #include "geometry/tensor.h"
 
 struct pt_codec_ops {
@@ -34,7 +35,6 @@ static inline bool pt_is_wide_float(enum pt_type type)
 }
 
 /* These take the rest of a type's name, or NULL, and give what follows, or NULL. */
-const char *pt_parse_word(const char *text, const char *word);
 const char *pt_parse_number(const char *text, uint32_t *number);
 /* A type's name, which ends at a dash. */
 const char *pt_parse_type(const char *text, enum pt_type *type);

@@ -52,7 +52,7 @@ static void name_type(struct pt_tensor *tensor)
 static const char *parse_side(const char *text, uint32_t *side)
 {
     *side = 0;
-    return pt_parse_word(text, "all") ? pt_parse_word(text, "all") : pt_parse_number(text, side);
+    return pt_after_prefix(text, "all") ? pt_after_prefix(text, "all") : pt_parse_number(text, side);
 }
 
 static bool parse_type(struct pt_tensor *tensor, const char *text, const uint64_t *params)
@@ -60,15 +60,15 @@ static bool parse_type(struct pt_tensor *tensor, const char *text, const uint64_
     (void)params;
     struct pt_scaled *scaled = &tensor->scaled;
     text = pt_parse_type(text, &scaled->code_type);
-    text = parse_side(pt_parse_word(text, "-"), &scaled->block_rows);
-    text = parse_side(pt_parse_word(text, "x"), &scaled->block_columns);
-    text = pt_parse_type(pt_parse_word(text, "-"), &tensor->type);
-    scaled->global = pt_parse_word(text, global_names[PT_GLOBAL_TIMES])  ? PT_GLOBAL_TIMES
-                     : pt_parse_word(text, global_names[PT_GLOBAL_OVER]) ? PT_GLOBAL_OVER
-                                                                         : PT_GLOBAL_NONE;
-    scaled->use = pt_parse_word(text, use_names[PT_SCALE_DIVIDES])     ? PT_SCALE_DIVIDES
-                  : pt_parse_word(text, use_names[PT_SCALE_IS_ABSMAX]) ? PT_SCALE_IS_ABSMAX
-                                                                       : PT_SCALE_MULTIPLIES;
+    text = parse_side(pt_after_prefix(text, "-"), &scaled->block_rows);
+    text = parse_side(pt_after_prefix(text, "x"), &scaled->block_columns);
+    text = pt_parse_type(pt_after_prefix(text, "-"), &tensor->type);
+    scaled->global = pt_after_prefix(text, global_names[PT_GLOBAL_TIMES])  ? PT_GLOBAL_TIMES
+                     : pt_after_prefix(text, global_names[PT_GLOBAL_OVER]) ? PT_GLOBAL_OVER
+                                                                           : PT_GLOBAL_NONE;
+    scaled->use = pt_after_prefix(text, use_names[PT_SCALE_DIVIDES])     ? PT_SCALE_DIVIDES
+                  : pt_after_prefix(text, use_names[PT_SCALE_IS_ABSMAX]) ? PT_SCALE_IS_ABSMAX
+                                                                         : PT_SCALE_MULTIPLIES;
     return text != NULL;
 }
 

@@ -51,11 +51,11 @@ static size_t get_params(const struct pt_tensor *tensor, uint64_t *params)
 
 static bool parse_type(struct pt_tensor *tensor, const char *text, const uint64_t *params)
 {
-    text = pt_parse_number(pt_parse_word(text, "LUT4b"), &tensor->table.block);
-    if (pt_parse_word(text, "n"))
+    text = pt_parse_number(pt_after_prefix(text, "LUT4b"), &tensor->table.block);
+    if (pt_after_prefix(text, "n"))
         text = pt_parse_number(text + 1, &tensor->table.nested_block);
     pt_store_le((uint8_t *)&tensor->table.nested_offset, sizeof(float), params[0]);
-    return pt_parse_type(pt_parse_word(text, "-"), &tensor->type) != NULL;
+    return pt_parse_type(pt_after_prefix(text, "-"), &tensor->type) != NULL;
 }
 
 const struct pt_codec_ops pt_table_codec = {"table", planes, is_valid, parse_type, name_type, get_params};

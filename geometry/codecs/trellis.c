@@ -78,9 +78,9 @@ static size_t get_params(const struct pt_tensor *tensor, uint64_t *params)
 static bool parse_type(struct pt_tensor *tensor, const char *text, const uint64_t *params)
 {
     uint32_t bits = 0;
-    text = pt_parse_number(pt_parse_word(text, "K"), &bits);
-    const char *after_half = pt_parse_word(text, ".5");
-    text = pt_parse_word(after_half ? after_half : text, "-");
+    text = pt_parse_number(pt_after_prefix(text, "K"), &bits);
+    const char *after_half = pt_after_prefix(text, ".5");
+    text = pt_after_prefix(after_half ? after_half : text, "-");
     tensor->type = PT_F16;
     tensor->slice = (uint16_t)params[SLICE];
     tensor->trellis = (struct pt_trellis){.rows = (uint32_t)params[ROWS],

@@ -10,10 +10,8 @@ enum level { HOSTS, OWNERS, MODELS, TAGS };
 /* NULL unless the layer is of that kind. */
 static const char *digest_of(const cJSON *layer, const char *kind)
 {
-    const char *type = pt_json_string(layer, "mediaType");
-    const char *digest = pt_json_string(layer, "digest");
-    digest = digest ? pt_after_prefix(digest, "sha256:") : NULL;
-    type = type ? pt_after_prefix(type, "application/vnd.ollama.image.") : NULL;
+    const char *type = pt_after_prefix(pt_json_string(layer, "mediaType"), "application/vnd.ollama.image.");
+    const char *digest = pt_after_prefix(pt_json_string(layer, "digest"), "sha256:");
     return type && pt_equal(type, kind) && digest && pt_is_hex(digest, PT_SHA256_DIGITS) ? digest : NULL;
 }
 
@@ -64,15 +62,7 @@ static bool name_layers(const cJSON *layers, struct pt_ollama_model *model, stru
 static bool add_model(const struct pt_folder *tags, const struct pt_entry *tag, const char *model,
                       pt_ollama_models *models, struct pt_arena *arena)
 {
-    struct pt_file file;
-    if (tag->kind != PT_ENTRY_FILE || !pt_folder_open_file(tags, tag->name, &file, arena->findings))
-        return true;
-    struct pt_findings ignored = PT_FINDINGS_INIT;
-    cJSON *manifest = pt_json_parse_file(&file, PT_BAD_INDEX, &ignored);
-    if (ignored.status == PT_STATUS_ERROR)
-        pt_report_again(arena->findings, ignored.first, tag->name, NULL, pt_finding_text(ignored.first));
-    pt_findings_free(&ignored);
-    pt_file_close(&file);
+    cJSON *manifest = pt_peek_at_json(tags, tag->name);
     const cJSON *layers = pt_json_member(manifest, "layers");
     const char *digest = layer_digest(layers, "model");
     bool is_model = digest || layer_digest(layers, "tensor");

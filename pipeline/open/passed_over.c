@@ -47,7 +47,7 @@ static bool has_file(const struct pt_folder *folder, const char *name)
 
 static bool config_names_a_model(const struct pt_folder *folder)
 {
-    cJSON *config = pt_peek_at_config(folder);
+    cJSON *config = pt_peek_at_json(folder, "config.json");
     bool named = cJSON_IsArray(pt_json_member(config, "architectures")) ||
                  pt_json_string(config, "model_type") || pt_json_string(config, "_diffusers_version");
     cJSON_Delete(config);

@@ -3,7 +3,6 @@
 #include <zlib.h>
 
 #include "formats/files/companions.h"
-#include "formats/formats.h"
 #include "pipeline/open/git_clone.h"
 
 #define FORCE_DOWNLOAD \

@@ -146,10 +146,9 @@ static void conclude_round_trip(struct pass *pass, const struct pt_segment *segm
         proof->units[segment->unit - 1].survived += seen->steps;
         proof->units[segment->unit - 1].total += stepping.count;
     }
-    size_t *patched = seen->padding_bytes ? PT_APPEND(&proof->patched, pack->findings) : NULL;
-    if (!patched)
+    if (!seen->padding_bytes ||
+        !PT_PUSH(&proof->patched, pack->findings, (size_t)(segment - pack->map.segments.items)))
         return;
-    *patched = (size_t)(segment - pack->map.segments.items);
     proof->padding_bytes += seen->padding_bytes;
     if (pt_layout_ops(segment->layout)->any_padding)
         return;

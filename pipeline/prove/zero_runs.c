@@ -267,10 +267,7 @@ static void end_run(struct scan *scan, uint64_t start, uint64_t end)
     zeros.worth_a_word = is_weights && !is_whole && end - start >= LONG_RUN &&
                          (!is_vocabulary(scan->tensor) || end - start > scan->size / 2 + SLACK);
     if (at_an_end) {
-        struct zeros *kept = PT_APPEND(&scan->screen->at_ends, scan->screen->pack->findings);
-        scan->failed |= !kept;
-        if (kept)
-            *kept = zeros;
+        scan->failed |= !PT_PUSH(&scan->screen->at_ends, scan->screen->pack->findings, zeros);
         return;
     }
     bool damage = is_damage(scan->screen, &zeros);

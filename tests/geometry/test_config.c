@@ -20,6 +20,14 @@ static void expect_read(void)
                 "config=24, tensor shapes=24");
 }
 
+TEST(a_key_that_comes_again_overrules_all_of_its_earlier_object)
+{
+    expect(!pt_findings_ok(&measure_with("llama", "text_config", "{\"hidden_size\": 48}")->findings));
+    expect_clean(measure_with("llama", "text_config", "{\"hidden_size\": 48}, \"text_config\": {}"));
+    expect(!pt_findings_ok(
+        &measure_with("llama", "text_config", "{}, \"text_config\": {\"hidden_size\": 48}")->findings));
+}
+
 TEST(each_dimension_has_two_witnesses_and_a_conflict_names_both)
 {
     static const struct {
@@ -184,7 +192,8 @@ TEST(a_lost_shard_s_tensors_are_not_called_missing)
     expect_count(expect_codes(measure("p"), "missing-file shape-mismatch")->findings.errors, 2);
 }
 
-RUN(CASE(each_dimension_has_two_witnesses_and_a_conflict_names_both), CASE(more_layers_than_the_config_has),
+RUN(CASE(a_key_that_comes_again_overrules_all_of_its_earlier_object),
+    CASE(each_dimension_has_two_witnesses_and_a_conflict_names_both), CASE(more_layers_than_the_config_has),
     CASE(a_default_does_not_witness_what_it_was_derived_from), CASE(settings_that_are_no_sizes),
     CASE(a_default_that_comes_to_nothing), CASE(the_layer_count_has_a_limit),
     CASE(what_python_writes_is_read), CASE(what_editors_write_is_read), CASE(a_config_that_is_not_json),

@@ -148,8 +148,8 @@ static bool check_rank_of_file(const struct pt_exl3_layer *layer)
     const char *file = pt_pack_file_of(module->all->pack, module->anchor);
     const char *rest = file ? strrchr(file, '-') : NULL;
     uint64_t rank = 0;
-    rest = rest ? pt_after_prefix(rest, "-rank") : NULL;
-    rest = rest ? pt_parse_digits(rest, &rank) : NULL;
+    rest = pt_after_prefix(rest, "-rank");
+    rest = pt_parse_digits(rest, &rank);
     return !rest || !pt_equal(rest, ".safetensors") || rank == layer->number ||
            pt_module_fail(module, PT_SHARD_MISMATCH, module->anchor,
                           "is of rank %" PRIu64 ", but its file is named for rank %" PRIu64, layer->number,
