@@ -1,8 +1,8 @@
 #include "pipeline/open/ollama.h"
 
-#include "base/json.h"
 #include "base/sha.h"
 #include "base/text.h"
+#include "formats/files/paths.h"
 #include "formats/formats.h"
 
 enum level { HOSTS, OWNERS, MODELS, TAGS };

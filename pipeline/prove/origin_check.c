@@ -3,6 +3,7 @@
 #include <zlib.h>
 
 #include "formats/files/companions.h"
+#include "formats/files/format.h"
 #include "pipeline/open/git_clone.h"
 
 #define FORCE_DOWNLOAD \
