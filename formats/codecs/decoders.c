@@ -5,26 +5,27 @@
 /* Portable C fills the table, then a CPU level overwrites what it improves. */
 void pt_decoders_init(struct pt_decoders *decoders, enum pt_cpu_level level)
 {
-    *decoders = (struct pt_decoders){0};
+    *decoders = (struct pt_decoders){.trellis = pt_portable_trellis,
+                                     .trellis_states = pt_portable_states,
+                                     .trellis_pack = pt_portable_pack_states,
+                                     .affine = pt_portable_affine};
     pt_install_portable_plain(decoders);
     pt_install_portable_legacy(decoders);
     pt_install_portable_k(decoders);
     pt_install_portable_iq(decoders);
     pt_install_portable_ternary_fp4(decoders);
-    pt_install_portable_affine(decoders);
-    pt_install_portable_states(decoders);
-    pt_install_portable_trellis(decoders);
     pt_install_portable_screens(decoders);
 #if PT_CPU_HAS_VECTOR_LEVEL
     if (level != PT_CPU_PORTABLE) {
+        decoders->trellis = pt_vector_trellis;
+        decoders->trellis_states = pt_vector_states;
+        decoders->trellis_pack = pt_vector_pack_states;
+        decoders->affine = pt_vector_affine;
         pt_install_vector_plain(decoders);
         pt_install_vector_legacy(decoders);
         pt_install_vector_k(decoders);
         pt_install_vector_iq(decoders);
         pt_install_vector_ternary_fp4(decoders);
-        pt_install_vector_affine(decoders);
-        pt_install_vector_states(decoders);
-        pt_install_vector_trellis(decoders);
         pt_install_vector_screens(decoders);
     }
 #else

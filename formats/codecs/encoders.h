@@ -21,6 +21,7 @@ void pt_encoders_init(struct pt_encoders *encoders, enum pt_cpu_level level);
 
 /* A CPU level leaves short ends and odd blocks to these. */
 pt_encode_fn pt_portable_encode_f16, pt_portable_encode_bf16, pt_portable_encode_q8_0;
-void pt_install_vector_encoders(struct pt_encoders *encoders);
+/* AVX2 or NEON, whichever the architecture has. */
+pt_encode_fn pt_vector_encode_f16, pt_vector_encode_bf16, pt_vector_encode_q8_0;
 
 #endif

@@ -96,12 +96,8 @@ static uint64_t find_unstable_tile(const struct pt_slab *slab, const struct pt_d
     return at;
 }
 
-const struct pt_layout_ops pt_exl3_layout = {.name = "exl3",
-                                             .plan = plan_layer,
-                                             .unpack = unpack_layer,
-                                             .repack = repack_layer,
-                                             .describe = describe_layer,
-                                             .find_unstable = find_unstable_tile};
+const struct pt_layout_ops pt_exl3_layout = {
+    "exl3", plan_layer, unpack_layer, repack_layer, describe_layer, .find_unstable = find_unstable_tile};
 
 /* The other two only move plain elements, whole rows or whole parts at a time. The reference has no order for
  * that, so it reads their planes, and the round trip alone vouches for the move. */
@@ -110,11 +106,6 @@ static bool is_one_plain_tensor(const struct pt_segment *segment, const struct p
 {
     return segment->tensor_count == 1 && !segment->big_endian && tensor->codec == PT_CODEC_PLAIN &&
            tensor->elements > 0 && pt_type_info(tensor->type)->block_elements == 1;
-}
-
-static void describe_planes(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)
-{
-    *job = pt_describe_planes(&slab->pieces[piece]);
 }
 
 static bool plan_padded(const struct pt_segment *segment, const struct pt_tensor *tensor,
@@ -157,12 +148,9 @@ static uint8_t row_padding(const struct pt_slab *slab, unsigned part, uint64_t a
     return at % slab->stepping.parts[part].bytes < plane_row_bytes(slab) ? 0 : 0xFF;
 }
 
-const struct pt_layout_ops pt_padded_rows_layout = {.name = "padded-rows",
-                                                    .plan = plan_padded,
-                                                    .unpack = unpack_padded,
-                                                    .repack = repack_padded,
-                                                    .describe = describe_planes,
-                                                    .padding_bits = row_padding};
+const struct pt_layout_ops pt_padded_rows_layout = {"padded-rows",         plan_padded,
+                                                    unpack_padded,         repack_padded,
+                                                    pt_describe_as_planes, .padding_bits = row_padding};
 
 static bool plan_joined(const struct pt_segment *segment, const struct pt_tensor *tensor,
                         struct pt_stepping *stepping)
@@ -188,8 +176,5 @@ static void repack_joined(const struct pt_slab *slab, uint8_t *const parts[])
         memcpy(parts[part], next, slab->part_sizes[part]);
 }
 
-const struct pt_layout_ops pt_joined_layout = {.name = "joined",
-                                               .plan = plan_joined,
-                                               .unpack = unpack_joined,
-                                               .repack = repack_joined,
-                                               .describe = describe_planes};
+const struct pt_layout_ops pt_joined_layout = {"joined", plan_joined, unpack_joined, repack_joined,
+                                               .describe = pt_describe_as_planes};

@@ -65,10 +65,7 @@ static void repack_swapped(const struct pt_slab *slab, uint8_t *const parts[])
     convert_byte_order(slab, memcpy(parts[0], slab->pieces[0].planes[0].bytes, slab->part_sizes[0]));
 }
 
-const struct pt_layout_ops pt_swapped_layout = {.name = "swapped",
-                                                .plan = plan_swapped,
-                                                .unpack = unpack_swapped,
-                                                .repack = repack_swapped,
+const struct pt_layout_ops pt_swapped_layout = {"swapped", plan_swapped, unpack_swapped, repack_swapped,
                                                 .describe = describe_in_order};
 
 /* Rope rows: a step is a head. Repacking does not use pt_rope_row(), so that the round trip checks it. */
@@ -86,8 +83,7 @@ static bool plan_rope_rows(const struct pt_segment *segment, const struct pt_ten
         return false;
     stepping->count = tensor->shape.dims[0] / head_rows;
     stepping->elements[0] = tensor->elements / stepping->count;
-    stepping->parts[0].bytes = head_rows * row_bytes;
-    stepping->parts[0].runs = 1;
+    stepping->parts[0] = (struct pt_part_steps){head_rows * row_bytes, 1, 0};
     return true;
 }
 
@@ -126,11 +122,8 @@ static void describe_rope_rows(const struct pt_slab *slab, unsigned piece, struc
     job->columns = slab->stepping.elements[0] / job->head_rows;
 }
 
-const struct pt_layout_ops pt_rope_rows_layout = {.name = "rope-rows",
-                                                  .plan = plan_rope_rows,
-                                                  .unpack = unpack_rope_rows,
-                                                  .repack = repack_rope_rows,
-                                                  .describe = describe_rope_rows};
+const struct pt_layout_ops pt_rope_rows_layout = {"rope-rows", plan_rope_rows, unpack_rope_rows,
+                                                  repack_rope_rows, .describe = describe_rope_rows};
 
 /* Transposed: a step is a canonical row, which is one element of every source row. */
 
@@ -143,8 +136,7 @@ static bool plan_transposed(const struct pt_segment *segment, const struct pt_te
         return false;
     stepping->count = tensor->shape.dims[0];
     stepping->elements[0] = tensor->shape.dims[1];
-    stepping->parts[0].bytes = type->block_bytes;
-    stepping->parts[0].runs = tensor->shape.dims[1];
+    stepping->parts[0] = (struct pt_part_steps){type->block_bytes, tensor->shape.dims[1], 0};
     return true;
 }
 
@@ -173,8 +165,5 @@ static void describe_transposed(const struct pt_slab *slab, unsigned piece, stru
     job->columns = slab->stepping.elements[0];
 }
 
-const struct pt_layout_ops pt_transposed_layout = {.name = "transposed",
-                                                   .plan = plan_transposed,
-                                                   .unpack = unpack_transposed,
-                                                   .repack = repack_transposed,
-                                                   .describe = describe_transposed};
+const struct pt_layout_ops pt_transposed_layout = {"transposed", plan_transposed, unpack_transposed,
+                                                   repack_transposed, .describe = describe_transposed};

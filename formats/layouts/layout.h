@@ -93,6 +93,8 @@ static inline uint64_t pt_packed_words(uint64_t fields, unsigned bits, unsigned 
 
 /* The job for a piece's planes, which a layout then points at its own parts. */
 struct pt_reference_job pt_describe_planes(const struct pt_piece *piece);
+/* The `describe` of a layout for which the reference reads the planes. */
+void pt_describe_as_planes(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job);
 
 const struct pt_layout_ops *pt_layout_ops(enum pt_layout layout);
 bool pt_layout_from_name(const char *name, enum pt_layout *layout);

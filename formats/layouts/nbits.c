@@ -95,10 +95,5 @@ static uint8_t padding_bits(const struct pt_slab *slab, unsigned part, uint64_t 
     return (uint8_t)((low >= used ? 0x0F : 0) | (low + 1 >= used ? 0xF0 : 0));
 }
 
-const struct pt_layout_ops pt_nbits_layout = {.name = "nbits",
-                                              .plan = plan,
-                                              .unpack = unpack,
-                                              .repack = repack,
-                                              .describe = describe,
-                                              .padding_bits = padding_bits,
-                                              .any_padding = true};
+const struct pt_layout_ops pt_nbits_layout = {
+    "nbits", plan, unpack, repack, describe, .padding_bits = padding_bits, .any_padding = true};

@@ -50,8 +50,7 @@ static bool plan(const struct pt_segment *segment, const struct pt_tensor *tenso
         stepping->elements[i] = PT_NPU_TILE_ROWS * (is_matrix ? shape.dims[1] : 1);
     }
     stepping->count = pt_divide_up(tensors->shape.dims[0], PT_NPU_TILE_ROWS);
-    stepping->parts[0].bytes = tile_of(segment, tensors).bytes;
-    stepping->parts[0].runs = 1;
+    stepping->parts[0] = (struct pt_part_steps){tile_of(segment, tensors).bytes, 1, 0};
     return true;
 }
 
@@ -202,17 +201,7 @@ static uint8_t padding_bits(const struct pt_slab *slab, unsigned part, uint64_t 
     return (uint8_t)((row >= slab_rows(slab) ? 0x0F : 0) | (row + paired >= slab_rows(slab) ? 0xF0 : 0));
 }
 
-const struct pt_layout_ops pt_npu_tiles_layout = {.name = "npu-tiles",
-                                                  .plan = plan,
-                                                  .unpack = unpack,
-                                                  .repack = repack,
-                                                  .describe = describe,
-                                                  .padding_bits = padding_bits,
-                                                  .steps_are_tiles = true};
-const struct pt_layout_ops pt_npu_fused_tiles_layout = {.name = "npu-fused-tiles",
-                                                        .plan = plan,
-                                                        .unpack = unpack,
-                                                        .repack = repack,
-                                                        .describe = describe,
-                                                        .padding_bits = padding_bits,
-                                                        .steps_are_tiles = true};
+const struct pt_layout_ops pt_npu_tiles_layout = {
+    "npu-tiles", plan, unpack, repack, describe, .padding_bits = padding_bits, .steps_are_tiles = true};
+const struct pt_layout_ops pt_npu_fused_tiles_layout = {
+    "npu-fused-tiles", plan, unpack, repack, describe, .padding_bits = padding_bits, .steps_are_tiles = true};

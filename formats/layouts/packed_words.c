@@ -259,8 +259,8 @@ static void repack_gptq(const struct pt_slab *slab, uint8_t *const parts[])
     repack_by_groups(slab, &matrix, parts);
 }
 
-const struct pt_layout_ops pt_gptq_layout = {
-    .name = "gptq", .plan = plan_gptq, .unpack = unpack_gptq, .repack = repack_gptq, .describe = describe};
+const struct pt_layout_ops pt_gptq_layout = {"gptq", plan_gptq, unpack_gptq, repack_gptq,
+                                             .describe = describe};
 
 /* AWQ: the codes are [columns, rows], packed like the zero points. */
 
@@ -331,8 +331,7 @@ static void repack_awq(const struct pt_slab *slab, uint8_t *const parts[])
     repack_by_groups(slab, &matrix, parts);
 }
 
-const struct pt_layout_ops pt_awq_layout = {
-    .name = "awq", .plan = plan_awq, .unpack = unpack_awq, .repack = repack_awq, .describe = describe};
+const struct pt_layout_ops pt_awq_layout = {"awq", plan_awq, unpack_awq, repack_awq, .describe = describe};
 
 /* compressed-tensors: rows of words, and scales as the plane has them. Zero points are [words, groups], each
  * column packed along the rows; without them every one is half the range. */
@@ -434,9 +433,6 @@ static uint8_t compressed_padding(const struct pt_slab *slab, unsigned part, uin
     return (uint8_t)padding;
 }
 
-const struct pt_layout_ops pt_compressed_layout = {.name = "compressed",
-                                                   .plan = plan_compressed,
-                                                   .unpack = unpack_compressed,
-                                                   .repack = repack_compressed,
-                                                   .describe = describe,
-                                                   .padding_bits = compressed_padding};
+const struct pt_layout_ops pt_compressed_layout = {"compressed",      plan_compressed,
+                                                   unpack_compressed, repack_compressed,
+                                                   describe,          .padding_bits = compressed_padding};

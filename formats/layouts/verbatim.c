@@ -91,9 +91,9 @@ struct pt_reference_job pt_describe_planes(const struct pt_piece *piece)
     return job;
 }
 
-static void describe(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)
+void pt_describe_as_planes(const struct pt_slab *slab, unsigned piece, struct pt_reference_job *job)
 {
     *job = pt_describe_planes(&slab->pieces[piece]);
 }
 
-const struct pt_layout_ops pt_verbatim_layout = {.name = "verbatim", .plan = plan, .describe = describe};
+const struct pt_layout_ops pt_verbatim_layout = {"verbatim", plan, .describe = pt_describe_as_planes};

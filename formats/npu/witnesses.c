@@ -2,6 +2,7 @@
 #include <inttypes.h>
 #include <stdio.h>
 
+#include "formats/codecs/fields.h"
 #include "formats/npu/token.h"
 
 enum { MOST_KNOWN_HEADERS = 8 };
@@ -186,17 +187,14 @@ static bool check_layers(struct pt_npu_token *token)
 
 static uint16_t narrow(float value)
 {
-    uint32_t bits = 0;
-    memcpy(&bits, &value, sizeof bits);
+    uint32_t bits = float_bits(value);
     return (uint16_t)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
 }
 
 /* The shortest decimal that narrows to the same bits. */
 static const char *epsilon_text(uint16_t epsilon, struct pt_arena *arena)
 {
-    uint32_t bits = (uint32_t)epsilon << 16;
-    float value = 0;
-    memcpy(&value, &bits, sizeof value);
+    float value = float_from_bits((uint32_t)epsilon << 16);
     char text[32];
     for (int digits = 1; digits <= 9; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, (double)value);

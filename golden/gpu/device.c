@@ -9,14 +9,6 @@
 
 enum { OLDEST_CHIP = 75 };
 
-static void keep_failure(struct pt_gpu *gpu, const struct pt_gpu_reason *reason)
-{
-    pthread_mutex_lock(&gpu->lock);
-    if (!gpu->failure.obstacle)
-        gpu->failure = *reason;
-    pthread_mutex_unlock(&gpu->lock);
-}
-
 void pt_gpu_set_failure(struct pt_gpu *gpu, enum pt_gpu_obstacle obstacle, const char *format, ...)
 {
     struct pt_gpu_reason reason = {.obstacle = obstacle};
@@ -24,17 +16,17 @@ void pt_gpu_set_failure(struct pt_gpu *gpu, enum pt_gpu_obstacle obstacle, const
     va_start(arguments, format);
     vsnprintf(reason.text, sizeof reason.text, format, arguments);
     va_end(arguments);
-    keep_failure(gpu, &reason);
+    pthread_mutex_lock(&gpu->lock);
+    if (!gpu->failure.obstacle)
+        gpu->failure = reason;
+    pthread_mutex_unlock(&gpu->lock);
 }
 
 bool pt_gpu_succeeded(struct pt_gpu *gpu, const char *call, pt_cu_result result)
 {
-    if (result == PT_CUDA_SUCCESS)
-        return true;
     struct pt_gpu_reason reason;
-    pt_cu_explain(&gpu->driver, call, result, &reason);
-    keep_failure(gpu, &reason);
-    return false;
+    return pt_cu_succeeded(&gpu->driver, call, result, &reason) ||
+           pt_gpu_fail(gpu, reason.obstacle, "%s", reason.text);
 }
 
 const char *pt_gpu_failure(struct pt_gpu *gpu)
@@ -135,10 +127,10 @@ static bool count_devices(const struct pt_cu_driver *driver, int wanted, int *co
                           struct pt_gpu_reason *reason)
 {
     pt_cu_result result = driver->cuDeviceGetCount(count);
-    if (result != PT_CUDA_SUCCESS || *count == 0) {
-        pt_cu_explain(driver, "cuDeviceGetCount", result ? result : PT_CUDA_ERROR_NO_DEVICE, reason);
+    if (result == PT_CUDA_SUCCESS && *count == 0)
+        result = PT_CUDA_ERROR_NO_DEVICE;
+    if (!pt_cu_succeeded(driver, "cuDeviceGetCount", result, reason))
         return false;
-    }
     return wanted < *count ||
            pt_gpu_refuse(reason, PT_GPU_NO_DEVICE,
                          "there is no device %d: the CUDA driver sees %d, counted from 0", wanted, *count);

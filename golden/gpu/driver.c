@@ -36,9 +36,11 @@ void pt_gpu_explain(struct pt_gpu_reason *reason, enum pt_gpu_obstacle obstacle,
     reason->obstacle = obstacle;
 }
 
-void pt_cu_explain(const struct pt_cu_driver *driver, const char *call, pt_cu_result result,
-                   struct pt_gpu_reason *reason)
+bool pt_cu_succeeded(const struct pt_cu_driver *driver, const char *call, pt_cu_result result,
+                     struct pt_gpu_reason *reason)
 {
+    if (result == PT_CUDA_SUCCESS)
+        return true;
     const char *name = NULL;
     const char *text = NULL;
     if (result == PT_CUDA_ERROR_STUB_LIBRARY)
@@ -57,6 +59,7 @@ void pt_cu_explain(const struct pt_cu_driver *driver, const char *call, pt_cu_re
         pt_gpu_explain(reason, PT_GPU_UNUSABLE, "%s failed with %s (%s)", call, name, text);
     else
         pt_gpu_explain(reason, PT_GPU_UNUSABLE, "%s failed with CUDA error %u", call, result);
+    return false;
 }
 
 static bool find(void *library, const char *symbol, void *member, struct pt_gpu_reason *reason)
@@ -65,14 +68,6 @@ static bool find(void *library, const char *symbol, void *member, struct pt_gpu_
     memcpy(member, &function, sizeof function);
     return function ||
            pt_gpu_refuse(reason, PT_GPU_OLD_DRIVER, "the CUDA driver is too old: it lacks %s", symbol);
-}
-
-static bool succeeded(const struct pt_cu_driver *driver, const char *call, pt_cu_result result,
-                      struct pt_gpu_reason *reason)
-{
-    if (result != PT_CUDA_SUCCESS)
-        pt_cu_explain(driver, call, result, reason);
-    return result == PT_CUDA_SUCCESS;
 }
 
 bool pt_cu_load(struct pt_cu_driver *driver, struct pt_gpu_reason *reason)
@@ -91,7 +86,7 @@ bool pt_cu_load(struct pt_cu_driver *driver, struct pt_gpu_reason *reason)
 
     /* Machine code runs on any driver of its toolkit's major version. */
     if (!find(library, "cuDriverGetVersion", &driver->cuDriverGetVersion, reason) ||
-        !succeeded(driver, "cuDriverGetVersion", driver->cuDriverGetVersion(&driver->version), reason))
+        !pt_cu_succeeded(driver, "cuDriverGetVersion", driver->cuDriverGetVersion(&driver->version), reason))
         return false;
     if (driver->version / 1000 < pt_gpu_build.toolkit / 1000)
         return pt_gpu_refuse(reason, PT_GPU_OLD_DRIVER,
@@ -99,6 +94,6 @@ bool pt_cu_load(struct pt_cu_driver *driver, struct pt_gpu_reason *reason)
                              pt_cuda_version(driver->version).text, pt_gpu_build.toolkit / 1000);
 
 #define FIND(name, suffix, ...) find(library, #name #suffix, &driver->name, reason) &&
-    return PT_CU_FUNCTIONS(FIND) succeeded(driver, "cuInit", driver->cuInit(0), reason);
+    return PT_CU_FUNCTIONS(FIND) pt_cu_succeeded(driver, "cuInit", driver->cuInit(0), reason);
 #undef FIND
 }

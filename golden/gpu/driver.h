@@ -72,9 +72,9 @@ struct pt_cu_driver {
 
 /* Loads and initialises a driver that can run this program's kernels. */
 bool pt_cu_load(struct pt_cu_driver *driver, struct pt_gpu_reason *reason);
-/* "cuInit failed with CUDA_ERROR_UNKNOWN (unknown error)", under the obstacle that the result means. */
-void pt_cu_explain(const struct pt_cu_driver *driver, const char *call, pt_cu_result result,
-                   struct pt_gpu_reason *reason);
+/* If not, the reason is the result's obstacle and "cuInit failed with CUDA_ERROR_UNKNOWN (unknown error)". */
+bool pt_cu_succeeded(const struct pt_cu_driver *driver, const char *call, pt_cu_result result,
+                     struct pt_gpu_reason *reason);
 
 void pt_gpu_explain(struct pt_gpu_reason *reason, enum pt_gpu_obstacle obstacle, const char *format, ...)
     __attribute__((format(printf, 3, 4)));

@@ -2,23 +2,13 @@
 
 #include <math.h>
 
-#include "golden/scalars.h"
+#include "golden/scaled.h"
 
-enum { SCALE_BIAS = 127, E4M3_SIGN = 0x80, E4M3_NAN = 0x7F, BF16_SIGN = 0x8000 };
+enum { SCALE_BIAS = 127, E4M3_SIGN = 0x80, BF16_SIGN = 0x8000 };
 
 static unsigned bf16_code(float value)
 {
     return ref_bits_of_float(ref_round_to_bf16(value)) >> 16;
-}
-
-static float bf16_at(const uint8_t *bytes)
-{
-    return ref_float_from_bits((uint32_t)ref_u16((struct ref_block){bytes, false}, 0) << 16);
-}
-
-static float e4m3_value(uint8_t code)
-{
-    return (code & ~E4M3_SIGN) == E4M3_NAN ? ref_nan() : ref_finite_float(code, 4, 3, 7);
 }
 
 /* ceil(log2(largest / 448)), from the bits: 448 is 0.875 * 2^9. */
@@ -63,9 +53,10 @@ bool pt_mla_encode(const float values[PT_MLA_VALUES], struct pt_mla_entry *entry
 void pt_mla_decode(const struct pt_mla_entry *entry, float values[PT_MLA_VALUES])
 {
     for (unsigned i = 0; i < PT_MLA_CODES; i++)
-        values[i] = ldexpf(e4m3_value(entry->data[i]), entry->scales[i / PT_MLA_GROUP] - SCALE_BIAS);
+        values[i] =
+            ldexpf(ref_factor(entry->data, PT_F8_E4M3, i), entry->scales[i / PT_MLA_GROUP] - SCALE_BIAS);
     for (unsigned i = 0; i < PT_MLA_ROTATED; i++)
-        values[PT_MLA_CODES + i] = bf16_at(entry->data + PT_MLA_CODES + 2 * i);
+        values[PT_MLA_CODES + i] = ref_scale(entry->data + PT_MLA_CODES, PT_BF16, i);
 }
 
 /* Orders sign-and-magnitude codes as their values, with -0 just below +0. */
@@ -132,7 +123,7 @@ void pt_mla_v32_decode(const uint8_t entry[PT_MLA_V32_BYTES], float values[PT_ML
 {
     enum { CODES = 512, GROUP = 128, ROTATED_AT = CODES + CODES / GROUP * 4 };
     for (unsigned i = 0; i < CODES; i++)
-        values[i] = e4m3_value(entry[i]) * ref_f32((struct ref_block){entry, false}, CODES + i / GROUP * 4);
+        values[i] = ref_factor(entry, PT_F8_E4M3, i) * ref_scale(entry + CODES, PT_F32, i / GROUP);
     for (unsigned i = 0; i < PT_MLA_ROTATED; i++)
-        values[CODES + i] = bf16_at(entry + ROTATED_AT + 2 * i);
+        values[CODES + i] = ref_scale(entry + ROTATED_AT, PT_BF16, i);
 }

@@ -5,8 +5,8 @@
  *
  * Eight bytes are repeated through a register. Each half keeps the low nibbles of the four bytes that it will
  * widen, then their high nibbles, and holds the powers' top bytes in places that are left. */
-static void decode_affine(const uint8_t *restrict codes, const uint8_t *restrict zeros,
-                          const float *restrict scales, size_t group, size_t groups, float *restrict values)
+void pt_vector_affine(const uint8_t *restrict codes, const uint8_t *restrict zeros,
+                      const float *restrict scales, size_t group, size_t groups, float *restrict values)
 {
     const __m256 powers =
         _mm256_setr_ps(0x1p23F, 0x1p19F, 0x1p23F, 0x1p19F, 0x1p23F, 0x1p19F, 0x1p23F, 0x1p19F);
@@ -30,9 +30,4 @@ static void decode_affine(const uint8_t *restrict codes, const uint8_t *restrict
             _mm256_storeu_ps(values + 8, _mm256_mul_ps(_mm256_sub_ps(second, bias), scale));
         }
     }
-}
-
-void pt_install_vector_affine(struct pt_decoders *decoders)
-{
-    decoders->affine = decode_affine;
 }

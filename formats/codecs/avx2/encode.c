@@ -35,7 +35,7 @@ static inline float largest_lane(__m256 sizes)
     return _mm256_cvtss_f32(larger_bits(sizes, _mm256_permute_ps(sizes, 0xB1)));
 }
 
-static float encode_f16(const float *restrict values, uint8_t *restrict target, size_t blocks)
+float pt_vector_encode_f16(const float *restrict values, uint8_t *restrict target, size_t blocks)
 {
     __m256 changes[2] = {_mm256_setzero_ps(), _mm256_setzero_ps()};
     for (; blocks >= 16; blocks -= 16, values += 16, target += 32) {
@@ -50,7 +50,7 @@ static float encode_f16(const float *restrict values, uint8_t *restrict target, 
     return largest_lane(larger_bits(larger_bits(changes[0], changes[1]), end));
 }
 
-static float encode_bf16(const float *restrict values, uint8_t *restrict target, size_t blocks)
+float pt_vector_encode_bf16(const float *restrict values, uint8_t *restrict target, size_t blocks)
 {
     __m256 change = _mm256_setzero_ps();
     for (; blocks >= 16; blocks -= 16, values += 16, target += 32) {
@@ -104,7 +104,7 @@ static inline __m256 encode_codes(const float *values, __m256 inverse, __m256 st
 }
 
 /* Four blocks at a time, so that they share the two divisions. */
-static float encode_q8_0(const float *restrict values, uint8_t *restrict target, size_t blocks)
+float pt_vector_encode_q8_0(const float *restrict values, uint8_t *restrict target, size_t blocks)
 {
     __m256 change = _mm256_setzero_ps();
     for (; blocks >= 4; blocks -= 4, values += 128, target += 136) {
@@ -128,11 +128,4 @@ static float encode_q8_0(const float *restrict values, uint8_t *restrict target,
         }
     }
     return largest_lane(larger_bits(change, _mm256_set1_ps(pt_portable_encode_q8_0(values, target, blocks))));
-}
-
-void pt_install_vector_encoders(struct pt_encoders *encoders)
-{
-    encoders->encode[PT_F16] = encode_f16;
-    encoders->encode[PT_BF16] = encode_bf16;
-    encoders->encode[PT_Q8_0] = encode_q8_0;
 }

@@ -6,7 +6,7 @@ static inline __m256i first_16_positions(void)
     return _mm256_setr_epi16(0, 1, 2, 3, 4, 5, 6, 7, 8, 9, 10, 11, 12, 13, 14, 15);
 }
 
-static void unpack_states(const uint8_t *restrict tile, unsigned rate, uint16_t *restrict states)
+void pt_vector_states(const uint8_t *restrict tile, unsigned rate, uint16_t *restrict states)
 {
     struct ring ring;
     fill_ring(&ring, tile, rate);
@@ -43,7 +43,7 @@ static __m128i positions_of_bytes(unsigned rate)
 }
 
 /* Each state holds the last whole byte of the ring before its end, and every byte is some state's. */
-static bool pack_states(const uint16_t *restrict states, unsigned rate, uint8_t *restrict tile)
+bool pt_vector_pack_states(const uint16_t *restrict states, unsigned rate, uint8_t *restrict tile)
 {
     __m256i spare_bits = _mm256_and_si256(position_ends(first_16_positions(), rate), splat_16(7));
     __m256i shift = _mm256_slli_epi16(powers_of_two(_mm256_xor_si256(spare_bits, splat_16(7))), 1);
@@ -58,10 +58,4 @@ static bool pack_states(const uint16_t *restrict states, unsigned rate, uint8_t 
     bool obeyed = obey_recurrence(states, rate); /* here, it gives those stores time to land */
     swap_tile(ring.bytes, rate, tile);
     return obeyed;
-}
-
-void pt_install_vector_states(struct pt_decoders *decoders)
-{
-    decoders->trellis_states = unpack_states;
-    decoders->trellis_pack = pack_states;
 }

@@ -39,16 +39,15 @@ struct terms {
 
 INLINED void set_terms(enum pt_codebook codebook, __m256i states, struct terms *terms)
 {
+    struct hashes hashes = multiply_states(states, codebook_multiplier(codebook));
     if (codebook == PT_CODEBOOK_MUL1) {
-        struct hashes hashes = multiply_states(states, MULTIPLIER_MUL1);
         __m256i ones = _mm256_set1_epi8(1);
         terms->first =
             _mm256_add_epi16(_mm256_maddubs_epi16(hashes.low, ones), _mm256_maddubs_epi16(hashes.high, ones));
         return;
     }
-    struct hashes hashes = codebook == PT_CODEBOOK_MCG
-                               ? multiply_states(states, MULTIPLIER_MCG)
-                               : add_to_hashes(multiply_states(states, MULTIPLIER_3INST), INCREMENT_3INST);
+    if (codebook == PT_CODEBOOK_3INST)
+        hashes = add_to_hashes(hashes, INCREMENT_3INST);
     *terms = (struct terms){as_halves(hashes.low), as_halves(hashes.high)};
 }
 
@@ -106,12 +105,7 @@ INLINED void fill_strip(const struct pt_trellis_block *block, enum pt_codebook c
         place_tile(codebook, terms[tile], tile, strip);
 }
 
-static void decode_trellis(const struct pt_trellis_block *block, float *restrict values)
+void pt_vector_trellis(const struct pt_trellis_block *block, float *restrict values)
 {
     decode_by_strips(fill_strip, block, values);
-}
-
-void pt_install_vector_trellis(struct pt_decoders *decoders)
-{
-    decoders->trellis = decode_trellis;
 }

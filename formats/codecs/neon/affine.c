@@ -1,8 +1,8 @@
 #include "formats/codecs/neon/codes.h"
 
 /* A zero point may be any byte, so the codes are centred as they widen to 16 bits. */
-static void decode_affine(const uint8_t *restrict codes, const uint8_t *restrict zeros,
-                          const float *restrict scales, size_t group, size_t groups, float *restrict values)
+void pt_vector_affine(const uint8_t *restrict codes, const uint8_t *restrict zeros,
+                      const float *restrict scales, size_t group, size_t groups, float *restrict values)
 {
     for (size_t index = 0; index < groups; index++) {
         uint8x8_t zero = vdup_n_u8(zeros[index]);
@@ -15,9 +15,4 @@ static void decode_affine(const uint8_t *restrict codes, const uint8_t *restrict
             store_8(multiply(widen_shorts(second), scale), values + 8);
         }
     }
-}
-
-void pt_install_vector_affine(struct pt_decoders *decoders)
-{
-    decoders->affine = decode_affine;
 }

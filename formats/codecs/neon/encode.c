@@ -31,7 +31,7 @@ static inline float32x4_t canonical_nans(float32x4_t values)
     return vbslq_f32(vceqq_f32(values, values), values, vdupq_n_f32(float_from_bits(QUIET_NAN_BITS)));
 }
 
-static float encode_f16(const float *restrict values, uint8_t *restrict target, size_t blocks)
+float pt_vector_encode_f16(const float *restrict values, uint8_t *restrict target, size_t blocks)
 {
     floats_8 changes = broadcast(0);
     for (; blocks >= 8; blocks -= 8, values += 8, target += 16) {
@@ -50,7 +50,7 @@ static inline float32x4_t round_to_bf16(float32x4_t values)
     return vreinterpretq_f32_u32((bits + 0x7FFF + (bits >> 16 & 1)) & 0xFFFF0000);
 }
 
-static float encode_bf16(const float *restrict values, uint8_t *restrict target, size_t blocks)
+float pt_vector_encode_bf16(const float *restrict values, uint8_t *restrict target, size_t blocks)
 {
     floats_8 changes = broadcast(0);
     for (; blocks >= 8; blocks -= 8, values += 8, target += 16) {
@@ -87,7 +87,7 @@ static inline int16x8_t encode_8_codes(const float *values, float inverse, float
 }
 
 /* Four blocks at a time, so that they share the two divisions. */
-static float encode_q8_0(const float *restrict values, uint8_t *restrict target, size_t blocks)
+float pt_vector_encode_q8_0(const float *restrict values, uint8_t *restrict target, size_t blocks)
 {
     floats_8 changes = broadcast(0);
     float odd_change = 0;
@@ -118,11 +118,4 @@ static float encode_q8_0(const float *restrict values, uint8_t *restrict target,
         }
     }
     return largest_change(changes, fmaxf(odd_change, pt_portable_encode_q8_0(values, target, blocks)));
-}
-
-void pt_install_vector_encoders(struct pt_encoders *encoders)
-{
-    encoders->encode[PT_F16] = encode_f16;
-    encoders->encode[PT_BF16] = encode_bf16;
-    encoders->encode[PT_Q8_0] = encode_q8_0;
 }

@@ -1,7 +1,7 @@
 /* An EXL3 tile's bytes to its states, and back. */
 #include "formats/codecs/neon/picker.h"
 
-static void unpack_states(const uint8_t *restrict tile, unsigned rate, uint16_t *restrict states)
+void pt_vector_states(const uint8_t *restrict tile, unsigned rate, uint16_t *restrict states)
 {
     struct ring ring;
     fill_ring(&ring, tile, rate);
@@ -57,7 +57,7 @@ static inline int16x8_t past_whole_bytes(int16_t first, unsigned rate)
 }
 
 /* Each state holds the last whole byte of the ring before its end, and every byte is some state's. */
-static bool pack_states(const uint16_t *restrict states, unsigned rate, uint8_t *restrict tile)
+bool pt_vector_pack_states(const uint16_t *restrict states, unsigned rate, uint8_t *restrict tile)
 {
     int16x8_t first_shift = past_whole_bytes(0, rate), second_shift = past_whole_bytes(8, rate);
     uint8x16_t chosen = positions_of_bytes(rate);
@@ -71,10 +71,4 @@ static bool pack_states(const uint16_t *restrict states, unsigned rate, uint8_t 
     bool obeyed = obey_recurrence(states, rate); /* here, it gives those stores time to land */
     swap_tile(ring.bytes, rate, tile);
     return obeyed;
-}
-
-void pt_install_vector_states(struct pt_decoders *decoders)
-{
-    decoders->trellis_states = unpack_states;
-    decoders->trellis_pack = pack_states;
 }

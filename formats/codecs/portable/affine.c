@@ -1,7 +1,7 @@
 #include "formats/codecs/kernels.h"
 
-static void decode_affine(const uint8_t *restrict codes, const uint8_t *restrict zeros,
-                          const float *restrict scales, size_t group, size_t groups, float *restrict values)
+void pt_portable_affine(const uint8_t *restrict codes, const uint8_t *restrict zeros,
+                        const float *restrict scales, size_t group, size_t groups, float *restrict values)
 {
     for (size_t index = 0; index < groups; index++, codes += group / 2, values += group) {
         int zero = zeros[index];
@@ -11,9 +11,4 @@ static void decode_affine(const uint8_t *restrict codes, const uint8_t *restrict
             values[2 * i + 1] = (float)((codes[i] >> 4) - zero) * scale;
         }
     }
-}
-
-void pt_install_portable_affine(struct pt_decoders *decoders)
-{
-    decoders->affine = decode_affine;
 }

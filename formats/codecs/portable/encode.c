@@ -2,6 +2,7 @@
 
 #include <math.h>
 
+#include "base/bytes.h"
 #include "formats/codecs/fields.h"
 
 /* Of a value that is not finite and stays so, the difference is NaN, which compares as no change. */
@@ -9,11 +10,6 @@ static float larger_change(float so_far, float before, float after)
 {
     float change = fabsf(after - before);
     return change > so_far ? change : so_far;
-}
-
-static void store_u16(uint8_t *target, uint32_t bits)
-{
-    memcpy(target, &(uint16_t){(uint16_t)bits}, sizeof(uint16_t));
 }
 
 static float encode_f32(const float *restrict values, uint8_t *restrict target, size_t blocks)
@@ -28,7 +24,7 @@ float pt_portable_encode_f16(const float *restrict values, uint8_t *restrict tar
     float change = 0;
     for (size_t i = 0; i < blocks; i++) {
         uint32_t half = float_to_half(canonical_nan(values[i]));
-        store_u16(target + 2 * i, half);
+        pt_store_le(target + 2 * i, 2, half);
         change = larger_change(change, values[i], half_to_float(half));
     }
     return change;
@@ -41,7 +37,7 @@ float pt_portable_encode_bf16(const float *restrict values, uint8_t *restrict ta
     for (size_t i = 0; i < blocks; i++) {
         uint32_t bits = float_bits(canonical_nan(values[i]));
         uint32_t top = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
-        store_u16(target + 2 * i, top);
+        pt_store_le(target + 2 * i, 2, top);
         change = larger_change(change, values[i], float_from_bits(top << 16));
     }
     return change;
@@ -65,7 +61,7 @@ static float encode_q8_0_block(const float *values, uint8_t *block)
     }
     float inverse = isfinite(1 / step) ? 1 / step : 0;
     float change = 0;
-    store_u16(block, half);
+    pt_store_le(block, 2, half);
     for (size_t i = 0; i < 32; i++) {
         int code = (int)(values[i] * inverse + copysignf(JUST_UNDER_HALF, values[i]));
         block[2 + i] = (uint8_t)code;
@@ -91,8 +87,11 @@ void pt_encoders_init(struct pt_encoders *encoders, enum pt_cpu_level level)
         [PT_Q8_0] = pt_portable_encode_q8_0,
     }};
 #if PT_CPU_HAS_VECTOR_LEVEL
-    if (level != PT_CPU_PORTABLE)
-        pt_install_vector_encoders(encoders);
+    if (level != PT_CPU_PORTABLE) {
+        encoders->encode[PT_F16] = pt_vector_encode_f16;
+        encoders->encode[PT_BF16] = pt_vector_encode_bf16;
+        encoders->encode[PT_Q8_0] = pt_vector_encode_q8_0;
+    }
 #else
     (void)level;
 #endif

@@ -70,17 +70,11 @@ void pt_portable_states(const uint8_t *restrict tile, unsigned rate, uint16_t *r
     FOR_EACH_RATE(UNPACK)
 }
 
-static bool pack_states(const uint16_t *restrict states, unsigned rate, uint8_t *restrict tile)
+bool pt_portable_pack_states(const uint16_t *restrict states, unsigned rate, uint8_t *restrict tile)
 {
 #define PACK(constant) \
     if (rate == (constant)) \
         return pack_at(states, constant, tile);
     FOR_EACH_RATE(PACK)
     return false;
-}
-
-void pt_install_portable_states(struct pt_decoders *decoders)
-{
-    decoders->trellis_states = pt_portable_states;
-    decoders->trellis_pack = pack_states;
 }

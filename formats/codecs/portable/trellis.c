@@ -69,12 +69,7 @@ INLINED void fill_strip(const struct pt_trellis_block *block, enum pt_codebook c
     }
 }
 
-static void decode_trellis(const struct pt_trellis_block *block, float *restrict values)
+void pt_portable_trellis(const struct pt_trellis_block *block, float *restrict values)
 {
     decode_by_strips(fill_strip, block, values);
-}
-
-void pt_install_portable_trellis(struct pt_decoders *decoders)
-{
-    decoders->trellis = decode_trellis;
 }

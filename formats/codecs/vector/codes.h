@@ -31,18 +31,17 @@ static inline bytes_32 load_bit_pairs(const uint8_t *packed, int run, int place)
 }
 
 /* code * scale, with one scale for the first 16 codes and one for the rest */
-static inline void store_scaled_halves(bytes_32 codes, floats_8 first_scale, floats_8 second_scale,
+static inline void store_scaled_halves(struct floats_32 codes, floats_8 first_scale, floats_8 second_scale,
                                        float *values)
 {
-    struct floats_32 wide = widen_32(codes);
     UNROLLED
     for (int i = 0; i < 4; i++)
-        store_8(multiply(wide.eights[i], i < 2 ? first_scale : second_scale), values + 8 * i);
+        store_8(multiply(codes.eights[i], i < 2 ? first_scale : second_scale), values + 8 * i);
 }
 
 static inline void store_scaled(bytes_32 codes, floats_8 scale, float *values)
 {
-    store_scaled_halves(codes, scale, scale, values);
+    store_scaled_halves(widen_32(codes), scale, scale, values);
 }
 
 /* code * scale + offset */
@@ -57,10 +56,7 @@ static inline void store_scaled_and_offset(struct floats_32 codes, floats_8 scal
 /* 32 codes that are stored as signed bytes. */
 static inline void store_scaled_bytes(const uint8_t *codes, floats_8 scale, float *values)
 {
-    struct floats_32 wide = widen_32_bytes(codes);
-    UNROLLED
-    for (int i = 0; i < 4; i++)
-        store_8(multiply(wide.eights[i], scale), values + 8 * i);
+    store_scaled_halves(widen_32_bytes(codes), scale, scale, values);
 }
 
 /* A block's group scales, worked out together. They are kept in memory, where a broadcast costs a load and

@@ -72,7 +72,7 @@ static void decode_q3_k(const uint8_t *restrict block, float *restrict values, s
         for (int run = 0; run < 8; run++) {
             bytes_32 codes = join_bits(load_bit_pairs(block + Q3_K_CODES, run, 0),
                                        load_high_bits(block + Q3_K_HIGH, run, 2));
-            store_scaled_halves(subtract_zero(codes, 4), group_scale(&scales, 2 * run),
+            store_scaled_halves(widen_32(subtract_zero(codes, 4)), group_scale(&scales, 2 * run),
                                 group_scale(&scales, 2 * run + 1), values + 32 * run);
         }
     }
@@ -128,7 +128,7 @@ static void decode_q6_k(const uint8_t *restrict block, float *restrict values, s
             bytes_32 bytes = load_32_bytes(block + Q6_K_CODES + 64 * (run / 4) + 32 * (run % 2));
             bytes_32 codes = join_bits(byte_fields(bytes, 4 * (run / 2 % 2), 15),
                                        load_bit_pairs(block + Q6_K_HIGH, run, 4));
-            store_scaled_halves(subtract_zero(codes, 32), group_scale(&scales, 2 * run),
+            store_scaled_halves(widen_32(subtract_zero(codes, 32)), group_scale(&scales, 2 * run),
                                 group_scale(&scales, 2 * run + 1), values + 32 * run);
         }
     }

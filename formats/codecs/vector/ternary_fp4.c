@@ -70,7 +70,7 @@ static void decode_nvfp4(const uint8_t *restrict block, float *restrict values, 
         set_8_scales(&scales, 0, multiply(widen_nvfp4_scales(block + NVFP4_SCALES), broadcast(0x1p7F)));
         for (int run = 0; run < 2; run++) {
             bytes_32 nibbles = load_nibbles_by_eight(block + NVFP4_CODES + 16 * run);
-            store_scaled_halves(look_up(doubled_fp4_levels, nibbles), group_scale(&scales, 2 * run),
+            store_scaled_halves(widen_32(look_up(doubled_fp4_levels, nibbles)), group_scale(&scales, 2 * run),
                                 group_scale(&scales, 2 * run + 1), values + 32 * run);
         }
     }
