@@ -40,8 +40,8 @@ struct pt_runtime {
     struct pt_scalar scalars[6];
     struct pt_fixed_setting fixed[5];
 
-    double rope_theta;       /* transformers' default; 0 if the family has no rope */
-    double local_rope_theta; /* the same, if windowed layers have a base of their own and no scaling */
+    double local_rope_theta; /* transformers' default, if windowed layers have a base of their own and no
+                                scaling */
     unsigned rope_scalings;  /* those that llama.cpp applies */
     bool partial_rotary;
 

@@ -116,7 +116,7 @@ static void add_settings(const struct pt_rebuild *rebuild, const struct pt_gguf_
     if (runtime->layers_of_odd_scale)
         pt_rebuild_set(rebuild, "query_pre_attn_scalar",
                        pt_config_count(pt_gguf_query_scalar(rebuild->weights)));
-    if (runtime->rope_theta > 0)
+    if (rebuild->weights->family->attention.rope_base > 0)
         pt_rebuild_rope_from_gguf(rebuild, keys);
     add_token_id(rebuild, keys, "bos_token_id", "tokenizer.ggml.bos_token_id");
     add_token_id(rebuild, keys, "eos_token_id", "tokenizer.ggml.eos_token_id");

@@ -176,7 +176,7 @@ void pt_write_model_keys(const struct pt_metadata *metadata)
         write_window_pattern(metadata);
     if (runtime->layers_of_odd_scale)
         check_query_scalar(metadata);
-    if (runtime->rope_theta > 0)
+    if (metadata->family->attention.rope_base > 0)
         pt_write_rope_keys(metadata, context);
 }
 

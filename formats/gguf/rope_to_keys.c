@@ -236,7 +236,7 @@ void pt_write_rope_keys(const struct pt_metadata *metadata, double context)
     check_one_reading(&rope);
     rope.base = number(&rope, "rope_theta", top_number(&rope, "rope_theta", 0));
     if (rope.base == 0) {
-        rope.base = runtime->rope_theta;
+        rope.base = metadata->family->attention.rope_base;
         pt_report(metadata->findings, PT_ASSUMED_SETTING, "config.json", NULL,
                   "states no rope_theta, so the base is %.0f, as transformers takes it for %s", rope.base,
                   metadata->family->model_type);

@@ -15,7 +15,7 @@ bool pt_is_setting_of(const struct pt_family *family, const char *key)
     const struct pt_runtime *runtime = family->runtime;
     bool taken =
         pt_is_one_of(key, by_all) || pt_is_one_of(key, pt_quantisation_roots) ||
-        (runtime->rope_theta > 0 && pt_is_one_of(key, by_rope)) ||
+        (family->attention.rope_base > 0 && pt_is_one_of(key, by_rope)) ||
         ((runtime->ignored_window.exists || runtime->global_period) && pt_is_one_of(key, by_window)) ||
         (runtime->partial_rotary && pt_equal(key, "partial_rotary_factor")) ||
         (runtime->layers_of_odd_scale && pt_equal(key, "query_pre_attn_scalar")) ||

@@ -21,7 +21,6 @@ static const struct pt_runtime runtime = {
     .model_class = "LlamaForCausalLM",
     .scalars = {PT_CONTEXT_LENGTH(2048), PT_RMS_EPSILON(1e-6)},
     .fixed = {PT_SILU},
-    .rope_theta = 1e4,
     .rope_scalings = PT_LLAMA_SCALINGS,
     .takes_output_bias = true,
 };

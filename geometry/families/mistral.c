@@ -19,7 +19,6 @@ static const struct pt_runtime runtime = {
     .model_class = "MistralForCausalLM",
     .scalars = {PT_CONTEXT_LENGTH(131072), PT_RMS_EPSILON(1e-6)},
     .fixed = {PT_SILU},
-    .rope_theta = 1e4,
     .rope_scalings = PT_LLAMA_SCALINGS,
     .ignored_window = {true, 4096, NULL},
 };

@@ -54,7 +54,6 @@ static const struct pt_runtime runtime = {
     .model_class = "MixtralForCausalLM",
     .scalars = {PT_CONTEXT_LENGTH(131072), PT_RMS_EPSILON(1e-5)},
     .fixed = {PT_SILU},
-    .rope_theta = 1e6,
     .rope_scalings = PT_LLAMA_SCALINGS,
     .ignored_window = {true, 0, NULL},
 };

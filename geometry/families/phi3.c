@@ -54,7 +54,6 @@ static const struct pt_runtime runtime = {
                 PT_RMS_EPSILON(1e-5),
                 {"sliding_window", "attention.sliding_window", .whole = true, .optional = true}},
     .fixed = {PT_SILU},
-    .rope_theta = 1e4,
     .rope_scalings = PT_ROPE_LONGROPE,
     .partial_rotary = true,
     .ignored_window = {true, 0, NULL},

@@ -20,7 +20,6 @@ static const struct pt_runtime runtime = {
     .model_class = "Qwen2ForCausalLM",
     .scalars = {PT_CONTEXT_LENGTH(32768), PT_RMS_EPSILON(1e-6)},
     .fixed = {PT_SILU},
-    .rope_theta = 1e4,
     .rope_scalings = PT_USUAL_SCALINGS,
     .ignored_window = PT_QWEN_WINDOW,
     .heads_fill_width = true,

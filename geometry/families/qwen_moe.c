@@ -90,7 +90,6 @@ static const struct pt_runtime qwen2_runtime = {
     .model_class = "Qwen2MoeForCausalLM",
     .scalars = {PT_CONTEXT_LENGTH(32768), PT_RMS_EPSILON(1e-6)},
     .fixed = {PT_SILU, {"norm_topk_prob", "false", {"false"}}},
-    .rope_theta = 1e4,
     .rope_scalings = PT_USUAL_SCALINGS,
     .ignored_window = PT_QWEN_WINDOW,
     .gguf_head = PT_HEAD_ALWAYS,
@@ -115,7 +114,6 @@ static const struct pt_runtime qwen3_runtime = {
     .model_class = "Qwen3MoeForCausalLM",
     .scalars = {PT_CONTEXT_LENGTH(32768), PT_RMS_EPSILON(1e-6)},
     .fixed = {PT_SILU, {"norm_topk_prob", "false", {"true"}}},
-    .rope_theta = 1e4,
     .rope_scalings = PT_USUAL_SCALINGS,
     .ignored_window = PT_QWEN_WINDOW,
 };

@@ -100,8 +100,8 @@ static bool add_defaults(cJSON *config, const struct pt_weights *weights)
     const struct pt_runtime *runtime = weights->family ? weights->family->runtime : NULL;
     if (!runtime || weights->pack->source_reader->config_place == PT_CONFIG_INFERRED)
         return true;
-    bool ok = runtime->rope_theta == 0 ||
-              add_default(config, "rope_theta", cJSON_CreateNumber(runtime->rope_theta));
+    double base = weights->family->attention.rope_base;
+    bool ok = base == 0 || add_default(config, "rope_theta", cJSON_CreateNumber(base));
     for (const struct pt_scalar *scalar = runtime->scalars; scalar->name && ok; scalar++)
         ok = scalar->absent == 0 || add_default(config, scalar->name, cJSON_CreateNumber(scalar->absent));
     for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name && ok; fixed++)

@@ -1,4 +1,5 @@
 /* config.json: the ways it is written, and its settings as witnesses. */
+#include "formats/files/sides.h"
 #include "tests/support/families.h"
 #include "tests/support/packs.h"
 #include "tests/support/safetensors.h"
@@ -22,10 +23,15 @@ static void expect_read(void)
 
 TEST(a_key_that_comes_again_overrules_all_of_its_earlier_object)
 {
-    expect(!pt_findings_ok(&measure_with("llama", "text_config", "{\"hidden_size\": 48}")->findings));
-    expect_clean(measure_with("llama", "text_config", "{\"hidden_size\": 48}, \"text_config\": {}"));
-    expect(!pt_findings_ok(
-        &measure_with("llama", "text_config", "{}, \"text_config\": {\"hidden_size\": 48}")->findings));
+    const struct outcome *outcome =
+        expect_clean(measure_with("llama", "a", "{\"b\": 1, \"c\": {\"d\": 2}}, \"a\": {\"c\": {\"e\": 3}}"));
+    struct pt_config config;
+    expect(pt_load_config(&outcome->pack, &config));
+    bool has_earlier = pt_config_find(&config, "a.b") || pt_config_find(&config, "a.c.d");
+    uint64_t later = pt_setting_count(pt_config_find(&config, "a.c.e"), 0);
+    pt_config_free(&config);
+    expect(!has_earlier);
+    expect_count(later, 3);
 }
 
 TEST(each_dimension_has_two_witnesses_and_a_conflict_names_both)
