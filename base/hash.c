@@ -33,6 +33,12 @@ struct pt_digest pt_leaf_sum(const uint8_t *bytes, size_t size, uint64_t first_l
     struct pt_digest sum = {0};
     for (size_t at = 0; at < size; at += PT_LEAF_BYTES)
         pt_digest_add(&sum, hash_seeded(bytes + at, PT_MIN(size - at, (size_t)PT_LEAF_BYTES), first_leaf++));
+#ifdef PT_HAVE_XXH_DISPATCH
+    /* xxHash 0.8.1 leaves the upper halves of the vector registers in use, which slows this thread's SHA-256
+     * by a third. */
+    if (__builtin_cpu_supports("avx"))
+        __asm__ volatile("vzeroupper");
+#endif
     return sum;
 }
 

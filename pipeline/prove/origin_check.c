@@ -19,15 +19,9 @@ struct hashes {
 
 static void add_to_hashes(void *context, const uint8_t *bytes, size_t size)
 {
-    enum { CACHE_LINE = 64, STRIDE = 512, AHEAD = 2048 };
     struct hashes *hashes = context;
-    /* Another core may have read the bytes. Without the prefetch, SHA-256 waits for them a third of its time.
-     */
-    for (size_t at = 0; hashes->is_recorded && at < size; at += STRIDE) {
-        for (size_t line = at + AHEAD; line < PT_MIN(size, at + AHEAD + STRIDE); line += CACHE_LINE)
-            __builtin_prefetch(bytes + line);
-        pt_sha_add(&hashes->sha, bytes + at, PT_MIN(size - at, (size_t)STRIDE));
-    }
+    if (hashes->is_recorded)
+        pt_sha_add(&hashes->sha, bytes, size);
     if (hashes->has_crc)
         hashes->crc = crc32_z(hashes->crc, bytes, size);
 }
