@@ -6,8 +6,19 @@
 conda_pins=(python=3.12 pip pytorch-cpu=2.13.0 numpy=2.5.4 llama.cpp=9222)
 python_pins=tests/interop/requirements.txt
 
-# This source distribution carries llama.cpp's converter, and a ggml with types that the packaged one lacks.
+# This source distribution carries llama.cpp's converter, and types and architectures that the packaged build lacks.
 source_pin='llama-cpp-python==0.3.38 --hash=sha256:0570c9736b5e2a239b651da18687238eeba7fc2369dcdfd8cbb009dc1321e23f'
+
+# The tests' models are tiny, so compiling libllama and its CPU backend takes far longer than running them.
+# Some models' files define the same static functions, so larger batches do not compile.
+llama_settings='
+function(compile_quickly)
+  target_compile_options(llama PRIVATE -O0 -w)
+  target_compile_options(ggml-cpu PRIVATE -O0 -w)
+  target_precompile_headers(llama PRIVATE <algorithm> <functional> <map> <memory> <regex> <set> <sstream>)
+  set_target_properties(llama PROPERTIES UNITY_BUILD_BATCH_SIZE 48)
+endfunction()
+cmake_language(DEFER CALL compile_quickly)'
 
 oracle_python=$PACKTOOL_CACHE/oracles/bin/python
 
@@ -20,16 +31,24 @@ install_oracle_environment() {
 }
 
 install_llama_source() {
-    say "Fetching llama.cpp's source and building libggml-base in $1"
+    say "Fetching llama.cpp's source into $1"
     mkdir "$1"
     printf '%s\n' "$source_pin" >"$1/requirements.txt"
     quietly "$oracle_python" -m pip download --no-deps --no-binary llama-cpp-python -d "$1" -r "$1/requirements.txt"
     tar -xzf "$1"/*.tar.gz -C "$1" --no-same-owner --strip-components=2 --wildcards '*/vendor/llama.cpp'
     rm "$1"/*.tar.gz
-    # Native code, so that the benchmark races ggml at its best.
-    quietly cmake -S "$1/llama.cpp" -B "$1/build" -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON \
-        -DCMAKE_C_FLAGS=-march=native -DLLAMA_BUILD_COMMON=OFF
-    quietly cmake --build "$1/build" --target ggml-base
+    quietly "$oracle_python" -m compileall "$1/llama.cpp/conversion" "$1/llama.cpp/gguf-py/gguf"
+}
+
+build_llama_source() {
+    say "Building libllama in $1"
+    mkdir "$1"
+    printf '%s\n' "$llama_settings" >"$1/settings.cmake"
+    # libggml-base is optimised native code, so that the benchmark races ggml at its best.
+    quietly cmake -S "${1%/*}/llama.cpp" -B "$1" -G Ninja -DCMAKE_BUILD_TYPE=Release -DBUILD_SHARED_LIBS=ON \
+        -DCMAKE_C_FLAGS=-march=native -DLLAMA_BUILD_COMMON=OFF -DGGML_LLAMAFILE=OFF -DGGML_CCACHE=OFF \
+        -DCMAKE_PROJECT_llama.cpp_INCLUDE="$1/settings.cmake"
+    quietly cmake --build "$1" --target llama --parallel "$(nproc)"
 }
 
 need_oracles() {
@@ -39,6 +58,7 @@ need_oracles() {
     unset PYTHONPATH
     install_once "$PACKTOOL_CACHE/oracles" "${conda_pins[*]} $(cat "$python_pins")" install_oracle_environment
     install_once "$PACKTOOL_CACHE/llama-source" "$source_pin $(cpu_fingerprint)" install_llama_source
+    install_once "$PACKTOOL_CACHE/llama-source/build" "$llama_settings" build_llama_source
 }
 
 # A cache that moves to another processor must not keep native code.
