@@ -12,12 +12,12 @@ import torch
 import transformers
 
 from interop import (
-    llama_logits,
+    case_models,
+    llama_source,
     npu_packs,
     packtool,
     quantised_models,
     real_models,
-    runnable_models,
     upstream,
 )
 from interop.real_models import GPT2, SMOLLM2, published
@@ -52,7 +52,7 @@ def assert_same_tensors(found, expected):
 def greedy(folder, count, **options):
     tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
     prompt = tokenizer(PROMPT, return_tensors="pt")
-    ids = runnable_models.load(folder, **options).generate(**prompt, max_new_tokens=count, do_sample=False)[0]
+    ids = case_models.load(folder, **options).generate(**prompt, max_new_tokens=count, do_sample=False)[0]
     return ids.tolist(), tokenizer.decode(ids)
 
 
@@ -61,7 +61,7 @@ def loss(folder):
         ENGLISH.read_text(), return_tensors="pt"
     ).input_ids[:, :256]
     with torch.no_grad():
-        return runnable_models.load(folder, dtype=torch.float32)(ids, labels=ids).loss.item()
+        return case_models.load(folder, dtype=torch.float32)(ids, labels=ids).loss.item()
 
 
 @LANGUAGE_MODELS
@@ -96,7 +96,7 @@ def test_greedy_tokens_are_transformers(model, tmp_path):
     export(published(model), tmp_path / "model.gguf", "--type", "f32")
     printed, _ = upstream.output_of("llama-simple", "-m", tmp_path / "model.gguf", "-n", "24", PROMPT)
     assert printed.strip() == text.strip()
-    chosen = llama_logits.logits(tmp_path / "model.gguf", ids).argmax(1)
+    chosen = llama_source.logits(tmp_path / "model.gguf", ids, build=llama_source.PACKAGED).argmax(1)
     assert chosen[-25:-1].tolist() == ids[-24:]
 
 
@@ -109,8 +109,8 @@ def test_q4_k_m_alone_becomes_a_working_folder(model, tmp_path):
     ids, text = greedy(tmp_path / "folder", 12)
     assert "Paris" in text or (model is GPT2 and "capital of the" in text)
     # llama.cpp rounds the activations, so only the confident choices are sure to agree.
-    found = llama_logits.logits(tmp_path / "alone/model.gguf", ids)
-    assert (found.argmax(1) == runnable_models.logits(tmp_path / "folder", ids).argmax(1)).mean() > 0.75
+    found = llama_source.logits(tmp_path / "alone/model.gguf", ids, build=llama_source.PACKAGED)
+    assert (found.argmax(1) == case_models.logits(tmp_path / "folder", ids).argmax(1)).mean() > 0.75
 
 
 def test_gguf_to_gguf_keeps_every_block(tmp_path):
