@@ -5,7 +5,7 @@ from pathlib import Path
 
 import sentencepiece
 
-from bench import inputs
+from bench import inputs, qwen3_5
 from bench.rows import proving, row, tenfold_pair
 from bench.timing import Command
 from bench.track import Track
@@ -47,6 +47,16 @@ def export_f16(track: Track) -> bool:
     peer: Command = [sys.executable, upstream.CONVERTER, source, "--outfile", output, "--outtype", "f16"]
     return track.compare(
         source, ours=export(source, output, "f16"), peer=peer, peer_name="converter", at_most=1 / 6
+    )
+
+
+@row
+def export_qwen3_5_moe(track: Track) -> bool:
+    """export of a 1 GB BF16 Qwen3.5 MoE with an MTP block to BF16 GGUF, against llama.cpp's converter"""
+    source, output = qwen3_5.mixture(track.folder, track.size(1)), track.output / "model.gguf"
+    peer: Command = [sys.executable, upstream.CONVERTER, source, "--outfile", output, "--outtype", "bf16"]
+    return track.compare(
+        source, ours=export(source, output, "bf16"), peer=peer, peer_name="converter", at_most=1 / 8
     )
 
 

@@ -15,7 +15,7 @@ from interop import ggml
 Shape = tuple[int, ...]
 Shapes = dict[str, Shape]
 Stored = tuple[str, Shape, bytes]  # a dtype, a shape, and bytes that repeat to fill it
-ELEMENT_BYTES = {"BF16": 2, "F16": 2, "I32": 4}
+ELEMENT_BYTES = {"BF16": 2, "F16": 2, "F32": 4, "I32": 4}
 
 # TinyLlama's dimensions. The number of layers sets the size.
 VOCABULARY, WIDTH, FEED_FORWARD, HEADS, KV_HEADS, CONTEXT = 32000, 2048, 5632, 32, 4, 2048
