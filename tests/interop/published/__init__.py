@@ -1,0 +1,1 @@
+"""Published models as full-size packs of sparse files, made from the configs and lists in ../shared."""

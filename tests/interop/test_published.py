@@ -1,0 +1,142 @@
+"""Published models as full-size sparse packs. Each must export, as its published GGUF file has it."""
+
+import json
+import re
+from pathlib import Path
+
+import pytest
+
+from interop import packtool
+from interop.published import packs, spellings, tables
+from interop.published.packs import CONFIGS, MANIFESTS
+
+DESCRIPTIONS = Path(__file__).parents[2] / "geometry/families"
+NO_FAMILY = ("LocateAnything-3B-AutoRound-W4A16", "MiniCPM-V-4.6-AWQ", "Qwen-7B-Chat-Int4")
+# Each has the code of its refusal, and a word of the message.
+REFUSED = {
+    "Inkling-2-Mini": ("undecodable", ""),
+    "Kimi-K2-Instruct": ("ignored-setting", "beta_fast"),
+    "ModernBERT-large-zeroshot-v2.0": ("dropped-tensor", ""),
+    "bge-reranker-v2-m3": ("dropped-tensor", ""),
+    "embeddinggemma-300m-resaved": ("dropped-file", "2_Dense"),
+}
+# The folder that lists the GGUF file of the same model.
+GGUF_FOLDERS = {"Qwen3.5-9B-MLX-8bit": "Qwen3.5-9B"}
+MANIFEST_GGUFS = {
+    "deepseek-v3": None,
+    "deepseek-v4-flash": "deepseek-v4-flash-gguf-iq2xxs",
+    "deepseek-v4-flash-0731-reap160": None,
+    "gpt-oss-20b": None,
+    "qwen4exp-flash-next": "qwen4exp-flash-next-gguf-ud-iq1s",
+}
+# Keys of published files that llama.cpp does not read: the publisher's, and those of Ollama's own runtime.
+FOREIGN_KEYS = r"^(general|tokenizer|quantize|split)\.|^qwen25vl\.(vision\.|rope\.mrope_section)"
+
+NAMES = [
+    path.parent.name for path in sorted(CONFIGS.glob("*/config.json")) if path.parent.name not in NO_FAMILY
+]
+
+
+@pytest.fixture(autouse=True)
+def _shared():
+    if not tables.VECTORS.exists():
+        pytest.skip(f"{tables.VECTORS} is not there")
+
+
+def dry_run(pack, status=0):
+    measured = packtool.run("measure", pack)
+    assert measured["family_rules"]
+    # With the type left open, a dry run reads every value of a quantised pack.
+    is_quantised = "quantization_config" in spellings.text_of(tables.read(pack / "config.json"))
+    options = ("--type", "bf16") if is_quantised else ()
+    return packtool.run(
+        "export", pack, "--to", "gguf", "--dry-run", "--no-tokenizer", *options, status=status
+    )
+
+
+def squeezed(shape):
+    return [size for size in shape if size != 1]
+
+
+def assert_same_keys(ours, published, layers):
+    """The published files have no MTP block. One value may stand for that of every layer."""
+    found, expected = {}, {}
+    prefix = ours["general.architecture"]
+    for key, value in published.items():
+        if re.search(FOREIGN_KEYS, key) or value is None:
+            continue
+        name = key.partition(".")[2]
+        own = ours.get(f"{prefix}.{name}")
+        if name == "block_count":
+            own -= ours.get(f"{prefix}.nextn_predict_layers", 0)
+        elif isinstance(own, list) and name.endswith("sliding_window_pattern") and isinstance(value, int):
+            value = [(number + 1) % value != 0 for number in range(layers)]
+        elif isinstance(own, list) != isinstance(value, list):
+            own, value = (one if isinstance(one, list) else [one] * layers for one in (own, value))
+        if isinstance(own, list) and min(len(own), len(value)) >= layers:
+            own, value = own[:layers], value[:layers]
+        found[name], expected[name] = (
+            own,
+            pytest.approx(value, rel=1e-6) if isinstance(value, float) else value,
+        )
+    assert expected
+    assert {name: (found[name], value) for name, value in expected.items() if found[name] != value} == {}
+
+
+def assert_agrees(plan, published):
+    keys = published.get("config") or {key: entry.get("value") for key, entry in published["keys"].items()}
+    layers = keys[f"{keys['general.architecture']}.block_count"]
+    ours = {
+        tensor["name"]: squeezed(tensor["shape"])
+        for tensor in plan["tensors"]
+        if not (block := re.match(r"blk\.(\d+)\.", tensor["name"])) or int(block[1]) < layers
+    }
+    if listed := published.get("tensors"):
+        theirs = {
+            name: squeezed(one["shape"][::-1]) for name, one in listed.items() if not name.startswith("v.")
+        }
+        differing = {
+            name: (ours.get(name), theirs.get(name))
+            for name in ours | theirs
+            if ours.get(name) != theirs.get(name)
+        }
+        assert differing == {}
+    else:
+        assert len(ours) == sum(published["tensor_types"].values())
+    assert_same_keys(plan["keys"], keys, layers)
+
+
+@pytest.mark.parametrize("name", [name for name in NAMES if name not in REFUSED] or [None])
+def test_a_config_passes(name, tmp_path):
+    plan = dry_run(packs.from_config(name, tmp_path))["export"]
+    if published := tables.read(CONFIGS / GGUF_FOLDERS.get(name, name) / "gguf.json"):
+        assert_agrees(plan, published)
+
+
+@pytest.mark.parametrize("name", REFUSED)
+def test_a_config_is_refused(name, tmp_path):
+    findings = dry_run(packs.from_config(name, tmp_path), status=3)["findings"]
+    code, word = REFUSED[name]
+    errors = [item for item in findings if item["severity"] == "error"]
+    assert {item["code"] for item in errors} == {code}
+    assert any(word in item["message"] for item in errors)
+
+
+def test_inkling_passes_without_its_quantisation(tmp_path):
+    plan = dry_run(packs.from_config("Inkling-2-Mini", tmp_path, quantised=False))["export"]
+    assert_agrees(plan, tables.read(CONFIGS / "Inkling-2-Mini/gguf.json"))
+
+
+@pytest.mark.parametrize("name", NO_FAMILY)
+def test_a_config_that_is_passed_over_has_no_family(name):
+    model_type = json.dumps(tables.read(CONFIGS / name / "config.json")["model_type"])
+    described = [json.dumps(tables.read(file).get("model_type")) for file in DESCRIPTIONS.glob("*.json")]
+    assert described
+    assert not any(model_type in types for types in described)
+
+
+@pytest.mark.parametrize("name", MANIFEST_GGUFS)
+def test_a_manifest_passes(name, tmp_path):
+    plan = dry_run(packs.from_manifest(name, tmp_path / "model"))["export"]
+    if MANIFEST_GGUFS[name]:
+        assert_agrees(plan, tables.read(MANIFESTS / f"{MANIFEST_GGUFS[name]}.json"))
