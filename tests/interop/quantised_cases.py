@@ -83,9 +83,9 @@ def quantise(plain: Checkpoint, method: str) -> Checkpoint:
             result.tensors[name] = tensor
             continue
         rows, columns = tensor.shape
-        codes = random.integers(0, 16, (rows, columns)).astype(np.float32)
+        codes = random.normal(8, 3, (rows, columns)).round().clip(0, 15).astype(np.float32)
         zeros = random.integers(6, 11, (rows, columns // GROUP)).astype(np.float32)
-        scales = random.uniform(0.008, 0.02, zeros.shape).astype(np.float16)
+        scales = random.uniform(0.01, 0.03, zeros.shape).astype(np.float16)
         parts, offsets = pack(codes, zeros, scales)
         for part, values in parts.items():
             result.tensors[name.removesuffix("weight") + part] = torch.from_numpy(values.copy())

@@ -25,16 +25,25 @@ def test_refusal(refused, tmp_path):
     trial_checks.check_refusal(refused, tmp_path)
 
 
-def as_set(value):
-    return {value} if isinstance(value, str) else set(value)
+def as_list(value):
+    return [value] if isinstance(value, str) else value
+
+
+def written_architectures(family):
+    """A family may read further ones, such as Ollama's."""
+    names = as_list(family.get("gguf", []))
+    return names[:1] + [name for name in names[1:] if f"'{name}'" in family.get("writes", "")]
 
 
 def test_every_family_that_converts_has_a_case():
-    tried = {(case.model_type, case.architecture) for case in CASES.values()}
-    untried = []
-    for file in DESCRIPTIONS.glob("*.json"):
-        family = json.loads(file.read_text())
-        for architecture in as_set(family.get("gguf", ())):
-            if not tried & {(model_type, architecture) for model_type in as_set(family["model_type"])}:
-                untried.append(f"{file.name} as {architecture}")
+    tried = {(case.settings.get("model_type", case.model_type), case.architecture) for case in CASES.values()}
+    tried |= {(case.model_type, case.architecture) for case in CASES.values()}
+    described = {file.name: json.loads(file.read_text()) for file in DESCRIPTIONS.glob("*.json")}
+    untried = [
+        f"{name} as {architecture}"
+        for name, family in described.items()
+        for architecture in written_architectures(family)
+        if not any((model_type, architecture) in tried for model_type in as_list(family["model_type"]))
+    ]
+    assert described
     assert not untried
