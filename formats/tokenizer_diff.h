@@ -10,7 +10,7 @@ struct pt_tokenizer_diff {
     bool both_exist;
     bool both_convert; /* else only the templates were compared */
     bool templates_differ;
-    const char *differing[12]; /* the other parts that differ, such as "the pre-tokenizer" */
+    const char *differing[16]; /* the other parts that differ, such as "the pre-tokenizer" */
     size_t count;
 };
 

@@ -1,6 +1,7 @@
 #include <math.h>
 
 #include "formats/gguf/gguf.h"
+#include "formats/gguf/tokenizer_keys.h"
 #include "formats/tokenizer/llama_cpp.h"
 #include "formats/tokenizer/vocabulary.h"
 
@@ -31,26 +32,39 @@ static bool flag(const struct pt_gguf_keys *keys, const char *name, bool otherwi
     return pt_gguf_get_number(keys, name, &number) ? number != 0 : otherwise;
 }
 
-static int64_t stated_id(const struct pt_gguf_keys *keys, enum pt_role role, uint64_t count)
+static int64_t as_id(double number, uint64_t count)
+{
+    return number >= 0 && number < (double)count && number == floor(number) ? (int64_t)number : PT_NO_TOKEN;
+}
+
+static int64_t stated_id(const struct pt_gguf_keys *keys, const char *name, uint64_t count)
 {
     double id = -1;
-    pt_gguf_get_number(keys, pt_role_names[role].gguf_key, &id);
-    return id >= 0 && id < (double)count && id == floor(id) ? (int64_t)id : PT_NO_TOKEN;
+    pt_gguf_get_number(keys, name, &id);
+    return as_id(id, count);
 }
 
 static bool read_kind(struct rebuild *rebuild, struct pt_gguf_string model)
 {
     struct pt_arena *arena = &rebuild->vocabulary.arena;
-    if (pt_gguf_string_is(model, "llama"))
+    enum pt_tokenizer_kind kind = PT_PIECE_BPE;
+    while (kind < PT_KIND_COUNT && !pt_gguf_string_is(model, pt_kind_names[kind]))
+        kind++;
+    if (kind == PT_KIND_COUNT)
+        return give_up(
+            rebuild, pt_arena_format(
+                         arena, "its kind is \"%.*s\", and only gpt2, llama, gemma4, bert and t5 are rebuilt",
+                         (int)PT_MIN(model.size, 60), model.data));
+    rebuild->vocabulary.kind = kind;
+    if (kind != PT_BYTE_BPE)
         return true;
-    if (!pt_gguf_string_is(model, "gpt2"))
-        return give_up(rebuild,
-                       pt_arena_format(arena, "its kind is \"%.*s\", and only gpt2 and llama are rebuilt",
-                                       (int)PT_MIN(model.size, 60), model.data));
-    rebuild->vocabulary.is_byte_level = true;
     struct pt_gguf_string pre;
     if (!pt_gguf_get_string(rebuild->keys, "tokenizer.ggml.pre", &pre) || pt_gguf_string_is(pre, "default"))
         return give_up(rebuild, "the file does not say how text is split");
+    if (pt_gguf_string_is(pre, "gemma4") || pt_gguf_string_is(pre, "granite-embed-multi-311m")) {
+        rebuild->vocabulary.kind = PT_GEMMA4_BPE;
+        return true;
+    }
     const char *name = pt_copy_gguf_string(arena, pre);
     rebuild->pre = name ? pt_pre_tokenizer_named(name) : NULL;
     if (name && !rebuild->pre)
@@ -87,8 +101,9 @@ static bool read_attributes(struct rebuild *rebuild)
     bool has_types = pt_gguf_find(rebuild->keys, "tokenizer.ggml.token_type", &types);
     if (has_types && (!pt_gguf_width(types.kind) || types.left < vocabulary->count))
         return give_up(rebuild, "not every token has a type");
-    if (!rebuild->pre && (!find_list(rebuild->keys, "tokenizer.ggml.scores", false, &scores) ||
-                          scores.left < vocabulary->count))
+    if (pt_kind_has_scores(vocabulary->kind) &&
+        (!find_list(rebuild->keys, "tokenizer.ggml.scores", false, &scores) ||
+         scores.left < vocabulary->count))
         return give_up(rebuild, "not every token has a score");
     struct pt_gguf_string name = {0};
     bool is_phi3 = pt_gguf_get_string(rebuild->keys, "general.name", &name) &&
@@ -99,17 +114,22 @@ static bool read_attributes(struct rebuild *rebuild)
         double score = 0;
         if (has_types)
             pt_gguf_next_number(&types, &type);
-        if (pt_gguf_next_number(&scores, &score) && isnan(score))
+        if (pt_gguf_next_number(&scores, &score) &&
+            (isnan(score) || (vocabulary->kind == PT_UNIGRAM && !isfinite((float)score))))
             return give_up(rebuild, "a score is not a number");
         if (!token->text)
             continue;
         token->score = (float)score;
         token->type = (uint8_t)(type >= PT_TOKEN_NORMAL && type <= PT_TOKEN_BYTE ? type : PT_TOKEN_NORMAL);
-        if (token->text[0] == '<' && pt_is_known_stop(token->text))
+        if (token->text[0] == '<' && vocabulary->kind != PT_WORDPIECE &&
+            pt_stop_by_text(vocabulary, token->text) != PT_STOPS_NEVER)
             token->type = PT_TOKEN_CONTROL;
         token->strips_right = is_phi3 && pt_phi3_strips_right(token);
     }
-    return pt_fill_vocabulary(vocabulary);
+    if (pt_has_gemma4_tokens(vocabulary))
+        pt_type_gemma4_markers(vocabulary, PT_TOKEN_CONTROL);
+    return (vocabulary->kind != PT_WORDPIECE || pt_unmark_word_starts(vocabulary)) &&
+           pt_fill_vocabulary(vocabulary);
 }
 
 static bool read_merges(struct rebuild *rebuild)
@@ -136,24 +156,89 @@ static bool read_merges(struct rebuild *rebuild)
 
 /* Where a key is absent, llama.cpp's default holds; but its ids for byte-level BPE are of no use to anyone.
  */
-static bool read_roles(struct rebuild *rebuild)
+static void read_roles(struct rebuild *rebuild)
+{
+    static const struct {
+        enum pt_tokenizer_kind kind;
+        enum pt_role role;
+        uint32_t id;
+    } defaults[] = {{PT_PIECE_BPE, PT_UNK, 0},   {PT_PIECE_BPE, PT_BOS, 1},    {PT_PIECE_BPE, PT_EOS, 2},
+                    {PT_WORDPIECE, PT_PAD, 0},   {PT_WORDPIECE, PT_UNK, 100},  {PT_WORDPIECE, PT_BOS, 101},
+                    {PT_WORDPIECE, PT_SEP, 102}, {PT_WORDPIECE, PT_MASK, 103}, {PT_UNIGRAM, PT_PAD, 0},
+                    {PT_UNIGRAM, PT_EOS, 1},     {PT_UNIGRAM, PT_UNK, 2}};
+    struct pt_vocabulary *vocabulary = &rebuild->vocabulary;
+    int64_t *roles = vocabulary->roles;
+    for (enum pt_role role = PT_BOS; role < PT_ROLE_COUNT; role++)
+        roles[role] = stated_id(rebuild->keys, pt_role_names[role].gguf_key, vocabulary->count);
+    if (vocabulary->kind == PT_WORDPIECE && roles[PT_BOS] == PT_NO_TOKEN)
+        roles[PT_BOS] = stated_id(rebuild->keys, "tokenizer.ggml.cls_token_id", vocabulary->count);
+    for (size_t i = 0; i < PT_COUNT(defaults); i++) {
+        uint32_t id = defaults[i].id;
+        if (defaults[i].kind == vocabulary->kind && roles[defaults[i].role] == PT_NO_TOKEN &&
+            id < vocabulary->count && pt_is_added(&vocabulary->tokens[id]))
+            roles[defaults[i].role] = id;
+    }
+    if (vocabulary->kind == PT_WORDPIECE)
+        roles[PT_EOS] = roles[PT_SEP];
+}
+
+/* Whatever the keys say, llama.cpp puts CLS and SEP round a text of WordPiece, and BOS before Gemma 4's. */
+static bool read_borders(struct rebuild *rebuild)
 {
     struct pt_vocabulary *vocabulary = &rebuild->vocabulary;
-    for (enum pt_role role = PT_BOS; role < PT_ROLE_COUNT; role++)
-        vocabulary->roles[role] = stated_id(rebuild->keys, role, vocabulary->count);
-    static const enum pt_role sentencepiece_roles[] = {PT_UNK, PT_BOS, PT_EOS};
-    for (uint32_t id = 0; !rebuild->pre && id < PT_MIN(PT_COUNT(sentencepiece_roles), vocabulary->count);
-         id++) {
-        if (vocabulary->roles[sentencepiece_roles[id]] == PT_NO_TOKEN && pt_is_added(&vocabulary->tokens[id]))
-            vocabulary->roles[sentencepiece_roles[id]] = id;
-    }
-    vocabulary->adds_bos =
-        flag(rebuild->keys, "tokenizer.ggml.add_bos_token", !rebuild->pre || rebuild->pre->adds_bos);
-    vocabulary->adds_eos = flag(rebuild->keys, "tokenizer.ggml.add_eos_token", false);
-    vocabulary->adds_space = flag(rebuild->keys, "tokenizer.ggml.add_space_prefix", true);
-    if ((vocabulary->adds_bos && vocabulary->roles[PT_BOS] == PT_NO_TOKEN) ||
-        (vocabulary->adds_eos && vocabulary->roles[PT_EOS] == PT_NO_TOKEN))
+    enum pt_tokenizer_kind kind = vocabulary->kind;
+    const int64_t *roles = vocabulary->roles;
+    bool bos_by_default = kind == PT_PIECE_BPE || (rebuild->pre && rebuild->pre->adds_bos);
+    bool states_eos = flag(rebuild->keys, "tokenizer.ggml.add_eos_token", kind == PT_UNIGRAM);
+    vocabulary->adds_bos = kind == PT_WORDPIECE || kind == PT_GEMMA4_BPE ||
+                           flag(rebuild->keys, "tokenizer.ggml.add_bos_token", bos_by_default);
+    vocabulary->adds_eos = kind == PT_WORDPIECE || states_eos;
+    /* Without add_eos_token, WordPiece's one SEP between two texts is the one that this key asks for. */
+    vocabulary->adds_sep = flag(rebuild->keys, "tokenizer.ggml.add_sep_token", false) &&
+                           roles[PT_SEP] != PT_NO_TOKEN && states_eos == vocabulary->adds_eos;
+    if ((vocabulary->adds_bos && roles[PT_BOS] == PT_NO_TOKEN) ||
+        (vocabulary->adds_eos && roles[PT_EOS] == PT_NO_TOKEN))
         return give_up(rebuild, "it adds a token to every text, and does not say which");
+    if ((kind == PT_WORDPIECE || kind == PT_UNIGRAM) && roles[PT_UNK] == PT_NO_TOKEN)
+        return give_up(rebuild, "it does not say which token is the unknown one");
+    return true;
+}
+
+static bool read_normalizer(struct rebuild *rebuild)
+{
+    const struct pt_gguf_keys *keys = rebuild->keys;
+    struct pt_vocabulary *vocabulary = &rebuild->vocabulary;
+    vocabulary->adds_space = vocabulary->kind != PT_GEMMA4_BPE &&
+                             flag(keys, "tokenizer.ggml.add_space_prefix", vocabulary->kind == PT_PIECE_BPE);
+    vocabulary->composes = flag(keys, "tokenizer.ggml.normalizer.nfc", false);
+    vocabulary->lowercases = flag(keys, "tokenizer.ggml.normalizer.lowercase", true);
+    vocabulary->strips_accents =
+        flag(keys, "tokenizer.ggml.normalizer.strip_accents", vocabulary->lowercases);
+    vocabulary->trims_spaces = flag(keys, "tokenizer.ggml.remove_extra_whitespaces", false);
+    struct pt_gguf_string scheme;
+    if (vocabulary->kind == PT_GEMMA4_BPE &&
+        pt_gguf_get_string(keys, "tokenizer.ggml.metaspace.prepend_scheme", &scheme) &&
+        !pt_gguf_string_is(scheme, "never"))
+        return give_up(rebuild, "it has a prepend_scheme, which is not rebuilt for this kind");
+    struct pt_gguf_value map;
+    if (vocabulary->kind != PT_UNIGRAM || !pt_gguf_find(keys, "tokenizer.ggml.precompiled_charsmap", &map))
+        return true;
+    vocabulary->charsmap = (struct pt_charsmap){map.next, map.left};
+    return (pt_gguf_width(map.kind) == 1 && pt_charsmap_is_whole(vocabulary->charsmap)) ||
+           give_up(rebuild, "its character map is broken");
+}
+
+static bool read_suppressed(struct rebuild *rebuild)
+{
+    struct pt_vocabulary *vocabulary = &rebuild->vocabulary;
+    struct pt_gguf_value list;
+    if (!find_list(rebuild->keys, "tokenizer.ggml.suppress_tokens", false, &list))
+        return true;
+    for (double number; pt_gguf_next_number(&list, &number);) {
+        int64_t id = as_id(number, vocabulary->count);
+        if (id != PT_NO_TOKEN && !PT_PUSH(&vocabulary->suppressed, vocabulary->arena.findings, (uint32_t)id))
+            return false;
+    }
     return true;
 }
 
@@ -166,12 +251,26 @@ static bool read_vocabulary(struct rebuild *rebuild, struct pt_gguf_string model
     if (texts.left > PT_MAX_TOKENS)
         return give_up(rebuild, "it has more than 16777216 tokens");
     if (!pt_vocabulary_init(&rebuild->vocabulary, (uint32_t)texts.left, findings) ||
-        !read_kind(rebuild, model) || !read_texts(rebuild, texts) || !read_attributes(rebuild) ||
-        !read_roles(rebuild))
+        !read_kind(rebuild, model) || !read_texts(rebuild, texts) || !read_attributes(rebuild))
         return false;
-    return rebuild->pre
-               ? read_merges(rebuild)
-               : pt_merges_from_scores(&rebuild->vocabulary, &rebuild->obstacle) && !rebuild->obstacle;
+    read_roles(rebuild);
+    if (!read_borders(rebuild) || !read_normalizer(rebuild) || !read_suppressed(rebuild))
+        return false;
+    if (rebuild->vocabulary.kind == PT_PIECE_BPE)
+        return pt_merges_from_scores(&rebuild->vocabulary, &rebuild->obstacle) && !rebuild->obstacle;
+    return !pt_kind_has_merges(rebuild->vocabulary.kind) || read_merges(rebuild);
+}
+
+bool pt_merges_make_every_token(const struct pt_gguf_keys *keys, struct pt_findings *findings)
+{
+    struct pt_gguf_string model;
+    struct rebuild rebuild = {.keys = keys};
+    const char *unmade = NULL;
+    bool makes = pt_gguf_get_string(keys, "tokenizer.ggml.model", &model) &&
+                 read_vocabulary(&rebuild, model, findings) && rebuild.pre &&
+                 pt_find_unmade_token(&rebuild.vocabulary, &unmade) && !unmade;
+    pt_vocabulary_free(&rebuild.vocabulary);
+    return makes;
 }
 
 bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_keys *keys, pt_made_files *files)

@@ -4,21 +4,46 @@
 #include "formats/tokenizer/llama_cpp.h"
 #include "formats/tokenizer/vocabulary.h"
 
+static bool has_file(struct pt_tokenizer_reading *reading, const char *name)
+{
+    reading->file = name;
+    return pt_has_side(reading->pack, name);
+}
+
+static bool has_file_of_class(struct pt_tokenizer_reading *reading, const char *pattern)
+{
+    const char *name = reading->class->file;
+    return name && pt_matches_any(name, (const char *const[]){pattern, NULL}) && has_file(reading, name);
+}
+
 /* The file that transformers would load. */
 static bool read_vocabulary(struct pt_tokenizer_reading *reading)
 {
-    const struct pt_pack *pack = reading->pack;
-    reading->file = PT_TOKENIZER_JSON;
-    if (pt_has_side(pack, reading->file))
+    reading->class =
+        pt_tokenizer_class(pt_json_string(reading->config, "tokenizer_class"), reading->request.model_type);
+    if (has_file(reading, PT_TOKENIZER_JSON))
         return pt_read_tokenizer_json(reading) && pt_read_pipeline(reading);
-    reading->file = "vocab.json";
-    if (pt_has_side(pack, reading->file) && pt_has_side(pack, "merges.txt"))
-        return pt_read_vocab_and_merges(reading) && pt_assume_pipeline(reading);
-    reading->file = PT_TOKENIZER_MODEL;
-    if (pt_has_side(pack, reading->file))
+    if (has_file_of_class(reading, PT_VOCAB_TXT))
+        return pt_read_vocab_txt(reading);
+    if (has_file_of_class(reading, "*.model"))
         return pt_read_sentencepiece(reading);
+    if (has_file(reading, "merges.txt") && has_file(reading, "vocab.json"))
+        return pt_read_vocab_and_merges(reading) && pt_assume_byte_level(reading);
+    if (has_file(reading, PT_TOKENIZER_MODEL))
+        return pt_read_sentencepiece(reading);
+    if (has_file(reading, PT_TEKKEN_JSON))
+        return pt_read_tekken(reading);
+    if (has_file(reading, "tiktoken.model"))
+        return pt_read_tiktoken(reading);
+    /* Classes number and normalise these files in ways of their own. */
+    if (has_file(reading, PT_VOCAB_TXT) || has_file(reading, "sentencepiece.bpe.model") ||
+        has_file(reading, "spiece.model"))
+        return pt_fail_advised(reading->findings, PT_UNSUPPORTED_TOKENIZER,
+                               "Let transformers save a tokenizer.json, or export with --no-tokenizer.",
+                               reading->file, NULL, "packtool does not know how %.60s reads this file",
+                               pt_class_name(reading));
     return pt_fail(reading->findings, PT_UNSUPPORTED_TOKENIZER, NULL, NULL,
-                   "the pack has no tokenizer.json, no tokenizer.model and no vocab.json with merges.txt");
+                   "the pack has no tokenizer.json, and no other file of a vocabulary that packtool reads");
 }
 
 /* Comes before the added tokens, which are no part of the merges. */
@@ -33,17 +58,31 @@ static bool check_merges(struct pt_tokenizer_reading *reading)
         return pt_fail(reading->findings, PT_BAD_TOKENIZER, reading->file, NULL,
                        "lacks a token that the merge of \"%.60s\" and \"%.60s\" takes or makes", stray->left,
                        stray->right);
-    if (!reading->vocabulary.is_byte_level && reading->root)
+    if (reading->vocabulary.kind == PT_PIECE_BPE && reading->root)
         pt_scores_from_merges(&reading->vocabulary);
     return true;
 }
 
+/* Its own kind holds the merges as they are, where scores only come near them. */
+static void choose_gemma4(struct pt_tokenizer_reading *reading)
+{
+    struct pt_vocabulary *vocabulary = &reading->vocabulary;
+    pt_type_gemma4_markers(vocabulary, PT_TOKEN_USER_DEFINED);
+    if (!pt_fits_gemma4(vocabulary))
+        return;
+    vocabulary->kind = PT_GEMMA4_BPE;
+    reading->pre = "gemma4";
+    if (!vocabulary->adds_bos)
+        pt_report(
+            reading->findings, PT_ASSUMED_SETTING, reading->file, NULL,
+            "adds no BOS, but llama.cpp starts every text of Gemma 4 with one, as its chat template does");
+    vocabulary->adds_bos = true;
+}
+
 static bool finish_sentencepiece(struct pt_tokenizer_reading *reading)
 {
-    reading->pre = "default";
-    if (reading->request.pre && !pt_equal(reading->request.pre, reading->pre))
-        pt_report(reading->findings, PT_LEFT_OUT, reading->file, NULL,
-                  "--pre is left out, as SentencePiece has no pre-tokenizer");
+    if (pt_has_gemma4_tokens(&reading->vocabulary))
+        choose_gemma4(reading);
     if (pt_count_byte_pieces(&reading->vocabulary) < 256)
         pt_report(
             reading->findings, PT_LEFT_OUT, reading->file, NULL,
@@ -56,6 +95,19 @@ static bool finish_sentencepiece(struct pt_tokenizer_reading *reading)
             "before it, so a word that follows one may get a leading space",
             reading->normalised);
     return !reading->root || !pt_has_side(reading->pack, PT_TOKENIZER_MODEL) || pt_borrow_scores(reading);
+}
+
+/* Leaves one token for each row, spelt as llama.cpp looks for it, and the name of the pre-tokenizer. */
+static bool finish_vocabulary(struct pt_tokenizer_reading *reading)
+{
+    enum pt_tokenizer_kind kind = reading->vocabulary.kind;
+    reading->pre = "default";
+    if (kind != PT_BYTE_BPE && reading->request.pre && !pt_equal(reading->request.pre, reading->pre))
+        pt_report(reading->findings, PT_LEFT_OUT, reading->file, NULL,
+                  "--pre is left out, as only byte-level BPE has a pre-tokenizer");
+    return (kind != PT_PIECE_BPE || finish_sentencepiece(reading)) && pt_settle_tokens(reading) &&
+           (kind != PT_BYTE_BPE || pt_choose_pre(reading)) &&
+           (kind != PT_WORDPIECE || pt_mark_word_starts(reading)) && pt_fill_vocabulary(&reading->vocabulary);
 }
 
 /* How many added tokens treat the text round them otherwise in llama.cpp, and the first of them. */
@@ -138,10 +190,40 @@ static void put_merges(const struct pt_vocabulary *vocabulary, struct pt_gguf_ke
     pt_text_free(&merge);
 }
 
+static void put_flag(struct pt_gguf_keys *keys, const char *name, bool value)
+{
+    pt_gguf_put_number(keys, name, PT_GGUF_BOOL, value);
+}
+
+static void put_settings(const struct pt_vocabulary *vocabulary, struct pt_gguf_keys *keys)
+{
+    put_flag(keys, "tokenizer.ggml.add_bos_token", vocabulary->adds_bos);
+    put_flag(keys, "tokenizer.ggml.add_eos_token", vocabulary->adds_eos);
+    if (vocabulary->roles[PT_SEP] != PT_NO_TOKEN)
+        put_flag(keys, "tokenizer.ggml.add_sep_token", vocabulary->adds_sep);
+    put_flag(keys, "tokenizer.ggml.add_space_prefix", vocabulary->adds_space);
+    if (vocabulary->composes)
+        put_flag(keys, "tokenizer.ggml.normalizer.nfc", true);
+    if (vocabulary->kind == PT_WORDPIECE) {
+        put_flag(keys, "tokenizer.ggml.normalizer.lowercase", vocabulary->lowercases);
+        put_flag(keys, "tokenizer.ggml.normalizer.strip_accents", vocabulary->strips_accents);
+    }
+    if (vocabulary->kind == PT_UNIGRAM)
+        put_flag(keys, "tokenizer.ggml.remove_extra_whitespaces", vocabulary->trims_spaces);
+    if (vocabulary->charsmap.size) {
+        pt_gguf_put_array(keys, "tokenizer.ggml.precompiled_charsmap", PT_GGUF_U8, vocabulary->charsmap.size);
+        pt_text_append(&keys->bytes, vocabulary->charsmap.bytes, vocabulary->charsmap.size);
+    }
+    if (vocabulary->suppressed.count)
+        pt_gguf_put_array(keys, "tokenizer.ggml.suppress_tokens", PT_GGUF_I32, vocabulary->suppressed.count);
+    for (size_t i = 0; i < vocabulary->suppressed.count; i++)
+        pt_gguf_append_number(&keys->bytes, PT_GGUF_I32, vocabulary->suppressed.items[i]);
+}
+
 static void put_keys(const struct pt_vocabulary *vocabulary, const char *pre, struct pt_gguf_keys *keys)
 {
     const struct pt_token *tokens = vocabulary->tokens;
-    pt_gguf_put_string(keys, "tokenizer.ggml.model", vocabulary->is_byte_level ? "gpt2" : "llama");
+    pt_gguf_put_string(keys, "tokenizer.ggml.model", pt_kind_names[vocabulary->kind]);
     pt_gguf_put_string(keys, "tokenizer.ggml.pre", pre);
     pt_gguf_put_array(keys, "tokenizer.ggml.tokens", PT_GGUF_STRING, vocabulary->count);
     for (uint32_t id = 0; id < vocabulary->count; id++)
@@ -149,9 +231,9 @@ static void put_keys(const struct pt_vocabulary *vocabulary, const char *pre, st
     pt_gguf_put_array(keys, "tokenizer.ggml.token_type", PT_GGUF_I32, vocabulary->count);
     for (uint32_t id = 0; id < vocabulary->count; id++)
         pt_gguf_append_number(&keys->bytes, PT_GGUF_I32, tokens[id].type);
-    if (vocabulary->is_byte_level) {
+    if (pt_kind_has_merges(vocabulary->kind))
         put_merges(vocabulary, keys);
-    } else {
+    if (pt_kind_has_scores(vocabulary->kind)) {
         pt_gguf_put_array(keys, "tokenizer.ggml.scores", PT_GGUF_F32, vocabulary->count);
         for (uint32_t id = 0; id < vocabulary->count; id++)
             pt_gguf_append_number(&keys->bytes, PT_GGUF_F32, (double)tokens[id].score);
@@ -161,9 +243,7 @@ static void put_keys(const struct pt_vocabulary *vocabulary, const char *pre, st
             pt_gguf_put_number(keys, pt_role_names[role].gguf_key, PT_GGUF_U32,
                                (double)vocabulary->roles[role]);
     }
-    pt_gguf_put_number(keys, "tokenizer.ggml.add_bos_token", PT_GGUF_BOOL, vocabulary->adds_bos);
-    pt_gguf_put_number(keys, "tokenizer.ggml.add_eos_token", PT_GGUF_BOOL, vocabulary->adds_eos);
-    pt_gguf_put_number(keys, "tokenizer.ggml.add_space_prefix", PT_GGUF_BOOL, vocabulary->adds_space);
+    put_settings(vocabulary, keys);
 }
 
 static bool is_in_template(const struct pt_rowless_token *token, const void *keys)
@@ -179,6 +259,17 @@ static bool is_in_template(const struct pt_rowless_token *token, const void *key
     return false;
 }
 
+static void check_templates(const struct pt_tokenizer_reading *reading, const struct pt_gguf_keys *keys)
+{
+    pt_check_has_row(reading, NULL, "the chat template has", is_in_template, keys);
+    if (reading->displaced_eos != PT_NO_TOKEN &&
+        is_in_template(&(struct pt_rowless_token){.text = "eos_token"}, keys))
+        pt_report(
+            reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
+            "its post-processor puts another token than the eos_token after a text, and the chat template "
+            "uses the eos_token; llama.cpp has one key for both");
+}
+
 bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_request request,
                           struct pt_gguf_keys *keys)
 {
@@ -186,22 +277,20 @@ bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_reques
         return pt_fail(pack->findings, PT_LIMIT_EXCEEDED, NULL, NULL,
                        "the embedding has %" PRIu64 " rows, and the limit for a tokenizer is %d",
                        request.rows, PT_MAX_TOKENS);
-    struct pt_tokenizer_reading reading = {.pack = pack, .findings = pack->findings, .request = request};
+    struct pt_tokenizer_reading reading = {
+        .pack = pack, .findings = pack->findings, .request = request, .displaced_eos = PT_NO_TOKEN};
     bool ok = pt_vocabulary_init(&reading.vocabulary, (uint32_t)request.rows, pack->findings) &&
               pt_read_small_json(&reading, PT_TOKENIZER_CONFIG, &reading.config) &&
               read_vocabulary(&reading) && check_merges(&reading) && pt_read_added_tokens(&reading) &&
-              (reading.vocabulary.is_byte_level || finish_sentencepiece(&reading)) &&
-              pt_read_roles(&reading) && pt_settle_tokens(&reading) && !keys->bytes.failed;
+              pt_read_roles(&reading) && pt_read_stops(&reading) && finish_vocabulary(&reading) &&
+              !keys->bytes.failed;
     if (ok) {
         settle_name(&reading, keys);
         put_keys(&reading.vocabulary, reading.pre, keys);
-        struct pt_steps normalizers = pt_steps_of(reading.root, "normalizer");
-        if (pt_has_step(&normalizers, "NFC"))
-            pt_gguf_put_number(keys, "tokenizer.ggml.normalizer.nfc", PT_GGUF_BOOL, 1);
         ok = pt_put_template_keys(&reading, keys) && !keys->bytes.failed;
     }
     if (ok)
-        pt_check_has_row(&reading, NULL, "the chat template has", is_in_template, keys);
+        check_templates(&reading, keys);
     cJSON_Delete(reading.root);
     cJSON_Delete(reading.config);
     free(reading.vocabulary_text);

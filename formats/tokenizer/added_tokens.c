@@ -1,4 +1,5 @@
 /* Tokens into their rows: the base vocabulary, then the added ones from each place that lists them. */
+#include <ctype.h>
 #include <inttypes.h>
 
 #include "formats/tokenizer/llama_cpp.h"
@@ -34,16 +35,21 @@ static bool lay_token(struct pt_tokenizer_reading *reading, const char *file, ui
 {
     struct pt_vocabulary *vocabulary = &reading->vocabulary;
     bool is_control = pt_json_flag(entry, "special", false) || pt_looks_special(text);
+    bool spaces_count = vocabulary->kind != PT_WORDPIECE && !vocabulary->trims_spaces;
     struct pt_token token = {
         .text = pt_arena_string(&vocabulary->arena, text),
         .type = is_control ? PT_TOKEN_CONTROL : PT_TOKEN_USER_DEFINED,
-        .strips_right = pt_json_flag(entry, "rstrip", false),
-        .has_other_rule = pt_json_flag(entry, "lstrip", false) || pt_json_flag(entry, "single_word", false),
+        .strips_right = spaces_count && pt_json_flag(entry, "rstrip", false),
+        .has_other_rule = (spaces_count && pt_json_flag(entry, "lstrip", false)) ||
+                          pt_json_flag(entry, "single_word", false),
     };
     if (!token.text)
         return false;
     if (!reading->normalised && pt_json_flag(entry, "normalized", false))
         reading->normalised = token.text;
+    if (!reading->normalised_word && pt_json_flag(entry, "normalized", !is_control) &&
+        !ispunct((uint8_t)*text))
+        reading->normalised_word = token.text;
     /* `tokenizers` gives a text that it has already the id that it has already. */
     int64_t known = pt_find_token(vocabulary, text);
     reading->repeats += known != PT_NO_TOKEN && (uint64_t)known != id;
@@ -171,7 +177,7 @@ bool pt_settle_tokens(struct pt_tokenizer_reading *reading)
         with_nul += has_nul;
         if (has_nul || !*token->text)
             *token = (struct pt_token){0};
-        else if (!vocabulary->is_byte_level && token->type == PT_TOKEN_USER_DEFINED &&
+        else if (pt_kind_has_scores(vocabulary->kind) && token->type == PT_TOKEN_USER_DEFINED &&
                  !unmark_spaces(vocabulary, id))
             return false;
         kept += token->text != NULL;
@@ -186,7 +192,7 @@ bool pt_settle_tokens(struct pt_tokenizer_reading *reading)
         pt_report(reading->findings, PT_LEFT_OUT, reading->file, NULL,
                   "a text is given more than one id; llama.cpp allows one, so those that no text gets are "
                   "left out");
-    return pt_fill_vocabulary(vocabulary);
+    return true;
 }
 
 void pt_check_has_row(const struct pt_tokenizer_reading *reading, const char *file, const char *use,

@@ -4,6 +4,11 @@
 
 #include "base/hash.h"
 
+const char *const pt_kind_names[PT_KIND_COUNT] = {
+    [PT_PIECE_BPE] = "llama", [PT_BYTE_BPE] = "gpt2", [PT_GEMMA4_BPE] = "gemma4",
+    [PT_WORDPIECE] = "bert",  [PT_UNIGRAM] = "t5",
+};
+
 const struct pt_role_names pt_role_names[PT_ROLE_COUNT] = {
     [PT_BOS] = {"tokenizer.ggml.bos_token_id", "bos_token"},
     [PT_EOS] = {"tokenizer.ggml.eos_token_id", "eos_token"},
@@ -57,6 +62,7 @@ void pt_vocabulary_free(struct pt_vocabulary *vocabulary)
 {
     free(vocabulary->tokens);
     free(vocabulary->merges.items);
+    free(vocabulary->suppressed.items);
     free(vocabulary->slots);
     pt_arena_free(&vocabulary->arena);
 }

@@ -2,11 +2,35 @@
 #ifndef PT_FORMATS_TOKENIZER_VOCABULARY_H
 #define PT_FORMATS_TOKENIZER_VOCABULARY_H
 
+#include "formats/tokenizer/charsmap.h"
 #include "formats/tokenizer/tokenizer.h"
 
 /* What SentencePiece writes for a space: U+2581. */
 #define PT_SPACE_MARK "\xE2\x96\x81"
+/* The regex by which tokenizer.json trims a text as SentencePiece does. */
+#define PT_OUTER_SPACES "\\A +| +\\z"
 enum { PT_MAX_TOKENS = 1 << 24 };
+
+enum pt_tokenizer_kind {
+    PT_PIECE_BPE,  /* SentencePiece's BPE, which merges by the tokens' scores */
+    PT_BYTE_BPE,   /* over GPT-2's alphabet for bytes, after a pre-tokenizer */
+    PT_GEMMA4_BPE, /* SentencePiece's tokens, with a list of merges */
+    PT_WORDPIECE,
+    PT_UNIGRAM,
+    PT_KIND_COUNT,
+};
+/* Their values of tokenizer.ggml.model. */
+extern const char *const pt_kind_names[PT_KIND_COUNT];
+
+static inline bool pt_kind_has_merges(enum pt_tokenizer_kind kind)
+{
+    return kind == PT_BYTE_BPE || kind == PT_GEMMA4_BPE;
+}
+
+static inline bool pt_kind_has_scores(enum pt_tokenizer_kind kind)
+{
+    return kind == PT_PIECE_BPE || kind == PT_UNIGRAM;
+}
 
 /* Numbered as in GGUF and in tokenizer.model. */
 enum pt_token_type {
@@ -48,9 +72,15 @@ struct pt_vocabulary {
     struct pt_token_slot *slots;
     size_t slot_count, slots_used;
 
-    bool is_byte_level; /* or else SentencePiece */
+    enum pt_tokenizer_kind kind;
     bool adds_bos, adds_eos, adds_space;
+    bool adds_sep;                   /* between the two texts of a pair, after any EOS */
+    bool composes;                   /* a text is brought into NFC */
+    bool lowercases, strips_accents; /* WordPiece's */
+    bool trims_spaces;               /* Unigram's: those at the ends go, and a run becomes one */
+    struct pt_charsmap charsmap;     /* Unigram's */
     int64_t roles[PT_ROLE_COUNT];
+    PT_LIST(uint32_t) suppressed; /* ids that are never sampled */
 };
 
 /* Makes `count` ids with no token. Free it in either case. */
@@ -74,11 +104,34 @@ static inline bool pt_is_added(const struct pt_token *token)
     return token->type >= PT_TOKEN_UNKNOWN && token->type <= PT_TOKEN_USER_DEFINED;
 }
 
+/* NULL if no token has the role. */
+static inline const char *pt_role_text(const struct pt_vocabulary *vocabulary, enum pt_role role)
+{
+    return vocabulary->roles[role] == PT_NO_TOKEN ? NULL : vocabulary->tokens[vocabulary->roles[role]].text;
+}
+
 bool pt_add_merge(struct pt_vocabulary *vocabulary, const char *left, const char *right);
 /* Finds what each merge makes, and keeps one of any that repeat: the first, as llama.cpp does, or the last,
  * as `tokenizers` does. `stray` is the first merge that has a part or a result outside the vocabulary, or
  * NULL. */
 bool pt_resolve_merges(struct pt_vocabulary *vocabulary, bool keep_last, const struct pt_merge **stray);
+
+/* merging.c */
+
+/* Gives each token the merge that makes it under tiktoken, where the pair that makes the lowest id is first.
+ */
+bool pt_merges_from_ranks(struct pt_vocabulary *vocabulary);
+/* `unmade` is the first ordinary token that the resolved merges do not make from its own text, or NULL. */
+bool pt_find_unmade_token(const struct pt_vocabulary *vocabulary, const char **unmade);
+
+/* unigram.c */
+
+bool pt_has_token_across_words(const struct pt_vocabulary *vocabulary);
+
+/* wordpiece.c */
+
+/* From GGUF's spelling of the tokens to that of the files. */
+bool pt_unmark_word_starts(struct pt_vocabulary *vocabulary);
 
 /* scores.c */
 

@@ -20,7 +20,7 @@ void pt_run_companion_parse(void *parse);
 /* Reports what it found. */
 void pt_end_companion_parse(struct pt_companion_parse *parse, const struct pt_pack *pack);
 
-/* Reports a merges.txt or vocab.txt that is too short. Other files pass. */
+/* Reports a merges.txt, vocab.txt or tiktoken.model that is too short. Other files pass. */
 void pt_check_token_list(const struct pt_pack *pack, const char *name);
 
 #endif

@@ -1,4 +1,5 @@
-/* merges.txt and vocab.txt have no mark at their end, so only another file can show that one was cut. */
+/* merges.txt, vocab.txt and tiktoken.model have no mark at their end, so only another file can show that one
+ * was cut. */
 #include <inttypes.h>
 
 #include "formats/files/sides.h"
@@ -6,6 +7,8 @@
 
 /* Published vocabularies have a few made-up words, and embeddings are padded to a multiple of this. */
 enum { SPARE_TOKENS = 128 };
+/* The ids that follow tiktoken's ranks, for special tokens. */
+enum { RESERVED_TOKENS = 1024 };
 
 struct lines {
     uint64_t count;
@@ -75,11 +78,11 @@ static void check_merges(const struct pt_pack *pack, const char *name)
 }
 
 /* Some good models have far more rows than words, so the list must also stop within a line. */
-static void check_words(const struct pt_pack *pack, const char *name)
+static void check_words(const struct pt_pack *pack, const char *name, uint64_t spare)
 {
     struct lines lines;
     uint64_t rows = stated_vocab_size(pack);
-    if (count_lines(pack, name, &lines) && lines.last_is_open && lines.count + SPARE_TOKENS < rows)
+    if (count_lines(pack, name, &lines) && lines.last_is_open && lines.count + spare < rows)
         pt_report(pack->findings, PT_BAD_SIDE_FILE, name, NULL,
                   "is cut: it stops within line %" PRIu64 ", and config.json has a vocab_size of %" PRIu64,
                   lines.count, rows);
@@ -90,5 +93,7 @@ void pt_check_token_list(const struct pt_pack *pack, const char *name)
     if (pt_equal(name, "merges.txt"))
         check_merges(pack, name);
     else if (pt_equal(name, "vocab.txt"))
-        check_words(pack, name);
+        check_words(pack, name, SPARE_TOKENS);
+    else if (pt_equal(name, "tiktoken.model"))
+        check_words(pack, name, RESERVED_TOKENS + SPARE_TOKENS);
 }

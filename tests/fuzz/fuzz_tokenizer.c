@@ -4,17 +4,71 @@
 #include "formats/gguf/gguf.h"
 #include "tests/fuzz/entry.h"
 
+#define MARK "\u2581"
+#define CONFIG "tokenizer_config.json"
+
+/* The kinds that the shared samples lack: a file, its text with ' for ", and tokenizer_config.json. */
+static const char *const further_samples[][3] = {
+    {"tokenizer.json",
+     "{'normalizer':{'type':'BertNormalizer','lowercase':true},'pre_tokenizer':{'type':'BertPreTokenizer'},"
+     "'post_processor':{'type':'BertProcessing','cls':['[CLS]',1],'sep':['[SEP]',2]},'model':{'type':'"
+     "WordPiece',"
+     "'unk_token':'[UNK]','vocab':{'[UNK]':0,'[CLS]':1,'[SEP]':2,'a':3,'##a':4,'##" MARK "':5}}}",
+     "{'unk_token':'[UNK]'}"},
+    {"vocab.txt", "[UNK]\n[CLS]\n[SEP]\na\n##a\n",
+     "{'tokenizer_class':'BertTokenizer','do_lower_case':false}"},
+    {"tokenizer.json",
+     "{'normalizer':{'type':'Sequence','normalizers':[{'type':'Precompiled','precompiled_charsmap':"
+     "'BAAAAAAAAAAgAA=='},{'type':'Replace','pattern':{'Regex':' {2,}'},'content':' '}]},"
+     "'pre_tokenizer':{'type':'Metaspace','replacement':'" MARK "'},'model':{'type':'Unigram','unk_id':0,"
+     "'vocab':[['<unk>',0],['<s>',0],['</s>',0],['" MARK "',-1.5],['a',-2]]}}",
+     "{'tokenizer_class':'XLMRobertaTokenizer'}"},
+    {"tokenizer.json",
+     "{'normalizer':{'type':'Replace','pattern':{'String':' '},'content':'" MARK "'},'model':{'vocab':"
+     "{'<bos>':0,'<|turn>':1,'<turn|>':2,'<|channel>':3,'a':4,'aa':5},'merges':['a a']}}",
+     "{'bos_token':'<bos>','eos_token':'<turn|>','extra_special_tokens':['<|channel>']}"},
+    {"tiktoken.model", "YQ== 0\nYg== 1\nYWI= 2\nYWJh 3\n",
+     "{'auto_map':{'AutoTokenizer':['tokenization_kimi.TikTokenTokenizer']},'eos_token':'[EOS]',"
+     "'added_tokens_decoder':{'5':{'content':'[EOS]'}}}"},
+    {"tekken.json",
+     "{'config':{'pattern':'[^\\\\r\\\\n\\\\p{L}\\\\p{N}]?\\\\p{L}+|\\\\p{N}| "
+     "?[^\\\\s\\\\p{L}\\\\p{N}]+[\\\\r\\\\n]*|"
+     "\\\\s*[\\\\r\\\\n]+|\\\\s+(?!\\\\S)|\\\\s+','default_vocab_size':5,'default_num_special_tokens':3},"
+     "'vocab':[{'rank':0,'token_bytes':'YQ=='},{'rank':1,'token_bytes':'YWE='}],"
+     "'special_tokens':[{'rank':1,'token_str':'<s>'},{'rank':2,'token_str':'</s>'}]}",
+     "{}"},
+};
+
+static void write_quoted(const char *name, const char *source)
+{
+    char *copy = text("%s", source);
+    for (char *quote = strchr(copy, '\''); quote; quote = strchr(quote, '\''))
+        *quote = '"';
+    write_text(text("pack/%s", name), copy);
+}
+
+static void write_sample(unsigned number)
+{
+    if (number < TOKENIZER_SAMPLES) {
+        write_tokenizer_sample("pack", number);
+        return;
+    }
+    const char *const *sample = further_samples[number - TOKENIZER_SAMPLES];
+    write_quoted(sample[0], sample[1]);
+    write_quoted(CONFIG, sample[2]);
+}
+
 void write_seeds(void)
 {
-    for (unsigned number = 0; number < TOKENIZER_SAMPLES; number++) {
+    for (unsigned number = 0; number < TOKENIZER_SAMPLES + COUNT(further_samples); number++) {
         struct bytes seed = {0};
-        write_tokenizer_sample("pack", number);
+        write_sample(number);
         put_folder(&seed, "pack", SIZE_MAX);
         save_seed(seed);
 
         struct model model = family_sample("llama");
         write_pack("pack", &model, 1);
-        write_tokenizer_sample("pack", number);
+        write_sample(number);
         struct opened *opened = open_pack("pack");
         insist(opened->ok && export_pack(opened, true, "m.gguf"), "the seed exports", opened);
         /* The keys alone: the count of tensors becomes 0, and the file ends where their table began. */

@@ -43,6 +43,22 @@ DINOV2 = Model("dinov2", "facebook/dinov2-small", (), None, files=("config.json"
 T5 = Model("t5", "google-t5/t5-small", (), None, files=("config.json", "model.safetensors"))
 
 
+def tokenizer_of(repository: str, *files: str) -> Model:
+    name = f"{repository.split('/')[1]}-tokenizer"
+    return Model(name, repository, files, None, files=("config.json", "tokenizer.json", "tokenizer_config.json"))
+
+
+# Without their weights. `tokenizer_files` stand in for tokenizer.json.
+TOKENIZERS = {
+    "minilm": tokenizer_of(MINILM.repository, "vocab.txt"),
+    "bert-cased": tokenizer_of("google-bert/bert-base-cased", "vocab.txt"),
+    "bert-multilingual": tokenizer_of("google-bert/bert-base-multilingual-cased", "vocab.txt"),
+    "roberta": tokenizer_of("FacebookAI/roberta-base", "vocab.json", "merges.txt"),
+    "xlm-roberta": tokenizer_of("FacebookAI/xlm-roberta-base", "sentencepiece.bpe.model"),
+    "t5": tokenizer_of(T5.repository, "spiece.model"),
+}
+
+
 def refusal(error: BaseException | None) -> int | None:
     """The HTTP status, if the Hub said no. A network fault is not a reason to skip."""
     while error is not None:
@@ -175,5 +191,5 @@ def files_of(pack: Path) -> list[Path]:
 
 
 if __name__ == "__main__":
-    for wanted in (*MODELS, MINILM, DINOV2, T5):
+    for wanted in (*MODELS, MINILM, DINOV2, T5, *TOKENIZERS.values()):
         print(download(wanted))

@@ -10,6 +10,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 from interop import gguf_keys, packtool, real_models, tiny_models, upstream
 from interop import tokenizer_samples as samples
 from interop.cache import cached
+from interop.tokenizer_packs import codes, to_folder, to_gguf
 from interop.tokenizer_samples import ADDED_TEXT, ASCII, ROWS, TEXT, UNSEEN, llama_ids
 
 FAMILIES = (
@@ -23,16 +24,6 @@ SETTINGS = {
     "phi3": {"pad_token_id": 0},
     "gemma3_text": {"sliding_window_pattern": 2},
 }
-ALIASES = {
-    "gpt-2": "phi-2 mpt olmo jais trillion granite-docling exaone4 gigachat a.x-4.0 mellum jina-es jina-de",
-    "smollm": "starcoder refact command-r codeshell exaone minerva-7b",
-    "llama-bpe": "llama3 llama-v3 falcon3 falcon-h1 midm-2.0 lfm2",
-    "dbrx": "smaug-bpe chatglm-bpe",
-    "qwen2": "deepseek-r1-qwen megrez stablelm2 hunyuan kormo solar-open grok-2",
-    "gpt-4o": "llama4 minimax-m2",
-    "deepseek-v3": "hunyuan-dense joyai-llm",
-}
-VOCABULARIES = upstream.SOURCE / "llama.cpp/models"
 
 
 def checkpoint(tmp_path, rows=ROWS, family="llama"):
@@ -44,26 +35,8 @@ def checkpoint(tmp_path, rows=ROWS, family="llama"):
     return shutil.copytree(cached(f"tokenizers/{family}-{rows}", make, tiny), tmp_path / "checkpoint")
 
 
-def to_gguf(folder, *options, status=0):
-    path = folder.with_suffix(".gguf")
-    return path, packtool.run(
-        "export", folder, "--to", "gguf", "-o", path, "--force", *options, status=status
-    )
-
-
-def to_folder(path, *options, status=0):
-    folder = path.with_name("rebuilt")
-    return folder, packtool.run(
-        "export", path, "--to", "safetensors", "-o", folder, "--force", *options, status=status
-    )
-
-
 def rebuilt(path):
     return transformers.AutoTokenizer.from_pretrained(to_folder(path)[0])
-
-
-def codes(report, severity):
-    return [finding["code"] for finding in report["findings"] if finding["severity"] == severity]
 
 
 def sample_text(pre):
@@ -138,13 +111,6 @@ def test_each_pre_tokenizer_is_named_and_rebuilt(pre, tmp_path):
     assert again(TEXT + text).input_ids == original.encode(TEXT + text).ids
     assert again.decode(expected) == text
     assert len(again) == original.get_vocab_size() < ROWS
-
-    for alias in ALIASES.get(pre, "").split():
-        path, _ = to_gguf(folder, "--pre", alias, "--strict")
-        assert llama_ids(path, text) == expected, alias
-        assert Tokenizer.from_file(str(to_folder(path)[0] / "tokenizer.json")).encode(text).ids == expected, (
-            alias
-        )
 
 
 def test_the_sample_text_tells_every_pre_tokenizer_from_the_others(tmp_path):
@@ -252,45 +218,6 @@ def test_what_transformers_saves_keeps_its_bos_and_named_templates(tmp_path):
     assert again.chat_template == templates
 
 
-def with_vocabulary(name, tmp_path):
-    """A tiny model with one of the real tokenizers that llama.cpp tests itself on."""
-    vocabulary = gguf_keys.File(VOCABULARIES / f"ggml-vocab-{name}.gguf")
-    folder = checkpoint(tmp_path, len(vocabulary.values["tokenizer.ggml.tokens"]))
-    path, _ = to_gguf(folder, "--no-tokenizer")
-    model = gguf_keys.File(path)
-    model.take_tokenizer(vocabulary)
-    return model.write(path)
-
-
-@pytest.mark.parametrize("name", ["llama-bpe", "qwen2", "qwen35", "starcoder", "mpt", "llama-spm", "phi-3"])
-def test_llama_cpps_own_vocabularies_give_its_recorded_ids(name, tmp_path):
-    path = with_vocabulary(name, tmp_path)
-    texts = (
-        (VOCABULARIES / f"ggml-vocab-{name}.gguf.inp").read_bytes().decode().split("\n__ggml_vocab_test__\n")
-    )
-    answers = (VOCABULARIES / f"ggml-vocab-{name}.gguf.out").read_text().splitlines()
-    folder, _ = to_folder(path)
-    again = transformers.AutoTokenizer.from_pretrained(folder)
-    assert len(answers) > 40
-    for text, answer in zip(texts[:-1], answers, strict=True):
-        assert again(text, add_special_tokens=False).input_ids == [int(word) for word in answer.split()], text
-    text = f"<|user|>\n{TEXT}{UNSEEN}<|end|>\n <|endoftext|> end"
-    expected = llama_ids(path, text)
-    assert again(text).input_ids == expected
-    # And back: for SentencePiece the scores now follow from the merges.
-    assert llama_ids(to_gguf(folder, "--strict")[0], text) == expected
-
-
-@pytest.mark.parametrize(
-    ("name", "cause"), [("falcon", '"falcon"'), ("aquila", "how text is split"), ("bert-bge", '"bert"')]
-)
-def test_a_vocabulary_that_cannot_be_rebuilt_is_refused(name, cause, tmp_path):
-    path = with_vocabulary(name, tmp_path)
-    findings = to_folder(path, status=3)[1]["findings"]
-    assert any(item["code"] == "dropped-file" and cause in item["message"] for item in findings)
-    assert not list(to_folder(path, "--allow=dropped-file")[0].glob("token*"))
-
-
 @pytest.mark.parametrize(
     ("model", "trainer"),
     [
@@ -300,7 +227,7 @@ def test_a_vocabulary_that_cannot_be_rebuilt_is_refused(name, cause, tmp_path):
         (models.BPE, trainers.BpeTrainer),
     ],
 )
-def test_other_kinds_of_tokenizer_are_refused(model, trainer, tmp_path):
+def test_a_splitting_that_no_kind_of_llama_cpps_has_is_refused(model, trainer, tmp_path):
     folder = checkpoint(tmp_path)
     tokenizer = Tokenizer(model())
     tokenizer.pre_tokenizer = pre_tokenizers.Whitespace()
@@ -318,9 +245,6 @@ def test_sentencepiece_settings_that_llama_cpp_lacks(tmp_path):
         assert codes(to_gguf(folder, status=3)[1], "error") == ["ignored-setting"], change
     samples.sentence_pieces(folder, byte_fallback=False, vocab_size=800)
     assert "left-out" in codes(to_gguf(folder)[1], "note")
-    for change in (
-        {"model_type": "unigram", "hard_vocab_limit": False},
-        {"treat_whitespace_as_suffix": True},
-    ):
+    for change in ({"model_type": "char"}, {"treat_whitespace_as_suffix": True}):
         samples.sentence_pieces(folder, **change)
         assert codes(to_gguf(folder, status=3)[1], "error") == ["unsupported-tokenizer"], change

@@ -1,6 +1,8 @@
 #include "tests/formats/tokenizer/fixtures.h"
 
 #include "formats/gguf/gguf.h"
+#include "formats/tokenizer/base64.h"
+#include "tests/support/command.h"
 #include "tests/support/safetensors.h"
 
 char *json(const char *source)
@@ -42,11 +44,13 @@ struct piece *standard_pieces(void)
     return pieces;
 }
 
-/* Of under 128 bytes. */
 static void add_field(struct bytes *message, unsigned number, struct bytes field)
 {
     add_number(message, 1, number << 3 | 2, false);
-    add_number(message, 1, field.size, false);
+    size_t size = field.size;
+    for (; size >= 0x80; size >>= 7)
+        add_number(message, 1, (size & 0x7F) | 0x80, false);
+    add_number(message, 1, size, false);
     add_bytes(message, field.data, field.size);
 }
 
@@ -92,6 +96,90 @@ void write_pieces_json(void)
     write_json("tokenizer_config.json", "{'eos_token':'</s>'}");
 }
 
+void write_wordpiece(void)
+{
+    write_json("tokenizer.json",
+               "{'added_tokens':[{'id':1,'content':'[UNK]','special':true},"
+               "{'id':2,'content':'[CLS]','special':true},{'id':3,'content':'[SEP]','special':true}],"
+               "'normalizer':{'type':'BertNormalizer','clean_text':true,'handle_chinese_chars':true,"
+               "'strip_accents':null,'lowercase':true},'pre_tokenizer':{'type':'BertPreTokenizer'},"
+               "'post_processor':{'type':'BertProcessing','cls':['[CLS]',2],'sep':['[SEP]',3]},"
+               "'model':{'type':'WordPiece','unk_token':'[UNK]','continuing_subword_prefix':'##','vocab':"
+               "{'[PAD]':0,'[UNK]':1,'[CLS]':2,'[SEP]':3,'a':4,'##b':5,'##':6,'##" MARK "a':7}}}");
+    write_json("tokenizer_config.json", "{'pad_token':'[PAD]'}");
+}
+
+void write_vocab_txt(void)
+{
+    write_text("pack/vocab.txt", "[PAD]\n[UNK]\n[CLS]\n[SEP]\na\n##b\n##\n##" MARK "a\n");
+    write_json("tokenizer_config.json", "{'tokenizer_class':'BertTokenizerFast'}");
+}
+
+/* The root's children lie at their bytes, and share the value at index 15. */
+struct bytes blanking_charsmap(const char *bytes)
+{
+    enum { NODES = 16, VALUE = NODES - 1 };
+    struct bytes map = {0};
+    add_number(&map, 4, (uint64_t)4 * NODES, false);
+    for (unsigned node = 0; node < VALUE; node++)
+        add_number(&map, 4, node && strchr(bytes, (int)node) ? (node ^ VALUE) << 10 | 0x100 | node : 0,
+                   false);
+    add_number(&map, 4, 0x80000002, false);
+    add_bytes(&map, "x\0 ", 4);
+    return map;
+}
+
+char *base64(struct bytes bytes)
+{
+    struct pt_text encoded = {0};
+    pt_encode_base64(&encoded, bytes.data, bytes.size);
+    char *copy = text("%s", pt_text_string(&encoded));
+    pt_text_free(&encoded);
+    return copy;
+}
+
+void write_unigram(void)
+{
+    write_json("tokenizer.json",
+               text("{'added_tokens':[{'id':0,'content':'<s>','special':true,'lstrip':true},"
+                    "{'id':1,'content':'</s>','special':true},{'id':2,'content':'<unk>','special':true}],"
+                    "'normalizer':{'type':'Precompiled','precompiled_charsmap':'%s'},"
+                    "'pre_tokenizer':{'type':'Sequence','pretokenizers':[{'type':'WhitespaceSplit'},"
+                    "{'type':'Metaspace','replacement':'" MARK "','prepend_scheme':'always'}]},"
+                    "'post_processor':{'type':'RobertaProcessing','cls':['<s>',0],'sep':['</s>',1]},"
+                    "'model':{'type':'Unigram','unk_id':2,'vocab':[['<s>',0.0],['</s>',0],['<unk>',0],"
+                    "['" MARK "',-2],['a',-3.1],['" MARK "a',-4e0]]}}",
+                    base64(blanking_charsmap("\t\n\r"))));
+}
+
+void write_tiktoken(void)
+{
+    write_text("pack/tiktoken.model", "YQ== 0\nYg== 1\nYw== 2\nIA== 3\nYmM= 4\nYWI= 5\nYWJj 6\n");
+    write_json(
+        "tokenizer_config.json",
+        "{'auto_map':{'AutoTokenizer':['tokenization_kimi.TikTokenTokenizer',null]},'eos_token':'[EOS]',"
+        "'added_tokens_decoder':{'8':{'content':'[EOS]','special':true}}}");
+}
+
+void write_tekken(void)
+{
+    static const char *const tokens[] = {"YQ==", "Yg==", "Yw==", "IA==", "YmM=", "YWI=", "YWJj", "Y2M="};
+    struct bytes vocab = {0};
+    for (size_t rank = 0; rank < COUNT(tokens); rank++)
+        add_text(&vocab, "%s{'rank':%zu,'token_bytes':'%s','token_str':null}", rank ? "," : "", rank,
+                 tokens[rank]);
+    write_json(
+        "tekken.json",
+        text(
+            "{'vocab':[%s],'config':{'pattern':'%s','default_vocab_size':10,'default_num_special_tokens':3}}",
+            (char *)vocab.data,
+            "[^\\\\r\\\\n\\\\p{L}\\\\p{N}]?[\\\\p{Lu}\\\\p{Lt}\\\\p{Lm}\\\\p{Lo}\\\\p{M}]*"
+            "[\\\\p{Ll}\\\\p{Lm}\\\\p{Lo}\\\\p{M}]+|"
+            "[^\\\\r\\\\n\\\\p{L}\\\\p{N}]?[\\\\p{Lu}\\\\p{Lt}\\\\p{Lm}\\\\p{Lo}\\\\p{M}]+"
+            "[\\\\p{Ll}\\\\p{Lm}\\\\p{Lo}\\\\p{M}]*|\\\\p{N}| ?[^\\\\s\\\\p{L}\\\\p{N}]+[\\\\r\\\\n/]*|"
+            "\\\\s*[\\\\r\\\\n]+|\\\\s+(?!\\\\S)|\\\\s+"));
+}
+
 static void free_conversion(void *memory)
 {
     struct conversion *conversion = memory;
@@ -126,6 +214,24 @@ struct conversion *convert_as(struct pt_tokenizer_request request)
     struct conversion *conversion = begin_conversion();
     conversion->ok = pt_tokenizer_to_gguf(&conversion->outcome->pack, request, &conversion->keys);
     return conversion;
+}
+
+struct conversion *rebuilt(struct conversion *conversion)
+{
+    expect(pt_tokenizer_from_gguf(&conversion->outcome->pack, &conversion->keys, &conversion->files));
+    return conversion;
+}
+
+const char *member_text(const struct conversion *conversion, size_t file, const char *path)
+{
+    static const char *const names[] = {"tokenizer.json", "tokenizer_config.json", "generation_config.json"};
+    expect(file < conversion->files.count);
+    expect_text(conversion->files.items[file].name, names[file]);
+    cJSON *root = cJSON_Parse(conversion->files.items[file].bytes.data);
+    expect(root);
+    const char *found = json_at(root, path) ? text("%s", json_text(root, path)) : "absent";
+    cJSON_Delete(root);
+    return found;
 }
 
 const char *key_text(const struct conversion *conversion, const char *name)

@@ -33,6 +33,23 @@ void write_model(void);
 /* The same pieces in tokenizer.json. */
 void write_pieces_json(void);
 
+/* [PAD] [UNK] [CLS] [SEP] a ##b ## ##MARKa, as tokenizer.json or as vocab.txt with BERT's class. */
+enum { WORDPIECE_ROWS = 9 };
+void write_wordpiece(void);
+void write_vocab_txt(void);
+
+/* A character map that turns each of these bytes into a space. */
+struct bytes blanking_charsmap(const char *bytes);
+char *base64(struct bytes bytes);
+/* tokenizer.json with the pieces <s> </s> <unk> MARK a MARKa, and the steps of XLM-R's. */
+enum { UNIGRAM_ROWS = 7 };
+void write_unigram(void);
+
+/* The tokens a b c " " bc ab abc: as Kimi's tiktoken.model, or after three special ones in tekken.json. */
+enum { RANK_ROWS = 10 };
+void write_tiktoken(void);
+void write_tekken(void);
+
 struct conversion {
     struct outcome *outcome;
     struct pt_gguf_keys keys;
@@ -45,6 +62,13 @@ struct conversion *begin_conversion(void);
 struct pt_tokenizer_request request_for(uint64_t rows);
 struct conversion *convert_as(struct pt_tokenizer_request request);
 #define convert(rows) convert_as(request_for(rows))
+
+/* Rebuilds the files from the keys of a conversion. */
+struct conversion *rebuilt(struct conversion *conversion);
+/* A member of the nth rebuilt file, by its path; or "absent". */
+const char *member_text(const struct conversion *conversion, size_t file, const char *path);
+#define expect_tokenizer(made, path, expected) expect_text(member_text(made, 0, path), json(expected))
+#define expect_config(made, path, expected) expect_text(member_text(made, 1, path), json(expected))
 
 /* A key by its name after "tokenizer.ggml." or "tokenizer.", with its items joined by "|". NULL if absent. */
 const char *key_text(const struct conversion *conversion, const char *name);

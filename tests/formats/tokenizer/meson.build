@@ -1,4 +1,5 @@
-tokenizer_tests = {'to_gguf': {}, 'sentencepiece': {}, 'from_gguf': {}, 'damage': failing_allocations}
+tokenizer_tests = {'to_gguf': {}, 'sentencepiece': {}, 'wordpiece': {}, 'unigram': {}, 'ranks': {}, 'from_gguf': {},
+                   'diff': {}, 'damage': failing_allocations}
 
 tokenizer_fixtures = static_library('tokenizer_fixtures', 'fixtures.c', dependencies: support_dep)
 foreach name, extras : tokenizer_tests

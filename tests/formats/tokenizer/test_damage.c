@@ -11,15 +11,17 @@ static bool convert_and_rebuild(struct conversion *made, uint64_t rows)
     return made->ok && pt_findings_ok(pack->findings);
 }
 
-/* A cut file is always refused. A changed one may still be a tokenizer, but then a whole one. */
+/* A cut file is refused, unless it is of lines, which have no end to miss. A changed one may still be a
+ * tokenizer, but then a whole one. */
 static void damage_each_byte(const char *path, uint64_t rows, size_t bytes_to_change)
 {
     struct bytes whole = read_file(path);
+    bool is_in_lines = pt_ends_with(path, ".txt") || strstr(path, "tiktoken");
     for (size_t at = 0; at < whole.size; at += at < bytes_to_change ? 1 : 17) {
         const void *mark = scratch_mark();
         name_row("%s, byte %zu", path, at);
         write_file(path, copy_bytes(whole.data, at));
-        expect(!convert(rows)->ok);
+        expect(!convert(rows)->ok || is_in_lines);
         for (const char *byte = "\"\\]\x80"; *byte; byte++) {
             write_file(path, whole);
             patch_file(path, at, byte, 1);
@@ -44,6 +46,25 @@ TEST(tokenizer_model)
 {
     write_model();
     damage_each_byte("pack/tokenizer.model", PIECE_ROWS, 130);
+}
+
+static const struct {
+    void (*write)(void);
+    const char *path;
+    uint64_t rows;
+} others[] = {{write_wordpiece, "pack/tokenizer.json", WORDPIECE_ROWS},
+              {write_vocab_txt, "pack/vocab.txt", WORDPIECE_ROWS},
+              {write_unigram, "pack/tokenizer.json", UNIGRAM_ROWS},
+              {write_tiktoken, "pack/tiktoken.model", RANK_ROWS},
+              {write_tekken, "pack/tekken.json", RANK_ROWS}};
+
+TEST(the_other_kinds)
+{
+    for (size_t i = 0; i < COUNT(others); i++) {
+        begin_row("%zu", i);
+        others[i].write();
+        damage_each_byte(others[i].path, others[i].rows, SIZE_MAX);
+    }
 }
 
 static void fail_each_allocation(uint64_t rows)
@@ -81,5 +102,14 @@ TEST(sentencepiece_without_memory)
     fail_each_allocation(PIECE_ROWS);
 }
 
-RUN(CASE(tokenizer_json), CASE(tokenizer_model), CASE(byte_level_without_memory),
-    CASE(sentencepiece_without_memory))
+TEST(the_other_kinds_without_memory)
+{
+    for (size_t i = 0; i < COUNT(others); i++) {
+        begin_row("%zu", i);
+        others[i].write();
+        fail_each_allocation(others[i].rows);
+    }
+}
+
+RUN(CASE(the_other_kinds), CASE(the_other_kinds_without_memory), CASE(tokenizer_json), CASE(tokenizer_model),
+    CASE(byte_level_without_memory), CASE(sentencepiece_without_memory))

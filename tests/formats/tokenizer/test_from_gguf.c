@@ -14,9 +14,11 @@
 
 static void put_key(struct pt_gguf_keys *keys, const char *name, char *value)
 {
-    bool is_list = pt_is_one_of(name, ARGUMENTS("tokens", "token_type", "merges", "scores"));
-    bool is_number = pt_equal(name, "token_type") || pt_equal(name, "scores") || pt_ends_with(name, "_id") ||
-                     pt_after_prefix(name, "add_");
+    bool is_list =
+        pt_is_one_of(name, ARGUMENTS("tokens", "token_type", "merges", "scores", "suppress_tokens"));
+    bool is_number = pt_equal(name, "token_type") || pt_equal(name, "scores") ||
+                     pt_equal(name, "suppress_tokens") || pt_equal(name, "token_type_count") ||
+                     pt_ends_with(name, "_id") || pt_after_prefix(name, "add_");
     const char *full = strchr(name, '.') ? name : text("tokenizer.ggml.%s", name);
     if (!is_list && is_number) {
         pt_gguf_put_number(keys, full, PT_GGUF_I32, strtod(value, NULL));
@@ -53,19 +55,6 @@ static struct conversion *rebuild_from(const char *const *settings)
     return pt_find_finding(&made->outcome->findings, PT_DROPPED_FILE) ? made : expect_converted(made);
 }
 #define rebuild(...) rebuild_from(ARGUMENTS(__VA_ARGS__))
-
-static const char *member(const struct conversion *made, size_t file, const char *path)
-{
-    expect_count(made->files.count, 2);
-    expect_text(made->files.items[file].name, file ? "tokenizer_config.json" : "tokenizer.json");
-    cJSON *root = cJSON_Parse(made->files.items[file].bytes.data);
-    expect(root);
-    const char *found = json_at(root, path) ? text("%s", json_text(root, path)) : "absent";
-    cJSON_Delete(root);
-    return found;
-}
-#define expect_tokenizer(made, path, expected) expect_text(member(made, 0, path), json(expected))
-#define expect_config(made, path, expected) expect_text(member(made, 1, path), json(expected))
 
 TEST(byte_level_keeps_its_ids_and_loses_its_padding)
 {
@@ -120,8 +109,10 @@ TEST(what_cannot_be_rebuilt_is_refused_with_its_cause)
         bool is_byte_level;
         const char *change, *cause;
     } rows[] = {
-        {true, "model=t5", "\"t5\""},
-        {true, "pre=falcon", "\"falcon\""},
+        {true, "model=rwkv", "\"rwkv\""},
+        {true, "pre=superbpe", "\"superbpe\""},
+        {true, "model=gemma4", "does not say which"},
+        {true, "model=bert", "does not say which"},
         {true, "pre=default", "how text is split"},
         {true, "pre", "how text is split"},
         {true, "pre=tekken", "does not say which"},
@@ -184,9 +175,67 @@ TEST(transformers_is_kept_from_assuming_qwens_tokenizer)
     struct conversion *made = rebuild("general.architecture=qwen2", "pre=smollm", BYTE_LEVEL_KEYS);
     expect_config(made, "auto_map", "{'AutoTokenizer':[null,null]}");
     expect_text(notes_of(made->outcome), "assumed-setting");
+    expect_config(rebuild("general.architecture=qwen35moe", "pre=qwen35", BYTE_LEVEL_KEYS), "auto_map",
+                  "absent");
+    expect_config(rebuild("general.architecture=qwen35moe", BYTE_LEVEL_KEYS), "auto_map",
+                  "{'AutoTokenizer':[null,null]}");
 }
 
-RUN(CASE(byte_level_keeps_its_ids_and_loses_its_padding), CASE(absent_flags_take_llama_cpps_defaults),
+TEST(a_name_gives_its_steps_and_its_defaults)
+{
+    struct conversion *made = rebuild("pre=glm5", "bos_token_id=5", BYTE_LEVEL_KEYS);
+    expect_tokenizer(made, "model.ignore_merges", "true");
+    expect_tokenizer(made, "post_processor.single", "[{'Sequence':{'id':'A','type_id':0}}]");
+    expect_tokenizer(rebuild("pre=pixtral", "bos_token_id=5", BYTE_LEVEL_KEYS),
+                     "post_processor.single.0.SpecialToken.id", "<tool>");
+    made = rebuild("pre=falcon", BYTE_LEVEL_KEYS);
+    expect_tokenizer(made, "pre_tokenizer.pretokenizers.0", "{'type':'Punctuation','behavior':'Contiguous'}");
+    expect_tokenizer(made, "pre_tokenizer.pretokenizers.2", "{'type':'Digits','individual_digits':false}");
+    expect_tokenizer(rebuild("pre=laguna", BYTE_LEVEL_KEYS), "pre_tokenizer.pretokenizers.0.behavior",
+                     "MergedWithNext");
+}
+
+#define WORDPIECE_KEYS \
+    "model=bert", "tokens=[PAD]|[UNK]|[CLS]|[SEP]|" MARK "a|a|" MARK "new|" MARK "[PAD7]", \
+        "token_type=3|3|3|3|1|1|4|5", "unknown_token_id=1", "cls_token_id=2", "seperator_token_id=3"
+
+TEST(wordpiece_as_the_converter_writes_it)
+{
+    struct conversion *made = rebuild("add_sep_token=1", WORDPIECE_KEYS);
+    expect_tokenizer(made, "model.vocab", "{'[PAD]':0,'[UNK]':1,'[CLS]':2,'[SEP]':3,'a':4,'##a':5,'new':6}");
+    expect_tokenizer(made, "added_tokens.4", "absent");
+    expect_tokenizer(made, "normalizer.lowercase", "true");
+    expect_tokenizer(made, "normalizer.strip_accents", "true");
+    expect_tokenizer(made, "post_processor.pair.3", "{'Sequence':{'id':'B','type_id':1}}");
+    expect_config(made, "cls_token", "[CLS]");
+    expect_config(made, "pad_token", "[PAD]");
+    expect_config(made, "model_input_names.1", "token_type_ids");
+    expect_config(rebuild("token_type_count=1", WORDPIECE_KEYS), "model_input_names.1", "attention_mask");
+    expect_finding(rebuild("unknown_token_id", WORDPIECE_KEYS)->outcome, "dropped-file", "unknown one");
+}
+
+TEST(unigram_takes_llama_cpps_defaults)
+{
+    struct conversion *made = rebuild("model=t5", PIECE_KEYS);
+    expect_tokenizer(made, "model.unk_id", "2");
+    expect_tokenizer(made, "post_processor.single.1.SpecialToken.id", "<s>");
+    expect_tokenizer(made, "normalizer.normalizers", "[]");
+    expect_tokenizer(made, "pre_tokenizer.prepend_scheme", "never");
+    expect_finding(rebuild("model=t5", "scores=0|0|0|0|0|-1|-2|-inf", PIECE_KEYS)->outcome, "dropped-file",
+                   "score");
+    expect_finding(rebuild("model=t5", "precompiled_charsmap=x", PIECE_KEYS)->outcome, "dropped-file",
+                   "character map");
+}
+
+TEST(suppressed_tokens_go_to_the_generation_config)
+{
+    expect_text(rebuild("suppress_tokens=5|99|1", BYTE_LEVEL_KEYS)->files.items[2].bytes.data,
+                json("{'eos_token_id':[4],'suppress_tokens':[5,1]}\n"));
+}
+
+RUN(CASE(a_name_gives_its_steps_and_its_defaults), CASE(wordpiece_as_the_converter_writes_it),
+    CASE(unigram_takes_llama_cpps_defaults), CASE(suppressed_tokens_go_to_the_generation_config),
+    CASE(byte_level_keeps_its_ids_and_loses_its_padding), CASE(absent_flags_take_llama_cpps_defaults),
     CASE(merges_follow_the_scores), CASE(what_cannot_be_rebuilt_is_refused_with_its_cause),
     CASE(no_tokenizer_is_no_news), CASE(further_stop_tokens_go_to_the_generation_config),
     CASE(chat_templates), CASE(transformers_is_kept_from_assuming_qwens_tokenizer))

@@ -33,7 +33,7 @@ TEST(the_models_settings)
         const char *trainer, normalizer[3], *code, *part;
         size_t normalizer_size;
     } rows[] = {
-        {"\x18\x01", "", "unsupported-tokenizer", "unigram", 0},
+        {"\x18\x01", "", "", NULL, 0},
         {"\x18\x04", "", "unsupported-tokenizer", "words or characters", 0},
         {"\xC0\x01\x01", "", "unsupported-tokenizer", "after a word", 0},
         {"", "\x28", "unsupported-tokenizer", "no mark", 2},
@@ -56,7 +56,7 @@ TEST(the_models_settings)
     write_file(MODEL, encode_model(standard_pieces(), ROWS - 1, "", NO_FIELDS));
     expect_outcome(convert(ROWS), "left-out", "byte pieces");
     write_text(MODEL, "IQ== 0\nIg== 1\n");
-    expect_outcome(convert(ROWS), "unsupported-tokenizer", "tiktoken");
+    expect_outcome(convert(ROWS), "unknown-pre-tokenizer", "tiktoken");
 }
 
 TEST(bad_pieces_are_refused)
@@ -204,7 +204,59 @@ TEST(normalised_added_tokens_get_a_note)
     expect_outcome(convert(ROWS), "left-out", "matched after the normaliser");
 }
 
-RUN(CASE(normalised_added_tokens_get_a_note), CASE(every_key_of_a_model_file), CASE(the_models_settings),
-    CASE(bad_pieces_are_refused), CASE(added_tokens_lie_over_the_pieces),
-    CASE(scores_come_from_the_model_file_only_if_it_agrees), CASE(the_space_before_a_text),
-    CASE(the_name_agrees_with_tokens_that_swallow_whitespace), CASE(a_tab_may_stand_for_its_byte_piece))
+static void write_gemma4(void)
+{
+    write_pieces_json();
+    edit_json("tokenizer.json", "{'type':'Prepend','prepend':'" MARK "'},", "");
+    write_json("added_tokens.json", "{'<|turn>':264,'<turn|>':265,'<|channel>':266,'<|video|>':267}");
+    write_json("tokenizer_config.json",
+               "{'bos_token':'<s>','eos_token':'</s>','eot_token':'<turn|>','add_bos_token':true,"
+               "'extra_special_tokens':['<|turn>','<|channel>']}");
+}
+
+TEST(gemma4_keeps_its_merges_and_shows_its_markers)
+{
+    write_gemma4();
+    struct conversion *made = expect_converted(convert(ROWS + 4));
+    expect_text(notes_of(made->outcome), "");
+    expect_key(made, "model", "gemma4");
+    expect_key(made, "merges", "a b|" MARK " ab");
+    expect_key(made, "scores", NULL);
+    expect_key(made, "token_type", text("3|3|3|1|1|1|1|1|%s3|3|4|3", repeated("6|", 256)));
+    expect_key(made, "eot_token_id", "265");
+    expect_tokenizer(rebuilt(made), "model.merges", "[['a','b'],['" MARK "','ab']]");
+    expect_tokenizer(made, "model.byte_fallback", "true");
+    expect_tokenizer(made, "normalizer.normalizers.0.type", "Replace");
+    expect_tokenizer(made, "added_tokens.5.content", "<|channel>");
+    expect_tokenizer(made, "added_tokens.5.special", "true");
+
+    edit_json("tokenizer_config.json", "'add_bos_token':true,", "");
+    made = expect_converted(convert(ROWS + 4));
+    expect_key(made, "add_bos_token", "1");
+    expect_finding(made->outcome, "assumed-setting", "adds no BOS");
+}
+
+TEST(what_gemma4s_kind_cannot_hold_is_written_with_scores)
+{
+    static const char *const rows[][4] = {
+        {"added_tokens.json", "<|turn>", "<start_of_turn>", "llama"},
+        {"tokenizer_config.json", "'bos_token':'<s>',", "", "llama"},
+        {"tokenizer.json", "'normalizers':[", "'normalizers':[{'type':'Prepend','prepend':'" MARK "'},",
+         "llama"},
+        {"tokenizer.json", "},'merges':[", ",'\\n':268,'a\\n':269},'merges':[['a','\\n'],", "llama"},
+        {"tokenizer.json", "},'merges':[", ",'\\n':268,'\\n\\n':269},'merges':[['\\n','\\n'],", "gemma4"},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s", rows[i][2]);
+        write_gemma4();
+        edit_json(rows[i][0], rows[i][1], rows[i][2]);
+        expect_key(expect_converted(convert(ROWS + 6)), "model", rows[i][3]);
+    }
+}
+
+RUN(CASE(gemma4_keeps_its_merges_and_shows_its_markers),
+    CASE(what_gemma4s_kind_cannot_hold_is_written_with_scores), CASE(normalised_added_tokens_get_a_note),
+    CASE(every_key_of_a_model_file), CASE(the_models_settings), CASE(bad_pieces_are_refused),
+    CASE(added_tokens_lie_over_the_pieces), CASE(scores_come_from_the_model_file_only_if_it_agrees),
+    CASE(the_space_before_a_text), CASE(the_name_agrees_with_tokens_that_swallow_whitespace),
+    CASE(a_tab_may_stand_for_its_byte_piece))

@@ -120,7 +120,7 @@ TEST(added_tokens_from_each_place)
 TEST(faults_are_named)
 {
     static const char *const rows[][4] = {
-        {"'BPE'", "'WordPiece'", "unsupported-tokenizer", "WordPiece"},
+        {"'BPE'", "'WordLevel'", "unsupported-tokenizer", "WordLevel"},
         {"'type':'BPE','vocab':{'a':0,'b':1,'c':2,'ab':3,'abc':4},'merges':['a b','ab c']",
          "'vocab':[['a',-1.5]]", "unsupported-tokenizer", "Unigram"},
         {"'BPE'", "'BPE','end_of_word_suffix':'</w>'", "unsupported-tokenizer", "end_of_word_suffix"},
@@ -154,7 +154,7 @@ TEST(faults_are_named)
         {"'normalizer':null", "'normalizer':{'type':'Lowercase'}", "ignored-setting", "Lowercase"},
         {"'add_prefix_space':false", "'add_prefix_space':true", "ignored-setting", "add_prefix_space"},
         {"'BPE'", "'BPE','dropout':0.1", "left-out", "dropout"},
-        {"'BPE'", "'BPE','ignore_merges':true", "unknown-pre-tokenizer", "ignore_merges true"},
+        {"'BPE'", "'BPE','ignore_merges':true", "", NULL},
         {"'BPE'", "'BPE','dropout':null,'ignore_merges':false,'end_of_word_suffix':''", "", NULL},
         {"'normalizer':null", "'normalizer':{'type':'Sequence','normalizers':[]}", "", NULL},
         {"{'added", "\xEF\xBB\xBF{'added", "", NULL},
@@ -320,7 +320,7 @@ TEST(what_goes_round_a_text)
     expect_key(expect_outcome(convert_template(END "," TEXT, config), "ignored-setting", "before"),
                "add_bos_token", "0");
     expect_outcome(convert_template(TOOL "," TOOL "," TEXT, config), "ignored-setting", "before");
-    expect_outcome(convert_template(TOOL "," TEXT "," TOOL, config), "ignored-setting", "after");
+    expect_outcome(convert_template(TEXT "," END "," END, config), "ignored-setting", "after");
 
     made = convert_edited("'post_processor':null",
                           "'post_processor':{'type':'RobertaProcessing','cls':['',6],'sep':['',5]}");
@@ -330,6 +330,145 @@ TEST(what_goes_round_a_text)
     expect_key(expect_converted(convert(ROWS)), "add_bos_token", "1");
     edit_json("tokenizer.json", "'post_processor':null", "'post_processor':" BYTE_LEVEL);
     expect_key(expect_converted(convert(ROWS)), "add_bos_token", "1");
+}
+
+TEST(the_token_that_ends_a_text_becomes_eos)
+{
+    struct conversion *made = expect_converted(convert_template(TEXT "," TOOL, "{'eos_token':'<end>'}"));
+    expect_key(made, "eos_token_id", "6");
+    expect_key(made, "eot_token_id", "5");
+    expect_key(made, "add_eos_token", "1");
+    expect_converted(convert_template(TEXT "," TOOL, "{'eos_token':'<end>','chat_template':'<end>'}"));
+    expect_outcome(convert_template(TEXT "," TOOL, "{'eos_token':'<end>','chat_template':'{{ eos_token }}'}"),
+                   "ignored-setting", "one key for both");
+}
+
+TEST(a_second_separator_between_two_texts_gets_its_key)
+{
+    static const char *const rows[][2] = {{END, NULL}, {END "," END, "1"}, {END "," TOOL, NULL}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%zu", i);
+        const char *templates = text(TEXT "," END "],'pair':[" TEXT ",%s," TEXT "," END, rows[i][0]);
+        expect_key(expect_converted(convert_template(templates, "{}")), "add_sep_token", rows[i][1]);
+    }
+}
+
+TEST(a_class_supplies_what_vocab_json_lacks)
+{
+    write_json("vocab.json", "{'<s>':0,'<pad>':1,'</s>':2,'a':3,'aa':4}");
+    write_json("merges.txt", "a a\n");
+    struct pt_tokenizer_request request = request_for(5);
+    request.model_type = "roberta";
+    struct conversion *made = expect_converted(convert_as(request));
+    expect_key(made, "token_type", "3|3|3|1|1");
+    expect_key(made, "add_bos_token", "1");
+    expect_key(made, "add_sep_token", "1");
+    write_json(CONFIG, "{'tokenizer_class':'Qwen2Tokenizer','eos_token':'</s>'}");
+    request.model_type = "qwen3_next";
+    expect_key(expect_converted(convert_as(request)), "pre", "qwen2");
+    request.model_type = "qwen3_5_moe";
+    expect_key(expect_converted(convert_as(request)), "pre", "qwen35");
+}
+
+TEST(a_regex_that_its_publisher_got_wrong_is_mended)
+{
+    write_split("", ISOLATED);
+    struct pt_tokenizer_request request = request_for(ROWS);
+    request.model_type = "qwen3_5_text";
+    struct conversion *made = expect_converted(convert_as(request));
+    expect_key(made, "pre", "qwen35");
+    expect_finding(made->outcome, "assumed-setting", "splits as qwen2");
+
+    write_split("{1,3}", ISOLATED);
+    edit_json(TOKENIZER, "'BPE'", "'BPE','ignore_merges':true");
+    write_tekken();
+    made = expect_converted(convert(ROWS));
+    expect_key(made, "pre", "tekken");
+    expect_finding(made->outcome, "assumed-setting", "tekken.json splits as tekken");
+}
+
+/* The small tokenizer with the steps that packtool writes for a name, and with other merges. */
+static struct conversion *convert_named(const char *name, bool ignores_merges, const char *merges,
+                                        const char *given)
+{
+    write_byte_level();
+    struct pt_tokenizer_request request = request_for(ROWS);
+    request.pre = name;
+    write_text("pack/" TOKENIZER, rebuilt(convert_as(request))->files.items[0].bytes.data);
+    edit_json(TOKENIZER, "'merges':[['a','b'],['ab','c']]",
+              text("'ignore_merges':%s,'merges':[%s]", ignores_merges ? "true" : "false", merges));
+    request.pre = given;
+    return convert_as(request);
+}
+
+#define ALL_MERGES "'a b','ab c'"
+
+TEST(each_row_of_the_table_is_found_from_its_own_steps)
+{
+    for (const struct pt_pre_tokenizer *row = pt_pre_tokenizers; row->name; row++) {
+        begin_row("%s", row->name);
+        struct conversion *made =
+            expect_converted(convert_named(row->name, row->ignores_merges, "'a b'", NULL));
+        expect_key(made, "pre", pt_equal(row->name, "glm4") ? "llama-bpe" : row->name);
+        expect_count(pt_find_finding(&made->outcome->findings, PT_LEFT_OUT) != NULL, row->differs != NULL);
+        expect_count(pt_find_finding(&made->outcome->findings, PT_ASSUMED_SETTING) != NULL, row->is_recent);
+    }
+}
+
+TEST(ignore_merges_matters_only_for_a_token_that_no_merge_makes)
+{
+    expect_key(expect_converted(convert_named("gpt-4o", true, ALL_MERGES, NULL)), "pre", "gpt-4o");
+    expect_key(expect_converted(convert_named("gpt-4o", true, "'a b'", NULL)), "pre", "inkling2");
+    expect_converted(convert_named("qwen2", true, ALL_MERGES, NULL));
+    expect_outcome(convert_named("qwen2", true, "'a b'", NULL), "ignored-setting", "such as \"abc\"");
+    expect_converted(convert_named("tekken", false, ALL_MERGES, NULL));
+    expect_outcome(convert_named("tekken", false, "'a b'", NULL), "ignored-setting",
+                   "ignore_merges is false");
+    expect_converted(convert_named("dbrx", false, ALL_MERGES, "glm4"));
+    expect_outcome(convert_named("dbrx", false, "'a b'", "glm4"), "ignored-setting", "--pre");
+
+    /* A merge for abc exists, but "b c" comes first and nothing joins a to bc. */
+    write_byte_level();
+    edit_json(TOKENIZER, "4},'merges':[", "4,'bc':7},'ignore_merges':true,'merges':['b c',");
+    expect_outcome(convert(ROWS), "ignored-setting", "such as \"abc\"");
+}
+
+TEST(other_spellings_of_a_regex_are_known)
+{
+    write_split("", ISOLATED);
+    edit_text("pack/" TOKENIZER, "(?i:'s|'t|'re|'ve|'m|'ll|'d)",
+              "(?:'[sS]|'[tT]|'[rR][eE]|'[vV][eE]|'[mM]|'[lL][lL]|'[dD])");
+    expect_key(expect_converted(convert(ROWS)), "pre", "qwen2");
+    convert_named("bloom", false, ALL_MERGES, NULL);
+    edit_json(TOKENIZER, ISOLATED, "'behavior':'Removed','invert':true");
+    expect_outcome(convert(ROWS), "unknown-pre-tokenizer", "--pre");
+}
+
+static struct conversion *convert_stops(const char *added, const char *generation)
+{
+    write_byte_level();
+    write_json("added_tokens.json", added);
+    write_json("generation_config.json", generation);
+    return rebuilt(expect_converted(convert(10)));
+}
+
+TEST(the_stop_tokens_of_current_families)
+{
+    struct conversion *made = convert_stops("{'<|user|>':7,'<|observation|>':8}", "{'eos_token_id':[5,7,8]}");
+    expect_key(made, "eot_token_id", "7");
+    expect_key(made, "eom_token_id", "8");
+    expect_key(convert_stops("{'<|eot|>':7}", "{'eos_token_id':5}"), "eot_token_id", "7");
+    made = convert_stops("{'<|end|>':7,'<|return|>':8,'<|call|>':9}", "{'eos_token_id':[5,8,9]}");
+    expect_key(made, "eot_token_id", NULL);
+    expect_text(member_text(made, 2, "eos_token_id"), "[5,8,9]");
+    expect_text(member_text(convert_stops("{'<|end|>':7}", "{}"), 2, "eos_token_id"), "[5,7]");
+    expect_key(convert_stops("{}", "{'suppress_tokens':[6,99,2]}"), "suppress_tokens", "6|2");
+
+    write_json("config.json", "{'eos_token_id':null,'text_config':{'eos_token_id':6}}");
+    made = convert_stops("{}", "{'temperature':1}");
+    expect_key(made, "eos_token_id", "5");
+    expect_key(made, "eot_token_id", "6");
+    expect_key(convert_stops("{}", "{'eos_token_id':5}"), "eot_token_id", NULL);
 }
 
 static struct conversion *convert_templates(const char *member)
@@ -414,7 +553,12 @@ TEST(a_template_file_is_read_as_python_reads_it)
     expect_outcome(convert(ROWS), "bad-tokenizer", "starts as UTF-16");
 }
 
-RUN(CASE(a_stop_or_template_token_needs_a_row), CASE(nfc_becomes_a_key),
+RUN(CASE(the_token_that_ends_a_text_becomes_eos), CASE(a_second_separator_between_two_texts_gets_its_key),
+    CASE(a_class_supplies_what_vocab_json_lacks), CASE(a_regex_that_its_publisher_got_wrong_is_mended),
+    CASE(each_row_of_the_table_is_found_from_its_own_steps),
+    CASE(ignore_merges_matters_only_for_a_token_that_no_merge_makes),
+    CASE(other_spellings_of_a_regex_are_known), CASE(the_stop_tokens_of_current_families),
+    CASE(a_stop_or_template_token_needs_a_row), CASE(nfc_becomes_a_key),
     CASE(json_in_utf16_gives_the_same_keys), CASE(a_template_file_is_read_as_python_reads_it),
     CASE(every_key_of_a_small_tokenizer), CASE(a_container_gives_the_keys_of_its_source),
     CASE(merges_in_each_form), CASE(escapes_are_decoded), CASE(a_token_with_a_nul_is_not_taken_for_another),
