@@ -23,14 +23,14 @@ Packer = Callable[[Floats, Floats, NDArray[np.float16]], tuple[Parts, Floats]]
 
 
 def gptq(codes: Floats, zeros: Floats, scales: NDArray[np.float16]) -> tuple[Parts, Floats]:
-    """Symmetric. The first version stores each zero point less 1."""
+    """The first version stores each zero point less 1."""
     parts: Parts = {
         "qweight": in_words(codes).T,
-        "qzeros": in_words(np.full_like(zeros.T, 7)),
+        "qzeros": in_words(zeros.T - 1),
         "scales": scales.T,
         "g_idx": np.arange(codes.shape[1], dtype=np.int32) // GROUP,
     }
-    return parts, -8 * scales.astype(np.float32)
+    return parts, -zeros * scales.astype(np.float32)
 
 
 def awq(codes: Floats, zeros: Floats, scales: NDArray[np.float16]) -> tuple[Parts, Floats]:
@@ -83,8 +83,9 @@ def quantise(plain: Checkpoint, method: str) -> Checkpoint:
             result.tensors[name] = tensor
             continue
         rows, columns = tensor.shape
-        codes = random.normal(8, 3, (rows, columns)).round().clip(0, 15).astype(np.float32)
-        zeros = random.integers(6, 11, (rows, columns // GROUP)).astype(np.float32)
+        lowest, highest = (8, 8) if method == "gptq" else (6, 10)
+        zeros = random.integers(lowest, highest + 1, (rows, columns // GROUP)).astype(np.float32)
+        codes = random.normal(zeros.repeat(GROUP, 1), 3).round().clip(0, 15).astype(np.float32)
         scales = random.uniform(0.01, 0.03, zeros.shape).astype(np.float16)
         parts, offsets = pack(codes, zeros, scales)
         for part, values in parts.items():
