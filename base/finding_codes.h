@@ -65,6 +65,7 @@
     X(BAD_VECTORS, "bad-vectors", ERROR, USAGE, "`packtool golden --help` lists each operation's inputs and outputs.") \
     X(BAD_LIST, "bad-list", ERROR, USAGE, "A list is text with one path a line; docs/batch.md has the rules.") \
     X(BAD_LOCK, "bad-lock", ERROR, USAGE, "Take the file from version control again, or delete it to record every pack anew.") \
+    X(BAD_DESCRIPTION, "bad-description", ERROR, USAGE, "docs/descriptions.md explains each member of a description.") \
     X(IO_ERROR, "io-error", ERROR, ERROR, "Check the path, its permissions and the free space.") \
     X(OUT_OF_MEMORY, "out-of-memory", ERROR, ERROR, "Free some memory, or use fewer --threads.") \
     X(OUTPUT_EXISTS, "output-exists", ERROR, ERROR, "Choose another name, or add --force to replace it.") \
@@ -106,6 +107,7 @@
     X(DIFFERENT_SETTING, "different-setting", REFUSAL, DAMAGED, "To compare the weights alone, give --allow different-setting.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \
     X(RULES_WAIVED, "rules-waived", NOTE, OK, NULL) \
+    X(SUPPLIED_FAMILY, "supplied-family", NOTE, OK, NULL) \
     X(EXTRA_TENSOR, "extra-tensor", NOTE, OK, NULL) \
     X(FOREIGN_LAYOUT, "foreign-layout", NOTE, OK, NULL) \
     X(NO_FLOAT32, "no-float32", NOTE, OK, NULL) \

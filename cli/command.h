@@ -24,6 +24,7 @@ struct pt_outcome {
     struct pt_proof proof;
     bool has_origin_alone;          /* the pack did not open, and of the proof only its origin is set */
     const struct pt_tensor *dumped; /* set once its statistics are complete */
+    bool dumped_is_gathered;        /* from parts of tensors, so it is no tensor of the pack */
     struct pt_statistics statistics;
     void *result;           /* the command's own; see `free_result` */
     bool titled;            /* the text report's title has been printed */

@@ -35,8 +35,10 @@ static void run(struct pt_outcome *outcome)
     if (!result)
         return;
     pt_findings_init(&result->findings, &options->policy);
-    struct pt_open_options how = {
-        .select = options->select, .no_family_rules = options->no_family_rules, .select_if_several = true};
+    struct pt_open_options how = {.select = options->select,
+                                  .no_family_rules = options->no_family_rules,
+                                  .select_if_several = true,
+                                  .description = options->description};
     result->is_complete = pt_open_pack(&result->pack, options->operands[1], how, &result->findings) &&
                           pt_diff_packs(&result->diff, &outcome->pack, &result->pack, outcome->run);
     result->has_errors[0] = !pt_findings_ok(outcome->findings);
@@ -112,7 +114,7 @@ static void write_pair(struct pt_json_writer *json, const struct pt_pair *pair, 
             continue;
         }
         pt_json_open_object(json, sides[side]);
-        pt_json_put_string(json, "type", pt_tensor_type_name(weight->parts[0].tensor));
+        pt_json_put_string(json, "type", pt_tensor_type_name(weight->parts[0].source));
         pt_json_put_counts(json, "shape", weight->shape.dims, weight->shape.rank);
         if (!pt_equal(weight->name, pair->name))
             pt_json_put_string(json, "tied_to", weight->name);

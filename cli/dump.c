@@ -2,8 +2,8 @@
 
 #include "cli/report.h"
 #include "cli/terminal.h"
+#include "formats/model/weights.h"
 #include "formats/rows/npy.h"
-#include "formats/rows/values.h"
 
 struct dump {
     struct pt_outcome *outcome;
@@ -60,7 +60,41 @@ static bool consume(void *context, const float *values, size_t count)
     return append(dump, values, count * sizeof *values);
 }
 
-static bool stream(struct pt_outcome *outcome, const struct pt_tensor *tensor, const struct pt_sink *sink)
+static bool prove_parts(struct pt_outcome *outcome, const struct pt_weight *weight)
+{
+    bool ok = true;
+    for (size_t i = 0; ok && i < weight->part_count; i++) {
+        if (i > 0 && weight->parts[i].source == weight->parts[i - 1].source)
+            continue;
+        pt_proof_free(&outcome->proof);
+        outcome->proof = (struct pt_proof){0};
+        ok = pt_verify_pack(&outcome->pack, outcome->run, weight->parts[i].source, &outcome->proof);
+    }
+    return ok;
+}
+
+static bool stream_weight(struct dump *dump, const struct pt_weight *weight)
+{
+    const struct pt_outcome *outcome = dump->outcome;
+    size_t band = PT_MIN(weight->elements, (uint64_t)PT_TRANSPOSED_BAND);
+    float *values = pt_alloc(outcome->findings, band, sizeof *values);
+    bool ok = values != NULL;
+    for (uint64_t first = 0; ok && first < weight->elements; first += band) {
+        size_t count = PT_MIN(weight->elements - first, band);
+        ok = pt_run_progress(outcome->run, first * sizeof *values, weight->elements * sizeof *values,
+                             outcome->findings) &&
+             pt_gather((struct pt_gathering){&outcome->pack, outcome->run->decoders, weight->parts,
+                                             weight->part_count},
+                       first, count, values, &(float){0}) &&
+             consume(dump, values, count);
+    }
+    free(values);
+    return ok;
+}
+
+/* With a `weight`, the tensor only describes that. */
+static bool stream(struct pt_outcome *outcome, const struct pt_tensor *tensor, const struct pt_weight *weight,
+                   const struct pt_sink *sink)
 {
     struct dump dump = {outcome, sink};
     struct pt_text header = {.findings = outcome->findings};
@@ -70,35 +104,63 @@ static bool stream(struct pt_outcome *outcome, const struct pt_tensor *tensor, c
     bool ok = !header.failed &&
               (!sink || pt_sink_check_space(sink, header.size + tensor->elements * sizeof(float),
                                             outcome->findings)) &&
-              pt_verify_pack(&outcome->pack, outcome->run, tensor, &outcome->proof) &&
+              (weight ? prove_parts(outcome, weight)
+                      : pt_verify_pack(&outcome->pack, outcome->run, tensor, &outcome->proof)) &&
               append(&dump, header.data, header.size) &&
-              pt_stream_values(&outcome->pack, tensor, outcome->run, consume, &dump) &&
+              (weight ? stream_weight(&dump, weight)
+                      : pt_stream_values(&outcome->pack, tensor, outcome->run, consume, &dump)) &&
               pt_check_sources_unchanged(&outcome->pack);
     pt_text_free(&header);
+    outcome->dumped_is_gathered = weight != NULL;
     outcome->dumped = ok ? tensor : NULL;
     return ok;
 }
 
-static void run(struct pt_outcome *outcome)
+static void dump_tensor(struct pt_outcome *outcome, const struct pt_tensor *tensor,
+                        const struct pt_weight *weight)
 {
     const struct pt_options *options = outcome->options;
     const struct pt_pack *pack = &outcome->pack;
-    const struct pt_tensor *tensor = pt_pack_need(pack, options->operands[1]);
-    if (!tensor)
-        return;
     if (!pt_tensor_is_decodable(tensor)) {
         pt_report(outcome->findings, PT_UNDECODABLE, pt_pack_file_of(pack, tensor), tensor->name,
                   "holds %s, which packtool cannot decode to float32", pt_tensor_type_name(tensor));
     } else if (!options->output) {
-        stream(outcome, tensor, NULL);
+        stream(outcome, tensor, weight, NULL);
     } else {
         struct pt_output_file output;
         outcome->wrote =
             pt_output_file_open(&output, pt_destination_for(pack, options->output, options->force),
                                 outcome->findings) &&
-            stream(outcome, tensor, &output.sink) && pt_output_file_commit(&output);
+            stream(outcome, tensor, weight, &output.sink) && pt_output_file_commit(&output);
         pt_output_file_close(&output);
     }
+}
+
+/* A weight that the pack holds in another form has no tensor of its own, so a copy of its first part's stands
+ * in. */
+static void run(struct pt_outcome *outcome)
+{
+    struct pt_pack *pack = &outcome->pack;
+    const char *name = outcome->options->operands[1];
+    struct pt_weights weights = {0};
+    bool is_listed = !pt_pack_find(pack, name) && pack->family_rules &&
+                     pt_list_weights(&weights, pack, PT_WEIGHTS_UNIFORM);
+    const struct pt_weight *weight = is_listed ? pt_weight_named(&weights, name) : NULL;
+    if (weight && weight->part_count && weight->group && weight->group->role != PT_FOR_EMBEDDING &&
+        pt_tensor_is_decodable(weight->parts->source)) {
+        struct pt_tensor *stand_in = pt_arena_copy(&pack->arena, weight->parts->source, 1, sizeof *stand_in);
+        if (stand_in && pt_shape_copy(&stand_in->shape, weight->shape, &pack->arena)) {
+            stand_in->stored_name = pt_stored_name(stand_in);
+            stand_in->name = name;
+            stand_in->elements = weight->elements;
+            dump_tensor(outcome, stand_in, weight);
+        }
+    } else if (pt_findings_ok(pack->findings)) {
+        const struct pt_tensor *tensor = pt_pack_need(pack, name);
+        if (tensor)
+            dump_tensor(outcome, tensor, NULL);
+    }
+    pt_weights_free(&weights);
 }
 
 static void print_sections(const struct pt_outcome *outcome)

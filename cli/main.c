@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "cli/pass.h"
 #include "cli/report.h"
+#include "geometry/description/catalogue.h"
 
 const struct pt_command *const pt_commands[] = {
     &pt_measure_command, &pt_import_command, &pt_verify_command, &pt_restore_command, &pt_export_command,
@@ -27,6 +28,15 @@ static bool check_hardware(const struct pt_options *options, struct pt_findings 
         pt_report(findings, PT_NO_DEVICE, NULL, NULL, "--cpu %s was demanded, and this processor lacks it",
                   pt_cpu_level_name(options->cpu));
     return pt_findings_ok(findings);
+}
+
+static bool read_description(struct pt_options *options, struct pt_arena *arena)
+{
+    if (options->family_file && options->no_family_rules)
+        return pt_fail(arena->findings, PT_USAGE, NULL, NULL,
+                       "--family gives rules, and --no-family-rules turns them off");
+    options->description = options->family_file ? pt_read_description(options->family_file, arena) : NULL;
+    return !options->family_file || options->description;
 }
 
 static void run_command(struct pt_outcome *outcome)
@@ -77,6 +87,7 @@ int main(int argc, char **argv)
     hold_broken_pipe(SIG_BLOCK);
     struct pt_findings findings = PT_FINDINGS_INIT;
     struct pt_options options;
+    struct pt_arena arena = {.findings = &findings};
     struct pt_outcome outcome = {.options = &options, .findings = &findings};
     pt_pack_init(&outcome.pack, &findings);
 
@@ -89,7 +100,8 @@ int main(int argc, char **argv)
         pt_print_version(options.json, &findings);
         status = findings.status;
     } else {
-        status = run_and_report(&outcome, parsed && check_hardware(&options, &findings));
+        status = run_and_report(&outcome, parsed && check_hardware(&options, &findings) &&
+                                              read_description(&options, &arena));
     }
 
     hold_broken_pipe(SIG_UNBLOCK);
@@ -98,6 +110,7 @@ int main(int argc, char **argv)
         status = PT_STATUS_ERROR;
     }
     pt_close_outcome(&outcome);
+    pt_arena_free(&arena);
     pt_findings_free(&findings);
     pt_die_by_caught_signal();
     return (int)status;

@@ -146,6 +146,7 @@ const struct pt_option pt_known_options[] = {
     {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
     {"--keep-all", NULL, NULL, PT_OPTIONS_FILES, FIELD(keep_all), "take every file of the folder into the pack"},
     {"--context", NULL, "N", PT_OPTIONS_LISTING, COUNT(context, &context_kind), "give the cache's size for this many tokens"},
+    {"--family", NULL, "FILE", PT_OPTIONS_RULES, FIELD(family_file), "a description of the model's family"},
     {"--no-family-rules", NULL, NULL, PT_OPTIONS_RULES, FIELD(no_family_rules), "do not check shapes against the family's rules"},
     {"--allow", NULL, "CODE,...", PT_OPTIONS_RULES, 0, &allow_kind, "overrule the refusals that have these codes"},
     {"--to", NULL, "gguf|safetensors", PT_OPTIONS_EXPORT, 0, &to_kind, "the format to write"},

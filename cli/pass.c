@@ -47,7 +47,8 @@ bool pt_open_operand(struct pt_outcome *outcome)
                                   options->output && options->policy.purpose <= PT_PURPOSE_EXPORT,
                                   options->no_origin,
                                   .survey = options->command == &pt_measure_command,
-                                  .select_if_several = options->command == &pt_diff_command};
+                                  .select_if_several = options->command == &pt_diff_command,
+                                  .description = options->description};
     return pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings);
 }
 

@@ -86,7 +86,7 @@ static void print_unmeasured(const struct pt_pair *pairs, uint64_t count)
                 continue;
             printf(side && pair->weights[0] ? " and " : " ");
             if (pair->likeness == PT_NOT_COMPARED)
-                pt_print_escaped(stdout, pt_tensor_type_name(weight->parts[0].tensor), 0);
+                pt_print_escaped(stdout, pt_tensor_type_name(weight->parts[0].source), 0);
             else
                 printf("%s", pt_shape_text(weight->shape).text);
         }

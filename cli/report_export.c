@@ -1,6 +1,7 @@
 #include "cli/report_export.h"
 
 #include "cli/terminal.h"
+#include "pipeline/diff/diff.h"
 
 enum { NAMED_TENSORS = 3 };
 
@@ -203,6 +204,8 @@ void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json
     pt_json_put_count_if(json, "rounded_tensors", rounded, is_settled);
     if (written)
         pt_json_put_real(json, "largest_error", worst->largest_error);
+    if (plan->keys)
+        pt_write_setting(json, "keys", plan->keys);
     pt_json_open_array(json, "files");
     for (size_t i = 0; i < plan->files.count; i++) {
         pt_json_open_object(json, NULL);

@@ -138,16 +138,21 @@ static void write_ranges(struct pt_json_writer *json, const struct pt_pack *pack
     pt_json_close_array(json);
 }
 
+/* Without a pack, the tensor has no place of its own in a file. */
 static void write_tensor(struct pt_json_writer *json, const char *key, const struct pt_pack *pack,
                          const struct pt_tensor *tensor)
 {
-    const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, tensor));
     pt_json_open_object(json, key);
     pt_json_put_string(json, "name", tensor->name);
     pt_json_put_string(json, "stored_name", tensor->stored_name ? tensor->stored_name : tensor->name);
     pt_json_put_counts(json, "shape", tensor->shape.dims, tensor->shape.rank);
     pt_json_put_string(json, "type", pt_tensor_type_name(tensor));
     pt_json_put_string(json, "codec", pt_codec_name(tensor->codec));
+    if (!pack) {
+        pt_json_close_object(json);
+        return;
+    }
+    const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, tensor));
     pt_json_put_string(json, "layout", pt_layout_ops(segment->layout)->name);
     pt_json_put_string(json, "file", pt_pack_file_of(pack, tensor));
     pt_json_put_count(json, "offset", segment->parts[0].offset);
@@ -301,7 +306,7 @@ void pt_print_json_report(const struct pt_outcome *outcome)
     else if (outcome->has_origin_alone)
         write_origin(json, &outcome->proof.origin);
     if (outcome->dumped) {
-        write_tensor(json, "tensor", pack, outcome->dumped);
+        write_tensor(json, "tensor", outcome->dumped_is_gathered ? NULL : pack, outcome->dumped);
         write_statistics(json, &outcome->statistics);
     }
     if (outcome->options->command && outcome->options->command->write_json)

@@ -99,9 +99,9 @@ const char *pt_config_text(const struct pt_config *config, const char *path)
 const char *pt_config_path(const struct pt_config *config, const cJSON *setting)
 {
     const struct pt_config_entry *entry = config->index.items;
-    while (entry->value != setting)
+    while (entry < config->index.items + config->index.count && entry->value != setting)
         entry++;
-    return entry->path;
+    return entry < config->index.items + config->index.count ? entry->path : setting->string;
 }
 
 const cJSON *pt_config_value(const cJSON *object, const char *key)

@@ -1,112 +1,423 @@
+/* A formula is computed as it is parsed. A branch that is not taken is parsed with `live` off. */
 #include "geometry/formula.h"
 
-#include <inttypes.h>
+#include <math.h>
+#include <stdio.h>
 
-#include "base/bytes.h"
-#include "base/memory.h"
+#define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
+#define NO_VALUE ((struct pt_result){0})
+#define NULL_VALUE ((struct pt_result){.kind = PT_NULL})
 
-#define NAME_CHARACTERS "abcdefghijklmnopqrstuvwxyz0123456789_."
+/* A step is a token, or an item of a list that is passed. An item that is made costs memory too. */
+enum { MAX_DEPTH = 96, MAX_STEPS = 40000000, STEPS_FOR_AN_ITEM = 100, MAX_ARGUMENTS = 2 };
 
-void pt_variables_set(struct pt_variables *variables, const char *name, uint64_t value)
+struct parser {
+    const char *at;
+    const char *problem; /* the first place that could not be parsed */
+    struct pt_scope scope;
+    bool live, checks;
+};
+
+/* NOLINTBEGIN(misc-no-recursion): MAX_DEPTH bounds it */
+
+static struct pt_result read_choice(struct parser *parser);
+
+size_t pt_name_length(const char *text)
 {
-    unsigned at = 0;
-    while (at < variables->count && !pt_equal(variables->items[at].name, name))
-        at++;
-    if (at == PT_MAX_VARIABLES)
-        return;
-    variables->count += at == variables->count;
-    variables->items[at].name = name;
-    variables->items[at].value = value;
+    return *text && strchr(LETTERS, *text) ? strspn(text, LETTERS "0123456789.") : 0;
 }
 
-/* A number or a name. Returns what follows it, or NULL. */
-static const char *read_word(const char *text, const struct pt_variables *variables, uint64_t *value)
+static struct pt_result fail(struct parser *parser)
 {
-    const char *rest = pt_parse_digits(text, value);
-    if (rest)
-        return rest;
-    const char *end = text + strspn(text, NAME_CHARACTERS);
-    for (unsigned i = 0; i < variables->count; i++) {
-        if (pt_after_prefix(text, variables->items[i].name) == end) {
-            *value = variables->items[i].value;
-            return end;
-        }
+    parser->problem = parser->problem ? parser->problem : parser->at;
+    parser->at = "";
+    return NO_VALUE;
+}
+
+static bool spend(struct parser *parser, uint64_t steps)
+{
+    parser->scope.memory->steps += steps;
+    if (parser->scope.memory->steps > MAX_STEPS)
+        fail(parser);
+    return !parser->problem;
+}
+
+static bool take(struct parser *parser, const char *token)
+{
+    while (*parser->at == ' ')
+        parser->at++;
+    const char *rest = *parser->at == *token ? pt_after_prefix(parser->at, token) : NULL;
+    if (!rest || pt_name_length(parser->at) > strlen(token))
+        return false;
+    parser->at = rest;
+    return true;
+}
+
+static void expect(struct parser *parser, const char *token)
+{
+    if (!take(parser, token))
+        fail(parser);
+}
+
+static struct pt_result number(double value, bool is_whole)
+{
+    if (!isfinite(value) || (is_whole && fabs(value) >= PT_MAX_WHOLE))
+        return NO_VALUE;
+    return (struct pt_result){is_whole ? PT_WHOLE : PT_REAL, .number = value};
+}
+
+static uint64_t count_in(struct parser *parser, struct pt_result list, struct pt_result wanted)
+{
+    uint64_t count = 0;
+    for (const cJSON *item = list.list ? list.list->child : NULL; item && spend(parser, 1); item = item->next)
+        count += pt_results_equal(pt_result_of(item), wanted);
+    for (size_t i = 0; wanted.size == 1 && i < list.size && spend(parser, 1); i++)
+        count += list.word[i] == *wanted.word;
+    return count;
+}
+
+static struct pt_result item_of(struct parser *parser, struct pt_result whole, struct pt_result key)
+{
+    if (whole.kind < PT_WORD || key.kind == PT_NO_VALUE)
+        return key.kind == PT_NO_VALUE ? NO_VALUE : whole;
+    if (whole.kind == PT_WORD)
+        return pt_is_count(key) && key.number < (double)whole.size
+                   ? (struct pt_result){PT_WORD, .word = whole.word + (size_t)key.number, .size = 1}
+                   : NULL_VALUE;
+    uint64_t position = 0;
+    for (const cJSON *item = whole.list ? whole.list->child : NULL; item && spend(parser, 1);
+         item = item->next, position++) {
+        /* An object may be keyed by numbers, such as "05". */
+        uint64_t own = position;
+        bool is_numbered = !item->string || pt_parse_count(item->string, 0, UINT32_MAX, &own);
+        if ((item->string && pt_is_word(key, item->string)) ||
+            (is_numbered && pt_is_count(key) && key.number == (double)own))
+            return pt_result_of(item);
     }
-    return NULL;
+    return NULL_VALUE;
 }
 
-static bool apply(char sign, uint64_t left, uint64_t right, uint64_t *value)
+static struct pt_result apply(struct parser *parser, const char *sign, struct pt_result a, struct pt_result b)
 {
-    switch (sign) {
-    case '*':
-        return pt_multiply(left, right, value);
-    case '/':
-    case '%':
-        *value = right == 0 ? 0 : sign == '/' ? left / right : left % right;
-        return right != 0;
+    if (a.kind == PT_NO_VALUE || b.kind == PT_NO_VALUE)
+        return NO_VALUE;
+    if (*sign == '=' || *sign == '!')
+        return pt_switch(pt_results_equal(a, b) == (*sign == '='));
+    if (*sign == 'i')
+        return pt_is_number(b) ? NO_VALUE : pt_switch(count_in(parser, b, a) > 0);
+    if (!pt_is_number(a) || !pt_is_number(b))
+        return NO_VALUE;
+    double x = a.number;
+    double y = b.number;
+    bool whole = a.kind != PT_REAL && b.kind != PT_REAL;
+    switch (*sign) {
+    case '<':
+    case '>':
+        return pt_switch((*sign == '<' ? x < y : x > y) || (sign[1] == '=' && x == y));
     case '+':
-        return !__builtin_add_overflow(left, right, value);
+        return number(x + y, whole);
     case '-':
-        return !__builtin_sub_overflow(left, right, value);
-    case '&':
-        *value = left && right;
-        return true;
+        return number(x - y, whole);
+    case '*':
+        return number(x * y, whole);
     default:
-        *value = sign == '<' ? left < right : sign == '>' ? left > right : left == right;
-        return true;
+        break;
     }
+    /* As in Python, the remainder has the divisor's sign. */
+    double remainder = fmod(x, y);
+    remainder += remainder != 0 && (remainder < 0) != (y < 0) ? y : 0;
+    return number(*sign == '%' ? remainder + 0.0 : whole ? (x - remainder) / y : x / y, whole);
 }
 
-/* The first characters of the operators, loosest first. */
-static const char *const levels[] = {"&", "<>=", "+-", "*/%"};
-
-/* NOLINTNEXTLINE(misc-no-recursion): formulas are constants of this program */
-static const char *read_level(const char *text, size_t level, const struct pt_variables *variables,
-                              uint64_t *value)
+static struct pt_result read_in_layer(struct parser *parser, uint64_t layer)
 {
-    if (level == PT_COUNT(levels)) {
-        text += strspn(text, " ");
-        bool nested = *text == '(';
-        text = nested ? read_level(text + 1, 0, variables, value) : read_word(text, variables, value);
-        if (text && nested)
-            text = pt_after_prefix(text, ")");
-        return text ? text + strspn(text, " ") : NULL;
-    }
-    text = read_level(text, level + 1, variables, value);
-    while (text && *text && strchr(levels[level], *text)) {
-        char sign = *text;
-        bool or_equal = text[1] == '=';
-        uint64_t left = *value;
-        uint64_t right = 0;
-        text = read_level(text + 1 + (or_equal || text[1] == sign), level + 1, variables, &right);
-        if (!apply(sign, left, right, value))
-            return NULL;
-        *value |= or_equal && left == right;
-    }
-    return text;
+    struct pt_scope outer = parser->scope;
+    parser->scope.in_layer = true;
+    parser->scope.layer = layer;
+    struct pt_result result = read_choice(parser);
+    parser->scope = outer;
+    return result;
 }
 
-bool pt_formula_evaluate(const char *formula, const struct pt_variables *variables, uint64_t *value)
+static struct pt_result read_unless(struct parser *parser, bool skipped,
+                                    struct pt_result (*read)(struct parser *))
 {
-    const char *rest = read_level(formula, 0, variables, value);
-    return rest && !*rest;
+    bool live = parser->live;
+    parser->live &= !skipped;
+    struct pt_result result = read(parser);
+    parser->live = live;
+    return result;
 }
 
-uint64_t pt_formula_value(const char *formula, const struct pt_variables *variables)
+/* Adds one layer's item to the result so far. Returns whether that settles it. */
+static bool fold(struct parser *parser, const char *function, struct pt_result item, struct pt_result *result)
 {
-    uint64_t value = 0;
-    return pt_formula_evaluate(formula, variables, &value) ? value : 0;
+    if (item.kind == PT_NO_VALUE)
+        *result = item;
+    else if (*function == 'a')
+        *result = pt_switch(pt_is_true(item));
+    else if (*function == 's')
+        *result = apply(parser, "+", *result, item);
+    else if (item.kind == PT_NULL)
+        return false;
+    else if (*function == 'e' && spend(parser, STEPS_FOR_AN_ITEM))
+        pt_result_append(result, item, &parser->scope.memory->arena);
+    else if (result->kind == PT_NULL || item.number > result->number)
+        *result = item;
+    return result->kind == PT_NO_VALUE || *function == 'f' ||
+           (*function == 'a' && pt_is_true(item) == pt_equal(function, "any"));
 }
 
-void pt_formula_substitute(const char *formula, const struct pt_variables *variables, struct pt_text *text)
+static struct pt_result read_over_layers(struct parser *parser, const char *function)
 {
-    while (*formula) {
-        uint64_t value = 0;
-        size_t length = PT_MAX(strspn(formula, NAME_CHARACTERS), (size_t)1);
-        if (read_word(formula, variables, &value))
-            pt_text_format(text, "%" PRIu64, value);
-        else
-            pt_text_append(text, formula, length);
-        formula += length;
+    struct pt_result result = *function == 'a'   ? pt_switch(pt_equal(function, "all"))
+                              : *function == 's' ? pt_whole(0)
+                              : *function == 'e' ? (struct pt_result){.kind = PT_LIST}
+                                                 : NULL_VALUE;
+    const char *start = parser->at;
+    uint64_t local_reads = parser->scope.memory->local_reads;
+    struct pt_result layers =
+        parser->live ? parser->scope.name(&parser->scope, "num_hidden_layers") : NO_VALUE;
+    bool settled = !pt_is_count(layers);
+    for (uint64_t layer = 0; !settled && !parser->problem && (double)layer < layers.number; layer++) {
+        parser->at = start;
+        settled = fold(parser, function, read_in_layer(parser, layer), &result);
     }
+    if (parser->at == start)
+        read_unless(parser, true, read_choice);
+    parser->scope.memory->local_reads = local_reads;
+    return pt_is_count(layers) ? result : NO_VALUE;
+}
+
+static struct pt_result ask_of_tensor(const struct parser *parser, const char *function,
+                                      const struct pt_result *arguments)
+{
+    char rule[PT_MAX_FORMULA_NAME];
+    if (arguments->kind != PT_WORD || arguments->size >= sizeof rule || !pt_is_count(arguments[1]))
+        return NO_VALUE;
+    snprintf(rule, sizeof rule, "%.*s", (int)arguments->size, arguments->word);
+    parser->scope.memory->local_reads++;
+    return parser->scope.tensor(&parser->scope, function, rule, (uint64_t)arguments[1].number);
+}
+
+static struct pt_result call(struct parser *parser, const char *function, struct pt_result a,
+                             struct pt_result b)
+{
+    static const struct {
+        const char *name;
+        double (*compute)(double);
+        bool is_whole;
+    } unary[] = {{"floor", floor, true},
+                 {"ceil", ceil, true},
+                 {"round", round, true},
+                 {"sqrt", sqrt, false},
+                 {"log", log, false}};
+    if (a.kind == PT_NO_VALUE || b.kind == PT_NO_VALUE)
+        return NO_VALUE;
+    if (pt_equal(function, "length")) {
+        uint64_t length = a.size + pt_setting_length(a.list);
+        return spend(parser, a.list ? length : 0) ? pt_whole(length) : NO_VALUE;
+    }
+    if (pt_equal(function, "count"))
+        return pt_whole(count_in(parser, a, b));
+    if (!pt_is_number(a) || !pt_is_number(b))
+        return NO_VALUE;
+    for (size_t i = 0; i < PT_COUNT(unary); i++) {
+        if (pt_equal(function, unary[i].name))
+            return number(unary[i].compute(a.number), unary[i].is_whole);
+    }
+    if (*function == 'm')
+        return (a.number < b.number) == pt_equal(function, "min") ? a : b;
+    return *function == 'p'   ? number(pow(a.number, b.number), false)
+           : *function == 'a' ? number(fabs(a.number), a.kind != PT_REAL)
+                              : number(a.number, false);
+}
+
+static struct pt_result read_call(struct parser *parser, const char *function, const char *start)
+{
+    static const char *const over_layers[] = {"any", "all", "sum", "most", "first", "each", NULL};
+    static const char *const of_tensor[] = {"has", "size", "values", NULL};
+    static const char *const of_one[] = {"floor", "ceil",   "round", "sqrt",   "log", "abs",
+                                         "real",  "length", "has",   "values", NULL};
+    static const char *const of_two[] = {"pow", "min", "max", "count", "size", "at", NULL};
+    if (pt_is_one_of(function, over_layers))
+        return read_over_layers(parser, function);
+    bool takes_two = pt_is_one_of(function, of_two);
+    if (!takes_two && !pt_is_one_of(function, of_one)) {
+        parser->at = start;
+        return fail(parser);
+    }
+    struct pt_result arguments[MAX_ARGUMENTS] = {read_choice(parser), pt_whole(0)};
+    if (takes_two)
+        expect(parser, ",");
+    if (pt_equal(function, "at")) {
+        struct pt_result result =
+            read_in_layer(parser, pt_is_count(*arguments) ? (uint64_t)arguments->number : 0);
+        return pt_is_count(*arguments) ? result : NO_VALUE;
+    }
+    if (takes_two)
+        arguments[1] = read_choice(parser);
+    if (!pt_is_one_of(function, of_tensor))
+        return parser->live ? call(parser, function, arguments[0], arguments[1]) : NO_VALUE;
+    if (parser->checks && arguments->kind == PT_WORD) {
+        arguments[1] = pt_whole(0);
+        parser->problem =
+            parser->problem || ask_of_tensor(parser, function, arguments).kind ? parser->problem : start;
+    }
+    return parser->live ? ask_of_tensor(parser, function, arguments) : NO_VALUE;
+}
+
+static struct pt_result read_name(struct parser *parser)
+{
+    char name[PT_MAX_FORMULA_NAME];
+    const char *start = parser->at;
+    size_t length = pt_name_length(start);
+    if (length == 0 || length >= sizeof name)
+        return fail(parser);
+    memcpy(name, start, length);
+    name[length] = '\0';
+    parser->at += length;
+    if (take(parser, "(")) {
+        struct pt_result result = read_call(parser, name, start);
+        expect(parser, ")");
+        return result;
+    }
+    if (pt_equal(name, "true") || pt_equal(name, "false") || pt_equal(name, "null"))
+        return *name == 'n' ? NULL_VALUE : pt_switch(*name == 't');
+    if (pt_equal(name, "layer") || pt_equal(name, "index")) {
+        parser->scope.memory->local_reads += parser->live;
+        return *name == 'i'             ? pt_whole(parser->scope.index)
+               : parser->scope.in_layer ? pt_whole(parser->scope.layer)
+                                        : NO_VALUE;
+    }
+    struct pt_result result =
+        parser->live || parser->checks ? parser->scope.name(&parser->scope, name) : NO_VALUE;
+    if (parser->checks && result.kind == PT_NO_VALUE) {
+        parser->at = start;
+        fail(parser);
+    }
+    return result;
+}
+
+static struct pt_result read_list(struct parser *parser)
+{
+    struct pt_result list = {.kind = PT_LIST};
+    if (take(parser, "]"))
+        return list;
+    do {
+        struct pt_result item = read_choice(parser);
+        if (parser->live && spend(parser, STEPS_FOR_AN_ITEM))
+            pt_result_append(&list, item, &parser->scope.memory->arena);
+    } while (take(parser, ","));
+    expect(parser, "]");
+    return list;
+}
+
+static struct pt_result read_primary(struct parser *parser)
+{
+    if (take(parser, "(")) {
+        struct pt_result result = read_choice(parser);
+        expect(parser, ")");
+        return result;
+    }
+    if (take(parser, "["))
+        return read_list(parser);
+    const char *start = parser->at;
+    if (*start == '\'') {
+        const char *end = strchr(start + 1, '\'');
+        if (!end)
+            return fail(parser);
+        parser->at = end + 1;
+        return (struct pt_result){PT_WORD, .word = start + 1, .size = (size_t)(end - start - 1)};
+    }
+    size_t digits = strspn(start, "0123456789");
+    if (digits == 0)
+        return read_name(parser);
+    char *end = NULL;
+    double value = strtod(start, &end);
+    parser->at = end;
+    return number(value, end == start + digits);
+}
+
+static struct pt_result read_unary(struct parser *parser)
+{
+    struct pt_formula_memory *memory = parser->scope.memory;
+    if (memory->depth == MAX_DEPTH || !spend(parser, 1))
+        return fail(parser);
+    memory->depth++;
+    struct pt_result result;
+    if (take(parser, "!")) {
+        result = read_unary(parser);
+        result = result.kind ? pt_switch(!pt_is_true(result)) : result;
+    } else if (take(parser, "-")) {
+        result = apply(parser, "-", pt_whole(0), read_unary(parser));
+    } else {
+        for (result = read_primary(parser); take(parser, "["); expect(parser, "]"))
+            result = item_of(parser, result, read_choice(parser));
+    }
+    memory->depth--;
+    return result;
+}
+
+/* Loosest first. An operator comes before any other that it starts with. */
+static const char *const operators[][8] = {
+    {"??"}, {"||"}, {"&&"}, {"==", "!=", "<=", ">=", "<", ">", "in"}, {"+", "-"}, {"*", "/", "%"}};
+enum { OR_ELSE, OR, AND };
+
+static struct pt_result read_level(struct parser *parser, size_t level)
+{
+    if (level == PT_COUNT(operators))
+        return read_unary(parser);
+    struct pt_result left = read_level(parser, level + 1);
+    for (const char *const *sign = operators[level]; *sign;) {
+        if (!take(parser, *sign)) {
+            sign++;
+            continue;
+        }
+        bool settled =
+            level <= AND && (left.kind == PT_NO_VALUE ||
+                             (level == OR_ELSE ? left.kind != PT_NULL : pt_is_true(left) == (level == OR)));
+        bool live = parser->live;
+        parser->live &= !settled;
+        struct pt_result right = read_level(parser, level + 1);
+        parser->live = live;
+        left = level > AND ? apply(parser, *sign, left, right) : settled ? left : right;
+        if ((level == OR || level == AND) && left.kind)
+            left = pt_switch(pt_is_true(left));
+        sign = operators[level];
+    }
+    return left;
+}
+
+static struct pt_result read_choice(struct parser *parser)
+{
+    struct pt_formula_memory *memory = parser->scope.memory;
+    struct pt_result condition = read_level(parser, 0);
+    if (!take(parser, "?"))
+        return condition;
+    if (memory->depth == MAX_DEPTH)
+        return fail(parser);
+    memory->depth++;
+    bool holds = pt_is_true(condition);
+    struct pt_result then = read_unless(parser, !holds, read_choice);
+    expect(parser, ":");
+    struct pt_result otherwise = read_unless(parser, holds || !condition.kind, read_choice);
+    memory->depth--;
+    return !condition.kind ? NO_VALUE : holds ? then : otherwise;
+}
+
+/* NOLINTEND(misc-no-recursion) */
+
+struct pt_result pt_evaluate(const char *formula, const struct pt_scope *scope)
+{
+    struct parser parser = {formula, .scope = *scope, .live = true};
+    struct pt_result result = read_choice(&parser);
+    return parser.problem || *parser.at ? NO_VALUE : result;
+}
+
+const char *pt_check_formula(const char *formula, const struct pt_scope *scope)
+{
+    struct parser parser = {formula, .scope = *scope, .checks = true};
+    read_choice(&parser);
+    return parser.problem ? parser.problem : *parser.at ? parser.at : NULL;
 }

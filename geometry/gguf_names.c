@@ -1,15 +1,27 @@
 /* From a GGUF file's tensors to canonical ones. Each has one segment of one part, before and after. */
 #include <stdio.h>
 
-#include "geometry/model.h"
+#include "geometry/layer_context.h"
 
-/* A stored tensor, and the rules that take turns in it: a stack may hold each expert's gate, then its up. */
 struct stored {
     struct pt_tensor tensor;
     struct pt_segment segment;
-    struct pt_place places[2];
-    unsigned place_count;
+    struct pt_place place; /* its rule is one of GGUF's */
+    const struct pt_submodel *submodel;
 };
+
+struct pt_place pt_model_match_gguf(const struct pt_model *model, const char *name,
+                                    const struct pt_submodel **submodel)
+{
+    const struct pt_submodel *draft = model->family->draft;
+    struct pt_place place =
+        model->drafts && draft->in_gguf ? pt_match_gguf(draft, name) : (struct pt_place){0};
+    bool is_draft = place.rule && place.rule->scope == PT_SCOPE_LAYER && place.layer >= model->layers;
+    *submodel = is_draft ? draft : &model->family->trunk;
+    if (!is_draft)
+        return pt_match_gguf(*submodel, name);
+    return place.rule->group->in_layer || place.layer == model->layers ? place : (struct pt_place){0};
+}
 
 /* Files from before experts were stacked have "blk.0.ffn_up.7.weight". */
 static struct pt_place match_single_expert(const struct pt_family *family, const char *name)
@@ -22,25 +34,10 @@ static struct pt_place match_single_expert(const struct pt_family *family, const
     if (!suffix || snprintf(stack.text, sizeof stack.text, "%.*s_exps%s", (int)(dot - name), name, suffix) >=
                        (int)sizeof stack.text)
         return (struct pt_place){0};
-    struct pt_place place = pt_family_match_gguf(family, stack.text);
+    struct pt_place place = pt_match_gguf(&family->trunk, stack.text);
     place.expert = expert;
-    return place;
-}
-
-static bool match_fused_stack(const struct pt_family *family, struct stored *stored)
-{
-    static const char *const halves[] = {"ffn_gate_exps.weight", "ffn_up_exps.weight"};
-    const char *name = stored->tensor.name;
-    const char *own = strstr(name, ".ffn_");
-    bool fused = own && pt_equal(own, ".ffn_gate_up_exps.weight") && stored->tensor.shape.rank == 3 &&
-                 stored->tensor.shape.dims[1] % 2 == 0;
-    for (size_t i = 0; fused && i < PT_COUNT(halves); i++) {
-        struct pt_rule_name half;
-        snprintf(half.text, sizeof half.text, "%.*s.%s", (int)(own - name), name, halves[i]);
-        stored->places[i] = pt_family_match_gguf(family, half.text);
-        fused = stored->places[i].rule && pt_rule_is_per_expert(stored->places[i].rule);
-    }
-    return fused;
+    return place.rule && place.rule->undoing == PT_UNSTACK && place.rule->turns == 1 ? place
+                                                                                     : (struct pt_place){0};
 }
 
 /* Plain elements are put back; blocks cannot be, so their transposition stays pending. */
@@ -53,22 +50,26 @@ static bool undo_transposition(struct pt_pack *pack, struct pt_tensor *tensor, s
                          &pack->arena);
 }
 
-static bool add_renamed(struct pt_model *model, struct pt_tensor tensor, struct pt_segment segment,
-                        struct pt_place place)
+/* `turn` counts the tensors that a stack is cut into. */
+static bool add_renamed(struct pt_model *model, const struct stored *stored, struct pt_tensor tensor,
+                        struct pt_segment segment, uint64_t turn)
 {
     struct pt_pack *pack = model->pack;
-    const char *name =
-        place.rule ? pt_arena_string(&pack->arena, pt_place_name(model->prefix, place).text) : tensor.name;
-    if (!name)
-        return false;
-    if (!pt_equal(name, tensor.name))
-        tensor.stored_name = tensor.name;
-    tensor.name = name;
-    if (place.rule && place.rule->gguf_order == PT_GGUF_TRANSPOSED && tensor.shape.rank == 2 &&
-        !undo_transposition(pack, &tensor, &segment))
-        return false;
-    tensor.plus_one =
-        place.rule && pt_rule_gguf_adds_one(model->family, place.rule) && tensor.codec != PT_CODEC_OPAQUE;
+    const struct pt_rule *rule = stored->place.rule;
+    if (rule && rule->undoing != PT_KEEP) {
+        struct pt_layer_context context = {.prefix = model->prefix, .layer = stored->place.layer};
+        if (stored->submodel->part == PT_PART_DRAFT)
+            context = pt_context_at(pt_layer_scope(model, stored->place.layer));
+        struct pt_place place = {rule->becomes[turn % rule->turns], context.layer,
+                                 stored->place.expert + turn / rule->turns};
+        const char *name = pt_arena_string(&pack->arena, pt_place_name(context.prefix, place).text);
+        if (!name || (rule->undoing == PT_TRANSPOSE && tensor.shape.rank == 2 &&
+                      !undo_transposition(pack, &tensor, &segment)))
+            return false;
+        tensor.stored_name = pt_equal(name, tensor.name) ? NULL : tensor.name;
+        tensor.name = name;
+        tensor.plus_one = rule->group->step == PT_STEP_PLUS_ONE && tensor.codec != PT_CODEC_OPAQUE;
+    }
     return pt_pack_add_tensor(pack, &tensor) && pt_pack_add_segment(pack, &pack->map, segment);
 }
 
@@ -79,21 +80,19 @@ static bool add_experts(struct pt_model *model, const struct stored *stack)
     struct pt_segment segment = stack->segment;
     struct pt_range range = *segment.parts;
     const uint64_t *dims = tensor.shape.dims;
-    uint64_t count = tensor.shape.rank == 3 && dims[0] <= PT_MAX_EXPERTS ? dims[0] * stack->place_count : 0;
+    unsigned turns = stack->place.rule->turns;
+    uint64_t count =
+        tensor.shape.rank == 3 && dims[0] <= PT_MAX_EXPERTS && dims[1] % turns == 0 ? dims[0] * turns : 0;
     if (count == 0 || range.size == 0 || range.size % count != 0)
-        return add_renamed(model, tensor, segment, stack->places[0]);
+        return add_renamed(model, stack, tensor, segment, 0);
     tensor.elements /= count;
     range.size /= count;
     if (tensor.codec == PT_CODEC_OPAQUE)
         tensor.opaque.bytes = range.size;
     segment.parts = &range;
-    bool ok =
-        pt_shape_copy(&tensor.shape, PT_SHAPE(dims[1] / stack->place_count, dims[2]), &model->pack->arena);
-    for (uint64_t i = 0; ok && i < count; i++, range.offset += range.size) {
-        struct pt_place place = stack->places[i % stack->place_count];
-        place.expert = i / stack->place_count;
-        ok = add_renamed(model, tensor, segment, place);
-    }
+    bool ok = pt_shape_copy(&tensor.shape, PT_SHAPE(dims[1] / turns, dims[2]), &model->pack->arena);
+    for (uint64_t turn = 0; ok && turn < count; turn++, range.offset += range.size)
+        ok = add_renamed(model, stack, tensor, segment, turn);
     return ok;
 }
 
@@ -101,29 +100,32 @@ static bool add_experts(struct pt_model *model, const struct stored *stack)
  */
 static bool fit_rank(struct pt_pack *pack, struct pt_shape *shape, const struct pt_rule *rule, bool stacked)
 {
-    unsigned rank = 1;
-    while (rank < PT_MAX_RULE_RANK && rule->shape[rank])
-        rank++;
-    while (shape->rank > rank + stacked && shape->dims[0] == 1) {
+    unsigned rank = PT_MAX(rule->rank, 1U) + stacked;
+    while (shape->rank > rank && shape->dims[0] == 1) {
         shape->rank--;
         shape->dims++;
     }
-    bool lacks_one = rank == 2 && shape->rank == 1 && pt_equal(rule->shape[0], "1");
-    return !lacks_one || pt_shape_copy(shape, PT_SHAPE(1, shape->dims[0]), &pack->arena);
+    unsigned ones = 0;
+    while (!stacked && shape->rank + ones < rule->rank && pt_equal(rule->shape[ones], "1"))
+        ones++;
+    if (ones == 0)
+        return true;
+    uint64_t dims[PT_MAX_RULE_RANK] = {1, 1, 1, 1, 1};
+    memcpy(dims + ones, shape->dims, shape->rank * sizeof *dims);
+    return pt_shape_copy(shape, (struct pt_shape){shape->rank + ones, dims}, &pack->arena);
 }
 
 static bool add_stored(struct pt_model *model, struct stored *stored)
 {
-    struct pt_place *place = stored->places;
-    stored->place_count = match_fused_stack(model->family, stored) ? 2 : 1;
-    if (stored->place_count == 1)
-        *place = pt_family_match_gguf(model->family, stored->tensor.name);
-    bool stacked = place->rule && pt_rule_is_per_expert(place->rule);
-    if (!place->rule)
-        *place = match_single_expert(model->family, stored->tensor.name);
-    if (place->rule && !fit_rank(model->pack, &stored->tensor.shape, place->rule, stacked))
+    stored->place = pt_model_match_gguf(model, stored->tensor.name, &stored->submodel);
+    bool stacked = stored->place.rule && stored->place.rule->undoing == PT_UNSTACK;
+    if (!stored->place.rule)
+        stored->place = match_single_expert(model->family, stored->tensor.name);
+    const struct pt_rule *rule = stored->place.rule;
+    if (rule && rule->turns && !fit_rank(model->pack, &stored->tensor.shape, rule->becomes[0], stacked))
         return false;
-    return stacked ? add_experts(model, stored) : add_renamed(model, stored->tensor, stored->segment, *place);
+    return stacked ? add_experts(model, stored)
+                   : add_renamed(model, stored, stored->tensor, stored->segment, 0);
 }
 
 bool pt_model_rename_gguf(struct pt_model *model)

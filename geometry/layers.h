@@ -13,7 +13,6 @@ struct pt_rope {
     const char *scaling; /* as config.json names it, such as "yarn"; NULL for none */
     /* Of the scaling; 0 where the pack does not say, but for YaRN's betas, which have defaults. */
     double factor, original_context, beta_fast, beta_slow;
-    const char *group; /* as in struct pt_rope_keys, if it was read with a scaling */
 };
 
 enum pt_attention {
@@ -23,6 +22,9 @@ enum pt_attention {
     PT_ATTENTION_COMPRESSED, /* a window, and an entry for each `ratio` tokens of all that came before */
     PT_ATTENTION_INDEXED,    /* the `top_k` tokens that an indexer picks, in groups of `ratio` */
     PT_ATTENTION_LINEAR,
+    PT_ATTENTION_RECURRENT, /* a state-space layer, such as Mamba's */
+    PT_ATTENTION_CONVOLUTION,
+    PT_ATTENTION_NONE, /* the layer is only an MLP */
 };
 
 struct pt_layer_kind {
@@ -32,7 +34,7 @@ struct pt_layer_kind {
     uint64_t top_k; /* that its indexer picks; 0 if it has none */
     struct pt_rope rope;
     uint64_t entry_values; /* cached for a raw token, and for a compressed entry */
-    uint64_t index_values; /* cached by the indexer for a compressed entry */
+    uint64_t index_values; /* cached by the indexer for each `ratio` tokens, or each token */
     uint64_t state_bytes;  /* kept for a sequence of any length */
     bool overlaps;         /* a compressed entry also pools the `ratio` tokens before its own */
 };
@@ -41,10 +43,6 @@ struct pt_layer_kind pt_model_layer(const struct pt_model *model, uint64_t layer
 bool pt_layers_alike(const struct pt_layer_kind *a, const struct pt_layer_kind *b);
 const char *pt_attention_name(enum pt_attention attention);
 
-/* A layer's description takes the default for a rope setting that is no number. This refuses such a one. */
-bool pt_check_rope_numbers(const struct pt_model *model);
-/* The path of a setting with which transformers departs from plain YaRN, or NULL. */
-const char *pt_find_yarn_variant(const struct pt_model *model, const struct pt_rope *rope);
 bool pt_read_norm_epsilon(const struct pt_model *model, double *epsilon);
 
 /* The ways in which engines store a cache. */
@@ -59,22 +57,5 @@ const char *pt_cache_storage_name(enum pt_cache_storage storage);
  * overflows. */
 bool pt_model_cache_bytes(const struct pt_model *model, enum pt_cache_storage storage, uint64_t tokens,
                           uint64_t *bytes);
-
-/* For the families. */
-
-/* Where a pack may state one of a model's ropes. */
-struct pt_rope_keys {
-    const char *group; /* its member of rope_parameters, if that has several */
-    const char *base;  /* in an older config.json */
-    const char *gguf_base[2];
-    double default_base;
-    bool unscaled;        /* the model's scaling is not for this one */
-    bool untyped_is_yarn; /* in GGUF; elsewhere llama.cpp takes a factor with no type as linear */
-};
-struct pt_rope pt_read_rope(const struct pt_model *model, const struct pt_rope_keys *keys, uint64_t width);
-/* The part of a head of `head_dim` values that is rotated. */
-uint64_t pt_rotated_width(const struct pt_model *model, uint64_t head_dim);
-/* A layer of the Llama-style decoder. */
-struct pt_layer_kind pt_decoder_layer(const struct pt_model *model, uint64_t layer);
 
 #endif

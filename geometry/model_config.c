@@ -1,3 +1,4 @@
+#include "geometry/description/catalogue.h"
 #include "geometry/model.h"
 
 /* Classifiers and embedding models have the family's body and no vocabulary head. */
@@ -18,10 +19,15 @@ bool pt_model_is_waived(const struct pt_pack *pack)
     return pack->rules_waived;
 }
 
-void pt_model_check_config(struct pt_pack *pack, const struct pt_config *config, bool may_be_padded)
+void pt_name_family(struct pt_pack *pack, const struct pt_config *config)
 {
     const char *type = pt_config_text(config, "model_type");
     pack->family = type ? pt_arena_string(&pack->arena, type) : NULL;
+    pt_choose_family(pack, type, pt_config_text(config, "text_config.model_type"));
+}
+
+void pt_model_check_config(struct pt_pack *pack, const struct pt_config *config, bool may_be_padded)
+{
     if (pt_model_is_waived(pack))
         return;
     if (!pack->family) {
@@ -30,25 +36,27 @@ void pt_model_check_config(struct pt_pack *pack, const struct pt_config *config,
                   config->file ? "names no model_type" : "the pack has no config.json");
         return;
     }
-    struct pt_model model = {.pack = pack,
-                             .family = pt_family_by_model_type(pack->family),
-                             .config = config,
-                             .may_be_padded = may_be_padded};
-    if (!model.family) {
+    if (!pack->rules) {
         pt_report(pack->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
                   "there are no rules for the family %s, so shapes are not checked against the config",
                   pack->family);
         return;
     }
-    model.prefix = pt_family_prefix(model.family, pack);
-    if (!model.prefix) {
+    const struct pt_prefix *prefix = pt_family_prefix(pack->rules, pack);
+    if (!prefix) {
         if (!pack->incomplete)
             pt_report(pack->findings, PT_UNKNOWN_FAMILY, config->file, NULL,
                       "names the family %s, but no tensor has that family's names, so shapes are not checked",
                       pack->family);
         return;
     }
-    model.needs_head = model.prefix->head && is_language_model(config);
+    struct pt_model model;
+    if (!pt_model_begin(&model, pack, pack->rules, config))
+        return;
+    model.prefix = prefix;
+    model.may_be_padded = may_be_padded;
+    model.needs_head = prefix->outer && is_language_model(config);
     if (pt_model_read_dimensions(&model))
         pt_model_check_shapes(&model);
+    pt_model_free(&model);
 }

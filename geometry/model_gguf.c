@@ -2,58 +2,53 @@
 
 #include <inttypes.h>
 
+#include "geometry/description/catalogue.h"
 #include "geometry/quantised.h"
-
-static bool counts_experts(const struct pt_config *metadata, const char *architecture)
-{
-    const cJSON *experts = pt_config_find_under(metadata, architecture, "expert_count");
-    return pt_setting_count(experts, pt_setting_length(experts)) > 0;
-}
 
 /* Why a known architecture's rules do not describe this file, or NULL if they do. */
 static const char *find_obstacle(const struct pt_model *model)
 {
-    const char *architecture = model->family->gguf_architecture;
+    const struct pt_family *family = model->family;
     const char *type = pt_config_text(model->config, "general.type");
     if (type && !pt_equal(type, "model"))
         return "is not a whole model (general.type)";
-    if (counts_experts(model->config, architecture) && !pt_family_expert_count(model->family))
+    if (pt_is_true(pt_result_of(pt_model_setting(model, "expert_count"))) &&
+        !pt_family_variable(family, "num_experts"))
         return "is a mixture of experts, for which there are no rules";
 
     bool matched = false;
     for (size_t i = 0; i < model->pack->tensors.count && !matched; i++)
-        matched = pt_family_match_gguf(model->family, model->pack->tensors.items[i].name).rule ||
-                  (model->family->keeps_gguf_names &&
-                   pt_family_match(model->family, model->family->prefixes, model->pack->tensors.items[i].name)
-                       .rule);
+        matched = pt_match_gguf(&family->trunk, model->pack->tensors.items[i].name).rule != NULL;
     if (!matched)
         return "has no tensor of its architecture";
     if (!pt_model_setting(model, "attention.head_count"))
         return "does not state attention.head_count";
-    for (const struct pt_dimension *dimension = model->family->dimensions; dimension->name; dimension++) {
-        if (cJSON_IsArray(pt_model_setting(model, dimension->gguf_keys[0])))
+    for (const struct pt_variable *each = family->variables;
+         each < family->variables + family->variable_count; each++) {
+        if (each->is_size && each->keys && !each->back && cJSON_IsArray(pt_model_key(model, each->keys)))
             return "has dimensions that differ by layer";
     }
     return NULL;
 }
 
-static void undo_rope_interleaving(struct pt_model *model)
+static void unpair_rows(const struct pt_model *model)
 {
     struct pt_pack *pack = model->pack;
-    uint64_t head_rows = 0;
-    if (!pt_formula_evaluate("head_dim", &model->variables, &head_rows))
-        return;
-    if (head_rows % 2 != 0) {
-        pt_report(pack->findings, PT_BAD_CONFIG, model->config->file, NULL,
-                  "the head size is %" PRIu64 ", but q and k rows come in pairs", head_rows);
-        return;
-    }
     for (size_t i = 0; i < pack->tensors.count; i++) {
         struct pt_tensor *tensor = &pack->tensors.items[i];
-        const struct pt_rule *rule =
-            tensor->stored_name ? pt_family_match_gguf(model->family, tensor->stored_name).rule : NULL;
-        if (!rule || rule->gguf_order != PT_GGUF_ROPE_ROWS || tensor->codec == PT_CODEC_OPAQUE)
+        struct pt_place place =
+            pt_model_match_gguf(model, pt_stored_name(tensor), &(const struct pt_submodel *){0});
+        if (!place.rule || place.rule->undoing != PT_UNPAIR_ROWS || tensor->codec == PT_CODEC_OPAQUE)
             continue;
+        struct pt_scope scope = pt_layer_scope(model, place.layer);
+        uint64_t head_rows = 0;
+        if (!pt_scope_count(&scope, place.rule->head_rows, &head_rows))
+            return;
+        if (head_rows % 2 != 0 || head_rows == 0) {
+            (void)pt_model_refuse(model, "the head size is %" PRIu64 ", but q and k rows come in pairs",
+                                  head_rows);
+            return;
+        }
         if (tensor->codec == PT_CODEC_GGML && tensor->shape.rank == 1) {
             pt_report(pack->findings, PT_UNSUPPORTED_FORMAT, pt_pack_file_of(pack, tensor), tensor->name,
                       "is a quantised bias, whose values cannot be put back in order");
@@ -65,44 +60,43 @@ static void undo_rope_interleaving(struct pt_model *model)
     }
 }
 
-static bool choose_family(struct pt_model *model)
+static bool choose_family(struct pt_model *model, struct pt_pack *pack, const struct pt_config *metadata)
 {
-    struct pt_pack *pack = model->pack;
-    pack->family = pt_config_text(model->config, "general.architecture");
-    model->family = pack->family ? pt_family_by_gguf_architecture(pack->family,
-                                                                  counts_experts(model->config, pack->family))
-                                 : NULL;
-    const char *obstacle = model->family  ? find_obstacle(model)
-                           : pack->family ? "has an architecture for which there are no rules"
-                                          : "names no architecture";
+    pack->family = pt_config_text(metadata, "general.architecture");
     if (pack->rules_waived) {
-        pt_report(pack->findings, PT_RULES_WAIVED, model->config->file, NULL,
+        pt_report(pack->findings, PT_RULES_WAIVED, metadata->file, NULL,
                   "is read with --no-family-rules, so its tensors keep their GGUF names and order, and their "
                   "shapes are not checked");
         return false;
     }
+    pt_choose_gguf_family(pack, metadata);
+    if (pack->rules && !pt_model_begin(model, pack, pack->rules, metadata))
+        return false;
+    const char *obstacle = pack->rules    ? find_obstacle(model)
+                           : pack->family ? "has an architecture for which there are no rules"
+                                          : "names no architecture";
     if (obstacle && pack->tensors.count > 0 && !pack->incomplete)
-        pt_report(pack->findings, PT_UNKNOWN_FAMILY, model->config->file, NULL,
+        pt_report(pack->findings, PT_UNKNOWN_FAMILY, metadata->file, NULL,
                   "%s, so its tensors keep their GGUF names and order, and their shapes are not checked",
                   obstacle);
-    return model->family && !obstacle;
+    return !obstacle;
 }
 
 void pt_model_check_gguf(struct pt_pack *pack, const struct pt_config *metadata)
 {
-    struct pt_model model = {.pack = pack, .config = metadata, .gguf = true};
-    bool known = choose_family(&model);
+    struct pt_model model = {0};
+    bool known = choose_family(&model, pack, metadata);
     if (known) {
-        pack->family = model.family->model_type;
-        model.prefix = model.family->prefixes;
-        known = model.family->keeps_gguf_names || pt_model_rename_gguf(&model);
+        pack->family = pack->rules->model_type;
+        pt_model_count_gguf_drafts(&model);
+        known = pt_model_rename_gguf(&model);
     }
-    if (!pt_pack_index(pack))
-        return;
-    pt_mark_scaled_gguf_weights(pack);
-    if (!known || !pt_model_read_dimensions(&model))
-        return;
-    pt_model_check_shapes(&model);
-    if (model.family->gguf_interleaves_rope)
-        undo_rope_interleaving(&model);
+    if (pt_pack_index(pack)) {
+        pt_mark_scaled_gguf_weights(pack);
+        if (known && pt_model_read_dimensions(&model)) {
+            pt_model_check_shapes(&model);
+            unpair_rows(&model);
+        }
+    }
+    pt_model_free(&model);
 }

@@ -29,12 +29,9 @@ static void describe_rule(const struct pt_layer_context *context, const struct p
 {
     for (int substituted = 0; substituted < 2; substituted++) {
         pt_text_add(text, substituted ? " = [" : "[");
-        for (unsigned axis = 0; axis < PT_MAX_RULE_RANK && rule->shape[axis]; axis++) {
+        for (unsigned axis = 0; axis < rule->rank; axis++) {
             pt_text_add(text, axis ? ", " : "");
-            if (substituted)
-                pt_formula_substitute(rule->shape[axis], &context->variables, text);
-            else
-                pt_text_add(text, rule->shape[axis]);
+            pt_spell_formula(&context->scope, rule->shape[axis], substituted, text);
         }
         pt_text_add(text, "]");
     }
@@ -44,39 +41,29 @@ static void describe_rule(const struct pt_layer_context *context, const struct p
 static void describe_condition(const struct pt_layer_context *context, const char *condition,
                                struct pt_text *text)
 {
-    pt_text_format(text, "%s (here ", condition);
-    pt_formula_substitute(condition, &context->variables, text);
+    pt_spell_formula(&context->scope, condition, false, text);
+    pt_text_add(text, " (here ");
+    pt_spell_formula(&context->scope, condition, true, text);
     pt_text_add(text, ")");
 }
 
 /* MLX keeps a convolution's input channels last. */
 static bool is_channels_last(const struct pt_rule *rule, struct pt_shape shape, struct pt_shape expected)
 {
-    bool moved =
-        shape.rank == expected.rank && (shape.rank >= 4 || pt_ends_with(rule->name, ".conv1d.weight"));
+    bool moved = shape.rank == expected.rank && (shape.rank >= 4 || strstr(rule->name, "conv"));
     for (unsigned axis = 0; moved && axis < shape.rank; axis++)
         moved = shape.dims[axis] == expected.dims[axis == 0 ? 0 : axis + 1 < shape.rank ? axis + 1 : 1];
     return moved;
-}
-
-/* llama.cpp also takes the norm of several streams with a row for each, and a leading 1 means nothing to it.
- */
-static bool is_in_rows(const struct pt_model *model, struct pt_shape shape, struct pt_shape expected)
-{
-    return model->family->keeps_gguf_names && expected.rank == 1 && shape.rank == 2 &&
-           shape.dims[1] == pt_model_value(model, "hidden_size") &&
-           shape.dims[0] * shape.dims[1] == expected.dims[0];
 }
 
 static void check_shape(const struct pt_layer_context *context, const struct pt_rule *rule,
                         const struct pt_tensor *tensor, struct pt_shape expected)
 {
     const struct pt_model *model = context->model;
-    if (expected.rank == 0 || pt_shape_equal(tensor->shape, expected) ||
-        is_in_rows(model, tensor->shape, expected) ||
+    if (pt_shape_fits(rule, tensor->shape, expected) ||
         (model->may_be_padded && pt_cut_padding(model->pack, tensor, expected)))
         return;
-    if (is_channels_last(rule, tensor->shape, expected)) {
+    if (!model->gguf && is_channels_last(rule, tensor->shape, expected)) {
         pt_report(model->pack->findings, PT_FOREIGN_LAYOUT, pt_pack_file_of(model->pack, tensor),
                   tensor->name, "has its channels last, as MLX keeps them, where the publisher has %s",
                   pt_shape_text(expected).text);
@@ -93,52 +80,54 @@ static void check_shape(const struct pt_layer_context *context, const struct pt_
     pt_text_free(&text);
 }
 
-static const struct pt_tensor *find_by_scope(const struct pt_model *model, enum pt_rule_scope scope)
+static const struct pt_tensor *find_by_role(const struct pt_model *model, enum pt_tensor_role role)
 {
-    for (const struct pt_rule *rule = model->family->rule_sets->forms[0]; rule->name; rule++) {
-        if (rule->scope == scope)
-            return pt_model_tensor(model, (struct pt_place){.rule = rule});
-    }
-    return NULL;
+    return pt_family_group(model->family, role)
+               ? pt_find_holding(model, pt_model_name_for(model, role, 0)).tensor
+               : NULL;
 }
 
-static bool is_required(const struct pt_model *model, const struct pt_rule_set *set,
-                        const struct pt_rule *rule)
+static bool is_required(const struct pt_model *model, const struct pt_rule *rule)
 {
-    if (model->pack->incomplete)
+    const struct pt_group *group = rule->group;
+    if (model->pack->incomplete || group->optional)
         return false;
-    if (rule->scope == PT_SCOPE_HEAD)
+    if (group->role == PT_FOR_HEAD)
         return model->needs_head && !pt_model_value(model, "tie_word_embeddings");
-    if (rule->scope == PT_SCOPE_EMBEDDING)
-        return !pt_model_value(model, "tie_word_embeddings") || !find_by_scope(model, PT_SCOPE_HEAD);
-    if (model->biases_optional && pt_ends_with(rule->name, ".bias"))
-        return false;
-    return !set->optional;
+    if (group->role == PT_FOR_EMBEDDING)
+        return !pt_model_value(model, "tie_word_embeddings") || !find_by_role(model, PT_FOR_HEAD);
+    if (rule->scope == PT_SCOPE_OUTER && !model->gguf)
+        return model->needs_head;
+    return !model->biases_optional || !pt_ends_with(rule->name, ".bias");
 }
 
-/* For the experts from `first` up to `end`; a rule without experts has the one numbered 0. */
-static void report_missing(const struct pt_layer_context *context, const struct pt_rule_set *set,
-                           const struct pt_rule *rule, uint64_t first, uint64_t end)
+/* For the tensors from `first` up to `end`; a rule that has one numbers it 0. */
+static void report_missing(const struct pt_layer_context *context, const struct pt_form *form, unsigned which,
+                           uint64_t first, uint64_t end)
 {
     const struct pt_model *model = context->model;
-    if (first == end || !is_required(model, set, rule))
+    const struct pt_rule *rule = form->rules[which];
+    const struct pt_group *group = rule->group;
+    if (first == end || !is_required(model, rule))
         return;
     struct pt_text text = {.findings = model->pack->findings};
-    if (model->gguf && rule->gguf_name)
-        pt_text_format(&text, "(%s) ", pt_place_gguf_name((struct pt_place){rule, context->layer, 0}).text);
+    if (form->stored[which] && form->stored[which] != rule)
+        pt_text_format(&text, "(%s) ", pt_context_name(context, form->stored[which], 0).text);
     pt_text_add(&text, "is missing");
     if (end - first > 1)
-        pt_text_format(&text, ", as it is for each expert up to number %" PRIu64, end - 1);
+        pt_text_format(&text, ", as it is for each %s up to number %" PRIu64,
+                       group->use == PT_USE_ROUTED ? "expert" : "one", end - 1);
     pt_text_format(&text, "; the %s rules need it", model->family->model_type);
-    if (set->only_if && model->gguf) {
+    if (group->only_if && model->gguf) {
         pt_text_add(&text, " because its layer has the biases that go with it");
-    } else if (set->only_if) {
-        pt_text_format(&text, " because %s is true", set->only_if);
-    } else if (set->when) {
+    } else if (group->only_if) {
+        pt_text_format(&text, " because %s is true",
+                       pt_family_variable(model->family, group->only_if)->key_in_config);
+    } else if (group->when) {
         pt_text_add(&text, " where ");
-        describe_condition(context, set->when, &text);
+        describe_condition(context, group->when, &text);
     }
-    if (rule->scope == PT_SCOPE_HEAD)
+    if (group->role == PT_FOR_HEAD)
         pt_text_add(&text, " because tie_word_embeddings is false");
     pt_text_add(&text, ", with shape ");
     describe_rule(context, rule, &text);
@@ -147,78 +136,51 @@ static void report_missing(const struct pt_layer_context *context, const struct 
     pt_text_free(&text);
 }
 
-static void check_rule(const struct pt_layer_context *context, const struct pt_rule_set *set,
-                       const struct pt_rule *rule)
+static void check_rule(const struct pt_layer_context *context, const struct pt_form *form, unsigned which)
 {
+    const struct pt_rule *rule = form->rules[which];
     uint64_t count = pt_context_count(context, rule);
-    if (count == 0)
-        return;
     uint64_t dims[PT_MAX_RULE_RANK];
-    struct pt_shape expected = pt_context_shape(context, rule, dims);
+    struct pt_shape expected;
+    bool has_shape = pt_context_shape(context, rule, dims, &expected);
     uint64_t first_missing = 0;
-    for (uint64_t expert = 0; expert < count; expert++) {
-        struct pt_holding holding = pt_find_holding(context->model, pt_context_name(context, rule, expert));
+    for (uint64_t index = 0; index < count; index++) {
+        struct pt_holding holding = pt_find_holding(context->model, pt_context_name(context, rule, index));
         if (!mark_expected(context, holding))
             continue;
-        report_missing(context, set, rule, first_missing, expert);
-        first_missing = expert + 1;
-        if (!holding.tensor)
+        report_missing(context, form, which, first_missing, index);
+        first_missing = index + 1;
+        if (!holding.tensor || !has_shape)
             continue;
         check_shape(context, rule, holding.tensor, expected);
-        if (expected.rank > 0 && set->use != PT_USE_CONSTANT && !context->model->gguf)
+        if (expected.rank > 0 && rule->group->use != PT_USE_CONSTANT && !context->model->gguf)
             pt_mark_integer_weight(context->model->pack, holding.tensor);
     }
-    report_missing(context, set, rule, first_missing, count);
-}
-
-/* The share of the form's tensors that the pack has. */
-static double share_stored(const struct pt_layer_context *context, const struct pt_rule *form)
-{
-    uint64_t stored = 0;
-    uint64_t all = 0;
-    for (const struct pt_rule *rule = form; rule->name; rule++) {
-        uint64_t count = pt_context_count(context, rule);
-        for (uint64_t expert = 0; expert < count; expert++)
-            stored += pt_context_holds(context, rule, expert);
-        all += count;
-    }
-    return stored ? (double)stored / (double)all : 0;
-}
-
-static size_t choose_form(const struct pt_layer_context *context, const struct pt_rule_set *set)
-{
-    size_t best = 0;
-    double most = 0;
-    for (size_t form = 1; form < PT_MAX_FORMS && set->forms[form]; form++) {
-        double share = share_stored(context, set->forms[form]);
-        best = share > most ? form : best;
-        most = PT_MAX(share, most);
-    }
-    return best && share_stored(context, set->forms[0]) < most ? best : 0;
+    report_missing(context, form, which, first_missing, count);
 }
 
 /* Refuses the tensors of a form that the layer may not have: it is in the form `chosen`, or in none. */
-static void refuse_form(const struct pt_layer_context *context, const struct pt_rule_set *set,
-                        const struct pt_rule *form, const struct pt_rule *chosen)
+static void refuse_form(const struct pt_layer_context *context, const struct pt_form *form,
+                        const struct pt_form *chosen)
 {
     struct pt_pack *pack = context->model->pack;
     struct pt_text why = {.findings = pack->findings};
-    for (const struct pt_rule *rule = form; rule->name; rule++) {
-        for (uint64_t expert = 0; expert < pt_context_count(context, rule); expert++) {
+    for (unsigned i = 0; i < form->count; i++) {
+        const struct pt_rule *rule = form->rules[i];
+        for (uint64_t index = 0, count = pt_context_count(context, rule); index < count; index++) {
             struct pt_holding holding =
-                pt_find_holding(context->model, pt_context_name(context, rule, expert));
-            if (holding.tensor && *expected_flag(context, holding.tensor))
-                continue; /* two forms share it */
-            const struct pt_tensor *tensor = mark_expected(context, holding);
-            if (!tensor)
-                continue;
+                pt_find_holding(context->model, pt_context_name(context, rule, index));
+            const struct pt_tensor *tensor = holding.member_count ? holding.members->tensor : holding.tensor;
+            if (!tensor || *expected_flag(context, tensor))
+                continue; /* two forms may share it */
+            mark_expected(context, holding);
             pt_text_clear(&why);
             if (chosen) {
                 pt_text_format(&why, "its layer holds these weights in another form, as %s",
-                               pt_context_name(context, chosen, 0).text);
+                               pt_context_name(context, chosen->rules[0], 0).text);
             } else {
                 pt_text_format(&why, "the %s rules have it only where ", context->model->family->model_type);
-                describe_condition(context, set->when, &why);
+                describe_condition(context, rule->group->when, &why);
             }
             pt_report(pack->findings, PT_MISPLACED_TENSOR, pt_pack_file_of(pack, tensor), tensor->name,
                       "is stored, but %s", pt_text_string(&why));
@@ -227,30 +189,36 @@ static void refuse_form(const struct pt_layer_context *context, const struct pt_
     pt_text_free(&why);
 }
 
-static bool is_switched_off(const struct pt_layer_context *context, const struct pt_rule_set *set)
+static void check_group(const struct pt_layer_context *context, const struct pt_group *group)
 {
-    const struct pt_model *model = context->model;
-    if (!set->only_if || model->biases_optional)
-        return false;
-    return model->gguf ? share_stored(context, set->forms[0]) == 0 : !pt_model_value(model, set->only_if);
+    const struct pt_form *chosen = pt_context_form(context, group);
+    for (unsigned i = 0; chosen && i < chosen->count; i++)
+        check_rule(context, chosen, i);
+    for (const struct pt_form *form = group->forms; chosen && form; form = form->next) {
+        if (form != chosen && pt_context_allows(context, form))
+            refuse_form(context, form, chosen);
+    }
 }
 
 static void check_layer(const struct pt_layer_context *context)
 {
-    for (const struct pt_rule_set *set = context->rule_sets; set->forms[0]; set++) {
-        if (is_switched_off(context, set))
-            continue;
-        bool applies = pt_context_has(context, set);
-        const struct pt_rule *chosen = applies ? set->forms[choose_form(context, set)] : NULL;
-        for (const struct pt_rule *rule = chosen; rule && rule->name; rule++)
-            check_rule(context, set, rule);
-        if (chosen && chosen != set->forms[0] && set->others_are_foreign)
-            pt_report(context->model->pack->findings, PT_FOREIGN_LAYOUT, NULL,
-                      pt_context_name(context, chosen, 0).text,
-                      "and its neighbours are cut otherwise than the publisher's %s", set->forms[0]->name);
-        for (size_t form = 0; (applies || set->never_else) && form < PT_MAX_FORMS; form++) {
-            if (set->forms[form] && set->forms[form] != chosen)
-                refuse_form(context, set, set->forms[form], chosen);
+    size_t unchecked = 0;
+    const struct pt_named_tensor *members =
+        context->submodel->groups
+            ? NULL
+            : pt_pack_find_prefix(context->model->pack, context->prefix->model, &unchecked);
+    if (context->submodel->part == PT_PART_VISION)
+        mark_expected(context, (struct pt_holding){NULL, members, unchecked});
+    for (const struct pt_group *group = context->submodel->groups; group; group = group->next) {
+        if (pt_context_has(context, group) && pt_context_switches_on(context, group))
+            check_group(context, group);
+    }
+    for (const struct pt_group *group = context->submodel->groups; group; group = group->next) {
+        bool forbids = group->never_else && group->when && group->in_layer == context->scope.in_layer &&
+                       !pt_context_has(context, group) && !context->model->memory->has_failed;
+        for (const struct pt_form *form = group->forms; forbids && form; form = form->next) {
+            if (pt_context_allows(context, form))
+                refuse_form(context, form, NULL);
         }
     }
 }
@@ -272,9 +240,9 @@ void pt_model_check_shapes(struct pt_model *model)
     }
     free(expected);
 
-    const struct pt_tensor *head = find_by_scope(model, PT_SCOPE_HEAD);
-    const struct pt_tensor *embedding = find_by_scope(model, PT_SCOPE_EMBEDDING);
-    if (head && embedding && pt_model_value(model, "tie_word_embeddings")) {
+    const struct pt_tensor *head = find_by_role(model, PT_FOR_HEAD);
+    const struct pt_tensor *embedding = find_by_role(model, PT_FOR_EMBEDDING);
+    if (head && embedding && !model->gguf && pt_model_value(model, "tie_word_embeddings")) {
         pack->tied_head = head->name;
         pack->tied_embedding = embedding->name;
     }

@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "geometry/layers.h"
+
 #define GAMMA UINT64_C(0x9E3779B97F4A7C15)
 enum { SEED_STRIDE = 10007 };
 
@@ -70,13 +72,18 @@ static void copy_list(const struct pt_model *model, const char *key, uint64_t *i
         *items++ = pt_setting_count(item, 0);
 }
 
+static const char *eos_key(const struct pt_model *model)
+{
+    return model->gguf ? "ple.eos_token_id" : "eos_token_id";
+}
+
 bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngram *ngram)
 {
     uint64_t first_id = !model->gguf; /* config.json counts these layers from 1 */
-    if (!pt_model_value(model, "ngram_heads") || !pt_setting_lists(table_layers(model), layer + first_id))
+    if (!model->memory->has_ngram_sizes || !pt_setting_lists(table_layers(model), layer + first_id))
         return false;
     *ngram = (struct pt_ngram){pt_model_value(model, "vocab_size"),
-                               pt_model_value(model, "eos_token_id"),
+                               pt_setting_count(pt_setting_first(pt_model_stated(model, eos_key(model))), 0),
                                pt_model_value(model, "ngram_size"),
                                pt_model_value(model, "heads_per_ngram"),
                                .heads = pt_model_value(model, "ngram_heads"),
@@ -90,7 +97,7 @@ bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngra
             ngram->used_rows += ngram->primes[head];
         /* llama.cpp takes any table that is long enough. */
         const struct pt_tensor *table =
-            pt_pack_find(model->pack, model->family->rule_for[PT_FOR_NGRAM_TABLE]);
+            pt_pack_find(model->pack, pt_model_name_for(model, PT_FOR_NGRAM_TABLE, layer).text);
         ngram->rows = PT_MAX(table && table->shape.rank == 2 ? table->shape.dims[0] : 0, ngram->used_rows);
         ngram->shard_rows = ngram->rows;
         return true;
@@ -106,9 +113,9 @@ bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngra
 }
 
 /* eos enters the hash at the start of every sequence. Of a list, transformers takes the first. */
-static bool read_eos(struct pt_model *model)
+static bool check_eos(const struct pt_model *model)
 {
-    const char *key = model->gguf ? "ple.eos_token_id" : "eos_token_id";
+    const char *key = eos_key(model);
     const cJSON *eos = pt_model_stated(model, key);
     uint64_t vocabulary = pt_model_value(model, "vocab_size");
     const cJSON *first = pt_setting_first(eos);
@@ -126,7 +133,6 @@ static bool read_eos(struct pt_model *model)
                                    pt_model_path(model, eos), is_list ? "has" : "is", id->valuedouble,
                                    vocabulary - 1);
     }
-    pt_variables_set(&model->variables, "eos_token_id", pt_setting_count(first, 0));
     return true;
 }
 
@@ -169,46 +175,122 @@ static bool check_gguf_list(const struct pt_model *model, const char *key, const
     return true;
 }
 
-static bool read_gguf_sizes(struct pt_model *model)
+static bool check_gguf_sizes(const struct pt_model *model)
 {
     uint64_t vocabulary = PT_MAX(pt_model_value(model, "vocab_size"), (uint64_t)1);
-    bool ok = pt_model_read_number(model, "ngram_width", "embedding_length_per_layer_input", 1, 0);
-    pt_variables_set(&model->variables, "ple_embed_dim", pt_model_value(model, "ngram_width*ngram_heads"));
-    ok &= check_gguf_list(model, "ple.layer_multipliers", "ngram_size", INT64_MAX / vocabulary);
+    bool ok = check_gguf_list(model, "ple.layer_multipliers", "ngram_size", INT64_MAX / vocabulary);
     ok &= check_gguf_list(model, "ple.head_vocab_sizes", "ngram_heads", PT_MAX_NGRAM_BASE);
     return check_gguf_list(model, "ple.head_offsets", "ngram_heads", INT64_MAX) && ok;
 }
 
-static bool read_config_sizes(struct pt_model *model)
+static bool check_least(const struct pt_model *model, const char *name, uint64_t least)
 {
-    bool ok = pt_model_read_number(model, "ple_embed_dim", NULL, 1, pt_model_value(model, "hidden_size"));
-    ok &= pt_model_read_number(model, "ngram_vocab_size_base", NULL, 1, 20000000);
-    ok &= pt_model_read_number(model, "make_ngram_vocab_size_divisible_by", NULL, 1, 128);
-    ok &= pt_model_read_number(model, "split_ngram_parts", NULL, 1, 512);
-    ok &= pt_model_read_number(model, "seed", NULL, 0, PT_DEFAULT_NGRAM_SEED);
-    if (pt_model_value(model, "ngram_vocab_size_base") > PT_MAX_NGRAM_BASE)
-        return pt_fail(model->pack->findings, PT_LIMIT_EXCEEDED, model->config->file, NULL,
-                       "ngram_vocab_size_base passes the limit, %" PRIu64, PT_MAX_NGRAM_BASE);
-    return ok && pt_model_demand(model, "ple_embed_dim%((ngram_size-1)*heads_per_ngram) == 0");
+    const struct pt_variable *setting = pt_family_variable(model->family, name);
+    const cJSON *stated = !setting        ? NULL
+                          : !model->gguf  ? pt_unless_null(pt_model_find_setting(model, setting))
+                          : setting->keys ? pt_model_key(model, setting->keys)
+                                          : NULL;
+    if (stated && !pt_model_read_count(model, stated, least, &(uint64_t){0}))
+        return false;
+    uint64_t value = pt_model_value(model, name);
+    return (value >= least && value <= PT_MAX_DIMENSION) ||
+           pt_model_refuse(model, "%s is not stated, and the other settings need it", name);
 }
 
-bool pt_ngram_derive(struct pt_model *model)
+static bool check_config_sizes(const struct pt_model *model)
+{
+    bool ok = check_least(model, "ple_embed_dim", 1);
+    ok &= check_least(model, "ngram_vocab_size_base", 1);
+    ok &= check_least(model, "make_ngram_vocab_size_divisible_by", 1);
+    ok &= check_least(model, "split_ngram_parts", 1);
+    ok &= check_least(model, "seed", 0);
+    if (ok && pt_model_value(model, "ngram_vocab_size_base") > PT_MAX_NGRAM_BASE)
+        return pt_fail(model->pack->findings, PT_LIMIT_EXCEEDED, model->config->file, NULL,
+                       "ngram_vocab_size_base passes the limit, %" PRIu64, PT_MAX_NGRAM_BASE);
+    return ok;
+}
+
+bool pt_ngram_check(const struct pt_model *model)
 {
     const cJSON *layers = table_layers(model);
     if (!layers)
         return true;
+    if (!pt_family_group(model->family, PT_FOR_NGRAM_TABLE) ||
+        !pt_family_group(model->family, PT_FOR_NGRAM_CONVOLUTION))
+        return pt_model_refuse(model, "has n-gram tables, and the %s rules give no tensor that role",
+                               model->family->model_type);
     bool ok = check_layers(model, layers);
-    read_eos(model); /* no shape follows from it */
-    ok &= pt_model_read_number(model, "ple_conv_kernel_size", "ple.conv_kernel", 1, 4);
-    bool sized = pt_model_read_number(model, "ngram_size", "ple.ngram_size", 2, 3);
-    if (!pt_model_read_number(model, "heads_per_ngram", "ple.heads_per_ngram", 1, 8) || !sized)
+    check_eos(model); /* no shape follows from it */
+    ok &= check_least(model, "ple_conv_kernel_size", 1);
+    bool sized = check_least(model, "ngram_size", 2);
+    if (!check_least(model, "heads_per_ngram", 1) || !sized)
         return false;
-    uint64_t heads = pt_model_value(model, "(ngram_size-1)*heads_per_ngram");
+    uint64_t heads = (pt_model_value(model, "ngram_size") - 1) * pt_model_value(model, "heads_per_ngram");
     if (pt_model_value(model, "ngram_size") > PT_MAX_NGRAM_SIZE || heads > PT_MAX_NGRAM_HEADS)
         return pt_fail(model->pack->findings, PT_LIMIT_EXCEEDED, model->config->file, NULL,
                        "the n-gram table has ngram_size %" PRIu64 " and %" PRIu64
                        " heads, and the limits are %d and %d",
                        pt_model_value(model, "ngram_size"), heads, PT_MAX_NGRAM_SIZE, PT_MAX_NGRAM_HEADS);
-    pt_variables_set(&model->variables, "ngram_heads", heads);
-    return (model->gguf ? read_gguf_sizes : read_config_sizes)(model) && ok;
+    pt_model_set(model, "ngram_heads", pt_whole(heads));
+    model->memory->has_ngram_sizes = pt_model_value(model, "ngram_heads") == heads &&
+                                     (model->gguf ? check_gguf_sizes : check_config_sizes)(model) && ok;
+    return model->memory->has_ngram_sizes;
+}
+
+bool pt_ngram_has_name(const char *name)
+{
+    static const char *const names[] = {"ngram.rows",
+                                        "ngram.eos",
+                                        "ngram.multipliers",
+                                        "ngram.primes",
+                                        "ngram.offsets",
+                                        "ngram.has_default_seed",
+                                        NULL};
+    return pt_is_one_of(name, names);
+}
+
+/* A multiplier may pass 2^53, so each item keeps its spelling. */
+static struct pt_result list_of(const uint64_t *values, uint64_t count, struct pt_formula_memory *memory)
+{
+    struct pt_result list = {.kind = PT_LIST};
+    memory->steps += count * sizeof(cJSON);
+    for (uint64_t i = 0; i < count; i++) {
+        pt_result_append(&list, pt_whole(values[i]), &memory->arena);
+        char *spelling = list.kind ? pt_arena_format(&memory->arena, "%" PRIu64, values[i]) : NULL;
+        if (!spelling)
+            return (struct pt_result){0};
+        list.list->child->prev->valuestring = spelling;
+        list.list->child->prev->type |= PT_SETTING_IS_WIDE;
+    }
+    return list;
+}
+
+struct pt_result pt_ngram_value(const struct pt_scope *scope, const char *name)
+{
+    enum { STEPS_FOR_THE_PRIMES = 10000 };
+    const struct pt_model *model = scope->owner;
+    uint64_t first = pt_setting_count(pt_setting_first(table_layers(model)), 0) - !model->gguf;
+    struct pt_ngram ngram;
+    scope->memory->local_reads++;
+    scope->memory->steps += STEPS_FOR_THE_PRIMES;
+    if (!pt_ngram_has_name(name))
+        return (struct pt_result){0};
+    if (!pt_model_ngram(model, scope->in_layer ? scope->layer : first, &ngram))
+        return pt_result_of(NULL);
+    struct pt_ngram seeded = ngram;
+    pt_ngram_set_multipliers(&seeded, PT_DEFAULT_NGRAM_SEED, 0);
+    switch (name[strlen("ngram.")]) {
+    case 'r':
+        return pt_whole(ngram.rows);
+    case 'e':
+        return pt_whole(ngram.eos);
+    case 'm':
+        return list_of(ngram.multipliers, ngram.size, scope->memory);
+    case 'p':
+        return list_of(ngram.primes, ngram.heads, scope->memory);
+    case 'o':
+        return list_of(ngram.offsets, ngram.heads, scope->memory);
+    default:
+        return pt_switch(memcmp(seeded.multipliers, ngram.multipliers, sizeof ngram.multipliers) == 0);
+    }
 }

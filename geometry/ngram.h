@@ -30,11 +30,15 @@ void pt_ngram_set_primes(struct pt_ngram *ngram, uint64_t base, uint64_t table);
  * file has no seed, so there they are its own. */
 bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngram *ngram);
 
-/* For the family. */
+/* The hook `ngram`. */
 
-/* Checks the table's settings, and sets their variables. */
-bool pt_ngram_derive(struct pt_model *model);
+/* Checks the table's settings. */
+bool pt_ngram_check(const struct pt_model *model);
 /* Makes the stored constants witnesses against the recomputed ones. */
 void pt_ngram_witness(const struct pt_model *model);
+/* For formulas: ngram.rows, .eos, .multipliers, .primes, .offsets and .has_default_seed. They are of this
+ * layer's table, or else of the first, and null if there is none. */
+bool pt_ngram_has_name(const char *name);
+struct pt_result pt_ngram_value(const struct pt_scope *scope, const char *name);
 
 #endif

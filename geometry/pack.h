@@ -50,9 +50,11 @@ struct pt_pack {
     const char *format;  /* as reports name it: the reader's name, or one of its other names */
     const char *variant; /* may be NULL, like the family */
     const char *family;
-    bool family_rules; /* the shapes were checked against the family's rules */
-    bool rules_waived; /* the user asked that they not be */
-    bool incomplete;   /* a weight file could not be read, so a missing tensor is no news */
+    const struct pt_family *rules;    /* its description, if there is one, whether or not it was applied */
+    const struct pt_family *supplied; /* by the user, for whichever pack it serves; may be NULL */
+    bool family_rules;                /* the shapes were checked against the family's rules */
+    bool rules_waived;                /* the user asked that they not be */
+    bool incomplete;                  /* a weight file could not be read, so a missing tensor is no news */
 
     PT_LIST(struct pt_tensor) tensors;
     struct pt_named_tensor *by_name; /* sorted bytewise; see pt_pack_index() */

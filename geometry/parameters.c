@@ -2,34 +2,50 @@
 
 #include "geometry/layer_context.h"
 
-static bool counts(const struct pt_layer_context *context, const struct pt_rule_set *set,
-                   const struct pt_rule *rule)
+static bool counts(const struct pt_layer_context *context, const struct pt_group *group)
 {
-    const struct pt_model *model = context->model;
-    if (rule->scope == PT_SCOPE_HEAD && pt_model_value(model, "tie_word_embeddings"))
+    if (group->forms->side == PT_FORM_GGUF || group->use == PT_USE_CONSTANT ||
+        group->role == PT_FOR_ROPE_TABLE ||
+        (group->role == PT_FOR_HEAD && pt_model_value(context->model, "tie_word_embeddings")) ||
+        !pt_context_has(context, group))
         return false;
-    return (rule->scope != PT_SCOPE_HEAD && !set->only_if) || pt_context_holds(context, rule, 0);
+    bool may_be_absent = group->optional || group->only_if || group->role == PT_FOR_HEAD ||
+                         group->forms->rules[0]->scope == PT_SCOPE_OUTER;
+    return !may_be_absent || pt_context_holds_group(context, group);
+}
+
+static void count_rule(const struct pt_layer_context *context, const struct pt_rule *rule)
+{
+    struct pt_parameters *parameters = context->state;
+    enum pt_part part = context->submodel->part;
+    uint64_t dims[PT_MAX_RULE_RANK];
+    struct pt_shape shape;
+    uint64_t elements = 0;
+    if (rule->rank == 0 || !pt_context_shape(context, rule, dims, &shape) ||
+        !pt_shape_elements(shape, &elements))
+        return;
+    elements *= pt_context_count(context, rule);
+    parameters->of[part] += elements;
+    parameters->embedding += rule->group->role == PT_FOR_EMBEDDING ? elements : 0;
+    if (part == PT_PART_TRUNK && rule->group->use != PT_USE_ALWAYS)
+        *(rule->group->use == PT_USE_ROUTED ? &parameters->routed : &parameters->table) += elements;
 }
 
 static void count_layer(const struct pt_layer_context *context)
 {
     struct pt_parameters *parameters = context->state;
-    for (const struct pt_rule_set *set = context->rule_sets; set->forms[0]; set++) {
-        if (set->optional || set->use == PT_USE_CONSTANT || !pt_context_has(context, set))
-            continue;
-        for (const struct pt_rule *rule = set->forms[0]; rule->name; rule++) {
-            uint64_t dims[PT_MAX_RULE_RANK];
-            uint64_t elements = 0;
-            uint64_t count = pt_context_count(context, rule);
-            if (count == 0 || !counts(context, set, rule) ||
-                !pt_shape_elements(pt_context_shape(context, rule, dims), &elements))
-                continue;
-            parameters->of[context->part] += count * elements;
-            parameters->embedding += rule->scope == PT_SCOPE_EMBEDDING ? elements : 0;
-            if (context->part == PT_PART_TRUNK && set->use != PT_USE_ALWAYS)
-                *(set->use == PT_USE_ROUTED ? &parameters->routed : &parameters->table) += count * elements;
-        }
+    for (const struct pt_group *group = context->submodel->groups; group; group = group->next) {
+        unsigned rules = counts(context, group) ? group->forms->count : 0;
+        for (unsigned i = 0; i < rules; i++)
+            count_rule(context, group->forms->rules[i]);
     }
+    if (context->submodel->groups || context->scope.in_layer || context->submodel->part != PT_PART_VISION)
+        return;
+    size_t count = 0;
+    const struct pt_named_tensor *members =
+        pt_pack_find_prefix(context->model->pack, context->prefix->model, &count);
+    for (size_t i = 0; i < count; i++)
+        parameters->of[PT_PART_VISION] += members[i].tensor->elements;
 }
 
 struct pt_parameters pt_model_parameters(const struct pt_model *model)

@@ -23,14 +23,17 @@ static const char *describe_options(const struct pt_options *options, struct pt_
         allowed = options->policy.allowed[code]
                       ? pt_arena_format(arena, "%s%s,", allowed, pt_code_info(code)->name)
                       : allowed;
-    return allowed
-               ? pt_arena_format(arena,
-                                 PT_VERSION " to=%s type=%s exact=%d split-size=%" PRIu64
-                                            " pre=%s no-tokenizer=%d keep-all=%d no-family-rules=%d allow=%s",
-                                 options->to ? options->to->format->name : "",
-                                 options->type ? options->type : "auto", options->exact, options->split_size,
-                                 options->pre ? options->pre : "", options->no_tokenizer, options->keep_all,
-                                 options->no_family_rules, allowed)
+    const char *text = options->description ? options->description->text : NULL;
+    const char *described =
+        text ? pt_arena_format(arena, " family=%016" PRIx64, pt_hash(text, strlen(text)).low) : "";
+    return allowed && described
+               ? pt_arena_format(
+                     arena,
+                     PT_VERSION " to=%s type=%s exact=%d split-size=%" PRIu64
+                                " pre=%s no-tokenizer=%d keep-all=%d no-family-rules=%d allow=%s%s",
+                     options->to ? options->to->format->name : "", options->type ? options->type : "auto",
+                     options->exact, options->split_size, options->pre ? options->pre : "",
+                     options->no_tokenizer, options->keep_all, options->no_family_rules, allowed, described)
                : NULL;
 }
 

@@ -6,6 +6,7 @@
 #include "base/folder.h"
 #include "base/json.h"
 #include "formats/container/entries.h"
+#include "geometry/description/catalogue.h"
 
 enum { BUFFER_BYTES = 1 << 15, MAX_LINE_BYTES = 1 << 20, MAX_FACTS = 4096 };
 
@@ -63,6 +64,52 @@ static bool read_stored_findings(const struct reader *reader, const cJSON *liste
     return true;
 }
 
+/* A description that this release cannot read costs the container its rules, and nothing else. */
+static bool read_descriptions(struct reader *reader, const cJSON *list)
+{
+    struct pt_pack *pack = reader->pack;
+    struct pt_description *files = pt_arena_alloc(&pack->arena, pt_setting_length(list), sizeof *files);
+    struct pt_description *file = files;
+    for (const cJSON *item = list->child; files && item; item = item->next, file++) {
+        if (!keep_string(reader, item, "name", &file->name) ||
+            !keep_string(reader, item, "text", &file->text))
+            return false;
+        if (!file->name || !file->text)
+            return refuse(reader, "does not hold a description");
+        file->next = item->next ? file + 1 : NULL;
+    }
+    if (!files)
+        return false;
+    struct pt_findings quiet = PT_FINDINGS_INIT;
+    pack->arena.findings = &quiet;
+    pack->rules = pt_compile_family(files, &pack->arena);
+    pack->arena.findings = pack->findings;
+    bool ok = pt_pass_on_machine_faults(&quiet, pack->findings);
+    pt_findings_free(&quiet);
+    pt_report(pack->findings, PT_SUPPLIED_FAMILY, reader->file->name, NULL,
+              pack->rules ? "holds %.100s, the description that it was imported with, and follows that"
+                          : "holds %.100s, a description that this release cannot read, so no rules apply",
+              files->name);
+    return ok;
+}
+
+static bool read_rules(struct reader *reader, const cJSON *record)
+{
+    struct pt_pack *pack = reader->pack;
+    const cJSON *descriptions = pt_json_member(record, "descriptions");
+    const char *name = pt_json_string(record, "rules");
+    pack->supplied = NULL;
+    if (pt_setting_length(descriptions) > 0 && !read_descriptions(reader, descriptions))
+        return false;
+    if (name)
+        pack->rules = pt_built_in_family(name, &pack->arena);
+    else if (!descriptions)
+        pt_choose_family(pack, pack->family, NULL);
+    /* A later release may have had rules for a family that this one lacks. */
+    pack->family_rules &= pack->rules != NULL;
+    return true;
+}
+
 static bool read_source(struct reader *reader, const cJSON *record)
 {
     struct pt_pack *pack = reader->pack;
@@ -78,7 +125,7 @@ static bool read_source(struct reader *reader, const cJSON *record)
         !keep_string(reader, record, "family", &pack->family) ||
         !keep_string(reader, record, "tied_head", &pack->tied_head) ||
         !keep_string(reader, record, "tied_embedding", &pack->tied_embedding) ||
-        !read_stored_findings(reader, pt_json_member(record, "caveats")))
+        !read_stored_findings(reader, pt_json_member(record, "caveats")) || !read_rules(reader, record))
         return false;
     return (container->source_format && pt_json_count(pt_json_member(record, "stored_tensor_count"),
                                                       &container->source_stored_tensor_count)) ||

@@ -2,6 +2,7 @@
 #include <zlib.h>
 
 #include "formats/container/entries.h"
+#include "geometry/family.h"
 
 enum { BUFFER_BYTES = 1 << 16 };
 
@@ -68,6 +69,25 @@ static void write_stored_findings(struct pt_json_writer *json, const struct pt_p
     pt_arena_free(&arena);
 }
 
+/* A user's description goes with all that it uses, which a later release may change. A built-in one is named
+ * only where the family's name does not lead to it. */
+static void write_description(struct pt_json_writer *json, const struct pt_pack *pack)
+{
+    const struct pt_family *family = pt_applied_family(pack);
+    if (family && !family->is_supplied && !pt_lists_word(family->model_types, pack->family))
+        pt_json_put_string(json, "rules", family->sources->name);
+    if (!family || !family->is_supplied)
+        return;
+    pt_json_open_array(json, "descriptions");
+    for (const struct pt_description *file = family->sources; file; file = file->next) {
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "name", file->name);
+        pt_json_put_string(json, "text", file->text);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+}
+
 static void write_source(struct writer *writer, const struct pt_pack *pack)
 {
     const struct pt_container *container = pack->container;
@@ -76,6 +96,7 @@ static void write_source(struct writer *writer, const struct pt_pack *pack)
     pt_json_put_string(json, "variant", container ? container->source_variant : pack->variant);
     pt_json_put_string(json, "family", pack->family);
     pt_json_put_bool(json, "family_rules", pack->family_rules);
+    write_description(json, pack);
     if (pack->rules_waived)
         pt_json_put_bool(json, "rules_waived", true);
     pt_json_put_count(json, "stored_tensor_count",

@@ -4,6 +4,8 @@
 
 #include "formats/gguf/gguf.h"
 
+#define KEEP_THE_KEYS "--to gguf keeps every key. For transformers, get the original checkpoint."
+
 enum { MAX_KEY_BYTES = 256, GGML_NAME_BYTES = 63, GGML_AXES = 4 };
 
 static void put_if_absent(struct pt_gguf_keys *keys, const char *name, const char *ollamas_name, double value)
@@ -20,8 +22,7 @@ void pt_translate_ollama_keys(const struct pt_weights *weights, struct pt_gguf_k
         "gemma3.rope.global.freq_base",     "gemma3.rope.local.freq_base",      "gemma3.mm.tokens_per_image",
         "tokenizer.ggml.add_padding_token", "tokenizer.ggml.add_unknown_token", NULL};
     enum { LONG_CONTEXT = 131072 };
-    if (!weights->family || !weights->family->runtime ||
-        !pt_equal(weights->family->gguf_architecture, "gemma3"))
+    if (!weights->family || !pt_equal(weights->model.architecture, "gemma3"))
         return;
     size_t towers = 0;
     pt_pack_find_prefix(weights->pack, "v.", &towers);
@@ -58,14 +59,49 @@ static bool goes_into_config(const struct pt_family *family, const char *key)
                                          "rope.scaling.original_context_length",
                                          "vocab_size",
                                          NULL};
-    bool taken = pt_matches_any(key, by_all);
-    for (const struct pt_dimension *each = family->dimensions; each->name; each++) {
-        for (size_t i = 0; i < PT_COUNT(each->gguf_keys) && each->gguf_keys[i]; i++)
-            taken |= pt_equal(key, each->gguf_keys[i]);
+    const char *main = family->rope.main.gguf_key;
+    const char *local = family->rope.local.gguf_key;
+    return pt_matches_any(key, by_all) || pt_family_has_key(family, key) ||
+           pt_lists_word(family->gguf_keys_read, key) || (main && pt_equal(key, main)) ||
+           (local && pt_equal(key, local)) || (family->draft && pt_equal(key, "nextn_predict_layers"));
+}
+
+/* What llama.cpp takes for the key, in a layer or for the model; null if the description does not say. */
+static struct pt_result read_key(const struct pt_scope *scope, const struct pt_key *key)
+{
+    if (key->read)
+        return pt_scope_evaluate(scope, key->read);
+    const cJSON *stated = pt_model_key(scope->owner, key);
+    if (key->by_layer && cJSON_IsArray(stated))
+        return pt_result_of(pt_setting_item(stated, scope->layer));
+    return stated || !key->absent ? pt_result_of(stated) : pt_scope_evaluate(scope, key->absent);
+}
+
+/* The settings that came back must give the key that the file has. */
+static void check_key(struct pt_plan *plan, const struct pt_key *key)
+{
+    const struct pt_model *model = &plan->weights.model;
+    for (uint64_t layer = 0; layer < (key->by_layer ? pt_model_gguf_blocks(model) : 1); layer++) {
+        struct pt_scope scope = key->by_layer ? pt_layer_scope(model, layer) : pt_model_scope(model);
+        struct pt_result taken = read_key(&scope, key);
+        struct pt_result given = taken.kind > PT_NULL ? pt_scope_evaluate(&scope, key->formula) : taken;
+        if (given.kind == PT_NULL && key->absent)
+            given = pt_scope_evaluate(&scope, key->absent);
+        if (key->type == PT_KEY_BOOL && pt_is_number(given))
+            given = pt_switch(pt_is_true(given));
+        if (!given.kind || pt_results_equal(taken, given) || (given.kind == PT_NULL && !pt_is_true(taken)))
+            continue;
+        struct pt_text text = {.findings = plan->pack->findings};
+        pt_describe_result(taken, &text);
+        if (key->by_layer)
+            pt_text_format(&text, " in layer %" PRIu64, layer);
+        pt_text_add(&text, ", and a config can only give ");
+        pt_describe_result(given, &text);
+        pt_report_advised(plan->pack->findings, PT_IGNORED_SETTING, KEEP_THE_KEYS, NULL, NULL,
+                          "the key %s is %s", key->name, pt_text_string(&text));
+        pt_text_free(&text);
+        return;
     }
-    for (const struct pt_scalar *scalar = family->runtime->scalars; scalar->name; scalar++)
-        taken |= pt_equal(key, scalar->gguf_key);
-    return taken;
 }
 
 static bool names_a_tensor(const struct pt_pack *pack, struct pt_gguf_value value)
@@ -105,20 +141,24 @@ void pt_account_for_keys(struct pt_plan *plan, const struct pt_gguf_keys *keys)
 {
     static const struct pt_reason lost = {"a config cannot state it", "settings that may change the model"};
     const struct pt_family *family = plan->weights.family;
+    pt_model_check_requirements(&plan->weights.model, PT_TO_SAFETENSORS);
+    for (const struct pt_key *key = family->keys; key; key = key->next) {
+        if (key->is_compared)
+            check_key(plan, key);
+    }
     for (size_t i = 0; i < keys->starts.count; i++) {
         struct pt_gguf_value value = pt_gguf_key_at(keys, i);
         char name[MAX_KEY_BYTES];
         snprintf(name, sizeof name, "%.*s", (int)PT_MIN(value.name.size, sizeof name), value.name.data);
-        const char *own = pt_after_prefix(name, family->gguf_architecture);
+        const char *own = pt_after_prefix(name, plan->weights.model.architecture);
         own = own && *own == '.' ? own + 1 : NULL;
         if (own ? goes_into_config(family, own) : pt_after_prefix(name, "tokenizer.") != NULL)
             continue;
         const struct pt_reason *reason = why_left_out(plan, name, own, value);
         if (!reason)
-            pt_report_advised(
-                plan->pack->findings, PT_IGNORED_SETTING,
-                "--to gguf keeps every key. For transformers, get the original checkpoint.", NULL, NULL,
-                "the key %s may change what the model computes, and a config cannot state it", name);
+            pt_report_advised(plan->pack->findings, PT_IGNORED_SETTING, KEEP_THE_KEYS, NULL, NULL,
+                              "the key %s may change what the model computes, and a config cannot state it",
+                              name);
         pt_plan_omit(plan, PT_OMITTED_SETTING, name, reason ? reason : &lost);
     }
 }
@@ -132,7 +172,7 @@ static void check_tokenizer(const struct pt_plan *plan, const struct pt_gguf_key
     struct pt_gguf_value tokens = {0};
     bool has_model = pt_gguf_get_string(keys, "tokenizer.ggml.model", &model);
     bool has_tokens = pt_gguf_find(keys, "tokenizer.ggml.tokens", &tokens);
-    uint64_t rows = is_known ? pt_weights_dimension(&plan->weights, "vocab_size") : tokens.left;
+    uint64_t rows = is_known ? pt_token_count(&plan->weights) : tokens.left;
     const char *absent = NULL;
     if (pt_gguf_string_is(model, "gpt2") && !pt_gguf_has(keys, "tokenizer.ggml.merges"))
         absent = "merges";
@@ -151,7 +191,7 @@ static void check_tokenizer(const struct pt_plan *plan, const struct pt_gguf_key
 
 static void need_key(const struct pt_plan *plan, const struct pt_gguf_keys *keys, const char *key)
 {
-    struct pt_rule_name name = pt_architecture_key(plan->weights.family, key);
+    struct pt_rule_name name = pt_architecture_key(plan->weights.model.architecture, key);
     if (!pt_gguf_has(keys, name.text))
         refuse(plan, NULL, "the key %s is missing, and llama.cpp needs it", name.text);
 }
@@ -171,7 +211,7 @@ static void check_tensors(const struct pt_plan *plan, bool is_known)
             refuse(plan, name, "holds one expert, and llama.cpp loads experts only in stacks");
             return;
         }
-        if (is_known && !pt_family_match_gguf(plan->weights.family, name).rule &&
+        if (is_known && !pt_has_gguf_rule(plan->weights.family, name) && !strstr(name, ".nextn.") &&
             !pt_matches_any(name, optional)) {
             refuse(plan, name, "is no part of a %s model, and llama.cpp refuses a file with such a tensor",
                    plan->weights.family->model_type);
@@ -183,7 +223,7 @@ static void check_tensors(const struct pt_plan *plan, bool is_known)
 void pt_check_gguf_loads(const struct pt_plan *plan, const struct pt_gguf_keys *keys)
 {
     const struct pt_family *family = plan->weights.family;
-    bool is_known = family && family->runtime;
+    bool is_known = family != NULL;
     check_tokenizer(plan, keys, is_known);
     check_tensors(plan, is_known);
     for (size_t i = 0; i < keys->starts.count; i++) {
@@ -196,8 +236,9 @@ void pt_check_gguf_loads(const struct pt_plan *plan, const struct pt_gguf_keys *
         return;
     need_key(plan, keys, "block_count");
     need_key(plan, keys, "embedding_length");
-    for (const struct pt_scalar *scalar = family->runtime->scalars; scalar->name; scalar++) {
-        if (!scalar->optional && scalar->gguf_absent == 0)
-            need_key(plan, keys, scalar->gguf_key);
+    for (const struct pt_variable *each = family->variables;
+         each < family->variables + family->variable_count; each++) {
+        if (each->keys && !each->keys->is_whole_name && !each->is_size && !each->back && !each->absent)
+            need_key(plan, keys, each->keys->name);
     }
 }

@@ -3,11 +3,12 @@
 
 #include "formats/gguf/gguf.h"
 #include "formats/model/config.h"
+#include "geometry/rope.h"
 
-struct pt_rule_name pt_architecture_key(const struct pt_family *family, const char *key)
+struct pt_rule_name pt_architecture_key(const char *architecture, const char *key)
 {
     struct pt_rule_name name;
-    snprintf(name.text, sizeof name.text, "%s.%s", family->gguf_architecture, key);
+    snprintf(name.text, sizeof name.text, "%.100s.%.150s", architecture, key);
     return name;
 }
 
@@ -15,80 +16,85 @@ double pt_architecture_number(const struct pt_rebuild *rebuild, const struct pt_
                               const char *key)
 {
     double number = 0;
-    pt_gguf_get_number(keys, pt_architecture_key(rebuild->weights->family, key).text, &number);
+    pt_gguf_get_number(keys, pt_architecture_key(rebuild->weights->model.architecture, key).text, &number);
     return number > 0 && number < 0x1p53 ? number : 0;
 }
 
-static void refuse_unstated(const struct pt_rebuild *rebuild, const char *key, const char *name)
+static void refuse_unstated(const struct pt_rebuild *rebuild, const struct pt_variable *setting)
 {
     if (rebuild->to_run)
         pt_report_advised(rebuild->pack->findings, PT_NOT_EXPORTABLE,
                           "Get a GGUF file that has the key, or the original checkpoint.", NULL, NULL,
                           "the key %s.%s is missing or not above 0, so nothing states %s",
-                          rebuild->weights->family->gguf_architecture, key, name);
+                          rebuild->weights->model.architecture, setting->keys->name, setting->key_in_config);
 }
 
-/* What GGUF neither states nor shows is 0, where a config would fall back on the family's default. */
-static void add_absent_dimensions(const struct pt_rebuild *rebuild)
+static cJSON *object_in(const struct pt_rebuild *rebuild, cJSON *parent, const char *key)
 {
-    const struct pt_family *family = rebuild->weights->family;
-    const struct pt_dimension *experts = pt_family_expert_count(family);
-    bool has_experts = experts && pt_weights_dimension(rebuild->weights, experts->name) > 0;
-    for (const struct pt_dimension *dimension = family->dimensions; dimension->name; dimension++) {
-        if (!dimension->may_be_zero || pt_weights_dimension(rebuild->weights, dimension->name) > 0)
-            continue;
-        if (has_experts && pt_equal(dimension->name, "num_experts_per_tok"))
-            refuse_unstated(rebuild, dimension->gguf_keys[0], dimension->name);
-        else
-            pt_rebuild_set(rebuild, dimension->name, pt_config_count(0));
-    }
+    cJSON *object = cJSON_GetObjectItemCaseSensitive(parent, key);
+    return cJSON_IsObject(object) ? object
+                                  : pt_config_set(rebuild->pack->findings, parent, key, cJSON_CreateObject());
 }
 
-static void add_scalar(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys,
-                       const struct pt_scalar *scalar)
+/* The object that pt_rebuild_rope_from_gguf() wrote for a rope, or else a new one. */
+static cJSON *rope_object(const struct pt_rebuild *rebuild, bool is_local)
 {
-    double value = pt_architecture_number(rebuild, keys, scalar->gguf_key);
-    value = value > 0 ? value : scalar->gguf_absent;
-    if (value == 0 && !scalar->optional) {
-        refuse_unstated(rebuild, scalar->gguf_key, scalar->name);
-        return;
-    }
-    pt_rebuild_set(rebuild, scalar->name,
-                   value == 0 || value == scalar->gguf_null ? cJSON_CreateNull()
-                   : scalar->whole                          ? pt_config_count((uint64_t)value)
-                                                            : pt_config_real((float)value));
+    const struct pt_rope_rules *rules = &rebuild->family->rope;
+    if (pt_keeps_ropes_apart(rules))
+        return object_in(rebuild, object_in(rebuild, rebuild->config, "rope_parameters"),
+                         (is_local ? rules->local : rules->main).group);
+    cJSON *scaling = object_in(rebuild, rebuild->config, "rope_scaling");
+    if (!pt_json_member(scaling, "rope_type") && !pt_json_member(scaling, "type"))
+        pt_config_set(rebuild->pack->findings, scaling, "rope_type", cJSON_CreateString("default"));
+    return scaling;
 }
 
-static void add_fixed(const struct pt_rebuild *rebuild, const struct pt_fixed_setting *fixed)
+/* A path with dots leads through objects. One into a tower's config starts at the top. */
+static void put_setting(const struct pt_rebuild *rebuild, cJSON *top, const char *path, cJSON *value)
 {
-    const char *value = fixed->values[0];
-    bool is_switch = pt_equal(value, "true") || pt_equal(value, "false");
-    if (!is_switch || !pt_equal(value, fixed->absent))
-        pt_rebuild_set(rebuild, fixed->name, pt_fixed_value(value));
+    bool is_of_rope = pt_after_prefix(path, "rope.") || pt_after_prefix(path, "local_rope.");
+    cJSON *object = is_of_rope ? rope_object(rebuild, *path == 'l')
+                    : strstr(path, "_config.") && !pt_after_prefix(path, "text_") ? top
+                                                                                  : rebuild->config;
+    path = is_of_rope ? strchr(path, '.') + 1 : path;
+    for (const char *dot = NULL; object && (dot = strchr(path, '.')); path = dot + 1) {
+        char key[PT_MAX_FORMULA_NAME];
+        snprintf(key, sizeof key, "%.*s", (int)(dot - path), path);
+        object = object_in(rebuild, object, key);
+    }
+    pt_config_set(rebuild->pack->findings, object, path, value);
 }
 
-/* The pattern is a period, or a list that is true for each windowed layer. */
-static void add_layer_types(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys)
+static bool comes_back(const struct pt_variable *setting)
 {
-    static const char key[] = "attention.sliding_window_pattern";
-    struct pt_gguf_value list;
-    bool listed =
-        pt_gguf_find(keys, pt_architecture_key(rebuild->weights->family, key).text, &list) && list.is_array;
-    uint64_t period = (uint64_t)pt_architecture_number(rebuild, keys, key);
-    period = period ? period : rebuild->runtime->global_period;
-    if (!pt_config_value(rebuild->config, "sliding_window")) {
-        pt_config_remove(rebuild->config, "sliding_window"); /* transformers builds the mask in any case */
-        period = 1;
-        listed = false;
-    }
-    cJSON *types = pt_rebuild_set(rebuild, "layer_types", cJSON_CreateArray());
-    for (uint64_t layer = 0; layer < rebuild->weights->layers; layer++) {
-        double windowed = (layer + 1) % period != 0;
-        if (listed)
-            pt_gguf_next_number(&list, &windowed);
-        pt_config_set(rebuild->pack->findings, types, NULL,
-                      cJSON_CreateString(windowed != 0 ? "sliding_attention" : "full_attention"));
-    }
+    return setting->is_size || setting->keys || setting->back || setting->fixed || setting->switches_rules ||
+           pt_equal(setting->name, "tie_word_embeddings");
+}
+
+static void add_setting(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys, cJSON *top,
+                        const struct pt_variable *setting)
+{
+    const struct pt_model *model = &rebuild->weights->model;
+    cJSON *value = pt_setting_as_json(model, setting);
+    bool is_needed = setting->keys && !setting->back && !setting->absent;
+    bool is_unstated = cJSON_IsNull(value) || (pt_equal(setting->name, "num_experts_per_tok") &&
+                                               model->experts && value && value->valuedouble == 0);
+    /* The keys may have one that the file's own header lacks. */
+    double supplied =
+        is_needed && is_unstated ? pt_architecture_number(rebuild, keys, setting->keys->name) : 0;
+    /* A null or a fixed switch that is the default anyway is not written. */
+    struct pt_scope scope = pt_model_scope(model);
+    bool says_nothing = cJSON_IsNull(value) ? !setting->if_null
+                                            : setting->fixed && cJSON_IsBool(value) &&
+                                                  pt_results_equal(pt_result_of(value),
+                                                                   pt_evaluate(setting->formula, &scope));
+    if (supplied > 0)
+        put_setting(rebuild, top, setting->key_in_config, pt_config_real((float)supplied));
+    else if (is_needed && is_unstated)
+        refuse_unstated(rebuild, setting);
+    else if (value && !says_nothing)
+        put_setting(rebuild, top, setting->key_in_config, cJSON_Duplicate(value, true));
+    cJSON_Delete(value);
 }
 
 static void add_token_id(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys, const char *name,
@@ -100,39 +106,48 @@ static void add_token_id(const struct pt_rebuild *rebuild, const struct pt_gguf_
     pt_rebuild_set(rebuild, name, stated ? pt_config_count((uint64_t)id) : cJSON_CreateNull());
 }
 
-static void add_settings(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys)
+static void add_settings(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys, cJSON *top)
 {
-    const struct pt_runtime *runtime = rebuild->runtime;
-    for (const struct pt_scalar *scalar = runtime->scalars; scalar->name; scalar++)
-        add_scalar(rebuild, keys, scalar);
-    for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name; fixed++)
-        add_fixed(rebuild, fixed);
-    double causal = 1;
-    pt_gguf_get_number(keys, pt_architecture_key(rebuild->weights->family, "attention.causal").text, &causal);
-    if (causal == 0)
-        pt_rebuild_set(rebuild, "is_causal", cJSON_CreateFalse());
-    if (runtime->global_period)
-        add_layer_types(rebuild, keys);
-    if (runtime->layers_of_odd_scale)
-        pt_rebuild_set(rebuild, "query_pre_attn_scalar",
-                       pt_config_count(pt_gguf_query_scalar(rebuild->weights)));
-    if (rebuild->weights->family->attention.rope_base > 0)
+    const struct pt_family *family = rebuild->family;
+    if (family->rope.main.base > 0)
         pt_rebuild_rope_from_gguf(rebuild, keys);
-    add_token_id(rebuild, keys, "bos_token_id", "tokenizer.ggml.bos_token_id");
-    add_token_id(rebuild, keys, "eos_token_id", "tokenizer.ggml.eos_token_id");
-    add_token_id(rebuild, keys, "pad_token_id", "tokenizer.ggml.padding_token_id");
+    for (const struct pt_variable *each = family->variables;
+         each < family->variables + family->variable_count; each++) {
+        if (each->key_in_config && comes_back(each))
+            add_setting(rebuild, keys, top, each);
+    }
+    double causal = 1;
+    pt_gguf_get_number(
+        keys, pt_architecture_key(rebuild->weights->model.architecture, "attention.causal").text, &causal);
+    if (causal == 0 && !pt_family_has_key(family, "attention.causal"))
+        pt_rebuild_set(rebuild, "is_causal", cJSON_CreateFalse());
+    static const char *const ids[][2] = {{"bos_token_id", "tokenizer.ggml.bos_token_id"},
+                                         {"eos_token_id", "tokenizer.ggml.eos_token_id"},
+                                         {"pad_token_id", "tokenizer.ggml.padding_token_id"}};
+    for (size_t i = 0; i < PT_COUNT(ids); i++) {
+        if (!pt_config_value(rebuild->config, ids[i][0]))
+            add_token_id(rebuild, keys, ids[i][0], ids[i][1]);
+    }
 }
 
 void pt_rebuild_from_gguf(const struct pt_rebuild *rebuild)
 {
-    if (!rebuild->runtime)
+    if (!rebuild->family)
         return;
     struct pt_gguf_keys keys;
+    struct pt_model_memory *memory = rebuild->weights->model.memory;
+    memory->is_quiet = !rebuild->to_run;
     if (pt_load_gguf_keys(rebuild->pack, &keys)) {
         pt_translate_ollama_keys(rebuild->weights, &keys);
         pt_rebuild_from_tensors(rebuild);
-        add_absent_dimensions(rebuild);
-        add_settings(rebuild, &keys);
+        struct pt_rebuild inner = *rebuild;
+        if (rebuild->family->nests_config)
+            inner.config = object_in(rebuild, rebuild->config, "text_config");
+        if (inner.config)
+            add_settings(&inner, &keys, rebuild->config);
+        const cJSON *tied = pt_json_member(inner.config, "tie_word_embeddings");
+        if (inner.config != rebuild->config && tied)
+            pt_rebuild_set(rebuild, "tie_word_embeddings", cJSON_Duplicate(tied, false));
     }
     pt_gguf_keys_free(&keys);
 }

@@ -19,8 +19,10 @@ bool pt_gguf_is_label(const cJSON *object, const char *key, const cJSON *value);
 double pt_gguf_pooling(const struct pt_pack *pack, double otherwise);
 /* For a GGUF source: the keys of its first part. Free them in either case. */
 bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys);
-/* The full name of a key under the family's architecture. */
-struct pt_rule_name pt_architecture_key(const struct pt_family *family, const char *key);
+/* The full name of a key under the architecture. */
+struct pt_rule_name pt_architecture_key(const char *architecture, const char *key);
+/* Adds each key but the tokenizer's to an object. */
+bool pt_list_gguf_keys(const struct pt_gguf_keys *keys, cJSON *object);
 
 void pt_rebuild_from_gguf(const struct pt_rebuild *rebuild);
 /* A finite number above 0 under the architecture; else 0. */
@@ -56,8 +58,8 @@ bool pt_lay_out_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys);
 
 /* targets.c */
 
-/* By the family's rules, from the plan's uniform weights. */
-bool pt_add_gguf_targets(struct pt_plan *plan, const cJSON *config);
+/* From the plan's weights, which are listed for GGUF. */
+bool pt_add_gguf_targets(struct pt_plan *plan);
 /* For a GGUF source, as it had them. */
 bool pt_mirror_gguf_targets(struct pt_plan *plan);
 

@@ -9,175 +9,148 @@
 
 enum { LLAMA_CPP_LAYERS = 512 };
 
-static void put(const struct pt_metadata *metadata, const char *key, enum pt_gguf_kind kind, double number)
+static const enum pt_gguf_kind kinds[] = {
+    [PT_KEY_U32] = PT_GGUF_U32, [PT_KEY_I32] = PT_GGUF_I32,   [PT_KEY_U64] = PT_GGUF_U64,
+    [PT_KEY_F32] = PT_GGUF_F32, [PT_KEY_BOOL] = PT_GGUF_BOOL, [PT_KEY_STRING] = PT_GGUF_STRING};
+
+static bool fits(enum pt_key_type type, struct pt_result value)
 {
-    struct pt_rule_name name = pt_architecture_key(metadata->family, key);
-    if (kind == PT_GGUF_U32 && (number > UINT32_MAX || number != floor(number)))
-        pt_report(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
-                  "gives %.15g for %s, which must be a whole number below 2^32", number, name.text);
-    else
-        pt_gguf_put_number(metadata->keys, name.text, kind, number);
+    double number = value.number;
+    if (type == PT_KEY_STRING || !pt_is_number(value))
+        return type == PT_KEY_STRING && value.kind == PT_WORD;
+    if (type == PT_KEY_F32 || type == PT_KEY_BOOL)
+        return fabs(number) <= FLT_MAX;
+    return number == floor(number) && number >= (type == PT_KEY_I32 ? INT32_MIN : 0) &&
+           number <= (type == PT_KEY_I32   ? INT32_MAX
+                      : type == PT_KEY_U32 ? UINT32_MAX
+                                           : 0x1p63);
+}
+
+static bool check_fit(const struct pt_metadata *metadata, const char *name, enum pt_key_type type,
+                      struct pt_result value)
+{
+    static const char *const wanted[] = {"a whole number below 2^32",
+                                         "a whole number of 32 bits",
+                                         "a whole number that is not negative",
+                                         "a number",
+                                         "true or false",
+                                         "a string"};
+    if (fits(type, value))
+        return true;
+    struct pt_text text = {.findings = metadata->findings};
+    pt_describe_result(value, &text);
+    pt_report(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL, "gives %s for %s, which must be %s",
+              pt_text_string(&text), name, wanted[type]);
+    pt_text_free(&text);
+    return false;
+}
+
+static void put_list(const struct pt_metadata *metadata, const char *name, enum pt_key_type type,
+                     const cJSON *first)
+{
+    uint64_t count = 0;
+    for (const cJSON *item = first; item; item = item->next, count++) {
+        if (!check_fit(metadata, name, type, pt_result_of(item)))
+            return;
+    }
+    pt_gguf_put_array(metadata->keys, name, kinds[type], count);
+    for (const cJSON *item = first; item; item = item->next) {
+        struct pt_result value = pt_result_of(item);
+        uint64_t wide = pt_setting_count(item, (uint64_t)fabs(type == PT_KEY_U64 ? value.number : 0));
+        if (type == PT_KEY_STRING)
+            pt_gguf_append_string(&metadata->keys->bytes, value.word, value.size);
+        else if (type == PT_KEY_U64)
+            pt_text_append(&metadata->keys->bytes, &wide, sizeof wide);
+        else
+            pt_gguf_append_number(&metadata->keys->bytes, kinds[type],
+                                  type == PT_KEY_BOOL ? value.number != 0 : value.number);
+    }
+}
+
+static void put(const struct pt_metadata *metadata, const struct pt_key *key, struct pt_result value)
+{
+    struct pt_rule_name own = pt_architecture_key(metadata->architecture, key->name);
+    const char *name = key->is_whole_name ? key->name : own.text;
+    if (value.kind <= PT_NULL)
+        return;
+    if (pt_gguf_has(metadata->keys, name)) {
+        pt_report(metadata->findings, PT_BAD_DESCRIPTION, NULL, NULL,
+                  "the key %s is written by packtool, and by the description too", name);
+    } else if (value.kind == PT_LIST) {
+        put_list(metadata, name, key->type, value.list ? value.list->child : NULL);
+    } else if (check_fit(metadata, name, key->type, value) && value.word) {
+        const char *text = pt_arena_format(&metadata->plan->arena, "%.*s", (int)value.size, value.word);
+        pt_gguf_put_string(metadata->keys, name, text ? text : "");
+    } else if (fits(key->type, value)) {
+        pt_gguf_put_number(metadata->keys, name, kinds[key->type],
+                           key->type == PT_KEY_BOOL ? value.number != 0 : value.number);
+    }
 }
 
 void pt_metadata_count(const struct pt_metadata *metadata, const char *key, double count)
 {
-    put(metadata, key, PT_GGUF_U32, count);
+    put(metadata, &(struct pt_key){key, .type = PT_KEY_U32}, (struct pt_result){PT_REAL, .number = count});
 }
 
 void pt_metadata_real(const struct pt_metadata *metadata, const char *key, double real)
 {
-    put(metadata, key, PT_GGUF_F32, real);
-}
-
-double pt_metadata_number(const struct pt_metadata *metadata, const cJSON *object, const char *key,
-                          double absent)
-{
-    const cJSON *value = pt_config_value(object, key);
-    if (!value)
-        return absent;
-    if (cJSON_IsNumber(value) && value->valuedouble >= FLT_MIN && value->valuedouble <= FLT_MAX)
-        return value->valuedouble;
-    pt_report(metadata->findings, PT_BAD_CONFIG, "config.json", NULL, "%s must be a number above 0", key);
-    return 1;
-}
-
-static uint64_t dimension(const struct pt_metadata *metadata, const char *name)
-{
-    return pt_weights_dimension(&metadata->plan->weights, name);
-}
-
-static void write_dimensions(const struct pt_metadata *metadata)
-{
-    for (const struct pt_dimension *each = metadata->family->dimensions; each->name; each++) {
-        for (size_t i = 0; i < PT_COUNT(each->gguf_keys) && each->gguf_keys[i]; i++) {
-            if (!pt_after_prefix(each->gguf_keys[i], "rope."))
-                pt_metadata_count(metadata, each->gguf_keys[i], (double)dimension(metadata, each->name));
-        }
-    }
-    uint64_t layers = metadata->plan->weights.layers;
-    uint64_t width = dimension(metadata, "num_attention_heads") * dimension(metadata, "head_dim");
-    if (layers > LLAMA_CPP_LAYERS)
-        pt_report(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
-                  "the model has %" PRIu64 " layers, and llama.cpp loads at most %d", layers,
-                  LLAMA_CPP_LAYERS);
-    if (metadata->family->runtime->heads_fill_width && width != dimension(metadata, "hidden_size"))
-        pt_report(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
-                  "num_attention_heads * head_dim is %" PRIu64
-                  ", and llama.cpp loads a %s model only where that "
-                  "is hidden_size, %" PRIu64,
-                  width, metadata->family->model_type, dimension(metadata, "hidden_size"));
-}
-
-/* 0 for none. */
-static double scalar_value(const struct pt_metadata *metadata, const struct pt_scalar *scalar)
-{
-    if (scalar->optional && cJSON_IsNull(pt_json_member(metadata->config, scalar->name)))
-        return scalar->gguf_null;
-    return pt_metadata_number(metadata, metadata->config, scalar->name, scalar->absent);
-}
-
-static const char *spelling_of(const cJSON *value)
-{
-    return value->valuestring     ? value->valuestring
-           : cJSON_IsTrue(value)  ? "true"
-           : cJSON_IsFalse(value) ? "false"
-                                  : "no single value";
-}
-
-static void check_fixed(const struct pt_metadata *metadata, const struct pt_fixed_setting *fixed)
-{
-    const cJSON *stated = pt_config_value(metadata->config, fixed->name);
-    const char *value = stated ? spelling_of(stated) : fixed->absent;
-    if (!pt_is_one_of(value, fixed->values))
-        pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
-                  "%s is %s%s, and llama.cpp always runs %s with %s", fixed->name, value,
-                  stated ? "" : " by default", metadata->family->model_type, fixed->values[0]);
+    put(metadata, &(struct pt_key){key, .type = PT_KEY_F32}, (struct pt_result){PT_REAL, .number = real});
 }
 
 /* Within the window, attention is the same with it and without. */
-static double cap_at_ignored_window(const struct pt_metadata *metadata, double context)
+static struct pt_result cap_at_ignored_window(const struct pt_metadata *metadata, struct pt_result context)
 {
-    bool stated = pt_json_member(metadata->config, "sliding_window");
-    double window = floor(pt_ignored_window(metadata->family, metadata->config));
-    if (window < 1 || window >= context)
+    const struct pt_model *model = metadata->model;
+    double window = floor(pt_ignored_window(&metadata->plan->weights));
+    if (window < 1 || window >= context.number)
         return context;
     pt_report(metadata->findings, PT_ASSUMED_SETTING, "config.json", NULL,
               "sliding_window is %.0f%s, and llama.cpp has no window for %s, so context_length is that and "
               "not %.0f",
-              window, stated ? "" : " by default", metadata->family->model_type, context);
-    return window;
+              window, pt_model_setting(model, "sliding_window") ? "" : " by default",
+              model->family->model_type, context.number);
+    return pt_whole((uint64_t)window);
 }
 
-static bool is_global(const cJSON *layer_type)
+static void write_key(const struct pt_metadata *metadata, const struct pt_key *key, const char *formula)
 {
-    return cJSON_IsString(layer_type) && pt_equal(layer_type->valuestring, "full_attention");
-}
-
-/* llama.cpp makes the last layer of each period global, and aborts if no layer has a window. */
-static void write_window_pattern(const struct pt_metadata *metadata)
-{
-    const struct pt_runtime *runtime = metadata->family->runtime;
-    const cJSON *types = pt_config_value(metadata->config, "layer_types");
-    const cJSON *type = cJSON_IsArray(types) ? types->child : NULL;
-    double stated = type ? 1 : runtime->global_period;
-    if (!type && runtime->local_rope_theta > 0)
-        stated = pt_metadata_number(metadata, metadata->config, "sliding_window_pattern", stated);
-    for (const cJSON *each = type; each && !is_global(each); each = each->next)
-        stated++;
-    uint64_t period = stated >= 2 ? (uint64_t)PT_MIN(stated, UINT32_MAX) : runtime->global_period;
-    for (uint64_t layer = 0; type && is_global(type) == ((layer + 1) % period == 0); layer++)
-        type = type->next;
-    if (type || stated < 2)
-        pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
-                  "%s gives an order of layers that llama.cpp lacks: it makes the last of every %" PRIu64
-                  " global, and gives the others the window",
-                  type ? "layer_types" : "sliding_window_pattern", period);
-    if (period > metadata->plan->weights.layers)
-        pt_report_advised(
-            metadata->findings, PT_UNLOADABLE, "Use --to safetensors.", "config.json", NULL,
-            "gives every layer the window, and llama.cpp aborts on a model with no global layer");
-    if (period != runtime->global_period)
-        pt_metadata_count(metadata, "attention.sliding_window_pattern", (double)period);
-}
-
-static void check_query_scalar(const struct pt_metadata *metadata)
-{
-    double stated =
-        pt_metadata_number(metadata, metadata->config, "query_pre_attn_scalar", PT_USUAL_QUERY_SCALAR);
-    uint64_t taken = pt_gguf_query_scalar(&metadata->plan->weights);
-    if (stated != (double)taken)
-        pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
-                  "query_pre_attn_scalar is %g, and llama.cpp takes %" PRIu64 " for a model of this size",
-                  stated, taken);
+    struct pt_result value = pt_model_key_value(metadata->model, key, formula);
+    if (pt_equal(key->name, "context_length"))
+        value = cap_at_ignored_window(metadata, value);
+    if (pt_equal(key->name, "block_count"))
+        value.number += (double)(pt_model_gguf_blocks(metadata->model) - metadata->model->layers);
+    put(metadata, key, value);
 }
 
 void pt_write_model_keys(const struct pt_metadata *metadata)
 {
-    const struct pt_runtime *runtime = metadata->family->runtime;
-    double context = 0;
-    write_dimensions(metadata);
-    for (const struct pt_scalar *scalar = runtime->scalars; scalar->name; scalar++) {
-        double value = scalar_value(metadata, scalar);
-        if (pt_equal(scalar->gguf_key, "context_length")) {
-            context = value;
-            value = cap_at_ignored_window(metadata, context);
+    const struct pt_model *model = metadata->model;
+    const struct pt_family *family = model->family;
+    for (const struct pt_variable *each = family->variables;
+         each < family->variables + family->variable_count; each++) {
+        for (const struct pt_key *key = each->keys; key; key = key->next) {
+            if (family->rope.main.base == 0 || !pt_equal(key->name, "rope.dimension_count"))
+                write_key(metadata, key, each->name);
         }
-        if (value > 0 || scalar->whole)
-            put(metadata, scalar->gguf_key, scalar->whole ? PT_GGUF_U32 : PT_GGUF_F32, value);
     }
-    for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name; fixed++)
-        check_fixed(metadata, fixed);
-    if (cJSON_IsFalse(pt_config_value(metadata->config, "is_causal")))
-        put(metadata, "attention.causal", PT_GGUF_BOOL, 0);
+    for (const struct pt_key *key = family->keys; key; key = key->next)
+        write_key(metadata, key, key->formula);
+    uint64_t blocks = pt_model_gguf_blocks(model);
+    if (blocks > model->layers)
+        pt_metadata_count(metadata, "nextn_predict_layers", (double)model->drafts);
+    if (blocks > LLAMA_CPP_LAYERS)
+        pt_report(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
+                  "the model has %" PRIu64 " layers, and llama.cpp loads at most %d", blocks,
+                  LLAMA_CPP_LAYERS);
+    pt_model_check_requirements(model, PT_TO_GGUF);
+    if (cJSON_IsFalse(pt_model_setting(model, "is_causal")) &&
+        !pt_family_has_key(family, "attention.causal") && !pt_family_setting(family, "is_causal"))
+        put(metadata, &(struct pt_key){"attention.causal", .type = PT_KEY_BOOL}, pt_switch(false));
     enum pt_pooling pooling = pt_read_modules(metadata->plan->pack, true, &metadata->plan->arena);
     if (pooling != PT_POOLING_NONE)
         pt_metadata_count(metadata, "pooling_type", pooling);
-    if (runtime->global_period)
-        write_window_pattern(metadata);
-    if (runtime->layers_of_odd_scale)
-        check_query_scalar(metadata);
-    if (metadata->family->attention.rope_base > 0)
-        pt_write_rope_keys(metadata, context);
+    if (family->rope.main.base > 0)
+        pt_write_rope_keys(metadata, pt_model_evaluate(model, "max_position_embeddings").number);
 }
 
 /* Rules of generate() that are on, and that llama.cpp has no key for. */

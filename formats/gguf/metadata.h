@@ -6,12 +6,11 @@
 #include "formats/model/config.h"
 #include "formats/model/plan.h"
 
-/* The family must have a runtime. */
 struct pt_metadata {
     struct pt_plan *plan;
     struct pt_findings *findings;
-    const struct pt_family *family;
-    const cJSON *config; /* the language model's */
+    const struct pt_model *model;
+    const char *architecture;
     struct pt_gguf_keys *keys;
 };
 
@@ -25,9 +24,6 @@ void pt_write_sampling_keys(struct pt_plan *plan, struct pt_gguf_keys *keys);
 
 void pt_metadata_count(const struct pt_metadata *metadata, const char *key, double count);
 void pt_metadata_real(const struct pt_metadata *metadata, const char *key, double real);
-/* A member that must be a number above 0; `absent` if it is absent or null. */
-double pt_metadata_number(const struct pt_metadata *metadata, const cJSON *object, const char *key,
-                          double absent);
 void pt_write_rope_keys(const struct pt_metadata *metadata, double context);
 
 #endif

@@ -171,7 +171,7 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
 
 static void check_loadable(const struct pt_plan *plan)
 {
-    if (!plan->weights.family || !plan->weights.family->runtime)
+    if (!plan->weights.family)
         pt_report_advised(plan->pack->findings, PT_UNLOADABLE,
                           "Get the original checkpoint. For the tensors alone, give --allow unloadable.",
                           NULL, NULL,
@@ -184,7 +184,7 @@ static bool add_tokenizer_files(struct pt_plan *plan)
     struct pt_gguf_keys keys;
     pt_made_files files = {0};
     bool ok = pt_load_gguf_keys(plan->pack, &keys) && pt_tokenizer_from_gguf(plan->pack, &keys, &files);
-    if (ok && plan->weights.family && plan->weights.family->runtime)
+    if (ok && plan->weights.family)
         pt_account_for_keys(plan, &keys);
     pt_gguf_keys_free(&keys);
     for (size_t i = 0; i < files.count; i++) {

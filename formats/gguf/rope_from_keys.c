@@ -3,8 +3,9 @@
 
 #include "formats/gguf/gguf.h"
 #include "formats/model/config.h"
+#include "formats/model/forms.h"
 #include "formats/model/llama3_rope.h"
-#include "formats/rows/values.h"
+#include "geometry/rope.h"
 
 enum { LLAMA_CPP_BASE = 10000, MOST_PAIRS = 4096 };
 
@@ -31,15 +32,8 @@ static void refuse(const struct rope *rope, const char *tensor, const char *why)
 static bool read_divisors(const struct rope *rope, const struct pt_tensor *tensor, float *divisors)
 {
     bool ok = tensor->elements == rope->pairs && rope->pairs <= MOST_PAIRS && tensor->codec == PT_CODEC_PLAIN;
-    if (ok) {
-        struct pt_decoders decoders;
-        pt_decoders_init(&decoders, PT_CPU_PORTABLE);
-        struct pt_value_reader reader = pt_value_reader(rope->rebuild->pack, tensor, &decoders);
-        bool read = pt_read_values(&reader, 0, rope->pairs, divisors);
-        pt_value_reader_free(&reader);
-        if (!read)
-            return false;
-    }
+    if (ok && !pt_read_all_values(rope->rebuild->pack, tensor, divisors))
+        return false;
     for (size_t pair = 0; ok && pair < rope->pairs; pair++)
         ok = isfinite(divisors[pair]) && divisors[pair] > 0;
     if (!ok)
@@ -69,7 +63,7 @@ static void add_longrope(const struct rope *rope, const struct pt_tensor *const 
 {
     static const char *const names[] = {"long_factor", "short_factor"};
     /* Phi-3 in transformers 4 takes the lists, "type" and no other key. */
-    bool is_phi3 = rope->rebuild->runtime->rope_scalings == PT_ROPE_LONGROPE;
+    bool is_phi3 = pt_has_only_longrope(rope->rebuild->family);
     cJSON *scaling = begin_scaling(rope, is_phi3 ? "type" : "rope_type", "longrope");
     for (size_t i = 0; i < 2; i++) {
         float divisors[MOST_PAIRS];
@@ -110,22 +104,29 @@ static void add_factor(const struct rope *rope, bool yarn, double factor)
     pt_config_set(rope->findings, scaling, "factor", pt_config_real((float)factor));
     if (yarn)
         pt_config_set(rope->findings, scaling, "original_max_position_embeddings", original_context(rope));
-    if (yarn && attention != 1)
+    const char *formula = rope->rebuild->family->rope.yarn_attention;
+    if (yarn && (attention != 1 || formula)) {
+        double taken = formula ? pt_model_evaluate(&rope->rebuild->weights->model, formula).number
+                               : 1 + 0.1 * log(factor);
         pt_config_set(rope->findings, scaling, "attention_factor",
-                      pt_config_real((float)(attention * (1 + 0.1 * log(factor)))));
+                      pt_config_real((float)(attention * taken)));
+    }
 }
 
 static void add_scaling(const struct rope *rope)
 {
     const struct pt_pack *pack = rope->rebuild->pack;
     struct pt_gguf_string type = {"linear", 6};
-    pt_gguf_get_string(rope->keys,
-                       pt_architecture_key(rope->rebuild->weights->family, "rope.scaling.type").text, &type);
+    pt_gguf_get_string(
+        rope->keys, pt_architecture_key(rope->rebuild->weights->model.architecture, "rope.scaling.type").text,
+        &type);
+    const struct pt_family *family = rope->rebuild->family;
     bool yarn = pt_gguf_string_is(type, "yarn");
     double factor = pt_gguf_string_is(type, "none")
                         ? 1
                         : number(rope, "rope.scaling.factor", number(rope, "rope.scale_linear", 1));
-    const struct pt_tensor *divisors = pt_pack_find(pack, "rope_freqs.weight");
+    const struct pt_tensor *divisors =
+        pt_family_group(family, PT_FOR_ROPE_TABLE) ? pt_pack_find(pack, "rope_freqs.weight") : NULL;
     const struct pt_tensor *lists[] = {pt_pack_find(pack, "rope_factors_long.weight"),
                                        pt_pack_find(pack, "rope_factors_short.weight")};
     bool has_table = divisors || lists[0] || lists[1];
@@ -143,35 +144,67 @@ static void add_scaling(const struct rope *rope)
                "rope.scaling.attn_factor is set without YaRN or longrope, which a config cannot state");
     else if (factor != 1)
         add_factor(rope, yarn, factor);
+    else if (family->rope.absent)
+        begin_scaling(rope, "rope_type", "default");
 }
 
-void pt_rebuild_rope_from_gguf(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys)
+static bool add_width(struct rope *rope)
 {
-    struct rope rope = {rebuild, keys, rebuild->pack->findings, 0, 0};
-    rope.base = number(&rope, "rope.freq_base", LLAMA_CPP_BASE);
-    if (rebuild->to_run && number(&rope, "rope.freq_base", 0) == 0)
-        pt_report(rope.findings, PT_ASSUMED_SETTING, NULL, NULL,
-                  "no key states the rope base, so rope_theta is %d, as llama.cpp takes it", LLAMA_CPP_BASE);
-    pt_rebuild_set(rebuild, "rope_theta", pt_config_real((float)rope.base));
-    if (rebuild->runtime->local_rope_theta > 0)
-        pt_rebuild_set(rebuild, "rope_local_base_freq",
-                       pt_config_real((float)number(&rope, "rope.freq_base_swa", LLAMA_CPP_BASE)));
-
-    double head = (double)pt_weights_dimension(rebuild->weights, "head_dim");
-    double rotated = number(&rope, "rope.dimension_count", head);
-    rope.pairs = (size_t)rotated / 2;
-    if (rope.pairs == 0 || rotated > head || (rotated < head && !rebuild->runtime->partial_rotary)) {
-        refuse(&rope, NULL,
+    const struct pt_rebuild *rebuild = rope->rebuild;
+    const struct pt_rope_rules *rules = &rebuild->family->rope;
+    struct pt_result width = pt_model_evaluate(&rebuild->weights->model, rules->width);
+    double head = width.number;
+    double rotated = number(rope, "rope.dimension_count", head);
+    rope->pairs = (size_t)rotated / 2;
+    if (width.kind == PT_NULL)
+        return true;
+    if (rope->pairs == 0 || rotated > head || (rotated < head && rules->partial == 0)) {
+        refuse(rope, NULL,
                "rope.dimension_count rotates a part of each head that transformers cannot rotate in this "
                "family");
-        return;
+        return false;
     }
-    if (rotated < head) {
+    if (rotated < head || (rules->partial > 0 && rules->partial != 1)) {
         /* transformers cuts the product to a whole number, so the factor must not fall short. */
         float factor = (float)(rotated / head);
         cJSON *item = pt_rebuild_set(rebuild, "partial_rotary_factor", pt_config_real(factor));
         if (item && item->valuedouble * head < rotated)
             pt_rebuild_set(rebuild, "partial_rotary_factor", pt_config_real(nextafterf(factor, 1)));
     }
-    add_scaling(&rope);
+    return true;
+}
+
+void pt_rebuild_rope_from_gguf(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys)
+{
+    const struct pt_rope_rules *rules = &rebuild->family->rope;
+    struct rope rope = {rebuild, keys, rebuild->pack->findings, 0, 0};
+    rope.base = rules->main.gguf_key ? number(&rope, rules->main.gguf_key, 0) : rules->main.base;
+    if (rebuild->to_run && rope.base == 0)
+        pt_report(rope.findings, PT_ASSUMED_SETTING, NULL, NULL,
+                  "no key states the rope base, so rope_theta is %d, as llama.cpp takes it", LLAMA_CPP_BASE);
+    rope.base = rope.base > 0 ? rope.base : LLAMA_CPP_BASE;
+    pt_rebuild_set(rebuild, rules->main.base_key, pt_config_real((float)rope.base));
+    if (add_width(&rope))
+        add_scaling(&rope);
+    if (rules->local.base == 0)
+        return;
+    double local = rules->local.gguf_key ? number(&rope, rules->local.gguf_key, LLAMA_CPP_BASE) : rope.base;
+    if (!pt_keeps_ropes_apart(rules)) {
+        pt_rebuild_set(rebuild, rules->local.base_key, pt_config_real((float)local));
+        return;
+    }
+    cJSON *config = rebuild->config;
+    cJSON *main = cJSON_DetachItemFromObjectCaseSensitive(config, "rope_scaling");
+    cJSON *both = pt_rebuild_set(rebuild, "rope_parameters", cJSON_CreateObject());
+    main = pt_config_set(rope.findings, both, rules->main.group, main ? main : cJSON_CreateObject());
+    cJSON *own = pt_config_set(rope.findings, both, rules->local.group, cJSON_CreateObject());
+    if (!pt_json_member(main, "rope_type"))
+        pt_config_set(rope.findings, main, "rope_type", cJSON_CreateString("default"));
+    pt_config_set(rope.findings, main, "rope_theta",
+                  cJSON_DetachItemFromObjectCaseSensitive(config, rules->main.base_key));
+    if (pt_json_member(config, "partial_rotary_factor"))
+        pt_config_set(rope.findings, main, "partial_rotary_factor",
+                      cJSON_DetachItemFromObjectCaseSensitive(config, "partial_rotary_factor"));
+    pt_config_set(rope.findings, own, "rope_type", cJSON_CreateString("default"));
+    pt_config_set(rope.findings, own, "rope_theta", pt_config_real((float)local));
 }

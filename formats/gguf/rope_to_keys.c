@@ -1,31 +1,40 @@
-/* Rope settings as GGUF's keys and factor tensors. transformers 5 has them in `rope_parameters`, and 4 in
- * `rope_theta` and `rope_scaling`. */
+/* Rope settings as GGUF's keys and factor tensors. */
+#include <float.h>
 #include <math.h>
 
 #include "formats/gguf/gguf.h"
 #include "formats/gguf/metadata.h"
 #include "formats/model/llama3_rope.h"
+#include "geometry/rope.h"
 
 struct rope {
     const struct pt_metadata *metadata;
-    const cJSON *parameters, *scaling; /* either may be NULL; the second wins */
+    const struct pt_rope_rules *rules;
+    const struct pt_rope_keys *keys;
     double base, context;
     size_t pairs;
 };
 
-static const cJSON *holder_of(const struct rope *rope, const char *key)
+static const cJSON *setting(const struct rope *rope, const char *key)
 {
-    return pt_config_value(rope->scaling, key) ? rope->scaling : rope->parameters;
+    return pt_rope_setting(rope->metadata->model, rope->keys, key);
+}
+
+/* It must be above 0. */
+static double number_of(const struct rope *rope, const cJSON *value, double absent)
+{
+    if (!value)
+        return absent;
+    if (cJSON_IsNumber(value) && value->valuedouble >= FLT_MIN && value->valuedouble <= FLT_MAX)
+        return value->valuedouble;
+    pt_report(rope->metadata->findings, PT_BAD_CONFIG, "config.json", NULL, "%s must be a number above 0",
+              value->string);
+    return 1;
 }
 
 static double number(const struct rope *rope, const char *key, double absent)
 {
-    return pt_metadata_number(rope->metadata, holder_of(rope, key), key, absent);
-}
-
-static double top_number(const struct rope *rope, const char *key, double absent)
-{
-    return pt_metadata_number(rope->metadata, rope->metadata->config, key, absent);
+    return number_of(rope, setting(rope, key), absent);
 }
 
 static double needed_number(const struct rope *rope, const char *key)
@@ -41,7 +50,8 @@ static double needed_number(const struct rope *rope, const char *key)
 static double original_context(const struct rope *rope)
 {
     static const char key[] = "original_max_position_embeddings";
-    return top_number(rope, key, number(rope, key, rope->context));
+    const cJSON *top = pt_model_stated(rope->metadata->model, key);
+    return number_of(rope, top ? top : setting(rope, key), rope->context);
 }
 
 static void refuse(const struct rope *rope, const char *text)
@@ -51,7 +61,7 @@ static void refuse(const struct rope *rope, const char *text)
 
 static void put_type(const struct rope *rope, const char *type)
 {
-    struct pt_rule_name key = pt_architecture_key(rope->metadata->family, "rope.scaling.type");
+    struct pt_rule_name key = pt_architecture_key(rope->metadata->architecture, "rope.scaling.type");
     pt_gguf_put_string(rope->metadata->keys, key.text, type);
 }
 
@@ -63,7 +73,7 @@ static float *add_table(const struct rope *rope, const char *name)
         values ? pt_plan_add_target(plan, name, (struct pt_shape){1, (const uint64_t[]){rope->pairs}}) : NULL;
     if (!target)
         return NULL;
-    target->needs_f32 = true;
+    target->fixed_type = PT_F32;
     target->made = values;
     return values;
 }
@@ -82,25 +92,34 @@ static double yarn_attention(double factor, double strength)
 /* llama.cpp works out the usual attention factor itself, and multiplies it by the key's. */
 static void write_yarn(const struct rope *rope)
 {
+    const struct pt_model *model = rope->metadata->model;
     double original = original_context(rope);
     double factor = number(rope, "factor", rope->context / original);
     put_type(rope, "yarn");
     pt_metadata_real(rope->metadata, "rope.scaling.factor", factor);
     pt_metadata_count(rope->metadata, "rope.scaling.original_context_length", original);
-    const cJSON *some = pt_config_value(holder_of(rope, "mscale"), "mscale");
-    const cJSON *all = pt_config_value(holder_of(rope, "mscale_all_dim"), "mscale_all_dim");
+    const cJSON *some = setting(rope, "mscale");
+    const cJSON *all = setting(rope, "mscale_all_dim");
     double usual = yarn_attention(factor, 1);
     double attention =
         some && all && some->valuedouble > 0 && all->valuedouble > 0
             ? yarn_attention(factor, some->valuedouble) / yarn_attention(factor, all->valuedouble)
             : usual;
     attention = number(rope, "attention_factor", attention);
-    if (attention != usual)
-        pt_metadata_real(rope->metadata, "rope.scaling.attn_factor", attention / usual);
+    double taken =
+        rope->rules->yarn_attention ? pt_model_evaluate(model, rope->rules->yarn_attention).number : usual;
+    if (fabs(attention - taken) > ldexp(taken, -23))
+        pt_metadata_real(rope->metadata, "rope.scaling.attn_factor", attention / taken);
     if (number(rope, "beta_fast", 32) != 32 || number(rope, "beta_slow", 1) != 1)
         refuse(rope, "YaRN's beta_fast and beta_slow are not 32 and 1, which llama.cpp takes unless it is "
                      "given --yarn-beta-fast and --yarn-beta-slow");
-    if (cJSON_IsFalse(pt_config_value(holder_of(rope, "truncate"), "truncate")))
+    if (!cJSON_IsFalse(setting(rope, "truncate")))
+        return;
+    if (rope->rules->untruncated && pt_is_true(pt_model_evaluate(model, rope->rules->untruncated)))
+        pt_report(rope->metadata->findings, PT_ASSUMED_SETTING, "config.json", NULL,
+                  "YaRN's truncate is false, and llama.cpp always truncates; at these settings that is "
+                  "within its noise");
+    else
         refuse(rope, "YaRN's truncate is false, and llama.cpp always truncates");
 }
 
@@ -115,7 +134,7 @@ static void write_llama3(const struct rope *rope)
 
 static void write_factor_list(const struct rope *rope, const char *key, const char *tensor)
 {
-    const cJSON *list = pt_config_value(holder_of(rope, key), key);
+    const cJSON *list = setting(rope, key);
     float *factors = add_table(rope, tensor);
     const cJSON *item = cJSON_IsArray(list) ? list->child : NULL;
     size_t count = 0;
@@ -151,24 +170,28 @@ static const char *type_of(const cJSON *object)
     return !type ? "default" : cJSON_IsString(type) ? type->valuestring : "no string";
 }
 
+static const char *type_in_use(const struct rope *rope)
+{
+    const cJSON *type = setting(rope, "rope_type");
+    return !type ? "default" : cJSON_IsString(type) ? type->valuestring : "no string";
+}
+
 static void write_scaling(const struct rope *rope)
 {
     static const struct {
         const char *type;
-        enum pt_rope_scaling scaling;
         void (*write)(const struct rope *rope);
-    } kinds[] = {{"linear", PT_ROPE_LINEAR, write_linear},
-                 {"yarn", PT_ROPE_YARN, write_yarn},
-                 {"llama3", PT_ROPE_LLAMA3, write_llama3},
-                 {"longrope", PT_ROPE_LONGROPE, write_longrope}};
-    const struct pt_family *family = rope->metadata->family;
-    const char *type = type_of(rope->scaling ? rope->scaling : rope->parameters);
+    } kinds[] = {{"linear", write_linear},
+                 {"yarn", write_yarn},
+                 {"llama3", write_llama3},
+                 {"longrope", write_longrope}};
+    const struct pt_family *family = rope->metadata->model->family;
+    const char *type = type_in_use(rope);
     /* Early Phi-3 configs have these names for it. */
-    if (family->runtime->rope_scalings == PT_ROPE_LONGROPE &&
-        (pt_equal(type, "su") || pt_equal(type, "yarn")))
+    if (pt_has_only_longrope(family) && (pt_equal(type, "su") || pt_equal(type, "yarn")))
         type = "longrope";
     for (size_t i = 0; i < PT_COUNT(kinds); i++) {
-        if (pt_equal(type, kinds[i].type) && family->runtime->rope_scalings & kinds[i].scaling) {
+        if (pt_equal(type, kinds[i].type) && pt_lists_word(rope->rules->scalings, type)) {
             kinds[i].write(rope);
             return;
         }
@@ -176,7 +199,7 @@ static void write_scaling(const struct rope *rope)
     if (pt_equal(type, "dynamic"))
         pt_report(rope->metadata->findings, PT_LEFT_OUT, "config.json", NULL,
                   "the dynamic rope scaling is left out; it starts only past the file's context_length");
-    else if (!pt_equal(type, "default"))
+    else if (!pt_equal(type, "default") && !pt_lists_word(rope->rules->own, type))
         pt_report(rope->metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
                   "the rope scaling is %s, which llama.cpp does not apply to a %s model", type,
                   family->model_type);
@@ -197,63 +220,83 @@ static void refuse_two_readings(const struct rope *rope, const char *old_key)
 
 static void check_one_reading(const struct rope *rope)
 {
-    const cJSON *base = pt_config_value(rope->parameters, "rope_theta");
-    const cJSON *old_base = pt_config_value(rope->metadata->config, "rope_theta");
-    if (numbers_differ(base, old_base))
-        refuse_two_readings(rope, "rope_theta");
-    if (!cJSON_IsObject(rope->parameters) || !cJSON_IsObject(rope->scaling))
+    const struct pt_model *model = rope->metadata->model;
+    const cJSON *parameters = pt_rope_object(model, rope->keys, "rope_parameters");
+    const cJSON *scaling = pt_rope_object(model, rope->keys, "rope_scaling");
+    const char *old_key = rope->keys->base_key;
+    if (old_key && numbers_differ(setting(rope, "rope_theta"), pt_model_stated(model, old_key)))
+        refuse_two_readings(rope, old_key);
+    for (const cJSON *member = cJSON_IsObject(parameters) ? parameters->child : NULL; member;
+         member = member->next) {
+        if (cJSON_IsObject(member))
+            pt_report(rope->metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
+                      "rope_parameters has a rope for %.60s, which llama.cpp lacks in this family",
+                      member->string);
+    }
+    if (!cJSON_IsObject(parameters) || !cJSON_IsObject(scaling))
         return;
-    bool differ = !pt_equal(type_of(rope->parameters), type_of(rope->scaling));
-    for (const cJSON *member = rope->scaling->child; member; member = member->next)
-        differ |= !cJSON_IsNull(member) &&
-                  numbers_differ(member, pt_config_value(rope->parameters, member->string));
+    bool differ = !pt_equal(type_of(parameters), type_of(scaling)) &&
+                  !pt_lists_word(rope->rules->own, type_of(scaling));
+    for (const cJSON *member = scaling->child; member; member = member->next)
+        differ |=
+            !cJSON_IsNull(member) && numbers_differ(member, pt_config_value(parameters, member->string));
     if (differ)
         refuse_two_readings(rope, "rope_scaling");
 }
 
-static void write_local_rope(struct rope *rope)
+static void write_local_rope(struct rope rope)
+{
+    rope.keys = &rope.rules->local;
+    check_one_reading(&rope);
+    double base = number(&rope, "rope_theta", rope.keys->base);
+    if (rope.keys->gguf_key)
+        pt_metadata_real(rope.metadata, rope.keys->gguf_key, base);
+    else if (base != rope.base)
+        refuse(&rope,
+               "the windowed layers' rope has a base of its own, and llama.cpp has one for all layers");
+    if (!pt_equal(type_in_use(&rope), "default") && !pt_lists_word(rope.rules->own, type_in_use(&rope)))
+        refuse(&rope,
+               "the windowed layers' rope is scaled, and llama.cpp scales only that of the global layers");
+}
+
+static bool write_width(struct rope *rope)
 {
     const struct pt_metadata *metadata = rope->metadata;
-    const cJSON *local = pt_config_value(rope->parameters, "sliding_attention");
-    double base = top_number(rope, "rope_local_base_freq", metadata->family->runtime->local_rope_theta);
-    pt_metadata_real(metadata, "rope.freq_base_swa", pt_metadata_number(metadata, local, "rope_theta", base));
-    if (numbers_differ(pt_config_value(local, "rope_theta"),
-                       pt_config_value(metadata->config, "rope_local_base_freq")))
-        refuse_two_readings(rope, "rope_local_base_freq");
-    if (!pt_equal(type_of(local), "default"))
-        refuse(rope,
-               "the windowed layers' rope is scaled, and llama.cpp scales only that of the global layers");
-    rope->parameters = pt_config_value(rope->parameters, "full_attention");
+    struct pt_result width = pt_model_evaluate(metadata->model, rope->rules->width);
+    double share = number(rope, "partial_rotary_factor", 1);
+    double rotated = pt_model_evaluate(metadata->model, "rotated").number;
+    if (!pt_is_count(width))
+        return width.kind == PT_NULL;
+    if (rotated < 2 || rotated > width.number || share >= 2 || fmod(rotated, 2) != 0)
+        return pt_fail(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
+                       "the rope turns %.0f of a head's %.0f values, and must turn whole pairs of them",
+                       rotated, width.number);
+    /* transformers applies the factor to every scaled rope, and then fails or turns a part of the head. */
+    bool is_own = rope->rules->partial > 0 || !pt_equal(rope->rules->width, "head_dim") ||
+                  pt_family_setting(metadata->model->family, "rope.partial_rotary_factor");
+    if (!is_own && share != 1 && !pt_equal(type_in_use(rope), "default"))
+        refuse(rope, "partial_rotary_factor is not 1, and llama.cpp turns the whole head in this family");
+    pt_metadata_count(metadata, "rope.dimension_count", rotated);
+    rope->pairs = (size_t)rotated / 2;
+    return true;
 }
 
 void pt_write_rope_keys(const struct pt_metadata *metadata, double context)
 {
-    const struct pt_runtime *runtime = metadata->family->runtime;
-    struct rope rope = {metadata, pt_config_value(metadata->config, "rope_parameters"),
-                        pt_config_value(metadata->config, "rope_scaling"), .context = context};
-    if (runtime->local_rope_theta > 0)
-        write_local_rope(&rope);
+    const struct pt_family *family = metadata->model->family;
+    struct rope rope = {metadata, &family->rope, &family->rope.main, .context = context};
     check_one_reading(&rope);
-    rope.base = number(&rope, "rope_theta", top_number(&rope, "rope_theta", 0));
+    rope.base = number(&rope, "rope_theta", 0);
     if (rope.base == 0) {
-        rope.base = metadata->family->attention.rope_base;
+        rope.base = rope.keys->base;
         pt_report(metadata->findings, PT_ASSUMED_SETTING, "config.json", NULL,
-                  "states no rope_theta, so the base is %.0f, as transformers takes it for %s", rope.base,
-                  metadata->family->model_type);
+                  "states no %s, so the base is %.0f, as transformers takes it for %s", rope.keys->base_key,
+                  rope.base, family->model_type);
     }
-    pt_metadata_real(metadata, "rope.freq_base", rope.base);
-
-    static const char partial[] = "partial_rotary_factor";
-    double head = (double)pt_weights_dimension(&metadata->plan->weights, "head_dim");
-    double rotated =
-        runtime->partial_rotary ? floor(head * number(&rope, partial, top_number(&rope, partial, 1))) : head;
-    if (rotated < 2 || rotated > head || fmod(rotated, 2) != 0) {
-        pt_report(metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
-                  "the rope turns %.0f of a head's %.0f values, and must turn whole pairs of them", rotated,
-                  head);
-        return;
-    }
-    pt_metadata_count(metadata, "rope.dimension_count", rotated);
-    rope.pairs = (size_t)rotated / 2;
-    write_scaling(&rope);
+    if (rope.keys->gguf_key)
+        pt_metadata_real(metadata, rope.keys->gguf_key, rope.base);
+    if (family->rope.local.base > 0)
+        write_local_rope(rope);
+    if (write_width(&rope))
+        write_scaling(&rope);
 }

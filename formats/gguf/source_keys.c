@@ -87,6 +87,46 @@ bool pt_gguf_describe_keys(const struct pt_pack *pack, cJSON *object, struct pt_
     return ok;
 }
 
+static cJSON *item_as_json(struct pt_gguf_value *value, struct pt_text *text)
+{
+    double number = 0;
+    struct pt_gguf_string string;
+    if (pt_gguf_next_number(value, &number))
+        return value->kind == PT_GGUF_BOOL ? cJSON_CreateBool(number != 0) : cJSON_CreateNumber(number);
+    pt_text_clear(text);
+    if (pt_gguf_next_string(value, &string))
+        pt_text_append(text, string.data, string.size);
+    return cJSON_CreateString(pt_text_string(text));
+}
+
+bool pt_list_gguf_keys(const struct pt_gguf_keys *keys, cJSON *object)
+{
+    struct pt_findings *findings = keys->bytes.findings;
+    struct pt_text name = {.findings = findings};
+    struct pt_text text = {.findings = findings};
+    bool ok = true;
+    for (size_t i = 0; ok && i < keys->starts.count; i++) {
+        struct pt_gguf_value value = pt_gguf_key_at(keys, i);
+        if (pt_gguf_string_starts(value.name, "tokenizer.") || value.left > PT_MAX_SETTING_ITEMS ||
+            value.kind == PT_GGUF_ARRAY)
+            continue;
+        pt_text_clear(&name);
+        pt_text_append(&name, value.name.data, value.name.size);
+        cJSON *own = value.is_array ? cJSON_CreateArray() : item_as_json(&value, &text);
+        ok = cJSON_AddItemToObject(object, pt_text_string(&name), own);
+        if (!ok)
+            cJSON_Delete(own);
+        while (ok && value.left > 0)
+            ok = cJSON_AddItemToArray(own, item_as_json(&value, &text));
+    }
+    if (!ok)
+        pt_report_no_memory(findings);
+    ok &= !name.failed && !text.failed;
+    pt_text_free(&name);
+    pt_text_free(&text);
+    return ok;
+}
+
 /* A publisher's text, outside the architecture's own keys. */
 bool pt_gguf_is_label(const cJSON *object, const char *key, const cJSON *value)
 {

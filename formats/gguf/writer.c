@@ -74,39 +74,54 @@ static bool refuse_family(const struct pt_pack *pack)
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
                                "Give the folder that holds its config.json.", NULL, NULL,
                                "the pack names no family, which GGUF needs");
-    const struct pt_family *family = pt_family_by_model_type(pack->family);
-    if (family && family->runtime)
+    if (pt_converts(pack->rules) && pack->container && !pack->rules_waived)
+        return pt_fail_advised(
+            pack->findings, PT_NOT_EXPORTABLE, "Restore the container, and export that folder.", NULL, NULL,
+            "the container was imported without the %s rules, and a GGUF export needs them", pack->family);
+    if (pt_converts(pack->rules))
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
                                "llama.cpp loads only a model that follows them. Correct its config.json, or "
                                "use --to safetensors.",
                                NULL, NULL,
                                "the %s rules were not applied to this pack, and a GGUF export needs them",
                                pack->family);
-    return pt_fail_advised(
-        pack->findings, PT_NOT_EXPORTABLE,
-        "Export it --to safetensors, and give that folder to llama.cpp's convert_hf_to_gguf.py.", NULL, NULL,
-        "packtool has no GGUF mapping for the family %s", pack->family);
+    return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                           "Describe it with --family FILE; or export it --to safetensors, for llama.cpp's "
+                           "convert_hf_to_gguf.py.",
+                           NULL, NULL, "packtool has no GGUF mapping for the family %s", pack->family);
+}
+
+static const char *choose_architecture(struct pt_plan *plan)
+{
+    const struct pt_model *model = &plan->weights.model;
+    if (!model->family->writes)
+        return model->family->gguf_architecture;
+    struct pt_result name = pt_model_evaluate(model, model->family->writes);
+    if (name.kind && name.kind != PT_WORD)
+        pt_report(plan->pack->findings, PT_BAD_DESCRIPTION, model->family->sources->name, NULL,
+                  "must give a word for \"writes\"");
+    return name.word ? pt_arena_format(&plan->arena, "%.*s", (int)name.size, name.word) : NULL;
 }
 
 static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     const struct pt_pack *pack = plan->pack;
-    const struct pt_family *family = plan->weights.family;
-    if (!family || !family->runtime)
-        return refuse_family(pack);
     cJSON *config = pt_model_config(&plan->weights, true);
-    if (!config)
+    const char *architecture = config ? choose_architecture(plan) : NULL;
+    if (!architecture) {
+        cJSON_Delete(config);
         return false;
-    pt_gguf_put_string(keys, "general.architecture", family->gguf_architecture);
+    }
+    pt_gguf_put_string(keys, "general.architecture", architecture);
     pt_gguf_put_string(keys, "general.type", "model");
     pt_gguf_put_string(keys, "general.name", plan->options.model_name);
     pt_write_sampling_keys(plan, keys);
     pt_account_for_config(plan, config);
-    pt_write_model_keys(&(struct pt_metadata){plan, pack->findings, family, pt_text_config(config), keys});
-    bool ok = pt_add_gguf_targets(plan, config);
-    struct pt_tokenizer_request request = {family->model_type,
-                                           pt_weights_dimension(&plan->weights, "vocab_size"),
-                                           plan->options.pre, pt_config_token_ids(config)};
+    pt_write_model_keys(
+        &(struct pt_metadata){plan, pack->findings, &plan->weights.model, architecture, keys});
+    bool ok = pt_add_gguf_targets(plan);
+    struct pt_tokenizer_request request = {pack->family, pt_token_count(&plan->weights), plan->options.pre,
+                                           pt_config_token_ids(config)};
     cJSON_Delete(config);
     return ok && (plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys));
 }
@@ -126,7 +141,8 @@ static bool make_plan(struct pt_plan *plan)
     const struct pt_pack *pack = plan->pack;
     struct pt_gguf_keys keys = {.bytes.findings = pack->findings};
     bool from_gguf = pack->source_reader == &pt_gguf_format;
-    bool ok = pt_list_weights(&plan->weights, pack, PT_WEIGHTS_UNIFORM) &&
+    bool ok = (from_gguf || pt_converts(pt_applied_family(pack)) || refuse_family(pack)) &&
+              pt_list_weights(&plan->weights, pack, from_gguf ? PT_WEIGHTS_NONE : PT_WEIGHTS_FOR_GGUF) &&
               (from_gguf ? plan_from_gguf : plan_from_config)(plan, &keys);
     if (plan->options.no_tokenizer)
         pt_gguf_put_string(&keys, "tokenizer.ggml.model", "none");
@@ -136,6 +152,8 @@ static bool make_plan(struct pt_plan *plan)
         pt_account_for_files(plan, becomes_keys);
     plan->has_tokenizer = pt_gguf_has(&keys, TOKENS);
     ok = ok && pt_findings_ok(pack->findings) && pt_choose_types(plan) && pt_lay_out_gguf(plan, &keys);
+    plan->keys = ok ? cJSON_CreateObject() : NULL;
+    ok = ok && pt_list_gguf_keys(&keys, plan->keys);
     pt_gguf_keys_free(&keys);
     return ok;
 }

@@ -13,8 +13,9 @@ bool pt_is_buffer(const char *name);
 bool pt_is_adapter_tensor(const char *name);
 #define PT_MERGE_FIRST "Merge the adapter into its base with PEFT's merge_and_unload(), and export that."
 
-/* For the weights that the output has no place for: those that are not `used`. */
-void pt_account_for_unused(struct pt_plan *plan, const bool *used);
+/* For the weights that the output has no place for. */
+void pt_account_for_unplaced(struct pt_plan *plan);
+
 /* account_files.c */
 
 /* Lists the files that the output lacks, and refuses those that change the model. `is_carried` says which of

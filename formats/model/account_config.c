@@ -1,39 +1,8 @@
+#include <fnmatch.h>
 #include <strings.h>
 
 #include "formats/model/account.h"
 #include "geometry/quantised.h"
-
-bool pt_is_setting_of(const struct pt_family *family, const char *key)
-{
-    static const char *const by_all[] = {"model_type",   "architectures", "auto_map",
-                                         "text_config",  "is_causal",     "bos_token_id",
-                                         "eos_token_id", "pad_token_id",  NULL};
-    static const char *const by_rope[] = {"rope_parameters", "rope_scaling", "rope_theta",
-                                          "original_max_position_embeddings", NULL};
-    static const char *const by_window[] = {"sliding_window", "use_sliding_window", "max_window_layers",
-                                            "layer_types", NULL};
-    const struct pt_runtime *runtime = family->runtime;
-    bool taken =
-        pt_is_one_of(key, by_all) || pt_is_one_of(key, pt_quantisation_roots) ||
-        (family->attention.rope_base > 0 && pt_is_one_of(key, by_rope)) ||
-        ((runtime->ignored_window.exists || runtime->global_period) && pt_is_one_of(key, by_window)) ||
-        (runtime->partial_rotary && pt_equal(key, "partial_rotary_factor")) ||
-        (runtime->layers_of_odd_scale && pt_equal(key, "query_pre_attn_scalar")) ||
-        (pt_family_expert_count(family) && pt_equal(key, "mlp_only_layers")) ||
-        (runtime->local_rope_theta > 0 &&
-         (pt_equal(key, "rope_local_base_freq") || pt_ends_with(key, "sliding_window_pattern")));
-    for (const struct pt_dimension *each = family->dimensions; each->name; each++)
-        taken |= pt_equal(key, each->name) || (each->alias && pt_equal(key, each->alias));
-    for (const struct pt_switch *each = family->switches; each->name; each++)
-        taken |= pt_equal(key, each->name);
-    for (const struct pt_default *number = family->numbers; number && number->name; number++)
-        taken |= pt_equal(key, number->name);
-    for (const struct pt_scalar *scalar = runtime->scalars; scalar->name; scalar++)
-        taken |= pt_equal(key, scalar->name);
-    for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name; fixed++)
-        taken |= pt_equal(key, fixed->name);
-    return taken;
-}
 
 static const struct pt_reason *why_inert(const char *key)
 {
@@ -50,7 +19,8 @@ static const struct pt_reason *why_inert(const char *key)
           "reorder_and_upcast_attn", "cache_implementation", "is_encoder_decoder"}},
         {{"it is of a head or a tower, whose tensors are accounted for", NULL},
          {"id2label", "label2id", "summary_*", "vision_config", "mm_tokens_per_image", "[be]oi_token_index",
-          "image_token_index"}},
+          "image_token_index", "image_token_id", "video_token_id", "audio_token_id", "vision_*_token_id",
+          "[be]o[ia]_token_id", "audio_config"}},
     };
     for (size_t i = 0; i < PT_COUNT(kinds); i++) {
         if (pt_matches_any(key, kinds[i].patterns))
@@ -59,38 +29,89 @@ static const struct pt_reason *why_inert(const char *key)
     return NULL;
 }
 
+bool pt_is_setting_of(const struct pt_family *family, const char *key)
+{
+    static const char *const by_all[] = {"model_type",   "architectures", "auto_map",
+                                         "text_config",  "is_causal",     "bos_token_id",
+                                         "eos_token_id", "pad_token_id",  NULL};
+    static const char *const by_rope[] = {"rope_parameters",
+                                          "rope_scaling",
+                                          "rope_theta",
+                                          "original_max_position_embeddings",
+                                          "partial_rotary_factor",
+                                          NULL};
+    bool taken = pt_is_one_of(key, by_all) || pt_is_one_of(key, pt_quantisation_roots) ||
+                 pt_family_setting(family, key) || pt_lists_word(family->keys_read, key) ||
+                 (family->rope.main.base > 0 &&
+                  (pt_is_one_of(key, by_rope) || pt_equal(key, family->rope.main.base_key))) ||
+                 (family->rope.local.base_key && pt_equal(key, family->rope.local.base_key));
+    for (size_t i = 0; !taken && !why_inert(key) && i < family->variable_count; i++)
+        taken = pt_after_prefix(pt_after_prefix(family->variables[i].key_in_config, key), ".");
+    return taken;
+}
+
 bool pt_is_inert_setting(const char *key)
 {
     return why_inert(key) != NULL;
 }
 
-/* The interop checks walk each family's class in transformers, and fail on a field that gets the last reason.
- */
-static const struct pt_reason *why_left_out(const struct pt_family *family, const char *key)
+/* NULL if nothing says that the key changes nothing. */
+static const struct pt_reason *why_left_out(struct pt_plan *plan, const char *key)
 {
-    static const struct pt_reason unused = {"the family's class keeps it, and never applies it", NULL};
-    static const struct pt_reason unread = {"the family's class does not read it", NULL};
-    if (why_inert(key))
+    const cJSON *inert = plan->weights.family->inert;
+    const cJSON *member = inert ? inert->child : NULL;
+    while (member && (fnmatch(member->string, key, 0) != 0 || pt_equal(member->string, "note")))
+        member = member->next;
+    if (why_inert(key) || !member)
         return why_inert(key);
-    return family->runtime->unused_field && pt_equal(key, family->runtime->unused_field) ? &unused : &unread;
+    /* A report groups omissions by the address of their reason. */
+    for (size_t i = 0; i < plan->omissions.count; i++) {
+        if (plan->omissions.items[i].reason->text == member->valuestring)
+            return plan->omissions.items[i].reason;
+    }
+    return pt_arena_copy(&plan->arena, &(struct pt_reason){member->valuestring, NULL}, 1,
+                         sizeof(struct pt_reason));
 }
 
+/* The interop checks walk the class of each built-in family in transformers, and fail if it reads a key that
+ * gets the reason `unread`. No such check stands behind a user's description. */
 static void list_settings(struct pt_plan *plan, const cJSON *object)
 {
+    static const struct pt_reason unread = {"the family's class does not read it", NULL};
+    static const struct pt_reason unknown = {"the description does not know it",
+                                             "settings that may change the model"};
     const struct pt_family *family = plan->weights.family;
     for (const cJSON *member = object->child; member; member = member->next) {
-        if (!pt_is_setting_of(family, member->string))
-            pt_plan_omit(plan, PT_OMITTED_SETTING, member->string, why_left_out(family, member->string));
+        if (pt_is_setting_of(family, member->string))
+            continue;
+        const struct pt_reason *reason = why_left_out(plan, member->string);
+        if (!reason && family->is_supplied)
+            pt_report_advised(plan->pack->findings, PT_IGNORED_SETTING,
+                              "Make it one of the description's settings, or list it under \"inert\" if it "
+                              "changes nothing.",
+                              "config.json", NULL, "has %.100s, which %s does not know", member->string,
+                              family->sources->name);
+        pt_plan_omit(plan, PT_OMITTED_SETTING, member->string,
+                     reason                ? reason
+                     : family->is_supplied ? &unknown
+                                           : &unread);
     }
+}
+
+static bool is_published(const struct pt_family *family, const char *code)
+{
+    const cJSON *start = family->published_code ? family->published_code->child : NULL;
+    while (start && !strstr(code, start->valuestring))
+        start = start->next;
+    return start != NULL;
 }
 
 static void check_own_code(const struct pt_plan *plan, const cJSON *config)
 {
-    const char *published = plan->weights.family->runtime->published_code;
     const cJSON *map = pt_config_value(config, "auto_map");
     for (const cJSON *entry = cJSON_IsObject(map) ? map->child : NULL; entry; entry = entry->next) {
         if (!pt_after_prefix(entry->string, "AutoModel") || !cJSON_IsString(entry) ||
-            (published && strstr(entry->valuestring, published)))
+            is_published(plan->weights.family, entry->valuestring))
             continue;
         pt_report_advised(plan->pack->findings, PT_IGNORED_SETTING,
                           "If that code computes what the family does, give --allow ignored-setting. --to "
@@ -110,9 +131,11 @@ static void check_class(const struct pt_plan *plan, const cJSON *config)
     static const char *const after_stem[] = {"Model", "TextModel", "For*", "DoubleHeadsModel", NULL};
     const cJSON *classes = pt_config_value(config, "architectures");
     const char *name = cJSON_IsArray(classes) ? cJSON_GetStringValue(classes->child) : NULL;
-    const char *own = plan->weights.family->runtime->model_class;
-    size_t stem =
-        (size_t)((strstr(own, "ForCausalLM") ? strstr(own, "ForCausalLM") : strstr(own, "LMHead")) - own);
+    const char *own = plan->weights.family->model_class;
+    const char *end = strstr(own, "For")      ? strstr(own, "For")
+                      : strstr(own, "LMHead") ? strstr(own, "LMHead")
+                                              : strstr(own, "Model");
+    size_t stem = end ? (size_t)(end - own) : strlen(own);
     if (name && !pt_matches_any(name, generators) &&
         (strncasecmp(name, own, stem) != 0 || !pt_matches_any(name + stem, after_stem)))
         pt_report(plan->pack->findings, PT_IGNORED_SETTING, "config.json", NULL,

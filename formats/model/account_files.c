@@ -29,11 +29,15 @@ static bool names_a_matrix(const struct pt_plan *plan, const struct pt_file *fil
     bool found = false;
     for (size_t i = 0; text && !found && i < plan->weights.list.count; i++) {
         const struct pt_weight *weight = &plan->weights.list.items[i];
-        const char *dot = strrchr(weight->name, '.');
-        if (dot && weight->shape.rank == 2 && weight->place.rule &&
-            weight->place.rule->scope == PT_SCOPE_LAYER && weight->place.layer == 0 &&
-            weight->place.expert == 0)
-            found = memmem(text, size, weight->name, (size_t)(dot - weight->name)) != NULL;
+        const struct pt_tensor *tensor = weight->group && weight->part_count ? weight->parts->source : NULL;
+        struct pt_place place =
+            tensor && strstr(tensor->name, ".0.")
+                ? pt_family_match(plan->weights.family, plan->weights.model.prefix, tensor->name)
+                : (struct pt_place){0};
+        if (place.rule && tensor->shape.rank == 2 && place.rule->scope == PT_SCOPE_LAYER &&
+            place.layer == 0 && place.expert == 0)
+            found =
+                memmem(text, size, tensor->name, (size_t)(strrchr(tensor->name, '.') - tensor->name)) != NULL;
     }
     free(text);
     return found;

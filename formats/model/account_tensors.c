@@ -13,17 +13,18 @@ const struct pt_reason *pt_why_dispensable(const char *name)
           "*.input_zero_point", "*.input_global_scale", "*_proj.output_scale"}},
         {{"a pooler that the language model does not use", NULL}, {"pooler.*", "*.pooler.*"}},
         {{"a trainer's value head", NULL}, {"v_head.*", "value_head.*"}},
-        {{"a tower for pictures or sound, which text does not pass through", "the vision or audio tower"},
-         {"*vision_tower.*", "*vision_model.*", "visual.*", "*.visual.*", "*multi_modal_projector.*",
-          "*mm_projector.*", "*audio_tower.*", "v.*", "mm.*"}},
-        {{"a block that only drafts further tokens", "the MTP block"},
-         {"mtp.*", "*.mtp.*", "*.mtp_layers.*"}},
     };
     for (size_t i = 0; i < PT_COUNT(kinds); i++) {
         if (pt_matches_any(name, kinds[i].patterns))
             return &kinds[i].reason;
     }
-    return NULL;
+    static const char *const towers[] = {
+        "*vision_tower.*", "*vision_model.*", "visual.*", "*.visual.*", "*multi_modal_projector.*",
+        "*mm_projector.*", "*audio_tower.*",  "v.*",      "mm.*",       NULL};
+    static const char *const drafts[] = {"mtp.*", "*.mtp.*", "*.mtp_layers.*", NULL};
+    return pt_matches_any(name, towers)   ? &pt_tower_reason
+           : pt_matches_any(name, drafts) ? &pt_draft_reason
+                                          : NULL;
 }
 
 bool pt_is_buffer(const char *name)
@@ -36,17 +37,23 @@ bool pt_is_adapter_tensor(const char *name)
     return strstr(name, ".lora_") || strstr(name, ".modules_to_save.");
 }
 
-void pt_account_for_unused(struct pt_plan *plan, const bool *used)
+void pt_account_for_unplaced(struct pt_plan *plan)
 {
     const struct pt_weights *weights = &plan->weights;
     const char *first = NULL;
     size_t count = 0;
     for (size_t i = 0; i < weights->list.count; i++) {
-        const char *name = weights->list.items[i].name;
-        const struct pt_reason *reason = used[i] ? NULL : pt_why_dispensable(name);
+        const struct pt_weight *weight = &weights->list.items[i];
+        const char *name = weight->name;
+        const struct pt_reason *reason = weight->group    ? NULL
+                                         : weight->reason ? weight->reason
+                                                          : pt_why_dispensable(name);
+        /* A block that is written must be written whole. */
+        if (reason == &pt_draft_reason && weights->model.drafts && weights->family->draft->in_gguf)
+            reason = NULL;
         if (reason)
             pt_plan_omit(plan, PT_OMITTED_TENSOR, name, reason);
-        if (used[i] || reason)
+        if (weight->group || reason)
             continue;
         static const struct pt_reason no_place = {"the output's runtime has no place for it",
                                                   "tensors that change the model"};

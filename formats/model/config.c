@@ -17,19 +17,10 @@ struct pt_token_ids pt_config_token_ids(const cJSON *config)
                                  token_id(config, "pad_token_id")};
 }
 
-bool pt_config_switch(const struct pt_family *family, const cJSON *config, const char *name)
+double pt_ignored_window(const struct pt_weights *weights)
 {
-    return pt_family_switch(family, name, pt_config_value(pt_text_config(config), name));
-}
-
-double pt_ignored_window(const struct pt_family *family, const cJSON *config)
-{
-    const struct pt_runtime *runtime = family->runtime;
-    const char *only_if = runtime->ignored_window.only_if;
-    if (!runtime->ignored_window.exists || (only_if && !pt_config_switch(family, config, only_if)))
-        return 0;
-    const cJSON *stated = pt_json_member(pt_text_config(config), "sliding_window");
-    return stated ? stated->valuedouble : runtime->ignored_window.absent;
+    const char *formula = weights->family ? weights->family->ignored_window : NULL;
+    return formula ? fmax(pt_model_evaluate(&weights->model, formula).number, 0) : 0;
 }
 
 double pt_longrope_attention(double factor, double original_context)
@@ -37,10 +28,40 @@ double pt_longrope_attention(double factor, double original_context)
     return factor > 1 && original_context > 1 ? sqrt(1 + log(factor) / log(original_context)) : 1;
 }
 
-cJSON *pt_fixed_value(const char *spelling)
+/* NOLINTNEXTLINE(misc-no-recursion): the parsers bound the depth */
+static cJSON *result_as_json(const struct pt_model *model, struct pt_result result)
 {
-    bool is_switch = pt_equal(spelling, "true") || pt_equal(spelling, "false");
-    return is_switch ? cJSON_CreateBool(*spelling == 't') : cJSON_CreateString(spelling);
+    if (result.kind == PT_NO_VALUE || !isfinite(result.number))
+        return NULL;
+    const char *spelling =
+        result.word ? pt_arena_format(&model->memory->formulas.arena, "%.*s", (int)result.size, result.word)
+        : result.kind == PT_WHOLE ? pt_arena_format(&model->memory->formulas.arena, "%.0f", result.number)
+                                  : "";
+    cJSON *json = !spelling                     ? NULL
+                  : result.kind == PT_NULL      ? cJSON_CreateNull()
+                  : result.kind == PT_SWITCH    ? cJSON_CreateBool(result.number != 0)
+                  : result.kind == PT_WHOLE     ? pt_json_number(spelling)
+                  : result.kind == PT_REAL      ? pt_config_real((float)result.number)
+                  : result.kind == PT_WORD      ? cJSON_CreateString(spelling)
+                  : cJSON_IsObject(result.list) ? cJSON_CreateObject()
+                                                : cJSON_CreateArray();
+    if (!json)
+        pt_report_no_memory(model->pack->findings);
+    for (const cJSON *item = json && result.list ? result.list->child : NULL; item; item = item->next) {
+        cJSON *own = result_as_json(model, pt_result_of(item));
+        pt_config_set(model->pack->findings, json, item->string, own ? own : cJSON_CreateNull());
+    }
+    return json;
+}
+
+cJSON *pt_setting_as_json(const struct pt_model *model, const struct pt_variable *setting)
+{
+    struct pt_result list = {.kind = PT_LIST};
+    for (uint64_t layer = 0; setting->each_layer && layer < model->layers; layer++) {
+        struct pt_scope scope = pt_layer_scope(model, layer);
+        pt_result_append(&list, pt_scope_evaluate(&scope, setting->name), &model->memory->formulas.arena);
+    }
+    return result_as_json(model, setting->each_layer ? list : pt_model_evaluate(model, setting->name));
 }
 
 cJSON *pt_rebuild_set(const struct pt_rebuild *rebuild, const char *key, cJSON *value)
@@ -48,67 +69,51 @@ cJSON *pt_rebuild_set(const struct pt_rebuild *rebuild, const char *key, cJSON *
     return pt_config_set(rebuild->pack->findings, rebuild->config, key, value);
 }
 
-static void fill_dimension(const struct pt_rebuild *rebuild, const char *name)
-{
-    uint64_t value = pt_weights_dimension(rebuild->weights, name);
-    if (value > 0 && !pt_config_value(rebuild->config, name))
-        pt_rebuild_set(rebuild, name, pt_config_count(value));
-}
-
-static bool has_any(const struct pt_weights *weights, const struct pt_rule *rules)
-{
-    for (const struct pt_rule *rule = rules; rule->name; rule++) {
-        for (uint64_t layer = 0; layer < weights->layers; layer++) {
-            if (pt_weight_at(weights, (struct pt_place){rule, layer, 0}))
-                return true;
-        }
-    }
-    return false;
-}
-
-static void set_switches(const struct pt_rebuild *rebuild)
-{
-    const struct pt_weights *weights = rebuild->weights;
-    for (const struct pt_rule_set *set = weights->family->rule_sets; set->forms[0]; set++) {
-        bool on = set->only_if && has_any(weights, set->forms[0]);
-        if (on || (set->only_if && !pt_config_value(rebuild->config, set->only_if)))
-            pt_rebuild_set(rebuild, set->only_if, cJSON_CreateBool(on));
-    }
-    if (!pt_config_value(rebuild->config, "tie_word_embeddings"))
-        pt_rebuild_set(rebuild, "tie_word_embeddings",
-                       cJSON_CreateBool(!pt_weight_in_scope(weights, PT_SCOPE_HEAD) ||
-                                        !pt_weight_in_scope(weights, PT_SCOPE_EMBEDDING)));
-}
-
 void pt_rebuild_from_tensors(const struct pt_rebuild *rebuild)
 {
+    static const char *const of_any_decoder[] = {
+        "hidden_size", "num_hidden_layers", "num_attention_heads", "num_key_value_heads",
+        "head_dim",    "intermediate_size", "vocab_size"};
     const struct pt_family *family = rebuild->weights->family;
-    if (rebuild->runtime && !pt_config_value(rebuild->config, "architectures"))
+    if (rebuild->family && !pt_config_value(rebuild->config, "architectures"))
         pt_config_set(rebuild->pack->findings, pt_rebuild_set(rebuild, "architectures", cJSON_CreateArray()),
-                      NULL, cJSON_CreateString(rebuild->runtime->model_class));
+                      NULL, cJSON_CreateString(family->model_class));
     if (rebuild->pack->family && !pt_config_value(rebuild->config, "model_type"))
         pt_rebuild_set(rebuild, "model_type", cJSON_CreateString(rebuild->pack->family));
-    const struct pt_family *shaped_like =
-        family ? family : pt_family_by_model_type("llama"); /* as NPU packs are */
-    for (const struct pt_dimension *dimension = shaped_like->dimensions; dimension->name; dimension++)
-        fill_dimension(rebuild, dimension->name);
-    if (family)
-        set_switches(rebuild);
+    for (size_t i = 0; !family && i < PT_COUNT(of_any_decoder); i++) {
+        uint64_t value = pt_weights_dimension(rebuild->weights, of_any_decoder[i]);
+        if (value > 0 && !pt_config_value(rebuild->config, of_any_decoder[i]))
+            pt_rebuild_set(rebuild, of_any_decoder[i], pt_config_count(value));
+    }
+    for (size_t i = 0; family && !rebuild->weights->model.gguf && i < family->variable_count; i++) {
+        const struct pt_variable *setting = &family->variables[i];
+        bool is_shown =
+            setting->is_size || setting->switches_rules || pt_equal(setting->name, "tie_word_embeddings");
+        if (!is_shown ||
+            (pt_config_value(rebuild->config, setting->key_in_config) && !setting->switches_rules))
+            continue;
+        cJSON *value = pt_setting_as_json(&rebuild->weights->model, setting);
+        if (value)
+            pt_rebuild_set(rebuild, setting->key_in_config, value);
+    }
 }
 
-cJSON *pt_model_config(const struct pt_weights *weights, bool to_run)
+cJSON *pt_model_config(struct pt_weights *weights, bool to_run)
 {
     const struct pt_pack *pack = weights->pack;
     const struct pt_format *format = pack->source_reader;
     bool stated = format->config_place != PT_CONFIG_IN_HEADER && pt_has_side(pack, "config.json");
     size_t errors = pack->findings->errors;
     struct pt_rebuild rebuild = {
-        weights, pack, weights->family ? weights->family->runtime : NULL,
+        weights, pack, pt_converts(weights->family) ? weights->family : NULL,
         stated ? pt_parse_side(pack, "config.json", PT_BAD_CONFIG) : cJSON_CreateObject(), to_run};
     if (!rebuild.config && !stated)
         pt_report_no_memory(pack->findings);
     if (rebuild.config && format->rebuild_config)
         format->rebuild_config(&rebuild);
+    if (rebuild.config && weights->family && format->config_place == PT_CONFIG_INFERRED &&
+        pack->findings->errors == errors)
+        pt_weights_take_config(weights, rebuild.config);
     if (pack->findings->errors == errors && !pack->findings->out_of_memory.message)
         return rebuild.config;
     cJSON_Delete(rebuild.config);

@@ -10,16 +10,14 @@
 /* config.json as the pack has it; from GGUF or an NPU pack, what the keys or the witnesses state. Empty if
  * there is nothing to go by, and NULL on an error. For the caller to cJSON_Delete().
  * `to_run` reports each setting that is assumed, and fails on one that a runtime needs and nothing states. */
-cJSON *pt_model_config(const struct pt_weights *weights, bool to_run);
+cJSON *pt_model_config(struct pt_weights *weights, bool to_run);
 
-/* One of the family's switches, with its default. */
-bool pt_config_switch(const struct pt_family *family, const cJSON *config, const char *name);
-/* The window that the config gives and llama.cpp lacks, or 0. The family must have a runtime. */
-double pt_ignored_window(const struct pt_family *family, const cJSON *config);
+/* The window that the model has and llama.cpp lacks, or 0. */
+double pt_ignored_window(const struct pt_weights *weights);
 /* What transformers multiplies LongRoPE's cosines and sines by, unless the config says. */
 double pt_longrope_attention(double factor, double original_context);
-/* A value of a pt_fixed_setting. */
-cJSON *pt_fixed_value(const char *spelling);
+/* A setting as config.json has it: one that goes by layer is a list. NULL if it has no value. */
+cJSON *pt_setting_as_json(const struct pt_model *model, const struct pt_variable *setting);
 
 struct pt_token_ids pt_config_token_ids(const cJSON *config);
 
@@ -28,7 +26,7 @@ struct pt_token_ids pt_config_token_ids(const cJSON *config);
 struct pt_rebuild {
     const struct pt_weights *weights;
     const struct pt_pack *pack;
-    const struct pt_runtime *runtime; /* NULL for an NPU pack of a family that has none */
+    const struct pt_family *family; /* NULL unless its rules were applied, and it converts */
     cJSON *config;
     bool to_run;
 };

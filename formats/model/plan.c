@@ -5,6 +5,7 @@ void pt_plan_free(struct pt_plan *plan)
     for (size_t i = 0; i < plan->files.count; i++)
         pt_text_free(&plan->files.items[i].head);
     free(plan->files.items);
+    cJSON_Delete(plan->keys);
     free(plan->omissions.items);
     free(plan->placements.items);
     free(plan->targets.items);
@@ -38,27 +39,43 @@ struct pt_target *pt_plan_add_target(struct pt_plan *plan, const char *name, str
     struct pt_target *target = name && shape.dims ? PT_APPEND(&plan->targets, plan->pack->findings) : NULL;
     if (!target)
         return NULL;
-    *target = (struct pt_target){.name = name, .shape = shape, .first_placement = plan->placements.count};
+    *target = (struct pt_target){
+        .name = name, .shape = shape, .fixed_type = PT_TYPE_COUNT, .first_placement = plan->placements.count};
     pt_shape_elements(shape, &target->elements);
     return target;
 }
 
-bool pt_plan_place(struct pt_plan *plan, const struct pt_weight *weight, struct pt_placement how)
+struct pt_target *pt_plan_add_weight(struct pt_plan *plan, const struct pt_weight *weight)
 {
-    how.target = plan->targets.count - 1;
-    struct pt_target *target = &plan->targets.items[how.target];
-    for (const struct pt_weight_part *part = weight->parts; part < weight->parts + weight->part_count;
-         part++) {
-        struct pt_placement *placement = PT_APPEND(&plan->placements, plan->pack->findings);
-        if (!placement)
-            return false;
-        how.source = part->tensor;
-        how.first = part->first;
-        how.count = part->count;
-        how.target_first = target->placement_count++ ? placement[-1].target_first + placement[-1].count : 0;
-        *placement = how;
+    struct pt_target *target = pt_plan_add_target(plan, weight->name, weight->shape);
+    if (!target)
+        return NULL;
+    target->made = weight->made;
+    if (weight->made)
+        target->fixed_type = weight->group->type == PT_I64 ? PT_I64 : PT_F32;
+    else if (weight->group && plan->options.writer->stores_blocks)
+        target->fixed_type = weight->group->type;
+    for (; target->placement_count < weight->part_count; target->placement_count++) {
+        if (!PT_PUSH(&plan->placements, plan->pack->findings, weight->parts[target->placement_count]))
+            return NULL;
+        plan->placements.items[plan->placements.count - 1].target = plan->targets.count - 1;
     }
-    return true;
+    return target;
+}
+
+bool pt_check_target_names(const struct pt_plan *plan)
+{
+    const char **names = pt_alloc(plan->pack->findings, plan->targets.count, sizeof *names);
+    for (size_t i = 0; names && i < plan->targets.count; i++)
+        names[i] = plan->targets.items[i].name;
+    bool ok = names != NULL;
+    pt_sort(names, ok ? plan->targets.count : 0, sizeof *names, pt_compare_names);
+    for (size_t i = 1; ok && i < plan->targets.count; i++)
+        ok = !pt_equal(names[i - 1], names[i]) ||
+             pt_fail(plan->pack->findings, PT_BAD_DESCRIPTION, NULL, names[i],
+                     "is the name that two rules give a tensor");
+    free(names);
+    return ok;
 }
 
 struct pt_planned_file *pt_plan_add_file(struct pt_plan *plan, const char *name, struct pt_text *head)

@@ -45,27 +45,18 @@ struct pt_export_options {
 
 enum pt_fidelity { PT_EXACT, PT_ROUNDED, PT_MAY_ROUND };
 
-/* A run of one source tensor's elements, in the order that the output wants, and where it goes. */
-struct pt_placement {
-    const struct pt_tensor *source;
-    uint64_t first, count;
-    size_t target;
-    uint64_t target_first;
-    uint64_t head_rows; /* if not 0, rows are interleaved within each head of so many */
-    bool transposed;    /* the output has the transpose of the canonical matrix */
-    bool plus_one;      /* the output holds the canonical values plus 1 */
-};
-
 struct pt_target {
     const char *name;
     struct pt_shape shape;
     uint64_t elements;
-    bool needs_f32; /* whatever type was asked for */
+    enum pt_type fixed_type; /* whatever type was asked for; else PT_TYPE_COUNT */
     size_t first_placement, placement_count;
-    const float *made; /* the values of one without placements; NULL if they are zeros */
+    const void *made; /* the elements of one without placements; NULL if they are zeros */
 
     enum pt_type type;
     bool carried;
+    bool is_gathered;   /* its parts are not in whole blocks, so it is read in its own order, apart from the
+                           pass */
     bool is_guessed;    /* its type was chosen by a sample of its values */
     uint64_t band_rows; /* if not 0, the writer encodes it itself, so many rows at a time */
     enum pt_fidelity fidelity;
@@ -82,12 +73,6 @@ struct pt_planned_file {
     struct pt_text head;
     uint64_t size;
     const struct pt_file *copy_of; /* a file of the source, in place of all that; may be NULL */
-};
-
-/* Why a part of the source is not in the output. */
-struct pt_reason {
-    const char *text;
-    const char *loss; /* such as "the vision tower", if the verdict must name it; else NULL */
 };
 
 struct pt_omission {
@@ -107,6 +92,7 @@ struct pt_plan {
     PT_LIST(struct pt_placement) placements; /* those of one target follow each other */
     PT_LIST(struct pt_planned_file) files;
     PT_LIST(struct pt_omission) omissions;
+    cJSON *keys; /* of the output's header, but for its tokenizer; NULL if it has none */
     bool has_tokenizer;
     bool keeps_quantisation; /* its settings, whose method we do not know and whose weights are plain */
     bool complete;
@@ -123,26 +109,16 @@ enum pt_type pt_plan_main_type(const struct pt_plan *plan);
 
 /* The shape is copied. Earlier targets may move. */
 struct pt_target *pt_plan_add_target(struct pt_plan *plan, const char *name, struct pt_shape shape);
-/* Appends the weight to the last target, with the transforms of `how`. */
-bool pt_plan_place(struct pt_plan *plan, const struct pt_weight *weight, struct pt_placement how);
+/* The same for a weight, with its parts and the type that its rules demand. */
+struct pt_target *pt_plan_add_weight(struct pt_plan *plan, const struct pt_weight *weight);
+/* Refuses a name that two targets have, as a user's description may give it. */
+bool pt_check_target_names(const struct pt_plan *plan);
 /* Takes `head` over, even if it fails. */
 struct pt_planned_file *pt_plan_add_file(struct pt_plan *plan, const char *name, struct pt_text *head);
 
 /* The name is copied. */
 bool pt_plan_omit(struct pt_plan *plan, enum pt_omitted kind, const char *name,
                   const struct pt_reason *reason);
-
-/* Whether the source's planes have the other order than the output. */
-static inline bool pt_placement_flips(const struct pt_placement *placement)
-{
-    return placement->transposed != placement->source->transposed;
-}
-
-/* Whether 1 must be added to the values in the source's planes, or taken away. */
-static inline bool pt_placement_shifts(const struct pt_placement *placement)
-{
-    return placement->plus_one != placement->source->plus_one;
-}
 
 static inline uint64_t pt_target_columns(const struct pt_target *target)
 {

@@ -14,9 +14,10 @@ struct chooser {
 
 struct sources {
     const struct pt_tensor *first;
-    bool alike;     /* plain or blocks, all of one type */
-    bool moved;     /* single values move or change, so blocks cannot stay whole */
-    bool gains_one; /* which may round */
+    bool alike;      /* plain or blocks, all of one type */
+    bool moved;      /* single values move or change, so blocks cannot stay whole */
+    bool is_stepped; /* a value step is applied or undone, which may round */
+    enum pt_step_kind step;
     bool all_floats, any_f64;
     pt_types carrying;
 };
@@ -31,6 +32,19 @@ static bool is_usual_float(enum pt_type type)
     return type == PT_F32 || type == PT_F16 || type == PT_BF16;
 }
 
+static uint64_t block_of(const struct pt_tensor *tensor)
+{
+    return pt_is_stored_as_type(tensor) ? pt_type_info(tensor->type)->block_elements : 1;
+}
+
+/* Even a block of one element is split where single values move. */
+static bool splits_blocks(const struct pt_placement *placement, uint64_t block)
+{
+    const struct pt_pattern *pattern = placement->copy.pattern;
+    const struct pt_stride *inner = pattern ? &pattern->axes[pattern->rank - 1] : NULL;
+    return (inner && (inner->from != 1 || inner->to != 1)) || pt_copy_grain(&placement->copy) % block != 0;
+}
+
 static struct sources describe_sources(const struct pt_plan *plan, const struct pt_target *target)
 {
     const struct pt_placement *placements = plan->placements.items + target->first_placement;
@@ -39,11 +53,14 @@ static struct sources describe_sources(const struct pt_plan *plan, const struct 
     for (const struct pt_placement *each = placements; each < placements + target->placement_count; each++) {
         const struct pt_tensor *tensor = each->source;
         sources.alike &= pt_is_stored_as_type(tensor) && tensor->type == sources.first->type;
-        sources.moved |= pt_placement_flips(each) || pt_placement_shifts(each);
-        sources.gains_one |= each->plus_one && !tensor->plus_one;
+        uint64_t grain = pt_copy_grain(&each->copy);
+        bool is_stepped = pt_placement_changes_values(each) && each->step.kind != PT_STEP_NONE;
+        sources.moved |= pt_placement_changes_values(each) || splits_blocks(each, block_of(tensor));
+        sources.is_stepped |= is_stepped;
+        sources.step = is_stepped ? each->step.kind : sources.step;
         sources.all_floats &= is_float(tensor);
         sources.any_f64 |= tensor->type == PT_F64;
-        sources.carrying &= sources.moved ? 0 : pt_carry_candidates(tensor);
+        sources.carrying &= sources.moved || grain % PT_CARRY_BLOCK != 0 ? 0 : pt_carry_candidates(tensor);
     }
     return sources;
 }
@@ -86,8 +103,11 @@ static void convert_to(struct pt_target *target, const struct sources *sources, 
     bool holds = (type == PT_F32 && !sources->any_f64) ||
                  (sources->alike && sources->first->type == type && !sources->first->plus_one &&
                   (is_usual_float(type) || !sources->moved));
-    if (sources->gains_one)
-        decide(target, type, PT_MAY_ROUND, "1 is added in float32, as transformers does");
+    if (sources->is_stepped)
+        decide(target, type, PT_MAY_ROUND,
+               sources->step == PT_STEP_PLUS_ONE ? "1 is added or taken away in float32, as transformers does"
+               : sources->step == PT_STEP_TIMES  ? "a factor is folded in, or taken out"
+                                                 : "GGUF holds its exponential");
     else
         decide(target, type, holds ? PT_EXACT : PT_MAY_ROUND, remark);
 }
@@ -96,12 +116,13 @@ static bool may_keep(const struct chooser *chooser, const struct pt_target *targ
                      const struct sources *sources)
 {
     enum pt_type type = sources->first->type;
-    if (!sources->alike || (sources->moved && (!is_usual_float(type) || sources->first->plus_one)))
+    if (!sources->alike || sources->is_stepped ||
+        (sources->moved && (!is_usual_float(type) || sources->first->plus_one)))
         return false;
     if (!chooser->plan->options.writer->stores_blocks)
         return pt_is_unquantised(sources->first);
     return chooser->plan->pack->source_reader == chooser->plan->options.writer->format ||
-           (is_usual_float(type) && !target->needs_f32);
+           (is_usual_float(type) && target->fixed_type != PT_F32);
 }
 
 /* Decides what needs no values. The rest is left with the type PT_TYPE_COUNT. */
@@ -109,24 +130,39 @@ static void decide_by_header(struct chooser *chooser, struct pt_target *target)
 {
     const struct pt_export_options *options = &chooser->plan->options;
     if (target->placement_count == 0) {
-        decide(target, options->typed && !target->needs_f32 ? options->type : PT_F32, PT_EXACT, NULL);
+        bool is_typed =
+            options->typed && pt_target_columns(target) % pt_type_info(options->type)->block_elements == 0;
+        decide(target,
+               target->fixed_type != PT_TYPE_COUNT ? target->fixed_type
+               : is_typed                          ? options->type
+                                                   : PT_F32,
+               PT_EXACT, NULL);
         return;
     }
     struct sources sources = describe_sources(chooser->plan, target);
+    if (target->fixed_type == PT_I32 || target->fixed_type == PT_I64) {
+        if (!sources.alike || sources.moved ||
+            (sources.first->type != PT_I32 && sources.first->type != PT_I64))
+            pt_report(chooser->plan->pack->findings, PT_UNDECODABLE, NULL, sources.first->name,
+                      "is %s, and the model needs it as integers of 32 or 64 bits",
+                      pt_tensor_type_name(sources.first));
+        decide(target, target->fixed_type, PT_EXACT, NULL);
+        return;
+    }
     bool keeps = may_keep(chooser, target, &sources);
     if (!sources.all_floats && !keeps)
         pt_report(chooser->plan->pack->findings, PT_UNDECODABLE, NULL, sources.first->name,
                   "is %s, and the model needs it as floats", pt_tensor_type_name(sources.first));
     if (!sources.all_floats || (keeps && !options->typed))
         decide(target, sources.first->type, PT_EXACT, NULL);
-    else if (target->needs_f32)
+    else if (target->fixed_type == PT_F32)
         convert_to(target, &sources, PT_F32,
                    sources.first->type == PT_F32 && !options->typed ? NULL : "llama.cpp needs F32 here");
     else if (options->typed && pt_target_columns(target) % pt_type_info(options->type)->block_elements != 0)
         convert_to(target, &sources, PT_F16, "rows are no multiple of 32");
     else if (options->typed)
         convert_to(target, &sources, options->type, NULL);
-    else if (sources.any_f64 || sources.first->plus_one)
+    else if (sources.any_f64 || sources.first->plus_one || sources.is_stepped)
         convert_to(target, &sources, PT_F32, NULL);
     else
         target->type = PT_TYPE_COUNT;
@@ -163,8 +199,17 @@ static void ask_about_values(struct chooser *chooser, struct pt_target *target)
     else if (target->type == PT_TYPE_COUNT)
         ask(chooser, target, HALF_TYPES);
     else if (target->fidelity == PT_MAY_ROUND && plan->options.exact &&
-             !describe_sources(plan, target).gains_one)
+             !describe_sources(plan, target).is_stepped)
         ask(chooser, target, PT_TYPE_BIT(target->type));
+}
+
+static bool must_be_gathered(const struct pt_plan *plan, const struct pt_target *target)
+{
+    bool splits = false;
+    for (size_t i = 0; i < target->placement_count; i++)
+        splits |= splits_blocks(&plan->placements.items[target->first_placement + i],
+                                pt_type_info(target->type)->block_elements);
+    return splits;
 }
 
 static void decide_by_values(struct chooser *chooser, struct pt_target *target)
@@ -173,7 +218,7 @@ static void decide_by_values(struct chooser *chooser, struct pt_target *target)
     struct pt_type_survey survey = answer(chooser, target);
     if (target->type != PT_TYPE_COUNT) {
         /* The survey's blocks run along the stored rows. */
-        bool holds = survey.holding && (target->type != PT_Q8_0 || !describe_sources(plan, target).moved);
+        bool holds = survey.holding && (target->type != PT_Q8_0 || !must_be_gathered(plan, target));
         target->fidelity = holds ? PT_EXACT : PT_ROUNDED;
         if (!holds)
             pt_report(plan->pack->findings, PT_WOULD_ROUND, NULL, target->name,
@@ -222,13 +267,10 @@ bool pt_guess_stands(const struct pt_plan *plan, const struct pt_target *target,
 bool pt_choose_types(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
-    /* No refusal may rest on a guess: not one of a type that would round, nor of a part's name. And a
-     * transposed tensor is written after the proof, when it is too late to plan again. */
+    /* No refusal may rest on a guess: not one of a type that would round, nor of a part's name. */
     const struct pt_export_options *options = &plan->options;
     plan->may_guess &=
         !(options->typed && options->exact) && !(options->split_size && options->writer->stores_blocks);
-    for (size_t i = 0; i < plan->placements.count; i++)
-        plan->may_guess &= !pt_placement_flips(&plan->placements.items[i]);
     struct chooser chooser = {plan, pt_alloc(pack->findings, pack->tensors.count, sizeof *chooser.surveys),
                               pt_alloc(pack->findings, plan->targets.count, sizeof *chooser.asked)};
     bool ok = chooser.surveys && chooser.asked &&
@@ -236,6 +278,7 @@ bool pt_choose_types(struct pt_plan *plan)
               run_round(&chooser, ask_about_values, false, decide_by_values);
     for (size_t i = 0; ok && i < plan->targets.count; i++) {
         struct pt_target *target = &plan->targets.items[i];
+        target->is_gathered = must_be_gathered(plan, target);
         pt_type_bytes(target->type, target->elements, &target->bytes);
     }
     free(chooser.surveys);

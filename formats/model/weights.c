@@ -1,150 +1,281 @@
 #include "formats/model/weights.h"
 
+#include "formats/files/sides.h"
+#include "formats/model/forms.h"
+
+const struct pt_reason pt_tower_reason = {"a tower for pictures or sound, which text does not pass through",
+                                          "the vision or audio tower"};
+const struct pt_reason pt_draft_reason = {"a block that only drafts further tokens", "the MTP block"};
+
 struct lister {
     struct pt_weights *weights;
-    const struct pt_prefix *stored_prefix;
-    bool uniform;
+    enum pt_weights_form form;
+    bool *is_listed; /* by tensor */
+    PT_LIST(const struct pt_reason *) reasons;
+    bool failed;
 };
 
-/* A family that has the first of these rules fuses the rest into it. */
-static const char *const fusions[][5] = {
-    {"self_attn.qkv_proj.weight", "self_attn.q_proj.weight", "self_attn.k_proj.weight",
-     "self_attn.v_proj.weight"},
-    {"mlp.gate_up_proj.weight", "mlp.gate_proj.weight", "mlp.up_proj.weight"},
-};
-
-static struct pt_weight whole(const struct pt_tensor *tensor, struct pt_place place)
+bool pt_copy_transposing(struct pt_copy *copy, uint64_t elements, uint64_t rows, uint64_t columns,
+                         struct pt_arena *arena)
 {
-    return (struct pt_weight){
-        tensor->name, tensor->shape, tensor->elements, place, 1, {{tensor, 0, tensor->elements}}};
+    int64_t size = (int64_t)(rows * columns);
+    struct pt_pattern pattern = {3,
+                                 {{size ? elements / (uint64_t)size : 0, size, size},
+                                  {rows, (int64_t)columns, 1},
+                                  {columns, 1, (int64_t)rows}}};
+    return pt_set_pattern(copy, pattern, arena);
 }
 
-static bool add(const struct lister *lister, struct pt_weight weight)
+struct pt_weight pt_whole_weight(const struct pt_tensor *tensor, struct pt_arena *arena)
+{
+    struct pt_placement part = {tensor, .copy.count = tensor->elements};
+    const uint64_t *last = tensor->transposed ? tensor->shape.dims + tensor->shape.rank - 1 : NULL;
+    bool ok = !last || pt_copy_transposing(&part.copy, tensor->elements, last[0], last[-1], arena);
+    return (struct pt_weight){tensor->name, tensor->shape, tensor->elements,
+                              ok ? pt_arena_copy(arena, &part, 1, sizeof part) : NULL, .part_count = 1};
+}
+
+bool pt_weight_is_moved(const struct pt_weight *weight)
+{
+    uint64_t end = 0;
+    for (const struct pt_placement *part = weight->parts; part < weight->parts + weight->part_count; part++) {
+        if (part->copy.pattern || part->step.kind != PT_STEP_NONE || part->copy.to != end)
+            return true;
+        end += part->copy.count;
+    }
+    return end != weight->elements;
+}
+
+static void mark_listed(const struct lister *lister, const struct pt_layer_context *context,
+                        const struct pt_form *form)
+{
+    const struct pt_pack *pack = lister->weights->pack;
+    for (unsigned i = 0; i < form->count; i++) {
+        for (uint64_t index = 0, count = pt_context_count(context, form->rules[i]); index < count; index++)
+            lister->is_listed[pt_pack_index_of(
+                pack, pt_pack_find(pack, pt_context_name(context, form->rules[i], index).text))] = true;
+    }
+}
+
+/* A report groups omissions by the address of their reason. */
+static const struct pt_reason *reason_for(struct lister *lister, const char *text)
+{
+    for (size_t i = 0; i < lister->reasons.count; i++) {
+        if (pt_equal(lister->reasons.items[i]->text, text))
+            return lister->reasons.items[i];
+    }
+    const struct pt_reason *reason =
+        pt_arena_copy(&lister->weights->arena, &(struct pt_reason){text, NULL}, 1, sizeof *reason);
+    return reason && PT_PUSH(&lister->reasons, lister->weights->pack->findings, reason) ? reason : NULL;
+}
+
+/* For a group that only the pack's side has. Its tensors are listed as they are stored, if the family says
+ * why the other side needs none. */
+static bool add_one_sided(struct lister *lister, const struct pt_reforming *reforming,
+                          const struct pt_group *group)
+{
+    static const char follows[] = "the settings give its values";
+    struct pt_weights *weights = lister->weights;
+    size_t first = weights->list.count;
+    if (!group->left_out && !group->holds)
+        return true;
+    struct pt_reforming as_stored = *reforming;
+    as_stored.wanted = reforming->held;
+    if (!pt_add_reformed(&as_stored))
+        return false;
+    mark_listed(lister, reforming->context, reforming->held);
+    for (struct pt_weight *weight = weights->list.items + first;
+         weight < weights->list.items + weights->list.count; weight++) {
+        weight->is_implied =
+            !group->holds || pt_holds_formula(reforming->context, group, weight->parts->source);
+        weight->reason =
+            weight->is_implied ? reason_for(lister, group->holds ? follows : group->left_out) : NULL;
+        weight->group = NULL;
+    }
+    return true;
+}
+
+/* An NPU pack drops a bias of zeros, and GGUF may have some of a switch's biases without the others. */
+static bool must_be_made(const struct lister *lister, const struct pt_layer_context *context,
+                         const struct pt_group *group)
+{
+    if (lister->form == PT_WEIGHTS_FOR_GGUF)
+        return group->forms->side == PT_FORM_GGUF;
+    const struct pt_model *model = context->model;
+    if (lister->form != PT_WEIGHTS_AS_NAMED || group->optional || !(model->gguf || model->biases_optional) ||
+        (group->only_if && !pt_is_true(pt_scope_evaluate(&context->scope, group->only_if))))
+        return false;
+    return group->left_out || group->holds || group->only_if ||
+           (model->biases_optional && pt_ends_with(group->forms->rules[0]->name, ".bias"));
+}
+
+static const struct pt_form *wanted_form(const struct lister *lister, const struct pt_group *group,
+                                         const struct pt_form *held)
+{
+    if (lister->form == PT_WEIGHTS_FOR_GGUF)
+        return pt_group_form(group, PT_FORM_GGUF);
+    return lister->form <= PT_WEIGHTS_AS_STORED && held && held->side == PT_FORM_LOADED
+               ? held
+               : pt_group_form(group, PT_FORM_LOADED);
+}
+
+static bool needs_moving(const struct pt_form *held, const struct pt_form *wanted)
+{
+    return held->count != wanted->count || memcmp(held->rules, wanted->rules, sizeof held->rules) != 0;
+}
+
+static bool add_group(struct lister *lister, const struct pt_layer_context *context,
+                      const struct pt_group *group)
 {
     struct pt_weights *weights = lister->weights;
-    if (weight.place.rule) {
-        struct pt_rule_name name = pt_place_name(weights->prefix, weight.place);
-        weight.name =
-            pt_equal(name.text, weight.name) ? weight.name : pt_arena_string(&weights->arena, name.text);
-    }
-    return weight.name && PT_PUSH(&weights->list, weights->pack->findings, weight);
-}
-
-static bool shape_as_matrix(struct pt_weights *weights, struct pt_weight *weight, uint64_t columns)
-{
-    return pt_shape_copy(&weight->shape, PT_SHAPE(weight->elements / columns, columns), &weights->arena);
-}
-
-static const struct pt_tensor *stored_at(const struct lister *lister, const struct pt_rule *rule,
-                                         uint64_t layer)
-{
-    const struct pt_weights *weights = lister->weights;
-    struct pt_place place = {rule, layer, 0};
-    return rule ? pt_pack_find(weights->pack, pt_place_name(lister->stored_prefix, place).text) : NULL;
-}
-
-/* The joined weight that the place is a part of. False if it is part of none. */
-static bool find_joined(const struct lister *lister, struct pt_place place, struct pt_weight *joined)
-{
-    const struct pt_family *family = lister->weights->family;
-    for (size_t i = 0; i < PT_COUNT(fusions); i++) {
-        if (!pt_is_one_of(place.rule->name, fusions[i] + 1))
-            continue;
-        *joined =
-            (struct pt_weight){.name = "", .place = {pt_family_rule(family, fusions[i][0]), place.layer, 0}};
-        for (const char *const *name = fusions[i] + 1; joined->place.rule && *name; name++) {
-            const struct pt_tensor *part = stored_at(lister, pt_family_rule(family, *name), place.layer);
-            if (!part || part->shape.rank != 2 || part->elements == 0)
-                return false;
-            joined->parts[joined->part_count++] = (struct pt_weight_part){part, 0, part->elements};
-            joined->elements += part->elements;
-        }
-        return joined->place.rule && !stored_at(lister, joined->place.rule, place.layer);
-    }
-    return false;
-}
-
-/* The rules of the single experts that take turns in a stack; returns how many. */
-static unsigned find_experts(const struct pt_family *family, const struct pt_rule *stack,
-                             const struct pt_rule *rules[2])
-{
-    bool fused = pt_equal(stack->gguf_name, "ffn_gate_up_exps.weight");
-    struct pt_rule_name own = pt_place_gguf_name((struct pt_place){stack, 0, 0});
-    rules[0] = pt_family_match_gguf(family, fused ? "blk.0.ffn_gate_exps.weight" : own.text).rule;
-    rules[1] = fused ? pt_family_match_gguf(family, "blk.0.ffn_up_exps.weight").rule : rules[0];
-    return rules[0] && rules[1] && pt_rule_is_per_expert(rules[0]) ? 1U + fused : 0;
-}
-
-static bool add_uniform(const struct lister *lister, struct pt_weight weight)
-{
-    const struct pt_family *family = lister->weights->family;
-    const struct pt_rule *rule = weight.place.rule;
-    if (!rule->shape[0])
+    const struct pt_form *held =
+        pt_context_switches_on(context, group) ? pt_context_form(context, group) : NULL;
+    const struct pt_prefix *first_prefix =
+        context->submodel->prefixes ? context->submodel->prefixes : weights->family->trunk.prefixes;
+    struct pt_reforming reforming = {weights,
+                                     context,
+                                     held,
+                                     wanted_form(lister, group, held),
+                                     lister->form <= PT_WEIGHTS_AS_STORED ? context->prefix : first_prefix,
+                                     lister->form == PT_WEIGHTS_KEPT_BY_GGUF};
+    if (!held || !pt_holds_form(context, held, false))
+        return !reforming.wanted || !must_be_made(lister, context, group) || pt_add_made(&reforming);
+    bool is_buffer = held->rules[0]->rank == 0 && !pt_group_form(group, PT_FORM_GGUF) && group->optional &&
+                     !group->left_out;
+    if (group->role == PT_FOR_ROPE_TABLE || (is_buffer && lister->form > PT_WEIGHTS_AS_STORED)) {
+        mark_listed(lister, context, held);
         return true;
-    if (rule->gguf_name && pt_equal(rule->gguf_name, "ffn_gate_inp.weight"))
-        weight.place.rule = pt_family_match_gguf(family, "blk.0.ffn_gate_inp.weight").rule;
-    const struct pt_rule *embedding = pt_family_match_gguf(family, "token_embd.weight").rule;
-    if (rule->scope == PT_SCOPE_HEAD && embedding && !stored_at(lister, embedding, 0))
-        weight.place.rule = embedding;
-
-    const struct pt_rule *experts[2];
-    unsigned turns = rule->gguf_name && weight.shape.rank == 3 && weight.elements > 0
-                         ? find_experts(family, rule, experts)
-                         : 0;
-    if (turns == 0)
-        return add(lister, weight);
-    uint64_t count = weight.shape.dims[0] * turns;
-    weight.parts[0].count = weight.elements /= count;
-    bool ok = shape_as_matrix(lister->weights, &weight, weight.shape.dims[2]);
-    for (uint64_t i = 0; ok && i < count; i++, weight.parts[0].first += weight.elements) {
-        weight.place = (struct pt_place){experts[i % turns], weight.place.layer, i / turns};
-        ok = add(lister, weight);
     }
+    if (!reforming.wanted)
+        return add_one_sided(lister, &reforming, group);
+    if ((needs_moving(held, reforming.wanted) || group->unused) && !pt_holds_form(context, held, true))
+        return true;
+    size_t first = weights->list.count;
+    mark_listed(lister, context, held);
+    bool ok = pt_add_reformed(&reforming);
+    for (size_t i = first; i < weights->list.count; i++)
+        weights->list.items[i].is_implied =
+            group->left_out || (group->holds && lister->form == PT_WEIGHTS_KEPT_BY_GGUF &&
+                                pt_holds_formula(context, group, weights->list.items[i].parts->source));
     return ok;
 }
 
-static bool add_tensor(const struct lister *lister, const struct pt_tensor *tensor)
+static void add_layer(const struct pt_layer_context *context)
 {
-    const struct pt_family *family = lister->weights->family;
-    struct pt_place place =
-        family ? pt_family_match(family, lister->stored_prefix, tensor->name) : (struct pt_place){0};
-    if (!place.rule)
-        return (lister->uniform && pt_ends_with(tensor->name, ".position_ids")) ||
-               add(lister, whole(tensor, place));
-    if (place.rule->scope == PT_SCOPE_FILE && pt_after_prefix(tensor->name, "rope_"))
+    struct lister *lister = context->state;
+    if (context->submodel->part == PT_PART_VISION ||
+        (lister->form == PT_WEIGHTS_FOR_GGUF && !context->submodel->in_gguf))
+        return;
+    for (const struct pt_group *group = context->submodel->groups; group && !lister->failed;
+         group = group->next)
+        lister->failed = pt_context_has(context, group) && !add_group(lister, context, group);
+}
+
+static bool is_of(const struct pt_model *model, const struct pt_submodel *submodel,
+                  const struct pt_tensor *tensor)
+{
+    if (submodel->part == PT_PART_DRAFT && (submodel->in_gguf || model->drafts == 0))
+        return false;
+    uint64_t layer = 0;
+    const char *name =
+        pt_after_prefix(pt_after_prefix(tensor->name, model->prefix->model), model->prefix->layers);
+    if (submodel->part == PT_PART_DRAFT && (model->gguf || !submodel->prefixes))
+        return pt_parse_digits(model->gguf ? pt_after_prefix(pt_stored_name(tensor), "blk.") : name,
+                               &layer) &&
+               layer >= model->layers;
+    const struct pt_prefix *prefix = submodel->prefixes;
+    while (prefix && !pt_after_prefix(tensor->name, prefix->model))
+        prefix = prefix->next;
+    return prefix != NULL;
+}
+
+static bool add_other(const struct lister *lister, const struct pt_tensor *tensor)
+{
+    struct pt_weights *weights = lister->weights;
+    if (weights->family && lister->form > PT_WEIGHTS_AS_STORED && pt_ends_with(tensor->name, ".position_ids"))
         return true;
-    struct pt_weight joined;
-    if (find_joined(lister, place, &joined))
-        return joined.parts[0].tensor != tensor ||
-               (shape_as_matrix(lister->weights, &joined, tensor->shape.dims[1]) && add(lister, joined));
-    return (lister->uniform ? add_uniform : add)(lister, whole(tensor, place));
+    struct pt_weight weight = pt_whole_weight(tensor, &weights->arena);
+    for (const struct pt_submodel *each = weights->family ? weights->family->trunk.next : NULL; each;
+         each = each->next) {
+        if (is_of(&weights->model, each, tensor))
+            weight.reason = each->part == PT_PART_DRAFT ? &pt_draft_reason : &pt_tower_reason;
+    }
+    return weight.parts && PT_PUSH(&weights->list, weights->pack->findings, weight);
+}
+
+/* A tied pack may store only its head. */
+static bool take_head_as_embedding(const struct lister *lister)
+{
+    struct pt_weights *weights = lister->weights;
+    struct pt_weight *head = (struct pt_weight *)pt_weight_for(weights, PT_FOR_HEAD);
+    const struct pt_group *embedding = pt_family_group(weights->family, PT_FOR_EMBEDDING);
+    const struct pt_form *form = embedding ? wanted_form(lister, embedding, NULL) : NULL;
+    if (!head || !form || lister->form <= PT_WEIGHTS_AS_STORED ||
+        pt_model_has_role(&weights->model, PT_FOR_EMBEDDING))
+        return true;
+    head->group = embedding;
+    head->name = pt_arena_string(
+        &weights->arena,
+        pt_place_name(weights->family->trunk.prefixes, (struct pt_place){.rule = form->rules[0]}).text);
+    return head->name != NULL;
+}
+
+static bool recall(struct pt_weights *weights)
+{
+    struct pt_model *model = &weights->model;
+    if (!pt_model_recall(model, weights->pack, &weights->config))
+        return pt_findings_ok(weights->pack->findings) &&
+               pt_fail(weights->pack->findings, PT_BAD_CONFIG, NULL, NULL,
+                       "the pack's settings do not give its shapes");
+    model->memory->read_values = pt_read_all_values;
+    model->biases_optional = weights->pack->source_reader->config_place == PT_CONFIG_INFERRED;
+    if (model->biases_optional && !pt_model_stated(model, "tie_word_embeddings"))
+        pt_model_set(
+            model, "tie_word_embeddings",
+            pt_switch(!pt_model_has_role(model, PT_FOR_HEAD) || !pt_model_has_role(model, PT_FOR_EMBEDDING)));
+    return true;
+}
+
+bool pt_weights_take_config(struct pt_weights *weights, const cJSON *config)
+{
+    pt_model_free(&weights->model);
+    pt_config_free(&weights->config);
+    weights->config = (struct pt_config){"config.json", .root = cJSON_Duplicate(config, true)};
+    if (!weights->config.root)
+        pt_report_no_memory(weights->pack->findings);
+    return weights->config.root &&
+           pt_config_index(&weights->config, weights->config.root, NULL, weights->pack->findings) &&
+           recall(weights);
 }
 
 bool pt_list_weights(struct pt_weights *weights, const struct pt_pack *pack, enum pt_weights_form form)
 {
-    *weights = (struct pt_weights){.pack = pack, .arena.findings = pack->findings};
-    const struct pt_family *family = pt_applied_family(pack);
-    struct lister lister = {weights, family ? pt_family_prefix(family, pack) : NULL,
-                            form == PT_WEIGHTS_UNIFORM};
-    if (lister.stored_prefix) {
-        weights->family = family;
-        weights->prefix = lister.uniform ? family->prefixes : lister.stored_prefix;
-        for (const struct pt_dimension *dimension = family->dimensions; dimension->name; dimension++) {
-            if (dimension->role == PT_DIMENSION_LAYERS)
-                weights->layers = pt_weights_dimension(weights, dimension->name);
-        }
-    }
-    for (size_t i = 0; i < pack->tensors.count; i++) {
-        if (pack->tensors.items[i].slice == 0 && !add_tensor(&lister, &pack->tensors.items[i]))
-            return false;
-    }
-    pt_sort(weights->list.items, weights->list.count, sizeof(struct pt_weight), pt_compare_names);
-    return true;
+    *weights = (struct pt_weights){pack, pt_applied_family(pack), .arena.findings = pack->findings};
+    size_t errors = pack->findings->errors;
+    if (weights->family && !(pt_load_config(pack, &weights->config) && recall(weights)))
+        return false;
+    if (form == PT_WEIGHTS_NONE)
+        return true;
+    struct lister lister = {weights, form,
+                            .is_listed = pt_alloc(pack->findings, pack->tensors.count, sizeof(bool))};
+    if (lister.is_listed && weights->family)
+        pt_visit_layers(&weights->model, add_layer, &lister);
+    bool ok = lister.is_listed && !lister.failed && take_head_as_embedding(&lister);
+    for (size_t i = 0; ok && i < pack->tensors.count; i++)
+        ok = lister.is_listed[i] || pack->tensors.items[i].slice ||
+             add_other(&lister, &pack->tensors.items[i]);
+    free(lister.is_listed);
+    free(lister.reasons.items);
+    if (form != PT_WEIGHTS_FOR_GGUF)
+        pt_sort(weights->list.items, weights->list.count, sizeof(struct pt_weight), pt_compare_names);
+    return ok && pack->findings->errors == errors && !pack->findings->out_of_memory.message;
 }
 
 void pt_weights_free(struct pt_weights *weights)
 {
     free(weights->list.items);
+    pt_model_free(&weights->model);
+    pt_config_free(&weights->config);
     pt_arena_free(&weights->arena);
 }
 
@@ -154,16 +285,11 @@ const struct pt_weight *pt_weight_named(const struct pt_weights *weights, const 
                      pt_compare_names);
 }
 
-const struct pt_weight *pt_weight_at(const struct pt_weights *weights, struct pt_place place)
-{
-    return place.rule ? pt_weight_named(weights, pt_place_name(weights->prefix, place).text) : NULL;
-}
-
-const struct pt_weight *pt_weight_in_scope(const struct pt_weights *weights, enum pt_rule_scope scope)
+const struct pt_weight *pt_weight_for(const struct pt_weights *weights, enum pt_tensor_role role)
 {
     for (size_t i = 0; i < weights->list.count; i++) {
-        const struct pt_rule *rule = weights->list.items[i].place.rule;
-        if (rule && rule->scope == scope)
+        const struct pt_group *group = weights->list.items[i].group;
+        if (group && group->role == role)
             return &weights->list.items[i];
     }
     return NULL;
@@ -171,13 +297,6 @@ const struct pt_weight *pt_weight_in_scope(const struct pt_weights *weights, enu
 
 uint64_t pt_weights_dimension(const struct pt_weights *weights, const char *name)
 {
-    return pt_ledger_value(&weights->pack->ledger, name).count;
-}
-
-uint64_t pt_gguf_query_scalar(const struct pt_weights *weights)
-{
-    uint64_t heads = pt_weights_dimension(weights, "num_attention_heads");
-    return heads > 0 && weights->layers == weights->family->runtime->layers_of_odd_scale
-               ? pt_weights_dimension(weights, "hidden_size") / heads
-               : pt_weights_dimension(weights, "head_dim");
+    return weights->family ? pt_model_value(&weights->model, name)
+                           : pt_ledger_value(&weights->pack->ledger, name).count;
 }

@@ -92,14 +92,15 @@ void pt_rebuild_from_npu(const struct pt_rebuild *rebuild)
         return;
     require(rebuild, "model_type", "");
     /* Granite's multipliers, for one, would silently be 1. */
-    if (rebuild->to_run && !rebuild->runtime && rebuild->pack->family)
+    if (rebuild->to_run && !rebuild->family && rebuild->pack->family)
         pt_report_advised(
             rebuild->pack->findings, PT_NOT_EXPORTABLE, COPY_CONFIG, NULL, NULL,
             "no config.json describes the model, and packtool does not know which settings %s needs",
             rebuild->pack->family);
     require(rebuild, "rms_norm_eps", "");
     require(rebuild, "max_position_embeddings", "");
-    if (rebuild->runtime && rebuild->runtime->ignored_window.absent > 0 &&
+    if (rebuild->family && rebuild->family->ignored_window &&
+        pt_weights_dimension(rebuild->weights, "sliding_window") > 0 &&
         !pt_json_member(config, "sliding_window")) {
         pt_rebuild_set(rebuild, "sliding_window", cJSON_CreateNull());
         if (rebuild->to_run)

@@ -4,6 +4,7 @@
 
 #include "base/bytes.h"
 #include "formats/npu/npu.h"
+#include "geometry/description/catalogue.h"
 #include "geometry/model.h"
 
 #define FIELD(name) offsetof(struct pt_npu_dims, name)
@@ -150,8 +151,8 @@ void pt_npu_settle_dims(struct pt_npu *npu)
 
 static bool always_has_biases(const struct pt_family *family)
 {
-    for (const struct pt_rule_set *set = family->rule_sets; set->forms[0]; set++) {
-        if (!set->only_if && !set->optional && pt_ends_with(set->forms[0]->name, ".bias"))
+    for (const struct pt_group *group = family->trunk.groups; group; group = group->next) {
+        if (!group->only_if && !group->optional && pt_ends_with(group->forms->rules[0]->name, ".bias"))
             return true;
     }
     return false;
@@ -167,31 +168,35 @@ void pt_npu_check_family(struct pt_npu *npu)
     }
     if (pt_model_is_waived(pack))
         return;
-    struct pt_model model = {.pack = pack,
-                             .family = pt_family_by_model_type(pack->family),
-                             .config = &npu->config,
-                             .needs_head = true,
-                             .layers = npu->dims.layers};
-    bool known = model.family && !pt_family_expert_count(model.family) &&
-                 pt_family_rule(model.family, "self_attn.q_proj.weight");
-    for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++) {
+    /* The reader gives the tensors Llama's names, and knows how only these families depart from them. */
+    static const char *const named_as_llama[] = {"llama",  "mistral", "qwen2",       "qwen3", "phi3",
+                                                 "gemma2", "gemma3",  "gemma3_text", NULL};
+    pt_choose_family(pack, pack->family && pt_is_one_of(pack->family, named_as_llama) ? pack->family : NULL,
+                     NULL);
+    bool known = pack->rules != NULL;
+    for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++)
         known &= value_of(npu, dim) > 0;
-        pt_variables_set(&model.variables, dimensions[dim].name, value_of(npu, dim));
-    }
-    if (!known || !model.family) {
+    if (!known) {
         pt_report(pack->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
                   "no family's rules apply (%s), so nothing says whether a tensor is missing",
-                  !pack->family  ? "the pack names no family"
-                  : model.family ? "not all dimensions are stated"
-                                 : pack->family);
+                  !pack->family ? "the pack names no family"
+                  : pack->rules ? "not all dimensions are stated"
+                                : pack->family);
         return;
     }
-    model.prefix = model.family->prefixes;
+    struct pt_model model;
+    if (!pt_model_begin(&model, pack, pack->rules, &npu->config))
+        return;
+    model.needs_head = true;
+    model.layers = npu->dims.layers;
+    for (enum pt_npu_dim dim = 0; dim < PT_NPU_DIM_COUNT; dim++)
+        pt_model_set(&model, dimensions[dim].name, pt_whole(value_of(npu, dim)));
     /* A bias of zeros is no tensor. In tiles it is also how no bias looks, but a graph tells the two apart.
      */
     model.biases_optional = npu->token_name || npu->zero_qkv_bias || !always_has_biases(model.family);
-    pt_variables_set(&model.variables, "tie_word_embeddings",
-                     tied ? pt_setting_is_on(tied)
-                          : npu->graph.embeds_by_head && !pt_pack_find(pack, PT_NPU_EMBEDDING));
+    pt_model_set(&model, "tie_word_embeddings",
+                 pt_switch(tied ? pt_setting_is_on(tied)
+                                : npu->graph.embeds_by_head && !pt_pack_find(pack, PT_NPU_EMBEDDING)));
     pt_model_check_shapes(&model);
+    pt_model_free(&model);
 }

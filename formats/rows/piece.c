@@ -16,11 +16,40 @@ static float narrowing_error(const struct pt_piece *piece, uint64_t first, size_
     return largest == 0 ? 0 : largest > FLT_MAX ? INFINITY : fmaxf((float)largest, FLT_TRUE_MIN);
 }
 
+/* The positions that decode only together. */
+static size_t block_of(const struct pt_tensor *tensor)
+{
+    if (pt_is_stored_as_type(tensor))
+        return pt_type_info(tensor->type)->block_elements;
+    return tensor->codec == PT_CODEC_SCALED ? pt_type_info(tensor->scaled.code_type)->block_elements
+                                            : 1 + (tensor->codec == PT_CODEC_TABLE);
+}
+
+/* A block that the range cuts is decoded aside. */
+static void decode_any(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
+                       size_t count, float *values)
+{
+    size_t block = block_of(piece->tensor);
+    for (size_t done = 0, taken = 0; done < count; done += taken) {
+        size_t within = (first + done) % block;
+        taken = within ? 0 : (count - done) / block * block;
+        if (taken) {
+            pt_piece_decode(piece, decoders, first + done, taken, values + done);
+            continue;
+        }
+        float aside[PT_MAX_BLOCK_ELEMENTS];
+        uint64_t start = first + done - within;
+        pt_piece_decode(piece, decoders, start, PT_MIN(block, piece->count - start), aside);
+        taken = PT_MIN(count - done, block - within);
+        memcpy(values + done, aside + within, taken * sizeof *values);
+    }
+}
+
 float pt_piece_values(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
                       size_t count, bool plus_one, float *values)
 {
     const struct pt_value_codec *codec = pt_value_codec(piece->tensor);
-    codec->decode(piece, decoders, first, count, values);
+    decode_any(piece, decoders, first, count, values);
     float error = narrowing_error(piece, first, count, values);
     float factor = codec->factor ? codec->factor(piece->tensor) : 1;
     for (size_t i = 0; factor != 1 && i < count; i++)

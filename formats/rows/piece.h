@@ -24,8 +24,8 @@ static inline void pt_piece_decode(const struct pt_piece *piece, const struct pt
     pt_value_codec(piece->tensor)->decode(piece, decoders, first, count, values);
 }
 
-/* The same as canonical values, or with `plus_one` as those plus 1. Returns the largest change that float32
- * made. */
+/* The same as canonical values, or with `plus_one` as those plus 1, from any position but within a tile.
+ * Returns the largest change that float32 made. */
 float pt_piece_values(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
                       size_t count, bool plus_one, float *values);
 

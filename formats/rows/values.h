@@ -29,8 +29,7 @@ struct pt_value_reader pt_value_reader(const struct pt_pack *pack, const struct 
                                        const struct pt_decoders *decoders);
 void pt_value_reader_free(struct pt_value_reader *reader);
 
-/* In row-major order, from a tensor that is decodable. The range is whole blocks of the type, as whole rows
- * or multiples of 256 are. */
+/* In row-major order, from a tensor that is decodable. */
 bool pt_read_values(struct pt_value_reader *reader, uint64_t first, size_t count, float *values);
 
 /* The bytes of a tensor that has one plane, whether it is decodable or not. */

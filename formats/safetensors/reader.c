@@ -138,9 +138,12 @@ static void check_against_config(struct pt_pack *pack, const struct pt_source *s
     const struct pt_file *file = pt_file_map_find(&pack->map, "config.json");
     struct pt_config config = {0};
     bool may_be_padded = false;
-    if ((!file || (pt_check_not_stand_in(file, PT_BAD_CONFIG, pack->findings) &&
-                   pt_config_parse(&config, file, pack->findings))) &&
-        pt_strip_wrappers(pack, &config) && pt_apply_conventions(pack, source, &config, &may_be_padded)) {
+    bool ok = !file || (pt_check_not_stand_in(file, PT_BAD_CONFIG, pack->findings) &&
+                        pt_config_parse(&config, file, pack->findings));
+    if (ok)
+        pt_name_family(pack, &config);
+    if (ok && pt_strip_wrappers(pack, &config) &&
+        pt_apply_conventions(pack, source, &config, &may_be_padded)) {
         if (pack->tensors.count > 0 || !pack->incomplete)
             pt_model_check_config(pack, &config, may_be_padded);
         pt_check_cut_outputs(pack);

@@ -100,9 +100,8 @@ void pt_check_names_load(const struct pt_plan *plan)
     else if (adapter)
         pt_report_advised(pack->findings, PT_UNMERGED_ADAPTER, PT_MERGE_FIRST, NULL, adapter->name,
                           "is of an adapter that was saved among the weights, and that loaders would ignore");
-    else if (ok && pt_family_by_model_type(pack->family) && !pack->family_rules && !pack->rules_waived &&
-             !pt_config_find(&config, "auto_map") &&
-             !pt_family_prefix(pt_family_by_model_type(pack->family), pack))
+    else if (ok && pack->rules && !pack->family_rules && !pack->rules_waived &&
+             !pt_config_find(&config, "auto_map") && !pt_family_prefix(pack->rules, pack))
         pt_report(
             pack->findings, PT_UNLOADABLE, "config.json", NULL,
             "names the family %s, but no tensor has its names, so transformers would load random weights",

@@ -9,58 +9,19 @@
 #include "formats/safetensors/safetensors.h"
 #include "geometry/quantised.h"
 
-/* An NPU pack drops a bias of zeros, and GGUF may have some of a switch's biases without the others. */
-static bool add_missing_biases(struct pt_plan *plan, const struct pt_rule *rules)
-{
-    const struct pt_weights *weights = &plan->weights;
-    for (const struct pt_rule *rule = rules; rule->name; rule++) {
-        for (uint64_t layer = 0; layer < weights->layers && pt_ends_with(rule->name, ".bias"); layer++) {
-            struct pt_rule_name name = pt_place_name(weights->prefix, (struct pt_place){rule, layer, 0});
-            char matrix_name[sizeof name.text + sizeof "weight"];
-            snprintf(matrix_name, sizeof matrix_name, "%.*sweight", (int)(strlen(name.text) - strlen("bias")),
-                     name.text);
-            const struct pt_weight *matrix = pt_weight_named(weights, matrix_name);
-            if (matrix && !pt_weight_named(weights, name.text) &&
-                !pt_plan_add_target(plan, pt_arena_string(&plan->arena, name.text),
-                                    (struct pt_shape){1, matrix->shape.dims}))
-                return false;
-        }
-    }
-    return true;
-}
-
 /* llama.cpp and an NPU runtime use every tensor that they load, and transformers only those of its class. */
-static bool add_weights(struct pt_plan *plan)
+static bool add_targets(struct pt_plan *plan)
 {
     const struct pt_weights *weights = &plan->weights;
-    bool takes_all =
-        !weights->family || !weights->family->runtime || plan->pack->source_reader->is_checkpoint;
-    bool *used = pt_arena_alloc(&plan->arena, weights->list.count + 1, sizeof *used);
-    for (size_t i = 0; used && i < weights->list.count; i++) {
-        const struct pt_weight *weight = &weights->list.items[i];
-        used[i] = takes_all || weight->place.rule;
-        if (used[i] && !(pt_plan_add_target(plan, weight->name, weight->shape) &&
-                         pt_plan_place(plan, weight, (struct pt_placement){0})))
+    bool takes_all = !pt_converts(weights->family) || plan->pack->source_reader->is_checkpoint;
+    for (const struct pt_weight *weight = weights->list.items;
+         weight < weights->list.items + weights->list.count; weight++) {
+        if ((takes_all || weight->group) && !pt_plan_add_weight(plan, weight))
             return false;
     }
-    if (used)
-        pt_account_for_unused(plan, used);
-    return used != NULL;
-}
-
-static bool add_targets(struct pt_plan *plan, const cJSON *config)
-{
-    const struct pt_weights *weights = &plan->weights;
-    if (!add_weights(plan))
-        return false;
-    if (!weights->family || !weights->family->runtime)
-        return true;
-    for (const struct pt_rule_set *set = weights->family->rule_sets; set->forms[0]; set++) {
-        bool needed = set->only_if ? pt_config_switch(weights->family, config, set->only_if) : !set->optional;
-        if (needed && !add_missing_biases(plan, set->forms[0]))
-            return false;
-    }
-    return true;
+    if (!takes_all)
+        pt_account_for_unplaced(plan);
+    return !weights->family || pt_check_target_names(plan);
 }
 
 static bool is_tokenizer(const char *name)
@@ -130,8 +91,7 @@ static const char *choose_dtype(const struct pt_plan *plan, const cJSON *config)
     enum pt_type type = pt_plan_main_type(plan);
     const cJSON *stated = pt_config_value(config, "dtype") ? pt_config_value(config, "dtype")
                                                            : pt_config_value(config, "torch_dtype");
-    bool overflows =
-        plan->weights.family && plan->weights.family->runtime && plan->weights.family->runtime->overflows_f16;
+    bool overflows = plan->weights.family && plan->weights.family->overflows_f16;
     for (const struct pt_target *target = plan->targets.items;
          target < plan->targets.items + plan->targets.count; target++) {
         overflows |= target->type == PT_BF16 && target->fidelity == PT_ROUNDED;
@@ -239,9 +199,8 @@ static bool make_plan(struct pt_plan *plan)
                         : NULL;
     if (config && plan->pack->source_reader->check_loadable)
         plan->pack->source_reader->check_loadable(plan);
-    bool ok = config && add_targets(plan, config) && pt_findings_ok(plan->pack->findings) &&
-              pt_choose_types(plan) && pt_lay_out_safetensors(plan) && add_tokenizer(plan) &&
-              add_config(plan, config);
+    bool ok = config && add_targets(plan) && pt_findings_ok(plan->pack->findings) && pt_choose_types(plan) &&
+              pt_lay_out_safetensors(plan) && add_tokenizer(plan) && add_config(plan, config);
     cJSON_Delete(config);
     return ok && pt_findings_ok(plan->pack->findings);
 }

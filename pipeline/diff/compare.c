@@ -1,7 +1,6 @@
 /* The parallel pass over both packs. Sums are added in the order of the jobs, whichever thread ends first. */
 #include <math.h>
 
-#include "formats/rows/values.h"
 #include "pipeline/diff/diff.h"
 
 enum {
@@ -20,7 +19,7 @@ enum method {
 struct job {
     struct pt_pair *pair;
     enum method method;
-    const struct pt_tensor *tensors[2];
+    const struct pt_tensor *tensors[2]; /* of a weight that is moved, its first */
     uint64_t firsts[2], count;
     uint64_t position; /* in the pair */
     struct pt_sums sums;
@@ -48,8 +47,8 @@ static bool same_type(const struct pt_tensor *a, const struct pt_tensor *b)
 
 static bool are_stored_alike(const struct pt_weight *a, const struct pt_weight *b)
 {
-    const struct pt_tensor *x = a->parts[0].tensor;
-    const struct pt_tensor *y = b->parts[0].tensor;
+    const struct pt_tensor *x = a->parts[0].source;
+    const struct pt_tensor *y = b->parts[0].source;
     bool are_whole = a->elements == x->elements && b->elements == y->elements;
     return are_whole && same_type(x, y) && pt_tensor_bytes(x) == pt_tensor_bytes(y) &&
            x->plus_one == y->plus_one;
@@ -61,11 +60,11 @@ static enum method method_for(const struct pt_pair *pair)
         return NO_METHOD;
     enum method method = BY_FLOATS;
     for (size_t side = 0; side < 2; side++) {
-        for (unsigned i = 0; i < pair->weights[side]->part_count; i++) {
-            const struct pt_tensor *tensor = pair->weights[side]->parts[i].tensor;
+        for (size_t i = 0; i < pair->weights[side]->part_count; i++) {
+            const struct pt_tensor *tensor = pair->weights[side]->parts[i].source;
             if (!pt_tensor_is_decodable(tensor))
                 return are_stored_alike(pair->weights[0], pair->weights[1]) ? BY_BYTES : NO_METHOD;
-            method = is_wide(tensor) ? BY_WIDE_VALUES : method;
+            method = is_wide(tensor) && !pair->is_moved[side] ? BY_WIDE_VALUES : method;
         }
     }
     return method;
@@ -74,7 +73,7 @@ static enum method method_for(const struct pt_pair *pair)
 static uint64_t extent_of(const struct pt_pair *pair, enum method method)
 {
     return method == NO_METHOD  ? 0
-           : method == BY_BYTES ? pt_tensor_bytes(pair->weights[0]->parts[0].tensor)
+           : method == BY_BYTES ? pt_tensor_bytes(pair->weights[0]->parts[0].source)
                                 : pair->weights[0]->elements;
 }
 
@@ -83,7 +82,7 @@ static uint64_t bytes_for(const struct pt_pair *pair, enum method method, uint64
 {
     double per_position = method == BY_BYTES ? 2 : 0;
     for (size_t side = 0; side < 2 && method != BY_BYTES && count > 0; side++) {
-        const struct pt_tensor *tensor = pair->weights[side]->parts[0].tensor;
+        const struct pt_tensor *tensor = pair->weights[side]->parts[0].source;
         per_position += (double)pt_tensor_bytes(tensor) / (double)pt_tensor_own_elements(tensor);
     }
     return (uint64_t)(per_position * (double)count);
@@ -95,16 +94,17 @@ static struct job job_at(struct pt_pair *pair, enum method method, uint64_t posi
         .pair = pair, .method = method, .count = extent_of(pair, method) - position, .position = position};
     uint64_t most = JOB_ELEMENTS;
     for (size_t side = 0; side < 2; side++) {
-        const struct pt_weight_part *part = pair->weights[side]->parts;
+        const struct pt_placement *part = pair->weights[side]->parts;
+        bool is_by_part = method != BY_BYTES && !pair->is_moved[side];
         uint64_t within = position;
-        for (; method != BY_BYTES && within >= part->count; part++)
-            within -= part->count;
-        job.tensors[side] = part->tensor;
-        job.firsts[side] = part->first + within;
-        job.count = method == BY_BYTES ? job.count : PT_MIN(job.count, part->count - within);
+        for (; is_by_part && within >= part->copy.count; part++)
+            within -= part->copy.count;
+        job.tensors[side] = part->source;
+        job.firsts[side] = is_by_part ? part->copy.from + within : position;
+        job.count = is_by_part ? PT_MIN(job.count, part->copy.count - within) : job.count;
         /* Tiles are decoded a band of rows at a time. Two bands are also whole blocks of any other type. */
-        if (pt_is_tiled(part->tensor))
-            most = pt_round_up(most, 2 * PT_TILE_WIDTH * part->tensor->shape.dims[1]);
+        if (pt_is_tiled(part->source))
+            most = pt_round_up(most, 2 * PT_TILE_WIDTH * part->source->shape.dims[1]);
     }
     job.count = PT_MIN(job.count, most);
     return job;
@@ -142,12 +142,17 @@ static void merge_job(struct pass *pass, const struct job *job)
 struct operand {
     struct pt_value_reader reader;
     uint8_t *buffer;
-    unsigned width; /* of a position in the buffer */
-    bool is_raw;    /* it holds the plane's bytes, not floats */
+    unsigned width;  /* of a position in the buffer */
+    bool is_raw;     /* it holds the plane's bytes, not floats */
+    float *gathered; /* all of the job's values, for a weight that is moved */
 };
 
-static bool fill(struct operand *operand, uint64_t first, size_t count)
+/* `done` counts from the start of the job. */
+static bool fill(struct operand *operand, uint64_t first, uint64_t done, size_t count)
 {
+    if (operand->gathered)
+        return memcpy(operand->buffer, operand->gathered + done, count * sizeof(float)) != NULL;
+    first += done;
     return operand->is_raw ? pt_read_plane(&operand->reader, first * operand->width, count * operand->width,
                                            operand->buffer)
                            : pt_read_values(&operand->reader, first, count, (float *)operand->buffer);
@@ -171,6 +176,15 @@ static void add_batch(struct job *job, const struct operand *a, const struct ope
         pt_sum_pair(&job->sums, value_at(a, i), value_at(b, i));
 }
 
+static bool gather(const struct pass *pass, const struct job *job, size_t side, struct operand *operand)
+{
+    const struct pt_weight *weight = job->pair->weights[side];
+    operand->gathered = pt_alloc(pass->diff->arena.findings, job->count, sizeof(float));
+    return operand->gathered && pt_gather((struct pt_gathering){operand->reader.pack, pass->run->decoders,
+                                                                weight->parts, weight->part_count},
+                                          job->position, job->count, operand->gathered, &(float){0});
+}
+
 static bool run_job(void *context, void *scratch)
 {
     struct pass *pass = context;
@@ -180,26 +194,30 @@ static bool run_job(void *context, void *scratch)
     bool ok = true;
     for (size_t i = 0; i < 2; i++) {
         const struct pt_tensor *tensor = job->tensors[i];
-        bool as_wide = job->method == BY_WIDE_VALUES && is_wide(tensor);
+        bool as_wide = job->method == BY_WIDE_VALUES && is_wide(tensor) && !job->pair->is_moved[i];
         unsigned width = job->method == BY_BYTES ? 1
                          : as_wide               ? pt_type_info(tensor->type)->block_bytes
                                                  : sizeof(float);
-        operands[i] = (struct operand){
-            pt_value_reader(pass->diff->weights[i].pack, tensor, pass->run->decoders),
-            pt_alloc(pass->diff->arena.findings, batch, width), width, as_wide || job->method == BY_BYTES};
-        ok = ok && operands[i].buffer;
+        operands[i] =
+            (struct operand){pt_value_reader(pass->diff->weights[i].pack, tensor, pass->run->decoders),
+                             pt_alloc(pass->diff->arena.findings, batch, width), width,
+                             as_wide || job->method == BY_BYTES, NULL};
+        /* The places of a part count along the rows that its planes hold. */
+        operands[i].reader.transposed = tensor->transposed;
+        ok = ok && operands[i].buffer && (!job->pair->is_moved[i] || gather(pass, job, i, &operands[i]));
     }
     job->sums.bits_differ = !same_type(job->tensors[0], job->tensors[1]);
     for (uint64_t done = 0; ok && done < job->count; done += batch) {
         size_t count = PT_MIN(job->count - done, batch);
-        ok = fill(&operands[0], job->firsts[0] + done, count) &&
-             fill(&operands[1], job->firsts[1] + done, count);
+        ok = fill(&operands[0], job->firsts[0], done, count) &&
+             fill(&operands[1], job->firsts[1], done, count);
         if (ok)
             add_batch(job, &operands[0], &operands[1], count);
     }
     for (size_t i = 0; i < 2; i++) {
         pt_value_reader_free(&operands[i].reader);
         free(operands[i].buffer);
+        free(operands[i].gathered);
     }
     merge_job(pass, job);
     return ok;
@@ -216,7 +234,7 @@ static void conclude(struct pt_pair *pair)
         pair->relative_rms = INFINITY;
     } else if (!sums->differing) {
         bool is_same = !sums->bits_differ &&
-                       same_type(pair->weights[0]->parts[0].tensor, pair->weights[1]->parts[0].tensor);
+                       same_type(pair->weights[0]->parts[0].source, pair->weights[1]->parts[0].source);
         pair->likeness = is_same ? PT_IDENTICAL : PT_VALUES_EQUAL;
         pair->relative_rms = pair->largest_error = 0;
         pair->cosine = 1;
@@ -234,8 +252,11 @@ bool pt_compare_pairs(struct pt_diff *diff, const struct pt_run *run)
 {
     struct pass pass = {diff, run, .lock = PTHREAD_MUTEX_INITIALIZER, .merged = PTHREAD_COND_INITIALIZER};
     struct pt_jobs jobs = {&pass, sizeof(struct job), .take = take_job, .run = run_job};
-    for (const struct pt_pair *pair = diff->pairs.items; pair < diff->pairs.items + diff->pairs.count; pair++)
+    for (struct pt_pair *pair = diff->pairs.items; pair < diff->pairs.items + diff->pairs.count; pair++) {
+        for (size_t side = 0; side < 2; side++)
+            pair->is_moved[side] = pair->weights[side] && pt_weight_is_moved(pair->weights[side]);
         jobs.total_bytes += bytes_for(pair, method_for(pair), extent_of(pair, method_for(pair)));
+    }
     bool ok = pt_run_jobs(run, jobs, diff->arena.findings);
     for (size_t i = 0; ok && i < diff->pairs.count; i++)
         conclude(&diff->pairs.items[i]);

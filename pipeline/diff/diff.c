@@ -8,12 +8,10 @@
 #include "formats/model/config.h"
 #include "pipeline/prove/pack_proof.h"
 
-static const struct pt_weight *end_of(const struct pt_weights *weights, enum pt_rule_scope scope)
+static const struct pt_weight *end_of(const struct pt_weights *weights, enum pt_tensor_role role)
 {
-    const char *name = scope == PT_SCOPE_HEAD ? weights->pack->tied_head : weights->pack->tied_embedding;
-    return weights->family ? pt_weight_in_scope(weights, scope)
-           : name          ? pt_weight_named(weights, name)
-                           : NULL;
+    const char *name = role == PT_FOR_HEAD ? weights->pack->tied_head : weights->pack->tied_embedding;
+    return weights->family ? pt_weight_for(weights, role) : name ? pt_weight_named(weights, name) : NULL;
 }
 
 /* What `side`, which lacks `head`, computes its logits with; or NULL. */
@@ -23,20 +21,25 @@ static const struct pt_weight *tied_stand_in(const struct pt_diff *diff, size_t 
     if (head != other_head ||
         cJSON_IsFalse(pt_config_value(pt_text_config(diff->configs[side]), "tie_word_embeddings")))
         return NULL;
-    const struct pt_weight *embedding = end_of(&diff->weights[!side], PT_SCOPE_EMBEDDING);
+    const struct pt_weight *embedding = end_of(&diff->weights[!side], PT_FOR_EMBEDDING);
     embedding = embedding ? pt_weight_named(&diff->weights[side], embedding->name) : NULL;
     return embedding && pt_shape_equal(embedding->shape, head->shape) ? embedding : NULL;
 }
 
+static bool are_of_one_kind(const struct pt_diff *diff)
+{
+    return pt_has_config_in_header(diff->weights[0].pack) == pt_has_config_in_header(diff->weights[1].pack);
+}
+
 static bool pair_weights(struct pt_diff *diff)
 {
-    const struct pt_weight *heads[] = {end_of(&diff->weights[0], PT_SCOPE_HEAD),
-                                       end_of(&diff->weights[1], PT_SCOPE_HEAD)};
+    const struct pt_weight *heads[] = {end_of(&diff->weights[0], PT_FOR_HEAD),
+                                       end_of(&diff->weights[1], PT_FOR_HEAD)};
     for (size_t side = 0; side < 2; side++) {
         for (size_t i = 0; i < diff->weights[side].list.count; i++) {
             const struct pt_weight *own = &diff->weights[side].list.items[i];
             const struct pt_weight *other = pt_weight_named(&diff->weights[!side], own->name);
-            if (other ? side == 1 : pt_is_buffer(own->name))
+            if (other ? side == 1 : pt_is_buffer(own->name) || (own->is_implied && !are_of_one_kind(diff)))
                 continue;
             struct pt_pair *pair = PT_APPEND(&diff->pairs, diff->arena.findings);
             if (!pair)
@@ -67,9 +70,8 @@ static bool add_rope_tables(struct pt_weights *weights)
         const struct pt_tensor *table = tables[i].tensor;
         if (pt_search(&table->name, weights->list.items, listed, sizeof(struct pt_weight), pt_compare_names))
             continue;
-        struct pt_weight weight = {table->name, table->shape, table->elements, .part_count = 1,
-                                   .parts = {{table, 0, table->elements}}};
-        if (!PT_PUSH(&weights->list, weights->pack->findings, weight))
+        struct pt_weight weight = pt_whole_weight(table, &weights->arena);
+        if (!weight.parts || !PT_PUSH(&weights->list, weights->pack->findings, weight))
             return false;
     }
     pt_sort(weights->list.items, weights->list.count, sizeof(struct pt_weight), pt_compare_names);
@@ -92,7 +94,8 @@ static void report_nonfinite(const struct pt_diff *diff, const struct pt_pair *p
         const struct pt_pack *pack = diff->weights[side].pack;
         const struct pt_weight *weight = pair->weights[side];
         if (pair->sums.nonfinite[side] && !pack->container && pt_equal(weight->name, pair->name))
-            pt_report(pack->findings, PT_NON_FINITE, pt_pack_file_of(pack, weight->parts[0].tensor),
+            pt_report(pack->findings, PT_NON_FINITE,
+                      pt_pack_file_of(pack, weight->part_count ? weight->parts->source : pack->tensors.items),
                       pair->name, "is NaN or infinite in %" PRIu64 " of its %" PRIu64 " values",
                       pair->sums.nonfinite[side], weight->elements);
     }
@@ -115,7 +118,10 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
     *diff = (struct pt_diff){.arena.findings = a->findings};
     const struct pt_pack *packs[] = {a, b};
     /* To rename the weights of one side alone would part names that are the same. */
-    enum pt_weights_form form = a->family_rules && b->family_rules ? PT_WEIGHTS_UNIFORM : PT_WEIGHTS_AS_NAMED;
+    enum pt_weights_form form = !a->family_rules || !b->family_rules ? PT_WEIGHTS_AS_STORED
+                                : pt_has_config_in_header(a) == pt_has_config_in_header(b)
+                                    ? PT_WEIGHTS_UNIFORM
+                                    : PT_WEIGHTS_KEPT_BY_GGUF;
     bool both_have_tables = pt_has_config_in_header(a) && pt_has_config_in_header(b);
     bool ok = true;
     for (size_t side = 0; side < 2 && a->findings->status != PT_STATUS_ERROR; side++) {
@@ -187,8 +193,8 @@ static void report_failure(const struct pt_pair *pair, size_t count, double tole
         describe_values(pair, tolerance, &text);
     else if (pair->likeness == PT_NOT_COMPARED)
         pt_text_format(&text, "is %s in A and %s in B, which packtool cannot compare",
-                       pt_tensor_type_name(pair->weights[0]->parts[0].tensor),
-                       pt_tensor_type_name(pair->weights[1]->parts[0].tensor));
+                       pt_tensor_type_name(pair->weights[0]->parts->source),
+                       pt_tensor_type_name(pair->weights[1]->parts->source));
     else
         pt_text_format(&text, "is only in %s", pair->weights[0] ? "A" : "B");
     if (count > 1)

@@ -23,6 +23,7 @@ enum pt_likeness {
 struct pt_pair {
     const char *name;
     const struct pt_weight *weights[2]; /* NULL on a side that lacks it */
+    bool is_moved[2];                   /* see pt_weight_is_moved() */
     bool is_tied;                       /* one side stores no head, and its embedding stands in */
     enum pt_likeness likeness;
     /* NaN where nothing was measured. The first is infinite where no tolerance could cover the difference. */
@@ -46,6 +47,7 @@ struct pt_layer {
 struct pt_diff {
     struct pt_arena arena;
     struct pt_weights weights[2];
+    bool keys_agree; /* that both would have in GGUF */
     cJSON *configs[2];
     PT_LIST(struct pt_pair) pairs; /* worst first */
     uint64_t counts[PT_LIKENESS_COUNT];

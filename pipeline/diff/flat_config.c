@@ -1,6 +1,7 @@
 /* A config's index, under one spelling of the keys that have several, and with its family's defaults. */
 #include "formats/files/sides.h"
 #include "formats/model/config.h"
+#include "geometry/rope.h"
 #include "pipeline/diff/diff.h"
 
 /* Applied in turn. A spelling that ends with a dot is a prefix. */
@@ -76,40 +77,36 @@ static bool add_default(cJSON *config, const char *key, cJSON *value)
     return cJSON_InsertItemInArray(config, 0, cJSON_DetachItemViaPointer(config, value));
 }
 
-static bool add_window_defaults(cJSON *config, const struct pt_weights *weights)
+/* What transformers takes for the settings that decide the results, where the config leaves them out or
+ * spells them otherwise. A config that was rebuilt from a header has them all. */
+static bool add_defaults(cJSON *config, const struct pt_weights *weights, bool beside_rebuilt)
 {
-    const struct pt_runtime *runtime = weights->family->runtime;
-    const cJSON *stated = pt_config_value(pt_text_config(config), "sliding_window_pattern");
-    uint64_t period = runtime->global_period;
-    if (runtime->local_rope_theta > 0 && (!pt_json_count(stated, &period) || period == 0))
-        period = runtime->global_period;
-    cJSON *types = cJSON_CreateArray();
-    bool ok = types != NULL;
-    for (uint64_t layer = 1; ok && layer <= weights->layers; layer++)
-        ok = cJSON_AddItemToArray(
-            types, cJSON_CreateString(layer % period ? "sliding_attention" : "full_attention"));
-    return add_default(config, "layer_types", types) && ok &&
-           add_default(config, "query_pre_attn_scalar", cJSON_CreateNumber(PT_USUAL_QUERY_SCALAR)) &&
-           (runtime->local_rope_theta == 0 ||
-            add_default(config, "rope_local_base_freq", cJSON_CreateNumber(runtime->local_rope_theta)));
-}
-
-/* What transformers takes for the settings that decide the results, where the config leaves them out. */
-static bool add_defaults(cJSON *config, const struct pt_weights *weights)
-{
-    const struct pt_runtime *runtime = weights->family ? weights->family->runtime : NULL;
-    if (!runtime || weights->pack->source_reader->config_place == PT_CONFIG_INFERRED)
+    const struct pt_family *family = weights->family;
+    if (!pt_converts(family) || weights->pack->source_reader->config_place == PT_CONFIG_INFERRED ||
+        weights->model.gguf)
         return true;
-    double base = weights->family->attention.rope_base;
-    bool ok = base == 0 || add_default(config, "rope_theta", cJSON_CreateNumber(base));
-    for (const struct pt_scalar *scalar = runtime->scalars; scalar->name && ok; scalar++)
-        ok = scalar->absent == 0 || add_default(config, scalar->name, cJSON_CreateNumber(scalar->absent));
-    for (const struct pt_fixed_setting *fixed = runtime->fixed; fixed->name && ok; fixed++)
-        ok = pt_equal(fixed->absent, "null") ||
-             add_default(config, fixed->name, pt_fixed_value(fixed->absent));
-    ok = ok && (!runtime->global_period || add_window_defaults(config, weights));
-    double window = pt_has_config_in_header(weights->pack) ? 0 : pt_ignored_window(weights->family, config);
-    ok = ok && (window == 0 || add_default(config, "sliding_window", cJSON_CreateNumber(window)));
+    weights->model.memory->is_quiet = true;
+    const struct pt_rope_keys *ropes[] = {&family->rope.main, &family->rope.local};
+    bool ok = true;
+    for (size_t i = 0; ok && i < PT_COUNT(ropes); i++) {
+        const char *key =
+            i && pt_keeps_ropes_apart(&family->rope) ? "rope_local_base_freq" : ropes[i]->base_key;
+        ok = ropes[i]->base == 0 || !key ||
+             add_default(config, key,
+                         cJSON_CreateNumber(pt_setting_real(
+                             pt_rope_setting(&weights->model, ropes[i], "rope_theta"), ropes[i]->base)));
+    }
+    double window = pt_ignored_window(weights);
+    for (const struct pt_variable *each = family->variables;
+         ok && each < family->variables + family->variable_count; each++) {
+        bool decides = each->key_in_config && !each->is_size &&
+                       !pt_equal(each->name, "tie_word_embeddings") && !each->switches_rules &&
+                       (!beside_rebuilt || each->keys || each->back || each->fixed ||
+                        (window > 0 && pt_equal(each->name, "sliding_window")));
+        cJSON *value =
+            decides && !strchr(each->key_in_config, '.') ? pt_setting_as_json(&weights->model, each) : NULL;
+        ok = !value || add_default(config, each->key_in_config, value);
+    }
     if (!ok)
         pt_report_no_memory(weights->pack->findings);
     return ok;
@@ -122,7 +119,8 @@ bool pt_lay_flat(struct pt_config *flat, struct pt_diff *diff, size_t side, bool
     while (as_header_keys && config->child)
         cJSON_DeleteItemFromArray(config, 0);
     return (as_header_keys ? pack->source_reader->describe_keys(pack, config, &diff->arena)
-                           : add_defaults(config, &diff->weights[side])) &&
+                           : add_defaults(config, &diff->weights[side],
+                                          !diff->weights[!side].pack->source_reader->is_checkpoint)) &&
            pt_config_index(flat, config, "quantization_config", diff->arena.findings) &&
            respell_index(flat, &diff->arena);
 }

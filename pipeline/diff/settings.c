@@ -40,12 +40,9 @@ static bool has_item(const cJSON *list, const cJSON *wanted)
 /* Such as the several names of GELU's approximation. */
 static bool are_synonyms(const struct pt_family *family, const char *key, const cJSON *a, const cJSON *b)
 {
-    if (!family || !family->runtime || !cJSON_IsString(a) || !cJSON_IsString(b))
-        return false;
-    const struct pt_fixed_setting *fixed = family->runtime->fixed;
-    while (fixed->name && !pt_equal(fixed->name, key))
-        fixed++;
-    return pt_is_one_of(a->valuestring, fixed->values) && pt_is_one_of(b->valuestring, fixed->values);
+    const struct pt_variable *setting = family ? pt_family_setting(family, key) : NULL;
+    return setting && pt_result_is_in(pt_result_of(a), setting->fixed) &&
+           pt_result_is_in(pt_result_of(b), setting->fixed);
 }
 
 /* Whether `config` has LongRoPE, and derives another attention factor than `stated`. */
@@ -75,18 +72,19 @@ static bool absence_counts(const struct pt_diff *diff, const char *key, size_t s
         return !cJSON_IsTrue(pt_config_value(diff->configs[side], key));
     if (pt_equal(key, "rope_scaling.attention_factor"))
         return derives_other_attention(pt_text_config(diff->configs[!side]), value);
-    if (!family->runtime || diff->weights[!side].pack->source_reader->config_place == PT_CONFIG_INFERRED)
+    if (!pt_converts(family) || diff->weights[!side].pack->source_reader->config_place == PT_CONFIG_INFERRED)
         return false;
-    if (pt_equal(key, "sliding_window") && family->runtime->ignored_window.exists) {
+    if (pt_equal(key, "sliding_window") && family->ignored_window) {
         const cJSON *context =
             pt_config_value(pt_text_config(diff->configs[!side]), "max_position_embeddings");
-        double window = pt_ignored_window(family, diff->configs[side]);
+        double window = pt_ignored_window(&diff->weights[side]);
         return window > 0 && context && window < context->valuedouble;
     }
-    const struct pt_scalar *scalar = family->runtime->scalars;
-    while (scalar->name && !pt_equal(scalar->name, key))
-        scalar++;
-    return scalar->optional && pt_ends_with(key, "softcapping");
+    /* One that GGUF carries has a value on each side, unless that is null. */
+    const struct pt_variable *setting = pt_family_setting(family, key);
+    return setting && pt_family_setting(diff->weights[!side].family, key) &&
+           (setting->keys || setting->back) && !setting->is_size && pt_equal(key, setting->key_in_config) &&
+           !pt_equal(key, "sliding_window");
 }
 
 /* A rebuilt config has only what its format states, and in that format's terms. */
@@ -116,7 +114,7 @@ static bool has_runtimes(const struct pt_diff *diff)
 {
     const struct pt_family *x = diff->weights[0].family;
     const struct pt_family *y = diff->weights[1].family;
-    return x && y && x->runtime && y->runtime;
+    return pt_converts(x) && pt_converts(y);
 }
 
 static bool is_switched_off(const struct pt_diff *diff, const char *key)
@@ -125,9 +123,43 @@ static bool is_switched_off(const struct pt_diff *diff, const char *key)
                                             "layer_types", NULL};
     bool is_off = pt_is_one_of(key, of_window);
     for (size_t side = 0; side < 2; side++)
-        is_off &= diff->weights[side].family->runtime->ignored_window.exists &&
-                  pt_ignored_window(diff->weights[side].family, diff->configs[side]) == 0;
+        is_off &= diff->weights[side].family->ignored_window && pt_ignored_window(&diff->weights[side]) == 0;
     return is_off;
+}
+
+static bool give_one_key(const struct pt_diff *diff, const struct pt_key *key, const char *formula)
+{
+    return pt_equal(key->name, "context_length") ||
+           pt_results_equal(pt_model_key_value(&diff->weights[0].model, key, formula),
+                            pt_model_key_value(&diff->weights[1].model, key, formula));
+}
+
+/* A family may spell one model in several ways. Two configs are of one model if each would export to GGUF,
+ * and with the same keys. Returns the first key that differs, "" if the keys cannot tell, or else NULL. */
+static const char *compare_keys(const struct pt_diff *diff)
+{
+    const struct pt_family *family = diff->weights[0].family;
+    if (!has_runtimes(diff) || !pt_equal(family->sources->text, diff->weights[1].family->sources->text))
+        return "";
+    bool are_told = true;
+    for (size_t side = 0; side < 2; side++) {
+        diff->weights[side].model.memory->is_quiet = true;
+        are_told &= diff->weights[side].pack->source_reader->config_place != PT_CONFIG_INFERRED &&
+                    pt_model_suits_gguf(&diff->weights[side].model);
+    }
+    for (const struct pt_variable *each = family->variables;
+         are_told && each < family->variables + family->variable_count; each++) {
+        if (each->keys && !each->is_size && !give_one_key(diff, each->keys, each->name))
+            return each->keys->name;
+    }
+    for (const struct pt_key *key = family->keys; are_told && key; key = key->next) {
+        if (!give_one_key(diff, key, key->formula))
+            return key->name;
+    }
+    return are_told && !diff->weights[0].model.memory->has_failed &&
+                   !diff->weights[1].model.memory->has_failed
+               ? NULL
+               : "";
 }
 
 /* A difference changes the results unless something is known of the key that says otherwise. The tensors
@@ -159,6 +191,12 @@ static bool decides(struct pt_diff *diff, const struct pt_config flats[2], const
     const char *top = pt_arena_format(&diff->arena, "%.*s", (int)strcspn(key, "."), key);
     if (!top || !(pt_is_setting_of(family, top) || pt_is_setting_of(diff->weights[1].family, top)) ||
         is_switched_off(diff, key) || pt_equal(key, "eos_token_id"))
+        return false;
+    /* Between two checkpoints a setting may also go into the weights' moves, so there each one counts. */
+    const struct pt_variable *setting = pt_family_setting(family, top);
+    if (diff->keys_agree && across_formats && setting && !setting->is_size &&
+        !pt_equal(key, "max_position_embeddings") &&
+        !(family->ignored_window && pt_equal(key, "sliding_window")))
         return false;
     if (pt_equal(key, "max_position_embeddings"))
         return !across_formats && !pt_config_find(&flats[0], "rope_scaling.factor");
@@ -223,12 +261,15 @@ bool pt_compare_settings(struct pt_diff *diff)
         pt_report(
             diff->arena.findings, PT_LEFT_OUT, NULL, NULL,
             "the settings are not compared: one side has no config, and none that packtool can rebuild");
-    if (in_headers < 2)
-        return compare_configs(diff, false, stated < 2, LIST | JUDGE);
+    const char *differing_key = compare_keys(diff);
+    diff->keys_agree = !differing_key;
     /* Converters write different keys for one model, so the rebuilt configs judge where there are any. */
-    return has_runtimes(diff)
-               ? compare_configs(diff, false, true, JUDGE) && compare_configs(diff, true, false, LIST)
-               : compare_configs(diff, true, false, LIST | JUDGE);
+    bool ok = in_headers < 2 ? compare_configs(diff, false, stated < 2, LIST | JUDGE)
+              : has_runtimes(diff)
+                  ? compare_configs(diff, false, true, JUDGE) && compare_configs(diff, true, false, LIST)
+                  : compare_configs(diff, true, false, LIST | JUDGE);
+    return ok && (diff->deciding.count || !differing_key || !*differing_key ||
+                  pt_add_deciding(diff, differing_key));
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */

@@ -90,11 +90,17 @@ static bool encode_chunk(const struct job *job, uint64_t from, size_t count, uin
 {
     const struct pt_emitter *emitter = job->emitter;
     const struct pt_piece *piece = job->span.piece;
+    struct pt_value_step step = job->placement->step;
+    bool adds_one = piece && step.kind == PT_STEP_PLUS_ONE && !step.undone;
     float decoded[CHUNK];
-    float narrowed = piece ? pt_piece_values(piece, emitter->plan->run->decoders, from - piece->first, count,
-                                             job->placement->plus_one, decoded)
-                           : 0;
     const float *values = piece ? decoded : job->span.values + (from - job->span.first);
+    float narrowed = piece ? pt_piece_values(piece, emitter->plan->run->decoders, from - piece->first, count,
+                                             adds_one, decoded)
+                           : 0;
+    if (step.kind != PT_STEP_NONE && !adds_one) {
+        values = memmove(decoded, values, count * sizeof *values);
+        narrowed += pt_apply_step(step, decoded, count);
+    }
     if (room)
         *error = emitter->plan->encoders.encode[job->target->type](values, room,
                                                                    count / job->type->block_elements);
@@ -103,21 +109,33 @@ static bool encode_chunk(const struct job *job, uint64_t from, size_t count, uin
     return ok;
 }
 
+/* Between I32 and I64, never through a float. The error is infinite if one does not fit. */
+static float resize_chunk(const struct job *job, uint64_t from, size_t count, uint8_t *room)
+{
+    const struct pt_piece *piece = job->span.piece;
+    unsigned width = pt_type_info(piece->tensor->type)->block_bytes;
+    bool fit = true;
+    for (size_t i = 0; i < count; i++) {
+        uint64_t bits = pt_load_le(piece->planes[0].bytes + (from - piece->first + i) * width, width);
+        int64_t value = width == sizeof(int32_t) ? (int32_t)bits : (int64_t)bits;
+        fit &= value == (int32_t)value;
+        memcpy(room + i * job->type->block_bytes, &value, job->type->block_bytes);
+    }
+    return fit ? 0 : INFINITY;
+}
+
 static bool is_copy(const struct job *job)
 {
     const struct pt_tensor *source = job->placement->source;
     return job->span.piece && pt_is_stored_as_type(source) && source->type == job->target->type &&
-           !pt_placement_shifts(job->placement) && !job->target->band_rows;
+           !pt_placement_changes_values(job->placement) && !job->target->band_rows;
 }
 
-/* The source's elements [from, end), which go to the target from `to` on, as far as the span has them. */
-static bool emit_run(struct job *job, uint64_t from, uint64_t end, uint64_t to)
+/* `length` of the source's elements, which go to the target from `to` on. */
+static bool emit_run(void *context, uint64_t from, uint64_t to, uint64_t length)
 {
-    to += job->span.first - PT_MIN(from, job->span.first);
-    from = PT_MAX(from, job->span.first);
-    end = PT_MIN(end, job->span.end);
-    if (from >= end)
-        return true;
+    struct job *job = context;
+    uint64_t end = from + length;
     if (to % job->type->block_elements != 0 || (end - from) % job->type->block_elements != 0)
         return pt_fail(job->emitter->plan->pack->findings, PT_NOT_EXPORTABLE, NULL, job->target->name,
                        "is stored in parts that are no whole blocks of %s", job->type->name);
@@ -129,6 +147,8 @@ static bool emit_run(struct job *job, uint64_t from, uint64_t end, uint64_t to)
         float error = 0;
         if (room && job->target->carried)
             error = carry_chunk(job, from, count, room);
+        else if (room && job->type->type_class == PT_CLASS_INTEGER)
+            error = resize_chunk(job, from, count, room);
         else if ((!room && !job->target->band_rows) || !encode_chunk(job, from, count, to, room, &error))
             return false;
         job->error = error > job->error ? error : job->error;
@@ -136,34 +156,13 @@ static bool emit_run(struct job *job, uint64_t from, uint64_t end, uint64_t to)
     return true;
 }
 
-/* In the output's order, which lets the writes gather. */
-static bool emit_interleaved(struct job *job)
-{
-    const struct pt_placement *placement = job->placement;
-    uint64_t columns = job->target->shape.rank < 2 ? 1 : pt_target_columns(job->target);
-    uint64_t head = placement->head_rows * columns;
-    uint64_t first = PT_MAX(job->span.first, placement->first) - placement->first;
-    uint64_t end = PT_MIN(job->span.end - placement->first, placement->count);
-    for (uint64_t start = first - first % head; start < end; start += head) {
-        for (uint64_t row = 0; row < placement->head_rows; row++) {
-            uint64_t from = placement->first + start + pt_rope_row(row, placement->head_rows) * columns;
-            if (!emit_run(job, from, from + columns, placement->target_first + start + row * columns))
-                return false;
-        }
-    }
-    return true;
-}
-
 bool pt_emit(struct pt_emitter *emitter, const struct pt_placement *placement, struct pt_span span,
              float *largest_error)
 {
-    if (span.end <= placement->first || span.first >= placement->first + placement->count)
-        return true;
     const struct pt_target *target = &emitter->plan->targets.items[placement->target];
     struct job job = {emitter, placement, target, pt_type_info(target->type), span, *largest_error};
-    bool ok = placement->head_rows ? emit_interleaved(&job)
-                                   : emit_run(&job, placement->first, placement->first + placement->count,
-                                              placement->target_first);
+    /* The runs come in the output's order, which lets the writes gather. */
+    bool ok = pt_each_line(&placement->copy, span.first, span.end, emit_run, &job);
     *largest_error = job.error;
     return ok;
 }

@@ -17,7 +17,7 @@ struct pt_emitter {
     uint8_t buffer[PT_EMITTER_BYTES];
 };
 
-/* Elements [first, end) of a tensor, in the output's order: those of a piece, or else ready values. */
+/* Elements [first, end) of a tensor, in the order of its planes: those of a piece, or else ready values. */
 struct pt_span {
     uint64_t first, end;
     const struct pt_piece *piece;

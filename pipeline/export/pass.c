@@ -2,7 +2,6 @@
 
 #include <math.h>
 
-#include "formats/rows/values.h"
 #include "pipeline/export/emitter.h"
 #include "pipeline/prove/pack_proof.h"
 
@@ -15,16 +14,15 @@ struct pass {
     size_t *first_placement, *next_placement;
     struct pt_bands bands;
     pthread_mutex_t lock;
-    size_t flipped; /* the placement whose bands are being handed out */
-    uint64_t flipped_done;
+    size_t gathered; /* the target whose bands are being handed out */
+    uint64_t gathered_done;
 };
 
 /* A thread's memory. */
 struct worker_scratch {
     struct pass *pass;
-    const struct pt_tensor *tensor;     /* whose piece is being written */
-    const struct pt_placement *flipped; /* or whose elements [first, end) are */
-    uint64_t first, end;
+    const struct pt_tensor *tensor; /* whose piece is being written */
+    struct pt_placement band;       /* or the elements of a gathered target that are */
     struct pt_emitter emitter;
     float values[PT_MOST_TILES * PT_TILE_VALUES];
 };
@@ -38,11 +36,11 @@ static struct worker_scratch *prepare(struct worker_scratch *worker, struct pass
     return worker;
 }
 
-static bool emit(struct worker_scratch *worker, const struct pt_placement *placement, struct pt_span span)
+static bool emit(struct worker_scratch *worker, const struct pt_placement *placement, struct pt_span span,
+                 float error)
 {
     struct pt_plan *plan = worker->pass->plan;
     struct pt_target *target = &plan->targets.items[placement->target];
-    float error = 0;
     bool small_scales = false;
     bool ok = pt_emit(&worker->emitter, placement, span, &error);
     bool stands = !target->is_guessed || pt_guess_stands(plan, target, span.piece, error, &small_scales);
@@ -70,7 +68,8 @@ static bool emit_everywhere(struct worker_scratch *worker, struct pt_span span)
     const struct pass *pass = worker->pass;
     for (size_t at = first_placement(pass, worker->tensor); at != NO_PLACEMENT;
          at = pass->next_placement[at - 1]) {
-        if (!emit(worker, &pass->plan->placements.items[at - 1], span))
+        const struct pt_placement *placement = &pass->plan->placements.items[at - 1];
+        if (pt_copy_may_meet(&placement->copy, span.first, span.end) && !emit(worker, placement, span, 0))
             return false;
     }
     return true;
@@ -100,43 +99,44 @@ static bool write_slab(void *context, const struct pt_slab *slab)
     return ok && pt_emitter_flush(&worker->emitter);
 }
 
-/* A slab has a few whole rows, which are a few values of each row of the transpose. So a tensor that must be
- * transposed is read again after the pass, a band of the output's rows at a time. */
-static bool take_flipped(void *context, void *scratch, uint64_t *bytes)
+/* A slab has a few whole rows, which are a few values of each row of a transpose. So such a target is read on
+ * its own, a band of its rows at a time. */
+static bool take_band(void *context, void *scratch, uint64_t *bytes)
 {
     struct pass *pass = context;
     struct worker_scratch *worker = prepare(scratch, pass);
     const struct pt_plan *plan = pass->plan;
-    for (; pass->flipped < plan->placements.count; pass->flipped++, pass->flipped_done = 0) {
-        const struct pt_placement *placement = &plan->placements.items[pass->flipped];
-        if (!pt_placement_flips(placement) || pass->flipped_done == placement->count)
+    for (; pass->gathered < plan->targets.count; pass->gathered++, pass->gathered_done = 0) {
+        const struct pt_target *target = &plan->targets.items[pass->gathered];
+        uint64_t first = pass->gathered_done;
+        if (!target->is_gathered || first == target->elements)
             continue;
-        uint64_t columns = pt_target_columns(&plan->targets.items[placement->target]);
-        uint64_t count =
-            PT_MIN(placement->count - pass->flipped_done, PT_MAX(PT_TRANSPOSED_BAND / columns, 1) * columns);
-        worker->flipped = placement;
-        worker->first = placement->first + pass->flipped_done;
-        worker->end = worker->first + count;
-        pass->flipped_done += count;
-        *bytes = count * sizeof(float);
+        uint64_t columns = pt_target_columns(target);
+        uint64_t most =
+            columns > PT_TRANSPOSED_BAND ? PT_TRANSPOSED_BAND : PT_TRANSPOSED_BAND / columns * columns;
+        worker->band = (struct pt_placement){
+            .copy = {first, first, PT_MIN(target->elements - first, most), NULL}, .target = pass->gathered};
+        pass->gathered_done += worker->band.copy.count;
+        *bytes = worker->band.copy.count * sizeof(float);
         return true;
     }
     return false;
 }
 
-static bool write_flipped(void *context, void *scratch)
+static bool write_band(void *context, void *scratch)
 {
     const struct pt_plan *plan = ((struct pass *)context)->plan;
     struct worker_scratch *worker = scratch;
-    struct pt_value_reader reader = pt_value_reader(plan->pack, worker->flipped->source, plan->run->decoders);
-    reader.transposed = worker->flipped->transposed;
-    bool ok = true;
-    for (uint64_t at = worker->first; ok && at < worker->end; at += PT_TILE_VALUES) {
-        size_t count = PT_MIN(worker->end - at, (uint64_t)PT_TILE_VALUES);
-        ok = pt_read_values(&reader, at, count, worker->values) &&
-             emit(worker, worker->flipped, (struct pt_span){at, at + count, NULL, worker->values});
-    }
-    pt_value_reader_free(&reader);
+    const struct pt_copy *band = &worker->band.copy;
+    const struct pt_target *target = &plan->targets.items[worker->band.target];
+    struct pt_gathering weight = {plan->pack, plan->run->decoders,
+                                  plan->placements.items + target->first_placement, target->placement_count};
+    float *values = pt_alloc(plan->pack->findings, band->count, sizeof *values);
+    float error = 0;
+    bool ok = values && pt_gather(weight, band->from, band->count, values, &error) &&
+              emit(worker, &worker->band,
+                   (struct pt_span){band->from, band->from + band->count, NULL, values}, error);
+    free(values);
     return ok && pt_emitter_flush(&worker->emitter);
 }
 
@@ -150,7 +150,7 @@ static bool write_made(const struct pt_plan *plan, const struct pt_sink *sinks,
 static void conclude(const struct pt_plan *plan, struct pt_target *target)
 {
     const char *type = pt_type_info(target->type)->name;
-    if (target->fidelity == PT_EXACT && target->largest_error > 0)
+    if (target->fidelity == PT_EXACT && target->largest_error > 0 && target->fixed_type != PT_I32)
         pt_report(plan->pack->findings, PT_VALUE_MISMATCH, NULL, target->name,
                   "was planned as exact, but a value changes by %g as %s", (double)target->largest_error,
                   type);
@@ -164,22 +164,23 @@ static void conclude(const struct pt_plan *plan, struct pt_target *target)
 static bool run_pass(struct pass *pass, struct pt_proof *proof)
 {
     struct pt_plan *plan = pass->plan;
-    struct pt_jobs flipped = {pass, sizeof(struct worker_scratch), .take = take_flipped,
-                              .run = write_flipped};
+    struct pt_jobs bands = {pass, sizeof(struct worker_scratch), .take = take_band, .run = write_band};
+    for (size_t i = 0; i < plan->targets.count; i++)
+        bands.total_bytes +=
+            plan->targets.items[i].is_gathered ? plan->targets.items[i].elements * sizeof(float) : 0;
     for (size_t i = plan->placements.count; i > 0; i--) {
         const struct pt_placement *placement = &plan->placements.items[i - 1];
-        if (pt_placement_flips(placement)) {
-            flipped.total_bytes += placement->count * sizeof(float);
+        if (plan->targets.items[placement->target].is_gathered)
             continue;
-        }
         size_t *first = &pass->first_placement[pt_pack_index_of(plan->pack, placement->source)];
         pass->next_placement[i - 1] = *first;
         *first = i;
     }
     struct pt_proof_request request = {
         .sink = write_slab, .sink_context = pass, .sink_scratch_bytes = sizeof(struct worker_scratch)};
-    bool ok = pt_prove_pack(plan->pack, plan->run, request, proof) &&
-              (flipped.total_bytes == 0 || pt_run_jobs(plan->run, flipped, plan->pack->findings));
+    /* The bands go first: once the proof has ended, it is too late to find that a guess was wrong. */
+    bool ok = (bands.total_bytes == 0 || pt_run_jobs(plan->run, bands, plan->pack->findings)) &&
+              pt_prove_pack(plan->pack, plan->run, request, proof);
     for (size_t i = 0; ok && i < plan->targets.count; i++) {
         ok = write_made(plan, pass->sinks, &plan->targets.items[i]);
         conclude(plan, &plan->targets.items[i]);

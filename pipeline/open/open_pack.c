@@ -6,6 +6,7 @@
 #include "formats/files/part_name.h"
 #include "formats/files/paths.h"
 #include "formats/files/sides.h"
+#include "geometry/description/catalogue.h"
 #include "geometry/family.h"
 #include "geometry/layer_count.h"
 #include "pipeline/open/choice.h"
@@ -71,7 +72,7 @@ static void check_layer_count(const struct pt_pack *pack)
     const struct pt_family *family = pt_applied_family(pack);
     if (pack->rules_waived || pack->tensors.count == 0 || pack->stored_findings.of[PT_MISSING_LAYERS].text ||
         pack->source_reader->config_place == PT_CONFIG_INFERRED ||
-        (family && (pt_has_config_in_header(pack) || !family->runtime)))
+        (family && (pt_has_config_in_header(pack) || !pt_converts(family))))
         return;
     struct pt_config config;
     if (pt_load_config(pack, &config) && (family || is_described(pack)))
@@ -175,6 +176,13 @@ static void pass_on(const struct pt_finding *finding, const struct pt_choice *ch
     pt_report_again(arena->findings, finding, file, finding->tensor, pt_finding_text(finding));
 }
 
+static bool take_options(struct pt_pack *pack, struct pt_open_options options)
+{
+    pack->rules_waived = options.no_family_rules;
+    pack->supplied = options.description ? pt_compile_family(options.description, &pack->arena) : NULL;
+    return !options.description || pack->supplied;
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
 static void survey_choices(struct opening opening, const pt_choices *choices)
 {
@@ -190,9 +198,9 @@ static void survey_choices(struct opening opening, const pt_choices *choices)
         struct pt_pack pack;
         pt_findings_init(&findings, &whole->findings->policy);
         pt_pack_init(&pack, &findings);
-        pack.rules_waived = whole->rules_waived;
         opening.pack = &pack;
-        read_choice(opening, choice);
+        if (take_options(&pack, opening.options))
+            read_choice(opening, choice);
         survey->packs[survey->count++] =
             (struct pt_surveyed){choice->label,
                                  pack.format ? pt_arena_string(&whole->arena, pack.format) : NULL,
@@ -312,23 +320,30 @@ bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options
                   struct pt_findings *findings)
 {
     pt_pack_init(pack, findings);
-    pack->rules_waived = options.no_family_rules;
-    const char *resolved = pt_resolve_path(path, &pack->arena);
+    const char *resolved = take_options(pack, options) ? pt_resolve_path(path, &pack->arena) : NULL;
     if (resolved && pt_is_dangling_path(resolved))
         pt_report(findings, PT_MISSING_FILE, path, NULL, PT_DANGLING);
     else if (resolved)
         open_path((struct opening){pack, path, resolved, options, NULL, false});
+    if (options.description && pack->reader && !pack->rules_waived &&
+        (!pack->supplied || pack->rules != pack->supplied))
+        pt_report(findings, PT_SUPPLIED_FAMILY, NULL, NULL,
+                  pack->container
+                      ? "%s was not used: a container keeps the rules of its import, here those for %s"
+                      : "%s was not used: it does not describe %s",
+                  options.description->name, pack->family ? pack->family : "a pack that names no family");
     return pt_findings_ok(findings);
 }
 
 bool pt_open_model(struct pt_open_model *opened, const struct pt_pack *pack)
 {
     *opened = (struct pt_open_model){0};
-    return pack->family_rules && pack->family && pt_load_config(pack, &opened->config) &&
+    return pack->family_rules && pt_load_config(pack, &opened->config) &&
            pt_model_recall(&opened->model, pack, &opened->config);
 }
 
 void pt_close_model(struct pt_open_model *opened)
 {
+    pt_model_free(&opened->model);
     pt_config_free(&opened->config);
 }

@@ -30,19 +30,20 @@ static bool count_wrong(void *context, const float *values, size_t count)
 void pt_check_routing(const struct pt_pack *pack, const struct pt_run *run, const struct pt_tensor *only)
 {
     const struct pt_family *family = pt_applied_family(pack);
-    const struct pt_dimension *experts = family ? pt_family_expert_count(family) : NULL;
+    const struct pt_variable *experts =
+        pt_family_group(family, PT_FOR_EXPERT_NUMBERS) ? pt_family_variable(family, "num_experts") : NULL;
     const struct pt_run quiet = {.decoders = run->decoders};
-    for (size_t i = 0; experts && i < pack->tensors.count; i++) {
+    for (size_t i = 0; experts && experts->key_in_config && i < pack->tensors.count; i++) {
         const struct pt_tensor *table = &pack->tensors.items[i];
-        if ((only && table != only) || !pt_name_is_for(table->name, PT_FOR_EXPERT_NUMBERS) ||
+        if ((only && table != only) || !pt_name_is_for(family, table->name, PT_FOR_EXPERT_NUMBERS) ||
             !pt_tensor_is_decodable(table))
             continue;
-        struct tally tally = {.experts = pt_ledger_value(&pack->ledger, experts->name).count};
+        struct tally tally = {.experts = pt_ledger_value(&pack->ledger, experts->key_in_config).count};
         if (pt_stream_values(pack, table, &quiet, count_wrong, &tally) && tally.wrong)
             pt_report(pack->findings, PT_BAD_ROUTING, pt_pack_file_of(pack, table), table->name,
                       "sends token %" PRIu64 " to expert %.9g, but %s is %" PRIu64 "; %" PRIu64
                       " of its %" PRIu64 " values name no expert",
                       tally.first_wrong / pt_tensor_row_length(table), (double)tally.first_value,
-                      experts->name, tally.experts, tally.wrong, table->elements);
+                      experts->key_in_config, tally.experts, tally.wrong, table->elements);
     }
 }

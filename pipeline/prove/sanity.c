@@ -42,9 +42,14 @@ bool pt_is_matrix_of_weights(const struct pt_tensor *tensor)
 static bool is_gain(const struct pt_pack *pack, const struct pt_tensor *tensor)
 {
     const struct pt_family *family = pt_applied_family(pack);
-    return family && family->runtime && !family->norms_add_one && tensor->shape.rank == 1 &&
-           tensor->elements > 0 && pt_ends_with(tensor->name, ".weight") &&
-           (strstr(tensor->name, "norm") || strstr(tensor->name, "ln_"));
+    if (!pt_converts(family) || tensor->shape.rank != 1 || tensor->elements == 0 ||
+        !pt_ends_with(tensor->name, ".weight") ||
+        !(strstr(tensor->name, "norm") || strstr(tensor->name, "ln_")))
+        return false;
+    const struct pt_rule *rule = NULL;
+    for (const struct pt_prefix *prefix = family->trunk.prefixes; prefix && !rule; prefix = prefix->next)
+        rule = pt_family_match(family, prefix, tensor->name).rule;
+    return rule && rule->group->step == PT_STEP_NONE && pt_group_form(rule->group, PT_FORM_GGUF);
 }
 
 /* A mask is zeros and infinities, a bias may shut an output off with minus infinity, and a clamp may be open.

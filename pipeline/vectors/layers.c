@@ -3,7 +3,8 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "geometry/layers.h"
+#include "geometry/description/catalogue.h"
+#include "geometry/rope.h"
 
 /* For a family that has a tensor in that role. */
 static bool open_model(struct pt_vector_job *job, enum pt_tensor_role role)
@@ -11,13 +12,16 @@ static bool open_model(struct pt_vector_job *job, enum pt_tensor_role role)
     struct pt_open_model *opened = &job->opened;
     const struct pt_pack *pack = job->pack;
     const char *operation = job->operation->name;
-    const char *family = pt_family_with(role)->model_type;
-    const struct pt_family *own = pack->family ? pt_family_by_model_type(pack->family) : NULL;
-    if (!pack->family || (!(own && own->rule_for[role]) && !pack->rules_waived))
+    const struct pt_family *usual =
+        pt_family_group(pack->rules, role) ? pack->rules : pt_family_with(role, &job->scratch);
+    if (!usual)
+        return false;
+    const char *family = usual->model_type;
+    if (!pack->family || (usual != pack->rules && !pack->rules_waived))
         return pt_fail(job->findings, PT_NOT_APPLICABLE, NULL, NULL,
                        "%s is an operation of %s, and this pack's family is %s", operation, family,
                        pack->family ? pack->family : "not stated");
-    if (!pt_open_model(opened, pack) || !opened->model.family->rule_for[role])
+    if (!pt_open_model(opened, pack) || usual != pack->rules)
         return pt_findings_ok(job->findings) &&
                pt_fail_advised(
                    job->findings, PT_NOT_APPLICABLE,
@@ -65,7 +69,7 @@ static bool take_rope(const struct pt_model *model, const struct pt_rope *rope, 
     if (!pt_equal(rope->scaling, "yarn"))
         return pt_fail(findings, PT_NOT_APPLICABLE, file, NULL,
                        "scales the rope by \"%s\", and golden knows only YaRN", rope->scaling);
-    const char *variant = pt_find_yarn_variant(model, rope);
+    const char *variant = pt_find_yarn_variant(model);
     if (variant)
         return pt_fail(findings, PT_NOT_APPLICABLE, file, NULL,
                        "sets %s, and golden knows only the publisher's YaRN", variant);

@@ -26,8 +26,7 @@ static const struct pt_tensor *find_weight(struct pt_vector_job *job)
 
 static bool is_input_major(const struct pt_pack *pack, const struct pt_tensor *tensor)
 {
-    const struct pt_family *family = pack->family ? pt_family_by_model_type(pack->family) : NULL;
-    return family && pt_matches_any(tensor->name, family->input_major);
+    return pack->rules && pt_lists_word(pack->rules->input_major, tensor->name);
 }
 
 /* A vector is one row, and all axes before the last two number the matrices of a stack. */
@@ -68,7 +67,7 @@ static bool load_bias(struct pt_vector_job *job, const struct pt_projection *mat
     const char *name = pt_arena_format(&job->scratch, of_module ? "%.*sbias" : "%.*s_bias",
                                        (int)(strlen(weight) - (of_module ? strlen("weight") : 0)), weight);
     const struct pt_tensor *tensor = name ? pt_pack_find(job->pack, name) : NULL;
-    bool fits = tensor && !pt_name_is_for(name, PT_FOR_SELECTION_BIAS) &&
+    bool fits = tensor && !pt_name_is_for(job->pack->rules, name, PT_FOR_SELECTION_BIAS) &&
                 pt_shapes_alike(tensor->shape, PT_DIMS(stack, matrix->outputs));
     pt_put_text(job, "bias", fits ? name : "none");
     if (fits && pt_use_weight(job, tensor, true))

@@ -1,5 +1,4 @@
 /* The witness ledger, and the formulas of the rules. */
-#include "geometry/formula.h"
 #include "tests/support/packs.h"
 
 TEST(a_fact_s_status_follows_from_its_witnesses)
@@ -33,40 +32,4 @@ TEST(a_fact_s_status_follows_from_its_witnesses)
     }
 }
 
-TEST(formulas_bind_as_in_c)
-{
-    static const struct {
-        const char *formula;
-        uint64_t value; /* 0 if it has none */
-    } rows[] = {{"7", 7},
-                {"head", 6},
-                {"head_dim", 10},
-                {"3*head*head_dim", 180},
-                {"head_dim/4*head", 12},
-                {"2+head*3-1", 19},
-                {"(2+head)*3", 24},
-                {"head_dim%head", 4},
-                {"head-head_dim+9", 0},
-                {"head%zero", 0},
-                {"head < 7 && head > 5 && head+4 == head_dim", 1},
-                {"1+(head == 7)+(head < 6)+(head > 6)+(1 && zero)", 1},
-                {"(head", 0},
-                {"head)", 0},
-                {"heads", 0},
-                {"head/zero", 0},
-                {"head*unknown", 0},
-                {"huge*huge", 0}};
-    struct pt_variables variables = {0};
-    pt_variables_set(&variables, "head", 6);
-    pt_variables_set(&variables, "head_dim", 10);
-    pt_variables_set(&variables, "zero", 0);
-    pt_variables_set(&variables, "huge", 1ULL << 32);
-    for (size_t i = 0; i < COUNT(rows); i++) {
-        name_row("%s", rows[i].formula);
-        uint64_t value = 0;
-        expect_count(pt_formula_evaluate(rows[i].formula, &variables, &value), rows[i].value != 0);
-        expect(!rows[i].value || value == rows[i].value);
-    }
-}
-
-RUN(CASE(a_fact_s_status_follows_from_its_witnesses), CASE(formulas_bind_as_in_c))
+RUN(CASE(a_fact_s_status_follows_from_its_witnesses))

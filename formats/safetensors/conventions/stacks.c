@@ -51,13 +51,18 @@ bool pt_add_switch_experts(const struct pt_module *module, struct pt_tensor tens
     return ok;
 }
 
+static bool names_single_experts(const struct pt_family *family)
+{
+    return family && pt_family_variable(family, "num_experts");
+}
+
 /* Without rules, nothing says what the publisher calls them. */
 void pt_take_plain_stack(const struct pt_module *module)
 {
     const struct pt_modules *all = module->all;
     const struct pt_tensor *stack = module->anchor;
     if (!pt_is_wide_float(stack->type) || !pt_is_switch_stack(module) || all->pack->rules_waived ||
-        !pt_family_by_model_type(all->model_type) ||
+        !names_single_experts(all->pack->rules) ||
         pt_stored_range(all->pack, stack).size != pt_tensor_bytes(stack))
         return;
     struct pt_tensor tensor = pt_new_weight(module, "weight", (struct pt_shape){2, stack->shape.dims + 1});

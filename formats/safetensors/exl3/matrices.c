@@ -139,7 +139,7 @@ static uint64_t true_size(const struct pt_exl3 *exl3, const struct pt_exl3_layer
     const struct pt_module *module = &layer->module;
     if (pt_round_up(stated, PT_TRELLIS_SIDE) == stored)
         return stated;
-    bool has_rules = !exl3->pack->rules_waived && pt_family_by_model_type(exl3->all->model_type);
+    bool has_rules = !exl3->pack->rules_waived && exl3->pack->rules;
     if (stated && layer->kind != PT_EXL3_WHOLE)
         (void)pt_module_fail(module, PT_SHAPE_MISMATCH, module->anchor,
                              "and the matrix's other slices have %" PRIu64

@@ -14,14 +14,14 @@ static bool plan_matrix(struct pt_plan *plan)
     const struct pt_weight *weight = pt_list_weights(&plan->weights, plan->pack, PT_WEIGHTS_AS_NAMED)
                                          ? pt_weight_named(&plan->weights, tensor_name)
                                          : NULL;
-    struct pt_target *target = weight ? pt_plan_add_target(plan, weight->name, weight->shape) : NULL;
+    struct pt_target *target = weight ? pt_plan_add_weight(plan, weight) : NULL;
     struct pt_planned_file *file = pt_plan_add_file(plan, "out.tiles", &(struct pt_text){0});
     if (!target || !file)
         return false;
     target->type = PT_F32;
     target->band_rows = BAND_ROWS;
     file->size = target->bytes = target->elements * sizeof(float);
-    return pt_plan_place(plan, weight, (struct pt_placement){0});
+    return true;
 }
 
 /* A band lies by columns. */
