@@ -112,26 +112,50 @@ static const struct pt_pre_tokenizer *find_preferred(const struct pt_tokenizer_r
 }
 
 /* ignore_merges changes nothing where the merges make every token, so a name of either kind then fits. */
+static bool find_misfit(const struct pt_tokenizer_reading *reading, const struct pt_pre_tokenizer *row,
+                        const char **unmade)
+{
+    *unmade = NULL;
+    return row->ignores_merges == reading->ignores_merges ||
+           pt_find_unmade_token(&reading->vocabulary, unmade);
+}
+
+static void report_misfit(const struct pt_tokenizer_reading *reading, const char *name, const char *unmade)
+{
+    pt_report(reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
+              "%s a word that is a token whole (ignore_merges), and under %s llama.cpp does%s. That changes "
+              "the ids "
+              "of words such as \"%.60s\", a token that no merge makes",
+              reading->ignores_merges ? "takes" : "does not take", name,
+              reading->ignores_merges ? " not" : "", unmade);
+}
+
+/* The splitting is unknown, but the files may still show that they take words whole. */
+static bool check_given_alone(const struct pt_tokenizer_reading *reading)
+{
+    const struct pt_pre_tokenizer *row = pt_pre_tokenizer_named(reading->request.pre);
+    const char *unmade = NULL;
+    pt_check_given_pre(reading->request.pre, NULL, reading->file, reading->findings);
+    if (row && reading->ignores_merges && !find_misfit(reading, row, &unmade))
+        return false;
+    if (unmade)
+        report_misfit(reading, reading->request.pre, unmade);
+    return true;
+}
+
 bool pt_choose_pre(struct pt_tokenizer_reading *reading)
 {
     const char *given = reading->request.pre;
     reading->pre = given;
-    if (!reading->splitting) {
-        pt_check_given_pre(given, NULL, reading->file, reading->findings);
-        return true;
-    }
+    if (!reading->splitting)
+        return check_given_alone(reading);
     const struct pt_pre_tokenizer *row = find_preferred(reading);
     const char *unmade = NULL;
-    if (row->ignores_merges != reading->ignores_merges &&
-        !pt_find_unmade_token(&reading->vocabulary, &unmade))
+    if (!find_misfit(reading, row, &unmade))
         return false;
     row = unmade ? reading->splitting : row;
     if (unmade && row->ignores_merges != reading->ignores_merges)
-        pt_report(
-            reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
-            "ignore_merges is %s, and under %s llama.cpp does the opposite. That changes the ids of words "
-            "such as \"%.60s\", a token that no merge makes",
-            reading->ignores_merges ? "true" : "false", row->name, unmade);
+        report_misfit(reading, row->name, unmade);
     if (given) {
         pt_check_given_pre(given, row, reading->file, reading->findings);
         return true;

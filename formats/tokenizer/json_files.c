@@ -34,11 +34,17 @@ char *pt_load_lines(const struct pt_tokenizer_reading *reading, const char *name
 {
     size_t size = 0;
     char *text = pt_load_side_as(reading->pack, name, PT_BAD_TOKENIZER, &size);
-    if (!text || (strlen(text) == size && pt_is_utf8(text, size)))
-        return text;
-    pt_report(reading->findings, PT_BAD_TOKENIZER, name, NULL, "is not UTF-8 text");
-    free(text);
-    return NULL;
+    if (!text)
+        return NULL;
+    if (strlen(text) != size || !pt_is_utf8(text, size)) {
+        pt_report(reading->findings, PT_BAD_TOKENIZER, name, NULL, "is not UTF-8 text");
+        free(text);
+        return NULL;
+    }
+    /* Lines may end with carriage returns alone. */
+    for (char *end = strchr(text, '\n') ? NULL : strchr(text, '\r'); end; end = strchr(end, '\r'))
+        *end = '\n';
+    return text;
 }
 
 char *pt_take_line(char **rest)

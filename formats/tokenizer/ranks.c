@@ -121,7 +121,7 @@ static void take_tekken_vocab(struct tekken *tekken, struct pt_json_scanner *jso
         }
         size_t size = 0;
         if (!is_in_order)
-            pt_refuse_json(json, "a token whose rank is not its place");
+            pt_refuse_json(json, "a token whose rank is not its place in the list, as a whole number");
         else if (!bytes || !pt_decode_base64(bytes, &size))
             pt_refuse_json(json, "a token whose token_bytes are not base64");
         else if (!PT_PUSH(&tekken->tokens, json->origin.findings, (struct tekken_token){bytes, size}))

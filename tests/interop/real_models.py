@@ -45,7 +45,9 @@ T5 = Model("t5", "google-t5/t5-small", (), None, files=("config.json", "model.sa
 
 def tokenizer_of(repository: str, *files: str) -> Model:
     name = f"{repository.split('/')[1]}-tokenizer"
-    return Model(name, repository, files, None, files=("config.json", "tokenizer.json", "tokenizer_config.json"))
+    return Model(
+        name, repository, files, None, files=("config.json", "tokenizer.json", "tokenizer_config.json")
+    )
 
 
 # Without their weights. `tokenizer_files` stand in for tokenizer.json.

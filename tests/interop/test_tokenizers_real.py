@@ -84,7 +84,9 @@ def test_llama_cpps_own_vocabularies_give_its_recorded_ids(name, tmp_path):
     assert len(recorded) > 40 or name == "nomic-bert-moe"
     assert {text: again.encode(text, add_special_tokens=False).ids for text in recorded} == recorded
 
-    text = "<|user|>\n" + "".join(letter for letter in TEXT if name != "bert-bge" or not has_lost_vowels(letter))
+    text = "<|user|>\n" + "".join(
+        letter for letter in TEXT if name != "bert-bge" or not has_lost_vowels(letter)
+    )
     text += UNSEEN + "<|end|>\n <|endoftext|> end" + "\n" * 40 + "<|turn>a <|channel>b"
     expected = llama_ids(path, text)
     assert again.encode(text).ids == expected

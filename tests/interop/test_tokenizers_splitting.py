@@ -60,7 +60,10 @@ def test_each_name_splits_as_its_steps_do(name, unsplit, tmp_path):
     folder, _ = to_folder(path)
     text = NARROWER_TEXTS.get(row["name"], FULL_TEXT)
     assert "differs" in row or text == FULL_TEXT
-    assert llama_source.tokenize(path, text) == Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
+    assert (
+        llama_source.tokenize(path, text)
+        == Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
+    )
 
 
 def trained_ranks(folder):

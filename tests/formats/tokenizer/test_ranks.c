@@ -86,6 +86,11 @@ TEST(ranks_in_tokenizer_model_take_the_users_name)
     expect_key(made, "pre", "llama-bpe");
     expect_key(made, "merges", MERGES);
     expect_finding(made->outcome, "assumed-setting", "unchecked");
+
+    edit_json("tokenizer.model", "YWJj 6", "Y2Nj 6");
+    expect_converted(convert_as(request));
+    request.pre = "dbrx";
+    expect_outcome(convert_as(request), "ignored-setting", "under dbrx");
 }
 
 TEST(tekken_alone)

@@ -422,8 +422,7 @@ TEST(ignore_merges_matters_only_for_a_token_that_no_merge_makes)
     expect_converted(convert_named("qwen2", true, ALL_MERGES, NULL));
     expect_outcome(convert_named("qwen2", true, "'a b'", NULL), "ignored-setting", "such as \"abc\"");
     expect_converted(convert_named("tekken", false, ALL_MERGES, NULL));
-    expect_outcome(convert_named("tekken", false, "'a b'", NULL), "ignored-setting",
-                   "ignore_merges is false");
+    expect_outcome(convert_named("tekken", false, "'a b'", NULL), "ignored-setting", "does not take a word");
     expect_converted(convert_named("dbrx", false, ALL_MERGES, "glm4"));
     expect_outcome(convert_named("dbrx", false, "'a b'", "glm4"), "ignored-setting", "--pre");
 

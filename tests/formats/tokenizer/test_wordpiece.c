@@ -42,6 +42,8 @@ TEST(vocab_txt_as_editors_save_it)
     const char *lines = read_text("pack/vocab.txt");
     write_text("pack/vocab.txt", text("\xEF\xBB\xBF%s\n\n\n", replaced(lines, "\na\n", " \r\na\r\n")));
     expect_berts_keys(convert(ROWS));
+    write_text("pack/vocab.txt", "[PAD]\r[UNK]\r[CLS]\r[SEP]\ra\r##b\r##\r##" MARK "a");
+    expect_berts_keys(convert(ROWS));
     write_text("pack/vocab.txt", replaced(lines, "\na\n", "\n\na\n"));
     expect_key_start(expect_converted(convert(ROWS)), "tokens", "[PAD]|[UNK]|[CLS]|[SEP]|[PAD4]|" MARK "a|");
     write_text("pack/vocab.txt", replaced(lines, "\na\n", "\n\xE9\n"));
