@@ -1,5 +1,7 @@
 /* WordPiece, as BERT has it. Its files mark a token that continues a word with "##". GGUF marks the others
  * instead, with SentencePiece's sign for a space. */
+#include <inttypes.h>
+
 #include "formats/tokenizer/reading.h"
 
 /* transformers' classes build the normaliser from these keys, whatever tokenizer.json says. */
@@ -149,6 +151,14 @@ bool pt_mark_word_starts(struct pt_tokenizer_reading *reading)
                   "does not put CLS before a text and SEP after it, and llama.cpp always does");
     if (vocabulary->strips_accents)
         check_accents(reading);
+    uint64_t longest = 100;
+    pt_json_count(pt_json_member(pt_json_member(reading->root, "model"), "max_input_chars_per_word"),
+                  &longest);
+    /* No ordinary word has 40 letters. */
+    pt_report(reading->findings, longest < 40 ? PT_IGNORED_SETTING : PT_LEFT_OUT, reading->file, NULL,
+              "gives the unknown token for a word of over %" PRIu64
+              " characters, and llama.cpp spells it out",
+              longest);
     if (vocabulary->lowercases && reading->normalised_word)
         pt_report(
             reading->findings, PT_IGNORED_SETTING, reading->file, NULL,

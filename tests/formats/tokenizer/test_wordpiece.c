@@ -112,6 +112,8 @@ TEST(what_llama_cpp_does_otherwise_is_named)
         {"BertNormalizer", "Lowercase", "unsupported-tokenizer", "BertNormalizer"},
         {"chars':true", "chars':false", "ignored-setting", "Chinese"},
         {"text':true", "text':false", "left-out", "clean_text"},
+        {"'unk_token'", "'max_input_chars_per_word':40,'unk_token'", "left-out", "over 40 characters"},
+        {"'unk_token'", "'max_input_chars_per_word':39,'unk_token'", "ignored-setting", "over 39 characters"},
         {"BertProcessing", "ByteLevel", "ignored-setting", "does not put CLS"},
         {"'unk_token':'[UNK]'", "'unk_token':'?'", "bad-tokenizer", "unknown token"},
         {"'a':4", "'##\u1161':4", "", NULL},
