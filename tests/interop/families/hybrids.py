@@ -55,7 +55,7 @@ NEMOTRON_H = Case(
     REORDERED,
     publish=with_pattern,
     converter_fault="it takes a dense model for a mixture",
-    converter_error=".",
+    converter_error="blk.1.ssm_in.weight' not found",
 )
 NEMOTRON_3 = Case(
     "nemotron_h",
@@ -218,7 +218,7 @@ CASES = [
         NO_EXPERTS | ROPE | {"attention_bias": True},
         publish=None,
         converter_fault="it takes full_attention for Mamba, and intermediate_size for the shared MLP's width",
-        converter_error=".",
+        converter_error="wrong shape",
     ),
     GRANITE_HYBRID.but(
         "no-mamba", NO_MAMBA | NO_EXPERTS | ROPE | {"intermediate_size": 64}, architecture="granite"
