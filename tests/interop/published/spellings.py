@@ -100,6 +100,17 @@ def mtp_tensors(table: Table, config: Config) -> Table:
     return {}
 
 
+def unused_keys_and_values(table: Table, config: Config) -> Table:
+    """Gemma 4's release has them in the layers that share another's, as its GGUF file's count shows."""
+    text, unused = text_of(config), {}
+    types = text.get("layer_types", [])
+    for number in range(len(types) - text.get("num_kv_shared_layers", 0), len(types)):
+        for part in ("k_proj", "v_proj", "k_norm"):
+            name = f"model.language_model.layers.{{}}.self_attn.{part}.weight"
+            unused[name.format(number)] = table[name.format(types.index(types[number]))]
+    return unused
+
+
 def with_experts_fused(table: Table, experts: int) -> Table:
     fused = {}
     for name, stored in table.items():
@@ -162,6 +173,8 @@ def unquantised(folder: Path, config: Config) -> Table:
         table = {
             re.sub(r"^model\.(?!language)", "model.language_model.", name): one for name, one in table.items()
         }
+    if kind == "gemma4":
+        table |= unused_keys_and_values(table, config)
     mtp = mtp_tensors(table, config)
     is_quantised = "quantization_config" in text_of(config)
     if kind in ("llama4", "mistral3") and is_quantised:
