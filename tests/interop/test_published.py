@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 from interop import packtool
+from interop.case_models import matches
 from interop.published import packs, spellings, tables
 from interop.published.packs import CONFIGS, MANIFESTS
 
@@ -45,7 +46,7 @@ def _shared():
 
 def dry_run(pack, status=0):
     measured = packtool.run("measure", pack)
-    assert measured["family_rules"]
+    assert measured["family_rules"], f"no description serves {measured['family']}"
     # With the type left open, a dry run reads every value of a quantised pack.
     is_quantised = "quantization_config" in spellings.text_of(tables.read(pack / "config.json"))
     options = ("--type", "bf16") if is_quantised else ()
@@ -83,7 +84,7 @@ def assert_same_keys(ours, published, layers):
     assert {name: (found[name], value) for name, value in expected.items() if found[name] != value} == {}
 
 
-def assert_agrees(plan, published):
+def assert_agrees(plan, published, unlike=""):
     keys = published.get("config") or {key: entry.get("value") for key, entry in published["keys"].items()}
     layers = keys[f"{keys['general.architecture']}.block_count"]
     ours = {
@@ -98,7 +99,7 @@ def assert_agrees(plan, published):
         differing = {
             name: (ours.get(name), theirs.get(name))
             for name in ours | theirs
-            if ours.get(name) != theirs.get(name)
+            if ours.get(name) != theirs.get(name) and not matches(unlike, name)
         }
         assert differing == {}
     else:
@@ -124,7 +125,9 @@ def test_a_config_is_refused(name, tmp_path):
 
 def test_inkling_passes_without_its_quantisation(tmp_path):
     plan = dry_run(packs.from_config("Inkling-2-Mini", tmp_path, quantised=False))["export"]
-    assert_agrees(plan, tables.read(CONFIGS / "Inkling-2-Mini/gguf.json"))
+    # The scales are NVFP4's. The list lacks tensors of the full layers that llama.cpp's loader demands.
+    unlike = r"\.scale$|^blk\.(5|11|17|23)\.attn_(norm|[qv]_inp_norm|v_conv_proj|res_query)\."
+    assert_agrees(plan, tables.read(CONFIGS / "Inkling-2-Mini/gguf.json"), unlike)
 
 
 @pytest.mark.parametrize("name", NO_FAMILY)

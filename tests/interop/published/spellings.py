@@ -54,7 +54,8 @@ def as_saved(model: Any, experts: int) -> Table:
     }
     table = {}
     for name, tensor in revert_weight_conversion(model, state).items():
-        shape = (experts, *tensor.shape[1:]) if ".experts." in name and tensor.dim() == 3 else tensor.shape
+        was_cut = tensor.dim() == 3 and len(tensor) == 2 and re.search("experts|moe", name)
+        shape = (experts, *tensor.shape[1:]) if was_cut else tensor.shape
         if ".experts.1." not in name:
             table[name] = Stored("BF16" if tensor.is_floating_point() else "I64", tuple(shape))
     return table
