@@ -4,8 +4,8 @@ from typing import Any
 
 import torch
 
-from interop import case_models, converter
-from interop.case import QUANTISED, REORDERED, Case, Checkpoint, Config, Refused
+from interop import case_models, converter, llama_source
+from interop.case import IDS, QUANTISED, REORDERED, Case, Checkpoint, Config, Refused
 from interop.families.classic import longrope
 
 # transformers fixes the epsilon of the norms inside attention.
@@ -58,6 +58,31 @@ def as_kimi_k25(checkpoint: Checkpoint) -> None:
 
 def without_inner_vocabulary(maker: Any) -> None:
     maker.Mistral4Model.set_vocab = converter.write_no_vocabulary
+
+
+def as_converted_in_2024(maker: Any) -> None:
+    """Such a file has kv_b_proj whole, and the sizes of its heads."""
+    write_keys, modify = maker.set_gguf_parameters, maker.modify_tensors
+
+    def write_old_keys(self: Any) -> None:
+        write_keys(self)
+        keys = self.gguf_writer.kv_data[0]
+        keys["deepseek2.attention.head_count_kv"] = keys["deepseek2.attention.head_count"]
+        for part in ("key", "value"):
+            keys[f"deepseek2.attention.{part}_length"] = keys.pop(f"deepseek2.attention.{part}_length_mla")
+
+    def keep_whole(self: Any, tensor: Any, name: str, layer: int | None) -> Any:
+        return (
+            [(self.map_tensor_name(name), tensor)]
+            if "kv_b_proj" in name
+            else modify(self, tensor, name, layer)
+        )
+
+    maker.set_gguf_parameters, maker.modify_tensors = write_old_keys, keep_whole
+
+
+def copy_of_converted_runs(trial: Any) -> None:
+    assert trial.error_in_llama_cpp(trial.to_gguf(trial.converted, "old-copy")) <= trial.case.tolerance
 
 
 def count_with_index(cache: Any) -> tuple[int, int]:
@@ -118,6 +143,9 @@ V2 = Case(
     "greedy",
     LATENT | EXPERTS | ONE_DENSE | {"n_group": 1, "topk_group": 1, "rope_scaling": YARN},
     REORDERED,
+    adjust_converter=as_converted_in_2024,
+    converter_differs="attn_(k|v|kv)_b",
+    also=copy_of_converted_runs,
 )
 MISTRAL4 = Case(
     "mistral3",
@@ -298,6 +326,13 @@ def as_deepseek_v4(checkpoint: Checkpoint) -> None:
     checkpoint.config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [128, 128]}
 
 
+def passes_a_whole_window(trial: Any) -> None:
+    """A layer of ratio 128 compresses nothing before that many tokens."""
+    ids = (IDS * 4)[:140]
+    expected = case_models.run(trial.model, ids)[0]
+    assert case_models.relative_error(llama_source.logits(trial.gguf, ids), expected) <= REORDERED
+
+
 def experts_stay_mxfp4(trial: Any) -> None:
     stacks = [tensor for tensor in trial.plan["tensors"] if tensor["name"].endswith("_exps.weight")]
     assert {(tensor["type"], tensor["values"]) for tensor in stacks} == {("MXFP4", "exact")}
@@ -310,6 +345,7 @@ V4 = Case(
     V4_SETTINGS,
     REORDERED,
     prepare=fill_hash_table,
+    also=passes_a_whole_window,
     converter_fault="it takes only the publisher's spelling",
     converter_error="compress_ratios|num_hash_layers|Missing|Unsupported",
     omit={"cache": "test_family_classes.py counts the compressors' entries and their unfinished windows"},
@@ -323,6 +359,8 @@ V4_MXFP4 = V4.but(
     publish=as_deepseek_v4,
     options=("--exact",),
     also=experts_stay_mxfp4,
+    # The folder that comes back has their values, as plain numbers.
+    altered="_exps",
     converter_fault="",
     converter_error="",
 )
