@@ -57,7 +57,7 @@ struct pt_variable {
 };
 
 struct pt_requirement {
-    const char *formula, *reason;
+    const char *formula, *when, *reason;
     enum pt_code code;
     bool on_way_back, each_layer, stops;
     const struct pt_requirement *next;
@@ -198,7 +198,7 @@ struct pt_rope_keys {
 
 struct pt_rope_rules {
     struct pt_rope_keys main, local; /* with a base of 0 if there is none */
-    const char *width, *yarn_attention, *untruncated;
+    const char *base_formula, *width, *yarn_attention, *untruncated;
     double partial;
     const cJSON *scalings, *own, *absent;
 };
@@ -233,7 +233,7 @@ struct pt_family {
 
     const char *gguf_architecture; /* the first of them; NULL if it has no GGUF form */
     const cJSON *architectures;
-    const char *writes, *read_when;
+    const char *writes, *read_when, *serves_when;
     const char *model_class;
     const cJSON *published_code;
     bool nests_config;

@@ -139,9 +139,14 @@ bool pt_model_check_requirements(const struct pt_model *model, enum pt_occasion 
 bool pt_model_suits_gguf(const struct pt_model *model);
 
 #define pt_model_path(model, setting) pt_config_path((model)->config, setting)
+/* Notes that a setting or a formula has no value. Returns whether to report it: memory may be the cause. */
+static inline bool pt_model_fails(const struct pt_model *model)
+{
+    model->memory->has_failed = true;
+    return !model->memory->is_quiet && !model->pack->findings->out_of_memory.message;
+}
 #define pt_model_refuse(model, ...) \
-    ((model)->memory->has_failed = true, \
-     !(model)->memory->is_quiet && \
-         pt_fail((model)->pack->findings, PT_BAD_CONFIG, (model)->config->file, NULL, __VA_ARGS__))
+    (pt_model_fails(model) && \
+     pt_fail((model)->pack->findings, PT_BAD_CONFIG, (model)->config->file, NULL, __VA_ARGS__))
 
 #endif

@@ -23,7 +23,7 @@ void pt_name_family(struct pt_pack *pack, const struct pt_config *config)
 {
     const char *type = pt_config_text(config, "model_type");
     pack->family = type ? pt_arena_string(&pack->arena, type) : NULL;
-    pt_choose_family(pack, type, pt_config_text(config, "text_config.model_type"));
+    pt_choose_family(pack, type, config);
 }
 
 void pt_model_check_config(struct pt_pack *pack, const struct pt_config *config, bool may_be_padded)
@@ -38,8 +38,8 @@ void pt_model_check_config(struct pt_pack *pack, const struct pt_config *config,
     }
     if (!pack->rules) {
         pt_report(pack->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
-                  "there are no rules for the family %s, so shapes are not checked against the config",
-                  pack->family);
+                  "there are no rules for the family %s%s, so shapes are not checked against the config",
+                  pack->family, pt_is_built_in_type(pack->family) ? " with these settings" : "");
         return;
     }
     const struct pt_prefix *prefix = pt_family_prefix(pack->rules, pack);

@@ -67,8 +67,13 @@ void pt_model_witness_drafts(const struct pt_model *model)
 {
     const struct pt_submodel *draft = model->family->draft;
     struct pt_pack *pack = model->pack;
-    if (!draft || model->gguf)
+    if (!draft)
         return;
+    if (model->gguf) {
+        pt_witness_count(pt_add_fact(pack, "mtp_blocks"),
+                         model->drafts ? "nextn_predict_layers" : "tensor names", model->drafts);
+        return;
+    }
     struct pt_result stated = stated_count(model);
     struct pt_result witness = draft->witness ? pt_model_evaluate(model, draft->witness) : pt_result_of(NULL);
     const char *name =

@@ -37,7 +37,10 @@ static struct pt_result try_requirement(const struct pt_model *model,
     for (uint64_t layer = 0; pt_is_true(result) && layer < (requirement->each_layer ? model->layers : 1);
          layer++) {
         *scope = requirement->each_layer ? pt_layer_scope(model, layer) : pt_model_scope(model);
-        result = pt_scope_evaluate(scope, requirement->formula);
+        struct pt_result applies = requirement->when ? pt_scope_evaluate(scope, requirement->when) : result;
+        result = pt_is_true(applies) ? pt_scope_evaluate(scope, requirement->formula)
+                 : applies.kind      ? result
+                                     : applies;
     }
     return result;
 }

@@ -82,7 +82,7 @@ static bool check_type(const struct pt_model *model, const struct pt_variable *s
             return pt_model_read_count(model, item, 0, &(uint64_t){0});
         wanted = pt_is_count(value) && value.number <= (double)PT_MAX_DIMENSION
                      ? NULL
-                     : "a whole number that is not negative";
+                     : "a whole number, none negative,";
         break;
     case PT_SETTING_COUNTS:
         return stated != item || pt_model_check_counts(model, item);
@@ -176,8 +176,7 @@ struct pt_result pt_model_resolve_setting(const struct pt_scope *scope, const st
             return pt_switch(is_on);
     }
     if (model->gguf && !setting->back && pt_equal(setting->name, "tie_word_embeddings"))
-        return pt_switch(!pt_model_has_role(model, PT_FOR_HEAD) ||
-                         !pt_model_has_role(model, PT_FOR_EMBEDDING));
+        return pt_switch(!pt_model_has_role(model, PT_FOR_HEAD));
     struct pt_scope outside = pt_model_scope(model);
     struct pt_result value =
         (model->gguf ? from_gguf : from_config)(setting->each_layer ? scope : &outside, setting);
@@ -195,7 +194,7 @@ static bool check_each_layer(const struct pt_model *model, const struct pt_varia
     bool has_names = cJSON_IsString(setting->one_of->child);
     if (list &&
         (has_names ? pt_setting_texts(list) : pt_setting_length(list)) < PT_MAX(model->layers, (uint64_t)1))
-        return pt_model_refuse(model, "%s must have a %s for each of the %" PRIu64 " layers",
+        return pt_model_refuse(model, "%s must be a list with a %s for each of the %" PRIu64 " layers",
                                pt_model_path(model, list), has_names ? "name" : "number", model->layers);
     uint64_t count = PT_MIN(pt_setting_length(list), (uint64_t)PT_MAX_SETTING_ITEMS);
     bool ok = true;

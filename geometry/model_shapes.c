@@ -95,7 +95,8 @@ static bool is_required(const struct pt_model *model, const struct pt_rule *rule
     if (group->role == PT_FOR_HEAD)
         return model->needs_head && !pt_model_value(model, "tie_word_embeddings");
     if (group->role == PT_FOR_EMBEDDING)
-        return !pt_model_value(model, "tie_word_embeddings") || !find_by_role(model, PT_FOR_HEAD);
+        return model->gguf || !pt_model_value(model, "tie_word_embeddings") ||
+               !find_by_role(model, PT_FOR_HEAD);
     if (rule->scope == PT_SCOPE_OUTER && !model->gguf)
         return model->needs_head;
     return !model->biases_optional || !pt_ends_with(rule->name, ".bias");
@@ -167,6 +168,8 @@ static void refuse_form(const struct pt_layer_context *context, const struct pt_
     struct pt_text why = {.findings = pack->findings};
     for (unsigned i = 0; i < form->count; i++) {
         const struct pt_rule *rule = form->rules[i];
+        if (!chosen && rule->scope == PT_SCOPE_FILE)
+            continue; /* it may be another layer's */
         for (uint64_t index = 0, count = pt_context_count(context, rule); index < count; index++) {
             struct pt_holding holding =
                 pt_find_holding(context->model, pt_context_name(context, rule, index));

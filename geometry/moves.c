@@ -100,9 +100,9 @@ bool pt_plan_term_move(struct pt_term_move *move, struct pt_term_place from, str
         } else if (own->in_pairs == twin->in_pairs) {
             pattern.axes[pattern.rank++] = axis;
         } else if (axis.count % 2 != 0) {
-            return pt_model_refuse((const struct pt_model *)scope->owner,
-                                   "the head size is %" PRIu64 ", but q and k rows come in pairs",
-                                   axis.count);
+            return pt_fail(arena->findings, PT_NOT_EXPORTABLE, NULL, NULL,
+                           "the head size is %" PRIu64 ", and GGUF holds q and k rows in whole pairs",
+                           axis.count);
         } else {
             /* Which half, then the place in it. On the side that is in pairs, the halves alternate. */
             pattern.axes[pattern.rank++] = (struct pt_stride){2, axis.from * (twin->in_pairs ? 1 : half),

@@ -89,6 +89,11 @@ bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngra
                                .heads = pt_model_value(model, "ngram_heads"),
                                .channels = pt_model_value(model, "hc_count*hidden_size"),
                                .taps = pt_model_value(model, "ple_conv_kernel_size")};
+    uint64_t multiple = model->gguf ? 1 : pt_model_value(model, "make_ngram_vocab_size_divisible_by");
+    uint64_t parts = model->gguf ? 1 : pt_model_value(model, "split_ngram_parts");
+    /* These were checked, but a formula that has run out of steps gives 0. */
+    if (!ngram->vocabulary || !ngram->size || !ngram->heads || !multiple || !parts)
+        return false;
     if (model->gguf) {
         copy_list(model, "ple.layer_multipliers", ngram->multipliers);
         copy_list(model, "ple.head_vocab_sizes", ngram->primes);
@@ -96,8 +101,10 @@ bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngra
         for (uint64_t head = 0; head < ngram->heads; head++)
             ngram->used_rows += ngram->primes[head];
         /* llama.cpp takes any table that is long enough. */
+        const struct pt_form *form =
+            pt_group_form(pt_family_group(model->family, PT_FOR_NGRAM_TABLE), PT_FORM_READ);
         const struct pt_tensor *table =
-            pt_pack_find(model->pack, pt_model_name_for(model, PT_FOR_NGRAM_TABLE, layer).text);
+            form ? pt_model_tensor(model, (struct pt_place){form->rules[0], layer, 0}) : NULL;
         ngram->rows = PT_MAX(table && table->shape.rank == 2 ? table->shape.dims[0] : 0, ngram->used_rows);
         ngram->shard_rows = ngram->rows;
         return true;
@@ -107,8 +114,8 @@ bool pt_model_ngram(const struct pt_model *model, uint64_t layer, struct pt_ngra
         table += pt_setting_lists(table_layers(model), earlier + first_id);
     pt_ngram_set_multipliers(ngram, pt_model_value(model, "seed"), table);
     pt_ngram_set_primes(ngram, pt_model_value(model, "ngram_vocab_size_base"), table);
-    ngram->rows = pt_round_up(ngram->used_rows, pt_model_value(model, "make_ngram_vocab_size_divisible_by"));
-    ngram->shard_rows = pt_divide_up(ngram->rows, pt_model_value(model, "split_ngram_parts"));
+    ngram->rows = pt_round_up(ngram->used_rows, multiple);
+    ngram->shard_rows = pt_divide_up(ngram->rows, parts);
     return true;
 }
 

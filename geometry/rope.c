@@ -124,6 +124,10 @@ static void read_config_rope(const struct pt_model *model, const struct pt_rope_
                              struct pt_rope *rope)
 {
     rope->base = pt_setting_real(pt_rope_setting(model, keys, "rope_theta"), rope->base);
+    const char *formula = keys->is_local ? NULL : model->family->rope.base_formula;
+    struct pt_scope scope = pt_model_scope(model);
+    double derived = formula ? pt_evaluate(formula, &scope).number : 0;
+    rope->base = derived > 0 ? derived : rope->base;
     rope->scaling = scaling_named(pt_rope_setting(model, keys, "rope_type"));
     rope->factor = pt_setting_real(pt_rope_setting(model, keys, "factor"), 0);
     rope->original_context =

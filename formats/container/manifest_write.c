@@ -74,7 +74,8 @@ static void write_stored_findings(struct pt_json_writer *json, const struct pt_p
 static void write_description(struct pt_json_writer *json, const struct pt_pack *pack)
 {
     const struct pt_family *family = pt_applied_family(pack);
-    if (family && !family->is_supplied && !pt_lists_word(family->model_types, pack->family))
+    if (family && !family->is_supplied &&
+        (family->serves_when || !pt_lists_word(family->model_types, pack->family)))
         pt_json_put_string(json, "rules", family->sources->name);
     if (!family || !family->is_supplied)
         return;

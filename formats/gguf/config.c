@@ -49,14 +49,18 @@ static cJSON *rope_object(const struct pt_rebuild *rebuild, bool is_local)
     return scaling;
 }
 
+static bool is_of_rope(const char *path)
+{
+    return pt_after_prefix(path, "rope.") || pt_after_prefix(path, "local_rope.");
+}
+
 /* A path with dots leads through objects. One into a tower's config starts at the top. */
 static void put_setting(const struct pt_rebuild *rebuild, cJSON *top, const char *path, cJSON *value)
 {
-    bool is_of_rope = pt_after_prefix(path, "rope.") || pt_after_prefix(path, "local_rope.");
-    cJSON *object = is_of_rope ? rope_object(rebuild, *path == 'l')
+    cJSON *object = is_of_rope(path) ? rope_object(rebuild, *path == 'l')
                     : strstr(path, "_config.") && !pt_after_prefix(path, "text_") ? top
                                                                                   : rebuild->config;
-    path = is_of_rope ? strchr(path, '.') + 1 : path;
+    path = is_of_rope(path) ? strchr(path, '.') + 1 : path;
     for (const char *dot = NULL; object && (dot = strchr(path, '.')); path = dot + 1) {
         char key[PT_MAX_FORMULA_NAME];
         snprintf(key, sizeof key, "%.*s", (int)(dot - path), path);
@@ -109,12 +113,14 @@ static void add_token_id(const struct pt_rebuild *rebuild, const struct pt_gguf_
 static void add_settings(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys, cJSON *top)
 {
     const struct pt_family *family = rebuild->family;
-    if (family->rope.main.base > 0)
-        pt_rebuild_rope_from_gguf(rebuild, keys);
-    for (const struct pt_variable *each = family->variables;
-         each < family->variables + family->variable_count; each++) {
-        if (each->key_in_config && comes_back(each))
-            add_setting(rebuild, keys, top, each);
+    for (int of_rope = 0; of_rope < 2; of_rope++) {
+        if (of_rope && family->rope.main.base > 0)
+            pt_rebuild_rope_from_gguf(rebuild, keys);
+        for (const struct pt_variable *each = family->variables;
+             each < family->variables + family->variable_count; each++) {
+            if (each->key_in_config && comes_back(each) && is_of_rope(each->key_in_config) == of_rope)
+                add_setting(rebuild, keys, top, each);
+        }
     }
     double causal = 1;
     pt_gguf_get_number(

@@ -158,9 +158,9 @@ static void list_other_rules(struct pt_plan *plan, const cJSON *config)
 {
     static const struct pt_reason reason = {"a default of generation that GGUF has no key for",
                                             "some defaults of generation"};
-    static const char *const rules[] = {"*suppress_tokens", "*ngram_size",   "bad_words_ids",
-                                        "forced_*",         "sequence_bias", "min_*length",
-                                        "min_new_tokens",   "stop_strings",  NULL};
+    static const char *const rules[] = {
+        "begin_suppress_tokens", "*ngram_size",    "bad_words_ids", "forced_*", "sequence_bias",
+        "min_*length",           "min_new_tokens", "stop_strings",  NULL};
     for (const cJSON *member = config ? config->child : NULL; member; member = member->next) {
         bool is_on = member->child || cJSON_IsString(member) || member->valuedouble != 0;
         if (pt_matches_any(member->string, rules)

@@ -110,7 +110,8 @@ static void write_yarn(const struct rope *rope)
         rope->rules->yarn_attention ? pt_model_evaluate(model, rope->rules->yarn_attention).number : usual;
     if (fabs(attention - taken) > ldexp(taken, -23))
         pt_metadata_real(rope->metadata, "rope.scaling.attn_factor", attention / taken);
-    if (number(rope, "beta_fast", 32) != 32 || number(rope, "beta_slow", 1) != 1)
+    if (!pt_family_has_key(model->family, "rope.scaling.yarn_beta_fast") &&
+        (number(rope, "beta_fast", 32) != 32 || number(rope, "beta_slow", 1) != 1))
         refuse(rope, "YaRN's beta_fast and beta_slow are not 32 and 1, which llama.cpp takes unless it is "
                      "given --yarn-beta-fast and --yarn-beta-slow");
     if (!cJSON_IsFalse(setting(rope, "truncate")))
@@ -196,10 +197,12 @@ static void write_scaling(const struct rope *rope)
             return;
         }
     }
+    if (pt_lists_word(rope->rules->own, type))
+        return;
     if (pt_equal(type, "dynamic"))
         pt_report(rope->metadata->findings, PT_LEFT_OUT, "config.json", NULL,
                   "the dynamic rope scaling is left out; it starts only past the file's context_length");
-    else if (!pt_equal(type, "default") && !pt_lists_word(rope->rules->own, type))
+    else if (!pt_equal(type, "default"))
         pt_report(rope->metadata->findings, PT_NOT_EXPORTABLE, "config.json", NULL,
                   "the rope scaling is %s, which llama.cpp does not apply to a %s model", type,
                   family->model_type);
@@ -286,7 +289,9 @@ void pt_write_rope_keys(const struct pt_metadata *metadata, double context)
     const struct pt_family *family = metadata->model->family;
     struct rope rope = {metadata, &family->rope, &family->rope.main, .context = context};
     check_one_reading(&rope);
-    rope.base = number(&rope, "rope_theta", 0);
+    rope.base =
+        family->rope.base_formula ? pt_model_evaluate(metadata->model, family->rope.base_formula).number : 0;
+    rope.base = rope.base > 0 ? rope.base : number(&rope, "rope_theta", 0);
     if (rope.base == 0) {
         rope.base = rope.keys->base;
         pt_report(metadata->findings, PT_ASSUMED_SETTING, "config.json", NULL,

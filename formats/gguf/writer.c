@@ -5,6 +5,7 @@
 #include "formats/gguf/metadata.h"
 #include "formats/model/account.h"
 #include "formats/tokenizer/pre_tokenizers.h"
+#include "geometry/description/catalogue.h"
 
 #define TOKENS "tokenizer.ggml.tokens"
 
@@ -88,7 +89,8 @@ static bool refuse_family(const struct pt_pack *pack)
     return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
                            "Describe it with --family FILE; or export it --to safetensors, for llama.cpp's "
                            "convert_hf_to_gguf.py.",
-                           NULL, NULL, "packtool has no GGUF mapping for the family %s", pack->family);
+                           NULL, NULL, "packtool has no GGUF mapping for the family %s%s", pack->family,
+                           !pack->rules && pt_is_built_in_type(pack->family) ? " with these settings" : "");
 }
 
 static const char *choose_architecture(struct pt_plan *plan)

@@ -3,6 +3,7 @@
 #include <fcntl.h>
 
 #include "base/text_file.h"
+#include "geometry/description/compiler.h"
 #include "geometry/model.h"
 
 static bool has_word(const char *words, const char *word)
@@ -13,6 +14,14 @@ static bool has_word(const char *words, const char *word)
             return true;
     }
     return false;
+}
+
+bool pt_is_built_in_type(const char *model_type)
+{
+    const struct pt_built_in *each = pt_built_ins;
+    while (each->name && !has_word(each->model_types, model_type))
+        each++;
+    return each->name != NULL;
 }
 
 static const struct pt_family *compile_built_in(const struct pt_built_in *built_in, struct pt_arena *arena)
@@ -35,65 +44,77 @@ const struct pt_family *pt_built_in_family(const char *name, struct pt_arena *ar
 
 const struct pt_family *pt_family_with(enum pt_tensor_role role, struct pt_arena *arena)
 {
+    const char *name = PT_ROLE_NAMES;
+    for (enum pt_tensor_role earlier = PT_FOR_NOTHING; earlier < role; earlier++)
+        name = strchr(name, ' ') + 1;
     for (const struct pt_built_in *each = pt_built_ins; each->name; each++) {
-        const struct pt_family *family = *each->model_types ? compile_built_in(each, arena) : NULL;
+        bool names_it =
+            *each->model_types && memmem(each->text, strlen(each->text), name, strcspn(name, " "));
+        const struct pt_family *family = names_it ? compile_built_in(each, arena) : NULL;
         if (pt_family_group(family, role))
             return family;
     }
     return NULL;
 }
 
-static bool serves(const struct pt_family *family, const char *model_type, const char *inner_type)
-{
-    return family &&
-           (pt_lists_word(family->model_types, model_type) ||
-            (pt_lists_word(family->wrappers, model_type) && pt_lists_word(family->model_types, inner_type)));
-}
-
-void pt_choose_family(struct pt_pack *pack, const char *model_type, const char *inner_type)
-{
-    pack->rules = serves(pack->supplied, model_type, inner_type) ? pack->supplied : NULL;
-    /* A wrapper comes first, as its type may also be that of a family. */
-    const char *const sought[] = {inner_type, model_type};
-    for (size_t i = 0; i < PT_COUNT(sought); i++) {
-        for (const struct pt_built_in *each = pt_built_ins; !pack->rules && each->name; each++) {
-            const struct pt_family *family =
-                has_word(each->model_types, sought[i]) ? compile_built_in(each, &pack->arena) : NULL;
-            pack->rules = serves(family, model_type, inner_type) ? family : NULL;
-        }
-    }
-}
-
 enum claim { NEVER, BY_DEFAULT, BY_FORMULA };
 
-static enum claim claim_of(struct pt_pack *pack, const struct pt_family *family,
-                           const struct pt_config *metadata)
+/* A pack that looks for its family. One that is not GGUF has types. */
+struct seeker {
+    struct pt_pack *pack;
+    const struct pt_config *config;
+    const char *architecture, *model_type, *inner_type;
+};
+
+static enum claim claim_of(const struct seeker *seeker, const struct pt_family *family)
 {
-    if (!family || !pt_lists_word(family->architectures, pt_config_text(metadata, "general.architecture")))
+    if (!family)
         return NEVER;
-    if (!family->read_when)
-        return BY_DEFAULT;
+    bool wraps = pt_lists_word(family->wrappers, seeker->model_type) &&
+                 pt_lists_word(family->model_types, seeker->inner_type);
+    if (!wraps && !pt_lists_word(family->model_types, seeker->model_type) &&
+        !pt_lists_word(family->architectures, seeker->architecture))
+        return NEVER;
+    const char *formula = seeker->architecture ? family->read_when : family->serves_when;
+    if (!formula)
+        return wraps ? BY_FORMULA : BY_DEFAULT;
     struct pt_model model;
-    if (!pt_model_begin(&model, pack, family, metadata))
+    if (!pt_model_begin(&model, seeker->pack, family, seeker->config))
         return NEVER;
     model.memory->is_quiet = true;
-    bool holds = pt_is_true(pt_model_evaluate(&model, family->read_when));
+    bool holds = pt_is_true(pt_model_evaluate(&model, formula));
     pt_model_free(&model);
     return holds ? BY_FORMULA : NEVER;
 }
 
-void pt_choose_gguf_family(struct pt_pack *pack, const struct pt_config *metadata)
+static void choose(const struct seeker *seeker)
 {
-    const char *architecture = pt_config_text(metadata, "general.architecture");
-    enum claim best = claim_of(pack, pack->supplied, metadata) == NEVER ? NEVER : BY_FORMULA;
+    struct pt_pack *pack = seeker->pack;
+    enum claim best = claim_of(seeker, pack->supplied) == NEVER ? NEVER : BY_FORMULA;
     pack->rules = best == NEVER ? NULL : pack->supplied;
     for (const struct pt_built_in *each = pt_built_ins; best != BY_FORMULA && each->name; each++) {
-        const struct pt_family *family =
-            has_word(each->architectures, architecture) ? compile_built_in(each, &pack->arena) : NULL;
-        enum claim claim = claim_of(pack, family, metadata);
+        bool may_serve = has_word(each->architectures, seeker->architecture) ||
+                         has_word(each->model_types, seeker->model_type) ||
+                         has_word(each->model_types, seeker->inner_type);
+        const struct pt_family *family = may_serve ? compile_built_in(each, &pack->arena) : NULL;
+        enum claim claim = claim_of(seeker, family);
         pack->rules = claim > best ? family : pack->rules;
         best = PT_MAX(claim, best);
     }
+}
+
+void pt_choose_family(struct pt_pack *pack, const char *model_type, const struct pt_config *config)
+{
+    static const struct pt_config none;
+    config = config ? config : &none;
+    choose(
+        &(struct seeker){pack, config, NULL, model_type, pt_config_text(config, "text_config.model_type")});
+}
+
+void pt_choose_gguf_family(struct pt_pack *pack, const struct pt_config *metadata)
+{
+    choose(
+        &(struct seeker){pack, metadata, .architecture = pt_config_text(metadata, "general.architecture")});
 }
 
 const struct pt_description *pt_read_description(const char *path, struct pt_arena *arena)

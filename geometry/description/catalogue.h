@@ -7,14 +7,17 @@
 
 enum { PT_MAX_DESCRIPTION_BYTES = 128 << 10 };
 
-/* `inner_type` is that of its text_config. Either may be NULL. */
-void pt_choose_family(struct pt_pack *pack, const char *model_type, const char *inner_type);
+/* Either may be NULL. */
+void pt_choose_family(struct pt_pack *pack, const char *model_type, const struct pt_config *config);
 void pt_choose_gguf_family(struct pt_pack *pack, const struct pt_config *metadata);
+
+/* Whether a built-in family serves the type, under some settings. */
+bool pt_is_built_in_type(const char *model_type);
 
 /* These give NULL after a fault, or if there is none. */
 
 const struct pt_family *pt_built_in_family(const char *name, struct pt_arena *arena);
-/* The first that has a tensor in the role. */
+/* The first whose own file gives a tensor the role. */
 const struct pt_family *pt_family_with(enum pt_tensor_role role, struct pt_arena *arena);
 /* From the first of the files, which must outlive it. The others come before built-in ones of their names. */
 const struct pt_family *pt_compile_family(const struct pt_description *files, struct pt_arena *arena);

@@ -30,9 +30,9 @@ static void compile_rope(struct pt_compiler *compiler)
 {
     struct pt_rope_rules *rope = &compiler->family->rope;
     const cJSON *object = pt_json_member(compiler->root, "rope");
-    if (!pt_check_members(
-            compiler, object,
-            "base base_key group key local width partial scalings own absent yarn_attention untruncated "))
+    if (!pt_check_members(compiler, object,
+                          "base base_is base_key group key local width partial scalings own absent "
+                          "yarn_attention untruncated "))
         return;
     rope->main = compile_rope_keys(compiler, object, false);
     if (pt_check_members(compiler, pt_json_member(object, "local"), "base base_key group key "))
@@ -41,6 +41,7 @@ static void compile_rope(struct pt_compiler *compiler)
         pt_refuse_node(compiler, object, "must give both ropes a group, or neither");
     rope->width = pt_json_member(object, "width") ? pt_member_formula(compiler, object, "width")
                                                   : pt_expect_formula(compiler, "head_dim", object);
+    rope->base_formula = pt_member_formula(compiler, object, "base_is");
     rope->yarn_attention = pt_member_formula(compiler, object, "yarn_attention");
     rope->untruncated = pt_member_formula(compiler, object, "untruncated");
     rope->partial = member_number(compiler, object, "partial");
@@ -80,6 +81,7 @@ static void compile_identity(struct pt_compiler *compiler)
     family->model_class = pt_member_text(compiler, root, "class");
     family->nests_config = pt_member_switch(compiler, root, "nested", false);
     family->writes = pt_member_formula(compiler, root, "writes");
+    family->serves_when = pt_member_formula(compiler, root, "serves_when");
     family->read_when = pt_member_formula(compiler, root, "read_when");
     if (!family->model_type || (family->gguf_architecture && !family->model_class))
         pt_refuse_node(

@@ -28,6 +28,13 @@ struct pt_compiler {
     bool failed;
 };
 
+/* In the order of enum pt_tensor_role. */
+#define PT_ROLE_NAMES \
+    "none embedding head rope_table expert_numbers selection_bias ngram_table ngram_convolution " \
+    "compressor_values " \
+    "compressor_scores compressor_positions compressor_norm indexer_values indexer_scores " \
+    "indexer_positions indexer_norm "
+
 #define PT_EACH_MEMBER(member, object) \
     for (const cJSON *member = pt_next_member(NULL, object); \
          member; /* NOLINT(bugprone-macro-parentheses) */ \

@@ -3,11 +3,6 @@
 
 #define MODIFIERS \
     "when only if bias optional under value times type counts_as role left_out refused holds unused "
-#define ROLES \
-    "none embedding head rope_table expert_numbers selection_bias ngram_table ngram_convolution " \
-    "compressor_values " \
-    "compressor_scores compressor_positions compressor_norm indexer_values indexer_scores " \
-    "indexer_positions indexer_norm "
 
 enum {
     MAX_RULES = 1024,
@@ -112,7 +107,8 @@ static void read_modifiers(struct context *context, const cJSON *object)
     group->type = type < 0 ? group->type : types[type];
     group->use = (enum pt_use)pt_member_choice(compiler, object, "counts_as", "always routed table constant ",
                                                (int)group->use);
-    group->role = (enum pt_tensor_role)pt_member_choice(compiler, object, "role", ROLES, (int)group->role);
+    group->role =
+        (enum pt_tensor_role)pt_member_choice(compiler, object, "role", PT_ROLE_NAMES, (int)group->role);
     group->left_out = text_or(compiler, object, "left_out", group->left_out);
     group->refused = text_or(compiler, object, "refused", group->refused);
     if (pt_json_member(object, "holds"))

@@ -225,7 +225,7 @@ static void compile_requirements(struct pt_compiler *compiler)
         const cJSON *object = cJSON_IsString(member) ? NULL : member;
         struct pt_requirement *requirement = pt_compiler_alloc(compiler, 1, sizeof *requirement);
         if (!requirement ||
-            (object && !pt_check_members(compiler, object, "because else to each_layer stops ")))
+            (object && !pt_check_members(compiler, object, "because else when to each_layer stops ")))
             return;
         requirement->formula = pt_expect_formula(compiler, member->string, member);
         requirement->reason = object ? pt_member_text(compiler, object, "because") : member->valuestring;
@@ -234,6 +234,7 @@ static void compile_requirements(struct pt_compiler *compiler)
             0)];
         requirement->on_way_back = pt_member_choice(compiler, object, "to", "gguf safetensors ", 0);
         requirement->each_layer = pt_member_switch(compiler, object, "each_layer", false);
+        requirement->when = pt_member_formula(compiler, object, "when");
         requirement->stops = pt_member_switch(compiler, object, "stops", false);
         if (requirement->reason)
             check_reason(compiler, requirement->reason, member);

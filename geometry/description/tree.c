@@ -162,8 +162,8 @@ static const char *find_text(const struct pt_compiler *compiler, const char *nam
 /* NOLINTNEXTLINE(misc-no-recursion): no file is merged twice, and MAX_FILES bounds their number */
 static void add_file(struct pt_compiler *compiler, struct pt_description file, const cJSON *user)
 {
-    static const char *const uninherited[] = {"about", "model_type", "wrappers",
-                                              "gguf",  "writes",     "read_when"};
+    static const char *const uninherited[] = {"about",  "model_type", "wrappers",   "gguf",
+                                              "writes", "read_when",  "serves_when"};
     const struct pt_description **end = &compiler->family->sources;
     size_t count = 0;
     for (; *end; end = (const struct pt_description **)&(*end)->next) {
@@ -178,11 +178,12 @@ static void add_file(struct pt_compiler *compiler, struct pt_description file, c
     *end = compiler->failed ? NULL : pt_arena_copy(compiler->arena, &file, 1, sizeof file);
     cJSON *own = *end ? parse(compiler, &file) : NULL;
     compiler->failed |= !own;
-    if (!own || !pt_check_members(
-                    compiler, own,
-                    "about model_type wrappers class nested gguf writes read_when use prefixes settings "
-                    "derived keys require inert model outer layer shared draft towers rope layer_kind "
-                    "head ignored_window published_code overflows_f16 rowless_token input_major hooks "))
+    if (!own ||
+        !pt_check_members(
+            compiler, own,
+            "about model_type wrappers serves_when class nested gguf writes read_when use prefixes settings "
+            "derived keys require inert model outer layer shared draft towers rope layer_kind "
+            "head ignored_window published_code overflows_f16 rowless_token input_major hooks "))
         return;
     if (!user)
         *(struct pt_node *)compiler->root = (struct pt_node){{.type = cJSON_Object}, file.name, 1};

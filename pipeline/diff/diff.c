@@ -138,7 +138,8 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
         diff->counts[diff->pairs.items[i].likeness]++;
     }
     pt_sort(diff->pairs.items, diff->pairs.count, sizeof *diff->pairs.items, worst_first);
-    return pt_list_layers(diff) && pt_compare_settings(diff) && pt_compare_companions(diff);
+    return pt_list_layers(diff) && pt_compare_settings(diff) && pt_compare_companions(diff) &&
+           !a->findings->out_of_memory.message && !b->findings->out_of_memory.message;
 }
 
 bool pt_add_deciding(struct pt_diff *diff, const char *what)

@@ -83,7 +83,7 @@ static bool absence_counts(const struct pt_diff *diff, const char *key, size_t s
     /* One that GGUF carries has a value on each side, unless that is null. */
     const struct pt_variable *setting = pt_family_setting(family, key);
     return setting && pt_family_setting(diff->weights[!side].family, key) &&
-           (setting->keys || setting->back) && !setting->is_size && pt_equal(key, setting->key_in_config) &&
+           (setting->absent || setting->back) && !setting->is_size && pt_equal(key, setting->key_in_config) &&
            !pt_equal(key, "sliding_window");
 }
 
@@ -129,9 +129,14 @@ static bool is_switched_off(const struct pt_diff *diff, const char *key)
 
 static bool give_one_key(const struct pt_diff *diff, const struct pt_key *key, const char *formula)
 {
-    return pt_equal(key->name, "context_length") ||
-           pt_results_equal(pt_model_key_value(&diff->weights[0].model, key, formula),
-                            pt_model_key_value(&diff->weights[1].model, key, formula));
+    struct pt_result a = pt_model_key_value(&diff->weights[0].model, key, formula);
+    struct pt_result b = pt_model_key_value(&diff->weights[1].model, key, formula);
+    const struct pt_variable *setting =
+        key->formula ? NULL : pt_family_variable(diff->weights[0].family, formula);
+    /* A GGUF file that lacks a key which it needs says nothing of the setting. */
+    bool is_unstated =
+        setting && !setting->absent && !setting->back && (a.kind == PT_NULL || b.kind == PT_NULL);
+    return pt_equal(key->name, "context_length") || is_unstated || pt_results_equal(a, b);
 }
 
 /* A family may spell one model in several ways. Two configs are of one model if each would export to GGUF,

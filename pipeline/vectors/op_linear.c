@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "geometry/family.h"
+#include "geometry/description/catalogue.h"
 #include "pipeline/vectors/projection.h"
 
 enum {
@@ -67,7 +67,9 @@ static bool load_bias(struct pt_vector_job *job, const struct pt_projection *mat
     const char *name = pt_arena_format(&job->scratch, of_module ? "%.*sbias" : "%.*s_bias",
                                        (int)(strlen(weight) - (of_module ? strlen("weight") : 0)), weight);
     const struct pt_tensor *tensor = name ? pt_pack_find(job->pack, name) : NULL;
-    bool fits = tensor && !pt_name_is_for(job->pack->rules, name, PT_FOR_SELECTION_BIAS) &&
+    const struct pt_family *family =
+        job->pack->rules || !tensor ? job->pack->rules : pt_family_with(PT_FOR_SELECTION_BIAS, &job->scratch);
+    bool fits = tensor && !pt_name_is_for(family, name, PT_FOR_SELECTION_BIAS) &&
                 pt_shapes_alike(tensor->shape, PT_DIMS(stack, matrix->outputs));
     pt_put_text(job, "bias", fits ? name : "none");
     if (fits && pt_use_weight(job, tensor, true))

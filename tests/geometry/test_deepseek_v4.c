@@ -61,7 +61,7 @@ TEST(a_layer_may_not_have_another_kind_s_tensors)
 TEST(settings_that_are_refused)
 {
     static const char *const rows[][3] = {
-        {"compress_ratios", "[0, 4, 128]", "has 3 entries, but each of the 4 layers"},
+        {"compress_ratios", "[0, 4, 128]", "must be a list with a number for each of the 4 layers"},
         {"compress_ratios", "[0, 4, 64, 4, 0]", "has 64 for layer 2"},
         {"compress_ratios", "[0, 4, -128, 4, 0]", "none negative"},
         {"compress_ratios", "4", "must be a list"},

@@ -138,7 +138,7 @@ static void break_in_gguf(const struct gguf *whole, const struct tensor *tensor,
     else
         remove_tensor(&gguf.model, tensor->name);
     struct outcome *outcome = measure_gguf(&gguf);
-    bool is_cut_up = strstr(tensor->name, "_exps") && !pt_equal(outcome->pack.family, "qwen4_exp");
+    bool is_cut_up = strstr(tensor->name, "_exps");
     if (is_cut_up && axis == 0)
         expect_finding(expect_codes(outcome, "witness-conflict"), "witness-conflict",
                        "12 from stacked experts");
@@ -286,7 +286,7 @@ TEST(a_layer_keeps_to_one_form_of_its_experts)
     expect_follows_rules(measure_checkpoint(&it.model));
     reshape_tensor(&it.model, "model.layers.1.mlp.experts.gate_up_proj", SHAPE(EXPERTS, WIDTH, 28));
     expect_finding(expect_codes(measure_checkpoint(&it.model), "shape-mismatch"), "shape-mismatch",
-                   "[11, 2*14, 24]");
+                   "[11, 14+14, 24]");
 
     add_tensor(&mixed, "model.layers.1.mlp.experts.down_proj", "F32", SHAPE(EXPERTS, WIDTH, 14));
     expect_finding(expect_codes(measure_checkpoint(&mixed), "misplaced-tensor"), "misplaced-tensor",
@@ -311,19 +311,20 @@ TEST(phi3_may_hold_its_projections_apart)
 TEST(settings_that_are_refused_or_change_the_rules)
 {
     static const char *const rows[][5] = {
-        {"qwen3_moe", "mlp_only_layers", "[]", "missing-tensor", "where has_experts (here 1)"},
+        {"qwen3_moe", "mlp_only_layers", "[]", "missing-tensor", "where has_experts (here true)"},
         {"qwen3_moe", "mlp_only_layers", "[-2]", "bad-config", "none negative"},
         {"qwen3_moe", "decoder_sparse_step", "2", "missing-tensor", "layers.0.mlp.up_proj"},
         {"qwen3_moe", "decoder_sparse_step", "0", "bad-config", "at least 1"},
         {"qwen3_moe", "num_local_experts", "12", "witness-conflict", "12 from num_local_experts"},
-        {"qwen3_moe", "num_experts_per_tok", "12", "bad-config", "from 1 to num_experts, 11"},
+        {"qwen3_moe", "num_experts_per_tok", "12", "bad-config", "from 1 to the number of experts, 11"},
         {"qwen3_moe", "num_experts_per_tok", "11", "", NULL},
         {"qwen3_moe", "num_experts", "65537", "limit-exceeded witness-conflict", NULL},
         {"qwen2_moe", "qkv_bias", "\"yes\"", "bad-config", "true or false"},
         {"mixtral", "num_local_experts", "10", "shape-mismatch witness-conflict", NULL},
         {"deepseek_v3", "first_k_dense_replace", "3", "missing-tensor", "(here 2 < 3)"},
         {"deepseek_v3", "q_lora_rank", "null", "missing-tensor witness-conflict", NULL},
-        {"deepseek_v3", "num_nextn_predict_layers", "0", "witness-conflict", "5 from tensor names"},
+        {"deepseek_v3", "num_nextn_predict_layers", "0", "witness-conflict",
+         "0 from config, 1 from tensor names"},
         {"deepseek_v3", "num_nextn_predict_layers", "4097", "limit-exceeded witness-conflict", NULL},
         {"gemma3", "vision_config", "{\"patch_size\": \"7\"}", "bad-config", "vision_config.patch_size"},
     };

@@ -280,7 +280,7 @@ TEST(mlx_s_plain_stacks_are_the_publisher_s_experts_too)
     expect(pt_pack_find(&measure(written(&it.model, 1))->pack, text("%s.switch_mlp.up_proj.weight", block)));
 }
 
-TEST(gpt_oss_s_experts_may_be_single_but_then_transformers_cannot_load_them)
+TEST(gpt_oss_s_single_experts_are_stacked_for_transformers)
 {
     static const char *const words[] = {"gate_proj", "up_proj", "down_proj"};
     struct inventory it = inventory_of("gpt_oss");
@@ -294,10 +294,14 @@ TEST(gpt_oss_s_experts_may_be_single_but_then_transformers_cannot_load_them)
         add_padded_bias(&it.model, module, shape.dims[0]);
         quantise(&it.model, module);
     }
-    expect_text(notes_of(expect_clean(expect_round_trip(written(&it.model, 1)))), "foreign-layout");
-    expect_contains(expect_exit(packtool("export", "round.pack", "--to", "safetensors", "-o", "out"), 3)->err,
-                    "transformers would not load it");
-    expect_exit(packtool("export", "pack", "--to", "safetensors", "-o", "out", "--no-family-rules"), 0);
+    expect_follows_rules(expect_round_trip(written(&it.model, 1)));
+    expect_exit(packtool("export", "round.pack", "--to", "safetensors", "--type", "f32", "-o", "out"), 0);
+    const float *up =
+        (const float *)values_of(measure("pack"), "model.layers.1.mlp.experts.3.up_proj.weight").data;
+    const float *stack =
+        (const float *)values_of(measure("out"), "model.layers.1.mlp.experts.gate_up_proj").data;
+    for (uint64_t i = 0; i < inner * WIDTH; i++)
+        expect(stack[(3 * WIDTH + i % WIDTH) * 2 * inner + 2 * (i / WIDTH) + 1] == up[i]);
     remove_tensors(&it.model, "experts.3.up_proj.");
     expect_fault(&it.model, "missing-tensor", "experts.3.up_proj.weight");
 }
@@ -344,8 +348,13 @@ TEST(mlx_may_cut_deepseek_s_up_projection_in_two)
                    SHAPE(6, 7, 15));
     }
     expect_clean(expect_round_trip(written(&it.model, 1)));
-    expect_contains(expect_exit(packtool("export", "pack", "--to=safetensors", "-o", "out"), 3)->err,
-                    "embed_q");
+    expect_exit(packtool("export", "pack", "--to=safetensors", "-o", "out"), 0);
+    const float *keys =
+        (const float *)find_tensor(&it.model, "model.layers.1.self_attn.embed_q.weight")->data;
+    const float *joined =
+        (const float *)values_of(measure("out"), "model.layers.1.self_attn.kv_b_proj.weight").data;
+    for (size_t i = 0; i < (size_t)6 * 15 * 5; i++)
+        expect(joined[(i / 75 * (5 + 7) + i % 5) * 15 + i / 5 % 15] == keys[i]);
     reshape_tensor(&it.model, "model.layers.1.self_attn.embed_q.weight", SHAPE(6, 5, 15));
     expect_finding(measure(written(&it.model, 1)), "shape-mismatch", "layers.1.self_attn.embed_q");
 }
@@ -357,7 +366,7 @@ RUN(CASE(mlx_s_stacks_become_the_publisher_s_experts),
     CASE(a_stack_of_fp8_experts_needs_its_scales), CASE(a_weight_of_integers_is_never_given_as_values),
     CASE(a_quantised_conv1d_keeps_the_publisher_s_axes), CASE(a_conv1d_in_fp8_is_not_decoded),
     CASE(mlx_s_plain_stacks_are_the_publisher_s_experts_too),
-    CASE(gpt_oss_s_experts_may_be_single_but_then_transformers_cannot_load_them),
+    CASE(gpt_oss_s_single_experts_are_stacked_for_transformers),
     CASE(a_conv1d_that_mlx_left_plain_is_not_guessed_at),
     CASE(the_rules_cut_a_padded_layer_that_exl3_left_unquantised),
     CASE(mlx_may_cut_deepseek_s_up_projection_in_two))

@@ -120,17 +120,17 @@ TEST(settings_that_are_refused)
         {"[2]", "[2, 2]", "", NULL},
         {"[2]", "[]", "misplaced-tensor", "in_ple_layer_ids"},
         {"[2]", "[2,2,2,2,2,2,2,2,2,2,2,2,2,2,2,2,2]", "limit-exceeded", "17 layers"},
-        {"ple_embed_dim\": 20", "ple_embed_dim\": 22", "bad-config", "22%((3-1)*2) == 0 is false"},
+        {"ple_embed_dim\": 20", "ple_embed_dim\": 22", "bad-config", "22%4 == 0 is false"},
         {"ngram_size\": 3", "ngram_size\": 1", "bad-config", "ngram_size is 1"},
         {"ngram_size\": 3", "ngram_size\": 17", "limit-exceeded", "ngram_size 17"},
         {"heads_per_ngram\": 2", "heads_per_ngram\": 129", "limit-exceeded", "258 heads"},
         {"_base\": 20", "_base\": 2147483649", "limit-exceeded", "ngram_vocab_size_base"},
         {"indexer_kv_heads\": 1", "indexer_kv_heads\": 2", "bad-config", "indexer_kv_heads == 1"},
         {"indexer_budget\": 32", "indexer_budget\": 40", "bad-config", "40%16 == 0"},
-        {"indexer_budget\": 32", "indexer_budget\": null", "bad-config", "indexer_budget is not stated"},
+        {"indexer_budget\": 32", "indexer_budget\": null", "bad-config", "indexer_budget null"},
         {"indexer_head_dim\": 18", "indexer_head_dim\": 9", "bad-config shape-mismatch", NULL},
         {"indexer_head_dim\": 18", "indexer_head_dim\": 10", "shape-mismatch", NULL},
-        {"interval\": 3", "interval\": 0", "bad-config", "full_attention_interval is 0"},
+        {"interval\": 3", "interval\": 0", "bad-config", "full_attention_interval > 0, but 0 > 0"},
         {"interval\": 3", "interval\": 4", "misplaced-tensor missing-tensor", NULL},
         {"hc_count\": 3", "hc_count\": 1", "bad-config witness-conflict", NULL},
         {"mtp_num_hidden_layers\": 1", "mtp_num_hidden_layers\": 2", "missing-tensor witness-conflict", NULL},
@@ -239,7 +239,7 @@ TEST(no_shard_may_be_missing_or_odd)
                    "witness-conflict", "split_ngram_parts", "12 from config, 11 from tensor names");
     add_tensor(&it.model, TABLE "shard_11.weight", "F32", SHAPE(9, 5));
     expect_finding(expect_codes(measure_checkpoint(&it.model), "shape-mismatch"), "shape-mismatch",
-                   "[119, 5]", "[ngram_rows, ple_embed_dim/ngram_heads] = [120, 20/4]");
+                   "[119, 5]", "[ngram.rows, ple_embed_dim/ngram_heads] = [120, 20/4]");
     reshape_tensor(&it.model, TABLE "shard_0.weight", SHAPE(11, 5));
     outcome = expect_codes(measure_checkpoint(&it.model), "shape-mismatch");
     expect_count(outcome->findings.errors, 1);
@@ -321,7 +321,8 @@ TEST(gguf_s_constants_must_agree_with_each_other)
     expect_finding(expect_codes(WITH_LIST("attention.compress_ratios", 0, 0, 16), "bad-config"), "bad-config",
                    "4 layers");
     set_gguf_u32(&it.gguf, "qwen4exp.ssm.inner_size", 49);
-    expect_finding(expect_codes(measure_gguf(&it.gguf), "bad-config"), "bad-config", "49 == 8*7");
+    expect_finding(expect_codes(measure_gguf(&it.gguf), "bad-config"), "bad-config",
+                   "is 49, but the value heads have 56");
     it = inventory_of("qwen4_exp");
     set_gguf_u32(&it.gguf, "qwen4exp.ple.eos_token_id", 64);
     expect_finding(expect_codes(measure_gguf(&it.gguf), "bad-config"), "bad-config",

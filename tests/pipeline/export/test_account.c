@@ -198,9 +198,9 @@ TEST(sampling_defaults_become_keys)
     write_llama();
     write_text("pack/generation_config.json",
                "{\"top_k\": 20, \"top_p\": 0.95, \"temperature\": 0.6, "
-               "\"repetition_penalty\": 1.05, \"min_p\": null, \"suppress_tokens\": [3], \"num_beams\": 1}");
+               "\"repetition_penalty\": 1.05, \"min_p\": null, \"bad_words_ids\": [3], \"num_beams\": 1}");
     struct command *command = expect_written(to_gguf("pack", NULL));
-    expect(why_left_out(command, "suppress_tokens") && !why_left_out(command, "num_beams"));
+    expect(why_left_out(command, "bad_words_ids") && !why_left_out(command, "num_beams"));
     expect_text(key_of(GGUF, "general.sampling.top_k"), "20");
     expect_text(key_of(GGUF, "general.sampling.top_p"), "0.95");
     expect_text(key_of(GGUF, "general.sampling.temp"), "0.6");

@@ -42,15 +42,15 @@ TEST(from_gguf_alone)
     expect_lacks(command->out, "assumed-setting");
     expect_contains(command->out, "left-out");
     expect_text(list_files(FOLDER), "config.json model.safetensors");
-    expect_text(
-        read_text(FOLDER "/config.json"),
-        "{\n  \"architectures\": [\n    \"Qwen3ForCausalLM\"\n  ],\n  \"model_type\": \"qwen3\",\n"
-        "  \"hidden_size\": 96,\n  \"num_hidden_layers\": 3,\n  \"num_attention_heads\": 6,\n"
-        "  \"num_key_value_heads\": 2,\n  \"head_dim\": 32,\n  \"intermediate_size\": 160,\n"
-        "  \"vocab_size\": 37,\n  \"attention_bias\": false,\n  \"tie_word_embeddings\": false,\n"
-        "  \"max_position_embeddings\": 777,\n  \"rms_norm_eps\": 1e-05,\n  \"hidden_act\": \"silu\",\n"
-        "  \"rope_theta\": 500000.0,\n  \"bos_token_id\": null,\n  \"eos_token_id\": 36,\n"
-        "  \"pad_token_id\": null,\n  \"dtype\": \"float32\"\n}\n");
+    expect_text(read_text(FOLDER "/config.json"),
+                "{\n  \"architectures\": [\n    \"Qwen3ForCausalLM\"\n  ],\n  \"model_type\": \"qwen3\",\n"
+                "  \"hidden_size\": 96,\n  \"num_hidden_layers\": 3,\n  \"vocab_size\": 37,\n"
+                "  \"max_position_embeddings\": 777,\n  \"tie_word_embeddings\": false,\n  "
+                "\"num_attention_heads\": 6,\n"
+                "  \"num_key_value_heads\": 2,\n  \"head_dim\": 32,\n  \"intermediate_size\": 160,\n"
+                "  \"rms_norm_eps\": 1e-05,\n  \"hidden_act\": \"silu\",\n  \"attention_bias\": false,\n"
+                "  \"rope_theta\": 500000.0,\n  \"bos_token_id\": null,\n  \"eos_token_id\": 36,\n"
+                "  \"pad_token_id\": null,\n  \"dtype\": \"float32\"\n}\n");
 }
 
 TEST(a_missing_key_is_refused_or_named)

@@ -15,7 +15,8 @@ static struct command *export_with(const char *family, const char *const *settin
 {
     struct design design = runnable_design(family);
     struct model model = build_model(&design);
-    set_config(&model, "max_position_embeddings", "2048");
+    if (!pt_equal(family, "gpt2"))
+        set_config(&model, "max_position_embeddings", "2048");
     for (; *settings; settings += 2)
         set_config(&model, settings[0], settings[1]);
     write_model(&model);
