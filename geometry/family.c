@@ -26,19 +26,29 @@ const struct pt_variable *pt_family_setting(const struct pt_family *family, cons
     return NULL;
 }
 
-static bool has_key(const struct pt_key *key, const char *name)
+static bool lists_key(const struct pt_key *key, const char *name, bool is_whole)
 {
-    while (key && (key->is_whole_name || !pt_equal(key->name, name)))
+    while (key && (key->is_whole_name != is_whole || !pt_equal(key->name, name)))
         key = key->next;
     return key != NULL;
 }
 
+static bool has_key(const struct pt_family *family, const char *name, bool is_whole)
+{
+    bool has = lists_key(family->keys, name, is_whole);
+    for (size_t i = 0; i < family->variable_count; i++)
+        has |= lists_key(family->variables[i].keys, name, is_whole);
+    return has;
+}
+
 bool pt_family_has_key(const struct pt_family *family, const char *name)
 {
-    bool has = has_key(family->keys, name);
-    for (size_t i = 0; i < family->variable_count; i++)
-        has |= has_key(family->variables[i].keys, name);
-    return has;
+    return has_key(family, name, false);
+}
+
+bool pt_family_has_whole_key(const struct pt_family *family, const char *name)
+{
+    return has_key(family, name, true);
 }
 
 bool pt_lists_word(const cJSON *list, const char *word)

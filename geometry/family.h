@@ -52,7 +52,7 @@ struct pt_variable {
     } shown_by;
     enum pt_setting_type type;
     bool is_real; /* even where it is written as a whole number */
-    bool each_layer, is_size, may_be_zero;
+    bool each_layer, is_size, may_be_zero, zero_is_null;
     bool switches_rules;
 };
 
@@ -147,6 +147,12 @@ enum pt_tensor_role {
 /* What GGUF holds in place of a value. */
 enum pt_step_kind { PT_STEP_NONE, PT_STEP_PLUS_ONE, PT_STEP_EXP, PT_STEP_NEGATED_EXP, PT_STEP_TIMES };
 
+struct pt_label_formula {
+    const char *label; /* NULL for every term */
+    const char *formula;
+    const struct pt_label_formula *next;
+};
+
 /* Weights that can be stored in several forms, each of which holds the same elements. A layer keeps to one.
  */
 struct pt_group {
@@ -161,7 +167,7 @@ struct pt_group {
     enum pt_use { PT_USE_ALWAYS, PT_USE_ROUTED, PT_USE_TABLE, PT_USE_CONSTANT } use;
     enum pt_tensor_role role;
     enum pt_step_kind step;
-    const char *times;
+    const struct pt_label_formula *times;
     enum pt_type type; /* that it must be written in; else PT_TYPE_COUNT */
     const char *left_out, *refused, *holds;
     const cJSON *unused;
@@ -184,6 +190,8 @@ struct pt_submodel {
     const char *layer_count;             /* of MTP blocks, the number that the config states */
     const char *witness;
     bool in_gguf;
+    bool drafts_tokens; /* MTP blocks that are described as a tower is, as they are no layers of the model's
+                           kind */
     const struct pt_submodel *next;
 };
 
@@ -252,6 +260,11 @@ struct pt_family {
     const char *layer_kind[PT_LAYER_MEMBER_COUNT];
     const char *ignored_window;
     enum pt_gguf_head { PT_HEAD_IF_STORED, PT_HEAD_ALWAYS, PT_HEAD_NEVER } gguf_head;
+    enum pt_mlx_habit {
+        PT_MLX_UNKNOWN,
+        PT_MLX_KEEPS_VALUES,
+        PT_MLX_ADDS_ONE
+    } mlx; /* when it turns a convolution */
     bool overflows_f16, has_rowless_token, has_ngram_hook;
     const cJSON *input_major;
 };
@@ -279,8 +292,9 @@ const struct pt_rule *pt_group_rule(const struct pt_group *group, const char *ru
 const struct pt_group *pt_family_group(const struct pt_family *family, enum pt_tensor_role role);
 const struct pt_form *pt_group_form(const struct pt_group *group, enum pt_side_of_form side);
 
-/* Whether it writes that key under the architecture. */
+/* Whether it writes that key under the architecture, or outside it. */
 bool pt_family_has_key(const struct pt_family *family, const char *name);
+bool pt_family_has_whole_key(const struct pt_family *family, const char *name);
 /* Whether GGUF cannot tell the two apart. Either may be NULL. */
 bool pt_share_architecture(const struct pt_family *a, const struct pt_family *b);
 /* Whether the name ends as that of the role's rule does. The family may be NULL. */

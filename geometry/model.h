@@ -33,6 +33,7 @@ struct pt_model_memory {
     struct pt_result values[PT_MAX_VARIABLES];
     struct pt_fact *facts[PT_MAX_VARIABLES]; /* of the sizes, while the pack is being read */
     const char *defaults[PT_MAX_VARIABLES];  /* the formula of each size that nothing states */
+    bool is_from_mlx;                        /* a convolution has its channels last */
     bool has_ngram_sizes;                    /* that the hook has checked */
     /* For values(), which gives null without it. */
     bool (*read_values)(const struct pt_pack *pack, const struct pt_tensor *tensor, float *values);

@@ -271,9 +271,8 @@ static bool read_sizes(struct pt_model *model)
 static bool check_others(struct pt_model *model)
 {
     bool ok = pt_model_check_settings(model);
-    if (ok && model->family->has_ngram_hook && !pt_ngram_check(model))
-        return false;
-    return pt_model_check_requirements(model, PT_ON_READING) && ok;
+    ok &= pt_model_check_requirements(model, PT_ON_READING);
+    return ok && (!model->family->has_ngram_hook || pt_ngram_check(model));
 }
 
 bool pt_model_read_dimensions(struct pt_model *model)

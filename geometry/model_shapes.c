@@ -64,6 +64,7 @@ static void check_shape(const struct pt_layer_context *context, const struct pt_
         (model->may_be_padded && pt_cut_padding(model->pack, tensor, expected)))
         return;
     if (!model->gguf && is_channels_last(rule, tensor->shape, expected)) {
+        model->memory->is_from_mlx |= context->submodel->part == PT_PART_TRUNK;
         pt_report(model->pack->findings, PT_FOREIGN_LAYOUT, pt_pack_file_of(model->pack, tensor),
                   tensor->name, "has its channels last, as MLX keeps them, where the publisher has %s",
                   pt_shape_text(expected).text);
@@ -226,6 +227,23 @@ static void check_layer(const struct pt_layer_context *context)
     }
 }
 
+/* mlx-lm's norms multiply by their weight, so it stores the sum, as GGUF does. */
+static void mark_added_ones(const struct pt_layer_context *context)
+{
+    struct pt_pack *pack = context->model->pack;
+    for (const struct pt_group *group = context->submodel->groups; group; group = group->next) {
+        struct pt_tensor *norm =
+            group->step == PT_STEP_PLUS_ONE && pt_context_has(context, group)
+                ? pt_pack_find(pack, pt_context_name(context, group->forms->rules[0], 0).text)
+                : NULL;
+        if (norm && context->submodel->part == PT_PART_TRUNK && pt_is_unquantised(norm))
+            norm->plus_one = true;
+        else if (norm && !pt_find_finding(pack->findings, PT_OWN_RUNTIME))
+            pt_report(pack->findings, PT_OWN_RUNTIME, NULL, norm->name,
+                      "is in a pack of mlx-lm's, which may or may not have added 1 to it");
+    }
+}
+
 void pt_model_check_shapes(struct pt_model *model)
 {
     struct pt_pack *pack = model->pack;
@@ -234,6 +252,8 @@ void pt_model_check_shapes(struct pt_model *model)
     if (!expected)
         return;
     pt_visit_layers(model, check_layer, expected);
+    if (model->memory->is_from_mlx && family->mlx == PT_MLX_ADDS_ONE)
+        pt_visit_layers(model, mark_added_ones, NULL);
     for (size_t i = 0; i < pack->tensors.count; i++) {
         const struct pt_tensor *tensor = &pack->tensors.items[i];
         if (!expected[i] && tensor->slice == 0 && !pt_ends_with(tensor->name, ".position_ids"))

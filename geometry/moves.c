@@ -27,15 +27,20 @@ const struct pt_factor *pt_find_factor(const struct pt_term *term, const char *n
     return NULL;
 }
 
+bool pt_term_has_label(const struct pt_term *term, const char *label)
+{
+    const char *own = term->labels;
+    while (*own && !pt_after_prefix(pt_after_prefix(own, label), ":"))
+        own = strchr(own, ':') + 1;
+    return *own != '\0';
+}
+
 bool pt_term_is_unused(const struct pt_group *group, const struct pt_term *term)
 {
-    for (const cJSON *label = group->unused ? group->unused->child : NULL; label; label = label->next) {
-        for (const char *own = term->labels; *own; own = strchr(own, ':') + 1) {
-            if (pt_after_prefix(pt_after_prefix(own, label->valuestring), ":"))
-                return true;
-        }
-    }
-    return false;
+    const cJSON *label = group->unused ? group->unused->child : NULL;
+    while (label && !pt_term_has_label(term, label->valuestring))
+        label = label->next;
+    return label != NULL;
 }
 
 /* A side with its sizes worked out. Each product is within the tensor's elements, so none overflows. */

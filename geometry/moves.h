@@ -39,6 +39,8 @@ struct pt_term_move {
 const struct pt_term *pt_find_term(const struct pt_form *form, const char *labels,
                                    const struct pt_rule **rule);
 const struct pt_factor *pt_find_factor(const struct pt_term *term, const char *name);
+
+bool pt_term_has_label(const struct pt_term *term, const char *label);
 bool pt_term_is_unused(const struct pt_group *group, const struct pt_term *term);
 
 /* For a scope of a model. False, and reported, if a size has no value or pairs() has an odd one. */

@@ -214,7 +214,12 @@ static bool check_config_sizes(const struct pt_model *model)
     if (ok && pt_model_value(model, "ngram_vocab_size_base") > PT_MAX_NGRAM_BASE)
         return pt_fail(model->pack->findings, PT_LIMIT_EXCEEDED, model->config->file, NULL,
                        "ngram_vocab_size_base passes the limit, %" PRIu64, PT_MAX_NGRAM_BASE);
-    return ok;
+    uint64_t width = pt_model_value(model, "ple_embed_dim");
+    uint64_t heads = PT_MAX(pt_model_value(model, "ngram_heads"), (uint64_t)1);
+    return ok && (width % heads == 0 || pt_model_refuse(model,
+                                                        "ple_embed_dim is %" PRIu64 ", which the %" PRIu64
+                                                        " n-gram heads do not divide",
+                                                        width, heads));
 }
 
 bool pt_ngram_check(const struct pt_model *model)

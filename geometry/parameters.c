@@ -2,6 +2,11 @@
 
 #include "geometry/layer_context.h"
 
+static enum pt_part part_of(const struct pt_submodel *submodel)
+{
+    return submodel->drafts_tokens ? PT_PART_DRAFT : submodel->part;
+}
+
 static bool counts(const struct pt_layer_context *context, const struct pt_group *group)
 {
     if (group->forms->side == PT_FORM_GGUF || group->use == PT_USE_CONSTANT ||
@@ -17,7 +22,7 @@ static bool counts(const struct pt_layer_context *context, const struct pt_group
 static void count_rule(const struct pt_layer_context *context, const struct pt_rule *rule)
 {
     struct pt_parameters *parameters = context->state;
-    enum pt_part part = context->submodel->part;
+    enum pt_part part = part_of(context->submodel);
     uint64_t dims[PT_MAX_RULE_RANK];
     struct pt_shape shape;
     uint64_t elements = 0;
@@ -45,7 +50,7 @@ static void count_layer(const struct pt_layer_context *context)
     const struct pt_named_tensor *members =
         pt_pack_find_prefix(context->model->pack, context->prefix->model, &count);
     for (size_t i = 0; i < count; i++)
-        parameters->of[PT_PART_VISION] += members[i].tensor->elements;
+        parameters->of[part_of(context->submodel)] += members[i].tensor->elements;
 }
 
 struct pt_parameters pt_model_parameters(const struct pt_model *model)

@@ -71,7 +71,7 @@ void pt_save_lock(struct pt_batch *batch);
 /* Fails if the job's output would replace another job's source, in any shard. */
 bool pt_check_other_sources(const struct pt_batch *batch, const struct pt_job *job, struct pt_arena *arena);
 /* Holds a job that was just identified against the lock, if there is one. */
-bool pt_check_lock(struct pt_batch *batch, struct pt_job *job, const struct pt_pack *pack);
+bool pt_check_lock(struct pt_batch *batch, struct pt_job *job, const struct pt_outcome *outcome);
 
 static inline const struct pt_command *pt_batch_step(const struct pt_batch *batch)
 {

@@ -78,7 +78,7 @@ static bool identify(struct pt_work *work, const struct pt_identity *identity)
     job->identified = true;
     job->found.content_id = identity->content_id;
     job->found.side_digest = identity->side_digest;
-    return pt_check_lock(work->batch, job, &work->outcome.pack);
+    return pt_check_lock(work->batch, job, &work->outcome);
 }
 
 static bool is_padded(const struct pt_pack *pack, const struct pt_proof *proof)

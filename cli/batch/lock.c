@@ -7,6 +7,7 @@
 #include "cli/batch/batch.h"
 #include "cli/batch/files.h"
 #include "formats/files/companions.h"
+#include "pipeline/open/open_pack.h"
 
 #define GGUF_METADATA "GGUF metadata"
 
@@ -134,12 +135,44 @@ static bool compare_digests(const char *lock, const char *file, const char *what
                    pt_digest_text(found, found_text), lock, pt_digest_text(locked, locked_text));
 }
 
-/* Reports each difference. */
-static bool compare(const char *lock, const struct pt_locked_pack *found, const struct pt_locked_pack *locked,
-                    struct pt_findings *findings)
+/* Rules rename tensors, and the content id covers the names. So the pack is read once more, without them. */
+static bool was_locked_without_rules(const struct pt_outcome *outcome, struct pt_digest locked)
 {
-    bool same = compare_digests(lock, NULL, "the weights have changed: their content id", found->content_id,
-                                locked->content_id, findings);
+    const struct pt_pack *pack = &outcome->pack;
+    bool is_renamed = false;
+    for (size_t i = 0; i < pack->tensors.count; i++)
+        is_renamed |= pack->tensors.items[i].stored_name || pack->tensors.items[i].plus_one;
+    if (!is_renamed || !pack->family_rules || pack->container)
+        return false;
+    struct pt_findings quiet;
+    pt_findings_init(&quiet, &(struct pt_policy){.purpose = PT_PURPOSE_LOOK});
+    struct pt_open_options how = {outcome->options->select, .no_family_rules = true, .no_origin = true};
+    struct pt_run plain = {.threads = outcome->run->threads,
+                           .decoders = outcome->run->decoders,
+                           .progress = outcome->run->progress,
+                           .progress_context = outcome->run->progress_context};
+    struct pt_pack bare;
+    struct pt_proof proof = {0};
+    bool was = pt_open_pack(&bare, outcome->options->operands[0], how, &quiet) &&
+               pt_verify_pack(&bare, &plain, NULL, &proof) && pt_digest_equal(proof.content_id, locked);
+    pt_proof_free(&proof);
+    pt_pack_free(&bare);
+    pt_findings_free(&quiet);
+    return was;
+}
+
+/* Reports each difference. `family` is set if the content id differs only as that has gained rules. */
+static bool compare(const char *lock, const struct pt_locked_pack *found, const struct pt_locked_pack *locked,
+                    const char *family, struct pt_findings *findings)
+{
+    if (family)
+        pt_report_advised(
+            findings, PT_LOCK_MISMATCH, "Record the new content id with --update-lock.", NULL, NULL,
+            "the weights are as %s has them, but their content id has changed: it was taken without "
+            "the %s rules, which give the tensors their canonical names",
+            lock, family);
+    bool same = !family && compare_digests(lock, NULL, "the weights have changed: their content id",
+                                           found->content_id, locked->content_id, findings);
     if (!found->sides || !locked->sides)
         return compare_digests(lock, NULL,
                                "the config, the tokenizer or another side file has changed: their digest",
@@ -162,9 +195,10 @@ static bool compare(const char *lock, const struct pt_locked_pack *found, const 
     return same;
 }
 
-bool pt_check_lock(struct pt_batch *batch, struct pt_job *job, const struct pt_pack *pack)
+bool pt_check_lock(struct pt_batch *batch, struct pt_job *job, const struct pt_outcome *outcome)
 {
     const struct pt_options *options = batch->options;
+    const struct pt_pack *pack = &outcome->pack;
     if (!options->lock)
         return true;
     job->found.name = job->name;
@@ -175,9 +209,12 @@ bool pt_check_lock(struct pt_batch *batch, struct pt_job *job, const struct pt_p
         return false;
     }
     struct pt_findings accepted = PT_FINDINGS_INIT;
+    bool gained_rules = job->locked && !options->update_lock &&
+                        !pt_digest_equal(job->found.content_id, job->locked->content_id) &&
+                        was_locked_without_rules(outcome, job->locked->content_id);
     if (!job->locked)
         job->lock_state = PT_LOCK_ADDED;
-    else if (compare(options->lock, &job->found, job->locked,
+    else if (compare(options->lock, &job->found, job->locked, gained_rules ? pack->family : NULL,
                      options->update_lock ? &accepted : job->findings))
         job->lock_state = PT_LOCK_MATCHED;
     else
@@ -228,7 +265,7 @@ static bool merge(const struct pt_batch *batch, pt_locked_packs *packs)
             continue;
         struct pt_locked_pack *entry = find_locked(packs, sorted, job->name);
         if (entry && !options->update_lock) { /* another run recorded it in the meantime */
-            if (!compare(options->lock, &job->found, entry, job->findings)) {
+            if (!compare(options->lock, &job->found, entry, NULL, job->findings)) {
                 job->lock_state = PT_LOCK_DIFFERS;
                 job->action = PT_FAILED;
             }

@@ -132,8 +132,15 @@ static const struct pt_reason *why_left_out(const struct pt_plan *plan, const ch
                        (value.kind == PT_GGUF_STRING && !names_a_tensor(plan->pack, value))
                    ? &label
                    : NULL;
-    double number = 1;
-    bool is_off = pt_is_one_of(own, off_at_zero) && pt_gguf_next_number(&value, &number) && number == 0;
+    /* llama.cpp reads none of these three in most families, and takes YaRN's usual values. */
+    double usual =
+        pt_equal(own, "rope.scaling.yarn_beta_fast")                                                  ? 32
+        : pt_equal(own, "rope.scaling.yarn_beta_slow") || pt_equal(own, "rope.scaling.yarn_truncate") ? 1
+                                                                                                      : 0;
+    double number = 0;
+    bool is_off = (usual > 0 || pt_is_one_of(own, off_at_zero)) && pt_gguf_next_number(&value, &number) &&
+                  number == usual;
+    is_off |= pt_equal(own, "rope.scaling.yarn_truncate") && plan->weights.family->rope.untruncated;
     return is_off || pt_matches_any(own, unapplied) ? &unused : NULL;
 }
 
@@ -152,7 +159,8 @@ void pt_account_for_keys(struct pt_plan *plan, const struct pt_gguf_keys *keys)
         snprintf(name, sizeof name, "%.*s", (int)PT_MIN(value.name.size, sizeof name), value.name.data);
         const char *own = pt_after_prefix(name, plan->weights.model.architecture);
         own = own && *own == '.' ? own + 1 : NULL;
-        if (own ? goes_into_config(family, own) : pt_after_prefix(name, "tokenizer.") != NULL)
+        if (own ? goes_into_config(family, own)
+                : pt_after_prefix(name, "tokenizer.") || pt_family_has_whole_key(family, name))
             continue;
         const struct pt_reason *reason = why_left_out(plan, name, own, value);
         if (!reason)
@@ -199,7 +207,7 @@ static void need_key(const struct pt_plan *plan, const struct pt_gguf_keys *keys
 /* llama.cpp fails on a tensor that it did not ask for. It asks for a few that the rules do not have. */
 static void check_tensors(const struct pt_plan *plan, bool is_known)
 {
-    static const char *const optional[] = {"cls.output.weight", "*.scale", "*.input_scale", NULL};
+    static const char *const optional[] = {"cls.*", "*.scale", "*.input_scale", NULL};
     for (size_t i = 0; i < plan->targets.count; i++) {
         const char *name = plan->targets.items[i].name;
         if (strlen(name) > GGML_NAME_BYTES || plan->targets.items[i].shape.rank > GGML_AXES) {

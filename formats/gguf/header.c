@@ -137,7 +137,8 @@ static bool read_scalar(struct parser *parser, enum pt_gguf_kind type, cJSON *se
     return true;
 }
 
-/* Only a short array of integers or bools keeps its items, and is read again for them. */
+/* Only a short array of numbers, other than a tokenizer's scores, keeps its items, and is read again for
+ * them. */
 static bool read_array(struct parser *parser, cJSON *list)
 {
     uint64_t start = parser->cursor.position;
@@ -152,7 +153,9 @@ static bool read_array(struct parser *parser, cJSON *list)
     pt_cursor_seek(&parser->cursor, start);
     enum pt_gguf_kind type = (enum pt_gguf_kind)read_u32(parser);
     read_count(parser);
-    if (type < PT_GGUF_KIND_COUNT && pt_gguf_width(type) && type != PT_GGUF_F32 && type != PT_GGUF_F64) {
+    bool is_real = type == PT_GGUF_F32 || type == PT_GGUF_F64;
+    if (type < PT_GGUF_KIND_COUNT && pt_gguf_width(type) &&
+        !(is_real && pt_after_prefix(list->string, "tokenizer."))) {
         cJSON *items = pt_arena_alloc(&parser->pack->arena, count, sizeof *items);
         if (!items)
             return false;

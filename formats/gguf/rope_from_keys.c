@@ -142,6 +142,10 @@ static void add_scaling(const struct rope *rope)
     else if (!yarn && number(rope, "rope.scaling.attn_factor", 1) != 1)
         refuse(rope, NULL,
                "rope.scaling.attn_factor is set without YaRN or longrope, which a config cannot state");
+    else if (factor != 1 && !pt_lists_word(family->rope.scalings, yarn ? "yarn" : "linear"))
+        refuse(rope, NULL,
+               yarn ? "the rope is scaled by YaRN, which transformers does not apply alike in this family"
+                    : "the rope is scaled linearly, which transformers does not apply alike in this family");
     else if (factor != 1)
         add_factor(rope, yarn, factor);
     else if (family->rope.absent)

@@ -61,7 +61,9 @@ cJSON *pt_setting_as_json(const struct pt_model *model, const struct pt_variable
         struct pt_scope scope = pt_layer_scope(model, layer);
         pt_result_append(&list, pt_scope_evaluate(&scope, setting->name), &model->memory->formulas.arena);
     }
-    return result_as_json(model, setting->each_layer ? list : pt_model_evaluate(model, setting->name));
+    struct pt_result value = setting->each_layer ? list : pt_model_evaluate(model, setting->name);
+    return result_as_json(
+        model, setting->zero_is_null && pt_is_count(value) && value.number == 0 ? pt_result_of(NULL) : value);
 }
 
 cJSON *pt_rebuild_set(const struct pt_rebuild *rebuild, const char *key, cJSON *value)

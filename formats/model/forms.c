@@ -25,6 +25,15 @@ static bool has_order_of(struct pt_shape shape, struct pt_shape expected)
     return own == shape.rank;
 }
 
+/* mlx-lm also changes the values of some families when it turns their convolutions. */
+static void check_mlx(const struct pt_model *model, const struct pt_tensor *tensor)
+{
+    if (model->family->mlx == PT_MLX_UNKNOWN && !pt_find_finding(model->pack->findings, PT_OWN_RUNTIME))
+        pt_report(model->pack->findings, PT_OWN_RUNTIME, NULL, tensor->name,
+                  "is laid out as mlx-lm keeps it, which may also have changed the values of a %s model",
+                  model->family->model_type);
+}
+
 bool pt_holds_form(const struct pt_layer_context *context, const struct pt_form *form, bool to_move)
 {
     for (unsigned i = 0; i < form->count; i++) {
@@ -38,6 +47,8 @@ bool pt_holds_form(const struct pt_layer_context *context, const struct pt_form 
             if (!tensor || (to_move && (!pt_tensor_is_decodable(tensor) ||
                                         (rule->rank && !has_order_of(tensor->shape, shape)))))
                 return false;
+            if (to_move && !pt_shape_fits(rule, tensor->shape, shape))
+                check_mlx(context->model, tensor);
         }
     }
     return true;
@@ -76,9 +87,11 @@ static bool find_step(const struct pt_reforming *reforming, struct source *sourc
     const struct pt_group *group = source->to.rule->group;
     if (source->from.rule->is_gguf == source->to.rule->is_gguf)
         return true;
-    struct pt_result factor = group->step == PT_STEP_TIMES
-                                  ? pt_scope_evaluate(&reforming->context->scope, group->times)
-                                  : pt_whole(1);
+    const struct pt_label_formula *times = group->step == PT_STEP_TIMES ? group->times : NULL;
+    while (times && times->label && !pt_term_has_label(source->to.term, times->label))
+        times = times->next;
+    struct pt_result factor =
+        times ? pt_scope_evaluate(&reforming->context->scope, times->formula) : pt_whole(1);
     source->step = (struct pt_value_step){group->step == PT_STEP_TIMES && factor.number == 1 ? PT_STEP_NONE
                                                                                              : group->step,
                                           source->from.rule->is_gguf, (float)factor.number};

@@ -198,7 +198,8 @@ static bool add_other(const struct lister *lister, const struct pt_tensor *tenso
     for (const struct pt_submodel *each = weights->family ? weights->family->trunk.next : NULL; each;
          each = each->next) {
         if (is_of(&weights->model, each, tensor))
-            weight.reason = each->part == PT_PART_DRAFT ? &pt_draft_reason : &pt_tower_reason;
+            weight.reason =
+                each->part == PT_PART_DRAFT || each->drafts_tokens ? &pt_draft_reason : &pt_tower_reason;
     }
     return weight.parts && PT_PUSH(&weights->list, weights->pack->findings, weight);
 }

@@ -102,6 +102,8 @@ static void compile_traits(struct pt_compiler *compiler)
     family->ignored_window = pt_member_formula(compiler, root, "ignored_window");
     family->gguf_head =
         (enum pt_gguf_head)pt_member_choice(compiler, root, "head", "if_stored always never ", 0);
+    family->mlx =
+        (enum pt_mlx_habit)pt_member_choice(compiler, root, "mlx", "unknown keeps_values adds_one ", 0);
     family->overflows_f16 = pt_member_switch(compiler, root, "overflows_f16", false);
     family->has_rowless_token = pt_member_switch(compiler, root, "rowless_token", false);
     family->inert = pt_member_object(compiler, root, "inert");

@@ -183,7 +183,8 @@ void pt_compile_shape(struct pt_compiler *compiler, struct pt_rule *rule, const 
             *end++ = *shape;
         all.end = end;
     }
-    if ((shape && (*shape || all.end == text)) || !is_well_formed(all))
+    bool has_axes = all.end > text;
+    if ((shape && *shape) || !is_well_formed(all))
         pt_refuse_node(compiler, node,
                        "must have a shape of up to %d bytes, made of sums and products; derive anything else",
                        MAX_SHAPE_BYTES);
@@ -191,7 +192,7 @@ void pt_compile_shape(struct pt_compiler *compiler, struct pt_rule *rule, const 
     if (rule->count)
         add_factor(&parser, &terms,
                    (struct pt_factor){rule->count, rule->count, "0", .numbers_tensors = true});
-    for (const char *at = all.start; shape && at <= all.end && !compiler->failed; parser.axis++) {
+    for (const char *at = all.start; has_axes && at <= all.end && !compiler->failed; parser.axis++) {
         struct span axis = {at, find((struct span){at, all.end}, ",")};
         at = axis.end + 1;
         if (parser.axis == PT_MAX_RULE_RANK) {

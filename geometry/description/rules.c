@@ -1,5 +1,6 @@
 /* A description's rules, as the groups of each submodel. */
 #include "geometry/description/compiler.h"
+#include "geometry/moves.h"
 
 #define MODIFIERS \
     "when only if bias optional under value times type counts_as role left_out refused holds unused "
@@ -65,6 +66,22 @@ static const char *text_or(struct pt_compiler *compiler, const cJSON *object, co
     return text ? text : inherited;
 }
 
+/* One formula, or an object with one for each label. */
+static const struct pt_label_formula *compile_factors(struct pt_compiler *compiler, const cJSON *node)
+{
+    const struct pt_label_formula *list = NULL;
+    bool by_label = cJSON_IsObject(node);
+    for (const cJSON *each = by_label ? pt_next_member(NULL, node) : node; each;
+         each = by_label ? pt_next_member(each, node) : NULL) {
+        struct pt_label_formula *factor = pt_compiler_alloc(compiler, 1, sizeof *factor);
+        if (factor)
+            *factor = (struct pt_label_formula){by_label ? each->string : NULL, pt_formula_of(compiler, each),
+                                                list};
+        list = factor;
+    }
+    return list;
+}
+
 static void read_conditions(struct context *context, const cJSON *object)
 {
     struct pt_compiler *compiler = context->compiler;
@@ -101,7 +118,7 @@ static void read_modifiers(struct context *context, const cJSON *object)
         (enum pt_step_kind)pt_member_choice(compiler, object, "value", "same +1 exp -exp ", (int)group->step);
     if (pt_json_member(object, "times")) {
         group->step = PT_STEP_TIMES;
-        group->times = pt_member_formula(compiler, object, "times");
+        group->times = compile_factors(compiler, pt_json_member(object, "times"));
     }
     int type = pt_member_choice(compiler, object, "type", "f32 i32 i64 ", -1);
     group->type = type < 0 ? group->type : types[type];
@@ -117,7 +134,7 @@ static void read_modifiers(struct context *context, const cJSON *object)
         group->unused = pt_member_words(compiler, object, "unused");
 }
 
-/* "{E}" or "{E+FIRST}" becomes "#". */
+/* "{E}", "{E+FIRST}" or "{=NUMBER}" becomes "#". */
 static void compile_name(const struct context *context, struct pt_rule *rule, const char *name,
                          const cJSON *node)
 {
@@ -134,10 +151,11 @@ static void compile_name(const struct context *context, struct pt_rule *rule, co
     size_t length = open ? pt_name_length(open + 1) : 0;
     const char *close = open ? strchr(open, '}') : NULL;
     if (!*name || strlen(name) > MAX_NAME_BYTES || strchr(name, '#') ||
-        (open && (!close || strchr(close, '{') || length == 0 || !strchr("+}", open[1 + length])))) {
-        pt_refuse_node(compiler, node,
-                       "must have names of 1 to %d bytes, with no # and at most one {NAME} or {NAME+FIRST}",
-                       MAX_NAME_BYTES);
+        (open && (!close || strchr(close, '{') || !strchr(length ? "+}" : "=", open[1 + length])))) {
+        pt_refuse_node(
+            compiler, node,
+            "must have names of 1 to %d bytes, with no # and at most one {NAME}, {NAME+FIRST} or {=NUMBER}",
+            MAX_NAME_BYTES);
     } else if (open) {
         const char *first = open + 1 + length;
         rule->count =
@@ -175,8 +193,17 @@ static void check_sides(struct pt_compiler *compiler, const struct pt_group *gro
         pt_refuse_node(compiler, node,
                        "must have \"holds\" for a tensor that only GGUF has, and neither that nor "
                        "\"left_out\" for one that both sides have");
-    if (group->holds && group->forms->rules[0]->rank == 0)
-        pt_refuse_node(compiler, node, "must give a shape for the tensor that holds a formula");
+    for (const struct pt_label_formula *factor = group->times; factor && factor->label;
+         factor = factor->next) {
+        bool is_used = false;
+        for (unsigned i = 0; i < group->forms->count; i++) {
+            for (unsigned term = 0; term < group->forms->rules[i]->term_count; term++)
+                is_used |= pt_term_has_label(&group->forms->rules[i]->terms[term], factor->label);
+        }
+        if (!is_used)
+            pt_refuse_node(compiler, node, "has a factor for the label %.60s, which no term has",
+                           factor->label);
+    }
 }
 
 static void add_group(const struct context *context, const struct sketch *sketch, const cJSON *node)
@@ -462,6 +489,8 @@ void pt_compile_rules(struct pt_compiler *compiler)
     const cJSON *towers = pt_member_object(compiler, compiler->root, "towers");
     PT_EACH_MEMBER (each, towers) {
         struct pt_submodel *tower = compile_submodel(compiler, each, PT_PART_VISION);
+        if (tower)
+            tower->drafts_tokens = pt_equal(each->string, "mtp");
         last->next = tower;
         last = tower ? tower : last;
     }

@@ -72,7 +72,7 @@ static void compile_setting(struct pt_compiler *compiler, struct pt_variable *se
     if (!pt_check_members(
             compiler, object,
             "default null named also from type key absent back fixed each_layer respell one_of size "
-            "may_be_zero shown_by "))
+            "may_be_zero zero_is_null shown_by "))
         return;
     const char *named = pt_member_text(compiler, object, "named");
     const cJSON *by_default = pt_json_member(object, "default");
@@ -87,6 +87,7 @@ static void compile_setting(struct pt_compiler *compiler, struct pt_variable *se
     setting->back = pt_member_formula(compiler, object, "back");
     setting->each_layer = pt_member_switch(compiler, object, "each_layer", false);
     setting->may_be_zero = pt_member_switch(compiler, object, "may_be_zero", false);
+    setting->zero_is_null = pt_member_switch(compiler, object, "zero_is_null", false);
     setting->is_size = pt_member_switch(compiler, object, "size", setting->may_be_zero);
     compile_shown_by(compiler, setting, object);
     const cJSON *first_fixed = setting->fixed ? setting->fixed->child : NULL;

@@ -183,7 +183,7 @@ static void add_file(struct pt_compiler *compiler, struct pt_description file, c
             compiler, own,
             "about model_type wrappers serves_when class nested gguf writes read_when use prefixes settings "
             "derived keys require inert model outer layer shared draft towers rope layer_kind "
-            "head ignored_window published_code overflows_f16 rowless_token input_major hooks "))
+            "head ignored_window published_code overflows_f16 rowless_token input_major mlx hooks "))
         return;
     if (!user)
         *(struct pt_node *)compiler->root = (struct pt_node){{.type = cJSON_Object}, file.name, 1};

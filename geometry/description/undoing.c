@@ -57,7 +57,7 @@ static enum pt_undoing undo_term(const struct pt_rule *rule, const struct pt_ter
     struct differences found = compare_terms(rule, term, own, twin);
     bool is_alone = rule->term_count == 1;
     *head_rows = found.head_rows;
-    if (found.other || (!rule->group->in_layer && own->scope == PT_SCOPE_LAYER) ||
+    if (found.other || own->first || (!rule->group->in_layer && own->scope == PT_SCOPE_LAYER) ||
         (rule->group->in_layer && (own->scope != PT_SCOPE_LAYER || rule->scope != PT_SCOPE_LAYER)))
         return PT_KEEP;
     if (found.stacked)
@@ -79,7 +79,7 @@ static enum pt_undoing undo_term(const struct pt_rule *rule, const struct pt_ter
 static struct undoing undo_into(const struct pt_rule *rule, const struct pt_form *form)
 {
     struct undoing undoing = {.kind = PT_KEEP};
-    if (rule->count || rule->group->step > PT_STEP_PLUS_ONE)
+    if (rule->count || rule->first || rule->group->step > PT_STEP_PLUS_ONE)
         return undoing;
     for (unsigned i = 0; i < rule->term_count; i++) {
         const struct pt_rule *own = NULL;

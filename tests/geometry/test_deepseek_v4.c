@@ -74,7 +74,7 @@ TEST(settings_that_are_refused)
         {"qk_rope_head_dim", "7", "7%2 == 0"},
         {"qk_rope_head_dim", "24", "24 <= 22"},
         {"partial_rotary_factor", "0.5", "qk_rope_head_dim is 8, but partial_rotary_factor gives 11"},
-        {"sliding_window", "0", "sliding_window is 0"},
+        {"sliding_window", "0", "sliding_window > 0, but 0 > 0"},
         {"dspark_target_layer_ids", "\"all\"", "must be a list"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {

@@ -325,7 +325,7 @@ TEST(settings_that_are_refused_or_change_the_rules)
         {"deepseek_v3", "q_lora_rank", "null", "missing-tensor witness-conflict", NULL},
         {"deepseek_v3", "num_nextn_predict_layers", "0", "witness-conflict",
          "0 from config, 1 from tensor names"},
-        {"deepseek_v3", "num_nextn_predict_layers", "4097", "limit-exceeded witness-conflict", NULL},
+        {"deepseek_v3", "num_nextn_predict_layers", "4097", "witness-conflict", NULL},
         {"gemma3", "vision_config", "{\"patch_size\": \"7\"}", "bad-config", "vision_config.patch_size"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {

@@ -120,7 +120,7 @@ TEST(settings_that_are_refused)
         {"[2]", "[2, 2]", "", NULL},
         {"[2]", "[]", "misplaced-tensor", "in_ple_layer_ids"},
         {"[2]", "[2,2,2,2,2,2,2,2,2,2,2,2,2,2,2,2,2]", "limit-exceeded", "17 layers"},
-        {"ple_embed_dim\": 20", "ple_embed_dim\": 22", "bad-config", "22%4 == 0 is false"},
+        {"ple_embed_dim\": 20", "ple_embed_dim\": 22", "bad-config", "22, which the 4 n-gram heads"},
         {"ngram_size\": 3", "ngram_size\": 1", "bad-config", "ngram_size is 1"},
         {"ngram_size\": 3", "ngram_size\": 17", "limit-exceeded", "ngram_size 17"},
         {"heads_per_ngram\": 2", "heads_per_ngram\": 129", "limit-exceeded", "258 heads"},

@@ -121,13 +121,17 @@ void pt_check_own_runtime(const struct pt_pack *pack, const struct pt_config *co
     const char *type = pt_config_text(config, "model_type");
     const char *method = pt_declared_method(config);
     const struct pt_tensor *moved = type ? find_mlx_layout(pack) : NULL;
+    bool is_undone = moved && pack->rules && pack->rules->mlx == PT_MLX_ADDS_ONE && !pack->rules_waived &&
+                     (!pack->container || pack->family_rules);
     if (key)
         pt_report(pack->findings, PT_OWN_RUNTIME, config->file, NULL,
                   "the quantisation setting %s has the quantiser's runtime change the model as it runs", key);
-    else if (type && pt_matches_any(type, shifted_by_mlx) && (moved || (method && pt_equal(method, "mlx"))))
+    else if (type && !is_undone && pt_matches_any(type, shifted_by_mlx) &&
+             (moved || (method && pt_equal(method, "mlx"))))
         pt_report(pack->findings, PT_OWN_RUNTIME, config->file, NULL,
                   "mlx-lm stores the norms of a %s model plus 1, and other runtimes would add 1 again", type);
-    else if (moved && !pack->rules) /* rules either move it back, or say so */
+    else if (moved && (!pack->rules ||
+                       (pack->container && !pack->family_rules))) /* rules either move it back, or say so */
         pt_report(pack->findings, PT_OWN_RUNTIME, NULL, moved->name, "is laid out as only mlx-lm loads it");
 }
 

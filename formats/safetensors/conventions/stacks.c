@@ -13,6 +13,13 @@ static const char *expert_name(const struct pt_module *module, uint64_t expert)
     static const char *const words[][2] = {{"gate_proj", "w1"}, {"up_proj", "w3"}, {"down_proj", "w2"}};
     const char *name = module->anchor->name;
     const char *mark = strstr(name, SWITCH);
+    const struct pt_pack *pack = module->all->pack;
+    /* Its two halves of latent attention's up-projection are stacks too, with a matrix for each head. */
+    if ((pt_ends_with(name, ".embed_q.weight") || pt_ends_with(name, ".unembed_out.weight")) &&
+        !pt_is_wide_float(module->anchor->type) && pack->rules && !pack->rules_waived &&
+        pt_family_rule(pack->rules, "self_attn.embed_q.#.weight"))
+        return pt_arena_format(&module->all->pack->arena, "%.*s%" PRIu64 ".weight",
+                               (int)(strlen(name) - strlen("weight")), name, expert);
     for (size_t i = 0; mark && i < PT_COUNT(words); i++) {
         const char *rest = pt_after_prefix(mark + strlen(SWITCH), words[i][0]);
         if (rest && pt_equal(rest, ".weight"))
