@@ -42,7 +42,7 @@ struct pt_variable {
     const char *name;
     const char *key_in_config; /* NULL for a derived value */
     const char *formula;       /* of a setting, its default */
-    const char *if_null, *from, *absent, *back;
+    const char *if_null, *is, *from, *absent, *back;
     const cJSON *also, *fixed, *one_of, *respell;
     const struct pt_key *keys; /* each is a witness, but only the first can stand alone */
     /* The axis that witnesses it, in the first layer that has the tensor, after division by `per` if set. */

@@ -215,7 +215,8 @@ static struct pt_result call(struct parser *parser, const char *function, struct
     if (a.kind == PT_NO_VALUE || b.kind == PT_NO_VALUE)
         return NO_VALUE;
     if (pt_equal(function, "length")) {
-        uint64_t length = a.size + pt_setting_length(a.list);
+        uint64_t length = a.size + (cJSON_IsObject(a.list) ? (uint64_t)cJSON_GetArraySize(a.list)
+                                                           : pt_setting_length(a.list));
         return spend(parser, a.list ? length : 0) ? pt_whole(length) : NO_VALUE;
     }
     if (pt_equal(function, "count"))

@@ -96,9 +96,7 @@ static bool add_experts(struct pt_model *model, const struct stored *stack)
     return ok;
 }
 
-/* A leading 1 means nothing to ggml, so a file may have more of them than the rule, or leave the rule's out.
- */
-static bool fit_rank(struct pt_pack *pack, struct pt_shape *shape, const struct pt_rule *rule, bool stacked)
+bool pt_fit_rank(struct pt_shape *shape, const struct pt_rule *rule, bool stacked, struct pt_arena *arena)
 {
     unsigned rank = PT_MAX(rule->rank, 1U) + stacked;
     while (shape->rank > rank && shape->dims[0] == 1) {
@@ -112,7 +110,7 @@ static bool fit_rank(struct pt_pack *pack, struct pt_shape *shape, const struct 
         return true;
     uint64_t dims[PT_MAX_RULE_RANK] = {1, 1, 1, 1, 1};
     memcpy(dims + ones, shape->dims, shape->rank * sizeof *dims);
-    return pt_shape_copy(shape, (struct pt_shape){shape->rank + ones, dims}, &pack->arena);
+    return pt_shape_copy(shape, (struct pt_shape){shape->rank + ones, dims}, arena);
 }
 
 static bool add_stored(struct pt_model *model, struct stored *stored)
@@ -122,7 +120,8 @@ static bool add_stored(struct pt_model *model, struct stored *stored)
     if (!stored->place.rule)
         stored->place = match_single_expert(model->family, stored->tensor.name);
     const struct pt_rule *rule = stored->place.rule;
-    if (rule && rule->turns && !fit_rank(model->pack, &stored->tensor.shape, rule->becomes[0], stacked))
+    if (rule && rule->turns &&
+        !pt_fit_rank(&stored->tensor.shape, rule->becomes[0], stacked, &model->pack->arena))
         return false;
     return stacked ? add_experts(model, stored)
                    : add_renamed(model, stored, stored->tensor, stored->segment, 0);

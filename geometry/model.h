@@ -66,6 +66,8 @@ void pt_model_free(struct pt_model *model);
 
 /* Gives the pack's tensors canonical names and shapes, and tells stacked experts apart. */
 bool pt_model_rename_gguf(struct pt_model *model);
+/* Gives a shape its rule's leading ones and no others, since they mean nothing to ggml. */
+bool pt_fit_rank(struct pt_shape *shape, const struct pt_rule *rule, bool stacked, struct pt_arena *arena);
 /* The rule of a name in a GGUF file, and the submodel that it is of. */
 struct pt_place pt_model_match_gguf(const struct pt_model *model, const char *name,
                                     const struct pt_submodel **submodel);

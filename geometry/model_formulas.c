@@ -241,6 +241,17 @@ void pt_model_set(const struct pt_model *model, const char *name, struct pt_resu
     model->memory->values[variable - model->family->variables] = value;
 }
 
+/* A name for a size, or for a short condition, tells a user less than what it stands for. */
+static bool is_abbreviation(const struct pt_scope *scope, const struct pt_variable *variable)
+{
+    enum { LONGEST_CONDITION = 60 };
+    if (!variable || variable->key_in_config || strchr(variable->formula, '?'))
+        return false;
+    return (*variable->name >= 'A' && *variable->name <= 'Z') ||
+           (strlen(variable->formula) <= LONGEST_CONDITION && !strchr(variable->formula, '(') &&
+            pt_evaluate(variable->name, scope).kind == PT_SWITCH);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): MAX_NESTING bounds it */
 static void spell(const struct pt_scope *scope, const char *formula, bool with_values, unsigned depth,
                   struct pt_text *text)
@@ -255,11 +266,9 @@ static void spell(const struct pt_scope *scope, const char *formula, bool with_v
             (at == formula || !strchr("0123456789.", at[-1])))
             memcpy(name, at, length);
         const struct pt_variable *variable = pt_family_variable(model->family, name);
-        bool is_abbreviation = variable && !variable->key_in_config && *name >= 'A' && *name <= 'Z' &&
-                               !strchr(variable->formula, '?') && depth < MAX_NESTING;
         length = PT_MAX(length, (size_t)1);
-        if (is_abbreviation) {
-            bool needs_brackets = strpbrk(variable->formula, "+-/%") && length < strlen(formula);
+        if (depth < MAX_NESTING && is_abbreviation(scope, variable)) {
+            bool needs_brackets = strpbrk(variable->formula, "+-/%<>=&|") && length < strlen(formula);
             pt_text_add(text, needs_brackets ? "(" : "");
             spell(scope, variable->formula, with_values, depth + 1, text);
             pt_text_add(text, needs_brackets ? ")" : "");

@@ -138,6 +138,9 @@ static const cJSON *item_for(const struct pt_scope *scope, const struct pt_varia
 static struct pt_result from_config(const struct pt_scope *scope, const struct pt_variable *setting)
 {
     const struct pt_model *model = scope->owner;
+    struct pt_result overriding = setting->is ? pt_evaluate(setting->is, scope) : pt_result_of(NULL);
+    if (overriding.kind != PT_NULL)
+        return overriding;
     const cJSON *stated = pt_model_find_setting(model, setting);
     const cJSON *item = item_for(scope, setting, stated);
     if (pt_unless_null(item))

@@ -124,7 +124,7 @@ static bool mirror(struct pt_plan *plan, const struct pt_tensor *first, size_t c
         memcpy(stored, (const uint64_t[]){dims[1], dims[0], 0}, sizeof stored);
         weight.shape = (struct pt_shape){2, stored};
     }
-    bool ok = parts != NULL;
+    bool ok = parts && (!rule || !rule->turns || pt_fit_rank(&weight.shape, rule, false, &plan->arena));
     for (size_t i = 0; ok && i < count; i++)
         ok = mirror_part(plan, &first[i], i * first->elements, &parts[i]);
     if (!ok || !add_weight(plan, &weight))

@@ -10,7 +10,7 @@ const struct pt_reason *pt_why_dispensable(const char *name)
          {"*.inv_freq", "*.position_ids", "*.cos_cached", "*.sin_cached", "*.causal_mask", "*.masked_bias"}},
         {{"a scale for activations, which the export leaves unrounded", NULL},
          {"*.[qkv]_scale", "*.kv_scale", "*.[qkv]_zero_point", "*.prob_scale", "*.input_scale",
-          "*.input_zero_point", "*.input_global_scale", "*_proj.output_scale"}},
+          "*.activation_scale", "*.input_zero_point", "*.input_global_scale", "*_proj.output_scale"}},
         {{"a pooler that the language model does not use", NULL}, {"pooler.*", "*.pooler.*"}},
         {{"a trainer's value head", NULL}, {"v_head.*", "value_head.*"}},
     };

@@ -32,13 +32,14 @@ static bool gives(struct pt_llama3_rope rope, double base, const float *divisors
 /* Only the ratios of low, high and original matter, so low is taken as 1. */
 bool pt_llama3_fit(double base, const float *divisors, size_t pairs, struct pt_llama3_rope *rope)
 {
-    enum { MOST_HIGH = 64, MOST_ORIGINAL = 1 << 20 };
+    enum { MOST_ORIGINAL = 1 << 20 };
     *rope = pt_usual_llama3_rope(divisors[pairs - 1]);
     if (gives(*rope, base, divisors, pairs))
         return true;
-    for (unsigned high = 2; high <= MOST_HIGH; high *= 2) {
+    static const unsigned highs[] = {2, 4, 8, 16, 32, 64, 1};
+    for (size_t i = 0; i < PT_COUNT(highs); i++) {
         for (unsigned original = MOST_ORIGINAL; original > 1; original /= 2) {
-            *rope = (struct pt_llama3_rope){rope->factor, 1, high, original};
+            *rope = (struct pt_llama3_rope){rope->factor, 1, highs[i], original};
             if (gives(*rope, base, divisors, pairs))
                 return true;
         }

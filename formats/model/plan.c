@@ -65,6 +65,9 @@ struct pt_target *pt_plan_add_weight(struct pt_plan *plan, const struct pt_weigh
 
 bool pt_check_target_names(const struct pt_plan *plan)
 {
+    /* A description need not make sense of a model that it refuses. */
+    if (!pt_findings_ok(plan->pack->findings))
+        return true;
     const char **names = pt_alloc(plan->pack->findings, plan->targets.count, sizeof *names);
     for (size_t i = 0; names && i < plan->targets.count; i++)
         names[i] = plan->targets.items[i].name;

@@ -158,8 +158,9 @@ static void compile_name(const struct context *context, struct pt_rule *rule, co
             MAX_NAME_BYTES);
     } else if (open) {
         const char *first = open + 1 + length;
-        rule->count =
-            pt_expect_formula(compiler, pt_compiler_format(compiler, "%.*s", (int)length, open + 1), node);
+        if (length)
+            rule->count = pt_expect_formula(
+                compiler, pt_compiler_format(compiler, "%.*s", (int)length, open + 1), node);
         rule->first =
             first == close
                 ? NULL
@@ -177,7 +178,8 @@ static bool has_move(const struct sketch *sketch)
     bool moves = false;
     for (const struct sketched_form *form = sketch->forms; form < sketch->forms + sketch->count; form++) {
         const char *shape = form->tensors->shape;
-        moves |= form->count > 1 || !first != !shape || (first && !pt_equal(first, shape)) ||
+        moves |= form->count > 1 || !first != !shape ||
+                 (first && (!pt_equal(first, shape) || strchr(first, ':'))) ||
                  !strchr(form->tensors->name, '{') != !strchr(sketch->forms->tensors->name, '{');
     }
     return moves && sketch->count > 1;

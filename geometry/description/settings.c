@@ -71,7 +71,7 @@ static void compile_setting(struct pt_compiler *compiler, struct pt_variable *se
 {
     if (!pt_check_members(
             compiler, object,
-            "default null named also from type key absent back fixed each_layer respell one_of size "
+            "default null named also is from type key absent back fixed each_layer respell one_of size "
             "may_be_zero zero_is_null shown_by "))
         return;
     const char *named = pt_member_text(compiler, object, "named");
@@ -82,6 +82,7 @@ static void compile_setting(struct pt_compiler *compiler, struct pt_variable *se
     setting->respell = pt_member_object(compiler, object, "respell");
     setting->also = pt_member_words(compiler, object, "also");
     setting->if_null = pt_member_formula(compiler, object, "null");
+    setting->is = pt_member_formula(compiler, object, "is");
     setting->from = pt_member_formula(compiler, object, "from");
     setting->absent = pt_member_formula(compiler, object, "absent");
     setting->back = pt_member_formula(compiler, object, "back");

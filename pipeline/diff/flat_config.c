@@ -5,19 +5,18 @@
 #include "pipeline/diff/diff.h"
 
 /* Applied in turn. A spelling that ends with a dot is a prefix. */
-static const char *const spellings[][2] = {
-    {"text_config.", ""},
-    {"rope_parameters.sliding_attention.rope_theta", "rope_local_base_freq"},
-    {"rope_parameters.full_attention.", "rope_scaling."},
-    {"rope_parameters.", "rope_scaling."},
-    {"rope_scaling.rope_theta", "rope_theta"},
-    {"rope_scaling.partial_rotary_factor", "partial_rotary_factor"},
-    {"rope_scaling.type", "rope_scaling.rope_type"},
-    {"torch_dtype", "dtype"},
-};
-
-static const char *respell(const char *key, struct pt_arena *arena)
+static const char *respell(const char *key, const char *main_rope, struct pt_arena *arena)
 {
+    const char *const spellings[][2] = {
+        {"text_config.", ""},
+        {"rope_parameters.sliding_attention.rope_theta", "rope_local_base_freq"},
+        {main_rope, "rope_scaling."},
+        {"rope_parameters.", "rope_scaling."},
+        {"rope_scaling.rope_theta", "rope_theta"},
+        {"rope_scaling.partial_rotary_factor", "partial_rotary_factor"},
+        {"rope_scaling.type", "rope_scaling.rope_type"},
+        {"torch_dtype", "dtype"},
+    };
     for (size_t i = 0; i < PT_COUNT(spellings) && key; i++) {
         const char *rest = pt_after_prefix(key, spellings[i][0]);
         if (rest && (!*rest || rest[-1] == '.'))
@@ -44,13 +43,17 @@ static bool says_nothing(const char *key, const cJSON *value)
 }
 
 /* Leaves one entry for each value that says something. Of two that come to one path, the later counts. */
-static bool respell_index(struct pt_config *flat, struct pt_arena *arena)
+static bool respell_index(struct pt_config *flat, const struct pt_family *family, struct pt_arena *arena)
 {
+    const char *group = family ? family->rope.main.group : NULL;
+    const char *main_rope = pt_arena_format(arena, "rope_parameters.%s.", group ? group : "full_attention");
+    if (!main_rope)
+        return false;
     struct pt_config_entry *entries = flat->index.items;
     size_t count = 0;
     for (size_t i = 0; i < flat->index.count; i++) {
         /* The differences outlive the index. */
-        entries[i].path = respell(pt_arena_string(arena, entries[i].path), arena);
+        entries[i].path = respell(pt_arena_string(arena, entries[i].path), main_rope, arena);
         if (!entries[i].path)
             return false;
         if (!entries[i].has_entries && !says_nothing(entries[i].path, entries[i].value))
@@ -77,28 +80,56 @@ static bool add_default(cJSON *config, const char *key, cJSON *value)
     return cJSON_InsertItemInArray(config, 0, cJSON_DetachItemViaPointer(config, value));
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds a config's depth */
+static void remove_rope_keys(cJSON *object, const struct pt_rope_rules *rules, bool is_rope)
+{
+    static const char *const holders[] = {"rope_scaling", "rope_parameters", NULL};
+    const char *const bases[] = {"rope_theta", rules->main.base_key ? rules->main.base_key : "",
+                                 rules->local.base_key, NULL};
+    for (cJSON *member = object->child, *next = NULL; member; member = next) {
+        const char *key = member->string;
+        next = member->next;
+        bool is_own_type = is_rope && pt_ends_with(key, "type") && cJSON_IsString(member) &&
+                           pt_lists_word(rules->own, member->valuestring);
+        if (is_own_type || pt_is_one_of(key, bases) ||
+            (rules->partial > 0 && pt_equal(key, "partial_rotary_factor")))
+            cJSON_Delete(cJSON_DetachItemViaPointer(object, member));
+        else if (cJSON_IsObject(member) &&
+                 (is_rope || pt_is_one_of(key, holders) || pt_equal(key, "text_config")))
+            remove_rope_keys(member, rules, !pt_equal(key, "text_config"));
+    }
+}
+
+/* The ropes' bases and width have many spellings, so they are stated anew, as the family reads them. */
+static bool restate_ropes(cJSON *config, const struct pt_model *model)
+{
+    const struct pt_rope_rules *rules = &model->family->rope;
+    if (rules->main.base == 0)
+        return true;
+    remove_rope_keys(config, rules, false);
+    const char *local_key = pt_keeps_ropes_apart(rules) ? "rope_local_base_freq" : rules->local.base_key;
+    struct pt_scope scope = pt_model_scope(model);
+    double width = rules->partial > 0 ? pt_evaluate(rules->width, &scope).number : 0;
+    return cJSON_AddNumberToObject(config, rules->main.base_key ? rules->main.base_key : "rope_theta",
+                                   pt_read_rope(model, &rules->main, 0).base) &&
+           (rules->local.base == 0 || !local_key ||
+            cJSON_AddNumberToObject(config, local_key, pt_read_rope(model, &rules->local, 0).base)) &&
+           (width <= 0 || cJSON_AddNumberToObject(config, "partial_rotary_factor",
+                                                  pt_rotated_width(&scope).number / width));
+}
+
 /* What transformers takes for the settings that decide the results, where the config leaves them out or
  * spells them otherwise. A config that was rebuilt from a header has them all. */
 static bool add_defaults(cJSON *config, const struct pt_weights *weights, bool beside_rebuilt)
 {
     const struct pt_family *family = weights->family;
-    if (!pt_converts(family) || weights->pack->source_reader->config_place == PT_CONFIG_INFERRED ||
-        weights->model.gguf)
+    if (!pt_converts(family) || weights->pack->source_reader->config_place == PT_CONFIG_INFERRED)
         return true;
     weights->model.memory->is_quiet = true;
-    const struct pt_rope_keys *ropes[] = {&family->rope.main, &family->rope.local};
-    bool ok = true;
-    for (size_t i = 0; ok && i < PT_COUNT(ropes); i++) {
-        const char *key =
-            i && pt_keeps_ropes_apart(&family->rope) ? "rope_local_base_freq" : ropes[i]->base_key;
-        ok = ropes[i]->base == 0 || !key ||
-             add_default(config, key,
-                         cJSON_CreateNumber(pt_setting_real(
-                             pt_rope_setting(&weights->model, ropes[i], "rope_theta"), ropes[i]->base)));
-    }
+    bool ok = restate_ropes(config, &weights->model);
     double window = pt_ignored_window(weights);
     for (const struct pt_variable *each = family->variables;
-         ok && each < family->variables + family->variable_count; each++) {
+         ok && !weights->model.gguf && each < family->variables + family->variable_count; each++) {
         bool decides = each->key_in_config && !each->is_size &&
                        !pt_equal(each->name, "tie_word_embeddings") && !each->switches_rules &&
                        (!beside_rebuilt || each->keys || each->back || each->fixed ||
@@ -122,5 +153,5 @@ bool pt_lay_flat(struct pt_config *flat, struct pt_diff *diff, size_t side, bool
                            : add_defaults(config, &diff->weights[side],
                                           !diff->weights[!side].pack->source_reader->is_checkpoint)) &&
            pt_config_index(flat, config, "quantization_config", diff->arena.findings) &&
-           respell_index(flat, &diff->arena);
+           respell_index(flat, diff->weights[side].family, &diff->arena);
 }

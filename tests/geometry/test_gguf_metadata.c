@@ -185,7 +185,7 @@ TEST(a_file_that_the_rules_do_not_describe_keeps_its_names_and_order)
         struct gguf_key key;
         const char *says;
     } rows[] = {
-        {{"general.architecture", GGUF_STRING, .string = "falcon"}, "no rules"},
+        {{"general.architecture", GGUF_STRING, .string = "mpt"}, "no rules"},
         {{"general.architecture", GGUF_U32, .bits = 1}, "names no architecture"},
         {{"general.architecture", GGUF_STRING, .string = "qwen2"}, "does not state attention.head_count"},
         {{"general.type", GGUF_STRING, .string = "adapter"}, "not a whole model"},

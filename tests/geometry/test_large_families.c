@@ -37,7 +37,11 @@ static void break_each_rule(const struct model *whole)
     expect_follows_rules(measure_checkpoint(whole));
     for (const struct tensor *tensor = whole->tensors; tensor < whole->tensors + whole->count; tensor++) {
         const void *mark = scratch_mark();
-        for (unsigned axis = 0; is_worth_breaking(tensor->name) && axis <= tensor->shape.rank; axis++) {
+        /* An MTP block need not repeat the embedding and the head. */
+        bool is_optional =
+            strstr(tensor->name, "4.embed_tokens.") || strstr(tensor->name, "shared_head.head.");
+        for (unsigned axis = 0; is_worth_breaking(tensor->name) && axis < tensor->shape.rank + !is_optional;
+             axis++) {
             name_row("%s, axis %u", tensor->name, axis);
             struct model model = copy_of(whole);
             struct shape shape = tensor->shape;
@@ -321,7 +325,7 @@ TEST(settings_that_are_refused_or_change_the_rules)
         {"qwen3_moe", "num_experts", "65537", "limit-exceeded witness-conflict", NULL},
         {"qwen2_moe", "qkv_bias", "\"yes\"", "bad-config", "true or false"},
         {"mixtral", "num_local_experts", "10", "shape-mismatch witness-conflict", NULL},
-        {"deepseek_v3", "first_k_dense_replace", "3", "missing-tensor", "(here 2 < 3)"},
+        {"deepseek_v3", "first_k_dense_replace", "3", "missing-tensor", "(here !(2 >= 3))"},
         {"deepseek_v3", "q_lora_rank", "null", "missing-tensor witness-conflict", NULL},
         {"deepseek_v3", "num_nextn_predict_layers", "0", "witness-conflict",
          "0 from config, 1 from tensor names"},

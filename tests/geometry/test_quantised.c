@@ -140,7 +140,7 @@ TEST(a_gguf_weight_with_a_scale_tensor)
     static const char *const rows[][3] = {
         {"llama", "blk.1.attn_q", "model.layers.1.self_attn.q_proj.weight"},
         {"gpt2", "blk.1.ffn_up", "h.1.mlp.c_fc.weight"},
-        {"falcon", "blk.1.ffn_up", "blk.1.ffn_up.weight"},
+        {"mpt", "blk.1.ffn_up", "blk.1.ffn_up.weight"},
     };
     for (size_t i = 0; i < 4 * COUNT(rows); i++) {
         const char *const *row = rows[i / 4];

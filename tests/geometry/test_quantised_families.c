@@ -245,7 +245,7 @@ TEST(a_conv1d_in_fp8_is_not_decoded)
     struct scaled layer = random_scaled("m", (struct scaled){24, 24, 1, 0, "F8_E4M3", .scale_type = "F32"});
     struct model model = {0};
     add_scaled(&model, "h.0.attn.c_proj", &layer, (struct spelling){0});
-    set_config(&model, "model_type", "\"gpt_bigcode\"");
+    set_config(&model, "model_type", "\"mpt\"");
     expect_sound(&model);
     set_config(&model, "model_type", "\"openai-gpt\"");
     expect_fault(&model, "unknown-convention", "does not decode");
@@ -313,7 +313,7 @@ TEST(a_conv1d_that_mlx_left_plain_is_not_guessed_at)
     add_mlx(&model, "h.0.attn.c_attn", &layer);
     add_tensor(&model, "h.0.attn.c_proj.weight", "F16", SHAPE(32, 32));
     set_config(&model, "quantization", mlx_config(&layer));
-    set_config(&model, "model_type", "\"gpt_bigcode\"");
+    set_config(&model, "model_type", "\"mpt\"");
     expect_sound(&model);
     set_config(&model, "model_type", "\"openai-gpt\"");
     expect_fault(&model, "unsupported-format", "c_proj.weight", "axes");
