@@ -135,14 +135,17 @@ static bool compare_digests(const char *lock, const char *file, const char *what
                    pt_digest_text(found, found_text), lock, pt_digest_text(locked, locked_text));
 }
 
-/* Rules rename tensors, and the content id covers the names. So the pack is read once more, without them. */
+/* Rules rename tensors and give quantised ones their true shapes, and the content id covers both. So the pack
+ * is read once more, without them. */
 static bool was_locked_without_rules(const struct pt_outcome *outcome, struct pt_digest locked)
 {
     const struct pt_pack *pack = &outcome->pack;
-    bool is_renamed = false;
-    for (size_t i = 0; i < pack->tensors.count; i++)
-        is_renamed |= pack->tensors.items[i].stored_name || pack->tensors.items[i].plus_one;
-    if (!is_renamed || !pack->family_rules || pack->container)
+    bool rules_matter = false;
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        const struct pt_tensor *tensor = &pack->tensors.items[i];
+        rules_matter |= tensor->stored_name || tensor->plus_one || tensor->codec != PT_CODEC_PLAIN;
+    }
+    if (!rules_matter || !pack->family_rules || pack->container)
         return false;
     struct pt_findings quiet;
     pt_findings_init(&quiet, &(struct pt_policy){.purpose = PT_PURPOSE_LOOK});

@@ -27,3 +27,4 @@ alias_target('installed-files', installed)
 
 install_data('../../README.md', '../../CHANGELOG.md', install_dir: data / 'doc/packtool')
 install_subdir('../../docs', install_dir: data / 'doc/packtool')
+install_subdir('../../geometry/families', install_dir: data / 'doc/packtool/geometry')
