@@ -187,7 +187,6 @@ CASES = [
     HUNYUAN.but(
         "alpha",
         {"rope_scaling": {"rope_type": "dynamic", "alpha": 50.0, "factor": 1.0}},
-        altered_settings="rope_type",
         converter_fault="it takes only the published alpha",
         converter_error="assumptions changed",
     ),
