@@ -1,11 +1,26 @@
-"""Families with Mamba layers or short convolutions: Nemotron-H, LFM, Granite, Mamba and Jamba."""
+"""Families with Mamba layers or short convolutions: Nemotron-H, LFM, Granite, Mamba, Jamba and Falcon-H1."""
 
 from interop.case import REORDERED, Case, Checkpoint, Config, Refused
+from interop.trial import Trial
 
 TIED = {"tie_word_embeddings": True}
 YARN = {"rope_type": "yarn", "factor": 4.0, "original_max_position_embeddings": 256}
 LLAMA3 = YARN | {"rope_type": "llama3", "factor": 8.0, "low_freq_factor": 1.0, "high_freq_factor": 4.0}
 OLDER_KINDS = {"linear_attention": "mamba", "full_attention": "attention"}
+
+
+def check_channels_last(trial: Trial) -> None:
+    """MLX turns the kernels of these families, and changes no value."""
+    checkpoint = Checkpoint.read(trial.source)
+    kernels = [name for name in checkpoint.tensors if name.endswith(("conv1d.weight", "conv.conv.weight"))]
+    assert kernels
+    checkpoint.tensors |= {name: checkpoint.tensors[name].transpose(1, 2) for name in kernels}
+    folder = trial.place("mlx")
+    folder.mkdir()
+    assert (
+        trial.error_in_llama_cpp(trial.to_gguf(checkpoint.write(folder), "from-mlx")) <= trial.case.tolerance
+    )
+
 
 NEMOTRON: Config = {
     "head_dim": 32,
@@ -54,6 +69,7 @@ NEMOTRON_H = Case(
     NEMOTRON | {"layers_block_type": ["linear_attention", "mlp", "full_attention", "mlp"], "mlp_bias": True},
     REORDERED,
     publish=with_pattern,
+    also=check_channels_last,
     converter_fault="it takes a dense model for a mixture",
     converter_error="blk.1.ssm_in.weight' not found",
 )
@@ -98,11 +114,18 @@ def with_default_rope_type(checkpoint: Checkpoint) -> None:
 
 def lfm3_ropes(**full: object) -> Config:
     sliding = {"rope_type": "default", "rope_theta": 90.0}
-    return {"rope_parameters": {"full_attention": {"rope_theta": 700.0, **full}, "sliding_attention": sliding}}
+    return {
+        "rope_parameters": {"full_attention": {"rope_theta": 700.0, **full}, "sliding_attention": sliding}
+    }
 
 
 SIGLIP = {"hidden_size": 24, "intermediate_size": 40, "num_hidden_layers": 1, "num_attention_heads": 3}
-LFM3_VISION = SIGLIP | {"hidden_size": 32, "num_attention_heads": 2, "num_key_value_heads": 2, "layer_types": ["conv"]}
+LFM3_VISION = SIGLIP | {
+    "hidden_size": 32,
+    "num_attention_heads": 2,
+    "num_key_value_heads": 2,
+    "layer_types": ["conv"],
+}
 LFM2 = Case(
     "lfm2",
     "lfm2",
@@ -110,6 +133,7 @@ LFM2 = Case(
     LFM | {"block_multiple_of": 32, "block_ffn_dim_multiplier": 1.1, "rope_scaling": YARN},
     TRIPLE_PRODUCT,
     publish=with_first_lfm2_keys,
+    also=check_channels_last,
 )
 LFM2_VL = Case(
     "lfm2_vl",
@@ -125,7 +149,9 @@ LFM2_MOE = Case(
     "lfm2_moe",
     "lfm2moe",
     "tied",
-    LFM | TIED | {"num_dense_layers": 1, "num_experts": 11, "num_experts_per_tok": 3, "moe_intermediate_size": 64},
+    LFM
+    | TIED
+    | {"num_dense_layers": 1, "num_experts": 11, "num_experts_per_tok": 3, "moe_intermediate_size": 64},
     TRIPLE_PRODUCT,
 )
 LFM3 = Case(
@@ -170,10 +196,14 @@ GRANITE = Case(
     "biases",
     GRANITE_FACTORS | {"attention_bias": True, "mlp_bias": True, "rope_scaling": YARN},
 )
-GRANITE_HYBRID = Case("granitemoehybrid", "granitehybrid", "experts", GRANITE_4, REORDERED, publish=with_older_kinds)
+GRANITE_HYBRID = Case(
+    "granitemoehybrid", "granitehybrid", "experts", GRANITE_4, REORDERED, publish=with_older_kinds
+)
 
 MAMBA_SIZES: Config = {"layer_norm_epsilon": 3e-3, "state_size": 12, "conv_kernel": 3}
-MAMBA = Case("mamba", "mamba", "tied", MAMBA_SIZES | TIED | {"time_step_rank": 5}, REORDERED)
+MAMBA = Case(
+    "mamba", "mamba", "tied", MAMBA_SIZES | TIED | {"time_step_rank": 5}, REORDERED, also=check_channels_last
+)
 FALCON_MAMBA = Case("falcon_mamba", "mamba", "plain", MAMBA_SIZES | {"mixer_rms_eps": 3e-3}, REORDERED)
 MAMBA2 = Case(
     "mamba2",
@@ -197,6 +227,33 @@ JAMBA = Case(
     },
     REORDERED,
 )
+FALCON_H1_SIZES: Config = {
+    "head_dim": 32,
+    "mamba_d_ssm": 128,
+    "mamba_n_heads": 8,
+    "mamba_n_groups": 2,
+    "mamba_d_state": 12,
+    "mamba_d_conv": 3,
+    "mamba_chunk_size": 16,
+}
+FALCON_H1_FACTORS: Config = {
+    "embedding_multiplier": 5.6,
+    "lm_head_multiplier": 0.3,
+    "attention_in_multiplier": 0.9,
+    "key_multiplier": 1.7,
+    "attention_out_multiplier": 0.6,
+    "ssm_in_multiplier": 1.25,
+    "ssm_multipliers": [0.35, 0.7, 1.4, 0.5, 1.1],
+    "ssm_out_multiplier": 0.8,
+    "mlp_multipliers": [1.3, 0.4],
+}
+FALCON_H1_PLAIN = Case("falcon_h1", "falcon-h1", "no-factors", FALCON_H1_SIZES, REORDERED)
+FALCON_H1 = FALCON_H1_PLAIN.but(
+    "factors",
+    FALCON_H1_FACTORS | {"mamba_rms_norm": True, "mamba_norm_before_gate": False, "mlp_bias": True},
+    # They come back with the factors in them.
+    altered=r"embed_tokens|lm_head|final_layernorm|(q|k|v|o|in|out|gate|down)_proj",
+)
 
 CASES = [
     NEMOTRON_H,
@@ -206,10 +263,22 @@ CASES = [
     LFM2_VL,
     LFM2_MOE,
     LFM3,
-    LFM3.but("published", TIED | {"use_sandwich_norm": False}, publish=with_default_rope_type, altered_settings="rope_type"),
-    LFM3.but("tower", TIED, model_type="lfm3_vl", outer={"vision_config": LFM3_VISION, "projector_hidden_size": 32}),
+    LFM3.but(
+        "published",
+        TIED | {"use_sandwich_norm": False},
+        publish=with_default_rope_type,
+        altered_settings="rope_type",
+    ),
+    LFM3.but(
+        "tower", TIED, model_type="lfm3_vl", outer={"vision_config": LFM3_VISION, "projector_hidden_size": 32}
+    ),
     GRANITE,
-    GRANITE.but("wide-heads", {"head_dim": 32, "rope_scaling": LLAMA3}, converter_fault="it has no place for a Llama 3 rope", converter_error="ROPE_FREQS"),
+    GRANITE.but(
+        "wide-heads",
+        {"head_dim": 32, "rope_scaling": LLAMA3},
+        converter_fault="it has no place for a Llama 3 rope",
+        converter_error="ROPE_FREQS",
+    ),
     Case("granitemoe", "granitemoe", "tied", GRANITE_EXPERTS | TIED),
     Case("granitemoeshared", "granitemoe", "plain", GRANITE_EXPERTS | {"shared_intermediate_size": 64}),
     GRANITE_HYBRID,
@@ -235,6 +304,9 @@ CASES = [
     MAMBA2,
     JAMBA,
     JAMBA.but("dense", TIED | {"num_experts": 1, "num_experts_per_tok": 1, "num_hidden_layers": 3}),
+    FALCON_H1_PLAIN,
+    FALCON_H1,
+    FALCON_H1.but("tied", TIED, converter_fault="it gives a tied head the embedding's factor"),
 ]
 
 MIXED_KINDS = ["linear_attention", "moe", "full_attention", "mlp"]
@@ -244,11 +316,12 @@ REFUSED = [
     Refused(NEMOTRON_GROUPS, {"layers_block_type": MIXED_KINDS}, "unloadable", "layers_block_type", "fails"),
     Refused(NEMOTRON_GROUPS, {"mlp_bias": True}, "ignored-setting", "mlp_bias", edit_only=True),
     Refused(NEMOTRON_GROUPS, {"n_group": 5}, "unloadable", "n_group", edit_only=True),
-    Refused(NEMOTRON_GROUPS, {"num_experts_per_tok": 13}, "unloadable", "num_experts_per_tok", edit_only=True),
+    Refused(
+        NEMOTRON_GROUPS, {"num_experts_per_tok": 13}, "unloadable", "num_experts_per_tok", edit_only=True
+    ),
     Refused(NEMOTRON_3, {"mtp_hybrid_override_pattern": "ME"}, "not-exportable", "MTP", edit_only=True),
     Refused(LFM2, {"conv_bias": True}, "not-exportable", "bias"),
     Refused(LFM2, {"conv_L_cache": 1}, "unloadable", "conv_L_cache", "fails"),
-    Refused(LFM2, {"tie_word_embeddings": True}, "ignored-setting", "tie_embedding", edit_only=True),
     Refused(LFM2, {"is_causal": False}, "ignored-setting", "is_causal", edit_only=True),
     Refused(LFM2_MOE, {"routed_scaling_factor": 2.0}, "ignored-setting", "routed_scaling_factor", "wrong"),
     Refused(LFM2_MOE, {"use_expert_bias": False}, "ignored-setting", "use_expert_bias", "fails"),
@@ -269,4 +342,7 @@ REFUSED = [
     Refused(MAMBA2, {"time_step_limit": [0.0, 0.5]}, "ignored-setting", "time_step_limit", "wrong"),
     Refused(MAMBA2, {"use_conv_bias": False}, "ignored-setting", "use_conv_bias", "fails"),
     Refused(JAMBA, {"attn_layer_offset": 3}, "bad-config", "attn_layer_offset", edit_only=True),
+    Refused(FALCON_H1, {"mamba_norm_before_gate": True}, "ignored-setting", "before_gate", "wrong"),
+    Refused(FALCON_H1, {"attention_bias": True}, "not-exportable", "o_proj.bias"),
+    Refused(FALCON_H1, {"mamba_d_head": 7}, "bad-config", "mamba_d_head", edit_only=True),
 ]

@@ -75,7 +75,9 @@ def as_published(checkpoint: Checkpoint) -> None:
 def check_padded_vocabulary(trial: Trial) -> None:
     """llama.cpp needs a token for each unpadded row and none for the rest, so this export has a tokenizer."""
     (trial.folder / "padded").mkdir()
-    padded = Trial(replace(trial.case, settings=trial.case.settings | {"vocab_size": 112}), trial.folder / "padded")
+    padded = Trial(
+        replace(trial.case, settings=trial.case.settings | {"vocab_size": 112}), trial.folder / "padded"
+    )
     letters = [chr(code) for code in (*range(33, 127), *range(161, 167))]
     byte_level = {"type": "ByteLevel", "add_prefix_space": False, "trim_offsets": True, "use_regex": True}
     vocabulary = {token: number for number, token in enumerate([*letters, "ab"])}
