@@ -267,7 +267,6 @@ CASES = [
         "published",
         TIED | {"use_sandwich_norm": False},
         publish=with_default_rope_type,
-        altered_settings="rope_type",
     ),
     LFM3.but(
         "tower", TIED, model_type="lfm3_vl", outer={"vision_config": LFM3_VISION, "projector_hidden_size": 32}
