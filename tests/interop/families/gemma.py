@@ -28,11 +28,25 @@ def with_unread_keys(checkpoint: Checkpoint) -> None:
     layers = "model.language_model.layers"
     for layer in (2, 3):
         for part in ("k_", "v_"):
-            checkpoint.add_like(f"{layers}.{layer - 2}.self_attn.{part}", f"{layers}.{layer}.self_attn.{part}")
+            checkpoint.add_like(
+                f"{layers}.{layer - 2}.self_attn.{part}", f"{layers}.{layer}.self_attn.{part}"
+            )
 
 
 def with_legacy_gelu(checkpoint: Checkpoint) -> None:
     checkpoint.config |= {"hidden_act": "gelu", "hidden_activation": None}
+
+
+def with_period(converter: Any) -> None:
+    """The published files have the period of the global layers, in place of a list."""
+    write_keys = converter.set_gguf_parameters
+
+    def older(self: Any) -> None:
+        write_pattern = self.gguf_writer.add_sliding_window_pattern
+        self.gguf_writer.add_sliding_window_pattern = lambda _: write_pattern(3)
+        write_keys(self)
+
+    converter.set_gguf_parameters = older
 
 
 def with_wide_logits(model: Any) -> None:
@@ -96,7 +110,9 @@ GEMMA4_UNIFIED = Case(
     "uncapped",
     GEMMA4 | KEYS_AS_VALUES | {"final_logit_softcapping": None},
     GELU,
-    outer={"vision_config": {"patch_size": 4, "mm_embed_dim": 24, "mm_posemb_size": 8, "output_proj_dims": 24}},
+    outer={
+        "vision_config": {"patch_size": 4, "mm_embed_dim": 24, "mm_posemb_size": 8, "output_proj_dims": 24}
+    },
     spread=SMALL,
     prepare=with_wide_logits,
     converter_fault="it writes no cap, and llama.cpp then takes 30",
@@ -114,6 +130,7 @@ MUSE = Case(
         "out_hidden_size": 96,
         "projector_hidden_size": 16,
     },
+    adjust_converter=with_period,
 )
 
 CASES = [
@@ -126,11 +143,17 @@ CASES = [
 ]
 
 REFUSED = [
-    Refused(GEMMA4_EXPERTS, {"use_bidirectional_attention": "all"}, "ignored-setting", "bidirectional", "wrong"),
+    Refused(
+        GEMMA4_EXPERTS, {"use_bidirectional_attention": "all"}, "ignored-setting", "bidirectional", "wrong"
+    ),
     Refused(GEMMA4_EXPERTS, ropes(factor=8.0), "ignored-setting", "factor", "wrong"),
     Refused(
         GEMMA4_UNIFIED,
-        {"num_hidden_layers": 5, "layer_types": [SLIDING, FULL, FULL, SLIDING, FULL], "num_kv_shared_layers": 2},
+        {
+            "num_hidden_layers": 5,
+            "layer_types": [SLIDING, FULL, FULL, SLIDING, FULL],
+            "num_kv_shared_layers": 2,
+        },
         "ignored-setting",
         "num_kv_shared_layers",
     ),
@@ -138,7 +161,7 @@ REFUSED = [
         GEMMA4_UNIFIED,
         {"layer_types": [FULL] * 3, "num_kv_shared_layers": 2},
         "not-exportable",
-        "own",
+        "leaves",
     ),
     Refused(
         GEMMA4_UNIFIED,
@@ -147,7 +170,10 @@ REFUSED = [
         "per_layer_config",
         edit_only=True,
     ),
-    Refused(GEMMA4_SMALL, {"vocab_size_per_layer_input": 120}, "not-exportable", "vocab_size_per_layer_input"),
+    Refused(
+        GEMMA4_SMALL, {"vocab_size_per_layer_input": 120}, "not-exportable", "vocab_size_per_layer_input"
+    ),
+    Refused(GEMMA4_EXPERTS, {"layer_types": [FULL] * 3}, "unloadable", "layer_types", "fails"),
     Refused(MUSE, {"post_norm_eps": 0.1}, "ignored-setting", "post_norm_eps", "wrong"),
     Refused(MUSE, {"layer_rope_theta": [700.0] * 3}, "ignored-setting", "layer_rope_theta", "wrong"),
 ]

@@ -1,7 +1,9 @@
 """Qwen's hybrids of delta nets and attention, and its models that see."""
 
+from pathlib import Path
 from typing import Any
 
+from interop import packtool
 from interop.case import IDS, REORDERED, Case, Checkpoint, Config, Refused
 
 LINEAR, FULL = "linear_attention", "full_attention"
@@ -37,8 +39,14 @@ def split_experts(checkpoint: Checkpoint, prefix: str) -> None:
     for name in [name for name in checkpoint.tensors if name.startswith(prefix) and "gate_up_proj" in name]:
         stem = name.removesuffix("gate_up_proj")
         gate, up = checkpoint.tensors.pop(name).chunk(2, dim=1)
-        for kind, stack in {"gate": gate, "up": up, "down": checkpoint.tensors.pop(stem + "down_proj")}.items():
-            checkpoint.tensors |= {f"{stem}{number}.{kind}_proj.weight": one for number, one in enumerate(stack)}
+        for kind, stack in {
+            "gate": gate,
+            "up": up,
+            "down": checkpoint.tensors.pop(stem + "down_proj"),
+        }.items():
+            checkpoint.tensors |= {
+                f"{stem}{number}.{kind}_proj.weight": one for number, one in enumerate(stack)
+            }
 
 
 def add_mtp_layer(checkpoint: Checkpoint) -> None:
@@ -69,8 +77,25 @@ def with_mtp_expected(converter: Any) -> None:
     converter.no_mtp = False
 
 
+def with_interval_alone(converter: Any) -> None:
+    """The published files do not list their recurrent layers."""
+    with_mtp_expected(converter)
+    write_keys = converter.set_gguf_parameters
+
+    def older(self: Any) -> None:
+        self.gguf_writer.add_recurrent_layers = lambda _: None
+        write_keys(self)
+
+    converter.set_gguf_parameters = older
+
+
+def cannot_come_back(file: Path, word: str) -> None:
+    arguments = ("export", file, "--to", "safetensors", "--dry-run")
+    assert any(word in item["message"] for item in packtool.run(*arguments, status=3)["findings"])
+
+
 def counts_no_mtp(trial: Any) -> None:
-    assert trial.keys["qwen35.block_count"] == 3
+    assert trial.keys["qwen35.block_count"] == 4
     assert "qwen35.nextn_predict_layers" not in trial.keys
 
 
@@ -166,7 +191,8 @@ QWEN4_EXP_TEXT = Case(
     QWEN4_EXP.settings | {"ple_layer_ids": []},
     REORDERED,
     publish=with_full_attention,
-    converter_fault="it misses the indexed layers, as transformers respells them, and so turns the indexer off",
+    converter_fault="it misses the layers that transformers respells, and so turns the indexer off",
+    also=lambda trial: cannot_come_back(trial.converted, "compress_ratios"),
 )
 
 
@@ -217,7 +243,12 @@ QWEN2_5_VL = Case(
     publish=flat,
 )
 # It comes back as Qwen2.5-VL, so its tower has that one's settings too.
-EITHER_TOWER = VISION | {"embed_dim": 24, "out_hidden_size": 96, "fullatt_block_indexes": [1], "window_size": 8}
+EITHER_TOWER = VISION | {
+    "embed_dim": 24,
+    "out_hidden_size": 96,
+    "fullatt_block_indexes": [1],
+    "window_size": 8,
+}
 QWEN2_VL = QWEN2_5_VL.but(
     "nested",
     model_type="qwen2_vl",
@@ -230,8 +261,8 @@ CASES = [
     QWEN3_5_TEXT,
     QWEN3_5_TEXT.but(
         "lost-mtp",
-        DELTA_NET | {"num_hidden_layers": 3},
         publish=with_mtp_key,
+        adjust_converter=with_interval_alone,
         converter_fault="",
         converter_error="",
         converter_differs=MERGED,
@@ -246,6 +277,7 @@ CASES = [
         NGRAMS | {"eos_token_id": [IDS[9], 2]},
         adjust_converter=with_indexer_on,
         converter_fault="it hashes with the last stop token, and transformers with the first",
+        also=None,
     ),
     QWEN3_VL,
     QWEN3_VL_MOE,
@@ -262,7 +294,9 @@ CASES = [
 REFUSED = [
     Refused(QWEN3_5_TEXT, {"rms_norm_eps": 0.03}, "ignored-setting", "rms_norm_eps", "wrong"),
     Refused(QWEN3_5_TEXT, {"linear_value_head_dim": 16}, "not-exportable", "linear_value_head_dim"),
-    Refused(QWEN3_5_TEXT, {"output_gate_type": "sigmoid"}, "ignored-setting", "output_gate_type", edit_only=True),
+    Refused(
+        QWEN3_5_TEXT, {"output_gate_type": "sigmoid"}, "ignored-setting", "output_gate_type", edit_only=True
+    ),
     Refused(QWEN3_5_TEXT, {"is_causal": False}, "ignored-setting", "is_causal", edit_only=True),
     Refused(QWEN3_5_TEXT, sections(2, 2), "not-exportable", "mrope_section", edit_only=True),
     Refused(QWEN3_NEXT, {"norm_topk_prob": False}, "ignored-setting", "norm_topk_prob", "wrong"),
