@@ -211,6 +211,16 @@ def flat(checkpoint: Checkpoint) -> None:
     checkpoint.config |= text | {"rope_theta": rope["rope_theta"], "rope_scaling": scaling}
 
 
+def tied_within(checkpoint: Checkpoint) -> None:
+    checkpoint.config["tie_word_embeddings"] = False
+    checkpoint.text_config["tie_word_embeddings"] = True
+
+
+def notes_still_pairs(trial: Any) -> None:
+    report = packtool.run(*trial.export_arguments(trial.source, "noted"), "--dry-run")
+    assert any("pair 61" in item["message"] for item in report["findings"])
+
+
 def counts_deep_stack(trial: Any) -> None:
     assert trial.keys["qwen3vl.n_deepstack_layers"] == 2
 
@@ -253,7 +263,7 @@ QWEN2_VL = QWEN2_5_VL.but(
     "nested",
     model_type="qwen2_vl",
     outer={"vision_config": EITHER_TOWER} | TIED,
-    publish=None,
+    publish=tied_within,
 )
 
 CASES = [
@@ -280,6 +290,9 @@ CASES = [
         also=None,
     ),
     QWEN3_VL,
+    QWEN3_VL.but(
+        "published-rope", {"head_dim": 128} | sections(24, 20, 20, rope_theta=5e6), also=notes_still_pairs
+    ),
     QWEN3_VL_MOE,
     QWEN3_VL_MOE.but(
         "output-major",
