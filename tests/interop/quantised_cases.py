@@ -86,7 +86,7 @@ def quantise(plain: Checkpoint, method: str) -> Checkpoint:
         lowest, highest = (8, 8) if method == "gptq" else (6, 10)
         zeros = random.integers(lowest, highest + 1, (rows, columns // GROUP)).astype(np.float32)
         codes = random.normal(zeros.repeat(GROUP, 1), 3).round().clip(0, 15).astype(np.float32)
-        scales = random.uniform(0.01, 0.03, zeros.shape).astype(np.float16)
+        scales = random.uniform(0.002, 0.006, zeros.shape).astype(np.float16)
         parts, offsets = pack(codes, zeros, scales)
         for part, values in parts.items():
             result.tensors[name.removesuffix("weight") + part] = torch.from_numpy(values.copy())

@@ -1,6 +1,7 @@
 """A quantised source keeps its values through a family's moves, and its blocks where the move allows."""
 
 import re
+import statistics
 
 import gguf
 import numpy as np
@@ -63,20 +64,18 @@ def test_affine_codes(move, method, tmp_path):
         assert np.array_equal(gguf.dequantize(tensor.data, tensor.tensor_type), expected[tensor.name]), (
             tensor.name
         )
-    without_blocks = {
-        tensor.name.split(".")[2]
-        for tensor in tensors
-        if tensor.tensor_type.name != BLOCK_TYPES[method] and not re.search(UNQUANTISED, tensor.name)
-    }
-    assert without_blocks == decoded
+    types = {one.name: one.tensor_type.name for one in tensors if not re.search(UNQUANTISED, one.name)}
+    assert {name.split(".")[2] for name, type_ in types.items() if not type_.startswith("Q")} == decoded
+    # A small matrix may happen to fit a smaller block.
+    assert statistics.mode(types.values()) == BLOCK_TYPES[method]
 
     # Only the exponential of A_log rounds.
     compared = packtool.run("diff", source, file, "--tolerance", "2e-6")["diff"]["tensors"]
     assert not [item["name"] for item in compared if item["differing_values"] and "A_log" not in item["name"]]
     # llama.cpp rounds the activations of every quantised matrix to 8 bits.
-    assert (
-        case_models.relative_error(llama_source.logits(file, IDS), llama_source.logits(reference, IDS)) < 0.1
-    )
+    error = case_models.relative_error(llama_source.logits(file, IDS), llama_source.logits(reference, IDS))
+    print(f"relative error {error:.2g}")
+    assert error < 2 * QUANTISED
 
 
 def test_gpt_oss_stays_mxfp4(tmp_path):
