@@ -150,10 +150,14 @@ static bool was_locked_without_rules(const struct pt_outcome *outcome, struct pt
     struct pt_findings quiet;
     pt_findings_init(&quiet, &(struct pt_policy){.purpose = PT_PURPOSE_LOOK});
     struct pt_open_options how = {outcome->options->select, .no_family_rules = true, .no_origin = true};
-    struct pt_run plain = {.threads = outcome->run->threads,
-                           .decoders = outcome->run->decoders,
-                           .progress = outcome->run->progress,
-                           .progress_context = outcome->run->progress_context};
+    struct pt_decoders decoders;
+    pt_decoders_init(&decoders, outcome->options->cpu);
+    /* A pack that is skipped has no run. */
+    const struct pt_run *run = outcome->run ? outcome->run : &(struct pt_run){0};
+    struct pt_run plain = {.threads = outcome->options->threads,
+                           .decoders = &decoders,
+                           .progress = run->progress,
+                           .progress_context = run->progress_context};
     struct pt_pack bare;
     struct pt_proof proof = {0};
     bool was = pt_open_pack(&bare, outcome->options->operands[0], how, &quiet) &&

@@ -6,6 +6,7 @@ fuzz_entries = {
     'c_args': ['-Dmain=packtool_main', '-Wno-missing-prototypes'],
     'link_with': static_library('commands', objects: packtool.extract_all_objects(recursive: false))},
   'container': {'sources': container_samples, 'link_args': '-Wl,--wrap=pt_digest_equal'},
+  'description': {},
   'export': {},
   'gguf': {},
   'npu': {},

@@ -1,6 +1,7 @@
-export_support = static_library('export_support', 'exports.c', dependencies: support_dep)
+export_support = static_library('export_support', 'exports.c', 'toy.c', dependencies: support_dep)
 
-foreach name : ['account', 'bands', 'carry', 'guesses', 'types', 'tensors', 'to_keys', 'to_config', 'files']
+foreach name : ['account', 'bands', 'carry', 'guesses', 'types', 'tensors', 'to_keys', 'to_config', 'files', 'moves',
+                'own_family']
   test('export_' + name,
     executable('test_' + name, 'test_' + name + '.c', link_with: [export_support, inventories],
       dependencies: quantised_dep),

@@ -1,0 +1,170 @@
+/* --family, from the user's file to the container that keeps it. */
+#include "tests/pipeline/export/toy.h"
+
+#define RULE "[`w.weight`, `x.weight`, `2, 3`, `3, 2`]"
+#define GAIN "`settings`: {`gain`: {`default`: 1.0, `key`: `gain:f32`}, `act`: {`fixed`: [`silu`]}},"
+
+static struct model start(void)
+{
+    struct model model = toy_model();
+    add_counting(&model, "w.weight", SHAPE(2, 3), 1);
+    set_config(&model, "gain", "0.5");
+    write_model(&model);
+    describe_toy(GAIN, RULE);
+    return model;
+}
+
+TEST(a_description_is_taken_only_when_it_is_asked_for)
+{
+    start();
+    write_file("pack/" TOY_FILE, read_file(TOY_FILE));
+    expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "--family");
+    expect_json(expect_exit(packtool("measure", "pack", "--json"), 0), "family_rules", "false");
+    expect_json(expect_exit(packtool("measure", "pack", "--json", TOY), 0), "family_rules", "true");
+    expect_written(to_gguf("pack", TOY));
+    expect_text(key_of(GGUF, "toy.gain"), "0.5");
+    move_file(GGUF, "there.gguf");
+    expect_written(to_folder("there.gguf", TOY));
+    expect_text(config_of("gain"), "0.5");
+    expect_text(config_of("architectures.0"), "ToyForCausalLM");
+}
+
+TEST(what_it_does_not_cover_is_refused_by_name)
+{
+    struct model model = start();
+    set_config(&model, "logit_scale", "2");
+    write_model(&model);
+    expect_ignored(to_gguf("pack", TOY), "logit_scale");
+    describe_toy(GAIN "`inert`: {`logit_*`: `only training uses it`},", RULE);
+    expect_written(to_gguf("pack", TOY));
+
+    model = start();
+    set_config(&model, "act", "\"relu\"");
+    write_model(&model);
+    expect_ignored(to_gguf("pack", TOY), "relu");
+
+    model = start();
+    add_counting(&model, "gate.weight", SHAPE(2), 1);
+    write_model(&model);
+    expect_refused(to_gguf("pack", TOY), 3, "dropped-tensor", "gate.weight");
+
+    start();
+    describe_toy(GAIN "`require`: {`gain >= 1`: `llama.cpp would take {gain} for 1`},", RULE);
+    expect_ignored(to_gguf("pack", TOY), "would take 0.5 for 1");
+    describe_toy(GAIN "`require`: {`text.absent > 1`: `so`},", RULE);
+    expect_refused(to_gguf("pack", TOY), 1, "bad-config", "text.absent > 1 to have a value");
+}
+
+TEST(a_key_that_it_does_not_cover_is_refused_on_the_way_back)
+{
+    start();
+    describe_toy(GAIN "`keys`: {`twice:f32`: `2*gain`},", RULE);
+    expect_written(to_gguf("pack", TOY));
+    move_file(GGUF, "there.gguf");
+    expect_written(to_folder("there.gguf", TOY));
+    edit_text(TOY_FILE, "2*gain", "4*gain");
+    expect_ignored(to_folder("there.gguf", TOY), "twice is 1, and a config can only give 2");
+    describe_toy(GAIN, RULE);
+    expect_ignored(to_folder("there.gguf", TOY), "toy.twice");
+}
+
+TEST(a_container_holds_it)
+{
+    start();
+    expect_written(to_gguf("pack", TOY));
+    move_file(GGUF, "direct.gguf");
+    expect_exit(packtool("import", "pack", "-o", "held/pack", TOY), 0);
+    expect_exit(packtool("import", "direct.gguf", "-o", "gguf.pack", TOY), 0);
+    remove_tree(TOY_FILE);
+    expect_contains(json_text(expect_written(to_gguf("held/pack", NULL))->json, "findings"),
+                    "holds toy.json");
+    expect_same_files(GGUF, "direct.gguf");
+    expect_written(to_folder("gguf.pack", NULL));
+    expect_equal_values(FOLDER, "pack", NULL);
+    expect_exit(packtool("restore", "held/pack", "-o", "again"), 0);
+    expect_same_files("again", "pack");
+}
+
+TEST(it_comes_before_a_built_in_family_and_says_if_it_was_not_used)
+{
+    struct design design = runnable_design("llama");
+    struct model model = build_model(&design);
+    write_model(&model);
+    describe_toy("", "");
+    expect_contains(json_text(expect_written(to_gguf("pack", TOY))->json, "findings"),
+                    "toy.json was not used");
+    expect_text(key_of(GGUF, "general.architecture"), "llama");
+    write_text(TOY_FILE, "{\"model_type\": \"llama\", \"gguf\": \"mine\", \"use\": [\"llama\"]}");
+    expect_lacks(json_text(expect_written(to_gguf("pack", TOY))->json, "findings"), "supplied-family");
+    expect_text(key_of(GGUF, "general.architecture"), "mine");
+}
+
+TEST(a_file_as_editors_save_it)
+{
+    start();
+    expect_written(to_gguf("pack", TOY));
+    move_file(GGUF, "clean.gguf");
+    const char *clean = read_text(TOY_FILE);
+    struct bytes saved[2] = {copy_bytes("\xEF\xBB\xBF", 3), copy_bytes("\xFF\xFE", 2)};
+    for (const char *at = clean; *at; at++) {
+        add_text(&saved[0], "%s%c", *at == '\n' ? "\r" : "", *at);
+        add_number(&saved[1], 2, (uint8_t)*at, false);
+    }
+    for (size_t i = 0; i < COUNT(saved); i++) {
+        write_file(TOY_FILE, saved[i]);
+        expect_written(to_gguf("pack", TOY));
+        expect_same_files(GGUF, "clean.gguf");
+    }
+    write_text(TOY_FILE, text("%s%s", clean, repeated(" ", (128 << 10) - strlen(clean))));
+    expect_written(to_gguf("pack", TOY));
+    write_text(TOY_FILE, text("%s%s", clean, repeated(" ", 128 << 10)));
+    expect_refused(to_gguf("pack", TOY), 2, "bad-description", "the limit");
+    write_file(TOY_FILE, copy_bytes(clean, strlen(clean) + 1));
+    expect_refused(to_gguf("pack", TOY), 2, "bad-description", "NUL");
+    write_text(TOY_FILE, replaced(clean, "]}}", "],}}"));
+    expect_refused(to_gguf("pack", TOY), 2, "bad-description", "line 3");
+}
+
+TEST(a_batch_converts_again_when_it_changes)
+{
+    start();
+    move_file("pack", "in/a");
+    static const char *const actions[] = {"exported", "skipped", "exported"};
+    for (size_t i = 0; i < COUNT(actions); i++) {
+        if (i == 2)
+            edit_text(TOY_FILE, "x.weight", "y.weight");
+        struct command *command =
+            packtool("batch", "in", "-o", "all", "--to=gguf", "--no-tokenizer", "--json", TOY);
+        expect_json(expect_exit(command, 0), "packs.0.action", actions[i]);
+    }
+    expect_text(spelt_tensor("all/a.gguf", "blk.0.y.weight"), "[3, 2] 1 4 2 5 3 6");
+}
+
+TEST(mlx_has_added_to_the_norms_where_it_turned_a_convolution)
+{
+    static const char rules[] = "[`norm.weight`, `norm.weight`, `2`, {`value`: `+1`}],"
+                                "[`conv1d.weight`, `conv.weight`, `2, 1, 3`, `2, 3`]";
+    struct model model = toy_model();
+    add_counting(&model, "norm.weight", SHAPE(2), 1);
+    add_counting(&model, "conv1d.weight", SHAPE(2, 3, 1), 1);
+    write_model(&model);
+    describe_toy("", rules);
+    expect_refused(to_gguf("pack", TOY), 3, "own-runtime", "MLX");
+    describe_toy("`mlx`: `keeps_values`,", rules);
+    expect_written(to_gguf("pack", TOY));
+    expect_text(spelt_tensor(GGUF, "blk.0.norm.weight"), "[2] 2 3");
+    describe_toy("`mlx`: `adds_one`,", rules);
+    expect_written(to_gguf("pack", TOY));
+    expect_text(spelt_tensor(GGUF, "blk.0.norm.weight"), "[2] 1 2");
+    expect_text(spelt_tensor(GGUF, "blk.0.conv.weight"), "[2, 3] 1 2 3 4 5 6");
+    reshape_tensor(&model, TOY_LAYER "conv1d.weight", SHAPE(2, 1, 3));
+    write_model(&model);
+    expect_written(to_gguf("pack", TOY));
+    expect_text(spelt_tensor(GGUF, "blk.0.norm.weight"), "[2] 2 3");
+}
+
+RUN(CASE(a_description_is_taken_only_when_it_is_asked_for), CASE(what_it_does_not_cover_is_refused_by_name),
+    CASE(a_key_that_it_does_not_cover_is_refused_on_the_way_back), CASE(a_container_holds_it),
+    CASE(it_comes_before_a_built_in_family_and_says_if_it_was_not_used), CASE(a_file_as_editors_save_it),
+    CASE(a_batch_converts_again_when_it_changes),
+    CASE(mlx_has_added_to_the_norms_where_it_turned_a_convolution))
