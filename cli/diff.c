@@ -28,6 +28,26 @@ static void pass_on(const struct pt_finding *finding, struct pt_findings *findin
     pt_text_free(&text);
 }
 
+/* Rules rename tensors, and a container keeps the names of its import. So beside one from before its family
+ * had rules, a pack of the same format is read again without them. */
+static bool read_alike(struct pt_pack *pack, const struct pt_pack *other, const char *path,
+                       struct pt_open_options how)
+{
+    struct pt_findings *findings = pack->findings;
+    if (pack->container || !pack->family_rules || !other->container || other->family_rules ||
+        pack->source_reader != other->source_reader)
+        return true;
+    const struct pt_finding *last = findings->last;
+    how.no_family_rules = true;
+    pt_pack_free(pack);
+    if (!pt_open_pack(pack, path, how, findings))
+        return false;
+    pt_forget_findings_after(findings, last);
+    pt_report(findings, PT_RULES_WAIVED, NULL, NULL,
+              "%s is compared without its family's rules, as the container was imported without them", path);
+    return true;
+}
+
 static void run(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
@@ -38,8 +58,10 @@ static void run(struct pt_outcome *outcome)
     struct pt_open_options how = {.select = options->select,
                                   .no_family_rules = options->no_family_rules,
                                   .select_if_several = true,
-                                  .description = options->description};
+                                  .descriptions = options->descriptions};
     result->is_complete = pt_open_pack(&result->pack, options->operands[1], how, &result->findings) &&
+                          read_alike(&outcome->pack, &result->pack, options->operands[0], how) &&
+                          read_alike(&result->pack, &outcome->pack, options->operands[1], how) &&
                           pt_diff_packs(&result->diff, &outcome->pack, &result->pack, outcome->run);
     result->has_errors[0] = !pt_findings_ok(outcome->findings);
     result->has_errors[1] = !pt_findings_ok(&result->findings);

@@ -30,13 +30,18 @@ static bool check_hardware(const struct pt_options *options, struct pt_findings 
     return pt_findings_ok(findings);
 }
 
-static bool read_description(struct pt_options *options, struct pt_arena *arena)
+static bool read_descriptions(struct pt_options *options, struct pt_arena *arena)
 {
-    if (options->family_file && options->no_family_rules)
+    if (*options->family_files && options->no_family_rules)
         return pt_fail(arena->findings, PT_USAGE, NULL, NULL,
                        "--family gives rules, and --no-family-rules turns them off");
-    options->description = options->family_file ? pt_read_description(options->family_file, arena) : NULL;
-    return !options->family_file || options->description;
+    const struct pt_description **end = &options->descriptions;
+    for (const char *const *path = options->family_files; *path; path++) {
+        struct pt_description *description = pt_read_description(*path, arena);
+        *end = description;
+        end = description ? &description->next : end;
+    }
+    return pt_findings_ok(arena->findings);
 }
 
 static void run_command(struct pt_outcome *outcome)
@@ -101,7 +106,7 @@ int main(int argc, char **argv)
         status = findings.status;
     } else {
         status = run_and_report(&outcome, parsed && check_hardware(&options, &findings) &&
-                                              read_description(&options, &arena));
+                                              read_descriptions(&options, &arena));
     }
 
     hold_broken_pipe(SIG_UNBLOCK);

@@ -117,6 +117,15 @@ static bool read_allow(struct pt_options *options, const char *value)
     return any;
 }
 
+static bool read_family(struct pt_options *options, const char *value)
+{
+    size_t count = 0;
+    while (options->family_files[count])
+        count++;
+    options->family_files[count] = count < PT_MAX_FAMILY_FILES ? value : NULL;
+    return count < PT_MAX_FAMILY_FILES;
+}
+
 /* clang-format off */
 static const struct pt_value_kind
     threads_kind = {read_threads, .wanted = "a whole number from 1 up"},
@@ -135,6 +144,7 @@ static const struct pt_value_kind
     shard_kind = {read_shard, .wanted = "I/N, with I from 1 to N and N at most 10000"},
     allow_kind = {read_allow, "the codes of findings that can be overruled, such as zero-run",
                   .advice = "A report says which of its errors can be overruled. docs/findings.md lists them all."},
+    family_kind = {read_family, .wanted = "a file, up to 16 times"},
     cpu_kind = {.read = read_cpu};
 
 #define FIELD(name) offsetof(struct pt_options, name), NULL
@@ -146,7 +156,7 @@ const struct pt_option pt_known_options[] = {
     {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
     {"--keep-all", NULL, NULL, PT_OPTIONS_FILES, FIELD(keep_all), "take every file of the folder into the pack"},
     {"--context", NULL, "N", PT_OPTIONS_LISTING, COUNT(context, &context_kind), "give the cache's size for this many tokens"},
-    {"--family", NULL, "FILE", PT_OPTIONS_RULES, FIELD(family_file), "a description of the model's family"},
+    {"--family", NULL, "FILE", PT_OPTIONS_RULES, 0, &family_kind, "a description of a model family; may be repeated"},
     {"--no-family-rules", NULL, NULL, PT_OPTIONS_RULES, FIELD(no_family_rules), "do not check shapes against the family's rules"},
     {"--allow", NULL, "CODE,...", PT_OPTIONS_RULES, 0, &allow_kind, "overrule the refusals that have these codes"},
     {"--to", NULL, "gguf|safetensors", PT_OPTIONS_EXPORT, 0, &to_kind, "the format to write"},

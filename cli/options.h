@@ -25,13 +25,14 @@ enum pt_option_group {
 
 enum pt_reference_choice { PT_CHOOSE_AUTO, PT_CHOOSE_CPU, PT_CHOOSE_CUDA };
 
-enum { PT_MAX_OPERANDS = 2, PT_MAX_BATCH_SHARDS = 10000 };
+enum { PT_MAX_FAMILY_FILES = 16, PT_MAX_OPERANDS = 2, PT_MAX_BATCH_SHARDS = 10000 };
 
 struct pt_options {
     const struct pt_command *command;
     const char *operands[PT_MAX_OPERANDS];
-    const char *output, *select, *family_file;
-    const struct pt_description *description; /* that file, once it has been read */
+    const char *output, *select;
+    const char *family_files[PT_MAX_FAMILY_FILES + 1]; /* ends with NULL */
+    const struct pt_description *descriptions;         /* those files, once they have been read */
     bool help, version, json, quiet, force, tensors, keep_all, no_family_rules, no_origin;
     struct pt_policy policy;         /* the command's purpose, --strict and --allow */
     bool verify_full, verify_sample; /* neither, unless --verify was given */

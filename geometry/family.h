@@ -157,6 +157,7 @@ struct pt_label_formula {
  */
 struct pt_group {
     const struct pt_form *forms; /* the publisher's first */
+    const char *part_name;
     bool in_layer;
     const char *when;
     const char *only_if; /* a switch; GGUF has none, so there a layer has all of a bundle or none */
@@ -238,6 +239,7 @@ struct pt_family {
     const cJSON *model_types, *wrappers;
     const struct pt_description *sources; /* its own file, then those that it uses */
     bool is_supplied;                     /* by the user */
+    const struct pt_family *next;         /* that the user supplied */
 
     const char *gguf_architecture; /* the first of them; NULL if it has no GGUF form */
     const cJSON *architectures;
@@ -279,6 +281,12 @@ static inline const struct pt_family *pt_applied_family(const struct pt_pack *pa
 static inline bool pt_converts(const struct pt_family *family)
 {
     return family && family->gguf_architecture;
+}
+
+/* Whether a GGUF file must have the setting's key. */
+static inline bool pt_needs_key(const struct pt_variable *setting)
+{
+    return setting->keys && !setting->back && !setting->absent && !setting->zero_is_null;
 }
 
 const struct pt_variable *pt_family_variable(const struct pt_family *family, const char *name);

@@ -39,7 +39,7 @@ void pt_model_check_config(struct pt_pack *pack, const struct pt_config *config,
     if (!pack->rules) {
         pt_report(pack->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
                   "there are no rules for the family %s%s, so shapes are not checked against the config",
-                  pack->family, pt_is_built_in_type(pack->family) ? " with these settings" : "");
+                  pack->family, pack->unserved ? pack->unserved : "");
         return;
     }
     const struct pt_prefix *prefix = pt_family_prefix(pack->rules, pack);

@@ -155,7 +155,8 @@ static void check_rule(const struct pt_layer_context *context, const struct pt_f
         if (!holding.tensor || !has_shape)
             continue;
         check_shape(context, rule, holding.tensor, expected);
-        if (expected.rank > 0 && rule->group->use != PT_USE_CONSTANT && !context->model->gguf)
+        if (expected.rank > 0 && rule->group->use != PT_USE_CONSTANT && rule->group->type != PT_I32 &&
+            !context->model->gguf)
             pt_mark_integer_weight(context->model->pack, holding.tensor);
     }
     report_missing(context, form, which, first_missing, count);

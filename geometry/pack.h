@@ -51,7 +51,8 @@ struct pt_pack {
     const char *variant; /* may be NULL, like the family */
     const char *family;
     const struct pt_family *rules;    /* its description, if there is one, whether or not it was applied */
-    const struct pt_family *supplied; /* by the user, for whichever pack it serves; may be NULL */
+    const struct pt_family *supplied; /* the user's, for whichever packs they serve; may be NULL */
+    const char *unserved;             /* " unless ...", if its type has rules only under other settings */
     bool family_rules;                /* the shapes were checked against the family's rules */
     bool rules_waived;                /* the user asked that they not be */
     bool incomplete;                  /* a weight file could not be read, so a missing tensor is no news */

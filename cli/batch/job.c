@@ -23,9 +23,10 @@ static const char *describe_options(const struct pt_options *options, struct pt_
         allowed = options->policy.allowed[code]
                       ? pt_arena_format(arena, "%s%s,", allowed, pt_code_info(code)->name)
                       : allowed;
-    const char *text = options->description ? options->description->text : NULL;
-    const char *described =
-        text ? pt_arena_format(arena, " family=%016" PRIx64, pt_hash(text, strlen(text)).low) : "";
+    const char *described = "";
+    for (const struct pt_description *file = options->descriptions; described && file; file = file->next)
+        described = pt_arena_format(arena, "%s family=%016" PRIx64, described,
+                                    pt_hash(file->text, strlen(file->text)).low);
     return allowed && described
                ? pt_arena_format(
                      arena,

@@ -80,7 +80,7 @@ static void add_setting(const struct pt_rebuild *rebuild, const struct pt_gguf_k
 {
     const struct pt_model *model = &rebuild->weights->model;
     cJSON *value = pt_setting_as_json(model, setting);
-    bool is_needed = setting->keys && !setting->back && !setting->absent && !setting->zero_is_null;
+    bool is_needed = pt_needs_key(setting);
     bool is_unstated = cJSON_IsNull(value) || (pt_equal(setting->name, "num_experts_per_tok") &&
                                                model->experts && value && value->valuedouble == 0);
     /* The keys may have one that the file's own header lacks. */

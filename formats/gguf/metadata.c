@@ -128,6 +128,9 @@ void pt_write_model_keys(const struct pt_metadata *metadata)
     const struct pt_family *family = model->family;
     for (const struct pt_variable *each = family->variables;
          each < family->variables + family->variable_count; each++) {
+        if (pt_needs_key(each) && !each->each_layer && pt_model_evaluate(model, each->name).kind == PT_NULL)
+            pt_report(metadata->findings, PT_UNLOADABLE, "config.json", NULL,
+                      "has no %s, and llama.cpp needs it as %s", each->key_in_config, each->keys->name);
         for (const struct pt_key *key = each->keys; key; key = key->next) {
             if (family->rope.main.base == 0 || !pt_equal(key->name, "rope.dimension_count"))
                 write_key(metadata, key, each->name);

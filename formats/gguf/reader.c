@@ -173,8 +173,8 @@ static void check_loadable(const struct pt_plan *plan)
 {
     if (!plan->weights.family)
         pt_report_advised(plan->pack->findings, PT_UNLOADABLE,
-                          "Get the original checkpoint. For the tensors alone, give --allow unloadable.",
-                          NULL, NULL,
+                          "Describe its family with --family FILE, or get the original checkpoint.", NULL,
+                          NULL,
                           "packtool cannot rebuild config.json for this GGUF architecture, so nothing would "
                           "load the folder");
 }

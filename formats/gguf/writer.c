@@ -87,10 +87,10 @@ static bool refuse_family(const struct pt_pack *pack)
                                "the %s rules were not applied to this pack, and a GGUF export needs them",
                                pack->family);
     return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
-                           "Describe it with --family FILE; or export it --to safetensors, for llama.cpp's "
-                           "convert_hf_to_gguf.py.",
+                           "Describe it with --family FILE, as docs/descriptions.md shows; or export it --to "
+                           "safetensors, for llama.cpp's convert_hf_to_gguf.py.",
                            NULL, NULL, "packtool has no GGUF mapping for the family %s%s", pack->family,
-                           !pack->rules && pt_is_built_in_type(pack->family) ? " with these settings" : "");
+                           pack->unserved ? pack->unserved : "");
 }
 
 static const char *choose_architecture(struct pt_plan *plan)
@@ -125,6 +125,10 @@ static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
     struct pt_tokenizer_request request = {pack->family, pt_token_count(&plan->weights), plan->options.pre,
                                            pt_config_token_ids(config)};
     cJSON_Delete(config);
+    if (plan->options.no_tokenizer && request.rows != pt_weights_dimension(&plan->weights, "vocab_size"))
+        pt_report(pack->findings, PT_UNLOADABLE, NULL, NULL,
+                  "the embedding has spare rows, and llama.cpp loads such a %s model only with its tokenizer",
+                  pack->family);
     return ok && (plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys));
 }
 
@@ -153,9 +157,9 @@ static bool make_plan(struct pt_plan *plan)
     if (ok)
         pt_account_for_files(plan, becomes_keys);
     plan->has_tokenizer = pt_gguf_has(&keys, TOKENS);
-    ok = ok && pt_findings_ok(pack->findings) && pt_choose_types(plan) && pt_lay_out_gguf(plan, &keys);
+    ok = ok && pt_findings_ok(pack->findings) && pt_choose_types(plan);
     plan->keys = ok ? cJSON_CreateObject() : NULL;
-    ok = ok && pt_list_gguf_keys(&keys, plan->keys);
+    ok = ok && pt_list_gguf_keys(&keys, plan->keys) && pt_lay_out_gguf(plan, &keys);
     pt_gguf_keys_free(&keys);
     return ok;
 }

@@ -29,7 +29,8 @@ static const struct pt_reason *why_inert(const char *key)
     return NULL;
 }
 
-bool pt_is_setting_of(const struct pt_family *family, const char *key)
+/* Whether the family takes the value at this path whole. */
+static bool takes(const struct pt_family *family, const char *path)
 {
     static const char *const by_all[] = {"model_type",   "architectures", "auto_map",
                                          "text_config",  "is_causal",     "bos_token_id",
@@ -40,14 +41,31 @@ bool pt_is_setting_of(const struct pt_family *family, const char *key)
                                           "original_max_position_embeddings",
                                           "partial_rotary_factor",
                                           NULL};
-    bool taken = pt_is_one_of(key, by_all) || pt_is_one_of(key, pt_quantisation_roots) ||
-                 pt_family_setting(family, key) || pt_lists_word(family->keys_read, key) ||
-                 (family->rope.main.base > 0 &&
-                  (pt_is_one_of(key, by_rope) || pt_equal(key, family->rope.main.base_key))) ||
-                 (family->rope.local.base_key && pt_equal(key, family->rope.local.base_key));
-    for (size_t i = 0; !taken && !why_inert(key) && i < family->variable_count; i++)
-        taken = pt_after_prefix(pt_after_prefix(family->variables[i].key_in_config, key), ".");
-    return taken;
+    return pt_is_one_of(path, by_all) || pt_is_one_of(path, pt_quantisation_roots) ||
+           pt_family_setting(family, path) || pt_lists_word(family->keys_read, path) ||
+           (family->rope.main.base > 0 &&
+            (pt_is_one_of(path, by_rope) || pt_equal(path, family->rope.main.base_key))) ||
+           (family->rope.local.base_key && pt_equal(path, family->rope.local.base_key));
+}
+
+static bool lies_in(const char *inner, const char *path)
+{
+    return pt_after_prefix(pt_after_prefix(inner, path), ".") != NULL;
+}
+
+static bool takes_part_of(const struct pt_family *family, const char *path)
+{
+    bool taken = lies_in(family->rope.main.base_key, path);
+    for (const cJSON *key = family->keys_read ? family->keys_read->child : NULL; key; key = key->next)
+        taken |= lies_in(key->valuestring, path);
+    for (size_t i = 0; i < family->variable_count; i++)
+        taken |= lies_in(family->variables[i].key_in_config, path);
+    return taken && !why_inert(path);
+}
+
+bool pt_is_setting_of(const struct pt_family *family, const char *key)
+{
+    return takes(family, key) || takes_part_of(family, key);
 }
 
 bool pt_is_inert_setting(const char *key)
@@ -55,15 +73,15 @@ bool pt_is_inert_setting(const char *key)
     return why_inert(key) != NULL;
 }
 
-/* NULL if nothing says that the key changes nothing. */
+/* NULL unless the description says that the key changes nothing. */
 static const struct pt_reason *why_left_out(struct pt_plan *plan, const char *key)
 {
     const cJSON *inert = plan->weights.family->inert;
     const cJSON *member = inert ? inert->child : NULL;
     while (member && (fnmatch(member->string, key, 0) != 0 || pt_equal(member->string, "note")))
         member = member->next;
-    if (why_inert(key) || !member)
-        return why_inert(key);
+    if (!member)
+        return NULL;
     /* A report groups omissions by the address of their reason. */
     for (size_t i = 0; i < plan->omissions.count; i++) {
         if (plan->omissions.items[i].reason->text == member->valuestring)
@@ -75,23 +93,32 @@ static const struct pt_reason *why_left_out(struct pt_plan *plan, const char *ke
 
 /* The interop checks walk the class of each built-in family in transformers, and fail if it reads a key that
  * gets the reason `unread`. No such check stands behind a user's description. */
-static void list_settings(struct pt_plan *plan, const cJSON *object)
+/* NOLINTNEXTLINE(misc-no-recursion): the parser bounds a config's depth */
+static void list_settings(struct pt_plan *plan, const cJSON *object, const char *prefix)
 {
     static const struct pt_reason unread = {"the family's class does not read it", NULL};
     static const struct pt_reason unknown = {"the description does not know it",
                                              "settings that may change the model"};
     const struct pt_family *family = plan->weights.family;
     for (const cJSON *member = object->child; member; member = member->next) {
-        if (pt_is_setting_of(family, member->string))
+        const char *path =
+            pt_arena_format(&plan->arena, "%s%s%s", prefix, *prefix ? "." : "", member->string);
+        if (!path || takes(family, path) || pt_equal(member->string, "model_type"))
             continue;
-        const struct pt_reason *reason = why_left_out(plan, member->string);
+        if (takes_part_of(family, path)) {
+            if (cJSON_IsObject(member))
+                list_settings(plan, member, path);
+            continue;
+        }
+        const struct pt_reason *reason =
+            why_inert(member->string) ? why_inert(member->string) : why_left_out(plan, path);
         if (!reason && family->is_supplied)
             pt_report_advised(plan->pack->findings, PT_IGNORED_SETTING,
                               "Make it one of the description's settings, or list it under \"inert\" if it "
                               "changes nothing.",
-                              "config.json", NULL, "has %.100s, which %s does not know", member->string,
+                              "config.json", NULL, "has %.100s, which %s does not know", path,
                               family->sources->name);
-        pt_plan_omit(plan, PT_OMITTED_SETTING, member->string,
+        pt_plan_omit(plan, PT_OMITTED_SETTING, path,
                      reason                ? reason
                      : family->is_supplied ? &unknown
                                            : &unread);
@@ -146,7 +173,7 @@ void pt_account_for_config(struct pt_plan *plan, const cJSON *config)
 {
     check_own_code(plan, config);
     check_class(plan, config);
-    list_settings(plan, config);
+    list_settings(plan, config, "");
     if (pt_text_config(config) != config)
-        list_settings(plan, pt_text_config(config));
+        list_settings(plan, pt_text_config(config), "");
 }

@@ -75,7 +75,7 @@ bool pt_check_target_names(const struct pt_plan *plan)
     pt_sort(names, ok ? plan->targets.count : 0, sizeof *names, pt_compare_names);
     for (size_t i = 1; ok && i < plan->targets.count; i++)
         ok = !pt_equal(names[i - 1], names[i]) ||
-             pt_fail(plan->pack->findings, PT_BAD_DESCRIPTION, NULL, names[i],
+             pt_fail(plan->pack->findings, PT_BAD_DESCRIPTION, plan->weights.family->sources->name, names[i],
                      "is the name that two rules give a tensor");
     free(names);
     return ok;

@@ -16,14 +16,6 @@ static bool has_word(const char *words, const char *word)
     return false;
 }
 
-bool pt_is_built_in_type(const char *model_type)
-{
-    const struct pt_built_in *each = pt_built_ins;
-    while (each->name && !has_word(each->model_types, model_type))
-        each++;
-    return each->name != NULL;
-}
-
 static const struct pt_family *compile_built_in(const struct pt_built_in *built_in, struct pt_arena *arena)
 {
     struct pt_description file = {built_in->name, built_in->text, NULL};
@@ -83,6 +75,14 @@ static enum claim claim_of(const struct seeker *seeker, const struct pt_family *
         return NEVER;
     model.memory->is_quiet = true;
     bool holds = pt_is_true(pt_model_evaluate(&model, formula));
+    if (!holds && !seeker->architecture) {
+        struct pt_text text = {.findings = seeker->pack->findings};
+        struct pt_scope scope = pt_model_scope(&model);
+        pt_text_format(&text, " unless %s (here ", formula);
+        pt_spell_formula(&scope, formula, true, &text);
+        seeker->pack->unserved = pt_arena_format(&seeker->pack->arena, "%s)", pt_text_string(&text));
+        pt_text_free(&text);
+    }
     pt_model_free(&model);
     return holds ? BY_FORMULA : NEVER;
 }
@@ -90,8 +90,10 @@ static enum claim claim_of(const struct seeker *seeker, const struct pt_family *
 static void choose(const struct seeker *seeker)
 {
     struct pt_pack *pack = seeker->pack;
-    enum claim best = claim_of(seeker, pack->supplied) == NEVER ? NEVER : BY_FORMULA;
-    pack->rules = best == NEVER ? NULL : pack->supplied;
+    pack->rules = pack->supplied;
+    while (pack->rules && claim_of(seeker, pack->rules) == NEVER)
+        pack->rules = pack->rules->next;
+    enum claim best = pack->rules ? BY_FORMULA : NEVER;
     for (const struct pt_built_in *each = pt_built_ins; best != BY_FORMULA && each->name; each++) {
         bool may_serve = has_word(each->architectures, seeker->architecture) ||
                          has_word(each->model_types, seeker->model_type) ||
@@ -101,6 +103,7 @@ static void choose(const struct seeker *seeker)
         pack->rules = claim > best ? family : pack->rules;
         best = PT_MAX(claim, best);
     }
+    pack->unserved = pack->rules ? NULL : pack->unserved;
 }
 
 void pt_choose_family(struct pt_pack *pack, const char *model_type, const struct pt_config *config)
@@ -117,7 +120,21 @@ void pt_choose_gguf_family(struct pt_pack *pack, const struct pt_config *metadat
         &(struct seeker){pack, metadata, .architecture = pt_config_text(metadata, "general.architecture")});
 }
 
-const struct pt_description *pt_read_description(const char *path, struct pt_arena *arena)
+bool pt_supply_families(struct pt_pack *pack, const struct pt_description *files)
+{
+    for (const struct pt_family **end = &pack->supplied; files; files = files->next) {
+        struct pt_description *alone = pt_arena_copy(
+            &pack->arena, &(struct pt_description){files->name, files->text, NULL}, 1, sizeof *alone);
+        struct pt_family *family = alone ? (struct pt_family *)pt_compile_family(alone, &pack->arena) : NULL;
+        if (!family)
+            return false;
+        *end = family;
+        end = &family->next;
+    }
+    return true;
+}
+
+struct pt_description *pt_read_description(const char *path, struct pt_arena *arena)
 {
     struct pt_findings *findings = arena->findings;
     struct pt_file file;

@@ -11,8 +11,8 @@ enum { PT_MAX_DESCRIPTION_BYTES = 128 << 10 };
 void pt_choose_family(struct pt_pack *pack, const char *model_type, const struct pt_config *config);
 void pt_choose_gguf_family(struct pt_pack *pack, const struct pt_config *metadata);
 
-/* Whether a built-in family serves the type, under some settings. */
-bool pt_is_built_in_type(const char *model_type);
+/* Each of the user's files is a family of its own, and the first that serves a pack is chosen. */
+bool pt_supply_families(struct pt_pack *pack, const struct pt_description *files);
 
 /* These give NULL after a fault, or if there is none. */
 
@@ -22,7 +22,7 @@ const struct pt_family *pt_family_with(enum pt_tensor_role role, struct pt_arena
 /* From the first of the files, which must outlive it. The others come before built-in ones of their names. */
 const struct pt_family *pt_compile_family(const struct pt_description *files, struct pt_arena *arena);
 /* Reads a file of the user's, and checks that it compiles. The path must outlive it. */
-const struct pt_description *pt_read_description(const char *path, struct pt_arena *arena);
+struct pt_description *pt_read_description(const char *path, struct pt_arena *arena);
 
 /* What scripts/lib/embed_families.py writes. Each list of words has a space before and after every word. */
 struct pt_built_in {

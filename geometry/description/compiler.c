@@ -127,8 +127,7 @@ static struct pt_result check_name(const struct pt_scope *scope, const char *nam
         const char *key = strchr(name, '.') + 1;
         const cJSON **read = is_gguf ? &compiler->family->gguf_keys_read : &compiler->family->keys_read;
         struct pt_result keys = {PT_LIST, .list = *read};
-        pt_result_append(&keys,
-                         (struct pt_result){PT_WORD, .word = key, .size = strcspn(key, is_gguf ? "" : ".")},
+        pt_result_append(&keys, (struct pt_result){PT_WORD, .word = key, .size = strlen(key)},
                          compiler->arena);
         *read = keys.list;
         compiler->failed |= !keys.list;
@@ -159,8 +158,10 @@ static void check_formulas(struct pt_compiler *compiler)
         else if (length > 0)
             pt_refuse_node(compiler, each->node,
                            "has the formula \"%.200s\", in which %.*s is no setting or derived value that "
-                           "can stand there",
-                           each->formula, length, problem);
+                           "can stand there%s",
+                           each->formula, length, problem,
+                           strlen(each->formula) == (size_t)length ? "; a word needs 'quotes' of its own"
+                                                                   : "");
         else if (problem)
             pt_refuse_node(compiler, each->node,
                            "has the formula \"%.200s\", which cannot be read at %s%.40s", each->formula,

@@ -55,6 +55,8 @@ void *pt_compiler_alloc(struct pt_compiler *compiler, size_t count, size_t size)
 /* Empty if memory ran out. */
 const char *pt_compiler_format(struct pt_compiler *compiler, const char *format, ...) PT_PRINTF(2, 3);
 
+/* For a message: the first of them, joined by spaces. */
+const char *pt_member_names(struct pt_compiler *compiler, const cJSON *object);
 /* Refuses anything but an object whose members are notes, or in the list, which has a space after each. */
 bool pt_check_members(struct pt_compiler *compiler, const cJSON *object, const char *known);
 const cJSON *pt_member_object(struct pt_compiler *compiler, const cJSON *object, const char *key);

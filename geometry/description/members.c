@@ -8,7 +8,7 @@ enum { MAX_FORMULA_BYTES = 4096 };
 
 void pt_refuse_node(struct pt_compiler *compiler, const cJSON *node, const char *format, ...)
 {
-    char text[512];
+    char text[1024];
     va_list arguments;
     va_start(arguments, format);
     vsnprintf(text, sizeof text, format, arguments);
@@ -51,6 +51,17 @@ int pt_position_in(const char *choices, const char *word, size_t size)
         choices += length + 1;
     }
     return -1;
+}
+
+const char *pt_member_names(struct pt_compiler *compiler, const cJSON *object)
+{
+    enum { LONGEST = 600 };
+    const char *names = "";
+    PT_EACH_MEMBER (member, object) {
+        if (strlen(names) < LONGEST)
+            names = pt_compiler_format(compiler, "%s%s%.60s", names, *names ? " " : "", member->string);
+    }
+    return names;
 }
 
 bool pt_check_members(struct pt_compiler *compiler, const cJSON *object, const char *known)

@@ -17,8 +17,8 @@ enum {
 /* What holds for every entry inside an object. */
 struct context {
     struct pt_compiler *compiler;
+    const struct pt_submodel *submodel;
     const struct pt_group ***end;
-    enum pt_part part;
     enum pt_rule_scope scope;
     struct pt_group group;
     const char *under;
@@ -46,6 +46,8 @@ static const char *take_switch(struct pt_compiler *compiler, const cJSON *node)
     struct pt_variable *setting =
         cJSON_IsString(node) ? (struct pt_variable *)pt_family_variable(compiler->family, node->valuestring)
                              : NULL;
+    if (setting && setting->fixed && cJSON_IsBool(setting->fixed->child))
+        setting->type = PT_SETTING_SWITCH;
     if (!setting || setting->type != PT_SETTING_SWITCH) {
         pt_refuse_node(compiler, node, "must name a setting that is true or false for %s", node->string);
         return NULL;
@@ -140,10 +142,10 @@ static void compile_name(const struct context *context, struct pt_rule *rule, co
 {
     struct pt_compiler *compiler = context->compiler;
     /* GGUF has no place outside the layers for an MTP block's tensors. */
-    rule->scope = *name == '/'                                                ? PT_SCOPE_FILE
-                  : !rule->is_gguf                                            ? context->scope
-                  : context->group.in_layer || context->part == PT_PART_DRAFT ? PT_SCOPE_LAYER
-                                                                              : PT_SCOPE_MODEL;
+    rule->scope = *name == '/'                                                          ? PT_SCOPE_FILE
+                  : !rule->is_gguf                                                      ? context->scope
+                  : context->group.in_layer || context->submodel->part == PT_PART_DRAFT ? PT_SCOPE_LAYER
+                                                                                        : PT_SCOPE_MODEL;
     name = *name == '/'    ? name + 1
            : rule->is_gguf ? name
                            : pt_compiler_format(compiler, "%s%s", context->under, name);
@@ -208,6 +210,35 @@ static void check_sides(struct pt_compiler *compiler, const struct pt_group *gro
     }
 }
 
+static bool has_name_of(const struct pt_group *group, const struct pt_rule *rule)
+{
+    bool has = false;
+    for (const struct pt_form *form = group->forms; form; form = form->next) {
+        for (const struct pt_rule *const *own = form->rules; own < form->rules + form->count; own++)
+            has |= (*own)->is_gguf == rule->is_gguf && (*own)->scope == rule->scope &&
+                   pt_equal((*own)->name, rule->name);
+    }
+    return has;
+}
+
+/* Rules under different conditions may share a name. If both then apply, the export finds that. */
+static void check_names(const struct context *context, const struct pt_group *group, const cJSON *node)
+{
+    for (const struct pt_group *earlier = context->submodel->groups; earlier; earlier = earlier->next) {
+        if (earlier->when && group->when && !pt_equal(earlier->when, group->when))
+            continue;
+        for (const struct pt_form *form = group->forms; form; form = form->next) {
+            for (const struct pt_rule *const *rule = form->rules; rule < form->rules + form->count; rule++) {
+                if (has_name_of(earlier, *rule))
+                    pt_refuse_node(context->compiler, node,
+                                   "names %s, as the part \"%.60s\" does already; give your part that name "
+                                   "to replace it",
+                                   (*rule)->name, earlier->part_name);
+            }
+        }
+    }
+}
+
 static void add_group(const struct context *context, const struct sketch *sketch, const cJSON *node)
 {
     struct pt_compiler *compiler = context->compiler;
@@ -239,6 +270,8 @@ static void add_group(const struct context *context, const struct sketch *sketch
     }
     check_sides(compiler, group, node);
     pt_check_forms(compiler, group, node);
+    if (!compiler->failed)
+        check_names(context, group, node);
     **context->end = compiler->failed ? NULL : group;
     *context->end = &group->next;
 }
@@ -366,13 +399,13 @@ static void add_entry(struct context context, const cJSON *entry, bool is_list)
     if (!entry || compiler->failed)
         return;
     if (cJSON_IsString(entry)) {
-        const cJSON *shared =
-            pt_json_member(pt_member_object(compiler, compiler->root, "shared"), entry->valuestring);
+        const cJSON *lists = pt_member_object(compiler, compiler->root, "shared");
+        const cJSON *shared = pt_json_member(lists, entry->valuestring);
         if (!shared)
             pt_refuse_node(
                 compiler, entry,
-                "names the rules %.100s, which \"shared\" does not have; a row needs brackets of its own",
-                entry->valuestring);
+                "names the rules %.100s, and a row needs brackets of its own; \"shared\" has only: %s",
+                entry->valuestring, pt_member_names(compiler, lists));
         add_entry(context, shared, true);
     } else if (cJSON_IsArray(entry) && is_list) {
         PT_EACH_MEMBER (item, entry)
@@ -390,19 +423,19 @@ static void add_entry(struct context context, const cJSON *entry, bool is_list)
     }
 }
 
-static struct context context_for(struct context context, enum pt_rule_scope scope)
+static void add_part(struct context context, const cJSON *part, enum pt_rule_scope scope)
 {
     context.scope = scope;
-    context.under = "";
-    context.group = (struct pt_group){.in_layer = scope == PT_SCOPE_LAYER, .type = PT_TYPE_COUNT};
-    return context;
+    context.group = (struct pt_group){
+        .part_name = part ? part->string : NULL, .in_layer = scope == PT_SCOPE_LAYER, .type = PT_TYPE_COUNT};
+    add_entry(context, part, true);
 }
 
 static void add_parts(struct context context, const char *key, enum pt_rule_scope scope)
 {
     const cJSON *parts = pt_member_object(context.compiler, context.compiler->root, key);
     PT_EACH_MEMBER (part, parts)
-        add_entry(context_for(context, scope), part, true);
+        add_part(context, part, scope);
 }
 
 static const struct pt_prefix **add_prefix(struct pt_compiler *compiler, const struct pt_prefix **end,
@@ -439,7 +472,7 @@ static void compile_trunk(struct pt_compiler *compiler)
         pt_refuse_node(compiler, prefixes ? prefixes : compiler->root,
                        "must give a list of prefixes; the block base has the usual ones");
     const struct pt_group **end = &trunk->groups;
-    struct context context = {compiler, &end, .part = PT_PART_TRUNK};
+    struct context context = {compiler, trunk, &end, .under = ""};
     add_parts(context, "model", PT_SCOPE_MODEL);
     add_parts(context, "outer", PT_SCOPE_OUTER);
     add_parts(context, "layer", PT_SCOPE_LAYER);
@@ -469,9 +502,9 @@ static struct pt_submodel *compile_submodel(struct pt_compiler *compiler, const 
     if (!submodel->prefixes && !is_draft)
         pt_refuse_node(compiler, object, "must give the tower's prefixes");
     const struct pt_group **end = &submodel->groups;
-    struct context context = {compiler, &end, .part = part};
-    add_entry(context_for(context, PT_SCOPE_MODEL), pt_json_member(object, "model"), true);
-    add_entry(context_for(context, PT_SCOPE_LAYER), pt_json_member(object, "layer"), true);
+    struct context context = {compiler, submodel, &end, .under = ""};
+    add_part(context, pt_json_member(object, "model"), PT_SCOPE_MODEL);
+    add_part(context, pt_json_member(object, "layer"), PT_SCOPE_LAYER);
     const struct pt_group **shared = end;
     if (is_draft)
         add_parts(context, "layer", PT_SCOPE_LAYER);

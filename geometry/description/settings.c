@@ -105,7 +105,8 @@ static void compile_setting(struct pt_compiler *compiler, struct pt_variable *se
         *end = key;
         end = key ? &key->next : end;
     }
-    setting->is_real = (cJSON_IsNumber(by_default) && strpbrk(by_default->valuestring, ".eE")) ||
+    const cJSON *example = by_default ? by_default : first_fixed;
+    setting->is_real = (cJSON_IsNumber(example) && strpbrk(example->valuestring, ".eE")) ||
                        (setting->keys && setting->keys->type == PT_KEY_F32);
     setting->type = (enum pt_setting_type)pt_member_choice(compiler, object, "type",
                                                            "any count counts real positive switch word ",

@@ -92,7 +92,9 @@ static cJSON *parse(struct pt_compiler *compiler, const struct pt_description *f
         struct pt_node place = {.file = file->name, .line = 1};
         for (size_t i = 0; i < reader.json.problem_offset && file->text[i]; i++)
             place.line += file->text[i] == '\n';
-        pt_refuse_node(compiler, &place.json, "is not valid JSON: %s", reader.json.problem);
+        const char *rest = file->text + strnlen(file->text, reader.json.problem_offset);
+        pt_refuse_node(compiler, &place.json, "is not valid JSON: %s, at %s%.*s", reader.json.problem,
+                       *rest ? "" : "its end", (int)PT_MIN(strcspn(rest, "\r\n"), (size_t)30), rest);
     }
     compiler->failed |= !root || reader.json.failed;
     return compiler->failed ? NULL : root;
@@ -121,6 +123,10 @@ static void merge(struct pt_compiler *compiler, cJSON *into, cJSON *from, enum l
         cJSON *member = cJSON_DetachItemViaPointer(from, from->child);
         cJSON *old = (cJSON *)pt_json_member(into, member->string);
         if (cJSON_IsNull(member) && level != OF_ONE_SETTING) {
+            if (!old && level != FILE_LEVEL &&
+                pt_equal(((struct pt_node *)member)->file, compiler->given->name))
+                pt_refuse_node(compiler, member, "removes %.100s, and only these are there: %s",
+                               member->string, pt_member_names(compiler, into));
             cJSON_DetachItemViaPointer(into, old);
             continue;
         }
@@ -173,7 +179,8 @@ static void add_file(struct pt_compiler *compiler, struct pt_description file, c
     if (count == MAX_FILES)
         pt_refuse_node(compiler, user, "uses more than %d files", MAX_FILES);
     else if (!file.text)
-        pt_refuse_node(compiler, user, "uses %.100s, which is no block or family that packtool has",
+        pt_refuse_node(compiler, user,
+                       "uses %.100s, which is the name of no file in geometry/families/ or its blocks/",
                        file.name);
     *end = compiler->failed ? NULL : pt_arena_copy(compiler->arena, &file, 1, sizeof file);
     cJSON *own = *end ? parse(compiler, &file) : NULL;

@@ -122,6 +122,10 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
                                 : pt_has_config_in_header(a) == pt_has_config_in_header(b)
                                     ? PT_WEIGHTS_UNIFORM
                                     : PT_WEIGHTS_KEPT_BY_GGUF;
+    if (a->family_rules != b->family_rules && (a->family_rules ? a : b)->rules->is_supplied)
+        pt_report(a->findings, PT_SUPPLIED_FAMILY, NULL, NULL,
+                  "only one pack follows %s, so their names may differ; give it with --family",
+                  (a->family_rules ? a : b)->rules->sources->name);
     bool both_have_tables = pt_has_config_in_header(a) && pt_has_config_in_header(b);
     bool ok = true;
     for (size_t side = 0; side < 2 && a->findings->status != PT_STATUS_ERROR; side++) {

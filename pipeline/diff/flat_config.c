@@ -150,8 +150,9 @@ bool pt_lay_flat(struct pt_config *flat, struct pt_diff *diff, size_t side, bool
     while (as_header_keys && config->child)
         cJSON_DeleteItemFromArray(config, 0);
     return (as_header_keys ? pack->source_reader->describe_keys(pack, config, &diff->arena)
-                           : add_defaults(config, &diff->weights[side],
-                                          !diff->weights[!side].pack->source_reader->is_checkpoint)) &&
+                           : !diff->weights[!side].family ||
+                                 add_defaults(config, &diff->weights[side],
+                                              !diff->weights[!side].pack->source_reader->is_checkpoint)) &&
            pt_config_index(flat, config, "quantization_config", diff->arena.findings) &&
            respell_index(flat, diff->weights[side].family, &diff->arena);
 }

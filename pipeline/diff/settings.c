@@ -139,8 +139,36 @@ static bool give_one_key(const struct pt_diff *diff, const struct pt_key *key, c
     return pt_equal(key->name, "context_length") || is_unstated || pt_results_equal(a, b);
 }
 
+static bool give_one_value(const struct pt_diff *diff, const char *formula, uint64_t layer, uint64_t index)
+{
+    struct pt_result values[2];
+    for (size_t side = 0; side < 2; side++) {
+        struct pt_scope scope = pt_layer_scope(&diff->weights[side].model, layer);
+        scope.index = index;
+        values[side] = pt_evaluate(formula, &scope);
+    }
+    return !values[0].kind ? !values[1].kind : pt_results_equal(values[0], values[1]);
+}
+
+/* A setting may go into a tensor in place of a key: as its factor, or as the table that a formula fills. */
+static bool fold_alike(const struct pt_diff *diff, const struct pt_group *group)
+{
+    enum { TABLE_ITEMS = 1024 };
+    bool is_table = group->holds && group->forms->rules[0]->is_gguf && group->type != PT_I64;
+    bool alike = true;
+    for (uint64_t layer = 0; alike && layer < (group->in_layer ? diff->weights[0].model.layers : 1);
+         layer++) {
+        for (const struct pt_label_formula *factor = group->times; factor; factor = factor->next)
+            alike &= give_one_value(diff, factor->formula, layer, 0);
+        for (uint64_t index = 0; alike && is_table && index < TABLE_ITEMS; index++)
+            alike = give_one_value(diff, group->holds, layer, index);
+    }
+    return alike;
+}
+
 /* A family may spell one model in several ways. Two configs are of one model if each would export to GGUF,
- * and with the same keys. Returns the first key that differs, "" if the keys cannot tell, or else NULL. */
+ * and with the same keys. Returns the first key or tensor that differs, "" if the keys cannot tell, or else
+ * NULL. */
 static const char *compare_keys(const struct pt_diff *diff)
 {
     const struct pt_family *family = diff->weights[0].family;
@@ -160,6 +188,10 @@ static const char *compare_keys(const struct pt_diff *diff)
     for (const struct pt_key *key = family->keys; are_told && key; key = key->next) {
         if (!give_one_key(diff, key, key->formula))
             return key->name;
+    }
+    for (const struct pt_group *group = family->trunk.groups; are_told && group; group = group->next) {
+        if (!fold_alike(diff, group))
+            return group->forms->rules[0]->name;
     }
     return are_told && !diff->weights[0].model.memory->has_failed &&
                    !diff->weights[1].model.memory->has_failed

@@ -179,8 +179,25 @@ static void pass_on(const struct pt_finding *finding, const struct pt_choice *ch
 static bool take_options(struct pt_pack *pack, struct pt_open_options options)
 {
     pack->rules_waived = options.no_family_rules;
-    pack->supplied = options.description ? pt_compile_family(options.description, &pack->arena) : NULL;
-    return !options.description || pack->supplied;
+    return pt_supply_families(pack, options.descriptions);
+}
+
+/* A user's description is likelier to be wrong than their download. */
+static void speak_of_descriptions(const struct pt_pack *pack, const struct pt_description *files)
+{
+    bool is_used = pack->supplied && pack->rules && pack->rules->is_supplied;
+    for (struct pt_finding *finding = pack->findings->first; is_used && finding; finding = finding->next) {
+        if (finding->code == PT_SHAPE_MISMATCH || finding->code == PT_MISSING_TENSOR ||
+            finding->code == PT_WITNESS_CONFLICT || finding->code == PT_BAD_CONFIG)
+            finding->advice = "The rules are those of --family, so check that file first.";
+    }
+    if (!is_used)
+        pt_report(pack->findings, PT_SUPPLIED_FAMILY, NULL, NULL,
+                  pack->container
+                      ? "%s was not used: a container keeps the rules of its import, here those for %s"
+                      : "%s was not used: it does not describe %s",
+                  files->next ? "--family" : files->name,
+                  pack->family ? pack->family : "a pack that names no family");
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
@@ -325,13 +342,8 @@ bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options
         pt_report(findings, PT_MISSING_FILE, path, NULL, PT_DANGLING);
     else if (resolved)
         open_path((struct opening){pack, path, resolved, options, NULL, false});
-    if (options.description && pack->reader && !pack->rules_waived &&
-        (!pack->supplied || pack->rules != pack->supplied))
-        pt_report(findings, PT_SUPPLIED_FAMILY, NULL, NULL,
-                  pack->container
-                      ? "%s was not used: a container keeps the rules of its import, here those for %s"
-                      : "%s was not used: it does not describe %s",
-                  options.description->name, pack->family ? pack->family : "a pack that names no family");
+    if (options.descriptions && pack->reader && !pack->rules_waived)
+        speak_of_descriptions(pack, options.descriptions);
     return pt_findings_ok(findings);
 }
 

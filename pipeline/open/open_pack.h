@@ -12,8 +12,8 @@ struct pt_open_options {
     bool for_output; /* what it leaves out would be missing from an output */
     bool no_origin;  /* the proofs leave out the origin check */
     bool survey;     /* several packs are no fault: each is measured, and listed in the pack's `survey` */
-    bool select_if_several;                   /* a path of one pack ignores `select` */
-    const struct pt_description *description; /* the user's; may be NULL */
+    bool select_if_several;                    /* a path of one pack ignores `select` */
+    const struct pt_description *descriptions; /* the user's; may be NULL */
 };
 
 /* Reads the headers of whatever `path` is and cross-checks them. False if the pack has errors; it then still

@@ -46,6 +46,7 @@ void write_seeds(void)
     save_moves();
     for (const char *const *family = sample_families; *family; family++) {
         struct model model = family_sample(*family);
+        set_config(&model, "norm_topk_prob", pt_equal(*family, "qwen3_moe") ? "true" : NULL);
         write_pack("pack", &model, 1);
         const struct pt_family *rules = open_pack("pack")->pack.rules;
         if (pt_converts(rules))
@@ -67,8 +68,8 @@ bool run_entry(void)
         return false;
     move_file("pack/" DESCRIPTION, DESCRIPTION);
     struct opened *reading = start_opening();
-    struct pt_open_options options = {.description = pt_read_description(DESCRIPTION, &reading->pack.arena)};
-    if (!judge(options.description != NULL, reading))
+    struct pt_open_options options = {.descriptions = pt_read_description(DESCRIPTION, &reading->pack.arena)};
+    if (!judge(options.descriptions != NULL, reading))
         return false;
     struct opened *opened = open_pack_with("pack", options);
     if (!is_small(opened))

@@ -78,7 +78,7 @@ TEST(every_built_in_family_compiles_and_says_what_it_is)
         struct outcome *outcome = begin();
         const struct pt_family *family = pt_built_in_family(each->name, &outcome->pack.arena);
         expect_clean(outcome);
-        expect(family && pt_is_built_in_type(family->model_type));
+        expect(family);
         count++;
     }
     expect(count >= 60);
@@ -94,6 +94,8 @@ TEST(faults_of_the_file)
         {"`nested`: true", "true", "1", "true or false for nested"},
         {"`inert`: {`a`: `b`}", "`b`", "2", "a string for a"},
         {"`wrappers`: [`a`]", "`a`", "1", "a list of strings"},
+        {"`settings`: {`hidden_act`: null}", "act", "actt",
+         "removes hidden_actt, and only these are there: hidden_size"},
         {"`hooks`: []", "[]", "[`system`]", "the only one is ngram"},
         {"`rope`: {`base`: 5}", "5", "0", "a number above 0"},
         {"`rope`: {`scalings`: [`yarn`]}", "yarn", "ntk", "the scaling ntk"},
@@ -117,6 +119,7 @@ TEST(faults_of_settings_and_formulas)
     static const char *const rows[][4] = {
         {"`derived`: {`X`: `2*H`}", "H", "Hh", "Hh is no setting"},
         {"`derived`: {`X`: `0 ? H : 1`}", "H", "Hh", "Hh is no setting"},
+        {"`settings`: {`a`: `'relu'`}", "'relu'", "relu", "needs 'quotes'"},
         {"`derived`: {`X`: `2*H`}", "H", "(H", "cannot be read at its end"},
         {"`derived`: {`X`: `sqrt(H)`}", "sqrt", "cbrt", "no such function"},
         {"`derived`: {`X`: `has('norm.weight')`}", "norm", "nrom", "no such rule"},
@@ -169,7 +172,11 @@ TEST(faults_of_rules)
         {"[`w`, `x`, `H`, {`if`: `tie_word_embeddings`}]", "tie_word_embeddings", "H",
          "true or false for if"},
         {"[`w`, `x`, `H`, {`value`: `+1`}]", "+1", "+2", "one of: same +1 exp -exp"},
-        {"`mlp.gated`", "gated", "gate", "the rules mlp.gate,"},
+        {"`attention.qk_norms`", "norms", "norm",
+         "the rules attention.qk_norm, and a row needs brackets of its own; \"shared\" has only: "
+         "attention.qkv "},
+        {"[`w`, `x`, `H`]", "`x`", "`attn_norm.weight`", "attn_norm.weight, as the part \"norms\" does"},
+        {"[`w`, `x`, `H`]", "`w`", "`mlp.up_proj.weight`", "as the part \"mlp\" does"},
         {"{`hf`: {`w`: `H`}}", "`H`", "1", "maps 1 to 8 names"},
         {"{`hf`: {`w`: `H`}}", "hf", "foreign", "none that transformers loads"},
     };
@@ -185,15 +192,21 @@ static const char *with_derived(unsigned count)
     return with(text("`derived`: {%s}", members.data));
 }
 
+static const char *with_rows(unsigned count)
+{
+    struct bytes rows = {0};
+    for (unsigned i = 0; i < count; i++)
+        add_text(&rows, "%s[`w%u`, `x%u`, `H`]", i ? ", " : "", i, i);
+    return with_rule((const char *)rows.data);
+}
+
 TEST(limits)
 {
     expect_sound(with_derived(200));
     expect_fault(with_derived(256), 3, "the limit of 256 settings");
     expect_fault(with_derived(1025), 3, "the limit of 1024 members");
-    expect_sound(with_rule(text("%s`attention.output`", repeated("`mlp.gated`, ", 100))));
-    expect_fault(
-        with(text("`shared`: {`a`: [[`w`, `x`, `H`]]}, `layer`: {`own`: [%s`a`]}", repeated("`a`, ", 600))),
-        3, "the limit of 1024 tensors");
+    expect_sound(with_rows(400));
+    expect_fault(with_rows(512), 3, "the limit of 1024 tensors");
     expect_fault(with(text("`derived`: {`X`: `%s1`}", repeated("1+", 2048))), 3, "4096 bytes or more");
     expect_fault(with_rule(text("[`w`, `x`, `%s1`]", repeated("1*", 256))), 3, "up to 512 bytes");
     expect_fault(with_rule("[`w`, `x`, `2*3*4*5*6*7*8*9*10`, `1`]"), 3, "more than 8 factors");

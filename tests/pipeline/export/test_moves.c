@@ -165,10 +165,10 @@ TEST(two_rules_cannot_give_one_name_or_pair_an_odd_size)
     add_counting(&model, "v", SHAPE(3), 1);
     add_counting(&model, "w", SHAPE(3), 1);
     write_model(&model);
-    describe_toy(SIZES, "[`v`, `x`, `Three`], [`w`, `x`, `Three`]");
+    describe_toy(SIZES, "[`v`, `x`, `Three`, {`when`: `H > 1`}], [`w`, `x`, `Three`, {`when`: `H > 2`}]");
     expect_refused(to_gguf("pack", TOY), 2, "bad-description", "blk.0.x");
     describe_toy(SIZES, "[`v`, `x`, `Three`], [`w`, `y`, `Three`, `pairs(Three)`]");
-    expect_refused(to_gguf("pack", TOY), 1, "bad-config", "even");
+    expect_refused(to_gguf("pack", TOY), 3, "not-exportable", "whole pairs");
     describe_toy(SIZES, "[`v`, `x`, `Three`], [`w`, `y`, `Three`]");
     expect_written(to_gguf("pack", TOY));
 }

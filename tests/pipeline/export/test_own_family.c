@@ -18,10 +18,12 @@ TEST(a_description_is_taken_only_when_it_is_asked_for)
 {
     start();
     write_file("pack/" TOY_FILE, read_file(TOY_FILE));
-    expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "--family");
+    expect_contains(
+        json_text(expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "toy")->json, "findings"),
+        "--family");
     expect_json(expect_exit(packtool("measure", "pack", "--json"), 0), "family_rules", "false");
     expect_json(expect_exit(packtool("measure", "pack", "--json", TOY), 0), "family_rules", "true");
-    expect_written(to_gguf("pack", TOY));
+    expect_contains(json_text(expect_written(to_gguf("pack", TOY))->json, "export.keys"), "\"toy.gain\":0.5");
     expect_text(key_of(GGUF, "toy.gain"), "0.5");
     move_file(GGUF, "there.gguf");
     expect_written(to_folder("there.gguf", TOY));
@@ -51,8 +53,68 @@ TEST(what_it_does_not_cover_is_refused_by_name)
     start();
     describe_toy(GAIN "`require`: {`gain >= 1`: `llama.cpp would take {gain} for 1`},", RULE);
     expect_ignored(to_gguf("pack", TOY), "would take 0.5 for 1");
+    describe_toy(GAIN "`serves_when`: `config.gain > 1`,", RULE);
+    expect_refused(to_gguf("pack", TOY), 3, "not-exportable", "toy unless config.gain > 1 (here 0.5 > 1)");
+    describe_toy(GAIN "`derived`: {`token_count`: `V - 1`},", RULE);
+    expect_refused(to_gguf("pack", TOY), 3, "unloadable", "only with its tokenizer");
     describe_toy(GAIN "`require`: {`text.absent > 1`: `so`},", RULE);
     expect_refused(to_gguf("pack", TOY), 1, "bad-config", "text.absent > 1 to have a value");
+}
+
+TEST(so_is_a_key_inside_an_object)
+{
+    static const char members[] =
+        "`settings`: {`ffn.act.name`: {`fixed`: [`silu`]}, `ffn.norm`: {`fixed`: [1.0]}},"
+        "`keys`: {`top`: `config.ffn.top ?? 2`}, `inert`: {`ffn.jitter`: `it is off`},";
+    struct model model = start();
+    describe_toy(members, RULE);
+    set_config(&model, "gain", NULL);
+    set_config(&model, "ffn", "{\"act\": {\"name\": \"silu\", \"limit\": 7}, \"top\": 2, \"jitter\": 0}");
+    write_model(&model);
+    expect_ignored(to_gguf("pack", TOY), "has ffn.act.limit, which");
+    edit_text("pack/config.json", ", \"limit\": 7", "");
+    expect_written(to_gguf("pack", TOY));
+    move_file(GGUF, "there.gguf");
+    expect_written(to_folder("there.gguf", TOY));
+    /* transformers refuses a whole number where its config class has a float. */
+    expect_contains(read_text(FOLDER "/config.json"), "\"norm\": 1.0");
+}
+
+TEST(a_key_that_llama_cpp_needs_must_have_a_value)
+{
+    struct model model = start();
+    describe_toy("`settings`: {`gain`: {`type`: `real`, `key`: `gain:f32`}},", RULE);
+    expect_written(to_gguf("pack", TOY));
+    set_config(&model, "gain", "null");
+    write_model(&model);
+    expect_refused(to_gguf("pack", TOY), 3, "unloadable", "has no gain");
+}
+
+TEST(a_fixed_switch_can_govern_biases)
+{
+    struct model model = start();
+    describe_toy("`settings`: {`gain`: 1.0, `biased`: {`fixed`: [true]}},",
+                 "[`w.weight`, `x.weight`, `2, 3`, {`bias`: `biased`}]");
+    expect_contains(
+        json_text(expect_refused(to_gguf("pack", TOY), 1, "missing-tensor", "w.bias")->json, "findings"),
+        "check that file first");
+    add_counting(&model, "w.bias", SHAPE(2), 1);
+    write_model(&model);
+    expect_written(to_gguf("pack", TOY));
+}
+
+TEST(each_of_several_serves_its_own_packs)
+{
+    struct model model = start();
+    move_file("pack", "in/a");
+    set_config(&model, "model_type", "\"other\"");
+    write_pack("in/b", &model, 1);
+    write_text("other.json",
+               replaced(replaced(read_text(TOY_FILE), "\"toy\"", "\"other\""), "x.weight", "y.weight"));
+    expect_exit(
+        packtool("batch", "in", "-o", "all", "--to=gguf", "--no-tokenizer", TOY, "--family", "other.json"),
+        0);
+    expect_text(spelt_tensor("all/a.gguf", "blk.0.x.weight"), spelt_tensor("all/b.gguf", "blk.0.y.weight"));
 }
 
 TEST(a_key_that_it_does_not_cover_is_refused_on_the_way_back)
@@ -68,17 +130,39 @@ TEST(a_key_that_it_does_not_cover_is_refused_on_the_way_back)
     expect_ignored(to_folder("there.gguf", TOY), "toy.twice");
 }
 
+TEST(diff_sees_a_setting_that_went_into_a_tensor)
+{
+    static const char *const rows[][2] = {
+        {"1.0", "[`w.weight`, `x.weight`, `2, 3`, {`times`: `gain`}]"},
+        {"`values('table') ? values('table')[1] : 1.0`",
+         "[`w.weight`, `x.weight`, `2, 3`], [null, `table`, `2`, {`holds`: `index*gain`}]"}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s", rows[i][1]);
+        struct model model = start();
+        move_file("pack", "halved");
+        set_config(&model, "gain", "1.0");
+        write_model(&model);
+        describe_toy(text("`settings`: {`gain`: {`default`: 1.0, `back`: %s}},", rows[i][0]), rows[i][1]);
+        expect_written(to_gguf("pack", TOY));
+        expect_exit(packtool("diff", "pack", GGUF, TOY), 0);
+        expect_exit(packtool("diff", "halved", GGUF, TOY), 1);
+    }
+}
+
 TEST(a_container_holds_it)
 {
     start();
     expect_written(to_gguf("pack", TOY));
     move_file(GGUF, "direct.gguf");
+    make_folder("held");
     expect_exit(packtool("import", "pack", "-o", "held/pack", TOY), 0);
     expect_exit(packtool("import", "direct.gguf", "-o", "gguf.pack", TOY), 0);
     remove_tree(TOY_FILE);
     expect_contains(json_text(expect_written(to_gguf("held/pack", NULL))->json, "findings"),
                     "holds toy.json");
     expect_same_files(GGUF, "direct.gguf");
+    expect_contains(expect_exit(packtool("diff", "held/pack", "direct.gguf"), 1)->out,
+                    "give it with --family");
     expect_written(to_folder("gguf.pack", NULL));
     expect_equal_values(FOLDER, "pack", NULL);
     expect_exit(packtool("restore", "held/pack", "-o", "again"), 0);
@@ -121,15 +205,16 @@ TEST(a_file_as_editors_save_it)
     expect_refused(to_gguf("pack", TOY), 2, "bad-description", "the limit");
     write_file(TOY_FILE, copy_bytes(clean, strlen(clean) + 1));
     expect_refused(to_gguf("pack", TOY), 2, "bad-description", "NUL");
-    write_text(TOY_FILE, replaced(clean, "]}}", "],}}"));
-    expect_refused(to_gguf("pack", TOY), 2, "bad-description", "line 3");
+    write_text(TOY_FILE, replaced(clean, "]]}}", "],]}}"));
+    expect_refused(to_gguf("pack", TOY), 2, "bad-description",
+                   "line 3 is not valid JSON: a syntax error, at ]}}");
 }
 
 TEST(a_batch_converts_again_when_it_changes)
 {
     start();
     move_file("pack", "in/a");
-    static const char *const actions[] = {"exported", "skipped", "exported"};
+    static const char *const actions[] = {"written", "skipped", "written"};
     for (size_t i = 0; i < COUNT(actions); i++) {
         if (i == 2)
             edit_text(TOY_FILE, "x.weight", "y.weight");
@@ -149,7 +234,7 @@ TEST(mlx_has_added_to_the_norms_where_it_turned_a_convolution)
     add_counting(&model, "conv1d.weight", SHAPE(2, 3, 1), 1);
     write_model(&model);
     describe_toy("", rules);
-    expect_refused(to_gguf("pack", TOY), 3, "own-runtime", "MLX");
+    expect_refused(to_gguf("pack", TOY), 3, "own-runtime", "mlx-lm");
     describe_toy("`mlx`: `keeps_values`,", rules);
     expect_written(to_gguf("pack", TOY));
     expect_text(spelt_tensor(GGUF, "blk.0.norm.weight"), "[2] 2 3");
@@ -164,7 +249,10 @@ TEST(mlx_has_added_to_the_norms_where_it_turned_a_convolution)
 }
 
 RUN(CASE(a_description_is_taken_only_when_it_is_asked_for), CASE(what_it_does_not_cover_is_refused_by_name),
-    CASE(a_key_that_it_does_not_cover_is_refused_on_the_way_back), CASE(a_container_holds_it),
+    CASE(so_is_a_key_inside_an_object), CASE(a_key_that_llama_cpp_needs_must_have_a_value),
+    CASE(a_fixed_switch_can_govern_biases), CASE(each_of_several_serves_its_own_packs),
+    CASE(a_key_that_it_does_not_cover_is_refused_on_the_way_back),
+    CASE(diff_sees_a_setting_that_went_into_a_tensor), CASE(a_container_holds_it),
     CASE(it_comes_before_a_built_in_family_and_says_if_it_was_not_used), CASE(a_file_as_editors_save_it),
     CASE(a_batch_converts_again_when_it_changes),
     CASE(mlx_has_added_to_the_norms_where_it_turned_a_convolution))
