@@ -112,7 +112,7 @@ TEST(integers_are_narrowed_only_if_they_fit)
     expect(memmem(file.data, file.size, (const int32_t[]){INT32_MAX - 2, -3}, 2 * sizeof(int32_t)));
     memcpy(table->data, &(int64_t){(int64_t)INT32_MAX + 1}, sizeof(int64_t));
     write_model(&model);
-    expect_refused(to_gguf("pack", TOY), 3, "not-exportable", "table");
+    expect_refused(to_gguf("pack", TOY), 3, "would-round", "too large for I32");
 }
 
 /* It has several slabs and several bands, and no size is a multiple of either. */
