@@ -32,6 +32,8 @@ MANIFEST_GGUFS = {
 }
 # Keys of published files that llama.cpp does not read: the publisher's, and those of Ollama's own runtime.
 FOREIGN_KEYS = r"^(general|tokenizer|quantize|split)\.|^qwen25vl\.(vision\.|rope\.mrope_section)"
+# What llama.cpp takes for a key that is not there.
+ABSENT_KEYS = {"rope.scaling.yarn_beta_fast": 32, "rope.scaling.yarn_beta_slow": 1}
 
 NAMES = [
     path.parent.name for path in sorted(CONFIGS.glob("*/config.json")) if path.parent.name not in NO_FAMILY
@@ -44,12 +46,12 @@ def _shared():
         pytest.skip(f"{tables.VECTORS} is not there")
 
 
-def dry_run(pack, status=0):
+def dry_run(pack, *options, status=0):
     measured = packtool.run("measure", pack)
     assert measured["family_rules"], f"no description serves {measured['family']}"
     # With the type left open, a dry run reads every value of a quantised pack.
     is_quantised = "quantization_config" in spellings.text_of(tables.read(pack / "config.json"))
-    options = ("--type", "bf16") if is_quantised else ()
+    options += ("--type", "bf16") if is_quantised else ()
     return packtool.run(
         "export", pack, "--to", "gguf", "--dry-run", "--no-tokenizer", *options, status=status
     )
@@ -67,7 +69,7 @@ def assert_same_keys(ours, published, layers):
         if re.search(FOREIGN_KEYS, key) or value is None:
             continue
         name = key.partition(".")[2]
-        own = ours.get(f"{prefix}.{name}")
+        own = ours.get(f"{prefix}.{name}", ABSENT_KEYS.get(name))
         if name == "block_count":
             own -= ours.get(f"{prefix}.nextn_predict_layers", 0)
         elif isinstance(own, list) and name.endswith("sliding_window_pattern") and isinstance(value, int):
@@ -124,7 +126,11 @@ def test_a_config_is_refused(name, tmp_path):
 
 
 def test_inkling_passes_without_its_quantisation(tmp_path):
-    plan = dry_run(packs.from_config("Inkling-2-Mini", tmp_path, quantised=False))["export"]
+    pack = packs.from_config("Inkling-2-Mini", tmp_path, quantised=False)
+    # Only the tokenizer tells llama.cpp which of the embedding's rows are spare.
+    report = dry_run(pack, "--allow=unloadable")
+    assert all("tokenizer" in item["message"] for item in report["findings"] if item["code"] == "unloadable")
+    plan = report["export"]
     # The scales are NVFP4's. The list lacks tensors of the full layers that llama.cpp's loader demands.
     unlike = r"\.scale$|^blk\.(5|11|17|23)\.attn_(norm|[qv]_inp_norm|v_conv_proj|res_query)\."
     assert_agrees(plan, tables.read(CONFIGS / "Inkling-2-Mini/gguf.json"), unlike)
