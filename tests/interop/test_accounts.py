@@ -157,7 +157,7 @@ def test_diff_tells_a_saved_copy_from_another_tokenizer(tmp_path):
     packtool.run("diff", source, copy)
     settings = copy / "tokenizer_config.json"
     settings.write_text(json.dumps(json.loads(settings.read_text()) | {"do_lower_case": False}))
-    assert packtool.run("diff", source, copy, status=1)["diff"]["deciding"] == ["do_lower_case"]
+    assert packtool.run("diff", source, copy, status=1)["diff"]["deciding"] == ["the normaliser"]
 
 
 @pytest.mark.parametrize(("model", "name"), [(SMOLLM2, "merges.txt"), (MINILM, "vocab.txt")])
