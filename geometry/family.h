@@ -244,7 +244,7 @@ struct pt_family {
     const char *gguf_architecture; /* the first of them; NULL if it has no GGUF form */
     const cJSON *architectures;
     const char *writes, *read_when, *serves_when;
-    const char *model_class;
+    const char *model_class, *class_type;
     const cJSON *published_code;
     bool nests_config;
 

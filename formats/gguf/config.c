@@ -146,6 +146,8 @@ void pt_rebuild_from_gguf(const struct pt_rebuild *rebuild)
     if (pt_load_gguf_keys(rebuild->pack, &keys)) {
         pt_translate_ollama_keys(rebuild->weights, &keys);
         pt_rebuild_from_tensors(rebuild);
+        if (rebuild->family->class_type && rebuild->to_run)
+            pt_rebuild_set(rebuild, "model_type", cJSON_CreateString(rebuild->family->class_type));
         struct pt_rebuild inner = *rebuild;
         if (rebuild->family->nests_config)
             inner.config = object_in(rebuild, rebuild->config, "text_config");

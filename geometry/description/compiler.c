@@ -79,6 +79,7 @@ static void compile_identity(struct pt_compiler *compiler)
     family->model_type = cJSON_GetStringValue(pt_setting_first(family->model_types));
     family->gguf_architecture = cJSON_GetStringValue(pt_setting_first(family->architectures));
     family->model_class = pt_member_text(compiler, root, "class");
+    family->class_type = pt_member_text(compiler, root, "class_type");
     family->nests_config = pt_member_switch(compiler, root, "nested", false);
     family->writes = pt_member_formula(compiler, root, "writes");
     family->serves_when = pt_member_formula(compiler, root, "serves_when");

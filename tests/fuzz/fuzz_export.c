@@ -22,7 +22,7 @@ void write_seeds(void)
     opening_policy.allowed[PT_UNLOADABLE] = true; /* a Gemma of one layer has no global one */
     for (const char *const *family = sample_families; *family; family++) {
         struct model model = family_sample(*family);
-        set_config(&model, "max_position_embeddings", "256");
+        set_config(&model, "max_position_embeddings", pt_equal(*family, "gpt2") ? NULL : "256");
         set_config(&model, "rms_norm_eps", "1e-5");
         set_config(&model, "eos_token_id", "[2, 3]");
         for (size_t i = 0; i < COUNT(settings); i++) {

@@ -44,7 +44,7 @@ TEST(a_layer_may_not_have_another_kind_s_tensors)
         {"layers.2.attn.indexer.wq_b.weight", "ratio == indexed_ratio (here 128 == 4)"},
         {"layers.0.attn.compressor.ape", "ratio > 0 (here 0 > 0)"},
         {"mtp.0.attn.compressor.ape", "ratio > 0"},
-        {"layers.2.ffn.gate.tid2eid", "routes_by_hash"},
+        {"layers.2.ffn.gate.tid2eid", "mlp_layer_types == 'hash_moe'"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         struct inventory it = inventory_of("deepseek_v4");

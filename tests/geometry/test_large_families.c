@@ -330,7 +330,8 @@ TEST(settings_that_are_refused_or_change_the_rules)
         {"deepseek_v3", "num_nextn_predict_layers", "0", "witness-conflict",
          "0 from config, 1 from tensor names"},
         {"deepseek_v3", "num_nextn_predict_layers", "4097", "witness-conflict", NULL},
-        {"gemma3", "vision_config", "{\"patch_size\": \"7\"}", "bad-config", "vision_config.patch_size"},
+        {"gemma3", "vision_config", "{\"patch_size\": \"7\"}", "bad-config missing-tensor shape-mismatch",
+         "vision_config.patch_size"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s: %s = %s", rows[i][0], rows[i][1], rows[i][2]);
@@ -338,7 +339,7 @@ TEST(settings_that_are_refused_or_change_the_rules)
         set_config(&it.model, rows[i][1], rows[i][2]);
         struct outcome *outcome = expect_codes(measure_checkpoint(&it.model), rows[i][3]);
         if (rows[i][4])
-            expect_finding(outcome, rows[i][3], rows[i][4]);
+            expect_finding(outcome, text("%.*s", (int)strcspn(rows[i][3], " "), rows[i][3]), rows[i][4]);
     }
 }
 

@@ -118,7 +118,7 @@ TEST(settings_that_are_refused)
         {"[2]", "[5]", "bad-config", "counts the layers from 1 to 4"},
         {"[2]", "[3]", "bad-config", "layer 2 is no linear-attention layer"},
         {"[2]", "[2, 2]", "", NULL},
-        {"[2]", "[]", "misplaced-tensor", "in_ple_layer_ids"},
+        {"[2]", "[]", "misplaced-tensor", "layer+1 in ple_layer_ids"},
         {"[2]", "[2,2,2,2,2,2,2,2,2,2,2,2,2,2,2,2,2]", "limit-exceeded", "17 layers"},
         {"ple_embed_dim\": 20", "ple_embed_dim\": 22", "bad-config", "22, which the 4 n-gram heads"},
         {"ngram_size\": 3", "ngram_size\": 1", "bad-config", "ngram_size is 1"},
@@ -133,7 +133,7 @@ TEST(settings_that_are_refused)
         {"interval\": 3", "interval\": 0", "bad-config", "full_attention_interval > 0, but 0 > 0"},
         {"interval\": 3", "interval\": 4", "misplaced-tensor missing-tensor", NULL},
         {"hc_count\": 3", "hc_count\": 1", "bad-config witness-conflict", NULL},
-        {"mtp_num_hidden_layers\": 1", "mtp_num_hidden_layers\": 2", "missing-tensor witness-conflict", NULL},
+        {"mtp_num_hidden_layers\": 1", "mtp_num_hidden_layers\": 2", "witness-conflict", NULL},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s", rows[i][1]);

@@ -314,7 +314,8 @@ TEST(ranks_make_the_tensor_that_was_cut)
  */
 TEST(the_hidden_expert_scale_is_multiplied_back)
 {
-    const char *types[] = {"laguna", "mistral4", "olmoe"};
+    /* These have no rules, which a few matrices would not meet. */
+    const char *types[] = {"laguna_part", "mistral4_part", "olmoe_part"};
     const char *modules[] = {MLP "experts.3.up_proj",     MLP "experts.3.gate_proj",
                              MLP "experts.3.down_proj",   MLP "shared_experts.up_proj",
                              MLP "shared_expert.up_proj", MLP "up_proj"};

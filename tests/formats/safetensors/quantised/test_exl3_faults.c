@@ -388,7 +388,7 @@ TEST(the_biases_of_slices_are_joined)
 TEST(the_hidden_scale_is_not_left_in_an_unquantised_expert)
 {
     struct model model = one_layer();
-    set_config(&model, "model_type", "\"laguna\"");
+    set_config(&model, "model_type", "\"laguna_part\"");
     add_tensor(&model, MLP "experts.0.gate_proj.weight", "F16", SHAPE(128, 256));
     expect_sound(&model);
     add_tensor(&model, MLP "experts.0.up_proj.weight", "F16", SHAPE(128, 256));

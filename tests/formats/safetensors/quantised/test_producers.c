@@ -147,12 +147,12 @@ TEST(what_only_mlx_runs_is_not_exported)
     add_mlx(&model, LAYER, &layer);
     add_tensor(&model, "model.mixer.conv1d.weight", "F32", SHAPE(64, 1, 4));
     set_config(&model, "quantization", mlx_config(&layer));
-    set_config(&model, "model_type", "\"granite\"");
+    set_config(&model, "model_type", "\"zamba\"");
     expect_exit(export_it(&model), 0);
-    set_config(&model, "model_type", "\"qwen3_next\"");
+    set_config(&model, "model_type", "\"step3p5\"");
     expect_contains(expect_exit(export_it(&model), 3)->err, "plus 1");
     expect_exit(packtool("verify", "pack"), 0);
-    set_config(&model, "model_type", "\"granite\"");
+    set_config(&model, "model_type", "\"zamba\"");
     reshape_tensor(&model, "model.mixer.conv1d.weight", SHAPE(64, 4, 1));
     expect_contains(expect_exit(export_it(&model), 3)->err, "only mlx-lm");
 }
