@@ -4,9 +4,10 @@ from typing import Any
 
 import torch
 
-from interop import case_models, converter, llama_source
+from interop import case_models, converter, llama_source, packtool
 from interop.case import IDS, QUANTISED, REORDERED, Case, Checkpoint, Config, Refused
 from interop.families.classic import longrope
+from interop.trial import gguf_tensors
 
 # transformers fixes the epsilon of the norms inside attention.
 LATENT: Config = {"num_key_value_heads": 6, "rms_norm_eps": 1e-6, "q_lora_rank": 128, "kv_lora_rank": 64}
@@ -326,6 +327,30 @@ def as_deepseek_v4(checkpoint: Checkpoint) -> None:
     checkpoint.config["quantization_config"] = {"quant_method": "fp8", "weight_block_size": [128, 128]}
 
 
+def as_deepseek_v4_with_mtp(checkpoint: Checkpoint) -> None:
+    as_deepseek_v4(checkpoint)
+    checkpoint.config |= {"compress_ratios": [0, 4, 128, 0], "num_nextn_predict_layers": 1}
+    for name, tensor in list(checkpoint.tensors.items()):
+        if name.startswith("layers.2.") and ".compressor." not in name:
+            checkpoint.tensors[name.replace("layers.2.", "mtp.0.")] = tensor
+    checkpoint.add_like("hc_head_", "mtp.0.hc_head_")
+    for name in ("norm", "enorm", "hnorm"):
+        checkpoint.add(f"mtp.0.{name}.weight", 96)
+    for name in ("e_proj", "h_proj"):
+        checkpoint.add(f"mtp.0.{name}.weight", 96, 96)
+
+
+def mtp_needs_a_file_of_its_own(trial: Any) -> None:
+    """The converter's second file has the block's output mixer under the names of the model's."""
+    assert trial.left_out == {name for name in packtool.tensor_shapes(trial.source) if "mtp." in name}
+    assert "deepseek4.nextn_predict_layers" not in trial.keys
+    file = trial.place("mtp", ".gguf")
+    converter.convert(trial.source, file, mtp=True, adjust=lambda maker: setattr(maker, "mtp_only", True))
+    theirs = gguf_tensors(file)
+    clashing = {name for name in theirs.keys() & trial.tensors if (theirs[name] != trial.tensors[name]).any()}
+    assert clashing == {f"output_hc_{part}.weight" for part in ("fn", "base", "scale")}
+
+
 def passes_a_whole_window(trial: Any) -> None:
     """A layer of ratio 128 compresses nothing before that many tokens."""
     ids = (IDS * 4)[:140]
@@ -368,6 +393,7 @@ V4_MXFP4 = V4.but(
 CASES = [V3, V3_WITH_MTP, KIMI_K2, KIMI_K25, GLM_LITE, V2, MISTRAL4, MINICPM3, V32, GLM_DSA]
 CASES += [GLM_NEXT, KIMI_LINEAR, V4, V4_MXFP4]
 CASES += [
+    V4_MXFP4.but("mtp-left-out", publish=as_deepseek_v4_with_mtp, also=mtp_needs_a_file_of_its_own),
     MINICPM3.but("usual-rope", {"rope_theta": 10000.0}, converter_fault=""),
     KIMI_LINEAR.but("groups", GROUPS, converter_fault="it leaves out num_expert_group"),
 ]
