@@ -175,6 +175,13 @@ struct pt_group {
     const struct pt_group *next;
 };
 
+/* Whether a runtime that lacks the group's tensors computes what it would with zeros, or with what a formula
+ * gives. */
+static inline bool pt_can_be_made(const struct pt_group *group)
+{
+    return group->left_out || group->holds || pt_ends_with(group->forms->rules[0]->name, ".bias");
+}
+
 struct pt_prefix {
     const char *model;
     const char *outer;  /* NULL if a pack with this prefix was saved without its head */

@@ -37,9 +37,19 @@ static struct pt_result fail(struct parser *parser)
 static bool spend(struct parser *parser, uint64_t steps)
 {
     parser->scope.memory->steps += steps;
-    if (parser->scope.memory->steps > MAX_STEPS)
+    parser->scope.memory->is_spent |= parser->scope.memory->steps > MAX_STEPS;
+    if (parser->scope.memory->is_spent)
         fail(parser);
     return !parser->problem;
+}
+
+/* Lists that hold each other would double the work of a comparison with each level. */
+static void append(struct parser *parser, struct pt_result *list, struct pt_result item)
+{
+    if (item.kind == PT_LIST)
+        *list = NO_VALUE;
+    else if (spend(parser, STEPS_FOR_AN_ITEM + item.size))
+        pt_result_append(list, item, &parser->scope.memory->arena);
 }
 
 static bool take(struct parser *parser, const char *token)
@@ -102,7 +112,9 @@ static struct pt_result apply(struct parser *parser, const char *sign, struct pt
     if (a.kind == PT_NO_VALUE || b.kind == PT_NO_VALUE)
         return NO_VALUE;
     if (*sign == '=' || *sign == '!')
-        return pt_switch(pt_results_equal(a, b) == (*sign == '='));
+        return spend(parser, a.size + pt_setting_length(a.list))
+                   ? pt_switch(pt_results_equal(a, b) == (*sign == '='))
+                   : NO_VALUE;
     if (*sign == 'i')
         return pt_is_number(b) ? NO_VALUE : pt_switch(count_in(parser, b, a) > 0);
     if (!pt_is_number(a) || !pt_is_number(b))
@@ -160,8 +172,8 @@ static bool fold(struct parser *parser, const char *function, struct pt_result i
         *result = apply(parser, "+", *result, item);
     else if (item.kind == PT_NULL)
         return false;
-    else if (*function == 'e' && spend(parser, STEPS_FOR_AN_ITEM))
-        pt_result_append(result, item, &parser->scope.memory->arena);
+    else if (*function == 'e')
+        append(parser, result, item);
     else if (result->kind == PT_NULL || item.number > result->number)
         *result = item;
     return result->kind == PT_NO_VALUE || *function == 'f' ||
@@ -307,8 +319,8 @@ static struct pt_result read_list(struct parser *parser)
         return list;
     do {
         struct pt_result item = read_choice(parser);
-        if (parser->live && spend(parser, STEPS_FOR_AN_ITEM))
-            pt_result_append(&list, item, &parser->scope.memory->arena);
+        if (parser->live)
+            append(parser, &list, item);
     } while (take(parser, ","));
     expect(parser, "]");
     return list;
@@ -343,8 +355,9 @@ static struct pt_result read_primary(struct parser *parser)
 static struct pt_result read_unary(struct parser *parser)
 {
     struct pt_formula_memory *memory = parser->scope.memory;
-    if (memory->depth == MAX_DEPTH || !spend(parser, 1))
-        return fail(parser);
+    memory->is_spent |= memory->depth == MAX_DEPTH;
+    if (!spend(parser, 1))
+        return NO_VALUE;
     memory->depth++;
     struct pt_result result;
     if (take(parser, "!")) {

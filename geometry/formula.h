@@ -30,6 +30,7 @@ struct pt_formula_memory {
     struct pt_arena arena;
     uint64_t steps;
     unsigned depth;
+    bool is_spent;        /* one of the two passed its limit, so no formula has a value any more */
     uint64_t local_reads; /* rises whenever a result depends on the layer or the index */
 };
 

@@ -113,7 +113,7 @@ bool pt_context_switches_on(const struct pt_layer_context *context, const struct
     const struct pt_model *model = context->model;
     if (!group->only_if || model->biases_optional)
         return true;
-    if (!model->gguf)
+    if (!model->gguf || !pt_can_be_made(group))
         return pt_is_true(pt_scope_evaluate(&context->scope, group->only_if));
     const struct pt_group *other = context->submodel->groups;
     while (other && (other->bundle != group->bundle || other->in_layer != group->in_layer ||

@@ -170,6 +170,12 @@ static void refuse_formula(const struct pt_scope *scope, const char *formula, co
     const struct pt_model *model = scope->owner;
     if (model->memory->has_failed)
         return;
+    if (model->memory->formulas.is_spent && pt_model_fails(model))
+        pt_report(model->pack->findings, model->family->is_supplied ? PT_BAD_DESCRIPTION : PT_LIMIT_EXCEEDED,
+                  model->family->sources->name, NULL,
+                  "takes too many steps by the formula %.200s; a value may depend on itself", formula);
+    if (model->memory->formulas.is_spent)
+        return;
     bool is_quiet = model->memory->is_quiet;
     struct pt_text text = {.findings = model->pack->findings};
     model->memory->is_quiet = true;

@@ -121,7 +121,8 @@ static void report_missing(const struct pt_layer_context *context, const struct 
                        group->use == PT_USE_ROUTED ? "expert" : "one", end - 1);
     pt_text_format(&text, "; the %s rules need it", model->family->model_type);
     if (group->only_if && model->gguf) {
-        pt_text_add(&text, " because its layer has the biases that go with it");
+        pt_text_add(&text, pt_can_be_made(group) ? " because its layer has the biases that go with it"
+                                                 : " because others of its kind are there");
     } else if (group->only_if) {
         pt_text_format(&text, " because %s is true",
                        pt_family_variable(model->family, group->only_if)->key_in_config);

@@ -1,8 +1,10 @@
 #include <fnmatch.h>
 #include <inttypes.h>
+#include <math.h>
 #include <stdio.h>
 
 #include "formats/gguf/gguf.h"
+#include "geometry/rope.h"
 
 #define KEEP_THE_KEYS "--to gguf keeps every key. For transformers, get the original checkpoint."
 
@@ -47,8 +49,7 @@ void pt_translate_ollama_keys(const struct pt_weights *weights, struct pt_gguf_k
 static bool goes_into_config(const struct pt_family *family, const char *key)
 {
     static const char *const by_all[] = {"attention.causal",
-                                         "attention.sliding_window_pattern",
-                                         "rope.freq_base*",
+                                         "rope.freq_base",
                                          "rope.global.freq_base",
                                          "rope.local.freq_base",
                                          "rope.dimension_count",
@@ -122,26 +123,37 @@ static const struct pt_reason *why_left_out(const struct pt_plan *plan, const ch
     static const struct pt_reason label = {"a label", NULL};
     static const struct pt_reason unused = {"llama.cpp does not apply it to this family's text", NULL};
     static const char *const labels[] = {"general.*", "quantize.*", "split.*", NULL};
-    static const char *const unapplied[] = {
-        "rope.scaling.finetuned",   "tensor_data_layout",     "vision.*", "mm.*",
-        "attention.sliding_window", "attn_logit_softcapping", NULL};
-    static const char *const off_at_zero[] = {"expert_count", "expert_used_count", "pooling_type",
-                                              "nextn_predict_layers", NULL};
+    static const char *const unapplied[] = {"rope.scaling.finetuned", "tensor_data_layout", "vision.*",
+                                            "mm.*", NULL};
+    /* A built-in family has these wherever llama.cpp applies them. */
+    static const char *const described_if_applied[] = {
+        "attention.sliding_window", "attention.sliding_window_pattern", "attn_logit_softcapping", NULL};
     if (!own)
         return pt_matches_any(name, labels) ||
                        (value.kind == PT_GGUF_STRING && !names_a_tensor(plan->pack, value))
                    ? &label
                    : NULL;
-    /* llama.cpp reads none of these three in most families, and takes YaRN's usual values. */
-    double usual =
-        pt_equal(own, "rope.scaling.yarn_beta_fast")                                                  ? 32
-        : pt_equal(own, "rope.scaling.yarn_beta_slow") || pt_equal(own, "rope.scaling.yarn_truncate") ? 1
-                                                                                                      : 0;
-    double number = 0;
-    bool is_off = (usual > 0 || pt_is_one_of(own, off_at_zero)) && pt_gguf_next_number(&value, &number) &&
-                  number == usual;
-    is_off |= pt_equal(own, "rope.scaling.yarn_truncate") && plan->weights.family->rope.untruncated;
-    return is_off || pt_matches_any(own, unapplied) ? &unused : NULL;
+    const struct pt_model *model = &plan->weights.model;
+    /* What llama.cpp takes without the key. It reads YaRN's three in few families. */
+    const struct {
+        const char *key;
+        double value;
+    } usual[] = {{"expert_count", 0},
+                 {"expert_used_count", 0},
+                 {"pooling_type", 0},
+                 {"nextn_predict_layers", 0},
+                 {"rope.scaling.yarn_beta_fast", 32},
+                 {"rope.scaling.yarn_beta_slow", 1},
+                 {"rope.scaling.yarn_truncate", 1},
+                 {"rope.freq_base_swa", pt_read_rope(model, &model->family->rope.main, 0).base}};
+    double number = NAN;
+    pt_gguf_next_number(&value, &number);
+    bool is_off = pt_matches_any(own, unapplied) ||
+                  (!model->family->is_supplied && pt_is_one_of(own, described_if_applied)) ||
+                  (pt_equal(own, "rope.scaling.yarn_truncate") && model->family->rope.untruncated);
+    for (size_t i = 0; i < PT_COUNT(usual); i++)
+        is_off |= pt_equal(own, usual[i].key) && number == usual[i].value;
+    return is_off ? &unused : NULL;
 }
 
 void pt_account_for_keys(struct pt_plan *plan, const struct pt_gguf_keys *keys)

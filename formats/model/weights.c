@@ -51,9 +51,15 @@ static void mark_listed(const struct lister *lister, const struct pt_layer_conte
 {
     const struct pt_pack *pack = lister->weights->pack;
     for (unsigned i = 0; i < form->count; i++) {
-        for (uint64_t index = 0, count = pt_context_count(context, form->rules[i]); index < count; index++)
-            lister->is_listed[pt_pack_index_of(
-                pack, pt_pack_find(pack, pt_context_name(context, form->rules[i], index).text))] = true;
+        for (uint64_t index = 0, count = pt_context_count(context, form->rules[i]); index < count; index++) {
+            const struct pt_tensor *tensor =
+                pt_pack_find(pack, pt_context_name(context, form->rules[i], index).text);
+            bool *is_listed = &lister->is_listed[pt_pack_index_of(pack, tensor)];
+            if (*is_listed)
+                pt_report(pack->findings, PT_BAD_DESCRIPTION, lister->weights->family->sources->name,
+                          tensor->name, "is placed by two rules");
+            *is_listed = true;
+        }
     }
 }
 
@@ -105,8 +111,8 @@ static bool must_be_made(const struct lister *lister, const struct pt_layer_cont
     if (lister->form != PT_WEIGHTS_AS_NAMED || group->optional || !(model->gguf || model->biases_optional) ||
         (group->only_if && !pt_is_true(pt_scope_evaluate(&context->scope, group->only_if))))
         return false;
-    return group->left_out || group->holds || group->only_if ||
-           (model->biases_optional && pt_ends_with(group->forms->rules[0]->name, ".bias"));
+    return pt_can_be_made(group) &&
+           (group->left_out || group->holds || group->only_if || model->biases_optional);
 }
 
 static const struct pt_form *wanted_form(const struct lister *lister, const struct pt_group *group,

@@ -119,6 +119,8 @@ static void read_modifiers(struct context *context, const cJSON *object)
     group->step =
         (enum pt_step_kind)pt_member_choice(compiler, object, "value", "same +1 exp -exp ", (int)group->step);
     if (pt_json_member(object, "times")) {
+        if (group->step != PT_STEP_NONE && group->step != PT_STEP_TIMES)
+            pt_refuse_node(compiler, object, "gives a tensor both \"value\" and \"times\"");
         group->step = PT_STEP_TIMES;
         group->times = compile_factors(compiler, pt_json_member(object, "times"));
     }
@@ -187,6 +189,18 @@ static bool has_move(const struct sketch *sketch)
     return moves && sketch->count > 1;
 }
 
+static void check_role(struct pt_compiler *compiler, const struct pt_group *group, const cJSON *node)
+{
+    static const char *const tables[] = {"rope_freqs.weight", "rope_factors_long.weight",
+                                         "rope_factors_short.weight", NULL};
+    if (group->role == PT_FOR_ROPE_TABLE &&
+        (group->forms->count > 1 || !pt_is_one_of(group->forms->rules[0]->name, tables)))
+        pt_refuse_node(compiler, node,
+                       "gives the role rope_table to a tensor that packtool's rope code does not write");
+    if ((group->role == PT_FOR_EMBEDDING || group->role == PT_FOR_HEAD) && group->in_layer)
+        pt_refuse_node(compiler, node, "puts the embedding or the head into a layer");
+}
+
 static void check_sides(struct pt_compiler *compiler, const struct pt_group *group, const cJSON *node)
 {
     bool has_own = group->forms->side == PT_FORM_LOADED;
@@ -197,6 +211,8 @@ static void check_sides(struct pt_compiler *compiler, const struct pt_group *gro
         pt_refuse_node(compiler, node,
                        "must have \"holds\" for a tensor that only GGUF has, and neither that nor "
                        "\"left_out\" for one that both sides have");
+    if (group->step != PT_STEP_NONE && group->forms->rules[0]->rank == 0)
+        pt_refuse_node(compiler, node, "changes the values of a tensor, and gives it no axes");
     for (const struct pt_label_formula *factor = group->times; factor && factor->label;
          factor = factor->next) {
         bool is_used = false;
@@ -227,6 +243,11 @@ static void check_names(const struct context *context, const struct pt_group *gr
     for (const struct pt_group *earlier = context->submodel->groups; earlier; earlier = earlier->next) {
         if (earlier->when && group->when && !pt_equal(earlier->when, group->when))
             continue;
+        if (group->role == earlier->role && (group->role == PT_FOR_EMBEDDING || group->role == PT_FOR_HEAD))
+            pt_refuse_node(
+                context->compiler, node,
+                "gives a role that the part \"%.60s\" has already; give your part that name to replace it",
+                earlier->part_name);
         for (const struct pt_form *form = group->forms; form; form = form->next) {
             for (const struct pt_rule *const *rule = form->rules; rule < form->rules + form->count; rule++) {
                 if (has_name_of(earlier, *rule))
@@ -269,6 +290,7 @@ static void add_group(const struct context *context, const struct sketch *sketch
         }
     }
     check_sides(compiler, group, node);
+    check_role(compiler, group, node);
     pt_check_forms(compiler, group, node);
     if (!compiler->failed)
         check_names(context, group, node);

@@ -64,6 +64,9 @@ static bool check_destination(struct pt_plan *plan)
             pt_output_check_space(landing.destination.path, pt_plan_bytes(plan), &plan->arena));
 }
 
+/* A dry run of a larger pack reads only a sample. */
+#define MOST_BYTES_OF_A_DRY_RUN ((uint64_t)2 << 30)
+
 static bool make_plan(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
                       struct pt_export_options options, bool may_guess)
 {
@@ -95,7 +98,20 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
                     struct pt_export_options options)
 {
     pt_pack_hold_sides(pack);
-    return make_plan(plan, pack, run, options, options.path && !options.dry_run);
+    bool is_dry = !options.path || options.dry_run;
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < pack->map.files.count; i++)
+        bytes += pack->map.files.items[i].size;
+    bool ok = make_plan(plan, pack, run, options, !is_dry || bytes > MOST_BYTES_OF_A_DRY_RUN);
+    size_t guesses = 0;
+    for (size_t i = 0; ok && is_dry && i < plan->targets.count; i++)
+        guesses += plan->targets.items[i].is_guessed;
+    if (guesses)
+        pt_report(pack->findings, PT_ASSUMED_SETTING, NULL, NULL,
+                  "the types of %zu tensors rest on a sample; the export checks every value, and may need "
+                  "wider types or round",
+                  guesses);
+    return ok;
 }
 
 static bool fill_files(struct pt_plan *plan, const struct pt_sink *sinks, struct pt_proof *proof)

@@ -118,6 +118,8 @@ TEST(a_fault_has_no_value_and_is_never_false)
         "1 && stranger",
         "any(stranger)",
         "[stranger]",
+        "[[1]]",
+        "each(kinds)",
         "94906267*94906267",
         "1 in n",
         "",

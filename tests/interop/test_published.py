@@ -49,9 +49,6 @@ def _shared():
 def dry_run(pack, *options, status=0):
     measured = packtool.run("measure", pack)
     assert measured["family_rules"], f"no description serves {measured['family']}"
-    # With the type left open, a dry run reads every value of a quantised pack.
-    is_quantised = "quantization_config" in spellings.text_of(tables.read(pack / "config.json"))
-    options += ("--type", "bf16") if is_quantised else ()
     return packtool.run(
         "export", pack, "--to", "gguf", "--dry-run", "--no-tokenizer", *options, status=status
     )

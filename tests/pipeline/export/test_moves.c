@@ -167,6 +167,9 @@ TEST(two_rules_cannot_give_one_name_or_pair_an_odd_size)
     write_model(&model);
     describe_toy(SIZES, "[`v`, `x`, `Three`, {`when`: `H > 1`}], [`w`, `x`, `Three`, {`when`: `H > 2`}]");
     expect_refused(to_gguf("pack", TOY), 2, "bad-description", "blk.0.x");
+    describe_toy(SIZES, "[`v`, `x`, `Three`], [`w`, `y`, `Three`, {`when`: `H > 1`}], [`w`, `z`, `Three`, "
+                        "{`when`: `H > 2`}]");
+    expect_refused(to_gguf("pack", TOY), 2, "bad-description", "placed by two rules");
     describe_toy(SIZES, "[`v`, `x`, `Three`], [`w`, `y`, `Three`, `pairs(Three)`]");
     expect_refused(to_gguf("pack", TOY), 3, "not-exportable", "whole pairs");
     describe_toy(SIZES, "[`v`, `x`, `Three`], [`w`, `y`, `Three`]");

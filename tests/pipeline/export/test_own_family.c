@@ -103,6 +103,42 @@ TEST(a_fixed_switch_can_govern_biases)
     expect_written(to_gguf("pack", TOY));
 }
 
+/* Zeros stand for a bias that a layer lacks. For a norm they would silence the layer. */
+TEST(only_a_bias_may_be_absent_from_one_layer_of_a_gguf_file)
+{
+    static const char *const names[] = {"n.bias", "n.weight"};
+    for (size_t i = 0; i < COUNT(names); i++) {
+        begin_row("%s", names[i]);
+        struct model model = toy_model();
+        add_counting(&model, names[i], SHAPE(2), 1);
+        add_tensor(&model, "model.layers.0.all", "F32", SHAPE(3));
+        add_tensor(&model, "model.layers.1.all", "F32", SHAPE(3));
+        set_config(&model, "num_hidden_layers", "2");
+        write_model(&model);
+        describe_toy(
+            "", text("[`all`, `all`, `3`], [`%s`, `%s`, `2`, {`when`: `layer == 0`}]", names[i], names[i]));
+        expect_written(to_gguf("pack", TOY));
+        move_file(GGUF, "there.gguf");
+        describe_toy("`settings`: {`on`: false},",
+                     text("[`all`, `all`, `3`], [`%s`, `%s`, `2`, {`if`: `on`}]", names[i], names[i]));
+        if (i == 0)
+            expect_text(
+                spelt_tensor((expect_written(to_folder("there.gguf", TOY)), FOLDER), "model.layers.1.n.bias"),
+                "[2] 0 0");
+        else
+            expect_refused(to_folder("there.gguf", TOY), 1, "missing-tensor", "blk.1.n.weight");
+    }
+}
+
+TEST(a_value_that_depends_on_itself_is_the_descriptions_fault)
+{
+    start();
+    describe_toy(GAIN "`derived`: {`a`: `b + b`, `b`: `layer ?? a + a`}, `keys`: {`k:u32[]`: `a`},", RULE);
+    expect_written(to_gguf("pack", TOY));
+    edit_text(TOY_FILE, "layer ??", "layer +");
+    expect_refused(to_gguf("pack", TOY), 2, "bad-description", "may depend on itself");
+}
+
 TEST(each_of_several_serves_its_own_packs)
 {
     struct model model = start();
@@ -128,6 +164,20 @@ TEST(a_key_that_it_does_not_cover_is_refused_on_the_way_back)
     expect_ignored(to_folder("there.gguf", TOY), "twice is 1, and a config can only give 2");
     describe_toy(GAIN, RULE);
     expect_ignored(to_folder("there.gguf", TOY), "toy.twice");
+
+    static const char *const rows[][2] = {{"`rope.freq_base_swa:f32`: 10", NULL},
+                                          {"`rope.freq_base_swa:f32`: 20", "freq_base_swa"},
+                                          {"`attention.sliding_window`: 8", "sliding_window"}};
+    static const char rope[] = GAIN "`rope`: {`base`: 10, `width`: 2},";
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        name_row("%s", rows[i][0]);
+        describe_toy(text("%s `keys`: {%s},", rope, rows[i][0]), RULE);
+        expect_written(to_gguf("pack", TOY));
+        move_file(GGUF, "there.gguf");
+        describe_toy(rope, RULE);
+        check_outcome(HERE, to_folder("there.gguf", TOY), rows[i][1] ? 3 : 0,
+                      rows[i][1] ? "ignored-setting" : NULL, rows[i][1]);
+    }
 }
 
 TEST(diff_sees_a_setting_that_went_into_a_tensor)
@@ -250,8 +300,9 @@ TEST(mlx_has_added_to_the_norms_where_it_turned_a_convolution)
 
 RUN(CASE(a_description_is_taken_only_when_it_is_asked_for), CASE(what_it_does_not_cover_is_refused_by_name),
     CASE(so_is_a_key_inside_an_object), CASE(a_key_that_llama_cpp_needs_must_have_a_value),
-    CASE(a_fixed_switch_can_govern_biases), CASE(each_of_several_serves_its_own_packs),
-    CASE(a_key_that_it_does_not_cover_is_refused_on_the_way_back),
+    CASE(a_fixed_switch_can_govern_biases), CASE(only_a_bias_may_be_absent_from_one_layer_of_a_gguf_file),
+    CASE(a_value_that_depends_on_itself_is_the_descriptions_fault),
+    CASE(each_of_several_serves_its_own_packs), CASE(a_key_that_it_does_not_cover_is_refused_on_the_way_back),
     CASE(diff_sees_a_setting_that_went_into_a_tensor), CASE(a_container_holds_it),
     CASE(it_comes_before_a_built_in_family_and_says_if_it_was_not_used), CASE(a_file_as_editors_save_it),
     CASE(a_batch_converts_again_when_it_changes),
