@@ -31,6 +31,7 @@ struct pt_options {
     const struct pt_command *command;
     const char *operands[PT_MAX_OPERANDS];
     const char *output, *select;
+    bool is_for_job;                                   /* of a batch */
     const char *family_files[PT_MAX_FAMILY_FILES + 1]; /* ends with NULL */
     const struct pt_description *descriptions;         /* those files, once they have been read */
     bool help, version, json, quiet, force, tensors, keep_all, no_family_rules, no_origin;

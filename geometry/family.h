@@ -11,6 +11,7 @@ enum {
     PT_MAX_VARIABLES = 256,
     PT_MAX_RULE_RANK = 5,
     PT_MAX_FORM_RULES = 8,
+    PT_MAX_TERMS = 16,
     PT_MAX_FACTORS = 8,
     PT_MAX_TURNS = 4,
 };

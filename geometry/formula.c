@@ -5,11 +5,40 @@
 #include <stdio.h>
 
 #define LETTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ_"
-#define NO_VALUE ((struct pt_result){0})
 #define NULL_VALUE ((struct pt_result){.kind = PT_NULL})
 
 /* A step is a token, or an item of a list that is passed. An item that is made costs memory too. */
 enum { MAX_DEPTH = 96, MAX_STEPS = 40000000, STEPS_FOR_AN_ITEM = 100, MAX_ARGUMENTS = 2 };
+
+/* Those over the layers come first, then those of one argument, then those of two. */
+enum function {
+    ANY,
+    ALL,
+    SUM,
+    MOST,
+    FIRST,
+    EACH,
+    FLOOR,
+    CEIL,
+    ROUND,
+    SQRT,
+    LOG,
+    ABS,
+    REAL,
+    LENGTH,
+    HAS,
+    VALUES,
+    SIZE,
+    POW,
+    MIN,
+    MAX,
+    COUNT,
+    AT,
+    NO_FUNCTION
+};
+static const char *const function_names[NO_FUNCTION] = {
+    "any", "all",  "sum",    "most", "first",  "each", "floor", "ceil", "round", "sqrt",  "log",
+    "abs", "real", "length", "has",  "values", "size", "pow",   "min",  "max",   "count", "at"};
 
 struct parser {
     const char *at;
@@ -31,7 +60,7 @@ static struct pt_result fail(struct parser *parser)
 {
     parser->problem = parser->problem ? parser->problem : parser->at;
     parser->at = "";
-    return NO_VALUE;
+    return PT_NO_RESULT;
 }
 
 static bool spend(struct parser *parser, uint64_t steps)
@@ -47,7 +76,7 @@ static bool spend(struct parser *parser, uint64_t steps)
 static void append(struct parser *parser, struct pt_result *list, struct pt_result item)
 {
     if (item.kind == PT_LIST)
-        *list = NO_VALUE;
+        *list = PT_NO_RESULT;
     else if (spend(parser, STEPS_FOR_AN_ITEM + item.size))
         pt_result_append(list, item, &parser->scope.memory->arena);
 }
@@ -72,7 +101,7 @@ static void expect(struct parser *parser, const char *token)
 static struct pt_result number(double value, bool is_whole)
 {
     if (!isfinite(value) || (is_whole && fabs(value) >= PT_MAX_WHOLE))
-        return NO_VALUE;
+        return PT_NO_RESULT;
     return (struct pt_result){is_whole ? PT_WHOLE : PT_REAL, .number = value};
 }
 
@@ -89,7 +118,7 @@ static uint64_t count_in(struct parser *parser, struct pt_result list, struct pt
 static struct pt_result item_of(struct parser *parser, struct pt_result whole, struct pt_result key)
 {
     if (whole.kind < PT_WORD || key.kind == PT_NO_VALUE)
-        return key.kind == PT_NO_VALUE ? NO_VALUE : whole;
+        return key.kind == PT_NO_VALUE ? PT_NO_RESULT : whole;
     if (whole.kind == PT_WORD)
         return pt_is_count(key) && key.number < (double)whole.size
                    ? (struct pt_result){PT_WORD, .word = whole.word + (size_t)key.number, .size = 1}
@@ -110,15 +139,15 @@ static struct pt_result item_of(struct parser *parser, struct pt_result whole, s
 static struct pt_result apply(struct parser *parser, const char *sign, struct pt_result a, struct pt_result b)
 {
     if (a.kind == PT_NO_VALUE || b.kind == PT_NO_VALUE)
-        return NO_VALUE;
+        return PT_NO_RESULT;
     if (*sign == '=' || *sign == '!')
         return spend(parser, a.size + pt_setting_length(a.list))
                    ? pt_switch(pt_results_equal(a, b) == (*sign == '='))
-                   : NO_VALUE;
+                   : PT_NO_RESULT;
     if (*sign == 'i')
-        return pt_is_number(b) ? NO_VALUE : pt_switch(count_in(parser, b, a) > 0);
+        return pt_is_number(b) ? PT_NO_RESULT : pt_switch(count_in(parser, b, a) > 0);
     if (!pt_is_number(a) || !pt_is_number(b))
-        return NO_VALUE;
+        return PT_NO_RESULT;
     double x = a.number;
     double y = b.number;
     bool whole = a.kind != PT_REAL && b.kind != PT_REAL;
@@ -162,34 +191,34 @@ static struct pt_result read_unless(struct parser *parser, bool skipped,
 }
 
 /* Adds one layer's item to the result so far. Returns whether that settles it. */
-static bool fold(struct parser *parser, const char *function, struct pt_result item, struct pt_result *result)
+static bool fold(struct parser *parser, enum function function, struct pt_result item,
+                 struct pt_result *result)
 {
     if (item.kind == PT_NO_VALUE)
         *result = item;
-    else if (*function == 'a')
+    else if (function == ANY || function == ALL)
         *result = pt_switch(pt_is_true(item));
-    else if (*function == 's')
+    else if (function == SUM)
         *result = apply(parser, "+", *result, item);
     else if (item.kind == PT_NULL)
         return false;
-    else if (*function == 'e')
+    else if (function == EACH)
         append(parser, result, item);
     else if (result->kind == PT_NULL || item.number > result->number)
         *result = item;
-    return result->kind == PT_NO_VALUE || *function == 'f' ||
-           (*function == 'a' && pt_is_true(item) == pt_equal(function, "any"));
+    return result->kind == PT_NO_VALUE || function == FIRST || function == (pt_is_true(item) ? ANY : ALL);
 }
 
-static struct pt_result read_over_layers(struct parser *parser, const char *function)
+static struct pt_result read_over_layers(struct parser *parser, enum function function)
 {
-    struct pt_result result = *function == 'a'   ? pt_switch(pt_equal(function, "all"))
-                              : *function == 's' ? pt_whole(0)
-                              : *function == 'e' ? (struct pt_result){.kind = PT_LIST}
-                                                 : NULL_VALUE;
+    struct pt_result result = function == ANY || function == ALL ? pt_switch(function == ALL)
+                              : function == SUM                  ? pt_whole(0)
+                              : function == EACH                 ? (struct pt_result){.kind = PT_LIST}
+                                                                 : NULL_VALUE;
     const char *start = parser->at;
     uint64_t local_reads = parser->scope.memory->local_reads;
     struct pt_result layers =
-        parser->live ? parser->scope.name(&parser->scope, "num_hidden_layers") : NO_VALUE;
+        parser->live ? parser->scope.name(&parser->scope, "num_hidden_layers") : PT_NO_RESULT;
     bool settled = !pt_is_count(layers);
     for (uint64_t layer = 0; !settled && !parser->problem && (double)layer < layers.number; layer++) {
         parser->at = start;
@@ -198,86 +227,74 @@ static struct pt_result read_over_layers(struct parser *parser, const char *func
     if (parser->at == start)
         read_unless(parser, true, read_choice);
     parser->scope.memory->local_reads = local_reads;
-    return pt_is_count(layers) ? result : NO_VALUE;
+    return pt_is_count(layers) ? result : PT_NO_RESULT;
 }
 
-static struct pt_result ask_of_tensor(const struct parser *parser, const char *function,
+static struct pt_result ask_of_tensor(const struct parser *parser, enum function function,
                                       const struct pt_result *arguments)
 {
     char rule[PT_MAX_FORMULA_NAME];
     if (arguments->kind != PT_WORD || arguments->size >= sizeof rule || !pt_is_count(arguments[1]))
-        return NO_VALUE;
+        return PT_NO_RESULT;
     snprintf(rule, sizeof rule, "%.*s", (int)arguments->size, arguments->word);
     parser->scope.memory->local_reads++;
-    return parser->scope.tensor(&parser->scope, function, rule, (uint64_t)arguments[1].number);
+    return parser->scope.tensor(&parser->scope, function_names[function], rule,
+                                (uint64_t)arguments[1].number);
 }
 
-static struct pt_result call(struct parser *parser, const char *function, struct pt_result a,
+static struct pt_result call(struct parser *parser, enum function function, struct pt_result a,
                              struct pt_result b)
 {
-    static const struct {
-        const char *name;
-        double (*compute)(double);
-        bool is_whole;
-    } unary[] = {{"floor", floor, true},
-                 {"ceil", ceil, true},
-                 {"round", round, true},
-                 {"sqrt", sqrt, false},
-                 {"log", log, false}};
+    static double (*const unary[])(double) = {
+        [FLOOR] = floor, [CEIL] = ceil, [ROUND] = round, [SQRT] = sqrt, [LOG] = log, [ABS] = fabs};
     if (a.kind == PT_NO_VALUE || b.kind == PT_NO_VALUE)
-        return NO_VALUE;
-    if (pt_equal(function, "length")) {
+        return PT_NO_RESULT;
+    if (function == LENGTH) {
         uint64_t length = a.size + (cJSON_IsObject(a.list) ? (uint64_t)cJSON_GetArraySize(a.list)
                                                            : pt_setting_length(a.list));
-        return spend(parser, a.list ? length : 0) ? pt_whole(length) : NO_VALUE;
+        return spend(parser, a.list ? length : 0) ? pt_whole(length) : PT_NO_RESULT;
     }
-    if (pt_equal(function, "count"))
+    if (function == COUNT)
         return pt_whole(count_in(parser, a, b));
     if (!pt_is_number(a) || !pt_is_number(b))
-        return NO_VALUE;
-    for (size_t i = 0; i < PT_COUNT(unary); i++) {
-        if (pt_equal(function, unary[i].name))
-            return number(unary[i].compute(a.number), unary[i].is_whole);
-    }
-    if (*function == 'm')
-        return (a.number < b.number) == pt_equal(function, "min") ? a : b;
-    return *function == 'p'   ? number(pow(a.number, b.number), false)
-           : *function == 'a' ? number(fabs(a.number), a.kind != PT_REAL)
-                              : number(a.number, false);
+        return PT_NO_RESULT;
+    if (function <= ABS)
+        return number(unary[function](a.number), function <= ROUND || (function == ABS && a.kind != PT_REAL));
+    if (function == MIN || function == MAX)
+        return (a.number < b.number) == (function == MIN) ? a : b;
+    return number(function == POW ? pow(a.number, b.number) : a.number, false);
 }
 
-static struct pt_result read_call(struct parser *parser, const char *function, const char *start)
+static struct pt_result read_call(struct parser *parser, const char *name, const char *start)
 {
-    static const char *const over_layers[] = {"any", "all", "sum", "most", "first", "each", NULL};
-    static const char *const of_tensor[] = {"has", "size", "values", NULL};
-    static const char *const of_one[] = {"floor", "ceil",   "round", "sqrt",   "log", "abs",
-                                         "real",  "length", "has",   "values", NULL};
-    static const char *const of_two[] = {"pow", "min", "max", "count", "size", "at", NULL};
-    if (pt_is_one_of(function, over_layers))
+    enum function function = ANY;
+    while (function < NO_FUNCTION && !pt_equal(function_names[function], name))
+        function++;
+    if (function <= EACH)
         return read_over_layers(parser, function);
-    bool takes_two = pt_is_one_of(function, of_two);
-    if (!takes_two && !pt_is_one_of(function, of_one)) {
+    if (function == NO_FUNCTION) {
         parser->at = start;
         return fail(parser);
     }
+    bool takes_two = function >= SIZE;
     struct pt_result arguments[MAX_ARGUMENTS] = {read_choice(parser), pt_whole(0)};
     if (takes_two)
         expect(parser, ",");
-    if (pt_equal(function, "at")) {
+    if (function == AT) {
         struct pt_result result =
             read_in_layer(parser, pt_is_count(*arguments) ? (uint64_t)arguments->number : 0);
-        return pt_is_count(*arguments) ? result : NO_VALUE;
+        return pt_is_count(*arguments) ? result : PT_NO_RESULT;
     }
     if (takes_two)
         arguments[1] = read_choice(parser);
-    if (!pt_is_one_of(function, of_tensor))
-        return parser->live ? call(parser, function, arguments[0], arguments[1]) : NO_VALUE;
+    if (function < HAS || function > SIZE)
+        return parser->live ? call(parser, function, arguments[0], arguments[1]) : PT_NO_RESULT;
     if (parser->checks && arguments->kind == PT_WORD) {
         arguments[1] = pt_whole(0);
         parser->problem =
             parser->problem || ask_of_tensor(parser, function, arguments).kind ? parser->problem : start;
     }
-    return parser->live ? ask_of_tensor(parser, function, arguments) : NO_VALUE;
+    return parser->live ? ask_of_tensor(parser, function, arguments) : PT_NO_RESULT;
 }
 
 static struct pt_result read_name(struct parser *parser)
@@ -301,10 +318,10 @@ static struct pt_result read_name(struct parser *parser)
         parser->scope.memory->local_reads += parser->live;
         return *name == 'i'             ? pt_whole(parser->scope.index)
                : parser->scope.in_layer ? pt_whole(parser->scope.layer)
-                                        : NO_VALUE;
+                                        : PT_NO_RESULT;
     }
     struct pt_result result =
-        parser->live || parser->checks ? parser->scope.name(&parser->scope, name) : NO_VALUE;
+        parser->live || parser->checks ? parser->scope.name(&parser->scope, name) : PT_NO_RESULT;
     if (parser->checks && result.kind == PT_NO_VALUE) {
         parser->at = start;
         fail(parser);
@@ -357,7 +374,7 @@ static struct pt_result read_unary(struct parser *parser)
     struct pt_formula_memory *memory = parser->scope.memory;
     memory->is_spent |= memory->depth == MAX_DEPTH;
     if (!spend(parser, 1))
-        return NO_VALUE;
+        return PT_NO_RESULT;
     memory->depth++;
     struct pt_result result;
     if (take(parser, "!")) {
@@ -417,7 +434,7 @@ static struct pt_result read_choice(struct parser *parser)
     expect(parser, ":");
     struct pt_result otherwise = read_unless(parser, holds || !condition.kind, read_choice);
     memory->depth--;
-    return !condition.kind ? NO_VALUE : holds ? then : otherwise;
+    return !condition.kind ? PT_NO_RESULT : holds ? then : otherwise;
 }
 
 /* NOLINTEND(misc-no-recursion) */
@@ -426,7 +443,7 @@ struct pt_result pt_evaluate(const char *formula, const struct pt_scope *scope)
 {
     struct parser parser = {formula, .scope = *scope, .live = true};
     struct pt_result result = read_choice(&parser);
-    return parser.problem || *parser.at ? NO_VALUE : result;
+    return parser.problem || *parser.at ? PT_NO_RESULT : result;
 }
 
 const char *pt_check_formula(const char *formula, const struct pt_scope *scope)

@@ -25,6 +25,8 @@ struct pt_result {
     const cJSON *list;
 };
 
+#define PT_NO_RESULT ((struct pt_result){PT_NO_VALUE, .number = 0})
+
 /* What the formulas of one model share. A description is input, so their work is bounded. */
 struct pt_formula_memory {
     struct pt_arena arena;

@@ -85,6 +85,8 @@ struct pt_rule_name pt_model_name_for(const struct pt_model *model, enum pt_tens
 
 /* model_drafts.c */
 
+/* Of a GGUF file. llama.cpp's converter can write such a one beside the model's. */
+bool pt_holds_only_drafts(const struct pt_model *model);
 /* From the keys and the stored names. Sets `drafts`, and `layers` if a key counts them. */
 void pt_model_count_gguf_drafts(struct pt_model *model);
 /* From the canonical names, once the layers are known. */

@@ -19,6 +19,21 @@ static uint64_t count_blocks(const struct pt_pack *pack, const struct pt_prefix 
     return count;
 }
 
+bool pt_holds_only_drafts(const struct pt_model *model)
+{
+    uint64_t blocks = pt_setting_count(pt_model_setting(model, "block_count"), 0);
+    uint64_t stated = pt_setting_count(pt_model_setting(model, "nextn_predict_layers"), 0);
+    bool has_own = false;
+    for (size_t i = 0; i < model->pack->tensors.count; i++) {
+        const char *name = model->pack->tensors.items[i].name;
+        uint64_t number = count_in(name, "blk.");
+        if (number > 0 && number + stated <= blocks)
+            return false;
+        has_own |= strstr(name, ".nextn.") != NULL;
+    }
+    return has_own && !model->pack->incomplete;
+}
+
 /* block_count counts the blocks that the key states, unless a converter left them out and kept the key. */
 void pt_model_count_gguf_drafts(struct pt_model *model)
 {

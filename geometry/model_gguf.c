@@ -21,6 +21,8 @@ static const char *find_obstacle(const struct pt_model *model)
         matched = pt_match_gguf(&family->trunk, model->pack->tensors.items[i].name).rule != NULL;
     if (!matched)
         return "has no tensor of its architecture";
+    if (pt_holds_only_drafts(model))
+        return "holds only MTP blocks, for a model in another file";
     if (pt_family_has_key(family, "attention.head_count") && !pt_model_setting(model, "attention.head_count"))
         return "does not state attention.head_count";
     for (const struct pt_variable *each = family->variables;

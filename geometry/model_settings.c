@@ -6,8 +6,6 @@
 #include "geometry/layer_context.h"
 #include "geometry/rope.h"
 
-#define NO_VALUE ((struct pt_result){0})
-
 const cJSON *pt_model_setting(const struct pt_model *model, const char *key)
 {
     if (model->gguf)
@@ -110,7 +108,7 @@ static struct pt_result take_stated(const struct pt_scope *scope, const struct p
 {
     const struct pt_model *model = scope->owner;
     if (!check_type(model, setting, stated, item))
-        return NO_VALUE;
+        return PT_NO_RESULT;
     const cJSON *respelt = cJSON_IsString(item) ? pt_json_member(setting->respell, item->valuestring) : NULL;
     struct pt_result value = pt_result_of(respelt ? respelt : item);
     if (!setting->one_of || pt_result_is_in(value, setting->one_of))
@@ -124,7 +122,7 @@ static struct pt_result take_stated(const struct pt_scope *scope, const struct p
     (void)pt_model_refuse(model, "%s has %s, which no %s model has", pt_model_path(model, stated),
                           pt_text_string(&text), model->family->model_type);
     pt_text_free(&text);
-    return NO_VALUE;
+    return PT_NO_RESULT;
 }
 
 /* One number stands for every layer. A list need not reach to the MTP blocks. */
@@ -172,7 +170,7 @@ struct pt_result pt_model_resolve_setting(const struct pt_scope *scope, const st
     const struct pt_model *model = scope->owner;
     scope->memory->local_reads++;
     if (setting->each_layer && !scope->in_layer)
-        return NO_VALUE;
+        return PT_NO_RESULT;
     if (setting->switches_rules && !setting->back && (model->gguf || model->biases_optional)) {
         bool is_on = pt_model_has_switched(model, setting->name);
         if (is_on || model->gguf)

@@ -328,6 +328,7 @@ void pt_run_job(struct pt_batch *batch, struct pt_job *job, size_t number)
     work.options.operands[0] = job->path;
     work.options.select = job->select;
     work.options.quiet = true;
+    work.options.is_for_job = true;
     work.outcome = (struct pt_outcome){.options = &work.options, .findings = job->findings};
     if (job->path)
         open_and_convert(&work, number);

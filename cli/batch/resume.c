@@ -6,6 +6,7 @@
 #include "base/output_steps.h"
 #include "formats/container/residue.h"
 #include "formats/formats.h"
+#include "geometry/family.h"
 
 static bool is_before(struct timespec a, struct timespec b)
 {
@@ -186,6 +187,18 @@ bool pt_digest_output(const char *path, const struct pt_run *run, struct pt_dige
     return ok;
 }
 
+static const char *supplied_text(const struct pt_pack *pack)
+{
+    const struct pt_family *family = pt_applied_family(pack);
+    return family && family->is_supplied ? family->sources->text : "";
+}
+
+static bool have_same_rules(const struct pt_pack *a, const struct pt_pack *b)
+{
+    return a->family_rules == b->family_rules && a->rules_waived == b->rules_waived &&
+           pt_equal(supplied_text(a), supplied_text(b));
+}
+
 bool pt_identify_container(const char *path, const struct pt_pack *source, const struct pt_run *run,
                            struct pt_identity *identity, uint64_t *bytes)
 {
@@ -203,9 +216,7 @@ bool pt_identify_container(const char *path, const struct pt_pack *source, const
     struct pt_proof proof = {0};
     struct pt_digest rest = {0};
     bool ok = pt_open_pack(&pack, path, (struct pt_open_options){.no_origin = true}, &quiet) &&
-              pack.container &&
-              (!source ||
-               (pack.family_rules == source->family_rules && pack.rules_waived == source->rules_waived)) &&
+              pack.container && (!source || have_same_rules(&pack, source)) &&
               pt_digest_rest(&pack, &plain, &rest) && pt_verify_pack(&pack, &plain, NULL, &proof);
     if (ok) {
         *identity =

@@ -165,6 +165,15 @@ void pt_account_for_keys(struct pt_plan *plan, const struct pt_gguf_keys *keys)
         if (key->is_compared)
             check_key(plan, key);
     }
+    for (const struct pt_variable *each = family->variables;
+         each < family->variables + family->variable_count; each++) {
+        for (const struct pt_key *key = each->keys && !each->is_size ? each->keys->next : NULL; key;
+             key = key->next) {
+            struct pt_key further = *key;
+            further.formula = each->name;
+            check_key(plan, &further);
+        }
+    }
     for (size_t i = 0; i < keys->starts.count; i++) {
         struct pt_gguf_value value = pt_gguf_key_at(keys, i);
         char name[MAX_KEY_BYTES];

@@ -172,11 +172,14 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
 static void check_loadable(const struct pt_plan *plan)
 {
     if (!plan->weights.family)
-        pt_report_advised(plan->pack->findings, PT_UNLOADABLE,
-                          "Describe its family with --family FILE, or get the original checkpoint.", NULL,
-                          NULL,
-                          "packtool cannot rebuild config.json for this GGUF architecture, so nothing would "
-                          "load the folder");
+        pt_report_advised(
+            plan->pack->findings, PT_UNLOADABLE,
+            plan->pack->container
+                ? "Restore the container and export that file, in case its family has rules now."
+                : "Describe its family with --family FILE, or get the original checkpoint.",
+            NULL, NULL,
+            "packtool cannot rebuild config.json for this GGUF architecture, so nothing would "
+            "load the folder");
 }
 
 static bool add_tokenizer_files(struct pt_plan *plan)

@@ -164,17 +164,20 @@ static void write_longrope(const struct rope *rope)
                   original, original);
 }
 
+static const char *name_type(const cJSON *type)
+{
+    return !type ? "default" : cJSON_IsString(type) ? type->valuestring : "no string";
+}
+
 static const char *type_of(const cJSON *object)
 {
     const cJSON *type = pt_config_value(object, "rope_type");
-    type = type ? type : pt_config_value(object, "type");
-    return !type ? "default" : cJSON_IsString(type) ? type->valuestring : "no string";
+    return name_type(type ? type : pt_config_value(object, "type"));
 }
 
 static const char *type_in_use(const struct rope *rope)
 {
-    const cJSON *type = setting(rope, "rope_type");
-    return !type ? "default" : cJSON_IsString(type) ? type->valuestring : "no string";
+    return name_type(setting(rope, "rope_type"));
 }
 
 static void write_scaling(const struct rope *rope)

@@ -99,10 +99,12 @@ static const char *choose_architecture(struct pt_plan *plan)
     if (!model->family->writes)
         return model->family->gguf_architecture;
     struct pt_result name = pt_model_evaluate(model, model->family->writes);
-    if (name.kind && name.kind != PT_WORD)
+    if (pt_result_is_in(name, model->family->architectures))
+        return pt_arena_format(&plan->arena, "%.*s", (int)name.size, name.word);
+    if (name.kind)
         pt_report(plan->pack->findings, PT_BAD_DESCRIPTION, model->family->sources->name, NULL,
-                  "must give a word for \"writes\"");
-    return name.word ? pt_arena_format(&plan->arena, "%.*s", (int)name.size, name.word) : NULL;
+                  "must give one of the words of \"gguf\" for \"writes\"");
+    return NULL;
 }
 
 static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
@@ -121,7 +123,7 @@ static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
     pt_account_for_config(plan, config);
     pt_write_model_keys(
         &(struct pt_metadata){plan, pack->findings, &plan->weights.model, architecture, keys});
-    bool ok = pt_add_gguf_targets(plan);
+    bool ok = !plan->weights.model.memory->formulas.is_spent && pt_add_gguf_targets(plan);
     struct pt_tokenizer_request request = {pack->family, pt_token_count(&plan->weights), plan->options.pre,
                                            pt_config_token_ids(config)};
     cJSON_Delete(config);

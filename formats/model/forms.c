@@ -3,7 +3,7 @@
 #include <inttypes.h>
 #include <math.h>
 
-enum { MAX_TERMS = 16, MAX_MADE_ELEMENTS = 1 << 20 };
+enum { MAX_MADE_ELEMENTS = 1 << 20 };
 
 static const struct pt_tensor *stored(const struct pt_layer_context *context, const struct pt_rule *rule,
                                       uint64_t index)
@@ -122,7 +122,7 @@ static bool place(const struct pt_reforming *reforming, struct source *source, u
 static bool add_moved(const struct pt_reforming *reforming, const struct pt_rule *rule)
 {
     struct pt_weights *weights = reforming->weights;
-    struct source sources[MAX_TERMS];
+    struct source sources[PT_MAX_TERMS];
     struct pt_weight weight = {0};
     unsigned count = 0;
     for (const struct pt_term *term = rule->terms; term < rule->terms + rule->term_count; term++) {

@@ -191,6 +191,17 @@ static const char *no_block_type(const struct pt_plan *plan)
     return plan->options.writer->stores_blocks ? "no block type holds it" : NULL;
 }
 
+/* A value step is taken in float32, as transformers takes it, so only F32 is sure to keep its result. */
+static void ask_if_exact(struct chooser *chooser, const struct pt_target *target)
+{
+    if (!describe_sources(chooser->plan, target).is_stepped)
+        ask(chooser, target, PT_TYPE_BIT(target->type));
+    else if (target->type != PT_F32)
+        pt_report(chooser->plan->pack->findings, PT_WOULD_ROUND, NULL, target->name,
+                  "is computed in float32, which %s would round, and --exact was given",
+                  pt_type_info(target->type)->name);
+}
+
 static void ask_about_values(struct chooser *chooser, struct pt_target *target)
 {
     const struct pt_plan *plan = chooser->plan;
@@ -198,9 +209,8 @@ static void ask_about_values(struct chooser *chooser, struct pt_target *target)
         decide(target, PT_F32, PT_EXACT, no_block_type(plan));
     else if (target->type == PT_TYPE_COUNT)
         ask(chooser, target, HALF_TYPES);
-    else if (target->fidelity == PT_MAY_ROUND && plan->options.exact &&
-             !describe_sources(plan, target).is_stepped)
-        ask(chooser, target, PT_TYPE_BIT(target->type));
+    else if (target->fidelity == PT_MAY_ROUND && plan->options.exact)
+        ask_if_exact(chooser, target);
 }
 
 static bool must_be_gathered(const struct pt_plan *plan, const struct pt_target *target)

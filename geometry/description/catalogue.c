@@ -73,8 +73,9 @@ static enum claim claim_of(const struct seeker *seeker, const struct pt_family *
     struct pt_model model;
     if (!pt_model_begin(&model, seeker->pack, family, seeker->config))
         return NEVER;
-    model.memory->is_quiet = true;
+    model.memory->is_quiet = !family->is_supplied;
     bool holds = pt_is_true(pt_model_evaluate(&model, formula));
+    model.memory->is_quiet = true;
     if (!holds && !seeker->architecture) {
         struct pt_text text = {.findings = seeker->pack->findings};
         struct pt_scope scope = pt_model_scope(&model);

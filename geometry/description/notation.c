@@ -3,7 +3,7 @@
 #include "geometry/description/compiler.h"
 #include "geometry/moves.h"
 
-enum { MAX_TERMS = 16, MAX_SHAPE_BYTES = 512, MAX_NESTING = 6 };
+enum { MAX_SHAPE_BYTES = 512, MAX_NESTING = 6 };
 
 /* A part of a shape that has no spaces. */
 struct span {
@@ -12,7 +12,7 @@ struct span {
 
 struct terms {
     unsigned count;
-    struct pt_term items[MAX_TERMS];
+    struct pt_term items[PT_MAX_TERMS];
 };
 
 struct parser {
@@ -135,9 +135,10 @@ static void add_sum(struct parser *parser, struct terms *terms, struct span span
         struct span own = {at, find((struct span){at, span.end}, "+")};
         size_t length = pt_name_length(at);
         if (length == 0 || at[length] != ':' || at + length + 1 >= own.end ||
-            terms->count + outer.count > MAX_TERMS) {
+            terms->count + outer.count > PT_MAX_TERMS) {
             pt_refuse_node(parser->compiler, parser->node,
-                           "must have up to %d terms in a shape, and LABEL: before each of a sum", MAX_TERMS);
+                           "must have up to %d terms in a shape, and LABEL: before each of a sum",
+                           PT_MAX_TERMS);
             break;
         }
         struct terms inner = outer;
@@ -150,9 +151,10 @@ static void add_sum(struct parser *parser, struct terms *terms, struct span span
                                        size_of(parser, (struct span){span.start, at - 1}), stride);
         }
         add_product(parser, &inner, (struct span){at + length + 1, own.end}, stride);
-        if (terms->count + inner.count > MAX_TERMS)
-            pt_refuse_node(parser->compiler, parser->node, "has a shape with more than %d terms", MAX_TERMS);
-        for (unsigned i = 0; i < inner.count && terms->count < MAX_TERMS; i++)
+        if (terms->count + inner.count > PT_MAX_TERMS)
+            pt_refuse_node(parser->compiler, parser->node, "has a shape with more than %d terms",
+                           PT_MAX_TERMS);
+        for (unsigned i = 0; i < inner.count && terms->count < PT_MAX_TERMS; i++)
             terms->items[terms->count++] = inner.items[i];
         at = own.end + 1;
     }
@@ -233,7 +235,11 @@ static void check_term(struct pt_compiler *compiler, const struct pt_rule *rule,
     }
     for (const struct pt_factor *factor = term->factors; factor < term->factors + term->factor_count;
          factor++) {
-        if (!pt_find_factor(twin, factor->name))
+        const struct pt_factor *match = pt_find_factor(twin, factor->name);
+        if (match && match->numbers_tensors && (factor->in_pairs || factor->reversed))
+            pt_refuse_node(compiler, node, "reorders %s, which numbers the tensors %s", factor->name,
+                           holder->name);
+        if (!match)
             pt_refuse_node(compiler, node,
                            "gives %s the factor %s, which %s lacks, so they do not hold the same elements",
                            rule->name, factor->name, holder->name);

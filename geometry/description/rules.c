@@ -211,6 +211,8 @@ static void check_sides(struct pt_compiler *compiler, const struct pt_group *gro
         pt_refuse_node(compiler, node,
                        "must have \"holds\" for a tensor that only GGUF has, and neither that nor "
                        "\"left_out\" for one that both sides have");
+    if (group->holds && group->type == PT_I32)
+        pt_refuse_node(compiler, node, "has \"holds\" for a tensor of i32, and that gives only f32 or i64");
     if (group->step != PT_STEP_NONE && group->forms->rules[0]->rank == 0)
         pt_refuse_node(compiler, node, "changes the values of a tensor, and gives it no axes");
     for (const struct pt_label_formula *factor = group->times; factor && factor->label;

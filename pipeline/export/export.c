@@ -107,10 +107,10 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     for (size_t i = 0; ok && is_dry && i < plan->targets.count; i++)
         guesses += plan->targets.items[i].is_guessed;
     if (guesses)
-        pt_report(pack->findings, PT_ASSUMED_SETTING, NULL, NULL,
-                  "the types of %zu tensors rest on a sample; the export checks every value, and may need "
-                  "wider types or round",
-                  guesses);
+        pt_report(
+            pack->findings, PT_ASSUMED_SETTING, NULL, NULL,
+            "a sample chose the type of %zu tensor%s; the export checks every value, and may choose again",
+            guesses, guesses == 1 ? "" : "s");
     return ok;
 }
 

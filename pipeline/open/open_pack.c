@@ -183,8 +183,9 @@ static bool take_options(struct pt_pack *pack, struct pt_open_options options)
 }
 
 /* A user's description is likelier to be wrong than their download. */
-static void speak_of_descriptions(const struct pt_pack *pack, const struct pt_description *files)
+static void speak_of_descriptions(const struct pt_pack *pack, struct pt_open_options options)
 {
+    const struct pt_description *files = options.descriptions;
     bool is_used = pack->supplied && pack->rules && pack->rules->is_supplied;
     for (struct pt_finding *finding = pack->findings->first; is_used && finding; finding = finding->next) {
         if (finding->code == PT_SHAPE_MISMATCH || finding->code == PT_MISSING_TENSOR ||
@@ -192,7 +193,10 @@ static void speak_of_descriptions(const struct pt_pack *pack, const struct pt_de
             finding->advice = "The rules are those of --family, so check that file first.";
     }
     if (!is_used)
-        pt_report(pack->findings, PT_SUPPLIED_FAMILY, NULL, NULL,
+        pt_report(pack->findings,
+                  options.is_one_of_many || options.survey || pack->container ? PT_SUPPLIED_FAMILY
+                                                                              : PT_UNUSED_FAMILY,
+                  NULL, NULL,
                   pack->container
                       ? "%s was not used: a container keeps the rules of its import, here those for %s"
                       : "%s was not used: it does not describe %s",
@@ -343,7 +347,7 @@ bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options
     else if (resolved)
         open_path((struct opening){pack, path, resolved, options, NULL, false});
     if (options.descriptions && pack->reader && !pack->rules_waived)
-        speak_of_descriptions(pack, options.descriptions);
+        speak_of_descriptions(pack, options);
     return pt_findings_ok(findings);
 }
 

@@ -149,6 +149,8 @@ TEST(every_element_must_have_one_place)
         {"[`w`, `x`, `A*D, H`, `D*A, H`]", "D*A", "D*A*F", "the factor F, which w lacks"},
         {"[`w`, `x`, `H', H`, `H, H'`]", "H', H", "H, H", "the factor H twice"},
         {"[`w.{A}`, `x`, `H`, `A, H`]", "A, H", "H", "the factor A"},
+        {"[`w.{A}`, `x`, `H`, `A, H`]", "`A,", "`reversed(A),", "which numbers the tensors"},
+        {"[null, `x`, `H`, {`holds`: 1, `type`: `f32`}]", "f32", "i32", "only f32 or i64"},
         {split, ", `y`: `b:F, V`", "", "a term b: that has no place"},
         {split, "`b:F, V`", "`a:H, V`", "no place"},
         {split, "`b:F, V`", "`b:F, V`, `z`: `b:F, V`", "the term b: twice"},

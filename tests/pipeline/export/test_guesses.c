@@ -65,6 +65,22 @@ TEST(a_good_guess_stands)
     expect_plan(false, "--threads=2", "F16 exact", false);
 }
 
+TEST(a_dry_run_of_a_large_pack_reads_a_sample_and_says_so)
+{
+    for (uint64_t gib = 1; gib <= 2; gib++) {
+        struct affine layer = even_layer();
+        struct model model = {0};
+        add_gptq(&model, MODULE, &layer, 2);
+        set_config(&model, "quantization_config", gptq_config(&layer, 2));
+        model.hollow = true;
+        add_tensor(&model, "table", "F16", SHAPE(gib << 19, 1024));
+        write_model(&model);
+        struct command *command =
+            expect_exit(packtool("export", "pack", "--to=safetensors", "--dry-run", ANY_CODES), 0);
+        check_contains(HERE, command->out, "a sample chose the type of 1 tensor;", gib == 2);
+    }
+}
+
 TEST(codes_that_need_a_wider_block)
 {
     struct affine layer = even_layer();
@@ -140,6 +156,7 @@ TEST(one_value_that_would_round_is_refused_under_exact)
                  "exact");
 }
 
-RUN(CASE(a_good_guess_stands), CASE(codes_that_need_a_wider_block), CASE(a_scale_that_is_too_small_for_f16),
+RUN(CASE(a_good_guess_stands), CASE(a_dry_run_of_a_large_pack_reads_a_sample_and_says_so),
+    CASE(codes_that_need_a_wider_block), CASE(a_scale_that_is_too_small_for_f16),
     CASE(a_value_that_is_too_large_for_f16), CASE(an_infinite_scale),
     CASE(the_names_of_parts_do_not_rest_on_a_guess), CASE(one_value_that_would_round_is_refused_under_exact))

@@ -84,6 +84,18 @@ TEST(values_change_and_change_back)
     }
 }
 
+TEST(exact_allows_a_step_only_into_float32)
+{
+    struct model model = toy_model();
+    add_tensor(&model, TOY_LAYER "w.weight", "F16", SHAPE(2, 3));
+    *find_tensor(&model, "model.embed_tokens.weight") =
+        *add_tensor(&(struct model){0}, "model.embed_tokens.weight", "F16", SHAPE(11, 32));
+    write_model(&model);
+    describe_toy("", "[`w.weight`, `x.weight`, `2, 3`, {`times`: 0.7}]");
+    expect_text(planned(expect_written(to_gguf("pack", TOY, "--exact")), "blk.0.x.weight"), "F32 rounded");
+    expect_refused(to_gguf("pack", TOY, "--exact", "--type=f16"), 3, "would-round", "blk.0.x.weight");
+}
+
 TEST(what_one_side_lacks)
 {
     struct model model = toy_model();
@@ -177,7 +189,8 @@ TEST(two_rules_cannot_give_one_name_or_pair_an_odd_size)
 }
 
 RUN(CASE(one_tensor_to_one), CASE(several_tensors_on_a_side), CASE(values_change_and_change_back),
-    CASE(what_one_side_lacks), CASE(integers_are_narrowed_only_if_they_fit),
+    CASE(exact_allows_a_step_only_into_float32), CASE(what_one_side_lacks),
+    CASE(integers_are_narrowed_only_if_they_fit),
     CASE(a_large_transposition_is_the_same_on_any_number_of_threads),
     CASE(blocks_are_carried_only_where_the_move_keeps_them_whole),
     CASE(two_rules_cannot_give_one_name_or_pair_an_odd_size))

@@ -54,7 +54,10 @@ TEST(what_it_does_not_cover_is_refused_by_name)
     describe_toy(GAIN "`require`: {`gain >= 1`: `llama.cpp would take {gain} for 1`},", RULE);
     expect_ignored(to_gguf("pack", TOY), "would take 0.5 for 1");
     describe_toy(GAIN "`serves_when`: `config.gain > 1`,", RULE);
-    expect_refused(to_gguf("pack", TOY), 3, "not-exportable", "toy unless config.gain > 1 (here 0.5 > 1)");
+    expect_contains(json_text(expect_exit(to_gguf("pack", TOY), 3)->json, "findings"),
+                    "toy unless config.gain > 1 (here 0.5 > 1)");
+    describe_toy(GAIN "`writes`: `'other'`,", RULE);
+    expect_refused(to_gguf("pack", TOY), 2, "bad-description", "one of the words of");
     describe_toy(GAIN "`derived`: {`token_count`: `V - 1`},", RULE);
     expect_refused(to_gguf("pack", TOY), 3, "unloadable", "only with its tokenizer");
     describe_toy(GAIN "`require`: {`text.absent > 1`: `so`},", RULE);
@@ -164,6 +167,8 @@ TEST(a_key_that_it_does_not_cover_is_refused_on_the_way_back)
     expect_ignored(to_folder("there.gguf", TOY), "twice is 1, and a config can only give 2");
     describe_toy(GAIN, RULE);
     expect_ignored(to_folder("there.gguf", TOY), "toy.twice");
+    edit_text(TOY_FILE, "\"gain:f32\"", "[\"gain:f32\", \"twice:f32\"]");
+    expect_ignored(to_folder("there.gguf", TOY), "twice is 1, and a config can only give 0.5");
 
     static const char *const rows[][2] = {{"`rope.freq_base_swa:f32`: 10", NULL},
                                           {"`rope.freq_base_swa:f32`: 20", "freq_base_swa"},
@@ -225,8 +230,9 @@ TEST(it_comes_before_a_built_in_family_and_says_if_it_was_not_used)
     struct model model = build_model(&design);
     write_model(&model);
     describe_toy("", "");
-    expect_contains(json_text(expect_written(to_gguf("pack", TOY))->json, "findings"),
-                    "toy.json was not used");
+    expect_refused(to_gguf("pack", TOY, "--strict"), 2, "unused-family", "toy.json was not used");
+    expect_exit(packtool("batch", "pack", "-o", "all", "--strict", TOY), 0);
+    expect_exit(to_gguf("pack", TOY), 0);
     expect_text(key_of(GGUF, "general.architecture"), "llama");
     write_text(TOY_FILE, "{\"model_type\": \"llama\", \"gguf\": \"mine\", \"use\": [\"llama\"]}");
     expect_lacks(json_text(expect_written(to_gguf("pack", TOY))->json, "findings"), "supplied-family");
@@ -273,6 +279,13 @@ TEST(a_batch_converts_again_when_it_changes)
         expect_json(expect_exit(command, 0), "packs.0.action", actions[i]);
     }
     expect_text(spelt_tensor("all/a.gguf", "blk.0.y.weight"), "[3, 2] 1 4 2 5 3 6");
+    for (size_t i = 0; i < COUNT(actions); i++) {
+        if (i == 2)
+            edit_text(TOY_FILE, "y.weight", "z.weight");
+        expect_json(expect_exit(packtool("batch", "in", "-o", "packs", "--json", TOY), 0), "packs.0.action",
+                    actions[i]);
+    }
+    expect(planned(expect_written(to_gguf("packs/a.pack", NULL)), "blk.0.z.weight"));
 }
 
 TEST(mlx_has_added_to_the_norms_where_it_turned_a_convolution)
