@@ -159,6 +159,18 @@ static bool add_moved(const struct pt_reforming *reforming, const struct pt_rule
     return true;
 }
 
+/* A convolution of MLX's has the publisher's elements in their order, under another shape. */
+static bool turn_channels(const struct pt_reforming *reforming, const struct pt_rule *rule,
+                          struct pt_shape *stored_shape)
+{
+    uint64_t dims[PT_MAX_RULE_RANK];
+    struct pt_shape shape;
+    return stored_shape->rank != 3 || rule->rank != 3 || stored_shape->dims[2] != 1 ||
+           (pt_context_shape(reforming->context, rule, dims, &shape) &&
+            (!has_order_of(*stored_shape, shape) ||
+             pt_shape_copy(stored_shape, shape, &reforming->weights->arena)));
+}
+
 /* The tensors are the wanted ones already, or a rule gives them no shape to move by. */
 static bool add_renamed(const struct pt_reforming *reforming, const struct pt_rule *held,
                         const struct pt_rule *rule)
@@ -170,6 +182,8 @@ static bool add_renamed(const struct pt_reforming *reforming, const struct pt_ru
         struct pt_weight weight = pt_whole_weight(stored(reforming->context, held, index), &weights->arena);
         struct pt_rule_name name = pt_context_name(&naming, rule, index);
         weight.group = rule->group;
+        if (reforming->is_uniform && !turn_channels(reforming, rule, &weight.shape))
+            return false;
         weight.name =
             pt_equal(name.text, weight.name) ? weight.name : pt_arena_string(&weights->arena, name.text);
         if (!weight.parts || !weight.name || !PT_PUSH(&weights->list, weights->pack->findings, weight))

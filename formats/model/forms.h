@@ -11,6 +11,7 @@ struct pt_reforming {
     const struct pt_form *held, *wanted;
     const struct pt_prefix *prefix; /* of the wanted names */
     bool drops_unused;
+    bool is_uniform; /* one model must give the same weights from any format */
 };
 
 /* Whether the pack has every tensor of the form. With `to_move`, each must also have values and its shape. */

@@ -143,7 +143,8 @@ static bool add_group(struct lister *lister, const struct pt_layer_context *cont
                                      held,
                                      wanted_form(lister, group, held),
                                      lister->form <= PT_WEIGHTS_AS_STORED ? context->prefix : first_prefix,
-                                     lister->form == PT_WEIGHTS_KEPT_BY_GGUF};
+                                     lister->form == PT_WEIGHTS_KEPT_BY_GGUF,
+                                     lister->form > PT_WEIGHTS_AS_STORED};
     if (!held || !pt_holds_form(context, held, false))
         return !reforming.wanted || !must_be_made(lister, context, group) || pt_add_made(&reforming);
     bool is_buffer = held->rules[0]->rank == 0 && !pt_group_form(group, PT_FORM_GGUF) && group->optional &&

@@ -91,6 +91,57 @@ TEST(a_batchs_lock_holds_and_its_records_are_honoured)
     expect_exit(packtool("batch", "in", "-o", "packs", "--lock", "packs.lock"), 1);
 }
 
-RUN(CASE(a_container_of_a_faulty_source_shows_the_fault_and_still_restores),
+#define RULELESS GOLDEN_FOLDER "/ruleless/v1/"
+
+/* Release 0.1.0 had no rules for BERT and OLMo 2, and left Qwen4Exp's tensors their GGUF names. */
+TEST(a_container_from_before_its_familys_rules_opens_restores_and_exports)
+{
+    static const struct {
+        const char *name, *restored, *to;
+    } rows[] = {{"bert", "back", "--to=safetensors"},
+                {"olmo2", "back/olmo2.gguf", "--to=gguf"},
+                {"qwen4exp", "back/qwen4exp.gguf", "--to=gguf"},
+                {"qwen4exp", "back/qwen4exp.gguf", "--to=safetensors"}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s %s", rows[i].name, rows[i].to);
+        const char *path = text(RULELESS "%s.pack", rows[i].name);
+        const char *ending = pt_equal(rows[i].to, "--to=gguf") ? ".gguf" : "";
+        expect_exit(packtool("verify", path, "--strict"), 0);
+        expect_exit(packtool("restore", path, "-o", "back"), 0);
+        expect_exit(packtool("diff", path, rows[i].restored), 0);
+        expect_exit(packtool("diff", rows[i].restored, path), 0);
+        expect_exit(packtool("export", path, rows[i].to, "-o", text("old%s", ending)), 0);
+        expect_exit(packtool("export", rows[i].restored, rows[i].to, "-o", text("new%s", ending)), 0);
+        expect_exit(packtool("diff", text("old%s", ending), text("new%s", ending)), 0);
+    }
+}
+
+TEST(a_lock_says_that_a_family_has_gained_rules)
+{
+    static const char says[] = "it was taken without the olmo2 rules";
+    write_file("in/olmo2.gguf", read_file(RULELESS "in/olmo2.gguf"));
+    write_file("in/qwen4exp.gguf", read_file(RULELESS "in/qwen4exp.gguf"));
+    write_file("lock", read_file(RULELESS "packs.lock"));
+    /* The second time, the packs are up to date and are not read for the batch's own sake. */
+    for (int run = 0; run < 2; run++) {
+        struct command *command = expect_exit(packtool("batch", "in", "-o", "packs", "--lock", "lock"), 1);
+        expect_contains(command->err, says);
+        expect_contains(command->err, "without the qwen4_exp rules");
+        expect_contains(command->err, "--update-lock");
+        expect_exit(packtool("batch", "in", "-o", "packs"), 0);
+    }
+    write_file("stale", read_file("lock"));
+    expect_exit(packtool("batch", "in", "-o", "packs", "--lock", "lock", "--update-lock"), 0);
+    expect_exit(packtool("batch", "in", "-o", "packs", "--lock", "lock"), 0);
+
+    flip_bits("in/olmo2.gguf", file_size("in/olmo2.gguf") - 64, 1);
+    const char *changed = expect_exit(packtool("batch", "in", "-o", "fresh", "--lock", "stale"), 1)->err;
+    expect_contains(changed, "the weights have changed");
+    expect_lacks(changed, says);
+}
+
+RUN(CASE(a_container_from_before_its_familys_rules_opens_restores_and_exports),
+    CASE(a_lock_says_that_a_family_has_gained_rules),
+    CASE(a_container_of_a_faulty_source_shows_the_fault_and_still_restores),
     CASE(a_batchs_lock_holds_and_its_records_are_honoured),
     CASE(each_verifies_decodes_and_restores_as_recorded), CASE(together_they_hold_every_codec_and_layout))

@@ -124,6 +124,11 @@ TEST(blocks_that_llama_cpp_appends_are_no_layers)
     expect_codes(measure_gguf(&it.gguf), "missing-tensor");
     add_tensor(&it.gguf.model, "blk.4.nextn.eh_proj.weight", "F32", SHAPE(WIDTH, 48));
     expect_count(count_findings(expect_clean(measure_gguf(&it.gguf)), "extra-tensor"), 2);
+    for (unsigned layer = 0; layer < 4; layer++) {
+        expect_count(count_findings(measure_gguf(&it.gguf), "unknown-family"), 0);
+        remove_tensors(&it.gguf.model, text("blk.%u.", layer));
+    }
+    expect_finding(expect_clean(measure_gguf(&it.gguf)), "unknown-family", "holds only MTP blocks");
 }
 
 TEST(a_routing_table_names_only_experts_that_exist)

@@ -305,6 +305,7 @@ TEST(mlx_has_added_to_the_norms_where_it_turned_a_convolution)
     expect_written(to_gguf("pack", TOY));
     expect_text(spelt_tensor(GGUF, "blk.0.norm.weight"), "[2] 1 2");
     expect_text(spelt_tensor(GGUF, "blk.0.conv.weight"), "[2, 3] 1 2 3 4 5 6");
+    expect_exit(packtool("diff", "pack", GGUF, TOY), 0);
     reshape_tensor(&model, TOY_LAYER "conv1d.weight", SHAPE(2, 1, 3));
     write_model(&model);
     expect_written(to_gguf("pack", TOY));
