@@ -5,7 +5,8 @@ from pathlib import Path
 
 import pytest
 
-from interop import families, trial_checks
+from interop import families, packtool, trial_checks
+from interop.case import PLAIN, Case
 from interop.trial import Trial
 
 CASES = families.cases()
@@ -23,6 +24,21 @@ def test_case(name, tmp_path):
 @pytest.mark.parametrize("refused", families.refusals(), ids=lambda refused: refused.name)
 def test_refusal(refused, tmp_path):
     trial_checks.check_refusal(refused, tmp_path)
+
+
+def test_the_manuals_example_adds_a_family(tmp_path):
+    manual = (DESCRIPTIONS.parents[1] / "docs/descriptions.md").read_text()
+    description = tmp_path / "my_model.json"
+    description.write_text(manual.split("```json")[1].split("```")[0])
+    trial = Trial(Case("arcee", "arcee", "own", {}), tmp_path)
+    config = json.loads((trial.source / "config.json").read_text())
+    config |= {"model_type": "my_model", "architectures": ["MyModelForCausalLM"]}
+    del config["attention_bias"], config["mlp_bias"]
+    pack = trial.with_config(trial.source, "renamed", config)
+    arguments = trial.export_arguments(pack, "ours")
+    packtool.run(*arguments, status=3)
+    packtool.run(*arguments, "--family", description, "--strict")
+    assert trial.error_in_llama_cpp(trial.place("ours", ".gguf")) < PLAIN
 
 
 def as_list(value):
