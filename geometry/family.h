@@ -308,6 +308,11 @@ const struct pt_rule *pt_group_rule(const struct pt_group *group, const char *ru
 const struct pt_group *pt_family_group(const struct pt_family *family, enum pt_tensor_role role);
 const struct pt_form *pt_group_form(const struct pt_group *group, enum pt_side_of_form side);
 
+static inline bool pt_converts_unchanged(const struct pt_group *group)
+{
+    return group->step == PT_STEP_NONE && pt_group_form(group, PT_FORM_GGUF);
+}
+
 /* Whether it writes that key under the architecture, or outside it. */
 bool pt_family_has_key(const struct pt_family *family, const char *name);
 bool pt_family_has_whole_key(const struct pt_family *family, const char *name);

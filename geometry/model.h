@@ -117,6 +117,12 @@ uint64_t pt_model_gguf_blocks(const struct pt_model *model);
 struct pt_result pt_model_key_value(const struct pt_model *model, const struct pt_key *key,
                                     const char *formula);
 
+/* model_likeness.c */
+
+/* The first GGUF key or tensor in which the models' settings differ; "" if those cannot tell; else NULL. It
+ * reports nothing. */
+const char *pt_find_unlike_key(const struct pt_model *a, const struct pt_model *b);
+
 /* model_settings.c */
 
 /* A key of the language model: under the GGUF architecture, under text_config, or at the top. */

@@ -43,6 +43,11 @@ struct pt_export_options {
     enum pt_cpu_level cpu;
 };
 
+static inline bool pt_is_dry(const struct pt_export_options *options)
+{
+    return !options->path || options->dry_run;
+}
+
 enum pt_fidelity { PT_EXACT, PT_ROUNDED, PT_MAY_ROUND };
 
 struct pt_target {

@@ -65,11 +65,17 @@ static struct sources describe_sources(const struct pt_plan *plan, const struct 
     return sources;
 }
 
+/* A dry run that guesses lets one expert stand for its stack. A real one would pay for a wrong guess. */
+static size_t surveyed_parts(const struct pt_plan *plan, const struct pt_target *target)
+{
+    return plan->may_guess && pt_is_dry(&plan->options) ? 1 : target->placement_count;
+}
+
 static void ask(struct chooser *chooser, const struct pt_target *target, pt_types types)
 {
     const struct pt_plan *plan = chooser->plan;
     chooser->asked[target - plan->targets.items] = types;
-    for (size_t i = 0; i < target->placement_count; i++) {
+    for (size_t i = 0; i < surveyed_parts(plan, target); i++) {
         const struct pt_tensor *source = plan->placements.items[target->first_placement + i].source;
         chooser->surveys[pt_pack_index_of(plan->pack, source)].holding |= types;
     }
@@ -79,7 +85,7 @@ static struct pt_type_survey answer(const struct chooser *chooser, const struct 
 {
     const struct pt_plan *plan = chooser->plan;
     struct pt_type_survey all = {.holding = chooser->asked[target - plan->targets.items]};
-    for (size_t i = 0; i < target->placement_count; i++) {
+    for (size_t i = 0; i < surveyed_parts(plan, target); i++) {
         const struct pt_tensor *source = plan->placements.items[target->first_placement + i].source;
         const struct pt_type_survey *each = &chooser->surveys[pt_pack_index_of(plan->pack, source)];
         all.holding &= each->holding;

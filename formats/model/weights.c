@@ -143,7 +143,7 @@ static bool add_group(struct lister *lister, const struct pt_layer_context *cont
                                      held,
                                      wanted_form(lister, group, held),
                                      lister->form <= PT_WEIGHTS_AS_STORED ? context->prefix : first_prefix,
-                                     lister->form == PT_WEIGHTS_KEPT_BY_GGUF,
+                                     lister->form == PT_WEIGHTS_KEPT_BY_ALL,
                                      lister->form > PT_WEIGHTS_AS_STORED};
     if (!held || !pt_holds_form(context, held, false))
         return !reforming.wanted || !must_be_made(lister, context, group) || pt_add_made(&reforming);
@@ -162,7 +162,7 @@ static bool add_group(struct lister *lister, const struct pt_layer_context *cont
     bool ok = pt_add_reformed(&reforming);
     for (size_t i = first; i < weights->list.count; i++)
         weights->list.items[i].is_implied =
-            group->left_out || (group->holds && lister->form == PT_WEIGHTS_KEPT_BY_GGUF &&
+            group->left_out || (group->holds && lister->form == PT_WEIGHTS_KEPT_BY_ALL &&
                                 pt_holds_formula(context, group, weights->list.items[i].parts->source));
     return ok;
 }

@@ -34,7 +34,7 @@ enum pt_weights_form {
      * no buffers, and an embedding even where a tied pack stores only its head. */
     PT_WEIGHTS_UNIFORM,
     /* The same, with zeros for the elements that GGUF does not keep. */
-    PT_WEIGHTS_KEPT_BY_GGUF,
+    PT_WEIGHTS_KEPT_BY_ALL,
     /* As llama.cpp loads them, in the order of the layers. */
     PT_WEIGHTS_FOR_GGUF,
     PT_WEIGHTS_NONE, /* only the model */

@@ -121,7 +121,7 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
     enum pt_weights_form form = !a->family_rules || !b->family_rules ? PT_WEIGHTS_AS_STORED
                                 : pt_has_config_in_header(a) == pt_has_config_in_header(b)
                                     ? PT_WEIGHTS_UNIFORM
-                                    : PT_WEIGHTS_KEPT_BY_GGUF;
+                                    : PT_WEIGHTS_KEPT_BY_ALL;
     if (a->family_rules != b->family_rules && (a->family_rules ? a : b)->rules->is_supplied)
         pt_report(a->findings, PT_SUPPLIED_FAMILY, NULL, NULL,
                   "only one pack follows %s, so their names may differ; give it with --family",

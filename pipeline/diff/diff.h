@@ -47,7 +47,7 @@ struct pt_layer {
 struct pt_diff {
     struct pt_arena arena;
     struct pt_weights weights[2];
-    bool keys_agree; /* that both would have in GGUF */
+    bool keys_agree; /* that both would have in a header */
     cJSON *configs[2];
     PT_LIST(struct pt_pair) pairs; /* worst first */
     uint64_t counts[PT_LIKENESS_COUNT];

@@ -129,7 +129,8 @@ static bool add_defaults(cJSON *config, const struct pt_weights *weights, bool b
     bool ok = restate_ropes(config, &weights->model);
     double window = pt_ignored_window(weights);
     for (const struct pt_variable *each = family->variables;
-         ok && !weights->model.gguf && each < family->variables + family->variable_count; each++) {
+         ok && !pt_has_config_in_header(weights->pack) && each < family->variables + family->variable_count;
+         each++) {
         bool decides = each->key_in_config && !each->is_size &&
                        !pt_equal(each->name, "tie_word_embeddings") && !each->switches_rules &&
                        (!beside_rebuilt || each->keys || each->back || each->fixed ||

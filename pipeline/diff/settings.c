@@ -80,7 +80,7 @@ static bool absence_counts(const struct pt_diff *diff, const char *key, size_t s
         double window = pt_ignored_window(&diff->weights[side]);
         return window > 0 && context && window < context->valuedouble;
     }
-    /* One that GGUF carries has a value on each side, unless that is null. */
+    /* One that a header carries has a value on each side, unless that is null. */
     const struct pt_variable *setting = pt_family_setting(family, key);
     return setting && pt_family_setting(diff->weights[!side].family, key) &&
            (setting->absent || setting->back) && !setting->is_size && pt_equal(key, setting->key_in_config) &&
@@ -127,76 +127,13 @@ static bool is_switched_off(const struct pt_diff *diff, const char *key)
     return is_off;
 }
 
-static bool give_one_key(const struct pt_diff *diff, const struct pt_key *key, const char *formula)
-{
-    struct pt_result a = pt_model_key_value(&diff->weights[0].model, key, formula);
-    struct pt_result b = pt_model_key_value(&diff->weights[1].model, key, formula);
-    const struct pt_variable *setting =
-        key->formula ? NULL : pt_family_variable(diff->weights[0].family, formula);
-    /* A GGUF file that lacks a key which it needs says nothing of the setting. */
-    bool is_unstated =
-        setting && !setting->absent && !setting->back && (a.kind == PT_NULL || b.kind == PT_NULL);
-    return pt_equal(key->name, "context_length") || is_unstated || pt_results_equal(a, b);
-}
-
-static bool give_one_value(const struct pt_diff *diff, const char *formula, uint64_t layer, uint64_t index)
-{
-    struct pt_result values[2];
-    for (size_t side = 0; side < 2; side++) {
-        struct pt_scope scope = pt_layer_scope(&diff->weights[side].model, layer);
-        scope.index = index;
-        values[side] = pt_evaluate(formula, &scope);
-    }
-    return !values[0].kind ? !values[1].kind : pt_results_equal(values[0], values[1]);
-}
-
-/* A setting may go into a tensor in place of a key: as its factor, or as the table that a formula fills. */
-static bool fold_alike(const struct pt_diff *diff, const struct pt_group *group)
-{
-    enum { TABLE_ITEMS = 1024 };
-    bool is_table = group->holds && group->forms->rules[0]->is_gguf && group->type != PT_I64;
-    bool alike = true;
-    for (uint64_t layer = 0; alike && layer < (group->in_layer ? diff->weights[0].model.layers : 1);
-         layer++) {
-        for (const struct pt_label_formula *factor = group->times; factor; factor = factor->next)
-            alike &= give_one_value(diff, factor->formula, layer, 0);
-        for (uint64_t index = 0; alike && is_table && index < TABLE_ITEMS; index++)
-            alike = give_one_value(diff, group->holds, layer, index);
-    }
-    return alike;
-}
-
-/* A family may spell one model in several ways. Two configs are of one model if each would export to GGUF,
- * and with the same keys. Returns the first key or tensor that differs, "" if the keys cannot tell, or else
- * NULL. */
+/* As pt_find_unlike_key(). */
 static const char *compare_keys(const struct pt_diff *diff)
 {
-    const struct pt_family *family = diff->weights[0].family;
-    if (!has_runtimes(diff) || !pt_equal(family->sources->text, diff->weights[1].family->sources->text))
-        return "";
-    bool are_told = true;
-    for (size_t side = 0; side < 2; side++) {
-        diff->weights[side].model.memory->is_quiet = true;
-        are_told &= diff->weights[side].pack->source_reader->config_place != PT_CONFIG_INFERRED &&
-                    pt_model_suits_gguf(&diff->weights[side].model);
-    }
-    for (const struct pt_variable *each = family->variables;
-         are_told && each < family->variables + family->variable_count; each++) {
-        if (each->keys && !each->is_size && !give_one_key(diff, each->keys, each->name))
-            return each->keys->name;
-    }
-    for (const struct pt_key *key = family->keys; are_told && key; key = key->next) {
-        if (!give_one_key(diff, key, key->formula))
-            return key->name;
-    }
-    for (const struct pt_group *group = family->trunk.groups; are_told && group; group = group->next) {
-        if (!fold_alike(diff, group))
-            return group->forms->rules[0]->name;
-    }
-    return are_told && !diff->weights[0].model.memory->has_failed &&
-                   !diff->weights[1].model.memory->has_failed
-               ? NULL
-               : "";
+    bool are_told = has_runtimes(diff);
+    for (size_t side = 0; side < 2; side++)
+        are_told &= diff->weights[side].pack->source_reader->config_place != PT_CONFIG_INFERRED;
+    return are_told ? pt_find_unlike_key(&diff->weights[0].model, &diff->weights[1].model) : "";
 }
 
 /* A difference changes the results unless something is known of the key that says otherwise. The tensors
@@ -205,10 +142,9 @@ static bool decides(struct pt_diff *diff, const struct pt_config flats[2], const
                     const cJSON *b, bool across_formats)
 {
     static const char *const harmless[] = {
-        "*quantization*", "*compression_config*", "architectures", "*tie_word_embeddings", "*pad_token_id",
-        "*bos_token_id",
-
-        "*_version",      "*.context_length",     "quantize.*",    "tokenizer.*",          NULL};
+        "*quantization*",   "*compression_config*", "architectures",         "*tie_word_embeddings",
+        "*pad_token_id",    "*bos_token_id",        "*nextn_predict_layers", "*_version",
+        "*.context_length", "quantize.*",           "tokenizer.*",           NULL};
     static const char *const of_rope[] = {"rope_scaling.*", "partial_rotary_factor", "num_experts_per_tok",
                                           "auto_map.AutoModel*", NULL};
     const char *last = strrchr(key, '.') ? strrchr(key, '.') + 1 : key;

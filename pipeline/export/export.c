@@ -98,7 +98,7 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
                     struct pt_export_options options)
 {
     pt_pack_hold_sides(pack);
-    bool is_dry = !options.path || options.dry_run;
+    bool is_dry = pt_is_dry(&options);
     uint64_t bytes = 0;
     for (size_t i = 0; i < pack->map.files.count; i++)
         bytes += pack->map.files.items[i].size;

@@ -49,7 +49,7 @@ static bool is_gain(const struct pt_pack *pack, const struct pt_tensor *tensor)
     const struct pt_rule *rule = NULL;
     for (const struct pt_prefix *prefix = family->trunk.prefixes; prefix && !rule; prefix = prefix->next)
         rule = pt_family_match(family, prefix, tensor->name).rule;
-    return rule && rule->group->step == PT_STEP_NONE && pt_group_form(rule->group, PT_FORM_GGUF);
+    return rule && pt_converts_unchanged(rule->group);
 }
 
 /* A mask is zeros and infinities, a bias may shut an output off with minus infinity, and a clamp may be open.

@@ -34,7 +34,9 @@ def main() -> None:
     output.write_text(f"{header}const struct pt_built_in pt_built_ins[] = {{\n{''.join(rows)}{{0}}}};\n")
     # A folder's time changes when a file is added to it.
     inputs = [*files, *{file.parent for file in files}]
-    depfile.write_text(f"{output}: " + " ".join(str(path).replace(" ", "\\ ") for path in sorted(inputs)) + "\n")
+    depfile.write_text(
+        f"{output}: " + " ".join(str(path).replace(" ", "\\ ") for path in sorted(inputs)) + "\n"
+    )
 
 
 if __name__ == "__main__":

@@ -36,7 +36,7 @@ MINILM = Model(
     "minilm",
     "sentence-transformers/all-MiniLM-L6-v2",
     ("vocab.txt",),
-    None,
+    "bert",
     files=(*COMMON_FILES, "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"),
 )
 DINOV2 = Model("dinov2", "facebook/dinov2-small", (), None, files=("config.json", "model.safetensors"))

@@ -11,7 +11,7 @@ import transformers
 from safetensors.torch import load_file, save_file
 
 from interop import case_models, llama_source, packtool, upstream
-from interop.case import IDS
+from interop.case import GELU, IDS
 from interop.case_models import relative_error
 from interop.families.classic import GEMMA3, GEMMA3_WITH_TOWER, GPT2, LLAMA, MISTRAL, MIXTRAL, QWEN3
 from interop.real_models import MINILM, SMOLLM2, published
@@ -146,6 +146,19 @@ def test_a_sentence_model_comes_back_whole(tmp_path):
     packtool.run("export", container, "--to", "safetensors", "-o", tmp_path / "out")
     for folder in ("back", "out"):
         assert np.array_equal(sentence_vectors(tmp_path / folder), sentence_vectors(source))
+
+
+def test_a_sentence_model_runs_in_llama_cpp(tmp_path):
+    source, file = published(MINILM), tmp_path / "m.gguf"
+    packtool.run("export", source, "-o", file, "--strict")
+    text = "Ein Paket ist heil. Пакет цел. πακέτο 完好无损, déjà vu."
+    ids = transformers.AutoTokenizer.from_pretrained(source)(text).input_ids
+    assert llama_source.tokenize(file, text) == ids
+    # llama.cpp has only this form of GELU.
+    model = transformers.AutoModel.from_pretrained(source, hidden_act="gelu_pytorch_tanh")
+    with torch.no_grad():
+        expected = model(torch.tensor([ids])).last_hidden_state[0].numpy()
+    assert relative_error(llama_source.hidden_states(file, ids), expected) < GELU
 
 
 def test_diff_tells_a_saved_copy_from_another_tokenizer(tmp_path):

@@ -97,7 +97,7 @@ def test_the_rules_accept_the_file_and_derive_the_same(family, converted):
         assert file[key] == source[key]
 
 
-# Qwen4Exp's GGUF keeps its own names.
+# Some of Qwen4Exp's GGUF tensors keep their own names.
 @pytest.mark.parametrize("family", [family for family in SETTINGS if family != "qwen4_exp_text"])
 def test_the_file_gives_the_checkpoints_tensors(family, converted):
     source, file = converted / family, converted / f"{family}.gguf"

@@ -8,7 +8,7 @@ import pytest
 
 from interop import packtool
 from interop.case_models import matches
-from interop.published import packs, spellings, tables
+from interop.published import packs, tables
 from interop.published.packs import CONFIGS, MANIFESTS
 
 DESCRIPTIONS = Path(__file__).parents[2] / "geometry/families"

@@ -110,7 +110,7 @@ CASES = [
         {"layer_types": (["sliding_attention"] * 2 + ["full_attention"]) * 2, "num_hidden_layers": 6},
     ),
     # GGUF has the base that the alpha gives.
-    HUNYUAN.but("alpha", altered_settings="^rope_"),
+    HUNYUAN.but("alpha"),
     HUNYUAN.but("linear", {"rope_scaling": LINEAR, "tie_word_embeddings": False}),
     ERNIE,
     ERNIE.but("fused", publish=as_baidu_fuses),

@@ -253,6 +253,7 @@ FALCON_H1 = FALCON_H1_PLAIN.but(
     FALCON_H1_FACTORS | {"mamba_rms_norm": True, "mamba_norm_before_gate": False, "mlp_bias": True},
     # They come back with the factors in them.
     altered=r"embed_tokens|lm_head|final_layernorm|(q|k|v|o|in|out|gate|down)_proj",
+    altered_settings="embed_tokens",
 )
 
 CASES = [
