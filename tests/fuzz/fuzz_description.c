@@ -77,5 +77,6 @@ bool run_entry(void)
     if (!goes_deep(opened))
         return export_pack(opened, true, NULL);
     struct opened *there = convert(opened, options, true, "there");
-    return there && convert(there, options, false, "back") && import_and_restore(there);
+    return there && convert(there, options, false, "back") &&
+           import_and_restore(open_pack_with("there", options));
 }
