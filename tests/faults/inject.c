@@ -16,6 +16,7 @@
 #include <zlib.h>
 
 #include "base/memory.h"
+#include "geometry/description/catalogue.h"
 
 int packtool_main(int argc, char **argv) __asm__("__real_main");
 
@@ -25,13 +26,17 @@ enum { MOST_FILES = 256 };
 static struct fault fault;
 static struct trial *trial; /* shared with the parent */
 static bool written[MOST_FILES], unsynced[MOST_FILES];
-static bool in_json; /* the last allocation was cJSON's */
+static long in_description; /* counts its allocations from 1, while one is compiled */
+static bool in_json;        /* the last allocation was cJSON's */
 
 /* Whether the call is to fail; errno is then set. */
 static bool strikes(enum call kind, bool harmless)
 {
     in_json = false;
     if (!trial || !(fault.calls & kind))
+        return false;
+    /* Under the sanitizers a description takes over a thousand allocations, and every run compiles one. */
+    if (in_description && !fault.in_whole_descriptions && in_description++ % 256 != 1)
         return false;
     long number = trial->calls++;
     if (number < fault.number || (number > fault.number && !fault.lasting))
@@ -214,6 +219,14 @@ WRAP_ALLOCATION(calloc, (count, size), size_t count, size_t size)
 WRAP_ALLOCATION(realloc, (memory, size), void *memory, size_t size)
 WRAP_ALLOCATION(reallocarray, (memory, count, size), void *memory, size_t count, size_t size)
 WRAP_ALLOCATION(aligned_alloc, (alignment, size), size_t alignment, size_t size)
+
+WRAP(const struct pt_family *, pt_compile_family, const struct pt_description *files, struct pt_arena *arena)
+{
+    in_description = 1;
+    const struct pt_family *family = real_pt_compile_family(files, arena);
+    in_description = 0;
+    return family;
+}
 
 /* cJSON allocates for each value, and all that packtool sees is that the parse failed. So a parse counts
  * once. */

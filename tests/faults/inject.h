@@ -29,9 +29,10 @@ struct fault {
     bool lasting;            /* and so do all later ones */
     void (*meanwhile)(void); /* runs in the child before the call */
 
-    bool stutters;       /* every read and write is first interrupted, and then does half */
-    bool old_system;     /* as on NFS: no nameless files, and no RENAME_NOREPLACE */
-    uint64_t free_bytes; /* that the disk claims */
+    bool in_whole_descriptions; /* else few of the compiler's allocations count */
+    bool stutters;              /* every read and write is first interrupted, and then does half */
+    bool old_system;            /* as on NFS: no nameless files, and no RENAME_NOREPLACE */
+    uint64_t free_bytes;        /* that the disk claims */
 };
 
 struct trial {

@@ -6,7 +6,7 @@ samples_dep = declare_dependency(
 wrapped = ['main', 'open64', 'pread64', 'pwrite64', 'ftruncate64', 'fsync', 'close', 'rename', 'renameat2', 'linkat',
            'mkdir', 'remove', 'statvfs64', 'fstatvfs64', 'openat64', 'stat64', 'lstat64', 'fstat64', 'fstatat64',
            'readlinkat', 'opendir', 'fdopendir', 'readdir64', 'malloc', 'calloc', 'realloc', 'reallocarray',
-           'aligned_alloc', 'vasprintf', 'deflateInit_', 'inflateInit_', 'pthread_create']
+           'aligned_alloc', 'vasprintf', 'deflateInit_', 'inflateInit_', 'pthread_create', 'pt_compile_family']
 injector = static_library('injector', 'inject.c', 'writers.c', dependencies: samples_dep)
 foreach name : ['io_failures', 'out_of_memory', 'signals', 'other_programs', 'readers', 'archive_faults',
                 'batch_faults']

@@ -102,6 +102,16 @@ TEST(a_diff_across_formats)
     fail_every_call("diff", COMMAND("diff", "m.pack", "m.gguf"), true);
 }
 
+TEST(a_description)
+{
+    struct model model = family_sample("llama");
+    write_pack("pack", &model, 1);
+    write_text("mine.json", "{\"model_type\": \"llama\", \"use\": [\"llama\"]}");
+    fail_each("each allocation", COMMAND("measure", "pack"),
+              (struct fault){ALLOCATION, .error = ENOMEM, .in_whole_descriptions = true}, "out-of-memory");
+    fail_every_call("--family", COMMAND("measure", "pack", "--family", "mine.json"), true);
+}
+
 TEST(origin_records)
 {
     for (enum download kind = 0; kind < DOWNLOADS; kind++) {
@@ -111,5 +121,5 @@ TEST(origin_records)
     }
 }
 
-RUN(CASE(origin_records), CASE(quantised_conventions), CASE(npu_packs), CASE(tokenizers),
+RUN(CASE(a_description), CASE(origin_records), CASE(quantised_conventions), CASE(npu_packs), CASE(tokenizers),
     CASE(a_diff_across_formats))
