@@ -194,9 +194,11 @@ static struct pt_result read_unless(struct parser *parser, bool skipped,
 static bool fold(struct parser *parser, enum function function, struct pt_result item,
                  struct pt_result *result)
 {
-    if (item.kind == PT_NO_VALUE)
+    if (item.kind == PT_NO_VALUE) {
         *result = item;
-    else if (function == ANY || function == ALL)
+        return true;
+    }
+    if (function == ANY || function == ALL)
         *result = pt_switch(pt_is_true(item));
     else if (function == SUM)
         *result = apply(parser, "+", *result, item);

@@ -56,7 +56,7 @@ static bool add_renamed(struct pt_model *model, const struct stored *stored, str
 {
     struct pt_pack *pack = model->pack;
     const struct pt_rule *rule = stored->place.rule;
-    if (rule && rule->undoing != PT_KEEP) {
+    if (rule && rule->turns > 0) {
         struct pt_layer_context context = {.prefix = model->prefix, .layer = stored->place.layer};
         if (stored->submodel->part == PT_PART_DRAFT)
             context = pt_context_at(pt_layer_scope(model, stored->place.layer));
@@ -81,8 +81,9 @@ static bool add_experts(struct pt_model *model, const struct stored *stack)
     struct pt_range range = *segment.parts;
     const uint64_t *dims = tensor.shape.dims;
     unsigned turns = stack->place.rule->turns;
-    uint64_t count =
-        tensor.shape.rank == 3 && dims[0] <= PT_MAX_EXPERTS && dims[1] % turns == 0 ? dims[0] * turns : 0;
+    uint64_t count = turns > 0 && tensor.shape.rank == 3 && dims[0] <= PT_MAX_EXPERTS && dims[1] % turns == 0
+                         ? dims[0] * turns
+                         : 0;
     if (count == 0 || range.size == 0 || range.size % count != 0)
         return add_renamed(model, stack, tensor, segment, 0);
     tensor.elements /= count;

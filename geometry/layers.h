@@ -39,7 +39,7 @@ struct pt_layer_kind {
     bool overlaps;         /* a compressed entry also pools the `ratio` tokens before its own */
 };
 
-struct pt_layer_kind pt_model_layer(const struct pt_model *model, uint64_t layer);
+struct pt_layer_kind pt_model_layer(const struct pt_model *model, uint64_t number);
 bool pt_layers_alike(const struct pt_layer_kind *a, const struct pt_layer_kind *b);
 const char *pt_attention_name(enum pt_attention attention);
 

@@ -7,11 +7,16 @@ const struct pt_reason pt_tower_reason = {"a tower for pictures or sound, which 
                                           "the vision or audio tower"};
 const struct pt_reason pt_draft_reason = {"a block that only drafts further tokens", "the MTP block"};
 
+struct listed_reason {
+    struct pt_reason reason;
+    struct listed_reason *next;
+};
+
 struct lister {
     struct pt_weights *weights;
     enum pt_weights_form form;
     bool *is_listed; /* by tensor */
-    PT_LIST(const struct pt_reason *) reasons;
+    struct listed_reason *reasons;
     bool failed;
 };
 
@@ -66,13 +71,13 @@ static void mark_listed(const struct lister *lister, const struct pt_layer_conte
 /* A report groups omissions by the address of their reason. */
 static const struct pt_reason *reason_for(struct lister *lister, const char *text)
 {
-    for (size_t i = 0; i < lister->reasons.count; i++) {
-        if (pt_equal(lister->reasons.items[i]->text, text))
-            return lister->reasons.items[i];
-    }
-    const struct pt_reason *reason =
-        pt_arena_copy(&lister->weights->arena, &(struct pt_reason){text, NULL}, 1, sizeof *reason);
-    return reason && PT_PUSH(&lister->reasons, lister->weights->pack->findings, reason) ? reason : NULL;
+    struct listed_reason **at = &lister->reasons;
+    while (*at && !pt_equal((*at)->reason.text, text))
+        at = &(*at)->next;
+    if (!*at)
+        *at = pt_arena_copy(&lister->weights->arena, &(struct listed_reason){.reason.text = text}, 1,
+                            sizeof **at);
+    return *at ? &(*at)->reason : NULL;
 }
 
 /* For a group that only the pack's side has. Its tensors are listed as they are stored, if the family says
@@ -218,7 +223,7 @@ static bool take_head_as_embedding(const struct lister *lister)
     struct pt_weight *head = (struct pt_weight *)pt_weight_for(weights, PT_FOR_HEAD);
     const struct pt_group *embedding = pt_family_group(weights->family, PT_FOR_EMBEDDING);
     const struct pt_form *form = embedding ? wanted_form(lister, embedding, NULL) : NULL;
-    if (!head || !form || lister->form <= PT_WEIGHTS_AS_STORED ||
+    if (!weights->family || !head || !form || lister->form <= PT_WEIGHTS_AS_STORED ||
         pt_model_has_role(&weights->model, PT_FOR_EMBEDDING))
         return true;
     head->group = embedding;
@@ -273,7 +278,6 @@ bool pt_list_weights(struct pt_weights *weights, const struct pt_pack *pack, enu
         ok = lister.is_listed[i] || pack->tensors.items[i].slice ||
              add_other(&lister, &pack->tensors.items[i]);
     free(lister.is_listed);
-    free(lister.reasons.items);
     if (form != PT_WEIGHTS_FOR_GGUF)
         pt_sort(weights->list.items, weights->list.count, sizeof(struct pt_weight), pt_compare_names);
     return ok && pack->findings->errors == errors && !pack->findings->out_of_memory.message;

@@ -35,10 +35,10 @@ struct pt_compiler {
     "compressor_scores compressor_positions compressor_norm indexer_values indexer_scores " \
     "indexer_positions indexer_norm "
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): it declares `member` */
 #define PT_EACH_MEMBER(member, object) \
-    for (const cJSON *member = pt_next_member(NULL, object); \
-         member; /* NOLINT(bugprone-macro-parentheses) */ \
-         (member) = pt_next_member(member, object))
+    for (const cJSON *member = pt_next_member(NULL, object); member; member = pt_next_member(member, object))
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* tree.c */
 

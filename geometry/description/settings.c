@@ -54,7 +54,7 @@ static enum pt_setting_type implied_type(const struct pt_variable *setting, cons
         return PT_SETTING_REAL;
     if (cJSON_IsBool(by_default))
         return PT_SETTING_SWITCH;
-    if (cJSON_IsNumber(by_default))
+    if (by_default && cJSON_IsNumber(by_default))
         return by_default->valuedouble < 0 ? PT_SETTING_ANY : PT_SETTING_COUNT;
     return *setting->formula == '\'' ? PT_SETTING_WORD : PT_SETTING_ANY;
 }
@@ -92,11 +92,11 @@ static void compile_setting(struct pt_compiler *compiler, struct pt_variable *se
     setting->is_size = pt_member_switch(compiler, object, "size", setting->may_be_zero);
     compile_shown_by(compiler, setting, object);
     const cJSON *first_fixed = setting->fixed ? setting->fixed->child : NULL;
-    setting->formula = by_default ? pt_formula_of(compiler, by_default)
+    setting->formula = by_default     ? pt_formula_of(compiler, by_default)
+                       : !first_fixed ? "null"
                        : cJSON_IsString(first_fixed)
                            ? pt_compiler_format(compiler, "'%s'", first_fixed->valuestring)
-                       : first_fixed ? pt_formula_of(compiler, first_fixed)
-                                     : "null";
+                           : pt_formula_of(compiler, first_fixed);
 
     const struct pt_key **end = &setting->keys;
     const cJSON *keys = pt_member_words(compiler, object, "key");
@@ -106,7 +106,7 @@ static void compile_setting(struct pt_compiler *compiler, struct pt_variable *se
         end = key ? &key->next : end;
     }
     const cJSON *example = by_default ? by_default : first_fixed;
-    setting->is_real = (cJSON_IsNumber(example) && strpbrk(example->valuestring, ".eE")) ||
+    setting->is_real = (example && cJSON_IsNumber(example) && strpbrk(example->valuestring, ".eE")) ||
                        (setting->keys && setting->keys->type == PT_KEY_F32);
     setting->type = (enum pt_setting_type)pt_member_choice(compiler, object, "type",
                                                            "any count counts real positive switch word ",

@@ -170,26 +170,31 @@ static void add_read_form(struct pt_compiler *compiler, const struct pt_form *gg
     ((struct pt_form *)gguf)->next = form;
 }
 
+struct listed_rule {
+    struct pt_rule *rule;
+};
+
 void pt_compile_undoing(struct pt_compiler *compiler, const struct pt_submodel *submodel)
 {
-    PT_LIST(struct pt_rule *) rules = {0};
+    PT_LIST(struct listed_rule) rules = {0};
     for (const struct pt_group *group = submodel->groups; group && !compiler->failed; group = group->next) {
         undo_group(group);
         for (const struct pt_form *form = pt_group_form(group, PT_FORM_GGUF); form; form = form->next) {
             for (unsigned i = 0; i < form->count; i++)
-                compiler->failed |=
-                    !PT_PUSH(&rules, compiler->arena->findings, (struct pt_rule *)form->rules[i]);
+                compiler->failed |= !PT_PUSH(&rules, compiler->arena->findings,
+                                             (struct listed_rule){(struct pt_rule *)form->rules[i]});
         }
     }
     for (bool changed = !compiler->failed; changed;) {
         changed = false;
         for (size_t i = 0; i < rules.count; i++) {
             for (size_t j = 0; j < i; j++) {
-                if (!(rules.items[i]->turns || rules.items[j]->turns) ||
-                    !conflict(rules.items[i], rules.items[j]))
+                struct pt_rule *a = rules.items[i].rule;
+                struct pt_rule *b = rules.items[j].rule;
+                if (!(a->turns || b->turns) || !conflict(a, b))
                     continue;
-                rules.items[i]->undoing = rules.items[j]->undoing = PT_KEEP;
-                rules.items[i]->turns = rules.items[j]->turns = 0;
+                a->undoing = b->undoing = PT_KEEP;
+                a->turns = b->turns = 0;
                 changed = true;
             }
         }

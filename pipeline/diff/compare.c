@@ -56,7 +56,7 @@ static bool are_stored_alike(const struct pt_weight *a, const struct pt_weight *
 
 static enum method method_for(const struct pt_pair *pair)
 {
-    if (pair->likeness != PT_NOT_COMPARED)
+    if (pair->likeness != PT_NOT_COMPARED || !pair->weights[0] || !pair->weights[1])
         return NO_METHOD;
     enum method method = BY_FLOATS;
     for (size_t side = 0; side < 2; side++) {

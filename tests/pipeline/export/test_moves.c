@@ -15,6 +15,7 @@ static void there_and_back(const char *rules, const struct model *model)
 
 TEST(one_tensor_to_one)
 {
+    const char *name = TOY_LAYER "w.weight";
     const struct {
         struct shape shape;
         const char *from, *to, *expected;
@@ -36,10 +37,10 @@ TEST(one_tensor_to_one)
         add_counting(&model, "w.weight", rows[i].shape, 1);
         there_and_back(text("[`w.weight`, `x.weight`, `%s`, `%s`]", rows[i].from, rows[i].to), &model);
         expect_text(spelt_tensor("there.gguf", "blk.0.x.weight"), rows[i].expected);
-        expect_text(spelt_tensor(FOLDER, TOY_LAYER "w.weight"), spelt_tensor("pack", TOY_LAYER "w.weight"));
+        expect_text(spelt_tensor(FOLDER, name), spelt_tensor("pack", name));
         expect_exit(packtool("diff", "pack", "there.gguf", TOY), 0);
-        expect_exit(packtool("dump", "there.gguf", TOY_LAYER "w.weight", "-o", "back.npy", TOY), 0);
-        expect_exit(packtool("dump", "pack", TOY_LAYER "w.weight", "-o", "own.npy"), 0);
+        expect_exit(packtool("dump", "there.gguf", name, "-o", "back.npy", TOY), 0);
+        expect_exit(packtool("dump", "pack", name, "-o", "own.npy"), 0);
         expect_same_files("back.npy", "own.npy");
     }
 }
