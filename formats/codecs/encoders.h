@@ -1,5 +1,4 @@
-/* The encoders that an export needs: from float32 to F32, F16, BF16 and Q8_0. Every CPU level gives the same
- * bytes, and every NaN becomes the positive quiet one. */
+/* The encoders that an export needs, from float32. Every CPU level gives the same bytes. */
 #ifndef PT_FORMATS_CODECS_ENCODERS_H
 #define PT_FORMATS_CODECS_ENCODERS_H
 
@@ -8,12 +7,27 @@
 #include "base/cpu.h"
 #include "geometry/types.h"
 
-/* Encodes `blocks` blocks, and returns the largest change to a value. That is infinite if the type cannot
- * hold one at all: it is too large, or is not finite and the type has no such values. */
+/* For F32, F16, BF16 and Q8_0, which only round. Encodes `blocks` blocks, and returns the largest change to a
+ * value. That is infinite if the type cannot hold one at all: it is too large, or is not finite and the type
+ * has no such values. Every NaN becomes the positive quiet one. */
 typedef float pt_encode_fn(const float *restrict values, uint8_t *restrict target, size_t blocks);
 
+/* How much each value's squared error counts. */
+struct pt_emphasis {
+    const float *importance; /* one for each value, from 2^-14 to 2^24; NULL if all count alike */
+    bool favours_large;      /* times sqrt(2 + x^2 / the mean square of the value's block) */
+};
+
+/* For the smaller block types: searches for the scales and codes with the least weighted squared error. A
+ * block's bytes depend on nothing outside that block. False if a value is not finite, or needs a scale that
+ * is too large for f16; the bytes then mean nothing. */
+typedef bool pt_search_fn(const float *restrict values, struct pt_emphasis emphasis, uint8_t *restrict target,
+                          size_t blocks);
+
+/* A type has one of the two, or neither. */
 struct pt_encoders {
-    pt_encode_fn *encode[PT_TYPE_COUNT]; /* NULL for the other types */
+    pt_encode_fn *encode[PT_TYPE_COUNT];
+    pt_search_fn *search[PT_TYPE_COUNT];
 };
 
 /* `level` must be one that pt_cpu_supports(). */
