@@ -4,13 +4,16 @@ vector_levels = {
   'x86_64': ['avx2', ['-mavx2', '-mfma', '-mf16c', '-mbmi2']],
   'aarch64': ['neon', cc.get_id() == 'gcc' ? ['-fno-schedule-insns'] : []],
 }
+# These are compiled for the portable level too.
+search_sources = files()
 codec_levels = []
 if host_machine.cpu_family() in vector_levels
   level = vector_levels[host_machine.cpu_family()]
   codec_levels += static_library('codecs_' + level[0],
     level[0] / 'affine.c', level[0] / 'encode.c', level[0] / 'states.c', level[0] / 'trellis.c',
     'vector/iq.c', 'vector/k.c', 'vector/legacy.c', 'vector/plain.c', 'vector/screens.c', 'vector/ternary_fp4.c',
-    c_args: level[1],
+    search_sources,
+    c_args: level[1] + ['-DPT_VECTOR_LEVEL'],
     include_directories: root)
 endif
 
@@ -20,6 +23,7 @@ codecs_dep = declare_dependency(
     'decoders.c', 'grids.c', 'portable/encode.c',
     'portable/iq.c', 'portable/k.c', 'portable/legacy.c', 'portable/plain.c', 'portable/screens.c',
     'portable/affine.c', 'portable/states.c', 'portable/trellis.c', 'portable/ternary_fp4.c',
+    search_sources,
     link_whole: codec_levels,
-    dependencies: [cpu_dep, types_dep]),
-  dependencies: [cpu_dep, types_dep])
+    dependencies: [cpu_dep, types_dep, libm]),
+  dependencies: [cpu_dep, types_dep, libm])

@@ -1,0 +1,160 @@
+/* Eight lanes of float32, as two of the compiler's own vectors. avx2/ and neon/ give the same names. */
+#ifndef PT_FORMATS_CODECS_PORTABLE_LANES_H
+#define PT_FORMATS_CODECS_PORTABLE_LANES_H
+
+#include <math.h>
+#include <stddef.h>
+
+#include "formats/codecs/fields.h"
+#include "formats/codecs/unrolling.h"
+
+typedef float four_floats __attribute__((vector_size(16)));
+typedef int32_t four_ints __attribute__((vector_size(16)));
+
+typedef struct {
+    four_floats low, high;
+} lanes;
+
+/* The result of a comparison: all of a lane's bits are set where it holds. */
+typedef struct {
+    four_ints low, high;
+} lane_mask;
+
+INLINED lanes all(float value)
+{
+    four_floats four = {value, value, value, value};
+    return (lanes){four, four};
+}
+
+INLINED lanes load_lanes(const float *source)
+{
+    lanes value;
+    memcpy(&value.low, source, sizeof value.low);
+    memcpy(&value.high, source + 4, sizeof value.high);
+    return value;
+}
+
+INLINED void store_lanes(lanes value, float *target)
+{
+    memcpy(target, &value.low, sizeof value.low);
+    memcpy(target + 4, &value.high, sizeof value.high);
+}
+
+/* The lanes must hold whole numbers. */
+INLINED void store_integers(lanes value, int32_t *target)
+{
+    four_ints low = __builtin_convertvector(value.low, four_ints);
+    four_ints high = __builtin_convertvector(value.high, four_ints);
+    memcpy(target, &low, sizeof low);
+    memcpy(target + 4, &high, sizeof high);
+}
+
+INLINED float first_lane(lanes value)
+{
+    return value.low[0];
+}
+
+INLINED lanes add(lanes a, lanes b)
+{
+    return (lanes){a.low + b.low, a.high + b.high};
+}
+
+INLINED lanes subtract(lanes a, lanes b)
+{
+    return (lanes){a.low - b.low, a.high - b.high};
+}
+
+INLINED lanes multiply(lanes a, lanes b)
+{
+    return (lanes){a.low * b.low, a.high * b.high};
+}
+
+INLINED lanes divide(lanes a, lanes b)
+{
+    return (lanes){a.low / b.low, a.high / b.high};
+}
+
+INLINED lanes square_root(lanes value)
+{
+    for (int i = 0; i < 4; i++) {
+        value.low[i] = sqrtf(value.low[i]);
+        value.high[i] = sqrtf(value.high[i]);
+    }
+    return value;
+}
+
+INLINED lanes magnitude(lanes value)
+{
+    return (lanes){(four_floats)((four_ints)value.low & INT32_MAX),
+                   (four_floats)((four_ints)value.high & INT32_MAX)};
+}
+
+INLINED lane_mask less(lanes a, lanes b)
+{
+    return (lane_mask){a.low < b.low, a.high < b.high};
+}
+
+INLINED lane_mask equal(lanes a, lanes b)
+{
+    return (lane_mask){a.low == b.low, a.high == b.high};
+}
+
+INLINED bool any_lane(lane_mask mask)
+{
+    four_ints either = mask.low | mask.high;
+    return (either[0] | either[1] | either[2] | either[3]) != 0;
+}
+
+INLINED lanes choose(lane_mask mask, lanes if_set, lanes if_clear)
+{
+    return (lanes){
+        (four_floats)((mask.low & (four_ints)if_set.low) | (~mask.low & (four_ints)if_clear.low)),
+        (four_floats)((mask.high & (four_ints)if_set.high) | (~mask.high & (four_ints)if_clear.high))};
+}
+
+INLINED lanes lesser(lanes a, lanes b)
+{
+    return choose(less(a, b), a, b);
+}
+
+INLINED lanes greater(lanes a, lanes b)
+{
+    return choose(less(b, a), a, b);
+}
+
+/* Lane i changes places with lane i ^ 4, i ^ 2 or i ^ 1. */
+INLINED lanes swap_fours(lanes value)
+{
+    return (lanes){value.high, value.low};
+}
+
+INLINED lanes swap_twos(lanes v)
+{
+    return (lanes){{v.low[2], v.low[3], v.low[0], v.low[1]}, {v.high[2], v.high[3], v.high[0], v.high[1]}};
+}
+
+INLINED lanes swap_ones(lanes v)
+{
+    return (lanes){{v.low[1], v.low[0], v.low[3], v.low[2]}, {v.high[1], v.high[0], v.high[3], v.high[2]}};
+}
+
+/* The nearest value that f16 holds, ties to even; infinite if there is none. */
+static inline lanes nearest_half(lanes value)
+{
+    for (int i = 0; i < 4; i++) {
+        value.low[i] = half_to_float(float_to_half(value.low[i]));
+        value.high[i] = half_to_float(float_to_half(value.high[i]));
+    }
+    return value;
+}
+
+/* Lane j of columns[i] becomes source[j * stride + i], for i below 4. */
+INLINED void load_four_columns(const float *source, size_t stride, lanes columns[4])
+{
+    const float *high = source + 4 * stride;
+    for (size_t i = 0; i < 4; i++)
+        columns[i] = (lanes){{source[i], source[stride + i], source[2 * stride + i], source[3 * stride + i]},
+                             {high[i], high[stride + i], high[2 * stride + i], high[3 * stride + i]}};
+}
+
+#endif
