@@ -63,6 +63,7 @@
     X(USAGE, "usage", ERROR, USAGE, "See `packtool --help`.") \
     X(NO_SUCH_TENSOR, "no-such-tensor", ERROR, USAGE, "`packtool measure PACK --tensors` lists the names.") \
     X(BAD_VECTORS, "bad-vectors", ERROR, USAGE, "`packtool golden --help` lists each operation's inputs and outputs.") \
+    X(BAD_IMATRIX, "bad-imatrix", ERROR, USAGE, "--imatrix takes a file that llama-imatrix wrote. Download it again, or make it anew.") \
     X(BAD_LIST, "bad-list", ERROR, USAGE, "A list is text with one path a line; docs/batch.md has the rules.") \
     X(BAD_LOCK, "bad-lock", ERROR, USAGE, "Take the file from version control again, or delete it to record every pack anew.") \
     X(BAD_DESCRIPTION, "bad-description", ERROR, USAGE, "docs/descriptions.md explains each member of a description.") \
@@ -104,6 +105,7 @@
     X(DROPPED_TENSOR, "dropped-tensor", REFUSAL, UNSUPPORTED, "Without it the export is another model. Export to the source's own format, which keeps every tensor.") \
     X(DROPPED_FILE, "dropped-file", REFUSAL, UNSUPPORTED, "Without it the export may be another model. --to safetensors keeps the file.") \
     X(UNLOADABLE, "unloadable", REFUSAL, UNSUPPORTED, "Use the program that wrote the pack, or convert the original model.") \
+    X(WRONG_IMATRIX, "wrong-imatrix", REFUSAL, UNSUPPORTED, "It was made for another model. Use this model's own, or leave --imatrix out.") \
     X(OWN_RUNTIME, "own-runtime", DOUBT, UNSUPPORTED, "Only the program that wrote the pack runs it correctly. Export the unquantised model instead.") \
     X(DIFFERENT_SETTING, "different-setting", REFUSAL, DAMAGED, "To compare the weights alone, give --allow different-setting.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \

@@ -166,6 +166,7 @@ const struct pt_option pt_known_options[] = {
     {"--split-size", NULL, "SIZE", PT_OPTIONS_EXPORT, 0, &split_size_kind, "the largest file, such as 500M or 4G"},
     {"--pre", NULL, "NAME", PT_OPTIONS_EXPORT, FIELD(pre), "llama.cpp's name for the pre-tokenizer"},
     {"--no-tokenizer", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_tokenizer), "leave it out; the model then runs on token ids"},
+    {"--imatrix", NULL, "FILE", PT_OPTIONS_EXPORT | PT_OPTIONS_DIFF, FIELD(imatrix), "weigh errors by this importance matrix"},
     {"--shard", NULL, "I/N", PT_OPTIONS_BATCH, 0, &shard_kind, "take share I of N, counted from 1"},
     {"--lock", NULL, "FILE", PT_OPTIONS_BATCH, FIELD(lock), "record each pack there, and fail if it changes"},
     {"--update-lock", NULL, NULL, PT_OPTIONS_BATCH, FIELD(update_lock), "accept changes, and record them"},

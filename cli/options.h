@@ -45,6 +45,7 @@ struct pt_options {
     uint64_t split_size;           /* 0 unless given */
     const char *const *superseded; /* set by batch: see pt_export_options */
     bool spares_unlisted;          /* `force` is a batch's own, and reaches only those */
+    const char *imatrix;
     bool tolerance_given;
     double tolerance;
     struct pt_vector_request golden; /* the options that only golden takes */
