@@ -38,4 +38,8 @@ pt_encode_fn pt_portable_encode_f16, pt_portable_encode_bf16, pt_portable_encode
 /* AVX2 or NEON, whichever the architecture has. */
 pt_encode_fn pt_vector_encode_f16, pt_vector_encode_bf16, pt_vector_encode_q8_0;
 
+/* Each enters its level's searches in the table. */
+void pt_portable_install_searches(struct pt_encoders *encoders);
+void pt_vector_install_searches(struct pt_encoders *encoders);
+
 #endif

@@ -132,4 +132,18 @@ INLINED void load_four_columns(const float *source, size_t stride, lanes columns
     columns[3] = _mm256_shuffle_ps(high_01, high_23, 0xEE);
 }
 
+INLINED void store_bytes(lanes first, lanes second, uint8_t *target)
+{
+    __m256i words = _mm256_packs_epi32(_mm256_cvttps_epi32(first), _mm256_cvttps_epi32(second));
+    __m128i bytes = _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
+    _mm_storeu_si128((void *)target, _mm_shuffle_epi32(bytes, 0xD8));
+}
+
+INLINED lanes nearest_entry(const int8_t table[16], lanes index)
+{
+    __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table));
+    __m256i found = _mm256_shuffle_epi8(entries, _mm256_slli_epi32(_mm256_cvtps_epi32(index), 24));
+    return _mm256_cvtepi32_ps(_mm256_srai_epi32(found, 24));
+}
+
 #endif

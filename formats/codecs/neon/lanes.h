@@ -143,4 +143,23 @@ INLINED void load_four_columns(const float *source, size_t stride, lanes columns
     }
 }
 
+INLINED void store_bytes(lanes first, lanes second, uint8_t *target)
+{
+    uint16x8_t low = vmovn_high_u32(vmovn_u32(vcvtq_u32_f32(first.low)), vcvtq_u32_f32(first.high));
+    uint16x8_t high = vmovn_high_u32(vmovn_u32(vcvtq_u32_f32(second.low)), vcvtq_u32_f32(second.high));
+    vst1q_u8(target, vmovn_high_u16(vmovn_u16(low), high));
+}
+
+INLINED float32x4_t four_nearest_entries(int8x16_t entries, float32x4_t index)
+{
+    int8x16_t found = vqtbl1q_s8(entries, vreinterpretq_u8_s32(vshlq_n_s32(vcvtnq_s32_f32(index), 24)));
+    return vcvtq_f32_s32(vshrq_n_s32(vreinterpretq_s32_s8(found), 24));
+}
+
+INLINED lanes nearest_entry(const int8_t table[16], lanes index)
+{
+    int8x16_t entries = vld1q_s8(table);
+    return (lanes){four_nearest_entries(entries, index.low), four_nearest_entries(entries, index.high)};
+}
+
 #endif

@@ -157,4 +157,24 @@ INLINED void load_four_columns(const float *source, size_t stride, lanes columns
                              {high[i], high[stride + i], high[2 * stride + i], high[3 * stride + i]}};
 }
 
+/* Sixteen whole numbers from 0 to 127, a byte each. */
+INLINED void store_bytes(lanes first, lanes second, uint8_t *target)
+{
+    int32_t integers[16];
+    store_integers(first, integers);
+    store_integers(second, integers + 8);
+    for (int i = 0; i < 16; i++)
+        target[i] = (uint8_t)integers[i];
+}
+
+/* The entry whose index is nearest, ties to even. That must be one of the sixteen. */
+INLINED lanes nearest_entry(const int8_t table[16], lanes index)
+{
+    four_ints low = (four_ints)(index.low + 0x1.8p23F) & 15;
+    four_ints high = (four_ints)(index.high + 0x1.8p23F) & 15;
+    low = (four_ints){table[low[0]], table[low[1]], table[low[2]], table[low[3]]};
+    high = (four_ints){table[high[0]], table[high[1]], table[high[2]], table[high[3]]};
+    return (lanes){__builtin_convertvector(low, four_floats), __builtin_convertvector(high, four_floats)};
+}
+
 #endif
