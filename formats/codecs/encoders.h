@@ -41,5 +41,7 @@ pt_encode_fn pt_vector_encode_f16, pt_vector_encode_bf16, pt_vector_encode_q8_0;
 /* Each enters its level's searches in the table. */
 void pt_portable_install_searches(struct pt_encoders *encoders);
 void pt_vector_install_searches(struct pt_encoders *encoders);
+void pt_portable_install_iq3_searches(struct pt_encoders *encoders);
+void pt_vector_install_iq3_searches(struct pt_encoders *encoders);
 
 #endif

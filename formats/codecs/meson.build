@@ -5,7 +5,7 @@ vector_levels = {
   'aarch64': ['neon', cc.get_id() == 'gcc' ? ['-fno-schedule-insns'] : []],
 }
 # These are compiled for the portable level too.
-search_sources = files('search/search.c')
+search_sources = files('search/iq3.c', 'search/search.c')
 codec_levels = []
 if host_machine.cpu_family() in vector_levels
   level = vector_levels[host_machine.cpu_family()]
@@ -20,10 +20,10 @@ endif
 # No third-party library, so that the decoders and their tests cross-build alone.
 codecs_dep = declare_dependency(
   link_with: static_library('codecs',
-    'decoders.c', 'grids.c', 'portable/encode.c', 'search/block_types.c',
+    'decoders.c', 'grids.c', 'portable/encode.c', 'search/block_types.c', 'search/neighbours.c',
     'portable/iq.c', 'portable/k.c', 'portable/legacy.c', 'portable/plain.c', 'portable/screens.c',
     'portable/affine.c', 'portable/states.c', 'portable/trellis.c', 'portable/ternary_fp4.c',
     search_sources,
     link_whole: codec_levels,
-    dependencies: [cpu_dep, types_dep, libm]),
-  dependencies: [cpu_dep, types_dep, libm])
+    dependencies: [cpu_dep, types_dep, libm, threads]),
+  dependencies: [cpu_dep, types_dep, libm, threads])

@@ -116,12 +116,9 @@ INLINED lanes nearest_half(lanes value)
     return _mm256_cvtph_ps(_mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
 }
 
-INLINED void load_four_columns(const float *source, size_t stride, lanes columns[4])
+/* Transposes the low halves of four rows, and their high halves. */
+INLINED void transpose_halves(const lanes rows[4], lanes columns[4])
 {
-    lanes rows[4];
-    UNROLLED
-    for (size_t j = 0; j < 4; j++)
-        rows[j] = _mm256_loadu2_m128(source + (j + 4) * stride, source + j * stride);
     lanes low_01 = _mm256_unpacklo_ps(rows[0], rows[1]);
     lanes low_23 = _mm256_unpacklo_ps(rows[2], rows[3]);
     lanes high_01 = _mm256_unpackhi_ps(rows[0], rows[1]);
@@ -130,6 +127,15 @@ INLINED void load_four_columns(const float *source, size_t stride, lanes columns
     columns[1] = _mm256_shuffle_ps(low_01, low_23, 0xEE);
     columns[2] = _mm256_shuffle_ps(high_01, high_23, 0x44);
     columns[3] = _mm256_shuffle_ps(high_01, high_23, 0xEE);
+}
+
+INLINED void load_four_columns(const float *source, size_t stride, lanes columns[4])
+{
+    lanes rows[4];
+    UNROLLED
+    for (size_t j = 0; j < 4; j++)
+        rows[j] = _mm256_loadu2_m128(source + (j + 4) * stride, source + j * stride);
+    transpose_halves(rows, columns);
 }
 
 INLINED void store_bytes(lanes first, lanes second, uint8_t *target)
@@ -144,6 +150,21 @@ INLINED lanes nearest_entry(const int8_t table[16], lanes index)
     __m256i entries = _mm256_broadcastsi128_si256(_mm_loadu_si128((const void *)table));
     __m256i found = _mm256_shuffle_epi8(entries, _mm256_slli_epi32(_mm256_cvtps_epi32(index), 24));
     return _mm256_cvtepi32_ps(_mm256_srai_epi32(found, 24));
+}
+
+INLINED void gather_four_columns(const uint32_t *table, const int32_t starts[8], lanes columns[4])
+{
+    lanes rows[4];
+    UNROLLED
+    for (size_t j = 0; j < 4; j++)
+        rows[j] = _mm256_castsi256_ps(
+            _mm256_loadu2_m128i((const void *)(table + starts[j + 4]), (const void *)(table + starts[j])));
+    transpose_halves(rows, columns);
+}
+
+INLINED lanes masked_integer(lanes bits, int32_t mask)
+{
+    return _mm256_cvtepi32_ps(_mm256_and_si256(_mm256_castps_si256(bits), _mm256_set1_epi32(mask)));
 }
 
 #endif

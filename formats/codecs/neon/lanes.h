@@ -124,12 +124,9 @@ INLINED lanes nearest_half(lanes value)
     return (lanes){vcvt_f32_f16(vcvt_f16_f32(value.low)), vcvt_f32_f16(vcvt_f16_f32(value.high))};
 }
 
-INLINED void load_four_columns(const float *source, size_t stride, lanes columns[4])
+/* Transposes the low halves of four rows, and their high halves. */
+INLINED void transpose_halves(lanes rows[4], lanes columns[4])
 {
-    lanes rows[4];
-    UNROLLED
-    for (size_t j = 0; j < 4; j++)
-        rows[j] = (lanes){vld1q_f32(source + j * stride), vld1q_f32(source + (j + 4) * stride)};
     UNROLLED
     for (int round = 0; round < 2; round++) {
         UNROLLED
@@ -139,8 +136,17 @@ INLINED void load_four_columns(const float *source, size_t stride, lanes columns
             columns[2 * j] = (lanes){vzip1q_f32(a.low, b.low), vzip1q_f32(a.high, b.high)};
             columns[2 * j + 1] = (lanes){vzip2q_f32(a.low, b.low), vzip2q_f32(a.high, b.high)};
         }
-        memcpy(rows, columns, sizeof rows);
+        memcpy(rows, columns, 4 * sizeof *rows);
     }
+}
+
+INLINED void load_four_columns(const float *source, size_t stride, lanes columns[4])
+{
+    lanes rows[4];
+    UNROLLED
+    for (size_t j = 0; j < 4; j++)
+        rows[j] = (lanes){vld1q_f32(source + j * stride), vld1q_f32(source + (j + 4) * stride)};
+    transpose_halves(rows, columns);
 }
 
 INLINED void store_bytes(lanes first, lanes second, uint8_t *target)
@@ -160,6 +166,22 @@ INLINED lanes nearest_entry(const int8_t table[16], lanes index)
 {
     int8x16_t entries = vld1q_s8(table);
     return (lanes){four_nearest_entries(entries, index.low), four_nearest_entries(entries, index.high)};
+}
+
+INLINED void gather_four_columns(const uint32_t *table, const int32_t starts[8], lanes columns[4])
+{
+    lanes rows[4];
+    UNROLLED
+    for (size_t j = 0; j < 4; j++)
+        rows[j] = (lanes){vreinterpretq_f32_u32(vld1q_u32(table + starts[j])),
+                          vreinterpretq_f32_u32(vld1q_u32(table + starts[j + 4]))};
+    transpose_halves(rows, columns);
+}
+
+INLINED lanes masked_integer(lanes bits, int32_t mask)
+{
+    return (lanes){vcvtq_f32_s32(vandq_s32(vreinterpretq_s32_f32(bits.low), vdupq_n_s32(mask))),
+                   vcvtq_f32_s32(vandq_s32(vreinterpretq_s32_f32(bits.high), vdupq_n_s32(mask)))};
 }
 
 #endif

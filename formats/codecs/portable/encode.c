@@ -87,12 +87,14 @@ void pt_encoders_init(struct pt_encoders *encoders, enum pt_cpu_level level)
                                          [PT_Q8_0] = pt_portable_encode_q8_0,
                                      }};
     pt_portable_install_searches(encoders);
+    pt_portable_install_iq3_searches(encoders);
 #if PT_CPU_HAS_VECTOR_LEVEL
     if (level != PT_CPU_PORTABLE) {
         encoders->encode[PT_F16] = pt_vector_encode_f16;
         encoders->encode[PT_BF16] = pt_vector_encode_bf16;
         encoders->encode[PT_Q8_0] = pt_vector_encode_q8_0;
         pt_vector_install_searches(encoders);
+        pt_vector_install_iq3_searches(encoders);
     }
 #else
     (void)level;

@@ -177,4 +177,25 @@ INLINED lanes nearest_entry(const int8_t table[16], lanes index)
     return (lanes){__builtin_convertvector(low, four_floats), __builtin_convertvector(high, four_floats)};
 }
 
+/* Lane j of columns[i] takes the bits of table[starts[j] + i], for i below 4. They are no number: only
+ * choose() and masked_integer() may be given them. */
+INLINED void gather_four_columns(const uint32_t *table, const int32_t starts[8], lanes columns[4])
+{
+    float rows[8][4];
+    UNROLLED
+    for (size_t j = 0; j < 8; j++)
+        memcpy(rows[j], table + starts[j], sizeof rows[j]);
+    UNROLLED
+    for (size_t i = 0; i < 4; i++)
+        columns[i] = (lanes){{rows[0][i], rows[1][i], rows[2][i], rows[3][i]},
+                             {rows[4][i], rows[5][i], rows[6][i], rows[7][i]}};
+}
+
+/* The integer that each lane's bits make under a mask, which must be below 2^24. */
+INLINED lanes masked_integer(lanes bits, int32_t mask)
+{
+    return (lanes){__builtin_convertvector((four_ints)bits.low & mask, four_floats),
+                   __builtin_convertvector((four_ints)bits.high & mask, four_floats)};
+}
+
 #endif

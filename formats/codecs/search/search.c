@@ -5,8 +5,6 @@
 
 #include "formats/codecs/encoders.h"
 
-#define LARGEST_HALF 65504.0F
-
 /* 256 values: one block, or eight blocks of 32. */
 struct batch {
     const struct pt_block_type *type;
@@ -26,12 +24,6 @@ struct scaling {
     lanes scales[2], minimums[2];
 };
 
-static void load_columns(const float *source, size_t length, lanes *columns)
-{
-    for (size_t i = 0; i < length; i += 4)
-        load_four_columns(source + i, length, columns + i);
-}
-
 /* Returns each group's sum of squares. */
 static lanes load_values(struct groups *groups, const float *values, size_t length)
 {
@@ -47,15 +39,6 @@ static lanes load_values(struct groups *groups, const float *values, size_t leng
     groups->least = least;
     groups->greatest = greatest;
     return squares;
-}
-
-static void favour_large(struct groups *groups, size_t length, lanes mean_square)
-{
-    lanes inverse = divide(all(1), add(mean_square, all(0x1p-100F)));
-    for (size_t i = 0; i < length; i++) {
-        lanes factor = square_root(add(all(2), multiply(square(groups->values[i]), inverse)));
-        groups->weights[i] = multiply(groups->weights[i], factor);
-    }
 }
 
 static void centre(struct groups *groups, size_t length, bool has_offset)
@@ -107,13 +90,7 @@ static bool load_batch(struct batch *batch, const float *values, struct pt_empha
         struct groups *groups = &batch->set[s].groups;
         if (!within_reach(batch, groups))
             return false;
-        if (emphasis.importance)
-            load_columns(emphasis.importance + 128 * s, length, groups->weights);
-        else
-            for (size_t i = 0; i < length; i++)
-                groups->weights[i] = all(1);
-        if (emphasis.favours_large)
-            favour_large(groups, length, mean_square);
+        load_weights(emphasis, 128 * s, groups->values, length, mean_square, groups->weights);
         centre(groups, length, batch->type->has_offset);
     }
     return true;
@@ -155,19 +132,6 @@ static void run_trials(struct batch *batch, struct set *set)
         keep_best(set, count);
     }
     batch->fit_count = count;
-}
-
-/* Adding 0 turns -0 into 0, on which the CPU levels could disagree. */
-static lanes finite_half(lanes value)
-{
-    return add(nearest_half(clamp(value, -LARGEST_HALF, LARGEST_HALF)), all(0));
-}
-
-/* A subnormal f16 is coarse, so it is rounded away from zero: too short a step clips the largest values. */
-static lanes stored_step(lanes step)
-{
-    lanes nudge = choose(less(step, all(0)), all(-0x1.Cp-26F), all(0x1.Cp-26F));
-    return finite_half(choose(less(magnitude(step), all(0x1p-14F)), add(step, nudge), step));
 }
 
 /* Gives each group the integers and the fit with the least error under this d and dmin. Returns that error.

@@ -4,7 +4,7 @@
 
 #include "formats/codecs/layouts.h"
 #include "formats/codecs/search/block_types.h"
-#include "formats/codecs/search/lanes.h"
+#include "formats/codecs/search/common.h"
 
 /* Sums and means are weighted. A type without an offset takes the mean as 0. */
 struct groups {
@@ -23,17 +23,6 @@ struct fit {
     lanes step, error;
     lanes mean_level, spread; /* of the levels */
 };
-
-INLINED lanes square(lanes value)
-{
-    return multiply(value, value);
-}
-
-/* 1 / step, or 0 for a step that is far below anything that a block can store. */
-INLINED lanes inverse_step(lanes step)
-{
-    return choose(less(magnitude(step), all(0x1p-40F)), all(0), divide(all(1), step));
-}
 
 /* Where a value lies among IQ4's levels, to within a fifth of an index. */
 INLINED lanes iq4_index(lanes place)
