@@ -59,6 +59,7 @@
     X(UNKNOWN_PRE_TOKENIZER, "unknown-pre-tokenizer", ERROR, UNSUPPORTED, "If llama.cpp has a name for it, give that with --pre NAME; or export with --no-tokenizer.") \
     X(NOT_EXPORTABLE, "not-exportable", ERROR, UNSUPPORTED, "--to safetensors holds any family and setting; docs/export.md says what GGUF does.") \
     X(WOULD_ROUND, "would-round", ERROR, UNSUPPORTED, "Use --type auto or --type f32.") \
+    X(SIZE_TOO_SMALL, "size-too-small", ERROR, UNSUPPORTED, "Allow at least that much, or take a smaller model.") \
     X(NOT_APPLICABLE, "not-applicable", ERROR, UNSUPPORTED, "`packtool golden --help` says which models each operation is for.") \
     X(USAGE, "usage", ERROR, USAGE, "See `packtool --help`.") \
     X(NO_SUCH_TENSOR, "no-such-tensor", ERROR, USAGE, "`packtool measure PACK --tensors` lists the names.") \

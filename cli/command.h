@@ -66,6 +66,9 @@ extern const struct pt_command pt_measure_command, pt_import_command, pt_verify_
 /* Ends with NULL. */
 extern const struct pt_command *const pt_commands[];
 
+/* The name of one that only an export takes, or NULL. */
+const char *pt_export_option_given(const struct pt_options *options);
+
 double pt_standard_deviation(const struct pt_statistics *statistics);
 
 /* The help for one command, or for the whole program if `command` is NULL. */

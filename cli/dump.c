@@ -84,7 +84,7 @@ static bool stream_weight(struct dump *dump, const struct pt_weight *weight)
         ok = pt_run_progress(outcome->run, first * sizeof *values, weight->elements * sizeof *values,
                              outcome->findings) &&
              pt_gather((struct pt_gathering){&outcome->pack, outcome->run->decoders, weight->parts,
-                                             weight->part_count},
+                                             .part_count = weight->part_count},
                        first, count, values, &(float){0}) &&
              consume(dump, values, count);
     }

@@ -4,7 +4,79 @@
 #include "cli/report_export.h"
 #include "cli/terminal.h"
 #include "formats/formats.h"
+#include "formats/gguf/imatrix_file.h"
 #include "pipeline/export/export.h"
+
+#define TYPE_MARK "{type}"
+
+/* The plan comes first, as that is what a batch takes the result for. */
+struct export
+{
+    struct pt_plan plan;
+    struct pt_export_options outputs[PT_MAX_TYPES];
+    struct pt_imatrix imatrix;
+    struct pt_text model_name, paths[PT_MAX_TYPES];
+};
+
+static const char *quantising_option_given(const struct pt_options *options)
+{
+    return options->size             ? "--size"
+           : options->bits > 0       ? "--bits"
+           : options->override_count ? "--tensor-type"
+           : options->imatrix        ? "--imatrix"
+           : options->no_estimate    ? "--no-estimate"
+                                     : NULL;
+}
+
+const char *pt_export_option_given(const struct pt_options *options)
+{
+    return options->type_count     ? "--type"
+           : options->exact        ? "--exact"
+           : options->split_size   ? "--split-size"
+           : options->pre          ? "--pre"
+           : options->no_tokenizer ? "--no-tokenizer"
+                                   : quantising_option_given(options);
+}
+
+static void check_types(const struct pt_options *options, struct pt_findings *findings)
+{
+    bool is_marked = options->output && strstr(options->output, TYPE_MARK);
+    if (options->type_count > 1 && options->command != &pt_export_command)
+        pt_report(findings, PT_USAGE, NULL, NULL, "%s takes one --type; run it once for each",
+                  options->command->name);
+    else if (options->type_count > 1 && options->output && !is_marked)
+        pt_report(findings, PT_USAGE, NULL, NULL,
+                  "several types need " TYPE_MARK " in -o, as in -o model-" TYPE_MARK ".gguf");
+    else if (is_marked && (options->type_count == 0 || options->command != &pt_export_command))
+        pt_report(findings, PT_USAGE, NULL, NULL, TYPE_MARK " in -o is for export with --type");
+    for (const struct pt_chosen_type *type = options->types; type < options->types + options->type_count;
+         type++) {
+        if (type->recipe && !options->to->stores_blocks &&
+            pt_type_info(type->recipe->base)->block_elements > 1)
+            pt_report(findings, PT_USAGE, NULL, NULL, "%s has no %s; use --to gguf, or another --type",
+                      options->to->title, type->recipe->name);
+        else if (type->recipe && type->recipe->needs_imatrix && !options->imatrix)
+            pt_report(findings, PT_USAGE, NULL, NULL, "%s needs --imatrix FILE; without one, use q2_k",
+                      type->recipe->name);
+    }
+}
+
+static void check_quantising(const struct pt_options *options, struct pt_findings *findings)
+{
+    const char *given = quantising_option_given(options);
+    bool is_mixed = options->size || options->bits > 0;
+    bool is_typed = options->type_count > 1 || options->types->recipe;
+    if (given && !options->to->stores_blocks)
+        pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to gguf", given);
+    else if (is_mixed && (is_typed || options->exact || (options->size && options->bits > 0)))
+        pt_report(findings, PT_USAGE, NULL, NULL, "%s chooses the types, so it cannot go with %s", given,
+                  is_typed         ? "--type"
+                  : options->exact ? "--exact"
+                                   : "--bits");
+    else if (given && !is_mixed && !is_typed && options->override_count == 0)
+        pt_report(findings, PT_USAGE, NULL, NULL,
+                  "%s is for quantising; add --type, such as q4_k_m, or --size", given);
+}
 
 static bool check_options(const struct pt_options *options, struct pt_findings *findings)
 {
@@ -15,24 +87,14 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
     if (named && !named->is_own_output && pt_writer_by_file_name(options->output) != writer)
         pt_report_advised(findings, PT_USAGE, writer->naming_advice, options->output, NULL,
                           "is a misleading name for %s", writer->output);
-    if (!writer->stores_blocks && options->type && pt_equal(options->type, "q8_0"))
-        pt_report(findings, PT_USAGE, NULL, NULL, "%s has no q8_0; use --to gguf, or another --type",
-                  writer->title);
+    check_types(options, findings);
+    check_quantising(options, findings);
     if (writer->format->config_place != PT_CONFIG_IN_HEADER && (options->pre || options->no_tokenizer))
         pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to gguf",
                   options->pre ? "--pre" : "--no-tokenizer");
     else if (options->pre && options->no_tokenizer)
         pt_report(findings, PT_USAGE, NULL, NULL, "--pre has no use with --no-tokenizer");
     return pt_findings_ok(findings);
-}
-
-static bool find_type(const char *name, enum pt_type *type)
-{
-    for (*type = 0; name && *type < PT_TYPE_COUNT; (*type)++) {
-        if (strcasecmp(name, pt_type_info(*type)->name) == 0)
-            return true;
-    }
-    return false;
 }
 
 /* The last part of the pack's path, less a container's extension. A Hub cache's snapshot goes by its
@@ -54,71 +116,110 @@ static void name_model(const char *path, struct pt_text *name)
     free(whole);
 }
 
-static void show_plan(struct pt_outcome *outcome, const struct pt_plan *plan)
+static void show_plans(struct pt_outcome *outcome, const struct pt_plan *first, bool only_revised)
 {
     if (outcome->options->json || outcome->options->quiet)
         return;
-    if (plan->was_revised)
-        printf("\nThe weights differ from their samples, so the plan changed.\n");
-    else
+    if (!only_revised)
         pt_print_title(outcome);
-    pt_print_plan(plan);
+    for (const struct pt_plan *plan = first; plan; plan = plan->next) {
+        if (only_revised && !plan->was_revised)
+            continue;
+        if (only_revised)
+            printf("\nThe weights differ from their samples, so the plan changed.\n");
+        pt_print_plan(plan);
+    }
     fflush(stdout);
     outcome->titled = true;
 }
 
-static void name_first_part(struct pt_outcome *outcome, struct pt_plan *plan)
+static void name_first_file(struct pt_outcome *outcome, struct pt_plan *first)
 {
-    const char *output = outcome->options->output;
-    if (!plan->options.writer->extension || plan->files.count < 2)
-        return;
-    outcome->first_part = pt_arena_format(&plan->arena, "%.*s%s", (int)(pt_last_name(output) - output),
-                                          output, plan->files.items[0].name);
-    outcome->further_parts = plan->files.count - 1;
+    const char *path = first->options.path;
+    bool has_parts = first->options.writer->extension && first->files.count > 1;
+    outcome->first_part = has_parts
+                              ? pt_arena_format(&first->arena, "%.*s%s", (int)(pt_last_name(path) - path),
+                                                path, first->files.items[0].name)
+                              : path;
+    size_t count = 0;
+    for (const struct pt_plan *plan = first; plan; plan = plan->next)
+        count += plan->options.writer->extension ? plan->files.count : 1;
+    outcome->further_parts = count - 1;
+}
+
+/* Each mark becomes the type, as the user spelt it. */
+static const char *name_output(const char *output, const char *type, struct pt_text *path)
+{
+    for (const char *mark = NULL; output && *type && (mark = strstr(output, TYPE_MARK));
+         output = mark + strlen(TYPE_MARK))
+        pt_text_format(path, "%.*s%s", (int)(mark - output), output, type);
+    if (output)
+        pt_text_add(path, output);
+    return output ? pt_text_string(path) : NULL;
+}
+
+static bool describe_outputs(struct export *export, const struct pt_options *options,
+                             struct pt_findings *findings)
+{
+    export->model_name.findings = findings;
+    name_model(options->operands[0], &export->model_name);
+    bool ok = !export->model_name.failed;
+    for (size_t i = 0; i < PT_MAX(options->type_count, (size_t)1); i++) {
+        export->paths[i].findings = findings;
+        export->outputs[i] = (struct pt_export_options){
+            .writer = options->to,
+            .recipe = options->types[i].recipe,
+            .overrides = options->overrides,
+            .override_count = options->override_count,
+            .size = options->size,
+            .bits = options->bits,
+            .imatrix = options->imatrix ? &export->imatrix : NULL,
+            .no_estimate = options->no_estimate,
+            .exact = options->exact,
+            .no_tokenizer = options->no_tokenizer,
+            .pre = options->pre,
+            .split_size = options->split_size,
+            .model_name = pt_text_string(&export->model_name),
+            .path = name_output(options->output, options->is_for_job ? "" : options->types[i].spelling,
+                                &export->paths[i]),
+            .force = options->force,
+            .dry_run = options->dry_run,
+            .superseded = options->superseded,
+            .spares_unlisted = options->spares_unlisted,
+            .cpu = options->cpu,
+            .next = i + 1 < options->type_count ? &export->outputs[i + 1] : NULL};
+        ok &= !export->paths[i].failed;
+    }
+    return ok && (!options->imatrix || pt_open_imatrix(&export->imatrix, options->imatrix, findings));
 }
 
 static void run(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
-    struct pt_plan *plan = pt_alloc(outcome->findings, 1, sizeof *plan);
-    outcome->result = plan;
-    if (!plan)
+    struct export *export = pt_alloc(outcome->findings, 1, sizeof *export);
+    outcome->result = export;
+    if (!export || !describe_outputs(export, options, outcome->findings))
         return;
-    struct pt_text name = {.findings = outcome->findings};
-    name_model(options->operands[0], &name);
-    struct pt_export_options how = {.writer = options->to,
-                                    .exact = options->exact,
-                                    .no_tokenizer = options->no_tokenizer,
-                                    .pre = options->pre,
-                                    .split_size = options->split_size,
-                                    .model_name = pt_text_string(&name),
-                                    .path = options->output,
-                                    .force = options->force,
-                                    .dry_run = options->dry_run,
-                                    .superseded = options->superseded,
-                                    .spares_unlisted = options->spares_unlisted,
-                                    .cpu = options->cpu};
-    how.typed = find_type(options->type, &how.type);
-    bool ok = pt_plan_export(plan, &outcome->pack, outcome->run, how) && options->output;
+    struct pt_plan *plan = &export->plan;
+    bool ok = pt_plan_export(plan, &outcome->pack, outcome->run, export->outputs[0]) && options->output;
     if (plan->complete)
-        show_plan(outcome, plan);
-    outcome->wrote =
-        ok && pt_write_export(plan, options->dry_run ? NULL : &outcome->proof) && !options->dry_run;
-    pt_text_free(&name);
+        show_plans(outcome, plan, false);
+    if (ok)
+        pt_write_export(plan, options->dry_run ? NULL : &outcome->proof);
+    outcome->wrote = plan->is_written;
     if (!plan->complete)
         return;
-    if (plan->was_revised)
-        show_plan(outcome, plan);
-    outcome->output_bytes = pt_plan_bytes(plan);
+    show_plans(outcome, plan, true);
+    outcome->output_bytes = pt_export_bytes(plan);
     if (ok)
-        name_first_part(outcome, plan);
+        name_first_file(outcome, plan);
 }
 
 static void print_sections(const struct pt_outcome *outcome)
 {
     pt_print_proofs(outcome);
-    if (outcome->wrote)
-        pt_print_rounding(outcome->result);
+    for (const struct pt_plan *plan = outcome->result; plan && plan->is_written; plan = plan->next)
+        pt_print_rounding(plan);
 }
 
 static void print_success(const struct pt_outcome *outcome)
@@ -133,14 +234,27 @@ static void print_success(const struct pt_outcome *outcome)
 static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *json)
 {
     const struct pt_plan *plan = outcome->result;
-    if (plan && plan->complete)
-        pt_write_plan_json(plan, outcome->wrote, json);
+    if (!plan || !plan->complete)
+        return;
+    if (!plan->next) {
+        pt_write_plan_json(plan, "export", json);
+        return;
+    }
+    pt_json_open_array(json, "exports");
+    for (; plan; plan = plan->next)
+        pt_write_plan_json(plan, NULL, json);
+    pt_json_close_array(json);
 }
 
 static void free_result(void *result)
 {
-    pt_plan_free(result);
-    free(result);
+    struct export *export = result;
+    pt_plan_free(&export->plan);
+    pt_imatrix_free(&export->imatrix);
+    pt_text_free(&export->model_name);
+    for (size_t i = 0; i < PT_MAX_TYPES; i++)
+        pt_text_free(&export->paths[i]);
+    free(export);
 }
 
 const struct pt_command pt_export_command = {
@@ -151,11 +265,14 @@ const struct pt_command pt_export_command = {
         PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_ORIGIN | PT_OPTIONS_EXPORT | PT_OPTIONS_RULES,
     .summary = "write it --to gguf or --to safetensors",
     .description = "Writes a GGUF file that llama.cpp runs, or a folder that transformers loads, in\n"
-                   "the pass that proves the pack. Nothing is quantised a second time: by default a\n"
-                   "quantised tensor goes into the smallest GGUF block type that holds its values\n"
-                   "exactly, and becomes F16 only where there is none. The plan says which.\n",
-    .examples = "  packtool export Qwen2.5-7B-NPU/ -o qwen.gguf --exact\n"
-                "  packtool export SmolLM2-135M-Instruct/ --to gguf --type q8_0 -o smol.gguf\n"
+                   "the pass that proves the pack. By default no tensor is quantised, and one that\n"
+                   "already is goes into the smallest GGUF block type that holds its values, or else\n"
+                   "F16. --type takes llama-quantize's recipes, from q2_k to q8_0, and --size finds\n"
+                   "the best mix of types for a size. Several types take one reading of the pack.\n",
+    .examples = "  packtool export SmolLM2-135M-Instruct/ --type q4_k_m -o smol.gguf\n"
+                "  packtool export model/ --type Q4_K_M,Q8_0 --imatrix i.gguf -o m-{type}.gguf\n"
+                "  packtool export model/ --size 7G --tensor-type token_embd=q8_0 -o m.gguf\n"
+                "  packtool export Qwen2.5-7B-NPU/ -o qwen.gguf --exact\n"
                 "  packtool export model-Q4_K_M.gguf --to safetensors -o model/\n"
                 "  packtool export model.pack --to gguf --dry-run\n",
     .activity = "exporting",

@@ -46,27 +46,72 @@ static bool read_to(struct pt_options *options, const char *value)
     return options->to != NULL;
 }
 
-static bool read_type(struct pt_options *options, const char *value)
+static bool add_type(struct pt_options *options, const char *name, size_t length)
 {
-    const char *const *type = (const char *const[]){"auto", "f32", "f16", "bf16", "q8_0", NULL};
-    while (*type && !is_word(value, *type))
-        type++;
-    options->type = *type;
-    return *type != NULL;
+    struct pt_chosen_type type = {0};
+    if (length >= sizeof type.spelling)
+        return false;
+    type.recipe = pt_recipe_named(memcpy(type.spelling, name, length));
+    size_t index = 0;
+    while (index < options->type_count && options->types[index].recipe != type.recipe)
+        index++;
+    if (index == options->type_count && index < PT_MAX_TYPES)
+        options->types[options->type_count++] = type;
+    return type.recipe || is_word(type.spelling, "auto");
 }
 
-/* Powers of 1000, as llama-gguf-split and huggingface_hub count them. */
-static bool read_split_size(struct pt_options *options, const char *value)
+static bool read_type(struct pt_options *options, const char *value)
+{
+    static const char separators[] = ", ";
+    bool any = false;
+    for (size_t length = 0; *(value += strspn(value, separators)); value += length, any = true) {
+        length = strcspn(value, separators);
+        if (!add_type(options, value, length))
+            return false;
+    }
+    return any;
+}
+
+static bool read_override(struct pt_options *options, const char *value)
+{
+    return options->override_count < PT_MAX_OVERRIDES &&
+           pt_parse_override(&options->overrides[options->override_count++], value);
+}
+
+/* K, M, G and T are powers of 1000, as llama-gguf-split and huggingface_hub count them; KiB and so on are
+ * powers of 1024. Gives 0 for any other text. */
+static uint64_t parse_size(const char *value)
 {
     static const char units[] = "KMGT";
     char *rest = NULL;
     double size = strtod(value, &rest);
+    if (value + strspn(value, "0123456789.") != rest)
+        return 0;
+    rest += *rest == ' ';
     const char *unit = *rest ? strchr(units, toupper((unsigned char)*rest)) : NULL;
-    if (!unit || value + strspn(value, "0123456789.") != rest || (rest[1] && !pt_equal(rest + 1, "B")))
-        return false;
-    size = round(size * pow(1000, (double)(unit - units + 1)));
-    options->split_size = size < 0x1p53 ? (uint64_t)size : 0;
+    if (!unit || (rest[1] && !is_word(rest + 1, "B") && !is_word(rest + 1, "iB")))
+        return 0;
+    size = round(size * pow(is_word(rest + 1, "iB") ? 1024 : 1000, (double)(unit - units + 1)));
+    return size < 0x1p53 ? (uint64_t)size : 0;
+}
+
+static bool read_split_size(struct pt_options *options, const char *value)
+{
+    options->split_size = parse_size(value);
     return options->split_size > 0;
+}
+
+static bool read_size(struct pt_options *options, const char *value)
+{
+    options->size = parse_size(value);
+    return options->size > 0 || pt_parse_count(value, 1, UINT64_C(1) << 53, &options->size);
+}
+
+static bool read_bits(struct pt_options *options, const char *value)
+{
+    char *rest = NULL;
+    options->bits = strtod(value, &rest);
+    return *rest == '\0' && options->bits >= 1 && options->bits <= 32;
 }
 
 static bool read_tolerance(struct pt_options *options, const char *value)
@@ -134,8 +179,14 @@ static const struct pt_value_kind
     device_kind = {.wanted = "a whole number from 0 up", .most = INT32_MAX},
     context_kind = {.wanted = "a whole number from 1 to 4294967295", .least = 1, .most = UINT32_MAX},
     to_kind = {.read = read_to},
-    type_kind = {read_type, "auto, f32, f16, bf16 or q8_0", "auto|f32|f16|bf16|q8_0",
-                 .advice = "For another GGUF type, export as f16 and run llama-quantize on that file."},
+    type_kind = {read_type, "auto, f32, f16, bf16, q8_0 or a recipe such as q4_k_m",
+                 .advice = "The recipes are q6_k, q5_k_m, q5_k_s, q5_1, q5_0, q4_k_m, q4_k_s, q4_1, q4_0, iq4_nl, iq4_xs, "
+                           "q3_k_l, q3_k_m, q3_k_s, iq3_m, iq3_s, iq3_xs, iq3_xxs, q2_k and q2_k_s."},
+    override_kind = {read_override, "PATTERN=TYPE, such as attn_v=q6_k, up to 256 times",
+                     .advice = "PATTERN is an extended regular expression: write .* for *, and [0-9] for \\d. TYPE is one "
+                               "tensor's, such as q4_k or f16, and not a recipe such as q4_k_m."},
+    size_kind = {read_size, .wanted = "a number of bytes, or one with K, M, G or T after it"},
+    bits_kind = {read_bits, .wanted = "a number from 1 to 32, such as 4.5"},
     split_size_kind = {read_split_size, .wanted = "a number with K, M, G or T after it"},
     tolerance_kind = {read_tolerance, .wanted = "a number from 0 up"},
     count_kind = {.wanted = "a whole number from 0 up", .most = UINT64_MAX},
@@ -160,7 +211,11 @@ const struct pt_option pt_known_options[] = {
     {"--no-family-rules", NULL, NULL, PT_OPTIONS_RULES, FIELD(no_family_rules), "do not check shapes against the family's rules"},
     {"--allow", NULL, "CODE,...", PT_OPTIONS_RULES, 0, &allow_kind, "overrule the refusals that have these codes"},
     {"--to", NULL, "gguf|safetensors", PT_OPTIONS_EXPORT, 0, &to_kind, "the format to write"},
-    {"--type", NULL, "TYPE", PT_OPTIONS_EXPORT, 0, &type_kind, "auto (the default), f32, f16, bf16 or q8_0"},
+    {"--type", NULL, "TYPE", PT_OPTIONS_EXPORT, 0, &type_kind, "auto (the default), f16, q8_0, q4_k_m and so on"},
+    {"--tensor-type", NULL, "PATTERN=TYPE", PT_OPTIONS_EXPORT, 0, &override_kind, "these tensors' type; may be repeated"},
+    {"--size", NULL, "SIZE", PT_OPTIONS_EXPORT, 0, &size_kind, "the best mix of types within this, such as 7G"},
+    {"--bits", NULL, "N", PT_OPTIONS_EXPORT, 0, &bits_kind, "the same, within so many bits a weight"},
+    {"--no-estimate", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_estimate), "do not estimate importance from the weights"},
     {"--exact", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(exact), "round no value: use F32, or refuse"},
     {"--dry-run", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(dry_run), "show the plan, and write nothing"},
     {"--split-size", NULL, "SIZE", PT_OPTIONS_EXPORT, 0, &split_size_kind, "the largest file, such as 500M or 4G"},
@@ -213,17 +268,22 @@ struct pt_option_words pt_option_value(const struct pt_option *option)
     return option->kind == &cpu_kind ? pt_option_choices(option) : words;
 }
 
+static void add_choice(struct pt_option_words *words, const char *choice)
+{
+    size_t used = strlen(words->text);
+    snprintf(words->text + used, sizeof words->text - used, "|%s", choice);
+}
+
 struct pt_option_words pt_option_choices(const struct pt_option *option)
 {
     struct pt_option_words words;
     snprintf(words.text, sizeof words.text, "%s",
-             option->kind == &cpu_kind                     ? "auto"
-             : option->kind && option->kind->choices       ? option->kind->choices
-             : option->value && strchr(option->value, '|') ? option->value
-                                                           : "");
-    for (enum pt_cpu_level level = 0; option->kind == &cpu_kind && level < PT_CPU_LEVEL_COUNT; level++) {
-        size_t used = strlen(words.text);
-        snprintf(words.text + used, sizeof words.text - used, "|%s", pt_cpu_level_name(level));
-    }
+             option->kind == &cpu_kind || option->kind == &type_kind ? "auto"
+             : option->value && strchr(option->value, '|')           ? option->value
+                                                                     : "");
+    for (enum pt_cpu_level level = 0; option->kind == &cpu_kind && level < PT_CPU_LEVEL_COUNT; level++)
+        add_choice(&words, pt_cpu_level_name(level));
+    for (const struct pt_recipe *recipe = pt_recipes; option->kind == &type_kind && recipe->name; recipe++)
+        add_choice(&words, recipe->name);
     return words;
 }

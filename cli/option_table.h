@@ -10,8 +10,7 @@ enum { PT_MAX_OPTIONS = 64 };
 struct pt_value_kind {
     /* Without it, the option's field is a pt_given_count from `least` to `most`. */
     bool (*read)(struct pt_options *options, const char *value);
-    const char *wanted;  /* for the error, where the help's name for the value says too little */
-    const char *choices; /* joined by "|", where that name does not list them */
+    const char *wanted; /* for the error, where the help's name for the value says too little */
     const char *advice;
     uint64_t least, most;
 };
@@ -27,7 +26,7 @@ struct pt_option {
 };
 
 struct pt_option_words {
-    char text[64];
+    char text[256];
 };
 
 /* In the help's order, and then one with no name. The commands are `pt_commands`, in cli/command.h. */

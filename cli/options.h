@@ -6,6 +6,7 @@
 
 #include "base/cpu.h"
 #include "base/findings.h"
+#include "formats/model/recipes.h"
 #include "pipeline/vectors/vectors.h"
 
 /* A command takes the options of the groups that it names, and the common ones. */
@@ -26,6 +27,12 @@ enum pt_option_group {
 enum pt_reference_choice { PT_CHOOSE_AUTO, PT_CHOOSE_CPU, PT_CHOOSE_CUDA };
 
 enum { PT_MAX_FAMILY_FILES = 16, PT_MAX_OPERANDS = 2, PT_MAX_BATCH_SHARDS = 10000 };
+enum { PT_MAX_TYPES = 32, PT_MAX_OVERRIDES = 256 };
+
+struct pt_chosen_type {
+    const struct pt_recipe *recipe; /* NULL for auto */
+    char spelling[16];
+};
 
 struct pt_options {
     const struct pt_command *command;
@@ -40,9 +47,13 @@ struct pt_options {
     enum pt_reference_choice reference;
     struct pt_given_count device, context;
     const struct pt_writer *to;
-    const char *type, *pre;
-    bool exact, dry_run, no_tokenizer;
-    uint64_t split_size;           /* 0 unless given */
+    struct pt_chosen_type types[PT_MAX_TYPES];
+    struct pt_type_override overrides[PT_MAX_OVERRIDES];
+    size_t type_count, override_count;
+    const char *pre;
+    bool exact, dry_run, no_tokenizer, no_estimate;
+    uint64_t split_size, size; /* these three are 0 unless given */
+    double bits;
     const char *const *superseded; /* set by batch: see pt_export_options */
     bool spares_unlisted;          /* `force` is a batch's own, and reaches only those */
     const char *imatrix;

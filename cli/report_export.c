@@ -1,5 +1,6 @@
 #include "cli/report_export.h"
 
+#include "cli/report_quantising.h"
 #include "cli/terminal.h"
 #include "pipeline/diff/diff.h"
 
@@ -12,6 +13,7 @@ struct row {
     const struct pt_target *first;
     const char *from;
     uint64_t tensors, bytes;
+    struct pt_error_sums expected_error;
 };
 
 static const char *source_type(const struct pt_plan *plan, const struct pt_target *target)
@@ -49,7 +51,13 @@ static void print_row(const struct pt_plan *plan, const struct row *row, size_t 
     size_t at = 21 + pt_print_escaped(stdout, row->from, from_width);
     at += (size_t)printf("  %-7s  ", pt_type_info(first->type)->name);
     struct pt_text text = {.findings = plan->pack->findings};
-    pt_text_add(&text, fidelity_names[first->fidelity]);
+    if (first->is_requantised && first->fidelity != PT_EXACT)
+        pt_text_format(&text, "quantised again, which adds an error of about %.2g%%",
+                       100 * pt_relative_error(row->expected_error));
+    else
+        pt_text_add(&text, first->fidelity == PT_MAY_ROUND && pt_is_searched(first->type)
+                               ? "quantised"
+                               : fidelity_names[first->fidelity]);
     if (first->remark)
         pt_text_format(&text, "; %s", first->remark);
     size_t named = 0;
@@ -123,21 +131,31 @@ void pt_print_plan(const struct pt_plan *plan)
         struct row *row = index < rows.count ? &rows.items[index] : PT_APPEND(&rows, plan->pack->findings);
         if (!row)
             break;
-        *row = (struct row){row->first ? row->first : target, from, row->tensors + 1,
-                            row->bytes + target->bytes};
+        *row = (struct row){row->first ? row->first : target,
+                            from,
+                            row->tensors + 1,
+                            row->bytes + target->bytes,
+                            {row->expected_error.error + target->expected_error.error,
+                             row->expected_error.signal + target->expected_error.signal}};
         from_width = PT_MAX(from_width, strlen(from));
     }
     pt_sort(rows.items, rows.count, sizeof *rows.items, compare_rows);
-    char title[128];
-    snprintf(title, sizeof title, "Plan: %s, %s in %zu file%s, %s tokenizer", plan->options.writer->title,
-             pt_short_bytes(pt_plan_bytes(plan)).text, plan->files.count, pt_plural(plan->files.count),
-             plan->has_tokenizer ? "with the" : "with no");
+    const struct pt_recipe *recipe = plan->options.recipe;
+    bool is_named = plan->next || plan->previous;
+    char title[160];
+    snprintf(title, sizeof title, "Plan%s%s: %s, %s in %zu file%s, %s tokenizer", is_named ? " for " : "",
+             !is_named ? ""
+             : recipe  ? recipe->name
+                       : "auto",
+             plan->options.writer->title, pt_short_bytes(pt_plan_bytes(plan)).text, plan->files.count,
+             pt_plural(plan->files.count), plan->has_tokenizer ? "with the" : "with no");
     pt_print_heading(title);
     printf("  tensors      size  %-*s  to       values\n", (int)from_width, "from");
     for (size_t i = 0; i < rows.count; i++)
         print_row(plan, &rows.items[i], from_width);
     free(rows.items);
-    if (plan->omissions.count)
+    pt_print_quantising(plan);
+    if (plan->omissions.count && !plan->next)
         print_omissions(plan);
 }
 
@@ -148,7 +166,7 @@ static const struct pt_target *find_worst(const struct pt_plan *plan, uint64_t *
     for (const struct pt_target *target = worst; target < plan->targets.items + plan->targets.count;
          target++) {
         *rounded += target->fidelity == PT_ROUNDED;
-        worst = target->largest_error > worst->largest_error ? target : worst;
+        worst = target->error.largest > worst->error.largest ? target : worst;
     }
     return worst;
 }
@@ -161,17 +179,22 @@ void pt_print_rounding(const struct pt_plan *plan)
     if (rounded)
         pt_text_format(&text, "%s of %s tensors rounded; the largest error is %.3g, in %s",
                        pt_grouped(rounded).text, pt_grouped(plan->targets.count).text,
-                       (double)worst->largest_error, worst->name);
+                       (double)worst->error.largest, worst->name);
     else
         pt_text_format(&text, "no value changed in any of the %s tensors",
                        pt_grouped(plan->targets.count).text);
-    pt_print_heading("Written");
+    char title[64] = "Written";
+    if (plan->next || plan->previous)
+        snprintf(title, sizeof title, "Written as %s",
+                 plan->options.recipe ? plan->options.recipe->name : "auto");
+    pt_print_heading(title);
     printf("  ");
     pt_print_wrapped(stdout, pt_text_string(&text), 2, 2);
+    pt_print_errors_by_kind(plan);
     pt_text_free(&text);
 }
 
-static void write_target(const struct pt_plan *plan, const struct pt_target *target, bool written,
+static void write_target(const struct pt_plan *plan, const struct pt_target *target,
                          struct pt_json_writer *json)
 {
     static const char *const values[] = {"exact", "rounded", "may-round"};
@@ -184,17 +207,21 @@ static void write_target(const struct pt_plan *plan, const struct pt_target *tar
     pt_json_put_string(json, "file", plan->files.items[target->file].name);
     pt_json_put_string(json, "values", values[target->fidelity]);
     pt_json_put_string(json, "remark", target->remark);
-    if (written)
-        pt_json_put_real(json, "largest_error", target->largest_error);
+    if (plan->is_written)
+        pt_json_put_real(json, "largest_error", target->error.largest);
+    pt_write_quantising_json(plan, target, json);
     pt_json_close_object(json);
 }
 
-void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json_writer *json)
+void pt_write_plan_json(const struct pt_plan *plan, const char *key, struct pt_json_writer *json)
 {
+    bool written = plan->is_written;
     uint64_t rounded = 0;
     const struct pt_target *worst = find_worst(plan, &rounded);
-    pt_json_open_object(json, "export");
+    pt_json_open_object(json, key);
     pt_json_put_string(json, "to", plan->options.writer->format->name);
+    pt_json_put_string(json, "type", plan->options.recipe ? plan->options.recipe->name : NULL);
+    pt_json_put_string(json, "path", plan->options.path);
     pt_json_put_bool(json, "written", written);
     pt_json_put_count(json, "bytes", pt_plan_bytes(plan));
     pt_json_put_bool(json, "tokenizer", plan->has_tokenizer);
@@ -203,7 +230,8 @@ void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json
         is_settled &= plan->targets.items[i].fidelity != PT_MAY_ROUND;
     pt_json_put_count_if(json, "rounded_tensors", rounded, is_settled);
     if (written)
-        pt_json_put_real(json, "largest_error", worst->largest_error);
+        pt_json_put_real(json, "largest_error", worst->error.largest);
+    pt_write_errors_by_kind(plan, json);
     if (plan->keys)
         pt_write_setting(json, "keys", plan->keys);
     pt_json_open_array(json, "files");
@@ -228,7 +256,7 @@ void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json
     pt_json_close_array(json);
     pt_json_open_array(json, "tensors");
     for (size_t i = 0; i < plan->targets.count; i++)
-        write_target(plan, &plan->targets.items[i], written, json);
+        write_target(plan, &plan->targets.items[i], json);
     pt_json_close_array(json);
     pt_json_close_object(json);
 }

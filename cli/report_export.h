@@ -9,6 +9,6 @@ void pt_print_plan(const struct pt_plan *plan);
 void pt_print_losses(const struct pt_plan *plan);
 /* What the writing measured. */
 void pt_print_rounding(const struct pt_plan *plan);
-void pt_write_plan_json(const struct pt_plan *plan, bool written, struct pt_json_writer *json);
+void pt_write_plan_json(const struct pt_plan *plan, const char *key, struct pt_json_writer *json);
 
 #endif

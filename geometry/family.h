@@ -277,6 +277,9 @@ struct pt_family {
     } mlx; /* when it turns a convolution */
     bool overflows_f16, has_rowless_token, has_ngram_hook;
     const cJSON *input_major;
+
+    const cJSON *matrix_roles, *inputs; /* both by GGUF names, without the layer */
+    const char *recipes;
 };
 
 /* These give NULL if there is none. */

@@ -11,7 +11,7 @@ geometry_dep = declare_dependency(
     'stored_findings.c', 'config.c', 'family.c', 'file_map.c', 'formula.c', 'results.c', 'ledger.c', 'moves.c',
     'model_config.c', 'model_dimensions.c', 'model_drafts.c', 'model_formulas.c', 'model_gguf.c', 'gguf_names.c',
     'model_likeness.c', 'model_requirements.c', 'model_settings.c', 'model_shapes.c',
-    'layers.c', 'ngram.c', 'ngram_witnesses.c', 'padding.c', 'parameters.c', 'layer_context.c',
+    'layers.c', 'matrix_roles.c', 'ngram.c', 'ngram_witnesses.c', 'padding.c', 'parameters.c', 'layer_context.c',
     'layer_count.c', 'npu_block.c', 'pack.c', 'quantised.c', 'rope.c', 'tensor.c',
     'codecs/affine.c', 'codecs/codec.c', 'codecs/scaled.c', 'codecs/single_plane.c', 'codecs/table.c',
     'codecs/trellis.c',

@@ -6,23 +6,13 @@
 #include "cli/command.h"
 #include "cli/progress.h"
 
-static const char *export_option_given(const struct pt_options *options)
-{
-    return options->type           ? "--type"
-           : options->exact        ? "--exact"
-           : options->split_size   ? "--split-size"
-           : options->pre          ? "--pre"
-           : options->no_tokenizer ? "--no-tokenizer"
-                                   : NULL;
-}
-
 static bool check_options(const struct pt_options *options, struct pt_findings *findings)
 {
     if (options->to)
         pt_export_command.check_options(options, findings);
-    else if (export_option_given(options))
+    else if (pt_export_option_given(options))
         pt_report(findings, PT_USAGE, NULL, NULL, "%s needs --to gguf or --to safetensors",
-                  export_option_given(options));
+                  pt_export_option_given(options));
     if (options->update_lock && !options->lock)
         pt_report(findings, PT_USAGE, NULL, NULL, "--update-lock needs --lock FILE");
     const char *const names[] = {"--lock", "--junit", "--markdown", "-o"};

@@ -15,6 +15,29 @@
 
 enum { MAX_RECORDED_FINDINGS = 1000 }; /* of one code */
 
+/* Empty if no such option was given. */
+static const char *describe_quantising(const struct pt_options *options, struct pt_arena *arena)
+{
+    struct pt_text text = {.findings = arena->findings};
+    if (options->size || options->bits > 0)
+        pt_text_format(&text, " size=%" PRIu64 " bits=%.17g", options->size, options->bits);
+    for (size_t i = 0; i < options->override_count; i++)
+        pt_text_format(&text, " tensor-type=%016" PRIx64,
+                       pt_hash(options->overrides[i].text, strlen(options->overrides[i].text)).low);
+    if (options->no_estimate)
+        pt_text_add(&text, " no-estimate");
+    struct pt_digest digest = {0};
+    bool ok = !options->imatrix ||
+              pt_digest_output(options->imatrix, &(struct pt_run){0}, &digest, arena->findings);
+    const char *name = options->imatrix ? pt_last_name(options->imatrix) : NULL;
+    if (name)
+        pt_text_format(&text, " imatrix=%016" PRIx64 "-%016" PRIx64, digest.low,
+                       pt_hash(name, strlen(name)).low);
+    const char *described = ok && !text.failed ? pt_arena_string(arena, pt_text_string(&text)) : NULL;
+    pt_text_free(&text);
+    return described;
+}
+
 /* All that decides an output's bytes, besides its source. */
 static const char *describe_options(const struct pt_options *options, struct pt_arena *arena)
 {
@@ -23,7 +46,7 @@ static const char *describe_options(const struct pt_options *options, struct pt_
         allowed = options->policy.allowed[code]
                       ? pt_arena_format(arena, "%s%s,", allowed, pt_code_info(code)->name)
                       : allowed;
-    const char *described = "";
+    const char *described = describe_quantising(options, arena);
     for (const struct pt_description *file = options->descriptions; described && file; file = file->next)
         described = pt_arena_format(arena, "%s family=%016" PRIx64, described,
                                     pt_hash(file->text, strlen(file->text)).low);
@@ -32,9 +55,10 @@ static const char *describe_options(const struct pt_options *options, struct pt_
                      arena,
                      PT_VERSION " to=%s type=%s exact=%d split-size=%" PRIu64
                                 " pre=%s no-tokenizer=%d keep-all=%d no-family-rules=%d allow=%s%s",
-                     options->to ? options->to->format->name : "", options->type ? options->type : "auto",
-                     options->exact, options->split_size, options->pre ? options->pre : "",
-                     options->no_tokenizer, options->keep_all, options->no_family_rules, allowed, described)
+                     options->to ? options->to->format->name : "",
+                     options->types->recipe ? options->types->recipe->name : "auto", options->exact,
+                     options->split_size, options->pre ? options->pre : "", options->no_tokenizer,
+                     options->keep_all, options->no_family_rules, allowed, described)
                : NULL;
 }
 

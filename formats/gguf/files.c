@@ -4,17 +4,25 @@
 #include "formats/gguf/type_ids.h"
 
 enum { VERSION = 3, ALIGNMENT = 32, FIXED_BYTES = 24, SPLIT_KEY_BYTES = 82, MOST_PARTS = UINT16_MAX };
+enum { PART_BYTES = FIXED_BYTES + SPLIT_KEY_BYTES + ALIGNMENT }; /* that each part adds, at most */
 
-/* general.file_type is only a label, and has numbers of its own. */
+#define FILE_TYPE "general.file_type"
+#define QUANTISATION_VERSION "general.quantization_version"
+
+/* general.file_type is only a label. Without a recipe that searches, it goes by the type of most weights. */
 static void put_file_type(const struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
-    static const uint8_t labels[PT_TYPE_COUNT] = {
-        [PT_F16] = 1,  [PT_Q4_0] = 2, [PT_Q4_1] = 3,  [PT_Q8_0] = 7,
-        [PT_Q5_0] = 8, [PT_Q5_1] = 9, [PT_BF16] = 32, [PT_MXFP4] = 38};
-    if (!pt_gguf_has(keys, "general.file_type"))
-        pt_gguf_put_number(keys, "general.file_type", PT_GGUF_U32, labels[pt_plan_main_type(plan)]);
-    if (!pt_gguf_has(keys, "general.quantization_version"))
-        pt_gguf_put_number(keys, "general.quantization_version", PT_GGUF_U32, 2);
+    enum { MXFP4_LABEL = 38 };
+    const struct pt_recipe *recipe = plan->options.recipe;
+    enum pt_type most = pt_plan_main_type(plan);
+    recipe = recipe && pt_is_searched(recipe->base) ? recipe : pt_recipe_of(most);
+    if (!pt_gguf_has(keys, FILE_TYPE))
+        pt_gguf_put_number(keys, FILE_TYPE, PT_GGUF_U32,
+                           recipe             ? recipe->file_type
+                           : most == PT_MXFP4 ? MXFP4_LABEL
+                                              : 0);
+    if (!pt_gguf_has(keys, QUANTISATION_VERSION))
+        pt_gguf_put_number(keys, QUANTISATION_VERSION, PT_GGUF_U32, 2);
 }
 
 static uint64_t entry_bytes(const struct pt_target *target)
@@ -22,18 +30,47 @@ static uint64_t entry_bytes(const struct pt_target *target)
     return 8 + strlen(target->name) + 4 + 8 * (uint64_t)target->shape.rank + 4 + 8;
 }
 
+static uint64_t bytes_of_missing_count(const struct pt_gguf_keys *keys, const char *name)
+{
+    return pt_gguf_has(keys, name) ? 0 : 8 + strlen(name) + 4 + 4;
+}
+
+/* The paths of the imatrix and of its text are the user's own business, so only their last parts are kept. */
+static void put_imatrix_keys(const struct pt_imatrix *imatrix, struct pt_gguf_keys *keys)
+{
+    if (pt_is_utf8(imatrix->name, strlen(imatrix->name)))
+        pt_gguf_put_string(keys, "quantize.imatrix.file", imatrix->name);
+    if (imatrix->dataset && pt_is_utf8(imatrix->dataset, strlen(imatrix->dataset)))
+        pt_gguf_put_string(keys, "quantize.imatrix.dataset", pt_last_name(imatrix->dataset));
+    pt_gguf_put_number(keys, "quantize.imatrix.entries_count", PT_GGUF_U32, (double)imatrix->entry_count);
+    if (imatrix->chunk_count)
+        pt_gguf_put_number(keys, "quantize.imatrix.chunks_count", PT_GGUF_U32, imatrix->chunk_count);
+}
+
+void pt_begin_gguf_files(struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    if (plan->options.imatrix && pt_may_search(&plan->options))
+        put_imatrix_keys(plan->options.imatrix, keys);
+    uint64_t bytes = FIXED_BYTES + keys->bytes.size + bytes_of_missing_count(keys, FILE_TYPE) +
+                     bytes_of_missing_count(keys, QUANTISATION_VERSION);
+    for (size_t i = 0; i < plan->targets.count; i++)
+        bytes += entry_bytes(&plan->targets.items[i]);
+    /* At worst, the keys and each tensor have a part to themselves. */
+    plan->header_bytes = pt_round_up(bytes, ALIGNMENT) +
+                         (plan->options.split_size ? (plan->targets.count + 1) * PART_BYTES : 0);
+}
+
 /* Sets each target's file, and returns how many there are. No tensor spans two, so one may pass the size. */
 static size_t share_out(struct pt_plan *plan, const struct pt_gguf_keys *keys)
 {
-    const uint64_t overhead = FIXED_BYTES + SPLIT_KEY_BYTES + ALIGNMENT;
-    uint64_t size = overhead + keys->bytes.size;
+    uint64_t size = PART_BYTES + keys->bytes.size;
     size_t file = 0;
     for (size_t i = 0; i < plan->targets.count; i++) {
         struct pt_target *target = &plan->targets.items[i];
         uint64_t bytes = entry_bytes(target) + pt_round_up(target->bytes, ALIGNMENT);
         if (plan->options.split_size && size + bytes > plan->options.split_size) {
             file++;
-            size = overhead;
+            size = PART_BYTES;
         }
         target->file = file;
         size += bytes;

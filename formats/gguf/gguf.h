@@ -53,6 +53,8 @@ bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_key
 
 /* files.c */
 
+/* Adds the keys that say how the weights are quantised, and sets the plan's `header_bytes`. */
+void pt_begin_gguf_files(struct pt_plan *plan, struct pt_gguf_keys *keys);
 /* For targets that have their types. Adds the keys that depend on those, and the files with their headers. */
 bool pt_lay_out_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys);
 
@@ -62,6 +64,11 @@ bool pt_lay_out_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys);
 bool pt_add_gguf_targets(struct pt_plan *plan);
 /* For a GGUF source, as it had them. */
 bool pt_mirror_gguf_targets(struct pt_plan *plan);
+
+/* wanted_types.c */
+
+/* Gives the targets their roles, their wanted types and their sources of importance. */
+bool pt_want_types(struct pt_plan *plan, const struct pt_gguf_keys *keys);
 
 /* tokenizer_files.c */
 

@@ -12,7 +12,8 @@
 static bool is_replaced(const struct pt_export_options *options, struct pt_gguf_string key)
 {
     return pt_gguf_string_starts(key, "split.") || pt_gguf_string_is(key, "general.alignment") ||
-           (options->typed && pt_gguf_string_is(key, "general.file_type")) ||
+           ((options->recipe || pt_is_mixed(options)) && pt_gguf_string_is(key, "general.file_type")) ||
+           (pt_may_search(options) && pt_gguf_string_starts(key, "quantize.")) ||
            (options->no_tokenizer && pt_gguf_string_starts(key, "tokenizer.")) ||
            (options->pre && pt_gguf_string_is(key, "tokenizer.ggml.pre"));
 }
@@ -159,7 +160,10 @@ static bool make_plan(struct pt_plan *plan)
     if (ok)
         pt_account_for_files(plan, becomes_keys);
     plan->has_tokenizer = pt_gguf_has(&keys, TOKENS);
-    ok = ok && pt_findings_ok(pack->findings) && pt_choose_types(plan);
+    ok = ok && pt_findings_ok(pack->findings) && !keys.bytes.failed && pt_want_types(plan, &keys);
+    if (ok)
+        pt_begin_gguf_files(plan, &keys);
+    ok = ok && pt_choose_types(plan);
     plan->keys = ok ? cJSON_CreateObject() : NULL;
     ok = ok && pt_list_gguf_keys(&keys, plan->keys) && pt_lay_out_gguf(plan, &keys);
     pt_gguf_keys_free(&keys);

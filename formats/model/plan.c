@@ -1,6 +1,14 @@
 #include "formats/model/plan.h"
 
-void pt_plan_free(struct pt_plan *plan)
+bool pt_may_search(const struct pt_export_options *options)
+{
+    bool searches = pt_is_mixed(options) || (options->recipe && pt_is_searched(options->recipe->base));
+    for (size_t i = 0; i < options->override_count; i++)
+        searches |= pt_is_searched(options->overrides[i].type);
+    return searches;
+}
+
+static void free_members(struct pt_plan *plan)
 {
     for (size_t i = 0; i < plan->files.count; i++)
         pt_text_free(&plan->files.items[i].head);
@@ -13,12 +21,36 @@ void pt_plan_free(struct pt_plan *plan)
     pt_arena_free(&plan->arena);
 }
 
+void pt_plan_free(struct pt_plan *plan)
+{
+    while (plan->next) {
+        struct pt_plan *further = plan->next;
+        plan->next = further->next;
+        free_members(further);
+        free(further);
+    }
+    free_members(plan);
+}
+
 uint64_t pt_plan_bytes(const struct pt_plan *plan)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < plan->files.count; i++)
         bytes += plan->files.items[i].size;
     return bytes;
+}
+
+uint64_t pt_plan_weights(const struct pt_plan *plan)
+{
+    uint64_t weights = 0;
+    for (size_t i = 0; i < plan->targets.count; i++)
+        weights += plan->targets.items[i].elements;
+    return weights;
+}
+
+double pt_bits_per_weight(const struct pt_plan *plan, uint64_t bytes)
+{
+    return 8 * (double)bytes / (double)PT_MAX(pt_plan_weights(plan), (uint64_t)1);
 }
 
 enum pt_type pt_plan_main_type(const struct pt_plan *plan)
@@ -39,8 +71,12 @@ struct pt_target *pt_plan_add_target(struct pt_plan *plan, const char *name, str
     struct pt_target *target = name && shape.dims ? PT_APPEND(&plan->targets, plan->pack->findings) : NULL;
     if (!target)
         return NULL;
-    *target = (struct pt_target){
-        .name = name, .shape = shape, .fixed_type = PT_TYPE_COUNT, .first_placement = plan->placements.count};
+    *target =
+        (struct pt_target){.name = name,
+                           .shape = shape,
+                           .fixed_type = PT_TYPE_COUNT,
+                           .first_placement = plan->placements.count,
+                           .wanted_type = plan->options.recipe ? plan->options.recipe->base : PT_TYPE_COUNT};
     pt_shape_elements(shape, &target->elements);
     return target;
 }

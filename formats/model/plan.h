@@ -3,8 +3,10 @@
 #ifndef PT_FORMATS_MODEL_PLAN_H
 #define PT_FORMATS_MODEL_PLAN_H
 
-#include "formats/codecs/encoders.h"
+#include "formats/model/imatrix.h"
+#include "formats/model/recipes.h"
 #include "formats/model/weights.h"
+#include "formats/rows/encoding.h"
 #include "formats/rows/walk.h"
 #include "formats/tokenizer/tokenizer.h"
 
@@ -29,8 +31,13 @@ struct pt_writer {
 
 struct pt_export_options {
     const struct pt_writer *writer;
-    bool typed; /* else each tensor gets the type that suits it */
-    enum pt_type type;
+    const struct pt_recipe *recipe; /* NULL if each tensor gets the type that suits it */
+    const struct pt_type_override *overrides;
+    size_t override_count;
+    uint64_t size; /* not 0, or else `bits` a weight, for the best mix of types within that */
+    double bits;
+    const struct pt_imatrix *imatrix; /* may be NULL */
+    bool no_estimate;
     bool exact, no_tokenizer;
     const char *pre;     /* may be NULL */
     uint64_t split_size; /* 0 for the format's usual */
@@ -41,14 +48,37 @@ struct pt_export_options {
     const char *const *superseded;
     bool spares_unlisted; /* no other file goes */
     enum pt_cpu_level cpu;
+    /* A further output of the same pass, which differs only in its recipe and its path. May be NULL. */
+    const struct pt_export_options *next;
 };
+
+static inline bool pt_is_mixed(const struct pt_export_options *options)
+{
+    return options->size > 0 || options->bits > 0;
+}
 
 static inline bool pt_is_dry(const struct pt_export_options *options)
 {
     return !options->path || options->dry_run;
 }
 
+/* Whether it asks for a type whose encoder searches. */
+bool pt_may_search(const struct pt_export_options *options);
+
+static inline bool pt_may_quantise(const struct pt_export_options *options)
+{
+    return pt_may_search(options) || options->override_count > 0 ||
+           (options->recipe && options->recipe->base == PT_Q8_0);
+}
+
 enum pt_fidelity { PT_EXACT, PT_ROUNDED, PT_MAY_ROUND };
+
+/* How much each column of a matrix counts. */
+struct pt_importance {
+    enum pt_importance_source { PT_IMPORTANCE_NONE, PT_IMPORTANCE_ESTIMATE, PT_IMPORTANCE_IMATRIX } source;
+    const struct pt_imatrix_entry *entry;
+    const uint8_t *estimate; /* as BF16; NULL until it is made */
+};
 
 struct pt_target {
     const char *name;
@@ -58,6 +88,11 @@ struct pt_target {
     size_t first_placement, placement_count;
     const void *made; /* the elements of one without placements; NULL if they are zeros */
 
+    enum pt_matrix_role role;
+    enum pt_type wanted_type; /* by the user or the recipe; else PT_TYPE_COUNT */
+    bool is_overridden;       /* the user named it */
+    struct pt_importance importance;
+
     enum pt_type type;
     bool carried;
     bool is_gathered;   /* its parts are not in whole blocks, so it is read in its own order, apart from the
@@ -65,8 +100,11 @@ struct pt_target {
     bool is_guessed;    /* its type was chosen by a sample of its values */
     uint64_t band_rows; /* if not 0, the writer encodes it itself, so many rows at a time */
     enum pt_fidelity fidelity;
-    const char *remark; /* why it has this type or is rounded; may be NULL */
-    float largest_error;
+    const char *remark;                  /* why it has this type or is rounded; may be NULL */
+    bool is_quantised;                   /* by this export, which encodes its values as blocks */
+    bool is_requantised;                 /* and they were quantised before */
+    struct pt_error_sums expected_error; /* of such a one, in a sample */
+    struct pt_encoding_error error;      /* as written; the sums are only of what was encoded as blocks */
 
     size_t file;
     uint64_t offset, bytes;
@@ -97,18 +135,28 @@ struct pt_plan {
     PT_LIST(struct pt_placement) placements; /* those of one target follow each other */
     PT_LIST(struct pt_planned_file) files;
     PT_LIST(struct pt_omission) omissions;
-    cJSON *keys; /* of the output's header, but for its tokenizer; NULL if it has none */
+    cJSON *keys;           /* of the output's header, but for its tokenizer; NULL if it has none */
+    uint64_t header_bytes; /* at most; known to a writer that stores blocks before the types are */
+    bool has_estimates;
     bool has_tokenizer;
     bool keeps_quantisation; /* its settings, whose method we do not know and whose weights are plain */
     bool complete;
     bool may_guess;     /* types, so that the weights are read only once */
     bool guessed_wrong; /* so it must be planned again */
-    bool was_revised;   /* while it was written */
+    bool is_written;
+    bool was_revised; /* while it was written */
     const struct pt_finding *last_earlier_finding;
+    const struct pt_sink *sinks; /* one for each file, while they are written */
+    /* The plans of the pass's other outputs, whose targets differ only in their types. */
+    const struct pt_plan *previous;
+    struct pt_plan *next;
 };
 
+/* With the plans that follow it. */
 void pt_plan_free(struct pt_plan *plan);
 uint64_t pt_plan_bytes(const struct pt_plan *plan);
+uint64_t pt_plan_weights(const struct pt_plan *plan);
+double pt_bits_per_weight(const struct pt_plan *plan, uint64_t bytes);
 /* The type that holds the most weights. */
 enum pt_type pt_plan_main_type(const struct pt_plan *plan);
 
@@ -128,6 +176,13 @@ bool pt_plan_omit(struct pt_plan *plan, enum pt_omitted kind, const char *name,
 static inline uint64_t pt_target_columns(const struct pt_target *target)
 {
     return target->shape.rank < 2 ? target->elements : target->shape.dims[target->shape.rank - 1];
+}
+
+/* Those of one matrix, of a target that may stack several. */
+static inline uint64_t pt_matrix_elements(const struct pt_target *target)
+{
+    return pt_target_columns(target) *
+           (target->shape.rank < 2 ? 1 : target->shape.dims[target->shape.rank - 2]);
 }
 
 /* The steps of planning. */

@@ -2,6 +2,7 @@
  * all. */
 #include <math.h>
 
+#include "formats/model/samples.h"
 #include "formats/model/type_survey.h"
 
 #define HALF_TYPES (PT_TYPE_BIT(PT_F16) | PT_TYPE_BIT(PT_BF16))
@@ -37,14 +38,6 @@ static uint64_t block_of(const struct pt_tensor *tensor)
     return pt_is_stored_as_type(tensor) ? pt_type_info(tensor->type)->block_elements : 1;
 }
 
-/* Even a block of one element is split where single values move. */
-static bool splits_blocks(const struct pt_placement *placement, uint64_t block)
-{
-    const struct pt_pattern *pattern = placement->copy.pattern;
-    const struct pt_stride *inner = pattern ? &pattern->axes[pattern->rank - 1] : NULL;
-    return (inner && (inner->from != 1 || inner->to != 1)) || pt_copy_grain(&placement->copy) % block != 0;
-}
-
 static struct sources describe_sources(const struct pt_plan *plan, const struct pt_target *target)
 {
     const struct pt_placement *placements = plan->placements.items + target->first_placement;
@@ -55,7 +48,7 @@ static struct sources describe_sources(const struct pt_plan *plan, const struct 
         sources.alike &= pt_is_stored_as_type(tensor) && tensor->type == sources.first->type;
         uint64_t grain = pt_copy_grain(&each->copy);
         bool is_stepped = pt_placement_changes_values(each) && each->step.kind != PT_STEP_NONE;
-        sources.moved |= pt_placement_changes_values(each) || splits_blocks(each, block_of(tensor));
+        sources.moved |= pt_placement_changes_values(each) || pt_splits_blocks(each, block_of(tensor));
         sources.is_stepped |= is_stepped;
         sources.step = is_stepped ? each->step.kind : sources.step;
         sources.all_floats &= is_float(tensor);
@@ -131,17 +124,53 @@ static bool may_keep(const struct chooser *chooser, const struct pt_target *targ
            (is_usual_float(type) && target->fixed_type != PT_F32);
 }
 
+static bool is_no_larger(enum pt_type type, enum pt_type other)
+{
+    const struct pt_type_info *a = pt_type_info(type);
+    const struct pt_type_info *b = pt_type_info(other);
+    return a->block_bytes * b->block_elements <= b->block_bytes * a->block_elements;
+}
+
+/* The block types that the target takes, in place of `type`, if they hold it exactly. Under a recipe that is
+ * any which is no larger. The user's own choice, and the recipes that only round, mean what they say. */
+static pt_types exact_substitutes(const struct pt_plan *plan, const struct pt_target *target,
+                                  enum pt_type type)
+{
+    if (target->is_overridden)
+        return PT_TYPE_BIT(type);
+    pt_types types = 0;
+    for (enum pt_type each = 0; pt_is_searched(plan->options.recipe->base) && each < PT_TYPE_COUNT; each++) {
+        if (pt_type_info(each)->type_class == PT_CLASS_GGML_BLOCK && is_no_larger(each, type))
+            types |= PT_TYPE_BIT(each);
+    }
+    return types;
+}
+
+static void decide_as_wanted(struct chooser *chooser, struct pt_target *target, const struct sources *sources)
+{
+    enum pt_type type = pt_fit_type_to_rows(target->wanted_type, pt_target_columns(target));
+    pt_types substitutes = exact_substitutes(chooser->plan, target, type);
+    if (may_keep(chooser, target, sources) && substitutes & PT_TYPE_BIT(sources->first->type)) {
+        decide(target, sources->first->type, PT_EXACT, NULL);
+        return;
+    }
+    convert_to(target, sources, type,
+               type == target->wanted_type ? NULL
+               : type == PT_F16            ? "rows are no multiple of 32"
+                                           : "rows are no multiple of 256");
+    ask(chooser, target, sources->carrying & substitutes);
+}
+
 /* Decides what needs no values. The rest is left with the type PT_TYPE_COUNT. */
 static void decide_by_header(struct chooser *chooser, struct pt_target *target)
 {
     const struct pt_export_options *options = &chooser->plan->options;
+    bool is_typed = target->wanted_type != PT_TYPE_COUNT;
     if (target->placement_count == 0) {
-        bool is_typed =
-            options->typed && pt_target_columns(target) % pt_type_info(options->type)->block_elements == 0;
         decide(target,
                target->fixed_type != PT_TYPE_COUNT ? target->fixed_type
-               : is_typed                          ? options->type
-                                                   : PT_F32,
+               : is_typed ? pt_fit_type_to_rows(target->wanted_type, pt_target_columns(target))
+                          : PT_F32,
                PT_EXACT, NULL);
         return;
     }
@@ -159,15 +188,13 @@ static void decide_by_header(struct chooser *chooser, struct pt_target *target)
     if (!sources.all_floats && !keeps)
         pt_report(chooser->plan->pack->findings, PT_UNDECODABLE, NULL, sources.first->name,
                   "is %s, and the model needs it as floats", pt_tensor_type_name(sources.first));
-    if (!sources.all_floats || (keeps && !options->typed))
+    if (!sources.all_floats || (keeps && !is_typed))
         decide(target, sources.first->type, PT_EXACT, NULL);
     else if (target->fixed_type == PT_F32)
         convert_to(target, &sources, PT_F32,
-                   sources.first->type == PT_F32 && !options->typed ? NULL : "llama.cpp needs F32 here");
-    else if (options->typed && pt_target_columns(target) % pt_type_info(options->type)->block_elements != 0)
-        convert_to(target, &sources, PT_F16, "rows are no multiple of 32");
-    else if (options->typed)
-        convert_to(target, &sources, options->type, NULL);
+                   sources.first->type == PT_F32 && !is_typed ? NULL : "llama.cpp needs F32 here");
+    else if (is_typed)
+        decide_as_wanted(chooser, target, &sources);
     else if (sources.any_f64 || sources.first->plus_one || sources.is_stepped)
         convert_to(target, &sources, PT_F32, NULL);
     else
@@ -188,7 +215,7 @@ static void decide_by_codes(struct chooser *chooser, struct pt_target *target)
     if (target->carried)
         decide(target, *type, survey.small_scales ? PT_ROUNDED : PT_EXACT,
                survey.small_scales ? PT_SMALL_SCALE : NULL);
-    else
+    else if (target->wanted_type == PT_TYPE_COUNT)
         decide(target, PT_F32, PT_EXACT, PT_SMALL_SCALE);
 }
 
@@ -200,7 +227,10 @@ static const char *no_block_type(const struct pt_plan *plan)
 /* A value step is taken in float32, as transformers takes it, so only F32 is sure to keep its result. */
 static void ask_if_exact(struct chooser *chooser, const struct pt_target *target)
 {
-    if (!describe_sources(chooser->plan, target).is_stepped)
+    if (pt_is_searched(target->type))
+        pt_report(chooser->plan->pack->findings, PT_WOULD_ROUND, NULL, target->name,
+                  "would be quantised to %s, and --exact was given", pt_type_info(target->type)->name);
+    else if (!describe_sources(chooser->plan, target).is_stepped)
         ask(chooser, target, PT_TYPE_BIT(target->type));
     else if (target->type != PT_F32)
         pt_report(chooser->plan->pack->findings, PT_WOULD_ROUND, NULL, target->name,
@@ -221,11 +251,7 @@ static void ask_about_values(struct chooser *chooser, struct pt_target *target)
 
 static bool must_be_gathered(const struct pt_plan *plan, const struct pt_target *target)
 {
-    bool splits = false;
-    for (size_t i = 0; i < target->placement_count; i++)
-        splits |= splits_blocks(&plan->placements.items[target->first_placement + i],
-                                pt_type_info(target->type)->block_elements);
-    return splits;
+    return pt_target_splits_blocks(plan, target, pt_type_info(target->type)->block_elements);
 }
 
 static void decide_by_values(struct chooser *chooser, struct pt_target *target)
@@ -280,18 +306,33 @@ bool pt_guess_stands(const struct pt_plan *plan, const struct pt_target *target,
     return holding & PT_TYPE_BIT(target->type) && !(*small_scales && plan->options.exact);
 }
 
+/* A dry run only says that it would estimate, unless the types depend on it. */
+static bool needs_estimates(const struct pt_plan *plan)
+{
+    bool is_mixed = pt_is_mixed(&plan->options);
+    bool needs = false;
+    for (size_t i = 0; (is_mixed || !pt_is_dry(&plan->options)) && i < plan->targets.count; i++) {
+        const struct pt_target *target = &plan->targets.items[i];
+        needs |= target->importance.source == PT_IMPORTANCE_ESTIMATE &&
+                 (is_mixed || (pt_is_searched(target->type) && target->fidelity == PT_MAY_ROUND));
+    }
+    return needs;
+}
+
 bool pt_choose_types(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
     /* No refusal may rest on a guess: not one of a type that would round, nor of a part's name. */
     const struct pt_export_options *options = &plan->options;
-    plan->may_guess &=
-        !(options->typed && options->exact) && !(options->split_size && options->writer->stores_blocks);
+    plan->may_guess &= !((options->recipe || options->override_count) && options->exact) &&
+                       !(options->split_size && options->writer->stores_blocks);
     struct chooser chooser = {plan, pt_alloc(pack->findings, pack->tensors.count, sizeof *chooser.surveys),
                               pt_alloc(pack->findings, plan->targets.count, sizeof *chooser.asked)};
     bool ok = chooser.surveys && chooser.asked &&
               run_round(&chooser, decide_by_header, true, decide_by_codes) &&
-              run_round(&chooser, ask_about_values, false, decide_by_values);
+              run_round(&chooser, ask_about_values, false, decide_by_values) &&
+              (!needs_estimates(plan) || pt_make_estimates(plan)) &&
+              (!pt_is_mixed(options) || pt_mix_types(plan)) && pt_mark_quantised(plan);
     for (size_t i = 0; ok && i < plan->targets.count; i++) {
         struct pt_target *target = &plan->targets.items[i];
         target->is_gathered = must_be_gathered(plan, target);

@@ -134,6 +134,7 @@ bool pt_gather(struct pt_gathering weight, uint64_t first, size_t count, float *
             continue;
         gatherer.reader = pt_value_reader(weight.pack, part->source, weight.decoders);
         gatherer.reader.transposed = part->source->transposed;
+        gatherer.reader.sparse = weight.sparse;
         gatherer.step = part->step;
         ok = gather_part(&gatherer, &part->copy, first + count);
         pt_value_reader_free(&gatherer.reader);

@@ -35,6 +35,7 @@ struct pt_gathering {
     const struct pt_decoders *decoders;
     const struct pt_placement *parts;
     size_t part_count;
+    bool sparse; /* the reads are few and far apart */
 };
 
 /* The weight's elements from `first`, with zeros where no part has any. A transposed matrix is read whole for

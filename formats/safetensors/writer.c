@@ -99,7 +99,7 @@ static const char *choose_dtype(const struct pt_plan *plan, const cJSON *config)
             plan->placements.items[target->first_placement].source->codec != PT_CODEC_PLAIN)
             return "float32";
     }
-    if (stated && !plan->options.typed && !overflows)
+    if (stated && !plan->options.recipe && !overflows)
         return NULL;
     return type == PT_F32                 ? "float32"
            : type == PT_BF16 || overflows ? "bfloat16"

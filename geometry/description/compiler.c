@@ -1,6 +1,7 @@
 /* A description's other members, and the check of all its formulas. */
 #include "geometry/description/compiler.h"
 
+#include "geometry/matrix_roles.h"
 #include "geometry/model.h"
 
 static double member_number(struct pt_compiler *compiler, const cJSON *object, const char *key)
@@ -119,6 +120,18 @@ static void compile_traits(struct pt_compiler *compiler)
     }
 }
 
+static void compile_quantising(struct pt_compiler *compiler)
+{
+    struct pt_family *family = compiler->family;
+    family->matrix_roles = pt_member_object(compiler, compiler->root, "matrix_roles");
+    PT_EACH_MEMBER (member, family->matrix_roles)
+        pt_member_choice(compiler, family->matrix_roles, member->string, PT_MATRIX_ROLE_NAMES, 0);
+    family->inputs = pt_member_object(compiler, compiler->root, "inputs");
+    PT_EACH_MEMBER (member, family->inputs)
+        pt_member_text(compiler, family->inputs, member->string);
+    family->recipes = pt_member_formula(compiler, compiler->root, "recipes");
+}
+
 /* The scope of the check. It also notes the stored keys that formulas read. */
 static struct pt_result check_name(const struct pt_scope *scope, const char *name)
 {
@@ -174,7 +187,7 @@ const struct pt_family *pt_compile_family(const struct pt_description *files, st
 {
     static void (*const steps[])(struct pt_compiler *) = {
         pt_merge_descriptions, compile_identity,   compile_traits,   pt_compile_settings,
-        compile_rope,          compile_layer_kind, pt_compile_rules, check_formulas};
+        compile_rope,          compile_layer_kind, pt_compile_rules, compile_quantising, check_formulas};
     struct pt_compiler compiler = {arena, .given = files};
     compiler.family = pt_compiler_alloc(&compiler, 1, sizeof *compiler.family);
     for (size_t i = 0; i < PT_COUNT(steps) && !compiler.failed; i++)

@@ -169,7 +169,7 @@ static const char *find_text(const struct pt_compiler *compiler, const char *nam
 static void add_file(struct pt_compiler *compiler, struct pt_description file, const cJSON *user)
 {
     static const char *const uninherited[] = {"about",  "model_type", "wrappers",   "gguf",
-                                              "writes", "read_when",  "serves_when"};
+                                              "writes", "read_when",  "serves_when", "recipes"};
     const struct pt_description **end = &compiler->family->sources;
     size_t count = 0;
     for (; *end; end = (const struct pt_description **)&(*end)->next) {
@@ -190,7 +190,8 @@ static void add_file(struct pt_compiler *compiler, struct pt_description file, c
                     "about model_type wrappers serves_when class class_type nested gguf writes read_when use "
                     "prefixes settings "
                     "derived keys require inert model outer layer shared draft towers rope layer_kind "
-                    "head ignored_window published_code overflows_f16 rowless_token input_major mlx hooks "))
+                    "head ignored_window published_code overflows_f16 rowless_token input_major mlx hooks "
+                    "matrix_roles inputs recipes "))
         return;
     if (!user)
         *(struct pt_node *)compiler->root = (struct pt_node){{.type = cJSON_Object}, file.name, 1};

@@ -180,9 +180,10 @@ static bool gather(const struct pass *pass, const struct job *job, size_t side, 
 {
     const struct pt_weight *weight = job->pair->weights[side];
     operand->gathered = pt_alloc(pass->diff->arena.findings, job->count, sizeof(float));
-    return operand->gathered && pt_gather((struct pt_gathering){operand->reader.pack, pass->run->decoders,
-                                                                weight->parts, weight->part_count},
-                                          job->position, job->count, operand->gathered, &(float){0});
+    return operand->gathered &&
+           pt_gather((struct pt_gathering){operand->reader.pack, pass->run->decoders, weight->parts,
+                                           .part_count = weight->part_count},
+                     job->position, job->count, operand->gathered, &(float){0});
 }
 
 static bool run_job(void *context, void *scratch)

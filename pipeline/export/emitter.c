@@ -4,24 +4,23 @@
 
 #include "formats/rows/carry.h"
 
-/* Small enough for the values to stay in the first cache between decoding and encoding. */
-enum { CHUNK = 2048 };
+enum { CHUNK = PT_ENCODING_CHUNK };
 
 struct job {
     struct pt_emitter *emitter;
+    const struct pt_plan *plan;
     const struct pt_placement *placement;
     const struct pt_target *target;
     const struct pt_type_info *type;
     struct pt_span span;
-    float error;
+    struct pt_encoding_error *error;
 };
 
 bool pt_emitter_flush(struct pt_emitter *emitter)
 {
     size_t size = emitter->size;
     emitter->size = 0;
-    return size == 0 || pt_sink_write(emitter->sink, emitter->offset, emitter->buffer, size,
-                                      emitter->plan->pack->findings);
+    return size == 0 || pt_sink_write(emitter->sink, emitter->offset, emitter->buffer, size, emitter->bands->findings);
 }
 
 static uint64_t bytes_of(const struct job *job, uint64_t elements)
@@ -33,7 +32,7 @@ static uint64_t bytes_of(const struct job *job, uint64_t elements)
 static uint8_t *reserve(const struct job *job, uint64_t to, size_t count)
 {
     struct pt_emitter *emitter = job->emitter;
-    const struct pt_sink *sink = &emitter->sinks[job->target->file];
+    const struct pt_sink *sink = &job->plan->sinks[job->target->file];
     uint64_t offset = job->target->offset + bytes_of(job, to);
     size_t size = bytes_of(job, count);
     if (sink != emitter->sink || offset != emitter->offset + emitter->size ||
@@ -52,8 +51,8 @@ static bool copy_run(const struct job *job, uint64_t from, uint64_t count, uint6
     const struct pt_piece *piece = job->span.piece;
     const uint8_t *bytes = piece->planes[0].bytes + bytes_of(job, from - piece->first);
     if (bytes_of(job, count) > PT_EMITTER_BYTES / 8)
-        return pt_sink_write(&job->emitter->sinks[job->target->file], job->target->offset + bytes_of(job, to),
-                             bytes, bytes_of(job, count), job->emitter->plan->pack->findings);
+        return pt_sink_write(&job->plan->sinks[job->target->file], job->target->offset + bytes_of(job, to),
+                             bytes, bytes_of(job, count), job->plan->pack->findings);
     uint8_t *room = reserve(job, to, count);
     if (room)
         memcpy(room, bytes, bytes_of(job, count));
@@ -74,7 +73,7 @@ static float largest_difference(const float *a, const float *b, size_t count)
 /* The blocks are decoded again, so that "exact" is a measurement. */
 static float carry_chunk(const struct job *job, uint64_t from, size_t count, uint8_t *room)
 {
-    const struct pt_decoders *decoders = job->emitter->plan->run->decoders;
+    const struct pt_decoders *decoders = job->plan->run->decoders;
     const struct pt_piece *piece = job->span.piece;
     float before[CHUNK];
     float after[CHUNK];
@@ -84,29 +83,76 @@ static float carry_chunk(const struct job *job, uint64_t from, size_t count, uin
     return largest_difference(before, after, count);
 }
 
-/* Encodes values into `room`, or if that is NULL hands them to their band. */
-static bool encode_chunk(const struct job *job, uint64_t from, size_t count, uint64_t to, uint8_t *room,
-                         float *error)
+static void note_change(const struct job *job, float change)
 {
-    const struct pt_emitter *emitter = job->emitter;
+    job->error->largest = change > job->error->largest ? change : job->error->largest;
+}
+
+/* Whole blocks, all of one matrix. */
+static bool encode(const struct job *job, const float *values, uint64_t to, size_t count, float earlier_change)
+{
+    const struct pt_plan *plan = job->plan;
+    struct pt_encoding how = {&plan->encoders, plan->run->decoders, .type = job->target->type};
+    uint8_t *room = reserve(job, to, count);
+    if (!room || !pt_emphasis_at(&job->emitter->importance, plan, job->target, to, &how.emphasis))
+        return false;
+    struct pt_encoding_error own = {0};
+    if (job->type->block_elements > 1)
+        pt_encode_and_compare(how, values, count, room, &own);
+    else
+        own.largest = plan->encoders.encode[how.type](values, room, count);
+    own.largest += earlier_change;
+    pt_add_errors(job->error, &own);
+    return true;
+}
+
+static bool encode_in_band(const struct job *job, const float *values, uint64_t to, size_t count,
+                           float earlier_change)
+{
+    const struct pt_target *target = job->target;
+    struct pt_open_band *whole = NULL;
+    bool ok = pt_add_to_band(job->emitter->bands, target, to, count, values, &whole);
+    float change = 0;
+    if (whole && target->band_rows)
+        ok = job->plan->options.writer->write_band(job->plan, target, whole->first / pt_target_columns(target),
+                                                   whole->size / pt_target_columns(target), whole->values,
+                                                   &job->plan->sinks[target->file], &change);
+    else if (whole)
+        ok = encode(job, whole->values, whole->first, whole->size, earlier_change);
+    note_change(job, change + earlier_change);
+    free(whole);
+    return ok;
+}
+
+static bool encode_chunk(const struct job *job, uint64_t from, uint64_t to, size_t count)
+{
     const struct pt_piece *piece = job->span.piece;
     struct pt_value_step step = job->placement->step;
     bool adds_one = piece && step.kind == PT_STEP_PLUS_ONE && !step.undone;
     float decoded[CHUNK];
     const float *values = piece ? decoded : job->span.values + (from - job->span.first);
-    float narrowed = piece ? pt_piece_values(piece, emitter->plan->run->decoders, from - piece->first, count,
-                                             adds_one, decoded)
-                           : 0;
+    float narrowed =
+        piece ? pt_piece_values(piece, job->plan->run->decoders, from - piece->first, count, adds_one, decoded)
+              : 0;
     if (step.kind != PT_STEP_NONE && !adds_one) {
         values = memmove(decoded, values, count * sizeof *values);
         narrowed += pt_apply_step(step, decoded, count);
     }
-    if (room)
-        *error = emitter->plan->encoders.encode[job->target->type](values, room,
-                                                                   count / job->type->block_elements);
-    bool ok = room || pt_add_to_bands(emitter->bands, job->target, to, count, values, error);
-    *error += narrowed;
-    return ok;
+    bool is_part = job->target->band_rows || count < job->type->block_elements;
+    return (is_part ? encode_in_band : encode)(job, values, to, count, narrowed);
+}
+
+/* A chunk is a part of one band, or else whole blocks. Each expert has an importance of its own. */
+static size_t chunk_size(const struct job *job, uint64_t to, uint64_t left)
+{
+    const struct pt_target *target = job->target;
+    uint64_t count = PT_MIN(left, (uint64_t)CHUNK);
+    uint64_t band = pt_band_size(target);
+    if (target->band_rows || to % band != 0 || count < band)
+        return PT_MIN(count, band - to % band);
+    if (target->importance.entry)
+        count = PT_MIN(count, pt_matrix_elements(target) - to % pt_matrix_elements(target));
+    return count - count % band;
 }
 
 /* Between I32 and I64, never through a float. The error is infinite if one does not fit. */
@@ -134,35 +180,30 @@ static bool is_copy(const struct job *job)
 /* `length` of the source's elements, which go to the target from `to` on. */
 static bool emit_run(void *context, uint64_t from, uint64_t to, uint64_t length)
 {
-    struct job *job = context;
-    uint64_t end = from + length;
-    if (to % job->type->block_elements != 0 || (end - from) % job->type->block_elements != 0)
-        return pt_fail(job->emitter->plan->pack->findings, PT_NOT_EXPORTABLE, NULL, job->target->name,
+    const struct job *job = context;
+    bool keeps_codes = job->target->carried || job->type->type_class == PT_CLASS_INTEGER;
+    if ((is_copy(job) || keeps_codes) &&
+        (to % job->type->block_elements != 0 || length % job->type->block_elements != 0))
+        return pt_fail(job->plan->pack->findings, PT_NOT_EXPORTABLE, NULL, job->target->name,
                        "is stored in parts that are no whole blocks of %s", job->type->name);
     if (is_copy(job))
-        return copy_run(job, from, end - from, to);
-    for (; from < end; from += CHUNK, to += CHUNK) {
-        size_t count = PT_MIN(end - from, (uint64_t)CHUNK);
-        uint8_t *room = job->target->band_rows ? NULL : reserve(job, to, count);
-        float error = 0;
-        if (room && job->target->carried)
-            error = carry_chunk(job, from, count, room);
-        else if (room && job->type->type_class == PT_CLASS_INTEGER)
-            error = resize_chunk(job, from, count, room);
-        else if ((!room && !job->target->band_rows) || !encode_chunk(job, from, count, to, room, &error))
+        return copy_run(job, from, length, to);
+    for (uint64_t end = from + length, count = 0; from < end; from += count, to += count) {
+        count = chunk_size(job, to, end - from);
+        uint8_t *room = keeps_codes ? reserve(job, to, count) : NULL;
+        if (room)
+            note_change(job, (job->target->carried ? carry_chunk : resize_chunk)(job, from, count, room));
+        else if (keeps_codes || !encode_chunk(job, from, to, count))
             return false;
-        job->error = error > job->error ? error : job->error;
     }
     return true;
 }
 
-bool pt_emit(struct pt_emitter *emitter, const struct pt_placement *placement, struct pt_span span,
-             float *largest_error)
+bool pt_emit(struct pt_emitter *emitter, const struct pt_plan *plan, const struct pt_placement *placement,
+             struct pt_span span, struct pt_encoding_error *error)
 {
-    const struct pt_target *target = &emitter->plan->targets.items[placement->target];
-    struct job job = {emitter, placement, target, pt_type_info(target->type), span, *largest_error};
+    const struct pt_target *target = &plan->targets.items[placement->target];
+    struct job job = {emitter, plan, placement, target, pt_type_info(target->type), span, error};
     /* The runs come in the output's order, which lets the writes gather. */
-    bool ok = pt_each_line(&placement->copy, span.first, span.end, emit_run, &job);
-    *largest_error = job.error;
-    return ok;
+    return pt_each_line(&placement->copy, span.first, span.end, emit_run, &job);
 }

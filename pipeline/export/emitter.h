@@ -2,19 +2,19 @@
 #ifndef PT_PIPELINE_EXPORT_EMITTER_H
 #define PT_PIPELINE_EXPORT_EMITTER_H
 
+#include "formats/model/importance.h"
 #include "pipeline/export/bands.h"
 
 enum { PT_EMITTER_BYTES = 512 * 1024 };
 
 /* Adjacent runs gather in the buffer, and go out in one write. */
 struct pt_emitter {
-    const struct pt_plan *plan;
-    const struct pt_sink *sinks; /* one for each of the plan's files */
     struct pt_bands *bands;
     const struct pt_sink *sink;
     uint64_t offset;
     size_t size;
     uint8_t buffer[PT_EMITTER_BYTES];
+    struct pt_importance_row importance;
 };
 
 /* Elements [first, end) of a tensor, in the order of its planes: those of a piece, or else ready values. */
@@ -24,9 +24,9 @@ struct pt_span {
     const float *values;
 };
 
-/* Writes what the span has of the placement, and raises `largest_error` to the largest change to a value. */
-bool pt_emit(struct pt_emitter *emitter, const struct pt_placement *placement, struct pt_span span,
-             float *largest_error);
+/* Writes what the span has of one of the plan's placements, and adds to `error`. */
+bool pt_emit(struct pt_emitter *emitter, const struct pt_plan *plan, const struct pt_placement *placement,
+             struct pt_span span, struct pt_encoding_error *error);
 bool pt_emitter_flush(struct pt_emitter *emitter);
 
 #endif

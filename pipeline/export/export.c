@@ -67,16 +67,12 @@ static bool check_destination(struct pt_plan *plan)
 /* A dry run of a larger pack reads only a sample. */
 #define MOST_BYTES_OF_A_DRY_RUN ((uint64_t)2 << 30)
 
-static bool make_plan(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
-                      struct pt_export_options options, bool may_guess)
+static bool make_plan(struct pt_plan *plan)
 {
-    *plan = (struct pt_plan){.pack = pack,
-                             .run = run,
-                             .options = options,
-                             .arena.findings = pack->findings,
-                             .may_guess = may_guess,
-                             .last_earlier_finding = pack->findings->last};
-    pt_encoders_init(&plan->encoders, options.cpu);
+    const struct pt_pack *pack = plan->pack;
+    pt_encoders_init(&plan->encoders, plan->options.cpu);
+    plan->arena.findings = pack->findings;
+    plan->last_earlier_finding = pack->findings->last;
     if (!pack->source_reader->read)
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Use the release that imported it.", NULL,
                                NULL,
@@ -85,13 +81,44 @@ static bool make_plan(struct pt_plan *plan, const struct pt_pack *pack, const st
     if (pack->tensors.count == 0)
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Name a pack with weights.", NULL, NULL,
                                "the pack holds no tensors");
-    plan->complete = pt_check_quantisation(plan) && options.writer->plan(plan);
-    if (pack->findings->status != PT_STATUS_ERROR)
-        pt_check_companions(pack, options.no_tokenizer ? PT_CHECK_ALL_BUT_TOKENIZER : PT_CHECK_ALL);
+    plan->complete = pt_check_quantisation(plan) && plan->options.writer->plan(plan);
+    if (pack->findings->status != PT_STATUS_ERROR && !plan->previous)
+        pt_check_companions(pack, plan->options.no_tokenizer ? PT_CHECK_ALL_BUT_TOKENIZER : PT_CHECK_ALL);
     plan->complete &= pt_findings_ok(pack->findings);
+    /* The first plan has said all that there is to say of the pack. */
+    if (plan->complete && plan->previous)
+        pt_forget_findings_after(pack->findings, plan->last_earlier_finding);
     if (plan->complete)
         note_large_files(plan);
-    return plan->complete && (!options.path || check_destination(plan));
+    return plan->complete;
+}
+
+static bool make_plans(struct pt_plan *first, const struct pt_pack *pack, const struct pt_run *run,
+                       struct pt_export_options options, bool may_guess)
+{
+    *first = (struct pt_plan){pack, run, options, .may_guess = may_guess};
+    bool ok = make_plan(first);
+    for (struct pt_plan *plan = first; ok && plan->options.next; plan = plan->next) {
+        plan->next = pt_alloc(pack->findings, 1, sizeof *plan);
+        if (plan->next)
+            *plan->next =
+                (struct pt_plan){pack, run, *plan->options.next, .may_guess = may_guess, .previous = plan};
+        ok = plan->next && make_plan(plan->next);
+    }
+    first->complete = ok;
+    for (struct pt_plan *plan = first; ok && options.path && plan; plan = plan->next)
+        ok = check_destination(plan);
+    /* Each output's own check overlooks the others. */
+    return ok && (!options.path || !first->next ||
+                  pt_output_check_space(options.path, pt_export_bytes(first), &first->arena));
+}
+
+uint64_t pt_export_bytes(const struct pt_plan *plan)
+{
+    uint64_t bytes = 0;
+    for (; plan; plan = plan->next)
+        bytes += pt_plan_bytes(plan);
+    return bytes;
 }
 
 bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
@@ -102,7 +129,7 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     uint64_t bytes = 0;
     for (size_t i = 0; i < pack->map.files.count; i++)
         bytes += pack->map.files.items[i].size;
-    bool ok = make_plan(plan, pack, run, options, !is_dry || bytes > MOST_BYTES_OF_A_DRY_RUN);
+    bool ok = make_plans(plan, pack, run, options, !is_dry || bytes > MOST_BYTES_OF_A_DRY_RUN);
     size_t guesses = 0;
     for (size_t i = 0; ok && is_dry && i < plan->targets.count; i++)
         guesses += plan->targets.items[i].is_guessed;
@@ -114,46 +141,82 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     return ok;
 }
 
-static bool fill_files(struct pt_plan *plan, const struct pt_sink *sinks, struct pt_proof *proof)
-{
-    for (size_t i = 0; i < plan->files.count; i++) {
-        const struct pt_planned_file *file = &plan->files.items[i];
-        if (file->copy_of
-                ? !pt_copy_side(plan->pack, plan->run, file->copy_of, &sinks[i])
-                : !pt_sink_write(&sinks[i], 0, file->head.data, file->head.size, plan->pack->findings))
-            return false;
-    }
-    return pt_write_targets(plan, sinks, proof) && pt_check_sources_unchanged(plan->pack);
-}
+/* One of the two is in use. */
+struct output {
+    struct pt_plan *plan;
+    struct pt_output_file file;
+    struct pt_output_folder folder;
+};
 
-static bool write_file(struct pt_plan *plan, struct landing landing, struct pt_proof *proof)
+/* Sets the output's plan once there is anything to close. */
+static bool open_output(struct output *output, struct pt_plan *plan)
 {
     struct pt_findings *findings = plan->pack->findings;
-    struct pt_output_file output;
-    bool ok = pt_output_file_open(&output, landing.destination, findings) &&
-              pt_sink_check_space(&output.sink, pt_plan_bytes(plan), findings) &&
-              (ftruncate(output.sink.fd, (off_t)pt_plan_bytes(plan)) == 0 ||
-               pt_fail_errno(findings, output.sink.name, "create it")) &&
-              (!proof || (fill_files(plan, &output.sink, proof) && pt_output_file_commit(&output)));
-    pt_output_file_close(&output);
-    return ok;
-}
-
-static bool write_folder(struct pt_plan *plan, struct landing landing, struct pt_proof *proof)
-{
-    struct pt_output_folder output;
-    bool ok = pt_output_folder_open(&output, landing.destination, landing.files, plan->files.count,
-                                    plan->pack->findings) &&
-              (!proof || (fill_files(plan, output.sinks, proof) && pt_output_folder_commit(&output)));
-    pt_output_folder_close(&output);
-    return ok;
-}
-
-static bool write_as_planned(struct pt_plan *plan, struct pt_proof *proof)
-{
     struct landing landing;
-    return find_landing(plan, &landing) &&
-           (is_one_file(plan) ? write_file : write_folder)(plan, landing, proof);
+    if (!find_landing(plan, &landing))
+        return false;
+    output->plan = plan;
+    if (!is_one_file(plan)) {
+        bool ok = pt_output_folder_open(&output->folder, landing.destination, landing.files,
+                                        plan->files.count, findings);
+        plan->sinks = output->folder.sinks;
+        return ok;
+    }
+    const struct pt_sink *sink = plan->sinks = &output->file.sink;
+    return pt_output_file_open(&output->file, landing.destination, findings) &&
+           pt_sink_check_space(sink, pt_plan_bytes(plan), findings) &&
+           (ftruncate(sink->fd, (off_t)pt_plan_bytes(plan)) == 0 ||
+            pt_fail_errno(findings, sink->name, "create it"));
+}
+
+static void close_output(struct output *output)
+{
+    output->plan->sinks = NULL;
+    if (is_one_file(output->plan))
+        pt_output_file_close(&output->file);
+    else
+        pt_output_folder_close(&output->folder);
+}
+
+static bool fill_files(struct pt_plan *first, struct pt_proof *proof)
+{
+    const struct pt_pack *pack = first->pack;
+    for (const struct pt_plan *plan = first; plan; plan = plan->next) {
+        for (size_t i = 0; i < plan->files.count; i++) {
+            const struct pt_planned_file *file = &plan->files.items[i];
+            if (file->copy_of
+                    ? !pt_copy_side(pack, plan->run, file->copy_of, &plan->sinks[i])
+                    : !pt_sink_write(&plan->sinks[i], 0, file->head.data, file->head.size, pack->findings))
+                return false;
+        }
+    }
+    const struct pt_imatrix *imatrix = first->options.imatrix;
+    return pt_write_targets(first, proof) && pt_check_sources_unchanged(pack) &&
+           (!imatrix || pt_file_check_unchanged(&imatrix->file, pack->findings));
+}
+
+/* No output is named before all are whole. */
+static bool write_as_planned(struct pt_plan *first, struct pt_proof *proof)
+{
+    size_t count = 1;
+    for (const struct pt_plan *plan = first->next; plan; plan = plan->next)
+        count++;
+    struct output *outputs = pt_alloc(first->pack->findings, count, sizeof *outputs);
+    if (!outputs)
+        return false;
+    bool ok = true;
+    struct output *output = outputs;
+    for (struct pt_plan *plan = first; ok && plan; plan = plan->next)
+        ok = open_output(output++, plan);
+    ok = ok && (!proof || fill_files(first, proof));
+    for (output = outputs; output < outputs + count && output->plan; output++) {
+        ok = ok && (!proof || (is_one_file(output->plan) ? pt_output_file_commit(&output->file)
+                                                         : pt_output_folder_commit(&output->folder)));
+        output->plan->is_written = ok && proof;
+        close_output(output);
+    }
+    free(outputs);
+    return ok;
 }
 
 bool pt_write_export(struct pt_plan *plan, struct pt_proof *proof)
@@ -166,7 +229,8 @@ bool pt_write_export(struct pt_plan *plan, struct pt_proof *proof)
     pt_proof_free(proof);
     *proof = (struct pt_proof){0};
     pt_plan_free(plan);
-    ok = make_plan(plan, guess.pack, guess.run, guess.options, false);
-    plan->was_revised = true;
+    ok = make_plans(plan, guess.pack, guess.run, guess.options, false);
+    for (struct pt_plan *each = plan; each; each = each->next)
+        each->was_revised = true;
     return ok && write_as_planned(plan, proof);
 }

@@ -8,8 +8,7 @@
 enum { NO_PLACEMENT = 0 };
 
 struct pass {
-    struct pt_plan *plan;
-    const struct pt_sink *sinks;
+    struct pt_plan *plan; /* the first; all have the same placements */
     /* Each tensor's placements, as a chain of indexes counted from 1. */
     size_t *first_placement, *next_placement;
     struct pt_bands bands;
@@ -21,6 +20,7 @@ struct pass {
 /* A thread's memory. */
 struct worker_scratch {
     struct pass *pass;
+    struct pt_plan *plan;
     const struct pt_tensor *tensor; /* whose piece is being written */
     struct pt_placement band;       /* or the elements of a gathered target that are */
     struct pt_emitter emitter;
@@ -30,25 +30,24 @@ struct worker_scratch {
 static struct worker_scratch *prepare(struct worker_scratch *worker, struct pass *pass)
 {
     worker->pass = pass;
-    worker->emitter.plan = pass->plan;
-    worker->emitter.sinks = pass->sinks;
     worker->emitter.bands = &pass->bands;
     return worker;
 }
 
 static bool emit(struct worker_scratch *worker, const struct pt_placement *placement, struct pt_span span,
-                 float error)
+                 float earlier_change)
 {
-    struct pt_plan *plan = worker->pass->plan;
+    struct pt_plan *plan = worker->plan;
     struct pt_target *target = &plan->targets.items[placement->target];
+    struct pt_encoding_error error = {.largest = earlier_change};
     bool small_scales = false;
-    bool ok = pt_emit(&worker->emitter, placement, span, &error);
-    bool stands = !target->is_guessed || pt_guess_stands(plan, target, span.piece, error, &small_scales);
-    if (error == 0 && stands && !small_scales)
+    bool ok = pt_emit(&worker->emitter, plan, placement, span, &error);
+    bool stands = !target->is_guessed || pt_guess_stands(plan, target, span.piece, error.largest, &small_scales);
+    if (error.largest == 0 && error.plain.signal == 0 && stands && !small_scales)
         return ok;
     pthread_mutex_lock(&worker->pass->lock);
-    target->largest_error = fmaxf(target->largest_error, error);
-    plan->guessed_wrong |= !stands;
+    pt_add_errors(&target->error, &error);
+    worker->pass->plan->guessed_wrong |= !stands;
     if (small_scales && target->fidelity == PT_EXACT) {
         target->fidelity = PT_ROUNDED;
         target->remark = PT_SMALL_SCALE;
@@ -69,15 +68,24 @@ static bool emit_everywhere(struct worker_scratch *worker, struct pt_span span)
     for (size_t at = first_placement(pass, worker->tensor); at != NO_PLACEMENT;
          at = pass->next_placement[at - 1]) {
         const struct pt_placement *placement = &pass->plan->placements.items[at - 1];
-        if (pt_copy_may_meet(&placement->copy, span.first, span.end) && !emit(worker, placement, span, 0))
+        if (!worker->plan->targets.items[placement->target].is_gathered &&
+            pt_copy_may_meet(&placement->copy, span.first, span.end) && !emit(worker, placement, span, 0))
             return false;
     }
     return true;
 }
 
+static bool emit_for_all_plans(struct worker_scratch *worker, struct pt_span span)
+{
+    bool ok = true;
+    for (worker->plan = worker->pass->plan; ok && worker->plan; worker->plan = worker->plan->next)
+        ok = emit_everywhere(worker, span);
+    return ok;
+}
+
 static bool emit_row(void *worker, uint64_t first, size_t count, const float *values)
 {
-    return emit_everywhere(worker, (struct pt_span){first, first + count, NULL, values});
+    return emit_for_all_plans(worker, (struct pt_span){first, first + count, NULL, values});
 }
 
 static bool write_slab(void *context, const struct pt_slab *slab)
@@ -93,10 +101,18 @@ static bool write_slab(void *context, const struct pt_slab *slab)
         ok = pt_is_tiled(piece->tensor)
                  ? pt_tiles_to_rows(piece, pass->plan->run->decoders, 0, piece->count, worker->values,
                                     PT_MOST_TILES, emit_row, worker)
-                 : emit_everywhere(worker,
+                 : emit_for_all_plans(worker,
                                    (struct pt_span){piece->first, piece->first + piece->count, piece, NULL});
     }
     return ok && pt_emitter_flush(&worker->emitter);
+}
+
+static size_t count_plans_that_gather(const struct pt_plan *plan, size_t target)
+{
+    size_t count = 0;
+    for (; plan; plan = plan->next)
+        count += plan->targets.items[target].is_gathered;
+    return count;
 }
 
 /* A slab has a few whole rows, which are a few values of each row of a transpose. So such a target is read on
@@ -109,7 +125,7 @@ static bool take_band(void *context, void *scratch, uint64_t *bytes)
     for (; pass->gathered < plan->targets.count; pass->gathered++, pass->gathered_done = 0) {
         const struct pt_target *target = &plan->targets.items[pass->gathered];
         uint64_t first = pass->gathered_done;
-        if (!target->is_gathered || first == target->elements)
+        if (count_plans_that_gather(plan, pass->gathered) == 0 || first == target->elements)
             continue;
         uint64_t columns = pt_target_columns(target);
         uint64_t most =
@@ -125,52 +141,70 @@ static bool take_band(void *context, void *scratch, uint64_t *bytes)
 
 static bool write_band(void *context, void *scratch)
 {
-    const struct pt_plan *plan = ((struct pass *)context)->plan;
+    struct pt_plan *plan = ((struct pass *)context)->plan;
     struct worker_scratch *worker = scratch;
     const struct pt_copy *band = &worker->band.copy;
     const struct pt_target *target = &plan->targets.items[worker->band.target];
     struct pt_gathering weight = {plan->pack, plan->run->decoders,
-                                  plan->placements.items + target->first_placement, target->placement_count};
+                                  plan->placements.items + target->first_placement,
+                                  .part_count = target->placement_count};
     float *values = pt_alloc(plan->pack->findings, band->count, sizeof *values);
-    float error = 0;
-    bool ok = values && pt_gather(weight, band->from, band->count, values, &error) &&
-              emit(worker, &worker->band,
-                   (struct pt_span){band->from, band->from + band->count, NULL, values}, error);
+    struct pt_span span = {band->from, band->from + band->count, NULL, values};
+    float change = 0;
+    bool ok = values && pt_gather(weight, band->from, band->count, values, &change);
+    for (worker->plan = plan; ok && worker->plan; worker->plan = worker->plan->next)
+        ok = !worker->plan->targets.items[worker->band.target].is_gathered ||
+             emit(worker, &worker->band, span, change);
     free(values);
     return ok && pt_emitter_flush(&worker->emitter);
 }
 
-static bool write_made(const struct pt_plan *plan, const struct pt_sink *sinks,
-                       const struct pt_target *target)
+static bool write_made(const struct pt_plan *plan, const struct pt_target *target)
 {
-    return !target->made || pt_sink_write(&sinks[target->file], target->offset, target->made, target->bytes,
-                                          plan->pack->findings);
+    return !target->made || pt_sink_write(&plan->sinks[target->file], target->offset, target->made,
+                                          target->bytes, plan->pack->findings);
+}
+
+/* Zeros would do better than such blocks, so the encoder has failed. Only values that are too small for any
+ * scale of f16 come out so. */
+static bool is_noise(const struct pt_encoding_error *error)
+{
+    return error->weighted.error > error->weighted.signal && error->largest > 0x1p-14F;
 }
 
 static void conclude(const struct pt_plan *plan, struct pt_target *target)
 {
-    const char *type = pt_type_info(target->type)->name;
-    if (target->fidelity == PT_EXACT && target->largest_error > 0 && target->fixed_type != PT_I32)
-        pt_report(plan->pack->findings, PT_VALUE_MISMATCH, NULL, target->name,
-                  "was planned as exact, but a value changes by %g as %s", (double)target->largest_error,
-                  type);
-    else if (isinf(target->largest_error))
-        pt_report(plan->pack->findings, PT_WOULD_ROUND, NULL, target->name,
-                  "has a value that is too large for %s%s", type,
-                  pt_type_info(target->type)->block_elements > 1 ? ", or is not finite" : "");
-    target->fidelity = target->largest_error > 0 ? PT_ROUNDED : PT_EXACT;
+    struct pt_findings *findings = plan->pack->findings;
+    const struct pt_type_info *type = pt_type_info(target->type);
+    float largest = target->error.largest;
+    if (target->fidelity == PT_EXACT && largest > 0 && target->fixed_type != PT_I32)
+        pt_report(findings, PT_VALUE_MISMATCH, NULL, target->name,
+                  "was planned as exact, but a value changes by %g as %s", (double)largest, type->name);
+    else if (isinf(largest) && type->block_elements > 1)
+        pt_report_advised(findings, PT_WOULD_ROUND,
+                          "A block's scale is an f16. Keep this tensor in float, with --tensor-type NAME=bf16.",
+                          NULL, target->name, "has a value that is too large for %s, or is not finite", type->name);
+    else if (isinf(largest))
+        pt_report(findings, PT_WOULD_ROUND, NULL, target->name, "has a value that is too large for %s",
+                  type->name);
+    else if (is_noise(&target->error))
+        pt_report(findings, PT_VALUE_MISMATCH, NULL, target->name,
+                  "decodes from %s with a relative error of %.3g", type->name,
+                  pt_relative_error(target->error.weighted));
+    target->fidelity = largest > 0 ? PT_ROUNDED : PT_EXACT;
 }
 
 static bool run_pass(struct pass *pass, struct pt_proof *proof)
 {
     struct pt_plan *plan = pass->plan;
+    struct pt_findings *findings = plan->pack->findings;
     struct pt_jobs bands = {pass, sizeof(struct worker_scratch), .take = take_band, .run = write_band};
     for (size_t i = 0; i < plan->targets.count; i++)
         bands.total_bytes +=
-            plan->targets.items[i].is_gathered ? plan->targets.items[i].elements * sizeof(float) : 0;
+            count_plans_that_gather(plan, i) ? plan->targets.items[i].elements * sizeof(float) : 0;
     for (size_t i = plan->placements.count; i > 0; i--) {
         const struct pt_placement *placement = &plan->placements.items[i - 1];
-        if (plan->targets.items[placement->target].is_gathered)
+        if (!plan->next && plan->targets.items[placement->target].is_gathered)
             continue;
         size_t *first = &pass->first_placement[pt_pack_index_of(plan->pack, placement->source)];
         pass->next_placement[i - 1] = *first;
@@ -179,23 +213,26 @@ static bool run_pass(struct pass *pass, struct pt_proof *proof)
     struct pt_proof_request request = {
         .sink = write_slab, .sink_context = pass, .sink_scratch_bytes = sizeof(struct worker_scratch)};
     /* The bands go first: once the proof has ended, it is too late to find that a guess was wrong. */
-    bool ok = (bands.total_bytes == 0 || pt_run_jobs(plan->run, bands, plan->pack->findings)) &&
+    bool ok = (bands.total_bytes == 0 || pt_run_jobs(plan->run, bands, findings)) &&
               pt_prove_pack(plan->pack, plan->run, request, proof);
-    for (size_t i = 0; ok && i < plan->targets.count; i++) {
-        ok = write_made(plan, pass->sinks, &plan->targets.items[i]);
-        conclude(plan, &plan->targets.items[i]);
+    if (ok && pass->bands.open)
+        return pt_fail(findings, PT_VALUE_MISMATCH, NULL, pass->bands.open->target->name,
+                       "did not get all of its values");
+    for (; plan; plan = plan->next) {
+        for (size_t i = 0; ok && i < plan->targets.count; i++) {
+            ok = write_made(plan, &plan->targets.items[i]);
+            conclude(plan, &plan->targets.items[i]);
+        }
     }
-    return ok && pt_findings_ok(plan->pack->findings);
+    return ok && pt_findings_ok(findings);
 }
 
-bool pt_write_targets(struct pt_plan *plan, const struct pt_sink *sinks, struct pt_proof *proof)
+bool pt_write_targets(struct pt_plan *plan, struct pt_proof *proof)
 {
     const struct pt_pack *pack = plan->pack;
-    struct pass pass = {plan,
-                        sinks,
-                        pt_alloc(pack->findings, pack->tensors.count, sizeof(size_t)),
+    struct pass pass = {plan, pt_alloc(pack->findings, pack->tensors.count, sizeof(size_t)),
                         pt_alloc(pack->findings, plan->placements.count, sizeof(size_t)),
-                        .bands = {plan, sinks, .lock = PTHREAD_MUTEX_INITIALIZER},
+                        .bands = {pack->findings, .lock = PTHREAD_MUTEX_INITIALIZER},
                         .lock = PTHREAD_MUTEX_INITIALIZER};
     bool ok = pass.first_placement && pass.next_placement && run_pass(&pass, proof);
     pt_bands_free(&pass.bands);

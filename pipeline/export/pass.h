@@ -5,8 +5,8 @@
 #include "formats/model/plan.h"
 #include "pipeline/prove/prove.h"
 
-/* Runs every proof, and sets each target's fidelity and error by what was written. `sinks` has one for each
- * of the plan's files, which start as zeros. */
-bool pt_write_targets(struct pt_plan *plan, const struct pt_sink *sinks, struct pt_proof *proof);
+/* Runs every proof, and sets each target's fidelity and error by what was written, in this plan and those
+ * that follow it. Their sinks start as zeros. */
+bool pt_write_targets(struct pt_plan *plan, struct pt_proof *proof);
 
 #endif

@@ -1,0 +1,72 @@
+#include "formats/model/importance.h"
+
+static bool load_row(struct pt_importance_row *row, const struct pt_plan *plan,
+                     const struct pt_target *target, uint64_t matrix)
+{
+    size_t columns = pt_target_columns(target);
+    row->of = (struct pt_importance){0};
+    if (!target->importance.entry)
+        plan->run->decoders->decode[PT_BF16](target->importance.estimate, row->values, columns);
+    else if (pt_read_imatrix(plan->options.imatrix, target->importance.entry, target->shape, matrix,
+                             row->values))
+        pt_normalise_importance(row->values, columns);
+    else
+        return false;
+    for (size_t i = 0; i < PT_ENCODING_CHUNK; i++)
+        row->values[columns + i] = row->values[i];
+    row->of = target->importance;
+    row->matrix = matrix;
+    return true;
+}
+
+bool pt_emphasis_at(struct pt_importance_row *row, const struct pt_plan *plan, const struct pt_target *target,
+                    uint64_t first, struct pt_emphasis *emphasis)
+{
+    const struct pt_importance *importance = &target->importance;
+    *emphasis = (struct pt_emphasis){0};
+    if (!importance->entry && !importance->estimate)
+        return true;
+    uint64_t matrix = importance->entry ? first / pt_matrix_elements(target) : 0;
+    bool is_loaded = row->of.entry == importance->entry && row->of.estimate == importance->estimate &&
+                     row->matrix == matrix;
+    /* An estimate is rough, and large values hedge against its faults. */
+    *emphasis = (struct pt_emphasis){row->values + first % pt_target_columns(target),
+                                     .favours_large = !importance->entry};
+    return is_loaded || load_row(row, plan, target, matrix);
+}
+
+static bool check_imatrix(const struct pt_plan *plan, uint64_t first_draft)
+{
+    struct pt_findings *findings = plan->pack->findings;
+    struct pt_imatrix_tensor *tensors = pt_alloc(findings, plan->targets.count, sizeof *tensors);
+    for (size_t i = 0; tensors && i < plan->targets.count; i++) {
+        const struct pt_target *target = &plan->targets.items[i];
+        /* A layer may skip any other matrix, as one that shares an earlier layer's keys does. */
+        bool always_runs = target->role == PT_MATRIX_ATTENTION_OUTPUT || target->role == PT_MATRIX_DOWN;
+        tensors[i] = (struct pt_imatrix_tensor){
+            target->name, target->shape, always_runs && pt_split_layer(target->name).layer < first_draft};
+    }
+    bool ok = tensors && pt_check_imatrix(plan->options.imatrix, tensors, plan->targets.count, findings);
+    free(tensors);
+    return ok;
+}
+
+bool pt_choose_importance(struct pt_plan *plan, struct pt_target *const *ordered, uint64_t first_draft)
+{
+    const struct pt_imatrix *imatrix = plan->options.imatrix;
+    if (imatrix && !check_imatrix(plan, first_draft))
+        return false;
+    for (size_t i = 0; imatrix && i < plan->targets.count; i++) {
+        struct pt_target *target = &plan->targets.items[i];
+        bool is_weighed =
+            target->role != PT_MATRIX_FLOAT && pt_target_columns(target) <= PT_MOST_WEIGHED_COLUMNS;
+        const struct pt_imatrix_entry *entry = is_weighed ? pt_imatrix_find(imatrix, target->name) : NULL;
+        if (is_weighed && !entry && target->role == PT_MATRIX_OUTPUT)
+            entry = pt_imatrix_find(imatrix, "output.weight");
+        if (entry && pt_imatrix_fits(entry, target->shape))
+            target->importance = (struct pt_importance){PT_IMPORTANCE_IMATRIX, .entry = entry};
+    }
+    if (!plan->options.no_estimate)
+        pt_choose_estimates(plan, ordered);
+    return true;
+}

@@ -1,0 +1,206 @@
+/* --size and --bits. Small losses add up: the KL divergence is about the sum, over the matrices, of a factor
+ * for the role times the relative squared error. So each matrix starts in its smallest type, and the upgrades
+ * that gain the most for each byte are taken while they fit. docs/quality.md has the measurements. */
+#include <inttypes.h>
+#include <math.h>
+
+#include "formats/model/samples.h"
+
+enum { ALIGNMENT = 32, MOST_CHOICES = 12 };
+
+/* Smallest first. */
+static const enum pt_type for_long_rows[] = {PT_Q2_K, PT_IQ3_XXS, PT_Q3_K, PT_IQ3_S, PT_IQ4_XS,    PT_Q4_K,
+                                             PT_Q5_K, PT_Q6_K,    PT_Q8_0, PT_F16,   PT_TYPE_COUNT};
+static const enum pt_type for_short_rows[] = {PT_IQ4_NL, PT_Q4_1, PT_Q5_0,      PT_Q5_1,
+                                              PT_Q8_0,   PT_F16,  PT_TYPE_COUNT};
+
+/* The last is the type that the target came with. */
+struct choices {
+    size_t count, chosen;
+    enum pt_type types[MOST_CHOICES];
+    uint64_t bytes[MOST_CHOICES];
+    double losses[MOST_CHOICES];
+};
+
+struct upgrade {
+    struct choices *of;
+    size_t to;
+    double gain; /* for each byte */
+};
+
+struct mixer {
+    struct pt_plan *plan;
+    struct choices *choices; /* by target */
+    uint64_t layers;
+};
+
+static uint64_t most_bytes(const struct pt_plan *plan)
+{
+    return plan->options.size
+               ? plan->options.size
+               : (uint64_t)fmin(plan->options.bits * (double)pt_plan_weights(plan) / 8, 0x1p62);
+}
+
+/* The head and the embedding stand once against the matrices of all the layers. */
+static double role_factor(const struct mixer *mixer, enum pt_matrix_role role)
+{
+    static const double factors[PT_MATRIX_ROLE_COUNT] = {
+        [PT_MATRIX_OTHER] = 4.5, [PT_MATRIX_EIGHT_BIT] = 4.5, [PT_MATRIX_EMBEDDING] = 1,
+        [PT_MATRIX_OUTPUT] = 12, [PT_MATRIX_QUERY] = 1,       [PT_MATRIX_KEY] = 2,
+        [PT_MATRIX_VALUE] = 1.5, [PT_MATRIX_QKV] = 4.5,       [PT_MATRIX_ATTENTION_OUTPUT] = 1.5,
+        [PT_MATRIX_GATE] = 3,    [PT_MATRIX_UP] = 4,          [PT_MATRIX_DOWN] = 4.5};
+    return factors[role] *
+           (role == PT_MATRIX_OUTPUT || role == PT_MATRIX_EMBEDDING ? (double)mixer->layers : 1);
+}
+
+static uint64_t padded_bytes(const struct pt_target *target, enum pt_type type)
+{
+    uint64_t bytes = 0;
+    pt_type_bytes(type, target->elements, &bytes);
+    return pt_round_up(bytes, ALIGNMENT);
+}
+
+static void add_choice(struct choices *choices, const struct pt_target *target, enum pt_type type,
+                       double loss)
+{
+    choices->types[choices->count] = type;
+    choices->bytes[choices->count] = padded_bytes(target, type);
+    choices->losses[choices->count++] = loss;
+}
+
+static uint64_t cost_if_mixed(void *mixer, const struct pt_target *target)
+{
+    (void)mixer;
+    bool is_mixed = target->role != PT_MATRIX_FLOAT && !target->is_overridden && target->placement_count > 0;
+    return is_mixed ? pt_sample_size(target) : 0;
+}
+
+static bool measure_choices(void *context, struct pt_target *target)
+{
+    const struct mixer *mixer = context;
+    struct choices *choices = &mixer->choices[target - mixer->plan->targets.items];
+    uint64_t columns = pt_target_columns(target);
+    enum pt_type types[MOST_CHOICES];
+    size_t count = 0;
+    for (const enum pt_type *type = columns % PT_MAX_BLOCK_ELEMENTS == 0 ? for_long_rows : for_short_rows;
+         *type != PT_TYPE_COUNT; type++) {
+        if (columns % pt_type_info(*type)->block_elements == 0 &&
+            padded_bytes(target, *type) < padded_bytes(target, target->type) &&
+            (target->role != PT_MATRIX_EIGHT_BIT || !pt_is_searched(*type)))
+            types[count++] = *type;
+    }
+    struct pt_encoding_error errors[MOST_CHOICES] = {0};
+    if (count > 0 && !pt_sample_errors(mixer->plan, target, types, count, errors))
+        return false;
+    for (size_t i = 0; i < count; i++) {
+        double error = pt_relative_error(errors[i].weighted);
+        /* The pass refuses a value that is not finite, in whatever type. */
+        if (!isinf(errors[i].largest) && isfinite(error))
+            add_choice(choices, target, types[i], role_factor(mixer, target->role) * error * error);
+    }
+    add_choice(choices, target, target->type, 0);
+    choices->chosen = 0;
+    for (size_t i = 1; i < choices->count && choices->bytes[i] == choices->bytes[0]; i++)
+        choices->chosen = choices->losses[i] < choices->losses[choices->chosen] ? i : choices->chosen;
+    return true;
+}
+
+/* Each step goes to the larger type that gains the most for each byte, so the gains only fall. */
+static size_t list_upgrades(struct choices *choices, struct upgrade *upgrades)
+{
+    size_t count = 0;
+    for (size_t from = choices->chosen;; from = upgrades[count++].to) {
+        struct upgrade best = {choices, 0, 0};
+        for (size_t to = from + 1; to < choices->count; to++) {
+            uint64_t bytes = choices->bytes[to] - choices->bytes[from];
+            double gain = bytes ? (choices->losses[from] - choices->losses[to]) / (double)bytes : 0;
+            best = gain > best.gain ? (struct upgrade){choices, to, gain} : best;
+        }
+        if (best.gain == 0)
+            return count;
+        upgrades[count] = best;
+    }
+}
+
+static int best_first(const void *left, const void *right)
+{
+    const struct upgrade *a = left;
+    const struct upgrade *b = right;
+    return a->gain != b->gain ? (a->gain < b->gain ? 1 : -1)
+           : a->of != b->of   ? (a->of > b->of ? 1 : -1)
+                              : (a->to > b->to) - (a->to < b->to);
+}
+
+/* Returns the bytes that are left. */
+static uint64_t take_if_better(struct choices *choices, size_t to, uint64_t spare)
+{
+    uint64_t bytes = choices->bytes[to] - choices->bytes[choices->chosen];
+    if (to <= choices->chosen || bytes > spare || choices->losses[to] >= choices->losses[choices->chosen])
+        return spare;
+    choices->chosen = to;
+    return spare - bytes;
+}
+
+static bool spend(const struct mixer *mixer, uint64_t spare)
+{
+    size_t targets = mixer->plan->targets.count;
+    struct upgrade *upgrades =
+        pt_alloc(mixer->plan->pack->findings, targets * MOST_CHOICES, sizeof *upgrades);
+    if (!upgrades)
+        return false;
+    size_t count = 0;
+    for (size_t i = 0; i < targets; i++)
+        count += list_upgrades(&mixer->choices[i], upgrades + count);
+    pt_sort(upgrades, count, sizeof *upgrades, best_first);
+    /* Where an upgrade does not fit, a smaller step of the same matrix may. */
+    for (const struct upgrade *each = upgrades; each < upgrades + count; each++) {
+        for (size_t to = each->to; to > each->of->chosen; to--)
+            spare = take_if_better(each->of, to, spare);
+    }
+    free(upgrades);
+    return true;
+}
+
+static bool refuse_size(const struct pt_plan *plan, uint64_t least)
+{
+    return pt_fail(plan->pack->findings, PT_SIZE_TOO_SMALL, NULL, NULL,
+                   "the smallest types take %" PRIu64 " bytes, or %.2f bits a weight, and %s allows %" PRIu64,
+                   least, ceil(100 * pt_bits_per_weight(plan, least)) / 100,
+                   plan->options.size ? "--size" : "--bits", most_bytes(plan));
+}
+
+static bool choose(struct mixer *mixer)
+{
+    struct pt_plan *plan = mixer->plan;
+    uint64_t least = plan->header_bytes;
+    for (size_t i = 0; i < plan->targets.count; i++) {
+        struct choices *choices = &mixer->choices[i];
+        if (choices->count == 0)
+            add_choice(choices, &plan->targets.items[i], plan->targets.items[i].type, 0);
+        least += choices->bytes[choices->chosen];
+    }
+    return least <= most_bytes(plan) ? spend(mixer, most_bytes(plan) - least) : refuse_size(plan, least);
+}
+
+bool pt_mix_types(struct pt_plan *plan)
+{
+    struct mixer mixer = {plan, pt_alloc(plan->pack->findings, plan->targets.count, sizeof *mixer.choices),
+                          1};
+    for (size_t i = 0; i < plan->targets.count; i++)
+        mixer.layers = PT_MAX(mixer.layers, pt_split_layer(plan->targets.items[i].name).layer + 1);
+    bool ok = mixer.choices &&
+              pt_work_on_targets((struct pt_target_work){plan, &mixer, cost_if_mixed, measure_choices}) &&
+              choose(&mixer);
+    for (size_t i = 0; ok && i < plan->targets.count; i++) {
+        struct pt_target *target = &plan->targets.items[i];
+        enum pt_type type = mixer.choices[i].types[mixer.choices[i].chosen];
+        if (type == target->type)
+            continue;
+        target->type = type;
+        target->fidelity = PT_MAY_ROUND;
+        target->remark = NULL;
+        target->carried = target->is_guessed = false;
+    }
+    free(mixer.choices);
+    return ok;
+}
