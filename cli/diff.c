@@ -1,11 +1,14 @@
 #include <stdio.h>
 
 #include "cli/report.h"
+#include "formats/gguf/imatrix_file.h"
 
-/* A is the outcome's pack. B has findings of its own, so that each can be marked as B's. */
+/* A is the outcome's pack. B has findings of its own, so that each can be marked as B's; and so has the
+ * imatrix, whose faults are neither pack's. */
 struct result {
-    struct pt_findings findings;
+    struct pt_findings findings, imatrix_findings;
     struct pt_pack pack;
+    struct pt_imatrix imatrix;
     struct pt_diff diff;
     bool is_complete;
     bool has_errors[2];
@@ -16,7 +19,9 @@ static void free_result(void *memory)
     struct result *result = memory;
     pt_diff_free(&result->diff);
     pt_pack_free(&result->pack);
+    pt_imatrix_free(&result->imatrix);
     pt_findings_free(&result->findings);
+    pt_findings_free(&result->imatrix_findings);
     free(result);
 }
 
@@ -55,19 +60,25 @@ static void run(struct pt_outcome *outcome)
     if (!result)
         return;
     pt_findings_init(&result->findings, &options->policy);
+    pt_findings_init(&result->imatrix_findings, &options->policy);
+    struct pt_imatrix *imatrix = options->imatrix ? &result->imatrix : NULL;
     struct pt_open_options how = {.select = options->select,
                                   .no_family_rules = options->no_family_rules,
                                   .select_if_several = true,
                                   .is_one_of_many = true,
                                   .descriptions = options->descriptions};
-    result->is_complete = pt_open_pack(&result->pack, options->operands[1], how, &result->findings) &&
-                          read_alike(&outcome->pack, &result->pack, options->operands[0], how) &&
-                          read_alike(&result->pack, &outcome->pack, options->operands[1], how) &&
-                          pt_diff_packs(&result->diff, &outcome->pack, &result->pack, outcome->run);
+    result->is_complete =
+        pt_open_pack(&result->pack, options->operands[1], how, &result->findings) &&
+        read_alike(&outcome->pack, &result->pack, options->operands[0], how) &&
+        read_alike(&result->pack, &outcome->pack, options->operands[1], how) &&
+        (!imatrix || pt_open_imatrix(imatrix, options->imatrix, &result->imatrix_findings)) &&
+        pt_diff_packs(&result->diff, &outcome->pack, &result->pack, imatrix, outcome->run);
     result->has_errors[0] = !pt_findings_ok(outcome->findings);
     result->has_errors[1] = !pt_findings_ok(&result->findings);
     for (const struct pt_finding *finding = result->findings.first; finding; finding = finding->next)
         pass_on(finding, outcome->findings);
+    for (const struct pt_finding *finding = result->imatrix_findings.first; finding; finding = finding->next)
+        pt_report_again(outcome->findings, finding, finding->file, finding->tensor, pt_finding_text(finding));
     if (result->is_complete)
         pt_judge_diff(&result->diff, options->tolerance, outcome->findings);
 }
@@ -119,13 +130,18 @@ static void write_side(struct pt_json_writer *json, const struct pt_outcome *out
     pt_json_close_object(json);
 }
 
-static void write_pair(struct pt_json_writer *json, const struct pt_pair *pair, double tolerance)
+static void write_pair(struct pt_json_writer *json, const struct pt_diff *diff, const struct pt_pair *pair,
+                       double tolerance)
 {
     pt_json_open_object(json, NULL);
     pt_json_put_string(json, "name", pair->name);
     pt_json_put_string(json, "status", statuses[pair->likeness]);
     pt_json_put_bool(json, "passes", pt_pair_passes(pair, tolerance));
     pt_json_put_real(json, "relative_rms", pair->relative_rms);
+    if (diff->imatrix) {
+        pt_json_put_real(json, "weighted_rms", pair->weighted_rms);
+        pt_json_put_string(json, "imatrix_entry", pair->entry ? pair->entry->name : NULL);
+    }
     pt_json_put_real(json, "largest_error", pair->largest_error);
     pt_json_put_real(json, "cosine", pair->cosine);
     pt_json_put_count_if(json, "differing_values", pair->sums.differing,
@@ -146,15 +162,33 @@ static void write_pair(struct pt_json_writer *json, const struct pt_pair *pair, 
     pt_json_close_object(json);
 }
 
+static void write_imatrix(struct pt_json_writer *json, const struct pt_diff *diff)
+{
+    pt_json_open_object(json, "imatrix");
+    pt_json_put_string(json, "file", diff->imatrix->name);
+    pt_json_put_count(json, "tensors", diff->overall.tensors);
+    pt_json_put_real(json, "relative_rms", diff->overall.relative_rms);
+    pt_json_put_real(json, "weighted_rms", diff->overall.weighted_rms);
+    pt_json_open_array(json, "without_entry");
+    for (size_t i = 0; i < diff->pairs.count; i++) {
+        if (pt_pair_lacks_entry(&diff->pairs.items[i]))
+            pt_json_put_string(json, NULL, diff->pairs.items[i].name);
+    }
+    pt_json_close_array(json);
+    pt_json_close_object(json);
+}
+
 static void write_comparison(struct pt_json_writer *json, const struct pt_diff *diff, double tolerance)
 {
     pt_json_open_object(json, "counts");
     for (size_t likeness = PT_LIKENESS_COUNT; likeness-- > 0;)
         pt_json_put_count(json, statuses[likeness], diff->counts[likeness]);
     pt_json_close_object(json);
+    if (diff->imatrix)
+        write_imatrix(json, diff);
     pt_json_open_array(json, "tensors");
     for (size_t i = 0; i < diff->pairs.count; i++) {
-        write_pair(json, &diff->pairs.items[i], tolerance);
+        write_pair(json, diff, &diff->pairs.items[i], tolerance);
         pt_flush_json(json);
     }
     pt_json_close_array(json);
@@ -166,6 +200,8 @@ static void write_comparison(struct pt_json_writer *json, const struct pt_diff *
         pt_json_put_count(json, "layer", layer->number);
         pt_json_put_string(json, "worst", layer->worst->name);
         pt_json_put_real(json, "relative_rms", layer->worst->relative_rms);
+        if (diff->imatrix)
+            pt_json_put_real(json, "weighted_rms", layer->worst->weighted_rms);
         pt_json_close_object(json);
     }
     pt_json_close_array(json);
@@ -206,9 +242,12 @@ const struct pt_command pt_diff_command = {
                    "formats. A is the reference. Exits with 1 if a tensor differs by more than\n"
                    "--tolerance (by default, at all), has another shape, or is on one side only;\n"
                    "and if the tokenizer, the chat template or a setting that changes the results\n"
-                   "differs. Other settings are listed, and fail only under --strict.\n",
+                   "differs. Other settings are listed, and fail only under --strict.\n"
+                   "With --imatrix, errors are weighed by the importance of each column, tensors\n"
+                   "have their GGUF names, and --tolerance applies to the weighted error.\n",
     .examples = "  packtool diff SmolLM2-135M smol.gguf\n"
-                "  packtool diff smol-f16.gguf smol-q4_k_m.gguf --tolerance 0.1 --json\n",
+                "  packtool diff smol-f16.gguf smol-q4_k_m.gguf --tolerance 0.1 --json\n"
+                "  packtool diff SmolLM2-135M smol-q4_k_m.gguf --imatrix imatrix.gguf\n",
     .activity = "comparing",
     .run = run,
     .print_sections = print_sections,

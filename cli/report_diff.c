@@ -53,13 +53,43 @@ static void print_figure(double figure)
         printf(" %9.3g", figure);
 }
 
-static void print_worst(const struct pt_pair *pairs, uint64_t count)
+static void print_importance(const struct pt_diff *diff)
 {
-    printf("\n%s%-*s %9s %9s %11s%s\n", pt_style(stdout, PT_STYLE_BOLD), NAME_WIDTH + 2, "Worst first",
-           "rel. RMS", "largest", "cosine", pt_style(stdout, PT_STYLE_PLAIN));
+    pt_print_heading("Importance");
+    printf("  %9s weighed by ", pt_grouped(diff->overall.tensors).text);
+    pt_print_escaped(stdout, diff->imatrix->name, 0);
+    printf("\n");
+    if (diff->overall.tensors)
+        printf("  %9s overall RMS: %.3g weighted, %.3g plain\n", "", diff->overall.weighted_rms,
+               diff->overall.relative_rms);
+    uint64_t count = 0;
+    for (size_t i = 0; i < diff->pairs.count; i++)
+        count += pt_pair_lacks_entry(&diff->pairs.items[i]);
+    if (count)
+        printf("  %9s without an entry, ranked by plain error and not in the overall RMS:\n",
+               pt_grouped(count).text);
+    for (size_t i = 0, shown = 0; i < diff->pairs.count && shown < MOST_OF_A_KIND; i++) {
+        if (!pt_pair_lacks_entry(&diff->pairs.items[i]))
+            continue;
+        printf("  %9s ", "");
+        pt_print_escaped(stdout, diff->pairs.items[i].name, 0);
+        printf("\n");
+        shown++;
+    }
+    print_rest(count, MOST_OF_A_KIND);
+}
+
+static void print_worst(const struct pt_pair *pairs, uint64_t count, bool is_weighted)
+{
+    int name_width = is_weighted ? NAME_WIDTH - 10 : NAME_WIDTH;
+    printf("\n%s%-*s%s %9s %9s %11s%s\n", pt_style(stdout, PT_STYLE_BOLD), name_width + 2, "Worst first",
+           is_weighted ? "  weighted" : "", "rel. RMS", "largest", "cosine",
+           pt_style(stdout, PT_STYLE_PLAIN));
     for (size_t i = 0; i < PT_MIN(count, MOST_WORST); i++) {
         printf("  ");
-        pt_print_cell(stdout, pairs[i].name, NAME_WIDTH, true);
+        pt_print_cell(stdout, pairs[i].name, (size_t)name_width, true);
+        if (is_weighted)
+            print_figure(pairs[i].entry ? pairs[i].weighted_rms : NAN);
         print_figure(pairs[i].relative_rms);
         print_figure(pairs[i].largest_error);
         if (isnan(pairs[i].cosine))
@@ -100,7 +130,7 @@ static double worst_of(const struct pt_layer *layers, size_t count)
 {
     double worst = 0;
     for (size_t i = 0; i < count; i++)
-        worst = isnan(layers[i].worst->relative_rms) ? INFINITY : fmax(worst, layers[i].worst->relative_rms);
+        worst = isnan(layers[i].worst->weighted_rms) ? INFINITY : fmax(worst, layers[i].worst->weighted_rms);
     return worst;
 }
 
@@ -146,7 +176,7 @@ static void print_chart_axis(const struct chart *chart)
 }
 
 /* A column for each layer, or for each few where they would not fit. False if there is nothing to show. */
-static bool print_chart(const struct pt_layer *layers, size_t count)
+static bool print_chart(const struct pt_layer *layers, size_t count, const char *figure)
 {
     struct chart chart = {.layers = layers, .per_column = pt_divide_up(count, CHART_WIDTH)};
     chart.columns = pt_divide_up(count, chart.per_column);
@@ -160,7 +190,7 @@ static bool print_chart(const struct pt_layer *layers, size_t count)
     }
     if (count < 2 || (chart.top == 0 && !chart.has_unmeasured))
         return false;
-    printf("\n%sWorst relative RMS in each of ", pt_style(stdout, PT_STYLE_BOLD));
+    printf("\n%sWorst %s RMS in each of ", pt_style(stdout, PT_STYLE_BOLD), figure);
     pt_print_cell(stdout, layers->stack, PT_MIN(strlen(layers->stack), (size_t)NAME_WIDTH), true);
     printf(".*%s\n", pt_style(stdout, PT_STYLE_PLAIN));
     for (int row = CHART_HEIGHT; row-- > 0;)
@@ -180,7 +210,7 @@ static void print_charts(const struct pt_diff *diff)
          first = end) {
         while (end < diff->layers.count && pt_equal(layers[end].stack, layers[first].stack))
             end++;
-        charts += print_chart(layers + first, end - first);
+        charts += print_chart(layers + first, end - first, diff->imatrix ? "weighted" : "relative");
     }
 }
 
@@ -209,11 +239,14 @@ static void print_settings(const struct pt_diff *diff)
 void pt_print_diff(const struct pt_diff *diff)
 {
     print_counts(diff);
+    if (diff->imatrix)
+        print_importance(diff);
     size_t first = 0;
     for (size_t kind = 0; kind < PT_VALUES_EQUAL; first += diff->counts[kind++]) {
-        if (diff->counts[kind])
-            (kind == PT_VALUES_DIFFER ? print_worst : print_unmeasured)(diff->pairs.items + first,
-                                                                        diff->counts[kind]);
+        if (diff->counts[kind] && kind == PT_VALUES_DIFFER)
+            print_worst(diff->pairs.items + first, diff->counts[kind], diff->imatrix != NULL);
+        else if (diff->counts[kind])
+            print_unmeasured(diff->pairs.items + first, diff->counts[kind]);
     }
     print_charts(diff);
     if (diff->settings.count)
@@ -230,7 +263,7 @@ void pt_print_diff_summary(const struct pt_diff *diff, double tolerance)
                pt_plural(diff->pairs.count), failing == 1 ? "does not match" : "do not match");
     else if (diff->counts[PT_VALUES_DIFFER])
         printf("every tensor is within %g; the worst is at %.3g", tolerance,
-               diff->pairs.items[0].relative_rms);
+               diff->pairs.items[0].weighted_rms);
     else
         printf("every tensor is %s", kinds[diff->counts[PT_VALUES_EQUAL] ? PT_VALUES_EQUAL : PT_IDENTICAL]);
     if (diff->settings.count)

@@ -201,6 +201,46 @@ void pt_normalise_importance(float *values, size_t count)
     }
 }
 
+/* The norm's output over its gains has a mean square of 1, or less where epsilon matters. A fine-tune moves
+ * each gain a little, which changes that quotient without limit where the gain is near 0. So this takes the
+ * least and the most that the mean could be, if each gain were off by a small part of their RMS. The limits
+ * are measured in docs/formats/imatrix.md. */
+static bool could_follow_norm(const float *mean_squares, const float *gains, size_t count)
+{
+    static const double slack_share = 0.003;
+    static const double lowest = 0.5;
+    static const double highest = 1.15;
+    double squares = 0;
+    for (size_t i = 0; i < count; i++)
+        squares += (double)gains[i] * gains[i];
+    double slack = slack_share * sqrt(squares / (double)count);
+    double least = 0;
+    double most = 0;
+    for (size_t i = 0; i < count; i++) {
+        double larger = fabs((double)gains[i]) + slack;
+        double smaller = fabs((double)gains[i]) - slack;
+        least += larger > 0 ? mean_squares[i] / (larger * larger) : INFINITY;
+        most += smaller > 0 ? mean_squares[i] / (smaller * smaller) : INFINITY;
+    }
+    return least <= highest * (double)count && most >= lowest * (double)count;
+}
+
+bool pt_compare_imatrix_with_norm(const struct pt_imatrix *imatrix, const struct pt_imatrix_entry *entry,
+                                  struct pt_shape shape, const float *gains, bool *agrees)
+{
+    size_t columns = columns_of(shape);
+    float *mean_squares = pt_alloc(imatrix->findings, columns, sizeof *mean_squares);
+    bool ok = mean_squares != NULL;
+    bool has_tokens = false;
+    for (uint64_t matrix = 0; ok && !has_tokens && matrix < matrices_of(shape); matrix++) {
+        ok = pt_read_imatrix(imatrix, entry, shape, matrix, mean_squares);
+        has_tokens = ok && !are_all(mean_squares, columns, 0);
+    }
+    *agrees = !has_tokens || could_follow_norm(mean_squares, gains, columns);
+    free(mean_squares);
+    return ok;
+}
+
 /* Names with one kind of fault. The first is that of the lowest layer. */
 struct tally {
     size_t count;

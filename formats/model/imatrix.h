@@ -48,6 +48,13 @@ bool pt_read_imatrix(const struct pt_imatrix *imatrix, const struct pt_imatrix_e
 /* Scales mean squares to a mean of 1, and into the range of `struct pt_emphasis`. All zeros become ones. */
 void pt_normalise_importance(float *values, size_t count);
 
+/* A witness against an imatrix that has the right shapes, and was made from other weights. For a matrix whose
+ * input comes straight from an RMS norm without a bias, where `gains` is the factor on each column, as GGUF
+ * stores it. A fine-tune agrees with its base in most layers, and other weights disagree in most; so judge by
+ * the majority. An entry that does not fit agrees. False only if reading failed. */
+bool pt_compare_imatrix_with_norm(const struct pt_imatrix *imatrix, const struct pt_imatrix_entry *entry,
+                                  struct pt_shape shape, const float *gains, bool *agrees);
+
 struct pt_imatrix_tensor {
     const char *name; /* in GGUF */
     struct pt_shape shape;

@@ -1,7 +1,7 @@
 /* The parallel pass over both packs. Sums are added in the order of the jobs, whichever thread ends first. */
 #include <math.h>
 
-#include "pipeline/diff/diff.h"
+#include "pipeline/diff/importance.h"
 
 enum {
     JOB_ELEMENTS = PT_TRANSPOSED_BAND,
@@ -176,6 +176,26 @@ static void add_batch(struct job *job, const struct operand *a, const struct ope
         pt_sum_pair(&job->sums, value_at(a, i), value_at(b, i));
 }
 
+static bool weigh_batch(struct job *job, struct pt_weigher *weigher, const struct operand operands[2],
+                        uint64_t position, size_t count)
+{
+    for (size_t done = 0, length = 0; done < count; done += length) {
+        length = count - done;
+        const float *importance = pt_importance_at(weigher, position + done, &length);
+        if (!importance)
+            return false;
+        if (!operands[0].is_raw && !operands[1].is_raw) {
+            pt_weigh_floats(&job->sums, (const float *)operands[0].buffer + done,
+                            (const float *)operands[1].buffer + done, importance, length);
+            continue;
+        }
+        for (size_t i = 0; i < length; i++)
+            pt_weigh_pair(&job->sums, value_at(&operands[0], done + i), value_at(&operands[1], done + i),
+                          importance[i]);
+    }
+    return true;
+}
+
 static bool gather(const struct pass *pass, const struct job *job, size_t side, struct operand *operand)
 {
     const struct pt_weight *weight = job->pair->weights[side];
@@ -192,6 +212,7 @@ static bool run_job(void *context, void *scratch)
     struct job *job = scratch;
     size_t batch = PT_MIN(job->count, (uint64_t)BATCH);
     struct operand operands[2];
+    struct pt_weigher weigher = {.imatrix = pass->diff->imatrix, .pair = job->pair};
     bool ok = true;
     for (size_t i = 0; i < 2; i++) {
         const struct pt_tensor *tensor = job->tensors[i];
@@ -214,7 +235,10 @@ static bool run_job(void *context, void *scratch)
              fill(&operands[1], job->firsts[1], done, count);
         if (ok)
             add_batch(job, &operands[0], &operands[1], count);
+        if (ok && job->pair->entry && job->method != BY_BYTES)
+            ok = weigh_batch(job, &weigher, operands, job->position + done, count);
     }
+    free(weigher.importance);
     for (size_t i = 0; i < 2; i++) {
         pt_value_reader_free(&operands[i].reader);
         free(operands[i].buffer);
@@ -247,6 +271,9 @@ static void conclude(struct pt_pair *pair)
         if (!sums->unmeasured && sums->aa > 0 && sums->bb > 0)
             pair->cosine = fmax(-1, fmin(1, (double)(sums->ab / sqrtl(sums->aa) / sqrtl(sums->bb))));
     }
+    bool is_weighed = pair->entry && sums->differing && isfinite(pair->relative_rms);
+    pair->weighted_rms =
+        is_weighed ? (double)sqrtl(sums->weighted_error / sums->weighted_aa) : pair->relative_rms;
 }
 
 bool pt_compare_pairs(struct pt_diff *diff, const struct pt_run *run)

@@ -6,6 +6,7 @@
 #include "formats/files/sides.h"
 #include "formats/model/account.h"
 #include "formats/model/config.h"
+#include "pipeline/diff/importance.h"
 #include "pipeline/prove/pack_proof.h"
 
 static const struct pt_weight *end_of(const struct pt_weights *weights, enum pt_tensor_role role)
@@ -44,8 +45,11 @@ static bool pair_weights(struct pt_diff *diff)
             struct pt_pair *pair = PT_APPEND(&diff->pairs, diff->arena.findings);
             if (!pair)
                 return false;
-            *pair =
-                (struct pt_pair){.name = own->name, .relative_rms = NAN, .largest_error = NAN, .cosine = NAN};
+            *pair = (struct pt_pair){.name = own->name,
+                                     .relative_rms = NAN,
+                                     .largest_error = NAN,
+                                     .cosine = NAN,
+                                     .weighted_rms = NAN};
             if (!other) {
                 other = tied_stand_in(diff, !side, own, heads[side]);
                 pair->is_tied = other != NULL;
@@ -107,15 +111,15 @@ static int worst_first(const void *first, const void *second)
     const struct pt_pair *b = second;
     if (a->likeness != b->likeness)
         return a->likeness < b->likeness ? -1 : 1;
-    if (a->likeness == PT_VALUES_DIFFER && a->relative_rms != b->relative_rms)
-        return a->relative_rms > b->relative_rms ? -1 : 1;
+    if (a->likeness == PT_VALUES_DIFFER && a->weighted_rms != b->weighted_rms)
+        return a->weighted_rms > b->weighted_rms ? -1 : 1;
     return strverscmp(a->name, b->name);
 }
 
 bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct pt_pack *b,
-                   const struct pt_run *run)
+                   const struct pt_imatrix *imatrix, const struct pt_run *run)
 {
-    *diff = (struct pt_diff){.arena.findings = a->findings};
+    *diff = (struct pt_diff){.arena.findings = a->findings, .imatrix = imatrix};
     const struct pt_pack *packs[] = {a, b};
     /* To rename the weights of one side alone would part names that are the same. */
     enum pt_weights_form form = !a->family_rules || !b->family_rules ? PT_WEIGHTS_AS_STORED
@@ -129,18 +133,22 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
     bool both_have_tables = pt_has_config_in_header(a) && pt_has_config_in_header(b);
     bool ok = true;
     for (size_t side = 0; side < 2 && a->findings->status != PT_STATUS_ERROR; side++) {
-        if (check_container(packs[side], run) && pt_list_weights(&diff->weights[side], packs[side], form) &&
+        if (check_container(packs[side], run) &&
+            (imatrix ? pt_list_imatrix_weights(&diff->weights[side], packs[side])
+                     : pt_list_weights(&diff->weights[side], packs[side], form)) &&
             (!both_have_tables || add_rope_tables(&diff->weights[side])))
             diff->configs[side] = pt_model_config(&diff->weights[side], false);
         ok &= diff->configs[side] != NULL;
     }
-    if (!ok || !diff->configs[1] || !pair_weights(diff) || !pt_compare_pairs(diff, run) ||
-        !pt_check_sources_unchanged(a) || !pt_check_sources_unchanged(b))
+    if (!ok || !diff->configs[1] || !pair_weights(diff) || (imatrix && !pt_assign_entries(diff)) ||
+        !pt_compare_pairs(diff, run) || !pt_check_sources_unchanged(a) || !pt_check_sources_unchanged(b) ||
+        (imatrix && !pt_file_check_unchanged(&imatrix->file, imatrix->findings)))
         return false;
     for (size_t i = 0; i < diff->pairs.count; i++) {
         report_nonfinite(diff, &diff->pairs.items[i]);
         diff->counts[diff->pairs.items[i].likeness]++;
     }
+    pt_sum_up_importance(diff);
     pt_sort(diff->pairs.items, diff->pairs.count, sizeof *diff->pairs.items, worst_first);
     return pt_list_layers(diff) && pt_compare_settings(diff) && pt_compare_companions(diff) &&
            !a->findings->out_of_memory.message && !b->findings->out_of_memory.message;
@@ -167,11 +175,12 @@ void pt_diff_free(struct pt_diff *diff)
 bool pt_pair_passes(const struct pt_pair *pair, double tolerance)
 {
     return pair->likeness >= PT_VALUES_EQUAL ||
-           (pair->likeness == PT_VALUES_DIFFER && tolerance > 0 && pair->relative_rms <= tolerance);
+           (pair->likeness == PT_VALUES_DIFFER && tolerance > 0 && pair->weighted_rms <= tolerance);
 }
 
 static void describe_values(const struct pt_pair *pair, double tolerance, struct pt_text *text)
 {
+    const char *figure = pair->entry ? "weighted" : "relative";
     if (pair->sums.unmeasured)
         pt_text_format(text, "differs at %" PRIu64 " place%s where a side is NaN or infinite",
                        pair->sums.unmeasured, pt_plural(pair->sums.unmeasured));
@@ -180,10 +189,10 @@ static void describe_values(const struct pt_pair *pair, double tolerance, struct
     else if (isinf(pair->relative_rms) && pair->sums.aa == 0)
         pt_text_add(text, "is all zero in A, and not in B");
     else if (tolerance > 0)
-        pt_text_format(text, "differs by a relative RMS of %.6g, and the tolerance is %g", pair->relative_rms,
-                       tolerance);
+        pt_text_format(text, "differs by a %s RMS of %.6g, and the tolerance is %g", figure,
+                       pair->weighted_rms, tolerance);
     else
-        pt_text_format(text, "differs by a relative RMS of %.6g", pair->relative_rms);
+        pt_text_format(text, "differs by a %s RMS of %.6g", figure, pair->weighted_rms);
 }
 
 /* One finding for the worst of `count` pairs that fail alike: the report lists them all. */

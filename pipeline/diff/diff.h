@@ -4,7 +4,7 @@
 
 #include "base/json.h"
 #include "base/json_writer.h"
-#include "formats/model/weights.h"
+#include "formats/model/imatrix_weights.h"
 #include "formats/rows/walk.h"
 #include "pipeline/diff/sums.h"
 
@@ -28,6 +28,10 @@ struct pt_pair {
     enum pt_likeness likeness;
     /* NaN where nothing was measured. The first is infinite where no tolerance could cover the difference. */
     double relative_rms, largest_error, cosine;
+    const struct pt_imatrix_entry *entry; /* may be NULL */
+    /* The relative RMS with each column counted by its importance, or without an entry the plain one. It
+     * orders the pairs, and the tolerance applies to it. */
+    double weighted_rms;
     struct pt_sums sums;
     uint64_t summed; /* positions */
 };
@@ -46,11 +50,16 @@ struct pt_layer {
 
 struct pt_diff {
     struct pt_arena arena;
+    const struct pt_imatrix *imatrix; /* may be NULL */
     struct pt_weights weights[2];
     bool keys_agree; /* that both would have in a header */
     cJSON *configs[2];
     PT_LIST(struct pt_pair) pairs; /* worst first */
     uint64_t counts[PT_LIKENESS_COUNT];
+    struct {
+        uint64_t tensors;
+        double relative_rms, weighted_rms;
+    } overall; /* of the pairs with an entry: the RMS of their figures, each counted by its size */
     PT_LIST(struct pt_layer) layers; /* by stack, then by number */
     PT_LIST(struct pt_setting_difference) settings;
     /* What else makes them two models: keys of the config, parts of the tokenizer, files beside the weights.
@@ -59,12 +68,15 @@ struct pt_diff {
 };
 
 /* For packs without errors. What is wrong with either goes to its own findings; that they differ is no
- * finding yet. Free the diff in either case. */
+ * finding yet. With an imatrix, which may be NULL, weights are compared in the form that it describes. Free
+ * the diff in either case. */
 bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct pt_pack *b,
-                   const struct pt_run *run);
+                   const struct pt_imatrix *imatrix, const struct pt_run *run);
 void pt_diff_free(struct pt_diff *diff);
 
 bool pt_pair_passes(const struct pt_pair *pair, double tolerance);
+/* Whether it is a matrix that was measured, and with no entry to weigh it by. */
+bool pt_pair_lacks_entry(const struct pt_pair *pair);
 /* Reports what does not pass. Settings that change no result count only if the findings are strict. */
 void pt_judge_diff(const struct pt_diff *diff, double tolerance, struct pt_findings *findings);
 

@@ -1,2 +1,2 @@
 pipeline_sources += files(
-  'companions.c', 'compare.c', 'diff.c', 'flat_config.c', 'layers.c', 'settings.c', 'sums.c', 'tokenizers.c')
+  'companions.c', 'compare.c', 'diff.c', 'flat_config.c', 'importance.c', 'layers.c', 'settings.c', 'sums.c', 'tokenizers.c')

@@ -31,6 +31,8 @@ void pt_merge_sums(struct pt_sums *sums, const struct pt_sums *more)
     sums->bb += more->bb;
     sums->ab += more->ab;
     sums->squared_error += more->squared_error;
+    sums->weighted_aa += more->weighted_aa;
+    sums->weighted_error += more->weighted_error;
     sums->largest_error = fmaxl(sums->largest_error, more->largest_error);
     sums->differing += more->differing;
     sums->unmeasured += more->unmeasured;
@@ -95,4 +97,40 @@ void pt_sum_floats(struct pt_sums *sums, const float *a, const float *b, size_t 
         done = 0;
     for (; done < count; done++)
         pt_sum_pair(sums, a[done], b[done]);
+}
+
+void pt_weigh_pair(struct pt_sums *sums, long double a, long double b, float importance)
+{
+    if (isfinite(a) && isfinite(b)) {
+        sums->weighted_aa += importance * a * a;
+        sums->weighted_error += importance * (a - b) * (a - b);
+    }
+}
+
+void pt_weigh_floats(struct pt_sums *sums, const float *a, const float *b, const float *importance,
+                     size_t count)
+{
+    double aa[LANES] = {0};
+    double squared[LANES] = {0};
+    size_t done = 0;
+    for (; done + LANES <= count; done += LANES) {
+        for (size_t lane = 0; lane < LANES; lane++) {
+            double x = (double)a[done + lane];
+            double error = x - (double)b[done + lane];
+            aa[lane] += (double)importance[done + lane] * x * x;
+            squared[lane] += (double)importance[done + lane] * error * error;
+        }
+    }
+    for (size_t lane = 1; lane < LANES; lane++) {
+        aa[0] += aa[lane];
+        squared[0] += squared[lane];
+    }
+    if (isfinite(aa[0] + squared[0])) {
+        sums->weighted_aa += aa[0];
+        sums->weighted_error += squared[0];
+    } else {
+        done = 0;
+    }
+    for (; done < count; done++)
+        pt_weigh_pair(sums, a[done], b[done], importance[done]);
 }

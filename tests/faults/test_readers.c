@@ -6,6 +6,7 @@
 #include "tests/faults/download_samples.h"
 #include "tests/faults/inject.h"
 #include "tests/faults/samples.h"
+#include "tests/support/imatrix.h"
 #include "tests/support/safetensors.h"
 
 /* Less the time that the run took. */
@@ -102,6 +103,24 @@ TEST(a_diff_across_formats)
     fail_every_call("diff", COMMAND("diff", "m.pack", "m.gguf"), true);
 }
 
+TEST(importance_matrices)
+{
+    for (unsigned as_dat = 0; as_dat < 2; as_dat++) {
+        struct gguf model = {0};
+        set_gguf_string(&model, "general.architecture", "other");
+        add_tensor(&model.model, "blk.0.ffn_up_exps.weight", "F32", SHAPE(2, 3, 5));
+        write_gguf("m.gguf", &model);
+        struct model means = imatrix_of(&model);
+        struct gguf imatrix = imatrix_as_gguf(&means);
+        if (as_dat)
+            write_file("imatrix", imatrix_as_dat(&means));
+        else
+            write_gguf("imatrix", &imatrix);
+        fail_every_call(as_dat ? "dat" : "GGUF", COMMAND("diff", "m.gguf", "m.gguf", "--imatrix", "imatrix"),
+                        true);
+    }
+}
+
 TEST(a_description)
 {
     struct model model = family_sample("llama");
@@ -122,4 +141,4 @@ TEST(origin_records)
 }
 
 RUN(CASE(a_description), CASE(origin_records), CASE(quantised_conventions), CASE(npu_packs), CASE(tokenizers),
-    CASE(a_diff_across_formats))
+    CASE(a_diff_across_formats), CASE(importance_matrices))

@@ -373,9 +373,40 @@ TEST(importance_has_a_mean_of_one_and_a_floor)
     expect(zeros[0] == 1 && zeros[2] == 1);
 }
 
-RUN(CASE(every_form_of_the_file_gives_the_same_means), CASE(the_heads_of_a_stack_share_one_count),
-    CASE(an_old_dat_file_has_no_ending_and_may_count_no_calls), CASE(a_cut_or_lengthened_file_is_refused),
-    CASE(every_value_is_checked), CASE(an_entry_without_tokens_is_absent),
-    CASE(the_tensors_of_a_gguf_file_must_pair_up), CASE(the_entries_of_a_dat_file_need_a_name_and_sums),
-    CASE(another_kind_of_file_is_named), CASE(only_the_models_own_is_accepted),
-    CASE(a_matrix_prefers_its_own_entry_to_a_siblings), CASE(importance_has_a_mean_of_one_and_a_floor))
+static bool agrees_with(const float *mean_squares, const float *gains)
+{
+    struct model means = {0};
+    float *experts = add_imatrix_entry(&means, EXPERTS, 2, 4);
+    memset(experts, 0, 4 * sizeof *experts);
+    memcpy(experts + 4, mean_squares, 4 * sizeof *experts);
+    const struct pt_imatrix *imatrix = &open_means(&means, false)->imatrix;
+    bool agrees = false;
+    expect(pt_compare_imatrix_with_norm(imatrix, imatrix->entries, PT_SHAPE(2, 3, 4), gains, &agrees));
+    return agrees;
+}
+
+TEST(a_norm_is_a_witness)
+{
+    /* Inputs with the mean squares 0.5, 1.5, 1 and 1. */
+    static const float means[] = {0.125F, 6, 1, 9};
+    expect(agrees_with(means, (float[]){0.5F, -2, 1, 3}));
+    expect(agrees_with(means, (float[]){0.5F, 2, 0.85F, 3}));
+    expect(!agrees_with(means, (float[]){0.5F, 2, 0.7F, 3}));
+    expect(!agrees_with(means, (float[]){2, 0.5F, 1, 3}));
+    expect(agrees_with(means, (float[]){0.7F, 2.8F, 1.4F, 4.2F}));
+    expect(!agrees_with(means, (float[]){0.75F, 3, 1.5F, 4.5F}));
+    expect(!agrees_with(means, (float[4]){0}));
+    /* The last input is large, and its gain of 0.001 has changed. */
+    static const float with_outlier[] = {0.25F, 0.25F, 0.25F, 3.25e-6F};
+    expect(agrees_with(with_outlier, (float[]){1, 1, 1, 0}));
+    expect(agrees_with(with_outlier, (float[]){1, 1, 1, 0.003F}));
+    expect(agrees_with((float[4]){0}, (float[]){1, 1, 1, 1}));
+}
+
+RUN(CASE(a_norm_is_a_witness), CASE(every_form_of_the_file_gives_the_same_means),
+    CASE(the_heads_of_a_stack_share_one_count), CASE(an_old_dat_file_has_no_ending_and_may_count_no_calls),
+    CASE(a_cut_or_lengthened_file_is_refused), CASE(every_value_is_checked),
+    CASE(an_entry_without_tokens_is_absent), CASE(the_tensors_of_a_gguf_file_must_pair_up),
+    CASE(the_entries_of_a_dat_file_need_a_name_and_sums), CASE(another_kind_of_file_is_named),
+    CASE(only_the_models_own_is_accepted), CASE(a_matrix_prefers_its_own_entry_to_a_siblings),
+    CASE(importance_has_a_mean_of_one_and_a_floor))

@@ -1,4 +1,4 @@
-diff_tests = {'values': {}, 'models': {}, 'report': {}, 'faults': failing_allocations}
+diff_tests = {'values': {}, 'models': {}, 'report': {}, 'importance': {}, 'faults': failing_allocations}
 
 diff_fixtures = static_library('diff_fixtures', 'fixtures.c', dependencies: quantised_dep)
 foreach name, extras : diff_tests

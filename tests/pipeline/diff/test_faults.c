@@ -61,7 +61,8 @@ static bool diff_in_process(struct outcome *a, struct outcome *b,
     struct pt_decoders decoders;
     pt_decoders_init(&decoders, PT_CPU_PORTABLE);
     struct pt_diff diff;
-    bool ok = pt_diff_packs(&diff, &a->pack, &b->pack, &(struct pt_run){1, &decoders, .progress = progress});
+    bool ok =
+        pt_diff_packs(&diff, &a->pack, &b->pack, NULL, &(struct pt_run){1, &decoders, .progress = progress});
     bool is_right = diff.counts[PT_IDENTICAL] == a->pack.tensors.count && !diff.settings.count;
     pt_diff_free(&diff);
     expect(!ok || is_right);
