@@ -129,7 +129,10 @@ bool pt_want_types(struct pt_plan *plan, const struct pt_gguf_keys *keys)
     for (size_t i = 0; i < options->override_count; i++)
         apply_override(plan, &options->overrides[i]);
     uint64_t first_draft = count_in(keys, "block_count", 0) - count_in(keys, "nextn_predict_layers", 0);
-    bool ok = !pt_may_search(options) || pt_choose_importance(plan, ordered, first_draft);
+    bool ok =
+        !pt_may_search(options) ||
+        pt_choose_importance(plan, ordered, first_draft,
+                             count_in(keys, "attention.layer_norm_rms_epsilon", UINT64_MAX) != UINT64_MAX);
     free(ordered);
     return ok && pt_findings_ok(plan->pack->findings);
 }

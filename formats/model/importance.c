@@ -51,7 +51,42 @@ static bool check_imatrix(const struct pt_plan *plan, uint64_t first_draft)
     return ok;
 }
 
-bool pt_choose_importance(struct pt_plan *plan, struct pt_target *const *ordered, uint64_t first_draft)
+/* Each norm is asked through one of the matrices that it feeds. */
+static const struct pt_target *witnessing_norm(const struct pt_plan *plan, struct pt_target *const *ordered,
+                                               const struct pt_target *target)
+{
+    bool stands_for_norm =
+        target->role == PT_MATRIX_QUERY || target->role == PT_MATRIX_QKV || target->role == PT_MATRIX_UP;
+    return stands_for_norm && target->importance.entry ? pt_input_norm(plan, ordered, target) : NULL;
+}
+
+static bool check_against_norms(const struct pt_plan *plan, struct pt_target *const *ordered)
+{
+    size_t norms = 0;
+    size_t against = 0;
+    bool ok = true;
+    for (struct pt_target *const *each = ordered; ok && each < ordered + plan->targets.count; each++) {
+        const struct pt_target *norm = witnessing_norm(plan, ordered, *each);
+        if (!norm)
+            continue;
+        float *gains = pt_alloc(plan->pack->findings, norm->elements, sizeof *gains);
+        bool agrees = true;
+        ok = gains && pt_read_target(plan, norm, 0, norm->elements, gains) &&
+             pt_compare_imatrix_with_norm(plan->options.imatrix, (*each)->importance.entry, (*each)->shape,
+                                          gains, &agrees);
+        norms++;
+        against += !agrees;
+        free(gains);
+    }
+    if (ok && 2 * against > norms)
+        pt_report(plan->pack->findings, PT_WRONG_IMATRIX, plan->options.imatrix->name, NULL,
+                  "has the model's shapes, but records inputs that %zu of the model's %zu norms cannot give",
+                  against, norms);
+    return ok;
+}
+
+bool pt_choose_importance(struct pt_plan *plan, struct pt_target *const *ordered, uint64_t first_draft,
+                          bool has_rms_norms)
 {
     const struct pt_imatrix *imatrix = plan->options.imatrix;
     if (imatrix && !check_imatrix(plan, first_draft))
@@ -68,5 +103,5 @@ bool pt_choose_importance(struct pt_plan *plan, struct pt_target *const *ordered
     }
     if (!plan->options.no_estimate)
         pt_choose_estimates(plan, ordered);
-    return true;
+    return !has_rms_norms || !pt_findings_ok(plan->pack->findings) || check_against_norms(plan, ordered);
 }

@@ -21,7 +21,8 @@ bool pt_emphasis_at(struct pt_importance_row *row, const struct pt_plan *plan, c
 
 /* Gives the targets, which have their roles, their sources of importance. It refuses an imatrix of another
  * model. The layers from `first_draft` on are MTP blocks. */
-bool pt_choose_importance(struct pt_plan *plan, struct pt_target *const *ordered, uint64_t first_draft);
+bool pt_choose_importance(struct pt_plan *plan, struct pt_target *const *ordered, uint64_t first_draft,
+                          bool has_rms_norms);
 
 /* estimate.c */
 

@@ -20,6 +20,16 @@ struct landing {
     struct pt_file *files;
 };
 
+static bool add_input(struct pt_destination *destination, const struct pt_file *file, struct pt_arena *arena)
+{
+    struct pt_file *inputs = pt_arena_alloc(arena, destination->input_count + 1, sizeof *inputs);
+    if (!inputs)
+        return false;
+    destination->inputs = memcpy(inputs, destination->inputs, destination->input_count * sizeof *inputs);
+    inputs[destination->input_count++] = *file;
+    return true;
+}
+
 /* The parts of a split file go beside the name that was given. */
 static bool find_landing(struct pt_plan *plan, struct landing *landing)
 {
@@ -30,7 +40,8 @@ static bool find_landing(struct pt_plan *plan, struct landing *landing)
         pt_destination_for(plan->pack, is_one_file(plan) ? options->path : folder, options->force);
     landing->destination.among_others = options->writer->extension && !is_one_file(plan);
     landing->files = pt_arena_alloc(&plan->arena, plan->files.count, sizeof *landing->files);
-    if (!folder || !landing->files)
+    if (!folder || !landing->files ||
+        (options->imatrix && !add_input(&landing->destination, &options->imatrix->file, &plan->arena)))
         return false;
     for (size_t i = 0; i < plan->files.count; i++)
         landing->files[i] =

@@ -91,7 +91,7 @@ TEST(usage_errors_exit_with_2_and_write_nothing)
         expect_text(list_files("."), "m.gguf");
     }
     expect_lacks(expect_exit(packtool("convert", "m.gguf"), 2)->err, "did you mean");
-    expect_contains(expect_exit(packtool("export", "m.gguf", "--type", "q4_k_m"), 2)->err, "llama-quantize");
+    expect_contains(expect_exit(packtool("export", "m.gguf", "--type", "q4"), 2)->err, "q4_k_s, q4_1");
 }
 
 TEST(options_stand_anywhere_and_two_dashes_end_them)

@@ -6,6 +6,7 @@
 #include "tests/faults/download_samples.h"
 #include "tests/faults/inject.h"
 #include "tests/faults/samples.h"
+#include "tests/support/families.h"
 #include "tests/support/imatrix.h"
 #include "tests/support/safetensors.h"
 
@@ -121,6 +122,25 @@ TEST(importance_matrices)
     }
 }
 
+TEST(quantising)
+{
+    struct design design = tiny_design("llama");
+    design.width = 32;
+    design.layers = 1;
+    struct model model = build_model(&design);
+    write_pack("pack", &model, 1);
+    struct model means = {0};
+    add_imatrix_entry(&means, "blk.0.attn_output.weight", 1, 60);
+    add_imatrix_entry(&means, "blk.0.ffn_down.weight", 1, 44);
+    add_imatrix_entry(&means, "blk.0.ffn_gate.weight", 1, 32);
+    add_imatrix_entry(&means, "blk.0.attn_k.weight", 1, 32);
+    write_file("i.dat", imatrix_as_dat(&means));
+    fail_every_call("mix",
+                    COMMAND("export", "pack", "--to=gguf", "--no-tokenizer", "--dry-run", "--bits=14",
+                            "--imatrix=i.dat", "--tensor-type=attn_k=q4_0", "--allow=wrong-imatrix"),
+                    false);
+}
+
 TEST(a_description)
 {
     struct model model = family_sample("llama");
@@ -141,4 +161,4 @@ TEST(origin_records)
 }
 
 RUN(CASE(a_description), CASE(origin_records), CASE(quantised_conventions), CASE(npu_packs), CASE(tokenizers),
-    CASE(a_diff_across_formats), CASE(importance_matrices))
+    CASE(a_diff_across_formats), CASE(importance_matrices), CASE(quantising))

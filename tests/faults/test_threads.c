@@ -42,6 +42,9 @@ static void run_every_pass(bool to_gguf)
     compare_runs(0, ARGUMENTS("restore", "m.pack", "-o", "out"));
     if (to_gguf)
         compare_runs(0, ARGUMENTS("export", "pack", "--to", "gguf", "--no-tokenizer", "-o", "out"));
+    if (to_gguf)
+        compare_runs(
+            0, ARGUMENTS("export", "pack", "--to", "gguf", "--no-tokenizer", "--bits", "12", "-o", "out"));
     compare_runs(0, ARGUMENTS("export", "m.pack", "--to", "safetensors", "--type", "bf16", "-o", "out"));
     move_file("out", "rounded");
     compare_runs(0, ARGUMENTS("diff", "pack", "rounded", "--tolerance", "0.01"));

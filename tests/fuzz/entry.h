@@ -49,6 +49,8 @@ bool goes_deep(const struct opened *opened);
 bool import_and_restore(struct opened *opened);
 /* Only plans if `path` is NULL. */
 bool export_pack(struct opened *opened, bool to_gguf, const char *path);
+/* By a recipe or to a size, as the pack happens to decide. */
+bool quantise_pack(struct opened *opened, const char *path);
 /* For some inputs, import_and_restore(). */
 bool read_further(struct opened *opened);
 

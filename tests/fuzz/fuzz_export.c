@@ -68,6 +68,8 @@ bool run_entry(void)
     bool to_gguf = !pt_equal(opened->pack.format, "gguf");
     if (!goes_deep(opened))
         return export_pack(opened, to_gguf, NULL);
+    if (quantise_pack(open_pack("pack"), "small"))
+        insist(open_pack("small")->ok, "a quantised export is a sound pack", opened);
     struct opened *there = convert(opened, to_gguf, "there");
     return there && convert(there, !to_gguf, "back");
 }

@@ -142,19 +142,33 @@ bool import_and_restore(struct opened *opened)
     return true;
 }
 
-bool export_pack(struct opened *opened, bool to_gguf, const char *path)
+static bool export_as(struct opened *opened, struct pt_export_options options)
 {
-    struct pt_export_options options = {.writer = pt_writer_named(to_gguf ? "gguf" : "safetensors"),
-                                        .no_tokenizer =
-                                            to_gguf && !pt_has_side(&opened->pack, "tokenizer_config.json"),
-                                        .model_name = "model",
-                                        .path = path,
-                                        .cpu = pt_cpu_best_level()};
+    options.no_tokenizer =
+        options.writer->stores_blocks && !pt_has_side(&opened->pack, "tokenizer_config.json");
+    options.model_name = "model";
+    options.cpu = pt_cpu_best_level();
     struct pt_plan plan;
     bool ok = pt_plan_export(&plan, &opened->pack, &opened->run, options) &&
-              (!path || pt_write_export(&plan, &opened->proof));
+              (!options.path || pt_write_export(&plan, &opened->proof));
     pt_plan_free(&plan);
     return judge(ok, opened);
+}
+
+bool export_pack(struct opened *opened, bool to_gguf, const char *path)
+{
+    return export_as(
+        opened, (struct pt_export_options){pt_writer_named(to_gguf ? "gguf" : "safetensors"), .path = path});
+}
+
+bool quantise_pack(struct opened *opened, const char *path)
+{
+    struct pt_export_options options = {pt_writer_named("gguf"), .path = path};
+    if (opened->pack.tensors.count % 2)
+        options.recipe = pt_recipe_named("q4_k_m");
+    else
+        options.size = UINT32_MAX;
+    return export_as(opened, options);
 }
 
 bool read_further(struct opened *opened)

@@ -48,7 +48,8 @@ def expected_offers(prefix: Path) -> dict[str, set[str]]:
         "dump one.gguf t": set(),
         "golden --layer 2 one.gguf ": operations,
         "export --to=g": {"gguf"},
-        "export --type ": {"auto", "f32", "f16", "bf16", "q8_0"},
+        "export --type a": {"auto"},
+        "export --type q4": {"q4_0", "q4_1", "q4_k_m", "q4_k_s"},
     }
     for command in commands:
         options = options_in(help_of(prefix, command))

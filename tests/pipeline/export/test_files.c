@@ -185,7 +185,7 @@ TEST(usage)
     const char *const rows[][5] = {
         {"needs --to", "--exact"},
         {"not \"onnx\"", "--to", "onnx"},
-        {"not \"q4_0\"", "--to=gguf", "--type=q4_0"},
+        {"not \"q9_0\"", "--to=gguf", "--type=q9_0"},
         {"safetensors has no q8_0", "--to=safetensors", "--type=q8_0"},
         {"--pre is only for", "--to=safetensors", "--pre=qwen2"},
         {"--pre has no use", "--to=gguf", "--pre=qwen2", "--no-tokenizer"},
