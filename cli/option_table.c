@@ -248,7 +248,7 @@ const struct pt_option pt_known_options[] = {
     {"--json", NULL, NULL, PT_OPTIONS_COMMON, FIELD(json), "print one JSON object, on failure too"},
     {"--quiet", "-q", NULL, PT_OPTIONS_COMMON, FIELD(quiet), "print only errors and warnings"},
     {"--threads", NULL, "N", PT_OPTIONS_COMMON, 0, &threads_kind, "how many to use (default: one for each core)"},
-    {"--cpu", NULL, "LEVEL", PT_OPTIONS_COMMON, 0, &cpu_kind, "force the decoders' instruction set"},
+    {"--cpu", NULL, "LEVEL", PT_OPTIONS_COMMON, 0, &cpu_kind, "force the codecs' instruction set"},
     {"--help", "-h", NULL, PT_OPTIONS_COMMON, FIELD(help), "show help, with examples"},
     {"--version", NULL, NULL, PT_OPTIONS_COMMON, FIELD(version), "show the version and what this build can do"},
     {0},
