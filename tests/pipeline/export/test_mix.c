@@ -10,7 +10,7 @@ static uint64_t planned_bytes(struct command *command)
 
 static uint64_t least_size(const char *option)
 {
-    const char *message = json_text(within(UINT64_C(1000), option)->json, "findings.0.message");
+    const char *message = json_text(within(UINT64_C(1000), option)->json, "findings");
     expect_contains(message, "the smallest types take ");
     return strtoull(strstr(message, "take ") + strlen("take "), NULL, 10);
 }
