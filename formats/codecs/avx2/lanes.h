@@ -129,6 +129,11 @@ INLINED void transpose_halves(const lanes rows[4], lanes columns[4])
     columns[3] = _mm256_shuffle_ps(high_01, high_23, 0xEE);
 }
 
+INLINED void store_halves(lanes value, uint16_t *target)
+{
+    _mm_storeu_si128((void *)target, _mm256_cvtps_ph(value, _MM_FROUND_TO_NEAREST_INT));
+}
+
 INLINED void load_four_columns(const float *source, size_t stride, lanes columns[4])
 {
     lanes rows[4];
@@ -140,7 +145,7 @@ INLINED void load_four_columns(const float *source, size_t stride, lanes columns
 
 INLINED void store_bytes(lanes first, lanes second, uint8_t *target)
 {
-    __m256i words = _mm256_packs_epi32(_mm256_cvttps_epi32(first), _mm256_cvttps_epi32(second));
+    __m256i words = _mm256_packs_epi32(_mm256_cvtps_epi32(first), _mm256_cvtps_epi32(second));
     __m128i bytes = _mm_packs_epi16(_mm256_castsi256_si128(words), _mm256_extracti128_si256(words, 1));
     _mm_storeu_si128((void *)target, _mm_shuffle_epi32(bytes, 0xD8));
 }

@@ -140,6 +140,11 @@ INLINED void transpose_halves(lanes rows[4], lanes columns[4])
     }
 }
 
+INLINED void store_halves(lanes value, uint16_t *target)
+{
+    vst1q_u16(target, vreinterpretq_u16_f16(vcvt_high_f16_f32(vcvt_f16_f32(value.low), value.high)));
+}
+
 INLINED void load_four_columns(const float *source, size_t stride, lanes columns[4])
 {
     lanes rows[4];
@@ -151,8 +156,8 @@ INLINED void load_four_columns(const float *source, size_t stride, lanes columns
 
 INLINED void store_bytes(lanes first, lanes second, uint8_t *target)
 {
-    uint16x8_t low = vmovn_high_u32(vmovn_u32(vcvtq_u32_f32(first.low)), vcvtq_u32_f32(first.high));
-    uint16x8_t high = vmovn_high_u32(vmovn_u32(vcvtq_u32_f32(second.low)), vcvtq_u32_f32(second.high));
+    uint16x8_t low = vmovn_high_u32(vmovn_u32(vcvtnq_u32_f32(first.low)), vcvtnq_u32_f32(first.high));
+    uint16x8_t high = vmovn_high_u32(vmovn_u32(vcvtnq_u32_f32(second.low)), vcvtnq_u32_f32(second.high));
     vst1q_u8(target, vmovn_high_u16(vmovn_u16(low), high));
 }
 

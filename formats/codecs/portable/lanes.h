@@ -148,6 +148,15 @@ static inline lanes nearest_half(lanes value)
     return value;
 }
 
+/* The same, as the bits of an f16. */
+static inline void store_halves(lanes value, uint16_t *target)
+{
+    for (int i = 0; i < 4; i++) {
+        target[i] = (uint16_t)float_to_half(value.low[i]);
+        target[i + 4] = (uint16_t)float_to_half(value.high[i]);
+    }
+}
+
 /* Lane j of columns[i] becomes source[j * stride + i], for i below 4. */
 INLINED void load_four_columns(const float *source, size_t stride, lanes columns[4])
 {
@@ -157,12 +166,11 @@ INLINED void load_four_columns(const float *source, size_t stride, lanes columns
                              {high[i], high[stride + i], high[2 * stride + i], high[3 * stride + i]}};
 }
 
-/* Sixteen whole numbers from 0 to 127, a byte each. */
+/* Sixteen numbers from 0 to 127, each to the nearest byte, ties to even. */
 INLINED void store_bytes(lanes first, lanes second, uint8_t *target)
 {
     int32_t integers[16];
-    store_integers(first, integers);
-    store_integers(second, integers + 8);
+    memcpy(integers, (lanes[]){add(first, all(0x1.8p23F)), add(second, all(0x1.8p23F))}, sizeof integers);
     for (int i = 0; i < 16; i++)
         target[i] = (uint8_t)integers[i];
 }

@@ -10,19 +10,13 @@
 #include <stddef.h>
 #include <stdint.h>
 
-enum { PT_MOST_TRIALS = 20, PT_MOST_DIVISORS = 8 };
+enum { PT_MOST_TRIALS = 9, PT_MOST_DIVISORS = 7 };
 
 /* The fields of one block, a byte or more each. */
 struct pt_block_fields {
     const uint8_t *codes; /* from 0 up */
     uint16_t d, dmin;     /* f16 bits; for 32 values, the step and the offset */
     int32_t scales[16], minimums[16];
-};
-
-/* Where a trial puts a group's values among the levels. With an offset, the least value goes to `from` and
- * the greatest to `to`. Without, the value of largest magnitude goes to `to`. */
-struct pt_trial {
-    float from, to;
 };
 
 struct pt_block_type {
@@ -32,10 +26,14 @@ struct pt_block_type {
     bool has_iq4_levels; /* otherwise the levels are consecutive integers */
     float least_level, greatest_level;
     float least_scale, greatest_scale; /* both 0 for a block of 32 values */
-    /* Each list ends at its first 0. A divisor is a scale to give to the largest step of a block. */
-    struct pt_trial trials[PT_MOST_TRIALS + 1];
+    /* Where each trial puts a group's values among the levels; the list ends where `to` is 0. With an offset,
+     * the least value goes to `from` and the greatest to `to`. Without, the value of largest magnitude goes
+     * to `to`. No value may land MISS_LIMIT ticks (trials.h) from the last level. */
+    float from[PT_MOST_TRIALS], to[PT_MOST_TRIALS + 1];
+    /* The scales to try for a block's longest step, which set d. The list ends at a 0. */
     float divisors[PT_MOST_DIVISORS + 1];
-    int refinements, refits;
+    bool retries_best; /* one more trial, at the best fit */
+    bool refits_d;     /* and dmin, to the codes that the chosen scales give */
     void (*pack)(const struct pt_block_fields *fields, uint8_t *restrict block);
 };
 

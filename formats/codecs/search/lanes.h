@@ -1,15 +1,15 @@
 /* The searches of this folder are written once, over eight lanes of float32, and compiled once for each CPU
- * level. portable/lanes.h defines the operations; the other levels give the same bits, except that `lesser`
- * and `greater` may differ in the sign of a zero, and must never meet a NaN. */
+ * level. portable/lanes.h and pairs.h define the operations; the other levels give the same bits, except that
+ * `lesser` and `greater` may differ in the sign of a zero, and must never meet a NaN. */
 #ifndef PT_FORMATS_CODECS_SEARCH_LANES_H
 #define PT_FORMATS_CODECS_SEARCH_LANES_H
 
 #if !defined(PT_VECTOR_LEVEL)
-#include "formats/codecs/portable/lanes.h"
+#include "formats/codecs/portable/pairs.h"
 #elif defined(__aarch64__)
-#include "formats/codecs/neon/lanes.h"
+#include "formats/codecs/neon/pairs.h"
 #else
-#include "formats/codecs/avx2/lanes.h"
+#include "formats/codecs/avx2/pairs.h"
 #endif
 
 /* The name that a file exports at this level. */
