@@ -1,12 +1,31 @@
 /* The search for the types whose codes stand each for one value. docs/encoders.md describes the method. */
 #include "formats/codecs/search/scaling.h"
 
-static void keep_best(struct set *set, size_t count)
+/* A block of 256 values has no positive offset. Where a fit wants one, it becomes the best line through 0. */
+static void forbid_positive_offset(const struct groups *groups, struct fit *fit)
 {
+    lanes offset = best_offset(groups, fit, fit->step);
+    lane_mask positive = less(all(0), offset);
+    if (!any_lane(positive))
+        return;
+    lanes lever = multiply(groups->weight, fit->mean_level);
+    lanes share = divide(offset, add(fit->spread, multiply(lever, fit->mean_level)));
+    lanes step = add(fit->step, multiply(lever, share));
+    lanes error = add(fit->error, multiply(multiply(groups->weight, offset), multiply(fit->spread, share)));
+    fit->step = choose(positive, step, fit->step);
+    fit->error = choose(positive, error, fit->error);
+    fit->mean_level = choose(positive, multiply(groups->mean, inverse_step(step)), fit->mean_level);
+}
+
+/* Takes the step and the offset from the best fit. Those from `first_new` on have not been seen before. */
+static void keep_best(const struct batch *batch, struct set *set, size_t first_new)
+{
+    for (size_t i = first_new; batch->one_block && batch->type->has_offset && i < batch->fit_count; i++)
+        forbid_positive_offset(&set->groups, &set->fits[i]);
     struct fit best = set->fits[0];
-    for (size_t i = 1; i < count; i++) {
+    for (size_t i = 1; i < batch->fit_count; i++) {
         lane_mask better = less(set->fits[i].error, best.error);
-        best.error = choose(better, set->fits[i].error, best.error);
+        best.error = lesser(set->fits[i].error, best.error);
         best.step = choose(better, set->fits[i].step, best.step);
         best.mean_level = choose(better, set->fits[i].mean_level, best.mean_level);
     }
@@ -16,13 +35,12 @@ static void keep_best(struct set *set, size_t count)
 
 static void search_set(struct batch *batch, struct set *set)
 {
-    size_t count = try_list(batch->type, &set->groups, set->fits);
-    keep_best(set, count);
-    if (batch->type->retries_best) {
-        try_step(batch->type, &set->groups, set->step, set->offset, &set->fits[count++]);
-        keep_best(set, count);
-    }
-    batch->fit_count = count;
+    batch->fit_count = try_list(batch->type, &set->groups, set->fits);
+    keep_best(batch, set, 0);
+    if (!batch->type->retries_best)
+        return;
+    try_step(batch->type, &set->groups, set->step, set->offset, &set->fits[batch->fit_count++]);
+    keep_best(batch, set, batch->fit_count - 1);
 }
 
 /* The index is estimated as in near_iq4_level(), and the two levels around it are compared. */

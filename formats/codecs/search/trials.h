@@ -20,20 +20,20 @@ enum {
     MISS_LIMIT = 32768 >> MISS_SHIFT,
 };
 
-/* A value is start + extent * fraction / 2^15. Sums and means are weighted. Without an offset, the start and
- * the means are 0. */
+/* Sums and means are weighted. Without an offset, the start and the mean are taken as 0. */
 struct groups {
-    pairs fractions[16], weights[16], weighted_fractions[16];
-    lanes start, extent;
-    lanes weight_unit;            /* what a weight of 1 here stands for */
+    pairs fractions[16]; /* (value - mean) / extent, times 2^15 */
+    pairs weights[16], weighted_fractions[16];
+    lanes start, extent;          /* the values run from the start to start + extent */
+    lanes mean, mean_fraction;    /* mean = start + extent * mean_fraction */
     lanes weight, inverse_weight; /* of the whole group */
-    lanes mean, mean_fraction;
-    lanes spread; /* of the fractions about their mean, with 2^15 taken as 1 */
+    lanes weight_unit;            /* what a weight of 1 here stands for */
+    lanes spread;                 /* the sum of ((value - mean) / extent)^2 */
 };
 
-/* In ticks. Fraction 0 is placed at `from`, and 2^15 at from + span. */
+/* The mean is placed at `centre`, and the extent covers `span`. These and the misses are in ticks. */
 struct trial {
-    lanes from, span;
+    lanes centre, span;
     totals misses, squares, times_fractions;
 };
 
@@ -82,29 +82,37 @@ static inline void set_weights(struct groups *groups, const lanes *weights, size
     }
 }
 
-static inline void sum_groups(struct groups *groups, size_t length, bool has_offset)
+static inline void subtract_mean(struct groups *groups, size_t length)
 {
-    lanes squares = all(0);
-    for (size_t i = 0; i < length / 2; i++) {
-        groups->weighted_fractions[i] = scale_pairs(groups->weights[i], groups->fractions[i]);
-        squares = add(squares, totals_to_lanes(add_products(no_totals(), groups->weighted_fractions[i],
-                                                            groups->fractions[i])));
-    }
-    groups->spread = multiply(squares, all(0x1p-15F));
-    groups->weight = groups->inverse_weight = groups->mean = groups->mean_fraction = all(0);
-    if (!has_offset)
-        return;
     totals weight = no_totals();
     totals sum = no_totals();
     for (size_t i = 0; i < length / 2; i++) {
         weight = add_products(weight, groups->weights[i], all_pairs(1));
-        sum = add_products(sum, groups->weighted_fractions[i], all_pairs(1));
+        sum = add_products(sum, scale_pairs(groups->weights[i], groups->fractions[i]), all_pairs(1));
     }
     groups->weight = totals_to_lanes(weight);
     groups->inverse_weight = divide(all(1), groups->weight);
-    groups->mean_fraction = multiply(totals_to_lanes(sum), groups->inverse_weight);
+    lanes mean = multiply(multiply(totals_to_lanes(sum), all(0x1p15F)), groups->inverse_weight);
+    mean = nearest(lesser(mean, all(WHOLE)));
+    for (size_t i = 0; i < length / 2; i++)
+        groups->fractions[i] = subtract_pairs(groups->fractions[i], pair_up(mean, mean));
+    groups->mean_fraction = multiply(mean, all(0x1p-15F));
     groups->mean = add(groups->start, multiply(groups->extent, groups->mean_fraction));
-    groups->spread = subtract(groups->spread, multiply(groups->mean_fraction, totals_to_lanes(sum)));
+}
+
+/* The fractions and the weights must be set. */
+static inline void sum_groups(struct groups *groups, size_t length, bool has_offset)
+{
+    groups->weight = groups->inverse_weight = groups->mean = groups->mean_fraction = all(0);
+    if (has_offset)
+        subtract_mean(groups, length);
+    lanes squares = all(0);
+    for (size_t i = 0; i < length / 2; i++) {
+        pairs weighted = scale_pairs(groups->weights[i], groups->fractions[i]);
+        groups->weighted_fractions[i] = weighted;
+        squares = add(squares, totals_to_lanes(add_products(no_totals(), weighted, groups->fractions[i])));
+    }
+    groups->spread = multiply(squares, all(0x1p-15F));
 }
 
 INLINED pairs clamp_pairs(pairs value, pairs least, pairs most)
@@ -130,14 +138,14 @@ INLINED void sum_misses(const struct pt_block_type *type, const struct groups *g
     pairs greatest = all_pairs((int16_t)(type->greatest_level * ticks_of(type)));
     size_t length = type->group_length;
     for (struct trial *trial = trials; trial < trials + count; trial++) {
-        pairs from = pair_up(trial->from, trial->from);
+        pairs centre = pair_up(trial->centre, trial->centre);
         pairs span = pair_up(trial->span, trial->span);
         totals misses = no_totals(), squares = no_totals(), times_fractions = no_totals();
         KEEP_LOOP
         for (size_t i = 0; i < length / 2; i++) {
             pairs place = scale_pairs(groups->fractions[i], span);
             if (has_offset)
-                place = add_pairs(place, from);
+                place = add_pairs(place, centre);
             pairs level =
                 has_iq4_levels
                     ? near_iq4_level(place)
@@ -161,18 +169,15 @@ INLINED struct fit fit_trial(const struct groups *groups, const struct trial *tr
                              bool has_offset)
 {
     lanes miss_spread = multiply(totals_to_lanes(trial->squares), all(32768 >> MISS_SHIFT));
-    lanes times_fractions = totals_to_lanes(trial->times_fractions);
     lanes mean_level = all(0);
     if (has_offset) {
         lanes misses = totals_to_lanes(trial->misses);
         lanes mean_miss = multiply(misses, groups->inverse_weight);
         miss_spread = subtract(miss_spread, multiply(mean_miss, misses));
-        times_fractions = subtract(times_fractions, multiply(groups->mean_fraction, misses));
-        lanes mean_place = add(trial->from, multiply(trial->span, groups->mean_fraction));
-        mean_level = multiply(subtract(mean_place, mean_miss), all(1 / ticks));
+        mean_level = multiply(subtract(trial->centre, mean_miss), all(1 / ticks));
     }
     lanes place_spread = multiply(groups->spread, square(trial->span));
-    lanes times_places = multiply(times_fractions, trial->span);
+    lanes times_places = multiply(totals_to_lanes(trial->times_fractions), trial->span);
     lanes times_levels = subtract(times_places, miss_spread);
     /* Levels that are all equal have no spread but that of rounding, and must not stretch the step. */
     lanes least_spread = has_offset ? multiply(groups->weight, all(TICKS * TICKS / 1024.0F))
@@ -188,7 +193,13 @@ INLINED struct fit fit_trial(const struct groups *groups, const struct trial *tr
     };
 }
 
-/* Each trial's `from` and `span` must be whole numbers, and keep every miss below MISS_LIMIT. */
+/* The trial that places each group's start at `from`. Every miss must stay below MISS_LIMIT. */
+INLINED void place_trial(const struct groups *groups, lanes from, lanes span, struct trial *trial)
+{
+    trial->span = span;
+    trial->centre = nearest(add(from, multiply(span, groups->mean_fraction)));
+}
+
 static void run_trials(const struct pt_block_type *type, const struct groups *groups, struct trial *trials,
                        size_t count, struct fit *restrict fits)
 {
@@ -214,8 +225,8 @@ static size_t try_list(const struct pt_block_type *type, const struct groups *gr
     lanes ticks = all(ticks_of(type));
     size_t count = 0;
     for (; type->to[count] != 0; count++) {
-        trials[count].from = nearest(multiply(all(type->from[count]), ticks));
-        trials[count].span = nearest(multiply(all(type->to[count] - type->from[count]), ticks));
+        lanes span = nearest(multiply(all(type->to[count] - type->from[count]), ticks));
+        place_trial(groups, multiply(all(type->from[count]), ticks), span, &trials[count]);
     }
     run_trials(type, groups, trials, count, fits);
     return count;
@@ -225,18 +236,19 @@ static size_t try_list(const struct pt_block_type *type, const struct groups *gr
 static void try_step(const struct pt_block_type *type, const struct groups *groups, lanes step, lanes offset,
                      struct fit *fit)
 {
-    const float slack = MISS_LIMIT - 2;
+    const float slack = MISS_LIMIT - 4;
     float top = type->greatest_level * ticks_of(type);
     lanes inverse = multiply(inverse_step(step), all(ticks_of(type)));
-    struct trial trial = {.from = all(0)};
+    lanes from = all(0);
     lanes span = multiply(groups->extent, inverse);
     if (type->has_offset) {
-        trial.from = nearest(clamp(multiply(subtract(groups->start, offset), inverse), -slack, top));
-        span = lesser(greater(span, all(1)), subtract(all(top + slack), trial.from));
+        from = clamp(multiply(subtract(groups->start, offset), inverse), -slack, top);
+        span = lesser(greater(span, all(1)), subtract(all(top + slack), from));
     } else
         span = clamp(span, -top - slack, top + slack);
     span = nearest(span);
-    trial.span = choose(equal(span, all(0)), all(1), span);
+    struct trial trial;
+    place_trial(groups, from, choose(equal(span, all(0)), all(1), span), &trial);
     run_trials(type, groups, &trial, 1, fit);
 }
 

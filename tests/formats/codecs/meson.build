@@ -4,7 +4,7 @@ if host_machine.cpu_family() in vector_levels
   cpu_levels += vector_levels[host_machine.cpu_family()][0]
 endif
 
-codec_tests = {'decoders': [], 'encoders': [], 'screens': [], 'affine': [], 'trellis': []}
+codec_tests = {'decoders': [], 'encoders': [], 'searches': [], 'screens': [], 'affine': [], 'trellis': []}
 
 # Optional, so that this suite needs cmocka alone.
 vectors_sha256 = dependency('libcrypto', required: false)
@@ -25,5 +25,6 @@ foreach name, libraries : codec_tests
 endforeach
 alias_target('codec-tests', codec_programs)
 
-executable('bench_decode', 'bench_decode.c',
-  dependencies: [codecs_dep, libm, cc.find_library('dl', required: false)])
+foreach name : ['bench_decode', 'bench_encode']
+  executable(name, name + '.c', dependencies: [codecs_dep, libm, cc.find_library('dl', required: false)])
+endforeach
