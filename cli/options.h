@@ -50,13 +50,12 @@ struct pt_options {
     struct pt_chosen_type types[PT_MAX_TYPES];
     struct pt_type_override overrides[PT_MAX_OVERRIDES];
     size_t type_count, override_count;
-    const char *pre;
+    const char *pre, *imatrix;
     bool exact, dry_run, no_tokenizer, no_estimate;
     uint64_t split_size, size; /* these three are 0 unless given */
     double bits;
     const char *const *superseded; /* set by batch: see pt_export_options */
     bool spares_unlisted;          /* `force` is a batch's own, and reaches only those */
-    const char *imatrix;
     bool tolerance_given;
     double tolerance;
     struct pt_vector_request golden; /* the options that only golden takes */

@@ -7,6 +7,7 @@
 
 #include "base/bytes.h"
 #include "base/text.h"
+#include "geometry/matrix_roles.h"
 
 enum { VALUES_AT_ONCE = 4096, LONGEST_SIBLING = 64 };
 
@@ -116,12 +117,6 @@ bool pt_index_imatrix(struct pt_imatrix *imatrix)
                                "has no entry that counted a token");
 }
 
-/* What follows "blk.N."; NULL for a name of no layer. */
-static const char *after_layer(const char *name, uint64_t *layer)
-{
-    return pt_after_prefix(pt_parse_digits(pt_after_prefix(name, "blk."), layer), ".");
-}
-
 /* The item of that name, or else that of a matrix of its layer with the same input. Converters differ on
  * which of those they fuse, and a layer that shares another's cache runs only Q. */
 static const void *find_by_input(const char *name, const void *items, size_t count, size_t size)
@@ -133,13 +128,12 @@ static const void *find_by_input(const char *name, const void *items, size_t cou
         {"ffn_up_shexp.weight", "ffn_gate_shexp.weight"},
     };
     const void *found = pt_search(&name, items, count, size, pt_compare_names);
-    uint64_t layer = 0;
-    const char *kind = after_layer(name, &layer);
-    for (size_t i = 0; kind && !found && i < PT_COUNT(groups); i++) {
-        for (size_t j = 0; !found && groups[i][j] && pt_is_one_of(kind, groups[i]); j++) {
+    struct pt_layered_name split = pt_split_layer(name);
+    for (size_t i = 0; split.layer != PT_NO_LAYER && !found && i < PT_COUNT(groups); i++) {
+        for (size_t j = 0; !found && groups[i][j] && pt_is_one_of(split.rest, groups[i]); j++) {
             char text[LONGEST_SIBLING];
             const char *sibling = text;
-            snprintf(text, sizeof text, "blk.%" PRIu64 ".%s", layer, groups[i][j]);
+            snprintf(text, sizeof text, "blk.%" PRIu64 ".%s", split.layer, groups[i][j]);
             found = pt_search(&sibling, items, count, size, pt_compare_names);
         }
     }
@@ -250,8 +244,7 @@ struct tally {
 
 static bool add_to(struct tally *tally, const char *name)
 {
-    uint64_t layer = 0;
-    after_layer(name, &layer);
+    uint64_t layer = pt_split_layer(name).layer;
     if (tally->count++ > 0 && layer >= tally->layer)
         return false;
     tally->first = name;
@@ -282,18 +275,18 @@ struct comparison {
 
 static void count_layers(struct comparison *comparison)
 {
-    uint64_t layer = 0;
     for (size_t i = 0; i < comparison->count; i++) {
-        if (comparison->tensors[i].is_expected && after_layer(comparison->tensors[i].name, &layer))
+        uint64_t layer = pt_split_layer(comparison->tensors[i].name).layer;
+        if (comparison->tensors[i].is_expected && layer != PT_NO_LAYER)
             comparison->model_layers = PT_MAX(comparison->model_layers, layer + 1);
     }
-    uint64_t first_prediction = UINT64_MAX;
+    uint64_t first_prediction = PT_NO_LAYER;
     for (size_t i = 0; i < comparison->imatrix->entry_count; i++) {
-        const char *kind = after_layer(comparison->imatrix->entries[i].name, &layer);
-        if (kind)
-            comparison->imatrix_layers = PT_MAX(comparison->imatrix_layers, layer + 1);
-        if (pt_after_prefix(kind, "nextn."))
-            first_prediction = PT_MIN(first_prediction, layer);
+        struct pt_layered_name split = pt_split_layer(comparison->imatrix->entries[i].name);
+        if (split.layer != PT_NO_LAYER)
+            comparison->imatrix_layers = PT_MAX(comparison->imatrix_layers, split.layer + 1);
+        if (pt_after_prefix(split.rest, "nextn."))
+            first_prediction = PT_MIN(first_prediction, split.layer);
     }
     comparison->imatrix_layers = PT_MIN(comparison->imatrix_layers, first_prediction);
 }
@@ -314,19 +307,18 @@ static bool is_latent_projection(const char *kind)
  * than 16 tokens, and the last layer runs its second half only for the tokens whose logits are wanted. */
 static bool may_lack_entry(const struct comparison *comparison, const char *name)
 {
-    uint64_t layer = 0;
-    const char *kind = after_layer(name, &layer);
-    bool is_last = layer + 1 == comparison->model_layers && layer < comparison->imatrix_layers;
-    return kind && (is_last || pt_ends_with(kind, "_exps.weight") || is_latent_projection(kind));
+    struct pt_layered_name split = pt_split_layer(name);
+    bool is_last = split.layer < comparison->imatrix_layers && split.layer + 1 == comparison->model_layers;
+    return is_last || pt_ends_with(name, "_exps.weight") || is_latent_projection(split.rest);
 }
 
-/* An entry whose name goes on after ".weight" is that of a view or an adapter. */
+/* Outside the layers there are only the output and MTP blocks. An entry whose name goes on after ".weight" is
+ * that of a view or an adapter. */
 static bool may_lack_tensor(const struct comparison *comparison, const char *name)
 {
-    uint64_t layer = 0;
-    const char *kind = after_layer(name, &layer);
-    return !kind || !pt_ends_with(kind, ".weight") || layer >= comparison->imatrix_layers ||
-           is_latent_projection(kind);
+    struct pt_layered_name split = pt_split_layer(name);
+    return split.layer >= comparison->imatrix_layers || !pt_ends_with(name, ".weight") ||
+           is_latent_projection(split.rest);
 }
 
 static bool check_lengths(const struct comparison *comparison)

@@ -1,6 +1,7 @@
 #include "formats/model/imatrix_weights.h"
 
 #include "formats/files/sides.h"
+#include "geometry/matrix_roles.h"
 
 /* Only the canonical list tells whether a tensor holds what the settings give. */
 static bool find_implied(const struct pt_pack *pack, bool *is_implied)
@@ -44,21 +45,19 @@ bool pt_list_imatrix_weights(struct pt_weights *weights, const struct pt_pack *p
 static bool is_expected(const struct pt_weight *weight, uint64_t layers)
 {
     static const char *const kinds[] = {
-        ".attn_[qkv].weight",   ".attn_qkv.weight", ".attn_output.weight", ".ffn_up.weight",
-        ".ffn_up_shexp.weight", ".ffn_down.weight", ".ssm_out.weight",     NULL};
-    uint64_t layer = 0;
-    const char *kind = pt_parse_digits(pt_after_prefix(weight->name, "blk."), &layer);
-    return kind && layer < layers && pt_matches_any(kind, kinds);
+        "attn_[qkv].weight",   "attn_qkv.weight", "attn_output.weight", "ffn_up.weight",
+        "ffn_up_shexp.weight", "ffn_down.weight", "ssm_out.weight",     NULL};
+    struct pt_layered_name split = pt_split_layer(weight->name);
+    return split.layer < layers && pt_matches_any(split.rest, kinds);
 }
 
 static uint64_t layers_that_run(const struct pt_weights *weights)
 {
-    uint64_t layers = weights->family ? weights->model.layers : UINT64_MAX;
+    uint64_t layers = weights->family ? weights->model.layers : PT_NO_LAYER;
     for (size_t i = 0; i < weights->list.count; i++) {
-        uint64_t layer = 0;
-        if (pt_after_prefix(pt_parse_digits(pt_after_prefix(weights->list.items[i].name, "blk."), &layer),
-                            ".nextn."))
-            layers = PT_MIN(layers, layer);
+        struct pt_layered_name split = pt_split_layer(weights->list.items[i].name);
+        if (pt_after_prefix(split.rest, "nextn."))
+            layers = PT_MIN(layers, split.layer);
     }
     return layers;
 }
