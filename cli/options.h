@@ -56,11 +56,10 @@ struct pt_options {
     double bits;
     const char *const *superseded; /* set by batch: see pt_export_options */
     bool spares_unlisted;          /* `force` is a batch's own, and reaches only those */
-    bool tolerance_given;
+    bool tolerance_given, update_lock;
     double tolerance;
     struct pt_vector_request golden; /* the options that only golden takes */
     const char *junit, *markdown, *lock;
-    bool update_lock;
     unsigned shard, shard_count; /* counted from 1; 0 unless given */
     unsigned threads;
     enum pt_cpu_level cpu;
