@@ -130,7 +130,7 @@ bool pt_want_types(struct pt_plan *plan, const struct pt_gguf_keys *keys)
         apply_override(plan, &options->overrides[i]);
     uint64_t first_draft = count_in(keys, "block_count", 0) - count_in(keys, "nextn_predict_layers", 0);
     bool ok =
-        !pt_may_search(options) ||
+        !(pt_may_search(options) || options->imatrix) ||
         pt_choose_importance(plan, ordered, first_draft,
                              count_in(keys, "attention.layer_norm_rms_epsilon", UINT64_MAX) != UINT64_MAX);
     free(ordered);

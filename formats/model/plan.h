@@ -67,7 +67,7 @@ bool pt_may_search(const struct pt_export_options *options);
 
 static inline bool pt_may_quantise(const struct pt_export_options *options)
 {
-    return pt_may_search(options) || options->override_count > 0 ||
+    return pt_may_search(options) || options->override_count > 0 || options->imatrix ||
            (options->recipe && options->recipe->base == PT_Q8_0);
 }
 
@@ -114,6 +114,11 @@ struct pt_target {
 struct pt_planned_file {
     const char *name;
     struct pt_text head;
+    /* Bytes that were cut out of `head` at `at`, as an earlier plan's file has them too. */
+    struct {
+        const char *bytes;
+        size_t at, size;
+    } borrowed;
     uint64_t size;
     const struct pt_file *copy_of; /* a file of the source, in place of all that; may be NULL */
 };

@@ -78,6 +78,28 @@ static bool check_destination(struct pt_plan *plan)
 /* A dry run of a larger pack reads only a sample. */
 #define MOST_BYTES_OF_A_DRY_RUN ((uint64_t)2 << 30)
 
+/* The tokenizer fills most of a GGUF header, and twenty types must not hold it twenty times. What comes
+ * before it differs only in its counts. */
+static bool borrow_head(struct pt_planned_file *file, const struct pt_planned_file *lender)
+{
+    enum { COUNTS_END = 32 };
+    const struct pt_text *head = &file->head;
+    size_t end = COUNTS_END;
+    while (end < PT_MIN(head->size, lender->head.size) && head->data[end] == lender->head.data[end])
+        end++;
+    if (end == COUNTS_END)
+        return true;
+    struct pt_text rest = {.findings = head->findings};
+    pt_text_append(&rest, head->data, COUNTS_END);
+    pt_text_append(&rest, head->data + end, head->size - end);
+    pt_text_free(&file->head);
+    file->head = rest;
+    file->borrowed.bytes = lender->head.data + COUNTS_END;
+    file->borrowed.at = COUNTS_END;
+    file->borrowed.size = end - COUNTS_END;
+    return !rest.failed;
+}
+
 static bool make_plan(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
@@ -114,7 +136,7 @@ static bool make_plans(struct pt_plan *first, const struct pt_pack *pack, const 
         if (plan->next)
             *plan->next =
                 (struct pt_plan){pack, run, *plan->options.next, .may_guess = may_guess, .previous = plan};
-        ok = plan->next && make_plan(plan->next);
+        ok = plan->next && make_plan(plan->next) && borrow_head(plan->next->files.items, first->files.items);
     }
     first->complete = ok;
     for (struct pt_plan *plan = first; ok && options.path && plan; plan = plan->next)
@@ -189,15 +211,24 @@ static void close_output(struct output *output)
         pt_output_folder_close(&output->folder);
 }
 
+static bool write_head(const struct pt_planned_file *file, const struct pt_sink *sink,
+                       struct pt_findings *findings)
+{
+    const char *own = pt_text_string(&file->head);
+    size_t at = file->borrowed.at;
+    return pt_sink_write(sink, 0, own, at, findings) &&
+           pt_sink_write(sink, at, file->borrowed.bytes, file->borrowed.size, findings) &&
+           pt_sink_write(sink, at + file->borrowed.size, own + at, file->head.size - at, findings);
+}
+
 static bool fill_files(struct pt_plan *first, struct pt_proof *proof)
 {
     const struct pt_pack *pack = first->pack;
     for (const struct pt_plan *plan = first; plan; plan = plan->next) {
         for (size_t i = 0; i < plan->files.count; i++) {
             const struct pt_planned_file *file = &plan->files.items[i];
-            if (file->copy_of
-                    ? !pt_copy_side(pack, plan->run, file->copy_of, &plan->sinks[i])
-                    : !pt_sink_write(&plan->sinks[i], 0, file->head.data, file->head.size, pack->findings))
+            if (file->copy_of ? !pt_copy_side(pack, plan->run, file->copy_of, &plan->sinks[i])
+                              : !write_head(file, &plan->sinks[i], pack->findings))
                 return false;
         }
     }

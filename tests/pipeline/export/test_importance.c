@@ -131,6 +131,11 @@ TEST(an_imatrix_of_another_model_is_refused)
     add_imatrix_entry(&means, "blk.1.ffn_down.weight", 1, 768);
     write_imatrix(&means);
     expect_refused(with_imatrix(NULL), 3, "wrong-imatrix", "blk.1.ffn_down.weight");
+    expect_contains(expect_exit(packtool("export", "pack", "--no-tokenizer", "--type=f16,q4_0", "--imatrix",
+                                         IMATRIX, "--allow=wrong-imatrix", "--to=gguf", "--dry-run"),
+                                0)
+                        ->err,
+                    "wrong-imatrix");
     struct command *command = expect_exit(with_imatrix("--allow=wrong-imatrix"), 0);
     expect_lacks(reported(command, "blk.1.ffn_down.weight", "importance"), "imatrix");
     write_text(IMATRIX, "some text");
