@@ -19,7 +19,7 @@ LAYER_STEPS = {real_models.GPT2: 1, real_models.SMOLLM2: 4}
 def samples(model: Path, layer_step: int, folder: Path) -> Iterator[NDArray[np.float32]]:
     """For each layer matrix, evenly spaced rows and then their importance, which has a mean of 1."""
     imatrix, text = folder / "imatrix.gguf", Path(__file__).parents[2] / "LICENSE"
-    sizes = ("-c", "512", "--chunks", "2", "--no-ppl")
+    sizes = ("-c", "512", "--chunks", "2", "-t", "1", "--no-ppl")
     upstream.output_of("llama-imatrix", "-m", model, "-f", text, "-o", imatrix, *sizes)
     sums = imatrices.sums(imatrix)
     for tensor in gguf.GGUFReader(model).tensors:

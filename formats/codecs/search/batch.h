@@ -6,16 +6,19 @@
 
 #include "formats/codecs/search/trials.h"
 
+/* Eight groups, and what is known of them. */
+struct set {
+    struct groups groups;
+    struct fit fits[PT_MOST_TRIALS + 1];
+    lanes step, offset; /* the best so far */
+};
+
 struct batch {
+    struct set set[2];
+    size_t sets; /* two if a group has 16 values */
+    size_t fit_count;
     const struct pt_block_type *type;
     bool one_block;
-    size_t sets; /* of eight groups */
-    size_t fit_count;
-    struct set {
-        struct groups groups;
-        struct fit fits[PT_MOST_TRIALS + 1];
-        lanes step, offset; /* the best so far */
-    } set[2];
 };
 
 /* Sets each group's start and extent. Returns its sum of squares. */

@@ -28,7 +28,7 @@ struct pt_block_type {
     float least_scale, greatest_scale; /* both 0 for a block of 32 values */
     /* Where each trial puts a group's values among the levels; the list ends where `to` is 0. With an offset,
      * the least value goes to `from` and the greatest to `to`. Without, the value of largest magnitude goes
-     * to `to`. No value may land MISS_LIMIT ticks (trials.h) from the last level. */
+     * to `to`. No value may overshoot the levels by MISS_LIMIT ticks (trials.h). */
     float from[PT_MOST_TRIALS], to[PT_MOST_TRIALS + 1];
     /* The scales to try for a block's longest step, which set d. The list ends at a 0. */
     float divisors[PT_MOST_DIVISORS + 1];

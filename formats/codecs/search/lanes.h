@@ -1,4 +1,4 @@
-/* The searches of this folder are written once, over eight lanes of float32, and compiled once for each CPU
+/* The searches of this folder are written once, over eight lanes, and compiled once for each CPU
  * level. portable/lanes.h and pairs.h define the operations; the other levels give the same bits, except that
  * `lesser` and `greater` may differ in the sign of a zero, and must never meet a NaN. */
 #ifndef PT_FORMATS_CODECS_SEARCH_LANES_H

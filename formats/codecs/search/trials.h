@@ -1,7 +1,8 @@
 /* Eight groups side by side, one to a lane, and the trials of where their values lie among the levels.
  *
+ * A value's place is where a trial puts it, and its level is the nearest to that. Both are counted in ticks.
  * A trial works in 16-bit integers, which go twice as many to a register. It sums misses, the distances from
- * the values to their levels, since sums of the levels themselves would need far more bits to give an error.
+ * the places to their levels, since sums of the levels themselves would need far more bits to give an error.
  */
 #ifndef PT_FORMATS_CODECS_SEARCH_TRIALS_H
 #define PT_FORMATS_CODECS_SEARCH_TRIALS_H
@@ -11,10 +12,10 @@
 #include "formats/codecs/search/common.h"
 
 enum {
-    WHOLE = 32767, /* the fraction of the value at the end of the extent, and the greatest weight */
-    LEAST_WEIGHT = 8,
-    TICKS = 512,    /* from one level to the next integer */
-    IQ4_TICKS = 32, /* its levels are 11 to 24 apart */
+    WHOLE = 32767,    /* the fraction of the value at the end of the extent, and the greatest weight */
+    LEAST_WEIGHT = 8, /* so that no value is ignored */
+    TICKS = 512,      /* in the distance from one integer level to the next */
+    IQ4_TICKS = 32,   /* fewer, since its levels are 11 to 24 apart */
     MISS_SHIFT = 4,
     /* A miss stays below this, so that it can be shifted, and so that 32 products fit in 32 bits. */
     MISS_LIMIT = 32768 >> MISS_SHIFT,
@@ -120,6 +121,12 @@ INLINED pairs clamp_pairs(pairs value, pairs least, pairs most)
     return lesser_pairs(greater_pairs(value, least), most);
 }
 
+INLINED pairs nearest_level(pairs place, pairs least, pairs greatest)
+{
+    return mask_pairs(clamp_pairs(add_pairs(place, all_pairs(TICKS / 2)), least, greatest),
+                      all_pairs(-TICKS));
+}
+
 /* The index of a place p among IQ4's levels is within 0.06 of 7.668 + u * (0.0901 - 0.000236 * |u|), where
  * u = p + 3. Here it is computed in 256ths, with a half added, so that its high byte is the nearest. */
 INLINED pairs near_iq4_level(pairs place)
@@ -146,11 +153,7 @@ INLINED void sum_misses(const struct pt_block_type *type, const struct groups *g
             pairs place = scale_pairs(groups->fractions[i], span);
             if (has_offset)
                 place = add_pairs(place, centre);
-            pairs level =
-                has_iq4_levels
-                    ? near_iq4_level(place)
-                    : mask_pairs(clamp_pairs(add_pairs(place, all_pairs(TICKS / 2)), least, greatest),
-                                 all_pairs(-TICKS));
+            pairs level = has_iq4_levels ? near_iq4_level(place) : nearest_level(place, least, greatest);
             pairs miss = subtract_pairs(place, level);
             if (has_offset)
                 misses = add_products(misses, miss, groups->weights[i]);
@@ -244,8 +247,9 @@ static void try_step(const struct pt_block_type *type, const struct groups *grou
     if (type->has_offset) {
         from = clamp(multiply(subtract(groups->start, offset), inverse), -slack, top);
         span = lesser(greater(span, all(1)), subtract(all(top + slack), from));
-    } else
+    } else {
         span = clamp(span, -top - slack, top + slack);
+    }
     span = nearest(span);
     struct trial trial;
     place_trial(groups, from, choose(equal(span, all(0)), all(1), span), &trial);
