@@ -8,7 +8,8 @@
 #include "formats/codecs/search/common.h"
 #include "formats/codecs/search/neighbours.h"
 
-enum { TRIALS = 7, TRIAL_NEIGHBOURS = 8, DIVISORS = 8, GREATEST_MULTIPLE = 31 };
+/* The last fit comes from fit_flat_rows(). */
+enum { TRIALS = 7, FITS = TRIALS + 1, TRIAL_NEIGHBOURS = 8, DIVISORS = 8, GREATEST_MULTIPLE = 31 };
 
 /* Element i of a table entry is read by a mask alone, which leaves its level times this. Values are kept
  * times the same factor and weights over its square, so that each weighted product is unchanged. */
@@ -145,9 +146,7 @@ struct step_range {
     lanes least, greatest;
 };
 
-/* The shortest step clips the largest value a little, or a lot if its weight is small. The longest leaves the
- * top levels unused, since the grid has few rows there, and brings equal values down to where it has a row of
- * equal levels. */
+/* The shortest step clips the largest value a little, or a lot if its weight is small. The longest leaves the top levels unused, since the grid has few rows there, and fewer still in which all four are high. */
 static struct step_range steps_to_try(const struct block *block, lanes peak)
 {
     lanes weight = all(0);
@@ -200,6 +199,22 @@ static void make_signs_even(struct block *block, lanes step)
     }
 }
 
+/* Puts every value on the least level. IQ3_S has no other row of four equal levels, so only this can keep a constant. */
+static struct step_fit fit_flat_rows(const struct block *block)
+{
+    lanes weight = all(0);
+    lanes sum = all(0);
+    for (size_t i = 0; i < 32; i++) {
+        weight = add(weight, block->weights[i]);
+        sum = add(sum, multiply(block->weights[i], block->values[i]));
+    }
+    lanes mean = greater(divide(sum, weight), all(0));
+    lanes error = all(0);
+    for (size_t i = 0; i < 32; i++)
+        error = add(error, multiply(block->weights[i], square(subtract(block->values[i], mean))));
+    return (struct step_fit){divide(mean, all(PT_LEAST_LEVEL)), error, multiply(weight, all(PT_LEAST_LEVEL * PT_LEAST_LEVEL))};
+}
+
 static void apply_element_factors(struct block *block)
 {
     for (size_t i = 0; i < 32; i++) {
@@ -209,20 +224,26 @@ static void apply_element_factors(struct block *block)
     }
 }
 
-/* Returns each group's best step. */
-static lanes run_trials(const struct block *block, struct step_range range, struct step_fit fits[TRIALS])
+static void run_trials(const struct block *block, struct step_range range, struct step_fit fits[TRIALS])
 {
     lanes stride = multiply(subtract(range.greatest, range.least), all(1.0F / (TRIALS - 1)));
-    lanes least_error = all(INFINITY);
-    lanes best_step = all(0);
     for (int i = 0; i < TRIALS; i++) {
         lanes entries[8];
-        fits[i] =
-            try_rows(block, add(range.least, multiply(stride, all((float)i))), TRIAL_NEIGHBOURS, entries);
+        lanes step = add(range.least, multiply(stride, all((float)i)));
+        fits[i] = try_rows(block, step, TRIAL_NEIGHBOURS, entries);
+    }
+}
+
+/* The longest of the groups' best steps, in every lane. */
+static lanes longest_best_step(const struct step_fit *fits, int count)
+{
+    lanes least_error = fits[0].error;
+    lanes best_step = fits[0].step;
+    for (int i = 1; i < count; i++) {
         best_step = choose(less(fits[i].error, least_error), fits[i].step, best_step);
         least_error = lesser(fits[i].error, least_error);
     }
-    return best_step;
+    return greatest_across(best_step);
 }
 
 /* Every lane has the same d. */
@@ -237,12 +258,12 @@ INLINED lanes odd_multiples(lanes scales)
 }
 
 /* Gives each group the scale and the fit with the least error under this d. */
-static struct scaling choose_scales(const struct step_fit fits[TRIALS], lanes d)
+static struct scaling choose_scales(const struct step_fit fits[FITS], lanes d)
 {
     lanes inverse = inverse_step(add(d, d));
     lanes least_error = all(INFINITY);
     lanes best_scales = all(0);
-    for (const struct step_fit *fit = fits; fit < fits + TRIALS; fit++) {
+    for (const struct step_fit *fit = fits; fit < fits + FITS; fit++) {
         lanes scales = nearest(clamp(subtract(multiply(fit->step, inverse), all(0.5F)), 0, 15));
         lanes miss = subtract(multiply(d, odd_multiples(scales)), fit->step);
         lanes error = add(fit->error, multiply(fit->squares, square(miss)));
@@ -252,16 +273,15 @@ static struct scaling choose_scales(const struct step_fit fits[TRIALS], lanes d)
     return (struct scaling){d, best_scales, first_lane(sum_across(least_error))};
 }
 
-static struct scaling choose_scaling(const struct step_fit fits[TRIALS], lanes longest_step)
+/* Tries each d that gives this step one of the greatest multiples. */
+static void improve_scaling(const struct step_fit fits[FITS], lanes longest_step, struct scaling *best)
 {
-    struct scaling best = {all(0), all(0), INFINITY};
     for (int i = 0; i < DIVISORS; i++) {
         float divisor = GREATEST_MULTIPLE + 1 - 0.5F * (float)i;
         struct scaling scaling = choose_scales(fits, stored_step(divide(longest_step, all(divisor))));
-        if (scaling.error < best.error)
-            best = scaling;
+        if (scaling.error < best->error)
+            *best = scaling;
     }
-    return best;
 }
 
 /* Takes the rows from a wider search at the chosen steps, and then fits d to them. */
@@ -288,13 +308,20 @@ static bool search_block(const struct grid_type *type, struct block *block, stru
     struct step_range range = steps_to_try(block, peak);
     if (type->has_even_signs)
         make_signs_even(block, square_root(multiply(range.least, range.greatest)));
+    struct step_fit fits[FITS];
+    fits[TRIALS] = fit_flat_rows(block);
     apply_element_factors(block);
+    run_trials(block, range, fits);
 
-    struct step_fit fits[TRIALS];
-    lanes longest_step = greatest_across(run_trials(block, range, fits));
+    lanes longest_step = longest_best_step(fits, TRIALS);
     if (first_lane(longest_step) > LARGEST_HALF * GREATEST_MULTIPLE)
         return false;
-    struct scaling scaling = choose_scaling(fits, longest_step);
+    struct scaling scaling = {all(0), all(0), INFINITY};
+    improve_scaling(fits, longest_step, &scaling);
+    /* A flat group's step is several times longer, which may cost the other groups more than it gains. */
+    lanes longest_with_flat = longest_best_step(fits, FITS);
+    if (first_lane(longest_with_flat) > first_lane(longest_step))
+        improve_scaling(fits, longest_with_flat, &scaling);
     finish(block, &scaling, fields);
     return true;
 }
