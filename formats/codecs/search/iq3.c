@@ -146,7 +146,8 @@ struct step_range {
     lanes least, greatest;
 };
 
-/* The shortest step clips the largest value a little, or a lot if its weight is small. The longest leaves the top levels unused, since the grid has few rows there, and fewer still in which all four are high. */
+/* The shortest step clips the largest value a little, or a lot if its weight is small. The longest leaves the
+ * top levels unused, since the grid has few rows there, and fewer still in which all four are high. */
 static struct step_range steps_to_try(const struct block *block, lanes peak)
 {
     lanes weight = all(0);
@@ -199,7 +200,8 @@ static void make_signs_even(struct block *block, lanes step)
     }
 }
 
-/* Puts every value on the least level. IQ3_S has no other row of four equal levels, so only this can keep a constant. */
+/* Puts every value on the least level. IQ3_S has no other row of four equal levels, so only this can keep a
+ * constant. */
 static struct step_fit fit_flat_rows(const struct block *block)
 {
     lanes weight = all(0);
@@ -212,7 +214,8 @@ static struct step_fit fit_flat_rows(const struct block *block)
     lanes error = all(0);
     for (size_t i = 0; i < 32; i++)
         error = add(error, multiply(block->weights[i], square(subtract(block->values[i], mean))));
-    return (struct step_fit){divide(mean, all(PT_LEAST_LEVEL)), error, multiply(weight, all(PT_LEAST_LEVEL * PT_LEAST_LEVEL))};
+    return (struct step_fit){divide(mean, all(PT_LEAST_LEVEL)), error,
+                             multiply(weight, all(PT_LEAST_LEVEL * PT_LEAST_LEVEL))};
 }
 
 static void apply_element_factors(struct block *block)

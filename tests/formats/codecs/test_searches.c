@@ -6,7 +6,9 @@
 #include <string.h>
 
 #include "formats/codecs/encoders.h"
+#include "formats/codecs/grids.h"
 #include "formats/codecs/layouts.h"
+#include "formats/codecs/search/neighbours.h"
 #include "golden/reference.h"
 #include "tests/formats/codecs/harness.h"
 #include "tests/formats/codecs/random.h"
@@ -32,6 +34,8 @@ static const struct row {
     {PT_Q5_K, 0.00118F, -63, 63 * 31, 0xEB16336890372518},
     {PT_Q6_K, 0.00026F, -128 * 32, 128 * 32, 0x7898C091579E685B},
     {PT_IQ4_XS, 0.0054F, -32 * 127, 32 * 127, 0xE1A3962EFC2C8D17},
+    {PT_IQ3_XXS, 0.0312F, -31 * 15.5F, 31 * 15.5F, 0x3374864D4E44B549},
+    {PT_IQ3_S, 0.0159F, -31 * 15, 31 * 15, 0x0D9561D6F43DC80F},
 };
 
 #define ROWS_END (rows + sizeof rows / sizeof *rows)
@@ -372,11 +376,89 @@ static void the_largest_value_of_a_type_is_kept_and_the_next_refused(void **stat
             uint8_t bytes[256];
             values[201] = LARGEST_HALF * (side ? row->highest : row->lowest);
             round_trip(state, row, values, no_emphasis, 256, decoded);
-            expect_at_most(row, relative_error(values, decoded, NULL, 256), 0.01);
+            bool holds_zero = row->type != PT_IQ3_XXS && row->type != PT_IQ3_S;
+            expect_at_most(row, relative_error(values, decoded, NULL, 256), holds_zero ? 0.01 : 0.16);
             values[201] *= 1.001F;
             assert_false(search_of(state, row)(values, no_emphasis, bytes, blocks_in(row, 256)));
         }
     }
+}
+
+/* The grids have no row of four high levels, so these need a larger d than one such value among zeros. */
+static void iq3_refuses_a_run_of_values_that_no_row_reaches(void **state)
+{
+    const struct row iq3[] = {{.type = PT_IQ3_XXS}, {.type = PT_IQ3_S}};
+    for (const struct row *row = iq3; row < iq3 + 2; row++) {
+        float values[256] = {0}, decoded[256];
+        uint8_t bytes[256];
+        for (size_t i = 64; i < 96; i++)
+            values[i] = LARGEST_HALF * 31 * 14;
+        assert_false(search_of(state, row)(values, no_emphasis, bytes, 1));
+        for (size_t i = 64; i < 96; i++)
+            values[i] /= 3;
+        round_trip(state, row, values, no_emphasis, 256, decoded);
+        expect_at_most(row, relative_error(values, decoded, NULL, 256), 0.02);
+    }
+}
+
+/* The 256 runs of eight values have every pattern of signs. In each, one value is the smallest, and another
+ * may be by far the least important. */
+static void iq3_xxs_makes_signs_even_where_it_costs_least(void **state)
+{
+    const struct row row = {.type = PT_IQ3_XXS};
+    for (size_t first = 0; first < 256; first += 32) {
+        float values[256], importance[256], plain[256], weighted[256];
+        bell_values(first, -2, values, 256);
+        for (size_t i = 0; i < 256; i++) {
+            float size = i % 8 == i / 8 % 7 ? 0.1F : 0.5F + fabsf(values[i]);
+            values[i] = (first + i / 8) >> i % 8 & 1 ? -size : size;
+            importance[i] = i % 8 == i / 8 % 7 + 1 ? 0.001F : 1;
+        }
+        round_trip(state, &row, values, no_emphasis, 256, plain);
+        round_trip(state, &row, values, (struct pt_emphasis){.importance = importance}, 256, weighted);
+        for (size_t i = 0; i < 256; i++) {
+            bool is_odd = __builtin_parity((unsigned)(first + i / 8));
+            assert_int_equal(values[i] * plain[i] < 0, is_odd && fabsf(values[i]) < 0.5F);
+            assert_int_equal(values[i] * weighted[i] < 0, is_odd && importance[i] < 1);
+        }
+    }
+}
+
+/* By squared distance from the cell, and then by index. A byte of the grid is `unit` times a level. */
+static double row_order(const uint32_t *grid, double unit, size_t row, int cell)
+{
+    double distance = 0;
+    for (int i = 0; i < 4; i++) {
+        double miss = bit_field(grid[row], 8 * i, 8) / unit - (2 + 4 * bit_field(cell, 3 * i, 3));
+        distance += miss * miss;
+    }
+    return 1000 * distance + (double)row;
+}
+
+static void expect_nearest_rows(const uint32_t *table, const uint32_t *grid, size_t row_count, double unit)
+{
+    for (int cell = 0; cell < PT_CELLS; cell += 63) {
+        for (size_t place = 0; place < PT_NEIGHBOURS; place += 3) {
+            uint32_t entry = table[PT_NEIGHBOURS * cell + place];
+            size_t row = entry >> PT_ROW_SHIFT;
+            assert_true(row < row_count);
+            for (int i = 0; i < 4; i++)
+                assert_true(bit_field(entry, PT_LEVEL_BITS * i, PT_LEVEL_BITS) * unit ==
+                            bit_field(grid[row], 8 * i, 8));
+            double order = row_order(grid, unit, row, cell);
+            size_t nearer = 0;
+            for (size_t other = 0; other < row_count; other++)
+                nearer += row_order(grid, unit, other, cell) < order;
+            assert_int_equal(nearer, place);
+        }
+    }
+}
+
+static void iq3_neighbours_are_the_nearest_rows_in_order(void **state)
+{
+    (void)state;
+    expect_nearest_rows(pt_iq3_xxs_neighbours(), pt_codec_grid_iq3_xxs, 256, 2);
+    expect_nearest_rows(pt_iq3_s_neighbours(), pt_codec_grid_iq3_s, 512, 0.5);
 }
 
 int main(int argc, char **argv)
@@ -400,6 +482,9 @@ int main(int argc, char **argv)
         cmocka_unit_test_prestate(awkward_blocks_decode_no_worse_than_zeros, &subject),
         cmocka_unit_test_prestate(what_is_not_finite_or_is_huge_is_refused, &subject),
         cmocka_unit_test_prestate(the_largest_value_of_a_type_is_kept_and_the_next_refused, &subject),
+        cmocka_unit_test_prestate(iq3_refuses_a_run_of_values_that_no_row_reaches, &subject),
+        cmocka_unit_test_prestate(iq3_xxs_makes_signs_even_where_it_costs_least, &subject),
+        cmocka_unit_test_prestate(iq3_neighbours_are_the_nearest_rows_in_order, &subject),
     };
     return cmocka_run_group_tests(tests, NULL, NULL);
 }
