@@ -69,8 +69,8 @@ static inline int six_bit_scale(struct six_bit_scales scales, int index)
 static inline struct six_bit_scales q3_k_scales(const uint8_t *packed)
 {
     uint64_t low = load_u64(packed);
-    uint64_t pairs = load_u32(packed + 8);
-    uint64_t high = pairs | pairs >> 2 << 32;
+    uint64_t bit_pairs = load_u32(packed + 8);
+    uint64_t high = bit_pairs | bit_pairs >> 2 << 32;
     return (struct six_bit_scales){(low & EACH_BYTE(0x0F)) | (high << 4 & EACH_BYTE(0x30)),
                                    (low >> 4 & EACH_BYTE(0x0F)) | (high & EACH_BYTE(0x30))};
 }

@@ -223,7 +223,7 @@ const struct pt_block_type pt_q3_k_blocks = {
     .greatest_level = 3,
     .least_scale = -32,
     .greatest_scale = 31,
-    .to = {-6.85F, -5.7F, -4.7F, -4.2F, -3.8F, -3.1F, 4.45F},
+    .to = {-6.85F, -4.7F, -4.2F, -3.8F, -3.1F, 4.45F},
     .divisors = {-32},
     .pack = pack_q3_k,
 };

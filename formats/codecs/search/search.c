@@ -1,4 +1,5 @@
-/* The search for the types whose codes stand each for one value. docs/encoders.md describes the method. */
+#include "formats/codecs/search/search.h"
+
 #include "formats/codecs/search/scaling.h"
 
 /* A block of 256 values has no positive offset. Where a fit wants one, it becomes the best line through 0. */
@@ -57,8 +58,8 @@ INLINED lanes nearest_iq4_code(lanes place)
 static void take_codes(const struct batch *batch, const float *values, uint8_t *restrict codes)
 {
     const struct pt_block_type *type = batch->type;
-    float inverses[16];
-    float offsets[16];
+    float inverses[16] = {0};
+    float offsets[16] = {0};
     for (size_t s = 0; s < batch->sets; s++) {
         store_lanes(inverse_step(batch->set[s].step), inverses + 8 * s);
         store_lanes(batch->set[s].offset, offsets + 8 * s);
@@ -137,8 +138,8 @@ static bool search_batch(struct batch *batch, const float *values, struct pt_emp
     return true;
 }
 
-static bool search(const struct pt_block_type *type, const float *values, struct pt_emphasis emphasis,
-                   uint8_t *target, size_t blocks)
+bool AT_LEVEL(search)(const struct pt_block_type *type, const float *values, struct pt_emphasis emphasis,
+                      uint8_t *target, size_t blocks)
 {
     struct batch batch;
     batch.type = type;
@@ -167,38 +168,4 @@ static bool search(const struct pt_block_type *type, const float *values, struct
     if (emphasis.importance)
         emphasis.importance = last_importance;
     return search_batch(&batch, last_values, emphasis, target, blocks);
-}
-
-#define DEFINE_SEARCH(name, type) \
-    static bool name(const float *restrict values, struct pt_emphasis emphasis, uint8_t *restrict target, \
-                     size_t blocks) \
-    { \
-        return search(&(type), values, emphasis, target, blocks); \
-    }
-
-DEFINE_SEARCH(search_q4_0, pt_q4_0_blocks)
-DEFINE_SEARCH(search_q4_1, pt_q4_1_blocks)
-DEFINE_SEARCH(search_q5_0, pt_q5_0_blocks)
-DEFINE_SEARCH(search_q5_1, pt_q5_1_blocks)
-DEFINE_SEARCH(search_q2_k, pt_q2_k_blocks)
-DEFINE_SEARCH(search_q3_k, pt_q3_k_blocks)
-DEFINE_SEARCH(search_q4_k, pt_q4_k_blocks)
-DEFINE_SEARCH(search_q5_k, pt_q5_k_blocks)
-DEFINE_SEARCH(search_q6_k, pt_q6_k_blocks)
-DEFINE_SEARCH(search_iq4_nl, pt_iq4_nl_blocks)
-DEFINE_SEARCH(search_iq4_xs, pt_iq4_xs_blocks)
-
-void AT_LEVEL(install_searches)(struct pt_encoders *encoders)
-{
-    encoders->search[PT_Q4_0] = search_q4_0;
-    encoders->search[PT_Q4_1] = search_q4_1;
-    encoders->search[PT_Q5_0] = search_q5_0;
-    encoders->search[PT_Q5_1] = search_q5_1;
-    encoders->search[PT_Q2_K] = search_q2_k;
-    encoders->search[PT_Q3_K] = search_q3_k;
-    encoders->search[PT_Q4_K] = search_q4_k;
-    encoders->search[PT_Q5_K] = search_q5_k;
-    encoders->search[PT_Q6_K] = search_q6_k;
-    encoders->search[PT_IQ4_NL] = search_iq4_nl;
-    encoders->search[PT_IQ4_XS] = search_iq4_xs;
 }

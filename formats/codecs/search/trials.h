@@ -145,7 +145,7 @@ INLINED void sum_misses(const struct pt_block_type *type, const struct groups *g
     pairs greatest = all_pairs((int16_t)(type->greatest_level * ticks_of(type)));
     size_t length = type->group_length;
     for (struct trial *trial = trials; trial < trials + count; trial++) {
-        pairs centre = pair_up(trial->centre, trial->centre);
+        pairs centre = has_offset ? pair_up(trial->centre, trial->centre) : all_pairs(0);
         pairs span = pair_up(trial->span, trial->span);
         totals misses = no_totals(), squares = no_totals(), times_fractions = no_totals();
         KEEP_LOOP
@@ -196,13 +196,13 @@ INLINED struct fit fit_trial(const struct groups *groups, const struct trial *tr
     };
 }
 
-/* The trial that places each group's start at `from`. Every miss must stay below MISS_LIMIT. */
-INLINED void place_trial(const struct groups *groups, lanes from, lanes span, struct trial *trial)
+/* Sets the centre so that each group's start is placed at `from`. */
+INLINED void place_start(const struct groups *groups, lanes from, struct trial *trial)
 {
-    trial->span = span;
-    trial->centre = nearest(add(from, multiply(span, groups->mean_fraction)));
+    trial->centre = nearest(add(from, multiply(trial->span, groups->mean_fraction)));
 }
 
+/* Every miss must stay below MISS_LIMIT. */
 static void run_trials(const struct pt_block_type *type, const struct groups *groups, struct trial *trials,
                        size_t count, struct fit *restrict fits)
 {
@@ -228,8 +228,9 @@ static size_t try_list(const struct pt_block_type *type, const struct groups *gr
     lanes ticks = all(ticks_of(type));
     size_t count = 0;
     for (; type->to[count] != 0; count++) {
-        lanes span = nearest(multiply(all(type->to[count] - type->from[count]), ticks));
-        place_trial(groups, multiply(all(type->from[count]), ticks), span, &trials[count]);
+        trials[count].span = nearest(multiply(all(type->to[count] - type->from[count]), ticks));
+        if (type->has_offset)
+            place_start(groups, multiply(all(type->from[count]), ticks), &trials[count]);
     }
     run_trials(type, groups, trials, count, fits);
     return count;
@@ -252,7 +253,8 @@ static void try_step(const struct pt_block_type *type, const struct groups *grou
     }
     span = nearest(span);
     struct trial trial;
-    place_trial(groups, from, choose(equal(span, all(0)), all(1), span), &trial);
+    trial.span = choose(equal(span, all(0)), all(1), span);
+    place_start(groups, from, &trial);
     run_trials(type, groups, &trial, 1, fit);
 }
 
