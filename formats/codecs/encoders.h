@@ -24,8 +24,25 @@ struct pt_emphasis {
 typedef bool pt_search_fn(const float *restrict values, struct pt_emphasis emphasis, uint8_t *restrict target,
                           size_t blocks);
 
-/* A type has one of the two, or neither. */
+/* Sums of squares: of the changes, and of the values. */
+struct pt_error_sums {
+    double error, signal;
+};
+
+/* Start it zeroed. `largest` is infinite if the type could not hold a value at all. */
+struct pt_encoding_error {
+    float largest;
+    struct pt_error_sums plain, weighted;
+};
+
+/* How decoded values differ from their sources. It sums in float32, so give it a few thousand at a time, in
+ * multiples of 8. `importance` may be NULL. */
+typedef struct pt_encoding_error pt_compare_values_fn(const float *values, const float *decoded,
+                                                      const float *importance, size_t count);
+
 struct pt_encoders {
+    pt_compare_values_fn *compare;
+    /* A type has one of these two, or neither. */
     pt_encode_fn *encode[PT_TYPE_COUNT];
     pt_search_fn *search[PT_TYPE_COUNT];
 };
@@ -37,6 +54,8 @@ void pt_encoders_init(struct pt_encoders *encoders, enum pt_cpu_level level);
 pt_encode_fn pt_portable_encode_f16, pt_portable_encode_bf16, pt_portable_encode_q8_0;
 /* AVX2 or NEON, whichever the architecture has. */
 pt_encode_fn pt_vector_encode_f16, pt_vector_encode_bf16, pt_vector_encode_q8_0;
+
+pt_compare_values_fn pt_portable_compare_values, pt_vector_compare_values;
 
 /* Each enters its level's searches in the table. */
 void pt_portable_install_searches(struct pt_encoders *encoders);

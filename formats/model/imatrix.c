@@ -264,6 +264,15 @@ static struct more_text and_more(const struct tally *tally)
     return more;
 }
 
+bool pt_imatrix_expects(const char *name, uint64_t layers)
+{
+    static const char *const kinds[] = {
+        "attn_[qkv].weight",   "attn_qkv.weight", "attn_output.weight", "ffn_up.weight",
+        "ffn_up_shexp.weight", "ffn_down.weight", "ssm_out.weight",     NULL};
+    struct pt_layered_name split = pt_split_layer(name);
+    return split.layer < layers && pt_matches_any(split.rest, kinds);
+}
+
 struct comparison {
     const struct pt_imatrix *imatrix;
     const struct pt_imatrix_tensor *tensors; /* by name */

@@ -61,6 +61,9 @@ struct pt_imatrix_tensor {
     bool is_expected; /* a matrix that every run of the model multiplies by, so any imatrix of it has one */
 };
 
+/* Whether a matrix is one of the usual projections of the first `layers`, after which come MTP blocks. */
+bool pt_imatrix_expects(const char *name, uint64_t layers);
+
 /* Refuses an imatrix of another model, unless --allow overrules that. `tensors` are all of this model's. */
 bool pt_check_imatrix(const struct pt_imatrix *imatrix, const struct pt_imatrix_tensor *tensors, size_t count,
                       struct pt_findings *findings);

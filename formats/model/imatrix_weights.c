@@ -41,16 +41,6 @@ bool pt_list_imatrix_weights(struct pt_weights *weights, const struct pt_pack *p
     return ok;
 }
 
-/* The usual projections, outside the blocks that draft further tokens. */
-static bool is_expected(const struct pt_weight *weight, uint64_t layers)
-{
-    static const char *const kinds[] = {
-        "attn_[qkv].weight",   "attn_qkv.weight", "attn_output.weight", "ffn_up.weight",
-        "ffn_up_shexp.weight", "ffn_down.weight", "ssm_out.weight",     NULL};
-    struct pt_layered_name split = pt_split_layer(weight->name);
-    return split.layer < layers && pt_matches_any(split.rest, kinds);
-}
-
 static uint64_t layers_that_run(const struct pt_weights *weights)
 {
     uint64_t layers = weights->family ? weights->model.layers : PT_NO_LAYER;
@@ -68,7 +58,8 @@ bool pt_check_imatrix_weights(const struct pt_imatrix *imatrix, const struct pt_
     uint64_t layers = layers_that_run(weights);
     for (size_t i = 0; tensors && i < weights->list.count; i++) {
         const struct pt_weight *weight = &weights->list.items[i];
-        tensors[i] = (struct pt_imatrix_tensor){weight->name, weight->shape, is_expected(weight, layers)};
+        tensors[i] =
+            (struct pt_imatrix_tensor){weight->name, weight->shape, pt_imatrix_expects(weight->name, layers)};
     }
     bool ok = tensors && pt_check_imatrix(imatrix, tensors, weights->list.count, imatrix->findings);
     free(tensors);

@@ -41,10 +41,8 @@ static bool check_imatrix(const struct pt_plan *plan, uint64_t first_draft)
     struct pt_imatrix_tensor *tensors = pt_alloc(findings, plan->targets.count, sizeof *tensors);
     for (size_t i = 0; tensors && i < plan->targets.count; i++) {
         const struct pt_target *target = &plan->targets.items[i];
-        /* A layer may skip any other matrix, as one that shares an earlier layer's keys does. */
-        bool always_runs = target->role == PT_MATRIX_ATTENTION_OUTPUT || target->role == PT_MATRIX_DOWN;
-        tensors[i] = (struct pt_imatrix_tensor){
-            target->name, target->shape, always_runs && pt_split_layer(target->name).layer < first_draft};
+        tensors[i] = (struct pt_imatrix_tensor){target->name, target->shape,
+                                                pt_imatrix_expects(target->name, first_draft)};
     }
     bool ok = tensors && pt_check_imatrix(plan->options.imatrix, tensors, plan->targets.count, findings);
     free(tensors);

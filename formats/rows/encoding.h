@@ -8,17 +8,6 @@
 /* Small enough for the values to stay in the first cache between decoding and encoding. */
 enum { PT_ENCODING_CHUNK = 2048 };
 
-/* Sums of squares: of the changes, and of the values. */
-struct pt_error_sums {
-    double error, signal;
-};
-
-/* Start it zeroed. `largest` is infinite if the type could not hold a value at all. */
-struct pt_encoding_error {
-    float largest;
-    struct pt_error_sums plain, weighted;
-};
-
 struct pt_encoding {
     const struct pt_encoders *encoders;
     const struct pt_decoders *decoders;
@@ -26,7 +15,8 @@ struct pt_encoding {
     struct pt_emphasis emphasis;
 };
 
-/* Takes whole blocks, of at most a chunk in all, and adds to `error`. */
+/* Takes whole blocks, of at most a chunk in all, and adds to `error`. Of a plain type, the last few values
+ * may go uncompared. */
 void pt_encode_and_compare(struct pt_encoding how, const float *values, size_t count, uint8_t *target,
                            struct pt_encoding_error *error);
 void pt_add_errors(struct pt_encoding_error *error, const struct pt_encoding_error *more);

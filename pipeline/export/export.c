@@ -78,7 +78,7 @@ static bool check_destination(struct pt_plan *plan)
 /* A dry run of a larger pack reads only a sample. */
 #define MOST_BYTES_OF_A_DRY_RUN ((uint64_t)2 << 30)
 
-/* The tokenizer fills most of a GGUF header, and twenty types must not hold it twenty times. What comes
+/* A tokenizer fills most of a header, and twenty types must not hold it twenty times. What comes
  * before it differs only in its counts. */
 static bool borrow_head(struct pt_planned_file *file, const struct pt_planned_file *lender)
 {

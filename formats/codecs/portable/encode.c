@@ -80,16 +80,17 @@ float pt_portable_encode_q8_0(const float *restrict values, uint8_t *restrict ta
 
 void pt_encoders_init(struct pt_encoders *encoders, enum pt_cpu_level level)
 {
-    *encoders = (struct pt_encoders){.encode = {
-                                         [PT_F32] = encode_f32,
-                                         [PT_F16] = pt_portable_encode_f16,
-                                         [PT_BF16] = pt_portable_encode_bf16,
-                                         [PT_Q8_0] = pt_portable_encode_q8_0,
-                                     }};
+    *encoders = (struct pt_encoders){pt_portable_compare_values, .encode = {
+                                                                     [PT_F32] = encode_f32,
+                                                                     [PT_F16] = pt_portable_encode_f16,
+                                                                     [PT_BF16] = pt_portable_encode_bf16,
+                                                                     [PT_Q8_0] = pt_portable_encode_q8_0,
+                                                                 }};
     pt_portable_install_searches(encoders);
     pt_portable_install_iq3_searches(encoders);
 #if PT_CPU_HAS_VECTOR_LEVEL
     if (level != PT_CPU_PORTABLE) {
+        encoders->compare = pt_vector_compare_values;
         encoders->encode[PT_F16] = pt_vector_encode_f16;
         encoders->encode[PT_BF16] = pt_vector_encode_bf16;
         encoders->encode[PT_Q8_0] = pt_vector_encode_q8_0;

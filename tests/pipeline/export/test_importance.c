@@ -122,7 +122,6 @@ TEST(an_imatrix_of_another_model_is_refused)
     write_imatrix(&means);
     expect_written(with_imatrix(NULL));
     remove_tensor(&means, "blk.0.attn_output.weight");
-    remove_tensor(&means, "blk.0.ffn_down.weight");
     write_imatrix(&means);
     expect_refused(with_imatrix("--dry-run"), 3, "wrong-imatrix", "has no entry for blk.0.");
 
