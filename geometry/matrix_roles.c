@@ -21,18 +21,23 @@ const cJSON *pt_usual_matrix_roles(struct pt_arena *arena)
     return family ? family->matrix_roles : NULL;
 }
 
-static const char *last_match(const cJSON *patterns, const char *name, const char *role)
+static const char *last_match(const cJSON *patterns, const char *architecture, const char *name,
+                              const char *role)
 {
-    PT_EACH_MEMBER (pattern, patterns)
-        role = fnmatch(pattern->string, name, 0) == 0 ? pattern->valuestring : role;
+    PT_EACH_MEMBER (pattern, patterns) {
+        const char *own = pt_after_prefix(pattern->string, architecture);
+        role = fnmatch(own && *own == '/' ? own + 1 : pattern->string, name, 0) == 0 ? pattern->valuestring
+                                                                                     : role;
+    }
     return role;
 }
 
-enum pt_matrix_role pt_matrix_role(const struct pt_family *family, const cJSON *usual, const char *name)
+enum pt_matrix_role pt_matrix_role(const struct pt_family *family, const cJSON *usual,
+                                   const char *architecture, const char *name)
 {
     const char *rest = pt_split_layer(name).rest;
-    const char *role =
-        last_match(family ? family->matrix_roles : NULL, rest, last_match(usual, rest, "other"));
+    const char *role = last_match(family ? family->matrix_roles : NULL, architecture, rest,
+                                  last_match(usual, architecture, rest, "other"));
     enum pt_matrix_role found = (enum pt_matrix_role)pt_position_in(PT_MATRIX_ROLE_NAMES, role, strlen(role));
     /* A layer may have an "output.weight" of its own, which is not the model's. */
     return rest != name && (found == PT_MATRIX_OUTPUT || found == PT_MATRIX_EMBEDDING) ? PT_MATRIX_OTHER

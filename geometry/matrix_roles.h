@@ -34,7 +34,8 @@ struct pt_layered_name pt_split_layer(const char *name);
 
 /* The patterns that hold for every architecture. NULL if memory ran out. */
 const cJSON *pt_usual_matrix_roles(struct pt_arena *arena);
-/* The family may be NULL. */
-enum pt_matrix_role pt_matrix_role(const struct pt_family *family, const cJSON *usual, const char *name);
+/* The family may be NULL. A pattern that starts with an architecture and a slash holds only for that one. */
+enum pt_matrix_role pt_matrix_role(const struct pt_family *family, const cJSON *usual,
+                                   const char *architecture, const char *name);
 
 #endif

@@ -2,16 +2,25 @@
 #include "formats/gguf/gguf.h"
 #include "formats/model/importance.h"
 
+struct architecture {
+    char name[128];
+};
+
+static struct architecture architecture_in(const struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_string stated;
+    struct architecture architecture = {""};
+    if (pt_gguf_get_string(keys, "general.architecture", &stated) && stated.size < sizeof architecture.name)
+        memcpy(architecture.name, stated.data, stated.size);
+    return architecture;
+}
+
 /* A key under the architecture. Of one that goes by layer, llama-quantize takes the first. */
 static uint64_t count_in(const struct pt_gguf_keys *keys, const char *key, uint64_t absent)
 {
-    struct pt_gguf_string stated;
-    char architecture[128] = "";
-    if (pt_gguf_get_string(keys, "general.architecture", &stated) && stated.size < sizeof architecture)
-        memcpy(architecture, stated.data, stated.size);
     struct pt_gguf_value value;
     double number = 0;
-    return pt_gguf_find(keys, pt_architecture_key(architecture, key).text, &value) &&
+    return pt_gguf_find(keys, pt_architecture_key(architecture_in(keys).name, key).text, &value) &&
                    pt_gguf_next_number(&value, &number) && number >= 0 && number <= UINT32_MAX
                ? (uint64_t)number
                : absent;
@@ -36,13 +45,13 @@ static unsigned circumstances_of_model(const struct pt_plan *plan, const struct 
     return circumstances;
 }
 
-static bool give_roles(struct pt_plan *plan)
+static bool give_roles(struct pt_plan *plan, const char *architecture)
 {
     const cJSON *usual = pt_usual_matrix_roles(&plan->arena);
     struct pt_target *end = plan->targets.items + plan->targets.count;
     bool is_tied = true;
     for (struct pt_target *target = plan->targets.items; usual && target < end; target++) {
-        enum pt_matrix_role role = pt_matrix_role(plan->weights.family, usual, target->name);
+        enum pt_matrix_role role = pt_matrix_role(plan->weights.family, usual, architecture, target->name);
         is_tied &= role != PT_MATRIX_OUTPUT;
         /* To ggml, one row is a vector. */
         if (target->fixed_type == PT_TYPE_COUNT && target->elements > pt_target_columns(target))
@@ -121,7 +130,7 @@ bool pt_want_types(struct pt_plan *plan, const struct pt_gguf_keys *keys)
     const struct pt_export_options *options = &plan->options;
     if (!pt_may_quantise(options))
         return true;
-    struct pt_target **ordered = give_roles(plan) ? pt_order_targets(plan) : NULL;
+    struct pt_target **ordered = give_roles(plan, architecture_in(keys).name) ? pt_order_targets(plan) : NULL;
     if (!ordered)
         return false;
     if (options->recipe)
