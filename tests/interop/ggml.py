@@ -46,6 +46,11 @@ class Library:
         self.library[symbol](rows.ctypes, values.ctypes, ctypes.c_int64(values.size))
         return values
 
+    def accepts(self, type_: Type, rows: NDArray[np.uint8]) -> bool:
+        """llama.cpp's --check-tensors."""
+        self.library.ggml_validate_row_data.restype = ctypes.c_bool
+        return bool(self.library.ggml_validate_row_data(type_.id, rows.ctypes, ctypes.c_size_t(rows.nbytes)))
+
     def encode(self, type_: Type, row: NDArray[np.float32]) -> bytes:
         blocks = ctypes.create_string_buffer(type_.size_of(row.size))
         start, rows, length = map(ctypes.c_int64, (0, 1, row.size))

@@ -1,4 +1,4 @@
-"""libllama, built from the pinned source: logits, hidden states and token ids.
+"""libllama, built from the pinned source: logits, hidden states, token ids and the quantiser's plans.
 
 It aborts on some files, so each call runs in a child process, and a failure is a RuntimeError with its log.
 """
@@ -6,11 +6,12 @@ It aborts on some files, so each call runs in a child process, and a failure is 
 import ctypes
 import functools
 import re
-from collections.abc import Sequence
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
+import gguf
 import numpy as np
 from numpy.typing import NDArray
 
@@ -37,6 +38,10 @@ FIELD_TYPES: dict[str, Any] = {
 LOG_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)
 LOG_LEVEL_WARN, LOG_LEVEL_ERROR = 3, 4
 FLOATS = ctypes.POINTER(ctypes.c_float)
+# A tensor's name, its type, and its new type if that differs.
+PLANNED_TENSOR = re.compile(
+    r"^\[ *\d+/ *\d+\] (\S+) .*type = +(\w+), size = [^(\n]*(?:\((\w+)\))?$", re.MULTILINE
+)
 
 
 def logits(model: Path, ids: Sequence[int], context: int = 256, build: Build = SOURCE) -> NDArray[np.float32]:
@@ -66,6 +71,15 @@ def tokenize(model: Path, text: str, *, add_special: bool = True, parse_special:
     return tokenize_each(model, [text], add_special=add_special, parse_special=parse_special)[0]
 
 
+def use(work: Callable[["Library"], forked.Result], build: Build = SOURCE) -> forked.Result:
+    """Many calls in one child, since loading the library takes longer than most of them."""
+    return forked.call(lambda: work(Library(build)))
+
+
+def file_type(recipe: str) -> int:
+    return int(gguf.LlamaFileType[f"MOSTLY_{recipe.upper()}"])
+
+
 @functools.cache
 def structure(build: Build, name: str) -> Any:
     """These are passed by value, and change with each release, so their layout is read from the header."""
@@ -77,6 +91,18 @@ def structure(build: Build, name: str) -> Any:
         is_pointer = "*" in declaration or words[0].endswith("callback")
         fields.append((words[-1], ctypes.c_void_p if is_pointer else FIELD_TYPES[words[0]]))
     return type(name, (ctypes.Structure,), {"_fields_": fields})
+
+
+class ModelSizes(ctypes.Structure):
+    """llama_quant_model_desc"""
+
+    _fields_ = (("architecture", ctypes.c_char_p), ("sizes", ctypes.c_uint32 * 8))
+
+
+class ContextSettings(ctypes.Structure):
+    """ggml_init_params"""
+
+    _fields_ = (("mem_size", ctypes.c_size_t), ("mem_buffer", ctypes.c_void_p), ("no_alloc", ctypes.c_bool))
 
 
 def print_problem(level: int, text: bytes, _: object) -> None:
@@ -131,6 +157,58 @@ class Library:
             width = self.call("vocab_n_tokens", ctypes.c_int32, self.handle("model_get_vocab", model))
         values = self.call("get_embeddings" if embeddings else "get_logits", FLOATS, context)
         return np.ctypeslib.as_array(values, (len(ids), width)).copy()
+
+    def planned_types(self, path: Path, recipe: str, *, with_imatrix: bool = False) -> dict[str, str]:
+        """Those of `llama-quantize --dry-run`."""
+        settings = self.call(
+            "model_quantize_default_params", structure(self.build, "llama_model_quantize_params")
+        )
+        settings.ftype, settings.dry_run, settings.nthread = file_type(recipe), True, 1
+        # The types depend only on whether there is an imatrix. A null name ends its entries.
+        no_entries = structure(self.build, "llama_model_imatrix_data")()
+        settings.imatrix = ctypes.addressof(no_entries) if with_imatrix else None
+        pieces = []
+        collect = LOG_CALLBACK(lambda _, text, __: pieces.append(text))
+        self.call("log_set", None, collect, None)
+        status = self.call("model_quantize", ctypes.c_uint32, bytes(path), b"", ctypes.byref(settings))
+        self.call("log_set", None, self.log, None)
+        log = b"".join(pieces).decode(errors="replace")
+        lines = PLANNED_TENSOR.findall(log)
+        if status != 0 or not lines:
+            raise RuntimeError(f"llama_model_quantize failed: {log[-500:]}")
+        return {name: (new or old).upper() for name, old, new in lines}
+
+    def types_by_name(self, architecture: str, names: list[str], recipe: str) -> dict[str, int]:
+        """ggml's id of the type that an F16 matrix of each name gets, in a model of one layer.
+
+        These are the C++ functions of llama-ext.h, which need no file that loads.
+        """
+
+        def call(symbol: str, *arguments: object) -> ctypes.c_void_p:
+            function = self.library[symbol]
+            function.restype = ctypes.c_void_p
+            return ctypes.c_void_p(function(*arguments))
+
+        settings = self.call(
+            "model_quantize_default_params", structure(self.build, "llama_model_quantize_params")
+        )
+        sizes = ModelSizes(architecture.encode(), (1,) * 8)
+        model = call("_Z31llama_quant_model_from_metadataPK22llama_quant_model_desc", ctypes.byref(sizes))
+        state = call(
+            "_Z16llama_quant_initPK11llama_modelPK27llama_model_quantize_params",
+            model,
+            ctypes.byref(settings),
+        )
+        context = call("ggml_init", ContextSettings(1 << 20, None, True))
+        tensors, types = (ctypes.c_void_p * len(names))(), (ctypes.c_int32 * len(names))()
+        for number, name in enumerate(names):
+            tensor = call("ggml_new_tensor_2d", context, 1, ctypes.c_int64(256), ctypes.c_int64(2))
+            tensors[number] = call("ggml_set_name", tensor, name.encode())
+        compute = (
+            "_Z25llama_quant_compute_typesP19quantize_state_impl11llama_ftypePP11ggml_tensorP9ggml_typem"
+        )
+        call(compute, state, file_type(recipe), tensors, types, ctypes.c_size_t(len(names)))
+        return dict(zip(names, types, strict=True))
 
     def tokenize(self, vocabulary: object, text: bytes, add_special: bool, parse_special: bool) -> list[int]:
         ids = np.empty(0, np.int32)

@@ -10,13 +10,16 @@ from interop.case import PLAIN, Case
 from interop.trial import Trial
 
 CASES = families.cases()
+# Only the first case of a family and architecture is quantised.
+QUANTISED = {(case.model_type, case.architecture): name for name, case in reversed(CASES.items())}.values()
 DESCRIPTIONS = Path(__file__).parents[2] / "geometry/families"
 
 
 @pytest.mark.parametrize("name", CASES)
 def test_case(name, tmp_path):
     trial = Trial(CASES[name], tmp_path)
-    failures = trial_checks.failures(trial)
+    checks = [check for check in trial_checks.CHECKS if check != "recipe" or name in QUANTISED]
+    failures = trial_checks.failures(trial, checks)
     print(", ".join(f"{step} {error:.2g}" for step, error in trial.errors.items()))
     assert not failures, "\n".join(f"{check}: {message}" for check, message in failures.items())
 

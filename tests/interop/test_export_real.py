@@ -90,6 +90,18 @@ def test_q8_0_is_llama_quantizes(cpu, tmp_path):
     assert_same_tensors(tmp_path / "model.gguf", real_models.quantized(SMOLLM2, "Q8_0"))
 
 
+def test_q4_k_m_has_llama_quantizes_types_and_size(tmp_path):
+    ours, theirs = tmp_path / "model.gguf", real_models.quantized(SMOLLM2, "Q4_K_M")
+    export(published(SMOLLM2), ours, "--type", "q4_k_m")
+    found, expected = (
+        {name: (type_, shape, data.size) for name, (type_, shape, data) in stored_tensors(path).items()}
+        for path in (ours, theirs)
+    )
+    assert found == expected
+    assert abs(ours.stat().st_size - theirs.stat().st_size) < 4096
+    assert "Paris" in upstream.output_of("llama-simple", "-m", ours, "-n", "4", PROMPT)[0]
+
+
 @LANGUAGE_MODELS
 def test_greedy_tokens_are_transformers(model, tmp_path):
     ids, text = greedy(published(model), 24, dtype=torch.float32)
@@ -179,6 +191,31 @@ def test_exl3_runs(original_perplexity, tmp_path):
     plan = export(quantised_models.exl3(published(SMOLLM2)), tmp_path / "model.gguf")
     assert matrix_types(plan) == {"F16": 210}
     assert upstream.perplexity(tmp_path / "model.gguf", ENGLISH, 2) < 1.05 * original_perplexity
+
+
+@pytest.mark.parametrize("form", ["exl3", "gptq"])
+def test_a_quantised_pack_goes_to_a_recipe(form, tmp_path):
+    pack, file = getattr(quantised_models, form)(published(SMOLLM2)), tmp_path / "model.gguf"
+    plan = export(pack, file, "--type", "q4_k_m")
+    # GPTQ's codes fit Q5_0, and only Q4_K is smaller.
+    carried = {"Q5_0": 194, "Q4_K": 16}
+    assert (
+        matrix_types(plan) == {"gptq": carried, "exl3": carried | {"Q5_0": 166, "Q6_K": 14, "Q8_0": 14}}[form]
+    )
+    again = [tensor for tensor in plan["tensors"] if "added_error" in tensor]
+    assert len(again) == {"gptq": 16, "exl3": 210}[form]
+    assert [one["added_error"] for one in again] == pytest.approx(
+        [one["relative_error"] for one in again], rel=0.25
+    )
+
+    ids = transformers.AutoTokenizer.from_pretrained(published(SMOLLM2))(ENGLISH.read_text()).input_ids[:32]
+    found, expected = (
+        torch.tensor(llama_source.logits(one, ids, build=llama_source.PACKAGED)).log_softmax(1)
+        for one in (file, real_models.converted(SMOLLM2, "f16"))
+    )
+    divergence = torch.nn.functional.kl_div(found, expected, reduction="batchmean", log_target=True)
+    # The GPTQ pack is itself about 0.5 from the original.
+    assert divergence < {"gptq": 0.9, "exl3": 0.2}[form]
 
 
 def test_an_npu_pack_with_an_empty_config_becomes_a_working_folder(tmp_path):

@@ -10,12 +10,23 @@ from typing import Any
 import numpy as np
 from numpy.typing import NDArray
 
-from interop import case_models, case_settings, packtool
+from interop import case_models, case_settings, llama_source, packtool, recipes
 from interop.case import REORDERED, Refused
 from interop.case_models import matches
 from interop.trial import Trial, gguf_keys, gguf_tensors
 
 UNREAD = "the family's class does not read it"
+# By architecture: the tensors whose type in a recipe is not llama-quantize's.
+UNLIKE_QUANTIZE = {
+    # llama.cpp's converter keeps these small tensors in F32 whatever its type, and so do we.
+    "deepseek32": "indexer.proj",
+    "glm-dsa": "indexer.proj",
+    "deepseek4": "hc_.*fn|compressor_ape",
+    # llama-quantize rounds this kernel to F16, since its rows are short.
+    "qwen4exp": "ple_conv1d",
+    # llama-quantize finds the first and last eighth of the layers as if the loop were unrolled.
+    "inkling2_loop": "ffn_down_exps",
+}
 
 
 def some(items: Iterable[object]) -> str:
@@ -235,6 +246,27 @@ def assert_same_file(expected: Path, found: Path) -> None:
         raise AssertionError(f"{expected} and {found} differ: {some([*keys, *tensors.items()])}")
 
 
+def check_recipe(trial: Trial) -> None:
+    case, file = trial.case, trial.place("recipe", ".gguf")
+    options = ("--no-tokenizer", "--type", "q4_k_m", *trial.allowed)
+    plan = packtool.run("export", trial.source, "-o", file, *options)["export"]
+    recipes.assert_errors_are_true(plan, file, "q4_k_m", trial.tensors)
+    from_gguf = packtool.run("export", trial.gguf, "--to", "gguf", "--dry-run", *options)["export"]
+    found = recipes.differing_types(recipes.types_of(plan), recipes.types_of(from_gguf))
+    assert not found, f"the source and its GGUF file get other types: {some(found.items())}"
+    theirs, trial.errors["recipe"] = llama_source.use(
+        lambda library: (
+            library.planned_types(trial.gguf, "q4_k_m"),
+            recipes.assert_runs_as_decoded(library, file, *trial.allowed, encoder=case.encoder),
+        )
+    )
+    found = recipes.differing_types(recipes.types_of(plan), theirs)
+    listed = UNLIKE_QUANTIZE.get(case.architecture, "")
+    unlisted = {name: types for name, types in found.items() if not matches(listed, name)}
+    assert not unlisted, f"our type, then llama-quantize's: {some(unlisted.items())}"
+    assert found or not listed, "llama-quantize's types are ours, but some are listed as unlike"
+
+
 def check_also(trial: Trial) -> None:
     if trial.case.also:
         trial.case.also(trial)
@@ -251,6 +283,7 @@ CHECKS = {
     "converter": check_converter,
     "settings": check_settings,
     "defaults": check_defaults,
+    "recipe": check_recipe,
     "also": check_also,
 }
 
