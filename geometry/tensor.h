@@ -166,6 +166,12 @@ static inline bool pt_is_unquantised(const struct pt_tensor *tensor)
     return tensor->codec == PT_CODEC_PLAIN;
 }
 
+/* As opposed to integers, or to elements that have no float32 reading. */
+static inline bool pt_holds_reals(const struct pt_tensor *tensor)
+{
+    return !pt_is_unquantised(tensor) || pt_type_info(tensor->type)->type_class == PT_CLASS_FLOAT;
+}
+
 /* Its one plane holds elements or blocks of its type, which can be copied as they are. */
 static inline bool pt_is_stored_as_type(const struct pt_tensor *tensor)
 {

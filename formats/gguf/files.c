@@ -9,13 +9,21 @@ enum { PART_BYTES = FIXED_BYTES + SPLIT_KEY_BYTES + ALIGNMENT }; /* that each pa
 #define FILE_TYPE "general.file_type"
 #define QUANTISATION_VERSION "general.quantization_version"
 
-/* general.file_type is only a label. Without a recipe that searches, it goes by the type of most weights. */
-static void put_file_type(const struct pt_plan *plan, struct pt_gguf_keys *keys)
+static bool follows_its_recipe(const struct pt_plan *plan)
+{
+    uint64_t substituted = 0;
+    for (size_t i = 0; i < plan->targets.count; i++)
+        substituted += plan->targets.items[i].is_substituted ? plan->targets.items[i].elements : 0;
+    return plan->options.recipe && pt_is_searched(plan->options.recipe->base) &&
+           substituted <= pt_plan_weights(plan) / 2;
+}
+
+/* general.file_type is only a label: the recipe's, or that of the type of most weights. */
+void pt_put_file_type(const struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     enum { MXFP4_LABEL = 38 };
-    const struct pt_recipe *recipe = plan->options.recipe;
     enum pt_type most = pt_plan_main_type(plan);
-    recipe = recipe && pt_is_searched(recipe->base) ? recipe : pt_recipe_of(most);
+    const struct pt_recipe *recipe = follows_its_recipe(plan) ? plan->options.recipe : pt_recipe_of(most);
     if (!pt_gguf_has(keys, FILE_TYPE))
         pt_gguf_put_number(keys, FILE_TYPE, PT_GGUF_U32,
                            recipe             ? recipe->file_type
@@ -129,7 +137,6 @@ static bool add_file(struct pt_plan *plan, struct pt_gguf_keys *keys, size_t cou
 
 bool pt_lay_out_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
-    put_file_type(plan, keys);
     size_t count = share_out(plan, keys);
     if (count > MOST_PARTS)
         return pt_fail_advised(plan->pack->findings, PT_NOT_EXPORTABLE, "Give a larger size.", NULL, NULL,

@@ -55,7 +55,8 @@ bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_key
 
 /* Adds the keys that say how the weights are quantised, and sets the plan's `header_bytes`. */
 void pt_begin_gguf_files(struct pt_plan *plan, struct pt_gguf_keys *keys);
-/* For targets that have their types. Adds the keys that depend on those, and the files with their headers. */
+/* These two are for targets that have their types. The second adds the files with their headers. */
+void pt_put_file_type(const struct pt_plan *plan, struct pt_gguf_keys *keys);
 bool pt_lay_out_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys);
 
 /* targets.c */

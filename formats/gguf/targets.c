@@ -133,6 +133,8 @@ static bool mirror(struct pt_plan *plan, const struct pt_tensor *first, size_t c
     if ((rule ? rule->group->type == PT_F32 : is_named_for_f32(name)) ||
         (keeps_f32 && first->codec == PT_CODEC_PLAIN && first->type == PT_F32))
         target->fixed_type = PT_F32;
+    if (rule && rule->group->type == PT_I32)
+        target->fixed_type = PT_I32;
     return true;
 }
 

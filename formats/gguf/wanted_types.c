@@ -45,6 +45,14 @@ static unsigned circumstances_of_model(const struct pt_plan *plan, const struct 
     return circumstances;
 }
 
+static bool holds_integers(const struct pt_plan *plan, const struct pt_target *target)
+{
+    bool holds = false;
+    for (size_t i = 0; i < target->placement_count; i++)
+        holds |= !pt_holds_reals(plan->placements.items[target->first_placement + i].source);
+    return holds;
+}
+
 static bool give_roles(struct pt_plan *plan, const char *architecture)
 {
     const cJSON *usual = pt_usual_matrix_roles(&plan->arena);
@@ -54,7 +62,8 @@ static bool give_roles(struct pt_plan *plan, const char *architecture)
         enum pt_matrix_role role = pt_matrix_role(plan->weights.family, usual, architecture, target->name);
         is_tied &= role != PT_MATRIX_OUTPUT;
         /* To ggml, one row is a vector. */
-        if (target->fixed_type == PT_TYPE_COUNT && target->elements > pt_target_columns(target))
+        if (target->fixed_type == PT_TYPE_COUNT && target->elements > pt_target_columns(target) &&
+            !holds_integers(plan, target))
             target->role = role;
     }
     for (struct pt_target *target = plan->targets.items; is_tied && target < end; target++)

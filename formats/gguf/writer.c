@@ -164,6 +164,9 @@ static bool make_plan(struct pt_plan *plan)
     if (ok)
         pt_begin_gguf_files(plan, &keys);
     ok = ok && pt_choose_types(plan);
+    if (ok)
+        pt_put_file_type(plan, &keys);
+    ok = ok && !keys.bytes.failed;
     plan->keys = ok ? cJSON_CreateObject() : NULL;
     ok = ok && pt_list_gguf_keys(&keys, plan->keys) && pt_lay_out_gguf(plan, &keys);
     pt_gguf_keys_free(&keys);

@@ -8,11 +8,11 @@
 
 enum { ALIGNMENT = 32, MOST_CHOICES = 12 };
 
-/* Smallest first. */
+/* Smallest first. F16 could overflow on a value outside the sample. */
 static const enum pt_type for_long_rows[] = {PT_Q2_K, PT_IQ3_XXS, PT_Q3_K, PT_IQ3_S, PT_IQ4_XS,    PT_Q4_K,
-                                             PT_Q5_K, PT_Q6_K,    PT_Q8_0, PT_F16,   PT_TYPE_COUNT};
+                                             PT_Q5_K, PT_Q6_K,    PT_Q8_0, PT_BF16,  PT_TYPE_COUNT};
 static const enum pt_type for_short_rows[] = {PT_IQ4_NL, PT_Q4_1, PT_Q5_0,      PT_Q5_1,
-                                              PT_Q8_0,   PT_F16,  PT_TYPE_COUNT};
+                                              PT_Q8_0,   PT_BF16, PT_TYPE_COUNT};
 
 /* The last is the type that the target came with. */
 struct choices {
@@ -75,6 +75,15 @@ static uint64_t cost_if_mixed(void *mixer, const struct pt_target *target)
     return is_mixed ? pt_sample_size(target) : 0;
 }
 
+/* A sample of zeros says nothing, so it gets the error that the type's bits give to usual weights. One that
+ * fits exactly may have missed the rows that do not, so it still gains a little from room to spare. */
+static double squared_error(enum pt_type type, struct pt_error_sums sums)
+{
+    const struct pt_type_info *info = pt_type_info(type);
+    double usual = ldexp(3, -(16 * info->block_bytes / info->block_elements));
+    return sums.signal > 0 ? fmax(sums.error / sums.signal, usual / 1024) : usual;
+}
+
 static bool measure_choices(void *context, struct pt_target *target)
 {
     const struct mixer *mixer = context;
@@ -89,14 +98,16 @@ static bool measure_choices(void *context, struct pt_target *target)
             (target->role != PT_MATRIX_EIGHT_BIT || !pt_is_searched(*type)))
             types[count++] = *type;
     }
+    /* F32 fails only on a value that is not finite. No type is at fault then, and the pass names the tensor.
+     */
+    types[count] = PT_F32;
     struct pt_encoding_error errors[MOST_CHOICES] = {0};
-    if (count > 0 && !pt_sample_errors(mixer->plan, target, types, count, errors))
+    if (count > 0 && !pt_sample_errors(mixer->plan, target, types, count + 1, errors))
         return false;
     for (size_t i = 0; i < count; i++) {
-        double error = pt_relative_error(errors[i].weighted);
-        /* The pass refuses a value that is not finite, in whatever type. */
-        if (!isinf(errors[i].largest) && isfinite(error))
-            add_choice(choices, target, types[i], role_factor(mixer, target->role) * error * error);
+        if (!isinf(errors[i].largest) || isinf(errors[count].largest))
+            add_choice(choices, target, types[i],
+                       role_factor(mixer, target->role) * squared_error(types[i], errors[i].weighted));
     }
     add_choice(choices, target, target->type, 0);
     choices->chosen = 0;

@@ -101,6 +101,7 @@ struct pt_target {
     uint64_t band_rows; /* if not 0, the writer encodes it itself, so many rows at a time */
     enum pt_fidelity fidelity;
     const char *remark;                  /* why it has this type or is rounded; may be NULL */
+    bool is_substituted;                 /* it has another type than the wanted one, which holds it exactly */
     bool is_quantised;                   /* by this export, which encodes its values as blocks */
     bool is_requantised;                 /* and they were quantised before */
     struct pt_error_sums expected_error; /* of such a one, in a sample */

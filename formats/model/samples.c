@@ -1,6 +1,8 @@
 #include "formats/model/samples.h"
 
-enum { MOST_ROWS = 32, MOST_VALUES = 1 << 17 };
+#include "base/hash.h"
+
+enum { MOST_ROWS = 32, MOST_BANDS = 8, MOST_VALUES = 1 << 17 };
 
 /* Of a longer row, the start stands for the whole. */
 static uint64_t sampled_columns(const struct pt_target *target)
@@ -17,38 +19,57 @@ uint64_t pt_sample_size(const struct pt_target *target)
 }
 
 struct sample {
+    const enum pt_type *types;
+    size_t type_count;
+    struct pt_encoding_error *errors;
     struct pt_importance_row importance;
     float values[MOST_VALUES];
 };
 
+static bool add_row(const struct pt_plan *plan, const struct pt_target *target, struct sample *sample,
+                    uint64_t first, const float *values)
+{
+    uint64_t width = sampled_columns(target);
+    for (uint64_t at = 0; at < width; at += PT_ENCODING_CHUNK) {
+        struct pt_encoding how = {&plan->encoders, .decoders = plan->run->decoders};
+        uint8_t encoded[PT_ENCODING_CHUNK * sizeof(float)];
+        if (!pt_emphasis_at(&sample->importance, plan, target, first + at, &how.emphasis))
+            return false;
+        for (size_t i = 0; i < sample->type_count; i++) {
+            how.type = sample->types[i];
+            pt_encode_and_compare(how, values + at, PT_MIN(width - at, (uint64_t)PT_ENCODING_CHUNK), encoded,
+                                  &sample->errors[i]);
+        }
+    }
+    return true;
+}
+
+/* The rows are cut into equal parts, and each gives one run. Where a read costs a band, there are few runs,
+ * of several rows. A run's place in its part varies, so that no period of the matrix hides from the sample.
+ */
 bool pt_sample_errors(const struct pt_plan *plan, const struct pt_target *target, const enum pt_type *types,
                       size_t count, struct pt_encoding_error *errors)
 {
     uint64_t columns = pt_target_columns(target);
     uint64_t width = sampled_columns(target);
     uint64_t rows = pt_sample_size(target) / width;
-    uint64_t all_rows = target->elements / columns;
-    /* The rows are evenly spaced, or adjacent where each read costs a band. */
-    bool is_one_run = pt_is_read_in_bands(plan, target);
-    uint64_t step = is_one_run ? 1 : all_rows / rows;
-    uint64_t top = (all_rows - (rows - 1) * step - 1) / 2;
+    uint64_t matrices = target->elements / pt_matrix_elements(target);
+    uint64_t runs =
+        pt_is_read_in_bands(plan, target) ? PT_MIN(PT_MIN(rows, matrices), (uint64_t)MOST_BANDS) : rows;
+    uint64_t length = rows / runs;
+    uint64_t part = target->elements / columns / runs;
     struct sample *sample = pt_alloc(plan->pack->findings, 1, sizeof *sample);
-    bool ok =
-        sample && (!is_one_run || pt_read_target(plan, target, top * columns, rows * width, sample->values));
-    for (uint64_t row = 0; ok && row < rows; row++) {
-        uint64_t first = (top + row * step) * columns;
-        float *values = sample->values + row * width;
-        ok = is_one_run || pt_read_target(plan, target, first, width, values);
-        for (uint64_t at = 0; ok && at < width; at += PT_ENCODING_CHUNK) {
-            struct pt_encoding how = {&plan->encoders, .decoders = plan->run->decoders};
-            uint8_t encoded[PT_ENCODING_CHUNK * sizeof(float)];
-            ok = pt_emphasis_at(&sample->importance, plan, target, first + at, &how.emphasis);
-            for (size_t i = 0; ok && i < count; i++) {
-                how.type = types[i];
-                pt_encode_and_compare(how, values + at, PT_MIN(width - at, (uint64_t)PT_ENCODING_CHUNK),
-                                      encoded, &errors[i]);
-            }
-        }
+    if (!sample)
+        return false;
+    sample->types = types;
+    sample->type_count = count;
+    sample->errors = errors;
+    bool ok = true;
+    for (uint64_t run = 0; ok && run < runs; run++) {
+        uint64_t top = run * part + pt_hash(&run, sizeof run).low % (part - length + 1);
+        ok = pt_read_target(plan, target, top * columns, length * width, sample->values);
+        for (uint64_t row = 0; ok && row < length; row++)
+            ok = add_row(plan, target, sample, (top + row) * columns, sample->values + row * width);
     }
     free(sample);
     return ok;

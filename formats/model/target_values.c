@@ -9,18 +9,31 @@ bool pt_splits_blocks(const struct pt_placement *placement, uint64_t block)
     return (inner && (inner->from != 1 || inner->to != 1)) || pt_copy_grain(&placement->copy) % block != 0;
 }
 
+/* Slices that lie side by side may be stored far apart. */
+static bool slices_split_blocks(const struct pt_pack *pack, const struct pt_tensor *tensor, uint64_t block)
+{
+    bool splits = false;
+    for (size_t i = pt_is_tiled(tensor) ? pt_pack_slices(pack, tensor) : 0; i > 0; i--)
+        splits |= pt_value_codec(tensor)->tile_at(&tensor[i - 1], 0).column % block != 0;
+    return splits;
+}
+
 bool pt_target_splits_blocks(const struct pt_plan *plan, const struct pt_target *target, uint64_t block)
 {
     bool splits = false;
-    for (size_t i = 0; i < target->placement_count; i++)
-        splits |= pt_splits_blocks(&plan->placements.items[target->first_placement + i], block);
+    for (size_t i = 0; i < target->placement_count; i++) {
+        const struct pt_placement *placement = &plan->placements.items[target->first_placement + i];
+        splits |=
+            pt_splits_blocks(placement, block) || slices_split_blocks(plan->pack, placement->source, block);
+    }
     return splits;
 }
 
 bool pt_is_read_in_bands(const struct pt_plan *plan, const struct pt_target *target)
 {
     return pt_target_splits_blocks(plan, target, 1) ||
-           (target->placement_count > 0 && pt_is_tiled(plan->placements.items[target->first_placement].source));
+           (target->placement_count > 0 &&
+            pt_is_tiled(plan->placements.items[target->first_placement].source));
 }
 
 bool pt_read_target(const struct pt_plan *plan, const struct pt_target *target, uint64_t first, size_t count,
@@ -28,7 +41,8 @@ bool pt_read_target(const struct pt_plan *plan, const struct pt_target *target, 
 {
     struct pt_gathering weight = {plan->pack, plan->run->decoders,
                                   plan->placements.items + target->first_placement, target->placement_count,
-                                  .sparse = count * sizeof *values < PT_SLAB_BYTES && !pt_is_read_in_bands(plan, target)};
+                                  .sparse = count * sizeof *values < PT_SLAB_BYTES &&
+                                            !pt_is_read_in_bands(plan, target)};
     return pt_gather(weight, first, count, values, &(float){0});
 }
 
@@ -79,7 +93,8 @@ static int compare_targets(const void *left, const void *right)
 
 struct pt_target **pt_order_targets(const struct pt_plan *plan)
 {
-    struct pt_target **ordered = pt_alloc(plan->pack->findings, plan->targets.count, sizeof(struct pt_target *));
+    struct pt_target **ordered =
+        pt_alloc(plan->pack->findings, plan->targets.count, sizeof(struct pt_target *));
     for (size_t i = 0; ordered && i < plan->targets.count; i++)
         ordered[i] = &plan->targets.items[i];
     pt_sort(ordered, ordered ? plan->targets.count : 0, sizeof(struct pt_target *), compare_targets);

@@ -23,11 +23,6 @@ struct sources {
     pt_types carrying;
 };
 
-static bool is_float(const struct pt_tensor *tensor)
-{
-    return !pt_is_unquantised(tensor) || pt_type_info(tensor->type)->type_class == PT_CLASS_FLOAT;
-}
-
 static bool is_usual_float(enum pt_type type)
 {
     return type == PT_F32 || type == PT_F16 || type == PT_BF16;
@@ -51,7 +46,7 @@ static struct sources describe_sources(const struct pt_plan *plan, const struct 
         sources.moved |= pt_placement_changes_values(each) || pt_splits_blocks(each, block_of(tensor));
         sources.is_stepped |= is_stepped;
         sources.step = is_stepped ? each->step.kind : sources.step;
-        sources.all_floats &= is_float(tensor);
+        sources.all_floats &= pt_holds_reals(tensor);
         sources.any_f64 |= tensor->type == PT_F64;
         sources.carrying &= sources.moved || grain % PT_CARRY_BLOCK != 0 ? 0 : pt_carry_candidates(tensor);
     }
@@ -306,6 +301,12 @@ bool pt_guess_stands(const struct pt_plan *plan, const struct pt_target *target,
     return holding & PT_TYPE_BIT(target->type) && !(*small_scales && plan->options.exact);
 }
 
+static bool is_substituted(const struct pt_target *target)
+{
+    return target->wanted_type != PT_TYPE_COUNT && pt_type_info(target->type)->block_elements > 1 &&
+           target->type != pt_fit_type_to_rows(target->wanted_type, pt_target_columns(target));
+}
+
 /* A dry run only says that it would estimate, unless the types depend on it. */
 static bool needs_estimates(const struct pt_plan *plan)
 {
@@ -336,6 +337,9 @@ bool pt_choose_types(struct pt_plan *plan)
     for (size_t i = 0; ok && i < plan->targets.count; i++) {
         struct pt_target *target = &plan->targets.items[i];
         target->is_gathered = must_be_gathered(plan, target);
+        target->is_substituted = is_substituted(target);
+        if (target->is_substituted && !target->remark)
+            target->remark = "kept, as it is no larger than the recipe's type";
         pt_type_bytes(target->type, target->elements, &target->bytes);
     }
     free(chooser.surveys);

@@ -42,7 +42,8 @@ static bool emit(struct worker_scratch *worker, const struct pt_placement *place
     struct pt_encoding_error error = {.largest = earlier_change};
     bool small_scales = false;
     bool ok = pt_emit(&worker->emitter, plan, placement, span, &error);
-    bool stands = !target->is_guessed || pt_guess_stands(plan, target, span.piece, error.largest, &small_scales);
+    bool stands =
+        !target->is_guessed || pt_guess_stands(plan, target, span.piece, error.largest, &small_scales);
     if (error.largest == 0 && error.plain.signal == 0 && stands && !small_scales)
         return ok;
     pthread_mutex_lock(&worker->pass->lock);
@@ -101,8 +102,8 @@ static bool write_slab(void *context, const struct pt_slab *slab)
         ok = pt_is_tiled(piece->tensor)
                  ? pt_tiles_to_rows(piece, pass->plan->run->decoders, 0, piece->count, worker->values,
                                     PT_MOST_TILES, emit_row, worker)
-                 : emit_for_all_plans(worker,
-                                   (struct pt_span){piece->first, piece->first + piece->count, piece, NULL});
+                 : emit_for_all_plans(
+                       worker, (struct pt_span){piece->first, piece->first + piece->count, piece, NULL});
     }
     return ok && pt_emitter_flush(&worker->emitter);
 }
@@ -169,7 +170,8 @@ static bool write_made(const struct pt_plan *plan, const struct pt_target *targe
  * scale of f16 come out so. */
 static bool is_noise(const struct pt_encoding_error *error)
 {
-    return error->weighted.error > error->weighted.signal && error->largest > 0x1p-14F;
+    return error->plain.error > error->plain.signal && error->weighted.error > error->weighted.signal &&
+           error->largest > 0x1p-14F;
 }
 
 static void conclude(const struct pt_plan *plan, struct pt_target *target)
@@ -181,16 +183,17 @@ static void conclude(const struct pt_plan *plan, struct pt_target *target)
         pt_report(findings, PT_VALUE_MISMATCH, NULL, target->name,
                   "was planned as exact, but a value changes by %g as %s", (double)largest, type->name);
     else if (isinf(largest) && type->block_elements > 1)
-        pt_report_advised(findings, PT_WOULD_ROUND,
-                          "A block's scale is an f16. Keep this tensor in float, with --tensor-type NAME=bf16.",
-                          NULL, target->name, "has a value that is too large for %s, or is not finite", type->name);
+        pt_report_advised(
+            findings, PT_WOULD_ROUND,
+            "A block's scale is an f16. Keep this tensor in float, with --tensor-type NAME=bf16.", NULL,
+            target->name, "has a value that is too large for %s, or is not finite", type->name);
     else if (isinf(largest))
         pt_report(findings, PT_WOULD_ROUND, NULL, target->name, "has a value that is too large for %s",
                   type->name);
     else if (is_noise(&target->error))
         pt_report(findings, PT_VALUE_MISMATCH, NULL, target->name,
                   "decodes from %s with a relative error of %.3g", type->name,
-                  pt_relative_error(target->error.weighted));
+                  pt_relative_error(target->error.plain));
     target->fidelity = largest > 0 ? PT_ROUNDED : PT_EXACT;
 }
 

@@ -113,6 +113,24 @@ TEST(each_expert_has_its_own)
                                PT_Q3_K, normalised(columns + expert * COLUMNS, COLUMNS), COLUMNS, false));
 }
 
+/* IQ4 has no level 0, so the weighted error is then larger than the weighted values. */
+TEST(zeros_in_the_one_column_that_counts_are_no_fault)
+{
+    struct model model = toy_model();
+    add_tensor(&model, TOY_LAYER "w", "F32", SHAPE(7, 32));
+    struct model means = {0};
+    float *columns = add_imatrix_entry(&means, "blk.0.w.weight", 1, 32);
+    for (size_t i = 0; i < (size_t)7 * 32; i++) {
+        f32_values(&model, TOY_LAYER "w")[i] *= i % 32 == 9 ? 0 : 100;
+        columns[i % 32] = i % 32 == 9 ? 1 : 1e-9F;
+    }
+    write_model(&model);
+    write_imatrix(&means);
+    describe_toy("", "[`w`, `w.weight`, `7, 32`]");
+    struct command *command = expect_written(to_gguf("pack", TOY, "--type", "iq4_nl", "--imatrix", IMATRIX));
+    expect(reported_number(command, "blk.0.w.weight", "weighted_error") > 1);
+}
+
 #define with_imatrix(...) to_gguf("pack", "--type", "q4_0", "--imatrix", IMATRIX, __VA_ARGS__)
 
 TEST(an_imatrix_of_another_model_is_refused)
@@ -191,6 +209,6 @@ TEST(a_batch_writes_again_when_the_imatrix_or_an_option_changes)
 
 RUN(CASE(an_imatrix_weighs_each_column_in_either_format),
     CASE(the_keys_name_the_imatrix_until_the_file_is_quantised_again), CASE(each_expert_has_its_own),
-    CASE(an_imatrix_of_another_model_is_refused),
+    CASE(zeros_in_the_one_column_that_counts_are_no_fault), CASE(an_imatrix_of_another_model_is_refused),
     CASE(so_is_one_of_the_same_shapes_that_the_norms_contradict), CASE(an_output_never_replaces_the_imatrix),
     CASE(a_batch_writes_again_when_the_imatrix_or_an_option_changes))

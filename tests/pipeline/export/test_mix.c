@@ -75,6 +75,22 @@ TEST(with_room_to_spare_nothing_is_lost)
     expect(reported(expect_written(to_gguf("four.gguf", "--bits=3.5")), GGUF_UP, "added_error"));
 }
 
+TEST(a_sample_does_not_hide_a_matrix)
+{
+    struct model model = write_wide_model();
+    float *values = f32_values(&model, UP);
+    values[256 * 200 + 3] = 1e5F;
+    write_model(&model);
+    expect_text(reported(expect_written(to_gguf("pack", "--bits=17")), GGUF_UP, "type"), "BF16");
+    values[256 * 200 + 3] = 0;
+    for (size_t row = 0; row < 512; row++)
+        memset(values + row * 256, 0, row == 200 ? 0 : 256 * sizeof *values);
+    write_model(&model);
+    expect_text(planned(expect_exit(to_gguf("pack", "--size=1G"), 0), GGUF_UP), "F32 exact");
+    struct command *command = expect_exit(to_gguf("pack", "--bits=6"), 0);
+    expect(reported_number(command, GGUF_UP, "relative_error") < 0.06);
+}
+
 TEST(a_tensor_that_the_user_typed_stays_and_counts)
 {
     write_wide_model();
@@ -89,4 +105,4 @@ TEST(a_tensor_that_the_user_typed_stays_and_counts)
 
 RUN(CASE(the_least_size_is_exact), CASE(no_size_is_passed_and_little_is_left),
     CASE(a_matrix_that_loses_more_gets_more), CASE(with_room_to_spare_nothing_is_lost),
-    CASE(a_tensor_that_the_user_typed_stays_and_counts))
+    CASE(a_sample_does_not_hide_a_matrix), CASE(a_tensor_that_the_user_typed_stays_and_counts))

@@ -6,6 +6,7 @@
 #include "tests/formats/safetensors/quantised/builder/affine.h"
 #include "tests/formats/safetensors/quantised/builder/trellis.h"
 #include "tests/pipeline/export/quantising.h"
+#include "tests/pipeline/export/toy.h"
 #include "tests/support/reads.h"
 
 #define PLAINLY "--no-estimate"
@@ -28,6 +29,7 @@ TEST(the_blocks_are_the_encoders_and_the_errors_are_theirs)
     write_wide_model();
     struct command *command = expect_written(to_gguf("pack", "--type", "q4_k_m", PLAINLY));
     expect_text(key_of(GGUF, "general.file_type"), "15");
+    expect_contains(json_text(command->json, "export.keys"), "\"general.file_type\":15");
     expect_encoded("pack", UP, PT_Q4_K);
     expect_encoded("pack", "model.layers.0.self_attn.k_proj.weight", PT_Q4_K);
     expect_encoded("pack", "model.layers.0.self_attn.o_proj.weight", PT_Q5_0);
@@ -97,7 +99,7 @@ static struct model without_down(uint64_t mlp_width)
 }
 
 /* Each of the two slices ends in the middle of a block. */
-TEST(a_block_is_put_together_from_tiles)
+TEST(a_block_is_put_together_from_slices)
 {
     struct model model = without_down(768);
     add_trellis(&model, DOWN, (struct trellis){256, 768, .rate = 48});
@@ -105,6 +107,42 @@ TEST(a_block_is_put_together_from_tiles)
     set_config(&model, "quantization_config", EXL3_CONFIG);
     write_model(&model);
     expect_as_from_floats("pack", NULL);
+}
+
+static void write_toy_gguf(const char *table_type)
+{
+    struct gguf gguf = {0};
+    set_gguf_string(&gguf, "general.architecture", "toy");
+    set_gguf_u32(&gguf, "toy.embedding_length", 32);
+    set_gguf_u32(&gguf, "toy.block_count", 1);
+    set_gguf_u32(&gguf, "toy.vocab_size", 11);
+    set_gguf_u32(&gguf, "toy.context_length", 64);
+    add_tensor(&gguf.model, "token_embd.weight", "F32", SHAPE(11, 32));
+    add_tensor(&gguf.model, "blk.0.ids.weight", table_type, SHAPE(3, 64));
+    write_gguf("m.gguf", &gguf);
+}
+
+TEST(a_table_that_must_be_integers_is_refused_as_floats)
+{
+    describe_toy("", "[`ids`, `ids.weight`, `3, 64`, {`type`: `i32`}]");
+    write_toy_gguf("I32");
+    expect_text(planned(expect_written(to_gguf("m.gguf", TOY, "--size=1G")), "blk.0.ids.weight"),
+                "I32 exact");
+    write_toy_gguf("F16");
+    expect_refused(to_gguf("m.gguf", TOY, "--size=1G"), 3, "undecodable", "needs it as integers");
+}
+
+TEST(integers_stay_integers)
+{
+    struct gguf gguf = {0};
+    set_gguf_string(&gguf, "general.architecture", "other");
+    add_tensor(&gguf.model, "blk.0.ffn_gate_ids.weight", "I32", SHAPE(3, 256));
+    add_tensor(&gguf.model, "blk.0.ffn_gate.weight", "F16", SHAPE(5, 512));
+    write_gguf("m.gguf", &gguf);
+    static const char *const options[] = {"--type=q4_0", "--size=1G", "--bits=14", "--tensor-type=gate=q8_0"};
+    for (size_t i = 0; i < COUNT(options); i++)
+        expect_text(planned(expect_written(to_gguf("m.gguf", options[i])), "blk.0.ffn_gate_ids.weight"),
+                    "I32 exact");
 }
 
 /* Slabs of 34-byte blocks end where they will. */
@@ -131,7 +169,9 @@ TEST(blocks_that_are_no_larger_stay)
     expect_equal_values(GGUF, "four.gguf", UP);
     expect(!reported(command, GGUF_UP, "added_error"));
     expect_text(planned(command, "blk.0.ffn_gate.weight"), "Q4_K rounded");
-    expect_text(key_of(GGUF, "general.file_type"), "14");
+    expect_text(key_of(GGUF, "general.file_type"), "2");
+    expect_contains(reported(command, GGUF_UP, "remark"), "no larger than the recipe's type");
+    expect_text(reported(command, "output.weight", "remark"), "null");
 
     expect_text(planned(expect_written(to_gguf("four.gguf", "--type", "iq4_xs")), GGUF_UP), "IQ4_XS rounded");
     command = expect_written(to_gguf("four.gguf", "--type", "q5_0", "--tensor-type", "ffn_up=q6_k"));
@@ -199,7 +239,9 @@ TEST(a_value_that_no_block_holds_is_refused_by_tensor)
 
     const float others[] = {NAN, INFINITY};
     for (size_t i = 0; i < COUNT(others); i++) {
-        *last = f32_values(&model, UP)[0] = f32_values(&model, DOWN ".weight")[0] = others[i];
+        f32_values(&model, DOWN ".weight")[0] = others[i];
+        for (size_t row = 0; row < 512; row++)
+            f32_values(&model, UP)[row * 256 + 255] = others[i];
         write_model(&model);
         expect_contains(
             json_text(expect_refused(to_gguf("pack", "--bits", "5"), 1, "non-finite", "")->json, "findings"),
@@ -325,8 +367,9 @@ TEST(if_one_of_several_fails_none_appears)
 
 RUN(CASE(the_blocks_are_the_encoders_and_the_errors_are_theirs),
     CASE(threads_processors_and_containers_change_no_byte),
-    CASE(a_transposed_matrix_is_quantised_along_its_new_rows), CASE(a_block_is_put_together_from_tiles),
+    CASE(a_transposed_matrix_is_quantised_along_its_new_rows), CASE(a_block_is_put_together_from_slices),
     CASE(a_block_is_put_together_from_slabs), CASE(blocks_that_are_no_larger_stay),
+    CASE(integers_stay_integers), CASE(a_table_that_must_be_integers_is_refused_as_floats),
     CASE(codes_are_carried_where_they_fit_and_else_the_plan_gives_the_added_error),
     CASE(a_value_that_no_block_holds_is_refused_by_tensor), CASE(values_below_every_scale_are_no_fault),
     CASE(blocks_that_do_not_decode_to_their_source_are_caught), CASE(several_types_read_the_source_once),
