@@ -1,5 +1,6 @@
 #include <stdio.h>
 
+#include "cli/progress.h"
 #include "cli/report.h"
 #include "cli/report_export.h"
 #include "cli/terminal.h"
@@ -42,8 +43,8 @@ static void check_types(const struct pt_options *options, struct pt_findings *fi
 {
     bool is_marked = options->output && strstr(options->output, TYPE_MARK);
     if (options->type_count > 1 && options->command != &pt_export_command)
-        pt_report(findings, PT_USAGE, NULL, NULL, "%s takes one --type; run it once for each",
-                  options->command->name);
+        pt_report(findings, PT_USAGE, NULL, NULL,
+                  "%s takes one --type; run it once for each, with an -o of its own", options->command->name);
     else if (options->type_count > 1 && options->output && !is_marked)
         pt_report(findings, PT_USAGE, NULL, NULL,
                   "several types need " TYPE_MARK " in -o, as in -o model-" TYPE_MARK ".gguf");
@@ -120,6 +121,7 @@ static void show_plans(struct pt_outcome *outcome, const struct pt_plan *first, 
 {
     if (outcome->options->json || outcome->options->quiet)
         return;
+    pt_progress_end(outcome->run->progress_context);
     if (!only_revised)
         pt_print_title(outcome);
     for (const struct pt_plan *plan = first; plan; plan = plan->next) {
@@ -193,6 +195,20 @@ static bool describe_outputs(struct export *export, const struct pt_options *opt
     return ok && (!options->imatrix || pt_open_imatrix(&export->imatrix, options->imatrix, findings));
 }
 
+static void note_misleading_name(const struct pt_plan *plan)
+{
+    const struct pt_recipe *named = pt_recipes;
+    while (named->name &&
+           !(pt_is_searched(named->base) && strcasestr(pt_last_name(plan->options.path), named->name)))
+        named++;
+    const struct pt_type_info *most = pt_type_info(pt_plan_main_type(plan));
+    if (named->name && plan->options.writer->stores_blocks && !plan->options.recipe &&
+        most->block_elements == 1)
+        pt_report(plan->pack->findings, PT_ASSUMED_SETTING, plan->options.path, NULL,
+                  "is mostly %s, whatever its name says; to quantise it, add --type %s", most->name,
+                  named->name);
+}
+
 static void run(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
@@ -201,7 +217,13 @@ static void run(struct pt_outcome *outcome)
     if (!export || !describe_outputs(export, options, outcome->findings))
         return;
     struct pt_plan *plan = &export->plan;
+    struct pt_progress *progress = outcome->run->progress_context;
+    const char *activity = progress->activity;
+    progress->activity = options->is_for_job ? activity : "planning";
     bool ok = pt_plan_export(plan, &outcome->pack, outcome->run, export->outputs[0]) && options->output;
+    progress->activity = activity;
+    if (ok)
+        note_misleading_name(plan);
     if (plan->complete)
         show_plans(outcome, plan, false);
     if (ok)
@@ -267,8 +289,10 @@ const struct pt_command pt_export_command = {
     .description = "Writes a GGUF file that llama.cpp runs, or a folder that transformers loads, in\n"
                    "the pass that proves the pack. By default no tensor is quantised, and one that\n"
                    "already is goes into the smallest GGUF block type that holds its values, or else\n"
-                   "F16. --type takes llama-quantize's recipes, from q2_k to q8_0, and --size finds\n"
-                   "the best mix of types for a size. Several types take one reading of the pack.\n",
+                   "F16. --size finds the best mix of types for a size. --type takes f32, f16, bf16,\n"
+                   "or recipes of llama-quantize, which share one reading of the pack:\n"
+                   "  q8_0 q6_k q5_k_m q5_k_s q5_1 q5_0 q4_k_m q4_k_s q4_1 q4_0 iq4_nl iq4_xs\n"
+                   "  q3_k_l q3_k_m q3_k_s iq3_m iq3_s iq3_xs iq3_xxs q2_k q2_k_s\n",
     .examples = "  packtool export SmolLM2-135M-Instruct/ --type q4_k_m -o smol.gguf\n"
                 "  packtool export model/ --type Q4_K_M,Q8_0 --imatrix i.gguf -o m-{type}.gguf\n"
                 "  packtool export model/ --size 7G --tensor-type token_embd=q8_0 -o m.gguf\n"

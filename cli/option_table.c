@@ -182,9 +182,10 @@ static const struct pt_value_kind
     type_kind = {read_type, "auto, f32, f16, bf16, q8_0 or a recipe such as q4_k_m",
                  .advice = "The recipes are q6_k, q5_k_m, q5_k_s, q5_1, q5_0, q4_k_m, q4_k_s, q4_1, q4_0, iq4_nl, iq4_xs, "
                            "q3_k_l, q3_k_m, q3_k_s, iq3_m, iq3_s, iq3_xs, iq3_xxs, q2_k and q2_k_s."},
-    override_kind = {read_override, "PATTERN=TYPE, such as attn_v=q6_k, up to 256 times",
-                     .advice = "PATTERN is an extended regular expression: write .* for *, and [0-9] for \\d. TYPE is one "
-                               "tensor's, such as q4_k or f16, and not a recipe such as q4_k_m."},
+    override_kind = {read_override, "one PATTERN=TYPE, such as attn_v=q6_k",
+                     .advice = "PATTERN is an extended regular expression, so write .* for *. TYPE is f32, f16, bf16, q8_0, "
+                               "q6_k, q5_k, q5_1, q5_0, q4_k, q4_1, q4_0, iq4_nl, iq4_xs, q3_k, iq3_s, iq3_xxs or q2_k. "
+                               "Repeat the option for more, up to 256 times."},
     size_kind = {read_size, .wanted = "a number of bytes, or one with K, M, G or T after it"},
     bits_kind = {read_bits, .wanted = "a number from 1 to 32, such as 4.5"},
     split_size_kind = {read_split_size, .wanted = "a number with K, M, G or T after it"},

@@ -128,6 +128,15 @@ static bool find_command(struct parser *parser)
                                        parser->words[word], guess.question);
 }
 
+static bool asks_for_blocks(const struct pt_options *options)
+{
+    bool asks = options->size || options->bits > 0 || options->override_count;
+    for (const struct pt_chosen_type *type = options->types; type < options->types + options->type_count;
+         type++)
+        asks |= type->recipe && pt_type_info(type->recipe->base)->block_elements > 1;
+    return asks;
+}
+
 static void check_against_command(struct parser *parser)
 {
     struct pt_options *options = parser->options;
@@ -155,6 +164,8 @@ static void check_against_command(struct parser *parser)
     memcpy(options->operands, parser->words + 1, sizeof options->operands);
     if (command == &pt_export_command && !options->to && options->output)
         options->to = pt_writer_by_file_name(options->output);
+    if (command->option_groups & PT_OPTIONS_EXPORT && !options->to && asks_for_blocks(options))
+        options->to = pt_writer_named("gguf");
     if (command->check_options && pt_findings_ok(parser->findings))
         command->check_options(options, parser->findings);
     options->policy.purpose = options->to ? PT_PURPOSE_EXPORT : command->purpose;

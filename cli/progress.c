@@ -105,4 +105,5 @@ void pt_progress_end(struct pt_progress *progress)
         fputs("\r\033[K", stderr);
         fflush(stderr);
     }
+    progress->drawn = false;
 }

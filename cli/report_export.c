@@ -55,7 +55,7 @@ static void print_row(const struct pt_plan *plan, const struct row *row, size_t 
         pt_text_format(&text, "quantised again, which adds an error of about %.2g%%",
                        100 * pt_relative_error(row->expected_error));
     else
-        pt_text_add(&text, first->fidelity == PT_MAY_ROUND && pt_is_searched(first->type)
+        pt_text_add(&text, first->fidelity == PT_MAY_ROUND && first->is_quantised
                                ? "quantised"
                                : fidelity_names[first->fidelity]);
     if (first->remark)
@@ -176,6 +176,8 @@ void pt_print_rounding(const struct pt_plan *plan)
     uint64_t rounded = 0;
     const struct pt_target *worst = find_worst(plan, &rounded);
     struct pt_text text = {.findings = plan->pack->findings};
+    if (plan->next || plan->previous)
+        pt_text_format(&text, "%s: ", plan->options.path);
     if (rounded)
         pt_text_format(&text, "%s of %s tensors rounded; the largest error is %.3g, in %s",
                        pt_grouped(rounded).text, pt_grouped(plan->targets.count).text,

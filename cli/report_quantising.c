@@ -9,10 +9,44 @@ static bool is_weighed(const struct pt_target *target)
     return target->importance.entry || target->importance.estimate;
 }
 
+static void print_line(struct pt_text *text)
+{
+    printf("  ");
+    pt_print_wrapped(stdout, pt_text_string(text), 2, 4);
+    pt_text_free(text);
+}
+
+/* A pattern is sought anywhere in a name, and so may take more than was meant. */
+static void print_override(const struct pt_plan *plan, const struct pt_type_override *override)
+{
+    enum { MOST_NAMED = 4 };
+    const char *named[MOST_NAMED + 1];
+    size_t kinds = 0;
+    size_t tensors = 0;
+    for (size_t i = 0; i < plan->targets.count; i++) {
+        const struct pt_target *target = &plan->targets.items[i];
+        const char *kind = target->override == override ? pt_split_layer(target->name).rest : NULL;
+        size_t at = 0;
+        while (kind && at < kinds && !pt_equal(named[at], kind))
+            at++;
+        if (kind && at == kinds && kinds <= MOST_NAMED)
+            named[kinds++] = kind;
+        tensors += kind != NULL;
+    }
+    struct pt_text text = {.findings = plan->pack->findings};
+    pt_text_format(&text, "%s takes %s tensor%s", override->text, pt_grouped(tensors).text,
+                   pt_plural(tensors));
+    for (size_t i = 0; i < kinds; i++)
+        pt_text_format(&text, "%s%s", i ? ", " : ": ", i < MOST_NAMED ? named[i] : "and others");
+    print_line(&text);
+}
+
 void pt_print_quantising(const struct pt_plan *plan)
 {
-    if (!pt_may_search(&plan->options))
+    if (!pt_may_quantise(&plan->options))
         return;
+    for (size_t i = 0; i < plan->options.override_count; i++)
+        print_override(plan, &plan->options.overrides[i]);
     size_t counts[PT_IMPORTANCE_IMATRIX + 1] = {0};
     for (size_t i = 0; i < plan->targets.count; i++) {
         const struct pt_target *target = &plan->targets.items[i];
@@ -29,9 +63,9 @@ void pt_print_quantising(const struct pt_plan *plan)
                        pt_grouped(counts[source]).text, pt_plural(counts[source]));
         before = ", ";
     }
-    printf("  ");
-    pt_print_wrapped(stdout, pt_text_string(&text), 2, 2);
-    pt_text_free(&text);
+    if (plan->options.imatrix && counts[PT_IMPORTANCE_IMATRIX] == 0)
+        pt_text_add(&text, "; the imatrix changes no tensor");
+    print_line(&text);
 }
 
 /* Encoded tensors of one type whose names differ only in their layer. */

@@ -5,7 +5,7 @@
 #include "base/json_writer.h"
 #include "formats/model/plan.h"
 
-/* For the plan: its bits a weight, and where importance comes from. */
+/* For the plan: what each pattern takes, its bits a weight, and where importance comes from. */
 void pt_print_quantising(const struct pt_plan *plan);
 void pt_print_errors_by_kind(const struct pt_plan *plan);
 /* Members of the plan's object, and of a tensor's. */

@@ -104,6 +104,14 @@ static void follow_recipe(struct pt_plan *plan, struct pt_target *const *ordered
     }
 }
 
+static bool has_own_head(const struct pt_plan *plan)
+{
+    bool has = false;
+    for (size_t i = 0; i < plan->targets.count; i++)
+        has |= pt_equal(plan->targets.items[i].name, "output.weight");
+    return has;
+}
+
 /* A pattern that changes nothing is a mistake, and would go unnoticed. */
 static void apply_override(struct pt_plan *plan, const struct pt_type_override *override)
 {
@@ -118,14 +126,16 @@ static void apply_override(struct pt_plan *plan, const struct pt_type_override *
         struct pt_target *target = &plan->targets.items[i];
         if (regexec(&pattern, target->name, 0, NULL, 0) != 0)
             continue;
-        if (target->role != PT_MATRIX_FLOAT && !target->is_overridden) {
+        if (target->role != PT_MATRIX_FLOAT && !target->override) {
             target->wanted_type = override->type;
-            target->is_overridden = true;
+            target->override = override;
             problem = NULL;
         } else if (problem) {
             problem = "matches only tensors that must stay in float, or that an earlier pattern took";
         }
     }
+    if (problem && regexec(&pattern, "output.weight", 0, NULL, 0) == 0 && !has_own_head(plan))
+        problem = "finds no output.weight; a tied head is named token_embd.weight";
     regfree(&pattern);
     if (problem)
         pt_report_advised(findings, PT_NO_SUCH_TENSOR,
@@ -139,6 +149,13 @@ bool pt_want_types(struct pt_plan *plan, const struct pt_gguf_keys *keys)
     const struct pt_export_options *options = &plan->options;
     if (!pt_may_quantise(options))
         return true;
+    struct pt_gguf_string kind;
+    if (pt_may_search(options) && pt_gguf_get_string(keys, "general.type", &kind) &&
+        pt_gguf_string_is(kind, "imatrix"))
+        return pt_fail_advised(
+            plan->pack->findings, PT_NOT_EXPORTABLE,
+            "Name the model as PACK, or choose it with --select, and give this file to --imatrix.", NULL,
+            NULL, "the pack is an importance matrix, and has no weights to quantise");
     struct pt_target **ordered = give_roles(plan, architecture_in(keys).name) ? pt_order_targets(plan) : NULL;
     if (!ordered)
         return false;

@@ -71,7 +71,7 @@ static void add_choice(struct choices *choices, const struct pt_target *target, 
 static uint64_t cost_if_mixed(void *mixer, const struct pt_target *target)
 {
     (void)mixer;
-    bool is_mixed = target->role != PT_MATRIX_FLOAT && !target->is_overridden && target->placement_count > 0;
+    bool is_mixed = target->role != PT_MATRIX_FLOAT && !target->override && target->placement_count > 0;
     return is_mixed ? pt_sample_size(target) : 0;
 }
 
@@ -174,10 +174,14 @@ static bool spend(const struct mixer *mixer, uint64_t spare)
 
 static bool refuse_size(const struct pt_plan *plan, uint64_t least)
 {
-    return pt_fail(plan->pack->findings, PT_SIZE_TOO_SMALL, NULL, NULL,
-                   "the smallest types take %" PRIu64 " bytes, or %.2f bits a weight, and %s allows %" PRIu64,
-                   least, ceil(100 * pt_bits_per_weight(plan, least)) / 100,
-                   plan->options.size ? "--size" : "--bits", most_bytes(plan));
+    return pt_fail_advised(
+        plan->pack->findings, PT_SIZE_TOO_SMALL,
+        plan->options.override_count ? "Allow at least that much, or give --tensor-type smaller types."
+                                     : NULL,
+        NULL, NULL,
+        "the smallest types take %" PRIu64 " bytes, or %.2f bits a weight, and %s allows %" PRIu64, least,
+        ceil(100 * pt_bits_per_weight(plan, least)) / 100, plan->options.size ? "--size" : "--bits",
+        most_bytes(plan));
 }
 
 static bool choose(struct mixer *mixer)

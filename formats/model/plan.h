@@ -89,8 +89,8 @@ struct pt_target {
     const void *made; /* the elements of one without placements; NULL if they are zeros */
 
     enum pt_matrix_role role;
-    enum pt_type wanted_type; /* by the user or the recipe; else PT_TYPE_COUNT */
-    bool is_overridden;       /* the user named it */
+    enum pt_type wanted_type;                /* by the user or the recipe; else PT_TYPE_COUNT */
+    const struct pt_type_override *override; /* that gave it; may be NULL */
     struct pt_importance importance;
 
     enum pt_type type;

@@ -135,24 +135,34 @@ enum pt_type pt_fit_type_to_rows(enum pt_type type, uint64_t columns)
                                                              : PT_F16;
 }
 
+/* As llama-quantize does, it ignores case, and takes \d for a digit. */
 bool pt_compile_override(const struct pt_type_override *override, regex_t *pattern)
 {
-    char *text = strndup(override->text, (size_t)(strrchr(override->text, '=') - override->text));
-    bool ok = text && regcomp(pattern, text, REG_EXTENDED | REG_NOSUB) == 0;
-    free(text);
-    return ok;
+    char spelt[PT_MAX_PATTERN_BYTES * sizeof "[0-9]"];
+    char *end = spelt;
+    bool in_brackets = false;
+    for (const char *at = override->text; *at != '='; at++) {
+        in_brackets = *at == '[' || (in_brackets && *at != ']');
+        if (at[0] == '\\' && at[1] == 'd') {
+            end = stpcpy(end, in_brackets ? "0-9" : "[0-9]");
+            at++;
+        } else {
+            *end++ = *at;
+        }
+    }
+    *end = '\0';
+    return regcomp(pattern, spelt, REG_EXTENDED | REG_ICASE | REG_NOSUB) == 0;
 }
 
 bool pt_parse_override(struct pt_type_override *override, const char *text)
 {
-    const char *equals = strrchr(text, '=');
+    const char *equals = strchr(text, '=');
     const struct pt_recipe *recipe = pt_recipes;
     while (equals && recipe->name && strcasecmp(equals + 1, pt_type_info(recipe->base)->name) != 0)
         recipe++;
     *override = (struct pt_type_override){text, recipe->base};
     regex_t pattern;
-    /* llama-quantize takes \d for a digit, and here it would quietly be the letter. */
-    if (!equals || equals == text || !recipe->name || strstr(text, "\\d") ||
+    if (!equals || equals == text || equals - text > PT_MAX_PATTERN_BYTES || !recipe->name ||
         !pt_compile_override(override, &pattern))
         return false;
     regfree(&pattern);

@@ -64,6 +64,8 @@ struct pt_type_override {
     enum pt_type type;
 };
 
+enum { PT_MAX_PATTERN_BYTES = 1024 };
+
 /* False if the text is not of that form. */
 bool pt_parse_override(struct pt_type_override *override, const char *text);
 /* Of one that was parsed, so it fails only for lack of memory. Else end with regfree(). */

@@ -131,7 +131,7 @@ static bool is_no_larger(enum pt_type type, enum pt_type other)
 static pt_types exact_substitutes(const struct pt_plan *plan, const struct pt_target *target,
                                   enum pt_type type)
 {
-    if (target->is_overridden)
+    if (target->override)
         return PT_TYPE_BIT(type);
     pt_types types = 0;
     for (enum pt_type each = 0; pt_is_searched(plan->options.recipe->base) && each < PT_TYPE_COUNT; each++) {

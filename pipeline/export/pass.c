@@ -197,6 +197,37 @@ static void conclude(const struct pt_plan *plan, struct pt_target *target)
     target->fidelity = largest > 0 ? PT_ROUNDED : PT_EXACT;
 }
 
+/* The gathered targets and the proof are one stretch of progress, so that the time left is that of both. */
+struct stage {
+    const struct pt_run *run;
+    uint64_t before, own, all;
+};
+
+static bool show_stage(void *context, uint64_t done, uint64_t total)
+{
+    const struct stage *stage = context;
+    uint64_t own = total ? (uint64_t)((double)done / (double)total * (double)stage->own) : 0;
+    return !stage->run->progress ||
+           stage->run->progress(stage->run->progress_context, stage->before + own, stage->all);
+}
+
+static bool gather_and_prove(const struct pt_plan *plan, struct pt_jobs bands,
+                             struct pt_proof_request request, struct pt_proof *proof)
+{
+    if (bands.total_bytes == 0)
+        return pt_prove_pack(plan->pack, plan->run, request, proof);
+    uint64_t all = bands.total_bytes + pt_file_map_bytes(&plan->pack->map);
+    struct stage stage = {plan->run, 0, bands.total_bytes, all};
+    struct pt_run run = *plan->run;
+    run.progress = show_stage;
+    run.progress_context = &stage;
+    /* The bands go first: once the proof has ended, it is too late to find that a guess was wrong. */
+    if (!pt_run_jobs(&run, bands, plan->pack->findings))
+        return false;
+    stage = (struct stage){plan->run, bands.total_bytes, all - bands.total_bytes, all};
+    return pt_prove_pack(plan->pack, &run, request, proof);
+}
+
 static bool run_pass(struct pass *pass, struct pt_proof *proof)
 {
     struct pt_plan *plan = pass->plan;
@@ -215,9 +246,7 @@ static bool run_pass(struct pass *pass, struct pt_proof *proof)
     }
     struct pt_proof_request request = {
         .sink = write_slab, .sink_context = pass, .sink_scratch_bytes = sizeof(struct worker_scratch)};
-    /* The bands go first: once the proof has ended, it is too late to find that a guess was wrong. */
-    bool ok = (bands.total_bytes == 0 || pt_run_jobs(plan->run, bands, findings)) &&
-              pt_prove_pack(plan->pack, plan->run, request, proof);
+    bool ok = gather_and_prove(plan, bands, request, proof);
     if (ok && pass->bands.open)
         return pt_fail(findings, PT_VALUE_MISMATCH, NULL, pass->bands.open->target->name,
                        "did not get all of its values");

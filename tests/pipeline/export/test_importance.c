@@ -172,9 +172,10 @@ TEST(so_is_one_of_the_same_shapes_that_the_norms_contradict)
     expect_refused(with_imatrix(NULL), 3, "wrong-imatrix", "3 of the model's 4 norms");
 }
 
-TEST(an_output_never_replaces_the_imatrix)
+TEST(an_imatrix_is_neither_a_model_nor_an_output)
 {
     write_model_and_imatrix();
+    expect_refused(to_gguf(IMATRIX, "--type=q4_0"), 3, "not-exportable", "is an importance matrix");
     struct bytes before = read_file(IMATRIX);
     expect_refused(packtool("export", "pack", "--no-tokenizer", "--type=q4_0", "--imatrix", IMATRIX, "-o",
                             IMATRIX, "--force", "--json"),
@@ -210,5 +211,6 @@ TEST(a_batch_writes_again_when_the_imatrix_or_an_option_changes)
 RUN(CASE(an_imatrix_weighs_each_column_in_either_format),
     CASE(the_keys_name_the_imatrix_until_the_file_is_quantised_again), CASE(each_expert_has_its_own),
     CASE(zeros_in_the_one_column_that_counts_are_no_fault), CASE(an_imatrix_of_another_model_is_refused),
-    CASE(so_is_one_of_the_same_shapes_that_the_norms_contradict), CASE(an_output_never_replaces_the_imatrix),
+    CASE(so_is_one_of_the_same_shapes_that_the_norms_contradict),
+    CASE(an_imatrix_is_neither_a_model_nor_an_output),
     CASE(a_batch_writes_again_when_the_imatrix_or_an_option_changes))

@@ -124,6 +124,11 @@ TEST(the_first_pattern_that_matches_gives_the_type)
     expect_text(digits(command, "attn_v", 12), "644644644666");
     expect_text(reported(command, "output.weight", "type"), "BF16");
     expect_text(planned(command, "output_norm.weight"), "F32 exact");
+    command = plan_of("--tensor-type", "BLK\\.\\d[\\d]\\.attn_v=Q8_0", "--tensor-type=attn_v=q5_0");
+    expect_text(digits(command, "attn_v", 12), "555555555588");
+    expect_contains(
+        packtool("export", "pack", "--dry-run", "--no-tokenizer", "--tensor-type=output.weight=q8_0")->out,
+        "output.weight=q8_0 takes 13 tensors: output.weight, attn_output.weight\n");
     command = plan_of("--tensor-type", "attn_v=q8_0");
     expect_text(digits(command, "attn_v", 2), "88");
     expect_text(planned(command, GGUF_UP), "F32 exact");
@@ -137,6 +142,8 @@ TEST(a_pattern_that_changes_nothing_is_refused)
     expect_refused(plan_toy("", "q4_0", "--tensor-type=lung=q8_0"), 2, "no-such-tensor", "matches no tensor");
     expect_refused(plan_toy("", "q4_0", "--tensor-type=laurel=q8_0"), 2, "no-such-tensor",
                    "must stay in float");
+    expect_refused(plan_toy("", "q4_0", "--tensor-type=^output=q8_0"), 2, "no-such-tensor",
+                   "a tied head is named");
     expect_refused(to_gguf("pack", TOY, "--tensor-type=blk=q8_0", "--tensor-type=long=q4_0"), 2,
                    "no-such-tensor", "long=q4_0 matches only");
     expect_written(to_gguf("pack", TOY, "--tensor-type=long=q4_0", "--tensor-type=blk=q8_0"));
@@ -155,7 +162,8 @@ TEST(usage)
         {"PATTERN=TYPE", "--tensor-type==q4_0"},
         {"PATTERN=TYPE", "--tensor-type=attn_v=q4_k_m"},
         {"PATTERN=TYPE", "--tensor-type=*attn_v=q4_k"},
-        {"PATTERN=TYPE", "--tensor-type=blk.\\d+|attn_v=q4_k"},
+        {"PATTERN=TYPE", "--tensor-type=attn_k=q4_k,attn_v=q4_k"},
+        {"PATTERN=TYPE", text("--tensor-type=%s=q4_k", repeated("a", 1025))},
         {"a number of bytes", "--size=7X"},
         {"a number of bytes", "--size=0"},
         {"from 1 to 32", "--bits=4,5"},
@@ -173,12 +181,22 @@ TEST(usage)
     expect_refused(packtool("export", "absent", "-o", "{type}.gguf", "--json"), 2, "usage", "with --type");
     expect_refused(packtool("batch", "absent", "-o", FOLDER, "--to=gguf", "--type=q4_0,q8_0", "--json"), 2,
                    "usage", "batch takes one --type");
-    expect_refused(packtool("batch", "absent", "-o", FOLDER, "--bits=4", "--json"), 2, "usage",
-                   "--bits needs --to");
+    expect_refused(packtool("batch", "absent", "-o", FOLDER, "--imatrix=i", "--json"), 2, "usage",
+                   "--imatrix needs --to");
     write_hollow(1, 4, false);
     expect_json(plan_of("--type=q4_k", "--type=Q4_K_M"), "export.type", "q4_k_m");
     plan_of("--size=1.5GiB", "--type=auto");
     plan_of("--size", "2 gb");
+    plan_of(text("--tensor-type=%s|up.w=q4_k", repeated("\\d", 509)));
+    expect_json(
+        expect_exit(packtool("export", "pack", "--type=q4_0", "--dry-run", "--no-tokenizer", "--json"), 0),
+        "export.to", "gguf");
+    struct command *command =
+        packtool("export", "pack", "-o", "m-Q4_K_M.gguf", "--dry-run", "--no-tokenizer", "--json");
+    expect_contains(json_text(command->json, "findings"), "is mostly F32, whatever its name says");
+    command = packtool("export", "pack", "-o", "m-Q4_K_M.gguf", "--dry-run", "--no-tokenizer", "--json",
+                       "--type=q4_k");
+    expect_lacks(json_text(command->json, "findings"), "whatever its name says");
 }
 
 RUN(CASE(places_decide_for_values_and_for_down), CASE(heads_depth_and_a_tied_embedding_count),
