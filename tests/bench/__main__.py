@@ -43,7 +43,7 @@ def main() -> int:
     arguments = parse_arguments()
     if arguments.list:
         for name, row in ROWS.items():
-            print(f"{name:<20}{row.__doc__}")
+            print(f"{name:<22}{row.__doc__}")
         return 0
 
     # Dying at once would leave gigabytes of RAM taken.

@@ -6,7 +6,6 @@ from pathlib import Path
 
 from bench.timing import Command, Figures, race
 
-MEMORY_TARGET_MIB = 128
 LINE = "{:<19} {:>5} {:>8} {:>8} {:>5}  {:<15} {:>7} {:>8} {:>6}  {}"
 HEADING = LINE.format(
     "row", "GB", "seconds", "peak MiB", "read", "peer", "seconds", "peak MiB", "ratio", "targets"
@@ -25,6 +24,7 @@ class Track:
     scale: float
     disk: Path
     earlier: Path | None  # another build of packtool, to race in place of the peers
+    memory_mib: int = 128
     stored_tensors: int = 0  # each adds 1 KiB to the memory budget
 
     @property
@@ -60,7 +60,7 @@ class Track:
         return self.report(large, our, "a tenth of it", their, targets)
 
     def report(self, pack: Path, our: Figures, peer: str, their: Figures, targets: dict[str, bool]) -> bool:
-        budget = MEMORY_TARGET_MIB + self.stored_tensors // 1024
+        budget = self.memory_mib + self.stored_tensors // 1024
         targets = targets | {f"peak < {budget}": our.peak_mib < budget}
         print(
             LINE.format(

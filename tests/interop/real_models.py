@@ -123,7 +123,7 @@ def without_masks(model: Model) -> Path:
 
 def converted(model: Model, outtype: str) -> Path:
     # The converter stops at the attention masks that GPT-2's checkpoint stores.
-    source = without_masks(model) if model is GPT2 else published(model)
+    source = without_masks(model) if model.family == "gpt2" else published(model)
 
     def make(folder: Path) -> None:
         upstream.convert(source, folder / "model.gguf", outtype)
