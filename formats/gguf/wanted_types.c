@@ -163,7 +163,9 @@ bool pt_want_types(struct pt_plan *plan, const struct pt_gguf_keys *keys)
         follow_recipe(plan, ordered, keys);
     for (size_t i = 0; i < options->override_count; i++)
         apply_override(plan, &options->overrides[i]);
-    uint64_t first_draft = count_in(keys, "block_count", 0) - count_in(keys, "nextn_predict_layers", 0);
+    plan->is_encoder = count_in(keys, "attention.causal", 1) == 0;
+    plan->draft_layers = count_in(keys, "nextn_predict_layers", 0);
+    uint64_t first_draft = count_in(keys, "block_count", 0) - plan->draft_layers;
     bool ok =
         !(pt_may_search(options) || options->imatrix) ||
         pt_choose_importance(plan, ordered, first_draft,

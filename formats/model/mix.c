@@ -1,6 +1,7 @@
 /* --size and --bits. Small losses add up: the KL divergence is about the sum, over the matrices, of a factor
  * for the role times the relative squared error. So each matrix starts in its smallest type, and the upgrades
- * that gain the most for each byte are taken while they fit. docs/quality.md has the measurements. */
+ * that gain the most for each byte are taken while they fit. The search heeds importance, but the errors
+ * are not weighted by it: a few columns would then hide the rest. docs/quality.md has the measurements. */
 #include <inttypes.h>
 #include <math.h>
 
@@ -31,7 +32,7 @@ struct upgrade {
 struct mixer {
     struct pt_plan *plan;
     struct choices *choices; /* by target */
-    uint64_t layers;
+    uint64_t layers;         /* without MTP blocks */
 };
 
 static uint64_t most_bytes(const struct pt_plan *plan)
@@ -41,16 +42,23 @@ static uint64_t most_bytes(const struct pt_plan *plan)
                : (uint64_t)fmin(plan->options.bits * (double)pt_plan_weights(plan) / 8, 0x1p62);
 }
 
-/* The head and the embedding stand once against the matrices of all the layers. */
-static double role_factor(const struct mixer *mixer, enum pt_matrix_role role)
+/* The head and the embedding stand once against the matrices of all the layers. The first and the last MLP
+ * meet the largest inputs. */
+static double sensitivity(const struct mixer *mixer, const struct pt_target *target)
 {
     static const double factors[PT_MATRIX_ROLE_COUNT] = {
-        [PT_MATRIX_OTHER] = 4.5, [PT_MATRIX_EIGHT_BIT] = 4.5, [PT_MATRIX_EMBEDDING] = 1,
-        [PT_MATRIX_OUTPUT] = 12, [PT_MATRIX_QUERY] = 1,       [PT_MATRIX_KEY] = 2,
-        [PT_MATRIX_VALUE] = 1.5, [PT_MATRIX_QKV] = 4.5,       [PT_MATRIX_ATTENTION_OUTPUT] = 1.5,
-        [PT_MATRIX_GATE] = 3,    [PT_MATRIX_UP] = 4,          [PT_MATRIX_DOWN] = 4.5};
-    return factors[role] *
-           (role == PT_MATRIX_OUTPUT || role == PT_MATRIX_EMBEDDING ? (double)mixer->layers : 1);
+        [PT_MATRIX_OTHER] = 4.5, [PT_MATRIX_EIGHT_BIT] = 4.5, [PT_MATRIX_EMBEDDING] = 0.5,
+        [PT_MATRIX_OUTPUT] = 24, [PT_MATRIX_QUERY] = 0.7,     [PT_MATRIX_KEY] = 1,
+        [PT_MATRIX_VALUE] = 3,   [PT_MATRIX_QKV] = 4.5,       [PT_MATRIX_ATTENTION_OUTPUT] = 1,
+        [PT_MATRIX_GATE] = 3,    [PT_MATRIX_UP] = 4,          [PT_MATRIX_DOWN] = 3.5};
+    /* The recipes take an encoder's embedding for a head, but nothing is multiplied by it. */
+    enum pt_matrix_role role =
+        target->role == PT_MATRIX_OUTPUT && mixer->plan->is_encoder ? PT_MATRIX_EMBEDDING : target->role;
+    if (role == PT_MATRIX_OUTPUT || role == PT_MATRIX_EMBEDDING)
+        return factors[role] * (double)mixer->layers;
+    bool is_mlp = role == PT_MATRIX_GATE || role == PT_MATRIX_UP || role == PT_MATRIX_DOWN;
+    uint64_t layer = pt_split_layer(target->name).layer;
+    return factors[role] * (!is_mlp ? 1 : layer + 1 == mixer->layers ? 4 : layer == 0 ? 2 : 1);
 }
 
 static uint64_t padded_bytes(const struct pt_target *target, enum pt_type type)
@@ -107,7 +115,7 @@ static bool measure_choices(void *context, struct pt_target *target)
     for (size_t i = 0; i < count; i++) {
         if (!isinf(errors[i].largest) || isinf(errors[count].largest))
             add_choice(choices, target, types[i],
-                       role_factor(mixer, target->role) * squared_error(types[i], errors[i].weighted));
+                       sensitivity(mixer, target) * squared_error(types[i], errors[i].plain));
     }
     add_choice(choices, target, target->type, 0);
     choices->chosen = 0;
@@ -203,6 +211,7 @@ bool pt_mix_types(struct pt_plan *plan)
                           1};
     for (size_t i = 0; i < plan->targets.count; i++)
         mixer.layers = PT_MAX(mixer.layers, pt_split_layer(plan->targets.items[i].name).layer + 1);
+    mixer.layers -= PT_MIN(plan->draft_layers, mixer.layers - 1);
     bool ok = mixer.choices &&
               pt_work_on_targets((struct pt_target_work){plan, &mixer, cost_if_mixed, measure_choices}) &&
               choose(&mixer);

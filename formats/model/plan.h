@@ -143,6 +143,8 @@ struct pt_plan {
     PT_LIST(struct pt_omission) omissions;
     cJSON *keys;           /* of the output's header, but for its tokenizer; NULL if it has none */
     uint64_t header_bytes; /* at most; known to a writer that stores blocks before the types are */
+    uint64_t draft_layers; /* MTP blocks. Like `is_encoder`, it is set only for quantising */
+    bool is_encoder;
     bool has_estimates;
     bool has_tokenizer;
     bool keeps_quantisation; /* its settings, whose method we do not know and whose weights are plain */

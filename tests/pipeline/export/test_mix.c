@@ -56,13 +56,44 @@ TEST(a_matrix_that_loses_more_gets_more)
 {
     struct model model = write_wide_model();
     struct command *command = expect_exit(to_gguf("pack", "--bits=4", "--dry-run", "--no-estimate"), 0);
-    expect(bytes_in(command, "blk.0.attn_k.weight") / 32 > bytes_in(command, "blk.0.attn_q.weight") / 96);
+    expect(bytes_in(command, "blk.0.attn_v.weight") / 32 > bytes_in(command, "blk.0.attn_q.weight") / 96);
     /* Two levels fit the smallest type. */
     for (size_t i = 0; i < (size_t)512 * 256; i++)
         f32_values(&model, UP)[i] = i % 2 ? 0.25F : -0.25F;
     write_model(&model);
     command = expect_exit(to_gguf("pack", "--bits=6", "--dry-run", "--no-estimate"), 0);
     expect(bytes_in(command, GGUF_UP) * 3 < bytes_in(command, "blk.0.ffn_up.weight") * 2);
+}
+
+TEST(the_last_mlp_gets_the_most_and_the_first_the_next)
+{
+    struct design design = wide_design();
+    design.layers = 3;
+    struct model model = build_model(&design);
+    write_model(&model);
+    double bytes[3] = {0};
+    for (int bits = 4; bits <= 6; bits++) {
+        struct command *command =
+            expect_exit(to_gguf("pack", text("--bits=%d", bits), "--dry-run", "--no-estimate"), 0);
+        for (size_t layer = 0; layer < COUNT(bytes); layer++)
+            bytes[layer] += bytes_in(command, text("blk.%zu.ffn_up.weight", layer));
+    }
+    expect(bytes[2] > 1.05 * bytes[0] && bytes[0] > 1.05 * bytes[1]);
+}
+
+TEST(an_encoders_embedding_gets_less_than_a_tied_head)
+{
+    struct design design = wide_design();
+    design.tied = true;
+    design.vocabulary = 1500;
+    struct model model = build_model(&design);
+    write_model(&model);
+    write_text("mine.json", "{\"model_type\": \"llama\", \"gguf\": \"llama\", \"use\": [\"llama\"],"
+                            "\"keys\": {\"attention.causal:bool\": {\"is\": false}}}");
+    double head = bytes_in(to_gguf("pack", "--bits=5", "--dry-run"), "token_embd.weight");
+    expect(1.3 *
+               bytes_in(to_gguf("pack", "--bits=5", "--dry-run", "--family=mine.json"), "token_embd.weight") <
+           head);
 }
 
 TEST(with_room_to_spare_nothing_is_lost)
@@ -104,5 +135,6 @@ TEST(a_tensor_that_the_user_typed_stays_and_counts)
 }
 
 RUN(CASE(the_least_size_is_exact), CASE(no_size_is_passed_and_little_is_left),
-    CASE(a_matrix_that_loses_more_gets_more), CASE(with_room_to_spare_nothing_is_lost),
+    CASE(a_matrix_that_loses_more_gets_more), CASE(the_last_mlp_gets_the_most_and_the_first_the_next),
+    CASE(an_encoders_embedding_gets_less_than_a_tied_head), CASE(with_room_to_spare_nothing_is_lost),
     CASE(a_sample_does_not_hide_a_matrix), CASE(a_tensor_that_the_user_typed_stays_and_counts))
