@@ -101,5 +101,6 @@ bool pt_choose_importance(struct pt_plan *plan, struct pt_target *const *ordered
     }
     if (!plan->options.no_estimate)
         pt_choose_estimates(plan, ordered);
-    return !has_rms_norms || !pt_findings_ok(plan->pack->findings) || check_against_norms(plan, ordered);
+    return !imatrix || !has_rms_norms || !pt_findings_ok(plan->pack->findings) ||
+           check_against_norms(plan, ordered);
 }

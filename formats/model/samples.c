@@ -56,6 +56,8 @@ bool pt_sample_errors(const struct pt_plan *plan, const struct pt_target *target
     uint64_t matrices = target->elements / pt_matrix_elements(target);
     uint64_t runs =
         pt_is_read_in_bands(plan, target) ? PT_MIN(PT_MIN(rows, matrices), (uint64_t)MOST_BANDS) : rows;
+    if (runs == 0)
+        return true;
     uint64_t length = rows / runs;
     uint64_t part = target->elements / columns / runs;
     struct sample *sample = pt_alloc(plan->pack->findings, 1, sizeof *sample);

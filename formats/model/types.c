@@ -133,8 +133,9 @@ static pt_types exact_substitutes(const struct pt_plan *plan, const struct pt_ta
 {
     if (target->override)
         return PT_TYPE_BIT(type);
+    bool searches = plan->options.recipe && pt_is_searched(plan->options.recipe->base);
     pt_types types = 0;
-    for (enum pt_type each = 0; pt_is_searched(plan->options.recipe->base) && each < PT_TYPE_COUNT; each++) {
+    for (enum pt_type each = 0; searches && each < PT_TYPE_COUNT; each++) {
         if (pt_type_info(each)->type_class == PT_CLASS_GGML_BLOCK && is_no_larger(each, type))
             types |= PT_TYPE_BIT(each);
     }

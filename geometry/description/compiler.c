@@ -186,8 +186,8 @@ static void check_formulas(struct pt_compiler *compiler)
 const struct pt_family *pt_compile_family(const struct pt_description *files, struct pt_arena *arena)
 {
     static void (*const steps[])(struct pt_compiler *) = {
-        pt_merge_descriptions, compile_identity,   compile_traits,   pt_compile_settings,
-        compile_rope,          compile_layer_kind, pt_compile_rules, compile_quantising, check_formulas};
+        pt_merge_descriptions, compile_identity, compile_traits,     pt_compile_settings, compile_rope,
+        compile_layer_kind,    pt_compile_rules, compile_quantising, check_formulas};
     struct pt_compiler compiler = {arena, .given = files};
     compiler.family = pt_compiler_alloc(&compiler, 1, sizeof *compiler.family);
     for (size_t i = 0; i < PT_COUNT(steps) && !compiler.failed; i++)

@@ -168,7 +168,7 @@ static const char *find_text(const struct pt_compiler *compiler, const char *nam
 /* NOLINTNEXTLINE(misc-no-recursion): no file is merged twice, and MAX_FILES bounds their number */
 static void add_file(struct pt_compiler *compiler, struct pt_description file, const cJSON *user)
 {
-    static const char *const uninherited[] = {"about",  "model_type", "wrappers",   "gguf",
+    static const char *const uninherited[] = {"about",  "model_type", "wrappers",    "gguf",
                                               "writes", "read_when",  "serves_when", "recipes"};
     const struct pt_description **end = &compiler->family->sources;
     size_t count = 0;

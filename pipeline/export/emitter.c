@@ -20,7 +20,8 @@ bool pt_emitter_flush(struct pt_emitter *emitter)
 {
     size_t size = emitter->size;
     emitter->size = 0;
-    return size == 0 || pt_sink_write(emitter->sink, emitter->offset, emitter->buffer, size, emitter->bands->findings);
+    return size == 0 ||
+           pt_sink_write(emitter->sink, emitter->offset, emitter->buffer, size, emitter->bands->findings);
 }
 
 static uint64_t bytes_of(const struct job *job, uint64_t elements)
@@ -89,7 +90,8 @@ static void note_change(const struct job *job, float change)
 }
 
 /* Whole blocks, all of one matrix. */
-static bool encode(const struct job *job, const float *values, uint64_t to, size_t count, float earlier_change)
+static bool encode(const struct job *job, const float *values, uint64_t to, size_t count,
+                   float earlier_change)
 {
     const struct pt_plan *plan = job->plan;
     struct pt_encoding how = {&plan->encoders, plan->run->decoders, .type = job->target->type};
@@ -114,9 +116,9 @@ static bool encode_in_band(const struct job *job, const float *values, uint64_t 
     bool ok = pt_add_to_band(job->emitter->bands, target, to, count, values, &whole);
     float change = 0;
     if (whole && target->band_rows)
-        ok = job->plan->options.writer->write_band(job->plan, target, whole->first / pt_target_columns(target),
-                                                   whole->size / pt_target_columns(target), whole->values,
-                                                   &job->plan->sinks[target->file], &change);
+        ok = job->plan->options.writer->write_band(
+            job->plan, target, whole->first / pt_target_columns(target),
+            whole->size / pt_target_columns(target), whole->values, &job->plan->sinks[target->file], &change);
     else if (whole)
         ok = encode(job, whole->values, whole->first, whole->size, earlier_change);
     note_change(job, change + earlier_change);
@@ -131,9 +133,9 @@ static bool encode_chunk(const struct job *job, uint64_t from, uint64_t to, size
     bool adds_one = piece && step.kind == PT_STEP_PLUS_ONE && !step.undone;
     float decoded[CHUNK];
     const float *values = piece ? decoded : job->span.values + (from - job->span.first);
-    float narrowed =
-        piece ? pt_piece_values(piece, job->plan->run->decoders, from - piece->first, count, adds_one, decoded)
-              : 0;
+    float narrowed = piece ? pt_piece_values(piece, job->plan->run->decoders, from - piece->first, count,
+                                             adds_one, decoded)
+                           : 0;
     if (step.kind != PT_STEP_NONE && !adds_one) {
         values = memmove(decoded, values, count * sizeof *values);
         narrowed += pt_apply_step(step, decoded, count);
