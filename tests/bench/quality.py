@@ -3,16 +3,22 @@
 import json
 import pydoc_data.topics
 import re
+import socket
+import subprocess
 import sysconfig
 import tempfile
+import time
 from ast import get_docstring, parse
 from dataclasses import dataclass
+from http import HTTPStatus
+from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
 import numpy as np
 from numpy.typing import NDArray
 
+from bench.timing import Command
 from interop import real_models, upstream
 from interop.cache import cached
 
@@ -70,10 +76,34 @@ def in_chunks(count: int) -> list[str]:
     return ["-c", str(CONTEXT), "-b", str(CONTEXT), "--chunks", str(count)]
 
 
+def post(address: str, path: str, request: object) -> Any:
+    """The answer of llama-server at a Unix socket; None while it is starting."""
+    with socket.socket(socket.AF_UNIX) as link:
+        if link.connect_ex(address) != 0:
+            return None
+        connection = HTTPConnection("localhost")
+        connection.sock = link
+        connection.request("POST", path, json.dumps(request))
+        with connection.getresponse() as response:
+            if response.status not in (HTTPStatus.OK, HTTPStatus.SERVICE_UNAVAILABLE):
+                raise RuntimeError(f"llama-server answered {response.read()!r}")
+            return json.load(response) if response.status == HTTPStatus.OK else None
+
+
 def embed(model: Path, text: str) -> NDArray[np.float64]:
-    """A unit vector for each line."""
-    options = ("--pooling", "mean", "--embd-output-format", "array", "-c", "512", "-b", "512")
-    vectors = np.array(json.loads(find_in_output(r"(\[\[.*\]\])", "llama-embedding", model, text, *options)))
+    """A unit vector for each line. llama-embedding would lose the end of so much output."""
+    with tempfile.TemporaryDirectory() as folder:
+        address = f"{folder}/server.sock"
+        options = ("--host", address, "--log-disable", "--embeddings", "--pooling", "mean")
+        with subprocess.Popen([upstream.ORACLES / "bin/llama-server", "-m", model, *options]) as server:
+            try:
+                while not (answer := post(address, "/v1/embeddings", {"input": text.split("\n")})):
+                    if server.poll() is not None:
+                        raise RuntimeError(f"llama-server could not load {model}")
+                    time.sleep(0.2)
+            finally:
+                server.kill()
+    vectors = np.array([entry["embedding"] for entry in answer["data"]])
     units: NDArray[np.float64] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     return units
 
@@ -117,7 +147,7 @@ class Subject:
             if self.is_embedder:
                 embed(self.original(), self.text()).tofile(folder / "answers")
                 return
-            options = (*in_chunks(self.chunks), "--kl-divergence-base", folder / "answers")
+            options: Command = [*in_chunks(self.chunks), "--kl-divergence-base", folder / "answers"]
             run_on_text("llama-perplexity", self.original(), self.text(), *options)
 
         depends_on = (self.original(), self.text(), in_chunks(self.chunks))
@@ -139,7 +169,12 @@ class Subject:
             vectors = embed(file, self.text())
             cosines = (vectors * np.fromfile(self.answers()).reshape(vectors.shape)).sum(axis=1)
             return Score(float(1 - cosines.mean()), file.stat().st_size)
-        options = (*in_chunks(self.chunks), "--kl-divergence", "--kl-divergence-base", self.answers())
+        options: Command = [
+            *in_chunks(self.chunks),
+            "--kl-divergence",
+            "--kl-divergence-base",
+            self.answers(),
+        ]
         distance = find_in_output(r"Mean +KLD: +([0-9.]+)", "llama-perplexity", file, self.text(), *options)
         return Score(float(distance), file.stat().st_size)
 
@@ -168,7 +203,6 @@ SUBJECTS = (
     Subject(real_models.GPT2, 12),
     Subject(on_hub("distilgpt2", "distilbert/distilgpt2", "gpt2", *BPE_FILES), 12),
     Subject(on_hub("pythia", "EleutherAI/pythia-160m", "gpt_neox"), 12),
-    Subject(on_hub("granite-moe", "ibm-granite/granite-3.1-1b-a400m-instruct", "granitemoe", *BPE_FILES), 8),
     Subject(real_models.MINILM, 6, is_embedder=True),
     Subject(on_hub("e5", "intfloat/e5-small-v2", "bert", "vocab.txt"), 6, is_embedder=True),
     Subject(on_hub("bert", "google-bert/bert-base-uncased", "bert", "vocab.txt"), 6, is_embedder=True),

@@ -50,7 +50,9 @@ def report(row_name: str, ours: tuple[str, Score], peer: tuple[str, Score], at_m
 def compare_quality(track: Track, subject: Subject, source: Path) -> bool:
     def ours(*options: str | Path) -> Score:
         file = track.folder / "model.gguf"
-        packtool.run("export", source, "--to", "gguf", *options, "-o", file, "--force")
+        # BERT is published with its heads, which the converter drops too.
+        allowed = ["--allow=dropped-tensor"] if subject.is_embedder else []
+        packtool.run("export", source, "--to", "gguf", *options, *allowed, "-o", file, "--force")
         return subject.score(file)
 
     recipe, imatrix = ("--type", RECIPE.lower()), subject.imatrix()
