@@ -81,6 +81,9 @@ static void load_earlier(struct pt_work *work)
 static bool complete_record(struct pt_work *work, const struct pt_finding *last_of_opening)
 {
     struct pt_findings *findings = work->job->findings;
+    /* A fault of the machine says nothing of the pack, and a rerun must not repeat it. */
+    if (findings->status == PT_STATUS_ERROR)
+        return false;
     size_t counts[PT_CODE_COUNT] = {0};
     for (const struct pt_finding *finding = last_of_opening ? last_of_opening->next : findings->first;
          finding; finding = finding->next) {

@@ -30,6 +30,16 @@ static void expect_earlier_or_new(const struct scene *scene, const struct trial 
     }
 }
 
+/* A rerun that skips the pack says again what its record holds. */
+static void expect_no_recorded_fault(void)
+{
+    struct state all = state_of("out");
+    for (size_t i = 0; i < all.count; i++) {
+        expect_lacks((const char *)all.contents[i].data, "out-of-memory");
+        expect_lacks((const char *)all.contents[i].data, "io-error");
+    }
+}
+
 static void strike_batch(const struct scene *scene, struct state start, struct fault fault)
 {
     for (bool struck = true; struck; fault.number++) {
@@ -41,6 +51,7 @@ static void strike_batch(const struct scene *scene, struct state start, struct f
         struck = trial.struck;
         expect(struck || (fault.number > 0 && trial.status == 0));
         expect_earlier_or_new(scene, &trial);
+        expect_no_recorded_fault();
         if (fault.signal == SIGINT)
             expect_lacks(list_files("out"), ".partial");
         if (struck && (fault.signal || trial.status != 0)) {
