@@ -264,7 +264,8 @@ def check_recipe(trial: Trial) -> None:
     listed = UNLIKE_QUANTIZE.get(case.architecture, "")
     unlisted = {name: types for name, types in found.items() if not matches(listed, name)}
     assert not unlisted, f"our type, then llama-quantize's: {some(unlisted.items())}"
-    assert found or not listed, "llama-quantize's types are ours, but some are listed as unlike"
+    has_listed = any(matches(listed, name) for name in theirs)
+    assert found or not has_listed, "llama-quantize's types are ours, but some are listed as unlike"
 
 
 def check_also(trial: Trial) -> None:
