@@ -98,7 +98,7 @@
     X(STALE_LOCK, "stale-lock", WARNING, DAMAGED, "If the pack is meant to be gone, drop it with --update-lock.") \
     X(UNUSED_FAMILY, "unused-family", WARNING, USAGE, "Check its model_type, gguf and serves_when.") \
     X(PASSED_OVER, "passed-over", WARNING, DAMAGED, "If it holds a model, finish its download or unpack it. If not, move it out of the folder.") \
-    X(UNMERGED_ADAPTER, "unmerged-adapter", DOUBT, UNSUPPORTED, "Merge the adapter into the weights, and export the result.") \
+    X(UNMERGED_ADAPTER, "unmerged-adapter", DOUBT, UNSUPPORTED, "Merge the adapter with `packtool export BASE --adapter ADAPTER`.") \
     X(UNKNOWN_VECTOR, "unknown-vector", WARNING, USAGE, "Check its spelling: `packtool golden --help` lists each operation's inputs and outputs.") \
     X(DISTRUSTED_DEVICE, "distrusted-device", WARNING, ERROR, "The CPU reference was used instead. Check the GPU and its driver.") \
     X(UNKNOWN_CONVENTION, "unknown-convention", WARNING, UNSUPPORTED, "The pack imports and restores, but its quantised weights cannot be decoded.") \
@@ -106,6 +106,10 @@
     X(DROPPED_TENSOR, "dropped-tensor", REFUSAL, UNSUPPORTED, "Without it the export is another model. Export to the source's own format, which keeps every tensor.") \
     X(DROPPED_FILE, "dropped-file", REFUSAL, UNSUPPORTED, "Without it the export may be another model. --to safetensors keeps the file.") \
     X(UNLOADABLE, "unloadable", REFUSAL, UNSUPPORTED, "Use the program that wrote the pack, or convert the original model.") \
+    X(BAD_ADAPTER, "bad-adapter", ERROR, DAMAGED, "Take the adapter's config and its weights from one checkpoint.") \
+    X(WRONG_ADAPTER, "wrong-adapter", ERROR, UNSUPPORTED, "It was trained on another model. Give the base that its config names.") \
+    X(UNSUPPORTED_ADAPTER, "unsupported-adapter", ERROR, UNSUPPORTED, "If PEFT can merge it, with merge_and_unload(), export that result.") \
+    X(OTHER_BASE, "other-base", REFUSAL, UNSUPPORTED, "An adapter is right only on the weights that it was trained on. Give that base.") \
     X(WRONG_IMATRIX, "wrong-imatrix", REFUSAL, UNSUPPORTED, "It was made for another model. Use this model's own, or leave --imatrix out.") \
     X(OWN_RUNTIME, "own-runtime", DOUBT, UNSUPPORTED, "Only the program that wrote the pack runs it correctly. Export the unquantised model instead.") \
     X(DIFFERENT_SETTING, "different-setting", REFUSAL, DAMAGED, "To compare the weights alone, give --allow different-setting.") \

@@ -76,7 +76,16 @@ struct pt_pack {
     struct pt_container *container; /* what a container records of its source; NULL for other formats */
     const struct pt_origin *origin; /* what the download recorded of each file of the map; may be NULL */
     const struct pt_survey *survey; /* in place of all else, for a path of several packs; may be NULL */
+    /* For a model with an adapter merged: its base, whose files it shares, and whose tensors have the same
+     * indexes. Those that only the adapter gives follow them, and lie in no segment. */
+    const struct pt_pack *unmerged;
 };
+
+/* The pack whose segments hold the tensors. */
+static inline const struct pt_pack *pt_unmerged(const struct pt_pack *pack)
+{
+    return pack->unmerged ? pack->unmerged : pack;
+}
 
 void pt_pack_init(struct pt_pack *pack, struct pt_findings *findings);
 void pt_pack_free(struct pt_pack *pack);

@@ -103,7 +103,8 @@ struct pt_tensor {
         struct pt_table table;
         struct pt_trellis trellis;
     };
-    char type_name[40]; /* of a codec with several planes; see pt_tensor_name_type() */
+    char type_name[40];             /* of a codec with several planes; see pt_tensor_name_type() */
+    const struct pt_update *update; /* pending: what a merged adapter does to its values; may be NULL */
 };
 
 /* Every `block_elements` elements of the tensor own the next `block_bytes` bytes of the plane. So a range of

@@ -36,7 +36,18 @@ struct pt_trellis_block {
 /* The block's final weights by the exact decode: 128 outputs, each a row of 128 inputs. */
 typedef void pt_trellis_fn(const struct pt_trellis_block *block, float *restrict values);
 
+/* A part of a matrix, and of the two factors whose product is added to it. */
+struct pt_product {
+    float *values;
+    const float *left, *right; /* [rows, rank] and [rank, columns] */
+    size_t rows, columns, rank;
+    size_t stride; /* between the rows of `values`, and of `right` */
+};
+/* Each sum is taken in the order of the rank and then added, so its bits do not depend on the part. */
+typedef void pt_add_product_fn(const struct pt_product *product);
+
 struct pt_decoders {
+    pt_add_product_fn *add_product;
     pt_trellis_fn *trellis;
     pt_states_fn *trellis_states;
     pt_pack_states_fn *trellis_pack;

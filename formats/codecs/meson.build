@@ -5,7 +5,7 @@ vector_levels = {
   'aarch64': ['neon', cc.get_id() == 'gcc' ? ['-fno-schedule-insns'] : []],
 }
 # These are compiled for the portable level too.
-search_sources = files('search/compare.c', 'search/iq3.c', 'search/search.c', 'search/table.c')
+search_sources = files('product.c', 'search/compare.c', 'search/iq3.c', 'search/search.c', 'search/table.c')
 codec_levels = []
 if host_machine.cpu_family() in vector_levels
   level = vector_levels[host_machine.cpu_family()]

@@ -4,6 +4,7 @@
 
 #include "formats/model/samples.h"
 #include "formats/model/type_survey.h"
+#include "formats/rows/update.h"
 
 #define HALF_TYPES (PT_TYPE_BIT(PT_F16) | PT_TYPE_BIT(PT_BF16))
 
@@ -18,6 +19,7 @@ struct sources {
     bool alike;      /* plain or blocks, all of one type */
     bool moved;      /* single values move or change, so blocks cannot stay whole */
     bool is_stepped; /* a value step is applied or undone, which may round */
+    bool is_merged;  /* an adapter changes it, which may round too */
     enum pt_step_kind step;
     bool all_floats, any_f64;
     pt_types carrying;
@@ -45,6 +47,7 @@ static struct sources describe_sources(const struct pt_plan *plan, const struct 
         bool is_stepped = pt_placement_changes_values(each) && each->step.kind != PT_STEP_NONE;
         sources.moved |= pt_placement_changes_values(each) || pt_splits_blocks(each, block_of(tensor));
         sources.is_stepped |= is_stepped;
+        sources.is_merged |= tensor->update != NULL;
         sources.step = is_stepped ? each->step.kind : sources.step;
         sources.all_floats &= pt_holds_reals(tensor);
         sources.any_f64 |= tensor->type == PT_F64;
@@ -97,7 +100,9 @@ static void convert_to(struct pt_target *target, const struct sources *sources, 
     bool holds = (type == PT_F32 && !sources->any_f64) ||
                  (sources->alike && sources->first->type == type && !sources->first->plus_one &&
                   (is_usual_float(type) || !sources->moved));
-    if (sources->is_stepped)
+    if (sources->is_merged)
+        decide(target, type, PT_MAY_ROUND, remark ? remark : "the adapter is merged in float32");
+    else if (sources->is_stepped)
         decide(target, type, PT_MAY_ROUND,
                sources->step == PT_STEP_PLUS_ONE ? "1 is added or taken away in float32, as transformers does"
                : sources->step == PT_STEP_TIMES  ? "a factor is folded in, or taken out"
@@ -110,7 +115,7 @@ static bool may_keep(const struct chooser *chooser, const struct pt_target *targ
                      const struct sources *sources)
 {
     enum pt_type type = sources->first->type;
-    if (!sources->alike || sources->is_stepped ||
+    if (!sources->alike || sources->is_stepped || sources->is_merged ||
         (sources->moved && (!is_usual_float(type) || sources->first->plus_one)))
         return false;
     if (!chooser->plan->options.writer->stores_blocks)
@@ -191,8 +196,12 @@ static void decide_by_header(struct chooser *chooser, struct pt_target *target)
                    sources.first->type == PT_F32 && !is_typed ? NULL : "llama.cpp needs F32 here");
     else if (is_typed)
         decide_as_wanted(chooser, target, &sources);
-    else if (sources.any_f64 || sources.first->plus_one || sources.is_stepped)
+    else if (sources.any_f64 || sources.first->plus_one || sources.is_stepped ||
+             (sources.is_merged && options->exact))
         convert_to(target, &sources, PT_F32, NULL);
+    else if (sources.is_merged)
+        convert_to(target, &sources,
+                   sources.alike && is_usual_float(sources.first->type) ? sources.first->type : PT_F16, NULL);
     else
         target->type = PT_TYPE_COUNT;
     if (target->type == PT_TYPE_COUNT && options->writer->stores_blocks)
@@ -220,13 +229,15 @@ static const char *no_block_type(const struct pt_plan *plan)
     return plan->options.writer->stores_blocks ? "no block type holds it" : NULL;
 }
 
-/* A value step is taken in float32, as transformers takes it, so only F32 is sure to keep its result. */
+/* A value step or a merge is done in float32, as transformers does it, so only F32 is sure to keep its
+ * result. */
 static void ask_if_exact(struct chooser *chooser, const struct pt_target *target)
 {
+    struct sources sources = describe_sources(chooser->plan, target);
     if (pt_is_searched(target->type))
         pt_report(chooser->plan->pack->findings, PT_WOULD_ROUND, NULL, target->name,
                   "would be quantised to %s, and --exact was given", pt_type_info(target->type)->name);
-    else if (!describe_sources(chooser->plan, target).is_stepped)
+    else if (!sources.is_stepped && !sources.is_merged)
         ask(chooser, target, PT_TYPE_BIT(target->type));
     else if (target->type != PT_F32)
         pt_report(chooser->plan->pack->findings, PT_WOULD_ROUND, NULL, target->name,
@@ -247,7 +258,10 @@ static void ask_about_values(struct chooser *chooser, struct pt_target *target)
 
 static bool must_be_gathered(const struct pt_plan *plan, const struct pt_target *target)
 {
-    return pt_target_splits_blocks(plan, target, pt_type_info(target->type)->block_elements);
+    bool must = pt_target_splits_blocks(plan, target, pt_type_info(target->type)->block_elements);
+    for (size_t i = 0; i < target->placement_count; i++)
+        must |= pt_is_merged_apart(plan->placements.items[target->first_placement + i].source);
+    return must;
 }
 
 static void decide_by_values(struct chooser *chooser, struct pt_target *target)

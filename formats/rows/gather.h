@@ -27,7 +27,8 @@ float pt_apply_step(struct pt_value_step step, float *values, size_t count);
 static inline bool pt_placement_changes_values(const struct pt_placement *placement)
 {
     bool wants_plus_one = placement->step.kind == PT_STEP_PLUS_ONE && !placement->step.undone;
-    return placement->source->plus_one ? !wants_plus_one : placement->step.kind != PT_STEP_NONE;
+    return placement->source->update ||
+           (placement->source->plus_one ? !wants_plus_one : placement->step.kind != PT_STEP_NONE);
 }
 
 struct pt_gathering {

@@ -2,6 +2,7 @@
 
 #include "formats/codecs/fields.h"
 #include "formats/layouts/transpose.h"
+#include "formats/rows/update.h"
 
 enum { BATCH = 1 << 16 };
 
@@ -115,8 +116,7 @@ static bool fill_from_tiles(struct pt_value_reader *reader, uint64_t element)
     return ok;
 }
 
-/* Whole blocks, along the rows that the planes hold. */
-static bool read_stored_rows(struct pt_value_reader *reader, uint64_t first, size_t count, float *values)
+static bool read_planes(struct pt_value_reader *reader, uint64_t first, size_t count, float *values)
 {
     if (pt_is_tiled(reader->tensor))
         return read_from_band(reader, &reader->of_tiles, fill_from_tiles, first, count, values);
@@ -130,6 +130,15 @@ static bool read_stored_rows(struct pt_value_reader *reader, uint64_t first, siz
         done += taken;
     }
     return true;
+}
+
+/* Along the rows that the planes hold. */
+static bool read_stored_rows(struct pt_value_reader *reader, uint64_t first, size_t count, float *values)
+{
+    const struct pt_update *update = reader->tensor->update;
+    return (pt_is_replaced(reader->tensor) ? pt_gather(update->start, first, count, values, &(float){0})
+                                           : read_planes(reader, first, count, values)) &&
+           (!update || pt_apply_update(update, first, count, values));
 }
 
 /* Columns [left, right) of one stored matrix become the band's rows. */

@@ -2,10 +2,11 @@
 
 #include <math.h>
 
+#include "formats/rows/update.h"
 #include "pipeline/export/emitter.h"
 #include "pipeline/prove/pack_proof.h"
 
-enum { NO_PLACEMENT = 0 };
+enum { NO_PLACEMENT = 0, MERGED_AT_ONCE = 1 << 16 };
 
 struct pass {
     struct pt_plan *plan; /* the first; all have the same placements */
@@ -89,17 +90,32 @@ static bool emit_row(void *worker, uint64_t first, size_t count, const float *va
     return emit_for_all_plans(worker, (struct pt_span){first, first + count, NULL, values});
 }
 
+static bool emit_merged(struct worker_scratch *worker, const struct pt_piece *piece)
+{
+    bool ok = true;
+    for (uint64_t at = 0; ok && at < piece->count; at += MERGED_AT_ONCE) {
+        size_t count = PT_MIN(piece->count - at, (uint64_t)MERGED_AT_ONCE);
+        pt_piece_values(piece, worker->pass->plan->run->decoders, at, count, false, worker->values);
+        ok = pt_apply_update(worker->tensor->update, piece->first + at, count, worker->values) &&
+             emit_row(worker, piece->first + at, count, worker->values);
+    }
+    return ok;
+}
+
 static bool write_slab(void *context, const struct pt_slab *slab)
 {
     struct pass *pass = context;
+    const struct pt_pack *pack = pass->plan->pack;
     struct worker_scratch *worker = prepare(slab->scratch, pass);
     bool ok = true;
     for (const struct pt_piece *piece = slab->pieces;
          ok && piece < slab->pieces + slab->segment->tensor_count; piece++) {
-        worker->tensor = piece->tensor;
-        if (first_placement(pass, piece->tensor) == NO_PLACEMENT)
+        worker->tensor = &pack->tensors.items[pt_pack_index_of(pt_unmerged(pack), piece->tensor)];
+        const struct pt_tensor *whole = worker->tensor - worker->tensor->slice;
+        if (first_placement(pass, whole) == NO_PLACEMENT || pt_is_merged_apart(whole))
             continue;
-        ok = pt_is_tiled(piece->tensor)
+        ok = whole->update ? emit_merged(worker, piece)
+             : pt_is_tiled(piece->tensor)
                  ? pt_tiles_to_rows(piece, pass->plan->run->decoders, 0, piece->count, worker->values,
                                     PT_MOST_TILES, emit_row, worker)
                  : emit_for_all_plans(
@@ -215,7 +231,7 @@ static bool gather_and_prove(const struct pt_plan *plan, struct pt_jobs bands,
                              struct pt_proof_request request, struct pt_proof *proof)
 {
     if (bands.total_bytes == 0)
-        return pt_prove_pack(plan->pack, plan->run, request, proof);
+        return pt_prove_pack(pt_unmerged(plan->pack), plan->run, request, proof);
     uint64_t all = bands.total_bytes + pt_file_map_bytes(&plan->pack->map);
     struct stage stage = {plan->run, 0, bands.total_bytes, all};
     struct pt_run run = *plan->run;
@@ -225,7 +241,7 @@ static bool gather_and_prove(const struct pt_plan *plan, struct pt_jobs bands,
     if (!pt_run_jobs(&run, bands, plan->pack->findings))
         return false;
     stage = (struct stage){plan->run, bands.total_bytes, all - bands.total_bytes, all};
-    return pt_prove_pack(plan->pack, &run, request, proof);
+    return pt_prove_pack(pt_unmerged(plan->pack), &run, request, proof);
 }
 
 static bool run_pass(struct pass *pass, struct pt_proof *proof)
