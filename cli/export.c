@@ -35,6 +35,7 @@ const char *pt_export_option_given(const struct pt_options *options)
            : options->exact        ? "--exact"
            : options->split_size   ? "--split-size"
            : options->pre          ? "--pre"
+           : options->pooling      ? "--pooling"
            : options->no_tokenizer ? "--no-tokenizer"
                                    : quantising_option_given(options);
 }
@@ -93,6 +94,8 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
     if (writer->format->config_place != PT_CONFIG_IN_HEADER && (options->pre || options->no_tokenizer))
         pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to gguf",
                   options->pre ? "--pre" : "--no-tokenizer");
+    else if (writer->format->config_place != PT_CONFIG_IN_HEADER && options->pooling)
+        pt_report(findings, PT_USAGE, NULL, NULL, "--pooling is only for --to gguf");
     else if (options->pre && options->no_tokenizer)
         pt_report(findings, PT_USAGE, NULL, NULL, "--pre has no use with --no-tokenizer");
     return pt_findings_ok(findings);
@@ -180,6 +183,7 @@ static bool describe_outputs(struct export *export, const struct pt_options *opt
             .exact = options->exact,
             .no_tokenizer = options->no_tokenizer,
             .pre = options->pre,
+            .pooling = options->pooling,
             .split_size = options->split_size,
             .model_name = pt_text_string(&export->model_name),
             .path = name_output(options->output, options->is_for_job ? "" : options->types[i].spelling,

@@ -46,6 +46,18 @@ static bool read_to(struct pt_options *options, const char *value)
     return options->to != NULL;
 }
 
+static bool read_pooling(struct pt_options *options, const char *value)
+{
+    static const char *const names[] = {[PT_POOLING_MEAN] = "mean",
+                                        [PT_POOLING_FIRST] = "cls",
+                                        [PT_POOLING_LAST] = "last",
+                                        [PT_POOLING_RANK] = "rank"};
+    options->pooling = PT_POOLING_RANK;
+    while (options->pooling != PT_POOLING_NONE && !is_word(value, names[options->pooling]))
+        options->pooling--;
+    return options->pooling != PT_POOLING_NONE;
+}
+
 static bool add_type(struct pt_options *options, const char *name, size_t length)
 {
     struct pt_chosen_type type = {0};
@@ -179,6 +191,7 @@ static const struct pt_value_kind
     device_kind = {.wanted = "a whole number from 0 up", .most = INT32_MAX},
     context_kind = {.wanted = "a whole number from 1 to 4294967295", .least = 1, .most = UINT32_MAX},
     to_kind = {.read = read_to},
+    pooling_kind = {.read = read_pooling},
     type_kind = {read_type, "auto, f32, f16, bf16, q8_0 or a recipe such as q4_k_m",
                  .advice = "The recipes are q6_k, q5_k_m, q5_k_s, q5_1, q5_0, q4_k_m, q4_k_s, q4_1, q4_0, iq4_nl, iq4_xs, "
                            "q3_k_l, q3_k_m, q3_k_s, iq3_m, iq3_s, iq3_xs, iq3_xxs, q2_k and q2_k_s."},
@@ -222,6 +235,7 @@ const struct pt_option pt_known_options[] = {
     {"--split-size", NULL, "SIZE", PT_OPTIONS_EXPORT, 0, &split_size_kind, "the largest file, such as 500M or 4G"},
     {"--pre", NULL, "NAME", PT_OPTIONS_EXPORT, FIELD(pre), "llama.cpp's name for the pre-tokenizer"},
     {"--no-tokenizer", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_tokenizer), "leave it out; the model then runs on token ids"},
+    {"--pooling", NULL, "mean|cls|last|rank", PT_OPTIONS_EXPORT, 0, &pooling_kind, "make an embedder or a reranker of the model"},
     {"--imatrix", NULL, "FILE", PT_OPTIONS_EXPORT | PT_OPTIONS_DIFF, FIELD(imatrix), "weigh errors by this importance matrix"},
     {"--shard", NULL, "I/N", PT_OPTIONS_BATCH, 0, &shard_kind, "take share I of N, counted from 1"},
     {"--lock", NULL, "FILE", PT_OPTIONS_BATCH, FIELD(lock), "record each pack there, and fail if it changes"},

@@ -6,6 +6,7 @@
 
 #include "base/cpu.h"
 #include "base/findings.h"
+#include "formats/model/modules.h"
 #include "formats/model/recipes.h"
 #include "pipeline/vectors/vectors.h"
 
@@ -54,6 +55,7 @@ struct pt_options {
     bool exact, dry_run, no_tokenizer, no_estimate;
     uint64_t split_size, size; /* these three are 0 unless given */
     double bits;
+    enum pt_pooling pooling;
     const char *const *superseded; /* set by batch: see pt_export_options */
     bool spares_unlisted;          /* `force` is a batch's own, and reaches only those */
     bool tolerance_given, update_lock;

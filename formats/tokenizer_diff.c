@@ -1,6 +1,7 @@
 #include "formats/tokenizer_diff.h"
 
 #include "formats/gguf/gguf.h"
+#include "formats/gguf/head_keys.h"
 #include "formats/gguf/tokenizer_keys.h"
 #include "formats/tokenizer/pre_tokenizers.h"
 
@@ -47,6 +48,12 @@ static bool read_tokenizer(const struct pt_weights *weights, const cJSON *config
     tokenizer->is_in_keys = converts && (pt_findings_ok(&quiet) || other_is_gguf);
     if (tokenizer->exists && !converts)
         pt_templates_to_gguf(&view, &tokenizer->keys);
+    if (converts && other_is_gguf) {
+        struct pt_arena arena = {.findings = &quiet};
+        struct pt_modules modules = pt_read_modules(&view, &arena);
+        pt_put_rerank_prompt(&modules, false, &tokenizer->keys);
+        pt_arena_free(&arena);
+    }
     bool ok = pt_pass_on_machine_faults(&quiet, pack->findings);
     tokenizer->keys.bytes.findings = pack->findings;
     pt_findings_free(&quiet);

@@ -107,6 +107,8 @@ bool pt_fit_rank(struct pt_shape *shape, const struct pt_rule *rule, bool stacke
     unsigned ones = 0;
     while (!stacked && shape->rank + ones < rule->rank && pt_equal(rule->shape[ones], "1"))
         ones++;
+    /* A formula may give a matrix one row too, as it does a reranker's head. */
+    ones += !stacked && ones == 0 && shape->rank == 1 && rule->rank == 2;
     if (ones == 0)
         return true;
     uint64_t dims[PT_MAX_RULE_RANK] = {1, 1, 1, 1, 1};

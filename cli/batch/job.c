@@ -47,6 +47,8 @@ static const char *describe_options(const struct pt_options *options, struct pt_
                       ? pt_arena_format(arena, "%s%s,", allowed, pt_code_info(code)->name)
                       : allowed;
     const char *described = describe_quantising(options, arena);
+    if (described && options->pooling)
+        described = pt_arena_format(arena, "%s pooling=%d", described, (int)options->pooling);
     for (const struct pt_description *file = options->descriptions; described && file; file = file->next)
         described = pt_arena_format(arena, "%s family=%016" PRIx64, described,
                                     pt_hash(file->text, strlen(file->text)).low);

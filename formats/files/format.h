@@ -50,6 +50,7 @@ enum pt_config_place {
     PT_CONFIG_INFERRED,  /* from witnesses, so a setting that none shows is unknown, and not its default */
 };
 
+struct pt_modules;
 struct pt_plan;
 struct pt_rebuild;
 struct pt_run;
@@ -93,8 +94,8 @@ struct pt_format {
     bool (*describe_keys)(const struct pt_pack *pack, cJSON *object, struct pt_arena *arena);
     /* Whether one of those keys only labels the file. */
     bool (*is_label)(const cJSON *object, const char *key, const cJSON *value);
-    /* The enum pt_pooling that the header states, if it states one. */
-    double (*pooling)(const struct pt_pack *pack, double otherwise);
+    /* The pooling and the labels that the header states. */
+    void (*read_modules)(const struct pt_pack *pack, struct pt_modules *modules, struct pt_arena *arena);
     /* Adds to a config what the format states in its own way. */
     void (*rebuild_config)(const struct pt_rebuild *rebuild);
     bool (*knows_quantisation)(const char *method);

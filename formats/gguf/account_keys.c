@@ -4,6 +4,7 @@
 #include <stdio.h>
 
 #include "formats/gguf/gguf.h"
+#include "formats/gguf/head_keys.h"
 #include "geometry/rope.h"
 
 #define KEEP_THE_KEYS "--to gguf keeps every key. For transformers, get the original checkpoint."
@@ -180,6 +181,8 @@ void pt_account_for_keys(struct pt_plan *plan, const struct pt_gguf_keys *keys)
         snprintf(name, sizeof name, "%.*s", (int)PT_MIN(value.name.size, sizeof name), value.name.data);
         const char *own = pt_after_prefix(name, plan->weights.model.architecture);
         own = own && *own == '.' ? own + 1 : NULL;
+        if (pt_is_head_key(&plan->modules, name, own))
+            continue;
         if (own ? goes_into_config(family, own)
                 : pt_after_prefix(name, "tokenizer.") || pt_family_has_whole_key(family, name))
             continue;

@@ -16,7 +16,6 @@ extern const struct pt_writer pt_gguf_writer;
 bool pt_gguf_load_config(const struct pt_pack *pack, struct pt_config *config);
 bool pt_gguf_describe_keys(const struct pt_pack *pack, cJSON *object, struct pt_arena *arena);
 bool pt_gguf_is_label(const cJSON *object, const char *key, const cJSON *value);
-double pt_gguf_pooling(const struct pt_pack *pack, double otherwise);
 /* For a GGUF source: the keys of its first part. Free them in either case. */
 bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys);
 /* The full name of a key under the architecture. */

@@ -5,8 +5,6 @@
 #include <inttypes.h>
 #include <math.h>
 
-#include "formats/model/modules.h"
-
 enum { LLAMA_CPP_LAYERS = 512 };
 
 static const enum pt_gguf_kind kinds[] = {
@@ -149,9 +147,6 @@ void pt_write_model_keys(const struct pt_metadata *metadata)
     if (cJSON_IsFalse(pt_model_setting(model, "is_causal")) &&
         !pt_family_has_key(family, "attention.causal") && !pt_family_setting(family, "is_causal"))
         put(metadata, &(struct pt_key){"attention.causal", .type = PT_KEY_BOOL}, pt_switch(false));
-    enum pt_pooling pooling = pt_read_modules(metadata->plan->pack, true, &metadata->plan->arena);
-    if (pooling != PT_POOLING_NONE)
-        pt_metadata_count(metadata, "pooling_type", pooling);
     if (family->rope.main.base > 0)
         pt_write_rope_keys(metadata, pt_model_evaluate(model, "max_position_embeddings").number);
 }

@@ -4,6 +4,7 @@
 #include "formats/files/format.h"
 #include "formats/files/part_name.h"
 #include "formats/gguf/gguf.h"
+#include "formats/gguf/head_keys.h"
 #include "formats/gguf/header.h"
 #include "geometry/model.h"
 
@@ -209,7 +210,7 @@ const struct pt_format pt_gguf_format = {
     .load_config = pt_gguf_load_config,
     .describe_keys = pt_gguf_describe_keys,
     .is_label = pt_gguf_is_label,
-    .pooling = pt_gguf_pooling,
+    .read_modules = pt_gguf_read_modules,
     .rebuild_config = pt_rebuild_from_gguf,
     .check_loadable = check_loadable,
     .add_tokenizer_files = add_tokenizer_files,

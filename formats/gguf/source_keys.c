@@ -135,14 +135,3 @@ bool pt_gguf_is_label(const cJSON *object, const char *key, const cJSON *value)
            (pt_after_prefix(key, "general.") ||
             (cJSON_IsString(value) && !(architecture && pt_after_prefix(key, architecture))));
 }
-
-double pt_gguf_pooling(const struct pt_pack *pack, double otherwise)
-{
-    struct pt_config keys = {0};
-    const char *architecture =
-        pt_gguf_load_config(pack, &keys) ? pt_config_text(&keys, "general.architecture") : NULL;
-    const cJSON *stated = architecture ? pt_config_find_under(&keys, architecture, "pooling_type") : NULL;
-    double pooling = stated ? stated->valuedouble : otherwise;
-    pt_config_free(&keys);
-    return pooling;
-}

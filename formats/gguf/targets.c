@@ -28,18 +28,22 @@ static void refuse(const struct pt_plan *plan, const struct pt_weight *weight, c
 static bool add_head(struct pt_plan *plan, const struct pt_weight *head)
 {
     static const struct pt_reason is_tied = {"it is tied, and llama.cpp takes the embedding", NULL};
+    static const struct pt_reason no_logits = {"a reranker gives scores, and no logits", NULL};
     const struct pt_family *family = plan->weights.family;
     const struct pt_group *group = pt_family_group(family, PT_FOR_HEAD);
     const struct pt_form *form = group ? pt_group_form(group, PT_FORM_GGUF) : NULL;
     const struct pt_weight *embedding = pt_weight_for(&plan->weights, PT_FOR_EMBEDDING);
     bool tied = pt_weights_dimension(&plan->weights, "tie_word_embeddings");
+    if (head && plan->modules.pooling == PT_POOLING_RANK)
+        return pt_plan_omit(plan, PT_OMITTED_TENSOR, head->parts->source->name, &no_logits);
     if (head && family->gguf_head != PT_HEAD_NEVER)
         return add_weight(plan, head);
     if (head && tied)
         return pt_plan_omit(plan, PT_OMITTED_TENSOR, head->parts->source->name, &is_tied);
     if (head)
         refuse(plan, head, "is not tied to the embedding, and llama.cpp loads no head of its own");
-    else if (form && !tied && !group->optional)
+    else if (form && !tied && !group->optional &&
+             (plan->modules.pooling == PT_POOLING_NONE || family->gguf_head == PT_HEAD_ALWAYS))
         refuse(plan, NULL,
                "the pack has no language model head and does not tie one, and llama.cpp needs it");
     if (head || !form || !tied || !embedding || family->gguf_head != PT_HEAD_ALWAYS)

@@ -2,7 +2,7 @@
 #include <stdio.h>
 
 #include "formats/gguf/gguf.h"
-#include "formats/gguf/metadata.h"
+#include "formats/gguf/head_keys.h"
 #include "formats/model/account.h"
 #include "formats/tokenizer/pre_tokenizers.h"
 #include "geometry/description/catalogue.h"
@@ -46,6 +46,10 @@ static void replace_pre(const struct pt_plan *plan, const struct pt_gguf_keys *s
 
 static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
+    if (plan->options.pooling != PT_POOLING_NONE)
+        return pt_fail_advised(plan->pack->findings, PT_USAGE,
+                               "Change its key with --set ARCHITECTURE.pooling_type=N.", NULL, NULL,
+                               "--pooling is for a checkpoint, and the pack is a GGUF file");
     struct pt_gguf_keys source;
     bool ok = pt_load_gguf_keys(plan->pack, &source);
     if (ok)
@@ -122,9 +126,10 @@ static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
     pt_gguf_put_string(keys, "general.name", plan->options.model_name);
     pt_write_sampling_keys(plan, keys);
     pt_account_for_config(plan, config);
-    pt_write_model_keys(
-        &(struct pt_metadata){plan, pack->findings, &plan->weights.model, architecture, keys});
-    bool ok = !plan->weights.model.memory->formulas.is_spent && pt_add_gguf_targets(plan);
+    struct pt_metadata metadata = {plan, pack->findings, &plan->weights.model, architecture, keys};
+    bool ok = pt_choose_modules(plan);
+    pt_write_model_keys(&metadata);
+    ok = ok && !plan->weights.model.memory->formulas.is_spent && pt_add_gguf_targets(plan);
     struct pt_tokenizer_request request = {pack->family, pt_token_count(&plan->weights), plan->options.pre,
                                            pt_config_token_ids(config)};
     cJSON_Delete(config);
@@ -132,16 +137,16 @@ static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
         pt_report(pack->findings, PT_UNLOADABLE, NULL, NULL,
                   "the embedding has spare rows, and llama.cpp loads such a %s model only with its tokenizer",
                   pack->family);
-    return ok && (plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys));
+    return ok && (plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys)) &&
+           pt_write_head_keys(&metadata);
 }
 
 static bool becomes_keys(const struct pt_plan *plan, const char *name)
 {
-    static const char *const settings[] = {"config.json", "generation_config.json", "modules.json",
-                                           "*Pooling/config.json", NULL};
+    static const char *const settings[] = {"config.json", "generation_config.json", NULL};
     bool is_own = !strchr(name, '/') || pt_after_prefix(name, PT_TEMPLATE_FOLDER "/");
     return plan->pack->source_reader != &pt_gguf_format &&
-           (pt_matches_any(name, settings) ||
+           (pt_matches_any(name, settings) || pt_is_module_file(&plan->modules, name) ||
             (is_own && !plan->options.no_tokenizer && pt_is_of_tokenizer(pt_companion_kind(name))));
 }
 

@@ -4,6 +4,7 @@
 #define PT_FORMATS_MODEL_PLAN_H
 
 #include "formats/model/imatrix.h"
+#include "formats/model/modules.h"
 #include "formats/model/recipes.h"
 #include "formats/model/weights.h"
 #include "formats/rows/encoding.h"
@@ -39,8 +40,9 @@ struct pt_export_options {
     const struct pt_imatrix *imatrix; /* may be NULL */
     bool no_estimate;
     bool exact, no_tokenizer;
-    const char *pre;     /* may be NULL */
-    uint64_t split_size; /* 0 for the format's usual */
+    const char *pre;         /* may be NULL */
+    uint64_t split_size;     /* 0 for the format's usual */
+    enum pt_pooling pooling; /* in place of the pack's own, unless it is PT_POOLING_NONE */
     const char *model_name;
     const char *path; /* NULL only for a dry run */
     bool force, dry_run;
@@ -107,6 +109,7 @@ struct pt_target {
     struct pt_error_sums expected_error; /* of such a one, in a sample */
     struct pt_encoding_error error;      /* as written; the sums are only of what was encoded as blocks */
 
+    const char *own_file; /* of a module, whose targets come after the model's; else NULL */
     size_t file;
     uint64_t offset, bytes;
 };
@@ -137,6 +140,7 @@ struct pt_plan {
     struct pt_encoders encoders;
     struct pt_arena arena;
     struct pt_weights weights;
+    struct pt_modules modules; /* empty unless they change their form */
     PT_LIST(struct pt_target) targets;
     PT_LIST(struct pt_placement) placements; /* those of one target follow each other */
     PT_LIST(struct pt_planned_file) files;

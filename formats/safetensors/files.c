@@ -41,6 +41,15 @@ static bool gather_metadata(struct pt_plan *plan, cJSON *gathered)
     return ok;
 }
 
+/* The model's own, without those of its modules. */
+static size_t count_shared_targets(const struct pt_plan *plan)
+{
+    size_t count = plan->targets.count;
+    while (count > 0 && plan->targets.items[count - 1].own_file)
+        count--;
+    return count;
+}
+
 /* Sets each target's file, and returns how many there are. The header is reckoned generously. PEFT loads an
  * adapter only from one file. */
 static size_t share_out(struct pt_plan *plan, const cJSON *metadata)
@@ -53,7 +62,7 @@ static size_t share_out(struct pt_plan *plan, const cJSON *metadata)
         fixed += cJSON_IsString(item) ? 2 * (strlen(item->string) + strlen(item->valuestring) + 3) : 0;
     uint64_t size = fixed;
     size_t file = 0;
-    for (size_t i = 0; i < plan->targets.count; i++) {
+    for (size_t i = 0, count = count_shared_targets(plan); i < count; i++) {
         struct pt_target *target = &plan->targets.items[i];
         uint64_t bytes = ENTRY_BYTES + strlen(target->name) + (uint64_t)DIMENSION_BYTES * target->shape.rank +
                          target->bytes;
@@ -111,8 +120,9 @@ static bool add_shard(struct pt_plan *plan, const char *name, struct pt_target *
 
 static bool add_index(struct pt_plan *plan, const char *stem)
 {
+    size_t count = count_shared_targets(plan);
     uint64_t bytes = 0;
-    for (size_t i = 0; i < plan->targets.count; i++)
+    for (size_t i = 0; i < count; i++)
         bytes += plan->targets.items[i].bytes;
     struct pt_json_writer json = {.text.findings = plan->pack->findings};
     pt_json_open_object(&json, NULL);
@@ -120,7 +130,7 @@ static bool add_index(struct pt_plan *plan, const char *stem)
     pt_json_put_count(&json, "total_size", bytes);
     pt_json_close_object(&json);
     pt_json_open_object(&json, "weight_map");
-    for (size_t i = 0; i < plan->targets.count; i++)
+    for (size_t i = 0; i < count; i++)
         pt_json_put_string(&json, plan->targets.items[i].name,
                            plan->files.items[plan->targets.items[i].file].name);
     pt_json_close_object(&json);
@@ -144,8 +154,9 @@ static bool add_files(struct pt_plan *plan, const cJSON *metadata)
     size_t count = share_out(plan, metadata);
     const char *stem = choose_stem(plan->pack);
     struct pt_target *targets = plan->targets.items;
-    for (size_t first = 0, end = 0; plan->files.count < count; first = end) {
-        while (end < plan->targets.count && targets[end].file == plan->files.count)
+    for (size_t first = 0, end = 0, shared = count_shared_targets(plan); plan->files.count < count;
+         first = end) {
+        while (end < shared && targets[end].file == plan->files.count)
             end++;
         const char *name = count == 1 ? pt_arena_format(&plan->arena, "%s.safetensors", stem)
                                       : pt_arena_format(&plan->arena, "%s-%05zu-of-%05zu.safetensors", stem,
@@ -156,10 +167,23 @@ static bool add_files(struct pt_plan *plan, const cJSON *metadata)
     return count == 1 || add_index(plan, stem);
 }
 
+static bool add_own_files(struct pt_plan *plan, const cJSON *metadata)
+{
+    struct pt_target *targets = plan->targets.items;
+    bool ok = true;
+    for (size_t first = count_shared_targets(plan), end = first; ok && first < plan->targets.count;
+         first = end) {
+        while (end < plan->targets.count && targets[end].own_file == targets[first].own_file)
+            targets[end++].file = plan->files.count;
+        ok = add_shard(plan, targets[first].own_file, targets + first, targets + end, metadata);
+    }
+    return ok;
+}
+
 bool pt_lay_out_safetensors(struct pt_plan *plan)
 {
     cJSON *metadata = cJSON_CreateObject();
-    bool ok = gather_metadata(plan, metadata) && add_files(plan, metadata);
+    bool ok = gather_metadata(plan, metadata) && add_files(plan, metadata) && add_own_files(plan, metadata);
     cJSON_Delete(metadata);
     return ok;
 }

@@ -5,7 +5,7 @@
 #include "formats/model/account.h"
 #include "formats/model/config.h"
 #include "formats/model/config_tree.h"
-#include "formats/model/modules.h"
+#include "formats/model/module_files.h"
 #include "formats/safetensors/safetensors.h"
 #include "geometry/quantised.h"
 
@@ -16,12 +16,12 @@ static bool add_targets(struct pt_plan *plan)
     bool takes_all = !pt_converts(weights->family) || plan->pack->source_reader->is_checkpoint;
     for (const struct pt_weight *weight = weights->list.items;
          weight < weights->list.items + weights->list.count; weight++) {
-        if ((takes_all || weight->group) && !pt_plan_add_weight(plan, weight))
+        if ((takes_all || weight->group) && !pt_is_dense_weight(weight) && !pt_plan_add_weight(plan, weight))
             return false;
     }
     if (!takes_all)
         pt_account_for_unplaced(plan);
-    return !weights->family || pt_check_target_names(plan);
+    return !weights->family || (pt_check_target_names(plan) && pt_add_dense_targets(plan));
 }
 
 static bool is_tokenizer(const char *name)
@@ -176,7 +176,7 @@ static bool add_tokenizer(struct pt_plan *plan)
         pt_report(plan->pack->findings, PT_LEFT_OUT, NULL, NULL,
                   "the pack has no tokenizer, so the export has none");
     pt_account_for_files(plan, is_carried);
-    pt_read_modules(plan->pack, false, &plan->arena);
+    pt_check_module_folders(plan->pack);
     return true;
 }
 
@@ -199,8 +199,9 @@ static bool make_plan(struct pt_plan *plan)
                         : NULL;
     if (config && plan->pack->source_reader->check_loadable)
         plan->pack->source_reader->check_loadable(plan);
-    bool ok = config && add_targets(plan) && pt_findings_ok(plan->pack->findings) && pt_choose_types(plan) &&
-              pt_lay_out_safetensors(plan) && add_tokenizer(plan) && add_config(plan, config);
+    bool ok = config && pt_rebuild_head(plan, config) && add_targets(plan) &&
+              pt_findings_ok(plan->pack->findings) && pt_choose_types(plan) && pt_lay_out_safetensors(plan) &&
+              add_tokenizer(plan) && pt_add_module_files(plan) && add_config(plan, config);
     cJSON_Delete(config);
     return ok && pt_findings_ok(plan->pack->findings);
 }

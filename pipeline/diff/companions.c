@@ -1,7 +1,7 @@
 /* Where two packs differ beside their weights and configs: in the tokenizer, the chat templates, an adapter
  * or a module. */
 #include "formats/files/sides.h"
-#include "formats/model/modules.h"
+#include "formats/model/heads.h"
 #include "pipeline/diff/diff.h"
 
 static bool have_same_bytes(const struct pt_pack *const packs[2], const char *name)
@@ -68,33 +68,53 @@ static bool changes_the_model(const struct pt_pack *const packs[2], const char *
                                                       PT_MODULES_FILE, "sentence_bert_config.json", NULL});
 }
 
-static double pooling_of(struct pt_diff *diff, const struct pt_pack *pack)
+bool pt_list_modules(struct pt_diff *diff, size_t side, bool with_weights)
 {
+    struct pt_weights *weights = &diff->weights[side];
+    struct pt_modules *modules = &diff->modules[side];
     struct pt_findings quiet = PT_FINDINGS_INIT;
-    struct pt_pack view = *pack;
+    struct pt_pack view = *weights->pack;
     view.findings = &quiet;
-    double pooling = pt_read_modules(&view, true, &diff->arena);
-    pt_pass_on_machine_faults(&quiet, pack->findings);
+    *modules = pt_read_modules(&view, &diff->arena);
+    diff->has_other_modules |= quiet.first && view.source_reader->is_checkpoint;
+    bool ok = pt_pass_on_machine_faults(&quiet, weights->pack->findings);
     pt_findings_free(&quiet);
-    return pack->source_reader->pooling ? pack->source_reader->pooling(pack, pooling) : pooling;
+    if (!ok || !with_weights)
+        return ok;
+    enum pt_side_of_form names = diff->imatrix ? PT_FORM_GGUF : PT_FORM_LOADED;
+    ok = pt_add_dense_weights(weights, modules, names) && pt_add_answer_rows(weights, modules, names) &&
+         pt_drop_zero_row(weights, modules);
+    struct pt_weight *head = (struct pt_weight *)pt_weight_for(weights, PT_FOR_HEAD);
+    if (head && (modules->answer_count || pt_classifies(weights)))
+        head->is_implied = true;
+    pt_sort(weights->list.items, weights->list.count, sizeof *weights->list.items, pt_compare_names);
+    return ok;
 }
 
-static bool prompt_alike(const struct pt_pack *const packs[2], struct pt_arena *arena)
+/* A head shows by its tensors, and a reranker's prompt by its template. */
+static const char *find_other_module(const struct pt_modules *a, const struct pt_modules *b)
 {
-    struct pt_vector_defaults a = pt_read_vector_defaults(packs[0], arena);
-    struct pt_vector_defaults b = pt_read_vector_defaults(packs[1], arena);
-    return pt_equal(a.prompt, b.prompt) && a.length == b.length;
+    if ((pt_pools_vectors(a->pooling) || pt_pools_vectors(b->pooling)) && a->pooling != b->pooling)
+        return "the pooling";
+    if (a->is_stated && b->is_stated && a->normalises != b->normalises)
+        return "the normalising of vectors";
+    if (a->max_length && b->max_length && a->max_length != b->max_length)
+        return "max_seq_length";
+    bool prompt_alike =
+        pt_equal(a->default_prompt ? a->default_prompt : "", b->default_prompt ? b->default_prompt : "") ||
+        (a->pooling == PT_POOLING_RANK && b->pooling == PT_POOLING_RANK && a->is_stated != b->is_stated);
+    return prompt_alike && a->vector_length == b->vector_length ? NULL : PT_VECTOR_DEFAULTS_FILE;
 }
 
 bool pt_compare_companions(struct pt_diff *diff)
 {
     const struct pt_pack *const packs[] = {diff->weights[0].pack, diff->weights[1].pack};
     const char *other = pt_find_other_file(diff, packs, changes_the_model);
-    if (!other && (pt_has_config_in_header(packs[0]) || pt_has_config_in_header(packs[1])) &&
-        pooling_of(diff, packs[0]) != pooling_of(diff, packs[1]))
-        other = "the pooling";
-    if (!other && !prompt_alike(packs, &diff->arena))
-        other = PT_VECTOR_DEFAULTS_FILE;
+    bool has_header = pt_has_config_in_header(packs[0]) || pt_has_config_in_header(packs[1]);
+    if (!other && has_header && diff->has_other_modules)
+        other = PT_MODULES_FILE;
+    if (!other && (has_header || (diff->modules[0].is_stated && diff->modules[1].is_stated)))
+        other = find_other_module(&diff->modules[0], &diff->modules[1]);
     return (!other || pt_add_deciding(diff, other)) && pt_compare_tokenizers(diff, packs) &&
            pt_findings_ok(packs[0]->findings) && pt_findings_ok(packs[1]->findings);
 }

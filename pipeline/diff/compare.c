@@ -200,6 +200,9 @@ static bool gather(const struct pass *pass, const struct job *job, size_t side, 
 {
     const struct pt_weight *weight = job->pair->weights[side];
     operand->gathered = pt_alloc(pass->diff->arena.findings, job->count, sizeof(float));
+    if (operand->gathered && weight->made)
+        return memcpy(operand->gathered, (const float *)weight->made + job->position,
+                      job->count * sizeof(float)) != NULL;
     return operand->gathered &&
            pt_gather((struct pt_gathering){operand->reader.pack, pass->run->decoders, weight->parts,
                                            .part_count = weight->part_count},

@@ -136,6 +136,7 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
         if (check_container(packs[side], run) &&
             (imatrix ? pt_list_imatrix_weights(&diff->weights[side], packs[side])
                      : pt_list_weights(&diff->weights[side], packs[side], form)) &&
+            pt_list_modules(diff, side, form == PT_WEIGHTS_KEPT_BY_ALL) &&
             (!both_have_tables || add_rope_tables(&diff->weights[side])))
             diff->configs[side] = pt_model_config(&diff->weights[side], false);
         ok &= diff->configs[side] != NULL;

@@ -1,0 +1,261 @@
+#include "formats/gguf/head_keys.h"
+
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "formats/gguf/gguf.h"
+#include "formats/model/heads.h"
+
+#define LABELS "classifier.output_labels"
+#define OWN(name) "sentence_transformers." name
+
+static const char *const answers[] = {"yes", "no"};
+
+/* What the user asks for takes the place of the pack's own pooling. */
+static bool follow_option(struct pt_plan *plan)
+{
+    struct pt_modules *modules = &plan->modules;
+    enum pt_pooling asked = plan->options.pooling;
+    bool classifies = pt_classifies(&plan->weights);
+    if (asked != PT_POOLING_NONE)
+        modules->pooling = asked;
+    else if (modules->pooling == PT_POOLING_NONE && classifies)
+        modules->pooling = PT_POOLING_RANK;
+    if (modules->pooling != PT_POOLING_RANK) {
+        modules->answer_count = 0;
+        return true;
+    }
+    const char *problem = NULL;
+    if (modules->dense_count)
+        problem = "has dense layers, which llama.cpp would apply to the scores";
+    else if (!classifies && !pt_weights_dimension(&plan->weights, "takes_softmax"))
+        problem = "has no classifier that llama.cpp runs for its family";
+    else if (!classifies && !modules->answer_count && plan->options.no_tokenizer)
+        problem = "needs its tokenizer to find the tokens \"yes\" and \"no\"";
+    return !problem || pt_fail_advised(plan->pack->findings, PT_NOT_EXPORTABLE,
+                                       "docs/embedders.md lists the rerankers that llama.cpp runs.", NULL, NULL,
+                                       "--pooling rank was given, and this %s model %s",
+                                       plan->weights.family->model_type, problem);
+}
+
+bool pt_choose_modules(struct pt_plan *plan)
+{
+    pt_check_module_folders(plan->pack);
+    plan->modules = pt_read_modules(plan->pack, &plan->arena);
+    return follow_option(plan) && pt_add_dense_weights(&plan->weights, &plan->modules, PT_FORM_GGUF) &&
+           pt_add_zero_row(&plan->weights);
+}
+
+static bool find_answers(const struct pt_metadata *metadata)
+{
+    struct pt_modules *modules = &metadata->plan->modules;
+    for (; modules->answer_count < PT_COUNT(answers); modules->answer_count++) {
+        const char *answer = answers[modules->answer_count];
+        struct pt_gguf_value tokens = {0};
+        struct pt_gguf_string token;
+        bool is_found = false;
+        uint64_t count = pt_gguf_find(metadata->keys, "tokenizer.ggml.tokens", &tokens) ? tokens.left : 0;
+        while (count && !is_found && pt_gguf_next_string(&tokens, &token))
+            is_found = pt_gguf_string_is(token, answer);
+        if (!is_found)
+            return pt_fail_advised(metadata->findings, PT_NOT_EXPORTABLE,
+                                   "Save the model as a CrossEncoder of sentence-transformers, which names its "
+                                   "tokens.",
+                                   NULL, NULL, "--pooling rank scores by the token \"%s\", and the tokenizer lacks it",
+                                   answer);
+        modules->answers[modules->answer_count] = count - tokens.left - 1;
+    }
+    return true;
+}
+
+static bool add_answers(const struct pt_metadata *metadata)
+{
+    struct pt_plan *plan = metadata->plan;
+    return (plan->modules.answer_count || find_answers(metadata)) &&
+           pt_add_answer_rows(&plan->weights, &plan->modules, PT_FORM_GGUF) && pt_add_zero_row(&plan->weights) &&
+           pt_plan_add_weight(plan, pt_weight_of_rule(&plan->weights, PT_SCORES_RULE));
+}
+
+static void append_text(struct pt_gguf_keys *keys, const char *text)
+{
+    pt_gguf_append_string(&keys->bytes, text, strlen(text));
+}
+
+/* llama.cpp takes the number of scores from the labels. */
+static void put_labels(const struct pt_metadata *metadata)
+{
+    const struct pt_plan *plan = metadata->plan;
+    const struct pt_weight *scores = pt_weight_of_rule(&plan->weights, PT_SCORES_RULE);
+    if (!scores)
+        return;
+    size_t answer_count = plan->modules.answer_count;
+    uint64_t own = answer_count ? answer_count : pt_weights_dimension(&plan->weights, "label_count");
+    const cJSON *stated = pt_config_find(metadata->model->config, "id2label");
+    pt_gguf_put_array(metadata->keys, pt_architecture_key(metadata->architecture, LABELS).text, PT_GGUF_STRING,
+                      scores->shape.dims[0]);
+    for (uint64_t i = 0; i < scores->shape.dims[0]; i++) {
+        char usual[32];
+        snprintf(usual, sizeof usual, "LABEL_%" PRIu64, i);
+        const char *label = i >= own       ? PT_ZERO_LABEL
+                            : answer_count ? answers[i]
+                                           : pt_json_string(stated, usual + strlen("LABEL_"));
+        append_text(metadata->keys, label ? label : usual);
+    }
+}
+
+static void put_own_keys(const struct pt_modules *modules, struct pt_gguf_keys *keys)
+{
+    pt_gguf_put_number(keys, OWN("normalize"), PT_GGUF_BOOL, modules->normalises);
+    if (modules->max_length)
+        pt_gguf_put_number(keys, OWN("max_seq_length"), PT_GGUF_U32, (double)modules->max_length);
+    if (modules->similarity)
+        pt_gguf_put_string(keys, OWN("similarity_fn_name"), modules->similarity);
+    for (int are_texts = 0; modules->prompt_count && are_texts < 2; are_texts++) {
+        pt_gguf_put_array(keys, are_texts ? OWN("prompts") : OWN("prompt_names"), PT_GGUF_STRING,
+                          modules->prompt_count);
+        for (size_t i = 0; i < modules->prompt_count; i++)
+            append_text(keys, are_texts ? modules->prompts[i].text : modules->prompts[i].name);
+    }
+}
+
+static double number_of(const struct pt_metadata *metadata, const char *key)
+{
+    double number = -1;
+    pt_gguf_get_number(metadata->keys, key, &number);
+    return number;
+}
+
+/* What sentence-transformers does to a text before the model, and to a vector after it. */
+static void check_defaults(const struct pt_metadata *metadata, bool has_prompt)
+{
+    const struct pt_modules *modules = &metadata->plan->modules;
+    struct pt_findings *findings = metadata->findings;
+    bool takes_text = !metadata->plan->options.no_tokenizer;
+    if (modules->default_prompt && !has_prompt)
+        pt_report_advised(findings, PT_IGNORED_SETTING,
+                          "Give --allow ignored-setting, and put that prompt before each text yourself.",
+                          PT_VECTOR_DEFAULTS_FILE, NULL,
+                          "puts the prompt \"%s\" before every text, and llama.cpp would not",
+                          modules->default_prompt);
+    if (modules->vector_length)
+        pt_report(findings, PT_IGNORED_SETTING, PT_VECTOR_DEFAULTS_FILE, NULL,
+                  "has truncate_dim, and llama.cpp gives whole vectors");
+    if (takes_text && modules->lowercases && number_of(metadata, "tokenizer.ggml.normalizer.lowercase") != 1)
+        pt_report(findings, PT_IGNORED_SETTING, PT_TRANSFORMER_MODULE_FILE, NULL,
+                  "has do_lower_case, and llama.cpp would keep the case with this tokenizer");
+    if (takes_text && modules->applies_chat_template && modules->pooling != PT_POOLING_RANK)
+        pt_report(findings, PT_IGNORED_SETTING, PT_TRANSFORMER_MODULE_FILE, NULL,
+                  "puts each text through the chat template, and llama.cpp embeds it as it is");
+    if (modules->max_length &&
+        (double)modules->max_length <
+            number_of(metadata, pt_architecture_key(metadata->architecture, "context_length").text))
+        pt_report(findings, PT_ASSUMED_SETTING, NULL, NULL,
+                  "sentence-transformers cuts a text at %" PRIu64 " tokens, and llama.cpp does not",
+                  modules->max_length);
+}
+
+/* transformers scores a causal model's last token that is no padding. */
+static void check_last_token(const struct pt_metadata *metadata)
+{
+    const cJSON *padding = pt_model_stated(metadata->model, "pad_token_id");
+    if (padding && pt_weights_dimension(&metadata->plan->weights, "takes_softmax") &&
+        number_of(metadata, "tokenizer.ggml.add_eos_token") == 1 &&
+        number_of(metadata, "tokenizer.ggml.eos_token_id") == padding->valuedouble)
+        pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
+                  "pad_token_id is the token that ends every text, so transformers scores the one before it, "
+                  "and llama.cpp the last");
+}
+
+bool pt_write_head_keys(const struct pt_metadata *metadata)
+{
+    struct pt_plan *plan = metadata->plan;
+    const struct pt_modules *modules = &plan->modules;
+    bool ranks = modules->pooling == PT_POOLING_RANK;
+    bool classifies = pt_classifies(&plan->weights);
+    bool is_asked = ranks && !classifies && modules->answer_count == 0;
+    if (ranks && (is_asked || modules->answer_count) && !add_answers(metadata))
+        return false;
+    if (modules->pooling != PT_POOLING_NONE)
+        pt_metadata_count(metadata, "pooling_type", modules->pooling);
+    put_labels(metadata);
+    if (modules->is_stated && pt_pools_vectors(modules->pooling))
+        put_own_keys(modules, metadata->keys);
+    if (ranks && classifies)
+        check_last_token(metadata);
+    check_defaults(metadata, ranks && (plan->options.no_tokenizer ||
+                                       pt_put_rerank_prompt(modules, is_asked, metadata->keys)));
+    return true;
+}
+
+/* Gives no texts unless all of the key's items are text. */
+static const char **read_texts(const struct pt_gguf_keys *keys, const char *name, size_t *count,
+                               struct pt_arena *arena)
+{
+    struct pt_gguf_value value;
+    *count = 0;
+    if (!pt_gguf_find(keys, name, &value) || value.left == 0)
+        return NULL;
+    uint64_t all = value.left;
+    const char **texts = value.kind == PT_GGUF_STRING ? pt_arena_alloc(arena, all, sizeof *texts) : NULL;
+    size_t read = 0;
+    for (struct pt_gguf_string text; texts && pt_gguf_next_string(&value, &text); read++) {
+        texts[read] = pt_is_utf8(text.data, text.size) && !memchr(text.data, '\0', text.size)
+                          ? pt_copy_gguf_string(arena, text)
+                          : NULL;
+        if (!texts[read])
+            break;
+    }
+    *count = read == all ? read : 0;
+    if (read != all && !arena->findings->out_of_memory.message)
+        pt_report(arena->findings, PT_BAD_CONFIG, NULL, NULL, "the key %s must hold UTF-8 text", name);
+    return *count ? texts : NULL;
+}
+
+static void read_own_keys(const struct pt_gguf_keys *keys, struct pt_modules *modules, struct pt_arena *arena)
+{
+    double number = 0;
+    modules->is_stated = pt_gguf_get_number(keys, OWN("normalize"), &number);
+    modules->normalises = number != 0;
+    if (pt_gguf_get_number(keys, OWN("max_seq_length"), &number) && number >= 1 && number <= UINT32_MAX)
+        modules->max_length = (uint64_t)number;
+    size_t counts[2];
+    const char **similarity = read_texts(keys, OWN("similarity_fn_name"), counts, arena);
+    modules->similarity = similarity ? *similarity : NULL;
+    const char **names = read_texts(keys, OWN("prompt_names"), &counts[0], arena);
+    const char **texts = read_texts(keys, OWN("prompts"), &counts[1], arena);
+    if (counts[0] != counts[1])
+        pt_report(arena->findings, PT_BAD_CONFIG, NULL, NULL,
+                  "the key " OWN("prompts") " must have a text for each item of " OWN("prompt_names"));
+    else if (names && texts)
+        modules->prompts = pt_arena_alloc(arena, *counts, sizeof *modules->prompts);
+    for (size_t i = 0; names && texts && modules->prompts && i < *counts; i++)
+        modules->prompts[modules->prompt_count++] = (struct pt_prompt){names[i], texts[i]};
+}
+
+void pt_gguf_read_modules(const struct pt_pack *pack, struct pt_modules *modules, struct pt_arena *arena)
+{
+    struct pt_gguf_keys keys;
+    struct pt_gguf_string stated;
+    const char *architecture =
+        pt_load_gguf_keys(pack, &keys) && pt_gguf_get_string(&keys, "general.architecture", &stated)
+            ? pt_copy_gguf_string(arena, stated)
+            : NULL;
+    if (architecture) {
+        double pooling = 0;
+        pt_gguf_get_number(&keys, pt_architecture_key(architecture, "pooling_type").text, &pooling);
+        for (enum pt_pooling each = PT_POOLING_MEAN; each <= PT_POOLING_RANK; each++)
+            modules->pooling = pooling == each ? each : modules->pooling;
+        modules->labels =
+            read_texts(&keys, pt_architecture_key(architecture, LABELS).text, &modules->label_count, arena);
+        read_own_keys(&keys, modules, arena);
+    }
+    pt_gguf_keys_free(&keys);
+}
+
+bool pt_is_head_key(const struct pt_modules *modules, const char *name, const char *own)
+{
+    static const char *const of_vectors[] = {OWN("normalize"),    OWN("max_seq_length"), OWN("similarity_fn_name"),
+                                             OWN("prompt_names"), OWN("prompts"),        NULL};
+    return own ? pt_equal(own, LABELS) || (pt_equal(own, "pooling_type") && modules->pooling != PT_POOLING_NONE)
+               : pt_pools_vectors(modules->pooling) && pt_is_one_of(name, of_vectors);
+}
