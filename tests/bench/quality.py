@@ -3,15 +3,10 @@
 import json
 import pydoc_data.topics
 import re
-import socket
-import subprocess
 import sysconfig
 import tempfile
-import time
 from ast import get_docstring, parse
 from dataclasses import dataclass
-from http import HTTPStatus
-from http.client import HTTPConnection
 from pathlib import Path
 from typing import Any
 
@@ -19,7 +14,7 @@ import numpy as np
 from numpy.typing import NDArray
 
 from bench.timing import Command
-from interop import real_models, upstream
+from interop import llama_server, real_models, upstream
 from interop.cache import cached
 
 CONTEXT = 256
@@ -76,33 +71,10 @@ def in_chunks(count: int) -> list[str]:
     return ["-c", str(CONTEXT), "-b", str(CONTEXT), "--chunks", str(count)]
 
 
-def post(address: str, path: str, request: object) -> Any:
-    """The answer of llama-server at a Unix socket; None while it is starting."""
-    with socket.socket(socket.AF_UNIX) as link:
-        if link.connect_ex(address) != 0:
-            return None
-        connection = HTTPConnection("localhost")
-        connection.sock = link
-        connection.request("POST", path, json.dumps(request))
-        with connection.getresponse() as response:
-            if response.status not in (HTTPStatus.OK, HTTPStatus.SERVICE_UNAVAILABLE):
-                raise RuntimeError(f"llama-server answered {response.read()!r}")
-            return json.load(response) if response.status == HTTPStatus.OK else None
-
-
 def embed(model: Path, text: str) -> NDArray[np.float64]:
     """A unit vector for each line. llama-embedding would lose the end of so much output."""
-    with tempfile.TemporaryDirectory() as folder:
-        address = f"{folder}/server.sock"
-        options = ("--host", address, "--log-disable", "--embeddings", "--pooling", "mean")
-        with subprocess.Popen([upstream.ORACLES / "bin/llama-server", "-m", model, *options]) as server:
-            try:
-                while not (answer := post(address, "/v1/embeddings", {"input": text.split("\n")})):
-                    if server.poll() is not None:
-                        raise RuntimeError(f"llama-server could not load {model}")
-                    time.sleep(0.2)
-            finally:
-                server.kill()
+    request = {"input": text.split("\n")}
+    answer = llama_server.ask(model, "/v1/embeddings", request, "--embeddings", "--pooling", "mean")
     vectors = np.array([entry["embedding"] for entry in answer["data"]])
     units: NDArray[np.float64] = vectors / np.linalg.norm(vectors, axis=1, keepdims=True)
     return units

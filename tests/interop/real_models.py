@@ -2,7 +2,7 @@
 
 import shutil
 from collections.abc import Callable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from pathlib import Path
 
@@ -39,6 +39,17 @@ MINILM = Model(
     "bert",
     files=(*COMMON_FILES, "modules.json", "sentence_bert_config.json", "1_Pooling/config.json"),
 )
+EMBEDDERS = (
+    MINILM,
+    replace(MINILM, name="e5-with-modules", repository="intfloat/e5-small-v2"),
+    replace(
+        MINILM,
+        name="multilingual-minilm",
+        repository="sentence-transformers/paraphrase-multilingual-MiniLM-L12-v2",
+        tokenizer_files=("special_tokens_map.json",),
+    ),
+)
+MS_MARCO = Model("ms-marco", "cross-encoder/ms-marco-MiniLM-L6-v2", ("vocab.txt",), "bert")
 DINOV2 = Model("dinov2", "facebook/dinov2-small", (), None, files=("config.json", "model.safetensors"))
 T5 = Model("t5", "google-t5/t5-small", (), None, files=("config.json", "model.safetensors"))
 
@@ -193,5 +204,5 @@ def files_of(pack: Path) -> list[Path]:
 
 
 if __name__ == "__main__":
-    for wanted in (*MODELS, MINILM, DINOV2, T5, *TOKENIZERS.values()):
+    for wanted in (*MODELS, *EMBEDDERS, MS_MARCO, DINOV2, T5, *TOKENIZERS.values()):
         print(download(wanted))

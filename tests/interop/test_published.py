@@ -17,9 +17,6 @@ NO_FAMILY = ("LocateAnything-3B-AutoRound-W4A16", "MiniCPM-V-4.6-AWQ", "Qwen-7B-
 REFUSED = {
     "Inkling-2-Mini": ("undecodable", ""),
     "Kimi-K2-Instruct": ("ignored-setting", "beta_fast"),
-    "ModernBERT-large-zeroshot-v2.0": ("dropped-tensor", ""),
-    "bge-reranker-v2-m3": ("dropped-tensor", ""),
-    "embeddinggemma-300m-resaved": ("dropped-file", "2_Dense"),
 }
 # The folder that lists the GGUF file of the same model.
 GGUF_FOLDERS = {"Qwen3.5-9B-MLX-8bit": "Qwen3.5-9B"}

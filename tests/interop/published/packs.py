@@ -29,6 +29,10 @@ def from_config(name: str, folder: Path, *, quantised: bool = True) -> Path:
             copy = folder / file.relative_to(CONFIGS / name)
             copy.parent.mkdir(parents=True, exist_ok=True)
             shutil.copyfile(file, copy)
+    for file in folder.glob("*_Dense/config.json"):
+        dense = tables.read(file)
+        shape = dense["out_features"], dense["in_features"]
+        tables.write(file.parent, {"linear.weight": tables.Stored("F32", shape)})
     config = tables.read(folder / "config.json")
     if not quantised:
         del config["quantization_config"]
