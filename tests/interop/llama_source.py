@@ -44,14 +44,18 @@ PLANNED_TENSOR = re.compile(
 )
 
 
-def logits(model: Path, ids: Sequence[int], context: int = 256, build: Build = SOURCE) -> NDArray[np.float32]:
+def logits(
+    model: Path, ids: Sequence[int], context: int = 256, build: Build = SOURCE, adapter: Path | None = None
+) -> NDArray[np.float32]:
     """[positions, vocabulary], with an F32 cache and without flash attention."""
-    return forked.call(lambda: Library(build).run(model, ids, context, embeddings=False))
+    return forked.call(lambda: Library(build).run(model, ids, context, embeddings=False, adapter=adapter))
 
 
-def hidden_states(model: Path, ids: Sequence[int], build: Build = SOURCE) -> NDArray[np.float32]:
+def hidden_states(
+    model: Path, ids: Sequence[int], build: Build = SOURCE, adapter: Path | None = None
+) -> NDArray[np.float32]:
     """[positions, width], before any pooling."""
-    return forked.call(lambda: Library(build).run(model, ids, 256, embeddings=True))
+    return forked.call(lambda: Library(build).run(model, ids, 256, embeddings=True, adapter=adapter))
 
 
 def tokenize_each(
@@ -138,13 +142,20 @@ class Library:
         settings.use_extra_bufts = False
         return self.handle("model_load_from_file", bytes(path), settings)
 
-    def run(self, path: Path, ids: Sequence[int], length: int, *, embeddings: bool) -> NDArray[np.float32]:
+    def run(
+        self, path: Path, ids: Sequence[int], length: int, *, embeddings: bool, adapter: Path | None = None
+    ) -> NDArray[np.float32]:
         model = self.load(path)
         settings = self.call("context_default_params", structure(self.build, "llama_context_params"))
         settings.n_ctx, settings.n_threads, settings.n_threads_batch = length, 1, 1
         settings.type_k = settings.type_v = settings.flash_attn_type = settings.pooling_type = 0
         settings.embeddings = embeddings
         context = self.handle("init_from_model", model, settings)
+        if adapter:
+            lora, scale = self.handle("adapter_lora_init", model, bytes(adapter)), ctypes.c_float(1)
+            arguments = context, ctypes.byref(lora), ctypes.c_size_t(1), ctypes.byref(scale)
+            if self.call("set_adapters_lora", ctypes.c_int32, *arguments) != 0:
+                raise RuntimeError("llama_set_adapters_lora failed")
 
         tokens, wanted = np.array(ids, np.int32), np.ones(len(ids), np.int8)
         batch = self.call("batch_get_one", structure(self.build, "llama_batch"), tokens.ctypes, len(ids))
