@@ -61,6 +61,21 @@ need_oracles() {
     install_once "$PACKTOOL_CACHE/llama-source/build" "$llama_settings" build_llama_source
 }
 
+# One unit without optimisation takes half a minute. The helpers that decode files are left out.
+build_multimodal_library() {
+    local source=${1%/*}/llama.cpp libraries=${1%/*}/build/bin
+    say "Building libmtmd in $1"
+    mkdir "$1"
+    printf '#include "%s"\n' "$source"/tools/mtmd/{mtmd{,-audio,-graph,-image,-model,-subcontext},models/*}.cpp >"$1/all.cpp"
+    quietly "${CXX:-c++}" -std=c++17 -w -fPIC -shared -I"$source"/{include,ggml/include,tools/mtmd,vendor} \
+        "$1/all.cpp" -o "$1/libmtmd.so" -L"$libraries" -Wl,-rpath,"$libraries" -lllama -lggml{,-base,-cpu}
+}
+
+# Comes after need_oracles.
+need_multimodal_library() {
+    install_once "$PACKTOOL_CACHE/llama-source/mtmd" "$source_pin" build_multimodal_library
+}
+
 # A cache that moves to another processor must not keep native code.
 cpu_fingerprint() { ${CC:-cc} -march=native -dM -E - </dev/null | sort | cksum; }
 

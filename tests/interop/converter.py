@@ -51,7 +51,12 @@ def link_with_tokens(folder: Path, copy: Path) -> None:
 
 
 def convert(
-    folder: Path, output: Path, *, mtp: bool = False, adjust: Callable[[Any], None] | None = None
+    folder: Path,
+    output: Path,
+    *,
+    mtp: bool = False,
+    projector: bool = False,
+    adjust: Callable[[Any], None] | None = None,
 ) -> Path:
     """Writes F32. `adjust` gets the converter's class first. A failure is a RuntimeError with the log."""
     conversion = package()
@@ -60,8 +65,10 @@ def convert(
         take_gguf_modules()
         sys.modules.update(conversion.gguf_modules)
         settings = conversion.ModelBase.load_hparams(copy, is_mistral_format=False)
-        name = conversion.get_model_architecture(settings, conversion.ModelType.TEXT)
-        maker = conversion.get_model_class(name)
+        kind = conversion.ModelType.MMPROJ if projector else conversion.ModelType.TEXT
+        maker = conversion.get_model_class(
+            conversion.get_model_architecture(settings, kind), mmproj=projector
+        )
         maker.set_vocab = write_no_vocabulary
         maker.no_mtp = maker.supports_mtp_export and not mtp
         if adjust:

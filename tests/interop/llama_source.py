@@ -29,7 +29,7 @@ SOURCE = Build(upstream.SOURCE / "llama.cpp/include/llama.h", upstream.SOURCE / 
 PACKAGED = Build(upstream.ORACLES / "include/llama.h", upstream.ORACLES / "lib")
 
 FIELD_TYPES: dict[str, Any] = {
-    **dict.fromkeys(("enum", "int32_t"), ctypes.c_int32),
+    **dict.fromkeys(("enum", "int", "int32_t"), ctypes.c_int32),
     "uint32_t": ctypes.c_uint32,
     "float": ctypes.c_float,
     "bool": ctypes.c_bool,
@@ -92,7 +92,7 @@ def structure(build: Build, name: str) -> Any:
     fields = []
     for declaration in filter(str.strip, body.split(";")):
         words = declaration.replace("*", " ").split()
-        is_pointer = "*" in declaration or words[0].endswith("callback")
+        is_pointer = "*" in declaration or words[0].endswith(("callback", "_dev_t"))
         fields.append((words[-1], ctypes.c_void_p if is_pointer else FIELD_TYPES[words[0]]))
     return type(name, (ctypes.Structure,), {"_fields_": fields})
 
