@@ -65,6 +65,7 @@
     X(NO_SUCH_TENSOR, "no-such-tensor", ERROR, USAGE, "`packtool measure PACK --tensors` lists the names.") \
     X(BAD_VECTORS, "bad-vectors", ERROR, USAGE, "`packtool golden --help` lists each operation's inputs and outputs.") \
     X(BAD_IMATRIX, "bad-imatrix", ERROR, USAGE, "--imatrix takes a file that llama-imatrix wrote. Download it again, or make it anew.") \
+    X(BAD_EDIT, "bad-edit", ERROR, USAGE, "docs/metadata.md says what each kind of key takes.") \
     X(BAD_LIST, "bad-list", ERROR, USAGE, "A list is text with one path a line; docs/batch.md has the rules.") \
     X(BAD_LOCK, "bad-lock", ERROR, USAGE, "Take the file from version control again, or delete it to record every pack anew.") \
     X(BAD_DESCRIPTION, "bad-description", ERROR, USAGE, "docs/descriptions.md explains each member of a description.") \
@@ -111,6 +112,7 @@
     X(UNSUPPORTED_ADAPTER, "unsupported-adapter", ERROR, UNSUPPORTED, "If PEFT can merge it, with merge_and_unload(), export that result.") \
     X(OTHER_BASE, "other-base", REFUSAL, UNSUPPORTED, "An adapter is right only on the weights that it was trained on. Give that base.") \
     X(WRONG_IMATRIX, "wrong-imatrix", REFUSAL, UNSUPPORTED, "It was made for another model. Use this model's own, or leave --imatrix out.") \
+    X(WRONG_TOKENIZER, "wrong-tokenizer", REFUSAL, UNSUPPORTED, "Use the tokenizer that the model was trained with.") \
     X(OWN_RUNTIME, "own-runtime", DOUBT, UNSUPPORTED, "Only the program that wrote the pack runs it correctly. Export the unquantised model instead.") \
     X(DIFFERENT_SETTING, "different-setting", REFUSAL, DAMAGED, "To compare the weights alone, give --allow different-setting.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \
@@ -123,6 +125,7 @@
     X(SUPERSEDED, "superseded", NOTE, OK, NULL) \
     X(OVERSIZE_PART, "oversize-part", NOTE, OK, NULL) \
     X(ASSUMED_SETTING, "assumed-setting", NOTE, OK, NULL) \
+    X(EDITED, "edited", NOTE, OK, NULL) \
     X(NO_INDEX, "no-index", NOTE, OK, NULL)
 /* clang-format on */
 

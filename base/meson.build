@@ -23,6 +23,6 @@ base_dep = declare_dependency(
     'correlation.c', 'cursor.c', 'disk.c', 'protobuf.c', 'file.c', 'findings.c', 'folder.c', 'hash.c',
     'json.c', 'json_scanner.c', 'json_writer.c', 'memory.c',
     'output_access.c', 'output_aside.c', 'output_file.c', 'output_folder.c', 'output_merge.c', 'output_steps.c',
-    'sha.c', 'text.c', 'text_file.c', 'window.c',
+    'sha.c', 'spelling.c', 'text.c', 'text_file.c', 'window.c',
     c_args: base_args, dependencies: base_uses),
   dependencies: base_uses)

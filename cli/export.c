@@ -7,6 +7,7 @@
 #include "formats/formats.h"
 #include "formats/gguf/imatrix_file.h"
 #include "pipeline/export/export.h"
+#include "pipeline/open/model_name.h"
 
 #define TYPE_MARK "{type}"
 
@@ -16,7 +17,9 @@ struct export
     struct pt_plan plan;
     struct pt_export_options outputs[PT_MAX_TYPES];
     struct pt_imatrix imatrix;
-    struct pt_text model_name, paths[PT_MAX_TYPES];
+    struct pt_arena arena;
+    const char *model_name;
+    struct pt_text paths[PT_MAX_TYPES];
 };
 
 static const char *quantising_option_given(const struct pt_options *options)
@@ -36,6 +39,9 @@ const char *pt_export_option_given(const struct pt_options *options)
            : options->split_size   ? "--split-size"
            : options->pre          ? "--pre"
            : options->pooling      ? "--pooling"
+           : options->tokenizer ? "--tokenizer"
+           : options->chat_template ? "--chat-template"
+           : options->edit_count ? (strchr(*options->edits, '=') ? "--set" : "--unset")
            : options->no_tokenizer ? "--no-tokenizer"
                                    : quantising_option_given(options);
 }
@@ -96,28 +102,12 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
                   options->pre ? "--pre" : "--no-tokenizer");
     else if (writer->format->config_place != PT_CONFIG_IN_HEADER && options->pooling)
         pt_report(findings, PT_USAGE, NULL, NULL, "--pooling is only for --to gguf");
-    else if (options->pre && options->no_tokenizer)
-        pt_report(findings, PT_USAGE, NULL, NULL, "--pre has no use with --no-tokenizer");
+    else if (options->no_tokenizer && (options->pre || options->tokenizer || options->chat_template))
+        pt_report(findings, PT_USAGE, NULL, NULL, "%s has no use with --no-tokenizer",
+                  options->pre ? "--pre" : options->tokenizer ? "--tokenizer" : "--chat-template");
+    else if (options->tokenizer && options->command != &pt_export_command)
+        pt_report(findings, PT_USAGE, NULL, NULL, "--tokenizer is for one model; use export");
     return pt_findings_ok(findings);
-}
-
-/* The last part of the pack's path, less a container's extension. A Hub cache's snapshot goes by its
- * repository. */
-static void name_model(const char *path, struct pt_text *name)
-{
-    char *whole = realpath(path, NULL);
-    const char *repository = whole ? strstr(whole, "/models--") : NULL;
-    const char *start = whole ? strrchr(whole, '/') + 1 : "";
-    if (repository) {
-        const char *after_owner = strstr(repository + strlen("/models--"), "--");
-        start = after_owner ? after_owner + 2 : start;
-    }
-    size_t size = strcspn(start, "/") - (!repository && pt_ends_with(start, ".pack") ? strlen(".pack") : 0);
-    if (size > 0 && pt_is_utf8(start, size))
-        pt_text_append(name, start, size);
-    else
-        pt_text_add(name, "model");
-    free(whole);
 }
 
 static void show_plans(struct pt_outcome *outcome, const struct pt_plan *first, bool only_revised)
@@ -166,9 +156,7 @@ static const char *name_output(const char *output, const char *type, struct pt_t
 static bool describe_outputs(struct export *export, const struct pt_options *options,
                              struct pt_findings *findings)
 {
-    export->model_name.findings = findings;
-    name_model(options->operands[0], &export->model_name);
-    bool ok = !export->model_name.failed;
+    bool ok = export->model_name != NULL;
     for (size_t i = 0; i < PT_MAX(options->type_count, (size_t)1); i++) {
         export->paths[i].findings = findings;
         export->outputs[i] = (struct pt_export_options){
@@ -185,7 +173,11 @@ static bool describe_outputs(struct export *export, const struct pt_options *opt
             .pre = options->pre,
             .pooling = options->pooling,
             .split_size = options->split_size,
-            .model_name = pt_text_string(&export->model_name),
+            .model_name = export->model_name,
+.tokenizer = options->tokenizer,
+.chat_template = options->chat_template,
+.edits = options->edits,
+.edit_count = options->edit_count,
             .path = name_output(options->output, options->is_for_job ? "" : options->types[i].spelling,
                                 &export->paths[i]),
             .force = options->force,
@@ -218,7 +210,11 @@ static void run(struct pt_outcome *outcome)
     const struct pt_options *options = outcome->options;
     struct export *export = pt_alloc(outcome->findings, 1, sizeof *export);
     outcome->result = export;
-    if (!export || !describe_outputs(export, options, outcome->findings))
+    if (!export)
+        return;
+    export->arena.findings = outcome->findings;
+    export->model_name = pt_name_model(&outcome->pack, options->operands[0], &export->arena);
+    if (!describe_outputs(export, options, outcome->findings))
         return;
     struct pt_plan *plan = &export->plan;
     struct pt_progress *progress = outcome->run->progress_context;
@@ -277,7 +273,7 @@ static void free_result(void *result)
     struct export *export = result;
     pt_plan_free(&export->plan);
     pt_imatrix_free(&export->imatrix);
-    pt_text_free(&export->model_name);
+    pt_arena_free(&export->arena);
     for (size_t i = 0; i < PT_MAX_TYPES; i++)
         pt_text_free(&export->paths[i]);
     free(export);
@@ -302,6 +298,7 @@ const struct pt_command pt_export_command = {
                 "  packtool export model/ --size 7G --tensor-type token_embd=q8_0 -o m.gguf\n"
                 "  packtool export Qwen2.5-7B-NPU/ -o qwen.gguf --exact\n"
                 "  packtool export model-Q4_K_M.gguf --to safetensors -o model/\n"
+                "  packtool export m.gguf --chat-template fixed.jinja -o fixed.gguf\n"
                 "  packtool export model.pack --to gguf --dry-run\n",
     .activity = "exporting",
     .check_options = check_options,

@@ -1,28 +1,58 @@
 #include <stdio.h>
 
 #include "cli/report.h"
+#include "cli/report_metadata.h"
 #include "formats/files/format.h"
+#include "formats/metadata_listing.h"
 #include "pipeline/open/open_pack.h"
 
 /* To stay within two screens, facts and kinds of tensor share their lines, and too many facts are folded. */
 enum { MOST_LISTED_FACTS = 18, SHARED_LINES = 27, LEAST_KINDS = 6, MOST_KINDS = 20 };
 
+struct measurement {
+    struct pt_open_model opened;
+    bool has_model;
+    cJSON *metadata;
+};
+
 static void free_result(void *result)
 {
-    pt_close_model(result);
+    struct measurement *measurement = result;
+    pt_close_model(&measurement->opened);
+    cJSON_Delete(measurement->metadata);
     free(result);
+}
+
+static const struct pt_model *model_of(const struct pt_outcome *outcome)
+{
+    const struct measurement *measurement = outcome->result;
+    return measurement && measurement->has_model ? &measurement->opened.model : NULL;
+}
+
+/* A pack with errors is not run, and its metadata may well show why it has them. */
+static void report_metadata(const struct pt_outcome *outcome, struct pt_json_writer *json)
+{
+    const struct measurement *measurement = outcome->result;
+    struct pt_findings faults = PT_FINDINGS_INIT;
+    cJSON *own = measurement || !outcome->pack.format ? NULL : pt_list_metadata(&outcome->pack, &faults);
+    const cJSON *metadata = measurement ? measurement->metadata : own;
+    if (metadata && json)
+        pt_write_metadata(metadata, json);
+    else if (metadata)
+        pt_print_metadata(metadata, outcome->findings);
+    cJSON_Delete(own);
+    pt_findings_free(&faults);
 }
 
 static void run(struct pt_outcome *outcome)
 {
-    struct pt_open_model *opened = pt_alloc(outcome->findings, 1, sizeof *opened);
-    if (opened && pt_open_model(opened, &outcome->pack)) {
-        outcome->result = opened;
+    struct measurement *measurement = outcome->result = pt_alloc(outcome->findings, 1, sizeof *measurement);
+    if (!measurement)
         return;
-    }
-    if (opened)
-        free_result(opened);
-    if (outcome->options->context.given && pt_findings_ok(outcome->findings))
+    measurement->has_model = pt_open_model(&measurement->opened, &outcome->pack);
+    if (outcome->options->metadata && !outcome->pack.survey)
+        measurement->metadata = pt_list_metadata(&outcome->pack, outcome->findings);
+    if (!measurement->has_model && outcome->options->context.given && pt_findings_ok(outcome->findings))
         pt_report(outcome->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
                   "--context has no effect: the cache's size follows from a family's rules, and none apply");
 }
@@ -37,23 +67,28 @@ static size_t count_facts(const struct pt_pack *pack)
 
 static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *json)
 {
-    const struct pt_open_model *opened = outcome->result;
-    if (opened)
-        pt_write_model(&opened->model, outcome->options->context.value, json);
+    if (model_of(outcome))
+        pt_write_model(model_of(outcome), outcome->options->context.value, json);
+    if (outcome->options->metadata)
+        report_metadata(outcome, json);
 }
 
 static void print_sections(const struct pt_outcome *outcome)
 {
     const struct pt_pack *pack = &outcome->pack;
-    const struct pt_open_model *opened = outcome->result;
+    if (outcome->options->metadata) {
+        report_metadata(outcome, NULL);
+        if (!outcome->options->tensors && !outcome->options->context.given)
+            return;
+    }
     /* Where no header states the model, the witnesses are the report's point. */
     size_t facts = pack->source_reader && pack->source_reader->config_place == PT_CONFIG_INFERRED
                        ? 0
                        : count_facts(pack);
     bool folded = facts > MOST_LISTED_FACTS;
     (folded ? pt_print_folded_facts : pt_print_facts)(pack);
-    if (opened)
-        pt_print_model(&opened->model, outcome->options->context.value);
+    if (model_of(outcome))
+        pt_print_model(model_of(outcome), outcome->options->context.value);
     pt_print_block_map(pack);
     if (outcome->options->tensors)
         pt_print_all_tensors(pack);
@@ -80,9 +115,11 @@ const struct pt_command pt_measure_command = {
     .description = "Reads the headers and shows the witnesses of each fact, the tensors, and where\n"
                    "the bytes go. It finds cut, missing and mismatched files without reading the\n"
                    "weights, so it takes moments at any size. For a known family it adds the\n"
-                   "parameters, the kinds of layer and, with --context, the size of the cache.\n",
+                   "parameters, the kinds of layer and, with --context, the size of the cache.\n"
+                   "--metadata shows its keys, configs, special tokens, card and chat templates.\n",
     .examples = "  packtool measure Qwen3-0.6B/\n"
                 "  packtool measure model-00002-of-00003.gguf --tensors\n"
+                "  packtool measure model.gguf --metadata\n"
                 "  packtool measure DeepSeek-V4-Flash/ --context 1048576\n"
                 "  packtool measure quants/ --select Q4_K_M --json\n",
     .activity = "measuring",

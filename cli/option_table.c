@@ -90,6 +90,24 @@ static bool read_override(struct pt_options *options, const char *value)
            pt_parse_override(&options->overrides[options->override_count++], value);
 }
 
+static bool add_edit(struct pt_options *options, const char *value)
+{
+    bool has_room = options->edit_count < PT_MAX_EDITS;
+    if (has_room)
+        options->edits[options->edit_count++] = value;
+    return has_room;
+}
+
+static bool read_set(struct pt_options *options, const char *value)
+{
+    return *value != '=' && strchr(value, '=') && add_edit(options, value);
+}
+
+static bool read_unset(struct pt_options *options, const char *value)
+{
+    return !strchr(value, '=') && add_edit(options, value);
+}
+
 /* K, M, G and T are powers of 1000, as llama-gguf-split and huggingface_hub count them; KiB and so on are
  * powers of 1024. Gives 0 for any other text. */
 static uint64_t parse_size(const char *value)
@@ -199,6 +217,8 @@ static const struct pt_value_kind
                      .advice = "PATTERN is an extended regular expression, so write .* for *. TYPE is f32, f16, bf16, q8_0, "
                                "q6_k, q5_k, q5_1, q5_0, q4_k, q4_1, q4_0, iq4_nl, iq4_xs, q3_k, iq3_s, iq3_xxs or q2_k. "
                                "Repeat the option for more, up to 256 times."},
+    set_kind = {read_set, .wanted = "KEY=VALUE, up to 256 times"},
+    unset_kind = {read_unset, .wanted = "a key with no value, up to 256 times"},
     size_kind = {read_size, .wanted = "a number of bytes, or one with K, M, G or T after it"},
     bits_kind = {read_bits, .wanted = "a number from 1 to 32, such as 4.5"},
     split_size_kind = {read_split_size, .wanted = "a number with K, M, G or T after it"},
@@ -219,6 +239,7 @@ const struct pt_option pt_known_options[] = {
     {"--output", "-o", "PATH", PT_OPTIONS_OUTPUT, FIELD(output), "where to write"},
     {"--force", NULL, NULL, PT_OPTIONS_OUTPUT, FIELD(force), "replace an output, once the new one is whole"},
     {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
+    {"--metadata", NULL, NULL, PT_OPTIONS_LISTING, FIELD(metadata), "show its keys, configs and chat templates"},
     {"--keep-all", NULL, NULL, PT_OPTIONS_FILES, FIELD(keep_all), "take every file of the folder into the pack"},
     {"--context", NULL, "N", PT_OPTIONS_LISTING, COUNT(context, &context_kind), "give the cache's size for this many tokens"},
     {"--family", NULL, "FILE", PT_OPTIONS_RULES, 0, &family_kind, "a description of a model family; may be repeated"},
@@ -236,6 +257,10 @@ const struct pt_option pt_known_options[] = {
     {"--pre", NULL, "NAME", PT_OPTIONS_EXPORT, FIELD(pre), "llama.cpp's name for the pre-tokenizer"},
     {"--no-tokenizer", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_tokenizer), "leave it out; the model then runs on token ids"},
     {"--pooling", NULL, "mean|cls|last|rank", PT_OPTIONS_EXPORT, 0, &pooling_kind, "make an embedder or a reranker of the model"},
+    {"--tokenizer", NULL, "PATH", PT_OPTIONS_EXPORT, FIELD(tokenizer), "take the tokenizer of this folder or model"},
+    {"--chat-template", NULL, "FILE", PT_OPTIONS_EXPORT, FIELD(chat_template), "take the chat template from this Jinja file"},
+    {"--set", NULL, "KEY=VALUE", PT_OPTIONS_EXPORT, 0, &set_kind, "a key of GGUF or config.json; may be repeated"},
+    {"--unset", NULL, "KEY", PT_OPTIONS_EXPORT, 0, &unset_kind, "remove such a key; may be repeated"},
     {"--imatrix", NULL, "FILE", PT_OPTIONS_EXPORT | PT_OPTIONS_DIFF, FIELD(imatrix), "weigh errors by this importance matrix"},
     {"--shard", NULL, "I/N", PT_OPTIONS_BATCH, 0, &shard_kind, "take share I of N, counted from 1"},
     {"--lock", NULL, "FILE", PT_OPTIONS_BATCH, FIELD(lock), "record each pack there, and fail if it changes"},

@@ -4,7 +4,7 @@
 
 #include "cli/options.h"
 
-enum { PT_MAX_OPTIONS = 64 };
+enum { PT_MAX_OPTIONS = 96 };
 
 /* A value that is more than a text. Any pointer may be NULL. */
 struct pt_value_kind {

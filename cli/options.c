@@ -2,47 +2,11 @@
 
 #include <stdio.h>
 
+#include "base/spelling.h"
 #include "cli/command.h"
 #include "cli/option_table.h"
 #include "formats/formats.h"
 #include "formats/rows/jobs.h"
-
-enum { LONGEST_WORD = 32, MOST_EDITS = 2 };
-
-/* Which known word a mistyped one was meant to be. */
-struct guess {
-    const char *typed;
-    size_t distance;
-    char question[64]; /* "; did you mean WORD?", or empty while no word is near */
-};
-
-/* Levenshtein's, up to an option's "=". */
-static size_t edit_distance(const char *typed, const char *word)
-{
-    size_t length = strnlen(word, LONGEST_WORD);
-    size_t row[LONGEST_WORD + 1];
-    for (size_t i = 0; i <= length; i++)
-        row[i] = i;
-    for (; *typed && *typed != '='; typed++) {
-        size_t diagonal = row[0]++;
-        for (size_t i = 1; i <= length; i++) {
-            size_t replaced = diagonal + (*typed != word[i - 1]);
-            size_t added = PT_MIN(row[i], row[i - 1]) + 1;
-            diagonal = row[i];
-            row[i] = PT_MIN(replaced, added);
-        }
-    }
-    return row[length];
-}
-
-static void offer_word(struct guess *guess, const char *word)
-{
-    size_t distance = edit_distance(guess->typed, word);
-    if (distance < guess->distance && 2 * distance < strlen(word)) {
-        guess->distance = distance;
-        snprintf(guess->question, sizeof guess->question, "; did you mean %s?", word);
-    }
-}
 
 struct parser {
     struct pt_options *options;
@@ -78,9 +42,9 @@ static int read_option(struct parser *parser, const char *argument, const char *
     const char *value = NULL;
     const struct pt_option *option = find_option(argument, &value);
     if (!option) {
-        struct guess guess = {argument, MOST_EDITS + 1, ""};
+        struct pt_guess guess = {.typed = argument};
         for (option = pt_known_options; option->name; option++)
-            offer_word(&guess, option->name);
+            pt_offer_word(&guess, option->name);
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "there is no option %s%s", argument,
                   guess.question);
         return 1;
@@ -118,9 +82,9 @@ static bool find_command(struct parser *parser)
                pt_fail(
                    parser->findings, PT_USAGE, NULL, NULL,
                    "name a command: measure, import, verify, restore, export, diff, dump, batch or golden");
-    struct guess guess = {parser->words[word], MOST_EDITS + 1, ""};
+    struct pt_guess guess = {.typed = parser->words[word]};
     for (const struct pt_command *const *command = pt_commands; *command; command++) {
-        offer_word(&guess, (*command)->name);
+        pt_offer_word(&guess, (*command)->name);
         if (pt_equal((*command)->name, parser->words[word]))
             options->command = *command;
     }

@@ -28,7 +28,7 @@ enum pt_option_group {
 enum pt_reference_choice { PT_CHOOSE_AUTO, PT_CHOOSE_CPU, PT_CHOOSE_CUDA };
 
 enum { PT_MAX_FAMILY_FILES = 16, PT_MAX_OPERANDS = 2, PT_MAX_BATCH_SHARDS = 10000 };
-enum { PT_MAX_TYPES = 32, PT_MAX_OVERRIDES = 256 };
+enum { PT_MAX_TYPES = 32, PT_MAX_OVERRIDES = 256, PT_MAX_EDITS = 256 };
 
 struct pt_chosen_type {
     const struct pt_recipe *recipe; /* NULL for auto */
@@ -42,7 +42,7 @@ struct pt_options {
     bool is_for_job;                                   /* of a batch */
     const char *family_files[PT_MAX_FAMILY_FILES + 1]; /* ends with NULL */
     const struct pt_description *descriptions;         /* those files, once they have been read */
-    bool help, version, json, quiet, force, tensors, keep_all, no_family_rules, no_origin;
+    bool help, version, json, quiet, force, tensors, metadata, keep_all, no_family_rules, no_origin;
     struct pt_policy policy;         /* the command's purpose, --strict and --allow */
     bool verify_full, verify_sample; /* neither, unless --verify was given */
     enum pt_reference_choice reference;
@@ -56,6 +56,9 @@ struct pt_options {
     uint64_t split_size, size; /* these three are 0 unless given */
     double bits;
     enum pt_pooling pooling;
+    const char *tokenizer, *chat_template;
+    const char *edits[PT_MAX_EDITS]; /* see pt_export_options */
+    size_t edit_count;
     const char *const *superseded; /* set by batch: see pt_export_options */
     bool spares_unlisted;          /* `force` is a batch's own, and reaches only those */
     bool tolerance_given, update_lock;

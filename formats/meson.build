@@ -1,6 +1,6 @@
 subdir('codecs')
 
-formats_sources = files('formats.c', 'tokenizer_diff.c', 'vector_file.c')
+formats_sources = files('formats.c', 'metadata_listing.c', 'tokenizer_diff.c', 'vector_file.c')
 subdir('layouts')
 subdir('rows')
 subdir('files')

@@ -38,6 +38,19 @@ static const char *describe_quantising(const struct pt_options *options, struct 
     return described;
 }
 
+static const char *describe_edits(const struct pt_options *options, const char *described, struct pt_arena *arena)
+{
+    for (size_t i = 0; described && i < options->edit_count; i++)
+        described = pt_arena_format(arena, "%s edit=%016" PRIx64, described,
+                                    pt_hash(options->edits[i], strlen(options->edits[i])).low);
+    struct pt_digest digest;
+    if (!described || !options->chat_template)
+        return described;
+    return pt_digest_output(options->chat_template, &(struct pt_run){0}, &digest, arena->findings)
+               ? pt_arena_format(arena, "%s chat-template=%016" PRIx64, described, digest.low)
+               : NULL;
+}
+
 /* All that decides an output's bytes, besides its source. */
 static const char *describe_options(const struct pt_options *options, struct pt_arena *arena)
 {
@@ -46,7 +59,7 @@ static const char *describe_options(const struct pt_options *options, struct pt_
         allowed = options->policy.allowed[code]
                       ? pt_arena_format(arena, "%s%s,", allowed, pt_code_info(code)->name)
                       : allowed;
-    const char *described = describe_quantising(options, arena);
+    const char *described = describe_edits(options, describe_quantising(options, arena), arena);
     if (described && options->pooling)
         described = pt_arena_format(arena, "%s pooling=%d", described, (int)options->pooling);
     for (const struct pt_description *file = options->descriptions; described && file; file = file->next)

@@ -51,6 +51,7 @@ enum pt_config_place {
 };
 
 struct pt_modules;
+struct pt_made_files;
 struct pt_plan;
 struct pt_rebuild;
 struct pt_run;
@@ -105,6 +106,8 @@ struct pt_format {
     void (*check_loadable)(const struct pt_plan *plan);
     /* and adds the tokenizer's files if the source has it in another form. */
     bool (*add_tokenizer_files)(struct pt_plan *plan);
+    /* Those files alone, for the caller to free. */
+    bool (*make_tokenizer_files)(const struct pt_pack *pack, struct pt_made_files *files);
 };
 
 bool pt_read_file_ends(const struct pt_file *file, struct pt_file_ends *ends, struct pt_findings *findings);

@@ -77,11 +77,10 @@ static bool add_file(struct templates *templates, const struct pt_pack *pack, co
 
 static bool add_files(struct templates *templates, const struct pt_pack *pack)
 {
-    const struct pt_file_map *map = pt_source_map(pack);
-    bool ok = !pt_has_side(pack, "chat_template" EXTENSION) ||
-              add_file(templates, pack, "chat_template" EXTENSION, view("default"));
-    for (size_t i = 0; i < map->files.count && ok; i++) {
-        const char *file = map->files.items[i].name;
+    const struct pt_file *const *sides = pt_list_sides(pack, templates->arena);
+    bool ok = sides && (!pt_has_side(pack, PT_TEMPLATE_FILE) || add_file(templates, pack, PT_TEMPLATE_FILE, view("default")));
+    for (; ok && *sides; sides++) {
+        const char *file = (*sides)->name;
         const char *name = pt_after_prefix(file, FOLDER);
         if (name && pt_ends_with(name, EXTENSION))
             ok = add_file(templates, pack, file,

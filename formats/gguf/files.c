@@ -44,8 +44,11 @@ static uint64_t bytes_of_missing_count(const struct pt_gguf_keys *keys, const ch
 }
 
 /* The paths of the imatrix and of its text are the user's own business, so only their last parts are kept. */
-static void put_imatrix_keys(const struct pt_imatrix *imatrix, struct pt_gguf_keys *keys)
+void pt_put_imatrix_keys(const struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
+    const struct pt_imatrix *imatrix = plan->options.imatrix;
+    if (!imatrix || !pt_may_search(&plan->options))
+        return;
     if (pt_is_utf8(imatrix->name, strlen(imatrix->name)))
         pt_gguf_put_string(keys, "quantize.imatrix.file", imatrix->name);
     if (imatrix->dataset && pt_is_utf8(imatrix->dataset, strlen(imatrix->dataset)))
@@ -57,8 +60,6 @@ static void put_imatrix_keys(const struct pt_imatrix *imatrix, struct pt_gguf_ke
 
 void pt_begin_gguf_files(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
-    if (plan->options.imatrix && pt_may_search(&plan->options))
-        put_imatrix_keys(plan->options.imatrix, keys);
     uint64_t bytes = FIXED_BYTES + keys->bytes.size + bytes_of_missing_count(keys, FILE_TYPE) +
                      bytes_of_missing_count(keys, QUANTISATION_VERSION);
     for (size_t i = 0; i < plan->targets.count; i++)

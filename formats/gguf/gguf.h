@@ -52,7 +52,8 @@ bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_key
 
 /* files.c */
 
-/* Adds the keys that say how the weights are quantised, and sets the plan's `header_bytes`. */
+void pt_put_imatrix_keys(const struct pt_plan *plan, struct pt_gguf_keys *keys);
+/* Sets the plan's `header_bytes`. */
 void pt_begin_gguf_files(struct pt_plan *plan, struct pt_gguf_keys *keys);
 /* These two are for targets that have their types. The second adds the files with their headers. */
 void pt_put_file_type(const struct pt_plan *plan, struct pt_gguf_keys *keys);

@@ -160,6 +160,43 @@ bool pt_gguf_get_string(const struct pt_gguf_keys *keys, const char *name, struc
     return pt_gguf_find(keys, name, &value) && !value.is_array && pt_gguf_next_string(&value, string);
 }
 
+int64_t pt_gguf_token_id(const struct pt_gguf_keys *keys, const char *text)
+{
+    struct pt_gguf_value tokens;
+    struct pt_gguf_string token;
+    bool has_tokens = pt_gguf_find(keys, "tokenizer.ggml.tokens", &tokens);
+    for (int64_t id = 0; has_tokens && pt_gguf_next_string(&tokens, &token); id++) {
+        if (pt_gguf_string_is(token, text))
+            return id;
+    }
+    return -1;
+}
+
+void pt_gguf_replace_key(struct pt_gguf_keys *keys, const char *name, const struct pt_gguf_keys *with)
+{
+    size_t *starts = keys->starts.items;
+    size_t count = keys->starts.count;
+    size_t index = 0;
+    keys->bytes.failed |= with->bytes.failed;
+    while (!keys->bytes.failed && index < count && !pt_gguf_string_is(pt_gguf_key_at(keys, index).name, name))
+        index++;
+    size_t old_size = keys->bytes.size;
+    size_t size = with->bytes.size;
+    if (index == count && size > 0)
+        mark_start(keys);
+    pt_text_append(&keys->bytes, pt_text_string(&with->bytes), size);
+    if (keys->bytes.failed || index == count)
+        return;
+    size_t start = starts[index];
+    size_t end = index + 1 < count ? starts[index + 1] : old_size;
+    memmove(keys->bytes.data + start + size, keys->bytes.data + end, old_size - end);
+    memcpy(keys->bytes.data + start, pt_text_string(&with->bytes), size);
+    keys->bytes.size = old_size - (end - start) + size;
+    keys->starts.count -= size == 0;
+    for (size_t i = index + 1; i < count; i++)
+        starts[i - (size == 0)] = starts[i] - (end - start) + size;
+}
+
 void pt_gguf_copy_key(struct pt_gguf_keys *keys, const struct pt_gguf_keys *from, size_t index)
 {
     size_t start = from->starts.items[index];
@@ -185,7 +222,7 @@ void pt_gguf_append_string(struct pt_text *bytes, const char *data, size_t size)
     pt_text_append(bytes, data, size);
 }
 
-static void begin_key(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind)
+void pt_gguf_begin_key(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind)
 {
     mark_start(keys);
     pt_gguf_append_string(&keys->bytes, name, strlen(name));
@@ -194,19 +231,19 @@ static void begin_key(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_
 
 void pt_gguf_put_number(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind, double number)
 {
-    begin_key(keys, name, kind);
+    pt_gguf_begin_key(keys, name, kind);
     pt_gguf_append_number(&keys->bytes, kind, number);
 }
 
 void pt_gguf_put_string(struct pt_gguf_keys *keys, const char *name, const char *text)
 {
-    begin_key(keys, name, PT_GGUF_STRING);
+    pt_gguf_begin_key(keys, name, PT_GGUF_STRING);
     pt_gguf_append_string(&keys->bytes, text, strlen(text));
 }
 
 void pt_gguf_put_array(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind, uint64_t count)
 {
-    begin_key(keys, name, PT_GGUF_ARRAY);
+    pt_gguf_begin_key(keys, name, PT_GGUF_ARRAY);
     pt_text_append(&keys->bytes, &(uint64_t){kind}, 4);
     pt_text_append(&keys->bytes, &(uint64_t){count}, 8);
 }

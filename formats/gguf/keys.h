@@ -66,6 +66,14 @@ bool pt_gguf_string_starts(struct pt_gguf_string string, const char *prefix);
 /* A copy with a NUL after it. */
 char *pt_copy_gguf_string(struct pt_arena *arena, struct pt_gguf_string string);
 
+/* The first id with that text, or -1. */
+int64_t pt_gguf_token_id(const struct pt_gguf_keys *keys, const char *text);
+
+/* Puts the one key of `with` in the place of the key `name`, or else at the end. If `with` is empty, the key
+ * is removed. */
+void pt_gguf_replace_key(struct pt_gguf_keys *keys, const char *name, const struct pt_gguf_keys *with);
+/* Its value must follow. */
+void pt_gguf_begin_key(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind);
 void pt_gguf_copy_key(struct pt_gguf_keys *keys, const struct pt_gguf_keys *from, size_t index);
 /* `number` must fit the kind. */
 void pt_gguf_put_number(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind, double number);

@@ -183,11 +183,20 @@ static void check_loadable(const struct pt_plan *plan)
             "load the folder");
 }
 
+static bool make_tokenizer_files(const struct pt_pack *pack, pt_made_files *files)
+{
+    struct pt_gguf_keys keys;
+    bool ok = pt_load_gguf_keys(pack, &keys) && pt_tokenizer_from_gguf(pack, &keys, files);
+    pt_gguf_keys_free(&keys);
+    return ok;
+}
+
+/* Where metadata is changed, the pack has the files already, in its overlay. */
 static bool add_tokenizer_files(struct pt_plan *plan)
 {
     struct pt_gguf_keys keys;
     pt_made_files files = {0};
-    bool ok = pt_load_gguf_keys(plan->pack, &keys) && pt_tokenizer_from_gguf(plan->pack, &keys, &files);
+    bool ok = pt_load_gguf_keys(plan->pack, &keys) && (plan->replacement || pt_tokenizer_from_gguf(plan->pack, &keys, &files));
     if (ok && plan->weights.family)
         pt_account_for_keys(plan, &keys);
     pt_gguf_keys_free(&keys);
@@ -214,4 +223,5 @@ const struct pt_format pt_gguf_format = {
     .rebuild_config = pt_rebuild_from_gguf,
     .check_loadable = check_loadable,
     .add_tokenizer_files = add_tokenizer_files,
+    .make_tokenizer_files = make_tokenizer_files,
 };

@@ -1,50 +1,8 @@
 #include <inttypes.h>
 
-#include "formats/gguf/gguf.h"
+#include "formats/gguf/edits.h"
 #include "formats/tokenizer/llama_cpp.h"
 #include "formats/tokenizer/vocabulary.h"
-
-static bool has_file(struct pt_tokenizer_reading *reading, const char *name)
-{
-    reading->file = name;
-    return pt_has_side(reading->pack, name);
-}
-
-static bool has_file_of_class(struct pt_tokenizer_reading *reading, const char *pattern)
-{
-    const char *name = reading->class->file;
-    return name && pt_matches_any(name, (const char *const[]){pattern, NULL}) && has_file(reading, name);
-}
-
-/* The file that transformers would load. */
-static bool read_vocabulary(struct pt_tokenizer_reading *reading)
-{
-    reading->class =
-        pt_tokenizer_class(pt_json_string(reading->config, "tokenizer_class"), reading->request.model_type);
-    if (has_file(reading, PT_TOKENIZER_JSON))
-        return pt_read_tokenizer_json(reading) && pt_read_pipeline(reading);
-    if (has_file_of_class(reading, PT_VOCAB_TXT))
-        return pt_read_vocab_txt(reading);
-    if (has_file_of_class(reading, "*.model"))
-        return pt_read_sentencepiece(reading);
-    if (has_file(reading, "merges.txt") && has_file(reading, "vocab.json"))
-        return pt_read_vocab_and_merges(reading) && pt_assume_byte_level(reading);
-    if (has_file(reading, PT_TOKENIZER_MODEL))
-        return pt_read_sentencepiece(reading);
-    if (has_file(reading, PT_TEKKEN_JSON))
-        return pt_read_tekken(reading);
-    if (has_file(reading, "tiktoken.model"))
-        return pt_read_tiktoken(reading);
-    /* Classes number and normalise these files in ways of their own. */
-    if (has_file(reading, PT_VOCAB_TXT) || has_file(reading, "sentencepiece.bpe.model") ||
-        has_file(reading, "spiece.model"))
-        return pt_fail_advised(reading->findings, PT_UNSUPPORTED_TOKENIZER,
-                               "Let transformers save a tokenizer.json, or export with --no-tokenizer.",
-                               reading->file, NULL, "packtool does not know how %.60s reads this file",
-                               pt_class_name(reading));
-    return pt_fail(reading->findings, PT_UNSUPPORTED_TOKENIZER, NULL, NULL,
-                   "the pack has no tokenizer.json, and no other file of a vocabulary that packtool reads");
-}
 
 /* Comes before the added tokens, which are no part of the merges. */
 static bool check_merges(struct pt_tokenizer_reading *reading)
@@ -124,39 +82,42 @@ static size_t count_other_rules(const struct pt_vocabulary *vocabulary, bool as_
     return count;
 }
 
-static void replace_name(struct pt_gguf_keys *keys, const struct pt_text *name)
+bool pt_is_named_as_phi3(const struct pt_gguf_keys *keys)
 {
-    struct pt_gguf_keys renamed = {.bytes = {.findings = keys->bytes.findings, .failed = name->failed}};
-    for (size_t i = 0; i < keys->starts.count; i++) {
-        if (!pt_gguf_string_is(pt_gguf_key_at(keys, i).name, "general.name"))
-            pt_gguf_copy_key(&renamed, keys, i);
-        else
-            pt_gguf_put_string(&renamed, "general.name", pt_text_string(name));
-    }
-    pt_gguf_keys_free(keys);
-    *keys = renamed;
+    struct pt_gguf_string name = {0};
+    return pt_gguf_get_string(keys, "general.name", &name) && pt_find_phi3(name.data, name.size) &&
+           pt_gguf_token_id(keys, "</s>") != PT_NO_TOKEN && pt_gguf_token_id(keys, "<|endoftext|>") != PT_NO_TOKEN;
 }
 
-/* The name is llama.cpp's only switch for tokens that swallow whitespace, so it must agree with them. */
+bool pt_name_for_tokenizer(struct pt_gguf_keys *keys, bool as_phi3)
+{
+    struct pt_gguf_string name = {"", 0};
+    pt_gguf_get_string(keys, "general.name", &name);
+    if (as_phi3 == (pt_find_phi3(name.data, name.size) != 0))
+        return false;
+    struct pt_text changed = {.findings = keys->bytes.findings};
+    for (size_t at = pt_find_phi3(name.data, name.size); at; at = pt_find_phi3(name.data, name.size)) {
+        pt_text_append(&changed, name.data, name.data[at - 1] == '-' ? at - 1 : at);
+        pt_text_add(&changed, " ");
+        name = (struct pt_gguf_string){name.data + at, name.size - at};
+    }
+    pt_text_append(&changed, name.data, name.size);
+    pt_text_add(&changed, as_phi3 ? " (Phi-3)" : "");
+    struct pt_gguf_keys key = {.bytes = {.findings = keys->bytes.findings, .failed = changed.failed}};
+    pt_gguf_put_string(&key, "general.name", pt_text_string(&changed));
+    pt_gguf_replace_key(keys, "general.name", &key);
+    pt_gguf_keys_free(&key);
+    pt_text_free(&changed);
+    return true;
+}
+
 static void settle_name(const struct pt_tokenizer_reading *reading, struct pt_gguf_keys *keys)
 {
     const struct pt_vocabulary *vocabulary = &reading->vocabulary;
     const char *first = NULL;
-    struct pt_gguf_string name = {0};
-    bool as_phi3 = pt_gguf_get_string(keys, "general.name", &name) && pt_has_phi3_tokens(vocabulary) &&
+    bool as_phi3 = pt_gguf_has(keys, "general.name") && pt_has_phi3_tokens(vocabulary) &&
                    count_other_rules(vocabulary, true, &first) < count_other_rules(vocabulary, false, &first);
-    if (as_phi3 != (pt_find_phi3(name.data, name.size) != 0)) {
-        struct pt_text changed = {.findings = reading->findings};
-        for (size_t at = pt_find_phi3(name.data, name.size); at; at = pt_find_phi3(name.data, name.size)) {
-            pt_text_append(&changed, name.data, name.data[at - 1] == '-' ? at - 1 : at);
-            pt_text_add(&changed, " ");
-            name = (struct pt_gguf_string){name.data + at, name.size - at};
-        }
-        pt_text_append(&changed, name.data, name.size);
-        pt_text_add(&changed, as_phi3 ? " (Phi-3)" : "");
-        replace_name(keys, &changed);
-        pt_text_free(&changed);
-    }
+    pt_name_for_tokenizer(keys, as_phi3);
     size_t count = count_other_rules(vocabulary, as_phi3, &first);
     if (count)
         pt_report(
@@ -277,11 +238,8 @@ bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_reques
         return pt_fail(pack->findings, PT_LIMIT_EXCEEDED, NULL, NULL,
                        "the embedding has %" PRIu64 " rows, and the limit for a tokenizer is %d",
                        request.rows, PT_MAX_TOKENS);
-    struct pt_tokenizer_reading reading = {
-        .pack = pack, .findings = pack->findings, .request = request, .displaced_eos = PT_NO_TOKEN};
-    bool ok = pt_vocabulary_init(&reading.vocabulary, (uint32_t)request.rows, pack->findings) &&
-              pt_read_small_json(&reading, PT_TOKENIZER_CONFIG, &reading.config) &&
-              read_vocabulary(&reading) && check_merges(&reading) && pt_read_added_tokens(&reading) &&
+    struct pt_tokenizer_reading reading;
+    bool ok = pt_begin_reading(&reading, pack, request) && pt_read_vocabulary(&reading) && check_merges(&reading) && pt_read_added_tokens(&reading) &&
               pt_read_roles(&reading) && pt_read_stops(&reading) && finish_vocabulary(&reading) &&
               !keys->bytes.failed;
     if (ok) {
@@ -291,12 +249,7 @@ bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_reques
     }
     if (ok)
         check_templates(&reading, keys);
-    cJSON_Delete(reading.root);
-    cJSON_Delete(reading.config);
-    free(reading.vocabulary_text);
-    free(reading.merges_text);
-    free(reading.rowless.items);
-    pt_vocabulary_free(&reading.vocabulary);
+    pt_end_reading(&reading);
     return ok;
 }
 

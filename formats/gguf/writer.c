@@ -1,10 +1,9 @@
 /* The plan of a GGUF export. A GGUF source keeps its keys; any other has them made from its config. */
 #include <stdio.h>
 
-#include "formats/gguf/gguf.h"
+#include "formats/gguf/edits.h"
 #include "formats/gguf/head_keys.h"
 #include "formats/model/account.h"
-#include "formats/tokenizer/pre_tokenizers.h"
 #include "geometry/description/catalogue.h"
 
 #define TOKENS "tokenizer.ggml.tokens"
@@ -32,18 +31,6 @@ static void put_vocabulary_size(const struct pt_gguf_keys *source, struct pt_ggu
         pt_gguf_put_number(keys, name, PT_GGUF_U32, (double)tokens.left);
 }
 
-static void replace_pre(const struct pt_plan *plan, const struct pt_gguf_keys *source,
-                        struct pt_gguf_keys *keys)
-{
-    struct pt_gguf_string stated;
-    char name[64] = "";
-    if (pt_gguf_get_string(source, "tokenizer.ggml.pre", &stated) && stated.size < sizeof name)
-        memcpy(name, stated.data, stated.size);
-    if (!pt_equal(name, plan->options.pre))
-        pt_check_given_pre(plan->options.pre, pt_pre_tokenizer_named(name), NULL, plan->pack->findings);
-    pt_gguf_put_string(keys, "tokenizer.ggml.pre", plan->options.pre);
-}
-
 static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     if (plan->options.pooling != PT_POOLING_NONE)
@@ -60,10 +47,11 @@ static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
     }
     if (plan->options.no_tokenizer)
         put_vocabulary_size(&source, keys);
-    if (ok && plan->options.pre)
-        replace_pre(plan, &source, keys);
+    if (ok && plan->options.pre && !pt_replaces_tokenizer(plan))
+        pt_replace_pre(plan, &source, keys);
     pt_gguf_keys_free(&source);
-    return ok && pt_mirror_gguf_targets(plan);
+    struct pt_tokenizer_request request = {plan->pack->family, 0, plan->options.pre, .ids = {PT_NO_TOKEN, PT_NO_TOKEN, PT_NO_TOKEN}};
+    return ok && pt_mirror_gguf_targets(plan) && (!pt_replaces_tokenizer(plan) || pt_put_new_tokenizer(plan, request, keys));
 }
 
 static bool refuse_family(const struct pt_pack *pack)
@@ -124,6 +112,7 @@ static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
     pt_gguf_put_string(keys, "general.architecture", architecture);
     pt_gguf_put_string(keys, "general.type", "model");
     pt_gguf_put_string(keys, "general.name", plan->options.model_name);
+    pt_put_card_keys(plan, keys);
     pt_write_sampling_keys(plan, keys);
     pt_account_for_config(plan, config);
     struct pt_metadata metadata = {plan, pack->findings, &plan->weights.model, architecture, keys};
@@ -137,7 +126,7 @@ static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
         pt_report(pack->findings, PT_UNLOADABLE, NULL, NULL,
                   "the embedding has spare rows, and llama.cpp loads such a %s model only with its tokenizer",
                   pack->family);
-    return ok && (plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys)) &&
+    return ok && (pt_replaces_tokenizer(plan) ? pt_put_new_tokenizer(plan, request, keys) : plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys)) &&
            pt_write_head_keys(&metadata);
 }
 
@@ -160,6 +149,8 @@ static bool make_plan(struct pt_plan *plan)
               (from_gguf ? plan_from_gguf : plan_from_config)(plan, &keys);
     if (plan->options.no_tokenizer)
         pt_gguf_put_string(&keys, "tokenizer.ggml.model", "none");
+    pt_put_imatrix_keys(plan, &keys);
+    ok = ok && pt_put_new_template(plan, &keys) && pt_edit_gguf_keys(plan, &keys);
     if (ok && from_gguf && !keys.bytes.failed)
         pt_check_gguf_loads(plan, &keys);
     if (ok)

@@ -82,7 +82,10 @@ void pt_account_for_files(struct pt_plan *plan,
     const struct pt_file_map *map = pt_source_map(pack);
     const bool *companions = pt_find_companions(pack, &plan->arena);
     for (size_t i = 0; companions && i < map->files.count; i++) {
-        if (companions[i] && !is_carried(plan, map->files.items[i].name))
+        const char *name = map->files.items[i].name;
+        if (pt_why_hidden(pack, name))
+            pt_plan_omit(plan, PT_OMITTED_FILE, name, pt_why_hidden(pack, name));
+        else if (companions[i] && pt_has_side(pack, name) && !is_carried(plan, name))
             judge(plan, &map->files.items[i]);
     }
     for (size_t i = 0; i < pack->left_out.count; i++) {

@@ -1,5 +1,7 @@
 #include "formats/model/plan.h"
 
+#include "formats/model/edits.h"
+
 bool pt_may_search(const struct pt_export_options *options)
 {
     bool searches = pt_is_mixed(options) || (options->recipe && pt_is_searched(options->recipe->base));
@@ -30,6 +32,7 @@ void pt_plan_free(struct pt_plan *plan)
         free(further);
     }
     free_members(plan);
+    pt_replacement_free(plan->replacement);
 }
 
 uint64_t pt_plan_bytes(const struct pt_plan *plan)

@@ -44,6 +44,9 @@ struct pt_export_options {
     uint64_t split_size;     /* 0 for the format's usual */
     enum pt_pooling pooling; /* in place of the pack's own, unless it is PT_POOLING_NONE */
     const char *model_name;
+    const char *tokenizer, *chat_template; /* the paths of others than the pack's own; may be NULL */
+    const char *const *edits;              /* KEY=VALUE sets a key, and KEY removes one */
+    size_t edit_count;
     const char *path; /* NULL only for a dry run */
     bool force, dry_run;
     /* Files of an earlier export to `path`, which go if they are not replaced. NULL, or ends with NULL. */
@@ -137,6 +140,7 @@ struct pt_plan {
     const struct pt_pack *pack;
     const struct pt_run *run;
     struct pt_export_options options;
+    struct pt_replacement *replacement; /* the first plan's own; NULL if no metadata is changed */
     struct pt_encoders encoders;
     struct pt_arena arena;
     struct pt_weights weights;

@@ -6,6 +6,7 @@
 #include "formats/model/config.h"
 #include "formats/model/config_tree.h"
 #include "formats/model/module_files.h"
+#include "formats/safetensors/edits.h"
 #include "formats/safetensors/safetensors.h"
 #include "geometry/quantised.h"
 
@@ -38,6 +39,8 @@ static bool is_carried(const struct pt_plan *plan, const char *name)
     static const char *const of_transformers[] = {"config.json", "generation_config.json",
                                                   "*processor_config.json", "*.py", NULL};
     enum pt_companion kind = pt_companion_kind(name);
+    if (pt_is_overlaid(plan->pack, name))
+        return true;
     if (plan->pack->source_reader->is_checkpoint)
         return kind >= PT_COMPANION_PAPER && (plan->keeps_quantisation || !pt_is_one_of(name, of_storage));
     return pt_is_side_name(name) && (pt_matches_any(name, papers) ||
@@ -66,12 +69,11 @@ static bool decode_if_marked(const struct pt_pack *pack, const char *name, struc
 static bool copy_sides(struct pt_plan *plan)
 {
     static const char *const texts[] = {"*.json", "*.jinja", "*merges.txt", "*vocab.txt", NULL};
-    const struct pt_file_map *map = pt_source_map(plan->pack);
-    const bool *companions = pt_find_companions(plan->pack, &plan->arena);
-    bool ok = companions != NULL;
-    for (size_t i = 0; ok && i < map->files.count; i++) {
-        const struct pt_file *source = &map->files.items[i];
-        if (!companions[i] || !is_carried(plan, source->name) || pt_equal(source->name, "config.json"))
+    const struct pt_file *const *sides = pt_list_sides(plan->pack, &plan->arena);
+    bool ok = sides != NULL;
+    for (; ok && *sides; sides++) {
+        const struct pt_file *source = *sides;
+        if (!is_carried(plan, source->name) || pt_equal(source->name, "config.json"))
             continue;
         struct pt_text text = {.findings = plan->pack->findings};
         ok = !pt_matches_any(source->name, texts) || decode_if_marked(plan->pack, source->name, &text);
@@ -147,7 +149,7 @@ static bool add_config(struct pt_plan *plan, cJSON *config)
     if (!config->child) {
         if (plan->pack->source_reader->config_place != PT_CONFIG_IN_HEADER)
             report_no_config(plan);
-        return true;
+        return pt_edit_configs(plan, config);
     }
     const char *dtype = choose_dtype(plan, config);
     cJSON *inner = cJSON_GetObjectItemCaseSensitive(config, "text_config");
@@ -159,6 +161,8 @@ static bool add_config(struct pt_plan *plan, cJSON *config)
         if (!pt_json_member(config, ids[i]))
             pt_config_set(findings, config, ids[i], cJSON_CreateNull());
     }
+    if (!pt_edit_configs(plan, config))
+        return false;
     struct pt_text text = {.findings = findings};
     pt_config_print(config, &text);
     return pt_plan_add_file(plan, "config.json", &text);

@@ -117,13 +117,13 @@ bool pt_refuse_rowless(const struct pt_tokenizer_reading *reading)
     uint64_t last_id = 0;
     for (size_t i = 0; i < reading->rowless.count; i++)
         last_id = PT_MAX(last_id, reading->rowless.items[i].id);
-    return pt_fail(reading->findings, PT_BAD_TOKENIZER, reading->file, NULL,
+    return pt_fail_advised(reading->findings, PT_BAD_TOKENIZER, PT_ADVICE_RESIZE, reading->file, NULL,
                    "has ids up to %" PRIu64 ", but the embedding has %" PRIu32 " rows", last_id,
                    reading->vocabulary.count);
 }
 
 /* Gemma 3's text models list an image token past their last row. No text that the model can take has it. */
-static bool settle_rowless(struct pt_tokenizer_reading *reading)
+bool pt_settle_rowless(struct pt_tokenizer_reading *reading)
 {
     struct pt_rowless_token *rowless = reading->rowless.items;
     size_t count = reading->rowless.count;
@@ -165,7 +165,7 @@ static bool unmark_spaces(struct pt_vocabulary *vocabulary, uint32_t id)
 bool pt_settle_tokens(struct pt_tokenizer_reading *reading)
 {
     struct pt_vocabulary *vocabulary = &reading->vocabulary;
-    if (!settle_rowless(reading))
+    if (!pt_settle_rowless(reading))
         return false;
     uint64_t with_nul = 0;
     uint64_t kept = 0;
@@ -203,9 +203,7 @@ void pt_check_has_row(const struct pt_tokenizer_reading *reading, const char *fi
         const struct pt_rowless_token *token = &reading->rowless.items[i];
         if (!is_used(token, user))
             continue;
-        pt_report_advised(reading->findings, PT_IGNORED_SETTING,
-                          "Tokens were added and the embedding was not resized. Save the model after "
-                          "resize_token_embeddings(), or use the tokenizer that it was trained with.",
+        pt_report_advised(reading->findings, PT_IGNORED_SETTING, PT_ADVICE_RESIZE,
                           file, NULL, "%s \"%.60s\", whose id %" PRIu64 " has no row in the embedding", use,
                           token->text, token->id);
         return;

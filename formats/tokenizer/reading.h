@@ -12,6 +12,11 @@
 #define PT_TOKENIZER_MODEL "tokenizer.model"
 #define PT_TEKKEN_JSON "tekken.json"
 #define PT_VOCAB_TXT "vocab.txt"
+#define PT_TEMPLATE_FILE "chat_template.jinja"
+
+#define PT_ADVICE_RESIZE \
+    "Tokens were added and the embedding was not resized. Save the model after resize_token_embeddings(), or " \
+    "use the tokenizer that it was trained with."
 
 /* The score that upstream's converter gives an added token. */
 #define PT_ADDED_SCORE (-1000.0F)
@@ -58,6 +63,14 @@ struct pt_steps {
     const cJSON *items[PT_MAX_STEPS];
     size_t count;
 };
+
+/* reading.c */
+/* The request's rows must be within the limit. End the reading in either case. */
+bool pt_begin_reading(struct pt_tokenizer_reading *reading, const struct pt_pack *pack,
+                      struct pt_tokenizer_request request);
+void pt_end_reading(struct pt_tokenizer_reading *reading);
+/* From the file that transformers would load. */
+bool pt_read_vocabulary(struct pt_tokenizer_reading *reading);
 
 /* json_files.c */
 /* `root` is NULL if the pack has no such file. */
@@ -125,6 +138,8 @@ bool pt_put_token(struct pt_tokenizer_reading *reading, uint64_t id, struct pt_t
 /* Reports that the vocabulary is larger than the embedding. */
 bool pt_refuse_rowless(const struct pt_tokenizer_reading *reading);
 bool pt_read_added_tokens(struct pt_tokenizer_reading *reading);
+/* Refuses ordinary tokens that have no row, and notes added ones. */
+bool pt_settle_rowless(struct pt_tokenizer_reading *reading);
 /* Leaves only tokens that llama.cpp can hold and find. */
 bool pt_settle_tokens(struct pt_tokenizer_reading *reading);
 
@@ -135,6 +150,8 @@ void pt_check_has_row(const struct pt_tokenizer_reading *reading, const char *fi
 
 /* roles.c: the special ids, and which of them go round a text. */
 bool pt_read_roles(struct pt_tokenizer_reading *reading);
+/* Refuses a BOS or an EOS that `config` names and that has no row. */
+void pt_check_borders_have_rows(const struct pt_tokenizer_reading *reading, const cJSON *config, const char *file);
 
 /* stops.c: the ids at which generation stops, and those that it never gives. */
 bool pt_read_stops(struct pt_tokenizer_reading *reading);

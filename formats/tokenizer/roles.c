@@ -41,6 +41,11 @@ static bool is_start_or_stop(const struct pt_rowless_token *token, const void *c
     return is;
 }
 
+void pt_check_borders_have_rows(const struct pt_tokenizer_reading *reading, const cJSON *config, const char *file)
+{
+    pt_check_has_row(reading, file, "starts or ends a text with", is_start_or_stop, config);
+}
+
 static int64_t if_token(const struct pt_vocabulary *vocabulary, int64_t id)
 {
     return id >= 0 && id < vocabulary->count ? id : PT_NO_TOKEN;
@@ -58,8 +63,8 @@ static bool name_roles(struct pt_tokenizer_reading *reading, int64_t *roles)
     take_names(vocabulary, reading->config, roles);
     take_names(vocabulary, map, roles);
     bool by_config = pt_json_member(reading->config, pt_role_names[PT_EOS].config_key) != NULL;
-    pt_check_has_row(reading, by_config ? PT_TOKENIZER_CONFIG : "special_tokens_map.json",
-                     "starts or ends a text with", is_start_or_stop, by_config ? reading->config : map);
+    pt_check_borders_have_rows(reading, by_config ? reading->config : map,
+                               by_config ? PT_TOKENIZER_CONFIG : "special_tokens_map.json");
     cJSON_Delete(map);
     for (size_t role = 0; role < PT_ROLE_COUNT; role++) {
         if (roles[role] == PT_NO_TOKEN)

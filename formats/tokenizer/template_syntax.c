@@ -48,3 +48,22 @@ bool pt_template_is_closed(const char *text)
     }
     return open_blocks <= 0;
 }
+
+/* Go's templates have the same braces, but name their fields with a dot and end their blocks with a word. */
+static bool is_in_go_syntax(const char *text)
+{
+    for (const char *at = strstr(text, "{%") ? NULL : strstr(text, "{{"); at; at = strstr(at + 2, "{{")) {
+        const char *word = at + 2 + strspn(at + 2, "- ");
+        if (*word == '.' || starts_with_word(word, "end"))
+            return true;
+    }
+    return false;
+}
+
+const char *pt_find_template_fault(const char *text)
+{
+    return !strstr(text, "{{") && !strstr(text, "{%") ? "is no Jinja template: it has no tag"
+           : is_in_go_syntax(text)                    ? "is a template in Go's syntax, as Ollama's are, and not in Jinja"
+           : !pt_template_is_closed(text)             ? "is cut: a tag or a block of its template does not end"
+                                                      : NULL;
+}

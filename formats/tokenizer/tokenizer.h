@@ -22,6 +22,9 @@ struct pt_made_file {
     const char *name;
     struct pt_text bytes;
 };
-typedef PT_LIST(struct pt_made_file) pt_made_files;
+typedef struct pt_made_files {
+    struct pt_made_file *items;
+    size_t count, capacity;
+} pt_made_files;
 
 #endif

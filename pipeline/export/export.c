@@ -6,6 +6,7 @@
 #include "base/output_steps.h"
 #include "formats/files/superseded.h"
 #include "pipeline/export/pass.h"
+#include "pipeline/export/replacement.h"
 #include "pipeline/open/companion_checks.h"
 #include "pipeline/prove/pack_proof.h"
 
@@ -43,6 +44,10 @@ static bool find_landing(struct pt_plan *plan, struct landing *landing)
     if (!folder || !landing->files ||
         (options->imatrix && !add_input(&landing->destination, &options->imatrix->file, &plan->arena)))
         return false;
+    for (size_t i = 0; plan->replacement && i < plan->replacement->inputs.count; i++) {
+        if (!add_input(&landing->destination, &plan->replacement->inputs.items[i], &plan->arena))
+            return false;
+    }
     for (size_t i = 0; i < plan->files.count; i++)
         landing->files[i] =
             (struct pt_file){.name = plan->files.items[i].name, .size = plan->files.items[i].size};
@@ -127,15 +132,15 @@ static bool make_plan(struct pt_plan *plan)
 }
 
 static bool make_plans(struct pt_plan *first, const struct pt_pack *pack, const struct pt_run *run,
-                       struct pt_export_options options, bool may_guess)
+                       struct pt_export_options options, struct pt_replacement *replacement, bool may_guess)
 {
-    *first = (struct pt_plan){pack, run, options, .may_guess = may_guess};
+    *first = (struct pt_plan){pack, run, options, replacement, .may_guess = may_guess};
     bool ok = make_plan(first);
     for (struct pt_plan *plan = first; ok && plan->options.next; plan = plan->next) {
         plan->next = pt_alloc(pack->findings, 1, sizeof *plan);
         if (plan->next)
             *plan->next =
-                (struct pt_plan){pack, run, *plan->options.next, .may_guess = may_guess, .previous = plan};
+                (struct pt_plan){pack, run, *plan->options.next, replacement, .may_guess = may_guess, .previous = plan};
         ok = plan->next && make_plan(plan->next) && borrow_head(plan->next->files.items, first->files.items);
     }
     first->complete = ok;
@@ -162,7 +167,10 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     uint64_t bytes = 0;
     for (size_t i = 0; i < pack->map.files.count; i++)
         bytes += pack->map.files.items[i].size;
-    bool ok = make_plans(plan, pack, run, options, !is_dry || bytes > MOST_BYTES_OF_A_DRY_RUN);
+    struct pt_replacement *replacement = NULL;
+    bool ok = pt_replace_sides(&replacement, pack, &options);
+    *plan = (struct pt_plan){pack, run, options, .replacement = replacement};
+    ok = ok && make_plans(plan, replacement ? &replacement->pack : pack, run, options, replacement, !is_dry || bytes > MOST_BYTES_OF_A_DRY_RUN);
     size_t guesses = 0;
     for (size_t i = 0; ok && is_dry && i < plan->targets.count; i++)
         guesses += plan->targets.items[i].is_guessed;
@@ -270,8 +278,9 @@ bool pt_write_export(struct pt_plan *plan, struct pt_proof *proof)
     pt_forget_findings_after(plan->pack->findings, plan->last_earlier_finding);
     pt_proof_free(proof);
     *proof = (struct pt_proof){0};
+    plan->replacement = NULL;
     pt_plan_free(plan);
-    ok = make_plans(plan, guess.pack, guess.run, guess.options, false);
+    ok = make_plans(plan, guess.pack, guess.run, guess.options, guess.replacement, false);
     for (struct pt_plan *each = plan; each; each = each->next)
         each->was_revised = true;
     return ok && write_as_planned(plan, proof);

@@ -143,16 +143,13 @@ static void check_file(const struct pt_pack *pack, const char *name, enum pt_com
 
 void pt_check_companions(const struct pt_pack *pack, enum pt_companion_check check)
 {
-    const struct pt_file_map *map = pt_source_map(pack);
     if (pack->container && (check == PT_CHECK_ENDS || pack->stored_findings.of[PT_BAD_SIDE_FILE].text))
         return;
     struct pt_arena arena = {.findings = pack->findings};
-    const bool *companions = pt_find_companions(pack, &arena);
     bool is_checkpoint = pack->source_reader->is_checkpoint;
-    for (size_t i = 0; companions && i < map->files.count; i++) {
-        const char *name = map->files.items[i].name;
-        if (companions[i] && (is_checkpoint || pt_is_side_name(name)))
-            check_file(pack, name, check);
+    for (const struct pt_file *const *side = pt_list_sides(pack, &arena); side && *side; side++) {
+        if (is_checkpoint || pt_is_side_name((*side)->name))
+            check_file(pack, (*side)->name, check);
     }
     if (is_checkpoint && check != PT_CHECK_ENDS) {
         pt_check_adapter_arrived(pack);

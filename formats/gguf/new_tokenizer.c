@@ -1,0 +1,148 @@
+/* The keys of a tokenizer or a chat template that replaces the source's. */
+#include <inttypes.h>
+#include <stdio.h>
+
+#include "formats/gguf/edits.h"
+#include "formats/tokenizer/llama_cpp.h"
+
+#define TOKENS "tokenizer.ggml.tokens"
+#define TYPES "tokenizer.ggml.token_type"
+
+static bool is_of_tokenizer(struct pt_gguf_string key)
+{
+    /* That count is of the rows of a tensor. */
+    return pt_gguf_string_starts(key, "tokenizer.") && !pt_gguf_string_is(key, TYPES "_count");
+}
+
+static bool is_of_templates(struct pt_gguf_string key)
+{
+    return pt_gguf_string_starts(key, "tokenizer.chat_template");
+}
+
+static bool drop_keys(struct pt_plan *plan, struct pt_gguf_keys *keys, bool (*is_dropped)(struct pt_gguf_string))
+{
+    static const struct pt_reason replaced = {"it was replaced", NULL};
+    bool ok = !keys->bytes.failed;
+    for (size_t i = 0; ok && i < keys->starts.count;) {
+        struct pt_gguf_string key = pt_gguf_key_at(keys, i).name;
+        if (!is_dropped(key) || memchr(key.data, '\0', key.size)) {
+            i++;
+            continue;
+        }
+        const char *name = pt_copy_gguf_string(&plan->arena, key);
+        ok = name && pt_plan_omit(plan, PT_OMITTED_SETTING, name, &replaced);
+        if (ok)
+            pt_gguf_replace_key(keys, name, &(struct pt_gguf_keys){0});
+    }
+    return ok;
+}
+
+/* Up to the last that is no padding. */
+static uint64_t count_tokens(const struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_value tokens = {0};
+    struct pt_gguf_value types = {0};
+    if (!pt_gguf_find(keys, TOKENS, &tokens) || !tokens.is_array || tokens.kind != PT_GGUF_STRING)
+        return 0;
+    if (!pt_gguf_find(keys, TYPES, &types))
+        return tokens.left;
+    uint64_t count = 0;
+    for (uint64_t id = 0; id < tokens.left; id++) {
+        double type = PT_TOKEN_NORMAL;
+        pt_gguf_next_number(&types, &type);
+        count = type == PT_TOKEN_UNUSED ? count : id + 1;
+    }
+    return count;
+}
+
+/* Models that share a tokenizer pad their embeddings differently. */
+static void put_for_each_row(struct pt_gguf_keys *keys, const char *name, struct pt_gguf_value list,
+                             uint64_t rows)
+{
+    pt_gguf_put_array(keys, name, list.kind, rows);
+    for (uint64_t id = 0; id < rows; id++) {
+        char padding[32];
+        struct pt_gguf_string text = {padding, 0};
+        double number = pt_equal(name, TYPES) ? PT_TOKEN_UNUSED : -10000;
+        if (list.kind != PT_GGUF_STRING) {
+            pt_gguf_next_number(&list, &number);
+            pt_gguf_append_number(&keys->bytes, list.kind, number);
+            continue;
+        }
+        if (!pt_gguf_next_string(&list, &text))
+            text.size = (size_t)snprintf(padding, sizeof padding, "[PAD%" PRIu64 "]", id);
+        pt_gguf_append_string(&keys->bytes, text.data, text.size);
+    }
+}
+
+void pt_replace_pre(const struct pt_plan *plan, const struct pt_gguf_keys *source, struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_string stated;
+    char name[64] = "";
+    if (pt_gguf_get_string(source, PT_PRE_KEY, &stated) && stated.size < sizeof name)
+        memcpy(name, stated.data, stated.size);
+    if (!pt_equal(name, plan->options.pre))
+        pt_check_given_pre(plan->options.pre, pt_pre_tokenizer_named(name), NULL, plan->pack->findings);
+    pt_gguf_put_string(keys, PT_PRE_KEY, plan->options.pre);
+}
+
+static bool copy_tokenizer(const struct pt_plan *plan, const struct pt_gguf_keys *donor,
+                           struct pt_gguf_keys *keys)
+{
+    static const struct {
+        const char *name;
+        enum pt_gguf_kind kind;
+    } lists[] = {{TOKENS, PT_GGUF_STRING}, {TYPES, PT_GGUF_I32}, {"tokenizer.ggml.scores", PT_GGUF_F32}};
+    const char *file = pt_source_map(&plan->replacement->donor)->files.items[0].name;
+    uint64_t rows = pt_embedding_rows(plan);
+    uint64_t tokens = count_tokens(donor);
+    if (tokens == 0)
+        return pt_fail_advised(plan->pack->findings, PT_BAD_EDIT, "Give --tokenizer a file that has one.", file,
+                               NULL, "has no tokenizer");
+    if (tokens > rows)
+        return pt_fail_advised(plan->pack->findings, PT_BAD_TOKENIZER, PT_ADVICE_RESIZE, file, NULL,
+                               "has ids up to %" PRIu64 ", but the embedding has %" PRIu64 " rows", tokens - 1,
+                               rows);
+    for (size_t i = 0; i < donor->starts.count; i++) {
+        struct pt_gguf_value value = pt_gguf_key_at(donor, i);
+        size_t list = 0;
+        while (list < PT_COUNT(lists) && !pt_gguf_string_is(value.name, lists[list].name))
+            list++;
+        if (list < PT_COUNT(lists) && value.is_array && value.kind == lists[list].kind)
+            put_for_each_row(keys, lists[list].name, value, rows);
+        else if (is_of_tokenizer(value.name) && !(plan->options.pre && pt_gguf_string_is(value.name, PT_PRE_KEY)))
+            pt_gguf_copy_key(keys, donor, i);
+    }
+    if (plan->options.pre)
+        pt_replace_pre(plan, donor, keys);
+    pt_name_for_tokenizer(keys, pt_is_named_as_phi3(donor));
+    return !keys->bytes.failed;
+}
+
+bool pt_put_new_tokenizer(struct pt_plan *plan, struct pt_tokenizer_request request, struct pt_gguf_keys *keys)
+{
+    request.rows = pt_embedding_rows(plan);
+    if (request.rows == 0 || request.rows > PT_MAX_TOKENS)
+        return pt_fail_advised(plan->pack->findings, PT_BAD_EDIT, "Leave --tokenizer out.", NULL, NULL,
+                               "the pack has no embedding that a tokenizer could be for");
+    struct pt_gguf_keys donor = {0};
+    bool ok = drop_keys(plan, keys, is_of_tokenizer) &&
+              (plan->replacement->is_in_donors_header
+                   ? pt_load_gguf_keys(&plan->replacement->donor, &donor) && copy_tokenizer(plan, &donor, keys)
+                   : pt_tokenizer_to_gguf(plan->pack, request, keys));
+    pt_gguf_keys_free(&donor);
+    if (ok)
+        pt_check_rows_are_used(plan, count_tokens(keys));
+    return ok;
+}
+
+bool pt_put_new_template(struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    const struct pt_replacement *replacement = plan->replacement;
+    /* A tokenizer that is made from files has it already. */
+    bool is_from_keys = pt_replaces_tokenizer(plan) ? replacement->is_in_donors_header
+                                                    : pt_has_config_in_header(plan->pack);
+    if (!replacement || !replacement->has_template || !is_from_keys)
+        return true;
+    return drop_keys(plan, keys, is_of_templates) && pt_templates_to_gguf(plan->pack, keys);
+}

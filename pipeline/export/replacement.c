@@ -1,0 +1,263 @@
+#include "pipeline/export/replacement.h"
+
+#include <fcntl.h>
+
+#include "formats/formats.h"
+#include "formats/model/config_tree.h"
+#include "formats/tokenizer/reading.h"
+#include "formats/tokenizer/template_file.h"
+#include "pipeline/open/hub_cache.h"
+#include "pipeline/open/open_pack.h"
+
+#define WHAT_IS_TAKEN \
+    "--tokenizer takes a folder with a tokenizer's files under their usual names, one of those files, or a " \
+    "model that has a tokenizer."
+
+static bool is_template_file(const char *name)
+{
+    return pt_equal(name, PT_TEMPLATE_FILE) || pt_equal(name, "chat_template.json") ||
+           (pt_after_prefix(name, PT_TEMPLATE_FOLDER "/") && pt_is_side_name(name));
+}
+
+static bool is_tokenizer_file(const char *name)
+{
+    return is_template_file(name) ||
+           (!strchr(name, '/') && (pt_is_of_tokenizer(pt_companion_kind(name)) ||
+                                   pt_matches_any(name, (const char *const[]){"tokeniz*.py", NULL})));
+}
+
+static bool add_input(struct pt_replacement *replacement, const struct pt_file *file)
+{
+    return PT_PUSH(&replacement->inputs, replacement->pack.findings,
+                   (struct pt_file){.fd = -1, .device = file->device, .inode = file->inode});
+}
+
+/* Closes the file. */
+static bool take_file(struct pt_replacement *replacement, struct pt_file *file)
+{
+    bool ok =
+        pt_overlay_file(&replacement->pack, file, &replacement->arena) && add_input(replacement, file);
+    pt_file_close(file);
+    return ok;
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): only into the folder of templates */
+static bool take_folder(struct pt_replacement *replacement, const struct pt_folder *folder, const char *prefix)
+{
+    struct pt_findings *findings = replacement->pack.findings;
+    bool ok = true;
+    for (const struct pt_entry *entry = folder->entries.items;
+         ok && entry < folder->entries.items + folder->entries.count; entry++) {
+        const char *name = pt_arena_format(&replacement->arena, "%s%s", prefix, entry->name);
+        struct pt_folder inner;
+        struct pt_file file;
+        if (!name)
+            return false;
+        if (entry->kind == PT_ENTRY_FOLDER && pt_equal(name, PT_TEMPLATE_FOLDER)) {
+            ok = pt_folder_open_inner(&inner, folder, name, &replacement->arena) &&
+                 take_folder(replacement, &inner, PT_TEMPLATE_FOLDER "/");
+            pt_folder_close(&inner);
+        } else if (entry->kind != PT_ENTRY_FOLDER && is_tokenizer_file(name)) {
+            ok = pt_folder_open_file(folder, entry->name, &file, findings);
+            file.name = name;
+            ok = ok && take_file(replacement, &file);
+        }
+    }
+    return ok;
+}
+
+static bool has_vocabulary(const struct pt_folder *folder)
+{
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        if (pt_companion_kind(folder->entries.items[i].name) == PT_COMPANION_VOCABULARY)
+            return true;
+    }
+    return false;
+}
+
+/* What its weights lack is of no account here. */
+static bool open_donor(struct pt_replacement *replacement, const char *path)
+{
+    struct pt_findings *findings = replacement->pack.findings;
+    struct pt_pack *donor = &replacement->donor;
+    struct pt_findings own;
+    pt_findings_init(&own, &(struct pt_policy){.purpose = PT_PURPOSE_LOOK});
+    bool ok =
+        pt_open_pack(donor, path, (struct pt_open_options){.no_family_rules = true, .no_origin = true}, &own);
+    const struct pt_finding *error = own.first;
+    while (error && error->severity != PT_SEVERITY_ERROR)
+        error = error->next;
+    if (error && pt_pass_on_machine_faults(&own, findings))
+        pt_report_advised(findings, PT_BAD_EDIT, WHAT_IS_TAKEN, NULL, NULL,
+                          "--tokenizer gives no tokenizer: %s", error->message);
+    pt_findings_free(&own);
+    donor->findings = donor->arena.findings = findings;
+    for (size_t i = 0; ok && i < donor->map.files.count; i++)
+        ok = add_input(replacement, &donor->map.files.items[i]);
+    return ok;
+}
+
+static bool take_donor(struct pt_replacement *replacement, const char *path)
+{
+    const struct pt_pack *donor = &replacement->donor;
+    if (!open_donor(replacement, path))
+        return false;
+    replacement->is_in_donors_header = pt_has_config_in_header(donor);
+    const struct pt_file *const *sides = pt_list_sides(donor, &replacement->arena);
+    bool ok = sides != NULL;
+    for (struct pt_file file; ok && !replacement->is_in_donors_header && *sides; sides++)
+        ok = !is_tokenizer_file((*sides)->name) ||
+             (pt_open_side(donor, (*sides)->name, &file) && take_file(replacement, &file));
+    return ok;
+}
+
+/* A file that loaders look for stands for its folder. Any other is a pack's, or a mistake. */
+static bool take_tokenizer(struct pt_replacement *replacement, const char *given)
+{
+    static const char *const usual_names[] = {
+        "tokenizer.json",     "tokenizer_config.json", "tokenizer.model", "special_tokens_map.json",
+        "added_tokens.json",  "vocab.json",            "vocab.txt",       "merges.txt",
+        "tekken.json",        "tiktoken.model",        "spiece.model",    "sentencepiece.bpe.model",
+        NULL};
+    const char *path = pt_resolve_path(given, &replacement->arena);
+    if (!path)
+        return false;
+    struct pt_folder folder;
+    bool ok = pt_folder_open(&folder, path, &replacement->arena);
+    if (ok && (!folder.named || pt_is_one_of(folder.named, usual_names)) && has_vocabulary(&folder))
+        ok = take_folder(replacement, &folder, "");
+    else if (ok)
+        ok = take_donor(replacement, path);
+    pt_folder_close(&folder);
+    return ok;
+}
+
+static bool hide_files(struct pt_replacement *replacement, bool (*is_replaced)(const char *name),
+                       const struct pt_reason *reason)
+{
+    const struct pt_file *const *sides = pt_list_sides(&replacement->pack, &replacement->arena);
+    bool ok = sides != NULL;
+    for (; ok && *sides; sides++)
+        ok = !is_replaced((*sides)->name) ||
+             pt_hide_side(&replacement->pack, (*sides)->name, reason, &replacement->arena);
+    return ok;
+}
+
+/* For an output whose tokenizer is files. A source's own defaults of generation stay. */
+static bool take_files_from_header(struct pt_replacement *replacement, const struct pt_pack *holder)
+{
+    struct pt_pack *pack = &replacement->pack;
+    pt_made_files files = {0};
+    bool ok = holder->source_reader->make_tokenizer_files(holder, &files);
+    for (struct pt_made_file *file = files.items; file < files.items + files.count; file++) {
+        if (ok && (pt_has_config_in_header(pack) || !pt_has_side(pack, file->name)))
+            ok = pt_overlay_side(pack, file->name, file->bytes.data, file->bytes.size, &replacement->arena);
+        pt_text_free(&file->bytes);
+    }
+    free(files.items);
+    replacement->is_in_donors_header = false;
+    return ok;
+}
+
+static bool has_vocabulary_file(struct pt_replacement *replacement)
+{
+    const struct pt_file *const *sides = pt_list_sides(&replacement->pack, &replacement->arena);
+    while (sides && *sides &&
+           (strchr((*sides)->name, '/') || pt_companion_kind((*sides)->name) != PT_COMPANION_VOCABULARY))
+        sides++;
+    return sides && *sides;
+}
+
+static bool has_template(const struct pt_pack *pack)
+{
+    struct pt_config header = {0};
+    bool has = pt_has_side(pack, PT_TEMPLATE_FILE) || pt_has_side(pack, "chat_template.json") ||
+               (pt_has_config_in_header(pack) && pt_load_config(pack, &header) &&
+                pt_config_find(&header, "tokenizer.chat_template"));
+    pt_config_free(&header);
+    cJSON *config = has ? NULL : pt_peek_at_side(pack, PT_TOKENIZER_CONFIG);
+    has |= pt_config_value(config, "chat_template") != NULL;
+    cJSON_Delete(config);
+    return has;
+}
+
+static bool replace_tokenizer(struct pt_replacement *replacement, const struct pt_export_options *options)
+{
+    static const struct pt_reason reason = {"of the tokenizer that was replaced", NULL};
+    struct pt_pack *pack = &replacement->pack;
+    bool had_template = has_template(pack);
+    if (!hide_files(replacement, is_tokenizer_file, &reason) ||
+        !take_tokenizer(replacement, options->tokenizer))
+        return false;
+    if (replacement->is_in_donors_header && options->writer->format->config_place != PT_CONFIG_IN_HEADER &&
+        !take_files_from_header(replacement, &replacement->donor))
+        return false;
+    if (!replacement->is_in_donors_header && !has_vocabulary_file(replacement))
+        return pt_fail_advised(pack->findings, PT_BAD_EDIT, WHAT_IS_TAKEN, options->tokenizer, NULL,
+                               "has no tokenizer that the output can take");
+    /* Only the overlay counts, and not the header that it replaces. */
+    struct pt_pack files = *pack;
+    files.source_reader = pt_format_named(NULL);
+    if (had_template && !options->chat_template &&
+        !has_template(replacement->is_in_donors_header ? &replacement->donor : &files))
+        pt_report(pack->findings, PT_LEFT_OUT, NULL, NULL,
+                  "the new tokenizer has no chat template, so the output has none; give one with "
+                  "--chat-template");
+    return true;
+}
+
+/* Older loaders know only this place for it, so no other template may stay there. */
+static bool replace_template_member(struct pt_replacement *replacement, const char *name, const char *text)
+{
+    struct pt_pack *pack = &replacement->pack;
+    cJSON *config = pt_peek_at_side(pack, name);
+    struct pt_text printed = {.findings = pack->findings};
+    bool ok = true;
+    if (pt_json_member(config, "chat_template")) {
+        ok = pt_config_set(pack->findings, config, "chat_template", cJSON_CreateString(text));
+        pt_config_print(config, &printed);
+        ok = ok && !printed.failed &&
+             pt_overlay_side(pack, name, printed.data, printed.size, &replacement->arena);
+    }
+    pt_text_free(&printed);
+    cJSON_Delete(config);
+    return ok;
+}
+
+static bool replace_template(struct pt_replacement *replacement, const struct pt_export_options *options)
+{
+    static const struct pt_reason reason = {"a chat template that was replaced", NULL};
+    struct pt_pack *pack = &replacement->pack;
+    struct pt_file file;
+    if (!pt_file_open(&file, AT_FDCWD, options->chat_template, pack->findings))
+        return false;
+    const char *text = pt_read_template_file(&file, &replacement->arena);
+    bool ok = text && add_input(replacement, &file) && hide_files(replacement, is_template_file, &reason) &&
+              pt_overlay_side(pack, PT_TEMPLATE_FILE, text, strlen(text), &replacement->arena) &&
+              replace_template_member(replacement, PT_TOKENIZER_CONFIG, text) &&
+              replace_template_member(replacement, "processor_config.json", text);
+    pt_file_close(&file);
+    return ok;
+}
+
+bool pt_replace_sides(struct pt_replacement **replacement, const struct pt_pack *pack,
+                      const struct pt_export_options *options)
+{
+    static const struct pt_reason unused = {"of a tokenizer that the output does not take from it", NULL};
+    bool has_tokenizer = options->tokenizer && !options->no_tokenizer;
+    *replacement = NULL;
+    if (!has_tokenizer && !options->chat_template && !options->edit_count)
+        return true;
+    struct pt_replacement *made = *replacement = pt_alloc(pack->findings, 1, sizeof *made);
+    if (!made)
+        return false;
+    *made = (struct pt_replacement){*pack, .arena.findings = pack->findings, .has_tokenizer = has_tokenizer,
+                                    .has_template = options->chat_template != NULL};
+    pt_pack_init(&made->donor, pack->findings);
+    bool ok = true;
+    if (has_tokenizer)
+        ok = replace_tokenizer(made, options);
+    else if (pt_has_config_in_header(pack) && options->writer->format->config_place != PT_CONFIG_IN_HEADER)
+        ok = hide_files(made, is_tokenizer_file, &unused) && take_files_from_header(made, pack);
+    return (!made->has_template || replace_template(made, options)) && ok;
+}

@@ -1,0 +1,11 @@
+/* What a model is called. */
+#ifndef PT_PIPELINE_OPEN_MODEL_NAME_H
+#define PT_PIPELINE_OPEN_MODEL_NAME_H
+
+#include "geometry/pack.h"
+
+/* For the pack that was opened from `path`: by its card, its repository or its folder, in that order. The
+ * name is the arena's UTF-8, and is never a path. NULL if memory ran out. */
+const char *pt_name_model(const struct pt_pack *pack, const char *path, struct pt_arena *arena);
+
+#endif
