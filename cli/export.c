@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "cli/progress.h"
+#include "cli/projector.h"
 #include "cli/report.h"
 #include "cli/report_export.h"
 #include "cli/terminal.h"
@@ -20,6 +21,8 @@ struct export
     struct pt_arena arena;
     const char *model_name;
     struct pt_text paths[PT_MAX_TYPES];
+    struct pt_pack projector;
+    struct pt_text shared_name;
 };
 
 static const char *quantising_option_given(const struct pt_options *options)
@@ -34,16 +37,18 @@ static const char *quantising_option_given(const struct pt_options *options)
 
 const char *pt_export_option_given(const struct pt_options *options)
 {
-    return options->type_count     ? "--type"
-           : options->exact        ? "--exact"
-           : options->split_size   ? "--split-size"
-           : options->pre          ? "--pre"
-           : options->pooling      ? "--pooling"
-           : options->tokenizer ? "--tokenizer"
+    return options->type_count      ? "--type"
+           : options->exact         ? "--exact"
+           : options->split_size    ? "--split-size"
+           : options->pre           ? "--pre"
+           : options->pooling       ? "--pooling"
+           : options->tokenizer     ? "--tokenizer"
            : options->chat_template ? "--chat-template"
-           : options->edit_count ? (strchr(*options->edits, '=') ? "--set" : "--unset")
-           : options->no_tokenizer ? "--no-tokenizer"
-                                   : quantising_option_given(options);
+           : options->edit_count    ? (strchr(*options->edits, '=') ? "--set" : "--unset")
+           : options->no_tokenizer  ? "--no-tokenizer"
+           : options->mmproj        ? "--mmproj"
+           : options->no_mmproj     ? "--no-mmproj"
+                                    : quantising_option_given(options);
 }
 
 static void check_types(const struct pt_options *options, struct pt_findings *findings)
@@ -86,6 +91,17 @@ static void check_quantising(const struct pt_options *options, struct pt_finding
                   "%s is for quantising; add --type, such as q4_k_m, or --size", given);
 }
 
+static void check_projector(const struct pt_options *options, struct pt_findings *findings)
+{
+    if (options->mmproj && options->no_mmproj)
+        pt_report(findings, PT_USAGE, NULL, NULL, "--mmproj cannot go with --no-mmproj");
+    else if (options->mmproj && options->command != &pt_export_command)
+        pt_report(findings, PT_USAGE, NULL, NULL, "--mmproj is one model's, so it is only for export");
+    else if (options->mmproj && !options->to->format->is_checkpoint)
+        pt_report(findings, PT_USAGE, NULL, NULL,
+                  "--mmproj is only for --to safetensors; a GGUF model runs with its projector as that is");
+}
+
 static bool check_options(const struct pt_options *options, struct pt_findings *findings)
 {
     if (!options->to)
@@ -97,6 +113,7 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
                           "is a misleading name for %s", writer->output);
     check_types(options, findings);
     check_quantising(options, findings);
+    check_projector(options, findings);
     if (writer->format->config_place != PT_CONFIG_IN_HEADER && (options->pre || options->no_tokenizer))
         pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to gguf",
                   options->pre ? "--pre" : "--no-tokenizer");
@@ -104,7 +121,9 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
         pt_report(findings, PT_USAGE, NULL, NULL, "--pooling is only for --to gguf");
     else if (options->no_tokenizer && (options->pre || options->tokenizer || options->chat_template))
         pt_report(findings, PT_USAGE, NULL, NULL, "%s has no use with --no-tokenizer",
-                  options->pre ? "--pre" : options->tokenizer ? "--tokenizer" : "--chat-template");
+                  options->pre         ? "--pre"
+                  : options->tokenizer ? "--tokenizer"
+                                       : "--chat-template");
     else if (options->tokenizer && options->command != &pt_export_command)
         pt_report(findings, PT_USAGE, NULL, NULL, "--tokenizer is for one model; use export");
     return pt_findings_ok(findings);
@@ -153,10 +172,28 @@ static const char *name_output(const char *output, const char *type, struct pt_t
     return output ? pt_text_string(path) : NULL;
 }
 
+/* Several types share one projector. Its name lacks each mark, and the sign that sets that off. */
+static const char *name_without_types(const struct pt_options *options, struct pt_text *text)
+{
+    if (options->type_count < 2 || !options->output)
+        return NULL;
+    const char *name = pt_last_name(options->output);
+    for (const char *mark = NULL; (mark = strstr(name, TYPE_MARK));) {
+        bool has_sign = mark > name && strchr("-._", mark[-1]);
+        pt_text_append(text, name, (size_t)(mark - name) - has_sign);
+        name = mark + strlen(TYPE_MARK);
+        name += text->size == 0 && (*name == '-' || *name == '_');
+    }
+    pt_text_format(text, "%s%s", text->size == 0 && (!*name || *name == '.') ? "model" : "", name);
+    return pt_text_string(text);
+}
+
 static bool describe_outputs(struct export *export, const struct pt_options *options,
                              struct pt_findings *findings)
 {
-    bool ok = export->model_name != NULL;
+    export->shared_name.findings = findings;
+    const char *shared_name = name_without_types(options, &export->shared_name);
+    bool ok = export->model_name && !export->shared_name.failed;
     for (size_t i = 0; i < PT_MAX(options->type_count, (size_t)1); i++) {
         export->paths[i].findings = findings;
         export->outputs[i] = (struct pt_export_options){
@@ -174,10 +211,13 @@ static bool describe_outputs(struct export *export, const struct pt_options *opt
             .pooling = options->pooling,
             .split_size = options->split_size,
             .model_name = export->model_name,
-.tokenizer = options->tokenizer,
-.chat_template = options->chat_template,
-.edits = options->edits,
-.edit_count = options->edit_count,
+            .tokenizer = options->tokenizer,
+            .chat_template = options->chat_template,
+            .edits = options->edits,
+            .edit_count = options->edit_count,
+            .no_projector = options->no_mmproj,
+            .shared_name = shared_name,
+            .projector = export->projector.reader ? &export->projector : NULL,
             .path = name_output(options->output, options->is_for_job ? "" : options->types[i].spelling,
                                 &export->paths[i]),
             .force = options->force,
@@ -214,7 +254,8 @@ static void run(struct pt_outcome *outcome)
         return;
     export->arena.findings = outcome->findings;
     export->model_name = pt_name_model(&outcome->pack, options->operands[0], &export->arena);
-    if (!describe_outputs(export, options, outcome->findings))
+    if (!pt_open_projector(&export->projector, outcome) ||
+        !describe_outputs(export, options, outcome->findings))
         return;
     struct pt_plan *plan = &export->plan;
     struct pt_progress *progress = outcome->run->progress_context;
@@ -250,6 +291,7 @@ static void print_success(const struct pt_outcome *outcome)
         pt_print_written(outcome);
     else
         printf("a dry run; nothing was written");
+    pt_print_projector(outcome->result);
     pt_print_losses(outcome->result);
 }
 
@@ -274,6 +316,8 @@ static void free_result(void *result)
     pt_plan_free(&export->plan);
     pt_imatrix_free(&export->imatrix);
     pt_arena_free(&export->arena);
+    pt_pack_free(&export->projector);
+    pt_text_free(&export->shared_name);
     for (size_t i = 0; i < PT_MAX_TYPES; i++)
         pt_text_free(&export->paths[i]);
     free(export);

@@ -261,6 +261,8 @@ const struct pt_option pt_known_options[] = {
     {"--chat-template", NULL, "FILE", PT_OPTIONS_EXPORT, FIELD(chat_template), "take the chat template from this Jinja file"},
     {"--set", NULL, "KEY=VALUE", PT_OPTIONS_EXPORT, 0, &set_kind, "a key of GGUF or config.json; may be repeated"},
     {"--unset", NULL, "KEY", PT_OPTIONS_EXPORT, 0, &unset_kind, "remove such a key; may be repeated"},
+    {"--mmproj", NULL, "FILE", PT_OPTIONS_EXPORT, FIELD(mmproj), "join this vision projector to a GGUF model"},
+    {"--no-mmproj", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_mmproj), "leave the vision projector out"},
     {"--imatrix", NULL, "FILE", PT_OPTIONS_EXPORT | PT_OPTIONS_DIFF, FIELD(imatrix), "weigh errors by this importance matrix"},
     {"--shard", NULL, "I/N", PT_OPTIONS_BATCH, 0, &shard_kind, "take share I of N, counted from 1"},
     {"--lock", NULL, "FILE", PT_OPTIONS_BATCH, FIELD(lock), "record each pack there, and fail if it changes"},

@@ -53,6 +53,8 @@ struct pt_options {
     size_t type_count, override_count;
     const char *pre, *imatrix;
     bool exact, dry_run, no_tokenizer, no_estimate;
+    const char *mmproj;
+    bool no_mmproj;
     uint64_t split_size, size; /* these three are 0 unless given */
     double bits;
     enum pt_pooling pooling;

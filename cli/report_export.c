@@ -106,6 +106,35 @@ static void print_omissions(const struct pt_plan *plan)
     pt_text_free(&text);
 }
 
+/* The file that it is written to, or read from. */
+static const char *projector_name(const struct pt_plan *projector)
+{
+    return projector->files.count ? projector->files.items[0].name : projector->pack->map.files.items[0].name;
+}
+
+void pt_print_projector(const struct pt_plan *plan)
+{
+    if (!plan->projector)
+        return;
+    printf(", with the projector ");
+    pt_print_escaped(stdout, projector_name(plan->projector), 0);
+}
+
+static uint64_t projector_bytes(const struct pt_plan *projector)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < projector->targets.count; i++)
+        bytes += projector->targets.items[i].bytes;
+    return projector->files.count ? pt_plan_bytes(projector) : bytes;
+}
+
+static void print_projector_share(const struct pt_plan *projector)
+{
+    printf("  of these, the projector has %s tensors in %s, mostly %s\n",
+           pt_grouped(projector->targets.count).text, pt_short_bytes(projector_bytes(projector)).text,
+           pt_type_info(pt_plan_main_type(projector))->name);
+}
+
 void pt_print_losses(const struct pt_plan *plan)
 {
     const char *before = ", without ";
@@ -154,6 +183,8 @@ void pt_print_plan(const struct pt_plan *plan)
     for (size_t i = 0; i < rows.count; i++)
         print_row(plan, &rows.items[i], from_width);
     free(rows.items);
+    if (plan->projector)
+        print_projector_share(plan->projector);
     pt_print_quantising(plan);
     if (plan->omissions.count && !plan->next)
         print_omissions(plan);
@@ -215,6 +246,17 @@ static void write_target(const struct pt_plan *plan, const struct pt_target *tar
     pt_json_close_object(json);
 }
 
+static void write_projector(const struct pt_plan *projector, struct pt_json_writer *json)
+{
+    pt_json_open_object(json, "projector");
+    pt_json_put_string(json, "name", projector_name(projector));
+    pt_json_put_count(json, "bytes", projector_bytes(projector));
+    pt_json_put_count(json, "tensors", projector->targets.count);
+    if (projector->keys)
+        pt_write_setting(json, "keys", projector->keys);
+    pt_json_close_object(json);
+}
+
 void pt_write_plan_json(const struct pt_plan *plan, const char *key, struct pt_json_writer *json)
 {
     bool written = plan->is_written;
@@ -236,6 +278,10 @@ void pt_write_plan_json(const struct pt_plan *plan, const char *key, struct pt_j
     pt_write_errors_by_kind(plan, json);
     if (plan->keys)
         pt_write_setting(json, "keys", plan->keys);
+    if (plan->projector)
+        write_projector(plan->projector, json);
+    else
+        pt_json_put_string(json, "projector", NULL);
     pt_json_open_array(json, "files");
     for (size_t i = 0; i < plan->files.count; i++) {
         pt_json_open_object(json, NULL);

@@ -5,6 +5,8 @@
 #include "formats/model/plan.h"
 
 void pt_print_plan(const struct pt_plan *plan);
+/* Continues the verdict's line with the projector that is written or joined, if there is one. */
+void pt_print_projector(const struct pt_plan *plan);
 /* Continues the verdict's line with what the user would miss, such as a vision tower. */
 void pt_print_losses(const struct pt_plan *plan);
 /* What the writing measured. */

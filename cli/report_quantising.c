@@ -54,7 +54,7 @@ void pt_print_quantising(const struct pt_plan *plan)
     }
     const char *const sources[] = {"unknown", "estimated from the weights", "from the imatrix"};
     struct pt_text text = {.findings = plan->pack->findings};
-    pt_text_format(&text, "%.2f bits a weight", pt_bits_per_weight(plan, pt_plan_bytes(plan)));
+    pt_text_format(&text, "%.2f bits a weight", pt_model_bits_per_weight(plan));
     const char *before = "; importance is ";
     for (size_t source = PT_COUNT(counts); source-- > 0;) {
         if (counts[source] == 0)
@@ -171,7 +171,7 @@ void pt_write_errors_by_kind(const struct pt_plan *plan, struct pt_json_writer *
 {
     if (!pt_may_quantise(&plan->options))
         return;
-    pt_json_put_real(json, "bits_per_weight", pt_bits_per_weight(plan, pt_plan_bytes(plan)));
+    pt_json_put_real(json, "bits_per_weight", pt_model_bits_per_weight(plan));
     if (!plan->is_written)
         return;
     kind_list kinds = list_kinds(plan);

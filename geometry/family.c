@@ -5,7 +5,13 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-static const struct pt_prefix gguf_prefix = {"", "", "blk.", NULL};
+/* Of a language model, and of a projector. */
+static const struct pt_prefix gguf_prefixes[] = {{"", "", "blk.", NULL}, {"", "", "v.blk.", NULL}};
+
+static bool is_gguf_prefix(const struct pt_submodel *submodel, const struct pt_prefix *prefix)
+{
+    return prefix == &gguf_prefixes[submodel->is_projector];
+}
 
 const struct pt_variable *pt_family_variable(const struct pt_family *family, const char *name)
 {
@@ -129,7 +135,7 @@ static struct pt_place match_in_layer(const struct pt_submodel *submodel, const 
     const char *rest =
         read_number(pt_after_prefix(pt_after_prefix(name, prefix->model), prefix->layers), &layer);
     struct pt_place place =
-        find_rule(submodel, pt_after_prefix(rest, "."), PT_SCOPE_LAYER, prefix == &gguf_prefix);
+        find_rule(submodel, pt_after_prefix(rest, "."), PT_SCOPE_LAYER, is_gguf_prefix(submodel, prefix));
     place.layer = place.rule ? layer : 0;
     return place;
 }
@@ -147,7 +153,7 @@ static struct pt_place match(const struct pt_submodel *submodel, const struct pt
     struct pt_place place = match_in_layer(submodel, prefix, name);
     for (enum pt_rule_scope scope = PT_SCOPE_MODEL; !place.rule && scope <= PT_SCOPE_FILE; scope++)
         place = find_rule(submodel, pt_after_prefix(name, start_of(prefix, scope)), scope,
-                          prefix == &gguf_prefix);
+                          is_gguf_prefix(submodel, prefix));
     return place;
 }
 
@@ -159,7 +165,7 @@ struct pt_place pt_family_match(const struct pt_family *family, const struct pt_
 
 struct pt_place pt_match_gguf(const struct pt_submodel *submodel, const char *name)
 {
-    return match(submodel, &gguf_prefix, name);
+    return match(submodel, &gguf_prefixes[submodel->is_projector], name);
 }
 
 bool pt_has_gguf_rule(const struct pt_family *family, const char *name)
@@ -222,7 +228,7 @@ struct pt_rule_name pt_place_name(const struct pt_prefix *prefix, struct pt_plac
     char expert[24] = "";
     const char *own = place.rule->name;
     size_t before = strcspn(own, "#");
-    prefix = place.rule->is_gguf ? &gguf_prefix : prefix;
+    prefix = place.rule->is_gguf ? &gguf_prefixes[place.rule->is_of_projector] : prefix;
     if (place.rule->scope == PT_SCOPE_LAYER)
         snprintf(layer, sizeof layer, "%.32s%" PRIu64 ".", prefix->layers, place.layer);
     if (own[before])

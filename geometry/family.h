@@ -100,7 +100,7 @@ struct pt_rule {
     const char *name; /* a # stands for a number, from `first`, of which there are `count` */
     const char *count, *first;
     enum pt_rule_scope scope;
-    bool is_gguf;
+    bool is_gguf, is_of_projector;
     unsigned rank; /* 0 for a buffer that may have any shape */
     const char *shape[PT_MAX_RULE_RANK];
     const struct pt_term *terms;
@@ -198,7 +198,7 @@ struct pt_submodel {
     const struct pt_prefix *prefixes;    /* NULL for MTP blocks that are numbered on from the layers */
     const char *layer_count;             /* of MTP blocks, the number that the config states */
     const char *witness;
-    bool in_gguf;
+    bool in_gguf, is_projector;
     bool drafts_tokens; /* MTP blocks that are described as a tower is, as they are no layers of the model's
                            kind */
     const struct pt_submodel *next;
@@ -255,6 +255,9 @@ struct pt_family {
     const char *model_class, *class_type;
     const cJSON *published_code;
     bool nests_config;
+    /* Only a projector has these: the families whose models it goes back into, the keys of config.json that
+     * hold a token's id, and the GGUF tensors that hold a token's embedding. */
+    const cJSON *joins, *tokens, *token_rows;
 
     const struct pt_variable *variables;
     size_t variable_count;
@@ -292,6 +295,11 @@ static inline const struct pt_family *pt_applied_family(const struct pt_pack *pa
 static inline bool pt_converts(const struct pt_family *family)
 {
     return family && family->gguf_architecture;
+}
+
+static inline bool pt_is_projector(const struct pt_family *family)
+{
+    return family && family->joins;
 }
 
 /* Whether a GGUF file must have the setting's key. */

@@ -33,12 +33,13 @@ enum function {
     MIN,
     MAX,
     COUNT,
+    POSITION,
     AT,
     NO_FUNCTION
 };
 static const char *const function_names[NO_FUNCTION] = {
-    "any", "all",  "sum",    "most", "first",  "each", "floor", "ceil", "round", "sqrt",  "log",
-    "abs", "real", "length", "has",  "values", "size", "pow",   "min",  "max",   "count", "at"};
+    "any",  "all",    "sum", "most",   "first", "each", "floor", "ceil", "round", "sqrt",     "log", "abs",
+    "real", "length", "has", "values", "size",  "pow",  "min",   "max",  "count", "position", "at"};
 
 struct parser {
     const char *at;
@@ -113,6 +114,17 @@ static uint64_t count_in(struct parser *parser, struct pt_result list, struct pt
     for (size_t i = 0; wanted.size == 1 && i < list.size && spend(parser, 1); i++)
         count += list.word[i] == *wanted.word;
     return count;
+}
+
+static struct pt_result position_in(struct parser *parser, struct pt_result list, struct pt_result wanted)
+{
+    uint64_t position = 0;
+    for (const cJSON *item = list.list ? list.list->child : NULL; item && spend(parser, 1);
+         item = item->next, position++) {
+        if (pt_results_equal(pt_result_of(item), wanted))
+            return pt_whole(position);
+    }
+    return NULL_VALUE;
 }
 
 static struct pt_result item_of(struct parser *parser, struct pt_result whole, struct pt_result key)
@@ -258,6 +270,8 @@ static struct pt_result call(struct parser *parser, enum function function, stru
     }
     if (function == COUNT)
         return pt_whole(count_in(parser, a, b));
+    if (function == POSITION)
+        return position_in(parser, a, b);
     if (!pt_is_number(a) || !pt_is_number(b))
         return PT_NO_RESULT;
     if (function <= ABS)

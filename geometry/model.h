@@ -44,7 +44,8 @@ struct pt_model {
     const struct pt_family *family;
     const struct pt_prefix *prefix;
     const struct pt_config *config;
-    const char *architecture; /* NULL unless `gguf` */
+    const char *architecture;        /* NULL unless `gguf` */
+    const struct pt_model *language; /* that a projector feeds; may be NULL */
     bool gguf;
     bool needs_head;
     bool may_be_padded;   /* see padding.h */

@@ -23,6 +23,7 @@ static bool is_stored_value(const char *name)
 bool pt_model_knows_name(const struct pt_family *family, const char *name)
 {
     return pt_family_variable(family, name) || find_built_in(name) != NO_BUILT_IN || is_stored_value(name) ||
+           (pt_is_projector(family) && pt_after_prefix(name, "model.")) ||
            (family->has_ngram_hook && pt_ngram_has_name(name));
 }
 
@@ -54,6 +55,14 @@ static struct pt_result value_of(const struct pt_scope *scope, const struct pt_v
     return value;
 }
 
+static struct pt_result value_in_language_model(const struct pt_model *language, const char *name)
+{
+    if (!language || !pt_family_variable(language->family, name))
+        return pt_result_of(NULL);
+    struct pt_scope scope = pt_model_scope(language);
+    return pt_evaluate(name, &scope);
+}
+
 static struct pt_result look_up(const struct pt_scope *scope, const char *name)
 {
     const struct pt_model *model = scope->owner;
@@ -62,6 +71,8 @@ static struct pt_result look_up(const struct pt_scope *scope, const char *name)
         return value_of(scope, variable);
     if (is_stored_value(name))
         return stored_value(model, name);
+    if (pt_after_prefix(name, "model."))
+        return value_in_language_model(model->language, strchr(name, '.') + 1);
     switch (find_built_in(name)) {
     case DRAFT:
         scope->memory->local_reads++;

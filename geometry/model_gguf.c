@@ -10,7 +10,7 @@ static const char *find_obstacle(const struct pt_model *model)
 {
     const struct pt_family *family = model->family;
     const char *type = pt_config_text(model->config, "general.type");
-    if (type && !pt_equal(type, "model"))
+    if (type && !pt_equal(type, "model") && !pt_is_projector(family))
         return "is not a whole model (general.type)";
     if (pt_is_true(pt_result_of(pt_model_setting(model, "expert_count"))) &&
         !pt_family_variable(family, "num_experts"))

@@ -11,8 +11,8 @@ const cJSON *pt_model_setting(const struct pt_model *model, const char *key)
     if (model->gguf)
         return pt_config_find_under(model->config, model->architecture, key);
     const cJSON *outer = pt_config_find(model->config, key);
-    /* The head belongs to the whole model. */
-    if (!cJSON_IsObject(pt_config_find(model->config, "text_config")) ||
+    /* The head belongs to the whole model, as a projector does. */
+    if (pt_is_projector(model->family) || !cJSON_IsObject(pt_config_find(model->config, "text_config")) ||
         (outer && pt_equal(key, "tie_word_embeddings")))
         return outer;
     return pt_config_find_under(model->config, "text_config", key);

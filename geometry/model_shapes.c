@@ -157,7 +157,7 @@ static void check_rule(const struct pt_layer_context *context, const struct pt_f
             continue;
         check_shape(context, rule, holding.tensor, expected);
         if (expected.rank > 0 && rule->group->use != PT_USE_CONSTANT && rule->group->type != PT_I32 &&
-            !context->model->gguf)
+            !context->model->gguf && !rule->is_of_projector)
             pt_mark_integer_weight(context->model->pack, holding.tensor);
     }
     report_missing(context, form, which, first_missing, count);
@@ -256,7 +256,8 @@ void pt_model_check_shapes(struct pt_model *model)
     pt_visit_layers(model, check_layer, expected);
     if (model->memory->is_from_mlx && family->mlx == PT_MLX_ADDS_ONE)
         pt_visit_layers(model, mark_added_ones, NULL);
-    for (size_t i = 0; i < pack->tensors.count; i++) {
+    /* A projector's rules are applied only by an export, which accounts for the other tensors. */
+    for (size_t i = 0; !pt_is_projector(family) && i < pack->tensors.count; i++) {
         const struct pt_tensor *tensor = &pack->tensors.items[i];
         if (!expected[i] && tensor->slice == 0 && !pt_ends_with(tensor->name, ".position_ids"))
             pt_report(pack->findings, PT_EXTRA_TENSOR, pt_pack_file_of(pack, tensor), tensor->name,

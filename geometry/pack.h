@@ -55,6 +55,7 @@ struct pt_pack {
     const char *unserved;             /* " unless ...", if its type has rules only under other settings */
     bool family_rules;                /* the shapes were checked against the family's rules */
     bool rules_waived;                /* the user asked that they not be */
+    bool as_projector;                /* its rules are sought among those of projectors */
     bool incomplete;                  /* a weight file could not be read, so a missing tensor is no news */
 
     PT_LIST(struct pt_tensor) tensors;

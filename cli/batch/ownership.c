@@ -7,6 +7,7 @@
 
 #include "base/output_steps.h"
 #include "cli/batch/files.h"
+#include "formats/model/projector.h"
 
 bool pt_save_record(struct pt_work *work, const struct pt_record *record)
 {
@@ -97,6 +98,9 @@ void pt_withdraw_claim(struct pt_work *work)
 /* Anyone may edit a record, so only what an export of this name can write counts. */
 static const char *as_planned(const char *file, const char *name, const char *extension)
 {
+    const char *of_projector = pt_after_prefix(pt_after_prefix(file, PT_PROJECTOR_PREFIX), name);
+    if (of_projector && extension && pt_equal(of_projector, extension))
+        return file;
     const char *rest = pt_after_prefix(file, name);
     if (!rest || !extension)
         return rest && *rest == '/' ? rest + 1 : NULL;

@@ -108,6 +108,9 @@ struct pt_format {
     bool (*add_tokenizer_files)(struct pt_plan *plan);
     /* Those files alone, for the caller to free. */
     bool (*make_tokenizer_files)(const struct pt_pack *pack, struct pt_made_files *files);
+    /* For a format that has projectors: accounts for the keys of the plan's, and gives the config the ids of
+     * the tokens that stand for a picture. */
+    void (*read_projector_keys)(const struct pt_plan *plan, cJSON *config);
 };
 
 bool pt_read_file_ends(const struct pt_file *file, struct pt_file_ends *ends, struct pt_findings *findings);

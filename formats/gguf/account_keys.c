@@ -123,6 +123,8 @@ static const struct pt_reason *why_left_out(const struct pt_plan *plan, const ch
 {
     static const struct pt_reason label = {"a label", NULL};
     static const struct pt_reason unused = {"llama.cpp does not apply it to this family's text", NULL};
+    static const struct pt_reason for_sound = {"it is of the audio tower", NULL};
+    static const char *const of_sound[] = {"has_audio_encoder", "audio.*", NULL};
     static const char *const labels[] = {"general.*", "quantize.*", "split.*", NULL};
     static const char *const unapplied[] = {"rope.scaling.finetuned", "tensor_data_layout", "vision.*",
                                             "mm.*", NULL};
@@ -135,6 +137,8 @@ static const struct pt_reason *why_left_out(const struct pt_plan *plan, const ch
                    ? &label
                    : NULL;
     const struct pt_model *model = &plan->weights.model;
+    if (pt_is_projector(model->family))
+        return pt_matches_any(own, of_sound) ? &for_sound : NULL;
     /* What llama.cpp takes without the key. It reads YaRN's three in few families. */
     const struct {
         const char *key;

@@ -122,6 +122,8 @@ static void add_settings(const struct pt_rebuild *rebuild, const struct pt_gguf_
                 add_setting(rebuild, keys, top, each);
         }
     }
+    if (pt_is_projector(family))
+        return;
     double causal = 1;
     pt_gguf_get_number(
         keys, pt_architecture_key(rebuild->weights->model.architecture, "attention.causal").text, &causal);

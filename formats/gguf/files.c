@@ -19,7 +19,7 @@ static bool follows_its_recipe(const struct pt_plan *plan)
 }
 
 /* general.file_type is only a label: the recipe's, or that of the type of most weights. */
-void pt_put_file_type(const struct pt_plan *plan, struct pt_gguf_keys *keys)
+static void put_file_type(const struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     enum { MXFP4_LABEL = 38 };
     enum pt_type most = pt_plan_main_type(plan);
@@ -136,8 +136,12 @@ static bool add_file(struct pt_plan *plan, struct pt_gguf_keys *keys, size_t cou
     return file != NULL;
 }
 
-bool pt_lay_out_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
+bool pt_finish_gguf_files(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
+    put_file_type(plan, keys);
+    plan->keys = keys->bytes.failed ? NULL : cJSON_CreateObject();
+    if (keys->bytes.failed || !pt_list_gguf_keys(keys, plan->keys))
+        return false;
     size_t count = share_out(plan, keys);
     if (count > MOST_PARTS)
         return pt_fail_advised(plan->pack->findings, PT_NOT_EXPORTABLE, "Give a larger size.", NULL, NULL,

@@ -55,9 +55,14 @@ bool pt_tokenizer_from_gguf(const struct pt_pack *pack, const struct pt_gguf_key
 void pt_put_imatrix_keys(const struct pt_plan *plan, struct pt_gguf_keys *keys);
 /* Sets the plan's `header_bytes`. */
 void pt_begin_gguf_files(struct pt_plan *plan, struct pt_gguf_keys *keys);
-/* These two are for targets that have their types. The second adds the files with their headers. */
-void pt_put_file_type(const struct pt_plan *plan, struct pt_gguf_keys *keys);
-bool pt_lay_out_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys);
+/* For targets that have their types. Adds the files with their headers, and lists the keys in the plan. */
+bool pt_finish_gguf_files(struct pt_plan *plan, struct pt_gguf_keys *keys);
+
+/* projector.c */
+
+/* Gives a plan that has accounted for its checkpoint a whole projector, if it is to write one. */
+bool pt_plan_gguf_projector(struct pt_plan *plan, const struct pt_gguf_keys *of_model);
+void pt_read_projector_keys(const struct pt_plan *plan, cJSON *config);
 
 /* targets.c */
 

@@ -224,4 +224,5 @@ const struct pt_format pt_gguf_format = {
     .check_loadable = check_loadable,
     .add_tokenizer_files = add_tokenizer_files,
     .make_tokenizer_files = make_tokenizer_files,
+    .read_projector_keys = pt_read_projector_keys,
 };

@@ -4,6 +4,7 @@
 #include "formats/gguf/edits.h"
 #include "formats/gguf/head_keys.h"
 #include "formats/model/account.h"
+#include "formats/model/projector.h"
 #include "geometry/description/catalogue.h"
 
 #define TOKENS "tokenizer.ggml.tokens"
@@ -156,15 +157,12 @@ static bool make_plan(struct pt_plan *plan)
     if (ok)
         pt_account_for_files(plan, becomes_keys);
     plan->has_tokenizer = pt_gguf_has(&keys, TOKENS);
-    ok = ok && pt_findings_ok(pack->findings) && !keys.bytes.failed && pt_want_types(plan, &keys);
+    ok = ok && pt_findings_ok(pack->findings) && !keys.bytes.failed &&
+         (from_gguf || pt_plan_gguf_projector(plan, &keys)) && pt_want_types(plan, &keys);
     if (ok)
         pt_begin_gguf_files(plan, &keys);
-    ok = ok && pt_choose_types(plan);
-    if (ok)
-        pt_put_file_type(plan, &keys);
-    ok = ok && !keys.bytes.failed;
-    plan->keys = ok ? cJSON_CreateObject() : NULL;
-    ok = ok && pt_list_gguf_keys(&keys, plan->keys) && pt_lay_out_gguf(plan, &keys);
+    ok = ok && pt_choose_types(plan) && pt_finish_gguf_files(plan, &keys) &&
+         (!plan->projector || pt_take_in_projector(plan));
     pt_gguf_keys_free(&keys);
     return ok;
 }

@@ -31,5 +31,7 @@ bool pt_is_setting_of(const struct pt_family *family, const char *key);
 bool pt_is_inert_setting(const char *key);
 /* For a GGUF file that is made from a config. */
 void pt_account_for_config(struct pt_plan *plan, const cJSON *config);
+/* The same for one object of a config, whose path is `prefix`. */
+void pt_account_for_settings(struct pt_plan *plan, const cJSON *object, const char *prefix);
 
 #endif

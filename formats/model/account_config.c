@@ -94,7 +94,7 @@ static const struct pt_reason *why_left_out(struct pt_plan *plan, const char *ke
 /* The interop checks walk the class of each built-in family in transformers, and fail if it reads a key that
  * gets the reason `unread`. No such check stands behind a user's description. */
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds a config's depth */
-static void list_settings(struct pt_plan *plan, const cJSON *object, const char *prefix)
+void pt_account_for_settings(struct pt_plan *plan, const cJSON *object, const char *prefix)
 {
     static const struct pt_reason unread = {"the family's class does not read it", NULL};
     static const struct pt_reason unknown = {"the description does not know it",
@@ -107,7 +107,7 @@ static void list_settings(struct pt_plan *plan, const cJSON *object, const char 
             continue;
         if (takes_part_of(family, path)) {
             if (cJSON_IsObject(member))
-                list_settings(plan, member, path);
+                pt_account_for_settings(plan, member, path);
             continue;
         }
         const struct pt_reason *reason =
@@ -173,7 +173,7 @@ void pt_account_for_config(struct pt_plan *plan, const cJSON *config)
 {
     check_own_code(plan, config);
     check_class(plan, config);
-    list_settings(plan, config, "");
+    pt_account_for_settings(plan, config, "");
     if (pt_text_config(config) != config)
-        list_settings(plan, pt_text_config(config), "");
+        pt_account_for_settings(plan, pt_text_config(config), "");
 }

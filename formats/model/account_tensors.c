@@ -48,8 +48,10 @@ void pt_account_for_unplaced(struct pt_plan *plan)
         const struct pt_reason *reason = weight->group    ? NULL
                                          : weight->reason ? weight->reason
                                                           : pt_why_dispensable(name);
-        /* A block that is written must be written whole. */
+        /* A block or a tower that is written must be written whole. */
         if (reason == &pt_draft_reason && weights->model.drafts && weights->family->draft->in_gguf)
+            reason = NULL;
+        if (reason == &pt_tower_reason && pt_is_projector(weights->family))
             reason = NULL;
         if (reason)
             pt_plan_omit(plan, PT_OMITTED_TENSOR, name, reason);

@@ -10,8 +10,12 @@ bool pt_may_search(const struct pt_export_options *options)
     return searches;
 }
 
+/* NOLINTNEXTLINE(misc-no-recursion): a projector has none of its own */
 static void free_members(struct pt_plan *plan)
 {
+    if (plan->projector)
+        free_members(plan->projector);
+    free(plan->projector);
     for (size_t i = 0; i < plan->files.count; i++)
         pt_text_free(&plan->files.items[i].head);
     free(plan->files.items);
@@ -54,6 +58,13 @@ uint64_t pt_plan_weights(const struct pt_plan *plan)
 double pt_bits_per_weight(const struct pt_plan *plan, uint64_t bytes)
 {
     return 8 * (double)bytes / (double)PT_MAX(pt_plan_weights(plan), (uint64_t)1);
+}
+
+double pt_model_bits_per_weight(const struct pt_plan *plan)
+{
+    uint64_t bytes = pt_plan_bytes(plan) - (plan->projector ? pt_plan_bytes(plan->projector) : 0);
+    uint64_t weights = pt_plan_weights(plan) - (plan->projector ? pt_plan_weights(plan->projector) : 0);
+    return 8 * (double)bytes / (double)PT_MAX(weights, (uint64_t)1);
 }
 
 enum pt_type pt_plan_main_type(const struct pt_plan *plan)

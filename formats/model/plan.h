@@ -47,7 +47,10 @@ struct pt_export_options {
     const char *tokenizer, *chat_template; /* the paths of others than the pack's own; may be NULL */
     const char *const *edits;              /* KEY=VALUE sets a key, and KEY removes one */
     size_t edit_count;
-    const char *path; /* NULL only for a dry run */
+    bool no_projector;               /* a vision tower is left out of GGUF */
+    const char *shared_name;         /* of several outputs, without their types; may be NULL */
+    const struct pt_pack *projector; /* to join to the model; may be NULL */
+    const char *path;                /* NULL only for a dry run */
     bool force, dry_run;
     /* Files of an earlier export to `path`, which go if they are not replaced. NULL, or ends with NULL. */
     const char *const *superseded;
@@ -163,7 +166,10 @@ struct pt_plan {
     bool was_revised; /* while it was written */
     const struct pt_finding *last_earlier_finding;
     const struct pt_sink *sinks; /* one for each file, while they are written */
-    /* The plans of the pass's other outputs, whose targets differ only in their types. */
+    /* May be NULL. In a complete plan, its targets and any file of its own are the last of this one's. */
+    struct pt_plan *projector;
+    /* The plans of the pass's other outputs, whose targets differ only in their types, and in that
+     * they may leave the projector to an earlier one. */
     const struct pt_plan *previous;
     struct pt_plan *next;
 };
@@ -173,6 +179,8 @@ void pt_plan_free(struct pt_plan *plan);
 uint64_t pt_plan_bytes(const struct pt_plan *plan);
 uint64_t pt_plan_weights(const struct pt_plan *plan);
 double pt_bits_per_weight(const struct pt_plan *plan, uint64_t bytes);
+/* Of a complete plan, less its projector. */
+double pt_model_bits_per_weight(const struct pt_plan *plan);
 /* The type that holds the most weights. */
 enum pt_type pt_plan_main_type(const struct pt_plan *plan);
 

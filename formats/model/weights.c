@@ -264,11 +264,15 @@ bool pt_weights_take_config(struct pt_weights *weights, const cJSON *config)
 bool pt_list_weights(struct pt_weights *weights, const struct pt_pack *pack, enum pt_weights_form form)
 {
     *weights = (struct pt_weights){pack, pt_applied_family(pack), .arena.findings = pack->findings};
-    size_t errors = pack->findings->errors;
     if (weights->family && !(pt_load_config(pack, &weights->config) && recall(weights)))
         return false;
-    if (form == PT_WEIGHTS_NONE)
-        return true;
+    return form == PT_WEIGHTS_NONE || pt_list_weights_of_model(weights, form);
+}
+
+bool pt_list_weights_of_model(struct pt_weights *weights, enum pt_weights_form form)
+{
+    const struct pt_pack *pack = weights->pack;
+    size_t errors = pack->findings->errors;
     struct lister lister = {weights, form,
                             .is_listed = pt_alloc(pack->findings, pack->tensors.count, sizeof(bool))};
     if (lister.is_listed && weights->family)

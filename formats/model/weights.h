@@ -52,6 +52,8 @@ struct pt_weights {
 
 /* For a pack without errors. Free the weights in either case. */
 bool pt_list_weights(struct pt_weights *weights, const struct pt_pack *pack, enum pt_weights_form form);
+/* The list alone, for weights that have their model. */
+bool pt_list_weights_of_model(struct pt_weights *weights, enum pt_weights_form form);
 /* Has the model read this config, which is copied, in place of the pack's own. */
 bool pt_weights_take_config(struct pt_weights *weights, const cJSON *config);
 void pt_weights_free(struct pt_weights *weights);

@@ -6,6 +6,7 @@
 #include "formats/model/config.h"
 #include "formats/model/config_tree.h"
 #include "formats/model/module_files.h"
+#include "formats/model/projector.h"
 #include "formats/safetensors/edits.h"
 #include "formats/safetensors/safetensors.h"
 #include "geometry/quantised.h"
@@ -204,8 +205,9 @@ static bool make_plan(struct pt_plan *plan)
     if (config && plan->pack->source_reader->check_loadable)
         plan->pack->source_reader->check_loadable(plan);
     bool ok = config && pt_rebuild_head(plan, config) && add_targets(plan) &&
-              pt_findings_ok(plan->pack->findings) && pt_choose_types(plan) && pt_lay_out_safetensors(plan) &&
-              add_tokenizer(plan) && pt_add_module_files(plan) && add_config(plan, config);
+              pt_findings_ok(plan->pack->findings) && pt_choose_types(plan) &&
+              pt_join_projector(plan, config) && pt_lay_out_safetensors(plan) && add_tokenizer(plan) &&
+              pt_add_module_files(plan) && pt_add_processor_files(plan, config) && add_config(plan, config);
     cJSON_Delete(config);
     return ok && pt_findings_ok(plan->pack->findings);
 }

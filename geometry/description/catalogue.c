@@ -60,7 +60,7 @@ struct seeker {
 
 static enum claim claim_of(const struct seeker *seeker, const struct pt_family *family)
 {
-    if (!family)
+    if (!family || pt_is_projector(family) != seeker->pack->as_projector)
         return NEVER;
     bool wraps = pt_lists_word(family->wrappers, seeker->model_type) &&
                  pt_lists_word(family->model_types, seeker->inner_type);
@@ -96,9 +96,9 @@ static void choose(const struct seeker *seeker)
         pack->rules = pack->rules->next;
     enum claim best = pack->rules ? BY_FORMULA : NEVER;
     for (const struct pt_built_in *each = pt_built_ins; best != BY_FORMULA && each->name; each++) {
-        bool may_serve = has_word(each->architectures, seeker->architecture) ||
-                         has_word(each->model_types, seeker->model_type) ||
-                         has_word(each->model_types, seeker->inner_type);
+        const char *types = pack->as_projector ? each->projects : each->model_types;
+        bool may_serve = has_word(pack->as_projector ? types : each->architectures, seeker->architecture) ||
+                         has_word(types, seeker->model_type) || has_word(types, seeker->inner_type);
         const struct pt_family *family = may_serve ? compile_built_in(each, &pack->arena) : NULL;
         enum claim claim = claim_of(seeker, family);
         pack->rules = claim > best ? family : pack->rules;

@@ -7,7 +7,8 @@
 
 enum { PT_MAX_DESCRIPTION_BYTES = 128 << 10 };
 
-/* Either may be NULL. */
+/* Either may be NULL. Both functions choose among projectors if the pack has `as_projector`, and else never.
+ */
 void pt_choose_family(struct pt_pack *pack, const char *model_type, const struct pt_config *config);
 void pt_choose_gguf_family(struct pt_pack *pack, const struct pt_config *metadata);
 
@@ -27,7 +28,8 @@ struct pt_description *pt_read_description(const char *path, struct pt_arena *ar
 /* What scripts/lib/embed_families.py writes. Each list of words has a space before and after every word. */
 struct pt_built_in {
     const char *name, *text;
-    const char *model_types, *architectures; /* empty for a block */
+    const char *model_types, *architectures; /* empty for a block or a projector */
+    const char *projects;                    /* the types and the architecture of a projector */
 };
 extern const struct pt_built_in pt_built_ins[]; /* ends with a NULL name */
 

@@ -69,6 +69,35 @@ static void compile_layer_kind(struct pt_compiler *compiler)
             pt_formula_of(compiler, member);
 }
 
+static const cJSON *member_texts(struct pt_compiler *compiler, const char *key)
+{
+    const cJSON *object = pt_member_object(compiler, compiler->root, key);
+    PT_EACH_MEMBER (member, object) {
+        if (!pt_member_text(compiler, object, member->string))
+            pt_refuse_node(compiler, member, "must have a string for %.100s", member->string);
+    }
+    return object;
+}
+
+static void compile_projector(struct pt_compiler *compiler)
+{
+    struct pt_family *family = compiler->family;
+    family->joins = pt_member_object(compiler, compiler->root, "joins");
+    family->tokens = member_texts(compiler, "tokens");
+    family->token_rows = member_texts(compiler, "token_rows");
+    PT_EACH_MEMBER (join, family->joins) {
+        if (!pt_check_members(compiler, join, "class model_type text_type prefix "))
+            return;
+        family->model_class = pt_member_text(compiler, join, "class");
+        if (!family->model_class || !pt_member_text(compiler, join, "model_type") ||
+            !pt_member_text(compiler, join, "text_type") || !pt_member_text(compiler, join, "prefix"))
+            pt_refuse_node(compiler, join, "must give %.100s its class, model_type, text_type and prefix",
+                           join->string);
+    }
+    if (family->joins ? !family->gguf_architecture : family->tokens || family->token_rows)
+        pt_refuse_node(compiler, compiler->root, "starts a projector that lacks \"joins\" or \"gguf\"");
+}
+
 static void compile_identity(struct pt_compiler *compiler)
 {
     enum { MAX_ARCHITECTURE_BYTES = 60 };
@@ -85,6 +114,7 @@ static void compile_identity(struct pt_compiler *compiler)
     family->writes = pt_member_formula(compiler, root, "writes");
     family->serves_when = pt_member_formula(compiler, root, "serves_when");
     family->read_when = pt_member_formula(compiler, root, "read_when");
+    compile_projector(compiler);
     if (!family->model_type || (family->gguf_architecture && !family->model_class))
         pt_refuse_node(
             compiler, root,

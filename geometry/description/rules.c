@@ -143,8 +143,11 @@ static void compile_name(const struct context *context, struct pt_rule *rule, co
                          const cJSON *node)
 {
     struct pt_compiler *compiler = context->compiler;
+    bool leaves_layer = !rule->is_gguf && pt_after_prefix(name, "../");
+    name += leaves_layer ? strlen("../") : 0;
     /* GGUF has no place outside the layers for an MTP block's tensors. */
     rule->scope = *name == '/'                                                          ? PT_SCOPE_FILE
+                  : leaves_layer                                                        ? PT_SCOPE_MODEL
                   : !rule->is_gguf                                                      ? context->scope
                   : context->group.in_layer || context->submodel->part == PT_PART_DRAFT ? PT_SCOPE_LAYER
                                                                                         : PT_SCOPE_MODEL;
@@ -284,7 +287,9 @@ static void add_group(const struct context *context, const struct sketch *sketch
                 pt_refuse_node(compiler, node, "is past the limit of %d tensors", MAX_RULES);
             if (compiler->failed)
                 return;
-            *rule = (struct pt_rule){.is_gguf = own->side == PT_FORM_GGUF, .group = group};
+            *rule = (struct pt_rule){.is_gguf = own->side == PT_FORM_GGUF,
+                                     .is_of_projector = context->submodel->is_projector,
+                                     .group = group};
             compile_name(context, rule, own->tensors[i].name, own->tensors[i].node);
             pt_compile_shape(compiler, rule, own->tensors[i].shape, is_moved, &unlabelled,
                              own->tensors[i].node);
@@ -483,6 +488,7 @@ static void compile_trunk(struct pt_compiler *compiler)
 {
     struct pt_submodel *trunk = &compiler->family->trunk;
     const cJSON *prefixes = pt_json_member(compiler->root, "prefixes");
+    trunk->is_projector = pt_is_projector(compiler->family);
     const struct pt_prefix **last = &trunk->prefixes;
     PT_EACH_MEMBER (each, prefixes) {
         if (pt_check_members(compiler, each, "model outer layers "))

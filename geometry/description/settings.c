@@ -138,7 +138,9 @@ static struct pt_variable *add_variable(struct pt_compiler *compiler, const cJSO
 
 static void compile_variables(struct pt_compiler *compiler)
 {
-    static const char *const needed[] = {"hidden_size", "num_hidden_layers", "vocab_size"};
+    bool is_projector = pt_is_projector(compiler->family);
+    const char *const needed[] = {"hidden_size", "num_hidden_layers",
+                                  is_projector ? "projection_dim" : "vocab_size"};
     const cJSON *settings = pt_member_object(compiler, compiler->root, "settings");
     const cJSON *derived = pt_member_object(compiler, compiler->root, "derived");
     compiler->family->variables = pt_compiler_alloc(
@@ -158,7 +160,8 @@ static void compile_variables(struct pt_compiler *compiler)
         const struct pt_variable *variable = pt_family_variable(compiler->family, needed[i]);
         if (!variable || !variable->is_size)
             pt_refuse_node(compiler, compiler->root,
-                           "starts a description without the size %s; the block base has it", needed[i]);
+                           "starts a description without the size %s; the block %s has it", needed[i],
+                           is_projector ? "projector" : "base");
     }
 }
 

@@ -191,7 +191,7 @@ static void add_file(struct pt_compiler *compiler, struct pt_description file, c
                     "prefixes settings "
                     "derived keys require inert model outer layer shared draft towers rope layer_kind "
                     "head ignored_window published_code overflows_f16 rowless_token input_major mlx hooks "
-                    "matrix_roles inputs recipes "))
+                    "matrix_roles inputs recipes joins tokens token_rows "))
         return;
     if (!user)
         *(struct pt_node *)compiler->root = (struct pt_node){{.type = cJSON_Object}, file.name, 1};

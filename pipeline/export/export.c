@@ -48,6 +48,10 @@ static bool find_landing(struct pt_plan *plan, struct landing *landing)
         if (!add_input(&landing->destination, &plan->replacement->inputs.items[i], &plan->arena))
             return false;
     }
+    for (size_t i = 0; options->projector && i < options->projector->map.files.count; i++) {
+        if (!add_input(&landing->destination, &options->projector->map.files.items[i], &plan->arena))
+            return false;
+    }
     for (size_t i = 0; i < plan->files.count; i++)
         landing->files[i] =
             (struct pt_file){.name = plan->files.items[i].name, .size = plan->files.items[i].size};

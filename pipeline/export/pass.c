@@ -59,6 +59,19 @@ static bool emit(struct worker_scratch *worker, const struct pt_placement *place
     return ok && stands;
 }
 
+/* A further plan may lack the projector's targets. */
+static bool gathers(const struct pt_plan *plan, size_t target)
+{
+    return target < plan->targets.count && plan->targets.items[target].is_gathered;
+}
+
+/* A projector that is a pack of its own has a pass of its own. */
+static size_t count_own_targets(const struct pt_plan *plan)
+{
+    const struct pt_plan *projector = plan->projector;
+    return plan->targets.count - (projector && projector->pack != plan->pack ? projector->targets.count : 0);
+}
+
 static size_t first_placement(const struct pass *pass, const struct pt_tensor *tensor)
 {
     return pass->first_placement[pt_pack_index_of(pass->plan->pack, tensor) - tensor->slice];
@@ -70,7 +83,7 @@ static bool emit_everywhere(struct worker_scratch *worker, struct pt_span span)
     for (size_t at = first_placement(pass, worker->tensor); at != NO_PLACEMENT;
          at = pass->next_placement[at - 1]) {
         const struct pt_placement *placement = &pass->plan->placements.items[at - 1];
-        if (!worker->plan->targets.items[placement->target].is_gathered &&
+        if (placement->target < worker->plan->targets.count && !gathers(worker->plan, placement->target) &&
             pt_copy_may_meet(&placement->copy, span.first, span.end) && !emit(worker, placement, span, 0))
             return false;
     }
@@ -128,7 +141,7 @@ static size_t count_plans_that_gather(const struct pt_plan *plan, size_t target)
 {
     size_t count = 0;
     for (; plan; plan = plan->next)
-        count += plan->targets.items[target].is_gathered;
+        count += gathers(plan, target);
     return count;
 }
 
@@ -139,7 +152,7 @@ static bool take_band(void *context, void *scratch, uint64_t *bytes)
     struct pass *pass = context;
     struct worker_scratch *worker = prepare(scratch, pass);
     const struct pt_plan *plan = pass->plan;
-    for (; pass->gathered < plan->targets.count; pass->gathered++, pass->gathered_done = 0) {
+    for (; pass->gathered < count_own_targets(plan); pass->gathered++, pass->gathered_done = 0) {
         const struct pt_target *target = &plan->targets.items[pass->gathered];
         uint64_t first = pass->gathered_done;
         if (count_plans_that_gather(plan, pass->gathered) == 0 || first == target->elements)
@@ -170,8 +183,7 @@ static bool write_band(void *context, void *scratch)
     float change = 0;
     bool ok = values && pt_gather(weight, band->from, band->count, values, &change);
     for (worker->plan = plan; ok && worker->plan; worker->plan = worker->plan->next)
-        ok = !worker->plan->targets.items[worker->band.target].is_gathered ||
-             emit(worker, &worker->band, span, change);
+        ok = !gathers(worker->plan, worker->band.target) || emit(worker, &worker->band, span, change);
     free(values);
     return ok && pt_emitter_flush(&worker->emitter);
 }
@@ -249,12 +261,12 @@ static bool run_pass(struct pass *pass, struct pt_proof *proof)
     struct pt_plan *plan = pass->plan;
     struct pt_findings *findings = plan->pack->findings;
     struct pt_jobs bands = {pass, sizeof(struct worker_scratch), .take = take_band, .run = write_band};
-    for (size_t i = 0; i < plan->targets.count; i++)
+    for (size_t i = 0; i < count_own_targets(plan); i++)
         bands.total_bytes +=
             count_plans_that_gather(plan, i) ? plan->targets.items[i].elements * sizeof(float) : 0;
     for (size_t i = plan->placements.count; i > 0; i--) {
         const struct pt_placement *placement = &plan->placements.items[i - 1];
-        if (!plan->next && plan->targets.items[placement->target].is_gathered)
+        if (placement->target >= count_own_targets(plan) || (!plan->next && gathers(plan, placement->target)))
             continue;
         size_t *first = &pass->first_placement[pt_pack_index_of(plan->pack, placement->source)];
         pass->next_placement[i - 1] = *first;
@@ -267,7 +279,7 @@ static bool run_pass(struct pass *pass, struct pt_proof *proof)
         return pt_fail(findings, PT_VALUE_MISMATCH, NULL, pass->bands.open->target->name,
                        "did not get all of its values");
     for (; plan; plan = plan->next) {
-        for (size_t i = 0; ok && i < plan->targets.count; i++) {
+        for (size_t i = 0; ok && i < count_own_targets(plan); i++) {
             ok = write_made(plan, &plan->targets.items[i]);
             conclude(plan, &plan->targets.items[i]);
         }
@@ -275,7 +287,7 @@ static bool run_pass(struct pass *pass, struct pt_proof *proof)
     return ok && pt_findings_ok(findings);
 }
 
-bool pt_write_targets(struct pt_plan *plan, struct pt_proof *proof)
+static bool write_own_targets(struct pt_plan *plan, struct pt_proof *proof)
 {
     const struct pt_pack *pack = plan->pack;
     struct pass pass = {plan, pt_alloc(pack->findings, pack->tensors.count, sizeof(size_t)),
@@ -287,4 +299,34 @@ bool pt_write_targets(struct pt_plan *plan, struct pt_proof *proof)
     free(pass.first_placement);
     free(pass.next_placement);
     return ok;
+}
+
+/* The device was made ready for the model's pack, so this one is proved on the CPU. */
+static bool write_joined_projector(struct pt_plan *plan)
+{
+    struct pt_plan *projector = plan->projector;
+    struct pt_target *placed = plan->targets.items + count_own_targets(plan);
+    for (size_t i = 0; i < projector->targets.count; i++) {
+        projector->targets.items[i].file = placed[i].file;
+        projector->targets.items[i].offset = placed[i].offset;
+    }
+    struct pt_run on_cpu = *plan->run;
+    on_cpu.gpu = NULL;
+    projector->run = &on_cpu;
+    projector->sinks = plan->sinks;
+    struct pt_proof proof = {0};
+    bool ok = write_own_targets(projector, &proof) && pt_check_sources_unchanged(projector->pack);
+    pt_proof_free(&proof);
+    projector->run = plan->run;
+    for (size_t i = 0; i < projector->targets.count; i++) {
+        placed[i].error = projector->targets.items[i].error;
+        placed[i].fidelity = projector->targets.items[i].fidelity;
+    }
+    return ok;
+}
+
+bool pt_write_targets(struct pt_plan *plan, struct pt_proof *proof)
+{
+    return write_own_targets(plan, proof) &&
+           (count_own_targets(plan) == plan->targets.count || write_joined_projector(plan));
 }

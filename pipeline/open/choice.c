@@ -4,6 +4,7 @@
 #include "formats/files/file_names.h"
 #include "formats/files/part_name.h"
 #include "formats/files/paths.h"
+#include "formats/model/projector.h"
 #include "pipeline/open/hub_cache.h"
 #include "pipeline/open/ollama.h"
 
@@ -206,7 +207,10 @@ static void drop_batch_outputs(const struct search *search, const struct pt_fold
     pt_choices *choices = search->choices;
     size_t kept = first;
     for (size_t i = first; i < choices->count; i++) {
-        if (!is_batch_output(search, folder, choices->items[i].file, false))
+        const char *file = choices->items[i].file;
+        const char *of_model = pt_after_prefix(file, PT_PROJECTOR_PREFIX);
+        if (!is_batch_output(search, folder, file, false) &&
+            !(of_model && is_batch_output(search, folder, of_model, false)))
             choices->items[kept++] = choices->items[i];
     }
     choices->count = kept;

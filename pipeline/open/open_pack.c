@@ -179,6 +179,7 @@ static void pass_on(const struct pt_finding *finding, const struct pt_choice *ch
 static bool take_options(struct pt_pack *pack, struct pt_open_options options)
 {
     pack->rules_waived = options.no_family_rules;
+    pack->as_projector = options.as_projector;
     return pt_supply_families(pack, options.descriptions);
 }
 
@@ -192,7 +193,11 @@ static void speak_of_descriptions(const struct pt_pack *pack, struct pt_open_opt
             finding->code == PT_WITNESS_CONFLICT || finding->code == PT_BAD_CONFIG)
             finding->advice = "The rules are those of --family, so check that file first.";
     }
-    if (!is_used)
+    /* Only an export looks for a projector's description. */
+    const struct pt_family *of_model = pack->supplied;
+    while (pt_is_projector(of_model))
+        of_model = of_model->next;
+    if (!is_used && of_model && !pack->as_projector)
         pt_report(pack->findings,
                   options.is_one_of_many || options.survey || pack->container ? PT_SUPPLIED_FAMILY
                                                                               : PT_UNUSED_FAMILY,

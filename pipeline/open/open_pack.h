@@ -15,6 +15,7 @@ struct pt_open_options {
     bool select_if_several;                    /* a path of one pack ignores `select` */
     bool is_one_of_many;                       /* of a command, so that a description need not be for it */
     const struct pt_description *descriptions; /* the user's; may be NULL */
+    bool as_projector;                         /* it is read by the rules of one, as no pack otherwise is */
 };
 
 /* Reads the headers of whatever `path` is and cross-checks them. False if the pack has errors; it then still

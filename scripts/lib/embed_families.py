@@ -10,8 +10,11 @@ def literal(text: str) -> str:
     return "(const char[]){" + "".join(f"'\\{byte:o}'," for byte in text.encode()) + "0}"
 
 
-def words(value: str | list[str]) -> str:
-    listed = [value] if isinstance(value, str) else value
+def as_list(value: str | list[str]) -> list[str]:
+    return [value] if isinstance(value, str) else value
+
+
+def words(listed: list[str]) -> str:
     return json.dumps(f" {' '.join(listed)} " if listed else "")
 
 
@@ -28,8 +31,9 @@ def main() -> None:
         except ValueError as error:
             sys.exit(f"{file}: {error}")
         lines = "".join(f"{line.strip()}\n" for line in text.splitlines())
-        types, architectures = (words(description.get(key, [])) for key in ("model_type", "gguf"))
-        rows.append(f'{{"{file.stem}", {literal(lines)}, {types}, {architectures}}},\n')
+        types, architectures = (as_list(description.get(key, [])) for key in ("model_type", "gguf"))
+        lists = [[], [], types + architectures] if "joins" in description else [types, architectures, []]
+        rows.append(f'{{"{file.stem}", {literal(lines)}, {", ".join(map(words, lists))}}},\n')
     header = '#include "geometry/description/catalogue.h"\n\n'
     output.write_text(f"{header}const struct pt_built_in pt_built_ins[] = {{\n{''.join(rows)}{{0}}}};\n")
     # A folder's time changes when a file is added to it.

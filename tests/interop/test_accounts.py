@@ -24,7 +24,7 @@ def to_gguf(source, output, status=0):
 
 def test_the_verdict_names_a_tower_that_is_left_out(tmp_path):
     folder = case_models.save(GEMMA3_WITH_TOWER, tmp_path / "model")
-    done = packtool.execute("export", folder, "--to", "gguf", "--no-tokenizer", "--dry-run")
+    done = packtool.execute("export", folder, "--to", "gguf", "--no-tokenizer", "--no-mmproj", "--dry-run")
     assert done.stdout.endswith("without the vision or audio tower\n")
 
 

@@ -47,7 +47,7 @@ def dry_run(pack, *options, status=0):
     measured = packtool.run("measure", pack)
     assert measured["family_rules"], f"no description serves {measured['family']}"
     return packtool.run(
-        "export", pack, "--to", "gguf", "--dry-run", "--no-tokenizer", *options, status=status
+        "export", pack, "--to", "gguf", "--dry-run", "--no-tokenizer", "--no-mmproj", *options, status=status
     )
 
 

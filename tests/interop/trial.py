@@ -65,7 +65,8 @@ class Trial:
         return [option for option in self.case.options if option.startswith("--allow")]
 
     def export_arguments(self, pack: Path, step: str) -> list[str | Path]:
-        return ["export", pack, "-o", self.place(step, ".gguf"), "--no-tokenizer", *self.case.options]
+        output = self.place(step, ".gguf")
+        return ["export", pack, "-o", output, "--no-tokenizer", "--no-mmproj", *self.case.options]
 
     def to_gguf(self, pack: Path, step: str) -> Path:
         packtool.run(*self.export_arguments(pack, step))

@@ -248,7 +248,7 @@ def assert_same_file(expected: Path, found: Path) -> None:
 
 def check_recipe(trial: Trial) -> None:
     case, file = trial.case, trial.place("recipe", ".gguf")
-    options = ("--no-tokenizer", "--type", "q4_k_m", *trial.allowed)
+    options = ("--no-tokenizer", "--no-mmproj", "--type", "q4_k_m", *trial.allowed)
     plan = packtool.run("export", trial.source, "-o", file, *options)["export"]
     recipes.assert_errors_are_true(plan, file, "q4_k_m", trial.tensors)
     from_gguf = packtool.run("export", trial.gguf, "--to", "gguf", "--dry-run", *options)["export"]
