@@ -315,8 +315,8 @@ bool pt_model_recall(struct pt_model *model, const struct pt_pack *pack, const s
         const struct pt_prefix *prefix = pt_family_prefix(family, pack);
         model->prefix = prefix ? prefix : model->prefix;
     }
-    /* Not every format has a config that states the sizes. */
-    for (size_t i = 0; !model->gguf && i < family->variable_count; i++) {
+    /* Not every format has a config that states the sizes, and an adapter may change one. */
+    for (size_t i = 0; (!model->gguf || pack->unmerged) && i < family->variable_count; i++) {
         const struct pt_variable *size = &family->variables[i];
         struct pt_value fact =
             size->is_size ? pt_ledger_value(&pack->ledger, size->key_in_config) : (struct pt_value){0};

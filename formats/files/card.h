@@ -5,6 +5,7 @@
 #include "formats/files/sides.h"
 
 #define PT_CARD_FILE "README.md"
+#define PT_HUB_SITE "https://huggingface.co/"
 
 /* The lines between the two marks, as the arena's UTF-8 with LF. NULL if the pack has no card or the card no
  * front matter; `fault` then says why one that is there cannot be read, or is NULL. */
@@ -15,7 +16,8 @@ const char *pt_front_matter(const struct pt_pack *pack, const char **fault, stru
  * the language "no" would be. Of model-index, only the first name is read. */
 cJSON *pt_parse_front_matter(const char *text, struct pt_findings *findings);
 
-/* Whether it is a word that trainers and users name any model's folder with, such as checkpoint-2 or final. */
+/* Whether it is a word that trainers and users name any model's folder with, such as checkpoint-2 or final.
+ */
 bool pt_is_stock_name(const char *name);
 /* Whether it is ORG/NAME or NAME as the Hub spells them, and does not look like a path. */
 bool pt_is_repository_id(const char *text);

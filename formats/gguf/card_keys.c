@@ -110,9 +110,9 @@ static void put_keys(struct writer *writer)
     gather(writer, "license_link", is_public_link);
     put_text(writer, "general.license.link");
     gather(writer, "base_model", pt_is_repository_id);
-    put_repositories(writer, "base_model", "general.base_model.count", "https://huggingface.co/");
+    put_repositories(writer, "base_model", "general.base_model.count", PT_HUB_SITE);
     gather(writer, "datasets", pt_is_repository_id);
-    put_repositories(writer, "dataset", "general.dataset.count", "https://huggingface.co/datasets/");
+    put_repositories(writer, "dataset", "general.dataset.count", PT_HUB_SITE "datasets/");
     gather(writer, "tags", is_tag);
     const char *task = pt_json_string(writer->card, "pipeline_tag");
     bool is_tagged = false;

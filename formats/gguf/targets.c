@@ -81,11 +81,19 @@ static bool is_named_for_f32(const char *name)
     return pt_matches_any(name, patterns);
 }
 
+/* A head that an adapter unties lies in none. */
+static const struct pt_segment *stored_segment(const struct pt_pack *pack, const struct pt_tensor *tensor)
+{
+    static const struct pt_segment verbatim = {.layout = PT_LAYOUT_VERBATIM};
+    const struct pt_segment *segment =
+        pt_segment_of_tensor(pt_source_map(pack), pt_pack_index_of(pack, tensor));
+    return segment ? segment : &verbatim;
+}
+
 static bool mirror_part(struct pt_plan *plan, const struct pt_tensor *tensor, uint64_t first,
                         struct pt_placement *part)
 {
-    const struct pt_segment *segment =
-        pt_segment_of_tensor(pt_source_map(plan->pack), pt_pack_index_of(plan->pack, tensor));
+    const struct pt_segment *segment = stored_segment(plan->pack, tensor);
     const uint64_t *dims = tensor->shape.dims;
     *part = (struct pt_placement){tensor,
                                   {0, first, tensor->elements, NULL},
@@ -113,8 +121,7 @@ static bool mirror(struct pt_plan *plan, const struct pt_tensor *first, size_t c
     const struct pt_rule *rule =
         weights->family ? pt_model_match_gguf(&weights->model, name, &(const struct pt_submodel *){0}).rule
                         : NULL;
-    const struct pt_segment *segment =
-        pt_segment_of_tensor(pt_source_map(plan->pack), pt_pack_index_of(plan->pack, first));
+    const struct pt_segment *segment = stored_segment(plan->pack, first);
     struct pt_placement *parts = pt_arena_alloc(&plan->arena, count, sizeof *parts);
     struct pt_weight weight = {name, first->shape, count * first->elements, parts, .part_count = count};
     const uint64_t *dims = first->shape.dims;

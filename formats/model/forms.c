@@ -82,23 +82,22 @@ struct source {
     uint64_t tensors; /* that it takes for each wanted one */
 };
 
-static bool find_step(const struct pt_reforming *reforming, struct source *source)
+bool pt_find_step(const struct pt_layer_context *context, struct pt_term_place from, struct pt_term_place to,
+                  struct pt_value_step *step)
 {
-    const struct pt_group *group = source->to.rule->group;
-    if (source->from.rule->is_gguf == source->to.rule->is_gguf)
+    const struct pt_group *group = to.rule->group;
+    if (from.rule->is_gguf == to.rule->is_gguf)
         return true;
     const struct pt_label_formula *times = group->step == PT_STEP_TIMES ? group->times : NULL;
-    while (times && times->label && !pt_term_has_label(source->to.term, times->label))
+    while (times && times->label && !pt_term_has_label(to.term, times->label))
         times = times->next;
-    struct pt_result factor =
-        times ? pt_scope_evaluate(&reforming->context->scope, times->formula) : pt_whole(1);
-    source->step = (struct pt_value_step){group->step == PT_STEP_TIMES && factor.number == 1 ? PT_STEP_NONE
-                                                                                             : group->step,
-                                          source->from.rule->is_gguf, (float)factor.number};
-    return isnormal(source->step.factor) ||
+    struct pt_result factor = times ? pt_scope_evaluate(&context->scope, times->formula) : pt_whole(1);
+    *step = (struct pt_value_step){group->step == PT_STEP_TIMES && factor.number == 1 ? PT_STEP_NONE
+                                                                                      : group->step,
+                                   from.rule->is_gguf, (float)factor.number};
+    return isnormal(step->factor) ||
            (factor.kind &&
-            pt_model_refuse(&reforming->weights->model, "gives %s a factor that is 0, or no number",
-                            source->to.rule->name));
+            pt_model_refuse(context->model, "gives %s a factor that is 0, or no number", to.rule->name));
 }
 
 static bool place(const struct pt_reforming *reforming, struct source *source, uint64_t number,
@@ -134,7 +133,7 @@ static bool add_moved(const struct pt_reforming *reforming, const struct pt_rule
         if (rule->count && source->from.rule->count && !pt_equal(rule->count, source->from.rule->count))
             return pt_model_refuse(&weights->model,
                                    "has %s in a form that numbers its tensors by another factor", rule->name);
-        if (!find_step(reforming, source))
+        if (!pt_find_step(reforming->context, source->from, source->to, &source->step))
             return false;
         source->tensors = rule->count ? 1 : pt_context_count(reforming->context, source->from.rule);
         weight.part_count += source->tensors;

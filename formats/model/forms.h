@@ -16,6 +16,9 @@ struct pt_reforming {
 
 /* Whether the pack has every tensor of the form. With `to_move`, each must also have values and its shape. */
 bool pt_holds_form(const struct pt_layer_context *context, const struct pt_form *form, bool to_move);
+/* What becomes of a term's values on the way between two rules. It is left alone if they are of one side. */
+bool pt_find_step(const struct pt_layer_context *context, struct pt_term_place from, struct pt_term_place to,
+                  struct pt_value_step *step);
 /* These append to the list of weights. */
 bool pt_add_reformed(const struct pt_reforming *reforming);
 /* For a form that the pack lacks: what the group `holds`, or else zeros. */

@@ -13,6 +13,7 @@ FORMATS = [
     "files",
     "tokenizer",
     "model",
+    "adapter",
     "onnx",
     "safetensors",
     "gguf",

@@ -1,0 +1,200 @@
+/* What a merged model's files say that its base's do not. */
+#include <inttypes.h>
+
+#include "base/json_writer.h"
+#include "formats/adapter/merge.h"
+#include "formats/files/card.h"
+#include "formats/model/config_tree.h"
+
+const char *pt_class_in(const struct pt_config *config)
+{
+    return pt_setting_text(pt_setting_first(pt_config_find(config, "architectures")));
+}
+
+bool pt_choose_class(struct pt_merge *merge, const struct pt_config *config)
+{
+    static const char *const tasks[][2] = {{"SEQ_CLS", "ForSequenceClassification"},
+                                           {"TOKEN_CLS", "ForTokenClassification"},
+                                           {"QUESTION_ANS", "ForQuestionAnswering"}};
+    const cJSON *settings = merge->adapter->config;
+    const char *task = pt_json_string(settings, "task_type");
+    const char *trained = pt_json_string(pt_json_member(settings, "auto_mapping"), "base_model_class");
+    const char *own = pt_class_in(config);
+    const char *ending = NULL;
+    for (size_t i = 0; i < PT_COUNT(tasks); i++) {
+        if (task ? pt_equal(task, tasks[i][0])
+                 : pt_ends_with(trained ? trained
+                                : own   ? own
+                                        : "",
+                                tasks[i][1]))
+            ending = tasks[i][1];
+    }
+    if (!ending)
+        return pt_fail(merge->pack.findings, PT_UNSUPPORTED_ADAPTER, PT_ADAPTER_CONFIG, NULL,
+                       "has no task_type that says what the adapter's head is for");
+    if (!own)
+        return config->is_gguf ||
+               pt_fail_advised(
+                   merge->pack.findings, PT_NOT_EXPORTABLE, PT_MERGE_ORIGINAL, NULL, NULL,
+                   "the adapter has a head of its own, and the base's config names no class to give it to");
+    const char *end = strstr(own, "For");
+    end = end ? end : strstr(own, "LMHead");
+    end = end ? end : own + strlen(own) - (pt_ends_with(own, "Model") ? strlen("Model") : 0);
+    if (!pt_ends_with(own, ending))
+        merge->new_class = pt_arena_format(&merge->pack.arena, "%.*s%s", (int)(end - own), own, ending);
+    return merge->new_class || pt_ends_with(own, ending);
+}
+
+static uint64_t count_labels(const cJSON *config)
+{
+    const cJSON *labels = pt_config_value(config, "id2label");
+    return labels ? (uint64_t)cJSON_GetArraySize(labels)
+                  : pt_setting_count(pt_config_value(config, "num_labels"), 2);
+}
+
+/* A trainer may have saved its config beside the adapter, with the labels' names. */
+static void put_labels(struct pt_merge *merge, cJSON *config)
+{
+    struct pt_findings *findings = merge->pack.findings;
+    cJSON *trained = pt_parse_side(merge->adapter->pack, "config.json", PT_BAD_SIDE_FILE);
+    const cJSON *names = count_labels(trained) == merge->labels ? pt_config_value(trained, "id2label") : NULL;
+    if (names || merge->new_class || count_labels(config) != merge->labels) {
+        pt_config_remove(config, "num_labels");
+        cJSON *by_id = pt_config_set(findings, config, "id2label", cJSON_CreateObject());
+        cJSON *by_name = pt_config_set(findings, config, "label2id", cJSON_CreateObject());
+        for (uint64_t label = 0; by_id && by_name && label < merge->labels; label++) {
+            const char *usual = pt_arena_format(&merge->pack.arena, "LABEL_%" PRIu64, label);
+            const char *id = usual ? usual + strlen("LABEL_") : NULL;
+            const char *name = id && pt_json_string(names, id) ? pt_json_string(names, id) : usual;
+            if (!name || !pt_config_set(findings, by_id, id, cJSON_CreateString(name)) ||
+                !pt_config_set(findings, by_name, name, pt_config_count(label)))
+                break;
+        }
+    }
+    cJSON_Delete(trained);
+}
+
+static bool overlay(struct pt_merge *merge, const char *name, struct pt_text *text)
+{
+    bool ok =
+        !text->failed && pt_overlay_side(&merge->pack, name, text->data, text->size, &merge->pack.arena);
+    pt_text_free(text);
+    return ok;
+}
+
+static bool change_config(struct pt_merge *merge)
+{
+    struct pt_findings *findings = merge->pack.findings;
+    bool is_resized = merge->vocabulary != merge->old_vocabulary;
+    if (!(is_resized || merge->is_untied || merge->labels) || pt_has_config_in_header(&merge->pack) ||
+        !pt_has_side(&merge->pack, "config.json"))
+        return true;
+    cJSON *config = pt_parse_side(&merge->pack, "config.json", PT_BAD_CONFIG);
+    if (!config)
+        return false;
+    cJSON *text = (cJSON *)pt_text_config(config);
+    for (cJSON *const *part = (cJSON *const[]){config, text, NULL}; *part; part++) {
+        if (is_resized && (*part == text || pt_json_member(*part, "vocab_size")))
+            pt_config_set(findings, *part, "vocab_size", pt_config_count(merge->vocabulary));
+        if (merge->is_untied)
+            pt_config_set(findings, *part, "tie_word_embeddings", cJSON_CreateFalse());
+    }
+    if (merge->new_class)
+        pt_config_set(findings, config, "architectures", cJSON_CreateStringArray(&merge->new_class, 1));
+    if (merge->labels)
+        put_labels(merge, config);
+    struct pt_text printed = {.findings = findings};
+    pt_config_print(config, &printed);
+    cJSON_Delete(config);
+    return overlay(merge, "config.json", &printed);
+}
+
+static cJSON *read_card(const struct pt_pack *pack, struct pt_arena *arena)
+{
+    const char *text = pt_front_matter(pack, &(const char *){0}, arena);
+    return text ? pt_parse_front_matter(text, pack->findings) : NULL;
+}
+
+/* A text in JSON's quotes is one in YAML's too. */
+static void add_quoted(struct pt_text *card, const char *before, const char *text)
+{
+    struct pt_json_writer json = {.text.findings = card->findings};
+    pt_json_put_string(&json, NULL, text);
+    pt_text_format(card, "%s%s\n", before, pt_text_string(&json.text));
+    card->failed |= json.text.failed;
+    pt_text_free(&json.text);
+}
+
+static void add_member(struct pt_text *card, const char *key, const cJSON *value)
+{
+    if (!cJSON_IsString(pt_setting_first(value)))
+        return;
+    pt_text_format(card, "%s:%s", key, value->child ? "\n" : "");
+    if (!value->child)
+        add_quoted(card, " ", value->valuestring);
+    for (const cJSON *item = value->child; item; item = item->next)
+        add_quoted(card, "- ", item->valuestring);
+}
+
+/* Each of the two cards describes another model than the merged one. Its own card has what still holds of
+ * them.
+ */
+static bool write_card(struct pt_merge *merge)
+{
+    static const struct pt_reason replaced = {"the base's card, in whose place the merged model has its own",
+                                              NULL};
+    struct pt_arena *arena = &merge->pack.arena;
+    cJSON *own = read_card(merge->adapter->pack, arena);
+    cJSON *inherited = read_card(&merge->pack, arena);
+    struct pt_text card = {.findings = merge->pack.findings};
+    pt_text_add(&card, "---\n");
+    for (const char *const *key = (const char *const[]){"license", "license_name", "license_link", NULL};
+         *key; key++)
+        add_member(&card, *key, pt_config_value(pt_config_value(own, "license") ? own : inherited, *key));
+    add_member(&card, "language",
+               pt_config_value(pt_config_value(own, "language") ? own : inherited, "language"));
+    add_member(&card, "datasets", pt_config_value(own, "datasets"));
+    const char *base = pt_base_repository(merge->adapter);
+    if (base) {
+        add_quoted(&card, "base_model: ", base);
+        pt_text_add(&card, "base_model_relation: finetune\n");
+    }
+    bool is_empty = card.size <= strlen("---\n");
+    pt_text_format(&card, "---\n\nThis is %s with a LoRA adapter merged into its weights.\n",
+                   base ? base : "a model");
+    cJSON_Delete(own);
+    cJSON_Delete(inherited);
+    bool ok = pt_hide_side(&merge->pack, PT_CARD_FILE, &replaced, arena) &&
+              (is_empty || overlay(merge, PT_CARD_FILE, &card));
+    pt_text_free(&card);
+    return ok;
+}
+
+/* transformers would apply an adapter that it found in the output. */
+static bool hide_adapters(struct pt_merge *merge)
+{
+    static const struct pt_reason merged = {"the adapter, which is merged", NULL};
+    static const struct pt_reason other = {"another adapter, which is not merged", "the base's own adapter"};
+    const struct pt_file *const *sides = pt_list_sides(&merge->pack, &merge->pack.arena);
+    bool ok = sides != NULL;
+    for (bool is_reported = false; ok && *sides; sides++) {
+        const char *name = (*sides)->name;
+        if (pt_companion_kind(name) != PT_COMPANION_ADAPTER)
+            continue;
+        const struct pt_file *own = pt_file_map_find(&merge->adapter->pack->map, pt_last_name(name));
+        bool is_merged = own && own->device == (*sides)->device && own->inode == (*sides)->inode;
+        if (!is_merged && !is_reported)
+            pt_report_advised(merge->pack.findings, PT_UNMERGED_ADAPTER,
+                              "If the weights have it merged already, give --allow unmerged-adapter. If not, "
+                              "merge it first.",
+                              name, NULL, "is of another adapter, which lies beside the base's weights");
+        is_reported |= !is_merged;
+        ok = pt_hide_side(&merge->pack, name, is_merged ? &merged : &other, &merge->pack.arena);
+    }
+    return ok;
+}
+
+bool pt_describe_merged(struct pt_merge *merge)
+{
+    return change_config(merge) && write_card(merge) && hide_adapters(merge);
+}
