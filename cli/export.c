@@ -3,6 +3,7 @@
 #include "cli/progress.h"
 #include "cli/projector.h"
 #include "cli/report.h"
+#include "cli/report_adapter.h"
 #include "cli/report_export.h"
 #include "cli/terminal.h"
 #include "formats/formats.h"
@@ -22,6 +23,7 @@ struct export
     const char *model_name;
     struct pt_text paths[PT_MAX_TYPES];
     struct pt_pack projector;
+    struct pt_adapting adapting;
     struct pt_text shared_name;
 };
 
@@ -46,6 +48,8 @@ const char *pt_export_option_given(const struct pt_options *options)
            : options->chat_template ? "--chat-template"
            : options->edit_count    ? (strchr(*options->edits, '=') ? "--set" : "--unset")
            : options->no_tokenizer  ? "--no-tokenizer"
+           : options->adapter       ? "--adapter"
+           : options->base          ? "--base"
            : options->mmproj        ? "--mmproj"
            : options->no_mmproj     ? "--no-mmproj"
                                     : quantising_option_given(options);
@@ -102,6 +106,15 @@ static void check_projector(const struct pt_options *options, struct pt_findings
                   "--mmproj is only for --to safetensors; a GGUF model runs with its projector as that is");
 }
 
+static void check_adapter(const struct pt_options *options, struct pt_findings *findings)
+{
+    if (options->adapter && options->command != &pt_export_command)
+        pt_report(findings, PT_USAGE, NULL, NULL, "--adapter is one model's, so it is only for export");
+    else if (options->base && (options->adapter || options->to->format->is_checkpoint))
+        pt_report_advised(findings, PT_USAGE, "To merge, run `packtool export BASE --adapter ADAPTER`.", NULL,
+                          NULL, "--base is only for writing an adapter as GGUF");
+}
+
 static bool check_options(const struct pt_options *options, struct pt_findings *findings)
 {
     if (!options->to)
@@ -114,6 +127,7 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
     check_types(options, findings);
     check_quantising(options, findings);
     check_projector(options, findings);
+    check_adapter(options, findings);
     if (writer->format->config_place != PT_CONFIG_IN_HEADER && (options->pre || options->no_tokenizer))
         pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to gguf",
                   options->pre ? "--pre" : "--no-tokenizer");
@@ -136,6 +150,8 @@ static void show_plans(struct pt_outcome *outcome, const struct pt_plan *first, 
     pt_progress_end(outcome->run->progress_context);
     if (!only_revised)
         pt_print_title(outcome);
+    if (!only_revised)
+        pt_print_adapter(&((const struct export *)first)->adapting);
     for (const struct pt_plan *plan = first; plan; plan = plan->next) {
         if (only_revised && !plan->was_revised)
             continue;
@@ -261,7 +277,13 @@ static void run(struct pt_outcome *outcome)
     struct pt_progress *progress = outcome->run->progress_context;
     const char *activity = progress->activity;
     progress->activity = options->is_for_job ? activity : "planning";
-    bool ok = pt_plan_export(plan, &outcome->pack, outcome->run, export->outputs[0]) && options->output;
+    struct pt_adapting_request request = {options->operands[0], options->adapter, options->base,
+                                          .how = {.no_family_rules = options->no_family_rules,
+                                                  .no_origin = options->no_origin,
+                                                  .descriptions = options->descriptions}};
+    const struct pt_pack *pack =
+        pt_begin_adapting(&export->adapting, &outcome->pack, outcome->run, request, export->outputs);
+    bool ok = pack && pt_plan_export(plan, pack, outcome->run, export->outputs[0]) && options->output;
     progress->activity = activity;
     if (ok)
         note_misleading_name(plan);
@@ -300,6 +322,7 @@ static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *
     const struct pt_plan *plan = outcome->result;
     if (!plan || !plan->complete)
         return;
+    pt_write_adapter_json(&((const struct export *)plan)->adapting, json);
     if (!plan->next) {
         pt_write_plan_json(plan, "export", json);
         return;
@@ -314,6 +337,7 @@ static void free_result(void *result)
 {
     struct export *export = result;
     pt_plan_free(&export->plan);
+    pt_adapting_free(&export->adapting);
     pt_imatrix_free(&export->imatrix);
     pt_arena_free(&export->arena);
     pt_pack_free(&export->projector);
@@ -343,6 +367,8 @@ const struct pt_command pt_export_command = {
                 "  packtool export Qwen2.5-7B-NPU/ -o qwen.gguf --exact\n"
                 "  packtool export model-Q4_K_M.gguf --to safetensors -o model/\n"
                 "  packtool export m.gguf --chat-template fixed.jinja -o fixed.gguf\n"
+                "  packtool export base/ --adapter lora/ --type q4_k_m -o tuned.gguf\n"
+                "  packtool export lora/ --base base/ -o lora.gguf\n"
                 "  packtool export model.pack --to gguf --dry-run\n",
     .activity = "exporting",
     .check_options = check_options,

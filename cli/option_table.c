@@ -192,6 +192,14 @@ static bool read_allow(struct pt_options *options, const char *value)
     return any;
 }
 
+/* A second one must not silently take the first one's place. */
+static bool read_adapter(struct pt_options *options, const char *value)
+{
+    bool is_first = !options->adapter;
+    options->adapter = value;
+    return is_first;
+}
+
 static bool read_family(struct pt_options *options, const char *value)
 {
     size_t count = 0;
@@ -229,6 +237,7 @@ static const struct pt_value_kind
     shard_kind = {read_shard, .wanted = "I/N, with I from 1 to N and N at most 10000"},
     allow_kind = {read_allow, "the codes of findings that can be overruled, such as zero-run",
                   .advice = "A report says which of its errors can be overruled. docs/findings.md lists them all."},
+    adapter_kind = {read_adapter, "one adapter", .advice = "To merge several, export once for each."},
     family_kind = {read_family, .wanted = "a file, up to 16 times"},
     cpu_kind = {.read = read_cpu};
 
@@ -261,6 +270,8 @@ const struct pt_option pt_known_options[] = {
     {"--chat-template", NULL, "FILE", PT_OPTIONS_EXPORT, FIELD(chat_template), "take the chat template from this Jinja file"},
     {"--set", NULL, "KEY=VALUE", PT_OPTIONS_EXPORT, 0, &set_kind, "a key of GGUF or config.json; may be repeated"},
     {"--unset", NULL, "KEY", PT_OPTIONS_EXPORT, 0, &unset_kind, "remove such a key; may be repeated"},
+    {"--adapter", NULL, "PACK", PT_OPTIONS_EXPORT, 0, &adapter_kind, "merge this LoRA adapter into the weights"},
+    {"--base", NULL, "PACK", PT_OPTIONS_EXPORT, FIELD(base), "the model that an adapter's GGUF file is for"},
     {"--mmproj", NULL, "FILE", PT_OPTIONS_EXPORT, FIELD(mmproj), "join this vision projector to a GGUF model"},
     {"--no-mmproj", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_mmproj), "leave the vision projector out"},
     {"--imatrix", NULL, "FILE", PT_OPTIONS_EXPORT | PT_OPTIONS_DIFF, FIELD(imatrix), "weigh errors by this importance matrix"},

@@ -53,7 +53,7 @@ struct pt_options {
     size_t type_count, override_count;
     const char *pre, *imatrix;
     bool exact, dry_run, no_tokenizer, no_estimate;
-    const char *mmproj;
+    const char *mmproj, *adapter, *base;
     bool no_mmproj;
     uint64_t split_size, size; /* these three are 0 unless given */
     double bits;

@@ -38,7 +38,8 @@ static const char *describe_quantising(const struct pt_options *options, struct 
     return described;
 }
 
-static const char *describe_edits(const struct pt_options *options, const char *described, struct pt_arena *arena)
+static const char *describe_edits(const struct pt_options *options, const char *described,
+                                  struct pt_arena *arena)
 {
     for (size_t i = 0; described && i < options->edit_count; i++)
         described = pt_arena_format(arena, "%s edit=%016" PRIx64, described,
@@ -62,6 +63,9 @@ static const char *describe_options(const struct pt_options *options, struct pt_
     const char *described = describe_edits(options, describe_quantising(options, arena), arena);
     if (described && options->pooling)
         described = pt_arena_format(arena, "%s pooling=%d", described, (int)options->pooling);
+    if (described && options->base)
+        described = pt_arena_format(arena, "%s base=%016" PRIx64, described,
+                                    pt_hash(options->base, strlen(options->base)).low);
     if (described && options->no_mmproj)
         described = pt_arena_format(arena, "%s no-mmproj", described);
     for (const struct pt_description *file = options->descriptions; described && file; file = file->next)

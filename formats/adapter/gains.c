@@ -7,7 +7,7 @@
 enum { BATCH = 1 << 16 };
 
 struct queue {
-    const struct pt_merge *merge;
+    const struct pt_merged *merge;
     const struct pt_dora *next, *end;
 };
 
@@ -57,7 +57,7 @@ static bool take_tensor(void *context, void *scratch, uint64_t *bytes)
 
 static bool measure_tensor(void *context, void *scratch)
 {
-    const struct pt_merge *merge = ((struct queue *)context)->merge;
+    const struct pt_merged *merge = ((struct queue *)context)->merge;
     struct worker_scratch *worker = scratch;
     const struct pt_dora *dora = worker->dora;
     const struct pt_tensor *tensor = dora->tensor;
@@ -83,7 +83,7 @@ static bool measure_tensor(void *context, void *scratch)
     return ok;
 }
 
-bool pt_find_gains(const struct pt_merge *merge, const struct pt_dora *doras, size_t count)
+bool pt_find_gains(const struct pt_merged *merge, const struct pt_dora *doras, size_t count)
 {
     if (count == 0)
         return true;

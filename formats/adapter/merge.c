@@ -8,7 +8,7 @@
 enum { EMBEDDING, HEAD, TABLE_COUNT };
 
 struct merger {
-    struct pt_merge *merge;
+    struct pt_merged *merge;
     const struct pt_pack *base;
     struct pt_findings *findings;
     struct pt_arena *arena;
@@ -34,7 +34,7 @@ static bool has_tied_head(const struct merger *merger)
 {
     static const char *const with_head[] = {"*ForCausalLM", "*LMHeadModel", "*ForConditionalGeneration",
                                             "*ForMaskedLM", NULL};
-    const struct pt_merge *merge = merger->merge;
+    const struct pt_merged *merge = merger->merge;
     const char *name = merge->new_class ? merge->new_class : pt_class_in(&merger->config);
     if (name && !pt_matches_any(name, with_head))
         return false;
@@ -186,7 +186,7 @@ static bool take_saved(struct merger *merger, struct pt_tensor *tensor, const st
 
 static bool add_update(struct merger *merger, const struct pt_share *first, const struct pt_share *end)
 {
-    struct pt_merge *merge = merger->merge;
+    struct pt_merged *merge = merger->merge;
     const struct pt_pack *adapter = merge->adapter->pack;
     struct pt_tensor *tensor = find_or_add(merger, first);
     struct pt_update *update = tensor ? pt_arena_alloc(merger->arena, 1, sizeof *update) : NULL;
@@ -224,7 +224,7 @@ static bool add_update(struct merger *merger, const struct pt_share *first, cons
            (factors.magnitudes.part_count == 0 || PT_PUSH(&merger->doras, merger->findings, dora));
 }
 
-static bool have_same_values(const struct pt_merge *merge, struct pt_tensor *const tensors[2], bool *same)
+static bool have_same_values(const struct pt_merged *merge, struct pt_tensor *const tensors[2], bool *same)
 {
     enum { BATCH = 1 << 16 };
     struct pt_value_reader readers[2] = {pt_value_reader(&merge->pack, tensors[0], merge->run->decoders),
@@ -271,7 +271,7 @@ static bool settle_tie(struct merger *merger)
  * label. */
 static bool read_new_sizes(struct merger *merger)
 {
-    struct pt_merge *merge = merger->merge;
+    struct pt_merged *merge = merger->merge;
     merge->vocabulary = merge->old_vocabulary = pt_vocabulary_rows(&merge->base);
     for (size_t i = 0; i < merger->shares.count; i++) {
         const struct pt_share *share = &merger->shares.items[i];
@@ -288,7 +288,7 @@ static bool read_new_sizes(struct merger *merger)
 }
 
 /* A fact of the copy hides the base's. */
-static bool state_vocabulary(struct pt_merge *merge)
+static bool state_vocabulary(struct pt_merged *merge)
 {
     const struct pt_variable *size =
         merge->base.family ? pt_family_variable(merge->base.family, "vocab_size") : NULL;
@@ -305,7 +305,7 @@ static bool state_vocabulary(struct pt_merge *merge)
 
 static void check_rows_without_rules(const struct merger *merger)
 {
-    const struct pt_merge *merge = merger->merge;
+    const struct pt_merged *merge = merger->merge;
     for (size_t i = 0; merge->vocabulary != merge->old_vocabulary && i < merger->base->tensors.count; i++) {
         const struct pt_tensor *tensor = &merge->pack.tensors.items[i];
         if (merger->base->tensors.items[i].shape.rank > 0 && !tensor->slice &&
@@ -359,7 +359,7 @@ static bool copy_tensors(struct merger *merger)
 
 static bool merge_shares(struct merger *merger)
 {
-    struct pt_merge *merge = merger->merge;
+    struct pt_merged *merge = merger->merge;
     const struct pt_adapter *adapter = merge->adapter;
     const char *architecture = merge->base.model.gguf ? merge->base.model.architecture
                                : merge->base.family   ? merge->base.family->gguf_architecture
@@ -386,10 +386,10 @@ static bool merge_shares(struct merger *merger)
     return ok && pt_findings_ok(merger->findings);
 }
 
-bool pt_merge_adapter(struct pt_merge *merge, const struct pt_pack *base, const struct pt_adapter *adapter,
+bool pt_merge_adapter(struct pt_merged *merge, const struct pt_pack *base, const struct pt_adapter *adapter,
                       const struct pt_run *run)
 {
-    *merge = (struct pt_merge){*base, adapter, run, .cache.lock = PTHREAD_MUTEX_INITIALIZER};
+    *merge = (struct pt_merged){*base, adapter, run, .cache.lock = PTHREAD_MUTEX_INITIALIZER};
     struct pt_pack *pack = &merge->pack;
     pack->unmerged = base;
     pack->arena = (struct pt_arena){.findings = base->findings};
@@ -404,7 +404,7 @@ bool pt_merge_adapter(struct pt_merge *merge, const struct pt_pack *base, const 
     return ok;
 }
 
-void pt_merge_free(struct pt_merge *merge)
+void pt_merged_free(struct pt_merged *merge)
 {
     pt_factor_cache_free(&merge->cache);
     pt_weights_free(&merge->base);

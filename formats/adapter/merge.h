@@ -7,7 +7,7 @@
 #include "formats/rows/update.h"
 
 /* It must stay where it was made, and the base and the adapter must outlive it. */
-struct pt_merge {
+struct pt_merged {
     struct pt_pack pack;
     const struct pt_adapter *adapter;
     const struct pt_run *run;
@@ -21,9 +21,9 @@ struct pt_merge {
 };
 
 /* It reads no weights before it has found that the adapter fits. Free it in either case. */
-bool pt_merge_adapter(struct pt_merge *merge, const struct pt_pack *base, const struct pt_adapter *adapter,
+bool pt_merge_adapter(struct pt_merged *merge, const struct pt_pack *base, const struct pt_adapter *adapter,
                       const struct pt_run *run);
-void pt_merge_free(struct pt_merge *merge);
+void pt_merged_free(struct pt_merged *merge);
 
 /* What its files share. */
 
@@ -38,15 +38,15 @@ struct pt_dora {
 };
 
 /* Reads each tensor once, and gives its update the gains. */
-bool pt_find_gains(const struct pt_merge *merge, const struct pt_dora *doras, size_t count);
+bool pt_find_gains(const struct pt_merged *merge, const struct pt_dora *doras, size_t count);
 
 /* merged_sides.c */
 
 /* The class that the base's config names; NULL if it names none. */
 const char *pt_class_in(const struct pt_config *config);
 /* Sets `new_class` if the base's class has no such head as the adapter's. */
-bool pt_choose_class(struct pt_merge *merge, const struct pt_config *config);
+bool pt_choose_class(struct pt_merged *merge, const struct pt_config *config);
 /* Gives the pack the config and the card of the merged model, and takes the base's own adapter out. */
-bool pt_describe_merged(struct pt_merge *merge);
+bool pt_describe_merged(struct pt_merged *merge);
 
 #endif

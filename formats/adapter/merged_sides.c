@@ -11,7 +11,7 @@ const char *pt_class_in(const struct pt_config *config)
     return pt_setting_text(pt_setting_first(pt_config_find(config, "architectures")));
 }
 
-bool pt_choose_class(struct pt_merge *merge, const struct pt_config *config)
+bool pt_choose_class(struct pt_merged *merge, const struct pt_config *config)
 {
     static const char *const tasks[][2] = {{"SEQ_CLS", "ForSequenceClassification"},
                                            {"TOKEN_CLS", "ForTokenClassification"},
@@ -53,7 +53,7 @@ static uint64_t count_labels(const cJSON *config)
 }
 
 /* A trainer may have saved its config beside the adapter, with the labels' names. */
-static void put_labels(struct pt_merge *merge, cJSON *config)
+static void put_labels(struct pt_merged *merge, cJSON *config)
 {
     struct pt_findings *findings = merge->pack.findings;
     cJSON *trained = pt_parse_side(merge->adapter->pack, "config.json", PT_BAD_SIDE_FILE);
@@ -74,7 +74,7 @@ static void put_labels(struct pt_merge *merge, cJSON *config)
     cJSON_Delete(trained);
 }
 
-static bool overlay(struct pt_merge *merge, const char *name, struct pt_text *text)
+static bool overlay(struct pt_merged *merge, const char *name, struct pt_text *text)
 {
     bool ok =
         !text->failed && pt_overlay_side(&merge->pack, name, text->data, text->size, &merge->pack.arena);
@@ -82,7 +82,7 @@ static bool overlay(struct pt_merge *merge, const char *name, struct pt_text *te
     return ok;
 }
 
-static bool change_config(struct pt_merge *merge)
+static bool change_config(struct pt_merged *merge)
 {
     struct pt_findings *findings = merge->pack.findings;
     bool is_resized = merge->vocabulary != merge->old_vocabulary;
@@ -139,7 +139,7 @@ static void add_member(struct pt_text *card, const char *key, const cJSON *value
 /* Each of the two cards describes another model than the merged one. Its own card has what still holds of
  * them.
  */
-static bool write_card(struct pt_merge *merge)
+static bool write_card(struct pt_merged *merge)
 {
     static const struct pt_reason replaced = {"the base's card, in whose place the merged model has its own",
                                               NULL};
@@ -171,7 +171,7 @@ static bool write_card(struct pt_merge *merge)
 }
 
 /* transformers would apply an adapter that it found in the output. */
-static bool hide_adapters(struct pt_merge *merge)
+static bool hide_adapters(struct pt_merged *merge)
 {
     static const struct pt_reason merged = {"the adapter, which is merged", NULL};
     static const struct pt_reason other = {"another adapter, which is not merged", "the base's own adapter"};
@@ -194,7 +194,7 @@ static bool hide_adapters(struct pt_merge *merge)
     return ok;
 }
 
-bool pt_describe_merged(struct pt_merge *merge)
+bool pt_describe_merged(struct pt_merged *merge)
 {
     return change_config(merge) && write_card(merge) && hide_adapters(merge);
 }

@@ -79,7 +79,7 @@ void pt_check_adapter_arrived(const struct pt_pack *pack)
     if (!is_whole && !pt_find_finding(pack->findings, PT_UNMERGED_ADAPTER))
         pt_report_advised(
             pack->findings, PT_UNMERGED_ADAPTER,
-            "If the weights have it merged already, give --allow unmerged-adapter. If not, export a "
-            "folder that has the adapter's weights.",
+            "If the weights have it merged already, give --allow unmerged-adapter. If not, give "
+            "--adapter the folder that has the adapter's weights.",
             ADAPTER_CONFIG, NULL, "describes an adapter whose weights the pack lacks");
 }

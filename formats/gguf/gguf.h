@@ -64,6 +64,11 @@ bool pt_finish_gguf_files(struct pt_plan *plan, struct pt_gguf_keys *keys);
 bool pt_plan_gguf_projector(struct pt_plan *plan, const struct pt_gguf_keys *of_model);
 void pt_read_projector_keys(const struct pt_plan *plan, cJSON *config);
 
+/* adapter.c */
+
+/* For a pack that is an adapter, once the plan's weights are the model of its base. */
+bool pt_plan_gguf_adapter(struct pt_plan *plan, const char *architecture, struct pt_gguf_keys *keys);
+
 /* targets.c */
 
 /* From the plan's weights, which are listed for GGUF. */

@@ -32,6 +32,29 @@ static void put_vocabulary_size(const struct pt_gguf_keys *source, struct pt_ggu
         pt_gguf_put_number(keys, name, PT_GGUF_U32, (double)tokens.left);
 }
 
+/* llama.cpp reads rules of the tokenizer from the name, so the base's stays in it. */
+static void describe_merged(struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_keys changed = {.bytes.findings = plan->pack->findings};
+    struct pt_gguf_string base = {"", 0};
+    pt_gguf_get_string(keys, "general.name", &base);
+    const char *name = pt_arena_format(&plan->arena, "%.*s%s%s", (int)PT_MIN(base.size, (size_t)INT16_MAX),
+                                       base.data, base.size ? " + " : "", plan->options.model_name);
+    pt_gguf_replace_key(keys, "general.uuid", &changed);
+    pt_gguf_put_string(&changed, "general.name", name ? name : "");
+    pt_gguf_replace_key(keys, "general.name", &changed);
+    pt_gguf_keys_free(&changed);
+    if (!plan->weights.family)
+        return;
+    struct pt_rule_name key = pt_architecture_key(plan->weights.model.architecture, "vocab_size");
+    changed = (struct pt_gguf_keys){.bytes.findings = plan->pack->findings};
+    pt_gguf_put_number(&changed, key.text, PT_GGUF_U32,
+                       (double)pt_weights_dimension(&plan->weights, "vocab_size"));
+    if (pt_gguf_has(keys, key.text))
+        pt_gguf_replace_key(keys, key.text, &changed);
+    pt_gguf_keys_free(&changed);
+}
+
 static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     if (plan->options.pooling != PT_POOLING_NONE)
@@ -48,19 +71,19 @@ static bool plan_from_gguf(struct pt_plan *plan, struct pt_gguf_keys *keys)
     }
     if (plan->options.no_tokenizer)
         put_vocabulary_size(&source, keys);
+    if (ok && plan->pack->unmerged)
+        describe_merged(plan, keys);
     if (ok && plan->options.pre && !pt_replaces_tokenizer(plan))
         pt_replace_pre(plan, &source, keys);
     pt_gguf_keys_free(&source);
-    struct pt_tokenizer_request request = {plan->pack->family, 0, plan->options.pre, .ids = {PT_NO_TOKEN, PT_NO_TOKEN, PT_NO_TOKEN}};
-    return ok && pt_mirror_gguf_targets(plan) && (!pt_replaces_tokenizer(plan) || pt_put_new_tokenizer(plan, request, keys));
+    struct pt_tokenizer_request request = {plan->pack->family, 0, plan->options.pre,
+                                           .ids = {PT_NO_TOKEN, PT_NO_TOKEN, PT_NO_TOKEN}};
+    return ok && pt_mirror_gguf_targets(plan) &&
+           (!pt_replaces_tokenizer(plan) || pt_put_new_tokenizer(plan, request, keys));
 }
 
 static bool refuse_family(const struct pt_pack *pack)
 {
-    if (pt_is_adapter_pack(pack))
-        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
-                               "Merge it into its base with PEFT's merge_and_unload(), and export that.",
-                               NULL, NULL, "the pack is an adapter, and no whole model");
     if (!pack->family && pt_has_side(pack, "config.json"))
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
                                "Add model_type to it, or use --to safetensors.", "config.json", NULL,
@@ -127,13 +150,25 @@ static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
         pt_report(pack->findings, PT_UNLOADABLE, NULL, NULL,
                   "the embedding has spare rows, and llama.cpp loads such a %s model only with its tokenizer",
                   pack->family);
-    return ok && (pt_replaces_tokenizer(plan) ? pt_put_new_tokenizer(plan, request, keys) : plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys)) &&
+    return ok &&
+           (pt_replaces_tokenizer(plan)
+                ? pt_put_new_tokenizer(plan, request, keys)
+                : plan->options.no_tokenizer || pt_tokenizer_to_gguf(pack, request, keys)) &&
            pt_write_head_keys(&metadata);
+}
+
+static bool plan_from_adapter(struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    const struct pt_model *model = &plan->weights.model;
+    const char *architecture = model->gguf ? model->architecture : choose_architecture(plan);
+    return architecture && pt_plan_gguf_adapter(plan, architecture, keys);
 }
 
 static bool becomes_keys(const struct pt_plan *plan, const char *name)
 {
     static const char *const settings[] = {"config.json", "generation_config.json", NULL};
+    if (pt_is_adapter_pack(plan->pack))
+        return pt_equal(name, "adapter_config.json") || pt_is_of_tokenizer(pt_companion_kind(name));
     bool is_own = !strchr(name, '/') || pt_after_prefix(name, PT_TEMPLATE_FOLDER "/");
     return plan->pack->source_reader != &pt_gguf_format &&
            (pt_matches_any(name, settings) || pt_is_module_file(&plan->modules, name) ||
@@ -145,10 +180,15 @@ static bool make_plan(struct pt_plan *plan)
     const struct pt_pack *pack = plan->pack;
     struct pt_gguf_keys keys = {.bytes.findings = pack->findings};
     bool from_gguf = pack->source_reader == &pt_gguf_format;
-    bool ok = (from_gguf || pt_converts(pt_applied_family(pack)) || refuse_family(pack)) &&
-              pt_list_weights(&plan->weights, pack, from_gguf ? PT_WEIGHTS_NONE : PT_WEIGHTS_FOR_GGUF) &&
-              (from_gguf ? plan_from_gguf : plan_from_config)(plan, &keys);
-    if (plan->options.no_tokenizer)
+    bool is_adapter = pt_is_adapter_pack(pack);
+    const struct pt_pack *model = is_adapter ? plan->options.second_pack : pack;
+    bool is_whole = !from_gguf && !is_adapter;
+    bool ok = (from_gguf || pt_converts(pt_applied_family(model)) || refuse_family(model)) &&
+              pt_list_weights(&plan->weights, model, is_whole ? PT_WEIGHTS_FOR_GGUF : PT_WEIGHTS_NONE) &&
+              (is_whole    ? plan_from_config
+               : from_gguf ? plan_from_gguf
+                           : plan_from_adapter)(plan, &keys);
+    if (plan->options.no_tokenizer && !is_adapter)
         pt_gguf_put_string(&keys, "tokenizer.ggml.model", "none");
     pt_put_imatrix_keys(plan, &keys);
     ok = ok && pt_put_new_template(plan, &keys) && pt_edit_gguf_keys(plan, &keys);
@@ -158,7 +198,7 @@ static bool make_plan(struct pt_plan *plan)
         pt_account_for_files(plan, becomes_keys);
     plan->has_tokenizer = pt_gguf_has(&keys, TOKENS);
     ok = ok && pt_findings_ok(pack->findings) && !keys.bytes.failed &&
-         (from_gguf || pt_plan_gguf_projector(plan, &keys)) && pt_want_types(plan, &keys);
+         (!is_whole || pt_plan_gguf_projector(plan, &keys)) && pt_want_types(plan, &keys);
     if (ok)
         pt_begin_gguf_files(plan, &keys);
     ok = ok && pt_choose_types(plan) && pt_finish_gguf_files(plan, &keys) &&

@@ -55,8 +55,8 @@ static void judge(struct pt_plan *plan, const struct pt_file *file)
     if (may_matter && kind == PT_COMPANION_ADAPTER && !pt_find_finding(findings, PT_UNMERGED_ADAPTER)) {
         pt_report_advised(
             findings, PT_UNMERGED_ADAPTER,
-            "If the weights have it merged already, give --allow unmerged-adapter. If not, merge it "
-            "with PEFT's merge_and_unload(), or use --to safetensors, which keeps it.",
+            "If the weights have it merged already, give --allow unmerged-adapter. If not, merge it: give "
+            "this folder to --adapter too.",
             file->name, NULL,
             "is an adapter's, so the model is either these weights or these with the adapter applied");
     } else if (may_matter && kind == PT_COMPANION_WEIGHTS) {

@@ -11,6 +11,7 @@
 #include "formats/rows/walk.h"
 #include "formats/tokenizer/tokenizer.h"
 
+struct pt_adapter;
 struct pt_plan;
 struct pt_target;
 
@@ -50,7 +51,11 @@ struct pt_export_options {
     bool no_projector;               /* a vision tower is left out of GGUF */
     const char *shared_name;         /* of several outputs, without their types; may be NULL */
     const struct pt_pack *projector; /* to join to the model; may be NULL */
-    const char *path;                /* NULL only for a dry run */
+    /* The adapter that was merged into the pack, with its own pack; or the one that the pack is, with its
+     * base. Both may be NULL. */
+    const struct pt_adapter *adapter;
+    const struct pt_pack *second_pack;
+    const char *path; /* NULL only for a dry run */
     bool force, dry_run;
     /* Files of an earlier export to `path`, which go if they are not replaced. NULL, or ends with NULL. */
     const char *const *superseded;

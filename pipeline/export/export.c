@@ -48,9 +48,12 @@ static bool find_landing(struct pt_plan *plan, struct landing *landing)
         if (!add_input(&landing->destination, &plan->replacement->inputs.items[i], &plan->arena))
             return false;
     }
-    for (size_t i = 0; options->projector && i < options->projector->map.files.count; i++) {
-        if (!add_input(&landing->destination, &options->projector->map.files.items[i], &plan->arena))
-            return false;
+    const struct pt_pack *others[] = {options->projector, options->second_pack};
+    for (const struct pt_pack **other = others; other < others + PT_COUNT(others); other++) {
+        for (size_t i = 0; *other && i < (*other)->map.files.count; i++) {
+            if (!add_input(&landing->destination, &(*other)->map.files.items[i], &plan->arena))
+                return false;
+        }
     }
     for (size_t i = 0; i < plan->files.count; i++)
         landing->files[i] =
@@ -143,8 +146,8 @@ static bool make_plans(struct pt_plan *first, const struct pt_pack *pack, const 
     for (struct pt_plan *plan = first; ok && plan->options.next; plan = plan->next) {
         plan->next = pt_alloc(pack->findings, 1, sizeof *plan);
         if (plan->next)
-            *plan->next =
-                (struct pt_plan){pack, run, *plan->options.next, replacement, .may_guess = may_guess, .previous = plan};
+            *plan->next = (struct pt_plan){
+                pack, run, *plan->options.next, replacement, .may_guess = may_guess, .previous = plan};
         ok = plan->next && make_plan(plan->next) && borrow_head(plan->next->files.items, first->files.items);
     }
     first->complete = ok;
@@ -174,7 +177,8 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     struct pt_replacement *replacement = NULL;
     bool ok = pt_replace_sides(&replacement, pack, &options);
     *plan = (struct pt_plan){pack, run, options, .replacement = replacement};
-    ok = ok && make_plans(plan, replacement ? &replacement->pack : pack, run, options, replacement, !is_dry || bytes > MOST_BYTES_OF_A_DRY_RUN);
+    ok = ok && make_plans(plan, replacement ? &replacement->pack : pack, run, options, replacement,
+                          !is_dry || bytes > MOST_BYTES_OF_A_DRY_RUN);
     size_t guesses = 0;
     for (size_t i = 0; ok && is_dry && i < plan->targets.count; i++)
         guesses += plan->targets.items[i].is_guessed;
@@ -246,6 +250,7 @@ static bool fill_files(struct pt_plan *first, struct pt_proof *proof)
     }
     const struct pt_imatrix *imatrix = first->options.imatrix;
     return pt_write_targets(first, proof) && pt_check_sources_unchanged(pack) &&
+           (!first->options.second_pack || pt_check_sources_unchanged(first->options.second_pack)) &&
            (!imatrix || pt_file_check_unchanged(&imatrix->file, pack->findings));
 }
 

@@ -1,2 +1,2 @@
 pipeline_sources += files(
-  'bands.c', 'emitter.c', 'export.c', 'pass.c', 'replacement.c')
+  'adapters.c', 'bands.c', 'emitter.c', 'export.c', 'pass.c', 'replacement.c')
