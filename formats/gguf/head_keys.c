@@ -4,10 +4,13 @@
 #include <stdio.h>
 
 #include "formats/gguf/gguf.h"
+#include "formats/model/edits.h"
 #include "formats/model/heads.h"
 
 #define LABELS "classifier.output_labels"
 #define OWN(name) "sentence_transformers." name
+
+enum { MAX_TEXTS = 1 << 16 };
 
 static const char *const answers[] = {"yes", "no"};
 
@@ -33,8 +36,8 @@ static bool follow_option(struct pt_plan *plan)
     else if (!classifies && !modules->answer_count && plan->options.no_tokenizer)
         problem = "needs its tokenizer to find the tokens \"yes\" and \"no\"";
     return !problem || pt_fail_advised(plan->pack->findings, PT_NOT_EXPORTABLE,
-                                       "docs/embedders.md lists the rerankers that llama.cpp runs.", NULL, NULL,
-                                       "--pooling rank was given, and this %s model %s",
+                                       "docs/embedders.md lists the rerankers that llama.cpp runs.", NULL,
+                                       NULL, "--pooling rank was given, and this %s model %s",
                                        plan->weights.family->model_type, problem);
 }
 
@@ -58,11 +61,11 @@ static bool find_answers(const struct pt_metadata *metadata)
         while (count && !is_found && pt_gguf_next_string(&tokens, &token))
             is_found = pt_gguf_string_is(token, answer);
         if (!is_found)
-            return pt_fail_advised(metadata->findings, PT_NOT_EXPORTABLE,
-                                   "Save the model as a CrossEncoder of sentence-transformers, which names its "
-                                   "tokens.",
-                                   NULL, NULL, "--pooling rank scores by the token \"%s\", and the tokenizer lacks it",
-                                   answer);
+            return pt_fail_advised(
+                metadata->findings, PT_NOT_EXPORTABLE,
+                "Save the model as a CrossEncoder of sentence-transformers, which names its "
+                "tokens.",
+                NULL, NULL, "--pooling rank scores by the token \"%s\", and the tokenizer lacks it", answer);
         modules->answers[modules->answer_count] = count - tokens.left - 1;
     }
     return true;
@@ -72,7 +75,8 @@ static bool add_answers(const struct pt_metadata *metadata)
 {
     struct pt_plan *plan = metadata->plan;
     return (plan->modules.answer_count || find_answers(metadata)) &&
-           pt_add_answer_rows(&plan->weights, &plan->modules, PT_FORM_GGUF) && pt_add_zero_row(&plan->weights) &&
+           pt_add_answer_rows(&plan->weights, &plan->modules, PT_FORM_GGUF) &&
+           pt_add_zero_row(&plan->weights) &&
            pt_plan_add_weight(plan, pt_weight_of_rule(&plan->weights, PT_SCORES_RULE));
 }
 
@@ -91,8 +95,8 @@ static void put_labels(const struct pt_metadata *metadata)
     size_t answer_count = plan->modules.answer_count;
     uint64_t own = answer_count ? answer_count : pt_weights_dimension(&plan->weights, "label_count");
     const cJSON *stated = pt_config_find(metadata->model->config, "id2label");
-    pt_gguf_put_array(metadata->keys, pt_architecture_key(metadata->architecture, LABELS).text, PT_GGUF_STRING,
-                      scores->shape.dims[0]);
+    pt_gguf_put_array(metadata->keys, pt_architecture_key(metadata->architecture, LABELS).text,
+                      PT_GGUF_STRING, scores->shape.dims[0]);
     for (uint64_t i = 0; i < scores->shape.dims[0]; i++) {
         char usual[32];
         snprintf(usual, sizeof usual, "LABEL_%" PRIu64, i);
@@ -182,12 +186,14 @@ bool pt_write_head_keys(const struct pt_metadata *metadata)
         put_own_keys(modules, metadata->keys);
     if (ranks && classifies)
         check_last_token(metadata);
-    check_defaults(metadata, ranks && (plan->options.no_tokenizer ||
-                                       pt_put_rerank_prompt(modules, is_asked, metadata->keys)));
+    bool has_prompt = ranks && (plan->options.no_tokenizer || pt_is_edited(plan, PT_RERANK_KEY) ||
+                                pt_put_rerank_prompt(modules, is_asked, metadata->keys));
+    if (modules->is_stated)
+        check_defaults(metadata, has_prompt);
     return true;
 }
 
-/* Gives no texts unless all of the key's items are text. */
+/* The key's list of texts; NULL if it has none. */
 static const char **read_texts(const struct pt_gguf_keys *keys, const char *name, size_t *count,
                                struct pt_arena *arena)
 {
@@ -196,7 +202,8 @@ static const char **read_texts(const struct pt_gguf_keys *keys, const char *name
     if (!pt_gguf_find(keys, name, &value) || value.left == 0)
         return NULL;
     uint64_t all = value.left;
-    const char **texts = value.kind == PT_GGUF_STRING ? pt_arena_alloc(arena, all, sizeof *texts) : NULL;
+    const char **texts =
+        value.is_array && all <= MAX_TEXTS ? pt_arena_alloc(arena, all, sizeof *texts) : NULL;
     size_t read = 0;
     for (struct pt_gguf_string text; texts && pt_gguf_next_string(&value, &text); read++) {
         texts[read] = pt_is_utf8(text.data, text.size) && !memchr(text.data, '\0', text.size)
@@ -207,7 +214,8 @@ static const char **read_texts(const struct pt_gguf_keys *keys, const char *name
     }
     *count = read == all ? read : 0;
     if (read != all && !arena->findings->out_of_memory.message)
-        pt_report(arena->findings, PT_BAD_CONFIG, NULL, NULL, "the key %s must hold UTF-8 text", name);
+        pt_report(arena->findings, PT_BAD_CONFIG, NULL, NULL, "the key %s must list up to %d texts in UTF-8",
+                  name, MAX_TEXTS);
     return *count ? texts : NULL;
 }
 
@@ -218,9 +226,10 @@ static void read_own_keys(const struct pt_gguf_keys *keys, struct pt_modules *mo
     modules->normalises = number != 0;
     if (pt_gguf_get_number(keys, OWN("max_seq_length"), &number) && number >= 1 && number <= UINT32_MAX)
         modules->max_length = (uint64_t)number;
+    struct pt_gguf_string similarity;
+    if (pt_gguf_get_string(keys, OWN("similarity_fn_name"), &similarity))
+        modules->similarity = pt_copy_gguf_string(arena, similarity);
     size_t counts[2];
-    const char **similarity = read_texts(keys, OWN("similarity_fn_name"), counts, arena);
-    modules->similarity = similarity ? *similarity : NULL;
     const char **names = read_texts(keys, OWN("prompt_names"), &counts[0], arena);
     const char **texts = read_texts(keys, OWN("prompts"), &counts[1], arena);
     if (counts[0] != counts[1])
@@ -254,8 +263,10 @@ void pt_gguf_read_modules(const struct pt_pack *pack, struct pt_modules *modules
 
 bool pt_is_head_key(const struct pt_modules *modules, const char *name, const char *own)
 {
-    static const char *const of_vectors[] = {OWN("normalize"),    OWN("max_seq_length"), OWN("similarity_fn_name"),
-                                             OWN("prompt_names"), OWN("prompts"),        NULL};
-    return own ? pt_equal(own, LABELS) || (pt_equal(own, "pooling_type") && modules->pooling != PT_POOLING_NONE)
+    static const char *const of_vectors[] = {
+        OWN("normalize"),    OWN("max_seq_length"), OWN("similarity_fn_name"),
+        OWN("prompt_names"), OWN("prompts"),        NULL};
+    return own ? pt_equal(own, LABELS) ||
+                     (pt_equal(own, "pooling_type") && modules->pooling != PT_POOLING_NONE)
                : pt_pools_vectors(modules->pooling) && pt_is_one_of(name, of_vectors);
 }

@@ -19,7 +19,8 @@ struct step {
     const cJSON *config; /* NULL if the module has none */
 };
 
-#define ignore(step, ...) pt_report((step)->pack->findings, PT_IGNORED_SETTING, (step)->file, NULL, __VA_ARGS__)
+#define ignore(step, ...) \
+    pt_report((step)->pack->findings, PT_IGNORED_SETTING, (step)->file, NULL, __VA_ARGS__)
 
 static bool is_set(const cJSON *value)
 {
@@ -124,7 +125,8 @@ static read_fn *reader_for(const struct pt_pack *pack, const struct pt_modules *
         return NULL;
     if (pt_equal(class, "Normalize"))
         return read_normalize;
-    return pt_equal(class, "Dense") && family && !modules->normalises && modules->dense_count < PT_MAX_DENSE &&
+    return pt_equal(class, "Dense") && family && !modules->normalises &&
+                   modules->dense_count < PT_MAX_DENSE &&
                    pt_family_rule(family, pt_dense_slots[modules->dense_count].rules[0])
                ? read_dense
                : NULL;
@@ -133,7 +135,9 @@ static read_fn *reader_for(const struct pt_pack *pack, const struct pt_modules *
 /* The class of one of sentence-transformers' own modules, whose paths differ by release; else "". */
 static const char *class_of(const char *type)
 {
-    return !strchr(type, '.') ? type : pt_after_prefix(type, "sentence_transformers.") ? strrchr(type, '.') + 1 : "";
+    return !strchr(type, '.')                                ? type
+           : pt_after_prefix(type, "sentence_transformers.") ? strrchr(type, '.') + 1
+                                                             : "";
 }
 
 static void read_steps(const struct pt_pack *pack, const cJSON *list, struct pt_modules *modules,
@@ -141,7 +145,8 @@ static void read_steps(const struct pt_pack *pack, const cJSON *list, struct pt_
 {
     bool is_pooled = false;
     for (const cJSON *module = list->child; module; module = module->next) {
-        const char *type = pt_json_string(module, "type") ? pt_json_string(module, "type") : "a nameless module";
+        const char *type =
+            pt_json_string(module, "type") ? pt_json_string(module, "type") : "a nameless module";
         const char *path = pt_json_string(module, "path") ? pt_json_string(module, "path") : "";
         const char *class = class_of(type);
         if ((module == list->child && !*path && pt_equal(class, "Transformer")) || pt_equal(class, "Dropout"))
@@ -170,8 +175,12 @@ static void read_steps(const struct pt_pack *pack, const cJSON *list, struct pt_
 /* Newer releases keep the length in the tokenizer's config. */
 static void read_transformer(const struct pt_pack *pack, struct pt_modules *modules)
 {
-    static const char *const known[] = {"max_seq_length",  "do_lower_case",      "transformer_task",
-                                        "modality_config", "module_output_name", "unpad_inputs",
+    static const char *const known[] = {"max_seq_length",
+                                        "do_lower_case",
+                                        "transformer_task",
+                                        "modality_config",
+                                        "module_output_name",
+                                        "unpad_inputs",
                                         NULL};
     cJSON *config = pt_parse_side(pack, PT_TRANSFORMER_MODULE_FILE, PT_BAD_SIDE_FILE);
     check_keys(&(struct step){pack, .file = PT_TRANSFORMER_MODULE_FILE, .config = config}, known, "");
@@ -218,8 +227,9 @@ struct pt_modules pt_read_modules(const struct pt_pack *pack, struct pt_arena *a
         modules.is_stated = true;
         read_steps(pack, list, &modules, arena);
         read_transformer(pack, &modules);
-        read_defaults(pack, &modules, arena);
     }
+    if (pack->source_reader->is_checkpoint)
+        read_defaults(pack, &modules, arena);
     cJSON_Delete(list);
     return modules;
 }
@@ -238,8 +248,8 @@ void pt_check_module_folders(const struct pt_pack *pack)
 
 bool pt_is_module_file(const struct pt_modules *modules, const char *name)
 {
-    static const char *const configs[] = {PT_MODULES_FILE,         PT_TRANSFORMER_MODULE_FILE,
-                                          PT_VECTOR_DEFAULTS_FILE, "*Pooling/config.json",
+    static const char *const configs[] = {PT_MODULES_FILE,          PT_TRANSFORMER_MODULE_FILE,
+                                          PT_VECTOR_DEFAULTS_FILE,  "*Pooling/config.json",
                                           "*Normalize/config.json", NULL};
     bool is_read = pt_matches_any(name, configs) ||
                    (modules->answer_count && pt_ends_with(name, "LogitScore/config.json"));

@@ -113,7 +113,7 @@ bool pt_compare_companions(struct pt_diff *diff)
     bool has_header = pt_has_config_in_header(packs[0]) || pt_has_config_in_header(packs[1]);
     if (!other && has_header && diff->has_other_modules)
         other = PT_MODULES_FILE;
-    if (!other && (has_header || (diff->modules[0].is_stated && diff->modules[1].is_stated)))
+    if (!other)
         other = find_other_module(&diff->modules[0], &diff->modules[1]);
     return (!other || pt_add_deciding(diff, other)) && pt_compare_tokenizers(diff, packs) &&
            pt_findings_ok(packs[0]->findings) && pt_findings_ok(packs[1]->findings);

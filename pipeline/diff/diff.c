@@ -32,6 +32,28 @@ static bool are_of_one_kind(const struct pt_diff *diff)
     return pt_has_config_in_header(diff->weights[0].pack) == pt_has_config_in_header(diff->weights[1].pack);
 }
 
+/* GGUF crops RoBERTa's positions, and its file is then read as a family whose table has no unused rows. */
+static bool crop_unused_rows(struct pt_weights *weights, const struct pt_weights *others)
+{
+    for (size_t i = 0; i < weights->list.count; i++) {
+        struct pt_weight *own = &weights->list.items[i];
+        const struct pt_weight *other = own->group && own->group->unused && own->part_count == 1
+                                            ? pt_weight_named(others, own->name)
+                                            : NULL;
+        if (!other || own->parts->copy.pattern || own->parts->copy.count != other->elements ||
+            pt_shape_equal(own->shape, other->shape))
+            continue;
+        struct pt_placement part = *own->parts;
+        part.copy.to = 0;
+        own->shape = other->shape;
+        own->elements = other->elements;
+        own->parts = pt_arena_copy(&weights->arena, &part, 1, sizeof part);
+        if (!own->parts)
+            return false;
+    }
+    return true;
+}
+
 static bool pair_weights(struct pt_diff *diff)
 {
     const struct pt_weight *heads[] = {end_of(&diff->weights[0], PT_FOR_HEAD),
@@ -141,6 +163,8 @@ bool pt_diff_packs(struct pt_diff *diff, const struct pt_pack *a, const struct p
             diff->configs[side] = pt_model_config(&diff->weights[side], false);
         ok &= diff->configs[side] != NULL;
     }
+    for (size_t side = 0; ok && diff->configs[1] && form == PT_WEIGHTS_KEPT_BY_ALL && side < 2; side++)
+        ok = crop_unused_rows(&diff->weights[side], &diff->weights[!side]);
     if (!ok || !diff->configs[1] || !pair_weights(diff) || (imatrix && !pt_assign_entries(diff)) ||
         !pt_compare_pairs(diff, run) || !pt_check_sources_unchanged(a) || !pt_check_sources_unchanged(b) ||
         (imatrix && !pt_file_check_unchanged(&imatrix->file, imatrix->findings)))

@@ -68,6 +68,9 @@ static bool absence_counts(const struct pt_diff *diff, const char *key, size_t s
     const struct pt_family *family = diff->weights[side].family;
     if (!family || !diff->weights[!side].family || !diff->configs[!side]->child)
         return false;
+    const struct pt_variable *others = pt_family_setting(diff->weights[!side].family, key);
+    if (pt_equal(key, "is_causal") && others && pt_result_is_in(pt_result_of(value), others->fixed))
+        return false;
     if (pt_equal(key, "rope_scaling.rope_type") || pt_equal(key, "is_causal"))
         return !cJSON_IsTrue(pt_config_value(diff->configs[side], key));
     if (pt_equal(key, "rope_scaling.attention_factor"))

@@ -319,7 +319,8 @@ TEST(a_gguf_key_that_a_config_cannot_state_is_refused)
         bool matters;
     } rows[] = {
         {{"llama.logit_scale", GGUF_U32, .bits = 2}, true},
-        {{"llama.pooling_type", GGUF_U32, .bits = 1}, true},
+        {{"llama.pooling_type", GGUF_U32, .bits = 4}, true},
+        {{"llama.pooling_type", GGUF_U32, .bits = 5}, true},
         {{"llama.pooling_type", GGUF_U32, .bits = 0}, false},
         {{"prism.hadamard.version", GGUF_U32, .bits = 1}, true},
         {{"prism.rotated", GGUF_STRING, .string = "blk.0.ffn_down.weight"}, true},
