@@ -116,6 +116,11 @@ static const struct pt_family *choose_description(struct pt_plan *plan)
     struct pt_pack view = view_of(plan->pack, plan->arena);
     pt_choose_family(&view, pt_config_text(config, "model_type"), config);
     plan->arena = view.arena;
+    for (const struct pt_family *each = view.supplied; each; each = each->next) {
+        if (pt_is_projector(each) && each != view.rules)
+            pt_report(view.findings, PT_SUPPLIED_FAMILY, NULL, NULL,
+                      "%s was not used for this pack's projector", each->sources->name);
+    }
     return view.rules;
 }
 

@@ -1,6 +1,7 @@
 /* A language model and its projector, as the one model that transformers loads. */
 #include "formats/model/account.h"
 #include "formats/model/config.h"
+#include "formats/model/heads.h"
 #include "formats/model/projector.h"
 
 static bool refuse(const struct pt_plan *plan, const char *why)
@@ -27,6 +28,8 @@ static const cJSON *find_join(struct pt_plan *plan)
         refuse(plan,
                pt_arena_format(&plan->arena, "is a %s projector, and no part of a %s model",
                                family->model_type, plan->pack->family ? plan->pack->family : "nameless"));
+    else if (pt_classifies(&plan->weights))
+        refuse(plan, "cannot join a classifier, as transformers has no class with both");
     return pt_findings_ok(pack->findings) ? join : NULL;
 }
 
@@ -133,10 +136,14 @@ bool pt_join_projector(struct pt_plan *plan, cJSON *config)
 static bool add_to_file(struct pt_plan *plan, struct pt_planned_file *file, cJSON *members)
 {
     struct pt_findings *findings = plan->pack->findings;
-    cJSON *root = pt_json_parse(file->head.data, file->head.size, PT_JSON_CONFIG,
-                                (struct pt_json_origin){findings, PT_BAD_SIDE_FILE, file->name, "the file"});
+    cJSON *root =
+        file->copy_of
+            ? pt_parse_side(plan->pack, file->name, PT_BAD_SIDE_FILE)
+            : pt_json_parse(file->head.data, file->head.size, PT_JSON_CONFIG,
+                            (struct pt_json_origin){findings, PT_BAD_SIDE_FILE, file->name, "the file"});
     bool ok = root && move_members(findings, root, members);
-    pt_text_clear(&file->head);
+    pt_text_free(&file->head);
+    *file = (struct pt_planned_file){file->name, .head.findings = findings};
     if (ok)
         pt_config_print(root, &file->head);
     file->size = file->head.size;

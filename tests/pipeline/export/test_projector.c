@@ -350,6 +350,18 @@ TEST(another_models_projector_is_refused)
     expect_refused(join("two/blind.gguf", "two/mmproj-m.gguf"), 3, "not-exportable",
                    "no part of a qwen3 model");
     expect_written(join("two/m.gguf", "two/mmproj-m.gguf"));
+
+    remove_tensor(&blind, "lm_head.weight");
+    add_tensor(&blind, "score.weight", "F32", SHAPE(2, WIDTH));
+    set_config(&blind, "architectures", "[\"Qwen3ForSequenceClassification\"]");
+    write_model(&blind);
+    export_pair("judge");
+    write_text(
+        "own.json",
+        "{\"model_type\":\"x\",\"gguf\":\"clip\",\"use\":[\"qwen3_vl_projector\"],\"joins\":{\"qwen3\":"
+        "{\"class\":\"A\",\"model_type\":\"b\",\"text_type\":\"c\",\"prefix\":\"model.\"}}}");
+    expect_refused(to_folder("two/judge.gguf", "--mmproj", "two/mmproj-m.gguf", "--family", "own.json"), 3,
+                   "not-exportable", "cannot join a classifier");
 }
 
 TEST(what_a_config_cannot_state_is_refused_and_sound_is_left_out)
@@ -401,6 +413,10 @@ TEST(a_description_of_the_users_and_the_tokens_of_a_picture)
     expect_text(member_of(FOLDER "/tokenizer_config.json", "image_token"), "<|image_pad|>");
     expect_contains(read_text(FOLDER "/tokenizer_config.json"), "tokenizer_class");
 
+    expect_written(to_folder("m.gguf", "--family", "own.json", "--tokenizer", "pack"));
+    expect_text(member_of(FOLDER "/tokenizer_config.json", "image_token"), "<|image_pad|>");
+    expect_text(member_of(FOLDER "/tokenizer_config.json", "eos_token"), "ab");
+
     replace_in_file("mmproj-m.gguf", "v.break", "a.sound");
     expect_text(losses_of(expect_written(to_folder("m.gguf", NULL))), "a.sound: the audio tower;");
 
@@ -408,6 +424,8 @@ TEST(a_description_of_the_users_and_the_tokens_of_a_picture)
     remove_outputs();
     expect_refused(packtool("export", "pack", "-o", GGUF, "--family", "own.json", "--json"), 3,
                    "ignored-setting", "preprocessor.do_flip");
+    edit_text("own.json", "qwen3_vl\"", "other\"");
+    expect_contains(expect_written(to_gguf("pack", "--family", "own.json"))->out, "own.json was not used");
 }
 
 TEST(faults_of_a_description)
