@@ -44,7 +44,8 @@ static char *before(const struct reader *reader, const char *name, const char *e
                : NULL;
 }
 
-/* Those that target_parameters may name, in the order in which models define them. */
+/* Those that target_parameters may name: any module's weight, and then the experts' own, in the order in
+ * which models define them. */
 static const char *const parameters[] = {"weight", "gate_up_proj", "gate_proj", "up_proj", "down_proj", NULL};
 
 /* PEFT wraps a module once for each of its targeted parameters, in that order, and saves no parameter's name.
@@ -55,7 +56,8 @@ static bool name_parameter(const struct reader *reader, struct entry *entry, cha
     for (; pt_ends_with(module, WRAPPED); depth++)
         module[strlen(module) - strlen(WRAPPED)] = '\0';
     const cJSON *targets = setting(reader, "target_parameters");
-    for (size_t i = targets ? PT_COUNT(parameters) - 1 : 0; i > 0; i--) {
+    size_t count = !targets ? 0 : pt_equal(pt_last_part(module), "experts") ? PT_COUNT(parameters) - 1 : 1;
+    for (size_t i = count; i > 0; i--) {
         const char *name = pt_arena_format(&reader->adapter->arena, "%s.%s", module, parameters[i - 1]);
         if (name && pt_listed_as(targets, name) && depth-- == 0) {
             entry->weight = entry->module = name;
@@ -89,11 +91,19 @@ static bool name_module(const struct reader *reader, struct entry *entry, char *
                                                    "is of a parameter that target_parameters does not list"));
 }
 
-/* With bias="all", PEFT also saves the inner names of a module that it copied. */
-static bool is_inner_bias(const char *name)
+/* PEFT may also save a module that it copied under the inner names of the copy and of the original. */
+static bool is_second_name(const struct reader *reader, const char *name)
 {
-    return pt_ends_with(name, ".bias") &&
-           (strstr(name, ".original_module.") || strstr(name, ".modules_to_save."));
+    static const char *const inner[] = {".original_module.", ".modules_to_save.default.", ".modules_to_save.",
+                                        NULL};
+    const char *const *part = inner;
+    while (*part && !strstr(name, *part))
+        part++;
+    const char *at = *part ? strstr(name, *part) : NULL;
+    const char *outer =
+        at ? pt_arena_format(&reader->adapter->arena, "%.*s.%s", (int)(at - name), name, at + strlen(*part))
+           : NULL;
+    return outer && pt_pack_find(reader->adapter->pack, outer);
 }
 
 static bool name_saved(const struct reader *reader, struct entry *entry, const char *name)
@@ -138,7 +148,7 @@ static bool name_for_peft(const struct reader *reader, struct entry *entry)
             return name_module(reader, entry, module);
     }
     entry->slot = SAVED;
-    if (is_inner_bias(name) ||
+    if (is_second_name(reader, entry->tensor->name) ||
         (pt_ends_with(name, ".lora_B.bias") && cJSON_IsTrue(setting(reader, "lora_bias"))))
         return false;
     if (strstr(name, ".lora_") || strstr(name, ".modules_to_save.") || strstr(name, ".original_module."))
@@ -172,6 +182,8 @@ static bool measure_for_peft(const struct reader *reader, struct pt_change *chan
     if (b->shape.dims[1] != stored || b->elements != b->shape.dims[0] * stored)
         return refuse(reader, PT_BAD_ADAPTER, b, "has shape %s, which does not go with its A's %s",
                       pt_shape_text(b->shape).text, pt_shape_text(a->shape).text);
+    if (module == change->name && stored > rank)
+        change->kind = PT_MODULE_STACK; /* a parameter that is called weight may be one too */
     if (change->kind == PT_MODULE_STACK ? stored % rank != 0 : stored != rank)
         return refuse(reader, PT_BAD_ADAPTER, a,
                       "has rank %" PRIu64 "%s, but the config gives %" PRIu64 ", by %s%s", stored,
@@ -303,10 +315,10 @@ static bool add_change(struct reader *reader, const struct entry *first, const s
                         "is %s, and packtool merges only floats", pt_tensor_type_name(entry->tensor));
         slots[entry->slot] = entry;
     }
-    struct pt_change change = {first->weight, slots[SAVED] ? slots[SAVED]->tensor : NULL,
-                               slots[SAVED] && is_own_copy(reader, first->weight),
-                               slots[NEW_ROWS] ? slots[NEW_ROWS]->tensor : NULL,
-                               .magnitudes = slots[MAGNITUDES] ? slots[MAGNITUDES]->tensor : NULL};
+    struct pt_change change = {
+        (slots[A] ? slots[A] : first)->weight, slots[SAVED] ? slots[SAVED]->tensor : NULL,
+        slots[SAVED] && is_own_copy(reader, first->weight), slots[NEW_ROWS] ? slots[NEW_ROWS]->tensor : NULL,
+        .magnitudes = slots[MAGNITUDES] ? slots[MAGNITUDES]->tensor : NULL};
     ok = ok && (!slots[NEW_ROWS] || read_new_places(reader, &change, slots[NEW_ROWS]->module)) &&
          (!(slots[A] || slots[B] || slots[MAGNITUDES]) || read_factors(reader, &change, slots));
     return !ok || PT_PUSH(&reader->adapter->changes, reader->findings, change);

@@ -176,7 +176,7 @@ static bool find_rule(const struct placer *placer, const char *name, struct foun
     while (group && !(pt_group_rule(group, place.rule->name) && pt_context_has(&found->context, group)))
         group = group->next;
     found->held = group ? pt_context_form(&found->context, group) : NULL;
-    for (const struct pt_form *form = found->held ? group->forms : NULL; form; form = form->next) {
+    for (const struct pt_form *form = group ? group->forms : NULL; form; form = form->next) {
         for (const struct pt_rule *const *rule = form->rules; rule < form->rules + form->count; rule++) {
             if ((*rule)->is_gguf != place.rule->is_gguf || !pt_equal((*rule)->name, place.rule->name))
                 continue;
@@ -259,6 +259,14 @@ static bool add_by_rule(struct placer *placer, const struct pt_change *change, c
         const struct pt_tensor *tensor =
             name_share(placer, found, form_has(wanted, own) ? own : wanted->rules[0], found->index, &share);
         return share.name && add_whole(placer, share, tensor, found->has_twin);
+    }
+    if (placer->for_gguf && may_resize(placer, change, share.own_shape) &&
+        !pt_shape_equal(change->saved->shape, share.own_shape)) {
+        pt_report_advised(placer->findings, PT_NOT_EXPORTABLE, PT_MERGE_INSTEAD, NULL, change->saved->name,
+                          "has %" PRIu64 " rows where the base has %" PRIu64
+                          ", and llama.cpp only adds to a weight",
+                          change->saved->shape.dims[0], share.own_shape.dims[0]);
+        return true;
     }
     if (!check_fit(placer, &share, change->name, found->has_twin))
         return true;
@@ -359,9 +367,14 @@ static bool place_all(struct placer *placer)
         struct found found;
         bool has_rule = find_rule(placer, changes[i].name, &found) &&
                         (!pt_is_task_head(changes[i].name) || placer->base->model.gguf);
-        const struct pt_form *wanted = !has_rule          ? NULL
-                                       : placer->for_gguf ? gguf_form(found.held)
-                                                          : found.held;
+        const struct pt_form *wanted = !has_rule || !found.held ? NULL
+                                       : placer->for_gguf       ? gguf_form(found.held)
+                                                                : found.held;
+        if (has_rule && !wanted && found.rule->group->left_out) {
+            pt_report(placer->findings, PT_LEFT_OUT, NULL, pt_change_label(&changes[i]), "is left out, as %s",
+                      found.rule->group->left_out);
+            continue;
+        }
         if (has_rule)
             placer->last_layer =
                 PT_MAX(placer->last_layer, found.context.scope.in_layer ? found.context.layer : 0);
