@@ -94,7 +94,10 @@ bool pt_output_check_replaceable(const struct pt_destination *destination, const
     if (!pt_output_follow_link(path, &status, findings))
         return false;
     if (pt_output_is_input(destination, &status))
-        return pt_fail_advised(findings, PT_BAD_OUTPUT, "Nothing is changed in place. Give -o another name, and then move that over the input.", path, NULL, "is an input, and inputs are never replaced");
+        return pt_fail_advised(
+            findings, PT_BAD_OUTPUT,
+            "Nothing is changed in place. Give -o another name, and then move that over the input.", path,
+            NULL, "is an input, and inputs are never replaced");
     if (!S_ISREG(status.st_mode) && !S_ISLNK(status.st_mode))
         return pt_fail(findings, PT_BAD_OUTPUT, path, NULL, "is %s, and the output is a file",
                        S_ISDIR(status.st_mode) ? "a folder" : "a device, pipe or socket");

@@ -25,7 +25,8 @@ static const char *token_text(const struct printer *printer, const cJSON *id)
 static void add_token_texts(struct printer *printer, const cJSON *ids)
 {
     size_t count = 0;
-    for (const cJSON *id = pt_setting_first(ids); id && count++ < MOST_ITEMS; id = id == ids ? NULL : id->next) {
+    for (const cJSON *id = pt_setting_first(ids); id && count++ < MOST_ITEMS;
+         id = id == ids ? NULL : id->next) {
         const char *text = token_text(printer, id);
         if (text)
             pt_text_format(&printer->value, "%s%s", count == 1 ? "  " : " ", text);
@@ -144,7 +145,8 @@ static void print_text(struct printer *printer, const char *text)
 void pt_print_metadata(const cJSON *metadata, struct pt_findings *findings)
 {
     struct printer printer = {metadata, .key.findings = findings, .value.findings = findings};
-    print_section(&printer, "Header", pt_json_member(metadata, "header"), pt_json_member(metadata, "header_types"));
+    print_section(&printer, "Header", pt_json_member(metadata, "header"),
+                  pt_json_member(metadata, "header_types"));
     for (const cJSON *file = pt_json_member(metadata, "files")->child; file; file = file->next)
         print_section(&printer, file->string, file, NULL);
     print_section(&printer, "Tokenizer", pt_json_member(metadata, "tokenizer"), NULL);

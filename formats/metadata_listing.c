@@ -7,8 +7,6 @@
 #include "formats/safetensors/header.h"
 #include "formats/tokenizer/listing.h"
 
-#define TEMPLATE_KEY "tokenizer.chat_template"
-
 enum { HEADER, HEADER_TYPES, FILES, TOKENIZER, CARD, TEMPLATES, SECTION_COUNT };
 
 struct lister {
@@ -67,7 +65,7 @@ static void list_templates(struct lister *lister, const struct pt_gguf_keys *key
 {
     for (size_t i = 0; !keys->bytes.failed && i < keys->starts.count; i++) {
         struct pt_gguf_value value = pt_gguf_key_at(keys, i);
-        const char *name = pt_after_prefix(pt_copy_gguf_string(&lister->arena, value.name), TEMPLATE_KEY);
+        const char *name = pt_after_prefix(pt_copy_gguf_string(&lister->arena, value.name), PT_TEMPLATE_KEY);
         struct pt_gguf_string text;
         if (name && (!*name || *name == '.') && !value.is_array && pt_gguf_next_string(&value, &text))
             put(lister, lister->sections[TEMPLATES], *name ? name + 1 : "default",
@@ -80,8 +78,8 @@ static void list_keys(struct lister *lister, const struct pt_gguf_keys *keys)
     for (size_t i = 0; i < keys->starts.count; i++) {
         struct pt_gguf_value value = pt_gguf_key_at(keys, i);
         const char *name = pt_copy_gguf_string(&lister->arena, value.name);
-        const char *type =
-            pt_arena_format(&lister->arena, "%s%s", pt_gguf_type_names[value.kind], value.is_array ? "[]" : "");
+        const char *type = pt_arena_format(&lister->arena, "%s%s", pt_gguf_type_names[value.kind],
+                                           value.is_array ? "[]" : "");
         put(lister, lister->sections[HEADER], name, pt_gguf_value_as_json(value, lister->pack.findings));
         put(lister, lister->sections[HEADER_TYPES], name, cJSON_CreateString(type));
     }
@@ -106,7 +104,8 @@ static void list_shard_headers(struct lister *lister)
     const struct pt_file_map *map = pt_source_map(pack);
     for (size_t i = 0; i < map->files.count; i++) {
         const char *name = map->files.items[i].name;
-        if (pt_ends_with(name, ".json") || (i > 0 && !pt_ends_with(name, ".safetensors")) || strchr(name, '/'))
+        if (pt_ends_with(name, ".json") || (i > 0 && !pt_ends_with(name, ".safetensors")) ||
+            strchr(name, '/'))
             continue;
         struct pt_file file;
         cJSON *metadata = NULL;
@@ -137,10 +136,12 @@ static void list_file(struct lister *lister, const char *name)
 static bool list_files(struct lister *lister)
 {
     bool has_vocabulary = false;
-    for (const struct pt_file *const *side = pt_list_sides(&lister->pack, &lister->arena); side && *side; side++) {
+    for (const struct pt_file *const *side = pt_list_sides(&lister->pack, &lister->arena); side && *side;
+         side++) {
         enum pt_companion kind = pt_companion_kind((*side)->name);
         has_vocabulary |= kind == PT_COMPANION_VOCABULARY && !strchr((*side)->name, '/');
-        if (kind >= PT_COMPANION_TOKENIZER && kind <= PT_COMPANION_ADAPTER && pt_ends_with((*side)->name, ".json"))
+        if (kind >= PT_COMPANION_TOKENIZER && kind <= PT_COMPANION_ADAPTER &&
+            pt_ends_with((*side)->name, ".json"))
             list_file(lister, (*side)->name);
     }
     return has_vocabulary;
@@ -168,7 +169,8 @@ static void list_tokenizer(struct lister *lister)
         for (uint32_t id = 0; id < listing.count; id++) {
             const struct pt_token *token = &vocabulary->tokens[id];
             if (token->text)
-                offer_token(lister, id, (struct pt_gguf_string){token->text, strlen(token->text)}, token->type);
+                offer_token(lister, id, (struct pt_gguf_string){token->text, strlen(token->text)},
+                            token->type);
         }
     } else if (listing.fault) {
         pt_report(lister->pack.findings, PT_BAD_TOKENIZER, NULL, NULL, "%s", listing.fault);

@@ -47,7 +47,8 @@ const char *pt_front_matter(const struct pt_pack *pack, const char **fault, stru
     view.findings = &quiet;
     size_t size = 0;
     char *card = pt_load_side(&view, PT_CARD_FILE, &size);
-    if (pt_pass_on_machine_faults(&quiet, pack->findings) && (!card || strlen(card) < PT_MIN(size, (size_t)4)))
+    if (pt_pass_on_machine_faults(&quiet, pack->findings) &&
+        (!card || strlen(card) < PT_MIN(size, (size_t)4)))
         *fault = "is not UTF-8 text";
     const char *text = card && !*fault ? cut_out(card, fault, arena) : NULL;
     free(card);
@@ -154,7 +155,8 @@ static cJSON *read_value(struct reader *reader, const char *key)
         reader->end = reader->is_other ? reader->end : end_of_line(reader->at);
         return read_scalar(reader, "\n");
     }
-    bool is_block = reader->at >= second_line && reader->at < reader->end && pt_after_prefix(reader->at, "- ");
+    bool is_block =
+        reader->at >= second_line && reader->at < reader->end && pt_after_prefix(reader->at, "- ");
     if (!is_block && !take(reader, "["))
         return read_scalar(reader, "\n");
     cJSON *list = cJSON_CreateArray();
@@ -229,15 +231,18 @@ cJSON *pt_parse_front_matter(const char *text, struct pt_findings *findings)
 static bool is_stock_word(const char *word)
 {
     static const char *const words[] = {
-        "",         "model",     "models",  "checkpoint", "checkpoints", "ckpt",      "ckpts",   "final",
-        "last",     "latest",    "best",    "merged",     "merge",       "fused",     "output",  "outputs",
-        "out",      "result",    "results", "run",        "runs",        "step",      "steps",   "global",
-        "epoch",    "iter",      "hf",      "huggingface", "export",     "exported",  "save",    "saves",
-        "saved",    "weights",   "trainer", "train",      "training",    "trained",   "tuned",   "finetuned",
-        "finetune", "fine",      "sft",     "lora",       "qlora",       "adapter",   "adapters", "full",
-        "actor",    "converted", "tmp",     "temp",       "dir",         "snapshots", "main",    "bit",
-        "f",        "fp",        "bf",      "v",          "safetensors", "pytorch",   "data",    "artifacts",
-        NULL};
+        "",          "model",     "models", "checkpoint",  "checkpoints", "ckpt",
+        "ckpts",     "final",     "last",   "latest",      "best",        "merged",
+        "merge",     "fused",     "output", "outputs",     "out",         "result",
+        "results",   "run",       "runs",   "step",        "steps",       "global",
+        "epoch",     "iter",      "hf",     "huggingface", "export",      "exported",
+        "save",      "saves",     "saved",  "weights",     "trainer",     "train",
+        "training",  "trained",   "tuned",  "finetuned",   "finetune",    "fine",
+        "sft",       "lora",      "qlora",  "adapter",     "adapters",    "full",
+        "actor",     "converted", "tmp",    "temp",        "dir",         "snapshots",
+        "main",      "of",        "index",  "json",        "bit",         "f",
+        "fp",        "bf",        "v",      "safetensors", "pytorch",     "data",
+        "artifacts", NULL};
     return pt_matches_any(word, words);
 }
 
@@ -262,6 +267,7 @@ bool pt_is_repository_id(const char *text)
     char parts[2][97] = {"", ""};
     int end = 0;
     sscanf(text, "%96[A-Za-z0-9._-]%n/%96[A-Za-z0-9._-]%n", parts[0], &end, parts[1], &end);
-    return end > 0 && !text[end] && isalnum((unsigned char)*text) && !pt_is_stock_name(parts[0]) &&
+    return end > 0 && !text[end] && isalnum((unsigned char)*text) &&
+           (!pt_is_stock_name(parts[0]) || pt_after_prefix(text, "huggingface/")) &&
            (!*parts[1] || !pt_is_stock_name(parts[1]));
 }

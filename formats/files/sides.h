@@ -28,7 +28,8 @@ bool pt_overlay_side(struct pt_pack *copy, const char *name, const void *bytes, 
 bool pt_overlay_file(struct pt_pack *copy, const struct pt_file *file, struct pt_arena *arena);
 /* An export's account gives `why` for the source's file of that name, even if another takes its place. It
  * may be NULL. */
-bool pt_hide_side(struct pt_pack *copy, const char *name, const struct pt_reason *why, struct pt_arena *arena);
+bool pt_hide_side(struct pt_pack *copy, const char *name, const struct pt_reason *why,
+                  struct pt_arena *arena);
 const struct pt_reason *pt_why_hidden(const struct pt_pack *pack, const char *name);
 /* Whether the pack's file of that name is one of its overlay. */
 bool pt_is_overlaid(const struct pt_pack *pack, const char *name);

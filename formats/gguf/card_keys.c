@@ -9,12 +9,6 @@ struct writer {
     PT_LIST(const char *) texts;
 };
 
-static void leave_out(const struct writer *writer, const char *member, const char *why)
-{
-    pt_report(writer->plan->pack->findings, PT_LEFT_OUT, PT_CARD_FILE, NULL, "%s is left out, as %s", member,
-              why);
-}
-
 static bool is_no_path(const char *text)
 {
     return !strchr("/~", *text) && !pt_after_prefix(text, "./") && !pt_after_prefix(text, "../") &&
@@ -27,7 +21,7 @@ static bool is_public_link(const char *text)
     return (pt_after_prefix(text, "https://") || pt_after_prefix(text, "http://")) && !strpbrk(text, "@? ");
 }
 
-/* PEFT adds a tag that holds its base's path. */
+/* A tag such as KIND:VALUE may have a path as its value. */
 static bool is_tag(const char *text)
 {
     return is_no_path(text) && !(strchr(text, ':') && strchr(text, '/'));
@@ -39,14 +33,15 @@ static void gather(struct writer *writer, const char *member, bool (*is_fit)(con
     const cJSON *value = pt_config_value(writer->card, member);
     bool is_whole = true;
     if (cJSON_IsFalse(value))
-        leave_out(writer, member, "packtool reads only YAML's one-line texts and lists of them");
+        pt_report(writer->plan->pack->findings, PT_LEFT_OUT, PT_CARD_FILE, NULL,
+                  "%s is left out, as packtool reads only YAML's one-line texts and lists of them", member);
     for (const cJSON *item = pt_setting_first(value); cJSON_IsString(item);
          item = item == value ? NULL : item->next) {
         if (*item->valuestring && is_fit(item->valuestring))
             writer->keys->bytes.failed |=
                 !PT_PUSH(&writer->texts, writer->plan->pack->findings, item->valuestring);
         else
-            is_whole &= !*item->valuestring;
+            is_whole &= !*item->valuestring || pt_after_prefix(item->valuestring, "base_model:"); /* PEFT's */
     }
     if (!is_whole)
         pt_report(writer->plan->pack->findings, PT_LEFT_OUT, PT_CARD_FILE, NULL,

@@ -3,7 +3,6 @@
 
 #include <ctype.h>
 
-#define KEY "tokenizer.chat_template"
 #define FOLDER PT_TEMPLATE_FOLDER "/"
 #define EXTENSION ".jinja"
 
@@ -78,7 +77,8 @@ static bool add_file(struct templates *templates, const struct pt_pack *pack, co
 static bool add_files(struct templates *templates, const struct pt_pack *pack)
 {
     const struct pt_file *const *sides = pt_list_sides(pack, templates->arena);
-    bool ok = sides && (!pt_has_side(pack, PT_TEMPLATE_FILE) || add_file(templates, pack, PT_TEMPLATE_FILE, view("default")));
+    bool ok = sides && (!pt_has_side(pack, PT_TEMPLATE_FILE) ||
+                        add_file(templates, pack, PT_TEMPLATE_FILE, view("default")));
     for (; ok && *sides; sides++) {
         const char *file = (*sides)->name;
         const char *name = pt_after_prefix(file, FOLDER);
@@ -115,14 +115,15 @@ static bool put_keys(const struct templates *templates, struct pt_gguf_keys *key
     for (size_t i = 0; i < templates->count; i++) {
         const struct chat_template *item = &templates->items[i];
         bool is_named = !pt_equal(item->name, "default");
-        const char *key = is_named ? pt_arena_format(templates->arena, KEY ".%s", item->name) : KEY;
+        const char *key =
+            is_named ? pt_arena_format(templates->arena, PT_TEMPLATE_KEY ".%s", item->name) : PT_TEMPLATE_KEY;
         if (!key)
             return false;
         pt_gguf_put_string(keys, key, item->text);
         named += is_named;
     }
     if (named)
-        pt_gguf_put_array(keys, KEY "s", PT_GGUF_STRING, named);
+        pt_gguf_put_array(keys, PT_TEMPLATE_KEY "s", PT_GGUF_STRING, named);
     for (size_t i = 0; i < templates->count; i++) {
         const char *name = templates->items[i].name;
         if (!pt_equal(name, "default"))
@@ -150,10 +151,10 @@ bool pt_put_template_keys(struct pt_tokenizer_reading *reading, struct pt_gguf_k
 /* False if the key is no template's. */
 static bool name_in_key(struct pt_gguf_string key, struct pt_gguf_string *name)
 {
-    size_t prefix = strlen(KEY ".");
+    size_t prefix = strlen(PT_TEMPLATE_KEY ".");
     *name = view("default");
-    if (key.size == prefix || !pt_gguf_string_starts(key, KEY "."))
-        return pt_gguf_string_is(key, KEY);
+    if (key.size == prefix || !pt_gguf_string_starts(key, PT_TEMPLATE_KEY "."))
+        return pt_gguf_string_is(key, PT_TEMPLATE_KEY);
     *name = (struct pt_gguf_string){key.data + prefix, key.size - prefix};
     return true;
 }

@@ -13,7 +13,6 @@
 #include "formats/gguf/known_keys.h"
 #include "formats/tokenizer/template_syntax.h"
 
-#define TEMPLATE "tokenizer.chat_template"
 #define LIST_THE_KEYS "`packtool measure PACK --metadata` lists the keys."
 
 struct editor {
@@ -57,7 +56,7 @@ static bool check_is_free(const struct editor *editor)
         {"general.file_type", "It follows from the tensors' types, which --type changes."},
         {"general.quantization_version", "It follows from the tensors' types, which --type changes."},
         {"split.*", "Use --split-size."},
-        {TEMPLATE "s", "Set or unset " TEMPLATE ".NAME, and the list follows."},
+        {PT_TEMPLATE_KEY "s", "Set or unset " PT_TEMPLATE_KEY ".NAME, and the list follows."},
         {"tokenizer.ggml.model", "Use --tokenizer or --no-tokenizer."},
         {"tokenizer.ggml.tokens", "Use --tokenizer or --no-tokenizer."},
         {"tokenizer.ggml.token_type*", "Use --tokenizer or --no-tokenizer."},
@@ -68,7 +67,9 @@ static bool check_is_free(const struct editor *editor)
         if (fnmatch(fixed[i].pattern, editor->edit.key, 0) == 0)
             return refuse(editor, fixed[i].advice, "the key cannot be changed on its own");
     }
-    return !editor->plan->options.chat_template || !pt_equal(editor->edit.key, TEMPLATE) ||
+    if (editor->plan->options.pre && pt_equal(editor->edit.key, PT_PRE_KEY))
+        return refuse(editor, "Give only one of them.", "--pre sets that key too");
+    return !editor->plan->options.chat_template || !pt_equal(editor->edit.key, PT_TEMPLATE_KEY) ||
            refuse(editor, "Give only one of them.", "--chat-template sets that key too");
 }
 
@@ -154,7 +155,8 @@ static bool choose_kind(struct editor *editor)
     enum pt_gguf_kind whole = editor->is_list ? PT_GGUF_ARRAY : editor->kind;
     return !type || stated == whole || (any_whole && is_whole(whole)) || (any_real && is_real(whole)) ||
            (stated == PT_GGUF_STRING && holds_token_ids(editor->edit.key)) ||
-           refuse(editor, "Leave the type out.", "the key's type is %s, not %s", pt_gguf_type_names[whole], type);
+           refuse(editor, "Leave the type out.", "the key's type is %s, not %s", pt_gguf_type_names[whole],
+                  type);
 }
 
 static bool append_token_id(struct editor *editor, const char *text, bool is_text)
@@ -186,7 +188,8 @@ static bool append_whole(struct editor *editor, const char *text)
     errno = 0;
     uint64_t size = strtoull(digits, NULL, 10);
     if (!*digits || digits[strspn(digits, "0123456789")] || errno || size > most + is_negative)
-        return refuse(editor, NULL, "it takes a whole number from %s%" PRIu64 " to %" PRIu64 ", not \"%.60s\"",
+        return refuse(editor, NULL,
+                      "it takes a whole number from %s%" PRIu64 " to %" PRIu64 ", not \"%.60s\"",
                       is_signed ? "-" : "", is_signed ? most + 1 : 0, most, text);
     pt_text_append(&editor->made.bytes, &(uint64_t){is_negative ? 0 - size : size}, bits / 8);
     return true;
@@ -207,7 +210,8 @@ static bool append_item(struct editor *editor, const char *text, bool is_text)
         number = strcasecmp(text, "true") == 0;
         if (number == 0 && strcasecmp(text, "false") != 0)
             return refuse(editor, NULL, "it takes true or false, not \"%.60s\"", text);
-    } else if (rest == text || *rest || !(fabs(number) <= (editor->kind == PT_GGUF_F32 ? FLT_MAX : DBL_MAX))) {
+    } else if (rest == text || *rest ||
+               !(fabs(number) <= (editor->kind == PT_GGUF_F32 ? FLT_MAX : DBL_MAX))) {
         return refuse(editor, NULL, "it takes a finite number, not \"%.60s\"", text);
     }
     pt_gguf_append_number(&editor->made.bytes, editor->kind, number);
@@ -237,7 +241,8 @@ static bool make_key(struct editor *editor)
 {
     if (!editor->is_list) {
         pt_gguf_begin_key(&editor->made, editor->edit.key, editor->kind);
-        return append_item(editor, editor->edit.value, editor->edit.type && pt_equal(editor->edit.type, "str"));
+        return append_item(editor, editor->edit.value,
+                           editor->edit.type && pt_equal(editor->edit.type, "str"));
     }
     cJSON *list = parse_list(editor);
     bool ok = list && list->child && editor->kind != PT_GGUF_ARRAY;
@@ -276,7 +281,8 @@ static bool check_setting(const struct editor *editor, double number)
     enum { POOLING_RANK = 4 };
     const char *own = editor->own;
     double experts = 0;
-    pt_gguf_get_number(editor->keys, pt_architecture_key(editor->architecture, "expert_count").text, &experts);
+    pt_gguf_get_number(editor->keys, pt_architecture_key(editor->architecture, "expert_count").text,
+                       &experts);
     if (pt_matches_any(own, positive) && !(number > 0))
         return refuse(editor, NULL, "it must be above 0");
     if (pt_equal(own, "rope.scaling.type") && !pt_is_one_of(editor->edit.value, scalings))
@@ -284,7 +290,8 @@ static bool check_setting(const struct editor *editor, double number)
     if (pt_equal(own, "expert_used_count") && (number < 1 || number > experts))
         return refuse(editor, NULL, "it must be from 1 to the %.0f experts that the model has", experts);
     if (pt_equal(own, "pooling_type") && number > POOLING_RANK)
-        return refuse(editor, NULL, "it takes 0 (none), 1 (mean), 2 (first token), 3 (last token) or 4 (rank)");
+        return refuse(editor, NULL,
+                      "it takes 0 (none), 1 (mean), 2 (first token), 3 (last token) or 4 (rank)");
     if (pt_equal(own, "pooling_type") && number == POOLING_RANK && !has_target(editor->plan, "cls."))
         return pt_risk_edit(&editor->edit, "the model has no head to rank with");
     return true;
@@ -293,8 +300,12 @@ static bool check_setting(const struct editor *editor, double number)
 /* Most keys under the architecture give the tensors' shapes or the layers' kinds. */
 static bool check_architecture(const struct editor *editor, struct pt_gguf_value made)
 {
-    static const char *const optional[] = {"rope.scaling.*", "rope.scale_linear", "rope.freq_base*",
-                                           "pooling_type",   "attention.causal",  "*softcapping",
+    static const char *const optional[] = {"rope.scaling.*",
+                                           "rope.scale_linear",
+                                           "rope.freq_base*",
+                                           "pooling_type",
+                                           "attention.causal",
+                                           "*softcapping",
                                            NULL};
     static const char *const adjustable[] = {"attention.sliding_window", "expert_used_count",
                                              "expert_weights_norm", "classifier.output_labels", NULL};
@@ -318,12 +329,15 @@ static bool check_tokenizer(const struct editor *editor)
     const char *value = editor->edit.value;
     if (!pt_gguf_has(editor->keys, "tokenizer.ggml.tokens") && value)
         return refuse(editor, "Give one with --tokenizer.", "the output has no tokenizer");
+    if (pt_equal(editor->edit.key, PT_PRE_KEY) && !value)
+        return pt_risk_edit(&editor->edit, "the tokenizer needs that key");
     if (pt_equal(editor->edit.key, PT_PRE_KEY))
-        return refuse(editor, "Use --pre NAME, which checks the name.", "the key has an option of its own");
+        pt_check_new_pre(editor->keys, value);
     /* A word names one of llama.cpp's own templates. */
     bool is_word = value && *value && !value[strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789-")];
-    const char *fault =
-        value && !is_word && pt_after_prefix(editor->edit.key, TEMPLATE) ? pt_find_template_fault(value) : NULL;
+    const char *fault = value && !is_word && pt_after_prefix(editor->edit.key, PT_TEMPLATE_KEY)
+                            ? pt_find_template_fault(value)
+                            : NULL;
     return !fault || refuse(editor, "For a file, use --chat-template FILE.", "the value %s", fault);
 }
 
@@ -389,26 +403,26 @@ static void check_pairs(const struct pt_plan *plan, const struct pt_gguf_keys *k
             is_on = pt_gguf_string_is(word, "linear") || pt_gguf_string_is(word, "yarn");
         if (is_on != 0 && !pt_gguf_has(keys, pairs[i][1]) &&
             (pt_is_edited(plan, pairs[i][0]) || pt_is_edited(plan, pairs[i][1])))
-            pt_report_advised(plan->pack->findings, PT_BAD_EDIT, "Set that key too.", NULL, NULL, "%s needs %s",
-                              pairs[i][0], pairs[i][1]);
+            pt_report_advised(plan->pack->findings, PT_BAD_EDIT, "Set that key too.", NULL, NULL,
+                              "%s needs %s", pairs[i][0], pairs[i][1]);
     }
 }
 
 static void list_named_templates(struct pt_gguf_keys *keys)
 {
     struct pt_gguf_keys list = {.bytes.findings = keys->bytes.findings};
-    size_t prefix = strlen(TEMPLATE ".");
+    size_t prefix = strlen(PT_TEMPLATE_KEY ".");
     uint64_t count = 0;
     for (size_t i = 0; i < keys->starts.count; i++)
-        count += pt_gguf_string_starts(pt_gguf_key_at(keys, i).name, TEMPLATE ".");
+        count += pt_gguf_string_starts(pt_gguf_key_at(keys, i).name, PT_TEMPLATE_KEY ".");
     if (count)
-        pt_gguf_put_array(&list, TEMPLATE "s", PT_GGUF_STRING, count);
+        pt_gguf_put_array(&list, PT_TEMPLATE_KEY "s", PT_GGUF_STRING, count);
     for (size_t i = 0; i < keys->starts.count; i++) {
         struct pt_gguf_string name = pt_gguf_key_at(keys, i).name;
-        if (pt_gguf_string_starts(name, TEMPLATE "."))
+        if (pt_gguf_string_starts(name, PT_TEMPLATE_KEY "."))
             pt_gguf_append_string(&list.bytes, name.data + prefix, name.size - prefix);
     }
-    pt_gguf_replace_key(keys, TEMPLATE "s", &list);
+    pt_gguf_replace_key(keys, PT_TEMPLATE_KEY "s", &list);
     pt_gguf_keys_free(&list);
 }
 
@@ -424,7 +438,7 @@ bool pt_edit_gguf_keys(struct pt_plan *plan, struct pt_gguf_keys *keys)
                                 .architecture = architecture,
                                 .made.bytes.findings = plan->pack->findings};
         bool is_applied = pt_read_edit(plan, i, pt_gguf_type_names, &editor.edit) && apply(&editor);
-        if (is_applied && !keys->bytes.failed && pt_after_prefix(editor.edit.key, TEMPLATE "."))
+        if (is_applied && !keys->bytes.failed && pt_after_prefix(editor.edit.key, PT_TEMPLATE_KEY "."))
             list_named_templates(keys);
         pt_gguf_keys_free(&editor.made);
         ok &= is_applied;

@@ -10,11 +10,14 @@
 /* new_tokenizer.c */
 
 /* For a plan that has its targets. The request's rows are taken from those. */
-bool pt_put_new_tokenizer(struct pt_plan *plan, struct pt_tokenizer_request request, struct pt_gguf_keys *keys);
+bool pt_put_new_tokenizer(struct pt_plan *plan, struct pt_tokenizer_request request,
+                          struct pt_gguf_keys *keys);
 /* Does nothing without --chat-template. */
-bool pt_put_new_template(struct pt_plan *plan, struct pt_gguf_keys *keys);
+bool pt_put_new_template(const struct pt_plan *plan, struct pt_gguf_keys *keys);
 
-/* Adds the key for --pre, which is held against the one that `source` states. */
+/* Holds a pre-tokenizer that the user names against the one that `source` states. */
+void pt_check_new_pre(const struct pt_gguf_keys *source, const char *pre);
+/* The same for --pre, whose key it adds. */
 void pt_replace_pre(const struct pt_plan *plan, const struct pt_gguf_keys *source, struct pt_gguf_keys *keys);
 
 /* tokenizer_to_keys.c */

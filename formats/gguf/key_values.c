@@ -56,7 +56,9 @@ cJSON *pt_gguf_value_as_json(struct pt_gguf_value value, struct pt_findings *fin
     if (!json || !value.is_array)
         return json;
     json->valuedouble = (double)count;
-    uint64_t kept = value.kind == PT_GGUF_ARRAY ? 0 : count > LONGEST_WHOLE_LIST ? ITEMS_OF_A_LONGER_ONE : count;
+    uint64_t kept = value.kind == PT_GGUF_ARRAY  ? 0
+                    : count > LONGEST_WHOLE_LIST ? ITEMS_OF_A_LONGER_ONE
+                                                 : count;
     while (kept > 0 && pt_config_set(findings, json, NULL, take_item(&value, findings)))
         kept--;
     return json;

@@ -247,3 +247,11 @@ void pt_gguf_put_array(struct pt_gguf_keys *keys, const char *name, enum pt_gguf
     pt_text_append(&keys->bytes, &(uint64_t){kind}, 4);
     pt_text_append(&keys->bytes, &(uint64_t){count}, 8);
 }
+
+void pt_gguf_replace_string(struct pt_gguf_keys *keys, const char *name, const char *text)
+{
+    struct pt_gguf_keys key = {.bytes.findings = keys->bytes.findings};
+    pt_gguf_put_string(&key, name, text);
+    pt_gguf_replace_key(keys, name, &key);
+    pt_gguf_keys_free(&key);
+}

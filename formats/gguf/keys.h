@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#define PT_TEMPLATE_KEY "tokenizer.chat_template"
+
 enum pt_gguf_kind {
     PT_GGUF_U8,
     PT_GGUF_I8,
@@ -72,6 +74,7 @@ int64_t pt_gguf_token_id(const struct pt_gguf_keys *keys, const char *text);
 /* Puts the one key of `with` in the place of the key `name`, or else at the end. If `with` is empty, the key
  * is removed. */
 void pt_gguf_replace_key(struct pt_gguf_keys *keys, const char *name, const struct pt_gguf_keys *with);
+void pt_gguf_replace_string(struct pt_gguf_keys *keys, const char *name, const char *text);
 /* Its value must follow. */
 void pt_gguf_begin_key(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind);
 void pt_gguf_copy_key(struct pt_gguf_keys *keys, const struct pt_gguf_keys *from, size_t index);

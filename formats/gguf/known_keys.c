@@ -50,7 +50,7 @@ const struct pt_known_key pt_known_keys[] = {
 static bool is_of_an_origin(const char *key)
 {
     static const char *const details[] = {".name", ".author", ".version", ".organization", ".description",
-                                          ".url", ".doi", ".uuid", ".repo_url", NULL};
+                                          ".url",  ".doi",    ".uuid",    ".repo_url",     NULL};
     const char *number = pt_after_prefix(key, "general.base_model.");
     const char *detail =
         pt_parse_digits(number ? number : pt_after_prefix(key, "general.dataset."), &(uint64_t){0});

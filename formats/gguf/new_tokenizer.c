@@ -14,18 +14,13 @@ static bool is_of_tokenizer(struct pt_gguf_string key)
     return pt_gguf_string_starts(key, "tokenizer.") && !pt_gguf_string_is(key, TYPES "_count");
 }
 
-static bool is_of_templates(struct pt_gguf_string key)
-{
-    return pt_gguf_string_starts(key, "tokenizer.chat_template");
-}
-
-static bool drop_keys(struct pt_plan *plan, struct pt_gguf_keys *keys, bool (*is_dropped)(struct pt_gguf_string))
+static bool drop_tokenizer(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     static const struct pt_reason replaced = {"it was replaced", NULL};
     bool ok = !keys->bytes.failed;
     for (size_t i = 0; ok && i < keys->starts.count;) {
         struct pt_gguf_string key = pt_gguf_key_at(keys, i).name;
-        if (!is_dropped(key) || memchr(key.data, '\0', key.size)) {
+        if (!is_of_tokenizer(key) || memchr(key.data, '\0', key.size)) {
             i++;
             continue;
         }
@@ -75,14 +70,19 @@ static void put_for_each_row(struct pt_gguf_keys *keys, const char *name, struct
     }
 }
 
-void pt_replace_pre(const struct pt_plan *plan, const struct pt_gguf_keys *source, struct pt_gguf_keys *keys)
+void pt_check_new_pre(const struct pt_gguf_keys *source, const char *pre)
 {
     struct pt_gguf_string stated;
     char name[64] = "";
     if (pt_gguf_get_string(source, PT_PRE_KEY, &stated) && stated.size < sizeof name)
         memcpy(name, stated.data, stated.size);
-    if (!pt_equal(name, plan->options.pre))
-        pt_check_given_pre(plan->options.pre, pt_pre_tokenizer_named(name), NULL, plan->pack->findings);
+    if (!pt_equal(name, pre))
+        pt_check_given_pre(pre, pt_pre_tokenizer_named(name), NULL, source->bytes.findings);
+}
+
+void pt_replace_pre(const struct pt_plan *plan, const struct pt_gguf_keys *source, struct pt_gguf_keys *keys)
+{
+    pt_check_new_pre(source, plan->options.pre);
     pt_gguf_put_string(keys, PT_PRE_KEY, plan->options.pre);
 }
 
@@ -97,12 +97,12 @@ static bool copy_tokenizer(const struct pt_plan *plan, const struct pt_gguf_keys
     uint64_t rows = pt_embedding_rows(plan);
     uint64_t tokens = count_tokens(donor);
     if (tokens == 0)
-        return pt_fail_advised(plan->pack->findings, PT_BAD_EDIT, "Give --tokenizer a file that has one.", file,
-                               NULL, "has no tokenizer");
+        return pt_fail_advised(plan->pack->findings, PT_BAD_EDIT, "Give --tokenizer a file that has one.",
+                               file, NULL, "has no tokenizer");
     if (tokens > rows)
         return pt_fail_advised(plan->pack->findings, PT_BAD_TOKENIZER, PT_ADVICE_RESIZE, file, NULL,
-                               "has ids up to %" PRIu64 ", but the embedding has %" PRIu64 " rows", tokens - 1,
-                               rows);
+                               "has ids up to %" PRIu64 ", but the embedding has %" PRIu64 " rows",
+                               tokens - 1, rows);
     for (size_t i = 0; i < donor->starts.count; i++) {
         struct pt_gguf_value value = pt_gguf_key_at(donor, i);
         size_t list = 0;
@@ -110,7 +110,8 @@ static bool copy_tokenizer(const struct pt_plan *plan, const struct pt_gguf_keys
             list++;
         if (list < PT_COUNT(lists) && value.is_array && value.kind == lists[list].kind)
             put_for_each_row(keys, lists[list].name, value, rows);
-        else if (is_of_tokenizer(value.name) && !(plan->options.pre && pt_gguf_string_is(value.name, PT_PRE_KEY)))
+        else if (is_of_tokenizer(value.name) &&
+                 !(plan->options.pre && pt_gguf_string_is(value.name, PT_PRE_KEY)))
             pt_gguf_copy_key(keys, donor, i);
     }
     if (plan->options.pre)
@@ -119,30 +120,30 @@ static bool copy_tokenizer(const struct pt_plan *plan, const struct pt_gguf_keys
     return !keys->bytes.failed;
 }
 
-bool pt_put_new_tokenizer(struct pt_plan *plan, struct pt_tokenizer_request request, struct pt_gguf_keys *keys)
+bool pt_put_new_tokenizer(struct pt_plan *plan, struct pt_tokenizer_request request,
+                          struct pt_gguf_keys *keys)
 {
     request.rows = pt_embedding_rows(plan);
     if (request.rows == 0 || request.rows > PT_MAX_TOKENS)
         return pt_fail_advised(plan->pack->findings, PT_BAD_EDIT, "Leave --tokenizer out.", NULL, NULL,
                                "the pack has no embedding that a tokenizer could be for");
     struct pt_gguf_keys donor = {0};
-    bool ok = drop_keys(plan, keys, is_of_tokenizer) &&
-              (plan->replacement->is_in_donors_header
-                   ? pt_load_gguf_keys(&plan->replacement->donor, &donor) && copy_tokenizer(plan, &donor, keys)
-                   : pt_tokenizer_to_gguf(plan->pack, request, keys));
+    bool ok = drop_tokenizer(plan, keys) && (plan->replacement->is_in_donors_header
+                                                 ? pt_load_gguf_keys(&plan->replacement->donor, &donor) &&
+                                                       copy_tokenizer(plan, &donor, keys)
+                                                 : pt_tokenizer_to_gguf(plan->pack, request, keys));
     pt_gguf_keys_free(&donor);
     if (ok)
         pt_check_rows_are_used(plan, count_tokens(keys));
     return ok;
 }
 
-bool pt_put_new_template(struct pt_plan *plan, struct pt_gguf_keys *keys)
+bool pt_put_new_template(const struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
-    const struct pt_replacement *replacement = plan->replacement;
-    /* A tokenizer that is made from files has it already. */
-    bool is_from_keys = pt_replaces_tokenizer(plan) ? replacement->is_in_donors_header
-                                                    : pt_has_config_in_header(plan->pack);
-    if (!replacement || !replacement->has_template || !is_from_keys)
+    if (!plan->replacement || !plan->replacement->template)
         return true;
-    return drop_keys(plan, keys, is_of_templates) && pt_templates_to_gguf(plan->pack, keys);
+    pt_gguf_replace_string(keys, PT_TEMPLATE_KEY, plan->replacement->template);
+    if (pt_gguf_has(keys, PT_TEMPLATE_KEY "s"))
+        pt_note_named_templates(plan->pack->findings);
+    return !keys->bytes.failed;
 }

@@ -196,7 +196,8 @@ static bool add_tokenizer_files(struct pt_plan *plan)
 {
     struct pt_gguf_keys keys;
     pt_made_files files = {0};
-    bool ok = pt_load_gguf_keys(plan->pack, &keys) && (plan->replacement || pt_tokenizer_from_gguf(plan->pack, &keys, &files));
+    bool ok = pt_load_gguf_keys(plan->pack, &keys) &&
+              (plan->replacement || pt_tokenizer_from_gguf(plan->pack, &keys, &files));
     if (ok && plan->weights.family)
         pt_account_for_keys(plan, &keys);
     pt_gguf_keys_free(&keys);

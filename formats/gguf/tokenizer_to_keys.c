@@ -86,7 +86,8 @@ bool pt_is_named_as_phi3(const struct pt_gguf_keys *keys)
 {
     struct pt_gguf_string name = {0};
     return pt_gguf_get_string(keys, "general.name", &name) && pt_find_phi3(name.data, name.size) &&
-           pt_gguf_token_id(keys, "</s>") != PT_NO_TOKEN && pt_gguf_token_id(keys, "<|endoftext|>") != PT_NO_TOKEN;
+           pt_gguf_token_id(keys, "</s>") != PT_NO_TOKEN &&
+           pt_gguf_token_id(keys, "<|endoftext|>") != PT_NO_TOKEN;
 }
 
 bool pt_name_for_tokenizer(struct pt_gguf_keys *keys, bool as_phi3)
@@ -103,10 +104,8 @@ bool pt_name_for_tokenizer(struct pt_gguf_keys *keys, bool as_phi3)
     }
     pt_text_append(&changed, name.data, name.size);
     pt_text_add(&changed, as_phi3 ? " (Phi-3)" : "");
-    struct pt_gguf_keys key = {.bytes = {.findings = keys->bytes.findings, .failed = changed.failed}};
-    pt_gguf_put_string(&key, "general.name", pt_text_string(&changed));
-    pt_gguf_replace_key(keys, "general.name", &key);
-    pt_gguf_keys_free(&key);
+    keys->bytes.failed |= changed.failed;
+    pt_gguf_replace_string(keys, "general.name", pt_text_string(&changed));
     pt_text_free(&changed);
     return true;
 }
@@ -212,8 +211,7 @@ static bool is_in_template(const struct pt_rowless_token *token, const void *key
     for (size_t i = 0; *token->text && i < ((const struct pt_gguf_keys *)keys)->starts.count; i++) {
         struct pt_gguf_value value = pt_gguf_key_at(keys, i);
         struct pt_gguf_string text;
-        if (pt_gguf_string_starts(value.name, "tokenizer.chat_template") &&
-            pt_gguf_next_string(&value, &text) &&
+        if (pt_gguf_string_starts(value.name, PT_TEMPLATE_KEY) && pt_gguf_next_string(&value, &text) &&
             memmem(text.data, text.size, token->text, strlen(token->text)))
             return true;
     }
@@ -239,9 +237,9 @@ bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_reques
                        "the embedding has %" PRIu64 " rows, and the limit for a tokenizer is %d",
                        request.rows, PT_MAX_TOKENS);
     struct pt_tokenizer_reading reading;
-    bool ok = pt_begin_reading(&reading, pack, request) && pt_read_vocabulary(&reading) && check_merges(&reading) && pt_read_added_tokens(&reading) &&
-              pt_read_roles(&reading) && pt_read_stops(&reading) && finish_vocabulary(&reading) &&
-              !keys->bytes.failed;
+    bool ok = pt_begin_reading(&reading, pack, request) && pt_read_vocabulary(&reading) &&
+              check_merges(&reading) && pt_read_added_tokens(&reading) && pt_read_roles(&reading) &&
+              pt_read_stops(&reading) && finish_vocabulary(&reading) && !keys->bytes.failed;
     if (ok) {
         settle_name(&reading, keys);
         put_keys(&reading.vocabulary, reading.pre, keys);

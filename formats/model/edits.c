@@ -16,6 +16,13 @@ void pt_replacement_free(struct pt_replacement *replacement)
     free(replacement);
 }
 
+void pt_note_named_templates(struct pt_findings *findings)
+{
+    if (!pt_find_finding(findings, PT_EDITED))
+        pt_report(findings, PT_EDITED, NULL, NULL,
+                  "only the default chat template is replaced; those with a name, such as tool_use, stay");
+}
+
 uint64_t pt_embedding_rows(const struct pt_plan *plan)
 {
     static const char *const names[] = {"token_embd.weight", "*embed_tokens.weight",
@@ -81,9 +88,10 @@ cJSON *pt_parse_edit_value(const struct pt_key_edit *edit)
     struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_text text = {.findings = findings};
     pt_text_format(&text, "%s ", edit->value);
-    cJSON *value = text.failed ? NULL
-                               : pt_json_parse_value(text.data, text.size, PT_JSON_CONFIG,
-                                                     (struct pt_json_origin){&quiet, PT_BAD_EDIT, NULL, "it"});
+    cJSON *value = text.failed
+                       ? NULL
+                       : pt_json_parse_value(text.data, text.size, PT_JSON_CONFIG,
+                                             (struct pt_json_origin){&quiet, PT_BAD_EDIT, NULL, "it"});
     pt_pass_on_machine_faults(&quiet, findings);
     pt_findings_free(&quiet);
     pt_text_free(&text);

@@ -10,7 +10,8 @@ struct pt_replacement {
     struct pt_pack donor; /* that the tokenizer is from, unless that is a folder of files */
     struct pt_arena arena;
     PT_LIST(struct pt_file) inputs; /* only described, so that no output replaces one */
-    bool has_tokenizer, has_template;
+    const char *template;           /* the new default; may be NULL */
+    bool has_tokenizer;
     bool is_in_donors_header; /* the tokenizer, which is otherwise in the overlay */
 };
 
@@ -21,6 +22,9 @@ static inline bool pt_replaces_tokenizer(const struct pt_plan *plan)
 {
     return plan->replacement && plan->replacement->has_tokenizer;
 }
+
+/* Says that --chat-template leaves them as they are. */
+void pt_note_named_templates(struct pt_findings *findings);
 
 /* The rows of the embedding; 0 if the pack does not show them. */
 uint64_t pt_embedding_rows(const struct pt_plan *plan);

@@ -29,7 +29,7 @@ void pt_fold_value(const cJSON *value, size_t most_items, size_t most_bytes, str
         return;
     }
     if (value->valuestring || !(cJSON_IsArray(value) || cJSON_IsObject(value))) {
-        pt_text_add(text, value->valuestring     ? value->valuestring
+        pt_text_add(text, value->valuestring    ? value->valuestring
                           : cJSON_IsNull(value) ? "null"
                           : cJSON_IsTrue(value) ? "true"
                                                 : "false");
@@ -46,7 +46,11 @@ void pt_fold_value(const cJSON *value, size_t most_items, size_t most_bytes, str
         }
         pt_fold_value(item, most_items, most_bytes, text);
     }
-    pt_text_format(text, "%s%s", shown == count ? "" : shown ? ", ..." : "...", cJSON_IsArray(value) ? "]" : "}");
+    pt_text_format(text, "%s%s",
+                   shown == count ? ""
+                   : shown        ? ", ..."
+                                  : "...",
+                   cJSON_IsArray(value) ? "]" : "}");
     if (shown < count)
         pt_text_format(text, " (%" PRIu64 " items)", count);
 }

@@ -11,7 +11,8 @@ void pt_fold_value(const cJSON *value, size_t most_items, size_t most_bytes, str
 /* Whether a key of a config or of GGUF holds the id of a token, or a list of them. */
 static inline bool pt_names_tokens(const char *key)
 {
-    return pt_ends_with(key, "_token_id") || pt_ends_with(key, "_token_index") || pt_ends_with(key, "suppress_tokens");
+    return pt_ends_with(key, "_token_id") || pt_ends_with(key, "_token_index") ||
+           pt_ends_with(key, "suppress_tokens");
 }
 
 #endif

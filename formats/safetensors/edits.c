@@ -54,7 +54,8 @@ struct editor {
 static const struct pt_vocabulary *vocabulary_of(struct editor *editor)
 {
     if (!editor->tried_tokens)
-        editor->has_tokens = pt_list_tokens(&editor->tokens, editor->plan->pack, pt_embedding_rows(editor->plan));
+        editor->has_tokens =
+            pt_list_tokens(&editor->tokens, editor->plan->pack, pt_embedding_rows(editor->plan));
     editor->tried_tokens = true;
     return editor->has_tokens ? &editor->tokens.reading.vocabulary : NULL;
 }
@@ -64,10 +65,11 @@ static void add_stop(struct editor *editor, uint64_t id, const char *text)
 {
     struct pt_findings *findings = editor->plan->pack->findings;
     cJSON *inner = cJSON_GetObjectItemCaseSensitive(editor->config, "text_config");
-    cJSON *holder = editor->generation                       ? editor->generation
-                    : pt_config_value(inner, "eos_token_id") && !pt_config_value(editor->config, "eos_token_id")
-                        ? inner
-                        : editor->config;
+    cJSON *holder =
+        editor->generation ? editor->generation
+        : pt_config_value(inner, "eos_token_id") && !pt_config_value(editor->config, "eos_token_id")
+            ? inner
+            : editor->config;
     const cJSON *stated = pt_config_value(holder, "eos_token_id");
     if (pt_setting_lists(stated, id) || pt_setting_count(stated, UINT64_MAX) == id || !holder->child)
         return;
@@ -94,7 +96,8 @@ static void check_new_tokenizer(struct editor *editor)
     if (!vocabulary_of(editor) || !pt_embedding_rows(editor->plan)) {
         if (pack->findings->status != PT_STATUS_ERROR)
             pt_report(pack->findings,
-                      editor->tokens.quiet.status == PT_STATUS_DAMAGED ? PT_BAD_TOKENIZER : PT_WRONG_TOKENIZER,
+                      editor->tokens.quiet.status == PT_STATUS_DAMAGED ? PT_BAD_TOKENIZER
+                                                                       : PT_WRONG_TOKENIZER,
                       NULL, NULL, "the new tokenizer cannot be held against the embedding: %s",
                       editor->tokens.fault ? editor->tokens.fault : "the pack does not show its rows");
         return;
@@ -133,8 +136,9 @@ static void guess_key(const struct editor *editor, const cJSON *object, const ch
         const char *inner = path ? pt_arena_format(&editor->plan->arena, "%s.", path) : NULL;
         if (!inner)
             return;
-        bool is_same = pt_equal(member->string, editor->name) ||
-                       (pt_equal(editor->name, "rope_scaling") && pt_equal(member->string, "rope_parameters"));
+        bool is_same =
+            pt_equal(member->string, editor->name) ||
+            (pt_equal(editor->name, "rope_scaling") && pt_equal(member->string, "rope_parameters"));
         if (is_same && !*is_elsewhere && !pt_matches_any(path, PATTERNS("vision*", "audio*"))) {
             pt_suggest_word(guess, path);
             *is_elsewhere = true;
@@ -159,8 +163,8 @@ static bool check_new_key(const struct editor *editor, bool has_parent)
     guess_key(editor, editor->config, "", &guess, &is_elsewhere);
     guess_key(editor, editor->generation, "", &guess, &is_elsewhere);
     if (!editor->edit.value || !has_parent)
-        return refuse(editor, "`packtool measure PACK --metadata` lists the keys.", "config.json has no such %s%s",
-                      editor->edit.value ? "object" : "key", guess.question);
+        return refuse(editor, "`packtool measure PACK --metadata` lists the keys.",
+                      "config.json has no such %s%s", editor->edit.value ? "object" : "key", guess.question);
     bool is_known = find_known(editor->name) != NULL;
     if (is_known && (!is_elsewhere || pt_ends_with(editor->name, "_token_id")))
         return true;
@@ -203,7 +207,8 @@ static cJSON *read_token_id(struct editor *editor, const char *text, bool is_tex
         rows = editor->tokens.count;
     if (id < rows)
         return pt_config_count(id);
-    refuse(editor, "Ids are counted from 0.", "there is no id %" PRIu64 " among %" PRIu64 " tokens", id, rows);
+    refuse(editor, "Ids are counted from 0.", "there is no id %" PRIu64 " among %" PRIu64 " tokens", id,
+           rows);
     return NULL;
 }
 
@@ -249,7 +254,8 @@ static cJSON *read_value(struct editor *editor, const cJSON *old, const cJSON *p
     if (kind == UNKNOWN)
         kind = editor->edit.type ? stated : parsed ? JSON : TEXT;
     if (editor->edit.type && stated != kind && stated != JSON) {
-        refuse(editor, "Leave the type out.", "the key's type is %s, not %s", type_names[kind], editor->edit.type);
+        refuse(editor, "Leave the type out.", "the key's type is %s, not %s", type_names[kind],
+               editor->edit.type);
         return NULL;
     }
     if (kind == TEXT && stated != JSON)
@@ -268,7 +274,10 @@ static cJSON *read_value(struct editor *editor, const cJSON *old, const cJSON *p
     if (fits || (cJSON_IsNull(parsed) && may_be_null))
         return cJSON_Duplicate(parsed, true);
     refuse(editor, NULL, "it takes %s, not \"%.60s\"",
-           cJSON_IsArray(old) ? "a JSON list" : cJSON_IsObject(old) ? "a JSON object" : wanted[kind], text);
+           cJSON_IsArray(old)    ? "a JSON list"
+           : cJSON_IsObject(old) ? "a JSON object"
+                                 : wanted[kind],
+           text);
     return NULL;
 }
 
@@ -298,8 +307,9 @@ static bool describes_tensors(const struct editor *editor, const cJSON *value)
         does |= (setting->is_size || setting->switches_rules) && setting->key_in_config &&
                 pt_equal(setting->key_in_config, name);
     }
-    return does || (pt_equal(name, "id2label") && has_target(editor->plan, PATTERNS("classifier.*", "score.*")) &&
-                    cJSON_GetArraySize(value) != cJSON_GetArraySize(pt_json_member(editor->config, name)));
+    return does ||
+           (pt_equal(name, "id2label") && has_target(editor->plan, PATTERNS("classifier.*", "score.*")) &&
+            cJSON_GetArraySize(value) != cJSON_GetArraySize(pt_json_member(editor->config, name)));
 }
 
 static bool check_value(const struct editor *editor, const cJSON *old, const cJSON *value)
@@ -317,7 +327,8 @@ static bool check_value(const struct editor *editor, const cJSON *old, const cJS
     if (pt_matches_any(name, PATTERNS("dtype", "torch_dtype")) && cJSON_IsString(value) &&
         !pt_is_one_of(value->valuestring, PATTERNS("float16", "bfloat16", "float32")))
         return refuse(editor, NULL, "it takes float16, bfloat16 or float32");
-    return !describes_tensors(editor, value) || pt_risk_edit(&editor->edit, "it describes the tensors or the layers");
+    return !describes_tensors(editor, value) ||
+           pt_risk_edit(&editor->edit, "it describes the tensors or the layers");
 }
 
 static bool change(struct editor *editor, cJSON *parent, const cJSON *value, const char *file)

@@ -118,8 +118,8 @@ bool pt_refuse_rowless(const struct pt_tokenizer_reading *reading)
     for (size_t i = 0; i < reading->rowless.count; i++)
         last_id = PT_MAX(last_id, reading->rowless.items[i].id);
     return pt_fail_advised(reading->findings, PT_BAD_TOKENIZER, PT_ADVICE_RESIZE, reading->file, NULL,
-                   "has ids up to %" PRIu64 ", but the embedding has %" PRIu32 " rows", last_id,
-                   reading->vocabulary.count);
+                           "has ids up to %" PRIu64 ", but the embedding has %" PRIu32 " rows", last_id,
+                           reading->vocabulary.count);
 }
 
 /* Gemma 3's text models list an image token past their last row. No text that the model can take has it. */
@@ -203,9 +203,9 @@ void pt_check_has_row(const struct pt_tokenizer_reading *reading, const char *fi
         const struct pt_rowless_token *token = &reading->rowless.items[i];
         if (!is_used(token, user))
             continue;
-        pt_report_advised(reading->findings, PT_IGNORED_SETTING, PT_ADVICE_RESIZE,
-                          file, NULL, "%s \"%.60s\", whose id %" PRIu64 " has no row in the embedding", use,
-                          token->text, token->id);
+        pt_report_advised(reading->findings, PT_IGNORED_SETTING, PT_ADVICE_RESIZE, file, NULL,
+                          "%s \"%.60s\", whose id %" PRIu64 " has no row in the embedding", use, token->text,
+                          token->id);
         return;
     }
 }

@@ -18,8 +18,9 @@ bool pt_list_tokens(struct pt_token_listing *listing, const struct pt_pack *pack
     pt_findings_init(&listing->quiet, NULL);
     listing->view.findings = &listing->quiet;
     struct pt_tokenizer_reading *reading = &listing->reading;
-    struct pt_tokenizer_request request = {pack->family, rows && rows <= PT_MAX_TOKENS ? rows : ROWS_IF_UNKNOWN,
-                                           NULL, .ids = {PT_NO_TOKEN, PT_NO_TOKEN, PT_NO_TOKEN}};
+    struct pt_tokenizer_request request = {pack->family,
+                                           rows && rows <= PT_MAX_TOKENS ? rows : ROWS_IF_UNKNOWN, NULL,
+                                           .ids = {PT_NO_TOKEN, PT_NO_TOKEN, PT_NO_TOKEN}};
     /* What llama.cpp lacks is refused only once the tokens are read. */
     bool ok = pt_begin_reading(reading, &listing->view, request) &&
               (pt_read_vocabulary(reading) ||

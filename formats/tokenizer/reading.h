@@ -15,7 +15,8 @@
 #define PT_TEMPLATE_FILE "chat_template.jinja"
 
 #define PT_ADVICE_RESIZE \
-    "Tokens were added and the embedding was not resized. Save the model after resize_token_embeddings(), or " \
+    "Tokens were added and the embedding was not resized. Save the model after resize_token_embeddings(), " \
+    "or " \
     "use the tokenizer that it was trained with."
 
 /* The score that upstream's converter gives an added token. */
@@ -151,7 +152,8 @@ void pt_check_has_row(const struct pt_tokenizer_reading *reading, const char *fi
 /* roles.c: the special ids, and which of them go round a text. */
 bool pt_read_roles(struct pt_tokenizer_reading *reading);
 /* Refuses a BOS or an EOS that `config` names and that has no row. */
-void pt_check_borders_have_rows(const struct pt_tokenizer_reading *reading, const cJSON *config, const char *file);
+void pt_check_borders_have_rows(const struct pt_tokenizer_reading *reading, const cJSON *config,
+                                const char *file);
 
 /* stops.c: the ids at which generation stops, and those that it never gives. */
 bool pt_read_stops(struct pt_tokenizer_reading *reading);

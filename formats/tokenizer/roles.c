@@ -41,7 +41,8 @@ static bool is_start_or_stop(const struct pt_rowless_token *token, const void *c
     return is;
 }
 
-void pt_check_borders_have_rows(const struct pt_tokenizer_reading *reading, const cJSON *config, const char *file)
+void pt_check_borders_have_rows(const struct pt_tokenizer_reading *reading, const cJSON *config,
+                                const char *file)
 {
     pt_check_has_row(reading, file, "starts or ends a text with", is_start_or_stop, config);
 }

@@ -63,7 +63,7 @@ static bool is_in_go_syntax(const char *text)
 const char *pt_find_template_fault(const char *text)
 {
     return !strstr(text, "{{") && !strstr(text, "{%") ? "is no Jinja template: it has no tag"
-           : is_in_go_syntax(text)                    ? "is a template in Go's syntax, as Ollama's are, and not in Jinja"
-           : !pt_template_is_closed(text)             ? "is cut: a tag or a block of its template does not end"
-                                                      : NULL;
+           : is_in_go_syntax(text)        ? "is a template in Go's syntax, as Ollama's are, and not in Jinja"
+           : !pt_template_is_closed(text) ? "is cut: a tag or a block of its template does not end"
+                                          : NULL;
 }

@@ -13,15 +13,24 @@
     "--tokenizer takes a folder with a tokenizer's files under their usual names, one of those files, or a " \
     "model that has a tokenizer."
 
-static bool is_template_file(const char *name)
+static bool is_default_template(const char *name)
 {
-    return pt_equal(name, PT_TEMPLATE_FILE) || pt_equal(name, "chat_template.json") ||
-           (pt_after_prefix(name, PT_TEMPLATE_FOLDER "/") && pt_is_side_name(name));
+    return pt_equal(name, PT_TEMPLATE_FILE) || pt_equal(name, "chat_template.json");
+}
+
+static bool is_named_template(const char *name)
+{
+    return pt_after_prefix(name, PT_TEMPLATE_FOLDER "/") && pt_is_side_name(name);
+}
+
+static bool is_vocabulary(const char *name)
+{
+    return !strchr(name, '/') && pt_companion_kind(name) == PT_COMPANION_VOCABULARY;
 }
 
 static bool is_tokenizer_file(const char *name)
 {
-    return is_template_file(name) ||
+    return is_named_template(name) ||
            (!strchr(name, '/') && (pt_is_of_tokenizer(pt_companion_kind(name)) ||
                                    pt_matches_any(name, (const char *const[]){"tokeniz*.py", NULL})));
 }
@@ -35,14 +44,14 @@ static bool add_input(struct pt_replacement *replacement, const struct pt_file *
 /* Closes the file. */
 static bool take_file(struct pt_replacement *replacement, struct pt_file *file)
 {
-    bool ok =
-        pt_overlay_file(&replacement->pack, file, &replacement->arena) && add_input(replacement, file);
+    bool ok = pt_overlay_file(&replacement->pack, file, &replacement->arena) && add_input(replacement, file);
     pt_file_close(file);
     return ok;
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): only into the folder of templates */
-static bool take_folder(struct pt_replacement *replacement, const struct pt_folder *folder, const char *prefix)
+static bool take_folder(struct pt_replacement *replacement, const struct pt_folder *folder,
+                        const char *prefix)
 {
     struct pt_findings *findings = replacement->pack.findings;
     bool ok = true;
@@ -69,7 +78,7 @@ static bool take_folder(struct pt_replacement *replacement, const struct pt_fold
 static bool has_vocabulary(const struct pt_folder *folder)
 {
     for (size_t i = 0; i < folder->entries.count; i++) {
-        if (pt_companion_kind(folder->entries.items[i].name) == PT_COMPANION_VOCABULARY)
+        if (is_vocabulary(folder->entries.items[i].name))
             return true;
     }
     return false;
@@ -114,11 +123,19 @@ static bool take_donor(struct pt_replacement *replacement, const char *path)
 /* A file that loaders look for stands for its folder. Any other is a pack's, or a mistake. */
 static bool take_tokenizer(struct pt_replacement *replacement, const char *given)
 {
-    static const char *const usual_names[] = {
-        "tokenizer.json",     "tokenizer_config.json", "tokenizer.model", "special_tokens_map.json",
-        "added_tokens.json",  "vocab.json",            "vocab.txt",       "merges.txt",
-        "tekken.json",        "tiktoken.model",        "spiece.model",    "sentencepiece.bpe.model",
-        NULL};
+    static const char *const usual_names[] = {"tokenizer.json",
+                                              "tokenizer_config.json",
+                                              "tokenizer.model",
+                                              "special_tokens_map.json",
+                                              "added_tokens.json",
+                                              "vocab.json",
+                                              "vocab.txt",
+                                              "merges.txt",
+                                              "tekken.json",
+                                              "tiktoken.model",
+                                              "spiece.model",
+                                              "sentencepiece.bpe.model",
+                                              NULL};
     const char *path = pt_resolve_path(given, &replacement->arena);
     if (!path)
         return false;
@@ -159,11 +176,10 @@ static bool take_files_from_header(struct pt_replacement *replacement, const str
     return ok;
 }
 
-static bool has_vocabulary_file(struct pt_replacement *replacement)
+static bool has_file(struct pt_replacement *replacement, bool (*is_wanted)(const char *name))
 {
     const struct pt_file *const *sides = pt_list_sides(&replacement->pack, &replacement->arena);
-    while (sides && *sides &&
-           (strchr((*sides)->name, '/') || pt_companion_kind((*sides)->name) != PT_COMPANION_VOCABULARY))
+    while (sides && *sides && !is_wanted((*sides)->name))
         sides++;
     return sides && *sides;
 }
@@ -192,7 +208,7 @@ static bool replace_tokenizer(struct pt_replacement *replacement, const struct p
     if (replacement->is_in_donors_header && options->writer->format->config_place != PT_CONFIG_IN_HEADER &&
         !take_files_from_header(replacement, &replacement->donor))
         return false;
-    if (!replacement->is_in_donors_header && !has_vocabulary_file(replacement))
+    if (!replacement->is_in_donors_header && !has_file(replacement, is_vocabulary))
         return pt_fail_advised(pack->findings, PT_BAD_EDIT, WHAT_IS_TAKEN, options->tokenizer, NULL,
                                "has no tokenizer that the output can take");
     /* Only the overlay counts, and not the header that it replaces. */
@@ -206,15 +222,33 @@ static bool replace_tokenizer(struct pt_replacement *replacement, const struct p
     return true;
 }
 
-/* Older loaders know only this place for it, so no other template may stay there. */
-static bool replace_template_member(struct pt_replacement *replacement, const char *name, const char *text)
+/* `templates` is a list of {"name", "template"}, or an object of texts. */
+static bool set_default(struct pt_replacement *replacement, cJSON *templates)
+{
+    struct pt_findings *findings = replacement->pack.findings;
+    if (cJSON_IsObject(templates))
+        return pt_config_set(findings, templates, "default", cJSON_CreateString(replacement->template));
+    cJSON *entry = templates->child;
+    while (entry && !pt_json_says(entry, "name", "default"))
+        entry = entry->next;
+    entry = entry ? entry : pt_config_set(findings, templates, NULL, cJSON_CreateObject());
+    return pt_config_set(findings, entry, "name", cJSON_CreateString("default")) &&
+           pt_config_set(findings, entry, "template", cJSON_CreateString(replacement->template));
+}
+
+/* Older loaders know only this place, so the old template may not stay there. */
+static bool replace_member(struct pt_replacement *replacement, const char *name, bool *has_named)
 {
     struct pt_pack *pack = &replacement->pack;
     cJSON *config = pt_peek_at_side(pack, name);
+    cJSON *member = cJSON_GetObjectItemCaseSensitive(config, "chat_template");
     struct pt_text printed = {.findings = pack->findings};
     bool ok = true;
-    if (pt_json_member(config, "chat_template")) {
-        ok = pt_config_set(pack->findings, config, "chat_template", cJSON_CreateString(text));
+    *has_named = member && member->child;
+    if (member) {
+        ok = *has_named ? set_default(replacement, member)
+                        : pt_config_set(pack->findings, config, "chat_template",
+                                        cJSON_CreateString(replacement->template)) != NULL;
         pt_config_print(config, &printed);
         ok = ok && !printed.failed &&
              pt_overlay_side(pack, name, printed.data, printed.size, &replacement->arena);
@@ -224,19 +258,27 @@ static bool replace_template_member(struct pt_replacement *replacement, const ch
     return ok;
 }
 
+/* Templates with other names stay. A file would hide those that a config lists. */
 static bool replace_template(struct pt_replacement *replacement, const struct pt_export_options *options)
 {
-    static const struct pt_reason reason = {"a chat template that was replaced", NULL};
+    static const struct pt_reason reason = {"the chat template that was replaced", NULL};
     struct pt_pack *pack = &replacement->pack;
     struct pt_file file;
     if (!pt_file_open(&file, AT_FDCWD, options->chat_template, pack->findings))
         return false;
-    const char *text = pt_read_template_file(&file, &replacement->arena);
-    bool ok = text && add_input(replacement, &file) && hide_files(replacement, is_template_file, &reason) &&
-              pt_overlay_side(pack, PT_TEMPLATE_FILE, text, strlen(text), &replacement->arena) &&
-              replace_template_member(replacement, PT_TOKENIZER_CONFIG, text) &&
-              replace_template_member(replacement, "processor_config.json", text);
+    const char *text = replacement->template = pt_read_template_file(&file, &replacement->arena);
     pt_file_close(&file);
+    bool has_folder = has_file(replacement, is_named_template);
+    bool has_files = has_folder || pt_has_side(pack, PT_TEMPLATE_FILE);
+    bool has_list = false;
+    bool ok = text && add_input(replacement, &file) &&
+              hide_files(replacement, is_default_template, &reason) &&
+              replace_member(replacement, "processor_config.json", &has_list) &&
+              replace_member(replacement, PT_TOKENIZER_CONFIG, &has_list) &&
+              ((has_list && !has_files) ||
+               pt_overlay_side(pack, PT_TEMPLATE_FILE, text, strlen(text), &replacement->arena));
+    if (ok && (has_files ? has_folder : has_list))
+        pt_note_named_templates(pack->findings);
     return ok;
 }
 
@@ -251,13 +293,12 @@ bool pt_replace_sides(struct pt_replacement **replacement, const struct pt_pack 
     struct pt_replacement *made = *replacement = pt_alloc(pack->findings, 1, sizeof *made);
     if (!made)
         return false;
-    *made = (struct pt_replacement){*pack, .arena.findings = pack->findings, .has_tokenizer = has_tokenizer,
-                                    .has_template = options->chat_template != NULL};
+    *made = (struct pt_replacement){*pack, .arena.findings = pack->findings, .has_tokenizer = has_tokenizer};
     pt_pack_init(&made->donor, pack->findings);
     bool ok = true;
     if (has_tokenizer)
         ok = replace_tokenizer(made, options);
     else if (pt_has_config_in_header(pack) && options->writer->format->config_place != PT_CONFIG_IN_HEADER)
         ok = hide_files(made, is_tokenizer_file, &unused) && take_files_from_header(made, pack);
-    return (!made->has_template || replace_template(made, options)) && ok;
+    return (!options->chat_template || replace_template(made, options)) && ok;
 }

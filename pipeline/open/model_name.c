@@ -31,7 +31,8 @@ static const char *name_in_hub_cache(const char *path, struct pt_arena *arena)
     const char *name = pt_arena_format(arena, "%.*s", (int)strcspn(entry + 1, "/"), entry + 1);
     name = name ? pt_hub_short_name(name) : NULL;
     const char *after_owner = name ? strstr(name, "--") : NULL;
-    return if_telling(after_owner ? after_owner + 2 : name);
+    name = after_owner ? after_owner + 2 : name;
+    return name && *name && pt_is_utf8(name, strlen(name)) ? name : NULL;
 }
 
 /* Only of a clone's top folder: a model further down may lie in a repository of code. Nothing but the last
@@ -68,9 +69,9 @@ static const char *name_of_remote(const char *path, struct pt_arena *arena)
 static bool is_a_place(const char *path)
 {
     static const char *const places[] = {
-        "*/home/*",  "*/users/*",   "*/user/*",   "*/scratch/*", "*/u/*",     "*/mnt/*", "*/media/*",
-        "*/tmp/tmp*", "*/downloads", "*/desktop",  "*/documents", "*/mydrive", "*/work",  "*/working",
-        "*/workspace", "*/projects", "*/scratch",  "*/home",      "*/shm",     "*/.*",    NULL};
+        "*/home/*",    "*/users/*",   "*/user/*",  "*/scratch/*", "*/u/*",     "*/mnt/*", "*/media/*",
+        "*/tmp/tmp*",  "*/downloads", "*/desktop", "*/documents", "*/mydrive", "*/work",  "*/working",
+        "*/workspace", "*/projects",  "*/scratch", "*/home",      "*/shm",     "*/.*",    NULL};
     const char *name = pt_last_name(path);
     const char *parent = memrchr(path, '/', (size_t)(name - 1 - path));
     const char *user = getenv("USER");
@@ -92,7 +93,7 @@ static const char *name_of_run(char *path, struct pt_arena *arena)
     return NULL;
 }
 
-/* Less the ending of a container, an archive or a weight file. */
+/* Less the ending of a container or an archive. */
 static const char *own_name(const char *path, struct pt_arena *arena)
 {
     static const char *const endings[] = {".pack", ".zip", ".tar", ".tar.gz", ".tgz", NULL};
@@ -107,7 +108,8 @@ static const char *name_after_base(const cJSON *card, struct pt_arena *arena)
 {
     const cJSON *bases = pt_config_value(card, "base_model");
     const char *base = pt_setting_length(bases) > 1 ? NULL : cJSON_GetStringValue(pt_setting_first(bases));
-    return base && pt_is_repository_id(base) ? pt_arena_format(arena, "%s-derived", pt_last_name(base)) : NULL;
+    return base && pt_is_repository_id(base) ? pt_arena_format(arena, "%s-derived", pt_last_name(base))
+                                             : NULL;
 }
 
 static const char *choose(const cJSON *card, char *path, struct pt_arena *arena)
@@ -118,8 +120,8 @@ static const char *choose(const cJSON *card, char *path, struct pt_arena *arena)
     const char *own = own_name(path, arena);
     name = name ? name : if_telling(own);
     name = name ? name : name_in_card(card, "model-index");
-    /* Any folder may have one that is just called model. */
-    if (!name && own && !pt_equal(own, "model"))
+    /* Any folder may hold a container, an archive, or one that is just called model. */
+    if (!name && own && pt_equal(own, pt_last_name(path)) && !pt_equal(own, "model"))
         name = name_of_run(path, arena);
     return name ? name : name_after_base(card, arena);
 }

@@ -6,7 +6,7 @@ from pathlib import Path
 import sentencepiece
 
 from bench import inputs, qwen3_5
-from bench.rows import proving, row, tenfold_pair
+from bench.rows import copy, proving, row, tenfold_pair
 from bench.timing import Command
 from bench.track import Track
 from interop import upstream
@@ -74,6 +74,16 @@ def export_from_q4_k_m(track: Track) -> bool:
     return against_llama_quantize(
         track, inputs.llama_gguf(track.folder, track.size(0.33)), "f16", at_most=1 / 3
     )
+
+
+@row
+def export_template(track: Track) -> bool:
+    """export of a 1 GB GGUF file with 150,000 tokens and a new chat template, against cp"""
+    source = inputs.llama_gguf(track.folder, track.size(1), tokens=150_000)
+    template = track.folder / "template.jinja"
+    template.write_text("{% for message in messages %}{{ message.content }}{% endfor %}")
+    ours = proving("export", source, "--chat-template", template, "-o", track.output / "model.gguf")
+    return track.compare(source, ours=ours, peer=copy(track, source), at_most=1)
 
 
 @row

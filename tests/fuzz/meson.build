@@ -9,6 +9,7 @@ fuzz_entries = {
   'description': {},
   'export': {},
   'gguf': {},
+  'metadata': {},
   'npu': {},
   'safetensors': {},
   'sources': {},
