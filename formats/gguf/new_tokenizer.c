@@ -32,20 +32,21 @@ static bool drop_tokenizer(struct pt_plan *plan, struct pt_gguf_keys *keys)
     return ok;
 }
 
-/* Up to the last that is no padding. */
+/* Up to the last that is no padding. Older converters mark that only by its text. */
 static uint64_t count_tokens(const struct pt_gguf_keys *keys)
 {
-    struct pt_gguf_value tokens = {0};
-    struct pt_gguf_value types = {0};
-    if (!pt_gguf_find(keys, TOKENS, &tokens) || !tokens.is_array || tokens.kind != PT_GGUF_STRING)
-        return 0;
-    if (!pt_gguf_find(keys, TYPES, &types))
-        return tokens.left;
+    struct pt_gguf_value tokens;
+    struct pt_gguf_value types;
+    bool has_tokens = pt_gguf_find(keys, TOKENS, &tokens);
+    bool has_types = pt_gguf_find(keys, TYPES, &types);
     uint64_t count = 0;
-    for (uint64_t id = 0; id < tokens.left; id++) {
+    struct pt_gguf_string text;
+    for (uint64_t id = 0; has_tokens && pt_gguf_next_string(&tokens, &text); id++) {
         double type = PT_TOKEN_NORMAL;
-        pt_gguf_next_number(&types, &type);
-        count = type == PT_TOKEN_UNUSED ? count : id + 1;
+        if (has_types)
+            pt_gguf_next_number(&types, &type);
+        bool is_numbered = pt_gguf_string_starts(text, "[PAD") && !pt_gguf_string_is(text, "[PAD]");
+        count = type == PT_TOKEN_UNUSED || is_numbered ? count : id + 1;
     }
     return count;
 }
@@ -142,6 +143,10 @@ bool pt_put_new_template(const struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     if (!plan->replacement || !plan->replacement->template)
         return true;
+    if (!pt_gguf_has(keys, TOKENS))
+        return pt_fail_advised(plan->pack->findings, PT_BAD_EDIT,
+                               "Give it to the model that has the tokenizer.", NULL, NULL,
+                               "--chat-template has no use, as the output has no tokenizer");
     pt_gguf_replace_string(keys, PT_TEMPLATE_KEY, plan->replacement->template);
     if (pt_gguf_has(keys, PT_TEMPLATE_KEY "s"))
         pt_note_named_templates(plan->pack->findings);

@@ -18,9 +18,13 @@ void pt_replacement_free(struct pt_replacement *replacement)
 
 void pt_note_named_templates(struct pt_findings *findings)
 {
-    if (!pt_find_finding(findings, PT_EDITED))
-        pt_report(findings, PT_EDITED, NULL, NULL,
-                  "only the default chat template is replaced; those with a name, such as tool_use, stay");
+    static const char text[] =
+        "only the default chat template is replaced; those with a name, such as tool_use, stay";
+    const struct pt_finding *said = findings->first;
+    while (said && !pt_equal(said->message, text))
+        said = said->next;
+    if (!said)
+        pt_report(findings, PT_EDITED, NULL, NULL, "%s", text);
 }
 
 uint64_t pt_embedding_rows(const struct pt_plan *plan)

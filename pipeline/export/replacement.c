@@ -1,10 +1,11 @@
 #include "pipeline/export/replacement.h"
 
 #include <fcntl.h>
+#include <inttypes.h>
 
 #include "formats/formats.h"
 #include "formats/model/config_tree.h"
-#include "formats/tokenizer/reading.h"
+#include "formats/tokenizer/listing.h"
 #include "formats/tokenizer/template_file.h"
 #include "pipeline/open/hub_cache.h"
 #include "pipeline/open/open_pack.h"
@@ -160,19 +161,17 @@ static bool hide_files(struct pt_replacement *replacement, bool (*is_replaced)(c
     return ok;
 }
 
-/* For an output whose tokenizer is files. A source's own defaults of generation stay. */
-static bool take_files_from_header(struct pt_replacement *replacement, const struct pt_pack *holder)
+/* Gives `pack` the tokenizer of the holder's header as files. A checkpoint's defaults of generation stay. */
+static bool unfold_header(struct pt_pack *pack, const struct pt_pack *holder, struct pt_arena *arena)
 {
-    struct pt_pack *pack = &replacement->pack;
     pt_made_files files = {0};
     bool ok = holder->source_reader->make_tokenizer_files(holder, &files);
     for (struct pt_made_file *file = files.items; file < files.items + files.count; file++) {
         if (ok && (pt_has_config_in_header(pack) || !pt_has_side(pack, file->name)))
-            ok = pt_overlay_side(pack, file->name, file->bytes.data, file->bytes.size, &replacement->arena);
+            ok = pt_overlay_side(pack, file->name, file->bytes.data, file->bytes.size, arena);
         pt_text_free(&file->bytes);
     }
     free(files.items);
-    replacement->is_in_donors_header = false;
     return ok;
 }
 
@@ -197,25 +196,70 @@ static bool has_template(const struct pt_pack *pack)
     return has;
 }
 
+/* Findings go to the arena's. */
+static bool list_tokens(struct pt_token_listing *listing, const struct pt_pack *pack, struct pt_arena *arena)
+{
+    struct pt_pack view = *pack;
+    view.findings = arena->findings;
+    bool has_files = !pt_has_config_in_header(pack) || unfold_header(&view, &view, arena);
+    return pt_list_tokens(listing, &view, 0) && has_files;
+}
+
+/* Only the user knows which of the two tokenizers the weights were trained with. */
+static void note_other_tokens(const struct pt_pack *before, const struct pt_pack *after)
+{
+    struct pt_findings quiet = PT_FINDINGS_INIT;
+    struct pt_arena arena = {.findings = &quiet};
+    struct pt_token_listing old;
+    struct pt_token_listing new;
+    bool has_both = list_tokens(&old, before, &arena);
+    has_both &= list_tokens(&new, after, &arena);
+    const struct pt_token *were = old.reading.vocabulary.tokens;
+    const struct pt_token *are = new.reading.vocabulary.tokens;
+    uint64_t count = 0;
+    uint64_t first = 0;
+    for (uint64_t id = has_both ? PT_MIN(old.count, new.count) : 0; id-- > 0;) {
+        if (were[id].type == PT_TOKEN_NORMAL && are[id].text && !pt_equal(were[id].text, are[id].text) &&
+            !pt_after_prefix(were[id].text, "[PAD")) {
+            first = id;
+            count++;
+        }
+    }
+    if (count)
+        pt_report(before->findings, PT_EDITED, NULL, NULL,
+                  "the new tokenizer gives %" PRIu64
+                  " id%s another text, such as \"%.60s\" for \"%.60s\"; the "
+                  "model works only if it was trained so",
+                  count, pt_plural(count), are[first].text, were[first].text);
+    pt_token_listing_free(&old);
+    pt_token_listing_free(&new);
+    pt_arena_free(&arena);
+    pt_pass_on_machine_faults(&quiet, before->findings);
+    pt_findings_free(&quiet);
+}
+
 static bool replace_tokenizer(struct pt_replacement *replacement, const struct pt_export_options *options)
 {
     static const struct pt_reason reason = {"of the tokenizer that was replaced", NULL};
     struct pt_pack *pack = &replacement->pack;
-    bool had_template = has_template(pack);
+    const struct pt_pack before = *pack;
     if (!hide_files(replacement, is_tokenizer_file, &reason) ||
         !take_tokenizer(replacement, options->tokenizer))
         return false;
-    if (replacement->is_in_donors_header && options->writer->format->config_place != PT_CONFIG_IN_HEADER &&
-        !take_files_from_header(replacement, &replacement->donor))
-        return false;
+    if (replacement->is_in_donors_header && options->writer->format->config_place != PT_CONFIG_IN_HEADER) {
+        replacement->is_in_donors_header = false;
+        if (!unfold_header(pack, &replacement->donor, &replacement->arena))
+            return false;
+    }
     if (!replacement->is_in_donors_header && !has_file(replacement, is_vocabulary))
         return pt_fail_advised(pack->findings, PT_BAD_EDIT, WHAT_IS_TAKEN, options->tokenizer, NULL,
                                "has no tokenizer that the output can take");
     /* Only the overlay counts, and not the header that it replaces. */
     struct pt_pack files = *pack;
     files.source_reader = pt_format_named(NULL);
-    if (had_template && !options->chat_template &&
-        !has_template(replacement->is_in_donors_header ? &replacement->donor : &files))
+    const struct pt_pack *after = replacement->is_in_donors_header ? &replacement->donor : &files;
+    note_other_tokens(&before, after);
+    if (!options->chat_template && has_template(&before) && !has_template(after))
         pt_report(pack->findings, PT_LEFT_OUT, NULL, NULL,
                   "the new tokenizer has no chat template, so the output has none; give one with "
                   "--chat-template");
@@ -299,6 +343,6 @@ bool pt_replace_sides(struct pt_replacement **replacement, const struct pt_pack 
     if (has_tokenizer)
         ok = replace_tokenizer(made, options);
     else if (pt_has_config_in_header(pack) && options->writer->format->config_place != PT_CONFIG_IN_HEADER)
-        ok = hide_files(made, is_tokenizer_file, &unused) && take_files_from_header(made, pack);
+        ok = hide_files(made, is_tokenizer_file, &unused) && unfold_header(&made->pack, pack, &made->arena);
     return (!options->chat_template || replace_template(made, options)) && ok;
 }

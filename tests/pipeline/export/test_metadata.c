@@ -221,6 +221,16 @@ TEST(a_tokenizer_replaces_the_old_one_whole)
                     "\"added_tokens.json\",\"reason\":\"of the tokenizer that was replaced\"");
 }
 
+TEST(a_tokenizer_that_numbers_otherwise_is_noted)
+{
+    write_sources();
+    expect_lacks(as_gguf("in.gguf", "--tokenizer=pack")->out, "another text");
+    write_tokenizer("new", 1, "{'eos_token':'<end>'}");
+    edit_text("new/tokenizer.json", "\"a\":0,\"b\":1", "\"a\":1,\"b\":0");
+    for (size_t i = 0; i < COUNT(sources); i++)
+        expect_note(expect_written(as_gguf(sources[i], "--tokenizer=new")), "gives 2 ids another text");
+}
+
 static void expect_refused_for_both(const char *option, int status, const char *code, const char *part)
 {
     expect_refused(as_gguf("pack", option), status, code, part);
@@ -260,6 +270,8 @@ TEST(a_path_without_a_tokenizer_is_refused)
     expect_refused_for_both("--tokenizer=empty", 2, "bad-edit", "gives no tokenizer");
     expect_refused_for_both("--tokenizer=pack/other.json", 2, "bad-edit", "gives no tokenizer");
     expect_refused_for_both("--tokenizer=bare.gguf", 2, "bad-edit", "has no tokenizer");
+    write_text("t", TEMPLATE);
+    expect_refused(as_gguf("bare.gguf", "--chat-template=t"), 2, "bad-edit", "has no tokenizer");
     expect_refused(to_gguf("pack", "--tokenizer=pack"), 2, "usage", "no use with --no-tokenizer");
     expect_contains(
         expect_exit(packtool("batch", "pack", "--to=gguf", "-o", "b", "--tokenizer=pack"), 2)->err,
@@ -560,10 +572,10 @@ TEST(a_model_is_not_named_for_its_checkpoint)
 RUN(CASE(every_format_shows_its_metadata), CASE(long_lists_are_folded_and_texts_are_safe_to_print),
     CASE(a_pack_with_errors_shows_what_can_be_read), CASE(a_template_reaches_both_targets_from_every_source),
     CASE(named_templates_stay), CASE(a_template_file_is_read_as_it_was_saved_or_refused),
-    CASE(a_tokenizer_replaces_the_old_one_whole), CASE(a_tokenizer_is_held_against_the_embedding),
-    CASE(a_path_without_a_tokenizer_is_refused), CASE(no_input_is_changed_in_place),
-    CASE(gguf_keys_are_set_with_their_types), CASE(a_bad_edit_of_gguf_is_refused),
-    CASE(a_config_is_edited_with_its_types), CASE(a_bad_edit_of_a_config_is_refused),
-    CASE(a_batch_writes_again_when_an_edit_changes), CASE(front_matter_is_read_or_marked_as_unread),
-    CASE(the_card_gives_the_general_keys), CASE(no_path_or_credential_of_a_card_is_written),
-    CASE(a_model_is_not_named_for_its_checkpoint))
+    CASE(a_tokenizer_replaces_the_old_one_whole), CASE(a_tokenizer_that_numbers_otherwise_is_noted),
+    CASE(a_tokenizer_is_held_against_the_embedding), CASE(a_path_without_a_tokenizer_is_refused),
+    CASE(no_input_is_changed_in_place), CASE(gguf_keys_are_set_with_their_types),
+    CASE(a_bad_edit_of_gguf_is_refused), CASE(a_config_is_edited_with_its_types),
+    CASE(a_bad_edit_of_a_config_is_refused), CASE(a_batch_writes_again_when_an_edit_changes),
+    CASE(front_matter_is_read_or_marked_as_unread), CASE(the_card_gives_the_general_keys),
+    CASE(no_path_or_credential_of_a_card_is_written), CASE(a_model_is_not_named_for_its_checkpoint))
