@@ -9,6 +9,7 @@
 #include <strings.h>
 
 #include "base/spelling.h"
+#include "formats/gguf/head_keys.h"
 #include "formats/gguf/key_values.h"
 #include "formats/gguf/known_keys.h"
 #include "formats/tokenizer/template_syntax.h"
@@ -333,6 +334,10 @@ static bool check_tokenizer(const struct editor *editor)
         return pt_risk_edit(&editor->edit, "the tokenizer needs that key");
     if (pt_equal(editor->edit.key, PT_PRE_KEY))
         pt_check_new_pre(editor->keys, value);
+    if (value && pt_equal(editor->edit.key, PT_RERANK_KEY))
+        return (strstr(value, "{query}") && strstr(value, "{document}")) ||
+               refuse(editor, "A reranker's prompt is a plain text, and no Jinja template.",
+                      "the value must have {query} and {document} in it");
     /* A word names one of llama.cpp's own templates. */
     bool is_word = value && *value && !value[strspn(value, "abcdefghijklmnopqrstuvwxyz0123456789-")];
     const char *fault = value && !is_word && pt_after_prefix(editor->edit.key, PT_TEMPLATE_KEY)

@@ -17,7 +17,7 @@ bool pt_is_head_key(const struct pt_modules *modules, const char *name, const ch
 
 /* rerank_prompt.c */
 
-#define PT_RERANK_KEY "tokenizer.chat_template.rerank"
+#define PT_RERANK_KEY PT_TEMPLATE_KEY ".rerank"
 
 /* Adds the template named "rerank", which llama.cpp fills with the query and the document, if the pack's own
  * chat template is known to give that prompt, or if the user `asked` for a reranker. Returns whether it did.

@@ -2,8 +2,6 @@
  * text, and renders no Jinja there. */
 #include "formats/gguf/head_keys.h"
 
-#define TEMPLATE_KEY "tokenizer.chat_template"
-
 /* The prompt that Qwen3-Reranker was trained on. */
 #define USUAL_INSTRUCTION "Given a web search query, retrieve relevant passages that answer the query"
 #define PROMPT(instruction, query, document) \
@@ -24,9 +22,9 @@ static void put_prompt(const char *instruction, struct pt_gguf_keys *keys, struc
 {
     const char *prompt = pt_arena_format(arena, PROMPT("%s", "{query}", "{document}"), instruction);
     pt_gguf_put_string(keys, PT_RERANK_KEY, prompt ? prompt : "");
-    if (pt_gguf_has(keys, TEMPLATE_KEY "s"))
+    if (pt_gguf_has(keys, PT_TEMPLATE_KEY "s"))
         return;
-    pt_gguf_put_array(keys, TEMPLATE_KEY "s", PT_GGUF_STRING, 1);
+    pt_gguf_put_array(keys, PT_TEMPLATE_KEY "s", PT_GGUF_STRING, 1);
     pt_gguf_append_string(&keys->bytes, "rerank", strlen("rerank"));
 }
 
@@ -37,7 +35,7 @@ bool pt_put_rerank_prompt(const struct pt_modules *modules, bool asked, struct p
         return false;
     struct pt_arena arena = {.findings = findings};
     struct pt_gguf_string stated = {"", 0};
-    pt_gguf_get_string(keys, TEMPLATE_KEY, &stated);
+    pt_gguf_get_string(keys, PT_TEMPLATE_KEY, &stated);
     const char *template = pt_copy_gguf_string(&arena, stated);
     template = template ? template : "";
     /* sentence-transformers gives a pair to the template as messages with the roles query and document. */

@@ -85,9 +85,6 @@ ROBERTA = BERT.but(
     "cropped",
     {"pad_token_id": 2},
     model_type="roberta",
-    altered="position_embeddings",
-    # The file is read as another family, bert.
-    altered_settings="^(max_position_embeddings|model_type|is_causal)$",
     also=has_cropped_context,
     omit={"parameters": "GGUF lacks the first positions"},
 )
@@ -119,6 +116,18 @@ MODERNBERT = Case(
     encoder=True,
     publish=as_modernbert_is_published,
 )
+BERT_CLASSIFIER = BERT.but(
+    "classifier",
+    {"type_vocab_size": 1, "num_labels": 5},
+    model_class="BertForSequenceClassification",
+    absent="",
+    omit={"converter": "it drops the pooler"},
+)
+MODERNBERT_CLASSIFIER = MODERNBERT.but(
+    "classifier",
+    {"classifier_pooling": "mean", "num_labels": 5},
+    model_class="ModernBertForSequenceClassification",
+)
 EUROBERT = Case(
     "eurobert", "eurobert", "plain", {"mask_token_id": 3, "classifier_pooling": "mean"}, encoder=True
 )
@@ -149,6 +158,7 @@ GLM4 = Case("glm4", "glm4", "plain", {"head_dim": 32})
 
 CASES = [
     BERT.but("gamma-beta", publish=with_old_names),
+    BERT_CLASSIFIER,
     ROBERTA,
     ROBERTA.but("cropped", {"pad_token_id": 1}, model_type="xlm-roberta"),
     NOMIC,
@@ -165,6 +175,7 @@ CASES = [
         publish=with_converters_epsilon,
         converter_fault="it ignores layer_types",
     ),
+    MODERNBERT_CLASSIFIER,
     EUROBERT,
     EMBEDDING_GEMMA,
     MINISTRAL,
@@ -194,9 +205,9 @@ def edited(case: Case, key: str, value: object, code: str = "ignored-setting") -
 
 REFUSED = [
     Refused(BERT, {"is_decoder": True}, "ignored-setting", "is_decoder", "wrong"),
-    Refused(
-        BERT.but("classifier", model_class="BertForSequenceClassification"), {}, "dropped-tensor", "place"
-    ),
+    Refused(BERT_CLASSIFIER, {"type_vocab_size": 2}, "ignored-setting", "type_vocab_size"),
+    Refused(BERT.but("tagger", model_class="BertForTokenClassification"), {}, "dropped-tensor", "place"),
+    Refused(MODERNBERT_CLASSIFIER, {"classifier_bias": True}, "ignored-setting", "classifier_bias"),
     Refused(BERT.but("masked", model_class="BertForMaskedLM"), {}, "dropped-tensor", "place"),
     edited(BERT, "position_embedding_type", "relative_key"),
     edited(NOMIC, "prenorm", True),
