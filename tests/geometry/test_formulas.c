@@ -84,6 +84,8 @@ TEST(lists_words_and_layers)
         {"length(word)", "3"},
         {"length(by_layer)", "2"},
         {"count(kinds, 'a')", "2"},
+        {"position(kinds, 'b')", "1"},
+        {"position(kinds, 'c')", "null"},
         {"any(layer == 4)", "true"},
         {"any(layer == 5)", "false"},
         {"all(layer < 5)", "true"},

@@ -140,6 +140,25 @@ TEST(a_container_and_the_processors_newer_file_give_the_same)
     expect_bytes(read_file(MMPROJ), read_file("two/mmproj-m.gguf"));
 }
 
+TEST(an_adapter_is_merged_into_it)
+{
+    write_seeing(usual_model());
+    struct model adapter = {0};
+    add_tensor(&adapter, "base_model.model." TOWER "blocks.1.attn.proj.lora_A.weight", "F32", SHAPE(2, EYE));
+    add_tensor(&adapter, "base_model.model." TOWER "blocks.1.attn.proj.lora_B.weight", "F32", SHAPE(EYE, 2));
+    make_folder("lora");
+    write_safetensors("lora/adapter_model.safetensors", &adapter);
+    write_text(
+        "lora/adapter_config.json",
+        "{\"peft_type\":\"LORA\",\"r\":2,\"lora_alpha\":4,\"target_modules\":[\"blocks.1.attn.proj\"]}");
+    expect_written(to_folder("pack", "--adapter", "lora"));
+    struct bytes merged = values_of(measure(FOLDER), TOWER "blocks.1.attn.proj.weight");
+    expect(memcmp(merged.data, values_of(measure("pack"), TOWER "blocks.1.attn.proj.weight").data,
+                  merged.size) != 0);
+    expect_written(to_gguf("pack", "--adapter", "lora"));
+    expect_bytes(values_of(measure(MMPROJ), "v.blk.1.attn_out.weight"), merged);
+}
+
 TEST(it_stays_in_floats)
 {
     static const char *const rows[][3] = {{"--type", "q4_k_m", "BF16"}, {"--type", "q8_0", "BF16"},
@@ -204,18 +223,18 @@ TEST(both_files_appear_or_neither)
 
 TEST(settings_that_llama_cpp_would_not_follow_are_refused)
 {
-#define ADD(member) "\"patch_size\"", member ",\"patch_size\""
     static const char *const rows[][5] = {
-        {"pack/config.json", ADD("\"hidden_act\":\"silu\""), "ignored-setting",
+        {"pack/config.json", "\"patch", "\"hidden_act\":\"silu\",\"patch", "ignored-setting",
          "vision_config.hidden_act is silu"},
-        {"pack/config.json", ADD("\"rope_parameters\":{\"rope_theta\":100}"), "ignored-setting",
+        {"pack/config.json", "\"patch", "\"rope_parameters\":{\"rope_theta\":100},\"patch", "ignored-setting",
          "base 10000"},
         {"pack/config.json", "\"num_heads\":2", "\"num_heads\":16", "not-exportable", "multiples of 4"},
         {"pack/config.json", "\"out_hidden_size\":96", "\"out_hidden_size\":95", "shape-mismatch",
          "linear_fc2"},
-        {PREPROCESSOR, ADD("\"rescale_factor\":1"), "ignored-setting", "divides a pixel by 255"},
-        {PREPROCESSOR, ADD("\"do_rescale\":false"), "ignored-setting", "do_rescale is false"},
-        {PREPROCESSOR, ADD("\"merge_size\":1"), "ignored-setting", "merge_size is 1"},
+        {PREPROCESSOR, "\"patch", "\"rescale_factor\":1,\"patch", "ignored-setting",
+         "divides a pixel by 255"},
+        {PREPROCESSOR, "\"patch", "\"do_rescale\":false,\"patch", "ignored-setting", "do_rescale is false"},
+        {PREPROCESSOR, "\"patch", "\"merge_size\":1,\"patch", "ignored-setting", "merge_size is 1"},
         {PREPROCESSOR, "\"patch_size\":5", "\"patch_size\":4", "ignored-setting", "patch_size is 4"},
         {PREPROCESSOR, "0.125", "0", "not-exportable", "image_std is 0"},
         {PREPROCESSOR, "[0.25,0.5,1]", "[0.25]", "not-exportable", "image_mean"},
@@ -231,7 +250,7 @@ TEST(settings_that_llama_cpp_would_not_follow_are_refused)
             expect_written(to_gguf("pack", "--no-mmproj"));
     }
     write_seeing(usual_model());
-    edit_text(PREPROCESSOR, ADD("\"do_normalize\":false"));
+    edit_text(PREPROCESSOR, "\"patch", "\"do_normalize\":false,\"patch");
     expect_contains(json_text(expect_written(to_gguf("pack", NULL))->json, "export.projector.keys"),
                     "image_std\":[1,1,1]");
     write_seeing(usual_model());
@@ -492,8 +511,9 @@ TEST(usage_and_the_report)
 }
 
 RUN(CASE(the_tower_is_a_second_file), CASE(a_container_and_the_processors_newer_file_give_the_same),
-    CASE(it_stays_in_floats), CASE(several_types_share_it_and_parts_do_not_cut_it),
-    CASE(both_files_appear_or_neither), CASE(settings_that_llama_cpp_would_not_follow_are_refused),
+    CASE(an_adapter_is_merged_into_it), CASE(it_stays_in_floats),
+    CASE(several_types_share_it_and_parts_do_not_cut_it), CASE(both_files_appear_or_neither),
+    CASE(settings_that_llama_cpp_would_not_follow_are_refused),
     CASE(every_tensor_of_the_tower_is_accounted_for), CASE(the_two_go_back_into_one_folder),
     CASE(only_its_own_projector_is_taken_unasked), CASE(another_models_projector_is_refused),
     CASE(what_a_config_cannot_state_is_refused_and_sound_is_left_out),
