@@ -33,7 +33,7 @@ void pt_print_adapter(const struct pt_adapting *adapting)
     struct pt_text text = {.findings = adapting->arena.findings};
     pt_print_heading("Adapter");
     pt_text_add(&text, adapting->path);
-    pt_print_labelled(adapting->is_merged ? "merged" : "for the base", &text);
+    pt_print_labelled(adapting->is_merged ? "merged" : "base", &text);
     pt_text_add(&text,
                 adapting->adapter.base_name ? adapting->adapter.base_name : "a base that it does not name");
     pt_print_labelled("trained on", &text);

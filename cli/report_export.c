@@ -214,7 +214,8 @@ void pt_print_rounding(const struct pt_plan *plan)
                        pt_grouped(rounded).text, pt_grouped(plan->targets.count).text,
                        (double)worst->error.largest, worst->name);
     else
-        pt_text_format(&text, "no value changed in any of the %s tensors",
+        pt_text_format(&text, "no value %s in any of the %s tensors",
+                       plan->options.adapter ? "was rounded" : "changed",
                        pt_grouped(plan->targets.count).text);
     char title[64] = "Written";
     if (plan->next || plan->previous)

@@ -2,6 +2,7 @@
 #include <inttypes.h>
 
 #include "base/bytes.h"
+#include "formats/files/companions.h"
 #include "formats/safetensors/conventions/conventions.h"
 #include "formats/safetensors/header.h"
 #include "formats/safetensors/index.h"
@@ -144,7 +145,10 @@ static void check_against_config(struct pt_pack *pack, const struct pt_source *s
         pt_name_family(pack, &config);
     if (ok && pt_strip_wrappers(pack, &config) &&
         pt_apply_conventions(pack, source, &config, &may_be_padded)) {
-        if (pack->tensors.count > 0 || !pack->incomplete)
+        /* An export holds an adapter against its base. */
+        bool is_checked_later =
+            pt_is_adapter_pack(pack) && pack->findings->policy.purpose == PT_PURPOSE_EXPORT;
+        if ((pack->tensors.count > 0 || !pack->incomplete) && !is_checked_later)
             pt_model_check_config(pack, &config, may_be_padded);
         pt_check_cut_outputs(pack);
     }

@@ -5,6 +5,7 @@
 #include <unistd.h>
 
 #include "tests/faults/samples.h"
+#include "tests/support/lora.h"
 #include "tests/support/packs.h"
 #include "tests/support/safetensors.h"
 
@@ -19,7 +20,7 @@ static const struct writer writers[] = {
     {"import of safetensors", "hf", SHARD, "m.pack", ONE_FILE, {"import"}},
     {"import of GGUF", "gguf", PART, "m.pack", ONE_FILE, {"import"}},
     {"restore", "m.pack", "m.pack", "m", FOLDER, {"restore"}},
-    {"export to GGUF", "hf", SHARD, "m.gguf", ONE_FILE, {"export", "--to", "gguf"}},
+    {"export to GGUF", "hf", SHARD, "m.gguf", ONE_FILE, {"export", "--to", "gguf", "--adapter", "in/lora"}},
     {"split export",
      "m.pack",
      "m.pack",
@@ -46,6 +47,12 @@ static void write_sources(const char *folder, bool other)
         reshape_tensor(&model, "model.embed_tokens.weight", shape);
         set_config(&model, "vocab_size", "12000");
     }
+    struct lora lora = begin_lora(&model);
+    set_config(&lora.adapter, "use_dora", "true");
+    adapt(&lora, (struct lora_module){"model.layers.0.self_attn.q_proj", .is_dora = true});
+    save_whole(&lora, "model.norm.weight", "model.norm.weight",
+               find_tensor(&model, "model.norm.weight")->shape);
+    write_lora(text("%s/lora", folder), &lora);
     snprintf(split_size, sizeof split_size, "%" PRIu64 "K", model_bytes(&model) * 3 / 4000);
     for (size_t i = 0; other && i < model.count; i++)
         model.tensors[i].data[0] ^= 1;

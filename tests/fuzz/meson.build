@@ -1,5 +1,6 @@
 # One row for each fuzz_NAME.c, with what else its program needs. scripts/fuzz finds them by their files.
 fuzz_entries = {
+  'adapter': {},
   'archive': {},
   'batch': {
     'sources': '../../cli/main.c', # for its table of commands

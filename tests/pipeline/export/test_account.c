@@ -115,7 +115,7 @@ TEST(an_adapter_is_kept_or_refused_and_never_passed_over)
 
     begin_row("alone");
     write_adapter();
-    expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "is an adapter");
+    expect_contains(to_gguf("pack", NULL)->out, "names no base");
     expect_written(to_folder("pack", NULL));
     expect_text(list_files(FOLDER), "adapter_config.json adapter_model.safetensors");
     expect_text(content_id(verify(FOLDER)), content_id(verify("pack")));
