@@ -158,11 +158,14 @@ static void check_defaults(const struct pt_metadata *metadata, bool has_prompt)
                   modules->max_length);
 }
 
-/* transformers scores a causal model's last token that is no padding. */
+/* transformers scores a decoder's last token that is no padding. */
 static void check_last_token(const struct pt_metadata *metadata)
 {
+    if (number_of(metadata, pt_architecture_key(metadata->architecture, "attention.causal").text) == 0)
+        pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
+                  "is_causal is false, so llama.cpp would score the first token, and transformers the last");
     const cJSON *padding = pt_model_stated(metadata->model, "pad_token_id");
-    if (padding && pt_weights_dimension(&metadata->plan->weights, "takes_softmax") &&
+    if (padding && pt_classifies(&metadata->plan->weights) &&
         number_of(metadata, "tokenizer.ggml.add_eos_token") == 1 &&
         number_of(metadata, "tokenizer.ggml.eos_token_id") == padding->valuedouble)
         pt_report(metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
@@ -184,7 +187,7 @@ bool pt_write_head_keys(const struct pt_metadata *metadata)
     put_labels(metadata);
     if (modules->is_stated && pt_pools_vectors(modules->pooling))
         put_own_keys(modules, metadata->keys);
-    if (ranks && classifies)
+    if (ranks && pt_weights_dimension(&plan->weights, "takes_softmax"))
         check_last_token(metadata);
     bool has_prompt = ranks && (plan->options.no_tokenizer || pt_is_edited(plan, PT_RERANK_KEY) ||
                                 pt_put_rerank_prompt(modules, is_asked, metadata->keys));

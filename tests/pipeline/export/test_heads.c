@@ -208,6 +208,13 @@ TEST(a_lone_score_gets_a_row_of_zeros_and_loses_it_again)
     expect_text(config_of("id2label"), "{\"0\":\"LABEL_0\"}");
     expect_equal_values(FOLDER, "pack", NULL);
 
+    set_config(&model, "is_causal", "false");
+    write_model(&model);
+    expect_ignored(to_gguf("pack", NULL), "the first token");
+    expect_exit(to_gguf("pack", "--allow=ignored-setting"), 0);
+    expect_contains(expect_exit(packtool("export", GGUF, "--to", "safetensors", "--dry-run"), 3)->err,
+                    "the first token");
+
     model = classifier_of(2);
     set_config(&model, "id2label", "{\"1\": \"(zero)\", \"0\": \"\\\"one\\\"\"}");
     write_model(&model);
