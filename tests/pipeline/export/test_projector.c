@@ -306,6 +306,15 @@ TEST(the_two_go_back_into_one_folder)
     move_file(FOLDER, "back");
     expect_written(to_gguf("back", NULL));
     expect_equal_values(MMPROJ, "two/mmproj-m.gguf", NULL);
+
+    write_text(
+        "own.json",
+        "{\"model_type\":\"x\",\"gguf\":\"clip\",\"use\":[\"qwen3_vl_projector\"],\"joins\":{\"qwen3_vl\":"
+        "{\"class\":\"A\",\"model_type\":\"b\",\"text_type\":\"c\",\"prefix\":\"language_model.model.\"}}}");
+    struct command *command = expect_written(to_folder("two/m.gguf", "--family", "own.json"));
+    expect(planned(command, "language_model.model.layers.2.mlp.up_proj.weight"));
+    expect(planned(command, "language_model.lm_head.weight"));
+    expect_text(config_of("text_config.model_type"), "c");
 }
 
 TEST(only_its_own_projector_is_taken_unasked)
