@@ -92,7 +92,7 @@ static void put_labels(const struct pt_metadata *metadata)
     const struct pt_weight *scores = pt_weight_of_rule(&plan->weights, PT_SCORES_RULE);
     if (!scores)
         return;
-    size_t answer_count = plan->modules.answer_count;
+    size_t answer_count = PT_MIN(plan->modules.answer_count, PT_COUNT(answers));
     uint64_t own = answer_count ? answer_count : pt_weights_dimension(&plan->weights, "label_count");
     const cJSON *stated = pt_config_find(metadata->model->config, "id2label");
     pt_gguf_put_array(metadata->keys, pt_architecture_key(metadata->architecture, LABELS).text,
@@ -256,7 +256,7 @@ void pt_gguf_read_modules(const struct pt_pack *pack, struct pt_modules *modules
         double pooling = 0;
         pt_gguf_get_number(&keys, pt_architecture_key(architecture, "pooling_type").text, &pooling);
         for (enum pt_pooling each = PT_POOLING_MEAN; each <= PT_POOLING_RANK; each++)
-            modules->pooling = pooling == each ? each : modules->pooling;
+            modules->pooling = pooling == (double)each ? each : modules->pooling;
         modules->labels =
             read_texts(&keys, pt_architecture_key(architecture, LABELS).text, &modules->label_count, arena);
         read_own_keys(&keys, modules, arena);
