@@ -181,6 +181,9 @@ static bool add_renamed(const struct pt_reforming *reforming, const struct pt_ru
         struct pt_weight weight = pt_whole_weight(stored(reforming->context, held, index), &weights->arena);
         struct pt_rule_name name = pt_context_name(&naming, rule, index);
         weight.group = rule->group;
+        /* GGUF holds a scalar as a vector of one. */
+        if (rule->rank == 0 && held->rank > 0 && weight.elements == 1)
+            weight.shape.rank = 0;
         if (reforming->is_uniform && !turn_channels(reforming, rule, &weight.shape))
             return false;
         weight.name =

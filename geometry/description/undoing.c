@@ -64,7 +64,9 @@ static enum pt_undoing undo_term(const struct pt_rule *rule, const struct pt_ter
         return rule->rank == 3 && own->rank == 2 && own->term_count == 1 && !found.paired && !found.flipped
                    ? PT_UNSTACK
                    : PT_KEEP;
-    if (own->term_count != rule->term_count || !start_alike(rule, term, own, twin))
+    /* A new name alone would leave a scalar the axis that it has in GGUF. */
+    if (own->term_count != rule->term_count || !start_alike(rule, term, own, twin) ||
+        (own->rank == 0 && rule->rank > 0))
         return PT_KEEP;
     if (found.flipped)
         return is_alone && rule->rank == 2 && own->rank == 2 && !found.in_place && !found.paired &&

@@ -16,6 +16,7 @@ BUILDS = {
     PACKAGED: Build(PACKAGED.header.with_name("mtmd.h"), PACKAGED.libraries),
 }
 IMAGE_CHUNK = 1
+M_PERTURB = -6
 
 
 def embeddings(
@@ -40,6 +41,8 @@ def encode(llama: Library, model: Path, projector: Path, image: NDArray[np.uint8
             raise RuntimeError(f"mtmd_{name} failed")
         return ctypes.c_void_p(address)
 
+    # Pixtral's graph multiplies fresh memory by 0, which fails if that held a NaN. This has malloc clear it.
+    ctypes.CDLL(None).mallopt(M_PERTURB, 255)
     call("log_set", None, llama.log, None)
     text_model = llama.load(model)
     settings = call("context_params_default", structure(build, "mtmd_context_params"))

@@ -15,8 +15,8 @@ from interop import case_models
 from interop.case import SIZES, Case, Checkpoint, Config
 from interop.families import classic, encoders, gemma, latent, qwen
 
-# The bytes, one merge, an end of text, and room for a family's own tokens.
-ROWS, FIRST_MARKER = 271, 258
+# Padding, the bytes, one merge, an end of text, and room for a family's own tokens.
+ROWS, FIRST_MARKER = 271, 259
 COLOURS = {"image_mean": [0.4, 0.55, 0.3], "image_std": [0.25, 0.3, 0.35]}
 
 
@@ -73,15 +73,15 @@ def beside(text: Case, vision: Config, settings: Config | None = None, **outer: 
 
 
 def write_tokenizer(seer: Seer, folder: Path) -> None:
-    pieces = [*sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "ab"]
+    pieces = ["<pad>", *sorted(tokenizers.pre_tokenizers.ByteLevel.alphabet()), "ab"]
     vocabulary = {piece: number for number, piece in enumerate(pieces)}
     tokenizer = tokenizers.Tokenizer(tokenizers.models.BPE(vocabulary, [("a", "b")]))
     tokenizer.pre_tokenizer = tokenizers.pre_tokenizers.ByteLevel(add_prefix_space=False)
     tokenizer.decoder = tokenizers.decoders.ByteLevel()
-    tokenizer.add_special_tokens(["<|endoftext|>", *seer.markers])
+    tokenizer.add_special_tokens(["<pad>", "<|endoftext|>", *seer.markers])
     tokenizer.save(str(folder / "tokenizer.json"))
     settings = {"tokenizer_class": "PreTrainedTokenizerFast", "extra_special_tokens": seer.named_tokens}
-    ends = dict.fromkeys(("eos_token", "pad_token"), "<|endoftext|>")
+    ends = {"eos_token": "<|endoftext|>", "pad_token": "<pad>"}
     (folder / "tokenizer_config.json").write_text(json.dumps(settings | ends))
 
 
@@ -182,7 +182,7 @@ GEMMA4 = Seer(
         beside(
             gemma.GEMMA4_SMALL,
             GEMMA4_TOWER | {"use_clipped_linears": True, "num_hidden_layers": 2},
-            {"vocab_size_per_layer_input": ROWS},
+            {"vocab_size_per_layer_input": ROWS, "use_bidirectional_attention": "vision"},
         ),
         prepare=with_clamps,
     ),
@@ -197,6 +197,8 @@ GEMMA4 = Seer(
     },
     {
         "processor_class": "Gemma4Processor",
+        "feature_extractor": {"feature_extractor_type": "Gemma4AudioFeatureExtractor"},
+        "video_processor": {"video_processor_type": "Gemma4VideoProcessor"},
         "image_processor": {
             "image_processor_type": "Gemma4ImageProcessor",
             "do_normalize": False,
@@ -208,7 +210,8 @@ GEMMA4 = Seer(
         },
     },
     (7 * 21, 10 * 21),
-    {"boi_token": "<|image>", "eoi_token": "<image|>", "image_token": "<|image|>"},
+    {"boi_token": "<|image>", "eoi_token": "<image|>", "image_token": "<|image|>"}
+    | {"boa_token": "<|audio>", "eoa_token": "<audio|>", "audio_token": "<|audio|>"},
     packaged_fault="it normalises after the last matrix, not before",
     lost_by_converter={"max_soft_tokens": 70},
 )
@@ -234,9 +237,12 @@ GEMMA3 = Seer(
         "<end_of_image>": "eoi_token_index",
         "<image_soft_token>": "image_token_index",
     },
-    COLOURS
-    | {"image_processor_type": "Gemma3ImageProcessor", "processor_class": "Gemma3Processor"}
-    | {"size": {"height": 105, "width": 105}, "image_seq_length": 25, "resample": 2},
+    {
+        "processor_class": "Gemma3Processor",
+        "image_seq_length": 25,
+        "image_processor": COLOURS
+        | {"image_processor_type": "Gemma3ImageProcessor", "size": {"height": 105, "width": 105}},
+    },
     (105, 105),
     {"boi_token": "<start_of_image>", "eoi_token": "<end_of_image>", "image_token": "<image_soft_token>"},
 )

@@ -6,7 +6,7 @@ from pathlib import Path
 
 import pytest
 
-from interop import packtool
+from interop import packtool, projector_models
 from interop.case_models import matches
 from interop.published import packs, tables
 from interop.published.packs import CONFIGS, MANIFESTS
@@ -18,6 +18,7 @@ REFUSED = {
     "Inkling-2-Mini": ("undecodable", ""),
     "Kimi-K2-Instruct": ("ignored-setting", "beta_fast"),
 }
+WITH_PROJECTOR = {seer.case.model_type for seer in projector_models.SEERS}
 # The folder that lists the GGUF file of the same model.
 GGUF_FOLDERS = {"Qwen3.5-9B-MLX-8bit": "Qwen3.5-9B"}
 MANIFEST_GGUFS = {
@@ -103,11 +104,26 @@ def assert_agrees(plan, published, unlike=""):
     assert_same_keys(plan["keys"], keys, layers)
 
 
+def assert_has_projector(pack):
+    """Most of the folders lack the processor's config, and all lack the tokenizer."""
+    config = tables.read(pack / "config.json")
+    if config["model_type"] not in WITH_PROJECTOR or not config.get("vision_config"):
+        return
+    if not any(pack.glob("*processor_config.json")):
+        projector_models.write_processor({"patch_size": config["vision_config"]["patch_size"]}, pack)
+    options = ["--no-tokenizer"]
+    if config["model_type"] == "mistral3":
+        projector_models.write_tokenizer(projector_models.MISTRAL3, pack)
+        options = []
+    assert packtool.run("export", pack, "--to", "gguf", "--dry-run", *options)["export"]["projector"]
+
+
 @pytest.mark.parametrize("name", [name for name in NAMES if name not in REFUSED] or [None])
 def test_a_config_passes(name, tmp_path):
     plan = dry_run(packs.from_config(name, tmp_path))["export"]
     if published := tables.read(CONFIGS / GGUF_FOLDERS.get(name, name) / "gguf.json"):
         assert_agrees(plan, published)
+    assert_has_projector(tmp_path)
 
 
 @pytest.mark.parametrize("name", REFUSED)

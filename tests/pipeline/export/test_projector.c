@@ -227,7 +227,7 @@ TEST(settings_that_llama_cpp_would_not_follow_are_refused)
         {"pack/config.json", "\"patch", "\"hidden_act\":\"silu\",\"patch", "ignored-setting",
          "vision_config.hidden_act is silu"},
         {"pack/config.json", "\"patch", "\"rope_parameters\":{\"rope_theta\":100},\"patch", "ignored-setting",
-         "base 10000"},
+         "with 10000"},
         {"pack/config.json", "\"num_heads\":2", "\"num_heads\":16", "not-exportable", "multiples of 4"},
         {"pack/config.json", "\"out_hidden_size\":96", "\"out_hidden_size\":95", "shape-mismatch",
          "linear_fc2"},
