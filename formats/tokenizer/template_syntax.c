@@ -60,8 +60,20 @@ static bool is_in_go_syntax(const char *text)
     return false;
 }
 
+/* A copy from a web page may have them, and Jinja's parser in llama.cpp takes none for a space. */
+static bool has_no_break_space_in_tag(const char *text)
+{
+    for (const char *at = strchr(text, '{'); at; at = strchr(at + 1, '{')) {
+        if ((at[1] == '{' || at[1] == '%') && pt_after_prefix(at + 2 + strspn(at + 2, "-+ "), "\u00a0"))
+            return true;
+    }
+    return false;
+}
+
 const char *pt_find_template_fault(const char *text)
 {
+    if (has_no_break_space_in_tag(text))
+        return "has a no-break space (U+00A0) in a tag; replace it with a space";
     return !strstr(text, "{{") && !strstr(text, "{%") ? "is no Jinja template: it has no tag"
            : is_in_go_syntax(text)        ? "is a template in Go's syntax, as Ollama's are, and not in Jinja"
            : !pt_template_is_closed(text) ? "is cut: a tag or a block of its template does not end"

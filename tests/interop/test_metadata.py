@@ -100,9 +100,9 @@ def types_that_gguf_py_writes():
     writer = gguf.GGUFWriter(None, "llama")
     for name, method in inspect.getmembers(writer, inspect.ismethod):
         kinds = [parameter.annotation for parameter in inspect.signature(method).parameters.values()]
-        if name.startswith("add_") and name != "add_custom_alignment" and len(kinds) == 1:
-            if sample := samples.get(kinds[0].split(" | ")[0]):
-                method(sample)
+        adds_one = name.startswith("add_") and name != "add_custom_alignment" and len(kinds) == 1
+        if adds_one and (sample := samples.get(kinds[0].split(" | ")[0])):
+            method(sample)
     return {key: value.type.name for key, value in writer.kv_data[0].items()}
 
 

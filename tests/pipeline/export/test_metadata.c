@@ -178,6 +178,7 @@ TEST(a_template_file_is_read_as_it_was_saved_or_refused)
                 {"{\"chat_template\": \"{{ a }}", "not valid JSON"},
                 {"", "has no tag"},
                 {"{{ caf\xE9 }}", "not UTF-8"},
+                {"{{\u00a0a }}", "no-break space"},
                 {"{% if a %}b", "is cut"},
                 {"{{ if .System }}a{{ end }}", "Go's syntax"}};
     write_sources();
