@@ -39,7 +39,6 @@ struct pt_options {
     const struct pt_command *command;
     const char *operands[PT_MAX_OPERANDS];
     const char *output, *select;
-    bool is_for_job;                                   /* of a batch */
     const char *family_files[PT_MAX_FAMILY_FILES + 1]; /* ends with NULL */
     const struct pt_description *descriptions;         /* those files, once they have been read */
     bool help, version, json, quiet, force, tensors, metadata, keep_all, no_family_rules, no_origin;
@@ -61,6 +60,7 @@ struct pt_options {
     const char *edits[PT_MAX_EDITS]; /* see pt_export_options */
     size_t edit_count;
     const char *const *superseded; /* set by batch: see pt_export_options */
+    bool is_for_job;               /* of a batch */
     bool spares_unlisted;          /* `force` is a batch's own, and reaches only those */
     bool tolerance_given, update_lock;
     double tolerance;

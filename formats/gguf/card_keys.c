@@ -35,7 +35,7 @@ static void gather(struct writer *writer, const char *member, bool (*is_fit)(con
     if (cJSON_IsFalse(value))
         pt_report(writer->plan->pack->findings, PT_LEFT_OUT, PT_CARD_FILE, NULL,
                   "%s is left out, as packtool reads only YAML's one-line texts and lists of them", member);
-    for (const cJSON *item = pt_setting_first(value); cJSON_IsString(item);
+    for (const cJSON *item = pt_setting_first(value); item && cJSON_IsString(item);
          item = item == value ? NULL : item->next) {
         if (*item->valuestring && is_fit(item->valuestring))
             writer->keys->bytes.failed |=

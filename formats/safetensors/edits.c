@@ -182,7 +182,8 @@ static bool check_new_key(const struct editor *editor, bool has_parent)
 
 static enum kind kind_of(const cJSON *value)
 {
-    return cJSON_IsString(value)                           ? TEXT
+    return !value                                          ? UNKNOWN
+           : cJSON_IsString(value)                         ? TEXT
            : cJSON_IsBool(value)                           ? SWITCH
            : cJSON_IsArray(value) || cJSON_IsObject(value) ? JSON
            : !cJSON_IsNumber(value)                        ? UNKNOWN
@@ -318,13 +319,13 @@ static bool check_value(const struct editor *editor, const cJSON *old, const cJS
     uint64_t experts = editor->plan->weights.family ? editor->plan->weights.model.experts : 0;
     if (cJSON_Compare(old, value, true))
         return true;
-    if (cJSON_IsNumber(value) && value->valuedouble <= 0 &&
+    if (cJSON_GetNumberValue(value) <= 0 &&
         pt_matches_any(name, PATTERNS("*max_position_embeddings", "*theta", "*_eps", "*epsilon", "factor",
                                       "sliding_window", "num_experts_per_tok")))
         return refuse(editor, NULL, "it must be above 0");
     if (pt_equal(name, "num_experts_per_tok") && experts && pt_setting_count(value, 0) > experts)
         return refuse(editor, NULL, "the model has only %" PRIu64 " experts", experts);
-    if (pt_matches_any(name, PATTERNS("dtype", "torch_dtype")) && cJSON_IsString(value) &&
+    if (pt_matches_any(name, PATTERNS("dtype", "torch_dtype")) && value && cJSON_IsString(value) &&
         !pt_is_one_of(value->valuestring, PATTERNS("float16", "bfloat16", "float32")))
         return refuse(editor, NULL, "it takes float16, bfloat16 or float32");
     return !describes_tensors(editor, value) ||
