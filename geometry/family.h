@@ -279,7 +279,7 @@ struct pt_family {
         PT_MLX_ADDS_ONE
     } mlx; /* when it turns a convolution */
     bool overflows_f16, has_rowless_token, has_ngram_hook;
-    const cJSON *input_major;
+    const cJSON *input_major, *in_memory;
 
     const cJSON *matrix_roles, *inputs; /* both by GGUF names, without the layer */
     const char *recipes;

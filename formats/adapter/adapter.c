@@ -57,9 +57,14 @@ static bool name_parameter(const struct reader *reader, struct entry *entry, cha
         module[strlen(module) - strlen(WRAPPED)] = '\0';
     const cJSON *targets = setting(reader, "target_parameters");
     size_t count = !targets ? 0 : pt_equal(pt_last_part(module), "experts") ? PT_COUNT(parameters) - 1 : 1;
+    const char *fused = targets ? pt_arena_format(&reader->adapter->arena, "%s.gate_up_proj", module) : NULL;
     for (size_t i = count; i > 0; i--) {
         const char *name = pt_arena_format(&reader->adapter->arena, "%s.%s", module, parameters[i - 1]);
-        if (name && pt_listed_as(targets, name) && depth-- == 0) {
+        /* PEFT passes over an entry that the model lacks, and none has both the fused and the single ones. */
+        bool is_fused =
+            pt_is_one_of(parameters[i - 1], (const char *const[]){"gate_proj", "up_proj", NULL}) && fused &&
+            pt_listed_as(targets, fused);
+        if (name && !is_fused && pt_listed_as(targets, name) && depth-- == 0) {
             entry->weight = entry->module = name;
             entry->kind = i > 1 ? PT_MODULE_STACK : PT_MODULE_LINEAR;
             return true;
@@ -247,13 +252,10 @@ static bool check_targeted(const struct reader *reader, const struct entry *entr
 static bool read_factors(const struct reader *reader, struct pt_change *change,
                          const struct entry *const slots[])
 {
+    const struct entry *found = slots[A] ? slots[A] : slots[B] ? slots[B] : slots[MAGNITUDES];
     if (!slots[A] || !slots[B])
-        return refuse(reader, PT_BAD_ADAPTER,
-                      slots[slots[A]   ? A
-                            : slots[B] ? B
-                                       : MAGNITUDES]
-                          ->tensor,
-                      "has no %s to go with it", slots[A] ? "B" : "A");
+        return !found ||
+               refuse(reader, PT_BAD_ADAPTER, found->tensor, "has no %s to go with it", slots[A] ? "B" : "A");
     for (enum slot slot = A; slot <= B; slot++) {
         const struct pt_tensor *tensor = slots[slot]->tensor;
         if (tensor->shape.rank < 2 || tensor->elements == 0)
@@ -320,7 +322,7 @@ static bool add_change(struct reader *reader, const struct entry *first, const s
         slots[SAVED] && is_own_copy(reader, first->weight), slots[NEW_ROWS] ? slots[NEW_ROWS]->tensor : NULL,
         .magnitudes = slots[MAGNITUDES] ? slots[MAGNITUDES]->tensor : NULL};
     ok = ok && (!slots[NEW_ROWS] || read_new_places(reader, &change, slots[NEW_ROWS]->module)) &&
-         (!(slots[A] || slots[B] || slots[MAGNITUDES]) || read_factors(reader, &change, slots));
+         read_factors(reader, &change, slots);
     return !ok || PT_PUSH(&reader->adapter->changes, reader->findings, change);
 }
 

@@ -373,7 +373,7 @@ static bool merge_shares(struct merger *merger)
         (has_tied_head(merger) && !share_tables(merger)) || !copy_tensors(merger))
         return false;
     bool ok = true;
-    for (const struct pt_share *first = merger->shares.items, *end = first;
+    for (const struct pt_share *first = merger->shares.items, *end = NULL;
          first && first < merger->shares.items + merger->shares.count; first = end) {
         end = pt_end_of_tensor(first, &merger->shares);
         ok &= add_update(merger, first, end);

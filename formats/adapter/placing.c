@@ -284,16 +284,44 @@ static bool add_by_rule(struct placer *placer, const struct pt_change *change, c
     return true;
 }
 
-static bool add_without_rule(struct placer *placer, const struct pt_change *change)
+static bool is_of_tower(const struct placer *placer, const char *name)
 {
-    const struct pt_tensor *tensor = pt_find_respelt(&placer->spellings, change->name);
+    bool is = pt_why_dispensable(name) == &pt_tower_reason;
+    const struct pt_family *family = placer->base->family;
+    for (const struct pt_submodel *tower = family ? family->trunk.next : NULL; tower; tower = tower->next) {
+        for (const struct pt_prefix *prefix = tower->prefixes; tower->part == PT_PART_VISION && prefix;
+             prefix = prefix->next)
+            is |= pt_after_prefix(name, prefix->model) != NULL;
+    }
+    return is;
+}
+
+/* The checkpoint's name for it. NULL if memory ran out. */
+static const char *stored_name(struct placer *placer, const char *name)
+{
+    const struct pt_family *family = placer->base->pack->rules;
+    if (!family || !family->in_memory || (placer->base->family && match(placer, name).rule) ||
+        pt_find_respelt(&placer->spellings, name))
+        return name;
+    for (const cJSON *part = family->in_memory->child; name && part; part = part->next) {
+        const char *at = !pt_equal(part->string, "note") ? strstr(name, part->string) : NULL;
+        if (at)
+            name = pt_arena_format(&placer->base->arena, "%.*s%s%s", (int)(at - name), name,
+                                   part->valuestring, at + strlen(part->string));
+    }
+    return name;
+}
+
+static bool add_without_rule(struct placer *placer, const struct pt_change *change, const char *name)
+{
+    const struct pt_tensor *tensor = pt_find_respelt(&placer->spellings, name);
     bool is_new = !tensor && change->is_own_copy && pt_is_task_head(change->name);
     if (!placer->for_gguf && (tensor || is_new))
         return add_whole(placer,
                          (struct pt_share){tensor ? tensor->name : change->name,
                                            tensor ? tensor->shape : change->saved->shape, .change = change},
                          tensor, false);
-    if (pt_why_dispensable(change->name) == &pt_tower_reason && (tensor || placer->base->model.gguf))
+    if (is_of_tower(placer, name) && (tensor || placer->base->model.gguf))
         placer->first_of_tower = placer->tower_changes++ ? placer->first_of_tower : change;
     else if (tensor || is_new)
         (void)pt_fail_advised(placer->findings, PT_NOT_EXPORTABLE, PT_MERGE_INSTEAD, NULL,
@@ -365,7 +393,10 @@ static bool place_all(struct placer *placer)
     placer->has_conv1d = !placer->base->pack->rules && shows_conv1d(placer);
     for (size_t i = 0; i < count; i++) {
         struct found found;
-        bool has_rule = find_rule(placer, changes[i].name, &found) &&
+        const char *name = stored_name(placer, changes[i].name);
+        if (!name)
+            return false;
+        bool has_rule = find_rule(placer, name, &found) &&
                         (!pt_is_task_head(changes[i].name) || placer->base->model.gguf);
         const struct pt_form *wanted = !has_rule || !found.held ? NULL
                                        : placer->for_gguf       ? gguf_form(found.held)
@@ -379,7 +410,7 @@ static bool place_all(struct placer *placer)
             placer->last_layer =
                 PT_MAX(placer->last_layer, found.context.scope.in_layer ? found.context.layer : 0);
         if (!(wanted ? add_by_rule(placer, &changes[i], &found, wanted)
-                     : add_without_rule(placer, &changes[i])))
+                     : add_without_rule(placer, &changes[i], name)))
             return false;
     }
     for (size_t i = 0; placer->last_layer + 1 < placer->base->model.layers && i < count &&

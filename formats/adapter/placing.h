@@ -13,13 +13,13 @@
 struct pt_share {
     const char *name; /* of that tensor, which the base may lack */
     struct pt_shape shape;
-    bool is_flipped;              /* its planes hold the transposes, and `copy` goes to those */
     const struct pt_group *group; /* NULL if no rule has it */
     const struct pt_change *change;
     struct pt_shape own_shape; /* of the changed weight */
-    bool inputs_first;         /* that is [inputs, outputs] */
     struct pt_copy copy;
     struct pt_value_step step;
+    bool inputs_first; /* the changed weight is [inputs, outputs] */
+    bool is_flipped;   /* the tensor's planes hold the transposes, and `copy` goes to those */
 };
 
 typedef PT_LIST(struct pt_share) pt_shares;

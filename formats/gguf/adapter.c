@@ -28,10 +28,11 @@ static bool is_adapted(const char *architecture, const char *name)
         "attn_[qkv].weight", "attn_qkv.weight", "attn_qkv_gate.weight", "attn_gate.weight", "attn_output.weight",
         "ffn_gate.weight", "ffn_up.weight", "ffn_down.weight", "ffn_*_exps.weight", "ffn_*_shexp.weight", "ffn_gate_inp.weight",
         "ssm_in.weight", "ssm_out.weight", "ssm_x.weight", "ssm_dt.weight", "ssm_alpha.weight", "ssm_beta.weight", "ssm_ba.weight",
-        "shortconv.*_proj.weight", "inp_gate.weight", "proj.weight", "per_layer_model_proj.weight", NULL};
+        "shortconv.*_proj.weight", "inp_gate.weight", "proj.weight", NULL};
     static const char *const exceptions[][2] = {
         {"deepseek*", "output.weight"}, {"deepseek2", "attn_q.weight"}, {"mistral4", "output.weight"}, {"mistral4", "attn_q.weight"},
         {"glm-dsa", "output.weight"}, {"glm5-next", "*output.weight"}, {"glm5-next", "ssm_beta.weight"},
+        {"glm5-next", "attn_[qkv].weight"},
         {"kimi-linear", "*output.weight"}, {"kimi-linear", "attn_q*"}, {"kimi-linear", "attn_[kv].weight"}, {"kimi-linear", "ssm_beta.weight"}};
     /* clang-format on */
     name = pt_split_layer(name).rest;
@@ -160,7 +161,7 @@ static bool add_targets(struct pt_plan *plan, const char *architecture)
     pt_shares shares = {0};
     bool is_placed = pt_place_changes(&shares, writer.adapter, &plan->weights, true);
     bool ok = is_placed;
-    for (const struct pt_share *first = shares.items, *end = first;
+    for (const struct pt_share *first = shares.items, *end = NULL;
          is_placed && first && first < shares.items + shares.count; first = end) {
         end = pt_end_of_tensor(first, &shares);
         ok &= add_pair(&writer, first, end);

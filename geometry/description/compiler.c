@@ -131,6 +131,9 @@ static void compile_traits(struct pt_compiler *compiler)
     const cJSON *root = compiler->root;
     family->published_code = pt_member_words(compiler, root, "published_code");
     family->input_major = pt_member_words(compiler, root, "input_major");
+    family->in_memory = pt_member_object(compiler, root, "in_memory");
+    PT_EACH_MEMBER (member, family->in_memory)
+        pt_member_text(compiler, family->in_memory, member->string);
     family->ignored_window = pt_member_formula(compiler, root, "ignored_window");
     family->gguf_head =
         (enum pt_gguf_head)pt_member_choice(compiler, root, "head", "if_stored always never ", 0);

@@ -185,13 +185,14 @@ static void add_file(struct pt_compiler *compiler, struct pt_description file, c
     *end = compiler->failed ? NULL : pt_arena_copy(compiler->arena, &file, 1, sizeof file);
     cJSON *own = *end ? parse(compiler, &file) : NULL;
     compiler->failed |= !own;
-    if (!own || !pt_check_members(
-                    compiler, own,
-                    "about model_type wrappers serves_when class class_type nested gguf writes read_when use "
-                    "prefixes settings "
-                    "derived keys require inert model outer layer shared draft towers rope layer_kind "
-                    "head ignored_window published_code overflows_f16 rowless_token input_major mlx hooks "
-                    "matrix_roles inputs recipes joins tokens token_rows "))
+    if (!own ||
+        !pt_check_members(
+            compiler, own,
+            "about model_type wrappers serves_when class class_type nested gguf writes read_when use "
+            "prefixes settings "
+            "derived keys require inert model outer layer shared draft towers rope layer_kind "
+            "head ignored_window published_code overflows_f16 rowless_token input_major in_memory mlx hooks "
+            "matrix_roles inputs recipes joins tokens token_rows "))
         return;
     if (!user)
         *(struct pt_node *)compiler->root = (struct pt_node){{.type = cJSON_Object}, file.name, 1};

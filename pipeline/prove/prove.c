@@ -180,6 +180,7 @@ static void conclude_segment(struct pass *pass, const struct pt_segment *segment
         proof->values_compared += seen->compared;
         pt_report_sanity(pass->pack, tensor, seen, proof);
     }
+    pt_report_untrained(pass->pack, proof);
 }
 
 /* Nothing that the GPU compared is counted, so the proof is the one that the CPU alone gives. */

@@ -20,7 +20,8 @@ struct pt_proof {
     struct pt_gpu_reason why_no_gpu;
     uint64_t undecoded_tensors;
     uint64_t nonfinite_values, nonfinite_tensors, zero_matrices, zero_runs;
-    struct pt_origin_check origin; /* not for a part of the pack */
+    uint64_t trained_factors, untrained_factors; /* of an adapter */
+    struct pt_origin_check origin;               /* not for a part of the pack */
     bool tied_head_compared;
     double tied_head_correlation;
     bool identified; /* the ids are set; not for a part of the pack, nor for a damaged container */

@@ -65,6 +65,22 @@ static bool has_honest_infinities(const struct pt_tensor *tensor, const struct p
     return !is_matrix(tensor) || !seen->ordinary;
 }
 
+/* This factor of a LoRA pair stays zero wherever no gradient reached it, as in a tower that saw no picture.
+ */
+static bool starts_as_zeros(const struct pt_tensor *tensor)
+{
+    return pt_ends_with(tensor->name, ".lora_B.weight") || pt_ends_with(tensor->name, ".lora_embedding_A");
+}
+
+void pt_report_untrained(const struct pt_pack *pack, const struct pt_proof *proof)
+{
+    if (proof->untrained_factors > 0 && proof->trained_factors == 0)
+        pt_report_advised(pack->findings, PT_ALL_ZERO,
+                          "It was saved before it was trained, or without its trained values.",
+                          pack->map.files.items[0].name, NULL,
+                          "is an adapter in which every B is nothing but zeros, so its products add nothing");
+}
+
 void pt_report_sanity(const struct pt_pack *pack, const struct pt_tensor *tensor,
                       const struct pt_observations *seen, struct pt_proof *proof)
 {
@@ -88,7 +104,10 @@ void pt_report_sanity(const struct pt_pack *pack, const struct pt_tensor *tensor
                           is_honest ? "infinite" : "NaN or infinite", seen->nonfinite, tensor->elements,
                           is_honest ? ", as a mask or a clamp may be" : "");
     }
-    if (!seen->nonzero && pt_is_matrix_of_weights(tensor)) {
+    if (starts_as_zeros(tensor)) {
+        proof->zero_matrices += !seen->nonzero;
+        *(seen->nonzero ? &proof->trained_factors : &proof->untrained_factors) += 1;
+    } else if (!seen->nonzero && pt_is_matrix_of_weights(tensor)) {
         proof->zero_matrices++;
         pt_report(pack->findings, PT_ALL_ZERO, file, tensor->name, "is a %s matrix of nothing but zeros",
                   pt_shape_text(tensor->shape).text);

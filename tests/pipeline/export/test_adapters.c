@@ -2,6 +2,7 @@
 #include <stdlib.h>
 
 #include "tests/pipeline/export/adapters.h"
+#include "tests/pipeline/export/toy.h"
 
 #define A_OF_QUERY PEFT QUERY ".lora_A.weight"
 #define B_OF_QUERY PEFT QUERY ".lora_B.weight"
@@ -129,6 +130,37 @@ TEST(values_that_cannot_be_merged_are_refused)
     expect_refused(merge(&lora, NULL), 3, "wrong-adapter", "have no length");
     reshape_tensor(&lora.adapter, PEFT QUERY ".lora_magnitude_vector", SHAPE(96));
     expect_refused(merge(&lora, NULL), 1, "bad-adapter", "its B has 192 outputs");
+}
+
+TEST(a_factor_may_be_untrained_but_not_all_of_them)
+{
+    struct lora lora = usual_lora();
+    add_tensor(&lora.adapter, PEFT "model.layers.0.mlp.up_proj.lora_A.weight", "F32", SHAPE(3, 96));
+    struct tensor *b =
+        add_tensor(&lora.adapter, PEFT "model.layers.0.mlp.up_proj.lora_B.weight", "F32", SHAPE(160, 3));
+    memset(b->data, 0, b->size);
+    expect_merged(merge(&lora, "--strict"));
+    b = find_tensor(&lora.adapter, B_OF_QUERY);
+    memset(b->data, 0, b->size);
+    expect_refused(merge(&lora, "--strict"), 1, "all-zero", "every B is nothing but zeros");
+}
+
+TEST(a_description_gives_the_names_that_modules_have_in_memory)
+{
+    struct model base = toy_model();
+    add_tensor(&base, TOY_LAYER "attn.wq.weight", "F32", SHAPE(6, 32));
+    struct lora lora = begin_lora(&base);
+    write_model(&base);
+    adapt(&lora, (struct lora_module){.name = TOY_LAYER "attn.wq"});
+    for (size_t i = 0; i < lora.adapter.count; i++)
+        lora.adapter.tensors[i].name = replaced(lora.adapter.tensors[i].name, "attn.wq", "self_attn.q_proj");
+    describe_toy("", "[`attn.wq.weight`, `attn_q.weight`, `6, H`]");
+    expect_refused(merge(&lora, TOY), 3, "wrong-adapter", "matches nothing");
+    describe_toy("`in_memory`: {`.self_attn.`: `.attn.`, `attn.q_proj`: `attn.wq`},",
+                 "[`attn.wq.weight`, `attn_q.weight`, `6, H`]");
+    expect_merged(merge(&lora, TOY));
+    expect_refused(to_adapter_file(&lora, "--base=pack", TOY), 3, "ignored-setting",
+                   "only for its own families");
 }
 
 TEST(a_head_that_no_rule_describes_may_be_tied)
@@ -318,6 +350,8 @@ TEST(the_base_is_found_where_peft_finds_it)
 
 RUN(CASE(an_option_is_implemented_or_named), CASE(each_tensor_has_its_place_or_is_named),
     CASE(all_faults_are_named_in_one_run), CASE(values_that_cannot_be_merged_are_refused),
+    CASE(a_factor_may_be_untrained_but_not_all_of_them),
+    CASE(a_description_gives_the_names_that_modules_have_in_memory),
     CASE(a_head_that_no_rule_describes_may_be_tied), CASE(a_name_shows_another_base_of_the_same_shapes),
     CASE(each_pack_must_be_what_its_place_says), CASE(the_file_has_each_modules_scale),
     CASE(a_file_of_another_kind_of_adapter_is_refused),

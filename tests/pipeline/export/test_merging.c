@@ -301,7 +301,7 @@ TEST(a_stack_is_shared_out_among_its_experts)
                 3 * b[row * 6 + k * 3 + expert] * a[(expert * 2 + k) * 32 + column];
     }
     set_config(&lora.adapter, "r", "2");
-    set_config(&lora.adapter, "target_parameters", "[\"gate_up_proj\"]");
+    set_config(&lora.adapter, "target_parameters", "[\"gate_up_proj\", \"up_proj\"]");
     expect_merged(merge(&lora, TOY));
     expect_written(to_gguf("pack", TOY));
     move_file(GGUF, "base.gguf");
