@@ -97,6 +97,7 @@
     X(NONSTANDARD_GGUF, "nonstandard-gguf", WARNING, DAMAGED, "packtool reads the file exactly; llama.cpp needs it written again.") \
     X(IGNORED_SETTING, "ignored-setting", REFUSAL, UNSUPPORTED, "The export would compute something else than its source. --to safetensors keeps every setting.") \
     X(STALE_LOCK, "stale-lock", WARNING, DAMAGED, "If the pack is meant to be gone, drop it with --update-lock.") \
+    X(NO_PROJECTOR, "no-projector", WARNING, UNSUPPORTED, "So only the language model is written. --no-mmproj asks for just that.") \
     X(UNUSED_FAMILY, "unused-family", WARNING, USAGE, "Check its model_type, gguf and serves_when.") \
     X(PASSED_OVER, "passed-over", WARNING, DAMAGED, "If it holds a model, finish its download or unpack it. If not, move it out of the folder.") \
     X(UNMERGED_ADAPTER, "unmerged-adapter", DOUBT, UNSUPPORTED, "Merge the adapter with `packtool export BASE --adapter ADAPTER`.") \

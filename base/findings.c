@@ -268,6 +268,18 @@ bool pt_pass_on_machine_faults(const struct pt_findings *quiet, struct pt_findin
     return quiet->status != PT_STATUS_ERROR;
 }
 
+void pt_demote_errors_after(struct pt_findings *findings, const struct pt_finding *last, enum pt_code code)
+{
+    for (struct pt_finding *finding = last ? last->next : findings->first; finding; finding = finding->next) {
+        if (finding->severity == PT_SEVERITY_ERROR) {
+            finding->severity = PT_SEVERITY_WARNING;
+            finding->code = code;
+        }
+    }
+    findings->status = PT_STATUS_OK;
+    findings->errors = 0;
+}
+
 void pt_forget_findings_after(struct pt_findings *findings, const struct pt_finding *last_kept)
 {
     struct pt_finding **link = &findings->first;

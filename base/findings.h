@@ -119,6 +119,10 @@ void pt_settle_signs(struct pt_findings *findings,
 /* For a step that is done again, while there is no error. NULL keeps none. */
 void pt_forget_findings_after(struct pt_findings *findings, const struct pt_finding *last_kept);
 
+/* For a step that is given up, where there was no error before it: its errors become warnings with that code.
+ */
+void pt_demote_errors_after(struct pt_findings *findings, const struct pt_finding *last, enum pt_code code);
+
 /* The first of that code, or NULL. */
 const struct pt_finding *pt_find_finding(const struct pt_findings *findings, enum pt_code code);
 

@@ -64,6 +64,11 @@ bool pt_finish_gguf_files(struct pt_plan *plan, struct pt_gguf_keys *keys);
 bool pt_plan_gguf_projector(struct pt_plan *plan, const struct pt_gguf_keys *of_model);
 void pt_read_projector_keys(const struct pt_plan *plan, cJSON *config);
 
+/* new_tokenizer.c */
+
+/* All under tokenizer. but the count of token types, which is that of a tensor's rows. */
+bool pt_is_tokenizer_key(struct pt_gguf_string key);
+
 /* adapter.c */
 
 /* For a pack that is an adapter, once the plan's weights are the model of its base. */

@@ -8,9 +8,8 @@
 #define TOKENS "tokenizer.ggml.tokens"
 #define TYPES "tokenizer.ggml.token_type"
 
-static bool is_of_tokenizer(struct pt_gguf_string key)
+bool pt_is_tokenizer_key(struct pt_gguf_string key)
 {
-    /* That count is of the rows of a tensor. */
     return pt_gguf_string_starts(key, "tokenizer.") && !pt_gguf_string_is(key, TYPES "_count");
 }
 
@@ -20,7 +19,7 @@ static bool drop_tokenizer(struct pt_plan *plan, struct pt_gguf_keys *keys)
     bool ok = !keys->bytes.failed;
     for (size_t i = 0; ok && i < keys->starts.count;) {
         struct pt_gguf_string key = pt_gguf_key_at(keys, i).name;
-        if (!is_of_tokenizer(key) || memchr(key.data, '\0', key.size)) {
+        if (!pt_is_tokenizer_key(key) || memchr(key.data, '\0', key.size)) {
             i++;
             continue;
         }
@@ -111,7 +110,7 @@ static bool copy_tokenizer(const struct pt_plan *plan, const struct pt_gguf_keys
             list++;
         if (list < PT_COUNT(lists) && value.is_array && value.kind == lists[list].kind)
             put_for_each_row(keys, lists[list].name, value, rows);
-        else if (is_of_tokenizer(value.name) &&
+        else if (pt_is_tokenizer_key(value.name) &&
                  !(plan->options.pre && pt_gguf_string_is(value.name, PT_PRE_KEY)))
             pt_gguf_copy_key(keys, donor, i);
     }

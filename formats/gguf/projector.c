@@ -87,6 +87,25 @@ static bool has_projector_beside(struct pt_plan *plan)
     return strncmp(path, previous->options.path, folder) == 0;
 }
 
+/* The language model is right without a projector, so a sound tower that llama.cpp cannot run is left out, as
+ * one without a description is. Damage, and a type that would round, still stop the export. */
+static bool may_go_without(struct pt_findings *findings, const struct pt_finding *last)
+{
+    if (findings->status != PT_STATUS_UNSUPPORTED || findings->policy.strict ||
+        pt_find_finding(findings, PT_WOULD_ROUND))
+        return false;
+    for (struct pt_finding *finding = last ? last->next : findings->first; finding; finding = finding->next) {
+        if (finding->code == PT_IGNORED_SETTING)
+            finding->advice =
+                "So only the language model is written. --allow ignored-setting writes the projector too.";
+        else if (finding->code == PT_DROPPED_TENSOR)
+            finding->advice =
+                "So only the language model is written. --allow dropped-tensor writes the projector too.";
+    }
+    pt_demote_errors_after(findings, last, PT_NO_PROJECTOR);
+    return true;
+}
+
 bool pt_plan_gguf_projector(struct pt_plan *plan, const struct pt_gguf_keys *of_model)
 {
     struct pt_findings *findings = plan->pack->findings;
@@ -100,7 +119,19 @@ bool pt_plan_gguf_projector(struct pt_plan *plan, const struct pt_gguf_keys *of_
         return ok;
     }
     const struct pt_finding *last = findings->last;
-    bool ok = pt_list_projector(plan) && (!plan->projector || plan_file(plan, of_model));
+    size_t count = plan->omissions.count;
+    const struct pt_omission *with_tower =
+        pt_arena_copy(&plan->arena, plan->omissions.items, count, sizeof *with_tower);
+    bool ok = with_tower && pt_list_projector(plan) && (!plan->projector || plan_file(plan, of_model));
+    if (with_tower && may_go_without(findings, last)) {
+        for (plan->omissions.count = 0; plan->omissions.count < count; plan->omissions.count++)
+            plan->omissions.items[plan->omissions.count] = with_tower[plan->omissions.count];
+        if (plan->projector)
+            pt_plan_free(plan->projector);
+        free(plan->projector);
+        plan->projector = NULL;
+        return true;
+    }
     return pt_advise_on_projector(findings, last) && ok;
 }
 

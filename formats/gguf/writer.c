@@ -14,7 +14,7 @@ static bool is_replaced(const struct pt_export_options *options, struct pt_gguf_
     return pt_gguf_string_starts(key, "split.") || pt_gguf_string_is(key, "general.alignment") ||
            ((options->recipe || pt_is_mixed(options)) && pt_gguf_string_is(key, "general.file_type")) ||
            (pt_may_search(options) && pt_gguf_string_starts(key, "quantize.")) ||
-           (options->no_tokenizer && pt_gguf_string_starts(key, "tokenizer.")) ||
+           (options->no_tokenizer && pt_is_tokenizer_key(key)) ||
            (options->pre && pt_gguf_string_is(key, "tokenizer.ggml.pre"));
 }
 

@@ -168,7 +168,7 @@ static bool open_base(struct pt_adapting *adapting, const struct pt_pack *pack,
         return false;
     struct pt_findings own;
     pt_findings_init(&own, &pack->findings->policy);
-    request.how.no_origin = request.how.is_one_of_many = true;
+    request.how.no_origin = true;
     pt_open_pack(&adapting->other, adapting->path, request.how, &own);
     if (!pass_on(&own, &adapting->other, "the base", pack->findings))
         return false;

@@ -351,7 +351,8 @@ bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options
         pt_report(findings, PT_MISSING_FILE, path, NULL, PT_DANGLING);
     else if (resolved)
         open_path((struct opening){pack, path, resolved, options, NULL, false});
-    if (options.descriptions && pack->reader && !pack->rules_waived)
+    /* An adapter leaves them to its base. */
+    if (options.descriptions && pack->reader && !pack->rules_waived && !pt_is_adapter_pack(pack))
         speak_of_descriptions(pack, options);
     return pt_findings_ok(findings);
 }

@@ -108,6 +108,15 @@ TEST(an_embedder_goes_to_gguf_and_back)
     expect_contains(expect_exit(packtool("diff", "pack", GGUF), 1)->err, "2_Dense.linear.weight");
 }
 
+TEST(the_count_of_token_types_outlasts_the_tokenizer)
+{
+    struct gguf gguf = qwen3_gguf();
+    set_gguf_key(&gguf, (struct gguf_key){"tokenizer.ggml.token_type_count", GGUF_U32, .bits = 2});
+    write_gguf("m.gguf", &gguf);
+    expect_written(to_gguf("m.gguf", NULL));
+    expect_text(key_of(GGUF, "tokenizer.ggml.token_type_count"), "2");
+}
+
 TEST(a_step_that_llama_cpp_would_take_otherwise_is_refused)
 {
     static const struct {
@@ -279,7 +288,8 @@ TEST(a_gguf_head_that_no_folder_can_hold_is_refused)
     expect_contains(expect_exit(gguf_to_folder(&gguf), 1)->out, "texts in UTF-8");
 }
 
-RUN(CASE(an_embedder_goes_to_gguf_and_back), CASE(a_step_that_llama_cpp_would_take_otherwise_is_refused),
+RUN(CASE(an_embedder_goes_to_gguf_and_back), CASE(the_count_of_token_types_outlasts_the_tokenizer),
+    CASE(a_step_that_llama_cpp_would_take_otherwise_is_refused),
     CASE(what_is_done_to_a_text_first_is_refused), CASE(the_option_pools_where_the_pack_does_not_say),
     CASE(a_lone_score_gets_a_row_of_zeros_and_loses_it_again), CASE(the_answers_rows_become_the_head),
     CASE(a_gguf_head_that_no_folder_can_hold_is_refused))

@@ -245,7 +245,12 @@ TEST(settings_that_llama_cpp_would_not_follow_are_refused)
         write_seeing(usual_model());
         edit_text(rows[i][0], rows[i][1], rows[i][2]);
         int status = strstr("shape-mismatch bad-side-file", rows[i][3]) ? 1 : 3;
-        expect_way_out(expect_refused(to_gguf("pack", NULL), status, rows[i][3], rows[i][4]));
+        expect_way_out(expect_refused(to_gguf("pack", "--strict"), status, rows[i][3], rows[i][4]));
+        struct command *command = expect_refused(to_gguf("pack", NULL), status == 3 ? 0 : 1,
+                                                 status == 3 ? "no-projector" : rows[i][3], rows[i][4]);
+        expect(!exists(MMPROJ));
+        if (status == 3)
+            expect_contains(losses_of(command), "the vision or audio tower");
         if (!pt_equal(rows[i][3], "bad-side-file"))
             expect_written(to_gguf("pack", "--no-mmproj"));
     }
@@ -255,7 +260,9 @@ TEST(settings_that_llama_cpp_would_not_follow_are_refused)
                     "image_std\":[1,1,1]");
     write_seeing(usual_model());
     remove_tree(PREPROCESSOR);
-    expect_way_out(expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "no preprocessor_config.json"));
+    expect_way_out(
+        expect_refused(to_gguf("pack", "--strict"), 3, "not-exportable", "no preprocessor_config.json"));
+    expect_refused(to_gguf("pack", NULL), 0, "no-projector", "no preprocessor_config.json");
 }
 
 TEST(every_tensor_of_the_tower_is_accounted_for)
@@ -263,12 +270,13 @@ TEST(every_tensor_of_the_tower_is_accounted_for)
     struct model model = usual_model();
     add_tensor(&model, TOWER "blocks.1.gate.weight", "F32", SHAPE(EYE));
     write_seeing(model);
-    expect_way_out(expect_refused(to_gguf("pack", NULL), 3, "dropped-tensor", "blocks.1.gate.weight"));
+    expect_way_out(expect_refused(to_gguf("pack", "--strict"), 3, "dropped-tensor", "blocks.1.gate.weight"));
 
     model = usual_model();
     remove_tensor(&model, TOWER "blocks.2.attn.proj.bias");
     write_seeing(model);
-    expect_way_out(expect_refused(to_gguf("pack", NULL), 1, "missing-tensor", "blocks.2.attn.proj.bias"));
+    expect_way_out(
+        expect_refused(to_gguf("pack", "--strict"), 1, "missing-tensor", "blocks.2.attn.proj.bias"));
 
     model = seeing_model(WIDTH + 32, "[1]");
     struct model narrow = seeing_model(WIDTH, "[1]");
@@ -278,8 +286,8 @@ TEST(every_tensor_of_the_tower_is_accounted_for)
     }
     set_config(&model, "hidden_size", "96");
     write_seeing(model);
-    expect_way_out(
-        expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "128 values, and the model takes 96"));
+    expect_way_out(expect_refused(to_gguf("pack", "--strict"), 3, "not-exportable",
+                                  "128 values, and the model takes 96"));
 
     model = usual_model();
     add_tensor(&model, "model.audio_tower.conv.weight", "F32", SHAPE(3, 7));
@@ -420,8 +428,8 @@ TEST(a_description_of_the_users_and_the_tokens_of_a_picture)
 {
     write_seeing(usual_model());
     write_text("own.json", own_description);
-    expect_way_out(
-        expect_refused(to_gguf("pack", "--family", "own.json"), 3, "not-exportable", "no such token"));
+    expect_way_out(expect_refused(to_gguf("pack", "--family", "own.json", "--strict"), 3, "not-exportable",
+                                  "no such token"));
     write_text("pack/tokenizer.json",
                "{\"pre_tokenizer\":{\"type\":\"ByteLevel\",\"add_prefix_space\":false},"
                "\"decoder\":{\"type\":\"ByteLevel\"},"
@@ -450,7 +458,7 @@ TEST(a_description_of_the_users_and_the_tokens_of_a_picture)
 
     edit_text(PREPROCESSOR, "{", "{\"do_flip\":true,");
     remove_outputs();
-    expect_refused(packtool("export", "pack", "-o", GGUF, "--family", "own.json", "--json"), 3,
+    expect_refused(packtool("export", "pack", "-o", GGUF, "--family", "own.json", "--json", "--strict"), 3,
                    "ignored-setting", "preprocessor.do_flip");
     edit_text("own.json", "qwen3_vl\"", "other\"");
     expect_contains(expect_written(to_gguf("pack", "--family", "own.json"))->out, "own.json was not used");
