@@ -159,7 +159,10 @@ static void list_tokenizer(struct lister *lister)
         put(lister, section, "file", cJSON_CreateString(reading->file));
         if (type)
             put(lister, section, "type", cJSON_CreateString(type));
-        put(lister, section, "tokens", pt_config_count(listing.count));
+        uint64_t count = listing.count;
+        for (size_t i = 0; i < reading->rowless.count; i++)
+            count = PT_MAX(count, reading->rowless.items[i].id + 1);
+        put(lister, section, "tokens", pt_config_count(count));
         put(lister, section, "merges", pt_config_count(vocabulary->merges.count));
         for (const char *const *stage = stages; *stage; stage++) {
             if (pt_config_value(reading->root, *stage))

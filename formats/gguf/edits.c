@@ -448,7 +448,7 @@ bool pt_edit_gguf_keys(struct pt_plan *plan, struct pt_gguf_keys *keys)
         pt_gguf_keys_free(&editor.made);
         ok &= is_applied;
     }
-    if (ok)
+    if (ok && !keys->bytes.failed)
         check_pairs(plan, keys, architecture);
     return ok && !keys->bytes.failed;
 }

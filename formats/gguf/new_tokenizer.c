@@ -133,7 +133,7 @@ bool pt_put_new_tokenizer(struct pt_plan *plan, struct pt_tokenizer_request requ
                                                        copy_tokenizer(plan, &donor, keys)
                                                  : pt_tokenizer_to_gguf(plan->pack, request, keys));
     pt_gguf_keys_free(&donor);
-    if (ok)
+    if (ok && !keys->bytes.failed)
         pt_check_rows_are_used(plan, count_tokens(keys));
     return ok;
 }
@@ -142,7 +142,7 @@ bool pt_put_new_template(const struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     if (!plan->replacement || !plan->replacement->template)
         return true;
-    if (!pt_gguf_has(keys, TOKENS))
+    if (!keys->bytes.failed && !pt_gguf_has(keys, TOKENS))
         return pt_fail_advised(plan->pack->findings, PT_BAD_EDIT,
                                "Give it to the model that has the tokenizer.", NULL, NULL,
                                "--chat-template has no use, as the output has no tokenizer");

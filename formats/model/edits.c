@@ -105,6 +105,9 @@ cJSON *pt_parse_edit_value(const struct pt_key_edit *edit)
 bool pt_refuse_edit(const struct pt_key_edit *edit, enum pt_code code, const char *advice, const char *format,
                     ...)
 {
+    /* What could not be parsed or found for want of memory is no fault of the edit. */
+    if (edit->plan->pack->findings->status == PT_STATUS_ERROR)
+        return false;
     char text[512];
     va_list arguments;
     va_start(arguments, format);

@@ -1,7 +1,7 @@
 #include "formats/tokenizer/listing.h"
 
-/* Twice the largest vocabulary that is published. */
-enum { ROWS_IF_UNKNOWN = 1 << 20 };
+/* More than any published vocabulary has, in all and past its embedding. */
+enum { ROWS_IF_UNKNOWN = 1 << 20, SPARE_ROWS = 4096 };
 
 static uint64_t count_tokens(const struct pt_vocabulary *vocabulary)
 {
@@ -18,6 +18,8 @@ bool pt_list_tokens(struct pt_token_listing *listing, const struct pt_pack *pack
     pt_findings_init(&listing->quiet, NULL);
     listing->view.findings = &listing->quiet;
     struct pt_tokenizer_reading *reading = &listing->reading;
+    uint64_t stated = pt_ledger_value(&pack->ledger, "vocab_size").count;
+    rows = rows || !stated ? rows : stated + SPARE_ROWS;
     struct pt_tokenizer_request request = {pack->family,
                                            rows && rows <= PT_MAX_TOKENS ? rows : ROWS_IF_UNKNOWN, NULL,
                                            .ids = {PT_NO_TOKEN, PT_NO_TOKEN, PT_NO_TOKEN}};

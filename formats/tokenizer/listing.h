@@ -13,7 +13,8 @@ struct pt_token_listing {
     const char *fault; /* why the tokens could not be read; else NULL */
 };
 
-/* Only a fault of the machine is reported. `rows` is 0 if it is not known. Free the listing in either case.
+/* Only a fault of the machine is reported. With 0 for `rows`, there is room to spare. Free the listing in
+ * either case.
  */
 bool pt_list_tokens(struct pt_token_listing *listing, const struct pt_pack *pack, uint64_t rows);
 void pt_token_listing_free(struct pt_token_listing *listing);

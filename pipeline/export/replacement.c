@@ -252,7 +252,8 @@ static bool replace_tokenizer(struct pt_replacement *replacement, const struct p
             return false;
     }
     if (!replacement->is_in_donors_header && !has_file(replacement, is_vocabulary))
-        return pt_fail_advised(pack->findings, PT_BAD_EDIT, WHAT_IS_TAKEN, options->tokenizer, NULL,
+        return pack->findings->status != PT_STATUS_ERROR &&
+               pt_fail_advised(pack->findings, PT_BAD_EDIT, WHAT_IS_TAKEN, options->tokenizer, NULL,
                                "has no tokenizer that the output can take");
     /* Only the overlay counts, and not the header that it replaces. */
     struct pt_pack files = *pack;
