@@ -146,6 +146,7 @@ static bool read_patterned(struct pt_patterned *setting, const cJSON *root, cons
 {
     enum { PEFT_DEFAULT = 8 };
     bool is_rank = pt_equal(key, "r");
+    setting->findings = findings;
     const cJSON *usual = pt_json_member(root, key);
     const cJSON *patterns = pt_json_member(root, setting->patterns_key);
     setting->usual = usual ? usual->valuedouble : PEFT_DEFAULT;
@@ -226,7 +227,7 @@ double pt_value_for_module(const struct pt_patterned *setting, const char *modul
         const struct pt_module_pattern *each = &setting->patterns.items[i];
         *pattern = each->text;
         if (each->is_name ? matches_as_name(each->text, module)
-                          : regexec(&each->expression, module, 0, NULL, 0) == 0)
+                          : pt_expression_matches(&each->expression, module, setting->findings))
             return each->value;
     }
     *pattern = NULL;

@@ -2,14 +2,14 @@
 #ifndef PT_FORMATS_ADAPTER_PEFT_CONFIG_H
 #define PT_FORMATS_ADAPTER_PEFT_CONFIG_H
 
-#include <regex.h>
-
+#include "base/expression.h"
 #include "formats/adapter/adapter.h"
 
 /* A setting, and the patterns that give some modules another value. */
 struct pt_patterned {
     const char *patterns_key;
     double usual;
+    struct pt_findings *findings;
     PT_LIST(struct pt_module_pattern) patterns;
 };
 

@@ -1,4 +1,5 @@
 /* The role of each tensor of a GGUF export, and the type that the recipe or the user wants for it. */
+#include "base/expression.h"
 #include "formats/gguf/gguf.h"
 #include "formats/model/importance.h"
 
@@ -124,7 +125,7 @@ static void apply_override(struct pt_plan *plan, const struct pt_type_override *
     const char *problem = "matches no tensor's name";
     for (size_t i = 0; i < plan->targets.count; i++) {
         struct pt_target *target = &plan->targets.items[i];
-        if (regexec(&pattern, target->name, 0, NULL, 0) != 0)
+        if (!pt_expression_matches(&pattern, target->name, findings))
             continue;
         if (target->role != PT_MATRIX_FLOAT && !target->override) {
             target->wanted_type = override->type;
@@ -134,7 +135,7 @@ static void apply_override(struct pt_plan *plan, const struct pt_type_override *
             problem = "matches only tensors that must stay in float, or that an earlier pattern took";
         }
     }
-    if (problem && regexec(&pattern, "output.weight", 0, NULL, 0) == 0 && !has_own_head(plan))
+    if (problem && pt_expression_matches(&pattern, "output.weight", findings) && !has_own_head(plan))
         problem = "finds no output.weight; a tied head is named token_embd.weight";
     regfree(&pattern);
     if (problem)
