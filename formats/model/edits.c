@@ -32,8 +32,8 @@ uint64_t pt_embedding_rows(const struct pt_plan *plan)
     static const char *const names[] = {"token_embd.weight", "*embed_tokens.weight",
                                         "*word_embeddings.weight", "*wte.weight", NULL};
     uint64_t rows = pt_token_count(&plan->weights);
-    for (const struct pt_target *target = plan->targets.items;
-         !rows && target < plan->targets.items + plan->targets.count; target++) {
+    for (size_t i = 0; !rows && i < plan->targets.count; i++) {
+        const struct pt_target *target = &plan->targets.items[i];
         if (target->shape.rank == 2 && pt_matches_any(target->name, names))
             rows = target->shape.dims[0];
     }

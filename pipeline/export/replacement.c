@@ -56,8 +56,8 @@ static bool take_folder(struct pt_replacement *replacement, const struct pt_fold
 {
     struct pt_findings *findings = replacement->pack.findings;
     bool ok = true;
-    for (const struct pt_entry *entry = folder->entries.items;
-         ok && entry < folder->entries.items + folder->entries.count; entry++) {
+    for (size_t i = 0; ok && i < folder->entries.count; i++) {
+        const struct pt_entry *entry = &folder->entries.items[i];
         const char *name = pt_arena_format(&replacement->arena, "%s%s", prefix, entry->name);
         struct pt_folder inner;
         struct pt_file file;
@@ -166,7 +166,8 @@ static bool unfold_header(struct pt_pack *pack, const struct pt_pack *holder, st
 {
     pt_made_files files = {0};
     bool ok = holder->source_reader->make_tokenizer_files(holder, &files);
-    for (struct pt_made_file *file = files.items; file < files.items + files.count; file++) {
+    for (size_t i = 0; i < files.count; i++) {
+        struct pt_made_file *file = &files.items[i];
         if (ok && (pt_has_config_in_header(pack) || !pt_has_side(pack, file->name)))
             ok = pt_overlay_side(pack, file->name, file->bytes.data, file->bytes.size, arena);
         pt_text_free(&file->bytes);
