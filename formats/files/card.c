@@ -105,9 +105,10 @@ static void read_plain(struct reader *reader, const char *stops)
 {
     const char *start = reader->at;
     const char *at = start;
-    reader->is_other |= strchr("[]{}&*!|>%@`,", *at) || (strchr("-?", *at) && strchr(BLANKS "\n", at[1]));
+    reader->is_other |= strchr("[]{}&*!|>%@`,", *at) ||
+                        (strchr("-?", *at) && (strchr(BLANKS, at[1]) || strchr(stops, at[1])));
     for (; !reader->is_other && !strchr(stops, *at) && !(*at == '#' && strchr(BLANKS, at[-1])); at++)
-        reader->is_other |= *at == ':' && strchr(BLANKS "\n", at[1]);
+        reader->is_other |= *at == ':' && (strchr(BLANKS, at[1]) || strchr(stops, at[1]));
     reader->at = at;
     while (at > start && strchr(BLANKS, at[-1]))
         at--;

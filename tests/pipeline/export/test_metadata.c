@@ -482,6 +482,7 @@ TEST(front_matter_is_read_or_marked_as_unread)
                                           {"k:\n-\n", "false"},
                                           {"k: [a\n", "false"},
                                           {"k: [[a]]\n", "false"},
+                                          {"k: [a:]\n", "false"},
                                           {"k: ['a' 'b']\n", "false"}};
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s", rows[i][0]);
