@@ -6,8 +6,7 @@
 #include "tests/formats/safetensors/quantised/builder/numbers.h"
 #include "tests/pipeline/open/downloads.h"
 
-/* Leaves the output as "out". */
-static void compare_runs(int status, const char *const *arguments)
+static struct command *run_on(const char *threads, int status, const char *const *arguments)
 {
     const char *words[16] = {0};
     size_t count = 0;
@@ -15,22 +14,32 @@ static void compare_runs(int status, const char *const *arguments)
         words[count] = arguments[count];
     words[count] = "--json";
     words[count + 1] = "--threads";
-    struct command *runs[2];
-    for (int i = 0; i < 2; i++) {
-        remove_tree("first");
-        if (exists("out"))
-            move_file("out", "first");
-        words[count + 2] = i ? "4" : "1";
-        runs[i] = finish_packtool(start_packtool(words, NULL));
-        if (runs[i]->status != status)
-            fail_at(HERE, "%s gave %d: %.2000s%.6000s", words[0], runs[i]->status,
-                    runs[i]->json ? json_text(runs[i]->json, "findings") : "", runs[i]->err);
-    }
+    words[count + 2] = threads;
+    remove_tree("first");
+    if (exists("out"))
+        move_file("out", "first");
+    struct command *run = finish_packtool(start_packtool(words, NULL));
+    if (run->status != status)
+        fail_at(HERE, "%s gave %d: %.2000s%.6000s", words[0], run->status,
+                run->json ? json_text(run->json, "findings") : "", run->err);
+    return run;
+}
+
+/* Leaves the output as "out". */
+static void compare_runs(int status, const char *const *arguments)
+{
+#ifdef __SANITIZE_THREAD__
+    /* One thread has no races. The other builds make the comparison. */
+    run_on("4", status, arguments);
+#else
+    const struct command *one = run_on("1", status, arguments);
+    const struct command *four = run_on("4", status, arguments);
     if (exists("first"))
         expect_same_files("out", "first");
     static const char *const keys[] = {"findings", "content_id", "origin", "bytes", "values", "diff"};
     for (size_t i = 0; i < COUNT(keys); i++)
-        expect_text(json_text(runs[1]->json, keys[i]), json_text(runs[0]->json, keys[i]));
+        expect_text(json_text(four->json, keys[i]), json_text(one->json, keys[i]));
+#endif
 }
 
 static void run_every_pass(bool to_gguf)
