@@ -15,7 +15,7 @@ foreach name : ['io_failures', 'out_of_memory', 'signals', 'other_programs', 're
       objects: packtool.extract_all_objects(recursive: false),
       link_with: injector, link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
       dependencies: samples_dep),
-    suite: 'faults', kwargs: tap)
+    suite: ['faults'] + (name in sweeps ? ['sweeps'] : []), kwargs: tap)
 endforeach
 
 foreach name : ['limits', 'properties', 'threads']

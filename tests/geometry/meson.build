@@ -6,7 +6,7 @@ endforeach
 inventories = static_library('inventories', 'inventories.c', dependencies: support_dep)
 foreach name : ['deepseek_v4', 'derived', 'large_families', 'qwen4_exp']
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: inventories, dependencies: support_dep),
-    suite: 'geometry', kwargs: tap)
+    suite: ['geometry'] + (name in sweeps ? ['sweeps'] : []), kwargs: tap)
 endforeach
 
 test('quantised_families',

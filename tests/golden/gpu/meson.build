@@ -33,7 +33,8 @@ endforeach
 
 foreach name, how : gpu_tests
   if have_cuda
-    test(name, how[0], args: how[1], depends: how[2], env: tap['env'], timeout: tap['timeout'], suite: 'gpu')
+    test(name, how[0], args: how[1], depends: how[2], env: tap['env'], timeout: tap['timeout'],
+      suite: ['gpu'] + (name in sweeps ? ['sweeps'] : []))
   else
     test(name, find_program('sh'), args: ['-c', 'echo "$0"; exit 77', why_no_cuda], suite: 'gpu')
   endif
