@@ -91,7 +91,8 @@ TEST(every_format_shows_its_metadata)
         expect_text(json_text(metadata, "special_tokens"),
                     "[{\"id\":3,\"text\":\"<end>\"},{\"id\":4,\"text\":\"<4>\"}]");
         const char *shown = expect_exit(packtool("measure", sources[i], "--metadata"), 0)->out;
-        expect_contains(shown, "  3  <end>\n  ");
+        const char *line = strstr(shown, "eos_token_id");
+        expect_contains(text("%.*s", (int)strcspn(line, "\n"), line), "  3  <end>");
         expect_contains(shown, "Chat template\n  | " OLD_TEMPLATE "\n");
     }
     const cJSON *metadata = metadata_of("pack");
