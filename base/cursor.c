@@ -50,6 +50,14 @@ void pt_cursor_read(struct pt_cursor *cursor, void *bytes, size_t size)
 uint64_t pt_cursor_number(struct pt_cursor *cursor, unsigned width)
 {
     uint64_t value = 0;
-    pt_cursor_read(cursor, &value, width);
+    uint64_t at = cursor->position - cursor->window_start;
+    /* A vocabulary has a length before each of its strings, and nearly all of those lie within the window. */
+    if (!cursor->stopped && at < cursor->window_size && cursor->window_size - at >= sizeof value) {
+        memcpy(&value, cursor->window + at, sizeof value);
+        value &= UINT64_MAX >> (64 - 8 * width);
+        cursor->position += width;
+    } else {
+        pt_cursor_read(cursor, &value, width);
+    }
     return cursor->big_endian ? __builtin_bswap64(value) >> (64 - 8 * width) : value;
 }
