@@ -1,6 +1,7 @@
-"""An adapter of every matrix, on a tiny model of each family. It takes minutes, so it is no part of CI.
+"""Two adapters for a tiny model of each family: one of every matrix, and one of the tables and norms.
 
-pytest collects this file only if it is named: scripts/test --interop tests/interop/sweep_adapters.py
+It takes minutes, so it is no part of CI. pytest collects this file only if it is named:
+scripts/test --interop tests/interop/sweep_adapters.py
 """
 
 import json
@@ -18,6 +19,7 @@ from interop.adapters.cases import FAMILIES
 from interop.adapters.checks import WEIGHTS, Subject, errors_in, trained
 from interop.case_models import relative_error
 
+# llama.cpp loads no head of its own in these.
 ALWAYS_TIED = ("gemma", "gemma2", "command-r", "cohere2")
 
 

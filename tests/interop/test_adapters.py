@@ -14,7 +14,7 @@ import transformers
 from interop import llama_source, packtool, projector_models, real_models, upstream
 from interop.adapters import cases
 from interop.adapters.cases import GROUPS, NEW_TOKENS, PUBLISHED_BASES, UNSUPPORTED
-from interop.adapters.checks import ROUNDING, WEIGHTS, Subject, assert_close, errors_in, trained
+from interop.adapters.checks import ROUNDING, UNMERGED, WEIGHTS, Subject, assert_close, errors_in, trained
 from interop.case import IDS, Checkpoint
 from interop.case_models import relative_error
 from interop.published.packs import CONFIGS
@@ -216,7 +216,7 @@ def test_smollm2_gives_pefts_logits_merged_and_with_the_adapter_gguf(tmp_path, m
     packtool.run(
         "export", base, "--adapter", adapter, "--type", "f32", "--strict", "-o", tmp_path / "merged.gguf"
     )
-    assert error(tmp_path / "merged.gguf") < 1e-4
+    assert error(tmp_path / "merged.gguf") < UNMERGED
 
     repository = tmp_path / "hub" / f"models--{SMOLLM2.repository.replace('/', '--')}"
     (repository / "refs").mkdir(parents=True)
@@ -224,4 +224,4 @@ def test_smollm2_gives_pefts_logits_merged_and_with_the_adapter_gguf(tmp_path, m
     shutil.copytree(base, repository / "snapshots" / ("a" * 40), copy_function=os.symlink)
     monkeypatch.setenv("HF_HUB_CACHE", str(tmp_path / "hub"))
     packtool.run("export", adapter, "--type", "f32", "--strict", "-o", tmp_path / "adapter.gguf")
-    assert error(real_models.converted(SMOLLM2, "f32"), tmp_path / "adapter.gguf") < 1e-4
+    assert error(real_models.converted(SMOLLM2, "f32"), tmp_path / "adapter.gguf") < UNMERGED

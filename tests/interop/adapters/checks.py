@@ -2,6 +2,7 @@
 
 import json
 import os
+import re
 import sys
 from functools import cache, cached_property
 from pathlib import Path
@@ -36,10 +37,11 @@ def trained(group: str) -> Path:
             "env", f"PYTHONPATH={path}", sys.executable, "-m", "interop.adapters.train", group, folder
         )
 
-    code = [HERE / "cases.py", HERE / "models.py", HERE / "train.py", *HERE.parent.glob("case*.py")]
-    files = [*code, *HERE.parent.glob("families/*.py"), *(PACKAGES / name / ".pins" for name in packages)]
-    names = [adapter.name for adapter in GROUPS.get(group, [])]
-    return cached(f"adapters/{group}", make, names, [file.read_text() for file in sorted(files)])
+    files = [HERE / name for name in ("cases.py", "models.py", "train.py")]
+    files += [PACKAGES / name / ".pins" for name in packages]
+    # A function's address differs from run to run.
+    adapters = re.sub(r" at 0x\w+", "", repr(GROUPS.get(group)))
+    return cached(f"adapters/{group}", make, adapters, [file.read_text() for file in files])
 
 
 def errors_in(report: packtool.Report) -> list[tuple[str, str]]:
