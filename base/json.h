@@ -48,4 +48,11 @@ bool pt_json_counts(const cJSON *item, uint64_t *values, size_t capacity, size_t
 /* False unless `item` is a string of 32 hex digits. */
 bool pt_json_digest(const cJSON *item, struct pt_digest *digest);
 
+/* As Python's bool() has it. */
+static inline bool pt_json_is_set(const cJSON *value)
+{
+    return value->child || cJSON_IsTrue(value) || value->valuedouble != 0 ||
+           (cJSON_IsString(value) && *value->valuestring);
+}
+
 #endif

@@ -43,6 +43,7 @@ bool pt_is_one_of(const char *text, const char *const *list);
 
 /* The same for a list of shell patterns. Case does not count. */
 bool pt_matches_any(const char *text, const char *const *patterns);
+#define PT_PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
 /* Reads a run of up to 18 decimal digits. Returns what follows, or NULL if there is no such run or no text.
  */
 const char *pt_parse_digits(const char *text, uint64_t *value);

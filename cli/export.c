@@ -280,7 +280,8 @@ static void run(struct pt_outcome *outcome)
     struct pt_adapting_request request = {options->operands[0], options->adapter, options->base,
                                           .how = {.no_family_rules = options->no_family_rules,
                                                   .no_origin = options->no_origin,
-                                                  .descriptions = options->descriptions}};
+                                                  .descriptions = options->descriptions},
+                                          .is_selected = options->select != NULL};
     const struct pt_pack *pack =
         pt_begin_adapting(&export->adapting, &outcome->pack, outcome->run, request, export->outputs);
     bool ok = pack && pt_plan_export(plan, pack, outcome->run, export->outputs[0]) && options->output;

@@ -2,7 +2,7 @@
 
 static bool check_options(const struct pt_options *options, struct pt_findings *findings)
 {
-    return !options->output || !pt_matches_any(options->output, (const char *const[]){"*.gguf", NULL}) ||
+    return !options->output || !pt_matches_any(options->output, PT_PATTERNS("*.gguf")) ||
            pt_fail_advised(
                findings, PT_USAGE,
                "For a file that llama.cpp runs, use `packtool export`. For a container, end the name "

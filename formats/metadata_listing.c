@@ -86,7 +86,7 @@ static void list_keys(struct lister *lister, const struct pt_gguf_keys *keys)
     find_named_ids(lister);
     struct pt_gguf_value tokens;
     struct pt_gguf_value types;
-    bool has_tokens = pt_gguf_find(keys, "tokenizer.ggml.tokens", &tokens);
+    bool has_tokens = pt_gguf_find(keys, PT_TOKENS_KEY, &tokens);
     bool has_types = pt_gguf_find(keys, "tokenizer.ggml.token_type", &types);
     struct pt_gguf_string text;
     for (uint64_t id = 0; has_tokens && pt_gguf_next_string(&tokens, &text); id++) {

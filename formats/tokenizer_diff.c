@@ -13,16 +13,6 @@ struct tokenizer {
     bool is_in_keys; /* all of it, and not only its templates */
 };
 
-static bool has_vocabulary(const struct pt_pack *pack)
-{
-    const struct pt_file_map *map = pt_source_map(pack);
-    bool has = false;
-    for (size_t i = 0; i < map->files.count; i++)
-        has |= !strchr(map->files.items[i].name, '/') &&
-               pt_companion_kind(map->files.items[i].name) == PT_COMPANION_VOCABULARY;
-    return has;
-}
-
 /* That llama.cpp could not run a tokenizer is no fault here, so the conversion has findings of its own. */
 static bool read_tokenizer(const struct pt_weights *weights, const cJSON *config, bool other_is_gguf,
                            struct tokenizer *tokenizer)
@@ -37,7 +27,7 @@ static bool read_tokenizer(const struct pt_weights *weights, const cJSON *config
     struct pt_pack view = *pack;
     view.findings = &quiet;
     tokenizer->keys.bytes.findings = &quiet;
-    tokenizer->exists = has_vocabulary(pack);
+    tokenizer->exists = pt_side_of_kind(pack, PT_COMPANION_VOCABULARY);
     struct pt_tokenizer_request request = {pack->family ? pack->family : "",
                                            pt_weights_dimension(weights, "vocab_size"), NULL,
                                            pt_config_token_ids(config)};

@@ -12,6 +12,7 @@
 #include "cli/pass.h"
 #include "formats/container/container.h"
 #include "formats/model/plan.h"
+#include "formats/model/projector.h"
 
 enum { MAX_RECORDED_FINDINGS = 1000 }; /* of one code */
 
@@ -63,9 +64,6 @@ static const char *describe_options(const struct pt_options *options, struct pt_
     const char *described = describe_edits(options, describe_quantising(options, arena), arena);
     if (described && options->pooling)
         described = pt_arena_format(arena, "%s pooling=%d", described, (int)options->pooling);
-    if (described && options->base)
-        described = pt_arena_format(arena, "%s base=%016" PRIx64, described,
-                                    pt_hash(options->base, strlen(options->base)).low);
     if (described && options->no_mmproj)
         described = pt_arena_format(arena, "%s no-mmproj", described);
     for (const struct pt_description *file = options->descriptions; described && file; file = file->next)
@@ -180,9 +178,12 @@ static void replay_findings(struct pt_work *work, const struct pt_findings *fres
     }
 }
 
+/* An adapter's file also follows its base, which no record covers. It is small, so it is written again. */
 static bool has_usable_record(const struct pt_work *work)
 {
-    return work->earlier.complete && pt_equal(work->earlier.options, work->record.options);
+    bool has_base = work->exporting && !work->options.to->format->is_checkpoint &&
+                    pt_is_adapter_pack(&work->outcome.pack);
+    return !has_base && work->earlier.complete && pt_equal(work->earlier.options, work->record.options);
 }
 
 /* Nothing was written since the record, and this run asks for no proof that the record's left out. */
@@ -267,6 +268,20 @@ static bool skip_equal(struct pt_work *work)
     return equal;
 }
 
+/* A projector is named after its model, and another pack's output may have that name. */
+static bool check_projector_name(struct pt_work *work)
+{
+    const struct pt_plan *plan = work->exporting ? work->outcome.result : NULL;
+    const char *name = plan && plan->projector
+                           ? pt_arena_format(&work->arena, PT_PROJECTOR_PREFIX "%s", work->job->name)
+                           : NULL;
+    return !name ||
+           !pt_search(&name, work->batch->jobs.items, work->batch->jobs.count, sizeof *work->job,
+                      pt_compare_names) ||
+           pt_fail_advised(work->job->findings, PT_BAD_OUTPUT, "Rename one of the two packs.", name, NULL,
+                           "is the name of this model's projector, and of another pack's output");
+}
+
 /* The output is about to be named. If the run is killed just after that, the next must know whose it is. */
 static bool approve(void *context, const struct pt_proof *proof)
 {
@@ -274,7 +289,8 @@ static bool approve(void *context, const struct pt_proof *proof)
     const struct pt_pack *pack = &work->outcome.pack;
     struct pt_identity *identity = &work->record.identity;
     *identity = (struct pt_identity){proof->content_id, proof->side_digest, .padded = is_padded(pack, proof)};
-    if (!identify(work, identity) || !pt_digest_rest(pack, &work->pass.run, &identity->rest))
+    if (!check_projector_name(work) || !identify(work, identity) ||
+        !pt_digest_rest(pack, &work->pass.run, &identity->rest))
         return false;
     return pt_claim_output(work);
 }

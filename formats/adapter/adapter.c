@@ -396,14 +396,24 @@ static bool read_gguf_settings(const struct reader *reader, const struct pt_conf
     return adapter->architecture != NULL;
 }
 
+bool pt_is_adapter(const struct pt_pack *pack)
+{
+    if (!pt_has_config_in_header(pack))
+        return pt_is_adapter_pack(pack);
+    struct pt_config keys;
+    const char *kind = pt_load_config(pack, &keys) ? pt_config_text(&keys, "general.type") : NULL;
+    bool is = kind && pt_equal(kind, "adapter");
+    pt_config_free(&keys);
+    return is;
+}
+
 bool pt_read_adapter(struct pt_adapter *adapter, const struct pt_pack *pack)
 {
     *adapter = (struct pt_adapter){pack, .arena.findings = pack->findings};
     struct reader reader = {adapter, .findings = pack->findings};
     struct pt_config keys = {0};
     bool ok = !pt_has_config_in_header(pack) || pt_load_config(pack, &keys);
-    const char *kind = ok && keys.file ? pt_config_text(&keys, "general.type") : NULL;
-    if (ok && (keys.file ? !kind || !pt_equal(kind, "adapter") : !pt_is_adapter_pack(pack)))
+    if (ok && !pt_is_adapter(pack))
         ok = pt_fail_advised(
             pack->findings, PT_USAGE,
             "An adapter is PEFT's folder, with adapter_model.safetensors, or llama.cpp's file of one.",

@@ -4,9 +4,7 @@
 #define PT_FORMATS_ADAPTER_ADAPTER_H
 
 #include "base/json.h"
-#include "geometry/pack.h"
-
-#define PT_ADAPTER_CONFIG "adapter_config.json"
+#include "formats/files/companions.h"
 
 /* A or B. Its lines are the inputs of the module, or its outputs; these are the steps between its elements.
  */
@@ -39,10 +37,13 @@ struct pt_adapter {
     cJSON *config;                     /* NULL for llama.cpp's file, whose names are GGUF's */
     const char *architecture;          /* of such a file */
     const char *base_name;             /* that it was trained on; may be NULL */
+    bool has_local_base;               /* that name is a path here, so it is not published */
     double alpha;                      /* that gives the usual scale when it is divided by the usual rank */
     PT_LIST(struct pt_change) changes; /* sorted by name */
 };
 
+/* In either form. */
+bool pt_is_adapter(const struct pt_pack *pack);
 /* It reports every fault, and keeps the changes that have none, so that those can be held against a base too.
  * False if there is nothing to go on with. */
 bool pt_read_adapter(struct pt_adapter *adapter, const struct pt_pack *pack);

@@ -45,7 +45,7 @@ static struct gist gist_of(const char *path)
 const char *pt_base_repository(const struct pt_adapter *adapter)
 {
     const char *name = adapter->base_name;
-    return name && strchr(name, '/') && pt_is_repository_id(name) ? name : NULL;
+    return name && !adapter->has_local_base && strchr(name, '/') && pt_is_repository_id(name) ? name : NULL;
 }
 
 void pt_check_base_name(const struct pt_adapter *adapter, const char *name, bool is_published)

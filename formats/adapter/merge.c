@@ -36,13 +36,14 @@ static bool has_tied_head(const struct merger *merger)
                                             "*ForMaskedLM", NULL};
     const struct pt_merged *merge = merger->merge;
     const char *name = merge->new_class ? merge->new_class : pt_class_in(&merger->config);
-    if (name && !pt_matches_any(name, with_head))
+    const struct pt_group *head = pt_family_group(merge->base.family, PT_FOR_HEAD);
+    if ((name && !pt_matches_any(name, with_head)) ||
+        (head && merge->base.model.gguf && !pt_group_form(head, PT_FORM_GGUF)))
         return false;
-    return merge->base.family && pt_family_group(merge->base.family, PT_FOR_HEAD)
-               ? pt_weights_dimension(&merge->base, "tie_word_embeddings")
-               : !merger->config.is_gguf &&
-                     !cJSON_IsFalse(pt_config_find_for_text(&merger->config, "tie_word_embeddings")) &&
-                     (name || !merge->base.family);
+    return head ? pt_weights_dimension(&merge->base, "tie_word_embeddings")
+                : !merger->config.is_gguf &&
+                      !cJSON_IsFalse(pt_config_find_for_text(&merger->config, "tie_word_embeddings")) &&
+                      (name || !merge->base.family);
 }
 
 static struct pt_share *find_share(const struct merger *merger, const char *name)
@@ -287,6 +288,28 @@ static bool read_new_sizes(struct merger *merger)
     return merge->labels == 0 || pt_choose_class(merge, &merger->config);
 }
 
+/* A body that was saved alone lacks the prefix of a model with a head. transformers 4 takes such a file for a
+ * body, and would not load the head. */
+static bool add_prefix(struct merger *merger)
+{
+    struct pt_pack *pack = &merger->merge->pack;
+    const struct pt_model *model = &merger->merge->base.model;
+    if (!merger->merge->base.family || model->gguf || model->prefix->outer ||
+        pack->tensors.count == merger->base->tensors.count)
+        return true;
+    const struct pt_prefix *whole = model->family->trunk.prefixes;
+    while (whole && !whole->outer)
+        whole = whole->next;
+    for (size_t i = 0; whole && !*model->prefix->model && i < merger->base->tensors.count; i++) {
+        struct pt_tensor *tensor = &pack->tensors.items[i];
+        if (!pt_is_task_head(tensor->name))
+            tensor->name = pt_arena_format(merger->arena, "%s%s", whole->model, tensor->name);
+        if (!tensor->name)
+            return false;
+    }
+    return true;
+}
+
 /* A fact of the copy hides the base's. */
 static bool state_vocabulary(struct pt_merged *merge)
 {
@@ -380,7 +403,8 @@ static bool merge_shares(struct merger *merger)
     }
     ok = ok && pt_findings_ok(merger->findings) &&
          pt_find_gains(merge, merger->doras.items, merger->doras.count) && settle_tie(merger) &&
-         pt_pack_index(&merge->pack) && state_vocabulary(merge) && pt_describe_merged(merge);
+         add_prefix(merger) && pt_pack_index(&merge->pack) && state_vocabulary(merge) &&
+         pt_describe_merged(merge);
     if (ok && merger->changes_shapes)
         check_merged_shapes(merger);
     return ok && pt_findings_ok(merger->findings);

@@ -1,9 +1,12 @@
 /* What a merged model's files say that its base's do not. */
 #include <inttypes.h>
+#include <stdio.h>
 
 #include "base/json_writer.h"
 #include "formats/adapter/merge.h"
 #include "formats/files/card.h"
+#include "formats/files/listed_parts.h"
+#include "formats/model/account.h"
 #include "formats/model/config_tree.h"
 
 const char *pt_class_in(const struct pt_config *config)
@@ -59,27 +62,21 @@ static void put_labels(struct pt_merged *merge, cJSON *config)
     cJSON *trained = pt_parse_side(merge->adapter->pack, "config.json", PT_BAD_SIDE_FILE);
     const cJSON *names = count_labels(trained) == merge->labels ? pt_config_value(trained, "id2label") : NULL;
     if (names || merge->new_class || count_labels(config) != merge->labels) {
+        const cJSON *ids = names ? pt_config_value(trained, "label2id") : NULL;
         pt_config_remove(config, "num_labels");
-        cJSON *by_id = pt_config_set(findings, config, "id2label", cJSON_CreateObject());
-        cJSON *by_name = pt_config_set(findings, config, "label2id", cJSON_CreateObject());
-        for (uint64_t label = 0; by_id && by_name && label < merge->labels; label++) {
-            const char *usual = pt_arena_format(&merge->pack.arena, "LABEL_%" PRIu64, label);
-            const char *id = usual ? usual + strlen("LABEL_") : NULL;
-            const char *name = id && pt_json_string(names, id) ? pt_json_string(names, id) : usual;
-            if (!name || !pt_config_set(findings, by_id, id, cJSON_CreateString(name)) ||
-                !pt_config_set(findings, by_name, name, pt_config_count(label)))
+        cJSON *by_id = pt_config_set(findings, config, "id2label",
+                                     names ? cJSON_Duplicate(names, true) : cJSON_CreateObject());
+        cJSON *by_name = pt_config_set(findings, config, "label2id",
+                                       ids ? cJSON_Duplicate(ids, true) : cJSON_CreateObject());
+        for (uint64_t label = 0; !names && label < merge->labels; label++) {
+            char name[32];
+            snprintf(name, sizeof name, "LABEL_%" PRIu64, label);
+            if (!pt_config_add(findings, by_id, name + strlen("LABEL_"), cJSON_CreateString(name)) ||
+                !pt_config_add(findings, by_name, name, pt_config_count(label)))
                 break;
         }
     }
     cJSON_Delete(trained);
-}
-
-static bool overlay(struct pt_merged *merge, const char *name, struct pt_text *text)
-{
-    bool ok =
-        !text->failed && pt_overlay_side(&merge->pack, name, text->data, text->size, &merge->pack.arena);
-    pt_text_free(text);
-    return ok;
 }
 
 static bool change_config(struct pt_merged *merge)
@@ -103,10 +100,9 @@ static bool change_config(struct pt_merged *merge)
         pt_config_set(findings, config, "architectures", cJSON_CreateStringArray(&merge->new_class, 1));
     if (merge->labels)
         put_labels(merge, config);
-    struct pt_text printed = {.findings = findings};
-    pt_config_print(config, &printed);
+    bool ok = pt_overlay_config(&merge->pack, "config.json", config, &merge->pack.arena);
     cJSON_Delete(config);
-    return overlay(merge, "config.json", &printed);
+    return ok;
 }
 
 static cJSON *read_card(const struct pt_pack *pack, struct pt_arena *arena)
@@ -125,15 +121,21 @@ static void add_quoted(struct pt_text *card, const char *before, const char *tex
     pt_text_free(&json.text);
 }
 
-static void add_member(struct pt_text *card, const char *key, const cJSON *value)
+static void add_member(struct pt_text *card, const char *key, const cJSON *source,
+                       bool (*is_fit)(const char *text))
 {
-    if (!cJSON_IsString(pt_setting_first(value)))
-        return;
-    pt_text_format(card, "%s:%s", key, value->child ? "\n" : "");
-    if (!value->child)
-        add_quoted(card, " ", value->valuestring);
-    for (const cJSON *item = value->child; item; item = item->next)
-        add_quoted(card, "- ", item->valuestring);
+    const cJSON *value = pt_config_value(source, key);
+    bool is_list = value && value->child;
+    bool is_named = false;
+    for (const cJSON *item = pt_setting_first(value); item && cJSON_IsString(item);
+         item = is_list ? item->next : NULL) {
+        if (!*item->valuestring || !is_fit(item->valuestring))
+            continue;
+        if (!is_named)
+            pt_text_format(card, "%s:%s", key, is_list ? "\n" : "");
+        is_named = true;
+        add_quoted(card, is_list ? "- " : " ", item->valuestring);
+    }
 }
 
 /* Each of the two cards describes another model than the merged one. Its own card has what still holds of
@@ -148,12 +150,12 @@ static bool write_card(struct pt_merged *merge)
     cJSON *inherited = read_card(&merge->pack, arena);
     struct pt_text card = {.findings = merge->pack.findings};
     pt_text_add(&card, "---\n");
-    for (const char *const *key = (const char *const[]){"license", "license_name", "license_link", NULL};
-         *key; key++)
-        add_member(&card, *key, pt_config_value(pt_config_value(own, "license") ? own : inherited, *key));
-    add_member(&card, "language",
-               pt_config_value(pt_config_value(own, "language") ? own : inherited, "language"));
-    add_member(&card, "datasets", pt_config_value(own, "datasets"));
+    const cJSON *licensed = pt_config_value(own, "license") ? own : inherited;
+    add_member(&card, "license", licensed, pt_is_no_path);
+    add_member(&card, "license_name", licensed, pt_is_no_path);
+    add_member(&card, "license_link", licensed, pt_is_public_link);
+    add_member(&card, "language", pt_config_value(own, "language") ? own : inherited, pt_is_no_path);
+    add_member(&card, "datasets", own, pt_is_repository_id);
     const char *base = pt_base_repository(merge->adapter);
     if (base) {
         add_quoted(&card, "base_model: ", base);
@@ -165,9 +167,17 @@ static bool write_card(struct pt_merged *merge)
     cJSON_Delete(own);
     cJSON_Delete(inherited);
     bool ok = pt_hide_side(&merge->pack, PT_CARD_FILE, &replaced, arena) &&
-              (is_empty || overlay(merge, PT_CARD_FILE, &card));
+              (is_empty ||
+               (!card.failed && pt_overlay_side(&merge->pack, PT_CARD_FILE, card.data, card.size, arena)));
     pt_text_free(&card);
     return ok;
+}
+
+/* Whether the base and the adapter have this very file, as they do if they lie in one folder. */
+static bool is_shared(const struct pt_pack *pack, const struct pt_file *file)
+{
+    const struct pt_file *own = pt_file_map_find(&pack->map, pt_last_name(file->name));
+    return own && own->device == file->device && own->inode == file->inode;
 }
 
 /* transformers would apply an adapter that it found in the output. */
@@ -181,8 +191,7 @@ static bool hide_adapters(struct pt_merged *merge)
         const char *name = (*sides)->name;
         if (pt_companion_kind(name) != PT_COMPANION_ADAPTER)
             continue;
-        const struct pt_file *own = pt_file_map_find(&merge->adapter->pack->map, pt_last_name(name));
-        bool is_merged = own && own->device == (*sides)->device && own->inode == (*sides)->inode;
+        bool is_merged = is_shared(merge->adapter->pack, *sides);
         if (!is_merged && !is_reported)
             pt_report_advised(merge->pack.findings, PT_UNMERGED_ADAPTER,
                               "If the weights have it merged already, give --allow unmerged-adapter. If not, "
@@ -194,7 +203,71 @@ static bool hide_adapters(struct pt_merged *merge)
     return ok;
 }
 
+/* They make an embedder of the base, and the adapter has made something else of it. */
+static bool hide_modules(struct pt_merged *merge)
+{
+    static const struct pt_reason replaced = {"of the base's sentence model, which the adapter replaces",
+                                              NULL};
+    cJSON *modules = pt_parse_modules(&merge->pack);
+    const struct pt_file *const *sides = pt_list_sides(&merge->pack, &merge->pack.arena);
+    bool ok = sides != NULL;
+    for (; ok && *sides; sides++)
+        ok = !pt_is_file_of_modules(modules, (*sides)->name) ||
+             pt_hide_side(&merge->pack, (*sides)->name, &replaced, &merge->pack.arena);
+    cJSON_Delete(modules);
+    return ok;
+}
+
+static bool take_side(struct pt_merged *merge, const char *name)
+{
+    static const struct pt_reason replaced = {"the adapter has its own", NULL};
+    struct pt_file file;
+    if (!pt_open_side(merge->adapter->pack, name, &file))
+        return false;
+    bool ok = pt_hide_side(&merge->pack, name, &replaced, &merge->pack.arena) &&
+              pt_overlay_file(&merge->pack, &file, &merge->pack.arena);
+    pt_file_close(&file);
+    return ok;
+}
+
+/* A trainer saves the settings that it used beside the adapter, and sentence-transformers its trained
+ * modules. Only a checkpoint has a place for such files. */
+static bool account_for_side(struct pt_merged *merge, const char *name, const cJSON *modules)
+{
+    static const char *const settings[] = {"generation_config.json", "*processor_config.json", NULL};
+    struct pt_findings *findings = merge->pack.findings;
+    enum pt_companion kind = pt_companion_kind(name);
+    bool is_module = pt_is_file_of_modules(modules, name);
+    if (merge->pack.source_reader->is_checkpoint &&
+        (is_module || (!strchr(name, '/') && pt_matches_any(name, settings))))
+        return take_side(merge, name);
+    if (is_module ? pt_equal(name, PT_MODULES_FILE)
+                  : kind == PT_COMPANION_WEIGHTS && !pt_why_dispensable(pt_last_name(name)))
+        pt_report_advised(findings, PT_DROPPED_FILE,
+                          is_module ? PT_MERGE_ORIGINAL : "Merge it with the program that trained it.", name,
+                          NULL,
+                          "lies beside the adapter and changes the model, and the merge has no place for it");
+    else if (!is_module && kind > PT_COMPANION_PAPER && !pt_is_of_tokenizer(kind) &&
+             !pt_equal(name, PT_ADAPTER_CONFIG))
+        pt_report(findings, PT_LEFT_OUT, name, NULL, "lies beside the adapter, and is left out");
+    return true;
+}
+
+static bool take_sides(struct pt_merged *merge)
+{
+    const struct pt_pack *own = merge->adapter->pack;
+    if (is_shared(&merge->pack, own->map.files.items) && pt_file_map_find(&own->map, "config.json"))
+        return true;
+    cJSON *modules = pt_parse_modules(own);
+    const struct pt_file *const *sides = pt_list_sides(own, &merge->pack.arena);
+    bool ok = sides && (!(modules || merge->new_class) || hide_modules(merge));
+    for (; ok && *sides; sides++)
+        ok = account_for_side(merge, (*sides)->name, modules);
+    cJSON_Delete(modules);
+    return ok;
+}
+
 bool pt_describe_merged(struct pt_merged *merge)
 {
-    return change_config(merge) && write_card(merge) && hide_adapters(merge);
+    return change_config(merge) && write_card(merge) && hide_adapters(merge) && take_sides(merge);
 }

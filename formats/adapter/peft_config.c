@@ -15,12 +15,6 @@ struct pt_module_pattern {
     regex_t expression;
 };
 
-static bool is_set(const cJSON *value)
-{
-    return cJSON_IsTrue(value) || value->child || (cJSON_IsNumber(value) && value->valuedouble != 0) ||
-           (cJSON_IsString(value) && *value->valuestring);
-}
-
 static const char *why_unsupported(const char *key)
 {
     static const char *const reasons[][2] = {
@@ -50,7 +44,7 @@ static void check_options(const cJSON *root, struct pt_findings *findings)
     /* clang-format on */
     static const char *const keep_the_base[] = {"gaussian", "eva", "orthogonal", "mica", "nora", NULL};
     for (const cJSON *member = root->child; member; member = member->next) {
-        if (is_set(member) && !pt_is_one_of(member->string, known))
+        if (pt_json_is_set(member) && !pt_is_one_of(member->string, known))
             pt_report(findings, PT_UNSUPPORTED_ADAPTER, PT_ADAPTER_CONFIG, NULL,
                       "sets %s%s; packtool does not implement that", member->string,
                       why_unsupported(member->string));

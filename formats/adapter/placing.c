@@ -5,7 +5,6 @@
 #include "formats/adapter/peft_config.h"
 #include "formats/adapter/spellings.h"
 #include "formats/files/sides.h"
-#include "formats/model/account.h"
 #include "formats/model/forms.h"
 
 struct placer {
@@ -284,16 +283,9 @@ static bool add_by_rule(struct placer *placer, const struct pt_change *change, c
     return true;
 }
 
-static bool is_of_tower(const struct placer *placer, const char *name)
+static bool is_of_tower(const char *name)
 {
-    bool is = pt_why_dispensable(name) == &pt_tower_reason;
-    const struct pt_family *family = placer->base->family;
-    for (const struct pt_submodel *tower = family ? family->trunk.next : NULL; tower; tower = tower->next) {
-        for (const struct pt_prefix *prefix = tower->prefixes; tower->part == PT_PART_VISION && prefix;
-             prefix = prefix->next)
-            is |= pt_after_prefix(name, prefix->model) != NULL;
-    }
-    return is;
+    return pt_matches_any(name, PT_PATTERNS("*vision*", "*visual*", "*audio*", "*_projector.*"));
 }
 
 /* The checkpoint's name for it. NULL if memory ran out. */
@@ -321,7 +313,7 @@ static bool add_without_rule(struct placer *placer, const struct pt_change *chan
                          (struct pt_share){tensor ? tensor->name : change->name,
                                            tensor ? tensor->shape : change->saved->shape, .change = change},
                          tensor, false);
-    if (is_of_tower(placer, name) && (tensor || placer->base->model.gguf))
+    if (is_of_tower(name) && (tensor || placer->base->model.gguf))
         placer->first_of_tower = placer->tower_changes++ ? placer->first_of_tower : change;
     else if (tensor || is_new)
         (void)pt_fail_advised(placer->findings, PT_NOT_EXPORTABLE, PT_MERGE_INSTEAD, NULL,

@@ -14,7 +14,8 @@ static const char *make_bare(struct pt_spellings *spellings, const char *name)
         while (*wrapper && !pt_after_prefix(part, *wrapper))
             wrapper++;
         char *next = strchr(part, '.') + 1;
-        if (*wrapper)
+        /* Where nothing else comes before it, that part is all that tells a tower from the language model. */
+        if (*wrapper && (part > bare || !pt_equal(*wrapper, "vision_model.")))
             memmove(part, next, strlen(next) + 1);
         else
             part = next;

@@ -91,7 +91,7 @@ static void read_quoted(struct reader *reader)
 {
     char quote = *reader->at;
     const char *close = closing_quote(reader->at);
-    reader->is_other |= close >= end_of_line(reader->at);
+    reader->is_other |= !*close || memchr(reader->at, '\n', (size_t)(close - reader->at));
     for (const char *at = reader->at + 1; !reader->is_other && at < close; at++) {
         bool is_escape = *at == (quote == '"' ? '\\' : quote);
         at += is_escape;
@@ -271,4 +271,15 @@ bool pt_is_repository_id(const char *text)
     return end > 0 && !text[end] && isalnum((unsigned char)*text) &&
            (!pt_is_stock_name(parts[0]) || pt_after_prefix(text, "huggingface/")) &&
            (!*parts[1] || !pt_is_stock_name(parts[1]));
+}
+
+bool pt_is_no_path(const char *text)
+{
+    return !strchr("/~", *text) && !pt_after_prefix(text, "./") && !pt_after_prefix(text, "../") &&
+           !strstr(text, ":/") && !strchr(text, '\\');
+}
+
+bool pt_is_public_link(const char *text)
+{
+    return (pt_after_prefix(text, "https://") || pt_after_prefix(text, "http://")) && !strpbrk(text, "@? ");
 }

@@ -22,4 +22,8 @@ bool pt_is_stock_name(const char *name);
 /* Whether it is ORG/NAME or NAME as the Hub spells them, and does not look like a path. */
 bool pt_is_repository_id(const char *text);
 
+/* These two say whether a text of a card is fit to publish. A link's user or query may hold a credential. */
+bool pt_is_no_path(const char *text);
+bool pt_is_public_link(const char *text);
+
 #endif

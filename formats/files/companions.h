@@ -7,6 +7,8 @@
 
 /* Where transformers saves the chat templates that have names. */
 #define PT_TEMPLATE_FOLDER "additional_chat_templates"
+#define PT_ADAPTER_CONFIG "adapter_config.json"
+#define PT_ADAPTER_WEIGHTS "adapter_model.safetensors"
 
 enum pt_companion {
     PT_COMPANION_FOREIGN, /* hidden files, archives, containers, unfinished downloads */

@@ -1,7 +1,5 @@
 #include "formats/files/listed_parts.h"
 
-#define ADAPTER_CONFIG "adapter_config.json"
-
 cJSON *pt_parse_modules(const struct pt_pack *pack)
 {
     if (!pack->source_reader->is_checkpoint || !pt_has_side(pack, PT_MODULES_FILE))
@@ -39,12 +37,26 @@ bool pt_folder_was_left_out(const struct pt_pack *pack, const char *path)
 
 static bool has_file_in(const struct pt_pack *pack, const char *folder, enum pt_companion least)
 {
-    const struct pt_file_map *map = pt_source_map(pack);
-    for (size_t i = 0; i < map->files.count; i++) {
-        if (lies_in(map->files.items[i].name, folder) && pt_companion_kind(map->files.items[i].name) >= least)
-            return true;
+    struct pt_arena arena = {.findings = pack->findings};
+    const struct pt_file *const *sides = pt_list_sides(pack, &arena);
+    while (sides && *sides &&
+           !(lies_in((*sides)->name, folder) && pt_companion_kind((*sides)->name) >= least))
+        sides++;
+    bool has = !sides || *sides;
+    pt_arena_free(&arena);
+    return has;
+}
+
+bool pt_is_file_of_modules(const cJSON *modules, const char *name)
+{
+    static const char *const at_top[] = {PT_MODULES_FILE, "config_sentence_transformers.json",
+                                         "sentence_*_config.json", NULL};
+    bool is = modules && pt_matches_any(name, at_top);
+    for (const cJSON *module = modules ? modules->child : NULL; module; module = module->next) {
+        const char *path = pt_json_string(module, "path");
+        is |= path && *path && lies_in(name, path);
     }
-    return false;
+    return is;
 }
 
 void pt_check_modules_arrived(const struct pt_pack *pack)
@@ -71,7 +83,7 @@ void pt_check_modules_arrived(const struct pt_pack *pack)
 void pt_check_adapter_arrived(const struct pt_pack *pack)
 {
     const struct pt_file_map *map = pt_source_map(pack);
-    bool is_whole = !pt_has_side(pack, ADAPTER_CONFIG);
+    bool is_whole = !pt_has_side(pack, PT_ADAPTER_CONFIG);
     for (size_t i = 0; i < map->files.count; i++)
         is_whole |= pt_after_prefix(map->files.items[i].name, "adapter") &&
                     pt_companion_kind(map->files.items[i].name) == PT_COMPANION_ADAPTER &&
@@ -81,5 +93,5 @@ void pt_check_adapter_arrived(const struct pt_pack *pack)
             pack->findings, PT_UNMERGED_ADAPTER,
             "If the weights have it merged already, give --allow unmerged-adapter. If not, give "
             "--adapter the folder that has the adapter's weights.",
-            ADAPTER_CONFIG, NULL, "describes an adapter whose weights the pack lacks");
+            PT_ADAPTER_CONFIG, NULL, "describes an adapter whose weights the pack lacks");
 }

@@ -15,4 +15,7 @@ bool pt_folder_was_left_out(const struct pt_pack *pack, const char *path);
 void pt_check_modules_arrived(const struct pt_pack *pack);
 void pt_check_adapter_arrived(const struct pt_pack *pack);
 
+/* Whether the file is that list, holds its settings, or lies in a module's folder. `modules` may be NULL. */
+bool pt_is_file_of_modules(const cJSON *modules, const char *name);
+
 #endif

@@ -109,6 +109,16 @@ const struct pt_file *const *pt_list_sides(const struct pt_pack *pack, struct pt
     return sides;
 }
 
+const char *pt_side_of_kind(const struct pt_pack *pack, enum pt_companion kind)
+{
+    const struct pt_file_map *map = pt_source_map(pack);
+    for (size_t i = 0; i < map->files.count; i++) {
+        if (!strchr(map->files.items[i].name, '/') && pt_companion_kind(map->files.items[i].name) == kind)
+            return map->files.items[i].name;
+    }
+    return NULL;
+}
+
 bool pt_has_side(const struct pt_pack *pack, const char *name)
 {
     return find_side(pack, name) != NULL;

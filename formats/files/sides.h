@@ -38,6 +38,8 @@ bool pt_is_overlaid(const struct pt_pack *pack, const char *name);
 const struct pt_file *const *pt_list_sides(const struct pt_pack *pack, struct pt_arena *arena);
 
 bool pt_has_side(const struct pt_pack *pack, const char *name);
+/* The name of the source's first file of that kind, outside subfolders; NULL if it has none. */
+const char *pt_side_of_kind(const struct pt_pack *pack, enum pt_companion kind);
 /* A file that the pack has, to be closed by the caller. From a container it is a temporary copy, checked
  * against its digest, in which the bytes of tensors read as zeros. */
 bool pt_open_side(const struct pt_pack *pack, const char *name, struct pt_file *file);

@@ -207,7 +207,7 @@ static void check_tokenizer(const struct pt_plan *plan, const struct pt_gguf_key
     struct pt_gguf_string model = {0};
     struct pt_gguf_value tokens = {0};
     bool has_model = pt_gguf_get_string(keys, "tokenizer.ggml.model", &model);
-    bool has_tokens = pt_gguf_find(keys, "tokenizer.ggml.tokens", &tokens);
+    bool has_tokens = pt_gguf_find(keys, PT_TOKENS_KEY, &tokens);
     uint64_t rows = is_known ? pt_token_count(&plan->weights) : tokens.left;
     const char *absent = NULL;
     if (pt_gguf_string_is(model, "gpt2") && !pt_gguf_has(keys, "tokenizer.ggml.merges"))
@@ -247,8 +247,10 @@ static void check_tensors(const struct pt_plan *plan, bool is_known)
             refuse(plan, name, "holds one expert, and llama.cpp loads experts only in stacks");
             return;
         }
-        if (is_known && !pt_has_gguf_rule(plan->weights.family, name) && !strstr(name, ".nextn.") &&
-            !pt_matches_any(name, optional)) {
+        bool is_unloaded_head =
+            is_known && plan->weights.family->gguf_head == PT_HEAD_NEVER && pt_equal(name, "output.weight");
+        if (is_known && (is_unloaded_head || !pt_has_gguf_rule(plan->weights.family, name)) &&
+            !strstr(name, ".nextn.") && !pt_matches_any(name, optional)) {
             refuse(plan, name, "is no part of a %s model, and llama.cpp refuses a file with such a tensor",
                    plan->weights.family->model_type);
             return;

@@ -4,7 +4,7 @@
 #include <math.h>
 
 #include "formats/adapter/placing.h"
-#include "formats/files/card.h"
+#include "formats/files/listed_parts.h"
 #include "formats/gguf/edits.h"
 #include "geometry/layer_context.h"
 #include "geometry/matrix_roles.h"
@@ -33,6 +33,7 @@ static bool is_adapted(const char *architecture, const char *name)
         {"deepseek*", "output.weight"}, {"deepseek2", "attn_q.weight"}, {"mistral4", "output.weight"}, {"mistral4", "attn_q.weight"},
         {"glm-dsa", "output.weight"}, {"glm5-next", "*output.weight"}, {"glm5-next", "ssm_beta.weight"},
         {"glm5-next", "attn_[qkv].weight"},
+        {"gemma4", "ffn_down_exps.weight"}, /* it scales each expert's output before it adds the product */
         {"kimi-linear", "*output.weight"}, {"kimi-linear", "attn_q*"}, {"kimi-linear", "attn_[kv].weight"}, {"kimi-linear", "ssm_beta.weight"}};
     /* clang-format on */
     name = pt_split_layer(name).rest;
@@ -114,8 +115,8 @@ static bool check_share(const struct writer *writer, const struct pt_share *shar
         return refuse(writer, share,
                       "is for one of two tied tables, and llama.cpp cannot adapt a tied table");
     return !change->rank || is_adapted(writer->architecture, share->name) ||
-           refuse(writer, share, "is for %s, and llama.cpp applies no adapter to that in %s", share->name,
-                  writer->architecture);
+           refuse(writer, share, "is for %s, and llama.cpp applies no adapter rightly to that in %s",
+                  share->name, writer->architecture);
 }
 
 static bool add_factor(const struct writer *writer, const struct pt_share *share, struct pt_weight weight,
@@ -206,13 +207,10 @@ bool pt_plan_gguf_adapter(struct pt_plan *plan, const char *architecture, struct
     pt_gguf_put_string(keys, "general.type", "adapter");
     pt_gguf_put_string(keys, "general.name", plan->options.model_name);
     pt_put_card_keys(plan, keys);
-    const char *base = pt_base_repository(plan->options.adapter);
-    const char *link = base ? pt_arena_format(&plan->arena, PT_HUB_SITE "%s", base) : NULL;
-    if (link && !pt_gguf_has(keys, "general.base_model.count")) {
-        pt_gguf_put_number(keys, "general.base_model.count", PT_GGUF_U32, 1);
-        pt_gguf_put_string(keys, "general.base_model.0.repo_url", link);
-    }
     pt_gguf_put_string(keys, "adapter.type", "lora");
     pt_gguf_put_number(keys, "adapter.lora.alpha", PT_GGUF_F32, plan->options.adapter->alpha);
+    if (pt_has_side(plan->pack, PT_MODULES_FILE))
+        pt_report_advised(plan->pack->findings, PT_DROPPED_FILE, PT_MERGE_INSTEAD, PT_MODULES_FILE, NULL,
+                          "says how the adapted model pools, and llama.cpp takes that from the base's file");
     return add_targets(plan, architecture) && omit_tokenizer(plan);
 }

@@ -1,4 +1,5 @@
 /* From a model card's front matter to GGUF's general.* keys. */
+#include "formats/adapter/adapter.h"
 #include "formats/files/card.h"
 #include "formats/gguf/edits.h"
 
@@ -9,22 +10,10 @@ struct writer {
     PT_LIST(const char *) texts;
 };
 
-static bool is_no_path(const char *text)
-{
-    return !strchr("/~", *text) && !pt_after_prefix(text, "./") && !pt_after_prefix(text, "../") &&
-           !strstr(text, ":/") && !strchr(text, '\\');
-}
-
-/* A user's name or a query may hold a credential. */
-static bool is_public_link(const char *text)
-{
-    return (pt_after_prefix(text, "https://") || pt_after_prefix(text, "http://")) && !strpbrk(text, "@? ");
-}
-
 /* A tag such as KIND:VALUE may have a path as its value. */
 static bool is_tag(const char *text)
 {
-    return is_no_path(text) && !(strchr(text, ':') && strchr(text, '/'));
+    return pt_is_no_path(text) && !(strchr(text, ':') && strchr(text, '/'));
 }
 
 /* Adds the member's texts that are fit to publish. */
@@ -98,13 +87,19 @@ static void put_repositories(struct writer *writer, const char *kind, const char
 
 static void put_keys(struct writer *writer)
 {
-    gather(writer, "license", is_no_path);
+    gather(writer, "license", pt_is_no_path);
     put_text(writer, "general.license");
-    gather(writer, "license_name", is_no_path);
+    gather(writer, "license_name", pt_is_no_path);
     put_text(writer, "general.license.name");
-    gather(writer, "license_link", is_public_link);
+    gather(writer, "license_link", pt_is_public_link);
     put_text(writer, "general.license.link");
-    gather(writer, "base_model", pt_is_repository_id);
+    /* An adapter's card repeats what its config says. */
+    const struct pt_adapter *adapter = writer->plan->options.adapter;
+    const char *base = adapter ? pt_base_repository(adapter) : NULL;
+    if (!adapter)
+        gather(writer, "base_model", pt_is_repository_id);
+    else if (base)
+        writer->keys->bytes.failed |= !PT_PUSH(&writer->texts, writer->plan->pack->findings, base);
     put_repositories(writer, "base_model", "general.base_model.count", PT_HUB_SITE);
     gather(writer, "datasets", pt_is_repository_id);
     put_repositories(writer, "dataset", "general.dataset.count", PT_HUB_SITE "datasets/");
@@ -116,7 +111,7 @@ static void put_keys(struct writer *writer)
     if (!is_tagged)
         gather(writer, "pipeline_tag", is_tag);
     put_list(writer, "general.tags");
-    gather(writer, "language", is_no_path);
+    gather(writer, "language", pt_is_no_path);
     put_list(writer, "general.languages");
 }
 
@@ -129,8 +124,7 @@ void pt_put_card_keys(struct pt_plan *plan, struct pt_gguf_keys *keys)
                   "its front matter %s, so the licence and the rest of it are left out", fault);
     cJSON *card = text ? pt_parse_front_matter(text, plan->pack->findings) : NULL;
     struct writer writer = {plan, card, .keys = keys};
-    if (card)
-        put_keys(&writer);
+    put_keys(&writer);
     free(writer.texts.items);
     cJSON_Delete(card);
 }

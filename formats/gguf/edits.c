@@ -59,7 +59,7 @@ static bool check_is_free(const struct editor *editor)
         {"split.*", "Use --split-size."},
         {PT_TEMPLATE_KEY "s", "Set or unset " PT_TEMPLATE_KEY ".NAME, and the list follows."},
         {"tokenizer.ggml.model", "Use --tokenizer or --no-tokenizer."},
-        {"tokenizer.ggml.tokens", "Use --tokenizer or --no-tokenizer."},
+        {PT_TOKENS_KEY, "Use --tokenizer or --no-tokenizer."},
         {"tokenizer.ggml.token_type*", "Use --tokenizer or --no-tokenizer."},
         {"tokenizer.ggml.scores", "Use --tokenizer or --no-tokenizer."},
         {"tokenizer.ggml.merges", "Use --tokenizer or --no-tokenizer."},
@@ -164,7 +164,7 @@ static bool append_token_id(struct editor *editor, const char *text, bool is_tex
 {
     struct pt_gguf_value tokens = {.left = pt_embedding_rows(editor->plan)};
     struct pt_gguf_value stated;
-    if (pt_gguf_find(editor->keys, "tokenizer.ggml.tokens", &stated))
+    if (pt_gguf_find(editor->keys, PT_TOKENS_KEY, &stated))
         tokens = stated;
     uint64_t id = 0;
     int64_t found = pt_gguf_token_id(editor->keys, text);
@@ -264,15 +264,6 @@ static bool make_key(struct editor *editor)
     return ok;
 }
 
-static bool has_target(const struct pt_plan *plan, const char *prefix)
-{
-    for (size_t i = 0; i < plan->targets.count; i++) {
-        if (pt_after_prefix(plan->targets.items[i].name, prefix))
-            return true;
-    }
-    return false;
-}
-
 /* What llama.cpp would not load, or would compute nothing sensible with. */
 static bool check_setting(const struct editor *editor, double number)
 {
@@ -293,7 +284,8 @@ static bool check_setting(const struct editor *editor, double number)
     if (pt_equal(own, "pooling_type") && number > POOLING_RANK)
         return refuse(editor, NULL,
                       "it takes 0 (none), 1 (mean), 2 (first token), 3 (last token) or 4 (rank)");
-    if (pt_equal(own, "pooling_type") && number == POOLING_RANK && !has_target(editor->plan, "cls."))
+    if (pt_equal(own, "pooling_type") && number == POOLING_RANK &&
+        !pt_has_target(editor->plan, PT_PATTERNS("cls.*")))
         return pt_risk_edit(&editor->edit, "the model has no head to rank with");
     return true;
 }
@@ -313,7 +305,7 @@ static bool check_architecture(const struct editor *editor, struct pt_gguf_value
     const char *own = editor->own;
     if (!editor->edit.value)
         return pt_matches_any(own, optional) || pt_risk_edit(&editor->edit, "the model needs that key");
-    if (pt_equal(own, "context_length") && has_target(editor->plan, "position_embd."))
+    if (pt_equal(own, "context_length") && pt_has_target(editor->plan, PT_PATTERNS("position_embd.*")))
         return pt_risk_edit(&editor->edit, "it counts the rows of the table of positions");
     bool is_free = editor->is_known || (editor->exists && made.left == editor->old.left &&
                                         (is_real(editor->kind) || pt_is_one_of(own, adjustable)));
@@ -328,7 +320,7 @@ static bool check_architecture(const struct editor *editor, struct pt_gguf_value
 static bool check_tokenizer(const struct editor *editor)
 {
     const char *value = editor->edit.value;
-    if (!pt_gguf_has(editor->keys, "tokenizer.ggml.tokens") && value)
+    if (!pt_gguf_has(editor->keys, PT_TOKENS_KEY) && value)
         return refuse(editor, "Give one with --tokenizer.", "the output has no tokenizer");
     if (pt_equal(editor->edit.key, PT_PRE_KEY) && !value)
         return pt_risk_edit(&editor->edit, "the tokenizer needs that key");
@@ -381,7 +373,7 @@ static bool apply(struct editor *editor)
                                   (pt_after_prefix(edit->key, "tokenizer.") && !check_tokenizer(editor))))
         return false;
     const char *before = show_key(editor);
-    bool renames = pt_equal(edit->key, "general.name") && pt_gguf_has(editor->keys, "tokenizer.ggml.tokens");
+    bool renames = pt_equal(edit->key, "general.name") && pt_gguf_has(editor->keys, PT_TOKENS_KEY);
     bool as_phi3 = renames && pt_is_named_as_phi3(editor->keys);
     pt_gguf_replace_key(editor->keys, edit->key, &editor->made);
     if (renames && pt_name_for_tokenizer(editor->keys, as_phi3))

@@ -54,19 +54,14 @@ static bool find_answers(const struct pt_metadata *metadata)
     struct pt_modules *modules = &metadata->plan->modules;
     for (; modules->answer_count < PT_COUNT(answers); modules->answer_count++) {
         const char *answer = answers[modules->answer_count];
-        struct pt_gguf_value tokens = {0};
-        struct pt_gguf_string token;
-        bool is_found = false;
-        uint64_t count = pt_gguf_find(metadata->keys, "tokenizer.ggml.tokens", &tokens) ? tokens.left : 0;
-        while (count && !is_found && pt_gguf_next_string(&tokens, &token))
-            is_found = pt_gguf_string_is(token, answer);
-        if (!is_found)
+        int64_t id = pt_gguf_token_id(metadata->keys, answer);
+        if (id < 0)
             return pt_fail_advised(
                 metadata->findings, PT_NOT_EXPORTABLE,
                 "Save the model as a CrossEncoder of sentence-transformers, which names its "
                 "tokens.",
                 NULL, NULL, "--pooling rank scores by the token \"%s\", and the tokenizer lacks it", answer);
-        modules->answers[modules->answer_count] = count - tokens.left - 1;
+        modules->answers[modules->answer_count] = (uint64_t)id;
     }
     return true;
 }
@@ -88,21 +83,28 @@ static void append_text(struct pt_gguf_keys *keys, const char *text)
 /* llama.cpp takes the number of scores from the labels. */
 static void put_labels(const struct pt_metadata *metadata)
 {
-    const struct pt_plan *plan = metadata->plan;
+    struct pt_plan *plan = metadata->plan;
     const struct pt_weight *scores = pt_weight_of_rule(&plan->weights, PT_SCORES_RULE);
     if (!scores)
         return;
     size_t answer_count = PT_MIN(plan->modules.answer_count, PT_COUNT(answers));
     uint64_t own = answer_count ? answer_count : pt_weights_dimension(&plan->weights, "label_count");
-    const cJSON *stated = pt_config_find(metadata->model->config, "id2label");
+    const char **stated = pt_arena_alloc(&plan->arena, own + 1, sizeof *stated);
+    const cJSON *names = pt_config_find(metadata->model->config, "id2label");
+    if (!stated)
+        return;
+    for (const cJSON *name = cJSON_IsObject(names) ? names->child : NULL; name; name = name->next) {
+        char *end = NULL;
+        uint64_t id = strtoull(name->string, &end, 10);
+        if (id < own && *name->string && !*end)
+            stated[id] = cJSON_GetStringValue(name);
+    }
     pt_gguf_put_array(metadata->keys, pt_architecture_key(metadata->architecture, LABELS).text,
                       PT_GGUF_STRING, scores->shape.dims[0]);
     for (uint64_t i = 0; i < scores->shape.dims[0]; i++) {
         char usual[32];
         snprintf(usual, sizeof usual, "LABEL_%" PRIu64, i);
-        const char *label = i >= own       ? PT_ZERO_LABEL
-                            : answer_count ? answers[i]
-                                           : pt_json_string(stated, usual + strlen("LABEL_"));
+        const char *label = i >= own ? PT_ZERO_LABEL : answer_count ? answers[i] : stated[i];
         append_text(metadata->keys, label ? label : usual);
     }
 }

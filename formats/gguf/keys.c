@@ -164,7 +164,7 @@ int64_t pt_gguf_token_id(const struct pt_gguf_keys *keys, const char *text)
 {
     struct pt_gguf_value tokens;
     struct pt_gguf_string token;
-    bool has_tokens = pt_gguf_find(keys, "tokenizer.ggml.tokens", &tokens);
+    bool has_tokens = pt_gguf_find(keys, PT_TOKENS_KEY, &tokens);
     for (int64_t id = 0; has_tokens && pt_gguf_next_string(&tokens, &token); id++) {
         if (pt_gguf_string_is(token, text))
             return id;

@@ -68,6 +68,7 @@ bool pt_gguf_string_starts(struct pt_gguf_string string, const char *prefix);
 /* A copy with a NUL after it. */
 char *pt_copy_gguf_string(struct pt_arena *arena, struct pt_gguf_string string);
 
+#define PT_TOKENS_KEY "tokenizer.ggml.tokens"
 /* The first id with that text, or -1. */
 int64_t pt_gguf_token_id(const struct pt_gguf_keys *keys, const char *text);
 

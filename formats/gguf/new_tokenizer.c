@@ -3,9 +3,9 @@
 #include <stdio.h>
 
 #include "formats/gguf/edits.h"
+#include "formats/gguf/head_keys.h"
 #include "formats/tokenizer/llama_cpp.h"
 
-#define TOKENS "tokenizer.ggml.tokens"
 #define TYPES "tokenizer.ggml.token_type"
 
 bool pt_is_tokenizer_key(struct pt_gguf_string key)
@@ -36,7 +36,7 @@ static uint64_t count_tokens(const struct pt_gguf_keys *keys)
 {
     struct pt_gguf_value tokens;
     struct pt_gguf_value types;
-    bool has_tokens = pt_gguf_find(keys, TOKENS, &tokens);
+    bool has_tokens = pt_gguf_find(keys, PT_TOKENS_KEY, &tokens);
     bool has_types = pt_gguf_find(keys, TYPES, &types);
     uint64_t count = 0;
     struct pt_gguf_string text;
@@ -92,7 +92,8 @@ static bool copy_tokenizer(const struct pt_plan *plan, const struct pt_gguf_keys
     static const struct {
         const char *name;
         enum pt_gguf_kind kind;
-    } lists[] = {{TOKENS, PT_GGUF_STRING}, {TYPES, PT_GGUF_I32}, {"tokenizer.ggml.scores", PT_GGUF_F32}};
+    } lists[] = {
+        {PT_TOKENS_KEY, PT_GGUF_STRING}, {TYPES, PT_GGUF_I32}, {"tokenizer.ggml.scores", PT_GGUF_F32}};
     const char *file = pt_source_map(&plan->replacement->donor)->files.items[0].name;
     uint64_t rows = pt_embedding_rows(plan);
     uint64_t tokens = count_tokens(donor);
@@ -120,6 +121,41 @@ static bool copy_tokenizer(const struct pt_plan *plan, const struct pt_gguf_keys
     return !keys->bytes.failed;
 }
 
+static struct pt_gguf_string token_at(const struct pt_gguf_keys *keys, double id)
+{
+    struct pt_gguf_value tokens = {0};
+    struct pt_gguf_string text = {"", 0};
+    bool is_there = pt_gguf_find(keys, PT_TOKENS_KEY, &tokens) && id >= 0 && id < (double)tokens.left;
+    for (uint64_t left = is_there ? (uint64_t)id + 1 : 0; left > 0; left--)
+        pt_gguf_next_string(&tokens, &text);
+    return text;
+}
+
+/* A checkpoint has these in its configs and with its head, so no tokenizer's files bring them. An id stays
+ * only if it still has its text. */
+static bool keep_keys_of_weights(const struct pt_plan *plan, struct pt_gguf_keys *keys)
+{
+    static const char *const ids[] = {"tokenizer.ggml.bos_token_id", "tokenizer.ggml.eot_token_id",
+                                      "tokenizer.ggml.eom_token_id"};
+    struct pt_gguf_keys source;
+    bool ok = pt_load_gguf_keys(plan->pack, &source);
+    for (size_t i = 0; ok && i < PT_COUNT(ids); i++) {
+        double id = 0;
+        if (pt_gguf_has(keys, ids[i]) || !pt_gguf_get_number(&source, ids[i], &id))
+            continue;
+        struct pt_gguf_string old = token_at(&source, id);
+        struct pt_gguf_string new = token_at(keys, id);
+        if (old.size > 0 && old.size == new.size && memcmp(old.data, new.data, old.size) == 0)
+            pt_gguf_put_number(keys, ids[i], PT_GGUF_U32, id);
+    }
+    for (size_t i = 0; ok && !pt_gguf_has(keys, PT_RERANK_KEY) && i < source.starts.count; i++) {
+        if (pt_gguf_string_is(pt_gguf_key_at(&source, i).name, PT_RERANK_KEY))
+            pt_gguf_copy_key(keys, &source, i);
+    }
+    pt_gguf_keys_free(&source);
+    return ok;
+}
+
 bool pt_put_new_tokenizer(struct pt_plan *plan, struct pt_tokenizer_request request,
                           struct pt_gguf_keys *keys)
 {
@@ -133,6 +169,7 @@ bool pt_put_new_tokenizer(struct pt_plan *plan, struct pt_tokenizer_request requ
                                                        copy_tokenizer(plan, &donor, keys)
                                                  : pt_tokenizer_to_gguf(plan->pack, request, keys));
     pt_gguf_keys_free(&donor);
+    ok = ok && (!pt_has_config_in_header(plan->pack) || keep_keys_of_weights(plan, keys));
     if (ok && !keys->bytes.failed)
         pt_check_rows_are_used(plan, count_tokens(keys));
     return ok;
@@ -142,7 +179,7 @@ bool pt_put_new_template(const struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     if (!plan->replacement || !plan->replacement->template)
         return true;
-    if (!keys->bytes.failed && !pt_gguf_has(keys, TOKENS))
+    if (!keys->bytes.failed && !pt_gguf_has(keys, PT_TOKENS_KEY))
         return pt_fail_advised(plan->pack->findings, PT_BAD_EDIT,
                                "Give it to the model that has the tokenizer.", NULL, NULL,
                                "--chat-template has no use, as the output has no tokenizer");

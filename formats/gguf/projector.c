@@ -14,26 +14,15 @@ static void copy_labels(struct pt_gguf_keys *keys, const struct pt_gguf_keys *of
     }
 }
 
-static bool find_token(const struct pt_gguf_keys *keys, const char *text, uint64_t *id)
-{
-    struct pt_gguf_value tokens = {0};
-    pt_gguf_find(keys, "tokenizer.ggml.tokens", &tokens);
-    struct pt_gguf_string token;
-    for (*id = 0; pt_gguf_next_string(&tokens, &token); ++*id) {
-        if (pt_gguf_string_is(token, text))
-            return true;
-    }
-    return false;
-}
-
 /* `rule` has the tensor's name and the token's text. */
 static bool add_token_row(const struct pt_plan *plan, const struct pt_gguf_keys *of_model, const cJSON *rule)
 {
     const struct pt_weight *embedding = pt_weight_for(&plan->weights, PT_FOR_EMBEDDING);
     uint64_t width = pt_weights_dimension(&plan->weights, "hidden_size");
-    uint64_t id = 0;
-    if (!find_token(of_model, rule->valuestring, &id) || !embedding || embedding->part_count != 1 ||
-        embedding->parts->copy.pattern || (id + 1) * width > embedding->elements)
+    int64_t found = pt_gguf_token_id(of_model, rule->valuestring);
+    uint64_t id = (uint64_t)found;
+    if (found < 0 || !embedding || embedding->part_count != 1 || embedding->parts->copy.pattern ||
+        (id + 1) * width > embedding->elements)
         return pt_fail(plan->pack->findings, PT_NOT_EXPORTABLE, NULL, rule->string,
                        "must hold the embedding of %s, and the export has no such token", rule->valuestring);
     struct pt_placement row = *embedding->parts;
@@ -140,11 +129,11 @@ static void put_token_ids(const struct pt_plan *plan, const struct pt_gguf_keys 
     struct pt_findings *findings = plan->pack->findings;
     const cJSON *tokens = plan->projector->weights.family->tokens;
     for (const cJSON *token = tokens ? tokens->child : NULL; token; token = token->next) {
-        uint64_t id = 0;
         if (pt_equal(token->string, "note"))
             continue;
-        if (find_token(of_model, token->valuestring, &id))
-            pt_config_set(findings, config, token->string, pt_config_count(id));
+        int64_t id = pt_gguf_token_id(of_model, token->valuestring);
+        if (id >= 0)
+            pt_config_set(findings, config, token->string, pt_config_count((uint64_t)id));
         else
             pt_report(findings, PT_ASSUMED_SETTING, NULL, NULL,
                       "the model has no token %s, so %s is left to transformers' default", token->valuestring,

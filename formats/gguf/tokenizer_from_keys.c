@@ -246,7 +246,7 @@ static bool read_vocabulary(struct rebuild *rebuild, struct pt_gguf_string model
                             struct pt_findings *findings)
 {
     struct pt_gguf_value texts;
-    if (!find_list(rebuild->keys, "tokenizer.ggml.tokens", true, &texts) || !texts.left)
+    if (!find_list(rebuild->keys, PT_TOKENS_KEY, true, &texts) || !texts.left)
         return give_up(rebuild, "it has no tokens");
     if (texts.left > PT_MAX_TOKENS)
         return give_up(rebuild, "it has more than 16777216 tokens");

@@ -7,8 +7,6 @@
 #include "formats/model/projector.h"
 #include "geometry/description/catalogue.h"
 
-#define TOKENS "tokenizer.ggml.tokens"
-
 static bool is_replaced(const struct pt_export_options *options, struct pt_gguf_string key)
 {
     return pt_gguf_string_starts(key, "split.") || pt_gguf_string_is(key, "general.alignment") ||
@@ -25,7 +23,7 @@ static void put_vocabulary_size(const struct pt_gguf_keys *source, struct pt_ggu
     struct pt_gguf_value tokens;
     char name[128];
     if (!pt_gguf_get_string(source, "general.architecture", &architecture) || architecture.size > 100 ||
-        !pt_gguf_find(source, TOKENS, &tokens))
+        !pt_gguf_find(source, PT_TOKENS_KEY, &tokens))
         return;
     snprintf(name, sizeof name, "%.*s.vocab_size", (int)architecture.size, architecture.data);
     if (!pt_gguf_has(source, name))
@@ -168,7 +166,7 @@ static bool becomes_keys(const struct pt_plan *plan, const char *name)
 {
     static const char *const settings[] = {"config.json", "generation_config.json", NULL};
     if (pt_is_adapter_pack(plan->pack))
-        return pt_equal(name, "adapter_config.json") || pt_is_of_tokenizer(pt_companion_kind(name));
+        return pt_equal(name, PT_ADAPTER_CONFIG) || pt_is_of_tokenizer(pt_companion_kind(name));
     bool is_own = !strchr(name, '/') || pt_after_prefix(name, PT_TEMPLATE_FOLDER "/");
     return plan->pack->source_reader != &pt_gguf_format &&
            (pt_matches_any(name, settings) || pt_is_module_file(&plan->modules, name) ||
@@ -196,7 +194,7 @@ static bool make_plan(struct pt_plan *plan)
         pt_check_gguf_loads(plan, &keys);
     if (ok)
         pt_account_for_files(plan, becomes_keys);
-    plan->has_tokenizer = pt_gguf_has(&keys, TOKENS);
+    plan->has_tokenizer = pt_gguf_has(&keys, PT_TOKENS_KEY);
     ok = ok && pt_findings_ok(pack->findings) && !keys.bytes.failed &&
          (!is_whole || pt_plan_gguf_projector(plan, &keys)) && pt_want_types(plan, &keys);
     if (ok)

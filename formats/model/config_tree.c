@@ -1,5 +1,6 @@
 #include "formats/model/config_tree.h"
 
+#include "formats/files/sides.h"
 #include <stdio.h>
 
 #include "base/json_writer.h"
@@ -68,9 +69,23 @@ cJSON *pt_config_set(struct pt_findings *findings, cJSON *object, const char *ke
 {
     if (key)
         pt_config_remove(object, key);
+    return pt_config_add(findings, object, key, value);
+}
+
+cJSON *pt_config_add(struct pt_findings *findings, cJSON *object, const char *key, cJSON *value)
+{
     if (key ? cJSON_AddItemToObject(object, key, value) : cJSON_AddItemToArray(object, value))
         return value;
     cJSON_Delete(value);
     pt_report_no_memory(findings);
     return NULL;
+}
+
+bool pt_overlay_config(struct pt_pack *copy, const char *name, const cJSON *config, struct pt_arena *arena)
+{
+    struct pt_text text = {.findings = copy->findings};
+    pt_config_print(config, &text);
+    bool ok = !text.failed && pt_overlay_side(copy, name, text.data, text.size, arena);
+    pt_text_free(&text);
+    return ok;
 }

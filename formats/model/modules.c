@@ -22,19 +22,13 @@ struct step {
 #define ignore(step, ...) \
     pt_report((step)->pack->findings, PT_IGNORED_SETTING, (step)->file, NULL, __VA_ARGS__)
 
-static bool is_set(const cJSON *value)
-{
-    return value->child || cJSON_IsTrue(value) || value->valuedouble != 0 ||
-           (cJSON_IsString(value) && *value->valuestring);
-}
-
 /* Refuses each key that is set and that `known` lacks. A step's input and output are the `usual` ones. */
 static void check_keys(const struct step *step, const char *const *known, const char *usual)
 {
     for (const cJSON *member = step->config ? step->config->child : NULL; member; member = member->next) {
         bool is_usual = pt_after_prefix(member->string, "module_") && cJSON_IsString(member) &&
                         pt_equal(member->valuestring, usual);
-        if (is_set(member) && !is_usual && !pt_matches_any(member->string, known))
+        if (pt_json_is_set(member) && !is_usual && !pt_matches_any(member->string, known))
             ignore(step, "sets %.100s, which llama.cpp does not follow", member->string);
     }
 }

@@ -143,6 +143,15 @@ struct pt_planned_file *pt_plan_add_file(struct pt_plan *plan, const char *name,
     return file;
 }
 
+bool pt_has_target(const struct pt_plan *plan, const char *const *patterns)
+{
+    for (size_t i = 0; i < plan->targets.count; i++) {
+        if (pt_matches_any(plan->targets.items[i].name, patterns))
+            return true;
+    }
+    return false;
+}
+
 bool pt_plan_omit(struct pt_plan *plan, enum pt_omitted kind, const char *name,
                   const struct pt_reason *reason)
 {

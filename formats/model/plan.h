@@ -46,6 +46,7 @@ struct pt_export_options {
     enum pt_pooling pooling; /* in place of the pack's own, unless it is PT_POOLING_NONE */
     const char *model_name;
     const char *tokenizer, *chat_template; /* the paths of others than the pack's own; may be NULL */
+    bool keeps_template;                   /* if that tokenizer has none */
     const char *const *edits;              /* KEY=VALUE sets a key, and KEY removes one */
     size_t edit_count;
     bool no_projector;               /* a vision tower is left out of GGUF */
@@ -197,6 +198,9 @@ struct pt_target *pt_plan_add_weight(struct pt_plan *plan, const struct pt_weigh
 bool pt_check_target_names(const struct pt_plan *plan);
 /* Takes `head` over, even if it fails. */
 struct pt_planned_file *pt_plan_add_file(struct pt_plan *plan, const char *name, struct pt_text *head);
+
+/* Whether a target's name matches one of the patterns. */
+bool pt_has_target(const struct pt_plan *plan, const char *const *patterns);
 
 /* The name is copied. */
 bool pt_plan_omit(struct pt_plan *plan, enum pt_omitted kind, const char *name,

@@ -9,7 +9,6 @@
 #include "formats/tokenizer/listing.h"
 
 #define GENERATION_FILE "generation_config.json"
-#define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
 
 enum kind { TEXT, WHOLE, REAL, SWITCH, JSON, UNKNOWN };
 static const char *const type_names[] = {"str", "int", "float", "bool", "json", NULL};
@@ -139,7 +138,7 @@ static void guess_key(const struct editor *editor, const cJSON *object, const ch
         bool is_same =
             pt_equal(member->string, editor->name) ||
             (pt_equal(editor->name, "rope_scaling") && pt_equal(member->string, "rope_parameters"));
-        if (is_same && !*is_elsewhere && !pt_matches_any(path, PATTERNS("vision*", "audio*"))) {
+        if (is_same && !*is_elsewhere && !pt_matches_any(path, PT_PATTERNS("vision*", "audio*"))) {
             pt_suggest_word(guess, path);
             *is_elsewhere = true;
         }
@@ -237,7 +236,8 @@ static enum kind choose_kind(const struct editor *editor, const cJSON *old)
 {
     const struct known_key *known = find_known(editor->name);
     enum kind kind = known ? known->kind : kind_of(old);
-    return kind == WHOLE && pt_matches_any(editor->name, PATTERNS("*theta", "*factor", "*dropout", "*scale"))
+    return kind == WHOLE &&
+                   pt_matches_any(editor->name, PT_PATTERNS("*theta", "*factor", "*dropout", "*scale"))
                ? REAL
                : kind;
 }
@@ -246,7 +246,7 @@ static cJSON *read_value(struct editor *editor, const cJSON *old, const cJSON *p
 {
     static const char *const wanted[] = {"a text", "a whole number", "a number", "true or false", "JSON"};
     const char *text = editor->edit.value;
-    if (pt_matches_any(editor->name, PATTERNS("*_token_id", "*_token_index")))
+    if (pt_matches_any(editor->name, PT_PATTERNS("*_token_id", "*_token_index")))
         return read_token_ids(editor, parsed);
     enum kind kind = choose_kind(editor, old);
     enum kind stated = TEXT;
@@ -261,7 +261,7 @@ static cJSON *read_value(struct editor *editor, const cJSON *old, const cJSON *p
     }
     if (kind == TEXT && stated != JSON)
         return cJSON_CreateString(text);
-    if (kind == SWITCH && pt_matches_any(text, PATTERNS("true", "false")))
+    if (kind == SWITCH && pt_matches_any(text, PT_PATTERNS("true", "false")))
         return cJSON_CreateBool(strcasecmp(text, "true") == 0);
     if (kind == REAL && kind_of(parsed) == WHOLE) {
         const char *spelling = pt_arena_format(&editor->plan->arena, "%s.0", parsed->valuestring);
@@ -282,35 +282,28 @@ static cJSON *read_value(struct editor *editor, const cJSON *old, const cJSON *p
     return NULL;
 }
 
-static bool has_target(const struct pt_plan *plan, const char *const *patterns)
-{
-    for (size_t i = 0; i < plan->targets.count; i++) {
-        if (pt_matches_any(plan->targets.items[i].name, patterns))
-            return true;
-    }
-    return false;
-}
-
 static bool describes_tensors(const struct editor *editor, const cJSON *value)
 {
     const struct pt_family *family = editor->plan->weights.family;
     const char *name = editor->name;
     if (pt_equal(name, "tie_word_embeddings"))
-        return !cJSON_IsFalse(value) || !has_target(editor->plan, PATTERNS("*lm_head.weight"));
-    if (pt_matches_any(name, PATTERNS("max_position_embeddings", "n_positions")))
-        return has_target(editor->plan, PATTERNS("*position_embeddings.*", "*wpe.*", "*embed_positions.*"));
-    if (pt_matches_any(name, PATTERNS("num_experts_per_tok", "num_beams", "*_window_size", "*ngram_size")))
+        return !cJSON_IsFalse(value) || !pt_has_target(editor->plan, PT_PATTERNS("*lm_head.weight"));
+    if (pt_matches_any(name, PT_PATTERNS("max_position_embeddings", "n_positions")))
+        return pt_has_target(editor->plan,
+                             PT_PATTERNS("*position_embeddings.*", "*wpe.*", "*embed_positions.*"));
+    if (pt_matches_any(name, PT_PATTERNS("num_experts_per_tok", "num_beams", "*_window_size", "*ngram_size")))
         return false;
-    bool does = pt_matches_any(name, PATTERNS("model_type", "architectures", "*_size", "*_dim", "*_rank",
-                                              "num_*", "n_*", "d_*", "*_bias", "*layer_types", "*_config"));
+    bool does =
+        pt_matches_any(name, PT_PATTERNS("model_type", "architectures", "*_size", "*_dim", "*_rank", "num_*",
+                                         "n_*", "d_*", "*_bias", "*layer_types", "*_config"));
     for (size_t i = 0; family && i < family->variable_count; i++) {
         const struct pt_variable *setting = &family->variables[i];
         does |= (setting->is_size || setting->switches_rules) && setting->key_in_config &&
                 pt_equal(setting->key_in_config, name);
     }
-    return does ||
-           (pt_equal(name, "id2label") && has_target(editor->plan, PATTERNS("classifier.*", "score.*")) &&
-            cJSON_GetArraySize(value) != cJSON_GetArraySize(pt_json_member(editor->config, name)));
+    return does || (pt_equal(name, "id2label") &&
+                    pt_has_target(editor->plan, PT_PATTERNS("classifier.*", "score.*")) &&
+                    cJSON_GetArraySize(value) != cJSON_GetArraySize(pt_json_member(editor->config, name)));
 }
 
 static bool check_value(const struct editor *editor, const cJSON *old, const cJSON *value)
@@ -320,13 +313,13 @@ static bool check_value(const struct editor *editor, const cJSON *old, const cJS
     if (cJSON_Compare(old, value, true))
         return true;
     if (cJSON_GetNumberValue(value) <= 0 &&
-        pt_matches_any(name, PATTERNS("*max_position_embeddings", "*theta", "*_eps", "*epsilon", "factor",
-                                      "sliding_window", "num_experts_per_tok")))
+        pt_matches_any(name, PT_PATTERNS("*max_position_embeddings", "*theta", "*_eps", "*epsilon", "factor",
+                                         "sliding_window", "num_experts_per_tok")))
         return refuse(editor, NULL, "it must be above 0");
     if (pt_equal(name, "num_experts_per_tok") && experts && pt_setting_count(value, 0) > experts)
         return refuse(editor, NULL, "the model has only %" PRIu64 " experts", experts);
-    if (pt_matches_any(name, PATTERNS("dtype", "torch_dtype")) && value && cJSON_IsString(value) &&
-        !pt_is_one_of(value->valuestring, PATTERNS("float16", "bfloat16", "float32")))
+    if (pt_matches_any(name, PT_PATTERNS("dtype", "torch_dtype")) && value && cJSON_IsString(value) &&
+        !pt_is_one_of(value->valuestring, PT_PATTERNS("float16", "bfloat16", "float32")))
         return refuse(editor, NULL, "it takes float16, bfloat16 or float32");
     return !describes_tensors(editor, value) ||
            pt_risk_edit(&editor->edit, "it describes the tensors or the layers");

@@ -30,8 +30,7 @@ static bool gather_metadata(struct pt_plan *plan, cJSON *gathered)
         for (const cJSON *item = metadata ? metadata->child : NULL; ok && item; item = item->next) {
             if (!cJSON_IsString(item) || pt_json_member(gathered, item->string))
                 continue;
-            bool is_stale =
-                decodes && pt_matches_any(item->string, (const char *const[]){"*quant*", "*gptq*", NULL});
+            bool is_stale = decodes && pt_matches_any(item->string, PT_PATTERNS("*quant*", "*gptq*"));
             ok = (!is_stale || pt_plan_omit(plan, PT_OMITTED_SETTING, item->string, &of_storage)) &&
                  pt_config_set(pack->findings, gathered, item->string,
                                is_stale ? cJSON_CreateNull() : cJSON_CreateString(item->valuestring));

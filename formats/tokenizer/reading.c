@@ -29,7 +29,7 @@ static bool has_file(struct pt_tokenizer_reading *reading, const char *name)
 static bool has_file_of_class(struct pt_tokenizer_reading *reading, const char *pattern)
 {
     const char *name = reading->class->file;
-    return name && pt_matches_any(name, (const char *const[]){pattern, NULL}) && has_file(reading, name);
+    return name && pt_matches_any(name, PT_PATTERNS(pattern)) && has_file(reading, name);
 }
 
 bool pt_read_vocabulary(struct pt_tokenizer_reading *reading)

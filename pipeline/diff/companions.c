@@ -64,8 +64,8 @@ static bool changes_the_model(const struct pt_pack *const packs[2], const char *
     if (!packs[0]->source_reader->is_checkpoint || !packs[1]->source_reader->is_checkpoint)
         return kind == PT_COMPANION_ADAPTER;
     return kind >= PT_COMPANION_ADAPTER ||
-           pt_matches_any(name, (const char *const[]){"*Pooling/config.json", "[0-9]*_*/*config.json",
-                                                      PT_MODULES_FILE, "sentence_bert_config.json", NULL});
+           pt_matches_any(name, PT_PATTERNS("*Pooling/config.json", "[0-9]*_*/*config.json", PT_MODULES_FILE,
+                                            "sentence_bert_config.json"));
 }
 
 bool pt_list_modules(struct pt_diff *diff, size_t side, bool with_weights)

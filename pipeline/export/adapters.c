@@ -5,7 +5,6 @@
 
 #include "formats/files/paths.h"
 #include "formats/files/sides.h"
-#include "formats/tokenizer/reading.h"
 #include "pipeline/open/hub_cache.h"
 #include "pipeline/open/model_name.h"
 #include "pipeline/prove/pack_proof.h"
@@ -28,39 +27,38 @@ static bool pass_on(struct pt_findings *own, struct pt_pack *other, const char *
     return ok;
 }
 
-static bool is_beside_a_model(const struct pt_pack *pack)
-{
-    return !pt_is_adapter_pack(pack) && !pack->container && pt_has_side(pack, PT_ADAPTER_CONFIG);
-}
-
-/* PEFT's weights mean nothing without the config beside them, so a file stands for its folder. */
+/* PEFT loads the file of its usual name, whatever else lies there. Its weights mean nothing without the
+ * config beside them, so a file is opened as a choice within its folder. */
 static bool open_adapter(struct pt_adapting *adapting, struct pt_open_options how, const struct pt_run *run,
                          bool is_dry)
 {
     struct pt_findings *findings = adapting->arena.findings;
     struct pt_pack *pack = &adapting->other;
     const char *name = pt_last_name(adapting->path);
-    if (pt_companion_kind(name) == PT_COMPANION_ADAPTER && strchr(name, '.') &&
-        access(adapting->path, F_OK) == 0)
-        adapting->path =
-            pt_arena_format(&adapting->arena, "%.*s.", (int)(name - adapting->path), adapting->path);
-    if (!adapting->path)
+    bool is_file = pt_companion_kind(name) == PT_COMPANION_ADAPTER &&
+                   pt_ends_with(name, strrchr(PT_ADAPTER_WEIGHTS, '.'));
+    adapting->folder =
+        is_file || pt_equal(name, PT_ADAPTER_CONFIG)
+            ? pt_arena_format(&adapting->arena, "%.*s.", (int)(name - adapting->path), adapting->path)
+            : adapting->path;
+    if (!adapting->folder)
         return false;
     struct pt_findings own;
     pt_findings_init(&own, &findings->policy);
-    how.descriptions = NULL;
-    how.no_family_rules = true;
-    bool ok = pt_open_pack(pack, adapting->path, how, &own);
-    if (ok && is_beside_a_model(pack)) {
-        pt_pack_free(pack);
-        pt_forget_findings_after(&own, NULL);
-        how.select = "adapter_model";
-        ok = pt_open_pack(pack, adapting->path, how, &own);
+    how = (struct pt_open_options){is_file ? name : PT_ADAPTER_WEIGHTS, .no_family_rules = true,
+                                   .no_origin = how.no_origin, .select_if_several = !is_file};
+    bool ok = pt_open_pack(pack, adapting->folder, how, &own);
+    for (struct pt_finding *finding = own.first; finding; finding = finding->next) {
+        if (finding->code == PT_SEVERAL_PACKS || finding->code == PT_USAGE)
+            finding->advice = "Give --adapter the folder or the file that you mean.";
     }
+    if (ok && pack->container && !pt_is_adapter_pack(pack) && pt_has_side(pack, PT_ADAPTER_CONFIG))
+        ok = pt_fail_advised(&own, PT_USAGE, "Restore the container, and name that folder.", adapting->path,
+                             NULL, "holds a model, with its adapter only as a side file");
     struct pt_proof proof = {0};
     struct pt_run on_cpu = {run->threads, run->decoders, run->compare_all, run->progress,
                             .progress_context = run->progress_context};
-    if (ok && !is_dry && (pt_is_adapter_pack(pack) || pt_has_config_in_header(pack)))
+    if (ok && !is_dry && pt_is_adapter(pack))
         pt_verify_pack(pack, &on_cpu, NULL, &proof);
     pt_proof_free(&proof);
     return pass_on(&own, pack, "the adapter", findings);
@@ -71,23 +69,10 @@ static void check_base(struct pt_adapting *adapting, const char *path)
 {
     const char *resolved = pt_resolve_path(path, &adapting->arena);
     const char *whole = resolved ? pt_absolute_path(resolved, false, &adapting->arena) : NULL;
-    const char *entry = whole ? strstr(whole, "/models--") : NULL;
-    const char *name =
-        entry ? pt_arena_format(&adapting->arena, "%.*s", (int)strcspn(entry + 1, "/"), entry + 1) : NULL;
-    name = name ? pt_hub_short_name(name) : whole ? pt_last_name(whole) : NULL;
-    if (name)
-        pt_check_base_name(&adapting->adapter, entry && strstr(name, "--") ? strstr(name, "--") + 2 : name,
-                           entry != NULL);
-}
-
-static bool has_vocabulary(const struct pt_pack *pack)
-{
-    const struct pt_file_map *map = pt_source_map(pack);
-    bool has = false;
-    for (size_t i = 0; i < map->files.count; i++)
-        has |= !strchr(map->files.items[i].name, '/') &&
-               pt_companion_kind(map->files.items[i].name) == PT_COMPANION_VOCABULARY;
-    return has;
+    const char *published = whole ? pt_name_in_hub_cache(whole, &adapting->arena) : NULL;
+    if (whole)
+        pt_check_base_name(&adapting->adapter, published ? published : pt_last_name(whole),
+                           published != NULL);
 }
 
 static bool choose_tokenizer(struct pt_adapting *adapting, struct pt_export_options *options)
@@ -95,38 +80,50 @@ static bool choose_tokenizer(struct pt_adapting *adapting, struct pt_export_opti
     const struct pt_merged *merge = &adapting->merge;
     if (options->tokenizer || options->no_tokenizer)
         return true;
-    adapting->takes_tokenizer = has_vocabulary(&adapting->other);
-    options->tokenizer = adapting->takes_tokenizer ? adapting->path : NULL;
-    if (!adapting->takes_tokenizer && merge->vocabulary > merge->old_vocabulary)
+    adapting->takes_tokenizer = options->keeps_template =
+        pt_side_of_kind(&adapting->other, PT_COMPANION_VOCABULARY);
+    options->tokenizer = adapting->takes_tokenizer ? adapting->folder : NULL;
+    const char *part = pt_side_of_kind(&adapting->other, PT_COMPANION_TOKENIZER);
+    if (adapting->takes_tokenizer)
+        return true;
+    if (merge->vocabulary > merge->old_vocabulary)
         pt_report_advised(merge->pack.findings, PT_DROPPED_FILE,
                           "Give the tokenizer that it was trained with, by --tokenizer.", NULL, NULL,
                           "the adapter has rows for %" PRIu64
                           " more tokens than the base, and no tokenizer that has them",
                           merge->vocabulary - merge->old_vocabulary);
-    if (!adapting->takes_tokenizer && !options->chat_template &&
-        pt_has_side(&adapting->other, PT_TEMPLATE_FILE))
+    if (part && !options->chat_template)
         pt_report_advised(merge->pack.findings, PT_DROPPED_FILE,
-                          "Give that file to --chat-template, or a tokenizer to --tokenizer.",
-                          PT_TEMPLATE_FILE, NULL, "lies beside the adapter without its tokenizer");
+                          "Copy the base's vocabulary beside it, or give --tokenizer or --chat-template.",
+                          part, NULL, "lies beside the adapter without its tokenizer's vocabulary");
     return pt_findings_ok(merge->pack.findings);
+}
+
+/* A trainer records a local folder just as it does a repository. */
+static bool read_adapter(struct pt_adapting *adapting, const struct pt_pack *pack)
+{
+    struct pt_adapter *adapter = &adapting->adapter;
+    bool ok = pt_read_adapter(adapter, pack);
+    adapter->has_local_base = adapter->base_name && access(adapter->base_name, F_OK) == 0;
+    return ok;
 }
 
 static bool merge(struct pt_adapting *adapting, const struct pt_pack *base, const struct pt_run *run,
                   struct pt_adapting_request request, struct pt_export_options *options)
 {
     adapting->path = request.adapter;
-    if (pt_is_adapter_pack(base))
+    if (pt_is_adapter(base))
         return pt_fail_advised(
             base->findings, PT_USAGE, "The base comes first: `packtool export BASE --adapter ADAPTER`.",
             request.path, NULL, "is an adapter, and --adapter is merged into a whole model");
     if (!open_adapter(adapting, request.how, run, pt_is_dry(options)) ||
-        !pt_read_adapter(&adapting->adapter, &adapting->other))
+        !read_adapter(adapting, &adapting->other))
         return false;
     /* An adapter may lie in its base's folder, which is then named for the result. */
     if (!pt_has_side(base, PT_ADAPTER_CONFIG))
         check_base(adapting, request.path);
     adapting->is_merged = true;
-    options->model_name = pt_name_model(&adapting->other, adapting->path, &adapting->arena);
+    options->model_name = pt_name_model(&adapting->other, adapting->folder, &adapting->arena);
     return options->model_name && pt_merge_adapter(&adapting->merge, base, &adapting->adapter, run) &&
            choose_tokenizer(adapting, options);
 }
@@ -161,7 +158,7 @@ static const char *find_base(struct pt_adapting *adapting)
 static bool open_base(struct pt_adapting *adapting, const struct pt_pack *pack,
                       struct pt_adapting_request request)
 {
-    if (!pt_read_adapter(&adapting->adapter, pack))
+    if (!read_adapter(adapting, pack))
         return false;
     adapting->path = request.base ? request.base : find_base(adapting);
     if (!adapting->path)
@@ -177,11 +174,26 @@ static bool open_base(struct pt_adapting *adapting, const struct pt_pack *pack,
     return true;
 }
 
+/* A folder's model comes before its adapter, but that file may be an older state of the adapter. */
+static bool is_earlier_export(const struct pt_pack *pack)
+{
+    bool has_weights = false;
+    for (size_t i = 0; i < pack->left_out.count; i++)
+        has_weights |= pt_equal(pack->left_out.items[i].name, PT_ADAPTER_WEIGHTS);
+    return has_weights && pt_has_config_in_header(pack) && pt_is_adapter(pack);
+}
+
 const struct pt_pack *pt_begin_adapting(struct pt_adapting *adapting, const struct pt_pack *pack,
                                         const struct pt_run *run, struct pt_adapting_request request,
                                         struct pt_export_options *options)
 {
     adapting->arena.findings = pack->findings;
+    if (!request.is_selected && is_earlier_export(pack)) {
+        pt_report_advised(pack->findings, PT_SEVERAL_PACKS, "Choose with --select NAME.", request.path, NULL,
+                          "holds an adapter twice: as %s, and as " PT_ADAPTER_WEIGHTS,
+                          pack->map.files.items[0].name);
+        return NULL;
+    }
     bool needs_base = !request.adapter && pt_is_adapter_pack(pack) && !options->writer->format->is_checkpoint;
     if (request.base && !needs_base) {
         pt_report_advised(pack->findings, PT_USAGE, "To merge, run `packtool export BASE --adapter ADAPTER`.",
@@ -194,7 +206,6 @@ const struct pt_pack *pt_begin_adapting(struct pt_adapting *adapting, const stru
         return NULL;
     for (struct pt_export_options *each = options; each; each = each->next ? each + 1 : NULL) {
         each->model_name = options->model_name;
-        each->tokenizer = options->tokenizer;
         each->adapter = &adapting->adapter;
         each->second_pack = &adapting->other;
     }

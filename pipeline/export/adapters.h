@@ -10,12 +10,14 @@ struct pt_adapting_request {
     const char *path;           /* of the first pack */
     const char *adapter, *base; /* as the user gave them; either may be NULL */
     struct pt_open_options how; /* for the second pack */
+    bool is_selected;           /* the user chose the first among those of its path */
 };
 
 /* Start it zeroed. It must stay where it is until it is freed. */
 struct pt_adapting {
     struct pt_pack other;
-    const char *path; /* of that; NULL if the export has no second pack */
+    const char *path;   /* of that; NULL if the export has no second pack */
+    const char *folder; /* the same, unless that names a file within an adapter's folder */
     struct pt_adapter adapter;
     struct pt_merged merge;
     bool is_merged, takes_tokenizer;

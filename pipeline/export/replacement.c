@@ -33,7 +33,7 @@ static bool is_tokenizer_file(const char *name)
 {
     return is_named_template(name) ||
            (!strchr(name, '/') && (pt_is_of_tokenizer(pt_companion_kind(name)) ||
-                                   pt_matches_any(name, (const char *const[]){"tokeniz*.py", NULL})));
+                                   pt_matches_any(name, PT_PATTERNS("tokeniz*.py"))));
 }
 
 static bool add_input(struct pt_replacement *replacement, const struct pt_file *file)
@@ -239,15 +239,59 @@ static void note_other_tokens(const struct pt_pack *before, const struct pt_pack
     pt_findings_free(&quiet);
 }
 
+/* From the files of `before`, and from its tokenizer's config. */
+static bool keep_templates(struct pt_replacement *replacement, struct pt_pack before)
+{
+    struct pt_pack *pack = &replacement->pack;
+    struct pt_arena *arena = &replacement->arena;
+    if (pt_has_config_in_header(&before) && !unfold_header(&before, &before, arena))
+        return false;
+    const struct pt_file *const *sides = pt_list_sides(&before, arena);
+    bool ok = sides != NULL;
+    for (struct pt_file file; ok && *sides; sides++)
+        ok = !(is_default_template((*sides)->name) || is_named_template((*sides)->name)) ||
+             (pt_open_side(&before, (*sides)->name, &file) && pt_hide_side(pack, file.name, NULL, arena) &&
+              take_file(replacement, &file));
+    cJSON *old = pt_peek_at_side(&before, PT_TOKENIZER_CONFIG);
+    const cJSON *member = pt_config_value(old, "chat_template");
+    cJSON *config = !member ? NULL
+                    : pt_has_side(pack, PT_TOKENIZER_CONFIG)
+                        ? pt_parse_side(pack, PT_TOKENIZER_CONFIG, PT_BAD_SIDE_FILE)
+                        : cJSON_CreateObject();
+    if (ok && member)
+        ok = pt_findings_ok(pack->findings) &&
+             pt_config_set(pack->findings, config, "chat_template", cJSON_Duplicate(member, true)) &&
+             pt_overlay_config(pack, PT_TOKENIZER_CONFIG, config, arena);
+    cJSON_Delete(config);
+    cJSON_Delete(old);
+    return ok;
+}
+
+/* A header's stops belong to the weights, as a checkpoint's do. The old tokenizer may be replaced because it
+ * has no form as files, so that is no fault. */
+static void keep_stops(struct pt_replacement *replacement)
+{
+    struct pt_findings quiet = PT_FINDINGS_INIT;
+    struct pt_pack view = replacement->pack;
+    view.findings = &quiet;
+    if (unfold_header(&view, &view, &replacement->arena))
+        replacement->pack.overlay = view.overlay;
+    pt_pass_on_machine_faults(&quiet, replacement->pack.findings);
+    pt_findings_free(&quiet);
+}
+
 static bool replace_tokenizer(struct pt_replacement *replacement, const struct pt_export_options *options)
 {
     static const struct pt_reason reason = {"of the tokenizer that was replaced", NULL};
     struct pt_pack *pack = &replacement->pack;
     const struct pt_pack before = *pack;
+    bool writes_files = options->writer->format->config_place != PT_CONFIG_IN_HEADER;
+    if (writes_files && pt_has_config_in_header(pack))
+        keep_stops(replacement);
     if (!hide_files(replacement, is_tokenizer_file, &reason) ||
         !take_tokenizer(replacement, options->tokenizer))
         return false;
-    if (replacement->is_in_donors_header && options->writer->format->config_place != PT_CONFIG_IN_HEADER) {
+    if (replacement->is_in_donors_header && writes_files) {
         replacement->is_in_donors_header = false;
         if (!unfold_header(pack, &replacement->donor, &replacement->arena))
             return false;
@@ -261,10 +305,13 @@ static bool replace_tokenizer(struct pt_replacement *replacement, const struct p
     files.source_reader = pt_format_named(NULL);
     const struct pt_pack *after = replacement->is_in_donors_header ? &replacement->donor : &files;
     note_other_tokens(&before, after);
-    if (!options->chat_template && has_template(&before) && !has_template(after))
-        pt_report(pack->findings, PT_LEFT_OUT, NULL, NULL,
-                  "the new tokenizer has no chat template, so the output has none; give one with "
-                  "--chat-template");
+    if (options->chat_template || !has_template(&before) || has_template(after))
+        return true;
+    if (options->keeps_template)
+        return keep_templates(replacement, before);
+    pt_report(
+        pack->findings, PT_LEFT_OUT, NULL, NULL,
+        "the new tokenizer has no chat template, so the output has none; give one with --chat-template");
     return true;
 }
 
@@ -288,18 +335,14 @@ static bool replace_member(struct pt_replacement *replacement, const char *name,
     struct pt_pack *pack = &replacement->pack;
     cJSON *config = pt_peek_at_side(pack, name);
     cJSON *member = cJSON_GetObjectItemCaseSensitive(config, "chat_template");
-    struct pt_text printed = {.findings = pack->findings};
     bool ok = true;
     *has_named = member && member->child;
     if (member) {
         ok = *has_named ? set_default(replacement, member)
                         : pt_config_set(pack->findings, config, "chat_template",
                                         cJSON_CreateString(replacement->template)) != NULL;
-        pt_config_print(config, &printed);
-        ok = ok && !printed.failed &&
-             pt_overlay_side(pack, name, printed.data, printed.size, &replacement->arena);
+        ok = ok && pt_overlay_config(pack, name, config, &replacement->arena);
     }
-    pt_text_free(&printed);
     cJSON_Delete(config);
     return ok;
 }

@@ -134,7 +134,9 @@ static bool add_incomplete(const struct search *search, const struct pt_folder *
 static bool owns_subfolders(const struct search *search, const struct pt_folder *folder,
                             const struct pt_choice *best)
 {
-    if ((best->rank >= PT_RANK_USUAL_PARTS && !search->passed) ||
+    bool is_adapter =
+        best->rank == PT_RANK_EXTRA && pt_folder_look(folder, PT_ADAPTER_CONFIG).kind == PT_ENTRY_FILE;
+    if (((best->rank >= PT_RANK_USUAL_PARTS || is_adapter) && !search->passed) ||
         (best->format && best->format->claims && best->rank == PT_RANK_PLAIN))
         return true;
     return !(best->format &&

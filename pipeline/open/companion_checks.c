@@ -129,7 +129,7 @@ static void check_file(const struct pt_pack *pack, const char *name, enum pt_com
     if (pt_open_side(pack, name, &file) && pt_read_file_ends(&file, &ends, pack->findings)) {
         const char *fault = find_fault_at_ends(name, kind, &ends);
         if (!fault && kind >= PT_COMPANION_ADAPTER &&
-            pt_matches_any(name, (const char *const[]){"*_model.bin", "*.pt", "*.pth", NULL}))
+            pt_matches_any(name, PT_PATTERNS("*_model.bin", "*.pt", "*.pth")))
             fault = find_fault_in_checkpoint(&file, &ends, pack->findings);
         if (!fault && is_text && check != PT_CHECK_ENDS)
             fault = parse_in_full(&file, &ends, pack->findings);

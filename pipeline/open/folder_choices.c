@@ -84,7 +84,7 @@ static enum pt_rank rank_of(const struct pt_format *format, const char *name)
     if (format->is_own_output)
         return PT_RANK_CONTAINER;
     bool is_extra = format->claims ? format->claims(name) == PT_CLAIM_WEAK
-                                   : pt_after_prefix(name, "adapter_model.") != NULL;
+                                   : pt_after_prefix(name, "adapter_model") != NULL;
     return is_extra ? PT_RANK_EXTRA : PT_RANK_PLAIN;
 }
 

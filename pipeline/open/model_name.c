@@ -1,5 +1,7 @@
 #include "pipeline/open/model_name.h"
 
+#include <ctype.h>
+#include <stdio.h>
 #include <strings.h>
 
 #include "formats/files/card.h"
@@ -23,7 +25,7 @@ static const char *name_in_card(const cJSON *card, const char *key)
                : NULL;
 }
 
-static const char *name_in_hub_cache(const char *path, struct pt_arena *arena)
+const char *pt_name_in_hub_cache(const char *path, struct pt_arena *arena)
 {
     const char *entry = strstr(path, "/models--");
     if (!entry)
@@ -65,30 +67,33 @@ static const char *name_of_remote(const char *path, struct pt_arena *arena)
     return name;
 }
 
-/* Such a folder is named for a person or a disk, and not for a model. */
-static bool is_a_place(const char *path)
+/* Any other folder above a checkpoint may be named for a person or a client. */
+static bool is_named_for_a_run(const char *name, const char *family)
 {
-    static const char *const places[] = {
-        "*/home/*",    "*/users/*",   "*/user/*",  "*/scratch/*", "*/u/*",     "*/mnt/*", "*/media/*",
-        "*/tmp/tmp*",  "*/downloads", "*/desktop", "*/documents", "*/mydrive", "*/work",  "*/working",
-        "*/workspace", "*/projects",  "*/scratch", "*/home",      "*/shm",     "*/.*",    NULL};
-    const char *name = pt_last_name(path);
-    const char *parent = memrchr(path, '/', (size_t)(name - 1 - path));
-    const char *user = getenv("USER");
-    const char *home = getenv("HOME");
-    return !parent || pt_matches_any(parent, places) || (user && strcasecmp(name, user) == 0) ||
-           (home && pt_equal(name, pt_last_name(home)));
+    static const char *const of_training[] = {"sft",   "dpo", "grpo",     "orpo",  "lora",
+                                              "qlora", "ft",  "finetun*", "tuned", NULL};
+    size_t stem = family ? PT_MIN(strspn(family, "abcdefghijklmnopqrstuvwxyz"), (size_t)8) : 0;
+    bool is = false;
+    for (size_t size = 0; *name; name += size + (name[size] != '\0')) {
+        char word[16];
+        size = strcspn(name, "-_. ");
+        snprintf(word, sizeof word, "%.*s", (int)PT_MIN(size, sizeof word), name);
+        size_t digits = strspn(word, "0123456789x");
+        is |= pt_matches_any(word, of_training) ||
+              (isdigit((unsigned char)*word) && digits + 1 == size && strchr("bBmM", word[digits])) ||
+              (stem > 0 && strncasecmp(word, family, stem) == 0 && !isalpha((unsigned char)word[stem]));
+    }
+    return is;
 }
 
 /* Cuts `path` down to that folder. */
-static const char *name_of_run(char *path, struct pt_arena *arena)
+static const char *name_of_run(char *path, const char *family, struct pt_arena *arena)
 {
-    for (int step = 0; step < MOST_STEPS_UP; step++) {
+    for (int step = 0; step < MOST_STEPS_UP && *path; step++) {
         *strrchr(path, '/') = '\0';
-        if (!*path || is_a_place(path))
-            return NULL;
-        if (!pt_is_stock_name(pt_last_name(path)))
-            return if_telling(pt_arena_string(arena, pt_last_name(path)));
+        const char *name = pt_last_name(path);
+        if (!pt_is_stock_name(name))
+            return is_named_for_a_run(name, family) ? if_telling(pt_arena_string(arena, name)) : NULL;
     }
     return NULL;
 }
@@ -112,17 +117,17 @@ static const char *name_after_base(const cJSON *card, struct pt_arena *arena)
                                              : NULL;
 }
 
-static const char *choose(const cJSON *card, char *path, struct pt_arena *arena)
+static const char *choose(const cJSON *card, const char *family, char *path, struct pt_arena *arena)
 {
     const char *name = name_in_card(card, "model_name");
-    name = name ? name : name_in_hub_cache(path, arena);
+    name = name ? name : pt_name_in_hub_cache(path, arena);
     name = name ? name : name_of_remote(path, arena);
     const char *own = own_name(path, arena);
     name = name ? name : if_telling(own);
     name = name ? name : name_in_card(card, "model-index");
     /* Any folder may hold a container, an archive, or one that is just called model. */
     if (!name && own && pt_equal(own, pt_last_name(path)) && !pt_equal(own, "model"))
-        name = name_of_run(path, arena);
+        name = name_of_run(path, family, arena);
     return name ? name : name_after_base(card, arena);
 }
 
@@ -133,7 +138,7 @@ const char *pt_name_model(const struct pt_pack *pack, const char *path, struct p
     cJSON *card = text ? pt_parse_front_matter(text, pack->findings) : NULL;
     const char *resolved = pt_resolve_path(path, arena);
     char *whole = resolved ? realpath(resolved, NULL) : NULL;
-    const char *name = whole ? choose(card, whole, arena) : NULL;
+    const char *name = whole ? choose(card, pack->family, whole, arena) : NULL;
     name = pt_arena_string(arena, name ? name : "model");
     free(whole);
     cJSON_Delete(card);

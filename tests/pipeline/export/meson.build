@@ -1,7 +1,8 @@
 export_support = static_library('export_support', 'exports.c', 'quantising.c', 'toy.c', dependencies: support_dep)
 
 foreach name : ['account', 'bands', 'carry', 'guesses', 'types', 'tensors', 'to_keys', 'to_config', 'files', 'moves',
-                'heads', 'metadata', 'own_family', 'recipes', 'importance', 'estimate', 'mix', 'adapters', 'merging', 'projector']
+                'heads', 'metadata', 'own_family', 'recipes', 'importance', 'estimate', 'mix', 'adapters', 'adapter_files',
+                'merging', 'projector']
   test('export_' + name,
     executable('test_' + name, 'test_' + name + '.c', link_with: [export_support, inventories],
       dependencies: quantised_dep),

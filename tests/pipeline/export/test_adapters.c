@@ -307,7 +307,7 @@ TEST(the_file_is_refused_where_llama_cpp_would_compute_otherwise)
     expect_written(to_adapter_file(&lora, "--base=pack"));
     adapt(&lora, (struct lora_module){"wpe", .is_embedding = true});
     expect_refused(to_adapter_file(&lora, "--base=pack"), 3, "not-exportable",
-                   "applies no adapter to that in gpt2");
+                   "no adapter rightly to that in gpt2");
 }
 
 TEST(a_towers_modules_are_merged_but_have_no_place_in_the_file)
@@ -326,6 +326,30 @@ TEST(a_towers_modules_are_merged_but_have_no_place_in_the_file)
     adapt(&lora, (struct lora_module){.name = QUERY});
     expect_refused(to_adapter_file(&lora, "--base=pack"), 3, "dropped-tensor", "is of a tower");
     expect_exit(to_adapter_file(&lora, "--base=pack", "--allow=dropped-tensor"), 0);
+}
+
+TEST(a_gguf_base_has_no_tower_and_may_have_no_head_of_its_own)
+{
+    struct lora lora = usual_lora();
+    expect_written(to_gguf("pack", NULL));
+    move_file(GGUF, "base.gguf");
+    for (size_t i = 0; i < lora.adapter.count; i++)
+        lora.adapter.tensors[i].name = replaced(lora.adapter.tensors[i].name, QUERY, "vision_model." QUERY);
+    write_both(&lora);
+    expect_refused(to_gguf("base.gguf", ADAPTER), 3, "dropped-tensor", "is of a tower");
+
+    struct design design = runnable_design("gemma");
+    design.tied = true;
+    lora = lora_for(design);
+    expect_written(to_gguf("pack", NULL));
+    move_file(GGUF, "base.gguf");
+    adapt(&lora, (struct lora_module){.name = QUERY});
+    write_both(&lora);
+    expect_written(to_gguf("base.gguf", ADAPTER));
+    adapt(&lora, (struct lora_module){EMBEDDING, .is_embedding = true});
+    write_both(&lora);
+    expect_refused(to_gguf("base.gguf", ADAPTER), 3, "unloadable",
+                   "llama.cpp refuses a file with such a tensor");
 }
 
 TEST(the_base_is_found_where_peft_finds_it)
@@ -357,4 +381,5 @@ RUN(CASE(an_option_is_implemented_or_named), CASE(each_tensor_has_its_place_or_i
     CASE(a_file_of_another_kind_of_adapter_is_refused),
     CASE(the_file_is_refused_where_llama_cpp_would_compute_otherwise),
     CASE(a_towers_modules_are_merged_but_have_no_place_in_the_file),
+    CASE(a_gguf_base_has_no_tower_and_may_have_no_head_of_its_own),
     CASE(the_base_is_found_where_peft_finds_it))

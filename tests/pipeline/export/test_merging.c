@@ -246,16 +246,6 @@ TEST(the_vocabulary_follows_the_saved_tables)
     expect_equal_values(GGUF, "merged", NULL);
 }
 
-TEST(a_template_without_its_tokenizer_is_not_passed_over)
-{
-    struct lora lora = usual_lora();
-    write_words("pack", 37);
-    write_both(&lora);
-    write_text("lora/chat_template.jinja", "{{ messages }}");
-    expect_refused(to_folder("pack", ADAPTER), 3, "dropped-file", "without its tokenizer");
-    expect_merged(to_folder("pack", ADAPTER, "--chat-template=lora/chat_template.jinja"));
-}
-
 TEST(a_new_head_makes_a_classifier)
 {
     struct lora lora = usual_lora();
@@ -267,10 +257,28 @@ TEST(a_new_head_makes_a_classifier)
     expect_merged(merge(&lora, NULL));
     expect_text(config_of("architectures"), "[\"LlamaForSequenceClassification\"]");
     expect_text(config_of("id2label.4"), "LABEL_4");
-    write_text("lora/config.json",
-               "{\"id2label\": {\"0\": \"a\", \"1\": \"b\", \"2\": \"c\", \"3\": \"d\", \"4\": \"e\"}}");
+    write_text("lora/config.json", "{\"label2id\": {\"e\": 4}, \"id2label\": {\"0\": \"a\", \"1\": \"b\", "
+                                   "\"2\": \"c\", \"3\": \"d\", \"4\": \"e\"}}");
     expect_merged(to_folder("pack", ADAPTER));
     expect_text(config_of("label2id.e"), "4");
+}
+
+TEST(a_body_that_gains_a_head_gets_the_prefix_of_a_whole_model)
+{
+    struct design design = runnable_design("qwen3");
+    struct model base = build_model(&design);
+    remove_tensor(&base, "lm_head.weight");
+    set_config(&base, "architectures", "[\"Qwen3Model\"]");
+    struct lora lora = begin_lora(&base);
+    for (size_t i = 0; i < base.count; i++)
+        base.tensors[i].name += strlen("model.");
+    write_model(&base);
+    save_whole(&lora, "score.weight", "score.weight", SHAPE(5, 96));
+    set_config(&lora.adapter, "modules_to_save", "[\"score\"]");
+    set_config(&lora.adapter, "task_type", "\"SEQ_CLS\"");
+    expect_written(merge(&lora, NULL));
+    expect(pt_pack_find(&measure(FOLDER)->pack, "model.norm.weight"));
+    expect(pt_pack_find(&measure(FOLDER)->pack, "score.weight"));
 }
 
 /* Three experts, each of 8 outputs and 32 inputs, which PEFT saw as one parameter. */
@@ -387,55 +395,11 @@ TEST(a_form_that_mixes_a_modules_parts_is_refused)
     }
 }
 
-TEST(an_adapter_beside_the_weights_is_merged_only_when_named)
-{
-    struct lora lora = usual_lora();
-    write_both(&lora);
-    write_lora("own", &lora);
-    move_file("own/adapter_model.safetensors", "pack/adapter_model.safetensors");
-    move_file("own/adapter_config.json", "pack/adapter_config.json");
-    expect_refused(to_gguf("pack", NULL), 3, "unmerged-adapter", "either these weights or");
-    for (const char *const *option =
-             (const char *const[]){"--adapter=pack", "--adapter=pack/adapter_model.safetensors", NULL};
-         *option; option++) {
-        expect_merged(to_folder("pack", *option));
-        expect_text(list_files(FOLDER), "config.json model.safetensors");
-        expect_written(to_gguf("pack", *option));
-    }
-    expect_refused(to_folder("pack", ADAPTER), 3, "unmerged-adapter", "is of another adapter");
-    expect_exit(to_folder("pack", ADAPTER, "--allow=unmerged-adapter"), 0);
-    expect_text(list_files(FOLDER), "config.json model.safetensors");
-}
-
-TEST(the_merged_model_has_a_card_of_its_own_and_no_path)
-{
-    struct lora lora = usual_lora();
-    set_config(&lora.adapter, "base_model_name_or_path", "\"some-org/Base\"");
-    write_both(&lora);
-    write_text("pack/README.md",
-               "---\nlicense: mit\nlanguage: [en]\nbase_model: some-org/Older\n---\nThe base.\n");
-    write_text("lora/README.md", "---\nlibrary_name: peft\nlanguage:\n- 'no'\n- de\nmodel_name: Poet\n---\n");
-    expect_merged(to_folder("pack", ADAPTER));
-    expect_text(read_text(FOLDER "/README.md"),
-                "---\nlicense: \"mit\"\nlanguage:\n- \"no\"\n- \"de\"\nbase_model: \"some-org/Base\"\n"
-                "base_model_relation: finetune\n---\n\nThis is some-org/Base with a LoRA adapter merged into "
-                "its weights.\n");
-    expect_written(to_gguf("pack", ADAPTER));
-    expect_text(key_of(GGUF, "general.name"), "Poet");
-    expect_text(key_of(GGUF, "general.license"), "mit");
-    expect_text(key_of(GGUF, "general.base_model.0.name"), "Base");
-    edit_text("lora/adapter_config.json", "some-org/Base", "/home/someone/Base");
-    expect_merged(to_folder("pack", ADAPTER));
-    expect_lacks(read_text(FOLDER "/README.md"), "someone");
-}
-
 RUN(CASE(each_module_has_the_scale_that_its_config_gives), CASE(the_family_says_which_way_a_matrix_lies),
     CASE(dora_gives_each_output_its_length), CASE(any_output_is_that_of_the_merged_model),
     CASE(a_merged_tensor_keeps_its_float_type_unless_that_must_be_exact), CASE(the_base_may_be_in_any_format),
     CASE(codes_are_decoded_and_not_carried), CASE(tied_tables_part_only_where_they_come_to_differ),
     CASE(trained_rows_replace_those_of_both_tied_tables), CASE(the_vocabulary_follows_the_saved_tables),
-    CASE(a_template_without_its_tokenizer_is_not_passed_over), CASE(a_new_head_makes_a_classifier),
+    CASE(a_new_head_makes_a_classifier), CASE(a_body_that_gains_a_head_gets_the_prefix_of_a_whole_model),
     CASE(a_stack_is_shared_out_among_its_experts), CASE(factors_follow_the_moves_of_their_weights),
-    CASE(a_form_that_mixes_a_modules_parts_is_refused),
-    CASE(an_adapter_beside_the_weights_is_merged_only_when_named),
-    CASE(the_merged_model_has_a_card_of_its_own_and_no_path))
+    CASE(a_form_that_mixes_a_modules_parts_is_refused))

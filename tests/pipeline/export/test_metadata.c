@@ -1,5 +1,5 @@
 /* What `measure --metadata` shows, what an export changes on request, and what it takes from the card. */
-#include "tests/pipeline/export/exports.h"
+#include "tests/pipeline/export/tokenizers.h"
 
 #include "formats/files/card.h"
 #include "formats/files/format.h"
@@ -9,28 +9,6 @@
 #define TEMPLATE "{% for m in messages %}\n\t\u00e9 {{ m.content }}{% endfor %}\n"
 
 enum { ROWS = 12 };
-
-/* JSON is written with ' for ". */
-static void write_json(const char *path, const char *source)
-{
-    char *json = text("%s", source);
-    for (char *quote = strchr(json, '\''); quote; quote = strchr(quote, '\''))
-        *quote = '"';
-    write_text(path, json);
-}
-
-/* The tokens a b ab, <end> as 3, and then `added` more that are called <4> and so on. */
-static void write_tokenizer(const char *folder, unsigned added, const char *config)
-{
-    const char *tokens = "{'id':3,'content':'<end>','special':true}";
-    for (unsigned id = 4; id < 4 + added; id++)
-        tokens = text("%s,{'id':%u,'content':'<%u>','special':true}", tokens, id, id);
-    write_json(text("%s/tokenizer.json", folder),
-               text("{'added_tokens':[%s],'pre_tokenizer':{'type':'ByteLevel','add_prefix_space':false},"
-                    "'model':{'type':'BPE','vocab':{'a':0,'b':1,'ab':2},'merges':['a b']}}",
-                    tokens));
-    write_json(text("%s/tokenizer_config.json", folder), config);
-}
 
 static void write_checkpoint_of(const char *folder, const char *family, uint64_t rows)
 {
@@ -45,7 +23,6 @@ static void write_checkpoint_of(const char *folder, const char *family, uint64_t
 }
 
 #define write_checkpoint(folder) write_checkpoint_of(folder, "llama", ROWS)
-#define as_gguf(pack, ...) (remove_outputs(), packtool("export", pack, "-o", GGUF, "--json", __VA_ARGS__))
 
 /* "pack", and the same model as "in.gguf" and "in.pack". */
 static void write_sources(void)
@@ -221,6 +198,23 @@ TEST(a_tokenizer_replaces_the_old_one_whole)
     }
     expect_contains(json_text(to_folder("pack", "--tokenizer=new")->json, "export.left_out"),
                     "\"added_tokens.json\",\"reason\":\"of the tokenizer that was replaced\"");
+}
+
+TEST(what_belongs_to_the_weights_outlasts_a_headers_tokenizer)
+{
+    write_sources();
+    write_tokenizer("new", 1, "{'eos_token':'<end>'}");
+    expect_exit(packtool("export", "in.gguf", "-o", "stops.gguf", "--set=tokenizer.ggml.eot_token_id=4",
+                         "--set=tokenizer.chat_template.rerank={query}{document}"),
+                0);
+    expect_written(as_gguf("stops.gguf", "--tokenizer=new"));
+    expect_text(key_of(GGUF, "tokenizer.ggml.eot_token_id"), "4");
+    expect_text(member_of(metadata_of(GGUF), "chat_templates", "rerank"), "{query}{document}");
+    expect_written(to_folder("stops.gguf", "--tokenizer=new"));
+    expect_contains(json_text(metadata_of(FOLDER), "files"), "\"eos_token_id\":[3,4]");
+    edit_text("new/tokenizer.json", "<4>", "<other>");
+    expect_written(as_gguf("stops.gguf", "--tokenizer=new"));
+    expect_text(key_of(GGUF, "tokenizer.ggml.eot_token_id"), NULL);
 }
 
 TEST(a_tokenizer_that_numbers_otherwise_is_noted)
@@ -552,7 +546,9 @@ TEST(a_model_is_not_named_for_its_checkpoint)
         {"pirate-7b/checkpoint-2", NULL, NULL, "pirate-7b"},
         {"pirate-7b/outputs/final_merged", NULL, NULL, "pirate-7b"},
         {"pirate-7b/0123456789abcdef0123", NULL, NULL, "pirate-7b"},
-        {"home/alice/final", NULL, NULL, "model"},
+        {"pirate_sft/final", NULL, NULL, "pirate_sft"},
+        {"Llama3-pirate/final", NULL, NULL, "Llama3-pirate"},
+        {"data/flora-2/final", NULL, NULL, "model"},
         {"clients/model", NULL, NULL, "model"},
         {"models--org--Pirate/snapshots/0123456789abcdef0123", NULL, NULL, "Pirate"},
         {"clone", ".git/config",
@@ -575,10 +571,12 @@ TEST(a_model_is_not_named_for_its_checkpoint)
 RUN(CASE(every_format_shows_its_metadata), CASE(long_lists_are_folded_and_texts_are_safe_to_print),
     CASE(a_pack_with_errors_shows_what_can_be_read), CASE(a_template_reaches_both_targets_from_every_source),
     CASE(named_templates_stay), CASE(a_template_file_is_read_as_it_was_saved_or_refused),
-    CASE(a_tokenizer_replaces_the_old_one_whole), CASE(a_tokenizer_that_numbers_otherwise_is_noted),
-    CASE(a_tokenizer_is_held_against_the_embedding), CASE(a_path_without_a_tokenizer_is_refused),
-    CASE(no_input_is_changed_in_place), CASE(gguf_keys_are_set_with_their_types),
-    CASE(a_bad_edit_of_gguf_is_refused), CASE(a_config_is_edited_with_its_types),
-    CASE(a_bad_edit_of_a_config_is_refused), CASE(a_batch_writes_again_when_an_edit_changes),
-    CASE(front_matter_is_read_or_marked_as_unread), CASE(the_card_gives_the_general_keys),
-    CASE(no_path_or_credential_of_a_card_is_written), CASE(a_model_is_not_named_for_its_checkpoint))
+    CASE(a_tokenizer_replaces_the_old_one_whole),
+    CASE(what_belongs_to_the_weights_outlasts_a_headers_tokenizer),
+    CASE(a_tokenizer_that_numbers_otherwise_is_noted), CASE(a_tokenizer_is_held_against_the_embedding),
+    CASE(a_path_without_a_tokenizer_is_refused), CASE(no_input_is_changed_in_place),
+    CASE(gguf_keys_are_set_with_their_types), CASE(a_bad_edit_of_gguf_is_refused),
+    CASE(a_config_is_edited_with_its_types), CASE(a_bad_edit_of_a_config_is_refused),
+    CASE(a_batch_writes_again_when_an_edit_changes), CASE(front_matter_is_read_or_marked_as_unread),
+    CASE(the_card_gives_the_general_keys), CASE(no_path_or_credential_of_a_card_is_written),
+    CASE(a_model_is_not_named_for_its_checkpoint))

@@ -512,6 +512,10 @@ TEST(a_batch_owns_both_files)
     move_file("in/made", "made");
     expect_exit(batch("--no-mmproj"), 0);
     expect(!exists("made/mmproj-eye.gguf"));
+
+    write_seeing(usual_model());
+    move_file("pack", "in/mmproj-eye");
+    expect_contains(batch("--force")->out, "is the name of this model's projector");
 }
 
 TEST(usage_and_the_report)
