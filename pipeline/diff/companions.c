@@ -2,6 +2,7 @@
  * or a module. */
 #include "formats/files/sides.h"
 #include "formats/model/heads.h"
+#include "formats/model/importance.h"
 #include "pipeline/diff/diff.h"
 
 static bool have_same_bytes(const struct pt_pack *const packs[2], const char *name)
@@ -81,7 +82,7 @@ bool pt_list_modules(struct pt_diff *diff, size_t side, bool with_weights)
     pt_findings_free(&quiet);
     if (!ok || !with_weights)
         return ok;
-    enum pt_side_of_form names = diff->imatrix ? PT_FORM_GGUF : PT_FORM_LOADED;
+    enum pt_side_of_form names = diff->imatrix ? PT_FORM_OF_IMATRIX : PT_FORM_LOADED;
     ok = pt_add_dense_weights(weights, modules, names) && pt_add_answer_rows(weights, modules, names) &&
          pt_drop_zero_row(weights, modules);
     struct pt_weight *head = (struct pt_weight *)pt_weight_for(weights, PT_FOR_HEAD);

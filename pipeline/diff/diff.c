@@ -32,7 +32,7 @@ static bool are_of_one_kind(const struct pt_diff *diff)
     return pt_has_config_in_header(diff->weights[0].pack) == pt_has_config_in_header(diff->weights[1].pack);
 }
 
-/* GGUF crops RoBERTa's positions, and its file is then read as a family whose table has no unused rows. */
+/* A converter crops RoBERTa's positions, and its file is then read as a family with no unused rows. */
 static bool crop_unused_rows(struct pt_weights *weights, const struct pt_weights *others)
 {
     for (size_t i = 0; i < weights->list.count; i++) {

@@ -54,7 +54,7 @@ struct pt_diff {
     const struct pt_imatrix *imatrix; /* may be NULL */
     struct pt_weights weights[2];
     struct pt_modules modules[2];
-    bool has_other_modules; /* a checkpoint has some that GGUF has no form for */
+    bool has_other_modules; /* a checkpoint has some that a header has no form for */
     bool keys_agree;        /* that both would have in a header */
     cJSON *configs[2];
     PT_LIST(struct pt_pair) pairs; /* worst first */
@@ -91,7 +91,7 @@ void pt_write_setting(struct pt_json_writer *json, const char *key, const cJSON 
 bool pt_compare_pairs(struct pt_diff *diff, const struct pt_run *run);
 bool pt_compare_settings(struct pt_diff *diff);
 bool pt_compare_companions(struct pt_diff *diff);
-/* Reads a side's modules. To compare a checkpoint with GGUF, `with_weights` lists the weights that they stand
+/* Reads a side's modules. To compare packs of two kinds, `with_weights` lists the weights that they stand
  * for too. */
 bool pt_list_modules(struct pt_diff *diff, size_t side, bool with_weights);
 bool pt_add_deciding(struct pt_diff *diff, const char *what);
