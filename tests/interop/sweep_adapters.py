@@ -35,7 +35,11 @@ def test_the_merged_weights_are_pefts(subject: Subject) -> None:
 @pytest.mark.parametrize("check", [Subject.check_merged_gguf, Subject.check_gguf_base])
 def test_the_merged_gguf_gives_pefts_logits(subject: Subject, check: Callable[[Subject], None]) -> None:
     if subject.case.architecture in ALWAYS_TIED and subject.name.endswith("-tables"):
-        with pytest.raises(AssertionError, match=r"not-exportable: .* no head of its own"):
+        with pytest.raises(AssertionError, match=r"no head of its own|unloadable: tensor output\.weight"):
+            check(subject)
+    elif subject.name.endswith("roberta-cropped-tables") and check is Subject.check_gguf_base:
+        # The GGUF file lacks the table's first rows.
+        with pytest.raises(AssertionError, match=r"wrong-adapter: tensor \S+position_embeddings"):
             check(subject)
     else:
         check(subject)

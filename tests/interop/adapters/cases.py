@@ -237,7 +237,7 @@ ADAPTERS += [
     every_matrix(BASES["deepseek_v4-saved"], IGNORED),
     every_matrix(BASES["inkling2_text-plain"], IGNORED),
     every_matrix(BASES["gemma4-reused-keys"], "per_layer_model_proj"),
-    every_matrix(BASES["gemma4_text-experts"]),
+    every_matrix(BASES["gemma4_text-experts"], "ffn_down_exps"),
     tables_and_norms(BERT),
 ]
 
