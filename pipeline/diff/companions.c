@@ -2,7 +2,6 @@
  * or a module. */
 #include "formats/files/sides.h"
 #include "formats/model/heads.h"
-#include "formats/model/importance.h"
 #include "pipeline/diff/diff.h"
 
 static bool have_same_bytes(const struct pt_pack *const packs[2], const char *name)
