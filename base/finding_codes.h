@@ -109,7 +109,7 @@
     X(DROPPED_FILE, "dropped-file", REFUSAL, UNSUPPORTED, "Without it the export may be another model. --to safetensors keeps the file.") \
     X(UNLOADABLE, "unloadable", REFUSAL, UNSUPPORTED, "Use the program that wrote the pack, or convert the original model.") \
     X(BAD_ADAPTER, "bad-adapter", ERROR, DAMAGED, "Download it again, or take its config and its weights from one checkpoint.") \
-    X(WRONG_ADAPTER, "wrong-adapter", ERROR, UNSUPPORTED, "It was trained on another model. Give the base that its config names.") \
+    X(WRONG_ADAPTER, "wrong-adapter", ERROR, UNSUPPORTED, "It was trained on another model. Give the one that base_model_name_or_path names in its config.") \
     X(UNSUPPORTED_ADAPTER, "unsupported-adapter", ERROR, UNSUPPORTED, "If PEFT can merge it, with merge_and_unload(), export that result.") \
     X(OTHER_BASE, "other-base", REFUSAL, UNSUPPORTED, "An adapter is right only on the weights that it was trained on. Give that base.") \
     X(WRONG_IMATRIX, "wrong-imatrix", REFUSAL, UNSUPPORTED, "It was made for another model. Use this model's own, or leave --imatrix out.") \

@@ -48,6 +48,12 @@ bool pt_json_counts(const cJSON *item, uint64_t *values, size_t capacity, size_t
 /* False unless `item` is a string of 32 hex digits. */
 bool pt_json_digest(const cJSON *item, struct pt_digest *digest);
 
+static inline bool pt_json_says(const cJSON *object, const char *key, const char *value)
+{
+    const char *found = pt_json_string(object, key);
+    return found && strcmp(found, value) == 0;
+}
+
 /* As Python's bool() has it. */
 static inline bool pt_json_is_set(const cJSON *value)
 {

@@ -88,6 +88,10 @@ bool pt_open_projector(struct pt_pack *projector, const struct pt_outcome *outco
     const struct pt_options *options = outcome->options;
     struct pt_findings *findings = outcome->findings;
     struct pt_arena arena = {.findings = findings};
+    if (options->mmproj && outcome->pack.family && pt_equal(outcome->pack.family, "clip"))
+        return pt_fail_advised(findings, PT_USAGE,
+                               "The model comes first: `packtool export MODEL --mmproj PROJECTOR`.",
+                               options->operands[0], NULL, "is a projector itself");
     bool looks = !options->no_mmproj && !options->is_for_job && options->to->format->is_checkpoint &&
                  pt_has_config_in_header(&outcome->pack) && outcome->pack.family_rules;
     const char *path = options->mmproj ? options->mmproj : looks ? find_own(outcome, &arena) : NULL;

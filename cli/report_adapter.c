@@ -36,6 +36,8 @@ void pt_print_adapter(const struct pt_adapting *adapting)
     pt_print_labelled(adapting->is_merged ? "merged" : "base", &text);
     pt_text_add(&text,
                 adapting->adapter.base_name ? adapting->adapter.base_name : "a base that it does not name");
+    if (pt_base_repository(&adapting->adapter))
+        pt_text_add(&text, ", which the output names as its base");
     pt_print_labelled("trained on", &text);
     if (summary.adapted)
         pt_text_format(&text, "%s weight%s, by %s of rank %" PRIu64, pt_grouped(summary.adapted).text,

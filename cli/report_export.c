@@ -2,6 +2,7 @@
 
 #include "cli/report_quantising.h"
 #include "cli/terminal.h"
+#include "formats/model/edits.h"
 #include "pipeline/diff/diff.h"
 
 enum { NAMED_TENSORS = 3 };
@@ -135,6 +136,17 @@ static void print_projector_share(const struct pt_plan *projector)
            pt_type_info(pt_plan_main_type(projector))->name);
 }
 
+/* It may come from a folder's name, which the user may not want published. */
+static void print_name(const struct pt_plan *plan)
+{
+    if (plan->options.writer->format->config_place != PT_CONFIG_IN_HEADER ||
+        pt_has_config_in_header(plan->pack) || pt_is_edited(plan, "general.name"))
+        return;
+    printf("  it is named \"");
+    pt_print_escaped(stdout, plan->options.model_name, 0);
+    printf("\", unless you --set general.name\n");
+}
+
 void pt_print_losses(const struct pt_plan *plan)
 {
     const char *before = ", without ";
@@ -185,6 +197,8 @@ void pt_print_plan(const struct pt_plan *plan)
     free(rows.items);
     if (plan->projector)
         print_projector_share(plan->projector);
+    if (!plan->previous)
+        print_name(plan);
     pt_print_quantising(plan);
     if (plan->omissions.count && !plan->next)
         print_omissions(plan);

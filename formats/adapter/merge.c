@@ -37,8 +37,8 @@ static bool has_tied_head(const struct merger *merger)
     const struct pt_merged *merge = merger->merge;
     const char *name = merge->new_class ? merge->new_class : pt_class_in(&merger->config);
     const struct pt_group *head = pt_family_group(merge->base.family, PT_FOR_HEAD);
-    if ((name && !pt_matches_any(name, with_head)) ||
-        (head && merge->base.model.gguf && !pt_group_form(head, PT_FORM_GGUF)))
+    name = !name && head && merge->base.model.gguf ? merge->base.family->model_class : name;
+    if (name && !pt_matches_any(name, with_head))
         return false;
     return head ? pt_weights_dimension(&merge->base, "tie_word_embeddings")
                 : !merger->config.is_gguf &&

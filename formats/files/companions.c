@@ -5,8 +5,6 @@
 
 #include "formats/files/file_names.h"
 
-#define PATTERNS(...) ((const char *const[]){__VA_ARGS__, NULL})
-
 struct row {
     enum pt_companion kind;
     const char *const *patterns;
@@ -15,41 +13,42 @@ struct row {
 /* In both tables the first match decides. */
 static const struct row folder_rows[] = {
     {PT_COMPANION_FOREIGN,
-     PATTERNS(".*", "__pycache__", "__MACOSX", "lost+found", "node_modules", "venv", "site-packages")},
+     PT_PATTERNS(".*", "__pycache__", "__MACOSX", "lost+found", "node_modules", "venv", "site-packages")},
     {PT_COMPANION_TRAINING,
-     PATTERNS("checkpoint-*", "checkpoints", "last-checkpoint", "tmp-checkpoint-*", "global_step*", "runs",
-              "wandb", "mlruns", "logs", "tensorboard", "optimizer_[0-9]*", "pytorch_model_fsdp_*")},
-    {PT_COMPANION_COPY, PATTERNS("onnx", "openvino", "original", "coreml", "gguf", "metal", "tflite",
-                                 "*.mlpackage", "*.mlmodelc")},
+     PT_PATTERNS("checkpoint-*", "checkpoints", "last-checkpoint", "tmp-checkpoint-*", "global_step*", "runs",
+                 "wandb", "mlruns", "logs", "tensorboard", "optimizer_[0-9]*", "pytorch_model_fsdp_*")},
+    {PT_COMPANION_COPY, PT_PATTERNS("onnx", "openvino", "original", "coreml", "gguf", "metal", "tflite",
+                                    "*.mlpackage", "*.mlmodelc")},
     {0, NULL}};
 
 static const struct row file_rows[] = {
-    {PT_COMPANION_PAPER, PATTERNS(".gitattributes")},
-    {PT_COMPANION_FOREIGN, PATTERNS(".*", "*.pack", "*.aria2", "*.pyc", "Thumbs.db", "desktop.ini")},
+    {PT_COMPANION_PAPER, PT_PATTERNS(".gitattributes")},
+    {PT_COMPANION_FOREIGN, PT_PATTERNS(".*", "*.pack", "*.aria2", "*.pyc", "Thumbs.db", "desktop.ini")},
     {PT_COMPANION_TRAINING,
-     PATTERNS("optimizer.*", "optimizer_*.bin", "optim*.pt", "scheduler*.pt", "scheduler*.bin",
-              "sampler*.bin", "dl_state_dict*", "custom_checkpoint_*", "scaler.pt", "rng_state*",
-              "random_states_*", "training_args.bin", "training_args.pt", "trainer_state.pt",
-              "recipe_state.pt", "*optim_states.pt", "*model_states.pt", "pytorch_model_fsdp*", "*.distcp",
-              "events.out.tfevents*", "latest", "*.log", "nohup.out", "*.imatrix", "imatrix*")},
+     PT_PATTERNS("optimizer.*", "optimizer_*.bin", "optim*.pt", "scheduler*.pt", "scheduler*.bin",
+                 "sampler*.bin", "dl_state_dict*", "custom_checkpoint_*", "scaler.pt", "rng_state*",
+                 "random_states_*", "training_args.bin", "training_args.pt", "trainer_state.pt",
+                 "recipe_state.pt", "*optim_states.pt", "*model_states.pt", "pytorch_model_fsdp*", "*.distcp",
+                 "events.out.tfevents*", "latest", "*.log", "nohup.out", "*.imatrix", "imatrix*")},
     {PT_COMPANION_COPY,
-     PATTERNS("*.gguf", "*.ggml", "ggml*.bin", "*.onnx", "*.onnx?data", "*.ort", "*.tflite", "openvino_*",
-              "*.mlmodel", "*.engine", "*.llamafile", "*.nemo", "*.pte")},
-    {PT_COMPANION_ADAPTER, PATTERNS("adapter_config.json", "adapter_model*", "adapters.safetensors")},
-    {PT_COMPANION_CODE, PATTERNS("*.py")},
-    {PT_COMPANION_PAPER, PATTERNS("licen[sc]e*", "notice*", "readme*", "*.md", "*.pdf", "*.png", "*.jpg",
-                                  "*.jpeg", "*.gif", "*.svg", "*.webp", "*.mp4")},
+     PT_PATTERNS("*.gguf", "*.ggml", "ggml*.bin", "*.onnx", "*.onnx?data", "*.ort", "*.tflite", "openvino_*",
+                 "*.mlmodel", "*.engine", "*.llamafile", "*.nemo", "*.pte")},
+    {PT_COMPANION_ADAPTER, PT_PATTERNS("adapter_config.json", "adapter_model*", "adapters.safetensors")},
+    {PT_COMPANION_CODE, PT_PATTERNS("*.py")},
+    {PT_COMPANION_PAPER, PT_PATTERNS("licen[sc]e*", "notice*", "readme*", "*.md", "*.pdf", "*.png", "*.jpg",
+                                     "*.jpeg", "*.gif", "*.svg", "*.webp", "*.mp4")},
     /* A training run's own notes. DeepSpeed's config need not even be JSON. */
-    {PT_COMPANION_PAPER, PATTERNS("ds_*.json", "deepspeed*.json", "train*.json", "run_config.json",
-                                  "*_log.json", "*results.json")},
-    {PT_COMPANION_VOCABULARY, PATTERNS("tokenizer.json", "vocab.json", "vocab.txt", "tekken.json", "*.model",
-                                       "tokenizer.model.v[0-9]*", "*.tiktoken", "*.spm", "*.bpe", "*.codes")},
+    {PT_COMPANION_PAPER, PT_PATTERNS("ds_*.json", "deepspeed*.json", "train*.json", "run_config.json",
+                                     "*_log.json", "*results.json")},
+    {PT_COMPANION_VOCABULARY,
+     PT_PATTERNS("tokenizer.json", "vocab.json", "vocab.txt", "tekken.json", "*.model",
+                 "tokenizer.model.v[0-9]*", "*.tiktoken", "*.spm", "*.bpe", "*.codes")},
     {PT_COMPANION_TOKENIZER,
-     PATTERNS("tokenizer_config.json", "merges.txt", "special_tokens_map.json", "added_tokens.json",
-              "chat_template.json", "normalizer.json", "*.jinja")},
-    {PT_COMPANION_SETTINGS, PATTERNS("config.json", "*_config.json", "config_sentence_transformers.json",
-                                     "modules.json", "params.json", "model_index.json")},
-    {PT_COMPANION_WEIGHTS, PATTERNS("*.safetensors", "*.bin", "*.npy", "*.pkl")},
+     PT_PATTERNS("tokenizer_config.json", "merges.txt", "special_tokens_map.json", "added_tokens.json",
+                 "chat_template.json", "normalizer.json", "*.jinja")},
+    {PT_COMPANION_SETTINGS, PT_PATTERNS("config.json", "*_config.json", "config_sentence_transformers.json",
+                                        "modules.json", "params.json", "model_index.json")},
+    {PT_COMPANION_WEIGHTS, PT_PATTERNS("*.safetensors", "*.bin", "*.npy", "*.pkl")},
     {0, NULL}};
 
 static enum pt_companion look_up(const struct row *row, const char *name)
@@ -71,9 +70,9 @@ static bool is_whole_model(const char *name)
 {
     char words[NAME_MAX + 1];
     snprintf(words, sizeof words, "%s", name + strcspn(name, ".-"));
-    const char *const *forms = PATTERNS("", "[0-9]*", "of", "index", "safetensors", "bin", "ckpt", "f[0-9]*",
-                                        "[bnm]f[0-9]*", "fp[0-9]*", "float[0-9]*", "bfloat16", "half",
-                                        "int[0-9]*", "q[0-9]*", "quant*", "ema", "non_ema");
+    const char *const *forms = PT_PATTERNS("", "[0-9]*", "of", "index", "safetensors", "bin", "ckpt",
+                                           "f[0-9]*", "[bnm]f[0-9]*", "fp[0-9]*", "float[0-9]*", "bfloat16",
+                                           "half", "int[0-9]*", "q[0-9]*", "quant*", "ema", "non_ema");
     char *rest = words;
     for (const char *word = strsep(&rest, ".-"); rest; word = strsep(&rest, ".-")) {
         if (!pt_matches_any(word, forms))
@@ -88,10 +87,10 @@ static bool is_stray(const char *path, const char *name, enum pt_companion kind)
 {
     if (kind == PT_COMPANION_WEIGHTS)
         return !pt_ends_with(name, ".safetensors") &&
-               pt_matches_any(path, PATTERNS("eval/*", "evals/*", "evaluation/*", "results/*", "data/*",
-                                             "examples/*", "samples/*"));
+               pt_matches_any(path, PT_PATTERNS("eval/*", "evals/*", "evaluation/*", "results/*", "data/*",
+                                                "examples/*", "samples/*"));
     return name != path && kind >= PT_COMPANION_VOCABULARY && kind <= PT_COMPANION_SETTINGS &&
-           !pt_matches_any(path, PATTERNS("[0-9]*_*/*", "*_[0-9]_*/*", "*tokenizer*", "*/config.json")) &&
+           !pt_matches_any(path, PT_PATTERNS("[0-9]*_*/*", "*_[0-9]_*/*", "*tokenizer*", "*/config.json")) &&
            !pt_after_prefix(path, PT_TEMPLATE_FOLDER "/");
 }
 
@@ -134,7 +133,7 @@ bool pt_is_side_name(const char *path)
     const char *dot = strrchr(path, '.');
     return (dot && pt_is_one_of(dot, extensions)) ||
            pt_matches_any(path,
-                          PATTERNS("licen[sc]e*", "notice*", "readme*", "modelfile*", "tokenizer.model*"));
+                          PT_PATTERNS("licen[sc]e*", "notice*", "readme*", "modelfile*", "tokenizer.model*"));
 }
 
 const bool *pt_find_companions(const struct pt_pack *pack, struct pt_arena *arena)

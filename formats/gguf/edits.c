@@ -87,6 +87,20 @@ static void offer_key(struct pt_guess *guess, const char *key)
 /* Among the well-known keys, or else among the file's. */
 static void guess_key(const struct editor *editor, bool among_known, struct pt_guess *guess)
 {
+    static const char *const of_transformers[][2] = {
+        {"max_position_embeddings", "context_length"},
+        {"rope_theta", "rope.freq_base"},
+        {"temperature", "general.sampling.temp"},
+        {"repetition_penalty", "general.sampling.penalty_repeat"},
+        {"pad_token_id", "tokenizer.ggml.padding_token_id"}};
+    for (size_t i = 0; i < PT_COUNT(of_transformers); i++) {
+        const char *key = of_transformers[i][1];
+        if (!pt_equal(guess->typed, of_transformers[i][0]))
+            continue;
+        pt_suggest_word(
+            guess, pt_find_known_key(key, NULL) ? key : pt_architecture_key(editor->architecture, key).text);
+        return;
+    }
     for (const struct pt_known_key *known = pt_known_keys; among_known && known->name; known++) {
         struct pt_rule_name whole = pt_architecture_key(editor->architecture, known->name);
         const char *after_prefix = strchr(guess->typed, '.');
@@ -109,8 +123,10 @@ static bool refuse_unknown(const struct editor *editor)
     if (!editor->edit.value)
         return refuse(editor, LIST_THE_KEYS, "the output has no such key%s", guess.question);
     guess_key(editor, true, &guess);
-    return refuse(editor, "To add a key of your own, state its type, as in KEY=str:TEXT or KEY=int:1.",
-                  "the output has no such key, and it is no well-known one%s", guess.question);
+    return refuse(
+        editor,
+        "To add a key of your own, give it a prefix and a type, as in my.key=str:TEXT or my.key=int:1.",
+        "the output has no such key, and it is no well-known one%s", guess.question);
 }
 
 /* A stated type does not make a mistyped key work. */
@@ -123,7 +139,8 @@ static bool check_new_key(const struct editor *editor)
         strlen(key) > PT_LONGEST_WORD)
         return refuse(editor, NULL, "a new key has at most %d letters, digits, dots, dashes and underscores",
                       PT_LONGEST_WORD);
-    if (!*guess.question && !pt_after_prefix(key, "tokenizer.") && !pt_after_prefix(key, "general.sampling."))
+    if (!*guess.question && strchr(key, '.') && !pt_after_prefix(key, "tokenizer.") &&
+        !pt_after_prefix(key, "general.sampling."))
         return true;
     pt_refuse_edit(&editor->edit, PT_IGNORED_SETTING, "Check the key's spelling.",
                    "packtool knows of no such key that llama.cpp reads%s", guess.question);

@@ -45,6 +45,12 @@ bool pt_choose_modules(struct pt_plan *plan)
 {
     pt_check_module_folders(plan->pack);
     plan->modules = pt_read_modules(plan->pack, &plan->arena);
+    if (!plan->modules.is_stated && !plan->options.pooling &&
+        pt_has_side(plan->pack, "1_Pooling/config.json"))
+        pt_report_advised(plan->pack->findings, PT_DROPPED_FILE, "Download that file, or give --pooling.",
+                          "1_Pooling/config.json", NULL,
+                          "is a step of an embedder, and the pack lacks the " PT_MODULES_FILE
+                          " that lists its steps");
     return follow_option(plan) && pt_add_dense_weights(&plan->weights, &plan->modules, PT_FORM_GGUF) &&
            pt_add_zero_row(&plan->weights);
 }
@@ -124,6 +130,20 @@ static void put_own_keys(const struct pt_modules *modules, struct pt_gguf_keys *
     }
 }
 
+/* Older releases of sentence-transformers keep it in config.json. */
+static void put_activation(const struct pt_metadata *metadata)
+{
+    const struct pt_config *config = metadata->model->config;
+    const char *name = metadata->plan->modules.activation;
+    name = name ? name : pt_json_string(pt_config_find(config, "sentence_transformers"), "activation_fn");
+    name = name ? name : pt_config_text(config, "sbert_ce_default_activation_function");
+    if (name && pt_after_prefix(name, "torch.nn."))
+        pt_gguf_put_string(metadata->keys, OWN("activation_fn"), name);
+    else if (name)
+        pt_report(metadata->findings, PT_LEFT_OUT, NULL, NULL,
+                  "the scores' activation %.100s is left out, as it is no class of torch", name);
+}
+
 static double number_of(const struct pt_metadata *metadata, const char *key)
 {
     double number = -1;
@@ -187,6 +207,8 @@ bool pt_write_head_keys(const struct pt_metadata *metadata)
     if (modules->pooling != PT_POOLING_NONE)
         pt_metadata_count(metadata, "pooling_type", modules->pooling);
     put_labels(metadata);
+    if (ranks && classifies)
+        put_activation(metadata);
     if (modules->is_stated && pt_pools_vectors(modules->pooling))
         put_own_keys(modules, metadata->keys);
     if (ranks && pt_weights_dimension(&plan->weights, "takes_softmax"))
@@ -231,9 +253,13 @@ static void read_own_keys(const struct pt_gguf_keys *keys, struct pt_modules *mo
     modules->normalises = number != 0;
     if (pt_gguf_get_number(keys, OWN("max_seq_length"), &number) && number >= 1 && number <= UINT32_MAX)
         modules->max_length = (uint64_t)number;
-    struct pt_gguf_string similarity;
-    if (pt_gguf_get_string(keys, OWN("similarity_fn_name"), &similarity))
-        modules->similarity = pt_copy_gguf_string(arena, similarity);
+    struct pt_gguf_string text;
+    if (pt_gguf_get_string(keys, OWN("similarity_fn_name"), &text))
+        modules->similarity = pt_copy_gguf_string(arena, text);
+    /* A loader imports what this names. */
+    if (pt_gguf_get_string(keys, OWN("activation_fn"), &text) && pt_gguf_string_starts(text, "torch.nn.") &&
+        pt_is_utf8(text.data, text.size))
+        modules->activation = pt_copy_gguf_string(arena, text);
     size_t counts[2];
     const char **names = read_texts(keys, OWN("prompt_names"), &counts[0], arena);
     const char **texts = read_texts(keys, OWN("prompts"), &counts[1], arena);
@@ -273,5 +299,6 @@ bool pt_is_head_key(const struct pt_modules *modules, const char *name, const ch
         OWN("prompt_names"), OWN("prompts"),        NULL};
     return own ? pt_equal(own, LABELS) ||
                      (pt_equal(own, "pooling_type") && modules->pooling != PT_POOLING_NONE)
-               : pt_pools_vectors(modules->pooling) && pt_is_one_of(name, of_vectors);
+               : (pt_pools_vectors(modules->pooling) && pt_is_one_of(name, of_vectors)) ||
+                     (modules->activation && pt_equal(name, OWN("activation_fn")));
 }

@@ -3,6 +3,7 @@
 
 #include "formats/gguf/gguf.h"
 #include "formats/gguf/metadata.h"
+#include "formats/model/edits.h"
 
 /* By these a reader knows whose it is. */
 static void copy_labels(struct pt_gguf_keys *keys, const struct pt_gguf_keys *of_model)
@@ -34,6 +35,18 @@ static bool add_token_row(const struct pt_plan *plan, const struct pt_gguf_keys 
     return target != NULL;
 }
 
+/* llama.cpp marks a picture by the texts of its tokens. */
+static void check_new_tokens(const struct pt_plan *plan, const struct pt_gguf_keys *of_model)
+{
+    const cJSON *tokens = pt_replaces_tokenizer(plan) ? plan->projector->weights.family->tokens : NULL;
+    for (const cJSON *token = tokens ? tokens->child : NULL; token; token = token->next) {
+        if (pt_matches_any(token->string, PT_PATTERNS("[be]oi_*", "vision_*")) &&
+            pt_gguf_token_id(of_model, token->valuestring) < 0)
+            pt_report(plan->pack->findings, PT_WRONG_TOKENIZER, NULL, NULL,
+                      "the new tokenizer lacks %s, which marks a picture", token->valuestring);
+    }
+}
+
 static const char *name_file(struct pt_plan *plan)
 {
     const struct pt_export_options *options = &plan->options;
@@ -55,6 +68,7 @@ static bool plan_file(struct pt_plan *plan, const struct pt_gguf_keys *of_model)
     copy_labels(&keys, of_model);
     pt_write_model_keys(&(struct pt_metadata){projector, findings, &projector->weights.model,
                                               family->gguf_architecture, &keys});
+    check_new_tokens(plan, of_model);
     projector->options.path = name_file(plan);
     bool ok = projector->options.path && pt_add_gguf_targets(projector);
     for (const cJSON *rule = family->token_rows ? family->token_rows->child : NULL; ok && rule;

@@ -44,9 +44,13 @@ static void add_class_and_labels(struct pt_plan *plan, cJSON *config)
         const char *label = modules->label_count ? modules->labels[i] : "LABEL_0";
         char number[24];
         snprintf(number, sizeof number, "%zu", i);
-        pt_config_set(findings, labels, number, cJSON_CreateString(label));
+        pt_config_add(findings, labels, number, cJSON_CreateString(label));
         pt_config_set(findings, ids, label, pt_config_count(i));
     }
+    if (modules->activation)
+        pt_config_set(findings,
+                      pt_config_set(findings, config, "sentence_transformers", cJSON_CreateObject()),
+                      "activation_fn", cJSON_CreateString(modules->activation));
 }
 
 bool pt_rebuild_head(struct pt_plan *plan, cJSON *config)
@@ -81,9 +85,10 @@ bool pt_rebuild_head(struct pt_plan *plan, cJSON *config)
 bool pt_is_dense_weight(const struct pt_weight *weight)
 {
     bool is_dense = false;
-    for (const struct pt_dense_slot *slot = pt_dense_slots; weight->group && slot < pt_dense_slots + PT_MAX_DENSE;
-         slot++)
-        is_dense |= pt_group_rule(weight->group, slot->rules[0]) || pt_group_rule(weight->group, slot->rules[1]);
+    for (const struct pt_dense_slot *slot = pt_dense_slots;
+         weight->group && slot < pt_dense_slots + PT_MAX_DENSE; slot++)
+        is_dense |=
+            pt_group_rule(weight->group, slot->rules[0]) || pt_group_rule(weight->group, slot->rules[1]);
     return is_dense;
 }
 
@@ -117,8 +122,8 @@ static bool add_json(struct pt_plan *plan, const char *folder, const char *name,
     if (tree)
         pt_config_print(tree, &text);
     cJSON_Delete(tree);
-    return tree && pt_plan_add_file(plan, folder ? pt_arena_format(&plan->arena, "%s/%s", folder, name) : name,
-                                    &text);
+    return tree && pt_plan_add_file(
+                       plan, folder ? pt_arena_format(&plan->arena, "%s/%s", folder, name) : name, &text);
 }
 
 /* Under the names that every release of sentence-transformers loads. */
@@ -190,7 +195,8 @@ static bool add_defaults(struct pt_plan *plan)
     cJSON *config = cJSON_CreateObject();
     cJSON *prompts = pt_config_set(findings, config, "prompts", cJSON_CreateObject());
     for (size_t i = 0; i < modules->prompt_count; i++)
-        pt_config_set(findings, prompts, modules->prompts[i].name, cJSON_CreateString(modules->prompts[i].text));
+        pt_config_set(findings, prompts, modules->prompts[i].name,
+                      cJSON_CreateString(modules->prompts[i].text));
     if (modules->similarity)
         pt_config_set(findings, config, "similarity_fn_name", cJSON_CreateString(modules->similarity));
     return add_json(plan, NULL, PT_VECTOR_DEFAULTS_FILE, config);

@@ -207,6 +207,9 @@ static void read_defaults(const struct pt_pack *pack, struct pt_modules *modules
             modules->default_prompt = prompt.text;
     }
     modules->similarity = similarity ? pt_arena_string(arena, similarity) : NULL;
+    modules->activation = pt_json_string(config, "activation_fn")
+                              ? pt_arena_string(arena, pt_json_string(config, "activation_fn"))
+                              : NULL;
     modules->vector_length = pt_setting_count(pt_json_member(config, "truncate_dim"), 0);
     cJSON_Delete(config);
 }

@@ -20,7 +20,8 @@ struct pt_dense_slot {
 };
 extern const struct pt_dense_slot pt_dense_slots[PT_MAX_DENSE];
 
-/* For each pooling of vectors, its switch in older releases of sentence-transformers, and its name in newer. */
+/* For each pooling of vectors, its switch in older releases of sentence-transformers, and its name in newer.
+ */
 extern const char *const pt_pooling_modes[PT_POOLING_RANK][2];
 
 struct pt_prompt {
@@ -32,8 +33,9 @@ struct pt_modules {
     enum pt_pooling pooling;
     bool is_stated; /* the pack says whether it normalises */
     bool normalises;
-    uint64_t max_length; /* the tokens that a text is cut to; 0 if nothing says */
+    uint64_t max_length;    /* the tokens that a text is cut to; 0 if nothing says */
     const char *similarity; /* may be NULL */
+    const char *activation; /* the class of torch that CrossEncoder applies to scores; may be NULL */
     struct pt_prompt *prompts;
     size_t prompt_count;
     const char **labels; /* of a GGUF file's scores */

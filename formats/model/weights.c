@@ -183,6 +183,15 @@ static void add_layer(const struct pt_layer_context *context)
         lister->failed = pt_context_has(context, group) && !add_group(lister, context, group);
 }
 
+/* NULL if the name has none of the submodel's prefixes. */
+static const char *after_prefix(const struct pt_submodel *submodel, const char *name)
+{
+    const struct pt_prefix *prefix = submodel->prefixes;
+    while (prefix && !pt_after_prefix(name, prefix->model))
+        prefix = prefix->next;
+    return prefix ? name + strlen(prefix->model) : NULL;
+}
+
 static bool is_of(const struct pt_model *model, const struct pt_submodel *submodel,
                   const struct pt_tensor *tensor)
 {
@@ -195,10 +204,7 @@ static bool is_of(const struct pt_model *model, const struct pt_submodel *submod
         return pt_parse_digits(model->gguf ? pt_after_prefix(pt_stored_name(tensor), "blk.") : name,
                                &layer) &&
                layer >= model->layers;
-    const struct pt_prefix *prefix = submodel->prefixes;
-    while (prefix && !pt_after_prefix(tensor->name, prefix->model))
-        prefix = prefix->next;
-    return prefix != NULL;
+    return after_prefix(submodel, tensor->name) != NULL;
 }
 
 static bool add_other(const struct lister *lister, const struct pt_tensor *tensor)
@@ -209,11 +215,15 @@ static bool add_other(const struct lister *lister, const struct pt_tensor *tenso
     struct pt_weight weight = pt_whole_weight(tensor, &weights->arena);
     for (const struct pt_submodel *each = weights->family ? weights->family->trunk.next : NULL; each;
          each = each->next) {
-        if (is_of(&weights->model, each, tensor))
-            weight.reason =
-                each->part == PT_PART_DRAFT || each->drafts_tokens ? &pt_draft_reason : &pt_tower_reason;
+        if (!is_of(&weights->model, each, tensor))
+            continue;
+        weight.reason =
+            each->part == PT_PART_DRAFT || each->drafts_tokens ? &pt_draft_reason : &pt_tower_reason;
+        if (lister->form == PT_WEIGHTS_UNIFORM && each->part == PT_PART_VISION)
+            weight.name = pt_arena_format(&weights->arena, "%s%s", each->prefixes->model,
+                                          after_prefix(each, tensor->name));
     }
-    return weight.parts && PT_PUSH(&weights->list, weights->pack->findings, weight);
+    return weight.name && weight.parts && PT_PUSH(&weights->list, weights->pack->findings, weight);
 }
 
 /* A tied pack may store only its head. */

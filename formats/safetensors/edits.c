@@ -112,7 +112,7 @@ static void check_new_tokenizer(struct editor *editor)
     free(file);
     pt_check_borders_have_rows(reading, reading->config, PT_TOKENIZER_CONFIG);
     const char *end = pt_role_text(&reading->vocabulary, PT_EOS);
-    if (end && reading->vocabulary.kind != PT_WORDPIECE)
+    if (end && reading->vocabulary.kind != PT_WORDPIECE && pt_has_side(pack, PT_TOKENIZER_CONFIG))
         add_stop(editor, (uint64_t)reading->vocabulary.roles[PT_EOS], end);
 }
 
@@ -164,6 +164,9 @@ static bool check_new_key(const struct editor *editor, bool has_parent)
     if (!editor->edit.value || !has_parent)
         return refuse(editor, "`packtool measure PACK --metadata` lists the keys.",
                       "config.json has no such %s%s", editor->edit.value ? "object" : "key", guess.question);
+    if (pt_matches_any(editor->name, PT_PATTERNS("chat_template", "*_token")))
+        return refuse(editor, "Use --chat-template or --tokenizer.",
+                      "that is the tokenizer's setting, and --set changes the model's configs");
     bool is_known = find_known(editor->name) != NULL;
     if (is_known && (!is_elsewhere || pt_ends_with(editor->name, "_token_id")))
         return true;

@@ -75,8 +75,9 @@ void pt_check_given_pre(const char *given, const struct pt_pre_tokenizer *found,
                   doubt);
     else if (!named || named->ignores_merges != found->ignores_merges ||
              !pt_same_splitting(named->splitting, found->splitting))
-        pt_report_advised(findings, PT_IGNORED_SETTING,
-                          "Leave out --pre, unless you know the source to be wrong.", file, NULL,
-                          "its pre-tokenizer is %s, but --pre makes llama.cpp split as %s%s%s", found->name,
-                          given, named ? "" : "; ", named ? "" : doubt);
+        pt_report_advised(
+            findings, PT_IGNORED_SETTING, "Name no pre-tokenizer, unless you know the source to be wrong.",
+            file, NULL,
+            "its pre-tokenizer is %s, but --pre, or --set of its key, makes llama.cpp split as %s%s%s",
+            found->name, given, named ? "" : "; ", named ? "" : doubt);
 }

@@ -15,9 +15,8 @@
 #define PT_TEMPLATE_FILE "chat_template.jinja"
 
 #define PT_ADVICE_RESIZE \
-    "Tokens were added and the embedding was not resized. Save the model after resize_token_embeddings(), " \
-    "or " \
-    "use the tokenizer that it was trained with."
+    "Use the tokenizer that the model was trained with. If tokens were added, save the model after " \
+    "resize_token_embeddings()."
 
 /* The score that upstream's converter gives an added token. */
 #define PT_ADDED_SCORE (-1000.0F)
@@ -157,12 +156,6 @@ void pt_check_borders_have_rows(const struct pt_tokenizer_reading *reading, cons
 
 /* stops.c: the ids at which generation stops, and those that it never gives. */
 bool pt_read_stops(struct pt_tokenizer_reading *reading);
-
-static inline bool pt_json_says(const cJSON *object, const char *key, const char *value)
-{
-    const char *found = pt_json_string(object, key);
-    return found && pt_equal(found, value);
-}
 
 #define pt_step_is(step, type) pt_json_says(step, "type", type)
 

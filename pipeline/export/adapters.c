@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "formats/files/card.h"
 #include "formats/files/paths.h"
 #include "formats/files/sides.h"
 #include "pipeline/open/hub_cache.h"
@@ -70,9 +71,26 @@ static void check_base(struct pt_adapting *adapting, const char *path)
     const char *resolved = pt_resolve_path(path, &adapting->arena);
     const char *whole = resolved ? pt_absolute_path(resolved, false, &adapting->arena) : NULL;
     const char *published = whole ? pt_name_in_hub_cache(whole, &adapting->arena) : NULL;
+    const char *stated = adapting->adapter.base_name;
+    adapting->adapter.has_local_base |= whole && stated && pt_ends_with(whole, stated);
     if (whole)
         pt_check_base_name(&adapting->adapter, published ? published : pt_last_name(whole),
                            published != NULL);
+}
+
+/* A quantised copy names its original too, so only a card that says how it was derived counts. */
+static void check_base_card(struct pt_adapting *adapting, const struct pt_pack *base)
+{
+    const char *text = pt_front_matter(base, &(const char *){0}, &adapting->arena);
+    cJSON *card = text ? pt_parse_front_matter(text, base->findings) : NULL;
+    const char *origin = pt_setting_text(pt_setting_first(pt_json_member(card, "base_model")));
+    if (origin && pt_json_says(card, "base_model_relation", "finetune") && adapting->adapter.base_name &&
+        pt_equal(origin, adapting->adapter.base_name))
+        pt_report(base->findings, PT_OTHER_BASE, PT_CARD_FILE, NULL,
+                  "says that the base is a fine-tune of %s, on which the adapter was trained; it may have "
+                  "this adapter already",
+                  origin);
+    cJSON_Delete(card);
 }
 
 static bool choose_tokenizer(struct pt_adapting *adapting, struct pt_export_options *options)
@@ -120,8 +138,10 @@ static bool merge(struct pt_adapting *adapting, const struct pt_pack *base, cons
         !read_adapter(adapting, &adapting->other))
         return false;
     /* An adapter may lie in its base's folder, which is then named for the result. */
-    if (!pt_has_side(base, PT_ADAPTER_CONFIG))
+    if (!pt_has_side(base, PT_ADAPTER_CONFIG)) {
         check_base(adapting, request.path);
+        check_base_card(adapting, base);
+    }
     adapting->is_merged = true;
     options->model_name = pt_name_model(&adapting->other, adapting->folder, &adapting->arena);
     return options->model_name && pt_merge_adapter(&adapting->merge, base, &adapting->adapter, run) &&
@@ -200,8 +220,13 @@ const struct pt_pack *pt_begin_adapting(struct pt_adapting *adapting, const stru
                           request.path, NULL, "is no adapter of PEFT's, so --base has no use");
         return NULL;
     }
-    if (!request.adapter && !needs_base)
+    if (!request.adapter && !needs_base) {
+        if (pt_is_adapter_pack(pack))
+            pt_report(pack->findings, PT_LEFT_OUT, NULL, NULL,
+                      "this is an adapter, and it is copied without its base; `packtool export BASE "
+                      "--adapter ADAPTER` merges it");
         return pack;
+    }
     if (!(needs_base ? open_base(adapting, pack, request) : merge(adapting, pack, run, request, options)))
         return NULL;
     for (struct pt_export_options *each = options; each; each = each->next ? each + 1 : NULL) {

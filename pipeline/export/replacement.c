@@ -197,6 +197,13 @@ static bool has_template(const struct pt_pack *pack)
     return has;
 }
 
+static bool names_special_tokens(const struct pt_pack *pack)
+{
+    return pt_has_config_in_header(pack) || pt_has_side(pack, PT_TOKENIZER_CONFIG) ||
+           pt_has_side(pack, "special_tokens_map.json") || pt_has_side(pack, "tekken.json") ||
+           pt_has_side(pack, "tokenizer.model");
+}
+
 /* Findings go to the arena's. */
 static bool list_tokens(struct pt_token_listing *listing, const struct pt_pack *pack, struct pt_arena *arena)
 {
@@ -232,6 +239,15 @@ static void note_other_tokens(const struct pt_pack *before, const struct pt_pack
                   " id%s another text, such as \"%.60s\" for \"%.60s\"; the "
                   "model works only if it was trained so",
                   count, pt_plural(count), are[first].text, were[first].text);
+    uint64_t lost = new.count;
+    while (
+        has_both && lost < old.count &&
+        (!were[lost].text || were[lost].type == PT_TOKEN_UNUSED || pt_after_prefix(were[lost].text, "[PAD")))
+        lost++;
+    if (has_both && lost < old.count)
+        pt_report(before->findings, PT_EDITED, NULL, NULL,
+                  "the new tokenizer ends before the old one's token %" PRIu64 ", \"%.60s\"", lost,
+                  were[lost].text);
     pt_token_listing_free(&old);
     pt_token_listing_free(&new);
     pt_arena_free(&arena);
@@ -305,10 +321,18 @@ static bool replace_tokenizer(struct pt_replacement *replacement, const struct p
     files.source_reader = pt_format_named(NULL);
     const struct pt_pack *after = replacement->is_in_donors_header ? &replacement->donor : &files;
     note_other_tokens(&before, after);
+    if (!replacement->is_in_donors_header && names_special_tokens(&before) && !names_special_tokens(after))
+        pt_report_advised(pack->findings, PT_DROPPED_FILE, "Put that file beside the new vocabulary.", NULL,
+                          NULL,
+                          "the new tokenizer has no " PT_TOKENIZER_CONFIG
+                          ", so nothing says which of its tokens ends a text");
     if (options->chat_template || !has_template(&before) || has_template(after))
         return true;
-    if (options->keeps_template)
+    if (options->keeps_template) {
+        pt_report(pack->findings, PT_ASSUMED_SETTING, NULL, NULL,
+                  "the adapter has no chat template, so the base's stays; --chat-template gives another");
         return keep_templates(replacement, before);
+    }
     pt_report(
         pack->findings, PT_LEFT_OUT, NULL, NULL,
         "the new tokenizer has no chat template, so the output has none; give one with --chat-template");

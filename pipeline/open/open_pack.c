@@ -289,6 +289,30 @@ static void report_unfinished(const struct pt_pack *pack, const pt_choices *choi
     }
 }
 
+static bool has_config(const struct pt_folder *folder)
+{
+    return pt_has_model_sides(folder) || pt_folder_look(folder, PT_ADAPTER_CONFIG).kind == PT_ENTRY_FILE;
+}
+
+/* A trainer saves its result above its checkpoints. Where that lacks its weights, an older state may not
+ * stand in. */
+static bool check_is_no_checkpoint(const struct opening *opening, const pt_choices *choices)
+{
+    const char *select = opening->options.select;
+    const char *label = NULL;
+    for (const struct pt_choice *choice = choices->items; choice < choices->items + choices->count;
+         choice++) {
+        if (choice->offered && !pt_after_prefix(choice->label, "checkpoint-"))
+            return true;
+        label = choice->offered ? choice->label : label;
+    }
+    return !label || (select && !pt_equal(select, PT_ADAPTER_WEIGHTS)) || !has_config(opening->root) ||
+           pt_fail_advised(
+               opening->pack->findings, PT_MISSING_FILE,
+               "Download or save the weights again. To take a checkpoint, name its folder.", opening->given,
+               NULL, "has a config, and weights that packtool reads only in checkpoints, such as %s", label);
+}
+
 /* NOLINTNEXTLINE(misc-no-recursion): see read_choice() */
 static void read_folder(const struct opening *opening)
 {
@@ -297,11 +321,11 @@ static void read_folder(const struct opening *opening)
     pt_choices choices = {0};
     bool ok = pt_list_choices(opening->root, opening->given, select != NULL, &choices, &pack->arena);
     if (ok && choices.count == 0)
-        ok = pt_fail_advised(pack->findings, PT_NOT_A_PACK,
-                             pt_has_model_sides(opening->root)
-                                 ? "It has a model's config. Download the weights into it."
-                                 : NULL,
-                             opening->given, NULL, PT_HOLDS_NO_PACK);
+        ok = pt_fail_advised(
+            pack->findings, PT_NOT_A_PACK,
+            has_config(opening->root) ? "It has a model's config. Download the weights into it." : NULL,
+            opening->given, NULL, PT_HOLDS_NO_PACK);
+    ok = ok && ((opening->options.survey && choices.count > 1) || check_is_no_checkpoint(opening, &choices));
     if (choices.count == 1 && opening->options.select_if_several)
         select = NULL;
     if (ok && select)

@@ -25,6 +25,8 @@ ALWAYS_TIED = ("gemma", "gemma2", "command-r", "cohere2")
 
 @pytest.fixture(params=FAMILIES, ids=lambda adapter: adapter.name)
 def subject(request: pytest.FixtureRequest, tmp_path: Path) -> Subject:
+    if request.param.name == "nemotron_h-latent-mtp":
+        request.applymarker(pytest.mark.xfail(reason="docs/adapters.md lists these experts as refused"))
     return Subject(request.param, trained("families") / request.param.name, tmp_path)
 
 

@@ -33,6 +33,26 @@ TEST(a_folder_means_the_file_that_peft_would_load)
     expect(to_folder("pack", "--adapter=lora/adapter_model_old.safetensors")->status != 0);
 }
 
+TEST(a_checkpoint_does_not_stand_in_for_the_result_above_it)
+{
+    struct lora lora = usual_lora();
+    write_both(&lora);
+    write_lora("lora/checkpoint-5", &lora);
+    remove_tree(WEIGHTS);
+    expect_refused(to_folder("pack", ADAPTER), 1, "missing-file", "only in checkpoints");
+    expect_refused(to_gguf("lora", "--base=pack"), 1, "missing-file", "only in checkpoints");
+    expect_merged(to_folder("pack", "--adapter=lora/checkpoint-5"));
+    remove_tree("lora/adapter_config.json");
+    expect_merged(to_folder("pack", ADAPTER));
+
+    make_folder("run");
+    move_file("pack", "run/checkpoint-5");
+    expect_written(to_folder("run", NULL));
+    write_text("run/config.json", read_text("run/checkpoint-5/config.json"));
+    expect_refused(to_folder("run", NULL), 1, "missing-file", "only in checkpoints");
+    expect_written(to_folder("run", "--select=checkpoint-5"));
+}
+
 TEST(an_earlier_export_is_not_taken_for_the_adapter)
 {
     struct lora lora = usual_lora();
@@ -89,6 +109,13 @@ TEST(the_merged_model_has_a_card_of_its_own_and_no_path)
                 "---\nlicense: \"mit\"\nlanguage:\n- \"no\"\n- \"de\"\nbase_model: \"some-org/Base\"\n"
                 "base_model_relation: finetune\n---\n\nThis is some-org/Base with a LoRA adapter merged into "
                 "its weights.\n");
+    move_file(FOLDER, "once");
+    expect_refused(to_folder("once", ADAPTER), 3, "other-base", "may have this adapter already");
+    edit_text("once/README.md", "finetune", "quantized");
+    expect_written(to_folder("once", ADAPTER));
+    expect_contains(expect_written(to_folder("lora", NULL))->out, "it is copied without its base");
+    expect_contains(packtool("export", "pack", ADAPTER, "--to=gguf", "--no-tokenizer", "--dry-run")->out,
+                    "it is named \"Poet\"");
     expect_written(to_gguf("pack", ADAPTER));
     expect_text(key_of(GGUF, "general.name"), "Poet");
     expect_text(key_of(GGUF, "general.license"), "mit");
@@ -104,6 +131,11 @@ TEST(the_merged_model_has_a_card_of_its_own_and_no_path)
     expect_lacks(read_text(FOLDER "/README.md"), "someone");
     expect_contains(read_text(FOLDER "/README.md"), "some-org/poems");
     expect_written(to_gguf("lora", "--base=pack"));
+    expect_text(key_of(GGUF, "general.base_model.0.repo_url"), NULL);
+    make_folder("far");
+    move_file("someone", "far/someone");
+    move_file("pack", "far/someone/Base");
+    expect_written(to_gguf("far/someone/Base", ADAPTER));
     expect_text(key_of(GGUF, "general.base_model.0.repo_url"), NULL);
 }
 
@@ -126,7 +158,7 @@ TEST(the_bases_template_stays_unless_the_adapter_has_one)
     write_both(&lora);
     write_tokenizer("lora", 0, "{'eos_token':'<end>'}");
     write_tokenizer("pack", 0, "{'eos_token':'<end>','chat_template':'{{ member }}'}");
-    expect_merged(to_folder("pack", ADAPTER));
+    expect_contains(expect_written(to_folder("pack", ADAPTER))->out, "so the base's stays");
     expect_contains(read_text(FOLDER "/tokenizer_config.json"), "{{ member }}");
     write_text("pack/chat_template.jinja", "{{ file }}");
     expect_exit(packtool("export", "pack", "-o", "base.gguf"), 0);
@@ -137,6 +169,9 @@ TEST(the_bases_template_stays_unless_the_adapter_has_one)
     write_text("lora/chat_template.jinja", "{{ own }}");
     expect_written(as_gguf("pack", ADAPTER));
     expect_text(key_of(GGUF, "tokenizer.chat_template"), "{{ own }}");
+    remove_tree("lora/tokenizer_config.json");
+    write_json("pack/generation_config.json", "{'eos_token_id':3}");
+    expect_refused(as_gguf("pack", ADAPTER), 3, "dropped-file", "which of its tokens ends a text");
 }
 
 TEST(the_adapters_own_files_are_taken_or_accounted_for)
@@ -183,8 +218,10 @@ TEST(the_adapter_says_how_the_merged_model_pools)
     expect_text(key_of(GGUF, "qwen3.pooling_type"), "4");
 }
 
-RUN(CASE(a_folder_means_the_file_that_peft_would_load), CASE(an_earlier_export_is_not_taken_for_the_adapter),
-    CASE(a_batch_follows_a_base_that_changed), CASE(an_adapter_beside_the_weights_is_merged_only_when_named),
+RUN(CASE(a_folder_means_the_file_that_peft_would_load),
+    CASE(a_checkpoint_does_not_stand_in_for_the_result_above_it),
+    CASE(an_earlier_export_is_not_taken_for_the_adapter), CASE(a_batch_follows_a_base_that_changed),
+    CASE(an_adapter_beside_the_weights_is_merged_only_when_named),
     CASE(the_merged_model_has_a_card_of_its_own_and_no_path),
     CASE(a_template_without_its_tokenizer_is_not_passed_over),
     CASE(the_bases_template_stays_unless_the_adapter_has_one),

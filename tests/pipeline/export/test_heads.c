@@ -190,6 +190,7 @@ TEST(the_option_pools_where_the_pack_does_not_say)
     expect_refused(to_gguf("pack", "--pooling", "rank"), 3, "not-exportable", "has dense layers");
     remove_tree("pack/modules.json");
     remove_tree("pack/2_Dense");
+    remove_tree("pack/1_Pooling");
     expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "no language model head");
     expect_refused(to_gguf("pack", "--pooling", "rank"), 3, "not-exportable", "needs its tokenizer");
     expect_written(to_gguf("pack", "--pooling", "mean"));
@@ -236,6 +237,36 @@ TEST(a_lone_score_gets_a_row_of_zeros_and_loses_it_again)
     set_config(&model, "architectures", "[\"Qwen3ForTokenClassification\"]");
     write_model(&model);
     expect_contains(expect_exit(to_gguf("pack", NULL), 3)->out, "dropped-tensor");
+}
+
+TEST(the_activation_of_the_scores_comes_back)
+{
+    static const char *const places[][2] = {
+        {"sentence_transformers", "{\"activation_fn\": \"torch.nn.Tanh\"}"},
+        {"sbert_ce_default_activation_function", "\"torch.nn.Tanh\""},
+        {"use_cache", "true"}};
+    for (size_t i = 0; i < COUNT(places); i++) {
+        struct model model = classifier_of(1);
+        set_config(&model, places[i][0], places[i][1]);
+        write_model(&model);
+        if (i + 1 == COUNT(places))
+            write_text("pack/config_sentence_transformers.json", places[0][1]);
+        expect_written(to_gguf("pack", NULL));
+        bring_back();
+        expect_text(config_of("sentence_transformers.activation_fn"), "torch.nn.Tanh");
+    }
+    expect_written(to_gguf("pack", "--set=sentence_transformers.activation_fn=os.abort"));
+    expect_exit(packtool("export", GGUF, "--to=safetensors", "-o", FOLDER), 0);
+    expect_text(config_of("sentence_transformers"), NULL);
+}
+
+TEST(a_pooling_without_its_list_of_steps_is_not_passed_over)
+{
+    struct model model = model_of("qwen3");
+    write_model(&model);
+    write_text("pack/1_Pooling/config.json", "{\"pooling_mode\": \"lasttoken\"}");
+    expect_refused(to_gguf("pack", NULL), 3, "dropped-file", "lacks the modules.json");
+    expect_written(to_gguf("pack", "--pooling=last"));
 }
 
 TEST(the_answers_rows_become_the_head)
@@ -291,5 +322,6 @@ TEST(a_gguf_head_that_no_folder_can_hold_is_refused)
 RUN(CASE(an_embedder_goes_to_gguf_and_back), CASE(the_count_of_token_types_outlasts_the_tokenizer),
     CASE(a_step_that_llama_cpp_would_take_otherwise_is_refused),
     CASE(what_is_done_to_a_text_first_is_refused), CASE(the_option_pools_where_the_pack_does_not_say),
-    CASE(a_lone_score_gets_a_row_of_zeros_and_loses_it_again), CASE(the_answers_rows_become_the_head),
+    CASE(a_lone_score_gets_a_row_of_zeros_and_loses_it_again), CASE(the_activation_of_the_scores_comes_back),
+    CASE(a_pooling_without_its_list_of_steps_is_not_passed_over), CASE(the_answers_rows_become_the_head),
     CASE(a_gguf_head_that_no_folder_can_hold_is_refused))

@@ -225,6 +225,10 @@ TEST(a_tokenizer_that_numbers_otherwise_is_noted)
     edit_text("new/tokenizer.json", "\"a\":0,\"b\":1", "\"a\":1,\"b\":0");
     for (size_t i = 0; i < COUNT(sources); i++)
         expect_note(expect_written(as_gguf(sources[i], "--tokenizer=new")), "gives 2 ids another text");
+    write_tokenizer("new", 0, "{'eos_token':'<end>'}");
+    for (size_t i = 0; i < COUNT(sources); i++)
+        expect_note(expect_written(as_gguf(sources[i], "--tokenizer=new")),
+                    "ends before the old one's token 4");
 }
 
 static void expect_refused_for_both(const char *option, int status, const char *code, const char *part)
@@ -386,6 +390,18 @@ TEST(a_bad_edit_of_gguf_is_refused)
     write_checkpoint_of("gpt2", "gpt2", ROWS);
     expect_refused(as_gguf("gpt2", "--set=gpt2.context_length=9"), 3, "unloadable", "table of positions");
     expect_refused(to_folder("gpt2", "--set=n_positions=9"), 3, "unloadable", "describes the tensors");
+}
+
+TEST(a_key_of_the_other_format_is_not_taken_for_a_new_one)
+{
+    write_sources();
+    expect_refused(as_gguf("in.gguf", "--set=max_position_embeddings=int:8"), 3, "ignored-setting",
+                   "llama.context_length");
+    expect_refused(as_gguf("in.gguf", "--set=temperature=0.5"), 2, "bad-edit", "general.sampling.temp");
+    expect_refused(as_gguf("in.gguf", "--set=flavour=str:x"), 3, "ignored-setting", "no such key");
+    expect_written(as_gguf("in.gguf", "--set=my.flavour=str:x"));
+    expect_refused(to_folder("pack", "--set=chat_template=str:x"), 2, "bad-edit", "the tokenizer's setting");
+    expect_written(to_folder("pack", "--set=flavour=str:x"));
 }
 
 TEST(a_config_is_edited_with_its_types)
@@ -576,7 +592,7 @@ RUN(CASE(every_format_shows_its_metadata), CASE(long_lists_are_folded_and_texts_
     CASE(a_tokenizer_that_numbers_otherwise_is_noted), CASE(a_tokenizer_is_held_against_the_embedding),
     CASE(a_path_without_a_tokenizer_is_refused), CASE(no_input_is_changed_in_place),
     CASE(gguf_keys_are_set_with_their_types), CASE(a_bad_edit_of_gguf_is_refused),
-    CASE(a_config_is_edited_with_its_types), CASE(a_bad_edit_of_a_config_is_refused),
-    CASE(a_batch_writes_again_when_an_edit_changes), CASE(front_matter_is_read_or_marked_as_unread),
-    CASE(the_card_gives_the_general_keys), CASE(no_path_or_credential_of_a_card_is_written),
-    CASE(a_model_is_not_named_for_its_checkpoint))
+    CASE(a_key_of_the_other_format_is_not_taken_for_a_new_one), CASE(a_config_is_edited_with_its_types),
+    CASE(a_bad_edit_of_a_config_is_refused), CASE(a_batch_writes_again_when_an_edit_changes),
+    CASE(front_matter_is_read_or_marked_as_unread), CASE(the_card_gives_the_general_keys),
+    CASE(no_path_or_credential_of_a_card_is_written), CASE(a_model_is_not_named_for_its_checkpoint))

@@ -1,5 +1,5 @@
 /* A vision tower goes to a second GGUF file, and back into one folder with its model. */
-#include "tests/pipeline/export/exports.h"
+#include "tests/pipeline/export/tokenizers.h"
 
 #define MMPROJ "mmproj-" GGUF
 #define PREPROCESSOR "pack/preprocessor_config.json"
@@ -518,9 +518,36 @@ TEST(a_batch_owns_both_files)
     expect_contains(batch("--force")->out, "is the name of this model's projector");
 }
 
+TEST(a_new_tokenizer_must_mark_pictures)
+{
+    write_seeing(usual_model());
+    write_tokenizer("new", 2, "{'eos_token':'<end>'}");
+    expect_contains(expect_exit(as_gguf("pack", "--tokenizer=new"), 0)->out, "lacks <|vision_start|>");
+    expect(!exists(MMPROJ));
+    edit_text("new/tokenizer.json", "<4>", "<|vision_start|>");
+    edit_text("new/tokenizer.json", "<5>", "<|vision_end|>");
+    expect_written(as_gguf("pack", "--tokenizer=new"));
+    expect(exists(MMPROJ));
+}
+
+TEST(diff_takes_a_tower_under_any_of_its_prefixes)
+{
+    struct model model = usual_model();
+    write_pack("pack", &model, 1);
+    for (size_t i = 0; i < model.count; i++) {
+        const char *rest = pt_after_prefix(model.tensors[i].name, TOWER);
+        model.tensors[i].name = rest ? text("visual.%s", rest) : model.tensors[i].name;
+    }
+    write_pack("other", &model, 1);
+    expect_exit(packtool("diff", "pack", "other"), 0);
+}
+
 TEST(usage_and_the_report)
 {
     write_seeing(usual_model());
+    export_pair("eye");
+    expect_refused(to_folder("two/mmproj-eye.gguf", "--mmproj=two/eye.gguf"), 2, "usage",
+                   "is a projector itself");
     expect_refused(to_gguf("pack", "--mmproj", "p.gguf"), 2, "usage", "only for --to safetensors");
     expect_refused(to_folder("pack", "--mmproj", "p.gguf", "--no-mmproj"), 2, "usage", "cannot go with");
     expect_contains(
@@ -539,4 +566,5 @@ RUN(CASE(the_tower_is_a_second_file), CASE(a_container_and_the_processors_newer_
     CASE(only_its_own_projector_is_taken_unasked), CASE(another_models_projector_is_refused),
     CASE(what_a_config_cannot_state_is_refused_and_sound_is_left_out),
     CASE(a_description_of_the_users_and_the_tokens_of_a_picture), CASE(faults_of_a_description),
-    CASE(a_batch_owns_both_files), CASE(usage_and_the_report))
+    CASE(a_batch_owns_both_files), CASE(a_new_tokenizer_must_mark_pictures),
+    CASE(diff_takes_a_tower_under_any_of_its_prefixes), CASE(usage_and_the_report))
