@@ -27,7 +27,8 @@ static bool add_weight(struct pt_weights *weights, const struct pt_rule *rule, e
     const struct pt_form *form = pt_group_form(rule->group, side);
     struct pt_place place = {.rule = form ? form->rules[0] : rule};
     weight.group = rule->group;
-    weight.name = pt_arena_string(&weights->arena, pt_place_name(weights->family->trunk.prefixes, place).text);
+    weight.name =
+        pt_arena_string(&weights->arena, pt_place_name(weights->family->trunk.prefixes, place).text);
     return weight.name && pt_shape_copy(&weight.shape, weight.shape, &weights->arena) &&
            pt_shape_elements(weight.shape, &weight.elements) &&
            PT_PUSH(&weights->list, weights->pack->findings, weight);
@@ -82,9 +83,10 @@ static bool add_dense(struct pt_weights *weights, const struct pt_dense *dense,
         return false;
     pt_pack_init(&own.pack, pack->findings);
     own.pack.reader = own.pack.source_reader = pack->source_reader;
-    bool ok = pack->source_reader->read_lone_file(&own.pack, &file) &&
-              add_dense_tensor(&own, "linear.weight", PT_SHAPE(dense->outputs, dense->inputs), slot->rules[0]) &&
-              (!dense->has_bias || add_dense_tensor(&own, "linear.bias", PT_SHAPE(dense->outputs), slot->rules[1]));
+    bool ok =
+        pack->source_reader->read_lone_file(&own.pack, &file) &&
+        add_dense_tensor(&own, "linear.weight", PT_SHAPE(dense->outputs, dense->inputs), slot->rules[0]) &&
+        (!dense->has_bias || add_dense_tensor(&own, "linear.bias", PT_SHAPE(dense->outputs), slot->rules[1]));
     if (ok && own.pack.tensors.count > 1U + dense->has_bias)
         pt_report(pack->findings, PT_DROPPED_TENSOR, own.name, NULL,
                   "has more tensors than the weight and any bias that its config.json gives it");
@@ -94,7 +96,8 @@ static bool add_dense(struct pt_weights *weights, const struct pt_dense *dense,
 }
 
 /* The logits of two tokens are the products with their rows of the head. */
-bool pt_add_answer_rows(struct pt_weights *weights, const struct pt_modules *modules, enum pt_side_of_form side)
+bool pt_add_answer_rows(struct pt_weights *weights, const struct pt_modules *modules,
+                        enum pt_side_of_form side)
 {
     if (modules->answer_count == 0)
         return true;
@@ -105,8 +108,9 @@ bool pt_add_answer_rows(struct pt_weights *weights, const struct pt_modules *mod
     const struct pt_rule *rule = pt_family_rule(weights->family, PT_SCORES_RULE);
     if (!rule || !head || head->part_count != 1 || head->shape.rank != 2 || pt_weight_is_moved(head) ||
         pt_classifies(weights))
-        return pt_fail(findings, PT_NOT_EXPORTABLE, NULL, NULL,
-                       "the pack scores by the logits of tokens, and has no language model head to give them");
+        return pt_fail(
+            findings, PT_NOT_EXPORTABLE, NULL, NULL,
+            "the pack scores by the logits of tokens, and has no language model head to give them");
     uint64_t width = head->shape.dims[1];
     struct pt_placement *rows = pt_arena_alloc(&weights->arena, modules->answer_count, sizeof *rows);
     for (size_t i = 0; rows && i < modules->answer_count; i++) {
@@ -115,7 +119,8 @@ bool pt_add_answer_rows(struct pt_weights *weights, const struct pt_modules *mod
                            "scores by the token %" PRIu64 ", and the model has only %" PRIu64,
                            modules->answers[i], head->shape.dims[0]);
         rows[i] = *head->parts;
-        rows[i].copy = (struct pt_copy){rows[i].copy.from + modules->answers[i] * width, i * width, width, NULL};
+        rows[i].copy =
+            (struct pt_copy){rows[i].copy.from + modules->answers[i] * width, i * width, width, NULL};
     }
     return rows && add_weight(weights, rule, side,
                               (struct pt_weight){.shape = PT_SHAPE(modules->answer_count, width),
@@ -124,7 +129,7 @@ bool pt_add_answer_rows(struct pt_weights *weights, const struct pt_modules *mod
 }
 
 bool pt_add_dense_weights(struct pt_weights *weights, const struct pt_modules *modules,
-                           enum pt_side_of_form side)
+                          enum pt_side_of_form side)
 {
     uint64_t width = pt_weights_dimension(weights, "hidden_size");
     for (size_t i = 0; i < modules->dense_count; width = modules->dense[i++].outputs) {
@@ -167,8 +172,8 @@ bool pt_drop_zero_row(struct pt_weights *weights, struct pt_modules *modules)
 {
     struct pt_weight *scores = pt_weight_of_rule(weights, PT_SCORES_RULE);
     if (!scores || modules->label_count != 2 || !pt_equal(modules->labels[1], PT_ZERO_LABEL) ||
-        !pt_weights_dimension(weights, "takes_softmax") || scores->part_count != 1 || scores->shape.rank != 2 ||
-        !has_zero_second_row(weights->pack, scores->parts->source))
+        !pt_weights_dimension(weights, "takes_softmax") || scores->part_count != 1 ||
+        scores->shape.rank != 2 || !has_zero_second_row(weights->pack, scores->parts->source))
         return true;
     struct pt_placement row = {scores->parts->source, .copy.count = scores->shape.dims[1]};
     scores->parts = pt_arena_copy(&weights->arena, &row, 1, sizeof row);

@@ -184,7 +184,9 @@ def dry_run(folder, *options, status=0):
 
 
 def assert_refused(folder, code, word):
-    errors = [item for item in dry_run(folder, "--strict", status=3)["findings"] if item["severity"] == "error"]
+    errors = [
+        item for item in dry_run(folder, "--strict", status=3)["findings"] if item["severity"] == "error"
+    ]
     assert [item["code"] for item in errors] == [code]
     assert word in errors[0]["message"]
     dry_run(folder, "--no-mmproj")
