@@ -66,8 +66,8 @@ bool pt_take_in_projector(struct pt_plan *plan)
     }
     for (size_t i = 0; ok && i < projector->omissions.count; i++)
         ok = PT_PUSH(&plan->omissions, findings, projector->omissions.items[i]);
-    for (struct pt_planned_file *file = projector->files.items;
-         ok && file < projector->files.items + projector->files.count; file++) {
+    for (size_t i = 0; ok && i < projector->files.count; i++) {
+        struct pt_planned_file *file = &projector->files.items[i];
         struct pt_planned_file *taken = pt_plan_add_file(plan, file->name, &file->head);
         if (taken)
             taken->size = file->size;
