@@ -271,12 +271,12 @@ static bool read_factors(const struct reader *reader, struct pt_change *change,
 }
 
 /* The config has one list, or a list for each module. */
-static bool read_new_places(const struct reader *reader, struct pt_change *change, const char *module)
+static bool read_new_places(const struct reader *reader, struct pt_change *change, const struct entry *entry)
 {
-    const struct pt_tensor *rows = change->new_rows;
+    const struct pt_tensor *rows = entry->tensor;
     const cJSON *list = setting(reader, "trainable_token_indices");
     if (list && cJSON_IsObject(list)) {
-        for (list = list->child; list && !pt_ends_with(module, list->string);)
+        for (list = list->child; list && !pt_ends_with(entry->module, list->string);)
             list = list->next;
     }
     size_t count = rows->shape.rank == 2 ? rows->shape.dims[0] : 0;
@@ -321,7 +321,7 @@ static bool add_change(struct reader *reader, const struct entry *first, const s
         (slots[A] ? slots[A] : first)->weight, slots[SAVED] ? slots[SAVED]->tensor : NULL,
         slots[SAVED] && is_own_copy(reader, first->weight), slots[NEW_ROWS] ? slots[NEW_ROWS]->tensor : NULL,
         .magnitudes = slots[MAGNITUDES] ? slots[MAGNITUDES]->tensor : NULL};
-    ok = ok && (!slots[NEW_ROWS] || read_new_places(reader, &change, slots[NEW_ROWS]->module)) &&
+    ok = ok && (!slots[NEW_ROWS] || read_new_places(reader, &change, slots[NEW_ROWS])) &&
          read_factors(reader, &change, slots);
     return !ok || PT_PUSH(&reader->adapter->changes, reader->findings, change);
 }

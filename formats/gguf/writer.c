@@ -180,6 +180,9 @@ static bool make_plan(struct pt_plan *plan)
     bool from_gguf = pack->source_reader == &pt_gguf_format;
     bool is_adapter = pt_is_adapter_pack(pack);
     const struct pt_pack *model = is_adapter ? plan->options.second_pack : pack;
+    if (!model)
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Name the base with --base PACK.", NULL,
+                               NULL, "the pack is an adapter, whose file follows its base's shapes");
     bool is_whole = !from_gguf && !is_adapter;
     bool ok = (from_gguf || pt_converts(pt_applied_family(model)) || refuse_family(model)) &&
               pt_list_weights(&plan->weights, model, is_whole ? PT_WEIGHTS_FOR_GGUF : PT_WEIGHTS_NONE) &&

@@ -41,15 +41,14 @@ struct pt_export_options {
     const struct pt_imatrix *imatrix; /* may be NULL */
     bool no_estimate;
     bool exact, no_tokenizer;
+    bool no_projector;       /* a vision tower is left out of GGUF */
+    enum pt_pooling pooling; /* in place of the pack's own, unless it is PT_POOLING_NONE */
     const char *pre;         /* may be NULL */
     uint64_t split_size;     /* 0 for the format's usual */
-    enum pt_pooling pooling; /* in place of the pack's own, unless it is PT_POOLING_NONE */
     const char *model_name;
     const char *tokenizer, *chat_template; /* the paths of others than the pack's own; may be NULL */
-    bool keeps_template;                   /* if that tokenizer has none */
     const char *const *edits;              /* KEY=VALUE sets a key, and KEY removes one */
     size_t edit_count;
-    bool no_projector;               /* a vision tower is left out of GGUF */
     const char *shared_name;         /* of several outputs, without their types; may be NULL */
     const struct pt_pack *projector; /* to join to the model; may be NULL */
     /* The adapter that was merged into the pack, with its own pack; or the one that the pack is, with its
@@ -61,6 +60,7 @@ struct pt_export_options {
     /* Files of an earlier export to `path`, which go if they are not replaced. NULL, or ends with NULL. */
     const char *const *superseded;
     bool spares_unlisted; /* no other file goes */
+    bool keeps_template;  /* the pack's own, if `tokenizer` has none */
     enum pt_cpu_level cpu;
     /* A further output of the same pass, which differs only in its recipe and its path. May be NULL. */
     const struct pt_export_options *next;

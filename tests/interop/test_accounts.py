@@ -13,7 +13,7 @@ from safetensors.torch import load_file, save_file
 from interop import case_models, llama_source, packtool, upstream
 from interop.case import GELU, IDS
 from interop.case_models import relative_error
-from interop.families.classic import GEMMA3, GEMMA3_WITH_TOWER, GPT2, LLAMA, MISTRAL, MIXTRAL, QWEN3
+from interop.families.classic import GEMMA3, GEMMA3_WITH_TOWER, GPT2, LLAMA, MISTRAL, MIXTRAL
 from interop.real_models import MINILM, SMOLLM2, published
 from interop.round_trip import assert_restores
 
@@ -49,7 +49,7 @@ def test_a_compiled_models_checkpoint_loads_after_export(tmp_path):
 
 
 def test_a_reward_models_head_is_not_dropped(tmp_path):
-    config = case_models.configure(QWEN3.but("reward", {"tie_word_embeddings": True, "num_labels": 1}))
+    config = case_models.configure(LLAMA.but("reward", {"tie_word_embeddings": True, "num_labels": 1}))
     transformers.AutoModelForSequenceClassification.from_config(config).save_pretrained(tmp_path / "model")
     (error,) = (
         f for f in to_gguf(tmp_path / "model", tmp_path / "m.gguf", 3)["findings"] if f["severity"] == "error"

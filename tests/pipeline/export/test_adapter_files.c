@@ -26,7 +26,7 @@ TEST(a_folder_means_the_file_that_peft_would_load)
     move_file("lora/checkpoint-5/adapter_model.safetensors", "lora/adapter_model_best.safetensors");
     write_text("lora/adapter_model.bin", "\x80\x02}q");
     expect_merged(to_folder("pack", ADAPTER));
-    expect_merged(to_folder("pack", "--adapter=" WEIGHTS));
+    expect_merged(to_folder("pack", "--adapter", WEIGHTS));
     expect_written(to_folder("pack", "--adapter=lora/adapter_model_best.safetensors"));
     expect_exit(packtool("diff", FOLDER, "merged"), 1);
     expect_refused(to_gguf("lora", "--base=pack"), 3, "several-packs", "adapter_model_best");
