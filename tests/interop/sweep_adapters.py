@@ -22,22 +22,31 @@ from interop.case_models import relative_error
 # llama.cpp loads no head of its own in these.
 ALWAYS_TIED = ("gemma", "gemma2", "command-r", "cohere2")
 
+# Its target_parameters lists a gate_up_proj that these experts lack.
+STRAY_PARAMETER = "nemotron_h-latent-mtp"
+STRAY_REFUSAL = r"gate_up_proj, which matches nothing"
+
 
 @pytest.fixture(params=FAMILIES, ids=lambda adapter: adapter.name)
 def subject(request: pytest.FixtureRequest, tmp_path: Path) -> Subject:
-    if request.param.name == "nemotron_h-latent-mtp":
-        request.applymarker(pytest.mark.xfail(reason="docs/adapters.md lists these experts as refused"))
     return Subject(request.param, trained("families") / request.param.name, tmp_path)
 
 
 def test_the_merged_weights_are_pefts(subject: Subject) -> None:
-    subject.check_weights()
+    if subject.name == STRAY_PARAMETER:
+        with pytest.raises(AssertionError, match=STRAY_REFUSAL):
+            subject.check_weights()
+    else:
+        subject.check_weights()
 
 
 @pytest.mark.parametrize("check", [Subject.check_merged_gguf, Subject.check_gguf_base])
 def test_the_merged_gguf_gives_pefts_logits(subject: Subject, check: Callable[[Subject], None]) -> None:
     if subject.case.architecture in ALWAYS_TIED and subject.name.endswith("-tables"):
         with pytest.raises(AssertionError, match=r"no head of its own|unloadable: tensor output\.weight"):
+            check(subject)
+    elif subject.name == STRAY_PARAMETER:
+        with pytest.raises(AssertionError, match=STRAY_REFUSAL):
             check(subject)
     elif subject.name.endswith("roberta-cropped-tables") and check is Subject.check_gguf_base:
         # The GGUF file lacks the table's first rows.
