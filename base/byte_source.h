@@ -22,7 +22,7 @@ struct pt_byte_source {
                       struct pt_findings *findings);
 };
 
-extern const struct pt_byte_source pt_disk_source, pt_archive_source;
+extern const struct pt_byte_source pt_disk_source, pt_archive_source, pt_hub_source;
 
 bool pt_folder_add_entry(struct pt_folder *folder, const char *name, struct pt_arena *arena);
 

@@ -86,7 +86,7 @@ static bool enter(struct pt_folder *inner, const struct pt_folder *folder, const
 
 static void close_folder(struct pt_folder *folder)
 {
-    pt_release_fd(folder->on_disk);
+    pt_release_shared(folder->on_disk);
 }
 
 /* A pack keeps all its files, and may have more than the process may hold open. Those are parked: each read
@@ -123,7 +123,7 @@ static bool examine_parked(const struct pt_file *file, struct stat *status, stru
 static bool open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
                       struct pt_findings *findings)
 {
-    static const struct pt_file_ops parked = {read_parked, examine_parked};
+    static const struct pt_file_ops parked = {read_parked, examine_parked, NULL};
     if (!pt_file_open(file, folder->on_disk->fd, name, findings))
         return false;
     if (pt_fd_is_scarce(file->fd)) {

@@ -13,20 +13,24 @@
 
 enum { CRC_BLOCK_BYTES = 256 << 10 };
 
-struct pt_shared_fd *pt_share_fd(int fd, struct pt_findings *findings)
+struct pt_shared *pt_share_fd(int fd, struct pt_findings *findings)
 {
-    struct pt_shared_fd *shared = pt_alloc(findings, 1, sizeof *shared);
+    struct pt_shared *shared = pt_alloc(findings, 1, sizeof *shared);
     if (shared)
-        *shared = (struct pt_shared_fd){1, fd};
+        *shared = (struct pt_shared){1, fd, NULL};
     else
         close(fd);
     return shared;
 }
 
-void pt_release_fd(struct pt_shared_fd *shared)
+void pt_release_shared(struct pt_shared *shared)
 {
     if (!shared || atomic_fetch_sub(&shared->holders, 1) > 1)
         return;
+    if (shared->dispose) {
+        shared->dispose(shared);
+        return;
+    }
     close(shared->fd);
     free(shared);
 }
@@ -92,7 +96,7 @@ void pt_file_close(struct pt_file *file)
 {
     if (file->fd >= 0 && !file->shared)
         close(file->fd);
-    pt_release_fd(file->shared);
+    pt_release_shared(file->shared);
     file->fd = -1;
     file->shared = NULL;
     file->ops = NULL;
@@ -120,6 +124,18 @@ bool pt_file_read(const struct pt_file *file, uint64_t offset, void *bytes, size
             done += (size_t)got;
     }
     return true;
+}
+
+void pt_file_expect(const struct pt_file *file, uint64_t offset, uint64_t size)
+{
+    if (pt_file_is_fetched(file) && offset < file->size && size > 0)
+        file->ops->expect(file, offset, PT_MIN(size, file->size - offset));
+}
+
+void pt_file_expect_nothing(const struct pt_file *file)
+{
+    if (pt_file_is_fetched(file))
+        file->ops->expect(file, 0, 0);
 }
 
 bool pt_file_examine(const struct pt_file *file, struct stat *status, struct pt_findings *findings)

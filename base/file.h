@@ -20,15 +20,16 @@ struct pt_crc {
     bool is_confirmed; /* by a pass over the whole file */
 };
 
-/* A descriptor that the last of its holders closes. */
-struct pt_shared_fd {
+/* What the last of its holders closes: a descriptor, or whatever starts with this and has `dispose`. */
+struct pt_shared {
     atomic_uint holders;
     int fd;
+    void (*dispose)(struct pt_shared *shared);
 };
 /* Takes `fd` over, even if it fails. */
-struct pt_shared_fd *pt_share_fd(int fd, struct pt_findings *findings);
+struct pt_shared *pt_share_fd(int fd, struct pt_findings *findings);
 /* Takes NULL too. */
-void pt_release_fd(struct pt_shared_fd *shared);
+void pt_release_shared(struct pt_shared *shared);
 /* Whether `fd` lies in the upper half of what the process may open, where none should be held for long. */
 bool pt_fd_is_scarce(int fd);
 
@@ -39,6 +40,8 @@ struct pt_file_ops {
     bool (*read)(const struct pt_file *file, uint64_t offset, void *bytes, size_t size,
                  struct pt_findings *findings);
     bool (*examine)(const struct pt_file *file, struct stat *status, struct pt_findings *findings);
+    /* Only for a file that is fetched. A size of 0 takes back all that was expected of it. */
+    void (*expect)(const struct pt_file *file, uint64_t offset, uint64_t size);
 };
 
 struct pt_file {
@@ -53,11 +56,12 @@ struct pt_file {
     struct {
         uint64_t size;
         struct timespec modified;
-    } opened; /* all of `fd`, as it was found */
-    struct pt_shared_fd
-        *shared; /* holds `fd` for all members of an archive, or what `ops` need; may be NULL */
+    } opened;                 /* all of `fd`, as it was found */
+    struct pt_shared *shared; /* holds `fd` for all members of an archive, or what `ops` need; may be NULL */
     const struct pt_file_ops *ops; /* if set, `fd` is -1 */
     const char *location;          /* where those find the file */
+    struct pt_remote_file *remote; /* the same, for one that is fetched */
+    const char *listed_digest;     /* as its source lists it: a SHA-256, or Git's id; may be NULL */
     uint8_t *held;                 /* all of it, if its pack keeps that in memory */
 };
 
@@ -78,6 +82,18 @@ bool pt_file_read(const struct pt_file *file, uint64_t offset, void *bytes, size
                   struct pt_findings *findings);
 /* The same into a new buffer with a NUL after it, for the caller to free. */
 char *pt_file_load(const struct pt_file *file, uint64_t offset, size_t size, struct pt_findings *findings);
+
+/* Whether its bytes come over the network, so that each unexpected read waits for a request. */
+static inline bool pt_file_is_fetched(const struct pt_file *file)
+{
+    return file->ops && file->ops->expect && !file->held;
+}
+
+/* Says that each of these bytes will be read once, after those that were expected before. A fetched file gets
+ * them ahead of time, and keeps them until then. Other files need nothing. The range is cut to the file. */
+void pt_file_expect(const struct pt_file *file, uint64_t offset, uint64_t size);
+/* Takes back what was expected and has not been read. */
+void pt_file_expect_nothing(const struct pt_file *file);
 
 /* Of the file on disk, as it is now. */
 bool pt_file_examine(const struct pt_file *file, struct stat *status, struct pt_findings *findings);

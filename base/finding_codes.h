@@ -42,11 +42,15 @@
     X(DIGEST_MISMATCH, "digest-mismatch", ERROR, DAMAGED, PT_ADVICE_CONTAINER) \
     X(ORIGIN_MISMATCH, "origin-mismatch", ERROR, DAMAGED, "Delete the file, and download it again. If you changed it on purpose, add --no-origin.") \
     X(BAD_ARCHIVE, "bad-archive", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
+    X(CRC_MISMATCH, "crc-mismatch", ERROR, DAMAGED, PT_ADVICE_DOWNLOAD) \
+    X(EDITED_FILE, "edited-file", ERROR, DAMAGED, "If you do not need your version, add --force to replace it.") \
     X(LOCK_MISMATCH, "lock-mismatch", ERROR, DAMAGED, "If the change is meant, record it with --update-lock.") \
     X(DIFFERENT, "different", ERROR, DAMAGED, "If the difference is expected, allow it with --tolerance.") \
     X(BAD_TOKENIZER, "bad-tokenizer", ERROR, DAMAGED, "Download the tokenizer's files again, or export with --no-tokenizer.") \
     X(NOT_A_PACK, "not-a-pack", ERROR, UNSUPPORTED, "Name a model's folder, a weight file or a container.") \
     X(UNSUPPORTED_FORMAT, "unsupported-format", ERROR, UNSUPPORTED, "Look for a safetensors or GGUF release of the model.") \
+    X(UNSAFE_PICKLE, "unsafe-pickle", ERROR, UNSUPPORTED, "Only Python could load it, by running what it names. If you trust it, save its state_dict() there.") \
+    X(MODEL_SLICE, "model-slice", ERROR, UNSUPPORTED, "Join the slices with the trainer's own converter, or get the model in transformers' format.") \
     X(UNSUPPORTED_LINE, "unsupported-line", ERROR, UNSUPPORTED, "Look for a 1.8 or 1.9 NPU pack, or a 1.7 hybrid, of the model; docs/formats/npu.md lists what is read.") \
     X(UNSUPPORTED_ARCHIVE, "unsupported-archive", ERROR, UNSUPPORTED, "Unpack it with the program that made it, and name the folder.") \
     X(NEWER_VERSION, "newer-version", ERROR, UNSUPPORTED, "Use a newer packtool.") \
@@ -62,6 +66,7 @@
     X(SIZE_TOO_SMALL, "size-too-small", ERROR, UNSUPPORTED, "Allow at least that much, or take a smaller model.") \
     X(NOT_APPLICABLE, "not-applicable", ERROR, UNSUPPORTED, "`packtool golden --help` says which models each operation is for.") \
     X(USAGE, "usage", ERROR, USAGE, "See `packtool --help`.") \
+    X(UNKNOWN_ORIGIN, "unknown-origin", ERROR, USAGE, "Name its repository with --against hf://ORG/NAME.") \
     X(NO_SUCH_TENSOR, "no-such-tensor", ERROR, USAGE, "`packtool measure PACK --tensors` lists the names.") \
     X(BAD_VECTORS, "bad-vectors", ERROR, USAGE, "`packtool golden --help` lists each operation's inputs and outputs.") \
     X(BAD_IMATRIX, "bad-imatrix", ERROR, USAGE, "--imatrix takes a file that llama-imatrix wrote. Download it again, or make it anew.") \
@@ -70,6 +75,11 @@
     X(BAD_LOCK, "bad-lock", ERROR, USAGE, "Take the file from version control again, or delete it to record every pack anew.") \
     X(BAD_DESCRIPTION, "bad-description", ERROR, USAGE, "docs/descriptions.md explains each member of a description.") \
     X(IO_ERROR, "io-error", ERROR, ERROR, "Check the path, its permissions and the free space.") \
+    X(OFFLINE, "offline", ERROR, ERROR, "Unset it, or name a model in the cache as ORG/NAME, without hf://.") \
+    X(NETWORK_ERROR, "network-error", ERROR, ERROR, "Check the connection, the proxy and HF_ENDPOINT, and run the command again.") \
+    X(NOT_ON_HUB, "not-on-hub", ERROR, ERROR, "Check its spelling on the model's page.") \
+    X(GATED_MODEL, "gated-model", ERROR, ERROR, "Accept the terms on the model's page, and put that account's token in HF_TOKEN.") \
+    X(HUB_REFUSED, "hub-refused", ERROR, ERROR, "Make a token that may read the repository, and put it in HF_TOKEN.") \
     X(OUT_OF_MEMORY, "out-of-memory", ERROR, ERROR, "Free some memory, or use fewer --threads.") \
     X(OUTPUT_EXISTS, "output-exists", ERROR, ERROR, "Choose another name, or add --force to replace it.") \
     X(BAD_OUTPUT, "bad-output", ERROR, ERROR, "Give -o another name.") \
@@ -127,6 +137,7 @@
     X(OVERSIZE_PART, "oversize-part", NOTE, OK, NULL) \
     X(ASSUMED_SETTING, "assumed-setting", NOTE, OK, NULL) \
     X(EDITED, "edited", NOTE, OK, NULL) \
+    X(MENDED, "mended", NOTE, OK, NULL) \
     X(NO_INDEX, "no-index", NOTE, OK, NULL)
 /* clang-format on */
 

@@ -1,4 +1,5 @@
-/* The folder that a pack lies in, on disk or in an archive. Reach its files only through these functions. */
+/* The folder that a pack lies in, on disk, in an archive or on the Hub. Reach its files only through these
+ * functions. */
 #ifndef PT_BASE_FOLDER_H
 #define PT_BASE_FOLDER_H
 
@@ -23,9 +24,10 @@ struct pt_alias {
 
 struct pt_folder {
     const struct pt_byte_source *source;
-    struct pt_shared_fd *on_disk;
+    struct pt_shared *on_disk;
     struct pt_archive *archive;
-    const char *place;              /* within the archive; empty at its top */
+    struct pt_hub_repository *repository;
+    const char *place;              /* within the archive or the repository; empty at its top */
     const struct pt_alias *aliases; /* if set, the folder holds these alone, as links; sorted by name */
     size_t alias_count;
     PT_LIST(struct pt_entry) entries; /* the top level, sorted bytewise */

@@ -13,7 +13,8 @@ static const struct {
 } keepers[] = {[PT_KEEPER_HUB_CACHE] = {"hub-cache", "the Hub cache"},
                [PT_KEEPER_LOCAL_DIR] = {"local-dir", "the --local-dir download"},
                [PT_KEEPER_GIT] = {"git-lfs", "the Git clone"},
-               [PT_KEEPER_OLLAMA] = {"ollama", "Ollama"}};
+               [PT_KEEPER_OLLAMA] = {"ollama", "Ollama"},
+               [PT_KEEPER_HUB] = {"hub", "the Hub"}};
 
 const char *pt_keeper_name(enum pt_keeper keeper)
 {
@@ -164,7 +165,9 @@ static bool lacks_a_record(const struct lookup *lookup)
 static void look_up(struct lookup lookup, const char *where)
 {
     for (size_t i = 0; i < lookup.count; i++)
-        lookup.records[i] = record_of_blob(&lookup, lookup.files[i].name);
+        lookup.records[i] = lookup.files[i].listed_digest
+                                ? record_of_etag(lookup.files[i].listed_digest, PT_KEEPER_HUB)
+                                : record_of_blob(&lookup, lookup.files[i].name);
     where += strspn(where, "/");
     const char *path =
         pt_arena_format(lookup.arena, "%s%s", where, !*where || pt_ends_with(where, "/") ? "" : "/");

@@ -11,7 +11,7 @@ enum pt_record_kind {
     PT_RECORD_GIT_ENTRY, /* Git's id of the content's LFS pointer, or else of the content */
 };
 
-enum pt_keeper { PT_KEEPER_HUB_CACHE, PT_KEEPER_LOCAL_DIR, PT_KEEPER_GIT, PT_KEEPER_OLLAMA };
+enum pt_keeper { PT_KEEPER_HUB_CACHE, PT_KEEPER_LOCAL_DIR, PT_KEEPER_GIT, PT_KEEPER_OLLAMA, PT_KEEPER_HUB };
 
 struct pt_origin_record {
     enum pt_record_kind kind;

@@ -17,6 +17,7 @@ libcjson-dev  pkg-config --exists libcjson
 libarchive-dev pkg-config --exists libarchive
 libcmocka-dev pkg-config --exists cmocka
 libssl-dev    pkg-config --exists libcrypto
+libcurl4-openssl-dev pkg-config --exists libcurl
 ROWS
         ;;
     lint)
