@@ -7,6 +7,8 @@ import time
 from dataclasses import dataclass
 from pathlib import Path
 
+from interop import packtool
+
 Command = list[str | Path]
 
 
@@ -28,8 +30,11 @@ def time_once(command: Command, output: Path) -> Figures:
     usage = output.with_suffix(".usage")
     # A child of this process would inherit its peak memory, so GNU time stands between.
     timed: Command = ["/usr/bin/time", "--format=%M", f"--output={usage}", *command]
+    environment = packtool.environment()
     read_before, start = bytes_read_so_far(), time.perf_counter()
-    done = subprocess.run(timed, capture_output=True, text=True, errors="replace", check=False)
+    done = subprocess.run(
+        timed, env=environment, capture_output=True, text=True, errors="replace", check=False
+    )
     seconds = time.perf_counter() - start
     if done.returncode != 0:
         shown = " ".join(map(str, command))

@@ -5,6 +5,7 @@
 
 #include "tests/fuzz/harness.h"
 #include "tests/support/files.h"
+#include "tests/support/offline.h"
 #include "tests/support/random.h"
 
 int LLVMFuzzerInitialize(const int *argc, char ***argv);
@@ -31,6 +32,7 @@ int LLVMFuzzerInitialize(const int *argc, char ***argv)
         if (strncmp(*argument, "-dict=", 6) == 0)
             dictionary = *argument + 6;
     }
+    stay_offline();
     enter_temporary_folder();
     atexit(leave_temporary_folder);
     for_each_seed(write_seed);

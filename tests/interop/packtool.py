@@ -19,10 +19,30 @@ TIME_LIMIT_SECONDS = 600
 # For tensors of random bytes.
 ANY_BITS = "--allow=non-finite"
 
+# Nothing can listen on port 0, so even a packtool that ignored HF_HUB_OFFLINE would reach no Hub.
+# interop.hub replaces these while its mock runs.
+hub_settings = {
+    "HF_HUB_OFFLINE": "1",
+    "HF_ENDPOINT": "http://127.0.0.1:0",
+    "no_proxy": "127.0.0.1",
+    "HF_TOKEN_PATH": os.devnull,
+}
+
+
+def environment() -> dict[str, str]:
+    """For packtool and its peers, which never get the user's token."""
+    tokens = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")
+    return {name: value for name, value in os.environ.items() if name not in tokens} | hub_settings
+
 
 def execute(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
     return subprocess.run(
-        [BINARY, *arguments], capture_output=True, text=True, timeout=TIME_LIMIT_SECONDS, check=False
+        [BINARY, *arguments],
+        env=environment(),
+        capture_output=True,
+        text=True,
+        timeout=TIME_LIMIT_SECONDS,
+        check=False,
     )
 
 

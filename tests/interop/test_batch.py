@@ -111,7 +111,7 @@ def example(language: str) -> str:
 
 def start_shell(script: str, folder: Path, **variables: str) -> subprocess.Popen[bytes]:
     path = f"{Path(packtool.BINARY).parent}:{os.environ['PATH']}"
-    environment = os.environ | {"PATH": path, "HOME": str(folder)} | variables
+    environment = packtool.environment() | {"PATH": path, "HOME": str(folder)} | variables
     return subprocess.Popen(["bash", "-e", "-c", script], cwd=folder, env=environment)
 
 

@@ -11,7 +11,7 @@ support_uses = [builders_dep, pipeline_dep, cmocka]
 support_dep = declare_dependency(
   compile_args: '-O0',
   link_args: cc.get_supported_link_arguments('-fuse-ld=lld'),
-  link_with: static_library('support', 'command.c', 'digest.c', 'packs.c', 'test.c',
+  link_with: static_library('support', 'command.c', 'digest.c', 'hub.c', 'offline.c', 'packs.c', 'test.c',
     c_args: ['-DPACKTOOL_PATH="@0@"'.format(packtool.full_path()),
              '-DSOURCE_ROOT="@0@"'.format(meson.project_source_root())],
     dependencies: support_uses),

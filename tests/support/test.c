@@ -4,6 +4,8 @@
 #include <stdlib.h>
 #include <sys/stat.h>
 
+#include "tests/support/offline.h"
+
 static char row[256];
 
 /* The tests fork thousands of times, and each fork pays for the freed memory that ASan holds back, by default
@@ -18,6 +20,7 @@ int begin_test(void **state)
 {
     (void)state;
     row[0] = '\0';
+    stay_offline();
     enter_temporary_folder();
     return 0;
 }
