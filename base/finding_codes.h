@@ -49,8 +49,8 @@
     X(BAD_TOKENIZER, "bad-tokenizer", ERROR, DAMAGED, "Download the tokenizer's files again, or export with --no-tokenizer.") \
     X(NOT_A_PACK, "not-a-pack", ERROR, UNSUPPORTED, "Name a model's folder, a weight file or a container.") \
     X(UNSUPPORTED_FORMAT, "unsupported-format", ERROR, UNSUPPORTED, "Look for a safetensors or GGUF release of the model.") \
-    X(UNSAFE_PICKLE, "unsafe-pickle", ERROR, UNSUPPORTED, "Only Python could load it, by running what it names. If you trust it, save its state_dict() there.") \
-    X(MODEL_SLICE, "model-slice", ERROR, UNSUPPORTED, "Join the slices with the trainer's own converter, or get the model in transformers' format.") \
+    X(UNSAFE_PICKLE, "unsafe-pickle", REFUSAL, UNSUPPORTED, "Python would run that on loading the file. packtool runs nothing, so --allow unsafe-pickle takes the weights safely.") \
+    X(MODEL_SLICE, "model-slice", REFUSAL, UNSUPPORTED, "Join the slices with the trainer's own converter, or get the model in transformers' format.") \
     X(UNSUPPORTED_LINE, "unsupported-line", ERROR, UNSUPPORTED, "Look for a 1.8 or 1.9 NPU pack, or a 1.7 hybrid, of the model; docs/formats/npu.md lists what is read.") \
     X(UNSUPPORTED_ARCHIVE, "unsupported-archive", ERROR, UNSUPPORTED, "Unpack it with the program that made it, and name the folder.") \
     X(NEWER_VERSION, "newer-version", ERROR, UNSUPPORTED, "Use a newer packtool.") \

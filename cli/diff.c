@@ -66,7 +66,8 @@ static void run(struct pt_outcome *outcome)
                                   .no_family_rules = options->no_family_rules,
                                   .select_if_several = true,
                                   .is_one_of_many = true,
-                                  .descriptions = options->descriptions};
+                                  .descriptions = options->descriptions,
+                                  .state_dict = options->state_dict};
     result->is_complete =
         pt_open_pack(&result->pack, options->operands[1], how, &result->findings) &&
         read_alike(&outcome->pack, &result->pack, options->operands[0], how) &&

@@ -297,6 +297,7 @@ const struct pt_option pt_known_options[] = {
     {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, &reference_kind, "where the reference decoder runs"},
     {"--device", NULL, "N", PT_OPTIONS_PROOF, COUNT(device, &device_kind), "which GPU, counted from 0"},
     {"--select", NULL, "NAME", PT_OPTIONS_COMMON, FIELD(select), "choose a folder's pack by a part of its name"},
+    {"--state-dict", NULL, "KEY", PT_OPTIONS_COMMON, FIELD(state_dict), "choose the dict of a training checkpoint"},
     {"--strict", NULL, NULL, PT_OPTIONS_COMMON, FIELD(policy.strict), "treat warnings as errors"},
     {"--json", NULL, NULL, PT_OPTIONS_COMMON, FIELD(json), "print one JSON object, on failure too"},
     {"--quiet", "-q", NULL, PT_OPTIONS_COMMON, FIELD(quiet), "print only errors and warnings"},

@@ -38,7 +38,7 @@ struct pt_chosen_type {
 struct pt_options {
     const struct pt_command *command;
     const char *operands[PT_MAX_OPERANDS];
-    const char *output, *select;
+    const char *output, *select, *state_dict;
     const char *family_files[PT_MAX_FAMILY_FILES + 1]; /* ends with NULL */
     const struct pt_description *descriptions;         /* those files, once they have been read */
     bool help, version, json, quiet, force, tensors, metadata, keep_all, no_family_rules, no_origin;

@@ -49,7 +49,8 @@ bool pt_open_operand(struct pt_outcome *outcome)
                                   .survey = options->command == &pt_measure_command,
                                   .select_if_several = options->command == &pt_diff_command,
                                   .is_one_of_many = options->is_for_job || options->operands[1],
-                                  .descriptions = options->descriptions};
+                                  .descriptions = options->descriptions,
+                                  .state_dict = options->state_dict};
     return pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings);
 }
 

@@ -36,6 +36,7 @@ const struct pt_format *pt_format_by_file_name(const char *name)
 {
     const struct pt_format *const *format = pt_formats;
     while (*format && !((*format)->extension && pt_ends_with(name, (*format)->extension)) &&
+           !((*format)->has_name && (*format)->has_name(name)) &&
            !((*format)->is_index && (*format)->is_index(name)))
         format++;
     return *format;

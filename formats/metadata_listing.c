@@ -5,6 +5,7 @@
 #include "formats/gguf/key_values.h"
 #include "formats/model/folding.h"
 #include "formats/safetensors/header.h"
+#include "formats/safetensors/safetensors.h"
 #include "formats/tokenizer/listing.h"
 
 enum { HEADER, HEADER_TYPES, FILES, TOKENIZER, CARD, TEMPLATES, SECTION_COUNT };
@@ -207,7 +208,7 @@ static void list_all(struct lister *lister)
         if (has_keys)
             list_keys(lister, &keys);
     } else {
-        if (pack->source_reader->is_checkpoint)
+        if (pack->source_reader == &pt_safetensors_format)
             list_shard_headers(lister);
         if (has_vocabulary)
             list_tokenizer(lister);

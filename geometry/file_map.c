@@ -106,7 +106,7 @@ static bool list_parts(const struct pt_file_map *map, pt_range_list *parts, stru
 {
     for (size_t i = 0; i < map->segments.count; i++) {
         const struct pt_segment *segment = &map->segments.items[i];
-        for (size_t range = 0; range < pt_segment_range_count(segment); range++) {
+        for (size_t range = 0; !segment->is_view && range < pt_segment_range_count(segment); range++) {
             if (!add_range(parts, pt_segment_nth_range(segment, range), findings))
                 return false;
         }

@@ -1,4 +1,5 @@
-/* Where tensors lie in files. Every byte of every file is in exactly one segment, or in the residue. */
+/* Where tensors lie in files. Every byte of every file is in exactly one segment that is no view, or in the
+ * residue. */
 #ifndef PT_GEOMETRY_FILE_MAP_H
 #define PT_GEOMETRY_FILE_MAP_H
 
@@ -39,11 +40,21 @@ enum { PT_GPTQ_BY_WORD = 1 };
 /* Quark's AWQ may be in two's complement, and may keep the rows of a word in order. */
 enum { PT_AWQ_SIGNED = 1, PT_AWQ_IN_ORDER = 2 };
 
+/* Element (i, j, ...) lies i * stride[0] + j * stride[1] + ... bytes after the first. */
+struct pt_strides {
+    unsigned rank;  /* at least 1 */
+    unsigned width; /* of an element, in bytes */
+    struct pt_axis {
+        uint64_t length, stride;
+    } axes[];
+};
+
 /* Source bytes that decode together: one or more ranges (a quantised weight may be several stored tensors)
  * that feed one or more adjacent canonical tensors (a tile may hold two matrices and a bias). */
 struct pt_segment {
     enum pt_layout layout;
     bool big_endian;
+    bool is_view; /* it only reads its bytes: other segments or the residue hold them, and restore them */
     uint8_t part_count, tensor_count;
     uint8_t unit; /* 1-based index into `pack->units`; 0 for none */
     uint32_t first_tensor;
@@ -53,6 +64,9 @@ struct pt_segment {
     const struct pt_range *shards;
     uint32_t shard_count;
     uint64_t params[PT_LAYOUT_PARAMS];
+    /* NULL but for a verbatim view whose elements do not follow each other. Its one part then has the place
+     * of the first and the size of them all, and only a slab can read it. */
+    const struct pt_strides *strides;
 };
 
 struct pt_file_map {

@@ -30,7 +30,11 @@ static bool read_stored(const struct pt_model *model, const struct pt_tensor *te
         return pt_fail(pack->findings, PT_WITNESS_CONFLICT, pt_pack_file_of(pack, tensor), tensor->name,
                        "is %s, but the constants of the n-gram hash are I64, and a float cannot hold them",
                        pt_tensor_type_name(tensor));
-    const struct pt_range *range = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, tensor))->parts;
+    const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, tensor));
+    if (segment->strides)
+        return pt_fail(pack->findings, PT_UNSUPPORTED_TYPE, pt_pack_file_of(pack, tensor), tensor->name,
+                       "is a strided view, and the constants of the n-gram hash are read only in order");
+    const struct pt_range *range = segment->parts;
     const struct pt_file *file = &pack->map.files.items[range->file];
     return range->size == count * sizeof *values && range->offset + range->size <= file->size &&
            pt_file_read(file, range->offset, values, range->size, pack->findings);

@@ -30,6 +30,7 @@ void pt_pack_free(struct pt_pack *pack)
     pt_file_map_free(&pack->map);
     free(pack->tensors.items);
     free(pack->by_name);
+    free(pack->checksums.items);
     free(pack->sides.items);
     free(pack->overhead.items);
     free(pack->left_out.items);
@@ -250,6 +251,8 @@ static uint64_t share_of_segment(const struct pt_pack *pack, const struct pt_ten
 {
     const struct pt_segment *segment = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, tensor));
     const struct pt_tensor *first = segment ? &pack->tensors.items[segment->first_tensor] : NULL;
+    if (segment && segment->is_view)
+        return 0;
     if (!first || tensor->codec != first->codec)
         return pt_tensor_bytes(tensor); /* a bias within tiles */
     uint64_t bytes = pt_segment_bytes(segment);

@@ -41,12 +41,20 @@ struct pt_side {
     struct pt_range range;
 };
 
+/* The CRC-32 that a file states for a range of itself, which is not empty. */
+struct pt_checksum {
+    struct pt_range range;
+    uint32_t stated, found; /* the proving pass sets the second */
+};
+
 struct pt_pack {
     struct pt_findings *findings;
     struct pt_arena arena;
 
     /* NULL until a reader takes the pack. The two differ only for a container. */
     const struct pt_format *reader, *source_reader;
+    /* For weights that lie beside the model's own, in any format. It gives NULL for a name of none. */
+    const struct pt_format *(*reader_by_name)(const char *name);
     const char *format;  /* as reports name it: the reader's name, or one of its other names */
     const char *variant; /* may be NULL, like the family */
     const char *family;
@@ -68,6 +76,7 @@ struct pt_pack {
     struct pt_file_map map;
     struct pt_ledger ledger;
     struct pt_stored_findings stored_findings;
+    PT_LIST(struct pt_checksum) checksums; /* by file and offset */
     PT_LIST(struct pt_side) sides;
     PT_LIST(struct pt_named_bytes) overhead; /* kinds of residue; what they leave over is padding */
     PT_LIST(struct pt_left_out) left_out;    /* files that no reader used */
@@ -137,7 +146,8 @@ size_t pt_pack_tensor_count(const struct pt_pack *pack);
 /* These take a tensor's first entry. */
 size_t pt_pack_slices(const struct pt_pack *pack, const struct pt_tensor *tensor);
 uint64_t pt_pack_bytes_of(const struct pt_pack *pack, const struct pt_tensor *tensor);
-/* What it takes in the pack's files. A segment's padding counts, and is shared among its matrices. */
+/* What it takes in the pack's files. A segment's padding counts, and is shared among its matrices. A view
+ * takes nothing. */
 uint64_t pt_pack_source_bytes_of(const struct pt_pack *pack, const struct pt_tensor *tensor);
 /* Whether its slices lie side by side along one axis and cover it. */
 bool pt_pack_slices_fit(const struct pt_pack *pack, const struct pt_tensor *tensor);

@@ -75,7 +75,7 @@ void pt_check_cut_outputs(const struct pt_pack *pack)
 static bool may_be_padded_plain(const struct pt_tensor *tensor, const struct pt_segment *segment)
 {
     return tensor->codec == PT_CODEC_PLAIN && pt_is_wide_float(tensor->type) &&
-           segment->layout == PT_LAYOUT_VERBATIM && segment->part_count == 1 &&
+           segment->layout == PT_LAYOUT_VERBATIM && !segment->strides && segment->part_count == 1 &&
            segment->parts->size == pt_tensor_bytes(tensor) &&
            (pt_ends_with(tensor->name, ".bias")
                 ? tensor->shape.rank == 1

@@ -64,6 +64,8 @@ static const char *describe_options(const struct pt_options *options, struct pt_
     const char *described = describe_edits(options, describe_quantising(options, arena), arena);
     if (described && options->pooling)
         described = pt_arena_format(arena, "%s pooling=%d", described, (int)options->pooling);
+    if (described && options->state_dict)
+        described = pt_arena_format(arena, "%s state-dict=%s", described, options->state_dict);
     if (described && options->no_mmproj)
         described = pt_arena_format(arena, "%s no-mmproj", described);
     for (const struct pt_description *file = options->descriptions; described && file; file = file->next)

@@ -149,7 +149,8 @@ static bool was_locked_without_rules(const struct pt_outcome *outcome, struct pt
         return false;
     struct pt_findings quiet;
     pt_findings_init(&quiet, &(struct pt_policy){.purpose = PT_PURPOSE_LOOK});
-    struct pt_open_options how = {outcome->options->select, .no_family_rules = true, .no_origin = true};
+    struct pt_open_options how = {outcome->options->select, .no_family_rules = true, .no_origin = true,
+                                  .is_one_of_many = true, .state_dict = outcome->options->state_dict};
     struct pt_decoders decoders;
     pt_decoders_init(&decoders, outcome->options->cpu);
     /* A pack that is skipped has no run. */

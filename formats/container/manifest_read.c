@@ -244,6 +244,7 @@ static bool read_segment(struct reader *reader, const cJSON *record)
     struct pt_range parts[PT_MAX_PARTS];
     struct pt_segment segment = {.tensor_count = (uint8_t)reader->unplaced,
                                  .big_endian = cJSON_IsTrue(pt_json_member(record, "big_endian")),
+                                 .is_view = pt_equal(pt_json_string(record, "record"), "view"),
                                  .parts = parts};
     const char *layout = pt_json_string(record, "layout");
     if (!layout || !pt_layout_from_name(layout, &segment.layout))
@@ -268,11 +269,8 @@ static bool read_record(struct reader *reader, const cJSON *record)
     static const struct {
         const char *kind;
         bool (*read)(struct reader *reader, const cJSON *record);
-    } kinds[] = {{"source", read_source},
-                 {"file", read_file},
-                 {"fact", read_fact},
-                 {"tensor", read_tensor},
-                 {"segment", read_segment}};
+    } kinds[] = {{"source", read_source}, {"file", read_file},       {"fact", read_fact},
+                 {"tensor", read_tensor}, {"segment", read_segment}, {"view", read_segment}};
     const char *kind = pt_json_string(record, "record");
     for (size_t i = 0; kind && i < PT_COUNT(kinds); i++) {
         if (!pt_equal(kind, kinds[i].kind))

@@ -141,7 +141,7 @@ static void write_ranges(struct pt_json_writer *json, const char *key, const str
 
 static void write_segment(struct writer *writer, const struct pt_segment *segment)
 {
-    struct pt_json_writer *json = begin_record(writer, "segment");
+    struct pt_json_writer *json = begin_record(writer, segment->is_view ? "view" : "segment");
     pt_json_put_string(json, "layout", pt_layout_ops(segment->layout)->name);
     if (segment->big_endian)
         pt_json_put_bool(json, "big_endian", true);

@@ -59,7 +59,7 @@ static bool restore_slab(void *context, const struct pt_slab *slab)
         if (!pt_digest_equal(read, digest_planes(slab)))
             atomic_store(&restore->not_inverse, slab->pieces[0].tensor);
     }
-    return pt_slab_store(slab, restore->sinks, restore->pack->findings);
+    return slab->segment->is_view || pt_slab_store(slab, restore->sinks, restore->pack->findings);
 }
 
 static bool restore_patch(void *context, struct pt_range range, const uint8_t *bytes)

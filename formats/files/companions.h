@@ -9,6 +9,7 @@
 #define PT_TEMPLATE_FOLDER "additional_chat_templates"
 #define PT_ADAPTER_CONFIG "adapter_config.json"
 #define PT_ADAPTER_WEIGHTS "adapter_model.safetensors"
+#define PT_PICKLED_ADAPTER_WEIGHTS "adapter_model.bin"
 
 enum pt_companion {
     PT_COMPANION_FOREIGN, /* hidden files, archives, containers, unfinished downloads */

@@ -71,8 +71,7 @@ bool pt_report_wrong_format(const char *name, const struct pt_file_ends *ends, s
     return what != NULL;
 }
 
-static bool is_of_format(const struct pt_file *file, const struct pt_format *format,
-                         struct pt_findings *findings)
+bool pt_check_format(const struct pt_file *file, const struct pt_format *format, struct pt_findings *findings)
 {
     struct pt_file_ends ends;
     if (!pt_read_file_ends(file, &ends, findings))
@@ -99,7 +98,7 @@ bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const
 {
     bool ok = name && pt_need_file(source->folder, name, why_needed, &pack->arena) &&
               pt_pack_open_file(pack, source->folder, name, index) &&
-              is_of_format(&pack->map.files.items[*index], format, pack->findings);
+              pt_check_format(&pack->map.files.items[*index], format, pack->findings);
     pack->incomplete |= !ok;
     return ok;
 }

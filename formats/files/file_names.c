@@ -60,6 +60,13 @@ bool pt_is_foreign_archive_name(const char *name)
            0;
 }
 
+bool pt_is_torch_name(const char *name)
+{
+    return pt_matches_any(name, PT_PATTERNS("*pytorch_model*.bin", "adapter_model*.bin",
+                                            "*-[0-9]*-of-[0-9]*.bin", "*.pt", "*.pth", "*.distcp")) &&
+           !pt_after_prefix(name, "ggml") && !pt_after_prefix(name, "openvino_");
+}
+
 const char *pt_other_format(const char *name)
 {
     static const struct {

@@ -5,6 +5,7 @@
 #include "base/memory.h"
 
 #define PT_SINGLE_FILE_NAME "model.safetensors"
+#define PT_PICKLED_FILE_NAME "pytorch_model.bin"
 #define PT_INDEX_NAME PT_SINGLE_FILE_NAME ".index.json"
 
 /* Within a batch's output folder. No pack's name starts with a dot. */
@@ -15,10 +16,12 @@ extern const char *const pt_unfinished_suffixes[];
 bool pt_is_unfinished_name(const char *name);
 /* NAME.part1of3: a run of a file's bytes, not a part with its own header. */
 bool pt_is_piece_name(const char *name);
-/* The index of a sharded checkpoint. */
+/* The index of a sharded safetensors checkpoint. */
 bool pt_is_index_name(const char *name);
 
-/* "a PyTorch pickle" and the like, for weights in a format that is not read; else NULL. */
+/* Whether only torch.save's files are usually named so. */
+bool pt_is_torch_name(const char *name);
+/* "a Keras model" and the like, for weights in a format that is not read; else NULL. */
 const char *pt_other_format(const char *name);
 bool pt_is_archive_name(const char *name);
 bool pt_is_unfinished_archive_name(const char *name);

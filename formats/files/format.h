@@ -19,9 +19,10 @@ struct pt_file_ends {
 
 struct pt_source {
     const struct pt_folder *folder;
-    const char *file;  /* any one file of the pack */
-    bool whole_folder; /* the folder's other files belong to the pack; a reader may find that they do */
-    bool keep_all;     /* even second copies and training state */
+    const char *file;       /* any one file of the pack */
+    bool whole_folder;      /* the folder's other files belong to the pack; a reader may find that they do */
+    bool keep_all;          /* even second copies and training state */
+    const char *state_dict; /* which of a file's nested dicts holds the model; may be NULL */
 };
 
 enum pt_claim { PT_CLAIM_NONE, PT_CLAIM_WEAK, PT_CLAIM_FIRM };
@@ -30,8 +31,10 @@ enum pt_claim { PT_CLAIM_NONE, PT_CLAIM_WEAK, PT_CLAIM_FIRM };
 enum pt_rank {
     PT_RANK_UNREADABLE = 1, /* in another format */
     PT_RANK_UNFINISHED,
-    PT_RANK_CONTAINER, /* probably an earlier import's output */
-    PT_RANK_EXTRA,     /* an adapter, or a weak claim */
+    PT_RANK_CONTAINER,    /* probably an earlier import's output */
+    PT_RANK_OTHER_PICKLE, /* under a name that no loader looks for */
+    PT_RANK_EXTRA,        /* an adapter, or a weak claim */
+    PT_RANK_USUAL_PICKLE, /* it gives way to the same model in any other format */
     PT_RANK_PLAIN,
     PT_RANK_USUAL_PARTS, /* from here on: under the names that loaders look for */
     PT_RANK_USUAL_INDEX,
@@ -40,8 +43,8 @@ enum pt_rank {
 
 /* How a file stands for a pack among the others of its folder. */
 struct pt_standing {
-    enum pt_rank rank;
-    uint64_t bytes; /* of the files that it stands for; 0 to go by its name's numbered parts, or itself */
+    enum pt_rank rank; /* 0 for a file that is no pack, such as an optimiser's state */
+    uint64_t bytes;    /* of the files that it stands for; 0 to go by its name's numbered parts, or itself */
 };
 
 enum pt_config_place {
@@ -64,8 +67,9 @@ struct pt_format {
 
     /* By the magic alone, so that a damaged file gets its own format's errors. */
     bool (*recognises)(const struct pt_file_ends *ends);
-    /* These two decide only where no format recognises the content. */
+    /* These three decide only where no format recognises the content. */
     const char *extension;
+    bool (*has_name)(const char *name); /* for a format with no one extension */
     bool (*is_index)(const char *name);
     /* Instead of those, for a format whose files have no magic and whose pack is its whole folder. A weak
      * claim gives way to any other pack there. */
@@ -76,6 +80,8 @@ struct pt_format {
     bool (*is_indexed)(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
     struct pt_standing (*standing)(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
     bool is_own_output; /* packtool writes it, so any other pack beside it is more likely meant */
+
+    bool has_state_dicts; /* it takes a source's `state_dict` */
 
     /* Leaves the pack indexed. */
     void (*read)(struct pt_pack *pack, struct pt_source *source);
@@ -134,6 +140,9 @@ bool pt_is_hub_entry(const struct pt_folder *folder, const char *prefix, struct 
 /* A file that huggingface_hub began to download for the folder, by its path from there; or NULL. */
 const char *pt_find_incomplete(const struct pt_folder *folder, struct pt_arena *arena);
 
+/* Whether the format recognises the file. If not, reports what the file is instead. */
+bool pt_check_format(const struct pt_file *file, const struct pt_format *format,
+                     struct pt_findings *findings);
 /* Opens a weight file as the pack's next file and checks that it is of `format`. On failure the cause is
  * reported and the pack is marked incomplete. */
 bool pt_open_weights(struct pt_pack *pack, const struct pt_source *source, const struct pt_format *format,

@@ -58,7 +58,7 @@ bool pt_plan_segment(const struct pt_pack *pack, const struct pt_segment *segmen
         if ((steps->run_bytes == 0 && !pt_multiply(steps->bytes, stepping->count, &steps->run_bytes)) ||
             !pt_multiply(steps->run_bytes, steps->runs, &size) || size != segment->parts[part].size)
             return false;
-        if (steps->runs > 1)
+        if (steps->runs > 1 || segment->strides)
             slab_bytes = STRIDED_SLAB_BYTES;
     }
     uint64_t step_bytes = pt_step_bytes(segment, stepping);

@@ -1,3 +1,3 @@
 formats_sources += files(
   'affine.c', 'carry.c', 'codec.c', 'digests.c', 'encoding.c', 'gather.c', 'jobs.c', 'npy.c', 'part_window.c', 'piece.c', 'scaled.c',
-  'slab.c', 'table.c', 'tied_head.c', 'trellis.c', 'update.c', 'values.c', 'walk.c')
+  'slab.c', 'strided.c', 'table.c', 'tied_head.c', 'trellis.c', 'update.c', 'values.c', 'walk.c')

@@ -1,6 +1,7 @@
 #include "formats/rows/slab.h"
 #include "base/window.h"
 #include "formats/rows/codec.h"
+#include "formats/rows/strided.h"
 
 enum { CACHE_LINE = 64 };
 
@@ -107,6 +108,9 @@ uint64_t pt_slab_file_offset(const struct pt_slab *slab, unsigned part, uint64_t
 
 bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
 {
+    if (slab->segment->strides)
+        return pt_read_strided(pack, slab->segment, slab->first_step * slab->stepping.parts[0].bytes,
+                               slab->part_sizes[0], slab->parts[0]);
     for (unsigned part = 0; part < slab->segment->part_count; part++) {
         for (uint64_t at = 0; at < slab->part_sizes[part];) {
             struct pt_range stretch = stretch_at(slab, part, at);

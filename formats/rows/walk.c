@@ -194,7 +194,9 @@ static uint64_t lay_lanes(struct walker *walker)
     struct place *windowed = end;
     uint64_t bytes = 0;
     for (size_t i = 0; i < walker->walk.count; i++) {
-        (window_of(walker, segments[i].parts[0].file) ? --windowed : next++)->segment = &segments[i];
+        /* A window only moves on, and a view goes back over other segments' bytes. */
+        bool is_in_window = !segments[i].is_view && window_of(walker, segments[i].parts[0].file);
+        (is_in_window ? --windowed : next++)->segment = &segments[i];
         bytes += pt_segment_bytes(&segments[i]);
     }
     walker->lanes[walker->lane_count++] = (struct lane){.next = walker->order, .end = windowed};

@@ -19,7 +19,7 @@ static bool gather_metadata(struct pt_plan *plan, cJSON *gathered)
     bool decodes = false;
     for (size_t i = 0; i < pack->tensors.count; i++)
         decodes |= pack->tensors.items[i].codec != PT_CODEC_PLAIN;
-    for (size_t i = 0; ok && pack->source_reader->is_checkpoint && i < map->files.count; i++) {
+    for (size_t i = 0; ok && pack->source_reader == &pt_safetensors_format && i < map->files.count; i++) {
         if (companions[i] || pt_ends_with(map->files.items[i].name, ".json"))
             continue;
         struct pt_file file;

@@ -1,5 +1,1 @@
-formats_sources += files(
-  'conventions/affine.c', 'conventions/bitsandbytes.c', 'conventions/conventions.c', 'conventions/effects.c',
-  'conventions/modules.c', 'conventions/scaled.c', 'conventions/stacks.c', 'conventions/tables.c',
-  'exl3/layer.c', 'exl3/matrices.c', 'exl3/sizes.c', 'exl3/witnesses.c', 'files.c', 'header.c', 'index.c',
-  'reader.c', 'edits.c', 'shards.c', 'standing.c', 'wrappers.c', 'writer.c')
+formats_sources += files('edits.c', 'files.c', 'header.c', 'reader.c', 'writer.c')

@@ -1,21 +1,9 @@
-/* A safetensors pack: one file or a set of shards, with the config beside it. */
-#include <inttypes.h>
-
+/* Safetensors as a kind of checkpoint. */
 #include "base/bytes.h"
-#include "formats/files/companions.h"
-#include "formats/safetensors/conventions/conventions.h"
+#include "formats/checkpoint/checkpoint.h"
+#include "formats/checkpoint/conventions/conventions.h"
 #include "formats/safetensors/header.h"
-#include "formats/safetensors/index.h"
 #include "formats/safetensors/safetensors.h"
-#include "geometry/model.h"
-#include "geometry/padding.h"
-
-struct totals {
-    uint64_t by_shapes, by_offsets; /* tensor bytes */
-    uint64_t described, on_disk;    /* file bytes */
-    pt_name_list unread;
-    pt_name_list empty; /* those of the unread that an index lists and that have no bytes */
-};
 
 /* There is no magic. A plausible length and an opening brace are the nearest thing to one. */
 static bool recognises(const struct pt_file_ends *ends)
@@ -27,20 +15,13 @@ static bool recognises(const struct pt_file_ends *ends)
 }
 
 static bool add_tensors(struct pt_pack *pack, uint32_t file, const struct pt_safetensors_header *header,
-                        struct totals *totals)
+                        struct pt_checkpoint_totals *totals)
 {
     totals->described += header->described_size;
     totals->on_disk += pack->map.files.items[file].size;
     for (size_t i = 0; i < header->entries.count; i++) {
         const struct pt_header_entry *entry = &header->entries.items[i];
-        /* The limit is on tensors, not on headers: a container's entries have longer names. */
-        if (strlen(entry->tensor.name) > PT_MAX_NAME_BYTES)
-            pt_report(pack->findings, PT_LIMIT_EXCEEDED, pack->map.files.items[file].name, NULL,
-                      "the tensor name that starts %.40s is longer than %d bytes", entry->tensor.name,
-                      PT_MAX_NAME_BYTES);
-        struct pt_range range = {file, entry->offset, entry->size};
-        struct pt_segment segment = {.part_count = 1, .tensor_count = 1, .parts = &range};
-        if (!pt_pack_add_tensor(pack, &entry->tensor) || !pt_pack_add_segment(pack, &pack->map, segment))
+        if (!pt_add_stored_tensor(pack, &entry->tensor, (struct pt_range){file, entry->offset, entry->size}))
             return false;
         totals->by_shapes += pt_tensor_bytes(&entry->tensor);
         totals->by_offsets += entry->size;
@@ -48,132 +29,40 @@ static bool add_tensors(struct pt_pack *pack, uint32_t file, const struct pt_saf
     return pt_pack_add_overhead(pack, "headers", header->data_start);
 }
 
-static bool read_shard(struct pt_pack *pack, const struct pt_source *source, const struct pt_shards *shards,
-                       const char *name, struct totals *totals)
+static bool read_file(struct pt_pack *pack, uint32_t index, const struct pt_source *source,
+                      struct pt_checkpoint_totals *totals)
 {
-    struct pt_entry entry = pt_folder_look(source->folder, name);
-    if (shards->index.name && entry.kind == PT_ENTRY_FILE && entry.size == 0) {
-        pack->incomplete = true;
-        return pt_add_name(&totals->unread, name, pack->findings) &&
-               (!pt_need_file(source->folder, name, "", &pack->arena) ||
-                pt_add_name(&totals->empty, name, pack->findings));
-    }
-    uint32_t file = 0;
+    const struct pt_file *file = &pack->map.files.items[index];
     struct pt_safetensors_header header = {0};
-    bool whole = pt_open_weights(pack, source, &pt_safetensors_format, name, shards->why_needed, &file) &&
-                 pt_safetensors_read_header(&pack->map.files.items[file], &pack->arena, &header) &&
-                 add_tensors(pack, file, &header, totals) && header.complete;
+    bool whole = (!source || pt_check_format(file, &pt_safetensors_format, pack->findings)) &&
+                 pt_safetensors_read_header(file, &pack->arena, &header) &&
+                 add_tensors(pack, index, &header, totals) && header.complete;
     free(header.entries.items);
-    if (whole)
-        return true;
-    pack->incomplete = true;
-    return pt_add_name(&totals->unread, name, pack->findings);
+    return whole;
 }
 
-/* An empty shard has no header to say what it lacks, but the index does. */
-static void report_empty(struct pt_pack *pack, const struct pt_index *index, const char *name,
-                         const struct totals *totals)
+static const struct pt_checkpoint_kind kind = {
+    {"model", ".safetensors", PT_SINGLE_FILE_NAME, PT_INDEX_NAME, "diffusion_pytorch_", pt_is_index_name},
+    read_file};
+
+static bool is_indexed(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
-    const char *first = NULL;
-    size_t count = 0;
-    for (size_t i = 0; i < index->entries.count; i++) {
-        if (pt_equal(index->entries.items[i].file, name) && count++ == 0)
-            first = index->entries.items[i].tensor;
-    }
-    const char *expected = "";
-    if (index->has_total_size && index->total_size > totals->by_offsets)
-        expected = pt_arena_format(&pack->arena, ", and %" PRIu64 " bytes of data in %s",
-                                   index->total_size - totals->by_offsets,
-                                   totals->unread.count == 1 ? "all" : "all the shards that cannot be read");
-    pt_report(pack->findings, PT_TRUNCATED, name, first,
-              "is the first that is cut: the file has 0 bytes, but the index lists %zu tensor%s in it%s",
-              count, pt_plural(count), expected ? expected : "");
+    return pt_checkpoint_is_indexed(&kind.naming, folder, name, arena);
 }
 
-/* Each disagreement behind these sums has been reported with its own file and tensor. */
-static void add_facts(struct pt_pack *pack, const struct pt_index *index, const struct totals *totals)
+static struct pt_standing standing(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
-    struct pt_fact *count = pt_add_fact(pack, "stored_tensor_count");
-    if (index->name)
-        pt_witness_count(count, "index", index->entries.count);
-    pt_witness_count(count, "headers", pack->stored_tensor_count);
-
-    struct pt_fact *tensor_bytes = pt_add_fact(pack, "tensor_bytes");
-    pt_witness_count(tensor_bytes, "dtypes and shapes", totals->by_shapes);
-    pt_witness_count(tensor_bytes, "data offsets", totals->by_offsets);
-    /* Published indexes hold file sizes, stale totals and worse, and loaders ignore it. */
-    if (index->has_total_size && index->total_size == totals->by_offsets)
-        pt_witness_count(tensor_bytes, "index", index->total_size);
-    else if (index->has_total_size)
-        pt_witness_abstain(tensor_bytes, "index",
-                           pt_arena_format(&pack->arena,
-                                           "abstained: total_size is %" PRIu64 ", and is often wrong",
-                                           index->total_size));
-
-    struct pt_fact *file_bytes = pt_add_fact(pack, "weight_file_bytes");
-    pt_witness_count(file_bytes, "headers", totals->described);
-    pt_witness_count(file_bytes, "file lengths", totals->on_disk);
-}
-
-static bool read_shards(struct pt_pack *pack, const struct pt_source *source, const struct pt_shards *shards)
-{
-    struct totals totals = {0};
-    bool ok = true;
-    for (size_t i = 0; ok && i < shards->names.count; i++)
-        ok = read_shard(pack, source, shards, shards->names.items[i], &totals);
-    for (size_t i = 0; ok && i < totals.empty.count; i++)
-        report_empty(pack, &shards->index, totals.empty.items[i], &totals);
-    pack->stored_tensor_count = pack->tensors.count;
-    ok = ok && pt_pack_index(pack);
-    if (ok && shards->index.name)
-        pt_index_check(&shards->index, pack, &totals.unread);
-    if (ok && totals.unread.count < shards->names.count)
-        add_facts(pack, &shards->index, &totals);
-    free(totals.unread.items);
-    free(totals.empty.items);
-    return ok;
-}
-
-static void check_against_config(struct pt_pack *pack, const struct pt_source *source)
-{
-    const struct pt_file *file = pt_file_map_find(&pack->map, "config.json");
-    struct pt_config config = {0};
-    bool may_be_padded = false;
-    bool ok = !file || (pt_check_not_stand_in(file, PT_BAD_CONFIG, pack->findings) &&
-                        pt_config_parse(&config, file, pack->findings));
-    if (ok)
-        pt_name_family(pack, &config);
-    if (ok && pt_strip_wrappers(pack, &config) &&
-        pt_apply_conventions(pack, source, &config, &may_be_padded)) {
-        /* An export holds an adapter against its base. */
-        bool is_checked_later =
-            pt_is_adapter_pack(pack) && pack->findings->policy.purpose == PT_PURPOSE_EXPORT;
-        if ((pack->tensors.count > 0 || !pack->incomplete) && !is_checked_later)
-            pt_model_check_config(pack, &config, may_be_padded);
-        pt_check_cut_outputs(pack);
-    }
-    pt_config_free(&config);
+    return pt_checkpoint_standing(&kind.naming, folder, name, arena);
 }
 
 static void read_pack(struct pt_pack *pack, struct pt_source *source)
 {
-    struct pt_shards shards;
-    bool ok = pt_find_shards(pack, source, &shards) && read_shards(pack, source, &shards);
-    pt_shards_free(&shards);
-    if (ok && (!source->whole_folder || pt_add_side_files(pack, source, NULL)))
-        check_against_config(pack, source);
+    pt_read_checkpoint(pack, source, &kind);
 }
 
 static bool read_lone_file(struct pt_pack *pack, const struct pt_file *file)
 {
-    struct pt_file *copy = PT_APPEND(&pack->map.files, pack->findings);
-    struct pt_safetensors_header header = {0};
-    struct totals totals = {0};
-    bool ok = copy && pt_file_reopen(copy, file, pack->findings) &&
-              pt_safetensors_read_header(copy, &pack->arena, &header) &&
-              add_tensors(pack, 0, &header, &totals) && header.complete && pt_pack_index(pack);
-    free(header.entries.items);
-    return ok && pt_findings_ok(pack->findings);
+    return pt_read_lone_checkpoint(pack, file, &kind);
 }
 
 const struct pt_format pt_safetensors_format = {
@@ -183,8 +72,8 @@ const struct pt_format pt_safetensors_format = {
     .extension = ".safetensors",
     .is_index = pt_is_index_name,
     .ollama_layer = "tensor",
-    .is_indexed = pt_safetensors_is_indexed,
-    .standing = pt_safetensors_standing,
+    .is_indexed = is_indexed,
+    .standing = standing,
     .read = read_pack,
     .read_lone_file = read_lone_file,
     .is_checkpoint = true,

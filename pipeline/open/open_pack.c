@@ -109,7 +109,12 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
         return;
     bool keep_all = opening->options.keep_all;
     struct pt_source source = {folder, choice->file, (!folder->named && !choice->is_tagged) || keep_all,
-                               keep_all};
+                               keep_all, opening->options.state_dict};
+    if (source.state_dict && !format->has_state_dicts && !opening->options.is_one_of_many) {
+        pt_report(pack->findings, PT_USAGE, choice->file, NULL,
+                  "is a %s file, which has no dicts for --state-dict to choose from", format->name);
+        return;
+    }
     pack->reader = pack->source_reader = format;
     pack->format = format->name;
     format->read(pack, &source);
@@ -179,6 +184,7 @@ static void pass_on(const struct pt_finding *finding, const struct pt_choice *ch
 static bool take_options(struct pt_pack *pack, struct pt_open_options options)
 {
     pack->rules_waived = options.no_family_rules;
+    pack->reader_by_name = pt_format_by_file_name;
     pack->as_projector = options.as_projector;
     return pt_supply_families(pack, options.descriptions);
 }

@@ -16,6 +16,7 @@ struct pt_open_options {
     bool is_one_of_many;                       /* of a command, so that a description need not be for it */
     const struct pt_description *descriptions; /* the user's; may be NULL */
     bool as_projector;                         /* it is read by the rules of one, as no pack otherwise is */
+    const char *state_dict;                    /* which of a checkpoint's nested dicts; may be NULL */
 };
 
 /* Reads the headers of whatever `path` is and cross-checks them. False if the pack has errors; it then still

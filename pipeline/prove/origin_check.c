@@ -5,6 +5,7 @@
 #include "formats/files/companions.h"
 #include "formats/files/format.h"
 #include "pipeline/open/git_clone.h"
+#include "pipeline/prove/checksums.h"
 
 #define FORCE_DOWNLOAD \
     "Run `hf download` with --force-download: a deleted link would only be made again, to the same blob. " \
@@ -15,6 +16,7 @@ struct hashes {
     bool is_recorded, has_crc;
     struct pt_sha sha;
     uLong crc;
+    struct pt_checksummer ranges;
 };
 
 static void add_to_hashes(void *context, const uint8_t *bytes, size_t size)
@@ -24,6 +26,7 @@ static void add_to_hashes(void *context, const uint8_t *bytes, size_t size)
         pt_sha_add(&hashes->sha, bytes, size);
     if (hashes->has_crc)
         hashes->crc = crc32_z(hashes->crc, bytes, size);
+    pt_add_to_checksums(&hashes->ranges, bytes, size);
 }
 
 /* Git's index does not say whether it has the id of a pointer or of the content, so a file that is not in LFS
@@ -126,10 +129,14 @@ static bool walk_and_hash(const struct pt_origin_check *check, const struct pt_r
         hashes[i] = (struct hashes){kind != PT_RECORD_NONE, .has_crc = file->crc.known && walk.visit};
         if (kind)
             hashes[i].sha = kind == PT_RECORD_BLOB_ID ? pt_blob_id_begin(file->size) : pt_sha256_begin();
-        if (kind || hashes[i].has_crc)
+        if (walk.visit)
+            hashes[i].ranges = pt_begin_checksums(pack, i);
+        if (kind || hashes[i].has_crc || hashes[i].ranges.next)
             walk.windows[i] = (struct pt_window){file, pack->findings, add_to_hashes, .context = &hashes[i]};
     }
     bool ok = pt_walk(pack, run, walk);
+    if (ok && walk.visit)
+        pt_report_checksums(pack);
     for (size_t i = 0; i < pack->map.files.count; i++) {
         struct pt_sha_text id;
         if (hashes[i].is_recorded)
@@ -146,7 +153,7 @@ bool pt_walk_with_origin_check(struct pt_origin_check *check, const struct pt_pa
                                const struct pt_run *run, struct pt_walk walk)
 {
     if (!pack->origin)
-        return pt_walk(pack, run, walk);
+        return pt_walk(pack, run, walk) && (!walk.visit || pt_read_checksums(pack, run, NULL));
     size_t count = pack->map.files.count;
     *check = (struct pt_origin_check){pack, pt_alloc(pack->findings, count, sizeof *check->files)};
     struct hashes *hashes = check->files ? pt_alloc(pack->findings, count, sizeof *hashes) : NULL;

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "formats/rows/tied_head.h"
+#include "pipeline/prove/checksums.h"
 #include "pipeline/prove/gpu_values.h"
 #include "pipeline/prove/sanity.h"
 #include "pipeline/prove/zero_runs.h"
@@ -221,9 +222,10 @@ static bool walk_segments(struct pass *pass, const struct pt_segment *segments, 
                            .wide_slabs = run->gpu != NULL,
                            .background = pass->request.background,
                            .background_context = pass->request.background_context};
-    bool ok = (reserved || run->gpu_is_optional) &&
-              (pass->request.only ? pt_walk(pass->pack, run, walk)
-                                  : pt_walk_with_origin_check(&pass->proof->origin, pass->pack, run, walk));
+    bool ok =
+        (reserved || run->gpu_is_optional) &&
+        (pass->request.only ? pt_walk(pass->pack, run, walk) && pt_read_checksums(pass->pack, run, segments)
+                            : pt_walk_with_origin_check(&pass->proof->origin, pass->pack, run, walk));
     if (atomic_load(&pass->gpu_is_dropped))
         return ok && fall_back_to_cpu(pass, segments, count);
     const char *failure = run->gpu ? pt_gpu_failure(run->gpu) : NULL;

@@ -376,7 +376,7 @@ bool pt_check_zero_runs(const struct pt_pack *pack, const struct pt_run *run, ui
     bool ok = !pack->container || !is_relaid ||
               pt_walk(pack, run, (struct pt_walk){segments, count, probe_rebuilt, .context = &prober});
     for (size_t i = 0; i < count; i++) {
-        for (unsigned part = 0; ok && part < segments[i].part_count; part++) {
+        for (unsigned part = 0; ok && !segments[i].is_view && part < segments[i].part_count; part++) {
             if (suspects[segments[i].first_tensor] >> part & 1 && segments[i].parts[part].size > 0)
                 ok = scan_part(&screen, &segments[i], part);
         }

@@ -1,7 +1,7 @@
 /* The readers of headers and indexes build no tree. cJSON's own parser must read alike what they accept. */
 #include <fcntl.h>
 
-#include "formats/safetensors/index.h"
+#include "formats/checkpoint/index.h"
 #include "tests/support/header_oracle.h"
 #include "tests/support/packs.h"
 #include "tests/support/safetensors.h"

@@ -1,7 +1,7 @@
 /* The conventions of narrow floats with block scales: FP8, MXFP4 and NVFP4, and compressed-tensors' plain
  * int8. Their tensors are the planes as they stand. */
 
-#include "formats/safetensors/conventions/modules.h"
+#include "formats/checkpoint/conventions/modules.h"
 #include "geometry/codecs/codec.h"
 
 enum { MX_BLOCK = 32, NV_BLOCK = 16, MODELOPT_BLOCK = 128, MAX_BLOCK = 1 << 22 };

@@ -1,8 +1,8 @@
 /* What the conventions share while they sort a pack's stored tensors into weights. */
-#ifndef PT_FORMATS_SAFETENSORS_CONVENTIONS_MODULES_H
-#define PT_FORMATS_SAFETENSORS_CONVENTIONS_MODULES_H
+#ifndef PT_FORMATS_CHECKPOINT_CONVENTIONS_MODULES_H
+#define PT_FORMATS_CHECKPOINT_CONVENTIONS_MODULES_H
 
-#include "formats/safetensors/conventions/conventions.h"
+#include "formats/checkpoint/conventions/conventions.h"
 
 enum pt_convention {
     PT_AS_GPTQ,

@@ -1,7 +1,7 @@
 /* From stored layers to canonical matrices: slices joined, padding cut. */
 #include <inttypes.h>
 
-#include "formats/safetensors/exl3/exl3.h"
+#include "formats/checkpoint/exl3/exl3.h"
 #include "geometry/family.h"
 #include "geometry/padding.h"
 

@@ -1,5 +1,5 @@
 
-#include "formats/safetensors/conventions/modules.h"
+#include "formats/checkpoint/conventions/modules.h"
 #include "geometry/codecs/codec.h"
 #include "geometry/quantised.h"
 

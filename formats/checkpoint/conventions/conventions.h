@@ -1,7 +1,7 @@
 /* Quantised safetensors: several stored tensors of one module that together are one weight. The tensors
  * decide which convention a module follows, and the config is a witness. */
-#ifndef PT_FORMATS_SAFETENSORS_CONVENTIONS_CONVENTIONS_H
-#define PT_FORMATS_SAFETENSORS_CONVENTIONS_CONVENTIONS_H
+#ifndef PT_FORMATS_CHECKPOINT_CONVENTIONS_CONVENTIONS_H
+#define PT_FORMATS_CHECKPOINT_CONVENTIONS_CONVENTIONS_H
 
 #include "formats/files/format.h"
 #include "geometry/config.h"

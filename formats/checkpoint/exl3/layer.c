@@ -1,6 +1,6 @@
 #include <inttypes.h>
 
-#include "formats/safetensors/exl3/exl3.h"
+#include "formats/checkpoint/exl3/exl3.h"
 
 enum { TILE_SIDE = 16, MARKER_BYTES = 4, MAX_MEMBERS = 64, MAX_SIDE = 1 << 24 };
 

@@ -1,8 +1,9 @@
-/* Which files make up a safetensors pack, given any one of them. */
-#include "formats/safetensors/index.h"
+/* Which files make up a checkpoint, given any one of them. */
+#include "formats/checkpoint/index.h"
 
 #include <inttypes.h>
 
+#include "formats/files/companions.h"
 #include "formats/files/part_name.h"
 
 static bool open_index(struct pt_pack *pack, const struct pt_source *source, const char *name,
@@ -46,18 +47,19 @@ static bool try_index(struct pt_pack *pack, const struct pt_source *source, cons
     return pt_findings_ok(pack->findings);
 }
 
-static bool find_index(struct pt_pack *pack, const struct pt_source *source, struct pt_index *index)
+static bool find_index(struct pt_pack *pack, const struct pt_source *source,
+                       const struct pt_file_naming *naming, struct pt_index *index)
 {
-    if (pt_is_index_name(source->file)) {
+    if (naming->is_index(source->file)) {
         return pt_need_file(source->folder, source->file, "it is the pack's index", &pack->arena) &&
                open_index(pack, source, source->file, index, pack->findings);
     }
-    const char *own = pt_index_name_for(source->folder, source->file, &pack->arena);
+    const char *own = pt_index_name_for(naming, source->folder, source->file, &pack->arena);
     /* Loaders take the single file before any index. */
-    bool needs_index = !pt_equal(pt_as_model_name(source->file), PT_SINGLE_FILE_NAME);
+    bool needs_index = !pt_equal(pt_as_model_name(naming, source->file), naming->single);
     return own && try_index(pack, source, own, needs_index, index) &&
-           (index->name || pt_equal(own, PT_INDEX_NAME) ||
-            try_index(pack, source, PT_INDEX_NAME, false, index));
+           (index->name || pt_equal(own, naming->index) ||
+            try_index(pack, source, naming->index, false, index));
 }
 
 static bool has_part(const struct pt_source *source, const struct pt_part_name *part, uint64_t number,
@@ -163,14 +165,16 @@ static bool is_complete_set(const struct pt_source *source, const struct pt_part
 
 /* Weights in the folder that the index does not know: the sign that it is stale. A whole set of shards is
  * such a sign; a single file only if none of the index's own is there. */
-static const char *find_other_set(const struct pt_source *source, const struct pt_index *index,
+static const char *find_other_set(const struct pt_source *source, const struct pt_shards *shards,
                                   uint64_t present)
 {
+    const struct pt_index *index = &shards->index;
     const char *single = NULL;
     for (size_t i = 0; i < source->folder->entries.count; i++) {
         const char *name = source->folder->entries.items[i].name;
         struct pt_part_name part;
-        if (name[0] == '.' || !pt_ends_with(name, ".safetensors") || pt_after_prefix(name, "adapter_"))
+        if (name[0] == '.' || !pt_ends_with(name, shards->naming->extension) ||
+            pt_after_prefix(name, "adapter_") || pt_companion_kind(name) == PT_COMPANION_TRAINING)
             continue;
         if (!pt_parse_part_name(name, &part))
             single = single ? single : name;
@@ -200,7 +204,7 @@ static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *so
     if (count_index_names(index, pack, &by_names))
         pt_witness_count(fact, "file names", by_names);
     pt_witness_count(fact, "files present", present);
-    const char *other = present < index->files.count ? find_other_set(source, index, present) : NULL;
+    const char *other = present < index->files.count ? find_other_set(source, shards, present) : NULL;
     shards->why_needed = other
                              ? pt_arena_format(&pack->arena,
                                                "the index lists it, but may be stale: the folder has another "
@@ -210,16 +214,17 @@ static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *so
     return shards->why_needed && pt_pack_add_overhead(pack, "headers", pack->map.files.items[0].size);
 }
 
-bool pt_find_shards(struct pt_pack *pack, struct pt_source *source, struct pt_shards *shards)
+bool pt_find_shards(struct pt_pack *pack, struct pt_source *source, const struct pt_file_naming *naming,
+                    struct pt_shards *shards)
 {
-    *shards = (struct pt_shards){.why_needed = "it holds the weights"};
-    if (!find_index(pack, source, &shards->index))
+    *shards = (struct pt_shards){naming, .why_needed = "it holds the weights"};
+    if (!find_index(pack, source, naming, &shards->index))
         return false;
     struct pt_part_name part;
     bool is_part = pt_parse_part_name(source->file, &part);
     /* A file of any other name, named by itself, may have nothing to do with its neighbours. */
     source->whole_folder |=
-        shards->index.name || is_part || pt_equal(pt_as_model_name(source->file), PT_SINGLE_FILE_NAME);
+        shards->index.name || is_part || pt_equal(pt_as_model_name(naming, source->file), naming->single);
     if (shards->index.name)
         return list_indexed_shards(pack, source, shards);
     return is_part ? list_numbered_shards(pack, source, &part, shards)

@@ -1,4 +1,4 @@
-#include "formats/safetensors/conventions/modules.h"
+#include "formats/checkpoint/conventions/modules.h"
 
 #include <stdio.h>
 
@@ -167,8 +167,14 @@ bool pt_has_rank(const struct pt_tensor *tensor, unsigned rank)
 
 struct pt_range pt_stored_range(const struct pt_pack *pack, const struct pt_tensor *tensor)
 {
-    return pack->map.segments.items[pt_pack_index_of(pack, tensor)]
-        .parts[0]; /* one segment for each, so far */
+    /* There is one segment for each, so far. */
+    const struct pt_segment *segment = &pack->map.segments.items[pt_pack_index_of(pack, tensor)];
+    if (segment->strides || segment->layout != PT_LAYOUT_VERBATIM)
+        pt_report_advised(pack->findings, PT_UNSUPPORTED_TYPE,
+                          "Save the model again as safetensors, or with each tensor made contiguous.",
+                          pt_pack_file_of(pack, tensor), tensor->name,
+                          "is a strided view, and the parts of a quantised weight are read only in order");
+    return segment->parts[0];
 }
 
 uint8_t *pt_load_member(const struct pt_module *module, const struct pt_tensor *member, uint64_t most,

@@ -1,10 +1,18 @@
 /* The index of a sharded pack: {"metadata": {"total_size": N}, "weight_map": {TENSOR: FILE}} */
-#ifndef PT_FORMATS_SAFETENSORS_INDEX_H
-#define PT_FORMATS_SAFETENSORS_INDEX_H
+#ifndef PT_FORMATS_CHECKPOINT_INDEX_H
+#define PT_FORMATS_CHECKPOINT_INDEX_H
 
 #include "formats/files/file_names.h"
 #include "formats/files/format.h"
 #include "geometry/pack.h"
+
+/* The names that loaders look for. The index of STEM.EXTENSION is STEM.EXTENSION.index.json. */
+struct pt_file_naming {
+    const char *stem, *extension; /* "model", ".safetensors" */
+    const char *single, *index;
+    const char *diffusers_prefix; /* what diffusers puts before each */
+    bool (*is_index)(const char *name);
+};
 
 struct pt_index_entry {
     const char *tensor;
@@ -24,9 +32,10 @@ struct pt_index {
 };
 
 /* The index that a shard or a single file would have: "NAME.safetensors.index.json" */
-const char *pt_index_name_for(const struct pt_folder *folder, const char *file, struct pt_arena *arena);
+const char *pt_index_name_for(const struct pt_file_naming *naming, const struct pt_folder *folder,
+                              const char *file, struct pt_arena *arena);
 /* diffusers' name for a file, as transformers has it; any other name as it is. */
-const char *pt_as_model_name(const char *name);
+const char *pt_as_model_name(const struct pt_file_naming *naming, const char *name);
 
 /* Faults go to `findings`, which need not be the arena's. Free the index even if this fails. */
 bool pt_index_read(struct pt_index *index, const struct pt_file *file, struct pt_arena *arena,
@@ -40,6 +49,7 @@ void pt_index_check(const struct pt_index *index, struct pt_pack *pack, const pt
 /* shards.c */
 
 struct pt_shards {
+    const struct pt_file_naming *naming;
     pt_name_list names;
     struct pt_index index; /* its name is NULL if the pack has none */
     const char *why_needed;
@@ -47,7 +57,8 @@ struct pt_shards {
 
 /* Also adds the witnesses of the shard count, and the index to the pack's files. Free the set even if this
  * fails. */
-bool pt_find_shards(struct pt_pack *pack, struct pt_source *source, struct pt_shards *shards);
+bool pt_find_shards(struct pt_pack *pack, struct pt_source *source, const struct pt_file_naming *naming,
+                    struct pt_shards *shards);
 void pt_shards_free(struct pt_shards *shards);
 
 #endif

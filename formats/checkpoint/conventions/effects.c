@@ -1,6 +1,6 @@
 /* What a quantiser's settings do to a model beyond the codes that we decode. */
+#include "formats/checkpoint/conventions/conventions.h"
 #include "formats/files/sides.h"
-#include "formats/safetensors/conventions/conventions.h"
 #include "geometry/family.h"
 #include "geometry/quantised.h"
 

@@ -1,7 +1,7 @@
 /* Experts that are stacked on a first axis. */
 #include <inttypes.h>
 
-#include "formats/safetensors/conventions/modules.h"
+#include "formats/checkpoint/conventions/modules.h"
 #include "geometry/codecs/codec.h"
 #include "geometry/model.h"
 

@@ -1,9 +1,9 @@
 /* EXL3 packs: safetensors in which each quantised linear layer is a trellis and two vectors of scales.
  * docs/formats/exl3.md describes them. */
-#ifndef PT_FORMATS_SAFETENSORS_EXL3_EXL3_H
-#define PT_FORMATS_SAFETENSORS_EXL3_EXL3_H
+#ifndef PT_FORMATS_CHECKPOINT_EXL3_EXL3_H
+#define PT_FORMATS_CHECKPOINT_EXL3_EXL3_H
 
-#include "formats/safetensors/conventions/modules.h"
+#include "formats/checkpoint/conventions/modules.h"
 
 /* One stored layer: a whole matrix, or a slice or rank of one. */
 struct pt_exl3_layer {

@@ -3,7 +3,7 @@
  * share NAME.weight_scale. */
 #include <inttypes.h>
 
-#include "formats/safetensors/conventions/modules.h"
+#include "formats/checkpoint/conventions/modules.h"
 #include "geometry/codecs/codec.h"
 
 #define TABLE ".ngram_embedding."

@@ -1,9 +1,9 @@
 /* torch.compile, DDP, FSDP and PEFT wrap a model's modules, and a checkpoint that was saved through them has
  * the wrappers in its names. transformers finds no weight under those, and starts from random ones. */
 
+#include "formats/checkpoint/checkpoint.h"
 #include "formats/files/companions.h"
 #include "formats/model/account.h"
-#include "formats/safetensors/safetensors.h"
 
 enum reach {
     ANYWHERE,

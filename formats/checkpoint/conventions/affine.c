@@ -1,8 +1,8 @@
 /* The conventions of integer codes: GPTQ, AWQ, compressed-tensors and MLX. */
 #include <inttypes.h>
 
+#include "formats/checkpoint/conventions/modules.h"
 #include "formats/layouts/layout.h"
-#include "formats/safetensors/conventions/modules.h"
 #include "geometry/codecs/codec.h"
 
 enum { WORD_BITS = 32, MAX_COLUMNS = 1 << 22, PROBED_ZERO_BYTES = 1 << 24, LEAST_EVIDENCE = 32 };

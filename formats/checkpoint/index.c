@@ -1,4 +1,4 @@
-#include "formats/safetensors/index.h"
+#include "formats/checkpoint/index.h"
 
 #include "base/folder.h"
 #include "base/json.h"
@@ -11,37 +11,41 @@ bool pt_add_name(pt_name_list *names, const char *name, struct pt_findings *find
 
 /* "m.fp16" is the variant fp16 of m, whose index is m.safetensors.index.fp16.json. NULL unless that is there.
  */
-static const char *find_variant_index(const struct pt_folder *folder, const char *stem,
-                                      struct pt_arena *arena)
+static const char *find_variant_index(const struct pt_file_naming *naming, const struct pt_folder *folder,
+                                      const char *stem, struct pt_arena *arena)
 {
     const char *dot = stem ? strrchr(stem, '.') : NULL;
     const char *name =
-        dot ? pt_arena_format(arena, "%.*s.safetensors.index%s.json", (int)(dot - stem), stem, dot) : NULL;
+        dot ? pt_arena_format(arena, "%.*s%s.index%s.json", (int)(dot - stem), stem, naming->extension, dot)
+            : NULL;
     return name && pt_folder_look(folder, name).kind == PT_ENTRY_FILE ? name : NULL;
 }
 
-const char *pt_index_name_for(const struct pt_folder *folder, const char *file, struct pt_arena *arena)
+const char *pt_index_name_for(const struct pt_file_naming *naming, const struct pt_folder *folder,
+                              const char *file, struct pt_arena *arena)
 {
     struct pt_part_name part;
     if (!pt_parse_part_name(file, &part))
         return pt_arena_format(arena, "%s.index.json", file);
     /* Older diffusers puts the variant after the numbers. */
     const char *ending = part.rest + strcspn(part.rest, ".");
-    int variant = pt_ends_with(ending, ".safetensors") ? (int)(strlen(ending) - strlen(".safetensors")) : 0;
+    int variant =
+        pt_ends_with(ending, naming->extension) ? (int)(strlen(ending) - strlen(naming->extension)) : 0;
     const char *of_variant = find_variant_index(
-        folder, pt_arena_format(arena, "%.*s%.*s", part.prefix_length - 1, file, variant, ending), arena);
+        naming, folder, pt_arena_format(arena, "%.*s%.*s", part.prefix_length - 1, file, variant, ending),
+        arena);
     if (of_variant)
         return of_variant;
     /* Some publishers name shards "model.safetensors-00001-of-00002.safetensors". */
     const char *stem = pt_arena_format(arena, "%.*s", part.prefix_length - 1, file);
     return stem ? pt_arena_format(arena, "%s%s.index.json", stem,
-                                  pt_ends_with(stem, ".safetensors") ? "" : ".safetensors")
+                                  pt_ends_with(stem, naming->extension) ? "" : naming->extension)
                 : NULL;
 }
 
-const char *pt_as_model_name(const char *name)
+const char *pt_as_model_name(const struct pt_file_naming *naming, const char *name)
 {
-    const char *rest = pt_after_prefix(name, "diffusion_pytorch_");
+    const char *rest = pt_after_prefix(name, naming->diffusers_prefix);
     return rest ? rest : name;
 }
 

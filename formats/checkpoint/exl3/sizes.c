@@ -1,5 +1,5 @@
 /* EXL3 pads both sides of a matrix to multiples of 128, and only config.json has the true sizes. */
-#include "formats/safetensors/exl3/exl3.h"
+#include "formats/checkpoint/exl3/exl3.h"
 
 enum size { UNKNOWN, HIDDEN, QUERIES, KEYS, MLP, VOCABULARY, OUTPUT_GROUPS };
 enum { HIDDEN_EXPERT_SHIFT = 7 };

@@ -3,9 +3,8 @@
 #include <math.h>
 
 #include "base/json.h"
+#include "formats/checkpoint/exl3/exl3.h"
 #include "formats/files/companions.h"
-#include "formats/safetensors/exl3/exl3.h"
-#include "formats/safetensors/header.h"
 
 #define INVENTORY "quantization_config.json"
 #define MAX_INVENTORY_BYTES ((uint64_t)100000000)
@@ -220,13 +219,14 @@ static void check_unlisted_file(const struct pt_exl3 *exl3, const char *name)
 {
     struct pt_pack *pack = exl3->pack;
     struct pt_findings ignored = PT_FINDINGS_INIT; /* its own faults are not the pack's */
-    struct pt_arena arena = {.findings = &ignored};
-    struct pt_safetensors_header header = {0};
+    struct pt_pack unlisted;
+    pt_pack_init(&unlisted, &ignored);
+    unlisted.reader = pack->reader_by_name(name);
     struct pt_file file;
     if (pt_folder_open_file(exl3->all->source->folder, name, &file, &ignored))
-        pt_safetensors_read_header(&file, &arena, &header);
-    for (size_t i = 0; i < header.entries.count; i++) {
-        const struct pt_tensor *tensor = &header.entries.items[i].tensor;
+        unlisted.reader->read_lone_file(&unlisted, &file);
+    for (size_t i = 0; i < unlisted.tensors.count; i++) {
+        const struct pt_tensor *tensor = &unlisted.tensors.items[i];
         const struct pt_tensor *twin = pt_pack_find(pack, tensor->name);
         if (twin)
             pt_report(pack->findings, PT_DUPLICATE_TENSOR, name, tensor->name,
@@ -236,9 +236,8 @@ static void check_unlisted_file(const struct pt_exl3 *exl3, const char *name)
             pt_report(pack->findings, PT_UNSUPPORTED_FORMAT, name, tensor->name,
                       "is an exl3_ngram_trellis table, which packtool cannot verify");
     }
-    free(header.entries.items);
     pt_file_close(&file);
-    pt_arena_free(&arena);
+    pt_pack_free(&unlisted);
     pt_findings_free(&ignored);
 }
 
