@@ -123,7 +123,7 @@ static bool examine_parked(const struct pt_file *file, struct stat *status, stru
 static bool open_file(const struct pt_folder *folder, const char *name, struct pt_file *file,
                       struct pt_findings *findings)
 {
-    static const struct pt_file_ops parked = {read_parked, examine_parked, NULL};
+    static const struct pt_file_ops parked = {.read = read_parked, .examine = examine_parked};
     if (!pt_file_open(file, folder->on_disk->fd, name, findings))
         return false;
     if (pt_fd_is_scarce(file->fd)) {

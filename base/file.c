@@ -138,6 +138,14 @@ void pt_file_expect_nothing(const struct pt_file *file)
         file->ops->expect(file, 0, 0);
 }
 
+bool pt_file_peek(const struct pt_file *file, uint64_t offset, void *bytes, size_t size, uint64_t likely_end,
+                  struct pt_findings *findings)
+{
+    return pt_file_is_fetched(file) && offset <= file->size && size <= file->size - offset
+               ? file->ops->peek(file, offset, bytes, size, PT_MIN(likely_end, file->size), findings)
+               : pt_file_read(file, offset, bytes, size, findings);
+}
+
 bool pt_file_examine(const struct pt_file *file, struct stat *status, struct pt_findings *findings)
 {
     return file->ops ? file->ops->examine(file, status, findings)

@@ -83,9 +83,10 @@ struct pt_pack {
     PT_LIST(struct pt_block_record) block_map;
     const char *units[PT_MAX_UNITS]; /* such as "attention tiles" */
 
-    struct pt_container *container;   /* what a container records of its source; NULL for other formats */
-    const struct pt_origin *origin;   /* what the download recorded of each file of the map; may be NULL */
-    const struct pt_survey *survey;   /* in place of all else, for a path of several packs; may be NULL */
+    struct pt_container *container; /* what a container records of its source; NULL for other formats */
+    const struct pt_origin *origin; /* what the download recorded of each file of the map; may be NULL */
+    const char *on_hub;             /* its name there, with the commit that is read; NULL for a local pack */
+    const struct pt_survey *survey; /* in place of all else, for a path of several packs; may be NULL */
     const struct pt_overlay *overlay; /* other side files, in a copy of a pack; may be NULL */
     /* For a model with an adapter merged: its base, whose files it shares, and whose tensors have the same
      * indexes. Those that only the adapter gives follow them, and lie in no segment. */
