@@ -5,6 +5,7 @@
 #include "tests/faults/samples.h"
 #include "tests/formats/safetensors/quantised/builder/numbers.h"
 #include "tests/pipeline/open/downloads.h"
+#include "tests/support/hub.h"
 
 static struct command *run_on(const char *threads, int status, const char *const *arguments)
 {
@@ -117,6 +118,23 @@ TEST(a_product_of_golden)
     compare_runs(0, ARGUMENTS("golden", "pack", "linear", "--tensor", "w", "--length", "16", "-o", "out"));
 }
 
+TEST(a_pack_streams_from_the_hub_while_connections_break)
+{
+    struct model model = {0};
+    add_tensor(&model, "a", "F16", SHAPE(2300, 2000));
+    add_tensor(&model, "b", "F16", SHAPE(900, 700));
+    add_tensor(&model, "c", "F16", SHAPE(1100, 800));
+    write_pack("pack", &model, 2);
+    start_hub();
+    hub_publish("org/name", "pack", "");
+    hub_fault("cut size=1500000");
+    hub_fault("expire size=3");
+    compare_runs(0, ARGUMENTS("import", "hf://org/name", "-o", "out"));
+    hub_fault("flip at=1000000");
+    remove_tree("out");
+    run_on("4", 1, ARGUMENTS("verify", "hf://org/name"));
+}
+
 static void limit_file_size(void)
 {
     setrlimit(RLIMIT_FSIZE, &(struct rlimit){1 << 20, 1 << 20});
@@ -134,4 +152,5 @@ TEST(writes_fail_on_several_threads_at_once)
 }
 
 RUN(CASE(a_product_of_golden), CASE(models_in_safetensors_and_gguf), CASE(quantised_matrices),
-    CASE(an_npu_pack), CASE(writes_fail_on_several_threads_at_once))
+    CASE(an_npu_pack), CASE(a_pack_streams_from_the_hub_while_connections_break),
+    CASE(writes_fail_on_several_threads_at_once))

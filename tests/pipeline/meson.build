@@ -1,5 +1,5 @@
+subdir('export')
 subdir('open')
 subdir('prove')
-subdir('export')
 subdir('diff')
 subdir('vectors')

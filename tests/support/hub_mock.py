@@ -86,7 +86,7 @@ FAULTS = {
 @dataclass
 class Fault:
     kind: str
-    # The requests that it strikes: those of a stage, to a host, for a file, with the byte `at` in their range.
+    # It strikes the requests of a stage, to a host, for a file, with the byte `at` in their range.
     on: str = ""
     host: str = ""
     file: str = ""
@@ -537,7 +537,7 @@ class Exchange:
         signature.uses = self.faults["expire"].size if "expire" in self.faults else -1
         # A client that decodes or encodes the URL again spoils it.
         target = (
-            f"/xet-bridge/{blob.xet_hash()}?Expires={int(time.time()) + 3600}&disposition=inline%3B+name%3D%22"
+            f"/xet-bridge/{blob.xet_hash()}?Expires={int(time.time()) + 3600}&type=inline%3B+name%3D%22"
             f"{quote(record.file, safe='')}%22&Signature={SIGNATURE}{next(self.hub.numbers)}%7e~_"
         )
         self.hub.signatures[target] = signature
