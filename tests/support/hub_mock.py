@@ -279,6 +279,7 @@ class Hub:
         """A large file is served from its place. Others are copied, so that a test may then damage them."""
         size = path.stat().st_size
         digest = hashlib.sha256()
+        store: IO[bytes]
         if size > LARGEST_COPIED_FILE:
             store, start = self.files.enter_context(path.open("rb")), 0
             while chunk := store.read(CHUNK):
