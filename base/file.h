@@ -94,7 +94,7 @@ static inline bool pt_file_is_fetched(const struct pt_file *file)
 /* Says that each of these bytes will be read once, after those that were expected before. A fetched file gets
  * them ahead of time, and keeps them until then. Other files need nothing. The range is cut to the file. */
 void pt_file_expect(const struct pt_file *file, uint64_t offset, uint64_t size);
-/* Takes back what was expected and has not been read. */
+/* Takes back what was expected and has not been read, of all files that are fetched with this one. */
 void pt_file_expect_nothing(const struct pt_file *file);
 /* A read that is not the expected one, so the bytes are still kept for that. It will probably be followed by
  * others, up to `likely_end`. */

@@ -7,6 +7,7 @@
 
 #include "base/archive/tree.h"
 #include "base/byte_source.h"
+#include "base/hub/source.h"
 #include "base/text.h"
 
 /* NULL if the folder has aliases, and none of that name. */
@@ -44,11 +45,15 @@ static bool enter_if_archive(struct pt_folder *folder, struct pt_findings *findi
 {
     struct pt_file file;
     const struct pt_archive_kind *kind = NULL;
-    bool ok = pt_file_open(&file, folder->on_disk->fd, folder->named, findings) &&
+    bool ok = (folder->repository ? pt_folder_open_file(folder, folder->named, &file, findings)
+                                  : pt_file_open(&file, folder->on_disk->fd, folder->named, findings)) &&
               pt_find_archive_kind(&file, &kind, findings);
-    if (!kind) {
+    if (!kind || folder->repository) {
         pt_file_close(&file);
-        return ok;
+        /* Its digest covers the whole, and its members are read apart. */
+        return ok && (!kind || pt_fail_advised(findings, PT_UNSUPPORTED_ARCHIVE,
+                                               "Download it, and name the file.", folder->named, NULL,
+                                               "is an archive, and those are not read from the Hub"));
     }
     pt_folder_close(folder);
     *folder = (struct pt_folder){&pt_archive_source, .archive = pt_archive_open(&file, kind, findings),
@@ -56,22 +61,28 @@ static bool enter_if_archive(struct pt_folder *folder, struct pt_findings *findi
     return folder->archive != NULL;
 }
 
+/* `path` becomes the folder's. */
+static bool enter_disk(struct pt_folder *folder, const char **path, struct pt_arena *arena)
+{
+    struct stat status;
+    if (stat(*path, &status) != 0)
+        return pt_fail_errno(arena->findings, *path, "open it");
+    if (!S_ISDIR(status.st_mode)) {
+        if (!S_ISREG(status.st_mode))
+            return pt_fail(arena->findings, PT_NOT_A_PACK, *path, NULL, "is neither a file nor a folder");
+        const char *slash = strrchr(*path, '/');
+        folder->named = pt_arena_string(arena, slash ? slash + 1 : *path);
+        *path = slash ? pt_arena_format(arena, "%.*s", (int)(slash - *path + 1), *path) : ".";
+        if (!folder->named || !*path)
+            return false;
+    }
+    return pt_disk_source.enter(folder, &(struct pt_folder){0}, *path, arena);
+}
+
 bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena *arena)
 {
     *folder = (struct pt_folder){&pt_disk_source, .findings = arena->findings};
-    struct stat status;
-    if (stat(path, &status) != 0)
-        return pt_fail_errno(arena->findings, path, "open it");
-    if (!S_ISDIR(status.st_mode)) {
-        if (!S_ISREG(status.st_mode))
-            return pt_fail(arena->findings, PT_NOT_A_PACK, path, NULL, "is neither a file nor a folder");
-        const char *slash = strrchr(path, '/');
-        folder->named = pt_arena_string(arena, slash ? slash + 1 : path);
-        path = slash ? pt_arena_format(arena, "%.*s", (int)(slash - path + 1), path) : ".";
-        if (!folder->named || !path)
-            return false;
-    }
-    return pt_disk_source.enter(folder, &(struct pt_folder){0}, path, arena) &&
+    return (pt_is_hub_name(path) ? pt_enter_hub(folder, path, arena) : enter_disk(folder, &path, arena)) &&
            (!folder->named || enter_if_archive(folder, arena->findings)) && list_entries(folder, path, arena);
 }
 

@@ -7,6 +7,9 @@ cjson = dependency('libcjson', include_type: 'system')
 xxhash = dependency('libxxhash')
 zlib = dependency('zlib')
 libarchive = dependency('libarchive')
+# It is loaded at run time, by the commands that need it.
+libcurl_headers = dependency('libcurl', version: '>=7.62').partial_dependency(compile_args: true, includes: true)
+libdl = cc.find_library('dl', required: false)
 threads = dependency('threads')
 
 # The run-time dispatcher doubles XXH3's speed. It is x86 only, and not in every build of the library.
@@ -15,14 +18,16 @@ if cc.has_function('XXH3_128bits_withSeed_dispatch', prefix: '#include <xxh_x86d
   base_args += '-DPT_HAVE_XXH_DISPATCH'
 endif
 
-base_uses = [cpu_dep, cjson, xxhash, zlib, libarchive, dependency('libcrypto'), threads, libm]
+base_uses = [cpu_dep, cjson, xxhash, zlib, libarchive, dependency('libcrypto'), libcurl_headers, libdl, threads, libm]
 base_dep = declare_dependency(
   link_with: static_library('base',
-    'archive/kind.c', 'archive/members.c', 'archive/spool.c', 'archive/stream.c', 'archive/tree.c',
+    'archive/kind.c', 'archive/members.c', 'archive/stream.c', 'archive/tree.c',
     'archive/zip_record.c',
+    'hub/blocks.c', 'hub/curl.c', 'hub/fetcher.c', 'hub/files.c', 'hub/http.c', 'hub/name.c', 'hub/refusals.c',
+    'hub/repository.c', 'hub/request.c', 'hub/settings.c', 'hub/source.c',
     'correlation.c', 'cursor.c', 'disk.c', 'protobuf.c', 'file.c', 'findings.c', 'folder.c', 'hash.c',
     'json.c', 'json_scanner.c', 'json_writer.c', 'memory.c',
     'output_access.c', 'output_aside.c', 'output_file.c', 'output_folder.c', 'output_merge.c', 'output_steps.c',
-    'sha.c', 'spelling.c', 'text.c', 'text_file.c', 'window.c',
+    'sha.c', 'signals.c', 'spelling.c', 'spool.c', 'text.c', 'text_file.c', 'window.c',
     c_args: base_args, dependencies: base_uses),
   dependencies: base_uses)

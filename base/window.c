@@ -137,7 +137,7 @@ void pt_view_take(struct pt_view *view, struct pt_window *window, uint64_t start
     pthread_mutex_unlock(&window->lock);
 }
 
-/* The last blocks come first: another thread may be loading the first, for the view before. */
+/* Another thread may be loading the first blocks, for the view before, so this one waits for them last. */
 bool pt_view_load(const struct pt_view *view)
 {
     struct pt_window *window = view->window;
@@ -145,8 +145,10 @@ bool pt_view_load(const struct pt_view *view)
         return true;
     pthread_mutex_lock(&window->lock);
     bool ok = !window->failed;
-    for (size_t i = count_blocks(view); ok && i > 0; i--)
-        ok = load_block(window, view->blocks[i - 1]);
+    for (size_t i = 0; ok && i < count_blocks(view); i++)
+        ok = view->blocks[i]->state != EMPTY || load_block(window, view->blocks[i]);
+    for (size_t i = 0; ok && i < count_blocks(view); i++)
+        ok = load_block(window, view->blocks[i]);
     pthread_mutex_unlock(&window->lock);
     return ok;
 }

@@ -2,6 +2,7 @@
 
 #include <stdio.h>
 
+#include "base/hub/name.h"
 #include "base/spelling.h"
 #include "cli/command.h"
 #include "cli/option_table.h"
@@ -123,6 +124,8 @@ static void check_against_command(struct parser *parser)
     else if (options->output && pt_equal(options->output, "-"))
         pt_report(parser->findings, PT_USAGE, NULL, NULL,
                   "-o needs a path: packtool does not write to a pipe");
+    else if (options->output && pt_is_hub_name(options->output))
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "-o needs a path: packtool uploads nothing");
     if (options->device.given && options->reference == PT_CHOOSE_CPU)
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "--device has no use with --reference cpu");
     memcpy(options->operands, parser->words + 1, sizeof options->operands);
@@ -148,6 +151,7 @@ bool pt_parse_options(int argc, char **argv, struct pt_options *options, struct 
         } else if (!options_ended && argv[i][0] == '-' && argv[i][1] != '\0') {
             i += read_option(&parser, argv[i], argv[i + 1]);
         } else {
+            pt_strip_url(argv[i]);
             if (parser.word_count < PT_COUNT(parser.words))
                 parser.words[parser.word_count++] = argv[i];
             i++;

@@ -23,7 +23,7 @@ static bool has_origin_record(const struct pt_pack *pack)
 void pt_check_origin_of_damaged(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
-    if (!(options->command->option_groups & PT_OPTIONS_ORIGIN) || options->dry_run ||
+    if (!(options->command->option_groups & PT_OPTIONS_ORIGIN) || options->dry_run || outcome->pack.on_hub ||
         outcome->findings->status != PT_STATUS_DAMAGED || !has_origin_record(&outcome->pack))
         return;
     struct pt_progress progress;

@@ -86,6 +86,8 @@ static void write_pack(struct pt_json_writer *json, const struct pt_pack *pack)
 {
     pt_json_put_string(json, "format", pack->format);
     pt_json_put_string(json, "variant", pack->variant);
+    if (pack->on_hub)
+        pt_json_put_string(json, "hub", pack->on_hub);
     pt_json_put_string(json, "family", pack->family);
     pt_json_put_bool(json, "family_rules", pack->family_rules);
     pt_json_put_bool(json, "rules_waived", pack->rules_waived);

@@ -28,6 +28,8 @@ void pt_print_pack_title(const char *label, const char *path, const struct pt_pa
     printf("%s", pt_style(stdout, PT_STYLE_PLAIN));
     pt_print_wrapped(stdout, pt_text_string(&text), at, 2);
     pt_text_free(&text);
+    if (pack->on_hub)
+        printf("%*scommit %.40s\n", (int)strlen(label), "", strchr(pack->on_hub, '@') + 1);
     if (pack->by_name)
         printf("%*s%s tensor%s, %s weights, %s in %s file%s%s\n", (int)strlen(label), "",
                pt_grouped(pt_pack_tensor_count(pack)).text, pt_plural(pt_pack_tensor_count(pack)),

@@ -88,17 +88,33 @@ bool pt_pack_add_side(struct pt_pack *pack, const char *name, struct pt_range ra
     return PT_PUSH(&pack->sides, pack->findings, (struct pt_side){name, range});
 }
 
+/* NULL unless the side is a whole file that fits in what is left of `room`, and is not held yet. */
+static struct pt_file *file_to_hold(const struct pt_pack *pack, size_t side, uint64_t *room)
+{
+    struct pt_range range = pack->sides.items[side].range;
+    struct pt_file *file = &pack->map.files.items[range.file];
+    if (range.size < file->size || range.size >= *room)
+        return NULL;
+    *room -= range.size;
+    return file->held ? NULL : file;
+}
+
+/* Fetching a file again costs more than reading it again. */
 bool pt_pack_hold_sides(const struct pt_pack *pack)
 {
-    uint64_t room = pack->container ? 0 : 16 * PT_MIB;
+    const uint64_t most = pack->container ? 0 : pack->on_hub ? 48 * PT_MIB : 16 * PT_MIB;
+    uint64_t room = most;
     for (size_t i = 0; i < pack->sides.count; i++) {
-        struct pt_range range = pack->sides.items[i].range;
-        struct pt_file *file = &pack->map.files.items[range.file];
-        if (range.size < file->size || range.size >= room)
+        const struct pt_file *file = file_to_hold(pack, i, &room);
+        if (file)
+            pt_file_expect(file, 0, file->size);
+    }
+    room = most;
+    for (size_t i = 0; i < pack->sides.count; i++) {
+        struct pt_file *file = file_to_hold(pack, i, &room);
+        if (!file)
             continue;
-        room -= range.size;
-        if (!file->held)
-            file->held = (uint8_t *)pt_file_load(file, 0, file->size, pack->findings);
+        file->held = (uint8_t *)pt_file_load(file, 0, file->size, pack->findings);
         if (!file->held)
             return false;
     }

@@ -3,7 +3,7 @@
 #define PT_BASE_ARCHIVE_MEMBERS_H
 
 #include "base/archive/kind.h"
-#include "base/archive/spool.h"
+#include "base/spool.h"
 
 enum pt_member_type {
     PT_MEMBER_FILE,

@@ -4,6 +4,8 @@
 
 #include "base/memory.h"
 
+#define PT_HUB_ENTRY_PREFIX "models--"
+
 struct pt_hub_settings {
     const char *endpoint;     /* with no slash at its end */
     const char *token;        /* NULL for none */

@@ -4,6 +4,7 @@
 #include <sys/stat.h>
 #include <unistd.h>
 
+#include "base/hub/name.h"
 #include "base/output_steps.h"
 #include "base/text_file.h"
 #include "cli/batch/batch.h"
@@ -11,6 +12,7 @@
 #include "cli/batch/list.h"
 #include "cli/batch/record.h"
 #include "formats/files/part_name.h"
+#include "formats/files/paths.h"
 #include "formats/formats.h"
 #include "pipeline/open/discover.h"
 
@@ -75,7 +77,8 @@ static bool narrow_down(struct pt_found_pack *pack, struct pt_arena *arena)
 static const char *place_of(const struct pt_found_pack *pack, struct pt_arena *arena)
 {
     const char *base =
-        is_folder(pack->path, arena->findings)
+        pt_is_hub_name(pack->path) ? pt_absolute_path(pack->path, false, arena)
+        : is_folder(pack->path, arena->findings)
             ? pt_real_path(pack->path, arena)
             : join(pt_real_path(pt_output_parent(pack->path, arena), arena), pt_last_name(pack->path), arena);
     const char *place = join(base, pack->select ? pack->select : "", arena);
@@ -179,7 +182,10 @@ static bool add_lost(struct pt_batch *batch, const struct entry *entry, const st
     struct pt_job *job =
         add_job(batch, entry,
                 (struct pt_job){item->name, *source ? source : ".",
-                                .place = join(pt_real_path(entry->path, scratch), label, scratch)});
+                                .place = join(pt_is_hub_name(entry->path)
+                                                  ? pt_absolute_path(entry->path, false, scratch)
+                                                  : pt_real_path(entry->path, scratch),
+                                              label, scratch)});
     if (job)
         pt_report_advised(job->findings, item->code, "Finish its download, or move it out of the folder.",
                           *source ? source : entry->path, NULL, "%s", item->why);
@@ -240,7 +246,8 @@ static const char *resolve(const char *written, const char *list_folder, struct 
     const char *home = getenv("HOME");
     if (pt_after_prefix(written, "~/") && home && *home)
         return join(home, written + 2, arena);
-    const char *beside = *written == '/' ? written : join(list_folder, written, arena);
+    const char *beside =
+        *written == '/' || pt_is_hub_name(written) ? written : join(list_folder, written, arena);
     return !beside || is_there(beside, arena->findings) ? beside : written;
 }
 

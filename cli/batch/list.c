@@ -2,6 +2,7 @@
 
 #include <limits.h>
 
+#include "base/hub/name.h"
 #include "base/text_file.h"
 
 /* Spaces; the no-break space that comes with text from a web page; and the zero-width one, which is left
@@ -29,6 +30,7 @@ static const char *path_of_line(char *line)
         end--;
     }
     *end = '\0';
+    pt_strip_url(line);
     return *line ? line : NULL;
 }
 

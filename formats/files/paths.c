@@ -1,6 +1,8 @@
 #include "formats/files/paths.h"
 #include "base/text.h"
 
+#include "base/hub/name.h"
+#include "base/hub/settings.h"
 #include <errno.h>
 #include <limits.h>
 #include <sys/stat.h>
@@ -13,8 +15,22 @@ bool pt_is_dangling_path(const char *path)
     return lstat(path, &status) == 0 && stat(path, &status) != 0 && errno == ENOENT;
 }
 
+static const char *path_as_if_cached(const char *text, struct pt_arena *arena)
+{
+    struct pt_hub_name name;
+    if (!pt_parse_hub_name(text, &name, arena))
+        return NULL;
+    const char *entry = pt_hub_cache_entry(name.repository, arena);
+    const char *revision = pt_percent_encode(name.revision ? name.revision : "main", false, arena);
+    return entry && revision ? pt_arena_format(arena, "/hf:/%s/snapshots/%s%s%s", pt_last_name(entry),
+                                               revision, *name.path ? "/" : "", name.path)
+                             : NULL;
+}
+
 const char *pt_absolute_path(const char *path, bool is_file, struct pt_arena *arena)
 {
+    if (pt_is_hub_name(path))
+        return path_as_if_cached(path, arena);
     const char *name = is_file ? pt_last_name(path) : "";
     const char *folder = is_file ? pt_arena_format(arena, "%.*s.", (int)(name - path), path) : path;
     char resolved[PATH_MAX];

@@ -6,7 +6,9 @@
 #include "base/json.h"
 
 bool pt_is_dangling_path(const char *path);
-/* Without links, but for the last component if `is_file`: a Hub cache file is known by its link. */
+/* Without links, but for the last component if `is_file`: a Hub cache file is known by its link. A name on
+ * the Hub gives a path that is on no disk and ends as its snapshot's would, so that the two give the same
+ * names. */
 const char *pt_absolute_path(const char *path, bool is_file, struct pt_arena *arena);
 
 /* pt_folder_look() at `prefix` followed by `name`. The entry's name is the two together. */

@@ -4,7 +4,7 @@
 #include <sys/mman.h>
 #include <unistd.h>
 
-#include "base/archive/spool.h"
+#include "base/spool.h"
 #include "base/text_file.h"
 #include "formats/rows/walk.h"
 

@@ -46,7 +46,8 @@ struct pt_slab {
     uint8_t *repacked[PT_MAX_PARTS];
     uint64_t part_sizes[PT_MAX_PARTS];
     struct pt_piece pieces[PT_MAX_SEGMENT_TENSORS];
-    const struct pt_view *view; /* which may have its source bytes; NULL for none */
+    const struct pt_view *view; /* which may have its source bytes; NULL unless a walk visits it */
+    bool reads_on;              /* without a view: the slabs that follow it will probably be read too */
     void *scratch;              /* of the thread that visits it, if the walk asked for any */
     uint8_t *memory;
     size_t capacity;

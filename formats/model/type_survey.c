@@ -94,9 +94,9 @@ bool pt_survey_weights(const struct pt_plan *plan, bool by_carrying, struct pt_t
             segments[count++] = *segment;
     }
     struct surveyor surveyor = {plan, by_carrying, asked, surveys, PTHREAD_MUTEX_INITIALIZER};
-    bool ok =
-        segments && pt_walk(pack, plan->run,
-                            (struct pt_walk){segments, count, visit, &surveyor, .samples = plan->may_guess});
+    bool ok = segments && pt_walk(pack, plan->run,
+                                  (struct pt_walk){segments, count, visit, &surveyor, .loads_slabs = true,
+                                                   .samples = plan->may_guess});
     free(segments);
     free(asked);
     return ok;

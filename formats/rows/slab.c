@@ -106,6 +106,22 @@ uint64_t pt_slab_file_offset(const struct pt_slab *slab, unsigned part, uint64_t
     return stretch_at(slab, part, at).offset;
 }
 
+/* A walk has expected its slabs' bytes, but only once those that each slab needs. */
+static bool read_stretch(const struct pt_slab *slab, const struct pt_pack *pack, unsigned part, uint64_t at,
+                         struct pt_range stretch)
+{
+    const struct pt_file *file = &pack->map.files.items[stretch.file];
+    uint8_t *bytes = slab->parts[part] + at;
+    if (!pt_file_is_fetched(file) ||
+        (slab->view && (slab->stepping.parts[part].bytes || slab->first_step == 0)))
+        return pt_view_read(part == 0 || !pt_file_is_fetched(file) ? slab->view : NULL, file, stretch.offset,
+                            bytes, stretch.size, pack->findings);
+    const struct pt_range *whole = &slab->segment->parts[part];
+    bool reads_on = slab->reads_on && !slab->segment->shard_count;
+    return pt_file_peek(file, stretch.offset, bytes, stretch.size, reads_on ? whole->offset + whole->size : 0,
+                        pack->findings);
+}
+
 bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
 {
     if (slab->segment->strides)
@@ -114,8 +130,7 @@ bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
     for (unsigned part = 0; part < slab->segment->part_count; part++) {
         for (uint64_t at = 0; at < slab->part_sizes[part];) {
             struct pt_range stretch = stretch_at(slab, part, at);
-            if (!pt_view_read(slab->view, &pack->map.files.items[stretch.file], stretch.offset,
-                              slab->parts[part] + at, stretch.size, pack->findings))
+            if (!read_stretch(slab, pack, part, at, stretch))
                 return false;
             at += stretch.size;
         }
@@ -134,8 +149,9 @@ bool pt_slab_load_planes(const struct pt_slab *slab, const struct pt_pack *pack)
         const struct pt_segment *stored =
             pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, piece->tensor));
         for (unsigned i = 0; i < piece->plane_count; i++) {
-            if (!pt_file_read(&pack->map.files.items[0], stored->parts[i].offset + piece->planes[i].offset,
-                              piece->planes[i].bytes, piece->planes[i].size, pack->findings))
+            if (!pt_file_peek(&pack->map.files.items[0], stored->parts[i].offset + piece->planes[i].offset,
+                              piece->planes[i].bytes, piece->planes[i].size,
+                              stored->parts[i].offset + stored->parts[i].size, pack->findings))
                 return false;
         }
     }

@@ -45,7 +45,7 @@ static bool read_box(struct reader *reader, uint64_t offset, uint8_t *to)
             stride = strides->axes[widest = axis].stride;
     }
     if (span <= ALWAYS_READ_BYTES || span <= PT_MIN(MOST_WASTE * bytes, (uint64_t)SPAN_BYTES)) {
-        if (!pt_file_read(reader->file, offset, reader->span, span, reader->findings))
+        if (!pt_file_peek(reader->file, offset, reader->span, span, offset + SPAN_BYTES, reader->findings))
             return false;
         copy_box(reader, 0, to, reader->span);
         return true;

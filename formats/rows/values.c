@@ -37,6 +37,7 @@ static const struct pt_piece *piece_with(struct pt_value_reader *reader, const s
         stepping.per_slab = PT_MIN(stepping.per_slab, (element + wanted - 1) / per_step - step + 1);
     else
         step -= step % stepping.per_slab;
+    reader->slab.reads_on = !reader->sparse;
     bool loaded = pt_slab_aim(&reader->slab, reader->pack, segment, &stepping, step) &&
                   pt_slab_load(&reader->slab, reader->pack);
     reader->piece = loaded ? &reader->slab.pieces[index - segment->first_tensor] : NULL;

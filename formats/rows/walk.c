@@ -6,6 +6,8 @@
 /* What lies between a window's slabs is consumed in jobs of this size. */
 #define GAP_BYTES PT_MIB
 #define SAMPLE_BYTES (8 * PT_KIB)
+/* The fetcher's memory and its spool hold the rest. */
+#define MOST_FETCHED_VIEW_BYTES (8 * PT_MIB)
 
 struct place {
     const struct pt_segment *segment;
@@ -19,6 +21,7 @@ struct lane {
     const struct pt_segment *segment; /* being handed out */
     struct pt_stepping stepping;
     uint64_t next_step, end_step;
+    bool is_in_prelude;
     uint64_t viewed; /* how much of the window's file */
     unsigned workers;
 };
@@ -30,12 +33,13 @@ struct walker {
     struct lane *lanes;
     size_t lane_count;
     size_t first_untouched, first_unfinished;
+    const struct pt_file *fetched; /* any of the pack's files that is; NULL if none is */
 };
 
 struct worker {
     struct lane *lane;
-    void (*background)(void *context); /* the job is this, or a slab, or else only a view */
-    bool has_slab;
+    void (*background)(void *context); /* the job is this, or a prelude's, or a slab, or else only a view */
+    bool has_prelude, has_slab;
     struct pt_slab slab;
     struct pt_view view;
     max_align_t scratch[];
@@ -46,6 +50,12 @@ void pt_widen_slabs(const struct pt_segment *segment, struct pt_stepping *steppi
     uint64_t step_bytes = pt_step_bytes(segment, stepping);
     if (step_bytes)
         stepping->per_slab = PT_MAX(stepping->per_slab, PT_MIB / step_bytes);
+}
+
+static bool is_fetched(const struct walker *walker, const struct pt_segment *segment)
+{
+    return walker->walk.loads_slabs &&
+           pt_file_is_fetched(&walker->pack->map.files.items[segment->parts[0].file]);
 }
 
 static void begin_segment(const struct walker *walker, struct lane *lane)
@@ -60,8 +70,10 @@ static void begin_segment(const struct walker *walker, struct lane *lane)
     if (walker->walk.samples && stepping->count > 0) {
         stepping->per_slab = PT_MAX(SAMPLE_BYTES / PT_MAX(pt_step_bytes(lane->segment, stepping), 1), 1);
         lane->next_step = stepping->count / 2 / stepping->per_slab * stepping->per_slab;
-        lane->end_step = lane->next_step + 1;
+        lane->end_step =
+            lane->next_step + !(stepping->parts[0].runs > 1 && is_fetched(walker, lane->segment));
     }
+    lane->is_in_prelude = walker->walk.prelude.take != NULL;
 }
 
 static bool has_slabs_left(const struct walker *walker, struct lane *lane)
@@ -84,7 +96,8 @@ static void leave_lane(struct worker *worker)
     worker->lane = NULL;
 }
 
-/* A thread keeps to its lane, then starts another, and at last helps with those that are left. */
+/* A thread keeps to its lane, then starts another, and at last helps with those that are left. Fetched files
+ * arrive one after the other, so there it helps first. */
 static bool choose_lane(struct walker *walker, struct worker *worker)
 {
     while (!worker->lane || !has_jobs_left(walker, worker->lane)) {
@@ -92,8 +105,9 @@ static bool choose_lane(struct walker *walker, struct worker *worker)
         while (walker->first_unfinished < walker->first_untouched &&
                !has_jobs_left(walker, &walker->lanes[walker->first_unfinished]))
             walker->first_unfinished++;
-        size_t index = walker->first_untouched < walker->lane_count ? walker->first_untouched++
-                                                                    : walker->first_unfinished;
+        bool helps = walker->first_untouched == walker->lane_count ||
+                     (walker->fetched && walker->first_unfinished < walker->first_untouched);
+        size_t index = helps ? walker->first_unfinished : walker->first_untouched++;
         if (index == walker->lane_count)
             return false;
         worker->lane = &walker->lanes[index];
@@ -102,16 +116,25 @@ static bool choose_lane(struct walker *walker, struct worker *worker)
     return true;
 }
 
-/* The bytes of the first part, which is the largest. A slab that crosses it by columns needs all of it, and
- * if that is too much it reads for itself, as it does its other parts. */
-static struct pt_range range_to_view(const struct pt_slab *slab)
+/* The window serves the first part, which is the largest. A slab that crosses it by columns needs all of it,
+ * and if that is too much it reads for itself, as it does its other parts. */
+static bool is_viewed(const struct lane *lane)
+{
+    const struct pt_segment *segment = lane->segment;
+    return lane->window && !segment->shard_count &&
+           (lane->stepping.parts[0].runs == 1 ||
+            segment->parts[0].size <=
+                (pt_file_is_fetched(lane->window->file) ? MOST_FETCHED_VIEW_BYTES : PT_MAX_VIEW_BYTES));
+}
+
+static struct pt_range range_to_view(const struct lane *lane, const struct pt_slab *slab)
 {
     struct pt_range range = slab->segment->parts[0];
     const struct pt_part_steps *steps = &slab->stepping.parts[0];
     if (steps->runs == 1)
         range = (struct pt_range){range.file, range.offset + slab->first_step * steps->bytes,
                                   slab->part_sizes[0]};
-    if (slab->segment->shard_count || range.size > PT_MAX_VIEW_BYTES)
+    if (!is_viewed(lane) || range.size > PT_MAX_VIEW_BYTES)
         range = (struct pt_range){range.file, slab->segment->parts[0].offset, 0};
     return range;
 }
@@ -129,13 +152,19 @@ static bool take_job(void *context, void *scratch, uint64_t *bytes)
         return false;
 
     struct lane *lane = worker->lane;
+    const struct pt_prelude *prelude = &walker->walk.prelude;
     worker->has_slab = has_slabs_left(walker, lane);
+    worker->has_prelude = lane->is_in_prelude =
+        worker->has_slab && lane->is_in_prelude &&
+        prelude->take(prelude->context, lane->segment, worker->scratch, bytes);
+    if (worker->has_prelude)
+        return true;
     if (worker->has_slab)
         pt_slab_outline(&worker->slab, walker->pack, lane->segment, &lane->stepping, lane->next_step);
     if (lane->window) {
         uint64_t size = lane->window->file->size;
         struct pt_range range =
-            worker->has_slab ? range_to_view(&worker->slab) : (struct pt_range){0, size, 0};
+            worker->has_slab ? range_to_view(lane, &worker->slab) : (struct pt_range){0, size, 0};
         if (!worker->has_slab || range.offset > lane->viewed + GAP_BYTES) {
             worker->has_slab = false;
             range = (struct pt_range){0, lane->viewed, PT_MIN(size - lane->viewed, GAP_BYTES)};
@@ -159,6 +188,8 @@ static bool run_job(void *context, void *scratch)
         worker->background(walker->walk.background_context);
         return true;
     }
+    if (worker->has_prelude)
+        return walker->walk.prelude.run(walker->walk.prelude.context, worker->scratch);
     worker->slab.view = &worker->view;
     worker->slab.scratch = worker->scratch;
     bool ok = pt_view_load(&worker->view) &&
@@ -214,6 +245,51 @@ static uint64_t lay_lanes(struct walker *walker)
     return bytes;
 }
 
+/* What the slabs of the lane's segment read for themselves. */
+static void expect_segment(const struct walker *walker, const struct lane *lane)
+{
+    const struct pt_segment *segment = lane->segment;
+    for (unsigned part = is_viewed(lane); !segment->strides && part < segment->part_count; part++) {
+        const struct pt_part_steps *steps = &lane->stepping.parts[part];
+        uint64_t at = 0;
+        uint64_t end = segment->parts[part].size;
+        if (walker->walk.samples && steps->runs == 1 && steps->bytes) {
+            at = lane->next_step * steps->bytes;
+            end = PT_MIN(end, at + lane->stepping.per_slab * steps->bytes);
+        }
+        for (struct pt_range range; at < end; at += range.size) {
+            range = pt_segment_range(segment, part, at, end - at);
+            pt_file_expect(&walker->pack->map.files.items[range.file], range.offset, range.size);
+        }
+    }
+}
+
+/* Tells the fetched files all that a copy of the lane will read, in its order. */
+static void expect_lane(const struct walker *walker, struct lane lane)
+{
+    const struct pt_file *file = lane.window ? lane.window->file : NULL;
+    for (; has_slabs_left(walker, &lane); lane.next_step = lane.end_step) {
+        uint64_t start = lane.segment->parts[0].offset;
+        if (file && start > lane.viewed)
+            pt_file_expect(file, lane.viewed, start - lane.viewed);
+        lane.viewed = PT_MAX(lane.viewed, start);
+        expect_segment(walker, &lane);
+    }
+    if (file)
+        pt_file_expect(file, lane.viewed, file->size);
+}
+
+static void expect_walk(struct walker *walker)
+{
+    const struct pt_file_map *map = &walker->pack->map;
+    for (size_t i = 0; walker->walk.loads_slabs && i < map->files.count; i++)
+        walker->fetched = pt_file_is_fetched(&map->files.items[i]) ? &map->files.items[i] : walker->fetched;
+    if (walker->fetched)
+        pt_file_expect_nothing(walker->fetched);
+    for (size_t i = 0; walker->fetched && i < walker->lane_count; i++)
+        expect_lane(walker, walker->lanes[i]);
+}
+
 bool pt_walk(const struct pt_pack *pack, const struct pt_run *run, struct pt_walk walk)
 {
     struct walker walker = {pack, walk, pt_alloc(pack->findings, walk.count, sizeof *walker.order),
@@ -221,11 +297,17 @@ bool pt_walk(const struct pt_pack *pack, const struct pt_run *run, struct pt_wal
     if (walker.order)
         walker.lanes =
             pt_alloc(pack->findings, 1 + (walk.windows ? pack->map.files.count : 0), sizeof *walker.lanes);
-    bool ok =
-        walker.lanes && pt_run_jobs(run,
-                                    (struct pt_jobs){&walker, sizeof(struct worker) + walk.scratch_bytes,
-                                                     lay_lanes(&walker), take_job, run_job, free_worker},
-                                    pack->findings);
+    bool ok = walker.lanes != NULL;
+    if (ok) {
+        uint64_t bytes = lay_lanes(&walker) + walk.prelude.total_bytes;
+        expect_walk(&walker);
+        ok = pt_run_jobs(run,
+                         (struct pt_jobs){&walker, sizeof(struct worker) + walk.scratch_bytes, bytes,
+                                          take_job, run_job, free_worker},
+                         pack->findings);
+    }
+    if (walker.fetched)
+        pt_file_expect_nothing(walker.fetched);
     for (size_t i = 1; i < walker.lane_count; i++)
         pt_window_close(walker.lanes[i].window);
     free(walker.lanes);

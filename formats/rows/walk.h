@@ -10,6 +10,16 @@
 /* Gets a slab that is aimed but not loaded. False stops the walk. */
 typedef bool pt_visit_fn(void *context, const struct pt_slab *slab);
 
+/* Jobs that read a segment's tensors for themselves. They are handed out before its slabs, so that the bytes
+ * are read from the disk or the network once for both. They use the walk's scratch. */
+struct pt_prelude {
+    void *context;
+    uint64_t total_bytes;
+    /* As in `struct pt_jobs`. */
+    bool (*take)(void *context, const struct pt_segment *segment, void *scratch, uint64_t *bytes);
+    bool (*run)(void *context, void *scratch);
+};
+
 /* The segments must have passed pt_check_segments(). The members after `context` are optional. */
 struct pt_walk {
     const struct pt_segment *segments;
@@ -17,11 +27,14 @@ struct pt_walk {
     pt_visit_fn *visit;
     void *context;
     size_t scratch_bytes; /* for each thread; they start as zeros */
+    bool loads_slabs;     /* each with pt_slab_load(), so that files that are fetched can expect that */
     bool wide_slabs;
-    bool samples; /* only a few KiB from the middle of each segment */
+    bool samples; /* only a few KiB from the middle of each segment, and of none that would have to be fetched
+                     whole */
     /* One for each of the pack's files. Each that has a consumer is fed its whole file, from the slabs' own
      * reads. */
     struct pt_window *windows;
+    struct pt_prelude prelude;
     /* One more job, which is handed out first. */
     void (*background)(void *context);
     void *background_context;

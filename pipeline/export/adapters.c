@@ -3,6 +3,7 @@
 #include <inttypes.h>
 #include <unistd.h>
 
+#include "base/hub/name.h"
 #include "formats/files/card.h"
 #include "formats/files/paths.h"
 #include "formats/files/sides.h"
@@ -49,6 +50,7 @@ static bool open_adapter(struct pt_adapting *adapting, struct pt_open_options ho
     how = (struct pt_open_options){is_file ? name : PT_ADAPTER_WEIGHTS, .no_family_rules = true,
                                    .no_origin = how.no_origin, .select_if_several = !is_file};
     bool ok = pt_open_pack(pack, adapting->folder, how, &own);
+    adapting->folder = pt_name_to_reopen(pack, adapting->folder);
     for (struct pt_finding *finding = own.first; finding; finding = finding->next) {
         if (finding->code == PT_SEVERAL_PACKS || finding->code == PT_USAGE)
             finding->advice = "Give --adapter the folder or the file that you mean.";
@@ -159,12 +161,14 @@ static const char *find_base(struct pt_adapting *adapting)
     struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_arena scratch = {.findings = &quiet};
     const char *wanted = name && revision ? pt_arena_format(&scratch, "%s@%s", name, revision) : name;
-    const char *path = wanted ? pt_resolve_path(wanted, &scratch) : NULL;
+    /* A file's word must not lead to the network. */
+    const char *path = wanted && !pt_is_hub_name(wanted) ? pt_resolve_path(wanted, &scratch) : NULL;
     path = path && path != wanted ? pt_arena_string(&adapting->arena, path) : NULL;
     if (quiet.out_of_memory.message)
         pt_report_no_memory(adapting->arena.findings);
     else if (!path)
-        pt_report_advised(adapting->arena.findings, PT_NOT_EXPORTABLE, "Name the base with --base PACK.",
+        pt_report_advised(adapting->arena.findings, PT_NOT_EXPORTABLE,
+                          "Name the base with --base PACK. With hf://ORG/NAME, only its headers are fetched.",
                           PT_ADAPTER_CONFIG, NULL,
                           "names %s%s%s, and an adapter's file follows its base's shapes",
                           name ? "the base " : "no base", name ? wanted : "",

@@ -87,7 +87,7 @@ static bool check_destination(struct pt_plan *plan)
             pt_output_check_space(landing.destination.path, pt_plan_bytes(plan), &plan->arena));
 }
 
-/* A dry run of a larger pack reads only a sample. */
+/* A dry run of a larger pack, or of one on the Hub, reads only a sample. */
 #define MOST_BYTES_OF_A_DRY_RUN ((uint64_t)2 << 30)
 
 /* A tokenizer fills most of a header, and twenty types must not hold it twenty times. What comes
@@ -178,7 +178,7 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     bool ok = pt_replace_sides(&replacement, pack, &options);
     *plan = (struct pt_plan){pack, run, options, .replacement = replacement};
     ok = ok && make_plans(plan, replacement ? &replacement->pack : pack, run, options, replacement,
-                          !is_dry || bytes > MOST_BYTES_OF_A_DRY_RUN);
+                          !is_dry || pack->on_hub || bytes > MOST_BYTES_OF_A_DRY_RUN);
     size_t guesses = 0;
     for (size_t i = 0; ok && is_dry && i < plan->targets.count; i++)
         guesses += plan->targets.items[i].is_guessed;

@@ -8,14 +8,19 @@
 
 enum { NO_PLACEMENT = 0, MERGED_AT_ONCE = 1 << 16 };
 
+/* Placements by their source's index, as chains of indexes counted from 1. */
+struct chains {
+    size_t *first, *next;
+};
+
 struct pass {
     struct pt_plan *plan; /* the first; all have the same placements */
-    /* Each tensor's placements, as a chain of indexes counted from 1. */
-    size_t *first_placement, *next_placement;
+    struct chains of_slabs, of_bands;
     struct pt_bands bands;
     pthread_mutex_t lock;
-    size_t gathered; /* the target whose bands are being handed out */
-    uint64_t gathered_done;
+    uint64_t *gathered; /* by target: the elements whose bands have been handed out */
+    size_t
+        sourceless; /* the chain of bands whose source lies in no segment, as an adapter's own tensors do */
 };
 
 /* A thread's memory. */
@@ -74,14 +79,14 @@ static size_t count_own_targets(const struct pt_plan *plan)
 
 static size_t first_placement(const struct pass *pass, const struct pt_tensor *tensor)
 {
-    return pass->first_placement[pt_pack_index_of(pass->plan->pack, tensor) - tensor->slice];
+    return pass->of_slabs.first[pt_pack_index_of(pass->plan->pack, tensor) - tensor->slice];
 }
 
 static bool emit_everywhere(struct worker_scratch *worker, struct pt_span span)
 {
     const struct pass *pass = worker->pass;
     for (size_t at = first_placement(pass, worker->tensor); at != NO_PLACEMENT;
-         at = pass->next_placement[at - 1]) {
+         at = pass->of_slabs.next[at - 1]) {
         const struct pt_placement *placement = &pass->plan->placements.items[at - 1];
         if (placement->target < worker->plan->targets.count && !gathers(worker->plan, placement->target) &&
             pt_copy_may_meet(&placement->copy, span.first, span.end) && !emit(worker, placement, span, 0))
@@ -137,36 +142,44 @@ static bool write_slab(void *context, const struct pt_slab *slab)
     return ok && pt_emitter_flush(&worker->emitter);
 }
 
-static size_t count_plans_that_gather(const struct pt_plan *plan, size_t target)
+static bool is_gathered_by_any(const struct pt_plan *plan, size_t target)
 {
-    size_t count = 0;
-    for (; plan; plan = plan->next)
-        count += gathers(plan, target);
-    return count;
+    while (plan && !gathers(plan, target))
+        plan = plan->next;
+    return plan != NULL;
 }
 
-/* A slab has a few whole rows, which are a few values of each row of a transpose. So such a target is read on
- * its own, a band of its rows at a time. */
-static bool take_band(void *context, void *scratch, uint64_t *bytes)
+/* Takes from the chain what has no band left. */
+static bool take_band_of(struct pass *pass, size_t *chain, struct pt_placement *band)
 {
-    struct pass *pass = context;
-    struct worker_scratch *worker = prepare(scratch, pass);
-    const struct pt_plan *plan = pass->plan;
-    for (; pass->gathered < count_own_targets(plan); pass->gathered++, pass->gathered_done = 0) {
-        const struct pt_target *target = &plan->targets.items[pass->gathered];
-        uint64_t first = pass->gathered_done;
-        if (count_plans_that_gather(plan, pass->gathered) == 0 || first == target->elements)
+    for (; *chain != NO_PLACEMENT; *chain = pass->of_bands.next[*chain - 1]) {
+        size_t index = pass->plan->placements.items[*chain - 1].target;
+        const struct pt_target *target = &pass->plan->targets.items[index];
+        uint64_t first = pass->gathered[index];
+        if (first == target->elements)
             continue;
         uint64_t columns = pt_target_columns(target);
         uint64_t most =
             columns > PT_TRANSPOSED_BAND ? PT_TRANSPOSED_BAND : PT_TRANSPOSED_BAND / columns * columns;
-        worker->band = (struct pt_placement){
-            .copy = {first, first, PT_MIN(target->elements - first, most), NULL}, .target = pass->gathered};
-        pass->gathered_done += worker->band.copy.count;
-        *bytes = worker->band.copy.count * sizeof(float);
+        *band = (struct pt_placement){.copy = {first, first, PT_MIN(target->elements - first, most), NULL},
+                                      .target = index};
+        pass->gathered[index] += band->copy.count;
         return true;
     }
     return false;
+}
+
+/* A slab has a few whole rows, which are a few values of each row of a transpose. So such a target is read on
+ * its own, a band of its rows at a time, when the pass comes to the first of its sources. */
+static bool take_band(void *context, const struct pt_segment *segment, void *scratch, uint64_t *bytes)
+{
+    struct pass *pass = context;
+    struct worker_scratch *worker = prepare(scratch, pass);
+    bool has = take_band_of(pass, &pass->sourceless, &worker->band);
+    for (size_t i = 0; !has && i < segment->tensor_count; i++)
+        has = take_band_of(pass, &pass->of_bands.first[segment->first_tensor + i], &worker->band);
+    *bytes = has ? worker->band.copy.count * sizeof(float) : 0;
+    return has;
 }
 
 static bool write_band(void *context, void *scratch)
@@ -225,59 +238,57 @@ static void conclude(const struct pt_plan *plan, struct pt_target *target)
     target->fidelity = largest > 0 ? PT_ROUNDED : PT_EXACT;
 }
 
-/* The gathered targets and the proof are one stretch of progress, so that the time left is that of both. */
-struct stage {
-    const struct pt_run *run;
-    uint64_t before, own, all;
-};
-
-static bool show_stage(void *context, uint64_t done, uint64_t total)
+static void add_to_chain(size_t *chain, size_t *next, size_t placement)
 {
-    const struct stage *stage = context;
-    uint64_t own = total ? (uint64_t)((double)done / (double)total * (double)stage->own) : 0;
-    return !stage->run->progress ||
-           stage->run->progress(stage->run->progress_context, stage->before + own, stage->all);
+    next[placement] = *chain;
+    *chain = placement + 1;
 }
 
-static bool gather_and_prove(const struct pt_plan *plan, struct pt_jobs bands,
-                             struct pt_proof_request request, struct pt_proof *proof)
+static void chain_placements(struct pass *pass)
 {
-    if (bands.total_bytes == 0)
-        return pt_prove_pack(pt_unmerged(plan->pack), plan->run, request, proof);
-    uint64_t all = bands.total_bytes + pt_file_map_bytes(&plan->pack->map);
-    struct stage stage = {plan->run, 0, bands.total_bytes, all};
-    struct pt_run run = *plan->run;
-    run.progress = show_stage;
-    run.progress_context = &stage;
-    /* The bands go first: once the proof has ended, it is too late to find that a guess was wrong. */
-    if (!pt_run_jobs(&run, bands, plan->pack->findings))
-        return false;
-    stage = (struct stage){plan->run, bands.total_bytes, all - bands.total_bytes, all};
-    return pt_prove_pack(pt_unmerged(plan->pack), &run, request, proof);
+    const struct pt_plan *plan = pass->plan;
+    for (size_t i = plan->placements.count; i-- > 0;) {
+        const struct pt_placement *placement = &plan->placements.items[i];
+        if (placement->target >= count_own_targets(plan))
+            continue;
+        size_t source = pt_pack_index_of(plan->pack, placement->source);
+        bool has_slabs = source < pt_unmerged(plan->pack)->tensors.count && placement->source->elements > 0;
+        if (plan->next || !gathers(plan, placement->target))
+            add_to_chain(&pass->of_slabs.first[source], pass->of_slabs.next, i);
+        if (is_gathered_by_any(plan, placement->target))
+            add_to_chain(has_slabs ? &pass->of_bands.first[source] : &pass->sourceless, pass->of_bands.next,
+                         i);
+    }
+}
+
+/* NULL if every target got all of its values. */
+static const struct pt_target *find_unfinished(const struct pass *pass)
+{
+    for (size_t i = 0; i < count_own_targets(pass->plan); i++) {
+        const struct pt_target *target = &pass->plan->targets.items[i];
+        if (is_gathered_by_any(pass->plan, i) && pass->gathered[i] < target->elements)
+            return target;
+    }
+    return pass->bands.open ? pass->bands.open->target : NULL;
 }
 
 static bool run_pass(struct pass *pass, struct pt_proof *proof)
 {
     struct pt_plan *plan = pass->plan;
     struct pt_findings *findings = plan->pack->findings;
-    struct pt_jobs bands = {pass, sizeof(struct worker_scratch), .take = take_band, .run = write_band};
+    struct pt_prelude bands = {pass, 0, take_band, write_band};
     for (size_t i = 0; i < count_own_targets(plan); i++)
         bands.total_bytes +=
-            count_plans_that_gather(plan, i) ? plan->targets.items[i].elements * sizeof(float) : 0;
-    for (size_t i = plan->placements.count; i > 0; i--) {
-        const struct pt_placement *placement = &plan->placements.items[i - 1];
-        if (placement->target >= count_own_targets(plan) || (!plan->next && gathers(plan, placement->target)))
-            continue;
-        size_t *first = &pass->first_placement[pt_pack_index_of(plan->pack, placement->source)];
-        pass->next_placement[i - 1] = *first;
-        *first = i;
-    }
-    struct pt_proof_request request = {
-        .sink = write_slab, .sink_context = pass, .sink_scratch_bytes = sizeof(struct worker_scratch)};
-    bool ok = gather_and_prove(plan, bands, request, proof);
-    if (ok && pass->bands.open)
-        return pt_fail(findings, PT_VALUE_MISMATCH, NULL, pass->bands.open->target->name,
-                       "did not get all of its values");
+            is_gathered_by_any(plan, i) ? plan->targets.items[i].elements * sizeof(float) : 0;
+    chain_placements(pass);
+    struct pt_proof_request request = {.sink = write_slab,
+                                       .sink_context = pass,
+                                       .sink_scratch_bytes = sizeof(struct worker_scratch),
+                                       .prelude = bands};
+    bool ok = pt_prove_pack(pt_unmerged(plan->pack), plan->run, request, proof);
+    const struct pt_target *unfinished = ok ? find_unfinished(pass) : NULL;
+    if (unfinished)
+        return pt_fail(findings, PT_VALUE_MISMATCH, NULL, unfinished->name, "did not get all of its values");
     for (; plan; plan = plan->next) {
         for (size_t i = 0; ok && i < count_own_targets(plan); i++) {
             ok = write_made(plan, &plan->targets.items[i]);
@@ -287,17 +298,23 @@ static bool run_pass(struct pass *pass, struct pt_proof *proof)
     return ok && pt_findings_ok(findings);
 }
 
+static bool make_chains(struct chains *chains, const struct pt_plan *plan, struct pt_arena *arena)
+{
+    chains->first = pt_arena_alloc(arena, plan->pack->tensors.count, sizeof(size_t));
+    chains->next = pt_arena_alloc(arena, plan->placements.count, sizeof(size_t));
+    return chains->first && chains->next;
+}
+
 static bool write_own_targets(struct pt_plan *plan, struct pt_proof *proof)
 {
-    const struct pt_pack *pack = plan->pack;
-    struct pass pass = {plan, pt_alloc(pack->findings, pack->tensors.count, sizeof(size_t)),
-                        pt_alloc(pack->findings, plan->placements.count, sizeof(size_t)),
-                        .bands = {pack->findings, .lock = PTHREAD_MUTEX_INITIALIZER},
-                        .lock = PTHREAD_MUTEX_INITIALIZER};
-    bool ok = pass.first_placement && pass.next_placement && run_pass(&pass, proof);
+    struct pt_arena arena = {.findings = plan->pack->findings};
+    struct pass pass = {plan, .bands = {arena.findings, .lock = PTHREAD_MUTEX_INITIALIZER},
+                        .lock = PTHREAD_MUTEX_INITIALIZER,
+                        .gathered = pt_arena_alloc(&arena, plan->targets.count, sizeof(uint64_t))};
+    bool ok = pass.gathered && make_chains(&pass.of_slabs, plan, &arena) &&
+              make_chains(&pass.of_bands, plan, &arena) && run_pass(&pass, proof);
     pt_bands_free(&pass.bands);
-    free(pass.first_placement);
-    free(pass.next_placement);
+    pt_arena_free(&arena);
     return ok;
 }
 

@@ -143,10 +143,12 @@ struct pt_standing pt_standing_of(const struct pt_folder *folder, const char *na
 bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, struct pt_arena *arena)
 {
     size_t first = choices->count;
+    pt_expect_file_ends(folder);
     for (size_t i = 0; i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
         /* Hidden files are AppleDouble twins and the like. */
         if (entry->name[0] == '.' || entry->kind == PT_ENTRY_FOLDER || entry->kind == PT_ENTRY_OTHER ||
+            pt_is_not_worth_fetching(folder, entry->name) ||
             is_in_earlier_choice(folder, choices, first, entry->name, arena))
             continue;
         struct pt_choice choice = classify(folder, entry);

@@ -6,7 +6,8 @@
 #include "base/folder.h"
 
 /* `path` itself, unless there is no such path and it is a cached ORG/NAME or ORG/NAME@REVISION. NULL, with
- * the cause reported, if it looks like a repository and is neither. */
+ * the cause reported, if it looks like a repository and is neither. A name on the Hub comes back as hf://...
+ */
 const char *pt_resolve_path(const char *path, struct pt_arena *arena);
 
 /* Whether the subfolder `name` is a cache's data set or Space, or the store of blobs that its entries share.

@@ -4,6 +4,7 @@
 #include <stdio.h>
 #include <strings.h>
 
+#include "base/hub/name.h"
 #include "formats/files/card.h"
 #include "formats/files/paths.h"
 #include "pipeline/open/hub_cache.h"
@@ -137,7 +138,9 @@ const char *pt_name_model(const struct pt_pack *pack, const char *path, struct p
     const char *text = pt_front_matter(pack, &fault, arena);
     cJSON *card = text ? pt_parse_front_matter(text, pack->findings) : NULL;
     const char *resolved = pt_resolve_path(path, arena);
-    char *whole = resolved ? realpath(resolved, NULL) : NULL;
+    const char *on_hub =
+        resolved && pt_is_hub_name(resolved) ? pt_absolute_path(resolved, false, arena) : NULL;
+    char *whole = on_hub ? strdup(on_hub) : resolved ? realpath(resolved, NULL) : NULL;
     const char *name = whole ? choose(card, pack->family, whole, arena) : NULL;
     name = pt_arena_string(arena, name ? name : "model");
     free(whole);

@@ -1,5 +1,6 @@
 #include "pipeline/open/open_pack.h"
 
+#include "base/hub/source.h"
 #include "formats/container/residue.h"
 #include "formats/files/companions.h"
 #include "formats/files/file_names.h"
@@ -24,11 +25,11 @@ struct opening {
 
 static void open_path(struct opening opening);
 
-/* The folder's path without links, from the root or from the top of its archive. */
+/* The folder's path without links, from the root or from the top of its archive or repository. */
 static const char *locate(const struct opening *opening, const struct pt_folder *folder, const char *prefix)
 {
     struct pt_arena *arena = &opening->pack->arena;
-    if (folder->archive)
+    if (folder->place)
         return folder->place;
     size_t length = strlen(opening->path) - (folder->named ? strlen(folder->named) : 0);
     const char *path =
@@ -362,6 +363,13 @@ static void open_path(struct opening opening)
     struct pt_folder root;
     opening.root = &root;
     bool ok = pt_folder_open(&root, opening.path, &opening.pack->arena);
+    if (ok && root.repository) {
+        opening.path = opening.pack->on_hub =
+            pt_pinned_hub_name(&root, root.named ? root.named : "", &opening.pack->arena);
+        ok = opening.path != NULL;
+    }
+    if (ok && root.named)
+        pt_expect_file_ends(&root);
     if (ok && !root.named)
         read_folder(&opening);
     else if (ok && opening.options.select && !opening.options.select_if_several)

@@ -204,7 +204,8 @@ static bool fall_back_to_cpu(struct pass *pass, const struct pt_segment *segment
              proof->gpu.name, misread ? "gave values that the CPU does not confirm, in" : "failed part-way:",
              misread ? misread : failure);
     pt_report(pack->findings, PT_DISTRUSTED_DEVICE, NULL, NULL, "%s", proof->why_no_gpu.text);
-    return pt_walk(pack, pass->run, (struct pt_walk){segments, count, visit_values, .context = pass});
+    return pt_walk(pack, pass->run,
+                   (struct pt_walk){segments, count, visit_values, .context = pass, .loads_slabs = true});
 }
 
 static bool walk_segments(struct pass *pass, const struct pt_segment *segments, size_t count)
@@ -219,7 +220,9 @@ static bool walk_segments(struct pass *pass, const struct pt_segment *segments, 
                            visit,
                            pass,
                            pass->request.sink_scratch_bytes,
+                           .loads_slabs = true,
                            .wide_slabs = run->gpu != NULL,
+                           .prelude = pass->request.prelude,
                            .background = pass->request.background,
                            .background_context = pass->request.background_context};
     bool ok =

@@ -35,6 +35,7 @@ struct pt_proof_request {
     pt_visit_fn *sink;                /* gets each checked slab; may be NULL */
     void *sink_context;
     size_t sink_scratch_bytes;
+    struct pt_prelude prelude;         /* of the sink's; it has the same scratch */
     void (*background)(void *context); /* a job to do beside the slabs; may be NULL */
     void *background_context;
 };

@@ -1,7 +1,7 @@
-/* One temporary file for all the members that cannot be read in place. It has no name, so not even SIGKILL
- * leaves it behind. */
-#ifndef PT_BASE_ARCHIVE_SPOOL_H
-#define PT_BASE_ARCHIVE_SPOOL_H
+/* A temporary file, for an archive's members that cannot be read in place, or for fetched bytes that must
+ * wait. It has no name, so not even SIGKILL leaves it behind. */
+#ifndef PT_BASE_SPOOL_H
+#define PT_BASE_SPOOL_H
 
 #include "base/memory.h"
 #include "base/output.h"

@@ -1,4 +1,4 @@
-#include "base/archive/spool.h"
+#include "base/spool.h"
 
 #include <fcntl.h>
 #include <unistd.h>
