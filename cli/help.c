@@ -8,9 +8,9 @@
 enum { USAGE_COLUMNS = 27 };
 
 static const char what_a_pack_is[] =
-    "PACK is a model's folder (safetensors, GGUF, EXL3 or Ryzen AI NPU), any one of\n"
-    "its weight files, a tar or zip archive of it, a cached ORG/NAME from the Hub,\n"
-    "or a container that import wrote.\n";
+    "PACK is a model's folder (safetensors, PyTorch, GGUF, EXL3 or Ryzen AI NPU),\n"
+    "any one of its weight files, a tar or zip archive of it, a cached ORG/NAME from\n"
+    "the Hub, or a container that import wrote.\n";
 
 static int print_synopsis(const struct pt_command *command)
 {

@@ -3,13 +3,14 @@
 #include "formats/container/container.h"
 #include "formats/gguf/gguf.h"
 #include "formats/npu/npu.h"
+#include "formats/pytorch/pytorch.h"
 #include "formats/safetensors/safetensors.h"
 
 #include <strings.h>
 
 /* A container is also a safetensors file, so it is asked first. */
 const struct pt_format *const pt_formats[] = {&pt_container_format, &pt_gguf_format, &pt_safetensors_format,
-                                              &pt_npu_format, NULL};
+                                              &pt_pytorch_format,   &pt_npu_format,  NULL};
 
 const struct pt_writer *const pt_writers[] = {&pt_gguf_writer, &pt_safetensors_writer, NULL};
 

@@ -26,16 +26,13 @@ static bool is_tar(const uint8_t *head)
     return strtoul(field, NULL, 8) == sum;
 }
 
-/* torch.save() writes NAME/data.pkl first. */
+/* torch.save() pads each record with an extra field "FB", which no archiver writes. */
 static bool is_zip_of_files(const uint8_t *head, uint64_t size)
 {
-    static const char pickle[] = "/data.pkl";
-    size_t length = sizeof pickle - 1;
     size_t name_end = PT_ZIP_RECORD_BYTES + pt_load_le(head + PT_ZIP_NAME_LENGTH_AT, 2);
     if (size < PT_ZIP_RECORD_BYTES || pt_load_le(head + PT_ZIP_METHOD_AT, 2) > ZIP_LAST_METHOD)
         return false;
-    /* It also pads each record with an extra field "FB", which no archiver writes. */
-    return name_end + 2 > PT_TAR_BLOCK || memcmp(head + name_end - length, pickle, length) != 0 ||
+    return name_end + 2 > PT_TAR_BLOCK || pt_load_le(head + PT_ZIP_EXTRA_LENGTH_AT, 2) < 4 ||
            memcmp(head + name_end, "FB", 2) != 0;
 }
 
@@ -78,5 +75,9 @@ bool pt_find_archive_kind(const struct pt_file *file, const struct pt_archive_ki
     uint8_t head[PT_TAR_BLOCK] = {0};
     bool ok = pt_file_read(file, 0, head, PT_MIN(file->size, sizeof head), findings);
     *kind = ok ? kind_of(head, file->size) : NULL;
+    /* One of torch's that was zipped again has only its name to show for it. */
+    if (*kind && (*kind)->form == PT_ARCHIVE_ZIP &&
+        pt_matches_any(file->name, PT_PATTERNS("*_model*.bin", "*.pt", "*.pth")))
+        *kind = NULL;
     return ok;
 }

@@ -285,11 +285,19 @@ static bool check_holds_files(const struct scan *scan)
         arrays++;
     bool is_torch = has_member(members, "/data.pkl") &&
                     (has_member(members, "/version") || has_member(members, "/.data/version"));
-    if (scan->kind->form != PT_ARCHIVE_ZIP || !(is_torch || (arrays > 0 && arrays == members->count)))
+    size_t of_first_torch = 0;
+    for (size_t i = 0; i < members->count; i++)
+        of_first_torch += pt_is_one_of(members->items[i].name, PT_PATTERNS("pickle", "storages", "tensors"));
+    bool is_zip = scan->kind->form == PT_ARCHIVE_ZIP;
+    if (is_zip && is_torch)
+        return pt_fail_advised(
+            scan->findings, PT_UNSUPPORTED_FORMAT, "Give it a name that ends with .pt.", scan->file->name,
+            NULL, "is a PyTorch checkpoint that was zipped again, and no archive of a model's files");
+    if (is_zip ? arrays == 0 || arrays < members->count : of_first_torch < 3)
         return true;
-    return pt_fail(scan->findings, PT_UNSUPPORTED_FORMAT, scan->file->name, NULL,
-                   "is %s, which packtool does not read",
-                   is_torch ? "a PyTorch pickle in a zip" : "a zip of NumPy arrays (.npz)");
+    return pt_fail(
+        scan->findings, PT_UNSUPPORTED_FORMAT, scan->file->name, NULL, "is %s, which packtool does not read",
+        is_zip ? "a zip of NumPy arrays (.npz)" : "a tar archive in the first format of torch.save");
 }
 
 /* A compressed tar is read once. Anything else is listed first, so that the limit and the free space are

@@ -9,6 +9,7 @@ enum reach {
     ANYWHERE,
     ANYWHERE_IN_PLAIN_CLASSES, /* a model with code of its own may be built with PEFT's layers */
     WHOLE_MODEL,               /* a model may have a module of this name among others */
+    WHOLE_PICKLED_MODEL,       /* and where the name is also one that the model's own classes use */
 };
 
 static const struct wrapper {
@@ -19,6 +20,7 @@ static const struct wrapper {
                 {"_checkpoint_wrapped_module.", ANYWHERE},
                 {"module.", WHOLE_MODEL},
                 {"base_model.model.", WHOLE_MODEL},
+                {"model.", WHOLE_PICKLED_MODEL},
                 {"base_layer.", ANYWHERE_IN_PLAIN_CLASSES},
                 {"original_module.", ANYWHERE_IN_PLAIN_CLASSES}};
 
@@ -27,7 +29,16 @@ static const char *find_in(const char *name, const struct wrapper *wrapper)
     const char *found = strstr(name, wrapper->text);
     while (found && found > name && found[-1] != '.')
         found = strstr(found + 1, wrapper->text);
-    return wrapper->reach == WHOLE_MODEL && found != name ? NULL : found;
+    return wrapper->reach >= WHOLE_MODEL && found != name ? NULL : found;
+}
+
+/* A Lightning module keeps the model as its `model`, and the head is then inside that too. */
+static bool is_held_by_trainer(const struct pt_pack *pack)
+{
+    bool is = false;
+    for (size_t i = 0; pack->rules && pack->source_reader->has_state_dicts && i < pack->tensors.count; i++)
+        is |= pt_equal(pack->tensors.items[i].name, "model.lm_head.weight");
+    return is;
 }
 
 static const struct wrapper *find_wrapper(const struct pt_pack *pack, const struct pt_config *config)
@@ -39,7 +50,8 @@ static const struct wrapper *find_wrapper(const struct pt_pack *pack, const stru
         size_t count = 0;
         for (size_t i = 0; i < pack->tensors.count; i++)
             count += find_in(pack->tensors.items[i].name, wrapper) != NULL;
-        if (count > 0 && (wrapper->reach != WHOLE_MODEL || count == pack->tensors.count) &&
+        if (count > 0 && (wrapper->reach < WHOLE_MODEL || count == pack->tensors.count) &&
+            (wrapper->reach != WHOLE_PICKLED_MODEL || is_held_by_trainer(pack)) &&
             (wrapper->reach != ANYWHERE_IN_PLAIN_CLASSES || !pt_config_find(config, "auto_map")))
             return wrapper;
     }

@@ -109,7 +109,7 @@ enum pt_companion pt_companion_kind(const char *path)
         return PT_COMPANION_FOREIGN;
     enum pt_companion kind = look_up(file_rows, name);
     bool is_index = strstr(name, ".index.") && pt_ends_with(name, ".json");
-    if (kind == PT_COMPANION_OTHER && (pt_other_format(name) || is_index))
+    if (kind == PT_COMPANION_OTHER && (pt_other_format(name) || pt_is_torch_name(name) || is_index))
         kind = PT_COMPANION_WEIGHTS;
     if (kind == PT_COMPANION_WEIGHTS && name == path && is_whole_model(name))
         return PT_COMPANION_COPY;

@@ -95,8 +95,7 @@ bool pt_report_wrong_format(const char *name, const struct pt_file_ends *ends, s
     static const struct {
         const char *start, *what;
     } signs[] = {
-        {"PK\x03\x04", "a zip archive or a PyTorch pickle, which packtool does not read"},
-        {"\x80\x02\x8A\x0A", "a PyTorch pickle, which packtool does not read"},
+        {"PK\x03\x04", "a zip, and not of the format that its name or its index calls for"},
         {"\x89HDF", "an HDF5 file, which packtool does not read"},
         {"lmgg", "in the GGML format, which GGUF replaced"},
         {"fmgg", "in the GGMF format, which GGUF replaced"},

@@ -75,14 +75,8 @@ const char *pt_other_format(const char *name)
         {"openvino_", ".bin", "an OpenVINO model"},
         {"ggml", ".bin", "a GGML file"},
         {"params_shard_", ".bin", "an MLC model"},
-        {"", "pytorch_model.bin", "a PyTorch pickle"},
-        {"pytorch_model", ".bin", "a PyTorch pickle"},
-        {"diffusion_pytorch_model", ".bin", "a PyTorch pickle"},
-        {"adapter_model", ".bin", "a PyTorch pickle"},
         {"model", ".bin", "a pickle or raw weights"},
-        {"", ".pt", "a PyTorch pickle"},
-        {"", ".pth", "a PyTorch pickle"},
-        {"", ".ckpt", "a PyTorch pickle"},
+        {"", ".ckpt", "a checkpoint that torch.save did not write"},
         {"", ".h5", "a Keras HDF5 file"},
         {"", ".keras", "a Keras model"},
         {"", ".ot", "a LibTorch archive"},
@@ -113,11 +107,11 @@ const char *pt_stem(const char *name, struct pt_arena *arena)
         end -= suffix_length(name, archive_suffixes);
     else if (pt_parse_part_name(name, &part))
         end = name + part.prefix_length - 1;
-    else if (strrchr(name, '.') &&
-             (pt_other_format(name) || pt_ends_with(name, ".pack") || pt_ends_with(name, ".onnx")))
+    else if (strrchr(name, '.') && (pt_other_format(name) || pt_is_torch_name(name) ||
+                                    pt_ends_with(name, ".pack") || pt_ends_with(name, ".onnx")))
         end = strrchr(name, '.');
     /* These may be followed by more, as in an index's name. */
-    static const char *const extensions[] = {".safetensors", ".gguf"};
+    static const char *const extensions[] = {".safetensors", ".gguf", ".bin.index."};
     for (size_t i = 0; i < PT_COUNT(extensions); i++) {
         const char *found = strstr(name, extensions[i]);
         end = found && found < end ? found : end;

@@ -36,8 +36,9 @@ static bool belongs(const struct sorter *sorter, const struct pt_folder *folder,
 {
     enum pt_companion kind = pt_companion_kind(name);
     bool is_twin =
-        (pt_equal(entry->name, "pytorch_model.bin") && has_file(folder, PT_SINGLE_FILE_NAME)) ||
-        (pt_equal(entry->name, "adapter_model.bin") && has_file(folder, "adapter_model.safetensors"));
+        (pt_equal(entry->name, PT_PICKLED_FILE_NAME) && has_file(folder, PT_SINGLE_FILE_NAME)) ||
+        (pt_equal(entry->name, PT_PICKLED_ADAPTER_WEIGHTS) && has_file(folder, PT_ADAPTER_WEIGHTS)) ||
+        (pt_equal(name, PT_ADAPTER_WEIGHTS) && pt_equal(sorter->source->file, PT_PICKLED_ADAPTER_WEIGHTS));
     bool is_rival = kind == PT_COMPANION_WEIGHTS && sorter->has_rivals && !strchr(name, '/');
     return sorter->is_models_own && kind >= PT_COMPANION_PAPER && !is_twin && !is_rival;
 }

@@ -2,6 +2,7 @@
 
 #include <inttypes.h>
 
+#include "formats/files/file_names.h"
 #include "formats/model/forms.h"
 
 enum { MAX_DENSE_ELEMENTS = 1 << 26 };
@@ -74,17 +75,22 @@ static bool add_dense(struct pt_weights *weights, const struct pt_dense *dense,
     const struct pt_pack *pack = weights->pack;
     struct dense_file own = {weights, pt_arena_format(&weights->arena, "%s/model.safetensors", dense->folder),
                              .side = side};
-    if (own.name && !pt_has_side(pack, own.name))
+    const char *pickled = pt_arena_format(&weights->arena, "%s/" PT_PICKLED_FILE_NAME, dense->folder);
+    if (!own.name || !pickled)
+        return false;
+    if (!pt_has_side(pack, own.name) && pt_has_side(pack, pickled))
+        own.name = pickled;
+    if (!pt_has_side(pack, own.name))
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
                                "Load the model in sentence-transformers, and save it again.", own.name, NULL,
-                               "is missing, and packtool reads a dense layer in no other form");
+                               "is missing, and so is a " PT_PICKLED_FILE_NAME " in its place");
     struct pt_file file;
-    if (!own.name || !pt_open_side(pack, own.name, &file))
+    if (!pt_open_side(pack, own.name, &file))
         return false;
     pt_pack_init(&own.pack, pack->findings);
-    own.pack.reader = own.pack.source_reader = pack->source_reader;
+    own.pack.reader = own.pack.source_reader = pack->reader_by_name(own.name);
     bool ok =
-        pack->source_reader->read_lone_file(&own.pack, &file) &&
+        own.pack.reader->read_lone_file(&own.pack, &file) &&
         add_dense_tensor(&own, "linear.weight", PT_SHAPE(dense->outputs, dense->inputs), slot->rules[0]) &&
         (!dense->has_bias || add_dense_tensor(&own, "linear.bias", PT_SHAPE(dense->outputs), slot->rules[1]));
     if (ok && own.pack.tensors.count > 1U + dense->has_bias)

@@ -252,7 +252,8 @@ bool pt_is_module_file(const struct pt_modules *modules, const char *name)
                    (modules->answer_count && pt_ends_with(name, "LogitScore/config.json"));
     for (size_t i = 0; i < modules->dense_count; i++) {
         const char *rest = pt_after_prefix(name, modules->dense[i].folder);
-        is_read |= rest && (pt_equal(rest, "/config.json") || pt_equal(rest, "/model.safetensors"));
+        is_read |= rest && pt_is_one_of(
+                               rest, PT_PATTERNS("/config.json", "/model.safetensors", "/pytorch_model.bin"));
     }
     return is_read && modules->is_stated;
 }

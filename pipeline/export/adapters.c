@@ -37,8 +37,9 @@ static bool open_adapter(struct pt_adapting *adapting, struct pt_open_options ho
     struct pt_findings *findings = adapting->arena.findings;
     struct pt_pack *pack = &adapting->other;
     const char *name = pt_last_name(adapting->path);
-    bool is_file = pt_companion_kind(name) == PT_COMPANION_ADAPTER &&
-                   pt_ends_with(name, strrchr(PT_ADAPTER_WEIGHTS, '.'));
+    bool is_file =
+        pt_companion_kind(name) == PT_COMPANION_ADAPTER &&
+        (pt_ends_with(name, strrchr(PT_ADAPTER_WEIGHTS, '.')) || pt_equal(name, PT_PICKLED_ADAPTER_WEIGHTS));
     adapting->folder =
         is_file || pt_equal(name, PT_ADAPTER_CONFIG)
             ? pt_arena_format(&adapting->arena, "%.*s.", (int)(name - adapting->path), adapting->path)
@@ -203,7 +204,8 @@ static bool is_earlier_export(const struct pt_pack *pack)
 {
     bool has_weights = false;
     for (size_t i = 0; i < pack->left_out.count; i++)
-        has_weights |= pt_equal(pack->left_out.items[i].name, PT_ADAPTER_WEIGHTS);
+        has_weights |= pt_is_one_of(pack->left_out.items[i].name,
+                                    PT_PATTERNS(PT_ADAPTER_WEIGHTS, PT_PICKLED_ADAPTER_WEIGHTS));
     return has_weights && pt_has_config_in_header(pack) && pt_is_adapter(pack);
 }
 
@@ -214,7 +216,7 @@ const struct pt_pack *pt_begin_adapting(struct pt_adapting *adapting, const stru
     adapting->arena.findings = pack->findings;
     if (!request.is_selected && is_earlier_export(pack)) {
         pt_report_advised(pack->findings, PT_SEVERAL_PACKS, "Choose with --select NAME.", request.path, NULL,
-                          "holds an adapter twice: as %s, and as " PT_ADAPTER_WEIGHTS,
+                          "holds an adapter twice: as %s, and as PEFT's adapter_model",
                           pack->map.files.items[0].name);
         return NULL;
     }

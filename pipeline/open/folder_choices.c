@@ -120,9 +120,9 @@ static struct pt_choice classify(const struct pt_folder *folder, const struct pt
     return choice;
 }
 
-struct pt_standing pt_standing_of(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
+static struct pt_standing standing_in(const struct pt_format *format, const struct pt_folder *folder,
+                                      const char *name, struct pt_arena *arena)
 {
-    const struct pt_format *format = pt_format_by_file_name(name);
     struct pt_standing standing = format && format->standing ? format->standing(folder, name, arena)
                                                              : (struct pt_standing){PT_RANK_PLAIN, 0};
     struct pt_part_name part;
@@ -140,6 +140,11 @@ struct pt_standing pt_standing_of(const struct pt_folder *folder, const char *na
     return standing;
 }
 
+struct pt_standing pt_standing_of(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
+{
+    return standing_in(pt_format_by_file_name(name), folder, name, arena);
+}
+
 bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, struct pt_arena *arena)
 {
     size_t first = choices->count;
@@ -154,11 +159,13 @@ bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, 
         struct pt_choice choice = classify(folder, entry);
         if (!choice.rank)
             continue;
-        struct pt_standing standing = pt_standing_of(folder, entry->name, arena);
+        const struct pt_format *format = choice.format ? choice.format : pt_format_by_file_name(entry->name);
+        struct pt_standing standing = standing_in(format, folder, entry->name, arena);
         choice.bytes = standing.bytes;
-        if (choice.format && choice.rank == PT_RANK_PLAIN)
+        if (choice.format && (choice.rank == PT_RANK_PLAIN || standing.rank < choice.rank))
             choice.rank = standing.rank;
-        if (!joins_earlier_choice(choices, first, &choice) && !PT_PUSH(choices, arena->findings, choice))
+        if (choice.rank && !joins_earlier_choice(choices, first, &choice) &&
+            !PT_PUSH(choices, arena->findings, choice))
             return false;
     }
     return true;

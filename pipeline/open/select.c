@@ -1,6 +1,7 @@
 /* --select: which of a folder's packs a part of a name means. */
 #include <ctype.h>
 
+#include "formats/files/companions.h"
 #include "pipeline/open/choice.h"
 
 /* So "f16" tells m-F16 from m-BF16. */
@@ -17,16 +18,20 @@ static bool has_word(const char *label, const char *word)
 static int fit(const struct pt_choice *choice, const char *select)
 {
     if (pt_equal(choice->label, select))
-        return 6;
+        return 8;
+    /* As in PEFT, that name stands for the adapter in either form. */
+    if (pt_equal(select, PT_ADAPTER_WEIGHTS) && pt_equal(choice->label, PT_PICKLED_ADAPTER_WEIGHTS))
+        return 7;
     const char *rest = pt_after_prefix(choice->label, select);
     if (rest && *select && choice->best && pt_equal(rest + (*rest == '/'), choice->file) &&
         (*rest == '/' || pt_ends_with(select, "/")))
-        return 5; /* its folder */
+        return 7; /* its folder */
     if (!strcasestr(choice->label, select))
         return 0;
     if (choice->is_secondary)
         return 1;
-    return choice->format || choice->is_archive ? 3 + has_word(choice->label, select) : 2;
+    bool is_pickle = choice->rank == PT_RANK_USUAL_PICKLE || choice->rank == PT_RANK_OTHER_PICKLE;
+    return choice->format || choice->is_archive ? (is_pickle ? 3 : 5) + has_word(choice->label, select) : 2;
 }
 
 static void list_labels(const pt_choices *choices, bool all, struct pt_text *labels)

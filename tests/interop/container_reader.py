@@ -167,7 +167,7 @@ class Container:
         self.records: list[Record] = [json.loads(line) for line in lines]
         require(self.records[0]["record"] == "source", "the source record is not first")
         kinds = {record["record"] for record in self.records}
-        require(kinds <= {"source", "file", "fact", "tensor", "segment"}, f"an unknown record among {kinds}")
+        require(kinds <= {"source", "file", "fact", "tensor", "segment", "view"}, f"an unknown record among {kinds}")
         self.files = [record for record in self.records if record["record"] == "file"]
         self.tensors = [record for record in self.records if record["record"] == "tensor"]
 
@@ -217,6 +217,8 @@ class Container:
         for record in self.records:
             if record["record"] == "tensor":
                 fed.append(record)
+            elif record["record"] == "view":
+                fed = []
             elif record["record"] == "segment":
                 planes = [self.entries[name] for tensor in fed for name in entry_names(tensor)]
                 rebuilt = rebuild_parts(record, fed, planes)

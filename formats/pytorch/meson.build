@@ -1,0 +1,2 @@
+formats_sources += files(
+  'globals.c', 'legacy.c', 'pickle.c', 'reader.c', 'slices.c', 'state_dict.c', 'storages.c', 'views.c', 'zip.c')
