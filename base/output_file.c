@@ -10,17 +10,13 @@ static bool name_aside(struct pt_output_file *output, mode_t mode)
            pt_fail_errno(output->arena.findings, output->sink.name, "create it");
 }
 
-/* A link into a Hub cache, an Ollama store or git-annex is replaced itself: other names share what it leads
- * to. */
 static const char *find_target(const struct pt_destination *destination, const char *folder,
                                struct pt_arena *arena)
 {
     const char *path = destination->path;
-    const char *target = pt_output_resolve(path, arena);
+    const char *target = pt_output_find_target(path, arena);
     if (!target || target == path)
         return target;
-    if (pt_matches_any(target, (const char *const[]){"blobs/*", "*/blobs/*", "*/annex/objects/*", NULL}))
-        return path;
     struct stat linked;
     bool exists = stat(target, &linked) == 0;
     for (const char *const *name = destination->superseded; exists && name && *name; name++) {

@@ -76,6 +76,14 @@ const char *pt_output_resolve(const char *path, struct pt_arena *arena)
     return path;
 }
 
+const char *pt_output_find_target(const char *path, struct pt_arena *arena)
+{
+    const char *target = pt_output_resolve(path, arena);
+    return target && pt_matches_any(target, PT_PATTERNS("blobs/*", "*/blobs/*", "*/annex/objects/*"))
+               ? path
+               : target;
+}
+
 bool pt_output_is_input(const struct pt_destination *destination, const struct stat *status)
 {
     for (size_t i = 0; i < destination->input_count; i++) {

@@ -22,9 +22,10 @@ struct pt_outcome {
     struct pt_findings *findings;
     struct pt_pack pack;
     struct pt_proof proof;
-    bool has_origin_alone;          /* the pack did not open, and of the proof only its origin is set */
-    const struct pt_tensor *dumped; /* set once its statistics are complete */
-    bool dumped_is_gathered;        /* from parts of tensors, so it is no tensor of the pack */
+    struct pt_comparison *comparison; /* with the Hub; may be NULL */
+    bool has_origin_alone;            /* the pack did not open, and of the proof only its origin is set */
+    const struct pt_tensor *dumped;   /* set once its statistics are complete */
+    bool dumped_is_gathered;          /* from parts of tensors, so it is no tensor of the pack */
     struct pt_statistics statistics;
     void *result;           /* the command's own; see `free_result` */
     bool titled;            /* the text report's title has been printed */
@@ -50,6 +51,8 @@ struct pt_command {
     bool (*check_options)(const struct pt_options *options, struct pt_findings *findings);
     /* Runs once the pack has opened without errors. */
     void (*run)(struct pt_outcome *outcome);
+    /* In place of opening the pack and `run`. Once it has set the outcome's result, there is a report. */
+    void (*run_unopened)(struct pt_outcome *outcome);
     /* In place of all from `run` on, for a command that opens its own packs and prints its own report. */
     enum pt_status (*run_many)(const struct pt_options *options, struct pt_findings *findings);
     /* The command's own sections of the text report, and its last line when all went well. */
@@ -61,8 +64,9 @@ struct pt_command {
     void (*free_result)(void *result);
 };
 
-extern const struct pt_command pt_measure_command, pt_import_command, pt_verify_command, pt_restore_command,
-    pt_export_command, pt_diff_command, pt_dump_command, pt_batch_command, pt_golden_command;
+extern const struct pt_command pt_measure_command, pt_import_command, pt_verify_command, pt_repair_command,
+    pt_restore_command, pt_export_command, pt_diff_command, pt_dump_command, pt_batch_command,
+    pt_golden_command;
 /* Ends with NULL. */
 extern const struct pt_command *const pt_commands[];
 

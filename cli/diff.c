@@ -2,6 +2,7 @@
 
 #include "cli/report.h"
 #include "formats/gguf/imatrix_file.h"
+#include "pipeline/open/repair_advice.h"
 
 /* A is the outcome's pack. B has findings of its own, so that each can be marked as B's; and so has the
  * imatrix, whose faults are neither pack's. */
@@ -74,6 +75,8 @@ static void run(struct pt_outcome *outcome)
         read_alike(&result->pack, &outcome->pack, options->operands[1], how) &&
         (!imatrix || pt_open_imatrix(imatrix, options->imatrix, &result->imatrix_findings)) &&
         pt_diff_packs(&result->diff, &outcome->pack, &result->pack, imatrix, outcome->run);
+    pt_advise_repair(&result->pack, (struct pt_repair_words){options->operands[1], .select = options->select},
+                     NULL, NULL, &result->pack.arena);
     result->has_errors[0] = !pt_findings_ok(outcome->findings);
     result->has_errors[1] = !pt_findings_ok(&result->findings);
     for (const struct pt_finding *finding = result->findings.first; finding; finding = finding->next)

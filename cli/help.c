@@ -51,6 +51,7 @@ static void print_overview(void)
            "  packtool measure SmolLM2-135M-Instruct/\n"
            "  packtool import SmolLM2-135M-Instruct/ -o smol.pack\n"
            "  packtool verify model-Q4_K_M.gguf --verify full --json\n"
+           "  packtool repair HuggingFaceTB/SmolLM2-135M-Instruct\n"
            "  packtool restore smol.pack -o again/\n"
            "  packtool dump smol.pack model.norm.weight -o norm.npy\n"
            "  packtool batch models/ -o packs/ --lock packs.lock --junit report.xml\n");

@@ -8,9 +8,17 @@
 #include "cli/report.h"
 #include "geometry/description/catalogue.h"
 
-const struct pt_command *const pt_commands[] = {
-    &pt_measure_command, &pt_import_command, &pt_verify_command, &pt_restore_command, &pt_export_command,
-    &pt_diff_command,    &pt_dump_command,   &pt_batch_command,  &pt_golden_command,  NULL};
+const struct pt_command *const pt_commands[] = {&pt_measure_command,
+                                                &pt_import_command,
+                                                &pt_verify_command,
+                                                &pt_repair_command,
+                                                &pt_restore_command,
+                                                &pt_export_command,
+                                                &pt_diff_command,
+                                                &pt_dump_command,
+                                                &pt_batch_command,
+                                                &pt_golden_command,
+                                                NULL};
 
 /* The usual soft limit is 1024 files, and a file that cannot stay open is opened again for each read. */
 static void allow_many_files(void)
@@ -47,7 +55,6 @@ static bool read_descriptions(struct pt_options *options, struct pt_arena *arena
 static void run_command(struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
-    double started = pt_seconds_now();
     if (!pt_open_operand(outcome)) {
         pt_check_origin_of_damaged(outcome);
         return;
@@ -59,7 +66,6 @@ static void run_command(struct pt_outcome *outcome)
         pt_end_pass(&pass, outcome);
     }
     pt_gpu_close(gpu);
-    outcome->seconds = pt_seconds_now() - started;
 }
 
 /* Runs the command if it is `ready`, and reports in any case. */
@@ -69,8 +75,14 @@ static enum pt_status run_and_report(struct pt_outcome *outcome, bool ready)
     allow_many_files();
     if (ready && options->command->run_many)
         return options->command->run_many(options, outcome->findings);
-    if (ready)
+    double started = pt_seconds_now();
+    if (ready && options->command->run_unopened) {
+        options->command->run_unopened(outcome);
+    } else if (ready) {
         run_command(outcome);
+        pt_advise_on_repair(outcome, &outcome->pack.arena);
+    }
+    outcome->seconds = pt_seconds_now() - started;
     if (options->command)
         pt_point_to_own_help(options->command, outcome->findings);
     (options->json ? pt_print_json_report : pt_print_text_report)(outcome);

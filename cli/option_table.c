@@ -246,7 +246,7 @@ static const struct pt_value_kind
 
 const struct pt_option pt_known_options[] = {
     {"--output", "-o", "PATH", PT_OPTIONS_OUTPUT, FIELD(output), "where to write"},
-    {"--force", NULL, NULL, PT_OPTIONS_OUTPUT, FIELD(force), "replace an output, once the new one is whole"},
+    {"--force", NULL, NULL, PT_OPTIONS_OUTPUT | PT_OPTIONS_REPAIR, FIELD(force), "replace what is there, once the new one is whole"},
     {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
     {"--metadata", NULL, NULL, PT_OPTIONS_LISTING, FIELD(metadata), "show its keys, configs and chat templates"},
     {"--keep-all", NULL, NULL, PT_OPTIONS_FILES, FIELD(keep_all), "take every file of the folder into the pack"},
@@ -261,7 +261,7 @@ const struct pt_option pt_known_options[] = {
     {"--bits", NULL, "N", PT_OPTIONS_EXPORT, 0, &bits_kind, "the same, within so many bits a weight"},
     {"--no-estimate", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_estimate), "do not estimate importance from the weights"},
     {"--exact", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(exact), "round no value: use F32, or refuse"},
-    {"--dry-run", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(dry_run), "show the plan, and write nothing"},
+    {"--dry-run", NULL, NULL, PT_OPTIONS_EXPORT | PT_OPTIONS_REPAIR, FIELD(dry_run), "show the plan, and write nothing"},
     {"--split-size", NULL, "SIZE", PT_OPTIONS_EXPORT, 0, &split_size_kind, "the largest file, such as 500M or 4G"},
     {"--pre", NULL, "NAME", PT_OPTIONS_EXPORT, FIELD(pre), "llama.cpp's name for the pre-tokenizer"},
     {"--no-tokenizer", NULL, NULL, PT_OPTIONS_EXPORT, FIELD(no_tokenizer), "leave it out; the model then runs on token ids"},
@@ -294,6 +294,7 @@ const struct pt_option pt_known_options[] = {
     {"--tolerance", NULL, "ERROR", PT_OPTIONS_DIFF | PT_OPTIONS_GOLDEN, 0, &tolerance_kind, "the relative error that still passes"},
     {"--verify", NULL, "sample|full", PT_OPTIONS_PROOF, 0, &verify_kind, "values to compare (default: full on a GPU)"},
     {"--no-origin", NULL, NULL, PT_OPTIONS_ORIGIN, FIELD(no_origin), "skip the SHA-256 that the download recorded"},
+    {"--against", NULL, "hf://ORG/NAME", PT_OPTIONS_AGAINST, FIELD(against), "compare its files with this Hub repository's"},
     {"--reference", NULL, "auto|cpu|cuda", PT_OPTIONS_PROOF, 0, &reference_kind, "where the reference decoder runs"},
     {"--device", NULL, "N", PT_OPTIONS_PROOF, COUNT(device, &device_kind), "which GPU, counted from 0"},
     {"--select", NULL, "NAME", PT_OPTIONS_COMMON, FIELD(select), "choose a folder's pack by a part of its name"},

@@ -80,9 +80,9 @@ static bool find_command(struct parser *parser)
     options->help |= word;
     if (word == parser->word_count)
         return options->help || options->version ||
-               pt_fail(
-                   parser->findings, PT_USAGE, NULL, NULL,
-                   "name a command: measure, import, verify, restore, export, diff, dump, batch or golden");
+               pt_fail(parser->findings, PT_USAGE, NULL, NULL,
+                       "name a command: measure, import, verify, repair, restore, export, diff, dump, batch "
+                       "or golden");
     struct pt_guess guess = {.typed = parser->words[word]};
     for (const struct pt_command *const *command = pt_commands; *command; command++) {
         pt_offer_word(&guess, (*command)->name);

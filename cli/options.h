@@ -23,6 +23,8 @@ enum pt_option_group {
     PT_OPTIONS_GOLDEN = 1 << 7,
     PT_OPTIONS_BATCH = 1 << 8,
     PT_OPTIONS_ORIGIN = 1 << 9,
+    PT_OPTIONS_AGAINST = 1 << 10,
+    PT_OPTIONS_REPAIR = 1 << 11,
 };
 
 enum pt_reference_choice { PT_CHOOSE_AUTO, PT_CHOOSE_CPU, PT_CHOOSE_CUDA };
@@ -38,7 +40,7 @@ struct pt_chosen_type {
 struct pt_options {
     const struct pt_command *command;
     const char *operands[PT_MAX_OPERANDS];
-    const char *output, *select, *state_dict;
+    const char *output, *select, *against, *state_dict;
     const char *family_files[PT_MAX_FAMILY_FILES + 1]; /* ends with NULL */
     const struct pt_description *descriptions;         /* those files, once they have been read */
     bool help, version, json, quiet, force, tensors, metadata, keep_all, no_family_rules, no_origin;

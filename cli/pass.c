@@ -2,6 +2,8 @@
 
 #include <stdio.h>
 
+#include "pipeline/open/comparison.h"
+#include "pipeline/open/repair_advice.h"
 #include "pipeline/prove/gpu_values.h"
 
 enum { SMALL_PACK_MIB = 64 };
@@ -51,7 +53,24 @@ bool pt_open_operand(struct pt_outcome *outcome)
                                   .is_one_of_many = options->is_for_job || options->operands[1],
                                   .descriptions = options->descriptions,
                                   .state_dict = options->state_dict};
-    return pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings);
+    if (!options->against)
+        return pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings);
+    how.against = outcome->comparison = pt_compare_with_hub(options->operands[0], options->select,
+                                                            options->against, false, outcome->findings);
+    if (!how.against)
+        return false;
+    pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings);
+    if (outcome->findings->status != PT_STATUS_USAGE)
+        pt_report_absent_files(how.against, outcome->findings);
+    return pt_findings_ok(outcome->findings);
+}
+
+void pt_advise_on_repair(const struct pt_outcome *outcome, struct pt_arena *arena)
+{
+    const struct pt_options *options = outcome->options;
+    pt_advise_repair(&outcome->pack,
+                     (struct pt_repair_words){options->operands[0], options->select, options->against},
+                     pt_origin_vouches, &outcome->proof.origin, arena);
 }
 
 void pt_close_outcome(struct pt_outcome *outcome)
@@ -60,6 +79,7 @@ void pt_close_outcome(struct pt_outcome *outcome)
         outcome->options->command->free_result(outcome->result);
     pt_proof_free(&outcome->proof);
     pt_pack_free(&outcome->pack);
+    pt_comparison_free(outcome->comparison);
 }
 
 /* False, with the reason, if the reference is to run on the CPU. That is an error only if CUDA was demanded.

@@ -15,6 +15,8 @@ struct pt_pass {
 
 /* Opens the pack that the first operand names. End with pt_close_outcome() in either case. */
 bool pt_open_operand(struct pt_outcome *outcome);
+/* Once all findings are in. The arena must outlive them. */
+void pt_advise_on_repair(const struct pt_outcome *outcome, struct pt_arena *arena);
 void pt_close_outcome(struct pt_outcome *outcome);
 /* For a pack that did not open. Its whole files are checked too, so that one more download mends it. */
 void pt_check_origin_of_damaged(struct pt_outcome *outcome);

@@ -13,6 +13,8 @@ void pt_print_text_report(const struct pt_outcome *outcome);
 void pt_flush_json(struct pt_json_writer *json);
 /* Adds the member "output". */
 void pt_write_output(struct pt_json_writer *json, const char *path, uint64_t bytes);
+/* Adds the member "against", if there is a comparison with the Hub. */
+void pt_write_comparison(const struct pt_outcome *outcome, struct pt_json_writer *json);
 /* Adds the member "findings", and moves the writer's text to stdout as it goes. */
 void pt_print_json_findings(struct pt_json_writer *json, const struct pt_findings *findings);
 

@@ -3,6 +3,7 @@
 
 #include "cli/report.h"
 #include "formats/container/container.h"
+#include "pipeline/open/comparison.h"
 #include "pipeline/open/open_pack.h"
 
 void pt_flush_json(struct pt_json_writer *json)
@@ -200,6 +201,29 @@ static void write_origin(struct pt_json_writer *json, const struct pt_origin_che
         pt_json_put_string(json, "record", record->kind ? pt_keeper_name(record->keeper) : NULL);
         pt_json_put_string(json, "recorded", record->kind ? record->id : NULL);
         pt_json_put_string(json, "sha256", *found->sha256.text ? found->sha256.text : NULL);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+    pt_json_close_object(json);
+}
+
+void pt_write_comparison(const struct pt_outcome *outcome, struct pt_json_writer *json)
+{
+    const struct pt_comparison *comparison = outcome->comparison;
+    if (!comparison)
+        return;
+    pt_json_open_object(json, "against");
+    pt_json_put_string(json, "repository", comparison->repository->name);
+    pt_json_put_string(json, "commit", comparison->repository->commit);
+    pt_json_open_array(json, "absent");
+    for (size_t i = 0; i < comparison->files.count; i++) {
+        const struct pt_compared_file *file = &comparison->files.items[i];
+        if (file->local)
+            continue;
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "name", file->name);
+        pt_json_put_count(json, "bytes", file->listed->size);
+        pt_json_put_bool(json, "needed", file->need != PT_NEED_NONE);
         pt_json_close_object(json);
     }
     pt_json_close_array(json);

@@ -132,7 +132,9 @@ static void print_origin(const struct pt_outcome *outcome, struct pt_text *text)
     pt_print_labelled("origin", text);
     const struct pt_origin_record *record = list_files(outcome, PT_FILE_MATCHED, "matched: ", text);
     if (record)
-        pt_text_format(text, " (as %s recorded)", pt_keeper_text(record->keeper));
+        pt_text_format(text, " (as %s recorded)",
+                       outcome->pack.origin->repository ? outcome->pack.origin->repository
+                                                        : pt_keeper_text(record->keeper));
     pt_print_labelled("origin", text);
 
     /* A container has its own digests, so it needs no record. */

@@ -87,7 +87,7 @@ static void print_verdict(const struct pt_outcome *outcome)
     if (ok && warnings)
         printf(", with %s warning%s", pt_grouped(warnings).text, pt_plural(warnings));
     printf(": ");
-    if (ok && outcome->pack.survey)
+    if (ok && outcome->pack.survey && !outcome->options->command->run_unopened)
         printf("choose one with --select NAME, or take them all with `packtool batch`");
     else if (ok || (is_diff(outcome) && pt_equal(pt_verdict_name(findings), "different")))
         outcome->options->command->print_success(outcome);
@@ -104,9 +104,11 @@ void pt_print_text_report(const struct pt_outcome *outcome)
 {
     /* Printing may itself run out of memory, and must not change the list that it walks. */
     struct pt_findings faults = PT_FINDINGS_INIT;
-    bool about_pack = (outcome->pack.format || outcome->pack.survey) && !outcome->options->quiet &&
-                      outcome->findings->status != PT_STATUS_USAGE;
-    if (about_pack && outcome->pack.survey) {
+    bool is_unopened = outcome->result && outcome->options->command->run_unopened;
+    bool about_pack =
+        !outcome->options->quiet && (is_unopened || ((outcome->pack.format || outcome->pack.survey) &&
+                                                     outcome->findings->status != PT_STATUS_USAGE));
+    if (about_pack && outcome->pack.survey && !is_unopened) {
         print_survey(outcome->options->operands[0], outcome->pack.survey);
         printf("\n");
     } else if (about_pack) {

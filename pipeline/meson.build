@@ -1,6 +1,7 @@
 pipeline_sources = []
 subdir('open')
 subdir('prove')
+subdir('repair')
 subdir('export')
 subdir('diff')
 subdir('vectors')

@@ -378,6 +378,7 @@ static void open_and_convert(struct pt_work *work, size_t number)
         convert(work, number);
         pt_guard_release(&guard);
     }
+    pt_advise_on_repair(&work->outcome, &work->batch->arena);
     pt_close_outcome(&work->outcome);
 }
 

@@ -9,6 +9,7 @@
 #include "formats/files/sides.h"
 #include "pipeline/open/hub_cache.h"
 #include "pipeline/open/model_name.h"
+#include "pipeline/open/repair_advice.h"
 #include "pipeline/prove/pack_proof.h"
 
 /* Its notes would read as if they were of the first pack. */
@@ -64,6 +65,8 @@ static bool open_adapter(struct pt_adapting *adapting, struct pt_open_options ho
                             .progress_context = run->progress_context};
     if (ok && !is_dry && pt_is_adapter(pack))
         pt_verify_pack(pack, &on_cpu, NULL, &proof);
+    pt_advise_repair(pack, (struct pt_repair_words){.path = adapting->folder}, pt_origin_vouches,
+                     &proof.origin, &adapting->arena);
     pt_proof_free(&proof);
     return pass_on(&own, pack, "the adapter", findings);
 }
@@ -192,6 +195,8 @@ static bool open_base(struct pt_adapting *adapting, const struct pt_pack *pack,
     pt_findings_init(&own, &pack->findings->policy);
     request.how.no_origin = true;
     pt_open_pack(&adapting->other, adapting->path, request.how, &own);
+    pt_advise_repair(&adapting->other, (struct pt_repair_words){.path = adapting->path}, NULL, NULL,
+                     &adapting->arena);
     if (!pass_on(&own, &adapting->other, "the base", pack->findings))
         return false;
     if (request.base)

@@ -5,6 +5,7 @@
 #include <stdio.h>
 
 #include "base/bytes.h"
+#include "base/hub/name.h"
 #include "formats/files/format.h"
 #include "formats/files/paths.h"
 
@@ -202,4 +203,62 @@ bool pt_lfs_pointer_id(const char *sha256, uint64_t size, struct pt_sha_text *id
     struct pt_sha sha = pt_blob_id_begin(length);
     pt_sha_add(&sha, pointer, length);
     return pt_sha_finish(&sha, id, findings);
+}
+
+/* A remote may have a user and a token before its host, or be for SSH, as git@HOST:ORG/NAME is. */
+static const char *repository_of_remote(const char *url, struct pt_arena *arena)
+{
+    const char *scheme_end = strstr(url, "://");
+    const char *host = scheme_end ? scheme_end + 3 : url;
+    const char *user_end = memrchr(host, '@', strcspn(host, "/"));
+    if (!scheme_end && !user_end)
+        return NULL;
+    char *text = pt_arena_format(arena, "%s://%s", pt_after_prefix(url, "http://") ? "http" : "https",
+                                 user_end ? user_end + 1 : host);
+    if (!text)
+        return NULL;
+    char *colon = scheme_end ? NULL : strchr(text + strlen("https:"), ':');
+    if (colon)
+        *colon = '/';
+    if (pt_ends_with(text, ".git"))
+        *strrchr(text, '.') = '\0';
+    struct pt_findings quiet = PT_FINDINGS_INIT;
+    struct pt_arena scratch = {.findings = &quiet};
+    struct pt_hub_name name;
+    const char *repository = pt_is_hub_name(text) && pt_parse_hub_name(text, &name, &scratch)
+                                 ? pt_arena_string(arena, name.repository)
+                                 : NULL;
+    pt_arena_free(&scratch);
+    pt_findings_free(&quiet);
+    return repository;
+}
+
+const char *pt_git_hub_repository(const struct pt_folder *folder, const char *git, struct pt_arena *arena)
+{
+    char *rest = pt_read_small_file(folder, pt_arena_format(arena, "%sconfig", git), arena);
+    const char *repository = NULL;
+    for (char *line; !repository && (line = strsep(&rest, "\r\n"));) {
+        const char *value = pt_after_prefix(line + strspn(line, " \t"), "url");
+        value = value ? pt_after_prefix(value + strspn(value, " \t"), "=") : NULL;
+        repository = value ? repository_of_remote(value + strspn(value, " \t"), arena) : NULL;
+    }
+    return repository;
+}
+
+/* HEAD is a commit or "ref: NAME". A ref is a file, or a line "COMMIT NAME" of packed-refs. */
+const char *pt_git_head(const struct pt_folder *folder, const char *git, struct pt_arena *arena)
+{
+    char *rest = pt_read_small_file(folder, pt_arena_format(arena, "%sHEAD", git), arena);
+    const char *commit = strsep(&rest, "\r\n");
+    const char *ref = pt_after_prefix(commit, "ref: ");
+    if (ref && pt_is_safe_name(ref)) {
+        rest = pt_read_small_file(folder, pt_arena_format(arena, "%s%s", git, ref), arena);
+        commit = strsep(&rest, "\r\n");
+        rest = commit ? NULL : pt_read_small_file(folder, pt_arena_format(arena, "%spacked-refs", git), arena);
+        for (char *line; !commit && (line = strsep(&rest, "\r\n"));) {
+            const char *id = strsep(&line, " ");
+            commit = line && pt_equal(line, ref) ? id : NULL;
+        }
+    }
+    return commit && pt_is_hex(commit, PT_SHA1_DIGITS) ? commit : NULL;
 }

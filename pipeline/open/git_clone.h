@@ -28,4 +28,11 @@ struct pt_origin_record pt_git_record(const struct pt_git_clone *clone, const ch
 bool pt_lfs_pointer_id(const char *sha256, uint64_t size, struct pt_sha_text *id,
                        struct pt_findings *findings);
 
+/* For these two, `git` leads to the .git folder, and ends with a slash. */
+
+/* ORG/NAME of the first remote that is on the Hub; NULL if there is none. */
+const char *pt_git_hub_repository(const struct pt_folder *folder, const char *git, struct pt_arena *arena);
+/* The commit that is checked out; NULL if it cannot be told. */
+const char *pt_git_head(const struct pt_folder *folder, const char *git, struct pt_arena *arena);
+
 #endif

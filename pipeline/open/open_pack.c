@@ -12,6 +12,7 @@
 #include "geometry/layer_count.h"
 #include "pipeline/open/choice.h"
 #include "pipeline/open/companion_checks.h"
+#include "pipeline/open/comparison.h"
 #include "pipeline/open/hub_cache.h"
 #include "pipeline/open/origin.h"
 
@@ -130,7 +131,9 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
     /* The whole files of a damaged pack are checked too, so that one more download mends it. */
     const char *where =
         pack->findings->status <= PT_STATUS_DAMAGED ? locate(opening, folder, choice->folder) : NULL;
-    if (where)
+    if (where && opening->options.against)
+        pt_take_hub_records(pack, opening->options.against, where);
+    else if (where)
         pt_find_origin(pack, folder, where, opening->options.no_origin);
     pt_settle_unrecorded_signs(pack);
 }

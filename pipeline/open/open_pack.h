@@ -16,6 +16,7 @@ struct pt_open_options {
     bool is_one_of_many;                       /* of a command, so that a description need not be for it */
     const struct pt_description *descriptions; /* the user's; may be NULL */
     bool as_projector;                         /* it is read by the rules of one, as no pack otherwise is */
+    const struct pt_comparison *against;       /* gives the origin, in place of the records; may be NULL */
     const char *state_dict;                    /* which of a checkpoint's nested dicts; may be NULL */
 };
 

@@ -37,8 +37,7 @@ struct lookup {
     const char *up, *down;
 };
 
-/* The Hub's ETag is a large file's SHA-256, and a small one's Git id. */
-static struct pt_origin_record record_of_etag(const char *etag, enum pt_keeper keeper)
+struct pt_origin_record pt_record_of_etag(const char *etag, enum pt_keeper keeper)
 {
     enum pt_record_kind kind = !etag                               ? PT_RECORD_NONE
                                : pt_is_hex(etag, PT_SHA256_DIGITS) ? PT_RECORD_SHA256
@@ -59,7 +58,7 @@ static struct pt_origin_record record_of_blob(const struct lookup *lookup, const
         if (pt_after_prefix(base, "sha256") && (base[6] == '-' || base[6] == ':') &&
             pt_is_hex(base + 7, PT_SHA256_DIGITS))
             return (struct pt_origin_record){PT_RECORD_SHA256, PT_KEEPER_OLLAMA, base + 7, false};
-        struct pt_origin_record record = record_of_etag(base, PT_KEEPER_HUB_CACHE);
+        struct pt_origin_record record = pt_record_of_etag(base, PT_KEEPER_HUB_CACHE);
         if (record.kind &&
             pt_look_in(lookup->folder, parent, "../snapshots", lookup->arena).kind == PT_ENTRY_FOLDER)
             return record;
@@ -69,21 +68,27 @@ static struct pt_origin_record record_of_blob(const struct lookup *lookup, const
     return (struct pt_origin_record){0};
 }
 
-/* Three lines: the commit, the ETag, and the time of the download. */
+struct pt_local_dir_record pt_read_local_dir_record(const struct pt_folder *folder, const char *name,
+                                                    struct pt_arena *arena)
+{
+    char *text = pt_read_small_file(folder, name, arena);
+    char *rest = NULL;
+    const char *commit = text ? strtok_r(text, "\r\n", &rest) : NULL;
+    const char *etag = commit ? strtok_r(NULL, "\r\n\"", &rest) : NULL;
+    const char *time = etag ? strtok_r(NULL, "\r\n\"", &rest) : NULL;
+    return (struct pt_local_dir_record){commit && pt_is_hex(commit, PT_SHA1_DIGITS) ? commit : NULL, etag,
+                                        time ? strtod(time, NULL) : 0};
+}
+
 static struct pt_origin_record record_of_metadata(const struct lookup *lookup, const char *home,
                                                   const struct pt_file *file)
 {
-    const char *name =
-        pt_arena_format(lookup->arena, "%s%s/%s%s.metadata", lookup->up, home, lookup->down, file->name);
-    char *text = pt_read_small_file(lookup->folder, name, lookup->arena);
-    char *rest = NULL;
-    const char *etag = text && strtok_r(text, "\r\n", &rest) ? strtok_r(NULL, "\r\n\"", &rest) : NULL;
-    const char *time = etag ? strtok_r(NULL, "\r\n\"", &rest) : NULL;
-    struct pt_origin_record record = record_of_etag(etag, PT_KEEPER_LOCAL_DIR);
+    const char *name = pt_arena_format(lookup->arena, "%s%s/%s%s" PT_METADATA_SUFFIX, lookup->up, home,
+                                       lookup->down, file->name);
+    struct pt_local_dir_record metadata = pt_read_local_dir_record(lookup->folder, name, lookup->arena);
+    struct pt_origin_record record = pt_record_of_etag(metadata.etag, PT_KEEPER_LOCAL_DIR);
     /* huggingface_hub drops the record of a younger file. We keep it: copying makes a file younger too. */
-    uint64_t seconds = 0;
-    record.written_since =
-        time && pt_parse_digits(time, &seconds) && file->modified.tv_sec > (time_t)seconds + 1;
+    record.written_since = pt_was_written_after(file, metadata.seconds);
     return record;
 }
 
@@ -124,7 +129,7 @@ static void read_tree(const struct lookup *lookup)
         const char *etag = pt_json_string(entry, "lfs_sha256");
         etag = etag ? etag : pt_json_string(entry, "blob_id");
         if (etag)
-            lookup->records[i] = record_of_etag(pt_arena_string(lookup->arena, etag), PT_KEEPER_HUB_CACHE);
+            lookup->records[i] = pt_record_of_etag(pt_arena_string(lookup->arena, etag), PT_KEEPER_HUB_CACHE);
     }
     cJSON_Delete(root);
 }
@@ -166,7 +171,7 @@ static void look_up(struct lookup lookup, const char *where)
 {
     for (size_t i = 0; i < lookup.count; i++)
         lookup.records[i] = lookup.files[i].listed_digest
-                                ? record_of_etag(lookup.files[i].listed_digest, PT_KEEPER_HUB)
+                                ? pt_record_of_etag(lookup.files[i].listed_digest, PT_KEEPER_HUB)
                                 : record_of_blob(&lookup, lookup.files[i].name);
     where += strspn(where, "/");
     const char *path =
@@ -195,7 +200,7 @@ void pt_find_origin(struct pt_pack *pack, const struct pt_folder *folder, const 
     struct pt_origin_record *records = pt_arena_alloc(&pack->arena, count, sizeof *records);
     if (!origin || !records)
         return;
-    *origin = (struct pt_origin){skip, records};
+    *origin = (struct pt_origin){skip, .records = records};
     pack->origin = origin;
     if (skip)
         return;

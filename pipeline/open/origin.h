@@ -23,7 +23,26 @@ struct pt_origin_record {
 struct pt_origin {
     bool skipped;                           /* by the user's wish, so there are no records */
     const struct pt_origin_record *records; /* one for each file of the pack's map */
+    const char *repository;                 /* ORG/NAME@COMMIT, if the user named it to compare with */
 };
+
+/* The Hub's ETag is a large file's SHA-256, and a small one's Git id. It may be NULL. */
+struct pt_origin_record pt_record_of_etag(const char *etag, enum pt_keeper keeper);
+
+/* What a --local-dir download writes of each file, as three lines. A member that it lacks is NULL or 0. */
+#define PT_METADATA_SUFFIX ".metadata"
+struct pt_local_dir_record {
+    const char *commit, *etag;
+    double seconds; /* when it was downloaded */
+};
+struct pt_local_dir_record pt_read_local_dir_record(const struct pt_folder *folder, const char *name,
+                                                    struct pt_arena *arena);
+
+/* By huggingface_hub's rule, which allows a second. */
+static inline bool pt_was_written_after(const struct pt_file *file, double seconds)
+{
+    return seconds > 0 && (double)file->modified.tv_sec + (double)file->modified.tv_nsec / 1e9 > seconds + 1;
+}
 
 /* Sets the origin of a pack that was read from `folder`. `where` is that folder's path without links, from
  * the root or from the top of its archive: the records may lie in a folder above it. */

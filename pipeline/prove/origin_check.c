@@ -4,12 +4,9 @@
 
 #include "formats/files/companions.h"
 #include "formats/files/format.h"
+#include "pipeline/open/file_digest.h"
 #include "pipeline/open/git_clone.h"
 #include "pipeline/prove/checksums.h"
-
-#define FORCE_DOWNLOAD \
-    "Run `hf download` with --force-download: a deleted link would only be made again, to the same blob. " \
-    "If you changed it on purpose, add --no-origin."
 
 /* The digests of one file, as its window feeds them. */
 struct hashes {
@@ -34,18 +31,8 @@ static void add_to_hashes(void *context, const uint8_t *bytes, size_t size)
 static bool find_blob_id(const struct pt_pack *pack, const struct pt_run *run, size_t index,
                          struct pt_sha_text *id)
 {
-    const struct pt_file *file = &pack->map.files.items[index];
-    struct pt_sha sha = pt_blob_id_begin(file->size);
-    uint8_t buffer[64 << 10];
-    bool ok = true;
-    for (uint64_t at = 0; ok && at < file->size; at += sizeof buffer) {
-        size_t size = PT_MIN(file->size - at, sizeof buffer);
-        ok = pt_run_progress(run, at, file->size, pack->findings) &&
-             pt_file_read(file, at, buffer, size, pack->findings);
-        if (ok)
-            pt_sha_add(&sha, buffer, size);
-    }
-    return pt_sha_finish(&sha, id, pack->findings) && ok;
+    return pt_digest_file(&pack->map.files.items[index], (struct pt_digest_request){true, .run = run}, id,
+                          pack->findings);
 }
 
 /* A config, a tokenizer or an index: people edit those, and Git changes their line ends. */
@@ -97,12 +84,18 @@ static void report_mismatches(const struct pt_origin_check *check)
         const struct pt_file_origin *found = &check->files[i];
         const struct pt_origin_record *record = &pack->origin->records[i];
         const char *name = pack->map.files.items[i].name;
-        const char *keeper = pt_keeper_text(record->keeper);
-        const char *since =
-            record->written_since ? "; the file was written or copied after the download" : "";
+        const char *repository = pack->origin->repository;
+        const char *keeper = repository ? repository : pt_keeper_text(record->keeper);
+        const char *since = repository ? "; it is damaged, edited, or of another revision"
+                            : record->written_since ? "; the file was written or copied after the download" : "";
         if (found->status < PT_FILE_CHANGED || is_cut(pack->findings, name))
             continue;
-        if (found->status == PT_FILE_CHANGED)
+        if (found->status == PT_FILE_CHANGED &&
+            pt_differs_in_line_ends(&pack->map.files.items[i], record->id, pack->findings))
+            pt_report_advised(pack->findings, PT_CHANGED_SIDE_FILE,
+                              "Git on Windows writes CRLF unless core.autocrlf is false. Few loaders mind.", name,
+                              NULL, "is not the file that %s recorded, but differs only in its line ends", keeper);
+        else if (found->status == PT_FILE_CHANGED)
             pt_report(pack->findings, PT_CHANGED_SIDE_FILE, name, NULL, "is not the file that %s recorded%s",
                       keeper, since);
         else if (record->kind == PT_RECORD_GIT_ENTRY)
@@ -110,9 +103,7 @@ static void report_mismatches(const struct pt_origin_check *check)
                       "has the SHA-256 %s, which is not that of the file that %s recorded as %s",
                       found->sha256.text, keeper, record->id);
         else
-            pt_report_advised(
-                pack->findings, PT_ORIGIN_MISMATCH,
-                record->keeper == PT_KEEPER_HUB_CACHE ? FORCE_DOWNLOAD : NULL, name, NULL,
+            pt_report(pack->findings, PT_ORIGIN_MISMATCH, name, NULL,
                 "has the %s %s, but %s recorded %s%s", *found->sha256.text ? "SHA-256" : "Git id",
                 *found->sha256.text ? found->sha256.text : found->blob_id.text, keeper, record->id, since);
     }

@@ -22,7 +22,7 @@ FORMATS = [
     "npu",
     "container",
 ]
-PIPELINE = ["open", "prove", "export", "diff", "vectors"]
+PIPELINE = ["open", "prove", "repair", "export", "diff", "vectors"]
 # From the bottom up. The files that lie in formats/ itself use several formats, and come above its folders.
 LAYERS = [
     *["base", "geometry", "golden"],

@@ -256,7 +256,7 @@ WRAP(int, inflateInit_, z_stream *stream, const char *version, int size)
 
 WRAP(int, pthread_create, pthread_t *thread, const pthread_attr_t *how, void *(*work)(void *), void *context)
 {
-    if (!trial)
+    if (!trial || fault.has_threads)
         return real_pthread_create(thread, how, work, context);
     trial->threads_refused++;
     return EAGAIN;

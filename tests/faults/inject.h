@@ -32,6 +32,7 @@ struct fault {
     bool in_whole_descriptions; /* else few of the compiler's allocations count */
     bool stutters;              /* every read and write is first interrupted, and then does half */
     bool old_system;            /* as on NFS: no nameless files, and no RENAME_NOREPLACE */
+    bool has_threads;           /* for a command that fetches; only one of them may make the counted calls */
     uint64_t free_bytes;        /* that the disk claims */
 };
 

@@ -9,7 +9,7 @@ wrapped = ['main', 'open64', 'pread64', 'pwrite64', 'ftruncate64', 'fsync', 'clo
            'aligned_alloc', 'vasprintf', 'deflateInit_', 'inflateInit_', 'pthread_create', 'pt_compile_family']
 injector = static_library('injector', 'inject.c', 'writers.c', dependencies: samples_dep)
 foreach name : ['io_failures', 'out_of_memory', 'signals', 'other_programs', 'readers', 'archive_faults',
-                'batch_faults']
+                'batch_faults', 'repair']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       objects: packtool.extract_all_objects(recursive: false),

@@ -1,0 +1,205 @@
+#include <stdio.h>
+
+#include "cli/pass.h"
+#include "cli/report.h"
+#include "cli/terminal.h"
+#include "pipeline/open/repair_advice.h"
+#include "pipeline/repair/repair.h"
+
+enum { LISTED_FILES = 40 };
+
+static size_t count_treated(const struct pt_repair *repair, enum pt_treatment treatment)
+{
+    size_t count = 0;
+    for (size_t i = 0; i < repair->files.count; i++)
+        count += repair->files.items[i].treatment == treatment;
+    return count;
+}
+
+static uint64_t bytes_to_fetch(const struct pt_repair *repair)
+{
+    uint64_t bytes = 0;
+    for (size_t i = 0; i < repair->files.count; i++)
+        bytes += repair->files.items[i].treatment == PT_TREATMENT_PLANNED ? repair->files.items[i].fetched : 0;
+    return bytes;
+}
+
+static const char *name_of(const struct pt_repaired_file *item)
+{
+    return item->file->local ? item->file->local : item->file->name;
+}
+
+static const char *result_of(const struct pt_repaired_file *item)
+{
+    static const char *const names[] = {"unfinished", "mended", "planned", "kept"};
+    return item->scan.matches && !item->treatment ? "intact" : names[item->treatment];
+}
+
+static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *json)
+{
+    const struct pt_repair *repair = outcome->result;
+    if (!repair)
+        return;
+    pt_write_comparison(outcome, json);
+    pt_json_open_object(json, "repair");
+    pt_json_put_bool(json, "dry_run", repair->dry_run);
+    pt_json_put_count(json, "fetched_bytes", pt_hub_bytes_fetched(repair->comparison->repository));
+    pt_json_open_array(json, "files");
+    for (size_t i = 0; i < repair->files.count; i++) {
+        const struct pt_repaired_file *item = &repair->files.items[i];
+        pt_json_open_object(json, NULL);
+        pt_json_put_string(json, "name", name_of(item));
+        pt_json_put_count(json, "bytes", item->file->listed->size);
+        pt_json_put_string(json, "digest", item->file->listed->digest);
+        pt_json_put_string(json, "damage", pt_damage_name(item->damage));
+        pt_json_put_string(json, "result", result_of(item));
+        pt_json_put_count(json, "fetched_bytes", item->fetched);
+        pt_json_close_object(json);
+    }
+    pt_json_close_array(json);
+    pt_json_close_object(json);
+}
+
+static void print_files(const struct pt_repair *repair)
+{
+    size_t listed = 0;
+    for (size_t i = 0; i < repair->files.count; i++) {
+        const struct pt_repaired_file *item = &repair->files.items[i];
+        bool is_mended = item->treatment == PT_TREATMENT_MENDED;
+        if ((!is_mended && item->treatment != PT_TREATMENT_PLANNED) || ++listed > LISTED_FILES)
+            continue;
+        printf("  %s ", is_mended ? "mended" : "would mend");
+        pt_print_escaped(stdout, name_of(item), 0);
+        printf(", which %s %s: %s %s of %s\n", is_mended ? "was" : "is", pt_damage_text(item->damage),
+               is_mended ? "fetched" : "at least", pt_short_bytes(item->fetched).text,
+               pt_short_bytes(item->file->listed->size).text);
+    }
+    if (listed > LISTED_FILES)
+        printf("  and %zu more that --json lists\n", listed - LISTED_FILES);
+}
+
+static void print_sections(const struct pt_outcome *outcome)
+{
+    const struct pt_repair *repair = outcome->result;
+    size_t intact = 0;
+    for (size_t i = 0; i < repair->files.count; i++)
+        intact += repair->files.items[i].scan.matches && !repair->files.items[i].treatment;
+    printf("%s", pt_style(stdout, PT_STYLE_BOLD));
+    pt_print_escaped(stdout, outcome->options->operands[0], 0);
+    printf("%s: %zu of %zu file%s matched ", pt_style(stdout, PT_STYLE_PLAIN), intact, repair->files.count,
+           pt_plural(repair->files.count));
+    pt_print_escaped(stdout, repair->comparison->title, 0);
+    printf("\n");
+    print_files(repair);
+    if (count_treated(repair, PT_TREATMENT_PLANNED))
+        printf("  a repair would fetch at least %s\n", pt_short_bytes(bytes_to_fetch(repair)).text);
+}
+
+static void print_success(const struct pt_outcome *outcome)
+{
+    const struct pt_repair *repair = outcome->result;
+    size_t mended = count_treated(repair, PT_TREATMENT_MENDED);
+    size_t kept = count_treated(repair, PT_TREATMENT_KEPT);
+    if (mended)
+        printf("mended %zu file%s, fetching %s in %.2f s", mended, pt_plural(mended),
+               pt_short_bytes(pt_hub_bytes_fetched(repair->comparison->repository)).text, outcome->seconds);
+    else
+        printf("nothing to mend");
+    printf("; %s file has the Hub's digest", kept ? "every other" : "every");
+}
+
+static bool take_step(struct pt_repair *repair, const struct pt_outcome *outcome, const char *activity,
+                      bool (*step)(struct pt_repair *repair, const struct pt_run *run))
+{
+    struct pt_progress progress;
+    pt_progress_start(&progress, activity, outcome->options->quiet, outcome->findings);
+    struct pt_run run = {
+        .threads = outcome->options->threads, .progress = pt_progress_update, .progress_context = &progress};
+    bool ok = step(repair, &run);
+    pt_progress_end(&progress);
+    return ok;
+}
+
+/* A file's digest says nothing of the files that the Hub does not have, or of whether they make a model. So
+ * the verdict is also that of the headers. A partial file that was named has its whole one's name by now. */
+static void open_mended(struct pt_outcome *outcome, const struct pt_repair *repair)
+{
+    const struct pt_options *options = outcome->options;
+    const struct pt_download *download = &repair->comparison->download;
+    struct pt_arena *arena = &outcome->comparison->arena;
+    const char *path = options->operands[0];
+    struct pt_open_options how = {options->select, .no_family_rules = options->no_family_rules, .survey = true,
+                                  .descriptions = options->descriptions, .against = repair->comparison};
+    for (size_t i = 0; download->named && i < repair->files.count; i++) {
+        const struct pt_compared_file *file = repair->files.items[i].file;
+        if (!file->local && file->trace && pt_equal(file->trace, download->named)) {
+            path = pt_arena_format(arena, "%s/%s", download->where, file->name);
+            how.select = NULL;
+        }
+    }
+    if (path)
+        pt_open_pack(&outcome->pack, path, how, outcome->findings);
+    if (outcome->pack.survey)
+        pt_advise_on_repair(outcome, &outcome->pack.arena);
+}
+
+static void advise(const struct pt_outcome *outcome)
+{
+    const struct pt_options *options = outcome->options;
+    struct pt_arena *arena = &outcome->comparison->arena;
+    struct pt_repair_words words = {options->operands[0], options->select, options->against};
+    const char *command = pt_spell_repair(words, options->force ? "--force" : "", arena);
+    const char *advice = command ? pt_arena_format(arena, "Run `%s`.", command) : NULL;
+    for (struct pt_finding *finding = outcome->findings->first; finding; finding = finding->next) {
+        if (!finding->advice && pt_code_info(finding->code)->status == PT_STATUS_DAMAGED)
+            finding->advice = advice;
+    }
+}
+
+static void repair_download(struct pt_outcome *outcome)
+{
+    const struct pt_options *options = outcome->options;
+    outcome->comparison =
+        pt_compare_with_hub(options->operands[0], options->select, options->against, true, outcome->findings);
+    struct pt_repair *repair = outcome->comparison ? pt_alloc(outcome->findings, 1, sizeof *repair) : NULL;
+    if (!repair)
+        return;
+    *repair = (struct pt_repair){outcome->comparison, options->force, .dry_run = options->dry_run};
+    outcome->result = repair;
+    outcome->titled = true;
+    pt_catch_signals();
+    if (!take_step(repair, outcome, "hashing", pt_examine_download) ||
+        !take_step(repair, outcome, "mending", pt_mend_download))
+        return;
+    if (count_treated(repair, PT_TREATMENT_PLANNED))
+        advise(outcome);
+    else if (pt_findings_ok(outcome->findings))
+        open_mended(outcome, repair);
+}
+
+static void free_result(void *result)
+{
+    pt_repair_free(result);
+    free(result);
+}
+
+const struct pt_command pt_repair_command = {
+    .name = "repair",
+    .operands = "PACK",
+    .option_groups = PT_OPTIONS_AGAINST | PT_OPTIONS_REPAIR | PT_OPTIONS_RULES,
+    .purpose = PT_PURPOSE_MEASURE,
+    .summary = "mend a download, fetching only what is lost",
+    .description = "Compares a download with the Hugging Face Hub, and fetches what it lacks: a\n"
+                   "missing file, a tail, runs of zeros, or else the file. The cache and a Git clone\n"
+                   "record their repository; give any other folder or file --against. A file is\n"
+                   "replaced only by one that has the Hub's digest. One that you may have edited or\n"
+                   "trained is kept, unless you add --force. A repair that is stopped goes on later.\n",
+    .examples = "  packtool repair Qwen/Qwen3-0.6B\n"
+                "  packtool repair Qwen3-0.6B/ --against hf://Qwen/Qwen3-0.6B --dry-run\n"
+                "  packtool repair model-Q4_K_M.gguf --against hf://ORG/NAME@v1.0\n",
+    .run_unopened = repair_download,
+    .print_sections = print_sections,
+    .print_success = print_success,
+    .write_json = write_json,
+    .free_result = free_result,
+};
