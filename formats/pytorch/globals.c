@@ -326,10 +326,8 @@ static bool is_whole_model(const struct pt_pickle *pickle, struct pt_object root
     return is_object && pickle->layer_class;
 }
 
-bool pt_judge_globals(const struct pt_pickle *pickle, struct pt_object root)
+void pt_report_unknown_globals(const struct pt_pickle *pickle)
 {
-    if (is_whole_model(pickle, root))
-        return refuse_whole_model(pickle, pickle->layer_class);
     struct pt_text names = {.findings = pickle->arena.findings};
     for (size_t i = 0; i < pickle->unknown.count; i++)
         pt_text_format(&names, "%s%s", i ? ", " : "", pickle->unknown.items[i]);
@@ -338,5 +336,12 @@ bool pt_judge_globals(const struct pt_pickle *pickle, struct pt_object root)
                   "has a pickle that names code which weights do not need: %s%s", pt_text_string(&names),
                   pickle->unknown.count == MOST_UNKNOWN ? ", and perhaps more" : "");
     pt_text_free(&names);
+}
+
+bool pt_judge_globals(const struct pt_pickle *pickle, struct pt_object root)
+{
+    if (is_whole_model(pickle, root))
+        return refuse_whole_model(pickle, pickle->layer_class);
+    pt_report_unknown_globals(pickle);
     return true;
 }

@@ -28,6 +28,7 @@ enum opcode {
     GLOBAL = 0x63,
     APPENDS = 0x65,
     BINGET = 0x68,
+    INST = 0x69,
     LONG_BINGET = 0x6A,
     BINPUT = 0x71,
     LONG_BINPUT = 0x72,
@@ -66,7 +67,7 @@ static const char *const refused_opcodes[UINT8_MAX + 1] = {[0x30] = "POP",
                                                            [0x56] = "UNICODE",
                                                            [0x64] = "DICT",
                                                            [0x67] = "GET",
-                                                           [0x69] = "INST",
+                                                           [INST] = "INST",
                                                            [0x6C] = "LIST",
                                                            [0x6F] = "OBJ",
                                                            [0x70] = "PUT",
@@ -94,7 +95,7 @@ struct machine {
     uint64_t puts; /* how many entries of the memo are set */
 };
 
-static bool charge(struct pt_pickle *pickle, uint64_t count, size_t size)
+bool pt_pickle_charge(struct pt_pickle *pickle, uint64_t count, size_t size)
 {
     if (count > (PT_MAX_PICKLE_MEMORY - pickle->memory) / size)
         return pt_fail(pickle->arena.findings, PT_LIMIT_EXCEEDED, pickle->file, NULL,
@@ -106,7 +107,7 @@ static bool charge(struct pt_pickle *pickle, uint64_t count, size_t size)
 
 void *pt_pickle_alloc(struct pt_pickle *pickle, uint64_t count, size_t size)
 {
-    return charge(pickle, count, size) ? pt_arena_alloc(&pickle->arena, count, size) : NULL;
+    return pt_pickle_charge(pickle, count, size) ? pt_arena_alloc(&pickle->arena, count, size) : NULL;
 }
 
 bool pt_pickle_append(struct pt_pickle *pickle, struct pt_objects *to, const struct pt_object *items,
@@ -203,6 +204,8 @@ static bool push_data(struct machine *machine, uint64_t size)
 
 static bool push_string(struct machine *machine, uint64_t size)
 {
+    if (size > PT_MAX_NAME_BYTES)
+        return push_data(machine, size);
     char *text =
         pt_cursor_has(machine->cursor, size, 1) ? pt_pickle_alloc(machine->pickle, size + 1, 1) : NULL;
     if (!text)
@@ -232,7 +235,7 @@ static bool put(struct machine *machine, uint64_t index)
     if (index > machine->opcode_at - machine->start + MEMO_SLACK)
         return refuse(machine, "puts a value at an index of the memo that no pickler would choose");
     while (machine->memo.count <= index) {
-        if (!charge(machine->pickle, 2, sizeof(struct memo_entry)) ||
+        if (!pt_pickle_charge(machine->pickle, 2, sizeof(struct memo_entry)) ||
             !PT_APPEND(&machine->memo, machine->findings))
             return false;
     }
@@ -307,10 +310,14 @@ static bool drop_state(struct machine *machine)
            refuse(machine, "sets the state of a value that has none");
 }
 
-static bool refuse_opcode(const struct machine *machine, unsigned opcode)
+/* The globals so far are named too, and INST names one itself. */
+static bool refuse_opcode(struct machine *machine, unsigned opcode)
 {
     if (!refused_opcodes[opcode])
         return refuse(machine, "is none of Python's");
+    if (opcode == INST && !push_global(machine))
+        return false;
+    pt_report_unknown_globals(machine->pickle);
     return pt_fail_advised(
         machine->findings, PT_UNSUPPORTED_FORMAT,
         "If you trust the file, load it in Python and save its state_dict() again.", machine->pickle->file,

@@ -4,7 +4,7 @@
 #define PT_FORMATS_PYTORCH_PICKLE_H
 
 #include "base/cursor.h"
-#include "geometry/tensor.h"
+#include "geometry/pack.h"
 
 #define PT_MAX_PICKLE_BYTES ((uint64_t)100000000)
 #define PT_MAX_PICKLE_MEMORY (512 * PT_MIB)
@@ -53,8 +53,8 @@ enum pt_object_kind {
     PT_OBJECT_NONE,
     PT_OBJECT_BOOL,
     PT_OBJECT_INTEGER,
-    PT_OBJECT_STRING, /* UTF-8 with no NUL */
-    PT_OBJECT_DATA,   /* any other number, bytes or a set */
+    PT_OBJECT_STRING, /* UTF-8 with no NUL, and short enough for a name */
+    PT_OBJECT_DATA,   /* any other number or text, bytes or a set */
     PT_OBJECT_TUPLE,
     PT_OBJECT_LIST,
     PT_OBJECT_DICT, /* its items are keys and values in turn */
@@ -94,6 +94,8 @@ struct pt_pickle {
 /* Reads one pickle, and leaves the cursor after it. */
 bool pt_read_pickle(struct pt_pickle *pickle, struct pt_cursor *cursor, struct pt_object *root);
 void pt_pickle_free(struct pt_pickle *pickle);
+/* Counts memory against the limit. */
+bool pt_pickle_charge(struct pt_pickle *pickle, uint64_t count, size_t size);
 /* Zeroed memory of the arena's, within the limit. */
 void *pt_pickle_alloc(struct pt_pickle *pickle, uint64_t count, size_t size);
 bool pt_pickle_append(struct pt_pickle *pickle, struct pt_objects *to, const struct pt_object *items,
@@ -106,7 +108,8 @@ bool pt_find_global(struct pt_pickle *pickle, const char *module, const char *na
 bool pt_apply_global(struct pt_pickle *pickle, const struct pt_global *global,
                      const struct pt_objects *arguments, struct pt_object *result);
 bool pt_resolve_persistent_id(struct pt_pickle *pickle, struct pt_object id, struct pt_object *result);
-/* Refuses a whole pickled model, and reports the globals that are not on the list. False for the first. */
+void pt_report_unknown_globals(const struct pt_pickle *pickle);
+/* Refuses a whole pickled model, and else reports those. False for the first. */
 bool pt_judge_globals(const struct pt_pickle *pickle, struct pt_object root);
 
 #endif

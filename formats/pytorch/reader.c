@@ -113,8 +113,21 @@ static bool is_indexed(const struct pt_folder *folder, const char *name, struct 
     return pt_is_later_slice(folder, name) || pt_checkpoint_is_indexed(&kind.naming, folder, name, arena);
 }
 
+/* Loaders take a single file before an index, and that before shards without one. */
+static bool is_outranked(const struct pt_folder *folder, enum pt_rank rank, struct pt_arena *arena)
+{
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        const char *name = folder->entries.items[i].name;
+        const char *usual = pt_as_model_name(&kind.naming, name);
+        if ((pt_equal(usual, kind.naming.single) || pt_equal(usual, kind.naming.index)) &&
+            pt_checkpoint_standing(&kind.naming, folder, name, arena).rank > rank)
+            return true;
+    }
+    return false;
+}
+
 static enum pt_rank rank_of(const struct pt_folder *folder, const char *name,
-                            struct pt_standing as_checkpoint)
+                            struct pt_standing as_checkpoint, struct pt_arena *arena)
 {
     if (pt_companion_kind(name) == PT_COMPANION_TRAINING && !pt_is_named_as_slice(folder, name))
         return 0;
@@ -122,19 +135,17 @@ static enum pt_rank rank_of(const struct pt_folder *folder, const char *name,
         pt_folder_look(folder, PT_ADAPTER_WEIGHTS).kind != PT_ENTRY_FILE)
         return PT_RANK_EXTRA;
     /* Many repositories keep the index of shards that they have replaced. */
-    if (is_index(name) && as_checkpoint.bytes == 0)
-        return PT_RANK_OTHER_PICKLE;
-    bool has_usual = pt_folder_look(folder, kind.naming.single).kind == PT_ENTRY_FILE ||
-                     pt_folder_look(folder, kind.naming.index).kind == PT_ENTRY_FILE;
-    bool is_usual =
-        as_checkpoint.rank > PT_RANK_USUAL_PARTS || (as_checkpoint.rank == PT_RANK_USUAL_PARTS && !has_usual);
-    return is_usual ? PT_RANK_USUAL_PICKLE : PT_RANK_OTHER_PICKLE;
+    bool is_stale = is_index(name) && as_checkpoint.bytes == 0;
+    return as_checkpoint.rank >= PT_RANK_USUAL_PARTS && !is_stale &&
+                   !is_outranked(folder, as_checkpoint.rank, arena)
+               ? PT_RANK_USUAL_PICKLE
+               : PT_RANK_OTHER_PICKLE;
 }
 
 static struct pt_standing standing(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
     struct pt_standing as_checkpoint = pt_checkpoint_standing(&kind.naming, folder, name, arena);
-    return (struct pt_standing){rank_of(folder, name, as_checkpoint), as_checkpoint.bytes};
+    return (struct pt_standing){rank_of(folder, name, as_checkpoint, arena), as_checkpoint.bytes};
 }
 
 static void read_pack(struct pt_pack *pack, struct pt_source *source)

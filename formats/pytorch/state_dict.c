@@ -4,7 +4,7 @@
 
 #define ROOT_PATH "."
 
-enum { MAX_DEPTH = 16, MAX_VISITS = 1 << 24, MAX_PATH_BYTES = 1024, MOST_LISTED = 16 };
+enum { MAX_DEPTH = 64, MAX_VISITS = 1 << 24, MAX_KEY_BYTES = 200, MOST_LISTED = 16 };
 
 struct search {
     struct pt_torch_file *torch;
@@ -87,14 +87,16 @@ static bool visit(struct search *search, struct pt_object container, unsigned de
 static bool visit_item(struct search *search, struct pt_object key, struct pt_object value, unsigned depth,
                        bool is_training)
 {
+    if (!is_container(value) && !is_stray(key, value))
+        return true;
     is_training |= key.kind == PT_OBJECT_STRING && is_training_key(key.text);
-    bool is_new_stray = !is_training && !search->stray && is_stray(key, value);
+    bool is_new_stray = !is_training && !search->stray && !is_container(value);
     if (!is_new_stray && !is_container(value))
         return true;
     struct pt_text *path = &search->path;
     size_t size = path->size;
     if (key.kind == PT_OBJECT_STRING)
-        pt_text_format(path, "%s%.*s", size ? "/" : "", MAX_PATH_BYTES / MAX_DEPTH, key.text);
+        pt_text_format(path, "%s%.*s", size ? "/" : "", MAX_KEY_BYTES, key.text);
     else
         pt_text_format(path, "%s%lld", size ? "/" : "",
                        key.kind == PT_OBJECT_INTEGER ? (long long)key.integer : -1);
@@ -114,10 +116,11 @@ static bool visit(struct search *search, struct pt_object container, unsigned de
     const struct pt_objects *items = container.items;
     bool is_dict = container.kind == PT_OBJECT_DICT;
     search->visits += 1 + items->count;
-    if (search->visits > MAX_VISITS || depth == MAX_DEPTH)
+    /* Containers may hold each other many times over, so a small pickle gets few visits. */
+    if (search->visits > PT_MIN(search->torch->pickle.memory, (uint64_t)MAX_VISITS) || depth == MAX_DEPTH)
         return pt_fail(search->torch->findings, PT_LIMIT_EXCEEDED, search->torch->file->name, NULL,
-                       "has a pickle whose containers lie more than %d deep, or hold more than %d values",
-                       MAX_DEPTH, MAX_VISITS);
+                       "has a pickle whose containers lie more than %d deep, or hold too many values",
+                       MAX_DEPTH);
     is_training |= is_dict && has_key(items, "param_groups");
     bool is_passed_over = is_training && !search->wanted;
     for (unsigned i = 0; i < depth; i++)
@@ -151,6 +154,8 @@ static bool judge(const struct search *search)
         return pt_fail_advised(torch->findings, PT_SEVERAL_PACKS, "Choose one with --state-dict KEY.", file,
                                NULL, "has %zu dicts that could be the model: %s%s", search->count, listing,
                                more);
+    if (!search->found && torch->pickle.unknown.count > 0 && !pt_findings_ok(torch->findings))
+        return false; /* the unknown globals are the cause */
     if (!search->found)
         return pt_fail_advised(torch->findings, PT_NOT_A_PACK, "Name the file that has the model's weights.",
                                file, NULL, "has no dict of named tensors, apart from any training state");
@@ -164,19 +169,19 @@ static bool judge(const struct search *search)
 }
 
 /* What an unknown global makes may be a weight, as a quantiser's own class of tensors is. */
-static bool add_item(const struct pt_torch_file *torch, struct pt_object key, struct pt_object value)
+static bool add_item(struct pt_torch_file *torch, struct pt_object key, struct pt_object value)
 {
     bool is_unknown = value.kind == PT_OBJECT_RESULT && value.global->role == PT_GLOBAL_UNKNOWN;
     if (key.kind == PT_OBJECT_DATA && value.kind == PT_OBJECT_TENSOR)
         return pt_fail(torch->findings, PT_BAD_HEADER, torch->file->name, NULL,
-                       "has a tensor whose name is not UTF-8 text");
+                       "has a tensor whose name is too long, or not UTF-8 text");
     if (key.kind != PT_OBJECT_STRING)
         return true;
-    if (is_unknown && !is_training_key(key.text) &&
-        (strchr(key.text, '.') || pt_matches_any(key.text, PT_PATTERNS("*weight*", "*bias*"))))
+    if (is_unknown && !is_training_key(key.text))
         return pt_fail(torch->findings, PT_UNSUPPORTED_TYPE, torch->file->name, key.text,
                        "is whatever %s makes, which only Python can tell", value.global->name);
-    return value.kind != PT_OBJECT_TENSOR || pt_add_pickled_tensor(torch, key.text, value.tensor);
+    return value.kind != PT_OBJECT_TENSOR || (pt_pickle_charge(&torch->pickle, strlen(key.text), 1) &&
+                                              pt_add_pickled_tensor(torch, key.text, value.tensor));
 }
 
 /* Names the root's keys that are not of the model. */

@@ -11,6 +11,7 @@
 #include "tests/golden/gpu/samples.h"
 #include "tests/support/command.h"
 #include "tests/support/families.h"
+#include "tests/support/pytorch.h"
 
 #define SOURCE "source"
 
@@ -135,6 +136,9 @@ TEST(freeze_what_is_missing)
     freeze_npu("onnx-matmulnbits", NPU_ONNX);
     freeze_families();
     freeze_conv1d();
+    struct torch views = torch_of_views();
+    write_torch_zip(SOURCE "/pytorch_model.bin", &views);
+    freeze("pytorch-views", NULL);
 }
 
 int main(int argc, char **argv)

@@ -12,6 +12,7 @@ fuzz_entries = {
   'gguf': {},
   'metadata': {},
   'npu': {},
+  'pytorch': {},
   'safetensors': {},
   'sources': {},
   'tokenizer': {},

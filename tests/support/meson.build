@@ -1,7 +1,7 @@
 # The builders use nothing of packtool, so that its readers are checked against the formats, not against itself.
 builders_dep = declare_dependency(
   link_with: static_library('builders',
-    'families.c', 'files.c', 'gguf.c', 'imatrix.c', 'lora.c', 'model.c', 'safetensors.c', 'scratch.c', 'types.c',
+    'families.c', 'files.c', 'gguf.c', 'imatrix.c', 'lora.c', 'model.c', 'pytorch.c', 'safetensors.c', 'scratch.c', 'types.c',
     dependencies: libm, include_directories: root),
   include_directories: root)
 
