@@ -20,8 +20,16 @@ bool pt_check_sources_unchanged(const struct pt_pack *pack)
     return ok;
 }
 
-/* An adapter or a module is kept as bytes, and screened as the weights are. Of pickles, only those that
- * loaders look for are sure to hold weights. */
+/* Of pickles, only those that loaders look for are sure to hold weights. A container's were screened at its
+ * import, or else were taken unread by a release that promised to keep them. */
+static bool is_screened(const struct pt_pack *pack, const struct pt_format *format, const char *name)
+{
+    return format && format->read_lone_file && pt_companion_kind(name) >= PT_COMPANION_ADAPTER &&
+           (format->extension ? pt_ends_with(name, format->extension)
+                              : !pack->container && pt_ends_with(name, "_model.bin"));
+}
+
+/* An adapter or a module is kept as bytes, and screened as the weights are. */
 static void screen_companion(const struct pt_pack *pack, const struct pt_run *run,
                              const struct pt_format *format, const struct pt_file *file)
 {
@@ -52,9 +60,7 @@ static void screen_companions(const struct pt_pack *pack, const struct pt_run *r
     for (size_t i = 0; companions && i < map->files.count; i++) {
         const char *name = map->files.items[i].name;
         const struct pt_format *format = pt_format_by_file_name(name);
-        if (!companions[i] || !format || !format->read_lone_file ||
-            !pt_ends_with(name, format->extension ? format->extension : "_model.bin") ||
-            pt_companion_kind(name) < PT_COMPANION_ADAPTER)
+        if (!companions[i] || !is_screened(pack, format, name))
             continue;
         struct pt_file file;
         if (pt_open_side(pack, name, &file))

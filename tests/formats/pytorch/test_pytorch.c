@@ -295,7 +295,7 @@ TEST(one_nested_dict_is_taken_and_several_are_listed)
     /* A batch does not take one choice's output for the other's. */
     expect_exit(packtool("batch", "p", "-o", "out", "--state-dict", "ema"), 0);
     expect_exit(packtool("batch", "p", "-o", "out", "--state-dict", "state_dict"), 0);
-    expect_text(content_id(verify("out/p.pack")), id_as_safetensors(model));
+    expect_text(content_id(verify("out")), id_as_safetensors(model));
 
     torch = (struct torch){0};
     pickle_raw(&torch, "}");

@@ -1,5 +1,6 @@
 /* Pooling, dense layers and classifiers, on Qwen3, which has all three. */
 #include "tests/pipeline/export/exports.h"
+#include "tests/support/pytorch.h"
 
 #define STEP(path, class) "{\"path\": \"" path "\", \"type\": \"sentence_transformers.models." class "\"}"
 #define BODY STEP("", "Transformer")
@@ -154,10 +155,17 @@ TEST(a_step_that_llama_cpp_would_take_otherwise_is_refused)
         edit_text(rows[i].file, rows[i].from, rows[i].to);
         check_outcome(HERE, to_gguf("pack", NULL), rows[i].status, rows[i].code, rows[i].part);
     }
-    write_embedder();
-    remove_tree(DENSE_FILE);
-    write_text("pack/2_Dense/pytorch_model.bin", "PK");
-    expect_contains(expect_exit(to_gguf("pack", NULL), 3)->out, "reads a dense layer in no other form");
+    struct model dense = write_embedder();
+    move_file(DENSE_FILE, "pack/2_Dense/weights.npy");
+    expect_contains(expect_exit(to_gguf("pack", NULL), 3)->out, "and so is a pytorch_model.bin");
+    move_file("pack/2_Dense/weights.npy", "dense.safetensors");
+    struct torch pickled = torch_of(&dense);
+    write_torch_zip("pack/2_Dense/pytorch_model.bin", &pickled);
+    remove_tree("pack/sentence_bert_config.json");
+    remove_tree("pack/config_sentence_transformers.json");
+    expect_written(to_gguf("pack", NULL));
+    bring_back();
+    expect_equal_values(FOLDER "/2_Dense/model.safetensors", "dense.safetensors", NULL);
 }
 
 TEST(what_is_done_to_a_text_first_is_refused)

@@ -42,7 +42,6 @@ TEST(files_that_are_not_weights)
         {"m.gguf", "\n<!DOCTYPE html><html>", "not-weights", "web page"},
         {"m.pack", "<html lang=en>", "not-weights", "web page"},
         {"m.bin", "PK\x03\x04 and so on", "unsupported-format", "zip"},
-        {"m", "\x80\x02\x8A\x0A and so on", "unsupported-format", "pickle"},
         {"m", "\x89HDF\r\n and so on", "unsupported-format", "HDF5"},
         {"m.gguf", "lmgg and so on", "unsupported-format", "GGML"},
         {"m.gguf", "fmgg and so on", "unsupported-format", "GGMF"},
@@ -70,9 +69,8 @@ TEST(paths_that_hold_no_pack)
     expect(mkfifo("p/pipe.gguf", 0600) == 0);
     expect_codes(measure("p"), "not-a-pack");
     expect_finding(expect_codes(measure("p/pipe.gguf"), "not-a-pack"), "not-a-pack", "neither a file nor");
-    write_text("p/pytorch_model.bin", "PK\x03\x04");
-    expect_finding(expect_codes(measure("p"), "unsupported-format"), "unsupported-format",
-                   "pytorch_model.bin");
+    write_text("p/tf_model.h5", "\x89HDF");
+    expect_finding(expect_codes(measure("p"), "unsupported-format"), "unsupported-format", "tf_model.h5");
     make_link("gone", "p/m.gguf");
     expect_finding(expect_codes(measure("p"), "missing-file"), "missing-file", "m.gguf", "leads nowhere");
 }

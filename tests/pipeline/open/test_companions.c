@@ -1,5 +1,6 @@
 /* The files beside the weights: which belong to the model, and whether they arrived whole. */
 #include "tests/pipeline/open/downloads.h"
+#include "tests/support/pytorch.h"
 
 #define POINTER "version https://git-lfs.github.com/spec/v1\noid sha256:00\nsize 9\n"
 
@@ -91,7 +92,7 @@ TEST(tokenizers_and_configs_are_parsed_in_full)
          "\xEF\xBB\xBF {\"a\": [-1.5e3, NaN, -Infinity, true, null, {}, [], \"\\u0000\"]}\r\n", NULL},
         {"tokenizer.json", "404", "a number"},
         {"adapter_model.bin", "PK\3\4 and the start of a pickle", "no directory"},
-        {"adapter_model.bin", "PK\3\4 PK\5\6 and 18 more bytes", NULL},
+        {"value_head.pt", "PK\3\4 PK\5\6 and 18 more bytes", NULL},
         {"2_Dense/own_config.json", "", "empty"},
         {"text_tokenizer/spiece.model", "", "empty"},
         {"scripts/own_config.json", "", NULL},
@@ -315,7 +316,9 @@ TEST(the_modules_and_the_adapter_that_a_pack_lists_must_be_there)
     write_text("p/modules.json",
                "[{\"path\": \"1_Pooling\", \"type\": \"s.Pooling\"}, {\"path\": \"2_Dense\", "
                "\"type\": \"s.Dense\"}, {\"path\": \"3_Normalize\", \"type\": \"s.Normalize\"}]");
-    write_each("2_Dense/config.json 2_Dense/pytorch_model.bin");
+    write_each("2_Dense/config.json");
+    struct torch dense = torch_of_views();
+    write_torch_zip("p/2_Dense/pytorch_model.bin", &dense);
     expect_damaged("p", "bad-side-file", "1_Pooling: is a module");
     write_each("1_Pooling/config.json");
     expect_clean(verify("p"));

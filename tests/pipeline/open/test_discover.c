@@ -113,7 +113,7 @@ TEST(measure_names_the_damaged_one_among_several)
     write_pipeline();
     const char *cut = text("pipe/text_encoder_2/%s", shard_name(2, 2));
     resize_file(cut, file_size(cut) - 1);
-    write_text("pipe/vae/diffusion_pytorch_model.bin", "PK\x03\x04");
+    write_text("pipe/vae/diffusion_flax_model.msgpack", "weights");
     struct command *json = expect_exit(packtool("measure", "pipe", "--json"), 1);
     expect_json(json, "packs.0.verdict", "ok");
     expect_json(json, "packs.1.verdict", "damaged");
@@ -144,7 +144,7 @@ TEST(a_folder_of_downloads)
     write_llama_gguf("d/b/model.gguf", 1);
     write_llama_gguf("d/c.gguf", 1);
     write_text("d/notes/todo.txt", "");
-    write_text("d/old/pytorch_model.bin", "PK\x03\x04");
+    write_text("d/old/tf_model.h5", "weights");
     write_text("d/old/training_args.bin", "PK\x03\x04");
     write_text("d/stopped/m.gguf.part", "GGUF");
     write_llama("d/.trash/x", 1);

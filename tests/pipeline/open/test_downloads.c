@@ -169,14 +169,9 @@ TEST(one_set_is_chosen_and_the_rest_is_listed)
 
 TEST(other_formats_are_unsupported_by_name)
 {
-    static const char *const rows[][2] = {{"pytorch_model.bin", "PyTorch pickle"},
-                                          {"pytorch_model-00001-of-00002.bin", "PyTorch pickle"},
-                                          {"consolidated.00.pth", "PyTorch pickle"},
-                                          {"tf_model.h5", "Keras"},
-                                          {"flax_model.msgpack", "Flax"},
-                                          {"openvino_model.bin", "OpenVINO"},
-                                          {"m.nemo", "NeMo"},
-                                          {"ggml-model-q4_0.bin", "GGML"}};
+    static const char *const rows[][2] = {
+        {"m.ckpt", "torch.save did not write"}, {"tf_model.h5", "Keras"}, {"flax_model.msgpack", "Flax"},
+        {"openvino_model.bin", "OpenVINO"},     {"m.nemo", "NeMo"},       {"ggml-model-q4_0.bin", "GGML"}};
     for (size_t i = 0; i < COUNT(rows); i++) {
         begin_row("%s", rows[i][0]);
         write_text(text("p/%s", rows[i][0]), "PK\x03\x04 weights");
