@@ -122,10 +122,12 @@ static bool list_files(struct opening *opening)
     struct pt_findings *findings = opening->line.findings;
     struct pt_text next = {.findings = findings};
     const char *url = api_url(opening, "tree/", repository->commit, "?recursive=true");
+    const char *asked[MAX_PAGES + 1] = {NULL};
     bool ok = url != NULL;
     for (int pages = 1; ok && url; pages++) {
         pt_text_clear(&next);
-        ok = add_page(opening, url, &next);
+        ok = !pt_is_one_of(url, asked) || refuse_answer(opening, "its pages go round in a circle");
+        ok = ok && add_page(opening, asked[pages - 1] = url, &next);
         url = next.size ? pt_arena_string(&repository->arena, next.data) : NULL;
         if (ok && (repository->files.count > MAX_FILES || (url && pages == MAX_PAGES)))
             ok = pt_fail(findings, PT_LIMIT_EXCEEDED, repository->name, NULL,
