@@ -1,6 +1,7 @@
 #include "base/hub/fetcher.h"
 
 #include <inttypes.h>
+#include <sys/mman.h>
 #include <sys/queue.h>
 
 #include "base/bytes.h"
@@ -176,6 +177,27 @@ static struct range *range_at(const struct pt_remote_file *file, uint64_t offset
                : NULL;
 }
 
+/* The heap would keep the memory of ranges of many sizes, in an arena for each thread. */
+static struct range *new_range(uint64_t size)
+{
+    struct range *range = malloc(sizeof *range);
+    void *bytes =
+        range ? mmap(NULL, size, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) : MAP_FAILED;
+    if (bytes == MAP_FAILED) {
+        free(range);
+        return NULL;
+    }
+    *range = (struct range){.end = size, .bytes = bytes};
+    return range;
+}
+
+static void free_range(struct range *range)
+{
+    if (range)
+        munmap(range->bytes, range->end - range->offset);
+    free(range);
+}
+
 static void drop(struct pt_fetcher *fetcher, struct range *range)
 {
     struct pt_remote_file *file = range->file;
@@ -184,8 +206,7 @@ static void drop(struct pt_fetcher *fetcher, struct range *range)
     memmove(place, place + 1, (--file->ranges.count - index) * sizeof *place);
     TAILQ_REMOVE(&fetcher->others, range, by_use);
     fetcher->held_bytes -= range->end - range->offset;
-    free(range->bytes);
-    free(range);
+    free_range(range);
 }
 
 static void make_room(struct pt_fetcher *fetcher, uint64_t size)
@@ -215,11 +236,9 @@ static void add_range(struct pt_remote_file *file, uint64_t offset, uint64_t end
     struct pt_fetcher *fetcher = file->fetcher;
     make_room(fetcher, end - offset);
     size_t index = index_at(file, offset);
-    struct range *range = malloc(sizeof *range);
-    uint8_t *bytes = malloc(end - offset);
-    if (!range || !bytes || !PT_APPEND(&file->ranges, &fetcher->failure)) {
-        free(range);
-        free(bytes);
+    struct range *range = new_range(end - offset);
+    if (!range || !PT_APPEND(&file->ranges, &fetcher->failure)) {
+        free_range(range);
         pt_report_no_memory(&fetcher->failure);
         stop(fetcher);
         return;
@@ -227,7 +246,7 @@ static void add_range(struct pt_remote_file *file, uint64_t offset, uint64_t end
     *range = (struct range){file,
                             offset,
                             end,
-                            bytes,
+                            range->bytes,
                             QUEUED,
                             purpose == FOR_WINDOW,
                             .is_repeat = purpose == FOR_PEEK &&
@@ -468,10 +487,8 @@ struct pt_fetcher *pt_fetcher_new(const struct pt_hub_client *client, uint64_t b
 
 static void free_file(struct pt_remote_file *file)
 {
-    for (size_t i = 0; i < file->ranges.count; i++) {
-        free(file->ranges.items[i].range->bytes);
-        free(file->ranges.items[i].range);
-    }
+    for (size_t i = 0; i < file->ranges.count; i++)
+        free_range(file->ranges.items[i].range);
     free(file->ranges.items);
     pt_blocks_free(&file->blocks);
     pt_text_free(&file->address.signed_url);

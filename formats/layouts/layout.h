@@ -48,6 +48,7 @@ struct pt_slab {
     struct pt_piece pieces[PT_MAX_SEGMENT_TENSORS];
     const struct pt_view *view; /* which may have its source bytes; NULL unless a walk visits it */
     bool reads_on;              /* without a view: the slabs that follow it will probably be read too */
+    bool is_thin;               /* it is a sample that loads only some runs: see pt_thin_runs() */
     void *scratch;              /* of the thread that visits it, if the walk asked for any */
     uint8_t *memory;
     size_t capacity;

@@ -7,10 +7,13 @@ static bool read_bytes(const struct pt_part_window *window)
 {
     const struct pt_pack *pack = window->pack;
     for (uint64_t done = 0; done < window->size;) {
-        struct pt_range range =
-            pt_segment_range(window->segment, window->part, window->start + done, window->size - done);
-        if (!pt_file_read(&pack->map.files.items[range.file], range.offset, window->bytes + done, range.size,
-                          pack->findings))
+        uint64_t at = window->start + done;
+        struct pt_range range = pt_segment_range(window->segment, window->part, at,
+                                                 window->segment->parts[window->part].size - at);
+        uint64_t end = range.offset + range.size;
+        range.size = PT_MIN(range.size, window->size - done);
+        if (!pt_file_peek(&pack->map.files.items[range.file], range.offset, window->bytes + done, range.size,
+                          end, pack->findings))
             return false;
         done += range.size;
     }

@@ -106,6 +106,17 @@ uint64_t pt_slab_file_offset(const struct pt_slab *slab, unsigned part, uint64_t
     return stretch_at(slab, part, at).offset;
 }
 
+uint64_t pt_thin_runs(const struct pt_tensor *tensor, const struct pt_stepping *stepping, unsigned part)
+{
+    uint64_t groups = stepping->parts[PT_PLANE_SCALES].runs;
+    if (!stepping->parts[part].bytes)
+        return 1;
+    if (tensor->codec != PT_CODEC_AFFINE || tensor->affine.shuffled || groups < 2)
+        return 0;
+    /* The last group may be shorter than the others. */
+    return part == PT_PLANE_CODES ? pt_divide_up(stepping->parts[part].runs, groups - 1) : 1;
+}
+
 /* A walk has expected its slabs' bytes, but only once those that each slab needs. */
 static bool read_stretch(const struct pt_slab *slab, const struct pt_pack *pack, unsigned part, uint64_t at,
                          struct pt_range stretch)
@@ -128,8 +139,14 @@ bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack)
         return pt_read_strided(pack, slab->segment, slab->first_step * slab->stepping.parts[0].bytes,
                                slab->part_sizes[0], slab->parts[0]);
     for (unsigned part = 0; part < slab->segment->part_count; part++) {
-        for (uint64_t at = 0; at < slab->part_sizes[part];) {
+        uint64_t size = slab->part_sizes[part];
+        if (slab->is_thin) {
+            memset(slab->parts[part], 0, size);
+            size = held_bytes(slab, part) * pt_thin_runs(slab->pieces[0].tensor, &slab->stepping, part);
+        }
+        for (uint64_t at = 0; at < size;) {
             struct pt_range stretch = stretch_at(slab, part, at);
+            stretch.size = PT_MIN(stretch.size, size - at);
             if (!read_stretch(slab, pack, part, at, stretch))
                 return false;
             at += stretch.size;

@@ -22,6 +22,11 @@ void pt_slab_free(struct pt_slab *slab);
 
 /* Reads the slab's parts from the pack's files and unpacks them. */
 bool pt_slab_load(const struct pt_slab *slab, const struct pt_pack *pack);
+/* A slab that crosses its codes by columns has a little of each of their rows, so fetching it means fetching
+ * the matrix. As a sample, it may hold only the first group of each row; the others then have scales of zero,
+ * as dead groups do. This gives how many runs of a part it needs for that, which is 0 where there are no such
+ * groups. */
+uint64_t pt_thin_runs(const struct pt_tensor *tensor, const struct pt_stepping *stepping, unsigned part);
 /* For a slab of a container's source: reads its planes from the container. */
 bool pt_slab_load_planes(const struct pt_slab *slab, const struct pt_pack *pack);
 /* The same, and packs them into its parts. */

@@ -52,10 +52,10 @@ void pt_widen_slabs(const struct pt_segment *segment, struct pt_stepping *steppi
         stepping->per_slab = PT_MAX(stepping->per_slab, PT_MIB / step_bytes);
 }
 
-static bool is_fetched(const struct walker *walker, const struct pt_segment *segment)
+static bool is_thin(const struct walker *walker, const struct lane *lane)
 {
-    return walker->walk.loads_slabs &&
-           pt_file_is_fetched(&walker->pack->map.files.items[segment->parts[0].file]);
+    return walker->walk.samples && lane->stepping.parts[0].runs > 1 &&
+           pt_file_is_fetched(&walker->pack->map.files.items[lane->segment->parts[0].file]);
 }
 
 static void begin_segment(const struct walker *walker, struct lane *lane)
@@ -68,10 +68,10 @@ static void begin_segment(const struct walker *walker, struct lane *lane)
     lane->next_step = 0;
     lane->end_step = stepping->count;
     if (walker->walk.samples && stepping->count > 0) {
-        stepping->per_slab = PT_MAX(SAMPLE_BYTES / PT_MAX(pt_step_bytes(lane->segment, stepping), 1), 1);
+        if (!is_thin(walker, lane))
+            stepping->per_slab = PT_MAX(SAMPLE_BYTES / PT_MAX(pt_step_bytes(lane->segment, stepping), 1), 1);
         lane->next_step = stepping->count / 2 / stepping->per_slab * stepping->per_slab;
-        lane->end_step =
-            lane->next_step + !(stepping->parts[0].runs > 1 && is_fetched(walker, lane->segment));
+        lane->end_step = lane->next_step + 1;
     }
     lane->is_in_prelude = walker->walk.prelude.take != NULL;
 }
@@ -159,6 +159,7 @@ static bool take_job(void *context, void *scratch, uint64_t *bytes)
         prelude->take(prelude->context, lane->segment, worker->scratch, bytes);
     if (worker->has_prelude)
         return true;
+    worker->slab.is_thin = worker->has_slab && is_thin(walker, lane);
     if (worker->has_slab)
         pt_slab_outline(&worker->slab, walker->pack, lane->segment, &lane->stepping, lane->next_step);
     if (lane->window) {
@@ -253,7 +254,10 @@ static void expect_segment(const struct walker *walker, const struct lane *lane)
         const struct pt_part_steps *steps = &lane->stepping.parts[part];
         uint64_t at = 0;
         uint64_t end = segment->parts[part].size;
-        if (walker->walk.samples && steps->runs == 1 && steps->bytes) {
+        if (is_thin(walker, lane)) {
+            end = steps->run_bytes *
+                  pt_thin_runs(&walker->pack->tensors.items[segment->first_tensor], &lane->stepping, part);
+        } else if (walker->walk.samples && steps->runs == 1 && steps->bytes) {
             at = lane->next_step * steps->bytes;
             end = PT_MIN(end, at + lane->stepping.per_slab * steps->bytes);
         }

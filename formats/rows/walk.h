@@ -29,8 +29,7 @@ struct pt_walk {
     size_t scratch_bytes; /* for each thread; they start as zeros */
     bool loads_slabs;     /* each with pt_slab_load(), so that files that are fetched can expect that */
     bool wide_slabs;
-    bool samples; /* only a few KiB from the middle of each segment, and of none that would have to be fetched
-                     whole */
+    bool samples; /* only a few KiB from the middle of each segment */
     /* One for each of the pack's files. Each that has a consumer is fed its whole file, from the slabs' own
      * reads. */
     struct pt_window *windows;

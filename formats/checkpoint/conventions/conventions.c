@@ -341,6 +341,18 @@ static bool take_weights(struct pt_modules *all, unsigned allowed)
     return !all->failed && !all->scratch.failed && (all->weights.count == 0 || replace_tensors(all));
 }
 
+/* The small tensors that tell a module's convention would each wait for a request of their own. */
+static void expect_probes(const struct pt_pack *pack)
+{
+    for (size_t i = 0; pack->on_hub && i < pack->tensors.count; i++) {
+        const char *name = pack->tensors.items[i].name;
+        struct pt_range range = pack->map.segments.items[i].parts[0];
+        if (pt_ends_with(name, ".qzeros") || pt_ends_with(name, "g_idx") ||
+            pt_ends_with(name, ".weight_shape"))
+            pt_file_expect(&pack->map.files.items[range.file], range.offset, range.size);
+    }
+}
+
 bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
                           const struct pt_config *config, bool *may_be_padded)
 {
@@ -353,6 +365,8 @@ bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
     /* Another method may give the same names and shapes another meaning, so under it nothing is decoded. */
     bool distinct = ok && !has_duplicates(pack);
     unsigned allowed = distinct ? allowed_conventions(&all) : 0;
+    if (allowed)
+        expect_probes(pack);
     ok = ok && (!distinct || take_weights(&all, allowed));
     if (ok)
         pt_mark_quantised_weights(pack, all.method, !allowed);
