@@ -9,8 +9,9 @@ enum { USAGE_COLUMNS = 27 };
 
 static const char what_a_pack_is[] =
     "PACK is a model's folder (safetensors, PyTorch, GGUF, EXL3 or Ryzen AI NPU),\n"
-    "any one of its weight files, a tar or zip archive of it, a cached ORG/NAME from\n"
-    "the Hub, or a container that import wrote.\n";
+    "any one of its weight files, a tar or zip archive of it, a container that import\n"
+    "wrote, or an ORG/NAME in the Hub's cache. hf://ORG/NAME[@REVISION][/PATH], or\n"
+    "the address of a model's page, is read straight from the Hub.\n";
 
 static int print_synopsis(const struct pt_command *command)
 {
@@ -50,6 +51,7 @@ static void print_overview(void)
     printf("\nExamples:\n"
            "  packtool measure SmolLM2-135M-Instruct/\n"
            "  packtool import SmolLM2-135M-Instruct/ -o smol.pack\n"
+           "  packtool export hf://ORG/NAME --type q4_k_m -o model.gguf\n"
            "  packtool verify model-Q4_K_M.gguf --verify full --json\n"
            "  packtool repair HuggingFaceTB/SmolLM2-135M-Instruct\n"
            "  packtool restore smol.pack -o again/\n"
@@ -71,7 +73,7 @@ void pt_print_help(const struct pt_command *command)
         print_overview();
     }
     printf("\nExit status: 0 ok, 1 damaged, 2 usage, 3 unsupported, 4 an error of the\n"
-           "environment (I/O, memory, an existing output, a GPU that is missing or fails).\n");
+           "environment (I/O, the network, memory, an existing output, a GPU that fails).\n");
 }
 
 void pt_print_version(bool json, struct pt_findings *findings)

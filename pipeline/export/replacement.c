@@ -9,6 +9,7 @@
 #include "formats/tokenizer/template_file.h"
 #include "pipeline/open/hub_cache.h"
 #include "pipeline/open/open_pack.h"
+#include "pipeline/prove/origin_check.h"
 
 #define WHAT_IS_TAKEN \
     "--tokenizer takes a folder with a tokenizer's files under their usual names, one of those files, or a " \
@@ -85,6 +86,16 @@ static bool has_vocabulary(const struct pt_folder *folder)
     return false;
 }
 
+/* The digest covers the whole file, so a header that was fetched can be checked only with all of it. */
+static bool check_fetched_header(const struct pt_pack *donor)
+{
+    struct pt_origin_check check = {0};
+    bool ok = !donor->on_hub || pt_walk_with_origin_check(&check, donor, &(struct pt_run){.threads = 1},
+                                                          (struct pt_walk){.loads_slabs = true});
+    free(check.files);
+    return ok && pt_findings_ok(donor->findings);
+}
+
 /* What its weights lack is of no account here. */
 static bool open_donor(struct pt_replacement *replacement, const char *path)
 {
@@ -92,8 +103,9 @@ static bool open_donor(struct pt_replacement *replacement, const char *path)
     struct pt_pack *donor = &replacement->donor;
     struct pt_findings own;
     pt_findings_init(&own, &(struct pt_policy){.purpose = PT_PURPOSE_LOOK});
-    bool ok =
-        pt_open_pack(donor, path, (struct pt_open_options){.no_family_rules = true, .no_origin = true}, &own);
+    bool ok = pt_open_pack(
+        donor, path, (struct pt_open_options){.no_family_rules = true, .no_origin = !pt_is_hub_name(path)},
+        &own);
     const struct pt_finding *error = own.first;
     while (error && error->severity != PT_SEVERITY_ERROR)
         error = error->next;

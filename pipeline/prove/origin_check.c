@@ -2,6 +2,7 @@
 
 #include <zlib.h>
 
+#include "base/hub/repository.h"
 #include "formats/files/companions.h"
 #include "formats/files/format.h"
 #include "pipeline/open/file_digest.h"
@@ -62,9 +63,10 @@ static bool compare_with_record(const struct pt_origin_check *check, const struc
             return false;
         id = *found->blob_id.text ? found->blob_id : id;
     }
-    found->status = strstr(record->id, id.text)                                ? PT_FILE_MATCHED
-                    : record->kind != PT_RECORD_SHA256 && is_text(pack, index) ? PT_FILE_CHANGED
-                                                                               : PT_FILE_MISMATCH;
+    found->status = strstr(record->id, id.text) ? PT_FILE_MATCHED
+                    : record->kind != PT_RECORD_SHA256 && !pack->on_hub && is_text(pack, index)
+                        ? PT_FILE_CHANGED
+                        : PT_FILE_MISMATCH;
     return true;
 }
 
@@ -77,6 +79,24 @@ static bool is_cut(const struct pt_findings *findings, const char *name)
     return false;
 }
 
+/* No user has edited such a file, so there is no --no-origin to offer. */
+static void report_mismatch_on_hub(const struct pt_pack *pack, const struct pt_file *file,
+                                   const struct pt_file_origin *found)
+{
+    const char *digest = *found->sha256.text ? found->sha256.text : found->blob_id.text;
+    const char *repository = strstr(pack->on_hub, "//") + 2;
+    if (file->remote)
+        pt_report_advised(pack->findings, PT_ORIGIN_MISMATCH, PT_ADVICE_FETCH_AGAIN, file->name, NULL,
+                          "came with the digest %s, but the Hub lists %s", digest, file->listed_digest);
+    else
+        pt_report_advised(pack->findings, PT_ORIGIN_MISMATCH,
+                          "Mend that copy or delete it, and run the command again.", file->name, NULL,
+                          "was read from the cache, where %s has the digest %s and the Hub lists %s; "
+                          "`packtool repair %.*s` mends it",
+                          file->location, digest, file->listed_digest, (int)strcspn(repository, "@"),
+                          repository);
+}
+
 static void report_mismatches(const struct pt_origin_check *check)
 {
     const struct pt_pack *pack = check->pack;
@@ -86,15 +106,19 @@ static void report_mismatches(const struct pt_origin_check *check)
         const char *name = pack->map.files.items[i].name;
         const char *repository = pack->origin->repository;
         const char *keeper = repository ? repository : pt_keeper_text(record->keeper);
-        const char *since = repository ? "; it is damaged, edited, or of another revision"
-                            : record->written_since ? "; the file was written or copied after the download" : "";
+        const char *since = repository              ? "; it is damaged, edited, or of another revision"
+                            : record->written_since ? "; the file was written or copied after the download"
+                                                    : "";
         if (found->status < PT_FILE_CHANGED || is_cut(pack->findings, name))
             continue;
-        if (found->status == PT_FILE_CHANGED &&
-            pt_differs_in_line_ends(&pack->map.files.items[i], record->id, pack->findings))
+        if (pack->on_hub)
+            report_mismatch_on_hub(pack, &pack->map.files.items[i], found);
+        else if (found->status == PT_FILE_CHANGED &&
+                 pt_differs_in_line_ends(&pack->map.files.items[i], record->id, pack->findings))
             pt_report_advised(pack->findings, PT_CHANGED_SIDE_FILE,
-                              "Git on Windows writes CRLF unless core.autocrlf is false. Few loaders mind.", name,
-                              NULL, "is not the file that %s recorded, but differs only in its line ends", keeper);
+                              "Git on Windows writes CRLF unless core.autocrlf is false. Few loaders mind.",
+                              name, NULL,
+                              "is not the file that %s recorded, but differs only in its line ends", keeper);
         else if (found->status == PT_FILE_CHANGED)
             pt_report(pack->findings, PT_CHANGED_SIDE_FILE, name, NULL, "is not the file that %s recorded%s",
                       keeper, since);
@@ -103,9 +127,10 @@ static void report_mismatches(const struct pt_origin_check *check)
                       "has the SHA-256 %s, which is not that of the file that %s recorded as %s",
                       found->sha256.text, keeper, record->id);
         else
-            pt_report(pack->findings, PT_ORIGIN_MISMATCH, name, NULL,
-                "has the %s %s, but %s recorded %s%s", *found->sha256.text ? "SHA-256" : "Git id",
-                *found->sha256.text ? found->sha256.text : found->blob_id.text, keeper, record->id, since);
+            pt_report(pack->findings, PT_ORIGIN_MISMATCH, name, NULL, "has the %s %s, but %s recorded %s%s",
+                      *found->sha256.text ? "SHA-256" : "Git id",
+                      *found->sha256.text ? found->sha256.text : found->blob_id.text, keeper, record->id,
+                      since);
     }
 }
 
