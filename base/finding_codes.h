@@ -137,7 +137,6 @@
     X(OVERSIZE_PART, "oversize-part", NOTE, OK, NULL) \
     X(ASSUMED_SETTING, "assumed-setting", NOTE, OK, NULL) \
     X(EDITED, "edited", NOTE, OK, NULL) \
-    X(MENDED, "mended", NOTE, OK, NULL) \
     X(NO_INDEX, "no-index", NOTE, OK, NULL)
 /* clang-format on */
 

@@ -20,13 +20,9 @@ static uint64_t bytes_to_fetch(const struct pt_repair *repair)
 {
     uint64_t bytes = 0;
     for (size_t i = 0; i < repair->files.count; i++)
-        bytes += repair->files.items[i].treatment == PT_TREATMENT_PLANNED ? repair->files.items[i].fetched : 0;
+        bytes +=
+            repair->files.items[i].treatment == PT_TREATMENT_PLANNED ? repair->files.items[i].fetched : 0;
     return bytes;
-}
-
-static const char *name_of(const struct pt_repaired_file *item)
-{
-    return item->file->local ? item->file->local : item->file->name;
 }
 
 static const char *result_of(const struct pt_repaired_file *item)
@@ -48,7 +44,7 @@ static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *
     for (size_t i = 0; i < repair->files.count; i++) {
         const struct pt_repaired_file *item = &repair->files.items[i];
         pt_json_open_object(json, NULL);
-        pt_json_put_string(json, "name", name_of(item));
+        pt_json_put_string(json, "name", pt_repaired_name(item));
         pt_json_put_count(json, "bytes", item->file->listed->size);
         pt_json_put_string(json, "digest", item->file->listed->digest);
         pt_json_put_string(json, "damage", pt_damage_name(item->damage));
@@ -69,7 +65,7 @@ static void print_files(const struct pt_repair *repair)
         if ((!is_mended && item->treatment != PT_TREATMENT_PLANNED) || ++listed > LISTED_FILES)
             continue;
         printf("  %s ", is_mended ? "mended" : "would mend");
-        pt_print_escaped(stdout, name_of(item), 0);
+        pt_print_escaped(stdout, pt_repaired_name(item), 0);
         printf(", which %s %s: %s %s of %s\n", is_mended ? "was" : "is", pt_damage_text(item->damage),
                is_mended ? "fetched" : "at least", pt_short_bytes(item->fetched).text,
                pt_short_bytes(item->file->listed->size).text);
@@ -120,6 +116,22 @@ static bool take_step(struct pt_repair *repair, const struct pt_outcome *outcome
     return ok;
 }
 
+/* A finding names a file from its pack's folder, which may lie further down. */
+static enum pt_vouching is_as_published(const void *context, const char *file)
+{
+    const struct pt_repair *repair = context;
+    bool is_known = false;
+    for (size_t i = 0; file && i < repair->files.count; i++) {
+        const struct pt_repaired_file *item = &repair->files.items[i];
+        if (!pt_equal(pt_last_name(pt_repaired_name(item)), pt_last_name(file)))
+            continue;
+        if (item->treatment == PT_TREATMENT_KEPT)
+            return PT_NOT_VOUCHED;
+        is_known = true;
+    }
+    return is_known || !file ? PT_VOUCHED : PT_NOT_VOUCHED;
+}
+
 /* A file's digest says nothing of the files that the Hub does not have, or of whether they make a model. So
  * the verdict is also that of the headers. A partial file that was named has its whole one's name by now. */
 static void open_mended(struct pt_outcome *outcome, const struct pt_repair *repair)
@@ -128,21 +140,28 @@ static void open_mended(struct pt_outcome *outcome, const struct pt_repair *repa
     const struct pt_download *download = &repair->comparison->download;
     struct pt_arena *arena = &outcome->comparison->arena;
     const char *path = options->operands[0];
-    struct pt_open_options how = {options->select, .no_family_rules = options->no_family_rules, .survey = true,
-                                  .descriptions = options->descriptions, .against = repair->comparison};
-    for (size_t i = 0; download->named && i < repair->files.count; i++) {
-        const struct pt_compared_file *file = repair->files.items[i].file;
-        if (!file->local && file->trace && pt_equal(file->trace, download->named)) {
-            path = pt_arena_format(arena, "%s/%s", download->where, file->name);
-            how.select = NULL;
-        }
+    struct pt_open_options how = {options->select, .no_family_rules = options->no_family_rules,
+                                  .survey = true, .descriptions = options->descriptions,
+                                  .against = repair->comparison};
+    const struct pt_compared_file *named = repair->comparison->named;
+    if (named && (!options->select || download->folder.named || !named->local)) {
+        bool is_as_given = download->folder.named && named->local;
+        path = is_as_given ? path
+                           : pt_arena_format(arena, "%s/%s", download->where,
+                                             named->local ? named->local : named->name);
+        how.select = NULL;
+    } else if (!named && download->named) {
+        path = download->where;
+        how.select = NULL;
     }
     if (path)
         pt_open_pack(&outcome->pack, path, how, outcome->findings);
+    pt_settle_signs(outcome->findings, is_as_published, repair);
     if (outcome->pack.survey)
         pt_advise_on_repair(outcome, &outcome->pack.arena);
 }
 
+/* Only a dry run finds damage and leaves it without advice. */
 static void advise(const struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
@@ -153,6 +172,9 @@ static void advise(const struct pt_outcome *outcome)
     for (struct pt_finding *finding = outcome->findings->first; finding; finding = finding->next) {
         if (!finding->advice && pt_code_info(finding->code)->status == PT_STATUS_DAMAGED)
             finding->advice = advice;
+        else if (finding->code == PT_NO_SPACE)
+            finding->advice =
+                "Free some space: a repair builds a whole file beside the one that it replaces.";
     }
 }
 
@@ -168,12 +190,10 @@ static void repair_download(struct pt_outcome *outcome)
     outcome->result = repair;
     outcome->titled = true;
     pt_catch_signals();
-    if (!take_step(repair, outcome, "hashing", pt_examine_download) ||
-        !take_step(repair, outcome, "mending", pt_mend_download))
-        return;
-    if (count_treated(repair, PT_TREATMENT_PLANNED))
-        advise(outcome);
-    else if (pt_findings_ok(outcome->findings))
+    bool ok = take_step(repair, outcome, "hashing", pt_examine_download) &&
+              take_step(repair, outcome, "mending", pt_mend_download);
+    advise(outcome);
+    if (ok && pt_findings_ok(outcome->findings))
         open_mended(outcome, repair);
 }
 
@@ -187,7 +207,6 @@ const struct pt_command pt_repair_command = {
     .name = "repair",
     .operands = "PACK",
     .option_groups = PT_OPTIONS_AGAINST | PT_OPTIONS_REPAIR | PT_OPTIONS_RULES,
-    .purpose = PT_PURPOSE_MEASURE,
     .summary = "mend a download, fetching only what is lost",
     .description = "Compares a download with the Hugging Face Hub, and fetches what it lacks: a\n"
                    "missing file, a tail, runs of zeros, or else the file. The cache and a Git clone\n"

@@ -10,6 +10,7 @@
 
 enum { SHORT_COMMIT = 12, LISTED_FILES = 6 };
 
+#define NO_SUCH_FILE "has neither the name nor the content of a file of %s"
 #define NAME_THE_FILE \
     "Check the repository and its revision. If the file was renamed, name both: FILE --against " \
     "hf://ORG/NAME/FILE."
@@ -37,7 +38,8 @@ static bool choose_name(struct pt_comparison *comparison, const char *path, cons
         return pt_fail(comparison->arena.findings, PT_UNKNOWN_ORIGIN, path, NULL, "%s",
                        download->commit ? "records the commit that it came from, and not the repository"
                                         : "has no record of where it came from");
-    const char *text = against ? against : pt_arena_format(&comparison->arena, "hf://%s", download->repository);
+    const char *text =
+        against ? against : pt_arena_format(&comparison->arena, "hf://%s", download->repository);
     if (!text || !pt_parse_hub_name(text, name, &comparison->arena))
         return false;
     comparison->is_pinned = !name->revision && download->commit;
@@ -67,7 +69,8 @@ static const char *plain_name(const char *name, struct pt_arena *arena)
 }
 
 /* A browser drops a file's folder, and a user may keep one part of a pipeline. So the folder stands for the
- * one of the repository that has most of its files; a tie goes to that of its own name, and then to the top. */
+ * one of the repository that has most of its files; a tie goes to that of its own name, and then to the top.
+ */
 static const char *guess_prefix(struct pt_comparison *comparison)
 {
     const struct pt_download *download = &comparison->download;
@@ -111,55 +114,6 @@ static const char *find_prefix(struct pt_comparison *comparison, const char *pat
                  : guess_prefix(comparison);
 }
 
-static bool add_trace(const struct pt_folder *folder, const char *name, pt_traces *traces,
-                      struct pt_findings *findings)
-{
-    return name && (pt_folder_look(folder, name).kind != PT_ENTRY_FILE || PT_PUSH(traces, findings, name));
-}
-
-/* huggingface_hub has the digest in the name of a partial file. */
-static bool add_incomplete(const struct pt_folder *folder, const char *place, const char *digest,
-                           pt_traces *traces, struct pt_arena *arena)
-{
-    if (!place || pt_folder_look(folder, place).kind != PT_ENTRY_FOLDER)
-        return place != NULL;
-    struct pt_arena scratch = {.findings = arena->findings};
-    struct pt_folder inner;
-    bool ok = pt_folder_open_inner(&inner, folder, place, &scratch);
-    for (size_t i = 0; ok && i < inner.entries.count; i++) {
-        const char *name = inner.entries.items[i].name;
-        if (pt_ends_with(name, ".incomplete") && strstr(name, digest))
-            ok = add_trace(folder, pt_arena_format(arena, "%s/%s", place, name), traces, arena->findings);
-    }
-    pt_folder_close(&inner);
-    pt_arena_free(&scratch);
-    return ok;
-}
-
-bool pt_list_traces(const struct pt_download *download, const struct pt_compared_file *file, pt_traces *traces,
-                    struct pt_arena *arena)
-{
-    const struct pt_folder *folder = &download->folder;
-    const char *name = file->local ? file->local : file->name;
-    const char *digest = file->listed->digest;
-    int own = (int)(pt_last_name(name) - name);
-    bool ok = true;
-    for (const char *const *suffix = pt_unfinished_suffixes; ok && *suffix; suffix++)
-        ok = add_trace(folder, pt_arena_format(arena, "%s%s", name, *suffix), traces, arena->findings);
-    /* llama.cpp's. */
-    ok = ok && add_trace(folder, pt_arena_format(arena, "%s.downloadInProgress", name), traces, arena->findings);
-    if (download->inner && download->keeper == PT_KEEPER_HUB_CACHE)
-        return ok &&
-               add_trace(folder, pt_arena_format(arena, "%sblobs/%s.downloadInProgress", download->home, digest),
-                         traces, arena->findings) &&
-               add_incomplete(folder, pt_arena_format(arena, "%sblobs", download->home), digest, traces, arena);
-    if (download->inner && download->keeper == PT_KEEPER_LOCAL_DIR)
-        ok = ok && add_incomplete(folder,
-                                  pt_arena_format(arena, "%s%s%.*s.", download->home, download->inner, own, name),
-                                  digest, traces, arena);
-    return ok && add_incomplete(folder, pt_arena_format(arena, "%.*s.", own, name), digest, traces, arena);
-}
-
 static bool list_files(struct pt_comparison *comparison, const char *prefix)
 {
     const struct pt_download *download = &comparison->download;
@@ -175,7 +129,7 @@ static bool list_files(struct pt_comparison *comparison, const char *prefix)
         if (pt_folder_look(&download->folder, file.name).kind == PT_ENTRY_FILE)
             file.local = file.name;
         else
-            ok = pt_list_traces(download, &file, &traces, &comparison->arena);
+            ok = pt_list_traces(&comparison->finder, file.name, listed->digest, &traces);
         file.trace = traces.count ? traces.items[0] : NULL;
         free(traces.items);
         ok = ok && PT_PUSH(&comparison->files, comparison->arena.findings, file);
@@ -239,6 +193,23 @@ static struct pt_compared_file *find_file(const struct pt_comparison *comparison
                 : NULL;
 }
 
+/* A config of the same name does not make a folder the repository's, and must not be replaced by its. */
+static bool check_is_same_model(const struct pt_comparison *comparison)
+{
+    const struct pt_folder *folder = &comparison->download.folder;
+    for (size_t i = 0; i < comparison->files.count; i++) {
+        if (comparison->files.items[i].need && pt_names_weights(comparison->files.items[i].name))
+            return true;
+    }
+    for (size_t i = 0; !comparison->download.inner && !comparison->named && i < folder->entries.count; i++) {
+        const char *name = folder->entries.items[i].name;
+        if (pt_names_weights(name) && !find_file(comparison, name))
+            return pt_fail_advised(comparison->arena.findings, PT_UNKNOWN_ORIGIN, NAME_THE_FILE, name, NULL,
+                                   NO_SUCH_FILE, comparison->title);
+    }
+    return true;
+}
+
 static bool match_files(struct pt_comparison *comparison, const char *given, const char *path)
 {
     const struct pt_download *download = &comparison->download;
@@ -257,22 +228,23 @@ static bool match_files(struct pt_comparison *comparison, const char *given, con
         named = named ? named : find_file(comparison, download->named);
         named = named ? named : find_renamed(comparison, pt_folder_look(folder, download->named), true);
         if (!named)
-            return pt_fail_advised(findings, PT_UNKNOWN_ORIGIN, NAME_THE_FILE, given, NULL,
-                                   "has neither the name nor the content of a file of %s", comparison->title);
+            return pt_fail_advised(findings, PT_UNKNOWN_ORIGIN, NAME_THE_FILE, given, NULL, NO_SUCH_FILE,
+                                   comparison->title);
         if (pt_folder_look(folder, download->named).kind == PT_ENTRY_FILE)
             take_renamed(named, download->named, true);
     }
     /* A downloader keeps the repository's names, so another name in its folder is the user's own file. */
     for (size_t i = 0; !download->inner && i < folder->entries.count; i++) {
         struct pt_entry entry = folder->entries.items[i];
-        bool is_taken = find_file(comparison, entry.name) ||
-                        (download->named && (pt_equal(entry.name, download->named) || pt_names_weights(entry.name)));
+        bool is_taken =
+            find_file(comparison, entry.name) ||
+            (download->named && (pt_equal(entry.name, download->named) || pt_names_weights(entry.name)));
         struct pt_compared_file *file =
             entry.kind == PT_ENTRY_FILE && !is_taken ? find_renamed(comparison, entry, false) : NULL;
         if (file && !file->local)
             take_renamed(file, entry.name, false);
     }
-    return pt_find_needs(comparison, named);
+    return pt_find_needs(comparison, named) && check_is_same_model(comparison);
 }
 
 static bool compare(struct pt_comparison *comparison, const char *path, const char *select,
@@ -289,10 +261,12 @@ static bool compare(struct pt_comparison *comparison, const char *path, const ch
         (to_mend && !check_place(download, path, findings)) || !choose_name(comparison, path, against, &name))
         return false;
     comparison->repository = pt_hub_open(name, findings);
-    for (struct pt_finding *finding = findings->first; comparison->is_pinned && finding; finding = finding->next) {
+    for (struct pt_finding *finding = findings->first; comparison->is_pinned && finding;
+         finding = finding->next) {
         if (finding->code == PT_NOT_ON_HUB)
-            finding->advice = "Check the repository's name. The commit is the one that the download recorded; "
-                              "for another, give --against hf://ORG/NAME@REVISION.";
+            finding->advice =
+                "Check the repository's name. The commit is the one that the download recorded; "
+                "for another, give --against hf://ORG/NAME@REVISION.";
     }
     if (!comparison->repository)
         return false;
@@ -314,6 +288,7 @@ struct pt_comparison *pt_compare_with_hub(const char *path, const char *select, 
     if (!comparison)
         return NULL;
     comparison->arena.findings = findings;
+    comparison->finder = (struct pt_trace_finder){&comparison->download, .arena = &comparison->arena};
     if (compare(comparison, path, select, against, to_mend))
         return comparison;
     pt_comparison_free(comparison);
@@ -327,6 +302,7 @@ void pt_comparison_free(struct pt_comparison *comparison)
     pt_close_download(&comparison->download);
     pt_hub_close(comparison->repository);
     free(comparison->files.items);
+    free(comparison->finder.places.items);
     pt_arena_free(&comparison->arena);
     free(comparison);
 }
@@ -357,17 +333,18 @@ void pt_take_hub_records(struct pt_pack *pack, const struct pt_comparison *compa
     for (size_t i = 0; i < count; i++) {
         const char *name = pack->map.files.items[i].name;
         const struct pt_compared_file *file =
-            inner ? find_local(comparison, pt_arena_format(&pack->arena, "%s%s%s", inner,
-                                                           !*inner || pt_ends_with(inner, "/") ? "" : "/", name))
+            inner ? find_local(comparison,
+                               pt_arena_format(&pack->arena, "%s%s%s", inner,
+                                               !*inner || pt_ends_with(inner, "/") ? "" : "/", name))
                   : NULL;
         if (file)
             records[i] = pt_record_of_etag(file->listed->digest, PT_KEEPER_HUB);
         else if ((!companions || !companions[i] || pt_names_weights(name)) && !pt_names_index(name))
-            pt_report_advised(pack->findings, PT_UNKNOWN_ORIGIN, NAME_THE_FILE, name, NULL,
-                              "has neither the name nor the content of a file of %s", comparison->title);
+            pt_report_advised(pack->findings, PT_UNKNOWN_ORIGIN, NAME_THE_FILE, name, NULL, NO_SUCH_FILE,
+                              comparison->title);
         else if (pt_companion_kind(name) >= PT_COMPANION_CODE || pt_names_index(name))
-            pt_report_advised(pack->findings, PT_CHANGED_SIDE_FILE, "Unless you added it, move it away.", name,
-                              NULL, "is no file of %s, so it was not compared", comparison->title);
+            pt_report_advised(pack->findings, PT_CHANGED_SIDE_FILE, "Unless you added it, move it away.",
+                              name, NULL, "is no file of %s, so it was not compared", comparison->title);
     }
 }
 
@@ -392,17 +369,16 @@ void pt_report_absent_files(const struct pt_comparison *comparison, struct pt_fi
             continue;
         if (file->need)
             pt_report(findings, file->need == PT_NEED_REQUIRED ? PT_MISSING_FILE : PT_CHANGED_SIDE_FILE,
-                               file->name, NULL,
-                              "is missing; %s has it%s%s", comparison->title,
-                              file->trace ? ", and some or all of it may be in " : "",
-                              file->trace ? file->trace : "");
+                      file->name, NULL, "is missing; %s has it%s%s", comparison->title,
+                      file->trace ? ", and some or all of it may be in " : "",
+                      file->trace ? file->trace : "");
         else if (++other_count <= LISTED_FILES)
             pt_text_format(&others, "%s%s", others.size ? ", " : "", file->name);
     }
     if (other_count)
         pt_report(findings, PT_LEFT_OUT, NULL, NULL,
-                  "%s has %zu more file%s, which the pack does not need: %s%s", comparison->title, other_count,
-                  pt_plural(other_count), pt_text_string(&others),
+                  "%s has %zu more file%s, which the pack does not need: %s%s", comparison->title,
+                  other_count, pt_plural(other_count), pt_text_string(&others),
                   other_count > LISTED_FILES ? ", and more that --json lists" : "");
     pt_text_free(&others);
 }

@@ -4,7 +4,7 @@
 #define PT_PIPELINE_OPEN_COMPARISON_H
 
 #include "base/hub/repository.h"
-#include "pipeline/open/download.h"
+#include "pipeline/open/traces.h"
 
 enum pt_need {
     PT_NEED_NONE,     /* the user did not choose it, or it is no part of the pack that was named */
@@ -26,10 +26,12 @@ struct pt_compared_file {
 struct pt_comparison {
     struct pt_arena arena;
     struct pt_download download;
+    struct pt_trace_finder finder;
     struct pt_hub_repository *repository;
     const char *title;                      /* ORG/NAME at the start of its commit id */
     bool is_pinned;                         /* the commit is that of the download's record */
     PT_LIST(struct pt_compared_file) files; /* those in and under the folder, sorted by name */
+    const struct pt_compared_file *named;   /* the weights that the user named; may be NULL */
 };
 
 /* The repository is that of `against`, or if that is NULL the one that the download recorded. NULL after a
@@ -44,10 +46,5 @@ void pt_comparison_free(struct pt_comparison *comparison);
 void pt_take_hub_records(struct pt_pack *pack, const struct pt_comparison *comparison, const char *where);
 /* Names the files that the folder lacks, but for those that have a finding already. */
 void pt_report_absent_files(const struct pt_comparison *comparison, struct pt_findings *findings);
-
-/* Where the files that a download of `file` leaves may lie, from the folder. Free the items. */
-typedef PT_LIST(const char *) pt_traces;
-bool pt_list_traces(const struct pt_download *download, const struct pt_compared_file *file, pt_traces *traces,
-                    struct pt_arena *arena);
 
 #endif

@@ -11,7 +11,7 @@ enum { MAX_POINTER_BYTES = 1024 };
 
 #define EACH_FILE(file, comparison) \
     for (struct pt_compared_file *file = (comparison)->files.items, /* NOLINT(bugprone-macro-parentheses) */ \
-         *end_of_##file = (file) ? (file) + (comparison)->files.count : NULL; \
+             *end_of_##file = (file) ? (file) + (comparison)->files.count : NULL; \
          (file) != end_of_##file; (file)++)
 
 bool pt_names_index(const char *name)
@@ -44,7 +44,8 @@ static bool lies_beside(const struct pt_compared_file *file, const struct pt_com
 static struct pt_compared_file *find_beside(struct pt_comparison *comparison,
                                             const struct pt_compared_file *other, const char *name)
 {
-    const char *path = pt_arena_format(&comparison->arena, "%.*s%s", (int)folder_length(other), other->name, name);
+    const char *path =
+        pt_arena_format(&comparison->arena, "%.*s%s", (int)folder_length(other), other->name, name);
     return path ? pt_search(&path, comparison->files.items, comparison->files.count, sizeof *other,
                             pt_compare_names)
                 : NULL;
@@ -66,8 +67,9 @@ static bool has_own_config(const struct pt_compared_file *file)
 static bool is_idle_pointer(struct pt_comparison *comparison, const struct pt_compared_file *file)
 {
     const struct pt_download *download = &comparison->download;
-    bool is_clone = download->inner ? download->keeper == PT_KEEPER_GIT
-                                    : pt_folder_look(&download->folder, ".gitattributes").kind == PT_ENTRY_FILE;
+    bool is_clone = download->inner
+                        ? download->keeper == PT_KEEPER_GIT
+                        : pt_folder_look(&download->folder, ".gitattributes").kind == PT_ENTRY_FILE;
     return is_clone && file->local &&
            (pt_names_weights(file->name) || pt_companion_kind(file->name) < PT_COMPANION_PAPER) &&
            pt_folder_look(&download->folder, file->local).size < MAX_POINTER_BYTES &&
@@ -96,15 +98,16 @@ static bool was_lost(struct pt_comparison *comparison, const struct pt_compared_
            (record && pt_folder_look(&download->folder, record).kind == PT_ENTRY_FILE);
 }
 
-/* Other weights beside a named file are other packs. So is all else beside one that describes itself, in a
- * folder such as Downloads. */
+/* Weights beside a file of an unusual name are other packs. In a folder such as Downloads, nothing goes with
+ * a file that describes itself. */
 static bool goes_with(const struct pt_comparison *comparison, const struct pt_compared_file *file,
                       const struct pt_compared_file *named)
 {
     if (has_own_config(named))
         return comparison->download.inner && pt_is_side_name(file->name);
-    return pt_companion_kind(file->name) >= PT_COMPANION_PAPER && !pt_names_index(file->name) &&
-           !(pt_names_weights(file->name) && lies_beside(file, named));
+    bool is_rival = pt_names_weights(file->name) && lies_beside(file, named) &&
+                    !pt_is_named_as_model(pt_last_name(named->name));
+    return pt_companion_kind(file->name) >= PT_COMPANION_PAPER && !pt_names_index(file->name) && !is_rival;
 }
 
 /* The folder's copy may be cut or edited, and is used only if it has the right size. */
@@ -129,7 +132,8 @@ static cJSON *parse_index(struct pt_comparison *comparison, const struct pt_comp
 /* An index's name has the extension of its parts, as in NAME.bin.index.json. */
 static bool may_list_needed_file(struct pt_comparison *comparison, const struct pt_compared_file *index)
 {
-    EACH_FILE (file, comparison) {
+    EACH_FILE(file, comparison)
+    {
         const char *extension = strrchr(pt_last_name(file->name), '.');
         if (file->need && extension && pt_names_weights(file->name) && lies_beside(file, index) &&
             strstr(pt_last_name(index->name), extension))
@@ -154,34 +158,39 @@ static void join_listed_parts(struct pt_comparison *comparison, struct pt_compar
     cJSON_Delete(root);
 }
 
-/* Whoever chose one part needs them all. `first` is the one index that is needed for its own sake, or NULL. */
+/* Whoever chose one part needs them all. `first` is the one index that is needed for its own sake, or NULL.
+ */
 static void complete_sets(struct pt_comparison *comparison, struct pt_compared_file *first)
 {
     if (first && pt_names_index(first->name))
         join_listed_parts(comparison, first);
-    EACH_FILE (index, comparison) {
+    EACH_FILE(index, comparison)
+    {
         if (pt_names_index(index->name) && !index->set && may_list_needed_file(comparison, index))
             join_listed_parts(comparison, index);
     }
-    EACH_FILE (file, comparison) {
+    EACH_FILE(file, comparison)
+    {
         struct pt_part_name part;
         if (!file->need || file->set || !pt_parse_part_name(file->name, &part))
             continue;
-        EACH_FILE (other, comparison)
-            other->set = pt_is_sibling_part(&part, other->name, NULL) ? file : other->set;
+        EACH_FILE(other, comparison)
+        other->set = pt_is_sibling_part(&part, other->name, NULL) ? file : other->set;
     }
     /* Patterns such as *.json bring the indexes of weights that were not wanted. */
-    EACH_FILE (file, comparison) {
+    EACH_FILE(file, comparison)
+    {
         if (!file->need || !file->set || (pt_names_index(file->name) && file != first))
             continue;
-        EACH_FILE (other, comparison)
-            raise_need(other->set == file->set ? other : NULL, PT_NEED_REQUIRED);
+        EACH_FILE(other, comparison)
+        raise_need(other->set == file->set ? other : NULL, PT_NEED_REQUIRED);
     }
 }
 
 static bool has_weights_under(struct pt_comparison *comparison, const struct pt_compared_file *config)
 {
-    EACH_FILE (file, comparison) {
+    EACH_FILE(file, comparison)
+    {
         if (file->need && pt_names_weights(file->name) && lies_under(file, config))
             return true;
     }
@@ -212,7 +221,8 @@ static struct pt_compared_file *find_usual_weights(struct pt_comparison *compari
     if (found)
         return found;
     struct pt_part_name part;
-    EACH_FILE (file, comparison) {
+    EACH_FILE(file, comparison)
+    {
         if (!pt_names_weights(file->name) || !lies_beside(file, config))
             continue;
         if (found && !(pt_parse_part_name(found->name, &part) && pt_is_sibling_part(&part, file->name, NULL)))
@@ -233,12 +243,14 @@ static void add_lost_weights(struct pt_comparison *comparison)
 {
     bool has_modules = has_at_top(comparison, PT_MODULES_FILE);
     bool has_parts = has_modules || has_at_top(comparison, "model_index.json");
-    EACH_FILE (file, comparison) {
+    EACH_FILE(file, comparison)
+    {
         const char *name = pt_last_name(file->name);
         bool is_config = pt_equal(name, "config.json") || pt_equal(name, PT_ADAPTER_CONFIG);
         if (has_modules && is_config && pt_matches_any(file->name, PT_PATTERNS("[0-9]*_*/*")))
             raise_need(file, PT_NEED_REQUIRED);
-        bool counts = name == file->name || (has_parts && pt_companion_kind(file->name) >= PT_COMPANION_PAPER);
+        bool counts =
+            name == file->name || (has_parts && pt_companion_kind(file->name) >= PT_COMPANION_PAPER);
         if (!file->need || !counts || !(is_config || pt_equal(name, ".gitattributes")) ||
             has_weights_under(comparison, file))
             continue;
@@ -253,10 +265,11 @@ static void add_sides(struct pt_comparison *comparison, const struct pt_compared
 {
     const struct pt_compared_file *whole = find_beside(comparison, weights, "tokenizer.json");
     bool has_vocabulary = false;
-    EACH_FILE (file, comparison)
-        has_vocabulary |= file->local && lies_beside(file, weights) &&
-                          pt_companion_kind(pt_last_name(file->name)) == PT_COMPANION_VOCABULARY;
-    EACH_FILE (file, comparison) {
+    EACH_FILE(file, comparison)
+    has_vocabulary |= file->local && lies_beside(file, weights) &&
+                      pt_companion_kind(pt_last_name(file->name)) == PT_COMPANION_VOCABULARY;
+    EACH_FILE(file, comparison)
+    {
         const char *name = pt_last_name(file->name);
         enum pt_companion kind = pt_companion_kind(name);
         if (!lies_beside(file, weights))
@@ -265,7 +278,8 @@ static void add_sides(struct pt_comparison *comparison, const struct pt_compared
             raise_need(whole && file != whole ? NULL : file,
                        has_vocabulary && kind == PT_COMPANION_VOCABULARY ? PT_NEED_USED : PT_NEED_REQUIRED);
         else if (pt_matches_any(name, PT_PATTERNS("config.json", "tokenizer_config.json")) ||
-                 (pt_equal(name, PT_ADAPTER_CONFIG) && pt_companion_kind(pt_last_name(weights->name)) == kind))
+                 (pt_equal(name, PT_ADAPTER_CONFIG) &&
+                  pt_companion_kind(pt_last_name(weights->name)) == kind))
             raise_need(file, PT_NEED_REQUIRED);
         else if (kind == PT_COMPANION_TOKENIZER ||
                  pt_matches_any(name, PT_PATTERNS("generation_config.json", "*processor_config.json",
@@ -277,8 +291,10 @@ static void add_sides(struct pt_comparison *comparison, const struct pt_compared
 /* In a format that claims files by their names, a pack is its whole folder. */
 static void add_whole_folder(struct pt_comparison *comparison, const struct pt_compared_file *claimed)
 {
-    EACH_FILE (file, comparison) {
-        if (lies_beside(file, claimed) && pt_companion_kind(pt_last_name(file->name)) > PT_COMPANION_TRAINING &&
+    EACH_FILE(file, comparison)
+    {
+        if (lies_beside(file, claimed) &&
+            pt_companion_kind(pt_last_name(file->name)) > PT_COMPANION_TRAINING &&
             pt_companion_kind(pt_last_name(file->name)) != PT_COMPANION_PAPER)
             raise_need(file, PT_NEED_USED);
     }
@@ -286,16 +302,23 @@ static void add_whole_folder(struct pt_comparison *comparison, const struct pt_c
 
 bool pt_find_needs(struct pt_comparison *comparison, struct pt_compared_file *named)
 {
-    EACH_FILE (file, comparison) {
-        if (file == named || !named || goes_with(comparison, file, named))
-            file->need = file == named || was_chosen(comparison, file) ? PT_NEED_REQUIRED
-                         : was_lost(comparison, file) ? PT_NEED_USED : PT_NEED_NONE;
+    /* Any other file is no pack, and stands for its folder. */
+    raise_need(named, PT_NEED_REQUIRED);
+    comparison->named = named =
+        named && (pt_names_weights(named->name) || pt_names_index(named->name)) ? named : NULL;
+    EACH_FILE(file, comparison)
+    {
+        if (!named || goes_with(comparison, file, named))
+            raise_need(file, was_chosen(comparison, file) ? PT_NEED_REQUIRED
+                             : was_lost(comparison, file) ? PT_NEED_USED
+                                                          : PT_NEED_NONE);
     }
     complete_sets(comparison, named);
     if (!named)
         add_lost_weights(comparison);
     const struct pt_compared_file *done = NULL;
-    EACH_FILE (file, comparison) {
+    EACH_FILE(file, comparison)
+    {
         const char *name = pt_last_name(file->name);
         const struct pt_format *claimant = pt_format_by_claim(name);
         if (file->need != PT_NEED_REQUIRED)

@@ -8,7 +8,8 @@
 bool pt_names_weights(const char *name);
 bool pt_names_index(const char *name);
 
-/* Sets each file's `need` and `set`. `named` is the one that the user named, or NULL. */
+/* Sets each file's `need` and `set`, and the comparison's `named`. `named` is the one that the user named, or
+ * NULL. */
 bool pt_find_needs(struct pt_comparison *comparison, struct pt_compared_file *named);
 
 #endif

@@ -71,8 +71,8 @@ static bool is_broken_json(const struct pt_pack *pack, const char *name)
     if (!file || !pt_ends_with(name, ".json"))
         return !file && pt_ends_with(name, ".json");
     struct pt_findings quiet = PT_FINDINGS_INIT;
-    bool is_broken =
-        !pt_check_not_stand_in(file, PT_BAD_CONFIG, &quiet) || !pt_json_check_file(file, PT_BAD_CONFIG, &quiet);
+    bool is_broken = !pt_check_not_stand_in(file, PT_BAD_CONFIG, &quiet) ||
+                     !pt_json_check_file(file, PT_BAD_CONFIG, &quiet);
     pt_findings_free(&quiet);
     return is_broken;
 }
@@ -126,7 +126,8 @@ struct prospect {
 static struct prospect find_prospect(const struct pt_pack *pack, struct pt_repair_words words)
 {
     struct prospect prospect = {words.select, .is_known = true};
-    if (pt_is_hub_name(words.path) || (pack->reader && pack->reader->is_own_output))
+    if (pt_is_hub_name(words.path) || pt_is_archive_name(words.path) ||
+        (pack->reader && pack->reader->is_own_output))
         return prospect;
     struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_arena arena = {.findings = &quiet};

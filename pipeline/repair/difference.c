@@ -11,7 +11,8 @@
 enum { SAMPLES = 16, SAMPLE_BYTES = 1024, CHUNK_BYTES = 32 << 10 };
 enum { FEW_BITS = 16, FEW_SHORT_HOLES = 64, PAGE_BYTES = 4096, SECTOR_BYTES = 512 };
 
-/* The first and the last byte of a run that should not be zero. The zeros around them may be the file's own. */
+/* The first and the last byte of a run that should not be zero. The zeros around them may be the file's own.
+ */
 struct hole {
     struct pt_range run;
     uint64_t first, last;
@@ -48,8 +49,8 @@ bool pt_is_stand_in(const struct pt_file *file, const char *hub_name, struct pt_
         return pt_stand_in(&ends) || (file->size < PAGE_BYTES && size > sizeof(uint64_t) &&
                                       pt_looks_like_text(head, size) && pt_is_utf8(head, size));
     /* A README may well start as a web page does. */
-    return pt_stand_in(&ends) &&
-           (pt_ends_with(hub_name, ".json") || pt_companion_kind(pt_last_name(hub_name)) >= PT_COMPANION_CODE);
+    return pt_stand_in(&ends) && (pt_ends_with(hub_name, ".json") ||
+                                  pt_companion_kind(pt_last_name(hub_name)) >= PT_COMPANION_CODE);
 }
 
 static bool note_byte(struct difference *difference, uint64_t offset, uint8_t own, uint8_t true_byte)
@@ -58,7 +59,8 @@ static bool note_byte(struct difference *difference, uint64_t offset, uint8_t ow
     while (difference->next_run < runs->count &&
            runs->items[difference->next_run].offset + runs->items[difference->next_run].size <= offset)
         difference->next_run++;
-    const struct pt_range *run = difference->next_run < runs->count ? &runs->items[difference->next_run] : NULL;
+    const struct pt_range *run =
+        difference->next_run < runs->count ? &runs->items[difference->next_run] : NULL;
     if (run && run->offset <= offset) {
         size_t count = difference->holes.count;
         if ((count == 0 || difference->holes.items[count - 1].run.offset != run->offset) &&
@@ -79,7 +81,8 @@ static bool compare_range(struct difference *difference, const struct pt_file *t
     uint8_t own[CHUNK_BYTES];
     uint8_t right[CHUNK_BYTES];
     bool ok = true;
-    for (uint64_t done = 0; ok && done < range.size && difference->flipped_bits <= FEW_BITS; done += sizeof own) {
+    for (uint64_t done = 0; ok && done < range.size && difference->flipped_bits <= FEW_BITS;
+         done += sizeof own) {
         size_t size = PT_MIN(range.size - done, sizeof own);
         uint64_t at = range.offset + done;
         ok = pt_run_progress(run, done, range.size, difference->findings) &&
@@ -133,15 +136,15 @@ static const char *doubt_text(const struct difference *difference, const struct 
 {
     const struct pt_suspect *suspect = difference->suspect;
     bool is_json = pt_ends_with(suspect->hub_name, ".json");
-    if (difference->flipped_bits > FEW_BITS || is_well_formed(suspect))
-        return "may have been edited";
-    /* Only JSON shows whether a few other bits, or more of them, broke it. */
-    const pt_range_list *runs = suspect->runs;
-    uint64_t used = runs->count && runs->items[runs->count - 1].offset + runs->items[runs->count - 1].size ==
-                                       suspect->file->size
-                        ? runs->items[runs->count - 1].offset
-                        : suspect->file->size;
-    return !is_json && (difference->flipped_bits || used > truth->size) ? "may have been edited" : NULL;
+    uint64_t size = suspect->file->size;
+    const struct pt_range *last =
+        suspect->runs->count ? &suspect->runs->items[suspect->runs->count - 1] : NULL;
+    bool has_more = (last && last->offset + last->size == size ? last->offset : size) > truth->size;
+    /* Only JSON shows that a few other bits, or more bytes, broke it. */
+    bool is_damage = difference->flipped_bits
+                         ? is_json && difference->flipped_bits <= FEW_BITS && size == truth->size
+                         : is_json || !has_more;
+    return is_damage && !is_well_formed(suspect) ? NULL : "may have been edited";
 }
 
 /* Whether some offset from `low` to `high` lies a whole number of steps from `origin`. */
@@ -194,19 +197,21 @@ static bool meets_row(const row_ranges *rows, uint64_t low, uint64_t high)
     return false;
 }
 
-/* Pruning zeroes whole rows, or the same short stretch of many. A downloader knows nothing of rows, and a disk
- * loses pages. */
+/* Pruning zeroes whole rows, or the same short stretch of many. A downloader knows nothing of rows, and a
+ * disk loses pages. */
 static bool looks_pruned(const struct difference *difference, const row_ranges *rows)
 {
     size_t short_holes = 0;
     for (size_t i = 0; i < difference->holes.count; i++) {
         const struct hole *hole = &difference->holes.items[i];
         uint64_t end = hole->run.offset + hole->run.size;
-        bool is_of_pages = has_step(0, PAGE_BYTES, hole->run.offset, hole->first) &&
-                           (end == difference->suspect->file->size || has_step(0, PAGE_BYTES, hole->last + 1, end));
+        bool is_of_pages =
+            has_step(0, PAGE_BYTES, hole->run.offset, hole->first) &&
+            (end == difference->suspect->file->size || has_step(0, PAGE_BYTES, hole->last + 1, end));
         short_holes += !is_of_pages && hole->run.size < PT_LONG_RUN_BYTES;
-        if (short_holes > FEW_SHORT_HOLES || (!is_of_pages && meets_row(rows, hole->run.offset, hole->first) &&
-                                              meets_row(rows, hole->last + 1, end)))
+        if (short_holes > FEW_SHORT_HOLES ||
+            (!is_of_pages && meets_row(rows, hole->run.offset, hole->first) &&
+             meets_row(rows, hole->last + 1, end)))
             return true;
     }
     return false;
@@ -225,7 +230,8 @@ static bool flips_a_setting(const struct difference *difference, const row_range
     return false;
 }
 
-static bool doubt_binary(const struct difference *difference, bool has_flips, bool samples, const char **doubt)
+static bool doubt_binary(const struct difference *difference, bool has_flips, bool samples,
+                         const char **doubt)
 {
     const struct pt_suspect *suspect = difference->suspect;
     if (difference->flipped_bits > FEW_BITS)
@@ -253,7 +259,8 @@ bool pt_weigh_difference(const struct pt_suspect *suspect, const struct pt_file 
     *doubt = NULL;
     bool ok = compare(&difference, truth, samples, run);
     /* A file of the right size with no zeros has other bits somewhere, seen or not. */
-    bool has_flips = difference.flipped_bits || (suspect->file->size == truth->size && suspect->runs->count == 0);
+    bool has_flips =
+        difference.flipped_bits || (suspect->file->size == truth->size && suspect->runs->count == 0);
     if (ok && difference.is_text)
         *doubt = doubt_text(&difference, truth);
     else if (ok)

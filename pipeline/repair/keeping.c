@@ -19,7 +19,8 @@ static bool find_in_cache(struct pt_keeping *keeping, const char *name)
     if (!entry)
         return false;
     const char *own = pt_last_name(entry);
-    keeping->lock_path = pt_arena_format(arena, "%.*s.locks/%s/%s.lock", (int)(own - entry), entry, own, digest);
+    keeping->lock_path =
+        pt_arena_format(arena, "%.*s.locks/%s/%s.lock", (int)(own - entry), entry, own, digest);
     keeping->draft_folder = pt_arena_format(arena, "%s/blobs", entry);
     keeping->draft_prefix = "";
     struct stat status;
@@ -40,7 +41,8 @@ static bool find_in_local_dir(struct pt_keeping *keeping, const char *name)
 {
     const struct pt_download *download = &keeping->comparison->download;
     struct pt_arena *arena = keeping->arena;
-    const char *stem = pt_arena_format(arena, "%s/%s%s%s", download->where, download->home, download->inner, name);
+    const char *stem =
+        pt_arena_format(arena, "%s/%s%s%s", download->where, download->home, download->inner, name);
     keeping->metadata = stem ? pt_arena_format(arena, "%s" PT_METADATA_SUFFIX, stem) : NULL;
     keeping->lock_path = stem ? pt_arena_format(arena, "%s.lock", stem) : NULL;
     keeping->downloaded = pt_read_local_dir_record(&download->folder, keeping->metadata, arena).seconds;
@@ -53,7 +55,8 @@ bool pt_find_keeping(struct pt_keeping *keeping, const struct pt_comparison *com
     const struct pt_download *download = &comparison->download;
     const char *name = file->local ? file->local : file->name;
     const char *path = pt_output_join(download->where, name, arena);
-    *keeping = (struct pt_keeping){comparison, file, arena, path, path, .draft_prefix = ".packtool-", .lock = -1};
+    *keeping =
+        (struct pt_keeping){comparison, file, arena, path, path, .draft_prefix = ".packtool-", .lock = -1};
     if (!path)
         return false;
     /* A renamed copy is no file of the downloader's. */
@@ -82,7 +85,8 @@ bool pt_begin_keeping(struct pt_keeping *keeping, const struct pt_run *run)
 {
     struct pt_arena *arena = keeping->arena;
     if (!make_folders(keeping->path, arena) ||
-        (*keeping->draft_prefix == '\0' && !make_folders(pt_output_join(keeping->draft_folder, "", arena), arena)))
+        (*keeping->draft_prefix == '\0' &&
+         !make_folders(pt_output_join(keeping->draft_folder, "", arena), arena)))
         return false;
     if (!keeping->lock_path)
         return true;
@@ -109,9 +113,22 @@ void pt_end_keeping(struct pt_keeping *keeping)
     keeping->lock = -1;
 }
 
-bool pt_is_kept_well(const struct pt_keeping *keeping, const struct pt_file *file)
+/* The lock makes this name ours. */
+static const char *link_aside(const struct pt_keeping *keeping)
 {
-    if (!keeping->metadata)
+    return pt_arena_format(keeping->arena, "%s.link", keeping->target);
+}
+
+bool pt_check_keeping(const struct pt_keeping *keeping, const struct pt_file *file)
+{
+    struct stat status;
+    /* A link that the user has led elsewhere stays. */
+    if (keeping->link_text && stat(keeping->target, &status) == 0 && status.st_ino == file->inode) {
+        const char *aside = link_aside(keeping);
+        return aside && lstat(aside, &status) != 0 && !pt_was_written_after(file, keeping->downloaded);
+    }
+    struct pt_aside unused;
+    if (!keeping->metadata || !pt_output_aside_beside(&unused, keeping->metadata, keeping->arena))
         return true;
     struct pt_local_dir_record record =
         pt_read_local_dir_record(&keeping->comparison->download.folder, keeping->metadata, keeping->arena);
@@ -123,31 +140,33 @@ static bool write_metadata(const struct pt_keeping *keeping)
 {
     struct timespec now;
     clock_gettime(CLOCK_REALTIME, &now);
-    const char *text = pt_arena_format(keeping->arena, "%s\n%s\n%lld.%06ld\n", keeping->comparison->repository->commit,
-                                       keeping->file->listed->digest, (long long)now.tv_sec, now.tv_nsec / 1000);
+    const char *text =
+        pt_arena_format(keeping->arena, "%s\n%s\n%lld.%06ld\n", keeping->comparison->repository->commit,
+                        keeping->file->listed->digest, (long long)now.tv_sec, now.tv_nsec / 1000);
     if (!text)
         return false;
     struct pt_findings *findings = keeping->arena->findings;
     struct pt_output_file output;
-    bool ok = pt_output_file_open(&output, (struct pt_destination){keeping->metadata, .force = true}, findings) &&
-              pt_sink_write(&output.sink, 0, text, strlen(text), findings) && pt_output_file_commit(&output);
+    bool ok =
+        pt_output_file_open(&output, (struct pt_destination){keeping->metadata, .force = true}, findings) &&
+        pt_sink_write(&output.sink, 0, text, strlen(text), findings) && pt_output_file_commit(&output);
     pt_output_file_close(&output);
     return ok;
 }
 
-/* The link is made anew even if it was right, since its time says when the blob was last whole. The lock makes
- * the name that it starts with ours. */
+/* The link is made anew even if it was right, since its time says when the blob was last whole. */
 static bool write_link(const struct pt_keeping *keeping)
 {
     struct pt_findings *findings = keeping->arena->findings;
-    const char *aside = pt_arena_format(keeping->arena, "%s.link", keeping->target);
+    const char *aside = link_aside(keeping);
     if (!aside)
         return false;
     unlink(aside);
     if (symlink(keeping->link_text, aside) == 0)
         return pt_output_rename(aside, keeping->path, true, findings);
-    return errno == EPERM || errno == ENOTSUP ? pt_output_rename(keeping->target, keeping->path, true, findings)
-                                              : pt_fail_errno(findings, keeping->path, "link it to its blob");
+    return errno == EPERM || errno == ENOTSUP
+               ? pt_output_rename(keeping->target, keeping->path, true, findings)
+               : pt_fail_errno(findings, keeping->path, "link it to its blob");
 }
 
 bool pt_record_keeping(const struct pt_keeping *keeping)

@@ -26,8 +26,9 @@ bool pt_find_keeping(struct pt_keeping *keeping, const struct pt_comparison *com
                      const struct pt_compared_file *file, struct pt_arena *arena);
 /* Makes the folders that the file needs, and waits for its lock. */
 bool pt_begin_keeping(struct pt_keeping *keeping, const struct pt_run *run);
-/* Whether the record is as its downloader would have left it, for a file that is whole. */
-bool pt_is_kept_well(const struct pt_keeping *keeping, const struct pt_file *file);
+/* For a file that is whole: whether its link or record is as its downloader would have left it. Removes a
+ * record that a killed run had written aside. */
+bool pt_check_keeping(const struct pt_keeping *keeping, const struct pt_file *file);
 /* Once `target` is whole: writes the link or the record. */
 bool pt_record_keeping(const struct pt_keeping *keeping);
 void pt_end_keeping(struct pt_keeping *keeping);

@@ -80,8 +80,9 @@ static bool add_progress(void *context, uint64_t done, uint64_t total)
     pthread_mutex_lock(&examination->lock);
     examination->done += done - examiner->done;
     examiner->done = done;
-    bool goes_on = !run->progress || run->progress(run->progress_context,
-                                                   PT_MIN(examination->done, examination->total), examination->total);
+    bool goes_on =
+        !run->progress || run->progress(run->progress_context, PT_MIN(examination->done, examination->total),
+                                        examination->total);
     pthread_mutex_unlock(&examination->lock);
     return goes_on;
 }
@@ -103,8 +104,11 @@ static enum pt_damage find_damage(const struct pt_repaired_file *item, struct pt
     if (pt_is_stand_in(file, listed->path, findings))
         return PT_DAMAGE_STAND_IN;
     if (file->size > listed->size)
-        return pt_differs_in_line_ends(file, listed->digest, findings) ? PT_DAMAGE_LINE_ENDS : PT_DAMAGE_EXTRA_BYTES;
-    return file->size < listed->size ? PT_DAMAGE_CUT : item->scan.runs.count ? PT_DAMAGE_ZEROS : PT_DAMAGE_CHANGED;
+        return pt_differs_in_line_ends(file, listed->digest, findings) ? PT_DAMAGE_LINE_ENDS
+                                                                       : PT_DAMAGE_EXTRA_BYTES;
+    return file->size < listed->size ? PT_DAMAGE_CUT
+           : item->scan.runs.count   ? PT_DAMAGE_ZEROS
+                                     : PT_DAMAGE_CHANGED;
 }
 
 static bool examine_file(void *context, void *scratch)
@@ -136,7 +140,8 @@ bool pt_examine_download(struct pt_repair *repair, const struct pt_run *run)
         if (file->need && file->local)
             examination.total += pt_folder_look(&comparison->download.folder, file->local).size;
     }
-    struct pt_jobs jobs = {&examination, sizeof(struct examiner), examination.total, take_file, examine_file, NULL};
+    struct pt_jobs jobs = {&examination, sizeof(struct examiner), examination.total, take_file, examine_file,
+                           NULL};
     return pt_run_jobs(&(struct pt_run){.threads = run->threads}, jobs, findings) && pt_findings_ok(findings);
 }
 
@@ -156,7 +161,7 @@ struct mending {
     struct pt_draft draft;
 };
 
-static const char *name_of(const struct pt_repaired_file *item)
+const char *pt_repaired_name(const struct pt_repaired_file *item)
 {
     return item->file->local ? item->file->local : item->file->name;
 }
@@ -168,15 +173,20 @@ static bool add_path(struct mending *mending, const char *path)
                     PT_PUSH(&mending->traces, mending->arena.findings, path));
 }
 
+/* Where the file is a link, an earlier draft lies beside what that leads to. */
 static bool find_traces(struct mending *mending)
 {
-    const struct pt_download *download = &mending->repair->comparison->download;
-    bool ok = pt_list_traces(download, mending->item->file, &mending->traces, &mending->arena);
-    for (size_t i = 0; ok && i < mending->traces.count; i++) {
-        mending->traces.items[i] = pt_output_join(download->where, mending->traces.items[i], &mending->arena);
-        ok = mending->traces.items[i] != NULL;
+    struct pt_comparison *comparison = mending->repair->comparison;
+    const struct pt_keeping *keeping = &mending->keeping;
+    const char *digest = mending->item->file->listed->digest;
+    pt_traces *traces = &mending->traces;
+    bool ok = pt_list_traces(&comparison->finder, pt_repaired_name(mending->item), digest, traces);
+    for (size_t i = 0; ok && i < traces->count; i++) {
+        traces->items[i] = pt_output_join(comparison->download.where, traces->items[i], &mending->arena);
+        ok = traces->items[i] != NULL;
     }
-    return ok;
+    return ok && (keeping->link_text || keeping->target == keeping->path ||
+                  pt_list_incomplete(&comparison->finder, keeping->draft_folder, digest, traces));
 }
 
 /* The largest file that may have some of the content: a trace, a renamed copy, or the object of Git LFS. */
@@ -207,7 +217,8 @@ static bool open_donor(struct mending *mending)
     return ok;
 }
 
-/* What is there now: the lock's last holder may have changed it, and in the cache a blob may lack its link. */
+/* What is there now: the lock's last holder may have changed it, and in the cache a blob may lack its link.
+ */
 static bool open_old(struct mending *mending)
 {
     struct pt_repaired_file *item = mending->item;
@@ -227,7 +238,8 @@ static bool open_old(struct mending *mending)
                        old->modified.tv_nsec == item->found.modified.tv_nsec;
     if (!is_as_found && !pt_scan_file(&item->scan, old, item->file->listed->digest, mending->run, findings))
         return false;
-    mending->has_content = zero_bytes(&item->scan) < old->size && !pt_is_stand_in(old, item->file->name, findings);
+    mending->has_content =
+        zero_bytes(&item->scan) < old->size && !pt_is_stand_in(old, item->file->name, findings);
     return true;
 }
 
@@ -239,7 +251,8 @@ static bool weigh(struct mending *mending, const struct pt_file *truth, bool sam
     struct pt_suspect suspect = {&mending->old, mending->old.name, mending->item->file->name,
                                  &mending->item->scan.runs,
                                  pt_was_written_after(&mending->old, mending->keeping.downloaded)};
-    return pt_weigh_difference(&suspect, truth, samples, mending->run, &mending->doubt, mending->arena.findings);
+    return pt_weigh_difference(&suspect, truth, samples, mending->run, &mending->doubt,
+                               mending->arena.findings);
 }
 
 /* NULL if there is nothing to start from, as for a file of the right size whose damage cannot be seen. */
@@ -267,13 +280,16 @@ static bool build(struct mending *mending, const struct pt_file *seed)
     struct pt_draft *draft = &mending->draft;
     const struct pt_keeping *keeping = &mending->keeping;
     struct pt_findings *findings = mending->arena.findings;
-    *draft = (struct pt_draft){keeping->draft_folder, keeping->draft_prefix, mending->item->file->listed->digest,
-                               &mending->truth, mending->has_old ? 0600 : 0666, mending->run, .arena = &mending->arena};
+    *draft = (struct pt_draft){
+        keeping->draft_folder,   keeping->draft_prefix,          mending->item->file->listed->digest,
+        &mending->truth,         mending->has_old ? 0600 : 0666, mending->run,
+        .arena = &mending->arena};
     if (least_to_fetch(mending, seed) >= LARGE_FETCH_BYTES && !weigh(mending, &mending->truth, true))
         return false;
     if (mending->doubt)
         return true;
-    bool ok = pt_draft_resume(draft, mending->traces.items, mending->traces.count) && pt_draft_patch(draft, seed);
+    bool ok =
+        pt_draft_resume(draft, mending->traces.items, mending->traces.count) && pt_draft_patch(draft, seed);
     if (ok && !draft->matches && !draft->is_fetched) {
         if (mending->item->damage == PT_DAMAGE_ZEROS)
             mending->item->damage = PT_DAMAGE_CHANGED;
@@ -284,7 +300,7 @@ static bool build(struct mending *mending, const struct pt_file *seed)
     }
     if (ok && !draft->matches) {
         pt_draft_close(draft, false);
-        return pt_fail(findings, PT_NETWORK_ERROR, name_of(mending->item), NULL,
+        return pt_fail(findings, PT_NETWORK_ERROR, pt_repaired_name(mending->item), NULL,
                        "arrived without the digest that the Hub lists for it, so it was not kept");
     }
     struct pt_file whole = {.fd = -1};
@@ -298,7 +314,7 @@ static bool is_still_there(const struct mending *mending)
     struct stat status;
     return pt_file_check_unchanged(&mending->old, mending->arena.findings) &&
            ((stat(mending->old.name, &status) == 0 && status.st_ino == mending->old.inode) ||
-            pt_fail(mending->arena.findings, PT_SOURCE_CHANGED, name_of(mending->item), NULL,
+            pt_fail(mending->arena.findings, PT_SOURCE_CHANGED, pt_repaired_name(mending->item), NULL,
                     "was replaced while it was being mended"));
 }
 
@@ -309,10 +325,11 @@ static bool install(struct mending *mending)
     struct pt_findings *findings = mending->arena.findings;
     struct stat status;
     if (!pt_sink_sync(&draft->sink, findings) || (mending->has_old && !is_still_there(mending)) ||
-        !pt_output_inherit_access(&draft->sink, &(struct pt_destination){.force = true}, draft->folder, target,
-                                  &mending->arena) ||
+        !pt_output_inherit_access(&draft->sink, &(struct pt_destination){.force = true}, draft->folder,
+                                  mending->has_old ? mending->old.name : target, &mending->arena) ||
         !pt_output_rename(draft->aside.path, target,
-                          mending->has_old || (lstat(target, &status) == 0 && S_ISLNK(status.st_mode)), findings))
+                          mending->has_old || (lstat(target, &status) == 0 && S_ISLNK(status.st_mode)),
+                          findings))
         return false;
     pt_aside_release(&draft->aside);
     pt_output_sync_folder(draft->folder);
@@ -329,8 +346,8 @@ static bool is_part_of(struct mending *mending, const char *path, const struct p
     bool is = pt_file_open(&part, AT_FDCWD, path, &quiet) && part.size <= whole->size;
     for (uint64_t at = 0; is && at < part.size; at += sizeof own) {
         size_t size = PT_MIN(part.size - at, sizeof own);
-        is = pt_run_progress(mending->run, at, part.size, &quiet) && pt_file_read(&part, at, own, size, &quiet) &&
-             pt_file_read(whole, at, right, size, &quiet);
+        is = pt_run_progress(mending->run, at, part.size, &quiet) &&
+             pt_file_read(&part, at, own, size, &quiet) && pt_file_read(whole, at, right, size, &quiet);
         for (size_t i = is && memcmp(own, right, size) != 0 ? 0 : size; is && i < size; i++)
             is = own[i] == 0 || own[i] == right[i];
     }
@@ -347,8 +364,8 @@ static bool clear_traces(struct mending *mending)
     for (size_t i = 0; ok && i < mending->traces.count; i++) {
         const char *path = mending->traces.items[i];
         struct pt_aside left = {0};
-        if ((strstr(pt_last_name(path), mending->item->file->listed->digest) || pt_ends_with(path, ".aria2") ||
-             is_part_of(mending, path, &whole)) &&
+        if ((strstr(pt_last_name(path), mending->item->file->listed->digest) ||
+             pt_ends_with(path, ".aria2") || is_part_of(mending, path, &whole)) &&
             pt_aside_adopt(&left, path))
             pt_aside_remove(&left);
     }
@@ -367,7 +384,7 @@ static bool tidy(struct mending *mending)
 {
     if (!add_control_file(mending))
         return false;
-    bool is_recorded = pt_is_kept_well(&mending->keeping, &mending->item->found);
+    bool is_recorded = pt_check_keeping(&mending->keeping, &mending->item->found);
     if (is_recorded && mending->traces.count == 0)
         return true;
     /* A download that may not be written to is intact all the same. */
@@ -384,14 +401,15 @@ static void keep(struct mending *mending)
                    pt_companion_kind(pt_last_name(item->file->name)) > PT_COMPANION_OTHER;
     item->treatment = PT_TREATMENT_KEPT;
     if (item->damage == PT_DAMAGE_LINE_ENDS) {
-        pt_report_advised(mending->arena.findings, PT_CHANGED_SIDE_FILE, "Few loaders mind; --force replaces it.",
-                          name_of(item), NULL, "differs from the file of %s only in its line ends, and was kept",
+        pt_report_advised(mending->arena.findings, PT_CHANGED_SIDE_FILE,
+                          "Few loaders mind; --force replaces it.", pt_repaired_name(item), NULL,
+                          "differs from the file of %s only in its line ends, and was kept",
                           comparison->title);
         return;
     }
     item->damage = PT_DAMAGE_CHANGED;
     pt_report_advised(mending->arena.findings, is_used ? PT_EDITED_FILE : PT_CHANGED_SIDE_FILE,
-                      pt_code_info(PT_EDITED_FILE)->advice, name_of(item), NULL,
+                      pt_code_info(PT_EDITED_FILE)->advice, pt_repaired_name(item), NULL,
                       "%s, and was kept: it is not the file of %s%s", mending->doubt, comparison->title,
                       comparison->is_pinned ? "" : ", but could be that of another revision");
 }
@@ -413,7 +431,7 @@ static bool replace(struct mending *mending)
     } else if (repair->dry_run) {
         item->treatment = PT_TREATMENT_PLANNED;
         item->fetched = is_whole ? 0 : least_to_fetch(mending, seed);
-        pt_report(mending->arena.findings, damages[item->damage].code, name_of(item), NULL, "is %s",
+        pt_report(mending->arena.findings, damages[item->damage].code, pt_repaired_name(item), NULL, "is %s",
                   damages[item->damage].text);
     } else {
         bool is_blob = mending->old.name == mending->keeping.target;
@@ -429,8 +447,9 @@ static bool replace(struct mending *mending)
 static bool mend_file(const struct pt_repair *repair, struct pt_repaired_file *item, const struct pt_run *run)
 {
     const struct pt_comparison *comparison = repair->comparison;
-    struct mending mending = {repair,        item,          run,          {.findings = comparison->arena.findings},
-                              .old.fd = -1, .donor.fd = -1, .truth.fd = -1};
+    struct mending mending = {
+        repair,       item,           run,           {.findings = comparison->arena.findings},
+        .old.fd = -1, .donor.fd = -1, .truth.fd = -1};
     uint64_t before = pt_hub_bytes_fetched(comparison->repository);
     bool ok = pt_find_keeping(&mending.keeping, comparison, item->file, &mending.arena);
     if (ok && !item->damage)
@@ -467,7 +486,8 @@ static const struct pt_repaired_file *find_kept_sibling(const struct pt_repair *
 
 static bool has_own_bytes(const struct pt_repaired_file *item)
 {
-    return item->file->local && item->damage != PT_DAMAGE_STAND_IN && zero_bytes(&item->scan) < item->found.size;
+    return item->file->local && item->damage != PT_DAMAGE_STAND_IN &&
+           zero_bytes(&item->scan) < item->found.size;
 }
 
 bool pt_mend_download(struct pt_repair *repair, const struct pt_run *run)
@@ -488,9 +508,9 @@ bool pt_mend_download(struct pt_repair *repair, const struct pt_run *run)
         }
         item->treatment = PT_TREATMENT_KEPT;
         pt_report_advised(repair->comparison->arena.findings, PT_MISSING_FILE,
-                          "Get it from where the other parts came from.", name_of(item), NULL,
+                          "Get it from where the other parts came from.", pt_repaired_name(item), NULL,
                           "is %s, and was not fetched: it would not go with %s", damages[item->damage].text,
-                          name_of(kept));
+                          pt_repaired_name(kept));
     }
     return ok;
 }

@@ -1,4 +1,5 @@
-/* `repair`: gives each file that a download should have the Hub's content, and fetches as little as it can. */
+/* `repair`: gives each file that a download should have the Hub's content, and fetches as little as it can.
+ */
 #ifndef PT_PIPELINE_REPAIR_REPAIR_H
 #define PT_PIPELINE_REPAIR_REPAIR_H
 
@@ -34,7 +35,7 @@ struct pt_repaired_file {
 };
 
 struct pt_repair {
-    const struct pt_comparison *comparison;
+    struct pt_comparison *comparison;
     bool force, dry_run;
     PT_LIST(struct pt_repaired_file) files;
 };
@@ -47,6 +48,8 @@ bool pt_examine_download(struct pt_repair *repair, const struct pt_run *run);
 bool pt_mend_download(struct pt_repair *repair, const struct pt_run *run);
 void pt_repair_free(struct pt_repair *repair);
 
+/* As the folder has it, or will. */
+const char *pt_repaired_name(const struct pt_repaired_file *item);
 /* For JSON, and for a sentence that starts with the file's name and "is" or "was". */
 const char *pt_damage_name(enum pt_damage damage);
 const char *pt_damage_text(enum pt_damage damage);

@@ -20,6 +20,12 @@
 
 enum { ROW_BYTES = 4 * 600, HOLE_AT = 100001, HOLE_BYTES = 70001, LOST_TAIL = 30011 };
 
+/* A range is fetched in whole blocks. */
+enum { ROUNDING = 2 * 4096 };
+
+#define expect_fetched(file, lost, ranges) \
+    expect(hub_fetched(file) >= (lost) && hub_fetched(file) <= (lost) + (uint64_t)ROUNDING * (ranges))
+
 static const char *commit;
 
 static void copy_file(const char *from, const char *to)
@@ -165,8 +171,7 @@ static const char *faults_of(const struct command *command)
 {
     struct bytes list = copy_bytes("", 0);
     const cJSON *finding = NULL;
-    cJSON_ArrayForEach(finding, json_at(command->json, "findings"))
-    {
+    cJSON_ArrayForEach (finding, json_at(command->json, "findings")) {
         if (!pt_equal(json_text(finding, "severity"), "note"))
             add_text(&list, "%s%s %s %s", list.size ? "; " : "", json_text(finding, "severity"),
                      json_text(finding, "code"), json_text(finding, "file"));
@@ -174,7 +179,8 @@ static const char *faults_of(const struct command *command)
     return list.size ? (const char *)list.data : "";
 }
 
-static struct command *check_report(struct place place, struct command *command, int status, const char *faults)
+static struct command *check_report(struct place place, struct command *command, int status,
+                                    const char *faults)
 {
     check_exit(place, command, status);
     check_text(place, faults_of(command), faults);
@@ -214,11 +220,12 @@ TEST(a_folder_with_no_record_is_compared_with_the_hub)
     write_text("own/notes.txt", "mine");
     write_text("own/added_tokens.json", "{}");
     write_text("own/README.md", "A model.\r\nOf ours.\r\n");
-    command = verify_own(0, "warning changed-side-file added_tokens.json; warning changed-side-file README.md");
+    command =
+        verify_own(0, "warning changed-side-file added_tokens.json; warning changed-side-file README.md");
     expect_contains(command->out, "only in its line ends");
     expect_lacks(command->out, "packtool repair");
-    expect_report(0, "warning changed-side-file README.md; warning changed-side-file added_tokens.json", "repair",
-                  "own", "--against", HUB);
+    expect_report(0, "warning changed-side-file README.md; warning changed-side-file added_tokens.json",
+                  "repair", "own", "--against", HUB);
     expect_contains(read_text("own/README.md"), "\r");
 
     expect_report(2, "error usage null", "verify", "own", "--against", HUB, "--no-origin");
@@ -232,8 +239,11 @@ TEST(one_file_of_many_is_found_by_name_or_by_content)
     publish_quantisations();
     static const struct {
         const char *source, *name;
-    } rows[] = {{"m-Q4.gguf", "m-Q4.gguf"},     {"m-Q4.gguf", "m-Q4 (1).gguf"}, {"m-Q5.gguf", "mine.gguf"},
-                {"large/m-Q8.gguf", "m-Q8.gguf"}, {"large/m-Q8.gguf", "mine"}};
+    } rows[] = {{"m-Q4.gguf", "m-Q4.gguf"},
+                {"m-Q4.gguf", "m-Q4 (1).gguf"},
+                {"m-Q5.gguf", "mine.gguf"},
+                {"large/m-Q8.gguf", "m-Q8.gguf"},
+                {"large/m-Q8.gguf", "mine"}};
     for (size_t i = 0; i < COUNT(rows); i++) {
         const char *path = text("own/%s", rows[i].name);
         const char *source = text("all/%s", rows[i].source);
@@ -254,8 +264,13 @@ TEST(one_file_of_many_is_found_by_name_or_by_content)
     begin("a folder with other weights");
     write_llama_gguf("own/other.gguf", 2);
     verify_own(2, "error unknown-origin other.gguf");
+    write_text("own/config.json", "{}");
+    expect_report(2, "error unknown-origin other.gguf", "repair", "own", "--against", HUB, "--force");
+    expect_text(read_text("own/config.json"), "{}");
+    remove_tree("own/config.json");
+    expect_mended("own", "--against", HUB "/m-Q5.gguf");
+    expect_text(list_files("own"), "m-Q5.gguf other.gguf");
     expect_report(2, "error unknown-origin other.gguf", "repair", "own", "--against", HUB);
-    expect_text(list_files("own"), "other.gguf");
 }
 
 static void make_hole(void)
@@ -367,14 +382,16 @@ TEST(each_kind_of_damage_costs_only_what_was_lost)
                 {lose_index, "missing", INDEX_NAME, 2 * file_size("pack/" INDEX_NAME)},
                 {cut_tokenizer, "cut", "tokenizer.json", 9},
                 {cut_template, "cut", "chat_template.jinja", 5},
-                {lose_weights, "missing", FIRST, second + file_size("pack/" FIRST) + 2 * file_size("pack/" INDEX_NAME)}};
+                {lose_weights, "missing", FIRST,
+                 second + file_size("pack/" FIRST) + 2 * file_size("pack/" INDEX_NAME)}};
     for (size_t i = 0; i < COUNT(rows); i++) {
         begin_copy(text("row %zu", i));
         rows[i].damage();
         const char *path = text("own/%s", rows[i].file);
         bool has_mode = chmod(path, 0440) == 0;
         const char *before = list_files("own");
-        struct command *plan = expect_exit(packtool("repair", "own", "--against", HUB, "--dry-run", "--json"), 1);
+        struct command *plan =
+            expect_exit(packtool("repair", "own", "--against", HUB, "--dry-run", "--json"), 1);
         expect_contains(plan->out, "Run `packtool repair own --against " HUB "`.");
         expect_text(list_files("own"), before);
 
@@ -382,16 +399,19 @@ TEST(each_kind_of_damage_costs_only_what_was_lost)
         struct command *command = expect_mended("own", "--against", HUB);
         expect_contains(command->out, text("\"damage\":\"%s\",\"result\":\"mended\"", rows[i].name));
         expect_same_files("own", "pack");
-        /* A run of zeros takes in the file's own that touch it. */
-        expect(hub_fetched("") <= rows[i].lost + 8);
+        expect(hub_fetched("") <= rows[i].lost + (rows[i].lost ? 3 * ROUNDING / 2 : 0));
         expect_json(command, "repair.fetched_bytes", text("%" PRIu64, hub_fetched("")));
         struct stat status;
         expect(stat(path, &status) == 0 && (!has_mode || (status.st_mode & 0777) == 0440));
     }
     expect_contains(expect_exit(packtool("repair", "own", "--against", HUB), 0)->out, "ok: nothing to mend");
+    expect_mended("own", "--against", HUB "/README.md");
+    expect_same_files("own/README.md", "all/README.md");
+    cut_tokenizer();
+    expect_mended("own/tokenizer.json", "--against", HUB);
     lose_tail();
     expect_contains(expect_exit(packtool("repair", "own", "--against", HUB), 0)->out,
-                    "mended " FIRST ", which was cut short: fetched 30.0 kB");
+                    "mended " FIRST ", which was cut short: fetched 3");
 }
 
 static void edit_config(void)
@@ -480,7 +500,8 @@ TEST(what_may_be_the_users_work_needs_force)
     begin_copy("a part of trained weights is missing");
     train_first();
     lose_shard();
-    expect_report(1, "error edited-file " FIRST "; error missing-file " SECOND, "repair", "own", "--against", HUB);
+    expect_report(1, "error edited-file " FIRST "; error missing-file " SECOND, "repair", "own", "--against",
+                  HUB);
     expect(!exists("own/" SECOND));
 
     begin_copy("a partial file of another model");
@@ -508,12 +529,24 @@ TEST(a_file_is_replaced_only_by_one_with_its_digest)
     expect_same_files("own/" SECOND, "pack/" SECOND);
     expect_count(hub_fetched(""), 0);
 
+    begin_copy("a link to another disk");
+    lose_tail();
+    move_file("own/" FIRST, "far");
+    make_link("../far", "own/" FIRST);
+    hub_fault("answer on=content status=403");
+    expect_exit(packtool("repair", "own", "--against", HUB), 4);
+    expect_contains(list_files("."), ".incomplete");
+    hub_clear();
+    expect_mended("own", "--against", HUB);
+    expect_same_files("far", "pack/" FIRST);
+    expect_lacks(list_files("."), ".incomplete");
+
     begin("a partial file is named");
     copy_file("all/model.fp16.safetensors", "own/model.fp16.safetensors.crdownload");
     cut("own/model.fp16.safetensors.crdownload", LOST_TAIL);
     expect_mended("own/model.fp16.safetensors.crdownload", "--against", HUB);
     expect_same_files("own/model.fp16.safetensors", "all/model.fp16.safetensors");
-    expect_count(hub_fetched("model.fp16.safetensors"), LOST_TAIL);
+    expect_fetched("model.fp16.safetensors", LOST_TAIL, 1);
 }
 
 static void expect_whole_cache(void)
@@ -541,7 +574,7 @@ TEST(the_cache_is_mended_as_its_downloader_keeps_it)
     expect_contains(packtool("verify", "org/name")->err, "-> Run `packtool repair org/name`.");
     expect_mended("org/name");
     expect_whole_cache();
-    expect(hub_fetched("") <= HOLE_BYTES + LOST_TAIL + file_size("pack/config.json") + 8);
+    expect_fetched("", HOLE_BYTES + LOST_TAIL, 2);
     expect(exists(text("hf-home/hub/.locks/models--org--name/%s.lock", digest_of(FIRST))));
     expect_text(read_text(CACHED "/refs/main"), commit);
     expect_report(2, "error usage org/name", "repair", "org/name", "--against", HUB "@main");
@@ -598,7 +631,7 @@ TEST(a_local_dir_is_pinned_to_its_commit)
     expect_contains(packtool("measure", "own")->err, "-> Run `packtool repair own --against hf://ORG/NAME`.");
     expect_report(2, "error unknown-origin own", "repair", "own");
     expect_mended("own", "--against", HUB);
-    expect_count(hub_fetched(""), LOST_TAIL);
+    expect_fetched("", LOST_TAIL, 1);
     expect_contains(read_text(RECORDS SECOND ".metadata"), text("%s\n%s\n", commit, digest_of(SECOND)));
     expect_lacks(list_files("own"), "incomplete");
     verify_own(0, "");
@@ -640,7 +673,7 @@ TEST(the_advice_is_a_command_that_can_be_pasted)
     copy_file("all/m-Q5.gguf", "it's mine/m-Q5.gguf");
     expect_contains(packtool("measure", "it's mine")->err, " --select m-Q4.gguf --against ");
     expect_mended("it's mine", "--select", "q4", "--against", HUB);
-    expect_count(hub_fetched(""), 100);
+    expect_fetched("", 100, 1);
 
     expect_exit(packtool("import", "all/m-Q4.gguf", "-o", "m.pack"), 0);
     cut("m.pack", 100);
@@ -673,14 +706,14 @@ static void kill_at_each_call(bool is_cache)
         remove_tree(is_cache ? blob("tokenizer.json") : "own/tokenizer.json");
         remove_tree(is_cache ? snapshot("tokenizer.json") : RECORDS "tokenizer.json.metadata");
         const char *damaged = sha256_of(path);
-        struct trial trial = run_with_fault(
-            arguments, (struct fault){FILE_CALLS & ~READ, .signal = SIGKILL, .number = call, .has_threads = true});
+        struct trial trial = run_with_fault(arguments, (struct fault){FILE_CALLS & ~READ, .signal = SIGKILL,
+                                                                      .number = call, .has_threads = true});
         struck = trial.struck;
         expect_status(&trial, struck ? 128 + SIGKILL : 0, "");
         expect(pt_equal(sha256_of(path), damaged) || pt_equal(sha256_of(path), digest_of(SECOND)));
         expect_exit(finish_packtool(start_packtool(arguments, NULL)), 0);
         /* Only the range that was on its way is fetched again. */
-        expect(hub_fetched(SECOND) <= 2 * HOLE_BYTES + LOST_TAIL + 16);
+        expect(hub_fetched(SECOND) <= 2 * HOLE_BYTES + LOST_TAIL + 3 * ROUNDING);
         if (is_cache) {
             expect_whole_cache();
         } else {
@@ -701,8 +734,9 @@ TEST(a_killed_repair_loses_nothing_and_the_next_finishes)
     kill_at_each_call(false);
 }
 
-RUN(CASE(a_folder_with_no_record_is_compared_with_the_hub), CASE(one_file_of_many_is_found_by_name_or_by_content),
-    CASE(each_kind_of_damage_costs_only_what_was_lost), CASE(what_may_be_the_users_work_needs_force),
-    CASE(a_file_is_replaced_only_by_one_with_its_digest), CASE(the_cache_is_mended_as_its_downloader_keeps_it),
-    CASE(a_local_dir_is_pinned_to_its_commit), CASE(a_clone_gets_the_weights_that_a_loader_would),
-    CASE(the_advice_is_a_command_that_can_be_pasted), CASE(a_killed_repair_loses_nothing_and_the_next_finishes))
+RUN(CASE(a_folder_with_no_record_is_compared_with_the_hub),
+    CASE(one_file_of_many_is_found_by_name_or_by_content), CASE(each_kind_of_damage_costs_only_what_was_lost),
+    CASE(what_may_be_the_users_work_needs_force), CASE(a_file_is_replaced_only_by_one_with_its_digest),
+    CASE(the_cache_is_mended_as_its_downloader_keeps_it), CASE(a_local_dir_is_pinned_to_its_commit),
+    CASE(a_clone_gets_the_weights_that_a_loader_would), CASE(the_advice_is_a_command_that_can_be_pasted),
+    CASE(a_killed_repair_loses_nothing_and_the_next_finishes))
