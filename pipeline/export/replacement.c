@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 
+#include "base/hub/name.h"
 #include "formats/formats.h"
 #include "formats/model/config_tree.h"
 #include "formats/tokenizer/listing.h"
@@ -126,7 +127,7 @@ static bool take_donor(struct pt_replacement *replacement, const char *path)
         return false;
     replacement->is_in_donors_header = pt_has_config_in_header(donor);
     const struct pt_file *const *sides = pt_list_sides(donor, &replacement->arena);
-    bool ok = sides != NULL;
+    bool ok = sides && (!replacement->is_in_donors_header || check_fetched_header(donor));
     for (struct pt_file file; ok && !replacement->is_in_donors_header && *sides; sides++)
         ok = !is_tokenizer_file((*sides)->name) ||
              (pt_open_side(donor, (*sides)->name, &file) && take_file(replacement, &file));
