@@ -116,6 +116,18 @@ static bool add_page(struct opening *opening, const char *url, struct pt_text *n
     return ok;
 }
 
+static bool lies_in_a_file(const struct pt_hub_repository *repository, const char *path)
+{
+    char folder[PATH_MAX];
+    memcpy(folder, path, strlen(path) + 1);
+    for (char *slash = NULL; (slash = strrchr(folder, '/'));) {
+        *slash = '\0';
+        if (pt_hub_find(repository, folder))
+            return true;
+    }
+    return false;
+}
+
 static bool list_files(struct opening *opening)
 {
     struct pt_hub_repository *repository = opening->repository;
@@ -136,8 +148,10 @@ static bool list_files(struct opening *opening)
     pt_text_free(&next);
     struct pt_hub_file *files = repository->files.items;
     pt_sort(files, repository->files.count, sizeof *files, pt_compare_names);
-    for (size_t i = 1; ok && i < repository->files.count; i++)
-        ok = !pt_equal(files[i - 1].path, files[i].path) || refuse_answer(opening, "it lists a file twice");
+    for (size_t i = 0; ok && i < repository->files.count; i++)
+        ok = ((i == 0 || !pt_equal(files[i - 1].path, files[i].path)) &&
+              !lies_in_a_file(repository, files[i].path)) ||
+             refuse_answer(opening, "it lists a name twice");
     if (ok && opening->has_hidden_digests)
         pt_report_gated(repository->client, findings);
     return ok && pt_findings_ok(findings);
