@@ -52,7 +52,6 @@ static void print_overview(void)
            "  packtool measure SmolLM2-135M-Instruct/\n"
            "  packtool import SmolLM2-135M-Instruct/ -o smol.pack\n"
            "  packtool export hf://ORG/NAME --type q4_k_m -o model.gguf\n"
-           "  packtool export hf://ORG/NAME --type q4_k_m -o model.gguf\n"
            "  packtool verify model-Q4_K_M.gguf --verify full --json\n"
            "  packtool repair HuggingFaceTB/SmolLM2-135M-Instruct\n"
            "  packtool restore smol.pack -o again/\n"
