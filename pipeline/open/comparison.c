@@ -147,8 +147,19 @@ static bool digest_entry(struct pt_comparison *comparison, const char *name, str
     return ok;
 }
 
-/* By a name that a browser changed, by a blob's name, and then by size. Only among several of one size is the
- * file read. */
+/* Weights in one file load under any name, and a part under any with its number. An index or a config needs
+ * its own. */
+static bool loads_as(const struct pt_compared_file *file, const char *name)
+{
+    struct pt_part_name part;
+    struct pt_part_name own;
+    return pt_names_weights(file->name) &&
+           (!pt_parse_part_name(file->name, &part) ||
+            (pt_parse_part_name(name, &own) && own.number == part.number && own.total == part.total));
+}
+
+/* By a name that a browser changed, by a blob's name, and then by size. The file is read only if its size
+ * leaves a doubt. */
 static struct pt_compared_file *find_renamed(struct pt_comparison *comparison, struct pt_entry entry,
                                              bool is_named)
 {
@@ -157,19 +168,19 @@ static struct pt_compared_file *find_renamed(struct pt_comparison *comparison, s
     size_t sized_count = 0;
     for (size_t i = 0; i < comparison->files.count; i++) {
         struct pt_compared_file *file = &comparison->files.items[i];
-        if (file->local && !is_named)
-            continue;
         if (pt_equal(file->name, plain) || pt_equal(file->listed->digest, plain))
             return file;
-        if (file->listed->size == entry.size && pt_names_weights(file->name) &&
+        if ((is_named || !file->local) && file->listed->size == entry.size && pt_names_weights(file->name) &&
             (is_named || pt_names_weights(plain))) {
             sized = file;
             sized_count++;
         }
     }
     struct pt_sha_text digest;
-    if (sized_count <= 1 || !digest_entry(comparison, entry.name, &digest))
+    if (!sized || (sized_count == 1 && (is_named || loads_as(sized, entry.name))))
         return sized;
+    if (!digest_entry(comparison, entry.name, &digest))
+        return NULL;
     for (size_t i = 0; i < comparison->files.count; i++) {
         if (pt_equal(comparison->files.items[i].listed->digest, digest.text))
             return &comparison->files.items[i];
@@ -177,12 +188,10 @@ static struct pt_compared_file *find_renamed(struct pt_comparison *comparison, s
     return NULL;
 }
 
-/* Weights in one file load under any name. A part, an index or a config needs its own. */
 static void take_renamed(struct pt_compared_file *file, const char *name, bool is_named)
 {
-    struct pt_part_name part;
-    bool keeps_name = pt_names_weights(file->name) && !pt_is_unfinished_name(name) &&
-                      (is_named || !pt_parse_part_name(file->name, &part));
+    bool keeps_name =
+        !pt_is_unfinished_name(name) && (loads_as(file, name) || (is_named && pt_names_weights(file->name)));
     *(keeps_name || pt_equal(name, file->name) ? &file->local : &file->trace) = name;
 }
 

@@ -7,7 +7,6 @@
 #include "pipeline/open/open_pack.h"
 #include "pipeline/open/passed_over.h"
 
-#define COMMAND "packtool repair"
 #define BARE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,%"
 
 struct remedy {
@@ -54,7 +53,7 @@ static void add_word(struct pt_text *text, const char *before, const char *word)
 const char *pt_spell_repair(struct pt_repair_words words, const char *option, struct pt_arena *arena)
 {
     struct pt_text text = {.findings = arena->findings};
-    add_word(&text, *words.path == '-' ? COMMAND " ./" : COMMAND " ", words.path);
+    add_word(&text, *words.path == '-' ? PT_REPAIR_COMMAND " ./" : PT_REPAIR_COMMAND " ", words.path);
     if (words.select)
         add_word(&text, *words.select == '-' ? " --select=" : " --select ", words.select);
     if (words.against)
@@ -82,7 +81,8 @@ static bool is_of_download(const struct pt_pack *pack, const struct pt_finding *
 {
     const char *text = pt_finding_text(finding);
     bool says_download = finding->advice && strcasestr(finding->advice, "download");
-    if (finding->excuse || (finding->advice && (!says_download || strstr(finding->advice, COMMAND))))
+    if (finding->excuse ||
+        (finding->advice && (!says_download || strstr(finding->advice, PT_REPAIR_COMMAND))))
         return false;
     switch (finding->code) {
     case PT_TRUNCATED:

@@ -4,6 +4,8 @@
 
 #include "geometry/pack.h"
 
+#define PT_REPAIR_COMMAND "packtool repair"
+
 /* As the user gave them. All but `path` may be NULL. */
 struct pt_repair_words {
     const char *path, *select, *against;

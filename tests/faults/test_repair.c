@@ -261,6 +261,15 @@ TEST(one_file_of_many_is_found_by_name_or_by_content)
         expect_same_files(path, source);
         expect_count(hub_fetched(""), file_size(source));
     }
+    begin("a renamed set");
+    struct design design = tiny_design("llama");
+    struct model model = build_model(&design);
+    struct gguf gguf = convert_to_gguf(&design, &model);
+    write_split_gguf("all/split/m", &gguf, 2);
+    write_split_gguf("own/mine", &gguf, 2);
+    hub_publish("org/name", "all", "");
+    expect_json(verify_own(0, ""), "origin.status", "matched");
+
     begin("a folder with other weights");
     write_llama_gguf("own/other.gguf", 2);
     verify_own(2, "error unknown-origin other.gguf");
