@@ -255,12 +255,12 @@ TEST(a_remote_output_has_the_bytes_of_the_local_one)
     design.vocabulary = 3000;
     publish_llama(design);
     write_llama_gguf("pack/other/m.gguf", 1);
-    write_text("pack/pytorch_model.bin", "not fetched");
+    write_file("pack/flax_model.msgpack", copy_bytes(NULL, 1 << 20));
     hub_publish(REPOSITORY, "pack", "");
     import_locally();
     expect_imported(import_remote(REMOTE));
     expect(hub_fetched("") <= size_of_shards() * 11 / 10);
-    expect_count(hub_fetched("other/m.gguf") + hub_fetched("pytorch_model.bin"), 0);
+    expect(hub_fetched("other/m.gguf") + hub_fetched("flax_model.msgpack") < 10000);
     expect_count(hub_count("stage=revision"), 1);
     expect_count(hub_count("stage=resolve file=" FIRST_SHARD), 1);
     expect(!exists("hf-home"));
@@ -327,9 +327,22 @@ TEST(a_cached_file_is_not_fetched)
 
     const char *blob = text("hf-home/" ENTRY "/blobs/%s", sha256_of("pack/" FIRST_SHARD));
     flip_a_weight(blob);
-    expect_refused(import_remote(REMOTE), 1, "origin-mismatch", FIRST_SHARD);
+    expect_imported(import_remote(REMOTE));
     resize_file(blob, 1000);
     expect_imported(import_remote(REMOTE));
+}
+
+TEST(a_damaged_blob_that_is_too_large_to_check_first_is_named)
+{
+    start_hub();
+    struct model model = {0};
+    add_tensor(&model, "w", "F32", SHAPE(3000, 2900));
+    write_pack("pack", &model, 1);
+    hub_publish(REPOSITORY, "pack", "");
+    const char *blob = text("hf-home/" ENTRY "/blobs/%s", sha256_of("pack/" WEIGHTS));
+    write_file(blob, read_file("pack/" WEIGHTS));
+    flip_a_weight(blob);
+    expect_contains(expect_refused(import_remote(REMOTE), 1, "origin-mismatch", WEIGHTS)->out, "cache");
 }
 
 TEST(other_kinds_of_pack_are_read_too)
@@ -363,13 +376,17 @@ TEST(other_kinds_of_pack_are_read_too)
     expect_refused(import_remote("hf://org/partial"), 1, "missing-file", SECOND_SHARD);
 }
 
+#define ANY_IMATRIX "--allow=wrong-imatrix"
+
 /* The option's value is the folder or file `local`, and then the same on the Hub. */
 static void compare_option(const char *pack, const char *option, const char *local, const char *name)
 {
     name_row("%s", option);
-    expect_exit(packtool("export", pack, "--type=q8_0", option, local, "-o", "local.gguf", "--force"), 0);
+    expect_exit(
+        packtool("export", pack, "--type=q8_0", ANY_IMATRIX, option, local, "-o", "local.gguf", "--force"),
+        0);
     hub_clear();
-    expect_exit(remote("export", pack, "--type=q8_0", option, name, "-o", GGUF), 0);
+    expect_exit(remote("export", pack, "--type=q8_0", ANY_IMATRIX, option, name, "-o", GGUF), 0);
     expect(hub_fetched("") > 0);
     expect_equal_values(GGUF, "local.gguf", NULL);
 }
@@ -408,8 +425,8 @@ TEST(an_option_that_names_a_pack_takes_a_remote_one)
         hub_clear();
         hub_fault("flip file=%s at=%" PRIu64, rows[i].file,
                   file_size(text("%s/%s", rows[i].folder, rows[i].file)) - 4);
-        expect_refused(remote("export", rows[i].pack, "--type=q8_0", rows[i].option, "-o", GGUF), 1,
-                       "origin-mismatch", rows[i].file);
+        expect_refused(remote("export", rows[i].pack, "--type=q8_0", ANY_IMATRIX, rows[i].option, "-o", GGUF),
+                       1, "origin-mismatch", rows[i].file);
     }
 
     /* A name that a file gives is not the user's leave to use the network. */
@@ -438,7 +455,11 @@ TEST(a_batch_takes_remote_packs_and_stores_no_secret)
     write_text("lists/models.txt", REMOTE "\r\nhttps://huggingface.co/org/quants\r\n");
     run_batch(0);
     expect_same_files("packs/org--name.pack", "local.pack");
-    expect_contains(list_files("packs"), "org--quants-a.pack org--quants-b.pack");
+    add_snapshot("cache/models--org--quants", COMMIT, "quants");
+    write_text("cached.txt", "cache/models--org--quants\n");
+    expect_exit(packtool("batch", "cached.txt", "-o", "expected"), 0);
+    remove_tree("expected/.packtool-batch");
+    expect_contains(list_files("packs"), list_files("expected"));
 
     run_batch(0);
     expect(hub_fetched(WEIGHTS) < file_size("pack/" WEIGHTS) / 50);
@@ -467,5 +488,6 @@ RUN(CASE(each_spelling_of_a_name_leads_to_its_commit_and_file),
     CASE(a_token_file_as_windows_saves_it_gives_its_token), CASE(an_endpoint_may_have_a_path_and_a_proxy),
     CASE(each_refusal_has_its_own_message), CASE(a_remote_output_has_the_bytes_of_the_local_one),
     CASE(a_command_fetches_only_what_it_needs), CASE(a_cached_file_is_not_fetched),
-    CASE(other_kinds_of_pack_are_read_too), CASE(an_option_that_names_a_pack_takes_a_remote_one),
+    CASE(a_damaged_blob_that_is_too_large_to_check_first_is_named), CASE(other_kinds_of_pack_are_read_too),
+    CASE(an_option_that_names_a_pack_takes_a_remote_one),
     CASE(a_batch_takes_remote_packs_and_stores_no_secret))

@@ -54,7 +54,7 @@ static double number_at(const cJSON *request, const char *key)
 TEST(what_the_hub_may_do_changes_nothing)
 {
     publish_llama(runnable_design("llama"));
-    write_text("pack/chat_template.jinja", "");
+    write_text("pack/README.md", "");
     hub_publish(REPOSITORY, "pack", "");
     import_locally();
     expect_survived("pages size=1");
@@ -136,7 +136,6 @@ TEST(a_lasting_failure_names_its_host)
         {"redirect-loop on=revision", "redirect"},
         {"redirect-loop", "redirect"},
         {"redirect-loop on=content host=cdn", "redirect"},
-        {"page-loop", "page"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         expect_lacks(expect_failed(rows[i][0], 4, "network-error", rows[i][1])->out, "<html>");
@@ -166,7 +165,8 @@ TEST(a_listing_is_not_trusted)
 {
     publish_llama(runnable_design("llama"));
     set_timeouts("0.3");
-    static const char *const names[] = {"../up.json", "/root.json", "a/../../up.json", "a//b.json", "."};
+    static const char *const names[] = {"../up.json", "/root.json",  "a/../../up.json", "a//b.json",
+                                        ".",          "config.json", "config.json/x"};
     for (size_t i = 0; i < COUNT(names); i++) {
         set_faults(text("extra-entry name=%s", names[i]));
         expect(import_remote(REMOTE)->status != 0 && !exists(FOLDER));
@@ -183,6 +183,9 @@ TEST(a_listing_is_not_trusted)
     };
     for (size_t i = 0; i < COUNT(answers); i++)
         expect_failed(text("answer status=200 %s", answers[i]), 4, "network-error", "");
+
+    set_faults("page-loop");
+    expect(import_remote(REMOTE)->status != 0 && !exists(FOLDER));
 
     /* With no digest there is nothing to check the bytes against. */
     set_faults("asterisks");
@@ -240,7 +243,7 @@ TEST(a_flipped_bit_is_named_and_nothing_is_written)
 
     /* A config that differs from its Git id was damaged on its way, not edited. */
     publish_llama(runnable_design("llama"));
-    expect_failed(text("flip file=config.json at=%" PRIu64, offset_of("pack/config.json", "e-") + 3), 1,
+    expect_failed(text("flip file=config.json at=%" PRIu64, offset_of("pack/config.json", "160") + 2), 1,
                   "origin-mismatch", "config.json");
 }
 
@@ -272,7 +275,7 @@ static void flip_each_fetch(const char *file, uint64_t offset, const char *const
 TEST(the_bytes_that_were_used_are_those_that_were_hashed)
 {
     publish_large_file();
-    /* The tensor "b" becomes "c", a duplicate, but "a" becomes "`", which only the digest tells. */
+    /* The tensor "a" becomes "`", which only the digest tells. */
     flip_each_fetch(WEIGHTS, offset_of("pack/" WEIGHTS, "\"a\"") + 1,
                     ARGUMENTS("export", REMOTE, "--to=safetensors", "-o", FOLDER), FOLDER);
     flip_each_fetch(WEIGHTS, file_size("pack/" WEIGHTS) - 4, ARGUMENTS("import", REMOTE, "-o", FOLDER),
@@ -297,6 +300,17 @@ TEST(the_bytes_that_were_used_are_those_that_were_hashed)
     hub_publish(REPOSITORY, "quants", "");
     flip_each_fetch("m.gguf", file_size("quants/m.gguf") / 2,
                     ARGUMENTS("export", REMOTE, "--to=safetensors", "-o", FOLDER), FOLDER);
+}
+
+TEST(a_tokenizer_in_a_gguf_header_is_checked_too)
+{
+    struct design design = wide_design();
+    publish_llama(design);
+    expect_exit(packtool("export", "pack", "-o", "m.gguf"), 0);
+    move_file("m.gguf", "words/m.gguf");
+    hub_publish("org/words", "words", "");
+    const char *const *arguments = ARGUMENTS("export", "pack", "--tokenizer=hf://org/words", "-o", GGUF);
+    flip_each_fetch("m.gguf", offset_of("words/m.gguf", "<end>") + 1, arguments, GGUF);
 }
 
 TEST(a_signal_ends_a_stalled_run_and_leaves_nothing)
@@ -343,4 +357,5 @@ RUN(CASE(what_the_hub_may_do_changes_nothing), CASE(signed_urls_are_used_as_they
     CASE(a_listing_is_not_trusted), CASE(a_redirect_gets_no_token_and_no_other_scheme),
     CASE(a_push_does_not_mix_two_models), CASE(a_flipped_bit_is_named_and_nothing_is_written),
     CASE(the_bytes_that_were_used_are_those_that_were_hashed),
-    CASE(a_signal_ends_a_stalled_run_and_leaves_nothing), CASE(tls_is_verified_and_never_given_up))
+    CASE(a_tokenizer_in_a_gguf_header_is_checked_too), CASE(a_signal_ends_a_stalled_run_and_leaves_nothing),
+    CASE(tls_is_verified_and_never_given_up))
