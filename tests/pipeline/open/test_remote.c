@@ -239,8 +239,9 @@ TEST(each_refusal_has_its_own_message)
         const struct command *run =
             expect_refused(import_remote(rows[i].name), 4, rows[i].code, rows[i].part);
         expect(!json_at(run->json, "findings.1"));
-        /* A refusal is final. Each of the pack's files may meet it once. */
-        expect(hub_count("status!=200") <= 6);
+        /* A refusal is final, though several files may meet it at once. */
+        for (const cJSON *request = hub_requests("")->child; request; request = request->next)
+            expect_count(hub_count(text("'path=%s'", json_text(request, "path"))), 1);
     }
     hub_clear();
     setenv("HF_TOKEN", HUB_TOKEN, 1);
@@ -342,7 +343,7 @@ TEST(a_damaged_blob_that_is_too_large_to_check_first_is_named)
     const char *blob = text("hf-home/" ENTRY "/blobs/%s", sha256_of("pack/" WEIGHTS));
     write_file(blob, read_file("pack/" WEIGHTS));
     flip_a_weight(blob);
-    expect_contains(expect_refused(import_remote(REMOTE), 1, "origin-mismatch", WEIGHTS)->out, "cache");
+    expect_contains(expect_refused(import_remote(REMOTE), 1, "origin-mismatch", WEIGHTS)->out, "packtool repair org/name");
 }
 
 TEST(other_kinds_of_pack_are_read_too)

@@ -9,10 +9,9 @@
 /* Within the tensor "c" of the large file, and the lowest byte of a weight. */
 #define MIDDLE "9000000"
 
-/* No wait between tries is longer either. */
-static void set_timeouts(const char *seconds)
+/* For a body. No wait between tries is longer either. */
+static void set_timeout(const char *seconds)
 {
-    setenv("HF_HUB_ETAG_TIMEOUT", seconds, 1);
     setenv("HF_HUB_DOWNLOAD_TIMEOUT", seconds, 1);
 }
 
@@ -81,11 +80,11 @@ TEST(signed_urls_are_used_as_they_were_given)
     expect_count(hub_count("status=403") + hub_count("status=400") + hub_count("host=cdn status=200"), 0);
     expect_count(hub_count("stage=resolve file=" WEIGHTS), 1);
 
-    expect_survived("expire size=2");
+    expect_survived("expire size=2 times=2");
     expect(hub_count("status=403") > 0);
     expect(hub_fetched("") < file_size("pack/" WEIGHTS) * 11 / 10);
 
-    set_timeouts("0.3");
+    set_timeout("0.1");
     expect_failed("expire size=0", 4, "network-error", "127.0.0.2");
 }
 
@@ -93,7 +92,7 @@ TEST(a_broken_connection_resumes_where_it_stopped)
 {
     publish_large_file();
     import_locally();
-    setenv("HF_HUB_DOWNLOAD_TIMEOUT", "1", 1);
+    set_timeout("1");
     static const char *const kinds[] = {"cut", "stall"};
     for (size_t i = 0; i < COUNT(kinds); i++) {
         expect_survived(text("%s at=" MIDDLE " times=1", kinds[i]));
@@ -125,7 +124,7 @@ TEST(a_rate_limit_is_waited_out)
 TEST(a_lasting_failure_names_its_host)
 {
     publish_large_file();
-    set_timeouts("0.3");
+    set_timeout("0.1");
     static const char *const rows[][2] = {
         {"answer on=revision status=500", "Root=1-mock"},
         {"answer on=tree status=503 'text={\"error\": \"Down for repairs\"}'", "Down for repairs"},
@@ -141,6 +140,8 @@ TEST(a_lasting_failure_names_its_host)
         expect_lacks(expect_failed(rows[i][0], 4, "network-error", rows[i][1])->out, "<html>");
         expect(hub_count("") < 200);
     }
+    setenv("HF_HUB_ETAG_TIMEOUT", "0.1", 1);
+    expect_failed("silence on=revision", 4, "network-error", "127.0.0.1");
     setenv("HF_ENDPOINT", "http://127.0.0.1:0", 1);
     expect_refused(import_remote(REMOTE), 4, "network-error", "127.0.0.1");
 }
@@ -148,7 +149,7 @@ TEST(a_lasting_failure_names_its_host)
 TEST(an_answer_that_is_not_the_range_is_not_taken)
 {
     publish_large_file();
-    set_timeouts("0.3");
+    set_timeout("0.3");
     static const char *const faults[] = {"ignore-range",      "gzip",
                                          "wrong-range",       "wrong-total",
                                          "overlong size=9",   "html on=content status=200",
@@ -164,7 +165,7 @@ TEST(an_answer_that_is_not_the_range_is_not_taken)
 TEST(a_listing_is_not_trusted)
 {
     publish_llama(runnable_design("llama"));
-    set_timeouts("0.3");
+    set_timeout("0.3");
     static const char *const names[] = {"../up.json", "/root.json",  "a/../../up.json", "a//b.json",
                                         ".",          "config.json", "config.json/x"};
     for (size_t i = 0; i < COUNT(names); i++) {
@@ -195,7 +196,7 @@ TEST(a_listing_is_not_trusted)
 TEST(a_redirect_gets_no_token_and_no_other_scheme)
 {
     const char *commit = publish_llama(runnable_design("llama"));
-    set_timeouts("0.3");
+    set_timeout("0.3");
     const char *elsewhere = hub_command("url foreign")->valuestring;
     set_faults(
         text("answer on=resolve file=config.json status=302 to=%s/org/name/resolve/%s/config.json host=hub;"
@@ -316,7 +317,7 @@ TEST(a_tokenizer_in_a_gguf_header_is_checked_too)
 TEST(a_signal_ends_a_stalled_run_and_leaves_nothing)
 {
     publish_large_file();
-    set_timeouts("1000");
+    set_timeout("1000");
     set_faults("stall at=" MIDDLE);
     const char *before = list_files(".");
     struct command *run = start_packtool(ARGUMENTS("import", REMOTE, "-o", FOLDER), NULL);
@@ -331,7 +332,7 @@ TEST(tls_is_verified_and_never_given_up)
 {
     publish_llama(runnable_design("llama"));
     import_locally();
-    set_timeouts("1");
+    set_timeout("1");
     const char *certificate = replaced(getenv("HF_HOME"), "hf-home", "mock.pem");
     setenv("HF_ENDPOINT", hub_command("certify '%s'", certificate)->valuestring, 1);
     expect_refused(import_remote(REMOTE), 4, "network-error", "certificate");
