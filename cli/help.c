@@ -64,9 +64,9 @@ void pt_print_help(const struct pt_command *command)
     if (command) {
         printf("Usage: packtool ");
         print_synopsis(command);
-        printf(" [OPTIONS]\n\n%s\n%s%sOptions:\n", command->description,
-               pt_after_prefix(command->operands, "PACK") ? what_a_pack_is : "",
-               pt_after_prefix(command->operands, "PACK") ? "\n" : "");
+        bool takes_any = pt_after_prefix(command->operands, "PACK") && !command->run_unopened;
+        printf(" [OPTIONS]\n\n%s\n%s%sOptions:\n", command->description, takes_any ? what_a_pack_is : "",
+               takes_any ? "\n" : "");
         print_options(command->option_groups);
         printf("\nExamples:\n%s", command->examples);
     } else {

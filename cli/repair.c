@@ -67,7 +67,7 @@ static void print_files(const struct pt_repair *repair)
         printf("  %s ", is_mended ? "mended" : "would mend");
         pt_print_escaped(stdout, pt_repaired_name(item), 0);
         printf(", which %s %s: %s %s of %s\n", is_mended ? "was" : "is", pt_damage_text(item->damage),
-               is_mended ? "fetched" : "at least", pt_short_bytes(item->fetched).text,
+               is_mended ? "fetched" : "fetching at least", pt_short_bytes(item->fetched).text,
                pt_short_bytes(item->file->listed->size).text);
     }
     if (listed > LISTED_FILES)
@@ -140,9 +140,12 @@ static void open_mended(struct pt_outcome *outcome, const struct pt_repair *repa
     const struct pt_download *download = &repair->comparison->download;
     struct pt_arena *arena = &outcome->comparison->arena;
     const char *path = options->operands[0];
-    struct pt_open_options how = {options->select, .no_family_rules = options->no_family_rules,
-                                  .survey = true, .descriptions = options->descriptions,
-                                  .against = repair->comparison};
+    struct pt_open_options how = {options->select,
+                                  .no_family_rules = options->no_family_rules,
+                                  .survey = true,
+                                  .descriptions = options->descriptions,
+                                  .against = repair->comparison,
+                                  .state_dict = options->state_dict};
     const struct pt_compared_file *named = repair->comparison->named;
     if (named && (!options->select || download->folder.named || !named->local)) {
         bool is_as_given = download->folder.named && named->local;
@@ -212,7 +215,8 @@ const struct pt_command pt_repair_command = {
                    "missing file, a tail, runs of zeros, or else the file. The cache and a Git clone\n"
                    "record their repository; give any other folder or file --against. A file is\n"
                    "replaced only by one that has the Hub's digest. One that you may have edited or\n"
-                   "trained is kept, unless you add --force. A repair that is stopped goes on later.\n",
+                   "trained is kept, unless you add --force. A repair that is stopped goes on later.\n"
+                   "\nPACK is a model's folder, one of its weight files, or a cached ORG/NAME.\n",
     .examples = "  packtool repair Qwen/Qwen3-0.6B\n"
                 "  packtool repair Qwen3-0.6B/ --against hf://Qwen/Qwen3-0.6B --dry-run\n"
                 "  packtool repair model-Q4_K_M.gguf --against hf://ORG/NAME@v1.0\n",

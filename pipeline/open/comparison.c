@@ -270,9 +270,10 @@ static bool compare(struct pt_comparison *comparison, const char *path, const ch
         (to_mend && !check_place(download, path, findings)) || !choose_name(comparison, path, against, &name))
         return false;
     comparison->repository = pt_hub_open(name, findings);
-    for (struct pt_finding *finding = findings->first; comparison->is_pinned && finding;
-         finding = finding->next) {
-        if (finding->code == PT_NOT_ON_HUB)
+    for (struct pt_finding *finding = findings->first; finding; finding = finding->next) {
+        if (finding->code == PT_OFFLINE)
+            finding->advice = "Unset it: the digests and the files come from the Hub.";
+        if (finding->code == PT_NOT_ON_HUB && comparison->is_pinned)
             finding->advice =
                 "Check the repository's name. The commit is the one that the download recorded; "
                 "for another, give --against hf://ORG/NAME@REVISION.";
