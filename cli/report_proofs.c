@@ -124,6 +124,29 @@ static const struct pt_origin_record *list_files(const struct pt_outcome *outcom
     return first;
 }
 
+static void describe_checksums(const struct pt_outcome *outcome, struct pt_text *text)
+{
+    const struct pt_pack *pack = &outcome->pack;
+    size_t matched = 0;
+    for (size_t i = 0; i < pack->checksums.count; i++)
+        matched += pack->checksums.items[i].found == pack->checksums.items[i].stated;
+    if (pack->checksums.count > 0)
+        pt_text_format(text, "%zu of the %zu that the files state were matched", matched,
+                       pack->checksums.count);
+}
+
+/* Whether each file that holds a tensor states CRCs. Both lists are in the order of the files. */
+static bool has_own_checksums(const struct pt_pack *pack)
+{
+    size_t next = 0;
+    for (size_t i = 0; i < pack->map.segments.count; i++) {
+        uint32_t file = pack->map.segments.items[i].parts->file;
+        while (next < pack->checksums.count && pack->checksums.items[next].range.file != file)
+            next++;
+    }
+    return next < pack->checksums.count;
+}
+
 static void print_origin(const struct pt_outcome *outcome, struct pt_text *text)
 {
     list_files(outcome, PT_FILE_MISMATCH, "NOT as recorded: ", text);
@@ -143,7 +166,7 @@ static void print_origin(const struct pt_outcome *outcome, struct pt_text *text)
     list_files(outcome, PT_FILE_SKIPPED, "skipped (--no-origin): ", text);
     list_files(outcome, PT_FILE_NO_RECORD, "no record: ", text);
     enum pt_origin_status verdict = pt_origin_verdict(&outcome->proof.origin);
-    if (verdict == PT_FILE_NO_RECORD || verdict == PT_FILE_SKIPPED)
+    if ((verdict == PT_FILE_NO_RECORD || verdict == PT_FILE_SKIPPED) && !has_own_checksums(&outcome->pack))
         pt_text_add(text, "; a weight that was changed in the download would pass");
     pt_print_labelled("origin", text);
 }
@@ -155,7 +178,8 @@ void pt_print_proofs(const struct pt_outcome *outcome)
         void (*describe)(const struct pt_outcome *outcome, struct pt_text *text);
     } rows[] = {{"geometry", describe_geometry},   {"bytes", describe_bytes},
                 {"tiles", describe_units},         {"values", describe_values},
-                {"reference", describe_reference}, {"sanity", describe_sanity}};
+                {"reference", describe_reference}, {"sanity", describe_sanity},
+                {"CRCs", describe_checksums}};
     if (!outcome->proof.complete && !outcome->has_origin_alone)
         return;
     pt_print_heading("Proofs");

@@ -2,6 +2,7 @@
  * so is a matrix whose transpose's do. Any other is read by its strides. */
 #include <inttypes.h>
 
+#include "base/json_scanner.h"
 #include "formats/layouts/layout.h"
 #include "formats/pytorch/pytorch.h"
 #include "geometry/codecs/codec.h"
@@ -81,6 +82,11 @@ bool pt_add_pickled_tensor(const struct pt_torch_file *torch, const char *name,
     if (!pickled->dtype->text || !pt_type_from_name(pickled->dtype->text, &tensor.type))
         return pt_fail(torch->findings, PT_UNSUPPORTED_TYPE, file, name,
                        "is a %s, for which safetensors has no dtype", pickled->dtype->name);
+    for (unsigned axis = 0; axis < pickled->shape.rank; axis++) {
+        if (pickled->shape.dims[axis] > PT_JSON_MAX_INTEGER / 2)
+            return pt_fail(torch->findings, PT_LIMIT_EXCEEDED, file, name,
+                           "has an axis of 2^52 or more elements");
+    }
     tensor.name = pt_arena_string(&pack->arena, name);
     if (!tensor.name || !describe(pack, pickled, &tensor))
         return false;

@@ -115,6 +115,8 @@ TEST(a_view_must_lie_in_its_storage_and_within_the_limit)
         {0, SHAPE(3), SHAPE(UINT64_MAX), "bad-header",
          "calls torch._utils._rebuild_tensor_v2 with arguments"},
         {0, SHAPE(3, 7), SHAPE(7), "bad-header", "arguments"},
+        {0, SHAPE(0, (UINT64_C(1) << 52) - 1), SHAPE(0, 0), "", NULL},
+        {0, SHAPE(0, UINT64_C(1) << 52), SHAPE(0, 0), "limit-exceeded", "has an axis"},
         {0, SHAPE(4096, 4096), SHAPE(0, 0), "", NULL},
         {0, SHAPE(4096, 4100), SHAPE(0, 0), "limit-exceeded", "would expand"},
         {0, SHAPE(UINT64_C(1) << 40, UINT64_C(1) << 41), SHAPE(0, 0), "size-mismatch", "too large"},
@@ -315,6 +317,9 @@ TEST(a_crc_names_the_damaged_tensor_from_one_read)
         expect_clean(run_job((struct job){VERIFY, "m", .run.threads = threads}));
         expect(bytes_read < file_size("m") + (100 << 10));
     }
+    const char *report = expect_exit(packtool("verify", "m"), 0)->out;
+    expect_contains(report, "7 of the 7 that the files state");
+    expect_lacks(report, "would pass");
     flip_bits("m", find_in_file("m", large->data, 32) + 2000000, 1);
     expect_clean(measure("m"));
     expect_only(import("m", "m.pack"), "crc-mismatch", "tensor large is damaged");
@@ -405,6 +410,7 @@ TEST(each_fault_of_a_legacy_file)
         expect_only(verify("m"), rows[i].code, rows[i].words);
     }
     write_torch_legacy("m", &torch);
+    expect_contains(expect_exit(packtool("verify", "m"), 0)->out, "would pass");
     resize_file("m", file_size("m") - 1);
     expect_only(measure("m"), "truncated", "tensor a.weight is the first that is cut");
 }
