@@ -303,6 +303,7 @@ bool pt_resolve_persistent_id(struct pt_pickle *pickle, struct pt_object id, str
                                pickle->file, NULL,
                                "has a view of a storage, as only the first releases of torch wrote");
     struct pt_storage *storage = pt_pickle_alloc(pickle, 1, sizeof *storage);
+    /* NOLINTNEXTLINE(bugprone-sizeof-expression): the list holds pointers */
     if (!storage || !PT_PUSH(&pickle->storages, findings, storage))
         return false;
     *storage = (struct pt_storage){at[2].text, .class = at[1].global};

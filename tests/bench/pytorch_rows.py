@@ -14,8 +14,8 @@ def import_pytorch(track: Track) -> bool:
 
     # torch takes seconds to import, and its memory would count in the peaks of every later row.
     def save() -> None:
-        import safetensors.torch  # noqa: PLC0415
-        import torch  # noqa: PLC0415
+        import safetensors.torch
+        import torch
 
         torch.save(safetensors.torch.load_file(weights), pack / "pytorch_model.bin")
 

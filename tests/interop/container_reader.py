@@ -167,7 +167,10 @@ class Container:
         self.records: list[Record] = [json.loads(line) for line in lines]
         require(self.records[0]["record"] == "source", "the source record is not first")
         kinds = {record["record"] for record in self.records}
-        require(kinds <= {"source", "file", "fact", "tensor", "segment", "view"}, f"an unknown record among {kinds}")
+        require(
+            kinds <= {"source", "file", "fact", "tensor", "segment", "view"},
+            f"an unknown record among {kinds}",
+        )
         self.files = [record for record in self.records if record["record"] == "file"]
         self.tensors = [record for record in self.records if record["record"] == "tensor"]
 

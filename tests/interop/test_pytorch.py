@@ -16,6 +16,7 @@ import transformers
 
 from interop import packtool, real_models
 from interop.container_reader import Container
+from interop.hub import mock_hub
 
 FORMS = {"zip": {}, "legacy": {"_use_new_zipfile_serialization": False}}
 OLD_DTYPES = "float64 float32 float16 bfloat16 int64 int32 int16 int8 uint8 bool complex64"
@@ -33,7 +34,9 @@ def assert_reads_as(path, expected, *options):
     """It has the content id of the same tensors as safetensors, and its container gives its bytes back."""
     twin, container, again = (path.with_name(name) for name in ("twin.safetensors", "m.pack", "again"))
     copies = {
-        name: torch.frombuffer(bytearray(bits(value)), dtype=torch.uint8).view(value.dtype).reshape(value.shape)
+        name: torch.frombuffer(bytearray(bits(value)), dtype=torch.uint8)
+        .view(value.dtype)
+        .reshape(value.shape)
         if value.numel()
         else torch.empty(value.shape, dtype=value.dtype)
         for name, value in expected.items()
@@ -85,13 +88,28 @@ def test_views_in_each_protocol(form, protocol, tmp_path):
     plain.note = {1, 2}
     tensors = small_model().state_dict()
     tensors |= {
-        "rows": w[1:3], "whole": w, "again": w, "turned": w.t(), "columns": w[:, 2:5], "steps": w[::3, 1::4],
-        "column": w[:, 7], "turned part": w[2:9, 3:8].t(), "element": w[3, 4], "diagonal": w.diagonal(),
-        "windows": w[0].unfold(0, 5, 2), "expanded": torch.randn(6, 1).expand(2, 6, 13), "empty": w[:0],
-        "channels last": cube.contiguous(memory_format=torch.channels_last), "permuted": cube.permute(3, 0, 2, 1),
-        "tail": torch.randn(40)[31:], "one row": torch.randn(8, 1).t(), "größe": torch.randn(2),
-        "parameter": torch.nn.Parameter(torch.randn(3)), "marked": marked, "plain": plain,
-    }  # fmt: skip
+        "rows": w[1:3],
+        "whole": w,
+        "again": w,
+        "turned": w.t(),
+        "columns": w[:, 2:5],
+        "steps": w[::3, 1::4],
+        "column": w[:, 7],
+        "turned part": w[2:9, 3:8].t(),
+        "element": w[3, 4],
+        "diagonal": w.diagonal(),
+        "windows": w[0].unfold(0, 5, 2),
+        "expanded": torch.randn(6, 1).expand(2, 6, 13),
+        "empty": w[:0],
+        "channels last": cube.contiguous(memory_format=torch.channels_last),
+        "permuted": cube.permute(3, 0, 2, 1),
+        "tail": torch.randn(40)[31:],
+        "one row": torch.randn(8, 1).t(),
+        "größe": torch.randn(2),
+        "parameter": torch.nn.Parameter(torch.randn(3)),
+        "marked": marked,
+        "plain": plain,
+    }
     torch.save(tensors, tmp_path / "m.pt", pickle_protocol=protocol, **FORMS[form])
     assert_reads_as(tmp_path / "m.pt", torch.load(tmp_path / "m.pt", weights_only=False))
     restored = Container(tmp_path / "m.pack").source_files()
@@ -101,7 +119,11 @@ def test_views_in_each_protocol(form, protocol, tmp_path):
 def test_views_of_many_slabs(tmp_path):
     torch.manual_seed(4)
     stack = torch.randn(3, 701, 1103)
-    tensors = {"stack": stack.transpose(1, 2), "part": stack[1, 5:, 3:-9].t(), "matrix": torch.randn(1201, 997).t()}
+    tensors = {
+        "stack": stack.transpose(1, 2),
+        "part": stack[1, 5:, 3:-9].t(),
+        "matrix": torch.randn(1201, 997).t(),
+    }
     torch.save(tensors, tmp_path / "m.pt")
     assert_reads_as(tmp_path / "m.pt", tensors)
     assert packtool.dump(tmp_path / "m.pt", "part").tobytes() == bits(tensors["part"])
@@ -114,12 +136,17 @@ def checkpoint():
     model(torch.randn(4, 5)).sum().backward()
     optimiser.step()
     return {
-        "epoch": 3, "step": torch.tensor(2**40), "tokens": 2**70, "best": np.float32(0.5),
-        "model_state_dict": model.state_dict(), "optimizer_state_dict": optimiser.state_dict(),
-        "schedule": schedule.state_dict(), "args": argparse.Namespace(rate=1e-3, dtype=torch.bfloat16, seen=b"\xff"),
+        "epoch": 3,
+        "step": torch.tensor(2**40),
+        "tokens": 2**70,
+        "best": np.float32(0.5),
+        "model_state_dict": model.state_dict(),
+        "optimizer_state_dict": optimiser.state_dict(),
+        "schedule": schedule.state_dict(),
+        "args": argparse.Namespace(rate=1e-3, dtype=torch.bfloat16, seen=b"\xff"),
         "rng_state": {"cpu": torch.get_rng_state(), "numpy": np.random.get_state()},
         "other": [torch.Size([2]), torch.device("cpu"), frozenset({1}), 1j, collections.defaultdict(list)],
-    }  # fmt: skip
+    }
 
 
 @pytest.mark.parametrize(("form", "protocol"), [("zip", 2), ("zip", 5), ("legacy", 2)])
@@ -159,7 +186,10 @@ def test_a_file_without_crcs(tmp_path):
 def test_a_file_that_was_zipped_again(tmp_path):
     torch.save(small_model().state_dict(), tmp_path / "first.pt")
     for name, method in (("stored.pt", zipfile.ZIP_STORED), ("deflated.pt", zipfile.ZIP_DEFLATED)):
-        with zipfile.ZipFile(tmp_path / "first.pt") as old, zipfile.ZipFile(tmp_path / name, "w", method) as new:
+        with (
+            zipfile.ZipFile(tmp_path / "first.pt") as old,
+            zipfile.ZipFile(tmp_path / name, "w", method) as new,
+        ):
             new.mkdir("first")
             for member in reversed(old.namelist()):
                 new.writestr(member, old.read(member))
@@ -186,13 +216,22 @@ def saving_tensor(make):
 
 REFUSED = {
     "skip_data": (skipping_data, "not-weights"),
-    "TorchScript": (lambda path: torch.jit.trace(small_model().eval(), torch.ones(2, 5)).save(path), "unsupported-format"),
+    "TorchScript": (
+        lambda path: torch.jit.trace(small_model().eval(), torch.ones(2, 5)).save(path),
+        "unsupported-format",
+    ),
     "whole pickled model": (saving(small_model), "unsupported-format"),
     "a whole pickled model": (saving(small_model, **FORMS["legacy"]), "unsupported-format"),
     "pickled model": (saving(lambda: {"epoch": 1, "model": small_model()}), "unsupported-format"),
     "sparse": (saving_tensor(lambda: torch.eye(3).to_sparse()), "unsupported-type"),
-    "quantised": (saving_tensor(lambda: torch.quantize_per_tensor(torch.ones(3), 0.1, 0, torch.qint8)), "unsupported-type"),
-    "nested": (saving_tensor(lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)])), "unsupported-type"),
+    "quantised": (
+        saving_tensor(lambda: torch.quantize_per_tensor(torch.ones(3), 0.1, 0, torch.qint8)),
+        "unsupported-type",
+    ),
+    "nested": (
+        saving_tensor(lambda: torch.nested.nested_tensor([torch.ones(2), torch.ones(3)])),
+        "unsupported-type",
+    ),
     "meta": (saving_tensor(lambda: torch.ones(3, device="meta")), "unsupported-type"),
     "subclass": (saving_tensor(lambda: torch.ones(3).as_subclass(Subclass)), "unsupported-type"),
     "conjugated": (saving_tensor(lambda: torch.ones(3, dtype=torch.complex64).conj()), "unsupported-type"),
@@ -202,7 +241,7 @@ REFUSED = {
     "expand": (saving_tensor(lambda: torch.ones(1).expand(10**6, 10**6)), "limit-exceeded"),
     "a.weight": (saving_tensor(lambda: np.ones((2, 3))), "dropped-tensor"),
     "no dict": (saving(lambda: checkpoint()["optimizer_state_dict"]), "not-a-pack"),
-}  # fmt: skip
+}
 
 
 @pytest.mark.parametrize("words", REFUSED)
@@ -214,7 +253,7 @@ def test_what_is_refused_is_named(words, tmp_path):
 
 
 def test_a_distributed_checkpoint_is_a_slice(tmp_path):
-    import torch.distributed.checkpoint as distributed  # noqa: PLC0415
+    import torch.distributed.checkpoint as distributed
 
     with warnings.catch_warnings(action="ignore"):
         distributed.save(small_model().state_dict(), checkpoint_id=tmp_path, no_dist=True)
@@ -238,6 +277,24 @@ def test_code_is_named_and_never_run(form, tmp_path):
     assert trace.exists()
 
 
+@pytest.mark.parametrize("form", FORMS)
+def test_a_remote_checkpoint_is_fetched_about_once(form, tmp_path):
+    torch.manual_seed(5)
+    tensors = {f"layers.{number}.weight": torch.randn(701, 503) for number in range(40)}
+    tensors |= {"again": tensors["layers.3.weight"], "columns": tensors["layers.5.weight"][:9, 2:5]}
+    path = tmp_path / "model" / "pytorch_model.bin"
+    path.parent.mkdir()
+    torch.save(tensors, path, **FORMS[form])
+    with mock_hub(tmp_path / "home") as hub:
+        hub.publish("org/name", path.parent)
+        packtool.run("measure", "hf://org/name")
+        measured = hub.fetched(path.name)
+        assert measured < path.stat().st_size / 50
+        report = packtool.run("verify", "hf://org/name")
+        assert hub.fetched(path.name) - measured < 1.1 * path.stat().st_size
+    assert report["content_id"] == packtool.content_id(path)
+
+
 @pytest.mark.parametrize("model", real_models.MODELS, ids=lambda model: model.name)
 def test_a_real_model_in_each_form(model, tmp_path):
     source = real_models.published(model)
@@ -251,7 +308,9 @@ def test_a_real_model_in_each_form(model, tmp_path):
         shutil.copytree(source, folder, ignore=shutil.ignore_patterns("*.safetensors", ".cache"))
     for form, options in FORMS.items():
         torch.save(state, folders[form] / "pytorch_model.bin", **options)
-    huggingface_hub.save_torch_state_dict(state, folders["shards"], max_shard_size="90MB", safe_serialization=False)
+    huggingface_hub.save_torch_state_dict(
+        state, folders["shards"], max_shard_size="90MB", safe_serialization=False
+    )
 
     # SmolLM2's published file has the state dict's names. GPT-2's lacks a prefix, and has masks.
     twin = source
@@ -260,7 +319,9 @@ def test_a_real_model_in_each_form(model, tmp_path):
         # Without a family's rules, each name of a tied weight is kept.
         kept = {name: value.clone() for name, value in state.items() if is_t5 or name != "lm_head.weight"}
         safetensors.torch.save_file(kept, twin / "model.safetensors")
-    ids = {packtool.content_id(folder) for folder in (folders["zip"], folders["legacy"], folders["shards"], twin)}
+    ids = {
+        packtool.content_id(folder) for folder in (folders["zip"], folders["legacy"], folders["shards"], twin)
+    }
     assert len(ids) == 1
 
     packtool.run("export", folders["legacy"], "--to", "safetensors", "-o", tmp_path / "out")
