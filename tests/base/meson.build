@@ -6,4 +6,7 @@ endforeach
 test('window', executable('test_window', 'test_window.c', dependencies: support_dep, kwargs: counted_reads),
   suite: 'base', kwargs: tap)
 
+test('fetcher', executable('test_fetcher', 'test_fetcher.c', dependencies: support_dep, kwargs: failing_allocations),
+  suite: 'base', kwargs: tap)
+
 subdir('archive')
