@@ -7,6 +7,7 @@
 
 #include "base/archive/tree.h"
 #include "base/byte_source.h"
+#include "base/hub/repository.h"
 #include "base/hub/source.h"
 #include "base/text.h"
 
@@ -125,6 +126,26 @@ bool pt_folder_open_file(const struct pt_folder *folder, const char *name, struc
 const char *pt_folder_read_link(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {
     return folder->aliases ? real_name(folder, name) : folder->source->read_link(folder, name, arena);
+}
+
+bool pt_open_named_file(struct pt_file *file, const char *path, struct pt_findings *findings)
+{
+    if (!pt_is_hub_name(path))
+        return pt_file_open(file, AT_FDCWD, path, findings);
+    *file = (struct pt_file){path, .fd = -1};
+    struct pt_arena arena = {.findings = findings};
+    struct pt_folder folder = {0};
+    bool ok = pt_enter_hub(&folder, path, &arena) &&
+              (folder.named ||
+               pt_fail(findings, PT_USAGE, path, NULL, "is a folder, and one of its files is needed")) &&
+              pt_folder_open_file(&folder, folder.named, file, findings);
+    file->name = path;
+    ok = ok && pt_check_listed_digest(file, findings);
+    if (!ok)
+        pt_file_close(file);
+    pt_folder_close(&folder);
+    pt_arena_free(&arena);
+    return ok;
 }
 
 bool pt_is_safe_name(const char *name)

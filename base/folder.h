@@ -54,6 +54,10 @@ bool pt_folder_open_file(const struct pt_folder *folder, const char *name, struc
 /* What the link `name` says, unresolved. NULL if it is no link, or after a failed allocation. */
 const char *pt_folder_read_link(const struct pt_folder *folder, const char *name, struct pt_arena *arena);
 
+/* Opens the one file that a user has named, whatever it holds. One on the Hub is first read whole, and
+ * checked. `path` becomes its name. */
+bool pt_open_named_file(struct pt_file *file, const char *path, struct pt_findings *findings);
+
 /* Whether a name that came from a file stays inside its folder: relative, with no empty, "." or ".." part. */
 bool pt_is_safe_name(const char *name);
 

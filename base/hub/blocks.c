@@ -7,6 +7,7 @@
 
 /* The output may lie on the same disk. */
 #define ROOM_LEFT_FREE (256 * PT_MIB)
+#define PAGE_BYTES (4 * PT_KIB)
 #define MOST_EXPECTED ((1U << 31) - 1)
 
 struct pt_block_state {
@@ -24,7 +25,7 @@ bool pt_blocks_init(struct pt_blocks *blocks, uint64_t file_size, uint64_t block
                                  spool->file.size,
                                  pt_alloc(findings, count, sizeof *blocks->digests),
                                  pt_alloc(findings, count, sizeof *blocks->states)};
-    spool->file.size += count * block_size;
+    spool->file.size += pt_round_up(file_size, PT_MAX(block_size, PAGE_BYTES));
     return blocks->digests && blocks->states;
 }
 
@@ -66,12 +67,18 @@ void pt_blocks_expect(struct pt_blocks *blocks, uint64_t offset, uint64_t size)
     }
 }
 
+/* A disk gives back whole pages, so smaller blocks go with the last of their page. */
 static void unspool(struct pt_blocks *blocks, size_t index)
 {
-    if (blocks->states[index].is_spooled)
-        fallocate(blocks->spool->file.sink.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
-                  (off_t)(blocks->spool_start + index * blocks->block_size), (off_t)blocks->block_size);
+    if (!blocks->states[index].is_spooled)
+        return;
     blocks->states[index].is_spooled = false;
+    uint64_t size = PT_MAX(blocks->block_size, PAGE_BYTES);
+    uint64_t start = index * blocks->block_size / size * size;
+    uint64_t end = PT_MIN(start + size, blocks->file_size);
+    if (pt_blocks_run_end(blocks, start, end, false) == end)
+        fallocate(blocks->spool->file.sink.fd, FALLOC_FL_PUNCH_HOLE | FALLOC_FL_KEEP_SIZE,
+                  (off_t)(blocks->spool_start + start), (off_t)size);
 }
 
 void pt_blocks_count_read(struct pt_blocks *blocks, uint64_t offset, uint64_t size)

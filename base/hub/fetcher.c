@@ -74,7 +74,7 @@ struct pt_fetcher {
     struct range_list others; /* the longest unused first */
     struct range_list queue;  /* what a reader waits for comes first */
     uint64_t window_bytes, held_bytes;
-    unsigned readers, most_readers;
+    unsigned readers, most_readers; /* that may ask for more than they read */
 
     pthread_t threads[MAX_CONNECTIONS];
     size_t thread_count, busy_count, queue_length;
@@ -368,7 +368,8 @@ static bool read_bytes(struct pt_remote_file *file, uint64_t offset, uint8_t *by
 {
     struct pt_fetcher *fetcher = file->fetcher;
     pthread_mutex_lock(&fetcher->lock);
-    fetcher->readers++;
+    bool guesses = likely_end > end;
+    fetcher->readers += guesses;
     fetcher->most_readers = PT_MAX(fetcher->most_readers, fetcher->readers);
     uint64_t guess = offset == end         ? 0
                      : purpose == FOR_PEEK ? GUESS_BYTES
@@ -392,7 +393,7 @@ static bool read_bytes(struct pt_remote_file *file, uint64_t offset, uint8_t *by
             pt_blocks_count_read(&file->blocks, at, next - at);
     }
     fill_window(fetcher);
-    fetcher->readers--;
+    fetcher->readers -= guesses;
     bool ok = check(fetcher, findings);
     pthread_mutex_unlock(&fetcher->lock);
     return ok;

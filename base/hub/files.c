@@ -22,13 +22,39 @@ static struct pt_hub_file *entry_of(struct pt_hub_repository *repository, const 
     return repository->files.items + (pt_hub_find(repository, path) - repository->files.items);
 }
 
-static bool find_digest(const struct pt_hub_file *listed, const void *bytes, struct pt_sha_text *digest,
-                        struct pt_findings *findings)
+static struct pt_sha begin_digest(const char *listed, uint64_t size)
 {
-    struct pt_sha sha =
-        strlen(listed->digest) == PT_SHA256_DIGITS ? pt_sha256_begin() : pt_blob_id_begin(listed->size);
-    pt_sha_add(&sha, bytes, listed->size);
-    return pt_sha_finish(&sha, digest, findings);
+    return strlen(listed) == PT_SHA256_DIGITS ? pt_sha256_begin() : pt_blob_id_begin(size);
+}
+
+static bool compare_digest(struct pt_sha *sha, const char *listed, const char *name,
+                           struct pt_findings *findings)
+{
+    struct pt_sha_text digest;
+    return pt_sha_finish(sha, &digest, findings) &&
+           (pt_equal(digest.text, listed) ||
+            pt_fail_advised(findings, PT_ORIGIN_MISMATCH, PT_ADVICE_FETCH_AGAIN, name, NULL,
+                            "came with the digest %s, but the Hub lists %s", digest.text, listed));
+}
+
+bool pt_check_listed_digest(const struct pt_file *file, struct pt_findings *findings)
+{
+    enum { BLOCK_BYTES = 256 << 10 };
+    uint8_t *block = file->listed_digest ? pt_alloc(findings, BLOCK_BYTES, 1) : NULL;
+    if (!block)
+        return !file->listed_digest;
+    struct pt_sha sha = begin_digest(file->listed_digest, file->size);
+    pt_file_expect(file, 0, file->size);
+    bool ok = true;
+    for (uint64_t at = 0; ok && at < file->size; at += BLOCK_BYTES) {
+        size_t size = PT_MIN(file->size - at, (uint64_t)BLOCK_BYTES);
+        ok = pt_file_read(file, at, block, size, findings);
+        pt_sha_add(&sha, block, size);
+    }
+    free(block);
+    if (!ok)
+        pt_sha_finish(&sha, &(struct pt_sha_text){""}, findings);
+    return ok && compare_digest(&sha, file->listed_digest, file->name, findings);
 }
 
 /* So a config or a tokenizer is checked in every command, and before it is parsed. */
@@ -40,12 +66,9 @@ static bool check_if_whole(const struct pt_file *file, const void *bytes, size_t
     if (!listed || listed->is_checked)
         return true;
     struct pt_findings faults = PT_FINDINGS_INIT;
-    struct pt_sha_text digest;
-    listed->is_checked =
-        find_digest(listed, bytes, &digest, &faults) &&
-        (pt_equal(digest.text, listed->digest) ||
-         pt_fail_advised(&faults, PT_ORIGIN_MISMATCH, PT_ADVICE_FETCH_AGAIN, listed->path, NULL,
-                         "came with the digest %s, but the Hub lists %s", digest.text, listed->digest));
+    struct pt_sha sha = begin_digest(listed->digest, size);
+    pt_sha_add(&sha, bytes, size);
+    listed->is_checked = compare_digest(&sha, listed->digest, listed->path, &faults);
     if (!pt_findings_ok(&faults))
         pt_fetcher_fail(repository->fetcher, &faults);
     pt_findings_free(&faults);
@@ -131,16 +154,11 @@ static bool examine_cached(const struct pt_file *file, struct stat *status, stru
            pt_fetcher_check(repository_of(file)->fetcher, findings);
 }
 
-static bool is_good_copy(const struct pt_file *copy, const struct pt_hub_file *listed,
-                         struct pt_findings *findings)
+static bool is_good_copy(struct pt_file *copy, const struct pt_hub_file *listed, struct pt_findings *findings)
 {
-    if (copy->size != listed->size || copy->size > MOST_BYTES_CHECKED_FIRST)
-        return copy->size == listed->size;
-    struct pt_sha_text digest;
-    char *bytes = pt_file_load(copy, 0, copy->size, findings);
-    bool is = bytes && find_digest(listed, bytes, &digest, findings) && pt_equal(digest.text, listed->digest);
-    free(bytes);
-    return is;
+    copy->listed_digest = listed->digest;
+    return copy->size == listed->size &&
+           (copy->size > MOST_BYTES_CHECKED_FIRST || pt_check_listed_digest(copy, findings));
 }
 
 /* A cache without links has the file in its snapshot. A copy that cannot be read is as good as none. */

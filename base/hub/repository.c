@@ -13,9 +13,8 @@
 enum { MAX_PAGES = 1000, MAX_FILES = 1000000 };
 #define MAX_FILE_BYTES ((uint64_t)1 << 40)
 
-/* Each block costs 12 bytes while it is remembered, and a request fetches at least one. The spool
- * gives back no less than a block of its disk. */
-#define SMALLEST_BLOCK (4 * PT_KIB)
+/* Each block costs 12 bytes while it is remembered, and a request fetches at least one. */
+#define SMALLEST_BLOCK PT_KIB
 #define LARGEST_BLOCK PT_MIB
 enum { MOST_BLOCKS = 1 << 20, MOST_BLOCKS_FOR_HEADERS = 1 << 24 };
 
@@ -164,7 +163,7 @@ static uint64_t choose_block_size(const struct pt_hub_repository *repository, en
     for (size_t i = 0; i < repository->files.count; i++)
         bytes += repository->files.items[i].size;
     bool is_for_headers = purpose == PT_PURPOSE_MEASURE;
-    uint64_t size = is_for_headers ? PT_KIB : SMALLEST_BLOCK;
+    uint64_t size = SMALLEST_BLOCK;
     while (size < LARGEST_BLOCK && bytes / size > (is_for_headers ? MOST_BLOCKS_FOR_HEADERS : MOST_BLOCKS))
         size *= 2;
     return size;

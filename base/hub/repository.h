@@ -45,6 +45,8 @@ bool pt_hub_open_file(struct pt_hub_repository *repository, const struct pt_hub_
 /* The same, but from the local cache if that has the file. */
 bool pt_hub_open_nearest(struct pt_hub_repository *repository, const struct pt_hub_file *listed,
                          struct pt_file *file, struct pt_findings *findings);
+/* Reads all of a file that has a listed digest, and compares. Any other file passes. */
+bool pt_check_listed_digest(const struct pt_file *file, struct pt_findings *findings);
 /* The bytes of files that have arrived so far. */
 uint64_t pt_hub_bytes_fetched(const struct pt_hub_repository *repository);
 

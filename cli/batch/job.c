@@ -3,6 +3,7 @@
 #include <fcntl.h>
 #include <inttypes.h>
 #include <stdio.h>
+#include <unistd.h>
 
 #include "base/output_steps.h"
 #include "cli/batch/batch.h"
@@ -14,7 +15,7 @@
 #include "formats/model/plan.h"
 #include "formats/model/projector.h"
 
-enum { MAX_RECORDED_FINDINGS = 1000 }; /* of one code */
+enum { LONGEST_TICK_MICROSECONDS = 20000, MAX_RECORDED_FINDINGS = 1000 }; /* of one code */
 
 /* Empty if no such option was given. */
 static const char *describe_quantising(const struct pt_options *options, struct pt_arena *arena)
@@ -112,6 +113,10 @@ static bool complete_record(struct pt_work *work, const struct pt_finding *last_
             !PT_PUSH(&work->record.findings, findings, pt_record_finding(finding)))
             return false;
     }
+    /* A stamp from the same tick of the clock as its record is not trusted, and the source is then read
+     * again. */
+    if (work->outcome.pack.on_hub)
+        usleep(LONGEST_TICK_MICROSECONDS);
     struct pt_stamp output_stamp;
     if (!pt_stamp_outputs(work->folder, &work->record, &output_stamp, &work->arena))
         return pt_fail_errno(findings, work->options.output, "examine it");

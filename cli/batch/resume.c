@@ -174,7 +174,7 @@ bool pt_digest_output(const char *path, const struct pt_run *run, struct pt_dige
 {
     const uint64_t step = 16 * PT_MIB;
     struct pt_file file;
-    bool ok = pt_file_open(&file, AT_FDCWD, path, findings);
+    bool ok = pt_open_named_file(&file, path, findings);
     *digest = (struct pt_digest){0};
     chain(digest, &file.size, sizeof file.size);
     for (uint64_t at = 0; ok && at < file.size; at += step) {

@@ -1,6 +1,5 @@
 #include "formats/gguf/imatrix_file.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 
 #include "base/bytes.h"
@@ -284,13 +283,12 @@ bool pt_open_imatrix(struct pt_imatrix *imatrix, const char *path, struct pt_fin
 {
     *imatrix = (struct pt_imatrix){.findings = findings, .arena = {.findings = findings}};
     struct stat status;
-    if (stat(path, &status) != 0)
-        return pt_fail_errno(findings, path, "open it");
-    if (!S_ISREG(status.st_mode))
+    if (stat(path, &status) == 0 && !S_ISREG(status.st_mode))
         return pt_fail(findings, PT_BAD_IMATRIX, path, NULL, "is %s, and --imatrix takes a file",
                        S_ISDIR(status.st_mode) ? "a folder" : "a pipe or a device");
     imatrix->name = pt_arena_string(&imatrix->arena, pt_last_name(path));
-    return imatrix->name &&
-           pt_file_adopt(&imatrix->file, open(path, PT_OPEN_FLAGS), imatrix->name, findings) &&
-           read_entries(imatrix) && pt_index_imatrix(imatrix);
+    if (!imatrix->name || !pt_open_named_file(&imatrix->file, path, findings))
+        return false;
+    imatrix->file.name = imatrix->name;
+    return read_entries(imatrix) && pt_index_imatrix(imatrix);
 }

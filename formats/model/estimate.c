@@ -326,7 +326,8 @@ static bool estimate_all(struct estimator *estimator)
     for (struct layer layer = {.end = estimator->ordered}; ok && next_layer(estimator, &layer);)
         ok = allocate_estimates(estimator, layer);
     float *stream = ok ? pt_alloc(plan->pack->findings, estimator->width, sizeof *stream) : NULL;
-    ok = stream && pt_work_on_targets((struct pt_target_work){plan, estimator, values_to_read, read_matrix});
+    ok = stream &&
+         pt_work_on_targets((struct pt_target_work){plan, estimator, values_to_read, read_matrix, false});
     /* The head is of no layer, and runs after them all. */
     struct layer outside = {estimator->ordered, estimator->ordered};
     for (struct layer layer = outside; ok && next_layer(estimator, &layer);) {

@@ -212,9 +212,10 @@ bool pt_mix_types(struct pt_plan *plan)
     for (size_t i = 0; i < plan->targets.count; i++)
         mixer.layers = PT_MAX(mixer.layers, pt_split_layer(plan->targets.items[i].name).layer + 1);
     mixer.layers -= PT_MIN(plan->draft_layers, mixer.layers - 1);
-    bool ok = mixer.choices &&
-              pt_work_on_targets((struct pt_target_work){plan, &mixer, cost_if_mixed, measure_choices}) &&
-              choose(&mixer);
+    bool ok =
+        mixer.choices &&
+        pt_work_on_targets((struct pt_target_work){plan, &mixer, cost_if_mixed, measure_choices, true}) &&
+        choose(&mixer);
     for (size_t i = 0; ok && i < plan->targets.count; i++) {
         struct pt_target *target = &plan->targets.items[i];
         enum pt_type type = mixer.choices[i].types[mixer.choices[i].chosen];

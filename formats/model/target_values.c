@@ -68,13 +68,29 @@ static bool run_target(void *context, void *scratch)
     return work->run(work->context, &work->plan->targets.items[*(size_t *)scratch]);
 }
 
+/* Over the network, a job that reads a few rows does little but wait. One that needs a whole matrix for them
+ * takes too much memory to have many beside it. */
+static bool would_only_wait(const struct pt_plan *plan)
+{
+    const struct pt_pack *pack = plan->pack;
+    bool waits = pack->on_hub != NULL;
+    for (size_t i = 0; waits && i < plan->targets.count; i++)
+        waits = !pt_is_read_in_bands(plan, &plan->targets.items[i]);
+    struct pt_stepping stepping;
+    for (size_t i = 0; waits && i < pack->map.segments.count; i++)
+        waits = pt_plan_segment(pack, &pack->map.segments.items[i], &stepping) && stepping.parts[0].runs == 1;
+    return waits;
+}
+
 bool pt_work_on_targets(struct pt_target_work work)
 {
     struct queue queue = {work, 0};
     struct pt_jobs jobs = {&queue, sizeof(size_t), .take = take_target, .run = run_target};
     for (size_t i = 0; i < work.plan->targets.count; i++)
         jobs.total_bytes += work.cost(work.context, &work.plan->targets.items[i]) * sizeof(float);
-    return jobs.total_bytes == 0 || pt_run_jobs(work.plan->run, jobs, work.plan->pack->findings);
+    struct pt_run run = *work.plan->run;
+    run.threads = work.is_sparse && would_only_wait(work.plan) ? PT_MAX(run.threads, 16U) : run.threads;
+    return jobs.total_bytes == 0 || pt_run_jobs(&run, jobs, work.plan->pack->findings);
 }
 
 static int compare_to_target(const void *name, const void *target)

@@ -20,6 +20,7 @@ struct pt_target_work {
     /* The values that the job reads; 0 for a target that it passes over. */
     uint64_t (*cost)(void *context, const struct pt_target *target);
     bool (*run)(void *context, struct pt_target *target);
+    bool is_sparse; /* a job reads a few rows */
 };
 bool pt_work_on_targets(struct pt_target_work work);
 

@@ -128,7 +128,9 @@ static bool read_stretch(const struct pt_slab *slab, const struct pt_pack *pack,
         return pt_view_read(part == 0 || !pt_file_is_fetched(file) ? slab->view : NULL, file, stretch.offset,
                             bytes, stretch.size, pack->findings);
     const struct pt_range *whole = &slab->segment->parts[part];
-    bool reads_on = slab->reads_on && !slab->segment->shard_count;
+    /* One request for each of its runs would take longer than fetching them whole. */
+    bool crosses = slab->stepping.parts[part].runs > 1;
+    bool reads_on = (slab->reads_on || crosses) && !slab->segment->shard_count;
     return pt_file_peek(file, stretch.offset, bytes, stretch.size, reads_on ? whole->offset + whole->size : 0,
                         pack->findings);
 }

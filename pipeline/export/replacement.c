@@ -1,16 +1,14 @@
 #include "pipeline/export/replacement.h"
 
-#include <fcntl.h>
 #include <inttypes.h>
 
-#include "base/hub/name.h"
+#include "base/hub/repository.h"
 #include "formats/formats.h"
 #include "formats/model/config_tree.h"
 #include "formats/tokenizer/listing.h"
 #include "formats/tokenizer/template_file.h"
 #include "pipeline/open/hub_cache.h"
 #include "pipeline/open/open_pack.h"
-#include "pipeline/prove/origin_check.h"
 
 #define WHAT_IS_TAKEN \
     "--tokenizer takes a folder with a tokenizer's files under their usual names, one of those files, or a " \
@@ -87,16 +85,6 @@ static bool has_vocabulary(const struct pt_folder *folder)
     return false;
 }
 
-/* The digest covers the whole file, so a header that was fetched can be checked only with all of it. */
-static bool check_fetched_header(const struct pt_pack *donor)
-{
-    struct pt_origin_check check = {0};
-    bool ok = !donor->on_hub || pt_walk_with_origin_check(&check, donor, &(struct pt_run){.threads = 1},
-                                                          (struct pt_walk){.loads_slabs = true});
-    free(check.files);
-    return ok && pt_findings_ok(donor->findings);
-}
-
 /* What its weights lack is of no account here. */
 static bool open_donor(struct pt_replacement *replacement, const char *path)
 {
@@ -104,9 +92,8 @@ static bool open_donor(struct pt_replacement *replacement, const char *path)
     struct pt_pack *donor = &replacement->donor;
     struct pt_findings own;
     pt_findings_init(&own, &(struct pt_policy){.purpose = PT_PURPOSE_LOOK});
-    bool ok = pt_open_pack(
-        donor, path, (struct pt_open_options){.no_family_rules = true, .no_origin = !pt_is_hub_name(path)},
-        &own);
+    bool ok =
+        pt_open_pack(donor, path, (struct pt_open_options){.no_family_rules = true, .no_origin = true}, &own);
     const struct pt_finding *error = own.first;
     while (error && error->severity != PT_SEVERITY_ERROR)
         error = error->next;
@@ -127,7 +114,9 @@ static bool take_donor(struct pt_replacement *replacement, const char *path)
         return false;
     replacement->is_in_donors_header = pt_has_config_in_header(donor);
     const struct pt_file *const *sides = pt_list_sides(donor, &replacement->arena);
-    bool ok = sides && (!replacement->is_in_donors_header || check_fetched_header(donor));
+    /* A digest covers the whole file, so a header that was fetched can be checked only with all of it. */
+    bool ok = sides && (!replacement->is_in_donors_header ||
+                        pt_check_listed_digest(donor->map.files.items, donor->findings));
     for (struct pt_file file; ok && !replacement->is_in_donors_header && *sides; sides++)
         ok = !is_tokenizer_file((*sides)->name) ||
              (pt_open_side(donor, (*sides)->name, &file) && take_file(replacement, &file));
@@ -390,7 +379,7 @@ static bool replace_template(struct pt_replacement *replacement, const struct pt
     static const struct pt_reason reason = {"the chat template that was replaced", NULL};
     struct pt_pack *pack = &replacement->pack;
     struct pt_file file;
-    if (!pt_file_open(&file, AT_FDCWD, options->chat_template, pack->findings))
+    if (!pt_open_named_file(&file, options->chat_template, pack->findings))
         return false;
     const char *text = replacement->template = pt_read_template_file(&file, &replacement->arena);
     pt_file_close(&file);
