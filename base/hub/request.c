@@ -52,7 +52,8 @@ struct request {
 
     /* Of the latest exchange. */
     struct pt_text error_body;
-    bool is_accepted, was_refused;
+    bool is_at_endpoint, is_accepted, was_refused, has_unwanted_after;
+    uint64_t unwanted_before;
     const char *misfit; /* why a good status is not taken */
 };
 
@@ -67,23 +68,27 @@ static bool is_endpoint(const struct pt_hub_client *client, const struct pt_url 
            strcasecmp(url->host, client->endpoint.host) == 0 && pt_equal(url->port, client->endpoint.port);
 }
 
-/* To libcurl, any body is a success. NULL if this one is the bytes that were asked for. */
-static const char *judge_range(const struct request *request, const struct pt_exchange *exchange)
+/* To libcurl, any body is a success. NULL if this one has the bytes that were asked for. Nothing promises
+ * that the Hub's own host heeds a range, and the files that it keeps there are small enough to pass over. */
+static const char *judge_range(struct request *request, const struct pt_exchange *exchange)
 {
     const char *encoding = pt_header(exchange, PT_HEADER_CONTENT_ENCODING);
     const char *length = pt_header(exchange, PT_HEADER_CONTENT_LENGTH);
     uint64_t whole = request->address->size;
-    uint64_t stated = 0;
+    bool is_whole = exchange->status != 206;
+    uint64_t size = is_whole ? whole : request->size;
     char range[80];
     snprintf(range, sizeof range, "bytes %" PRIu64 "-%" PRIu64 "/%" PRIu64, request->offset,
              request->offset + request->size - 1, whole);
+    request->unwanted_before = is_whole ? request->offset : 0;
+    request->has_unwanted_after = is_whole && request->offset + request->size < whole;
     if (*encoding && strcasecmp(encoding, "identity") != 0)
         return "compresses it, though it was asked not to";
-    if (exchange->status == 206 && strcasecmp(pt_header(exchange, PT_HEADER_CONTENT_RANGE), range) != 0)
+    if (!is_whole && strcasecmp(pt_header(exchange, PT_HEADER_CONTENT_RANGE), range) != 0)
         return "sends another range than was asked for, or one of a file of another size";
-    if (exchange->status != 206 && request->size != whole)
+    if (size != request->size && !(request->is_at_endpoint && whole <= MAX_ANSWER_BYTES))
         return "ignores ranges";
-    return *length && !pt_parse_count(length, request->size, request->size, &stated)
+    return *length && !pt_parse_count(length, size, size, &size)
                ? "sends another length than the file is listed with"
                : NULL;
 }
@@ -94,17 +99,20 @@ static bool take_range(struct request *request, const struct pt_exchange *exchan
     atomic_fetch_add(request->arrived, size);
     if (!request->is_accepted)
         request->misfit = judge_range(request, exchange);
-    if (!request->misfit && size > request->size)
+    request->is_accepted = true;
+    size_t skipped = PT_MIN(size, request->unwanted_before);
+    size_t taken = PT_MIN(size - skipped, request->size);
+    if (!request->misfit && skipped + taken < size && !request->has_unwanted_after)
         request->misfit = "sends more bytes than were asked for";
     if (request->misfit)
         return false;
-    memcpy(request->bytes, bytes, size);
-    request->is_accepted = true;
-    request->bytes += size;
-    request->offset += size;
-    request->size -= size;
-    request->retries = 0;
-    return true;
+    memcpy(request->bytes, bytes + skipped, taken);
+    request->unwanted_before -= skipped;
+    request->bytes += taken;
+    request->offset += taken;
+    request->size -= taken;
+    request->retries = taken ? 0 : request->retries;
+    return skipped + taken == size;
 }
 
 static bool is_success(long status)
@@ -126,9 +134,9 @@ static bool take(void *context, const struct pt_exchange *exchange, const char *
     return !text->failed;
 }
 
-static bool is_transient(const struct request *request, const struct pt_exchange *exchange,
-                         bool is_at_endpoint)
+static bool is_transient(const struct request *request, const struct pt_exchange *exchange)
 {
+    bool is_at_endpoint = request->is_at_endpoint;
     long status = exchange->status;
     if (status >= 300)
         return !(is_at_endpoint && pt_is_final_refusal(exchange)) &&
@@ -206,7 +214,6 @@ static enum outcome conclude(struct request *request, const struct pt_exchange *
                              const struct pt_url *url)
 {
     struct pt_hub_line *line = request->line;
-    bool is_at_endpoint = is_endpoint(line->client, url);
     if (request->misfit) {
         pt_report(line->findings, PT_NETWORK_ERROR, subject_of(request), NULL, "cannot be fetched: %s %s",
                   url->host, request->misfit);
@@ -214,19 +221,19 @@ static enum outcome conclude(struct request *request, const struct pt_exchange *
     }
     if (request->bytes ? request->size == 0 : exchange->status == 200 && exchange->result == CURLE_OK)
         return !request->next || find_next_page(request, pt_header(exchange, PT_HEADER_LINK)) ? DONE : FAILED;
-    if (is_transient(request, exchange, is_at_endpoint) && wait_to_retry(request, exchange)) {
+    if (is_transient(request, exchange) && wait_to_retry(request, exchange)) {
         request->was_refused = exchange->status == 403;
         return AGAIN;
     }
     pt_report_failed_exchange(
-        line, (struct pt_failed_exchange){exchange, url, is_at_endpoint,
+        line, (struct pt_failed_exchange){exchange, url, request->is_at_endpoint,
                                           request->address ? request->address->path : NULL,
                                           pt_text_string(&request->error_body), request->retries + 1});
     return FAILED;
 }
 
 /* The token goes to the endpoint alone. A whole file is asked for without a range. */
-static struct pt_exchange exchange_for(struct request *request, const struct pt_url *url)
+static struct pt_exchange exchange_for(struct request *request)
 {
     const struct pt_hub_settings *settings = &request->line->client->settings;
     bool is_ranged = request->bytes && request->size < request->address->size;
@@ -236,7 +243,7 @@ static struct pt_exchange exchange_for(struct request *request, const struct pt_
     request->is_accepted = false;
     return (struct pt_exchange){request->url,
                                 !request->bytes && !request->body,
-                                is_endpoint(request->line->client, url) ? settings->token : NULL,
+                                request->is_at_endpoint ? settings->token : NULL,
                                 is_ranged
                                     ? pt_arena_format(&request->arena, "%" PRIu64 "-%" PRIu64,
                                                       request->offset, request->offset + request->size - 1)
@@ -264,10 +271,10 @@ static enum outcome try_once(struct request *request)
                       "cannot be fetched: it is redirected to an address that is not https");
             return FAILED;
         }
-        if (!request->bytes && !request->body &&
-            !(is_endpoint(client, &url) && strstr(url.path, "/resolve/")))
+        request->is_at_endpoint = is_endpoint(client, &url);
+        if (!request->bytes && !request->body && !(request->is_at_endpoint && strstr(url.path, "/resolve/")))
             return DONE;
-        struct pt_exchange exchange = exchange_for(request, &url);
+        struct pt_exchange exchange = exchange_for(request);
         bool ok = pt_http_exchange(&line->http, &exchange, line->findings);
         bool goes_on = ok && (exchange.redirect || pt_http_is_stopped(&line->http));
         enum outcome outcome = ok && !goes_on ? conclude(request, &exchange, &url) : FAILED;
