@@ -21,7 +21,8 @@ static void print_success(const struct pt_outcome *outcome)
 const struct pt_command pt_verify_command = {
     .name = "verify",
     .operands = "PACK",
-    .option_groups = PT_OPTIONS_PROOF | PT_OPTIONS_ORIGIN | PT_OPTIONS_AGAINST | PT_OPTIONS_FILES | PT_OPTIONS_RULES,
+    .option_groups =
+        PT_OPTIONS_PROOF | PT_OPTIONS_ORIGIN | PT_OPTIONS_AGAINST | PT_OPTIONS_FILES | PT_OPTIONS_RULES,
     .summary = "run every proof, and write nothing",
     .description = "Reads every weight. It checks that re-laid bytes encode back to the source, that\n"
                    "decoded values equal an independent reference, and that none is NaN or infinite.\n"

@@ -28,7 +28,8 @@ static bool find_in_cache(struct pt_download *download, const char *up, const ch
                           struct pt_arena *arena)
 {
     const char *snapshot = pt_after_prefix(down, "snapshots/");
-    const char *commit = snapshot ? pt_arena_format(arena, "%.*s", (int)strcspn(snapshot, "/"), snapshot) : NULL;
+    const char *commit =
+        snapshot ? pt_arena_format(arena, "%.*s", (int)strcspn(snapshot, "/"), snapshot) : NULL;
     bool is_blob = pt_equal(down, "blobs/") && download->named;
     if (!(is_blob || (commit && pt_is_hex(commit, PT_SHA1_DIGITS))) ||
         !pt_is_hub_entry(&download->folder, up, arena))

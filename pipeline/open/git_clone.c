@@ -254,7 +254,8 @@ const char *pt_git_head(const struct pt_folder *folder, const char *git, struct 
     if (ref && pt_is_safe_name(ref)) {
         rest = pt_read_small_file(folder, pt_arena_format(arena, "%s%s", git, ref), arena);
         commit = strsep(&rest, "\r\n");
-        rest = commit ? NULL : pt_read_small_file(folder, pt_arena_format(arena, "%spacked-refs", git), arena);
+        rest =
+            commit ? NULL : pt_read_small_file(folder, pt_arena_format(arena, "%spacked-refs", git), arena);
         for (char *line; !commit && (line = strsep(&rest, "\r\n"));) {
             const char *id = strsep(&line, " ");
             commit = line && pt_equal(line, ref) ? id : NULL;

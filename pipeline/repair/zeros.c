@@ -39,14 +39,14 @@ static bool watch(void *context, uint64_t offset, const uint8_t *bytes, size_t s
     return true;
 }
 
-bool pt_scan_file(struct pt_scan *scan, const struct pt_file *file, const char *digest, const struct pt_run *run,
-                  struct pt_findings *findings)
+bool pt_scan_file(struct pt_scan *scan, const struct pt_file *file, const char *digest,
+                  const struct pt_run *run, struct pt_findings *findings)
 {
     struct scanner scanner = {scan, findings, 0};
     struct pt_sha_text found;
     scan->runs.count = 0;
-    bool ok = pt_digest_file(file, (struct pt_digest_request){pt_is_blob_id(digest), run, watch, &scanner}, &found,
-                             findings) &&
+    bool ok = pt_digest_file(file, (struct pt_digest_request){pt_is_blob_id(digest), run, watch, &scanner},
+                             &found, findings) &&
               end_run(&scanner, file->size, 1);
     scan->matches = ok && pt_equal(found.text, digest);
     return ok;

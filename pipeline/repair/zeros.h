@@ -15,7 +15,7 @@ struct pt_scan {
 };
 
 /* `digest` is a SHA-256 or a Git id. */
-bool pt_scan_file(struct pt_scan *scan, const struct pt_file *file, const char *digest, const struct pt_run *run,
-                  struct pt_findings *findings);
+bool pt_scan_file(struct pt_scan *scan, const struct pt_file *file, const char *digest,
+                  const struct pt_run *run, struct pt_findings *findings);
 
 #endif

@@ -277,7 +277,7 @@ TEST(one_file_of_many_is_found_by_name_or_by_content)
     expect_report(2, "error unknown-origin other.gguf", "repair", "own", "--against", HUB, "--force");
     expect_text(read_text("own/config.json"), "{}");
     remove_tree("own/config.json");
-    expect_mended("own", "--against", HUB "/m-Q5.gguf");
+    expect_mended("own", "--against", "hf://org/name/m-Q5.gguf");
     expect_text(list_files("own"), "m-Q5.gguf other.gguf");
     expect_report(2, "error unknown-origin other.gguf", "repair", "own", "--against", HUB);
 }
@@ -414,7 +414,7 @@ TEST(each_kind_of_damage_costs_only_what_was_lost)
         expect(stat(path, &status) == 0 && (!has_mode || (status.st_mode & 0777) == 0440));
     }
     expect_contains(expect_exit(packtool("repair", "own", "--against", HUB), 0)->out, "ok: nothing to mend");
-    expect_mended("own", "--against", HUB "/README.md");
+    expect_mended("own", "--against", "hf://org/name/README.md");
     expect_same_files("own/README.md", "all/README.md");
     cut_tokenizer();
     expect_mended("own/tokenizer.json", "--against", HUB);
@@ -586,7 +586,7 @@ TEST(the_cache_is_mended_as_its_downloader_keeps_it)
     expect_fetched("", HOLE_BYTES + LOST_TAIL, 2);
     expect(exists(text("hf-home/hub/.locks/models--org--name/%s.lock", digest_of(FIRST))));
     expect_text(read_text(CACHED "/refs/main"), commit);
-    expect_report(2, "error usage org/name", "repair", "org/name", "--against", HUB "@main");
+    expect_report(2, "error usage org/name", "repair", "org/name", "--against", "hf://org/name@main");
 
     begin_cache("a blob that other repositories share");
     cut(blob(SECOND), LOST_TAIL);
@@ -644,7 +644,7 @@ TEST(a_local_dir_is_pinned_to_its_commit)
     expect_contains(read_text(RECORDS SECOND ".metadata"), text("%s\n%s\n", commit, digest_of(SECOND)));
     expect_lacks(list_files("own"), "incomplete");
     verify_own(0, "");
-    expect_report(1, "error origin-mismatch " SECOND, "verify", "own", "--against", HUB "@main");
+    expect_report(1, "error origin-mismatch " SECOND, "verify", "own", "--against", "hf://org/name@main");
 }
 
 TEST(a_clone_gets_the_weights_that_a_loader_would)
@@ -700,12 +700,12 @@ TEST(the_advice_is_a_command_that_can_be_pasted)
     expect_report(1, "error truncated m-Q4.gguf", "repair", "all/m-Q4.gguf", "--against", HUB);
 }
 
-/* Before each call that writes, syncs, names or removes. */
+/* Before each call that writes, syncs, names or removes; before every third under the slow sanitizers. */
 static void kill_at_each_call(bool is_cache)
 {
     const char *const *arguments = ARGUMENTS("repair", is_cache ? "org/name" : "own", "--against", HUB);
     long call = 0;
-    for (bool struck = true; struck; call++) {
+    for (bool struck = true; struck; call += PT_UNDER_ASAN ? 3 : 1) {
         const void *mark = scratch_mark();
         (is_cache ? begin_cache : begin_local_dir)(text("%s, call %ld", arguments[1], call));
         const char *path = is_cache ? blob(SECOND) : "own/" SECOND;

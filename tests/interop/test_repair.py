@@ -61,7 +61,8 @@ def assert_same_files(folder, source):
 
 def answer(folder):
     model = transformers.AutoModelForCausalLM.from_pretrained(folder, dtype=torch.float32)
-    tokens = transformers.AutoTokenizer.from_pretrained(folder)("The capital of France is", return_tensors="pt")
+    tokenizer = transformers.AutoTokenizer.from_pretrained(folder)
+    tokens = tokenizer("The capital of France is", return_tensors="pt")
     with torch.no_grad():
         return model(**tokens).logits
 
@@ -74,8 +75,9 @@ def test_a_download_is_repaired_for_little_more_than_it_lost(hub, tmp_path):
 
     for folder, words in (snapshot, [NAME]), (local, [local, "--against", f"hf://{NAME}"]):
         lost = damage(folder)
-        findings = packtool.run("verify", words[0], status=1)["findings"]
-        assert all(f"`packtool repair {words[0]}" in f["advice"] for f in findings if f["severity"] == "error")
+        cut = packtool.run("verify", words[0], status=1)["findings"][0]
+        assert (cut["code"], cut["file"]) == ("truncated", CUT)
+        assert f"`packtool repair {words[0]}" in cut["advice"]
         hub.clear()
         report = packtool.run("repair", *words)
         assert lost <= hub.fetched() == report["repair"]["fetched_bytes"] < 1.05 * lost
@@ -100,8 +102,8 @@ def test_a_download_is_repaired_for_little_more_than_it_lost(hub, tmp_path):
         hub.fault("stall", file=CUT, at=size * quarter // 4 + (4 << 20))
         command = [packtool.BINARY, "repair", NAME, "--quiet"]
         with subprocess.Popen(command, env=packtool.environment(), stderr=subprocess.DEVNULL) as repair:
-            deadline = time.monotonic() + 60
-            while sum(path.stat().st_size for path in blobs.glob("*.incomplete")) < size * quarter // 4 - (4 << 20):
+            deadline, wanted = time.monotonic() + 60, size * quarter // 4 - (4 << 20)
+            while sum(path.stat().st_size for path in blobs.glob("*.incomplete")) < wanted:
                 assert repair.poll() is None and time.monotonic() < deadline
                 time.sleep(0.05)
             repair.send_signal(number)
