@@ -45,10 +45,8 @@ static bool read_alike(struct pt_pack *pack, const struct pt_pack *other, const 
         return true;
     const struct pt_finding *last = findings->last;
     how.no_family_rules = true;
-    struct pt_pack earlier = *pack;
-    bool ok = pt_open_pack(pack, pt_name_to_reopen(&earlier, path), how, findings);
-    pt_pack_free(&earlier);
-    if (!ok)
+    pt_pack_free(pack);
+    if (!pt_open_pack(pack, path, how, findings))
         return false;
     pt_forget_findings_after(findings, last);
     pt_report(findings, PT_RULES_WAIVED, NULL, NULL,

@@ -49,8 +49,7 @@ static size_t fit_of(const char *projector, const char *stem)
 
 static const char *find_own(const struct pt_outcome *outcome, struct pt_arena *arena)
 {
-    const char *operand =
-        pt_resolve_path(pt_name_to_reopen(&outcome->pack, outcome->options->operands[0]), arena);
+    const char *operand = pt_resolve_path(outcome->options->operands[0], arena);
     if (!operand || pt_is_archive_name(operand))
         return NULL;
     const char *file = outcome->pack.map.files.items[0].name;

@@ -29,7 +29,8 @@ void pt_print_pack_title(const char *label, const char *path, const struct pt_pa
     pt_print_wrapped(stdout, pt_text_string(&text), at, 2);
     pt_text_free(&text);
     if (pack->on_hub)
-        printf("%*scommit %.40s\n", (int)strlen(label), "", strchr(pack->on_hub, '@') + 1);
+        printf("%*scommit %.40s%s\n", (int)strlen(label), "", strchr(pack->on_hub, '@') + 1,
+               pack->findings->policy.purpose == PT_PURPOSE_LOOK ? "; fetched weights are not hashed" : "");
     if (pack->by_name)
         printf("%*s%s tensor%s, %s weights, %s in %s file%s%s\n", (int)strlen(label), "",
                pt_grouped(pt_pack_tensor_count(pack)).text, pt_plural(pt_pack_tensor_count(pack)),

@@ -24,7 +24,8 @@ bool pt_blocks_init(struct pt_blocks *blocks, uint64_t file_size, uint64_t block
                                  spool,
                                  spool->file.size,
                                  pt_alloc(findings, count, sizeof *blocks->digests),
-                                 pt_alloc(findings, count, sizeof *blocks->states)};
+                                 pt_alloc(findings, count, sizeof *blocks->states),
+                                 0};
     spool->file.size += pt_round_up(file_size, PT_MAX(block_size, PAGE_BYTES));
     return blocks->digests && blocks->states;
 }
@@ -105,7 +106,8 @@ void pt_blocks_forget(struct pt_blocks *blocks, bool keep_expected)
     }
 }
 
-static bool write_spool(struct pt_blocks *blocks, uint64_t offset, const uint8_t *bytes, size_t size)
+static bool write_spool(struct pt_blocks *blocks, uint64_t offset, const uint8_t *bytes, size_t size,
+                        struct pt_findings *findings)
 {
     struct pt_block_spool *spool = blocks->spool;
     struct pt_findings ignored = PT_FINDINGS_INIT;
@@ -113,11 +115,19 @@ static bool write_spool(struct pt_blocks *blocks, uint64_t offset, const uint8_t
     bool ok = pt_spool_check_room(&spool->file, size + ROOM_LEFT_FREE, &spool->arena) &&
               pt_sink_write(&spool->file.sink, blocks->spool_start + offset, bytes, size, &ignored);
     spool->arena.findings = NULL;
+    blocks->lost_bytes += ok ? 0 : size;
+    if (!ok && blocks->lost_bytes > 2 * blocks->file_size)
+        pt_report_advised(findings, PT_NO_SPACE,
+                          "Set TMPDIR to a folder with room for the largest tensor and 256 MiB more, or "
+                          "download the model.",
+                          NULL, NULL, "fetched bytes that are needed again cannot be kept: %s",
+                          ignored.first->message);
     pt_findings_free(&ignored);
     return ok;
 }
 
-void pt_blocks_evict(struct pt_blocks *blocks, uint64_t offset, const uint8_t *bytes, size_t size, bool all)
+void pt_blocks_evict(struct pt_blocks *blocks, uint64_t offset, const uint8_t *bytes, size_t size, bool all,
+                     struct pt_findings *findings)
 {
     struct pt_block_state *states = &blocks->states[offset / blocks->block_size];
     size_t count = pt_divide_up(size, blocks->block_size);
@@ -126,7 +136,7 @@ void pt_blocks_evict(struct pt_blocks *blocks, uint64_t offset, const uint8_t *b
             end++;
         uint64_t start = first * blocks->block_size;
         if (end == first || !write_spool(blocks, offset + start, bytes + start,
-                                         PT_MIN(end * blocks->block_size, size) - start))
+                                         PT_MIN(end * blocks->block_size, size) - start, findings))
             continue;
         for (size_t i = first; i < end; i++) {
             states[i].is_spooled = true;

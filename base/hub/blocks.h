@@ -22,6 +22,7 @@ struct pt_blocks {
     uint64_t spool_start;
     uint64_t *digests; /* 0 until the block is fetched */
     struct pt_block_state *states;
+    uint64_t lost_bytes; /* that found no room in the spool */
 };
 
 bool pt_blocks_init(struct pt_blocks *blocks, uint64_t file_size, uint64_t block_size,
@@ -41,8 +42,9 @@ void pt_blocks_count_read(struct pt_blocks *blocks, uint64_t offset, uint64_t si
 void pt_blocks_forget(struct pt_blocks *blocks, bool keep_expected);
 
 /* Whole blocks leave memory. Those that are expected go to the spool, or with `all` every one. What finds no
- * room there is dropped, to be fetched again. */
-void pt_blocks_evict(struct pt_blocks *blocks, uint64_t offset, const uint8_t *bytes, size_t size, bool all);
+ * room there is dropped, to be fetched again; once that comes to twice the file, it is a fault. */
+void pt_blocks_evict(struct pt_blocks *blocks, uint64_t offset, const uint8_t *bytes, size_t size, bool all,
+                     struct pt_findings *findings);
 /* Where the run of blocks from `offset` that are all in the spool, or all not, ends; at most `limit`. */
 uint64_t pt_blocks_run_end(const struct pt_blocks *blocks, uint64_t offset, uint64_t limit, bool are_spooled);
 bool pt_blocks_read_spool(const struct pt_blocks *blocks, uint64_t offset, void *bytes, size_t size,

@@ -12,7 +12,7 @@
  * rate at about 600 MB/s. */
 #define WINDOW_BYTES (32 * PT_MIB)
 #define RANGE_BYTES (2 * PT_MIB)
-/* Likewise for each other reader. Memory holds the window and this much for each. */
+/* Likewise for each other reader. Memory holds the window and this much for each of up to 16. */
 #define GUESS_BYTES (6 * PT_MIB)
 #define GUESS_RANGE_BYTES PT_MIB
 /* The spool's limit for ranges that a reader goes over again and again, as for the columns of a large matrix.
@@ -211,16 +211,18 @@ static void drop(struct pt_fetcher *fetcher, struct range *range)
 
 static void make_room(struct pt_fetcher *fetcher, uint64_t size)
 {
-    uint64_t most = WINDOW_BYTES + PT_MAX(fetcher->most_readers, 2U) * GUESS_BYTES;
+    uint64_t most = WINDOW_BYTES + PT_MIN(PT_MAX(fetcher->most_readers, 2U), 16U) * GUESS_BYTES;
     for (struct range *range = TAILQ_FIRST(&fetcher->others), *next = NULL;
          range && fetcher->held_bytes + size > most; range = next) {
         next = TAILQ_NEXT(range, by_use);
         if (range->state != READY || range->waiters)
             continue;
         pt_blocks_evict(&range->file->blocks, range->offset, range->bytes, range->end - range->offset,
-                        range->is_repeat);
+                        range->is_repeat, &fetcher->failure);
         drop(fetcher, range);
     }
+    if (!pt_findings_ok(&fetcher->failure))
+        stop(fetcher);
     if (fetcher->spool.spare_bytes <= MOST_SPARE_BYTES)
         return;
     for (struct pt_remote_file *file = fetcher->files; file; file = file->next)

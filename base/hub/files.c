@@ -27,14 +27,27 @@ static struct pt_sha begin_digest(const char *listed, uint64_t size)
     return strlen(listed) == PT_SHA256_DIGITS ? pt_sha256_begin() : pt_blob_id_begin(size);
 }
 
-static bool compare_digest(struct pt_sha *sha, const char *listed, const char *name,
-                           struct pt_findings *findings)
+void pt_report_other_digest(const struct pt_file *file, const char *digest, struct pt_findings *findings)
+{
+    if (file->remote || !file->ops)
+        pt_report_advised(findings, PT_ORIGIN_MISMATCH, PT_ADVICE_FETCH_AGAIN, file->name, NULL,
+                          "came with the digest %s, but the Hub lists %s", digest, file->listed_digest);
+    else
+        pt_report_advised(
+            findings, PT_ORIGIN_MISMATCH, "Mend that copy or delete it, and run the command again.",
+            file->name, NULL,
+            "was read from the cache, where %s has the digest %s; `packtool repair %s` mends it",
+            file->location, digest, repository_of(file)->name);
+}
+
+static bool compare_digest(struct pt_sha *sha, const struct pt_file *file, struct pt_findings *findings)
 {
     struct pt_sha_text digest;
-    return pt_sha_finish(sha, &digest, findings) &&
-           (pt_equal(digest.text, listed) ||
-            pt_fail_advised(findings, PT_ORIGIN_MISMATCH, PT_ADVICE_FETCH_AGAIN, name, NULL,
-                            "came with the digest %s, but the Hub lists %s", digest.text, listed));
+    if (!pt_sha_finish(sha, &digest, findings))
+        return false;
+    if (!pt_equal(digest.text, file->listed_digest))
+        pt_report_other_digest(file, digest.text, findings);
+    return pt_equal(digest.text, file->listed_digest);
 }
 
 bool pt_check_listed_digest(const struct pt_file *file, struct pt_findings *findings)
@@ -54,7 +67,7 @@ bool pt_check_listed_digest(const struct pt_file *file, struct pt_findings *find
     free(block);
     if (!ok)
         pt_sha_finish(&sha, &(struct pt_sha_text){""}, findings);
-    return ok && compare_digest(&sha, file->listed_digest, file->name, findings);
+    return ok && compare_digest(&sha, file, findings);
 }
 
 /* So a config or a tokenizer is checked in every command, and before it is parsed. */
@@ -68,7 +81,7 @@ static bool check_if_whole(const struct pt_file *file, const void *bytes, size_t
     struct pt_findings faults = PT_FINDINGS_INIT;
     struct pt_sha sha = begin_digest(listed->digest, size);
     pt_sha_add(&sha, bytes, size);
-    listed->is_checked = compare_digest(&sha, listed->digest, listed->path, &faults);
+    listed->is_checked = compare_digest(&sha, file, &faults);
     if (!pt_findings_ok(&faults))
         pt_fetcher_fail(repository->fetcher, &faults);
     pt_findings_free(&faults);

@@ -28,16 +28,6 @@ static const char *after_user(const char *address)
     return sign ? sign + 1 : address;
 }
 
-void pt_strip_url(char *text)
-{
-    const char *address = after_web_scheme(text);
-    if (!address)
-        return;
-    const char *host = after_user(address);
-    memmove(text + (address - text), host, strlen(host) + 1);
-    text[strcspn(text, "?#")] = '\0';
-}
-
 /* What follows the host of the Hub or of the endpoint, and the slash after it; NULL at any other. */
 static const char *after_hub_host(const char *text)
 {
@@ -72,6 +62,17 @@ static bool is_host_a_folder(const char *text)
 bool pt_is_hub_name(const char *text)
 {
     return has_scheme(text) || after_web_scheme(text) || (after_hub_host(text) && !is_host_a_folder(text));
+}
+
+/* After hf://, a question mark may be part of a path. */
+void pt_strip_url(char *text)
+{
+    const char *address = after_web_scheme(text);
+    if (address)
+        memmove(text + (address - text), after_user(address), strlen(after_user(address)) + 1);
+    char *rest = text + strcspn(text, has_scheme(text) ? "?" : "?#");
+    if (has_scheme(text) ? strchr(rest, '=') != NULL : pt_is_hub_name(text))
+        *rest = '\0';
 }
 
 /* In place. An escape that is none, or that stands for NUL, stays as it is. */
@@ -175,7 +176,7 @@ bool pt_parse_hub_name(const char *text, struct pt_hub_name *name, struct pt_are
     if (!rest)
         return refuse(shown, "is not a model on the Hub or at HF_ENDPOINT, and nothing else is fetched",
                       arena);
-    char *own = pt_arena_format(arena, "%.*s", (int)strcspn(rest, is_url ? "?#" : ""), rest);
+    char *own = pt_arena_string(arena, rest);
     if (!own || !parse_parts(shown, own, is_url, name, arena))
         return false;
     if (name->revision && !pt_is_safe_name(name->revision))

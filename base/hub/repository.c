@@ -61,7 +61,7 @@ static cJSON *ask(struct opening *opening, const char *url, struct pt_text *next
     return answer;
 }
 
-static bool resolve_revision(struct opening *opening)
+static bool ask_for_commit(struct opening *opening)
 {
     struct pt_hub_repository *repository = opening->repository;
     const char *revision = repository->client->revision;
@@ -77,6 +77,37 @@ static bool resolve_revision(struct opening *opening)
         refuse_answer(opening, "it does not name the revision's commit");
     cJSON_Delete(answer);
     return repository->commit != NULL;
+}
+
+/* A command may open one repository several times, as for a model and its tokenizer, or for each pack of a
+ * batch. A push in between must not change what it gets, so a revision keeps its commit until the process
+ * ends. */
+static bool resolve_revision(struct opening *opening)
+{
+    struct pin {
+        struct pin *next;
+        struct pt_digest revision;
+        char commit[PT_SHA1_DIGITS + 1];
+    };
+    static struct pin *pins;
+    static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+    struct pt_hub_repository *repository = opening->repository;
+    const char *url = api_url(opening, "@", repository->client->revision, "");
+    if (!url)
+        return false;
+    struct pt_digest revision = pt_hash(url, strlen(url));
+    pthread_mutex_lock(&lock);
+    struct pin *pin = pins;
+    while (pin && !pt_digest_equal(pin->revision, revision))
+        pin = pin->next;
+    if (!pin && ask_for_commit(opening) && (pin = pt_alloc(opening->line.findings, 1, sizeof *pin))) {
+        *pin = (struct pin){pins, revision, ""};
+        memcpy(pin->commit, repository->commit, PT_SHA1_DIGITS);
+        pins = pin;
+    }
+    pthread_mutex_unlock(&lock);
+    repository->commit = pin ? pin->commit : NULL;
+    return pin != NULL;
 }
 
 static bool add_file(struct opening *opening, const cJSON *entry)

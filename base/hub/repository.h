@@ -47,6 +47,7 @@ bool pt_hub_open_nearest(struct pt_hub_repository *repository, const struct pt_h
                          struct pt_file *file, struct pt_findings *findings);
 /* Reads all of a file that has a listed digest, and compares. Any other file passes. */
 bool pt_check_listed_digest(const struct pt_file *file, struct pt_findings *findings);
+void pt_report_other_digest(const struct pt_file *file, const char *digest, struct pt_findings *findings);
 /* The bytes of files that have arrived so far. */
 uint64_t pt_hub_bytes_fetched(const struct pt_hub_repository *repository);
 

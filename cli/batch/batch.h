@@ -27,6 +27,7 @@ struct pt_job {
     struct pt_locked_pack found;         /* its ids, once identified; and with --lock, its sides */
     const struct pt_locked_pack *locked; /* may be NULL */
     enum pt_lock_state lock_state;
+    const char *on_hub;    /* as its pack has it */
     const char *origin;    /* the status of its last origin check; may be NULL */
     const char *reference; /* NULL unless values were compared in this run */
     uint64_t values_compared, values_total;

@@ -246,8 +246,7 @@ static const char *resolve(const char *written, const char *list_folder, struct 
     const char *home = getenv("HOME");
     if (pt_after_prefix(written, "~/") && home && *home)
         return join(home, written + 2, arena);
-    const char *beside =
-        *written == '/' || pt_is_hub_name(written) ? written : join(list_folder, written, arena);
+    const char *beside = *written == '/' ? written : join(list_folder, written, arena);
     return !beside || is_there(beside, arena->findings) ? beside : written;
 }
 

@@ -375,6 +375,7 @@ static void open_and_convert(struct pt_work *work, size_t number)
     bool opened = pt_open_operand(&work->outcome);
     job->format = pack->format;
     job->family = pack->family ? pt_arena_string(&work->batch->arena, pack->family) : NULL;
+    job->on_hub = pack->on_hub ? pt_arena_string(&work->batch->arena, pack->on_hub) : NULL;
     job->tensor_count = pt_pack_tensor_count(pack);
     if (opened && pt_stamp_pack(pack, &work->source_stamp) && prepare(work)) {
         /* A rival waits, and then finds the work done. Without locks, outputs are still whole or absent. */

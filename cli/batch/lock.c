@@ -161,9 +161,8 @@ static bool was_locked_without_rules(const struct pt_outcome *outcome, struct pt
                            .progress_context = run->progress_context};
     struct pt_pack bare;
     struct pt_proof proof = {0};
-    bool was =
-        pt_open_pack(&bare, pt_name_to_reopen(&outcome->pack, outcome->options->operands[0]), how, &quiet) &&
-        pt_verify_pack(&bare, &plain, NULL, &proof) && pt_digest_equal(proof.content_id, locked);
+    bool was = pt_open_pack(&bare, outcome->options->operands[0], how, &quiet) &&
+               pt_verify_pack(&bare, &plain, NULL, &proof) && pt_digest_equal(proof.content_id, locked);
     pt_proof_free(&proof);
     pt_pack_free(&bare);
     pt_findings_free(&quiet);

@@ -32,6 +32,8 @@ static void write_job(struct pt_json_writer *json, const struct pt_job *job)
     pt_json_put_string(json, "source", job->source);
     pt_json_put_string(json, "path", job->path);
     pt_json_put_string(json, "select", job->select);
+    if (job->on_hub)
+        pt_json_put_string(json, "hub", job->on_hub);
     pt_json_put_count(json, "source_bytes", job->bytes);
     pt_json_put_string(json, "action", action_names[job->action]);
     pt_json_put_string(json, "verdict",

@@ -4,47 +4,7 @@
 
 #include "base/bytes.h"
 #include "base/text_file.h"
-#include "formats/files/companions.h"
 #include "formats/files/format.h"
-#include "formats/files/part_name.h"
-
-/* A repository may have thousands of pictures, and each would take from the Hub's quota. */
-bool pt_is_not_worth_fetching(const struct pt_folder *folder, const char *name)
-{
-    enum { FEW_ENTRIES = 64 };
-    return folder->repository && folder->entries.count > FEW_ENTRIES &&
-           pt_companion_kind(name) == PT_COMPANION_PAPER;
-}
-
-/* A header seldom takes more than 100 KB, or more than a small share of its file. */
-static void expect_ends(const struct pt_folder *folder, const char *name)
-{
-    enum { SMALL_SIDE_BYTES = 64 << 10, HEADER_BYTES = 128 << 10, HEADER_SHARE = 512 };
-    struct pt_file file;
-    if (pt_folder_open_file(folder, name, &file, folder->findings)) {
-        bool is_wanted_whole = pt_is_side_name(name) && file.size <= SMALL_SIDE_BYTES;
-        pt_file_expect(&file, 0,
-                       is_wanted_whole ? file.size
-                                       : PT_MIN(file.size / HEADER_SHARE + 1, (uint64_t)HEADER_BYTES));
-        pt_file_expect(&file, file.size - 1, 1);
-    }
-    pt_file_close(&file);
-}
-
-void pt_expect_file_ends(const struct pt_folder *folder)
-{
-    struct pt_part_name part;
-    bool is_part = folder->named && pt_parse_part_name(folder->named, &part);
-    for (size_t i = 0; folder->repository && i < folder->entries.count; i++) {
-        const struct pt_entry *entry = &folder->entries.items[i];
-        bool is_wanted =
-            folder->named
-                ? is_part && (pt_is_sibling_part(&part, entry->name, NULL) || pt_is_side_name(entry->name))
-                : entry->name[0] != '.' && !pt_is_not_worth_fetching(folder, entry->name);
-        if (entry->kind == PT_ENTRY_FILE && is_wanted)
-            expect_ends(folder, entry->name);
-    }
-}
 
 bool pt_read_file_ends(const struct pt_file *file, struct pt_file_ends *ends, struct pt_findings *findings)
 {

@@ -119,11 +119,6 @@ struct pt_format {
     void (*read_projector_keys)(const struct pt_plan *plan, cJSON *config);
 };
 
-/* In a folder on the Hub, has the two ends of its files fetched together, since each will be looked at. If a
- * part is named, those are the other parts and the side files. */
-void pt_expect_file_ends(const struct pt_folder *folder);
-/* Whether looking at the entry's content, to learn its format, would cost more requests than it is worth. */
-bool pt_is_not_worth_fetching(const struct pt_folder *folder, const char *name);
 bool pt_read_file_ends(const struct pt_file *file, struct pt_file_ends *ends, struct pt_findings *findings);
 /* "a Git LFS pointer" and so on, for what a failed download leaves in a file's place; else NULL. */
 const char *pt_stand_in(const struct pt_file_ends *ends);

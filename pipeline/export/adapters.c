@@ -52,7 +52,6 @@ static bool open_adapter(struct pt_adapting *adapting, struct pt_open_options ho
     how = (struct pt_open_options){is_file ? name : PT_ADAPTER_WEIGHTS, .no_family_rules = true,
                                    .no_origin = how.no_origin, .select_if_several = !is_file};
     bool ok = pt_open_pack(pack, adapting->folder, how, &own);
-    adapting->folder = pt_name_to_reopen(pack, adapting->folder);
     for (struct pt_finding *finding = own.first; finding; finding = finding->next) {
         if (finding->code == PT_SEVERAL_PACKS || finding->code == PT_USAGE)
             finding->advice = "Give --adapter the folder or the file that you mean.";

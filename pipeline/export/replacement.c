@@ -107,7 +107,7 @@ static bool open_donor(struct pt_replacement *replacement, const char *path)
     return ok;
 }
 
-static bool take_donor(struct pt_replacement *replacement, const char *path)
+static bool take_donor(struct pt_replacement *replacement, const char *path, bool is_dry)
 {
     const struct pt_pack *donor = &replacement->donor;
     if (!open_donor(replacement, path))
@@ -115,7 +115,7 @@ static bool take_donor(struct pt_replacement *replacement, const char *path)
     replacement->is_in_donors_header = pt_has_config_in_header(donor);
     const struct pt_file *const *sides = pt_list_sides(donor, &replacement->arena);
     /* A digest covers the whole file, so a header that was fetched can be checked only with all of it. */
-    bool ok = sides && (!replacement->is_in_donors_header ||
+    bool ok = sides && (!replacement->is_in_donors_header || is_dry ||
                         pt_check_listed_digest(donor->map.files.items, donor->findings));
     for (struct pt_file file; ok && !replacement->is_in_donors_header && *sides; sides++)
         ok = !is_tokenizer_file((*sides)->name) ||
@@ -124,7 +124,7 @@ static bool take_donor(struct pt_replacement *replacement, const char *path)
 }
 
 /* A file that loaders look for stands for its folder. Any other is a pack's, or a mistake. */
-static bool take_tokenizer(struct pt_replacement *replacement, const char *given)
+static bool take_tokenizer(struct pt_replacement *replacement, const char *given, bool is_dry)
 {
     static const char *const usual_names[] = {"tokenizer.json",
                                               "tokenizer_config.json",
@@ -147,7 +147,7 @@ static bool take_tokenizer(struct pt_replacement *replacement, const char *given
     if (ok && (!folder.named || pt_is_one_of(folder.named, usual_names)) && has_vocabulary(&folder))
         ok = take_folder(replacement, &folder, "");
     else if (ok)
-        ok = take_donor(replacement, path);
+        ok = take_donor(replacement, path, is_dry);
     pt_folder_close(&folder);
     return ok;
 }
@@ -307,7 +307,7 @@ static bool replace_tokenizer(struct pt_replacement *replacement, const struct p
     if (writes_files && pt_has_config_in_header(pack))
         keep_stops(replacement);
     if (!hide_files(replacement, is_tokenizer_file, &reason) ||
-        !take_tokenizer(replacement, options->tokenizer))
+        !take_tokenizer(replacement, options->tokenizer, pt_is_dry(options)))
         return false;
     if (replacement->is_in_donors_header && writes_files) {
         replacement->is_in_donors_header = false;

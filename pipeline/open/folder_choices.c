@@ -2,6 +2,7 @@
 #include "formats/files/file_names.h"
 #include "formats/files/part_name.h"
 #include "pipeline/open/choice.h"
+#include "pipeline/open/looking_ahead.h"
 
 static bool read_entry_ends(const struct pt_folder *folder, const char *name, struct pt_file_ends *ends,
                             struct pt_findings *findings)
@@ -38,6 +39,8 @@ static const struct pt_format *format_of_entry(const struct pt_folder *folder, c
 {
     if (pt_format_by_claim(entry->name))
         return pt_format_by_claim(entry->name);
+    if (pt_is_known_by_name(folder, entry->name))
+        return pt_format_by_file_name(entry->name);
     /* A file that cannot be read is a fault only if it turns out to be needed. */
     struct pt_findings ignored = PT_FINDINGS_INIT;
     struct pt_file_ends ends;
@@ -148,12 +151,11 @@ struct pt_standing pt_standing_of(const struct pt_folder *folder, const char *na
 bool pt_add_folder_choices(const struct pt_folder *folder, pt_choices *choices, struct pt_arena *arena)
 {
     size_t first = choices->count;
-    pt_expect_file_ends(folder);
+    pt_look_ahead_for_packs(folder);
     for (size_t i = 0; i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
         /* Hidden files are AppleDouble twins and the like. */
         if (entry->name[0] == '.' || entry->kind == PT_ENTRY_FOLDER || entry->kind == PT_ENTRY_OTHER ||
-            pt_is_not_worth_fetching(folder, entry->name) ||
             is_in_earlier_choice(folder, choices, first, entry->name, arena))
             continue;
         struct pt_choice choice = classify(folder, entry);

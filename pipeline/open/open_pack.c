@@ -1,5 +1,6 @@
 #include "pipeline/open/open_pack.h"
 
+#include "base/hub/repository.h"
 #include "base/hub/source.h"
 #include "formats/container/residue.h"
 #include "formats/files/companions.h"
@@ -14,6 +15,7 @@
 #include "pipeline/open/companion_checks.h"
 #include "pipeline/open/comparison.h"
 #include "pipeline/open/hub_cache.h"
+#include "pipeline/open/looking_ahead.h"
 #include "pipeline/open/origin.h"
 
 struct opening {
@@ -99,12 +101,25 @@ static void screen(struct pt_pack *pack)
         pack->source_reader->check_import(pack);
 }
 
+/* A copy in the cache stands for the Hub's file. Where no origin check will follow, it is compared now,
+ * before its values are shown or its damage is taken for the model's. */
+static void check_cached_copies(const struct pt_pack *pack)
+{
+    bool checks = pack->findings->policy.purpose == PT_PURPOSE_LOOK || !pt_findings_ok(pack->findings);
+    for (size_t i = 0; checks && i < pack->map.files.count; i++) {
+        if (!pack->map.files.items[i].remote)
+            pt_check_listed_digest(&pack->map.files.items[i], pack->findings);
+    }
+}
+
 static void read_file(const struct opening *opening, const struct pt_folder *folder,
                       const struct pt_choice *choice)
 {
     struct pt_pack *pack = opening->pack;
     if (!is_whole_by_name(choice->file, pack->findings))
         return;
+    pack->on_hub = folder->repository ? opening->path : NULL;
+    pt_look_ahead_for_pack(folder, choice->file);
     const struct pt_format *format =
         choice->format ? choice->format : pt_format_of_file(folder, choice->file, pack->findings);
     if (!format)
@@ -134,7 +149,9 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
     if (where && opening->options.against)
         pt_take_hub_records(pack, opening->options.against, where);
     else if (where)
-        pt_find_origin(pack, folder, where, opening->options.no_origin);
+        pt_find_origin(pack, folder, where, opening->options.no_origin && !pack->on_hub);
+    if (where && pack->on_hub)
+        check_cached_copies(pack);
     pt_settle_unrecorded_signs(pack);
 }
 
@@ -371,8 +388,6 @@ static void open_path(struct opening opening)
             pt_pinned_hub_name(&root, root.named ? root.named : "", &opening.pack->arena);
         ok = opening.path != NULL;
     }
-    if (ok && root.named)
-        pt_expect_file_ends(&root);
     if (ok && !root.named)
         read_folder(&opening);
     else if (ok && opening.options.select && !opening.options.select_if_several)

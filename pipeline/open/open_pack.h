@@ -25,12 +25,6 @@ struct pt_open_options {
 bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options options,
                   struct pt_findings *findings);
 
-/* `path`, which the pack was opened by; but on the Hub, the name of the same commit. */
-static inline const char *pt_name_to_reopen(const struct pt_pack *pack, const char *path)
-{
-    return pack->on_hub ? pack->on_hub : path;
-}
-
 /* What measuring finds where a path holds several packs. */
 struct pt_surveyed {
     const char *select;

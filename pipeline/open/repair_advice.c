@@ -155,10 +155,30 @@ static const char *compose(const struct pt_finding *finding, const struct remedy
                                          pt_finding_advice(finding), command);
 }
 
+/* There is no download to make again. */
+static void advise_on_remote(const struct pt_pack *pack,
+                             enum pt_vouching (*intact)(const void *context, const char *file),
+                             const void *context)
+{
+    for (struct pt_finding *finding = pack->findings->first; finding; finding = finding->next) {
+        const char *advice = pt_finding_advice(finding);
+        if (pt_code_info(finding->code)->status == PT_STATUS_DAMAGED && advice &&
+            strcasestr(advice, "download"))
+            finding->advice = intact && intact(context, finding->file) == PT_VOUCHED
+                                  ? "It was published so. Try another revision, or tell the model's author."
+                                  : "Run the command again. If it ends the same way, it was published so: "
+                                    "try another revision, or tell the model's author.";
+    }
+}
+
 void pt_advise_repair(const struct pt_pack *pack, struct pt_repair_words words,
                       enum pt_vouching (*intact)(const void *context, const char *file), const void *context,
                       struct pt_arena *arena)
 {
+    if (pack->on_hub) {
+        advise_on_remote(pack, intact, context);
+        return;
+    }
     struct prospect prospect = {0};
     /* Reports print one advice for all the findings that share it. */
     const char *given[PT_COUNT(remedies)] = {0};

@@ -79,24 +79,6 @@ static bool is_cut(const struct pt_findings *findings, const char *name)
     return false;
 }
 
-/* No user has edited such a file, so there is no --no-origin to offer. */
-static void report_mismatch_on_hub(const struct pt_pack *pack, const struct pt_file *file,
-                                   const struct pt_file_origin *found)
-{
-    const char *digest = *found->sha256.text ? found->sha256.text : found->blob_id.text;
-    const char *repository = strstr(pack->on_hub, "//") + 2;
-    if (file->remote)
-        pt_report_advised(pack->findings, PT_ORIGIN_MISMATCH, PT_ADVICE_FETCH_AGAIN, file->name, NULL,
-                          "came with the digest %s, but the Hub lists %s", digest, file->listed_digest);
-    else
-        pt_report_advised(pack->findings, PT_ORIGIN_MISMATCH,
-                          "Mend that copy or delete it, and run the command again.", file->name, NULL,
-                          "was read from the cache, where %s has the digest %s and the Hub lists %s; "
-                          "`packtool repair %.*s` mends it",
-                          file->location, digest, file->listed_digest, (int)strcspn(repository, "@"),
-                          repository);
-}
-
 static void report_mismatches(const struct pt_origin_check *check)
 {
     const struct pt_pack *pack = check->pack;
@@ -112,7 +94,9 @@ static void report_mismatches(const struct pt_origin_check *check)
         if (found->status < PT_FILE_CHANGED || is_cut(pack->findings, name))
             continue;
         if (pack->on_hub)
-            report_mismatch_on_hub(pack, &pack->map.files.items[i], found);
+            pt_report_other_digest(&pack->map.files.items[i],
+                                   *found->sha256.text ? found->sha256.text : found->blob_id.text,
+                                   pack->findings);
         else if (found->status == PT_FILE_CHANGED &&
                  pt_differs_in_line_ends(&pack->map.files.items[i], record->id, pack->findings))
             pt_report_advised(pack->findings, PT_CHANGED_SIDE_FILE,

@@ -41,11 +41,11 @@ static void open_remote(struct remote *remote)
         expect(write(fd, words, PT_MIN(SIZE - at, STEP)) > 0);
     }
     close(fd);
-    hub_publish("org/name", "pack", "");
+    const char *commit = hub_publish("org/name", "pack", "");
     make_folder("spool");
     setenv("TMPDIR", "spool", 1);
     pt_findings_init(&remote->findings, NULL);
-    remote->repository = pt_hub_open((struct pt_hub_name){"org/name", NULL, ""}, &remote->findings);
+    remote->repository = pt_hub_open((struct pt_hub_name){"org/name", commit, ""}, &remote->findings);
     expect(remote->repository &&
            pt_hub_open_file(remote->repository, pt_hub_find(remote->repository, "a.bin"), &remote->file,
                             &remote->findings));
@@ -113,7 +113,7 @@ TEST(bytes_that_are_still_expected_wait_on_disk_and_no_longer)
     close_remote(&remote);
 }
 
-TEST(without_a_spool_they_are_fetched_again)
+TEST(without_a_spool_they_are_fetched_again_for_a_while)
 {
     struct remote remote;
     open_remote(&remote);
@@ -122,6 +122,10 @@ TEST(without_a_spool_they_are_fetched_again)
     pt_file_expect(&remote.file, 0, SIZE);
     expect(go_over(&remote, STEP, false) && go_over(&remote, STEP, false));
     expect(pt_hub_bytes_fetched(remote.repository) > SIZE);
+    /* But not without end. */
+    pt_file_expect(&remote.file, 0, SIZE);
+    expect(!(go_over(&remote, 100, true) && go_over(&remote, 100, true) && go_over(&remote, 100, true)));
+    expect_count(remote.findings.first->code, PT_NO_SPACE);
     close_remote(&remote);
 }
 
@@ -227,6 +231,7 @@ TEST(opening_reports_any_allocation_that_fails)
 
 RUN(CASE(a_stream_is_fetched_once_and_needs_no_disk),
     CASE(bytes_that_are_still_expected_wait_on_disk_and_no_longer),
-    CASE(without_a_spool_they_are_fetched_again), CASE(a_reader_that_keeps_coming_back_fetches_twice_at_most),
+    CASE(without_a_spool_they_are_fetched_again_for_a_while),
+    CASE(a_reader_that_keeps_coming_back_fetches_twice_at_most),
     CASE(a_second_fetch_must_give_the_bytes_of_the_first),
     CASE(any_mix_of_reads_on_several_threads_gives_the_file), CASE(opening_reports_any_allocation_that_fails))
