@@ -8,7 +8,7 @@ foreach name : ['choice', 'companions', 'discover', 'downloads', 'hub_cache', 'o
 endforeach
 
 remote_support = static_library('remote_support', 'remote.c', link_with: export_support, dependencies: downloads_dep)
-foreach name : ['remote', 'remote_faults']
+foreach name : ['remote', 'remote_faults', 'remote_runs']
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: remote_support, dependencies: downloads_dep),
     suite: 'open', kwargs: tap)
 endforeach
