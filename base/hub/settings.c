@@ -70,14 +70,16 @@ static const char *value_of(const char *const *names)
 
 static bool is_true(const char *name)
 {
-    return getenv(name) && pt_matches_any(getenv(name), PT_PATTERNS("1", "on", "yes", "true"));
+    const char *value = getenv(name);
+    return value && pt_matches_any(value, PT_PATTERNS("1", "on", "yes", "true"));
 }
 
 /* huggingface_hub expands its home folder, and then again each path that it makes from that. */
 static const char *path_in_home(const char *const *variables, const char *name, struct pt_arena *arena)
 {
-    if (value_of(variables))
-        return expand(value_of(variables), arena);
+    const char *chosen = value_of(variables);
+    if (chosen)
+        return expand(chosen, arena);
     const char *caches = value_of(PT_PATTERNS("XDG_CACHE_HOME"));
     const char *home = value_of(PT_PATTERNS("HF_HOME"));
     home =
@@ -146,7 +148,8 @@ static bool read_token(struct pt_hub_settings *settings, struct pt_arena *arena)
         return true;
     for (const char *const *name = PT_PATTERNS("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN");
          *name && !settings->token; name++) {
-        if (getenv(*name) && !take_token(settings, getenv(*name), *name, arena))
+        const char *value = getenv(*name);
+        if (value && !take_token(settings, value, *name, arena))
             return false;
     }
     return settings->token || read_token_file(settings, arena);
