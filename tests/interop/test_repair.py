@@ -54,8 +54,8 @@ def damage(folder):
 
 
 def assert_same_files(folder, source):
-    names = sorted(os.listdir(source))
-    assert sorted(set(os.listdir(folder)) - {".cache"}) == names
+    names = sorted(path.name for path in source.iterdir())
+    assert sorted({path.name for path in folder.iterdir()} - {".cache"}) == names
     assert filecmp.cmpfiles(folder, source, names, shallow=False)[0] == names
 
 
@@ -104,7 +104,8 @@ def test_a_download_is_repaired_for_little_more_than_it_lost(hub, tmp_path):
         with subprocess.Popen(command, env=packtool.environment(), stderr=subprocess.DEVNULL) as repair:
             deadline, wanted = time.monotonic() + 60, size * quarter // 4 - (4 << 20)
             while sum(path.stat().st_size for path in blobs.glob("*.incomplete")) < wanted:
-                assert repair.poll() is None and time.monotonic() < deadline
+                assert repair.poll() is None
+                assert time.monotonic() < deadline
                 time.sleep(0.05)
             repair.send_signal(number)
         assert repair.returncode == -number
