@@ -542,7 +542,7 @@ TEST(a_file_is_replaced_only_by_one_with_its_digest)
     lose_tail();
     move_file("own/" FIRST, "far");
     make_link("../far", "own/" FIRST);
-    hub_fault("answer on=content status=403");
+    hub_fault("answer on=resolve status=404");
     expect_exit(packtool("repair", "own", "--against", HUB), 4);
     expect_contains(list_files("."), ".incomplete");
     hub_clear();
