@@ -4,7 +4,6 @@
 #include "tests/pipeline/export/adapters.h"
 #include "tests/pipeline/export/quantising.h"
 #include "tests/pipeline/open/remote.h"
-#include "tests/support/imatrix.h"
 
 static const char *publish_usual_llama(void)
 {
@@ -343,7 +342,8 @@ TEST(a_damaged_blob_that_is_too_large_to_check_first_is_named)
     const char *blob = text("hf-home/" ENTRY "/blobs/%s", sha256_of("pack/" WEIGHTS));
     write_file(blob, read_file("pack/" WEIGHTS));
     flip_a_weight(blob);
-    expect_contains(expect_refused(import_remote(REMOTE), 1, "origin-mismatch", WEIGHTS)->out, "packtool repair org/name");
+    expect_contains(expect_refused(import_remote(REMOTE), 1, "origin-mismatch", WEIGHTS)->out,
+                    "packtool repair org/name");
 }
 
 TEST(other_kinds_of_pack_are_read_too)
@@ -377,17 +377,13 @@ TEST(other_kinds_of_pack_are_read_too)
     expect_refused(import_remote("hf://org/partial"), 1, "missing-file", SECOND_SHARD);
 }
 
-#define ANY_IMATRIX "--allow=wrong-imatrix"
-
 /* The option's value is the folder or file `local`, and then the same on the Hub. */
 static void compare_option(const char *pack, const char *option, const char *local, const char *name)
 {
     name_row("%s", option);
-    expect_exit(
-        packtool("export", pack, "--type=q8_0", ANY_IMATRIX, option, local, "-o", "local.gguf", "--force"),
-        0);
+    expect_exit(packtool("export", pack, "--type=q8_0", option, local, "-o", "local.gguf", "--force"), 0);
     hub_clear();
-    expect_exit(remote("export", pack, "--type=q8_0", ANY_IMATRIX, option, name, "-o", GGUF), 0);
+    expect_exit(remote("export", pack, "--type=q8_0", option, name, "-o", GGUF), 0);
     expect(hub_fetched("") > 0);
     expect_equal_values(GGUF, "local.gguf", NULL);
 }
@@ -399,39 +395,36 @@ TEST(an_option_that_names_a_pack_takes_a_remote_one)
     write_both(&lora);
     write_tokenizer("pack", 0, "{'eos_token':'<end>'}");
     write_tokenizer("words", 2, "{'eos_token':'<5>'}");
-    struct design design = runnable_design("llama");
-    struct gguf gguf = convert_to_gguf(&design, &lora.merged);
-    struct model means = imatrix_of(&gguf);
-    gguf = imatrix_as_gguf(&means);
-    write_gguf("data/i.gguf", &gguf);
     hub_publish(REPOSITORY, "pack", "");
     hub_publish("org/lora", "lora", "");
     hub_publish("org/words", "words", "");
-    hub_publish("org/data", "data", "");
 
     expect_merged(remote("export", REMOTE, "--to=safetensors", "--adapter=hf://org/lora", "-o", FOLDER));
     compare_option("lora", "--base", "pack", REMOTE);
     compare_option("pack", "--tokenizer", "words", "hf://org/words");
     expect_text(key_of(GGUF, "tokenizer.ggml.eos_token_id"), "5");
-    compare_option("pack", "--imatrix", "data/i.gguf", "hf://org/data/i.gguf");
-    expect_text(key_of(GGUF, "quantize.imatrix.dataset"), "wiki.txt");
 
     const struct {
-        const char *pack, *option, *folder, *file;
-    } rows[] = {{"pack", "--adapter=hf://org/lora", "lora", "adapter_model.safetensors"},
-                {"pack", "--tokenizer=hf://org/words", "words", "tokenizer_config.json"},
-                {"pack", "--imatrix=hf://org/data/i.gguf", "data", "i.gguf"}};
+        const char *option, *folder, *file;
+    } rows[] = {{"--adapter=hf://org/lora", "lora", "adapter_model.safetensors"},
+                {"--tokenizer=hf://org/words", "words", "tokenizer_config.json"}};
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s with a flipped bit", rows[i].option);
         hub_clear();
         hub_fault("flip file=%s at=%" PRIu64, rows[i].file,
                   file_size(text("%s/%s", rows[i].folder, rows[i].file)) - 4);
-        expect_refused(remote("export", rows[i].pack, "--type=q8_0", ANY_IMATRIX, rows[i].option, "-o", GGUF),
-                       1, "origin-mismatch", rows[i].file);
+        expect_refused(remote("export", "pack", "--type=q8_0", rows[i].option, "-o", GGUF), 1,
+                       "origin-mismatch", rows[i].file);
     }
 
-    /* A name that a file gives is not the user's leave to use the network. */
+    name_row("an option that takes a local file");
     hub_clear();
+    const struct command *run =
+        remote("export", "pack", "--type=q8_0", "--imatrix=hf://org/i/i.gguf", "-o", GGUF);
+    expect(run->status != 0);
+    expect_contains(json_text(run->json, "findings"), "hf://org/i/i.gguf");
+
+    name_row("a name within a file");
     set_config(&lora.adapter, "base_model_name_or_path", "\"" REMOTE "\"");
     write_both(&lora);
     expect(remote("export", "lora", "-o", GGUF)->status != 0);
