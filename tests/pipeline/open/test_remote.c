@@ -4,6 +4,7 @@
 #include "tests/pipeline/export/adapters.h"
 #include "tests/pipeline/export/quantising.h"
 #include "tests/pipeline/open/remote.h"
+#include "tests/support/imatrix.h"
 
 static const char *publish_usual_llama(void)
 {
@@ -85,9 +86,9 @@ TEST(a_name_that_is_not_a_models_makes_no_request)
         "hf://org/a?b",
         "hf://../name",
         text("hf://org/%s", repeated("a", 97)),
-        REMOTE "@",
-        REMOTE "@..",
-        REMOTE "/../other",
+        "hf://org/name@",
+        "hf://org/name@..",
+        "hf://org/name/../other",
         "https://huggingface.co/org/name/blob/main/%2E%2E/other",
         text("%s/org/name", hub_command("url foreign")->valuestring),
     };
@@ -377,13 +378,17 @@ TEST(other_kinds_of_pack_are_read_too)
     expect_refused(import_remote("hf://org/partial"), 1, "missing-file", SECOND_SHARD);
 }
 
+#define ANY_IMATRIX "--allow=wrong-imatrix"
+
 /* The option's value is the folder or file `local`, and then the same on the Hub. */
 static void compare_option(const char *pack, const char *option, const char *local, const char *name)
 {
     name_row("%s", option);
-    expect_exit(packtool("export", pack, "--type=q8_0", option, local, "-o", "local.gguf", "--force"), 0);
+    expect_exit(
+        packtool("export", pack, "--type=q8_0", ANY_IMATRIX, option, local, "-o", "local.gguf", "--force"),
+        0);
     hub_clear();
-    expect_exit(remote("export", pack, "--type=q8_0", option, name, "-o", GGUF), 0);
+    expect_exit(remote("export", pack, "--type=q8_0", ANY_IMATRIX, option, name, "-o", GGUF), 0);
     expect(hub_fetched("") > 0);
     expect_equal_values(GGUF, "local.gguf", NULL);
 }
@@ -395,36 +400,43 @@ TEST(an_option_that_names_a_pack_takes_a_remote_one)
     write_both(&lora);
     write_tokenizer("pack", 0, "{'eos_token':'<end>'}");
     write_tokenizer("words", 2, "{'eos_token':'<5>'}");
+    struct design design = runnable_design("llama");
+    struct gguf gguf = convert_to_gguf(&design, &lora.merged);
+    struct model means = imatrix_of(&gguf);
+    gguf = imatrix_as_gguf(&means);
+    write_gguf("data/i.gguf", &gguf);
+    write_text("data/chat.jinja", "{{ messages }} and more");
     hub_publish(REPOSITORY, "pack", "");
     hub_publish("org/lora", "lora", "");
     hub_publish("org/words", "words", "");
+    hub_publish("org/data", "data", "");
 
     expect_merged(remote("export", REMOTE, "--to=safetensors", "--adapter=hf://org/lora", "-o", FOLDER));
     compare_option("lora", "--base", "pack", REMOTE);
     compare_option("pack", "--tokenizer", "words", "hf://org/words");
     expect_text(key_of(GGUF, "tokenizer.ggml.eos_token_id"), "5");
+    compare_option("pack", "--imatrix", "data/i.gguf", "hf://org/data/i.gguf");
+    expect_text(key_of(GGUF, "quantize.imatrix.dataset"), "wiki.txt");
+    compare_option("pack", "--chat-template", "data/chat.jinja", "hf://org/data/chat.jinja");
+    expect_text(key_of(GGUF, "tokenizer.chat_template"), read_text("data/chat.jinja"));
 
     const struct {
         const char *option, *folder, *file;
     } rows[] = {{"--adapter=hf://org/lora", "lora", "adapter_model.safetensors"},
-                {"--tokenizer=hf://org/words", "words", "tokenizer_config.json"}};
+                {"--tokenizer=hf://org/words", "words", "tokenizer_config.json"},
+                {"--imatrix=hf://org/data/i.gguf", "data", "i.gguf"},
+                {"--chat-template=hf://org/data/chat.jinja", "data", "chat.jinja"}};
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s with a flipped bit", rows[i].option);
         hub_clear();
         hub_fault("flip file=%s at=%" PRIu64, rows[i].file,
                   file_size(text("%s/%s", rows[i].folder, rows[i].file)) - 4);
-        expect_refused(remote("export", "pack", "--type=q8_0", rows[i].option, "-o", GGUF), 1,
+        expect_refused(remote("export", "pack", "--type=q8_0", ANY_IMATRIX, rows[i].option, "-o", GGUF), 1,
                        "origin-mismatch", rows[i].file);
     }
 
-    name_row("an option that takes a local file");
+    /* A name that a file gives is not the user's leave to use the network. */
     hub_clear();
-    const struct command *run =
-        remote("export", "pack", "--type=q8_0", "--imatrix=hf://org/i/i.gguf", "-o", GGUF);
-    expect(run->status != 0);
-    expect_contains(json_text(run->json, "findings"), "hf://org/i/i.gguf");
-
-    name_row("a name within a file");
     set_config(&lora.adapter, "base_model_name_or_path", "\"" REMOTE "\"");
     write_both(&lora);
     expect(remote("export", "lora", "-o", GGUF)->status != 0);

@@ -59,6 +59,7 @@ TEST(what_the_hub_may_do_changes_nothing)
     expect_survived("pages size=1");
     expect_survived("pages size=2; foreign-link");
     expect_survived("no-redirect");
+    expect_survived("range-bound; cut file=config.json size=9 times=2; cut host=cdn size=99 times=3");
     expect_survived("answer on=revision status=500 times=1; answer on=tree status=502 times=1;"
                     "answer on=resolve status=504 times=1; answer status=408 times=1");
     expect_survived("html on=revision status=503 times=1; html on=content host=cdn status=502 times=1");
@@ -68,7 +69,7 @@ TEST(what_the_hub_may_do_changes_nothing)
     set_faults("renamed name=org/old to=org/name; pages size=2");
     expect_imported(import_remote("hf://org/old"));
 
-    /* A small file may come whole in answer to a range that is all of it. */
+    /* The Hub's own host may send a small file whole. */
     expect_survived("ignore-range host=hub");
 }
 
@@ -185,8 +186,8 @@ TEST(a_listing_is_not_trusted)
     for (size_t i = 0; i < COUNT(answers); i++)
         expect_failed(text("answer status=200 %s", answers[i]), 4, "network-error", "");
 
-    set_faults("page-loop");
-    expect(import_remote(REMOTE)->status != 0 && !exists(FOLDER));
+    expect_failed("page-loop", 4, "network-error", "pages");
+    expect(hub_count("stage=tree") <= 3);
 
     /* With no digest there is nothing to check the bytes against. */
     set_faults("asterisks");
