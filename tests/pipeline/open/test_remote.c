@@ -384,11 +384,11 @@ TEST(other_kinds_of_pack_are_read_too)
 static void compare_option(const char *pack, const char *option, const char *local, const char *name)
 {
     name_row("%s", option);
-    expect_exit(
-        packtool("export", pack, "--type=q8_0", ANY_IMATRIX, option, local, "-o", "local.gguf", "--force"),
-        0);
+    /* Q8_0 makes no use of importance. */
+    const char *type = pt_equal(option, "--imatrix") ? "--type=q4_0" : "--type=q8_0";
+    expect_exit(packtool("export", pack, type, ANY_IMATRIX, option, local, "-o", "local.gguf", "--force"), 0);
     hub_clear();
-    expect_exit(remote("export", pack, "--type=q8_0", ANY_IMATRIX, option, name, "-o", GGUF), 0);
+    expect_exit(remote("export", pack, type, ANY_IMATRIX, option, name, "-o", GGUF), 0);
     expect(hub_fetched("") > 0);
     expect_equal_values(GGUF, "local.gguf", NULL);
 }
@@ -431,7 +431,7 @@ TEST(an_option_that_names_a_pack_takes_a_remote_one)
         hub_clear();
         hub_fault("flip file=%s at=%" PRIu64, rows[i].file,
                   file_size(text("%s/%s", rows[i].folder, rows[i].file)) - 4);
-        expect_refused(remote("export", "pack", "--type=q8_0", ANY_IMATRIX, rows[i].option, "-o", GGUF), 1,
+        expect_refused(remote("export", "pack", "--type=q4_0", ANY_IMATRIX, rows[i].option, "-o", GGUF), 1,
                        "origin-mismatch", rows[i].file);
     }
 

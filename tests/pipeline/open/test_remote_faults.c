@@ -103,7 +103,7 @@ TEST(a_broken_connection_resumes_where_it_stopped)
     /* A reset may lose what was on its way. */
     expect_survived("reset at=" MIDDLE " times=1; drop skip=2 times=1; silence skip=4 times=1");
     /* More breaks than there are retries, but each try brings some bytes. */
-    expect_survived("cut size=300000");
+    expect_survived("cut size=150000");
 }
 
 TEST(a_rate_limit_is_waited_out)
@@ -283,17 +283,8 @@ TEST(the_bytes_that_were_used_are_those_that_were_hashed)
     flip_each_fetch(WEIGHTS, file_size("pack/" WEIGHTS) - 4, ARGUMENTS("import", REMOTE, "-o", FOLDER),
                     FOLDER);
 
-    /* A quantiser reads norms and samples of the matrices before its pass. */
-    struct design design = wide_design();
-    design.vocabulary = 1000;
-    publish_llama(design);
-    for (uint64_t eighth = 1; eighth < 8; eighth += 3)
-        flip_each_fetch(FIRST_SHARD, file_size("pack/" FIRST_SHARD) / 32 * 4 * eighth + 2,
-                        ARGUMENTS("export", REMOTE, "--bits=6", "-o", GGUF), GGUF);
-
     /* An export reads GPT-2's matrices again to transpose them, and a GGUF file's to find their types. */
-    design = runnable_design("gpt2");
-    publish_llama(design);
+    publish_llama(runnable_design("gpt2"));
     flip_each_fetch(SECOND_SHARD, file_size("pack/" SECOND_SHARD) / 8 * 4 + 2,
                     ARGUMENTS("export", REMOTE, "-o", GGUF), GGUF);
     publish_llama(wide_design());
@@ -302,6 +293,23 @@ TEST(the_bytes_that_were_used_are_those_that_were_hashed)
     hub_publish(REPOSITORY, "quants", "");
     flip_each_fetch("m.gguf", file_size("quants/m.gguf") / 2,
                     ARGUMENTS("export", REMOTE, "--to=safetensors", "-o", FOLDER), FOLDER);
+}
+
+/* Importance is estimated before the pass, here from more weights than two threads keep in memory. */
+TEST(both_fetches_of_a_quantiser_are_checked)
+{
+    struct design design = wide_design();
+    design.layers = 48;
+    publish_llama(design);
+    const cJSON *tensor = json_at(packtool("measure", "pack", "--tensors", "--json")->json, "tensors")->child;
+    while (!pt_equal(json_text(tensor, "name"), UP))
+        tensor = tensor->next;
+    for (unsigned fetch = 0; fetch < 2; fetch++) {
+        set_faults(text("flip file=" FIRST_SHARD " at=%.0f skip=%u times=1",
+                        number_at(tensor, "offset") + 200000, fetch));
+        expect_refused(remote("export", REMOTE, "--type=q4_0", "--threads=2", "-o", GGUF), 4,
+                       "source-changed", FIRST_SHARD);
+    }
 }
 
 TEST(a_tokenizer_in_a_gguf_header_is_checked_too)
@@ -358,6 +366,6 @@ RUN(CASE(what_the_hub_may_do_changes_nothing), CASE(signed_urls_are_used_as_they
     CASE(a_lasting_failure_names_its_host), CASE(an_answer_that_is_not_the_range_is_not_taken),
     CASE(a_listing_is_not_trusted), CASE(a_redirect_gets_no_token_and_no_other_scheme),
     CASE(a_push_does_not_mix_two_models), CASE(a_flipped_bit_is_named_and_nothing_is_written),
-    CASE(the_bytes_that_were_used_are_those_that_were_hashed),
+    CASE(the_bytes_that_were_used_are_those_that_were_hashed), CASE(both_fetches_of_a_quantiser_are_checked),
     CASE(a_tokenizer_in_a_gguf_header_is_checked_too), CASE(a_signal_ends_a_stalled_run_and_leaves_nothing),
     CASE(tls_is_verified_and_never_given_up))
