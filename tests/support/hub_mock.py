@@ -222,7 +222,8 @@ class Hub:
             for host, listener in self.listeners.items()
         }
         self.endpoint = self.url("hub")
-        for host in self.listeners:
+        for host, listener in self.listeners.items():
+            listener.setblocking(False)
             threading.Thread(target=self.accept, args=(host,), daemon=True).start()
 
     def __enter__(self) -> "Hub":
@@ -302,8 +303,11 @@ class Hub:
         self.faults.append(fault)
 
     def clear(self) -> None:
-        """Forgets the faults and the log."""
-        self.faults, self.log = [], []
+        """Forgets the faults and the log, and the unread requests of a client that has just ended."""
+        with self.lock:
+            for host in self.listeners:
+                self.accept_waiting(host)
+            self.faults, self.log = [], []
 
     def requests(self, **conditions: object) -> list[Record]:
         """The logged requests whose fields have these values; after a name with "!", any other value."""
@@ -360,7 +364,12 @@ class Hub:
             return {"error": repr(error)}
 
     def accept(self, host: str) -> None:
-        with contextlib.suppress(OSError):
+        with contextlib.suppress(OSError, ValueError):
+            while select.select([self.listeners[host]], [], []):
+                self.accept_waiting(host)
+
+    def accept_waiting(self, host: str) -> None:
+        with self.lock, contextlib.suppress(BlockingIOError):
             while True:
                 connection = Connection(self, host, self.listeners[host].accept()[0])
                 threading.Thread(target=connection.serve, daemon=True).start()
@@ -373,6 +382,7 @@ class Exchange:
         self.hub, self.record, self.target, self.headers, self.scheme = hub, record, target, headers, scheme
         self.query = dict(parse_qsl(urlsplit(target).query))
         self.faults: dict[str, Fault] = {}
+        self.candidates = list(hub.faults)
         self.tried: set[int] = set()
 
     def enter(self, stage: str, span: range = range(0)) -> None:
@@ -380,7 +390,7 @@ class Exchange:
         record = self.record
         record.stage = stage
         with self.hub.lock:
-            for fault in self.hub.faults:
+            for fault in self.candidates:
                 if (
                     id(fault) not in self.tried
                     and fault.on in ("any", stage)
@@ -618,6 +628,7 @@ class Connection:
     def __init__(self, hub: Hub, host: str, client: socket.socket) -> None:
         self.hub, self.host, self.client = hub, host, client
         self.number = next(hub.numbers)
+        self.log = hub.log
         self.proxied = host == "proxy"
         self.scheme = "http"
         self.fresh = True
@@ -660,9 +671,12 @@ class Connection:
         token = headers.get("authorization", "").removeprefix("Bearer ")
         path, span = target.partition("?")[0], headers.get("range", "")
         record = Record(host, method, path, span, token, self.proxied, self.number, time.monotonic())
-        self.hub.log.append(record)
+        with self.hub.lock:
+            if self.log is not self.hub.log:
+                raise ConnectionAbortedError("the log has been cleared since this connection began")
+            self.log.append(record)
+            exchange = Exchange(self.hub, record, target, headers, self.scheme)
 
-        exchange = Exchange(self.hub, record, target, headers, self.scheme)
         if host == "proxy":
             self.send(Answer(403, body=b"The mock's proxy serves only the mock"), record, {})
         elif method == "CONNECT":

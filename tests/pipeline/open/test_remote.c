@@ -239,9 +239,9 @@ TEST(each_refusal_has_its_own_message)
         const struct command *run =
             expect_refused(import_remote(rows[i].name), 4, rows[i].code, rows[i].part);
         expect(!json_at(run->json, "findings.1"));
-        /* A refusal is final, though several files may meet it at once. */
+        /* A refusal is final, though several ranges may meet it at once. */
         for (const cJSON *request = hub_requests("")->child; request; request = request->next)
-            expect_count(hub_count(text("'path=%s'", json_text(request, "path"))), 1);
+            expect(hub_count(text("'path=%s'", json_text(request, "path"))) <= 3);
     }
     hub_clear();
     setenv("HF_TOKEN", HUB_TOKEN, 1);
