@@ -61,7 +61,7 @@ bool pt_open_operand(struct pt_outcome *outcome)
         return false;
     pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings);
     if (outcome->findings->status != PT_STATUS_USAGE)
-        pt_report_absent_files(how.against, outcome->findings);
+        pt_report_comparison(how.against, outcome->findings);
     return pt_findings_ok(outcome->findings);
 }
 
@@ -69,7 +69,8 @@ void pt_advise_on_repair(const struct pt_outcome *outcome, struct pt_arena *aren
 {
     const struct pt_options *options = outcome->options;
     pt_advise_repair(&outcome->pack,
-                     (struct pt_repair_words){options->operands[0], options->select, options->against},
+                     (struct pt_repair_words){options->operands[0], options->select, options->against,
+                                              options->state_dict},
                      pt_origin_vouches, &outcome->proof.origin, arena);
 }
 

@@ -169,7 +169,8 @@ static void advise(const struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
     struct pt_arena *arena = &outcome->comparison->arena;
-    struct pt_repair_words words = {options->operands[0], options->select, options->against};
+    struct pt_repair_words words = {options->operands[0], options->select, options->against,
+                                    options->state_dict};
     const char *command = pt_spell_repair(words, options->force ? "--force" : "", arena);
     const char *advice = command ? pt_arena_format(arena, "Run `%s`.", command) : NULL;
     for (struct pt_finding *finding = outcome->findings->first; finding; finding = finding->next) {

@@ -28,7 +28,7 @@ const struct pt_command pt_verify_command = {
                    "decoded values equal an independent reference, and that none is NaN or infinite.\n"
                    "In a container it also checks every byte against the recorded digests.\n"
                    "With an NVIDIA GPU every value is compared; on the CPU a sample is, by default.\n"
-                   "--against compares each file with the Hub's digest, and names the missing ones.\n",
+                   "--against compares the pack's files with the Hub's, and names the missing ones.\n",
     .examples = "  packtool verify smol.pack\n"
                 "  packtool verify Qwen3-0.6B/ --against hf://Qwen/Qwen3-0.6B\n"
                 "  packtool verify model-Q4_K_M.gguf --verify full --strict\n"

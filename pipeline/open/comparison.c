@@ -1,5 +1,7 @@
 #include "pipeline/open/comparison.h"
 
+#include <inttypes.h>
+
 #include "formats/files/companions.h"
 #include "formats/files/file_names.h"
 #include "formats/files/format.h"
@@ -8,7 +10,7 @@
 #include "pipeline/open/file_digest.h"
 #include "pipeline/open/needs.h"
 
-enum { SHORT_COMMIT = 12, LISTED_FILES = 6 };
+enum { SHORT_COMMIT = 12, LISTED_FILES = 6, LARGEST_TEXT = 32 << 20 };
 
 #define NO_SUCH_FILE "has neither the name nor the content of a file of %s"
 #define NAME_THE_FILE \
@@ -348,6 +350,8 @@ void pt_take_hub_records(struct pt_pack *pack, const struct pt_comparison *compa
                                                !*inner || pt_ends_with(inner, "/") ? "" : "/", name))
                   : NULL;
         if (file)
+            comparison->files.items[file - comparison->files.items].is_hashed = true;
+        if (file)
             records[i] = pt_record_of_etag(file->listed->digest, PT_KEEPER_HUB);
         else if ((!companions || !companions[i] || pt_names_weights(name)) && !pt_names_index(name))
             pt_report_advised(pack->findings, PT_UNKNOWN_ORIGIN, NAME_THE_FILE, name, NULL, NO_SUCH_FILE,
@@ -369,7 +373,7 @@ static bool was_reported(const struct pt_findings *findings, const char *name)
     return false;
 }
 
-void pt_report_absent_files(const struct pt_comparison *comparison, struct pt_findings *findings)
+static void report_absent_files(const struct pt_comparison *comparison, struct pt_findings *findings)
 {
     struct pt_text others = {.findings = findings};
     size_t other_count = 0;
@@ -391,4 +395,50 @@ void pt_report_absent_files(const struct pt_comparison *comparison, struct pt_fi
                   other_count, pt_plural(other_count), pt_text_string(&others),
                   other_count > LISTED_FILES ? ", and more that --json lists" : "");
     pt_text_free(&others);
+}
+
+/* A text file that only differs may have been edited, and is a warning. One that stops within the Hub's is
+ * cut. */
+static bool is_cut_text(const struct pt_comparison *comparison, const struct pt_compared_file *file,
+                        struct pt_findings *findings)
+{
+    struct pt_file own = {.fd = -1};
+    struct pt_file whole = {.fd = -1};
+    bool ok = file->listed->size <= LARGEST_TEXT &&
+              pt_folder_open_file(&comparison->download.folder, file->local, &own, findings) &&
+              own.size < file->listed->size &&
+              pt_hub_open_file(comparison->repository, file->listed, &whole, findings);
+    char *own_bytes = ok ? pt_file_load(&own, 0, own.size, findings) : NULL;
+    char *whole_bytes = own_bytes ? pt_file_load(&whole, 0, whole.size, findings) : NULL;
+    bool is = whole_bytes && memcmp(own_bytes, whole_bytes, own.size) == 0;
+    free(own_bytes);
+    free(whole_bytes);
+    pt_file_close(&own);
+    pt_file_close(&whole);
+    return is;
+}
+
+void pt_report_comparison(const struct pt_comparison *comparison, struct pt_findings *findings)
+{
+    bool was_opened = pt_findings_ok(findings);
+    report_absent_files(comparison, findings);
+    size_t unhashed = 0;
+    for (size_t i = 0; was_opened && i < comparison->files.count; i++) {
+        const struct pt_compared_file *file = &comparison->files.items[i];
+        if (!file->local || *pt_last_name(file->name) == '.')
+            continue;
+        uint64_t size = pt_folder_look(&comparison->download.folder, file->local).size;
+        bool is_loaded = pt_companion_kind(file->name) >= PT_COMPANION_CODE && !pt_names_weights(file->name);
+        if (file->is_hashed ? is_loaded && is_cut_text(comparison, file, findings)
+                            : size != file->listed->size)
+            pt_report(findings, file->is_hashed ? PT_TRUNCATED : PT_CHANGED_SIDE_FILE, file->local, NULL,
+                      "has %" PRIu64 " bytes, and that of %s has %" PRIu64 "%s", size, comparison->title,
+                      file->listed->size, file->is_hashed ? "" : "; it is no part of this pack");
+        else
+            unhashed += !file->is_hashed;
+    }
+    if (unhashed)
+        pt_report(findings, PT_LEFT_OUT, NULL, NULL,
+                  "%zu file%s of %s, outside this pack, had only %s size compared", unhashed,
+                  pt_plural(unhashed), comparison->title, unhashed == 1 ? "its" : "their");
 }

@@ -20,6 +20,7 @@ struct pt_compared_file {
      * cannot use. May be NULL. */
     const char *trace;
     enum pt_need need;
+    bool is_hashed;                     /* it is a file of the pack that was opened */
     const struct pt_compared_file *set; /* the same for an index and its parts; else NULL */
 };
 
@@ -44,7 +45,8 @@ void pt_comparison_free(struct pt_comparison *comparison);
 /* Gives the files of a pack the Hub's digests, in place of any other record. Weights that the Hub has no file
  * for are an error. `where` is as for pt_find_origin(). */
 void pt_take_hub_records(struct pt_pack *pack, const struct pt_comparison *comparison, const char *where);
-/* Names the files that the folder lacks, but for those that have a finding already. */
-void pt_report_absent_files(const struct pt_comparison *comparison, struct pt_findings *findings);
+/* What the digests of the pack's files do not show: the files that the folder lacks, but for those that have
+ * a finding already; text files that are cut; and the other files of the repository, by their sizes. */
+void pt_report_comparison(const struct pt_comparison *comparison, struct pt_findings *findings);
 
 #endif

@@ -56,6 +56,8 @@ const char *pt_spell_repair(struct pt_repair_words words, const char *option, st
     add_word(&text, *words.path == '-' ? PT_REPAIR_COMMAND " ./" : PT_REPAIR_COMMAND " ", words.path);
     if (words.select)
         add_word(&text, *words.select == '-' ? " --select=" : " --select ", words.select);
+    if (words.state_dict)
+        add_word(&text, " --state-dict=", words.state_dict);
     if (words.against)
         add_word(&text, " --against ", words.against);
     pt_text_format(&text, "%s%s", *option ? " " : "", option);
@@ -146,11 +148,12 @@ static const char *compose(const struct pt_finding *finding, const struct remedy
                            struct prospect prospect, struct pt_repair_words words, struct pt_arena *arena)
 {
     bool is_from_hub = prospect.is_recorded || words.against;
+    const char *otherwise = words.against && finding->code == PT_ORIGIN_MISMATCH ? "" : remedy->otherwise;
     words.against = words.against || prospect.has_repository ? words.against : "hf://ORG/NAME";
     const char *command = pt_spell_repair(words, "", arena);
     if (!command)
         return NULL;
-    return is_from_hub ? pt_arena_format(arena, "Run `%s`.%s", command, remedy->otherwise)
+    return is_from_hub ? pt_arena_format(arena, "Run `%s`.%s", command, otherwise)
                        : pt_arena_format(arena, "%s If it came from the Hugging Face Hub, run `%s`.",
                                          pt_finding_advice(finding), command);
 }

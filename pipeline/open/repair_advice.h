@@ -8,7 +8,7 @@
 
 /* As the user gave them. All but `path` may be NULL. */
 struct pt_repair_words {
-    const char *path, *select, *against;
+    const char *path, *select, *against, *state_dict;
 };
 
 /* `option`, which may be empty, ends the command. */

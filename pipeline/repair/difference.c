@@ -36,6 +36,16 @@ static bool names_text(const char *name)
            (pt_is_side_name(name) && !strstr(name, ".model") && !pt_ends_with(name, ".spm"));
 }
 
+/* Scripts and settings have any name. */
+static bool is_text(const struct pt_suspect *suspect, struct pt_findings *findings)
+{
+    struct pt_file_ends ends;
+    return names_text(suspect->hub_name) ||
+           (pt_companion_kind(pt_last_name(suspect->hub_name)) != PT_COMPANION_VOCABULARY &&
+            !pt_names_weights(suspect->hub_name) && pt_read_file_ends(suspect->file, &ends, findings) &&
+            pt_looks_like_text((const char *)ends.head, PT_MIN(ends.size, sizeof ends.head - 1)));
+}
+
 bool pt_is_stand_in(const struct pt_file *file, const char *hub_name, struct pt_findings *findings)
 {
     struct pt_file_ends ends;
@@ -254,7 +264,7 @@ static bool doubt_binary(const struct difference *difference, bool has_flips, bo
 bool pt_weigh_difference(const struct pt_suspect *suspect, const struct pt_file *truth, bool samples,
                          const struct pt_run *run, const char **doubt, struct pt_findings *findings)
 {
-    struct difference difference = {suspect, findings, .is_text = names_text(suspect->hub_name)};
+    struct difference difference = {suspect, findings, .is_text = is_text(suspect, findings)};
     samples &= PT_MIN(suspect->file->size, truth->size) > 4 * SAMPLES * SAMPLE_BYTES;
     *doubt = NULL;
     bool ok = compare(&difference, truth, samples, run);
@@ -263,6 +273,8 @@ bool pt_weigh_difference(const struct pt_suspect *suspect, const struct pt_file 
         difference.flipped_bits || (suspect->file->size == truth->size && suspect->runs->count == 0);
     if (ok && difference.is_text)
         *doubt = doubt_text(&difference, truth);
+    else if (ok && suspect->file->size > truth->size && !pt_names_weights(suspect->hub_name))
+        *doubt = "is longer than the Hub's, so it may have been added to";
     else if (ok)
         ok = doubt_binary(&difference, has_flips, samples, doubt);
     free(difference.holes.items);

@@ -49,21 +49,36 @@ static bool find_in_local_dir(struct pt_keeping *keeping, const char *name)
     return keeping->metadata && keeping->lock_path;
 }
 
+/* A clone brings its links along, and a new file must not follow one out of the folder. */
+static bool check_stays_inside(const struct pt_download *download, const char *name, struct pt_arena *arena)
+{
+    for (const char *slash = strchr(name, '/'); slash; slash = strchr(slash + 1, '/')) {
+        const char *folder = pt_arena_format(arena, "%.*s", (int)(slash - name), name);
+        if (!folder)
+            return false;
+        if (pt_folder_look(&download->folder, folder).is_link)
+            return pt_fail_advised(arena->findings, PT_BAD_OUTPUT,
+                                   "To fetch it into that place, repair the linked folder itself.", name,
+                                   NULL, "is missing, and its folder %s is a link", folder);
+    }
+    return true;
+}
+
 bool pt_find_keeping(struct pt_keeping *keeping, const struct pt_comparison *comparison,
-                     const struct pt_compared_file *file, struct pt_arena *arena)
+                     const struct pt_compared_file *file, bool follows_link, struct pt_arena *arena)
 {
     const struct pt_download *download = &comparison->download;
     const char *name = file->local ? file->local : file->name;
     const char *path = pt_output_join(download->where, name, arena);
     *keeping =
         (struct pt_keeping){comparison, file, arena, path, path, .draft_prefix = ".packtool-", .lock = -1};
-    if (!path)
+    if (!path || (!file->local && !check_stays_inside(download, name, arena)))
         return false;
     /* A renamed copy is no file of the downloader's. */
     bool is_kept = download->inner && pt_equal(name, file->name);
     if (is_kept && download->keeper == PT_KEEPER_HUB_CACHE)
         return find_in_cache(keeping, name);
-    keeping->target = pt_output_find_target(path, arena);
+    keeping->target = follows_link ? pt_output_find_target(path, arena) : path;
     keeping->draft_folder = keeping->target ? pt_output_parent(keeping->target, arena) : NULL;
     return keeping->draft_folder &&
            (!is_kept || download->keeper != PT_KEEPER_LOCAL_DIR || find_in_local_dir(keeping, name));

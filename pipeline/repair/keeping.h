@@ -21,9 +21,10 @@ struct pt_keeping {
     int lock;
 };
 
-/* Touches nothing. */
+/* Touches nothing. If the file is a link and not the cache's, `follows_link` mends what that leads to, and
+ * else the link is replaced. */
 bool pt_find_keeping(struct pt_keeping *keeping, const struct pt_comparison *comparison,
-                     const struct pt_compared_file *file, struct pt_arena *arena);
+                     const struct pt_compared_file *file, bool follows_link, struct pt_arena *arena);
 /* Makes the folders that the file needs, and waits for its lock. */
 bool pt_begin_keeping(struct pt_keeping *keeping, const struct pt_run *run);
 /* For a file that is whole: whether its link or record is as its downloader would have left it. Removes a

@@ -397,8 +397,8 @@ static void keep(struct mending *mending)
 {
     struct pt_repaired_file *item = mending->item;
     const struct pt_comparison *comparison = mending->repair->comparison;
-    bool is_used = pt_names_weights(item->file->name) || pt_names_index(item->file->name) ||
-                   pt_companion_kind(pt_last_name(item->file->name)) > PT_COMPANION_OTHER;
+    const char *name = pt_last_name(item->file->name);
+    bool is_used = *name != '.' && pt_companion_kind(name) != PT_COMPANION_PAPER;
     item->treatment = PT_TREATMENT_KEPT;
     if (item->damage == PT_DAMAGE_LINE_ENDS) {
         pt_report_advised(mending->arena.findings, PT_CHANGED_SIDE_FILE,
@@ -408,6 +408,7 @@ static void keep(struct mending *mending)
         return;
     }
     item->damage = PT_DAMAGE_CHANGED;
+    item->is_users = true;
     pt_report_advised(mending->arena.findings, is_used ? PT_EDITED_FILE : PT_CHANGED_SIDE_FILE,
                       pt_code_info(PT_EDITED_FILE)->advice, pt_repaired_name(item), NULL,
                       "%s, and was kept: it is not the file of %s%s", mending->doubt, comparison->title,
@@ -444,6 +445,23 @@ static bool replace(struct mending *mending)
     return true;
 }
 
+static bool has_own_bytes(const struct pt_repaired_file *item)
+{
+    return item->file->local && item->damage != PT_DAMAGE_STAND_IN &&
+           zero_bytes(&item->scan) < item->found.size;
+}
+
+/* Only a link to some of the file's own bytes shows that the file is meant to lie elsewhere. --force would
+ * replace any bytes, so then the name must show it. */
+static bool follows_link(struct mending *mending)
+{
+    const char *name = pt_repaired_name(mending->item);
+    const char *target =
+        pt_folder_read_link(&mending->repair->comparison->download.folder, name, &mending->arena);
+    return has_own_bytes(mending->item) &&
+           (!mending->repair->force || !target || pt_equal(pt_last_name(target), pt_last_name(name)));
+}
+
 static bool mend_file(const struct pt_repair *repair, struct pt_repaired_file *item, const struct pt_run *run)
 {
     const struct pt_comparison *comparison = repair->comparison;
@@ -451,7 +469,8 @@ static bool mend_file(const struct pt_repair *repair, struct pt_repaired_file *i
         repair,       item,           run,           {.findings = comparison->arena.findings},
         .old.fd = -1, .donor.fd = -1, .truth.fd = -1};
     uint64_t before = pt_hub_bytes_fetched(comparison->repository);
-    bool ok = pt_find_keeping(&mending.keeping, comparison, item->file, &mending.arena);
+    bool ok =
+        pt_find_keeping(&mending.keeping, comparison, item->file, follows_link(&mending), &mending.arena);
     if (ok && !item->damage)
         ok = repair->dry_run || (find_traces(&mending) && tidy(&mending));
     else if (ok && item->damage == PT_DAMAGE_LINE_ENDS && !repair->force)
@@ -471,46 +490,68 @@ static bool mend_file(const struct pt_repair *repair, struct pt_repaired_file *i
     return ok;
 }
 
-/* The Hub's part among the user's trained ones would make a model that nobody made, and that verifies. */
-static const struct pt_repaired_file *find_kept_sibling(const struct pt_repair *repair,
-                                                        const struct pt_compared_file *file)
+/* The Hub's files among the user's would make a model that nobody made, and that verifies: its parts among
+ * trained ones, its config or tokenizer beside those, or its weights in a folder that has only another
+ * config. */
+static bool would_not_go_with(const struct pt_repair *repair, const struct pt_repaired_file *item,
+                              const struct pt_repaired_file *kept)
 {
-    for (size_t i = 0; file->set && i < repair->files.count; i++) {
+    const struct pt_compared_file *file = item->file;
+    if (pt_names_weights(kept->file->name))
+        return file->set ? file->set == kept->file->set
+                         : !has_own_bytes(item) && !pt_names_weights(file->name);
+    bool has_weights = repair->comparison->download.inner != NULL;
+    for (size_t i = 0; !has_weights && i < repair->files.count; i++)
+        has_weights =
+            repair->files.items[i].file->local && pt_names_weights(repair->files.items[i].file->name);
+    return !has_weights && !has_own_bytes(item) && pt_equal(kept->file->name, "config.json");
+}
+
+static const struct pt_repaired_file *find_kept(const struct pt_repair *repair,
+                                                const struct pt_repaired_file *item)
+{
+    for (size_t i = 0; item->damage && i < repair->files.count; i++) {
         const struct pt_repaired_file *other = &repair->files.items[i];
-        if (other->file->set == file->set && other->treatment == PT_TREATMENT_KEPT &&
-            other->damage == PT_DAMAGE_CHANGED && pt_names_weights(other->file->name))
+        if (other->is_users && would_not_go_with(repair, item, other))
             return other;
     }
     return NULL;
 }
 
-static bool has_own_bytes(const struct pt_repaired_file *item)
+static bool mend_unless_others_are_kept(const struct pt_repair *repair, struct pt_repaired_file *item,
+                                        const struct pt_run *run)
 {
-    return item->file->local && item->damage != PT_DAMAGE_STAND_IN &&
-           zero_bytes(&item->scan) < item->found.size;
+    const struct pt_repaired_file *kept = find_kept(repair, item);
+    if (!kept)
+        return mend_file(repair, item, run);
+    item->treatment = PT_TREATMENT_KEPT;
+    pt_report_advised(repair->comparison->arena.findings, damages[item->damage].code,
+                      "Get it from where that file came from, or add --force to take all of the Hub's.",
+                      pt_repaired_name(item), NULL, "is %s, and was not fetched: it would not go with %s",
+                      damages[item->damage].text, pt_repaired_name(kept));
+    return true;
+}
+
+/* What is likelier to turn out to be the user's comes first. */
+enum turn { OF_ITS_SIZE_WITHOUT_ZEROS, OF_ITS_SIZE, OF_ANOTHER_SIZE, ABSENT };
+
+static enum turn turn_of(const struct pt_repaired_file *item)
+{
+    return !has_own_bytes(item)                           ? ABSENT
+           : item->found.size != item->file->listed->size ? OF_ANOTHER_SIZE
+           : item->scan.runs.count                        ? OF_ITS_SIZE
+                                                          : OF_ITS_SIZE_WITHOUT_ZEROS;
 }
 
 bool pt_mend_download(struct pt_repair *repair, const struct pt_run *run)
 {
     bool ok = true;
-    for (size_t i = 0; ok && i < repair->files.count; i++) {
-        if (has_own_bytes(&repair->files.items[i]))
-            ok = mend_file(repair, &repair->files.items[i], run);
-    }
-    for (size_t i = 0; ok && i < repair->files.count; i++) {
-        struct pt_repaired_file *item = &repair->files.items[i];
-        const struct pt_repaired_file *kept = item->damage ? find_kept_sibling(repair, item->file) : NULL;
-        if (item->treatment || (!item->damage && has_own_bytes(item)))
-            continue;
-        if (!kept) {
-            ok = mend_file(repair, item, run);
-            continue;
+    for (enum turn turn = 0; turn <= ABSENT; turn++) {
+        for (size_t i = 0; ok && i < repair->files.count; i++) {
+            struct pt_repaired_file *item = &repair->files.items[i];
+            if (turn_of(item) == turn && !item->treatment)
+                ok = mend_unless_others_are_kept(repair, item, run);
         }
-        item->treatment = PT_TREATMENT_KEPT;
-        pt_report_advised(repair->comparison->arena.findings, PT_MISSING_FILE,
-                          "Get it from where the other parts came from.", pt_repaired_name(item), NULL,
-                          "is %s, and was not fetched: it would not go with %s", damages[item->damage].text,
-                          pt_repaired_name(kept));
     }
     return ok;
 }

@@ -31,6 +31,7 @@ struct pt_repaired_file {
     struct pt_scan scan;
     enum pt_damage damage;
     enum pt_treatment treatment;
+    bool is_users;    /* it was kept for what it holds */
     uint64_t fetched; /* in a dry run, the least that would be */
 };
 

@@ -558,6 +558,102 @@ TEST(a_file_is_replaced_only_by_one_with_its_digest)
     expect_fetched("model.fp16.safetensors", LOST_TAIL, 1);
 }
 
+static void publish_more(void)
+{
+    publish();
+    write_text("all/run.sh", "#!/bin/sh\nserve --temperature 0.6\n");
+    write_text("all/modeling_z.py", "import torch\nclass Z: pass\n");
+    write_file("all/table.dat", copy_bytes("\0\1\2\3\4\5\6\7", 8));
+    commit = hub_publish("org/name", "all", "");
+}
+
+TEST(a_file_of_any_kind_may_be_the_users_work)
+{
+    publish_more();
+    const struct {
+        const char *file;
+        struct bytes edited;
+    } rows[] = {{"run.sh", copy_bytes("#!/bin/sh\nserve --temperature 0.7\n", 34)},
+                {"run.sh", copy_bytes("#!/bin/sh\nserve --temperature 0.6\nexit\n", 39)},
+                {"table.dat", copy_bytes("\0\1\2\3\4\5\6\7\10", 9)},
+                {"table.dat", copy_bytes("\0zzzzzzz", 8)}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_copy(text("row %zu", i));
+        const char *path = text("own/%s", rows[i].file);
+        write_file(path, rows[i].edited);
+        expect_report(1, text("error edited-file %s", rows[i].file), "repair", "own", "--against", HUB);
+        expect_bytes(read_file(path), rows[i].edited);
+    }
+    begin_copy("a cut script");
+    write_text("own/run.sh", "#!/bin/sh\nser");
+    expect_mended("own", "--against", HUB);
+    expect_same_files("own/run.sh", "all/run.sh");
+}
+
+TEST(the_hubs_files_are_not_mixed_into_another_model)
+{
+    publish();
+    begin_copy("a cut part comes before a trained one");
+    lose_tail();
+    train("own/" SECOND);
+    remove_tree("own/tokenizer.json");
+    expect_report(
+        1, "error edited-file " SECOND "; error truncated " FIRST "; error missing-file tokenizer.json",
+        "repair", "own", "--against", HUB);
+    expect_count(file_size("own/" FIRST), file_size("pack/" FIRST) - LOST_TAIL);
+    expect_mended("own", "--against", HUB, "--force");
+
+    begin("another program's config");
+    write_text("own/config.json", "{\"my\": \"app\"}");
+    expect_exit(packtool("repair", "own", "--against", HUB), 1);
+    expect_text(list_files("own"), "config.json");
+
+    begin_copy("an edited config does not stop the mending of its weights");
+    edit_config();
+    lose_shard();
+    expect_report(1, "error edited-file config.json", "repair", "own", "--against", HUB);
+    expect_same_files("own/" SECOND, "pack/" SECOND);
+}
+
+TEST(a_link_does_not_place_a_file_outside_the_folder)
+{
+    publish();
+    static const char *const contents[] = {NULL, "", "mine\n"};
+    for (size_t i = 0; i < COUNT(contents); i++) {
+        begin_copy(text("row %zu", i));
+        remove_tree("own/config.json");
+        make_link("../outside", "own/config.json");
+        if (contents[i])
+            write_text("outside", contents[i]);
+        expect_mended("own", "--against", HUB, "--force");
+        expect_same_files("own/config.json", "pack/config.json");
+        expect_text(exists("outside") ? read_text("outside") : NULL, contents[i]);
+    }
+    begin_copy("a linked folder");
+    make_folder("elsewhere");
+    make_link("../elsewhere", "own/onnx");
+    make_clone(text("%s/org/name", getenv("HF_ENDPOINT")));
+    expect_report(4, "error bad-output onnx/model.onnx", "repair", "own", "--against",
+                  "hf://org/name/onnx/model.onnx");
+    expect_text(list_files("elsewhere"), "");
+}
+
+TEST(a_cut_file_is_named_even_if_it_parses_or_is_no_part_of_the_pack)
+{
+    publish_more();
+    begin_copy("code");
+    write_text("own/modeling_z.py", "import torch\n");
+    verify_own(1, "error truncated modeling_z.py");
+    write_text("own/modeling_z.py", "import numpy\n");
+    verify_own(0, "warning changed-side-file modeling_z.py");
+
+    begin_copy("other weights");
+    copy_file("all/model.fp16.safetensors", "own/model.fp16.safetensors");
+    expect_contains(verify_own(0, "")->out, "had only its size compared");
+    cut("own/model.fp16.safetensors", LOST_TAIL);
+    verify_own(0, "warning changed-side-file model.fp16.safetensors");
+}
+
 static void expect_whole_cache(void)
 {
     expect_same_files(snapshot(""), "pack");
@@ -746,6 +842,9 @@ TEST(a_killed_repair_loses_nothing_and_the_next_finishes)
 RUN(CASE(a_folder_with_no_record_is_compared_with_the_hub),
     CASE(one_file_of_many_is_found_by_name_or_by_content), CASE(each_kind_of_damage_costs_only_what_was_lost),
     CASE(what_may_be_the_users_work_needs_force), CASE(a_file_is_replaced_only_by_one_with_its_digest),
+    CASE(a_file_of_any_kind_may_be_the_users_work), CASE(the_hubs_files_are_not_mixed_into_another_model),
+    CASE(a_link_does_not_place_a_file_outside_the_folder),
+    CASE(a_cut_file_is_named_even_if_it_parses_or_is_no_part_of_the_pack),
     CASE(the_cache_is_mended_as_its_downloader_keeps_it), CASE(a_local_dir_is_pinned_to_its_commit),
     CASE(a_clone_gets_the_weights_that_a_loader_would), CASE(the_advice_is_a_command_that_can_be_pasted),
     CASE(a_killed_repair_loses_nothing_and_the_next_finishes))
