@@ -23,7 +23,7 @@ base_dep = declare_dependency(
   link_with: static_library('base',
     'archive/kind.c', 'archive/members.c', 'archive/stream.c', 'archive/tree.c',
     'archive/zip_record.c',
-    'hub/blocks.c', 'hub/curl.c', 'hub/fetcher.c', 'hub/files.c', 'hub/http.c', 'hub/name.c', 'hub/refusals.c',
+    'hub/blocks.c', 'hub/curl.c', 'hub/fetcher.c', 'hub/files.c', 'hub/http.c', 'hub/name.c', 'hub/ranges.c', 'hub/refusals.c',
     'hub/repository.c', 'hub/request.c', 'hub/settings.c', 'hub/source.c',
     'correlation.c', 'cursor.c', 'disk.c', 'protobuf.c', 'file.c', 'findings.c', 'folder.c', 'hash.c',
     'json.c', 'json_scanner.c', 'json_writer.c', 'memory.c',

@@ -145,12 +145,18 @@ static struct pt_tensor *find_or_add(struct merger *merger, const struct pt_shar
                   "is for %s, which the base lacks", share->name);
         return NULL;
     }
+    const struct pt_form *form = share->group ? pt_group_form(share->group, PT_FORM_GGUF) : NULL;
+    if (merger->config.is_gguf && !form) {
+        pt_report(merger->findings, PT_UNSUPPORTED_ADAPTER, NULL, pt_change_label(share->change),
+                  "unties %s, for which the family has no name in GGUF", share->name);
+        return NULL;
+    }
     const struct pt_tensor *like = is_twin ? merger->stored_table : share->change->saved;
     struct pt_tensor *tensor = &pack->tensors.items[pack->tensors.count++];
     *tensor = (struct pt_tensor){share->name, .shape = like->shape, .elements = like->elements,
                                  .type = pt_is_unquantised(like) ? like->type : PT_F16};
     if (merger->config.is_gguf)
-        tensor->stored_name = pt_group_form(share->group, PT_FORM_GGUF)->rules[0]->name;
+        tensor->stored_name = form->rules[0]->name;
     merger->changes_shapes = true;
     return tensor;
 }
