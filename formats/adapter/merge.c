@@ -140,15 +140,13 @@ static struct pt_tensor *find_or_add(struct merger *merger, const struct pt_shar
     if (own)
         return &pack->tensors.items[pt_pack_index_of(merger->base, own)];
     bool is_twin = is_table(merger, share->name, EMBEDDING) || is_table(merger, share->name, HEAD);
-    if (!is_twin && !(share->change->saved && pt_is_task_head(share->name) && !merger->config.is_gguf)) {
+    const struct pt_form *form = share->group ? pt_group_form(share->group, PT_FORM_GGUF) : NULL;
+    bool can_be_added = merger->config.is_gguf
+                            ? is_twin && form
+                            : is_twin || (share->change->saved && pt_is_task_head(share->name));
+    if (!can_be_added) {
         pt_report(merger->findings, PT_WRONG_ADAPTER, NULL, pt_change_label(share->change),
                   "is for %s, which the base lacks", share->name);
-        return NULL;
-    }
-    const struct pt_form *form = share->group ? pt_group_form(share->group, PT_FORM_GGUF) : NULL;
-    if (merger->config.is_gguf && !form) {
-        pt_report(merger->findings, PT_UNSUPPORTED_ADAPTER, NULL, pt_change_label(share->change),
-                  "unties %s, for which the family has no name in GGUF", share->name);
         return NULL;
     }
     const struct pt_tensor *like = is_twin ? merger->stored_table : share->change->saved;

@@ -39,13 +39,10 @@ static void describe_merged(struct pt_plan *plan, struct pt_gguf_keys *keys)
     const char *name = pt_arena_format(&plan->arena, "%.*s%s%s", (int)PT_MIN(base.size, (size_t)INT16_MAX),
                                        base.data, base.size ? " + " : "", plan->options.model_name);
     pt_gguf_replace_key(keys, "general.uuid", &changed);
-    pt_gguf_put_string(&changed, "general.name", name ? name : "");
-    pt_gguf_replace_key(keys, "general.name", &changed);
-    pt_gguf_keys_free(&changed);
+    pt_gguf_replace_string(keys, "general.name", name ? name : "");
     if (!plan->weights.family)
         return;
     struct pt_rule_name key = pt_architecture_key(plan->weights.model.architecture, "vocab_size");
-    changed = (struct pt_gguf_keys){.bytes.findings = plan->pack->findings};
     pt_gguf_put_number(&changed, key.text, PT_GGUF_U32,
                        (double)pt_weights_dimension(&plan->weights, "vocab_size"));
     if (pt_gguf_has(keys, key.text))
