@@ -82,6 +82,7 @@ TEST(a_name_that_is_not_a_models_makes_no_request)
         "hf://org/-a",
         "hf://org/a.",
         "hf://org/name.git",
+        "hf://org/name:Q4_K_M",
         "hf://org/a b",
         "hf://org/a?b",
         "hf://../name",
@@ -94,8 +95,7 @@ TEST(a_name_that_is_not_a_models_makes_no_request)
     };
     for (size_t i = 0; i < COUNT(names); i++) {
         name_row("%s", names[i]);
-        const struct command *run = remote("measure", names[i]);
-        expect(run->status == 2 || run->status == 3 || run->status == 4);
+        expect_refused(remote("measure", names[i]), 2, "usage", "");
         expect_count(hub_count(""), 0);
     }
     const char *longest = text("O-r_g.1/%s", repeated("a", 96));
@@ -130,6 +130,21 @@ TEST(offline_means_no_request)
     expect_count(hub_count(""), 0);
     setenv("HF_HUB_OFFLINE", "false", 1);
     expect_exit(remote("measure", REMOTE), 0);
+}
+
+TEST(a_setting_that_cannot_be_used_is_named)
+{
+    static const char *const rows[][2] = {{"HF_TOKEN", HUB_TOKEN " and more"},
+                                          {"HF_ENDPOINT", "ftp://127.0.0.1:0"},
+                                          {"HF_HUB_ETAG_TIMEOUT", "soon"},
+                                          {"HF_HUB_DOWNLOAD_TIMEOUT", "0"}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        name_row("%s", rows[i][0]);
+        start_hub();
+        setenv(rows[i][0], rows[i][1], 1);
+        expect_refused(remote("measure", REMOTE), 2, "usage", rows[i][0]);
+        expect_count(hub_count(""), 0);
+    }
 }
 
 static void expect_token(const char *token)
@@ -371,6 +386,10 @@ TEST(other_kinds_of_pack_are_read_too)
     expect_json(expect_exit(remote("verify", "hf://org/quants/F32/m-00002-of-00003.gguf"), 0), "content_id",
                 id);
 
+    write_text("archives/m.tar.gz", "\x1F\x8B\x08 and the rest of it");
+    hub_publish("org/archives", "archives", "");
+    expect_refused(import_remote("hf://org/archives/m.tar.gz"), 3, "unsupported-archive", "from the Hub");
+
     flip_a_weight("pack/" FIRST_SHARD);
     expect_exit(remote("diff", "pack", REMOTE), 1);
     remove_tree("pack/" SECOND_SHARD);
@@ -490,10 +509,10 @@ TEST(a_batch_takes_remote_packs_and_stores_no_secret)
 
 RUN(CASE(each_spelling_of_a_name_leads_to_its_commit_and_file),
     CASE(a_name_that_is_not_a_models_makes_no_request), CASE(nothing_but_a_remote_name_touches_the_network),
-    CASE(offline_means_no_request), CASE(the_token_is_the_first_that_is_set),
-    CASE(a_token_file_as_windows_saves_it_gives_its_token), CASE(an_endpoint_may_have_a_path_and_a_proxy),
-    CASE(each_refusal_has_its_own_message), CASE(a_remote_output_has_the_bytes_of_the_local_one),
-    CASE(a_command_fetches_only_what_it_needs), CASE(a_cached_file_is_not_fetched),
-    CASE(a_damaged_blob_that_is_too_large_to_check_first_is_named), CASE(other_kinds_of_pack_are_read_too),
-    CASE(an_option_that_names_a_pack_takes_a_remote_one),
+    CASE(offline_means_no_request), CASE(a_setting_that_cannot_be_used_is_named),
+    CASE(the_token_is_the_first_that_is_set), CASE(a_token_file_as_windows_saves_it_gives_its_token),
+    CASE(an_endpoint_may_have_a_path_and_a_proxy), CASE(each_refusal_has_its_own_message),
+    CASE(a_remote_output_has_the_bytes_of_the_local_one), CASE(a_command_fetches_only_what_it_needs),
+    CASE(a_cached_file_is_not_fetched), CASE(a_damaged_blob_that_is_too_large_to_check_first_is_named),
+    CASE(other_kinds_of_pack_are_read_too), CASE(an_option_that_names_a_pack_takes_a_remote_one),
     CASE(a_batch_takes_remote_packs_and_stores_no_secret))
