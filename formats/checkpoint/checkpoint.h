@@ -35,6 +35,20 @@ bool pt_checkpoint_is_indexed(const struct pt_file_naming *naming, const struct 
 struct pt_standing pt_checkpoint_standing(const struct pt_file_naming *naming, const struct pt_folder *folder,
                                           const char *name, struct pt_arena *arena);
 
+/* pickled_sides.c */
+
+/* Whether an export may copy a file that lies beside the weights. If not, the plan has it as left out. */
+bool pt_judge_pickled_side(struct pt_plan *plan, const char *name, bool *is_copied);
+
+/* prefixes.c. These take an indexed pack. */
+
+/* What a trainer surely put before the names of a pickled model; else NULL. */
+const char *pt_find_trainers_prefix(struct pt_pack *pack, const struct pt_config *config);
+/* Whether a tensor is named as one in a layer of the pack's family, under whatever prefix. */
+bool pt_has_layers(const struct pt_pack *pack);
+/* Refuses names that may still have a trainer's prefix. */
+void pt_check_no_prefix_remains(const struct pt_pack *pack, const struct pt_config *config);
+
 /* wrappers.c */
 
 /* Gives the tensors the names of the bare model, and indexes them again. */

@@ -9,7 +9,6 @@ enum reach {
     ANYWHERE,
     ANYWHERE_IN_PLAIN_CLASSES, /* a model with code of its own may be built with PEFT's layers */
     WHOLE_MODEL,               /* a model may have a module of this name among others */
-    WHOLE_PICKLED_MODEL,       /* and where the name is also one that the model's own classes use */
 };
 
 static const struct wrapper {
@@ -20,7 +19,6 @@ static const struct wrapper {
                 {"_checkpoint_wrapped_module.", ANYWHERE},
                 {"module.", WHOLE_MODEL},
                 {"base_model.model.", WHOLE_MODEL},
-                {"model.", WHOLE_PICKLED_MODEL},
                 {"base_layer.", ANYWHERE_IN_PLAIN_CLASSES},
                 {"original_module.", ANYWHERE_IN_PLAIN_CLASSES}};
 
@@ -29,16 +27,7 @@ static const char *find_in(const char *name, const struct wrapper *wrapper)
     const char *found = strstr(name, wrapper->text);
     while (found && found > name && found[-1] != '.')
         found = strstr(found + 1, wrapper->text);
-    return wrapper->reach >= WHOLE_MODEL && found != name ? NULL : found;
-}
-
-/* A Lightning module keeps the model as its `model`, and the head is then inside that too. */
-static bool is_held_by_trainer(const struct pt_pack *pack)
-{
-    bool is = false;
-    for (size_t i = 0; pack->rules && pack->source_reader->has_state_dicts && i < pack->tensors.count; i++)
-        is |= pt_equal(pack->tensors.items[i].name, "model.lm_head.weight");
-    return is;
+    return wrapper->reach == WHOLE_MODEL && found != name ? NULL : found;
 }
 
 static const struct wrapper *find_wrapper(const struct pt_pack *pack, const struct pt_config *config)
@@ -50,12 +39,31 @@ static const struct wrapper *find_wrapper(const struct pt_pack *pack, const stru
         size_t count = 0;
         for (size_t i = 0; i < pack->tensors.count; i++)
             count += find_in(pack->tensors.items[i].name, wrapper) != NULL;
-        if (count > 0 && (wrapper->reach < WHOLE_MODEL || count == pack->tensors.count) &&
-            (wrapper->reach != WHOLE_PICKLED_MODEL || is_held_by_trainer(pack)) &&
+        if (count > 0 && (wrapper->reach != WHOLE_MODEL || count == pack->tensors.count) &&
             (wrapper->reach != ANYWHERE_IN_PLAIN_CLASSES || !pt_config_find(config, "auto_map")))
             return wrapper;
     }
     return NULL;
+}
+
+static bool strip(struct pt_pack *pack, const struct wrapper *wrapper)
+{
+    for (struct pt_tensor *tensor = pack->tensors.items; tensor < pack->tensors.items + pack->tensors.count;
+         tensor++) {
+        const char *found = find_in(tensor->name, wrapper);
+        const char *bare = found ? pt_arena_format(&pack->arena, "%.*s%s", (int)(found - tensor->name),
+                                                   tensor->name, found + strlen(wrapper->text))
+                                 : tensor->name;
+        if (!bare)
+            return false;
+        if (found && !tensor->stored_name)
+            tensor->stored_name = tensor->name;
+        tensor->name = bare;
+    }
+    pt_report(pack->findings, PT_ASSUMED_SETTING, NULL, NULL,
+              "the tensors' names are read without %s, which a wrapper added while the model was trained",
+              wrapper->text);
+    return true;
 }
 
 bool pt_strip_wrappers(struct pt_pack *pack, const struct pt_config *config)
@@ -64,23 +72,13 @@ bool pt_strip_wrappers(struct pt_pack *pack, const struct pt_config *config)
     int rounds = 0;
     for (const struct wrapper *wrapper; rounds < MOST_NESTED && (wrapper = find_wrapper(pack, config));
          rounds++) {
-        for (struct pt_tensor *tensor = pack->tensors.items;
-             tensor < pack->tensors.items + pack->tensors.count; tensor++) {
-            const char *found = find_in(tensor->name, wrapper);
-            const char *bare = found ? pt_arena_format(&pack->arena, "%.*s%s", (int)(found - tensor->name),
-                                                       tensor->name, found + strlen(wrapper->text))
-                                     : tensor->name;
-            if (!bare)
-                return false;
-            if (found && !tensor->stored_name)
-                tensor->stored_name = tensor->name;
-            tensor->name = bare;
-        }
-        pt_report(pack->findings, PT_ASSUMED_SETTING, NULL, NULL,
-                  "the tensors' names are read without %s, which a wrapper added while the model was trained",
-                  wrapper->text);
+        if (!strip(pack, wrapper))
+            return false;
     }
-    return rounds == 0 || pt_pack_index(pack);
+    if (rounds > 0 && !pt_pack_index(pack))
+        return false;
+    const char *prefix = pt_find_trainers_prefix(pack, config);
+    return !prefix || (strip(pack, &(struct wrapper){prefix, WHOLE_MODEL}) && pt_pack_index(pack));
 }
 
 /* The layers of an adapter that was saved inside its base. */
@@ -112,11 +110,7 @@ void pt_check_names_load(const struct pt_plan *plan)
     else if (adapter)
         pt_report_advised(pack->findings, PT_UNMERGED_ADAPTER, PT_MERGE_FIRST, NULL, adapter->name,
                           "is of an adapter that was saved among the weights, and that loaders would ignore");
-    else if (ok && pack->rules && !pack->family_rules && !pack->rules_waived &&
-             !pt_config_find(&config, "auto_map") && !pt_family_prefix(pack->rules, pack))
-        pt_report(
-            pack->findings, PT_UNLOADABLE, "config.json", NULL,
-            "names the family %s, but no tensor has its names, so transformers would load random weights",
-            pack->family);
+    else if (ok)
+        pt_check_no_prefix_remains(pack, &config);
     pt_config_free(&config);
 }

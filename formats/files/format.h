@@ -23,6 +23,7 @@ struct pt_source {
     bool whole_folder;      /* the folder's other files belong to the pack; a reader may find that they do */
     bool keep_all;          /* even second copies and training state */
     const char *state_dict; /* which of a file's nested dicts holds the model; may be NULL */
+    bool is_guessed;        /* the user named only the folder */
 };
 
 enum pt_claim { PT_CLAIM_NONE, PT_CLAIM_WEAK, PT_CLAIM_FIRM };
@@ -30,10 +31,10 @@ enum pt_claim { PT_CLAIM_NONE, PT_CLAIM_WEAK, PT_CLAIM_FIRM };
 /* How likely it is that the user means a pack, among those of one folder. */
 enum pt_rank {
     PT_RANK_UNREADABLE = 1, /* in another format */
+    PT_RANK_OTHER_PICKLE,   /* under a name that no loader looks for, so it may hold anything */
     PT_RANK_UNFINISHED,
     PT_RANK_CONTAINER,    /* probably an earlier import's output */
-    PT_RANK_OTHER_PICKLE, /* under a name that no loader looks for */
-    PT_RANK_EXTRA,        /* an adapter, or a weak claim */
+    PT_RANK_EXTRA,        /* an adapter, a head, or a weak claim */
     PT_RANK_USUAL_PICKLE, /* it gives way to the same model in any other format */
     PT_RANK_PLAIN,
     PT_RANK_USUAL_PARTS, /* from here on: under the names that loaders look for */

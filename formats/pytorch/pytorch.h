@@ -40,7 +40,8 @@ const char *pt_tensor_in_storage(const struct pt_torch_file *torch, const char *
 
 /* state_dict.c */
 
-/* Finds the model's dict, or the one at the path `wanted`, and adds its tensors to the pack. */
+/* Finds the model's dict, or the one at the path `wanted`, and adds its tensors to the pack. If the last part
+ * of that path ends with a dot, it is the start of the names to take, and is removed from them. */
 bool pt_add_state_dict(struct pt_torch_file *torch, const char *wanted);
 
 /* views.c */
@@ -49,8 +50,11 @@ bool pt_add_pickled_tensor(const struct pt_torch_file *torch, const char *name,
                            const struct pt_pickled_tensor *pickled);
 /* Of the segments from `first` on, leaves each byte to one, and makes the others views. */
 bool pt_mark_views(struct pt_pack *pack, size_t first);
-/* Takes away a head that the config ties to the embedding, if it is only another name for that. */
-bool pt_drop_tied_head(struct pt_pack *pack);
+
+/* ties.c */
+
+/* Takes away the further names of a weight that transformers ties. */
+bool pt_drop_tied_names(struct pt_pack *pack);
 
 /* slices.c */
 

@@ -148,6 +148,18 @@ static struct pt_standing standing(const struct pt_folder *folder, const char *n
     return (struct pt_standing){rank_of(folder, name, as_checkpoint, arena), as_checkpoint.bytes};
 }
 
+/* A head or a trainer's statistics may be all that has arrived of a model. */
+static void check_is_the_model(struct pt_pack *pack, const struct pt_source *source)
+{
+    if (source->is_guessed && !source->state_dict && pack->family && pt_findings_ok(pack->findings) &&
+        standing(source->folder, source->file, &pack->arena).rank == PT_RANK_OTHER_PICKLE &&
+        !pack->family_rules && !pt_has_layers(pack))
+        pt_report_advised(pack->findings, PT_NOT_A_PACK,
+                          "Download the model's weights. If this file is the model, choose it with --select.",
+                          source->file, NULL, "has no layer of the %s that config.json describes",
+                          pack->family);
+}
+
 static void read_pack(struct pt_pack *pack, struct pt_source *source)
 {
     pt_check_slice_name(source->folder, source->file, pack->findings);
@@ -156,9 +168,11 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     pt_read_checkpoint(pack, source, &kind);
     pack->format = pt_pytorch_format.name; /* whatever its convention */
     pt_witness_count(pt_add_fact(pack, "members_with_crc"), "zip directories", pack->checksums.count);
-    /* A convention may have joined segments, and the head may have held the embedding's bytes. */
-    if (pack->by_name && pt_drop_tied_head(pack) && pt_mark_views(pack, 0))
+    /* A convention may have joined segments, and a name that went may have held the embedding's bytes. */
+    if (pack->by_name && pt_drop_tied_names(pack) && pt_mark_views(pack, 0))
         pt_check_slice_shapes(pack);
+    if (pack->by_name)
+        check_is_the_model(pack, source);
 }
 
 static bool read_lone_file(struct pt_pack *pack, const struct pt_file *file)

@@ -6,9 +6,13 @@
 
 enum { MAX_DEPTH = 64, MAX_VISITS = 1 << 24, MAX_KEY_BYTES = 200, MOST_LISTED = 16 };
 
+/* How surely a container is training state. */
+enum training { NOT_TRAINING, PERHAPS_TRAINING, SURELY_TRAINING };
+
 struct search {
     struct pt_torch_file *torch;
     const char *wanted; /* may be NULL */
+    const char *prefix; /* of the names to take */
     uint64_t visits;
     const struct pt_objects *above[MAX_DEPTH];
     struct pt_text path;
@@ -33,6 +37,17 @@ static bool is_training_key(const char *key)
                                            "hparams", "*loss*", "*history*", "*metric*", "*_extra_state"));
 }
 
+/* The other keys also fit an upscaler, or the model with the best loss. */
+static enum training training_under(const char *key)
+{
+    if (!is_training_key(key))
+        return NOT_TRAINING;
+    return pt_matches_any(key,
+                          PT_PATTERNS("*optimi[sz]er*", "optim", "optim_*", "*_optim", "callbacks", "loops"))
+               ? SURELY_TRAINING
+               : PERHAPS_TRAINING;
+}
+
 static bool has_key(const struct pt_objects *dict, const char *key)
 {
     for (size_t i = 0; i < dict->count; i += 2) {
@@ -42,14 +57,19 @@ static bool has_key(const struct pt_objects *dict, const char *key)
     return false;
 }
 
-/* Beside other dicts, a step count or a generator's state does not make a model. */
-static bool could_be_model(const struct pt_objects *dict, bool holds_others)
+/* Beside other dicts, a step count, a generator's state or the weights of classes do not make a model. What
+ * may be training state must have a weight's name. */
+static bool could_be_model(const struct pt_objects *dict, bool holds_others, enum training training)
 {
-    for (size_t i = 0; i < dict->count; i += 2) {
+    for (size_t i = 0; training != SURELY_TRAINING && i < dict->count; i += 2) {
         const struct pt_object *pair = &dict->at[i];
-        if (pair[0].kind == PT_OBJECT_STRING && pair[1].kind == PT_OBJECT_TENSOR &&
-            (!holds_others || strchr(pair[0].text, '.') ||
-             (pair[1].tensor->shape.rank > 0 && !is_training_key(pair[0].text))))
+        if (pair[0].kind != PT_OBJECT_STRING || pair[1].kind != PT_OBJECT_TENSOR)
+            continue;
+        unsigned rank = pair[1].tensor->shape.rank;
+        bool is_weight = pt_matches_any(pair[0].text, PT_PATTERNS("*.*", "weight", "bias"));
+        if (training == PERHAPS_TRAINING
+                ? is_weight && rank > 0
+                : !holds_others || is_weight || (rank > 1 && !is_training_key(pair[0].text)))
             return true;
     }
     return false;
@@ -81,16 +101,17 @@ static bool is_stray(struct pt_object key, struct pt_object value)
             key.kind == PT_OBJECT_STRING && strchr(key.text, '.'));
 }
 
-static bool visit(struct search *search, struct pt_object container, unsigned depth, bool is_training);
+static bool visit(struct search *search, struct pt_object container, unsigned depth, enum training training);
 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
 static bool visit_item(struct search *search, struct pt_object key, struct pt_object value, unsigned depth,
-                       bool is_training)
+                       enum training training)
 {
     if (!is_container(value) && !is_stray(key, value))
         return true;
-    is_training |= key.kind == PT_OBJECT_STRING && is_training_key(key.text);
-    bool is_new_stray = !is_training && !search->stray && !is_container(value);
+    enum training own = key.kind == PT_OBJECT_STRING ? training_under(key.text) : NOT_TRAINING;
+    training = PT_MAX(training, own);
+    bool is_new_stray = training == NOT_TRAINING && !search->stray && !is_container(value);
     if (!is_new_stray && !is_container(value))
         return true;
     struct pt_text *path = &search->path;
@@ -104,14 +125,14 @@ static bool visit_item(struct search *search, struct pt_object key, struct pt_ob
         return false;
     if (is_new_stray)
         search->stray = keep_path(search);
-    bool ok = is_new_stray ? search->stray != NULL : visit(search, value, depth + 1, is_training);
+    bool ok = is_new_stray ? search->stray != NULL : visit(search, value, depth + 1, training);
     path->data[path->size = size] = '\0';
     return ok;
 }
 
 /* Training state is searched only for a dict that the user names. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
-static bool visit(struct search *search, struct pt_object container, unsigned depth, bool is_training)
+static bool visit(struct search *search, struct pt_object container, unsigned depth, enum training training)
 {
     const struct pt_objects *items = container.items;
     bool is_dict = container.kind == PT_OBJECT_DICT;
@@ -121,8 +142,9 @@ static bool visit(struct search *search, struct pt_object container, unsigned de
         return pt_fail(search->torch->findings, PT_LIMIT_EXCEEDED, search->torch->file->name, NULL,
                        "has a pickle whose containers lie more than %d deep, or hold too many values",
                        MAX_DEPTH);
-    is_training |= is_dict && has_key(items, "param_groups");
-    bool is_passed_over = is_training && !search->wanted;
+    if (is_dict && has_key(items, "param_groups"))
+        training = SURELY_TRAINING;
+    bool is_passed_over = training == SURELY_TRAINING && !search->wanted;
     for (unsigned i = 0; i < depth; i++)
         is_passed_over |= search->above[i] == items;
     if (is_passed_over)
@@ -132,10 +154,10 @@ static bool visit(struct search *search, struct pt_object container, unsigned de
     for (size_t i = 0; i < items->count; i += 1 + is_dict) {
         struct pt_object key =
             is_dict ? items->at[i] : (struct pt_object){PT_OBJECT_INTEGER, .integer = (int64_t)i};
-        if (!visit_item(search, key, items->at[i + is_dict], depth, is_training))
+        if (!visit_item(search, key, items->at[i + is_dict], depth, training))
             return false;
     }
-    return !is_dict || offer(search, items, !is_training && could_be_model(items, search->count > count));
+    return !is_dict || offer(search, items, could_be_model(items, search->count > count, training));
 }
 
 static bool judge(const struct search *search)
@@ -144,7 +166,7 @@ static bool judge(const struct search *search)
     const char *file = torch->file->name;
     const char *listing = pt_text_string(&search->listing);
     const char *more = search->count > MOST_LISTED ? ", and more" : "";
-    if (search->wanted && !(search->found && could_be_model(search->found, false)))
+    if (search->wanted && !(search->found && could_be_model(search->found, false, NOT_TRAINING)))
         return pt_fail(torch->findings, PT_USAGE, file, NULL,
                        "has no dict of tensors at --state-dict %s%s%s%s", search->wanted,
                        search->count ? "; it has these: " : "", listing, more);
@@ -169,36 +191,48 @@ static bool judge(const struct search *search)
 }
 
 /* What an unknown global makes may be a weight, as a quantiser's own class of tensors is. */
-static bool add_item(struct pt_torch_file *torch, struct pt_object key, struct pt_object value)
+static bool add_item(const struct search *search, struct pt_object key, struct pt_object value)
 {
+    struct pt_torch_file *torch = search->torch;
     bool is_unknown = value.kind == PT_OBJECT_RESULT && value.global->role == PT_GLOBAL_UNKNOWN;
     if (key.kind == PT_OBJECT_DATA && value.kind == PT_OBJECT_TENSOR)
         return pt_fail(torch->findings, PT_BAD_HEADER, torch->file->name, NULL,
                        "has a tensor whose name is too long, or not UTF-8 text");
-    if (key.kind != PT_OBJECT_STRING)
+    const char *name = key.kind == PT_OBJECT_STRING ? pt_after_prefix(key.text, search->prefix) : NULL;
+    if (!name)
         return true;
     if (is_unknown && !is_training_key(key.text))
         return pt_fail(torch->findings, PT_UNSUPPORTED_TYPE, torch->file->name, key.text,
                        "is whatever %s makes, which only Python can tell", value.global->name);
     return value.kind != PT_OBJECT_TENSOR || (pt_pickle_charge(&torch->pickle, strlen(key.text), 1) &&
-                                              pt_add_pickled_tensor(torch, key.text, value.tensor));
+                                              pt_add_pickled_tensor(torch, name, value.tensor));
 }
 
-/* Names the root's keys that are not of the model. */
+static void list_key(struct pt_text *keys, size_t *count, const char *key)
+{
+    if ((*count)++ < MOST_LISTED)
+        pt_text_format(keys, "%s%.64s", keys->size ? ", " : "", key);
+}
+
+/* Names the keys that are not taken, of the model's dict and of the root. */
 static void note_the_rest(const struct search *search)
 {
     const struct pt_torch_file *torch = search->torch;
     bool is_root = search->found == torch->root.items;
     struct pt_text keys = {.findings = torch->findings};
     size_t count = 0;
-    for (size_t i = 0; torch->root.kind == PT_OBJECT_DICT && i < torch->root.items->count; i += 2) {
-        const struct pt_object *pair = &torch->root.items->at[i];
-        const char *rest =
-            pair[0].kind == PT_OBJECT_STRING ? pt_after_prefix(search->found_path, pair[0].text) : "";
-        if ((is_root ? pair[1].kind != PT_OBJECT_TENSOR && pair[0].kind == PT_OBJECT_STRING
-                     : !rest || (*rest && *rest != '/')) &&
-            count++ < MOST_LISTED)
-            pt_text_format(&keys, "%s%.64s", keys.size ? ", " : "", pair[0].text);
+    for (size_t i = 0; i < search->found->count; i += 2) {
+        const struct pt_object *pair = &search->found->at[i];
+        if (pair[0].kind == PT_OBJECT_STRING &&
+            (pair[1].kind != PT_OBJECT_TENSOR || !pt_after_prefix(pair[0].text, search->prefix)))
+            list_key(&keys, &count, pair[0].text);
+    }
+    for (size_t i = 0; !is_root && torch->root.kind == PT_OBJECT_DICT && i < torch->root.items->count;
+         i += 2) {
+        struct pt_object key = torch->root.items->at[i];
+        const char *rest = key.kind == PT_OBJECT_STRING ? pt_after_prefix(search->found_path, key.text) : "";
+        if (!rest || (*rest && *rest != '/'))
+            list_key(&keys, &count, key.text);
     }
     if (!is_root || count > 0)
         pt_report(torch->findings, PT_LEFT_OUT, torch->file->name, NULL, "has the model's tensors %s%s%s%s%s",
@@ -208,17 +242,35 @@ static void note_the_rest(const struct search *search)
     pt_text_free(&keys);
 }
 
+static bool split_off_prefix(struct search *search)
+{
+    const char *whole = search->wanted;
+    if (!whole || !pt_ends_with(whole, ".") || pt_equal(whole, ROOT_PATH))
+        return true;
+    const char *slash = strrchr(whole, '/');
+    search->prefix = slash ? slash + 1 : whole;
+    search->wanted =
+        slash ? pt_arena_format(&search->torch->pickle.arena, "%.*s", (int)(slash - whole), whole) : NULL;
+    return !slash || search->wanted;
+}
+
 bool pt_add_state_dict(struct pt_torch_file *torch, const char *wanted)
 {
-    struct search search = {torch, wanted, .path.findings = torch->findings,
+    struct search search = {torch, wanted, "", .path.findings = torch->findings,
                             .listing.findings = torch->findings};
-    bool is_found = (!is_container(torch->root) || visit(&search, torch->root, 0, false)) && judge(&search);
+    size_t before = torch->pack->tensors.count;
+    bool is_found = split_off_prefix(&search) &&
+                    (!is_container(torch->root) || visit(&search, torch->root, 0, NOT_TRAINING)) &&
+                    judge(&search);
     bool ok = is_found;
     /* After a few faults the rest are no news. */
     for (size_t i = 0, faults = 0; is_found && i < search.found->count && faults < MOST_LISTED; i += 2) {
-        faults += !add_item(torch, search.found->at[i], search.found->at[i + 1]);
+        faults += !add_item(&search, search.found->at[i], search.found->at[i + 1]);
         ok = faults == 0;
     }
+    if (ok && torch->pack->tensors.count == before)
+        ok = pt_fail(torch->findings, PT_USAGE, torch->file->name, NULL,
+                     "has no tensor whose name starts with %s, as --state-dict asks", search.prefix);
     if (ok)
         note_the_rest(&search);
     pt_text_free(&search.path);

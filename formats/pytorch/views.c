@@ -154,34 +154,3 @@ bool pt_mark_views(struct pt_pack *pack, size_t first)
     free(claims.items);
     return ok;
 }
-
-static bool are_one_tensor(const struct pt_pack *pack, const struct pt_tensor *a, const struct pt_tensor *b)
-{
-    const struct pt_segment *x = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, a));
-    const struct pt_segment *y = pt_segment_of_tensor(&pack->map, pt_pack_index_of(pack, b));
-    return pt_is_unquantised(a) && pt_is_unquantised(b) && a->type == b->type &&
-           pt_shape_equal(a->shape, b->shape) && x->layout == y->layout && !x->strides && !y->strides &&
-           x->parts->file == y->parts->file && x->parts->offset == y->parts->offset;
-}
-
-/* transformers saves such a model without its head too, so the two forms have one content id. */
-bool pt_drop_tied_head(struct pt_pack *pack)
-{
-    struct pt_tensor *head = pack->tied_head ? pt_pack_find(pack, pack->tied_head) : NULL;
-    const struct pt_tensor *embedding = head ? pt_pack_find(pack, pack->tied_embedding) : NULL;
-    if (!embedding || head == embedding || !are_one_tensor(pack, head, embedding))
-        return true;
-    pt_report(pack->findings, PT_LEFT_OUT, pt_pack_file_of(pack, head), head->name,
-              "is another name for %s, to which the config ties it, and is read as that alone",
-              embedding->name);
-    /* Each tensor of a checkpoint has a segment of its own. */
-    struct pt_segment *segments = pack->map.segments.items;
-    for (size_t i = pt_pack_index_of(pack, head); i + 1 < pack->tensors.count; i++) {
-        pack->tensors.items[i] = pack->tensors.items[i + 1];
-        segments[i] = segments[i + 1];
-        segments[i].first_tensor = (uint32_t)i;
-    }
-    pack->map.segments.count = --pack->tensors.count;
-    pack->tied_head = pack->tied_embedding = NULL;
-    return pt_pack_index(pack);
-}

@@ -12,15 +12,14 @@
 /* The sizes of the records, and offsets in them. */
 enum {
     END_BYTES = 22,
-    END_COUNT_AT = 10,
-    END_SIZE_AT = 12,
-    END_OFFSET_AT = 16,
     END_COMMENT_AT = 20,
     LOCATOR_BYTES = 20,
+    LOCATOR_DISK_AT = 4,
+    LOCATOR_OFFSET_AT = 8,
+    LOCATOR_DISKS_AT = 16,
     END64_BYTES = 56,
-    END64_COUNT_AT = 32,
-    END64_SIZE_AT = 40,
-    END64_OFFSET_AT = 48,
+    END64_LENGTH_AT = 4,
+    END64_UNCOUNTED_BYTES = 12,
     ENTRY_BYTES = 46,
     ENTRY_FLAGS_AT = 8,
     ENTRY_METHOD_AT = 10,
@@ -30,12 +29,22 @@ enum {
     ENTRY_NAME_AT = 28,
     ENTRY_EXTRA_AT = 30,
     ENTRY_COMMENT_AT = 32,
+    ENTRY_DISK_AT = 34,
+    ENTRY_ATTRIBUTES_AT = 38,
     ENTRY_OFFSET_AT = 42,
     RECORD_DATE_AT = 12,
     MAX_DESCRIPTOR_BYTES = 24,
     MAX_TAIL_BYTES = END64_BYTES + LOCATOR_BYTES + END_BYTES + UINT16_MAX,
 };
-enum { IS_ENCRYPTED = 1, HAS_DESCRIPTOR = 8, ZIP64_FIELD = 1 };
+/* Three flags stand for kinds of encryption, and one for a patch. */
+enum { IS_ENCODED = 0x2061, HAS_DESCRIPTOR = 8, ZIP64_FIELD = 1, IS_FOLDER = 0x10 };
+
+/* The numbers that both end records have. */
+enum { DISK, DIRECTORY_DISK, COUNT_ON_DISK, MEMBER_COUNT, DIRECTORY_SIZE, DIRECTORY_OFFSET, END_NUMBERS };
+static const struct {
+    unsigned at, width, at64, width64;
+} end_numbers[END_NUMBERS] = {{4, 2, 16, 4},  {6, 2, 20, 4},  {8, 2, 24, 8},
+                              {10, 2, 32, 8}, {12, 4, 40, 8}, {16, 4, 48, 8}};
 
 struct member {
     const char *name; /* within the folder */
@@ -69,6 +78,34 @@ static bool refuse(const struct zip *zip, enum pt_code code, const struct member
                    member ? "its member " : "", member ? member->path : "", member ? " " : "", problem);
 }
 
+/* torch follows the locator, and other programs look just before it. Both must come to `end64`. */
+static bool is_located(const uint8_t *end64, uint64_t offset)
+{
+    const uint8_t *locator = end64 + END64_BYTES;
+    return memcmp(end64, "PK\6\6", 4) == 0 &&
+           pt_load_le(end64 + END64_LENGTH_AT, 8) == END64_BYTES - END64_UNCOUNTED_BYTES &&
+           pt_load_le(locator + LOCATOR_DISK_AT, 4) == 0 &&
+           pt_load_le(locator + LOCATOR_OFFSET_AT, 8) == offset &&
+           pt_load_le(locator + LOCATOR_DISKS_AT, 4) == 1;
+}
+
+/* `end64` may be NULL. If it is not, `end` has each number too, or all ones in its place. */
+static bool take_end_numbers(struct zip *zip, const uint8_t *end, const uint8_t *end64)
+{
+    uint64_t numbers[END_NUMBERS];
+    bool agree = true;
+    for (size_t i = 0; i < END_NUMBERS; i++) {
+        uint64_t narrow = pt_load_le(end + end_numbers[i].at, end_numbers[i].width);
+        numbers[i] = end64 ? pt_load_le(end64 + end_numbers[i].at64, end_numbers[i].width64) : narrow;
+        agree &= narrow == numbers[i] || narrow == (UINT64_C(1) << 8 * end_numbers[i].width) - 1;
+    }
+    zip->count = numbers[MEMBER_COUNT];
+    zip->directory_size = numbers[DIRECTORY_SIZE];
+    zip->directory = numbers[DIRECTORY_OFFSET];
+    return agree && numbers[DISK] == 0 && numbers[DIRECTORY_DISK] == 0 &&
+           numbers[COUNT_ON_DISK] == zip->count;
+}
+
 /* `tail` is the file's last `size` bytes. */
 static bool parse_end(struct zip *zip, const uint8_t *tail, size_t size)
 {
@@ -88,19 +125,17 @@ static bool parse_end(struct zip *zip, const uint8_t *tail, size_t size)
         return zip->torch->described_size < zip->file->size
                    ? refuse(zip, PT_TRAILING_BYTES, NULL, "has bytes after the end of its zip")
                    : refuse(zip, PT_TRUNCATED, NULL, "is cut inside its zip's comment");
-    zip->count = pt_load_le(end + END_COUNT_AT, 2);
-    zip->directory_size = pt_load_le(end + END_SIZE_AT, 4);
-    zip->directory = pt_load_le(end + END_OFFSET_AT, 4);
-    if (at >= END64_BYTES + LOCATOR_BYTES && memcmp(end - LOCATOR_BYTES, "PK\6\7", 4) == 0) {
-        at -= END64_BYTES + LOCATOR_BYTES;
-        zip->count = pt_load_le(tail + at + END64_COUNT_AT, 8);
-        zip->directory_size = pt_load_le(tail + at + END64_SIZE_AT, 8);
-        zip->directory = pt_load_le(tail + at + END64_OFFSET_AT, 8);
-    }
+    bool is_zip64 = at >= END64_BYTES + LOCATOR_BYTES && memcmp(end - LOCATOR_BYTES, "PK\6\7", 4) == 0;
+    at -= is_zip64 ? END64_BYTES + LOCATOR_BYTES : 0;
+    bool agree = take_end_numbers(zip, end, is_zip64 ? tail + at : NULL) &&
+                 (!is_zip64 || is_located(tail + at, start + at));
     if (zip->directory > start + at || zip->directory_size != start + at - zip->directory)
         return refuse(
             zip, PT_BAD_OFFSET, NULL,
             "does not have its zip's directory where the last record says, so bytes were lost or added");
+    if (!agree)
+        return refuse(zip, PT_BAD_HEADER, NULL,
+                      "has records at the end of its zip that contradict each other");
     return zip->directory_size <= PT_MAX_PICKLE_BYTES ||
            refuse(zip, PT_LIMIT_EXCEEDED, NULL, "has a zip's directory of more than 100 MB");
 }
@@ -114,13 +149,14 @@ static bool find_directory(struct zip *zip)
     return ok;
 }
 
-/* The extra field 1 has each of these numbers whose own place is all ones. */
+/* The extra field 1 has each of these numbers whose own place is all ones. torch reads only the first. */
 static void widen(struct member *member, const uint8_t *extra, size_t size)
 {
     uint64_t *const numbers[] = {&member->size, &member->packed_size, &member->record};
-    for (size_t at = 0, end = 0; at + 4 <= size; at = end) {
+    bool is_zip64 = false;
+    for (size_t at = 0, end = 0; !is_zip64 && at + 4 <= size; at = end) {
         end = PT_MIN(at + 4 + pt_load_le(extra + at + 2, 2), size);
-        bool is_zip64 = pt_load_le(extra + at, 2) == ZIP64_FIELD;
+        is_zip64 = pt_load_le(extra + at, 2) == ZIP64_FIELD;
         at += 4;
         for (size_t i = 0; is_zip64 && i < PT_COUNT(numbers) && at + 8 <= end; i++) {
             if (*numbers[i] == UINT32_MAX) {
@@ -137,7 +173,8 @@ static bool parse_directory(struct zip *zip, const uint8_t *entry, size_t left)
         size_t name_size = pt_load_le(entry + ENTRY_NAME_AT, 2);
         size_t extra_size = pt_load_le(entry + ENTRY_EXTRA_AT, 2);
         size_t size = ENTRY_BYTES + name_size + extra_size + pt_load_le(entry + ENTRY_COMMENT_AT, 2);
-        if (size > left || memchr(entry + ENTRY_BYTES, 0, name_size))
+        if (size > left || memchr(entry + ENTRY_BYTES, 0, name_size) ||
+            pt_load_le(entry + ENTRY_DISK_AT, 2) != 0)
             break;
         struct member member = {.path = pt_arena_format(&zip->torch->pickle.arena, "%.*s", (int)name_size,
                                                         (const char *)entry + ENTRY_BYTES),
@@ -148,6 +185,9 @@ static bool parse_directory(struct zip *zip, const uint8_t *entry, size_t left)
                                 .flags = (unsigned)pt_load_le(entry + ENTRY_FLAGS_AT, 2),
                                 .method = (unsigned)pt_load_le(entry + ENTRY_METHOD_AT, 2)};
         widen(&member, entry + ENTRY_BYTES + name_size, extra_size);
+        /* torch reads nothing of what is marked as a folder, and takes whatever was in its memory. */
+        if (entry[ENTRY_ATTRIBUTES_AT] & IS_FOLDER && member.size > 0)
+            break;
         if (!member.path || !PT_PUSH(&zip->members, zip->torch->findings, member))
             return false;
         entry += size;
@@ -210,7 +250,7 @@ static bool settle_names(struct zip *zip)
             return refuse(zip, PT_DUPLICATE_KEY, &members[i], "is there twice, in one case or another");
         if (strcasecmp(members[i].name, "byteorder") == 0 && !pt_equal(members[i].name, "byteorder"))
             return refuse(zip, PT_BAD_HEADER, &members[i], "has capitals in its name");
-        if (members[i].method != 0 || members[i].flags & IS_ENCRYPTED)
+        if (members[i].method != 0 || members[i].flags & IS_ENCODED)
             return pt_fail_advised(zip->torch->findings, PT_UNSUPPORTED_FORMAT, SAVE_AGAIN, zip->file->name,
                                    NULL, "was zipped again: its member %.100s is compressed or encrypted",
                                    members[i].path);

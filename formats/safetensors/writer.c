@@ -2,6 +2,7 @@
 #include <stdio.h>
 
 #include "base/text_file.h"
+#include "formats/checkpoint/checkpoint.h"
 #include "formats/model/account.h"
 #include "formats/model/config.h"
 #include "formats/model/config_tree.h"
@@ -75,6 +76,10 @@ static bool copy_sides(struct pt_plan *plan)
     for (; ok && *sides; sides++) {
         const struct pt_file *source = *sides;
         if (!is_carried(plan, source->name) || pt_equal(source->name, "config.json"))
+            continue;
+        bool is_wanted = true;
+        ok = pt_judge_pickled_side(plan, source->name, &is_wanted);
+        if (!ok || !is_wanted)
             continue;
         struct pt_text text = {.findings = plan->pack->findings};
         ok = !pt_matches_any(source->name, texts) || decode_if_marked(plan->pack, source->name, &text);

@@ -1,6 +1,7 @@
 /* The search for packs through a folder and its subfolders. */
 #include "pipeline/open/choice.h"
 
+#include "formats/files/companions.h"
 #include "formats/files/file_names.h"
 #include "formats/files/part_name.h"
 #include "formats/files/paths.h"
@@ -150,14 +151,48 @@ static bool may_hold_packs(const struct pt_folder *folder, const struct pt_entry
            !pt_equal(entry->name, "lost+found") && !pt_is_other_part_of_cache(folder, entry->name);
 }
 
+static uint64_t most_bytes(const pt_choices *choices, size_t first, enum pt_rank rank)
+{
+    uint64_t most = 0;
+    for (size_t i = first; i < choices->count; i++)
+        most = choices->items[i].rank == rank ? PT_MAX(most, choices->items[i].bytes) : most;
+    return most;
+}
+
+/* A file of an unusual name may be the pickled model, quantised. No quantiser saves as much as this. */
+static bool is_part_of_model(const struct pt_choice *choice, uint64_t model_bytes)
+{
+    enum { MOST_SHRINKING = 20 };
+    return pt_after_prefix(choice->file, PT_PROJECTOR_PREFIX) ||
+           (pt_companion_kind(choice->file) == PT_COMPANION_WEIGHTS &&
+            (choice->bytes < model_bytes / MOST_SHRINKING ||
+             pt_matches_any(choice->file, PT_PATTERNS("*head.*", "*heads.*", "*projector*", "*linear.*"))));
+}
+
+static enum pt_rank settle_top_rank(pt_choices *choices, size_t first)
+{
+    uint64_t pickled = most_bytes(choices, first, PT_RANK_USUAL_PICKLE);
+    enum pt_rank top = 0;
+    for (size_t i = first; i < choices->count; i++) {
+        struct pt_choice *choice = &choices->items[i];
+        if (choice->is_archive)
+            continue;
+        if (pickled > 0 && choice->rank == PT_RANK_PLAIN && is_part_of_model(choice, pickled))
+            choice->rank = PT_RANK_EXTRA;
+        top = PT_MAX(top, choice->rank);
+    }
+    return top == PT_RANK_OTHER_PICKLE &&
+                   most_bytes(choices, first, PT_RANK_UNREADABLE) > most_bytes(choices, first, top)
+               ? PT_RANK_UNREADABLE
+               : top;
+}
+
 /* Completes the choices from `first` on, which are one folder's. True if that is one model's. */
 static bool rank_choices(const struct search *search, const struct pt_folder *folder, struct place place,
                          size_t first)
 {
     pt_choices *choices = search->choices;
-    enum pt_rank top = 0;
-    for (size_t i = first; i < choices->count; i++)
-        top = choices->items[i].is_archive ? top : PT_MAX(top, choices->items[i].rank);
+    enum pt_rank top = settle_top_rank(choices, first);
     bool is_model = false;
     for (size_t i = first; i < choices->count; i++) {
         struct pt_choice *choice = &choices->items[i];
@@ -249,6 +284,7 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
         choices->count = first;
         return false;
     }
+    struct place own = place;
     place.is_secondary |= rank_choices(search, folder, place, first);
     for (size_t i = 0; ok && i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
@@ -257,8 +293,32 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
             !(has_outputs && is_batch_output(search, folder, entry->name, true)))
             ok = descend(search, place, entry->name, true);
     }
-    return ok && (choices->count > first || add_incomplete(search, folder, place)) &&
+    bool has_pack = false;
+    for (size_t i = first; i < choices->count; i++)
+        has_pack |= choices->items[i].rank != PT_RANK_OTHER_PICKLE;
+    return ok && (has_pack || add_incomplete(search, folder, own)) &&
            pass_over_the_rest(search, folder, place, first);
+}
+
+/* Without a config, a file under a name that no loader looks for is likelier data than a second pack. */
+static void thin_out_strays(const struct search *search)
+{
+    pt_choices *choices = search->choices;
+    bool has_pack = false;
+    for (size_t i = 0; i < choices->count; i++)
+        has_pack |= choices->items[i].offered && choices->items[i].rank > PT_RANK_OTHER_PICKLE;
+    for (size_t i = 0; has_pack && i < choices->count; i++) {
+        struct pt_choice *choice = &choices->items[i];
+        const struct pt_choice *next = choice;
+        while (next < choices->items + choices->count - 1 && next->rank == PT_RANK_OTHER_PICKLE)
+            next++;
+        /* huggingface_hub's unfinished file is listed after those of its folder. */
+        bool is_awaited = next->rank == PT_RANK_UNFINISHED && pt_equal(next->folder, choice->folder);
+        if (choice->offered && choice->rank == PT_RANK_OTHER_PICKLE)
+            choice->offered =
+                !is_awaited &&
+                pt_look_in(search->root, choice->folder, "config.json", search->arena).kind == PT_ENTRY_FILE;
+    }
 }
 
 /* Containers give way to anything else, wherever they lie, and archives to what is unpacked. */
@@ -282,6 +342,7 @@ static void thin_out(pt_choices *choices)
 static bool run_search(struct search search)
 {
     bool ok = search_folder(&search, search.root, (struct place){"", "", 0, false});
+    thin_out_strays(&search);
     thin_out(search.choices);
     return ok;
 }
@@ -299,11 +360,13 @@ bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_
     for (size_t i = 0; ok && i < choices->count; i++) {
         const struct pt_choice *choice = &choices->items[i];
         bool unfinished = choice->rank == PT_RANK_UNFINISHED;
+        bool is_stray = choice->rank == PT_RANK_OTHER_PICKLE && choice->best && !choice->is_secondary;
         if (choice->offered || choice->is_spare_archive || (choice->is_tagged && choice->is_secondary) ||
-            (choice->rank < PT_RANK_PLAIN && (!unfinished || choice->is_secondary)))
+            (choice->rank < PT_RANK_PLAIN && !is_stray && (!unfinished || choice->is_secondary)))
             continue;
         const char *why =
             unfinished ? "is an unfinished download"
+            : is_stray ? PT_IS_STRAY "; name it in a list to take it"
                        : "lies beside a model's own weights, and is left out; name it in a list to take it";
         const char *label = pt_arena_format(arena, "%s%s", choice->folder, choice->file);
         enum pt_code code = unfinished ? pt_judge_unfinished(folder, label, arena) : PT_LEFT_OUT;

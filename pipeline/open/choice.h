@@ -5,6 +5,8 @@
 #include "formats/formats.h"
 #include "pipeline/open/passed_over.h"
 
+#define PT_IS_STRAY "has a name that no loader looks for, and gives way to another pack"
+
 struct pt_choice {
     const char *folder; /* within the one that was searched: empty, or ending with a slash */
     const char *file;   /* within that */

@@ -125,8 +125,13 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
     if (!format)
         return;
     bool keep_all = opening->options.keep_all;
-    struct pt_source source = {folder, choice->file, (!folder->named && !choice->is_tagged) || keep_all,
-                               keep_all, opening->options.state_dict};
+    struct pt_source source = {folder,
+                               choice->file,
+                               (!folder->named && !choice->is_tagged) || keep_all,
+                               keep_all,
+                               opening->options.state_dict,
+                               !folder->named &&
+                                   (!opening->options.select || opening->options.is_one_of_many)};
     if (source.state_dict && !format->has_state_dicts && !opening->options.is_one_of_many) {
         pt_report(pack->findings, PT_USAGE, choice->file, NULL,
                   "is a %s file, which has no dicts for --state-dict to choose from", format->name);
@@ -305,7 +310,7 @@ static bool is_leftover(const struct pt_pack *pack, const char *name)
 
 /* What is still arriving may be the model that the user means, and the pack that was read only its projector.
  */
-static void report_unfinished(const struct pt_pack *pack, const pt_choices *choices)
+static void report_passed_over(const struct pt_pack *pack, const pt_choices *choices)
 {
     for (const struct pt_choice *choice = choices->items; choice < choices->items + choices->count;
          choice++) {
@@ -313,6 +318,10 @@ static void report_unfinished(const struct pt_pack *pack, const pt_choices *choi
             !is_leftover(pack, choice->file))
             pt_report(pack->findings, PT_PASSED_OVER, choice->label, NULL,
                       "is an unfinished download, and was not read");
+        /* A pack lists only what it leaves out of its own folder, and a container nothing. */
+        if (choice->rank == PT_RANK_OTHER_PICKLE && !choice->offered && !choice->is_secondary &&
+            (choice->best || pack->container))
+            pt_report(pack->findings, PT_LEFT_OUT, choice->label, NULL, PT_IS_STRAY "; --select takes it");
     }
 }
 
@@ -373,7 +382,7 @@ static void read_folder(const struct opening *opening)
             read_choice(*opening, &choices.items[i]);
     }
     if (choices.items && !select && pt_findings_ok(pack->findings))
-        report_unfinished(pack, &choices);
+        report_passed_over(pack, &choices);
     free(choices.items);
 }
 

@@ -43,9 +43,16 @@ static void screen_companion(const struct pt_pack *pack, const struct pt_run *ru
     if (format->read_lone_file(&part, file))
         pt_prove(&part, &on_cpu, (struct pt_proof_request){0}, &proof);
     for (const struct pt_finding *finding = findings.first; finding; finding = finding->next) {
-        if (finding->severity != PT_SEVERITY_NOTE)
+        if (finding->severity == PT_SEVERITY_NOTE)
+            continue;
+        /* A pickle may hold anything and be whole. An export says itself what becomes of such a one. */
+        if (!format->has_state_dicts || pt_code_info(finding->code)->status != PT_STATUS_UNSUPPORTED)
             pt_report_in_full(pack->findings, finding->code, finding->excuse, finding->advice, file->name,
                               finding->tensor, "%s", pt_finding_text(finding));
+        else if (pack->findings->policy.purpose != PT_PURPOSE_EXPORT)
+            pt_report_advised(pack->findings, PT_PASSED_OVER, "Load it in Python only if you trust it.",
+                              file->name, finding->tensor, "is kept unchecked: it %s",
+                              pt_finding_text(finding));
     }
     pt_proof_free(&proof);
     pt_pack_free(&part);

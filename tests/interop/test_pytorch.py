@@ -2,6 +2,7 @@
 
 import argparse
 import collections
+import io
 import os
 import shutil
 import warnings
@@ -174,6 +175,24 @@ def test_a_flip_that_torch_loads_is_named(tmp_path):
     assert "tensor 2.weight is damaged" in errors(path, status=1)["crc-mismatch"]
 
 
+def test_no_flip_is_ok_that_torch_reads_otherwise(tmp_path):
+    """Flips one bit in each byte, and each bit of the first entry and of the end records."""
+    tensor, buffer = torch.arange(8.0), io.BytesIO()
+    torch.save({"w": tensor}, buffer)
+    data = buffer.getvalue()
+    entry = data.index(b"PK\1\2")
+    thorough = {*range(entry, entry + 46), *range(data.index(b"PK\6\6"), len(data))}
+    flips = [(at, bit) for at in range(len(data)) for bit in range(8) if at in thorough or bit == at % 8]
+    for at, bit in flips:
+        (tmp_path / f"{at}-{bit}.pt").write_bytes(data[:at] + bytes([data[at] ^ 1 << bit]) + data[at + 1 :])
+    passed = 0
+    for path in tmp_path.iterdir():
+        if packtool.execute("verify", "-q", path).returncode == 0:
+            assert torch.equal(torch.load(path)["w"], tensor), path.name
+            passed += 1
+    assert 0 < passed < len(flips) / 2
+
+
 def test_a_file_without_crcs(tmp_path):
     torch.serialization.set_crc32_options(False)
     try:
@@ -295,6 +314,38 @@ def test_a_remote_checkpoint_is_fetched_about_once(form, tmp_path):
     assert report["content_id"] == packtool.content_id(path)
 
 
+T5_SIZES = {"d_model": 24, "d_ff": 40, "d_kv": 8, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
+BART_SIZES = {"d_model": 48, "encoder_layers": 1, "decoder_layers": 1, "max_position_embeddings": 20}
+BART_SIZES |= {"encoder_ffn_dim": 40, "decoder_ffn_dim": 56, "pad_token_id": 1, "decoder_start_token_id": 0}
+TIED = dict.fromkeys(("t5", "mt5", "umt5", "longt5"), T5_SIZES)
+TIED |= dict.fromkeys(("bart", "mbart", "plbart", "pegasus", "m2m_100", "blenderbot", "led"), BART_SIZES)
+TIED["switch_transformers"] = T5_SIZES | {"num_decoder_layers": 1, "num_experts": 2}
+TIED["marian"] = BART_SIZES
+
+
+def assert_exports_whole(model, folder):
+    packtool.run("export", folder, "--to", "safetensors", "-o", folder.with_name("out"), "--force")
+    exported, loading = type(model).from_pretrained(folder.with_name("out"), output_loading_info=True)
+    assert not any(loading.values()), loading
+    for name, value in exported.state_dict().items():
+        assert torch.equal(value, model.state_dict()[name]), name
+
+
+@pytest.mark.parametrize("family", TIED)
+def test_a_trainers_encoder_and_decoder_is_what_transformers_saves(family, tmp_path):
+    config = transformers.AutoConfig.for_model(family, vocab_size=50, **TIED[family])
+    model = transformers.AutoModelForSeq2SeqLM.from_config(config)
+    model.save_pretrained(tmp_path / "saved")
+    model.config.save_pretrained(tmp_path / "run")
+    for prefix in ("model.", "net."):
+        state = {prefix + name: value for name, value in model.state_dict().items()}
+        torch.save({"state_dict": state}, tmp_path / "run" / "last.ckpt")
+        # transformers saves a Marian without its table of positions.
+        if family != "marian":
+            assert packtool.content_id(tmp_path / "run") == packtool.content_id(tmp_path / "saved")
+    assert_exports_whole(model, tmp_path / "run")
+
+
 @pytest.mark.parametrize("model", real_models.MODELS, ids=lambda model: model.name)
 def test_a_real_model_in_each_form(model, tmp_path):
     source = real_models.published(model)
@@ -312,17 +363,16 @@ def test_a_real_model_in_each_form(model, tmp_path):
         state, folders["shards"], max_shard_size="90MB", safe_serialization=False
     )
 
-    # SmolLM2's published file has the state dict's names. GPT-2's lacks a prefix, and has masks.
+    # GPT-2's published file lacks the state dict's prefix, and has masks. The others have its names.
     twin = source
-    if model is not real_models.SMOLLM2:
+    if model is real_models.GPT2:
+        published = safetensors.torch.load_file(source / "model.safetensors")
+        for options in FORMS.values():
+            torch.save(published, folders["twin"] / "pytorch_model.bin", **options)
+            assert packtool.content_id(folders["twin"]) == packtool.content_id(source)
         twin = folders["twin"]
-        # Without a family's rules, each name of a tied weight is kept.
-        kept = {name: value.clone() for name, value in state.items() if is_t5 or name != "lm_head.weight"}
-        safetensors.torch.save_file(kept, twin / "model.safetensors")
-    ids = {
-        packtool.content_id(folder) for folder in (folders["zip"], folders["legacy"], folders["shards"], twin)
-    }
-    assert len(ids) == 1
+        original.save_pretrained(twin)
+    assert {packtool.content_id(folders[name]) for name in (*FORMS, "shards")} == {packtool.content_id(twin)}
 
     packtool.run("export", folders["legacy"], "--to", "safetensors", "-o", tmp_path / "out")
     exported, loading = loader.from_pretrained(tmp_path / "out", dtype="auto", output_loading_info=True)

@@ -183,6 +183,8 @@ TEST(what_a_pickle_may_hold)
                  "v2\ncargparse\nNamespace\n)}tR"),
          "unsupported-type", "tensor subclass"},
         {LITERAL("U\1xcargparse\nNamespace\n)\x81}b"), "", NULL},
+        {LITERAL("U\1xcpathlib\nPosixPath\nU\1/\x85R"), "", NULL},
+        {LITERAL("U\1xc__builtin__\nxrange\nK\3\x85R"), "", NULL},
         {LITERAL("U\1xc__builtin__\nset\n]\x85R"), "", NULL},
         {LITERAL("U\1x]c__builtin__\neval\nU\0\x85Ra"), "unsafe-pickle", "builtins.eval"},
         {LITERAL("U\1x\x8C\2os\x8C\6getcwd\x93"), "unsafe-pickle", "os.getcwd"},
@@ -307,6 +309,30 @@ TEST(one_nested_dict_is_taken_and_several_are_listed)
     expect_only(measure("m"), "not-a-pack", "no dict of named tensors");
 }
 
+TEST(a_key_alone_does_not_hide_a_model)
+{
+    struct model generator = {0};
+    add_tensor(&generator, "cpu", "U8", SHAPE(11));
+    static const char *const keys[] = {"best_loss_model", "upscaler", "optimized_model", "optimizer_state"};
+    for (size_t i = 0; i < 2 * COUNT(keys); i++) {
+        name_row("row %zu", i);
+        struct torch torch = {0};
+        open_dict(&torch);
+        add_nested(&torch, keys[i / 2], i % 2 ? generator : small_model());
+        pickle_raw(&torch, "U\3ema}(U\7a.scaleK\2");
+        struct model model = small_model();
+        pickle_tensors(&torch, &model);
+        close_dict(&torch);
+        pickle_tensors(&torch, &generator);
+        close_dict(&torch);
+        write_torch_zip("m", &torch);
+        if (i % 2 == 0 && i < 6)
+            expect_only(measure("m"), "several-packs", text("the model: %s, ema", keys[i / 2]));
+        else
+            expect_finding(expect_clean(measure("m")), "left-out", "under ema", "a.scale", "cpu");
+    }
+}
+
 TEST(a_crc_names_the_damaged_tensor_from_one_read)
 {
     struct model model = small_model();
@@ -373,6 +399,8 @@ TEST(each_fault_of_a_zip)
         {.near = "PK\1\2", 0, "bad-header", "broken directory"},
         {.near = "PK\1\2", 10, "unsupported-format", "zipped again"},
         {.near = "PK\1\2", 45, "bad-offset", "past the zip's directory"},
+        {.near = "PK\1\2", 34, "bad-header", "broken directory"},
+        {.near = "PK\1\2", 38, ""},
         {.near = "PK\6\6", 48, "bad-offset", "bytes were lost or added"},
     };
     struct model model = small_model();
@@ -388,6 +416,26 @@ TEST(each_fault_of_a_zip)
                       1);
         expect_only(verify("m"), rows[i].code, rows[i].words);
     }
+}
+
+/* Only the two versions in the zip64 record mean nothing to torch. */
+TEST(each_byte_of_a_zips_end_counts)
+{
+    write_model("m", small_model());
+    size_t start = find_in_file("m", LITERAL("PK\6\6"));
+    for (size_t at = start; at < file_size("m"); at++) {
+        name_row("byte %zu", at - start);
+        flip_bits("m", at, 1);
+        expect_count(measure("m")->findings.status,
+                     at - start >= 12 && at - start < 16 ? PT_STATUS_OK : PT_STATUS_DAMAGED);
+        flip_bits("m", at, 1);
+    }
+    size_t entry = find_in_file("m", LITERAL("PK\1\2"));
+    flip_bits("m", entry + 38, 0x10);
+    expect_only(measure("m"), "bad-header", "broken directory");
+    flip_bits("m", entry + 38, 0x10);
+    flip_bits("m", entry + 8, 0x20);
+    expect_only(measure("m"), "unsupported-format", "compressed or encrypted");
 }
 
 TEST(each_fault_of_a_legacy_file)
@@ -518,6 +566,100 @@ TEST(which_file_a_folder_means)
     expect_text(files_of(run_job((struct job){VERIFY, "p", .select = "model"})), "model.safetensors");
 }
 
+/* A name that starts with + is a whole model, and any other is a small file. */
+TEST(a_stray_file_does_not_stand_for_the_model)
+{
+    static const struct {
+        const char *names, *code, *taken;
+    } rows[] = {
+        {"config.json +model.safetensors.part stats.pt", "unfinished-download", NULL},
+        {"config.json .cache/huggingface/download/x.incomplete stats.pt", "unfinished-download", NULL},
+        {"config.json mm_projector.bin", "not-a-pack", NULL},
+        {"config.json +last.ckpt", "", "last.ckpt config.json"},
+        {"+tf_model.h5 stats.pt", "unsupported-format", NULL},
+        {"+last.ckpt data.npz", "", "last.ckpt"},
+        {"+final/model.safetensors data/train.pt stats.pt", "", "model.safetensors"},
+        {"+final/model.safetensors +run/last.ckpt run/config.json", "several-packs", NULL},
+        {"+pytorch_model.bin extra.safetensors", "", "pytorch_model.bin"},
+        {"+pytorch_model.bin +value_head.safetensors", "", "pytorch_model.bin"},
+        {"+pytorch_model.bin +gptq-4bit.safetensors", "", "gptq-4bit.safetensors"},
+    };
+    struct design design = tiny_design("llama");
+    struct model whole = build_model(&design);
+    struct model small = small_model();
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s", rows[i].names);
+        for (char *names = text("%s", rows[i].names); names;) {
+            const char *name = strsep(&names, " ");
+            const struct model *model = *name == '+' ? &whole : &small;
+            const char *path = text("p/%s", name + (*name == '+'));
+            if (pt_ends_with(path, ".json"))
+                write_text(path, config_text(&whole));
+            else if (strstr(path, ".safetensors"))
+                write_safetensors(path, model);
+            else if (pt_matches_any(path, PT_PATTERNS("*.pt", "*.bin", "*.ckpt")))
+                write_model(path, *model);
+            else
+                write_text(path, repeated("x", model == &whole ? 9000 : 9));
+        }
+        struct outcome *outcome = expect_codes(verify("p"), rows[i].code);
+        if (rows[i].taken)
+            expect_text(files_of(outcome), rows[i].taken);
+    }
+    write_model("q/stats.pt", small);
+    write_text("q/config.json", config_text(&whole));
+    expect_clean(run_job((struct job){VERIFY, "q", .select = "stats"}));
+    const char *id = content_id(import("p", "q/m.pack"));
+    expect_text(content_id(verify("q")), id);
+    expect_finding(verify("q"), "left-out", "stats.pt");
+}
+
+TEST(an_export_carries_no_pickle_in_silence)
+{
+    static const struct {
+        const char *name;
+        enum { CLEAN, CODE, MODEL, SCRIPT, EMPTY } holds;
+        bool is_copied;
+        const char *verify_says, *export_says;
+    } rows[] = {
+        {"extra.pt", CLEAN, true, NULL, NULL},
+        {"extra.pt", CODE, false, NULL, "os.getcwd"},
+        {"extra.bin", CODE, false, NULL, "os.getcwd"},
+        {"epoch=1.ckpt", MODEL, false, NULL, "a second model"},
+        {"old/pytorch_model.bin", MODEL, false, NULL, "a second model"},
+        {"2_Dense/pytorch_model.bin", MODEL, true, NULL, NULL},
+        {"2_Dense/pytorch_model.bin", CODE, true, "os.getcwd", "copied unchecked"},
+        {"vocoder/pytorch_model.bin", SCRIPT, true, "TorchScript", "copied unchecked"},
+        {"adapter_model.bin", EMPTY, true, "no dict", NULL},
+    };
+    struct design design = tiny_design("llama");
+    struct model model = build_model(&design);
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("row %zu", i);
+        write_pack("p", &model, 1);
+        write_text("p/2_Dense/config.json", "{}");
+        struct model held = rows[i].holds == MODEL   ? model
+                            : rows[i].holds == EMPTY ? (struct model){0}
+                                                     : small_model();
+        struct torch torch = torch_of(&held);
+        torch.extra_member = rows[i].holds == SCRIPT ? "constants.pkl" : NULL;
+        if (rows[i].holds == CODE)
+            pickle_raw(&torch, "U\7hparamscos\ngetcwd\n)Rs");
+        write_torch_zip(text("p/%s", rows[i].name), &torch);
+        struct outcome *outcome = import("p", "p.pack");
+        expect(pt_findings_ok(&outcome->findings));
+        expect_only(outcome, rows[i].verify_says ? "passed-over" : "", rows[i].verify_says);
+        const struct command *run =
+            expect_exit(packtool("export", i % 2 ? "p" : "p.pack", "--to", "safetensors", "-o", "out"), 0);
+        const char *report = text("%s%s", run->out, run->err);
+        expect(exists(text("out/%s", rows[i].name)) == rows[i].is_copied);
+        if (rows[i].export_says)
+            expect_contains(report, rows[i].export_says);
+        else
+            expect_lacks(report, "unchecked, as");
+    }
+}
+
 TEST(shards_are_held_against_their_index)
 {
     struct design design = tiny_design("llama");
@@ -575,17 +717,96 @@ TEST(a_tied_head_goes_only_if_the_config_ties_it)
     expect_text(content_id(expect_clean(verify("p"))), id_as_safetensors(model));
 }
 
+TEST(an_encoder_and_a_decoder_share_one_name)
+{
+    static const struct {
+        const char *family, *is_tied;
+        size_t count;
+    } rows[] = {{"t5", "true", 1},
+                {"t5", "false", 2},
+                {"bart", "true", 1},
+                {"bart", "false", 4},
+                {"other", "true", 4}};
+    struct torch torch = {0};
+    unsigned storage = add_storage(&torch, "F32", 15);
+    open_dict(&torch);
+    for (char *names = text("encoder.embed_tokens shared decoder.embed_tokens lm_head"); names;)
+        pickle_view(&torch, text("%s.weight", strsep(&names, " ")), storage, 0, SHAPE(3, 5), SHAPE(5, 1));
+    close_dict(&torch);
+    write_torch_zip(WEIGHTS, &torch);
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        name_row("row %zu", i);
+        write_text("p/config.json", text("{\"model_type\": \"%s\", \"tie_word_embeddings\": %s}",
+                                         rows[i].family, rows[i].is_tied));
+        struct outcome *outcome = expect_clean(verify("p"));
+        expect_count(outcome->pack.tensors.count, rows[i].count);
+        expect(pt_pack_find(&outcome->pack, "shared.weight"));
+    }
+}
+
+static struct model under(const char *prefix, struct model model)
+{
+    for (size_t i = 0; i < model.count; i++)
+        model.tensors[i].name = text("%s%s", prefix, model.tensors[i].name);
+    return model;
+}
+
 TEST(a_trainers_prefixes_are_taken_off)
 {
     struct design design = tiny_design("llama");
-    static const char *const prefixes[] = {"module._orig_mod.", "model."};
+    static const char *const prefixes[] = {"module._orig_mod.", "model.", "actor.lm.", "language_model."};
     for (size_t i = 0; i < COUNT(prefixes); i++) {
-        struct model model = build_model(&design);
-        for (size_t each = 0; each < model.count; each++)
-            model.tensors[each].name = text("%s%s", prefixes[i], model.tensors[each].name);
+        name_row("%s", prefixes[i]);
+        struct model model = under(prefixes[i], build_model(&design));
+        struct model bare = build_model(&design);
+        append_tensor(&bare, *add_tensor(&model, "loss.weight", "F32", SHAPE(7)));
         write_model("p/last.ckpt", model);
         write_text("p/config.json", config_text(&model));
-        expect_text(content_id(expect_clean(verify("p"))), id_as_safetensors(build_model(&design)));
+        expect_text(content_id(expect_clean(verify("p"))), id_as_safetensors(bare));
+    }
+
+    struct model both = under("student.", build_model(&design));
+    add_tensor(&both, "teacher.lm_head.weight", "F32", SHAPE(3, 5));
+    write_model("p/last.ckpt", both);
+    expect_contains(expect_exit(packtool("export", "p", "--to", "safetensors", "-o", "out"), 3)->err,
+                    "start with student.");
+    expect_json(expect_exit(packtool("verify", "p", "--state-dict", "student.", "--json"), 0), "content_id",
+                id_as_safetensors(build_model(&design)));
+    expect_exit(packtool("verify", "p", "--state-dict", "./student."), 0);
+    expect_exit(packtool("verify", "p", "--state-dict", "pupil."), 2);
+}
+
+TEST(a_prefix_without_rules_is_taken_off_or_refused)
+{
+    static const struct {
+        const char *file, *prefix, *head, *read_as;
+    } rows[] = {
+        {"last.ckpt", "", "classifier", ""},
+        {"last.ckpt", "vit.", "classifier", "vit."},
+        {"last.ckpt", "model.vit.", "model.classifier", "vit."},
+        {"last.ckpt", "net.", "net.pooler", ""},
+        {"last.ckpt", "mine.", "mine.lm_head", ""},
+        {"last.ckpt", "mine.", "mine.pooler", NULL},
+        {"last.ckpt", "mine.", "classifier", NULL},
+        {"pytorch_model.bin", "mine.", "classifier", "mine."},
+        {"pytorch_model.bin", "mine.", "mine.pooler", NULL},
+        {"pytorch_model.bin", "net.", "classifier", NULL},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("row %zu", i);
+        struct model model = {0};
+        add_tensor(&model, text("%sembeddings.weight", rows[i].prefix), "F32", SHAPE(2, 7));
+        add_tensor(&model, text("%sencoder.layer.0.weight", rows[i].prefix), "F32", SHAPE(3, 7));
+        add_tensor(&model, text("%s.weight", rows[i].head), "F32", SHAPE(5, 3));
+        write_model(text("p/%s", rows[i].file), model);
+        write_text("p/config.json", "{\"model_type\": \"vit\"}");
+        const char *report =
+            expect_exit(packtool("export", "p", "--to", "safetensors", "-o", "out"), rows[i].read_as ? 0 : 3)
+                ->err;
+        if (rows[i].read_as)
+            expect(pt_pack_find(&verify("out")->pack, text("%sembeddings.weight", rows[i].read_as)));
+        else
+            expect_contains(report, text("which is %s", rows[i].prefix));
     }
 }
 
@@ -643,7 +864,10 @@ RUN(CASE(views_have_the_values_that_their_strides_give), CASE(a_view_of_two_slab
     CASE(nesting_and_sharing_are_bounded),
     CASE(code_outside_the_weights_can_be_allowed_and_a_container_remembers_it),
     CASE(one_nested_dict_is_taken_and_several_are_listed), CASE(a_crc_names_the_damaged_tensor_from_one_read),
-    CASE(each_fault_of_a_zip), CASE(each_fault_of_a_legacy_file), CASE(a_file_of_any_other_length_is_damaged),
+    CASE(each_fault_of_a_zip), CASE(each_byte_of_a_zips_end_counts), CASE(a_key_alone_does_not_hide_a_model),
+    CASE(a_stray_file_does_not_stand_for_the_model), CASE(an_export_carries_no_pickle_in_silence),
+    CASE(an_encoder_and_a_decoder_share_one_name), CASE(a_prefix_without_rules_is_taken_off_or_refused),
+    CASE(each_fault_of_a_legacy_file), CASE(a_file_of_any_other_length_is_damaged),
     CASE(other_files_under_torchs_names), CASE(a_slice_is_refused_as_one), CASE(which_file_a_folder_means),
     CASE(shards_are_held_against_their_index), CASE(a_tied_head_goes_only_if_the_config_ties_it),
     CASE(a_trainers_prefixes_are_taken_off), CASE(a_convention_applies_to_tensors_that_lie_in_order),
