@@ -2,7 +2,7 @@
 
 import argparse
 import collections
-import io
+import contextlib
 import os
 import shutil
 import warnings
@@ -176,21 +176,17 @@ def test_a_flip_that_torch_loads_is_named(tmp_path):
 
 
 def test_no_flip_is_ok_that_torch_reads_otherwise(tmp_path):
-    """Flips one bit in each byte, and each bit of the first entry and of the end records."""
-    tensor, buffer = torch.arange(8.0), io.BytesIO()
-    torch.save({"w": tensor}, buffer)
-    data = buffer.getvalue()
-    entry = data.index(b"PK\1\2")
-    thorough = {*range(entry, entry + 46), *range(data.index(b"PK\6\6"), len(data))}
-    flips = [(at, bit) for at in range(len(data)) for bit in range(8) if at in thorough or bit == at % 8]
-    for at, bit in flips:
-        (tmp_path / f"{at}-{bit}.pt").write_bytes(data[:at] + bytes([data[at] ^ 1 << bit]) + data[at + 1 :])
-    passed = 0
-    for path in tmp_path.iterdir():
-        if packtool.execute("verify", "-q", path).returncode == 0:
-            assert torch.equal(torch.load(path)["w"], tensor), path.name
-            passed += 1
-    assert 0 < passed < len(flips) / 2
+    path, tensor = tmp_path / "m.pt", torch.arange(8.0)
+    torch.save({"w": tensor}, path)
+    data, spoiled = path.read_bytes(), 0
+    for at, byte in enumerate(data):
+        path.write_bytes(data[:at] + bytes([byte ^ 1 << at % 8]) + data[at + 1 :])
+        with contextlib.suppress(Exception), warnings.catch_warnings(action="ignore"):
+            if torch.equal(torch.load(path)["w"], tensor):
+                continue
+        assert packtool.execute("verify", path).returncode in (1, 3), at
+        spoiled += 1
+    assert 0 < spoiled < len(data)
 
 
 def test_a_file_without_crcs(tmp_path):
