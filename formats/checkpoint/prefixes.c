@@ -22,11 +22,21 @@ static bool is_of_usual_layer(const char *name)
                           "model.language_model.layers.*", "timm_model.*"));
 }
 
-/* An encoder with a head lies under its family's name, less any version. A model with a decoder does not. */
+/* As megatron-bert has `bert`, and data2vec-audio has `data2vec_audio`. */
+static bool is_in_family_name(const char *family, const char *word, size_t size)
+{
+    char pattern[64];
+    snprintf(pattern, sizeof pattern, "*%.*s*", (int)PT_MIN(size, sizeof pattern - 3), word);
+    for (char *at = pattern; (at = strchr(at, '_'));)
+        *at = '?';
+    return !strpbrk(pattern, "[\\") && pt_matches_any(family, PT_PATTERNS(pattern));
+}
+
+/* An encoder with a head lies under a part of its family's name. A model with a decoder does not. */
 static bool is_of_named_encoder(const struct pt_pack *pack, const char *name)
 {
     size_t size = strcspn(name, ".");
-    if (strncmp(name, pack->family, size) != 0 ||
+    if (!is_in_family_name(pack->family, name, size) ||
         !pt_matches_any(name + size, PT_PATTERNS(".embeddings.*", ".encoder.layer*", ".encoder.stages.*")))
         return false;
     char decoder[128];
@@ -81,6 +91,22 @@ static size_t find_shared_start(const struct pt_pack *pack, const char **start)
     return size;
 }
 
+static bool is_trainers_file(const struct pt_pack *pack)
+{
+    return pack->source_reader->has_state_dicts &&
+           !strstr(pt_source_map(pack)->files.items[0].name, "pytorch_model");
+}
+
+/* Whether all matrices' start is right only for other classes. Any class loads its body without a prefix. */
+static bool is_misleading(const struct pt_pack *pack, const struct pt_config *config, const char *start)
+{
+    if (pt_config_find(config, "auto_map") || pt_config_find(config, "text_config"))
+        return false;
+    if (!pt_after_prefix(start, "model."))
+        return pt_after_prefix(start, "language_model.");
+    return pack->rules ? !pt_after_prefix(pack->rules->trunk.prefixes->model, "model.") : is_trainers_file(pack);
+}
+
 const char *pt_find_trainers_prefix(struct pt_pack *pack, const struct pt_config *config)
 {
     enum { MAX_PREFIX_BYTES = 128 };
@@ -90,10 +116,7 @@ const char *pt_find_trainers_prefix(struct pt_pack *pack, const struct pt_config
         (has_own_code && !pack->rules))
         return NULL;
     size_t most = find_shared_start(pack, &start);
-    /* Only a model of several parts has one of this name. */
-    bool is_lone_part =
-        most > 0 && pt_after_prefix(start, "language_model.") && !pt_config_find(config, "text_config");
-    if (!is_lone_part && has_layers_under(pack, "", 0))
+    if (most == 0 || (has_layers_under(pack, "", 0) && !is_misleading(pack, config, start)))
         return NULL;
     for (size_t size = 1; size <= PT_MIN(most, (size_t)MAX_PREFIX_BYTES); size++) {
         if (start[size - 1] != '.' || !has_layers_under(pack, start, size))
@@ -135,14 +158,34 @@ static const char *find_commonest_start(const struct pt_pack *pack)
     return best;
 }
 
+/* Whether a whole model seems to lie under the first word of `name`, where the config has none within it. */
+static bool holds_inner_model(const struct pt_pack *pack, const struct pt_config *config, const char *name)
+{
+    for (const cJSON *item = config->root->child; item; item = item->next) {
+        if (cJSON_IsObject(item) && pt_json_member(item, "model_type"))
+            return false;
+    }
+    size_t size = strcspn(name, ".");
+    bool is_own = pt_after_prefix(name, "roberta.") ||
+                  (pt_after_prefix(name, "bert.") && pt_equal(pack->family, "big_bird")) ||
+                  (pt_after_prefix(name, "transformer.") && pt_matches_any(pack->family, PT_PATTERNS("*t5", "squeezebert")));
+    return !is_own && name[size] && has_layers_under(pack, name, size + 1);
+}
+
+static bool seems_prefixed(const struct pt_pack *pack, const struct pt_config *config, const char *name)
+{
+    const char *shared = NULL;
+    return is_trainers_name(name) ||
+           (pack->source_reader->has_state_dicts &&
+            (find_shared_start(pack, &shared) > 0 || holds_inner_model(pack, config, name)));
+}
+
 void pt_check_no_prefix_remains(const struct pt_pack *pack, const struct pt_config *config)
 {
-    if (!pack->family || pack->family_rules || has_layers_under(pack, "", 0))
+    if (!pack->family || !config->root || pack->family_rules || has_layers_under(pack, "", 0))
         return;
     bool is_pickled = pack->source_reader->has_state_dicts;
-    bool is_of_trainer = is_pickled && !strstr(pt_source_map(pack)->files.items[0].name, "pytorch_model");
     bool has_own_code = pt_config_find(config, "auto_map") != NULL;
-    const char *shared = NULL;
     const char *name = find_commonest_start(pack);
     const char *advice = is_pickled
                              ? "If the model is what lies under that name, give it to --state-dict, with "
@@ -154,8 +197,7 @@ void pt_check_no_prefix_remains(const struct pt_pack *pack, const struct pt_conf
             "names the family %s, but no tensor has its names, so transformers would load random "
             "weights; most names start with %.*s",
             pack->family, (int)strcspn(name, ".") + 1, name);
-    else if (is_of_trainer ||
-             (!has_own_code && (is_trainers_name(name) || (is_pickled && find_shared_start(pack, &shared)))))
+    else if (is_trainers_file(pack) || (!has_own_code && seems_prefixed(pack, config, name)))
         pt_report_advised(pack->findings, PT_UNLOADABLE, advice, NULL, NULL,
                           "transformers would load random weights if a trainer added the start of most "
                           "tensors' names, which is %.*s",

@@ -788,7 +788,10 @@ TEST(a_prefix_without_rules_is_taken_off_or_refused)
         {"last.ckpt", "mine.", "mine.lm_head", ""},
         {"last.ckpt", "mine.", "mine.pooler", NULL},
         {"last.ckpt", "mine.", "classifier", NULL},
-        {"pytorch_model.bin", "mine.", "classifier", "mine."},
+        {"pytorch_model.bin", "mine.", "classifier", NULL},
+        {"pytorch_model.bin", "mine.own.", "classifier", "mine.own."},
+        {"last.ckpt", "mine.own.", "classifier", NULL},
+        {"pytorch_model.bin", "roberta.", "classifier", "roberta."},
         {"pytorch_model.bin", "mine.", "mine.pooler", NULL},
         {"pytorch_model.bin", "net.", "classifier", NULL},
     };
@@ -806,8 +809,16 @@ TEST(a_prefix_without_rules_is_taken_off_or_refused)
         if (rows[i].read_as)
             expect(pt_pack_find(&verify("out")->pack, text("%sembeddings.weight", rows[i].read_as)));
         else
-            expect_contains(report, text("which is %s", rows[i].prefix));
+            expect_contains(report, text("which is %.4s", rows[i].prefix));
     }
+
+    /* Most classes have such names, but a trainer gives them to any body. */
+    struct model body = {0};
+    add_tensor(&body, "model.layers.0.weight", "F32", SHAPE(3, 7));
+    write_model(WEIGHTS, body);
+    expect(pt_pack_find(&verify("p")->pack, "model.layers.0.weight"));
+    move_file(WEIGHTS, "p/last.ckpt");
+    expect(pt_pack_find(&verify("p")->pack, "layers.0.weight"));
 }
 
 TEST(a_convention_applies_to_tensors_that_lie_in_order)
