@@ -104,7 +104,8 @@ static bool is_misleading(const struct pt_pack *pack, const struct pt_config *co
         return false;
     if (!pt_after_prefix(start, "model."))
         return pt_after_prefix(start, "language_model.");
-    return pack->rules ? !pt_after_prefix(pack->rules->trunk.prefixes->model, "model.") : is_trainers_file(pack);
+    return pack->rules ? !pt_after_prefix(pack->rules->trunk.prefixes->model, "model.")
+                       : is_trainers_file(pack);
 }
 
 const char *pt_find_trainers_prefix(struct pt_pack *pack, const struct pt_config *config)
@@ -168,7 +169,8 @@ static bool holds_inner_model(const struct pt_pack *pack, const struct pt_config
     size_t size = strcspn(name, ".");
     bool is_own = pt_after_prefix(name, "roberta.") ||
                   (pt_after_prefix(name, "bert.") && pt_equal(pack->family, "big_bird")) ||
-                  (pt_after_prefix(name, "transformer.") && pt_matches_any(pack->family, PT_PATTERNS("*t5", "squeezebert")));
+                  (pt_after_prefix(name, "transformer.") &&
+                   pt_matches_any(pack->family, PT_PATTERNS("*t5", "squeezebert")));
     return !is_own && name[size] && has_layers_under(pack, name, size + 1);
 }
 

@@ -310,8 +310,8 @@ def test_a_remote_checkpoint_is_fetched_about_once(form, tmp_path):
     assert report["content_id"] == packtool.content_id(path)
 
 
-T5_SIZES = {"d_model": 24, "d_ff": 40, "d_kv": 8, "num_layers": 1, "num_heads": 2, "decoder_start_token_id": 0}
-BART_SIZES = {"d_model": 48, "encoder_layers": 1, "decoder_layers": 1, "max_position_embeddings": 20}
+T5_SIZES = {"d_model": 24, "d_ff": 40, "d_kv": 8, "num_layers": 1, "decoder_start_token_id": 0}
+BART_SIZES = {"d_model": 96, "encoder_layers": 1, "decoder_layers": 1, "max_position_embeddings": 20}
 BART_SIZES |= {"encoder_ffn_dim": 40, "decoder_ffn_dim": 56, "pad_token_id": 1, "decoder_start_token_id": 0}
 TIED = dict.fromkeys(("t5", "mt5", "umt5", "longt5"), T5_SIZES)
 TIED |= dict.fromkeys(("bart", "mbart", "plbart", "pegasus", "m2m_100", "blenderbot", "led"), BART_SIZES)
