@@ -165,8 +165,12 @@ static void open_mended(struct pt_outcome *outcome, const struct pt_repair *repa
 }
 
 /* Only a dry run finds damage and leaves it without advice. */
-static void advise(const struct pt_outcome *outcome)
+static void advise(const struct pt_outcome *outcome, const struct pt_repair *repair)
 {
+    bool is_foreign = !repair->comparison->is_pinned && repair->files.count > 1;
+    for (size_t i = 0; i < repair->files.count; i++)
+        is_foreign &=
+            !repair->files.items[i].scan.matches && repair->files.items[i].treatment == PT_TREATMENT_KEPT;
     const struct pt_options *options = outcome->options;
     struct pt_arena *arena = &outcome->comparison->arena;
     struct pt_repair_words words = {options->operands[0], options->select, options->against,
@@ -176,6 +180,8 @@ static void advise(const struct pt_outcome *outcome)
     for (struct pt_finding *finding = outcome->findings->first; finding; finding = finding->next) {
         if (!finding->advice && pt_code_info(finding->code)->status == PT_STATUS_DAMAGED)
             finding->advice = advice;
+        else if (finding->code == PT_EDITED_FILE && is_foreign)
+            finding->advice = "No file here is that repository's, so check its name and revision.";
         else if (finding->code == PT_NO_SPACE)
             finding->advice =
                 "Free some space: a repair builds a whole file beside the one that it replaces.";
@@ -196,7 +202,7 @@ static void repair_download(struct pt_outcome *outcome)
     pt_catch_signals();
     bool ok = take_step(repair, outcome, "hashing", pt_examine_download) &&
               take_step(repair, outcome, "mending", pt_mend_download);
-    advise(outcome);
+    advise(outcome, repair);
     if (ok && pt_findings_ok(outcome->findings))
         open_mended(outcome, repair);
 }

@@ -152,6 +152,8 @@ static bool parse_parts(const char *text, char *own, bool is_url, struct pt_hub_
     char mark = *end;
     char *rest = end + (mark != '\0');
     *end = '\0';
+    if (is_url && pt_ends_with(model, ".git"))
+        end[-(int)strlen(".git")] = '\0'; /* the address to clone it by */
     if (mark == ':')
         return pt_fail_advised(arena->findings, PT_USAGE, "Leave the tag out, and give it to --select.", text,
                                NULL, "has a tag after a colon, as llama.cpp and Ollama write it");

@@ -166,7 +166,10 @@ static const char *find_base(struct pt_adapting *adapting)
     const char *wanted = name && revision ? pt_arena_format(&scratch, "%s@%s", name, revision) : name;
     /* A file's word must not lead to the network. */
     const char *path = wanted && !pt_is_hub_name(wanted) ? pt_resolve_path(wanted, &scratch) : NULL;
-    path = path && path != wanted ? pt_arena_string(&adapting->arena, path) : NULL;
+    /* A download to another folder leaves an entry that has only its refs. */
+    const char *snapshots = path && path != wanted ? pt_arena_format(&scratch, "%s/snapshots", path) : NULL;
+    path = snapshots && (revision || access(snapshots, F_OK) == 0) ? pt_arena_string(&adapting->arena, path)
+                                                                   : NULL;
     if (quiet.out_of_memory.message)
         pt_report_no_memory(adapting->arena.findings);
     else if (!path)

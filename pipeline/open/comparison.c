@@ -34,8 +34,8 @@ static bool choose_name(struct pt_comparison *comparison, const char *path, cons
     const struct pt_download *download = &comparison->download;
     *name = (struct pt_hub_name){download->repository, NULL, ""};
     if (against && !pt_is_hub_name(against))
-        return pt_fail(comparison->arena.findings, PT_USAGE, NULL, NULL,
-                       "--against takes hf://ORG/NAME or a URL of the Hub, not \"%s\"", against);
+        return pt_fail_advised(comparison->arena.findings, PT_USAGE, "Put hf:// before ORG/NAME.", NULL, NULL,
+                               "--against takes hf://ORG/NAME or a URL of the Hub, not \"%s\"", against);
     if (!against && !download->repository)
         return pt_fail(comparison->arena.findings, PT_UNKNOWN_ORIGIN, path, NULL, "%s",
                        download->commit ? "records the commit that it came from, and not the repository"

@@ -182,6 +182,12 @@ bool pt_discover_packs(const char *given, pt_found_packs *found, pt_passed_over_
         ok = pt_fail(arena->findings, PT_NOT_A_PACK, given, NULL, PT_HOLDS_NO_PACK "%s",
                      has_outputs ? " outside the output folder of a batch" : "");
     free(choices.items);
+    bool is_remote = folder.repository != NULL;
     pt_folder_close(&folder);
+    /* After a fetch has failed, each of its packs would fail in the same way. */
+    if (is_remote && arena->findings->status == PT_STATUS_ERROR) {
+        found->count = before;
+        return false;
+    }
     return ok;
 }

@@ -237,25 +237,42 @@ static bool has_at_top(const struct pt_comparison *comparison, const char *name)
     return pt_folder_look(&comparison->download.folder, name).kind == PT_ENTRY_FILE;
 }
 
+/* Without its modules, a sentence model still loads as an encoder, and gives other vectors. */
+static enum pt_need add_modules(struct pt_comparison *comparison)
+{
+    bool is_listed = false;
+    EACH_FILE(file, comparison)
+    is_listed |= pt_equal(file->name, PT_MODULES_FILE);
+    enum pt_need need = has_at_top(comparison, PT_MODULES_FILE)              ? PT_NEED_REQUIRED
+                        : is_listed && has_at_top(comparison, "config.json") ? PT_NEED_USED
+                                                                             : PT_NEED_NONE;
+    EACH_FILE(file, comparison)
+    {
+        if (pt_matches_any(file->name, PT_PATTERNS("[0-9]*_*/config.json")))
+            raise_need(file, need);
+        else if (need && pt_matches_any(file->name, PT_PATTERNS(PT_MODULES_FILE, "sentence_*_config.json",
+                                                                "config_sentence_transformers.json")))
+            raise_need(file, PT_NEED_USED);
+    }
+    return need;
+}
+
 /* A config with no weights at all has lost them. In a subfolder it may be that of another form of the model,
  * unless the model is made of its subfolders. */
 static void add_lost_weights(struct pt_comparison *comparison)
 {
-    bool has_modules = has_at_top(comparison, PT_MODULES_FILE);
-    bool has_parts = has_modules || has_at_top(comparison, "model_index.json");
+    bool has_parts = add_modules(comparison) || has_at_top(comparison, "model_index.json");
     EACH_FILE(file, comparison)
     {
         const char *name = pt_last_name(file->name);
         bool is_config = pt_equal(name, "config.json") || pt_equal(name, PT_ADAPTER_CONFIG);
-        if (has_modules && is_config && pt_matches_any(file->name, PT_PATTERNS("[0-9]*_*/*")))
-            raise_need(file, PT_NEED_REQUIRED);
         bool counts =
             name == file->name || (has_parts && pt_companion_kind(file->name) >= PT_COMPANION_PAPER);
         if (!file->need || !counts || !(is_config || pt_equal(name, ".gitattributes")) ||
             has_weights_under(comparison, file))
             continue;
         struct pt_compared_file *weights = find_usual_weights(comparison, file);
-        raise_need(weights, PT_NEED_REQUIRED);
+        raise_need(weights, file->need);
         complete_sets(comparison, weights);
     }
 }

@@ -145,6 +145,12 @@ static void read_file(const struct opening *opening, const struct pt_folder *fol
     if (!pack->by_name)
         pack->tensors.count = 0; /* the reader gave up before it could index them */
     report_other_layers(choice, pack->findings);
+    if (folder->named && format->is_checkpoint && !pack->container && pack->by_name &&
+        !pt_has_side(pack, "config.json") && pt_folder_look(folder, "config.json").kind == PT_ENTRY_FILE)
+        pt_report(pack->findings, PT_LEFT_OUT, "config.json", NULL,
+                  "was not read, as only a file of a usual name stands for its folder; if it is this "
+                  "model's, name the folder and add --select %s",
+                  choice->file);
     screen(pack);
     if (pt_findings_ok(pack->findings))
         pt_check_segments(pack, &pack->map, PT_SIZE_MISMATCH);
@@ -359,7 +365,9 @@ static void read_folder(const struct opening *opening)
     if (ok && choices.count == 0)
         ok = pt_fail_advised(
             pack->findings, PT_NOT_A_PACK,
-            has_config(opening->root) ? "It has a model's config. Download the weights into it." : NULL,
+            has_config(opening->root) ? "It has a model's config. Download the weights into it."
+            : pt_is_hub_entry(opening->root, "", &pack->arena) ? "Download the model's weights."
+                                                               : NULL,
             opening->given, NULL, PT_HOLDS_NO_PACK);
     ok = ok && ((opening->options.survey && choices.count > 1) || check_is_no_checkpoint(opening, &choices));
     if (choices.count == 1 && opening->options.select_if_several)

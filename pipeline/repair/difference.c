@@ -207,8 +207,8 @@ static bool meets_row(const row_ranges *rows, uint64_t low, uint64_t high)
     return false;
 }
 
-/* Pruning zeroes whole rows, or the same short stretch of many. A downloader knows nothing of rows, and a
- * disk loses pages. */
+/* Pruning zeroes whole rows, or the same short stretch of many. A downloader knows nothing of rows, and loses
+ * more than a few values; a disk loses sectors or pages. */
 static bool looks_pruned(const struct difference *difference, const row_ranges *rows)
 {
     size_t short_holes = 0;
@@ -219,7 +219,10 @@ static bool looks_pruned(const struct difference *difference, const row_ranges *
             has_step(0, PAGE_BYTES, hole->run.offset, hole->first) &&
             (end == difference->suspect->file->size || has_step(0, PAGE_BYTES, hole->last + 1, end));
         short_holes += !is_of_pages && hole->run.size < PT_LONG_RUN_BYTES;
-        if (short_holes > FEW_SHORT_HOLES ||
+        bool is_tiny = hole->run.size < PAGE_BYTES && end < difference->suspect->file->size &&
+                       !(has_step(0, SECTOR_BYTES, hole->run.offset, hole->first) &&
+                         has_step(0, SECTOR_BYTES, hole->last + 1, end));
+        if (is_tiny || short_holes > FEW_SHORT_HOLES ||
             (!is_of_pages && meets_row(rows, hole->run.offset, hole->first) &&
              meets_row(rows, hole->last + 1, end)))
             return true;
@@ -240,14 +243,26 @@ static bool flips_a_setting(const struct difference *difference, const row_range
     return false;
 }
 
+/* Bits flip far apart. */
+static bool rewrites_a_value(const struct difference *difference)
+{
+    for (size_t i = 1; i < difference->flip_count; i++) {
+        if (difference->flips[i] - difference->flips[i - 1] < sizeof(float))
+            return true;
+    }
+    return false;
+}
+
 static bool doubt_binary(const struct difference *difference, bool has_flips, bool samples,
                          const char **doubt)
 {
     const struct pt_suspect *suspect = difference->suspect;
     if (difference->flipped_bits > FEW_BITS)
         *doubt = "differs by more than a download's damage, so it may have been trained or edited";
-    else if (has_flips && suspect->is_younger)
+    else if (has_flips && suspect->age == PT_WRITTEN_SINCE)
         *doubt = "was written after its download, so it may have been edited";
+    else if (suspect->age == PT_OF_UNKNOWN_AGE && rewrites_a_value(difference))
+        *doubt = "has a value with several other bytes, so it may have been edited";
     if (*doubt || samples || !pt_names_weights(suspect->hub_name) ||
         (difference->flip_count == 0 && difference->holes.count == 0))
         return true;
@@ -256,7 +271,7 @@ static bool doubt_binary(const struct difference *difference, bool has_flips, bo
     if (ok && flips_a_setting(difference, &rows))
         *doubt = "differs in a header that still reads, so it may have been edited";
     else if (ok && looks_pruned(difference, &rows))
-        *doubt = "has zeros that keep to its rows, so it may have been pruned";
+        *doubt = "has zeros where no download would leave them, so it may have been pruned";
     free(rows.items);
     return ok;
 }

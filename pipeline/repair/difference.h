@@ -9,7 +9,7 @@ struct pt_suspect {
     const char *path;          /* on disk */
     const char *hub_name;      /* says what kind of file it is */
     const pt_range_list *runs; /* its zeros */
-    bool is_younger;           /* than the record of its download */
+    enum { PT_AS_DOWNLOADED, PT_OF_UNKNOWN_AGE, PT_WRITTEN_SINCE } age;
 };
 
 /* Whether a failed download left something else in the place of the file that the Hub calls `hub_name`. */

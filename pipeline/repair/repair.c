@@ -249,8 +249,12 @@ static bool weigh(struct mending *mending, const struct pt_file *truth, bool sam
         return true;
     mending->is_sampled = true;
     struct pt_suspect suspect = {&mending->old, mending->old.name, mending->item->file->name,
-                                 &mending->item->scan.runs,
-                                 pt_was_written_after(&mending->old, mending->keeping.downloaded)};
+                                 &mending->item->scan.runs, PT_AS_DOWNLOADED};
+    /* Programs save into a --local-dir. A blob is younger than its link mostly because the cache was copied.
+     */
+    if (mending->keeping.downloaded == 0 || pt_was_written_after(&mending->old, mending->keeping.downloaded))
+        suspect.age = mending->keeping.downloaded > 0 && mending->keeping.metadata ? PT_WRITTEN_SINCE
+                                                                                   : PT_OF_UNKNOWN_AGE;
     return pt_weigh_difference(&suspect, truth, samples, mending->run, &mending->doubt,
                                mending->arena.findings);
 }
@@ -291,7 +295,7 @@ static bool build(struct mending *mending, const struct pt_file *seed)
     bool ok =
         pt_draft_resume(draft, mending->traces.items, mending->traces.count) && pt_draft_patch(draft, seed);
     if (ok && !draft->matches && !draft->is_fetched) {
-        if (mending->item->damage == PT_DAMAGE_ZEROS)
+        if (seed == &mending->old)
             mending->item->damage = PT_DAMAGE_CHANGED;
         ok = mending->truth.size < LARGE_FETCH_BYTES || weigh(mending, &mending->truth, true);
         if (ok && mending->doubt)

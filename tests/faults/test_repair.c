@@ -590,6 +590,59 @@ TEST(a_file_of_any_kind_may_be_the_users_work)
     expect_same_files("own/run.sh", "all/run.sh");
 }
 
+TEST(a_few_values_may_be_the_users_work)
+{
+    publish();
+    begin_copy("one value");
+    uint64_t at = data_start("own/" FIRST) + 4 * (uint64_t)1001;
+    flip_bits("own/" FIRST, at + 1, 3);
+    flip_bits("own/" FIRST, at + 2, 3);
+    expect_report(1, "error edited-file " FIRST, "repair", "own", "--against", HUB);
+
+    begin_copy("a few zeros");
+    zero("own/" FIRST, at, 600);
+    expect_report(1, "error edited-file " FIRST, "repair", "own", "--against", HUB);
+    begin_copy("a lost sector");
+    zero("own/" FIRST, 5120, 512);
+    expect_mended("own", "--against", HUB);
+
+    begin_cache("a flipped bit in a cache that was copied");
+    flip_a_weight(blob(FIRST));
+    postdate(blob(FIRST));
+    expect_mended("org/name");
+}
+
+TEST(an_entry_with_only_a_config_is_told_how_to_get_its_weights)
+{
+    publish();
+    begin("only the config");
+    copy_file("pack/config.json", blob("config.json"));
+    make_link(text("../../blobs/%s", digest_of("config.json")), snapshot("config.json"));
+    write_text(CACHED "/refs/main", commit);
+    expect_contains(expect_exit(packtool("verify", "org/name"), 3)->err, "`packtool repair org/name`");
+}
+
+TEST(a_sentence_model_gets_its_modules)
+{
+    publish();
+    write_text("all/modules.json", "[]");
+    write_text("all/1_Pooling/config.json", "{}");
+    hub_publish("org/name", "all", "");
+    begin_copy("without them");
+    verify_own(0, "warning changed-side-file 1_Pooling/config.json; warning changed-side-file modules.json");
+    expect_mended("own", "--against", HUB);
+    expect(exists("own/modules.json") && exists("own/1_Pooling/config.json"));
+}
+
+TEST(another_repository_is_not_taken_for_an_edit)
+{
+    publish();
+    begin("all differ");
+    write_llama("own", 1);
+    move_file("own/" WEIGHTS, "own/model.fp16.safetensors");
+    expect_contains(expect_exit(packtool("repair", "own", "--against", HUB), 1)->err, "check its name");
+}
+
 TEST(the_hubs_files_are_not_mixed_into_another_model)
 {
     publish();
@@ -702,6 +755,7 @@ TEST(the_cache_is_mended_as_its_downloader_keeps_it)
 
     begin_cache("a blob that was written through its link");
     flip_a_weight(blob(SECOND));
+    flip_bits(blob(SECOND), file_size(blob(SECOND)) - 3, 1);
     postdate(blob(SECOND));
     expect_report(1, "error edited-file " SECOND, "repair", "org/name");
 
@@ -842,7 +896,10 @@ TEST(a_killed_repair_loses_nothing_and_the_next_finishes)
 RUN(CASE(a_folder_with_no_record_is_compared_with_the_hub),
     CASE(one_file_of_many_is_found_by_name_or_by_content), CASE(each_kind_of_damage_costs_only_what_was_lost),
     CASE(what_may_be_the_users_work_needs_force), CASE(a_file_is_replaced_only_by_one_with_its_digest),
-    CASE(a_file_of_any_kind_may_be_the_users_work), CASE(the_hubs_files_are_not_mixed_into_another_model),
+    CASE(a_few_values_may_be_the_users_work),
+    CASE(an_entry_with_only_a_config_is_told_how_to_get_its_weights), CASE(a_sentence_model_gets_its_modules),
+    CASE(another_repository_is_not_taken_for_an_edit), CASE(a_file_of_any_kind_may_be_the_users_work),
+    CASE(the_hubs_files_are_not_mixed_into_another_model),
     CASE(a_link_does_not_place_a_file_outside_the_folder),
     CASE(a_cut_file_is_named_even_if_it_parses_or_is_no_part_of_the_pack),
     CASE(the_cache_is_mended_as_its_downloader_keeps_it), CASE(a_local_dir_is_pinned_to_its_commit),

@@ -362,9 +362,11 @@ TEST(the_base_is_found_where_peft_finds_it)
     set_config(&lora.adapter, "base_model_name_or_path", "\"some-org/Base\"");
     expect_refused(to_adapter_file(&lora, NULL), 3, "not-exportable",
                    "neither a folder nor in the Hub cache");
+    write_text("hub/models--some-org--Base/refs/main", "0123");
+    expect_refused(to_adapter_file(&lora, NULL), 3, "not-exportable",
+                   "neither a folder nor in the Hub cache");
     make_folder("hub/models--some-org--Base/snapshots/0123");
     move_file("pack", "hub/models--some-org--Base/snapshots/0123");
-    write_text("hub/models--some-org--Base/refs/main", "0123");
     expect_written(to_adapter_file(&lora, NULL));
     expect_text(key_of(GGUF, "general.base_model.0.repo_url"), "https://huggingface.co/some-org/Base");
     set_config(&lora.adapter, "revision", "\"older\"");

@@ -1,4 +1,6 @@
 /* What a whole command makes of the Hub: one commit, the cache, and few requests. */
+#include <stdlib.h>
+
 #include "tests/pipeline/open/remote.h"
 
 static void publish_quants(size_t count)
@@ -42,6 +44,25 @@ TEST(a_lists_own_folder_may_be_called_after_the_hub)
     write_text("lists/models.txt", "hf.co/org/name\n");
     expect_exit(remote("batch", "lists/models.txt", "-o", "packs"), 0);
     expect_count(hub_count(""), 0);
+}
+
+TEST(a_gated_line_of_a_list_fails_once)
+{
+    start_hub();
+    write_llama("pack", 2);
+    hub_publish(REPOSITORY, "pack", "access=gated");
+    write_text("models.txt", REMOTE "\n");
+    setenv("HF_TOKEN", HUB_STRANGER_TOKEN, 1);
+    struct command *batch = expect_exit(remote("batch", "models.txt", "-o", "packs"), 4);
+    expect_json(batch, "packs.0.findings.0.code", "gated-model");
+    expect(!json_at(batch->json, "packs.1"));
+    expect(!json_at(expect_exit(remote("measure", REMOTE), 4)->json, "findings.1"));
+}
+
+TEST(the_address_of_a_clone_names_its_repository)
+{
+    publish_quants(1);
+    expect_exit(remote("measure", "https://huggingface.co/org/quants.git"), 0);
 }
 
 TEST(a_query_is_not_shown)
@@ -92,7 +113,8 @@ TEST(a_large_damaged_copy_in_the_cache_never_stands_for_the_hubs)
 RUN(CASE(a_push_does_not_come_between_a_model_and_its_tokenizer),
     CASE(a_batch_resolves_once_and_looks_only_at_each_packs_files),
     CASE(a_file_that_is_no_part_of_the_pack_is_not_asked_for),
-    CASE(a_lists_own_folder_may_be_called_after_the_hub), CASE(a_query_is_not_shown),
+    CASE(a_lists_own_folder_may_be_called_after_the_hub), CASE(a_gated_line_of_a_list_fails_once),
+    CASE(the_address_of_a_clone_names_its_repository), CASE(a_query_is_not_shown),
     CASE(fetched_files_are_checked_whatever_is_asked),
     CASE(damage_on_the_hub_is_not_a_download_to_make_again),
     CASE(a_large_damaged_copy_in_the_cache_never_stands_for_the_hubs))
