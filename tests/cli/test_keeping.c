@@ -77,11 +77,14 @@ TEST(a_batch_removes_only_parts_that_it_wrote)
 TEST(a_lock_holds_an_adapter_too)
 {
     write_llama("in/x");
-    write_text("in/x/adapter_model.bin", "one");
+    struct model adapter = {0};
+    add_tensor(&adapter, "a", "F32", SHAPE(2, 3));
+    write_safetensors("in/x/adapter_model.safetensors", &adapter);
     expect_exit(packtool("batch", "in", "-o", "out", "--lock", "l.json"), 0);
-    write_text("in/x/adapter_model.bin", "other");
+    add_tensor(&adapter, "b", "F32", SHAPE(5));
+    write_safetensors("in/x/adapter_model.safetensors", &adapter);
     expect_contains(expect_exit(packtool("batch", "in", "-o", "out", "--lock", "l.json"), 1)->err,
-                    "adapter_model.bin");
+                    "adapter_model.safetensors");
 }
 
 TEST(a_container_is_not_given_a_gguf_files_name)
