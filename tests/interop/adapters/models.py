@@ -20,6 +20,10 @@ def load(folder: Path, class_name: str = "", *, new_head: bool = False) -> Any:
         output_loading_info=True,
     )
     assert new_head or not loading["missing_keys"], f"{folder} lacks {loading['missing_keys']}"
+    # On a processor with AVX512-BF16, bitsandbytes would repack its weights and multiply in bfloat16.
+    for module in model.modules():
+        if hasattr(module, "support_avx512bf16_for_cpu"):
+            module.support_avx512bf16_for_cpu = False
     return model
 
 
