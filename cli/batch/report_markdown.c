@@ -48,9 +48,12 @@ static void add_findings(struct pt_text *markdown, const struct pt_findings *fin
             const struct pt_code_info *info = pt_code_info(finding->code);
             pt_text_format(markdown, "- **%s %s**: ", pt_severity_name(severity), info->name);
             add_text(markdown, finding->message, false);
+            /* Advice may hold a command with the pack's path. */
             const char *advice = pt_new_advice(finding, given);
-            if (advice)
-                pt_text_format(markdown, "\n  - %s", advice);
+            if (advice) {
+                pt_text_add(markdown, "\n  - ");
+                add_text(markdown, advice, false);
+            }
             pt_text_add(markdown, "\n");
         }
     }

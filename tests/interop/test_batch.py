@@ -90,6 +90,9 @@ def test_markdown_keeps_names_as_text(reports):
     messages = [code.text for code in page.iterfind("ul/li/code")]
     assert len(messages) == len(NAMES)
     assert all(r"</failure>`|<b>\x07" in message for message in messages)
+    advice = [code.text for code in page.iterfind("ul/li/ul/li/code")]
+    assert len(advice) == len(NAMES)
+    assert all(any(name in text for text in advice) for name in SHOWN if "'" not in name)
 
 
 def test_json_and_the_lock_keep_names_as_text(reports, tmp_path):
