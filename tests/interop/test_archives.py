@@ -198,15 +198,15 @@ def test_every_command_on_an_npu_pack(tmp_path, archive):
 
 
 @pytest.mark.filterwarnings("ignore:`torch.jit")
-def test_weights_that_are_zips_stay_unsupported(tmp_path):
+def test_weights_that_are_zips_are_not_taken_for_archives(tmp_path):
     import torch
 
     torch.save({"w": torch.ones(300, 500)}, tmp_path / "saved")
-    assert_refused(tmp_path / "saved", 3, "unsupported-format", "PyTorch")
+    assert packtool.run("verify", tmp_path / "saved")["format"] == "pytorch"
     os.truncate(tmp_path / "saved", 5000)
-    assert_refused(tmp_path / "saved", 3, "unsupported-format", "PyTorch")
+    assert_refused(tmp_path / "saved", 1, "truncated", "saved")
     torch.jit.trace(torch.nn.Linear(3, 5), torch.ones(3)).save(tmp_path / "script.pt")
-    assert_refused(tmp_path / "script.pt", 3, "unsupported-format", "PyTorch")
+    assert_refused(tmp_path / "script.pt", 3, "unsupported-format", "TorchScript")
     for save in (np.savez, np.savez_compressed):
         save(tmp_path / "arrays.npz", w=np.ones(3), b=np.ones(5))
         assert_refused(tmp_path / "arrays.npz", 3, "unsupported-format", "NumPy")
