@@ -204,7 +204,7 @@ def test_weights_that_are_zips_are_not_taken_for_archives(tmp_path):
     torch.save({"w": torch.ones(300, 500)}, tmp_path / "saved")
     assert packtool.run("verify", tmp_path / "saved")["format"] == "pytorch"
     os.truncate(tmp_path / "saved", 5000)
-    assert_refused(tmp_path / "saved", 1, "truncated", "saved")
+    assert_refused(tmp_path / "saved", 1, "truncated", "its zip has no directory")
     torch.jit.trace(torch.nn.Linear(3, 5), torch.ones(3)).save(tmp_path / "script.pt")
     assert_refused(tmp_path / "script.pt", 3, "unsupported-format", "TorchScript")
     for save in (np.savez, np.savez_compressed):
