@@ -162,6 +162,8 @@ PT_REF_FUNCTION float ref_value(const struct pt_reference_job *job, uint64_t ind
         return ref_scaled_weight(job, index / job->columns, index % job->columns);
     case PT_REFERENCE_TABLE:
         return ref_table_weight(job, index);
+    case PT_REFERENCE_CHUNKS:
+    case PT_REFERENCE_NESTED:
     case PT_REFERENCE_TRELLIS:
     case PT_REFERENCE_TRELLIS_PLANES:
         return ref_nan();

@@ -18,6 +18,8 @@ enum pt_reference_order {
     PT_REFERENCE_GPTQ,          /* `source` is qweight and `zeros` is qzeros */
     PT_REFERENCE_AWQ,           /* likewise, in AWQ's GEMM layout */
     PT_REFERENCE_COMPRESSED,    /* compressed-tensors' pack-quantized; `zeros` is NULL if symmetric */
+    PT_REFERENCE_CHUNKS,        /* whole rows of q4nx's chunks; `type` is not used */
+    PT_REFERENCE_NESTED,        /* the container's planes of that codec */
     PT_REFERENCE_SCALED,        /* code * scale, with one scale to `block_rows` rows by `group` columns */
     PT_REFERENCE_TABLE,         /* bitsandbytes: table[code] * absmax, rounded to `type` */
     /* EXL3. Elements are numbered by 128 x 128 block, row-major within and among the blocks, and only whole
@@ -47,6 +49,13 @@ struct pt_reference_job {
     unsigned fields_per_word;   /* compressed-tensors: 0 where fields straddle words */
     const uint8_t *offsets;     /* planes: if set, a value is code * scale + offset */
     const uint8_t *group_index; /* I32 [columns], or NULL where groups are runs of columns */
+    bool float_zeros;           /* planes: the zeros are of `type`. Chunks: the second plane has zeros */
+
+    /* q4nx. `is_signed` is for chunks of 5120 bytes; those of 4608 always are. */
+    unsigned chunk_bytes;
+    uint64_t chunks_across; /* for each 32 rows; they may be wider than `columns` */
+    bool column_order;
+    const uint8_t *block_scales, *block_offsets; /* nested: BF16, where `scales` and `offsets` are U8 */
 
     enum pt_type code_type; /* scaled: F8_E4M3, F8_E5M2, I8 or F4 */
     uint64_t block_rows;
