@@ -108,7 +108,8 @@ PT_REF_FUNCTION int ref_stream_bits(const uint8_t *words, uint64_t stride, uint6
 }
 
 /* The container's planes: a row's codes are padded to whole bytes. A zero point is a byte, but two for 8-bit
- * codes, where GPTQ's may be 256. With float offsets this is also MLX's form. */
+ * codes, where GPTQ's may be 256, or else a float of the scales' type. With float offsets this is also MLX's
+ * form. */
 PT_REF_FUNCTION float ref_planes_weight(const struct pt_reference_job *job, uint64_t row, uint64_t column)
 {
     unsigned bits = ref_code_bits(job);
@@ -117,6 +118,8 @@ PT_REF_FUNCTION float ref_planes_weight(const struct pt_reference_job *job, uint
     float scale = ref_scale(job->scales, job->type, group);
     if (job->offsets)
         return (float)code * scale + ref_scale(job->offsets, job->type, group);
+    if (job->float_zeros)
+        return ((float)code - ref_scale(job->zeros, job->type, group)) * scale;
     struct ref_block zero = {job->zeros + group * (bits == 8 ? 2 : 1), false};
     return ref_affine(code, bits == 8 ? ref_u16(zero, 0) : ref_u8(zero, 0), scale);
 }

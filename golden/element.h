@@ -7,6 +7,7 @@
 #include "golden/ggml_blocks.h"
 #include "golden/iq_blocks.h"
 #include "golden/plain_dtypes.h"
+#include "golden/q4nx.h"
 #include "golden/reference.h"
 #include "golden/scaled.h"
 
@@ -163,7 +164,9 @@ PT_REF_FUNCTION float ref_value(const struct pt_reference_job *job, uint64_t ind
     case PT_REFERENCE_TABLE:
         return ref_table_weight(job, index);
     case PT_REFERENCE_CHUNKS:
+        return ref_chunk_weight(job, index / job->columns, index % job->columns);
     case PT_REFERENCE_NESTED:
+        return ref_nested_weight(job, index / job->columns, index % job->columns);
     case PT_REFERENCE_TRELLIS:
     case PT_REFERENCE_TRELLIS_PLANES:
         return ref_nan();

@@ -95,9 +95,10 @@ static bool stage_job(struct staging *staging, struct pt_reference_job *job)
 {
     if (pt_reference_is_trellis(job) && !staging->lane->work)
         return exceeds_reserve(staging->lane->gpu);
-    const uint8_t **pointers[] = {&job->source,  &job->scales,        &job->zeros,
-                                  &job->offsets, &job->group_index,   &job->global_scale,
-                                  &job->table,   &job->nested_scales, &job->nested_table};
+    const uint8_t **pointers[] = {&job->source,       &job->scales,        &job->zeros,
+                                  &job->offsets,      &job->group_index,   &job->global_scale,
+                                  &job->table,        &job->nested_scales, &job->nested_table,
+                                  &job->block_scales, &job->block_offsets};
     for (size_t i = 0; i < PT_COUNT(pointers); i++) {
         if (*pointers[i] && !relocate(staging, pointers[i]))
             return false;

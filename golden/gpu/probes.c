@@ -8,7 +8,7 @@
 enum { GROUP = 32, INDEX_BYTES = 4 * PT_PROBE_COLUMNS, SLACK = 4096, SEED = 5 };
 
 /* Pointers that change a job's meaning by being set. */
-enum { ZEROS = 1, OFFSETS = 2, SHUFFLED = 4, GLOBAL = 8, NESTED = 16 };
+enum { ZEROS = 1, OFFSETS = 2, SHUFFLED = 4, GLOBAL = 8, NESTED = 16, BLOCKS = 32 };
 
 /* clang-format off */
 static const struct variant {
@@ -29,6 +29,7 @@ static const struct variant {
     {"8-bit planes", ZEROS, {.order = PT_REFERENCE_AFFINE_PLANES, .type = PT_F16, .bits = 8}},
     /* The product is inexact, so a fused multiply-add shows. */
     {"MLX", OFFSETS, {.order = PT_REFERENCE_AFFINE_PLANES, .type = PT_F32, .bits = 6, .group = 4}},
+    {"float zero points", ZEROS, {.order = PT_REFERENCE_AFFINE_PLANES, .type = PT_BF16, .float_zeros = true}},
     {"GPTQ", ZEROS, {.order = PT_REFERENCE_GPTQ, .type = PT_F16, .zero_bias = 1}},
     {"3-bit GPTQ", ZEROS | SHUFFLED, {.order = PT_REFERENCE_GPTQ, .type = PT_F16, .bits = 3}},
     {"AWQ", ZEROS, {.order = PT_REFERENCE_AWQ, .type = PT_F16}},
@@ -36,6 +37,14 @@ static const struct variant {
     {"Quark", ZEROS, {.order = PT_REFERENCE_AWQ, .type = PT_F16, .is_signed = true, .in_order = true}},
     {"compressed-tensors", ZEROS, {.order = PT_REFERENCE_COMPRESSED, .type = PT_BF16, .bits = 5}},
     {"padded compressed-tensors", 0, {.order = PT_REFERENCE_COMPRESSED, .type = PT_F32, .bits = 3, .fields_per_word = 10}},
+    {"affine chunks", 0, {.order = PT_REFERENCE_CHUNKS, .chunk_bytes = 5120, .chunks_across = 2}},
+    {"signed chunks", 0, {.order = PT_REFERENCE_CHUNKS, .chunk_bytes = 5120, .chunks_across = 1, .is_signed = true, .column_order = true}},
+    {"zero-point chunks", 0, {.order = PT_REFERENCE_CHUNKS, .chunk_bytes = 5120, .chunks_across = 1, .float_zeros = true}},
+    {"float32 chunks", 0, {.order = PT_REFERENCE_CHUNKS, .chunk_bytes = 6144, .chunks_across = 1}},
+    {"short signed chunks", 0, {.order = PT_REFERENCE_CHUNKS, .chunk_bytes = 4608, .chunks_across = 1, .column_order = true}},
+    {"K chunks", 0, {.order = PT_REFERENCE_CHUNKS, .chunk_bytes = 4736, .chunks_across = 1, .column_order = true}},
+    {"8-bit chunks", 0, {.order = PT_REFERENCE_CHUNKS, .chunk_bytes = 8704, .chunks_across = 1}},
+    {"nested planes", OFFSETS | BLOCKS, {.order = PT_REFERENCE_NESTED}},
     {"scaled E4M3", 0, {.order = PT_REFERENCE_SCALED, .type = PT_F32, .code_type = PT_F8_E4M3, .block_rows = 2}},
     {"scaled E5M2", GLOBAL, {.order = PT_REFERENCE_SCALED, .type = PT_F16, .code_type = PT_F8_E5M2, .block_rows = 1}},
     {"scaled I8", GLOBAL, {.order = PT_REFERENCE_SCALED, .type = PT_F32, .code_type = PT_I8, .block_rows = 1, .divides = true}},
@@ -81,6 +90,8 @@ static void aim(struct pt_reference_job *job, unsigned has, const struct pt_prob
     job->global_scale = has & GLOBAL ? random + 1511 : NULL;
     job->nested_scales = has & NESTED ? random + 1813 : NULL;
     job->nested_table = has & NESTED ? random + 2115 : NULL;
+    job->block_scales = has & BLOCKS ? random + 2417 : NULL;
+    job->block_offsets = has & BLOCKS ? random + 2719 : NULL;
     job->group_index = has & SHUFFLED ? input->bytes : NULL;
 }
 
