@@ -52,9 +52,9 @@ struct pt_reference_job {
     bool float_zeros;           /* planes: the zeros are of `type`. Chunks: the second plane has zeros */
 
     /* q4nx. `is_signed` is for chunks of 5120 bytes; those of 4608 always are. */
-    unsigned chunk_bytes;
-    uint64_t chunks_across; /* for each 32 rows; they may be wider than `columns` */
     bool column_order;
+    unsigned chunk_bytes;
+    uint64_t chunks_across;                      /* for each 32 rows; they may be wider than `columns` */
     const uint8_t *block_scales, *block_offsets; /* nested: BF16, where `scales` and `offsets` are U8 */
 
     enum pt_type code_type; /* scaled: F8_E4M3, F8_E5M2, I8 or F4 */
