@@ -6,6 +6,7 @@ Like that file, this one is written from docs/container.md alone, and the pages 
 import math
 import re
 from collections.abc import Callable
+from functools import partial
 from typing import Any
 
 import ml_dtypes
@@ -27,7 +28,8 @@ FLOATS: dict[str, Any] = {
     "I8": np.int8,
 }
 TYPES = {
-    "affine": r"U([2-8])g(\d+)-(F32|F16|BF16)(-offset)?(-shuffled)?",
+    "affine": r"U([2-8])g(\d+)-(F32|F16|BF16)(-offset|-floatzero)?(-shuffled)?",
+    "nested": r"U4g32-U8g256-BF16",
     "scaled": r"(\w+)-(\d+|all)x(\d+|all)-(\w+)(?:-(times|over|inverse|absmax))?",
     "trellis": r"K([\d.]+)-(3inst|mcg|mul1)",
     "table": r"LUT4b(\d+)(?:n(\d+))?-(\w+)",
@@ -73,7 +75,10 @@ def parse_type(tensor: Record) -> tuple[Any, ...]:
 def plane_names(tensor: Record) -> list[str]:
     words = parse_type(tensor)
     if tensor["codec"] == "affine":
-        return ["codes", "scales", "offsets" if words[3] else "zeros", *(["groups"] if words[4] else [])]
+        third = "offsets" if words[3] == "-offset" else "zeros"
+        return ["codes", "scales", third, *(["groups"] if words[4] else [])]
+    if tensor["codec"] == "nested":
+        return ["codes", "scales", "offsets", "block_scales", "block_offsets"]
     if tensor["codec"] == "trellis":
         suffix = f"_{tensor['params'][5]}" if tensor["params"][5] else ""
         return [plane + suffix for plane in ("trellis", "input_scales", "output_scales")]
@@ -86,7 +91,8 @@ class Affine:
     """Takes its planes off the front of `planes`. Each matrix here has a row for each of the tensor's."""
 
     def __init__(self, tensor: Record, planes: list[Bytes]) -> None:
-        self.bits, self.group, self.scale_type, self.offset, shuffled = parse_type(tensor)
+        self.bits, self.group, self.scale_type, suffix, shuffled = parse_type(tensor)
+        self.offset, self.float_zeros = suffix == "-offset", suffix == "-floatzero"
         self.transposed = bool(tensor.get("transposed"))
         self.rows, self.columns = tensor["shape"][:: -1 if self.transposed else 1]
         self.scale_size = np.dtype(FLOATS[self.scale_type]).itemsize
@@ -94,18 +100,35 @@ class Affine:
         stream = np.unpackbits(packed, axis=1, count=self.columns * self.bits, bitorder="little")
         fields = stream.reshape(self.rows, self.columns, self.bits)
         self.codes = np.packbits(fields, axis=2, bitorder="little")[..., 0]
-        self.zeros: NDArray[Any] = zeros.view("<u2") if self.bits == 8 and not self.offset else zeros
+        self.zeros: NDArray[Any] = zeros.view("<u2") if self.bits == 8 and not suffix else zeros
         self.groups = [planes.pop(0)] if shuffled else []
 
     def values(self) -> Floats:
         group = self.groups[0].view("<i4") if self.groups else np.arange(self.columns) // self.group
         codes, scales = self.codes.astype(np.float32), floats(self.scale_bytes, self.scale_type)[:, group]
-        values: Floats = (
-            codes * scales + floats(self.zeros, self.scale_type)[:, group]
-            if self.offset
-            else (codes - self.zeros[:, group]) * scales
-        )
+        third = (floats(self.zeros, self.scale_type) if self.offset or self.float_zeros else self.zeros)[
+            :, group
+        ]
+        values: Floats = codes * scales + third if self.offset else (codes - third) * scales
         return values.T if self.transposed else values
+
+
+def nested_planes(tensor: Record, planes: list[Bytes]) -> list[Bytes]:
+    """Each as a matrix with a row for each stored row. The codes are unpacked, one to a byte."""
+    rows = tensor["shape"][1 if tensor.get("transposed") else 0]
+    codes = np.stack([planes[0] & 15, planes[0] >> 4], -1)
+    return [plane.reshape(rows, -1) for plane in (codes, *planes[1:])]
+
+
+def nested_values(tensor: Record, planes: list[Bytes]) -> Floats:
+    codes, scales, offsets, block_scales, block_offsets = nested_planes(tensor, planes)
+    column = np.arange(codes.shape[1])
+    group_scales, group_offsets = (
+        floats(blocks, "BF16")[:, column // 256] * groups[:, column // 32]
+        for blocks, groups in ((block_scales, scales), (block_offsets, offsets))
+    )
+    values: Floats = group_scales * codes + group_offsets
+    return values.T if tensor.get("transposed") else values
 
 
 def scaled_values(tensor: Record, planes: list[Bytes]) -> Floats:
@@ -276,6 +299,40 @@ def padded_rows(params: list[int], tensors: list[Record], planes: list[Bytes]) -
     return [padded(matrix, 1, matrix.shape[1] // columns * params[0])]
 
 
+def q4nx_chunks(
+    rows_together: int, params: list[int], tensors: list[Record], planes: list[Bytes]
+) -> list[Bytes]:
+    """A chunk's codes are indexed [row / rows_together][column][row % rows_together]."""
+    tensor, (chunk_bytes, across) = tensors[0], params[:2]
+
+    def by_chunk(plane: Bytes, width: int, element_bytes: int, together: int = 32) -> Bytes:
+        """[chunk, bytes], from a matrix of which a chunk takes `width` elements in each of 32 rows."""
+        whole = padded(plane, 32, across * width * element_bytes)
+        split = whole.reshape(-1, 32 // together, together, across, width, element_bytes)
+        return split.transpose(0, 3, 1, 4, 2, 5).reshape(-1, 32 * width * element_bytes)
+
+    def code_plane(codes: Bytes) -> Bytes:
+        ordered = by_chunk(codes, 256, 1, rows_together)
+        return ordered if chunk_bytes == 8704 else nibbles(ordered)
+
+    if tensor["codec"] == "nested":
+        codes, scales, offsets, *blocks = nested_planes(tensor, planes)
+        stored = [by_chunk(scales, 8, 1), by_chunk(offsets, 8, 1), code_plane(codes)]
+        stored += [by_chunk(plane, 1, 2) for plane in blocks]
+    elif tensor["codec"] == "scaled":
+        codes, scales = (plane.reshape(tensor["shape"][0], -1) for plane in planes)
+        stored = [by_chunk(scales, 8, 2), code_plane(codes)]
+    else:
+        matrix = Affine(tensor, planes)
+        stored = [by_chunk(matrix.scale_bytes, 8, matrix.scale_size)]
+        if matrix.offset or matrix.float_zeros:
+            stored += [by_chunk(matrix.zeros, 8, matrix.scale_size), code_plane(matrix.codes)]
+        else:
+            stored += [np.zeros_like(stored[0])] if chunk_bytes == 5120 else []
+            stored.append(code_plane(matrix.codes ^ np.uint8(2 ** (matrix.bits - 1))))
+    return [np.concatenate(stored, axis=1)]
+
+
 LAYOUTS: dict[str, Callable[[list[int], list[Record], list[Bytes]], list[Bytes]]] = {
     "npu-tiles": npu_tiles,
     "npu-fused-tiles": npu_fused_tiles,
@@ -285,18 +342,27 @@ LAYOUTS: dict[str, Callable[[list[int], list[Record], list[Bytes]], list[Bytes]]
     "exl3": exl3,
     "padded-rows": padded_rows,
     "compressed": compressed,
+    "q4nx-half": partial(q4nx_chunks, 16),
+    "q4nx-column": partial(q4nx_chunks, 32),
 }
 
 
 def rebuild_parts(segment: Record, tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
     params = [*segment.get("params", []), 0, 0]
     parts = LAYOUTS[segment["layout"]](params, tensors, list(planes))
+    if segment["layout"].startswith("q4nx-"):
+        # Only the part's size tells how many chunks of padding lie below the last row.
+        parts = [np.pad(parts[0].ravel(), (0, segment["parts"][0][2] - parts[0].size))]
     return [part.ravel() for part in parts[: len(segment["parts"])]]
 
 
 def decode(tensor: Record, planes: list[Bytes]) -> Floats:
     if tensor["codec"] == "affine":
         return Affine(tensor, planes).values()
-    return {"scaled": scaled_values, "table": table_values, "trellis": trellis_values}[tensor["codec"]](
-        tensor, planes
-    )
+    decoders = {
+        "nested": nested_values,
+        "scaled": scaled_values,
+        "table": table_values,
+        "trellis": trellis_values,
+    }
+    return decoders[tensor["codec"]](tensor, planes)
