@@ -4,13 +4,14 @@
 #include "formats/gguf/gguf.h"
 #include "formats/npu/npu.h"
 #include "formats/pytorch/pytorch.h"
+#include "formats/q4nx/q4nx.h"
 #include "formats/safetensors/safetensors.h"
 
 #include <strings.h>
 
 /* A container is also a safetensors file, so it is asked first. */
 const struct pt_format *const pt_formats[] = {&pt_container_format, &pt_gguf_format, &pt_safetensors_format,
-                                              &pt_pytorch_format,   &pt_npu_format,  NULL};
+                                              &pt_pytorch_format,   &pt_npu_format, &pt_q4nx_format, NULL};
 
 const struct pt_writer *const pt_writers[] = {&pt_gguf_writer, &pt_safetensors_writer, NULL};
 
@@ -25,12 +26,13 @@ const struct pt_format *pt_format_named(const char *name)
     return &unknown;
 }
 
-const struct pt_format *pt_format_by_content(const struct pt_file_ends *ends)
+const struct pt_format *pt_format_by_content(const struct pt_file_ends *ends, const char *name)
 {
     const struct pt_format *const *format = pt_formats;
     while (*format && !((*format)->recognises && (*format)->recognises(ends)))
         format++;
-    return *format;
+    const struct pt_format *named = pt_format_by_file_name(name);
+    return *format && named && named->dialect_of == *format ? named : *format;
 }
 
 const struct pt_format *pt_format_by_file_name(const char *name)

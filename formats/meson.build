@@ -13,6 +13,7 @@ subdir('safetensors')
 subdir('pytorch')
 subdir('gguf')
 subdir('npu')
+subdir('q4nx')
 subdir('container')
 
 formats_uses = [geometry_dep, golden_dep, codecs_dep, zlib]

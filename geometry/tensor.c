@@ -43,7 +43,7 @@ static const struct pt_codec_ops *const codecs[PT_CODEC_COUNT] = {
     [PT_CODEC_PLAIN] = &pt_plain_codec,     [PT_CODEC_GGML] = &pt_ggml_codec,
     [PT_CODEC_OPAQUE] = &pt_opaque_codec,   [PT_CODEC_AFFINE] = &pt_affine_codec,
     [PT_CODEC_SCALED] = &pt_scaled_codec,   [PT_CODEC_TABLE] = &pt_table_codec,
-    [PT_CODEC_TRELLIS] = &pt_trellis_codec,
+    [PT_CODEC_TRELLIS] = &pt_trellis_codec, [PT_CODEC_NESTED] = &pt_nested_codec,
 };
 
 struct pt_planes pt_tensor_planes(const struct pt_tensor *tensor)

@@ -40,6 +40,7 @@ enum pt_codec {
     PT_CODEC_SCALED,  /* narrow floats, with a scale for each block of rows and columns */
     PT_CODEC_TABLE,   /* 4-bit indexes of a table, with a scale for each run of elements */
     PT_CODEC_TRELLIS, /* EXL3 */
+    PT_CODEC_NESTED,  /* 4-bit codes whose scales and offsets are bytes, with scales of their own */
     PT_CODEC_COUNT,
 };
 
@@ -47,6 +48,7 @@ struct pt_affine {
     uint32_t group;
     uint8_t bits;
     bool offsets;  /* a float is added, where others subtract a zero point */
+    bool float_zeros; /* the zero points have the scales' type */
     bool shuffled; /* a plane gives each column's group */
 };
 
@@ -56,6 +58,8 @@ struct pt_scaled {
     enum { PT_GLOBAL_NONE, PT_GLOBAL_TIMES, PT_GLOBAL_OVER } global; /* one further scale, of the scales */
     enum pt_scale_use use;
 };
+
+enum { PT_NESTED_GROUP = 32, PT_NESTED_BLOCK = 256 };
 
 struct pt_table {
     uint32_t block;
@@ -130,6 +134,7 @@ enum { PT_PLANE_ZEROS = 2, PT_PLANE_GROUPS };
 enum { PT_PLANE_GLOBAL = 2 };
 enum { PT_PLANE_TABLE = 2, PT_PLANE_NESTED_SCALES, PT_PLANE_NESTED_TABLE };
 enum { PT_PLANE_OUTPUT_SCALES = 2 };
+enum { PT_PLANE_OFFSETS = 2, PT_PLANE_BLOCK_SCALES, PT_PLANE_BLOCK_OFFSETS };
 
 /* Where the block of `element` starts, or the plane's size for the tensor's end. Not for a shared plane. */
 static inline uint64_t pt_plane_offset(const struct pt_plane *plane, uint64_t element)
@@ -179,11 +184,11 @@ static inline bool pt_is_stored_as_type(const struct pt_tensor *tensor)
     return tensor->codec == PT_CODEC_PLAIN || tensor->codec == PT_CODEC_GGML;
 }
 
-/* Affine with 4-bit codes, zero points and groups in order. */
+/* Affine with 4-bit codes, whole zero points and groups in order. */
 static inline bool pt_is_plain_4_bit(const struct pt_tensor *tensor)
 {
     return tensor->codec == PT_CODEC_AFFINE && tensor->affine.bits == 4 && !tensor->affine.offsets &&
-           !tensor->affine.shuffled;
+           !tensor->affine.float_zeros && !tensor->affine.shuffled;
 }
 
 /* The length of the rows that the planes hold. */

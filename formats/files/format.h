@@ -72,6 +72,8 @@ struct pt_format {
     const char *extension;
     bool (*has_name)(const char *name); /* for a format with no one extension */
     bool (*is_index)(const char *name);
+    /* The format whose content its files have, so that only the extension tells the two apart; else NULL. */
+    const struct pt_format *dialect_of;
     /* Instead of those, for a format whose files have no magic and whose pack is its whole folder. A weak
      * claim gives way to any other pack there. */
     enum pt_claim (*claims)(const char *name);

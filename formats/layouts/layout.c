@@ -19,6 +19,8 @@ static const struct pt_layout_ops *const layouts[PT_LAYOUT_COUNT] = {
     [PT_LAYOUT_EXL3] = &pt_exl3_layout,
     [PT_LAYOUT_PADDED_ROWS] = &pt_padded_rows_layout,
     [PT_LAYOUT_JOINED] = &pt_joined_layout,
+    [PT_LAYOUT_Q4NX_HALF] = &pt_q4nx_half_layout,
+    [PT_LAYOUT_Q4NX_COLUMN] = &pt_q4nx_column_layout,
 };
 
 const struct pt_layout_ops *pt_layout_ops(enum pt_layout layout)

@@ -1,3 +1,3 @@
 formats_sources += files(
-  'exl3.c', 'gguf_order.c', 'layout.c', 'nbits.c', 'npu_tiles.c', 'packed_words.c', 'transpose.c',
-  'verbatim.c')
+  'chunks.c', 'exl3.c', 'gguf_order.c', 'layout.c', 'nbits.c', 'npu_tiles.c', 'packed_words.c', 'q4nx.c',
+  'transpose.c', 'verbatim.c')

@@ -96,4 +96,4 @@ static uint8_t padding_bits(const struct pt_slab *slab, unsigned part, uint64_t 
 }
 
 const struct pt_layout_ops pt_nbits_layout = {
-    "nbits", plan, unpack, repack, describe, .padding_bits = padding_bits, .any_padding = true};
+    "nbits", plan, unpack, repack, describe, .padding_bits = padding_bits, .padding = PT_PADDING_IS_ANYTHING};

@@ -5,7 +5,7 @@
 #include "base/memory.h"
 #include "formats/layouts/shuffles.h"
 
-enum { CACHE_LINE = 64, BAND_ROWS = 16, MOST_SIDE = 8 };
+enum { CACHE_LINE = 64, BAND_ROWS = 16, MOST_SIDE = 16 };
 
 struct matrices {
     uint8_t *to;
@@ -31,19 +31,19 @@ static inline __attribute__((always_inline)) void move_square(struct matrices bo
     const size_t side = sizeof(bytes16) / width;
     bytes16 vectors[MOST_SIDE];
     bytes16 mixed[MOST_SIDE];
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (size_t i = 0; i < side; i++)
         memcpy(&vectors[i], both.from + ((top + i) * both.columns + left) * width, sizeof(bytes16));
-#pragma GCC unroll 3
-    for (size_t done = 1; done < side; done *= 2) {
 #pragma GCC unroll 4
+    for (size_t done = 1; done < side; done *= 2) {
+#pragma GCC unroll 8
         for (size_t i = 0; i < side / 2; i++)
             interleave_items(vectors[i], vectors[i + side / 2], width, &mixed[2 * i]);
-#pragma GCC unroll 8
+#pragma GCC unroll 16
         for (size_t i = 0; i < side; i++)
             vectors[i] = mixed[i];
     }
-#pragma GCC unroll 8
+#pragma GCC unroll 16
     for (size_t i = 0; i < side; i++)
         memcpy(both.to + ((left + i) * both.to_stride + top) * width, &vectors[i], sizeof(bytes16));
 }
@@ -70,7 +70,9 @@ void pt_transpose_into(uint8_t *to, size_t to_stride, const uint8_t *from, size_
 {
     struct matrices both = {.from = from, .rows = rows, .columns = columns, .to_stride = to_stride};
     both.to = to;
-    if (width == 2) {
+    if (width == 1) {
+        transpose_in_squares(both, 1);
+    } else if (width == 2) {
         transpose_in_squares(both, 2);
     } else if (width == 4) {
         transpose_in_squares(both, 4);

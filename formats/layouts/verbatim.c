@@ -32,7 +32,16 @@ static void describe_affine(const struct pt_piece *piece, struct pt_reference_jo
     job->bits = affine->bits;
     job->group = affine->group;
     *(affine->offsets ? &job->offsets : &job->zeros) = plane_bytes(piece, PT_PLANE_ZEROS);
+    job->float_zeros = affine->float_zeros;
     job->group_index = plane_bytes(piece, PT_PLANE_GROUPS);
+}
+
+static void describe_nested(const struct pt_piece *piece, struct pt_reference_job *job)
+{
+    job->order = PT_REFERENCE_NESTED;
+    job->offsets = plane_bytes(piece, PT_PLANE_OFFSETS);
+    job->block_scales = plane_bytes(piece, PT_PLANE_BLOCK_SCALES);
+    job->block_offsets = plane_bytes(piece, PT_PLANE_BLOCK_OFFSETS);
 }
 
 static void describe_scaled(const struct pt_piece *piece, struct pt_reference_job *job)
@@ -79,6 +88,7 @@ struct pt_reference_job pt_describe_planes(const struct pt_piece *piece)
         [PT_CODEC_SCALED] = describe_scaled,
         [PT_CODEC_TABLE] = describe_table,
         [PT_CODEC_TRELLIS] = describe_trellis,
+        [PT_CODEC_NESTED] = describe_nested,
     };
     const struct pt_tensor *tensor = piece->tensor;
     struct pt_reference_job job = {.source = plane_bytes(piece, PT_PLANE_CODES),

@@ -113,7 +113,7 @@ cJSON *pt_model_config(struct pt_weights *weights, bool to_run)
         pt_report_no_memory(pack->findings);
     if (rebuild.config && format->rebuild_config)
         format->rebuild_config(&rebuild);
-    if (rebuild.config && weights->family && format->config_place == PT_CONFIG_INFERRED &&
+    if (rebuild.config && weights->family && format->rebuild_config && !pt_has_config_in_header(pack) &&
         pack->findings->errors == errors)
         pt_weights_take_config(weights, rebuild.config);
     if (pack->findings->errors == errors && !pack->findings->out_of_memory.message)

@@ -2,6 +2,21 @@
 
 #include <math.h>
 
+#include "geometry/rope.h"
+
+static double stated(const struct pt_model *model, const char *key, double otherwise)
+{
+    return pt_setting_real(pt_rope_setting(model, &model->family->rope.main, key), otherwise);
+}
+
+struct pt_llama3_rope pt_stated_llama3_rope(const struct pt_model *model)
+{
+    double context = pt_setting_real(pt_model_stated(model, "max_position_embeddings"), 0);
+    return (struct pt_llama3_rope){stated(model, "factor", 0), stated(model, "low_freq_factor", 0),
+                                   stated(model, "high_freq_factor", 0),
+                                   stated(model, "original_max_position_embeddings", context)};
+}
+
 double pt_rope_frequency(double base, size_t pair, size_t pairs)
 {
     return pow(base, -(double)pair / (double)pairs);

@@ -3,6 +3,7 @@
 #define PT_FORMATS_MODEL_LLAMA3_ROPE_H
 
 #include "formats/model/config_tree.h"
+#include "geometry/model.h"
 
 struct pt_llama3_rope {
     double factor, low, high, original;
@@ -13,6 +14,9 @@ static inline struct pt_llama3_rope pt_usual_llama3_rope(double factor)
 {
     return (struct pt_llama3_rope){factor, 1, 4, 8192};
 }
+
+/* As a config.json states it; a setting that it lacks is 0. */
+struct pt_llama3_rope pt_stated_llama3_rope(const struct pt_model *model);
 
 /* Radians a position, of pair `pair` of `pairs`, before any scaling. */
 double pt_rope_frequency(double base, size_t pair, size_t pairs);

@@ -6,8 +6,7 @@
 
 static enum pt_claim claims(const char *name)
 {
-    if (pt_equal(name, "genai_config.json") || pt_after_prefix(name, "dd_metastate_") ||
-        pt_ends_with(name, ".q4nx"))
+    if (pt_equal(name, "genai_config.json") || pt_after_prefix(name, "dd_metastate_"))
         return PT_CLAIM_FIRM;
     return pt_ends_with(name, ".onnx") || pt_ends_with(name, ".onnx.data") ? PT_CLAIM_WEAK : PT_CLAIM_NONE;
 }
@@ -237,12 +236,6 @@ static void read_files(struct pt_npu *npu)
 {
     struct pt_pack *pack = npu->pack;
     const struct pt_folder *folder = npu->source->folder;
-    const char *foreign = find_entry(folder, "", ".q4nx");
-    if (foreign && !find_entry(folder, TOKEN_PREFIX, ".fconst")) {
-        refuse_line(npu, foreign, "FastFlowLM",
-                    "is in FastFlowLM's format, not AMD's, and packtool does not read it");
-        return;
-    }
     const char *other =
         pt_ends_with(npu->source->file, ".onnx") ? npu->source->file : find_entry(folder, "", ".onnx");
     bool usual = !other || (!folder->named && pt_folder_look(folder, "model.onnx").kind == PT_ENTRY_FILE);

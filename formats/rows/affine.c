@@ -22,15 +22,44 @@ static void decode_affine_group(const struct pt_piece *piece, const struct pt_de
     const uint8_t *zeros = piece->planes[PT_PLANE_ZEROS].bytes;
     float scale = 0;
     pt_decode_plane(piece, PT_PLANE_SCALES, decoders, index, 1, &scale);
-    int zero = affine->offsets ? 0 : affine->bits == 8 ? (int)pt_load_le(zeros + 2 * index, 2) : zeros[index];
-    for (size_t i = 0; i < count; i++)
-        values[i] = (float)(code_at(codes, affine->bits, column + i) - zero) * scale;
-    if (!affine->offsets)
+    float zero_or_offset = 0;
+    if (affine->offsets || affine->float_zeros)
+        pt_decode_plane(piece, PT_PLANE_ZEROS, decoders, index, 1, &zero_or_offset);
+    else
+        zero_or_offset = (float)(affine->bits == 8 ? pt_load_le(zeros + 2 * index, 2) : zeros[index]);
+    for (size_t i = 0; i < count; i++) {
+        float code = (float)code_at(codes, affine->bits, column + i);
+        values[i] = affine->offsets ? code * scale + zero_or_offset : (code - zero_or_offset) * scale;
+    }
+}
+
+/* Whole groups of 4-bit codes, from the scale and zero point `index`. */
+static void decode_nibble_groups(const struct pt_piece *piece, const struct pt_decoders *decoders,
+                                 const uint8_t *codes, uint64_t index, size_t groups, float *values)
+{
+    size_t group = piece->tensor->affine.group;
+    float scales[PT_SCALE_BATCH];
+    float addends[PT_SCALE_BATCH];
+    pt_decode_plane(piece, PT_PLANE_SCALES, decoders, index, groups, scales);
+    if (pt_is_plain_4_bit(piece->tensor)) {
+        decoders->affine(codes, piece->planes[PT_PLANE_ZEROS].bytes + index, scales, group, groups, values);
         return;
-    float offset = 0;
-    pt_decode_plane(piece, PT_PLANE_ZEROS, decoders, index, 1, &offset);
-    for (size_t i = 0; i < count; i++)
-        values[i] += offset;
+    }
+    pt_decode_plane(piece, PT_PLANE_ZEROS, decoders, index, groups, addends);
+    if (piece->tensor->affine.offsets) {
+        pt_decode_with_offsets(decoders, codes, scales, addends, group, groups, values);
+        return;
+    }
+    float ones[PT_SCALE_BATCH];
+    for (size_t i = 0; i < groups; i++) {
+        ones[i] = 1;
+        addends[i] = -addends[i];
+    }
+    pt_decode_with_offsets(decoders, codes, ones, addends, group, groups, values);
+    for (size_t i = 0; i < groups; i++) {
+        for (size_t column = 0; column < group; column++)
+            *values++ *= scales[i];
+    }
 }
 
 static size_t decode_affine_run(const struct pt_piece *piece, const struct pt_decoders *decoders,
@@ -50,13 +79,9 @@ static size_t decode_affine_run(const struct pt_piece *piece, const struct pt_de
         return count;
     }
     uint64_t index = row_groups + column / group;
-    if (pt_is_plain_4_bit(piece->tensor) && column % group == 0 && count >= group &&
-        group % PT_AFFINE_GRAIN == 0) {
-        float scales[PT_SCALE_BATCH];
+    if (affine->bits == 4 && column % group == 0 && count >= group && group % PT_AFFINE_GRAIN == 0) {
         size_t groups = PT_MIN(count / group, (size_t)PT_SCALE_BATCH);
-        pt_decode_plane(piece, PT_PLANE_SCALES, decoders, index, groups, scales);
-        decoders->affine(codes + column / 2, piece->planes[PT_PLANE_ZEROS].bytes + index, scales, group,
-                         groups, values);
+        decode_nibble_groups(piece, decoders, codes + column / 2, index, groups, values);
         return groups * group;
     }
     count = PT_MIN(count, group - column % group);
@@ -70,12 +95,13 @@ static void decode_affine(const struct pt_piece *piece, const struct pt_decoders
     pt_decode_by_rows(decode_affine_run, piece, decoders, first, count, values);
 }
 
-/* A code lies within 2^16 of its zero point. */
+/* A code lies within 2^16 of a whole zero point. */
 static bool screen_affine(const struct pt_piece *piece, const struct pt_decoders *decoders)
 {
+    const struct pt_affine *affine = &piece->tensor->affine;
     return pt_plane_has_large(piece, PT_PLANE_SCALES, decoders, FLT_MAX / 0x1p17F) ||
-           (piece->tensor->affine.offsets &&
-            pt_plane_has_large(piece, PT_PLANE_ZEROS, decoders, FLT_MAX / 2));
+           ((affine->offsets || affine->float_zeros) &&
+            pt_plane_has_large(piece, PT_PLANE_ZEROS, decoders, affine->offsets ? FLT_MAX / 2 : 0x1p15F));
 }
 
 /* The one place where a value in a plane is an index, so it is checked before anything decodes. */

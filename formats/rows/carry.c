@@ -34,7 +34,7 @@ pt_types pt_carry_candidates(const struct pt_tensor *tensor)
         return fits ? PT_TYPE_BIT(PT_Q8_0) : 0;
     }
     const struct pt_affine *affine = &tensor->affine;
-    if (affine->shuffled || (affine->group % BLOCK != 0 && affine->group < columns))
+    if (affine->shuffled || affine->float_zeros || (affine->group % BLOCK != 0 && affine->group < columns))
         return 0;
     if (affine->offsets)
         return (affine->bits <= 4 ? PT_TYPE_BIT(PT_Q4_1) : 0) |

@@ -13,6 +13,7 @@ const struct pt_value_codec *pt_value_codec(const struct pt_tensor *tensor)
         [PT_CODEC_SCALED] = &pt_scaled_values,
         [PT_CODEC_TABLE] = &pt_table_values,
         [PT_CODEC_TRELLIS] = &pt_trellis_values,
+        [PT_CODEC_NESTED] = &pt_nested_values,
     };
     return codecs[tensor->codec];
 }
@@ -38,6 +39,20 @@ bool pt_plane_has_large(const struct pt_piece *piece, unsigned plane, const stru
             large |= !(fabsf(values[i]) < limit);
     }
     return large;
+}
+
+void pt_decode_with_offsets(const struct pt_decoders *decoders, const uint8_t *codes, const float *scales,
+                            const float *offsets, size_t group, size_t groups, float *values)
+{
+    static const uint8_t no_zero_points[PT_SCALE_BATCH] = {0};
+    decoders->affine(codes, no_zero_points, scales, group, groups, values);
+    for (size_t index = 0; index < groups; index++) {
+        float offset = offsets[index];
+        for (size_t done = 0; done < group; done += PT_AFFINE_GRAIN, values += PT_AFFINE_GRAIN) {
+            for (size_t i = 0; i < PT_AFFINE_GRAIN; i++)
+                values[i] += offset;
+        }
+    }
 }
 
 static void decode_blocks(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,

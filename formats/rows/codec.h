@@ -48,7 +48,7 @@ struct pt_value_codec {
 enum { PT_TILE_WIDTH = PT_TRELLIS_SIDE, PT_TILE_VALUES = PT_TILE_WIDTH * PT_TILE_WIDTH };
 
 extern const struct pt_value_codec pt_block_values, pt_affine_values, pt_scaled_values, pt_table_values,
-    pt_trellis_values;
+    pt_trellis_values, pt_nested_values;
 
 /* That of a tensor that cannot be decoded has no operations. */
 const struct pt_value_codec *pt_value_codec(const struct pt_tensor *tensor);
@@ -63,6 +63,10 @@ void pt_decode_plane(const struct pt_piece *piece, unsigned plane, const struct 
 /* Whether any value of such a plane is `limit` or more in size, or NaN. */
 bool pt_plane_has_large(const struct pt_piece *piece, unsigned plane, const struct pt_decoders *decoders,
                         float limit);
+
+/* code * scale + offset, for at most PT_SCALE_BATCH groups of 4-bit codes, as a pt_affine_fn takes them. */
+void pt_decode_with_offsets(const struct pt_decoders *decoders, const uint8_t *codes, const float *scales,
+                            const float *offsets, size_t group, size_t groups, float *values);
 
 /* Decodes from `column` of `row`, at most `count` values that are all in that row. Returns how many it did.
  */

@@ -21,6 +21,8 @@ static size_t block_of(const struct pt_tensor *tensor)
 {
     if (pt_is_stored_as_type(tensor))
         return pt_type_info(tensor->type)->block_elements;
+    if (tensor->codec == PT_CODEC_NESTED)
+        return PT_NESTED_GROUP;
     return tensor->codec == PT_CODEC_SCALED ? pt_type_info(tensor->scaled.code_type)->block_elements
                                             : 1 + (tensor->codec == PT_CODEC_TABLE);
 }

@@ -11,6 +11,7 @@ struct parser {
     struct pt_safetensors_header *header;
 };
 
+enum { Q4NX_ALIGNMENT = 64 };
 enum { DTYPE, SHAPE, OFFSETS, FIELD_COUNT };
 static const char *const field_names[FIELD_COUNT] = {"dtype", "shape", "data_offsets"};
 
@@ -119,10 +120,13 @@ static bool read_dtype(const struct parser *parser, const char *dtype, struct pt
     if (!dtype)
         return pt_fail(parser->findings, PT_BAD_HEADER, file, tensor->name,
                        "has a dtype that is not a string");
+    bool is_q4nx = parser->header->is_q4nx;
+    dtype = is_q4nx && pt_equal(dtype, "FP16") ? "F16" : dtype;
     if (!pt_type_from_name(dtype, &tensor->type) || pt_codec_of_type(tensor->type) != PT_CODEC_PLAIN) {
         tensor->codec = PT_CODEC_OPAQUE;
         tensor->opaque.type_name = pt_arena_format(parser->arena, "%.32s", dtype);
         tensor->opaque.bytes = entry->size;
+        if (!is_q4nx || !pt_equal(dtype, "Q4NX"))
         pt_report(parser->findings, PT_UNSUPPORTED_TYPE, file, tensor->name,
                   "has the dtype \"%.32s\", which safetensors does not define", dtype);
         return tensor->opaque.type_name != NULL;
@@ -185,11 +189,12 @@ static void check_offsets(const struct parser *parser)
     uint64_t end = header->data_start;
     for (size_t i = 0; i < header->entries.count; i++) {
         const struct pt_header_entry *entry = &header->entries.items[i];
+        bool is_aligned = header->is_q4nx && entry->offset - header->data_start == pt_round_up(end - header->data_start, Q4NX_ALIGNMENT);
         if (entry->offset < end)
             pt_report(parser->findings, PT_BAD_OFFSET, parser->file->name, entry->tensor.name,
                       "begins at byte %" PRIu64 ", inside %s, which ends at %" PRIu64, entry->offset,
                       previous, end);
-        else if (entry->offset > end && header->complete)
+        else if (entry->offset > end && header->complete && !is_aligned)
             pt_report(parser->findings, PT_BAD_OFFSET, parser->file->name, entry->tensor.name,
                       "begins at byte %" PRIu64 ", which leaves a hole after %s, which ends at %" PRIu64,
                       entry->offset, previous ? previous : "the header", end);
@@ -256,7 +261,10 @@ static void read_members(const struct parser *parser, struct pt_json_scanner *js
             pt_report(parser->findings, PT_DUPLICATE_KEY, parser->file->name, NULL,
                       "the header has __metadata__ twice");
         has_metadata = true;
-        check_metadata(parser, json);
+        if (parser->header->is_q4nx)
+            pt_json_skip(json);
+        else
+            check_metadata(parser, json);
     }
 }
 
@@ -294,7 +302,7 @@ static bool read_entries(const struct parser *parser)
 bool pt_safetensors_read_header(const struct pt_file *file, struct pt_arena *arena,
                                 struct pt_safetensors_header *header)
 {
-    *header = (struct pt_safetensors_header){.complete = true};
+    header->complete = true;
     struct parser parser = {file, arena, arena->findings, header};
     if (!read_entries(&parser)) {
         header->complete = false;

@@ -14,14 +14,17 @@ struct pt_header_entry {
 };
 
 struct pt_safetensors_header {
+    /* Set by the caller, for q4nx. It has the dtypes Q4NX, which is left opaque, and FP16. Its metadata may be
+     * any JSON, and its tensors may be aligned to 64 bytes. */
+    bool is_q4nx;
     uint64_t data_start;
     uint64_t described_size;                 /* of the file */
     bool complete;                           /* every entry could be read */
     PT_LIST(struct pt_header_entry) entries; /* in file order */
 };
 
-/* Reports all that the reference reader refuses, but for repeated names. False if there is no header to
- * speak of. Free the entries in either case. */
+/* Fills a header that starts zeroed. Reports all that the reference reader refuses, but for repeated names.
+ * False if there is no header to speak of. Free the entries in either case. */
 bool pt_safetensors_read_header(const struct pt_file *file, struct pt_arena *arena,
                                 struct pt_safetensors_header *header);
 

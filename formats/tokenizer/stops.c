@@ -86,6 +86,9 @@ bool pt_read_stops(struct pt_tokenizer_reading *reading)
         ok = pt_read_small_json(reading, "config.json", &config);
         add_stops(reading, "config.json", config);
     }
+    /* FastFlowLM's packs list them here. */
+    if (cJSON_IsArray(pt_json_member(reading->config, "eos_token_id")))
+        add_stops(reading, "tokenizer_config.json", reading->config);
     cJSON_Delete(generation);
     cJSON_Delete(config);
     add_end_of_turn(reading);

@@ -1,5 +1,5 @@
-/* (code - zero) * scale, or code * scale + offset. Named like "U4g128-F16", "U3g64-BF16-offset" and
- * "U4g32-F16-shuffled". */
+/* (code - zero) * scale, or code * scale + offset. Named like "U4g128-F16", "U3g64-BF16-offset",
+ * "U4g32-BF16-floatzero" and "U4g32-F16-shuffled". */
 #include <inttypes.h>
 #include <stdio.h>
 
@@ -12,7 +12,7 @@ static struct pt_planes planes(const struct pt_tensor *tensor)
     uint64_t columns = pt_tensor_row_length(tensor);
     uint64_t groups = pt_divide_up(columns, affine->group);
     /* GPTQ's first version has zero points up to 2^bits. */
-    enum pt_type zero_type = affine->offsets ? tensor->type : affine->bits == 8 ? PT_U16 : PT_U8;
+    enum pt_type zero_type = affine->offsets || affine->float_zeros ? tensor->type : affine->bits == 8 ? PT_U16 : PT_U8;
     return (struct pt_planes){
         affine->shuffled ? 4 : 3,
         {
@@ -33,7 +33,7 @@ static void name_type(struct pt_tensor *tensor)
 {
     const struct pt_affine *affine = &tensor->affine;
     snprintf(tensor->type_name, sizeof tensor->type_name, "U%ug%" PRIu32 "-%.4s%s%s", (unsigned)affine->bits,
-             affine->group, pt_type_info(tensor->type)->name, affine->offsets ? "-offset" : "",
+             affine->group, pt_type_info(tensor->type)->name, affine->offsets ? "-offset" : affine->float_zeros ? "-floatzero" : "",
              affine->shuffled ? "-shuffled" : "");
 }
 
@@ -46,6 +46,7 @@ static bool parse_type(struct pt_tensor *tensor, const char *text, const uint64_
     text = pt_parse_type(pt_after_prefix(text, "-"), &tensor->type);
     tensor->affine.bits = (uint8_t)bits;
     tensor->affine.offsets = text && strstr(text, "-offset");
+    tensor->affine.float_zeros = text && strstr(text, "-floatzero");
     tensor->affine.shuffled = text && strstr(text, "-shuffled");
     return text != NULL;
 }

@@ -16,7 +16,7 @@ struct pt_codec_ops {
 };
 
 extern const struct pt_codec_ops pt_plain_codec, pt_ggml_codec, pt_opaque_codec, pt_affine_codec,
-    pt_scaled_codec, pt_table_codec, pt_trellis_codec;
+    pt_scaled_codec, pt_table_codec, pt_trellis_codec, pt_nested_codec;
 
 /* A plane of `rows` by `columns` of `type`, whose each row serves `elements` of the tensor. With 0 for those
  * it is shared. */

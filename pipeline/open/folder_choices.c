@@ -21,7 +21,7 @@ const struct pt_format *pt_format_of_file(const struct pt_folder *folder, const 
         return NULL;
     const struct pt_format *format = pt_format_by_claim(name);
     if (!format)
-        format = pt_format_by_content(&ends);
+        format = pt_format_by_content(&ends, name);
     if (!format)
         format = pt_format_by_file_name(name);
     if (format)
@@ -45,7 +45,7 @@ static const struct pt_format *format_of_entry(const struct pt_folder *folder, c
     struct pt_findings ignored = PT_FINDINGS_INIT;
     struct pt_file_ends ends;
     const struct pt_format *format =
-        read_entry_ends(folder, entry->name, &ends, &ignored) ? pt_format_by_content(&ends) : NULL;
+        read_entry_ends(folder, entry->name, &ends, &ignored) ? pt_format_by_content(&ends, entry->name) : NULL;
     pt_findings_free(&ignored);
     return format ? format : pt_format_by_file_name(entry->name);
 }

@@ -20,6 +20,7 @@ FORMATS = [
     "pytorch",
     "gguf",
     "npu",
+    "q4nx",
     "container",
 ]
 PIPELINE = ["open", "prove", "repair", "export", "diff", "vectors"]
@@ -35,7 +36,7 @@ GOLDEN_INTERFACE = ("golden/reference.h", "golden/gpu/runner.h", "golden/ops/")
 INCLUDE = re.compile(r'\s*#\s*include\s*["<]([^">]+)[">]')
 # The container is not among these: it is the pipeline's own output. Nor is Ollama, which is a store.
 SEAM_NAMES = re.compile(
-    r"(?<![a-z])(gguf|safetensors|npu|onnx|exl3|gptq|awq|ggml|trellis|affine|pt_codec_\w+|"
+    r"(?<![a-z])(gguf|safetensors|npu|q4nx|onnx|exl3|gptq|awq|ggml|trellis|affine|pt_codec_\w+|"
     r"llama|mi[sx]tral|qwen|gemma|phi-?3|gpt-?(2|.oss)|deepseek)(?![a-z])",
     re.IGNORECASE,
 )

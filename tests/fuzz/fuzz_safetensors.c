@@ -87,7 +87,7 @@ static void compare_with_oracle(const struct pt_file *file, const struct opened 
     struct pt_findings findings;
     pt_findings_init(&findings, NULL);
     struct pt_arena arena = {.findings = &findings};
-    struct pt_safetensors_header header;
+    struct pt_safetensors_header header = {0};
     if (pt_safetensors_read_header(file, &arena, &header) && !findings.first) {
         char *json = pt_file_load(file, sizeof(uint64_t), header.data_start - sizeof(uint64_t), &findings);
         insist(json && oracle_agrees(json, &header), "cJSON reads the header alike", opened);

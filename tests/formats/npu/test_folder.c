@@ -354,13 +354,6 @@ TEST(the_1_9_composite_line_is_named)
     expect_finding(expect_line("1.9 composite"), "unsupported-line", "gemma4");
 }
 
-TEST(a_fastflowlm_pack_is_named)
-{
-    write_text("pack/model.q4nx", "weights");
-    write_text(CONFIG, "{}");
-    expect_line("FastFlowLM");
-}
-
 TEST(families_whose_weights_would_come_out_wrong_are_named)
 {
     static const char *const families[] = {"gemma2", "nemotron", "qwen3_5_text", "qwen3_moe", "gptoss"};

@@ -25,7 +25,7 @@ static bool read_header(struct bytes json, struct pt_arena *arena)
     add_bytes(&bytes, (const uint8_t[41]){0}, 41);
     write_file("m", bytes);
     struct pt_file file;
-    struct pt_safetensors_header header;
+    struct pt_safetensors_header header = {0};
     expect(pt_file_open(&file, AT_FDCWD, "m", arena->findings));
     bool ok = pt_safetensors_read_header(&file, arena, &header) && pt_findings_ok(arena->findings);
     expect(!ok || oracle_agrees(text("%.*s", (int)json.size, json.data), &header));

@@ -1,0 +1,44 @@
+/* What FastFlowLM's kernels are compiled for. */
+#include "formats/layouts/chunks.h"
+#include "formats/q4nx/q4nx.h"
+
+enum { MLP_PADDING = 512 };
+
+const char *pt_q4nx_codec_name(enum pt_q4nx_codec codec)
+{
+    static const char *const names[] = {"unknown", "affine", "signed", "zero-point", "float32", "short signed", "K", "8-bit"};
+    return names[codec];
+}
+
+const struct pt_q4nx_family *pt_q4nx_family(const char *model_type)
+{
+    static const struct pt_q4nx_family families[] = {
+        {"llama", PT_Q4NX_AFFINE, true, false},
+        {"qwen2", PT_Q4NX_SIGNED, true, true},
+        {"qwen3", PT_Q4NX_AFFINE, true, false},
+        {"phi3", PT_Q4NX_AFFINE, false, false},
+        {"nanbeige", PT_Q4NX_AFFINE, false, true},
+        {"gemma3", PT_Q4NX_AFFINE, false, false},
+        {"gemma3_text", PT_Q4NX_AFFINE, false, false},
+        {"gemma4*", PT_Q4NX_UNKNOWN, false, false},
+        {"lfm2", PT_Q4NX_SIGNED, false, false},
+        {"hunyuan*dense", PT_Q4NX_SHORT_SIGNED, false, false},
+        {"qwen2_5_vl*", PT_Q4NX_UNKNOWN, false, true},
+        {"qwen3_vl*", PT_Q4NX_UNKNOWN, false, false},
+        {"qwen3_[56]*", PT_Q4NX_UNKNOWN, false, false},
+    };
+    for (size_t i = 0; model_type && i < PT_COUNT(families); i++) {
+        if (pt_matches_any(model_type, PT_PATTERNS(families[i].model_type)))
+            return &families[i];
+    }
+    return NULL;
+}
+
+struct pt_q4nx_grid pt_q4nx_grid(const char *name, uint64_t rows, uint64_t columns, bool pads_mlp)
+{
+    if (pads_mlp && pt_ends_with(name, ".mlp.down_proj.weight"))
+        columns = pt_round_up(columns, MLP_PADDING);
+    else if (pads_mlp && strstr(name, ".mlp."))
+        rows = pt_round_up(rows, MLP_PADDING);
+    return (struct pt_q4nx_grid){pt_divide_up(rows, PT_CHUNK_ROWS), pt_divide_up(columns, PT_CHUNK_COLUMNS)};
+}
