@@ -125,6 +125,7 @@
     X(OTHER_BASE, "other-base", REFUSAL, UNSUPPORTED, "An adapter is right only on the weights that it was trained on. Give that base.") \
     X(WRONG_IMATRIX, "wrong-imatrix", REFUSAL, UNSUPPORTED, "It was made for another model. Use this model's own, or leave --imatrix out.") \
     X(WRONG_TOKENIZER, "wrong-tokenizer", REFUSAL, UNSUPPORTED, "Use the tokenizer that the model was trained with.") \
+    X(UNLIKE_STOCK, "unlike-stock", REFUSAL, UNSUPPORTED, "FastFlowLM's kernels are compiled for the stock model. Give --like the one that this model was tuned from.") \
     X(OWN_RUNTIME, "own-runtime", DOUBT, UNSUPPORTED, "Only the program that wrote the pack runs it correctly. Export the unquantised model instead.") \
     X(DIFFERENT_SETTING, "different-setting", REFUSAL, DAMAGED, "To compare the weights alone, give --allow different-setting.") \
     X(UNKNOWN_FAMILY, "unknown-family", NOTE, OK, NULL) \
@@ -137,6 +138,7 @@
     X(SUPERSEDED, "superseded", NOTE, OK, NULL) \
     X(OVERSIZE_PART, "oversize-part", NOTE, OK, NULL) \
     X(ASSUMED_SETTING, "assumed-setting", NOTE, OK, NULL) \
+    X(RUNTIME, "runtime", NOTE, OK, NULL) \
     X(EDITED, "edited", NOTE, OK, NULL) \
     X(NO_INDEX, "no-index", NOTE, OK, NULL)
 /* clang-format on */

@@ -8,7 +8,9 @@
 #include "cli/terminal.h"
 #include "formats/formats.h"
 #include "formats/gguf/imatrix_file.h"
+#include "formats/q4nx/q4nx.h"
 #include "pipeline/export/export.h"
+#include "pipeline/open/hub_cache.h"
 #include "pipeline/open/model_name.h"
 
 #define TYPE_MARK "{type}"
@@ -52,6 +54,8 @@ const char *pt_export_option_given(const struct pt_options *options)
            : options->base          ? "--base"
            : options->mmproj        ? "--mmproj"
            : options->no_mmproj     ? "--no-mmproj"
+           : options->like ? "--like"
+           : options->float32_chunks ? "--float32-chunks"
                                     : quantising_option_given(options);
 }
 
@@ -95,6 +99,22 @@ static void check_quantising(const struct pt_options *options, struct pt_finding
                   "%s is for quantising; add --type, such as q4_k_m, or --size", given);
 }
 
+static void check_q4nx(const struct pt_options *options, struct pt_findings *findings)
+{
+    const char *choice = options->types->recipe || options->type_count > 1 ? "--type"
+                         : options->size           ? "--size"
+                         : options->bits > 0       ? "--bits"
+                         : options->override_count ? "--tensor-type"
+                         : options->split_size     ? "--split-size"
+                                                   : NULL;
+    if (choice)
+        pt_report(findings, PT_USAGE, NULL, NULL, "%s has no use with q4nx, which is one file whose types follow from the model's family", choice);
+    else if (options->like && options->float32_chunks)
+        pt_report(findings, PT_USAGE, NULL, NULL, "--like is for FastFlowLM, which does not read --float32-chunks");
+    else if (options->like && options->output)
+        pt_check_outside_stock(options->output, options->like, findings);
+}
+
 static void check_projector(const struct pt_options *options, struct pt_findings *findings)
 {
     if (options->mmproj && options->no_mmproj)
@@ -110,7 +130,7 @@ static void check_adapter(const struct pt_options *options, struct pt_findings *
 {
     if (options->adapter && options->command != &pt_export_command)
         pt_report(findings, PT_USAGE, NULL, NULL, "--adapter is one model's, so it is only for export");
-    else if (options->base && (options->adapter || options->to->format->is_checkpoint))
+    else if (options->base && (options->adapter || !options->to->stores_blocks))
         pt_report_advised(findings, PT_USAGE, "To merge, run `packtool export BASE --adapter ADAPTER`.", NULL,
                           NULL, "--base is only for writing an adapter as GGUF");
 }
@@ -118,14 +138,20 @@ static void check_adapter(const struct pt_options *options, struct pt_findings *
 static bool check_options(const struct pt_options *options, struct pt_findings *findings)
 {
     if (!options->to)
-        return pt_fail(findings, PT_USAGE, NULL, NULL, "export needs --to gguf or --to safetensors");
+        return pt_fail(findings, PT_USAGE, NULL, NULL, "export needs --to gguf, --to safetensors or --to q4nx");
     const struct pt_writer *writer = options->to;
     const struct pt_format *named = options->output ? pt_format_by_file_name(options->output) : NULL;
     if (named && !named->is_own_output && pt_writer_by_file_name(options->output) != writer)
         pt_report_advised(findings, PT_USAGE, writer->naming_advice, options->output, NULL,
                           "is a misleading name for %s", writer->output);
-    check_types(options, findings);
-    check_quantising(options, findings);
+    if (writer == &pt_q4nx_writer) {
+        check_q4nx(options, findings);
+    } else if (options->like || options->float32_chunks) {
+        pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to q4nx", options->like ? "--like" : "--float32-chunks");
+    } else {
+        check_types(options, findings);
+        check_quantising(options, findings);
+    }
     check_projector(options, findings);
     check_adapter(options, findings);
     if (writer->format->config_place != PT_CONFIG_IN_HEADER && (options->pre || options->no_tokenizer))
@@ -209,7 +235,8 @@ static bool describe_outputs(struct export *export, const struct pt_options *opt
 {
     export->shared_name.findings = findings;
     const char *shared_name = name_without_types(options, &export->shared_name);
-    bool ok = export->model_name && !export->shared_name.failed;
+    const char *stock = options->like ? pt_resolve_path(options->like, &export->arena) : NULL;
+    bool ok = export->model_name && !export->shared_name.failed && (stock || !options->like);
     for (size_t i = 0; i < PT_MAX(options->type_count, (size_t)1); i++) {
         export->paths[i].findings = findings;
         export->outputs[i] = (struct pt_export_options){
@@ -222,6 +249,8 @@ static bool describe_outputs(struct export *export, const struct pt_options *opt
             .imatrix = options->imatrix ? &export->imatrix : NULL,
             .no_estimate = options->no_estimate,
             .exact = options->exact,
+            .stock = stock,
+            .float32_chunks = options->float32_chunks,
             .no_tokenizer = options->no_tokenizer,
             .pre = options->pre,
             .pooling = options->pooling,
@@ -354,14 +383,16 @@ const struct pt_command pt_export_command = {
     .output = "OUT",
     .option_groups =
         PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_ORIGIN | PT_OPTIONS_EXPORT | PT_OPTIONS_RULES,
-    .summary = "write it --to gguf or --to safetensors",
+    .summary = "write it --to gguf, safetensors or q4nx",
     .description = "Writes a GGUF file that llama.cpp runs, or a folder that transformers loads, in\n"
                    "the pass that proves the pack. By default no tensor is quantised, and one that\n"
                    "already is goes into the smallest GGUF block type that holds its values, or else\n"
                    "F16. --size finds the best mix of types for a size. --type takes f32, f16, bf16,\n"
                    "or recipes of llama-quantize, which share one reading of the pack:\n"
                    "  q8_0 q6_k q5_k_m q5_k_s q5_1 q5_0 q4_k_m q4_k_s q4_1 q4_0 iq4_nl iq4_xs\n"
-                   "  q3_k_l q3_k_m q3_k_s iq3_m iq3_s iq3_xs iq3_xxs q2_k q2_k_s\n",
+                   "  q3_k_l q3_k_m q3_k_s iq3_m iq3_s iq3_xs iq3_xxs q2_k q2_k_s\n"
+                   "--to q4nx writes a folder for the Ryzen AI NPU, from Llama, Qwen2 or Qwen3.\n"
+                   "FastFlowLM runs it with the kernels of the stock model that --like names.\n",
     .examples = "  packtool export SmolLM2-135M-Instruct/ --type q4_k_m -o smol.gguf\n"
                 "  packtool export model/ --type Q4_K_M,Q8_0 --imatrix i.gguf -o m-{type}.gguf\n"
                 "  packtool export model/ --size 7G --tensor-type token_embd=q8_0 -o m.gguf\n"
@@ -370,6 +401,7 @@ const struct pt_command pt_export_command = {
                 "  packtool export m.gguf --chat-template fixed.jinja -o fixed.gguf\n"
                 "  packtool export base/ --adapter lora/ --type q4_k_m -o tuned.gguf\n"
                 "  packtool export lora/ --base base/ -o lora.gguf\n"
+                "  packtool export tuned/ --to q4nx --like models/Qwen3-4B-NPU2 -o Tuned-NPU2\n"
                 "  packtool export model.pack --to gguf --dry-run\n",
     .activity = "exporting",
     .check_options = check_options,

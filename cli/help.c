@@ -8,10 +8,10 @@
 enum { USAGE_COLUMNS = 27 };
 
 static const char what_a_pack_is[] =
-    "PACK is a model's folder (safetensors, PyTorch, GGUF, EXL3 or Ryzen AI NPU),\n"
-    "any one of its weight files, a tar or zip archive of it, a container that import\n"
-    "wrote, or an ORG/NAME in the Hub's cache. hf://ORG/NAME[@REVISION][/PATH], or\n"
-    "the address of a model's page, is read straight from the Hub.\n";
+    "PACK is a model's folder (safetensors, PyTorch, GGUF, EXL3, q4nx or Ryzen AI\n"
+    "NPU), any one of its weight files, a tar or zip archive of it, a container that\n"
+    "import wrote, or an ORG/NAME in the Hub's cache. hf://ORG/NAME[@REVISION][/PATH]\n"
+    "or the address of a model's page is read straight from the Hub.\n";
 
 static int print_synopsis(const struct pt_command *command)
 {

@@ -131,6 +131,8 @@ static void check_against_command(struct parser *parser)
     memcpy(options->operands, parser->words + 1, sizeof options->operands);
     if (command == &pt_export_command && !options->to && options->output)
         options->to = pt_writer_by_file_name(options->output);
+    if (!options->to && (options->like || options->float32_chunks))
+        options->to = pt_writer_named("q4nx");
     if (command->option_groups & PT_OPTIONS_EXPORT && !options->to && asks_for_blocks(options))
         options->to = pt_writer_named("gguf");
     if (command->check_options && pt_findings_ok(parser->findings))

@@ -53,8 +53,8 @@ struct pt_options {
     struct pt_type_override overrides[PT_MAX_OVERRIDES];
     size_t type_count, override_count;
     const char *pre, *imatrix;
-    bool exact, dry_run, no_tokenizer, no_estimate, no_mmproj;
-    const char *mmproj, *adapter, *base;
+    bool exact, dry_run, no_tokenizer, no_estimate, no_mmproj, float32_chunks;
+    const char *mmproj, *adapter, *base, *like;
     uint64_t split_size, size; /* these three are 0 unless given */
     double bits;
     enum pt_pooling pooling;

@@ -132,7 +132,9 @@ static kind_list list_kinds(const struct pt_plan *plan)
 static const char *kind_name(const struct kind *kind, struct pt_text *name)
 {
     pt_text_clear(name);
-    pt_text_format(name, "%s%s", kind->name.layer == PT_NO_LAYER ? "" : "blk.*.", kind->name.rest);
+    if (kind->name.layer != PT_NO_LAYER)
+        pt_text_format(name, "%.*s*.", (int)strcspn(kind->worst->name, "0123456789"), kind->worst->name);
+    pt_text_add(name, kind->name.rest);
     return pt_text_string(name);
 }
 

@@ -13,7 +13,7 @@
 const struct pt_format *const pt_formats[] = {&pt_container_format, &pt_gguf_format, &pt_safetensors_format,
                                               &pt_pytorch_format,   &pt_npu_format, &pt_q4nx_format, NULL};
 
-const struct pt_writer *const pt_writers[] = {&pt_gguf_writer, &pt_safetensors_writer, NULL};
+const struct pt_writer *const pt_writers[] = {&pt_gguf_writer, &pt_safetensors_writer, &pt_q4nx_writer, NULL};
 
 const struct pt_format *pt_format_named(const char *name)
 {

@@ -7,7 +7,7 @@
 struct pt_layered_name pt_split_layer(const char *name)
 {
     uint64_t layer = 0;
-    const char *number = pt_after_prefix(name, "blk.");
+    const char *number = pt_after_prefix(name, pt_after_prefix(name, "blk.") ? "blk." : "model.layers.");
     const char *dot = number ? pt_parse_digits(number, &layer) : NULL;
     return dot && *dot == '.' ? (struct pt_layered_name){layer, dot + 1}
                               : (struct pt_layered_name){PT_NO_LAYER, name};

@@ -25,7 +25,7 @@ enum pt_matrix_role {
 
 #define PT_NO_LAYER UINT64_MAX
 
-/* A GGUF name, as "blk.N." and the rest. */
+/* A name, as GGUF's "blk.N." or the usual "model.layers.N.", and the rest. */
 struct pt_layered_name {
     uint64_t layer;
     const char *rest;

@@ -54,6 +54,9 @@ static const struct pt_type_info types[PT_TYPE_COUNT] = {
     [PT_NVFP4] = {"NVFP4", PT_CLASS_GGML_BLOCK, 64, 36, {true, 0, 0, 0, 0}},
     [PT_Q1_0] = {"Q1_0", PT_CLASS_GGML_BLOCK, 128, 18, {true, 0, 2, 1, 0}},
     [PT_Q2_0] = {"Q2_0", PT_CLASS_GGML_BLOCK, 64, 18, {true, 0, 2, 1, 0}},
+    [PT_SIGNED_GROUP] = {"signed", PT_CLASS_CHUNK_GROUP, 32, 18, {false, 0, 0, 0, 0}},
+    [PT_AFFINE_GROUP] = {"affine", PT_CLASS_CHUNK_GROUP, 32, 20, {false, 0, 0, 0, 0}},
+    [PT_FLOAT32_GROUP] = {"float32", PT_CLASS_CHUNK_GROUP, 32, 24, {false, 0, 0, 0, 0}},
 };
 
 const struct pt_type_info *pt_type_info(enum pt_type type)
@@ -64,7 +67,7 @@ const struct pt_type_info *pt_type_info(enum pt_type type)
 bool pt_type_from_name(const char *name, enum pt_type *type)
 {
     for (int i = 0; i < PT_TYPE_COUNT; i++) {
-        if (strcmp(types[i].name, name) == 0) {
+        if (strcmp(types[i].name, name) == 0 && !pt_is_chunk_group((enum pt_type)i)) {
             *type = (enum pt_type)i;
             return true;
         }

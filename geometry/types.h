@@ -1,4 +1,4 @@
-/* The one table of element types: the safetensors dtypes, then ggml's block types. */
+/* The one table of element types: the safetensors dtypes, ggml's block types, and the groups of q4nx. */
 #ifndef PT_GEOMETRY_TYPES_H
 #define PT_GEOMETRY_TYPES_H
 
@@ -56,6 +56,10 @@ enum pt_type {
     PT_NVFP4,
     PT_Q1_0,
     PT_Q2_0,
+    /* Q4_0 and Q4_1 with bf16 in place of f16, and Q4_1 with float32. */
+    PT_SIGNED_GROUP,
+    PT_AFFINE_GROUP,
+    PT_FLOAT32_GROUP,
     PT_TYPE_COUNT,
 };
 
@@ -64,6 +68,8 @@ enum pt_type_class {
     PT_CLASS_FLOAT,
     PT_CLASS_NO_FLOAT32, /* a dtype with no float32 reading: complex, or of unspecified bit order */
     PT_CLASS_GGML_BLOCK,
+    /* No file holds these, and no name finds them: an export encodes them, and its writer rearranges them. */
+    PT_CLASS_CHUNK_GROUP,
 };
 
 /* EXL3's maps from a 16-bit state to a value. */
@@ -92,6 +98,16 @@ struct pt_type_info {
 
 const struct pt_type_info *pt_type_info(enum pt_type type);
 bool pt_type_from_name(const char *name, enum pt_type *type);
+
+static inline bool pt_is_chunk_group(enum pt_type type)
+{
+    return pt_type_info(type)->type_class == PT_CLASS_CHUNK_GROUP;
+}
+
+static inline bool pt_is_block_type(enum pt_type type)
+{
+    return pt_type_info(type)->type_class == PT_CLASS_GGML_BLOCK || pt_is_chunk_group(type);
+}
 
 /* False if `elements` is not a whole number of blocks, or the size overflows. */
 bool pt_type_bytes(enum pt_type type, uint64_t elements, uint64_t *bytes);

@@ -136,6 +136,9 @@ PT_REF_FUNCTION float ref_source_value(const struct pt_reference_job *job, uint6
     case PT_F6_E2M3:
     case PT_F6_E3M2:
     case PT_C64:
+    case PT_SIGNED_GROUP:
+    case PT_AFFINE_GROUP:
+    case PT_FLOAT32_GROUP:
     case PT_TYPE_COUNT:
         break;
     }

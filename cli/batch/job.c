@@ -12,8 +12,10 @@
 #include "cli/batch/resume.h"
 #include "cli/pass.h"
 #include "formats/container/container.h"
+#include "formats/files/paths.h"
 #include "formats/model/plan.h"
 #include "formats/model/projector.h"
+#include "pipeline/open/hub_cache.h"
 
 enum { LONGEST_TICK_MICROSECONDS = 20000, MAX_RECORDED_FINDINGS = 1000 }; /* of one code */
 
@@ -54,6 +56,18 @@ static const char *describe_edits(const struct pt_options *options, const char *
                : NULL;
 }
 
+/* Its config changes with each release that changes its kernels. */
+static const char *describe_stock(const struct pt_options *options, const char *described, struct pt_arena *arena)
+{
+    const char *path = pt_resolve_path(options->like, arena);
+    struct pt_folder folder;
+    if (!path)
+        return NULL;
+    const char *config = pt_folder_open(&folder, path, arena) ? pt_read_small_file(&folder, "config.json", arena) : NULL;
+    pt_folder_close(&folder);
+    return pt_arena_format(arena, "%s like=%016" PRIx64, described, config ? pt_hash(config, strlen(config)).low : 0);
+}
+
 /* All that decides an output's bytes, besides its source. */
 static const char *describe_options(const struct pt_options *options, struct pt_arena *arena)
 {
@@ -69,6 +83,10 @@ static const char *describe_options(const struct pt_options *options, struct pt_
         described = pt_arena_format(arena, "%s state-dict=%s", described, options->state_dict);
     if (described && options->no_mmproj)
         described = pt_arena_format(arena, "%s no-mmproj", described);
+    if (described && options->float32_chunks)
+        described = pt_arena_format(arena, "%s float32-chunks", described);
+    if (described && options->like)
+        described = describe_stock(options, described, arena);
     for (const struct pt_description *file = options->descriptions; described && file; file = file->next)
         described = pt_arena_format(arena, "%s family=%016" PRIx64, described,
                                     pt_hash(file->text, strlen(file->text)).low);
@@ -188,7 +206,7 @@ static void replay_findings(struct pt_work *work, const struct pt_findings *fres
 /* An adapter's file also follows its base, which no record covers. It is small, so it is written again. */
 static bool has_usable_record(const struct pt_work *work)
 {
-    bool has_base = work->exporting && !work->options.to->format->is_checkpoint &&
+    bool has_base = work->exporting && work->options.to->stores_blocks &&
                     pt_is_adapter_pack(&work->outcome.pack);
     return !has_base && work->earlier.complete && pt_equal(work->earlier.options, work->record.options);
 }

@@ -100,6 +100,23 @@ static inline uint32_t float_to_half(float value)
            (normal & ~(is_small | is_large));
 }
 
+static inline float bf16_to_float(uint32_t bits)
+{
+    return float_from_bits(bits << 16);
+}
+
+/* To nearest, ties to even. */
+static inline uint32_t float_to_bf16(float value)
+{
+    uint32_t bits = float_bits(canonical_nan(value));
+    return (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+}
+
+static inline float nearest_bf16(float value)
+{
+    return bf16_to_float(float_to_bf16(value));
+}
+
 /* Added with a value's sign before cutting to an integer, this rounds as roundf() does. */
 #define JUST_UNDER_HALF 0x1.fffffep-2F
 

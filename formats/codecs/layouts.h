@@ -8,6 +8,7 @@
 /* 32 values */
 enum { Q4_0_D = 0, Q4_0_CODES = 2, Q4_0_BYTES = 18 };
 enum { Q4_1_D = 0, Q4_1_M = 2, Q4_1_CODES = 4, Q4_1_BYTES = 20 };
+enum { FLOAT32_GROUP_D = 0, FLOAT32_GROUP_M = 4, FLOAT32_GROUP_CODES = 8, FLOAT32_GROUP_BYTES = 24 };
 enum { Q5_0_D = 0, Q5_0_HIGH = 2, Q5_0_CODES = 6, Q5_0_BYTES = 22 };
 enum { Q5_1_D = 0, Q5_1_M = 2, Q5_1_HIGH = 4, Q5_1_CODES = 8, Q5_1_BYTES = 24 };
 enum { Q8_0_D = 0, Q8_0_CODES = 2, Q8_0_BYTES = 34 };

@@ -29,6 +29,8 @@ void pt_account_for_files(struct pt_plan *plan,
 bool pt_is_setting_of(const struct pt_family *family, const char *key);
 /* Whether the key changes the results of no family. */
 bool pt_is_inert_setting(const char *key);
+/* Refuses a config that names other code than the family's, which the output's runtime would not run. */
+void pt_check_model_class(const struct pt_plan *plan, const cJSON *config);
 /* For a GGUF file that is made from a config. */
 void pt_account_for_config(struct pt_plan *plan, const cJSON *config);
 /* The same for one object of a config, whose path is `prefix`. */

@@ -45,7 +45,7 @@ static bool names_a_matrix(const struct pt_plan *plan, const struct pt_file *fil
 
 static void judge(struct pt_plan *plan, const struct pt_file *file)
 {
-    static const struct pt_reason lost = {"it changes the model, and GGUF has no place for it",
+    static const struct pt_reason lost = {"it changes the model, and the output has no place for it",
                                           "files that change the model"};
     struct pt_findings *findings = plan->pack->findings;
     enum pt_companion kind = pt_companion_kind(file->name);
@@ -63,14 +63,14 @@ static void judge(struct pt_plan *plan, const struct pt_file *file)
         reason = pt_why_dispensable(pt_last_name(file->name));
         if (!reason)
             pt_report(findings, PT_DROPPED_FILE, file->name, NULL,
-                      "holds weights that GGUF has no place for");
+                      "holds weights that %s has no place for", plan->options.writer->title);
     } else if (may_matter && (kind == PT_COMPANION_OTHER || kind == PT_COMPANION_SETTINGS) &&
                (strcasestr(file->name, "hadamard") ||
                 (kind == PT_COMPANION_OTHER && names_a_matrix(plan, file)))) {
         reason = NULL;
         pt_report(findings, PT_DROPPED_FILE, file->name, NULL,
-                  "speaks of the model's matrices, as a manifest of rotations does, and llama.cpp would not "
-                  "read it");
+                  "speaks of the model's matrices, as a manifest of rotations does, and %s would not "
+                  "read it", plan->options.writer->runtime);
     }
     pt_plan_omit(plan, PT_OMITTED_FILE, file->name, reason ? reason : &lost);
 }

@@ -30,14 +30,14 @@ struct estimator {
 static const char *input_name(const struct pt_plan *plan, const struct pt_target *target)
 {
     const struct pt_family *family = plan->weights.family;
-    const char *name = target->role == PT_MATRIX_OUTPUT ? "output.weight" : pt_split_layer(target->name).rest;
+    const char *name = target->role == PT_MATRIX_OUTPUT ? "output.weight" : pt_split_layer(target->gguf_name).rest;
     return family ? pt_json_string(family->inputs, name) : NULL;
 }
 
 static const struct pt_target *find_vector(const struct pt_plan *plan, struct pt_target *const *ordered,
                                            const struct pt_target *matrix, const char *name)
 {
-    struct pt_layered_name layered = {pt_split_layer(matrix->name).layer, name};
+    struct pt_layered_name layered = {pt_split_layer(matrix->gguf_name).layer, name};
     const struct pt_target *found = name ? pt_find_target(plan, ordered, layered) : NULL;
     return found && found->elements == pt_target_columns(matrix) && found->placement_count > 0 ? found : NULL;
 }
@@ -265,7 +265,7 @@ static bool next_layer(const struct estimator *estimator, struct layer *layer)
     struct pt_target *const *all_end = estimator->ordered + estimator->plan->targets.count;
     layer->first = layer->end;
     while (layer->end < all_end &&
-           pt_split_layer((*layer->end)->name).layer == pt_split_layer((*layer->first)->name).layer)
+           pt_split_layer((*layer->end)->gguf_name).layer == pt_split_layer((*layer->first)->gguf_name).layer)
         layer->end++;
     return layer->first < all_end;
 }
@@ -331,7 +331,7 @@ static bool estimate_all(struct estimator *estimator)
     /* The head is of no layer, and runs after them all. */
     struct layer outside = {estimator->ordered, estimator->ordered};
     for (struct layer layer = outside; ok && next_layer(estimator, &layer);) {
-        if (pt_split_layer((*layer.first)->name).layer == PT_NO_LAYER)
+        if (pt_split_layer((*layer.first)->gguf_name).layer == PT_NO_LAYER)
             outside = layer;
         else
             ok = finish_layer(estimator, layer, stream);

@@ -41,8 +41,8 @@ static bool check_imatrix(const struct pt_plan *plan, uint64_t first_draft)
     struct pt_imatrix_tensor *tensors = pt_alloc(findings, plan->targets.count, sizeof *tensors);
     for (size_t i = 0; tensors && i < plan->targets.count; i++) {
         const struct pt_target *target = &plan->targets.items[i];
-        tensors[i] = (struct pt_imatrix_tensor){target->name, target->shape,
-                                                pt_imatrix_expects(target->name, first_draft)};
+        tensors[i] = (struct pt_imatrix_tensor){target->gguf_name, target->shape,
+                                                pt_imatrix_expects(target->gguf_name, first_draft)};
     }
     bool ok = tensors && pt_check_imatrix(plan->options.imatrix, tensors, plan->targets.count, findings);
     free(tensors);
@@ -93,7 +93,7 @@ bool pt_choose_importance(struct pt_plan *plan, struct pt_target *const *ordered
         struct pt_target *target = &plan->targets.items[i];
         bool is_weighed =
             target->role != PT_MATRIX_FLOAT && pt_target_columns(target) <= PT_MOST_WEIGHED_COLUMNS;
-        const struct pt_imatrix_entry *entry = is_weighed ? pt_imatrix_find(imatrix, target->name) : NULL;
+        const struct pt_imatrix_entry *entry = is_weighed ? pt_imatrix_find(imatrix, target->gguf_name) : NULL;
         if (is_weighed && !entry && target->role == PT_MATRIX_OUTPUT)
             entry = pt_imatrix_find(imatrix, "output.weight");
         if (entry && pt_imatrix_fits(entry, target->shape))

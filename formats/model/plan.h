@@ -15,7 +15,7 @@ struct pt_adapter;
 struct pt_plan;
 struct pt_target;
 
-/* The half of a format that export uses. All but `extension` and `write_band` must be set. */
+/* The half of a format that export uses. Of its pointers, only `extension` and `write_band` may be NULL. */
 struct pt_writer {
     const struct pt_format *format;
     const char *title;     /* for a sentence */
@@ -23,12 +23,13 @@ struct pt_writer {
     const char *extension; /* of the one file that it writes, or of its parts; NULL if it writes a folder */
     const char *output, *naming_advice; /* for a user who gives -o another format's name */
     bool stores_blocks;                 /* of ggml's types, beside plain ones */
+    bool has_own_types; /* of blocks, which follow from the model, so the user chooses none */
+    bool reads_tokenizer; /* as files, even those of a source that has it in its header */
     /* Makes the whole plan: targets, their types, and the files. */
     bool (*plan)(struct pt_plan *plan);
-    /* For a target that is stored in tiles or planes: writes whole rows, in any order of bands and on any
-     * thread. Sets `error` to the largest change to a value. */
+    /* For a target whose blocks are rearranged: writes one band of rows, in any order and on any thread. */
     bool (*write_band)(const struct pt_plan *plan, const struct pt_target *target, uint64_t first_row,
-                       uint64_t rows, const float *values, const struct pt_sink *sink, float *error);
+                       uint64_t rows, const uint8_t *blocks);
 };
 
 struct pt_export_options {
@@ -41,6 +42,8 @@ struct pt_export_options {
     const struct pt_imatrix *imatrix; /* may be NULL */
     bool no_estimate;
     bool exact, no_tokenizer;
+    const char *stock;   /* the folder of a published model whose kernels are to run this one; may be NULL */
+    bool float32_chunks;
     bool no_projector;       /* a vision tower is left out of GGUF */
     enum pt_pooling pooling; /* in place of the pack's own, unless it is PT_POOLING_NONE */
     const char *pre;         /* may be NULL */
@@ -96,6 +99,7 @@ struct pt_importance {
 
 struct pt_target {
     const char *name;
+    const char *gguf_name; /* by which its importance is found; `name` unless the writer sets another */
     struct pt_shape shape;
     uint64_t elements;
     enum pt_type fixed_type; /* whatever type was asked for; else PT_TYPE_COUNT */
@@ -112,7 +116,7 @@ struct pt_target {
     bool is_gathered;   /* its parts are not in whole blocks, so it is read in its own order, apart from the
                            pass */
     bool is_guessed;    /* its type was chosen by a sample of its values */
-    uint64_t band_rows; /* if not 0, the writer encodes it itself, so many rows at a time */
+    uint64_t band_rows; /* if not 0, the writer rearranges its blocks, so many rows at a time */
     enum pt_fidelity fidelity;
     const char *remark;                  /* why it has this type or is rounded; may be NULL */
     bool is_substituted;                 /* it has another type than the wanted one, which holds it exactly */
@@ -224,10 +228,10 @@ static inline uint64_t pt_matrix_elements(const struct pt_target *target)
 bool pt_check_quantisation(struct pt_plan *plan);
 /* Gives each target its type and size, reading the weights where that depends on them. */
 bool pt_choose_types(struct pt_plan *plan);
-/* For a guessed target, in which writing `piece` changed a value by `error`. Sets `small_scales` if it
- * stands, but as rounded for this reason: */
-#define PT_SMALL_SCALE "a scale is too small for f16"
+/* For a guessed target, in which writing `piece` changed a value by `error`. Sets `rounds_scales` if it
+ * stands, but as rounded for the reason below. */
 bool pt_guess_stands(const struct pt_plan *plan, const struct pt_target *target, const struct pt_piece *piece,
-                     float error, bool *small_scales);
+                     float error, bool *rounds_scales);
+const char *pt_why_scales_round(enum pt_type type);
 
 #endif

@@ -56,9 +56,9 @@ static bool check_method(struct pt_plan *plan, const cJSON *config, const char *
         !decodes && !(source->knows_quantisation && source->knows_quantisation(method));
     if (plan->keeps_quantisation && !plan->options.writer->format->is_checkpoint)
         pt_report(plan->pack->findings, PT_IGNORED_SETTING, "config.json", NULL,
-                  "the quantisation method is %s, which may change the model as it loads; llama.cpp runs the "
+                  "the quantisation method is %s, which may change the model as it loads; %s runs the "
                   "weights as they are stored",
-                  method);
+                  method, plan->options.writer->runtime);
     return true;
 }
 

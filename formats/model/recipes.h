@@ -48,7 +48,7 @@ const struct pt_recipe *pt_recipe_of(enum pt_type base);
 /* Whether the encoder of a type that can be written searches, and so heeds importance. */
 static inline bool pt_is_searched(enum pt_type type)
 {
-    return type != PT_Q8_0 && pt_type_info(type)->type_class == PT_CLASS_GGML_BLOCK;
+    return type != PT_Q8_0 && pt_is_block_type(type);
 }
 
 unsigned pt_circumstances_of_place(uint64_t place, uint64_t count);

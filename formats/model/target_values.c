@@ -96,14 +96,14 @@ bool pt_work_on_targets(struct pt_target_work work)
 static int compare_to_target(const void *name, const void *target)
 {
     struct pt_layered_name a = *(const struct pt_layered_name *)name;
-    struct pt_layered_name b = pt_split_layer((*(struct pt_target *const *)target)->name);
+    struct pt_layered_name b = pt_split_layer((*(struct pt_target *const *)target)->gguf_name);
     /* No layer wraps round to 0. */
     return a.layer != b.layer ? (a.layer + 1 < b.layer + 1 ? -1 : 1) : strcmp(a.rest, b.rest);
 }
 
 static int compare_targets(const void *left, const void *right)
 {
-    struct pt_layered_name name = pt_split_layer((*(struct pt_target *const *)left)->name);
+    struct pt_layered_name name = pt_split_layer((*(struct pt_target *const *)left)->gguf_name);
     return compare_to_target(&name, right);
 }
 

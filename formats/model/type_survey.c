@@ -64,12 +64,12 @@ static bool visit(void *context, const struct pt_slab *slab)
             continue;
         struct pt_type_survey seen = {0};
         if (surveyor->by_carrying)
-            seen.holding = pt_carry_survey(piece, plan->run->decoders, &seen.small_scales);
+            seen.holding = pt_carry_survey(piece, plan->run->decoders, asked, &seen.rounds_scales);
         else
             seen = survey_values(plan, piece, asked);
         pthread_mutex_lock(&surveyor->lock);
         surveyor->found[index].holding &= seen.holding;
-        surveyor->found[index].small_scales |= seen.small_scales;
+        surveyor->found[index].rounds_scales |= seen.rounds_scales;
         surveyor->found[index].overflows_f16 |= seen.overflows_f16;
         pthread_mutex_unlock(&surveyor->lock);
     }

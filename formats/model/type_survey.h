@@ -9,7 +9,7 @@
 struct pt_type_survey {
     pt_types
         holding; /* In: candidate types. Out: those that store every value exactly, but for small scales. */
-    bool small_scales;
+    bool rounds_scales;
     bool overflows_f16; /* found only if F16 was tried */
 };
 

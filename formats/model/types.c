@@ -51,7 +51,7 @@ static struct sources describe_sources(const struct pt_plan *plan, const struct 
         sources.step = is_stepped ? each->step.kind : sources.step;
         sources.all_floats &= pt_holds_reals(tensor);
         sources.any_f64 |= tensor->type == PT_F64;
-        sources.carrying &= sources.moved || grain % PT_CARRY_BLOCK != 0 ? 0 : pt_carry_candidates(tensor);
+        sources.carrying &= sources.moved || grain % PT_CARRY_BLOCK != 0 ? 0 : pt_carry_candidates(tensor, plan->options.writer->has_own_types);
     }
     return sources;
 }
@@ -80,7 +80,7 @@ static struct pt_type_survey answer(const struct chooser *chooser, const struct 
         const struct pt_tensor *source = plan->placements.items[target->first_placement + i].source;
         const struct pt_type_survey *each = &chooser->surveys[pt_pack_index_of(plan->pack, source)];
         all.holding &= each->holding;
-        all.small_scales |= each->small_scales;
+        all.rounds_scales |= each->rounds_scales;
         all.overflows_f16 |= each->overflows_f16;
     }
     return all;
@@ -136,7 +136,7 @@ static bool is_no_larger(enum pt_type type, enum pt_type other)
 static pt_types exact_substitutes(const struct pt_plan *plan, const struct pt_target *target,
                                   enum pt_type type)
 {
-    if (target->override)
+    if (target->override || pt_is_chunk_group(type))
         return PT_TYPE_BIT(type);
     bool searches = plan->options.recipe && pt_is_searched(plan->options.recipe->base);
     pt_types types = 0;
@@ -208,6 +208,13 @@ static void decide_by_header(struct chooser *chooser, struct pt_target *target)
         ask(chooser, target, sources.carrying);
 }
 
+const char *pt_why_scales_round(enum pt_type type)
+{
+    return !pt_is_chunk_group(type) ? "a scale is too small for f16"
+           : type == PT_FLOAT32_GROUP ? "the codes are kept, and an offset rounds to float32"
+                                      : "the codes are kept, and their scales round to bf16";
+}
+
 static void decide_by_codes(struct chooser *chooser, struct pt_target *target)
 {
     struct pt_type_survey survey = answer(chooser, target);
@@ -216,12 +223,12 @@ static void decide_by_codes(struct chooser *chooser, struct pt_target *target)
         type++;
     if (*type == PT_TYPE_COUNT)
         return;
-    target->carried = !survey.small_scales || !chooser->plan->options.exact;
+    target->carried = !survey.rounds_scales || !chooser->plan->options.exact;
     if (target->carried)
-        decide(target, *type, survey.small_scales ? PT_ROUNDED : PT_EXACT,
-               survey.small_scales ? PT_SMALL_SCALE : NULL);
+        decide(target, *type, survey.rounds_scales ? PT_ROUNDED : PT_EXACT,
+               survey.rounds_scales ? pt_why_scales_round(*type) : NULL);
     else if (target->wanted_type == PT_TYPE_COUNT)
-        decide(target, PT_F32, PT_EXACT, PT_SMALL_SCALE);
+        decide(target, PT_F32, PT_EXACT, pt_why_scales_round(*type));
 }
 
 static const char *no_block_type(const struct pt_plan *plan)
@@ -234,7 +241,11 @@ static const char *no_block_type(const struct pt_plan *plan)
 static void ask_if_exact(struct chooser *chooser, const struct pt_target *target)
 {
     struct sources sources = describe_sources(chooser->plan, target);
-    if (pt_is_searched(target->type))
+    if (pt_is_chunk_group(target->type))
+        pt_report_advised(chooser->plan->pack->findings, PT_WOULD_ROUND,
+                          "Leave --exact out. For codes of up to 4 bits, --float32-chunks rounds no scale.", NULL, target->name,
+                          "would change in %s chunks, and --exact was given", pt_type_info(target->type)->name);
+    else if (pt_is_searched(target->type))
         pt_report(chooser->plan->pack->findings, PT_WOULD_ROUND, NULL, target->name,
                   "would be quantised to %s, and --exact was given", pt_type_info(target->type)->name);
     else if (!sources.is_stepped && !sources.is_merged)
@@ -308,12 +319,11 @@ static bool run_round(struct chooser *chooser, step_fn *prepare, bool by_carryin
 
 /* A sample rules out the types that come before the guess, so what is left to confirm is the guess itself. */
 bool pt_guess_stands(const struct pt_plan *plan, const struct pt_target *target, const struct pt_piece *piece,
-                     float error, bool *small_scales)
+                     float error, bool *rounds_scales)
 {
     if (!target->carried)
         return error == 0 || (target->fidelity != PT_EXACT && !isinf(error));
-    pt_types holding = pt_carry_survey(piece, plan->run->decoders, small_scales);
-    return holding & PT_TYPE_BIT(target->type) && !(*small_scales && plan->options.exact);
+    return pt_carry_survey(piece, plan->run->decoders, PT_TYPE_BIT(target->type), rounds_scales) && !(*rounds_scales && plan->options.exact);
 }
 
 static bool is_substituted(const struct pt_target *target)

@@ -185,20 +185,14 @@ static bool check_layers(struct pt_npu_token *token)
     return pt_fact_status(token->npu->facts[PT_NPU_LAYERS]) != PT_FACT_CONFLICT;
 }
 
-static uint16_t narrow(float value)
-{
-    uint32_t bits = float_bits(value);
-    return (uint16_t)((bits + 0x7FFF + (bits >> 16 & 1)) >> 16);
-}
-
 /* The shortest decimal that narrows to the same bits. */
 static const char *epsilon_text(uint16_t epsilon, struct pt_arena *arena)
 {
-    float value = float_from_bits((uint32_t)epsilon << 16);
+    float value = bf16_to_float(epsilon);
     char text[32];
     for (int digits = 1; digits <= 9; digits++) {
         snprintf(text, sizeof text, "%.*g", digits, (double)value);
-        if (narrow(strtof(text, NULL)) == epsilon)
+        if (float_to_bf16(strtof(text, NULL)) == epsilon)
             break;
     }
     return pt_arena_string(arena, text);
@@ -212,7 +206,7 @@ static bool check_settings(struct pt_npu_token *token)
     struct pt_fact *epsilon = pt_add_fact(token->pack, "rms_norm_eps");
     const cJSON *stated = pt_npu_setting(npu, "rms_norm_eps");
     if (cJSON_IsNumber(stated))
-        pt_witness_text(epsilon, "config", epsilon_text(narrow((float)stated->valuedouble), arena));
+        pt_witness_text(epsilon, "config", epsilon_text((uint16_t)float_to_bf16((float)stated->valuedouble), arena));
     pt_witness_text(epsilon, "epsilon headers", epsilon_text(token->epsilon, arena));
 
     struct pt_fact *norms = pt_add_fact(token->pack, "qk_norms");

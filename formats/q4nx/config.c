@@ -11,16 +11,11 @@
 
 #define COPY_SETTING "Copy it from the original model's config.json into the pack's."
 
-bool pt_is_q4nx_key(const char *key)
-{
-    return pt_matches_any(key, PT_PATTERNS("flm_version", "addr_*", "q4nx_*"));
-}
-
-static void remove_runtime_keys(cJSON *config)
+void pt_remove_q4nx_keys(cJSON *config)
 {
     for (cJSON *member = config->child, *next = NULL; member; member = next) {
         next = member->next;
-        if (pt_is_q4nx_key(member->string))
+        if (pt_matches_any(member->string, PT_PATTERNS("flm_version", "addr_*", "q4nx_*")))
             cJSON_Delete(cJSON_DetachItemViaPointer(config, member));
     }
 }
@@ -70,7 +65,7 @@ static void check_rope_table(const struct pt_rebuild *rebuild)
 
 void pt_rebuild_from_q4nx(const struct pt_rebuild *rebuild)
 {
-    remove_runtime_keys(rebuild->config);
+    pt_remove_q4nx_keys(rebuild->config);
     if (!rebuild->family)
         return;
     /* Qwen3's published config names Llama's class. */

@@ -13,19 +13,19 @@ const char *pt_q4nx_codec_name(enum pt_q4nx_codec codec)
 const struct pt_q4nx_family *pt_q4nx_family(const char *model_type)
 {
     static const struct pt_q4nx_family families[] = {
-        {"llama", PT_Q4NX_AFFINE, true, false},
-        {"qwen2", PT_Q4NX_SIGNED, true, true},
-        {"qwen3", PT_Q4NX_AFFINE, true, false},
-        {"phi3", PT_Q4NX_AFFINE, false, false},
-        {"nanbeige", PT_Q4NX_AFFINE, false, true},
-        {"gemma3", PT_Q4NX_AFFINE, false, false},
-        {"gemma3_text", PT_Q4NX_AFFINE, false, false},
-        {"gemma4*", PT_Q4NX_UNKNOWN, false, false},
-        {"lfm2", PT_Q4NX_SIGNED, false, false},
-        {"hunyuan*dense", PT_Q4NX_SHORT_SIGNED, false, false},
-        {"qwen2_5_vl*", PT_Q4NX_UNKNOWN, false, true},
-        {"qwen3_vl*", PT_Q4NX_UNKNOWN, false, false},
-        {"qwen3_[56]*", PT_Q4NX_UNKNOWN, false, false},
+        {"llama", PT_Q4NX_AFFINE, true, .oldest_version = "0.9.21"},
+        {"qwen2", PT_Q4NX_SIGNED, true, .pads_mlp = true, "0.9.32"},
+        {"qwen3", PT_Q4NX_AFFINE, true, .oldest_version = "0.9.22"},
+        {"phi3", .codec = PT_Q4NX_AFFINE},
+        {"nanbeige", PT_Q4NX_AFFINE, .pads_mlp = true},
+        {"gemma3", .codec = PT_Q4NX_AFFINE},
+        {"gemma3_text", .codec = PT_Q4NX_AFFINE},
+        {"gemma4*", .codec = PT_Q4NX_UNKNOWN},
+        {"lfm2", .codec = PT_Q4NX_SIGNED},
+        {"hunyuan*dense", .codec = PT_Q4NX_SHORT_SIGNED},
+        {"qwen2_5_vl*", PT_Q4NX_UNKNOWN, .pads_mlp = true},
+        {"qwen3_vl*", .codec = PT_Q4NX_UNKNOWN},
+        {"qwen3_[56]*", .codec = PT_Q4NX_UNKNOWN},
     };
     for (size_t i = 0; model_type && i < PT_COUNT(families); i++) {
         if (pt_matches_any(model_type, PT_PATTERNS(families[i].model_type)))

@@ -107,12 +107,15 @@ static const char *why_all_are_kept(const struct pt_q4nx *q4nx)
 {
     struct pt_pack *pack = q4nx->pack;
     const char *layout = pt_config_text(&q4nx->config, "q4nx_weight_layout");
+    const char *version = pt_config_text(&q4nx->config, "q4nx_source.layout");
     if (!pack->family)
         return "no config.json beside the weights gives their model_type and shapes; copy the stock model's there";
     if (!q4nx->family)
         return pt_arena_format(&pack->arena, "the arrangement of chunks is not known for the family %s", pack->family);
     if (layout && !pt_is_one_of(layout, PT_PATTERNS("rm", "b8")))
         return pt_arena_format(&pack->arena, "the q4nx_weight_layout \"%s\" is not known", layout);
+    if (version && !pt_is_one_of(version, PT_PATTERNS("q4nx-1", "q4nx-2")))
+        return pt_arena_format(&pack->arena, "the layout \"%s\" of q4nx_source is not known", version);
     return has_usual_parameters(q4nx->metadata) ? NULL : "the header's metadata describes other chunks than the known ones";
 }
 

@@ -12,6 +12,7 @@
 #define PT_Q4NX_ROPE_TABLE "rope_freqs.weight"
 
 extern const struct pt_format pt_q4nx_format;
+extern const struct pt_writer pt_q4nx_writer;
 
 enum pt_q4nx_codec {
     PT_Q4NX_UNKNOWN,
@@ -33,6 +34,7 @@ struct pt_q4nx_family {
     enum pt_q4nx_codec codec; /* that FastFlowLM's kernels read; unknown if they mix several */
     bool is_canonical;        /* its tensors have transformers' names, row order and values */
     bool pads_mlp;
+    const char *oldest_version; /* of FastFlowLM that had not outdated its packs in July 2026; may be NULL */
 };
 
 /* NULL for a family whose chunks may be arranged in any way. */
@@ -47,8 +49,13 @@ struct pt_q4nx_grid pt_q4nx_grid(const char *name, uint64_t rows, uint64_t colum
 
 /* config.c */
 
-/* Whether only a q4nx runtime reads that key of config.json. */
-bool pt_is_q4nx_key(const char *key);
+/* Removes the keys that only a q4nx runtime reads. */
+void pt_remove_q4nx_keys(cJSON *config);
 void pt_rebuild_from_q4nx(const struct pt_rebuild *rebuild);
+
+/* stock.c */
+
+/* Refuses an output that is the stock model's folder, or lies inside it. */
+bool pt_check_outside_stock(const char *output, const char *stock, struct pt_findings *findings);
 
 #endif

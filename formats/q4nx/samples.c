@@ -61,7 +61,7 @@ static bool is_padding(const struct sample *sample, const struct chunk *chunk, s
 
 static float bf16_at(const uint8_t *bytes, size_t index)
 {
-    return float_from_bits((uint32_t)load_u16(bytes + 2 * index) << 16);
+    return bf16_to_float(load_u16(bytes + 2 * index));
 }
 
 /* A group's scale if `which` is 0, and else its offset or zero point. */

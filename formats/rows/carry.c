@@ -3,13 +3,14 @@
 #include <math.h>
 
 #include "formats/codecs/fields.h"
+#include "formats/rows/carry_groups.h"
 
 enum { BLOCK = PT_CARRY_BLOCK, HALF_BLOCK = BLOCK / 2 };
 
 #define LEAST_NORMAL_HALF 0x1p-14F
 
 const enum pt_type pt_carrying_types[] = {PT_MXFP4, PT_Q4_0, PT_Q4_1,      PT_Q5_0,
-                                          PT_Q5_1,  PT_Q8_0, PT_TYPE_COUNT};
+                                          PT_Q5_1,  PT_Q8_0, PT_SIGNED_GROUP, PT_AFFINE_GROUP, PT_FLOAT32_GROUP, PT_TYPE_COUNT};
 
 static bool is_mxfp4(const struct pt_tensor *tensor)
 {
@@ -18,7 +19,7 @@ static bool is_mxfp4(const struct pt_tensor *tensor)
            tensor->scaled.block_columns == BLOCK && !tensor->scaled.global;
 }
 
-pt_types pt_carry_candidates(const struct pt_tensor *tensor)
+static pt_types block_candidates(const struct pt_tensor *tensor)
 {
     if (tensor->codec != PT_CODEC_AFFINE && tensor->codec != PT_CODEC_SCALED)
         return 0;
@@ -42,26 +43,17 @@ pt_types pt_carry_candidates(const struct pt_tensor *tensor)
     return PT_TYPE_BIT(PT_Q4_0) | PT_TYPE_BIT(PT_Q5_0) | PT_TYPE_BIT(PT_Q8_0);
 }
 
+pt_types pt_carry_candidates(const struct pt_tensor *tensor, bool for_chunks)
+{
+    return for_chunks ? pt_group_candidates(tensor) : block_candidates(tensor);
+}
+
 /* 32 values, as scale * level + offset. */
 struct run {
     int16_t levels[BLOCK];
     int least, most;
     float scale, offset;
 };
-
-static float plane_value(const struct pt_piece *piece, const struct pt_decoders *decoders, unsigned plane,
-                         uint64_t index)
-{
-    enum pt_type type = piece->tensor->type;
-    const uint8_t *bytes = piece->planes[plane].bytes + index * pt_type_info(type)->block_bytes;
-    float value = 0;
-    if (type == PT_F16)
-        return half_to_float(load_u16(bytes));
-    if (type == PT_BF16)
-        return float_from_bits((uint32_t)load_u16(bytes) << 16);
-    decoders->decode[type](bytes, &value, 1);
-    return value;
-}
 
 static void read_affine(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t element,
                         struct run *run)
@@ -73,8 +65,8 @@ static void read_affine(const struct pt_piece *piece, const struct pt_decoders *
     const uint8_t *zeros = piece->planes[PT_PLANE_ZEROS].bytes;
     const uint8_t *codes = piece->planes[PT_PLANE_CODES].bytes + element / 8 * affine->bits;
     int zero = affine->offsets ? 0 : affine->bits == 8 ? load_u16(zeros + 2 * group) : zeros[group];
-    run->scale = plane_value(piece, decoders, PT_PLANE_SCALES, group);
-    run->offset = affine->offsets ? plane_value(piece, decoders, PT_PLANE_ZEROS, group) : 0;
+    run->scale = pt_plane_value(piece, decoders, PT_PLANE_SCALES, group);
+    run->offset = affine->offsets ? pt_plane_value(piece, decoders, PT_PLANE_ZEROS, group) : 0;
     if (affine->bits == 4) {
         for (size_t i = 0; i < HALF_BLOCK; i++) {
             run->levels[2 * i] = (int16_t)((codes[i] & 15) - zero);
@@ -97,7 +89,7 @@ static void read_int8(const struct pt_piece *piece, const struct pt_decoders *de
     uint64_t width = scaled->block_columns ? scaled->block_columns : columns;
     uint64_t scale_row = scaled->block_rows ? element / columns / scaled->block_rows : 0;
     const uint8_t *codes = piece->planes[PT_PLANE_CODES].bytes + element;
-    run->scale = plane_value(piece, decoders, PT_PLANE_SCALES,
+    run->scale = pt_plane_value(piece, decoders, PT_PLANE_SCALES,
                              scale_row * pt_divide_up(columns, width) + element % columns / width);
     run->offset = 0;
     for (size_t i = 0; i < BLOCK; i++)
@@ -136,18 +128,20 @@ static bool reaches(const struct run *run, int reach)
     return run->least >= -reach && run->most <= reach && run->most - run->least < 2 * reach;
 }
 
-static bool fits_half(float value, bool *small_scales)
+static bool fits_half(float value, bool *rounds)
 {
     if (isfinite(value) && half_to_float(float_to_half(value)) == value)
         return true;
-    *small_scales |= fabsf(value) < LEAST_NORMAL_HALF;
+    *rounds |= fabsf(value) < LEAST_NORMAL_HALF;
     return fabsf(value) < LEAST_NORMAL_HALF;
 }
 
-pt_types pt_carry_survey(const struct pt_piece *piece, const struct pt_decoders *decoders, bool *small_scales)
+pt_types pt_carry_survey(const struct pt_piece *piece, const struct pt_decoders *decoders, pt_types asked, bool *rounds)
 {
     static const enum pt_type symmetric[] = {PT_Q4_0, PT_Q5_0, PT_Q8_0};
-    pt_types holding = pt_carry_candidates(piece->tensor);
+    if (asked & PT_CHUNK_GROUP_TYPES)
+        return pt_groups_hold(piece, decoders, (enum pt_type)__builtin_ctzll(asked), rounds) ? asked : 0;
+    pt_types holding = asked;
     /* The scale 255 is NaN here, and 2^127 to ggml. */
     if (is_mxfp4(piece->tensor))
         return memchr(piece->planes[PT_PLANE_SCALES].bytes, 255, piece->planes[PT_PLANE_SCALES].size)
@@ -156,7 +150,7 @@ pt_types pt_carry_survey(const struct pt_piece *piece, const struct pt_decoders 
     for (uint64_t element = 0; element < piece->count && holding; element += BLOCK) {
         struct run run;
         read_run(piece, decoders, element, &run);
-        if (!fits_half(run.scale, small_scales) || (run.offset != 0 && !fits_half(run.offset, small_scales)))
+        if (!fits_half(run.scale, rounds) || (run.offset != 0 && !fits_half(run.offset, rounds)))
             return 0;
         for (size_t i = 0; i < PT_COUNT(symmetric) && !reaches(&run, reach_of(symmetric[i])); i++)
             holding &= ~PT_TYPE_BIT(symmetric[i]);
@@ -220,6 +214,10 @@ static void write_mxfp4(const struct pt_piece *piece, uint64_t element, uint8_t 
 void pt_carry(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first, size_t count,
               enum pt_type type, uint8_t *target)
 {
+    if (pt_is_chunk_group(type)) {
+        pt_carry_to_groups(piece, decoders, first, count, type, target);
+        return;
+    }
     size_t block_bytes = pt_type_info(type)->block_bytes;
     for (uint64_t element = first; element < first + count; element += BLOCK, target += block_bytes) {
         struct run run;

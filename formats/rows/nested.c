@@ -15,8 +15,7 @@ static size_t decode_nested_run(const struct pt_piece *piece, const struct pt_de
     size_t groups = PT_MIN(count, PT_NESTED_BLOCK - column % PT_NESTED_BLOCK) / PT_NESTED_GROUP;
     float factors[2][GROUPS_IN_BLOCK];
     for (unsigned which = 0; which < 2; which++) {
-        float of_block = 0;
-        pt_decode_plane(piece, PT_PLANE_BLOCK_SCALES + which, decoders, block, 1, &of_block);
+        float of_block = pt_plane_value(piece, decoders, PT_PLANE_BLOCK_SCALES + which, block);
         for (size_t i = 0; i < groups; i++)
             factors[which][i] = of_block * (float)piece->planes[PT_PLANE_SCALES + which].bytes[first + i];
     }

@@ -81,13 +81,35 @@ static unsigned alignment_of(enum pt_type type)
     return bytes & -bytes;
 }
 
+struct pt_json_writer pt_begin_safetensors_header(struct pt_findings *findings)
+{
+    struct pt_json_writer header = {.text.findings = findings};
+    pt_text_append(&header.text, &(uint64_t){0}, sizeof(uint64_t));
+    pt_json_open_object(&header, NULL);
+    return header;
+}
+
+bool pt_add_safetensors_file(struct pt_plan *plan, const char *name, struct pt_json_writer *header, struct pt_target *first,
+                             const struct pt_target *end)
+{
+    pt_json_close_object(header);
+    pt_text_format(&header->text, "%*s", (int)(pt_round_up(header->text.size, ALIGNMENT) - header->text.size), "");
+    struct pt_planned_file *file = pt_plan_add_file(plan, name, &header->text);
+    if (!file)
+        return false;
+    pt_store_le((uint8_t *)file->head.data, sizeof(uint64_t), file->size - sizeof(uint64_t));
+    for (struct pt_target *target = first; target < end; target++) {
+        target->offset += file->head.size;
+        file->size += target->bytes;
+    }
+    return true;
+}
+
 /* The format allows no holes, so the widest elements come first to keep each tensor aligned. */
 static bool add_shard(struct pt_plan *plan, const char *name, struct pt_target *first,
                       const struct pt_target *end, const cJSON *metadata)
 {
-    struct pt_json_writer json = {.text.findings = plan->pack->findings};
-    pt_text_append(&json.text, &(uint64_t){0}, sizeof(uint64_t));
-    pt_json_open_object(&json, NULL);
+    struct pt_json_writer json = pt_begin_safetensors_header(plan->pack->findings);
     pt_json_open_object(&json, "__metadata__");
     for (const cJSON *item = metadata->child; item; item = item->next) {
         if (cJSON_IsString(item))
@@ -105,16 +127,7 @@ static bool add_shard(struct pt_plan *plan, const char *name, struct pt_target *
                                        target->bytes);
         }
     }
-    pt_json_close_object(&json);
-    pt_text_format(&json.text, "%*s", (int)(pt_round_up(json.text.size, ALIGNMENT) - json.text.size), "");
-    struct pt_planned_file *file = pt_plan_add_file(plan, name, &json.text);
-    if (!file)
-        return false;
-    pt_store_le((uint8_t *)file->head.data, sizeof(uint64_t), file->size - sizeof(uint64_t));
-    for (struct pt_target *target = first; target < end; target++)
-        target->offset += file->size;
-    file->size += data_bytes;
-    return true;
+    return pt_add_safetensors_file(plan, name, &json, first, end);
 }
 
 static bool add_index(struct pt_plan *plan, const char *stem)

@@ -1,7 +1,6 @@
 /* The plan of a folder that transformers loads: weights, config and tokenizer. */
 #include <stdio.h>
 
-#include "base/text_file.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/model/account.h"
 #include "formats/model/config.h"
@@ -48,48 +47,6 @@ static bool is_carried(const struct pt_plan *plan, const char *name)
     return pt_is_side_name(name) && (pt_matches_any(name, papers) ||
                                      (plan->pack->source_reader->config_place != PT_CONFIG_IN_HEADER &&
                                       (pt_is_of_tokenizer(kind) || pt_matches_any(name, of_transformers))));
-}
-
-/* Python reads text files as UTF-8, and fails on a byte order mark or takes it for text. Leaves `text` empty
- * for a file that needs no change, or that cannot be decoded and that the user allowed. */
-static bool decode_if_marked(const struct pt_pack *pack, const char *name, struct pt_text *text)
-{
-    struct pt_file file;
-    char start[4];
-    if (!pt_open_side(pack, name, &file))
-        return false;
-    size_t size = PT_MIN(file.size, sizeof start);
-    bool ok = pt_file_read(&file, 0, start, size, pack->findings);
-    pt_file_close(&file);
-    if (!ok || pt_text_mark_size(start, size) == 0)
-        return ok;
-    text->data = pt_load_side(pack, name, &text->size);
-    text->capacity = text->size + 1;
-    return text->data || pt_findings_ok(pack->findings);
-}
-
-static bool copy_sides(struct pt_plan *plan)
-{
-    static const char *const texts[] = {"*.json", "*.jinja", "*merges.txt", "*vocab.txt", NULL};
-    const struct pt_file *const *sides = pt_list_sides(plan->pack, &plan->arena);
-    bool ok = sides != NULL;
-    for (; ok && *sides; sides++) {
-        const struct pt_file *source = *sides;
-        if (!is_carried(plan, source->name) || pt_equal(source->name, "config.json"))
-            continue;
-        bool is_wanted = true;
-        ok = pt_judge_pickled_side(plan, source->name, &is_wanted);
-        if (!ok || !is_wanted)
-            continue;
-        struct pt_text text = {.findings = plan->pack->findings};
-        ok = !pt_matches_any(source->name, texts) || decode_if_marked(plan->pack, source->name, &text);
-        bool is_copy = !text.data;
-        struct pt_planned_file *added = ok ? pt_plan_add_file(plan, source->name, &text) : NULL;
-        if (added && is_copy)
-            *added = (struct pt_planned_file){source->name, .size = source->size, .copy_of = source};
-        ok = added != NULL;
-    }
-    return ok;
 }
 
 /* What from_pretrained converts the weights to. NULL leaves the publisher's choice, which the model was made
@@ -178,7 +135,7 @@ static bool add_tokenizer(struct pt_plan *plan)
 {
     const struct pt_finding *last = plan->pack->findings->last;
     const struct pt_format *source = plan->pack->source_reader;
-    if (!copy_sides(plan) || (source->add_tokenizer_files && !source->add_tokenizer_files(plan)))
+    if (!pt_plan_side_files(plan, is_carried) || (source->add_tokenizer_files && !source->add_tokenizer_files(plan)))
         return false;
     for (size_t i = 0; i < plan->files.count; i++)
         plan->has_tokenizer |= is_tokenizer(plan->files.items[i].name);

@@ -227,14 +227,14 @@ const struct pt_pack *pt_begin_adapting(struct pt_adapting *adapting, const stru
                           pack->map.files.items[0].name);
         return NULL;
     }
-    bool needs_base = !request.adapter && pt_is_adapter_pack(pack) && !options->writer->format->is_checkpoint;
+    bool needs_base = !request.adapter && pt_is_adapter_pack(pack) && options->writer->stores_blocks;
     if (request.base && !needs_base) {
         pt_report_advised(pack->findings, PT_USAGE, "To merge, run `packtool export BASE --adapter ADAPTER`.",
                           request.path, NULL, "is no adapter of PEFT's, so --base has no use");
         return NULL;
     }
     if (!request.adapter && !needs_base) {
-        if (pt_is_adapter_pack(pack))
+        if (pt_is_adapter_pack(pack) && options->writer->format->is_checkpoint)
             pt_report(pack->findings, PT_LEFT_OUT, NULL, NULL,
                       "this is an adapter, and it is copied without its base; `packtool export BASE "
                       "--adapter ADAPTER` merges it");

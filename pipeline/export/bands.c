@@ -1,26 +1,23 @@
 #include "pipeline/export/bands.h"
 
-uint64_t pt_band_size(const struct pt_target *target)
+static bool is_same(struct pt_band_range a, struct pt_band_range b)
 {
-    return target->band_rows ? target->band_rows * pt_target_columns(target)
-                             : pt_type_info(target->type)->block_elements;
+    return a.target == b.target && a.is_encoded == b.is_encoded && a.start == b.start;
 }
 
-bool pt_add_to_band(struct pt_bands *bands, const struct pt_target *target, uint64_t first, size_t count,
-                    const float *values, struct pt_open_band **whole)
+bool pt_add_to_band(struct pt_bands *bands, struct pt_band_range range, uint64_t offset, const void *bytes, size_t size,
+                    struct pt_open_band **whole)
 {
-    uint64_t start = first - first % pt_band_size(target);
-    uint64_t size = PT_MIN(pt_band_size(target), target->elements - start);
     pthread_mutex_lock(&bands->lock);
     struct pt_open_band **link = &bands->open;
-    while (*link && ((*link)->target != target || (*link)->first != start))
+    while (*link && !is_same((*link)->range, range))
         link = &(*link)->next;
-    if (!*link && (*link = pt_alloc(bands->findings, 1, sizeof **link + size * sizeof *values)))
-        **link = (struct pt_open_band){.target = target, .first = start, .size = size, .missing = size};
+    if (!*link && (*link = pt_alloc(bands->findings, 1, sizeof **link + range.size)))
+        **link = (struct pt_open_band){.range = range, .missing = range.size};
     struct pt_open_band *band = *link;
     if (band) {
-        memcpy(band->values + (first - start), values, count * sizeof *values);
-        band->missing -= count;
+        memcpy(band->bytes + (offset - range.start), bytes, size);
+        band->missing -= size;
     }
     *whole = band && band->missing == 0 ? band : NULL;
     if (*whole)

@@ -16,12 +16,35 @@ struct job {
     struct pt_encoding_error *error;
 };
 
+static bool flush_bands(const struct pt_emitter *emitter, size_t size)
+{
+    const struct pt_target *target = emitter->banded;
+    uint64_t row_bytes = 0;
+    pt_type_bytes(target->type, pt_target_columns(target), &row_bytes);
+    uint64_t all_bytes = target->elements / pt_target_columns(target) * row_bytes;
+    bool ok = true;
+    for (uint64_t at = emitter->offset, taken = 0; ok && at < emitter->offset + size; at += taken) {
+        struct pt_band_range band = {target, true, at - at % (target->band_rows * row_bytes), 0};
+        band.size = PT_MIN(target->band_rows * row_bytes, all_bytes - band.start);
+        taken = PT_MIN(band.start + band.size, emitter->offset + size) - at;
+        const uint8_t *blocks = emitter->buffer + (at - emitter->offset);
+        struct pt_open_band *whole = NULL;
+        if (taken < band.size)
+            ok = pt_add_to_band(emitter->bands, band, at, blocks, taken, &whole);
+        if (taken == band.size || whole)
+            ok = emitter->plan->options.writer->write_band(emitter->plan, target, band.start / row_bytes, band.size / row_bytes,
+                                                           whole ? whole->bytes : blocks);
+        free(whole);
+    }
+    return ok;
+}
+
 bool pt_emitter_flush(struct pt_emitter *emitter)
 {
     size_t size = emitter->size;
     emitter->size = 0;
-    return size == 0 ||
-           pt_sink_write(emitter->sink, emitter->offset, emitter->buffer, size, emitter->bands->findings);
+    return size == 0 || (emitter->banded ? flush_bands(emitter, size)
+           : pt_sink_write(emitter->sink, emitter->offset, emitter->buffer, size, emitter->bands->findings));
 }
 
 static uint64_t bytes_of(const struct job *job, uint64_t elements)
@@ -34,12 +57,15 @@ static uint8_t *reserve(const struct job *job, uint64_t to, size_t count)
 {
     struct pt_emitter *emitter = job->emitter;
     const struct pt_sink *sink = &job->plan->sinks[job->target->file];
-    uint64_t offset = job->target->offset + bytes_of(job, to);
+    const struct pt_target *banded = job->target->band_rows ? job->target : NULL;
+    uint64_t offset = (banded ? 0 : job->target->offset) + bytes_of(job, to);
     size_t size = bytes_of(job, count);
-    if (sink != emitter->sink || offset != emitter->offset + emitter->size ||
+    if (sink != emitter->sink || banded != emitter->banded || offset != emitter->offset + emitter->size ||
         size > sizeof emitter->buffer - emitter->size) {
         if (!pt_emitter_flush(emitter))
             return NULL;
+        emitter->plan = job->plan;
+        emitter->banded = banded;
         emitter->sink = sink;
         emitter->offset = offset;
     }
@@ -81,7 +107,12 @@ static float carry_chunk(const struct job *job, uint64_t from, size_t count, uin
     pt_carry(piece, decoders, from - piece->first, count, job->target->type, room);
     pt_piece_decode(piece, decoders, from - piece->first, count, before);
     decoders->decode[job->target->type](room, after, count / PT_CARRY_BLOCK);
-    return largest_difference(before, after, count);
+    if (!pt_is_chunk_group(job->target->type))
+        return largest_difference(before, after, count);
+    /* Most of these round, so the report gives their errors. */
+    struct pt_encoding_error own = job->plan->encoders.compare(before, after, NULL, count);
+    pt_add_errors(job->error, &own);
+    return own.largest;
 }
 
 static void note_change(const struct job *job, float change)
@@ -108,20 +139,19 @@ static bool encode(const struct job *job, const float *values, uint64_t to, size
     return true;
 }
 
-static bool encode_in_band(const struct job *job, const float *values, uint64_t to, size_t count,
+static bool encode_part_of_block(const struct job *job, const float *values, uint64_t to, size_t count,
                            float earlier_change)
 {
-    const struct pt_target *target = job->target;
+    size_t length = job->type->block_elements;
+    uint64_t first = to - to % length;
+    struct pt_band_range block = {job->target, false, first * sizeof *values, length * sizeof *values};
     struct pt_open_band *whole = NULL;
-    bool ok = pt_add_to_band(job->emitter->bands, target, to, count, values, &whole);
-    float change = 0;
-    if (whole && target->band_rows)
-        ok = job->plan->options.writer->write_band(
-            job->plan, target, whole->first / pt_target_columns(target),
-            whole->size / pt_target_columns(target), whole->values, &job->plan->sinks[target->file], &change);
-    else if (whole)
-        ok = encode(job, whole->values, whole->first, whole->size, earlier_change);
-    note_change(job, change + earlier_change);
+    bool ok = pt_add_to_band(job->emitter->bands, block, to * sizeof *values, values, count * sizeof *values, &whole);
+    if (whole) {
+        float joined[PT_MAX_BLOCK_ELEMENTS];
+        ok = encode(job, memcpy(joined, whole->bytes, block.size), first, length, earlier_change);
+    }
+    note_change(job, earlier_change);
     free(whole);
     return ok;
 }
@@ -140,21 +170,20 @@ static bool encode_chunk(const struct job *job, uint64_t from, uint64_t to, size
         values = memmove(decoded, values, count * sizeof *values);
         narrowed += pt_apply_step(step, decoded, count);
     }
-    bool is_part = job->target->band_rows || count < job->type->block_elements;
-    return (is_part ? encode_in_band : encode)(job, values, to, count, narrowed);
+    return (count < job->type->block_elements ? encode_part_of_block : encode)(job, values, to, count, narrowed);
 }
 
-/* A chunk is a part of one band, or else whole blocks. Each expert has an importance of its own. */
+/* A chunk is a part of one block, or else whole blocks. Each expert has an importance of its own. */
 static size_t chunk_size(const struct job *job, uint64_t to, uint64_t left)
 {
     const struct pt_target *target = job->target;
     uint64_t count = PT_MIN(left, (uint64_t)CHUNK);
-    uint64_t band = pt_band_size(target);
-    if (target->band_rows || to % band != 0 || count < band)
-        return PT_MIN(count, band - to % band);
+    uint64_t block = job->type->block_elements;
+    if (to % block != 0 || count < block)
+        return PT_MIN(count, block - to % block);
     if (target->importance.entry)
         count = PT_MIN(count, pt_matrix_elements(target) - to % pt_matrix_elements(target));
-    return count - count % band;
+    return count - count % block;
 }
 
 /* Between I32 and I64, never through a float. The error is infinite if one does not fit. */
@@ -176,7 +205,7 @@ static bool is_copy(const struct job *job)
 {
     const struct pt_tensor *source = job->placement->source;
     return job->span.piece && pt_is_stored_as_type(source) && source->type == job->target->type &&
-           !pt_placement_changes_values(job->placement) && !job->target->band_rows;
+           !pt_placement_changes_values(job->placement);
 }
 
 /* `length` of the source's elements, which go to the target from `to` on. */

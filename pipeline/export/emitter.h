@@ -10,8 +10,10 @@ enum { PT_EMITTER_BYTES = 512 * 1024 };
 /* Adjacent runs gather in the buffer, and go out in one write. */
 struct pt_emitter {
     struct pt_bands *bands;
+    const struct pt_plan *plan;
+    const struct pt_target *banded; /* the target that the buffer is of, if it has `band_rows`; else NULL */
     const struct pt_sink *sink;
-    uint64_t offset;
+    uint64_t offset; /* in the sink; or among the blocks of `banded` */
     size_t size;
     uint8_t buffer[PT_EMITTER_BYTES];
     struct pt_importance_row importance;

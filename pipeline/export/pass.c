@@ -46,18 +46,18 @@ static bool emit(struct worker_scratch *worker, const struct pt_placement *place
     struct pt_plan *plan = worker->plan;
     struct pt_target *target = &plan->targets.items[placement->target];
     struct pt_encoding_error error = {.largest = earlier_change};
-    bool small_scales = false;
+    bool rounds_scales = false;
     bool ok = pt_emit(&worker->emitter, plan, placement, span, &error);
     bool stands =
-        !target->is_guessed || pt_guess_stands(plan, target, span.piece, error.largest, &small_scales);
-    if (error.largest == 0 && error.plain.signal == 0 && stands && !small_scales)
+        !target->is_guessed || pt_guess_stands(plan, target, span.piece, error.largest, &rounds_scales);
+    if (error.largest == 0 && error.plain.signal == 0 && stands && !rounds_scales)
         return ok;
     pthread_mutex_lock(&worker->pass->lock);
     pt_add_errors(&target->error, &error);
     worker->pass->plan->guessed_wrong |= !stands;
-    if (small_scales && target->fidelity == PT_EXACT) {
+    if (rounds_scales && target->fidelity == PT_EXACT) {
         target->fidelity = PT_ROUNDED;
-        target->remark = PT_SMALL_SCALE;
+        target->remark = pt_why_scales_round(target->type);
         plan->was_revised = true;
     }
     pthread_mutex_unlock(&worker->pass->lock);
@@ -226,6 +226,7 @@ static void conclude(const struct pt_plan *plan, struct pt_target *target)
     else if (isinf(largest) && type->block_elements > 1)
         pt_report_advised(
             findings, PT_WOULD_ROUND,
+            pt_is_chunk_group(target->type) ? "Check the source with `packtool verify`." :
             "A block's scale is an f16. Keep this tensor in float, with --tensor-type NAME=bf16.", NULL,
             target->name, "has a value that is too large for %s, or is not finite", type->name);
     else if (isinf(largest))
@@ -269,7 +270,7 @@ static const struct pt_target *find_unfinished(const struct pass *pass)
         if (is_gathered_by_any(pass->plan, i) && pass->gathered[i] < target->elements)
             return target;
     }
-    return pass->bands.open ? pass->bands.open->target : NULL;
+    return pass->bands.open ? pass->bands.open->range.target : NULL;
 }
 
 static bool run_pass(struct pass *pass, struct pt_proof *proof)

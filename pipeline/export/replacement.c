@@ -403,7 +403,8 @@ bool pt_replace_sides(struct pt_replacement **replacement, const struct pt_pack 
     static const struct pt_reason unused = {"of a tokenizer that the output does not take from it", NULL};
     bool has_tokenizer = options->tokenizer && !options->no_tokenizer;
     *replacement = NULL;
-    if (!has_tokenizer && !options->chat_template && !options->edit_count)
+    bool must_unfold = options->writer->reads_tokenizer && pt_has_config_in_header(pack);
+    if (!has_tokenizer && !options->chat_template && !options->edit_count && !must_unfold)
         return true;
     struct pt_replacement *made = *replacement = pt_alloc(pack->findings, 1, sizeof *made);
     if (!made)

@@ -30,15 +30,13 @@ float pt_portable_encode_f16(const float *restrict values, uint8_t *restrict tar
     return change;
 }
 
-/* To nearest, ties to even. */
 float pt_portable_encode_bf16(const float *restrict values, uint8_t *restrict target, size_t blocks)
 {
     float change = 0;
     for (size_t i = 0; i < blocks; i++) {
-        uint32_t bits = float_bits(canonical_nan(values[i]));
-        uint32_t top = (bits + 0x7FFF + (bits >> 16 & 1)) >> 16;
+        uint32_t top = float_to_bf16(values[i]);
         pt_store_le(target + 2 * i, 2, top);
-        change = larger_change(change, values[i], float_from_bits(top << 16));
+        change = larger_change(change, values[i], bf16_to_float(top));
     }
     return change;
 }

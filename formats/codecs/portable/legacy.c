@@ -30,6 +30,34 @@ static void decode_q4_1(const uint8_t *restrict block, float *restrict values, s
     }
 }
 
+static void decode_signed_group(const uint8_t *restrict block, float *restrict values, size_t blocks)
+{
+    for (; blocks > 0; blocks--, block += Q4_0_BYTES, values += 32) {
+        int8_t codes[32];
+        unpack_nibbles(block + Q4_0_CODES, 16, codes);
+        scale_codes(codes, 32, 8, bf16_to_float(load_u16(block + Q4_0_D)), values);
+    }
+}
+
+static void decode_affine_group(const uint8_t *restrict block, float *restrict values, size_t blocks)
+{
+    for (; blocks > 0; blocks--, block += Q4_1_BYTES, values += 32) {
+        int8_t codes[32];
+        unpack_nibbles(block + Q4_1_CODES, 16, codes);
+        scale_and_offset_codes(codes, 32, bf16_to_float(load_u16(block + Q4_1_D)), bf16_to_float(load_u16(block + Q4_1_M)), values);
+    }
+}
+
+static void decode_float32_group(const uint8_t *restrict block, float *restrict values, size_t blocks)
+{
+    for (; blocks > 0; blocks--, block += FLOAT32_GROUP_BYTES, values += 32) {
+        int8_t codes[32];
+        unpack_nibbles(block + FLOAT32_GROUP_CODES, 16, codes);
+        scale_and_offset_codes(codes, 32, float_from_bits(load_u32(block + FLOAT32_GROUP_D)),
+                               float_from_bits(load_u32(block + FLOAT32_GROUP_M)), values);
+    }
+}
+
 /* (five bits - 16) * d */
 static void decode_q5_0(const uint8_t *restrict block, float *restrict values, size_t blocks)
 {
@@ -68,6 +96,9 @@ void pt_install_portable_legacy(struct pt_decoders *decoders)
 {
     decoders->decode[PT_Q4_0] = decode_q4_0;
     decoders->decode[PT_Q4_1] = decode_q4_1;
+    decoders->decode[PT_SIGNED_GROUP] = decode_signed_group;
+    decoders->decode[PT_AFFINE_GROUP] = decode_affine_group;
+    decoders->decode[PT_FLOAT32_GROUP] = decode_float32_group;
     decoders->decode[PT_Q5_0] = decode_q5_0;
     decoders->decode[PT_Q5_1] = decode_q5_1;
     decoders->decode[PT_Q8_0] = decode_q8_0;

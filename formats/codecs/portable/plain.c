@@ -18,11 +18,6 @@ static inline float bool_to_float(uint8_t byte)
     return (float)(byte != 0);
 }
 
-static inline float bf16_to_float(uint32_t bits)
-{
-    return float_from_bits(bits << 16);
-}
-
 static inline float fp8_to_float(uint32_t byte, int mantissa_bits, int bias, bool is_nan)
 {
     return float_from_bits((byte & 0x80) << 24 | widen_magnitude(byte & 0x7F, mantissa_bits, bias) |

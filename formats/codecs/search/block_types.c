@@ -54,6 +54,14 @@ static void pack_q4_1(const struct pt_block_fields *fields, uint8_t *restrict bl
     pack_fields(fields->codes, 16, 0, 4, block + Q4_1_CODES);
 }
 
+/* Its runtime narrows both to bf16 as it loads them, so wider ones would only fit worse. */
+static void pack_float32_group(const struct pt_block_fields *fields, uint8_t *restrict block)
+{
+    const float both[] = {bf16_to_float(fields->d), bf16_to_float(fields->dmin)};
+    memcpy(block + FLOAT32_GROUP_D, both, sizeof both);
+    pack_fields(fields->codes, 16, 0, 4, block + FLOAT32_GROUP_CODES);
+}
+
 static void pack_q5_0(const struct pt_block_fields *fields, uint8_t *restrict block)
 {
     store_half(block + Q5_0_D, fields->d);
@@ -146,27 +154,20 @@ static void pack_iq4_xs(const struct pt_block_fields *fields, uint8_t *restrict 
 /* The trials were chosen one by one, for the least error on rows of GPT-2 and SmolLM2 with and without an
  * importance matrix. */
 
-const struct pt_block_type pt_q4_0_blocks = {
-    .bytes = Q4_0_BYTES,
-    .group_length = 32,
-    .least_level = -8,
-    .greatest_level = 7,
-    .to = {-10.6F, -9.35F, -8.75F, -8.4F, -8.1F, -7.75F, -7.1F, -6.1F},
-    .retries_best = true,
-    .pack = pack_q4_0,
-};
+#define CENTRED_NIBBLES \
+    .group_length = 32, .least_level = -8, .greatest_level = 7, \
+    .to = {-10.6F, -9.35F, -8.75F, -8.4F, -8.1F, -7.75F, -7.1F, -6.1F}, .retries_best = true
 
-const struct pt_block_type pt_q4_1_blocks = {
-    .bytes = Q4_1_BYTES,
-    .group_length = 32,
-    .has_offset = true,
-    .least_level = 0,
-    .greatest_level = 15,
-    .from = {0, -0.95F, -0.5F, -0.35F, -0.05F, 0, 0.1F, 0.75F, 0.85F},
-    .to = {15, 15.2F, 15.4F, 14.8F, 15.35F, 14.2F, 15.55F, 14.95F, 14.15F},
-    .retries_best = true,
-    .pack = pack_q4_1,
-};
+#define OFFSET_NIBBLES \
+    .group_length = 32, .has_offset = true, .least_level = 0, .greatest_level = 15, \
+    .from = {0, -0.95F, -0.5F, -0.35F, -0.05F, 0, 0.1F, 0.75F, 0.85F}, \
+    .to = {15, 15.2F, 15.4F, 14.8F, 15.35F, 14.2F, 15.55F, 14.95F, 14.15F}, .retries_best = true
+
+const struct pt_block_type pt_q4_0_blocks = {Q4_0_BYTES, CENTRED_NIBBLES, .pack = pack_q4_0};
+const struct pt_block_type pt_q4_1_blocks = {Q4_1_BYTES, OFFSET_NIBBLES, .pack = pack_q4_1};
+const struct pt_block_type pt_signed_groups = {Q4_0_BYTES, CENTRED_NIBBLES, .has_bf16_steps = true, .pack = pack_q4_0};
+const struct pt_block_type pt_affine_groups = {Q4_1_BYTES, OFFSET_NIBBLES, .has_bf16_steps = true, .pack = pack_q4_1};
+const struct pt_block_type pt_float32_groups = {FLOAT32_GROUP_BYTES, OFFSET_NIBBLES, .has_bf16_steps = true, .pack = pack_float32_group};
 
 const struct pt_block_type pt_q5_0_blocks = {
     .bytes = Q5_0_BYTES,

@@ -15,7 +15,7 @@ enum { PT_MOST_TRIALS = 9, PT_MOST_DIVISORS = 7 };
 /* The fields of one block, a byte or more each. */
 struct pt_block_fields {
     const uint8_t *codes; /* from 0 up */
-    uint16_t d, dmin;     /* f16 bits; for 32 values, the step and the offset */
+    uint16_t d, dmin;     /* f16 or bf16 bits; for 32 values, the step and the offset */
     int32_t scales[16], minimums[16];
 };
 
@@ -23,6 +23,7 @@ struct pt_block_type {
     size_t bytes;
     size_t group_length;
     bool has_offset;
+    bool has_bf16_steps; /* and offsets, in place of f16; only for 32 values */
     bool has_iq4_levels; /* otherwise the levels are consecutive integers */
     float least_level, greatest_level;
     float least_scale, greatest_scale; /* both 0 for a block of 32 values */
@@ -38,7 +39,7 @@ struct pt_block_type {
 };
 
 extern const struct pt_block_type pt_q4_0_blocks, pt_q4_1_blocks, pt_q5_0_blocks, pt_q5_1_blocks,
-    pt_iq4_nl_blocks;
+    pt_iq4_nl_blocks, pt_signed_groups, pt_affine_groups, pt_float32_groups;
 extern const struct pt_block_type pt_q2_k_blocks, pt_q3_k_blocks, pt_q4_k_blocks, pt_q5_k_blocks,
     pt_q6_k_blocks, pt_iq4_xs_blocks;
 

@@ -103,18 +103,46 @@ static void finish_block_of_256(struct batch *batch, const float *values, uint8_
     batch->type->pack(&fields, target);
 }
 
-static void finish_blocks_of_32(struct batch *batch, const float *values, uint8_t *target, size_t blocks)
+static void round_to_f16(const struct batch *batch, struct set *set, uint16_t steps[8], uint16_t offsets[8])
 {
-    struct set *set = batch->set;
     lanes step = nonzero_step(set->step);
     set->step = choose(worth_a_step(batch->type, &set->groups, all(LEAST_HALF)), step, all(0));
     set->offset = finite_half(set->offset);
-    uint8_t codes[256];
-    take_codes(batch, values, codes);
-    uint16_t steps[8];
-    uint16_t offsets[8];
     store_halves(set->step, steps);
     store_halves(set->offset, offsets);
+}
+
+/* Adding 0 turns -0 into 0. */
+static lanes store_bf16(lanes values, uint16_t bits[8])
+{
+    float each[8];
+    store_lanes(add(values, all(0)), each);
+    for (size_t i = 0; i < 8; i++) {
+        bits[i] = (uint16_t)float_to_bf16(each[i]);
+        each[i] = bf16_to_float(bits[i]);
+    }
+    return load_lanes(each);
+}
+
+/* With 8 bits, rounding the step moves the group's mean by enough to fit the offset again. */
+static void round_to_bf16(const struct batch *batch, struct set *set, uint16_t steps[8], uint16_t offsets[8])
+{
+    lanes mean_level = multiply(subtract(set->groups.mean, set->offset), inverse_step(set->step));
+    set->step = store_bf16(choose(equal(inverse_step(set->step), all(0)), all(0), set->step), steps);
+    set->offset = store_bf16(batch->type->has_offset ? subtract(set->groups.mean, multiply(set->step, mean_level)) : all(0), offsets);
+}
+
+/* The codes are chosen for the step and the offset as they are stored. */
+static void finish_blocks_of_32(struct batch *batch, const float *values, uint8_t *target, size_t blocks)
+{
+    uint16_t steps[8];
+    uint16_t offsets[8];
+    if (batch->type->has_bf16_steps)
+        round_to_bf16(batch, batch->set, steps, offsets);
+    else
+        round_to_f16(batch, batch->set, steps, offsets);
+    uint8_t codes[256];
+    take_codes(batch, values, codes);
     struct pt_block_fields fields;
     for (size_t i = 0; i < blocks; i++) {
         fields.codes = codes + 32 * i;

@@ -10,6 +10,9 @@
 
 DEFINE_SEARCH(search_q4_0, pt_q4_0_blocks)
 DEFINE_SEARCH(search_q4_1, pt_q4_1_blocks)
+DEFINE_SEARCH(search_signed_group, pt_signed_groups)
+DEFINE_SEARCH(search_affine_group, pt_affine_groups)
+DEFINE_SEARCH(search_float32_group, pt_float32_groups)
 DEFINE_SEARCH(search_q5_0, pt_q5_0_blocks)
 DEFINE_SEARCH(search_q5_1, pt_q5_1_blocks)
 DEFINE_SEARCH(search_q2_k, pt_q2_k_blocks)
@@ -24,6 +27,9 @@ void AT_LEVEL(install_searches)(struct pt_encoders *encoders)
 {
     encoders->search[PT_Q4_0] = search_q4_0;
     encoders->search[PT_Q4_1] = search_q4_1;
+    encoders->search[PT_SIGNED_GROUP] = search_signed_group;
+    encoders->search[PT_AFFINE_GROUP] = search_affine_group;
+    encoders->search[PT_FLOAT32_GROUP] = search_float32_group;
     encoders->search[PT_Q5_0] = search_q5_0;
     encoders->search[PT_Q5_1] = search_q5_1;
     encoders->search[PT_Q2_K] = search_q2_k;

@@ -22,6 +22,24 @@ static void decode_q4_1(const uint8_t *restrict block, float *restrict values, s
                                 broadcast_half(block + Q4_1_M), values);
 }
 
+static inline floats_8 broadcast_bf16(const uint8_t *source)
+{
+    return broadcast(bf16_to_float(load_u16(source)));
+}
+
+static void decode_signed_group(const uint8_t *restrict block, float *restrict values, size_t blocks)
+{
+    for (; blocks > 0; blocks--, block += Q4_0_BYTES, values += 32)
+        store_centred_nibbles(block + Q4_0_CODES, broadcast_bf16(block + Q4_0_D), values);
+}
+
+static void decode_affine_group(const uint8_t *restrict block, float *restrict values, size_t blocks)
+{
+    for (; blocks > 0; blocks--, block += Q4_1_BYTES, values += 32)
+        store_scaled_and_offset(widen_nibbles(block + Q4_1_CODES), broadcast_bf16(block + Q4_1_D),
+                                broadcast_bf16(block + Q4_1_M), values);
+}
+
 /* (five bits - 16) * d. That is the nibble, under four set bits if the fifth bit is clear. */
 static void decode_q5_0(const uint8_t *restrict block, float *restrict values, size_t blocks)
 {
@@ -58,6 +76,8 @@ void pt_install_vector_legacy(struct pt_decoders *decoders)
 {
     decoders->decode[PT_Q4_0] = decode_q4_0;
     decoders->decode[PT_Q4_1] = decode_q4_1;
+    decoders->decode[PT_SIGNED_GROUP] = decode_signed_group;
+    decoders->decode[PT_AFFINE_GROUP] = decode_affine_group;
     decoders->decode[PT_Q5_0] = decode_q5_0;
     decoders->decode[PT_Q5_1] = decode_q5_1;
     decoders->decode[PT_Q8_0] = decode_q8_0;
