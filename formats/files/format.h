@@ -111,6 +111,8 @@ struct pt_format {
     bool (*knows_quantisation)(const char *method);
     /* Reports what an earlier release's import passed over. */
     void (*check_import)(const struct pt_pack *pack);
+    /* Refuses a pack whose tensors may not be what their names say. */
+    bool (*check_exportable)(const struct pt_pack *pack);
     /* For an export that transformers is to load: refuses weights that its class would not take, */
     void (*check_loadable)(const struct pt_plan *plan);
     /* and adds the tokenizer's files if the source has it in another form. */

@@ -177,12 +177,13 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     free(q4nx.matrices.items);
 }
 
-static void check_loadable(const struct pt_plan *plan)
+static bool check_exportable(const struct pt_pack *pack)
 {
-    if (!plan->weights.family)
-        pt_report(plan->pack->findings, PT_UNLOADABLE, NULL, NULL,
-                  "FastFlowLM renames, reorders or rescales the tensors of some families, and packtool knows that it "
-                  "does not only for Llama, Qwen2 and Qwen3");
+    const struct pt_q4nx_family *family = pt_q4nx_family(pack->family);
+    return (family && family->is_canonical) ||
+           pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Convert the original model instead.", NULL, NULL,
+                           "FastFlowLM renames, reorders or rescales the tensors of some families, so a q4nx pack is exported "
+                           "only for llama, qwen2 and qwen3");
 }
 
 const struct pt_format pt_q4nx_format = {
@@ -192,5 +193,5 @@ const struct pt_format pt_q4nx_format = {
     .standing = standing,
     .read = read_pack,
     .rebuild_config = pt_rebuild_from_q4nx,
-    .check_loadable = check_loadable,
+    .check_exportable = check_exportable,
 };

@@ -1,4 +1,4 @@
-samples_uses = [quantised_dep, npu_builder_dep, archive_builder_dep, downloads_dep]
+samples_uses = [quantised_dep, npu_builder_dep, q4nx_builder_dep, archive_builder_dep, downloads_dep]
 samples_dep = declare_dependency(
   link_with: static_library('samples', 'download_samples.c', 'samples.c', dependencies: samples_uses),
   dependencies: samples_uses)

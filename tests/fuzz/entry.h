@@ -47,7 +47,8 @@ bool goes_deep(const struct opened *opened);
 
 /* If the pack imports, its container must restore to the same bytes. */
 bool import_and_restore(struct opened *opened);
-/* Only plans if `path` is NULL. */
+/* These only plan if the path is NULL. */
+bool export_as(struct opened *opened, struct pt_export_options options);
 bool export_pack(struct opened *opened, bool to_gguf, const char *path);
 /* By a recipe or to a size, as the pack happens to decide. */
 bool quantise_pack(struct opened *opened, const char *path);

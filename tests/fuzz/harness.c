@@ -142,7 +142,7 @@ bool import_and_restore(struct opened *opened)
     return true;
 }
 
-static bool export_as(struct opened *opened, struct pt_export_options options)
+bool export_as(struct opened *opened, struct pt_export_options options)
 {
     options.no_tokenizer =
         options.writer->stores_blocks && !pt_has_side(&opened->pack, "tokenizer_config.json");

@@ -13,6 +13,7 @@ fuzz_entries = {
   'metadata': {},
   'npu': {},
   'pytorch': {},
+  'q4nx': {},
   'safetensors': {},
   'sources': {},
   'tokenizer': {},

@@ -25,6 +25,9 @@ static const struct row {
 } rows[] = {
     {PT_Q4_0, 0.0061F, -8, 8, 0xEB52DBBAA0AF03BC},
     {PT_Q4_1, 0.0047F, -1, 15, 0x467C974CC4E8B6F4},
+    {PT_SIGNED_GROUP, 0.0061F, -8, 8, 0},
+    {PT_AFFINE_GROUP, 0.0047F, -1, 15, 0},
+    {PT_FLOAT32_GROUP, 0.0047F, -1, 15, 0},
     {PT_Q5_0, 0.0015F, -16, 16, 0xFADAE129EDAD9E84},
     {PT_Q5_1, 0.0011F, -1, 31, 0xA029D6D289C66422},
     {PT_IQ4_NL, 0.0053F, -127, 127, 0x6914F5170CE328A8},
@@ -64,9 +67,23 @@ static size_t bytes_of(const struct row *row, size_t values)
     return blocks_in(row, values) * pt_type_info(row->type)->block_bytes;
 }
 
+/* No file holds q4nx's groups, so the reference does not know them. */
+static float group_value(enum pt_type type, const uint8_t *block, size_t index)
+{
+    size_t width = type == PT_FLOAT32_GROUP ? 4 : 2;
+    float factors[2] = {0};
+    for (size_t i = 0; i < 2; i++)
+        memcpy((uint8_t *)&factors[i] + sizeof(float) - width, block + i * width, width);
+    int code = block[pt_type_info(type)->block_bytes - 16 + index % 16] >> index / 16 * 4 & 15;
+    return type == PT_SIGNED_GROUP ? (float)(code - 8) * factors[0] : (float)code * factors[0] + factors[1];
+}
+
 static void decode(const struct row *row, const uint8_t *bytes, size_t count, float *values)
 {
-    pt_reference_decode(&(struct pt_reference_job){.source = bytes, .type = row->type}, 0, count, values);
+    if (!pt_is_chunk_group(row->type))
+        pt_reference_decode(&(struct pt_reference_job){.source = bytes, .type = row->type}, 0, count, values);
+    for (size_t i = 0; pt_is_chunk_group(row->type) && i < count; i++)
+        values[i] = group_value(row->type, bytes + bytes_of(row, i), i % 32);
 }
 
 static void round_trip(void **state, const struct row *row, const float *values, struct pt_emphasis emphasis,
@@ -75,6 +92,9 @@ static void round_trip(void **state, const struct row *row, const float *values,
     uint8_t bytes[VALUES];
     assert_true(search_of(state, row)(values, emphasis, bytes, blocks_in(row, count)));
     decode(row, bytes, count, decoded);
+    float fast[VALUES];
+    ((const struct subject *)*state)->decoders.decode[row->type](bytes, fast, blocks_in(row, count));
+    assert_memory_equal(fast, decoded, count * sizeof *fast);
 }
 
 /* The squared error over the sum of squares. `weights` may be NULL. */

@@ -315,6 +315,19 @@ struct q4nx_options q4nx_tiny_options(const char *family, enum q4nx_kind kind)
     return options;
 }
 
+struct q4nx_options q4nx_least_options(const char *family, enum q4nx_kind kind)
+{
+    struct q4nx_options options = q4nx_tiny_options(family, kind);
+    options.design.vocabulary = 37;
+    options.design.width = 32;
+    options.design.mlp_width = 64;
+    options.design.layers = 1;
+    options.design.heads = 4;
+    options.design.kv_heads = 2;
+    options.design.head_size = 8;
+    return options;
+}
+
 static struct tensor stored_matrix(enum q4nx_header_form form, const char *name,
                                    const struct q4nx_matrix *matrix)
 {

@@ -67,6 +67,8 @@ struct q4nx_options {
  * and the head has padded rows too. The other options are those in which `kind` and `family` are published.
  */
 struct q4nx_options q4nx_tiny_options(const char *family, enum q4nx_kind kind);
+/* For files that are committed or mutated: one layer, in which each matrix has one chunk or two. */
+struct q4nx_options q4nx_least_options(const char *family, enum q4nx_kind kind);
 
 struct q4nx_pack {
     struct q4nx_options options;

@@ -1,5 +1,5 @@
 # The builders again, apart from the library that needs cmocka.
-gpu_samples_uses = [builders_dep, npu_builder_dep, pipeline_dep]
+gpu_samples_uses = [builders_dep, npu_builder_dep, q4nx_builder_dep, pipeline_dep]
 gpu_samples_dep = declare_dependency(
   link_with: static_library('gpu_samples', 'samples.c',
     quantised_builders,

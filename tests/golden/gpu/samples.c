@@ -3,6 +3,7 @@
 #include <math.h>
 
 #include "tests/formats/npu/builder/builder.h"
+#include "tests/formats/q4nx/builder.h"
 #include "tests/formats/safetensors/quantised/builder/affine.h"
 #include "tests/formats/safetensors/quantised/builder/scaled.h"
 #include "tests/formats/safetensors/quantised/builder/trellis.h"
@@ -56,6 +57,13 @@ static void npu(const char *folder, unsigned line)
     struct npu_spec spec = npu_small_spec();
     spec.line = (enum npu_line)line;
     npu_build(&spec, folder);
+}
+
+static void q4nx(const char *folder, unsigned kind)
+{
+    struct q4nx_options options = q4nx_least_options(kind == Q4NX_SIGNED ? "qwen2" : "qwen3", kind);
+    struct q4nx_pack pack = q4nx_build(&options);
+    q4nx_write(folder, &pack);
 }
 
 enum { GPTQ, SHUFFLED_GPTQ, AWQ, COMPRESSED, PADDED_COMPRESSED, MLX };
@@ -174,6 +182,13 @@ static const struct {
     {"EXL3, mcg", exl3, PT_CODEBOOK_MCG},
     {"EXL3, mul1", exl3, PT_CODEBOOK_MUL1},
     {"EXL3, padded and sliced", exl3_llama, 0},
+    {"q4nx, affine", q4nx, Q4NX_AFFINE},
+    {"q4nx, signed", q4nx, Q4NX_SIGNED},
+    {"q4nx, zero points", q4nx, Q4NX_ZERO_POINT},
+    {"q4nx, float32", q4nx, Q4NX_AFFINE_F32},
+    {"q4nx, short signed", q4nx, Q4NX_SHORT_SIGNED},
+    {"q4nx, K", q4nx, Q4NX_K},
+    {"q4nx, 8-bit", q4nx, Q4NX_INT8},
 };
 
 const char *write_sample(unsigned index, const char *folder)

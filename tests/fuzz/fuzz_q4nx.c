@@ -1,0 +1,30 @@
+/* q4nx's header, the shapes that its config gives, the witnesses of its codecs, and its exports both ways. */
+#include "formats/formats.h"
+#include "tests/formats/q4nx/builder.h"
+#include "tests/fuzz/entry.h"
+
+void write_seeds(void)
+{
+    for (enum q4nx_kind kind = 0; kind < Q4NX_KIND_COUNT; kind++) {
+        struct q4nx_options options = q4nx_least_options((const char *[]){"llama", "qwen2", "qwen3"}[kind % 3], kind);
+        options.pad_mlp_to_512 = kind == Q4NX_SIGNED;
+        options.design.tied = kind % 2;
+        struct q4nx_pack pack = q4nx_build(&options);
+        q4nx_write("pack", &pack);
+        struct bytes seed = {0};
+        put_folder(&seed, "pack", SIZE_MAX);
+        save_seed(seed);
+    }
+}
+
+bool run_entry(void)
+{
+    opening_policy.allowed[PT_UNLOADABLE] = true;
+    struct opened *opened = open_pack("pack");
+    if (!goes_deep(opened) || opened->pack.container)
+        return opened->ok;
+    bool imported = import_and_restore(opened);
+    if (imported)
+        export_as(opened, (struct pt_export_options){pt_writer_named("q4nx"), .path = "out"});
+    return imported;
+}
