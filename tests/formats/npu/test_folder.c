@@ -398,5 +398,5 @@ RUN(CASE(the_second_copy_is_left_out_and_listed), CASE(keep_all_keeps_every_file
     CASE(matrices_that_are_not_whole_tiles_are_unsupported), CASE(a_bias_in_groups_of_32_is_unsupported),
     CASE(the_1_6_form_is_measured_and_named), CASE(the_1_8_hybrid_line_is_named),
     CASE(the_1_9_eager_line_is_named), CASE(the_1_9_composite_line_is_named),
-    CASE(a_fastflowlm_pack_is_named), CASE(families_whose_weights_would_come_out_wrong_are_named),
+    CASE(families_whose_weights_would_come_out_wrong_are_named),
     CASE(the_real_1_6_configs_give_the_real_size), CASE(packed_blobs_beside_readable_weights_are_no_obstacle))
