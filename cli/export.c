@@ -41,22 +41,22 @@ static const char *quantising_option_given(const struct pt_options *options)
 
 const char *pt_export_option_given(const struct pt_options *options)
 {
-    return options->type_count      ? "--type"
-           : options->exact         ? "--exact"
-           : options->split_size    ? "--split-size"
-           : options->pre           ? "--pre"
-           : options->pooling       ? "--pooling"
-           : options->tokenizer     ? "--tokenizer"
-           : options->chat_template ? "--chat-template"
-           : options->edit_count    ? (strchr(*options->edits, '=') ? "--set" : "--unset")
-           : options->no_tokenizer  ? "--no-tokenizer"
-           : options->adapter       ? "--adapter"
-           : options->base          ? "--base"
-           : options->mmproj        ? "--mmproj"
-           : options->no_mmproj     ? "--no-mmproj"
-           : options->like ? "--like"
+    return options->type_count       ? "--type"
+           : options->exact          ? "--exact"
+           : options->split_size     ? "--split-size"
+           : options->pre            ? "--pre"
+           : options->pooling        ? "--pooling"
+           : options->tokenizer      ? "--tokenizer"
+           : options->chat_template  ? "--chat-template"
+           : options->edit_count     ? (strchr(*options->edits, '=') ? "--set" : "--unset")
+           : options->no_tokenizer   ? "--no-tokenizer"
+           : options->adapter        ? "--adapter"
+           : options->base           ? "--base"
+           : options->mmproj         ? "--mmproj"
+           : options->no_mmproj      ? "--no-mmproj"
+           : options->like           ? "--like"
            : options->float32_chunks ? "--float32-chunks"
-                                    : quantising_option_given(options);
+                                     : quantising_option_given(options);
 }
 
 static void check_types(const struct pt_options *options, struct pt_findings *findings)
@@ -102,15 +102,18 @@ static void check_quantising(const struct pt_options *options, struct pt_finding
 static void check_q4nx(const struct pt_options *options, struct pt_findings *findings)
 {
     const char *choice = options->types->recipe || options->type_count > 1 ? "--type"
-                         : options->size           ? "--size"
-                         : options->bits > 0       ? "--bits"
-                         : options->override_count ? "--tensor-type"
-                         : options->split_size     ? "--split-size"
-                                                   : NULL;
+                         : options->size                                   ? "--size"
+                         : options->bits > 0                               ? "--bits"
+                         : options->override_count                         ? "--tensor-type"
+                         : options->split_size                             ? "--split-size"
+                                                                           : NULL;
     if (choice)
-        pt_report(findings, PT_USAGE, NULL, NULL, "%s has no use with q4nx, which is one file whose types follow from the model's family", choice);
+        pt_report(findings, PT_USAGE, NULL, NULL,
+                  "%s has no use with q4nx, which is one file whose types follow from the model's family",
+                  choice);
     else if (options->like && options->float32_chunks)
-        pt_report(findings, PT_USAGE, NULL, NULL, "--like is for FastFlowLM, which does not read --float32-chunks");
+        pt_report(findings, PT_USAGE, NULL, NULL,
+                  "--like is for FastFlowLM, which does not read --float32-chunks");
     else if (options->like && options->output)
         pt_check_outside_stock(options->output, options->like, findings);
 }
@@ -138,7 +141,8 @@ static void check_adapter(const struct pt_options *options, struct pt_findings *
 static bool check_options(const struct pt_options *options, struct pt_findings *findings)
 {
     if (!options->to)
-        return pt_fail(findings, PT_USAGE, NULL, NULL, "export needs --to gguf, --to safetensors or --to q4nx");
+        return pt_fail(findings, PT_USAGE, NULL, NULL,
+                       "export needs --to gguf, --to safetensors or --to q4nx");
     const struct pt_writer *writer = options->to;
     const struct pt_format *named = options->output ? pt_format_by_file_name(options->output) : NULL;
     if (named && !named->is_own_output && pt_writer_by_file_name(options->output) != writer)
@@ -147,7 +151,8 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
     if (writer == &pt_q4nx_writer) {
         check_q4nx(options, findings);
     } else if (options->like || options->float32_chunks) {
-        pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to q4nx", options->like ? "--like" : "--float32-chunks");
+        pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to q4nx",
+                  options->like ? "--like" : "--float32-chunks");
     } else {
         check_types(options, findings);
         check_quantising(options, findings);

@@ -10,8 +10,13 @@
 #include <strings.h>
 
 /* A container is also a safetensors file, so it is asked first. */
-const struct pt_format *const pt_formats[] = {&pt_container_format, &pt_gguf_format, &pt_safetensors_format,
-                                              &pt_pytorch_format,   &pt_npu_format, &pt_q4nx_format, NULL};
+const struct pt_format *const pt_formats[] = {&pt_container_format,
+                                              &pt_gguf_format,
+                                              &pt_safetensors_format,
+                                              &pt_pytorch_format,
+                                              &pt_npu_format,
+                                              &pt_q4nx_format,
+                                              NULL};
 
 const struct pt_writer *const pt_writers[] = {&pt_gguf_writer, &pt_safetensors_writer, &pt_q4nx_writer, NULL};
 

@@ -6,8 +6,10 @@
 #include "formats/model/plan.h"
 
 /* What a message says of the formats that are read. */
-#define PT_HOLDS_NO_PACK "holds no safetensors file, PyTorch checkpoint, GGUF file, q4nx file, NPU pack or container"
-#define PT_IS_NO_PACK_FILE "is not a safetensors file, a PyTorch checkpoint, a GGUF file, a q4nx file or a container"
+#define PT_HOLDS_NO_PACK \
+    "holds no safetensors file, PyTorch checkpoint, GGUF file, q4nx file, NPU pack or container"
+#define PT_IS_NO_PACK_FILE \
+    "is not a safetensors file, a PyTorch checkpoint, a GGUF file, a q4nx file or a container"
 
 /* Both end with NULL. */
 extern const struct pt_format *const pt_formats[];

@@ -32,7 +32,7 @@ enum pt_layout {
     PT_LAYOUT_EXL3, /* trellis, input scales, output scales; bits 0 and 1 of params[0] make them signs */
     PT_LAYOUT_PADDED_ROWS, /* a plain matrix in rows of params[0] elements */
     PT_LAYOUT_JOINED,      /* a plain tensor in consecutive parts */
-    PT_LAYOUT_Q4NX_HALF, /* chunks of params[0] bytes, params[1] of them for each 32 rows */
+    PT_LAYOUT_Q4NX_HALF,   /* chunks of params[0] bytes, params[1] of them for each 32 rows */
     PT_LAYOUT_Q4NX_COLUMN, /* the same, with the codes in the other order */
     PT_LAYOUT_COUNT,
 };

@@ -47,9 +47,9 @@ enum pt_codec {
 struct pt_affine {
     uint32_t group;
     uint8_t bits;
-    bool offsets;  /* a float is added, where others subtract a zero point */
+    bool offsets;     /* a float is added, where others subtract a zero point */
     bool float_zeros; /* the zero points have the scales' type */
-    bool shuffled; /* a plane gives each column's group */
+    bool shuffled;    /* a plane gives each column's group */
 };
 
 struct pt_scaled {

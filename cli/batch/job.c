@@ -57,15 +57,18 @@ static const char *describe_edits(const struct pt_options *options, const char *
 }
 
 /* Its config changes with each release that changes its kernels. */
-static const char *describe_stock(const struct pt_options *options, const char *described, struct pt_arena *arena)
+static const char *describe_stock(const struct pt_options *options, const char *described,
+                                  struct pt_arena *arena)
 {
     const char *path = pt_resolve_path(options->like, arena);
     struct pt_folder folder;
     if (!path)
         return NULL;
-    const char *config = pt_folder_open(&folder, path, arena) ? pt_read_small_file(&folder, "config.json", arena) : NULL;
+    const char *config =
+        pt_folder_open(&folder, path, arena) ? pt_read_small_file(&folder, "config.json", arena) : NULL;
     pt_folder_close(&folder);
-    return pt_arena_format(arena, "%s like=%016" PRIx64, described, config ? pt_hash(config, strlen(config)).low : 0);
+    return pt_arena_format(arena, "%s like=%016" PRIx64, described,
+                           config ? pt_hash(config, strlen(config)).low : 0);
 }
 
 /* All that decides an output's bytes, besides its source. */
@@ -206,8 +209,8 @@ static void replay_findings(struct pt_work *work, const struct pt_findings *fres
 /* An adapter's file also follows its base, which no record covers. It is small, so it is written again. */
 static bool has_usable_record(const struct pt_work *work)
 {
-    bool has_base = work->exporting && work->options.to->stores_blocks &&
-                    pt_is_adapter_pack(&work->outcome.pack);
+    bool has_base =
+        work->exporting && work->options.to->stores_blocks && pt_is_adapter_pack(&work->outcome.pack);
     return !has_base && work->earlier.complete && pt_equal(work->earlier.options, work->record.options);
 }
 

@@ -97,14 +97,16 @@ void pt_unpack_chunk(const struct pt_chunk_kind *kind, bool column_order, const 
 }
 
 /* Returns where the codes go. */
-static uint8_t *pack_factors(const struct pt_chunk_kind *kind, const struct pt_chunk_rows *rows, uint8_t *chunk)
+static uint8_t *pack_factors(const struct pt_chunk_kind *kind, const struct pt_chunk_rows *rows,
+                             uint8_t *chunk)
 {
     for (unsigned i = 0; i < kind->factors; i++, chunk += (size_t)kind->factor_bytes * PT_CHUNK_GROUPS)
         pt_transpose(chunk, rows->factors[i], PT_CHUNK_ROWS, PT_GROUPS_ACROSS_CHUNK, kind->factor_bytes);
     return chunk;
 }
 
-void pt_pack_chunk_of_groups(const struct pt_chunk_kind *kind, const struct pt_chunk_rows *rows, uint8_t *chunk)
+void pt_pack_chunk_of_groups(const struct pt_chunk_kind *kind, const struct pt_chunk_rows *rows,
+                             uint8_t *chunk)
 {
     enum { COLUMN_BYTES = HALF_ROWS / 2, HALF_GROUP = PT_CHUNK_GROUP / 2 };
     _Alignas(bytes16) uint8_t crossed[2 * NIBBLE_HALF_BYTES];
@@ -112,10 +114,13 @@ void pt_pack_chunk_of_groups(const struct pt_chunk_kind *kind, const struct pt_c
     pt_transpose(crossed, rows->codes, HALF_ROWS, PT_CHUNK_COLUMNS, 1);
     for (size_t pair = 0; pair < PAIRS; pair += 2) {
         struct pair left = exchange_nibbles(load_pair(crossed + pair * sizeof(bytes16), NIBBLE_HALF_BYTES));
-        struct pair right = exchange_nibbles(load_pair(crossed + (pair + 1) * sizeof(bytes16), NIBBLE_HALF_BYTES));
+        struct pair right =
+            exchange_nibbles(load_pair(crossed + (pair + 1) * sizeof(bytes16), NIBBLE_HALF_BYTES));
         size_t column = pair + pair / HALF_GROUP * HALF_GROUP;
-        store_pair(exchange_halves((struct pair){left.first, right.first}), codes + column * COLUMN_BYTES, NIBBLE_HALF_BYTES);
-        store_pair(exchange_halves((struct pair){left.second, right.second}), codes + (column + HALF_GROUP) * COLUMN_BYTES, NIBBLE_HALF_BYTES);
+        store_pair(exchange_halves((struct pair){left.first, right.first}), codes + column * COLUMN_BYTES,
+                   NIBBLE_HALF_BYTES);
+        store_pair(exchange_halves((struct pair){left.second, right.second}),
+                   codes + (column + HALF_GROUP) * COLUMN_BYTES, NIBBLE_HALF_BYTES);
     }
 }
 

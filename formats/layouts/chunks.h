@@ -62,6 +62,7 @@ void pt_unpack_chunk(const struct pt_chunk_kind *kind, bool column_order, const 
 void pt_pack_chunk(const struct pt_chunk_kind *kind, bool column_order, const struct pt_chunk_rows *rows,
                    uint8_t *chunk);
 /* The same in half order, for 4-bit rows in which byte t of a group has its columns t and t + 16. */
-void pt_pack_chunk_of_groups(const struct pt_chunk_kind *kind, const struct pt_chunk_rows *rows, uint8_t *chunk);
+void pt_pack_chunk_of_groups(const struct pt_chunk_kind *kind, const struct pt_chunk_rows *rows,
+                             uint8_t *chunk);
 
 #endif

@@ -88,7 +88,8 @@ static inline uint64_t pt_rope_row(uint64_t row, uint64_t head_rows)
 
 extern const struct pt_layout_ops pt_verbatim_layout, pt_swapped_layout, pt_rope_rows_layout,
     pt_transposed_layout, pt_npu_tiles_layout, pt_npu_fused_tiles_layout, pt_nbits_layout, pt_gptq_layout,
-    pt_awq_layout, pt_compressed_layout, pt_exl3_layout, pt_padded_rows_layout, pt_joined_layout, pt_q4nx_half_layout, pt_q4nx_column_layout;
+    pt_awq_layout, pt_compressed_layout, pt_exl3_layout, pt_padded_rows_layout, pt_joined_layout,
+    pt_q4nx_half_layout, pt_q4nx_column_layout;
 
 /* The 32-bit words that hold `fields` of `bits` each: `per_word` to a word, or one bit stream if that is 0.
  */

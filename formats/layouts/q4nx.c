@@ -42,8 +42,8 @@ struct place {
     const struct pt_piece *piece;
     const struct pt_chunk_kind *kind;
     bool column_order, is_signed;
-    size_t row, group; /* the first, of the piece and of a row */
-    size_t rows, groups; /* fewer than a chunk has room for where padding begins */
+    size_t row, group;    /* the first, of the piece and of a row */
+    size_t rows, groups;  /* fewer than a chunk has room for where padding begins */
     size_t groups_across; /* the matrix */
 };
 
@@ -60,7 +60,8 @@ static struct place place_of(const struct pt_slab *slab, size_t chunk)
                           chunk % segment->params[1] * PT_GROUPS_ACROSS_CHUNK,
                           .groups_across = columns / PT_CHUNK_GROUP};
     place.rows = PT_MIN(piece->count / columns - place.row, (size_t)PT_CHUNK_ROWS);
-    place.groups = PT_MIN(place.groups_across - PT_MIN(place.group, place.groups_across), (size_t)PT_GROUPS_ACROSS_CHUNK);
+    place.groups = PT_MIN(place.groups_across - PT_MIN(place.group, place.groups_across),
+                          (size_t)PT_GROUPS_ACROSS_CHUNK);
     return place;
 }
 
@@ -71,13 +72,15 @@ static unsigned used_factors(const struct place *place)
 }
 
 /* Copies between a plane and a chunk's rows. `width` is the bytes of a group. */
-static inline __attribute__((always_inline)) void move_groups(const struct place *place, unsigned plane, uint8_t *rows, size_t width,
-                               uint8_t flipped, bool to_plane)
+static inline __attribute__((always_inline)) void move_groups(const struct place *place, unsigned plane,
+                                                              uint8_t *rows, size_t width, uint8_t flipped,
+                                                              bool to_plane)
 {
     size_t size = place->groups * width;
     size_t plane_step = place->groups_across * width;
     uint8_t *in_plane = place->piece->planes[plane].bytes + place->row * plane_step + place->group * width;
-    for (size_t left = place->rows; left > 0; left--, rows += PT_GROUPS_ACROSS_CHUNK * width, in_plane += plane_step) {
+    for (size_t left = place->rows; left > 0;
+         left--, rows += PT_GROUPS_ACROSS_CHUNK * width, in_plane += plane_step) {
         uint8_t *restrict to = to_plane ? in_plane : rows;
         const uint8_t *restrict from = to_plane ? rows : in_plane;
         /* A constant size lets the usual case compile to a few moves. */
@@ -91,17 +94,20 @@ static inline __attribute__((always_inline)) void move_groups(const struct place
     }
 }
 
-static inline __attribute__((always_inline)) void move_rows(const struct place *place, struct pt_chunk_rows *rows, bool to_planes)
+static inline __attribute__((always_inline)) void move_rows(const struct place *place,
+                                                            struct pt_chunk_rows *rows, bool to_planes)
 {
     if (place->kind->code_bits == 4)
-        move_groups(place, PT_PLANE_CODES, rows->codes, PT_CHUNK_GROUP / 2, place->is_signed ? SIGN_BITS : 0, to_planes);
+        move_groups(place, PT_PLANE_CODES, rows->codes, PT_CHUNK_GROUP / 2, place->is_signed ? SIGN_BITS : 0,
+                    to_planes);
     else
         move_groups(place, PT_PLANE_CODES, rows->codes, PT_CHUNK_GROUP, 0, to_planes);
     for (unsigned i = 0; i < used_factors(place); i++) {
         if (place->kind->factor_bytes == 2)
             move_groups(place, PT_PLANE_SCALES + i, rows->factors[i], 2, 0, to_planes);
         else
-            move_groups(place, PT_PLANE_SCALES + i, rows->factors[i], place->kind->factor_bytes, 0, to_planes);
+            move_groups(place, PT_PLANE_SCALES + i, rows->factors[i], place->kind->factor_bytes, 0,
+                        to_planes);
     }
 }
 
@@ -111,9 +117,11 @@ static void move_row_factors(const struct place *place, uint8_t *chunk, bool to_
     size_t blocks = pt_divide_up(place->groups_across, PT_GROUPS_ACROSS_CHUNK);
     for (size_t i = 0; place->kind->bytes == PT_NESTED_CHUNK && i < 2; i++) {
         for (size_t row = 0; row < place->rows; row++) {
-            uint8_t *in_plane = place->piece->planes[PT_PLANE_BLOCK_SCALES + i].bytes +
-                                ((place->row + row) * blocks + place->group / PT_GROUPS_ACROSS_CHUNK) * ROW_FACTOR_BYTES;
-            uint8_t *in_chunk = chunk + pt_chunk_codes_end(place->kind) + (i * PT_CHUNK_ROWS + row) * ROW_FACTOR_BYTES;
+            uint8_t *in_plane =
+                place->piece->planes[PT_PLANE_BLOCK_SCALES + i].bytes +
+                ((place->row + row) * blocks + place->group / PT_GROUPS_ACROSS_CHUNK) * ROW_FACTOR_BYTES;
+            uint8_t *in_chunk =
+                chunk + pt_chunk_codes_end(place->kind) + (i * PT_CHUNK_ROWS + row) * ROW_FACTOR_BYTES;
             memcpy(to_planes ? in_plane : in_chunk, to_planes ? in_chunk : in_plane, ROW_FACTOR_BYTES);
         }
     }
@@ -190,7 +198,10 @@ static uint8_t padding_bits(const struct pt_slab *slab, unsigned part, uint64_t 
     const struct pt_chunk_kind *kind = place.kind;
     at %= kind->bytes;
     if (at >= pt_chunk_codes_end(kind))
-        return place.groups == 0 || (at - pt_chunk_codes_end(kind)) / ROW_FACTOR_BYTES % PT_CHUNK_ROWS >= place.rows ? 0xFF : 0;
+        return place.groups == 0 ||
+                       (at - pt_chunk_codes_end(kind)) / ROW_FACTOR_BYTES % PT_CHUNK_ROWS >= place.rows
+                   ? 0xFF
+                   : 0;
     if (at >= pt_chunk_codes_at(kind))
         return code_padding(&place, at - pt_chunk_codes_at(kind));
     size_t factor = at / kind->factor_bytes;
@@ -199,7 +210,14 @@ static uint8_t padding_bits(const struct pt_slab *slab, unsigned part, uint64_t 
     return is_used ? 0 : 0xFF;
 }
 
-const struct pt_layout_ops pt_q4nx_half_layout = {
-    "q4nx-half", plan, unpack, repack, describe, padding_bits, .padding = PT_PADDING_IS_INFERRED, .steps_are_tiles = true};
+const struct pt_layout_ops pt_q4nx_half_layout = {"q4nx-half",
+                                                  plan,
+                                                  unpack,
+                                                  repack,
+                                                  describe,
+                                                  padding_bits,
+                                                  .padding = PT_PADDING_IS_INFERRED,
+                                                  .steps_are_tiles = true};
 const struct pt_layout_ops pt_q4nx_column_layout = {
-    "q4nx-column", plan, unpack, repack, describe, padding_bits, .padding = PT_PADDING_IS_INFERRED, .steps_are_tiles = true};
+    "q4nx-column",          plan, unpack, repack, describe, padding_bits, .padding = PT_PADDING_IS_INFERRED,
+    .steps_are_tiles = true};

@@ -84,10 +84,8 @@ static void describe_trellis(const struct pt_piece *piece, struct pt_reference_j
 struct pt_reference_job pt_describe_planes(const struct pt_piece *piece)
 {
     static void (*const by_codec[PT_CODEC_COUNT])(const struct pt_piece *, struct pt_reference_job *) = {
-        [PT_CODEC_AFFINE] = describe_affine,
-        [PT_CODEC_SCALED] = describe_scaled,
-        [PT_CODEC_TABLE] = describe_table,
-        [PT_CODEC_TRELLIS] = describe_trellis,
+        [PT_CODEC_AFFINE] = describe_affine, [PT_CODEC_SCALED] = describe_scaled,
+        [PT_CODEC_TABLE] = describe_table,   [PT_CODEC_TRELLIS] = describe_trellis,
         [PT_CODEC_NESTED] = describe_nested,
     };
     const struct pt_tensor *tensor = piece->tensor;

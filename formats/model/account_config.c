@@ -143,9 +143,9 @@ static void check_own_code(const struct pt_plan *plan, const cJSON *config)
         pt_report_advised(plan->pack->findings, PT_IGNORED_SETTING,
                           "If that code computes what the family does, give --allow ignored-setting. --to "
                           "safetensors keeps it.",
-                          "config.json", NULL,
-                          "auto_map runs the model as %.100s, and %s would run it as %s",
-                          entry->valuestring, plan->options.writer->runtime, plan->weights.family->model_type);
+                          "config.json", NULL, "auto_map runs the model as %.100s, and %s would run it as %s",
+                          entry->valuestring, plan->options.writer->runtime,
+                          plan->weights.family->model_type);
         return;
     }
 }
@@ -166,7 +166,8 @@ static void check_class(const struct pt_plan *plan, const cJSON *config)
     if (name && !pt_matches_any(name, generators) &&
         (strncasecmp(name, own, stem) != 0 || !pt_matches_any(name + stem, after_stem)))
         pt_report(plan->pack->findings, PT_IGNORED_SETTING, "config.json", NULL,
-                  "architectures names %.100s, and %s would run the model as %s", name, plan->options.writer->runtime, own);
+                  "architectures names %.100s, and %s would run the model as %s", name,
+                  plan->options.writer->runtime, own);
 }
 
 void pt_check_model_class(const struct pt_plan *plan, const cJSON *config)

@@ -62,15 +62,16 @@ static void judge(struct pt_plan *plan, const struct pt_file *file)
     } else if (may_matter && kind == PT_COMPANION_WEIGHTS) {
         reason = pt_why_dispensable(pt_last_name(file->name));
         if (!reason)
-            pt_report(findings, PT_DROPPED_FILE, file->name, NULL,
-                      "holds weights that %s has no place for", plan->options.writer->title);
+            pt_report(findings, PT_DROPPED_FILE, file->name, NULL, "holds weights that %s has no place for",
+                      plan->options.writer->title);
     } else if (may_matter && (kind == PT_COMPANION_OTHER || kind == PT_COMPANION_SETTINGS) &&
                (strcasestr(file->name, "hadamard") ||
                 (kind == PT_COMPANION_OTHER && names_a_matrix(plan, file)))) {
         reason = NULL;
         pt_report(findings, PT_DROPPED_FILE, file->name, NULL,
                   "speaks of the model's matrices, as a manifest of rotations does, and %s would not "
-                  "read it", plan->options.writer->runtime);
+                  "read it",
+                  plan->options.writer->runtime);
     }
     pt_plan_omit(plan, PT_OMITTED_FILE, file->name, reason ? reason : &lost);
 }

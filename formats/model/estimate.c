@@ -30,7 +30,8 @@ struct estimator {
 static const char *input_name(const struct pt_plan *plan, const struct pt_target *target)
 {
     const struct pt_family *family = plan->weights.family;
-    const char *name = target->role == PT_MATRIX_OUTPUT ? "output.weight" : pt_split_layer(target->gguf_name).rest;
+    const char *name =
+        target->role == PT_MATRIX_OUTPUT ? "output.weight" : pt_split_layer(target->gguf_name).rest;
     return family ? pt_json_string(family->inputs, name) : NULL;
 }
 

@@ -93,7 +93,8 @@ bool pt_choose_importance(struct pt_plan *plan, struct pt_target *const *ordered
         struct pt_target *target = &plan->targets.items[i];
         bool is_weighed =
             target->role != PT_MATRIX_FLOAT && pt_target_columns(target) <= PT_MOST_WEIGHED_COLUMNS;
-        const struct pt_imatrix_entry *entry = is_weighed ? pt_imatrix_find(imatrix, target->gguf_name) : NULL;
+        const struct pt_imatrix_entry *entry =
+            is_weighed ? pt_imatrix_find(imatrix, target->gguf_name) : NULL;
         if (is_weighed && !entry && target->role == PT_MATRIX_OUTPUT)
             entry = pt_imatrix_find(imatrix, "output.weight");
         if (entry && pt_imatrix_fits(entry, target->shape))

@@ -4,7 +4,8 @@
 
 bool pt_may_search(const struct pt_export_options *options)
 {
-    bool searches = options->writer->has_own_types || pt_is_mixed(options) || (options->recipe && pt_is_searched(options->recipe->base));
+    bool searches = options->writer->has_own_types || pt_is_mixed(options) ||
+                    (options->recipe && pt_is_searched(options->recipe->base));
     for (size_t i = 0; i < options->override_count; i++)
         searches |= pt_is_searched(options->overrides[i].type);
     return searches;
@@ -87,7 +88,7 @@ struct pt_target *pt_plan_add_target(struct pt_plan *plan, const char *name, str
         return NULL;
     *target =
         (struct pt_target){.name = name,
- .gguf_name = name,
+                           .gguf_name = name,
                            .shape = shape,
                            .fixed_type = PT_TYPE_COUNT,
                            .first_placement = plan->placements.count,

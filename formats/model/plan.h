@@ -23,8 +23,8 @@ struct pt_writer {
     const char *extension; /* of the one file that it writes, or of its parts; NULL if it writes a folder */
     const char *output, *naming_advice; /* for a user who gives -o another format's name */
     bool stores_blocks;                 /* of ggml's types, beside plain ones */
-    bool has_own_types; /* of blocks, which follow from the model, so the user chooses none */
-    bool reads_tokenizer; /* as files, even those of a source that has it in its header */
+    bool has_own_types;                 /* of blocks, which follow from the model, so the user chooses none */
+    bool reads_tokenizer;               /* as files, even those of a source that has it in its header */
     /* Makes the whole plan: targets, their types, and the files. */
     bool (*plan)(struct pt_plan *plan);
     /* For a target whose blocks are rearranged: writes one band of rows, in any order and on any thread. */
@@ -42,7 +42,7 @@ struct pt_export_options {
     const struct pt_imatrix *imatrix; /* may be NULL */
     bool no_estimate;
     bool exact, no_tokenizer;
-    const char *stock;   /* the folder of a published model whose kernels are to run this one; may be NULL */
+    const char *stock; /* the folder of a published model whose kernels are to run this one; may be NULL */
     bool float32_chunks;
     bool no_projector;       /* a vision tower is left out of GGUF */
     enum pt_pooling pooling; /* in place of the pack's own, unless it is PT_POOLING_NONE */

@@ -95,8 +95,7 @@ bool pt_mark_quantised(struct pt_plan *plan)
 {
     for (size_t i = 0; i < plan->targets.count; i++) {
         struct pt_target *target = &plan->targets.items[i];
-        target->is_quantised =
-            pt_is_block_type(target->type) && target->fidelity == PT_MAY_ROUND;
+        target->is_quantised = pt_is_block_type(target->type) && target->fidelity == PT_MAY_ROUND;
         for (size_t part = 0; target->is_quantised && part < target->placement_count; part++)
             target->is_requantised |=
                 !pt_is_unquantised(plan->placements.items[target->first_placement + part].source);

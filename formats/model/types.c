@@ -51,7 +51,9 @@ static struct sources describe_sources(const struct pt_plan *plan, const struct 
         sources.step = is_stepped ? each->step.kind : sources.step;
         sources.all_floats &= pt_holds_reals(tensor);
         sources.any_f64 |= tensor->type == PT_F64;
-        sources.carrying &= sources.moved || grain % PT_CARRY_BLOCK != 0 ? 0 : pt_carry_candidates(tensor, plan->options.writer->has_own_types);
+        sources.carrying &= sources.moved || grain % PT_CARRY_BLOCK != 0
+                                ? 0
+                                : pt_carry_candidates(tensor, plan->options.writer->has_own_types);
     }
     return sources;
 }
@@ -210,7 +212,7 @@ static void decide_by_header(struct chooser *chooser, struct pt_target *target)
 
 const char *pt_why_scales_round(enum pt_type type)
 {
-    return !pt_is_chunk_group(type) ? "a scale is too small for f16"
+    return !pt_is_chunk_group(type)   ? "a scale is too small for f16"
            : type == PT_FLOAT32_GROUP ? "the codes are kept, and an offset rounds to float32"
                                       : "the codes are kept, and their scales round to bf16";
 }
@@ -243,8 +245,9 @@ static void ask_if_exact(struct chooser *chooser, const struct pt_target *target
     struct sources sources = describe_sources(chooser->plan, target);
     if (pt_is_chunk_group(target->type))
         pt_report_advised(chooser->plan->pack->findings, PT_WOULD_ROUND,
-                          "Leave --exact out. For codes of up to 4 bits, --float32-chunks rounds no scale.", NULL, target->name,
-                          "would change in %s chunks, and --exact was given", pt_type_info(target->type)->name);
+                          "Leave --exact out. For codes of up to 4 bits, --float32-chunks rounds no scale.",
+                          NULL, target->name, "would change in %s chunks, and --exact was given",
+                          pt_type_info(target->type)->name);
     else if (pt_is_searched(target->type))
         pt_report(chooser->plan->pack->findings, PT_WOULD_ROUND, NULL, target->name,
                   "would be quantised to %s, and --exact was given", pt_type_info(target->type)->name);
@@ -323,7 +326,8 @@ bool pt_guess_stands(const struct pt_plan *plan, const struct pt_target *target,
 {
     if (!target->carried)
         return error == 0 || (target->fidelity != PT_EXACT && !isinf(error));
-    return pt_carry_survey(piece, plan->run->decoders, PT_TYPE_BIT(target->type), rounds_scales) && !(*rounds_scales && plan->options.exact);
+    return pt_carry_survey(piece, plan->run->decoders, PT_TYPE_BIT(target->type), rounds_scales) &&
+           !(*rounds_scales && plan->options.exact);
 }
 
 static bool is_substituted(const struct pt_target *target)

@@ -206,7 +206,8 @@ static bool check_settings(struct pt_npu_token *token)
     struct pt_fact *epsilon = pt_add_fact(token->pack, "rms_norm_eps");
     const cJSON *stated = pt_npu_setting(npu, "rms_norm_eps");
     if (cJSON_IsNumber(stated))
-        pt_witness_text(epsilon, "config", epsilon_text((uint16_t)float_to_bf16((float)stated->valuedouble), arena));
+        pt_witness_text(epsilon, "config",
+                        epsilon_text((uint16_t)float_to_bf16((float)stated->valuedouble), arena));
     pt_witness_text(epsilon, "epsilon headers", epsilon_text(token->epsilon, arena));
 
     struct pt_fact *norms = pt_add_fact(token->pack, "qk_norms");

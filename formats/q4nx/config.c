@@ -1,5 +1,5 @@
-/* A q4nx pack's config.json, as transformers would need it. FastFlowLM's kernels have the rope and the epsilon
- * built in, so a published config may be wrong or silent on what they never read. */
+/* A q4nx pack's config.json, as transformers would need it. FastFlowLM's kernels have the rope and the
+ * epsilon built in, so a published config may be wrong or silent on what they never read. */
 #include <math.h>
 
 #include "formats/files/sides.h"
@@ -37,7 +37,8 @@ static bool gives_divisors(struct pt_llama3_rope rope, double base, const float 
 {
     bool gives = true;
     for (size_t pair = 0; pair < pairs; pair++)
-        gives &= fabs(pt_llama3_divisor(rope, pt_rope_frequency(base, pair, pairs)) / divisors[pair] - 1) < 0x1p-7;
+        gives &=
+            fabs(pt_llama3_divisor(rope, pt_rope_frequency(base, pair, pairs)) / divisors[pair] - 1) < 0x1p-7;
     return gives;
 }
 
@@ -52,11 +53,14 @@ static void check_rope_table(const struct pt_rebuild *rebuild)
     float *divisors = is_readable ? pt_alloc(pack->findings, table->elements, sizeof *divisors) : NULL;
     if (divisors && pt_read_all_values(pack, table, divisors)) {
         struct pt_rope rope = pt_read_rope(model, keys, 2 * table->elements);
-        struct pt_llama3_rope llama3 = rope.scaling ? pt_stated_llama3_rope(model) : pt_usual_llama3_rope(divisors[table->elements - 1]);
-        if ((rope.scaling && !pt_equal(rope.scaling, "llama3")) || !gives_divisors(llama3, rope.base, divisors, table->elements))
-            pt_report_advised(pack->findings, PT_NOT_EXPORTABLE,
-                              "Copy rope_theta and rope_scaling from the original model's config.json into the pack's.",
-                              pt_pack_file_of(pack, table), table->name, "is not the table that config.json's rope gives");
+        struct pt_llama3_rope llama3 =
+            rope.scaling ? pt_stated_llama3_rope(model) : pt_usual_llama3_rope(divisors[table->elements - 1]);
+        if ((rope.scaling && !pt_equal(rope.scaling, "llama3")) ||
+            !gives_divisors(llama3, rope.base, divisors, table->elements))
+            pt_report_advised(
+                pack->findings, PT_NOT_EXPORTABLE,
+                "Copy rope_theta and rope_scaling from the original model's config.json into the pack's.",
+                pt_pack_file_of(pack, table), table->name, "is not the table that config.json's rope gives");
         else if (!rope.scaling && llama3.factor != 1)
             pt_llama3_describe(llama3, rebuild->config, pack->findings);
     }
@@ -76,8 +80,8 @@ void pt_rebuild_from_q4nx(const struct pt_rebuild *rebuild)
         return;
     const struct pt_model *model = &rebuild->weights->model;
     const char *lacking = !pt_rope_setting(model, &rebuild->family->rope.main, "rope_theta") ? "rope_theta"
-                          : !pt_model_stated(model, "rms_norm_eps") ? "rms_norm_eps"
-                                                                    : NULL;
+                          : !pt_model_stated(model, "rms_norm_eps")                          ? "rms_norm_eps"
+                                                                                             : NULL;
     if (lacking)
         pt_report_advised(rebuild->pack->findings, PT_NOT_EXPORTABLE, COPY_SETTING, "config.json", NULL,
                           "does not state %s, which FastFlowLM has built in", lacking);

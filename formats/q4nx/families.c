@@ -6,7 +6,8 @@ enum { MLP_PADDING = 512 };
 
 const char *pt_q4nx_codec_name(enum pt_q4nx_codec codec)
 {
-    static const char *const names[] = {"unknown", "affine", "signed", "zero-point", "float32", "short signed", "K", "8-bit"};
+    static const char *const names[] = {"unknown", "affine",       "signed", "zero-point",
+                                        "float32", "short signed", "K",      "8-bit"};
     return names[codec];
 }
 

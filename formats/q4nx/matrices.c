@@ -23,8 +23,9 @@ static void read_sizes(const struct pt_q4nx *q4nx, uint64_t sizes[SIZE_COUNT])
 {
     uint64_t heads = stated(q4nx, "num_attention_heads", 0);
     sizes[HIDDEN] = stated(q4nx, "hidden_size", 0);
-    uint64_t head = stated(q4nx, "head_dim",
-                           first_axis(q4nx->pack, "model.layers.0.self_attn.q_norm.weight", heads ? sizes[HIDDEN] / heads : 0));
+    uint64_t head = stated(
+        q4nx, "head_dim",
+        first_axis(q4nx->pack, "model.layers.0.self_attn.q_norm.weight", heads ? sizes[HIDDEN] / heads : 0));
     sizes[QUERIES] = heads * head;
     sizes[KEYS] = stated(q4nx, "num_key_value_heads", heads) * head;
     sizes[INTERMEDIATE] = stated(q4nx, "intermediate_size", 0);
@@ -73,9 +74,11 @@ static bool find_grid(struct pt_q4nx_matrix *matrix)
 {
     struct pt_q4nx_grid own = stated_grid(matrix);
     for (int pads_mlp = 0; pads_mlp < 2; pads_mlp++) {
-        struct pt_q4nx_grid grid = pt_q4nx_grid(matrix->stored.name, matrix->dims[0], matrix->dims[1], pads_mlp);
+        struct pt_q4nx_grid grid =
+            pt_q4nx_grid(matrix->stored.name, matrix->dims[0], matrix->dims[1], pads_mlp);
         matrix->grid = grid;
-        if (grid.down * grid.across == matrix->range.size / matrix->kind->bytes && (!own.down || own.down == grid.down))
+        if (grid.down * grid.across == matrix->range.size / matrix->kind->bytes &&
+            (!own.down || own.down == grid.down))
             return true;
     }
     return false;
@@ -87,8 +90,10 @@ static bool has_usual_parameters(const cJSON *metadata)
     static const struct {
         const char *key;
         uint64_t value;
-    } sizes[] = {{"row_parallel_size", PT_CHUNK_ROWS / 2}, {"row_chunk_size", PT_CHUNK_ROWS},
-                 {"col_chunk_size", PT_CHUNK_COLUMNS}, {"group_size", PT_CHUNK_GROUP}};
+    } sizes[] = {{"row_parallel_size", PT_CHUNK_ROWS / 2},
+                 {"row_chunk_size", PT_CHUNK_ROWS},
+                 {"col_chunk_size", PT_CHUNK_COLUMNS},
+                 {"group_size", PT_CHUNK_GROUP}};
     static const char *const types[] = {"scale_type", "zero_point_type"};
     bool is_usual = true;
     for (size_t i = 0; i < PT_COUNT(sizes); i++) {
@@ -109,14 +114,18 @@ static const char *why_all_are_kept(const struct pt_q4nx *q4nx)
     const char *layout = pt_config_text(&q4nx->config, "q4nx_weight_layout");
     const char *version = pt_config_text(&q4nx->config, "q4nx_source.layout");
     if (!pack->family)
-        return "no config.json beside the weights gives their model_type and shapes; copy the stock model's there";
+        return "no config.json beside the weights gives their model_type and shapes; copy the stock model's "
+               "there";
     if (!q4nx->family)
-        return pt_arena_format(&pack->arena, "the arrangement of chunks is not known for the family %s", pack->family);
+        return pt_arena_format(&pack->arena, "the arrangement of chunks is not known for the family %s",
+                               pack->family);
     if (layout && !pt_is_one_of(layout, PT_PATTERNS("rm", "b8")))
         return pt_arena_format(&pack->arena, "the q4nx_weight_layout \"%s\" is not known", layout);
     if (version && !pt_is_one_of(version, PT_PATTERNS("q4nx-1", "q4nx-2")))
         return pt_arena_format(&pack->arena, "the layout \"%s\" of q4nx_source is not known", version);
-    return has_usual_parameters(q4nx->metadata) ? NULL : "the header's metadata describes other chunks than the known ones";
+    return has_usual_parameters(q4nx->metadata)
+               ? NULL
+               : "the header's metadata describes other chunks than the known ones";
 }
 
 static const char *find_kind(struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matrix)
@@ -131,47 +140,60 @@ static const char *find_kind(struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matrix
         {9216, "8-bit chunks with an empty plane"},
     };
     struct pt_shape shape = matrix->stored.shape;
-    uint64_t bytes = has_early_dtype(matrix) ? PT_USUAL_CHUNK : shape.rank >= 2 ? shape.dims[shape.rank - 1] : 0;
+    uint64_t bytes = has_early_dtype(matrix) ? PT_USUAL_CHUNK
+                     : shape.rank >= 2       ? shape.dims[shape.rank - 1]
+                                             : 0;
     matrix->kind = pt_chunk_kind(bytes);
     if (matrix->kind && (shape.rank == 2 || (shape.rank == 3 && !has_early_dtype(matrix))) &&
         matrix->range.size > 0 && matrix->range.size % bytes == 0)
         return NULL;
     for (size_t i = 0; i < PT_COUNT(others); i++) {
         if (others[i].bytes == bytes)
-            return pt_arena_format(&q4nx->pack->arena, "packtool does not decode %s, of %" PRIu64 " bytes", others[i].what, bytes);
+            return pt_arena_format(&q4nx->pack->arena, "packtool does not decode %s, of %" PRIu64 " bytes",
+                                   others[i].what, bytes);
     }
     return "its shape is that of no known chunks";
 }
 
-static const char *find_shape(struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matrix, const uint64_t sizes[SIZE_COUNT])
+static const char *find_shape(struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matrix,
+                              const uint64_t sizes[SIZE_COUNT])
 {
     struct pt_pack *pack = q4nx->pack;
     struct pt_q4nx_grid own = stated_grid(matrix);
     bool is_named = shape_by_name(matrix->stored.name, sizes, matrix->dims);
     if (is_named && find_grid(matrix))
         return matrix->dims[1] % PT_CHUNK_GROUP ? "its rows are no whole groups of 32" : NULL;
-    if (is_named && matrix->kind->bytes == PT_USUAL_CHUNK && own.down == pt_divide_up(matrix->dims[0], PT_CHUNK_ROWS) &&
+    if (is_named && matrix->kind->bytes == PT_USUAL_CHUNK &&
+        own.down == pt_divide_up(matrix->dims[0], PT_CHUNK_ROWS) &&
         own.across == pt_divide_up(matrix->dims[1], PT_CHUNK_COLUMNS / 2))
         return PT_EARLY_8_BIT;
     if (is_named && q4nx->applies_rules) {
-        struct pt_q4nx_grid grid = pt_q4nx_grid(matrix->stored.name, matrix->dims[0], matrix->dims[1], q4nx->family->pads_mlp);
-        pt_report(pack->findings, PT_SHAPE_MISMATCH, pack->map.files.items[matrix->range.file].name, matrix->stored.name,
-                  "is stored as %s, but config.json gives %s, which takes %" PRIu64 " by %" PRIu64 " chunks of %u bytes",
-                  pt_shape_text(matrix->stored.shape).text, pt_shape_text((struct pt_shape){2, matrix->dims}).text,
-                  grid.down, grid.across, matrix->kind->bytes);
+        struct pt_q4nx_grid grid =
+            pt_q4nx_grid(matrix->stored.name, matrix->dims[0], matrix->dims[1], q4nx->family->pads_mlp);
+        pt_report(pack->findings, PT_SHAPE_MISMATCH, pack->map.files.items[matrix->range.file].name,
+                  matrix->stored.name,
+                  "is stored as %s, but config.json gives %s, which takes %" PRIu64 " by %" PRIu64
+                  " chunks of %u bytes",
+                  pt_shape_text(matrix->stored.shape).text,
+                  pt_shape_text((struct pt_shape){2, matrix->dims}).text, grid.down, grid.across,
+                  matrix->kind->bytes);
     }
     /* The grid is all that is known of another family's own matrices, so they keep any padding. */
     matrix->dims[0] = own.down * PT_CHUNK_ROWS;
     matrix->dims[1] = own.across * PT_CHUNK_COLUMNS;
-    return own.down && !q4nx->family->is_canonical && find_grid(matrix) ? NULL : "neither the header nor config.json gives its shape";
+    return own.down && !q4nx->family->is_canonical && find_grid(matrix)
+               ? NULL
+               : "neither the header nor config.json gives its shape";
 }
 
 void pt_q4nx_find_shapes(struct pt_q4nx *q4nx)
 {
     uint64_t sizes[SIZE_COUNT];
     read_sizes(q4nx, sizes);
-    const char *common = pt_findings_ok(q4nx->pack->findings) ? why_all_are_kept(q4nx) : "the pack is damaged";
-    PT_EACH_MATRIX(matrix, q4nx) {
+    const char *common =
+        pt_findings_ok(q4nx->pack->findings) ? why_all_are_kept(q4nx) : "the pack is damaged";
+    PT_EACH_MATRIX(matrix, q4nx)
+    {
         matrix->why_kept = find_kind(q4nx, matrix);
         if (!matrix->why_kept)
             matrix->why_kept = common || !q4nx->family ? common : find_shape(q4nx, matrix, sizes);

@@ -6,17 +6,22 @@
 #include "geometry/quantised.h"
 #include "geometry/rope.h"
 
-#define WOULD_DIFFER "The export would compute something else than its source. If that is meant, give --allow ignored-setting."
+#define WOULD_DIFFER \
+    "The export would compute something else than its source. If that is meant, give --allow " \
+    "ignored-setting."
 
-const char *const pt_q4nx_sizes[] = {"hidden_size", "intermediate_size", "num_hidden_layers", "num_attention_heads",
-                                     "num_key_value_heads", "head_dim", "vocab_size", NULL};
+const char *const pt_q4nx_sizes[] = {
+    "hidden_size",         "intermediate_size", "num_hidden_layers", "num_attention_heads",
+    "num_key_value_heads", "head_dim",          "vocab_size",        NULL};
 
-bool pt_open_q4nx_settings(struct pt_q4nx_settings *settings, const struct pt_plan *plan, const cJSON *root, const char *file)
+bool pt_open_q4nx_settings(struct pt_q4nx_settings *settings, const struct pt_plan *plan, const cJSON *root,
+                           const char *file)
 {
     const struct pt_family *family = plan->weights.family;
     *settings = (struct pt_q4nx_settings){.config.file = file};
     if (!pt_config_index(&settings->config, root, NULL, plan->pack->findings) ||
-        !pt_model_begin(&settings->model, plan->pack, family, &settings->config) || !pt_check_rope_numbers(&settings->model))
+        !pt_model_begin(&settings->model, plan->pack, family, &settings->config) ||
+        !pt_check_rope_numbers(&settings->model))
         return false;
     settings->rope = pt_read_rope(&settings->model, &family->rope.main, 0);
     return true;
@@ -37,7 +42,8 @@ void pt_begin_q4nx_config(const struct pt_plan *plan, cJSON *config)
     pt_remove_q4nx_keys(config);
     for (const char *const *key = pt_q4nx_sizes; *key; key++)
         pt_config_set(findings, config, *key, pt_config_count(pt_weights_dimension(&plan->weights, *key)));
-    pt_config_set(findings, config, "tie_word_embeddings", cJSON_CreateBool(pt_weights_dimension(&plan->weights, "tie_word_embeddings") != 0));
+    pt_config_set(findings, config, "tie_word_embeddings",
+                  cJSON_CreateBool(pt_weights_dimension(&plan->weights, "tie_word_embeddings") != 0));
 }
 
 static void refuse_setting(const struct pt_plan *plan, const char *setting, const char *instead)
@@ -64,8 +70,10 @@ static void check_settings(const struct pt_plan *plan, const struct pt_q4nx_sett
     struct pt_llama3_rope llama3 = pt_stated_llama3_rope(model);
     if (scaling && !(pt_equal(scaling, "llama3") && pt_lists_word(family->rope.scalings, scaling)))
         refuse_setting(plan, "a scaled rope", "the plain one, and Llama 3's in Llama");
-    else if (scaling && !(llama3.factor > 0 && llama3.low > 0 && llama3.high >= llama3.low && llama3.original > 0))
-        (void)pt_model_refuse(model, "Llama 3's rope needs a factor, a low_freq_factor and a high_freq_factor above 0");
+    else if (scaling &&
+             !(llama3.factor > 0 && llama3.low > 0 && llama3.high >= llama3.low && llama3.original > 0))
+        (void)pt_model_refuse(
+            model, "Llama 3's rope needs a factor, a low_freq_factor and a high_freq_factor above 0");
 }
 
 bool pt_settle_q4nx_config(const struct pt_plan *plan, cJSON *config)

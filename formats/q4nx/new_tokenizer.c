@@ -15,7 +15,8 @@ static bool is_copied(const struct pt_plan *plan, const char *name)
 {
     (void)plan;
     return pt_is_side_name(name) && !pt_equal(name, PT_TOKENIZER_CONFIG) &&
-           (pt_is_of_tokenizer(pt_companion_kind(name)) || pt_matches_any(name, PT_PATTERNS("licen[sc]e*", "notice*", "readme*", GENERATION_FILE)));
+           (pt_is_of_tokenizer(pt_companion_kind(name)) ||
+            pt_matches_any(name, PT_PATTERNS("licen[sc]e*", "notice*", "readme*", GENERATION_FILE)));
 }
 
 static bool is_carried(const struct pt_plan *plan, const char *name)
@@ -28,13 +29,15 @@ static bool add_converted_vocabulary(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
     struct pt_gguf_keys keys = {.bytes.findings = pack->findings};
-    struct pt_tokenizer_request request = {pack->family, pt_token_count(&plan->weights), NULL, {PT_NO_TOKEN, PT_NO_TOKEN, PT_NO_TOKEN}};
+    struct pt_tokenizer_request request = {
+        pack->family, pt_token_count(&plan->weights), NULL, {PT_NO_TOKEN, PT_NO_TOKEN, PT_NO_TOKEN}};
     pt_made_files files = {0};
     pt_gguf_put_string(&keys, "general.name", "");
     bool ok = pt_tokenizer_to_gguf(pack, request, &keys) && pt_tokenizer_from_gguf(pack, &keys, &files);
     for (size_t i = 0; i < files.count; i++) {
         if (ok && pt_equal(files.items[i].name, PT_TOKENIZER_JSON))
-            ok = plan->has_tokenizer = pt_plan_add_file(plan, PT_TOKENIZER_JSON, &files.items[i].bytes) != NULL;
+            ok = plan->has_tokenizer =
+                pt_plan_add_file(plan, PT_TOKENIZER_JSON, &files.items[i].bytes) != NULL;
         pt_text_free(&files.items[i].bytes);
     }
     free(files.items);
@@ -46,14 +49,16 @@ bool pt_add_q4nx_sides(struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
     const struct pt_format *source = pack->source_reader;
-    if (!pt_plan_side_files(plan, is_copied) || (source->add_tokenizer_files && !source->add_tokenizer_files(plan)))
+    if (!pt_plan_side_files(plan, is_copied) ||
+        (source->add_tokenizer_files && !source->add_tokenizer_files(plan)))
         return false;
     plan->has_tokenizer = pt_has_side(pack, PT_TOKENIZER_JSON);
-    if (!plan->has_tokenizer && pt_side_of_kind(pack, PT_COMPANION_VOCABULARY) && !add_converted_vocabulary(plan))
+    if (!plan->has_tokenizer && pt_side_of_kind(pack, PT_COMPANION_VOCABULARY) &&
+        !add_converted_vocabulary(plan))
         return false;
     if (!plan->has_tokenizer)
-        pt_report_advised(pack->findings, PT_UNLOADABLE, "Give the model's with --tokenizer FOLDER.", NULL, NULL,
-                          "the pack has no tokenizer, and a q4nx runtime needs tokenizer.json");
+        pt_report_advised(pack->findings, PT_UNLOADABLE, "Give the model's with --tokenizer FOLDER.", NULL,
+                          NULL, "the pack has no tokenizer, and a q4nx runtime needs tokenizer.json");
     pt_account_for_files(plan, is_carried);
     return true;
 }
@@ -76,7 +81,8 @@ static void add_stated_stops(cJSON *stops, const cJSON *holder, uint64_t rows, s
 /* As the plan has it, which an edit may have changed. */
 static cJSON *parse_generation(const struct pt_plan *plan)
 {
-    for (const struct pt_planned_file *file = plan->files.items; file < plan->files.items + plan->files.count; file++) {
+    for (const struct pt_planned_file *file = plan->files.items; file < plan->files.items + plan->files.count;
+         file++) {
         if (pt_equal(file->name, GENERATION_FILE) && !file->copy_of)
             return cJSON_Parse(pt_text_string(&file->head));
     }
@@ -85,7 +91,8 @@ static cJSON *parse_generation(const struct pt_plan *plan)
 
 /* A fine-tune's configs often keep the base model's end of text, though its template ends a turn with another
  * token. A list that the user sets is taken as it is. */
-static cJSON *list_stops(const struct pt_plan *plan, const struct pt_token_listing *tokens, const cJSON *config, const char *template)
+static cJSON *list_stops(const struct pt_plan *plan, const struct pt_token_listing *tokens,
+                         const cJSON *config, const char *template)
 {
     struct pt_findings *findings = plan->pack->findings;
     const struct pt_vocabulary *vocabulary = &tokens->reading.vocabulary;
@@ -95,11 +102,13 @@ static cJSON *list_stops(const struct pt_plan *plan, const struct pt_token_listi
     if (vocabulary->roles[PT_EOS] != PT_NO_TOKEN && !is_edited)
         add_stop(stops, (uint64_t)vocabulary->roles[PT_EOS], findings);
     add_stated_stops(stops, is_edited ? NULL : tokens->reading.config, vocabulary->count, findings);
-    add_stated_stops(stops, pt_config_value(generation, "eos_token_id") ? generation : config, vocabulary->count, findings);
+    add_stated_stops(stops, pt_config_value(generation, "eos_token_id") ? generation : config,
+                     vocabulary->count, findings);
     cJSON_Delete(generation);
     for (uint64_t id = 0; template && !is_edited && id < tokens->count; id++) {
         const struct pt_token *token = &vocabulary->tokens[id];
-        if (token->text && token->type == PT_TOKEN_CONTROL && pt_stop_by_text(vocabulary, token->text) != PT_STOPS_NEVER && strstr(template, token->text))
+        if (token->text && token->type == PT_TOKEN_CONTROL &&
+            pt_stop_by_text(vocabulary, token->text) != PT_STOPS_NEVER && strstr(template, token->text))
             add_stop(stops, id, findings);
     }
     return stops;
@@ -131,12 +140,14 @@ static const char *settle_template(struct pt_plan *plan, const cJSON *tokenizer)
         pt_plan_add_file(plan, PT_TEMPLATE_FILE, &text);
     }
     if (!found && !has_file && plan->options.stock)
-        pt_report_advised(pack->findings, PT_UNLOADABLE, "Give the one that the model was tuned with as --chat-template FILE.", NULL, NULL,
+        pt_report_advised(pack->findings, PT_UNLOADABLE,
+                          "Give the one that the model was tuned with as --chat-template FILE.", NULL, NULL,
                           "the pack has no chat template, and FastFlowLM needs one");
     return template;
 }
 
-static void set_ids(struct pt_plan *plan, const struct pt_token_listing *tokens, cJSON *tokenizer, cJSON *config)
+static void set_ids(struct pt_plan *plan, const struct pt_token_listing *tokens, cJSON *tokenizer,
+                    cJSON *config)
 {
     struct pt_findings *findings = plan->pack->findings;
     const struct pt_vocabulary *vocabulary = &tokens->reading.vocabulary;
@@ -147,7 +158,8 @@ static void set_ids(struct pt_plan *plan, const struct pt_token_listing *tokens,
     if (end && stops && stops->child) {
         pt_config_set(findings, tokenizer, "eos_token", cJSON_CreateString(end));
         pt_config_set(findings, tokenizer, "eos_token_id", cJSON_Duplicate(stops, true));
-        pt_config_set(findings, config, "eos_token_id", cJSON_Duplicate(stops->child->next ? stops : stops->child, true));
+        pt_config_set(findings, config, "eos_token_id",
+                      cJSON_Duplicate(stops->child->next ? stops : stops->child, true));
     } else {
         pt_report_advised(findings, PT_UNLOADABLE, "Name the token with --set eos_token_id=ID.", NULL, NULL,
                           "nothing says which token ends a turn, so a q4nx runtime would never stop");
@@ -157,7 +169,8 @@ static void set_ids(struct pt_plan *plan, const struct pt_token_listing *tokens,
     pt_config_remove(tokenizer, "bos_token_id");
     pt_config_set(findings, tokenizer, "bos_token", start ? cJSON_CreateString(start) : cJSON_CreateNull());
     if (start)
-        pt_config_set(findings, tokenizer, "bos_token_id", pt_config_count((uint64_t)vocabulary->roles[PT_BOS]));
+        pt_config_set(findings, tokenizer, "bos_token_id",
+                      pt_config_count((uint64_t)vocabulary->roles[PT_BOS]));
     if (start && !pt_config_value(config, "bos_token_id"))
         pt_config_set(findings, config, "bos_token_id", pt_config_count((uint64_t)vocabulary->roles[PT_BOS]));
     pt_config_set(findings, config, "add_bos_token", cJSON_CreateBool(start && vocabulary->adds_bos));
@@ -173,11 +186,14 @@ bool pt_add_q4nx_tokenizer_config(struct pt_plan *plan, cJSON *config)
     if (pt_list_tokens(&tokens, pack, pt_token_count(&plan->weights))) {
         tokens.reading.findings = pack->findings;
         tokenizer = !pt_settle_rowless(&tokens.reading) ? NULL
-                    : tokens.reading.config ? cJSON_Duplicate(tokens.reading.config, true) : cJSON_CreateObject();
+                    : tokens.reading.config             ? cJSON_Duplicate(tokens.reading.config, true)
+                                                        : cJSON_CreateObject();
     } else if (pack->findings->status != PT_STATUS_ERROR) {
-        pt_report_advised(pack->findings, tokens.quiet.status == PT_STATUS_DAMAGED ? PT_BAD_TOKENIZER : PT_UNSUPPORTED_TOKENIZER,
-                          "Download the tokenizer's files again, or give the model's with --tokenizer FOLDER.", NULL, NULL,
-                          "the tokenizer cannot be read: %s", tokens.fault ? tokens.fault : "it has no tokens");
+        pt_report_advised(
+            pack->findings,
+            tokens.quiet.status == PT_STATUS_DAMAGED ? PT_BAD_TOKENIZER : PT_UNSUPPORTED_TOKENIZER,
+            "Download the tokenizer's files again, or give the model's with --tokenizer FOLDER.", NULL, NULL,
+            "the tokenizer cannot be read: %s", tokens.fault ? tokens.fault : "it has no tokens");
     }
     if (!tokenizer && pt_findings_ok(pack->findings))
         pt_report_no_memory(pack->findings);

@@ -1,5 +1,5 @@
-/* FastFlowLM's q4nx: safetensors whose matrices are bytes, in chunks. The file states neither their shapes nor
- * how they are encoded. docs/formats/q4nx.md says how both are found. */
+/* FastFlowLM's q4nx: safetensors whose matrices are bytes, in chunks. The file states neither their shapes
+ * nor how they are encoded. docs/formats/q4nx.md says how both are found. */
 #ifndef PT_FORMATS_Q4NX_Q4NX_H
 #define PT_FORMATS_Q4NX_Q4NX_H
 

@@ -15,30 +15,36 @@ static struct pt_standing standing(const struct pt_folder *folder, const char *n
     (void)arena;
     if (!is_tower(name))
         return (struct pt_standing){PT_RANK_PLAIN, 0};
-    return (struct pt_standing){pt_folder_look(folder, PT_Q4NX_FILE).kind == PT_ENTRY_FILE ? 0 : PT_RANK_EXTRA, 0};
+    return (struct pt_standing){
+        pt_folder_look(folder, PT_Q4NX_FILE).kind == PT_ENTRY_FILE ? 0 : PT_RANK_EXTRA, 0};
 }
 
 static bool holds_bytes(const struct pt_tensor *tensor)
 {
-    return tensor->codec == PT_CODEC_OPAQUE ? pt_equal(tensor->opaque.type_name, "Q4NX")
-                                            : (tensor->type == PT_I8 || tensor->type == PT_U8) && tensor->shape.rank >= 2;
+    return tensor->codec == PT_CODEC_OPAQUE
+               ? pt_equal(tensor->opaque.type_name, "Q4NX")
+               : (tensor->type == PT_I8 || tensor->type == PT_U8) && tensor->shape.rank >= 2;
 }
 
 /* Gemma 4's tables are rows of int8, with their scales in the tensor NAME.scale. `by_name` is sorted. */
-static struct pt_header_entry *find_scales(const struct pt_safetensors_header *header, struct pt_named_tensor *by_name,
-                                           const struct pt_tensor *codes, struct pt_arena *arena)
+static struct pt_header_entry *find_scales(const struct pt_safetensors_header *header,
+                                           struct pt_named_tensor *by_name, const struct pt_tensor *codes,
+                                           struct pt_arena *arena)
 {
-    if (codes->codec != PT_CODEC_PLAIN || codes->type != PT_I8 || codes->shape.rank != 2 || codes->elements == 0 ||
-        codes->shape.dims[1] % PT_CHUNK_GROUP != 0)
+    if (codes->codec != PT_CODEC_PLAIN || codes->type != PT_I8 || codes->shape.rank != 2 ||
+        codes->elements == 0 || codes->shape.dims[1] % PT_CHUNK_GROUP != 0)
         return NULL;
     const char *name = pt_arena_format(arena, "%s.scale", codes->name);
-    const struct pt_named_tensor *found = name ? pt_search(&name, by_name, header->entries.count, sizeof *by_name, pt_compare_names) : NULL;
+    const struct pt_named_tensor *found =
+        name ? pt_search(&name, by_name, header->entries.count, sizeof *by_name, pt_compare_names) : NULL;
     bool fits = found && found->tensor->codec == PT_CODEC_PLAIN && found->tensor->type == PT_F32 &&
-                pt_shape_equal(found->tensor->shape, PT_SHAPE(codes->shape.dims[0], codes->shape.dims[1] / PT_CHUNK_GROUP));
+                pt_shape_equal(found->tensor->shape,
+                               PT_SHAPE(codes->shape.dims[0], codes->shape.dims[1] / PT_CHUNK_GROUP));
     return fits ? (struct pt_header_entry *)found->tensor : NULL;
 }
 
-static bool add_scaled(struct pt_pack *pack, uint32_t file, const struct pt_header_entry *codes, const struct pt_header_entry *scales)
+static bool add_scaled(struct pt_pack *pack, uint32_t file, const struct pt_header_entry *codes,
+                       const struct pt_header_entry *scales)
 {
     struct pt_tensor tensor = codes->tensor;
     struct pt_range parts[] = {{file, codes->offset, codes->size}, {file, scales->offset, scales->size}};
@@ -47,13 +53,15 @@ static bool add_scaled(struct pt_pack *pack, uint32_t file, const struct pt_head
     tensor.scaled = (struct pt_scaled){PT_I8, 1, .block_columns = PT_CHUNK_GROUP};
     pt_tensor_name_type(&tensor);
     return pt_pack_add_tensor(pack, &tensor) &&
-           pt_pack_add_segment(pack, &pack->map, (struct pt_segment){.part_count = 2, .tensor_count = 1, .parts = parts});
+           pt_pack_add_segment(pack, &pack->map,
+                               (struct pt_segment){.part_count = 2, .tensor_count = 1, .parts = parts});
 }
 
 static bool add_entry(struct pt_q4nx *q4nx, uint32_t file, const struct pt_header_entry *entry)
 {
     struct pt_pack *pack = q4nx->pack;
-    struct pt_q4nx_matrix matrix = {entry->tensor, pack->tensors.count, .range = {file, entry->offset, entry->size}};
+    struct pt_q4nx_matrix matrix = {entry->tensor, pack->tensors.count,
+                                    .range = {file, entry->offset, entry->size}};
     return pt_add_stored_tensor(pack, &entry->tensor, matrix.range) &&
            (!holds_bytes(&entry->tensor) || PT_PUSH(&q4nx->matrices, pack->findings, matrix));
 }
@@ -90,7 +98,8 @@ static void read_file(struct pt_q4nx *q4nx, const char *name, const char *why_ne
     bool is_whole = pt_open_weights(pack, q4nx->source, &pt_safetensors_format, name, why_needed, &file) &&
                     pt_safetensors_read_header(&pack->map.files.items[file], &pack->arena, &header) &&
                     add_tensors(q4nx, file, &header) && header.complete &&
-                    (file > 0 || pt_safetensors_read_metadata(&pack->map.files.items[file], &q4nx->metadata, pack->findings));
+                    (file > 0 || pt_safetensors_read_metadata(&pack->map.files.items[file], &q4nx->metadata,
+                                                              pack->findings));
     pack->incomplete |= !is_whole;
     free(header.entries.items);
 }
@@ -134,15 +143,18 @@ static void check_family(struct pt_q4nx *q4nx)
         pt_model_check_config(pack, &q4nx->config, false);
     else
         pt_report(pack->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
-                  "there are no rules for the family %s in q4nx, so nothing says whether a tensor is missing; each has the "
-                  "name, the row order and the scaling that FastFlowLM gave it", pack->family);
+                  "there are no rules for the family %s in q4nx, so nothing says whether a tensor is "
+                  "missing; each has the "
+                  "name, the row order and the scaling that FastFlowLM gave it",
+                  pack->family);
 }
 
 /* The codec of the first matrix that has weights, unless another's differs. */
 static const char *name_variant(const struct pt_q4nx *q4nx)
 {
     enum pt_q4nx_codec codec = PT_Q4NX_UNKNOWN;
-    PT_EACH_MATRIX(matrix, q4nx) {
+    PT_EACH_MATRIX(matrix, q4nx)
+    {
         if (matrix->why_kept || matrix->is_blank)
             continue;
         if (codec && codec != matrix->codec)
@@ -181,8 +193,10 @@ static bool check_exportable(const struct pt_pack *pack)
 {
     const struct pt_q4nx_family *family = pt_q4nx_family(pack->family);
     return (family && family->is_canonical) ||
-           pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Convert the original model instead.", NULL, NULL,
-                           "FastFlowLM renames, reorders or rescales the tensors of some families, so a q4nx pack is exported "
+           pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Convert the original model instead.", NULL,
+                           NULL,
+                           "FastFlowLM renames, reorders or rescales the tensors of some families, so a q4nx "
+                           "pack is exported "
                            "only for llama, qwen2 and qwen3");
 }
 

@@ -43,13 +43,14 @@ struct pt_q4nx {
     struct pt_config config;
     cJSON *metadata; /* of the first file's header; may be NULL */
     const struct pt_q4nx_family *family;
-    bool applies_rules; /* so a matrix that does not fit the config is damage */
+    bool applies_rules;    /* so a matrix that does not fit the config is damage */
     bool has_column_order; /* in chunks of the usual size */
     PT_LIST(struct pt_q4nx_matrix) matrices;
 };
 
 #define PT_EACH_MATRIX(matrix, q4nx) \
-    for (struct pt_q4nx_matrix *matrix = (q4nx)->matrices.items; matrix && matrix < (q4nx)->matrices.items + (q4nx)->matrices.count; matrix++)
+    for (struct pt_q4nx_matrix *matrix = (q4nx)->matrices.items; \
+         matrix && matrix < (q4nx)->matrices.items + (q4nx)->matrices.count; matrix++)
 
 /* matrices.c. These take an indexed pack. */
 

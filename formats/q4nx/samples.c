@@ -56,7 +56,8 @@ static uint64_t offset_of(const struct pt_q4nx_matrix *matrix, const struct chun
 static bool is_padding(const struct sample *sample, const struct chunk *chunk, size_t group)
 {
     return chunk->band * PT_CHUNK_ROWS + group % PT_CHUNK_ROWS >= sample->matrix->dims[0] ||
-           chunk->column * PT_CHUNK_COLUMNS + group / PT_CHUNK_ROWS * PT_CHUNK_GROUP >= sample->matrix->dims[1];
+           chunk->column * PT_CHUNK_COLUMNS + group / PT_CHUNK_ROWS * PT_CHUNK_GROUP >=
+               sample->matrix->dims[1];
 }
 
 static float bf16_at(const uint8_t *bytes, size_t index)
@@ -72,9 +73,10 @@ static float factor_of(const struct sample *sample, const struct chunk *chunk, u
     if (which >= kind->factors)
         return 0;
     if (kind->bytes == PT_NESTED_CHUNK)
-        return (float)chunk->bytes[index] *
-               bf16_at(chunk->bytes + pt_chunk_codes_end(kind), (size_t)which * PT_CHUNK_ROWS + group % PT_CHUNK_ROWS);
-    return kind->bytes == PT_FLOAT32_CHUNK ? float_from_bits(load_u32(chunk->bytes + 4 * index)) : bf16_at(chunk->bytes, index);
+        return (float)chunk->bytes[index] * bf16_at(chunk->bytes + pt_chunk_codes_end(kind),
+                                                    (size_t)which * PT_CHUNK_ROWS + group % PT_CHUNK_ROWS);
+    return kind->bytes == PT_FLOAT32_CHUNK ? float_from_bits(load_u32(chunk->bytes + 4 * index))
+                                           : bf16_at(chunk->bytes, index);
 }
 
 /* Counts over the sample's groups. */
@@ -83,7 +85,8 @@ struct census {
     size_t near_sign; /* nibbles at 0, 1 or 15 */
 };
 
-static void read_codes(const struct pt_chunk_kind *kind, const struct pt_chunk_rows *rows, size_t group, int codes[PT_CHUNK_GROUP])
+static void read_codes(const struct pt_chunk_kind *kind, const struct pt_chunk_rows *rows, size_t group,
+                       int codes[PT_CHUNK_GROUP])
 {
     const uint8_t *row = rows->codes + group % PT_CHUNK_ROWS * pt_chunk_row_bytes(kind);
     for (size_t i = 0, column = group / PT_CHUNK_ROWS * PT_CHUNK_GROUP; i < PT_CHUNK_GROUP; i++, column++)
@@ -135,7 +138,8 @@ static enum pt_q4nx_codec find_codec(const struct pt_q4nx_matrix *matrix, const 
     if (census->with_offset)
         return PT_Q4NX_AFFINE;
     /* A blank sample is taken as signed, since the proving pass then notices any offset. */
-    return census->negative || (double)census->near_sign >= LEAST_SIGNED_SHARE * (double)(census->live * PT_CHUNK_GROUP)
+    return census->negative ||
+                   (double)census->near_sign >= LEAST_SIGNED_SHARE * (double)(census->live * PT_CHUNK_GROUP)
                ? PT_Q4NX_SIGNED
                : PT_Q4NX_UNKNOWN;
 }
@@ -157,7 +161,9 @@ struct code_summary {
 static struct code_summary summarise(const struct pt_q4nx_matrix *matrix, const int codes[PT_CHUNK_GROUP])
 {
     bool is_wide = matrix->codec == PT_Q4NX_8_BIT;
-    int sign = is_wide ? 128 : matrix->codec == PT_Q4NX_SIGNED || matrix->codec == PT_Q4NX_SHORT_SIGNED ? 8 : 0;
+    int sign = is_wide                                                                    ? 128
+               : matrix->codec == PT_Q4NX_SIGNED || matrix->codec == PT_Q4NX_SHORT_SIGNED ? 8
+                                                                                          : 0;
     int sum = 0;
     int squares = 0;
     int lowest = UINT8_MAX;
@@ -174,7 +180,8 @@ static struct code_summary summarise(const struct pt_q4nx_matrix *matrix, const 
                                  highest == (is_wide ? UINT8_MAX : 15), lowest == sign && highest == sign};
 }
 
-static void tally_chunk(const struct sample *sample, const struct chunk *chunk, int order, struct tally *tally)
+static void tally_chunk(const struct sample *sample, const struct chunk *chunk, int order,
+                        struct tally *tally)
 {
     const struct pt_q4nx_matrix *matrix = sample->matrix;
     /* In the wrong order, a group of a padded chunk would take the padding's zeros for extremes. */
@@ -206,7 +213,8 @@ static void tally_chunk(const struct sample *sample, const struct chunk *chunk, 
     }
 }
 
-static struct pt_q4nx_scores correlation_scores(const struct pt_correlation *half, const struct pt_correlation *column)
+static struct pt_q4nx_scores correlation_scores(const struct pt_correlation *half,
+                                                const struct pt_correlation *column)
 {
     double r[] = {pt_correlation_r(half), pt_correlation_r(column)};
     if (half->count < LEAST_GROUPS || !isfinite(r[0]) || !isfinite(r[1]))
@@ -225,12 +233,17 @@ static void score(const struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matrix, con
     const struct tally *column = &tallies[PT_COLUMN_ORDER];
     matrix->scores[PT_BY_OFFSETS] = correlation_scores(&half->offsets, &column->offsets);
     matrix->scores[PT_BY_SCALES] = correlation_scores(&half->scales, &column->scales);
-    matrix->scores[PT_BY_EXTREMES] = (struct pt_q4nx_scores){half->whole_groups, {half->extremes, column->extremes}};
-    matrix->scores[PT_BY_PADDING] = (struct pt_q4nx_scores){half->padded_groups, {half->clean_padding, column->clean_padding}};
+    matrix->scores[PT_BY_EXTREMES] =
+        (struct pt_q4nx_scores){half->whole_groups, {half->extremes, column->extremes}};
+    matrix->scores[PT_BY_PADDING] =
+        (struct pt_q4nx_scores){half->padded_groups, {half->clean_padding, column->clean_padding}};
     bool has_offsets = matrix->kind->factors == 2 && matrix->codec != PT_Q4NX_SIGNED;
-    if (has_offsets && half->offsets.count >= LEAST_GROUPS && fmax(half->centred, column->centred) < half->offsets.count / 4)
-        pt_report(q4nx->pack->findings, PT_ODD_CODES, q4nx->pack->map.files.items[matrix->range.file].name, matrix->stored.name,
-                  "has offsets that put most of its groups far from zero, as a converter's wrong sign or wrong plane does");
+    if (has_offsets && half->offsets.count >= LEAST_GROUPS &&
+        fmax(half->centred, column->centred) < half->offsets.count / 4)
+        pt_report(q4nx->pack->findings, PT_ODD_CODES, q4nx->pack->map.files.items[matrix->range.file].name,
+                  matrix->stored.name,
+                  "has offsets that put most of its groups far from zero, as a converter's wrong sign or "
+                  "wrong plane does");
 }
 
 static void judge(struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matrix, const struct sample *sample)
@@ -240,7 +253,8 @@ static void judge(struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matrix, const str
     matrix->codec = find_codec(matrix, &census);
     matrix->is_blank = census.live + census.with_offset == 0;
     if (census.live > 0 && census.repeating == census.live)
-        matrix->why_kept = "its offsets repeat its scales, as they do in a converter's faulty or 8-bit chunks";
+        matrix->why_kept =
+            "its offsets repeat its scales, as they do in a converter's faulty or 8-bit chunks";
     else if (census.live_in_padding)
         matrix->why_kept = "it has weights beyond the shape that config.json gives";
     else if (matrix->codec == PT_Q4NX_UNKNOWN)
@@ -248,12 +262,15 @@ static void judge(struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matrix, const str
     else
         score(q4nx, matrix, sample);
     if (census.live_in_padding && q4nx->applies_rules)
-        pt_report(pack->findings, PT_SHAPE_MISMATCH, pack->map.files.items[matrix->range.file].name, matrix->stored.name,
-                  "has weights beyond %s, which config.json gives, where its chunks would be padded with zeros",
-                  pt_shape_text((struct pt_shape){2, matrix->dims}).text);
+        pt_report(
+            pack->findings, PT_SHAPE_MISMATCH, pack->map.files.items[matrix->range.file].name,
+            matrix->stored.name,
+            "has weights beyond %s, which config.json gives, where its chunks would be padded with zeros",
+            pt_shape_text((struct pt_shape){2, matrix->dims}).text);
 }
 
-static bool read_chunk(const struct pt_pack *pack, const struct pt_q4nx_matrix *matrix, struct chunk *chunk, bool *is_blank)
+static bool read_chunk(const struct pt_pack *pack, const struct pt_q4nx_matrix *matrix, struct chunk *chunk,
+                       bool *is_blank)
 {
     bool ok = pt_file_read(&pack->map.files.items[matrix->range.file], offset_of(matrix, chunk), chunk->bytes,
                            matrix->kind->bytes, pack->findings);
@@ -285,12 +302,15 @@ bool pt_q4nx_sample(struct pt_q4nx *q4nx)
 {
     const struct pt_pack *pack = q4nx->pack;
     struct sample sample;
-    PT_EACH_MATRIX(matrix, q4nx) {
+    PT_EACH_MATRIX(matrix, q4nx)
+    {
         plan_sample(&sample, matrix);
         for (size_t i = 0; i < sample.count; i++)
-            pt_file_expect(&pack->map.files.items[matrix->range.file], offset_of(matrix, &sample.chunks[i]), matrix->kind->bytes);
+            pt_file_expect(&pack->map.files.items[matrix->range.file], offset_of(matrix, &sample.chunks[i]),
+                           matrix->kind->bytes);
     }
-    PT_EACH_MATRIX(matrix, q4nx) {
+    PT_EACH_MATRIX(matrix, q4nx)
+    {
         plan_sample(&sample, matrix);
         if (sample.count == 0)
             continue;

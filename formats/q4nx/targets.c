@@ -15,25 +15,27 @@ static const struct slot {
     const char *name, *gguf_name; /* after the layer's number, unless it is outside the layers */
     enum pt_matrix_role role;
     const char *only_in; /* a family; may be NULL */
-} outer_slots[] = {
-    {PT_Q4NX_EMBEDDING, "token_embd.weight", PT_MATRIX_FLOAT, NULL},
-    {"model.norm.weight", "output_norm.weight", PT_MATRIX_FLOAT, NULL},
-    {PT_Q4NX_HEAD, "output.weight", PT_MATRIX_OUTPUT, NULL},
-}, layer_slots[] = {
-    {"input_layernorm.weight", "attn_norm.weight", PT_MATRIX_FLOAT, NULL},
-    {"post_attention_layernorm.weight", "ffn_norm.weight", PT_MATRIX_FLOAT, NULL},
-    {"self_attn.q_proj.weight", "attn_q.weight", PT_MATRIX_QUERY, NULL},
-    {"self_attn.k_proj.weight", "attn_k.weight", PT_MATRIX_KEY, NULL},
-    {"self_attn.v_proj.weight", "attn_v.weight", PT_MATRIX_VALUE, NULL},
-    {"self_attn.o_proj.weight", "attn_output.weight", PT_MATRIX_ATTENTION_OUTPUT, NULL},
-    {"mlp.gate_proj.weight", "ffn_gate.weight", PT_MATRIX_GATE, NULL},
-    {"mlp.up_proj.weight", "ffn_up.weight", PT_MATRIX_UP, NULL},
-    {"mlp.down_proj.weight", "ffn_down.weight", PT_MATRIX_DOWN, NULL},
-    {"self_attn.q_proj.bias", "attn_q.bias", PT_MATRIX_FLOAT, "qwen2"},
-    {"self_attn.k_proj.bias", "attn_k.bias", PT_MATRIX_FLOAT, "qwen2"},
-    {"self_attn.v_proj.bias", "attn_v.bias", PT_MATRIX_FLOAT, "qwen2"},
-    {"self_attn.q_norm.weight", "attn_q_norm.weight", PT_MATRIX_FLOAT, "qwen3"},
-    {"self_attn.k_norm.weight", "attn_k_norm.weight", PT_MATRIX_FLOAT, "qwen3"},
+} outer_slots[] =
+    {
+        {PT_Q4NX_EMBEDDING, "token_embd.weight", PT_MATRIX_FLOAT, NULL},
+        {"model.norm.weight", "output_norm.weight", PT_MATRIX_FLOAT, NULL},
+        {PT_Q4NX_HEAD, "output.weight", PT_MATRIX_OUTPUT, NULL},
+},
+  layer_slots[] = {
+      {"input_layernorm.weight", "attn_norm.weight", PT_MATRIX_FLOAT, NULL},
+      {"post_attention_layernorm.weight", "ffn_norm.weight", PT_MATRIX_FLOAT, NULL},
+      {"self_attn.q_proj.weight", "attn_q.weight", PT_MATRIX_QUERY, NULL},
+      {"self_attn.k_proj.weight", "attn_k.weight", PT_MATRIX_KEY, NULL},
+      {"self_attn.v_proj.weight", "attn_v.weight", PT_MATRIX_VALUE, NULL},
+      {"self_attn.o_proj.weight", "attn_output.weight", PT_MATRIX_ATTENTION_OUTPUT, NULL},
+      {"mlp.gate_proj.weight", "ffn_gate.weight", PT_MATRIX_GATE, NULL},
+      {"mlp.up_proj.weight", "ffn_up.weight", PT_MATRIX_UP, NULL},
+      {"mlp.down_proj.weight", "ffn_down.weight", PT_MATRIX_DOWN, NULL},
+      {"self_attn.q_proj.bias", "attn_q.bias", PT_MATRIX_FLOAT, "qwen2"},
+      {"self_attn.k_proj.bias", "attn_k.bias", PT_MATRIX_FLOAT, "qwen2"},
+      {"self_attn.v_proj.bias", "attn_v.bias", PT_MATRIX_FLOAT, "qwen2"},
+      {"self_attn.q_norm.weight", "attn_q_norm.weight", PT_MATRIX_FLOAT, "qwen3"},
+      {"self_attn.k_norm.weight", "attn_k_norm.weight", PT_MATRIX_FLOAT, "qwen3"},
 };
 
 static const struct pt_q4nx_family *family_of(const struct pt_plan *plan)
@@ -55,13 +57,14 @@ static bool find_weight(struct pt_plan *plan, const char *name, struct pt_weight
     const struct pt_weight *found = pt_weight_named(weights, name);
     if (!found && pt_equal(name, PT_Q4NX_HEAD) && pt_weights_dimension(weights, "tie_word_embeddings"))
         found = pt_weight_named(weights, PT_Q4NX_EMBEDDING);
-    const char *matrix = !found && pt_ends_with(name, ".bias")
-                             ? pt_arena_format(&plan->arena, "%.*sweight", (int)(strlen(name) - strlen("bias")), name)
-                             : NULL;
+    const char *matrix =
+        !found && pt_ends_with(name, ".bias")
+            ? pt_arena_format(&plan->arena, "%.*sweight", (int)(strlen(name) - strlen("bias")), name)
+            : NULL;
     const struct pt_weight *biased = matrix ? pt_weight_named(weights, matrix) : NULL;
     if (!found && !biased)
-        return pt_fail_advised(plan->pack->findings, PT_NOT_EXPORTABLE, "Export a whole language model.", NULL, name,
-                               "is missing, and a q4nx runtime needs it");
+        return pt_fail_advised(plan->pack->findings, PT_NOT_EXPORTABLE, "Export a whole language model.",
+                               NULL, name, "is missing, and a q4nx runtime needs it");
     *weight = found ? *found : (struct pt_weight){.shape = {1, biased->shape.dims}};
     weight->name = name;
     return true;
@@ -70,7 +73,8 @@ static bool find_weight(struct pt_plan *plan, const char *name, struct pt_weight
 static bool add_target(struct pt_plan *plan, const struct slot *slot, const char *name, const char *gguf_name)
 {
     struct pt_weight weight;
-    struct pt_target *target = name && gguf_name && find_weight(plan, name, &weight) ? pt_plan_add_weight(plan, &weight) : NULL;
+    struct pt_target *target =
+        name && gguf_name && find_weight(plan, name, &weight) ? pt_plan_add_weight(plan, &weight) : NULL;
     if (!target)
         return false;
     bool is_chunked = slot->role != PT_MATRIX_FLOAT;
@@ -79,8 +83,10 @@ static bool add_target(struct pt_plan *plan, const struct slot *slot, const char
     target->wanted_type = is_chunked ? matrix_type(plan) : PT_BF16;
     target->band_rows = is_chunked ? PT_CHUNK_ROWS : 0;
     return !is_chunked || pt_target_columns(target) % PT_CHUNK_GROUP == 0 ||
-           pt_fail_advised(plan->pack->findings, PT_NOT_EXPORTABLE, "No NPU kernel has such a size; export it --to gguf.", NULL,
-                           name, "has rows of %" PRIu64 ", which are no whole groups of %d", pt_target_columns(target), PT_CHUNK_GROUP);
+           pt_fail_advised(plan->pack->findings, PT_NOT_EXPORTABLE,
+                           "No NPU kernel has such a size; export it --to gguf.", NULL, name,
+                           "has rows of %" PRIu64 ", which are no whole groups of %d",
+                           pt_target_columns(target), PT_CHUNK_GROUP);
 }
 
 static bool is_slot(const struct pt_plan *plan, const char *name)
@@ -90,7 +96,8 @@ static bool is_slot(const struct pt_plan *plan, const char *name)
     const struct slot *slots = is_outer ? outer_slots : layer_slots;
     bool is = false;
     for (size_t i = 0; i < (is_outer ? PT_COUNT(outer_slots) : PT_COUNT(layer_slots)); i++)
-        is |= pt_equal(slots[i].name, split.rest) && (!slots[i].only_in || pt_equal(slots[i].only_in, plan->weights.family->model_type));
+        is |= pt_equal(slots[i].name, split.rest) &&
+              (!slots[i].only_in || pt_equal(slots[i].only_in, plan->weights.family->model_type));
     return is && (is_outer || split.layer < plan->weights.model.layers);
 }
 
@@ -101,13 +108,18 @@ bool pt_add_q4nx_targets(struct pt_plan *plan)
     for (size_t i = 0; ok && i < PT_COUNT(outer_slots); i++)
         ok = add_target(plan, &outer_slots[i], outer_slots[i].name, outer_slots[i].gguf_name);
     for (uint64_t layer = 0; layer < weights->model.layers; layer++) {
-        for (const struct slot *slot = layer_slots; ok && slot < layer_slots + PT_COUNT(layer_slots); slot++) {
-            const char *name = pt_arena_format(&plan->arena, "model.layers.%" PRIu64 ".%s", layer, slot->name);
-            ok = name && (!is_slot(plan, name) ||
-                          add_target(plan, slot, name, pt_arena_format(&plan->arena, "blk.%" PRIu64 ".%s", layer, slot->gguf_name)));
+        for (const struct slot *slot = layer_slots; ok && slot < layer_slots + PT_COUNT(layer_slots);
+             slot++) {
+            const char *name =
+                pt_arena_format(&plan->arena, "model.layers.%" PRIu64 ".%s", layer, slot->name);
+            ok = name &&
+                 (!is_slot(plan, name) ||
+                  add_target(plan, slot, name,
+                             pt_arena_format(&plan->arena, "blk.%" PRIu64 ".%s", layer, slot->gguf_name)));
         }
     }
-    for (struct pt_weight *weight = weights->list.items; weight < weights->list.items + weights->list.count; weight++)
+    for (struct pt_weight *weight = weights->list.items; weight < weights->list.items + weights->list.count;
+         weight++)
         weight->group = is_slot(plan, weight->name) ? weight->group : NULL;
     pt_account_for_unplaced(plan);
     struct pt_target **ordered = ok && pt_findings_ok(plan->pack->findings) ? pt_order_targets(plan) : NULL;
@@ -119,7 +131,8 @@ bool pt_add_q4nx_targets(struct pt_plan *plan)
 /* No runtime loads it, but the published files have it. A GGUF file's own is kept to the bit. */
 bool pt_add_q4nx_rope_table(struct pt_plan *plan, const cJSON *config)
 {
-    const struct pt_tensor *own = plan->options.edit_count ? NULL : pt_pack_find(plan->pack, PT_Q4NX_ROPE_TABLE);
+    const struct pt_tensor *own =
+        plan->options.edit_count ? NULL : pt_pack_find(plan->pack, PT_Q4NX_ROPE_TABLE);
     struct pt_q4nx_settings settings;
     bool ok = pt_open_q4nx_settings(&settings, plan, config, "config.json");
     uint64_t pairs = settings.rope.scaling ? pt_weights_dimension(&plan->weights, "head_dim") / 2 : 0;
@@ -127,7 +140,8 @@ bool pt_add_q4nx_rope_table(struct pt_plan *plan, const cJSON *config)
     uint8_t *table = divisors ? pt_arena_alloc(&plan->arena, pairs, sizeof(uint16_t)) : NULL;
     struct pt_target *target = table ? pt_plan_add_target(plan, PT_Q4NX_ROPE_TABLE, PT_SHAPE(pairs)) : NULL;
     for (size_t pair = 0; target && pair < pairs; pair++)
-        divisors[pair] = (float)pt_llama3_divisor(pt_stated_llama3_rope(&settings.model), pt_rope_frequency(settings.rope.base, pair, pairs));
+        divisors[pair] = (float)pt_llama3_divisor(pt_stated_llama3_rope(&settings.model),
+                                                  pt_rope_frequency(settings.rope.base, pair, pairs));
     pt_close_q4nx_settings(&settings);
     if (!target || (own && own->elements == pairs && !pt_read_all_values(plan->pack, own, divisors)))
         return ok && pairs == 0;
@@ -173,14 +187,16 @@ bool pt_add_q4nx_file(struct pt_plan *plan)
             struct pt_q4nx_grid grid = grid_of(plan, target);
             uint64_t chunks = grid.down * grid.across;
             target->bytes = chunks * kind_of(target)->bytes;
-            pt_safetensors_write_entry(&header, target->name, PT_I8, PT_SHAPE(chunks, kind_of(target)->bytes), offset, target->bytes);
+            pt_safetensors_write_entry(&header, target->name, PT_I8, PT_SHAPE(chunks, kind_of(target)->bytes),
+                                       offset, target->bytes);
         } else {
             pt_safetensors_write_entry(&header, target->name, PT_BF16, target->shape, offset, target->bytes);
         }
         offset += target->bytes;
     }
     free(ordered);
-    return pt_add_safetensors_file(plan, PT_Q4NX_FILE, &header, plan->targets.items, plan->targets.items + plan->targets.count);
+    return pt_add_safetensors_file(plan, PT_Q4NX_FILE, &header, plan->targets.items,
+                                   plan->targets.items + plan->targets.count);
 }
 
 /* The blocks that one chunk holds. */
@@ -190,15 +206,18 @@ struct blocks {
     size_t row_bytes;
 };
 
-/* The constants let each copy compile to one move. The signed codec is two's complement, and has no offsets. */
-static inline __attribute__((always_inline)) void gather_rows(struct blocks blocks, size_t factor_bytes, bool is_signed, struct pt_chunk_rows *rows)
+/* The constants let each copy compile to one move. The signed codec is two's complement, and has no offsets.
+ */
+static inline __attribute__((always_inline)) void gather_rows(struct blocks blocks, size_t factor_bytes,
+                                                              bool is_signed, struct pt_chunk_rows *rows)
 {
     enum { CODE_BYTES = PT_CHUNK_GROUP / 2 };
     typedef uint8_t codes_vector __attribute__((vector_size(CODE_BYTES)));
     size_t codes_at = is_signed ? factor_bytes : 2 * factor_bytes;
     for (size_t row = 0; row < blocks.rows; row++) {
         const uint8_t *block = blocks.first + row * blocks.row_bytes;
-        for (size_t at = row * PT_GROUPS_ACROSS_CHUNK, end = at + blocks.groups; at < end; at++, block += codes_at + CODE_BYTES) {
+        for (size_t at = row * PT_GROUPS_ACROSS_CHUNK, end = at + blocks.groups; at < end;
+             at++, block += codes_at + CODE_BYTES) {
             codes_vector codes;
             memcpy(&codes, block + codes_at, sizeof codes);
             if (is_signed)
@@ -212,8 +231,8 @@ static inline __attribute__((always_inline)) void gather_rows(struct blocks bloc
 }
 
 /* The file starts as zeros, so chunks that are all padding are not written. */
-bool pt_write_q4nx_band(const struct pt_plan *plan, const struct pt_target *target, uint64_t first_row, uint64_t rows,
-                        const uint8_t *blocks)
+bool pt_write_q4nx_band(const struct pt_plan *plan, const struct pt_target *target, uint64_t first_row,
+                        uint64_t rows, const uint8_t *blocks)
 {
     enum { CHUNKS_AT_ONCE = 32 };
     const struct pt_chunk_kind *kind = kind_of(target);
@@ -224,7 +243,8 @@ bool pt_write_q4nx_band(const struct pt_plan *plan, const struct pt_target *targ
     uint8_t chunks[CHUNKS_AT_ONCE * PT_FLOAT32_CHUNK];
     size_t size = 0;
     for (size_t group = 0; group < groups; group += PT_GROUPS_ACROSS_CHUNK) {
-        struct blocks part = {blocks + group * block_bytes, rows, PT_MIN(groups - group, (size_t)PT_GROUPS_ACROSS_CHUNK), groups * block_bytes};
+        struct blocks part = {blocks + group * block_bytes, rows,
+                              PT_MIN(groups - group, (size_t)PT_GROUPS_ACROSS_CHUNK), groups * block_bytes};
         if (part.groups < PT_GROUPS_ACROSS_CHUNK)
             memset(&gathered, 0, sizeof gathered);
         if (target->type == PT_SIGNED_GROUP)

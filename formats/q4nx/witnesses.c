@@ -26,12 +26,14 @@ static const struct {
     [PT_BY_PADDING] = {"padding", 0.25, 0.02},
 };
 
-static int favoured_order(enum pt_q4nx_statistic statistic, const struct pt_q4nx_scores *scores, double sureness)
+static int favoured_order(enum pt_q4nx_statistic statistic, const struct pt_q4nx_scores *scores,
+                          double sureness)
 {
     if (scores->groups == 0)
         return NO_ORDER;
     double margin = (scores->sums[PT_HALF_ORDER] - scores->sums[PT_COLUMN_ORDER]) / scores->groups;
-    double needed = fmax(statistics[statistic].least_margin, sureness * statistics[statistic].deviation * sqrt(2 / scores->groups));
+    double needed = fmax(statistics[statistic].least_margin,
+                         sureness * statistics[statistic].deviation * sqrt(2 / scores->groups));
     return margin >= needed ? PT_HALF_ORDER : margin <= -needed ? PT_COLUMN_ORDER : NO_ORDER;
 }
 
@@ -52,22 +54,27 @@ static void witness_statistics(struct pt_q4nx *q4nx, const struct pt_chunk_kind 
 {
     for (enum pt_q4nx_statistic statistic = 0; statistic < PT_Q4NX_STATISTICS; statistic++) {
         struct pt_q4nx_scores all = {0};
-        PT_EACH_MATRIX(matrix, q4nx) {
+        PT_EACH_MATRIX(matrix, q4nx)
+        {
             const struct pt_q4nx_scores *own = &matrix->scores[statistic];
             if (is_of(matrix, kind))
-                all = (struct pt_q4nx_scores){all.groups + own->groups, {all.sums[0] + own->sums[0], all.sums[1] + own->sums[1]}};
+                all = (struct pt_q4nx_scores){all.groups + own->groups,
+                                              {all.sums[0] + own->sums[0], all.sums[1] + own->sums[1]}};
         }
         int order = favoured_order(statistic, &all, SURE_OF_PACK);
         if (all.groups > 0)
             witness_order(fact, statistics[statistic].witness, order,
-                          pt_arena_format(&q4nx->pack->arena, "%shalf %.2f, column %.2f", order == NO_ORDER ? "abstained: " : "",
-                                          all.sums[PT_HALF_ORDER] / all.groups, all.sums[PT_COLUMN_ORDER] / all.groups));
+                          pt_arena_format(&q4nx->pack->arena, "%shalf %.2f, column %.2f",
+                                          order == NO_ORDER ? "abstained: " : "",
+                                          all.sums[PT_HALF_ORDER] / all.groups,
+                                          all.sums[PT_COLUMN_ORDER] / all.groups));
     }
 }
 
-/* Most kinds have only ever had one order. The 1bit engine and packtool mark their files, and write 4-bit codes
- * in half order. */
-static void witness_writer(const struct pt_q4nx *q4nx, const struct pt_q4nx_matrix *first, struct pt_fact *fact)
+/* Most kinds have only ever had one order. The 1bit engine and packtool mark their files, and write 4-bit
+ * codes in half order. */
+static void witness_writer(const struct pt_q4nx *q4nx, const struct pt_q4nx_matrix *first,
+                           struct pt_fact *fact)
 {
     const char *format = pt_json_string(q4nx->metadata, "format");
     if (first->codec == PT_Q4NX_ZERO_POINT || first->codec == PT_Q4NX_FLOAT32)
@@ -92,11 +99,13 @@ static double correlate_head(struct pt_q4nx *q4nx, const struct pt_q4nx_matrix *
     struct pt_decoders decoders;
     pt_decoders_init(&decoders, PT_CPU_PORTABLE); /* the samples are small */
     pt_q4nx_describe(q4nx, head, order);
-    pt_correlate_tensors(pack, pt_pack_find(pack, PT_Q4NX_EMBEDDING), &pack->tensors.items[head->index], &decoders, &pack->tie);
+    pt_correlate_tensors(pack, pt_pack_find(pack, PT_Q4NX_EMBEDDING), &pack->tensors.items[head->index],
+                         &decoders, &pack->tie);
     return pt_correlation_r(&pack->tie);
 }
 
-/* A config need not say that the model is tied. Where it does, the proving pass reports a head that differs. */
+/* A config need not say that the model is tied. Where it does, the proving pass reports a head that differs.
+ */
 static void witness_head(struct pt_q4nx *q4nx, const struct pt_q4nx_matrix *head, struct pt_fact *fact)
 {
     const cJSON *stated = pt_config_find_for_text(&q4nx->config, "tie_word_embeddings");
@@ -140,18 +149,21 @@ static void settle_kind(struct pt_q4nx *q4nx, const struct pt_q4nx_matrix *first
         return;
     witness_writer(q4nx, first, fact);
     witness_statistics(q4nx, kind, fact);
-    PT_EACH_MATRIX(matrix, q4nx) {
+    PT_EACH_MATRIX(matrix, q4nx)
+    {
         if (is_of(matrix, kind) && pt_equal(matrix->stored.name, PT_Q4NX_HEAD))
             witness_head(q4nx, matrix, fact);
     }
     int order = settled_order(fact);
     q4nx->has_column_order |= kind->bytes == PT_USUAL_CHUNK && order == PT_COLUMN_ORDER;
-    PT_EACH_MATRIX(matrix, q4nx) {
+    PT_EACH_MATRIX(matrix, q4nx)
+    {
         if (!is_of(matrix, kind))
             continue;
         if (order == NO_ORDER)
-            matrix->why_kept = pt_fact_status(fact) == PT_FACT_CONFLICT ? "the witnesses disagree on the order of the codes"
-                                                                        : "no witness shows the order of the codes";
+            matrix->why_kept = pt_fact_status(fact) == PT_FACT_CONFLICT
+                                   ? "the witnesses disagree on the order of the codes"
+                                   : "no witness shows the order of the codes";
         else if (contradicts(matrix, order))
             matrix->why_kept = "its codes are in another order than the other matrices'";
         pt_q4nx_describe(q4nx, matrix, order);
@@ -160,11 +172,13 @@ static void settle_kind(struct pt_q4nx *q4nx, const struct pt_q4nx_matrix *first
 
 void pt_q4nx_settle_orders(struct pt_q4nx *q4nx)
 {
-    PT_EACH_MATRIX(matrix, q4nx) {
+    PT_EACH_MATRIX(matrix, q4nx)
+    {
         if (matrix->why_kept)
             pt_q4nx_describe(q4nx, matrix, NO_ORDER);
     }
-    PT_EACH_MATRIX(matrix, q4nx) {
+    PT_EACH_MATRIX(matrix, q4nx)
+    {
         if (!matrix->why_kept && q4nx->pack->map.segments.items[matrix->index].layout == PT_LAYOUT_VERBATIM)
             settle_kind(q4nx, matrix);
     }
@@ -182,21 +196,25 @@ static void report_kept(const struct pt_q4nx *q4nx)
     struct pt_pack *pack = q4nx->pack;
     const struct pt_q4nx_matrix *first = NULL;
     size_t count = 0;
-    PT_EACH_MATRIX(matrix, q4nx) {
+    PT_EACH_MATRIX(matrix, q4nx)
+    {
         if (matrix->why_kept && count++ == 0)
             first = matrix;
     }
     if (first)
-        pt_report(pack->findings, PT_UNKNOWN_CONVENTION, pack->map.files.items[first->range.file].name, first->stored.name,
-                  "%s kept as bytes and not decoded: %s", verb_for(count, &pack->arena), first->why_kept);
+        pt_report(pack->findings, PT_UNKNOWN_CONVENTION, pack->map.files.items[first->range.file].name,
+                  first->stored.name, "%s kept as bytes and not decoded: %s", verb_for(count, &pack->arena),
+                  first->why_kept);
 }
 
 /* What FastFlowLM would misread of a tensor, or NULL. */
-static const char *find_departure(const struct pt_q4nx *q4nx, const struct pt_tensor *tensor, const struct pt_q4nx_matrix *matrix)
+static const char *find_departure(const struct pt_q4nx *q4nx, const struct pt_tensor *tensor,
+                                  const struct pt_q4nx_matrix *matrix)
 {
     const struct pt_q4nx_family *family = q4nx->family;
     if (!matrix)
-        return family->is_canonical && tensor->shape.rank == 2 && pt_matches_any(tensor->name, PT_PATTERNS("*_proj.weight", PT_Q4NX_HEAD))
+        return family->is_canonical && tensor->shape.rank == 2 &&
+                       pt_matches_any(tensor->name, PT_PATTERNS("*_proj.weight", PT_Q4NX_HEAD))
                    ? pt_arena_format(&q4nx->pack->arena, "stored as %s", pt_tensor_type_name(tensor))
                    : NULL;
     if (matrix->why_kept || matrix->is_blank)
@@ -206,7 +224,8 @@ static const char *find_departure(const struct pt_q4nx *q4nx, const struct pt_te
     if (q4nx->has_column_order)
         return "in column order";
     struct pt_q4nx_grid grid = pt_q4nx_grid(tensor->name, matrix->dims[0], matrix->dims[1], family->pads_mlp);
-    return grid.down > matrix->grid.down || grid.across > matrix->grid.across ? "without the MLP's padding" : NULL;
+    return grid.down > matrix->grid.down || grid.across > matrix->grid.across ? "without the MLP's padding"
+                                                                              : NULL;
 }
 
 static void report_foreign(const struct pt_q4nx *q4nx)
@@ -217,7 +236,8 @@ static void report_foreign(const struct pt_q4nx *q4nx)
     size_t count = 0;
     for (size_t i = 0, next = 0; i < pack->tensors.count; i++) {
         bool is_chunked = next < q4nx->matrices.count && q4nx->matrices.items[next].index == i;
-        const char *own = find_departure(q4nx, &pack->tensors.items[i], is_chunked ? &q4nx->matrices.items[next++] : NULL);
+        const char *own =
+            find_departure(q4nx, &pack->tensors.items[i], is_chunked ? &q4nx->matrices.items[next++] : NULL);
         if (own && count++ == 0) {
             first = &pack->tensors.items[i];
             departure = own;
@@ -225,8 +245,9 @@ static void report_foreign(const struct pt_q4nx *q4nx)
     }
     if (first)
         pt_report(pack->findings, PT_FOREIGN_CODEC, pt_pack_file_of(pack, first), first->name,
-                  "%s %s, which FastFlowLM would misread: its %s kernels take %s chunks%s", verb_for(count, &pack->arena),
-                  departure, pack->family, pt_q4nx_codec_name(q4nx->family->codec), q4nx->has_column_order ? " in half order" : "");
+                  "%s %s, which FastFlowLM would misread: its %s kernels take %s chunks%s",
+                  verb_for(count, &pack->arena), departure, pack->family,
+                  pt_q4nx_codec_name(q4nx->family->codec), q4nx->has_column_order ? " in half order" : "");
 }
 
 void pt_q4nx_report_codecs(const struct pt_q4nx *q4nx)

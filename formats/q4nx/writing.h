@@ -4,14 +4,15 @@
 
 #include "formats/q4nx/q4nx.h"
 
-/* FastFlowLM refuses a folder of a later version than its own, and leaves it alone. It deletes the weights of one
- * that is older, or that states none. */
+/* FastFlowLM refuses a folder of a later version than its own, and leaves it alone. It deletes the weights of
+ * one that is older, or that states none. */
 #define PT_VERSION_OF_NO_FASTFLOWLM "99.0.0"
 
 /* The keys of config.json that FastFlowLM takes for 0 if they are absent. Ends with NULL. */
 extern const char *const pt_q4nx_sizes[];
 
-/* A model by a config.json alone, with the defaults of the plan's family. It must stay where it was opened. */
+/* A model by a config.json alone, with the defaults of the plan's family. It must stay where it was opened.
+ */
 struct pt_q4nx_settings {
     struct pt_config config;
     struct pt_model model;
@@ -21,7 +22,8 @@ struct pt_q4nx_settings {
 /* new_config.c */
 
 /* `root` must outlive the settings. Close them in either case. */
-bool pt_open_q4nx_settings(struct pt_q4nx_settings *settings, const struct pt_plan *plan, const cJSON *root, const char *file);
+bool pt_open_q4nx_settings(struct pt_q4nx_settings *settings, const struct pt_plan *plan, const cJSON *root,
+                           const char *file);
 void pt_close_q4nx_settings(struct pt_q4nx_settings *settings);
 /* States the sizes, and drops what described the source's own storage. */
 void pt_begin_q4nx_config(const struct pt_plan *plan, cJSON *config);
@@ -35,8 +37,8 @@ bool pt_add_q4nx_targets(struct pt_plan *plan);
 bool pt_add_q4nx_rope_table(struct pt_plan *plan, const cJSON *config);
 /* For targets that have their types. */
 bool pt_add_q4nx_file(struct pt_plan *plan);
-bool pt_write_q4nx_band(const struct pt_plan *plan, const struct pt_target *target, uint64_t first_row, uint64_t rows,
-                        const uint8_t *blocks);
+bool pt_write_q4nx_band(const struct pt_plan *plan, const struct pt_target *target, uint64_t first_row,
+                        uint64_t rows, const uint8_t *blocks);
 
 /* new_tokenizer.c */
 
@@ -47,8 +49,8 @@ bool pt_add_q4nx_tokenizer_config(struct pt_plan *plan, cJSON *config);
 
 /* stock.c */
 
-/* Holds the model against the stock one, adds its kernels, and returns its config with the model's own ids and
- * context, for the caller to cJSON_Delete(). NULL on an error. */
+/* Holds the model against the stock one, adds its kernels, and returns its config with the model's own ids
+ * and context, for the caller to cJSON_Delete(). NULL on an error. */
 cJSON *pt_take_stock(struct pt_plan *plan, const cJSON *config);
 
 #endif

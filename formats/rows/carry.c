@@ -9,8 +9,9 @@ enum { BLOCK = PT_CARRY_BLOCK, HALF_BLOCK = BLOCK / 2 };
 
 #define LEAST_NORMAL_HALF 0x1p-14F
 
-const enum pt_type pt_carrying_types[] = {PT_MXFP4, PT_Q4_0, PT_Q4_1,      PT_Q5_0,
-                                          PT_Q5_1,  PT_Q8_0, PT_SIGNED_GROUP, PT_AFFINE_GROUP, PT_FLOAT32_GROUP, PT_TYPE_COUNT};
+const enum pt_type pt_carrying_types[] = {PT_MXFP4,         PT_Q4_0,      PT_Q4_1,         PT_Q5_0,
+                                          PT_Q5_1,          PT_Q8_0,      PT_SIGNED_GROUP, PT_AFFINE_GROUP,
+                                          PT_FLOAT32_GROUP, PT_TYPE_COUNT};
 
 static bool is_mxfp4(const struct pt_tensor *tensor)
 {
@@ -90,7 +91,7 @@ static void read_int8(const struct pt_piece *piece, const struct pt_decoders *de
     uint64_t scale_row = scaled->block_rows ? element / columns / scaled->block_rows : 0;
     const uint8_t *codes = piece->planes[PT_PLANE_CODES].bytes + element;
     run->scale = pt_plane_value(piece, decoders, PT_PLANE_SCALES,
-                             scale_row * pt_divide_up(columns, width) + element % columns / width);
+                                scale_row * pt_divide_up(columns, width) + element % columns / width);
     run->offset = 0;
     for (size_t i = 0; i < BLOCK; i++)
         run->levels[i] = (int16_t)((codes[i] ^ 128) - 128);
@@ -136,7 +137,8 @@ static bool fits_half(float value, bool *rounds)
     return fabsf(value) < LEAST_NORMAL_HALF;
 }
 
-pt_types pt_carry_survey(const struct pt_piece *piece, const struct pt_decoders *decoders, pt_types asked, bool *rounds)
+pt_types pt_carry_survey(const struct pt_piece *piece, const struct pt_decoders *decoders, pt_types asked,
+                         bool *rounds)
 {
     static const enum pt_type symmetric[] = {PT_Q4_0, PT_Q5_0, PT_Q8_0};
     if (asked & PT_CHUNK_GROUP_TYPES)

@@ -27,8 +27,8 @@ struct factors {
     float scales[BATCH], terms[BATCH];
 };
 
-static void read_legacy(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first, size_t count,
-                        struct factors *factors)
+static void read_legacy(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
+                        size_t count, struct factors *factors)
 {
     size_t bytes = pt_type_info(piece->tensor->type)->block_bytes;
     const uint8_t *block = piece->planes[0].bytes + first * bytes;
@@ -36,7 +36,8 @@ static void read_legacy(const struct pt_piece *piece, const struct pt_decoders *
     factors->has_zero_points = piece->tensor->type == PT_Q4_0;
     for (size_t i = 0; i < count; i++, block += bytes) {
         halves[0][i] = load_u16(block + Q4_1_D);
-        halves[1][i] = factors->has_zero_points ? (uint16_t)float_to_half(SIGNED_ZERO) : load_u16(block + Q4_1_M);
+        halves[1][i] =
+            factors->has_zero_points ? (uint16_t)float_to_half(SIGNED_ZERO) : load_u16(block + Q4_1_M);
     }
     decoders->decode[PT_F16]((const uint8_t *)halves[0], factors->scales, count);
     decoders->decode[PT_F16]((const uint8_t *)halves[1], factors->terms, count);
@@ -49,24 +50,28 @@ static void read_q4_k(const struct pt_piece *piece, uint64_t first, size_t count
         struct six_bit_scales small = q4_k_scales_and_minimums(block + Q4_K_SCALES);
         int within = (int)((first + i) % GROUPS_IN_256);
         factors->scales[i] = half_to_float(load_u16(block + Q4_K_D)) * (float)six_bit_scale(small, within);
-        factors->terms[i] = -(half_to_float(load_u16(block + Q4_K_DMIN)) * (float)six_bit_scale(small, GROUPS_IN_256 + within));
+        factors->terms[i] = -(half_to_float(load_u16(block + Q4_K_DMIN)) *
+                              (float)six_bit_scale(small, GROUPS_IN_256 + within));
     }
 }
 
-static void read_nested(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first, size_t count,
-                        struct factors *factors)
+static void read_nested(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
+                        size_t count, struct factors *factors)
 {
     uint64_t across = pt_tensor_row_length(piece->tensor) / GROUP;
     for (size_t i = 0; i < count; i++) {
-        uint64_t block = (first + i) / across * pt_divide_up(across, GROUPS_IN_256) + (first + i) % across / GROUPS_IN_256;
-        factors->scales[i] = pt_plane_value(piece, decoders, PT_PLANE_BLOCK_SCALES, block) * (float)piece->planes[PT_PLANE_SCALES].bytes[first + i];
-        factors->terms[i] = pt_plane_value(piece, decoders, PT_PLANE_BLOCK_OFFSETS, block) * (float)piece->planes[PT_PLANE_OFFSETS].bytes[first + i];
+        uint64_t block =
+            (first + i) / across * pt_divide_up(across, GROUPS_IN_256) + (first + i) % across / GROUPS_IN_256;
+        factors->scales[i] = pt_plane_value(piece, decoders, PT_PLANE_BLOCK_SCALES, block) *
+                             (float)piece->planes[PT_PLANE_SCALES].bytes[first + i];
+        factors->terms[i] = pt_plane_value(piece, decoders, PT_PLANE_BLOCK_OFFSETS, block) *
+                            (float)piece->planes[PT_PLANE_OFFSETS].bytes[first + i];
     }
 }
 
 /* A wider group gives its factors to each 32 of its columns. */
-static void read_affine(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first, size_t count,
-                        struct factors *factors)
+static void read_affine(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
+                        size_t count, struct factors *factors)
 {
     const struct pt_affine *affine = &piece->tensor->affine;
     uint64_t columns = pt_tensor_row_length(piece->tensor);
@@ -77,8 +82,9 @@ static void read_affine(const struct pt_piece *piece, const struct pt_decoders *
         uint64_t index = element / columns * pt_divide_up(columns, affine->group) + column / affine->group;
         uint64_t left = PT_MIN(affine->group - column % affine->group, columns - column) / GROUP;
         float scale = pt_plane_value(piece, decoders, PT_PLANE_SCALES, index);
-        float term = affine->offsets || affine->float_zeros ? pt_plane_value(piece, decoders, PT_PLANE_ZEROS, index)
-                                                            : (float)piece->planes[PT_PLANE_ZEROS].bytes[index];
+        float term = affine->offsets || affine->float_zeros
+                         ? pt_plane_value(piece, decoders, PT_PLANE_ZEROS, index)
+                         : (float)piece->planes[PT_PLANE_ZEROS].bytes[index];
         for (size_t end = PT_MIN(count, done + left); done < end; done++) {
             factors->scales[done] = scale;
             factors->terms[done] = term;
@@ -86,8 +92,8 @@ static void read_affine(const struct pt_piece *piece, const struct pt_decoders *
     }
 }
 
-static void read_factors(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first, size_t count,
-                         struct factors *factors)
+static void read_factors(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
+                         size_t count, struct factors *factors)
 {
     factors->has_zero_points = false;
     if (piece->tensor->codec == PT_CODEC_AFFINE)
@@ -112,7 +118,8 @@ static void read_codes(const struct pt_piece *piece, uint64_t group, uint8_t cod
     unsigned bits = code_bits(piece->tensor);
     uint8_t each[GROUP];
     if (piece->tensor->codec == PT_CODEC_GGML) {
-        const uint8_t *run = plane + group / GROUPS_IN_256 * Q4_K_BYTES + Q4_K_CODES + group % GROUPS_IN_256 / 2 * GROUP;
+        const uint8_t *run =
+            plane + group / GROUPS_IN_256 * Q4_K_BYTES + Q4_K_CODES + group % GROUPS_IN_256 / 2 * GROUP;
         for (size_t i = 0; i < GROUP; i++)
             each[i] = run[i] >> group % 2 * 4 & 15;
     } else if (bits == 4) {
@@ -122,13 +129,15 @@ static void read_codes(const struct pt_piece *piece, uint64_t group, uint8_t cod
         }
     } else {
         for (size_t i = 0; i < GROUP; i++)
-            each[i] = (uint8_t)(pt_load_le(plane + (group * GROUP + i) / 8 * bits, bits) >> i % 8 * bits & ((1U << bits) - 1));
+            each[i] = (uint8_t)(pt_load_le(plane + (group * GROUP + i) / 8 * bits, bits) >> i % 8 * bits &
+                                ((1U << bits) - 1));
     }
     for (size_t i = 0; i < CODE_BYTES; i++)
         codes[i] = (uint8_t)(each[i] | each[i + CODE_BYTES] << 4);
 }
 
-/* What brings a group's zero point to 8. Negative if its codes would not fit, or it has no such zero point. */
+/* What brings a group's zero point to 8. Negative if its codes would not fit, or it has no such zero point.
+ */
 static int shift_to_signed(const struct factors *factors, size_t index, unsigned bits)
 {
     float scale = factors->scales[index];
@@ -153,7 +162,8 @@ static bool is_rounded(const struct factors *factors, size_t index, enum pt_type
     return nearest_bf16(scale) != scale || (type == PT_AFFINE_GROUP && nearest_bf16(offset) != offset);
 }
 
-bool pt_groups_hold(const struct pt_piece *piece, const struct pt_decoders *decoders, enum pt_type type, bool *rounds)
+bool pt_groups_hold(const struct pt_piece *piece, const struct pt_decoders *decoders, enum pt_type type,
+                    bool *rounds)
 {
     bool holds_any = type != PT_SIGNED_GROUP || is_blocks_of(piece->tensor, PT_Q4_0);
     for (uint64_t first = 0; first < piece->count / GROUP && !(holds_any && *rounds); first += BATCH) {
@@ -169,8 +179,8 @@ bool pt_groups_hold(const struct pt_piece *piece, const struct pt_decoders *deco
     return true;
 }
 
-/* The 1bit engine takes a matrix for signed only if it has a negative scale, and symmetric quantisers give none.
- * So a group that lacks the code -8 changes both signs. Returns the scale. */
+/* The 1bit engine takes a matrix for signed only if it has a negative scale, and symmetric quantisers give
+ * none. So a group that lacks the code -8 changes both signs. Returns the scale. */
 static float make_signed(uint8_t codes[CODE_BYTES], int shift, float scale)
 {
     bool has_lowest = false;
@@ -185,7 +195,8 @@ static float make_signed(uint8_t codes[CODE_BYTES], int shift, float scale)
     return -scale;
 }
 
-static void copy_codes(const struct pt_piece *piece, uint64_t first, size_t count, size_t stride, uint8_t *target)
+static void copy_codes(const struct pt_piece *piece, uint64_t first, size_t count, size_t stride,
+                       uint8_t *target)
 {
     bool is_legacy = is_blocks_of(piece->tensor, PT_Q4_0) || is_blocks_of(piece->tensor, PT_Q4_1);
     size_t block_bytes = pt_type_info(piece->tensor->type)->block_bytes;
@@ -202,10 +213,12 @@ static void copy_codes(const struct pt_piece *piece, uint64_t first, size_t coun
 static void store_factors(struct factors *factors, size_t count, enum pt_type type, uint8_t *target)
 {
     for (size_t i = 0; factors->has_zero_points && i < count; i++)
-        factors->terms[i] *= type == PT_FLOAT32_GROUP ? -factors->scales[i] : -nearest_bf16(factors->scales[i]);
+        factors->terms[i] *=
+            type == PT_FLOAT32_GROUP ? -factors->scales[i] : -nearest_bf16(factors->scales[i]);
     if (type == PT_FLOAT32_GROUP) {
         for (size_t i = 0; i < count; i++)
-            memcpy(target + i * FLOAT32_GROUP_BYTES, (const float[]){factors->scales[i], factors->terms[i]}, FLOAT32_GROUP_CODES);
+            memcpy(target + i * FLOAT32_GROUP_BYTES, (const float[]){factors->scales[i], factors->terms[i]},
+                   FLOAT32_GROUP_CODES);
         return;
     }
     uint32_t pairs[BATCH];
@@ -219,19 +232,22 @@ static void store_factors(struct factors *factors, size_t count, enum pt_type ty
     }
 }
 
-void pt_carry_to_groups(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first, size_t count,
-                        enum pt_type type, uint8_t *target)
+void pt_carry_to_groups(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
+                        size_t count, enum pt_type type, uint8_t *target)
 {
     size_t stride = pt_type_info(type)->block_bytes;
     bool changes_codes = type == PT_SIGNED_GROUP && !is_blocks_of(piece->tensor, PT_Q4_0);
-    for (uint64_t group = first / GROUP, end = group + count / GROUP; group < end; group += BATCH, target += BATCH * stride) {
+    for (uint64_t group = first / GROUP, end = group + count / GROUP; group < end;
+         group += BATCH, target += BATCH * stride) {
         struct factors factors;
         size_t groups = PT_MIN(end - group, (uint64_t)BATCH);
         uint8_t *codes = target + stride - CODE_BYTES;
         read_factors(piece, decoders, group, groups, &factors);
         copy_codes(piece, group, groups, stride, codes);
         for (size_t i = 0; changes_codes && i < groups; i++)
-            factors.scales[i] = make_signed(codes + i * stride, shift_to_signed(&factors, i, code_bits(piece->tensor)), factors.scales[i]);
+            factors.scales[i] =
+                make_signed(codes + i * stride, shift_to_signed(&factors, i, code_bits(piece->tensor)),
+                            factors.scales[i]);
         store_factors(&factors, groups, type, target);
     }
 }

@@ -5,11 +5,13 @@
 
 #include "formats/rows/carry.h"
 
-#define PT_CHUNK_GROUP_TYPES (PT_TYPE_BIT(PT_SIGNED_GROUP) | PT_TYPE_BIT(PT_AFFINE_GROUP) | PT_TYPE_BIT(PT_FLOAT32_GROUP))
+#define PT_CHUNK_GROUP_TYPES \
+    (PT_TYPE_BIT(PT_SIGNED_GROUP) | PT_TYPE_BIT(PT_AFFINE_GROUP) | PT_TYPE_BIT(PT_FLOAT32_GROUP))
 
 pt_types pt_group_candidates(const struct pt_tensor *tensor);
-bool pt_groups_hold(const struct pt_piece *piece, const struct pt_decoders *decoders, enum pt_type type, bool *rounds);
-void pt_carry_to_groups(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first, size_t count,
-                        enum pt_type type, uint8_t *target);
+bool pt_groups_hold(const struct pt_piece *piece, const struct pt_decoders *decoders, enum pt_type type,
+                    bool *rounds);
+void pt_carry_to_groups(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t first,
+                        size_t count, enum pt_type type, uint8_t *target);
 
 #endif

@@ -61,11 +61,13 @@ enum { PT_SCALE_BATCH = 256 };
 /* Elements of a plane that is of the tensor's type. */
 void pt_decode_plane(const struct pt_piece *piece, unsigned plane, const struct pt_decoders *decoders,
                      uint64_t first, size_t count, float *values);
-static inline float pt_plane_value(const struct pt_piece *piece, const struct pt_decoders *decoders, unsigned plane, uint64_t index)
+static inline float pt_plane_value(const struct pt_piece *piece, const struct pt_decoders *decoders,
+                                   unsigned plane, uint64_t index)
 {
     enum pt_type type = piece->tensor->type;
     if (type == PT_F16 || type == PT_BF16)
-        return (type == PT_F16 ? half_to_float : bf16_to_float)(load_u16(piece->planes[plane].bytes + 2 * index));
+        return (type == PT_F16 ? half_to_float
+                               : bf16_to_float)(load_u16(piece->planes[plane].bytes + 2 * index));
     float value = 0;
     pt_decode_plane(piece, plane, decoders, index, 1, &value);
     return value;

@@ -6,8 +6,8 @@
 enum { GROUPS_IN_BLOCK = PT_NESTED_BLOCK / PT_NESTED_GROUP };
 
 /* Whole groups, as far as the end of their block. */
-static size_t decode_nested_run(const struct pt_piece *piece, const struct pt_decoders *decoders, uint64_t row,
-                                uint64_t column, size_t count, float *values)
+static size_t decode_nested_run(const struct pt_piece *piece, const struct pt_decoders *decoders,
+                                uint64_t row, uint64_t column, size_t count, float *values)
 {
     uint64_t columns = pt_tensor_row_length(piece->tensor);
     uint64_t first = (row * columns + column) / PT_NESTED_GROUP;

@@ -89,11 +89,12 @@ struct pt_json_writer pt_begin_safetensors_header(struct pt_findings *findings)
     return header;
 }
 
-bool pt_add_safetensors_file(struct pt_plan *plan, const char *name, struct pt_json_writer *header, struct pt_target *first,
-                             const struct pt_target *end)
+bool pt_add_safetensors_file(struct pt_plan *plan, const char *name, struct pt_json_writer *header,
+                             struct pt_target *first, const struct pt_target *end)
 {
     pt_json_close_object(header);
-    pt_text_format(&header->text, "%*s", (int)(pt_round_up(header->text.size, ALIGNMENT) - header->text.size), "");
+    pt_text_format(&header->text, "%*s", (int)(pt_round_up(header->text.size, ALIGNMENT) - header->text.size),
+                   "");
     struct pt_planned_file *file = pt_plan_add_file(plan, name, &header->text);
     if (!file)
         return false;

@@ -127,8 +127,8 @@ static bool read_dtype(const struct parser *parser, const char *dtype, struct pt
         tensor->opaque.type_name = pt_arena_format(parser->arena, "%.32s", dtype);
         tensor->opaque.bytes = entry->size;
         if (!is_q4nx || !pt_equal(dtype, "Q4NX"))
-        pt_report(parser->findings, PT_UNSUPPORTED_TYPE, file, tensor->name,
-                  "has the dtype \"%.32s\", which safetensors does not define", dtype);
+            pt_report(parser->findings, PT_UNSUPPORTED_TYPE, file, tensor->name,
+                      "has the dtype \"%.32s\", which safetensors does not define", dtype);
         return tensor->opaque.type_name != NULL;
     }
     if (!pt_tensor_is_valid(tensor))
@@ -189,7 +189,8 @@ static void check_offsets(const struct parser *parser)
     uint64_t end = header->data_start;
     for (size_t i = 0; i < header->entries.count; i++) {
         const struct pt_header_entry *entry = &header->entries.items[i];
-        bool is_aligned = header->is_q4nx && entry->offset - header->data_start == pt_round_up(end - header->data_start, Q4NX_ALIGNMENT);
+        bool is_aligned = header->is_q4nx && entry->offset - header->data_start ==
+                                                 pt_round_up(end - header->data_start, Q4NX_ALIGNMENT);
         if (entry->offset < end)
             pt_report(parser->findings, PT_BAD_OFFSET, parser->file->name, entry->tensor.name,
                       "begins at byte %" PRIu64 ", inside %s, which ends at %" PRIu64, entry->offset,

@@ -14,8 +14,8 @@ struct pt_header_entry {
 };
 
 struct pt_safetensors_header {
-    /* Set by the caller, for q4nx. It has the dtypes Q4NX, which is left opaque, and FP16. Its metadata may be
-     * any JSON, and its tensors may be aligned to 64 bytes. */
+    /* Set by the caller, for q4nx. It has the dtypes Q4NX, which is left opaque, and FP16. Its metadata may
+     * be any JSON, and its tensors may be aligned to 64 bytes. */
     bool is_q4nx;
     uint64_t data_start;
     uint64_t described_size;                 /* of the file */

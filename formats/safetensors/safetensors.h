@@ -16,13 +16,15 @@ bool pt_lay_out_safetensors(struct pt_plan *plan);
 
 /* Starts a header with room for its length. */
 struct pt_json_writer pt_begin_safetensors_header(struct pt_findings *findings);
-/* Ends it, and adds its file for the targets [first, end), whose offsets count from the start of their data. */
-bool pt_add_safetensors_file(struct pt_plan *plan, const char *name, struct pt_json_writer *header, struct pt_target *first,
-                             const struct pt_target *end);
+/* Ends it, and adds its file for the targets [first, end), whose offsets count from the start of their data.
+ */
+bool pt_add_safetensors_file(struct pt_plan *plan, const char *name, struct pt_json_writer *header,
+                             struct pt_target *first, const struct pt_target *end);
 
 /* side_files.c */
 
 /* Adds the source's companions that `is_carried` names, but for config.json. */
-bool pt_plan_side_files(struct pt_plan *plan, bool (*is_carried)(const struct pt_plan *plan, const char *name));
+bool pt_plan_side_files(struct pt_plan *plan,
+                        bool (*is_carried)(const struct pt_plan *plan, const char *name));
 
 #endif

@@ -21,7 +21,8 @@ static bool decode_if_marked(const struct pt_pack *pack, const char *name, struc
     return text->data || pt_findings_ok(pack->findings);
 }
 
-bool pt_plan_side_files(struct pt_plan *plan, bool (*is_carried)(const struct pt_plan *plan, const char *name))
+bool pt_plan_side_files(struct pt_plan *plan,
+                        bool (*is_carried)(const struct pt_plan *plan, const char *name))
 {
     static const char *const texts[] = {"*.json", "*.jinja", "*merges.txt", "*vocab.txt", NULL};
     const struct pt_file *const *sides = pt_list_sides(plan->pack, &plan->arena);

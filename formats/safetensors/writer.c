@@ -135,7 +135,8 @@ static bool add_tokenizer(struct pt_plan *plan)
 {
     const struct pt_finding *last = plan->pack->findings->last;
     const struct pt_format *source = plan->pack->source_reader;
-    if (!pt_plan_side_files(plan, is_carried) || (source->add_tokenizer_files && !source->add_tokenizer_files(plan)))
+    if (!pt_plan_side_files(plan, is_carried) ||
+        (source->add_tokenizer_files && !source->add_tokenizer_files(plan)))
         return false;
     for (size_t i = 0; i < plan->files.count; i++)
         plan->has_tokenizer |= is_tokenizer(plan->files.items[i].name);

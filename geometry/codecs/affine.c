@@ -12,7 +12,9 @@ static struct pt_planes planes(const struct pt_tensor *tensor)
     uint64_t columns = pt_tensor_row_length(tensor);
     uint64_t groups = pt_divide_up(columns, affine->group);
     /* GPTQ's first version has zero points up to 2^bits. */
-    enum pt_type zero_type = affine->offsets || affine->float_zeros ? tensor->type : affine->bits == 8 ? PT_U16 : PT_U8;
+    enum pt_type zero_type = affine->offsets || affine->float_zeros ? tensor->type
+                             : affine->bits == 8                    ? PT_U16
+                                                                    : PT_U8;
     return (struct pt_planes){
         affine->shuffled ? 4 : 3,
         {
@@ -33,7 +35,10 @@ static void name_type(struct pt_tensor *tensor)
 {
     const struct pt_affine *affine = &tensor->affine;
     snprintf(tensor->type_name, sizeof tensor->type_name, "U%ug%" PRIu32 "-%.4s%s%s", (unsigned)affine->bits,
-             affine->group, pt_type_info(tensor->type)->name, affine->offsets ? "-offset" : affine->float_zeros ? "-floatzero" : "",
+             affine->group, pt_type_info(tensor->type)->name,
+             affine->offsets       ? "-offset"
+             : affine->float_zeros ? "-floatzero"
+                                   : "",
              affine->shuffled ? "-shuffled" : "");
 }
 

@@ -1,4 +1,5 @@
-/* (block scale * scale) * code + block offset * offset: q4nx's K chunks. Its one type is "U4g32-U8g256-BF16". */
+/* (block scale * scale) * code + block offset * offset: q4nx's K chunks. Its one type is "U4g32-U8g256-BF16".
+ */
 #include <stdio.h>
 
 #include "geometry/codecs/codec.h"
@@ -26,7 +27,8 @@ static bool is_valid(const struct pt_tensor *tensor)
 
 static void name_type(struct pt_tensor *tensor)
 {
-    snprintf(tensor->type_name, sizeof tensor->type_name, "U4g%d-U8g%d-BF16", PT_NESTED_GROUP, PT_NESTED_BLOCK);
+    snprintf(tensor->type_name, sizeof tensor->type_name, "U4g%d-U8g%d-BF16", PT_NESTED_GROUP,
+             PT_NESTED_BLOCK);
 }
 
 static bool parse_type(struct pt_tensor *tensor, const char *text, const uint64_t *params)

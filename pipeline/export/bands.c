@@ -5,8 +5,8 @@ static bool is_same(struct pt_band_range a, struct pt_band_range b)
     return a.target == b.target && a.is_encoded == b.is_encoded && a.start == b.start;
 }
 
-bool pt_add_to_band(struct pt_bands *bands, struct pt_band_range range, uint64_t offset, const void *bytes, size_t size,
-                    struct pt_open_band **whole)
+bool pt_add_to_band(struct pt_bands *bands, struct pt_band_range range, uint64_t offset, const void *bytes,
+                    size_t size, struct pt_open_band **whole)
 {
     pthread_mutex_lock(&bands->lock);
     struct pt_open_band **link = &bands->open;

@@ -32,7 +32,8 @@ static bool flush_bands(const struct pt_emitter *emitter, size_t size)
         if (taken < band.size)
             ok = pt_add_to_band(emitter->bands, band, at, blocks, taken, &whole);
         if (taken == band.size || whole)
-            ok = emitter->plan->options.writer->write_band(emitter->plan, target, band.start / row_bytes, band.size / row_bytes,
+            ok = emitter->plan->options.writer->write_band(emitter->plan, target, band.start / row_bytes,
+                                                           band.size / row_bytes,
                                                            whole ? whole->bytes : blocks);
         free(whole);
     }
@@ -44,7 +45,8 @@ bool pt_emitter_flush(struct pt_emitter *emitter)
     size_t size = emitter->size;
     emitter->size = 0;
     return size == 0 || (emitter->banded ? flush_bands(emitter, size)
-           : pt_sink_write(emitter->sink, emitter->offset, emitter->buffer, size, emitter->bands->findings));
+                                         : pt_sink_write(emitter->sink, emitter->offset, emitter->buffer,
+                                                         size, emitter->bands->findings));
 }
 
 static uint64_t bytes_of(const struct job *job, uint64_t elements)
@@ -140,13 +142,14 @@ static bool encode(const struct job *job, const float *values, uint64_t to, size
 }
 
 static bool encode_part_of_block(const struct job *job, const float *values, uint64_t to, size_t count,
-                           float earlier_change)
+                                 float earlier_change)
 {
     size_t length = job->type->block_elements;
     uint64_t first = to - to % length;
     struct pt_band_range block = {job->target, false, first * sizeof *values, length * sizeof *values};
     struct pt_open_band *whole = NULL;
-    bool ok = pt_add_to_band(job->emitter->bands, block, to * sizeof *values, values, count * sizeof *values, &whole);
+    bool ok = pt_add_to_band(job->emitter->bands, block, to * sizeof *values, values, count * sizeof *values,
+                             &whole);
     if (whole) {
         float joined[PT_MAX_BLOCK_ELEMENTS];
         ok = encode(job, memcpy(joined, whole->bytes, block.size), first, length, earlier_change);
@@ -170,7 +173,8 @@ static bool encode_chunk(const struct job *job, uint64_t from, uint64_t to, size
         values = memmove(decoded, values, count * sizeof *values);
         narrowed += pt_apply_step(step, decoded, count);
     }
-    return (count < job->type->block_elements ? encode_part_of_block : encode)(job, values, to, count, narrowed);
+    return (count < job->type->block_elements ? encode_part_of_block : encode)(job, values, to, count,
+                                                                               narrowed);
 }
 
 /* A chunk is a part of one block, or else whole blocks. Each expert has an importance of its own. */

@@ -44,8 +44,9 @@ static const struct pt_format *format_of_entry(const struct pt_folder *folder, c
     /* A file that cannot be read is a fault only if it turns out to be needed. */
     struct pt_findings ignored = PT_FINDINGS_INIT;
     struct pt_file_ends ends;
-    const struct pt_format *format =
-        read_entry_ends(folder, entry->name, &ends, &ignored) ? pt_format_by_content(&ends, entry->name) : NULL;
+    const struct pt_format *format = read_entry_ends(folder, entry->name, &ends, &ignored)
+                                         ? pt_format_by_content(&ends, entry->name)
+                                         : NULL;
     pt_findings_free(&ignored);
     return format ? format : pt_format_by_file_name(entry->name);
 }

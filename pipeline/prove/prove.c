@@ -155,12 +155,16 @@ static void conclude_round_trip(struct pass *pass, const struct pt_segment *segm
     const struct pt_tensor *tensor = &pack->tensors.items[segment->first_tensor];
     if (layout->padding == PT_PADDING_IS_ZERO)
         pt_report(pack->findings, PT_NONZERO_PADDING, pt_pack_file_of(pack, tensor), tensor->name,
-                  "has %" PRIu64 " byte%s of padding that the format leaves zero and this file does not; no weight depends on padding",
+                  "has %" PRIu64 " byte%s of padding that the format leaves zero and this file does not; no "
+                                 "weight depends on padding",
                   seen->padding_bytes, pt_plural(seen->padding_bytes));
     else if (layout->padding == PT_PADDING_IS_INFERRED)
-        pt_report(pack->findings, PT_ODD_CODES, pt_pack_file_of(pack, tensor), tensor->name,
-                  "has %" PRIu64 " byte%s of data where a %s matrix of %s has only zeros, so it may have another shape or type",
-                  seen->padding_bytes, pt_plural(seen->padding_bytes), pt_shape_text(tensor->shape).text, pt_tensor_type_name(tensor));
+        pt_report(
+            pack->findings, PT_ODD_CODES, pt_pack_file_of(pack, tensor), tensor->name,
+            "has %" PRIu64
+            " byte%s of data where a %s matrix of %s has only zeros, so it may have another shape or type",
+            seen->padding_bytes, pt_plural(seen->padding_bytes), pt_shape_text(tensor->shape).text,
+            pt_tensor_type_name(tensor));
 }
 
 static void conclude_segment(struct pass *pass, const struct pt_segment *segment)

@@ -6,7 +6,8 @@
 void write_seeds(void)
 {
     for (enum q4nx_kind kind = 0; kind < Q4NX_KIND_COUNT; kind++) {
-        struct q4nx_options options = q4nx_least_options((const char *[]){"llama", "qwen2", "qwen3"}[kind % 3], kind);
+        struct q4nx_options options =
+            q4nx_least_options((const char *[]){"llama", "qwen2", "qwen3"}[kind % 3], kind);
         options.pad_mlp_to_512 = kind == Q4NX_SIGNED;
         options.design.tied = kind % 2;
         struct q4nx_pack pack = q4nx_build(&options);

@@ -44,7 +44,8 @@ static void decode_affine_group(const uint8_t *restrict block, float *restrict v
     for (; blocks > 0; blocks--, block += Q4_1_BYTES, values += 32) {
         int8_t codes[32];
         unpack_nibbles(block + Q4_1_CODES, 16, codes);
-        scale_and_offset_codes(codes, 32, bf16_to_float(load_u16(block + Q4_1_D)), bf16_to_float(load_u16(block + Q4_1_M)), values);
+        scale_and_offset_codes(codes, 32, bf16_to_float(load_u16(block + Q4_1_D)),
+                               bf16_to_float(load_u16(block + Q4_1_M)), values);
     }
 }
 

@@ -165,9 +165,12 @@ static void pack_iq4_xs(const struct pt_block_fields *fields, uint8_t *restrict 
 
 const struct pt_block_type pt_q4_0_blocks = {Q4_0_BYTES, CENTRED_NIBBLES, .pack = pack_q4_0};
 const struct pt_block_type pt_q4_1_blocks = {Q4_1_BYTES, OFFSET_NIBBLES, .pack = pack_q4_1};
-const struct pt_block_type pt_signed_groups = {Q4_0_BYTES, CENTRED_NIBBLES, .has_bf16_steps = true, .pack = pack_q4_0};
-const struct pt_block_type pt_affine_groups = {Q4_1_BYTES, OFFSET_NIBBLES, .has_bf16_steps = true, .pack = pack_q4_1};
-const struct pt_block_type pt_float32_groups = {FLOAT32_GROUP_BYTES, OFFSET_NIBBLES, .has_bf16_steps = true, .pack = pack_float32_group};
+const struct pt_block_type pt_signed_groups = {Q4_0_BYTES, CENTRED_NIBBLES, .has_bf16_steps = true,
+                                               .pack = pack_q4_0};
+const struct pt_block_type pt_affine_groups = {Q4_1_BYTES, OFFSET_NIBBLES, .has_bf16_steps = true,
+                                               .pack = pack_q4_1};
+const struct pt_block_type pt_float32_groups = {FLOAT32_GROUP_BYTES, OFFSET_NIBBLES, .has_bf16_steps = true,
+                                                .pack = pack_float32_group};
 
 const struct pt_block_type pt_q5_0_blocks = {
     .bytes = Q5_0_BYTES,

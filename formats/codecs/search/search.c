@@ -129,7 +129,9 @@ static void round_to_bf16(const struct batch *batch, struct set *set, uint16_t s
 {
     lanes mean_level = multiply(subtract(set->groups.mean, set->offset), inverse_step(set->step));
     set->step = store_bf16(choose(equal(inverse_step(set->step), all(0)), all(0), set->step), steps);
-    set->offset = store_bf16(batch->type->has_offset ? subtract(set->groups.mean, multiply(set->step, mean_level)) : all(0), offsets);
+    set->offset = store_bf16(
+        batch->type->has_offset ? subtract(set->groups.mean, multiply(set->step, mean_level)) : all(0),
+        offsets);
 }
 
 /* The codes are chosen for the step and the offset as they are stored. */

@@ -63,7 +63,8 @@ void for_each_type(void **state, type_check_fn *check)
 {
     const struct subject *subject = *state;
     for (int type = 0; type < PT_TYPE_COUNT; type++) {
-        if (subject->decoders.decode[type] && !pt_is_chunk_group(type)) /* no file holds those; see test_searches.c */
+        if (subject->decoders.decode[type] &&
+            !pt_is_chunk_group(type)) /* no file holds those; see test_searches.c */
             check(&subject->decoders, type);
     }
 }

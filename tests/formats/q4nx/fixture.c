@@ -35,7 +35,8 @@ struct outcome *check_q4nx_values(struct place place, struct outcome *outcome, c
         const struct pt_tensor *tensor = pt_pack_find(&outcome->pack, name);
         check_text(place, tensor && pt_tensor_is_decodable(tensor) ? pt_shape_text(tensor->shape).text : name,
                    pt_shape_text((struct pt_shape){expected.shape.rank, expected.shape.dims}).text);
-        check_bytes(place, values_of(outcome, name), copy_bytes(expected.data, expected.count * sizeof(float)));
+        check_bytes(place, values_of(outcome, name),
+                    copy_bytes(expected.data, expected.count * sizeof(float)));
     }
     return outcome;
 }

@@ -38,7 +38,8 @@ TEST(the_kinds_that_have_two_orders_decode_in_column_order)
         options.order = Q4NX_COLUMN_ORDER;
         struct q4nx_pack pack = q4nx_build(&options);
         struct outcome *outcome = expect_q4nx_values(expect_round_trip(written(&pack)), &pack);
-        expect_finding(expect_codes(outcome, "foreign-codec"), "foreign-codec", both[i] == Q4NX_INT8 ? "8-bit" : "in column order");
+        expect_finding(expect_codes(outcome, "foreign-codec"), "foreign-codec",
+                       both[i] == Q4NX_INT8 ? "8-bit" : "in column order");
     }
 }
 
@@ -82,7 +83,9 @@ TEST(data_where_only_padding_should_be_is_kept_and_stops_an_export)
         unsampled_chunk(&pack, places[i].column)[places[i].offset] = 0x31;
         struct outcome *outcome = expect_q4nx_values(expect_round_trip(written(&pack)), &pack);
         expect_finding(outcome, "odd-codes", HEAD, "1 byte of data where a [200, 288] matrix");
-        expect_contains(expect_exit(packtool("export", "round.pack", "--to", "safetensors", "-o", "out"), 1)->err, "odd-codes");
+        expect_contains(
+            expect_exit(packtool("export", "round.pack", "--to", "safetensors", "-o", "out"), 1)->err,
+            "odd-codes");
     }
 }
 
@@ -111,4 +114,5 @@ TEST(a_hole_that_a_download_left_is_damage_and_padding_is_not)
 RUN(CASE(every_kind_decodes_and_restores), CASE(the_kinds_that_have_two_orders_decode_in_column_order),
     CASE(a_matrix_of_several_slabs_with_an_odd_number_of_rows),
     CASE(data_where_only_padding_should_be_is_kept_and_stops_an_export),
-    CASE(a_scale_that_is_not_finite_is_found_in_every_kind), CASE(a_hole_that_a_download_left_is_damage_and_padding_is_not))
+    CASE(a_scale_that_is_not_finite_is_found_in_every_kind),
+    CASE(a_hole_that_a_download_left_is_damage_and_padding_is_not))

@@ -4,14 +4,16 @@
 
 TEST(every_form_of_header_gives_the_same_model)
 {
-    const enum q4nx_header_form forms[] = {Q4NX_HEADER_DENSE, Q4NX_HEADER_GRID, Q4NX_HEADER_1BIT_GGUF, Q4NX_HEADER_1BIT_FCONST};
+    const enum q4nx_header_form forms[] = {Q4NX_HEADER_DENSE, Q4NX_HEADER_GRID, Q4NX_HEADER_1BIT_GGUF,
+                                           Q4NX_HEADER_1BIT_FCONST};
     const char *id = NULL;
     for (size_t i = 0; i < COUNT(forms); i++) {
         begin_row("form %zu", i);
         struct q4nx_options options = q4nx_tiny_options("qwen3", Q4NX_AFFINE);
         options.header_form = forms[i];
         struct q4nx_pack pack = q4nx_build(&options);
-        const char *own = content_id(expect_q4nx_values(expect_clean(expect_round_trip(written(&pack))), &pack));
+        const char *own =
+            content_id(expect_q4nx_values(expect_clean(expect_round_trip(written(&pack))), &pack));
         expect_text(own, id = id ? id : own);
     }
 }
@@ -152,8 +154,12 @@ TEST(chunks_of_other_kinds_are_named_and_kept)
         struct shape shape;
         const char *why;
     } others[] = {
-        {SHAPE(6, 3, 2560), "gpt-oss's chunks"}, {SHAPE(48, 1280), "small chunks"},  {SHAPE(12, 2176), "ternary"},
-        {SHAPE(12, 9216), "an empty plane"},     {SHAPE(6, 3, 5120), "early 8-bit"}, {SHAPE(192, 288), "no known chunks"},
+        {SHAPE(6, 3, 2560), "gpt-oss's chunks"},
+        {SHAPE(48, 1280), "small chunks"},
+        {SHAPE(12, 2176), "ternary"},
+        {SHAPE(12, 9216), "an empty plane"},
+        {SHAPE(6, 3, 5120), "early 8-bit"},
+        {SHAPE(192, 288), "no known chunks"},
     };
     for (size_t i = 0; i < COUNT(others); i++) {
         begin_row("%s", others[i].why);
@@ -180,8 +186,10 @@ TEST(another_family_is_decoded_as_it_is_stored_and_is_not_exported)
     expect_contains(notes_of(outcome), "unknown-family");
     const char *packs[] = {"pack", "round.pack"};
     for (size_t i = 0; i < COUNT(packs); i++) {
-        expect_contains(expect_exit(packtool("export", packs[i], "--to", "safetensors", "-o", "out"), 3)->err, "only for llama");
-        expect_contains(expect_exit(packtool("export", packs[i], "-o", "out.gguf"), 3)->err, "only for llama, qwen2 and qwen3");
+        expect_contains(expect_exit(packtool("export", packs[i], "--to", "safetensors", "-o", "out"), 3)->err,
+                        "only for llama");
+        expect_contains(expect_exit(packtool("export", packs[i], "-o", "out.gguf"), 3)->err,
+                        "only for llama, qwen2 and qwen3");
     }
 }
 
@@ -205,11 +213,13 @@ TEST(a_tower_that_the_config_names_belongs_to_the_pack)
     struct q4nx_pack pack = tiny_q4nx("qwen3", Q4NX_AFFINE);
     set_config(&pack.model, "model_type", "\"qwen3_vl\"");
     set_config(&pack.model, "vision_model_weight", "\"vision_weight.q4nx\"");
-    expect_finding(expect_codes(measure(written(&pack)), "missing-file"), "missing-file", "vision_weight.q4nx");
+    expect_finding(expect_codes(measure(written(&pack)), "missing-file"), "missing-file",
+                   "vision_weight.q4nx");
     struct model tower = {0};
     add_tensor(&tower, "model.visual.patch.weight", "BF16", SHAPE(5, 7));
     write_safetensors("pack/vision_weight.q4nx", &tower);
-    expect_text(files_of(expect_clean(expect_round_trip("pack"))), "model.q4nx vision_weight.q4nx config.json");
+    expect_text(files_of(expect_clean(expect_round_trip("pack"))),
+                "model.q4nx vision_weight.q4nx config.json");
     expect_text(files_of(expect_clean(measure("pack/vision_weight.q4nx"))), "vision_weight.q4nx");
     resize_file("pack/vision_weight.q4nx", file_size("pack/vision_weight.q4nx") - 2);
     expect_codes(measure("pack"), "truncated");
@@ -217,10 +227,12 @@ TEST(a_tower_that_the_config_names_belongs_to_the_pack)
     expect_codes(measure(written(&pack)), "unsafe-path");
 }
 
-RUN(CASE(every_form_of_header_gives_the_same_model), CASE(only_the_gaps_of_alignment_are_allowed_and_only_in_q4nx),
-    CASE(the_dtypes_are_those_of_fastflowlm), CASE(a_file_that_is_cut_or_is_something_else_is_named_so),
-    CASE(a_file_of_any_name_stands_for_its_folder), CASE(sizes_that_the_config_lacks_have_their_defaults),
-    CASE(a_config_of_another_model_is_damage), CASE(weights_in_what_the_config_takes_for_padding_are_damage),
-    CASE(a_transposed_grid_is_damage), CASE(a_missing_tensor_is_damage), CASE(what_the_config_does_not_vouch_for_is_kept),
-    CASE(chunks_of_other_kinds_are_named_and_kept), CASE(another_family_is_decoded_as_it_is_stored_and_is_not_exported),
+RUN(CASE(every_form_of_header_gives_the_same_model),
+    CASE(only_the_gaps_of_alignment_are_allowed_and_only_in_q4nx), CASE(the_dtypes_are_those_of_fastflowlm),
+    CASE(a_file_that_is_cut_or_is_something_else_is_named_so), CASE(a_file_of_any_name_stands_for_its_folder),
+    CASE(sizes_that_the_config_lacks_have_their_defaults), CASE(a_config_of_another_model_is_damage),
+    CASE(weights_in_what_the_config_takes_for_padding_are_damage), CASE(a_transposed_grid_is_damage),
+    CASE(a_missing_tensor_is_damage), CASE(what_the_config_does_not_vouch_for_is_kept),
+    CASE(chunks_of_other_kinds_are_named_and_kept),
+    CASE(another_family_is_decoded_as_it_is_stored_and_is_not_exported),
     CASE(rows_of_int8_are_joined_with_their_scales), CASE(a_tower_that_the_config_names_belongs_to_the_pack))

@@ -15,7 +15,8 @@ static struct q4nx_options whole_chunks(const char *family, enum q4nx_kind kind,
     return options;
 }
 
-static void change_matrices(struct q4nx_pack *pack, void (*change)(struct q4nx_matrix *matrix, uint64_t *seed))
+static void change_matrices(struct q4nx_pack *pack,
+                            void (*change)(struct q4nx_matrix *matrix, uint64_t *seed))
 {
     uint64_t seed = 5;
     for (size_t i = 0; i < pack->model.count; i++) {
@@ -44,7 +45,9 @@ TEST(each_statistic_shows_either_order)
         options.design.tied = true;
         struct q4nx_pack pack = q4nx_build(&options);
         expect_text(witnesses_of(expect_q4nx_values(measure(written(&pack)), &pack), "code_order_5120"),
-                    text("offsets against codes=%s, extreme codes=%s, scales against codes=%s, head against embedding=%s", name, name, name, name));
+                    text("offsets against codes=%s, extreme codes=%s, scales against codes=%s, head against "
+                         "embedding=%s",
+                         name, name, name, name));
         options = q4nx_tiny_options("qwen2", Q4NX_SIGNED);
         options.order = order;
         pack = q4nx_build(&options);
@@ -80,7 +83,8 @@ TEST(a_tied_head_shows_the_order_though_the_config_is_silent)
         change_matrices(&pack, draw_codes);
         set_config(&pack.model, "tie_word_embeddings", NULL);
         expect_text(witnesses_of(expect_q4nx_values(measure(written(&pack)), &pack), "code_order_5120"),
-                    text("extreme codes=?, scales against codes=?, head against embedding=%s", order ? "column" : "half"));
+                    text("extreme codes=?, scales against codes=?, head against embedding=%s",
+                         order ? "column" : "half"));
     }
 }
 
@@ -114,7 +118,8 @@ TEST(each_matrix_has_its_own_codec_and_each_kind_its_own_order)
     q4nx_requantise(&pack, HEAD, Q4NX_INT8, Q4NX_COLUMN_ORDER);
     struct outcome *outcome = expect_q4nx_values(expect_round_trip(written(&pack)), &pack);
     expect_text(outcome->pack.variant, "mixed");
-    expect_finding(expect_codes(outcome, "foreign-codec"), "foreign-codec", "and 1 more are", "qwen3 kernels take affine");
+    expect_finding(expect_codes(outcome, "foreign-codec"), "foreign-codec", "and 1 more are",
+                   "qwen3 kernels take affine");
 }
 
 static void make_scales_positive(struct q4nx_matrix *matrix, uint64_t *seed)
@@ -195,17 +200,23 @@ TEST(what_fastflowlm_would_misread_is_named)
     struct q4nx_options options = q4nx_tiny_options("qwen2", Q4NX_SIGNED);
     options.pad_mlp_to_512 = false;
     struct q4nx_pack pack = q4nx_build(&options);
-    expect_finding(expect_q4nx_values(measure(written(&pack)), &pack), "foreign-codec", "5 more are without the MLP's padding");
+    expect_finding(expect_q4nx_values(measure(written(&pack)), &pack), "foreign-codec",
+                   "5 more are without the MLP's padding");
 
     pack = tiny_q4nx("llama", Q4NX_AFFINE);
     remove_tensor(&pack.model, DOWN_PROJ);
     add_tensor(&pack.model, DOWN_PROJ, "BF16", SHAPE(288, 160));
-    expect_finding(expect_codes(measure(written(&pack)), "foreign-codec"), "foreign-codec", DOWN_PROJ, "is stored as BF16");
+    expect_finding(expect_codes(measure(written(&pack)), "foreign-codec"), "foreign-codec", DOWN_PROJ,
+                   "is stored as BF16");
 }
 
-RUN(CASE(each_statistic_shows_either_order), CASE(codes_that_show_no_order_are_kept_unless_their_writer_marked_them),
-    CASE(a_tied_head_shows_the_order_though_the_config_is_silent), CASE(witnesses_that_disagree_leave_the_bytes_undecoded),
-    CASE(one_matrix_in_the_other_order_is_kept_alone), CASE(each_matrix_has_its_own_codec_and_each_kind_its_own_order),
+RUN(CASE(each_statistic_shows_either_order),
+    CASE(codes_that_show_no_order_are_kept_unless_their_writer_marked_them),
+    CASE(a_tied_head_shows_the_order_though_the_config_is_silent),
+    CASE(witnesses_that_disagree_leave_the_bytes_undecoded),
+    CASE(one_matrix_in_the_other_order_is_kept_alone),
+    CASE(each_matrix_has_its_own_codec_and_each_kind_its_own_order),
     CASE(without_offsets_or_negative_scales_the_codes_decide), CASE(signed_codes_in_offset_form_are_doubted),
     CASE(the_faults_of_a_converter_are_noticed), CASE(blank_rows_do_not_hide_a_codec),
-    CASE(a_head_that_is_not_the_embedding_it_is_tied_to_is_doubted), CASE(what_fastflowlm_would_misread_is_named))
+    CASE(a_head_that_is_not_the_embedding_it_is_tied_to_is_doubted),
+    CASE(what_fastflowlm_would_misread_is_named))

@@ -57,7 +57,8 @@ static void no_decodable_type_lacks_an_answer(void **state)
 {
     (void)state;
     for (enum pt_type type = 0; type < PT_TYPE_COUNT; type++) {
-        if (pt_type_info(type)->type_class != PT_CLASS_NO_FLOAT32 && !pt_is_chunk_group(type) && !known_answer_for(type))
+        if (pt_type_info(type)->type_class != PT_CLASS_NO_FLOAT32 && !pt_is_chunk_group(type) &&
+            !known_answer_for(type))
             fail_msg("%s has no known answer", pt_type_info(type)->name);
     }
 }

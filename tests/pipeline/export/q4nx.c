@@ -15,7 +15,8 @@ struct model npu_model(const struct design *design)
     for (struct tensor *tensor = model.tensors; tensor < model.tensors + model.count; tensor++) {
         if (tensor->shape.rank != 2)
             continue;
-        const float *values = q4nx_random_weights(tensor->shape.dims[0], tensor->shape.dims[1], (uint64_t)(tensor - model.tensors));
+        const float *values = q4nx_random_weights(tensor->shape.dims[0], tensor->shape.dims[1],
+                                                  (uint64_t)(tensor - model.tensors));
         size_t width = tensor->size / shape_elements(tensor->shape);
         for (size_t i = 0; i < shape_elements(tensor->shape); i++)
             memcpy(tensor->data + i * width, (const uint8_t *)(values + i + 1) - width, width);

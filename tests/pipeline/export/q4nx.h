@@ -5,7 +5,8 @@
 #include "tests/formats/q4nx/fixture.h"
 #include "tests/pipeline/export/tokenizers.h"
 
-#define to_q4nx(pack, ...) (remove_outputs(), packtool("export", pack, "--to", "q4nx", "-o", FOLDER, "--json", __VA_ARGS__))
+#define to_q4nx(pack, ...) \
+    (remove_outputs(), packtool("export", pack, "--to", "q4nx", "-o", FOLDER, "--json", __VA_ARGS__))
 
 /* In BF16, with bell-shaped matrices. Every matrix has padded columns, and the head has padded rows too. */
 struct design npu_design(const char *family);

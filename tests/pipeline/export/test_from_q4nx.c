@@ -16,8 +16,9 @@ TEST(the_values_are_kept_and_so_is_the_quantised_head)
         enum q4nx_kind kind;
         const char *planned;
     } rows[] = {
-        {"llama", Q4NX_AFFINE, "Q4_1 exact"}, {"qwen2", Q4NX_SIGNED, "Q4_0 exact"},    {"qwen3", Q4NX_INT8, "Q8_0 exact"},
-        {"qwen3", Q4NX_K, "F32 exact"},       {"qwen3", Q4NX_ZERO_POINT, "F32 exact"},
+        {"llama", Q4NX_AFFINE, "Q4_1 exact"},    {"qwen2", Q4NX_SIGNED, "Q4_0 exact"},
+        {"qwen3", Q4NX_INT8, "Q8_0 exact"},      {"qwen3", Q4NX_K, "F32 exact"},
+        {"qwen3", Q4NX_ZERO_POINT, "F32 exact"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         begin_row("%s %s", rows[i].family, rows[i].planned);
@@ -66,7 +67,8 @@ TEST(the_table_of_divisors_shows_the_ropes_scaling)
     struct design design = npu_design("llama");
     design.head_size = 64;
     struct model model = npu_model(&design);
-    const char *usual = "{\"rope_type\":\"llama3\",\"factor\":8.0,\"low_freq_factor\":1.0,\"high_freq_factor\":4.0,\"original_max_position_embeddings\":8192}";
+    const char *usual = "{\"rope_type\":\"llama3\",\"factor\":8.0,\"low_freq_factor\":1.0,\"high_freq_"
+                        "factor\":4.0,\"original_max_position_embeddings\":8192}";
     set_config(&model, "rope_scaling", usual);
     write_npu_model(&model);
     expect_written(to_gguf("pack", NULL));
@@ -75,7 +77,8 @@ TEST(the_table_of_divisors_shows_the_ropes_scaling)
     move_file(FOLDER, "npu");
 
     edit_text("npu/config.json", "\"factor\": 8.0", "\"factor\": 32.0");
-    expect_refused(to_gguf("npu", NULL), 3, "not-exportable", "is not the table that config.json's rope gives");
+    expect_refused(to_gguf("npu", NULL), 3, "not-exportable",
+                   "is not the table that config.json's rope gives");
     edit_text("npu/config.json", "rope_scaling", "unread");
     expect_written(to_gguf("npu", NULL));
     expect_bytes(values_of(measure(GGUF), "rope_freqs.weight"), divisors);

@@ -45,8 +45,10 @@ TEST(floats_get_their_familys_codec)
         for (const struct tensor *tensor = model.tensors; tensor < model.tensors + model.count; tensor++) {
             struct bytes source = values_of(measure("pack"), tensor->name);
             bool is_chunked = tensor->shape.rank == 2 && !pt_equal(tensor->name, EMBEDDING);
-            expect_text(planned(command, tensor->name), is_chunked ? text("%s rounded", rows[i].codec) : "BF16 exact");
-            expect_bytes(values_of(output, tensor->name), is_chunked ? quantised(source, rows[i].type, NULL, 0, false) : source);
+            expect_text(planned(command, tensor->name),
+                        is_chunked ? text("%s rounded", rows[i].codec) : "BF16 exact");
+            expect_bytes(values_of(output, tensor->name),
+                         is_chunked ? quantised(source, rows[i].type, NULL, 0, false) : source);
         }
         expect_reported_error(command, DOWN_PROJ);
         expect(error_in(DOWN_PROJ) < 0.085);
@@ -87,7 +89,7 @@ TEST(a_band_of_more_chunks_than_one_write_takes)
 enum convention { GPTQ, MLX };
 
 static void write_with_affine_down(const char *family, enum convention convention, struct affine layer,
-                                            void (*change)(struct affine *layer))
+                                   void (*change)(struct affine *layer))
 {
     struct design design = npu_design(family);
     design.mlp_width = 384;
@@ -102,7 +104,8 @@ static void write_with_affine_down(const char *family, enum convention conventio
         add_mlx(&model, DOWN_MODULE, &layer);
     else
         add_gptq(&model, DOWN_MODULE, &layer, 2);
-    set_config(&model, convention == MLX ? "quantization" : "quantization_config", convention == MLX ? mlx_config(&layer) : gptq_config(&layer, 2));
+    set_config(&model, convention == MLX ? "quantization" : "quantization_config",
+               convention == MLX ? mlx_config(&layer) : gptq_config(&layer, 2));
     write_npu_model(&model);
 }
 
@@ -126,12 +129,36 @@ TEST(codes_of_up_to_4_bits_are_carried)
         {"llama", GPTQ, {.group = 64, .bits = 3}, NULL, "--float32-chunks", "float32 exact", true},
         {"llama", GPTQ, {.group = 32, .bits = 2}, NULL, "--float32-chunks", "float32 exact", true},
         {"llama", GPTQ, {.group = 64, .bits = 4, "F32"}, NULL, "--float32-chunks", "float32 rounded", true},
-        {"llama", GPTQ, {.group = 384, .bits = 4, "BF16", .symmetric = true}, NULL, NULL, "affine exact", true},
+        {"llama",
+         GPTQ,
+         {.group = 384, .bits = 4, "BF16", .symmetric = true},
+         NULL,
+         NULL,
+         "affine exact",
+         true},
         {"llama", MLX, {.group = 64, .bits = 4, "BF16"}, NULL, NULL, "affine exact", true},
-        {"qwen2", GPTQ, {.group = 128, .bits = 4, "BF16", .symmetric = true}, NULL, NULL, "signed exact", true},
-        {"qwen2", GPTQ, {.group = 128, .bits = 3, "BF16", .symmetric = true}, NULL, NULL, "signed exact", true},
+        {"qwen2",
+         GPTQ,
+         {.group = 128, .bits = 4, "BF16", .symmetric = true},
+         NULL,
+         NULL,
+         "signed exact",
+         true},
+        {"qwen2",
+         GPTQ,
+         {.group = 128, .bits = 3, "BF16", .symmetric = true},
+         NULL,
+         NULL,
+         "signed exact",
+         true},
         {"qwen2", GPTQ, {.group = 128, .bits = 4, .symmetric = true}, NULL, NULL, "signed rounded", true},
-        {"qwen2", GPTQ, {.group = 32, .bits = 4, .symmetric = true}, move_one_zero_point, NULL, "signed rounded", false},
+        {"qwen2",
+         GPTQ,
+         {.group = 32, .bits = 4, .symmetric = true},
+         move_one_zero_point,
+         NULL,
+         "signed rounded",
+         false},
         {"qwen2", MLX, {.group = 64, .bits = 4, "BF16"}, NULL, NULL, "signed rounded", false},
         {"llama", GPTQ, {.group = 128, .bits = 8}, NULL, NULL, "affine rounded", false},
         {"llama", GPTQ, {.group = 16, .bits = 4}, NULL, NULL, "affine rounded", false},
@@ -161,11 +188,13 @@ static void avoid_the_lowest_code(struct affine *layer)
 
 TEST(a_symmetric_source_gets_the_negative_scales_that_mark_the_signed_codec)
 {
-    write_with_affine_down("qwen2", GPTQ, (struct affine){.group = 128, .bits = 4, "BF16", .symmetric = true}, avoid_the_lowest_code);
+    write_with_affine_down("qwen2", GPTQ, (struct affine){.group = 128, .bits = 4, "BF16", .symmetric = true},
+                           avoid_the_lowest_code);
     expect_exit(to_q4nx("pack", "--allow=odd-codes"), 0);
     expect_equal_values(FOLDER, "pack", DOWN_PROJ);
     const struct pt_pack *output = &measure(FOLDER)->pack;
-    const struct pt_range *range = pt_segment_of_tensor(&output->map, pt_pack_index_of(output, pt_pack_find(output, DOWN_PROJ)))->parts;
+    const struct pt_range *range =
+        pt_segment_of_tensor(&output->map, pt_pack_index_of(output, pt_pack_find(output, DOWN_PROJ)))->parts;
     const uint8_t *scales = read_file(FOLDER "/model.q4nx").data + range->offset;
     for (size_t group = 0; group < 256; group++)
         expect_count(scales[2 * group + 1] >> 7, group > 0);
@@ -177,9 +206,10 @@ TEST(ggufs_4_bit_blocks_are_carried_and_its_others_are_quantised_again)
         const char *family, *type, *option;
         double least, most;
     } rows[] = {
-        {"llama", "q4_0", NULL, 0.001, 0.002}, {"qwen2", "q4_0", NULL, 0.001, 0.002},      {"llama", "q4_1", NULL, 0.004, 0.006},
-        {"qwen3", "q4_k", NULL, 0.004, 0.006}, {"llama", "q4_k", "--float32-chunks", 0, 0}, {"qwen2", "q4_0", "--float32-chunks", 0, 0},
-        {"qwen2", "q4_1", NULL, 0.05, 0.1},    {"llama", "q8_0", NULL, 0.05, 0.1},
+        {"llama", "q4_0", NULL, 0.001, 0.002},       {"qwen2", "q4_0", NULL, 0.001, 0.002},
+        {"llama", "q4_1", NULL, 0.004, 0.006},       {"qwen3", "q4_k", NULL, 0.004, 0.006},
+        {"llama", "q4_k", "--float32-chunks", 0, 0}, {"qwen2", "q4_0", "--float32-chunks", 0, 0},
+        {"qwen2", "q4_1", NULL, 0.05, 0.1},          {"llama", "q8_0", NULL, 0.05, 0.1},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         begin_row("%s %s", rows[i].family, rows[i].type);
@@ -233,7 +263,8 @@ TEST(an_npu_pack_is_exact_in_float32_chunks)
         write_chat_tokenizer("pack");
         struct command *command = expect_written(to_q4nx("pack", "--float32-chunks"));
         expect_text(planned(command, DOWN_PROJ), "float32 exact");
-        expect_text(reported(command, "model.layers.0.self_attn.k_proj.bias", "from"), has_biases ? "BF16" : "made");
+        expect_text(reported(command, "model.layers.0.self_attn.k_proj.bias", "from"),
+                    has_biases ? "BF16" : "made");
         expect_equal_values(FOLDER, "pack", DOWN_PROJ);
         expect_equal_values(FOLDER, "pack", HEAD);
         expect_text(config_of("q4nx_source.layout"), "q4nx-2");
@@ -252,7 +283,8 @@ TEST(tiles_of_another_size_are_put_into_bands)
     set_config(&model, "quantization_config", EXL3_CONFIG);
     write_npu_model(&model);
     expect_exit(to_q4nx("pack", "--no-estimate"), 0);
-    expect_bytes(values_of(measure(FOLDER), DOWN_PROJ), quantised(values_of(measure("pack"), DOWN_PROJ), PT_AFFINE_GROUP, NULL, 0, false));
+    expect_bytes(values_of(measure(FOLDER), DOWN_PROJ),
+                 quantised(values_of(measure("pack"), DOWN_PROJ), PT_AFFINE_GROUP, NULL, 0, false));
     expect(!config_of("quantization_config"));
 }
 
@@ -285,7 +317,8 @@ TEST(importance_is_found_by_ggufs_names)
     memcpy(columns, find_tensor(&means, "blk.1.ffn_down.weight")->data, sizeof columns);
     struct bytes source = values_of(measure("pack"), DOWN_PROJ);
     expect(error_between(source, values_of(measure(FOLDER), DOWN_PROJ), columns, COUNT(columns)) <
-           0.98 * error_between(source, quantised(source, PT_AFFINE_GROUP, NULL, 0, false), columns, COUNT(columns)));
+           0.98 * error_between(source, quantised(source, PT_AFFINE_GROUP, NULL, 0, false), columns,
+                                COUNT(columns)));
 
     reshape_tensor(&means, "blk.1.ffn_down.weight", SHAPE(1, 192));
     write_file("i.dat", imatrix_as_dat(&means));
@@ -312,7 +345,8 @@ TEST(an_adapter_is_merged_first)
 RUN(CASE(floats_get_their_familys_codec), CASE(the_bytes_depend_on_neither_threads_nor_the_cpu_level),
     CASE(a_band_of_more_chunks_than_one_write_takes), CASE(codes_of_up_to_4_bits_are_carried),
     CASE(a_symmetric_source_gets_the_negative_scales_that_mark_the_signed_codec),
-    CASE(ggufs_4_bit_blocks_are_carried_and_its_others_are_quantised_again), CASE(every_4_bit_kind_of_q4nx_is_carried),
-    CASE(affine_chunks_that_were_signed_become_so_again), CASE(an_npu_pack_is_exact_in_float32_chunks),
-    CASE(tiles_of_another_size_are_put_into_bands), CASE(exact_refuses_what_would_round),
-    CASE(importance_is_found_by_ggufs_names), CASE(an_adapter_is_merged_first))
+    CASE(ggufs_4_bit_blocks_are_carried_and_its_others_are_quantised_again),
+    CASE(every_4_bit_kind_of_q4nx_is_carried), CASE(affine_chunks_that_were_signed_become_so_again),
+    CASE(an_npu_pack_is_exact_in_float32_chunks), CASE(tiles_of_another_size_are_put_into_bands),
+    CASE(exact_refuses_what_would_round), CASE(importance_is_found_by_ggufs_names),
+    CASE(an_adapter_is_merged_first))

@@ -2,7 +2,9 @@
 #include "tests/pipeline/export/q4nx.h"
 
 #define TOKENIZER "tokenizer_config.json"
-#define LLAMA3 "{\"rope_type\":\"llama3\",\"factor\":32.0,\"low_freq_factor\":1.0,\"high_freq_factor\":4.0,\"original_max_position_embeddings\":128}"
+#define LLAMA3 \
+    "{\"rope_type\":\"llama3\",\"factor\":32.0,\"low_freq_factor\":1.0,\"high_freq_factor\":4.0,\"original_" \
+    "max_position_embeddings\":128}"
 
 static struct model small_model(const char *family)
 {
@@ -33,14 +35,17 @@ TEST(without_a_stock_model_fastflowlm_leaves_the_folder_alone)
     expect(!config_of("rope_parameters"));
     const float *divisors = (const float *)values_of(expect_clean(verify(FOLDER)), "rope_freqs.weight").data;
     expect(divisors[0] == 1 && divisors[3] == 32);
-    expect_refused(to_q4nx("pack", "--set=flm_version=0.9.21"), 2, "bad-edit", "flm_version cannot be changed");
+    expect_refused(to_q4nx("pack", "--set=flm_version=0.9.21"), 2, "bad-edit",
+                   "flm_version cannot be changed");
     expect_refused(to_q4nx("pack", "--unset=flm_version"), 2, "bad-edit", "flm_version cannot be changed");
 }
 
 TEST(the_tokenizers_config_gets_every_id_that_ends_a_turn)
 {
     small_model("qwen3");
-    write_tokenizer("pack", 4, "{'bos_token':{'content':'<5>'},'eos_token':{'content':'<end>'},'chat_template':'<|im_end|>'}");
+    write_tokenizer(
+        "pack", 4,
+        "{'bos_token':{'content':'<5>'},'eos_token':{'content':'<end>'},'chat_template':'<|im_end|>'}");
     edit_text("pack/tokenizer.json", "<6>", "<|im_end|>");
     edit_text("pack/tokenizer.json", "<7>", "<|eot_id|>");
     write_json("pack/generation_config.json", "{'eos_token_id':[4,3]}");
@@ -68,7 +73,9 @@ TEST(the_tokenizers_config_gets_every_id_that_ends_a_turn)
 TEST(a_list_of_templates_gives_its_default_as_a_file)
 {
     small_model("qwen3");
-    write_tokenizer("pack", 0, "{'eos_token':'<end>','chat_template':[{'name':'tool_use','template':'T'},{'name':'default','template':'D'}]}");
+    write_tokenizer("pack", 0,
+                    "{'eos_token':'<end>','chat_template':[{'name':'tool_use','template':'T'},{'name':'"
+                    "default','template':'D'}]}");
     expect_written(to_q4nx("pack", NULL));
     expect_text(read_text(FOLDER "/chat_template.jinja"), "D");
 }
@@ -143,19 +150,23 @@ TEST(a_model_that_has_no_place_in_the_file_is_refused)
 TEST(options_that_do_not_go_with_q4nx_are_refused)
 {
     small_model("llama");
-    const char *options[] = {"--type=q4_0", "--type=f16", "--size=1G", "--bits=4", "--tensor-type=a=q8_0", "--split-size=1G", "--no-tokenizer", "--base=pack"};
+    const char *options[] = {"--type=q4_0",          "--type=f16",      "--size=1G",      "--bits=4",
+                             "--tensor-type=a=q8_0", "--split-size=1G", "--no-tokenizer", "--base=pack"};
     for (size_t i = 0; i < COUNT(options); i++)
         expect_refused(to_q4nx("pack", options[i]), 2, "usage", text("%.6s", options[i]));
-    expect_refused(to_q4nx("pack", "--like=pack", "--float32-chunks"), 2, "usage", "does not read --float32-chunks");
+    expect_refused(to_q4nx("pack", "--like=pack", "--float32-chunks"), 2, "usage",
+                   "does not read --float32-chunks");
     expect_refused(to_gguf("pack", "--like=pack"), 2, "usage", "--like is only for --to q4nx");
     expect_refused(to_folder("pack", "--float32-chunks"), 2, "usage", "only for --to q4nx");
-    expect_contains(expect_exit(packtool("export", "pack", "--to=q4nx", "-o", "model.q4nx"), 2)->err, "written inside it");
+    expect_contains(expect_exit(packtool("export", "pack", "--to=q4nx", "-o", "model.q4nx"), 2)->err,
+                    "written inside it");
 }
 
 /* The model as "pack", and a stock model of its geometry as "stock". */
 static struct q4nx_pack write_both(const char *family)
 {
-    struct q4nx_options options = q4nx_least_options(family, pt_equal(family, "qwen2") ? Q4NX_SIGNED : Q4NX_AFFINE);
+    struct q4nx_options options =
+        q4nx_least_options(family, pt_equal(family, "qwen2") ? Q4NX_SIGNED : Q4NX_AFFINE);
     struct q4nx_pack stock = q4nx_build(&options);
     struct model model = small_model(family);
     set_config(&model, "eos_token_id", "4");
@@ -179,9 +190,11 @@ TEST(the_stock_model_gives_its_config_and_kernels)
         write_both(families[i]);
         write_text("stock/layer.xclbin", "kernel");
         write_text("stock/tokenizer.json", "the stock model's");
-        struct command *command = expect_written(packtool("export", "pack", "--like", "stock", "-o", FOLDER, "--json"));
+        struct command *command =
+            expect_written(packtool("export", "pack", "--like", "stock", "-o", FOLDER, "--json"));
         expect_contains(command->out, "FastFlowLM loads the folder");
-        expect_text(list_files(FOLDER), "config.json layer.xclbin model.q4nx tokenizer.json tokenizer_config.json");
+        expect_text(list_files(FOLDER),
+                    "config.json layer.xclbin model.q4nx tokenizer.json tokenizer_config.json");
         expect_same_files(FOLDER "/layer.xclbin", "stock/layer.xclbin");
         expect_same_files(FOLDER "/tokenizer.json", "pack/tokenizer.json");
         expect_text(config_of("flm_version"), "0.10.2");
@@ -222,7 +235,8 @@ TEST(a_stock_model_whose_kernels_would_compute_something_else_is_refused)
         q4nx_write("stock", &stock);
         remove_tree("stock/model.q4nx");
         expect_refused(to_q4nx("pack", "--like=stock"), 3, rows[i].code, rows[i].part);
-        expect_exit(to_q4nx("pack", "--like=stock", "--allow=unlike-stock"), pt_equal(rows[i].code, "unlike-stock") ? 0 : 3);
+        expect_exit(to_q4nx("pack", "--like=stock", "--allow=unlike-stock"),
+                    pt_equal(rows[i].code, "unlike-stock") ? 0 : 3);
     }
 }
 
@@ -230,9 +244,12 @@ TEST(the_ropes_settings_are_compared_as_edited)
 {
     write_both("llama");
     expect_refused(to_q4nx("pack", "--like=stock", "--set=rope_theta=1e6"), 3, "unlike-stock", "rope_theta");
-    expect_refused(to_q4nx("pack", "--like=stock", "--set=rope_scaling.factor=8"), 3, "unlike-stock", "factor of 32");
-    expect_refused(to_q4nx("pack", "--like=stock", "--set=rope_scaling.high_freq_factor=2"), 3, "unlike-stock", "unscaled");
-    expect_refused(to_q4nx("pack", "--like=stock", "--set=rope_scaling.low_freq_factor=2"), 3, "unlike-stock", "fully scaled");
+    expect_refused(to_q4nx("pack", "--like=stock", "--set=rope_scaling.factor=8"), 3, "unlike-stock",
+                   "factor of 32");
+    expect_refused(to_q4nx("pack", "--like=stock", "--set=rope_scaling.high_freq_factor=2"), 3,
+                   "unlike-stock", "unscaled");
+    expect_refused(to_q4nx("pack", "--like=stock", "--set=rope_scaling.low_freq_factor=2"), 3, "unlike-stock",
+                   "fully scaled");
     edit_text("stock/config.json", "0.10.2", "0.9.21");
     expect_written(to_q4nx("pack", "--like=stock", "--set=max_position_embeddings=99"));
     expect_text(config_of("max_position_embeddings"), "99");
@@ -267,7 +284,9 @@ TEST(nothing_is_written_into_the_stock_folder)
     struct bytes weights = read_file("stock/model.q4nx");
     const char *outputs[] = {"stock", "stock/", "./stock/new", "link", "link/a/b", "pack/../stock"};
     for (size_t i = 0; i < COUNT(outputs); i++) {
-        expect_contains(expect_exit(packtool("export", "pack", "--like=stock", "--force", "-o", outputs[i]), 4)->err, "bad-output");
+        expect_contains(
+            expect_exit(packtool("export", "pack", "--like=stock", "--force", "-o", outputs[i]), 4)->err,
+            "bad-output");
         expect_exit(packtool("export", "pack", "--like=link/config.json", "--force", "-o", outputs[i]), 4);
     }
     move_file("pack", "tuned/stock");
@@ -291,10 +310,12 @@ TEST(a_batch_converts_again_when_the_stock_model_changes)
     expect_text(measure("all/mine")->pack.variant, "float32");
 }
 
-RUN(CASE(without_a_stock_model_fastflowlm_leaves_the_folder_alone), CASE(the_tokenizers_config_gets_every_id_that_ends_a_turn),
+RUN(CASE(without_a_stock_model_fastflowlm_leaves_the_folder_alone),
+    CASE(the_tokenizers_config_gets_every_id_that_ends_a_turn),
     CASE(a_list_of_templates_gives_its_default_as_a_file), CASE(a_tokenizer_is_needed_and_must_fit),
     CASE(what_no_runtime_computes_is_refused), CASE(a_model_that_has_no_place_in_the_file_is_refused),
     CASE(options_that_do_not_go_with_q4nx_are_refused), CASE(the_stock_model_gives_its_config_and_kernels),
-    CASE(a_stock_model_whose_kernels_would_compute_something_else_is_refused), CASE(the_ropes_settings_are_compared_as_edited),
-    CASE(a_stock_model_with_other_chunks_or_none_is_refused), CASE(fastflowlm_needs_a_chat_template),
-    CASE(nothing_is_written_into_the_stock_folder), CASE(a_batch_converts_again_when_the_stock_model_changes))
+    CASE(a_stock_model_whose_kernels_would_compute_something_else_is_refused),
+    CASE(the_ropes_settings_are_compared_as_edited), CASE(a_stock_model_with_other_chunks_or_none_is_refused),
+    CASE(fastflowlm_needs_a_chat_template), CASE(nothing_is_written_into_the_stock_folder),
+    CASE(a_batch_converts_again_when_the_stock_model_changes))
