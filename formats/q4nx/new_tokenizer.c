@@ -125,7 +125,8 @@ static const char *default_template(const cJSON *tokenizer)
     return cJSON_IsObject(member) ? pt_json_string(member, "default") : cJSON_GetStringValue(member);
 }
 
-/* FastFlowLM takes only one text, from the file or else from the config. Returns it, in the plan's arena. */
+/* FastFlowLM takes only one text, from the file or else from the config. It would download a missing file
+ * from the stock model's repository. Returns the text, in the plan's arena. */
 static const char *settle_template(struct pt_plan *plan, const cJSON *tokenizer)
 {
     const struct pt_pack *pack = plan->pack;
@@ -134,7 +135,7 @@ static const char *settle_template(struct pt_plan *plan, const cJSON *tokenizer)
     const char *found = has_file ? loaded : default_template(tokenizer);
     const char *template = found ? pt_arena_string(&plan->arena, found) : NULL;
     free(loaded);
-    if (template && !has_file && !pt_json_string(tokenizer, "chat_template")) {
+    if (template && !has_file && (plan->options.stock || !pt_json_string(tokenizer, "chat_template"))) {
         struct pt_text text = {.findings = pack->findings};
         pt_text_add(&text, template);
         pt_plan_add_file(plan, PT_TEMPLATE_FILE, &text);

@@ -135,8 +135,8 @@ def q4_k_m_type(name: str) -> ggml.Type:
     return ggml.TYPES["Q6_K" if any(part in name for part in ("embed", "v_proj", "down_proj")) else "Q4_K"]
 
 
-def llama_gguf(parent: Path, size: int, tokens: int = 0) -> Path:
-    path, layers = parent / "llama.gguf", layers_for(size, q4_k_m_type)
+def llama_gguf(parent: Path, size: int, tokens: int = 0, type_of: Callable[[str], ggml.Type] = q4_k_m_type) -> Path:
+    path, layers = parent / "llama.gguf", layers_for(size, type_of)
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_vocab_size(tokens or VOCABULARY)
     writer.add_embedding_length(WIDTH)
@@ -155,7 +155,7 @@ def llama_gguf(parent: Path, size: int, tokens: int = 0) -> Path:
     gguf_names = gguf.get_tensor_name_map(gguf.MODEL_ARCH.LLAMA, layers)
     tensors = []
     for name, shape in llama_shapes(layers, tokens or VOCABULARY).items():
-        type_ = q4_k_m_type(name)
+        type_ = type_of(name)
         length = type_.size_of(math.prod(shape))
         writer.add_tensor_info(gguf_names.get_name(name, (".weight",)), shape, np.int8, length, type_.id)
         tensors.append((type_, length))

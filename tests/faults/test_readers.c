@@ -6,6 +6,7 @@
 #include "tests/faults/download_samples.h"
 #include "tests/faults/inject.h"
 #include "tests/faults/samples.h"
+#include "tests/formats/q4nx/builder.h"
 #include "tests/support/families.h"
 #include "tests/support/imatrix.h"
 #include "tests/support/safetensors.h"
@@ -81,6 +82,19 @@ TEST(npu_packs)
         npu_build(&spec, "pack");
         fail_every_call(text("sample %u", number), COMMAND("verify", "pack"), true);
     }
+}
+
+TEST(q4nx_and_a_stock_model)
+{
+    struct q4nx_options options = q4nx_least_options("llama", Q4NX_AFFINE);
+    options.rope_freqs = true;
+    struct q4nx_pack pack = q4nx_build(&options);
+    set_config(&pack.model, "flm_version", "\"0.9.30\"");
+    q4nx_write("pack", &pack);
+    write_tokenizer_sample("pack", 0);
+    write_text("pack/layer.xclbin", "kernel");
+    fail_every_call("--like", COMMAND("export", "pack", "--like=pack", "--dry-run", "--allow=unloadable"),
+                    true);
 }
 
 TEST(tokenizers)
@@ -160,5 +174,6 @@ TEST(origin_records)
     }
 }
 
-RUN(CASE(a_description), CASE(origin_records), CASE(quantised_conventions), CASE(npu_packs), CASE(tokenizers),
-    CASE(a_diff_across_formats), CASE(importance_matrices), CASE(quantising))
+RUN(CASE(a_description), CASE(origin_records), CASE(quantised_conventions), CASE(npu_packs),
+    CASE(q4nx_and_a_stock_model), CASE(tokenizers), CASE(a_diff_across_formats), CASE(importance_matrices),
+    CASE(quantising))

@@ -3,6 +3,7 @@
 #include <sys/resource.h>
 
 #include "tests/faults/samples.h"
+#include "tests/formats/q4nx/builder.h"
 #include "tests/formats/safetensors/quantised/builder/numbers.h"
 #include "tests/pipeline/open/downloads.h"
 #include "tests/support/hub.h"
@@ -110,6 +111,18 @@ TEST(an_npu_pack)
     run_every_pass(true);
 }
 
+TEST(a_q4nx_pack)
+{
+    struct q4nx_options options = q4nx_tiny_options("qwen3", Q4NX_AFFINE);
+    options.design.layers = 1;
+    options.design.vocabulary = 1100;
+    struct q4nx_pack pack = q4nx_build(&options);
+    q4nx_write("pack", &pack);
+    compare_runs(0, ARGUMENTS("import", "pack", "-o", "out", "--verify", "full"));
+    remove_tree("out");
+    compare_runs(0, ARGUMENTS("export", "pack", "--float32-chunks", "--allow=unloadable", "-o", "out"));
+}
+
 TEST(a_product_of_golden)
 {
     struct model model = {0};
@@ -152,5 +165,5 @@ TEST(writes_fail_on_several_threads_at_once)
 }
 
 RUN(CASE(a_product_of_golden), CASE(models_in_safetensors_and_gguf), CASE(quantised_matrices),
-    CASE(an_npu_pack), CASE(a_pack_streams_from_the_hub_while_connections_break),
+    CASE(an_npu_pack), CASE(a_q4nx_pack), CASE(a_pack_streams_from_the_hub_while_connections_break),
     CASE(writes_fail_on_several_threads_at_once))

@@ -6,11 +6,16 @@
 void write_seeds(void)
 {
     for (enum q4nx_kind kind = 0; kind < Q4NX_KIND_COUNT; kind++) {
-        struct q4nx_options options =
-            q4nx_least_options((const char *[]){"llama", "qwen2", "qwen3"}[kind % 3], kind);
-        options.pad_mlp_to_512 = kind == Q4NX_SIGNED;
+        struct q4nx_options options = q4nx_least_options(
+            (const char *[]){"llama", "qwen2", "qwen3"}[kind % 3], kind == Q4NX_INT8 ? Q4NX_AFFINE : kind);
+        /* A seed must fit the longest input, so each matrix is one chunk, and only the head has 8 bits. */
+        options.pad_mlp_to_512 = false;
+        options.design.mlp_width = 32;
+        options.design.vocabulary = 29;
         options.design.tied = kind % 2;
         struct q4nx_pack pack = q4nx_build(&options);
+        if (kind == Q4NX_INT8)
+            q4nx_requantise(&pack, "lm_head.weight", kind, Q4NX_HALF_ORDER);
         q4nx_write("pack", &pack);
         struct bytes seed = {0};
         put_folder(&seed, "pack", SIZE_MAX);

@@ -350,9 +350,6 @@ LAYOUTS: dict[str, Callable[[list[int], list[Record], list[Bytes]], list[Bytes]]
 def rebuild_parts(segment: Record, tensors: list[Record], planes: list[Bytes]) -> list[Bytes]:
     params = [*segment.get("params", []), 0, 0]
     parts = LAYOUTS[segment["layout"]](params, tensors, list(planes))
-    if segment["layout"].startswith("q4nx-"):
-        # Only the part's size tells how many chunks of padding lie below the last row.
-        parts = [np.pad(parts[0].ravel(), (0, segment["parts"][0][2] - parts[0].size))]
     return [part.ravel() for part in parts[: len(segment["parts"])]]
 
 

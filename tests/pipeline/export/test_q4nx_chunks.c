@@ -180,7 +180,7 @@ TEST(codes_of_up_to_4_bits_are_carried)
 static void avoid_the_lowest_code(struct affine *layer)
 {
     for (size_t i = 32; i < layer->rows * layer->columns; i++)
-        layer->codes[i] += layer->codes[i] == 0;
+        layer->codes[i] = layer->codes[i] ? layer->codes[i] : 1;
     layer->codes[0] = 0;
     for (uint64_t at = 1; at < layer->scales.size; at += 2)
         layer->scales.data[at] &= 0x7F;

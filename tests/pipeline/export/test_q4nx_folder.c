@@ -193,8 +193,9 @@ TEST(the_stock_model_gives_its_config_and_kernels)
         struct command *command =
             expect_written(packtool("export", "pack", "--like", "stock", "-o", FOLDER, "--json"));
         expect_contains(command->out, "FastFlowLM loads the folder");
-        expect_text(list_files(FOLDER),
-                    "config.json layer.xclbin model.q4nx tokenizer.json tokenizer_config.json");
+        expect_text(
+            list_files(FOLDER),
+            "chat_template.jinja config.json layer.xclbin model.q4nx tokenizer.json tokenizer_config.json");
         expect_same_files(FOLDER "/layer.xclbin", "stock/layer.xclbin");
         expect_same_files(FOLDER "/tokenizer.json", "pack/tokenizer.json");
         expect_text(config_of("flm_version"), "0.10.2");
