@@ -154,10 +154,12 @@ struct tally {
 
 struct code_summary {
     double mean, variance;
-    bool has_lowest, has_highest, is_zeros;
+    double extremes; /* the share of the range's two ends that it has */
+    bool is_zeros;
 };
 
-/* Two's complement is turned into offset form. A symmetric quantiser's 8-bit codes stop at -127. */
+/* Two's complement is turned into offset form. An 8-bit group has one end, 127 or -127, which counts
+ * for both. */
 static struct code_summary summarise(const struct pt_q4nx_matrix *matrix, const int codes[PT_CHUNK_GROUP])
 {
     bool is_wide = matrix->codec == PT_Q4NX_8_BIT;
@@ -176,8 +178,8 @@ static struct code_summary summarise(const struct pt_q4nx_matrix *matrix, const 
         highest = PT_MAX(highest, code);
     }
     double mean = (double)sum / PT_CHUNK_GROUP;
-    return (struct code_summary){mean, (double)squares / PT_CHUNK_GROUP - mean * mean, lowest <= is_wide,
-                                 highest == (is_wide ? UINT8_MAX : 15), lowest == sign && highest == sign};
+    double extremes = is_wide ? lowest <= 1 || highest == UINT8_MAX : ((lowest == 0) + (highest == 15)) / 2.0;
+    return (struct code_summary){mean, (double)squares / PT_CHUNK_GROUP - mean * mean, extremes, lowest == sign && highest == sign};
 }
 
 static void tally_chunk(const struct sample *sample, const struct chunk *chunk, int order,
@@ -209,7 +211,7 @@ static void tally_chunk(const struct sample *sample, const struct chunk *chunk, 
             continue;
         pt_correlation_add(&tally->scales, log(fabs(scale)), -sqrt(summary.variance));
         tally->whole_groups++;
-        tally->extremes += (summary.has_lowest + summary.has_highest) / 2.0;
+        tally->extremes += summary.extremes;
     }
 }
 

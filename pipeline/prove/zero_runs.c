@@ -11,6 +11,7 @@ enum {
     PROBE_BYTES = 64,
     PROBE_SPACING = SHORTEST_RUN / 2,
     PADDING_SPACING = 32,
+    TILE_PADDING = 256,
     SLACK = 7,        /* the weights beside a run may begin or end with zero bytes */
     LONGEST_GAP = 64, /* the padding between two tensors */
 };
@@ -208,6 +209,9 @@ static bool is_ragged(struct scan *scan, uint64_t start, uint64_t end)
     uint64_t first = start % row;
     uint64_t last = end % row;
     bool in_one_row = start / row == end / row;
+    /* A row that is not decoded may be a tile, whose padding starts at a round place and fills it. */
+    if (scan->tensor->codec == PT_CODEC_OPAQUE && is_near_multiple(first, TILE_PADDING) && is_near_multiple(end, row))
+        return false;
     return (is_inside_row(scan, start) && is_abrupt(scan, start, first, true) &&
             others_have_weights(scan, start, end, first, in_one_row ? last : row)) ||
            (is_inside_row(scan, end) && is_abrupt(scan, end, PT_MIN(row - last, scan->size - end), false) &&

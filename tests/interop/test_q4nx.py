@@ -98,8 +98,8 @@ def test_llama_cpp_runs_the_converters_file_as_it_does_its_source(name, tmp_path
     folder, _ = vector(name)
     packtool.run("export", folder / "q4nx", "-o", tmp_path / "model.gguf")
     found, expected = (llama_source.logits(file, IDS) for file in (tmp_path / "model.gguf", folder / "source.gguf"))
-    # The scales were rounded to bf16.
-    assert relative_error(found, expected) < 0.03
+    # The scales were rounded to bf16, and llama.cpp rounds its activations to 8 bits.
+    assert relative_error(found, expected) < 0.05
 
 
 # From FastFlowLM's download manifest: the model_type, H, NH, NKV, D, I, L and V, whether the head is tied, the
@@ -204,7 +204,9 @@ def test_the_folder_has_the_models_own_tokenizer(source, smollm2, tmp_path):
     assert tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids == original(text).input_ids
     assert transformers.AutoTokenizer.from_pretrained(folder).apply_chat_template(CHAT) == original.apply_chat_template(CHAT)
     config = json.loads((folder / "tokenizer_config.json").read_text())
-    assert (config["eos_token"], config["eos_token_id"], config["bos_token_id"]) == ("<|im_end|>", [2], 1)
+    # llama.cpp also stops a GGUF file's text at <|endoftext|>.
+    stops = [2, 0] if source == "gguf" else [2]
+    assert (config["eos_token"], config["eos_token_id"], config["bos_token_id"]) == ("<|im_end|>", stops, 1)
 
 
 def test_a_remote_pack_gives_the_local_ones_bytes(smollm2, tmp_path):

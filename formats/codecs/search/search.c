@@ -112,11 +112,11 @@ static void round_to_f16(const struct batch *batch, struct set *set, uint16_t st
     store_halves(set->offset, offsets);
 }
 
-/* Adding 0 turns -0 into 0. */
+/* What is too small for the search to have fitted becomes 0, as it does in f16. */
 static lanes store_bf16(lanes values, uint16_t bits[8])
 {
     float each[8];
-    store_lanes(add(values, all(0)), each);
+    store_lanes(choose(less(magnitude(values), all(0x1p-30F)), all(0), values), each);
     for (size_t i = 0; i < 8; i++) {
         bits[i] = (uint16_t)float_to_bf16(each[i]);
         each[i] = bf16_to_float(bits[i]);
@@ -128,7 +128,7 @@ static lanes store_bf16(lanes values, uint16_t bits[8])
 static void round_to_bf16(const struct batch *batch, struct set *set, uint16_t steps[8], uint16_t offsets[8])
 {
     lanes mean_level = multiply(subtract(set->groups.mean, set->offset), inverse_step(set->step));
-    set->step = store_bf16(choose(equal(inverse_step(set->step), all(0)), all(0), set->step), steps);
+    set->step = store_bf16(set->step, steps);
     set->offset = store_bf16(
         batch->type->has_offset ? subtract(set->groups.mean, multiply(set->step, mean_level)) : all(0),
         offsets);

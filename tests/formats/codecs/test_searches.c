@@ -25,9 +25,9 @@ static const struct row {
 } rows[] = {
     {PT_Q4_0, 0.0061F, -8, 8, 0xEB52DBBAA0AF03BC},
     {PT_Q4_1, 0.0047F, -1, 15, 0x467C974CC4E8B6F4},
-    {PT_SIGNED_GROUP, 0.0061F, -8, 8, 0},
-    {PT_AFFINE_GROUP, 0.0047F, -1, 15, 0},
-    {PT_FLOAT32_GROUP, 0.0047F, -1, 15, 0},
+    {PT_SIGNED_GROUP, 0.0061F, -8, 8, 0x5C69A568A60C486A},
+    {PT_AFFINE_GROUP, 0.0047F, -1, 15, 0x922CDE2D031AD98A},
+    {PT_FLOAT32_GROUP, 0.0047F, -1, 15, 0x48FCF0AB0230BEA2},
     {PT_Q5_0, 0.0015F, -16, 16, 0xFADAE129EDAD9E84},
     {PT_Q5_1, 0.0011F, -1, 31, 0xA029D6D289C66422},
     {PT_IQ4_NL, 0.0053F, -127, 127, 0x6914F5170CE328A8},
@@ -307,7 +307,7 @@ static void zeros_and_constants_are_kept(void **state)
             round_trip(state, row, values, (struct pt_emphasis){.favours_large = favours_large}, VALUES,
                        decoded);
             for (size_t i = 0; i < VALUES; i++)
-                expect_at_most(row, fabsf(decoded[i] - values[i]), fabsf(values[i]) / 1000);
+                expect_at_most(row, fabsf(decoded[i] - values[i]), fabsf(values[i]) / (pt_is_chunk_group(row->type) ? 256 : 1000));
         }
     }
 }

@@ -84,7 +84,7 @@ TEST(data_where_only_padding_should_be_is_kept_and_stops_an_export)
         struct outcome *outcome = expect_q4nx_values(expect_round_trip(written(&pack)), &pack);
         expect_finding(outcome, "odd-codes", HEAD, "1 byte of data where a [200, 288] matrix");
         expect_contains(
-            expect_exit(packtool("export", "round.pack", "--to", "safetensors", "-o", "out"), 1)->err,
+            expect_exit(packtool("export", "round.pack", "--to", "safetensors", "-o", "out"), 3)->err,
             "odd-codes");
     }
 }
@@ -103,12 +103,17 @@ TEST(a_hole_that_a_download_left_is_damage_and_padding_is_not)
 {
     struct q4nx_options options = q4nx_tiny_options("qwen2", Q4NX_SIGNED);
     options.design.mlp_width = 1056;
-    struct q4nx_pack pack = q4nx_build(&options);
-    expect_clean(verify(written(&pack)));
-    memset(find_tensor(&pack.model, GATE_PROJ)->data + 3 * 10240 + 2000, 0, 70000);
-    struct outcome *outcome = verify(written(&pack));
-    expect_finding(outcome, "zero-run", GATE_PROJ, "as a download leaves them");
-    expect_count(outcome->findings.status, PT_STATUS_DAMAGED);
+    for (int is_kept = 0; is_kept < 2; is_kept++) {
+        begin_row(is_kept ? "kept as bytes" : "decoded");
+        struct q4nx_pack pack = q4nx_build(&options);
+        if (is_kept)
+            set_config(&pack.model, "q4nx_weight_layout", "\"t2s\"");
+        expect_codes(verify(written(&pack)), is_kept ? "unknown-convention" : "");
+        memset(find_tensor(&pack.model, GATE_PROJ)->data + 3 * 10240 + 2000, 0, 7 * 10240 - 2000);
+        struct outcome *outcome = verify(written(&pack));
+        expect_finding(outcome, "zero-run", GATE_PROJ, "as a download leaves them");
+        expect_count(outcome->findings.status, PT_STATUS_DAMAGED);
+    }
 }
 
 RUN(CASE(every_kind_decodes_and_restores), CASE(the_kinds_that_have_two_orders_decode_in_column_order),

@@ -148,7 +148,8 @@ TEST(without_offsets_or_negative_scales_the_codes_decide)
 
 TEST(signed_codes_in_offset_form_are_doubted)
 {
-    struct q4nx_pack pack = tiny_q4nx("qwen2", Q4NX_SIGNED);
+    struct q4nx_options options = whole_chunks("qwen2", Q4NX_SIGNED, Q4NX_HALF_ORDER);
+    struct q4nx_pack pack = q4nx_build(&options);
     change_matrices(&pack, flip_top_bits);
     expect_finding(verify(written(&pack)), "odd-codes", "from their zero points");
 }
@@ -167,7 +168,7 @@ TEST(the_faults_of_a_converter_are_noticed)
     struct q4nx_pack pack = tiny_q4nx("llama", Q4NX_AFFINE);
     change_offsets(&pack, -1, 0);
     expect_finding(expect_codes(measure("pack"), "odd-codes"), "odd-codes", Q_PROJ, "far from zero");
-    expect_exit(packtool("export", "pack", "--to", "safetensors", "-o", "out"), 1);
+    expect_exit(packtool("export", "pack", "--to", "safetensors", "-o", "out"), 3);
     change_offsets(&pack, 0, 1);
     expect_kept(Q_PROJ, "offsets repeat its scales");
 }

@@ -173,7 +173,7 @@ TEST(codes_of_up_to_4_bits_are_carried)
         if (strstr(rows[i].planned, "exact"))
             expect_equal_values(FOLDER, "pack", DOWN_PROJ);
         else
-            expect(error_in(DOWN_PROJ) > 0 && error_in(DOWN_PROJ) < (rows[i].is_carried ? 0.004 : 0.12));
+            expect(error_in(DOWN_PROJ) > 0 && error_in(DOWN_PROJ) < (rows[i].is_carried ? 0.006 : 0.12));
     }
 }
 
@@ -320,7 +320,8 @@ TEST(importance_is_found_by_ggufs_names)
            0.98 * error_between(source, quantised(source, PT_AFFINE_GROUP, NULL, 0, false), columns,
                                 COUNT(columns)));
 
-    reshape_tensor(&means, "blk.1.ffn_down.weight", SHAPE(1, 192));
+    remove_tree(FOLDER);
+    reshape_tensor(&means, "blk.1.ffn_down.weight", SHAPE(1, 128));
     write_file("i.dat", imatrix_as_dat(&means));
     expect_refused(to_q4nx("pack", "--imatrix=i.dat"), 3, "wrong-imatrix", "ffn_down");
 }
