@@ -179,7 +179,8 @@ static struct code_summary summarise(const struct pt_q4nx_matrix *matrix, const 
     }
     double mean = (double)sum / PT_CHUNK_GROUP;
     double extremes = is_wide ? lowest <= 1 || highest == UINT8_MAX : ((lowest == 0) + (highest == 15)) / 2.0;
-    return (struct code_summary){mean, (double)squares / PT_CHUNK_GROUP - mean * mean, extremes, lowest == sign && highest == sign};
+    return (struct code_summary){mean, (double)squares / PT_CHUNK_GROUP - mean * mean, extremes,
+                                 lowest == sign && highest == sign};
 }
 
 static void tally_chunk(const struct sample *sample, const struct chunk *chunk, int order,

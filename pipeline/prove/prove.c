@@ -156,7 +156,7 @@ static void conclude_round_trip(struct pass *pass, const struct pt_segment *segm
     if (layout->padding == PT_PADDING_IS_ZERO)
         pt_report(pack->findings, PT_NONZERO_PADDING, pt_pack_file_of(pack, tensor), tensor->name,
                   "has %" PRIu64 " byte%s of padding that the format leaves zero and this file does not; no "
-                                 "weight depends on padding",
+                  "weight depends on padding",
                   seen->padding_bytes, pt_plural(seen->padding_bytes));
     else if (layout->padding == PT_PADDING_IS_INFERRED)
         pt_report(

@@ -210,7 +210,8 @@ static bool is_ragged(struct scan *scan, uint64_t start, uint64_t end)
     uint64_t last = end % row;
     bool in_one_row = start / row == end / row;
     /* A row that is not decoded may be a tile, whose padding starts at a round place and fills it. */
-    if (scan->tensor->codec == PT_CODEC_OPAQUE && is_near_multiple(first, TILE_PADDING) && is_near_multiple(end, row))
+    if (!pt_tensor_is_decodable(scan->tensor) && is_near_multiple(first, TILE_PADDING) &&
+        is_near_multiple(end, row))
         return false;
     return (is_inside_row(scan, start) && is_abrupt(scan, start, first, true) &&
             others_have_weights(scan, start, end, first, in_one_row ? last : row)) ||

@@ -135,7 +135,9 @@ def q4_k_m_type(name: str) -> ggml.Type:
     return ggml.TYPES["Q6_K" if any(part in name for part in ("embed", "v_proj", "down_proj")) else "Q4_K"]
 
 
-def llama_gguf(parent: Path, size: int, tokens: int = 0, type_of: Callable[[str], ggml.Type] = q4_k_m_type) -> Path:
+def llama_gguf(
+    parent: Path, size: int, tokens: int = 0, type_of: Callable[[str], ggml.Type] = q4_k_m_type
+) -> Path:
     path, layers = parent / "llama.gguf", layers_for(size, type_of)
     writer = gguf.GGUFWriter(path, "llama")
     writer.add_vocab_size(tokens or VOCABULARY)

@@ -15,7 +15,9 @@ TO_Q4NX = ("--to", "q4nx", "--allow=unloadable")
 
 def llama_q4_1(track: Track, gigabytes: float) -> Path:
     return inputs.llama_gguf(
-        track.folder, track.size(gigabytes), type_of=lambda name: ggml.TYPES["F32" if "norm" in name else "Q4_1"]
+        track.folder,
+        track.size(gigabytes),
+        type_of=lambda name: ggml.TYPES["F32" if "norm" in name else "Q4_1"],
     )
 
 
@@ -38,7 +40,7 @@ def export_q4nx(track: Track) -> bool:
 
 @row
 def quality_q4nx(track: Track) -> bool:
-    """KL divergence of SmolLM2 that went to q4nx and on to GGUF, against the way through llama-quantize's Q4_1"""
+    """KL divergence of SmolLM2 that went to q4nx and on to GGUF, against llama-quantize's Q4_1 first"""
     subject = SUBJECTS[0]
     source = real_models.download(subject.model)
     if isinstance(source, str):
@@ -57,5 +59,10 @@ def quality_q4nx(track: Track) -> bool:
         theirs = track.folder / "q4_1.gguf"
         upstream.output_of("llama-quantize", *weighing, subject.original(), theirs, "Q4_1")
         suffix = " --imatrix" if imatrix else ""
-        met &= report(track.row, (f"q4nx{suffix}", by_q4nx(source, *weighing)), (f"Q4_1{suffix}, q4nx", by_q4nx(theirs)), 1)
+        met &= report(
+            track.row,
+            (f"q4nx{suffix}", by_q4nx(source, *weighing)),
+            (f"Q4_1{suffix}, q4nx", by_q4nx(theirs)),
+            1,
+        )
     return met

@@ -14,7 +14,17 @@ import tokenizers
 import torch
 import transformers
 
-from interop import canonical, case_models, llama_source, npu_packs, packtool, q4nx, quantised_models, real_models, upstream
+from interop import (
+    canonical,
+    case_models,
+    llama_source,
+    npu_packs,
+    packtool,
+    q4nx,
+    quantised_models,
+    real_models,
+    upstream,
+)
 from interop.case import IDS, PLAIN
 from interop.compare import assert_same_bits, sha256
 from interop.families.classic import LLAMA, QWEN2, QWEN3
@@ -41,7 +51,9 @@ def to_q4nx(source, folder, *options):
 
 
 def assert_has_expected_values(pack, expected, *options):
-    assert packtool.tensor_shapes(pack) == {name: tuple(of["shape"]) for name, of in expected["tensors"].items()}
+    assert packtool.tensor_shapes(pack) == {
+        name: tuple(of["shape"]) for name, of in expected["tensors"].items()
+    }
     for name, of in expected["tensors"].items():
         # Adding 0 turns -0 into +0, as the digests have it.
         values = packtool.dump(pack, name, *options) + np.float32(0)
@@ -84,7 +96,9 @@ def test_the_converters_wrong_codec_is_not_copied(name, source, tmp_path):
     folder, expected = vector(name)
     to_q4nx(folder / source, tmp_path / "out")
     assert warnings_of(packtool.run("verify", tmp_path / "out")) == []
-    matrices = {name: of for name, of in q4nx.read_stored(tmp_path / "out").items() if isinstance(of, q4nx.Matrix)}
+    matrices = {
+        name: of for name, of in q4nx.read_stored(tmp_path / "out").items() if isinstance(of, q4nx.Matrix)
+    }
     assert {matrix.kind for matrix in matrices.values()} == {"signed" if "qwen2" in name else "affine"}
     if "qwen2" not in name:
         assert_has_expected_values(tmp_path / "out", expected)
@@ -97,13 +111,15 @@ def test_the_converters_wrong_codec_is_not_copied(name, source, tmp_path):
 def test_llama_cpp_runs_the_converters_file_as_it_does_its_source(name, tmp_path):
     folder, _ = vector(name)
     packtool.run("export", folder / "q4nx", "-o", tmp_path / "model.gguf")
-    found, expected = (llama_source.logits(file, IDS) for file in (tmp_path / "model.gguf", folder / "source.gguf"))
+    found, expected = (
+        llama_source.logits(file, IDS) for file in (tmp_path / "model.gguf", folder / "source.gguf")
+    )
     # The scales were rounded to bf16, and llama.cpp rounds its activations to 8 bits.
     assert relative_error(found, expected) < 0.05
 
 
-# From FastFlowLM's download manifest: the model_type, H, NH, NKV, D, I, L and V, whether the head is tied, the
-# number of tensors, and the size of model.q4nx.
+# From FastFlowLM's download manifest: the model_type, H, NH, NKV, D, I, L and V, whether the head is tied,
+# the number of tensors, and the size of model.q4nx.
 PUBLISHED = {
     "Llama-3.2-1B": ("llama", 2048, 32, 8, 64, 8192, 16, 128256, True, 148, 1_297_830_152),
     "Llama-3.2-3B": ("llama", 3072, 24, 8, 128, 8192, 28, 128256, True, 256, 2_796_243_472),
@@ -134,8 +150,12 @@ def test_a_plan_has_the_published_size(name, tmp_path):
     config |= {"rope_scaling": LLAMA3_ROPE} if "Llama" in name else {}
     (tmp_path / "config.json").write_text(json.dumps(config))
     with torch.device("meta"):
-        model = transformers.AutoModelForCausalLM.from_config(transformers.AutoConfig.from_pretrained(tmp_path))
-    tables.write(tmp_path, {name: tables.Stored("BF16", tuple(of.shape)) for name, of in model.named_parameters()})
+        model = transformers.AutoModelForCausalLM.from_config(
+            transformers.AutoConfig.from_pretrained(tmp_path)
+        )
+    tables.write(
+        tmp_path, {name: tables.Stored("BF16", tuple(of.shape)) for name, of in model.named_parameters()}
+    )
 
     plan = packtool.run("export", tmp_path, "--to", "q4nx", "--dry-run", NO_TOKENIZER)["export"]
     assert len(plan["tensors"]) == count
@@ -156,7 +176,9 @@ def test_both_runtimes_compute_what_the_chunks_hold(case, tied, tmp_path):
     expected = case_models.run(model, IDS)[0]
     packtool.run("export", tmp_path / "q4nx", "--to", "safetensors", "--exact", "-o", tmp_path / "folder")
     assert case_models.relative_error(case_models.logits(tmp_path / "folder"), expected) < PLAIN
-    packtool.run("export", tmp_path / "q4nx", "--type", "f32", "--no-tokenizer", "-o", tmp_path / "model.gguf")
+    packtool.run(
+        "export", tmp_path / "q4nx", "--type", "f32", "--no-tokenizer", "-o", tmp_path / "model.gguf"
+    )
     assert case_models.relative_error(llama_source.logits(tmp_path / "model.gguf", IDS), expected) < PLAIN
 
 
@@ -185,7 +207,9 @@ def test_smollm2_has_its_weights_and_restores(smollm2, tmp_path):
 def test_smollm2_answers_in_llama_cpp(smollm2, tmp_path):
     plan = packtool.run("export", smollm2, "-o", tmp_path / "model.gguf")["export"]
     assert {tensor["type"] for tensor in plan["tensors"] if "attn_q" in tensor["name"]} == {"Q4_1"}
-    printed, _ = upstream.output_of("llama-simple", "-m", tmp_path / "model.gguf", "-n", "4", "The capital of France is")
+    printed, _ = upstream.output_of(
+        "llama-simple", "-m", tmp_path / "model.gguf", "-n", "4", "The capital of France is"
+    )
     assert "Paris" in printed
 
 
@@ -196,13 +220,22 @@ def test_the_folder_has_the_models_own_tokenizer(source, smollm2, tmp_path):
         to_q4nx(real_models.quantized(SMOLLM2, "Q4_K_M"), folder, "--no-estimate")
     elif source == "vocab.json":
         ignored = shutil.ignore_patterns("tokenizer.json", ".*")
-        older = shutil.copytree(published(SMOLLM2), tmp_path / "older", ignore=ignored, copy_function=os.symlink)
+        older = shutil.copytree(
+            published(SMOLLM2), tmp_path / "older", ignore=ignored, copy_function=os.symlink
+        )
         to_q4nx(older, folder, "--no-estimate")
     original = transformers.AutoTokenizer.from_pretrained(published(SMOLLM2))
-    text = original.apply_chat_template(CHAT, tokenize=False) + " Prices rose 1234.5% in Zürich.\n\n\tIt's   so."
+    text = (
+        original.apply_chat_template(CHAT, tokenize=False) + " Prices rose 1234.5% in Zürich.\n\n\tIt's   so."
+    )
     # The runtimes read tokenizer.json with this library.
-    assert tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids == original(text).input_ids
-    assert transformers.AutoTokenizer.from_pretrained(folder).apply_chat_template(CHAT) == original.apply_chat_template(CHAT)
+    assert (
+        tokenizers.Tokenizer.from_file(str(folder / "tokenizer.json")).encode(text).ids
+        == original(text).input_ids
+    )
+    assert transformers.AutoTokenizer.from_pretrained(folder).apply_chat_template(
+        CHAT
+    ) == original.apply_chat_template(CHAT)
     config = json.loads((folder / "tokenizer_config.json").read_text())
     # llama.cpp also stops a GGUF file's text at <|endoftext|>.
     stops = [2, 0] if source == "gguf" else [2]
@@ -254,7 +287,10 @@ def quantise(kind, weights):
     if kind != "k":
         return q4nx.Matrix(kind, codes.astype(np.int8), scales, minima)
     blocks = [np.abs(plane).reshape(len(weights), -1, 8).max(2) / 255 for plane in (scales, minima)]
-    small = [np.rint(np.abs(plane) / np.repeat(of, 8, axis=1)) for plane, of in zip((scales, minima), blocks, strict=True)]
+    small = [
+        np.rint(np.abs(plane) / np.repeat(of, 8, axis=1))
+        for plane, of in zip((scales, minima), blocks, strict=True)
+    ]
     return q4nx.Matrix(kind, codes, *small, blocks[0], -blocks[1])
 
 
@@ -286,7 +322,9 @@ def test_real_weights_show_their_codec_and_order(kind, order, tmp_path):
     }
     q4nx.write(tmp_path / "pack", config, tensors)
     container = assert_document_suffices(tmp_path / "pack", tmp_path / "model.pack")
-    assert {record["layout"] for record in container.records if "layout" in record} - {"verbatim"} == {f"q4nx-{order}"}
+    assert {record["layout"] for record in container.records if "layout" in record} - {"verbatim"} == {
+        f"q4nx-{order}"
+    }
     packtool.verify_fully(tmp_path / "pack")
     for name, matrix in tensors.items():
         if isinstance(matrix, q4nx.Matrix):

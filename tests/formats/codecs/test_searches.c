@@ -307,7 +307,8 @@ static void zeros_and_constants_are_kept(void **state)
             round_trip(state, row, values, (struct pt_emphasis){.favours_large = favours_large}, VALUES,
                        decoded);
             for (size_t i = 0; i < VALUES; i++)
-                expect_at_most(row, fabsf(decoded[i] - values[i]), fabsf(values[i]) / (pt_is_chunk_group(row->type) ? 256 : 1000));
+                expect_at_most(row, fabsf(decoded[i] - values[i]),
+                               fabsf(values[i]) / (pt_is_chunk_group(row->type) ? 256 : 1000));
         }
     }
 }

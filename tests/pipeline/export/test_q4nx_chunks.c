@@ -320,8 +320,8 @@ TEST(importance_is_found_by_ggufs_names)
            0.98 * error_between(source, quantised(source, PT_AFFINE_GROUP, NULL, 0, false), columns,
                                 COUNT(columns)));
 
-    remove_tree(FOLDER);
-    reshape_tensor(&means, "blk.1.ffn_down.weight", SHAPE(1, 128));
+    remove_tensor(&means, "blk.1.ffn_down.weight");
+    add_imatrix_entry(&means, "blk.1.ffn_down.weight", 1, 192);
     write_file("i.dat", imatrix_as_dat(&means));
     expect_refused(to_q4nx("pack", "--imatrix=i.dat"), 3, "wrong-imatrix", "ffn_down");
 }
