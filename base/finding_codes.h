@@ -100,7 +100,7 @@
     X(SECOND_COPY_DIFFERS, "second-copy-differs", SIGN, DAMAGED, "One of the files is damaged. Download both again.") \
     X(UNREADABLE_WITNESS, "unreadable-witness", WARNING, DAMAGED, "The weights do not depend on it. Download the file again for one more cross-check.") \
     X(AMBIGUOUS_ZEROS, "ambiguous-zeros", DOUBT, DAMAGED, "Those groups may be wrong in every engine. Prefer a gptq_v2 release of the model.") \
-    X(FOREIGN_CODEC, "foreign-codec", WARNING, DAMAGED, "The values are right as packtool reads them. `packtool export PACK --to q4nx` writes what FastFlowLM reads.") \
+    X(FOREIGN_CODEC, "foreign-codec", WARNING, DAMAGED, "The values are right as packtool reads them. `packtool export PACK --like STOCK` writes what FastFlowLM reads.") \
     X(CODEBOOK_DIFFERS, "codebook-differs", WARNING, DAMAGED, "The tensor's own marker decides. A pack spliced from several conversions looks like this.") \
     X(SIZE_UNCONFIRMED, "size-unconfirmed", DOUBT, UNSUPPORTED, "Check that config.json is the model's own. Rows or columns past the true size decode to noise; cut them before use.") \
     X(BAD_SIDE_FILE, "bad-side-file", BREAK, DAMAGED, "Download the file again, or correct it if you edited it.") \

@@ -114,7 +114,7 @@ static void check_q4nx(const struct pt_options *options, struct pt_findings *fin
     else if (options->like && options->float32_chunks)
         pt_report(findings, PT_USAGE, NULL, NULL,
                   "--like is for FastFlowLM, which does not read --float32-chunks");
-    else if (options->like && options->output)
+    else if (options->output)
         pt_check_outside_stock(options->output, options->like, findings);
 }
 
@@ -151,7 +151,7 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
     if (writer == &pt_q4nx_writer) {
         check_q4nx(options, findings);
     } else if (options->like || options->float32_chunks) {
-        pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to q4nx",
+        pt_report(findings, PT_USAGE, NULL, NULL, "%s is only for --to q4nx, whose output is a folder",
                   options->like ? "--like" : "--float32-chunks");
     } else {
         check_types(options, findings);

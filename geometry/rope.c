@@ -162,6 +162,60 @@ bool pt_check_rope_numbers(const struct pt_model *model)
     return true;
 }
 
+static const char *type_in(const cJSON *object)
+{
+    const cJSON *type = pt_config_value(object, "rope_type");
+    const char *name = scaling_named(type ? type : pt_config_value(object, "type"));
+    return name ? name : "default";
+}
+
+static bool numbers_differ(const cJSON *a, const cJSON *b)
+{
+    return a && b && (cJSON_IsNumber(a) ? a->valuedouble != b->valuedouble : !cJSON_Compare(a, b, true));
+}
+
+static void refuse_two_readings(const char *old_key, struct pt_findings *findings)
+{
+    pt_report_advised(
+        findings, PT_IGNORED_SETTING,
+        "transformers 4 and 5 read the two differently. Keep in config.json the one that you mean.",
+        "config.json", NULL, "%s and rope_parameters disagree", old_key);
+}
+
+void pt_check_one_reading(const struct pt_model *model, const struct pt_rope_keys *keys,
+                          struct pt_findings *findings)
+{
+    const cJSON *parameters = pt_rope_object(model, keys, "rope_parameters");
+    const cJSON *scaling = pt_rope_object(model, keys, "rope_scaling");
+    if (keys->base_key &&
+        numbers_differ(pt_rope_setting(model, keys, "rope_theta"), pt_model_stated(model, keys->base_key)))
+        refuse_two_readings(keys->base_key, findings);
+    for (const cJSON *member = cJSON_IsObject(parameters) ? parameters->child : NULL; member;
+         member = member->next) {
+        if (cJSON_IsObject(member))
+            pt_report(findings, PT_IGNORED_SETTING, "config.json", NULL,
+                      "rope_parameters has a rope for %.60s, which the runtime lacks in this family",
+                      member->string);
+    }
+    if (!cJSON_IsObject(parameters) || !cJSON_IsObject(scaling))
+        return;
+    bool differ = !pt_equal(type_in(parameters), type_in(scaling)) &&
+                  !pt_lists_word(model->family->rope.own, type_in(scaling));
+    for (const cJSON *member = scaling->child; member; member = member->next)
+        differ |=
+            !cJSON_IsNull(member) && numbers_differ(member, pt_config_value(parameters, member->string));
+    if (differ)
+        refuse_two_readings("rope_scaling", findings);
+}
+
+void pt_note_assumed_base(const struct pt_model *model, struct pt_findings *findings)
+{
+    const struct pt_rope_keys *keys = &model->family->rope.main;
+    pt_report(findings, PT_ASSUMED_SETTING, "config.json", NULL,
+              "states no %s, so the base is %.0f, as transformers takes it for %s", keys->base_key,
+              keys->base, model->family->model_type);
+}
+
 const char *pt_find_yarn_variant(const struct pt_model *model)
 {
     static const char *const keys[] = {"attention_factor", "truncate"};

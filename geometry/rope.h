@@ -32,6 +32,10 @@ bool pt_has_settings(const struct pt_model *model);
 
 /* pt_read_rope() takes the default for a setting that is no number. This refuses such a one. */
 bool pt_check_rope_numbers(const struct pt_model *model);
+/* For a writer that states the rope anew. Refuses a config that transformers 4 and 5 read differently. */
+void pt_check_one_reading(const struct pt_model *model, const struct pt_rope_keys *keys,
+                          struct pt_findings *findings);
+void pt_note_assumed_base(const struct pt_model *model, struct pt_findings *findings);
 /* The key of a setting with which transformers departs from plain YaRN, or NULL. */
 const char *pt_find_yarn_variant(const struct pt_model *model);
 

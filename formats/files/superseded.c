@@ -72,7 +72,8 @@ static bool is_input(const struct search *search, const char *name)
     return false;
 }
 
-/* transformers, PEFT and sentence-transformers read these from a model's folder without being told to. */
+/* transformers, PEFT, sentence-transformers and FastFlowLM read these from a model's folder without being
+ * told to. */
 static bool is_loaded_from_folder(const char *name)
 {
     static const char *const names[] = {"config.json",
@@ -85,7 +86,7 @@ static bool is_loaded_from_folder(const char *name)
                                         "adapter_config.json",
                                         "modules.json",
                                         NULL};
-    return pt_is_one_of(name, names) ||
+    return pt_is_one_of(name, names) || pt_matches_any(name, PT_PATTERNS("model.q4nx", "*.xclbin")) ||
            (pt_after_prefix(name, "model") && (pt_ends_with(name, ".safetensors") || pt_is_index_name(name)));
 }
 

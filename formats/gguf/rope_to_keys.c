@@ -169,12 +169,6 @@ static const char *name_type(const cJSON *type)
     return !type ? "default" : cJSON_IsString(type) ? type->valuestring : "no string";
 }
 
-static const char *type_of(const cJSON *object)
-{
-    const cJSON *type = pt_config_value(object, "rope_type");
-    return name_type(type ? type : pt_config_value(object, "type"));
-}
-
 static const char *type_in_use(const struct rope *rope)
 {
     return name_type(setting(rope, "rope_type"));
@@ -211,49 +205,10 @@ static void write_scaling(const struct rope *rope)
                   family->model_type);
 }
 
-static bool numbers_differ(const cJSON *a, const cJSON *b)
-{
-    return a && b && (cJSON_IsNumber(a) ? a->valuedouble != b->valuedouble : !cJSON_Compare(a, b, true));
-}
-
-static void refuse_two_readings(const struct rope *rope, const char *old_key)
-{
-    pt_report_advised(
-        rope->metadata->findings, PT_IGNORED_SETTING,
-        "transformers 4 and 5 read the two differently. Keep in config.json the one that you mean.",
-        "config.json", NULL, "%s and rope_parameters disagree", old_key);
-}
-
-static void check_one_reading(const struct rope *rope)
-{
-    const struct pt_model *model = rope->metadata->model;
-    const cJSON *parameters = pt_rope_object(model, rope->keys, "rope_parameters");
-    const cJSON *scaling = pt_rope_object(model, rope->keys, "rope_scaling");
-    const char *old_key = rope->keys->base_key;
-    if (old_key && numbers_differ(setting(rope, "rope_theta"), pt_model_stated(model, old_key)))
-        refuse_two_readings(rope, old_key);
-    for (const cJSON *member = cJSON_IsObject(parameters) ? parameters->child : NULL; member;
-         member = member->next) {
-        if (cJSON_IsObject(member))
-            pt_report(rope->metadata->findings, PT_IGNORED_SETTING, "config.json", NULL,
-                      "rope_parameters has a rope for %.60s, which llama.cpp lacks in this family",
-                      member->string);
-    }
-    if (!cJSON_IsObject(parameters) || !cJSON_IsObject(scaling))
-        return;
-    bool differ = !pt_equal(type_of(parameters), type_of(scaling)) &&
-                  !pt_lists_word(rope->rules->own, type_of(scaling));
-    for (const cJSON *member = scaling->child; member; member = member->next)
-        differ |=
-            !cJSON_IsNull(member) && numbers_differ(member, pt_config_value(parameters, member->string));
-    if (differ)
-        refuse_two_readings(rope, "rope_scaling");
-}
-
 static void write_local_rope(struct rope rope)
 {
     rope.keys = &rope.rules->local;
-    check_one_reading(&rope);
+    pt_check_one_reading(rope.metadata->model, rope.keys, rope.metadata->findings);
     double base = number(&rope, "rope_theta", rope.keys->base);
     if (rope.keys->gguf_key)
         pt_metadata_real(rope.metadata, rope.keys->gguf_key, base);
@@ -291,15 +246,13 @@ void pt_write_rope_keys(const struct pt_metadata *metadata, double context)
 {
     const struct pt_family *family = metadata->model->family;
     struct rope rope = {metadata, &family->rope, &family->rope.main, .context = context};
-    check_one_reading(&rope);
+    pt_check_one_reading(metadata->model, rope.keys, metadata->findings);
     rope.base =
         family->rope.base_formula ? pt_model_evaluate(metadata->model, family->rope.base_formula).number : 0;
     rope.base = rope.base > 0 ? rope.base : number(&rope, "rope_theta", 0);
     if (rope.base == 0) {
         rope.base = rope.keys->base;
-        pt_report(metadata->findings, PT_ASSUMED_SETTING, "config.json", NULL,
-                  "states no %s, so the base is %.0f, as transformers takes it for %s", rope.keys->base_key,
-                  rope.base, family->model_type);
+        pt_note_assumed_base(metadata->model, metadata->findings);
     }
     if (rope.keys->gguf_key)
         pt_metadata_real(metadata, rope.keys->gguf_key, rope.base);

@@ -43,28 +43,23 @@ static bool gives_divisors(struct pt_llama3_rope rope, double base, const float 
 }
 
 /* The table is bf16, which is too coarse to be exported, but shows which scaling the model has. */
-static void check_rope_table(const struct pt_rebuild *rebuild)
+bool pt_apply_rope_table(const struct pt_pack *pack, const struct pt_model *model, cJSON *config)
 {
-    const struct pt_pack *pack = rebuild->pack;
-    const struct pt_model *model = &rebuild->weights->model;
-    const struct pt_rope_keys *keys = &rebuild->family->rope.main;
     const struct pt_tensor *table = pt_pack_find(pack, PT_Q4NX_ROPE_TABLE);
     bool is_readable = table && table->elements > 0 && pt_tensor_is_decodable(table);
     float *divisors = is_readable ? pt_alloc(pack->findings, table->elements, sizeof *divisors) : NULL;
+    bool agrees = true;
     if (divisors && pt_read_all_values(pack, table, divisors)) {
-        struct pt_rope rope = pt_read_rope(model, keys, 2 * table->elements);
+        struct pt_rope rope = pt_read_rope(model, &model->family->rope.main, 2 * table->elements);
         struct pt_llama3_rope llama3 =
             rope.scaling ? pt_stated_llama3_rope(model) : pt_usual_llama3_rope(divisors[table->elements - 1]);
-        if ((rope.scaling && !pt_equal(rope.scaling, "llama3")) ||
-            !gives_divisors(llama3, rope.base, divisors, table->elements))
-            pt_report_advised(
-                pack->findings, PT_NOT_EXPORTABLE,
-                "Copy rope_theta and rope_scaling from the original model's config.json into the pack's.",
-                pt_pack_file_of(pack, table), table->name, "is not the table that config.json's rope gives");
-        else if (!rope.scaling && llama3.factor != 1)
-            pt_llama3_describe(llama3, rebuild->config, pack->findings);
+        agrees = (!rope.scaling || pt_equal(rope.scaling, "llama3")) &&
+                 gives_divisors(llama3, rope.base, divisors, table->elements);
+        if (agrees && !rope.scaling && llama3.factor != 1)
+            pt_llama3_describe(llama3, config, pack->findings);
     }
     free(divisors);
+    return agrees;
 }
 
 void pt_rebuild_from_q4nx(const struct pt_rebuild *rebuild)
@@ -85,6 +80,9 @@ void pt_rebuild_from_q4nx(const struct pt_rebuild *rebuild)
     if (lacking)
         pt_report_advised(rebuild->pack->findings, PT_NOT_EXPORTABLE, COPY_SETTING, "config.json", NULL,
                           "does not state %s, which FastFlowLM has built in", lacking);
-    else
-        check_rope_table(rebuild);
+    else if (!pt_apply_rope_table(rebuild->pack, model, rebuild->config))
+        pt_report_advised(
+            rebuild->pack->findings, PT_NOT_EXPORTABLE,
+            "Copy rope_theta and rope_scaling from the original model's config.json into the pack's.", NULL,
+            PT_Q4NX_ROPE_TABLE, "is not the table that config.json's rope gives");
 }

@@ -35,6 +35,27 @@ const struct pt_q4nx_family *pt_q4nx_family(const char *model_type)
     return NULL;
 }
 
+uint64_t pt_q4nx_version(const char *text)
+{
+    uint64_t version = 0;
+    for (int part = 0; text && part < 3; part++) {
+        uint64_t number = 0;
+        text = pt_parse_digits(part ? pt_after_prefix(text, ".") : text, &number);
+        version = version << 20 | PT_MIN(number, (uint64_t)0xFFFFF);
+    }
+    return text ? version : 0;
+}
+
+bool pt_q4nx_is_outdated(const struct pt_q4nx_family *family, const char *version)
+{
+    return pt_q4nx_version(version) < PT_MAX(pt_q4nx_version(family->oldest_version), (uint64_t)1);
+}
+
+bool pt_is_q4nx_kernel(const struct pt_entry *entry)
+{
+    return entry->kind == PT_ENTRY_FILE && entry->name[0] != '.' && pt_ends_with(entry->name, ".xclbin");
+}
+
 struct pt_q4nx_grid pt_q4nx_grid(const char *name, uint64_t rows, uint64_t columns, bool pads_mlp)
 {
     if (pads_mlp && pt_ends_with(name, ".mlp.down_proj.weight"))

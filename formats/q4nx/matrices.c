@@ -119,7 +119,7 @@ static const char *why_all_are_kept(const struct pt_q4nx *q4nx)
     if (!q4nx->family)
         return pt_arena_format(&pack->arena, "the arrangement of chunks is not known for the family %s",
                                pack->family);
-    if (layout && !pt_is_one_of(layout, PT_PATTERNS("rm", "b8")))
+    if (layout && !pt_is_one_of(layout, PT_Q4NX_LAYOUTS))
         return pt_arena_format(&pack->arena, "the q4nx_weight_layout \"%s\" is not known", layout);
     if (version && !pt_is_one_of(version, PT_PATTERNS("q4nx-1", "q4nx-2")))
         return pt_arena_format(&pack->arena, "the layout \"%s\" of q4nx_source is not known", version);

@@ -6,9 +6,7 @@
 #include "geometry/quantised.h"
 #include "geometry/rope.h"
 
-#define WOULD_DIFFER \
-    "The export would compute something else than its source. If that is meant, give --allow " \
-    "ignored-setting."
+#define WOULD_DIFFER "The export would compute something else than its source."
 
 const char *const pt_q4nx_sizes[] = {
     "hidden_size",         "intermediate_size", "num_hidden_layers", "num_attention_heads",
@@ -46,6 +44,12 @@ void pt_begin_q4nx_config(const struct pt_plan *plan, cJSON *config)
                   cJSON_CreateBool(pt_weights_dimension(&plan->weights, "tie_word_embeddings") != 0));
 }
 
+bool pt_uses_silu(const struct pt_model *model)
+{
+    struct pt_result activation = pt_model_evaluate(model, "hidden_act");
+    return pt_is_word(activation, "silu") || pt_is_word(activation, "swish");
+}
+
 static void refuse_setting(const struct pt_plan *plan, const char *setting, const char *instead)
 {
     pt_report_advised(plan->pack->findings, PT_IGNORED_SETTING, WOULD_DIFFER, NULL, NULL,
@@ -56,10 +60,9 @@ static void check_settings(const struct pt_plan *plan, const struct pt_q4nx_sett
 {
     const struct pt_model *model = &settings->model;
     const struct pt_family *family = model->family;
-    struct pt_result activation = pt_model_evaluate(model, "hidden_act");
     double window = family->ignored_window ? pt_model_evaluate(model, family->ignored_window).number : 0;
     const char *scaling = settings->rope.scaling;
-    if (!pt_is_word(activation, "silu") && !pt_is_word(activation, "swish"))
+    if (!pt_uses_silu(model))
         refuse_setting(plan, "another hidden_act", "SiLU");
     if (window > 0 && window < pt_model_evaluate(model, "max_position_embeddings").number)
         refuse_setting(plan, "a sliding window", "attention over the whole context");
@@ -86,6 +89,10 @@ bool pt_settle_q4nx_config(const struct pt_plan *plan, cJSON *config)
         return false;
     }
     check_settings(plan, &settings);
+    const struct pt_rope_keys *keys = &plan->weights.family->rope.main;
+    pt_check_one_reading(&settings.model, keys, findings);
+    if (!pt_rope_setting(&settings.model, keys, "rope_theta"))
+        pt_note_assumed_base(&settings.model, findings);
     double epsilon = pt_model_evaluate(&settings.model, "rms_norm_eps").number;
     double base = settings.rope.base;
     bool is_llama3 = settings.rope.scaling && pt_equal(settings.rope.scaling, "llama3");

@@ -14,14 +14,16 @@
 static bool is_copied(const struct pt_plan *plan, const char *name)
 {
     (void)plan;
-    return pt_is_side_name(name) && !pt_equal(name, PT_TOKENIZER_CONFIG) &&
+    return pt_is_side_name(name) &&
+           !pt_is_one_of(name, PT_PATTERNS(PT_TOKENIZER_JSON, PT_TOKENIZER_CONFIG)) &&
            (pt_is_of_tokenizer(pt_companion_kind(name)) ||
             pt_matches_any(name, PT_PATTERNS("licen[sc]e*", "notice*", "readme*", GENERATION_FILE)));
 }
 
 static bool is_carried(const struct pt_plan *plan, const char *name)
 {
-    return is_copied(plan, name) || pt_is_one_of(name, PT_PATTERNS(PT_TOKENIZER_CONFIG, "config.json"));
+    return is_copied(plan, name) ||
+           pt_is_one_of(name, PT_PATTERNS(PT_TOKENIZER_JSON, PT_TOKENIZER_CONFIG, "config.json"));
 }
 
 /* By way of GGUF's keys, which is the one way from the other forms. */
@@ -36,13 +38,30 @@ static bool add_converted_vocabulary(struct pt_plan *plan)
     bool ok = pt_tokenizer_to_gguf(pack, request, &keys) && pt_tokenizer_from_gguf(pack, &keys, &files);
     for (size_t i = 0; i < files.count; i++) {
         if (ok && pt_equal(files.items[i].name, PT_TOKENIZER_JSON))
-            ok = plan->has_tokenizer =
-                pt_plan_add_file(plan, PT_TOKENIZER_JSON, &files.items[i].bytes) != NULL;
+            ok = pt_plan_add_file(plan, PT_TOKENIZER_JSON, &files.items[i].bytes) != NULL;
         pt_text_free(&files.items[i].bytes);
     }
     free(files.items);
     pt_gguf_keys_free(&keys);
     return ok;
+}
+
+static bool is_tokenizer_json(const struct pt_plan *plan, const char *name)
+{
+    (void)plan;
+    return pt_equal(name, PT_TOKENIZER_JSON);
+}
+
+/* transformers adds the tokens that only the tokenizer's other files list. The runtimes read no such file. */
+static bool has_whole_tokenizer_json(const struct pt_tokenizer_reading *reading)
+{
+    const cJSON *listed = pt_json_member(reading->root, "added_tokens");
+    int64_t unlisted = 0;
+    for (uint32_t id = 0; id < reading->vocabulary.count; id++)
+        unlisted += reading->vocabulary.tokens[id].text && pt_is_added(&reading->vocabulary.tokens[id]);
+    for (const cJSON *entry = listed ? listed->child : NULL; entry; entry = entry->next)
+        unlisted -= pt_find_token(&reading->vocabulary, pt_json_string(entry, "content")) != PT_NO_TOKEN;
+    return reading->root && unlisted <= 0;
 }
 
 bool pt_add_q4nx_sides(struct pt_plan *plan)
@@ -52,10 +71,8 @@ bool pt_add_q4nx_sides(struct pt_plan *plan)
     if (!pt_plan_side_files(plan, is_copied) ||
         (source->add_tokenizer_files && !source->add_tokenizer_files(plan)))
         return false;
-    plan->has_tokenizer = pt_has_side(pack, PT_TOKENIZER_JSON);
-    if (!plan->has_tokenizer && pt_side_of_kind(pack, PT_COMPANION_VOCABULARY) &&
-        !add_converted_vocabulary(plan))
-        return false;
+    plan->has_tokenizer =
+        pt_has_side(pack, PT_TOKENIZER_JSON) || pt_side_of_kind(pack, PT_COMPANION_VOCABULARY);
     if (!plan->has_tokenizer)
         pt_report_advised(pack->findings, PT_UNLOADABLE, "Give the model's with --tokenizer FOLDER.", NULL,
                           NULL, "the pack has no tokenizer, and a q4nx runtime needs tokenizer.json");
@@ -102,8 +119,8 @@ static cJSON *list_stops(const struct pt_plan *plan, const struct pt_token_listi
     if (vocabulary->roles[PT_EOS] != PT_NO_TOKEN && !is_edited)
         add_stop(stops, (uint64_t)vocabulary->roles[PT_EOS], findings);
     add_stated_stops(stops, is_edited ? NULL : tokens->reading.config, vocabulary->count, findings);
-    add_stated_stops(stops, pt_config_value(generation, "eos_token_id") ? generation : config,
-                     vocabulary->count, findings);
+    add_stated_stops(stops, generation, vocabulary->count, findings);
+    add_stated_stops(stops, is_edited && stops && stops->child ? NULL : config, vocabulary->count, findings);
     cJSON_Delete(generation);
     for (uint64_t id = 0; template && !is_edited && id < tokens->count; id++) {
         const struct pt_token *token = &vocabulary->tokens[id];
@@ -147,8 +164,8 @@ static const char *settle_template(struct pt_plan *plan, const cJSON *tokenizer)
     return template;
 }
 
-static void set_ids(struct pt_plan *plan, const struct pt_token_listing *tokens, cJSON *tokenizer,
-                    cJSON *config)
+static void set_stops(struct pt_plan *plan, const struct pt_token_listing *tokens, cJSON *tokenizer,
+                      cJSON *config)
 {
     struct pt_findings *findings = plan->pack->findings;
     const struct pt_vocabulary *vocabulary = &tokens->reading.vocabulary;
@@ -166,18 +183,26 @@ static void set_ids(struct pt_plan *plan, const struct pt_token_listing *tokens,
                           "nothing says which token ends a turn, so a q4nx runtime would never stop");
     }
     cJSON_Delete(stops);
-    const char *start = pt_role_text(vocabulary, PT_BOS);
+}
+
+static void set_start(const struct pt_plan *plan, const struct pt_vocabulary *vocabulary, cJSON *tokenizer,
+                      cJSON *config)
+{
+    struct pt_findings *findings = plan->pack->findings;
+    const cJSON *stated = pt_config_value(config, "bos_token_id");
+    uint64_t id = pt_is_edited(plan, "bos_token_id") ? pt_setting_count(stated, UINT64_MAX)
+                                                     : (uint64_t)vocabulary->roles[PT_BOS];
+    const char *start = id < vocabulary->count ? vocabulary->tokens[id].text : NULL;
     pt_config_remove(tokenizer, "bos_token_id");
     pt_config_set(findings, tokenizer, "bos_token", start ? cJSON_CreateString(start) : cJSON_CreateNull());
     if (start)
-        pt_config_set(findings, tokenizer, "bos_token_id",
-                      pt_config_count((uint64_t)vocabulary->roles[PT_BOS]));
-    if (start && !pt_config_value(config, "bos_token_id"))
-        pt_config_set(findings, config, "bos_token_id", pt_config_count((uint64_t)vocabulary->roles[PT_BOS]));
+        pt_config_set(findings, tokenizer, "bos_token_id", pt_config_count(id));
+    if (start && !stated)
+        pt_config_set(findings, config, "bos_token_id", pt_config_count(id));
     pt_config_set(findings, config, "add_bos_token", cJSON_CreateBool(start && vocabulary->adds_bos));
 }
 
-bool pt_add_q4nx_tokenizer_config(struct pt_plan *plan, cJSON *config)
+bool pt_add_q4nx_tokenizer(struct pt_plan *plan, cJSON *config)
 {
     const struct pt_pack *pack = plan->pack;
     if (!plan->has_tokenizer)
@@ -200,7 +225,12 @@ bool pt_add_q4nx_tokenizer_config(struct pt_plan *plan, cJSON *config)
         pt_report_no_memory(pack->findings);
     if (tokenizer) {
         struct pt_text text = {.findings = pack->findings};
-        set_ids(plan, &tokens, tokenizer, config);
+        if (has_whole_tokenizer_json(&tokens.reading))
+            pt_plan_side_files(plan, is_tokenizer_json);
+        else
+            add_converted_vocabulary(plan);
+        set_stops(plan, &tokens, tokenizer, config);
+        set_start(plan, &tokens.reading.vocabulary, tokenizer, config);
         pt_config_print(tokenizer, &text);
         pt_plan_add_file(plan, PT_TOKENIZER_CONFIG, &text);
     }

@@ -10,6 +10,13 @@
 #define PT_Q4NX_EMBEDDING "model.embed_tokens.weight"
 #define PT_Q4NX_HEAD "lm_head.weight"
 #define PT_Q4NX_ROPE_TABLE "rope_freqs.weight"
+/* The values of q4nx_weight_layout that have the usual file. */
+#define PT_Q4NX_LAYOUTS PT_PATTERNS("rm", "b8")
+
+/* FastFlowLM refuses a folder of a later version than its own, and leaves it alone. It deletes the weights of
+ * one that is older, or that states none. */
+#define PT_VERSION_OF_NO_FASTFLOWLM "99.0.0"
+#define PT_ONLY_1BIT_READS_FLOAT32 "only the 1bit engine reads float32 chunks"
 
 extern const struct pt_format pt_q4nx_format;
 extern const struct pt_writer pt_q4nx_writer;
@@ -40,6 +47,13 @@ struct pt_q4nx_family {
 /* NULL for a family whose chunks may be arranged in any way. */
 const struct pt_q4nx_family *pt_q4nx_family(const char *model_type);
 
+/* An flm_version as a number that sorts alike; 0 for NULL or any other text. */
+uint64_t pt_q4nx_version(const char *text);
+/* FastFlowLM deletes the changed files of a folder with such an flm_version, which may be NULL. */
+bool pt_q4nx_is_outdated(const struct pt_q4nx_family *family, const char *version);
+/* Older packs carry their kernels. */
+bool pt_is_q4nx_kernel(const struct pt_entry *entry);
+
 /* The chunks of a matrix. */
 struct pt_q4nx_grid {
     uint64_t down, across;
@@ -51,11 +65,16 @@ struct pt_q4nx_grid pt_q4nx_grid(const char *name, uint64_t rows, uint64_t colum
 
 /* Removes the keys that only a q4nx runtime reads. */
 void pt_remove_q4nx_keys(cJSON *config);
+/* Gives `config`, which `model` reads, the scaling that the pack's table of the rope shows. False if the two
+ * contradict each other, which is left for the caller to report. */
+bool pt_apply_rope_table(const struct pt_pack *pack, const struct pt_model *model, cJSON *config);
 void pt_rebuild_from_q4nx(const struct pt_rebuild *rebuild);
 
-/* stock.c */
+/* stock_guard.c */
 
-/* Refuses an output that is the stock model's folder, or lies inside it. */
+/* Whether the path is that of a config.json or a model.q4nx. */
+bool pt_stands_for_its_folder(const char *path);
+/* Refuses an output that is any stock model's folder, or lies inside that of `stock`, which may be NULL. */
 bool pt_check_outside_stock(const char *output, const char *stock, struct pt_findings *findings);
 
 #endif

@@ -5,6 +5,8 @@
 #include "formats/safetensors/header.h"
 #include "formats/safetensors/safetensors.h"
 
+#define CONVERT_THE_ORIGINAL "Convert the original model instead."
+
 static bool is_tower(const char *name)
 {
     return pt_matches_any(name, PT_PATTERNS("vision_weight*.q4nx", "audio_weight*.q4nx"));
@@ -136,6 +138,17 @@ static void read_towers(struct pt_q4nx *q4nx)
     }
 }
 
+static void keep_kernels(struct pt_pack *pack, const struct pt_folder *folder)
+{
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        const struct pt_entry *entry = &folder->entries.items[i];
+        uint32_t file = 0;
+        if (pt_is_q4nx_kernel(entry) && !pt_file_map_find(&pack->map, entry->name) &&
+            pt_pack_open_file(pack, folder, pt_arena_string(&pack->arena, entry->name), &file))
+            pt_pack_add_overhead(pack, "kernels", pack->map.files.items[file].size);
+    }
+}
+
 static void check_family(struct pt_q4nx *q4nx)
 {
     struct pt_pack *pack = q4nx->pack;
@@ -173,6 +186,7 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
     if (source->whole_folder) {
         read_config(&q4nx);
         read_towers(&q4nx);
+        keep_kernels(pack, source->folder);
     }
     if (pt_pack_index(pack)) {
         pt_q4nx_find_shapes(&q4nx);
@@ -182,7 +196,7 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
         if (pt_pack_index(pack) && (!source->whole_folder || pt_add_side_files(pack, source, NULL)))
             check_family(&q4nx);
         if (pt_findings_ok(pack->findings))
-            pt_q4nx_report_codecs(&q4nx);
+            pt_q4nx_report(&q4nx);
     }
     pt_config_free(&q4nx.config);
     cJSON_Delete(q4nx.metadata);
@@ -192,12 +206,23 @@ static void read_pack(struct pt_pack *pack, struct pt_source *source)
 static bool check_exportable(const struct pt_pack *pack)
 {
     const struct pt_q4nx_family *family = pt_q4nx_family(pack->family);
-    return (family && family->is_canonical) ||
-           pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Convert the original model instead.", NULL,
-                           NULL,
-                           "FastFlowLM renames, reorders or rescales the tensors of some families, so a q4nx "
-                           "pack is exported "
-                           "only for llama, qwen2 and qwen3");
+    if (!pack->family)
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
+                               "Copy the stock model's config.json beside the weights.", NULL, NULL,
+                               "the pack has no config.json that gives the shapes of its matrices");
+    if (!family || !family->is_canonical)
+        return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, CONVERT_THE_ORIGINAL, NULL, NULL,
+                               "FastFlowLM renames, reorders or rescales the tensors of some families, so a "
+                               "q4nx pack is exported only for llama, qwen2 and qwen3");
+    bool has_zero_points = false;
+    for (const struct pt_tensor *tensor = pack->tensors.items;
+         tensor < pack->tensors.items + pack->tensors.count; tensor++)
+        has_zero_points |= tensor->codec == PT_CODEC_AFFINE && tensor->affine.float_zeros;
+    if (has_zero_points)
+        pt_report_advised(pack->findings, PT_ODD_CODES, CONVERT_THE_ORIGINAL, NULL, NULL,
+                          "the pack has FastFlowLM's early zero-point chunks, whose weights may have been "
+                          "rescaled in a way that the file does not record");
+    return pt_findings_ok(pack->findings);
 }
 
 const struct pt_format pt_q4nx_format = {

@@ -68,7 +68,9 @@ bool pt_q4nx_sample(struct pt_q4nx *q4nx);
 
 /* Settles the order of each kind of chunk, and describes every matrix. */
 void pt_q4nx_settle_orders(struct pt_q4nx *q4nx);
-/* Reports the matrices that are kept, and those that FastFlowLM would misread. */
-void pt_q4nx_report_codecs(const struct pt_q4nx *q4nx);
+
+/* reports.c */
+
+void pt_q4nx_report(const struct pt_q4nx *q4nx);
 
 #endif

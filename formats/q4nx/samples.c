@@ -4,7 +4,7 @@
 #include "formats/codecs/fields.h"
 #include "formats/q4nx/reading.h"
 
-enum { MOST_PLANNED = 4, MOST_SEARCHED = 16, LEAST_GROUPS = 32 };
+enum { MOST_PLANNED = 4, LEAST_GROUPS = 32 };
 
 /* Bell-shaped weights have 34% of their nibbles at 0, 1 or 15 in two's complement, and 7% around 8. */
 #define LEAST_SIGNED_SHARE 0.2
@@ -119,7 +119,8 @@ static struct census take_census(const struct sample *sample)
     return census;
 }
 
-static enum pt_q4nx_codec find_codec(const struct pt_q4nx_matrix *matrix, const struct census *census)
+static enum pt_q4nx_codec find_codec(const struct pt_q4nx_family *family, const struct pt_q4nx_matrix *matrix,
+                                     const struct census *census)
 {
     switch (matrix->kind->bytes) {
     case PT_SHORT_CHUNK:
@@ -137,9 +138,10 @@ static enum pt_q4nx_codec find_codec(const struct pt_q4nx_matrix *matrix, const 
         return PT_Q4NX_ZERO_POINT;
     if (census->with_offset)
         return PT_Q4NX_AFFINE;
-    /* A blank sample is taken as signed, since the proving pass then notices any offset. */
-    return census->negative ||
-                   (double)census->near_sign >= LEAST_SIGNED_SHARE * (double)(census->live * PT_CHUNK_GROUP)
+    /* Sparse affine weights can look signed too, so the family must not be against it. */
+    bool looks_signed =
+        (double)census->near_sign >= LEAST_SIGNED_SHARE * (double)(census->live * PT_CHUNK_GROUP);
+    return census->negative || census->live == 0 || (looks_signed && family->codec != PT_Q4NX_AFFINE)
                ? PT_Q4NX_SIGNED
                : PT_Q4NX_UNKNOWN;
 }
@@ -253,7 +255,7 @@ static void judge(struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matrix, const str
 {
     struct pt_pack *pack = q4nx->pack;
     struct census census = take_census(sample);
-    matrix->codec = find_codec(matrix, &census);
+    matrix->codec = find_codec(q4nx->family, matrix, &census);
     matrix->is_blank = census.live + census.with_offset == 0;
     if (census.live > 0 && census.repeating == census.live)
         matrix->why_kept =
@@ -261,7 +263,7 @@ static void judge(struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matrix, const str
     else if (census.live_in_padding)
         matrix->why_kept = "it has weights beyond the shape that config.json gives";
     else if (matrix->codec == PT_Q4NX_UNKNOWN)
-        matrix->why_kept = "it has no offsets, and yet its codes are not signed";
+        matrix->why_kept = "it has no offsets, and yet nothing shows that its codes are signed";
     else
         score(q4nx, matrix, sample);
     if (census.live_in_padding && q4nx->applies_rules)
@@ -281,7 +283,7 @@ static bool read_chunk(const struct pt_pack *pack, const struct pt_q4nx_matrix *
     return ok;
 }
 
-/* Pruned rows and unused tokens are blank, so the sample then looks further. */
+/* Pruned rows and unused tokens are blank, so the sample then takes the first chunk that is not. */
 static bool read_sample(const struct pt_pack *pack, struct sample *sample)
 {
     const struct pt_q4nx_matrix *matrix = sample->matrix;
@@ -291,10 +293,12 @@ static bool read_sample(const struct pt_pack *pack, struct sample *sample)
             return false;
     }
     struct chunk *further = &sample->chunks[sample->count];
+    *further = sample->chunks[0];
     sample->count += is_blank;
-    for (uint64_t i = 1; is_blank && i <= MOST_SEARCHED; i++) {
-        further->band = (matrix->dims[0] - 1) / PT_CHUNK_ROWS * i / MOST_SEARCHED;
-        further->column = i % pt_divide_up(matrix->dims[1], PT_CHUNK_COLUMNS);
+    uint64_t across = pt_divide_up(matrix->dims[1], PT_CHUNK_COLUMNS);
+    for (uint64_t i = 1; is_blank && i < pt_divide_up(matrix->dims[0], PT_CHUNK_ROWS) * across; i++) {
+        further->band = i / across;
+        further->column = i % across;
         if (!read_chunk(pack, matrix, further, &is_blank))
             return false;
     }

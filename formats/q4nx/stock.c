@@ -1,10 +1,8 @@
 /* --like: the published model whose kernels are to run the export. FastFlowLM compiles them for one geometry,
  * rope and epsilon, and checks none of those when it loads a file. */
 #include <inttypes.h>
-#include <libgen.h>
-#include <limits.h>
-#include <stdio.h>
 
+#include "base/hub/name.h"
 #include "formats/model/config.h"
 #include "formats/model/edits.h"
 #include "formats/model/llama3_rope.h"
@@ -12,38 +10,11 @@
 #include "geometry/rope.h"
 
 #define NAME_THE_STOCK \
-    "Give --like the folder that `flm pull` made for the model that this one was tuned from."
+    "Give --like the folder that `flm pull` made for the model that this one was tuned from, as a rule in " \
+    "~/.config/flm/models."
 #define PULL_AGAIN "Update the stock model with `flm pull`, and export again."
 
 enum { MOST_KERNEL_BYTES = 64 << 20 };
-
-static bool is_same_file(const struct stat *a, const struct stat *b)
-{
-    return a->st_dev == b->st_dev && a->st_ino == b->st_ino;
-}
-
-bool pt_check_outside_stock(const char *output, const char *stock, struct pt_findings *findings)
-{
-    char given[PATH_MAX];
-    char real[PATH_MAX];
-    struct stat of_stock;
-    struct stat status;
-    snprintf(given, sizeof given, "%s", stock);
-    if (stat(stock, &of_stock) != 0 || (!S_ISDIR(of_stock.st_mode) && stat(dirname(given), &of_stock) != 0))
-        return true;
-    snprintf(given, sizeof given, "%s", output);
-    char *existing = given;
-    while (!realpath(existing, real) && strlen(existing) > 1)
-        existing = dirname(existing);
-    for (char *folder = realpath(existing, real); folder;
-         folder = strlen(folder) > 1 ? dirname(folder) : NULL) {
-        if (stat(folder, &status) == 0 && is_same_file(&status, &of_stock))
-            return pt_fail_advised(findings, PT_BAD_OUTPUT, "Give -o a new folder beside it.", output, NULL,
-                                   "would be written into the stock model's folder, where FastFlowLM deletes "
-                                   "files that differ from the published ones");
-    }
-    return true;
-}
 
 struct stock {
     struct pt_plan *plan;
@@ -53,18 +24,42 @@ struct stock {
     cJSON *config;
 };
 
+static bool open_folder(struct stock *stock)
+{
+    struct stat status;
+    bool is_folder =
+        pt_is_hub_name(stock->path) || (stat(stock->path, &status) == 0 &&
+                                        (S_ISDIR(status.st_mode) || pt_stands_for_its_folder(stock->path)));
+    return is_folder ? pt_folder_open(&stock->folder, stock->path, &stock->plan->arena)
+                     : pt_fail_advised(stock->findings, PT_USAGE, NAME_THE_STOCK, stock->path, NULL,
+                                       "is no folder");
+}
+
+/* Reports the first error of `quiet` as the stock model's, so that nobody is told to mend the source. */
+static bool check_intact(const struct stock *stock, const struct pt_findings *quiet)
+{
+    const struct pt_finding *fault = quiet->first;
+    while (fault && fault->severity != PT_SEVERITY_ERROR)
+        fault = fault->next;
+    return pt_pass_on_machine_faults(quiet, stock->findings) &&
+           (!fault || pt_fail_advised(stock->findings, PT_NOT_EXPORTABLE, PULL_AGAIN, stock->path, NULL,
+                                      "is damaged: %s", fault->message));
+}
+
 static bool read_config(struct stock *stock)
 {
     if (pt_folder_look(&stock->folder, "config.json").kind != PT_ENTRY_FILE)
         return pt_fail_advised(stock->findings, PT_USAGE, NAME_THE_STOCK, stock->path, NULL,
                                "has no config.json, so it is no stock model's folder");
+    struct pt_findings quiet;
     struct pt_file file = {.fd = -1};
-    if (pt_folder_open_file(&stock->folder, "config.json", &file, stock->findings)) {
-        file.name = pt_arena_format(&stock->plan->arena, "%s's config.json", stock->path);
-        if (file.name && pt_check_not_stand_in(&file, PT_BAD_CONFIG, stock->findings))
-            stock->config = pt_json_parse_file(&file, PT_BAD_CONFIG, stock->findings);
-    }
+    pt_findings_init(&quiet, NULL);
+    if (pt_folder_open_file(&stock->folder, "config.json", &file, &quiet) &&
+        pt_check_not_stand_in(&file, PT_BAD_CONFIG, &quiet))
+        stock->config = pt_json_parse_file(&file, PT_BAD_CONFIG, &quiet);
     pt_file_close(&file);
+    check_intact(stock, &quiet);
+    pt_findings_free(&quiet);
     const char *type = pt_json_string(stock->config, "model_type");
     const char *own = stock->plan->weights.family->model_type;
     if (stock->config && (!type || !pt_equal(type, own)))
@@ -74,32 +69,20 @@ static bool read_config(struct stock *stock)
     return stock->config != NULL;
 }
 
-/* Three numbers as one that sorts alike; 0 for any other text. */
-static uint64_t parse_version(const char *text)
-{
-    uint64_t version = 0;
-    for (int part = 0; text && part < 3; part++) {
-        uint64_t number = 0;
-        text = pt_parse_digits(part ? pt_after_prefix(text, ".") : text, &number);
-        version = version << 20 | PT_MIN(number, (uint64_t)0xFFFFF);
-    }
-    return text ? version : 0;
-}
-
-/* FastFlowLM deletes the changed files of a folder whose version it has outdated. */
 static bool check_version(const struct stock *stock)
 {
     const char *stated = pt_json_string(stock->config, "flm_version");
-    const char *oldest = pt_q4nx_family(stock->plan->weights.family->model_type)->oldest_version;
-    if (!parse_version(stated) || pt_equal(stated, PT_VERSION_OF_NO_FASTFLOWLM))
+    const struct pt_q4nx_family *family = pt_q4nx_family(stock->plan->weights.family->model_type);
+    if (!pt_q4nx_version(stated) || pt_equal(stated, PT_VERSION_OF_NO_FASTFLOWLM))
         return pt_fail_advised(stock->findings, PT_NOT_EXPORTABLE, NAME_THE_STOCK, stock->path, NULL,
-                               "has no flm_version of a FastFlowLM release in its config.json, so it is no "
-                               "stock model's folder");
-    return parse_version(stated) >= parse_version(oldest) ||
+                               "%s, so it is no stock model's folder",
+                               pt_q4nx_version(stated) ? "was written by packtool without --like"
+                                                       : "has no flm_version in its config.json");
+    return !pt_q4nx_is_outdated(family, stated) ||
            pt_fail_advised(
                stock->findings, PT_NOT_EXPORTABLE, PULL_AGAIN, stock->path, NULL,
                "has the flm_version %.20s, and FastFlowLM would delete an export with any before %s", stated,
-               oldest);
+               family->oldest_version);
 }
 
 static void compare_sizes(const struct stock *stock, const struct pt_model *own,
@@ -110,13 +93,11 @@ static void compare_sizes(const struct stock *stock, const struct pt_model *own,
         /* Whether the kernels take another vocabulary is not known. */
         bool is_vocabulary = pt_equal(*key, "vocab_size");
         if (sizes[0] != sizes[1])
-            pt_report_advised(stock->findings, is_vocabulary ? PT_UNLIKE_STOCK : PT_NOT_EXPORTABLE,
-                              is_vocabulary ? "FastFlowLM may not take a vocabulary of another size. To try "
-                                              "it, give --allow unlike-stock."
-                                            : NAME_THE_STOCK,
-                              stock->path, NULL,
-                              "has kernels for a %s of %" PRIu64 ", and this model has %" PRIu64, *key,
-                              sizes[1], sizes[0]);
+            pt_report_advised(
+                stock->findings, is_vocabulary ? PT_UNLIKE_STOCK : PT_NOT_EXPORTABLE,
+                is_vocabulary ? "FastFlowLM may not take a vocabulary of another size." : NAME_THE_STOCK,
+                stock->path, NULL, "has kernels for the %s %" PRIu64 ", and this model has %" PRIu64, *key,
+                sizes[1], sizes[0]);
     }
 }
 
@@ -124,7 +105,7 @@ static void compare_number(const struct stock *stock, const char *key, double ow
 {
     if ((float)own != (float)theirs)
         pt_report(stock->findings, PT_UNLIKE_STOCK, stock->path, NULL,
-                  "has kernels with a %s of %g built in, and this model has %g", key, theirs, own);
+                  "has kernels with the %s %g built in, and this model has %g", key, theirs, own);
 }
 
 static void compare_arithmetic(const struct stock *stock, const struct pt_q4nx_settings *own,
@@ -157,6 +138,26 @@ static void compare_arithmetic(const struct stock *stock, const struct pt_q4nx_s
     }
 }
 
+/* The export takes the stock config's other keys, so none may describe another model or other chunks. */
+static void check_plain(const struct stock *stock, const struct pt_model *theirs)
+{
+    static const char *const additions[] = {"attention_bias", "mlp_bias", "vision_model_weight",
+                                            "audio_model_weight"};
+    const char *layout = pt_json_string(stock->config, "q4nx_weight_layout");
+    const char *key = !pt_uses_silu(theirs)                              ? "hidden_act"
+                      : layout && !pt_is_one_of(layout, PT_Q4NX_LAYOUTS) ? "q4nx_weight_layout"
+                                                                         : NULL;
+    for (size_t i = 0; i < PT_COUNT(additions); i++) {
+        const cJSON *stated = pt_model_stated(theirs, additions[i]);
+        bool is_familys = i == 0 && pt_equal(theirs->family->model_type, "qwen2");
+        if (!is_familys && (cJSON_IsTrue(stated) || (cJSON_IsString(stated) && *stated->valuestring)))
+            key = additions[i];
+    }
+    if (key)
+        pt_report(stock->findings, PT_UNLIKE_STOCK, stock->path, NULL,
+                  "sets %s in its config.json to what the export does not have", key);
+}
+
 static bool compare_settings(const struct stock *stock, const cJSON *config)
 {
     struct pt_q4nx_settings own;
@@ -165,47 +166,72 @@ static bool compare_settings(const struct stock *stock, const cJSON *config)
     ok &= pt_open_q4nx_settings(&theirs, stock->plan, stock->config, stock->path);
     if (ok)
         compare_sizes(stock, &own.model, &theirs.model);
-    if (ok && pt_findings_ok(stock->findings))
+    if (ok && pt_findings_ok(stock->findings)) {
         compare_arithmetic(stock, &own, &theirs);
+        check_plain(stock, &theirs.model);
+    }
     pt_close_q4nx_settings(&own);
     pt_close_q4nx_settings(&theirs);
     return ok && pt_findings_ok(stock->findings);
 }
 
 /* FastFlowLM has changed a family's codec between releases, with no mark in the file. */
-static bool check_chunks(const struct stock *stock)
+static void compare_chunks(const struct stock *stock, const struct pt_pack *pack)
 {
-    if (pt_folder_look(&stock->folder, PT_Q4NX_FILE).kind != PT_ENTRY_FILE)
+    const struct pt_finding *fault = pt_find_finding(pack->findings, PT_FOREIGN_CODEC);
+    fault = fault ? fault : pt_find_finding(pack->findings, PT_UNKNOWN_CONVENTION);
+    bool is_float32 = pack->variant && pt_equal(pack->variant, pt_q4nx_codec_name(PT_Q4NX_FLOAT32));
+    if (fault || is_float32)
+        pt_report_advised(stock->findings, PT_UNLIKE_STOCK,
+                          "If the folder is as `flm pull` made it, this release of FastFlowLM reads chunks "
+                          "that packtool does not write.",
+                          stock->path, NULL, "does not have the chunks that the export would: %s",
+                          fault ? fault->message : "its own are float32");
+}
+
+static void take_rope_table(const struct stock *stock, const struct pt_pack *pack)
+{
+    struct pt_q4nx_settings theirs;
+    if (pt_open_q4nx_settings(&theirs, stock->plan, stock->config, stock->path) &&
+        !pt_apply_rope_table(pack, &theirs.model, stock->config))
+        pt_report(stock->findings, PT_UNLIKE_STOCK, stock->path, NULL,
+                  "has another rope in " PT_Q4NX_ROPE_TABLE
+                  " than in its config.json, so nothing shows which its kernels compute");
+    pt_close_q4nx_settings(&theirs);
+}
+
+static bool check_weights(const struct stock *stock)
+{
+    if (pt_folder_look(&stock->folder, PT_Q4NX_FILE).kind != PT_ENTRY_FILE) {
+        pt_report(stock->findings, PT_RUNTIME, stock->path, NULL,
+                  "has no " PT_Q4NX_FILE ", so nothing shows that its kernels read the export's chunks");
         return true;
+    }
     struct pt_findings quiet;
     struct pt_pack pack;
     pt_findings_init(&quiet, &(struct pt_policy){.purpose = PT_PURPOSE_MEASURE});
     pt_pack_init(&pack, &quiet);
     pack.reader = pack.source_reader = &pt_q4nx_format;
     pt_q4nx_format.read(&pack, &(struct pt_source){&stock->folder, .file = PT_Q4NX_FILE});
-    const struct pt_finding *fault = quiet.first;
-    while (fault && fault->severity != PT_SEVERITY_ERROR && fault->code != PT_FOREIGN_CODEC &&
-           fault->code != PT_UNKNOWN_CONVENTION)
-        fault = fault->next;
-    if (pt_pass_on_machine_faults(&quiet, stock->findings) && fault)
-        pt_report_advised(stock->findings, PT_UNLIKE_STOCK,
-                          "If the folder is as `flm pull` made it, this release of FastFlowLM reads chunks "
-                          "that packtool does not write.",
-                          stock->path, NULL, "does not have the chunks that the export would: %s",
-                          fault->message);
+    if (pt_findings_ok(&quiet))
+        take_rope_table(stock, &pack);
+    if (check_intact(stock, &quiet))
+        compare_chunks(stock, &pack);
     pt_pack_free(&pack);
     pt_findings_free(&quiet);
     return pt_findings_ok(stock->findings);
 }
 
-/* Older packs carry their kernels. */
 static bool add_kernels(struct stock *stock)
 {
     bool ok = true;
     for (size_t i = 0; ok && i < stock->folder.entries.count; i++) {
         const struct pt_entry *entry = &stock->folder.entries.items[i];
-        if (entry->kind != PT_ENTRY_FILE || entry->name[0] == '.' || !pt_ends_with(entry->name, ".xclbin"))
+        if (!pt_is_q4nx_kernel(entry))
             continue;
+        if (entry->size == 0)
+            return pt_fail_advised(stock->findings, PT_NOT_EXPORTABLE, PULL_AGAIN, stock->path, NULL,
+                                   "is damaged: %s is empty", entry->name);
         if (entry->size > MOST_KERNEL_BYTES)
             return pt_fail(stock->findings, PT_LIMIT_EXCEEDED, entry->name, NULL,
                            "has %" PRIu64 " bytes, and the limit for a kernel is %d", entry->size,
@@ -242,12 +268,11 @@ static void overlay_own_keys(struct stock *stock, const cJSON *config)
 
 cJSON *pt_take_stock(struct pt_plan *plan, const cJSON *config)
 {
-    const struct pt_export_options *options = &plan->options;
-    struct stock stock = {plan, plan->pack->findings, options->stock, .config = NULL};
-    bool ok = pt_folder_open(&stock.folder, stock.path, &plan->arena) &&
-              (!options->path || pt_check_outside_stock(options->path, stock.path, stock.findings)) &&
-              read_config(&stock) && check_version(&stock) && compare_settings(&stock, config) &&
-              check_chunks(&stock) && add_kernels(&stock);
+    struct stock stock = {plan, plan->pack->findings, plan->options.stock, .config = NULL};
+    if (!open_folder(&stock))
+        return NULL;
+    bool ok = read_config(&stock) && check_version(&stock) && check_weights(&stock) &&
+              compare_settings(&stock, config) && add_kernels(&stock);
     pt_folder_close(&stock.folder);
     if (ok)
         overlay_own_keys(&stock, config);

@@ -9,7 +9,7 @@ static bool check_family(const struct pt_pack *pack)
     const struct pt_q4nx_family *family = pt_q4nx_family(pack->family);
     if (pt_is_adapter_pack(pack))
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
-                               "Merge it: `packtool export BASE --adapter ADAPTER --to q4nx`.", NULL, NULL,
+                               "Give its base model as the pack, and add --adapter ADAPTER.", NULL, NULL,
                                "the pack is an adapter, and no q4nx runtime loads one");
     if (!family || !family->is_canonical)
         return pt_fail_advised(
@@ -47,7 +47,7 @@ static void note_runtime(const struct pt_plan *plan)
                   "FastFlowLM loads the folder once its model_list.json has an entry for it, and its kernels "
                   "are found under its name; docs/formats/q4nx.md has the steps");
     else if (options->float32_chunks)
-        pt_report(plan->pack->findings, PT_RUNTIME, NULL, NULL, "only the 1bit engine reads float32 chunks");
+        pt_report(plan->pack->findings, PT_RUNTIME, NULL, NULL, PT_ONLY_1BIT_READS_FLOAT32);
     else
         pt_report(plan->pack->findings, PT_RUNTIME, NULL, NULL,
                   "only the 1bit engine%s loads the folder; for FastFlowLM, add --like with the stock "
@@ -66,7 +66,7 @@ static bool add_config(struct pt_plan *plan, cJSON *own)
     if (!stock)
         pt_config_set(findings, config, "flm_version", cJSON_CreateString(PT_VERSION_OF_NO_FASTFLOWLM));
     cJSON *mark = pt_config_set(findings, config, "q4nx_source", cJSON_CreateObject());
-    pt_config_set(findings, mark, "converter", cJSON_CreateString("packtool"));
+    pt_config_set(findings, mark, "converter", cJSON_CreateString(PT_Q4NX_CONVERTER));
     pt_config_set(findings, mark, "layout",
                   cJSON_CreateString(plan->options.float32_chunks ? "q4nx-2" : "q4nx-1"));
     struct pt_text text = {.findings = findings};
@@ -80,6 +80,8 @@ static bool make_plan(struct pt_plan *plan)
 {
     struct pt_findings *findings = plan->pack->findings;
     cJSON *config = check_family(plan->pack) && check_edits(plan) &&
+                            (!plan->options.path ||
+                             pt_check_outside_stock(plan->options.path, plan->options.stock, findings)) &&
                             pt_list_weights(&plan->weights, plan->pack, PT_WEIGHTS_UNIFORM)
                         ? pt_model_config(&plan->weights, true)
                         : NULL;
@@ -87,7 +89,7 @@ static bool make_plan(struct pt_plan *plan)
         pt_begin_q4nx_config(plan, config);
     bool ok = config && pt_add_q4nx_targets(plan) && pt_add_q4nx_sides(plan) &&
               pt_edit_configs(plan, config) && pt_settle_q4nx_config(plan, config) &&
-              pt_add_q4nx_tokenizer_config(plan, config) && pt_add_q4nx_rope_table(plan, config) &&
+              pt_add_q4nx_tokenizer(plan, config) && pt_add_q4nx_rope_table(plan, config) &&
               add_config(plan, config) && pt_findings_ok(findings) && pt_choose_types(plan) &&
               pt_add_q4nx_file(plan);
     cJSON_Delete(config);

@@ -4,9 +4,7 @@
 
 #include "formats/q4nx/q4nx.h"
 
-/* FastFlowLM refuses a folder of a later version than its own, and leaves it alone. It deletes the weights of
- * one that is older, or that states none. */
-#define PT_VERSION_OF_NO_FASTFLOWLM "99.0.0"
+#define PT_Q4NX_CONVERTER "packtool"
 
 /* The keys of config.json that FastFlowLM takes for 0 if they are absent. Ends with NULL. */
 extern const char *const pt_q4nx_sizes[];
@@ -25,6 +23,7 @@ struct pt_q4nx_settings {
 bool pt_open_q4nx_settings(struct pt_q4nx_settings *settings, const struct pt_plan *plan, const cJSON *root,
                            const char *file);
 void pt_close_q4nx_settings(struct pt_q4nx_settings *settings);
+bool pt_uses_silu(const struct pt_model *model);
 /* States the sizes, and drops what described the source's own storage. */
 void pt_begin_q4nx_config(const struct pt_plan *plan, cJSON *config);
 /* Refuses what no q4nx runtime computes, and states the rope and the epsilon where they look for them. */
@@ -42,10 +41,10 @@ bool pt_write_q4nx_band(const struct pt_plan *plan, const struct pt_target *targ
 
 /* new_tokenizer.c */
 
-/* Adds the files that are copied, and tokenizer.json if the source has another form of it. */
+/* Adds the files that are copied. */
 bool pt_add_q4nx_sides(struct pt_plan *plan);
-/* Adds tokenizer_config.json, and gives `config` the same ids. */
-bool pt_add_q4nx_tokenizer_config(struct pt_plan *plan, cJSON *config);
+/* Adds tokenizer.json and tokenizer_config.json, and gives `config` the same ids. */
+bool pt_add_q4nx_tokenizer(struct pt_plan *plan, cJSON *config);
 
 /* stock.c */
 

@@ -236,7 +236,6 @@ void pt_carry_to_groups(const struct pt_piece *piece, const struct pt_decoders *
                         size_t count, enum pt_type type, uint8_t *target)
 {
     size_t stride = pt_type_info(type)->block_bytes;
-    bool changes_codes = type == PT_SIGNED_GROUP && !is_blocks_of(piece->tensor, PT_Q4_0);
     for (uint64_t group = first / GROUP, end = group + count / GROUP; group < end;
          group += BATCH, target += BATCH * stride) {
         struct factors factors;
@@ -244,7 +243,7 @@ void pt_carry_to_groups(const struct pt_piece *piece, const struct pt_decoders *
         uint8_t *codes = target + stride - CODE_BYTES;
         read_factors(piece, decoders, group, groups, &factors);
         copy_codes(piece, group, groups, stride, codes);
-        for (size_t i = 0; changes_codes && i < groups; i++)
+        for (size_t i = 0; type == PT_SIGNED_GROUP && i < groups; i++)
             factors.scales[i] =
                 make_signed(codes + i * stride, shift_to_signed(&factors, i, code_bits(piece->tensor)),
                             factors.scales[i]);

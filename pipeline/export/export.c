@@ -127,9 +127,8 @@ static bool make_plan(struct pt_plan *plan)
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE, "Name a pack with weights.", NULL, NULL,
                                "the pack holds no tensors");
     plan->complete =
-        pt_check_quantisation(plan) &&
         (!pack->source_reader->check_exportable || pack->source_reader->check_exportable(pack)) &&
-        plan->options.writer->plan(plan);
+        pt_check_quantisation(plan) && plan->options.writer->plan(plan);
     if (pack->findings->status != PT_STATUS_ERROR && !plan->previous)
         pt_check_companions(pack, plan->options.no_tokenizer ? PT_CHECK_ALL_BUT_TOKENIZER : PT_CHECK_ALL);
     plan->complete &= pt_findings_ok(pack->findings);

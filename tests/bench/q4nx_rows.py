@@ -1,5 +1,6 @@
 """The rows for FastFlowLM's q4nx."""
 
+import shutil
 from pathlib import Path
 
 from bench import inputs
@@ -49,7 +50,8 @@ def quality_q4nx(track: Track) -> bool:
 
     def by_q4nx(pack: Path, *options: str | Path) -> Score:
         folder, file = track.folder / "q4nx", track.folder / "model.gguf"
-        packtool.run("export", pack, "--to", "q4nx", *options, "-o", folder, "--force")
+        shutil.rmtree(folder, ignore_errors=True)
+        packtool.run("export", pack, "--to", "q4nx", *options, "-o", folder)
         packtool.run("export", folder, "--exact", "-o", file, "--force")
         return subject.score(file)
 

@@ -213,17 +213,24 @@ def test_smollm2_answers_in_llama_cpp(smollm2, tmp_path):
     assert "Paris" in printed
 
 
-@pytest.mark.parametrize("source", ["published", "gguf", "vocab.json"])
+def linked_without_tokenizer_json(folder):
+    ignored = shutil.ignore_patterns("tokenizer.json", ".*")
+    return shutil.copytree(published(SMOLLM2), folder, ignore=ignored, copy_function=os.symlink)
+
+
+@pytest.mark.parametrize("source", ["published", "gguf", "vocab.json", "unlisted"])
 def test_the_folder_has_the_models_own_tokenizer(source, smollm2, tmp_path):
     folder = smollm2 if source == "published" else tmp_path / "out"
     if source == "gguf":
         to_q4nx(real_models.quantized(SMOLLM2, "Q4_K_M"), folder, "--no-estimate")
     elif source == "vocab.json":
-        ignored = shutil.ignore_patterns("tokenizer.json", ".*")
-        older = shutil.copytree(
-            published(SMOLLM2), tmp_path / "older", ignore=ignored, copy_function=os.symlink
-        )
-        to_q4nx(older, folder, "--no-estimate")
+        to_q4nx(linked_without_tokenizer_json(tmp_path / "older"), folder, "--no-estimate")
+    elif source == "unlisted":
+        # Only tokenizer_config.json then says that <|im_start|> and the like are single tokens.
+        edited = linked_without_tokenizer_json(tmp_path / "edited")
+        whole = json.loads((published(SMOLLM2) / "tokenizer.json").read_text())
+        (edited / "tokenizer.json").write_text(json.dumps(whole | {"added_tokens": whole["added_tokens"][:1]}))
+        to_q4nx(edited, folder, "--no-estimate")
     original = transformers.AutoTokenizer.from_pretrained(published(SMOLLM2))
     text = (
         original.apply_chat_template(CHAT, tokenize=False) + " Prices rose 1234.5% in Zürich.\n\n\tIt's   so."

@@ -7,7 +7,7 @@ static const struct {
     [Q4NX_AFFINE] = {"llama", "U4g32-BF16-offset", "affine", ""},
     [Q4NX_SIGNED] = {"qwen2", "U4g32-BF16", "signed", ""},
     [Q4NX_ZERO_POINT] = {"qwen3", "U4g32-BF16-floatzero", "zero-point", "foreign-codec"},
-    [Q4NX_AFFINE_F32] = {"qwen2", "U4g32-F32-offset", "float32", "foreign-codec"},
+    [Q4NX_AFFINE_F32] = {"qwen2", "U4g32-F32-offset", "float32", ""},
     [Q4NX_SHORT_SIGNED] = {"qwen3", "U4g32-BF16", "short signed", "foreign-codec"},
     [Q4NX_K] = {"qwen3", "U4g32-U8g256-BF16", "K", "foreign-codec"},
     [Q4NX_INT8] = {"llama", "I8-1x32-BF16", "8-bit", "foreign-codec"},

@@ -227,7 +227,50 @@ TEST(a_tower_that_the_config_names_belongs_to_the_pack)
     expect_codes(measure(written(&pack)), "unsafe-path");
 }
 
-RUN(CASE(every_form_of_header_gives_the_same_model),
+TEST(kernels_belong_to_the_pack)
+{
+    struct q4nx_pack pack = tiny_q4nx("qwen3", Q4NX_AFFINE);
+    written(&pack);
+    write_text("pack/layer.xclbin", "kernel");
+    expect_text(files_of(expect_clean(expect_round_trip("pack"))), "model.q4nx layer.xclbin config.json");
+    expect_exit(packtool("export", "round.pack", "--to", "safetensors", "-o", "out"), 0);
+    expect_text(list_files("out"), "config.json model.safetensors");
+}
+
+TEST(a_note_says_what_keeps_fastflowlm_from_a_folder)
+{
+    static const struct {
+        enum q4nx_kind kind;
+        const char *version, *tokenizer_config, *note;
+    } rows[] = {
+        {Q4NX_AFFINE, "\"0.9.22\"", "{\"eos_token_id\":[1]}", NULL},
+        {Q4NX_AFFINE, "\"0.9.22\"", NULL, "has no tokenizer.json"},
+        {Q4NX_AFFINE, "\"0.9.22\"", "{}", "needs an eos_token_id"},
+        {Q4NX_AFFINE, "\"0.9.21\"", "{\"eos_token_id\":[1]}", "would delete"},
+        {Q4NX_AFFINE, NULL, "{\"eos_token_id\":[1]}", "would delete"},
+        {Q4NX_AFFINE, "\"99.0.0\"", "{\"eos_token_id\":[1]}", "written without --like"},
+        {Q4NX_AFFINE_F32, "\"0.9.22\"", "{\"eos_token_id\":[1]}", "reads float32 chunks"},
+    };
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("row %zu", i);
+        struct q4nx_options options = q4nx_least_options("qwen3", rows[i].kind);
+        struct q4nx_pack pack = q4nx_build(&options);
+        set_config(&pack.model, "flm_version", rows[i].version);
+        written(&pack);
+        if (rows[i].tokenizer_config) {
+            write_text("pack/tokenizer.json", "{}");
+            write_text("pack/tokenizer_config.json", rows[i].tokenizer_config);
+        }
+        const char *printed = expect_exit(packtool("verify", "pack", "--strict"), 0)->err;
+        if (rows[i].note)
+            expect_contains(printed, rows[i].note);
+        else
+            expect_lacks(printed, "[runtime]");
+    }
+}
+
+RUN(CASE(kernels_belong_to_the_pack), CASE(a_note_says_what_keeps_fastflowlm_from_a_folder),
+    CASE(every_form_of_header_gives_the_same_model),
     CASE(only_the_gaps_of_alignment_are_allowed_and_only_in_q4nx), CASE(the_dtypes_are_those_of_fastflowlm),
     CASE(a_file_that_is_cut_or_is_something_else_is_named_so), CASE(a_file_of_any_name_stands_for_its_folder),
     CASE(sizes_that_the_config_lacks_have_their_defaults), CASE(a_config_of_another_model_is_damage),

@@ -143,7 +143,11 @@ TEST(without_offsets_or_negative_scales_the_codes_decide)
     expect_q4nx_values(expect_clean(verify(written(&pack))), &pack);
     change_matrices(&pack, flip_top_bits);
     written(&pack);
-    expect_kept(Q_PROJ, "codes are not signed");
+    expect_kept(Q_PROJ, "nothing shows that its codes are signed");
+    pack = tiny_q4nx("qwen3", Q4NX_SIGNED);
+    change_matrices(&pack, make_scales_positive);
+    written(&pack);
+    expect_kept(Q_PROJ, "nothing shows that its codes are signed");
 }
 
 TEST(signed_codes_in_offset_form_are_doubted)
@@ -177,10 +181,13 @@ TEST(blank_rows_do_not_hide_a_codec)
 {
     struct q4nx_pack pack = tiny_q4nx("llama", Q4NX_AFFINE);
     struct tensor *head = find_tensor(&pack.model, HEAD);
-    const size_t band_bytes = 2 * q4nx_chunk_bytes(Q4NX_AFFINE);
-    memset(head->data, 0, 5 * band_bytes);
-    memset(head->data + 6 * band_bytes, 0, band_bytes);
-    expect_text(type_of(expect_clean(measure(written(&pack))), HEAD), "U4g32-BF16-offset");
+    const size_t chunk_bytes = q4nx_chunk_bytes(Q4NX_AFFINE);
+    struct bytes whole = copy_bytes(head->data, head->size);
+    for (size_t at = 0; at < head->size; at += chunk_bytes) {
+        memset(head->data, 0, head->size);
+        memcpy(head->data + at, whole.data + at, chunk_bytes);
+        expect_text(type_of(expect_clean(measure(written(&pack))), HEAD), "U4g32-BF16-offset");
+    }
     memset(head->data, 0, head->size);
     expect_clean(measure(written(&pack)));
     expect_finding(verify("pack"), "all-zero", HEAD);

@@ -20,7 +20,7 @@ test('export_npu',
   suite: 'export', kwargs: tap)
 
 q4nx_exports = static_library('q4nx_exports', 'q4nx.c', dependencies: [q4nx_builder_dep, support_dep])
-foreach name : ['from_q4nx', 'q4nx_chunks', 'q4nx_folder']
+foreach name : ['from_q4nx', 'q4nx_chunks', 'q4nx_folder', 'q4nx_stock']
   test('export_' + name,
     executable('test_' + name, 'test_' + name + '.c', link_with: [q4nx_exports, export_support, q4nx_fixture],
       dependencies: [quantised_dep, q4nx_builder_dep, npu_builder_dep]),

@@ -37,6 +37,15 @@ void write_npu_model(const struct model *model)
     write_chat_tokenizer("pack");
 }
 
+struct model small_model(const char *family)
+{
+    struct design design = q4nx_least_options(family, Q4NX_AFFINE).design;
+    design.matrix_type = design.vector_type = "BF16";
+    struct model model = npu_model(&design);
+    write_npu_model(&model);
+    return model;
+}
+
 const char *member_of(const char *file, const char *path)
 {
     cJSON *root = cJSON_Parse(read_text(text(FOLDER "/%s", file)));

@@ -16,9 +16,10 @@ TEST(the_values_are_kept_and_so_is_the_quantised_head)
         enum q4nx_kind kind;
         const char *planned;
     } rows[] = {
-        {"llama", Q4NX_AFFINE, "Q4_1 exact"},    {"qwen2", Q4NX_SIGNED, "Q4_0 exact"},
-        {"qwen3", Q4NX_INT8, "Q8_0 exact"},      {"qwen3", Q4NX_K, "F32 exact"},
-        {"qwen3", Q4NX_ZERO_POINT, "F32 exact"},
+        {"llama", Q4NX_AFFINE, "Q4_1 exact"},
+        {"qwen2", Q4NX_SIGNED, "Q4_0 exact"},
+        {"qwen3", Q4NX_INT8, "Q8_0 exact"},
+        {"qwen3", Q4NX_K, "F32 exact"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         begin_row("%s %s", rows[i].family, rows[i].planned);
@@ -32,6 +33,25 @@ TEST(the_values_are_kept_and_so_is_the_quantised_head)
         expect_equal_values("pack", FOLDER, NULL);
         expect_text(config_of("tie_word_embeddings"), "false");
     }
+}
+
+TEST(the_early_zero_point_chunks_are_doubted)
+{
+    struct q4nx_pack pack = runnable("qwen3", Q4NX_ZERO_POINT);
+    expect_exit(packtool("import", written(&pack), "-o", "m.pack"), 0);
+    expect_refused(to_gguf("pack", NULL), 3, "odd-codes", "zero-point chunks");
+    expect_refused(to_folder("m.pack", NULL), 3, "odd-codes", "zero-point chunks");
+    expect_exit(to_folder("pack", "--exact", "--allow=odd-codes"), 0);
+    expect_equal_values("pack", FOLDER, NULL);
+}
+
+TEST(a_foreign_codec_is_no_fault_of_an_export)
+{
+    struct q4nx_pack pack = runnable("qwen3", Q4NX_SIGNED);
+    write_chat_tokenizer(written(&pack));
+    expect_codes(verify("pack"), "foreign-codec");
+    expect_written(to_q4nx("pack", "--strict"));
+    expect_clean(verify(FOLDER));
 }
 
 TEST(a_published_config_is_put_right)
@@ -60,6 +80,8 @@ TEST(what_fastflowlm_has_built_in_is_not_guessed)
         expect_refused(to_gguf("pack", NULL), 3, "not-exportable", text("does not state %s", keys[i]));
         expect_refused(to_folder("pack", NULL), 3, "not-exportable", keys[i]);
     }
+    remove_tree("pack/config.json");
+    expect_contains(expect_exit(to_gguf("pack", NULL), 3)->out, "Copy the stock model's config.json");
 }
 
 TEST(the_table_of_divisors_shows_the_ropes_scaling)
@@ -89,5 +111,6 @@ TEST(the_table_of_divisors_shows_the_ropes_scaling)
     expect_refused(to_folder("npu", NULL), 3, "not-exportable", "is not the table");
 }
 
-RUN(CASE(the_values_are_kept_and_so_is_the_quantised_head), CASE(a_published_config_is_put_right),
+RUN(CASE(the_values_are_kept_and_so_is_the_quantised_head), CASE(the_early_zero_point_chunks_are_doubted),
+    CASE(a_foreign_codec_is_no_fault_of_an_export), CASE(a_published_config_is_put_right),
     CASE(what_fastflowlm_has_built_in_is_not_guessed), CASE(the_table_of_divisors_shows_the_ropes_scaling))

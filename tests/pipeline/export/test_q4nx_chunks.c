@@ -26,12 +26,11 @@ TEST(floats_get_their_familys_codec)
     static const struct {
         const char *family, *option, *codec;
         enum pt_type type;
-        const char *warning;
     } rows[] = {
-        {"llama", NULL, "affine", PT_AFFINE_GROUP, ""},
-        {"qwen2", NULL, "signed", PT_SIGNED_GROUP, ""},
-        {"qwen3", NULL, "affine", PT_AFFINE_GROUP, ""},
-        {"qwen2", "--float32-chunks", "float32", PT_FLOAT32_GROUP, "foreign-codec"},
+        {"llama", NULL, "affine", PT_AFFINE_GROUP},
+        {"qwen2", NULL, "signed", PT_SIGNED_GROUP},
+        {"qwen3", NULL, "affine", PT_AFFINE_GROUP},
+        {"qwen2", "--float32-chunks", "float32", PT_FLOAT32_GROUP},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         begin_row("%s %s", rows[i].family, rows[i].codec);
@@ -39,7 +38,7 @@ TEST(floats_get_their_familys_codec)
         struct model model = npu_model(&design);
         write_npu_model(&model);
         struct command *command = expect_written(to_q4nx("pack", "--no-estimate", rows[i].option));
-        struct outcome *output = expect_codes(verify(FOLDER), rows[i].warning);
+        struct outcome *output = expect_clean(verify(FOLDER));
         expect_text(output->pack.variant, rows[i].codec);
         expect_count(output->pack.tensors.count, model.count);
         for (const struct tensor *tensor = model.tensors; tensor < model.tensors + model.count; tensor++) {
@@ -198,6 +197,15 @@ TEST(a_symmetric_source_gets_the_negative_scales_that_mark_the_signed_codec)
     const uint8_t *scales = read_file(FOLDER "/model.q4nx").data + range->offset;
     for (size_t group = 0; group < 256; group++)
         expect_count(scales[2 * group + 1] >> 7, group > 0);
+
+    struct bytes direct = {0};
+    add_bytes(&direct, scales, range->size);
+    uint64_t offset = range->offset;
+    expect_text(planned(expect_exit(as_gguf("pack", "--allow=odd-codes"), 0), "blk.1.ffn_down.weight"),
+                "Q4_0 exact");
+    move_file(GGUF, "source.gguf");
+    expect_exit(to_q4nx("source.gguf", "--allow=odd-codes"), 0);
+    expect_bytes(copy_bytes(read_file(FOLDER "/model.q4nx").data + offset, direct.size), direct);
 }
 
 TEST(ggufs_4_bit_blocks_are_carried_and_its_others_are_quantised_again)
@@ -233,9 +241,9 @@ TEST(every_4_bit_kind_of_q4nx_is_carried)
         begin_row("kind %d", kind);
         struct q4nx_pack pack = tiny_q4nx("qwen3", kind);
         write_chat_tokenizer(written(&pack));
-        expect_exit(to_q4nx("pack", "--float32-chunks", "--exact"), 0);
+        expect_exit(to_q4nx("pack", "--float32-chunks", "--exact", "--allow=odd-codes"), 0);
         expect_equal_values(FOLDER, "pack", NULL);
-        expect_exit(to_q4nx("pack", NULL), 0);
+        expect_exit(to_q4nx("pack", "--allow=odd-codes"), 0);
         expect_clean(verify(FOLDER));
         expect(error_in(HEAD) < 0.006);
         if (kind == Q4NX_AFFINE)
@@ -268,7 +276,7 @@ TEST(an_npu_pack_is_exact_in_float32_chunks)
         expect_equal_values(FOLDER, "pack", DOWN_PROJ);
         expect_equal_values(FOLDER, "pack", HEAD);
         expect_text(config_of("q4nx_source.layout"), "q4nx-2");
-        expect_codes(verify(FOLDER), "foreign-codec");
+        expect_clean(verify(FOLDER));
     }
 }
 
@@ -290,13 +298,16 @@ TEST(tiles_of_another_size_are_put_into_bands)
 
 TEST(exact_refuses_what_would_round)
 {
-    struct q4nx_pack pack = tiny_q4nx("llama", Q4NX_ZERO_POINT);
+    struct q4nx_pack pack = tiny_q4nx("llama", Q4NX_AFFINE_F32);
     write_chat_tokenizer(written(&pack));
-    expect_contains(expect_exit(to_q4nx("pack", "--exact"), 3)->out, "would change in affine chunks");
+    expect_contains(
+        expect_refused(to_q4nx("pack", "--exact"), 3, "would-round", "would change in affine chunks")->out,
+        "add --float32-chunks");
     struct design design = npu_design("llama");
     struct model model = npu_model(&design);
     write_npu_model(&model);
     expect_refused(to_q4nx("pack", "--exact", "--float32-chunks"), 3, "would-round", HEAD);
+    expect_lacks(expect_refused(to_q4nx("pack", "--exact"), 3, "would-round", HEAD)->out, "--float32-chunks");
 }
 
 TEST(importance_is_found_by_ggufs_names)
