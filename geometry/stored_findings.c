@@ -56,6 +56,9 @@ bool pt_gather_stored_findings(struct pt_stored_findings *stored_findings, struc
 static void repeat(enum pt_code code, const struct pt_stored_finding *stored_finding, const char *file,
                    struct pt_findings *findings)
 {
+    /* This one speaks of what a runtime makes of the source's own file. */
+    if (code == PT_FOREIGN_CODEC && findings->policy.purpose == PT_PURPOSE_EXPORT)
+        return;
     enum pt_excuse own =
         stored_finding->excuse == PT_EXCUSE_STRUCTURAL ? stored_finding->excuse : PT_EXCUSE_NONE;
     if (stored_finding->count > 1)

@@ -31,6 +31,6 @@ bool run_entry(void)
         return opened->ok;
     bool imported = import_and_restore(opened);
     if (imported)
-        export_as(opened, (struct pt_export_options){pt_writer_named("q4nx"), .path = "out"});
+        export_as(open_pack("out.pack"), (struct pt_export_options){pt_writer_named("q4nx"), .path = "out"});
     return imported;
 }

@@ -57,8 +57,8 @@ TEST(a_file_of_any_name_stands_for_its_folder)
 {
     struct q4nx_pack pack = tiny_q4nx("llama", Q4NX_AFFINE);
     written(&pack);
-    write_text("pack/layer.xclbin", "kernel");
-    expect_text(left_out_of(expect_clean(measure(WEIGHTS))), "layer.xclbin");
+    write_text("pack/film.mkv", "film");
+    expect_text(left_out_of(expect_clean(measure(WEIGHTS))), "film.mkv");
     write_file("pack/tuned.q4nx", read_file(WEIGHTS));
     expect_q4nx_values(expect_clean(measure("pack/tuned.q4nx")), &pack);
     expect_codes(measure("pack"), "several-packs");
@@ -261,7 +261,7 @@ TEST(a_note_says_what_keeps_fastflowlm_from_a_folder)
             write_text("pack/tokenizer.json", "{}");
             write_text("pack/tokenizer_config.json", rows[i].tokenizer_config);
         }
-        const char *printed = expect_exit(packtool("verify", "pack", "--strict"), 0)->err;
+        const char *printed = expect_exit(packtool("verify", "pack", "--strict"), 0)->out;
         if (rows[i].note)
             expect_contains(printed, rows[i].note);
         else
