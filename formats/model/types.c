@@ -245,8 +245,7 @@ static void ask_if_exact(struct chooser *chooser, const struct pt_target *target
     struct sources sources = describe_sources(chooser->plan, target);
     if (pt_is_chunk_group(target->type))
         pt_report_advised(chooser->plan->pack->findings, PT_WOULD_ROUND,
-                          sources.first && pt_carry_candidates(sources.first, true) &&
-                                  target->type != PT_FLOAT32_GROUP
+                          sources.carrying && target->type != PT_FLOAT32_GROUP
                               ? "Leave --exact out, or add --float32-chunks, which rounds no scale."
                               : "Leave --exact out.",
                           NULL, target->name, "would change in %s chunks, and --exact was given",
