@@ -27,10 +27,12 @@ static inline floats_8 broadcast_bf16(const uint8_t *source)
     return broadcast(bf16_to_float(load_u16(source)));
 }
 
+/* store_centred_nibbles() may divide its scale by 2^28, which a small bf16 would not survive. */
 static void decode_signed_group(const uint8_t *restrict block, float *restrict values, size_t blocks)
 {
     for (; blocks > 0; blocks--, block += Q4_0_BYTES, values += 32)
-        store_centred_nibbles(block + Q4_0_CODES, broadcast_bf16(block + Q4_0_D), values);
+        store_scaled(subtract_zero(load_nibbles(block + Q4_0_CODES), 8), broadcast_bf16(block + Q4_0_D),
+                     values);
 }
 
 static void decode_affine_group(const uint8_t *restrict block, float *restrict values, size_t blocks)

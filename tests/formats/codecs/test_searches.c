@@ -296,6 +296,21 @@ static void a_block_depends_on_no_other(void **state)
     }
 }
 
+static void a_group_decodes_with_the_least_scales(void **state)
+{
+    for (const struct row *row = rows; row < ROWS_END; row++) {
+        for (unsigned bits = 1; pt_is_chunk_group(row->type) && bits < 0x2000; bits += 37) {
+            uint8_t block[FLOAT32_GROUP_BYTES];
+            for (size_t i = 0; i < sizeof block; i++)
+                block[i] = (uint8_t)(i < FLOAT32_GROUP_CODES ? bits >> i % 2 * 8 : i * 29);
+            float expected[32], fast[32];
+            decode(row, block, 32, expected);
+            ((const struct subject *)*state)->decoders.decode[row->type](block, fast, 1);
+            assert_memory_equal(fast, expected, sizeof fast);
+        }
+    }
+}
+
 static void zeros_and_constants_are_kept(void **state)
 {
     const float constants[] = {0, -0.0F, 1, -1, 0.0123F, -345.6F};
@@ -497,6 +512,7 @@ int main(int argc, char **argv)
         cmocka_unit_test_prestate(iq4_takes_the_nearest_level, &subject),
         cmocka_unit_test_prestate(a_block_depends_on_no_other, &subject),
         cmocka_unit_test_prestate(zeros_and_constants_are_kept, &subject),
+        cmocka_unit_test_prestate(a_group_decodes_with_the_least_scales, &subject),
         cmocka_unit_test_prestate(a_subnormal_d_loses_little, &subject),
         cmocka_unit_test_prestate(a_group_beside_a_far_larger_one_is_not_lost, &subject),
         cmocka_unit_test_prestate(a_nearly_constant_group_does_not_spoil_its_block, &subject),
