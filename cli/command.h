@@ -28,7 +28,6 @@ struct pt_outcome {
     bool dumped_is_gathered;          /* from parts of tensors, so it is no tensor of the pack */
     struct pt_statistics statistics;
     void *result;           /* the command's own; see `free_result` */
-    bool titled;            /* the text report's title has been printed */
     bool wrote;             /* the output is there */
     const char *first_part; /* set if the output is not at the path that -o gave */
     size_t further_parts;
@@ -55,9 +54,13 @@ struct pt_command {
     void (*run_unopened)(struct pt_outcome *outcome);
     /* In place of all from `run` on, for a command that opens its own packs and prints its own report. */
     enum pt_status (*run_many)(const struct pt_options *options, struct pt_findings *findings);
-    /* The command's own sections of the text report, and its last line when all went well. */
-    void (*print_sections)(const struct pt_outcome *outcome);
-    void (*print_success)(const struct pt_outcome *outcome);
+    /* In place of the error that a path on this machine holds several packs. May be NULL. */
+    enum pt_status (*run_several)(const struct pt_options *options, struct pt_findings *findings);
+    /* The text report: the rest of its first line when all went well, what follows the pack's own rows, and
+     * what --verbose adds. The last may be NULL. */
+    void (*describe_success)(const struct pt_outcome *outcome, struct pt_text *text);
+    void (*print_answer)(const struct pt_outcome *outcome);
+    void (*print_details)(const struct pt_outcome *outcome);
     /* The command's own members of the JSON report. May be NULL. */
     void (*write_json)(const struct pt_outcome *outcome, struct pt_json_writer *json);
     /* Needed if `run` sets the outcome's result. */
@@ -72,6 +75,9 @@ extern const struct pt_command *const pt_commands[];
 
 /* The name of one that only an export takes, or NULL. */
 const char *pt_export_option_given(const struct pt_options *options);
+
+/* Takes each pack that the operand leads to through the command's step. */
+enum pt_status pt_run_batch(const struct pt_options *options, struct pt_findings *findings);
 
 double pt_standard_deviation(const struct pt_statistics *statistics);
 

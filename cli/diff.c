@@ -95,23 +95,23 @@ static bool has_errors(const struct pt_outcome *outcome, size_t side)
     return result ? result->has_errors[side] : side == 0 && status != PT_STATUS_USAGE;
 }
 
-static void print_sections(const struct pt_outcome *outcome)
+static void print_answer(const struct pt_outcome *outcome)
 {
     const struct result *result = outcome->result;
     if (result && result->pack.format)
-        pt_print_pack_title("B ", outcome->options->operands[1], &result->pack);
+        pt_print_pack("B", outcome->options->operands[1], &result->pack);
     if (result && result->is_complete)
-        pt_print_diff(&result->diff);
+        pt_print_diff(&result->diff, outcome->options->verbose);
     bool in_a = has_errors(outcome, 0);
     bool in_b = has_errors(outcome, 1);
     if ((in_a || in_b) && outcome->findings->status != PT_STATUS_ERROR)
         printf("\nThe fault is in %s.\n", in_a && in_b ? "both A and B" : in_a ? "A" : "B");
 }
 
-static void print_summary(const struct pt_outcome *outcome)
+static void describe_success(const struct pt_outcome *outcome, struct pt_text *text)
 {
     const struct result *result = outcome->result;
-    pt_print_diff_summary(&result->diff, outcome->options->tolerance);
+    pt_describe_diff(&result->diff, outcome->options->tolerance, text);
 }
 
 static const char *const statuses[PT_LIKENESS_COUNT] = {
@@ -254,8 +254,8 @@ const struct pt_command pt_diff_command = {
                 "  packtool diff SmolLM2-135M smol-q4_k_m.gguf --imatrix imatrix.gguf\n",
     .activity = "comparing",
     .run = run,
-    .print_sections = print_sections,
-    .print_success = print_summary,
+    .describe_success = describe_success,
+    .print_answer = print_answer,
     .write_json = write_json,
     .free_result = free_result,
 };

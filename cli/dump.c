@@ -163,32 +163,35 @@ static void run(struct pt_outcome *outcome)
     pt_weights_free(&weights);
 }
 
-static void print_sections(const struct pt_outcome *outcome)
+static void print_answer(const struct pt_outcome *outcome)
 {
     const struct pt_tensor *tensor = outcome->dumped;
     const struct pt_statistics *statistics = &outcome->statistics;
     if (!tensor)
         return;
-    printf("\n%s", pt_style(stdout, PT_STYLE_BOLD));
-    pt_print_escaped(stdout, tensor->name, 0);
-    printf("%s %s %s\n", pt_style(stdout, PT_STYLE_PLAIN), pt_shape_text(tensor->shape).text,
-           pt_tensor_type_name(tensor));
-    printf("  values  %s, of them %s zero and %s NaN or infinite\n", pt_grouped(tensor->elements).text,
-           pt_grouped(statistics->zeros).text, pt_grouped(statistics->nonfinite).text);
+    struct pt_text text = {.findings = outcome->findings};
+    pt_text_format(&text, "%s %s %s", tensor->name, pt_shape_text(tensor->shape).text,
+                   pt_tensor_type_name(tensor));
+    pt_print_labelled("tensor", &text);
+    pt_text_format(&text, "%s, of them %s zero and %s NaN or infinite", pt_grouped(tensor->elements).text,
+                   pt_grouped(statistics->zeros).text, pt_grouped(statistics->nonfinite).text);
+    pt_print_labelled("values", &text);
     if (statistics->count)
-        printf("  min     %.9g\n  max     %.9g\n  mean    %.6g\n  std     %.6g\n", statistics->least,
-               statistics->most, statistics->mean, pt_standard_deviation(statistics));
+        pt_text_format(&text, "%.9g to %.9g, mean %.6g, std %.6g", statistics->least, statistics->most,
+                       statistics->mean, pt_standard_deviation(statistics));
+    pt_print_labelled("range", &text);
     for (unsigned i = 0; i < statistics->preview_count; i++)
-        printf("%s%.4g%s", i ? " " : "  first   ", (double)statistics->preview[i],
-               i + 1 == statistics->preview_count ? "\n" : "");
+        pt_text_format(&text, "%s%.4g", i ? " " : "", (double)statistics->preview[i]);
+    pt_print_labelled("first", &text);
+    pt_text_free(&text);
 }
 
-static void print_success(const struct pt_outcome *outcome)
+static void describe_success(const struct pt_outcome *outcome, struct pt_text *text)
 {
     if (outcome->wrote)
-        pt_print_written(outcome);
+        pt_describe_written(outcome, text);
     else
-        printf("add -o FILE.npy to save the values");
+        pt_text_add(text, "decoded the tensor; add -o FILE.npy to save its values");
 }
 
 const struct pt_command pt_dump_command = {
@@ -206,6 +209,6 @@ const struct pt_command pt_dump_command = {
                 "  packtool dump model.gguf model.layers.0.self_attn.q_proj.weight -o q.npy\n",
     .activity = "decoding",
     .run = run,
-    .print_sections = print_sections,
-    .print_success = print_success,
+    .describe_success = describe_success,
+    .print_answer = print_answer,
 };

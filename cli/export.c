@@ -1,15 +1,12 @@
-#include <stdio.h>
-
+#include "pipeline/export/export.h"
 #include "cli/progress.h"
 #include "cli/projector.h"
 #include "cli/report.h"
 #include "cli/report_adapter.h"
 #include "cli/report_export.h"
-#include "cli/terminal.h"
 #include "formats/formats.h"
 #include "formats/gguf/imatrix_file.h"
 #include "formats/q4nx/q4nx.h"
-#include "pipeline/export/export.h"
 #include "pipeline/open/hub_cache.h"
 #include "pipeline/open/model_name.h"
 
@@ -174,26 +171,6 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
     return pt_findings_ok(findings);
 }
 
-static void show_plans(struct pt_outcome *outcome, const struct pt_plan *first, bool only_revised)
-{
-    if (outcome->options->json || outcome->options->quiet)
-        return;
-    pt_progress_end(outcome->run->progress_context);
-    if (!only_revised)
-        pt_print_title(outcome);
-    if (!only_revised)
-        pt_print_adapter(&((const struct export *)first)->adapting);
-    for (const struct pt_plan *plan = first; plan; plan = plan->next) {
-        if (only_revised && !plan->was_revised)
-            continue;
-        if (only_revised)
-            printf("\nThe weights differ from their samples, so the plan changed.\n");
-        pt_print_plan(plan);
-    }
-    fflush(stdout);
-    outcome->titled = true;
-}
-
 static void name_first_file(struct pt_outcome *outcome, struct pt_plan *first)
 {
     const char *path = first->options.path;
@@ -322,40 +299,59 @@ static void run(struct pt_outcome *outcome)
     progress->activity = activity;
     if (ok)
         note_misleading_name(plan);
-    if (plan->complete)
-        show_plans(outcome, plan, false);
     if (ok)
         pt_write_export(plan, options->dry_run ? NULL : &outcome->proof);
     outcome->wrote = plan->is_written;
     if (!plan->complete)
         return;
-    show_plans(outcome, plan, true);
     outcome->output_bytes = pt_export_bytes(plan);
     if (ok)
         name_first_file(outcome, plan);
 }
 
-static void print_sections(const struct pt_outcome *outcome)
+static const struct pt_plan *complete_plan(const struct pt_outcome *outcome)
 {
+    const struct pt_plan *plan = outcome->result;
+    return plan && plan->complete ? plan : NULL;
+}
+
+/* The plan is all that a dry run finds. */
+static void print_answer(const struct pt_outcome *outcome)
+{
+    const struct pt_plan *first = complete_plan(outcome);
+    if (!first || !pt_findings_ok(outcome->findings))
+        return;
+    pt_print_checksums(outcome);
+    pt_print_adapter(&((const struct export *)first)->adapting);
+    pt_print_outputs(first);
+    for (const struct pt_plan *plan = first; plan && outcome->options->dry_run; plan = plan->next)
+        pt_print_plan(plan);
+}
+
+static void print_details(const struct pt_outcome *outcome)
+{
+    const struct pt_plan *first = complete_plan(outcome);
+    for (const struct pt_plan *plan = first; plan && !outcome->options->dry_run; plan = plan->next)
+        pt_print_plan(plan);
     pt_print_proofs(outcome);
-    for (const struct pt_plan *plan = outcome->result; plan && plan->is_written; plan = plan->next)
+    for (const struct pt_plan *plan = first; plan && plan->is_written; plan = plan->next)
         pt_print_rounding(plan);
 }
 
-static void print_success(const struct pt_outcome *outcome)
+static void describe_success(const struct pt_outcome *outcome, struct pt_text *text)
 {
     if (outcome->wrote)
-        pt_print_written(outcome);
+        pt_describe_written(outcome, text);
     else
-        printf("a dry run; nothing was written");
-    pt_print_projector(outcome->result);
-    pt_print_losses(outcome->result);
+        pt_text_add(text, "a dry run; nothing was written");
+    pt_describe_projector(outcome->result, text);
+    pt_describe_losses(outcome->result, text);
 }
 
 static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *json)
 {
-    const struct pt_plan *plan = outcome->result;
-    if (!plan || !plan->complete)
+    const struct pt_plan *plan = complete_plan(outcome);
+    if (!plan)
         return;
     pt_write_adapter_json(&((const struct export *)plan)->adapting, json);
     if (!plan->next) {
@@ -388,7 +384,7 @@ const struct pt_command pt_export_command = {
     .output = "OUT",
     .option_groups =
         PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_ORIGIN | PT_OPTIONS_EXPORT | PT_OPTIONS_RULES,
-    .summary = "write it --to gguf, safetensors or q4nx",
+    .summary = "convert or quantise: GGUF, safetensors, q4nx",
     .description = "Writes a GGUF file that llama.cpp runs, or a folder that transformers loads, in\n"
                    "the pass that proves the pack. By default no tensor is quantised, and one that\n"
                    "already is goes into the smallest GGUF block type that holds its values, or else\n"
@@ -411,8 +407,9 @@ const struct pt_command pt_export_command = {
     .activity = "exporting",
     .check_options = check_options,
     .run = run,
-    .print_sections = print_sections,
-    .print_success = print_success,
+    .describe_success = describe_success,
+    .print_answer = print_answer,
+    .print_details = print_details,
     .write_json = write_json,
     .free_result = free_result,
 };

@@ -120,7 +120,7 @@ static void print_vectors(const struct pt_vectors *vectors, bool inputs, bool ch
     }
 }
 
-static void print_sections(const struct pt_outcome *outcome)
+static void print_answer(const struct pt_outcome *outcome)
 {
     const struct pt_vectors *vectors = finished(outcome);
     if (!vectors)
@@ -131,7 +131,7 @@ static void print_sections(const struct pt_outcome *outcome)
     print_vectors(vectors, false, outcome->options->golden.check != NULL);
 }
 
-static void print_success(const struct pt_outcome *outcome)
+static void describe_success(const struct pt_outcome *outcome, struct pt_text *text)
 {
     const struct pt_vectors *vectors = outcome->result;
     size_t checked = 0;
@@ -141,13 +141,13 @@ static void print_success(const struct pt_outcome *outcome)
         absent += vectors->items[i].role != PT_VECTOR_INPUT && !vectors->items[i].checked;
     }
     if (outcome->options->golden.check) {
-        printf("%zu output%s", checked, checked == 1 ? " agrees" : "s agree");
+        pt_text_format(text, "%zu output%s", checked, checked == 1 ? " agrees" : "s agree");
         if (absent)
-            printf(", and %zu %s not in the file", absent, absent == 1 ? "is" : "are");
-        printf("%s", outcome->wrote ? "; " : "");
+            pt_text_format(text, ", and %zu %s not in the file", absent, absent == 1 ? "is" : "are");
+        pt_text_format(text, "%s", outcome->wrote ? "; " : "");
     }
     if (outcome->wrote)
-        pt_print_written(outcome);
+        pt_describe_written(outcome, text);
 }
 
 static void write_vectors(struct pt_json_writer *json, const struct pt_vectors *vectors, bool inputs,
@@ -256,8 +256,8 @@ const struct pt_command pt_golden_command = {
     .activity = "computing",
     .check_options = check_options,
     .run = run,
-    .print_sections = print_sections,
-    .print_success = print_success,
+    .describe_success = describe_success,
+    .print_answer = print_answer,
     .write_json = write_json,
     .free_result = free_result,
 };

@@ -21,11 +21,20 @@ static int print_synopsis(const struct pt_command *command)
     return width;
 }
 
-static void print_options(unsigned groups)
+/* Those that say how a pack is opened and checked, and how the report looks. */
+static bool is_shared(const struct pt_option *option)
+{
+    return !(option->groups & ~(unsigned)(PT_OPTIONS_PROOF | PT_OPTIONS_RULES | PT_OPTIONS_ORIGIN));
+}
+
+static void print_options(const char *heading, unsigned groups, bool shared)
 {
     for (const struct pt_option *option = pt_known_options; option->name; option++) {
-        if (!pt_option_applies(option, groups))
+        if (!pt_option_applies(option, groups) || is_shared(option) != shared)
             continue;
+        if (heading)
+            printf("\n%s\n", heading);
+        heading = NULL;
         char usage[2 * sizeof(struct pt_option_words)];
         int width = snprintf(usage, sizeof usage, "%s%s%s %s", option->short_name ? option->short_name : "",
                              option->short_name ? ", " : "", option->name, pt_option_value(option).text);
@@ -36,42 +45,37 @@ static void print_options(unsigned groups)
     }
 }
 
+/* It leaves a line of 24 for the prompt. */
 static void print_overview(void)
 {
-    printf("packtool says what a model pack holds and whether it is intact, and imports it\n"
-           "into one container, with proof that nothing changed.\n\n"
+    printf("packtool checks, converts and quantises LLM model packs.\n\n"
            "Usage: packtool COMMAND [OPTIONS]\n\n");
     for (const struct pt_command *const *command = pt_commands; *command; command++) {
         printf("  ");
         int width = print_synopsis(*command);
         printf("%*s%s\n", 32 - width, "", (*command)->summary);
     }
-    printf("\n%s\nOptions (`packtool COMMAND --help` shows those that apply):\n", what_a_pack_is);
-    print_options(~0U);
-    printf("\nExamples:\n"
-           "  packtool measure SmolLM2-135M-Instruct/\n"
-           "  packtool import SmolLM2-135M-Instruct/ -o smol.pack\n"
-           "  packtool export hf://ORG/NAME --type q4_k_m -o model.gguf\n"
-           "  packtool verify model-Q4_K_M.gguf --verify full --json\n"
-           "  packtool repair HuggingFaceTB/SmolLM2-135M-Instruct\n"
-           "  packtool restore smol.pack -o again/\n"
-           "  packtool dump smol.pack model.norm.weight -o norm.npy\n"
-           "  packtool batch models/ -o packs/ --lock packs.lock --junit report.xml\n");
+    printf("\nPACK is a model's folder, file or archive, a cached ORG/NAME, or hf://ORG/NAME.\n\n"
+           "Examples:\n"
+           "  packtool verify ~/.cache/huggingface/hub\n"
+           "  packtool measure SmolLM2-135M-Instruct/ --fit 8G --context 8k\n"
+           "  packtool export SmolLM2-135M-Instruct/ --type q4_k_m -o smol.gguf\n\n"
+           "`packtool COMMAND --help` gives a command's options, and more examples.\n");
 }
 
 void pt_print_help(const struct pt_command *command)
 {
-    if (command) {
-        printf("Usage: packtool ");
-        print_synopsis(command);
-        bool takes_any = pt_after_prefix(command->operands, "PACK") && !command->run_unopened;
-        printf(" [OPTIONS]\n\n%s\n%s%sOptions:\n", command->description, takes_any ? what_a_pack_is : "",
-               takes_any ? "\n" : "");
-        print_options(command->option_groups);
-        printf("\nExamples:\n%s", command->examples);
-    } else {
+    if (!command) {
         print_overview();
+        return;
     }
+    printf("Usage: packtool ");
+    print_synopsis(command);
+    printf(" [OPTIONS]\n\n%s\nExamples:\n%s", command->description, command->examples);
+    print_options("Options:", command->option_groups, false);
+    print_options("Options that other commands share:", command->option_groups, true);
+    if (pt_after_prefix(command->operands, "PACK") && !command->run_unopened)
+        printf("\n%s", what_a_pack_is);
     printf("\nExit status: 0 ok, 1 damaged, 2 usage, 3 unsupported, 4 an error of the\n"
            "environment (I/O, the network, memory, an existing output, a GPU that fails).\n");
 }

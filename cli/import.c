@@ -30,6 +30,7 @@ const struct pt_command pt_import_command = {
     .activity = "importing",
     .check_options = check_options,
     .run = run,
-    .print_sections = pt_print_proofs,
-    .print_success = pt_print_written,
+    .describe_success = pt_describe_written,
+    .print_answer = pt_print_what_was_checked,
+    .print_details = pt_print_proofs,
 };

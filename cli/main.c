@@ -9,14 +9,14 @@
 #include "geometry/description/catalogue.h"
 
 const struct pt_command *const pt_commands[] = {&pt_measure_command,
-                                                &pt_import_command,
                                                 &pt_verify_command,
                                                 &pt_repair_command,
-                                                &pt_restore_command,
                                                 &pt_export_command,
                                                 &pt_diff_command,
-                                                &pt_dump_command,
+                                                &pt_import_command,
+                                                &pt_restore_command,
                                                 &pt_batch_command,
+                                                &pt_dump_command,
                                                 &pt_golden_command,
                                                 NULL};
 
@@ -68,6 +68,23 @@ static void run_command(struct pt_outcome *outcome)
     pt_gpu_close(gpu);
 }
 
+/* Nobody means to fetch every quantisation of a repository. */
+static bool takes_several(const struct pt_outcome *outcome)
+{
+    const struct pt_options *options = outcome->options;
+    return options->command->run_several && !options->against && !outcome->pack.on_hub &&
+           !outcome->pack.reader && pt_find_finding(outcome->findings, PT_SEVERAL_PACKS);
+}
+
+static enum pt_status run_several(const struct pt_options *options)
+{
+    struct pt_findings findings;
+    pt_findings_init(&findings, &options->policy);
+    enum pt_status status = options->command->run_several(options, &findings);
+    pt_findings_free(&findings);
+    return status;
+}
+
 /* Runs the command if it is `ready`, and reports in any case. */
 static enum pt_status run_and_report(struct pt_outcome *outcome, bool ready)
 {
@@ -80,6 +97,8 @@ static enum pt_status run_and_report(struct pt_outcome *outcome, bool ready)
         options->command->run_unopened(outcome);
     } else if (ready) {
         run_command(outcome);
+        if (takes_several(outcome))
+            return run_several(options);
         pt_advise_on_repair(outcome, &outcome->pack.arena);
     }
     outcome->seconds = pt_seconds_now() - started;
@@ -113,6 +132,9 @@ int main(int argc, char **argv)
     enum pt_status status = PT_STATUS_OK;
     if (parsed && options.help) {
         pt_print_help(options.command);
+    } else if (argc == 1) {
+        pt_print_help(NULL);
+        status = PT_STATUS_USAGE;
     } else if (parsed && options.version) {
         pt_print_version(options.json, &findings);
         status = findings.status;

@@ -1,5 +1,3 @@
-#include <stdio.h>
-
 #include "cli/report.h"
 #include "cli/report_metadata.h"
 #include "formats/files/format.h"
@@ -73,37 +71,41 @@ static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *
         report_metadata(outcome, json);
 }
 
-static void print_sections(const struct pt_outcome *outcome)
+static void print_answer(const struct pt_outcome *outcome)
 {
     const struct pt_pack *pack = &outcome->pack;
-    if (outcome->options->metadata) {
+    if (pack->by_name)
+        pt_print_types(pack);
+    if (model_of(outcome))
+        pt_print_model(model_of(outcome), outcome->options->context.value);
+    pt_print_left_out(outcome);
+    if (outcome->options->metadata)
         report_metadata(outcome, NULL);
-        if (!outcome->options->tensors && !outcome->options->context.given)
-            return;
-    }
+    if (outcome->options->tensors)
+        pt_print_all_tensors(pack);
+}
+
+static void print_details(const struct pt_outcome *outcome)
+{
+    const struct pt_pack *pack = &outcome->pack;
     /* Where no header states the model, the witnesses are the report's point. */
     size_t facts = pack->source_reader && pack->source_reader->config_place == PT_CONFIG_INFERRED
                        ? 0
                        : count_facts(pack);
     bool folded = facts > MOST_LISTED_FACTS;
     (folded ? pt_print_folded_facts : pt_print_facts)(pack);
-    if (model_of(outcome))
-        pt_print_model(model_of(outcome), outcome->options->context.value);
     pt_print_block_map(pack);
-    if (outcome->options->tensors)
-        pt_print_all_tensors(pack);
-    else
+    if (!outcome->options->tensors)
         pt_print_folded_tensors(pack,
                                 folded ? LEAST_KINDS : PT_MIN(SHARED_LINES - facts, (size_t)MOST_KINDS));
     if (pack->by_name)
         pt_print_account(pack);
-    pt_print_left_out(outcome);
 }
 
-static void print_success(const struct pt_outcome *outcome)
+static void describe_success(const struct pt_outcome *outcome, struct pt_text *text)
 {
     (void)outcome;
-    printf("the headers agree; `packtool verify` reads the weights");
+    pt_text_add(text, "the headers agree; `packtool verify` also reads the weights");
 }
 
 const struct pt_command pt_measure_command = {
@@ -126,6 +128,7 @@ const struct pt_command pt_measure_command = {
     .run = run,
     .write_json = write_json,
     .free_result = free_result,
-    .print_sections = print_sections,
-    .print_success = print_success,
+    .describe_success = describe_success,
+    .print_answer = print_answer,
+    .print_details = print_details,
 };

@@ -304,6 +304,7 @@ const struct pt_option pt_known_options[] = {
     {"--strict", NULL, NULL, PT_OPTIONS_COMMON, FIELD(policy.strict), "treat warnings as errors"},
     {"--json", NULL, NULL, PT_OPTIONS_COMMON, FIELD(json), "print one JSON object, on failure too"},
     {"--quiet", "-q", NULL, PT_OPTIONS_COMMON, FIELD(quiet), "print only errors and warnings"},
+    {"--verbose", "-v", NULL, PT_OPTIONS_COMMON, FIELD(verbose), "add the witnesses, the proofs and the plan"},
     {"--threads", NULL, "N", PT_OPTIONS_COMMON, 0, &threads_kind, "how many to use (default: one for each core)"},
     {"--cpu", NULL, "LEVEL", PT_OPTIONS_COMMON, 0, &cpu_kind, "force the codecs' instruction set"},
     {"--help", "-h", NULL, PT_OPTIONS_COMMON, FIELD(help), "show help, with examples"},

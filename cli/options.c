@@ -6,6 +6,7 @@
 #include "base/spelling.h"
 #include "cli/command.h"
 #include "cli/option_table.h"
+#include "cli/other_words.h"
 #include "formats/formats.h"
 #include "formats/rows/jobs.h"
 
@@ -13,6 +14,7 @@ struct parser {
     struct pt_options *options;
     struct pt_findings *findings;
     bool given[PT_MAX_OPTIONS];
+    bool has_unknown_option;                /* so a word may be its value */
     const char *words[PT_MAX_OPERANDS + 2]; /* the command, its operands, and the first one too many */
     size_t word_count;
 };
@@ -37,6 +39,16 @@ static bool read_count(void *field, const struct pt_value_kind *kind, const char
     return count->given;
 }
 
+static void refuse_value(const struct parser *parser, const struct pt_option *option, const char *value)
+{
+    const struct pt_value_kind *kind = option->kind;
+    const char *advice = pt_advise_on_value(option->name, value);
+    struct pt_option_words named = pt_option_value(option);
+    pt_report_advised(parser->findings, PT_USAGE, advice ? advice : kind->advice, NULL, NULL,
+                      "%s takes %s, not \"%s\"", option->name, kind->wanted ? kind->wanted : named.text,
+                      value);
+}
+
 /* Returns how many arguments it took. */
 static int read_option(struct parser *parser, const char *argument, const char *next)
 {
@@ -46,8 +58,10 @@ static int read_option(struct parser *parser, const char *argument, const char *
         struct pt_guess guess = {.typed = argument};
         for (option = pt_known_options; option->name; option++)
             pt_offer_word(&guess, option->name);
-        pt_report(parser->findings, PT_USAGE, NULL, NULL, "there is no option %s%s", argument,
-                  guess.question);
+        const char *advice = pt_advise_on_option(argument);
+        pt_report_advised(parser->findings, PT_USAGE, advice, NULL, NULL, "there is no option %s%s", argument,
+                          advice ? "" : guess.question);
+        parser->has_unknown_option = true;
         return 1;
     }
     parser->given[option - pt_known_options] = true;
@@ -68,8 +82,7 @@ static int read_option(struct parser *parser, const char *argument, const char *
     else if (!kind)
         memcpy(field, &value, sizeof value);
     else if (!(kind->read ? kind->read(parser->options, value) : read_count(field, kind, value)))
-        pt_report_advised(parser->findings, PT_USAGE, kind->advice, NULL, NULL, "%s takes %s, not \"%s\"",
-                          option->name, kind->wanted ? kind->wanted : wanted.text, value);
+        refuse_value(parser, option, value);
     return 1 + takes_next;
 }
 
@@ -81,7 +94,7 @@ static bool find_command(struct parser *parser)
     if (word == parser->word_count)
         return options->help || options->version ||
                pt_fail(parser->findings, PT_USAGE, NULL, NULL,
-                       "name a command: measure, import, verify, repair, restore, export, diff, dump, batch "
+                       "name a command: measure, verify, repair, export, diff, import, restore, batch, dump "
                        "or golden");
     struct pt_guess guess = {.typed = parser->words[word]};
     for (const struct pt_command *const *command = pt_commands; *command; command++) {
@@ -89,8 +102,10 @@ static bool find_command(struct parser *parser)
         if (pt_equal((*command)->name, parser->words[word]))
             options->command = *command;
     }
-    return options->command || pt_fail(parser->findings, PT_USAGE, NULL, NULL, "there is no command \"%s\"%s",
-                                       parser->words[word], guess.question);
+    const char *advice = pt_advise_on_command(parser->words[word]);
+    return options->command ||
+           pt_fail_advised(parser->findings, PT_USAGE, advice, NULL, NULL, "there is no command \"%s\"%s",
+                           parser->words[word], advice ? "" : guess.question);
 }
 
 static bool asks_for_blocks(const struct pt_options *options)
@@ -128,6 +143,8 @@ static void check_against_command(struct parser *parser)
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "-o needs a path: packtool uploads nothing");
     if (options->device.given && options->reference == PT_CHOOSE_CPU)
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "--device has no use with --reference cpu");
+    if (options->quiet && options->verbose)
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "--quiet cannot go with --verbose");
     memcpy(options->operands, parser->words + 1, sizeof options->operands);
     if (command == &pt_export_command && !options->to && options->output)
         options->to = pt_writer_by_file_name(options->output);
@@ -159,7 +176,8 @@ bool pt_parse_options(int argc, char **argv, struct pt_options *options, struct 
             i++;
         }
     }
-    if (find_command(&parser) && options->command && !options->help && !options->version)
+    if (find_command(&parser) && options->command && !options->help && !options->version &&
+        !parser.has_unknown_option)
         check_against_command(&parser);
     return pt_findings_ok(findings);
 }

@@ -43,7 +43,7 @@ struct pt_options {
     const char *output, *select, *against, *state_dict;
     const char *family_files[PT_MAX_FAMILY_FILES + 1]; /* ends with NULL */
     const struct pt_description *descriptions;         /* those files, once they have been read */
-    bool help, version, json, quiet, force, tensors, metadata, keep_all, no_family_rules, no_origin;
+    bool help, version, json, quiet, verbose, force, tensors, metadata, keep_all, no_family_rules, no_origin;
     struct pt_policy policy;         /* the command's purpose, --strict and --allow */
     bool verify_full, verify_sample; /* neither, unless --verify was given */
     enum pt_reference_choice reference;

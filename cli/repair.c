@@ -1,10 +1,8 @@
-#include <stdio.h>
-
+#include "pipeline/repair/repair.h"
 #include "cli/pass.h"
 #include "cli/report.h"
 #include "cli/terminal.h"
 #include "pipeline/open/repair_advice.h"
-#include "pipeline/repair/repair.h"
 
 enum { LISTED_FILES = 40 };
 
@@ -56,7 +54,7 @@ static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *
     pt_json_close_object(json);
 }
 
-static void print_files(const struct pt_repair *repair)
+static void print_files(const struct pt_repair *repair, struct pt_text *text)
 {
     size_t listed = 0;
     for (size_t i = 0; i < repair->files.count; i++) {
@@ -64,44 +62,46 @@ static void print_files(const struct pt_repair *repair)
         bool is_mended = item->treatment == PT_TREATMENT_MENDED;
         if ((!is_mended && item->treatment != PT_TREATMENT_PLANNED) || ++listed > LISTED_FILES)
             continue;
-        printf("  %s ", is_mended ? "mended" : "would mend");
-        pt_print_escaped(stdout, pt_repaired_name(item), 0);
-        printf(", which %s %s: %s %s of %s\n", is_mended ? "was" : "is", pt_damage_text(item->damage),
-               is_mended ? "fetched" : "fetching at least", pt_short_bytes(item->fetched).text,
-               pt_short_bytes(item->file->listed->size).text);
+        pt_text_format(text, "%s, which %s %s: %s %s of %s", pt_repaired_name(item), is_mended ? "was" : "is",
+                       pt_damage_text(item->damage), is_mended ? "fetched" : "fetching at least",
+                       pt_short_bytes(item->fetched).text, pt_short_bytes(item->file->listed->size).text);
+        pt_print_labelled(is_mended ? "mended" : "would mend", text);
     }
     if (listed > LISTED_FILES)
-        printf("  and %zu more that --json lists\n", listed - LISTED_FILES);
+        pt_text_format(text, "and %zu more that --json lists", listed - LISTED_FILES);
+    pt_print_labelled("", text);
 }
 
-static void print_sections(const struct pt_outcome *outcome)
+static void print_answer(const struct pt_outcome *outcome)
 {
     const struct pt_repair *repair = outcome->result;
     size_t intact = 0;
     for (size_t i = 0; i < repair->files.count; i++)
         intact += repair->files.items[i].scan.matches && !repair->files.items[i].treatment;
-    printf("%s", pt_style(stdout, PT_STYLE_BOLD));
-    pt_print_escaped(stdout, outcome->options->operands[0], 0);
-    printf("%s: %zu of %zu file%s matched ", pt_style(stdout, PT_STYLE_PLAIN), intact, repair->files.count,
-           pt_plural(repair->files.count));
-    pt_print_escaped(stdout, repair->comparison->title, 0);
-    printf("\n");
-    print_files(repair);
+    struct pt_text text = {.findings = outcome->findings};
+    pt_text_format(&text, "%s: %zu of %zu file%s matched %s", outcome->options->operands[0], intact,
+                   repair->files.count, pt_plural(repair->files.count), repair->comparison->title);
+    pt_print_labelled("pack", &text);
+    print_files(repair, &text);
     if (count_treated(repair, PT_TREATMENT_PLANNED))
-        printf("  a repair would fetch at least %s\n", pt_short_bytes(bytes_to_fetch(repair)).text);
+        pt_text_format(&text, "a repair would fetch at least %s",
+                       pt_short_bytes(bytes_to_fetch(repair)).text);
+    pt_print_labelled("in all", &text);
+    pt_text_free(&text);
 }
 
-static void print_success(const struct pt_outcome *outcome)
+static void describe_success(const struct pt_outcome *outcome, struct pt_text *text)
 {
     const struct pt_repair *repair = outcome->result;
     size_t mended = count_treated(repair, PT_TREATMENT_MENDED);
     size_t kept = count_treated(repair, PT_TREATMENT_KEPT);
     if (mended)
-        printf("mended %zu file%s, fetching %s in %.2f s", mended, pt_plural(mended),
-               pt_short_bytes(pt_hub_bytes_fetched(repair->comparison->repository)).text, outcome->seconds);
+        pt_text_format(text, "mended %zu file%s, fetching %s in %.2f s", mended, pt_plural(mended),
+                       pt_short_bytes(pt_hub_bytes_fetched(repair->comparison->repository)).text,
+                       outcome->seconds);
     else
-        printf("nothing to mend");
-    printf("; %s file has the Hub's digest", kept ? "every other" : "every");
+        pt_text_add(text, "nothing to mend");
+    pt_text_format(text, "; %s file has the Hub's checksum", kept ? "every other" : "every");
 }
 
 static bool take_step(struct pt_repair *repair, const struct pt_outcome *outcome, const char *activity,
@@ -198,7 +198,6 @@ static void repair_download(struct pt_outcome *outcome)
         return;
     *repair = (struct pt_repair){outcome->comparison, options->force, .dry_run = options->dry_run};
     outcome->result = repair;
-    outcome->titled = true;
     pt_catch_signals();
     bool ok = take_step(repair, outcome, "hashing", pt_examine_download) &&
               take_step(repair, outcome, "mending", pt_mend_download);
@@ -228,8 +227,8 @@ const struct pt_command pt_repair_command = {
                 "  packtool repair Qwen3-0.6B/ --against hf://Qwen/Qwen3-0.6B --dry-run\n"
                 "  packtool repair model-Q4_K_M.gguf --against hf://ORG/NAME@v1.0\n",
     .run_unopened = repair_download,
-    .print_sections = print_sections,
-    .print_success = print_success,
+    .describe_success = describe_success,
+    .print_answer = print_answer,
     .write_json = write_json,
     .free_result = free_result,
 };

@@ -19,7 +19,15 @@ void pt_write_comparison(const struct pt_outcome *outcome, struct pt_json_writer
 void pt_print_json_findings(struct pt_json_writer *json, const struct pt_findings *findings);
 
 /* Sections of the text report, for the commands to choose from. */
-void pt_print_title(const struct pt_outcome *outcome);
+/* The pack's name, format and size, as rows under `label`. */
+void pt_print_pack(const char *label, const char *path, const struct pt_pack *pack);
+void pt_print_types(const struct pt_pack *pack);
+/* Whether a weight that was changed on its way here would have been noticed. */
+void pt_print_checksums(const struct pt_outcome *outcome);
+/* Those, and the files that are left out. */
+void pt_print_what_was_checked(const struct pt_outcome *outcome);
+/* Who recorded the digests of the files that matched. There must be such a file. */
+const char *pt_name_keeper(const struct pt_outcome *outcome);
 void pt_print_facts(const struct pt_pack *pack);
 void pt_print_folded_facts(const struct pt_pack *pack);
 void pt_print_block_map(const struct pt_pack *pack);
@@ -32,8 +40,10 @@ void pt_print_proofs(const struct pt_outcome *outcome);
 /* Alike findings are folded, and each kind is followed by what to do next. */
 void pt_print_findings(const struct pt_findings *findings, enum pt_severity severity,
                        struct pt_findings *faults);
-/* "wrote PATH: SIZE in SECONDS" */
-void pt_print_written(const struct pt_outcome *outcome);
+/* "wrote PATH (SIZE, SECONDS)" */
+void pt_describe_written(const struct pt_outcome *outcome, struct pt_text *text);
+/* The first line of a text report: `verdict` in the colour of `ok`, and then `rest`. */
+void pt_print_verdict(const char *verdict, bool ok, const char *rest);
 
 /* Where the bytes of the pack's files go: tensors by type, largest first, then the rest. The sum is the size
  * of the files, and of a second copy of the weights that was left out, unless the pack is damaged. */
@@ -54,11 +64,9 @@ void pt_write_model(const struct pt_model *model, uint64_t context, struct pt_js
 
 /* The sections of diff's report. */
 
-/* The two lines that head a text report, after `label`. */
-void pt_print_pack_title(const char *label, const char *path, const struct pt_pack *pack);
-
-void pt_print_diff(const struct pt_diff *diff);
+/* With `charts`, also the error of each layer. */
+void pt_print_diff(const struct pt_diff *diff, bool charts);
 /* The rest of the verdict's line. */
-void pt_print_diff_summary(const struct pt_diff *diff, double tolerance);
+void pt_describe_diff(const struct pt_diff *diff, double tolerance, struct pt_text *text);
 
 #endif

@@ -1,7 +1,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { MAX_TYPE_ROWS = 64, NAME_WIDTH = 12, LONGEST_NAME = 28, BAR_WIDTH = 24, LISTED_FILES = 8 };
+enum { MAX_TYPE_ROWS = 64, NAME_WIDTH = 12, LONGEST_NAME = 28, BAR_WIDTH = 24 };
 
 static int compare_rows(const void *left, const void *right)
 {
@@ -88,27 +88,4 @@ void pt_print_account(const struct pt_pack *pack)
     }
     pt_text_free(&bar);
     free(account.items);
-}
-
-void pt_print_left_out(const struct pt_outcome *outcome)
-{
-    const struct pt_pack *pack = &outcome->pack;
-    if (pack->left_out.count == 0)
-        return;
-    struct pt_text list = {.findings = pack->findings};
-    for (size_t i = 0; i < PT_MIN(pack->left_out.count, (size_t)LISTED_FILES); i++) {
-        const struct pt_left_out *file = &pack->left_out.items[i];
-        pt_text_format(&list, "%s%s", i ? ", " : "", file->name);
-        if (!pt_ends_with(file->name, "/"))
-            pt_text_format(&list, " (%s%s)", pt_short_bytes(file->bytes).text,
-                           file->second_copy ? ", a second copy of the weights" : "");
-    }
-    if (pack->left_out.count > LISTED_FILES)
-        pt_text_format(&list, ", and %zu more that --json lists", pack->left_out.count - LISTED_FILES);
-    bool can_keep =
-        outcome->options->command->option_groups & PT_OPTIONS_FILES && !outcome->options->keep_all;
-    pt_print_heading(can_keep ? "Left out (see --keep-all)" : "Left out");
-    printf("  ");
-    pt_print_wrapped(stdout, pt_text_string(&list), 2, 2);
-    pt_text_free(&list);
 }

@@ -31,9 +31,8 @@ void pt_print_adapter(const struct pt_adapting *adapting)
     const struct pt_merged *merge = &adapting->merge;
     struct summary summary = summarise(&adapting->adapter);
     struct pt_text text = {.findings = adapting->arena.findings};
-    pt_print_heading("Adapter");
     pt_text_add(&text, adapting->path);
-    pt_print_labelled(adapting->is_merged ? "merged" : "base", &text);
+    pt_print_labelled(adapting->is_merged ? "adapter" : "base", &text);
     pt_text_add(&text,
                 adapting->adapter.base_name ? adapting->adapter.base_name : "a base that it does not name");
     if (pt_base_repository(&adapting->adapter))

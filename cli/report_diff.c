@@ -26,17 +26,20 @@ static const char *const kinds[PT_LIKENESS_COUNT] = {
 
 static void print_counts(const struct pt_diff *diff)
 {
-    pt_print_heading("Tensors");
+    struct pt_text text = {.findings = diff->arena.findings};
     for (size_t kind = PT_LIKENESS_COUNT; kind-- > 0;) {
         if (diff->counts[kind])
-            printf("  %9s %s\n", pt_grouped(diff->counts[kind]).text, kinds[kind]);
+            pt_text_format(&text, "%s%s %s", text.size ? ", " : "", pt_grouped(diff->counts[kind]).text,
+                           kinds[kind]);
     }
     for (size_t i = 0; i < diff->pairs.count; i++) {
         const struct pt_pair *pair = &diff->pairs.items[i];
         if (pair->is_tied)
-            printf("  %s stores no head, so its tied embedding stands in.\n",
-                   pt_equal(pair->weights[0]->name, pair->name) ? "B" : "A");
+            pt_text_format(&text, "; %s stores no head, so its tied embedding stands in",
+                           pt_equal(pair->weights[0]->name, pair->name) ? "B" : "A");
     }
+    pt_print_labelled("tensors", &text);
+    pt_text_free(&text);
 }
 
 static void print_rest(uint64_t count, uint64_t shown)
@@ -236,7 +239,7 @@ static void print_settings(const struct pt_diff *diff)
     print_rest(diff->settings.count, MOST_SETTINGS);
 }
 
-void pt_print_diff(const struct pt_diff *diff)
+void pt_print_diff(const struct pt_diff *diff, bool charts)
 {
     print_counts(diff);
     if (diff->imatrix)
@@ -248,25 +251,28 @@ void pt_print_diff(const struct pt_diff *diff)
         else if (diff->counts[kind])
             print_unmeasured(diff->pairs.items + first, diff->counts[kind]);
     }
-    print_charts(diff);
+    if (charts)
+        print_charts(diff);
     if (diff->settings.count)
         print_settings(diff);
 }
 
-void pt_print_diff_summary(const struct pt_diff *diff, double tolerance)
+void pt_describe_diff(const struct pt_diff *diff, double tolerance, struct pt_text *text)
 {
     uint64_t failing = 0;
     for (size_t i = 0; i < diff->pairs.count; i++)
         failing += !pt_pair_passes(&diff->pairs.items[i], tolerance);
     if (failing)
-        printf("%s of %s tensor%s %s", pt_grouped(failing).text, pt_grouped(diff->pairs.count).text,
-               pt_plural(diff->pairs.count), failing == 1 ? "does not match" : "do not match");
+        pt_text_format(text, "%s of %s tensor%s %s", pt_grouped(failing).text,
+                       pt_grouped(diff->pairs.count).text, pt_plural(diff->pairs.count),
+                       failing == 1 ? "does not match" : "do not match");
     else if (diff->counts[PT_VALUES_DIFFER])
-        printf("every tensor is within %g; the worst is at %.3g", tolerance,
-               diff->pairs.items[0].weighted_rms);
+        pt_text_format(text, "every tensor is within %g; the worst is at %.3g", tolerance,
+                       diff->pairs.items[0].weighted_rms);
     else
-        printf("every tensor is %s", kinds[diff->counts[PT_VALUES_EQUAL] ? PT_VALUES_EQUAL : PT_IDENTICAL]);
+        pt_text_format(text, "every tensor is %s",
+                       kinds[diff->counts[PT_VALUES_EQUAL] ? PT_VALUES_EQUAL : PT_IDENTICAL]);
     if (diff->settings.count)
-        printf("; %s setting%s", pt_grouped(diff->settings.count).text,
-               diff->settings.count == 1 ? " differs" : "s differ");
+        pt_text_format(text, "; %s setting%s", pt_grouped(diff->settings.count).text,
+                       diff->settings.count == 1 ? " differs" : "s differ");
 }

@@ -84,12 +84,10 @@ static void print_omissions(const struct pt_plan *plan)
 {
     const struct pt_omission *end = plan->omissions.items + plan->omissions.count;
     struct pt_text text = {.findings = plan->pack->findings};
-    bool is_headed = false;
     for (const struct pt_omission *first = plan->omissions.items; first < end; first++) {
         if ((first->kind == PT_OMITTED_SETTING && !first->reason->loss) ||
             !is_first_of_its_reason(plan, first))
             continue;
-        pt_text_clear(&text);
         size_t count = 0;
         for (const struct pt_omission *each = first; each < end; each++) {
             if (each->reason == first->reason && count++ < NAMED_TENSORS)
@@ -98,11 +96,7 @@ static void print_omissions(const struct pt_plan *plan)
         if (count > NAMED_TENSORS)
             pt_text_format(&text, " and %zu more", count - NAMED_TENSORS);
         pt_text_format(&text, ": %s", first->reason->text);
-        if (!is_headed)
-            pt_print_heading("Left out");
-        is_headed = true;
-        printf("  ");
-        pt_print_wrapped(stdout, pt_text_string(&text), 2, 4);
+        pt_print_labelled("left out", &text);
     }
     pt_text_free(&text);
 }
@@ -113,12 +107,10 @@ static const char *projector_name(const struct pt_plan *projector)
     return projector->files.count ? projector->files.items[0].name : projector->pack->map.files.items[0].name;
 }
 
-void pt_print_projector(const struct pt_plan *plan)
+void pt_describe_projector(const struct pt_plan *plan, struct pt_text *text)
 {
-    if (!plan->projector)
-        return;
-    printf(", with the projector ");
-    pt_print_escaped(stdout, projector_name(plan->projector), 0);
+    if (plan->projector)
+        pt_text_format(text, ", with the projector %s", projector_name(plan->projector));
 }
 
 static uint64_t projector_bytes(const struct pt_plan *projector)
@@ -136,27 +128,77 @@ static void print_projector_share(const struct pt_plan *projector)
            pt_type_info(pt_plan_main_type(projector))->name);
 }
 
-/* It may come from a folder's name, which the user may not want published. */
-static void print_name(const struct pt_plan *plan)
-{
-    if (plan->options.writer->format->config_place != PT_CONFIG_IN_HEADER ||
-        pt_has_config_in_header(plan->pack) || pt_is_edited(plan, "general.name"))
-        return;
-    printf("  it is named \"");
-    pt_print_escaped(stdout, plan->options.model_name, 0);
-    printf("\", unless you --set general.name\n");
-}
-
-void pt_print_losses(const struct pt_plan *plan)
+void pt_describe_losses(const struct pt_plan *plan, struct pt_text *text)
 {
     const char *before = ", without ";
     for (size_t i = 0; i < plan->omissions.count; i++) {
         const struct pt_omission *omission = &plan->omissions.items[i];
         if (omission->reason->loss && is_first_of_its_reason(plan, omission)) {
-            printf("%s%s", before, omission->reason->loss);
+            pt_text_format(text, "%s%s", before, omission->reason->loss);
             before = " or ";
         }
     }
+}
+
+static void describe_output(const struct pt_plan *plan, struct pt_text *text)
+{
+    const struct pt_export_options *options = &plan->options;
+    if ((plan->next || plan->previous) && options->path)
+        pt_text_format(text, "%s: ", options->path);
+    pt_text_format(text, "%s, %s%s", options->writer->title, options->recipe ? "" : "mostly ",
+                   options->recipe ? options->recipe->name : pt_type_info(pt_plan_main_type(plan))->name);
+    if (plan->next || plan->previous || !plan->is_written)
+        pt_text_format(text, ", %s", pt_short_bytes(pt_plan_bytes(plan)).text);
+    if (pt_may_quantise(options))
+        pt_text_format(text, ", %.2f bits a weight", pt_model_bits_per_weight(plan));
+    pt_text_add(text, plan->has_tokenizer ? ", with the tokenizer" : ", with no tokenizer");
+}
+
+/* The encoders of blocks sum their errors, and those of floats note only the largest. */
+static void describe_values(const struct pt_plan *plan, struct pt_text *text)
+{
+    struct pt_encoding_error error = {0};
+    uint64_t changed = 0;
+    bool is_requantised = false;
+    for (const struct pt_target *target = plan->targets.items;
+         target < plan->targets.items + plan->targets.count; target++) {
+        changed += target->fidelity == PT_ROUNDED;
+        is_requantised |= target->is_requantised && target->fidelity == PT_ROUNDED;
+        pt_add_errors(&error, &target->error);
+    }
+    if (changed == 0) {
+        pt_text_add(text, plan->options.adapter ? "none was rounded" : "none changed");
+        return;
+    }
+    pt_text_format(text, "%s of %s tensors were rounded, ", pt_grouped(changed).text,
+                   pt_grouped(plan->targets.count).text);
+    if (error.plain.error > 0)
+        pt_text_format(text, "by %.2g%% of their size", 100 * pt_relative_error(error.plain));
+    else
+        pt_text_format(text, "no value by more than %.2g", (double)error.largest);
+    if (is_requantised)
+        pt_text_add(text, "; the source was quantised already, so its own error comes on top");
+}
+
+void pt_print_outputs(const struct pt_plan *first)
+{
+    struct pt_text text = {.findings = first->pack->findings};
+    const struct pt_plan *last = first;
+    for (const struct pt_plan *plan = first; plan; last = plan, plan = plan->next) {
+        describe_output(plan, &text);
+        pt_print_labelled("output", &text);
+        if (plan->is_written)
+            describe_values(plan, &text);
+        pt_print_labelled("values", &text);
+    }
+    pt_print_overrides(first);
+    /* The name may come from a folder's, which the user may not want published. */
+    if (first->options.writer->format->config_place == PT_CONFIG_IN_HEADER &&
+        !pt_has_config_in_header(first->pack) && !pt_is_edited(first, "general.name"))
+        pt_text_format(&text, "\"%s\", unless you --set general.name", first->options.model_name);
+    pt_print_labelled("name", &text);
+    print_omissions(last);
+    pt_text_free(&text);
 }
 
 void pt_print_plan(const struct pt_plan *plan)
@@ -191,17 +233,15 @@ void pt_print_plan(const struct pt_plan *plan)
              plan->options.writer->title, pt_short_bytes(pt_plan_bytes(plan)).text, plan->files.count,
              pt_plural(plan->files.count), plan->has_tokenizer ? "with the" : "with no");
     pt_print_heading(title);
+    if (plan->was_revised)
+        printf("  The weights differ from their samples, so the first plan was changed.\n");
     printf("  tensors      size  %-*s  to       values\n", (int)from_width, "from");
     for (size_t i = 0; i < rows.count; i++)
         print_row(plan, &rows.items[i], from_width);
     free(rows.items);
     if (plan->projector)
         print_projector_share(plan->projector);
-    if (!plan->previous)
-        print_name(plan);
-    pt_print_quantising(plan);
-    if (plan->omissions.count && !plan->next)
-        print_omissions(plan);
+    pt_print_importance(plan);
 }
 
 static const struct pt_target *find_worst(const struct pt_plan *plan, uint64_t *rounded)

@@ -2,7 +2,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 
-enum { WIDTH = 80, INDENT = 4, LONGEST_VALUE = 24 };
+enum { INDENT = 4, LONGEST_VALUE = 24 };
 
 static const enum pt_style styles[] = {PT_STYLE_FAINT, PT_STYLE_FAINT, PT_STYLE_GOOD, PT_STYLE_BAD};
 
@@ -112,9 +112,8 @@ void pt_print_folded_facts(const struct pt_pack *pack)
 {
     static const enum pt_fact_status order[] = {PT_FACT_CONFLICT, PT_FACT_AGREED, PT_FACT_SINGLE,
                                                 PT_FACT_UNKNOWN};
-    unsigned width = pt_terminal_width(stdout);
     pt_print_heading(pack->container ? "Facts, as recorded at import (--json has their witnesses)"
                                      : "Facts (--json has their witnesses)");
     for (size_t i = 0; i < PT_COUNT(order); i++)
-        print_status(pack, order[i], width ? width : WIDTH);
+        print_status(pack, order[i], pt_line_width(stdout));
 }

@@ -2,7 +2,6 @@
 
 #include "cli/report.h"
 #include "cli/terminal.h"
-#include "pipeline/open/repair_advice.h"
 
 enum { MAX_LISTED_NUMBERS = 160 }; /* characters */
 
@@ -126,13 +125,7 @@ static size_t print_code(FILE *stream, const struct group *groups, size_t count,
     bool is_error = first->severity == PT_SEVERITY_ERROR;
     if (advice && (is_error || !first->excuse)) {
         fputs("  -> ", stream);
-        /* A command that is broken into lines cannot be pasted. */
-        if (strstr(advice, "`" PT_REPAIR_COMMAND)) {
-            pt_print_escaped(stream, advice, 0);
-            fputc('\n', stream);
-        } else {
-            pt_print_wrapped(stream, advice, 5, 5);
-        }
+        pt_print_wrapped(stream, advice, 5, 5);
     }
     if (is_error && may_go_on)
         fprintf(stream, "     To go on regardless, add --allow %s.\n", pt_code_info(code)->name);

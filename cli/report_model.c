@@ -88,7 +88,6 @@ void pt_print_model(const struct pt_model *model, uint64_t context)
     struct pt_text text = {.findings = model->pack->findings};
     struct kinds kinds;
     sort_layers(model, &kinds);
-    pt_print_heading("Model");
     describe_parameters(model, &text);
     pt_print_labelled("parameters", &text);
     for (size_t kind = 0; kind < kinds.count; kind++) {

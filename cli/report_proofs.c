@@ -104,24 +104,20 @@ static void describe_sanity(const struct pt_outcome *outcome, struct pt_text *te
                        proof->tied_head_correlation);
 }
 
-/* Adds the heading and the files of that status, if there are any. Returns the record of the first. */
-static const struct pt_origin_record *list_files(const struct pt_outcome *outcome,
-                                                 enum pt_origin_status status, const char *heading,
-                                                 struct pt_text *text)
+/* Adds the heading and the files of that status. False if there are none. */
+static bool list_files(const struct pt_outcome *outcome, enum pt_origin_status status, const char *heading,
+                       struct pt_text *text)
 {
     const struct pt_pack *pack = &outcome->pack;
     const struct pt_file_origin *files = outcome->proof.origin.files;
-    const struct pt_origin_record *first = NULL;
     size_t count = 0;
     for (size_t i = 0; files && i < pack->map.files.count; i++) {
-        if (files[i].status != status || ++count > LISTED_FILES)
-            continue;
-        pt_text_format(text, "%s%s", first ? ", " : heading, pack->map.files.items[i].name);
-        first = first ? first : &pack->origin->records[i];
+        if (files[i].status == status && ++count <= LISTED_FILES)
+            pt_text_format(text, "%s%s", count > 1 ? ", " : heading, pack->map.files.items[i].name);
     }
     if (count > LISTED_FILES)
         pt_text_format(text, ", and %zu more that --json lists", count - LISTED_FILES);
-    return first;
+    return count > 0;
 }
 
 static void describe_checksums(const struct pt_outcome *outcome, struct pt_text *text)
@@ -135,29 +131,14 @@ static void describe_checksums(const struct pt_outcome *outcome, struct pt_text 
                        pack->checksums.count);
 }
 
-/* Whether each file that holds a tensor states CRCs. Both lists are in the order of the files. */
-static bool has_own_checksums(const struct pt_pack *pack)
-{
-    size_t next = 0;
-    for (size_t i = 0; i < pack->map.segments.count; i++) {
-        uint32_t file = pack->map.segments.items[i].parts->file;
-        while (next < pack->checksums.count && pack->checksums.items[next].range.file != file)
-            next++;
-    }
-    return next < pack->checksums.count;
-}
-
 static void print_origin(const struct pt_outcome *outcome, struct pt_text *text)
 {
     list_files(outcome, PT_FILE_MISMATCH, "NOT as recorded: ", text);
     pt_print_labelled("origin", text);
     list_files(outcome, PT_FILE_CHANGED, "changed: ", text);
     pt_print_labelled("origin", text);
-    const struct pt_origin_record *record = list_files(outcome, PT_FILE_MATCHED, "matched: ", text);
-    if (record)
-        pt_text_format(text, " (as %s recorded)",
-                       outcome->pack.origin->repository ? outcome->pack.origin->repository
-                                                        : pt_keeper_text(record->keeper));
+    if (list_files(outcome, PT_FILE_MATCHED, "matched: ", text))
+        pt_text_format(text, " (as %s recorded)", pt_name_keeper(outcome));
     pt_print_labelled("origin", text);
 
     /* A container has its own digests, so it needs no record. */
@@ -165,9 +146,6 @@ static void print_origin(const struct pt_outcome *outcome, struct pt_text *text)
         return;
     list_files(outcome, PT_FILE_SKIPPED, "skipped (--no-origin): ", text);
     list_files(outcome, PT_FILE_NO_RECORD, "no record: ", text);
-    enum pt_origin_status verdict = pt_origin_verdict(&outcome->proof.origin);
-    if ((verdict == PT_FILE_NO_RECORD || verdict == PT_FILE_SKIPPED) && !has_own_checksums(&outcome->pack))
-        pt_text_add(text, "; a weight that was changed in the download would pass");
     pt_print_labelled("origin", text);
 }
 
@@ -194,6 +172,4 @@ void pt_print_proofs(const struct pt_outcome *outcome)
         pt_text_add(&text, pt_digest_text(outcome->proof.content_id, id));
     pt_print_labelled("content id", &text);
     pt_text_free(&text);
-    if (!outcome->options->to)
-        pt_print_left_out(outcome);
 }

@@ -9,13 +9,6 @@ static bool is_weighed(const struct pt_target *target)
     return target->importance.entry || target->importance.estimate;
 }
 
-static void print_line(struct pt_text *text)
-{
-    printf("  ");
-    pt_print_wrapped(stdout, pt_text_string(text), 2, 4);
-    pt_text_free(text);
-}
-
 /* A pattern is sought anywhere in a name, and so may take more than was meant. */
 static void print_override(const struct pt_plan *plan, const struct pt_type_override *override)
 {
@@ -38,15 +31,18 @@ static void print_override(const struct pt_plan *plan, const struct pt_type_over
                    pt_plural(tensors));
     for (size_t i = 0; i < kinds; i++)
         pt_text_format(&text, "%s%s", i ? ", " : ": ", i < MOST_NAMED ? named[i] : "and others");
-    print_line(&text);
+    pt_print_labelled("override", &text);
+    pt_text_free(&text);
 }
 
-void pt_print_quantising(const struct pt_plan *plan)
+void pt_print_overrides(const struct pt_plan *plan)
 {
-    if (!pt_may_quantise(&plan->options))
-        return;
     for (size_t i = 0; i < plan->options.override_count; i++)
         print_override(plan, &plan->options.overrides[i]);
+}
+
+void pt_print_importance(const struct pt_plan *plan)
+{
     size_t counts[PT_IMPORTANCE_IMATRIX + 1] = {0};
     for (size_t i = 0; i < plan->targets.count; i++) {
         const struct pt_target *target = &plan->targets.items[i];
@@ -54,8 +50,7 @@ void pt_print_quantising(const struct pt_plan *plan)
     }
     const char *const sources[] = {"unknown", "estimated from the weights", "from the imatrix"};
     struct pt_text text = {.findings = plan->pack->findings};
-    pt_text_format(&text, "%.2f bits a weight", pt_model_bits_per_weight(plan));
-    const char *before = "; importance is ";
+    const char *before = "importance is ";
     for (size_t source = PT_COUNT(counts); source-- > 0;) {
         if (counts[source] == 0)
             continue;
@@ -64,8 +59,12 @@ void pt_print_quantising(const struct pt_plan *plan)
         before = ", ";
     }
     if (plan->options.imatrix && counts[PT_IMPORTANCE_IMATRIX] == 0)
-        pt_text_add(&text, "; the imatrix changes no tensor");
-    print_line(&text);
+        pt_text_format(&text, "%sthe imatrix changes no tensor", text.size ? "; " : "");
+    if (text.size > 0) {
+        printf("  ");
+        pt_print_wrapped(stdout, pt_text_string(&text), 2, 4);
+    }
+    pt_text_free(&text);
 }
 
 /* Encoded tensors of one type whose names differ only in their layer. */

@@ -5,8 +5,9 @@
 #include "base/json_writer.h"
 #include "formats/model/plan.h"
 
-/* For the plan: what each pattern takes, its bits a weight, and where importance comes from. */
-void pt_print_quantising(const struct pt_plan *plan);
+/* What each pattern of --tensor-type takes. */
+void pt_print_overrides(const struct pt_plan *plan);
+void pt_print_importance(const struct pt_plan *plan);
 void pt_print_errors_by_kind(const struct pt_plan *plan);
 /* Members of the plan's object, and of a tensor's. */
 void pt_write_errors_by_kind(const struct pt_plan *plan, struct pt_json_writer *json);

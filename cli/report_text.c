@@ -1,49 +1,12 @@
+/* The text report: the verdict, then what is wrong, then a few rows, and with --verbose the details. */
 #include "cli/report.h"
 #include "cli/terminal.h"
-#include "formats/container/container.h"
 #include "pipeline/open/open_pack.h"
 
 enum { SURVEY_COLUMNS = 39 }; /* beside a pack's name */
 
-static void describe_format(const char *format, const char *variant, struct pt_text *text)
+static void print_survey(const struct pt_survey *survey)
 {
-    pt_text_add(text, format);
-    if (variant && !pt_equal(variant, format))
-        pt_text_format(text, " %s", variant);
-}
-
-void pt_print_pack_title(const char *label, const char *path, const struct pt_pack *pack)
-{
-    struct pt_text text = {.findings = pack->findings};
-    pt_text_add(&text, ": ");
-    describe_format(pack->format, pack->variant, &text);
-    if (pack->container && pack->container->source_format) {
-        pt_text_add(&text, " of ");
-        describe_format(pack->container->source_format, pack->container->source_variant, &text);
-    }
-    if (pack->family)
-        pt_text_format(&text, ", %s", pack->family);
-    printf("%s%s", label, pt_style(stdout, PT_STYLE_BOLD));
-    size_t at = strlen(label) + pt_print_escaped(stdout, path, 0);
-    printf("%s", pt_style(stdout, PT_STYLE_PLAIN));
-    pt_print_wrapped(stdout, pt_text_string(&text), at, 2);
-    pt_text_free(&text);
-    if (pack->on_hub)
-        printf("%*scommit %.40s%s\n", (int)strlen(label), "", strchr(pack->on_hub, '@') + 1,
-               pack->findings->policy.purpose == PT_PURPOSE_LOOK ? "; fetched weights are not hashed" : "");
-    if (pack->by_name)
-        printf("%*s%s tensor%s, %s weights, %s in %s file%s%s\n", (int)strlen(label), "",
-               pt_grouped(pt_pack_tensor_count(pack)).text, pt_plural(pt_pack_tensor_count(pack)),
-               pt_short_count(pt_pack_elements(pack)).text,
-               pt_short_bytes(pt_file_map_bytes(&pack->map)).text, pt_grouped(pack->map.files.count).text,
-               pt_plural(pack->map.files.count), pack->incomplete ? ", as far as could be read" : "");
-}
-
-static void print_survey(const char *path, const struct pt_survey *survey)
-{
-    printf("%s", pt_style(stdout, PT_STYLE_BOLD));
-    pt_print_escaped(stdout, path, 0);
-    printf("%s: %s packs\n\n", pt_style(stdout, PT_STYLE_PLAIN), pt_grouped(survey->count).text);
     size_t width = 0;
     for (size_t i = 0; i < survey->count; i++)
         width = PT_MAX(width, strlen(survey->packs[i].select));
@@ -57,72 +20,94 @@ static void print_survey(const char *path, const struct pt_survey *survey)
     }
 }
 
-static bool is_diff(const struct pt_outcome *outcome)
+void pt_describe_written(const struct pt_outcome *outcome, struct pt_text *text)
 {
-    return outcome->options->command == &pt_diff_command;
-}
-
-void pt_print_title(const struct pt_outcome *outcome)
-{
-    pt_print_pack_title(is_diff(outcome) ? "A " : "", outcome->options->operands[0], &outcome->pack);
-}
-
-void pt_print_written(const struct pt_outcome *outcome)
-{
-    printf("wrote ");
-    pt_print_escaped(stdout, outcome->first_part ? outcome->first_part : outcome->options->output, 0);
+    pt_text_format(text, "wrote %s", outcome->first_part ? outcome->first_part : outcome->options->output);
     if (outcome->further_parts)
-        printf(" and %zu more", outcome->further_parts);
-    printf(" (%s, %.2f s)", pt_short_bytes(outcome->output_bytes).text, outcome->seconds);
+        pt_text_format(text, " and %zu more", outcome->further_parts);
+    pt_text_format(text, " (%s, %.2f s)", pt_short_bytes(outcome->output_bytes).text, outcome->seconds);
 }
 
-static void print_verdict(const struct pt_outcome *outcome)
+void pt_print_verdict(const char *verdict, bool ok, const char *rest)
 {
+    printf("%s%s%s", pt_style(stdout, ok ? PT_STYLE_GOOD : PT_STYLE_BAD), verdict,
+           pt_style(stdout, PT_STYLE_PLAIN));
+    pt_print_wrapped(stdout, rest, strlen(verdict), 2);
+}
+
+/* A command that opens its own packs has no use for a survey of them. */
+static const struct pt_survey *survey_of(const struct pt_outcome *outcome)
+{
+    return outcome->options->command->run_unopened ? NULL : outcome->pack.survey;
+}
+
+static void print_first_line(const struct pt_outcome *outcome, struct pt_findings *faults)
+{
+    const struct pt_options *options = outcome->options;
     const struct pt_findings *findings = outcome->findings;
+    const char *verdict = pt_verdict_name(findings);
     bool ok = pt_findings_ok(findings);
+    const char *unwritten = options->output && !outcome->wrote ? "nothing was written" : NULL;
     size_t warnings = 0;
     for (const struct pt_finding *finding = findings->first; finding; finding = finding->next)
         warnings += finding->severity == PT_SEVERITY_WARNING;
-    printf("%s%s%s", pt_style(stdout, ok ? PT_STYLE_GOOD : PT_STYLE_BAD), pt_verdict_name(findings),
-           pt_style(stdout, PT_STYLE_PLAIN));
+    struct pt_text text = {.findings = faults};
     if (ok && warnings)
-        printf(", with %s warning%s", pt_grouped(warnings).text, pt_plural(warnings));
-    printf(": ");
-    if (ok && outcome->pack.survey && !outcome->options->command->run_unopened)
-        printf("choose one with --select NAME, or take them all with `packtool batch`");
-    else if (ok || (is_diff(outcome) && pt_equal(pt_verdict_name(findings), "different")))
-        outcome->options->command->print_success(outcome);
+        pt_text_format(&text, ", with %s warning%s", pt_grouped(warnings).text, pt_plural(warnings));
+    pt_text_add(&text, ": ");
+    if (ok && survey_of(outcome))
+        pt_text_format(&text, "%s holds %s packs; choose one with --select NAME", options->operands[0],
+                       pt_grouped(survey_of(outcome)->count).text);
+    else if (ok || (options->command == &pt_diff_command && pt_equal(verdict, "different")))
+        options->command->describe_success(outcome, &text);
     else if (findings->status == PT_STATUS_ERROR)
-        printf("%s", outcome->options->output && !outcome->wrote ? "nothing was written"
-                                                                 : "the run did not finish");
+        pt_text_add(&text, unwritten ? unwritten : "the run did not finish");
     else
-        printf("%s error%s%s", pt_grouped(findings->errors).text, pt_plural(findings->errors),
-               outcome->options->output && !outcome->wrote ? "; nothing was written" : "");
-    printf("\n");
+        pt_text_format(&text, "%s error%s%s%s", pt_grouped(findings->errors).text,
+                       pt_plural(findings->errors), unwritten ? "; " : "", unwritten ? unwritten : "");
+    pt_print_verdict(verdict, ok, pt_text_string(&text));
+    pt_text_free(&text);
+}
+
+static void print_rows(const struct pt_outcome *outcome)
+{
+    const struct pt_options *options = outcome->options;
+    const struct pt_command *command = options->command;
+    if (survey_of(outcome)) {
+        print_survey(survey_of(outcome));
+        return;
+    }
+    if (!command->run_unopened)
+        pt_print_pack(command == &pt_diff_command ? "A"
+                      : options->output           ? "source"
+                                                  : "pack",
+                      options->operands[0], &outcome->pack);
+    command->print_answer(outcome);
 }
 
 void pt_print_text_report(const struct pt_outcome *outcome)
 {
     /* Printing may itself run out of memory, and must not change the list that it walks. */
     struct pt_findings faults = PT_FINDINGS_INIT;
-    bool is_unopened = outcome->result && outcome->options->command->run_unopened;
-    bool about_pack =
-        !outcome->options->quiet && (is_unopened || ((outcome->pack.format || outcome->pack.survey) &&
-                                                     outcome->findings->status != PT_STATUS_USAGE));
-    if (about_pack && outcome->pack.survey && !is_unopened) {
-        print_survey(outcome->options->operands[0], outcome->pack.survey);
-        printf("\n");
-    } else if (about_pack) {
-        if (!outcome->titled)
-            pt_print_title(outcome);
-        outcome->options->command->print_sections(outcome);
-        printf("\n");
-        pt_print_findings(outcome->findings, PT_SEVERITY_NOTE, &faults);
-    }
-    pt_print_findings(outcome->findings, PT_SEVERITY_WARNING, &faults);
-    pt_print_findings(outcome->findings, PT_SEVERITY_ERROR, &faults);
+    const struct pt_options *options = outcome->options;
+    bool ok = pt_findings_ok(outcome->findings);
+    bool is_unopened = outcome->result && options->command->run_unopened;
+    bool about_pack = !options->quiet && (is_unopened || ((outcome->pack.format || outcome->pack.survey) &&
+                                                          outcome->findings->status != PT_STATUS_USAGE));
     if (about_pack)
-        print_verdict(outcome);
+        print_first_line(outcome, &faults);
+    if (about_pack && ok)
+        print_rows(outcome);
+    pt_print_findings(outcome->findings, PT_SEVERITY_ERROR, &faults);
+    pt_print_findings(outcome->findings, PT_SEVERITY_WARNING, &faults);
+    if (about_pack)
+        pt_print_findings(outcome->findings, PT_SEVERITY_NOTE, &faults);
+    if (about_pack && !ok) {
+        printf("\n");
+        print_rows(outcome);
+    }
+    if (about_pack && options->verbose && !survey_of(outcome) && options->command->print_details)
+        options->command->print_details(outcome);
     if (!pt_findings_ok(&faults))
         fputs("error[out-of-memory]: the report is incomplete\n", stderr);
     pt_findings_free(&faults);

@@ -12,12 +12,23 @@ static void run(struct pt_outcome *outcome)
         outcome->output_bytes = pt_file_map_bytes(&outcome->pack.container->source);
 }
 
-static void print_sections(const struct pt_outcome *outcome)
+static void print_answer(const struct pt_outcome *outcome)
+{
+    size_t count = outcome->wrote ? outcome->pack.container->source.files.count : 0;
+    struct pt_text text = {.findings = outcome->findings};
+    if (outcome->wrote)
+        pt_text_format(&text, "%s file%s, with every checksum matched", pt_grouped(count).text,
+                       pt_plural(count));
+    pt_print_labelled("restored", &text);
+    pt_text_free(&text);
+}
+
+static void print_details(const struct pt_outcome *outcome)
 {
     if (!outcome->wrote)
         return;
     const struct pt_file_map *source = &outcome->pack.container->source;
-    pt_print_heading("Restored, with every digest checked");
+    pt_print_heading("Files");
     for (size_t i = 0; i < PT_MIN(source->files.count, (size_t)LISTED_FILES); i++) {
         printf("  %9s  ", pt_short_bytes(source->files.items[i].size).text);
         pt_print_escaped(stdout, source->files.items[i].name, 0);
@@ -40,6 +51,7 @@ const struct pt_command pt_restore_command = {
     .examples = "  packtool restore smol.pack -o SmolLM2-135M-Instruct/\n",
     .activity = "restoring",
     .run = run,
-    .print_sections = print_sections,
-    .print_success = pt_print_written,
+    .describe_success = pt_describe_written,
+    .print_answer = print_answer,
+    .print_details = print_details,
 };

@@ -7,7 +7,9 @@
 
 #include "base/memory.h"
 
-enum { LEAST_NAME_WIDTH = 24, LABEL_WIDTH = 11 };
+enum { LEAST_WIDTH = 20, USUAL_WIDTH = 80, LEAST_NAME_WIDTH = 24, LABEL_WIDTH = 11 };
+
+#define COMMAND_START "`packtool "
 
 static bool is_set(const char *variable)
 {
@@ -29,7 +31,8 @@ unsigned pt_terminal_width(FILE *stream)
     struct winsize size;
     if (!isatty(fileno(stream)))
         return 0;
-    return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col >= 20 ? size.ws_col : 80;
+    return ioctl(fileno(stream), TIOCGWINSZ, &size) == 0 && size.ws_col >= LEAST_WIDTH ? size.ws_col
+                                                                                       : USUAL_WIDTH;
 }
 
 /* C0 and C1 controls; U+2028 to U+202E and U+2066 to U+2069, which reorder or break a line; and U+FFFE and
@@ -76,14 +79,50 @@ size_t pt_print_escaped(FILE *stream, const char *text, size_t width)
     return columns;
 }
 
+size_t pt_line_width(FILE *stream)
+{
+    const char *columns = getenv("COLUMNS");
+    uint64_t width = pt_terminal_width(stream);
+    return width || (columns && pt_parse_count(columns, LEAST_WIDTH, UINT32_MAX, &width)) ? width
+                                                                                          : USUAL_WIDTH;
+}
+
+/* The bytes up to the next space. In a command, a space between quotes does not end a word, and the backtick
+ * outside them ends the command. */
+static size_t measure_word(const char *text, bool *in_command)
+{
+    bool is_quoted = false;
+    size_t size = pt_after_prefix(text, COMMAND_START) != NULL;
+    *in_command |= size > 0;
+    for (; text[size] && (text[size] != ' ' || is_quoted); size++) {
+        if (*in_command && text[size] == '\'' && (is_quoted || size == 0 || text[size - 1] != '\\'))
+            is_quoted = !is_quoted;
+        *in_command &= is_quoted || text[size] != '`';
+    }
+    return size;
+}
+
+/* A word, or the whole of a command that starts here. */
+static size_t measure_phrase(const char *text)
+{
+    bool in_command = false;
+    size_t size = measure_word(text, &in_command);
+    while (in_command && text[size])
+        size += 1 + measure_word(text + size + 1, &in_command);
+    return size;
+}
+
 void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent)
 {
-    size_t width = pt_terminal_width(stream);
-    while (*text) {
+    size_t width = pt_line_width(stream);
+    for (bool in_command = false; *text;) {
         size_t spaces = strspn(text, " ");
-        size_t word = strcspn(text + spaces, " ");
-        if (width && spaces && at + spaces + word >= width) {
-            fprintf(stream, "\n%*s", (int)indent, "");
+        const char *ending = in_command ? " \\" : "";
+        size_t needed = in_command ? 0 : measure_phrase(text + spaces);
+        size_t word = measure_word(text + spaces, &in_command);
+        needed = needed ? needed : word + (in_command ? strlen(ending) : 0);
+        if (spaces && at + spaces + needed >= width) {
+            fprintf(stream, "%s\n%*s", ending, (int)indent, "");
             at = indent;
             text += spaces;
             spaces = 0;

@@ -22,14 +22,17 @@ enum pt_style {
 const char *pt_style(FILE *stream, enum pt_style style);
 /* 0 if the stream is no terminal. */
 unsigned pt_terminal_width(FILE *stream);
+/* That of the terminal; for any other stream COLUMNS, or else 80. */
+size_t pt_line_width(FILE *stream);
 
 /* Prints `text` with control characters, direction overrides and bytes that are not UTF-8 as \xNN, and then
  * spaces up to `width`. Returns the columns used. */
 size_t pt_print_escaped(FILE *stream, const char *text, size_t width);
 /* The same, into `escaped`. */
 void pt_add_escaped(struct pt_text *escaped, const char *text);
-/* pt_print_escaped() from column `at` to the end of the line. On a terminal it wraps at spaces, to column
- * `indent`. */
+/* pt_print_escaped() from column `at` to the end of the line. It wraps at spaces, to column `indent`. A
+ * command of packtool's in backticks stays on one line, or else goes on after a backslash, so that it can be
+ * pasted. */
 void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent);
 /* Escaped, in exactly `width` columns. What does not fit is left out for "...", at the start or at the end.
  */

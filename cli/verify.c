@@ -1,5 +1,3 @@
-#include <stdio.h>
-
 #include "cli/report.h"
 
 static bool check_options(const struct pt_options *options, struct pt_findings *findings)
@@ -13,9 +11,9 @@ static void run(struct pt_outcome *outcome)
     pt_verify_pack(&outcome->pack, outcome->run, NULL, &outcome->proof);
 }
 
-static void print_success(const struct pt_outcome *outcome)
+static void describe_success(const struct pt_outcome *outcome, struct pt_text *text)
 {
-    printf("verified in %.2f s", outcome->seconds);
+    pt_text_format(text, "read every weight and found no damage (%.2f s)", outcome->seconds);
 }
 
 const struct pt_command pt_verify_command = {
@@ -23,20 +21,22 @@ const struct pt_command pt_verify_command = {
     .operands = "PACK",
     .option_groups =
         PT_OPTIONS_PROOF | PT_OPTIONS_ORIGIN | PT_OPTIONS_AGAINST | PT_OPTIONS_FILES | PT_OPTIONS_RULES,
-    .summary = "run every proof, and write nothing",
-    .description = "Reads every weight. It checks that re-laid bytes encode back to the source, that\n"
-                   "decoded values equal an independent reference, and that none is NaN or infinite.\n"
-                   "In a container it also checks every byte against the recorded digests.\n"
-                   "With an NVIDIA GPU every value is compared; on the CPU a sample is, by default.\n"
-                   "--against compares the pack's files with the Hub's, and names the missing ones.\n",
-    .examples = "  packtool verify smol.pack\n"
+    .summary = "check a pack, or all in a folder, for damage",
+    .description = "Reads every weight, and writes nothing. It finds cut and missing files, holes,\n"
+                   "NaN and infinity, and any file that differs from the checksum that its download\n"
+                   "or its container recorded. --against takes the checksums from the Hub instead.\n"
+                   "A folder of several packs, a Hub cache or an Ollama store gets one table, and\n"
+                   "the commands that mend what is damaged.\n",
+    .examples = "  packtool verify Qwen3-0.6B/\n"
                 "  packtool verify Qwen3-0.6B/ --against hf://Qwen/Qwen3-0.6B\n"
-                "  packtool verify model-Q4_K_M.gguf --verify full --strict\n"
-                "  packtool verify model-Q4_K_M.gguf --reference cuda --device 1\n",
+                "  packtool verify ~/.cache/huggingface/hub\n"
+                "  packtool verify model-Q4_K_M.gguf --verify full --strict\n",
     .activity = "verifying",
     .check_options = check_options,
     .run = run,
     .write_json = pt_write_comparison,
-    .print_sections = pt_print_proofs,
-    .print_success = print_success,
+    .run_several = pt_run_batch,
+    .describe_success = describe_success,
+    .print_answer = pt_print_what_was_checked,
+    .print_details = pt_print_proofs,
 };

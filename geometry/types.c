@@ -1,8 +1,10 @@
 #include "geometry/types.h"
 
 #include <string.h>
+#include <strings.h>
 
 #include "base/bytes.h"
+#include "base/memory.h"
 
 static const struct pt_type_info types[PT_TYPE_COUNT] = {
     [PT_BOOL] = {"BOOL", PT_CLASS_INTEGER, 1, 1, {true, 0, 1, 1, 0}},
@@ -96,4 +98,15 @@ long double pt_exact_value(enum pt_type type, const uint8_t *element)
            : type == PT_I64 ? (long double)(int64_t)bits
            : type == PT_I32 ? (long double)(int32_t)bits
                             : (long double)bits;
+}
+
+const char *pt_own_spelling(const char *name)
+{
+    static const char *const spellings[][2] = {{"fp32", "f32"},    {"float32", "f32"}, {"fp16", "f16"},
+                                               {"float16", "f16"}, {"half", "f16"},    {"bfloat16", "bf16"}};
+    for (size_t i = 0; i < PT_COUNT(spellings); i++) {
+        if (strcasecmp(name, spellings[i][0]) == 0)
+            return spellings[i][1];
+    }
+    return name;
 }

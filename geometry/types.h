@@ -98,6 +98,8 @@ struct pt_type_info {
 
 const struct pt_type_info *pt_type_info(enum pt_type type);
 bool pt_type_from_name(const char *name, enum pt_type *type);
+/* "f16" for what a user may call it, such as "fp16"; any other name as it is. */
+const char *pt_own_spelling(const char *name);
 
 static inline bool pt_is_chunk_group(enum pt_type type)
 {

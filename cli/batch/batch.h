@@ -7,7 +7,7 @@
 #include "formats/files/file_names.h"
 #include "formats/model/plan.h"
 
-enum pt_action { PT_NOT_RUN, PT_WRITTEN, PT_SKIPPED, PT_FAILED, PT_ACTION_COUNT };
+enum pt_action { PT_NOT_RUN, PT_WRITTEN, PT_SKIPPED, PT_FAILED, PT_VERIFIED, PT_ACTION_COUNT };
 enum pt_lock_state { PT_LOCK_UNCHECKED, PT_LOCK_MATCHED, PT_LOCK_ADDED, PT_LOCK_UPDATED, PT_LOCK_DIFFERS };
 
 struct pt_job {
@@ -74,9 +74,17 @@ bool pt_check_other_sources(const struct pt_batch *batch, const struct pt_job *j
 /* Holds a job that was just identified against the lock, if there is one. */
 bool pt_check_lock(struct pt_batch *batch, struct pt_job *job, const struct pt_outcome *outcome);
 
+/* `verify` of several packs is a batch with no outputs. */
+static inline bool pt_only_verifies(const struct pt_batch *batch)
+{
+    return batch->options->command == &pt_verify_command;
+}
+
 static inline const struct pt_command *pt_batch_step(const struct pt_batch *batch)
 {
-    return batch->options->to ? &pt_export_command : &pt_import_command;
+    return pt_only_verifies(batch) ? &pt_verify_command
+           : batch->options->to    ? &pt_export_command
+                                   : &pt_import_command;
 }
 
 /* "FOLDER/NAME.pack", or what else -o would be for this pack alone. NULL if memory ran out. */

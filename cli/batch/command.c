@@ -48,11 +48,12 @@ static bool locate_outputs(struct pt_batch *batch)
 static bool prepare(struct pt_batch *batch)
 {
     const struct pt_options *options = batch->options;
-    if (!options->dry_run && !pt_make_folders(options->output, &batch->arena))
+    bool has_outputs = !options->dry_run && !pt_only_verifies(batch);
+    if (has_outputs && !pt_make_folders(options->output, &batch->arena))
         return false;
     if (!locate_outputs(batch) || !pt_gather_jobs(batch) || !pt_name_jobs(batch) || !pt_take_share(batch))
         return false;
-    if (options->dry_run)
+    if (!has_outputs)
         return true;
     const char *records = pt_output_join(options->output, PT_RECORD_FOLDER, &batch->arena);
     return records && pt_load_lock(batch) && pt_make_folders(records, &batch->arena) &&
@@ -63,7 +64,7 @@ static bool prepare(struct pt_batch *batch)
 
 static void run_jobs(struct pt_batch *batch)
 {
-    size_t name_width = pt_print_table_head(batch);
+    pt_print_table_head(batch);
     pt_catch_signals();
     for (size_t i = 0; i < batch->share.count; i++) {
         if (pt_signal_was_caught()) {
@@ -75,7 +76,7 @@ static void run_jobs(struct pt_batch *batch)
         struct pt_job *job = batch->share.items[i];
         if (!batch->options->dry_run || !job->path)
             pt_run_job(batch, job, i + 1);
-        pt_print_table_row(batch, job, name_width);
+        pt_print_table_row(batch, job);
     }
     pt_gpu_close(batch->gpu);
 }
@@ -91,7 +92,7 @@ static void free_batch(struct pt_batch *batch)
     pt_arena_free(&batch->arena);
 }
 
-static enum pt_status run(const struct pt_options *options, struct pt_findings *findings)
+enum pt_status pt_run_batch(const struct pt_options *options, struct pt_findings *findings)
 {
     double started = pt_seconds_now();
     struct pt_batch batch = {.options = options, .findings = findings, .arena.findings = findings};
@@ -127,5 +128,5 @@ const struct pt_command pt_batch_command = {
                 "  packtool batch models.txt -o packs/ --lock models.lock --junit report.xml\n"
                 "  packtool batch models/ -o gguf/ --to gguf --type q8_0 --shard 2/4\n",
     .check_options = check_options,
-    .run_many = run,
+    .run_many = pt_run_batch,
 };

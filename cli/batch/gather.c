@@ -203,7 +203,13 @@ static bool report_passed_over(struct pt_batch *batch, const struct entry *entry
         const char *shown = join(entry->written, item->label, scratch);
         if (!shown || (real && lies_in(real, batch->folder)))
             continue;
-        if (pt_is_lost_model(item))
+        /* Programs fetch a model's tokenizer or config alone into the cache. */
+        if (pt_only_verifies(batch) && item->code == PT_MISSING_FILE && strstr(shown, "models--"))
+            pt_report_advised(
+                batch->findings, PT_PASSED_OVER,
+                "If only its tokenizer or config was wanted, all is well. Else download its weights.", shown,
+                NULL, "%s", item->why);
+        else if (pt_is_lost_model(item))
             ok = add_lost(batch, entry, item, scratch);
         else
             pt_report(batch->findings, item->code, shown, NULL, "%s", item->why);
@@ -223,8 +229,8 @@ static bool add_packs(struct pt_batch *batch, struct entry *entry, struct pt_are
     size_t before = batch->jobs.count;
     pt_found_packs found = {0};
     pt_passed_over_list passed = {0};
-    bool searched =
-        pt_findings_ok(scratch->findings) && pt_discover_packs(entry->path, &found, &passed, scratch);
+    bool searched = pt_findings_ok(scratch->findings) &&
+                    pt_discover_packs(entry->path, pt_only_verifies(batch), &found, &passed, scratch);
     bool ok = true;
     for (size_t i = 0; ok && i < found.count; i++)
         ok = add_found(batch, entry, &found, i, scratch);

@@ -167,6 +167,11 @@ static void note_proof(struct pt_work *work, const struct pt_proof *proof)
     work->job->values_compared = proof->values_compared;
     work->job->values_total = proof->values_total;
     work->job->origin = proof->origin.files ? pt_origin_status_name(pt_origin_verdict(&proof->origin)) : NULL;
+}
+
+static void record_proof(struct pt_work *work, const struct pt_proof *proof)
+{
+    note_proof(work, proof);
     work->record.origin = work->job->origin;
     work->record.origin_stamp = pt_stamp_origin(&work->outcome.pack);
     work->record.checks = (proof->on_gpu ? PT_CHECK_ON_GPU : 0U) |
@@ -286,7 +291,7 @@ static bool skip_equal(struct pt_work *work)
                  (work->exporting || (!made_from->padded && !is_padded(&pack, &proof)));
     if (equal) {
         const struct pt_finding *last_of_opening = work->job->findings->last;
-        note_proof(work, &proof);
+        record_proof(work, &proof);
         replay_findings(work, &trial);
         if (complete_record(work, last_of_opening) && identify(work, made_from))
             succeed(work, PT_SKIPPED, &work->record);
@@ -347,7 +352,7 @@ static void write_output(struct pt_work *work)
     work->pass.run.approve_context = work;
     work->options.command->run(outcome);
     if (outcome->proof.complete)
-        note_proof(work, &outcome->proof);
+        record_proof(work, &outcome->proof);
     if (!outcome->wrote) {
         pt_withdraw_claim(work);
         return;
@@ -358,20 +363,41 @@ static void write_output(struct pt_work *work)
         succeed(work, PT_WRITTEN, &work->record);
 }
 
-static void convert(struct pt_work *work, size_t number)
+static void verify(struct pt_work *work)
+{
+    struct pt_job *job = work->job;
+    const struct pt_proof *proof = &work->outcome.proof;
+    work->options.command->run(&work->outcome);
+    if (proof->complete)
+        note_proof(work, proof);
+    job->identified = proof->identified;
+    job->found.content_id = proof->content_id;
+    job->found.side_digest = proof->side_digest;
+    job->action = PT_VERIFIED;
+}
+
+static void write_unless_equal(struct pt_work *work)
+{
+    if (work->options.force || !skip_equal(work))
+        write_output(work);
+}
+
+static void run_pass(struct pt_work *work, size_t number, void (*step)(struct pt_work *work))
 {
     struct pt_batch *batch = work->batch;
-    bool may_skip = !batch->options->force;
-    load_earlier(work);
-    if (!pt_findings_ok(work->job->findings) || (may_skip && skip_untouched(work)))
-        return;
     char activity[64];
     snprintf(activity, sizeof activity, "%zu/%zu", number, batch->share.count);
     if (!pt_begin_pass(&work->pass, &work->outcome, &batch->gpu, activity, batch->options->quiet))
         return;
-    if (!may_skip || !skip_equal(work))
-        write_output(work);
+    step(work);
     pt_end_pass(&work->pass, &work->outcome);
+}
+
+static void convert(struct pt_work *work, size_t number)
+{
+    load_earlier(work);
+    if (pt_findings_ok(work->job->findings) && (work->options.force || !skip_untouched(work)))
+        run_pass(work, number, write_unless_equal);
 }
 
 static bool prepare(struct pt_work *work)
@@ -398,7 +424,9 @@ static void open_and_convert(struct pt_work *work, size_t number)
     job->family = pack->family ? pt_arena_string(&work->batch->arena, pack->family) : NULL;
     job->on_hub = pack->on_hub ? pt_arena_string(&work->batch->arena, pack->on_hub) : NULL;
     job->tensor_count = pt_pack_tensor_count(pack);
-    if (opened && pt_stamp_pack(pack, &work->source_stamp) && prepare(work)) {
+    if (opened && pt_only_verifies(work->batch)) {
+        run_pass(work, number, verify);
+    } else if (opened && pt_stamp_pack(pack, &work->source_stamp) && prepare(work)) {
         /* A rival waits, and then finds the work done. Without locks, outputs are still whole or absent. */
         struct pt_guard guard;
         pt_guard_take(&guard, work->record_path, true, &work->arena);

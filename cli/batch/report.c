@@ -12,18 +12,23 @@
 struct pt_tally pt_tally_batch(const struct pt_batch *batch)
 {
     struct pt_tally tally = {.status = batch->findings->status};
+    bool is_damaged = false;
     for (size_t i = 0; i < batch->share.count; i++) {
         const struct pt_job *job = batch->share.items[i];
         tally.of[job->action]++;
         if (job->action == PT_FAILED)
             tally.status = PT_MAX(tally.status, job->findings->status);
+        is_damaged |= job->findings->status == PT_STATUS_DAMAGED;
     }
+    /* Whoever verifies a cache asks for damage, which a pack in an unknown format must not hide. */
+    if (pt_only_verifies(batch) && is_damaged && tally.status != PT_STATUS_ERROR)
+        tally.status = PT_STATUS_DAMAGED;
     return tally;
 }
 
 static const char *action_text(const struct pt_batch *batch, enum pt_action action)
 {
-    static const char *const texts[] = {"not run", "written", "up to date", "failed"};
+    static const char *const texts[] = {"not run", "written", "up to date", "failed", "ok"};
     return action == PT_NOT_RUN && batch->options->dry_run ? "listed" : texts[action];
 }
 
@@ -64,7 +69,7 @@ const char *pt_new_advice(const struct pt_finding *finding, const char *given[PT
 
 void pt_describe_tally(const struct pt_batch *batch, struct pt_text *text)
 {
-    static const enum pt_action order[] = {PT_WRITTEN, PT_SKIPPED, PT_FAILED, PT_NOT_RUN};
+    static const enum pt_action order[] = {PT_VERIFIED, PT_WRITTEN, PT_SKIPPED, PT_FAILED, PT_NOT_RUN};
     struct pt_tally tally = pt_tally_batch(batch);
     pt_text_format(text, "%s pack%s", pt_grouped(batch->share.count).text, pt_plural(batch->share.count));
     if (batch->options->shard)

@@ -28,8 +28,8 @@ const char *pt_new_advice(const struct pt_finding *finding, const char *given[PT
 void pt_describe_tally(const struct pt_batch *batch, struct pt_text *text);
 
 /* The table grows as the packs finish, so the log of a job that was killed shows how far it got. */
-size_t pt_print_table_head(const struct pt_batch *batch);
-void pt_print_table_row(const struct pt_batch *batch, const struct pt_job *job, size_t name_width);
+void pt_print_table_head(const struct pt_batch *batch);
+void pt_print_table_row(const struct pt_batch *batch, const struct pt_job *job);
 /* The findings, and the verdict. */
 void pt_print_table_end(const struct pt_batch *batch);
 

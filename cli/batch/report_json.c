@@ -3,7 +3,7 @@
 #include "cli/batch/report.h"
 #include "cli/report.h"
 
-static const char *const action_names[] = {"not-run", "written", "skipped", "failed"};
+static const char *const action_names[] = {"not-run", "written", "skipped", "failed", "verified"};
 
 static void write_proof(struct pt_json_writer *json, const struct pt_job *job)
 {
@@ -68,6 +68,7 @@ void pt_print_batch_json(const struct pt_batch *batch)
     }
     pt_json_open_object(json, "counts");
     pt_json_put_count(json, "packs", batch->share.count);
+    pt_json_put_count(json, "verified", tally.of[PT_VERIFIED]);
     pt_json_put_count(json, "written", tally.of[PT_WRITTEN]);
     pt_json_put_count(json, "skipped", tally.of[PT_SKIPPED]);
     pt_json_put_count(json, "failed", tally.of[PT_FAILED]);

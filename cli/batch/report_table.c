@@ -2,95 +2,115 @@
 #include "cli/batch/report.h"
 #include "cli/report.h"
 #include "cli/terminal.h"
+#include "formats/container/container.h"
 
-enum { RESULT_WIDTH = 11, ORIGIN_WIDTH = 9, WIDEST_NAME = 60 };
+/* The name comes last, so that a long one pushes no other column aside. */
+enum {
+    RESULT_WIDTH = 11,
+    SIZE_WIDTH = 8,
+    CHECKSUMS_WIDTH = 9,
+    NAME_AT = RESULT_WIDTH + SIZE_WIDTH + CHECKSUMS_WIDTH + 6
+};
 
 static bool has_table(const struct pt_batch *batch)
 {
     return !batch->options->json && !batch->options->quiet;
 }
 
-size_t pt_print_table_head(const struct pt_batch *batch)
+void pt_print_table_head(const struct pt_batch *batch)
 {
-    size_t width = strlen("pack");
-    for (size_t i = 0; i < batch->share.count; i++)
-        width = PT_MAX(width, PT_MIN(strlen(batch->share.items[i]->name), (size_t)WIDEST_NAME));
     if (!has_table(batch) || batch->share.count == 0)
-        return width;
-    printf("%s%-*s  %-*s  %8s  ", pt_style(stdout, PT_STYLE_BOLD), RESULT_WIDTH, "result", (int)width, "pack",
-           "size");
-    if (batch->options->dry_run)
-        printf("source");
-    else
-        printf("%-*s  %8s  remark", ORIGIN_WIDTH, "origin", "time");
-    printf("%s\n", pt_style(stdout, PT_STYLE_PLAIN));
+        return;
+    printf("%s%-*s  %*s  %-*s  pack%s\n", pt_style(stdout, PT_STYLE_BOLD), RESULT_WIDTH, "result", SIZE_WIDTH,
+           "size", CHECKSUMS_WIDTH, batch->options->dry_run ? "" : "checksums",
+           pt_style(stdout, PT_STYLE_PLAIN));
     fflush(stdout);
-    return width;
 }
 
 /* The other reports have the format and the content id, for which 80 columns have no room. */
-static void print_outcome(const struct pt_job *job)
+static void describe_job(const struct pt_batch *batch, const struct pt_job *job, struct pt_text *text)
 {
-    printf("%-*s  %6.2f s", ORIGIN_WIDTH, job->origin ? job->origin : "", job->seconds);
     const struct pt_finding *error = pt_first_finding(job->findings, PT_SEVERITY_ERROR);
     const struct pt_finding *fault = error ? error : pt_first_finding(job->findings, PT_SEVERITY_WARNING);
+    pt_text_add(text, job->name);
+    if (batch->options->dry_run)
+        pt_text_format(text, ", from %s", job->source);
     if (fault)
-        printf("  %s", pt_code_info(fault->code)->name);
+        pt_text_format(text, ": %s", pt_code_info(fault->code)->name);
     if (!error && (job->lock_state == PT_LOCK_ADDED || job->lock_state == PT_LOCK_UPDATED))
-        printf("%s lock %s", fault ? "," : " ", job->lock_state == PT_LOCK_ADDED ? "added" : "updated");
+        pt_text_format(text, "%s lock %s", fault ? "," : ":",
+                       job->lock_state == PT_LOCK_ADDED ? "added" : "updated");
+    if (batch->options->verbose && job->action != PT_NOT_RUN)
+        pt_text_format(text, " (%.2f s)", job->seconds);
 }
 
-void pt_print_table_row(const struct pt_batch *batch, const struct pt_job *job, size_t name_width)
+/* A container has checksums of its own, whatever its download recorded. */
+static const char *checksums_of(const struct pt_job *job)
 {
-    static const enum pt_style styles[] = {PT_STYLE_PLAIN, PT_STYLE_GOOD, PT_STYLE_FAINT, PT_STYLE_BAD};
+    if (job->identified && job->action != PT_FAILED && pt_equal(job->format, pt_container_format.name))
+        return "matched";
+    return !job->origin                                                      ? ""
+           : pt_equal(job->origin, pt_origin_status_name(PT_FILE_NO_RECORD)) ? "none"
+                                                                             : job->origin;
+}
+
+void pt_print_table_row(const struct pt_batch *batch, const struct pt_job *job)
+{
+    static const enum pt_style styles[] = {PT_STYLE_PLAIN, PT_STYLE_GOOD, PT_STYLE_FAINT, PT_STYLE_BAD,
+                                           PT_STYLE_GOOD};
     if (!has_table(batch))
         return;
-    printf("%s%-*s%s  ", pt_style(stdout, styles[job->action]), RESULT_WIDTH, pt_job_result(batch, job),
-           pt_style(stdout, PT_STYLE_PLAIN));
-    pt_print_escaped(stdout, job->name, name_width);
-    printf("  %8s  ", job->path ? pt_short_bytes(job->bytes).text : "");
-    if (batch->options->dry_run)
-        pt_print_escaped(stdout, job->source, 0);
-    else
-        print_outcome(job);
-    printf("\n");
+    printf("%s%-*s%s  %*s  %-*s  ", pt_style(stdout, styles[job->action]), RESULT_WIDTH,
+           pt_job_result(batch, job), pt_style(stdout, PT_STYLE_PLAIN), SIZE_WIDTH,
+           job->path ? pt_short_bytes(job->bytes).text : "", CHECKSUMS_WIDTH, checksums_of(job));
+    struct pt_findings faults = PT_FINDINGS_INIT;
+    struct pt_text text = {.findings = &faults};
+    describe_job(batch, job, &text);
+    pt_print_wrapped(stdout, text.failed ? job->name : pt_text_string(&text), NAME_AT, NAME_AT + 2);
     fflush(stdout);
+    pt_text_free(&text);
+    pt_findings_free(&faults);
 }
 
 static void print_faults(const struct pt_findings *findings, struct pt_findings *faults)
 {
-    pt_print_findings(findings, PT_SEVERITY_WARNING, faults);
     pt_print_findings(findings, PT_SEVERITY_ERROR, faults);
+    pt_print_findings(findings, PT_SEVERITY_WARNING, faults);
 }
 
 static void print_verdict(const struct pt_batch *batch, struct pt_findings *faults)
 {
     enum pt_status status = pt_tally_batch(batch).status;
     struct pt_text tally = {.findings = faults};
+    pt_text_add(&tally, ": ");
     pt_describe_tally(batch, &tally);
-    printf("\n%s%s%s: %s (%.2f s)\n", pt_style(stdout, status == PT_STATUS_OK ? PT_STYLE_GOOD : PT_STYLE_BAD),
-           pt_status_name(status), pt_style(stdout, PT_STYLE_PLAIN), pt_text_string(&tally), batch->seconds);
+    pt_text_format(&tally, " (%.2f s)", batch->seconds);
+    printf("\n");
+    pt_print_verdict(pt_status_name(status), status == PT_STATUS_OK, pt_text_string(&tally));
     pt_text_free(&tally);
 }
 
 void pt_print_table_end(const struct pt_batch *batch)
 {
     struct pt_findings faults = PT_FINDINGS_INIT;
+    struct pt_text title = {.findings = &faults};
     for (size_t i = 0; i < batch->share.count; i++) {
         const struct pt_job *job = batch->share.items[i];
         if (job->action == PT_NOT_RUN || !pt_has_faults(job->findings))
             continue;
-        fprintf(stderr, "\nIn %s", pt_style(stderr, PT_STYLE_BOLD));
-        pt_print_escaped(stderr, job->name, 0);
-        fprintf(stderr, "%s, from ", pt_style(stderr, PT_STYLE_PLAIN));
-        pt_print_escaped(stderr, job->source, 0);
-        fputs(":\n", stderr);
+        pt_text_clear(&title);
+        pt_text_format(&title, "In %s, from %s:", job->name, job->source);
+        fprintf(stderr, "\n%s", pt_style(stderr, PT_STYLE_BOLD));
+        pt_print_wrapped(stderr, pt_text_string(&title), 0, 2);
+        fputs(pt_style(stderr, PT_STYLE_PLAIN), stderr);
         print_faults(job->findings, &faults);
     }
+    pt_text_free(&title);
     if (has_table(batch))
         pt_print_findings(batch->findings, PT_SEVERITY_NOTE, &faults);
     if (pt_has_faults(batch->findings) && batch->share.count > 0)
-        fputs("\nIn the batch as a whole:\n", stderr);
+        fputs(pt_only_verifies(batch) ? "\nIn the folder as a whole:\n" : "\nIn the batch as a whole:\n",
+              stderr);
     print_faults(batch->findings, &faults);
     if (has_table(batch) && (batch->share.count > 0 || pt_findings_ok(batch->findings)))
         print_verdict(batch, &faults);

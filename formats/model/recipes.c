@@ -79,6 +79,7 @@ static const struct pt_recipe_rule first_rules[] = {
 
 const struct pt_recipe *pt_recipe_named(const char *name)
 {
+    name = pt_own_spelling(name);
     for (const struct pt_recipe *recipe = pt_recipes; recipe->name; recipe++) {
         if (strcasecmp(name, recipe->name) == 0 ||
             (recipe->other_name && strcasecmp(name, recipe->other_name) == 0))
@@ -158,7 +159,8 @@ bool pt_parse_override(struct pt_type_override *override, const char *text)
 {
     const char *equals = strchr(text, '=');
     const struct pt_recipe *recipe = pt_recipes;
-    while (equals && recipe->name && strcasecmp(equals + 1, pt_type_info(recipe->base)->name) != 0)
+    while (equals && recipe->name &&
+           strcasecmp(pt_own_spelling(equals + 1), pt_type_info(recipe->base)->name) != 0)
         recipe++;
     *override = (struct pt_type_override){text, recipe->base};
     regex_t pattern;

@@ -18,6 +18,7 @@ struct search {
     pt_choices *choices;
     struct pt_arena *arena;
     pt_passed_over_list *passed; /* NULL unless it is a batch's */
+    bool with_outputs;
     size_t entries;
 };
 
@@ -260,8 +261,8 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
     if (search->entries > MAX_ENTRIES)
         return pt_fail(search->arena->findings, PT_LIMIT_EXCEEDED, search->path, NULL,
                        "holds more than %d files and folders; name the pack's own folder", MAX_ENTRIES);
-    bool has_outputs =
-        search->passed && place.depth > 0 && pt_folder_look(folder, PT_RECORD_FOLDER).kind == PT_ENTRY_FOLDER;
+    bool has_outputs = search->passed && !search->with_outputs && place.depth > 0 &&
+                       pt_folder_look(folder, PT_RECORD_FOLDER).kind == PT_ENTRY_FOLDER;
     if (has_outputs && !pt_pass_over(search->passed, place.folder,
                                      "holds a batch's outputs; name the folder itself to take them",
                                      PT_LEFT_OUT, search->arena->findings))
@@ -350,24 +351,26 @@ static bool run_search(struct search search)
 bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all, pt_choices *choices,
                      struct pt_arena *arena)
 {
-    return run_search((struct search){folder, path, all, choices, arena, NULL, 0});
+    return run_search((struct search){folder, path, all, choices, .arena = arena});
 }
 
-bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_choices *choices,
-                           pt_passed_over_list *passed, struct pt_arena *arena)
+bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, bool with_outputs,
+                           pt_choices *choices, pt_passed_over_list *passed, struct pt_arena *arena)
 {
-    bool ok = run_search((struct search){folder, path, true, choices, arena, passed, 0});
+    bool ok =
+        run_search((struct search){folder, path, true, choices, arena, passed, .with_outputs = with_outputs});
     for (size_t i = 0; ok && i < choices->count; i++) {
-        const struct pt_choice *choice = &choices->items[i];
+        struct pt_choice *choice = &choices->items[i];
+        choice->offered |= with_outputs && choice->rank == PT_RANK_CONTAINER;
         bool unfinished = choice->rank == PT_RANK_UNFINISHED;
         bool is_stray = choice->rank == PT_RANK_OTHER_PICKLE && choice->best && !choice->is_secondary;
         if (choice->offered || choice->is_spare_archive || (choice->is_tagged && choice->is_secondary) ||
             (choice->rank < PT_RANK_PLAIN && !is_stray && (!unfinished || choice->is_secondary)))
             continue;
-        const char *why =
-            unfinished ? "is an unfinished download"
-            : is_stray ? PT_IS_STRAY "; name it in a list to take it"
-                       : "lies beside a model's own weights, and is left out; name it in a list to take it";
+        const char *why = unfinished ? "is an unfinished download"
+                          : is_stray
+                              ? PT_IS_STRAY "; name it to take it"
+                              : "lies beside a model's own weights, and is left out; name it to take it";
         const char *label = pt_arena_format(arena, "%s%s", choice->folder, choice->file);
         enum pt_code code = unfinished ? pt_judge_unfinished(folder, label, arena) : PT_LEFT_OUT;
         ok = pt_pass_over(passed, label, why, code, arena->findings);

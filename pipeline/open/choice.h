@@ -39,10 +39,10 @@ struct pt_standing pt_standing_of(const struct pt_folder *folder, const char *na
  * even if this fails. */
 bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all, pt_choices *choices,
                      struct pt_arena *arena);
-/* The same with `all`, for a batch: weights without a config hide no subfolder, and batches' output folders
- * are not entered. */
-bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, pt_choices *choices,
-                           pt_passed_over_list *passed, struct pt_arena *arena);
+/* The same with `all`, for a batch: weights without a config hide no subfolder, and batches' outputs
+ * are left out. `with_outputs` offers those, and every container. */
+bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, bool with_outputs,
+                           pt_choices *choices, pt_passed_over_list *passed, struct pt_arena *arena);
 size_t pt_count_offered(const pt_choices *choices);
 
 /* Leaves offered just the choices that fit `select` best. False, with the choices reported, if none fits. */

@@ -152,8 +152,8 @@ static const char *name_of_lost(const char *path, bool is_archive, const char *l
     return stem ? join_names(label, *stem ? stem : NULL, arena) : NULL;
 }
 
-bool pt_discover_packs(const char *given, pt_found_packs *found, pt_passed_over_list *passed,
-                       struct pt_arena *arena)
+bool pt_discover_packs(const char *given, bool with_outputs, pt_found_packs *found,
+                       pt_passed_over_list *passed, struct pt_arena *arena)
 {
     const char *path = pt_resolve_path(given, arena);
     if (!path)
@@ -165,7 +165,7 @@ bool pt_discover_packs(const char *given, pt_found_packs *found, pt_passed_over_
     if (ok && folder.named) {
         ok = add_file(path, &folder, found, arena);
     } else if (ok) {
-        ok = pt_list_batch_choices(&folder, given, &choices, passed, arena);
+        ok = pt_list_batch_choices(&folder, given, with_outputs, &choices, passed, arena);
         ok &= folder.archive ? add_archived(path, name_of_path(path, true, arena), &choices, found, arena)
                              : add_choices(path, &choices, found, arena);
     }

@@ -1,5 +1,7 @@
 #include "pipeline/open/repair_advice.h"
 
+#include <ctype.h>
+
 #include "base/hub/name.h"
 #include "formats/files/file_names.h"
 #include "formats/files/format.h"
@@ -8,6 +10,10 @@
 #include "pipeline/open/passed_over.h"
 
 #define BARE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,%"
+
+#define AS_PUBLISHED \
+    "It was published so, and a new download would be the same. Try another revision, or tell the model's " \
+    "author."
 
 struct remedy {
     enum pt_code code;
@@ -40,13 +46,20 @@ static const struct remedy remedies[] = {
     {PT_CHANGED_SIDE_FILE, " With --force it also replaces files that you may have edited."},
 };
 
-/* For a POSIX shell. */
+/* For a POSIX shell. A report would show a control character, or a byte that is no UTF-8, in a way that no
+ * shell reads. */
 static void add_word(struct pt_text *text, const char *before, const char *word)
 {
     bool is_bare = *word && !word[strspn(word, BARE_CHARACTERS)];
     pt_text_format(text, "%s%s", before, is_bare ? "" : "'");
-    for (; *word; word++)
-        pt_text_append(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    for (size_t size = strlen(word), length = 0; size > 0; word += length, size -= length) {
+        length = pt_utf8_length((const uint8_t *)word, size);
+        if (length == 0 || iscntrl((uint8_t)*word))
+            pt_text_format(text, "'$'\\x%02X''", (uint8_t)*word);
+        else
+            pt_text_append(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : length);
+        length = PT_MAX(length, (size_t)1);
+    }
     pt_text_add(text, is_bare ? "" : "'");
 }
 
@@ -122,7 +135,7 @@ static const char *select_for(const struct pt_survey *survey, const char *file)
 
 struct prospect {
     const char *select;
-    bool is_known, can_help, is_recorded, has_repository;
+    bool is_known, can_help, is_recorded, has_repository, is_ollama;
 };
 
 static struct prospect find_prospect(const struct pt_pack *pack, struct pt_repair_words words)
@@ -134,8 +147,9 @@ static struct prospect find_prospect(const struct pt_pack *pack, struct pt_repai
     struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_arena arena = {.findings = &quiet};
     struct pt_download download;
-    prospect.can_help = pt_find_download(&download, words.path, words.select, &arena) &&
-                        !download.folder.archive && !download.is_ollama;
+    prospect.can_help =
+        pt_find_download(&download, words.path, words.select, &arena) && !download.folder.archive;
+    prospect.is_ollama = download.is_ollama;
     prospect.is_recorded = download.inner || download.repository;
     prospect.has_repository = download.repository != NULL;
     pt_close_download(&download);
@@ -147,6 +161,9 @@ static struct prospect find_prospect(const struct pt_pack *pack, struct pt_repai
 static const char *compose(const struct pt_finding *finding, const struct remedy *remedy,
                            struct prospect prospect, struct pt_repair_words words, struct pt_arena *arena)
 {
+    if (prospect.is_ollama)
+        return "`ollama pull` skips a file that is there, so first run `ollama rm` for each model that has "
+               "it.";
     bool is_from_hub = prospect.is_recorded || words.against;
     const char *otherwise = words.against && finding->code == PT_ORIGIN_MISMATCH ? "" : remedy->otherwise;
     words.against = words.against || prospect.has_repository ? words.against : "hf://ORG/NAME";
@@ -158,41 +175,46 @@ static const char *compose(const struct pt_finding *finding, const struct remedy
                                          pt_finding_advice(finding), command);
 }
 
-/* There is no download to make again. */
-static void advise_on_remote(const struct pt_pack *pack,
-                             enum pt_vouching (*intact)(const void *context, const char *file),
-                             const void *context)
+/* Advice in place of a download that could not help, or NULL. Files that each match their digests may still
+ * be of two revisions. */
+static const char *advise_against_download(const struct pt_pack *pack, const struct pt_finding *finding,
+                                           bool is_intact)
 {
-    for (struct pt_finding *finding = pack->findings->first; finding; finding = finding->next) {
-        const char *advice = pt_finding_advice(finding);
-        if (pt_code_info(finding->code)->status == PT_STATUS_DAMAGED && advice &&
-            strcasestr(advice, "download"))
-            finding->advice = intact && intact(context, finding->file) == PT_VOUCHED
-                                  ? "It was published so. Try another revision, or tell the model's author."
-                                  : "Run the command again. If it ends the same way, it was published so: "
-                                    "try another revision, or tell the model's author.";
-    }
+    const char *advice = pt_finding_advice(finding);
+    if (pt_code_info(finding->code)->status != PT_STATUS_DAMAGED || !advice ||
+        !strcasestr(advice, "download"))
+        return NULL;
+    if (is_intact && (pack->on_hub || (finding->file && !strstr(advice, "revision"))))
+        return finding->code == PT_BAD_TOKENIZER ? AS_PUBLISHED " Or export with --no-tokenizer."
+                                                 : AS_PUBLISHED;
+    if (pack->on_hub)
+        return "Run the command again. If it ends the same way, it was published so: try another revision, "
+               "or tell the model's author.";
+    return pack->reader && pack->reader->is_own_output && finding->code != PT_ORIGIN_MISMATCH
+               ? "Copy the container again. If that is no better, check its source and import that again."
+               : NULL;
 }
 
 void pt_advise_repair(const struct pt_pack *pack, struct pt_repair_words words,
                       enum pt_vouching (*intact)(const void *context, const char *file), const void *context,
                       struct pt_arena *arena)
 {
-    if (pack->on_hub) {
-        advise_on_remote(pack, intact, context);
-        return;
-    }
     struct prospect prospect = {0};
     /* Reports print one advice for all the findings that share it. */
     const char *given[PT_COUNT(remedies)] = {0};
     for (struct pt_finding *finding = pack->findings->first; finding; finding = finding->next) {
+        bool is_intact =
+            intact && (finding->file || pack->on_hub) && intact(context, finding->file) == PT_VOUCHED;
+        const char *instead = advise_against_download(pack, finding, is_intact);
+        finding->advice = instead ? instead : finding->advice;
+        if (instead || pack->on_hub)
+            continue;
         size_t row = 0;
         while (row < PT_COUNT(remedies) && remedies[row].code != finding->code)
             row++;
         if (row == PT_COUNT(remedies) || finding->advice == pt_code_info(finding->code)->advice)
             continue;
-        bool may_help = is_of_download(pack, finding) &&
-                        !(intact && finding->file && intact(context, finding->file) == PT_VOUCHED);
+        bool may_help = !is_intact && is_of_download(pack, finding);
         words.select = pack->survey ? select_for(pack->survey, finding->file) : words.select;
         if (may_help && (!prospect.is_known || prospect.select != words.select))
             prospect = find_prospect(pack, words);

@@ -27,7 +27,7 @@ static const struct pt_operation *find_operation(const char *name)
 static bool find_precision(const char *name, enum pt_precision *precision)
 {
     for (enum pt_precision each = 0; name && each < PT_PRECISION_COUNT; each++) {
-        if (strcasecmp(name, pt_precision_info(each)->name) == 0) {
+        if (strcasecmp(pt_own_spelling(name), pt_precision_info(each)->name) == 0) {
             *precision = each;
             return true;
         }

@@ -57,7 +57,7 @@ static void discover(const char *path)
     struct opened *search = start_opening();
     pt_found_packs found = {0};
     pt_passed_over_list passed = {0};
-    judge(pt_discover_packs(path, &found, &passed, &search->pack.arena), search);
+    judge(pt_discover_packs(path, false, &found, &passed, &search->pack.arena), search);
     free(passed.items);
     for (size_t i = 0; i < found.count; i++) {
         const char *name = found.items[i].name;

@@ -32,7 +32,9 @@ hub_settings = {
 def environment() -> dict[str, str]:
     """For packtool and its peers, which never get the user's token."""
     tokens = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")
-    return {name: value for name, value in os.environ.items() if name not in tokens} | hub_settings
+    # So wide that no phrase which a test looks for is wrapped.
+    unwrapped = {"COLUMNS": "100000"}
+    return {name: value for name, value in os.environ.items() if name not in tokens} | hub_settings | unwrapped
 
 
 def execute(*arguments: str | Path) -> subprocess.CompletedProcess[str]:

@@ -13,7 +13,7 @@ static const char *discover(const char *path, uint64_t *bytes)
     pt_found_packs found = {0};
     struct bytes list = {0};
     pt_passed_over_list passed = {0};
-    bool searched = pt_discover_packs(path, &found, &passed, &arena);
+    bool searched = pt_discover_packs(path, false, &found, &passed, &arena);
     free(passed.items);
     if (!searched)
         add_text(&list, "%s", pt_code_info(findings.last->code)->name);
