@@ -139,3 +139,14 @@ bool pt_is_utf8(const char *text, size_t size)
     }
     return true;
 }
+
+#define BARE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,%"
+
+void pt_add_shell_word(struct pt_text *text, const char *before, const char *word)
+{
+    bool is_bare = *word && !word[strspn(word, BARE_CHARACTERS)];
+    pt_text_format(text, "%s%s", before, is_bare ? "" : "'");
+    for (; *word; word++)
+        pt_text_append(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
+    pt_text_add(text, is_bare ? "" : "'");
+}

@@ -17,6 +17,8 @@ struct pt_text {
 
 void pt_text_append(struct pt_text *text, const void *bytes, size_t size);
 void pt_text_format(struct pt_text *text, const char *format, ...) PT_PRINTF(2, 3);
+/* Appends `before`, and then `word` as a POSIX shell reads it. */
+void pt_add_shell_word(struct pt_text *text, const char *before, const char *word);
 void pt_text_clear(struct pt_text *text);
 void pt_text_free(struct pt_text *text);
 

@@ -1,6 +1,7 @@
 #include <stdio.h>
 
 #include "cli/report.h"
+#include "cli/report_fit.h"
 #include "cli/report_metadata.h"
 #include "formats/files/format.h"
 #include "formats/metadata_listing.h"
@@ -13,6 +14,7 @@ struct measurement {
     struct pt_open_model opened;
     bool has_model;
     cJSON *metadata;
+    struct pt_fit_report fit;
 };
 
 static void free_result(void *result)
@@ -20,6 +22,7 @@ static void free_result(void *result)
     struct measurement *measurement = result;
     pt_close_model(&measurement->opened);
     cJSON_Delete(measurement->metadata);
+    pt_fit_report_free(&measurement->fit);
     free(result);
 }
 
@@ -52,7 +55,11 @@ static void run(struct pt_outcome *outcome)
     measurement->has_model = pt_open_model(&measurement->opened, &outcome->pack);
     if (outcome->options->metadata && !outcome->pack.survey)
         measurement->metadata = pt_list_metadata(&outcome->pack, outcome->findings);
-    if (!measurement->has_model && outcome->options->context.given && pt_findings_ok(outcome->findings))
+    if (outcome->options->fit && outcome->pack.survey)
+        pt_report(outcome->findings, PT_USAGE, NULL, NULL, "--fit is for one pack; choose it with --select");
+    else if (outcome->options->fit && pt_findings_ok(outcome->findings))
+        pt_make_fit_report(&measurement->fit, outcome);
+    else if (!measurement->has_model && outcome->options->context.given && pt_findings_ok(outcome->findings))
         pt_report(outcome->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
                   "--context has no effect: the cache's size follows from a family's rules, and none apply");
 }
@@ -69,6 +76,8 @@ static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *
 {
     if (model_of(outcome))
         pt_write_model(model_of(outcome), outcome->options->context.value, json);
+    if (outcome->result)
+        pt_write_fit(&((const struct measurement *)outcome->result)->fit, json);
     if (outcome->options->metadata)
         report_metadata(outcome, json);
 }
@@ -76,6 +85,11 @@ static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *
 static void print_sections(const struct pt_outcome *outcome)
 {
     const struct pt_pack *pack = &outcome->pack;
+    if (outcome->options->fit && outcome->result) {
+        pt_print_fit(&((const struct measurement *)outcome->result)->fit);
+        if (!outcome->options->tensors && !outcome->options->metadata)
+            return;
+    }
     if (outcome->options->metadata) {
         report_metadata(outcome, NULL);
         if (!outcome->options->tensors && !outcome->options->context.given)

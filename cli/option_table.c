@@ -137,6 +137,23 @@ static bool read_size(struct pt_options *options, const char *value)
     return options->size > 0 || pt_parse_count(value, 1, UINT64_C(1) << 53, &options->size);
 }
 
+static bool read_fit(struct pt_options *options, const char *value)
+{
+    options->fit = parse_size(value);
+    return options->fit > 0 || pt_parse_count(value, 1, UINT64_C(1) << 53, &options->fit);
+}
+
+/* Contexts are named in powers of 1024: 32k is 32,768 tokens. */
+static bool read_context(struct pt_options *options, const char *value)
+{
+    uint64_t count = 0;
+    const char *unit = pt_parse_digits(value, &count);
+    uint64_t each = !unit ? 0 : !*unit ? 1 : is_word(unit, "k") ? 1 << 10 : is_word(unit, "M") ? 1 << 20 : 0;
+    options->context.given = each > 0 && count > 0 && count <= UINT32_MAX / each;
+    options->context.value = count * each;
+    return options->context.given;
+}
+
 static bool read_bits(struct pt_options *options, const char *value)
 {
     char *rest = NULL;
@@ -215,7 +232,8 @@ static const struct pt_value_kind
     verify_kind = {.read = read_verify},
     reference_kind = {.read = read_reference},
     device_kind = {.wanted = "a whole number from 0 up", .most = INT32_MAX},
-    context_kind = {.wanted = "a whole number from 1 to 4294967295", .least = 1, .most = UINT32_MAX},
+    context_kind = {read_context, .wanted = "a whole number from 1 to 4294967295, or one such as 32k or 1M"},
+    fit_kind = {read_fit, .wanted = "a number of bytes, or one such as 8G or 24GiB"},
     to_kind = {.read = read_to},
     pooling_kind = {.read = read_pooling},
     type_kind = {read_type, "auto, f32, f16, bf16, q8_0 or a recipe such as q4_k_m",
@@ -250,7 +268,8 @@ const struct pt_option pt_known_options[] = {
     {"--tensors", NULL, NULL, PT_OPTIONS_LISTING, FIELD(tensors), "list every tensor"},
     {"--metadata", NULL, NULL, PT_OPTIONS_LISTING, FIELD(metadata), "show its keys, configs and chat templates"},
     {"--keep-all", NULL, NULL, PT_OPTIONS_FILES, FIELD(keep_all), "take every file of the folder into the pack"},
-    {"--context", NULL, "N", PT_OPTIONS_LISTING, COUNT(context, &context_kind), "give the cache's size for this many tokens"},
+    {"--context", NULL, "N", PT_OPTIONS_LISTING, 0, &context_kind, "give the cache's size for this many tokens"},
+    {"--fit", NULL, "SIZE", PT_OPTIONS_LISTING, 0, &fit_kind, "say whether it runs in this much memory"},
     {"--family", NULL, "FILE", PT_OPTIONS_RULES, 0, &family_kind, "a description of a model family; may be repeated"},
     {"--no-family-rules", NULL, NULL, PT_OPTIONS_RULES, FIELD(no_family_rules), "do not check shapes against the family's rules"},
     {"--allow", NULL, "CODE,...", PT_OPTIONS_RULES, 0, &allow_kind, "overrule the refusals that have these codes"},

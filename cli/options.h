@@ -57,6 +57,7 @@ struct pt_options {
     const char *mmproj, *adapter, *base, *like;
     uint64_t split_size, size; /* these three are 0 unless given */
     double bits;
+    uint64_t fit; /* bytes of memory; 0 unless given */
     enum pt_pooling pooling;
     const char *tokenizer, *chat_template;
     const char *edits[PT_MAX_EDITS]; /* see pt_export_options */

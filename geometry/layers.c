@@ -30,10 +30,15 @@ static struct pt_result member_of(const struct pt_scope *scope, enum pt_kind_mem
     return pt_evaluate(formula ? formula : member == PT_LAYER_ROTATED ? "rotated" : "null", scope);
 }
 
-static uint64_t count_of(const struct pt_scope *scope, enum pt_kind_member member)
+static uint64_t count_or(const struct pt_scope *scope, enum pt_kind_member member, uint64_t otherwise)
 {
     struct pt_result result = member_of(scope, member);
-    return pt_is_count(result) ? (uint64_t)result.number : 0;
+    return pt_is_count(result) ? (uint64_t)result.number : otherwise;
+}
+
+static uint64_t count_of(const struct pt_scope *scope, enum pt_kind_member member)
+{
+    return count_or(scope, member, 0);
 }
 
 struct pt_layer_kind pt_model_layer(const struct pt_model *model, uint64_t number)
@@ -59,6 +64,23 @@ struct pt_layer_kind pt_model_layer(const struct pt_model *model, uint64_t numbe
     if (rope.word && keys->base > 0)
         layer.rope = pt_read_rope(model, keys, count_of(&scope, PT_LAYER_ROTATED));
     return layer;
+}
+
+struct pt_layer_in_gguf pt_model_layer_in_gguf(const struct pt_model *model, uint64_t number,
+                                               const struct pt_layer_kind *layer)
+{
+    struct pt_scope scope = pt_layer_scope(model, number);
+    enum pt_kind_member needed =
+        layer->attention == PT_ATTENTION_CONVOLUTION ? PT_LAYER_HISTORY_VALUES
+        : layer->attention == PT_ATTENTION_LINEAR || layer->attention == PT_ATTENTION_RECURRENT
+            ? PT_LAYER_STATE_BYTES
+            : PT_LAYER_VALUES;
+    return (struct pt_layer_in_gguf){
+        .is_known = layer->attention == PT_ATTENTION_NONE || pt_is_count(member_of(&scope, needed)),
+        .window = model->family->ignored_window ? 0 : layer->window,
+        .values = count_or(&scope, PT_LAYER_GGUF_VALUES, layer->entry_values),
+        .index_values = count_or(&scope, PT_LAYER_GGUF_INDEX_VALUES, layer->index_values),
+        .history_values = count_of(&scope, PT_LAYER_HISTORY_VALUES)};
 }
 
 bool pt_layers_alike(const struct pt_layer_kind *a, const struct pt_layer_kind *b)

@@ -43,6 +43,17 @@ struct pt_layer_kind pt_model_layer(const struct pt_model *model, uint64_t numbe
 bool pt_layers_alike(const struct pt_layer_kind *a, const struct pt_layer_kind *b);
 const char *pt_attention_name(enum pt_attention attention);
 
+/* What llama.cpp keeps for a layer, which may be more than the model needs. */
+struct pt_layer_in_gguf {
+    bool is_known; /* the description has the formulas for such a layer */
+    uint64_t window;
+    uint64_t values, index_values; /* of each cell of the cache */
+    uint64_t history_values;       /* the last inputs of its convolutions */
+};
+
+struct pt_layer_in_gguf pt_model_layer_in_gguf(const struct pt_model *model, uint64_t number,
+                                               const struct pt_layer_kind *layer);
+
 bool pt_read_norm_epsilon(const struct pt_model *model, double *epsilon);
 
 /* The ways in which engines store a cache. */

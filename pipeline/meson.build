@@ -3,6 +3,7 @@ subdir('open')
 subdir('prove')
 subdir('repair')
 subdir('export')
+subdir('fit')
 subdir('diff')
 subdir('vectors')
 

@@ -3,4 +3,4 @@ formats_sources += files(
   'heads.c', 'module_files.c',
   'modules.c', 'plan.c', 'quantisation.c', 'type_survey.c', 'types.c', 'forms.c', 'weights.c',
   'estimate.c', 'imatrix.c', 'imatrix_weights.c', 'importance.c', 'mix.c', 'recipes.c', 'samples.c', 'target_values.c',
-  'edits.c', 'folding.c', 'projector.c', 'projector_joining.c')
+  'edits.c', 'folding.c', 'footprint.c', 'projector.c', 'projector_joining.c')

@@ -42,6 +42,9 @@ struct pt_export_options {
     const struct pt_imatrix *imatrix; /* may be NULL */
     bool no_estimate;
     bool exact, no_tokenizer;
+    /* Only the targets' sizes are wanted. No side file is checked, no error is sampled, and where the values
+     * decide a type, one tensor stands for all of its kind. Such a plan cannot be written. */
+    bool sizes_only;
     const char *stock; /* the folder of a published model whose kernels are to run this one; may be NULL */
     bool float32_chunks;
     bool no_projector;       /* a vision tower is left out of GGUF */

@@ -87,6 +87,13 @@ const struct pt_recipe *pt_recipe_named(const char *name)
     return NULL;
 }
 
+const struct pt_recipe *pt_usual_recipe(size_t index)
+{
+    static const enum pt_type bases[PT_USUAL_RECIPE_COUNT] = {PT_F16,  PT_Q8_0,   PT_Q6_K, PT_Q5_K,
+                                                              PT_Q4_K, PT_IQ4_XS, PT_Q3_K, PT_Q2_K};
+    return pt_recipe_of(bases[index]);
+}
+
 const struct pt_recipe *pt_recipe_of(enum pt_type base)
 {
     const struct pt_recipe *recipe = pt_recipes;

@@ -40,6 +40,10 @@ struct pt_recipe {
 /* Ends with one that has no name. */
 extern const struct pt_recipe pt_recipes[];
 
+enum { PT_USUAL_RECIPE_COUNT = 8 };
+/* Those that most people choose among, from the best to the smallest. */
+const struct pt_recipe *pt_usual_recipe(size_t index);
+
 /* In any case. NULL if there is none. */
 const struct pt_recipe *pt_recipe_named(const char *name);
 /* The usual one of those with that base. NULL if there is none. */

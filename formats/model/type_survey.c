@@ -76,7 +76,7 @@ static bool visit(void *context, const struct pt_slab *slab)
     return true;
 }
 
-bool pt_survey_weights(const struct pt_plan *plan, bool by_carrying, struct pt_type_survey *surveys)
+static bool survey_each(const struct pt_plan *plan, bool by_carrying, struct pt_type_survey *surveys)
 {
     const struct pt_pack *pack = plan->pack;
     struct pt_type_survey *asked = pt_alloc(pack->findings, pack->tensors.count, sizeof *asked);
@@ -100,4 +100,42 @@ bool pt_survey_weights(const struct pt_plan *plan, bool by_carrying, struct pt_t
     free(segments);
     free(asked);
     return ok;
+}
+
+/* The first tensor of each stored type answers for the others that were asked the same. */
+static bool survey_kinds(const struct pt_plan *plan, struct pt_type_survey *surveys)
+{
+    enum { MOST_KINDS = 64 };
+    const struct pt_pack *pack = plan->pack;
+    size_t kinds[MOST_KINDS];
+    size_t kind_count = 0;
+    size_t *answering = pt_alloc(pack->findings, pack->tensors.count, sizeof *answering);
+    if (!answering)
+        return false;
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        answering[i] = i;
+        for (size_t kind = 0; surveys[i].holding && kind < kind_count; kind++) {
+            if (surveys[kinds[kind]].holding == surveys[i].holding &&
+                pt_equal(pt_tensor_type_name(&pack->tensors.items[kinds[kind]]),
+                         pt_tensor_type_name(&pack->tensors.items[i]))) {
+                answering[i] = kinds[kind];
+                surveys[i].holding = 0;
+            }
+        }
+        if (surveys[i].holding && kind_count < MOST_KINDS)
+            kinds[kind_count++] = i;
+    }
+    bool ok = kind_count == 0 || survey_each(plan, true, surveys);
+    for (size_t i = 0; i < pack->tensors.count; i++)
+        surveys[i] = surveys[answering[i]];
+    free(answering);
+    return ok;
+}
+
+bool pt_survey_weights(const struct pt_plan *plan, bool by_carrying, struct pt_type_survey *surveys)
+{
+    if (!plan->options.sizes_only)
+        return survey_each(plan, by_carrying, surveys);
+    /* The other survey only chooses between F16 and BF16, which have one size. */
+    return !by_carrying || survey_kinds(plan, surveys);
 }

@@ -130,7 +130,7 @@ static bool make_plan(struct pt_plan *plan)
         pt_check_quantisation(plan) &&
         (!pack->source_reader->check_exportable || pack->source_reader->check_exportable(pack)) &&
         plan->options.writer->plan(plan);
-    if (pack->findings->status != PT_STATUS_ERROR && !plan->previous)
+    if (pack->findings->status != PT_STATUS_ERROR && !plan->previous && !plan->options.sizes_only)
         pt_check_companions(pack, plan->options.no_tokenizer ? PT_CHECK_ALL_BUT_TOKENIZER : PT_CHECK_ALL);
     plan->complete &= pt_findings_ok(pack->findings);
     /* The first plan has said all that there is to say of the pack. */
@@ -172,7 +172,8 @@ uint64_t pt_export_bytes(const struct pt_plan *plan)
 bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const struct pt_run *run,
                     struct pt_export_options options)
 {
-    pt_pack_hold_sides(pack);
+    if (!options.sizes_only)
+        pt_pack_hold_sides(pack);
     bool is_dry = pt_is_dry(&options);
     uint64_t bytes = 0;
     for (size_t i = 0; i < pack->map.files.count; i++)
@@ -181,7 +182,7 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     bool ok = pt_replace_sides(&replacement, pack, &options);
     *plan = (struct pt_plan){pack, run, options, .replacement = replacement};
     ok = ok && make_plans(plan, replacement ? &replacement->pack : pack, run, options, replacement,
-                          !is_dry || pack->on_hub || bytes > MOST_BYTES_OF_A_DRY_RUN);
+                          !is_dry || options.sizes_only || pack->on_hub || bytes > MOST_BYTES_OF_A_DRY_RUN);
     size_t guesses = 0;
     for (size_t i = 0; ok && is_dry && i < plan->targets.count; i++)
         guesses += plan->targets.items[i].is_guessed;

@@ -7,8 +7,6 @@
 #include "pipeline/open/open_pack.h"
 #include "pipeline/open/passed_over.h"
 
-#define BARE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,%"
-
 struct remedy {
     enum pt_code code;
     const char *otherwise; /* for a cause that no download mends; follows the command */
@@ -40,26 +38,16 @@ static const struct remedy remedies[] = {
     {PT_CHANGED_SIDE_FILE, " With --force it also replaces files that you may have edited."},
 };
 
-/* For a POSIX shell. */
-static void add_word(struct pt_text *text, const char *before, const char *word)
-{
-    bool is_bare = *word && !word[strspn(word, BARE_CHARACTERS)];
-    pt_text_format(text, "%s%s", before, is_bare ? "" : "'");
-    for (; *word; word++)
-        pt_text_append(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : 1);
-    pt_text_add(text, is_bare ? "" : "'");
-}
-
 const char *pt_spell_repair(struct pt_repair_words words, const char *option, struct pt_arena *arena)
 {
     struct pt_text text = {.findings = arena->findings};
-    add_word(&text, *words.path == '-' ? PT_REPAIR_COMMAND " ./" : PT_REPAIR_COMMAND " ", words.path);
+    pt_add_shell_word(&text, *words.path == '-' ? PT_REPAIR_COMMAND " ./" : PT_REPAIR_COMMAND " ", words.path);
     if (words.select)
-        add_word(&text, *words.select == '-' ? " --select=" : " --select ", words.select);
+        pt_add_shell_word(&text, *words.select == '-' ? " --select=" : " --select ", words.select);
     if (words.state_dict)
-        add_word(&text, " --state-dict=", words.state_dict);
+        pt_add_shell_word(&text, " --state-dict=", words.state_dict);
     if (words.against)
-        add_word(&text, " --against ", words.against);
+        pt_add_shell_word(&text, " --against ", words.against);
     pt_text_format(&text, "%s%s", *option ? " " : "", option);
     const char *command = text.failed ? NULL : pt_arena_string(arena, text.data);
     pt_text_free(&text);

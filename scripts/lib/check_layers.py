@@ -23,7 +23,7 @@ FORMATS = [
     "q4nx",
     "container",
 ]
-PIPELINE = ["open", "prove", "repair", "export", "diff", "vectors"]
+PIPELINE = ["open", "prove", "repair", "export", "fit", "diff", "vectors"]
 # From the bottom up. The files that lie in formats/ itself use several formats, and come above its folders.
 LAYERS = [
     *["base", "geometry", "golden"],

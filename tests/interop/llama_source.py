@@ -37,6 +37,7 @@ FIELD_TYPES: dict[str, Any] = {
 }
 LOG_CALLBACK = ctypes.CFUNCTYPE(None, ctypes.c_int, ctypes.c_char_p, ctypes.c_void_p)
 LOG_LEVEL_WARN, LOG_LEVEL_ERROR = 3, 4
+LOAD_MODE_NONE = 0
 FLOATS = ctypes.POINTER(ctypes.c_float)
 # A tensor's name, its type, and its new type if that differs.
 PLANNED_TENSOR = re.compile(
@@ -109,6 +110,16 @@ class ContextSettings(ctypes.Structure):
     _fields_ = (("mem_size", ctypes.c_size_t), ("mem_buffer", ctypes.c_void_p), ("no_alloc", ctypes.c_bool))
 
 
+class Breakdown(ctypes.Structure):
+    """A node of the std::map that llama_get_memory_breakdown gives, as libstdc++ lays it out."""
+
+    _fields_ = (("links", ctypes.c_void_p * 4), ("buffer_type", ctypes.c_void_p), ("sizes", ctypes.c_size_t * 3))
+
+
+class BreakdownMap(ctypes.Structure):
+    _fields_ = (("head", ctypes.c_void_p * 3), ("first", ctypes.c_void_p), ("last", ctypes.c_void_p), ("count", ctypes.c_size_t))
+
+
 def print_problem(level: int, text: bytes, _: object) -> None:
     if level in (LOG_LEVEL_WARN, LOG_LEVEL_ERROR):
         print(text.decode(errors="replace"), end="")
@@ -168,6 +179,27 @@ class Library:
             width = self.call("vocab_n_tokens", ctypes.c_int32, self.handle("model_get_vocab", model))
         values = self.call("get_embeddings" if embeddings else "get_logits", FLOATS, context)
         return np.ctypeslib.as_array(values, (len(ids), width)).copy()
+
+    def memory(self, path: Path, length: int, *, allocate: bool = True) -> dict[str, int]:
+        """The bytes that it reports for one sequence, with the defaults of llama.cpp's programs.
+
+        Without `allocate` it only plans them, as llama-fit-params does, and reads no weights.
+        """
+        settings = self.call("model_default_params", structure(self.build, "llama_model_params"))
+        settings.use_extra_bufts, settings.no_alloc, settings.load_mode = False, not allocate, LOAD_MODE_NONE
+        model = self.handle("model_load_from_file", bytes(path), settings)
+        settings = self.call("context_default_params", structure(self.build, "llama_context_params"))
+        settings.n_ctx, settings.n_threads, settings.n_threads_batch, settings.swa_full = length, 1, 1, False
+        function = self.library["_Z26llama_get_memory_breakdownPK13llama_context"]
+        function.restype = BreakdownMap
+        buffers = function(self.handle("init_from_model", model, settings))
+        following = ctypes.CDLL("libstdc++.so.6")["_ZSt18_Rb_tree_incrementPSt18_Rb_tree_node_base"]
+        following.restype = ctypes.c_void_p
+        sizes, node = np.zeros(3, np.int64), buffers.first
+        for left in reversed(range(buffers.count)):
+            sizes += list(Breakdown.from_address(node).sizes)
+            node = following(ctypes.c_void_p(node)) if left else None
+        return dict(zip(("weights", "cache", "working"), map(int, sizes), strict=True))
 
     def planned_types(self, path: Path, recipe: str, *, with_imatrix: bool = False) -> dict[str, str]:
         """Those of `llama-quantize --dry-run`."""

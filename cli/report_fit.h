@@ -1,0 +1,26 @@
+/* measure --fit: the answer, and the export command that gives a model which fits. */
+#ifndef PT_CLI_REPORT_FIT_H
+#define PT_CLI_REPORT_FIT_H
+
+#include "cli/command.h"
+#include "pipeline/fit/fit.h"
+
+/* Start it zeroed. */
+struct pt_fit_report {
+    bool is_complete;
+    struct pt_fit fit;
+    const struct pt_fit_choice *advised; /* may be NULL */
+    /* In pieces that each stay on one line; none if no export is advised. */
+    struct {
+        const char *pieces[5 + PT_MAX_FAMILY_FILES + PT_CODE_COUNT];
+        size_t count;
+    } command;
+};
+
+void pt_make_fit_report(struct pt_fit_report *report, const struct pt_outcome *outcome);
+void pt_fit_report_free(struct pt_fit_report *report);
+/* These do nothing for a report that is not complete. */
+void pt_print_fit(const struct pt_fit_report *report);
+void pt_write_fit(const struct pt_fit_report *report, struct pt_json_writer *json);
+
+#endif

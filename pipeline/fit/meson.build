@@ -1,0 +1,1 @@
+pipeline_sources += files('fit.c')
