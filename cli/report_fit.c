@@ -139,9 +139,11 @@ static void print_answer(const struct pt_fit *fit, struct pt_text *text)
 static void print_caveats(const struct pt_fit *fit, struct pt_text *text)
 {
     if (!fit->request.context)
-        pt_text_add(text, "That context is the default; --context sets another. ");
+        pt_text_add(text, "That context is the default; --context sets another.");
+    print_paragraph(text);
     if (fit->own_context && fit->context > fit->own_context)
-        pt_text_format(text, "The model is made for at most %s tokens. ", pt_grouped(fit->own_context).text);
+        pt_text_format(text, "The model is made for at most %s tokens.", pt_grouped(fit->own_context).text);
+    print_paragraph(text);
     if (fit->has_tower)
         pt_text_add(text, "The vision tower is not counted.");
     print_paragraph(text);

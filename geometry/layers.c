@@ -71,7 +71,7 @@ struct pt_layer_in_gguf pt_model_layer_in_gguf(const struct pt_model *model, uin
 {
     struct pt_scope scope = pt_layer_scope(model, number);
     enum pt_kind_member needed =
-        layer->attention == PT_ATTENTION_CONVOLUTION ? PT_LAYER_HISTORY_VALUES
+        layer->attention == PT_ATTENTION_CONVOLUTION ? PT_LAYER_GGUF_EXTRA_VALUES
         : layer->attention == PT_ATTENTION_LINEAR || layer->attention == PT_ATTENTION_RECURRENT
             ? PT_LAYER_STATE_BYTES
             : PT_LAYER_VALUES;
@@ -80,7 +80,7 @@ struct pt_layer_in_gguf pt_model_layer_in_gguf(const struct pt_model *model, uin
         .window = model->family->ignored_window ? 0 : layer->window,
         .values = count_or(&scope, PT_LAYER_GGUF_VALUES, layer->entry_values),
         .index_values = count_or(&scope, PT_LAYER_GGUF_INDEX_VALUES, layer->index_values),
-        .history_values = count_of(&scope, PT_LAYER_HISTORY_VALUES)};
+        .extra_values = count_of(&scope, PT_LAYER_GGUF_EXTRA_VALUES)};
 }
 
 bool pt_layers_alike(const struct pt_layer_kind *a, const struct pt_layer_kind *b)

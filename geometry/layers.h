@@ -48,7 +48,7 @@ struct pt_layer_in_gguf {
     bool is_known; /* the description has the formulas for such a layer */
     uint64_t window;
     uint64_t values, index_values; /* of each cell of the cache */
-    uint64_t history_values;       /* the last inputs of its convolutions */
+    uint64_t extra_values; /* in F32, at any length: the last inputs of convolutions, or a rotation matrix */
 };
 
 struct pt_layer_in_gguf pt_model_layer_in_gguf(const struct pt_model *model, uint64_t number,

@@ -48,8 +48,9 @@ static bool add_layer(struct pt_footprint *footprint, const struct pt_model *mod
                                "Give its description a layer_kind, as docs/descriptions.md shows.", NULL, NULL,
                                "the %s rules do not say what layer %" PRIu64 " keeps in its cache",
                                model->pack->family, number);
-    footprint->state_bytes += (double)layer.state_bytes + (double)kept.history_values * F32_BYTES;
-    footprint->scores = PT_MAX(footprint->scores, (double)(layer.top_k > 0));
+    footprint->state_bytes += (double)layer.state_bytes + (double)kept.extra_values * F32_BYTES;
+    if (layer.top_k)
+        footprint->scores = PT_MAX(footprint->scores, 1 / (double)PT_MAX(layer.ratio, (uint64_t)1));
     bool has_room = layer.attention == PT_ATTENTION_COMPRESSED
                         ? add_cells(footprint, kept.window, 1, kept.values) &&
                               add_cells(footprint, 0, layer.ratio, kept.values + kept.index_values)
@@ -66,11 +67,12 @@ static double widest_product(const struct pt_plan *plan)
     double widest = 0;
     for (const struct pt_target *target = plan->targets.items;
          target < plan->targets.items + plan->targets.count; target++) {
-        if (!pt_after_prefix(target->name, "blk.") || target->shape.rank < 2 || target->elements == 0)
+        if (!pt_after_prefix(target->name, "blk.") || !is_loaded(plan, target) || target->shape.rank < 2 ||
+            target->elements == 0 || pt_type_info(target->type)->type_class == PT_CLASS_INTEGER)
             continue;
-        uint64_t rows = strstr(target->name, "_exps.") ? target->shape.dims[target->shape.rank - 2]
-                                                       : target->elements / pt_target_columns(target);
-        widest = PT_MAX(widest, (double)rows * (strstr(target->name, "_exps.") ? chosen : 1));
+        bool has_experts = strstr(target->name, "_exps.") != NULL;
+        uint64_t rows = (has_experts ? pt_matrix_elements(target) : target->elements) / pt_target_columns(target);
+        widest = PT_MAX(widest, (double)rows * (has_experts ? chosen : 1));
     }
     return widest;
 }
@@ -111,17 +113,20 @@ static double count_cells(const struct pt_cache_part *part, uint64_t context)
     return (double)pt_round_up(cells, CELL_PADDING);
 }
 
-/* The graph's tensors share one buffer, which must hold the larger of two peaks: within a layer, and at the
- * logits of a whole batch. One token's logits have a buffer of their own. */
+/* The graph's tensors share one buffer. It holds the attention's masks, some copies of the residual, and the
+ * largest of three peaks: an MLP's gate, up and their product; an indexer's scores; the logits of a whole batch.
+ * One token's logits have a buffer of their own. The numbers of copies were fitted to measurements. */
 static double working_bytes(const struct pt_footprint *footprint, uint64_t context)
 {
+    enum { LIVE_PRODUCTS = 3, LIVE_SCORES = 2, LIVE_RESIDUALS = 6 };
     double batch = (double)(footprint->is_encoder ? context : PT_MIN(context, (uint64_t)BATCH));
     double masked = footprint->is_encoder ? batch : 0;
     for (size_t i = 0; i < footprint->part_count; i++)
         masked += count_cells(&footprint->parts[i], context);
-    double in_layer = F32_BYTES * (3 * footprint->widest_product + 4 * footprint->width) + F16_BYTES * masked;
-    double at_logits = F32_BYTES * (footprint->logits + 2 * footprint->width);
-    return batch * PT_MAX(in_layer, at_logits) + F32_BYTES * footprint->logits;
+    double indexing = footprint->widest_product + LIVE_SCORES * footprint->scores * (double)context;
+    double peak = PT_MAX(PT_MAX(LIVE_PRODUCTS * footprint->widest_product, indexing), footprint->logits);
+    double values = peak + LIVE_RESIDUALS * footprint->width;
+    return batch * (F32_BYTES * values + F16_BYTES * masked) + F32_BYTES * footprint->logits;
 }
 
 /* The limit is far above any memory, and three such sizes still have a sum. */

@@ -21,7 +21,7 @@ struct pt_footprint {
     double state_bytes;
     /* Values for each token of a batch: the residual, the largest product within a layer, and the logits. */
     double width, widest_product, logits;
-    double scores;        /* that an indexer holds for each token of a batch and each cell */
+    double scores; /* of an indexer, for each token of a batch and each of the context */
     bool is_encoder;      /* it keeps nothing, so its whole input is one batch */
     uint64_t own_context; /* that the model is made for; 0 if it does not say */
 };

@@ -62,7 +62,7 @@ static void compile_layer_kind(struct pt_compiler *compiler)
     const cJSON *object = pt_json_member(compiler->root, "layer_kind");
     static const char members[] =
         "attention window ratio top_k rope rotated values index_values state_bytes overlaps sparse_mla "
-        "gguf_values gguf_index_values history_values ";
+        "gguf_values gguf_index_values gguf_extra_values ";
     if (!pt_check_members(compiler, object, members))
         return;
     PT_EACH_MEMBER (member, object)

@@ -12,11 +12,10 @@ Sizes = dict[str, int]
 EXACT = {"rel": 1e-4, "abs": 1024}
 
 
-def counted(pack: Path, context: int, *options: str, recipe: str = "auto") -> Sizes:
+def counted(pack: Path, context: int, *options: str) -> Sizes:
     fit = packtool.run("measure", pack, "--fit", "1000T", "--context", str(context), *options)["fit"]
     assert fit["fits"], fit["reason"]
-    (choice,) = (choice for choice in fit["types"] if choice["type"] == recipe)
-    return {part: choice[f"{part}_bytes"] for part in ("weights", "cache", "working")}
+    return {part: fit[f"{part}_bytes"] for part in ("weights", "cache", "working")}
 
 
 def reported(model: Path, context: int, *, allocate: bool = True) -> Sizes:

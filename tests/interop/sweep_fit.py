@@ -15,7 +15,8 @@ from interop.published import packs, tables
 from interop.test_published import MANIFEST_GGUFS, NAMES, REFUSED
 
 CASES = families.cases()
-WRONG_TYPE = re.compile(r"key (\S+) has wrong type \w+ but expected type f32|(\S+) is not a .*float32")
+WIDE_KEYS = r"\.ple\.(layer_multipliers|head_)"
+WRONG_TYPE = re.compile(r"key (\S+) has wrong type \w+ but expected type f32|(\S+) has wrong array element")
 
 
 @pytest.mark.parametrize("name", CASES)
@@ -33,7 +34,7 @@ def write_hollow_gguf(path: Path, plan: packtool.Report, reals: set[str]) -> Non
         kind = gguf.GGUFValueType.get_type(items[0])
         if key in reals or any(isinstance(item, float) for item in items):
             kind = gguf.GGUFValueType.FLOAT32
-        elif kind == gguf.GGUFValueType.INT32 and max(items) >= 2**32:
+        elif kind == gguf.GGUFValueType.INT32 and re.search(WIDE_KEYS, key):
             kind = gguf.GGUFValueType.UINT64
         elif kind == gguf.GGUFValueType.INT32 and not isinstance(value, list):
             kind = gguf.GGUFValueType.UINT32
@@ -42,6 +43,8 @@ def write_hollow_gguf(path: Path, plan: packtool.Report, reals: set[str]) -> Non
         writer.add_tokenizer_model("none")
     size = 0
     for tensor in plan["tensors"]:
+        if tensor["name"] == "token_types.weight":
+            writer.add_token_type_count(math.prod(tensor["shape"][:-1]))
         kind = gguf.GGMLQuantizationType[tensor["type"]]
         block, block_bytes = gguf.GGML_QUANT_SIZES[kind]
         length = math.prod(tensor["shape"]) // block * block_bytes
@@ -75,7 +78,7 @@ def test_a_published_model(name, tmp_path):
     folder = tmp_path / "pack"
     pack = packs.from_manifest(name, folder) if name in MANIFEST_GGUFS else packs.from_config(name, folder)
     plan = packtool.run("export", pack, "--to", "gguf", "--dry-run", "--no-tokenizer", "--no-mmproj")["export"]
-    reals = {key for key in plan["keys"] if re.search("freq_base|scaling.factor", key)}
+    reals = {key for key in plan["keys"] if re.search("freq_base|scaling.factor|lower_bound", key)}
     is_encoder = fit.counted(pack, 512)["cache"] == 0
     for context in (512,) if is_encoder else (4096, 32768, 131072):
         theirs = reported_for_plan(tmp_path / "hollow.gguf", plan, context, reals)

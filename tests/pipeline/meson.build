@@ -1,4 +1,5 @@
 subdir('export')
+subdir('fit')
 subdir('open')
 subdir('prove')
 subdir('diff')
