@@ -30,7 +30,8 @@ static void make_command(struct pt_fit_report *report, const struct pt_outcome *
     const struct pt_options *options = outcome->options;
     const struct pt_recipe *recipe = report->advised->recipe;
     struct pt_arena *arena = &report->fit.arena;
-    add_piece(report, *options->operands[0] == '-' ? "packtool export ./" : "packtool export ", options->operands[0]);
+    add_piece(report, *options->operands[0] == '-' ? "packtool export ./" : "packtool export ",
+              options->operands[0]);
     add_piece(report, "--select=", options->select);
     add_piece(report, "--state-dict=", options->state_dict);
     for (const char *const *file = options->family_files; *file; file++)
@@ -42,9 +43,9 @@ static void make_command(struct pt_fit_report *report, const struct pt_outcome *
     if (!name)
         return;
     int stem = (int)(strlen(name) - (pt_ends_with(name, ".gguf") ? strlen(".gguf") : 0));
-    add_piece(report, *name == '-' ? "-o ./" : "-o ",
-                  pt_arena_format(arena, "%.*s%s%s.gguf", stem, name, recipe ? "-" : "",
-                                  recipe ? recipe->name : ""));
+    add_piece(
+        report, *name == '-' ? "-o ./" : "-o ",
+        pt_arena_format(arena, "%.*s%s%s.gguf", stem, name, recipe ? "-" : "", recipe ? recipe->name : ""));
 }
 
 void pt_make_fit_report(struct pt_fit_report *report, const struct pt_outcome *outcome)
@@ -152,11 +153,13 @@ static void print_caveats(const struct pt_fit *fit, struct pt_text *text)
 static void print_choices(const struct pt_fit *fit)
 {
     printf("\n  %-6s  %9s  %-19s  %s\n", "--type", "total", "fits", "longest context");
-    for (const struct pt_fit_choice *choice = fit->choices; choice < fit->choices + fit->choice_count; choice++) {
+    for (const struct pt_fit_choice *choice = fit->choices; choice < fit->choices + fit->choice_count;
+         choice++) {
         uint64_t total = choice->needs.total;
         char verdict[64] = "yes";
         if (!choice->fits)
-            snprintf(verdict, sizeof verdict, "no, %s over", pt_short_bytes(total - fit->request.memory).text);
+            snprintf(verdict, sizeof verdict, "no, %s over",
+                     pt_short_bytes(total - fit->request.memory).text);
         printf("  %-6s  %9s  %-19s  %15s\n", type_name(choice), pt_short_bytes(total).text, verdict,
                choice->longest_context ? pt_grouped(choice->longest_context).text : "none");
     }

@@ -141,7 +141,8 @@ static bool plan_from_config(struct pt_plan *plan, struct pt_gguf_keys *keys)
     struct pt_tokenizer_request request = {pack->family, pt_token_count(&plan->weights), plan->options.pre,
                                            pt_config_token_ids(config)};
     cJSON_Delete(config);
-    if (plan->options.no_tokenizer && !plan->options.sizes_only && request.rows != pt_weights_dimension(&plan->weights, "vocab_size"))
+    if (plan->options.no_tokenizer && !plan->options.sizes_only &&
+        request.rows != pt_weights_dimension(&plan->weights, "vocab_size"))
         pt_report(pack->findings, PT_UNLOADABLE, NULL, NULL,
                   "the embedding has spare rows, and llama.cpp loads such a %s model only with its tokenizer",
                   pack->family);

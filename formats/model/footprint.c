@@ -45,8 +45,8 @@ static bool add_layer(struct pt_footprint *footprint, const struct pt_model *mod
     struct pt_layer_in_gguf kept = pt_model_layer_in_gguf(model, number, &layer);
     if (!kept.is_known)
         return pt_fail_advised(model->pack->findings, PT_UNKNOWN_FAMILY,
-                               "Give its description a layer_kind, as docs/descriptions.md shows.", NULL, NULL,
-                               "the %s rules do not say what layer %" PRIu64 " keeps in its cache",
+                               "Give its description a layer_kind, as docs/descriptions.md shows.", NULL,
+                               NULL, "the %s rules do not say what layer %" PRIu64 " keeps in its cache",
                                model->pack->family, number);
     footprint->state_bytes += (double)layer.state_bytes + (double)kept.extra_values * F32_BYTES;
     if (layer.top_k)
@@ -71,7 +71,8 @@ static double widest_product(const struct pt_plan *plan)
             target->elements == 0 || pt_type_info(target->type)->type_class == PT_CLASS_INTEGER)
             continue;
         bool has_experts = strstr(target->name, "_exps.") != NULL;
-        uint64_t rows = (has_experts ? pt_matrix_elements(target) : target->elements) / pt_target_columns(target);
+        uint64_t rows =
+            (has_experts ? pt_matrix_elements(target) : target->elements) / pt_target_columns(target);
         widest = PT_MAX(widest, (double)rows * (has_experts ? chosen : 1));
     }
     return widest;
@@ -99,7 +100,8 @@ bool pt_find_footprint(struct pt_footprint *footprint, const struct pt_plan *pla
     footprint->is_encoder = footprint->part_count == 0 && footprint->state_bytes == 0;
     footprint->width = (double)pt_weights_dimension(&plan->weights, "hidden_size");
     footprint->widest_product = widest_product(plan);
-    footprint->logits = footprint->is_encoder ? 0 : (double)pt_weights_dimension(&plan->weights, "vocab_size");
+    footprint->logits =
+        footprint->is_encoder ? 0 : (double)pt_weights_dimension(&plan->weights, "vocab_size");
     footprint->own_context = own_context(plan);
     return true;
 }
@@ -114,8 +116,8 @@ static double count_cells(const struct pt_cache_part *part, uint64_t context)
 }
 
 /* The graph's tensors share one buffer. It holds the attention's masks, some copies of the residual, and the
- * largest of three peaks: an MLP's gate, up and their product; an indexer's scores; the logits of a whole batch.
- * One token's logits have a buffer of their own. The numbers of copies were fitted to measurements. */
+ * largest of three peaks: an MLP's gate, up and their product; an indexer's scores; the logits of a whole
+ * batch. One token's logits have a buffer of their own. The numbers of copies were fitted to measurements. */
 static double working_bytes(const struct pt_footprint *footprint, uint64_t context)
 {
     enum { LIVE_PRODUCTS = 3, LIVE_SCORES = 2, LIVE_RESIDUALS = 6 };

@@ -1,5 +1,5 @@
-/* The memory that llama.cpp takes to run a planned GGUF file, with its programs' defaults: one sequence, an F16
- * cache, flash attention and batches of 512 tokens. docs/fit.md gives the formulas. */
+/* The memory that llama.cpp takes to run a planned GGUF file, with its programs' defaults: one sequence, an
+ * F16 cache, flash attention and batches of 512 tokens. docs/fit.md gives the formulas. */
 #ifndef PT_FORMATS_MODEL_FOOTPRINT_H
 #define PT_FORMATS_MODEL_FOOTPRINT_H
 
@@ -21,7 +21,7 @@ struct pt_footprint {
     double state_bytes;
     /* Values for each token of a batch: the residual, the largest product within a layer, and the logits. */
     double width, widest_product, logits;
-    double scores; /* of an indexer, for each token of a batch and each of the context */
+    double scores;        /* of an indexer, for each token of a batch and each of the context */
     bool is_encoder;      /* it keeps nothing, so its whole input is one batch */
     uint64_t own_context; /* that the model is made for; 0 if it does not say */
 };

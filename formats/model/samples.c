@@ -100,6 +100,6 @@ bool pt_mark_quantised(struct pt_plan *plan)
             target->is_requantised |=
                 !pt_is_unquantised(plan->placements.items[target->first_placement + part].source);
     }
-    return plan->options.sizes_only || pt_work_on_targets(
-        (struct pt_target_work){plan, plan, cost_if_requantised, sample_own_type, true});
+    return plan->options.sizes_only || pt_work_on_targets((struct pt_target_work){
+                                           plan, plan, cost_if_requantised, sample_own_type, true});
 }

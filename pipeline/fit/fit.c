@@ -97,7 +97,8 @@ static void add_choice(struct pt_fit *fit, const struct pt_footprint *footprint,
         choice->requantises |= plan->targets.items[i].is_requantised;
 }
 
-/* A recipe must save memory and widen no quantised tensor. A source may also take a plain type of equal size. */
+/* A recipe must save memory and widen no quantised tensor. A source may also take a plain type of equal size.
+ */
 static bool is_worth_listing(const struct pt_fit *fit, const struct pt_plan *plan, const struct pt_plan *own)
 {
     for (size_t i = 0; i < PT_MIN(plan->targets.count, own->targets.count); i++) {

@@ -24,19 +24,21 @@ struct pt_fit_choice {
 struct pt_fit {
     struct pt_fit_request request;
     uint64_t context, own_context;
-    /* NULL if all was counted. Else only the first choice's weights may be known, and the advice may be NULL. */
+    /* NULL if all was counted. Else only the first choice's weights may be known, and the advice may be NULL.
+     */
     const char *obstacle, *advice;
     bool needs_export; /* the pack is not in the writer's format */
     bool has_tower;    /* which is not counted */
     enum pt_type main_type;
-    /* The first has no recipe. The others follow from the best to the smallest, and none quantises upwards. */
+    /* The first has no recipe. The others follow from the best to the smallest, and none quantises upwards.
+     */
     struct pt_fit_choice choices[1 + PT_USUAL_RECIPE_COUNT];
     size_t choice_count;
     struct pt_arena arena;
 };
 
-/* For a pack without errors. What an export would refuse is an obstacle, and no finding. False only for a fault
- * of the machine. Free the fit in either case. */
+/* For a pack without errors. What an export would refuse is an obstacle, and no finding. False only for a
+ * fault of the machine. Free the fit in either case. */
 bool pt_find_fit(struct pt_fit *fit, const struct pt_pack *pack, const struct pt_run *run,
                  struct pt_fit_request request);
 void pt_fit_free(struct pt_fit *fit);

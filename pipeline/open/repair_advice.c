@@ -41,7 +41,8 @@ static const struct remedy remedies[] = {
 const char *pt_spell_repair(struct pt_repair_words words, const char *option, struct pt_arena *arena)
 {
     struct pt_text text = {.findings = arena->findings};
-    pt_add_shell_word(&text, *words.path == '-' ? PT_REPAIR_COMMAND " ./" : PT_REPAIR_COMMAND " ", words.path);
+    pt_add_shell_word(&text, *words.path == '-' ? PT_REPAIR_COMMAND " ./" : PT_REPAIR_COMMAND " ",
+                      words.path);
     if (words.select)
         pt_add_shell_word(&text, *words.select == '-' ? " --select=" : " --select ", words.select);
     if (words.state_dict)

@@ -113,11 +113,20 @@ class ContextSettings(ctypes.Structure):
 class Breakdown(ctypes.Structure):
     """A node of the std::map that llama_get_memory_breakdown gives, as libstdc++ lays it out."""
 
-    _fields_ = (("links", ctypes.c_void_p * 4), ("buffer_type", ctypes.c_void_p), ("sizes", ctypes.c_size_t * 3))
+    _fields_ = (
+        ("links", ctypes.c_void_p * 4),
+        ("buffer_type", ctypes.c_void_p),
+        ("sizes", ctypes.c_size_t * 3),
+    )
 
 
 class BreakdownMap(ctypes.Structure):
-    _fields_ = (("head", ctypes.c_void_p * 3), ("first", ctypes.c_void_p), ("last", ctypes.c_void_p), ("count", ctypes.c_size_t))
+    _fields_ = (
+        ("head", ctypes.c_void_p * 3),
+        ("first", ctypes.c_void_p),
+        ("last", ctypes.c_void_p),
+        ("count", ctypes.c_size_t),
+    )
 
 
 def print_problem(level: int, text: bytes, _: object) -> None:

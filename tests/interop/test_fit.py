@@ -4,7 +4,7 @@ import shlex
 
 import pytest
 
-from interop import families, fit, packtool, real_models
+from interop import case_models, families, fit, hollow_gguf, packtool, real_models
 from interop.real_models import SMOLLM2
 
 CASES = families.cases()
@@ -17,14 +17,32 @@ MODEL_TYPES = {
 }
 
 
+def first_case(model_type):
+    return next(case for case in CASES.values() if case.model_type == model_type)
+
+
 @pytest.mark.parametrize("model_type", [name for names in MODEL_TYPES.values() for name in names])
 def test_a_tiny_model(model_type, tmp_path):
-    case = next(case for case in CASES.values() if case.model_type == model_type)
-    fit.check_case(case, tmp_path, (300, 9000))
+    fit.check_case(first_case(model_type), tmp_path, (300, 9000))
 
 
 def test_mtp_blocks_are_not_loaded(tmp_path):
     fit.check_case(next(case for case in CASES.values() if case.mtp), tmp_path, (300,))
+
+
+def test_an_older_latent_file_caches_every_head(tmp_path):
+    plan = hollow_gguf.plan_of(case_models.save(first_case("deepseek_v3"), tmp_path / "saved"))
+    keys, under = plan["keys"], "deepseek2.attention."
+    keys[f"{under}head_count_kv"] = heads = keys[f"{under}head_count"]
+    for length in ("key_length", "value_length"):
+        keys[under + length] = keys.pop(f"{under}{length}_mla")
+    plan["tensors"] = [tensor for tensor in plan["tensors"] if "attn_v_b" not in tensor["name"]]
+    for tensor in (tensor for tensor in plan["tensors"] if "attn_k_b" in tensor["name"]):
+        _, rank, unturned = tensor["shape"]
+        tensor["name"] = tensor["name"].replace("attn_k_b", "attn_kv_b")
+        tensor["shape"] = [heads * (unturned + keys[f"{under}value_length"]), rank]
+    theirs = hollow_gguf.reported(tmp_path / "old.gguf", plan, 9000)
+    fit.assert_agrees(fit.counted(tmp_path / "old.gguf", 9000), theirs)
 
 
 @pytest.mark.parametrize("context", [1000, 32768])

@@ -1,4 +1,5 @@
-/* measure --fit. The weights are compared with real exports, and the cache with the formulas of docs/fit.md. */
+/* measure --fit. The weights are compared with real exports, and the cache with the formulas of docs/fit.md.
+ */
 #include "tests/formats/safetensors/quantised/builder/affine.h"
 #include "tests/geometry/inventories.h"
 #include "tests/pipeline/export/toy.h"
@@ -84,7 +85,7 @@ static uint64_t tensor_bytes(const char *pack)
     uint64_t bytes = 0;
     const struct command *run = expect_exit(packtool("measure", pack, "--tensors", "--json"), 0);
     for (const cJSON *tensor = json_at(run->json, "tensors.0"); tensor; tensor = tensor->next) {
-            bytes += (count_in(tensor, "bytes") + 31) / 32 * 32;
+        bytes += (count_in(tensor, "bytes") + 31) / 32 * 32;
     }
     return bytes;
 }
@@ -214,7 +215,8 @@ TEST(each_kind_of_layer_has_its_cache)
         {"`attention`: `'sliding'`, `window`: 300, `values`: 7", "600", 768 * 7 * 2},
         {"`attention`: `'latent'`, `values`: 7, `gguf_values`: 13", "9000", 9216 * 13 * 2},
         {"`attention`: `'indexed'`, `values`: 7, `index_values`: 3", "9000", 9216 * 10 * 2},
-        {"`attention`: `'indexed'`, `values`: 7, `index_values`: 3, `gguf_index_values`: 9", "9000", 9216 * 16 * 2},
+        {"`attention`: `'indexed'`, `values`: 7, `index_values`: 3, `gguf_index_values`: 9", "9000",
+         9216 * 16 * 2},
         {"`attention`: `'compressed'`, `window`: 100, `ratio`: 8, `values`: 7, `index_values`: 3", "9000",
          (768 * 7 + 1280 * 10) * 2},
         {"`attention`: `'recurrent'`, `state_bytes`: 1000, `gguf_extra_values`: 17", "9000", 1000 + 17 * 4},
@@ -307,7 +309,8 @@ TEST(a_damaged_pack_or_several_get_no_answer)
     write_file("two/b.gguf", read_file(GGUF));
     expect_contains(expect_exit(packtool("measure", "two", "--fit", PLENTY), 2)->err, "--select");
     const char *memory = spelt(total_of(fit(GGUF, PLENTY), "q8_0"));
-    expect_contains(json_text(fit("two", memory, "--select", "a.gguf")->json, "fit.command"), "--select=a.gguf");
+    expect_contains(json_text(fit("two", memory, "--select", "a.gguf")->json, "fit.command"),
+                    "--select=a.gguf");
 
     struct bytes cut = read_file(GGUF);
     cut.size -= 100;
@@ -329,9 +332,11 @@ TEST(a_quantised_file_counts_as_it_is_and_only_goes_down)
 
     const char *path = "it's a model with a long name, and no room.gguf";
     move_file(GGUF, path);
-    const char *report = expect_exit(packtool("measure", path, "--fit", spelt(total_of(run, "q3_k_m"))), 0)->out;
+    const char *report =
+        expect_exit(packtool("measure", path, "--fit", spelt(total_of(run, "q3_k_m"))), 0)->out;
     expect_contains(report, "already quantised");
-    expect_contains(narrow(strstr(report, "\nIt ")), "'it'\\''s a model with a long name, and no room.gguf' \\\n");
+    expect_contains(narrow(strstr(report, "\nIt ")),
+                    "'it'\\''s a model with a long name, and no room.gguf' \\\n");
 }
 
 /* With a large embedding, so that q8_0 would save memory while it widens the quantised matrices. */
@@ -343,8 +348,8 @@ static void write_gptq(bool symmetric)
     struct model model = build_model(&design);
     for (uint64_t number = 0; number < design.layers; number++) {
         const char *module = text("model.layers.%" PRIu64 ".mlp.up_proj", number);
-        struct affine layer =
-            random_affine(module, (struct affine){design.mlp_width, design.width, 32, 4, .symmetric = symmetric});
+        struct affine layer = random_affine(
+            module, (struct affine){design.mlp_width, design.width, 32, 4, .symmetric = symmetric});
         remove_tensor(&model, text("%s.weight", module));
         add_gptq(&model, module, &layer, 2);
         set_config(&model, "quantization_config", gptq_config(&layer, 2));
@@ -413,8 +418,10 @@ RUN(CASE(a_source_counts_as_its_export_in_each_type), CASE(it_fits_up_to_the_las
     CASE(where_nothing_fits_it_gives_the_longest_context),
     CASE(the_default_context_is_stated_and_no_longer_than_the_models), CASE(sizes_and_contexts_take_units),
     CASE(the_cache_is_padded_and_an_ignored_window_saves_nothing), CASE(each_kind_of_layer_has_its_cache),
-    CASE(the_working_memory_has_masks_products_and_scores), CASE(a_cache_that_is_not_described_gives_no_answer),
+    CASE(the_working_memory_has_masks_products_and_scores),
+    CASE(a_cache_that_is_not_described_gives_no_answer),
     CASE(without_rules_only_a_gguf_files_weights_are_known),
-    CASE(what_an_export_refuses_gives_no_answer_until_it_is_allowed), CASE(a_damaged_pack_or_several_get_no_answer),
-    CASE(a_quantised_file_counts_as_it_is_and_only_goes_down), CASE(carried_codes_count_as_the_type_that_holds_them),
-    CASE(a_tower_is_not_counted_and_that_is_said), CASE(from_the_hub_it_fetches_the_headers_and_at_most_a_sample))
+    CASE(what_an_export_refuses_gives_no_answer_until_it_is_allowed),
+    CASE(a_damaged_pack_or_several_get_no_answer), CASE(a_quantised_file_counts_as_it_is_and_only_goes_down),
+    CASE(carried_codes_count_as_the_type_that_holds_them), CASE(a_tower_is_not_counted_and_that_is_said),
+    CASE(from_the_hub_it_fetches_the_headers_and_at_most_a_sample))
