@@ -54,7 +54,7 @@ static const struct pt_finding *refusal_on_opening(const struct pt_findings *fin
 {
     for (const struct pt_finding *finding = findings->first; finding; finding = finding->next) {
         enum pt_kind kind = pt_code_info(finding->code)->kind;
-        if (finding->excuse == PT_EXCUSE_NONE && (kind == PT_KIND_DOUBT || kind == PT_KIND_BREAK))
+        if (finding->excuse < PT_EXCUSE_ALLOWED && (kind == PT_KIND_DOUBT || kind == PT_KIND_BREAK))
             return finding;
     }
     return NULL;

@@ -9,7 +9,7 @@ from interop.case import Case, Checkpoint
 
 Sizes = dict[str, int]
 # The promise is 2%. So close a bound also finds a term that is small in a tiny model, such as a state.
-EXACT = {"rel": 1e-4, "abs": 1024}
+RELATIVE_ERROR, ERROR_BYTES = 1e-4, 1024
 
 
 def counted(pack: Path, context: int, *options: str) -> Sizes:
@@ -24,7 +24,7 @@ def reported(model: Path, context: int, *, allocate: bool = True) -> Sizes:
 
 def assert_agrees(ours: Sizes, theirs: Sizes) -> None:
     for part in ("weights", "cache"):
-        assert ours[part] == pytest.approx(theirs[part], **EXACT), part
+        assert ours[part] == pytest.approx(theirs[part], rel=RELATIVE_ERROR, abs=ERROR_BYTES), part
 
 
 def check_case(case: Case, folder: Path, contexts: tuple[int, ...]) -> None:

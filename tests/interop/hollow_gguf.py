@@ -19,7 +19,7 @@ def plan_of(pack: Path) -> packtool.Report:
 
 
 def write(path: Path, plan: packtool.Report, reals: set[str]) -> None:
-    """The planned header, and a hole for the weights. `reals` are whole numbers that the file has as floats."""
+    """The planned header, and a hole for the weights. The keys in `reals` are floats, even if whole."""
     writer = gguf.GGUFWriter(path, plan["keys"]["general.architecture"])
     for key, value in plan["keys"].items():
         items = value if isinstance(value, list) else [value]

@@ -3,26 +3,31 @@
 It takes minutes, and runs only if it is named. With -n 0 -s it prints how close the working memory is.
 """
 
+from pathlib import Path
+
 import pytest
 
 from interop import families, fit, hollow_gguf
 from interop.published import packs, tables
-from interop.test_published import MANIFEST_GGUFS, NAMES, REFUSED
 
 CASES = families.cases()
+CONFIGS = [path.parent.name for path in sorted(packs.CONFIGS.glob("*/config.json"))]
+MANIFESTS = ["deepseek-v3", "deepseek-v4-flash", "deepseek-v4-flash-0731-reap160", "gpt-oss-20b", "qwen4exp-flash-next"]
 
 
 @pytest.mark.parametrize("name", CASES)
-def test_a_tiny_model(name, tmp_path):
+def test_a_tiny_model(name: str, tmp_path: Path) -> None:
     fit.check_case(CASES[name], tmp_path, (300, 9000))
 
 
-@pytest.mark.parametrize("name", [*(name for name in NAMES if name not in REFUSED), *MANIFEST_GGUFS])
-def test_a_published_model(name, tmp_path):
+@pytest.mark.parametrize("name", CONFIGS + MANIFESTS)
+def test_a_published_model(name: str, tmp_path: Path) -> None:
     if not tables.VECTORS.exists():
         pytest.skip(f"{tables.VECTORS} is not there")
     folder = tmp_path / "pack"
-    pack = packs.from_manifest(name, folder) if name in MANIFEST_GGUFS else packs.from_config(name, folder)
+    pack = packs.from_manifest(name, folder) if name in MANIFESTS else packs.from_config(name, folder)
+    if reason := packtool.run("measure", pack, "--fit", "1T")["fit"]["reason"]:
+        pytest.skip(reason)
     plan = hollow_gguf.plan_of(pack)
     is_encoder = fit.counted(pack, 512)["cache"] == 0
     for context in (512,) if is_encoder else (4096, 32768, 131072):

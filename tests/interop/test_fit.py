@@ -1,4 +1,4 @@
-"""`measure --fit` gives the weights and the cache that llama.cpp allocates. sweep_fit.py tries every family."""
+"""`measure --fit` gives the weights and the cache that llama.cpp allocates."""
 
 import shlex
 

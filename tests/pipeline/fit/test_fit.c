@@ -301,6 +301,20 @@ TEST(what_an_export_refuses_gives_no_answer_until_it_is_allowed)
     expect_json(fit("pack", PLENTY, "--allow=unmerged-adapter"), "fit.fits", "true");
 }
 
+TEST(a_warning_that_would_stop_an_export_gives_no_answer)
+{
+    struct design design = wide_design("llama");
+    struct model model = build_model(&design);
+    struct affine layer = random_affine("up", (struct affine){design.mlp_width, design.width, 32, .bits = 4});
+    layer.zeros[5] = 16;
+    remove_tensor(&model, "model.layers.1.mlp.up_proj.weight");
+    add_gptq(&model, "model.layers.1.mlp.up_proj", &layer, 1);
+    set_config(&model, "quantization_config", gptq_config(&layer, 1));
+    write_model(&model);
+    expect_unknown(fit("pack", PLENTY), "has all bits set");
+    expect_json(fit("pack", PLENTY, "--allow=ambiguous-zeros"), "fit.fits", "true");
+}
+
 TEST(a_damaged_pack_or_several_get_no_answer)
 {
     start("llama");
@@ -411,7 +425,7 @@ TEST(from_the_hub_it_fetches_the_headers_and_at_most_a_sample)
     write_gptq(true);
     hub_publish("org/name", "pack", "");
     struct design design = wide_design("llama");
-    expect(fetched_by("--fit=" PLENTY) <= fetched_by(NULL) + design.mlp_width * design.width);
+    expect(fetched_by("--fit=" PLENTY) <= fetched_by(NULL) + design.mlp_width * design.width / 4);
 }
 
 RUN(CASE(a_source_counts_as_its_export_in_each_type), CASE(it_fits_up_to_the_last_byte),
@@ -422,6 +436,6 @@ RUN(CASE(a_source_counts_as_its_export_in_each_type), CASE(it_fits_up_to_the_las
     CASE(a_cache_that_is_not_described_gives_no_answer),
     CASE(without_rules_only_a_gguf_files_weights_are_known),
     CASE(what_an_export_refuses_gives_no_answer_until_it_is_allowed),
-    CASE(a_damaged_pack_or_several_get_no_answer), CASE(a_quantised_file_counts_as_it_is_and_only_goes_down),
+    CASE(a_warning_that_would_stop_an_export_gives_no_answer), CASE(a_damaged_pack_or_several_get_no_answer), CASE(a_quantised_file_counts_as_it_is_and_only_goes_down),
     CASE(carried_codes_count_as_the_type_that_holds_them), CASE(a_tower_is_not_counted_and_that_is_said),
     CASE(from_the_hub_it_fetches_the_headers_and_at_most_a_sample))
