@@ -12,7 +12,13 @@ from interop.published import packs, tables
 
 CASES = families.cases()
 CONFIGS = [path.parent.name for path in sorted(packs.CONFIGS.glob("*/config.json"))]
-MANIFESTS = ["deepseek-v3", "deepseek-v4-flash", "deepseek-v4-flash-0731-reap160", "gpt-oss-20b", "qwen4exp-flash-next"]
+MANIFESTS = [
+    "deepseek-v3",
+    "deepseek-v4-flash",
+    "deepseek-v4-flash-0731-reap160",
+    "gpt-oss-20b",
+    "qwen4exp-flash-next",
+]
 
 
 @pytest.mark.parametrize("name", CASES)

@@ -436,6 +436,7 @@ RUN(CASE(a_source_counts_as_its_export_in_each_type), CASE(it_fits_up_to_the_las
     CASE(a_cache_that_is_not_described_gives_no_answer),
     CASE(without_rules_only_a_gguf_files_weights_are_known),
     CASE(what_an_export_refuses_gives_no_answer_until_it_is_allowed),
-    CASE(a_warning_that_would_stop_an_export_gives_no_answer), CASE(a_damaged_pack_or_several_get_no_answer), CASE(a_quantised_file_counts_as_it_is_and_only_goes_down),
+    CASE(a_warning_that_would_stop_an_export_gives_no_answer), CASE(a_damaged_pack_or_several_get_no_answer),
+    CASE(a_quantised_file_counts_as_it_is_and_only_goes_down),
     CASE(carried_codes_count_as_the_type_that_holds_them), CASE(a_tower_is_not_counted_and_that_is_said),
     CASE(from_the_hub_it_fetches_the_headers_and_at_most_a_sample))
