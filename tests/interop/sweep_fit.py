@@ -7,10 +7,12 @@ from pathlib import Path
 
 import pytest
 
-from interop import families, fit, hollow_gguf
+from interop import families, fit, hollow_gguf, packtool
 from interop.published import packs, tables
 
 CASES = families.cases()
+# transformers cannot list their tensors without the publisher's code.
+UNBUILT = ("LocateAnything-3B-AutoRound-W4A16", "Qwen-7B-Chat-Int4")
 CONFIGS = [path.parent.name for path in sorted(packs.CONFIGS.glob("*/config.json"))]
 MANIFESTS = [
     "deepseek-v3",
@@ -26,7 +28,7 @@ def test_a_tiny_model(name: str, tmp_path: Path) -> None:
     fit.check_case(CASES[name], tmp_path, (300, 9000))
 
 
-@pytest.mark.parametrize("name", CONFIGS + MANIFESTS)
+@pytest.mark.parametrize("name", [name for name in CONFIGS + MANIFESTS if name not in UNBUILT])
 def test_a_published_model(name: str, tmp_path: Path) -> None:
     if not tables.VECTORS.exists():
         pytest.skip(f"{tables.VECTORS} is not there")
