@@ -1,5 +1,6 @@
 #include "base/text.h"
 
+#include <ctype.h>
 #include <fnmatch.h>
 #include <stdarg.h>
 #include <stdio.h>
@@ -138,4 +139,22 @@ bool pt_is_utf8(const char *text, size_t size)
             return false;
     }
     return true;
+}
+
+#define BARE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,%"
+
+void pt_add_shell_word(struct pt_text *text, const char *before, const char *word)
+{
+    bool is_bare = *word && !word[strspn(word, BARE_CHARACTERS)];
+    pt_text_format(text, "%s%s", before, is_bare ? "" : "'");
+    /* A report would show a control character, or a byte that is no UTF-8, in a way that no shell reads. */
+    for (size_t size = strlen(word), length = 0; size > 0; word += length, size -= length) {
+        length = pt_utf8_length((const uint8_t *)word, size);
+        if (length == 0 || iscntrl((uint8_t)*word))
+            pt_text_format(text, "'$'\\x%02X''", (uint8_t)*word);
+        else
+            pt_text_append(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : length);
+        length += length == 0;
+    }
+    pt_text_add(text, is_bare ? "" : "'");
 }

@@ -1,4 +1,5 @@
 #include "cli/report.h"
+#include "cli/report_fit.h"
 #include "cli/report_metadata.h"
 #include "formats/files/format.h"
 #include "formats/metadata_listing.h"
@@ -11,6 +12,7 @@ struct measurement {
     struct pt_open_model opened;
     bool has_model;
     cJSON *metadata;
+    struct pt_fit_report fit;
 };
 
 static void free_result(void *result)
@@ -18,6 +20,7 @@ static void free_result(void *result)
     struct measurement *measurement = result;
     pt_close_model(&measurement->opened);
     cJSON_Delete(measurement->metadata);
+    pt_fit_report_free(&measurement->fit);
     free(result);
 }
 
@@ -25,6 +28,12 @@ static const struct pt_model *model_of(const struct pt_outcome *outcome)
 {
     const struct measurement *measurement = outcome->result;
     return measurement && measurement->has_model ? &measurement->opened.model : NULL;
+}
+
+static const struct pt_fit_report *fit_of(const struct pt_outcome *outcome)
+{
+    const struct measurement *measurement = outcome->result;
+    return measurement && measurement->fit.is_complete ? &measurement->fit : NULL;
 }
 
 /* A pack with errors is not run, and its metadata may well show why it has them. */
@@ -50,7 +59,11 @@ static void run(struct pt_outcome *outcome)
     measurement->has_model = pt_open_model(&measurement->opened, &outcome->pack);
     if (outcome->options->metadata && !outcome->pack.survey)
         measurement->metadata = pt_list_metadata(&outcome->pack, outcome->findings);
-    if (!measurement->has_model && outcome->options->context.given && pt_findings_ok(outcome->findings))
+    if (outcome->options->fit && outcome->pack.survey)
+        pt_report(outcome->findings, PT_USAGE, NULL, NULL, "--fit is for one pack; choose it with --select");
+    else if (outcome->options->fit && pt_findings_ok(outcome->findings))
+        pt_make_fit_report(&measurement->fit, outcome);
+    else if (!measurement->has_model && outcome->options->context.given && pt_findings_ok(outcome->findings))
         pt_report(outcome->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
                   "--context has no effect: the cache's size follows from a family's rules, and none apply");
 }
@@ -67,6 +80,8 @@ static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *
 {
     if (model_of(outcome))
         pt_write_model(model_of(outcome), outcome->options->context.value, json);
+    if (outcome->result)
+        pt_write_fit(&((const struct measurement *)outcome->result)->fit, json);
     if (outcome->options->metadata)
         report_metadata(outcome, json);
 }
@@ -74,11 +89,14 @@ static void write_json(const struct pt_outcome *outcome, struct pt_json_writer *
 static void print_answer(const struct pt_outcome *outcome)
 {
     const struct pt_pack *pack = &outcome->pack;
-    if (pack->by_name)
+    if (fit_of(outcome)) {
+        pt_print_fit(fit_of(outcome));
+    } else if (pack->by_name) {
         pt_print_types(pack);
-    if (model_of(outcome))
-        pt_print_model(model_of(outcome), outcome->options->context.value);
-    pt_print_left_out(outcome);
+        if (model_of(outcome))
+            pt_print_model(model_of(outcome), outcome->options->context.value);
+        pt_print_left_out(outcome);
+    }
     if (outcome->options->metadata)
         report_metadata(outcome, NULL);
     if (outcome->options->tensors)
@@ -104,8 +122,10 @@ static void print_details(const struct pt_outcome *outcome)
 
 static void describe_success(const struct pt_outcome *outcome, struct pt_text *text)
 {
-    (void)outcome;
-    pt_text_add(text, "the headers agree; `packtool verify` also reads the weights");
+    if (fit_of(outcome))
+        pt_describe_fit(&fit_of(outcome)->fit, text);
+    else
+        pt_text_add(text, "the headers agree; `packtool verify` also reads the weights");
 }
 
 const struct pt_command pt_measure_command = {
@@ -113,16 +133,14 @@ const struct pt_command pt_measure_command = {
     .operands = "PACK",
     .option_groups = PT_OPTIONS_LISTING | PT_OPTIONS_FILES | PT_OPTIONS_RULES,
     .purpose = PT_PURPOSE_MEASURE,
-    .summary = "say what it holds, from its headers",
-    .description = "Reads the headers and shows the witnesses of each fact, the tensors, and where\n"
-                   "the bytes go. It finds cut, missing and mismatched files without reading the\n"
-                   "weights, so it takes moments at any size. For a known family it adds the\n"
-                   "parameters, the kinds of layer and, with --context, the size of the cache.\n"
-                   "--metadata shows its keys, configs, special tokens, card and chat templates.\n",
+    .summary = "say what it holds, and whether it fits",
+    .description = "Says what a pack holds, from its headers alone, so it takes moments at any size.\n"
+                   "It finds cut, missing and mismatched files. --fit says whether llama.cpp can\n"
+                   "run the model in that much memory, and which --type of export would fit.\n",
     .examples = "  packtool measure Qwen3-0.6B/\n"
+                "  packtool measure Qwen3-14B/ --fit 8G --context 32k\n"
                 "  packtool measure model-00002-of-00003.gguf --tensors\n"
                 "  packtool measure model.gguf --metadata\n"
-                "  packtool measure DeepSeek-V4-Flash/ --context 1048576\n"
                 "  packtool measure quants/ --select Q4_K_M --json\n",
     .activity = "measuring",
     .run = run,

@@ -7,9 +7,9 @@
 /* The name comes last, so that a long one pushes no other column aside. */
 enum {
     RESULT_WIDTH = 11,
-    SIZE_WIDTH = 8,
+    BYTES_WIDTH = 8,
     CHECKSUMS_WIDTH = 9,
-    NAME_AT = RESULT_WIDTH + SIZE_WIDTH + CHECKSUMS_WIDTH + 6
+    NAME_AT = RESULT_WIDTH + BYTES_WIDTH + CHECKSUMS_WIDTH + 6
 };
 
 static bool has_table(const struct pt_batch *batch)
@@ -21,8 +21,8 @@ void pt_print_table_head(const struct pt_batch *batch)
 {
     if (!has_table(batch) || batch->share.count == 0)
         return;
-    printf("%s%-*s  %*s  %-*s  pack%s\n", pt_style(stdout, PT_STYLE_BOLD), RESULT_WIDTH, "result", SIZE_WIDTH,
-           "size", CHECKSUMS_WIDTH, batch->options->dry_run ? "" : "checksums",
+    printf("%s%-*s  %*s  %-*s  pack%s\n", pt_style(stdout, PT_STYLE_BOLD), RESULT_WIDTH, "result",
+           BYTES_WIDTH, "size", CHECKSUMS_WIDTH, batch->options->dry_run ? "" : "checksums",
            pt_style(stdout, PT_STYLE_PLAIN));
     fflush(stdout);
 }
@@ -61,7 +61,7 @@ void pt_print_table_row(const struct pt_batch *batch, const struct pt_job *job)
     if (!has_table(batch))
         return;
     printf("%s%-*s%s  %*s  %-*s  ", pt_style(stdout, styles[job->action]), RESULT_WIDTH,
-           pt_job_result(batch, job), pt_style(stdout, PT_STYLE_PLAIN), SIZE_WIDTH,
+           pt_job_result(batch, job), pt_style(stdout, PT_STYLE_PLAIN), BYTES_WIDTH,
            job->path ? pt_short_bytes(job->bytes).text : "", CHECKSUMS_WIDTH, checksums_of(job));
     struct pt_findings faults = PT_FINDINGS_INIT;
     struct pt_text text = {.findings = &faults};

@@ -1,15 +1,11 @@
 #include "pipeline/open/repair_advice.h"
 
-#include <ctype.h>
-
 #include "base/hub/name.h"
 #include "formats/files/file_names.h"
 #include "formats/files/format.h"
 #include "pipeline/open/download.h"
 #include "pipeline/open/open_pack.h"
 #include "pipeline/open/passed_over.h"
-
-#define BARE_CHARACTERS "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_-+./:@,%"
 
 #define AS_PUBLISHED \
     "It was published so, and a new download would be the same. Try another revision, or tell the model's " \
@@ -46,33 +42,17 @@ static const struct remedy remedies[] = {
     {PT_CHANGED_SIDE_FILE, " With --force it also replaces files that you may have edited."},
 };
 
-/* For a POSIX shell. A report would show a control character, or a byte that is no UTF-8, in a way that no
- * shell reads. */
-static void add_word(struct pt_text *text, const char *before, const char *word)
-{
-    bool is_bare = *word && !word[strspn(word, BARE_CHARACTERS)];
-    pt_text_format(text, "%s%s", before, is_bare ? "" : "'");
-    for (size_t size = strlen(word), length = 0; size > 0; word += length, size -= length) {
-        length = pt_utf8_length((const uint8_t *)word, size);
-        if (length == 0 || iscntrl((uint8_t)*word))
-            pt_text_format(text, "'$'\\x%02X''", (uint8_t)*word);
-        else
-            pt_text_append(text, *word == '\'' ? "'\\''" : word, *word == '\'' ? 4 : length);
-        length = PT_MAX(length, (size_t)1);
-    }
-    pt_text_add(text, is_bare ? "" : "'");
-}
-
 const char *pt_spell_repair(struct pt_repair_words words, const char *option, struct pt_arena *arena)
 {
     struct pt_text text = {.findings = arena->findings};
-    add_word(&text, *words.path == '-' ? PT_REPAIR_COMMAND " ./" : PT_REPAIR_COMMAND " ", words.path);
+    pt_add_shell_word(&text, *words.path == '-' ? PT_REPAIR_COMMAND " ./" : PT_REPAIR_COMMAND " ",
+                      words.path);
     if (words.select)
-        add_word(&text, *words.select == '-' ? " --select=" : " --select ", words.select);
+        pt_add_shell_word(&text, *words.select == '-' ? " --select=" : " --select ", words.select);
     if (words.state_dict)
-        add_word(&text, " --state-dict=", words.state_dict);
+        pt_add_shell_word(&text, " --state-dict=", words.state_dict);
     if (words.against)
-        add_word(&text, " --against ", words.against);
+        pt_add_shell_word(&text, " --against ", words.against);
     pt_text_format(&text, "%s%s", *option ? " " : "", option);
     const char *command = text.failed ? NULL : pt_arena_string(arena, text.data);
     pt_text_free(&text);

@@ -21,6 +21,7 @@ int begin_test(void **state)
     (void)state;
     row[0] = '\0';
     stay_offline();
+    setenv("COLUMNS", "100000", 1); /* so that no phrase which a test looks for is wrapped */
     enter_temporary_folder();
     return 0;
 }
