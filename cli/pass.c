@@ -49,6 +49,8 @@ bool pt_open_operand(struct pt_outcome *outcome)
                                   options->output && options->policy.purpose <= PT_PURPOSE_EXPORT,
                                   options->no_origin,
                                   .survey = options->command == &pt_measure_command,
+                                  .counts_all = options->command->run_several && !options->against &&
+                                                !options->is_for_job,
                                   .select_if_several = options->command == &pt_diff_command,
                                   .is_one_of_many = options->is_for_job || options->operands[1],
                                   .descriptions = options->descriptions,

@@ -35,6 +35,8 @@ void pt_print_block_map(const struct pt_pack *pack);
 void pt_print_folded_tensors(const struct pt_pack *pack, size_t most);
 void pt_print_all_tensors(const struct pt_pack *pack);
 void pt_print_account(const struct pt_pack *pack);
+/* Hidden files, such as Git's and the downloader's, are left to --json. */
+bool pt_is_worth_listing(const char *left_out);
 void pt_print_left_out(const struct pt_outcome *outcome);
 void pt_print_proofs(const struct pt_outcome *outcome);
 /* Alike findings are folded, and each kind is followed by what to do next. */

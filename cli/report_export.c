@@ -1,5 +1,6 @@
 #include "cli/report_export.h"
 
+#include "cli/report.h"
 #include "cli/report_quantising.h"
 #include "cli/terminal.h"
 #include "formats/model/edits.h"
@@ -90,12 +91,13 @@ static void print_omissions(const struct pt_plan *plan)
             continue;
         size_t count = 0;
         for (const struct pt_omission *each = first; each < end; each++) {
-            if (each->reason == first->reason && count++ < NAMED_TENSORS)
+            if (each->reason == first->reason && pt_is_worth_listing(each->name) && count++ < NAMED_TENSORS)
                 pt_text_format(&text, "%s%s", count > 1 ? ", " : "", each->name);
         }
         if (count > NAMED_TENSORS)
             pt_text_format(&text, " and %zu more", count - NAMED_TENSORS);
-        pt_text_format(&text, ": %s", first->reason->text);
+        if (count > 0)
+            pt_text_format(&text, ": %s", first->reason->text);
         pt_print_labelled("left out", &text);
     }
     pt_text_free(&text);

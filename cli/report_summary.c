@@ -95,11 +95,11 @@ void pt_print_checksums(const struct pt_outcome *outcome)
         outcome->proof.origin.files ? pt_origin_verdict(&outcome->proof.origin) : PT_FILE_NO_RECORD;
     struct pt_text text = {.findings = outcome->findings};
     if (outcome->pack.container)
-        pt_text_add(&text, "every byte matches the container's own");
+        pt_text_add(&text, "match the container's own, for every byte");
     else if (verdict == PT_FILE_MATCHED)
-        pt_text_format(&text, "the weights match those that %s recorded", pt_name_keeper(outcome));
+        pt_text_format(&text, "match those that %s recorded", pt_name_keeper(outcome));
     else if (has_own_checksums(&outcome->pack))
-        pt_text_add(&text, "the weights match the CRCs in their files");
+        pt_text_add(&text, "match the CRCs in the weight files");
     else
         pt_text_format(&text, "%s, so a weight that was changed in the download would pass",
                        verdict == PT_FILE_SKIPPED ? "skipped (--no-origin)" : "not recorded");
@@ -107,22 +107,28 @@ void pt_print_checksums(const struct pt_outcome *outcome)
     pt_text_free(&text);
 }
 
+bool pt_is_worth_listing(const char *left_out)
+{
+    return *left_out != '.';
+}
+
 void pt_print_left_out(const struct pt_outcome *outcome)
 {
     const struct pt_pack *pack = &outcome->pack;
-    if (pack->left_out.count == 0)
-        return;
     struct pt_text list = {.findings = pack->findings};
-    for (size_t i = 0; i < PT_MIN(pack->left_out.count, (size_t)LISTED_FILES); i++) {
+    size_t count = 0;
+    for (size_t i = 0; i < pack->left_out.count; i++) {
         const struct pt_left_out *file = &pack->left_out.items[i];
-        pt_text_format(&list, "%s%s", i ? ", " : "", file->name);
+        if (!pt_is_worth_listing(file->name) || ++count > LISTED_FILES)
+            continue;
+        pt_text_format(&list, "%s%s", count > 1 ? ", " : "", file->name);
         if (!pt_ends_with(file->name, "/"))
             pt_text_format(&list, " (%s%s)", pt_short_bytes(file->bytes).text,
                            file->second_copy ? ", a second copy of the weights" : "");
     }
-    if (pack->left_out.count > LISTED_FILES)
-        pt_text_format(&list, ", and %zu more that --json lists", pack->left_out.count - LISTED_FILES);
-    if (outcome->options->command->option_groups & PT_OPTIONS_FILES && !outcome->options->keep_all)
+    if (count > LISTED_FILES)
+        pt_text_format(&list, ", and %zu more that --json lists", count - LISTED_FILES);
+    if (count && outcome->options->command->option_groups & PT_OPTIONS_FILES && !outcome->options->keep_all)
         pt_text_add(&list, "; see --keep-all");
     pt_print_labelled("left out", &list);
     pt_text_free(&list);

@@ -32,7 +32,7 @@ static void describe_job(const struct pt_batch *batch, const struct pt_job *job,
 {
     const struct pt_finding *error = pt_first_finding(job->findings, PT_SEVERITY_ERROR);
     const struct pt_finding *fault = error ? error : pt_first_finding(job->findings, PT_SEVERITY_WARNING);
-    pt_text_add(text, job->name);
+    pt_text_add(text, pt_only_verifies(batch) ? job->source : job->name);
     if (batch->options->dry_run)
         pt_text_format(text, ", from %s", job->source);
     if (fault)
@@ -99,7 +99,10 @@ void pt_print_table_end(const struct pt_batch *batch)
         if (job->action == PT_NOT_RUN || !pt_has_faults(job->findings))
             continue;
         pt_text_clear(&title);
-        pt_text_format(&title, "In %s, from %s:", job->name, job->source);
+        if (pt_only_verifies(batch))
+            pt_text_format(&title, "In %s:", job->source);
+        else
+            pt_text_format(&title, "In %s, from %s:", job->name, job->source);
         fprintf(stderr, "\n%s", pt_style(stderr, PT_STYLE_BOLD));
         pt_print_wrapped(stderr, pt_text_string(&title), 0, 2);
         fputs(pt_style(stderr, PT_STYLE_PLAIN), stderr);

@@ -378,6 +378,20 @@ bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, boo
     return ok;
 }
 
+void pt_offer_the_rest(pt_choices *choices)
+{
+    const struct pt_choice *end = choices->items + choices->count;
+    const struct pt_choice *model = choices->items;
+    while (model < end && !model->offered)
+        model++;
+    bool has_own_folder = model < end && model->format &&
+                          model->format->config_place != PT_CONFIG_IN_HEADER && !model->format->is_own_output;
+    for (struct pt_choice *choice = choices->items; choice < end; choice++) {
+        if (!has_own_folder || !pt_equal(choice->folder, model->folder))
+            choice->offered |= choice->is_spare_archive || choice->rank == PT_RANK_CONTAINER;
+    }
+}
+
 size_t pt_count_offered(const pt_choices *choices)
 {
     size_t count = 0;
