@@ -97,7 +97,7 @@ void pt_print_checksums(const struct pt_outcome *outcome)
     if (outcome->pack.container)
         pt_text_add(&text, "match the container's own, for every byte");
     else if (verdict == PT_FILE_MATCHED)
-        pt_text_format(&text, "match those that %s recorded", pt_name_keeper(outcome));
+        pt_text_format(&text, "of the weights match those that %s recorded", pt_name_keeper(outcome));
     else if (has_own_checksums(&outcome->pack))
         pt_text_add(&text, "match the CRCs in the weight files");
     else

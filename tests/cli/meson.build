@@ -3,4 +3,6 @@ foreach name : ['dump', 'keeping', 'outputs', 'reports', 'usage']
     suite: 'cli', kwargs: tap)
 endforeach
 
+test('answers', executable('test_answers', 'test_answers.c', dependencies: downloads_dep), suite: 'cli', kwargs: tap)
+
 subdir('batch')

@@ -89,7 +89,7 @@ TEST(statistics_leave_out_what_is_not_finite)
     for (size_t i = 0; i < COUNT(rows); i++)
         expect_json(command, text("statistics.%s", rows[i][0]), rows[i][1]);
     expect_near(command, "statistics.std", sqrt((0 + 4 + 25 + 49) / 4.0));
-    expect_contains(packtool("dump", FILE_NAME, "w")->out, "min     -3\n  max     9\n  mean    2\n");
+    expect_contains(packtool("dump", FILE_NAME, "w")->out, "range       -3 to 9, mean 2, std 4.41588\n");
     expect_json(packtool("dump", FILE_NAME, "nan", "--json"), "statistics.mean", "null");
     expect_exit(packtool("dump", FILE_NAME, "w", "--strict", "-o", "w.npy"), 1);
     expect_text(list_files("."), FILE_NAME);

@@ -72,7 +72,7 @@ TEST(the_fixed_keys_of_the_json_report)
     expect_json(verified, "format", "container");
     expect_json(verified, "stored_tensor_count", "30");
     expect_json(verified, "values.decoder", "portable");
-    expect_contains(packtool("verify", "p.pack")->out, id);
+    expect_contains(packtool("verify", "p.pack", "-v")->out, id);
 }
 
 TEST(every_byte_is_accounted_for)
@@ -107,7 +107,7 @@ static void hide_gpus(void)
 
 static struct command *verify_without_gpu(const char *option)
 {
-    return finish_packtool(start_packtool(ARGUMENTS("verify", "p", "--strict", option), hide_gpus));
+    return finish_packtool(start_packtool(ARGUMENTS("verify", "p", "--strict", "-v", option), hide_gpus));
 }
 
 /* With this machine's own driver, or lack of one. tests/golden/gpu has every reason. */
@@ -187,7 +187,7 @@ TEST(a_conflict_has_no_value_and_alike_faults_are_folded)
     expect_json(json, "findings.1.file", "model.safetensors");
     expect_json(json, "findings.1.tensor", "model.layers.0.mlp.gate_proj.weight");
 
-    struct command *plain = expect_exit(packtool("measure", "p"), 1);
+    struct command *plain = expect_exit(packtool("measure", "p", "-v"), 1);
     expect_contains(plain->out, "config = 45, tensor shapes = 44");
     expect_contains(plain->out, "damaged: 10 errors\n");
     expect_contains(plain->err, "the same for 2 more: model.layers.*.mlp.up_proj.weight where * is 1-2\n");
@@ -197,7 +197,7 @@ TEST(a_good_pack_is_folded_or_listed_or_quiet)
 {
     struct model model = tiny_llama();
     write_pack("p", &model, 2);
-    struct command *folded = expect_exit(packtool("measure", "p"), 0);
+    struct command *folded = expect_exit(packtool("measure", "p", "-v"), 0);
     expect_contains(folded->out, "model.layers.*.mlp.up_proj.weight");
     expect_lacks(folded->out, "model.layers.2.");
     expect_text(folded->err, "");
@@ -217,10 +217,10 @@ TEST(names_from_a_file_are_escaped)
     add_tensor(&gguf.model, name, "F32", SHAPE(3, 5));
     write_gguf("p/c\033.gguf", &gguf);
     write_text("p/d\033", "");
-    const char *const *commands[] = {ARGUMENTS("measure", "p"), ARGUMENTS("measure", "p", "--tensors"),
+    const char *const *commands[] = {ARGUMENTS("measure", "p", "-v"), ARGUMENTS("measure", "p", "--tensors"),
                                      ARGUMENTS("import", "p", "-o", "e\033.pack"),
                                      ARGUMENTS("dump", "e\033.pack", name),
-                                     ARGUMENTS("restore", "e\033.pack", "-o", "f\033")};
+                                     ARGUMENTS("restore", "e\033.pack", "-o", "f\033", "-v")};
     for (size_t i = 0; i < COUNT(commands); i++) {
         name_row("command %zu", i);
         struct command *command = expect_exit(finish_packtool(start_packtool(commands[i], NULL)), 0);
@@ -260,7 +260,7 @@ static const char *on_terminal(const char *const *arguments)
 static const char *terminal_output(void)
 {
     const char *shown = on_terminal(ARGUMENTS("verify", "m.gguf"));
-    expect_contains(shown, "verified");
+    expect_contains(shown, "found no damage");
     return shown;
 }
 
@@ -277,8 +277,8 @@ TEST(long_names_are_cut_to_fit_a_terminal_and_whole_elsewhere)
     static const char *const packs[] = {"both/b", "both"};
     for (size_t i = 0; i < COUNT(packs); i++) {
         name_row("%s", packs[i]);
-        expect_contains(packtool("measure", packs[i])->out, "  " LONG_NAME);
-        const char *shown = on_terminal(ARGUMENTS("measure", packs[i]));
+        expect_contains(packtool("measure", packs[i], "-v")->out, "  " LONG_NAME);
+        const char *shown = on_terminal(ARGUMENTS("measure", packs[i], "-v"));
         expect_contains(shown, "  ...");
         expect_contains(shown, "projection.weight");
         for (const char *line = shown; *line; line += strspn(line, "\r\n")) {

@@ -14,7 +14,7 @@ TEST(help_lists_every_command_with_examples)
     expect_text(packtool("help")->out, overview->out);
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s", rows[i][0]);
-        expect_contains(overview->out, text("  packtool %s ", rows[i][0]));
+        expect_contains(overview->out, text("\n  %s ", rows[i][0]));
         const char *help = expect_exit(packtool(rows[i][0], "--help"), 0)->out;
         expect_contains(help, text("Usage: packtool %s ", rows[i][0]));
         expect_contains(strstr(help, "Examples:"), text("  packtool %s ", rows[i][0]));
@@ -27,8 +27,8 @@ TEST(help_lists_every_command_with_examples)
 
 TEST(help_fits_80_columns)
 {
-    static const char *const commands[] = {"help",   "measure", "import", "verify", "restore",
-                                           "export", "diff",    "dump",   "batch",  "golden"};
+    static const char *const commands[] = {"help", "measure", "import", "verify", "restore", "export",
+                                           "diff", "repair",  "dump",   "batch",  "golden"};
     for (size_t i = 0; i < COUNT(commands); i++) {
         name_row("%s", commands[i]);
         const char *line = expect_exit(packtool("--help", commands[i]), 0)->out;
@@ -91,7 +91,7 @@ TEST(usage_errors_exit_with_2_and_write_nothing)
         expect_text(list_files("."), "m.gguf");
     }
     expect_lacks(expect_exit(packtool("convert", "m.gguf"), 2)->err, "did you mean");
-    expect_contains(expect_exit(packtool("export", "m.gguf", "--type", "q4"), 2)->err, "q4_k_s, q4_1");
+    expect_contains(expect_exit(packtool("export", "m.gguf", "--type", "q4_k_x"), 2)->err, "q4_k_s, q4_1");
 }
 
 TEST(options_stand_anywhere_and_two_dashes_end_them)

@@ -420,7 +420,7 @@ TEST(each_kind_of_damage_costs_only_what_was_lost)
     expect_mended("own/tokenizer.json", "--against", HUB);
     lose_tail();
     expect_contains(expect_exit(packtool("repair", "own", "--against", HUB), 0)->out,
-                    "mended " FIRST ", which was cut short: fetched 3");
+                    "mended      " FIRST ", which was cut short: fetched 3");
 }
 
 static void edit_config(void)

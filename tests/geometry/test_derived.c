@@ -151,7 +151,8 @@ TEST(every_family_s_report_fits_on_two_screens)
         struct inventory it = inventory_of(*family);
         write_pack("p", &it.model, 3);
         size_t lines = 0;
-        for (const char *at = expect_exit(packtool("measure", "p", "--context", "9"), 0)->out; *at; at++)
+        for (const char *at = expect_exit(packtool("measure", "p", "--context", "9", "-v"), 0)->out; *at;
+             at++)
             lines += *at == '\n';
         expect(lines > 24 && lines <= 48);
     }

@@ -26,7 +26,7 @@ def commands_in(overview: str) -> set[str]:
 
 def options_in(text: str) -> dict[str, str]:
     """Each long option, and what the help calls its value."""
-    listing = text[text.index("\nOptions") : text.index("\nExamples")]
+    listing = text[text.index("\nOptions") :]
     return dict(re.findall(r"^  (?:-\w, )?(--[\w-]+) ?(\S*)", listing, re.MULTILINE))
 
 
@@ -83,8 +83,8 @@ def man_page_faults(prefix: Path) -> Iterator[str]:
     for command in commands_in(help_of(prefix)):
         text = help_of(prefix, command)
         usage, description = text.removeprefix("Usage: ").split("\n\n")[:2]
-        options, examples = text[text.index("\nOptions:") :].split("\n\n")[:2]
-        for part in [usage, description, *options.splitlines()[2:], *examples.splitlines()[1:]]:
+        listed = re.findall(r"^  .*", text[text.index("\nExamples:") :], re.MULTILINE)
+        for part in [usage, description, *listed]:
             if " ".join(part.split()) not in page:
                 yield f"the man page lacks {part!r}"
 

@@ -25,7 +25,7 @@ def to_gguf(source, output, status=0):
 def test_the_verdict_names_a_tower_that_is_left_out(tmp_path):
     folder = case_models.save(GEMMA3_WITH_TOWER, tmp_path / "model")
     done = packtool.execute("export", folder, "--to", "gguf", "--no-tokenizer", "--no-mmproj", "--dry-run")
-    assert done.stdout.endswith("without the vision or audio tower\n")
+    assert done.stdout.splitlines()[0].endswith("without the vision or audio tower")
 
 
 def test_a_capped_context_keeps_the_logits(tmp_path):

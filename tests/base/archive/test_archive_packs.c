@@ -202,9 +202,11 @@ TEST(several_packs_in_a_folder_s_archive_need_the_archive_named)
     add_folder(&members, "p", "a/");
     add_folder(&members, "p", "b/");
     write_file("d/two.zip", build_archive(ZIP_STORED, &members));
-    expect_contains(expect_exit(packtool("verify", "d"), 3)->err, "Name the archive itself");
-    expect_lacks(expect_exit(packtool("verify", "d/two.zip"), 3)->err, "Name the archive itself");
+    expect_contains(expect_exit(packtool("import", "d", "-o", "d.pack"), 3)->err, "Name the archive itself");
+    expect_lacks(expect_exit(packtool("import", "d/two.zip", "-o", "d.pack"), 3)->err,
+                 "Name the archive itself");
     expect_exit(packtool("verify", "d/two.zip", "--select", "b"), 0);
+    expect_json(expect_exit(packtool("verify", "d", "--json"), 0), "counts.verified", "2");
 }
 
 static void allow_few_files(void)

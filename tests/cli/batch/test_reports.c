@@ -14,9 +14,8 @@ TEST(the_table_goes_to_stdout_and_the_faults_to_stderr)
 {
     write_packs();
     struct command *command = expect_exit(packtool("batch", "in", "-o", "out", "--lock", "lock"), 1);
-    expect_contains(command->out, "\ndamaged      cut_[2J\\xE2\\x80\\xAE ");
-    expect_contains(command->out, " s  truncated\nwritten      good ");
-    expect_contains(command->out, " s  lock added\n");
+    expect_contains(command->out, "\ndamaged        5.0 kB             cut_[2J\\xE2\\x80\\xAE: truncated\n");
+    expect_contains(command->out, "\nwritten       94.9 kB  none       good: lock added\n");
     expect_contains(command->out, "\ndamaged: 2 packs: 1 written, 1 failed (");
     expect_contains(command->err, ", from cut\\x1B[2J\\xE2\\x80\\xAE:\nerror[truncated]: model.safetensors");
     expect_lacks(text("%s%s", command->out, command->err), "\033");
@@ -24,7 +23,7 @@ TEST(the_table_goes_to_stdout_and_the_faults_to_stderr)
     struct command *quiet = expect_exit(packtool("batch", "in", "-o", "out", "--quiet"), 1);
     expect_text(quiet->out, "");
     expect_text(quiet->err, command->err);
-    expect_contains(packtool("batch", "in", "-o", "out")->out, "\nup to date   good ");
+    expect_contains(packtool("batch", "in", "-o", "out")->out, "\nup to date    94.9 kB  none       good\n");
     expect_text(batch("in", "-o", "out")->err, "");
     struct command *export = packtool("batch", "in/good", "-o", "out", "--to", "safetensors");
     expect(strncmp(expect_exit(export, 0)->out, "result ", 7) == 0);

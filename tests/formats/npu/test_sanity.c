@@ -13,7 +13,7 @@ static struct npu_spec two_layers(enum npu_line line, enum npu_norms norms)
 TEST(every_tile_is_counted)
 {
     build(small(NPU_1_9, NPU_NO_NORMS));
-    expect_contains(packtool("verify", "pack")->out,
+    expect_contains(packtool("verify", "pack", "-v")->out,
                     "80/80 attention tiles and 70/70 MLP groups survive decode and encode byte for byte");
     struct command *command = expect_exit(packtool("verify", "pack", "--json", "--strict"), 0);
     expect_json(command, "bytes.proof", "round-trip");
@@ -40,7 +40,7 @@ TEST(measure_shows_the_block_and_where_the_bytes_go)
                    {"spacer", pack->built.spacer, 0},
                    {"down", at[NPU_DOWN], 4}};
     struct command *command = expect_exit(packtool("measure", "pack", "--json", "--keep-all"), 0);
-    const char *report = expect_exit(packtool("measure", "pack"), 0)->out;
+    const char *report = expect_exit(packtool("measure", "pack", "-v"), 0)->out;
     for (size_t i = 0; i < COUNT(records); i++) {
         expect_json(command, text("block_map.%zu.record", i), records[i].name);
         expect_json(command, text("block_map.%zu.offset", i), decimal(records[i].offset));

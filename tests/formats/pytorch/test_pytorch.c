@@ -343,7 +343,7 @@ TEST(a_crc_names_the_damaged_tensor_from_one_read)
         expect_clean(run_job((struct job){VERIFY, "m", .run.threads = threads}));
         expect(bytes_read < file_size("m") + (100 << 10));
     }
-    const char *report = expect_exit(packtool("verify", "m"), 0)->out;
+    const char *report = expect_exit(packtool("verify", "m", "-v"), 0)->out;
     expect_contains(report, "7 of the 7 that the files state");
     expect_lacks(report, "would pass");
     flip_bits("m", find_in_file("m", large->data, 32) + 2000000, 1);

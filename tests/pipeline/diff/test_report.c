@@ -15,7 +15,7 @@ static void use_utf8(void)
 
 static struct command *report(void (*prepare)(void))
 {
-    return finish_packtool(start_packtool(ARGUMENTS("diff", "a", "b"), prepare));
+    return finish_packtool(start_packtool(ARGUMENTS("diff", "a", "b", "-v"), prepare));
 }
 
 /* Layer n is off by n sixteenths of `step`. */

@@ -92,7 +92,7 @@ TEST(a_tensor_without_a_place_is_refused_unless_it_is_known_not_to_matter)
     }
     remove_outputs();
     const char *report = expect_exit(packtool("export", "pack", "-o", GGUF, "--no-tokenizer"), 0)->out;
-    expect_contains(report, "Left out\n  mtp.fc.weight: a block that only drafts");
+    expect_contains(report, "left out    mtp.fc.weight: a block that only drafts");
     expect_contains(report, " s), without the MTP block\n");
 }
 

@@ -115,7 +115,7 @@ TEST(the_merged_model_has_a_card_of_its_own_and_no_path)
     expect_written(to_folder("once", ADAPTER));
     expect_contains(expect_written(to_folder("lora", NULL))->out, "it is copied without its base");
     expect_contains(packtool("export", "pack", ADAPTER, "--to=gguf", "--no-tokenizer", "--dry-run")->out,
-                    "it is named \"Poet\"");
+                    "name        \"Poet\"");
     expect_written(to_gguf("pack", ADAPTER));
     expect_text(key_of(GGUF, "general.name"), "Poet");
     expect_text(key_of(GGUF, "general.license"), "mit");

@@ -167,10 +167,11 @@ TEST(a_dry_run_shows_the_plan_that_a_real_one_begins_with)
             ->out;
     expect(!exists(GGUF));
     const char *real =
-        expect_exit(packtool("export", "pack", "--to", "gguf", "--no-tokenizer", "-o", GGUF), 0)->out;
+        expect_exit(packtool("export", "pack", "--to", "gguf", "--no-tokenizer", "-o", GGUF, "-v"), 0)->out;
     static const char plan[] =
         "\nPlan: GGUF, 1.2 MB in 1 file, with no tokenizer\n  tensors      size  from  to       values\n"
-        "       30    1.2 MB  F32   F32      exact\n  it is named \"pack\", unless you --set general.name\n";
+        "       30    1.2 MB  F32   F32      exact\n";
+    expect_contains(dry, "name        \"pack\", unless you --set general.name\n");
     expect_contains(dry, plan);
     expect_contains(real, text("%s\nProofs\n", plan));
     expect_contains(real, "no value changed in any of the 30 tensors");

@@ -6,7 +6,7 @@
 #define MODULE "model.layers.1.mlp.up_proj"
 #define TARGET "blk.1.ffn_up.weight"
 #define ANY_CODES "--allow=odd-codes"
-#define CHANGED "so the plan changed"
+#define CHANGED "so the first plan was changed"
 
 enum { ROWS = 1024, COLUMNS = 96 };
 
@@ -52,8 +52,8 @@ static void expect_plan(bool as_gguf, const char *option, const char *expected, 
         expect_equal_values(as_gguf ? GGUF : FOLDER, "pack", MODULE ".weight");
     remove_outputs();
     struct command *text =
-        as_gguf ? packtool("export", "pack", "-o", GGUF, "--no-tokenizer", ANY_CODES, option)
-                : packtool("export", "pack", "-o", FOLDER, "--to", "safetensors", ANY_CODES, option);
+        as_gguf ? packtool("export", "pack", "-o", GGUF, "--no-tokenizer", "-v", ANY_CODES, option)
+                : packtool("export", "pack", "-o", FOLDER, "--to", "safetensors", "-v", ANY_CODES, option);
     check_contains(HERE, expect_exit(text, 0)->out, CHANGED, changes);
 }
 

@@ -553,7 +553,7 @@ TEST(usage_and_the_report)
     expect_contains(
         expect_exit(packtool("batch", "pack", "-o", "b", "--to=safetensors", "--mmproj=p"), 2)->err,
         "only for export");
-    const char *out = expect_exit(packtool("export", "pack", "--no-tokenizer", "-o", GGUF), 0)->out;
+    const char *out = expect_exit(packtool("export", "pack", "--no-tokenizer", "-o", GGUF, "-v"), 0)->out;
     expect_contains(out, "the projector has 58 tensors");
     expect_contains(out, "with the projector " MMPROJ "\n");
 }

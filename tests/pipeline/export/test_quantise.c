@@ -48,9 +48,15 @@ TEST(the_blocks_are_the_encoders_and_the_errors_are_theirs)
         tensors += json_at(kind, "tensors")->valuedouble;
     }
     expect(tensors == 16);
+    const char *report =
+        packtool("export", "pack", "--type", "q4_k_m", PLAINLY, "--no-tokenizer", "-o", "text.gguf", "-v")
+            ->out;
+    expect_contains(report, "%         -        2  Q5_0     blk.*.attn_output.weight\n");
+    expect_contains(report, "16 of 21 tensors were rounded, by ");
+    expect_lacks(report, "quantised already");
     expect_contains(
-        packtool("export", "pack", "--type", "q4_k_m", PLAINLY, "--no-tokenizer", "-o", "text.gguf")->out,
-        "%         -        2  Q5_0     blk.*.attn_output.weight\n");
+        packtool("export", "text.gguf", "--type", "q2_k", "--no-tokenizer", "-o", "again.gguf")->out,
+        "quantised already");
 }
 
 TEST(threads_processors_and_containers_change_no_byte)

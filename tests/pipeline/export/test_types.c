@@ -55,8 +55,9 @@ TEST(a_narrower_type_rounds_and_the_largest_error_is_measured)
         for (size_t at = 0; at < (size_t)160 * 96; at++)
             expect(found[at] == rounded_to(types[i][1], source[at]));
     }
-    expect_contains(packtool("export", "pack", "--to", "safetensors", "--type", "f16", "-o", "text")->out,
-                    "the largest error is 0.25, in " UP);
+    expect_contains(
+        packtool("export", "pack", "--to", "safetensors", "--type", "f16", "-o", "text", "-v")->out,
+        "the largest error is 0.25, in " UP);
 }
 
 TEST(exact_judges_by_the_values)

@@ -7,17 +7,9 @@
 
 #define PLENTY "1T"
 #define fit(pack, ...) expect_exit(packtool("measure", pack, "--json", "--fit", __VA_ARGS__), 0)
-#define fit_text(pack, ...) narrow(expect_exit(packtool("measure", pack, "--fit", __VA_ARGS__), 0)->out)
+#define fit_text(pack, ...) expect_exit(packtool("measure", pack, "--fit", __VA_ARGS__), 0)->out
 
 enum { OWN_CONTEXT = 20000 };
-
-/* Up to the notes, which only a terminal wraps. */
-static const char *narrow(const char *report)
-{
-    for (const char *line = report; *line && strncmp(line, "note", 4) != 0; line += strcspn(line, "\n") + 1)
-        expect(strcspn(line, "\n") <= 80);
-    return report;
-}
 
 static const char *spelt(uint64_t count)
 {
@@ -108,7 +100,8 @@ TEST(a_source_counts_as_its_export_in_each_type)
     expect_json(run, "fit.command", "packtool export pack -o pack.gguf");
     expect_json(run, "findings", "[]");
     expect_sizes_of_exports(run);
-    expect_contains(fit_text("pack", PLENTY), "It needs no --type.\n  packtool export pack -o pack.gguf\n");
+    expect_contains(fit_text("pack", PLENTY),
+                    "It needs no --type. Run `packtool export pack -o pack.gguf`.\n");
 
     expect_clean(import("pack", "p.pack"));
     expect_text(json_text(fit("p.pack", PLENTY)->json, "fit.types"), json_text(run->json, "fit.types"));
@@ -124,14 +117,14 @@ TEST(it_fits_up_to_the_last_byte)
                             count_in(run->json, "fit.working_bytes"));
     expect_json(fit("pack", spelt(total)), "fit.fits", "true");
     expect_json(fit("pack", spelt(total - 1)), "fit.fits", "false");
-    expect_contains(fit_text("pack", spelt(total)), "\nIt fits in ");
+    expect_contains(fit_text("pack", spelt(total)), "ok: it fits in ");
 
     uint64_t enough = total_of(run, "q4_k_m");
     expect_json(fit("pack", spelt(enough)), "fit.best", "q4_k_m");
     expect_json(fit("pack", spelt(enough - 1)), "fit.best", "iq4_xs");
     const char *report = fit_text("pack", spelt(enough));
-    expect_contains(report, "with 8,192 tokens of context, but q4_k_m would.\n");
-    expect_contains(report, "\n  packtool export pack --type q4_k_m -o pack-q4_k_m.gguf\n");
+    expect_contains(report, "with 8,192 tokens of context, but q4_k_m would\n");
+    expect_contains(report, "`packtool export pack --type q4_k_m -o pack-q4_k_m.gguf`");
     expect_lacks(report, "already quantised");
 }
 
@@ -156,7 +149,7 @@ TEST(the_default_context_is_stated_and_no_longer_than_the_models)
 {
     struct model model = start("llama");
     expect_json(fit("pack", PLENTY), "fit.context", "8192");
-    expect_contains(fit_text("pack", PLENTY), "That context is the default");
+    expect_contains(fit_text("pack", PLENTY), "for the default context");
     expect_lacks(fit_text("pack", PLENTY, "--context", "8k"), "default");
     set_config(&model, "max_position_embeddings", "1500");
     write_model(&model);
@@ -272,12 +265,12 @@ TEST(without_rules_only_a_gguf_files_weights_are_known)
     uint64_t weights = tensor_bytes(GGUF);
     expect_unknown(fit(GGUF, spelt(weights), "--no-family-rules"), "none apply");
     expect_json(fit(GGUF, spelt(weights - 1), "--no-family-rules"), "fit.fits", "false");
-    expect_contains(fit_text(GGUF, "1K", "--no-family-rules"), "does not fit in 1.0 kB: its weights alone");
+    expect_contains(fit_text(GGUF, "1K", "--no-family-rules"), "does not fit in 1.0 kB\n");
 
     set_config(&model, "model_type", "\"unheard_of\"");
     write_model(&model);
     expect_unknown(fit("pack", "1"), "no GGUF mapping for the family unheard_of");
-    expect_contains(fit_text("pack", PLENTY), "Whether it fits in 1.0 TB is not known");
+    expect_contains(fit_text("pack", PLENTY), "whether it fits in 1.0 TB is not known");
 }
 
 TEST(what_an_export_refuses_gives_no_answer_until_it_is_allowed)

@@ -65,7 +65,7 @@ TEST(several_quantisations)
                                file_size(gguf_part_name("quants/BF16/m-BF16", 2, 2)));
 
     const char *listing = expect_exit(packtool("measure", "quants"), 0)->out;
-    expect_contains(listing, "quants: 3 packs");
+    expect_contains(listing, "quants holds 3 packs");
     expect_contains(listing, "BF16/m-BF16-00001-of-00002.gguf");
     expect_contains(listing, "--select NAME");
     struct command *json = expect_exit(packtool("measure", "quants", "--json"), 0);
@@ -105,7 +105,7 @@ TEST(select_prefers_a_whole_word)
     write_gguf("q/m-BF16.gguf", &(struct gguf){0});
     expect_json(expect_exit(packtool("verify", "q", "--select", "f16", "--json"), 0), "files.0.name",
                 "m-F16.gguf");
-    expect_exit(packtool("verify", "q", "--select", "16"), 3);
+    expect_exit(packtool("import", "q", "--select", "16", "-o", "q.pack"), 3);
 }
 
 TEST(measure_names_the_damaged_one_among_several)

@@ -145,7 +145,7 @@ TEST(an_edited_config_warns_but_a_file_with_a_sha256_is_refused)
     expect(exists("p.pack"));
     expect_contains(origins_of(verify("p")), "config.json=changed");
     expect_json(packtool("verify", "p", "--json"), "origin.status", "matched");
-    expect_contains(packtool("verify", "p")->out, "changed: config.json");
+    expect_contains(packtool("verify", "p", "-v")->out, "changed: config.json");
     expect_exit(packtool("verify", "p", "--strict"), 1);
     write_text("p/tokenizer.model", "peaces");
     expect_finding(verify("p"), "origin-mismatch", "tokenizer.model");
@@ -202,8 +202,7 @@ TEST(the_reports_say_it_file_by_file)
     struct command *plain = expect_exit(packtool("verify", "p", "--json"), 0);
     expect_json(plain, "origin.status", "no-record");
     expect_json(plain, "origin.files.0.sha256", "null");
-    expect_contains(packtool("verify", "p")->out,
-                    "no record: " WEIGHTS ", config.json; a weight that was changed");
+    expect_contains(packtool("verify", "p", "-v")->out, "no record: " WEIGHTS ", config.json\n");
 
     record_local_dir("p");
     write_text("p/README.md", "mine");
