@@ -63,6 +63,7 @@ struct pt_options {
     const char *edits[PT_MAX_EDITS]; /* see pt_export_options */
     size_t edit_count;
     const char *const *superseded; /* set by batch: see pt_export_options */
+    struct pt_listing *listing;    /* the same: see pt_open_options */
     bool is_for_job;               /* of a batch */
     bool spares_unlisted;          /* `force` is a batch's own, and reaches only those */
     bool tolerance_given, update_lock;

@@ -54,6 +54,7 @@ bool pt_open_operand(struct pt_outcome *outcome)
                                   .select_if_several = options->command == &pt_diff_command,
                                   .is_one_of_many = options->is_for_job || options->operands[1],
                                   .descriptions = options->descriptions,
+                                  .listing = options->listing,
                                   .state_dict = options->state_dict};
     if (!options->against)
         return pt_open_pack(&outcome->pack, options->operands[0], how, outcome->findings);

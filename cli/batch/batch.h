@@ -6,6 +6,7 @@
 #include "cli/command.h"
 #include "formats/files/file_names.h"
 #include "formats/model/plan.h"
+#include "pipeline/open/listing.h"
 
 enum pt_action { PT_NOT_RUN, PT_WRITTEN, PT_SKIPPED, PT_FAILED, PT_VERIFIED, PT_ACTION_COUNT };
 enum pt_lock_state { PT_LOCK_UNCHECKED, PT_LOCK_MATCHED, PT_LOCK_ADDED, PT_LOCK_UPDATED, PT_LOCK_DIFFERS };
@@ -15,6 +16,7 @@ struct pt_job {
     const char *source;        /* as the list has it, or within the folder: the same on every machine */
     const char *within;        /* the folders of `source` that may tell it from a namesake */
     const char *path, *select; /* for pt_open_pack(); `path` is NULL if there is no pack to open */
+    bool has_neighbours;       /* other packs have the same path */
     const char *place;         /* absolute, and the same however the pack was named */
     uint64_t bytes;
     unsigned shard; /* counted from 1 */
@@ -54,6 +56,7 @@ struct pt_batch {
     PT_LIST(struct pt_held_entry) held;
     pt_locked_packs locked;
     struct pt_gpu *gpu;
+    struct pt_listing listing;
     double seconds;
 };
 

@@ -79,6 +79,7 @@ static void run_jobs(struct pt_batch *batch)
         pt_print_table_row(batch, job);
     }
     pt_gpu_close(batch->gpu);
+    pt_listing_free(&batch->listing);
 }
 
 static void free_batch(struct pt_batch *batch)

@@ -371,10 +371,28 @@ static void drop_repeats(struct pt_batch *batch)
     batch->jobs.count = kept;
 }
 
+static int compare_paths(const void *left, const void *right)
+{
+    const struct pt_job *a = left;
+    const struct pt_job *b = right;
+    return strcmp(a->path ? a->path : "", b->path ? b->path : "");
+}
+
+static void find_neighbours(struct pt_batch *batch)
+{
+    struct pt_job *jobs = batch->jobs.items;
+    pt_sort(jobs, batch->jobs.count, sizeof *jobs, compare_paths);
+    for (size_t i = 1; i < batch->jobs.count; i++) {
+        if (compare_paths(&jobs[i - 1], &jobs[i]) == 0)
+            jobs[i - 1].has_neighbours = jobs[i].has_neighbours = true;
+    }
+}
+
 bool pt_gather_jobs(struct pt_batch *batch)
 {
     batch->gathered_all = true;
     bool ok = add_operand(batch, batch->options->operands[0]);
+    find_neighbours(batch);
     drop_repeats(batch);
     return ok && batch->jobs.count > 0;
 }

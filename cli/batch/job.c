@@ -449,6 +449,7 @@ void pt_run_job(struct pt_batch *batch, struct pt_job *job, size_t number)
     work.options.command = pt_batch_step(batch);
     work.options.operands[0] = job->path;
     work.options.select = job->select;
+    work.options.listing = job->has_neighbours ? &batch->listing : NULL;
     work.options.quiet = true;
     work.options.is_for_job = true;
     work.outcome = (struct pt_outcome){.options = &work.options, .findings = job->findings};

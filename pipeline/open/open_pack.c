@@ -15,6 +15,7 @@
 #include "pipeline/open/companion_checks.h"
 #include "pipeline/open/comparison.h"
 #include "pipeline/open/hub_cache.h"
+#include "pipeline/open/listing.h"
 #include "pipeline/open/looking_ahead.h"
 #include "pipeline/open/origin.h"
 
@@ -417,15 +418,31 @@ static void open_path(struct opening opening)
     pt_folder_close(&root);
 }
 
+static bool open_listed(struct opening opening)
+{
+    struct pt_open_options options = opening.options;
+    struct pt_folder folder;
+    const struct pt_choice *choice =
+        options.listing && options.select
+            ? pt_find_listed(options.listing, opening.path, options.select, options.keep_all, &folder)
+            : NULL;
+    if (!choice)
+        return false;
+    folder.findings = opening.pack->findings;
+    read_file(&opening, &folder, choice);
+    return true;
+}
+
 bool pt_open_pack(struct pt_pack *pack, const char *path, struct pt_open_options options,
                   struct pt_findings *findings)
 {
     pt_pack_init(pack, findings);
     const char *resolved = take_options(pack, options) ? pt_resolve_path(path, &pack->arena) : NULL;
+    struct opening opening = {pack, path, resolved, options, NULL, false};
     if (resolved && pt_is_dangling_path(resolved))
         pt_report(findings, PT_MISSING_FILE, path, NULL, PT_DANGLING);
-    else if (resolved)
-        open_path((struct opening){pack, path, resolved, options, NULL, false});
+    else if (resolved && !open_listed(opening))
+        open_path(opening);
     /* An adapter leaves them to its base. */
     if (options.descriptions && pack->reader && !pack->rules_waived && !pt_is_adapter_pack(pack))
         speak_of_descriptions(pack, options);
