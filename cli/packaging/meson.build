@@ -25,6 +25,6 @@ foreach row : [
 endforeach
 alias_target('installed-files', installed)
 
-install_data('../../README.md', '../../CHANGELOG.md', install_dir: data / 'doc/packtool')
+install_data('../../README.md', '../../CHANGELOG.md', '../../CONTRIBUTING.md', install_dir: data / 'doc/packtool')
 install_subdir('../../docs', install_dir: data / 'doc/packtool')
 install_subdir('../../geometry/families', install_dir: data / 'doc/packtool/geometry')

@@ -17,7 +17,9 @@ def write_packs(folder: Path, count: int) -> Path:
     folder.mkdir(parents=True)
     header = json.dumps({"weight": {"dtype": "U8", "shape": [64], "data_offsets": [0, 64]}}).encode()
     for index in range(count):
-        (folder / f"pack{index}.safetensors").write_bytes(struct.pack("<Q", len(header)) + header + bytes(range(64)))
+        (folder / f"pack{index}.safetensors").write_bytes(
+            struct.pack("<Q", len(header)) + header + bytes(range(64))
+        )
     return folder
 
 

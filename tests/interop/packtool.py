@@ -34,7 +34,9 @@ def environment() -> dict[str, str]:
     tokens = ("HF_TOKEN", "HUGGING_FACE_HUB_TOKEN")
     # So wide that no phrase which a test looks for is wrapped.
     unwrapped = {"COLUMNS": "100000"}
-    return {name: value for name, value in os.environ.items() if name not in tokens} | hub_settings | unwrapped
+    return (
+        {name: value for name, value in os.environ.items() if name not in tokens} | hub_settings | unwrapped
+    )
 
 
 def execute(*arguments: str | Path) -> subprocess.CompletedProcess[str]:
