@@ -1,5 +1,6 @@
 /* --like: the published model whose kernels are to run the export. FastFlowLM compiles them for one geometry,
  * rope and epsilon, and checks none of those when it loads a file. */
+#include <errno.h>
 #include <inttypes.h>
 
 #include "base/hub/name.h"
@@ -26,13 +27,14 @@ struct stock {
 
 static bool open_folder(struct stock *stock)
 {
-    struct stat status;
-    bool is_folder =
-        pt_is_hub_name(stock->path) || (stat(stock->path, &status) == 0 &&
-                                        (S_ISDIR(status.st_mode) || pt_stands_for_its_folder(stock->path)));
-    return is_folder ? pt_folder_open(&stock->folder, stock->path, &stock->plan->arena)
-                     : pt_fail_advised(stock->findings, PT_USAGE, NAME_THE_STOCK, stock->path, NULL,
-                                       "is no folder");
+    struct stat status = {0};
+    bool is_remote = pt_is_hub_name(stock->path);
+    if (!is_remote && stat(stock->path, &status) != 0 && errno != ENOENT && errno != ENOTDIR)
+        return pt_fail_errno(stock->findings, stock->path, "open it");
+    if (is_remote || S_ISDIR(status.st_mode) ||
+        (S_ISREG(status.st_mode) && pt_stands_for_its_folder(stock->path)))
+        return pt_folder_open(&stock->folder, stock->path, &stock->plan->arena);
+    return pt_fail_advised(stock->findings, PT_USAGE, NAME_THE_STOCK, stock->path, NULL, "is no folder");
 }
 
 /* Reports the first error of `quiet` as the stock model's, so that nobody is told to mend the source. */
