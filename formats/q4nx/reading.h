@@ -48,9 +48,11 @@ struct pt_q4nx {
     PT_LIST(struct pt_q4nx_matrix) matrices;
 };
 
+/* NOLINTBEGIN(bugprone-macro-parentheses): `matrix` is declared */
 #define PT_EACH_MATRIX(matrix, q4nx) \
     for (struct pt_q4nx_matrix *matrix = (q4nx)->matrices.items; \
          matrix && matrix < (q4nx)->matrices.items + (q4nx)->matrices.count; matrix++)
+/* NOLINTEND(bugprone-macro-parentheses) */
 
 /* matrices.c. These take an indexed pack. */
 

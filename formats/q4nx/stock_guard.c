@@ -13,7 +13,7 @@ static bool is_same_file(const struct stat *a, const struct stat *b)
 
 bool pt_stands_for_its_folder(const char *path)
 {
-    return pt_matches_any(path, PT_PATTERNS("config.json", "*/config.json", PT_Q4NX_FILE, "*/" PT_Q4NX_FILE));
+    return pt_is_one_of(pt_last_name(path), PT_PATTERNS("config.json", PT_Q4NX_FILE));
 }
 
 static bool lies_in(const char *output, const char *stock)

@@ -229,7 +229,8 @@ def test_the_folder_has_the_models_own_tokenizer(source, smollm2, tmp_path):
         # Only tokenizer_config.json then says that <|im_start|> and the like are single tokens.
         edited = linked_without_tokenizer_json(tmp_path / "edited")
         whole = json.loads((published(SMOLLM2) / "tokenizer.json").read_text())
-        (edited / "tokenizer.json").write_text(json.dumps(whole | {"added_tokens": whole["added_tokens"][:1]}))
+        del whole["added_tokens"][1:]
+        (edited / "tokenizer.json").write_text(json.dumps(whole))
         to_q4nx(edited, folder, "--no-estimate")
     original = transformers.AutoTokenizer.from_pretrained(published(SMOLLM2))
     text = (

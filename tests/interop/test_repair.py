@@ -100,7 +100,8 @@ def test_a_download_is_repaired_for_little_more_than_it_lost(hub, tmp_path):
     for quarter, number in enumerate((signal.SIGKILL, signal.SIGINT, signal.SIGKILL), 1):
         hub.clear()
         hub.fault("stall", file=CUT, at=size * quarter // 4 + (4 << 20))
-        command = [packtool.BINARY, "repair", NAME, "--quiet"]
+        # A background job inherits an ignored SIGINT.
+        command = ["env", "--default-signal=INT", packtool.BINARY, "repair", NAME, "--quiet"]
         with subprocess.Popen(command, env=packtool.environment(), stderr=subprocess.DEVNULL) as repair:
             deadline, wanted = time.monotonic() + 60, size * quarter // 4 - (4 << 20)
             while sum(path.stat().st_size for path in blobs.glob("*.incomplete")) < wanted:

@@ -323,7 +323,7 @@ static void zeros_and_constants_are_kept(void **state)
                        decoded);
             for (size_t i = 0; i < VALUES; i++)
                 expect_at_most(row, fabsf(decoded[i] - values[i]),
-                               fabsf(values[i]) / (pt_is_chunk_group(row->type) ? 256 : 1000));
+                               fabsf(values[i]) / (pt_is_chunk_group(row->type) ? 256.0F : 1000.0F));
         }
     }
 }

@@ -15,25 +15,23 @@ static struct q4nx_options whole_chunks(const char *family, enum q4nx_kind kind,
     return options;
 }
 
-static void change_matrices(struct q4nx_pack *pack,
-                            void (*change)(struct q4nx_matrix *matrix, uint64_t *seed))
+static void change_matrices(struct q4nx_pack *pack, void (*change)(struct q4nx_matrix *matrix, uint64_t seed))
 {
-    uint64_t seed = 5;
     for (size_t i = 0; i < pack->model.count; i++) {
         const char *name = pack->model.tensors[i].name;
         if (!strstr(name, "_proj.weight") && !(pt_equal(name, HEAD) && !pack->options.design.tied))
             continue;
         struct q4nx_matrix matrix = q4nx_get_matrix(pack, name);
-        change(&matrix, &seed);
+        change(&matrix, i);
         q4nx_set_matrix(pack, name, &matrix);
     }
 }
 
 /* Signed codes that have nothing to do with their groups. */
-static void draw_codes(struct q4nx_matrix *matrix, uint64_t *seed)
+static void draw_codes(struct q4nx_matrix *matrix, uint64_t seed)
 {
     for (size_t i = 0; i < matrix->rows * matrix->columns; i++)
-        matrix->codes[i] = (uint8_t)((next_random(seed) % 4 + next_random(seed) % 4 + 13) % 16);
+        matrix->codes[i] = (uint8_t)((next_random(&seed) % 4 + next_random(&seed) % 4 + 13) % 16);
 }
 
 TEST(each_statistic_shows_either_order)
@@ -122,14 +120,14 @@ TEST(each_matrix_has_its_own_codec_and_each_kind_its_own_order)
                    "qwen3 kernels take affine");
 }
 
-static void make_scales_positive(struct q4nx_matrix *matrix, uint64_t *seed)
+static void make_scales_positive(struct q4nx_matrix *matrix, uint64_t seed)
 {
     (void)seed;
     for (size_t i = 0; i < matrix->rows * matrix->columns / 32; i++)
         matrix->scales[i] = matrix->scales[i] < 0 ? -matrix->scales[i] : matrix->scales[i];
 }
 
-static void flip_top_bits(struct q4nx_matrix *matrix, uint64_t *seed)
+static void flip_top_bits(struct q4nx_matrix *matrix, uint64_t seed)
 {
     (void)seed;
     for (size_t i = 0; i < matrix->rows * matrix->columns; i++)
