@@ -1,15 +1,13 @@
 #include "base/folder.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/archive/tree.h"
 #include "base/byte_source.h"
 #include "base/hub/repository.h"
 #include "base/hub/source.h"
-#include "base/text.h"
 
 /* NULL if the folder has aliases, and none of that name. */
 static const char *real_name(const struct pt_folder *folder, const char *name)

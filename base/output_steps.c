@@ -56,7 +56,7 @@ bool pt_output_follow_link(const char *path, struct stat *status, struct pt_find
     return true;
 }
 
-const char *pt_output_resolve(const char *path, struct pt_arena *arena)
+static const char *resolve_links(const char *path, struct pt_arena *arena)
 {
     char target[PATH_MAX];
     for (int links = 0; path && links < MAX_LINKS; links++) {
@@ -78,7 +78,7 @@ const char *pt_output_resolve(const char *path, struct pt_arena *arena)
 
 const char *pt_output_find_target(const char *path, struct pt_arena *arena)
 {
-    const char *target = pt_output_resolve(path, arena);
+    const char *target = resolve_links(path, arena);
     return target && pt_matches_any(target, PT_PATTERNS("blobs/*", "*/blobs/*", "*/annex/objects/*"))
                ? path
                : target;

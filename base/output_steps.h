@@ -10,10 +10,8 @@ bool pt_sink_sync(const struct pt_sink *sink, struct pt_findings *findings);
 bool pt_sink_close(struct pt_sink *sink, struct pt_findings *findings);
 
 bool pt_output_is_input(const struct pt_destination *destination, const struct stat *status);
-/* Where `path` leads, through any links that it ends in, even to a file that is not there yet. */
-const char *pt_output_resolve(const char *path, struct pt_arena *arena);
-/* The same, but a link into a Hub cache, an Ollama store or git-annex is replaced itself: other names share
- * what it leads to. */
+/* Where `path` leads, through any links that it ends in, even to a file that is not there yet. But a link
+ * into a Hub cache, an Ollama store or git-annex is replaced itself: other names share what it leads to. */
 const char *pt_output_find_target(const char *path, struct pt_arena *arena);
 /* Fails unless `path` is free, or is a file that `destination` allows to be replaced. */
 bool pt_output_check_replaceable(const struct pt_destination *destination, const char *path,

@@ -142,7 +142,6 @@ enum pt_tensor_role {
     /* A compressor has four, in this order: values, scores, position embedding and norm. */
     PT_FOR_COMPRESSOR,
     PT_FOR_INDEXER_COMPRESSOR = PT_FOR_COMPRESSOR + 4,
-    PT_TENSOR_ROLE_COUNT = PT_FOR_INDEXER_COMPRESSOR + 4,
 };
 
 /* What GGUF holds in place of a value. */

@@ -20,10 +20,6 @@ void pt_model_check_gguf(struct pt_pack *pack, const struct pt_config *metadata)
 /* Notes it, if the user has waived the rules. */
 bool pt_model_is_waived(const struct pt_pack *pack);
 
-/* What the checks share. */
-
-struct pt_model;
-
 /* A value is computed when a formula first needs it, so even a constant model changes this. */
 struct pt_model_memory {
     struct pt_formula_memory formulas;

@@ -1,6 +1,4 @@
 /* What a family demands of its settings. */
-#include <inttypes.h>
-#include <stdio.h>
 
 #include "geometry/model.h"
 

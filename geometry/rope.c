@@ -1,6 +1,5 @@
 #include "geometry/rope.h"
 
-#include <math.h>
 #include <stdio.h>
 
 struct path {
@@ -27,7 +26,9 @@ static struct path path_of(const struct pt_model *model, const struct pt_rope_ke
     return path;
 }
 
-const cJSON *pt_rope_object(const struct pt_model *model, const struct pt_rope_keys *keys, const char *holder)
+/* The object of rope_parameters or of rope_scaling that is for this rope; NULL if there is none. */
+static const cJSON *object_of(const struct pt_model *model, const struct pt_rope_keys *keys,
+                              const char *holder)
 {
     struct path path = path_of(model, keys, holder);
     return *path.text ? pt_model_stated(model, path.text) : NULL;
@@ -185,8 +186,8 @@ static void refuse_two_readings(const char *old_key, struct pt_findings *finding
 void pt_check_one_reading(const struct pt_model *model, const struct pt_rope_keys *keys,
                           struct pt_findings *findings)
 {
-    const cJSON *parameters = pt_rope_object(model, keys, "rope_parameters");
-    const cJSON *scaling = pt_rope_object(model, keys, "rope_scaling");
+    const cJSON *parameters = object_of(model, keys, "rope_parameters");
+    const cJSON *scaling = object_of(model, keys, "rope_scaling");
     if (keys->base_key &&
         numbers_differ(pt_rope_setting(model, keys, "rope_theta"), pt_model_stated(model, keys->base_key)))
         refuse_two_readings(keys->base_key, findings);

@@ -8,9 +8,6 @@
 
 /* A parameter of one of the family's ropes in config.json; NULL if it is absent or null. */
 const cJSON *pt_rope_setting(const struct pt_model *model, const struct pt_rope_keys *keys, const char *key);
-/* The object of rope_parameters or of rope_scaling that is for this rope; NULL if there is none. */
-const cJSON *pt_rope_object(const struct pt_model *model, const struct pt_rope_keys *keys,
-                            const char *holder);
 /* The values of a head that the rope turns. */
 struct pt_result pt_rotated_width(const struct pt_scope *scope);
 struct pt_rope pt_read_rope(const struct pt_model *model, const struct pt_rope_keys *keys, uint64_t width);

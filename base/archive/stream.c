@@ -5,7 +5,6 @@
 
 #include "base/bytes.h"
 #include "base/memory.h"
-#include "base/text.h"
 
 #define FREE_EXPANSION (256 * PT_MIB)
 enum { BLOCK_BYTES = 128 << 10, MAX_EXPANSION_RATIO = 100, GZIP_WINDOW_BITS = 16 + MAX_WBITS };

@@ -1,6 +1,5 @@
 /* A repository's files, opened: fetched, or from huggingface_hub's cache. */
 #include <fcntl.h>
-#include <unistd.h>
 
 #include "base/bytes.h"
 #include "base/hash.h"

@@ -5,7 +5,6 @@
 #include <strings.h>
 #include <unistd.h>
 
-#include "base/bytes.h"
 #include "base/hub/refusals.h"
 
 enum { MAX_REDIRECTS = 10, MAX_ERROR_BYTES = 16 << 10, MAX_ANSWER_BYTES = 16 << 20 };

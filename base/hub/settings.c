@@ -87,14 +87,9 @@ static const char *path_in_home(const char *const *variables, const char *name, 
     return home ? expand(pt_arena_format(arena, "%s/%s", home, name), arena) : NULL;
 }
 
-const char *pt_hub_cache_path(struct pt_arena *arena)
-{
-    return path_in_home(PT_PATTERNS("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), "hub", arena);
-}
-
 const char *pt_hub_cache_entry(const char *repository, struct pt_arena *arena)
 {
-    const char *cache = pt_hub_cache_path(arena);
+    const char *cache = path_in_home(PT_PATTERNS("HF_HUB_CACHE", "HUGGINGFACE_HUB_CACHE"), "hub", arena);
     const char *name = pt_last_name(repository);
     int owner = (int)(name - repository);
     return cache ? pt_arena_format(arena, "%s/" PT_HUB_ENTRY_PREFIX "%.*s%s%s", cache, owner ? owner - 1 : 0,

@@ -20,9 +20,7 @@ bool pt_read_hub_settings(struct pt_hub_settings *settings, const char *given, s
 
 /* HF_ENDPOINT as it is set, or else the Hub's own address. */
 const char *pt_hub_endpoint(void);
-/* The folder of the cache's entries. */
-const char *pt_hub_cache_path(struct pt_arena *arena);
-/* The entry of ORG/NAME there: CACHE/models--ORG--NAME. It need not exist. */
+/* The entry of ORG/NAME in huggingface_hub's cache: CACHE/models--ORG--NAME. It need not exist. */
 const char *pt_hub_cache_entry(const char *repository, struct pt_arena *arena);
 
 #endif
