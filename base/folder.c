@@ -146,11 +146,16 @@ bool pt_open_named_file(struct pt_file *file, const char *path, struct pt_findin
     return ok;
 }
 
+bool pt_is_dot_part(const char *part, size_t length)
+{
+    return length <= 2 && strspn(part, ".") >= length;
+}
+
 bool pt_is_safe_name(const char *name)
 {
     for (const char *part = name;; part++) {
         size_t length = strcspn(part, "/");
-        if (length <= 2 && strspn(part, ".") >= length)
+        if (pt_is_dot_part(part, length))
             return false;
         part += length;
         if (*part == '\0')

@@ -58,6 +58,8 @@ const char *pt_folder_read_link(const struct pt_folder *folder, const char *name
  * checked. `path` becomes its name. */
 bool pt_open_named_file(struct pt_file *file, const char *path, struct pt_findings *findings);
 
+/* Whether the `length` bytes at `part`, which lie between slashes of a path, are "", "." or "..". */
+bool pt_is_dot_part(const char *part, size_t length);
 /* Whether a name that came from a file stays inside its folder: relative, with no empty, "." or ".." part. */
 bool pt_is_safe_name(const char *name);
 

@@ -65,7 +65,7 @@ static bool step(struct walk *walk, const char *part, size_t length)
 {
     if (walk->member || walk->length + length >= PATH_MAX)
         return false;
-    if (length <= 2 && strspn(part, ".") >= length)
+    if (pt_is_dot_part(part, length))
         return length < 2 || step_up(walk);
     char *end = mempcpy(walk->place + walk->length, part, length);
     *end = '\0';

@@ -21,7 +21,7 @@ static struct path path_of(const struct pt_folder *folder, const char *name)
         size_t size = 0;
         for (const char *part = parts[i]; *part && path.is_inside; part += size + (part[size] != '\0')) {
             size = strcspn(part, "/");
-            bool is_dots = size <= 2 && strspn(part, ".") >= size;
+            bool is_dots = pt_is_dot_part(part, size);
             path.is_inside =
                 is_dots ? size < 2 || path.length > 0 : path.length + size + 2 < sizeof path.text;
             if (is_dots && size == 2) {
