@@ -107,7 +107,7 @@ static bool add_entries(uint64_t *bytes, uint64_t entries, uint64_t values, uint
 {
     uint64_t product = 0;
     return pt_multiply(entries, values, &product) && pt_multiply(product, bytes_each, &product) &&
-           !__builtin_add_overflow(*bytes, product, bytes);
+           pt_add(*bytes, product, bytes);
 }
 
 bool pt_model_cache_bytes(const struct pt_model *model, enum pt_cache_storage storage, uint64_t tokens,

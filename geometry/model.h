@@ -129,6 +129,8 @@ const cJSON *pt_model_stated(const struct pt_model *model, const char *key);
 const cJSON *pt_model_key(const struct pt_model *model, const struct pt_key *key);
 /* Where config.json states it, under any of its keys. It may be a null. */
 const cJSON *pt_model_find_setting(const struct pt_model *model, const struct pt_variable *setting);
+/* What the pack states for it, in config.json or under its first GGUF key. NULL if that is absent or null. */
+const cJSON *pt_model_stated_setting(const struct pt_model *model, const struct pt_variable *setting);
 /* For any setting but a size. It reports a value of the wrong type. */
 struct pt_result pt_model_resolve_setting(const struct pt_scope *scope, const struct pt_variable *setting);
 /* Checks the settings that say what a model is made of, whether or not a formula needs them. */

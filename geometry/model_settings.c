@@ -48,6 +48,13 @@ const cJSON *pt_model_find_setting(const struct pt_model *model, const struct pt
     return found;
 }
 
+const cJSON *pt_model_stated_setting(const struct pt_model *model, const struct pt_variable *setting)
+{
+    if (model->gguf)
+        return setting->keys ? pt_unless_null(pt_model_key(model, setting->keys)) : NULL;
+    return pt_unless_null(pt_model_find_setting(model, setting));
+}
+
 bool pt_model_read_count(const struct pt_model *model, const cJSON *setting, uint64_t least, uint64_t *value)
 {
     *value = pt_setting_count(setting, 0);
@@ -189,9 +196,7 @@ struct pt_result pt_model_resolve_setting(const struct pt_scope *scope, const st
 
 static bool check_each_layer(const struct pt_model *model, const struct pt_variable *setting)
 {
-    const cJSON *list = pt_unless_null(!model->gguf    ? pt_model_find_setting(model, setting)
-                                       : setting->keys ? pt_model_key(model, setting->keys)
-                                                       : NULL);
+    const cJSON *list = pt_model_stated_setting(model, setting);
     bool has_names = cJSON_IsString(setting->one_of->child);
     if (list &&
         (has_names ? pt_setting_texts(list) : pt_setting_length(list)) < PT_MAX(model->layers, (uint64_t)1))

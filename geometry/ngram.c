@@ -193,10 +193,7 @@ static bool check_gguf_sizes(const struct pt_model *model)
 static bool check_least(const struct pt_model *model, const char *name, uint64_t least)
 {
     const struct pt_variable *setting = pt_family_variable(model->family, name);
-    const cJSON *stated = !setting        ? NULL
-                          : !model->gguf  ? pt_unless_null(pt_model_find_setting(model, setting))
-                          : setting->keys ? pt_model_key(model, setting->keys)
-                                          : NULL;
+    const cJSON *stated = setting ? pt_model_stated_setting(model, setting) : NULL;
     if (stated && !pt_model_read_count(model, stated, least, &(uint64_t){0}))
         return false;
     uint64_t value = pt_model_value(model, name);

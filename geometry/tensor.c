@@ -53,8 +53,7 @@ struct pt_planes pt_tensor_planes(const struct pt_tensor *tensor)
 
 bool pt_tensor_is_valid(const struct pt_tensor *tensor)
 {
-    bool may_add_one =
-        (tensor->codec == PT_CODEC_PLAIN || tensor->codec == PT_CODEC_GGML) && !tensor->transposed;
+    bool may_add_one = pt_is_stored_as_type(tensor) && !tensor->transposed;
     return (!tensor->plus_one || may_add_one) && codecs[tensor->codec]->is_valid(tensor);
 }
 
