@@ -116,7 +116,7 @@ enum pt_vouching { PT_NOT_VOUCHED, PT_VOUCHED, PT_NOT_CHECKED_YET };
 /* Excuses each sign or makes it an error, by what `ask` says of its file, which may be NULL. */
 void pt_settle_signs(struct pt_findings *findings,
                      enum pt_vouching (*ask)(const void *context, const char *file), const void *context);
-/* For a step that is done again, while there is no error. NULL keeps none. */
+/* Drops the later findings, for a step that is done again while there is no error. NULL keeps none. */
 void pt_forget_findings_after(struct pt_findings *findings, const struct pt_finding *last_kept);
 
 /* For a step that is given up, where there was no error before it: its errors become warnings with that code.

@@ -49,7 +49,7 @@ static bool enter_if_archive(struct pt_folder *folder, struct pt_findings *findi
               pt_find_archive_kind(&file, &kind, findings);
     if (!kind || folder->repository) {
         pt_file_close(&file);
-        /* Its digest covers the whole, and its members are read apart. */
+        /* The Hub's digest covers a whole archive, so a member that is fetched alone cannot be checked. */
         return ok && (!kind || pt_fail_advised(findings, PT_UNSUPPORTED_ARCHIVE,
                                                "Download it, and name the file.", folder->named, NULL,
                                                "is an archive, and those are not read from the Hub"));

@@ -43,8 +43,7 @@ struct pt_output_file {
 };
 
 /* Fails at once if the destination may not be replaced. The output takes the permissions of a file that it
- * replaces. Always end with pt_output_file_close(), which removes
- * a file that was not committed. */
+ * replaces. Always end with pt_output_file_close(), which removes a file that was not committed. */
 bool pt_output_file_open(struct pt_output_file *output, struct pt_destination destination,
                          struct pt_findings *findings);
 bool pt_output_file_commit(struct pt_output_file *output);

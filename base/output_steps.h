@@ -33,7 +33,8 @@ bool pt_output_follow_link(const char *path, struct stat *status, struct pt_find
 
 /* An output that replaces a file may be read by no one who could not read that file (output_access.c). */
 
-/* The mode to create the file with that is to become `path`: private, if it will inherit its access. */
+/* The mode to create the file with that is to become `path`: private, if it will inherit its access. 0
+ * after a failure. */
 mode_t pt_output_first_mode(const struct pt_destination *destination, const char *folder, const char *path,
                             struct pt_arena *arena);
 /* Gives the sink the owner, mode and access list of the file at `path`; or if there is none, those of the

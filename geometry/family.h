@@ -351,7 +351,7 @@ bool pt_has_gguf_rule(const struct pt_family *family, const char *name);
 struct pt_rule_name {
     char text[256];
 };
-/* The inverse of both matches. A GGUF rule ignores the prefix. */
+/* The inverse of pt_family_match() and pt_match_gguf(). A GGUF rule ignores the prefix. */
 struct pt_rule_name pt_place_name(const struct pt_prefix *prefix, struct pt_place place);
 
 #endif

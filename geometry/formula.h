@@ -83,7 +83,7 @@ static inline bool pt_is_word(struct pt_result result, const char *word)
 /* A null for NULL. */
 struct pt_result pt_result_of(const cJSON *setting);
 bool pt_is_true(struct pt_result result);
-/* Real numbers are compared as float32, which is how GGUF holds them. */
+/* Real numbers need agree only to the precision of a float32, which is how GGUF holds them. */
 bool pt_results_equal(struct pt_result a, struct pt_result b);
 /* Whether a list, which may be NULL, has such an item. */
 bool pt_result_is_in(struct pt_result result, const cJSON *list);

@@ -36,7 +36,7 @@ bool pt_context_has(const struct pt_layer_context *context, const struct pt_grou
 bool pt_context_switches_on(const struct pt_layer_context *context, const struct pt_group *group);
 /* Whether the pack's format could have this form. */
 bool pt_context_allows(const struct pt_layer_context *context, const struct pt_form *form);
-/* The one that the pack has most of, and else the first that it could have; NULL if it could have none. */
+/* The form that the pack has most of, and else the first that it could have; NULL if it could have none. */
 const struct pt_form *pt_context_form(const struct pt_layer_context *context, const struct pt_group *group);
 /* Whether a tensor of that shape is the rule's. A leading 1 means nothing to ggml. */
 bool pt_shape_fits(const struct pt_rule *rule, struct pt_shape shape, struct pt_shape expected);

@@ -24,7 +24,7 @@ bool pt_model_is_waived(const struct pt_pack *pack);
 struct pt_model_memory {
     struct pt_formula_memory formulas;
     bool is_quiet;   /* a setting or a formula that has no value is not reported */
-    bool has_failed; /* there was such a one */
+    bool has_failed; /* a setting or a formula had no value */
     bool is_known[PT_MAX_VARIABLES];
     struct pt_result values[PT_MAX_VARIABLES];
     struct pt_fact *facts[PT_MAX_VARIABLES]; /* of the sizes, while the pack is being read */
@@ -82,7 +82,7 @@ struct pt_rule_name pt_model_name_for(const struct pt_model *model, enum pt_tens
 
 /* model_drafts.c */
 
-/* Of a GGUF file. llama.cpp's converter can write such a one beside the model's. */
+/* Whether a GGUF file has only MTP blocks. llama.cpp's converter can write one beside the model's file. */
 bool pt_holds_only_drafts(const struct pt_model *model);
 /* From the keys and the stored names. Sets `drafts`, and `layers` if a key counts them. */
 void pt_model_count_gguf_drafts(struct pt_model *model);

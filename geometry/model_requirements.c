@@ -1,5 +1,4 @@
 /* What a family demands of its settings. */
-
 #include "geometry/model.h"
 
 /* "{FORMULA}" gives a value. */

@@ -10,9 +10,9 @@ enum { PT_MAX_NGRAM_SIZE = 16, PT_MAX_NGRAM_HEADS = 256, PT_MAX_NGRAM_TABLES = 1
 
 struct pt_ngram {
     uint64_t vocabulary, eos;
-    uint64_t size,
-        heads_per_ngram; /* the tokens of the longest n-gram, which is the convolution's dilation */
-    uint64_t heads;      /* (size - 1) * heads_per_ngram */
+    uint64_t size; /* the tokens of the longest n-gram, which is the convolution's dilation */
+    uint64_t heads_per_ngram;
+    uint64_t heads; /* (size - 1) * heads_per_ngram */
     uint64_t multipliers[PT_MAX_NGRAM_SIZE];
     uint64_t primes[PT_MAX_NGRAM_HEADS], offsets[PT_MAX_NGRAM_HEADS];
     uint64_t used_rows, rows;

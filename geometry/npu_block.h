@@ -61,8 +61,8 @@ struct pt_npu_block {
     uint64_t marker_bytes;
 };
 
-/* Whether the layers' matrices are whole tiles and whole groups; what else looks like is unknown. An
- * intermediate size of 0 passes. */
+/* Whether the layers' matrices are whole tiles and whole groups. How any others would be stored is unknown.
+ * An intermediate size of 0 passes. */
 bool pt_npu_dims_fit(const struct pt_npu_dims *dims, uint64_t group);
 struct pt_npu_block pt_npu_block(const struct pt_npu_dims *dims, const struct pt_npu_variant *variant);
 /* The intermediate size that gives `stride`, or 0 if none does. */

@@ -18,7 +18,8 @@ void pt_mark_scaled_gguf_weights(struct pt_pack *pack);
 /* The same for a tensor that the family's rules take for a weight, if it holds integers. */
 void pt_mark_integer_weight(struct pt_pack *pack, const struct pt_tensor *tensor);
 
-/* After the first: whether the module, given with its final dot, holds its weight as codes. */
+/* Whether the module, given with its final dot, holds its weight as codes. Ask this only after
+ * pt_mark_quantised_weights(). */
 bool pt_module_is_packed(const struct pt_pack *pack, const char *module);
 /* A tensor of codes that were never joined with their scales, or NULL. */
 const struct pt_tensor *pt_find_undecoded(const struct pt_pack *pack, bool declares_method);

@@ -6,7 +6,7 @@
 
 #include "base/memory.h"
 
-/* The first finding of its code, and how many there were. */
+/* Of one code: the first finding with the weakest excuse, and how many there were in all. */
 struct pt_stored_finding {
     const char *tensor; /* may be NULL */
     const char *text;   /* NULL if there was none */

@@ -19,7 +19,7 @@ struct pt_member {
     enum pt_member_type type;
     bool spooled; /* `start` is in the spool, not the archive */
     uint64_t start, size;
-    struct pt_crc crc; /* unless it has been checked */
+    struct pt_crc crc; /* not `known` once it has been checked */
     struct timespec modified;
 };
 

@@ -8,7 +8,7 @@
 #include "base/byte_source.h"
 #include "base/text.h"
 
-/* As in Linux; and the parts of one path, with those of its links. */
+/* The limit on links is Linux's. A step is a part of the path, or of a link's target on the way. */
 enum { MAX_LINKS = 40, MAX_STEPS = 256 };
 
 struct pt_archive {

@@ -1,5 +1,5 @@
-/* The byte source of archives. No name or link in it is ever given to the system, so
- * none can lead outside. A `place` is a folder's path with "/" after it, or "" for the top. */
+/* The byte source of archives. No name or link in it is ever given to the system, so none can lead outside. A
+ * `place` is a folder's path with "/" after it, or "" for the top. */
 #ifndef PT_BASE_ARCHIVE_TREE_H
 #define PT_BASE_ARCHIVE_TREE_H
 

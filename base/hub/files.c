@@ -69,7 +69,8 @@ bool pt_check_listed_digest(const struct pt_file *file, struct pt_findings *find
     return ok && compare_digest(&sha, file, findings);
 }
 
-/* So a config or a tokenizer is checked in every command, and before it is parsed. */
+/* A read of a whole file is compared with its digest. So a config or a tokenizer is checked in every command,
+ * and before it is parsed. */
 static bool check_if_whole(const struct pt_file *file, const void *bytes, size_t size,
                            struct pt_findings *findings)
 {

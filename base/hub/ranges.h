@@ -10,11 +10,12 @@
 #include "base/hub/blocks.h"
 #include "base/hub/request.h"
 
-/* Expected reads are fetched so far ahead, in ranges of that size. With 50 ms to the server, that bounds the
- * rate at about 600 MB/s. */
+/* Expected reads are fetched up to a window ahead, a range at a time. With 50 ms to the server, the window
+ * bounds the rate at about 600 MB/s. */
 #define PT_FETCH_WINDOW_BYTES (32 * PT_MIB)
 #define PT_FETCH_RANGE_BYTES (2 * PT_MIB)
-/* Likewise for each other reader. Memory holds the window and this much for each of up to 16. */
+/* How far to fetch ahead of a read that was not expected, or of a peek. Memory holds the window, and this
+ * much for each of up to 16 such readers. */
 #define PT_FETCH_GUESS_BYTES (6 * PT_MIB)
 enum { PT_MAX_CONNECTIONS = 20 };
 

@@ -7,8 +7,8 @@
 
 enum { PT_MAX_DESCRIPTION_BYTES = 128 << 10 };
 
-/* Either may be NULL. Both functions choose among projectors if the pack has `as_projector`, and else never.
- */
+/* These choose among the projectors if the pack has `as_projector`, and else among the other families. The
+ * `model_type` and the `config` may be NULL. */
 void pt_choose_family(struct pt_pack *pack, const char *model_type, const struct pt_config *config);
 void pt_choose_gguf_family(struct pt_pack *pack, const struct pt_config *metadata);
 

@@ -106,6 +106,7 @@ bool pt_gpu_wait(struct pt_gpu_lane *lane);
 const uint64_t *pt_gpu_digests(const struct pt_gpu_lane *lane, unsigned task);
 bool pt_gpu_values(struct pt_gpu_lane *lane, unsigned task, uint64_t first, uint64_t count, float *values);
 
+/* The key of a position in a chunk, for a caller that digests its own values; see golden/gpu/digest.h. */
 uint32_t pt_gpu_digest_key(unsigned position);
 
 #endif
