@@ -1,15 +1,13 @@
 #include "base/folder.h"
 
-#include <errno.h>
 #include <fcntl.h>
+#include <string.h>
 #include <sys/stat.h>
-#include <unistd.h>
 
 #include "base/archive/tree.h"
 #include "base/byte_source.h"
 #include "base/hub/repository.h"
 #include "base/hub/source.h"
-#include "base/text.h"
 
 /* NULL if the folder has aliases, and none of that name. */
 static const char *real_name(const struct pt_folder *folder, const char *name)
@@ -51,7 +49,7 @@ static bool enter_if_archive(struct pt_folder *folder, struct pt_findings *findi
               pt_find_archive_kind(&file, &kind, findings);
     if (!kind || folder->repository) {
         pt_file_close(&file);
-        /* Its digest covers the whole, and its members are read apart. */
+        /* The Hub's digest covers a whole archive, so a member that is fetched alone cannot be checked. */
         return ok && (!kind || pt_fail_advised(findings, PT_UNSUPPORTED_ARCHIVE,
                                                "Download it, and name the file.", folder->named, NULL,
                                                "is an archive, and those are not read from the Hub"));
@@ -148,11 +146,16 @@ bool pt_open_named_file(struct pt_file *file, const char *path, struct pt_findin
     return ok;
 }
 
+bool pt_is_dot_part(const char *part, size_t length)
+{
+    return length <= 2 && strspn(part, ".") >= length;
+}
+
 bool pt_is_safe_name(const char *name)
 {
     for (const char *part = name;; part++) {
         size_t length = strcspn(part, "/");
-        if (length <= 2 && strspn(part, ".") >= length)
+        if (pt_is_dot_part(part, length))
             return false;
         part += length;
         if (*part == '\0')

@@ -10,10 +10,8 @@ bool pt_sink_sync(const struct pt_sink *sink, struct pt_findings *findings);
 bool pt_sink_close(struct pt_sink *sink, struct pt_findings *findings);
 
 bool pt_output_is_input(const struct pt_destination *destination, const struct stat *status);
-/* Where `path` leads, through any links that it ends in, even to a file that is not there yet. */
-const char *pt_output_resolve(const char *path, struct pt_arena *arena);
-/* The same, but a link into a Hub cache, an Ollama store or git-annex is replaced itself: other names share
- * what it leads to. */
+/* Where `path` leads, through any links that it ends in, even to a file that is not there yet. But a link
+ * into a Hub cache, an Ollama store or git-annex is replaced itself: other names share what it leads to. */
 const char *pt_output_find_target(const char *path, struct pt_arena *arena);
 /* Fails unless `path` is free, or is a file that `destination` allows to be replaced. */
 bool pt_output_check_replaceable(const struct pt_destination *destination, const char *path,
@@ -35,7 +33,8 @@ bool pt_output_follow_link(const char *path, struct stat *status, struct pt_find
 
 /* An output that replaces a file may be read by no one who could not read that file (output_access.c). */
 
-/* The mode to create the file with that is to become `path`: private, if it will inherit its access. */
+/* The mode to create the file with that is to become `path`: private, if it will inherit its access. 0
+ * after a failure. */
 mode_t pt_output_first_mode(const struct pt_destination *destination, const char *folder, const char *path,
                             struct pt_arena *arena);
 /* Gives the sink the owner, mode and access list of the file at `path`; or if there is none, those of the

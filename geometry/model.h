@@ -20,15 +20,11 @@ void pt_model_check_gguf(struct pt_pack *pack, const struct pt_config *metadata)
 /* Notes it, if the user has waived the rules. */
 bool pt_model_is_waived(const struct pt_pack *pack);
 
-/* What the checks share. */
-
-struct pt_model;
-
 /* A value is computed when a formula first needs it, so even a constant model changes this. */
 struct pt_model_memory {
     struct pt_formula_memory formulas;
     bool is_quiet;   /* a setting or a formula that has no value is not reported */
-    bool has_failed; /* there was such a one */
+    bool has_failed; /* a setting or a formula had no value */
     bool is_known[PT_MAX_VARIABLES];
     struct pt_result values[PT_MAX_VARIABLES];
     struct pt_fact *facts[PT_MAX_VARIABLES]; /* of the sizes, while the pack is being read */
@@ -86,7 +82,7 @@ struct pt_rule_name pt_model_name_for(const struct pt_model *model, enum pt_tens
 
 /* model_drafts.c */
 
-/* Of a GGUF file. llama.cpp's converter can write such a one beside the model's. */
+/* Whether a GGUF file has only MTP blocks. llama.cpp's converter can write one beside the model's file. */
 bool pt_holds_only_drafts(const struct pt_model *model);
 /* From the keys and the stored names. Sets `drafts`, and `layers` if a key counts them. */
 void pt_model_count_gguf_drafts(struct pt_model *model);
@@ -133,6 +129,8 @@ const cJSON *pt_model_stated(const struct pt_model *model, const char *key);
 const cJSON *pt_model_key(const struct pt_model *model, const struct pt_key *key);
 /* Where config.json states it, under any of its keys. It may be a null. */
 const cJSON *pt_model_find_setting(const struct pt_model *model, const struct pt_variable *setting);
+/* What the pack states for it, in config.json or under its first GGUF key. NULL if that is absent or null. */
+const cJSON *pt_model_stated_setting(const struct pt_model *model, const struct pt_variable *setting);
 /* For any setting but a size. It reports a value of the wrong type. */
 struct pt_result pt_model_resolve_setting(const struct pt_scope *scope, const struct pt_variable *setting);
 /* Checks the settings that say what a model is made of, whether or not a formula needs them. */

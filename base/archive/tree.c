@@ -8,7 +8,7 @@
 #include "base/byte_source.h"
 #include "base/text.h"
 
-/* As in Linux; and the parts of one path, with those of its links. */
+/* The limit on links is Linux's. A step is a part of the path, or of a link's target on the way. */
 enum { MAX_LINKS = 40, MAX_STEPS = 256 };
 
 struct pt_archive {
@@ -65,7 +65,7 @@ static bool step(struct walk *walk, const char *part, size_t length)
 {
     if (walk->member || walk->length + length >= PATH_MAX)
         return false;
-    if (length <= 2 && strspn(part, ".") >= length)
+    if (pt_is_dot_part(part, length))
         return length < 2 || step_up(walk);
     char *end = mempcpy(walk->place + walk->length, part, length);
     *end = '\0';
