@@ -18,7 +18,8 @@ const struct pt_format *const pt_formats[] = {&pt_container_format,
                                               &pt_q4nx_format,
                                               NULL};
 
-const struct pt_writer *const pt_writers[] = {&pt_gguf_writer, &pt_safetensors_writer, &pt_q4nx_writer, NULL};
+static const struct pt_writer *const writers[] = {&pt_gguf_writer, &pt_safetensors_writer, &pt_q4nx_writer,
+                                                  NULL};
 
 const struct pt_format *pt_format_named(const char *name)
 {
@@ -60,7 +61,7 @@ const struct pt_format *pt_format_by_claim(const char *name)
 
 const struct pt_writer *pt_writer_named(const char *name)
 {
-    const struct pt_writer *const *writer = pt_writers;
+    const struct pt_writer *const *writer = writers;
     while (*writer && strcasecmp(name, (*writer)->format->name) != 0)
         writer++;
     return *writer;
@@ -68,7 +69,7 @@ const struct pt_writer *pt_writer_named(const char *name)
 
 const struct pt_writer *pt_writer_by_file_name(const char *name)
 {
-    const struct pt_writer *const *writer = pt_writers;
+    const struct pt_writer *const *writer = writers;
     while (*writer && !((*writer)->extension && pt_ends_with(name, (*writer)->extension)))
         writer++;
     return *writer;

@@ -11,9 +11,8 @@
 #define PT_IS_NO_PACK_FILE \
     "is not a safetensors file, a PyTorch checkpoint, a GGUF file, a q4nx file or a container"
 
-/* Both end with NULL. */
+/* Ends with NULL. */
 extern const struct pt_format *const pt_formats[];
-extern const struct pt_writer *const pt_writers[];
 
 /* A name that this release does not know, or NULL, gives a format that has no operations. */
 const struct pt_format *pt_format_named(const char *name);

@@ -5,7 +5,7 @@
 
 #include "formats/adapter/placing.h"
 
-enum along { MATRIX, ROW, COLUMN, ALONG_COUNT };
+enum along { MATRIX, ROW, COLUMN };
 enum { MOST_AXES = 2 * PT_MAX_FACTORS };
 
 /* A tensor as a stack of matrices: the elements in a step along each. */

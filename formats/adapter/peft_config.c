@@ -190,7 +190,7 @@ void pt_peft_config_free(struct pt_peft_config *config)
     free_patterns(&config->alpha);
 }
 
-bool pt_names_module(const char *entry, const char *module)
+static bool names_module(const char *entry, const char *module)
 {
     return pt_ends_with(module, entry) &&
            (pt_equal(module, entry) || module[strlen(module) - strlen(entry) - 1] == '.');
@@ -199,7 +199,7 @@ bool pt_names_module(const char *entry, const char *module)
 const char *pt_listed_as(const cJSON *list, const char *module)
 {
     for (const cJSON *item = list && cJSON_IsArray(list) ? list->child : NULL; item; item = item->next) {
-        if (cJSON_IsString(item) && pt_names_module(item->valuestring, module))
+        if (cJSON_IsString(item) && names_module(item->valuestring, module))
             return item->valuestring;
     }
     return NULL;

@@ -25,9 +25,8 @@ void pt_peft_config_free(struct pt_peft_config *config);
 /* `pattern` is set to the one that gave the value, or to NULL. */
 double pt_value_for_module(const struct pt_patterned *setting, const char *module, const char **pattern);
 
-/* PEFT lists a module by its whole name, or by its last parts. */
-bool pt_names_module(const char *entry, const char *module);
-/* The first item of a list that does so; NULL if there is none, or no list. */
+/* PEFT lists a module by its whole name, or by its last parts. This gives the first item of a list that names
+ * it so; NULL if there is none, or no list. */
 const char *pt_listed_as(const cJSON *list, const char *module);
 
 #endif

@@ -68,7 +68,7 @@ static void repack_swapped(const struct pt_slab *slab, uint8_t *const parts[])
 const struct pt_layout_ops pt_swapped_layout = {"swapped", plan_swapped, unpack_swapped, repack_swapped,
                                                 .describe = describe_in_order};
 
-/* Rope rows: a step is a head. Repacking does not use pt_rope_row(), so that the round trip checks it. */
+/* Rope rows: a step is a head. Repacking does not use canonical_row(), so that the round trip checks it. */
 
 static bool plan_rope_rows(const struct pt_segment *segment, const struct pt_tensor *tensor,
                            struct pt_stepping *stepping)
@@ -87,13 +87,21 @@ static bool plan_rope_rows(const struct pt_segment *segment, const struct pt_ten
     return true;
 }
 
+/* In a head of `head_rows`, GGUF's row 2t is canonical row t, and 2t + 1 is t + head_rows / 2. */
+static uint64_t canonical_row(uint64_t row, uint64_t head_rows)
+{
+    uint64_t in_head = row % head_rows;
+    return row - in_head + in_head / 2 + in_head % 2 * (head_rows / 2);
+}
+
 static void unpack_rope_rows(const struct pt_slab *slab)
 {
     size_t head_rows = slab->segment->params[0];
     size_t row_bytes = slab->stepping.parts[0].bytes / head_rows;
     uint8_t *plane = slab->pieces[0].planes[0].bytes;
     for (size_t row = 0; row < slab->steps * head_rows; row++)
-        memcpy(plane + pt_rope_row(row, head_rows) * row_bytes, slab->parts[0] + row * row_bytes, row_bytes);
+        memcpy(plane + canonical_row(row, head_rows) * row_bytes, slab->parts[0] + row * row_bytes,
+               row_bytes);
     convert_byte_order(slab, plane);
 }
 

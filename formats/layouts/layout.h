@@ -79,13 +79,6 @@ struct pt_layout_ops {
     bool steps_are_tiles; /* a step's bytes do not follow the rows, and padding fills up the last step */
 };
 
-/* In a head of `head_rows`, GGUF's row 2t is canonical row t, and 2t + 1 is t + head_rows / 2. */
-static inline uint64_t pt_rope_row(uint64_t row, uint64_t head_rows)
-{
-    uint64_t in_head = row % head_rows;
-    return row - in_head + in_head / 2 + in_head % 2 * (head_rows / 2);
-}
-
 extern const struct pt_layout_ops pt_verbatim_layout, pt_swapped_layout, pt_rope_rows_layout,
     pt_transposed_layout, pt_npu_tiles_layout, pt_npu_fused_tiles_layout, pt_nbits_layout, pt_gptq_layout,
     pt_awq_layout, pt_compressed_layout, pt_exl3_layout, pt_padded_rows_layout, pt_joined_layout,
