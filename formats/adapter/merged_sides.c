@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/json_writer.h"
 #include "formats/adapter/merge.h"
 #include "formats/files/card.h"
 #include "formats/files/listed_parts.h"
@@ -114,11 +113,9 @@ static cJSON *read_card(const struct pt_pack *pack, struct pt_arena *arena)
 /* A text in JSON's quotes is one in YAML's too. */
 static void add_quoted(struct pt_text *card, const char *before, const char *text)
 {
-    struct pt_json_writer json = {.text.findings = card->findings};
-    pt_json_put_string(&json, NULL, text);
-    pt_text_format(card, "%s%s\n", before, pt_text_string(&json.text));
-    card->failed |= json.text.failed;
-    pt_text_free(&json.text);
+    pt_text_add(card, before);
+    pt_print_json_string(text, card);
+    pt_text_add(card, "\n");
 }
 
 static void add_member(struct pt_text *card, const char *key, const cJSON *source,

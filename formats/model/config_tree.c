@@ -5,7 +5,7 @@
 
 #include "base/json_writer.h"
 
-static void print_string(const char *string, struct pt_text *text)
+void pt_print_json_string(const char *string, struct pt_text *text)
 {
     struct pt_json_writer json = {.text = *text};
     pt_json_put_string(&json, NULL, string);
@@ -16,7 +16,7 @@ static void print_string(const char *string, struct pt_text *text)
 static void print_item(const cJSON *item, int indent, struct pt_text *text)
 {
     if (cJSON_IsString(item)) {
-        print_string(item->valuestring, text);
+        pt_print_json_string(item->valuestring, text);
     } else if (item->valuestring) {
         pt_text_add(text, item->valuestring);
     } else if (cJSON_IsArray(item) || cJSON_IsObject(item)) {
@@ -25,7 +25,7 @@ static void print_item(const cJSON *item, int indent, struct pt_text *text)
         for (const cJSON *child = item->child; child; child = child->next) {
             pt_text_format(text, "%s\n%*s", child == item->child ? "" : ",", indent + 2, "");
             if (cJSON_IsObject(item)) {
-                print_string(child->string, text);
+                pt_print_json_string(child->string, text);
                 pt_text_add(text, ": ");
             }
             print_item(child, indent + 2, text);

@@ -7,6 +7,8 @@
 
 /* Indented, as Python prints it. */
 void pt_config_print(const cJSON *config, struct pt_text *text);
+/* Appends the string in quotes, with JSON's escapes. */
+void pt_print_json_string(const char *string, struct pt_text *text);
 
 /* Gives a copy of a pack that file, in the place of any of its name. */
 bool pt_overlay_config(struct pt_pack *copy, const char *name, const cJSON *config, struct pt_arena *arena);

@@ -2,7 +2,7 @@
 
 #include <inttypes.h>
 
-#include "base/json_writer.h"
+#include "formats/model/config_tree.h"
 
 static void fold_string(const char *string, size_t most_bytes, struct pt_text *text)
 {
@@ -12,9 +12,7 @@ static void fold_string(const char *string, size_t most_bytes, struct pt_text *t
         shown--;
     struct pt_text start = {.findings = text->findings};
     pt_text_append(&start, string, shown);
-    struct pt_json_writer json = {.text = *text};
-    pt_json_put_string(&json, NULL, pt_text_string(&start));
-    *text = json.text;
+    pt_print_json_string(pt_text_string(&start), text);
     text->failed |= start.failed;
     pt_text_free(&start);
     if (shown < size)
