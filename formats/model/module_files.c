@@ -118,12 +118,10 @@ bool pt_add_dense_targets(struct pt_plan *plan)
 /* Takes the tree over. */
 static bool add_json(struct pt_plan *plan, const char *folder, const char *name, cJSON *tree)
 {
-    struct pt_text text = {.findings = plan->pack->findings};
-    if (tree)
-        pt_config_print(tree, &text);
+    const char *path = folder ? pt_arena_format(&plan->arena, "%s/%s", folder, name) : name;
+    bool ok = tree && pt_plan_add_json(plan, path, tree);
     cJSON_Delete(tree);
-    return tree && pt_plan_add_file(
-                       plan, folder ? pt_arena_format(&plan->arena, "%s/%s", folder, name) : name, &text);
+    return ok;
 }
 
 /* Under the names that every release of sentence-transformers loads. */

@@ -1,5 +1,6 @@
 #include "formats/model/plan.h"
 
+#include "formats/model/config_tree.h"
 #include "formats/model/edits.h"
 
 bool pt_may_search(const struct pt_export_options *options)
@@ -143,6 +144,13 @@ struct pt_planned_file *pt_plan_add_file(struct pt_plan *plan, const char *name,
         pt_text_free(head);
     *head = (struct pt_text){.findings = plan->pack->findings};
     return file;
+}
+
+bool pt_plan_add_json(struct pt_plan *plan, const char *name, const cJSON *tree)
+{
+    struct pt_text text = {.findings = plan->pack->findings};
+    pt_config_print(tree, &text);
+    return pt_plan_add_file(plan, name, &text) != NULL;
 }
 
 bool pt_has_target(const struct pt_plan *plan, const char *const *patterns)

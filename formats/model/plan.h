@@ -205,6 +205,8 @@ struct pt_target *pt_plan_add_weight(struct pt_plan *plan, const struct pt_weigh
 bool pt_check_target_names(const struct pt_plan *plan);
 /* Takes `head` over, even if it fails. */
 struct pt_planned_file *pt_plan_add_file(struct pt_plan *plan, const char *name, struct pt_text *head);
+/* A file that holds the tree, printed as a config is. */
+bool pt_plan_add_json(struct pt_plan *plan, const char *name, const cJSON *tree);
 
 /* Whether a target's name matches one of the patterns. */
 bool pt_has_target(const struct pt_plan *plan, const char *const *patterns);

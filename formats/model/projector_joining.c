@@ -161,11 +161,8 @@ bool pt_add_processor_files(struct pt_plan *plan, cJSON *config)
             if (pt_equal(plan->files.items[i].name, name))
                 ok = add_to_file(plan, &plan->files.items[i], members);
         }
-        if (members && kind != PT_ROOT_TOKENIZER) {
-            struct pt_text text = {.findings = plan->pack->findings};
-            pt_config_print(members, &text);
-            ok = pt_plan_add_file(plan, name, &text);
-        }
+        if (members && kind != PT_ROOT_TOKENIZER)
+            ok = pt_plan_add_json(plan, name, members);
         cJSON_Delete(members);
     }
     return ok;
