@@ -17,14 +17,10 @@ struct lister {
     PT_LIST(uint64_t) named_ids; /* by some key */
 };
 
-/* Unlike pt_config_set(), it takes no time to look for the key. */
+/* For a key that is new. A NULL key is one for which memory ran out. */
 static cJSON *put(struct lister *lister, cJSON *parent, const char *key, cJSON *value)
 {
-    if (key && cJSON_AddItemToObject(parent, key, value))
-        return value;
-    cJSON_Delete(value);
-    pt_report_no_memory(lister->pack.findings);
-    return NULL;
+    return pt_config_add(lister->pack.findings, key ? parent : NULL, key, value);
 }
 
 /* NOLINTNEXTLINE(misc-no-recursion): the parser bounds the depth */

@@ -188,7 +188,7 @@ static bool has_templates_of(const struct pt_gguf_keys *keys, const struct pt_gg
         struct pt_gguf_value own;
         char name[256] = "";
         memcpy(name, value.name.data, PT_MIN(value.name.size, sizeof name - 1));
-        if (pt_after_prefix(name, "tokenizer.chat_template") && !value.is_array &&
+        if (pt_after_prefix(name, PT_TEMPLATE_KEY) && !value.is_array &&
             !(pt_gguf_find(keys, name, &own) && same_items(own, value)))
             return false;
     }
@@ -234,9 +234,8 @@ static void compare_vocabularies(const struct tokenizer sides[2], bool in_files,
                  "the unknown token");
     for (size_t i = 0; i < PT_COUNT(parts); i++)
         expect_alike(found, stated_alike(sides, parts[i][0]), parts[i][1]);
-    double adds_bos = 0;
-    pt_gguf_get_number(&sides[0].keys, KEY("add_bos_token"), &adds_bos);
-    expect_alike(found, adds_bos == 0 || stated_alike(sides, KEY("bos_token_id")), "the start-of-text token");
+    bool adds_bos = flag_of(&sides[0], KEY("add_bos_token"), false);
+    expect_alike(found, !adds_bos || stated_alike(sides, KEY("bos_token_id")), "the start-of-text token");
     expect_alike(found, !in_files || numbers_alike(sides, stops), "the stop tokens");
     expect_alike(found,
                  (!in_files || numbers_alike(sides, normalisers)) && (!is_wordpiece || same_case(sides)) &&

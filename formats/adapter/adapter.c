@@ -6,6 +6,7 @@
 
 #include "formats/adapter/peft_config.h"
 #include "formats/files/card.h"
+#include "formats/model/account.h"
 
 #define WRAPPED ".base_layer"
 
@@ -156,7 +157,7 @@ static bool name_for_peft(const struct reader *reader, struct entry *entry)
     if (is_second_name(reader, entry->tensor->name) ||
         (pt_ends_with(name, ".lora_B.bias") && cJSON_IsTrue(setting(reader, "lora_bias"))))
         return false;
-    if (strstr(name, ".lora_") || strstr(name, ".modules_to_save.") || strstr(name, ".original_module."))
+    if (pt_is_adapter_tensor(name) || strstr(name, ".original_module."))
         return refuse(reader, PT_UNSUPPORTED_ADAPTER, entry->tensor,
                       "is of a kind that packtool does not implement");
     return name_saved(reader, entry, name);
@@ -175,6 +176,12 @@ static bool name_for_gguf(const struct reader *reader, struct entry *entry)
     return true;
 }
 
+static bool refuse_pair(const struct reader *reader, const struct pt_tensor *a, const struct pt_tensor *b)
+{
+    return refuse(reader, PT_BAD_ADAPTER, b, "has shape %s, which does not go with its A's %s",
+                  pt_shape_text(b->shape).text, pt_shape_text(a->shape).text);
+}
+
 /* A is [rank, inputs], where a convolution has several axes of inputs, and B is [outputs, rank]. A stack has
  * them as [experts * rank, inputs] and [outputs, rank * experts]. */
 static bool measure_for_peft(const struct reader *reader, struct pt_change *change, const char *module)
@@ -185,8 +192,7 @@ static bool measure_for_peft(const struct reader *reader, struct pt_change *chan
     uint64_t rank = (uint64_t)pt_value_for_module(&reader->config.rank, module, &pattern);
     uint64_t stored = a->shape.dims[0];
     if (b->shape.dims[1] != stored || b->elements != b->shape.dims[0] * stored)
-        return refuse(reader, PT_BAD_ADAPTER, b, "has shape %s, which does not go with its A's %s",
-                      pt_shape_text(b->shape).text, pt_shape_text(a->shape).text);
+        return refuse_pair(reader, a, b);
     if (module == change->name && stored > rank)
         change->kind = PT_MODULE_STACK; /* a parameter that is called weight may be one too */
     if (change->kind == PT_MODULE_STACK ? stored % rank != 0 : stored != rank)
@@ -217,8 +223,7 @@ static bool measure_for_gguf(const struct reader *reader, struct pt_change *chan
     change->matrices = b->elements / change->outputs / change->rank;
     change->inputs = own[!is_turned];
     if (own[is_turned] != change->rank || a->elements != change->matrices * own[0] * own[1])
-        return refuse(reader, PT_BAD_ADAPTER, b, "has shape %s, which does not go with its A's %s",
-                      pt_shape_text(b->shape).text, pt_shape_text(a->shape).text);
+        return refuse_pair(reader, a, b);
     int64_t rank = (int64_t)change->rank;
     int64_t inputs = (int64_t)change->inputs;
     change->a = (struct pt_lora_factor){a, rank * inputs, is_turned ? rank : 1, is_turned ? 1 : inputs};

@@ -194,9 +194,7 @@ static bool find_rule(const struct placer *placer, const char *name, struct foun
 /* That of the base's own file, or else the one that an export writes. */
 static const struct pt_form *gguf_form(const struct pt_form *held)
 {
-    const struct pt_form *form = held->rules[0]->group->forms;
-    while (form && form->side != PT_FORM_GGUF)
-        form = form->next;
+    const struct pt_form *form = pt_group_form(held->rules[0]->group, PT_FORM_GGUF);
     for (; form && held->side == PT_FORM_READ; form = form->next) {
         bool has_all = form->side == PT_FORM_GGUF;
         for (unsigned i = 0; i < held->count; i++)

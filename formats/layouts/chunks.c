@@ -8,8 +8,6 @@
 
 enum { HALF_ROWS = PT_CHUNK_ROWS / 2, PAIRS = PT_CHUNK_COLUMNS / 2, NIBBLE_HALF_BYTES = HALF_ROWS * PAIRS };
 
-typedef uint64_t words2 __attribute__((vector_size(16)));
-
 const struct pt_chunk_kind *pt_chunk_kind(uint64_t bytes)
 {
     static const struct pt_chunk_kind kinds[] = {

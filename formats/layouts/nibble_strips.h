@@ -10,8 +10,6 @@
 
 enum { OCTET = 8, STRIP_COLUMNS = 32, STRIP_BYTES = OCTET * STRIP_COLUMNS / 2 };
 
-typedef uint64_t words2 __attribute__((vector_size(16)));
-
 /* A strip is 8 rows by 32 columns of codes. */
 struct strip {
     bytes16 vectors[OCTET];

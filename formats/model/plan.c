@@ -83,8 +83,8 @@ enum pt_type pt_plan_main_type(const struct pt_plan *plan)
 
 struct pt_target *pt_plan_add_target(struct pt_plan *plan, const char *name, struct pt_shape shape)
 {
-    shape.dims = pt_arena_copy(&plan->arena, shape.dims, shape.rank, sizeof *shape.dims);
-    struct pt_target *target = name && shape.dims ? PT_APPEND(&plan->targets, plan->pack->findings) : NULL;
+    bool is_copied = pt_shape_copy(&shape, shape, &plan->arena);
+    struct pt_target *target = name && is_copied ? PT_APPEND(&plan->targets, plan->pack->findings) : NULL;
     if (!target)
         return NULL;
     *target =
