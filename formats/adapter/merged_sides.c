@@ -135,9 +135,8 @@ static void add_member(struct pt_text *card, const char *key, const cJSON *sourc
     }
 }
 
-/* Each of the two cards describes another model than the merged one. Its own card has what still holds of
- * them.
- */
+/* Neither the base's card nor the adapter's describes the merged model, so it gets a new card with what still
+ * holds of theirs. */
 static bool write_card(struct pt_merged *merge)
 {
     static const struct pt_reason replaced = {"the base's card, in whose place the merged model has its own",
@@ -200,7 +199,8 @@ static bool hide_adapters(struct pt_merged *merge)
     return ok;
 }
 
-/* They make an embedder of the base, and the adapter has made something else of it. */
+/* The base's modules make an embedder of it, and no longer apply once the adapter brings its own, or a head.
+ */
 static bool hide_modules(struct pt_merged *merge)
 {
     static const struct pt_reason replaced = {"of the base's sentence model, which the adapter replaces",

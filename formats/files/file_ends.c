@@ -1,4 +1,4 @@
-/* Telling what a file is from its first bytes. */
+/* Telling what a file is from its first and last bytes, and opening a weight file with that check. */
 #include <inttypes.h>
 #include <strings.h>
 

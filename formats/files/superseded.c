@@ -153,7 +153,7 @@ bool pt_find_superseded(struct pt_destination *destination, const char *folder, 
     while (known && known[known_count])
         known_count++;
     struct search search = {destination, folder,         files,
-                            count,       .arena = arena, .spares_unlisted = earlier.are_all};
+                            count,       .arena = arena, .spares_unlisted = earlier.spares_unlisted};
     struct pt_folder listed;
     if (pt_folder_open(&listed, folder, arena))
         search.found = pt_arena_alloc(arena, known_count + listed.entries.count + 1, sizeof *search.found);

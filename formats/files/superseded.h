@@ -8,7 +8,7 @@
 /* The files that a batch wrote before. */
 struct pt_earlier_files {
     const char *const *names; /* NULL, or ends with NULL */
-    bool are_all;             /* that may go */
+    bool spares_unlisted;     /* no other file goes, even under `force` */
 };
 
 /* Sets `destination->superseded` to what must leave `folder` when `files` are written there: under `force`,

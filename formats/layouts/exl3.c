@@ -99,8 +99,8 @@ static uint64_t find_unstable_tile(const struct pt_slab *slab, const struct pt_d
 const struct pt_layout_ops pt_exl3_layout = {
     "exl3", plan_layer, unpack_layer, repack_layer, describe_layer, .find_unstable = find_unstable_tile};
 
-/* The other two only move plain elements, whole rows or whole parts at a time. The reference has no order for
- * that, so it reads their planes, and the round trip alone vouches for the move. */
+/* The padded and the joined layout only move plain elements, whole rows or whole parts at a time. The
+ * reference has no order for that, so it reads their planes, and only the round trip checks the move. */
 
 static bool is_one_plain_tensor(const struct pt_segment *segment, const struct pt_tensor *tensor)
 {

@@ -27,6 +27,7 @@ const struct pt_reason *pt_why_dispensable(const char *name)
                                           : NULL;
 }
 
+/* All buffers share one reason, so any buffer's name finds it. */
 bool pt_is_buffer(const char *name)
 {
     return pt_why_dispensable(name) == pt_why_dispensable(".position_ids");

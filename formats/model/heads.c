@@ -43,7 +43,7 @@ struct dense_file {
     enum pt_side_of_form side;
 };
 
-/* The weight has no part. `parts` only says how it was stored. */
+/* The weight holds its own values, so `part_count` is 0. Its `parts` only record how it was stored. */
 static bool add_dense_tensor(const struct dense_file *file, const char *name, struct pt_shape shape,
                              const char *rule_name)
 {

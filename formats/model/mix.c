@@ -15,7 +15,7 @@ static const enum pt_type for_long_rows[] = {PT_Q2_K, PT_IQ3_XXS, PT_Q3_K, PT_IQ
 static const enum pt_type for_short_rows[] = {PT_IQ4_NL, PT_Q4_1, PT_Q5_0,      PT_Q5_1,
                                               PT_Q8_0,   PT_BF16, PT_TYPE_COUNT};
 
-/* The last is the type that the target came with. */
+/* The types that one target may have, smallest first. The last is the one that it had before the mix. */
 struct choices {
     size_t count, chosen;
     enum pt_type types[MOST_CHOICES];

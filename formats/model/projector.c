@@ -16,7 +16,7 @@ const struct pt_processor_root pt_processor_roots[] = {
 const struct pt_reason pt_audio_reason = {"a tower for sound, which packtool does not convert",
                                           "the audio tower"};
 
-/* It takes a type of floats, unless it serves outputs of several types. */
+/* The projector takes the requested type only if that is a float type, and the export has one output. */
 struct pt_plan *pt_begin_projector(struct pt_plan *plan, const struct pt_pack *pack)
 {
     const struct pt_export_options *options = &plan->options;

@@ -133,8 +133,9 @@ static bool is_no_larger(enum pt_type type, enum pt_type other)
     return a->block_bytes * b->block_elements <= b->block_bytes * a->block_elements;
 }
 
-/* The block types that the target takes, in place of `type`, if they hold it exactly. Under a recipe that is
- * any which is no larger. The user's own choice, and the recipes that only round, mean what they say. */
+/* The block types that the target may take in place of `type`, if they hold it exactly. A recipe that
+ * searches allows any that is no larger. The user's own choice, and a recipe that only rounds, allow no other
+ * type. */
 static pt_types exact_substitutes(const struct pt_plan *plan, const struct pt_target *target,
                                   enum pt_type type)
 {

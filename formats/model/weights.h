@@ -43,7 +43,7 @@ enum pt_weights_form {
 /* It must stay where it was listed. */
 struct pt_weights {
     const struct pt_pack *pack;
-    const struct pt_family *family; /* NULL unless its rules were applied; then every tensor is one weight */
+    const struct pt_family *family; /* NULL if no rules were applied, and each tensor is one weight */
     struct pt_model model;
     struct pt_config config;
     struct pt_arena arena;

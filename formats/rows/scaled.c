@@ -1,4 +1,4 @@
-/* Values of narrow floats that have a scale for each block. */
+/* Values of narrow floats, or of 8-bit integers, that have a scale for each block. */
 #include <math.h>
 
 #include "formats/rows/codec.h"
