@@ -48,7 +48,7 @@ static void check_download_trace(const struct sorter *sorter, const struct pt_fo
                                  const char *name, const struct pt_entry *trace)
 {
     bool is_control = pt_ends_with(name, ".aria2");
-    const char *suffix = strrchr(name, '.');
+    const char *suffix = strrchr(pt_last_name(name), '.');
     if (!suffix || !(is_control || pt_is_unfinished_name(suffix)))
         return;
     const char *whole = pt_arena_format(&sorter->pack->arena, "%.*s", (int)(suffix - name), name);

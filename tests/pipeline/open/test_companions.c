@@ -298,6 +298,7 @@ TEST(a_part_whose_download_did_not_end_is_damage)
         {"tokenizer.json.incomplete", "tokenizer.json"},
         {"tokenizer.json tokenizer.json.part", NULL},
         {"pytorch_model.bin.part logo.png.part", NULL},
+        {"old.bin.d/blob-partial", NULL},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         begin_row("%s", rows[i][0]);
