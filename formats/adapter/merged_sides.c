@@ -2,7 +2,6 @@
 #include <inttypes.h>
 #include <stdio.h>
 
-#include "base/json_writer.h"
 #include "formats/adapter/merge.h"
 #include "formats/files/card.h"
 #include "formats/files/listed_parts.h"
@@ -114,11 +113,9 @@ static cJSON *read_card(const struct pt_pack *pack, struct pt_arena *arena)
 /* A text in JSON's quotes is one in YAML's too. */
 static void add_quoted(struct pt_text *card, const char *before, const char *text)
 {
-    struct pt_json_writer json = {.text.findings = card->findings};
-    pt_json_put_string(&json, NULL, text);
-    pt_text_format(card, "%s%s\n", before, pt_text_string(&json.text));
-    card->failed |= json.text.failed;
-    pt_text_free(&json.text);
+    pt_text_add(card, before);
+    pt_print_json_string(text, card);
+    pt_text_add(card, "\n");
 }
 
 static void add_member(struct pt_text *card, const char *key, const cJSON *source,
@@ -138,9 +135,8 @@ static void add_member(struct pt_text *card, const char *key, const cJSON *sourc
     }
 }
 
-/* Each of the two cards describes another model than the merged one. Its own card has what still holds of
- * them.
- */
+/* Neither the base's card nor the adapter's describes the merged model, so it gets a new card with what still
+ * holds of theirs. */
 static bool write_card(struct pt_merged *merge)
 {
     static const struct pt_reason replaced = {"the base's card, in whose place the merged model has its own",
@@ -203,7 +199,8 @@ static bool hide_adapters(struct pt_merged *merge)
     return ok;
 }
 
-/* They make an embedder of the base, and the adapter has made something else of it. */
+/* The base's modules make an embedder of it, and no longer apply once the adapter brings its own, or a head.
+ */
 static bool hide_modules(struct pt_merged *merge)
 {
     static const struct pt_reason replaced = {"of the base's sentence model, which the adapter replaces",

@@ -1,5 +1,6 @@
 #include "formats/model/plan.h"
 
+#include "formats/model/config_tree.h"
 #include "formats/model/edits.h"
 
 bool pt_may_search(const struct pt_export_options *options)
@@ -82,8 +83,8 @@ enum pt_type pt_plan_main_type(const struct pt_plan *plan)
 
 struct pt_target *pt_plan_add_target(struct pt_plan *plan, const char *name, struct pt_shape shape)
 {
-    shape.dims = pt_arena_copy(&plan->arena, shape.dims, shape.rank, sizeof *shape.dims);
-    struct pt_target *target = name && shape.dims ? PT_APPEND(&plan->targets, plan->pack->findings) : NULL;
+    bool is_copied = pt_shape_copy(&shape, shape, &plan->arena);
+    struct pt_target *target = name && is_copied ? PT_APPEND(&plan->targets, plan->pack->findings) : NULL;
     if (!target)
         return NULL;
     *target =
@@ -143,6 +144,13 @@ struct pt_planned_file *pt_plan_add_file(struct pt_plan *plan, const char *name,
         pt_text_free(head);
     *head = (struct pt_text){.findings = plan->pack->findings};
     return file;
+}
+
+bool pt_plan_add_json(struct pt_plan *plan, const char *name, const cJSON *tree)
+{
+    struct pt_text text = {.findings = plan->pack->findings};
+    pt_config_print(tree, &text);
+    return pt_plan_add_file(plan, name, &text) != NULL;
 }
 
 bool pt_has_target(const struct pt_plan *plan, const char *const *patterns)
