@@ -54,7 +54,7 @@ static void put_list(struct writer *writer, const char *key)
     if (writer->texts.count)
         pt_gguf_put_array(writer->keys, key, PT_GGUF_STRING, writer->texts.count);
     for (size_t i = 0; i < writer->texts.count; i++)
-        pt_gguf_append_string(&writer->keys->bytes, writer->texts.items[i], strlen(writer->texts.items[i]));
+        pt_gguf_append_text(&writer->keys->bytes, writer->texts.items[i]);
     writer->texts.count = 0;
 }
 

@@ -19,16 +19,11 @@ struct templates {
     size_t count;
 };
 
-static bool is_text(struct pt_gguf_string string)
-{
-    return !memchr(string.data, '\0', string.size) && pt_is_utf8(string.data, string.size);
-}
-
 static bool add_template(struct templates *templates, const char *file, struct pt_gguf_string name,
                          struct pt_gguf_string text)
 {
     struct pt_findings *findings = templates->arena->findings;
-    if (!name.size || !is_text(text))
+    if (!name.size || !pt_gguf_string_is_text(text))
         return pt_fail(findings, PT_BAD_TOKENIZER, file, NULL, "has a chat template %s",
                        name.size ? "that is not UTF-8 text" : "with no name");
     if (templates->count == MAX_TEMPLATES)
@@ -127,7 +122,7 @@ static bool put_keys(const struct templates *templates, struct pt_gguf_keys *key
     for (size_t i = 0; i < templates->count; i++) {
         const char *name = templates->items[i].name;
         if (!pt_equal(name, "default"))
-            pt_gguf_append_string(&keys->bytes, name, strlen(name));
+            pt_gguf_append_text(&keys->bytes, name);
     }
     return true;
 }
@@ -169,7 +164,7 @@ bool pt_put_template_member(const struct pt_gguf_keys *keys, struct pt_json_writ
         struct pt_gguf_string text;
         if (!name_in_key(value.name, &name))
             continue;
-        if (value.is_array || !pt_gguf_next_string(&value, &text) || !is_text(text))
+        if (value.is_array || !pt_gguf_next_string(&value, &text) || !pt_gguf_string_is_text(text))
             pt_report(arena->findings, PT_DROPPED_FILE, NULL, NULL,
                       "the chat template %.*s is left out: it is not UTF-8 text", (int)PT_MIN(name.size, 60),
                       name.data);

@@ -218,7 +218,7 @@ static bool append_item(struct editor *editor, const char *text, bool is_text)
     char *rest = NULL;
     double number = strtod(text, &rest);
     if (editor->kind == PT_GGUF_STRING) {
-        pt_gguf_append_string(&editor->made.bytes, text, strlen(text));
+        pt_gguf_append_text(&editor->made.bytes, text);
         return true;
     }
     if (is_whole(editor->kind))

@@ -98,7 +98,7 @@ static const char *part_name(struct pt_plan *plan, size_t file, size_t count)
 
 static void append_entry(struct pt_text *head, const struct pt_target *target)
 {
-    pt_gguf_append_string(head, target->name, strlen(target->name));
+    pt_gguf_append_text(head, target->name);
     pt_gguf_append_number(head, PT_GGUF_U32, target->shape.rank);
     for (unsigned axis = target->shape.rank; axis > 0; axis--)
         pt_text_append(head, &target->shape.dims[axis - 1], sizeof(uint64_t));

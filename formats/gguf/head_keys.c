@@ -81,11 +81,6 @@ static bool add_answers(const struct pt_metadata *metadata)
            pt_plan_add_weight(plan, pt_weight_of_rule(&plan->weights, PT_SCORES_RULE));
 }
 
-static void append_text(struct pt_gguf_keys *keys, const char *text)
-{
-    pt_gguf_append_string(&keys->bytes, text, strlen(text));
-}
-
 /* llama.cpp takes the number of scores from the labels. */
 static void put_labels(const struct pt_metadata *metadata)
 {
@@ -111,7 +106,7 @@ static void put_labels(const struct pt_metadata *metadata)
         char usual[32];
         snprintf(usual, sizeof usual, "LABEL_%" PRIu64, i);
         const char *label = i >= own ? PT_ZERO_LABEL : answer_count ? answers[i] : stated[i];
-        append_text(metadata->keys, label ? label : usual);
+        pt_gguf_append_text(&metadata->keys->bytes, label ? label : usual);
     }
 }
 
@@ -126,7 +121,8 @@ static void put_own_keys(const struct pt_modules *modules, struct pt_gguf_keys *
         pt_gguf_put_array(keys, are_texts ? OWN("prompts") : OWN("prompt_names"), PT_GGUF_STRING,
                           modules->prompt_count);
         for (size_t i = 0; i < modules->prompt_count; i++)
-            append_text(keys, are_texts ? modules->prompts[i].text : modules->prompts[i].name);
+            pt_gguf_append_text(&keys->bytes,
+                                are_texts ? modules->prompts[i].text : modules->prompts[i].name);
     }
 }
 
@@ -233,9 +229,7 @@ static const char **read_texts(const struct pt_gguf_keys *keys, const char *name
         value.is_array && all <= MAX_TEXTS ? pt_arena_alloc(arena, all, sizeof *texts) : NULL;
     size_t read = 0;
     for (struct pt_gguf_string text; texts && pt_gguf_next_string(&value, &text); read++) {
-        texts[read] = pt_is_utf8(text.data, text.size) && !memchr(text.data, '\0', text.size)
-                          ? pt_copy_gguf_string(arena, text)
-                          : NULL;
+        texts[read] = pt_gguf_string_is_text(text) ? pt_copy_gguf_string(arena, text) : NULL;
         if (!texts[read])
             break;
     }

@@ -11,15 +11,10 @@ enum { F32_ID = 0, MAX_KEY_BYTES = 1 << 20, MAX_DATASET_BYTES = 4096 };
 
 #define refuse(imatrix, ...) pt_fail((imatrix)->findings, PT_BAD_IMATRIX, (imatrix)->name, __VA_ARGS__)
 
-static bool is_text(const char *text, size_t size)
-{
-    return size > 0 && !memchr(text, 0, size) && pt_is_utf8(text, size);
-}
-
 /* The name is only a label, so one that a GGUF key could not hold is left out. */
 static bool keep_dataset(struct pt_imatrix *imatrix, struct pt_gguf_string name)
 {
-    if (name.size > MAX_DATASET_BYTES || !is_text(name.data, name.size))
+    if (name.size == 0 || name.size > MAX_DATASET_BYTES || !pt_gguf_string_is_text(name))
         return true;
     imatrix->dataset = pt_copy_gguf_string(&imatrix->arena, name);
     return imatrix->dataset != NULL;
@@ -62,7 +57,7 @@ static bool read_legacy_entry(struct pt_imatrix *imatrix, struct pt_cursor *curs
     entry->sums_at = cursor->position;
     if (!check_not_cut(imatrix, cursor, "an entry"))
         return false;
-    if (!is_text(name, length))
+    if (length == 0 || !pt_gguf_string_is_text((struct pt_gguf_string){name, length}))
         return refuse(imatrix, NULL,
                       "has a name at byte %" PRIu64 " that is empty, holds a NUL or is not UTF-8", at);
     if (entry->sum_count == 0)

@@ -98,6 +98,11 @@ bool pt_gguf_string_starts(struct pt_gguf_string string, const char *prefix)
     return string.size >= strlen(prefix) && memcmp(string.data, prefix, strlen(prefix)) == 0;
 }
 
+bool pt_gguf_string_is_text(struct pt_gguf_string string)
+{
+    return !memchr(string.data, '\0', string.size) && pt_is_utf8(string.data, string.size);
+}
+
 char *pt_copy_gguf_string(struct pt_arena *arena, struct pt_gguf_string string)
 {
     char *copy = pt_arena_alloc(arena, string.size + 1, 1);
@@ -222,10 +227,15 @@ void pt_gguf_append_string(struct pt_text *bytes, const char *data, size_t size)
     pt_text_append(bytes, data, size);
 }
 
+void pt_gguf_append_text(struct pt_text *bytes, const char *text)
+{
+    pt_gguf_append_string(bytes, text, strlen(text));
+}
+
 void pt_gguf_begin_key(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind)
 {
     mark_start(keys);
-    pt_gguf_append_string(&keys->bytes, name, strlen(name));
+    pt_gguf_append_text(&keys->bytes, name);
     pt_text_append(&keys->bytes, &(uint64_t){kind}, 4);
 }
 
@@ -238,7 +248,7 @@ void pt_gguf_put_number(struct pt_gguf_keys *keys, const char *name, enum pt_ggu
 void pt_gguf_put_string(struct pt_gguf_keys *keys, const char *name, const char *text)
 {
     pt_gguf_begin_key(keys, name, PT_GGUF_STRING);
-    pt_gguf_append_string(&keys->bytes, text, strlen(text));
+    pt_gguf_append_text(&keys->bytes, text);
 }
 
 void pt_gguf_put_array(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind, uint64_t count)

@@ -65,6 +65,8 @@ bool pt_gguf_get_number(const struct pt_gguf_keys *keys, const char *name, doubl
 bool pt_gguf_get_string(const struct pt_gguf_keys *keys, const char *name, struct pt_gguf_string *string);
 bool pt_gguf_string_is(struct pt_gguf_string string, const char *text);
 bool pt_gguf_string_starts(struct pt_gguf_string string, const char *prefix);
+/* Whether it is UTF-8 with no NUL. */
+bool pt_gguf_string_is_text(struct pt_gguf_string string);
 /* A copy with a NUL after it. */
 char *pt_copy_gguf_string(struct pt_arena *arena, struct pt_gguf_string string);
 
@@ -86,5 +88,6 @@ void pt_gguf_put_string(struct pt_gguf_keys *keys, const char *name, const char 
 void pt_gguf_put_array(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind, uint64_t count);
 void pt_gguf_append_number(struct pt_text *bytes, enum pt_gguf_kind kind, double number);
 void pt_gguf_append_string(struct pt_text *bytes, const char *data, size_t size);
+void pt_gguf_append_text(struct pt_text *bytes, const char *text);
 
 #endif

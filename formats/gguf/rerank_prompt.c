@@ -25,7 +25,7 @@ static void put_prompt(const char *instruction, struct pt_gguf_keys *keys, struc
     if (pt_gguf_has(keys, PT_TEMPLATE_KEY "s"))
         return;
     pt_gguf_put_array(keys, PT_TEMPLATE_KEY "s", PT_GGUF_STRING, 1);
-    pt_gguf_append_string(&keys->bytes, "rerank", strlen("rerank"));
+    pt_gguf_append_text(&keys->bytes, "rerank");
 }
 
 bool pt_put_rerank_prompt(const struct pt_modules *modules, bool asked, struct pt_gguf_keys *keys)

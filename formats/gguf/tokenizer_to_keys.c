@@ -187,7 +187,7 @@ static void put_keys(const struct pt_vocabulary *vocabulary, const char *pre, st
     pt_gguf_put_string(keys, "tokenizer.ggml.pre", pre);
     pt_gguf_put_array(keys, PT_TOKENS_KEY, PT_GGUF_STRING, vocabulary->count);
     for (uint32_t id = 0; id < vocabulary->count; id++)
-        pt_gguf_append_string(&keys->bytes, tokens[id].text, strlen(tokens[id].text));
+        pt_gguf_append_text(&keys->bytes, tokens[id].text);
     pt_gguf_put_array(keys, "tokenizer.ggml.token_type", PT_GGUF_I32, vocabulary->count);
     for (uint32_t id = 0; id < vocabulary->count; id++)
         pt_gguf_append_number(&keys->bytes, PT_GGUF_I32, tokens[id].type);
