@@ -182,14 +182,10 @@ static bool read_labels(struct pt_imatrix *imatrix, const struct pt_gguf_header 
     imatrix->chunk_count = (uint32_t)PT_MIN(chunks, UINT32_MAX);
     if (header->keys_end - header->keys_start > MAX_KEY_BYTES)
         return true;
-    struct pt_cursor cursor;
-    pt_cursor_init(&cursor, &imatrix->file, imatrix->findings);
-    cursor.big_endian = header->big_endian;
-    pt_cursor_seek(&cursor, header->keys_start);
     struct pt_gguf_keys keys = {.bytes.findings = imatrix->findings};
     struct pt_gguf_value datasets;
     struct pt_gguf_string first;
-    bool ok = pt_gguf_read_keys(&keys, &cursor, header->keys_end, header->version);
+    bool ok = pt_gguf_read_keys(&keys, &imatrix->file, header);
     if (ok && pt_gguf_find(&keys, "imatrix.datasets", &datasets) && pt_gguf_next_string(&datasets, &first))
         ok = keep_dataset(imatrix, first);
     pt_gguf_keys_free(&keys);

@@ -1,6 +1,7 @@
 #include "formats/gguf/keys.h"
 
 #include "base/bytes.h"
+#include "formats/gguf/header.h"
 
 unsigned pt_gguf_width(enum pt_gguf_kind kind)
 {
@@ -20,8 +21,8 @@ static void mark_start(struct pt_gguf_keys *keys)
     keys->bytes.failed |= !PT_PUSH(&keys->starts, keys->bytes.findings, keys->bytes.size);
 }
 
-static uint64_t carry_number(struct pt_text *bytes, struct pt_cursor *cursor, unsigned width,
-                             unsigned new_width)
+static uint64_t copy_number(struct pt_text *bytes, struct pt_cursor *cursor, unsigned width,
+                            unsigned new_width)
 {
     uint64_t bits = pt_cursor_number(cursor, width);
     pt_text_append(bytes, &bits, new_width);
@@ -30,19 +31,18 @@ static uint64_t carry_number(struct pt_text *bytes, struct pt_cursor *cursor, un
 
 /* The header was checked once, but the file may have changed since. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by `depth` */
-static void carry_value(struct pt_text *bytes, struct pt_cursor *cursor, unsigned count_width, uint64_t kind,
-                        unsigned depth)
+static void copy_value(struct pt_text *bytes, struct pt_cursor *cursor, unsigned count_width, uint64_t kind,
+                       unsigned depth)
 {
     if (kind >= PT_GGUF_KIND_COUNT || depth == 0) {
         cursor->stopped = true;
     } else if (kind == PT_GGUF_ARRAY) {
-        uint64_t inner = carry_number(bytes, cursor, 4, 4);
-        for (uint64_t left = carry_number(bytes, cursor, count_width, 8); left > 0 && !cursor->stopped;
-             left--)
-            carry_value(bytes, cursor, count_width, inner, depth - 1);
+        uint64_t inner = copy_number(bytes, cursor, 4, 4);
+        for (uint64_t left = copy_number(bytes, cursor, count_width, 8); left > 0 && !cursor->stopped; left--)
+            copy_value(bytes, cursor, count_width, inner, depth - 1);
     } else if (kind == PT_GGUF_STRING) {
         char chunk[1024];
-        for (uint64_t left = carry_number(bytes, cursor, count_width, 8); left > 0 && !cursor->stopped;) {
+        for (uint64_t left = copy_number(bytes, cursor, count_width, 8); left > 0 && !cursor->stopped;) {
             size_t size = PT_MIN(left, sizeof chunk);
             pt_cursor_read(cursor, chunk, size);
             pt_text_append(bytes, chunk, size);
@@ -50,24 +50,28 @@ static void carry_value(struct pt_text *bytes, struct pt_cursor *cursor, unsigne
         }
     } else {
         unsigned width = pt_gguf_width((enum pt_gguf_kind)kind);
-        carry_number(bytes, cursor, width, width);
+        copy_number(bytes, cursor, width, width);
     }
 }
 
-bool pt_gguf_read_keys(struct pt_gguf_keys *keys, struct pt_cursor *cursor, uint64_t end, uint32_t version)
+bool pt_gguf_read_keys(struct pt_gguf_keys *keys, const struct pt_file *file,
+                       const struct pt_gguf_header *header)
 {
     enum { MOST_DEPTH = 16 };
-    unsigned count_width = version == 1 ? 4 : 8;
-    while (cursor->position < end && !cursor->stopped && !keys->bytes.failed) {
+    unsigned count_width = header->version == 1 ? 4 : 8;
+    struct pt_cursor cursor;
+    pt_cursor_init(&cursor, file, keys->bytes.findings);
+    cursor.big_endian = header->big_endian;
+    pt_cursor_seek(&cursor, header->keys_start);
+    while (cursor.position < header->keys_end && !cursor.stopped && !keys->bytes.failed) {
         mark_start(keys);
-        carry_value(&keys->bytes, cursor, count_width, PT_GGUF_STRING, 1);
-        carry_value(&keys->bytes, cursor, count_width, carry_number(&keys->bytes, cursor, 4, 4), MOST_DEPTH);
+        copy_value(&keys->bytes, &cursor, count_width, PT_GGUF_STRING, 1);
+        copy_value(&keys->bytes, &cursor, count_width, copy_number(&keys->bytes, &cursor, 4, 4), MOST_DEPTH);
     }
-    if (cursor->failed || keys->bytes.failed)
+    if (cursor.failed || keys->bytes.failed)
         return false;
-    return (!cursor->stopped && cursor->position == end) ||
-           pt_fail(cursor->findings, PT_SOURCE_CHANGED, cursor->file->name, NULL,
-                   "changed while it was read");
+    return (!cursor.stopped && cursor.position == header->keys_end) ||
+           pt_fail(cursor.findings, PT_SOURCE_CHANGED, file->name, NULL, "changed while it was read");
 }
 
 static struct pt_gguf_string take_string(const uint8_t **at)

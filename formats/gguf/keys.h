@@ -51,8 +51,10 @@ struct pt_gguf_value {
 
 void pt_gguf_keys_free(struct pt_gguf_keys *keys);
 
-/* Adds the keys that lie between the cursor and `end`, in a header that pt_gguf_read_header() accepted. */
-bool pt_gguf_read_keys(struct pt_gguf_keys *keys, struct pt_cursor *cursor, uint64_t end, uint32_t version);
+struct pt_gguf_header;
+/* Adds the keys of a file whose header pt_gguf_read_header() accepted. */
+bool pt_gguf_read_keys(struct pt_gguf_keys *keys, const struct pt_file *file,
+                       const struct pt_gguf_header *header);
 
 struct pt_gguf_value pt_gguf_key_at(const struct pt_gguf_keys *keys, size_t index);
 bool pt_gguf_find(const struct pt_gguf_keys *keys, const char *name, struct pt_gguf_value *value);

@@ -22,13 +22,8 @@ static bool reread_header(const struct pt_pack *pack, struct pt_config *config, 
     config->arena.blocks = part.arena.blocks;
     for (const struct pt_finding *finding = quiet.first; finding && !ok; finding = finding->next)
         pt_report_advised(pack->findings, finding->code, finding->advice, NULL, NULL, "%s", finding->message);
-    if (ok && keys) {
-        struct pt_cursor cursor;
-        pt_cursor_init(&cursor, &file, pack->findings);
-        cursor.big_endian = header.big_endian;
-        pt_cursor_seek(&cursor, header.keys_start);
-        ok = pt_gguf_read_keys(keys, &cursor, header.keys_end, header.version);
-    }
+    if (ok && keys)
+        ok = pt_gguf_read_keys(keys, &file, &header);
     free(entries.items);
     pt_findings_free(&quiet);
     pt_file_close(&file);
