@@ -1,11 +1,12 @@
 /* People convert a model to be rid of its pickles, so an export looks into each one that it would copy. */
+#include "base/archive/zip_record.h"
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/files/paths.h"
 #include "formats/files/sides.h"
 
 static bool is_pickle(const struct pt_format *reader, const char *name, const struct pt_file_ends *ends)
 {
-    bool has_magic = memcmp(ends->head, "PK\3\4", 4) == 0 || ends->head[0] == 0x80;
+    bool has_magic = memcmp(ends->head, PT_ZIP_RECORD_MAGIC, 4) == 0 || ends->head[0] == 0x80;
     return reader->recognises(ends) || pt_matches_any(name, PT_PATTERNS("*.pkl", "*.pickle", "*.joblib")) ||
            (has_magic && (reader->has_name(name) || pt_ends_with(name, ".ckpt")));
 }

@@ -5,8 +5,6 @@
 #include "formats/gguf/gguf.h"
 #include "formats/model/edits.h"
 
-#define PT_PRE_KEY "tokenizer.ggml.pre"
-
 /* new_tokenizer.c */
 
 /* For a plan that has its targets. The request's rows are taken from those. */

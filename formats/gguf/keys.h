@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#define PT_TOKENS_KEY "tokenizer.ggml.tokens"
+#define PT_PRE_KEY "tokenizer.ggml.pre"
 #define PT_TEMPLATE_KEY "tokenizer.chat_template"
 
 enum pt_gguf_kind {
@@ -72,7 +74,6 @@ bool pt_gguf_string_is_text(struct pt_gguf_string string);
 /* A copy with a NUL after it. */
 char *pt_copy_gguf_string(struct pt_arena *arena, struct pt_gguf_string string);
 
-#define PT_TOKENS_KEY "tokenizer.ggml.tokens"
 /* The first id with that text, or -1. */
 int64_t pt_gguf_token_id(const struct pt_gguf_keys *keys, const char *text);
 

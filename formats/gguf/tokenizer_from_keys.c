@@ -59,7 +59,7 @@ static bool read_kind(struct rebuild *rebuild, struct pt_gguf_string model)
     if (kind != PT_BYTE_BPE)
         return true;
     struct pt_gguf_string pre;
-    if (!pt_gguf_get_string(rebuild->keys, "tokenizer.ggml.pre", &pre) || pt_gguf_string_is(pre, "default"))
+    if (!pt_gguf_get_string(rebuild->keys, PT_PRE_KEY, &pre) || pt_gguf_string_is(pre, "default"))
         return give_up(rebuild, "the file does not say how text is split");
     if (pt_gguf_string_is(pre, "gemma4") || pt_gguf_string_is(pre, "granite-embed-multi-311m")) {
         rebuild->vocabulary.kind = PT_GEMMA4_BPE;

@@ -184,7 +184,7 @@ static void put_keys(const struct pt_vocabulary *vocabulary, const char *pre, st
 {
     const struct pt_token *tokens = vocabulary->tokens;
     pt_gguf_put_string(keys, "tokenizer.ggml.model", pt_kind_names[vocabulary->kind]);
-    pt_gguf_put_string(keys, "tokenizer.ggml.pre", pre);
+    pt_gguf_put_string(keys, PT_PRE_KEY, pre);
     pt_gguf_put_array(keys, PT_TOKENS_KEY, PT_GGUF_STRING, vocabulary->count);
     for (uint32_t id = 0; id < vocabulary->count; id++)
         pt_gguf_append_text(&keys->bytes, tokens[id].text);
@@ -257,7 +257,6 @@ bool pt_templates_to_gguf(const struct pt_pack *pack, struct pt_gguf_keys *keys)
         .pack = pack, .findings = pack->findings, .vocabulary.arena.findings = pack->findings};
     bool ok = pt_read_small_json(&reading, PT_TOKENIZER_CONFIG, &reading.config) &&
               pt_put_template_keys(&reading, keys) && !keys->bytes.failed;
-    cJSON_Delete(reading.config);
-    pt_arena_free(&reading.vocabulary.arena);
+    pt_end_reading(&reading);
     return ok;
 }

@@ -13,7 +13,7 @@ static bool is_replaced(const struct pt_export_options *options, struct pt_gguf_
            ((options->recipe || pt_is_mixed(options)) && pt_gguf_string_is(key, "general.file_type")) ||
            (pt_may_search(options) && pt_gguf_string_starts(key, "quantize.")) ||
            (options->no_tokenizer && pt_is_tokenizer_key(key)) ||
-           (options->pre && pt_gguf_string_is(key, "tokenizer.ggml.pre"));
+           (options->pre && pt_gguf_string_is(key, PT_PRE_KEY));
 }
 
 /* Without a token list, llama.cpp needs a key for the size of the vocabulary. */

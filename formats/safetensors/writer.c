@@ -94,7 +94,7 @@ static void report_no_config(const struct pt_plan *plan)
 {
     const struct pt_pack *pack = plan->pack;
     bool is_adapter = pt_is_adapter_pack(pack);
-    const char *needed = is_adapter ? "adapter_config.json" : "config.json";
+    const char *needed = is_adapter ? PT_ADAPTER_CONFIG : "config.json";
     if (pt_has_side(pack, needed) && is_adapter)
         return;
     if (!pt_has_side(pack, needed) && (is_adapter || plan->has_tokenizer))

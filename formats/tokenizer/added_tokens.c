@@ -29,6 +29,11 @@ bool pt_put_token(struct pt_tokenizer_reading *reading, uint64_t id, struct pt_t
     return true;
 }
 
+bool pt_put_control(struct pt_tokenizer_reading *reading, uint64_t id, const char *text)
+{
+    return text && pt_put_token(reading, id, (struct pt_token){.text = text, .type = PT_TOKEN_CONTROL});
+}
+
 /* `entry` holds the token's flags, and may be NULL. */
 static bool lay_token(struct pt_tokenizer_reading *reading, const char *file, uint64_t id, const char *text,
                       const cJSON *entry)

@@ -124,8 +124,7 @@ static void report_misfit(const struct pt_tokenizer_reading *reading, const char
 {
     pt_report(reading->findings, PT_IGNORED_SETTING, reading->file, NULL,
               "%s a word that is a token whole (ignore_merges), and under %s llama.cpp does%s. That changes "
-              "the ids "
-              "of words such as \"%.60s\", a token that no merge makes",
+              "the ids of words such as \"%.60s\", a token that no merge makes",
               reading->ignores_merges ? "takes" : "does not take", name,
               reading->ignores_merges ? " not" : "", unmade);
 }

@@ -1,12 +1,11 @@
 #include "formats/tokenizer/charsmap.h"
 
+#include "base/bytes.h"
 #include "base/text.h"
 
 static uint32_t word_at(struct pt_charsmap map, size_t index)
 {
-    uint32_t word = 0;
-    memcpy(&word, map.bytes + index * sizeof word, sizeof word);
-    return word;
+    return (uint32_t)pt_load_le(map.bytes + 4 * index, 4);
 }
 
 bool pt_charsmap_is_whole(struct pt_charsmap map)

@@ -2,33 +2,34 @@
 
 #include <stdio.h>
 
-#define LIST(...) ((const char *const[]){__VA_ARGS__, NULL})
-#define QWEN35_TYPES LIST("qwen3_5*", "qwen4*")
+#define QWEN35_TYPES PT_PATTERNS("qwen3_5*", "qwen4*")
 #define FAIRSEQ_BORDERS .adds_bos = true, .adds_eos = true, .adds_sep = true
 #define FAIRSEQ_TOKENS \
     [PT_BOS] = "<s>", [PT_EOS] = "</s>", [PT_SEP] = "</s>", [PT_PAD] = "<pad>", [PT_MASK] = "<mask>"
 
 static const struct pt_tokenizer_class classes[] = {
-    {LIST("GPT2Tokenizer", "GPTNeoXTokenizer"),
-     LIST("gpt2", "gptj", "gpt_neox", "olmo", "olmoe", "opt", "phi", "starcoder2"), "vocab.json",
+    {PT_PATTERNS("GPT2Tokenizer", "GPTNeoXTokenizer"),
+     PT_PATTERNS("gpt2", "gptj", "gpt_neox", "olmo", "olmoe", "opt", "phi", "starcoder2"), "vocab.json",
      .pre = "gpt-2"},
-    {LIST("Qwen3_5Tokenizer"), QWEN35_TYPES, "vocab.json", .pre = "qwen35"},
-    {LIST("Qwen2Tokenizer"), LIST("qwen2*", "qwen3*"), "vocab.json", .pre = "qwen2"},
-    {LIST("RobertaTokenizer"), LIST("roberta"), "vocab.json", .pre = "gpt-2", FAIRSEQ_BORDERS,
+    {PT_PATTERNS("Qwen3_5Tokenizer"), QWEN35_TYPES, "vocab.json", .pre = "qwen35"},
+    {PT_PATTERNS("Qwen2Tokenizer"), PT_PATTERNS("qwen2*", "qwen3*"), "vocab.json", .pre = "qwen2"},
+    {PT_PATTERNS("RobertaTokenizer"), PT_PATTERNS("roberta"), "vocab.json", .pre = "gpt-2", FAIRSEQ_BORDERS,
      .tokens = {FAIRSEQ_TOKENS, [PT_UNK] = "<unk>"}},
-    {LIST("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer"),
-     LIST("bert", "distilbert", "electra", "nomic_bert"), "vocab.txt", .adds_bos = true, .adds_eos = true,
+    {PT_PATTERNS("BertTokenizer", "DistilBertTokenizer", "ElectraTokenizer"),
+     PT_PATTERNS("bert", "distilbert", "electra", "nomic_bert"), "vocab.txt", .adds_bos = true,
+     .adds_eos = true,
      .tokens = {[PT_BOS] = "[CLS]",
                 [PT_SEP] = "[SEP]",
                 [PT_PAD] = "[PAD]",
                 [PT_MASK] = "[MASK]",
                 [PT_UNK] = "[UNK]"}},
-    {LIST("MPNetTokenizer"), LIST("mpnet"), "vocab.txt", FAIRSEQ_BORDERS,
+    {PT_PATTERNS("MPNetTokenizer"), PT_PATTERNS("mpnet"), "vocab.txt", FAIRSEQ_BORDERS,
      .tokens = {FAIRSEQ_TOKENS, [PT_UNK] = "[UNK]"}},
-    {LIST("XLMRobertaTokenizer"), LIST("xlm-roberta", "jina_embeddings_v3"), "sentencepiece.bpe.model",
-     .order = PT_PIECES_OF_FAIRSEQ, FAIRSEQ_BORDERS, .tokens = {FAIRSEQ_TOKENS, [PT_UNK] = "<unk>"}},
-    {LIST("T5Tokenizer"), LIST("t5"), "spiece.model", .order = PT_PIECES_OF_T5, .adds_eos = true,
-     .tokens = {[PT_EOS] = "</s>", [PT_PAD] = "<pad>", [PT_UNK] = "<unk>"}},
+    {PT_PATTERNS("XLMRobertaTokenizer"), PT_PATTERNS("xlm-roberta", "jina_embeddings_v3"),
+     "sentencepiece.bpe.model", .order = PT_PIECES_OF_FAIRSEQ, FAIRSEQ_BORDERS,
+     .tokens = {FAIRSEQ_TOKENS, [PT_UNK] = "<unk>"}},
+    {PT_PATTERNS("T5Tokenizer"), PT_PATTERNS("t5"), "spiece.model", .order = PT_PIECES_OF_T5,
+     .adds_eos = true, .tokens = {[PT_EOS] = "</s>", [PT_PAD] = "<pad>", [PT_UNK] = "<unk>"}},
     {0},
 };
 

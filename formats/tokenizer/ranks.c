@@ -161,11 +161,6 @@ static void free_tekken(struct tekken *tekken)
     free(tekken->tokens.items);
 }
 
-static bool put_special(struct pt_tokenizer_reading *reading, uint64_t id, const char *text)
-{
-    return text && pt_put_token(reading, id, (struct pt_token){.text = text, .type = PT_TOKEN_CONTROL});
-}
-
 static bool put_tekken_specials(struct pt_tokenizer_reading *reading, const cJSON *listed, uint64_t count)
 {
     /* Older files leave these to mistral-common. */
@@ -196,15 +191,15 @@ static bool put_tekken_specials(struct pt_tokenizer_reading *reading, const cJSO
         if (!text || !pt_json_count(pt_json_member(entry, "rank"), &id) || id >= count)
             return pt_fail(reading->findings, PT_BAD_TOKENIZER, reading->file, NULL,
                            "has a special token with no text, or with no rank below %" PRIu64, count);
-        if (!put_special(reading, id, pt_arena_string(&vocabulary->arena, text)))
+        if (!pt_put_control(reading, id, pt_arena_string(&vocabulary->arena, text)))
             return false;
     }
     for (uint64_t id = 0; id < count; id++) {
         if (!vocabulary->tokens[id].text &&
-            !put_special(reading, id,
-                         !listed && id < PT_COUNT(unlisted)
-                             ? unlisted[id]
-                             : pt_arena_format(&vocabulary->arena, "<SPECIAL_%" PRIu64 ">", id)))
+            !pt_put_control(reading, id,
+                            !listed && id < PT_COUNT(unlisted)
+                                ? unlisted[id]
+                                : pt_arena_format(&vocabulary->arena, "<SPECIAL_%" PRIu64 ">", id)))
             return false;
     }
     static const char *const roles[] = {

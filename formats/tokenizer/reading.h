@@ -135,6 +135,8 @@ bool pt_borrow_scores(struct pt_tokenizer_reading *reading);
 /* added_tokens.c */
 /* Puts a token of the base vocabulary. */
 bool pt_put_token(struct pt_tokenizer_reading *reading, uint64_t id, struct pt_token token);
+/* The same for a control token. False if `text` is NULL, as after a failed allocation. */
+bool pt_put_control(struct pt_tokenizer_reading *reading, uint64_t id, const char *text);
 /* Reports that the vocabulary is larger than the embedding. */
 bool pt_refuse_rowless(const struct pt_tokenizer_reading *reading);
 bool pt_read_added_tokens(struct pt_tokenizer_reading *reading);

@@ -186,11 +186,6 @@ static int64_t control_id(const struct pt_vocabulary *vocabulary, int32_t id)
                                                                                                : PT_NO_TOKEN;
 }
 
-static bool put_control(struct pt_tokenizer_reading *reading, uint64_t id, const char *text)
-{
-    return text && pt_put_token(reading, id, (struct pt_token){.text = text, .type = PT_TOKEN_CONTROL});
-}
-
 static bool put_pieces(struct pt_tokenizer_reading *reading, const struct model *model, size_t first,
                        size_t shift)
 {
@@ -210,9 +205,9 @@ static bool put_in_fairseqs_order(struct pt_tokenizer_reading *reading, const st
     static const enum pt_role first[] = {PT_BOS, PT_PAD, PT_EOS, PT_UNK};
     bool ok = true;
     for (uint32_t id = 0; ok && id < PT_COUNT(first); id++)
-        ok = put_control(reading, id, reading->class->tokens[first[id]]);
+        ok = pt_put_control(reading, id, reading->class->tokens[first[id]]);
     return ok && put_pieces(reading, model, REPLACED_PIECES, PT_COUNT(first) - REPLACED_PIECES) &&
-           put_control(reading, model->pieces.count + 1, reading->class->tokens[PT_MASK]);
+           pt_put_control(reading, model->pieces.count + 1, reading->class->tokens[PT_MASK]);
 }
 
 static bool put_extra_ids(struct pt_tokenizer_reading *reading, uint64_t first)
@@ -222,8 +217,8 @@ static bool put_extra_ids(struct pt_tokenizer_reading *reading, uint64_t first)
     pt_json_count(pt_json_member(reading->config, "extra_ids"), &count);
     bool ok = true;
     for (uint64_t i = 0; ok && i < count && first + i < vocabulary->count; i++)
-        ok = put_control(reading, first + i,
-                         pt_arena_format(&vocabulary->arena, "<extra_id_%" PRIu64 ">", count - 1 - i));
+        ok = pt_put_control(reading, first + i,
+                            pt_arena_format(&vocabulary->arena, "<extra_id_%" PRIu64 ">", count - 1 - i));
     return ok;
 }
 

@@ -88,7 +88,7 @@ bool pt_read_stops(struct pt_tokenizer_reading *reading)
     }
     /* FastFlowLM's packs list them here. */
     if (cJSON_IsArray(pt_json_member(reading->config, "eos_token_id")))
-        add_stops(reading, "tokenizer_config.json", reading->config);
+        add_stops(reading, PT_TOKENIZER_CONFIG, reading->config);
     cJSON_Delete(generation);
     cJSON_Delete(config);
     add_end_of_turn(reading);
