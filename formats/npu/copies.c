@@ -26,6 +26,18 @@ struct pt_tensor *pt_npu_tensor(const struct pt_npu *npu, const char *name)
     return NULL;
 }
 
+static bool is_prefill(const char *name)
+{
+    return pt_after_prefix(name, "dd_metastate_Llm_Prefill_") && pt_ends_with(name, ".fconst");
+}
+
+bool pt_npu_is_second_copy(const char *name)
+{
+    name = pt_last_name(name);
+    return is_prefill(name) || pt_equal(name, "model.bin") || pt_equal(name, "prefill.bin") ||
+           pt_ends_with(name, "_jit.bin");
+}
+
 static float *load_gains(struct comparer *comparer, const struct pt_file *file, uint64_t offset,
                          enum pt_type type, uint64_t count)
 {
@@ -104,8 +116,7 @@ static void compare_prefill(struct comparer *comparer)
     const struct pt_folder *folder = comparer->npu->source->folder;
     for (size_t i = 0; i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
-        if (entry->kind != PT_ENTRY_FILE || !pt_after_prefix(entry->name, "dd_metastate_Llm_Prefill_") ||
-            !pt_ends_with(entry->name, ".fconst"))
+        if (entry->kind != PT_ENTRY_FILE || !is_prefill(entry->name))
             continue;
         struct pt_file prefill;
         if (pt_folder_open_file(folder, entry->name, &prefill, comparer->pack->findings))

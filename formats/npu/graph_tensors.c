@@ -212,8 +212,7 @@ static bool add_matrix(struct pt_npu *npu, struct matrix matrix, const char *mod
 static bool check_symmetry(struct pt_npu *npu, const struct pt_graph *graph, const char *zeros)
 {
     uint64_t layer = 0;
-    const char *number = zeros ? pt_after_prefix(zeros, "model.layers.") : NULL;
-    const char *rest = number ? pt_parse_digits(number, &layer) : NULL;
+    const char *rest = pt_npu_after_layer(zeros, &layer);
     const char *sibling =
         rest ? pt_arena_format(&npu->pack->arena, "model.layers.%d%s", layer == 0, rest) : NULL;
     if (!pt_graph_find(graph, sibling))
@@ -333,19 +332,19 @@ static struct pt_initializer *find_embedding(const struct pt_graph *graph)
     return NULL;
 }
 
-bool pt_npu_add_embedding(struct pt_npu *npu)
+void pt_npu_add_embedding(struct pt_npu *npu)
 {
     const struct pt_graph *graph = find_embedding(&npu->graph) ? &npu->graph : &npu->embedding_graph;
     struct pt_initializer *tensor = find_embedding(graph);
-    if (tensor)
-        return pt_is_codes_name(tensor->name) ? add_named_matrix(npu, graph, tensor)
-                                              : add_float(npu, graph, tensor);
-    if (npu->token_name && !npu->pack->incomplete) {
+    if (tensor && pt_is_codes_name(tensor->name)) {
+        add_named_matrix(npu, graph, tensor);
+    } else if (tensor) {
+        add_float(npu, graph, tensor);
+    } else if (npu->token_name && !npu->pack->incomplete) {
         pt_report(npu->pack->findings, PT_MISSING_TENSOR, npu->graph.name, PT_NPU_EMBEDDING,
                   "has no bytes in the graph, and a Token file never holds it");
         npu->pack->incomplete = true;
     }
-    return !npu->token_name;
 }
 
 const struct pt_matmul_node *pt_npu_find_graph_head(const struct pt_npu *npu)
@@ -402,8 +401,7 @@ static void add_shape_witnesses(struct pt_npu *npu)
     uint64_t layers = 0;
     for (size_t i = 0; i < npu->pack->tensors.count; i++) {
         uint64_t layer = 0;
-        const char *number = pt_after_prefix(npu->pack->tensors.items[i].name, "model.layers.");
-        if (number && pt_parse_digits(number, &layer))
+        if (pt_npu_after_layer(npu->pack->tensors.items[i].name, &layer))
             layers = PT_MAX(layers, layer + 1);
     }
     if (!npu->pack->incomplete)

@@ -41,6 +41,11 @@ const char *pt_module_name(const char *name, struct pt_arena *arena)
     return name;
 }
 
+const char *pt_npu_after_layer(const char *name, uint64_t *layer)
+{
+    return pt_parse_digits(pt_after_prefix(name, "model.layers."), layer);
+}
+
 const char *pt_canonical_name(const char *name, struct pt_arena *arena)
 {
     if (!name)
@@ -49,12 +54,11 @@ const char *pt_canonical_name(const char *name, struct pt_arena *arena)
     if (embedding && (pt_equal(embedding, "embed_tokens") || pt_equal(embedding, "embed_tokens.weight")))
         return pt_arena_format(arena, "model.%s", embedding);
     uint64_t layer = 0;
-    const char *number = pt_after_prefix(name, "model.layers.");
-    const char *rest = number ? pt_parse_digits(number, &layer) : NULL;
+    const char *rest = pt_npu_after_layer(name, &layer);
     if (!rest)
         return name;
     if (pt_equal(rest, ".final_norm_layernorm.weight"))
-        return "model.norm.weight";
+        return PT_NPU_FINAL_NORM;
     const char *member = pt_after_prefix(rest, ".attn.");
     if (!member)
         return name;

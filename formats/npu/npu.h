@@ -99,7 +99,7 @@ bool pt_npu_add_plain(struct pt_pack *pack, const char *name, enum pt_type type,
 
 /* graph_tensors.c */
 
-bool pt_npu_add_embedding(struct pt_npu *npu);
+void pt_npu_add_embedding(struct pt_npu *npu);
 /* The node of a head that has bytes in the graph, or NULL. */
 const struct pt_matmul_node *pt_npu_find_graph_head(const struct pt_npu *npu);
 bool pt_npu_add_graph_head(struct pt_npu *npu, const struct pt_matmul_node *node, bool with_bias);
@@ -142,6 +142,8 @@ bool pt_is_scales_name(const char *name);
 const char *pt_companion_name(const char *codes, bool zeros, struct pt_arena *arena);
 /* The module that a matrix's initializer or node belongs to: "model.layers.0.attn.o_proj" */
 const char *pt_module_name(const char *name, struct pt_arena *arena);
+/* What follows "model.layers.N", whose N goes to `layer`; NULL for any other name. */
+const char *pt_npu_after_layer(const char *name, uint64_t *layer);
 /* The Hugging Face name of a module or of a plain initializer; one that we do not know stays as it is. */
 const char *pt_canonical_name(const char *name, struct pt_arena *arena);
 /* That name as the checkpoints of `family` have it, where they depart from Llama's. */

@@ -84,7 +84,7 @@ static const char *graph_name(struct pt_npu *npu, const char *key, const char *f
 
 /* Nothing but its name says that a lone .onnx file is meant for us, so one that does not parse is not
  * damaged. */
-static bool read_graph(struct pt_npu *npu, const char *name, struct pt_graph *graph)
+static void read_graph(struct pt_npu *npu, const char *name, struct pt_graph *graph)
 {
     struct pt_pack *pack = npu->pack;
     uint32_t index = 0;
@@ -101,7 +101,6 @@ static bool read_graph(struct pt_npu *npu, const char *name, struct pt_graph *gr
                   "is not an ONNX model that packtool can read");
     pt_findings_free(&ignored);
     pack->incomplete |= !ok;
-    return ok;
 }
 
 static void read_embedding_graph(struct pt_npu *npu, const char *main_graph)
@@ -197,7 +196,7 @@ static void read_weights(struct pt_npu *npu)
 }
 
 /* What the graphs and their data files hold beside tensors: nodes, rope tables, unused copies. */
-static bool account_for_graphs(struct pt_npu *npu, size_t first_graph_file)
+static void account_for_graphs(struct pt_npu *npu, size_t first_graph_file)
 {
     struct pt_pack *pack = npu->pack;
     pt_range_list residue = {0};
@@ -210,14 +209,8 @@ static bool account_for_graphs(struct pt_npu *npu, size_t first_graph_file)
         if (pt_equal(pack->overhead.items[i].name, "second head"))
             bytes -= PT_MIN(bytes, pack->overhead.items[i].bytes);
     }
-    return ok && pt_pack_add_overhead(pack, "graph", bytes);
-}
-
-bool pt_npu_is_second_copy(const char *name)
-{
-    name = pt_last_name(name);
-    return (pt_after_prefix(name, "dd_metastate_Llm_Prefill_") && pt_ends_with(name, ".fconst")) ||
-           pt_equal(name, "model.bin") || pt_equal(name, "prefill.bin") || pt_ends_with(name, "_jit.bin");
+    if (ok)
+        pt_pack_add_overhead(pack, "graph", bytes);
 }
 
 /* Last of all, as the copies of a tensor are matched by its Llama-style name. */

@@ -68,10 +68,10 @@ static bool scan(struct pt_npu_token *token, bool dims_known)
     const struct pt_npu_fit *fit = &token->fit;
     if (dims_known && token->npu->dims.intermediate && token->npu->dims.layers > BLOCKS &&
         pt_npu_choose_variant(token) && pt_npu_evidence_against(fit) == 0) {
-        uint64_t headers = fit->variant.norms == PT_NPU_SPLIT_NORMS ? 4 : 2;
         if (!scan_to(token, (BLOCKS - 1) * fit->block.stride + fit->block.post_norm + PT_NPU_HEADER_BYTES))
             return false;
-        if (token->scan.anchors.count == BLOCKS * headers && is_unanimous(token->vote, fit->block.stride) &&
+        if (token->scan.anchors.count == BLOCKS * pt_npu_block_headers(fit) &&
+            is_unanimous(token->vote, fit->block.stride) &&
             (fit->block.marker_bytes ? is_unanimous(token->spacing, fit->block.stride)
                                      : token->scan.markers.count == 0))
             return true;

@@ -20,6 +20,12 @@ struct pt_npu_fit {
     struct pt_npu_count anchors, norm_anchors, zero_headers, markers, final_anchor;
 };
 
+/* How many epsilon headers a block has. */
+static inline size_t pt_npu_block_headers(const struct pt_npu_fit *fit)
+{
+    return fit->variant.norms == PT_NPU_SPLIT_NORMS ? 4 : 2;
+}
+
 struct pt_npu_token {
     struct pt_npu *npu;
     struct pt_pack *pack;

@@ -92,7 +92,7 @@ static bool check_header_count(struct pt_npu_token *token)
     struct pt_residues residues = {0};
     const char *why = NULL;
     size_t headers = count_headers(token, &residues, &why);
-    size_t expected = fit->variant.norms == PT_NPU_SPLIT_NORMS ? 4 : 2;
+    size_t expected = pt_npu_block_headers(fit);
     if (is_confirmed(fit))
         pt_witness_count(fact, "layout", expected);
     if (headers)
@@ -116,7 +116,7 @@ static bool check_header_count(struct pt_npu_token *token)
 static bool check_count(struct pt_npu_token *token, const char *fact, const char *what,
                         const struct pt_npu_count *count)
 {
-    if (fact && count->expected)
+    if (count->expected)
         pt_witness_text(
             pt_add_fact(token->pack, fact), what,
             pt_arena_format(&token->pack->arena, "%" PRIu64 "/%" PRIu64, count->found, count->expected));
