@@ -1,7 +1,6 @@
 /* People convert a model to be rid of its pickles, so an export looks into each one that it would copy. */
 #include "base/archive/zip_record.h"
 #include "formats/checkpoint/checkpoint.h"
-#include "formats/files/paths.h"
 #include "formats/files/sides.h"
 
 static bool is_pickle(const struct pt_format *reader, const char *name, const struct pt_file_ends *ends)

@@ -4,7 +4,6 @@
 
 #include "formats/gguf/edits.h"
 #include "formats/gguf/head_keys.h"
-#include "formats/tokenizer/llama_cpp.h"
 
 #define TYPES "tokenizer.ggml.token_type"
 

@@ -5,7 +5,6 @@
 #include "formats/gguf/head_keys.h"
 #include "formats/model/account.h"
 #include "formats/model/projector.h"
-#include "geometry/description/catalogue.h"
 
 static bool is_replaced(const struct pt_export_options *options, struct pt_gguf_string key)
 {

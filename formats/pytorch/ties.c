@@ -2,7 +2,6 @@
  * others again as it loads. Only that one is kept here too, so that the two forms have one content id. */
 #include "formats/files/sides.h"
 #include "formats/pytorch/pytorch.h"
-#include "geometry/codecs/codec.h"
 
 static bool are_one_tensor(const struct pt_pack *pack, const struct pt_tensor *a, const struct pt_tensor *b)
 {

@@ -1,7 +1,5 @@
 /* The plan of a folder that transformers loads: weights, config and tokenizer. */
-#include <stdio.h>
 
-#include "formats/checkpoint/checkpoint.h"
 #include "formats/model/account.h"
 #include "formats/model/config.h"
 #include "formats/model/config_tree.h"
