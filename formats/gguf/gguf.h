@@ -13,28 +13,37 @@
 extern const struct pt_format pt_gguf_format;
 extern const struct pt_writer pt_gguf_writer;
 
+/* source_keys.c */
+
 bool pt_gguf_load_config(const struct pt_pack *pack, struct pt_config *config);
 bool pt_gguf_describe_keys(const struct pt_pack *pack, cJSON *object, struct pt_arena *arena);
 bool pt_gguf_is_label(const cJSON *object, const char *key, const cJSON *value);
 /* For a GGUF source: the keys of its first part. Free them in either case. */
 bool pt_load_gguf_keys(const struct pt_pack *pack, struct pt_gguf_keys *keys);
-/* The full name of a key under the architecture. */
-struct pt_rule_name pt_architecture_key(const char *architecture, const char *key);
 /* Adds each key but the tokenizer's to an object. */
 bool pt_list_gguf_keys(const struct pt_gguf_keys *keys, cJSON *object);
 
+/* config.c and rope_from_keys.c */
+
+/* The full name of a key under the architecture. */
+struct pt_rule_name pt_architecture_key(const char *architecture, const char *key);
 void pt_rebuild_from_gguf(const struct pt_rebuild *rebuild);
 /* A finite number above 0 under the architecture; else 0. */
 double pt_architecture_number(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys,
                               const char *key);
 void pt_rebuild_rope_from_gguf(const struct pt_rebuild *rebuild, const struct pt_gguf_keys *keys);
 
-/* Adds llama.cpp's keys for what a Gemma 3 of Ollama's states otherwise, or leaves to Ollama's defaults. */
+/* account_keys.c */
+
+/* Ollama's Gemma 3 files give some settings other names, or leave them out. Adds llama.cpp's keys for those.
+ */
 void pt_translate_ollama_keys(const struct pt_weights *weights, struct pt_gguf_keys *keys);
 /* Refuses the keys that a config cannot state. */
 void pt_account_for_keys(struct pt_plan *plan, const struct pt_gguf_keys *keys);
 /* Refuses a file with these keys and the plan's targets if llama.cpp would not load it. */
 void pt_check_gguf_loads(const struct pt_plan *plan, const struct pt_gguf_keys *keys);
+
+/* tokenizer_to_keys.c and tokenizer_from_keys.c */
 
 /* Adds the tokenizer.* keys, chat templates included, from the pack's side files. Put general.name first:
  * llama.cpp reads a rule of the tokenizer from it, so it may be changed. A refusal that leaves the keys
@@ -66,7 +75,7 @@ void pt_read_projector_keys(const struct pt_plan *plan, cJSON *config);
 
 /* new_tokenizer.c */
 
-/* All under tokenizer. but the count of token types, which is that of a tensor's rows. */
+/* True for every tokenizer.* key but token_type_count, which counts the rows of a tensor. */
 bool pt_is_tokenizer_key(struct pt_gguf_string key);
 
 /* adapter.c */
@@ -88,7 +97,7 @@ bool pt_want_types(struct pt_plan *plan, const struct pt_gguf_keys *keys);
 
 /* tokenizer_files.c */
 
-/* `pre` is NULL for SentencePiece. The keys give the architecture and the chat templates. */
+/* Only byte-level BPE has a `pre`. The keys give the architecture and the chat templates. */
 bool pt_write_tokenizer_files(struct pt_vocabulary *vocabulary, const struct pt_pre_tokenizer *pre,
                               const struct pt_gguf_keys *keys, pt_made_files *files);
 

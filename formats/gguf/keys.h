@@ -59,6 +59,7 @@ bool pt_gguf_read_keys(struct pt_gguf_keys *keys, const struct pt_file *file,
                        const struct pt_gguf_header *header);
 
 struct pt_gguf_value pt_gguf_key_at(const struct pt_gguf_keys *keys, size_t index);
+/* Overwrites `value` even if there is no such key. */
 bool pt_gguf_find(const struct pt_gguf_keys *keys, const char *name, struct pt_gguf_value *value);
 #define pt_gguf_has(keys, name) pt_gguf_find(keys, name, &(struct pt_gguf_value){0})
 /* These take the next item. False if none is left, or it is of another kind; a bool is a number. */

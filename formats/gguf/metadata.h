@@ -20,7 +20,7 @@ void pt_write_model_keys(const struct pt_metadata *metadata);
 /* The publisher's defaults, from generation_config.json. */
 void pt_write_sampling_keys(struct pt_plan *plan, struct pt_gguf_keys *keys);
 
-/* What its two files share. */
+/* What metadata.c and rope_to_keys.c share. Each `key` is under the architecture. */
 
 void pt_metadata_count(const struct pt_metadata *metadata, const char *key, double count);
 void pt_metadata_real(const struct pt_metadata *metadata, const char *key, double real);

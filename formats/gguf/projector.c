@@ -5,7 +5,7 @@
 #include "formats/gguf/metadata.h"
 #include "formats/model/edits.h"
 
-/* By these a reader knows whose it is. */
+/* The name and the licence tell a reader which model the projector belongs to. */
 static void copy_labels(struct pt_gguf_keys *keys, const struct pt_gguf_keys *of_model)
 {
     for (size_t i = 0; i < of_model->starts.count; i++) {

@@ -81,7 +81,7 @@ static bool is_named_for_f32(const char *name)
     return pt_matches_any(name, patterns);
 }
 
-/* A head that an adapter unties lies in none. */
+/* A head that an adapter unties lies in no segment, and counts as stored verbatim. */
 static const struct pt_segment *stored_segment(const struct pt_pack *pack, const struct pt_tensor *tensor)
 {
     static const struct pt_segment verbatim = {.layout = PT_LAYOUT_VERBATIM};

@@ -61,10 +61,12 @@ const cJSON *pt_npu_setting(const struct pt_npu *npu, const char *key);
 void pt_npu_witness(struct pt_npu *npu, enum pt_npu_dim dim, const char *witness, uint64_t value);
 /* Adds the graph's and the embedding's witnesses, then the defaults. */
 void pt_npu_complete_dims(struct pt_npu *npu);
-/* Whether the layout can be derived: none is in conflict or, reported here, missing. */
+/* Whether the layout can be derived: no dimension is in conflict or missing. Reports those that are missing.
+ */
 bool pt_npu_dims_suffice(const struct pt_npu *npu);
-/* Reports the conflicts and, where the family is known, checks the indexed tensors by its rules. */
+/* Reports each dimension whose witnesses disagree. */
 void pt_npu_settle_dims(struct pt_npu *npu);
+/* For an indexed pack: checks the tensors by the rules of its family, if that is known. */
 void pt_npu_check_family(struct pt_npu *npu);
 
 /* metadata.c */
@@ -124,21 +126,23 @@ struct pt_tensor *pt_npu_tensor(const struct pt_npu *npu, const char *name);
 /* Whether a file of that name holds the weights once more, for another phase or runtime. */
 bool pt_npu_is_second_copy(const char *name);
 
+/* reader.c */
+
 extern const struct pt_format pt_npu_format;
+
+/* config.c and rope_from_table.c */
 
 struct pt_rebuild;
 void pt_rebuild_from_npu(const struct pt_rebuild *rebuild);
 /* From the graph's table of cosines. False if it has one that fits nothing known. */
 bool pt_rebuild_rope_from_table(const struct pt_rebuild *rebuild, const struct pt_graph *graph);
 
-/* names.c */
-
-/* All of these take and give NULL when memory has run out. */
+/* names.c. Those with an arena give NULL if memory runs out, and pass on a `name` that is NULL. */
 
 /* Whether an initializer's name is that of a quantised matrix's codes. */
 bool pt_is_codes_name(const char *name);
 bool pt_is_scales_name(const char *name);
-/* Its companion: "scales" or "zeros". */
+/* The name of the scales, or of the zero points, that go with those codes. */
 const char *pt_companion_name(const char *codes, bool zeros, struct pt_arena *arena);
 /* The module that a matrix's initializer or node belongs to: "model.layers.0.attn.o_proj" */
 const char *pt_module_name(const char *name, struct pt_arena *arena);

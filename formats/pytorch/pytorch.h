@@ -31,9 +31,9 @@ bool pt_read_torch_legacy(struct pt_torch_file *torch);
 bool pt_settle_storages(struct pt_torch_file *torch);
 /* The mentions of a key, which follow each other; NULL if there is none. */
 struct pt_storage *const *pt_find_storage(const struct pt_torch_file *torch, const char *key, size_t *count);
-/* Places all of them. */
+/* Sets the offset in every mention of the key. */
 void pt_place_storage(const struct pt_torch_file *torch, const char *key, uint64_t offset);
-/* False, with the first reported, if one has no place. */
+/* Fails on the first storage that has no offset. */
 bool pt_check_storages_placed(const struct pt_torch_file *torch);
 /* The name under which the file's root has a tensor in that storage; else NULL. */
 const char *pt_tensor_in_storage(const struct pt_torch_file *torch, const char *key);
@@ -61,7 +61,7 @@ bool pt_drop_tied_names(struct pt_pack *pack);
 /* Whether the name is that of a slice for which an earlier file of the folder stands. */
 bool pt_is_later_slice(const struct pt_folder *folder, const char *name);
 bool pt_is_named_as_slice(const struct pt_folder *folder, const char *name);
-/* Both report `model-slice`. */
+/* These report a file that holds one slice of a model, as its name or its tensors' shapes show. */
 void pt_check_slice_name(const struct pt_folder *folder, const char *name, struct pt_findings *findings);
 void pt_check_slice_shapes(const struct pt_pack *pack);
 

@@ -44,7 +44,7 @@ static void open_sequence(struct pt_json_writer *json, const char *stage, const 
     pt_json_open_array(json, list);
 }
 
-static void close_sequence(struct pt_json_writer *json)
+static void close_array_and_object(struct pt_json_writer *json)
 {
     pt_json_close_array(json);
     pt_json_close_object(json);
@@ -89,7 +89,7 @@ static void put_byte_level_stages(struct pt_json_writer *json, struct pt_splitti
     open_sequence(json, "pre_tokenizer", "pretokenizers");
     for (size_t i = 0; i < splitting.count; i++)
         put_split_step(json, &splitting.steps[i]);
-    close_sequence(json);
+    close_array_and_object(json);
     put_byte_level(json, "decoder", false);
 }
 
@@ -137,7 +137,7 @@ static void put_unigram_stages(struct pt_json_writer *json, const struct pt_voca
     } else if (vocabulary->adds_space) {
         pt_put_quoted_json(json, "{'type':'Prepend','prepend':'" PT_SPACE_MARK "'}");
     }
-    close_sequence(json);
+    close_array_and_object(json);
     /* Where it changes no id, the split tells callers which word a token belongs to. */
     put_metaspace(json, "pre_tokenizer", vocabulary->trims_spaces, !pt_has_token_across_words(vocabulary));
     put_metaspace(json, "decoder", vocabulary->trims_spaces || vocabulary->adds_space, true);
@@ -151,14 +151,14 @@ static void put_sentencepiece_stages(struct pt_json_writer *json, bool adds_spac
     if (adds_space)
         pt_put_quoted_json(json, "{'type':'Prepend','prepend':'" PT_SPACE_MARK "'}");
     pt_put_quoted_json(json, "{'type':'Replace','pattern':{'String':' '},'content':'" PT_SPACE_MARK "'}");
-    close_sequence(json);
+    close_array_and_object(json);
     pt_put_quoted_json(json, "'pre_tokenizer':null");
     open_sequence(json, "decoder", "decoders");
     pt_put_quoted_json(json, "{'type':'Replace','pattern':{'String':'" PT_SPACE_MARK "'},'content':' '}");
     pt_put_quoted_json(json, "{'type':'ByteFallback'},{'type':'Fuse'}");
     if (adds_space)
         pt_put_quoted_json(json, "{'type':'Strip','content':' ','start':1,'stop':0}");
-    close_sequence(json);
+    close_array_and_object(json);
 }
 
 static void put_template_item(struct pt_json_writer *json, const char *kind, const char *id,
@@ -200,7 +200,7 @@ static void put_template_token(struct pt_json_writer *json, const struct pt_voca
     pt_json_put_counts(json, "ids", &(uint64_t){(uint64_t)vocabulary->roles[role]}, 1);
     pt_json_open_array(json, "tokens");
     pt_json_put_string(json, NULL, text);
-    close_sequence(json);
+    close_array_and_object(json);
 }
 
 static void put_post_processor(struct pt_json_writer *json, const struct pt_vocabulary *vocabulary)
@@ -277,7 +277,7 @@ static void put_unigram(struct pt_json_writer *json, const struct pt_vocabulary 
         put_score(json, pt_is_added(token) ? 0 : (double)token->score);
         pt_json_close_array(json);
     }
-    close_sequence(json);
+    close_array_and_object(json);
 }
 
 static void put_bpe(struct pt_json_writer *json, const struct pt_vocabulary *vocabulary,
@@ -297,7 +297,7 @@ static void put_bpe(struct pt_json_writer *json, const struct pt_vocabulary *voc
         pt_json_put_string(json, NULL, vocabulary->merges.items[i].right);
         pt_json_close_array(json);
     }
-    close_sequence(json);
+    close_array_and_object(json);
 }
 
 void pt_put_tokenizer_json(struct pt_json_writer *json, const struct pt_vocabulary *vocabulary,

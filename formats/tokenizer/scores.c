@@ -14,7 +14,6 @@ static int64_t find_byte_piece(const struct pt_vocabulary *vocabulary, unsigned 
     return pt_find_token(vocabulary, text);
 }
 
-/* An ASCII character that is a token needs none. */
 unsigned pt_count_byte_pieces(const struct pt_vocabulary *vocabulary)
 {
     unsigned count = 0;

@@ -140,7 +140,7 @@ void pt_scores_from_merges(struct pt_vocabulary *vocabulary);
 /* `problem` says why no list of merges gives the same ids, or is NULL. */
 bool pt_merges_from_scores(struct pt_vocabulary *vocabulary, const char **problem);
 
-/* How many of the 256 tokens <0xNN> there are. */
+/* How many of the 256 bytes have a token: <0xNN>, or the character itself if it is ASCII. */
 unsigned pt_count_byte_pieces(const struct pt_vocabulary *vocabulary);
 
 #endif

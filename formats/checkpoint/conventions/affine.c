@@ -340,9 +340,8 @@ void pt_take_qweight(const struct pt_module *module)
             pt_shape_text(matrix.scales->shape).text, pt_shape_text(matrix.codes->shape).text);
 }
 
-/* compressed-tensors. For widths that do not divide 32, older releases leave the end of each word empty. */
-
-/* Of the widths in `widths`, the one that gives the codes' column count, or 0 if none or several do. */
+/* Of the widths in `widths`, the one that gives the codes' column count, or 0 if none or several do. For
+ * widths that do not divide 32, `older` releases of compressed-tensors leave the end of each word empty. */
 static unsigned find_width(const struct matrix *matrix, unsigned widths, bool older, unsigned *per_word)
 {
     unsigned found = 0;

@@ -1,4 +1,4 @@
-/* Quantised safetensors: several stored tensors of one module that together are one weight. The tensors
+/* Quantised checkpoints: several stored tensors of one module that together are one weight. The tensors
  * decide which convention a module follows, and the config is a witness. */
 #ifndef PT_FORMATS_CHECKPOINT_CONVENTIONS_CONVENTIONS_H
 #define PT_FORMATS_CHECKPOINT_CONVENTIONS_CONVENTIONS_H
@@ -11,6 +11,9 @@
  * unreadable. `may_be_padded` tells whether the quantiser pads its tensors. */
 bool pt_apply_conventions(struct pt_pack *pack, const struct pt_source *source,
                           const struct pt_config *config, bool *may_be_padded);
+/* Whether packtool knows what a quant_method does to a model. */
+bool pt_is_known_method(const char *name);
+
 /* effects.c. `own` is the quantiser's own file, and may be empty. */
 
 /* What follows the root of the quantisation settings in a path; NULL for any other path. */
@@ -22,10 +25,7 @@ const char *pt_find_unknown_quant_key(const struct pt_config *config, const stru
 /* Reports weights that only their producer's runtime runs correctly, as it rotates or shifts them. */
 void pt_check_own_runtime(const struct pt_pack *pack, const struct pt_config *config,
                           const struct pt_config *own);
-/* The same for a container, and reports one whose codes were read as its source's settings do not say. */
+/* The same for a container. Also reports one whose import did not apply a quantisation setting. */
 void pt_check_container_reading(const struct pt_pack *pack);
-
-/* Whether packtool knows what a quant_method does to a model. */
-bool pt_is_known_method(const char *name);
 
 #endif
