@@ -35,8 +35,7 @@ void pt_rebuild_rope_from_gguf(const struct pt_rebuild *rebuild, const struct pt
 
 /* account_keys.c */
 
-/* Ollama's Gemma 3 files give some settings other names, or leave them out. Adds llama.cpp's keys for those.
- */
+/* Ollama's Gemma 3 files rename some settings, or leave them out. Adds llama.cpp's keys for those. */
 void pt_translate_ollama_keys(const struct pt_weights *weights, struct pt_gguf_keys *keys);
 /* Refuses the keys that a config cannot state. */
 void pt_account_for_keys(struct pt_plan *plan, const struct pt_gguf_keys *keys);

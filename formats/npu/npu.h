@@ -61,8 +61,7 @@ const cJSON *pt_npu_setting(const struct pt_npu *npu, const char *key);
 void pt_npu_witness(struct pt_npu *npu, enum pt_npu_dim dim, const char *witness, uint64_t value);
 /* Adds the graph's and the embedding's witnesses, then the defaults. */
 void pt_npu_complete_dims(struct pt_npu *npu);
-/* Whether the layout can be derived: no dimension is in conflict or missing. Reports those that are missing.
- */
+/* Whether the layout can be derived: no dimension is in conflict or missing. Reports missing ones. */
 bool pt_npu_dims_suffice(const struct pt_npu *npu);
 /* Reports each dimension whose witnesses disagree. */
 void pt_npu_settle_dims(struct pt_npu *npu);

@@ -1,5 +1,4 @@
 /* The plan of a folder that transformers loads: weights, config and tokenizer. */
-
 #include "formats/model/account.h"
 #include "formats/model/config.h"
 #include "formats/model/config_tree.h"
