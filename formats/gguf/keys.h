@@ -6,6 +6,8 @@
 #include "base/memory.h"
 #include "base/text.h"
 
+#define PT_TOKENS_KEY "tokenizer.ggml.tokens"
+#define PT_PRE_KEY "tokenizer.ggml.pre"
 #define PT_TEMPLATE_KEY "tokenizer.chat_template"
 
 enum pt_gguf_kind {
@@ -51,10 +53,13 @@ struct pt_gguf_value {
 
 void pt_gguf_keys_free(struct pt_gguf_keys *keys);
 
-/* Adds the keys that lie between the cursor and `end`, in a header that pt_gguf_read_header() accepted. */
-bool pt_gguf_read_keys(struct pt_gguf_keys *keys, struct pt_cursor *cursor, uint64_t end, uint32_t version);
+struct pt_gguf_header;
+/* Adds the keys of a file whose header pt_gguf_read_header() accepted. */
+bool pt_gguf_read_keys(struct pt_gguf_keys *keys, const struct pt_file *file,
+                       const struct pt_gguf_header *header);
 
 struct pt_gguf_value pt_gguf_key_at(const struct pt_gguf_keys *keys, size_t index);
+/* Overwrites `value` even if there is no such key. */
 bool pt_gguf_find(const struct pt_gguf_keys *keys, const char *name, struct pt_gguf_value *value);
 #define pt_gguf_has(keys, name) pt_gguf_find(keys, name, &(struct pt_gguf_value){0})
 /* These take the next item. False if none is left, or it is of another kind; a bool is a number. */
@@ -65,10 +70,11 @@ bool pt_gguf_get_number(const struct pt_gguf_keys *keys, const char *name, doubl
 bool pt_gguf_get_string(const struct pt_gguf_keys *keys, const char *name, struct pt_gguf_string *string);
 bool pt_gguf_string_is(struct pt_gguf_string string, const char *text);
 bool pt_gguf_string_starts(struct pt_gguf_string string, const char *prefix);
+/* Whether it is UTF-8 with no NUL. */
+bool pt_gguf_string_is_text(struct pt_gguf_string string);
 /* A copy with a NUL after it. */
 char *pt_copy_gguf_string(struct pt_arena *arena, struct pt_gguf_string string);
 
-#define PT_TOKENS_KEY "tokenizer.ggml.tokens"
 /* The first id with that text, or -1. */
 int64_t pt_gguf_token_id(const struct pt_gguf_keys *keys, const char *text);
 
@@ -86,5 +92,6 @@ void pt_gguf_put_string(struct pt_gguf_keys *keys, const char *name, const char 
 void pt_gguf_put_array(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind, uint64_t count);
 void pt_gguf_append_number(struct pt_text *bytes, enum pt_gguf_kind kind, double number);
 void pt_gguf_append_string(struct pt_text *bytes, const char *data, size_t size);
+void pt_gguf_append_text(struct pt_text *bytes, const char *text);
 
 #endif
