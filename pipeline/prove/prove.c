@@ -187,7 +187,6 @@ static void conclude_segment(struct pass *pass, const struct pt_segment *segment
         proof->values_compared += seen->compared;
         pt_report_sanity(pass->pack, tensor, seen, proof);
     }
-    pt_report_untrained(pass->pack, proof);
 }
 
 /* Nothing that the GPU compared is counted, so the proof is the one that the CPU alone gives. */
@@ -256,6 +255,8 @@ static bool run_pass(struct pass *pass)
         return false;
     for (size_t i = 0; i < count; i++)
         conclude_segment(pass, &segments[i]);
+    if (!only && !proof->digest_faults)
+        pt_report_untrained(pack, proof);
     if (!only && !proof->digest_faults &&
         !pt_check_zero_runs(pack, pass->run, pass->zero_suspects, &proof->origin, &proof->zero_runs))
         return false;

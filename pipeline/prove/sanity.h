@@ -7,9 +7,9 @@
 
 bool pt_is_matrix_of_weights(const struct pt_tensor *tensor);
 /* Also adds to the proof's counts. */
-/* Once every tensor has been reported on. */
-void pt_report_untrained(const struct pt_pack *pack, const struct pt_proof *proof);
 void pt_report_sanity(const struct pt_pack *pack, const struct pt_tensor *tensor,
                       const struct pt_observations *seen, struct pt_proof *proof);
+/* Reports an adapter whose every B is zero. Call it once pt_report_sanity() has seen every tensor. */
+void pt_report_untrained(const struct pt_pack *pack, const struct pt_proof *proof);
 
 #endif

@@ -145,6 +145,16 @@ TEST(a_factor_may_be_untrained_but_not_all_of_them)
     expect_refused(merge(&lora, "--strict"), 1, "all-zero", "every B is nothing but zeros");
 }
 
+TEST(an_untrained_factor_may_come_before_the_trained_ones)
+{
+    struct lora lora = usual_lora();
+    struct tensor *first = find_tensor(&lora.adapter, B_OF_QUERY);
+    memset(first->data, 0, first->size);
+    add_tensor(&lora.adapter, PEFT "model.layers.0.mlp.up_proj.lora_A.weight", "F32", SHAPE(3, 96));
+    add_tensor(&lora.adapter, PEFT "model.layers.0.mlp.up_proj.lora_B.weight", "F32", SHAPE(160, 3));
+    expect_written(merge(&lora, "--strict"));
+}
+
 TEST(a_description_gives_the_names_that_modules_have_in_memory)
 {
     struct model base = toy_model();
@@ -377,6 +387,7 @@ TEST(the_base_is_found_where_peft_finds_it)
 RUN(CASE(an_option_is_implemented_or_named), CASE(each_tensor_has_its_place_or_is_named),
     CASE(all_faults_are_named_in_one_run), CASE(values_that_cannot_be_merged_are_refused),
     CASE(a_factor_may_be_untrained_but_not_all_of_them),
+    CASE(an_untrained_factor_may_come_before_the_trained_ones),
     CASE(a_description_gives_the_names_that_modules_have_in_memory),
     CASE(a_head_that_no_rule_describes_may_be_tied), CASE(a_name_shows_another_base_of_the_same_shapes),
     CASE(each_pack_must_be_what_its_place_says), CASE(the_file_has_each_modules_scale),
