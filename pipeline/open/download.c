@@ -111,18 +111,13 @@ static bool find_in_clone(struct pt_download *download, const char *up, const ch
 /* The nearest counts. */
 static bool find_record(struct pt_download *download, struct pt_arena *arena)
 {
-    const char *where = download->where + strspn(download->where, "/");
-    const char *path = pt_arena_format(arena, "%s%s", where, !*where || pt_ends_with(where, "/") ? "" : "/");
-    const char *down = path ? path + strlen(path) : NULL;
-    for (const char *up = ""; up && down; up = pt_arena_format(arena, "%s../", up)) {
-        if (find_in_cache(download, up, down, arena) || find_in_local_dir(download, up, down, arena) ||
-            find_in_clone(download, up, down, arena))
+    struct pt_ancestor at;
+    for (bool more = pt_first_ancestor(&at, download->where, arena); more;
+         more = pt_next_ancestor(&at, arena)) {
+        if (find_in_cache(download, at.up, at.down, arena) ||
+            find_in_local_dir(download, at.up, at.down, arena) ||
+            find_in_clone(download, at.up, at.down, arena))
             return true;
-        if (down == path)
-            break;
-        do
-            down--;
-        while (down > path && down[-1] != '/');
     }
     return false;
 }

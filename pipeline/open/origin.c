@@ -26,15 +26,32 @@ const char *pt_keeper_text(enum pt_keeper keeper)
     return keepers[keeper].text;
 }
 
+bool pt_first_ancestor(struct pt_ancestor *ancestor, const char *where, struct pt_arena *arena)
+{
+    where += strspn(where, "/");
+    const char *whole = pt_arena_format(arena, "%s%s", where, !*where || pt_ends_with(where, "/") ? "" : "/");
+    *ancestor = (struct pt_ancestor){"", whole ? whole + strlen(whole) : NULL, whole};
+    return whole != NULL;
+}
+
+bool pt_next_ancestor(struct pt_ancestor *ancestor, struct pt_arena *arena)
+{
+    if (ancestor->down == ancestor->whole)
+        return false;
+    do
+        ancestor->down--;
+    while (ancestor->down > ancestor->whole && ancestor->down[-1] != '/');
+    ancestor->up = pt_arena_format(arena, "%s../", ancestor->up);
+    return ancestor->up != NULL;
+}
+
 struct lookup {
     const struct pt_folder *folder;
     const struct pt_file *files;
     struct pt_origin_record *records;
     size_t count;
     struct pt_arena *arena;
-    /* A folder at or above the pack's: the way there from the pack's, and the way back. Each is empty or ends
-     * with a slash. */
-    const char *up, *down;
+    struct pt_ancestor ancestor; /* whose records are being read */
 };
 
 struct pt_origin_record pt_record_of_etag(const char *etag, enum pt_keeper keeper)
@@ -83,8 +100,8 @@ struct pt_local_dir_record pt_read_local_dir_record(const struct pt_folder *fold
 static struct pt_origin_record record_of_metadata(const struct lookup *lookup, const char *home,
                                                   const struct pt_file *file)
 {
-    const char *name = pt_arena_format(lookup->arena, "%s%s/%s%s" PT_METADATA_SUFFIX, lookup->up, home,
-                                       lookup->down, file->name);
+    const char *name = pt_arena_format(lookup->arena, "%s%s/%s%s" PT_METADATA_SUFFIX, lookup->ancestor.up,
+                                       home, lookup->ancestor.down, file->name);
     struct pt_local_dir_record metadata = pt_read_local_dir_record(lookup->folder, name, lookup->arena);
     struct pt_origin_record record = pt_record_of_etag(metadata.etag, PT_KEEPER_LOCAL_DIR);
     /* huggingface_hub drops the record of a younger file. We keep it: copying makes a file younger too. */
@@ -95,7 +112,7 @@ static struct pt_origin_record record_of_metadata(const struct lookup *lookup, c
 static void read_local_dir(const struct lookup *lookup)
 {
     for (const char *const *home = pt_download_folders; *home; home++) {
-        if (pt_look_in(lookup->folder, lookup->up, *home, lookup->arena).kind != PT_ENTRY_FOLDER)
+        if (pt_look_in(lookup->folder, lookup->ancestor.up, *home, lookup->arena).kind != PT_ENTRY_FOLDER)
             continue;
         for (size_t i = 0; i < lookup->count; i++) {
             if (!lookup->records[i].kind)
@@ -108,11 +125,11 @@ static void read_local_dir(const struct lookup *lookup)
  */
 static void read_tree(const struct lookup *lookup)
 {
-    const char *commit = pt_after_prefix(lookup->down, "snapshots/");
+    const char *commit = pt_after_prefix(lookup->ancestor.down, "snapshots/");
     const char *inner = commit ? strchr(commit, '/') : NULL;
-    const char *name =
-        inner ? pt_arena_format(lookup->arena, "%strees/%.*s.json", lookup->up, (int)(inner - commit), commit)
-              : NULL;
+    const char *name = inner ? pt_arena_format(lookup->arena, "%strees/%.*s.json", lookup->ancestor.up,
+                                               (int)(inner - commit), commit)
+                             : NULL;
     if (!name || pt_folder_look(lookup->folder, name).kind != PT_ENTRY_FILE)
         return;
     struct pt_findings *findings = lookup->arena->findings;
@@ -145,12 +162,12 @@ static bool is_pointer(const struct pt_file *file, struct pt_findings *findings)
 static void read_clone(const struct lookup *lookup)
 {
     struct pt_git_clone clone;
-    bool is_clone = pt_git_clone_open(&clone, lookup->folder, lookup->up, lookup->arena);
+    bool is_clone = pt_git_clone_open(&clone, lookup->folder, lookup->ancestor.up, lookup->arena);
     for (size_t i = 0; is_clone && i < lookup->count; i++) {
         const struct pt_file *file = &lookup->files[i];
         if (lookup->records[i].kind || is_pointer(file, lookup->arena->findings))
             continue;
-        const char *path = pt_arena_format(lookup->arena, "%s%s", lookup->down, file->name);
+        const char *path = pt_arena_format(lookup->arena, "%s%s", lookup->ancestor.down, file->name);
         if (path)
             lookup->records[i] = pt_git_record(&clone, path, file->size, lookup->arena);
     }
@@ -173,23 +190,11 @@ static void look_up(struct lookup lookup, const char *where)
         lookup.records[i] = lookup.files[i].listed_digest
                                 ? pt_record_of_etag(lookup.files[i].listed_digest, PT_KEEPER_HUB)
                                 : record_of_blob(&lookup, lookup.files[i].name);
-    where += strspn(where, "/");
-    const char *path =
-        pt_arena_format(lookup.arena, "%s%s", where, !*where || pt_ends_with(where, "/") ? "" : "/");
-    if (!path)
-        return;
-    lookup.up = "";
-    lookup.down = path + strlen(path);
-    while (lookup.up && lacks_a_record(&lookup)) {
+    for (bool more = pt_first_ancestor(&lookup.ancestor, where, lookup.arena);
+         more && lacks_a_record(&lookup); more = pt_next_ancestor(&lookup.ancestor, lookup.arena)) {
         read_local_dir(&lookup);
         read_tree(&lookup);
         read_clone(&lookup);
-        if (lookup.down == path)
-            break;
-        do
-            lookup.down--;
-        while (lookup.down > path && lookup.down[-1] != '/');
-        lookup.up = pt_arena_format(lookup.arena, "%s../", lookup.up);
     }
 }
 

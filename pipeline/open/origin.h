@@ -44,6 +44,18 @@ static inline bool pt_was_written_after(const struct pt_file *file, double secon
     return seconds > 0 && (double)file->modified.tv_sec + (double)file->modified.tv_nsec / 1e9 > seconds + 1;
 }
 
+/* A download's records lie in a pack's folder or in one above it. This is one of those folders. */
+struct pt_ancestor {
+    /* The way there from the pack's folder, and the way back. Each is empty or ends with a slash. */
+    const char *up, *down;
+    const char *whole; /* the way down from the top, of which `down` is the end */
+};
+
+/* Starts at the folder `where` itself; see pt_find_origin(). False if memory ran out. */
+bool pt_first_ancestor(struct pt_ancestor *ancestor, const char *where, struct pt_arena *arena);
+/* Goes one folder up. False at the top, or if memory ran out. */
+bool pt_next_ancestor(struct pt_ancestor *ancestor, struct pt_arena *arena);
+
 /* Sets the origin of a pack that was read from `folder`. `where` is that folder's path without links, from
  * the root or from the top of its archive: the records may lie in a folder above it. */
 void pt_find_origin(struct pt_pack *pack, const struct pt_folder *folder, const char *where, bool skip);
