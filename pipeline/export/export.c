@@ -21,14 +21,20 @@ struct landing {
     struct pt_file *files;
 };
 
-static bool add_input(struct pt_destination *destination, const struct pt_file *file, struct pt_arena *arena)
+/* What the export reads besides its pack. */
+static bool add_other_inputs(struct pt_plan *plan, struct pt_destination *destination)
 {
-    struct pt_file *inputs = pt_arena_alloc(arena, destination->input_count + 1, sizeof *inputs);
-    if (!inputs)
-        return false;
-    destination->inputs = memcpy(inputs, destination->inputs, destination->input_count * sizeof *inputs);
-    inputs[destination->input_count++] = *file;
-    return true;
+    const struct pt_export_options *options = &plan->options;
+    const struct pt_replacement *replacement = plan->replacement;
+    const struct pt_pack *others[] = {options->projector, options->second_pack};
+    struct pt_arena *arena = &plan->arena;
+    bool ok = (!options->imatrix || pt_add_inputs(destination, &options->imatrix->file, 1, arena)) &&
+              (!replacement ||
+               pt_add_inputs(destination, replacement->inputs.items, replacement->inputs.count, arena));
+    for (size_t i = 0; ok && i < PT_COUNT(others); i++)
+        ok = !others[i] ||
+             pt_add_inputs(destination, others[i]->map.files.items, others[i]->map.files.count, arena);
+    return ok;
 }
 
 /* The parts of a split file go beside the name that was given. */
@@ -41,20 +47,8 @@ static bool find_landing(struct pt_plan *plan, struct landing *landing)
         pt_destination_for(plan->pack, is_one_file(plan) ? options->path : folder, options->force);
     landing->destination.among_others = options->writer->extension && !is_one_file(plan);
     landing->files = pt_arena_alloc(&plan->arena, plan->files.count, sizeof *landing->files);
-    if (!folder || !landing->files ||
-        (options->imatrix && !add_input(&landing->destination, &options->imatrix->file, &plan->arena)))
+    if (!folder || !landing->files || !add_other_inputs(plan, &landing->destination))
         return false;
-    for (size_t i = 0; plan->replacement && i < plan->replacement->inputs.count; i++) {
-        if (!add_input(&landing->destination, &plan->replacement->inputs.items[i], &plan->arena))
-            return false;
-    }
-    const struct pt_pack *others[] = {options->projector, options->second_pack};
-    for (const struct pt_pack **other = others; other < others + PT_COUNT(others); other++) {
-        for (size_t i = 0; *other && i < (*other)->map.files.count; i++) {
-            if (!add_input(&landing->destination, &(*other)->map.files.items[i], &plan->arena))
-                return false;
-        }
-    }
     for (size_t i = 0; i < plan->files.count; i++)
         landing->files[i] =
             (struct pt_file){.name = plan->files.items[i].name, .size = plan->files.items[i].size};

@@ -12,6 +12,21 @@ struct pt_destination pt_destination_for(const struct pt_pack *pack, const char 
     return (struct pt_destination){path, force, pack->map.files.items, .input_count = pack->map.files.count};
 }
 
+bool pt_add_inputs(struct pt_destination *destination, const struct pt_file *files, size_t count,
+                   struct pt_arena *arena)
+{
+    if (count == 0)
+        return true;
+    struct pt_file *inputs = pt_arena_alloc(arena, destination->input_count + count, sizeof *inputs);
+    if (!inputs)
+        return false;
+    memcpy(inputs, destination->inputs, destination->input_count * sizeof *inputs);
+    memcpy(inputs + destination->input_count, files, count * sizeof *inputs);
+    destination->inputs = inputs;
+    destination->input_count += count;
+    return true;
+}
+
 bool pt_check_sources_unchanged(const struct pt_pack *pack)
 {
     bool ok = true;

@@ -21,6 +21,9 @@ bool pt_restore_pack(const struct pt_pack *pack, const struct pt_run *run, const
 
 /* A destination that may not replace any of the pack's files. */
 struct pt_destination pt_destination_for(const struct pt_pack *pack, const char *path, bool force);
+/* Nor may it replace these. The arena must outlive the destination. */
+bool pt_add_inputs(struct pt_destination *destination, const struct pt_file *files, size_t count,
+                   struct pt_arena *arena);
 /* Fails if a file of the pack was written since it was opened. */
 bool pt_check_sources_unchanged(const struct pt_pack *pack);
 

@@ -205,16 +205,9 @@ static bool open_output(struct pt_vector_job *job)
 {
     struct pt_destination destination =
         pt_destination_for(job->pack, job->request.output, job->request.force);
-    struct pt_file *inputs = pt_arena_alloc(&job->scratch, destination.input_count + 2, sizeof *inputs);
-    if (!inputs)
-        return false;
-    memcpy(inputs, destination.inputs, destination.input_count * sizeof *inputs);
-    if (job->input.open)
-        inputs[destination.input_count++] = job->input.file;
-    if (job->check.open)
-        inputs[destination.input_count++] = job->check.file;
-    destination.inputs = inputs;
-    return pt_output_file_open(&job->output, destination, job->findings);
+    return (!job->input.open || pt_add_inputs(&destination, &job->input.file, 1, &job->scratch)) &&
+           (!job->check.open || pt_add_inputs(&destination, &job->check.file, 1, &job->scratch)) &&
+           pt_output_file_open(&job->output, destination, job->findings);
 }
 
 static bool nothing_changed(const struct pt_vector_job *job)
