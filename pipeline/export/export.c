@@ -168,9 +168,7 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
     if (!options.sizes_only)
         pt_pack_hold_sides(pack);
     bool is_dry = pt_is_dry(&options);
-    uint64_t bytes = 0;
-    for (size_t i = 0; i < pack->map.files.count; i++)
-        bytes += pack->map.files.items[i].size;
+    uint64_t bytes = pt_file_map_bytes(&pack->map);
     struct pt_replacement *replacement = NULL;
     bool ok = pt_replace_sides(&replacement, pack, &options);
     *plan = (struct pt_plan){pack, run, options, .replacement = replacement};
@@ -183,7 +181,7 @@ bool pt_plan_export(struct pt_plan *plan, const struct pt_pack *pack, const stru
         pt_report(
             pack->findings, PT_ASSUMED_SETTING, NULL, NULL,
             "a sample chose the type of %zu tensor%s; the export checks every value, and may choose again",
-            guesses, guesses == 1 ? "" : "s");
+            guesses, pt_plural(guesses));
     return ok;
 }
 

@@ -9,7 +9,7 @@
 #include "pipeline/open/open_pack.h"
 
 enum { SAMPLES = 16, SAMPLE_BYTES = 1024, CHUNK_BYTES = 32 << 10 };
-enum { FEW_BITS = 16, FEW_SHORT_HOLES = 64, PAGE_BYTES = 4096, SECTOR_BYTES = 512 };
+enum { FEW_BITS = 16, FEW_SHORT_HOLES = 64, PAGE_BYTES = 4096 };
 
 /* The first and the last byte of a run that should not be zero. The zeros around them may be the file's own.
  */
@@ -135,7 +135,7 @@ static bool is_well_formed(const struct pt_suspect *suspect)
     else if (pt_ends_with(suspect->hub_name, ".jinja"))
         is = pt_template_is_closed(text.data);
     else
-        is = text.data[text.size - 1] == '\n' && file->size % SECTOR_BYTES != 0;
+        is = text.data[text.size - 1] == '\n' && file->size % PT_SECTOR_BYTES != 0;
     is |= quiet.status == PT_STATUS_ERROR;
     pt_text_free(&text);
     pt_findings_free(&quiet);
@@ -220,8 +220,8 @@ static bool looks_pruned(const struct difference *difference, const row_ranges *
             (end == difference->suspect->file->size || has_step(0, PAGE_BYTES, hole->last + 1, end));
         short_holes += !is_of_pages && hole->run.size < PT_LONG_RUN_BYTES;
         bool is_tiny = hole->run.size < PAGE_BYTES && end < difference->suspect->file->size &&
-                       !(has_step(0, SECTOR_BYTES, hole->run.offset, hole->first) &&
-                         has_step(0, SECTOR_BYTES, hole->last + 1, end));
+                       !(has_step(0, PT_SECTOR_BYTES, hole->run.offset, hole->first) &&
+                         has_step(0, PT_SECTOR_BYTES, hole->last + 1, end));
         if (is_tiny || short_holes > FEW_SHORT_HOLES ||
             (!is_of_pages && meets_row(rows, hole->run.offset, hole->first) &&
              meets_row(rows, hole->last + 1, end)))

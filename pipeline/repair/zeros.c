@@ -4,7 +4,7 @@
 #include "base/text.h"
 
 /* A run that lies within one block is too short to count. */
-enum { SECTOR_BYTES = 512, BLOCK_BYTES = SECTOR_BYTES / 2, MAX_RUNS = 1 << 16 };
+enum { BLOCK_BYTES = PT_SECTOR_BYTES / 2, MAX_RUNS = 1 << 16 };
 
 struct scanner {
     struct pt_scan *scan;
@@ -32,7 +32,7 @@ static bool watch(void *context, uint64_t offset, const uint8_t *bytes, size_t s
             first++;
         while (!bytes[end - 1])
             end--;
-        if (!end_run(scanner, offset + first, SECTOR_BYTES))
+        if (!end_run(scanner, offset + first, PT_SECTOR_BYTES))
             return false;
         scanner->start = offset + end;
     }

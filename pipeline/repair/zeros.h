@@ -5,6 +5,7 @@
 #include "geometry/file_map.h"
 #include "pipeline/open/file_digest.h"
 
+enum { PT_SECTOR_BYTES = 512 };
 /* A downloader's chunks are at least this long. Shorter runs are more often the file's own. */
 enum { PT_LONG_RUN_BYTES = 64 << 10 };
 

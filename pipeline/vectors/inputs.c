@@ -29,7 +29,7 @@ static bool length_of_input(const struct pt_vector_job *job, const char *name, u
                        job->operation->name);
     const struct pt_tensor *tensor = &entry->tensor;
     *length = tensor->elements / width;
-    if (*length == 0 || !pt_shapes_alike(tensor->shape, PT_DIMS(*length, width)))
+    if (*length == 0 || !pt_shapes_alike(tensor->shape, PT_SHAPE(*length, width)))
         return pt_fail(job->findings, PT_BAD_VECTORS, file, name,
                        "has shape %s, and must be one sequence: [length, %" PRIu64 "]",
                        pt_shape_text(tensor->shape).text, width);

@@ -76,7 +76,6 @@ void pt_derive_tolerance(struct pt_vector_job *job, uint64_t terms, const char *
 /* Any other. */
 void pt_set_tolerance(struct pt_vector_job *job, double tolerance, const char *derivation);
 /* In the order of the computation. A vector has one axis or two; the caller sets what else it needs. */
-#define PT_DIMS(...) ((struct pt_shape){PT_COUNT(((uint64_t[]){__VA_ARGS__})), (uint64_t[]){__VA_ARGS__}})
 struct pt_vector *pt_declare(struct pt_vector_job *job, enum pt_vector_role role, const char *name,
                              enum pt_type type, struct pt_shape shape, const char *about);
 #define pt_declare_input(job, ...) pt_declare(job, PT_VECTOR_INPUT, __VA_ARGS__)

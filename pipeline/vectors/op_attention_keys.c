@@ -32,20 +32,20 @@ static struct outputs declare(struct pt_vector_job *job, const struct pt_attenti
     for (size_t i = 0; i < COLUMNS; i++) {
         unsigned shows = columns[i].shows & (layer->keys.ratio ? ~0U : SHOWS_RAW);
         outputs.columns[i] =
-            pt_declare_exact(job, columns[i].name, PT_I64, PT_DIMS(length), columns[i].about);
+            pt_declare_exact(job, columns[i].name, PT_I64, PT_SHAPE(length), columns[i].about);
         outputs.columns[i]->shows = shows;
     }
-    outputs.compressed_positions = pt_declare_exact(job, "compressed_positions", PT_I64, PT_DIMS(entries),
+    outputs.compressed_positions = pt_declare_exact(job, "compressed_positions", PT_I64, PT_SHAPE(entries),
                                                     "[entries]: the rope position of each compressed entry");
     if (length <= LONGEST_WITH_MASK) {
         outputs.mask = pt_declare_exact(
-            job, "mask", PT_BOOL, PT_DIMS(length, length + entries),
+            job, "mask", PT_BOOL, PT_SHAPE(length, length + entries),
             "[length, length + entries]: whether a position may see each raw key, and then each "
             "compressed entry, before any indexer chooses");
         outputs.mask->shows = SHOWS_RAW | (layer->keys.ratio ? SHOWS_COMPRESSED : 0);
     }
     outputs.frequencies = pt_declare_rounded(
-        job, "frequencies", PT_DIMS(layer->rotation.width / 2),
+        job, "frequencies", PT_SHAPE(layer->rotation.width / 2),
         "[rope_width / 2]: radians a position, for the pairs (2i, 2i + 1) of the last rope_width "
         "values of queries, raw keys and compressed entries alike");
     return outputs;

@@ -90,18 +90,18 @@ static void declare(struct work *work, uint64_t length)
 
     uint64_t row = pt_compressor_row_width(compressor);
     uint64_t count = length / compressor->ratio;
-    work->x = pt_declare_input(job, "x", PT_F32, PT_DIMS(length, work->layer.hidden_size),
+    work->x = pt_declare_input(job, "x", PT_F32, PT_SHAPE(length, work->layer.hidden_size),
                                "[length, hidden]: the layer's input after attn_norm, from position 0");
     work->x->generate = pt_random_activation;
     work->projected[VALUES] =
-        pt_declare_rounded(job, "values", PT_DIMS(length, row), "[length, coff * d]: wkv x");
-    work->projected[SCORES] = pt_declare_rounded(job, "scores", PT_DIMS(length, row),
+        pt_declare_rounded(job, "values", PT_SHAPE(length, row), "[length, coff * d]: wkv x");
+    work->projected[SCORES] = pt_declare_rounded(job, "scores", PT_SHAPE(length, row),
                                                  "[length, coff * d]: wgate x + ape[position mod ratio]");
-    work->pooled = pt_declare_rounded(job, "pooled", PT_DIMS(count, compressor->width),
+    work->pooled = pt_declare_rounded(job, "pooled", PT_SHAPE(count, compressor->width),
                                       "[entries, d]: after the softmax of each column");
-    work->normalised = pt_declare_rounded(job, "normalised", PT_DIMS(count, compressor->width),
+    work->normalised = pt_declare_rounded(job, "normalised", PT_SHAPE(count, compressor->width),
                                           "[entries, d]: after RMSNorm");
-    work->entries = pt_declare_rounded(job, "entries", PT_DIMS(count, compressor->width),
+    work->entries = pt_declare_rounded(job, "entries", PT_SHAPE(count, compressor->width),
                                        "[entries, d]: after the rope; the result");
     work->entries->shows = 1;
     if (!has_pages(work))

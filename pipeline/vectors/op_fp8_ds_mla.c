@@ -28,7 +28,7 @@ static bool encode(struct pt_vector_job *job)
     if (!pt_choose_length(job, "entries", PT_MLA_VALUES, USUAL_LENGTH, &length))
         return false;
     struct pt_pages pages = {.page_entries = pt_choose_page_entries(job, USUAL_PAGE_ENTRIES)};
-    struct pt_vector *entries = pt_declare_input(job, "entries", PT_F32, PT_DIMS(length, PT_MLA_VALUES),
+    struct pt_vector *entries = pt_declare_input(job, "entries", PT_F32, PT_SHAPE(length, PT_MLA_VALUES),
                                                  "[length, 512]: 448 plain values, then 64 rotated ones");
     entries->generate = hard_value;
     pt_declare_pages(job, &pages, length);
@@ -94,10 +94,11 @@ static bool decode(struct pt_vector_job *job, const struct pt_tensor *given)
         return false;
     uint64_t width = v32 ? PT_MLA_V32_VALUES : PT_MLA_VALUES;
     struct pt_vector *pages = pt_declare_input(
-        job, "pages", PT_U8, PT_DIMS(count, stride),
+        job, "pages", PT_U8, PT_SHAPE(count, stride),
         v32 ? PT_MLA_V32_LAYOUT : "[pages, stride]: the data of each page's entries, then their scales");
-    struct pt_vector *decoded = pt_declare_exact(job, "decoded", PT_F32, PT_DIMS(count * page_entries, width),
-                                                 "[slots, values]: every slot, decoded");
+    struct pt_vector *decoded =
+        pt_declare_exact(job, "decoded", PT_F32, PT_SHAPE(count * page_entries, width),
+                         "[slots, values]: every slot, decoded");
     decoded->shows = 1;
     bool ok = pt_begin(job);
     for (uint64_t slot = 0; ok && slot < decoded->dims[0]; slot++) {

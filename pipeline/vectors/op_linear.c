@@ -70,7 +70,7 @@ static bool load_bias(struct pt_vector_job *job, const struct pt_projection *mat
     const struct pt_family *family =
         job->pack->rules || !tensor ? job->pack->rules : pt_family_with(PT_FOR_SELECTION_BIAS, &job->scratch);
     bool fits = tensor && !pt_name_is_for(family, name, PT_FOR_SELECTION_BIAS) &&
-                pt_shapes_alike(tensor->shape, PT_DIMS(stack, matrix->outputs));
+                pt_shapes_alike(tensor->shape, PT_SHAPE(stack, matrix->outputs));
     pt_put_text(job, "bias", fits ? name : "none");
     if (fits && pt_use_weight(job, tensor, true))
         *bias = pt_load_weights(job, tensor, job->request.expert.value * matrix->outputs, matrix->outputs);
@@ -118,10 +118,10 @@ static bool run(struct pt_vector_job *job)
         job, matrix.inputs,
         "The scale of y is the root sum of squares of its terms W[i][k] * x[k], of b[i] and of y.");
     struct pt_vector *x =
-        pt_declare_input(job, "x", PT_F32, PT_DIMS(length, matrix.inputs), "[length, in]: one input a row");
+        pt_declare_input(job, "x", PT_F32, PT_SHAPE(length, matrix.inputs), "[length, in]: one input a row");
     x->generate = pt_random_activation;
     struct pt_vector *y =
-        pt_declare_rounded(job, "y", PT_DIMS(length, matrix.outputs), "[length, out]: one output a row");
+        pt_declare_rounded(job, "y", PT_SHAPE(length, matrix.outputs), "[length, out]: one output a row");
     y->shows = 1;
     if (!pt_begin(job) || !multiply(job, &matrix, bias, x, y))
         return false;

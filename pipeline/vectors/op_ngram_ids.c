@@ -72,28 +72,28 @@ static void declare(struct work *work, uint64_t length)
     pt_put_count(job, "shard_rows", work->layer.ngram.shard_rows);
     pt_derive_tolerance(job, 0, "Only the embedding is rounded, and its scale is its magnitude.");
 
-    work->tokens = pt_declare_input(job, "tokens", PT_I64, PT_DIMS(length), "[length]: token ids");
+    work->tokens = pt_declare_input(job, "tokens", PT_I64, PT_SHAPE(length), "[length]: token ids");
     work->tokens->generate = next_token;
     work->history = pt_declare_input(
-        job, "history", PT_I64, PT_DIMS(hash->order - 1),
+        job, "history", PT_I64, PT_SHAPE(hash->order - 1),
         "[ngram_size - 1]: the tokens before those, oldest first; eos at a sequence's start");
     work->history->absent = (double)hash->eos;
     work->tokens->limit = work->history->limit = work->layer.ngram.vocabulary;
     work->tokens->limit_name = work->history->limit_name = "a token id";
-    work->context = pt_declare_exact(job, "context", PT_I64, PT_DIMS(length, hash->order),
+    work->context = pt_declare_exact(job, "context", PT_I64, PT_SHAPE(length, hash->order),
                                      "[length, ngram_size]: the tokens that are hashed, newest first");
-    work->ids = pt_declare_exact(job, "ids", PT_I64, PT_DIMS(length, heads),
+    work->ids = pt_declare_exact(job, "ids", PT_I64, PT_SHAPE(length, heads),
                                  "[length, heads]: rows of the whole table; the result");
     work->ids->shows = 1;
     work->shard =
-        pt_declare_exact(job, "shard", PT_I64, PT_DIMS(length, heads), "[length, heads]: id div shard_rows");
+        pt_declare_exact(job, "shard", PT_I64, PT_SHAPE(length, heads), "[length, heads]: id div shard_rows");
     work->row =
-        pt_declare_exact(job, "row", PT_I64, PT_DIMS(length, heads), "[length, heads]: id mod shard_rows");
+        pt_declare_exact(job, "row", PT_I64, PT_SHAPE(length, heads), "[length, heads]: id mod shard_rows");
     if (work->layer.table)
         work->embedding =
-            pt_declare_rounded(job, "embedding", PT_DIMS(length, heads * work->row_width),
+            pt_declare_rounded(job, "embedding", PT_SHAPE(length, heads * work->row_width),
                                "[length, heads * row width]: those rows of the pack's table, in head order");
-    work->next_history = pt_declare_exact(job, "next_history", PT_I64, PT_DIMS(hash->order - 1),
+    work->next_history = pt_declare_exact(job, "next_history", PT_I64, PT_SHAPE(hash->order - 1),
                                           "[ngram_size - 1]: the history for the next call");
 }
 

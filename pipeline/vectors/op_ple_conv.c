@@ -30,23 +30,23 @@ static struct vectors declare(struct pt_vector_job *job, const struct pt_ple_con
         "The scale of a sum is the root sum of squares of its terms and itself. That of y is the root "
         "sum of squares of y and of the sum's scale times SiLU's slope. The state's is its magnitude.");
     struct vectors vectors;
-    vectors.x = pt_declare_input(job, "x", PT_F32, PT_DIMS(length, conv->channels),
+    vectors.x = pt_declare_input(job, "x", PT_F32, PT_SHAPE(length, conv->channels),
                                  "[length, channels]: the convolution's input, after norm_conv");
     vectors.x->generate = pt_random_activation;
-    vectors.mask = pt_declare_input(job, "mask", PT_BOOL, PT_DIMS(length),
+    vectors.mask = pt_declare_input(job, "mask", PT_BOOL, PT_SHAPE(length),
                                     "[length]: false where a position is padding");
     vectors.mask->generate = seeded_mask;
     vectors.mask->absent = 1;
     vectors.mask->limit = 2;
     vectors.mask->limit_name = "true or false";
     vectors.state = pt_declare_input(
-        job, "state", PT_F32, PT_DIMS(kept, conv->channels),
+        job, "state", PT_F32, PT_SHAPE(kept, conv->channels),
         "[state_length, channels]: the inputs before those, oldest first; zeros at a sequence's start");
     vectors.state->generate = pt_random_activation;
-    vectors.y = pt_declare_rounded(job, "y", PT_DIMS(length, conv->channels),
+    vectors.y = pt_declare_rounded(job, "y", PT_SHAPE(length, conv->channels),
                                    "[length, channels]: after SiLU; the result");
     vectors.y->shows = 1;
-    vectors.next_state = pt_declare_rounded(job, "next_state", PT_DIMS(kept, conv->channels),
+    vectors.next_state = pt_declare_rounded(job, "next_state", PT_SHAPE(kept, conv->channels),
                                             "[state_length, channels]: the state for the next call");
     return vectors;
 }

@@ -15,13 +15,13 @@ void pt_declare_pages(struct pt_vector_job *job, struct pt_pages *pages, uint64_
 {
     pages->bytes = pt_declare_exact(
         job, "pages", PT_U8,
-        PT_DIMS(pt_divide_up(count, pages->page_entries), pt_mla_page_stride(pages->page_entries)),
+        PT_SHAPE(pt_divide_up(count, pages->page_entries), pt_mla_page_stride(pages->page_entries)),
         "[pages, stride]: the entries, rounded to float32, as fp8_ds_mla. With B = page_entries, entry s "
         "of a page has 448 E4M3 codes and 64 BF16 values at byte 576 * s, and 7 UE8M0 scales and a zero at "
         "576 * B + 8 * s. Padding and unused slots are zeros. An engine's bytes must be exactly the "
         "encoding of the engine's own entries; without those, of some entries within the tolerance.");
     pages->bytes->shows = 1;
-    pages->decoded = pt_declare_exact(job, "decoded", PT_F32, PT_DIMS(count, PT_MLA_VALUES),
+    pages->decoded = pt_declare_exact(job, "decoded", PT_F32, PT_SHAPE(count, PT_MLA_VALUES),
                                       "[entries, 512]: the pages, decoded. An engine's must be "
                                       "those of its own pages if it gives any, and else of these.");
 }

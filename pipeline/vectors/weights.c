@@ -29,7 +29,7 @@ const struct pt_tensor *pt_need_weight(struct pt_vector_job *job, const char *na
                                        uint64_t columns)
 {
     const struct pt_tensor *tensor = pt_pack_find(job->pack, name);
-    struct pt_shape shape = PT_DIMS(rows, columns);
+    struct pt_shape shape = PT_SHAPE(rows, columns);
     if (!tensor)
         pt_report(job->findings, PT_MISSING_TENSOR, NULL, name, "is missing, and %s needs it",
                   job->operation->name);
