@@ -166,7 +166,7 @@ static const char *find_shape(struct pt_q4nx *q4nx, struct pt_q4nx_matrix *matri
     if (is_named && matrix->kind->bytes == PT_USUAL_CHUNK &&
         own.down == pt_divide_up(matrix->dims[0], PT_CHUNK_ROWS) &&
         own.across == pt_divide_up(matrix->dims[1], PT_CHUNK_COLUMNS / 2))
-        return PT_EARLY_8_BIT;
+        return "packtool does not decode the early 8-bit chunks of 32 by 128";
     if (is_named && q4nx->applies_rules) {
         struct pt_q4nx_grid grid =
             pt_q4nx_grid(matrix->stored.name, matrix->dims[0], matrix->dims[1], q4nx->family->pads_mlp);

@@ -1,6 +1,5 @@
 /* A q4nx pack: its files, and their tensors as the headers state them. */
 #include "formats/checkpoint/checkpoint.h"
-#include "formats/files/paths.h"
 #include "formats/q4nx/reading.h"
 #include "formats/safetensors/header.h"
 #include "formats/safetensors/safetensors.h"
@@ -157,8 +156,7 @@ static void check_family(struct pt_q4nx *q4nx)
     else
         pt_report(pack->findings, PT_UNKNOWN_FAMILY, NULL, NULL,
                   "there are no rules for the family %s in q4nx, so nothing says whether a tensor is "
-                  "missing; each has the "
-                  "name, the row order and the scaling that FastFlowLM gave it",
+                  "missing; each has the name, the row order and the scaling that FastFlowLM gave it",
                   pack->family);
 }
 

@@ -21,8 +21,6 @@ struct pt_q4nx_scores {
     double sums[PT_CODE_ORDERS]; /* the statistic, times the groups */
 };
 
-#define PT_EARLY_8_BIT "packtool does not decode the early 8-bit chunks of 32 by 128"
-
 /* A tensor of bytes that may be chunks. */
 struct pt_q4nx_matrix {
     struct pt_tensor stored; /* as the header has it */

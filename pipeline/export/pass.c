@@ -28,7 +28,7 @@ struct worker_scratch {
     struct pass *pass;
     struct pt_plan *plan;
     const struct pt_tensor *tensor; /* whose piece is being written */
-    struct pt_placement band;       /* or the elements of a gathered target that are */
+    struct pt_placement band;       /* the part of a gathered target that is being written */
     struct pt_emitter emitter;
     float values[PT_MOST_TILES * PT_TILE_VALUES];
 };

@@ -6,7 +6,6 @@
 #include "formats/files/file_names.h"
 #include "formats/files/format.h"
 #include "formats/files/part_name.h"
-#include "formats/files/paths.h"
 #include "pipeline/open/file_digest.h"
 #include "pipeline/open/needs.h"
 

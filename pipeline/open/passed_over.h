@@ -3,7 +3,6 @@
 #define PT_PIPELINE_OPEN_PASSED_OVER_H
 
 #include "base/folder.h"
-#include "base/json.h"
 
 struct pt_passed_over {
     const char *label; /* its path within the folder that was searched */

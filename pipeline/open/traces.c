@@ -1,7 +1,6 @@
 #include "pipeline/open/traces.h"
 
 #include "formats/files/file_names.h"
-#include "formats/files/paths.h"
 
 /* A runtime that downloads for itself adds this, to a plain name or to a blob's. */
 #define IN_PROGRESS ".downloadInProgress"

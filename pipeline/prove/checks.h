@@ -26,8 +26,10 @@ struct pt_observations {
     bool nan, plus_infinity, ordinary; /* the last is finite and not zero */
     uint32_t differing_file;
     uint64_t differing_offset;
-    uint64_t steps; /* of its segment that survived the round trip; kept with the first tensor, as is: */
+    /* These two are of the whole segment, and are kept with its first tensor. */
+    uint64_t steps;         /* that survived the round trip */
     uint64_t padding_bytes; /* that are not what the format fills them with */
+
     struct pt_code_statistics codes;
 };
 

@@ -6,7 +6,7 @@
 #include "formats/rows/walk.h"
 #include "pipeline/open/origin.h"
 
-/* For several files, the later of two says more. Only a text file can be changed. */
+/* From best to worst. Only a text file counts as changed; any other that differs is a mismatch. */
 enum pt_origin_status {
     PT_FILE_MATCHED,
     PT_FILE_NO_RECORD,

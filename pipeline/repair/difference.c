@@ -243,7 +243,7 @@ static bool flips_a_setting(const struct difference *difference, const row_range
     return false;
 }
 
-/* Bits flip far apart. */
+/* Damage flips bits far apart, so two changed bytes within a float's width are likelier an edit. */
 static bool rewrites_a_value(const struct difference *difference)
 {
     for (size_t i = 1; i < difference->flip_count; i++) {
