@@ -8,16 +8,22 @@ wrapped = ['main', 'open64', 'pread64', 'pwrite64', 'ftruncate64', 'fsync', 'clo
            'readlinkat', 'opendir', 'fdopendir', 'readdir64', 'malloc', 'calloc', 'realloc', 'reallocarray',
            'aligned_alloc', 'vasprintf', 'deflateInit_', 'inflateInit_', 'pthread_create', 'pt_compile_family']
 injector = static_library('injector', 'inject.c', 'writers.c', dependencies: samples_dep)
+repairs = static_library('repairs', 'repairs.c', dependencies: downloads_dep)
 foreach name : ['io_failures', 'out_of_memory', 'signals', 'other_programs', 'readers', 'archive_faults',
-                'batch_faults', 'repair']
+                'batch_faults', 'repair_downloads']
   test(name,
     executable('test_' + name, 'test_' + name + '.c',
       objects: packtool.extract_all_objects(recursive: false),
-      link_with: injector, link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
+      link_with: [injector, repairs], link_args: '-Wl,--wrap=' + ',--wrap='.join(wrapped),
       dependencies: samples_dep),
     suite: ['faults'] + (name in sweeps ? ['sweeps'] : []), kwargs: tap)
 endforeach
 
 foreach name : ['limits', 'properties', 'threads']
   test(name, executable('test_' + name, 'test_' + name + '.c', dependencies: samples_dep), suite: 'faults', kwargs: tap)
+endforeach
+
+foreach name : ['against', 'repair', 'repair_edits']
+  test(name, executable('test_' + name, 'test_' + name + '.c', link_with: repairs, dependencies: downloads_dep),
+    suite: 'faults', kwargs: tap)
 endforeach
