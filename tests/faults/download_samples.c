@@ -72,7 +72,7 @@ static void write_index_of_clone(unsigned version)
 static void write_lfs_object(void)
 {
     const char *id = sha256_of("pack/" WEIGHTS);
-    write_file(text("pack/.git/lfs/objects/%.2s/%.2s/%s", id, id + 2, id), read_file("pack/" WEIGHTS));
+    copy_file("pack/" WEIGHTS, text("pack/.git/lfs/objects/%.2s/%.2s/%s", id, id + 2, id));
 }
 
 static void write_ollama_store(void)

@@ -9,11 +9,6 @@
 
 const char *published_commit;
 
-void copy_file(const char *from, const char *to)
-{
-    write_file(to, read_file(from));
-}
-
 void copy_folder(const char *from, const char *to)
 {
     char *names = list_files(from);
@@ -124,11 +119,6 @@ void write_pointer(const char *path, const char *real)
 {
     write_text(path, text("version https://git-lfs.github.com/spec/v1\noid sha256:%s\nsize %" PRIu64 "\n",
                           sha256_of(real), file_size(real)));
-}
-
-void zero(const char *path, uint64_t offset, size_t size)
-{
-    patch_file(path, offset, scratch_alloc(size), size);
 }
 
 void cut(const char *path, uint64_t lost)

@@ -42,10 +42,8 @@ const char *hub_digest(const char *name);
 const char *blob(const char *name);
 const char *snapshot(const char *name);
 
-void copy_file(const char *from, const char *to);
 void copy_folder(const char *from, const char *to);
 void write_pointer(const char *path, const char *real);
-void zero(const char *path, uint64_t offset, size_t size);
 void cut(const char *path, uint64_t lost);
 /* Changes nearly every value a little. */
 void train(const char *path);

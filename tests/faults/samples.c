@@ -9,14 +9,6 @@
 #define MODULE LAYER "mlp.up_proj"
 #define MARK "\u2581"
 
-char *quoted(const char *json)
-{
-    char *copy = text("%s", json);
-    for (char *quote = strchr(copy, '\''); quote; quote = strchr(quote, '\''))
-        *quote = '"';
-    return copy;
-}
-
 const char *const sample_families[] = {"llama",       "mistral", "qwen2",   "qwen3",     "gpt2", "gemma2",
                                        "gemma3_text", "phi3",    "mixtral", "qwen3_moe", NULL};
 

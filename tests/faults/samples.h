@@ -5,9 +5,6 @@
 #include "tests/formats/npu/builder/builder.h"
 #include "tests/support/families.h"
 
-/* JSON that is written with ' for ". */
-char *quoted(const char *json);
-
 /* One layer. NULL ends the list. */
 extern const char *const sample_families[];
 struct model family_sample(const char *family);

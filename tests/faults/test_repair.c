@@ -6,17 +6,17 @@
 
 static void make_hole(void)
 {
-    zero("own/" FIRST, HOLE_AT, HOLE_BYTES);
+    put_zeros("own/" FIRST, HOLE_AT, HOLE_BYTES);
 }
 
 static void lose_a_page(void)
 {
-    zero("own/" FIRST, 8192, 4096);
+    put_zeros("own/" FIRST, 8192, 4096);
 }
 
 static void lose_header(void)
 {
-    zero("own/" FIRST, 0, 4096);
+    put_zeros("own/" FIRST, 0, 4096);
 }
 
 static void lose_both(void)
@@ -34,7 +34,7 @@ static void leave_part(void)
 
 static void leave_control_file(void)
 {
-    zero("own/" FIRST, file_size("own/" FIRST) - LOST_TAIL, LOST_TAIL);
+    put_zeros("own/" FIRST, file_size("own/" FIRST) - LOST_TAIL, LOST_TAIL);
     write_text("own/" FIRST ".aria2", "control");
 }
 

@@ -24,7 +24,7 @@ TEST(the_cache_is_mended_as_its_downloader_keeps_it)
     edit_text("all/config.json", "2", "5");
     hub_publish("org/name", "all", "");
     begin_cache("a hole, a partial blob, a lost link and a lost blob");
-    zero(blob(FIRST), HOLE_AT, HOLE_BYTES);
+    put_zeros(blob(FIRST), HOLE_AT, HOLE_BYTES);
     cut(blob(SECOND), LOST_TAIL);
     move_file(blob(SECOND), text("%s.0123abcd.incomplete", blob(SECOND)));
     remove_tree(snapshot(SECOND));
@@ -131,7 +131,7 @@ static void kill_at_each_call(bool is_cache)
         const void *mark = scratch_mark();
         (is_cache ? begin_cache : begin_local_dir)(text("%s, call %ld", arguments[1], call));
         const char *path = is_cache ? blob(SECOND) : "own/" SECOND;
-        zero(path, HOLE_AT, HOLE_BYTES);
+        put_zeros(path, HOLE_AT, HOLE_BYTES);
         cut(path, LOST_TAIL);
         copy_file(path, is_cache ? text("%s.incomplete", path) : text("%s.part", path));
         remove_tree(is_cache ? blob("tokenizer.json") : "own/tokenizer.json");

@@ -8,7 +8,7 @@ static uint64_t data_start(const char *path)
     return 8 + load_number(read_file(path).data, 8);
 }
 
-static void edit_config(void)
+static void change_config(void)
 {
     edit_text("own/config.json", "2", "3");
 }
@@ -41,13 +41,13 @@ static void change_one_row(void)
 
 static void prune_rows(void)
 {
-    zero("own/" FIRST, data_start("own/" FIRST) + 7 * (uint64_t)ROW_BYTES, 40 * (size_t)ROW_BYTES);
+    put_zeros("own/" FIRST, data_start("own/" FIRST) + 7 * (uint64_t)ROW_BYTES, 40 * (size_t)ROW_BYTES);
 }
 
 static void prune_columns(void)
 {
     for (uint64_t row = 0, start = data_start("own/" FIRST); row < 100; row++)
-        zero("own/" FIRST, start + row * ROW_BYTES + 400, 800);
+        put_zeros("own/" FIRST, start + row * ROW_BYTES + 400, 800);
 }
 
 static void rename_tensor(void)
@@ -67,7 +67,7 @@ TEST(what_may_be_the_users_work_needs_force)
     static const struct {
         void (*edit)(void);
         const char *file, *says;
-    } rows[] = {{edit_config, "config.json", "edited"},
+    } rows[] = {{change_config, "config.json", "edited"},
                 {break_config, "config.json", "edited"},
                 {shorten_template, "chat_template.jinja", "edited"},
                 {train_first, FIRST, "trained"},
@@ -139,10 +139,10 @@ TEST(a_few_values_may_be_the_users_work)
     expect_report(1, "error edited-file " FIRST, "repair", "own", "--against", HUB);
 
     begin_copy("a few zeros");
-    zero("own/" FIRST, at, 600);
+    put_zeros("own/" FIRST, at, 600);
     expect_report(1, "error edited-file " FIRST, "repair", "own", "--against", HUB);
     begin_copy("a lost sector");
-    zero("own/" FIRST, 5120, 512);
+    put_zeros("own/" FIRST, 5120, 512);
     expect_mended("own", "--against", HUB);
 
     begin_cache("a flipped bit in a cache that was copied");
@@ -179,7 +179,7 @@ TEST(the_hubs_files_are_not_mixed_into_another_model)
     expect_text(list_files("own"), "config.json");
 
     begin_copy("an edited config does not stop the mending of its weights");
-    edit_config();
+    change_config();
     lose_shard();
     expect_report(1, "error edited-file config.json", "repair", "own", "--against", HUB);
     expect_same_files("own/" SECOND, "pack/" SECOND);

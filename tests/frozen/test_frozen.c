@@ -77,14 +77,14 @@ TEST(a_batchs_lock_holds_and_its_records_are_honoured)
 {
     char *names = list_files(GOLDEN_FOLDER "/batches/v1");
     for (const char *name; (name = strsep(&names, " "));)
-        write_file(name, read_file(text(GOLDEN_FOLDER "/batches/v1/%s", name)));
+        copy_file(text(GOLDEN_FOLDER "/batches/v1/%s", name), name);
     expect_json(expect_exit(packtool("batch", "in", "-o", "packs", "--lock", "packs.lock", "--json"), 0),
                 "counts.skipped", "1");
 
     /* Only its record gives leave to replace an export. */
     write_text("folders/a/config.json", "{}");
     expect_exit(packtool("batch", "in", "-o", "folders", "--to=safetensors"), 4);
-    write_file("folders/a/config.json", read_file(GOLDEN_FOLDER "/batches/v1/folders/a/config.json"));
+    copy_file(GOLDEN_FOLDER "/batches/v1/folders/a/config.json", "folders/a/config.json");
     expect_exit(packtool("batch", "in", "-o", "folders", "--to=safetensors"), 0);
 
     edit_text("in/a/config.json", "5", "7");
@@ -119,9 +119,9 @@ TEST(a_container_from_before_its_familys_rules_opens_restores_and_exports)
 TEST(a_lock_says_that_a_family_has_gained_rules)
 {
     static const char says[] = "it was taken without the olmo2 rules";
-    write_file("in/olmo2.gguf", read_file(RULELESS "in/olmo2.gguf"));
-    write_file("in/qwen4exp.gguf", read_file(RULELESS "in/qwen4exp.gguf"));
-    write_file("lock", read_file(RULELESS "packs.lock"));
+    copy_file(RULELESS "in/olmo2.gguf", "in/olmo2.gguf");
+    copy_file(RULELESS "in/qwen4exp.gguf", "in/qwen4exp.gguf");
+    copy_file(RULELESS "packs.lock", "lock");
     /* The second time, the packs are up to date and are not read for the batch's own sake. */
     for (int run = 0; run < 2; run++) {
         struct command *command = expect_exit(packtool("batch", "in", "-o", "packs", "--lock", "lock"), 1);
@@ -130,7 +130,7 @@ TEST(a_lock_says_that_a_family_has_gained_rules)
         expect_contains(command->err, "--update-lock");
         expect_exit(packtool("batch", "in", "-o", "packs"), 0);
     }
-    write_file("stale", read_file("lock"));
+    copy_file("lock", "stale");
     expect_exit(packtool("batch", "in", "-o", "packs", "--lock", "lock", "--update-lock"), 0);
     expect_exit(packtool("batch", "in", "-o", "packs", "--lock", "lock"), 0);
 

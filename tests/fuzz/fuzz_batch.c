@@ -125,7 +125,7 @@ static bool follow_journal(struct opened *opened, const struct pt_file *file)
 {
     struct pt_aside aside;
     insist(pt_aside_init(&aside, "out", "", &opened->pack.arena), "the output can be listed", opened);
-    write_file(text("out/%smoving/journal", aside.stem), read_file(file->name));
+    copy_file(file->name, text("out/%smoving/journal", aside.stem));
     write_text(text("out/%smoving/0.old", aside.stem), "earlier");
     write_text("out/mine", "mine");
     bool ok = judge(pt_undo_killed_merge(&aside), opened);

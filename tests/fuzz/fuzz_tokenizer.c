@@ -39,14 +39,6 @@ static const char *const further_samples[][3] = {
      "{}"},
 };
 
-static void write_quoted(const char *name, const char *source)
-{
-    char *copy = text("%s", source);
-    for (char *quote = strchr(copy, '\''); quote; quote = strchr(quote, '\''))
-        *quote = '"';
-    write_text(text("pack/%s", name), copy);
-}
-
 static void write_sample(unsigned number)
 {
     if (number < TOKENIZER_SAMPLES) {
@@ -54,8 +46,8 @@ static void write_sample(unsigned number)
         return;
     }
     const char *const *sample = further_samples[number - TOKENIZER_SAMPLES];
-    write_quoted(sample[0], sample[1]);
-    write_quoted(CONFIG, sample[2]);
+    write_text(text("pack/%s", sample[0]), quoted(sample[1]));
+    write_text("pack/" CONFIG, quoted(sample[2]));
 }
 
 void write_seeds(void)

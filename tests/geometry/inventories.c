@@ -699,18 +699,3 @@ void remove_tensors(struct model *model, const char *part_of_name)
     }
     expect(model->count < count);
 }
-
-void edit_setting(struct model *model, const char *key, const char *from, const char *to)
-{
-    for (size_t i = 0; i < model->config_count; i++) {
-        if (same(model->config[i].key, key))
-            model->config[i].json = replaced(model->config[i].json, from, to);
-    }
-}
-
-void set_gguf_list(struct gguf *gguf, const char *name, const uint64_t *items, size_t count)
-{
-    set_gguf_key(gguf,
-                 (struct gguf_key){name, GGUF_ARRAY, .item_kind = GGUF_U64, .count = count,
-                                   .items = (const uint64_t *)copy_bytes(items, count * sizeof *items).data});
-}

@@ -41,8 +41,5 @@ struct outcome *check_follows_rules(struct place place, struct outcome *outcome)
 #define expect_follows_rules(outcome) check_follows_rules(HERE, outcome)
 
 void remove_tensors(struct model *model, const char *part_of_name);
-/* Replaces text in the value of a config key, such as text_config. */
-void edit_setting(struct model *model, const char *key, const char *from, const char *to);
-void set_gguf_list(struct gguf *gguf, const char *name, const uint64_t *items, size_t count);
 
 #endif

@@ -101,8 +101,8 @@ TEST(all_rules_broken_together_are_each_reported)
 TEST(a_bad_setting_hides_no_bad_shape)
 {
     struct inventory it = inventory_of("qwen4_exp");
-    edit_setting(&it.model, "text_config", "eos_token_id\": 5", "eos_token_id\": 64");
-    edit_setting(&it.model, "text_config", "indexer_budget\": 32", "indexer_budget\": 40");
+    edit_config(&it.model, "text_config", "eos_token_id\": 5", "eos_token_id\": 64");
+    edit_config(&it.model, "text_config", "indexer_budget\": 32", "indexer_budget\": 40");
     reshape_tensor(&it.model, PLE "norm_key.weight", SHAPE(WIDTH));
     expect_count(expect_codes(measure_checkpoint(&it.model), "bad-config shape-mismatch")->findings.errors,
                  3);

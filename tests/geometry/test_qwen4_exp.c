@@ -71,7 +71,7 @@ TEST(the_primes_are_those_of_trial_division)
 static struct outcome *measure_edited(const char *from, const char *to)
 {
     struct inventory it = inventory_of("qwen4_exp");
-    edit_setting(&it.model, "text_config", from, to);
+    edit_config(&it.model, "text_config", from, to);
     return measure_checkpoint(&it.model);
 }
 

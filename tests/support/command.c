@@ -59,6 +59,23 @@ struct command *finish_packtool(struct command *command)
     return command;
 }
 
+static void delete_json(void *holder)
+{
+    cJSON_Delete(*(cJSON **)holder);
+}
+
+const cJSON *parse_json(const void *json, size_t size)
+{
+    cJSON **holder = scratch_object(sizeof(cJSON *), delete_json);
+    return *holder = cJSON_ParseWithLength(json, size);
+}
+
+const cJSON *read_json(const char *path)
+{
+    struct bytes file = read_file(path);
+    return parse_json(file.data, file.size);
+}
+
 const cJSON *json_at(const cJSON *json, const char *path)
 {
     char *rest = text("%s", path);

@@ -1,4 +1,4 @@
-/* Runs the built packtool. */
+/* Runs the built packtool, and reads the JSON that it writes. */
 #ifndef PT_TESTS_SUPPORT_COMMAND_H
 #define PT_TESTS_SUPPORT_COMMAND_H
 
@@ -24,6 +24,10 @@ struct command {
 struct command *start_packtool(const char *const *arguments, void (*prepare)(void));
 struct command *finish_packtool(struct command *command);
 #define packtool(...) finish_packtool(start_packtool(ARGUMENTS(__VA_ARGS__), NULL))
+
+/* The tree lives in scratch memory. NULL if the text is not JSON. */
+const cJSON *parse_json(const void *json, size_t size);
+const cJSON *read_json(const char *path);
 
 /* A value by its path, such as "findings.0.code"; NULL if there is none. */
 const cJSON *json_at(const cJSON *json, const char *path);

@@ -131,6 +131,11 @@ void patch_file(const char *path, uint64_t offset, const void *data, size_t size
     need(fd >= 0 && pwrite(fd, data, size, (off_t)offset) == (ssize_t)size && close(fd) == 0, "patch", path);
 }
 
+void put_zeros(const char *path, uint64_t offset, size_t size)
+{
+    patch_file(path, offset, scratch_alloc(size), size);
+}
+
 void flip_bits(const char *path, uint64_t offset, uint8_t mask)
 {
     uint8_t byte = 0;
@@ -143,6 +148,11 @@ void flip_bits(const char *path, uint64_t offset, uint8_t mask)
 void edit_text(const char *path, const char *from, const char *to)
 {
     write_text(path, replaced(read_text(path), from, to));
+}
+
+void copy_file(const char *from, const char *to)
+{
+    write_file(to, read_file(from));
 }
 
 void move_file(const char *from, const char *to)

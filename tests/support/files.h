@@ -26,9 +26,11 @@ char *list_files(const char *folder);
 /* Cuts a file, or extends it with a hole. */
 void resize_file(const char *path, uint64_t size);
 void patch_file(const char *path, uint64_t offset, const void *data, size_t size);
+void put_zeros(const char *path, uint64_t offset, size_t size);
 void flip_bits(const char *path, uint64_t offset, uint8_t mask);
 /* Replaces the first `from` in a text file. */
 void edit_text(const char *path, const char *from, const char *to);
+void copy_file(const char *from, const char *to);
 void move_file(const char *from, const char *to);
 /* A file or a folder, if it is there. "." is only emptied. */
 void remove_tree(const char *path);

@@ -37,6 +37,13 @@ void set_gguf_string(struct gguf *gguf, const char *name, const char *string)
     set_gguf_key(gguf, (struct gguf_key){name, GGUF_STRING, .string = string});
 }
 
+void set_gguf_list(struct gguf *gguf, const char *name, const uint64_t *items, size_t count)
+{
+    set_gguf_key(gguf,
+                 (struct gguf_key){name, GGUF_ARRAY, .item_kind = GGUF_U64, .count = count,
+                                   .items = (const uint64_t *)copy_bytes(items, count * sizeof *items).data});
+}
+
 void set_gguf_alignment(struct gguf *gguf, uint64_t alignment)
 {
     gguf->alignment = alignment;

@@ -48,6 +48,7 @@ void add_gguf_key(struct gguf *gguf, struct gguf_key key);
 void set_gguf_key(struct gguf *gguf, struct gguf_key key);
 void set_gguf_u32(struct gguf *gguf, const char *name, uint64_t value);
 void set_gguf_string(struct gguf *gguf, const char *name, const char *string);
+void set_gguf_list(struct gguf *gguf, const char *name, const uint64_t *items, size_t count);
 void set_gguf_alignment(struct gguf *gguf, uint64_t alignment);
 void remove_gguf_key(struct gguf *gguf, const char *name);
 

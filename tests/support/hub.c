@@ -20,20 +20,13 @@ static void stop_mock(void)
     waitpid(mock.pid, NULL, 0);
 }
 
-static void free_reply(void *memory)
-{
-    cJSON_Delete(*(cJSON **)memory);
-}
-
 static cJSON *read_reply(const char *command)
 {
     char *line = NULL;
     size_t capacity = 0;
     if (getline(&line, &capacity, mock.replies) < 0)
         die("the mock Hub did not answer %s", command);
-    cJSON **reply = scratch_object(sizeof(cJSON *), free_reply);
-    *reply = cJSON_Parse(line);
-    cJSON *result = cJSON_GetObjectItem(*reply, "result");
+    cJSON *result = cJSON_GetObjectItem(parse_json(line, strlen(line)), "result");
     if (!result)
         die("the mock Hub answered %s with %s", command, line);
     free(line);

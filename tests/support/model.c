@@ -104,3 +104,11 @@ char *config_text(const struct model *model)
     }
     return text("%s\n}\n", (char *)json.data);
 }
+
+void edit_config(struct model *model, const char *key, const char *from, const char *to)
+{
+    for (size_t i = 0; i < model->config_count; i++) {
+        if (strcmp(model->config[i].key, key) == 0)
+            model->config[i].json = replaced(model->config[i].json, from, to);
+    }
+}

@@ -52,6 +52,8 @@ uint64_t model_bytes(const struct model *model);
 
 /* `json` is the value's text; NULL removes the key. */
 void set_config(struct model *model, const char *key, const char *json);
+/* Replaces `from` in the text of a config key's value. */
+void edit_config(struct model *model, const char *key, const char *from, const char *to);
 char *config_text(const struct model *model);
 
 #endif

@@ -141,3 +141,11 @@ char *repeated(const char *string, size_t times)
         add_bytes(&bytes, string, strlen(string));
     return (char *)bytes.data;
 }
+
+char *quoted(const char *json)
+{
+    char *copy = text("%s", json);
+    for (char *quote = strchr(copy, '\''); quote; quote = strchr(quote, '\''))
+        *quote = '"';
+    return copy;
+}

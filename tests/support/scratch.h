@@ -38,5 +38,7 @@ uint64_t load_number(const uint8_t *data, unsigned width);
 /* `string` with its first `from` replaced, which must be there. */
 char *replaced(const char *string, const char *from, const char *to);
 char *repeated(const char *string, size_t times);
+/* JSON that is written with ' for ". */
+char *quoted(const char *json);
 
 #endif

@@ -39,11 +39,6 @@ uint64_t offset_of(const struct fixture *fixture, enum npu_role role, uint64_t l
     return layer * fixture->built.stride + fixture->built.at[role];
 }
 
-void put_zeros(const char *path, uint64_t offset, size_t size)
-{
-    patch_file(path, offset, scratch_alloc(size), size);
-}
-
 void put_header(const struct fixture *fixture, uint64_t offset)
 {
     uint8_t header[64] = {0};

@@ -21,7 +21,6 @@ struct fixture *build(struct npu_spec spec);
 
 /* Where a layer's record, or the tail's, starts in the .fconst. */
 uint64_t offset_of(const struct fixture *fixture, enum npu_role role, uint64_t layer);
-void put_zeros(const char *path, uint64_t offset, size_t size);
 /* Writes a whole epsilon header into the .fconst. */
 void put_header(const struct fixture *fixture, uint64_t offset);
 void put_marker(const struct fixture *fixture, uint64_t offset);

@@ -59,7 +59,7 @@ TEST(a_file_of_any_name_stands_for_its_folder)
     written(&pack);
     write_text("pack/film.mkv", "film");
     expect_text(left_out_of(expect_clean(measure(WEIGHTS))), "film.mkv");
-    write_file("pack/tuned.q4nx", read_file(WEIGHTS));
+    copy_file(WEIGHTS, "pack/tuned.q4nx");
     expect_q4nx_values(expect_clean(measure("pack/tuned.q4nx")), &pack);
     expect_codes(measure("pack"), "several-packs");
 }

@@ -5,22 +5,14 @@
 #include "tests/support/command.h"
 #include "tests/support/safetensors.h"
 
-char *json(const char *source)
-{
-    char *copy = text("%s", source);
-    for (char *quote = strchr(copy, '\''); quote; quote = strchr(quote, '\''))
-        *quote = '"';
-    return copy;
-}
-
 void write_json(const char *name, const char *source)
 {
-    write_text(text("pack/%s", name), json(source));
+    write_text(text("pack/%s", name), quoted(source));
 }
 
 void edit_json(const char *name, const char *from, const char *to)
 {
-    edit_text(text("pack/%s", name), json(from), json(to));
+    edit_text(text("pack/%s", name), quoted(from), quoted(to));
 }
 
 void write_byte_level(void)

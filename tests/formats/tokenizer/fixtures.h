@@ -11,7 +11,6 @@
 enum { BYTE_LEVEL_ROWS = 8, PIECE_ROWS = 264 };
 
 /* JSON is written with ' for ". */
-char *json(const char *source);
 void write_json(const char *name, const char *source);
 /* Replaces the first `from` in a file of the pack. */
 void edit_json(const char *name, const char *from, const char *to);
@@ -67,8 +66,8 @@ struct conversion *convert_as(struct pt_tokenizer_request request);
 struct conversion *rebuilt(struct conversion *conversion);
 /* A member of the nth rebuilt file, by its path; or "absent". */
 const char *member_text(const struct conversion *conversion, size_t file, const char *path);
-#define expect_tokenizer(made, path, expected) expect_text(member_text(made, 0, path), json(expected))
-#define expect_config(made, path, expected) expect_text(member_text(made, 1, path), json(expected))
+#define expect_tokenizer(made, path, expected) expect_text(member_text(made, 0, path), quoted(expected))
+#define expect_config(made, path, expected) expect_text(member_text(made, 1, path), quoted(expected))
 
 /* A key by its name after "tokenizer.ggml." or "tokenizer.", with its items joined by "|". NULL if absent. */
 const char *key_text(const struct conversion *conversion, const char *name);

@@ -155,7 +155,7 @@ TEST(further_stop_tokens_go_to_the_generation_config)
                                       "bos_token_id=6", BYTE_LEVEL_KEYS);
     expect_count(made->files.count, 3);
     expect_text(made->files.items[2].name, "generation_config.json");
-    expect_text(made->files.items[2].bytes.data, json("{'bos_token_id':6,'eos_token_id':[4,3,5]}\n"));
+    expect_text(made->files.items[2].bytes.data, quoted("{'bos_token_id':6,'eos_token_id':[4,3,5]}\n"));
 }
 
 TEST(chat_templates)
@@ -230,7 +230,7 @@ TEST(unigram_takes_llama_cpps_defaults)
 TEST(suppressed_tokens_go_to_the_generation_config)
 {
     expect_text(rebuild("suppress_tokens=5|99|1", BYTE_LEVEL_KEYS)->files.items[2].bytes.data,
-                json("{'eos_token_id':[4],'suppress_tokens':[5,1]}\n"));
+                quoted("{'eos_token_id':[4],'suppress_tokens':[5,1]}\n"));
 }
 
 RUN(CASE(a_name_gives_its_steps_and_its_defaults), CASE(wordpiece_as_the_converter_writes_it),

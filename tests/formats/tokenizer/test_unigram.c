@@ -34,7 +34,7 @@ TEST(tokenizer_json_there_and_back)
     write_unigram();
     struct conversion *made = convert(ROWS);
     expect_every_key(made);
-    expect_contains(rebuilt(made)->files.items[0].bytes.data, json("['a',-3.0999999046325684]"));
+    expect_contains(rebuilt(made)->files.items[0].bytes.data, quoted("['a',-3.0999999046325684]"));
     expect_tokenizer(made, "post_processor.pair.4", "{'Sequence':{'id':'B','type_id':0}}");
     write_text("pack/" TOKENIZER, made->files.items[0].bytes.data);
     expect_every_key(convert(ROWS));

@@ -14,6 +14,12 @@ struct design runnable_design(const char *family)
     return design;
 }
 
+struct model runnable_model(const char *family)
+{
+    struct design design = runnable_design(family);
+    return build_model(&design);
+}
+
 void make_loadable(struct gguf *gguf)
 {
     set_gguf_key(gguf, (struct gguf_key){text("%s.attention.layer_norm_rms_epsilon", gguf->keys[0].string),
@@ -58,10 +64,7 @@ const char *key_of(const char *path, const char *name)
 
 const char *config_of(const char *path)
 {
-    cJSON *config = cJSON_Parse(read_text(FOLDER "/config.json"));
-    const char *found = json_at(config, path) ? text("%s", json_text(config, path)) : NULL;
-    cJSON_Delete(config);
-    return found;
+    return json_text(read_json(FOLDER "/config.json"), path);
 }
 
 struct command *check_outcome(struct place place, struct command *command, int status, const char *code,

@@ -23,6 +23,7 @@ void remove_outputs(void);
 
 /* One that llama.cpp would load, whose dimensions all differ and whose rows are whole blocks of 32. */
 struct design runnable_design(const char *family);
+struct model runnable_model(const char *family);
 /* As "pack", in place of any before it. */
 void write_model(const struct model *model);
 

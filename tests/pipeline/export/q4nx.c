@@ -48,8 +48,5 @@ struct model small_model(const char *family)
 
 const char *member_of(const char *file, const char *path)
 {
-    cJSON *root = cJSON_Parse(read_text(text(FOLDER "/%s", file)));
-    const char *found = json_at(root, path) ? text("%s", json_text(root, path)) : NULL;
-    cJSON_Delete(root);
-    return found;
+    return json_text(read_json(text(FOLDER "/%s", file)), path);
 }

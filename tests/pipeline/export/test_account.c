@@ -7,15 +7,9 @@
 #define POOLING "{\"path\": \"1_Pooling\", \"type\": \"sentence_transformers.models.Pooling\"}"
 #define DENSE "{\"path\": \"2_Dense\", \"type\": \"sentence_transformers.models.Dense\"}"
 
-static struct model model_of(const char *family)
-{
-    struct design design = runnable_design(family);
-    return build_model(&design);
-}
-
 static void write_llama(void)
 {
-    struct model model = model_of("llama");
+    struct model model = runnable_model("llama");
     write_model(&model);
 }
 
@@ -82,7 +76,7 @@ TEST(a_tensor_without_a_place_is_refused_unless_it_is_known_not_to_matter)
     };
     for (size_t i = 0; i < COUNT(rows); i++) {
         name_row("%s", rows[i][0]);
-        struct model model = model_of("llama");
+        struct model model = runnable_model("llama");
         add_tensor(&model, rows[i][0], "F32", SHAPE(1, 96));
         write_model(&model);
         if (rows[i][1])
@@ -244,7 +238,7 @@ TEST(wrappers_are_stripped_from_names)
     move_file("pack", "bare");
     for (size_t i = 0; i < COUNT(prefixes); i++) {
         name_row("%s", prefixes[i]);
-        struct model model = model_of("llama");
+        struct model model = runnable_model("llama");
         find_tensor(&model, "model.layers.0.mlp.up_proj.weight")->name =
             "model.layers.0.mlp.up_proj.base_layer.weight";
         for (size_t at = 0; at < model.count; at++)
@@ -262,7 +256,7 @@ TEST(wrappers_are_stripped_from_names)
 
 TEST(names_that_transformers_would_not_find_are_refused)
 {
-    struct model model = model_of("llama");
+    struct model model = runnable_model("llama");
     for (size_t at = 0; at < model.count; at++)
         model.tensors[at].name = text("own_%zu", at);
     write_model(&model);
@@ -272,7 +266,7 @@ TEST(names_that_transformers_would_not_find_are_refused)
 
 TEST(a_nan_stops_an_export)
 {
-    struct model model = model_of("llama");
+    struct model model = runnable_model("llama");
     ((float *)find_tensor(&model, "lm_head.weight")->data)[5] = NAN;
     write_model(&model);
     expect_refused(to_gguf("pack", NULL), 1, "non-finite", "lm_head.weight");

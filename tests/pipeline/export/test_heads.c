@@ -14,15 +14,9 @@
 
 enum { WIDTH = 96, OUTPUTS = 40 };
 
-static struct model model_of(const char *family)
-{
-    struct design design = runnable_design(family);
-    return build_model(&design);
-}
-
 static struct model write_embedder(void)
 {
-    struct model model = model_of("qwen3");
+    struct model model = runnable_model("qwen3");
     remove_tensor(&model, "lm_head.weight");
     set_config(&model, "architectures", "[\"Qwen3Model\"]");
     write_model(&model);
@@ -39,7 +33,7 @@ static struct model write_embedder(void)
 
 static struct model classifier_of(uint64_t labels)
 {
-    struct model model = model_of("qwen3");
+    struct model model = runnable_model("qwen3");
     remove_tensor(&model, "lm_head.weight");
     add_tensor(&model, "score.weight", "F32", SHAPE(labels, WIDTH));
     set_config(&model, "architectures", "[\"Qwen3ForSequenceClassification\"]");
@@ -49,7 +43,7 @@ static struct model classifier_of(uint64_t labels)
 
 static struct model write_answerer(const char *family, const char *config)
 {
-    struct model model = model_of(family);
+    struct model model = runnable_model(family);
     write_model(&model);
     write_text("pack/modules.json", "[" BODY ", " LOGITS "]");
     write_text(LOGITS_CONFIG, config);
@@ -207,7 +201,7 @@ TEST(the_option_pools_where_the_pack_does_not_say)
     expect_exit(packtool("export", GGUF, "--to", "gguf", "--dry-run", "--pooling", "last"), 2);
     expect_exit(to_folder("pack", "--pooling", "mean"), 2);
     expect_exit(to_gguf("pack", "--pooling", "max"), 2);
-    struct model llama = model_of("llama");
+    struct model llama = runnable_model("llama");
     write_model(&llama);
     expect_refused(to_gguf("pack", "--pooling", "rank"), 3, "not-exportable", "has no classifier");
 }
@@ -270,7 +264,7 @@ TEST(the_activation_of_the_scores_comes_back)
 
 TEST(a_pooling_without_its_list_of_steps_is_not_passed_over)
 {
-    struct model model = model_of("qwen3");
+    struct model model = runnable_model("qwen3");
     write_model(&model);
     write_text("pack/1_Pooling/config.json", "{\"pooling_mode\": \"lasttoken\"}");
     expect_refused(to_gguf("pack", NULL), 3, "dropped-file", "lacks the modules.json");

@@ -17,7 +17,7 @@ static struct model start(void)
 TEST(a_description_is_taken_only_when_it_is_asked_for)
 {
     start();
-    write_file("pack/" TOY_FILE, read_file(TOY_FILE));
+    copy_file(TOY_FILE, "pack/" TOY_FILE);
     expect_contains(
         json_text(expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "toy")->json, "findings"),
         "--family");

@@ -73,10 +73,7 @@ static void export_pair(const char *name)
 
 static const char *member_of(const char *file, const char *path)
 {
-    cJSON *root = cJSON_Parse(read_text(file));
-    const char *found = text("%s", json_text(root, path));
-    cJSON_Delete(root);
-    return found;
+    return json_text(read_json(file), path);
 }
 
 static const char *losses_of(const struct command *command)

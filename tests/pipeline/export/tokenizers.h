@@ -9,10 +9,7 @@
 /* JSON is written with ' for ". */
 static inline void write_json(const char *path, const char *source)
 {
-    char *json = text("%s", source);
-    for (char *quote = strchr(json, '\''); quote; quote = strchr(quote, '\''))
-        *quote = '"';
-    write_text(path, json);
+    write_text(path, quoted(source));
 }
 
 /* The tokens a b ab, <end> as 3, and then `added` more that are called <4> and so on. */

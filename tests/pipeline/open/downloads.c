@@ -43,7 +43,7 @@ void add_snapshot(const char *entry, const char *commit, const char *folder)
     char *names = list_files(folder);
     for (const char *name = strsep(&names, " "); name; name = strsep(&names, " ")) {
         const char *path = text("%s/%s", folder, name);
-        write_file(text("%s/blobs/%s", entry, etag_of(path)), read_file(path));
+        copy_file(path, text("%s/blobs/%s", entry, etag_of(path)));
         make_link(text("%s../../blobs/%s", strchr(name, '/') ? "../" : "", etag_of(path)),
                   text("%s/snapshots/%s/%s", entry, commit, name));
     }
@@ -62,7 +62,7 @@ void record_local_dir(const char *folder)
 const char *add_to_ollama(const char *store, const char *name, const char *path)
 {
     const char *blob = text("%s/blobs/sha256-%s", store, sha256_of(path));
-    write_file(blob, read_file(path));
+    copy_file(path, blob);
     write_text(text("%s/manifests/host/%s", store, name),
                text("{\"layers\": [{\"mediaType\": \"application/vnd.ollama.image.template\", \"digest\": "
                     "\"sha256:%s\"},"

@@ -155,7 +155,7 @@ TEST(siblings_lie_beside_a_link_not_its_target)
     write_pack("p", &gguf.model, 2);
     char *names = list_files("p");
     for (const char *name = strsep(&names, " "); name; name = strsep(&names, " ")) {
-        write_file(text("blobs/%s.blob", name), read_file(text("p/%s", name)));
+        copy_file(text("p/%s", name), text("blobs/%s.blob", name));
         make_link(text("../blobs/%s.blob", name), text("snapshot/%s", name));
     }
     expect_clean(import(text("snapshot/%s", shard_name(2, 2)), "p.pack"));

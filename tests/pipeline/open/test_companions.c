@@ -163,7 +163,7 @@ TEST(zeros_in_a_tokenizer_are_damage)
         write_text(path, i == 2 ? text("%s\x12\x02\x18\x02", repeated("\n\x03\n\x01x", 30000))
                                 : text("[%s1]", repeated("1,\n", 50000)));
         expect_clean(verify("p"));
-        patch_file(path, 65400, scratch_alloc(4096), 4096);
+        put_zeros(path, 65400, 4096);
         expect_damaged("p", "bad-side-file", names[i]);
         expect_exit(packtool("export", "p", "-o", "m.gguf", "--no-tokenizer"), 0);
     }
@@ -192,7 +192,7 @@ TEST(weights_beside_the_model_are_screened_as_its_own_are)
     write_llama("p", 1);
     write_safetensors("p/2_Dense/" WEIGHTS, &dense);
     expect_clean(verify("p"));
-    patch_file("p/2_Dense/" WEIGHTS, 3001, scratch_alloc(8192), 8192);
+    put_zeros("p/2_Dense/" WEIGHTS, 3001, 8192);
     expect_damaged("p", "zero-run", "2_Dense/" WEIGHTS ": tensor linear.weight");
     resize_file("p/2_Dense/" WEIGHTS, 2000);
     expect_damaged("p", "truncated", "2_Dense/" WEIGHTS);
@@ -257,7 +257,7 @@ TEST(the_whole_files_of_a_cut_pack_get_their_origin_check)
 static const char *add_layer(const char *kind, const char *name, const char *path)
 {
     const char *digest = sha256_of(path);
-    write_file(text("store/blobs/sha256-%s", digest), read_file(path));
+    copy_file(path, text("store/blobs/sha256-%s", digest));
     return text(
         "{\"mediaType\":\"application/vnd.ollama.image.%s\",\"digest\":\"sha256:%s\",\"name\":\"%s\"}", kind,
         digest, name);
@@ -348,7 +348,7 @@ TEST(a_containers_adapter_is_screened_whatever_its_size)
         write_llama("p", 1);
         write_safetensors("p/adapter_model.safetensors", &adapter);
         expect_clean(expect_round_trip("p"));
-        patch_file("p/adapter_model.safetensors", 3001, scratch_alloc(8192), 8192);
+        put_zeros("p/adapter_model.safetensors", 3001, 8192);
         expect_exit(packtool("import", "p", "-o", "p.pack", "--allow=zero-run"), 0);
         expect_finding(verify("p.pack"), "zero-run", "adapter_model.safetensors: tensor linear.weight");
     }

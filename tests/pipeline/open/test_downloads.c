@@ -68,7 +68,7 @@ TEST(a_config_that_no_reader_parses_is_still_screened)
 TEST(a_zero_filled_header)
 {
     write_llama("p", 2);
-    patch_file(shard(2, 2), 0, scratch_alloc(512), 512);
+    put_zeros(shard(2, 2), 0, 512);
     expect_finding(expect_codes(measure("p"), "bad-header"), "bad-header", shard_name(2, 2), "zeros",
                    "unfinished download");
 }
@@ -80,7 +80,7 @@ TEST(an_unfinished_download)
         begin_row("%s", suffixes[i]);
         write_llama("p", 2);
         const char *partial = text("%s%s", shard(2, 2), suffixes[i]);
-        write_file(partial, read_file(shard(2, 2)));
+        copy_file(shard(2, 2), partial);
         expect_contains(left_out_of(expect_clean(measure("p"))), suffixes[i]);
         resize_file(shard(2, 2), 0);
         expect_finding(expect_codes(measure("p"), "unfinished-download"), "unfinished-download", partial + 2);

@@ -356,7 +356,7 @@ TEST(a_damaged_blob_that_is_too_large_to_check_first_is_named)
     write_pack("pack", &model, 1);
     hub_publish(REPOSITORY, "pack", "");
     const char *blob = text("hf-home/" ENTRY "/blobs/%s", sha256_of("pack/" WEIGHTS));
-    write_file(blob, read_file("pack/" WEIGHTS));
+    copy_file("pack/" WEIGHTS, blob);
     flip_a_weight(blob);
     expect_contains(expect_refused(import_remote(REMOTE), 1, "origin-mismatch", WEIGHTS)->out,
                     "packtool repair org/name");
@@ -367,7 +367,7 @@ TEST(other_kinds_of_pack_are_read_too)
     publish_usual_llama();
     import_locally();
     make_folder("files");
-    write_file("files/m.pack", read_file("local.pack"));
+    copy_file("local.pack", "files/m.pack");
     hub_publish("org/container", "files", "");
     expect_exit(remote("restore", "hf://org/container/m.pack", "-o", FOLDER), 0);
     expect_same_files(FOLDER, "pack");

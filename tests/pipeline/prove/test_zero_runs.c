@@ -105,7 +105,7 @@ TEST(in_quantised_blocks)
     add_tensor(&gguf.model, "w", "Q8_0", SHAPE(ROWS, COLUMNS));
     struct gguf_places places = write_gguf("m.gguf", &gguf);
     expect_clean(verify("m.gguf"));
-    patch_file("m.gguf", places.tensors[0].data + 34, scratch_alloc(LONG), LONG);
+    put_zeros("m.gguf", places.tensors[0].data + 34, LONG);
     expect_finding(expect_codes(verify("m.gguf"), "zero-run"), "zero-run", "m.gguf", "tensor w");
 }
 
@@ -130,7 +130,7 @@ TEST(a_few_zeros_beside_whole_rows_are_damage_only_among_dense_weights)
 {
     uint64_t place = write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), 9 * ROW - 12, 5 * ROW + 12);
     expect_count(expect_codes(verify("p"), "zero-run")->findings.status, PT_STATUS_DAMAGED);
-    patch_file("p/" WEIGHTS, place - ROW - 488, scratch_alloc(4), 4);
+    put_zeros("p/" WEIGHTS, place - ROW - 488, 4);
     expect_clean(verify("p"));
     write_with_run("w", "F32", SHAPE(ROWS, COLUMNS), (uint64_t)9 * ROW, 5 * ROW + 12);
     expect_codes(verify("p"), "zero-run");

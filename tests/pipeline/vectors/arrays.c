@@ -2,17 +2,11 @@
 
 #include <math.h>
 
-static void delete_json(void *holder)
-{
-    cJSON_Delete(*(cJSON **)holder);
-}
-
 static const cJSON *parse(const uint8_t *data, size_t size)
 {
-    cJSON **holder = scratch_object(sizeof(cJSON *), delete_json);
-    *holder = cJSON_ParseWithLength((const char *)data, size);
-    expect(*holder);
-    return *holder;
+    const cJSON *json = parse_json(data, size);
+    expect(json);
+    return json;
 }
 
 static const cJSON *member_of_header(struct bytes file, const char *name)

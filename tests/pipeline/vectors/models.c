@@ -63,13 +63,6 @@ static void add_settings(struct forms *forms, const char *architecture, const st
     }
 }
 
-static void add_list(struct forms *forms, const char *name, const uint64_t *items, uint64_t count)
-{
-    const void *kept = copy_bytes(items, count * sizeof *items).data;
-    set_gguf_key(&forms->gguf,
-                 (struct gguf_key){name, GGUF_ARRAY, .item_kind = GGUF_U64, .count = count, .items = kept});
-}
-
 static void add_compressor(struct forms *forms, const char *prefix, const char *gguf_prefix, uint64_t ratio,
                            uint64_t width, uint64_t hidden)
 {
@@ -115,7 +108,7 @@ struct forms *build_deepseek(uint64_t hidden, uint64_t head_dim, uint64_t rope_w
     set_config(&forms->model, "compress_ratios", "[0, 128, 4]");
     set_config(&forms->model, "rope_scaling",
                "{\"type\": \"yarn\", \"factor\": 16, \"original_max_position_embeddings\": 65536}");
-    add_list(forms, "deepseek4.attention.compress_ratios", ratios, COUNT(ratios));
+    set_gguf_list(&forms->gguf, "deepseek4.attention.compress_ratios", ratios, COUNT(ratios));
 
     ADD_ROWS(forms, "", "",
         {"embed.weight", "token_embd", SHAPE(11, hidden)}, {"head.weight", "output", SHAPE(11, hidden)},
@@ -190,7 +183,7 @@ static void add_constants(struct forms *forms, const char *name, const char *key
 {
     struct tensor *tensor = add_tensor(&forms->model, name, "I64", SHAPE(count));
     tensor->data = copy_bytes(values, tensor->size).data;
-    add_list(forms, key, values, count);
+    set_gguf_list(&forms->gguf, key, values, count);
 }
 
 static void add_table(struct forms *forms, const struct ngram_design *design, const char *prefix,
@@ -271,7 +264,7 @@ struct forms *build_qwen(const struct ngram_design *design)
     /* clang-format on */
     set_config(&forms->model, "model_type", "\"qwen4_exp_text\"");
     set_config(&forms->model, "ple_layer_ids", "[2]");
-    add_list(forms, "qwen4exp.ple.layers", (uint64_t[]){1}, 1);
+    set_gguf_list(&forms->gguf, "qwen4exp.ple.layers", (uint64_t[]){1}, 1);
     add_mixer(forms, "model.hyper_connection_mixer.", "output_hc_", false);
     add_linear_layer(forms, "model.layers.0.", "blk.0.");
     add_linear_layer(forms, "model.layers.1.", "blk.1.");

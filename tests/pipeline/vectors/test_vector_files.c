@@ -112,7 +112,7 @@ TEST(bad_inputs_are_refused_by_name)
     write_text(INPUT, "x,y\n1,2\n3,4\n");
     expect_refusal(linear("--tensor", "w", "--input", INPUT, "-o", MINE), 2, "bad-vectors",
                    "must be a safetensors");
-    write_file(INPUT, read_file(WANT));
+    copy_file(WANT, INPUT);
     resize_file(INPUT, file_size(WANT) - 1);
     expect_refusal(linear("--check", INPUT), 2, "bad-vectors", "is cut");
     write_raw_safetensors(INPUT,

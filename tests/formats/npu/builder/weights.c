@@ -6,6 +6,7 @@
 #include "base/memory.h"
 #include "tests/formats/npu/builder/files.h"
 #include "tests/formats/npu/builder/floats.h"
+#include "tests/support/random.h"
 
 #define EACH_BYTE(byte) (0x0101010101010101U * (byte))
 
@@ -76,15 +77,6 @@ void npu_row_free(struct npu_row *row)
     free(row->codes);
     free(row->zeros);
     free(row->scales);
-}
-
-/* splitmix64 */
-static uint64_t next_random(uint64_t *state)
-{
-    uint64_t mixed = *state += 0x9E3779B97F4A7C15;
-    mixed = (mixed ^ mixed >> 30) * 0xBF58476D1CE4E5B9;
-    mixed = (mixed ^ mixed >> 27) * 0x94D049BB133111EB;
-    return mixed ^ mixed >> 31;
 }
 
 static uint64_t row_state(const struct npu_spec *spec, const struct npu_tensor *tensor, uint64_t index)

@@ -14,14 +14,6 @@ void retype(struct model *model, const char *name, const char *type)
     find_tensor(model, name)->type = find_type(type);
 }
 
-void edit_config(struct model *model, const char *key, const char *from, const char *to)
-{
-    for (size_t i = 0; i < model->config_count; i++) {
-        if (same(model->config[i].key, key))
-            model->config[i].json = replaced(model->config[i].json, from, to);
-    }
-}
-
 struct weights dumped(const char *pack, const char *tensor)
 {
     expect_exit(packtool("dump", pack, tensor, "-o", "values.npy", "--force"), 0);

@@ -15,8 +15,6 @@
 const char *written(const struct model *model, size_t shards);
 /* Gives a tensor another dtype of the same width. */
 void retype(struct model *model, const char *name, const char *type);
-/* Replaces `from` in the text of a config key's value. */
-void edit_config(struct model *model, const char *key, const char *from, const char *to);
 /* What `packtool dump` writes for a tensor. */
 struct weights dumped(const char *pack, const char *tensor);
 

@@ -4,16 +4,10 @@
 
 #include "tests/formats/safetensors/quantised/builder/numbers.h"
 
-static void free_vectors(void *memory)
-{
-    cJSON_Delete(((struct vectors *)memory)->manifest);
-}
-
 static struct vectors *vectors_in(const char *folder)
 {
-    struct vectors *vectors = scratch_object(sizeof *vectors, free_vectors);
-    vectors->folder = folder;
-    vectors->manifest = cJSON_Parse(read_text(text("%s/manifest.json", folder)));
+    struct vectors *vectors = scratch_alloc(sizeof *vectors);
+    *vectors = (struct vectors){folder, read_json(text("%s/manifest.json", folder))};
     return vectors;
 }
 

@@ -10,7 +10,7 @@ enum { OWN_CASES = 4, SHARED_CASES = 33 };
 
 struct vectors {
     const char *folder;
-    cJSON *manifest;
+    const cJSON *manifest;
 };
 
 struct vectors *own_vectors(void);
