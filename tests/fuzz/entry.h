@@ -17,6 +17,8 @@ bool run_entry(void);
 /* What entries may use. */
 
 void save_seed(struct bytes seed);
+/* Saves the folder "pack" as a seed. */
+void save_folder(void);
 /* An input may hold a folder of any name. */
 bool is_file(const char *path);
 

@@ -7,9 +7,7 @@ void write_seeds(void)
         struct npu_spec spec = npu_sample(number);
         spec.sparse = true;
         npu_build(&spec, "pack");
-        struct bytes seed = {0};
-        put_folder(&seed, "pack", SIZE_MAX);
-        save_seed(seed);
+        save_folder();
     }
 }
 

@@ -3,13 +3,6 @@
 #include "tests/fuzz/entry.h"
 #include "tests/support/pytorch.h"
 
-static void save_folder(void)
-{
-    struct bytes seed = {0};
-    put_folder(&seed, "pack", SIZE_MAX);
-    save_seed(seed);
-}
-
 static void save_each_form(struct torch torch)
 {
     write_torch_legacy("pack/pytorch_model.bin", &torch);

@@ -17,9 +17,7 @@ void write_seeds(void)
         if (kind == Q4NX_INT8)
             q4nx_requantise(&pack, "lm_head.weight", kind, Q4NX_HALF_ORDER);
         q4nx_write("pack", &pack);
-        struct bytes seed = {0};
-        put_folder(&seed, "pack", SIZE_MAX);
-        save_seed(seed);
+        save_folder();
     }
 }
 

@@ -3,13 +3,6 @@
 #include "tests/fuzz/entry.h"
 #include "tests/support/header_oracle.h"
 
-static void save_folder(void)
-{
-    struct bytes seed = {0};
-    put_folder(&seed, "pack", SIZE_MAX);
-    save_seed(seed);
-}
-
 static void write_folders(void)
 {
     struct model model = {0};

@@ -13,7 +13,7 @@ void write_seeds(void)
     for (enum download kind = 0; kind < DOWNLOADS; kind++) {
         struct bytes seed = {0};
         write_download_sample(kind);
-        put_folder(&seed, "pack", SIZE_MAX);
+        put_folder(&seed, "pack");
         if (kind == HUB_CACHE_WITHOUT_LINKS)
             put_text(&seed, "repository", "org/name@main");
         else

@@ -53,10 +53,8 @@ static void write_sample(unsigned number)
 void write_seeds(void)
 {
     for (unsigned number = 0; number < TOKENIZER_SAMPLES + COUNT(further_samples); number++) {
-        struct bytes seed = {0};
         write_sample(number);
-        put_folder(&seed, "pack", SIZE_MAX);
-        save_seed(seed);
+        save_folder();
 
         struct model model = family_sample("llama");
         write_pack("pack", &model, 1);
@@ -71,7 +69,7 @@ void write_seeds(void)
         file.size = 24 + keys.bytes.size;
         pt_gguf_keys_free(&keys);
         memcpy(memmem(file.data, file.size, "llama", 5), "other", 5);
-        seed.size = 0;
+        struct bytes seed = {0};
         put_file(&seed, "m.gguf", file, SIZE_MAX);
         save_seed(seed);
     }

@@ -27,6 +27,13 @@ void save_seed(struct bytes seed)
     take_seed(count++, seed);
 }
 
+void save_folder(void)
+{
+    struct bytes seed = {0};
+    put_folder(&seed, "pack");
+    save_seed(seed);
+}
+
 bool run_input(const uint8_t *data, size_t size, bool is_seed)
 {
     const void *mark = scratch_mark();

@@ -191,7 +191,7 @@ void put_header(struct bytes *seed, const char *name, const char *header)
     add_text(seed, MARK "%s header\n%s", name, header);
 }
 
-void put_folder(struct bytes *seed, const char *folder, size_t kept)
+void put_folder(struct bytes *seed, const char *folder)
 {
     char *names = list_files(folder);
     for (const char *name = strsep(&names, " "); name; name = strsep(&names, " ")) {
@@ -203,7 +203,7 @@ void put_folder(struct bytes *seed, const char *folder, size_t kept)
         else if (pt_ends_with(name, ".safetensors"))
             put_header(seed, name, text("%.*s", (int)load_number(file.data, 8), (char *)file.data + 8));
         else
-            put_file(seed, name, file, kept);
+            put_file(seed, name, file, SIZE_MAX);
     }
 }
 

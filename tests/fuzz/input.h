@@ -25,7 +25,7 @@ void put_text(struct bytes *seed, const char *name, const char *string);
 void put_file(struct bytes *seed, const char *name, struct bytes bytes, size_t kept);
 void put_header(struct bytes *seed, const char *name, const char *header);
 /* Every file of the folder, as by put_file(), or by put_header() if it is a safetensors file. */
-void put_folder(struct bytes *seed, const char *folder, size_t kept);
+void put_folder(struct bytes *seed, const char *folder);
 char *list_tensors(const struct model *model);
 /* model.safetensors as a list of tensors, and config.json. */
 void put_model(struct bytes *seed, const struct model *model);
