@@ -114,7 +114,7 @@ WRAP_LOOKUP(DIR *, NULL, opendir, (path), const char *path)
 WRAP_LOOKUP(DIR *, NULL, fdopendir, (fd), int fd)
 WRAP_LOOKUP(struct dirent *, NULL, readdir64, (listing), DIR *listing)
 
-/* A ends of a folder's file may fail, if the file turns out not to be needed. */
+/* A read of the ends of a folder's file may fail, if the file turns out not to be needed. */
 WRAP(ssize_t, pread64, int fd, void *bytes, size_t size, off_t at)
 {
     return stutters(&size) || strikes(READ, true) ? -1 : real_pread64(fd, bytes, size, at);

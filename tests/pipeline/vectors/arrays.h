@@ -25,7 +25,7 @@ bool has_array(const char *path, const char *name);
 const char *metadata_of(const char *path, const char *key);
 
 struct array new_array(struct shape shape);
-/* Numbers in JSON arrays of any depth. */
+/* Numbers in a JSON array, or in an array of arrays. */
 struct array array_of_json(const cJSON *json);
 /* As F64, F32, BF16, I64, I32, U8 or BOOL. */
 void add_array(struct model *model, const char *name, const char *type, struct array array);
