@@ -1,5 +1,5 @@
 gpu_sources = [files('batch.c', 'device.c', 'driver.c', 'lanes.c', 'probes.c', 'self_test.c')]
-gpu_uses = [threads, cc.find_library('dl', required: false)]
+gpu_uses = [threads, libdl]
 
 nvcc = find_program('nvcc', '/usr/local/cuda/bin/nvcc', required: get_option('cuda'))
 have_cuda = nvcc.found()

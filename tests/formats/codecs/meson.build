@@ -4,13 +4,8 @@ if host_machine.cpu_family() in vector_levels
   cpu_levels += vector_levels[host_machine.cpu_family()][0]
 endif
 
-codec_tests = {'decoders': [], 'encoders': [], 'searches': [], 'screens': [], 'affine': [], 'trellis': []}
-
-# Optional, so that this suite needs cmocka alone.
-vectors_sha256 = dependency('libcrypto', required: false)
-if vectors_sha256.found()
-  codec_tests += {'trellis_vectors': [vectors_sha256, cjson]}
-endif
+codec_tests = {'decoders': [], 'encoders': [], 'searches': [], 'screens': [], 'affine': [], 'trellis': [],
+               'trellis_vectors': [dependency('libcrypto'), cjson]}
 
 codec_programs = []
 foreach name, libraries : codec_tests
@@ -26,5 +21,5 @@ endforeach
 alias_target('codec-tests', codec_programs)
 
 foreach name : ['bench_decode', 'bench_encode']
-  executable(name, name + '.c', dependencies: [codecs_dep, libm, cc.find_library('dl', required: false)])
+  executable(name, name + '.c', dependencies: [codecs_dep, libm, libdl])
 endforeach

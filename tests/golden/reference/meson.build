@@ -1,10 +1,5 @@
-reference_tests = {'values': [], 'big_endian': [], 'row_orders': [], 'affine': []}
-
-# Optional, so that this suite needs cmocka alone. The known answers reach every grid row too.
-grid_sha256 = dependency('libcrypto', required: false)
-if grid_sha256.found()
-  reference_tests += {'iq_grids': [grid_sha256], 'q4nx': [grid_sha256, q4nx_builder_dep]}
-endif
+reference_tests = {'values': [], 'big_endian': [], 'row_orders': [], 'affine': [],
+                   'iq_grids': [dependency('libcrypto')], 'q4nx': [dependency('libcrypto'), q4nx_builder_dep]}
 
 reference_programs = []
 foreach name, libraries : reference_tests
