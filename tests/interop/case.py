@@ -166,6 +166,16 @@ class Case:
     def ids(self) -> list[int]:
         return IDS[: self.tokens]
 
+    def as_published(self, saved: Path, folder: Path) -> Path:
+        """What transformers saved, or else its copy in `folder` if the publisher spells it otherwise."""
+        if not (self.publish or self.built_as):
+            return saved
+        checkpoint = Checkpoint.read(saved)
+        checkpoint.config["model_type"] = self.model_type
+        if self.publish:
+            self.publish(checkpoint)
+        return checkpoint.write(folder)
+
     def but(self, variant: str, settings: Config | None = None, **changes: Any) -> "Case":
         """Another variant, with further settings and with other values for these fields."""
         return replace(self, variant=variant, settings=self.settings | (settings or {}), **changes)
@@ -190,3 +200,8 @@ class Refused:
     @property
     def name(self) -> str:
         return f"{self.case.name}-refuses-{self.word}"
+
+
+def edited(case: Case, key: str, value: object, code: str = "ignored-setting") -> Refused:
+    """The refusal of one setting that is written into the good case's config.json."""
+    return Refused(case, {key: value}, code, key, edit_only=True)

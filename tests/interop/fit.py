@@ -5,7 +5,7 @@ from pathlib import Path
 import pytest
 
 from interop import case_models, llama_source, packtool
-from interop.case import Case, Checkpoint
+from interop.case import Case
 
 Sizes = dict[str, int]
 # The promise is 2%. So close a bound also finds a term that is small in a tiny model, such as a state.
@@ -29,13 +29,8 @@ def assert_agrees(ours: Sizes, theirs: Sizes) -> None:
 
 def check_case(case: Case, folder: Path, contexts: tuple[int, ...]) -> None:
     """The source and its export must both give what llama.cpp allocates for that export."""
-    source, output = case_models.save(case, folder / "saved"), folder / "model.gguf"
-    if case.publish or case.built_as:
-        checkpoint = Checkpoint.read(source)
-        checkpoint.config["model_type"] = case.model_type
-        if case.publish:
-            case.publish(checkpoint)
-        source = checkpoint.write(folder / "published")
+    source = case.as_published(case_models.save(case, folder / "saved"), folder / "published")
+    output = folder / "model.gguf"
     allowed = [option for option in case.options if option.startswith("--allow")]
     packtool.run("export", source, "-o", output, "--no-tokenizer", "--no-mmproj", *allowed)
     for context in contexts:

@@ -12,7 +12,7 @@ import transformers
 from numpy.typing import NDArray
 
 from interop import case_models, case_settings, converter, llama_source, packtool
-from interop.case import Case, Checkpoint, Config
+from interop.case import Case, Config
 from interop.case_models import relative_error
 
 
@@ -35,14 +35,9 @@ class Trial:
             self.expected, self.cache = case_models.run(self.model, case.ids, encoder=case.encoder)
         self.tabled = case_models.run_with_tabled_gelu(self.model, case.ids, encoder=case.encoder)
 
-        self.saved = self.source = self.place("saved")
+        self.saved = self.place("saved")
         self.model.save_pretrained(self.saved, **case.save_options)
-        if case.publish or case.built_as:
-            checkpoint = Checkpoint.read(self.saved)
-            checkpoint.config["model_type"] = case.model_type
-            if case.publish:
-                case.publish(checkpoint)
-            self.source = checkpoint.write(self.place("published"))
+        self.source = case.as_published(self.saved, self.place("published"))
 
     def place(self, step: str, suffix: str = "") -> Path:
         """Every pack has the same name, since a GGUF file holds it."""

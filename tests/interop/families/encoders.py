@@ -2,7 +2,7 @@
 
 from typing import Any
 
-from interop.case import GELU, Case, Checkpoint, Config, Refused
+from interop.case import GELU, Case, Checkpoint, Config, Refused, edited
 
 TIED = {"tie_word_embeddings": True}
 BERT_SIZES: Config = TIED | {"max_position_embeddings": 64, "layer_norm_eps": 3e-3, "type_vocab_size": 3}
@@ -197,10 +197,6 @@ CASES = [
     ),
     GLM4,
 ]
-
-
-def edited(case: Case, key: str, value: object, code: str = "ignored-setting") -> Refused:
-    return Refused(case, {key: value}, code, key, edit_only=True)
 
 
 REFUSED = [

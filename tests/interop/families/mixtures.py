@@ -1,6 +1,6 @@
 """Mixtures with plain attention: GLM-4.5, MiniMax-M2, Llama 4, Laguna, dots, ERNIE, Hunyuan and OLMoE."""
 
-from interop.case import Case, Checkpoint, Config, Refused
+from interop.case import Case, Checkpoint, Config, Refused, edited
 
 WIDE = {"head_dim": 32}
 TIED = {"tie_word_embeddings": True}
@@ -193,10 +193,6 @@ CASES = [
     OLMOE.but("epsilon", converter_fault="it always writes an epsilon of 1e-5"),
     OLMOE.but("published", {"rms_norm_eps": 1e-5}),
 ]
-
-
-def edited(case: Case, key: str, value: object, code: str = "ignored-setting") -> Refused:
-    return Refused(case, {key: value}, code, key, edit_only=True)
 
 
 REFUSED = [
