@@ -39,14 +39,6 @@ static const char *const further_samples[][3] = {
      "{}"},
 };
 
-static void write_quoted(const char *name, const char *source)
-{
-    char *copy = text("%s", source);
-    for (char *quote = strchr(copy, '\''); quote; quote = strchr(quote, '\''))
-        *quote = '"';
-    write_text(text("pack/%s", name), copy);
-}
-
 static void write_sample(unsigned number)
 {
     if (number < TOKENIZER_SAMPLES) {
@@ -54,17 +46,15 @@ static void write_sample(unsigned number)
         return;
     }
     const char *const *sample = further_samples[number - TOKENIZER_SAMPLES];
-    write_quoted(sample[0], sample[1]);
-    write_quoted(CONFIG, sample[2]);
+    write_text(text("pack/%s", sample[0]), quoted(sample[1]));
+    write_text("pack/" CONFIG, quoted(sample[2]));
 }
 
 void write_seeds(void)
 {
     for (unsigned number = 0; number < TOKENIZER_SAMPLES + COUNT(further_samples); number++) {
-        struct bytes seed = {0};
         write_sample(number);
-        put_folder(&seed, "pack", SIZE_MAX);
-        save_seed(seed);
+        save_folder();
 
         struct model model = family_sample("llama");
         write_pack("pack", &model, 1);
@@ -79,7 +69,7 @@ void write_seeds(void)
         file.size = 24 + keys.bytes.size;
         pt_gguf_keys_free(&keys);
         memcpy(memmem(file.data, file.size, "llama", 5), "other", 5);
-        seed.size = 0;
+        struct bytes seed = {0};
         put_file(&seed, "m.gguf", file, SIZE_MAX);
         save_seed(seed);
     }
