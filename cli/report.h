@@ -46,6 +46,8 @@ void pt_print_findings(const struct pt_findings *findings, enum pt_severity seve
 void pt_describe_written(const struct pt_outcome *outcome, struct pt_text *text);
 /* The first line of a text report: `verdict` in the colour of `ok`, and then `rest`. */
 void pt_print_verdict(const char *verdict, bool ok, const char *rest);
+/* ": ", or ", with 2 warnings: " */
+void pt_lead_on_from_verdict(size_t warnings, struct pt_text *text);
 
 /* Where the bytes of the pack's files go: tensors by type, largest first, then the rest. The sum is the size
  * of the files, and of a second copy of the weights that was left out, unless the pack is damaged. */

@@ -272,7 +272,10 @@ void pt_describe_diff(const struct pt_diff *diff, double tolerance, struct pt_te
     else
         pt_text_format(text, "every tensor is %s",
                        kinds[diff->counts[PT_VALUES_EQUAL] ? PT_VALUES_EQUAL : PT_IDENTICAL]);
-    if (diff->settings.count)
+    if (diff->deciding.count)
+        pt_text_format(text, "%s the packs differ in %s%s", failing ? ", and" : ", but",
+                       diff->deciding.items[0], diff->deciding.count > 1 ? " and more" : "");
+    else if (diff->settings.count)
         pt_text_format(text, "; %s setting%s", pt_grouped(diff->settings.count).text,
                        diff->settings.count == 1 ? " differs" : "s differ");
 }

@@ -127,7 +127,7 @@ static size_t print_code(FILE *stream, const struct group *groups, size_t count,
         fputs("  -> ", stream);
         pt_print_wrapped(stream, advice, 5, 5);
     }
-    if (is_error && may_go_on)
+    if (is_error && may_go_on && !(advice && strstr(advice, "--allow ")))
         fprintf(stream, "     To go on regardless, add --allow %s.\n", pt_code_info(code)->name);
     return i;
 }

@@ -32,6 +32,7 @@ static void make_command(struct pt_fit_report *report, const struct pt_outcome *
     add_option(command, " --state-dict=", options->state_dict);
     for (const char *const *file = options->family_files; *file; file++)
         add_option(command, " --family=", *file);
+    pt_text_add(command, options->no_family_rules ? " --no-family-rules" : "");
     for (enum pt_code code = 0; code < PT_CODE_COUNT; code++)
         add_option(command, " --allow ", options->policy.allowed[code] ? pt_code_info(code)->name : NULL);
     add_option(command, " --type ", recipe ? recipe->name : NULL);

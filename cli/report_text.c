@@ -28,6 +28,13 @@ void pt_describe_written(const struct pt_outcome *outcome, struct pt_text *text)
     pt_text_format(text, " (%s, %.2f s)", pt_short_bytes(outcome->output_bytes).text, outcome->seconds);
 }
 
+void pt_lead_on_from_verdict(size_t warnings, struct pt_text *text)
+{
+    if (warnings)
+        pt_text_format(text, ", with %s warning%s", pt_grouped(warnings).text, pt_plural(warnings));
+    pt_text_add(text, ": ");
+}
+
 void pt_print_verdict(const char *verdict, bool ok, const char *rest)
 {
     printf("%s%s%s", pt_style(stdout, ok ? PT_STYLE_GOOD : PT_STYLE_BAD), verdict,
@@ -48,13 +55,8 @@ static void print_first_line(const struct pt_outcome *outcome, struct pt_finding
     const char *verdict = pt_verdict_name(findings);
     bool ok = pt_findings_ok(findings);
     const char *unwritten = options->output && !outcome->wrote ? "nothing was written" : NULL;
-    size_t warnings = 0;
-    for (const struct pt_finding *finding = findings->first; finding; finding = finding->next)
-        warnings += finding->severity == PT_SEVERITY_WARNING;
     struct pt_text text = {.findings = faults};
-    if (ok && warnings)
-        pt_text_format(&text, ", with %s warning%s", pt_grouped(warnings).text, pt_plural(warnings));
-    pt_text_add(&text, ": ");
+    pt_lead_on_from_verdict(ok ? pt_count_warnings(findings) : 0, &text);
     if (ok && survey_of(outcome))
         pt_text_format(&text, "%s holds %s packs; choose one with --select NAME", options->operands[0],
                        pt_grouped(survey_of(outcome)->count).text);

@@ -13,7 +13,9 @@ static void run(struct pt_outcome *outcome)
 
 static void describe_success(const struct pt_outcome *outcome, struct pt_text *text)
 {
-    pt_text_format(text, "read every weight and found no damage (%.2f s)", outcome->seconds);
+    bool has_doubts = pt_first_finding(outcome->findings, PT_SEVERITY_WARNING) != NULL;
+    pt_text_format(text, "read every weight%s (%.2f s)", has_doubts ? "" : " and found no damage",
+                   outcome->seconds);
 }
 
 const struct pt_command pt_verify_command = {

@@ -11,7 +11,7 @@ static bool check_options(const struct pt_options *options, struct pt_findings *
     if (options->to)
         pt_export_command.check_options(options, findings);
     else if (pt_export_option_given(options))
-        pt_report(findings, PT_USAGE, NULL, NULL, "%s needs --to gguf or --to safetensors",
+        pt_report(findings, PT_USAGE, NULL, NULL, "%s needs --to gguf, --to safetensors or --to q4nx",
                   pt_export_option_given(options));
     if (options->update_lock && !options->lock)
         pt_report(findings, PT_USAGE, NULL, NULL, "--update-lock needs --lock FILE");

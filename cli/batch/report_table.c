@@ -82,7 +82,10 @@ static void print_verdict(const struct pt_batch *batch, struct pt_findings *faul
 {
     enum pt_status status = pt_tally_batch(batch).status;
     struct pt_text tally = {.findings = faults};
-    pt_text_add(&tally, ": ");
+    size_t warnings = pt_count_warnings(batch->findings);
+    for (size_t i = 0; i < batch->share.count; i++)
+        warnings += pt_count_warnings(batch->share.items[i]->findings);
+    pt_lead_on_from_verdict(status == PT_STATUS_OK ? warnings : 0, &tally);
     pt_describe_tally(batch, &tally);
     pt_text_format(&tally, " (%.2f s)", batch->seconds);
     printf("\n");

@@ -10,7 +10,7 @@ struct offer {
 /* `placeholder` is as in the help; it ends at a space. */
 static struct offer offer_for(const char *placeholder)
 {
-    static const char *const paths[] = {"PACK", "IN.", "PATH", "FILE", "DIR", "LIST"};
+    static const char *const paths[] = {"PACK", "IN.", "PATH", "FILE", "DIR", "FOLDER", "LIST"};
     struct offer offer = {0};
     for (size_t i = 0; i < PT_COUNT(paths); i++)
         offer.is_path |= pt_after_prefix(placeholder, paths[i]) != NULL;

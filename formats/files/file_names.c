@@ -23,9 +23,14 @@ static size_t suffix_length(const char *name, const char *const *suffixes)
     return *suffixes ? strlen(*suffixes) : 0;
 }
 
+size_t pt_unfinished_suffix_length(const char *name)
+{
+    return suffix_length(name, pt_unfinished_suffixes);
+}
+
 bool pt_is_unfinished_name(const char *name)
 {
-    return suffix_length(name, pt_unfinished_suffixes) > 0;
+    return pt_unfinished_suffix_length(name) > 0;
 }
 
 bool pt_is_index_name(const char *name)
@@ -49,7 +54,7 @@ bool pt_is_archive_name(const char *name)
 bool pt_is_unfinished_archive_name(const char *name)
 {
     char whole[NAME_MAX + 1];
-    size_t suffix = suffix_length(name, pt_unfinished_suffixes);
+    size_t suffix = pt_unfinished_suffix_length(name);
     snprintf(whole, sizeof whole, "%.*s", (int)(strlen(name) - suffix), name);
     return suffix > 0 && pt_is_archive_name(whole);
 }

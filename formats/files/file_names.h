@@ -13,6 +13,7 @@
 
 /* What downloaders add to the name of a file that is still arriving. Ends with NULL. */
 extern const char *const pt_unfinished_suffixes[];
+size_t pt_unfinished_suffix_length(const char *name);
 bool pt_is_unfinished_name(const char *name);
 /* NAME.part1of3: a run of a file's bytes, not a part with its own header. */
 bool pt_is_piece_name(const char *name);

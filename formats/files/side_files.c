@@ -48,10 +48,10 @@ static void check_download_trace(const struct sorter *sorter, const struct pt_fo
                                  const char *name, const struct pt_entry *trace)
 {
     bool is_control = pt_ends_with(name, ".aria2");
-    const char *suffix = strrchr(pt_last_name(name), '.');
-    if (!suffix || !(is_control || pt_is_unfinished_name(suffix)))
+    size_t suffix = is_control ? strlen(".aria2") : pt_unfinished_suffix_length(name);
+    if (suffix == 0)
         return;
-    const char *whole = pt_arena_format(&sorter->pack->arena, "%.*s", (int)(suffix - name), name);
+    const char *whole = pt_arena_format(&sorter->pack->arena, "%.*s", (int)(strlen(name) - suffix), name);
     if (!whole)
         return;
     const char *own_name = whole + strlen(name) - strlen(trace->name);

@@ -422,24 +422,6 @@ static void check_pairs(const struct pt_plan *plan, const struct pt_gguf_keys *k
     }
 }
 
-static void list_named_templates(struct pt_gguf_keys *keys)
-{
-    struct pt_gguf_keys list = {.bytes.findings = keys->bytes.findings};
-    size_t prefix = strlen(PT_TEMPLATE_KEY ".");
-    uint64_t count = 0;
-    for (size_t i = 0; i < keys->starts.count; i++)
-        count += pt_gguf_string_starts(pt_gguf_key_at(keys, i).name, PT_TEMPLATE_KEY ".");
-    if (count)
-        pt_gguf_put_array(&list, PT_TEMPLATE_KEY "s", PT_GGUF_STRING, count);
-    for (size_t i = 0; i < keys->starts.count; i++) {
-        struct pt_gguf_string name = pt_gguf_key_at(keys, i).name;
-        if (pt_gguf_string_starts(name, PT_TEMPLATE_KEY "."))
-            pt_gguf_append_string(&list.bytes, name.data + prefix, name.size - prefix);
-    }
-    pt_gguf_replace_key(keys, PT_TEMPLATE_KEY "s", &list);
-    pt_gguf_keys_free(&list);
-}
-
 bool pt_edit_gguf_keys(struct pt_plan *plan, struct pt_gguf_keys *keys)
 {
     struct pt_gguf_string stated = {"", 0};
@@ -453,7 +435,7 @@ bool pt_edit_gguf_keys(struct pt_plan *plan, struct pt_gguf_keys *keys)
                                 .made.bytes.findings = plan->pack->findings};
         bool is_applied = pt_read_edit(plan, i, pt_gguf_type_names, &editor.edit) && apply(&editor);
         if (is_applied && !keys->bytes.failed && pt_after_prefix(editor.edit.key, PT_TEMPLATE_KEY "."))
-            list_named_templates(keys);
+            pt_gguf_list_templates(keys);
         pt_gguf_keys_free(&editor.made);
         ok &= is_applied;
     }

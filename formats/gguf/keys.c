@@ -269,3 +269,21 @@ void pt_gguf_replace_string(struct pt_gguf_keys *keys, const char *name, const c
     pt_gguf_replace_key(keys, name, &key);
     pt_gguf_keys_free(&key);
 }
+
+void pt_gguf_list_templates(struct pt_gguf_keys *keys)
+{
+    struct pt_gguf_keys list = {.bytes.findings = keys->bytes.findings};
+    size_t prefix = strlen(PT_TEMPLATE_KEY ".");
+    uint64_t count = 0;
+    for (size_t i = 0; i < keys->starts.count; i++)
+        count += pt_gguf_string_starts(pt_gguf_key_at(keys, i).name, PT_TEMPLATE_KEY ".");
+    if (count)
+        pt_gguf_put_array(&list, PT_TEMPLATE_KEY "s", PT_GGUF_STRING, count);
+    for (size_t i = 0; i < keys->starts.count; i++) {
+        struct pt_gguf_string name = pt_gguf_key_at(keys, i).name;
+        if (pt_gguf_string_starts(name, PT_TEMPLATE_KEY "."))
+            pt_gguf_append_string(&list.bytes, name.data + prefix, name.size - prefix);
+    }
+    pt_gguf_replace_key(keys, PT_TEMPLATE_KEY "s", &list);
+    pt_gguf_keys_free(&list);
+}

@@ -82,6 +82,8 @@ int64_t pt_gguf_token_id(const struct pt_gguf_keys *keys, const char *text);
  * is removed. */
 void pt_gguf_replace_key(struct pt_gguf_keys *keys, const char *name, const struct pt_gguf_keys *with);
 void pt_gguf_replace_string(struct pt_gguf_keys *keys, const char *name, const char *text);
+/* Makes the key that lists the named chat templates agree with the keys that hold them. */
+void pt_gguf_list_templates(struct pt_gguf_keys *keys);
 /* Its value must follow. */
 void pt_gguf_begin_key(struct pt_gguf_keys *keys, const char *name, enum pt_gguf_kind kind);
 void pt_gguf_copy_key(struct pt_gguf_keys *keys, const struct pt_gguf_keys *from, size_t index);

@@ -22,10 +22,7 @@ static void put_prompt(const char *instruction, struct pt_gguf_keys *keys, struc
 {
     const char *prompt = pt_arena_format(arena, PROMPT("%s", "{query}", "{document}"), instruction);
     pt_gguf_put_string(keys, PT_RERANK_KEY, prompt ? prompt : "");
-    if (pt_gguf_has(keys, PT_TEMPLATE_KEY "s"))
-        return;
-    pt_gguf_put_array(keys, PT_TEMPLATE_KEY "s", PT_GGUF_STRING, 1);
-    pt_gguf_append_text(&keys->bytes, "rerank");
+    pt_gguf_list_templates(keys);
 }
 
 bool pt_put_rerank_prompt(const struct pt_modules *modules, bool asked, struct pt_gguf_keys *keys)

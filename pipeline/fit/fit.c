@@ -43,10 +43,8 @@ static bool end_trial(struct trial *trial, const struct pt_pack *pack)
 /* The first error, or else the last finding. NULL if there is none. */
 static const struct pt_finding *cause_of_failure(const struct pt_findings *findings)
 {
-    const struct pt_finding *finding = findings->first;
-    while (finding && finding->next && finding->severity != PT_SEVERITY_ERROR)
-        finding = finding->next;
-    return finding;
+    const struct pt_finding *error = pt_first_finding(findings, PT_SEVERITY_ERROR);
+    return error ? error : findings->last;
 }
 
 /* A warning from opening the pack, which is an error where it is opened for an export. */

@@ -364,8 +364,12 @@ bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, boo
         choice->offered |= with_outputs && choice->rank == PT_RANK_CONTAINER;
         bool unfinished = choice->rank == PT_RANK_UNFINISHED;
         bool is_stray = choice->rank == PT_RANK_OTHER_PICKLE && choice->best && !choice->is_secondary;
+        /* Without a config, nothing says that an adapter or a pickle is a form of its neighbour. */
+        bool may_be_a_model = with_outputs && choice->rank >= PT_RANK_EXTRA && !choice->is_secondary &&
+                              pt_look_in(folder, choice->folder, "config.json", arena).kind != PT_ENTRY_FILE;
         if (choice->offered || choice->is_spare_archive || (choice->is_tagged && choice->is_secondary) ||
-            (choice->rank < PT_RANK_PLAIN && !is_stray && (!unfinished || choice->is_secondary)))
+            (choice->rank < PT_RANK_PLAIN && !is_stray && !may_be_a_model &&
+             (!unfinished || choice->is_secondary)))
             continue;
         const char *why = unfinished ? "is an unfinished download"
                           : is_stray
@@ -378,18 +382,37 @@ bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, boo
     return ok;
 }
 
-void pt_offer_the_rest(pt_choices *choices)
+/* Whether it is a container or an archive in the folder of `model`, which may be NULL. */
+static bool is_copy_beside(const struct pt_choice *choice, const struct pt_choice *model)
 {
-    const struct pt_choice *end = choices->items + choices->count;
-    const struct pt_choice *model = choices->items;
-    while (model < end && !model->offered)
-        model++;
-    bool has_own_folder = model < end && model->format &&
-                          model->format->config_place != PT_CONFIG_IN_HEADER && !model->format->is_own_output;
-    for (struct pt_choice *choice = choices->items; choice < end; choice++) {
-        if (!has_own_folder || !pt_equal(choice->folder, model->folder))
-            choice->offered |= choice->is_spare_archive || choice->rank == PT_RANK_CONTAINER;
+    return model && (choice->is_archive || choice->rank == PT_RANK_CONTAINER) &&
+           pt_equal(choice->folder, model->folder);
+}
+
+bool pt_holds_several(const struct pt_folder *folder, const char *path, struct pt_arena *arena)
+{
+    if (pt_folder_look(folder, PT_ADAPTER_CONFIG).kind == PT_ENTRY_FILE)
+        return false; /* its subfolders are its checkpoints */
+    pt_choices choices = {0};
+    pt_passed_over_list passed = {0};
+    bool ok = pt_list_batch_choices(folder, path, true, &choices, &passed, arena);
+    const struct pt_choice *owner = NULL;
+    for (size_t i = 0; !owner && i < choices.count; i++) {
+        const struct pt_format *format = choices.items[i].format;
+        if (choices.items[i].offered && format && format->config_place != PT_CONFIG_IN_HEADER &&
+            !format->is_own_output)
+            owner = &choices.items[i];
     }
+    size_t count = 0;
+    for (size_t i = 0; i < choices.count; i++) {
+        const struct pt_choice *choice = &choices.items[i];
+        count += (choice->offered || choice->is_spare_archive) && !is_copy_beside(choice, owner);
+    }
+    for (size_t i = 0; i < passed.count; i++)
+        count += passed.items[i].code == PT_MISSING_FILE;
+    free(choices.items);
+    free(passed.items);
+    return ok && count > 1;
 }
 
 size_t pt_count_offered(const pt_choices *choices)

@@ -43,9 +43,9 @@ bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all,
  * are left out. `with_outputs` offers those, and every container. */
 bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, bool with_outputs,
                            pt_choices *choices, pt_passed_over_list *passed, struct pt_arena *arena);
-/* Also offers the containers and archives that gave way, but for those in the first offered model's own
- * folder. */
-void pt_offer_the_rest(pt_choices *choices);
+/* Whether a search `with_outputs` finds more than one model, those without weights included. Containers and
+ * archives in a model's own folder do not count. */
+bool pt_holds_several(const struct pt_folder *folder, const char *path, struct pt_arena *arena);
 size_t pt_count_offered(const pt_choices *choices);
 
 /* Leaves offered just the choices that fit `select` best. False, with the choices reported, if none fits. */

@@ -376,8 +376,10 @@ static void read_folder(const struct opening *opening)
     if (ok && select)
         prefer_named_part(opening, &choices, select);
     ok = ok && (!select || pt_select_choices(&choices, opening->given, select, pack->findings));
-    if (ok && !select && opening->options.counts_all && !opening->root->repository)
-        pt_offer_the_rest(&choices);
+    if (ok && !select && opening->options.counts_all && !opening->root->repository &&
+        pt_holds_several(opening->root, opening->given, &pack->arena))
+        pt_report(pack->findings, PT_SEVERAL_PACKS, opening->given, NULL, "holds several packs");
+    ok = ok && pt_findings_ok(pack->findings);
     if (ok && pt_count_offered(&choices) > 1) {
         if (opening->options.survey)
             survey_choices(*opening, &choices);

@@ -59,6 +59,7 @@ TEST(a_cached_config_without_weights_is_no_damage)
     add_snapshot(ENTRY, COMMIT, "one");
     expect_contains(expect_exit(packtool("verify", "hub"), 0)->err,
                     "warning[passed-over]: models--org--name");
+    expect_contains(packtool("verify", "hub")->out, "\nok, with 1 warning: 2 packs");
     expect_exit(packtool("verify", "hub", "--strict"), 1);
     move_file("one", "hub/mine");
     expect_contains(verified(1, "hub"), "mine damaged");
@@ -96,7 +97,33 @@ TEST(a_models_own_folder_is_one_pack)
     expect_text(verified(0, "q"), "m.gguf ok; p.pack ok");
 }
 
-RUN(CASE(every_pack_is_checked_and_nothing_is_written),
+TEST(one_good_pack_hides_no_other)
+{
+    write_llama("one", 1);
+    write_llama("all/inner", 2);
+    copy_file("one/" WEIGHTS, "all/" WEIGHTS);
+    resize_file("all/inner/" WEIGHTS, 999);
+    expect_text(verified(1, "all"), "inner damaged; " WEIGHTS " ok");
+
+    write_llama("two/a", 1);
+    write_llama("two/b", 2);
+    remove_tree("two/b/" WEIGHTS);
+    write_text("two/b/tokenizer_config.json", "{}");
+    expect_text(verified(1, "two"), "a ok; b damaged");
+}
+
+TEST(an_adapter_among_lone_files_is_named)
+{
+    write_llama("one", 1);
+    write_llama_gguf("all/a.gguf", 1);
+    write_llama_gguf("all/b.gguf", 2);
+    copy_file("one/" WEIGHTS, "all/adapter_model.safetensors");
+    expect_contains(expect_exit(packtool("verify", "all"), 0)->out,
+                    "note[left-out]: adapter_model.safetensors");
+}
+
+RUN(CASE(one_good_pack_hides_no_other), CASE(an_adapter_among_lone_files_is_named),
+    CASE(every_pack_is_checked_and_nothing_is_written),
     CASE(a_hub_cache_gets_one_table_and_the_commands_that_mend_it),
     CASE(a_cached_config_without_weights_is_no_damage), CASE(each_model_of_an_ollama_store),
     CASE(damage_outranks_a_format_that_is_not_read), CASE(a_models_own_folder_is_one_pack))
