@@ -92,16 +92,18 @@ static bool add_tensors(struct pt_q4nx *q4nx, uint32_t file, const struct pt_saf
     return ok && pt_pack_add_overhead(pack, "headers", header->data_start);
 }
 
+/* `name` may be NULL, after a failed allocation. */
 static void read_file(struct pt_q4nx *q4nx, const char *name, const char *why_needed)
 {
     struct pt_pack *pack = q4nx->pack;
     struct pt_safetensors_header header = {.is_q4nx = true};
     uint32_t file = 0;
-    bool is_whole = pt_open_weights(pack, q4nx->source, &pt_safetensors_format, name, why_needed, &file) &&
-                    pt_safetensors_read_header(&pack->map.files.items[file], &pack->arena, &header) &&
-                    add_tensors(q4nx, file, &header) && header.complete &&
-                    (file > 0 || pt_safetensors_read_metadata(&pack->map.files.items[file], &q4nx->metadata,
-                                                              pack->findings));
+    bool is_whole =
+        name && pt_open_weights(pack, q4nx->source, &pt_safetensors_format, name, why_needed, &file) &&
+        pt_safetensors_read_header(&pack->map.files.items[file], &pack->arena, &header) &&
+        add_tensors(q4nx, file, &header) && header.complete &&
+        (file > 0 ||
+         pt_safetensors_read_metadata(&pack->map.files.items[file], &q4nx->metadata, pack->findings));
     pack->incomplete |= !is_whole;
     free(header.entries.items);
 }
@@ -143,8 +145,10 @@ static void keep_kernels(struct pt_pack *pack, const struct pt_folder *folder)
     for (size_t i = 0; i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
         uint32_t file = 0;
-        if (pt_is_q4nx_kernel(entry) && !pt_file_map_find(&pack->map, entry->name) &&
-            pt_pack_open_file(pack, folder, pt_arena_string(&pack->arena, entry->name), &file))
+        if (!pt_is_q4nx_kernel(entry) || pt_file_map_find(&pack->map, entry->name))
+            continue;
+        const char *name = pt_arena_string(&pack->arena, entry->name);
+        if (name && pt_pack_open_file(pack, folder, name, &file))
             pt_pack_add_overhead(pack, "kernels", pack->map.files.items[file].size);
     }
 }

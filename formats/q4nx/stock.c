@@ -271,9 +271,7 @@ static void overlay_own_keys(struct stock *stock, const cJSON *config)
 cJSON *pt_take_stock(struct pt_plan *plan, const cJSON *config)
 {
     struct stock stock = {plan, plan->pack->findings, plan->options.stock, .config = NULL};
-    if (!open_folder(&stock))
-        return NULL;
-    bool ok = read_config(&stock) && check_version(&stock) && check_weights(&stock) &&
+    bool ok = open_folder(&stock) && read_config(&stock) && check_version(&stock) && check_weights(&stock) &&
               compare_settings(&stock, config) && add_kernels(&stock);
     pt_folder_close(&stock.folder);
     if (ok)
