@@ -43,6 +43,14 @@ const struct pt_finding *pt_find_finding(const struct pt_findings *findings, enu
     return finding;
 }
 
+const struct pt_finding *pt_first_finding(const struct pt_findings *findings, enum pt_severity severity)
+{
+    const struct pt_finding *finding = findings->first;
+    while (finding && finding->severity != severity)
+        finding = finding->next;
+    return finding;
+}
+
 const char *pt_finding_advice(const struct pt_finding *finding)
 {
     return finding->advice ? finding->advice : codes[finding->code].advice;

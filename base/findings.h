@@ -125,6 +125,7 @@ void pt_demote_errors_after(struct pt_findings *findings, const struct pt_findin
 
 /* The first of that code, or NULL. */
 const struct pt_finding *pt_find_finding(const struct pt_findings *findings, enum pt_code code);
+const struct pt_finding *pt_first_finding(const struct pt_findings *findings, enum pt_severity severity);
 
 const struct pt_code_info *pt_code_info(enum pt_code code);
 bool pt_code_from_name(const char *name, enum pt_code *code);

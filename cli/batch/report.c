@@ -40,14 +40,6 @@ const char *pt_job_lock_state(const struct pt_job *job)
     return was_not_saved ? NULL : names[job->lock_state];
 }
 
-const struct pt_finding *pt_first_finding(const struct pt_findings *findings, enum pt_severity severity)
-{
-    const struct pt_finding *finding = findings->first;
-    while (finding && finding->severity != severity)
-        finding = finding->next;
-    return finding;
-}
-
 bool pt_has_faults(const struct pt_findings *findings)
 {
     return !pt_findings_ok(findings) || pt_first_finding(findings, PT_SEVERITY_WARNING);

@@ -18,7 +18,6 @@ struct pt_tally pt_tally_batch(const struct pt_batch *batch);
 const char *pt_job_result(const struct pt_batch *batch, const struct pt_job *job);
 /* NULL if the pack was not held against a lock. */
 const char *pt_job_lock_state(const struct pt_job *job);
-const struct pt_finding *pt_first_finding(const struct pt_findings *findings, enum pt_severity severity);
 /* Whether there is an error or a warning. */
 bool pt_has_faults(const struct pt_findings *findings);
 /* The finding's advice, or NULL if it has none or `given`, which starts zeroed, has had it last for its code.

@@ -129,8 +129,8 @@ static void write_llama3(const struct rope *rope)
     struct pt_llama3_rope llama3 = {needed_number(rope, "factor"), needed_number(rope, "low_freq_factor"),
                                     needed_number(rope, "high_freq_factor"), original_context(rope)};
     float *divisors = add_table(rope, "rope_freqs.weight");
-    for (size_t pair = 0; divisors && pair < rope->pairs; pair++)
-        divisors[pair] = (float)pt_llama3_divisor(llama3, pt_rope_frequency(rope->base, pair, rope->pairs));
+    if (divisors)
+        pt_llama3_divisors(llama3, rope->base, rope->pairs, divisors);
 }
 
 static void write_factor_list(const struct rope *rope, const char *key, const char *tensor)

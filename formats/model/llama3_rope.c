@@ -33,12 +33,12 @@ double pt_llama3_divisor(struct pt_llama3_rope rope, double frequency)
     return 1 / ((1 - share) / rope.factor + share);
 }
 
-/* Upstream's converter works in float32. */
-static bool gives(struct pt_llama3_rope rope, double base, const float *divisors, size_t pairs)
+bool pt_llama3_gives(struct pt_llama3_rope rope, double base, const float *divisors, size_t pairs,
+                     double tolerance)
 {
     for (size_t pair = 0; pair < pairs; pair++) {
         if (!(fabs(pt_llama3_divisor(rope, pt_rope_frequency(base, pair, pairs)) / divisors[pair] - 1) <
-              1e-5))
+              tolerance))
             return false;
     }
     return true;
@@ -48,18 +48,25 @@ static bool gives(struct pt_llama3_rope rope, double base, const float *divisors
 bool pt_llama3_fit(double base, const float *divisors, size_t pairs, struct pt_llama3_rope *rope)
 {
     enum { MOST_ORIGINAL = 1 << 20 };
+    const double tolerance = 1e-5; /* upstream's converter works in float32 */
     *rope = pt_usual_llama3_rope(divisors[pairs - 1]);
-    if (gives(*rope, base, divisors, pairs))
+    if (pt_llama3_gives(*rope, base, divisors, pairs, tolerance))
         return true;
     static const unsigned highs[] = {2, 4, 8, 16, 32, 64, 1};
     for (size_t i = 0; i < PT_COUNT(highs); i++) {
         for (unsigned original = MOST_ORIGINAL; original > 1; original /= 2) {
             *rope = (struct pt_llama3_rope){rope->factor, 1, highs[i], original};
-            if (gives(*rope, base, divisors, pairs))
+            if (pt_llama3_gives(*rope, base, divisors, pairs, tolerance))
                 return true;
         }
     }
     return false;
+}
+
+void pt_llama3_divisors(struct pt_llama3_rope rope, double base, size_t pairs, float *divisors)
+{
+    for (size_t pair = 0; pair < pairs; pair++)
+        divisors[pair] = (float)pt_llama3_divisor(rope, pt_rope_frequency(base, pair, pairs));
 }
 
 void pt_llama3_describe(struct pt_llama3_rope rope, cJSON *config, struct pt_findings *findings)

@@ -21,6 +21,11 @@ struct pt_llama3_rope pt_stated_llama3_rope(const struct pt_model *model);
 /* Radians a position, of pair `pair` of `pairs`, before any scaling. */
 double pt_rope_frequency(double base, size_t pair, size_t pairs);
 double pt_llama3_divisor(struct pt_llama3_rope rope, double frequency);
+/* The table rope_freqs.weight. */
+void pt_llama3_divisors(struct pt_llama3_rope rope, double base, size_t pairs, float *divisors);
+/* Whether each is within a relative `tolerance` of what the settings give. */
+bool pt_llama3_gives(struct pt_llama3_rope rope, double base, const float *divisors, size_t pairs,
+                     double tolerance);
 /* The settings that give these divisors. False if there are none. */
 bool pt_llama3_fit(double base, const float *divisors, size_t pairs, struct pt_llama3_rope *rope);
 /* Sets the config's `rope_scaling`. */

@@ -1,9 +1,7 @@
 /* A q4nx pack's config.json, as transformers would need it. FastFlowLM's kernels have the rope and the
  * epsilon built in, so a published config may be wrong or silent on what they never read. */
-#include <math.h>
-
-#include "formats/files/sides.h"
 #include "formats/model/config.h"
+#include "formats/files/sides.h"
 #include "formats/model/forms.h"
 #include "formats/model/llama3_rope.h"
 #include "formats/q4nx/q4nx.h"
@@ -33,15 +31,6 @@ static void fill_token_ids(const struct pt_rebuild *rebuild)
     cJSON_Delete(tokenizer);
 }
 
-static bool gives_divisors(struct pt_llama3_rope rope, double base, const float *divisors, size_t pairs)
-{
-    bool gives = true;
-    for (size_t pair = 0; pair < pairs; pair++)
-        gives &=
-            fabs(pt_llama3_divisor(rope, pt_rope_frequency(base, pair, pairs)) / divisors[pair] - 1) < 0x1p-7;
-    return gives;
-}
-
 /* The table is bf16, which is too coarse to be exported, but shows which scaling the model has. */
 bool pt_apply_rope_table(const struct pt_pack *pack, const struct pt_model *model, cJSON *config)
 {
@@ -54,7 +43,7 @@ bool pt_apply_rope_table(const struct pt_pack *pack, const struct pt_model *mode
         struct pt_llama3_rope llama3 =
             rope.scaling ? pt_stated_llama3_rope(model) : pt_usual_llama3_rope(divisors[table->elements - 1]);
         agrees = (!rope.scaling || pt_equal(rope.scaling, "llama3")) &&
-                 gives_divisors(llama3, rope.base, divisors, table->elements);
+                 pt_llama3_gives(llama3, rope.base, divisors, table->elements, 0x1p-7);
         if (agrees && !rope.scaling && llama3.factor != 1)
             pt_llama3_describe(llama3, config, pack->findings);
     }

@@ -40,9 +40,7 @@ static bool open_folder(struct stock *stock)
 /* Reports the first error of `quiet` as the stock model's, so that nobody is told to mend the source. */
 static bool check_intact(const struct stock *stock, const struct pt_findings *quiet)
 {
-    const struct pt_finding *fault = quiet->first;
-    while (fault && fault->severity != PT_SEVERITY_ERROR)
-        fault = fault->next;
+    const struct pt_finding *fault = pt_first_finding(quiet, PT_SEVERITY_ERROR);
     return pt_pass_on_machine_faults(quiet, stock->findings) &&
            (!fault || pt_fail_advised(stock->findings, PT_NOT_EXPORTABLE, PULL_AGAIN, stock->path, NULL,
                                       "is damaged: %s", fault->message));

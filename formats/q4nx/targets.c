@@ -89,6 +89,11 @@ static bool add_target(struct pt_plan *plan, const struct slot *slot, const char
                            pt_target_columns(target), PT_CHUNK_GROUP);
 }
 
+static bool family_has(const struct pt_plan *plan, const struct slot *slot)
+{
+    return !slot->only_in || pt_equal(slot->only_in, plan->weights.family->model_type);
+}
+
 static bool is_slot(const struct pt_plan *plan, const char *name)
 {
     struct pt_layered_name split = pt_split_layer(name);
@@ -96,8 +101,7 @@ static bool is_slot(const struct pt_plan *plan, const char *name)
     const struct slot *slots = is_outer ? outer_slots : layer_slots;
     bool is = false;
     for (size_t i = 0; i < (is_outer ? PT_COUNT(outer_slots) : PT_COUNT(layer_slots)); i++)
-        is |= pt_equal(slots[i].name, split.rest) &&
-              (!slots[i].only_in || pt_equal(slots[i].only_in, plan->weights.family->model_type));
+        is |= pt_equal(slots[i].name, split.rest) && family_has(plan, &slots[i]);
     return is && (is_outer || split.layer < plan->weights.model.layers);
 }
 
@@ -110,12 +114,10 @@ bool pt_add_q4nx_targets(struct pt_plan *plan)
     for (uint64_t layer = 0; layer < weights->model.layers; layer++) {
         for (const struct slot *slot = layer_slots; ok && slot < layer_slots + PT_COUNT(layer_slots);
              slot++) {
-            const char *name =
-                pt_arena_format(&plan->arena, "model.layers.%" PRIu64 ".%s", layer, slot->name);
-            ok = name &&
-                 (!is_slot(plan, name) ||
-                  add_target(plan, slot, name,
-                             pt_arena_format(&plan->arena, "blk.%" PRIu64 ".%s", layer, slot->gguf_name)));
+            ok = !family_has(plan, slot) ||
+                 add_target(plan, slot,
+                            pt_arena_format(&plan->arena, "model.layers.%" PRIu64 ".%s", layer, slot->name),
+                            pt_arena_format(&plan->arena, "blk.%" PRIu64 ".%s", layer, slot->gguf_name));
         }
     }
     for (struct pt_weight *weight = weights->list.items; weight < weights->list.items + weights->list.count;
@@ -139,9 +141,8 @@ bool pt_add_q4nx_rope_table(struct pt_plan *plan, const cJSON *config)
     float *divisors = ok && pairs ? pt_arena_alloc(&plan->arena, pairs, sizeof *divisors) : NULL;
     uint8_t *table = divisors ? pt_arena_alloc(&plan->arena, pairs, sizeof(uint16_t)) : NULL;
     struct pt_target *target = table ? pt_plan_add_target(plan, PT_Q4NX_ROPE_TABLE, PT_SHAPE(pairs)) : NULL;
-    for (size_t pair = 0; target && pair < pairs; pair++)
-        divisors[pair] = (float)pt_llama3_divisor(pt_stated_llama3_rope(&settings.model),
-                                                  pt_rope_frequency(settings.rope.base, pair, pairs));
+    if (target)
+        pt_llama3_divisors(pt_stated_llama3_rope(&settings.model), settings.rope.base, pairs, divisors);
     pt_close_q4nx_settings(&settings);
     if (!target || (own && own->elements == pairs && !pt_read_all_values(plan->pack, own, divisors)))
         return ok && pairs == 0;

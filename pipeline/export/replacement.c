@@ -94,9 +94,7 @@ static bool open_donor(struct pt_replacement *replacement, const char *path)
     pt_findings_init(&own, &(struct pt_policy){.purpose = PT_PURPOSE_LOOK});
     bool ok =
         pt_open_pack(donor, path, (struct pt_open_options){.no_family_rules = true, .no_origin = true}, &own);
-    const struct pt_finding *error = own.first;
-    while (error && error->severity != PT_SEVERITY_ERROR)
-        error = error->next;
+    const struct pt_finding *error = pt_first_finding(&own, PT_SEVERITY_ERROR);
     if (error && pt_pass_on_machine_faults(&own, findings))
         pt_report_advised(findings, PT_BAD_EDIT, WHAT_IS_TAKEN, NULL, NULL,
                           "--tokenizer gives no tokenizer: %s", error->message);
