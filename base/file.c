@@ -138,6 +138,12 @@ void pt_file_expect_nothing(const struct pt_file *file)
         file->ops->expect(file, 0, 0);
 }
 
+void pt_file_keep(const struct pt_file *file, uint64_t offset, uint64_t size, bool keeps)
+{
+    if (pt_file_is_fetched(file) && offset < file->size)
+        file->ops->keep(file, offset, PT_MIN(size, file->size - offset), keeps);
+}
+
 bool pt_file_peek(const struct pt_file *file, uint64_t offset, void *bytes, size_t size, uint64_t likely_end,
                   struct pt_findings *findings)
 {

@@ -40,10 +40,11 @@ struct pt_file_ops {
     bool (*read)(const struct pt_file *file, uint64_t offset, void *bytes, size_t size,
                  struct pt_findings *findings);
     bool (*examine)(const struct pt_file *file, struct stat *status, struct pt_findings *findings);
-    /* Only a file that is fetched has these two. A size of 0 takes back all that was expected of it. */
+    /* Only a file that is fetched has these three. A size of 0 takes back all that was expected of it. */
     void (*expect)(const struct pt_file *file, uint64_t offset, uint64_t size);
     bool (*peek)(const struct pt_file *file, uint64_t offset, void *bytes, size_t size, uint64_t likely_end,
                  struct pt_findings *findings);
+    void (*keep)(const struct pt_file *file, uint64_t offset, uint64_t size, bool keeps);
 };
 
 struct pt_file {
@@ -96,6 +97,9 @@ static inline bool pt_file_is_fetched(const struct pt_file *file)
 void pt_file_expect(const struct pt_file *file, uint64_t offset, uint64_t size);
 /* Takes back what was expected and has not been read, of all files that are fetched with this one. */
 void pt_file_expect_nothing(const struct pt_file *file);
+/* Keeps these bytes for peeks, even after their expected read, until it is called again with `keeps` false.
+ */
+void pt_file_keep(const struct pt_file *file, uint64_t offset, uint64_t size, bool keeps);
 /* A read that is not the expected one, so the bytes are still kept for that. It will probably be followed by
  * others, up to `likely_end`. */
 bool pt_file_peek(const struct pt_file *file, uint64_t offset, void *bytes, size_t size, uint64_t likely_end,

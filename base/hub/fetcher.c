@@ -134,6 +134,13 @@ void pt_remote_expect(struct pt_remote_file *file, uint64_t offset, uint64_t siz
     pthread_mutex_unlock(&fetcher->lock);
 }
 
+void pt_remote_keep(struct pt_remote_file *file, uint64_t offset, uint64_t size, bool keeps)
+{
+    pthread_mutex_lock(&file->fetcher->lock);
+    (keeps ? pt_blocks_expect : pt_blocks_count_read)(&file->blocks, offset, size);
+    pthread_mutex_unlock(&file->fetcher->lock);
+}
+
 void pt_fetcher_expect_nothing(struct pt_fetcher *fetcher)
 {
     pthread_mutex_lock(&fetcher->lock);

@@ -15,12 +15,13 @@ void pt_fetcher_free(struct pt_fetcher *fetcher);
 struct pt_remote_file *pt_fetcher_add(struct pt_fetcher *fetcher, const char *path, const char *resolve_url,
                                       uint64_t size, struct pt_findings *findings);
 
-/* These are pt_file_read(), pt_file_peek(), pt_file_expect() and pt_file_expect_nothing(). */
+/* These are pt_file_read(), pt_file_peek(), pt_file_expect(), pt_file_keep() and pt_file_expect_nothing(). */
 bool pt_remote_read(struct pt_remote_file *file, uint64_t offset, void *bytes, size_t size,
                     struct pt_findings *findings);
 bool pt_remote_peek(struct pt_remote_file *file, uint64_t offset, void *bytes, size_t size,
                     uint64_t likely_end, struct pt_findings *findings);
 void pt_remote_expect(struct pt_remote_file *file, uint64_t offset, uint64_t size);
+void pt_remote_keep(struct pt_remote_file *file, uint64_t offset, uint64_t size, bool keeps);
 void pt_fetcher_expect_nothing(struct pt_fetcher *fetcher);
 
 /* Makes the errors of that list the fetcher's failure, unless it has one. */

@@ -110,6 +110,11 @@ static void expect(const struct pt_file *file, uint64_t offset, uint64_t size)
         pt_fetcher_expect_nothing(repository_of(file)->fetcher);
 }
 
+static void keep(const struct pt_file *file, uint64_t offset, uint64_t size, bool keeps)
+{
+    pt_remote_keep(file->remote, file->start + offset, size, keeps);
+}
+
 static bool examine_fetched(const struct pt_file *file, struct stat *status, struct pt_findings *findings)
 {
     *status =
@@ -121,7 +126,7 @@ static bool examine_fetched(const struct pt_file *file, struct stat *status, str
 bool pt_hub_open_file(struct pt_hub_repository *repository, const struct pt_hub_file *listed,
                       struct pt_file *file, struct pt_findings *findings)
 {
-    static const struct pt_file_ops ops = {read_fetched, examine_fetched, expect, peek};
+    static const struct pt_file_ops ops = {read_fetched, examine_fetched, expect, peek, keep};
     *file = (struct pt_file){listed->path, .fd = -1};
     struct pt_hub_file *entry = entry_of(repository, listed->path);
     struct pt_arena *arena = &repository->arena;

@@ -39,7 +39,8 @@ struct walker {
 struct worker {
     struct lane *lane;
     void (*background)(void *context); /* the job is this, or a prelude's, or a slab, or else only a view */
-    bool has_prelude, has_slab;
+    const struct pt_segment *prelude_of;
+    bool has_slab;
     struct pt_slab slab;
     struct pt_view view;
     max_align_t scratch[];
@@ -139,6 +140,18 @@ static struct pt_range range_to_view(const struct lane *lane, const struct pt_sl
     return range;
 }
 
+/* Other threads may finish the segment's slabs, and many more, before a prelude's job has read it. */
+static void keep_segment(const struct walker *walker, const struct pt_segment *segment, bool keeps)
+{
+    for (unsigned part = 0; walker->fetched && !segment->strides && part < segment->part_count; part++) {
+        struct pt_range range;
+        for (uint64_t at = 0, end = segment->parts[part].size; at < end; at += range.size) {
+            range = pt_segment_range(segment, part, at, end - at);
+            pt_file_keep(&walker->pack->map.files.items[range.file], range.offset, range.size, keeps);
+        }
+    }
+}
+
 static bool take_job(void *context, void *scratch, uint64_t *bytes)
 {
     struct walker *walker = context;
@@ -154,11 +167,13 @@ static bool take_job(void *context, void *scratch, uint64_t *bytes)
     struct lane *lane = worker->lane;
     const struct pt_prelude *prelude = &walker->walk.prelude;
     worker->has_slab = has_slabs_left(walker, lane);
-    worker->has_prelude = lane->is_in_prelude =
-        worker->has_slab && lane->is_in_prelude &&
-        prelude->take(prelude->context, lane->segment, worker->scratch, bytes);
-    if (worker->has_prelude)
+    lane->is_in_prelude = worker->has_slab && lane->is_in_prelude &&
+                          prelude->take(prelude->context, lane->segment, worker->scratch, bytes);
+    worker->prelude_of = lane->is_in_prelude ? lane->segment : NULL;
+    if (lane->is_in_prelude) {
+        keep_segment(walker, lane->segment, true);
         return true;
+    }
     worker->slab.is_thin = worker->has_slab && is_thin(walker, lane);
     if (worker->has_slab)
         pt_slab_outline(&worker->slab, walker->pack, lane->segment, &lane->stepping, lane->next_step);
@@ -189,8 +204,11 @@ static bool run_job(void *context, void *scratch)
         worker->background(walker->walk.background_context);
         return true;
     }
-    if (worker->has_prelude)
-        return walker->walk.prelude.run(walker->walk.prelude.context, worker->scratch);
+    if (worker->prelude_of) {
+        bool ok = walker->walk.prelude.run(walker->walk.prelude.context, worker->scratch);
+        keep_segment(walker, worker->prelude_of, false);
+        return ok;
+    }
     worker->slab.view = &worker->view;
     worker->slab.scratch = worker->scratch;
     bool ok = pt_view_load(&worker->view) &&

@@ -12,3 +12,10 @@ foreach name : ['remote', 'remote_faults', 'remote_runs']
   test(name, executable('test_' + name, 'test_' + name + '.c', link_with: remote_support, dependencies: downloads_dep),
     suite: 'open', kwargs: tap)
 endforeach
+
+# LeakSanitizer misjudges where this program's dynamic thread-local storage lies, and crashes on reading it.
+walk_environment = environment(tap['env'])
+walk_environment.append('ASAN_OPTIONS', 'intercept_tls_get_addr=0', separator: ':')
+test('remote_walk',
+  executable('test_remote_walk', 'test_remote_walk.c', link_with: remote_support, dependencies: downloads_dep),
+  suite: 'open', kwargs: tap + {'env': walk_environment})
