@@ -5,9 +5,6 @@
 
 #include "base/text_file.h"
 
-/* A value takes 80 bytes or more of a tree, however short it is. */
-enum { MAX_VALUES = 16000000 };
-
 #define MAX_FILE_BYTES UINT64_C(100000000)
 
 static void stop_for_memory(struct pt_json_scanner *json)
@@ -19,10 +16,10 @@ static void stop_for_memory(struct pt_json_scanner *json)
 
 static void check_value_count(struct pt_json_scanner *json, size_t count)
 {
-    if (json->failed || count <= MAX_VALUES)
+    if (json->failed || count <= json->max_tree_values)
         return;
-    pt_report(json->origin.findings, PT_LIMIT_EXCEEDED, json->origin.file, NULL, "%s has more than %d values",
-              json->origin.what, MAX_VALUES);
+    pt_report(json->origin.findings, PT_LIMIT_EXCEEDED, json->origin.file, NULL,
+              "%s has more than %zu values", json->origin.what, json->max_tree_values);
     pt_json_stop(json);
 }
 
@@ -93,9 +90,8 @@ static cJSON *take_value(struct pt_json_scanner *json)
 
 cJSON *pt_json_take_tree(struct pt_json_scanner *json)
 {
-    /* A text long enough to pass the limit is counted first, so that it is refused before it takes gigabytes.
-     */
-    if (json->end - json->at > MAX_VALUES) {
+    /* A text that is long enough to pass the limit is counted first, so that a refusal takes no memory. */
+    if (json->tree_values + (size_t)(json->end - json->at) / 2 > json->max_tree_values) {
         struct pt_json_scanner ahead = *json;
         pt_json_skip(&ahead);
         check_value_count(json, json->tree_values + ahead.skipped_values - json->skipped_values);
@@ -151,14 +147,21 @@ bool pt_json_scan_file(struct pt_json_scanner *json, const struct pt_file *file,
     return true;
 }
 
-cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
+cJSON *pt_json_parse_file_within(const struct pt_file *file, size_t max_values, enum pt_code code,
+                                 struct pt_findings *findings)
 {
     struct pt_json_scanner json;
     if (!pt_json_scan_file(&json, file, code, findings))
         return NULL;
+    json.max_tree_values = max_values;
     cJSON *root = take_whole_object(&json);
     free(json.start);
     return root;
+}
+
+cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)
+{
+    return pt_json_parse_file_within(file, PT_JSON_MAX_VALUES, code, findings);
 }
 
 bool pt_json_check_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings)

@@ -29,6 +29,9 @@ cJSON *pt_json_parse_value(char *text, size_t size, enum pt_json_dialect dialect
 cJSON *pt_json_parse(char *text, size_t size, enum pt_json_dialect dialect, struct pt_json_origin origin);
 /* The same for a whole file in the config dialect. */
 cJSON *pt_json_parse_file(const struct pt_file *file, enum pt_code code, struct pt_findings *findings);
+/* The same, with another limit than PT_JSON_MAX_VALUES. */
+cJSON *pt_json_parse_file_within(const struct pt_file *file, size_t max_values, enum pt_code code,
+                                 struct pt_findings *findings);
 
 /* Checks that a file is one value in that dialect, and builds no tree. A file past the limit passes unread.
  */

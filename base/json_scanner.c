@@ -13,7 +13,8 @@ static const char syntax_error[] = "a syntax error";
 struct pt_json_scanner pt_json_scan(char *text, size_t size, enum pt_json_dialect dialect,
                                     struct pt_json_origin origin)
 {
-    return (struct pt_json_scanner){text, text, text + size, dialect, .origin = origin};
+    return (struct pt_json_scanner){
+        text, text, text + size, dialect, .origin = origin, .max_tree_values = PT_JSON_MAX_VALUES};
 }
 
 void pt_json_stop(struct pt_json_scanner *json)

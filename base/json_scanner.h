@@ -10,6 +10,9 @@
 /* A tree holds numbers as doubles, so only these are exact. */
 #define PT_JSON_MAX_INTEGER (((uint64_t)1 << 53) - 1)
 
+/* The most members and items in a document's trees. Each takes up to 150 bytes, however short its text is. */
+enum { PT_JSON_MAX_VALUES = 4000000 };
+
 /* A C string cannot hold \u0000, so it is read as U+FFFD unless the dialect says otherwise. */
 enum pt_json_dialect {
     /* RFC 8259, for headers. A name in the outermost object must be exact, so \u0000 is refused there. */
@@ -39,6 +42,7 @@ struct pt_json_scanner {
     bool failed;
     unsigned depth;
     size_t tree_values, skipped_values; /* members and items, so far */
+    size_t max_tree_values;             /* starts as PT_JSON_MAX_VALUES */
     const char *problem;                /* for pt_json_finish() to report */
     size_t problem_offset;
 };

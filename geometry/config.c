@@ -58,7 +58,7 @@ bool pt_config_index(struct pt_config *config, const cJSON *object, const char *
 bool pt_config_parse(struct pt_config *config, const struct pt_file *file, struct pt_findings *findings)
 {
     config->file = file->name;
-    config->root = pt_json_parse_file(file, PT_BAD_CONFIG, findings);
+    config->root = pt_json_parse_file_within(file, PT_MAX_CONFIG_VALUES, PT_BAD_CONFIG, findings);
     return config->root && pt_config_index(config, config->root, NULL, findings);
 }
 

@@ -6,7 +6,7 @@
 #include "base/json.h"
 #include "base/memory.h"
 
-enum { PT_MAX_SETTING_TEXT = 1024, PT_MAX_SETTING_ITEMS = 8192 };
+enum { PT_MAX_SETTING_TEXT = 1024, PT_MAX_SETTING_ITEMS = 8192, PT_MAX_CONFIG_VALUES = 1000000 };
 
 /* Flags in the `type` of a number from GGUF, which has more kinds of number than JSON. */
 enum {

@@ -13,13 +13,17 @@ struct totals {
     pt_name_list empty; /* those of the unread that an index lists and that have no bytes */
 };
 
+bool pt_check_name_length(const char *file, const char *tensor, struct pt_findings *findings)
+{
+    return strlen(tensor) <= PT_MAX_NAME_BYTES ||
+           pt_fail(findings, PT_LIMIT_EXCEEDED, file, NULL,
+                   "the tensor name that starts %.40s is longer than %d bytes", tensor, PT_MAX_NAME_BYTES);
+}
+
 bool pt_add_stored_tensor(struct pt_pack *pack, const struct pt_tensor *tensor, struct pt_range range)
 {
     /* The limit is on tensors, not on headers: a container's entries have longer names. */
-    if (strlen(tensor->name) > PT_MAX_NAME_BYTES)
-        pt_report(pack->findings, PT_LIMIT_EXCEEDED, pack->map.files.items[range.file].name, NULL,
-                  "the tensor name that starts %.40s is longer than %d bytes", tensor->name,
-                  PT_MAX_NAME_BYTES);
+    pt_check_name_length(pack->map.files.items[range.file].name, tensor->name, pack->findings);
     struct pt_segment segment = {.part_count = 1, .tensor_count = 1, .parts = &range};
     return pt_pack_add_tensor(pack, tensor) && pt_pack_add_segment(pack, &pack->map, segment);
 }
@@ -93,7 +97,9 @@ static bool read_shards(struct pt_pack *pack, const struct pt_source *source,
                         const struct pt_checkpoint_kind *kind, const struct pt_shards *shards)
 {
     struct totals totals = {0};
-    bool ok = true;
+    /* From the Hub, the headers would be fetched twice. */
+    bool ok = !kind->check_limits || source->folder->repository ||
+              kind->check_limits(source->folder, &shards->names, pack->findings);
     for (size_t i = 0; ok && i < shards->names.count; i++)
         ok = read_shard(pack, source, kind, shards, shards->names.items[i], &totals);
     for (size_t i = 0; ok && i < totals.empty.count; i++)

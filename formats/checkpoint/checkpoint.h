@@ -18,6 +18,9 @@ struct pt_checkpoint_kind {
      * known. */
     bool (*read_file)(struct pt_pack *pack, uint32_t file, const struct pt_source *source,
                       struct pt_checkpoint_totals *totals);
+    /* Refuses files that pass a limit, before any of their tensors is kept. May be NULL. */
+    bool (*check_limits)(const struct pt_folder *folder, const pt_name_list *names,
+                         struct pt_findings *findings);
 };
 
 /* A format's `read` and `read_lone_file`. For the second, `source` is NULL in `read_file`. */
@@ -25,6 +28,7 @@ void pt_read_checkpoint(struct pt_pack *pack, struct pt_source *source,
                         const struct pt_checkpoint_kind *kind);
 bool pt_read_lone_checkpoint(struct pt_pack *pack, const struct pt_file *file,
                              const struct pt_checkpoint_kind *kind);
+bool pt_check_name_length(const char *file, const char *tensor, struct pt_findings *findings);
 /* Adds a tensor with a segment of its own, whose one part is `range`. */
 bool pt_add_stored_tensor(struct pt_pack *pack, const struct pt_tensor *tensor, struct pt_range range);
 

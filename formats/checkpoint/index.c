@@ -1,5 +1,7 @@
 #include "formats/checkpoint/index.h"
 
+#include <inttypes.h>
+
 #include "base/folder.h"
 #include "base/json.h"
 #include "formats/files/part_name.h"
@@ -49,21 +51,34 @@ const char *pt_as_model_name(const struct pt_file_naming *naming, const char *na
     return rest ? rest : name;
 }
 
-static bool settle_files(struct pt_index *index, struct pt_findings *findings)
+/* Sorts the files, and keeps each once. */
+static bool reduce_files(struct pt_index *index, struct pt_findings *findings)
 {
-    pt_sort(index->files.items, index->files.count, sizeof(const char *), pt_compare_names);
+    const char **files = index->files.items;
     size_t distinct = 0;
+    pt_sort(files, index->files.count, sizeof *files, pt_compare_names);
+    for (size_t i = 0; i < index->files.count; i++) {
+        if (distinct == 0 || !pt_equal(files[distinct - 1], files[i]))
+            files[distinct++] = files[i];
+    }
+    index->files.count = distinct;
+    return distinct < PT_MAX_FILES || /* the index is one more */
+           pt_fail(findings, PT_LIMIT_EXCEEDED, index->name, NULL,
+                   "lists more shards than the limit of %d files in a pack allows", PT_MAX_FILES);
+}
+
+/* The pack's files keep these names, so they are copied from the text. */
+static bool settle_files(struct pt_index *index, struct pt_arena *arena, struct pt_findings *findings)
+{
     bool ok = true;
     for (size_t i = 0; i < index->files.count; i++) {
-        const char *file = index->files.items[i];
-        if (distinct > 0 && pt_equal(index->files.items[distinct - 1], file))
-            continue;
-        index->files.items[distinct++] = file;
+        const char *file = index->files.items[i] = pt_arena_string(arena, index->files.items[i]);
+        if (!file)
+            return false;
         if (!pt_is_safe_name(file))
             ok = pt_fail(findings, PT_UNSAFE_PATH, index->name, NULL,
                          "names the file \"%s\", which is not a path inside the pack's folder", file);
     }
-    index->files.count = distinct;
     return ok;
 }
 
@@ -87,41 +102,52 @@ static bool settle_entries(struct pt_index *index, struct pt_findings *findings)
         if (pt_equal(entries[i - 1].tensor, entries[i].tensor))
             ok = pt_fail(findings, PT_DUPLICATE_KEY, index->name, entries[i].tensor, "is listed twice");
     }
-    return settle_files(index, findings) && ok;
+    return ok;
 }
 
 /* `file` is NULL for a value that is no string, which settle_entries() reports. */
-static bool add_entry(struct pt_index *index, const char *tensor, const char *file, struct pt_arena *arena)
+static bool add_entry(struct pt_index *index, const char *tensor, const char *file,
+                      struct pt_findings *findings)
 {
     pt_name_list *files = &index->files;
+    if (index->entries.count == PT_MAX_TENSORS)
+        return pt_fail(findings, PT_LIMIT_EXCEEDED, index->name, NULL, "lists more than %" PRIu64 " tensors",
+                       PT_MAX_TENSORS);
     while (file && file[0] == '.' && file[1] == '/')
         file += 2;
     /* Neighbours are nearly always in one file, so this keeps the list of names short. */
-    if (file && (files->count == 0 || !pt_equal(files->items[files->count - 1], file)) &&
-        !pt_add_name(files, pt_arena_string(arena, file), arena->findings))
-        return false;
-    tensor = pt_arena_string(arena, tensor);
-    return tensor && PT_PUSH(&index->entries, arena->findings,
-                             (struct pt_index_entry){tensor, file ? files->items[files->count - 1] : NULL});
+    if (file && (files->count == 0 || !pt_equal(files->items[files->count - 1], file))) {
+        if ((files->count == 2 * (size_t)PT_MAX_FILES && !reduce_files(index, findings)) ||
+            !pt_add_name(files, file, findings))
+            return false;
+    }
+    return PT_PUSH(&index->entries, findings,
+                   (struct pt_index_entry){tensor, file ? files->items[files->count - 1] : NULL});
 }
 
-/* As in Python, a repeated key replaces the earlier one. */
-static void read_member(struct pt_index *index, struct pt_json_scanner *json, const char *key,
-                        struct pt_arena *arena)
+static void read_weight_map(struct pt_index *index, struct pt_json_scanner *json)
 {
-    if (pt_equal(key, "weight_map")) {
-        index->entries.count = index->files.count = 0;
-        bool is_object = pt_json_enter_if(json, '{');
-        for (const char *tensor; is_object && (tensor = pt_json_next_key(json));) {
-            if (!add_entry(index, tensor, pt_json_take_string_if(json), arena))
-                pt_json_stop(json);
-        }
-    } else if (pt_equal(key, "metadata")) {
-        cJSON *metadata = pt_json_take_tree(json);
-        index->has_total_size = pt_json_count(pt_json_member(metadata, "total_size"), &index->total_size);
-        cJSON_Delete(metadata);
-    } else {
-        pt_json_skip(json);
+    index->entries.count = index->files.count = 0;
+    bool is_object = pt_json_enter_if(json, '{');
+    for (const char *tensor; is_object && (tensor = pt_json_next_key(json));) {
+        if (!add_entry(index, tensor, pt_json_take_string_if(json), json->origin.findings))
+            pt_json_stop(json);
+    }
+}
+
+static void read_metadata(struct pt_index *index, struct pt_json_scanner *json)
+{
+    index->has_total_size = false;
+    bool is_object = pt_json_enter_if(json, '{');
+    for (const char *key; is_object && (key = pt_json_next_key(json));) {
+        bool is_total = pt_equal(key, "total_size");
+        bool is_scalar = pt_json_peek(json) != '{' && pt_json_peek(json) != '[';
+        cJSON *total = is_total && is_scalar ? pt_json_take_tree(json) : NULL;
+        if (!total)
+            pt_json_skip(json);
+        if (is_total)
+            index->has_total_size = pt_json_count(total, &index->total_size);
+        cJSON_Delete(total);
     }
 }
 
@@ -132,18 +158,28 @@ bool pt_index_read(struct pt_index *index, const struct pt_file *file, struct pt
     struct pt_json_scanner json;
     if (!pt_json_scan_file(&json, file, PT_BAD_INDEX, findings))
         return false;
+    index->text = json.start;
     pt_json_enter(&json, '{');
-    for (const char *key; (key = pt_json_next_key(&json));)
-        read_member(index, &json, key, arena);
-    bool ok = pt_json_finish(&json);
-    free(json.start);
-    if (!ok)
+    /* As in Python, a repeated key replaces the earlier one. */
+    for (const char *key; (key = pt_json_next_key(&json));) {
+        if (pt_equal(key, "weight_map"))
+            read_weight_map(index, &json);
+        else if (pt_equal(key, "metadata"))
+            read_metadata(index, &json);
+        else
+            pt_json_skip(&json);
+    }
+    if (!pt_json_finish(&json) || !reduce_files(index, findings)) {
         index->entries.count = index->files.count = 0;
-    return ok && settle_entries(index, findings);
+        return false;
+    }
+    bool ok = settle_entries(index, findings);
+    return settle_files(index, arena, findings) && ok;
 }
 
 void pt_index_free(struct pt_index *index)
 {
+    free(index->text);
     free(index->entries.items);
     free(index->files.items);
     *index = (struct pt_index){0};

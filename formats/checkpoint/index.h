@@ -25,6 +25,7 @@ bool pt_add_name(pt_name_list *names, const char *name, struct pt_findings *find
 
 struct pt_index {
     const char *name;
+    char *text;                             /* in which the entries' names lie */
     PT_LIST(struct pt_index_entry) entries; /* sorted by tensor */
     pt_name_list files;                     /* sorted, each once, all safe */
     bool has_total_size;

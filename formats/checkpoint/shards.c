@@ -188,10 +188,6 @@ static bool list_indexed_shards(struct pt_pack *pack, const struct pt_source *so
                                 struct pt_shards *shards)
 {
     const struct pt_index *index = &shards->index;
-    if (index->files.count >= PT_MAX_FILES)
-        return pt_fail(pack->findings, PT_LIMIT_EXCEEDED, index->name, NULL,
-                       "lists %zu shards, and the limit is %d files in a pack", index->files.count,
-                       PT_MAX_FILES);
     uint64_t present = 0;
     for (size_t i = 0; i < index->files.count; i++) {
         if (!pt_add_name(&shards->names, index->files.items[i], pack->findings))

@@ -1,5 +1,7 @@
 #include "formats/files/paths.h"
+
 #include "base/text.h"
+#include "geometry/config.h"
 
 #include "base/hub/name.h"
 #include "base/hub/settings.h"
@@ -69,7 +71,8 @@ cJSON *pt_peek_at_json(const struct pt_folder *folder, const char *name)
     struct pt_file file = {.fd = -1};
     bool is_open = pt_folder_look(folder, name).kind == PT_ENTRY_FILE &&
                    pt_folder_open_file(folder, name, &file, &quiet);
-    cJSON *root = is_open ? pt_json_parse_file(&file, PT_BAD_CONFIG, &quiet) : NULL;
+    cJSON *root =
+        is_open ? pt_json_parse_file_within(&file, PT_MAX_CONFIG_VALUES, PT_BAD_CONFIG, &quiet) : NULL;
     pt_file_close(&file);
     pt_pass_on_machine_faults(&quiet, folder->findings);
     pt_findings_free(&quiet);

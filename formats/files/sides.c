@@ -192,12 +192,21 @@ char *pt_load_side_as(const struct pt_pack *pack, const char *name, enum pt_code
     return text.data;
 }
 
+static size_t max_values_of_side(const struct pt_pack *pack, const char *name)
+{
+    /* Release 0.1.0 imported configs of this size, and its containers must still open. */
+    enum { MAX_STORED_CONFIG_VALUES = 16000000 };
+    if (pt_is_of_tokenizer(pt_companion_kind(name)))
+        return PT_JSON_MAX_VALUES;
+    return pack->container ? MAX_STORED_CONFIG_VALUES : PT_MAX_CONFIG_VALUES;
+}
+
 cJSON *pt_parse_side(const struct pt_pack *pack, const char *name, enum pt_code code)
 {
     struct pt_file file;
     if (!pt_has_side(pack, name) || !pt_open_side(pack, name, &file))
         return NULL;
-    cJSON *root = pt_json_parse_file(&file, code, pack->findings);
+    cJSON *root = pt_json_parse_file_within(&file, max_values_of_side(pack, name), code, pack->findings);
     pt_file_close(&file);
     return root;
 }
@@ -230,8 +239,7 @@ bool pt_load_config(const struct pt_pack *pack, struct pt_config *config)
         return pack->source_reader->load_config(pack, config);
     if (!pt_has_side(pack, "config.json"))
         return true;
-    struct pt_file file;
-    bool ok = pt_open_side(pack, "config.json", &file) && pt_config_parse(config, &file, pack->findings);
-    pt_file_close(&file);
-    return ok;
+    config->file = "config.json";
+    config->root = pt_parse_side(pack, config->file, PT_BAD_CONFIG);
+    return config->root && pt_config_index(config, config->root, NULL, pack->findings);
 }

@@ -345,6 +345,13 @@ static bool parse(struct parser *parser, pt_gguf_entry_list *entries)
     header->keys_end = parser->cursor.position;
     if (!settle_keys(parser))
         return false;
+    uint64_t in_all_parts =
+        PT_MAX(entries->count + tensor_count,
+               pt_setting_count(pt_config_find(&header->metadata, "split.tensors.count"), 0));
+    if (in_all_parts > PT_MAX_TENSORS)
+        return pt_fail(parser->pack->findings, PT_LIMIT_EXCEEDED, parser->file, NULL,
+                       "is part of a set of %" PRIu64 " tensors or more, and the limit is %" PRIu64,
+                       in_all_parts, PT_MAX_TENSORS);
 
     for (uint32_t position = 0; position < tensor_count; position++) {
         struct pt_gguf_entry *entry = PT_APPEND(entries, parser->pack->findings);

@@ -7,7 +7,7 @@
 #include "geometry/pack.h"
 
 #define PT_MAX_PICKLE_BYTES ((uint64_t)100000000)
-#define PT_MAX_PICKLE_MEMORY (512 * PT_MIB)
+#define PT_MAX_PICKLE_MEMORY (128 * PT_MIB)
 
 enum pt_global_role {
     PT_GLOBAL_UNKNOWN,

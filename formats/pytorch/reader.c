@@ -106,7 +106,7 @@ static bool is_index(const char *name)
 
 static const struct pt_checkpoint_kind kind = {{"pytorch_model", ".bin", PT_PICKLED_FILE_NAME,
                                                 PT_PICKLED_FILE_NAME ".index.json", "diffusion_", is_index},
-                                               read_file};
+                                               .read_file = read_file};
 
 static bool is_indexed(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {

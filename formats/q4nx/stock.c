@@ -56,7 +56,7 @@ static bool read_config(struct stock *stock)
     pt_findings_init(&quiet, NULL);
     if (pt_folder_open_file(&stock->folder, "config.json", &file, &quiet) &&
         pt_check_not_stand_in(&file, PT_BAD_CONFIG, &quiet))
-        stock->config = pt_json_parse_file(&file, PT_BAD_CONFIG, &quiet);
+        stock->config = pt_json_parse_file_within(&file, PT_MAX_CONFIG_VALUES, PT_BAD_CONFIG, &quiet);
     pt_file_close(&file);
     check_intact(stock, &quiet);
     pt_findings_free(&quiet);

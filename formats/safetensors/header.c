@@ -3,6 +3,8 @@
 #include <inttypes.h>
 
 #include "base/bytes.h"
+#include "formats/checkpoint/checkpoint.h"
+#include "geometry/config.h"
 
 struct parser {
     const struct pt_file *file;
@@ -53,40 +55,50 @@ static void take_field(struct pt_json_scanner *json, size_t field, struct fields
         take_counts(json, field == SHAPE ? &fields->shape : &fields->offsets);
 }
 
-/* An entry is an object, or the same three values as an array. */
-static bool take_fields(const struct parser *parser, struct pt_json_scanner *json, const char *name,
+/* An entry is an object, or the same three values as an array. False if it is neither. */
+static bool take_fields(struct pt_json_scanner *json, struct fields *fields)
+{
+    size_t field = 0;
+    memset(fields, 0, offsetof(struct fields, shape.items));
+    if (pt_json_peek(json) != '{') {
+        for (bool is_list = pt_json_enter_if(json, '['); is_list && pt_json_next_item(json);)
+            take_field(json, field++, fields);
+        return field == FIELD_COUNT;
+    }
+    pt_json_enter(json, '{');
+    for (const char *key; (key = pt_json_next_key(json)); take_field(json, field, fields)) {
+        for (field = 0; field < FIELD_COUNT && !pt_equal(key, field_names[field]);)
+            field++;
+    }
+    return true;
+}
+
+static bool read_fields(const struct parser *parser, struct pt_json_scanner *json, const char *name,
                         struct fields *fields)
 {
     const char *file = parser->file->name;
-    size_t field = 0;
-    memset(fields, 0, offsetof(struct fields, shape.items));
-    if (pt_json_peek(json) == '{') {
-        pt_json_enter(json, '{');
-        for (const char *key; (key = pt_json_next_key(json)); take_field(json, field, fields)) {
-            for (field = 0; field < FIELD_COUNT && !pt_equal(key, field_names[field]);)
-                field++;
-        }
-    } else {
-        for (bool is_list = pt_json_enter_if(json, '['); is_list && pt_json_next_item(json);)
-            take_field(json, field++, fields);
-        if (field != FIELD_COUNT)
-            return pt_fail(parser->findings, PT_BAD_HEADER, file, name, "is not described by an object");
-    }
+    if (!take_fields(json, fields))
+        return pt_fail(parser->findings, PT_BAD_HEADER, file, name, "is not described by an object");
     if (fields->repeated)
         return pt_fail(parser->findings, PT_DUPLICATE_KEY, file, name, "has %s twice", fields->repeated);
-    for (field = 0; field < FIELD_COUNT; field++) {
+    for (size_t field = 0; field < FIELD_COUNT; field++) {
         if (!fields->found[field])
             return pt_fail(parser->findings, PT_BAD_HEADER, file, name, "has no %s", field_names[field]);
     }
     return true;
 }
 
+static bool check_rank(const char *file, const char *tensor, size_t rank, struct pt_findings *findings)
+{
+    return rank <= PT_MAX_RANK || pt_fail(findings, PT_LIMIT_EXCEEDED, file, tensor,
+                                          "has %zu axes, and the limit is %d", rank, PT_MAX_RANK);
+}
+
 static bool read_shape(const struct parser *parser, const struct counts *dims, struct pt_tensor *tensor)
 {
     const char *file = parser->file->name;
-    if (dims->size > PT_MAX_RANK)
-        return pt_fail(parser->findings, PT_LIMIT_EXCEEDED, file, tensor->name,
-                       "has %zu axes, and the limit is %d", dims->size, PT_MAX_RANK);
+    if (!check_rank(file, tensor->name, dims->size, parser->findings))
+        return false;
     if (!dims->are_counts)
         return pt_fail(parser->findings, PT_BAD_HEADER, file, tensor->name,
                        "has a shape that is not a list of whole numbers below 2^53");
@@ -145,7 +157,7 @@ static bool read_dtype(const struct parser *parser, const char *dtype, struct pt
 static bool read_entry(const struct parser *parser, struct pt_json_scanner *json, const char *name)
 {
     struct fields fields;
-    if (!take_fields(parser, json, name, &fields) || json->failed)
+    if (!read_fields(parser, json, name, &fields) || json->failed)
         return false;
     struct pt_header_entry *entry = PT_APPEND(&parser->header->entries, parser->findings);
     if (!entry)
@@ -321,6 +333,7 @@ bool pt_safetensors_read_metadata(const struct pt_file *file, cJSON **metadata, 
     struct pt_json_scanner json;
     if (!start_scan(&(struct parser){file, NULL, findings, &(struct pt_safetensors_header){0}}, &json))
         return false;
+    json.max_tree_values = PT_MAX_CONFIG_VALUES;
     pt_json_enter(&json, '{');
     for (const char *name; (name = pt_json_next_key(&json));) {
         if (!*metadata && pt_equal(name, "__metadata__") && pt_json_peek(&json) == '{')
@@ -330,6 +343,38 @@ bool pt_safetensors_read_metadata(const struct pt_file *file, cJSON **metadata, 
     }
     bool ok = pt_json_finish(&json);
     free(json.start);
+    return ok;
+}
+
+static bool count_entries(struct pt_json_scanner *json, uint64_t *count, struct pt_findings *findings)
+{
+    const char *file = json->origin.file;
+    pt_json_enter(json, '{');
+    for (const char *name; (name = pt_json_next_key(json));) {
+        struct fields fields;
+        take_fields(json, &fields);
+        if (json->failed || pt_equal(name, "__metadata__"))
+            continue;
+        if (++*count > PT_MAX_TENSORS)
+            return pt_fail(findings, PT_LIMIT_EXCEEDED, file, NULL, "takes the pack past %" PRIu64 " tensors",
+                           PT_MAX_TENSORS);
+        if (!pt_check_name_length(file, name, findings) ||
+            !check_rank(file, name, fields.shape.size, findings))
+            return false;
+    }
+    return true;
+}
+
+bool pt_safetensors_count_entries(const struct pt_file *file, uint64_t *count, struct pt_findings *findings)
+{
+    struct pt_findings quiet = PT_FINDINGS_INIT;
+    struct pt_json_scanner json = {0};
+    bool ok = !start_scan(&(struct parser){file, NULL, &quiet, &(struct pt_safetensors_header){0}}, &json) ||
+              count_entries(&json, count, findings);
+    free(json.start);
+    ok &= quiet.status != PT_STATUS_ERROR;
+    pt_pass_on_machine_faults(&quiet, findings);
+    pt_findings_free(&quiet);
     return ok;
 }
 

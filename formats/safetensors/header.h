@@ -31,6 +31,10 @@ bool pt_safetensors_read_header(const struct pt_file *file, struct pt_arena *are
 /* The header's __metadata__ object, or NULL if it has none. cJSON_Delete() it in either case. */
 bool pt_safetensors_read_metadata(const struct pt_file *file, cJSON **metadata, struct pt_findings *findings);
 
+/* Keeps nothing of a header but its count of entries, which it adds to `count`. Reports only the limits that
+ * are passed, and the machine's faults. */
+bool pt_safetensors_count_entries(const struct pt_file *file, uint64_t *count, struct pt_findings *findings);
+
 /* One member of a header. `begin` counts from the start of the data. */
 void pt_safetensors_write_entry(struct pt_json_writer *json, const char *name, enum pt_type type,
                                 struct pt_shape shape, uint64_t begin, uint64_t size);

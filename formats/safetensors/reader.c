@@ -3,6 +3,7 @@
 #include "formats/checkpoint/checkpoint.h"
 #include "formats/checkpoint/conventions/conventions.h"
 #include "formats/safetensors/header.h"
+#include "formats/safetensors/limits.h"
 #include "formats/safetensors/safetensors.h"
 
 /* There is no magic. A plausible length and an opening brace are the nearest thing to one. */
@@ -43,7 +44,8 @@ static bool read_file(struct pt_pack *pack, uint32_t index, const struct pt_sour
 
 static const struct pt_checkpoint_kind kind = {
     {"model", ".safetensors", PT_SINGLE_FILE_NAME, PT_INDEX_NAME, "diffusion_pytorch_", pt_is_index_name},
-    read_file};
+    read_file,
+    pt_safetensors_check_limits};
 
 static bool is_indexed(const struct pt_folder *folder, const char *name, struct pt_arena *arena)
 {

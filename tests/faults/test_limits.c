@@ -123,14 +123,117 @@ static void index_bytes(uint64_t n)
     pad_file("pack/" INDEX_NAME, n);
 }
 
+/* An object of `n` values. */
+static void write_values(const char *path, uint64_t n)
+{
+    write_text(path, text("{\"a\":[%s0]}", repeated("0,", n - 2)));
+}
+
 static void config_values(uint64_t n)
 {
     write_tiny_model();
-    struct bytes config = copy_bytes("{\"a\":[0", 7);
-    for (uint64_t i = 2; i < n; i++)
-        add_bytes(&config, ",0", 2);
-    add_text(&config, "]}");
-    write_file(CONFIG, config);
+    write_values(CONFIG, n);
+}
+
+static void add_digits(struct bytes *bytes, uint64_t number)
+{
+    char digits[7];
+    for (size_t i = sizeof digits; i > 0; i--, number /= 10)
+        digits[i - 1] = (char)('0' + number % 10);
+    add_bytes(bytes, digits, sizeof digits);
+}
+
+/* The tensors lie in the files by turns. */
+static void write_long_index(uint64_t tensors, uint64_t files)
+{
+    struct bytes index = {0};
+    add_text(&index, "{\"weight_map\":{");
+    for (uint64_t i = 0; i < tensors; i++) {
+        add_bytes(&index, "\"", 1);
+        add_digits(&index, i);
+        add_bytes(&index, "\":\"", 3);
+        add_digits(&index, i % files);
+        add_bytes(&index, i + 1 < tensors ? "\"," : "\"}", 2);
+    }
+    add_text(&index, "}");
+    write_file("pack/" INDEX_NAME, index);
+}
+
+static void indexed_tensors(uint64_t n)
+{
+    write_long_index(n, 1);
+}
+
+static void files_of_a_long_index(uint64_t n)
+{
+    write_long_index(4000000, n - 1); /* the index is one of them */
+}
+
+/* Shards of `each` empty tensors, whose last has `axes`. An entry takes 28 bytes. */
+static void write_dense_shards(uint64_t tensors, uint64_t each, uint64_t axes)
+{
+    static const char entry[] = "\":[\"U8\",[0],[0,0]],";
+    uint64_t shards = (tensors + each - 1) / each;
+    struct bytes header = {0};
+    for (uint64_t shard = 1, i = 0; shard <= shards; shard++, i++) {
+        header.size = 0;
+        add_bytes(&header, "{", 1);
+        for (; i + 1 < PT_MIN(tensors, shard * each); i++) {
+            add_bytes(&header, "\"", 1);
+            add_digits(&header, i);
+            add_bytes(&header, entry, sizeof entry - 1);
+        }
+        add_text(&header, "\"last%" PRIu64 "\":[\"U8\",[%s0],[0,0]]}", shard,
+                 repeated("1,", shard < shards ? 0 : axes - 1));
+        add_bytes(&header, "", 1);
+        write_raw_safetensors(text("pack/%s", shard_name(shard, shards)), (const char *)header.data, 0);
+    }
+}
+
+static void tensors_of_shards(uint64_t n)
+{
+    write_dense_shards(n, 100000, 1);
+}
+
+static void axes_after_99_mb(uint64_t n)
+{
+    write_dense_shards(3530000, 3530000, n);
+}
+
+static void axes_after_many_shards(uint64_t n)
+{
+    write_dense_shards(2000000, 100000, n);
+}
+
+/* These are the most tensors that are read without a scan for limits. */
+static void axes_after_modest_shards(uint64_t n)
+{
+    write_dense_shards(500000, 100000, n);
+}
+
+static void bytes_of_all_headers(uint64_t n)
+{
+    for (uint64_t shard = 1; shard <= 3; shard++) {
+        const char *path = text("pack/%s", shard_name(shard, 3));
+        uint64_t size = n / 3 + (shard == 3 ? n % 3 : 0);
+        write_raw_safetensors(path, EMPTY_TENSOR(decimal(shard), "0"), 0);
+        patch_file(path, 0, &size, sizeof size);
+        pad_file(path, 8 + size);
+    }
+}
+
+/* The first pickle is the magic number of torch.save's older form, and the second has `n` times None. */
+static void pickled_values(uint64_t n)
+{
+    write_text("pack/pytorch_model.bin",
+               text("\x80\x02\x8A\x0A\x6C\xFC\x9C\x46\xF9\x20\x6A\xA8\x50\x19.%s.", repeated("N", n)));
+}
+
+static void tensors_of_parts(uint64_t n)
+{
+    struct gguf gguf = tiny_gguf("w", SHAPE(1));
+    set_gguf_u32(&gguf, "split.tensors.count", (uint32_t)n);
+    write_gguf(GGUF, &gguf);
 }
 
 static void config_depth(uint64_t n)
@@ -339,6 +442,18 @@ static void tokenizer_bytes(uint64_t n)
     pad_file("pack/tokenizer.json", n);
 }
 
+static void side_file_values(uint64_t n)
+{
+    write_llama(SAMPLE_TOKENS);
+    write_values("pack/generation_config.json", n);
+}
+
+static void tokenizer_config_values(uint64_t n)
+{
+    write_llama(SAMPLE_TOKENS);
+    write_values("pack/tokenizer_config.json", n);
+}
+
 static void chat_templates(uint64_t n)
 {
     write_llama(SAMPLE_TOKENS);
@@ -447,7 +562,16 @@ static const struct {
     ROW(container_header_bytes, 100000000, HAS_OTHER_FAULTS, "bad-container", "the limit"),
     ROW(config_bytes, 100000000, COSTLY, "limit-exceeded", "100000001 bytes"),
     ROW(index_bytes, 100000000, COSTLY, "limit-exceeded", "100000001 bytes"),
-    ROW(config_values, 16000000, COSTLY, "limit-exceeded", "16000000 values"),
+    ROW(config_values, 1000000, PASSES, "limit-exceeded", "1000000 values"),
+    ROW(indexed_tensors, 4000000, COSTLY | HAS_OTHER_FAULTS, "limit-exceeded", "4000000 tensors"),
+    ROW(files_of_a_long_index, 100000, COSTLY | HAS_OTHER_FAULTS, "limit-exceeded", "100000 files"),
+    ROW(tensors_of_shards, 4000000, COSTLY, "limit-exceeded", "4000000 tensors"),
+    ROW(tensors_of_parts, 4000000, HAS_OTHER_FAULTS, "limit-exceeded", "4000001 tensors"),
+    ROW(bytes_of_all_headers, 250000000, COSTLY, "limit-exceeded", "250000000 bytes"),
+    ROW(axes_after_99_mb, 64, COSTLY, "limit-exceeded", "65 axes"),
+    ROW(axes_after_many_shards, 64, COSTLY, "limit-exceeded", "65 axes"),
+    ROW(axes_after_modest_shards, 64, PASSES, "limit-exceeded", "65 axes"),
+    ROW(pickled_values, 1 << 22, HAS_OTHER_FAULTS, "limit-exceeded", "134217728 bytes of memory"),
     ROW(config_depth, 128, PASSES, "bad-config", "deeper than 128"),
     ROW(name_bytes, 65535, PASSES, "limit-exceeded", "longer than 65535"),
     ROW(gguf_name_bytes, 65535, PASSES, "bad-header", "the limit is 65535"),
@@ -471,6 +595,8 @@ static const struct {
     ROW(affine_words, (1 << 22) / 8, PASSES, "limit-exceeded", "the limit is 4194304"),
     EXPORT_ROW(tokens, 1 << 24, COSTLY, "limit-exceeded", "16777217 rows"),
     EXPORT_ROW(tokenizer_bytes, 1 << 30, COSTLY, "limit-exceeded", "1073741825 bytes"),
+    EXPORT_ROW(side_file_values, 1000000, PASSES, "limit-exceeded", "1000000 values"),
+    EXPORT_ROW(tokenizer_config_values, 4000000, COSTLY, "limit-exceeded", "4000000 values"),
     EXPORT_ROW(chat_templates, 256, PASSES, "limit-exceeded", "256 chat templates"),
     ROW(folder_depth, 64, PASSES, "limit-exceeded", "64 deep"),
     ROW(members, 100000, PASSES, "limit-exceeded", "100000 members"),
@@ -553,6 +679,14 @@ TEST(at_each_costly_limit)
     check_neighbours(true);
 }
 
+/* An import does not read this file, so it stands for a config that release 0.1.0 imported. */
+TEST(a_container_keeps_the_earlier_limit_on_values)
+{
+    side_file_values(1000001);
+    expect_exit(packtool("import", "pack", "-o", "m.pack"), 0);
+    expect_exit(packtool("export", "m.pack", "--to", "gguf", "--dry-run"), 0);
+}
+
 static void allow_few_files(void)
 {
     confine();
@@ -577,4 +711,4 @@ TEST(the_hard_limit_on_open_files)
 }
 
 RUN(CASE(past_each_limit), CASE(at_each_limit), CASE(at_each_costly_limit),
-    CASE(the_hard_limit_on_open_files))
+    CASE(a_container_keeps_the_earlier_limit_on_values), CASE(the_hard_limit_on_open_files))

@@ -34,7 +34,7 @@ static void check_listed_tensor(struct pt_exl3 *exl3, const cJSON *listed)
     }
 }
 
-static void check_listed_module(struct pt_exl3 *exl3, const cJSON *module)
+static void check_listed_module(struct pt_exl3 *exl3, const char *module_name, const cJSON *module)
 {
     struct pt_findings *findings = exl3->pack->findings;
     size_t errors = findings->errors;
@@ -43,9 +43,9 @@ static void check_listed_module(struct pt_exl3 *exl3, const cJSON *module)
         check_listed_tensor(exl3, listed);
     const char *format = pt_json_string(module, "quant_format");
     if (format && !pt_equal(format, "exl3"))
-        pt_report(findings, PT_UNSUPPORTED_FORMAT, INVENTORY, module->string,
+        pt_report(findings, PT_UNSUPPORTED_FORMAT, INVENTORY, module_name,
                   "is in the format %s, which packtool cannot verify", format);
-    struct pt_exl3_layer *layer = pt_exl3_find_layer(exl3, module->string);
+    struct pt_exl3_layer *layer = pt_exl3_find_layer(exl3, module_name);
     if (!layer || !layer->sound)
         return;
     layer->inventoried = cJSON_IsObject(tensors);
@@ -70,16 +70,37 @@ static void check_listed_module(struct pt_exl3 *exl3, const cJSON *module)
     }
 }
 
+/* Checks the whole text, and gives a scanner at its last tensor_storage. That has failed if there is none. */
+static struct pt_json_scanner find_storage(struct pt_json_scanner *json)
+{
+    struct pt_json_scanner storage = {.failed = true};
+    pt_json_enter(json, '{');
+    for (const char *key; (key = pt_json_next_key(json)); pt_json_skip(json)) {
+        if (pt_equal(key, "tensor_storage"))
+            storage = *json;
+    }
+    storage.failed |= !pt_json_finish(json);
+    return storage;
+}
+
+/* A mixture's inventory has millions of values, so only one module at a time is a tree. */
 void pt_exl3_check_inventory(struct pt_exl3 *exl3)
 {
     const struct pt_file *file = pt_file_map_find(&exl3->pack->map, INVENTORY);
-    cJSON *root = file && file->size <= MAX_INVENTORY_BYTES
-                      ? pt_json_parse_file(file, PT_UNREADABLE_WITNESS, exl3->pack->findings)
-                      : NULL;
-    const cJSON *storage = pt_json_member(root, "tensor_storage");
-    for (const cJSON *module = cJSON_IsObject(storage) ? storage->child : NULL; module; module = module->next)
-        check_listed_module(exl3, module);
-    cJSON_Delete(root);
+    struct pt_json_scanner json;
+    if (!file || file->size > MAX_INVENTORY_BYTES ||
+        !pt_json_scan_file(&json, file, PT_UNREADABLE_WITNESS, exl3->pack->findings))
+        return;
+    struct pt_json_scanner storage = find_storage(&json);
+    storage.max_tree_values = PT_MAX_CONFIG_VALUES;
+    bool is_object = !storage.failed && pt_json_enter_if(&storage, '{');
+    for (const char *name; is_object && (name = pt_json_next_key(&storage)); storage.tree_values = 0) {
+        cJSON *module = pt_json_take_tree(&storage);
+        if (module)
+            check_listed_module(exl3, name, module);
+        cJSON_Delete(module);
+    }
+    free(json.start);
 }
 
 /* A lost marker turns a layer into 3inst noise that looks healthy, so its absence needs the inventory's word.
