@@ -3,6 +3,7 @@
 #define PT_BASE_MEMORY_H
 
 #include <stddef.h>
+#include <stdint.h>
 #include <stdlib.h>
 
 #include "base/findings.h"
@@ -18,6 +19,22 @@
 #define PT_COUNT(array) (sizeof(array) / sizeof((array)[0]))
 #define PT_MIN(a, b) ((a) < (b) ? (a) : (b))
 #define PT_MAX(a, b) ((a) > (b) ? (a) : (b))
+
+/* How many items a long pass prefetches ahead of its own. */
+enum { PT_PREFETCH_ITEMS = 16 };
+
+static inline void pt_prefetch(const void *address)
+{
+    __builtin_prefetch(address);
+    __asm__ volatile(""); /* or GCC drops the calls to a function that only prefetches */
+}
+
+/* Most names lie across two cache lines. */
+static inline void pt_prefetch_name(const char *name)
+{
+    pt_prefetch(name);
+    pt_prefetch((const char *)((uintptr_t)name + 56)); /* NOLINT(performance-no-int-to-ptr) */
+}
 
 /* Zeroed, and never NULL merely because `count` is 0. Release it with free(). */
 void *pt_alloc(struct pt_findings *findings, size_t count, size_t size);

@@ -26,7 +26,7 @@ base_dep = declare_dependency(
     'hub/blocks.c', 'hub/curl.c', 'hub/fetcher.c', 'hub/files.c', 'hub/http.c', 'hub/name.c', 'hub/ranges.c', 'hub/refusals.c',
     'hub/repository.c', 'hub/request.c', 'hub/settings.c', 'hub/source.c',
     'correlation.c', 'cursor.c', 'disk.c', 'protobuf.c', 'file.c', 'findings.c', 'folder.c', 'hash.c',
-    'json.c', 'json_scanner.c', 'json_writer.c', 'memory.c',
+    'json.c', 'json_scanner.c', 'json_writer.c', 'memory.c', 'name_sort.c',
     'output_access.c', 'output_aside.c', 'output_file.c', 'output_folder.c', 'output_merge.c', 'output_steps.c',
     'sha.c', 'signals.c', 'spelling.c', 'spool.c', 'text.c', 'text_file.c', 'window.c',
     c_args: base_args, dependencies: base_uses),

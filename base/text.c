@@ -62,8 +62,9 @@ void pt_text_free(struct pt_text *text)
 
 const char *pt_after_prefix(const char *text, const char *prefix)
 {
-    size_t length = strlen(prefix);
-    return text && strncmp(text, prefix, length) == 0 ? text + length : NULL;
+    while (text && *prefix)
+        text = *text == *prefix++ ? text + 1 : NULL;
+    return text;
 }
 
 bool pt_ends_with(const char *text, const char *suffix)

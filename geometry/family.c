@@ -206,7 +206,7 @@ const struct pt_prefix *pt_family_prefix(const struct pt_family *family, const s
     for (const struct pt_prefix *prefix = family->trunk.prefixes; prefix; prefix = prefix->next) {
         size_t matches = 0;
         for (size_t i = 0; i < pack->tensors.count; i++) {
-            const struct pt_tensor *tensor = &pack->tensors.items[i];
+            const struct pt_tensor *tensor = pt_tensor_in_turn(pack, i);
             matches += !tensor->slice && match_in_layer(&family->trunk, prefix, tensor->name).rule;
         }
         matches +=

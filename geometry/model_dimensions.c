@@ -192,7 +192,7 @@ struct pt_result pt_model_resolve_size(const struct pt_model *model, const struc
 static void read_names(struct pt_model *model)
 {
     for (size_t i = 0; i < model->pack->tensors.count; i++) {
-        const struct pt_tensor *tensor = &model->pack->tensors.items[i];
+        const struct pt_tensor *tensor = pt_tensor_in_turn(model->pack, i);
         if (tensor->slice)
             continue;
         struct pt_place place = pt_family_match(model->family, model->prefix, tensor->name);

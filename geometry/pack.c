@@ -2,6 +2,8 @@
 
 #include <inttypes.h>
 
+#include "base/name_sort.h"
+
 void pt_pack_init(struct pt_pack *pack, struct pt_findings *findings)
 {
     *pack = (struct pt_pack){.findings = findings, .arena = {.findings = findings}};
@@ -132,14 +134,6 @@ bool pt_pack_add_overhead(struct pt_pack *pack, const char *kind, uint64_t bytes
     return PT_PUSH(&pack->overhead, pack->findings, (struct pt_named_bytes){kind, bytes});
 }
 
-static int compare_named_tensors(const void *left, const void *right)
-{
-    const struct pt_named_tensor *a = left;
-    const struct pt_named_tensor *b = right;
-    int order = strcmp(a->name, b->name);
-    return order ? order : (a->tensor > b->tensor) - (a->tensor < b->tensor);
-}
-
 static void report_duplicate(struct pt_pack *pack, const struct pt_tensor *first,
                              const struct pt_tensor *second)
 {
@@ -160,14 +154,16 @@ bool pt_pack_index(struct pt_pack *pack)
         return false;
     pack->plane_count = 0;
     for (size_t i = 0; i < pack->tensors.count; i++) {
-        struct pt_tensor *tensor = &pack->tensors.items[i];
+        struct pt_tensor *tensor = pt_tensor_in_turn(pack, i);
         pack->by_name[i] = (struct pt_named_tensor){tensor->name, tensor};
         tensor->first_plane = pack->plane_count;
         pack->plane_count += pt_tensor_planes(tensor).count;
     }
-    pt_sort(pack->by_name, pack->tensors.count, sizeof *pack->by_name, compare_named_tensors);
+    if (!pt_sort_by_name(pack->by_name, pack->tensors.count, sizeof *pack->by_name, pack->findings))
+        return false;
     for (size_t i = 1; i < pack->tensors.count; i++) {
-        if (pack->by_name[i].tensor->slice == 0 && pt_equal(pack->by_name[i - 1].name, pack->by_name[i].name))
+        if (pt_equal(pack->by_name[i - 1].name, pt_name_in_turn(pack, i)->name) &&
+            pack->by_name[i].tensor->slice == 0)
             report_duplicate(pack, pack->by_name[i - 1].tensor, pack->by_name[i].tensor);
     }
     return true;
@@ -235,7 +231,7 @@ uint64_t pt_pack_elements(const struct pt_pack *pack)
 {
     uint64_t elements = 0;
     for (size_t i = 0; i < pack->tensors.count; i++)
-        elements += pt_tensor_own_elements(&pack->tensors.items[i]);
+        elements += pt_tensor_own_elements(pt_tensor_in_turn(pack, i));
     return elements;
 }
 
@@ -243,7 +239,7 @@ size_t pt_pack_tensor_count(const struct pt_pack *pack)
 {
     size_t count = 0;
     for (size_t i = 0; i < pack->tensors.count; i++)
-        count += pack->tensors.items[i].slice == 0;
+        count += pt_tensor_in_turn(pack, i)->slice == 0;
     return count;
 }
 

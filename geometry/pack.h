@@ -138,6 +138,38 @@ static inline size_t pt_pack_index_of(const struct pt_pack *pack, const struct p
     return (size_t)(tensor - pack->tensors.items);
 }
 
+/* A pass over a large pack mostly waits for memory. These give item `i` of the tensors, of `by_name` and of
+ * the segments, and prefetch what later turns will read. */
+
+static inline struct pt_tensor *pt_tensor_in_turn(const struct pt_pack *pack, size_t i)
+{
+    struct pt_tensor *tensor = &pack->tensors.items[i];
+    if (i + 2 * (size_t)PT_PREFETCH_ITEMS < pack->tensors.count) {
+        pt_prefetch(&tensor[2 * (size_t)PT_PREFETCH_ITEMS].name);
+        pt_prefetch(&tensor[2 * (size_t)PT_PREFETCH_ITEMS].first_plane);
+        pt_prefetch_name(tensor[PT_PREFETCH_ITEMS].name);
+    }
+    return tensor;
+}
+
+static inline const struct pt_named_tensor *pt_name_in_turn(const struct pt_pack *pack, size_t i)
+{
+    if (i + PT_PREFETCH_ITEMS < pack->tensors.count)
+        pt_prefetch_name(pack->by_name[i + PT_PREFETCH_ITEMS].name);
+    return &pack->by_name[i];
+}
+
+static inline const struct pt_segment *pt_segment_in_turn(const struct pt_file_map *map, size_t i)
+{
+    const struct pt_segment *segment = &map->segments.items[i];
+    if (i + 2 * (size_t)PT_PREFETCH_ITEMS < map->segments.count) {
+        pt_prefetch(&segment[2 * (size_t)PT_PREFETCH_ITEMS]);
+        pt_prefetch(&segment[2 * (size_t)PT_PREFETCH_ITEMS].parts);
+        pt_prefetch(segment[PT_PREFETCH_ITEMS].parts);
+    }
+    return segment;
+}
+
 /* The file that holds the tensor, or its first part. */
 const char *pt_pack_file_of(const struct pt_pack *pack, const struct pt_tensor *tensor);
 uint64_t pt_pack_elements(const struct pt_pack *pack);

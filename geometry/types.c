@@ -67,7 +67,8 @@ const struct pt_type_info *pt_type_info(enum pt_type type)
 bool pt_type_from_name(const char *name, enum pt_type *type)
 {
     for (int i = 0; i < PT_TYPE_COUNT; i++) {
-        if (strcmp(types[i].name, name) == 0 && !pt_is_chunk_group((enum pt_type)i)) {
+        if (*types[i].name == *name && strcmp(types[i].name, name) == 0 &&
+            !pt_is_chunk_group((enum pt_type)i)) {
             *type = (enum pt_type)i;
             return true;
         }

@@ -4,6 +4,7 @@
 
 #include "base/folder.h"
 #include "base/json.h"
+#include "base/name_sort.h"
 #include "formats/files/part_name.h"
 
 bool pt_add_name(pt_name_list *names, const char *name, struct pt_findings *findings)
@@ -97,8 +98,10 @@ static bool settle_entries(struct pt_index *index, struct pt_findings *findings)
                          "is not mapped to a file name");
     }
     index->entries.count = mapped;
-    pt_sort(entries, mapped, sizeof *entries, pt_compare_names);
+    if (!pt_sort_by_name(entries, mapped, sizeof *entries, findings))
+        return false;
     for (size_t i = 1; i < mapped; i++) {
+        pt_prefetch_name(entries[PT_MIN(i + PT_PREFETCH_ITEMS, mapped - 1)].tensor);
         if (pt_equal(entries[i - 1].tensor, entries[i].tensor))
             ok = pt_fail(findings, PT_DUPLICATE_KEY, index->name, entries[i].tensor, "is listed twice");
     }
@@ -198,11 +201,25 @@ static void check_listed(const struct pt_index *index, const struct pt_index_ent
                   "is listed in %s, but no shard holds it", entry->file);
 }
 
+/* The stored tensors lie in another order than their names, and each has a segment of its own so far. */
+static void prefetch_for_check(const struct pt_index *index, size_t listed, const struct pt_pack *pack,
+                               size_t stored)
+{
+    if (listed + PT_PREFETCH_ITEMS < index->entries.count)
+        pt_prefetch_name(index->entries.items[listed + PT_PREFETCH_ITEMS].tensor);
+    if (stored + 2 * (size_t)PT_PREFETCH_ITEMS >= pack->tensors.count)
+        return;
+    const struct pt_named_tensor *near = pt_name_in_turn(pack, stored) + PT_PREFETCH_ITEMS;
+    pt_prefetch(&pack->map.segments.items[pt_pack_index_of(pack, near[PT_PREFETCH_ITEMS].tensor)].parts);
+    pt_prefetch(pack->map.segments.items[pt_pack_index_of(pack, near->tensor)].parts);
+}
+
 void pt_index_check(const struct pt_index *index, struct pt_pack *pack, const pt_name_list *unread)
 {
     size_t listed = 0;
     size_t stored = 0;
     while (listed < index->entries.count || stored < pack->tensors.count) {
+        prefetch_for_check(index, listed, pack, stored);
         int order = listed == index->entries.count ? 1
                     : stored == pack->tensors.count
                         ? -1
@@ -213,8 +230,8 @@ void pt_index_check(const struct pt_index *index, struct pt_pack *pack, const pt
         }
         /* A name that is stored twice has been reported; the index need only agree with one of them. */
         const char *name = pack->by_name[stored].name;
-        const char *file = pt_pack_file_of(pack, pack->by_name[stored].tensor);
-        bool agrees = false;
+        const char *file = pt_pack_file_of(pack, pack->by_name[stored++].tensor);
+        bool agrees = order == 0 && pt_equal(file, index->entries.items[listed].file);
         for (; stored < pack->tensors.count && pt_equal(pack->by_name[stored].name, name); stored++)
             agrees |= order == 0 && pt_equal(pt_pack_file_of(pack, pack->by_name[stored].tensor),
                                              index->entries.items[listed].file);

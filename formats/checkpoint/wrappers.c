@@ -22,12 +22,37 @@ static const struct wrapper {
                 {"base_layer.", ANYWHERE_IN_PLAIN_CLASSES},
                 {"original_module.", ANYWHERE_IN_PLAIN_CLASSES}};
 
+/* The part after the next dot, or NULL. */
+static const char *next_part(const char *part)
+{
+    const char *dot = strchr(part, '.');
+    return dot ? dot + 1 : NULL;
+}
+
 static const char *find_in(const char *name, const struct wrapper *wrapper)
 {
-    const char *found = strstr(name, wrapper->text);
-    while (found && found > name && found[-1] != '.')
-        found = strstr(found + 1, wrapper->text);
-    return wrapper->reach == WHOLE_MODEL && found != name ? NULL : found;
+    const char *part = name;
+    while (part && !pt_after_prefix(part, wrapper->text))
+        part = wrapper->reach == WHOLE_MODEL ? NULL : next_part(part);
+    return part;
+}
+
+/* Counts the tensors that have each wrapper, in one pass over the names. */
+static void count_wrapped(const struct pt_pack *pack, size_t counts[PT_COUNT(wrappers)])
+{
+    bool starts_wrapper[UINT8_MAX + 1] = {0};
+    for (size_t w = 0; w < PT_COUNT(wrappers); w++)
+        starts_wrapper[(uint8_t)*wrappers[w].text] |= wrappers[w].reach != WHOLE_MODEL;
+    for (size_t i = 0; i < pack->tensors.count; i++) {
+        const char *name = pt_tensor_in_turn(pack, i)->name;
+        const char *part = name;
+        while (part && !starts_wrapper[(uint8_t)*part])
+            part = next_part(part);
+        for (size_t w = 0; w < PT_COUNT(wrappers); w++) {
+            if (wrappers[w].reach == WHOLE_MODEL ? counts[w] == i : part != NULL)
+                counts[w] += find_in(name, &wrappers[w]) != NULL;
+        }
+    }
 }
 
 static const struct wrapper *find_wrapper(const struct pt_pack *pack, const struct pt_config *config)
@@ -35,10 +60,10 @@ static const struct wrapper *find_wrapper(const struct pt_pack *pack, const stru
     /* Only a config says that the names are transformers'. An adapter is loaded under its wrappers. */
     if (!pt_config_text(config, "model_type") || pt_is_adapter_pack(pack))
         return NULL;
+    size_t counts[PT_COUNT(wrappers)] = {0};
+    count_wrapped(pack, counts);
     for (const struct wrapper *wrapper = wrappers; wrapper < wrappers + PT_COUNT(wrappers); wrapper++) {
-        size_t count = 0;
-        for (size_t i = 0; i < pack->tensors.count; i++)
-            count += find_in(pack->tensors.items[i].name, wrapper) != NULL;
+        size_t count = counts[wrapper - wrappers];
         if (count > 0 && (wrapper->reach != WHOLE_MODEL || count == pack->tensors.count) &&
             (wrapper->reach != ANYWHERE_IN_PLAIN_CLASSES || !pt_config_find(config, "auto_map")))
             return wrapper;

@@ -146,7 +146,7 @@ const bool *pt_find_companions(const struct pt_pack *pack, struct pt_arena *aren
         found[i] = i > 0 && (strchr(name, '/') || !strstr(name, ".safetensors.index."));
     }
     for (size_t i = 0; found && i < map->segments.count; i++) {
-        const struct pt_segment *segment = &map->segments.items[i];
+        const struct pt_segment *segment = pt_segment_in_turn(map, i);
         for (unsigned part = 0; part < segment->part_count; part++)
             found[segment->parts[part].file] = false;
     }

@@ -82,7 +82,7 @@ bool pt_check_segments(const struct pt_pack *pack, const struct pt_file_map *map
 {
     bool ok = true;
     for (size_t i = 0; i < map->segments.count; i++) {
-        const struct pt_segment *segment = &map->segments.items[i];
+        const struct pt_segment *segment = pt_segment_in_turn(map, i);
         const char *file = map->files.items[segment->parts[0].file].name;
         const char *tensor = pack->tensors.items[segment->first_tensor].name;
         const char *layout = layouts[segment->layout]->name;

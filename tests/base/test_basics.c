@@ -4,6 +4,8 @@
 #include "base/cursor.h"
 #include "base/folder.h"
 #include "base/hash.h"
+#include "base/memory.h"
+#include "base/name_sort.h"
 #include "base/text.h"
 #include "tests/support/random.h"
 #include "tests/support/test.h"
@@ -127,7 +129,44 @@ TEST(a_cursor_reads_across_its_window_and_an_overrun_sticks)
     pt_file_close(&file);
 }
 
-RUN(CASE(the_weightiest_error_gives_the_status), CASE(strict_promotes_warnings_but_not_notes),
-    CASE(utf8_at_both_sides_of_each_limit), CASE(a_safe_name_stays_inside_its_folder),
-    CASE(formatted_text_of_any_length), CASE(a_leaf_sum_is_the_same_in_pieces_of_any_size),
+struct numbered_name {
+    const char *name;
+    size_t number, payload;
+};
+
+static int by_name_then_number(const void *left, const void *right)
+{
+    const struct numbered_name *a = left;
+    const struct numbered_name *b = right;
+    int order = strcmp(a->name, b->name);
+    return order ? order : (a->number > b->number) - (a->number < b->number);
+}
+
+/* Few letters give repeated names, and names that end within another's, at each place of a key. */
+TEST(names_sort_bytewise_and_equal_ones_keep_their_order)
+{
+    enum { MOST = 3000, LONGEST = 40 };
+    static char names[MOST][LONGEST + 1];
+    static struct numbered_name sorted[MOST];
+    static struct numbered_name expected[MOST];
+    struct pt_findings findings = PT_FINDINGS_INIT;
+    uint64_t state = 1;
+    for (size_t count = 0; count <= MOST; count += 1 + count / 4) {
+        for (size_t i = 0; i < count; i++) {
+            size_t length = next_random(&state) % (LONGEST + 1);
+            for (size_t at = 0; at < length; at++)
+                names[i][at] = "\x01.z\xFF"[next_random(&state) % 16 ? 1 : next_random(&state) % 4];
+            names[i][length] = '\0';
+            sorted[i] = expected[i] = (struct numbered_name){names[i], i, ~i};
+        }
+        pt_sort(expected, count, sizeof *expected, by_name_then_number);
+        expect(pt_sort_by_name(sorted, count, sizeof *sorted, &findings));
+        expect(memcmp(sorted, expected, count * sizeof *sorted) == 0);
+    }
+}
+
+RUN(CASE(names_sort_bytewise_and_equal_ones_keep_their_order), CASE(the_weightiest_error_gives_the_status),
+    CASE(strict_promotes_warnings_but_not_notes), CASE(utf8_at_both_sides_of_each_limit),
+    CASE(a_safe_name_stays_inside_its_folder), CASE(formatted_text_of_any_length),
+    CASE(a_leaf_sum_is_the_same_in_pieces_of_any_size),
     CASE(a_cursor_reads_across_its_window_and_an_overrun_sticks))

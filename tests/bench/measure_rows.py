@@ -40,7 +40,7 @@ def measure_exl3(track: Track) -> bool:
     )
     lines = screen_lines(ours)
     targets = {
-        "ratio <= 1": our.seconds <= their.seconds,
+        "ratio <= 0.5": our.seconds <= 0.5 * their.seconds,
         f"{lines} lines <= {TWO_SCREENS}": lines <= TWO_SCREENS,
     }
     return replace(track, stored_tensors=tensors).report(pack, our, "safetensors", their, targets)

@@ -44,13 +44,13 @@ def import_against_cp(track: Track, pack: Path, at_most: float | None) -> bool:
 @row
 def import_safetensors(track: Track) -> bool:
     """import of a 1 GB BF16 Llama, against cp"""
-    return import_against_cp(track, inputs.llama_safetensors(track.folder, track.size(1)), at_most=1.1)
+    return import_against_cp(track, inputs.llama_safetensors(track.folder, track.size(1)), at_most=0.9)
 
 
 @row
 def import_gguf(track: Track) -> bool:
     """import of a 1 GB Llama in Q4_K and Q6_K, against cp"""
-    return import_against_cp(track, inputs.llama_gguf(track.folder, track.size(1)), at_most=1.1)
+    return import_against_cp(track, inputs.llama_gguf(track.folder, track.size(1)), at_most=0.9)
 
 
 @row
@@ -66,13 +66,13 @@ def import_npu(track: Track) -> bool:
     layers, vocabulary = math.ceil(28 * track.scale), math.ceil(152064 * track.scale)
     dimensions = f"3584,28,4,128,18944,{layers},{vocabulary}"
     pack = npu_packs.build(track.folder / "qwen2", "--dims", dimensions, "--no-second-copy")
-    return import_against_cp(track, pack, at_most=1.5)
+    return import_against_cp(track, pack, at_most=1.2)
 
 
 @row
 def import_gptq(track: Track) -> bool:
     """import of a 1 GB Llama in 4-bit GPTQ, against cp"""
-    return import_against_cp(track, inputs.llama_gptq(track.folder, track.size(1)), at_most=1.5)
+    return import_against_cp(track, inputs.llama_gptq(track.folder, track.size(1)), at_most=1.2)
 
 
 @row

@@ -25,5 +25,5 @@ def import_origin(track: Track) -> bool:
         pack,
         ours=proving("import", pack, "-o", track.output / "model.pack"),
         peer=["openssl", "sha256", weights],
-        at_most=1.2,
+        at_most=1.1,
     )

@@ -236,13 +236,16 @@ static void witness_conventions(struct pt_modules *all, unsigned allowed)
     witness_bits(all);
 }
 
-static int compare_weights(const void *left, const void *right)
+/* Gives, for each stored tensor, the 1-based index of the first weight that will stand in its place. */
+static uint32_t *chain_weights(struct pt_modules *all)
 {
-    const struct pt_joined_weight *a = left;
-    const struct pt_joined_weight *b = right;
-    if (a->position != b->position)
-        return a->position < b->position ? -1 : 1;
-    return (a->order > b->order) - (a->order < b->order);
+    uint32_t *firsts = pt_alloc(all->pack->findings, all->pack->tensors.count, sizeof *firsts);
+    for (size_t number = all->weights.count; firsts && number > 0; number--) {
+        struct pt_joined_weight *weight = &all->weights.items[number - 1];
+        weight->next = firsts[weight->position];
+        firsts[weight->position] = (uint32_t)number;
+    }
+    return firsts;
 }
 
 /* What a weight's segment does not take of its members, such as a marker, is metadata. */
@@ -254,21 +257,22 @@ static bool replace_tensors(struct pt_modules *all)
         count += !all->consumed[i];
     struct pt_tensor *tensors = pt_alloc(pack->findings, count, sizeof *tensors);
     struct pt_segment *segments = pt_alloc(pack->findings, count, sizeof *segments);
-    if (!tensors || !segments) {
+    uint32_t *firsts = chain_weights(all);
+    if (!tensors || !segments || !firsts) {
         free(tensors);
         free(segments);
+        free(firsts);
         return false;
     }
-    pt_sort(all->weights.items, all->weights.count, sizeof *all->weights.items, compare_weights);
     uint64_t metadata = 0;
-    for (size_t i = 0, next = 0, weight = 0; i < pack->tensors.count; i++) {
-        for (; weight < all->weights.count && all->weights.items[weight].position == i; weight++) {
-            tensors[next] = all->weights.items[weight].tensor;
-            segments[next] = all->weights.items[weight].segment;
+    for (size_t i = 0, next = 0; i < pack->tensors.count; i++) {
+        for (uint32_t number = firsts[i]; number > 0; number = all->weights.items[number - 1].next) {
+            tensors[next] = all->weights.items[number - 1].tensor;
+            segments[next] = all->weights.items[number - 1].segment;
             metadata -= pt_segment_bytes(&segments[next++]);
         }
         if (all->consumed[i]) {
-            metadata += pt_segment_bytes(&pack->map.segments.items[i]);
+            metadata += pt_segment_bytes(pt_segment_in_turn(&pack->map, i));
         } else {
             tensors[next] = pack->tensors.items[i];
             segments[next++] = pack->map.segments.items[i];
@@ -276,6 +280,7 @@ static bool replace_tensors(struct pt_modules *all)
     }
     for (size_t i = 0; i < count; i++)
         segments[i].first_tensor = (uint32_t)i;
+    free(firsts);
     free(pack->tensors.items);
     free(pack->map.segments.items);
     pack->tensors.items = tensors;
@@ -288,7 +293,7 @@ static bool replace_tensors(struct pt_modules *all)
 static bool has_duplicates(const struct pt_pack *pack)
 {
     for (size_t i = 1; i < pack->tensors.count; i++) {
-        if (pt_equal(pack->by_name[i - 1].name, pack->by_name[i].name))
+        if (pt_equal(pack->by_name[i - 1].name, pt_name_in_turn(pack, i)->name))
             return true;
     }
     return false;
@@ -299,14 +304,15 @@ static void take_modules(struct pt_modules *all, unsigned allowed)
     struct pt_pack *pack = all->pack;
     pt_take_exl3(all);
     for (size_t i = 0; i < pack->tensors.count; i++) {
+        if (all->consumed[i] || pack->tensors.items[i].codec != PT_CODEC_PLAIN)
+            continue;
         struct pt_module module = pt_module_of(all, &pack->tensors.items[i]);
-        if (!all->consumed[i] && module.anchor->codec == PT_CODEC_PLAIN)
-            take_module(&module);
+        take_module(&module);
     }
     for (size_t i = 0; i < pack->tensors.count; i++) {
-        struct pt_module module = pt_module_of(all, &pack->tensors.items[i]);
         if (all->consumed[i])
             continue;
+        struct pt_module module = pt_module_of(all, &pack->tensors.items[i]);
         check_orphan(&module);
         check_plain_conv1d(&module);
     }

@@ -248,8 +248,7 @@ bool pt_add_weight(const struct pt_module *module, struct pt_tensor tensor, stru
     }
     segment.tensor_count = 1;
     segment.parts = pt_arena_copy(&pack->arena, segment.parts, segment.part_count, sizeof *segment.parts);
-    struct pt_joined_weight weight = {pt_pack_index_of(pack, module->anchor), all->weights.count, tensor,
-                                      segment};
+    struct pt_joined_weight weight = {(uint32_t)pt_pack_index_of(pack, module->anchor), 0, tensor, segment};
     if (!tensor.name || !segment.parts || !PT_PUSH(&all->weights, pack->findings, weight)) {
         all->failed = true;
         return false;

@@ -20,7 +20,8 @@ enum pt_convention {
 
 /* A weight that will stand where the stored tensor `position` stood. */
 struct pt_joined_weight {
-    size_t position, order;
+    uint32_t position;
+    uint32_t next; /* 1-based index of the next weight of that position; 0 for none */
     struct pt_tensor tensor;
     struct pt_segment segment;
 };

@@ -167,7 +167,7 @@ void pt_take_tables(struct pt_modules *all)
     /* This order is that of the names in memory, and so much the quicker way to find that there is none. */
     bool any = false;
     for (size_t i = 0; !any && i < pack->tensors.count; i++)
-        any = pt_is_table_shard(&pack->tensors.items[i]);
+        any = pt_is_table_shard(pt_tensor_in_turn(pack, i));
     for (size_t i = 0, count = 0; any && i < pack->tensors.count; i += count ? count : 1) {
         const struct pt_tensor *anchor = pack->by_name[i].tensor;
         const char *mark = strstr(anchor->name, TABLE SHARD);

@@ -12,6 +12,7 @@ struct pt_exl3_layer {
     uint64_t number;
     struct pt_module module;
     const struct pt_tensor *input_scales, *output_scales, *marker, *bias;
+    const struct pt_tensor *input_signs, *output_signs; /* F16 scales win over signs beside them */
     struct pt_trellis trellis;
     bool sound;
     bool contradicted; /* by quantization_config.json, as has been reported */

@@ -51,9 +51,8 @@ static bool check_members(const struct pt_module *module)
 
 /* F16 scales, or failing those the legacy signs. */
 static const struct pt_tensor *find_scales(const struct pt_module *module, const char *name,
-                                           const char *legacy, uint64_t count)
+                                           const struct pt_tensor *signs, uint64_t count)
 {
-    const struct pt_tensor *signs = pt_member(module, legacy);
     bool is_legacy = signs && !pt_member(module, name);
     const struct pt_tensor *scales = is_legacy ? signs : pt_required_member(module, name, "EXL3");
     enum pt_type type = is_legacy ? PT_I16 : PT_F16;
@@ -168,8 +167,10 @@ bool pt_exl3_read_layer(struct pt_exl3 *exl3, struct pt_exl3_layer *layer)
                                    .rate = (uint8_t)dims[2]};
     bool ok = check_members(module);
     ok &= check_rank_of_file(layer);
-    layer->input_scales = find_scales(module, "suh", "su", trellis->columns);
-    layer->output_scales = find_scales(module, "svh", "sv", trellis->rows);
+    layer->input_signs = pt_member(module, "su");
+    layer->output_signs = pt_member(module, "sv");
+    layer->input_scales = find_scales(module, "suh", layer->input_signs, trellis->columns);
+    layer->output_scales = find_scales(module, "svh", layer->output_signs, trellis->rows);
     layer->bias = pt_member(module, "bias");
     ok &= pt_check_member_shape(module, layer->bias, PT_SHAPE(trellis->rows), "for its trellis");
     if (!read_marker(exl3, layer))

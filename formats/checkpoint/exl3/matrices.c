@@ -29,7 +29,7 @@ static bool list_layers(struct pt_exl3 *exl3)
 {
     struct pt_pack *pack = exl3->pack;
     for (size_t i = 0; i < pack->tensors.count; i++) {
-        struct pt_module module = pt_module_of(exl3->all, &pack->tensors.items[i]);
+        struct pt_module module = pt_module_of(exl3->all, pt_tensor_in_turn(pack, i));
         const char *member = module.anchor->name + module.stem;
         if (pt_equal(member, "bq_q"))
             (void)pt_module_fail(&module, PT_UNSUPPORTED_FORMAT, module.anchor,
@@ -243,8 +243,8 @@ static void add_matrix(struct pt_exl3 *exl3, struct pt_exl3_layer *layers, size_
             return;
         }
         pt_consume(&whole, layer->marker);
-        pt_consume(&whole, pt_member(&layer->module, "su")); /* the F16 scales win over signs beside them */
-        pt_consume(&whole, pt_member(&layer->module, "sv"));
+        pt_consume(&whole, layer->input_signs);
+        pt_consume(&whole, layer->output_signs);
     }
     add_bias(&whole, layers, count, rows);
 }
@@ -274,13 +274,29 @@ static void cut_plain_tensor(struct pt_exl3 *exl3, const struct pt_tensor *store
         pt_cut_padding(pack, stored, (struct pt_shape){stored->shape.rank, dims});
 }
 
+/* The layers of a matrix lie in several files, and so far apart in memory. */
+static void prefetch_layers(const struct pt_exl3 *exl3, size_t index)
+{
+    const struct pt_pack *pack = exl3->pack;
+    for (size_t step = 1; step <= 2 && index + step * PT_PREFETCH_ITEMS < exl3->layers.count; step++) {
+        const struct pt_exl3_layer *layer = &exl3->layers.items[index + step * PT_PREFETCH_ITEMS];
+        const struct pt_tensor *members[] = {layer->module.anchor, layer->input_scales, layer->output_scales};
+        pt_prefetch_name(layer->matrix);
+        for (size_t i = 0; layer->sound && i < PT_COUNT(members); i++) {
+            const struct pt_segment *segment = &pack->map.segments.items[pt_pack_index_of(pack, members[i])];
+            pt_prefetch(step == 1 ? (const void *)segment->parts : &segment->parts);
+            pt_prefetch(step == 1 ? (const void *)&members[i]->type : &segment->strides);
+        }
+    }
+}
+
 static void add_matrices(struct pt_exl3 *exl3)
 {
     uint64_t ranks = count_ranks(exl3);
     struct pt_exl3_layer *layers = exl3->layers.items;
     for (size_t first = 0, end = 0; first < exl3->layers.count; first = end) {
         while (end < exl3->layers.count && pt_equal(layers[end].matrix, layers[first].matrix))
-            end++;
+            prefetch_layers(exl3, end++);
         add_matrix(exl3, layers + first, end - first, ranks);
     }
     for (size_t i = 0; i < exl3->pack->tensors.count; i++) {

@@ -163,6 +163,15 @@ TEST(the_inventory_is_a_witness)
                    "no marker");
 }
 
+TEST(an_inventory_may_have_more_values_than_a_tree)
+{
+    struct model model = one_layer();
+    const char *module = text("\"other\": [%s0], ", repeated("0,", 99999));
+    const char *listing =
+        replaced(inventory, "\"tensor_storage\": {", text("\"tensor_storage\": {%s", repeated(module, 41)));
+    expect_codes(measured_with(&model, replaced(listing, "12288", "12290")), "witness-conflict");
+}
+
 TEST(the_marker_decides_the_codebook)
 {
     struct model model = one_layer();
@@ -427,7 +436,8 @@ TEST(deepseek_v4_s_head_is_a_head)
 }
 
 RUN(CASE(every_missing_part_is_named), CASE(parts_of_the_wrong_shape_or_type), CASE(sides_have_limits),
-    CASE(all_faults_come_in_one_run), CASE(the_inventory_is_a_witness), CASE(the_marker_decides_the_codebook),
+    CASE(all_faults_come_in_one_run), CASE(the_inventory_is_a_witness),
+    CASE(an_inventory_may_have_more_values_than_a_tree), CASE(the_marker_decides_the_codebook),
     CASE(stated_bits_never_refuse_a_pack), CASE(neighbours_must_fit_without_a_config),
     CASE(padding_that_cannot_be_cut_is_a_warning), CASE(a_size_against_the_config_is_a_warning_without_rules),
     CASE(a_tower_is_not_cut_to_the_text_models_size), CASE(a_missing_rank_is_named),
