@@ -150,12 +150,12 @@ TEST(names_sort_bytewise_and_equal_ones_keep_their_order)
     static struct numbered_name sorted[MOST];
     static struct numbered_name expected[MOST];
     struct pt_findings findings = PT_FINDINGS_INIT;
-    uint64_t state = 1;
+    uint64_t seed = 1;
     for (size_t count = 0; count <= MOST; count += 1 + count / 4) {
         for (size_t i = 0; i < count; i++) {
-            size_t length = next_random(&state) % (LONGEST + 1);
+            size_t length = next_random(&seed) % (LONGEST + 1);
             for (size_t at = 0; at < length; at++)
-                names[i][at] = "\x01.z\xFF"[next_random(&state) % 16 ? 1 : next_random(&state) % 4];
+                names[i][at] = "\x01.z\xFF"[next_random(&seed) % 16 ? 1 : next_random(&seed) % 4];
             names[i][length] = '\0';
             sorted[i] = expected[i] = (struct numbered_name){names[i], i, ~i};
         }
