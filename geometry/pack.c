@@ -159,8 +159,11 @@ bool pt_pack_index(struct pt_pack *pack)
         tensor->first_plane = pack->plane_count;
         pack->plane_count += pt_tensor_planes(tensor).count;
     }
-    if (!pt_sort_by_name(pack->by_name, pack->tensors.count, sizeof *pack->by_name, pack->findings))
+    if (!pt_sort_by_name(pack->by_name, pack->tensors.count, sizeof *pack->by_name, pack->findings)) {
+        free(pack->by_name);
+        pack->by_name = NULL;
         return false;
+    }
     for (size_t i = 1; i < pack->tensors.count; i++) {
         if (pt_equal(pack->by_name[i - 1].name, pt_name_in_turn(pack, i)->name) &&
             pack->by_name[i].tensor->slice == 0)
