@@ -169,10 +169,13 @@ static void files_of_a_long_index(uint64_t n)
     write_long_index(4000000, n - 1); /* the index is one of them */
 }
 
-/* Shards of `each` empty tensors, whose last has `axes`. An entry takes 28 bytes. */
-static void write_dense_shards(uint64_t tensors, uint64_t each, uint64_t axes)
+/* The two ways to describe an empty tensor. With its name, it takes 28 or 60 bytes. */
+static const char as_list[] = "\":[\"U8\",[0],[0,0]],";
+static const char as_object[] = "\":{\"dtype\":\"U8\",\"shape\":[0],\"data_offsets\":[0,0]},";
+
+/* Shards of `each` tensors. The last tensor of all has `axes`. */
+static void write_dense_shards(uint64_t tensors, uint64_t each, const char *entry, uint64_t axes)
 {
-    static const char entry[] = "\":[\"U8\",[0],[0,0]],";
     uint64_t shards = (tensors + each - 1) / each;
     struct bytes header = {0};
     for (uint64_t shard = 1, i = 0; shard <= shards; shard++, i++) {
@@ -181,10 +184,10 @@ static void write_dense_shards(uint64_t tensors, uint64_t each, uint64_t axes)
         for (; i + 1 < PT_MIN(tensors, shard * each); i++) {
             add_bytes(&header, "\"", 1);
             add_digits(&header, i);
-            add_bytes(&header, entry, sizeof entry - 1);
+            add_bytes(&header, entry, strlen(entry));
         }
-        add_text(&header, "\"last%" PRIu64 "\":[\"U8\",[%s0],[0,0]]}", shard,
-                 repeated("1,", shard < shards ? 0 : axes - 1));
+        const char *shape = text("%s0", repeated("1,", shard < shards ? 0 : axes - 1));
+        add_text(&header, "%s", EMPTY_TENSOR(decimal(shard), shape) + 1);
         add_bytes(&header, "", 1);
         write_raw_safetensors(text("pack/%s", shard_name(shard, shards)), (const char *)header.data, 0);
     }
@@ -192,23 +195,23 @@ static void write_dense_shards(uint64_t tensors, uint64_t each, uint64_t axes)
 
 static void tensors_of_shards(uint64_t n)
 {
-    write_dense_shards(n, 100000, 1);
+    write_dense_shards(n, 100000, as_list, 1);
 }
 
 static void axes_after_99_mb(uint64_t n)
 {
-    write_dense_shards(3530000, 3530000, n);
+    write_dense_shards(3530000, 3530000, as_list, n);
 }
 
 static void axes_after_many_shards(uint64_t n)
 {
-    write_dense_shards(2000000, 100000, n);
+    write_dense_shards(1000000, 50000, as_object, n);
 }
 
 /* These are the most tensors that are read without a scan for limits. */
 static void axes_after_modest_shards(uint64_t n)
 {
-    write_dense_shards(500000, 100000, n);
+    write_dense_shards(500000, 50000, as_object, n);
 }
 
 static void bytes_of_all_headers(uint64_t n)
