@@ -451,10 +451,10 @@ static void side_file_values(uint64_t n)
     write_values("pack/generation_config.json", n);
 }
 
-static void tokenizer_config_values(uint64_t n)
+static void tokenizer_file_values(uint64_t n)
 {
     write_llama(SAMPLE_TOKENS);
-    write_values("pack/tokenizer_config.json", n);
+    write_values("pack/special_tokens_map.json", n);
 }
 
 static void chat_templates(uint64_t n)
@@ -599,7 +599,7 @@ static const struct {
     EXPORT_ROW(tokens, 1 << 24, COSTLY, "limit-exceeded", "16777217 rows"),
     EXPORT_ROW(tokenizer_bytes, 1 << 30, COSTLY, "limit-exceeded", "1073741825 bytes"),
     EXPORT_ROW(side_file_values, 1000000, PASSES, "limit-exceeded", "1000000 values"),
-    EXPORT_ROW(tokenizer_config_values, 4000000, COSTLY, "limit-exceeded", "4000000 values"),
+    EXPORT_ROW(tokenizer_file_values, 4000000, COSTLY, "limit-exceeded", "4000000 values"),
     EXPORT_ROW(chat_templates, 256, PASSES, "limit-exceeded", "256 chat templates"),
     ROW(folder_depth, 64, PASSES, "limit-exceeded", "64 deep"),
     ROW(members, 100000, PASSES, "limit-exceeded", "100000 members"),
