@@ -48,22 +48,17 @@ static inline __attribute__((always_inline)) void move_square(struct matrices bo
         memcpy(both.to + ((left + i) * both.to_stride + top) * width, &vectors[i], sizeof(bytes16));
 }
 
-/* In bands of columns that fill one cache line of each row, so that the writes run along a few rows of the
- * result. Writes that are a power of two apart would be up to eight times slower. */
+/* In bands of rows that fill one cache line of each column. */
 static inline __attribute__((always_inline)) void transpose_in_squares(struct matrices both, size_t width)
 {
     const size_t side = sizeof(bytes16) / width;
-    const size_t line = CACHE_LINE / width;
     size_t rows = both.rows - both.rows % side;
     size_t columns = both.columns - both.columns % side;
-    for (size_t first_column = 0; first_column < columns; first_column += line) {
-        size_t right = PT_MIN(columns, first_column + line);
-        for (size_t first_row = 0; first_row < rows; first_row += line) {
-            size_t bottom = PT_MIN(rows, first_row + line);
-            for (size_t left = first_column; left < right; left += side) {
-                for (size_t top = first_row; top < bottom; top += side)
-                    move_square(both, top, left, width);
-            }
+    for (size_t band = 0; band < rows; band += CACHE_LINE / width) {
+        size_t bottom = PT_MIN(rows, band + CACHE_LINE / width);
+        for (size_t left = 0; left < columns; left += side) {
+            for (size_t top = band; top < bottom; top += side)
+                move_square(both, top, left, width);
         }
     }
     move_items(both, 0, rows, columns, both.columns, width);
