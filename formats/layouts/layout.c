@@ -2,8 +2,11 @@
 
 #include <inttypes.h>
 
-/* A part with many runs costs a read for each, so its slabs are larger. */
-#define STRIDED_SLAB_BYTES (4 * PT_MIB)
+/* A part with many runs costs a read for each, so its slabs are larger. They grow only until a read is worth
+ * its call, since a large slab falls out of the cache. */
+#define WORTHWHILE_READ_BYTES (2 * PT_KIB)
+#define LEAST_STRIDED_SLAB_BYTES PT_MIB
+#define MOST_STRIDED_SLAB_BYTES (4 * PT_MIB)
 
 static const struct pt_layout_ops *const layouts[PT_LAYOUT_COUNT] = {
     [PT_LAYOUT_VERBATIM] = &pt_verbatim_layout,
@@ -47,22 +50,29 @@ uint64_t pt_step_bytes(const struct pt_segment *segment, const struct pt_steppin
     return bytes;
 }
 
+static uint64_t slab_bytes_for(const struct pt_segment *segment, uint64_t runs)
+{
+    if (segment->strides || runs > MOST_STRIDED_SLAB_BYTES / WORTHWHILE_READ_BYTES)
+        return MOST_STRIDED_SLAB_BYTES;
+    return runs > 1 ? PT_MAX(runs * WORTHWHILE_READ_BYTES, LEAST_STRIDED_SLAB_BYTES) : PT_SLAB_BYTES;
+}
+
 bool pt_plan_segment(const struct pt_pack *pack, const struct pt_segment *segment,
                      struct pt_stepping *stepping)
 {
     *stepping = (struct pt_stepping){0};
     if (!layouts[segment->layout]->plan(segment, &pack->tensors.items[segment->first_tensor], stepping))
         return false;
-    uint64_t slab_bytes = PT_SLAB_BYTES;
+    uint64_t most_runs = 1;
     for (unsigned part = 0; part < segment->part_count; part++) {
         struct pt_part_steps *steps = &stepping->parts[part];
         uint64_t size = 0;
         if ((steps->run_bytes == 0 && !pt_multiply(steps->bytes, stepping->count, &steps->run_bytes)) ||
             !pt_multiply(steps->run_bytes, steps->runs, &size) || size != segment->parts[part].size)
             return false;
-        if (steps->runs > 1 || segment->strides)
-            slab_bytes = STRIDED_SLAB_BYTES;
+        most_runs = PT_MAX(most_runs, steps->runs);
     }
+    uint64_t slab_bytes = slab_bytes_for(segment, most_runs);
     uint64_t step_bytes = pt_step_bytes(segment, stepping);
     stepping->per_slab = step_bytes && step_bytes < slab_bytes ? slab_bytes / step_bytes : 1;
     return true;
