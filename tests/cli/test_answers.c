@@ -58,6 +58,16 @@ TEST(a_good_run_starts_with_its_verdict_and_is_short)
                     "--quiet cannot go with --verbose");
 }
 
+TEST(a_run_with_a_warning_does_not_say_that_it_found_no_damage)
+{
+    write_llama("p", 1);
+    expect_contains(shown(0, "verify", "p"), "ok: read every weight and found no damage");
+    write_text("p/generation_config.json", "{\"cut");
+    expect_contains(shown(1, "verify", "p"), "To go on regardless, add --allow bad-side-file.");
+    expect_contains(shown(0, "verify", "p", "--allow=bad-side-file"),
+                    "ok, with 1 warning: read every weight (");
+}
+
 TEST(a_good_run_says_whether_a_changed_weight_would_pass)
 {
     write_llama("p", 1);
@@ -188,6 +198,7 @@ TEST(the_main_help_fits_one_screen)
 }
 
 RUN(CASE(a_good_run_starts_with_its_verdict_and_is_short),
+    CASE(a_run_with_a_warning_does_not_say_that_it_found_no_damage),
     CASE(a_good_run_says_whether_a_changed_weight_would_pass),
     CASE(an_export_says_what_it_did_to_the_values_and_what_it_left_out),
     CASE(a_bad_run_starts_with_the_fault_and_a_command_that_can_be_pasted),

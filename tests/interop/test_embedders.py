@@ -368,6 +368,14 @@ def test_a_language_model_that_answers_yes_or_no(tied, tmp_path):
         assert np.abs(served_scores(asked) - expected).max() < 5e-4
 
 
+def test_the_prompt_is_listed_beside_other_named_templates(tmp_path):
+    source = save_tiny(QWEN3, tmp_path / "model", chat_template=PAIR_TEMPLATE)
+    (source / "additional_chat_templates").mkdir()
+    (source / "additional_chat_templates/tool_use.jinja").write_text("{{ messages[0].content }}")
+    packtool.run("export", source, "-o", tmp_path / "model.gguf", "--pooling", "rank")
+    assert gguf_keys(tmp_path / "model.gguf")["tokenizer.chat_templates"] == ["tool_use", "rerank"]
+
+
 @pytest.mark.parametrize("case", [NOMIC, EUROBERT], ids=lambda case: case.model_type)
 def test_a_classifier_that_llama_cpp_lacks_is_refused(case, tmp_path):
     source = save_classifier(case, tmp_path, {})

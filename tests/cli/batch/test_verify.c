@@ -100,13 +100,13 @@ TEST(a_models_own_folder_is_one_pack)
 TEST(one_good_pack_hides_no_other)
 {
     write_llama("one", 1);
-    write_llama("all/inner", 2);
+    write_llama("all/inner", 1);
     copy_file("one/" WEIGHTS, "all/" WEIGHTS);
     resize_file("all/inner/" WEIGHTS, 999);
-    expect_text(verified(1, "all"), "inner damaged; " WEIGHTS " ok");
+    expect_text(verified(1, "all"), WEIGHTS " ok; inner damaged");
 
     write_llama("two/a", 1);
-    write_llama("two/b", 2);
+    write_llama("two/b", 1);
     remove_tree("two/b/" WEIGHTS);
     write_text("two/b/tokenizer_config.json", "{}");
     expect_text(verified(1, "two"), "a ok; b damaged");

@@ -45,7 +45,7 @@ TEST(auto_takes_a_gpu_and_compares_every_weight)
     expect_json(command, "values.device",
                 "{\"index\":0,\"name\":\"" DOUBLE_NAME
                 "\",\"compute_capability\":\"8.6\",\"driver_cuda\":\"99.2\"}");
-    const char *report = expect_exit(with_double("", "verify", "m.pack", "--reference=cuda"), 0)->out;
+    const char *report = expect_exit(with_double("", "verify", "m.pack", "--reference=cuda", "-v"), 0)->out;
     expect_contains(report, "all 60,099 equal the CUDA reference");
     expect_contains(report, "on GPU 0: " DOUBLE_NAME ", compute capability 8.6");
     expect_gpu(with_double("", "dump", PACK, "w", "--json"), "0");
@@ -90,7 +90,7 @@ TEST(without_a_usable_gpu_auto_says_why_and_cuda_is_refused)
         expect_json(command, "values", NULL);
         expect_text(list_files("."), PACK_FILES);
     }
-    expect_contains(with_double("devices=0", "verify", PACK)->out,
+    expect_contains(with_double("devices=0", "verify", PACK, "-v")->out,
                     "on the CPU: the CUDA driver sees no device");
     expect_json(with_double("devices=0", "verify", PACK, "--json", "--verify=full"), "values.compared",
                 TOTAL);

@@ -129,6 +129,7 @@ TEST(settings_are_listed_and_fail_if_they_change_the_results)
     set_config(&b, "dtype", "\"float16\"");
     expect_text(settings_of(expect_exit(diff_models(&a, &b), 0)), "dtype: float32, float16");
     expect_contains(expect_exit(packtool("diff", "a", "b", "--strict"), 1)->err, "leave out --strict");
+    expect_contains(packtool("diff", "a", "b")->out, "every tensor is identical; 1 setting differs\n");
     set_config(&b, "dtype", NULL);
     expect_text(settings_of(diff_models(&a, &b)), "");
 
@@ -143,7 +144,8 @@ TEST(settings_are_listed_and_fail_if_they_change_the_results)
     expect_json(diff_json("a", "b"), "diff.deciding",
                 "[\"rope_scaling.factor\",\"rope_scaling.rope_type\",\"rope_theta\"]");
     expect_contains(packtool("diff", "a", "b", "--allow", "different-setting")->out,
-                    "ok, with 1 warning: every tensor is identical; 5 settings differ\n");
+                    "ok, with 1 warning: every tensor is identical, but the packs differ in "
+                    "rope_scaling.factor and more\n");
 }
 
 static void set_gguf_real(struct gguf *gguf, const char *name, float value)

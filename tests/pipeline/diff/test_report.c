@@ -8,6 +8,12 @@ static void use_ascii(void)
     setenv("LC_ALL", "C", 1);
 }
 
+static void use_narrow_ascii(void)
+{
+    use_ascii();
+    unsetenv("COLUMNS");
+}
+
 static void use_utf8(void)
 {
     setenv("LC_ALL", "C.UTF-8", 1);
@@ -79,14 +85,16 @@ TEST(everything_fits_80_columns_and_is_escaped)
         set_config(&a, repeated("key", 40), text("\"\\u009b%s\"", repeated("value", 40)));
         set_config(&b, repeated("key", 40), text("[%s1]", repeated("1,", 40)));
         write_both(&a, &b);
-        char *out = text("%s", expect_exit(report(use_ascii), 1)->out);
+        char *out = text("%s", expect_exit(report(use_narrow_ascii), 1)->out);
         expect_contains(out, "longlong\\x1B.*\n");
         expect_contains(out, "keykey \"\\xC2\\x9Bvaluevalue");
         expect_lacks(out, "\033");
         expect_count(strstr(out, "layers to a column") != NULL, counts[i] > 64);
         while (out) {
             const char *line = strsep(&out, "\n");
-            expect(strlen(line) <= 80 || strncmp(line, "note", 4) == 0);
+            /* A name that is longer than a line stays whole. */
+            if (strlen(line) > 80 && strchr(line + strspn(line, " "), ' '))
+                fail_at(HERE, "a line is too long: %s", line);
         }
     }
 }

@@ -82,6 +82,9 @@ TEST(an_adapter_beside_the_weights_is_merged_only_when_named)
     move_file("own/adapter_model.safetensors", "pack/adapter_model.safetensors");
     move_file("own/adapter_config.json", "pack/adapter_config.json");
     expect_refused(to_gguf("pack", NULL), 3, "unmerged-adapter", "either these weights or");
+    const char *said = packtool("export", "pack", "--no-tokenizer", "--to=gguf", "--dry-run")->err;
+    expect_contains(said, "give --allow unmerged-adapter");
+    expect_lacks(said, "To go on regardless");
     for (const char *const *option =
              (const char *const[]){"--adapter=pack", "--adapter=pack/adapter_model.safetensors", NULL};
          *option; option++) {

@@ -342,7 +342,7 @@ TEST(a_quantised_file_counts_as_it_is_and_only_goes_down)
     const char *report =
         expect_exit(packtool("measure", path, "--fit", spelt(total_of(run, "q3_k_m"))), 0)->out;
     expect_contains(report, "already quantised");
-    expect_contains(report, "'it'\\''s a model with a long name, and no room.gguf' \\\n");
+    expect_contains(report, "'it'\\''s a model with a long name, and no room.gguf' --type q3_k_m ");
 }
 
 /* With a large embedding, so that q8_0 would save memory while it widens the quantised matrices. */

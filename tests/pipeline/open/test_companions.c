@@ -296,6 +296,7 @@ TEST(a_part_whose_download_did_not_end_is_damage)
         {"adapter_model.bin adapter_model.bin.aria2", "adapter_model.bin"},
         {"2_Dense/model.safetensors.crdownload", "2_Dense/model.safetensors"},
         {"tokenizer.json.incomplete", "tokenizer.json"},
+        {"tokenizer.json-partial", "tokenizer.json"},
         {"tokenizer.json tokenizer.json.part", NULL},
         {"pytorch_model.bin.part logo.png.part", NULL},
         {"old.bin.d/blob-partial", NULL},

@@ -75,7 +75,7 @@ TEST(several_quantisations)
 
     expect_finding(expect_codes(import("quants", "q.pack"), "several-packs"), "several-packs",
                    "m-Q4_K_M.gguf, m-Q8_0.gguf, BF16/");
-    expect_exit(packtool("verify", "quants"), 3);
+    expect_json(expect_exit(packtool("verify", "quants", "--json"), 0), "counts.verified", "3");
     expect_json(expect_exit(packtool("import", "quants", "--select", "bf16", "-o", "q.pack", "--json"), 0),
                 "files.0.name", "m-BF16-00001-of-00002.gguf");
 }

@@ -212,20 +212,20 @@ TEST(the_reports_say_it_file_by_file)
     expect_json(matched, "origin.files.0.record", "local-dir");
     expect_json(matched, "origin.files.0.sha256", sha256_of("p/" WEIGHTS));
     expect_json(matched, "origin.files.1.status", "no-record");
-    expect_contains(packtool("verify", "p")->out,
+    expect_contains(packtool("verify", "p", "-v")->out,
                     "matched: " WEIGHTS ", config.json (as the --local-dir download recorded)\n"
                     "  origin      no record: README.md\n");
-    expect_lacks(packtool("verify", "p.pack")->out, "origin");
+    expect_lacks(packtool("verify", "p.pack", "-v")->out, "origin");
 
     flip_a_weight("p/" WEIGHTS);
     struct command *flipped = expect_exit(packtool("verify", "p", "--json"), 1);
     expect_json(flipped, "origin.status", "mismatch");
     expect_json(flipped, "findings.0.file", WEIGHTS);
-    expect_contains(packtool("verify", "p")->out, "NOT as recorded: " WEIGHTS "\n");
+    expect_contains(packtool("verify", "p", "-v")->out, "NOT as recorded: " WEIGHTS "\n");
     struct command *skipped = expect_exit(packtool("verify", "p", "--no-origin", "--json"), 0);
     expect_json(skipped, "origin.status", "skipped");
     expect_json(skipped, "origin.files.2.status", "skipped");
-    expect_contains(packtool("verify", "p", "--no-origin")->out, "skipped (--no-origin): " WEIGHTS);
+    expect_contains(packtool("verify", "p", "--no-origin", "-v")->out, "skipped (--no-origin): " WEIGHTS);
 }
 
 TEST(export_checks_it_too)
