@@ -51,6 +51,7 @@ static bool is_opened(const cJSON *value)
 static void print_row(struct printer *printer, const cJSON *member, const char *type)
 {
     pt_text_clear(&printer->value);
+    pt_text_add(&printer->value, "  ");
     bool is_template = strstr(member->string, "chat_template") != NULL;
     bool is_of_objects = member->child && member->child->child;
     if (is_template && is_shown_below(printer, member))
@@ -62,7 +63,7 @@ static void print_row(struct printer *printer, const cJSON *member, const char *
         add_token_texts(printer, member);
     printf("  ");
     size_t at = 2 + pt_print_escaped(stdout, pt_text_string(&printer->key), printer->width);
-    at += (size_t)(type ? printf("  %-5s  ", type) : printf("  "));
+    at += type ? (size_t)printf("  %-5s", type) : 0;
     pt_print_wrapped(stdout, pt_text_string(&printer->value), at, 6);
 }
 
@@ -130,15 +131,13 @@ static void print_tokens(const cJSON *tokens)
 static void print_text(struct printer *printer, const char *text)
 {
     while (*text) {
-        printf("  | ");
+        pt_text_clear(&printer->value);
         for (size_t size = 0; *text && *text != '\n'; text += size) {
             size = *text == '\t' ? 1 : strcspn(text, "\t\n");
-            pt_text_clear(&printer->value);
             pt_text_append(&printer->value, *text == '\t' ? "    " : text, *text == '\t' ? 4 : size);
-            pt_print_escaped(stdout, pt_text_string(&printer->value), 0);
         }
         text += *text == '\n';
-        printf("\n");
+        pt_print_quoted_line(stdout, pt_text_string(&printer->value));
     }
 }
 

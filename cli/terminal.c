@@ -133,6 +133,23 @@ void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent)
     fputc('\n', stream);
 }
 
+void pt_print_quoted_line(FILE *stream, const char *line)
+{
+    size_t room = pt_line_width(stream) - strlen("  | ");
+    fputs("  | ", stream);
+    for (size_t size = strlen(line), at = 0, used = 0; at < size;) {
+        size_t columns = 0;
+        size_t length = measure_character(line + at, size - at, &columns);
+        if (used + columns > room) {
+            fputs("\n  + ", stream);
+            used = 0;
+        }
+        used += print_span(stream, line + at, length);
+        at += length;
+    }
+    fputc('\n', stream);
+}
+
 void pt_add_escaped(struct pt_text *escaped, const char *text)
 {
     size_t size = strlen(text);

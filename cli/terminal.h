@@ -34,6 +34,8 @@ void pt_add_escaped(struct pt_text *escaped, const char *text);
  * command of packtool's in backticks stays on one line, or else goes on after a backslash, so that it can be
  * pasted. */
 void pt_print_wrapped(FILE *stream, const char *text, size_t at, size_t indent);
+/* A line of a text in which every space counts, behind "  | ". Its rest goes on behind "  + ". */
+void pt_print_quoted_line(FILE *stream, const char *line);
 /* Escaped, in exactly `width` columns. What does not fit is left out for "...", at the start or at the end.
  */
 void pt_print_cell(FILE *stream, const char *text, size_t width, bool keep_end);

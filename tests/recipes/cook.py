@@ -19,6 +19,7 @@ from support.hub_mock import Hub
 
 REPOSITORY = "HuggingFaceTB/SmolLM2-135M-Instruct"
 WEIGHTS = "model.safetensors"
+LABEL_COLUMNS = 14
 
 
 @dataclass(frozen=True)
@@ -89,6 +90,11 @@ def lay_out(ingredients: Ingredients, commands: str, hub: Hub, home: Path) -> No
         (home / "models/search").symlink_to(ingredients.embedder)
 
 
+def is_too_wide(line: str) -> bool:
+    """A name stays whole, so it may pass the edge if it follows only a label."""
+    return len(line) > 80 and " " in line[LABEL_COLUMNS:].strip()
+
+
 def run_in(home: Path, command: str, ingredients: Ingredients, hub: Hub) -> str:
     """What it prints on both streams. It must end as its comment says, or else with 0."""
     path = [ingredients.packtool.parent, "/usr/bin", "/bin", *filter(None, [ingredients.llama_cpp])]
@@ -107,7 +113,7 @@ def run_in(home: Path, command: str, ingredients: Ingredients, hub: Hub) -> str:
     stated = re.search(r"# exits with (\d)", command)
     if done.returncode != (int(stated[1]) if stated else 0):
         raise RuntimeError(f"`{command}` exited with {done.returncode}:\n{done.stdout[-4000:]}")
-    if command.startswith("packtool ") and max(map(len, done.stdout.splitlines())) > 80:
+    if command.startswith("packtool ") and any(map(is_too_wide, done.stdout.splitlines())):
         raise RuntimeError(f"`{command}` printed a line of more than 80 columns:\n{done.stdout}")
     return done.stdout
 
