@@ -85,6 +85,12 @@ bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena 
            (!folder->named || enter_if_archive(folder, arena->findings)) && list_entries(folder, path, arena);
 }
 
+bool pt_folder_open_unlisted(struct pt_folder *folder, const char *path, struct pt_arena *arena)
+{
+    *folder = (struct pt_folder){&pt_disk_source, .findings = arena->findings};
+    return enter_disk(folder, &path, arena);
+}
+
 bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
                           struct pt_arena *arena)
 {

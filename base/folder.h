@@ -39,7 +39,9 @@ struct pt_folder {
  * siblings of a Hub cache file lie beside the link. An archive opens as its top folder, with `named` NULL.
  * Close the folder even if this fails; its files and inner folders stay usable. */
 bool pt_folder_open(struct pt_folder *folder, const char *path, struct pt_arena *arena);
-/* The same for the subfolder `name`. */
+/* The same on disk, for names that are known already. It has no `entries`, and an archive is just a file. */
+bool pt_folder_open_unlisted(struct pt_folder *folder, const char *path, struct pt_arena *arena);
+/* Opens and lists the subfolder `name`. */
 bool pt_folder_open_inner(struct pt_folder *inner, const struct pt_folder *folder, const char *name,
                           struct pt_arena *arena);
 /* Shows the folder as a manifest describes it. The aliases must outlive every file that is opened. */

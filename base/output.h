@@ -12,6 +12,7 @@ struct pt_destination {
     const struct pt_file *inputs; /* never replaced, even with `force` */
     size_t input_count;
     bool among_others; /* a folder that holds files of other names needs no `force` */
+    bool is_swept;     /* pt_is_swept() held for the folder that `path` is in, so it is not listed again */
     /* Files of the older model that go when the output is named; within the folder, or beside the file. NULL,
      * or ends with NULL. */
     const char *const *superseded;

@@ -14,6 +14,7 @@
 #include "base/hash.h"
 #include "base/text.h"
 
+#define PREFIX ".packtool-"
 #define SUFFIX ".partial"
 
 static const char *new_path(const struct pt_aside *aside)
@@ -63,18 +64,39 @@ static bool remove_if_abandoned(const struct pt_aside *aside, const char *name)
 
 bool pt_aside_init(struct pt_aside *aside, const char *folder, const char *key, struct pt_arena *arena)
 {
-    const char *stem = pt_arena_format(arena, ".packtool-%016" PRIx64 "-", pt_hash(key, strlen(key)).low);
+    const char *stem = pt_arena_format(arena, PREFIX "%016" PRIx64 "-", pt_hash(key, strlen(key)).low);
     *aside = (struct pt_aside){.arena = arena, .folder = folder, .stem = stem};
-    DIR *listing = stem ? opendir(folder) : NULL;
+    return stem != NULL;
+}
+
+static const char *next_aside(DIR *listing, const char *stem)
+{
+    const struct dirent *entry = readdir(listing);
+    while (entry && !(pt_after_prefix(entry->d_name, stem) && pt_ends_with(entry->d_name, SUFFIX)))
+        entry = readdir(listing);
+    return entry ? entry->d_name : NULL;
+}
+
+bool pt_aside_sweep(const struct pt_aside *aside)
+{
+    DIR *listing = opendir(aside->folder);
     if (!listing)
-        return stem != NULL;
-    bool ok = true;
-    for (const struct dirent *entry = readdir(listing); ok && entry; entry = readdir(listing)) {
-        if (pt_after_prefix(entry->d_name, stem) && pt_ends_with(entry->d_name, SUFFIX))
-            ok = remove_if_abandoned(aside, entry->d_name);
-    }
+        return true;
+    const char *name = next_aside(listing, aside->stem);
+    while (name && remove_if_abandoned(aside, name))
+        name = next_aside(listing, aside->stem);
     closedir(listing);
-    return ok;
+    return name == NULL;
+}
+
+bool pt_is_swept(const char *folder)
+{
+    DIR *listing = opendir(folder);
+    if (!listing)
+        return false;
+    bool is_swept = next_aside(listing, PREFIX) == NULL;
+    closedir(listing);
+    return is_swept;
 }
 
 int pt_aside_open_nameless(const struct pt_aside *aside, mode_t mode)

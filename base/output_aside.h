@@ -17,8 +17,11 @@ struct pt_aside {
     int lock;           /* open while `path` is set */
 };
 
-/* Also removes what killed runs left there under the same `key`. */
 bool pt_aside_init(struct pt_aside *aside, const char *folder, const char *key, struct pt_arena *arena);
+/* Removes what killed runs left there under the same key. It lists the whole folder. */
+bool pt_aside_sweep(const struct pt_aside *aside);
+/* False if the folder holds an aside of any key, or cannot be listed. */
+bool pt_is_swept(const char *folder);
 /* A file with no name, which not even SIGKILL leaves behind; or -1 if the system has none. */
 int pt_aside_open_nameless(const struct pt_aside *aside, mode_t mode);
 

@@ -44,7 +44,9 @@ bool pt_output_file_open(struct pt_output_file *output, struct pt_destination de
     const char *folder = pt_output_parent(destination.path, arena);
     output->target = folder ? find_target(&destination, folder, arena) : NULL;
     mode_t mode = output->target ? pt_output_first_mode(&destination, folder, output->target, arena) : 0;
-    if (!mode || !pt_output_aside_beside(&output->aside, output->target, arena))
+    bool is_swept = destination.is_swept && output->target == destination.path;
+    if (!mode || !pt_output_aside_beside(&output->aside, output->target, arena) ||
+        !(is_swept || pt_aside_sweep(&output->aside)))
         return false;
     output->sink.fd = pt_aside_open_nameless(&output->aside, mode);
     return output->sink.fd >= 0 || name_aside(output, mode);

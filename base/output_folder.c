@@ -37,7 +37,8 @@ static bool prepare_destination(struct pt_output_folder *output)
     const char *path = destination->path;
     struct stat status;
     if (lstat(path, &status) != 0)
-        return errno == ENOENT ? pt_output_aside_beside(&output->aside, path, &output->arena)
+        return errno == ENOENT ? pt_output_aside_beside(&output->aside, path, &output->arena) &&
+                                     (destination->is_swept || pt_aside_sweep(&output->aside))
                                : pt_fail_errno(findings, path, "create it");
     if (!pt_output_follow_link(path, &status, findings))
         return false;
@@ -46,7 +47,8 @@ static bool prepare_destination(struct pt_output_folder *output)
     output->existed = true;
     /* It may be a mount point, so the files are written inside it. */
     const char *key = destination->among_others && output->count > 0 ? output->files[0].name : "";
-    if (!pt_aside_init(&output->aside, path, key, &output->arena) || !pt_undo_killed_merge(&output->aside))
+    if (!pt_aside_init(&output->aside, path, key, &output->arena) || !pt_aside_sweep(&output->aside) ||
+        !pt_undo_killed_merge(&output->aside))
         return false;
     if (!destination->force && !destination->among_others && !is_empty_folder(path))
         return pt_fail(findings, PT_OUTPUT_EXISTS, path, NULL, "already exists and is not empty");

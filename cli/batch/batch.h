@@ -52,6 +52,7 @@ struct pt_batch {
     PT_LIST(struct pt_job) jobs;    /* of every shard, sorted by name */
     PT_LIST(struct pt_job *) share; /* those of this run */
     bool gathered_all;              /* no source was unreadable, so no name is missing */
+    bool is_swept;                  /* no killed run left anything among the outputs or their records */
     struct pt_digest partition;     /* equal for shards that split the packs alike */
     PT_LIST(struct pt_held_entry) held;
     pt_locked_packs locked;

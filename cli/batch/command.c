@@ -56,8 +56,10 @@ static bool prepare(struct pt_batch *batch)
     if (!has_outputs)
         return true;
     const char *records = pt_output_join(options->output, PT_RECORD_FOLDER, &batch->arena);
-    return records && pt_load_lock(batch) && pt_make_folders(records, &batch->arena) &&
-           (batch->folder ||
+    if (!records || !pt_load_lock(batch) || !pt_make_folders(records, &batch->arena))
+        return false;
+    batch->is_swept = pt_is_swept(options->output) && pt_is_swept(records);
+    return (batch->folder ||
             pt_fail(batch->findings, PT_IO_ERROR, options->output, NULL, "was removed meanwhile")) &&
            pt_find_held_entries(batch);
 }

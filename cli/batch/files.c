@@ -41,15 +41,15 @@ bool pt_make_folders(const char *path, struct pt_arena *arena)
     return true;
 }
 
-bool pt_replace_file(const char *path, const struct pt_text *text)
+bool pt_replace_file(const char *path, bool is_swept, const struct pt_text *text)
 {
     if (text->failed)
         return false;
     struct pt_output_file output;
-    bool ok =
-        pt_output_file_open(&output, (struct pt_destination){.path = path, .force = true}, text->findings) &&
-        pt_sink_write(&output.sink, 0, text->data, text->size, text->findings) &&
-        pt_output_file_commit(&output);
+    struct pt_destination destination = {path, .force = true, .is_swept = is_swept};
+    bool ok = pt_output_file_open(&output, destination, text->findings) &&
+              pt_sink_write(&output.sink, 0, text->data, text->size, text->findings) &&
+              pt_output_file_commit(&output);
     pt_output_file_close(&output);
     return ok;
 }

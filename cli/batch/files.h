@@ -10,7 +10,7 @@ const char *pt_real_path(const char *path, struct pt_arena *arena);
 /* With the folders on the way, as mkdir -p does. */
 bool pt_make_folders(const char *path, struct pt_arena *arena);
 /* Whole or not at all. Faults go to the text's findings. */
-bool pt_replace_file(const char *path, const struct pt_text *text);
+bool pt_replace_file(const char *path, bool is_swept, const struct pt_text *text);
 
 /* Keeps other processes away from a file, which itself cannot be locked because it gets replaced. */
 struct pt_guard {

@@ -350,6 +350,7 @@ static void write_output(struct pt_work *work)
     work->record.files.count = 0;
     work->pass.run.approve = approve;
     work->pass.run.approve_context = work;
+    work->pass.run.output_is_swept = work->batch->is_swept;
     work->options.command->run(outcome);
     if (outcome->proof.complete)
         record_proof(work, &outcome->proof);

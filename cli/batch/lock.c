@@ -299,7 +299,7 @@ static void rewrite(const struct pt_batch *batch, const char *path, struct pt_ar
         if (merge(batch, &packs))
             pt_format_lock(&packs, &after);
         if (after.size > 0 && !pt_equal(pt_text_string(&before), after.data))
-            pt_replace_file(path, &after);
+            pt_replace_file(path, false, &after);
     }
     pt_text_free(&before);
     pt_text_free(&after);

@@ -13,7 +13,7 @@ bool pt_save_record(struct pt_work *work, const struct pt_record *record)
 {
     struct pt_text text = {.findings = work->job->findings};
     pt_format_record(record, &text);
-    bool ok = pt_replace_file(work->record_path, &text);
+    bool ok = pt_replace_file(work->record_path, work->batch->is_swept, &text);
     pt_text_free(&text);
     return ok;
 }

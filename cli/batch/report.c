@@ -134,7 +134,7 @@ static void write_report_file(struct pt_batch *batch, const char *path, const ch
     if (!text.failed && is_step_summary(path))
         append_to_file(path, &text);
     else
-        pt_replace_file(path, &text);
+        pt_replace_file(path, false, &text);
     pt_text_free(&text);
 }
 

@@ -215,7 +215,8 @@ bool pt_identify_container(const char *path, const struct pt_pack *source, const
     struct pt_pack pack;
     struct pt_proof proof = {0};
     struct pt_digest rest = {0};
-    bool ok = pt_open_pack(&pack, path, (struct pt_open_options){.no_origin = true}, &quiet) &&
+    bool ok = pt_open_pack(&pack, path, (struct pt_open_options){.no_origin = true, .is_container = true},
+                           &quiet) &&
               pack.container && (!source || have_same_rules(&pack, source)) &&
               pt_digest_rest(&pack, &plain, &rest) && pt_verify_pack(&pack, &plain, NULL, &proof);
     if (ok) {

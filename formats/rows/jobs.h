@@ -22,6 +22,7 @@ struct pt_run {
      * output from appearing. May be NULL. */
     bool (*approve)(void *context, const struct pt_proof *proof);
     void *approve_context;
+    bool output_is_swept; /* for the destination's `is_swept` */
     /* If set, pt_prove() compares every value with the reference on it. Otherwise the reason may be given. */
     struct pt_gpu *gpu;
     bool gpu_is_optional; /* if it fails, the CPU takes over */

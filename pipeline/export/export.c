@@ -200,6 +200,7 @@ static bool open_output(struct output *output, struct pt_plan *plan)
     if (!find_landing(plan, &landing))
         return false;
     output->plan = plan;
+    landing.destination.is_swept = plan->run->output_is_swept;
     if (!is_one_file(plan)) {
         bool ok = pt_output_folder_open(&output->folder, landing.destination, landing.files,
                                         plan->files.count, findings);

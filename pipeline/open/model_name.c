@@ -45,8 +45,9 @@ static const char *name_of_remote(const char *path, struct pt_arena *arena)
     struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_arena scratch = {.findings = &quiet};
     struct pt_folder folder;
-    char *config =
-        pt_folder_open(&folder, path, &scratch) ? pt_read_small_file(&folder, ".git/config", &scratch) : NULL;
+    char *config = pt_folder_open_unlisted(&folder, path, &scratch)
+                       ? pt_read_small_file(&folder, ".git/config", &scratch)
+                       : NULL;
     char *rest = config ? strstr(config, "[remote \"origin\"]") : NULL;
     const char *name = NULL;
     for (strsep(&rest, "\n"); rest && *rest != '[' && !name;) {
@@ -122,12 +123,14 @@ static const char *choose(const cJSON *card, const char *family, char *path, str
 {
     const char *name = name_in_card(card, "model_name");
     name = name ? name : pt_name_in_hub_cache(path, arena);
-    name = name ? name : name_of_remote(path, arena);
     const char *own = own_name(path, arena);
+    /* Any folder may hold a container, an archive, or one that is just called model. */
+    bool is_unwrapped = own && pt_equal(own, pt_last_name(path));
+    if (!name && is_unwrapped)
+        name = name_of_remote(path, arena);
     name = name ? name : if_telling(own);
     name = name ? name : name_in_card(card, "model-index");
-    /* Any folder may hold a container, an archive, or one that is just called model. */
-    if (!name && own && pt_equal(own, pt_last_name(path)) && !pt_equal(own, "model"))
+    if (!name && is_unwrapped && !pt_equal(own, "model"))
         name = name_of_run(path, family, arena);
     return name ? name : name_after_base(card, arena);
 }

@@ -404,7 +404,8 @@ static void open_path(struct opening opening)
 {
     struct pt_folder root;
     opening.root = &root;
-    bool ok = pt_folder_open(&root, opening.path, &opening.pack->arena);
+    bool ok = (opening.options.is_container ? pt_folder_open_unlisted : pt_folder_open)(&root, opening.path,
+                                                                                        &opening.pack->arena);
     if (ok && root.repository) {
         opening.path = opening.pack->on_hub =
             pt_pinned_hub_name(&root, root.named ? root.named : "", &opening.pack->arena);

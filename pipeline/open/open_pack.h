@@ -19,7 +19,8 @@ struct pt_open_options {
     bool as_projector;                         /* it is read by the rules of one, as no pack otherwise is */
     const struct pt_comparison *against;       /* gives the origin, in place of the records; may be NULL */
     struct pt_listing *listing; /* for a `select` that is a whole label, of one of many packs; may be NULL */
-    const char *state_dict;     /* which of a checkpoint's nested dicts; may be NULL */
+    bool is_container;      /* the path names one, which needs no neighbours, so its folder is not listed */
+    const char *state_dict; /* which of a checkpoint's nested dicts; may be NULL */
 };
 
 /* Reads the headers of whatever `path` is and cross-checks them. False if the pack has errors; it then still

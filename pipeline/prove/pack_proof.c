@@ -145,7 +145,9 @@ bool pt_import_pack(const struct pt_pack *pack, const struct pt_run *run, const 
 {
     struct pt_output_file output;
     struct pt_container_writer *writer = NULL;
-    if (pt_output_file_open(&output, pt_destination_for(pack, path, force), pack->findings))
+    struct pt_destination destination = pt_destination_for(pack, path, force);
+    destination.is_swept = run->output_is_swept;
+    if (pt_output_file_open(&output, destination, pack->findings))
         writer = pt_container_begin(pack, &output.sink);
     struct pt_proof_request request = {.sink = pt_container_write_slab, .sink_context = writer};
     bool ok = writer && pt_prove_pack(pack, run, request, proof);

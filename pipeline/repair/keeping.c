@@ -139,11 +139,12 @@ bool pt_check_keeping(const struct pt_keeping *keeping, const struct pt_file *fi
     struct stat status;
     /* A link that the user has led elsewhere stays. */
     if (keeping->link_text && stat(keeping->target, &status) == 0 && status.st_ino == file->inode) {
-        const char *aside = link_aside(keeping);
-        return aside && lstat(aside, &status) != 0 && !pt_was_written_after(file, keeping->downloaded);
+        const char *link = link_aside(keeping);
+        return link && lstat(link, &status) != 0 && !pt_was_written_after(file, keeping->downloaded);
     }
-    struct pt_aside unused;
-    if (!keeping->metadata || !pt_output_aside_beside(&unused, keeping->metadata, keeping->arena))
+    struct pt_aside aside;
+    if (!keeping->metadata || !pt_output_aside_beside(&aside, keeping->metadata, keeping->arena) ||
+        !pt_aside_sweep(&aside))
         return true;
     struct pt_local_dir_record record =
         pt_read_local_dir_record(&keeping->comparison->download.folder, keeping->metadata, keeping->arena);

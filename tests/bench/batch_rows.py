@@ -30,13 +30,13 @@ def write_archive(folder: Path, count: int) -> Path:
     return archive
 
 
-def compare_tenfold(track: Track, write: Callable[[Path, int], Path]) -> bool:
+def compare_tenfold(track: Track, write: Callable[[Path, int], Path], *options: str) -> bool:
     count = max(2, round(PACKS * track.scale))
     large, small = write(track.folder / "large", 10 * count), write(track.folder / "small", count)
     return track.compare(
         large,
-        ours=proving("batch", large, "-o", track.output / "packs", "--quiet"),
-        peer=proving("batch", small, "-o", track.output / "packs", "--quiet"),
+        ours=proving("batch", large, "-o", track.output / "packs", "--quiet", *options),
+        peer=proving("batch", small, "-o", track.output / "packs", "--quiet", *options),
         peer_name="a tenth of it",
         at_most=12,
     )
@@ -52,3 +52,9 @@ def batch_folder_tenfold(track: Track) -> bool:
 def batch_archive_tenfold(track: Track) -> bool:
     """batch of 2,000 packs in one tar.gz, against a tenth of them"""
     return compare_tenfold(track, write_archive)
+
+
+@row
+def batch_export_tenfold(track: Track) -> bool:
+    """the same, exported to safetensors"""
+    return compare_tenfold(track, write_archive, "--to=safetensors", "--allow=unloadable")

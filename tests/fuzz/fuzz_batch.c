@@ -124,7 +124,7 @@ static bool parse_record(struct opened *opened, const struct pt_file *file)
 static bool follow_journal(struct opened *opened, const struct pt_file *file)
 {
     struct pt_aside aside;
-    insist(pt_aside_init(&aside, "out", "", &opened->pack.arena), "the output can be listed", opened);
+    insist(pt_aside_init(&aside, "out", "", &opened->pack.arena), "the aside has a name", opened);
     copy_file(file->name, text("out/%smoving/journal", aside.stem));
     write_text(text("out/%smoving/0.old", aside.stem), "earlier");
     write_text("out/mine", "mine");

@@ -2,6 +2,7 @@
 #include <signal.h>
 #include <unistd.h>
 
+#include "base/output_steps.h"
 #include "tests/cli/batch/fixture.h"
 
 #define WEIGHTS "in/a/model.safetensors"
@@ -411,7 +412,26 @@ TEST(a_run_that_died_before_its_record_was_complete_owns_only_what_it_planned)
     expect_text(outputs_in("out"), "a.gguf");
 }
 
-RUN(CASE(a_stopped_batch_keeps_what_it_finished_and_resumes),
+TEST(what_a_killed_run_left_beside_an_output_or_its_record_goes)
+{
+    static const char *const paths[] = {"out/a.pack", "out/.packtool-batch/a.pack.json"};
+    for (size_t i = 0; i < COUNT(paths); i++) {
+        begin_row("%s", paths[i]);
+        write_llama("in/a", 1);
+        struct pt_findings findings = PT_FINDINGS_INIT;
+        struct pt_arena arena = {.findings = &findings};
+        struct pt_aside aside;
+        expect(pt_output_aside_beside(&aside, paths[i], &arena));
+        write_text(text("%s/%s0.partial", aside.folder, aside.stem), "half");
+        pt_arena_free(&arena);
+        expect_exit(run(targets, NULL), 0);
+        expect(file_size(paths[i]) > 0);
+        expect_lacks(list_files("out"), ".partial");
+    }
+}
+
+RUN(CASE(what_a_killed_run_left_beside_an_output_or_its_record_goes),
+    CASE(a_stopped_batch_keeps_what_it_finished_and_resumes),
     CASE(an_untouched_pack_is_skipped_unread_unless_more_proof_is_asked_for),
     CASE(the_origin_check_is_repeated_if_it_was_left_out_or_has_news), CASE(copies_are_compared_by_content),
     CASE(a_changed_source_is_written_again), CASE(a_change_to_the_header_alone_counts),

@@ -23,6 +23,32 @@ TEST(each_output_is_what_import_writes)
     }
 }
 
+/* A batch lists their folder once, and shows each only a part of it. */
+TEST(packs_that_share_a_folder_keep_what_lies_beside_them)
+{
+    write_llama("in", 1);
+    remove_tree("in/config.json");
+    move_file("in/model.safetensors", "in/first.safetensors");
+    write_plain("other", 10);
+    move_file("other/model.safetensors", "in/second.safetensors");
+    write_plain_gguf("in/m-Q4.gguf", 32);
+    write_plain_gguf("in/inner/m-Q8.gguf", 64);
+    write_plain_gguf("in/inner/m-Q6.gguf", 96);
+    write_text("in/README.md", "A card.");
+    write_text("in/inner/LICENSE", "A licence.");
+    for (const char *const *option = (const char *const[]){"--json", "--keep-all", NULL}; *option; option++) {
+        struct command *command = batch("in", "-o", "out", *option);
+        expect_actions(command, 0, "written written written written written");
+        for (const cJSON *pack = json_at(command->json, "packs")->child; pack; pack = pack->next) {
+            const char *source = json_text(pack, "source");
+            name_row("%s %s", source, *option);
+            expect_exit(packtool("import", "in", "--select", source, "-o", "alone.pack", "--force", *option),
+                        0);
+            expect_same_files(json_text(pack, "output.path"), "alone.pack");
+        }
+    }
+}
+
 TEST(each_export_is_what_export_writes)
 {
     write_llama("in/a", 1);
@@ -360,6 +386,7 @@ TEST(parts_beside_the_file_that_they_were_merged_into_are_a_source)
 }
 
 RUN(CASE(each_output_is_what_import_writes), CASE(each_export_is_what_export_writes),
+    CASE(packs_that_share_a_folder_keep_what_lies_beside_them),
     CASE(a_failure_stops_nothing_and_the_status_is_the_highest),
     CASE(namesakes_take_their_folders_whatever_their_order),
     CASE(a_source_that_goes_missing_does_not_rename_its_namesake), CASE(names_are_made_fit_for_a_file),

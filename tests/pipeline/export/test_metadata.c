@@ -584,10 +584,19 @@ TEST(a_model_is_not_named_for_its_checkpoint)
     }
 }
 
-RUN(CASE(every_format_shows_its_metadata), CASE(long_lists_are_folded_and_texts_are_safe_to_print),
-    CASE(a_pack_with_errors_shows_what_can_be_read), CASE(a_template_reaches_both_targets_from_every_source),
-    CASE(named_templates_stay), CASE(a_template_file_is_read_as_it_was_saved_or_refused),
-    CASE(a_tokenizer_replaces_the_old_one_whole),
+TEST(a_container_is_not_named_for_the_clone_that_it_lies_in)
+{
+    write_checkpoint("pirate");
+    write_text(".git/config", "[remote \"origin\"]\n\turl = https://example.org/org/scripts\n");
+    expect_exit(packtool("import", "pirate", "-o", "pirate-7b.pack"), 0);
+    struct command *command = packtool("export", "pirate-7b.pack", "--to=gguf", "--dry-run", "--json");
+    expect_text(member_of(command->json, "export.keys", "general.name"), "pirate-7b");
+}
+
+RUN(CASE(a_container_is_not_named_for_the_clone_that_it_lies_in), CASE(every_format_shows_its_metadata),
+    CASE(long_lists_are_folded_and_texts_are_safe_to_print), CASE(a_pack_with_errors_shows_what_can_be_read),
+    CASE(a_template_reaches_both_targets_from_every_source), CASE(named_templates_stay),
+    CASE(a_template_file_is_read_as_it_was_saved_or_refused), CASE(a_tokenizer_replaces_the_old_one_whole),
     CASE(what_belongs_to_the_weights_outlasts_a_headers_tokenizer),
     CASE(a_tokenizer_that_numbers_otherwise_is_noted), CASE(a_tokenizer_is_held_against_the_embedding),
     CASE(a_path_without_a_tokenizer_is_refused), CASE(no_input_is_changed_in_place),
