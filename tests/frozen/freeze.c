@@ -9,6 +9,7 @@
 #include "tests/frozen/record.h"
 #include "tests/geometry/inventories.h"
 #include "tests/golden/gpu/samples.h"
+#include "tests/pipeline/export/toy.h"
 #include "tests/support/command.h"
 #include "tests/support/families.h"
 #include "tests/support/pytorch.h"
@@ -121,6 +122,16 @@ static void freeze_conv1d(void)
     freeze("conv1d-and-opaque", NULL);
 }
 
+/* It keeps the description that it was imported with. */
+static void freeze_own_family(void)
+{
+    struct model model = toy_model();
+    add_counting(&model, "w.weight", SHAPE(2, 3), 1);
+    write_pack(SOURCE, &model, 1);
+    describe_toy("", "[`w.weight`, `x.weight`, `2, 3`, `3, 2`]");
+    freeze("own-family", TOY);
+}
+
 TEST(freeze_what_is_missing)
 {
     static const char *const too_large[] = {
@@ -136,6 +147,7 @@ TEST(freeze_what_is_missing)
     freeze_npu("onnx-matmulnbits", NPU_ONNX);
     freeze_families();
     freeze_conv1d();
+    freeze_own_family();
     struct torch views = torch_of_views();
     write_torch_zip(SOURCE "/pytorch_model.bin", &views);
     freeze("pytorch-views", NULL);

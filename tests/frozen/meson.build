@@ -4,4 +4,5 @@ test('frozen',
     dependencies: support_dep),
   suite: 'formats', kwargs: tap)
 
-executable('freeze', 'freeze.c', 'record.c', link_with: inventories, dependencies: [gpu_samples_dep, support_dep])
+executable('freeze', 'freeze.c', 'record.c', link_with: [inventories, export_support],
+  dependencies: [gpu_samples_dep, support_dep])

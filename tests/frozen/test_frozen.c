@@ -49,6 +49,13 @@ TEST(together_they_hold_every_codec_and_layout)
     }
 }
 
+TEST(one_that_holds_a_description_still_follows_it)
+{
+    struct command *command =
+        packtool("export", CONTAINERS "/v1/own-family.pack", "--no-tokenizer", "-o", "toy.gguf", "--json");
+    expect_contains(json_text(expect_exit(command, 0)->json, "export.tensors"), "blk.0.x.weight");
+}
+
 /* Release 0.1.0 wrote each of these without a word. */
 TEST(a_container_of_a_faulty_source_shows_the_fault_and_still_restores)
 {
@@ -140,7 +147,8 @@ TEST(a_lock_says_that_a_family_has_gained_rules)
     expect_lacks(changed, says);
 }
 
-RUN(CASE(a_container_from_before_its_familys_rules_opens_restores_and_exports),
+RUN(CASE(one_that_holds_a_description_still_follows_it),
+    CASE(a_container_from_before_its_familys_rules_opens_restores_and_exports),
     CASE(a_lock_says_that_a_family_has_gained_rules),
     CASE(a_container_of_a_faulty_source_shows_the_fault_and_still_restores),
     CASE(a_batchs_lock_holds_and_its_records_are_honoured),

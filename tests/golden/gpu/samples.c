@@ -102,6 +102,26 @@ static void fp8(const char *folder, unsigned variant)
     write_configured(folder, &model, "{\"quant_method\": \"fp8\", \"weight_block_size\": [48, 64]}");
 }
 
+static void inverse_fp8(const char *folder, unsigned variant)
+{
+    (void)variant;
+    struct scaled layer =
+        random_scaled(LAYER, (struct scaled){70, 192, 1, 0, "F8_E4M3", .scale_type = "F32"});
+    struct model model = {0};
+    add_scaled(&model, LAYER, &layer, (struct spelling){.scales = "weight_scale_inv"});
+    write_configured(folder, &model, "{\"quant_method\": \"fp8\", \"weight_scale_semantics\": \"inverse\"}");
+}
+
+static void bitsandbytes_int8(const char *folder, unsigned variant)
+{
+    (void)variant;
+    struct scaled layer = random_scaled(LAYER, (struct scaled){60, 176, 1, 0, "I8", .scale_type = "F32"});
+    struct model model = {0};
+    add_scaled(&model, LAYER, &layer, (struct spelling){.scales = "SCB"});
+    find_tensor(&model, LAYER ".SCB")->shape = SHAPE(layer.rows);
+    write_configured(folder, &model, "{\"quant_method\": \"bitsandbytes\", \"load_in_8bit\": true}");
+}
+
 static void nvfp4(const char *folder, unsigned variant)
 {
     (void)variant;
@@ -175,9 +195,11 @@ static const struct {
     {"compressed-tensors, padded", affine, PADDED_COMPRESSED},
     {"MLX", affine, MLX},
     {"FP8 by block", fp8, 0},
+    {"FP8 with inverse scales", inverse_fp8, 0},
     {"NVFP4", nvfp4, 0},
     {"bitsandbytes", bitsandbytes, false},
     {"bitsandbytes, nested", bitsandbytes, true},
+    {"bitsandbytes, int8", bitsandbytes_int8, 0},
     {"EXL3, 3inst", exl3, PT_CODEBOOK_3INST},
     {"EXL3, mcg", exl3, PT_CODEBOOK_MCG},
     {"EXL3, mul1", exl3, PT_CODEBOOK_MUL1},
