@@ -105,15 +105,9 @@ static void list_shard_headers(struct lister *lister)
             strchr(name, '/'))
             continue;
         struct pt_file file;
-        cJSON *metadata = NULL;
         if (pt_open_side(pack, name, &file))
-            pt_safetensors_read_metadata(&file, &metadata, pack->findings);
+            pt_safetensors_gather_metadata(&file, lister->sections[HEADER], pack->findings);
         pt_file_close(&file);
-        for (const cJSON *item = metadata ? metadata->child : NULL; item; item = item->next) {
-            if (cJSON_IsString(item) && !pt_json_member(lister->sections[HEADER], item->string))
-                put(lister, lister->sections[HEADER], item->string, cJSON_CreateString(item->valuestring));
-        }
-        cJSON_Delete(metadata);
     }
 }
 

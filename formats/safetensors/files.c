@@ -23,19 +23,16 @@ static bool gather_metadata(struct pt_plan *plan, cJSON *gathered)
         if (companions[i] || pt_ends_with(map->files.items[i].name, ".json"))
             continue;
         struct pt_file file;
-        cJSON *metadata = NULL;
         ok = pt_open_side(pack, map->files.items[i].name, &file) &&
-             pt_safetensors_read_metadata(&file, &metadata, pack->findings);
+             pt_safetensors_gather_metadata(&file, gathered, pack->findings);
         pt_file_close(&file);
-        for (const cJSON *item = metadata ? metadata->child : NULL; ok && item; item = item->next) {
-            if (!cJSON_IsString(item) || pt_json_member(gathered, item->string))
-                continue;
-            bool is_stale = decodes && pt_matches_any(item->string, PT_PATTERNS("*quant*", "*gptq*"));
-            ok = (!is_stale || pt_plan_omit(plan, PT_OMITTED_SETTING, item->string, &of_storage)) &&
-                 pt_config_set(pack->findings, gathered, item->string,
-                               is_stale ? cJSON_CreateNull() : cJSON_CreateString(item->valuestring));
-        }
-        cJSON_Delete(metadata);
+    }
+    for (cJSON *item = gathered->child, *next = NULL; ok && decodes && item; item = next) {
+        next = item->next;
+        if (!pt_matches_any(item->string, PT_PATTERNS("*quant*", "*gptq*")))
+            continue;
+        ok = pt_plan_omit(plan, PT_OMITTED_SETTING, item->string, &of_storage);
+        cJSON_Delete(cJSON_DetachItemViaPointer(gathered, item));
     }
     return ok;
 }

@@ -346,6 +346,49 @@ bool pt_safetensors_read_metadata(const struct pt_file *file, cJSON **metadata, 
     return ok;
 }
 
+struct placed_key {
+    cJSON *item;
+    size_t place;
+};
+
+static int compare_placed_keys(const void *left, const void *right)
+{
+    const struct placed_key *a = left;
+    const struct placed_key *b = right;
+    int order = strcmp(a->item->string, b->item->string);
+    return order ? order : (a->place > b->place) - (a->place < b->place);
+}
+
+/* Sorting finds the repeats, as a search for each of a million keys would take hours. */
+static bool drop_repeated_keys(cJSON *object, struct pt_findings *findings)
+{
+    PT_LIST(struct placed_key) keys = {0};
+    bool ok = true;
+    for (cJSON *item = object->child; ok && item; item = item->next)
+        ok = PT_PUSH(&keys, findings, (struct placed_key){item, keys.count});
+    pt_sort(keys.items, keys.count, sizeof *keys.items, compare_placed_keys);
+    for (size_t i = keys.count; i > 1; i--) {
+        if (pt_equal(keys.items[i - 1].item->string, keys.items[i - 2].item->string))
+            cJSON_Delete(cJSON_DetachItemViaPointer(object, keys.items[i - 1].item));
+    }
+    free(keys.items);
+    return ok;
+}
+
+bool pt_safetensors_gather_metadata(const struct pt_file *file, cJSON *gathered, struct pt_findings *findings)
+{
+    cJSON *metadata = NULL;
+    bool ok = pt_safetensors_read_metadata(file, &metadata, findings);
+    /* An item keeps its key when it is added as to a list. */
+    while (ok && metadata && metadata->child) {
+        cJSON *item = cJSON_DetachItemViaPointer(metadata, metadata->child);
+        if (!cJSON_IsString(item) || !cJSON_AddItemToArray(gathered, item))
+            cJSON_Delete(item);
+    }
+    cJSON_Delete(metadata);
+    return ok && drop_repeated_keys(gathered, findings);
+}
+
 static bool count_entries(struct pt_json_scanner *json, uint64_t *count, struct pt_findings *findings)
 {
     const char *file = json->origin.file;

@@ -30,6 +30,9 @@ bool pt_safetensors_read_header(const struct pt_file *file, struct pt_arena *are
 
 /* The header's __metadata__ object, or NULL if it has none. cJSON_Delete() it in either case. */
 bool pt_safetensors_read_metadata(const struct pt_file *file, cJSON **metadata, struct pt_findings *findings);
+/* Adds its texts to the object `gathered`. Of two with one key, the first stays. */
+bool pt_safetensors_gather_metadata(const struct pt_file *file, cJSON *gathered,
+                                    struct pt_findings *findings);
 
 /* Keeps nothing of a header but its count of entries, which it adds to `count`. Reports only the limits that
  * are passed, and the machine's faults. */

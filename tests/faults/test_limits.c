@@ -135,6 +135,16 @@ static void config_values(uint64_t n)
     write_values(CONFIG, n);
 }
 
+static void metadata_values(uint64_t n)
+{
+    struct bytes header = {0};
+    add_text(&header, "{\"__metadata__\":{");
+    for (uint64_t i = 0; i < n; i++)
+        add_text(&header, "%s\"%" PRIx64 "\":\"\"", i ? "," : "", i);
+    add_text(&header, "},%s", EMPTY_TENSOR("w", "0") + 1);
+    write_raw_safetensors(MODEL, (const char *)header.data, 0);
+}
+
 static void add_digits(struct bytes *bytes, uint64_t number)
 {
     char digits[7];
@@ -386,6 +396,14 @@ static void write_exl3(uint64_t inputs, uint64_t slices, bool with_bias)
     write_pack("pack", &model, 1);
 }
 
+static void exl3_module_values(uint64_t n)
+{
+    write_exl3(128, 1, false);
+    write_values("module", n);
+    write_text("pack/quantization_config.json",
+               text("{\"tensor_storage\":{\"other\":%s}}", read_text("module")));
+}
+
 static void exl3_input_tiles(uint64_t n)
 {
     write_exl3(128 * n, 1, false);
@@ -553,7 +571,7 @@ static const struct {
     const char *name;
     void (*write)(uint64_t n);
     uint64_t limit;
-    enum { IMPORTS, EXPORTS, BATCHES } command;
+    enum { IMPORTS, EXPORTS, CARRIES, BATCHES } command;
     unsigned neighbour;
     const char *code, *says;
 } rows[] = {
@@ -592,6 +610,7 @@ static const struct {
     ROW(npu_heads, 4096, PASSES, "limit-exceeded", "the limit is 4096"),
     ROW(graph_depth, 16, PASSES, "limit-exceeded", "deeper than 16"),
     ROW(exl3_input_tiles, 131072 / 128, PASSES, "limit-exceeded", "cannot hold"),
+    ROW(exl3_module_values, 1000000, PASSES, "limit-exceeded", "1000000 values"),
     ROW(exl3_slices, 1024, PASSES, "limit-exceeded", "1024 slices"),
     ROW(exl3_biased_slices, 8, PASSES, "unsupported-format", "biases do not join"),
     ROW(head_columns, (16 << 20) / 128 / 4, PASSES, "limit-exceeded", "the limit is 16777216"),
@@ -600,6 +619,7 @@ static const struct {
     EXPORT_ROW(tokenizer_bytes, 1 << 30, COSTLY, "limit-exceeded", "1073741825 bytes"),
     EXPORT_ROW(side_file_values, 1000000, PASSES, "limit-exceeded", "1000000 values"),
     EXPORT_ROW(tokenizer_file_values, 4000000, COSTLY, "limit-exceeded", "4000000 values"),
+    {"metadata_values", metadata_values, 1000000, CARRIES, PASSES, "limit-exceeded", "1000000 values"},
     EXPORT_ROW(chat_templates, 256, PASSES, "limit-exceeded", "256 chat templates"),
     ROW(folder_depth, 64, PASSES, "limit-exceeded", "64 deep"),
     ROW(members, 100000, PASSES, "limit-exceeded", "100000 members"),
@@ -632,10 +652,12 @@ static bool has_finding(const struct command *command, const char *code, const c
 static const char *const refused_commands[][8] = {
     [IMPORTS] = {"import", "pack", "--json", "-o", "out"},
     [EXPORTS] = {"export", "pack", "--json", "--to", "gguf", "-o", "out"},
+    [CARRIES] = {"export", "pack", "--json", "--to", "safetensors", "-o", "out"},
     [BATCHES] = {"batch", "pack", "--json", "-o", "outputs"}};
 static const char *const passing_commands[][8] = {
     [IMPORTS] = {"measure", "pack", "--json"},
     [EXPORTS] = {"export", "pack", "--json", "--to", "gguf", "--dry-run"},
+    [CARRIES] = {"export", "pack", "--json", "--to", "safetensors", "--dry-run"},
     [BATCHES] = {"batch", "pack", "--json", "-o", "outputs"}};
 
 TEST(past_each_limit)
