@@ -91,6 +91,7 @@
     X(ROUND_TRIP_MISMATCH, "round-trip-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
     X(VALUE_MISMATCH, "value-mismatch", ERROR, ERROR, PT_ADVICE_OUR_FAULT) \
     X(NON_FINITE, "non-finite", BREAK, DAMAGED, "Download the file again. If it is your own, the training or the conversion overflowed.") \
+    X(HUGE_VALUE, "huge-value", SIGN, DAMAGED, "One changed bit does that. Download the file again.") \
     X(ALL_ZERO, "all-zero", WARNING, DAMAGED, "An unfinished download can leave zeros. Compare the file's SHA-256 with the publisher's.") \
     X(ZERO_RUN, "zero-run", SIGN, DAMAGED, "An unfinished download leaves zeros. Download the file again.") \
     X(TIED_HEAD_DIFFERS, "tied-head-differs", DOUBT, DAMAGED, "Loaders differ on which they use. If the head was trained apart, set tie_word_embeddings to false.") \

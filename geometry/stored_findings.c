@@ -17,8 +17,8 @@ static bool is_kept(enum pt_code code)
 static bool waits_for_pass(enum pt_code code, enum pt_purpose purpose)
 {
     return (purpose == PT_PURPOSE_PROVE || purpose == PT_PURPOSE_EXPORT) &&
-           (code == PT_NON_FINITE || code == PT_ALL_ZERO || code == PT_ZERO_RUN || code == PT_ODD_CODES ||
-            code == PT_TIED_HEAD_DIFFERS);
+           (code == PT_NON_FINITE || code == PT_HUGE_VALUE || code == PT_ALL_ZERO || code == PT_ZERO_RUN ||
+            code == PT_ODD_CODES || code == PT_TIED_HEAD_DIFFERS);
 }
 
 static bool keep(struct pt_stored_finding *kept, struct pt_stored_finding stored_finding,

@@ -11,8 +11,12 @@
  * and no byte outside the blocks is read. */
 typedef void pt_decode_fn(const uint8_t *restrict source, float *restrict values, size_t blocks);
 
-/* A screen that runs at memory speed: false proves that every value of the blocks is finite. True only asks
- * the caller to decode them and look. */
+/* The top three bits of the exponent are set from here on. Setting the top one of a usual weight's gets
+ * there. */
+#define PT_HUGE_MAGNITUDE 0x1p97F
+
+/* A screen that runs at memory speed: false proves that every value of the blocks is finite, and in
+ * BF16 and F32 also below PT_HUGE_MAGNITUDE. True only asks the caller to decode them and look. */
 typedef bool pt_screen_fn(const uint8_t *source, size_t blocks);
 
 /* Decodes whole groups of 4-bit codes, the even one in the low nibble: (code - zero) * scale. `group` is a

@@ -23,6 +23,7 @@ void pt_observations_merge(struct pt_observations *into, const struct pt_observa
 {
     into->compared += from->compared;
     into->nonfinite += from->nonfinite;
+    into->huge += from->huge;
     into->nonzero |= from->nonzero;
     into->nan |= from->nan;
     into->plus_infinity |= from->plus_infinity;
@@ -159,8 +160,10 @@ void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *dec
         pt_piece_decode(piece, decoders, at, count, values);
         unsigned nonfinite = 0;
         unsigned nonzero = 0;
+        unsigned beyond = 0;
         for (size_t i = 0; i < count; i++) {
             nonfinite += !(fabsf(values[i]) < INFINITY);
+            beyond += !(fabsf(values[i]) < PT_HUGE_MAGNITUDE);
             nonzero += values[i] != 0;
         }
         for (size_t i = 0; nonfinite && i < count; i++) {
@@ -168,6 +171,7 @@ void pt_check_sanity(const struct pt_piece *piece, const struct pt_decoders *dec
             seen->plus_infinity |= values[i] == INFINITY;
         }
         seen->nonfinite += nonfinite;
+        seen->huge += beyond - nonfinite;
         seen->ordinary |= nonzero > nonfinite;
         seen->nonzero |= nonzero > 0;
     }

@@ -19,6 +19,7 @@ struct pt_difference pt_find_difference(const float *values, const float *expect
 struct pt_observations {
     uint64_t compared;
     uint64_t nonfinite;
+    uint64_t huge;                 /* finite ones; the count is whole only in BF16 and F32 */
     struct pt_difference value;    /* of the fast decode from the reference */
     struct pt_difference device;   /* of a GPU's reference from the CPU's */
     struct pt_difference unsteady; /* a chunk whose digests differed, though its values then did not */

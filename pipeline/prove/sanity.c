@@ -65,6 +65,17 @@ static bool has_honest_infinities(const struct pt_tensor *tensor, const struct p
     return !is_matrix(tensor) || !seen->ordinary;
 }
 
+/* Masks and clamps hold the largest floats on purpose, and have other names. */
+static void report_huge_values(const struct pt_pack *pack, const struct pt_tensor *tensor,
+                               const struct pt_observations *seen)
+{
+    if (seen->huge && !seen->nonfinite && pt_is_unquantised(tensor) &&
+        (tensor->type == PT_BF16 || tensor->type == PT_F32) && pt_ends_with(tensor->name, ".weight"))
+        pt_report(pack->findings, PT_HUGE_VALUE, pt_pack_file_of(pack, tensor), tensor->name,
+                  "is beyond 1e29 in %" PRIu64 " of its %" PRIu64 " values, which no trained weight is",
+                  seen->huge, tensor->elements);
+}
+
 /* This factor of a LoRA pair stays zero wherever no gradient reached it, as in a tower that saw no picture.
  */
 static bool starts_as_zeros(const struct pt_tensor *tensor)
@@ -94,6 +105,7 @@ void pt_report_sanity(const struct pt_pack *pack, const struct pt_tensor *tensor
         return;
     }
     report_codes(pack, tensor, seen);
+    report_huge_values(pack, tensor, seen);
     if (seen->nonfinite) {
         bool is_honest = has_honest_infinities(tensor, seen);
         proof->nonfinite_values += seen->nonfinite;

@@ -24,8 +24,8 @@ ELEMENT_SCREEN(screen_e4m3, uint8_t, (bits & 0x7F) == 0x7F)
 ELEMENT_SCREEN(screen_e8m0, uint8_t, bits == 0xFF)
 ELEMENT_SCREEN(screen_fnuz, uint8_t, bits == 0x80)
 ELEMENT_SCREEN(screen_f16, uint16_t, (bits & 0x7C00) == 0x7C00)
-ELEMENT_SCREEN(screen_bf16, uint16_t, (bits & 0x7F80) == 0x7F80)
-ELEMENT_SCREEN(screen_f32, uint32_t, (bits & 0x7F800000) == 0x7F800000)
+ELEMENT_SCREEN(screen_bf16, uint16_t, (bits & 0x7000) == 0x7000)
+ELEMENT_SCREEN(screen_f32, uint32_t, (bits & 0x70000000) == 0x70000000)
 /* A borrow, because SSE2 cannot compare 64-bit numbers. */
 ELEMENT_SCREEN(screen_f64, uint64_t, (F64_OVERFLOW_BITS - 1 - (bits & INT64_MAX)) >> 63)
 

@@ -1,4 +1,5 @@
-/* The screens for the three common floats. An element is NaN or infinite if its exponent is all ones. */
+/* The screens for the three common floats. An element is NaN or infinite if its exponent is all ones, and
+ * huge if an exponent of 8 bits starts with three. */
 #include "formats/codecs/vector/codes.h"
 
 enum { STEP_BYTES = 4 * sizeof(shorts) };
@@ -15,7 +16,7 @@ static inline shorts raise_to_exponents(shorts largest, const uint8_t *source, s
         largest, larger_shorts(larger_shorts(fields[0], fields[1]), larger_shorts(fields[2], fields[3])));
 }
 
-/* `exponent_bits` marks the exponents in four bytes of source. */
+/* `exponent_bits` marks those bits in four bytes of source. */
 static bool any_exponent_is_full(const uint8_t *source, size_t bytes, uint32_t exponent_bits)
 {
     typedef uint32_t words __attribute__((vector_size(sizeof(shorts))));
@@ -38,12 +39,12 @@ static bool screen_f16(const uint8_t *source, size_t count)
 
 static bool screen_bf16(const uint8_t *source, size_t count)
 {
-    return any_exponent_is_full(source, 2 * count, 0x7F807F80);
+    return any_exponent_is_full(source, 2 * count, 0x70007000);
 }
 
 static bool screen_f32(const uint8_t *source, size_t count)
 {
-    return any_exponent_is_full(source, 4 * count, 0x7F800000);
+    return any_exponent_is_full(source, 4 * count, 0x70000000);
 }
 
 void pt_install_vector_screens(struct pt_decoders *decoders)

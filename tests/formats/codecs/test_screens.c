@@ -8,7 +8,7 @@
 enum block_kind {
     ORDINARY,
     NEAR_OVERFLOW, /* finite, but only thanks to its codes, which a screen does not read */
-    NONFINITE,
+    NONFINITE,     /* or huge, in BF16 and F32 */
 };
 
 /* Blocks, with what the reference makes of each. */
@@ -22,7 +22,8 @@ static enum block_kind kind_of(const struct blocks *blocks, const float *values)
     bool is_scaled = pt_type_info(blocks->type)->type_class == PT_CLASS_GGML_BLOCK;
     enum block_kind kind = ORDINARY;
     for (size_t i = 0; i < blocks->block_elements; i++) {
-        if (!isfinite(values[i]))
+        bool is_wide = blocks->type == PT_BF16 || blocks->type == PT_F32;
+        if (!isfinite(values[i]) || (is_wide && fabsf(values[i]) >= 0x1p97F))
             return NONFINITE;
         if (is_scaled && fabsf(values[i]) >= 0x1p121F)
             kind = NEAR_OVERFLOW;

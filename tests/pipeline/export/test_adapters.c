@@ -116,7 +116,9 @@ TEST(values_that_cannot_be_merged_are_refused)
     struct lora lora = usual_lora();
     float *b = (float *)find_tensor(&lora.adapter, B_OF_QUERY)->data;
     b[7] = 0x1p126F;
-    expect_refused(merge(&lora, NULL), 1, "bad-adapter", "float32 does not hold");
+    expect_refused(merge(&lora, NULL), 1, "huge-value", "the adapter, adapter_model.safetensors");
+    expect_contains(json_text(expect_exit(merge(&lora, "--allow=huge-value"), 1)->json, "findings"),
+                    "float32 does not hold");
     b[7] *= 4;
     expect_refused(merge(&lora, NULL), 1, "non-finite", "the adapter, adapter_model.safetensors");
 

@@ -212,7 +212,7 @@ TEST(both_files_appear_or_neither)
 
     /* Only the pass finds this value. */
     struct model model = usual_model();
-    memcpy(find_tensor(&model, TOWER "merger.linear_fc2.weight")->data, "\x00\x7F", 2);
+    memcpy(find_tensor(&model, TOWER "merger.linear_fc2.weight")->data, "\x00\x6F", 2);
     write_seeing(model);
     expect_refused(to_gguf("pack", "--type", "f16"), 3, "would-round", "mm.2.weight");
     expect(!exists(MMPROJ));

@@ -197,6 +197,28 @@ TEST(every_nan_and_infinity_is_counted)
     }
 }
 
+TEST(a_weight_whose_top_exponent_bit_changed_is_damage)
+{
+    static const struct {
+        const char *name, *type;
+        uint32_t bits;
+        bool is_damage;
+    } rows[] = {{"w.weight", "F32", 0x70000000, true},   {"w.weight", "F32", 0xEFFFFFFF, false},
+                {"w.weight", "BF16", 0xFCC6, true},      {"w.weight", "BF16", 0x6FFF, false},
+                {"attn.mask", "F32", 0xFF7FFFFF, false}, {"w.weight", "F16", 0x7BFF, false}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%s %s %" PRIx32, rows[i].name, rows[i].type, rows[i].bits);
+        struct model model = {0};
+        struct tensor *tensor = add_tensor(&model, rows[i].name, rows[i].type, SHAPE(601, 512));
+        memcpy(tensor->data + tensor->size / 8 * 4, &rows[i].bits, tensor->type->block_bytes);
+        write_pack("p", &model, 1);
+        struct outcome *outcome = expect_codes(verify("p"), rows[i].is_damage ? "huge-value" : "");
+        expect_count(outcome->findings.status, rows[i].is_damage ? PT_STATUS_DAMAGED : PT_STATUS_OK);
+        if (rows[i].is_damage)
+            expect_finding(expect_round_trip_allowing("p", "huge-value"), "huge-value", "in 1 of its 307712");
+    }
+}
+
 TEST(only_a_matrix_of_weights_is_suspect_for_being_zero)
 {
     struct model model = {.hollow = true};
@@ -299,6 +321,7 @@ RUN(CASE(the_sample_has_the_first_and_last_values), CASE(the_sample_reaches_ever
     CASE(full_finds_what_the_sample_passes_over), CASE(the_sign_of_a_zero_counts),
     CASE(a_wrong_block_decoder_is_caught_in_a_source_and_in_a_container),
     CASE(counts_do_not_depend_on_threads), CASE(a_wrong_unpacking_fails_the_round_trip_and_the_values),
-    CASE(every_nan_and_infinity_is_counted), CASE(only_a_matrix_of_weights_is_suspect_for_being_zero),
+    CASE(every_nan_and_infinity_is_counted), CASE(a_weight_whose_top_exponent_bit_changed_is_damage),
+    CASE(only_a_matrix_of_weights_is_suspect_for_being_zero),
     CASE(a_tied_head_must_correlate_with_the_embedding), CASE(a_nan_is_damage_unless_it_is_allowed),
     CASE(a_source_that_changes_meanwhile_is_refused), CASE(an_interruption_at_any_step_leaves_nothing))
