@@ -45,10 +45,11 @@ bool pt_choose_modules(struct pt_plan *plan)
 {
     pt_check_module_folders(plan->pack);
     plan->modules = pt_read_modules(plan->pack, &plan->arena);
-    if (!plan->modules.is_stated && !plan->options.pooling &&
-        pt_has_side(plan->pack, "1_Pooling/config.json"))
-        pt_report_advised(plan->pack->findings, PT_DROPPED_FILE, "Download that file, or give --pooling.",
-                          "1_Pooling/config.json", NULL,
+    const char *step = pt_has_side(plan->pack, "1_Pooling/config.json") ? "1_Pooling/config.json"
+                                                                        : PT_TRANSFORMER_MODULE_FILE;
+    if (!plan->modules.is_stated && !plan->options.pooling && pt_has_side(plan->pack, step))
+        pt_report_advised(plan->pack->findings, PT_DROPPED_FILE,
+                          "Download all of the model, or give --pooling.", step, NULL,
                           "is a step of an embedder, and the pack lacks the " PT_MODULES_FILE
                           " that lists its steps");
     return follow_option(plan) && pt_add_dense_weights(&plan->weights, &plan->modules, PT_FORM_GGUF) &&

@@ -1,6 +1,7 @@
 #include <inttypes.h>
 
 #include "formats/gguf/edits.h"
+#include "formats/model/edits.h"
 #include "formats/tokenizer/llama_cpp.h"
 #include "formats/tokenizer/vocabulary.h"
 
@@ -229,6 +230,24 @@ static void check_templates(const struct pt_tokenizer_reading *reading, const st
             "uses the eos_token; llama.cpp has one key for both");
 }
 
+/* Either sign alone may be the author's doing: a model may have rows for sounds, or a stale id. */
+static void check_is_the_models_own(const struct pt_tokenizer_reading *reading)
+{
+    const struct pt_vocabulary *vocabulary = &reading->vocabulary;
+    int64_t end = reading->request.ids.eos;
+    uint64_t tokens = 0;
+    for (uint32_t id = 0; id < vocabulary->count; id++)
+        tokens += vocabulary->tokens[id].text != NULL;
+    if (end < 0 || end >= vocabulary->count || !pt_leaves_rows_unused(tokens, reading->request.rows))
+        return;
+    const struct pt_token *token = &vocabulary->tokens[end];
+    if (!token->text || token->type != PT_TOKEN_CONTROL)
+        pt_report(reading->findings, PT_WRONG_TOKENIZER, reading->file, NULL,
+                  "has only %" PRIu64 " tokens for the embedding's %" PRIu64
+                  " rows, and the config's eos_token_id %" PRId64 " is none of its special tokens",
+                  tokens, reading->request.rows, end);
+}
+
 bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_request request,
                           struct pt_gguf_keys *keys)
 {
@@ -238,8 +257,10 @@ bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_reques
                        request.rows, PT_MAX_TOKENS);
     struct pt_tokenizer_reading reading;
     bool ok = pt_begin_reading(&reading, pack, request) && pt_read_vocabulary(&reading) &&
-              check_merges(&reading) && pt_read_added_tokens(&reading) && pt_read_roles(&reading) &&
-              pt_read_stops(&reading) && finish_vocabulary(&reading) && !keys->bytes.failed;
+              check_merges(&reading) && pt_read_added_tokens(&reading) && pt_read_roles(&reading);
+    if (ok)
+        check_is_the_models_own(&reading);
+    ok = ok && pt_read_stops(&reading) && finish_vocabulary(&reading) && !keys->bytes.failed;
     if (ok) {
         settle_name(&reading, keys);
         put_keys(&reading.vocabulary, reading.pre, keys);

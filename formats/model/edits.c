@@ -40,12 +40,17 @@ uint64_t pt_embedding_rows(const struct pt_plan *plan)
     return rows;
 }
 
-void pt_check_rows_are_used(const struct pt_plan *plan, uint64_t tokens)
+bool pt_leaves_rows_unused(uint64_t tokens, uint64_t rows)
 {
     /* Published embeddings are padded by a few in a hundred, or to a multiple of this. */
     enum { LARGEST_MULTIPLE = 1024 };
+    return tokens + PT_MAX(rows / 8, (uint64_t)LARGEST_MULTIPLE) < rows;
+}
+
+void pt_check_rows_are_used(const struct pt_plan *plan, uint64_t tokens)
+{
     uint64_t rows = pt_embedding_rows(plan);
-    if (tokens + PT_MAX(rows / 8, (uint64_t)LARGEST_MULTIPLE) < rows)
+    if (pt_leaves_rows_unused(tokens, rows))
         pt_report(plan->pack->findings, PT_WRONG_TOKENIZER, NULL, NULL,
                   "the new tokenizer has only %" PRIu64 " tokens for the embedding's %" PRIu64 " rows",
                   tokens, rows);

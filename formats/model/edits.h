@@ -28,7 +28,9 @@ void pt_note_named_templates(struct pt_findings *findings);
 
 /* The rows of the embedding; 0 if the pack does not show them. */
 uint64_t pt_embedding_rows(const struct pt_plan *plan);
-/* Refuses a new tokenizer whose `tokens` leave more rows without one than padding explains. */
+/* Whether `tokens` leave more rows without one than padding explains. */
+bool pt_leaves_rows_unused(uint64_t tokens, uint64_t rows);
+/* Refuses a new tokenizer that does. */
 void pt_check_rows_are_used(const struct pt_plan *plan, uint64_t tokens);
 
 /* One --set or --unset, taken apart. Its strings are the plan's. */

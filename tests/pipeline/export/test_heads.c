@@ -192,7 +192,12 @@ TEST(the_option_pools_where_the_pack_does_not_say)
     expect_refused(to_gguf("pack", "--pooling", "rank"), 3, "not-exportable", "has dense layers");
     remove_tree("pack/modules.json");
     remove_tree("pack/2_Dense");
-    remove_tree("pack/1_Pooling");
+    expect_contains(json_text(expect_exit(to_gguf("pack", NULL), 3)->json, "findings"),
+                    "1_Pooling/config.json: is a step of an embedder");
+    move_file("pack/1_Pooling/config.json", "pack/sentence_bert_config.json");
+    expect_contains(json_text(expect_exit(to_gguf("pack", NULL), 3)->json, "findings"),
+                    "sentence_bert_config.json: is a step of an embedder");
+    remove_tree("pack/sentence_bert_config.json");
     expect_refused(to_gguf("pack", NULL), 3, "not-exportable", "no language model head");
     expect_refused(to_gguf("pack", "--pooling", "rank"), 3, "not-exportable", "needs its tokenizer");
     expect_written(to_gguf("pack", "--pooling", "mean"));
