@@ -73,7 +73,8 @@ static bool takes_several(const struct pt_outcome *outcome)
 {
     const struct pt_options *options = outcome->options;
     return options->command->run_several && !options->against && !outcome->pack.on_hub &&
-           !outcome->pack.reader && pt_find_finding(outcome->findings, PT_SEVERAL_PACKS);
+           outcome->findings->status != PT_STATUS_ERROR && !outcome->pack.reader &&
+           pt_find_finding(outcome->findings, PT_SEVERAL_PACKS);
 }
 
 static enum pt_status run_several(const struct pt_options *options)

@@ -3,6 +3,7 @@
 #include <stdio.h>
 
 #include "pipeline/open/comparison.h"
+#include "pipeline/open/hub_cache.h"
 #include "pipeline/open/repair_advice.h"
 #include "pipeline/prove/gpu_values.h"
 
@@ -71,9 +72,13 @@ bool pt_open_operand(struct pt_outcome *outcome)
 void pt_advise_on_repair(const struct pt_outcome *outcome, struct pt_arena *arena)
 {
     const struct pt_options *options = outcome->options;
+    /* A job's own --select is needed only to tell it from its neighbours. */
+    const char *select = options->is_for_job && !options->listing ? NULL : options->select;
+    const char *path = options->is_for_job && outcome->findings->first
+                           ? pt_shorten_entry_path(options->operands[0], arena)
+                           : options->operands[0];
     pt_advise_repair(&outcome->pack,
-                     (struct pt_repair_words){options->operands[0], options->select, options->against,
-                                              options->state_dict},
+                     (struct pt_repair_words){path, select, options->against, options->state_dict},
                      pt_origin_vouches, &outcome->proof.origin, arena);
 }
 

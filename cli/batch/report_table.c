@@ -3,6 +3,7 @@
 #include "cli/report.h"
 #include "cli/terminal.h"
 #include "formats/container/container.h"
+#include "pipeline/open/hub_cache.h"
 
 /* The name comes last, so that a long one pushes no other column aside. */
 enum {
@@ -32,7 +33,12 @@ static void describe_job(const struct pt_batch *batch, const struct pt_job *job,
 {
     const struct pt_finding *error = pt_first_finding(job->findings, PT_SEVERITY_ERROR);
     const struct pt_finding *fault = error ? error : pt_first_finding(job->findings, PT_SEVERITY_WARNING);
-    pt_text_add(text, pt_only_verifies(batch) ? job->source : job->name);
+    if (pt_only_verifies(batch))
+        pt_add_repository_path(text, job->source);
+    else
+        pt_text_add(text, job->name);
+    if (!fault && pt_only_verifies(batch) && pt_find_finding(job->findings, PT_UNKNOWN_FAMILY))
+        pt_text_add(text, ": shapes not checked");
     if (batch->options->dry_run)
         pt_text_format(text, ", from %s", job->source);
     if (fault)
@@ -99,17 +105,22 @@ void pt_print_table_end(const struct pt_batch *batch)
     struct pt_text title = {.findings = &faults};
     for (size_t i = 0; i < batch->share.count; i++) {
         const struct pt_job *job = batch->share.items[i];
-        if (job->action == PT_NOT_RUN || !pt_has_faults(job->findings))
+        bool has_notes = batch->options->verbose && has_table(batch) && job->findings->first;
+        if (job->action == PT_NOT_RUN || !(has_notes || pt_has_faults(job->findings)))
             continue;
         pt_text_clear(&title);
+        pt_text_add(&title, "In ");
         if (pt_only_verifies(batch))
-            pt_text_format(&title, "In %s:", job->source);
+            pt_add_repository_path(&title, job->source);
         else
-            pt_text_format(&title, "In %s, from %s:", job->name, job->source);
+            pt_text_format(&title, "%s, from %s", job->name, job->source);
+        pt_text_add(&title, ":");
         fprintf(stderr, "\n%s", pt_style(stderr, PT_STYLE_BOLD));
         pt_print_wrapped(stderr, pt_text_string(&title), 0, 2);
         fputs(pt_style(stderr, PT_STYLE_PLAIN), stderr);
         print_faults(job->findings, &faults);
+        if (has_notes)
+            pt_print_findings(job->findings, PT_SEVERITY_NOTE, &faults);
     }
     pt_text_free(&title);
     if (has_table(batch))

@@ -10,9 +10,16 @@ static int compare_sizes(const void *left, const void *right)
     return a->bytes != b->bytes ? (a->bytes < b->bytes ? 1 : -1) : strcmp(a->name, b->name);
 }
 
-static bool is_selected(const struct pt_job *job, const char *select)
+/* As for one pack, verify's --select also goes by the weight file's name. */
+static bool is_selected(struct pt_batch *batch, const struct pt_job *job)
 {
-    return !select || strcasestr(job->name, select) || strcasestr(job->source, select);
+    const char *select = batch->options->select;
+    if (!select || strcasestr(job->name, select) || strcasestr(job->source, select))
+        return true;
+    const char *label = pt_only_verifies(batch) && job->select
+                            ? pt_arena_format(&batch->arena, "%s/%s", job->source, job->select)
+                            : NULL;
+    return label && strcasestr(label, select);
 }
 
 /* Largest first, each to the shard that has least so far: no shard gets over 4/3 of the least possible. */
@@ -46,12 +53,13 @@ bool pt_take_share(struct pt_batch *batch)
     if (!batch->share.items)
         return false;
     for (size_t i = 0; i < batch->jobs.count; i++) {
-        if (is_selected(&batch->jobs.items[i], options->select))
+        if (is_selected(batch, &batch->jobs.items[i]))
             batch->share.items[batch->share.count++] = &batch->jobs.items[i];
     }
     if (batch->share.count == 0)
         return pt_fail(batch->findings, PT_USAGE, options->operands[0], NULL,
-                       "--select %s matches none of its packs; --dry-run lists them", options->select);
+                       "--select %s matches none of its packs%s", options->select,
+                       pt_only_verifies(batch) ? "" : "; --dry-run lists them");
     bool ok = deal(batch, PT_MAX(options->shard_count, 1U));
     batch->share.count = 0;
     for (size_t i = 0; ok && i < batch->jobs.count; i++) {

@@ -51,6 +51,35 @@ static bool descend(struct search *search, struct place place, const char *name,
     return ok;
 }
 
+/* Whether the two have one path within their snapshots, which lie in `entry`. */
+static bool are_one_file(const struct pt_choice *a, const struct pt_choice *b, const char *entry)
+{
+    size_t skipped = strlen(entry) + strlen("snapshots/");
+    return pt_equal(a->file, b->file) &&
+           pt_equal(strchr(a->folder + skipped, '/'), strchr(b->folder + skipped, '/'));
+}
+
+/* A check of everything takes the weights of an older snapshot, unless the choices from `first` on have them.
+ * Such a snapshot often has only some files, which is no fault. */
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static bool add_older_weights(struct search *search, struct place entry, const char *snapshot, size_t first)
+{
+    pt_choices *choices = search->choices;
+    size_t newer = choices->count;
+    size_t passed = search->passed->count;
+    bool ok = descend(search, entry, snapshot, true);
+    search->passed->count = passed;
+    for (size_t at = newer; at < choices->count; at++) {
+        struct pt_choice *choice = &choices->items[at];
+        bool is_passed = choice->rank < PT_RANK_USUAL_PICKLE && choice->rank != PT_RANK_EXTRA;
+        for (size_t i = first; !is_passed && i < newer; i++)
+            is_passed = choices->items[i].offered && are_one_file(&choices->items[i], choice, entry.folder);
+        choice->is_secondary |= is_passed;
+        choice->offered &= !is_passed;
+    }
+    return ok;
+}
+
 /* The snapshot of the main branch, or the only one, stands for the entry. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
 static bool search_hub_entry(struct search *search, const struct pt_folder *entry, struct place place)
@@ -58,15 +87,20 @@ static bool search_hub_entry(struct search *search, const struct pt_folder *entr
     const char *current = pt_hub_commit(entry, "main", search->arena);
     struct pt_folder snapshots;
     bool ok = pt_folder_open_inner(&snapshots, entry, "snapshots", search->arena);
+    size_t first = search->choices->count;
+    bool takes_older = search->with_outputs && current && !place.is_secondary;
+    if (takes_older)
+        ok = ok && descend(search, place, pt_arena_format(search->arena, "snapshots/%s", current), false);
     for (size_t i = 0; ok && i < snapshots.entries.count; i++) {
         const struct pt_entry *snapshot = &snapshots.entries.items[i];
         if (snapshot->kind != PT_ENTRY_FOLDER || snapshot->is_link)
             continue;
         bool is_current = current ? pt_equal(snapshot->name, current) : snapshots.entries.count == 1;
+        const char *name = pt_arena_format(search->arena, "snapshots/%s", snapshot->name);
         struct place inner = place;
         inner.is_secondary |= current && !is_current;
-        ok = descend(search, inner, pt_arena_format(search->arena, "snapshots/%s", snapshot->name),
-                     !is_current);
+        ok = takes_older ? is_current || add_older_weights(search, place, name, first)
+                         : descend(search, inner, name, !is_current);
     }
     pt_folder_close(&snapshots);
     return ok;
@@ -79,8 +113,8 @@ static bool add_choice(const struct search *search, struct pt_choice choice)
 
 static bool are_one_model(const struct pt_ollama_model *a, const struct pt_ollama_model *b)
 {
-    bool same =
-        pt_equal(a->blob, b->blob) && a->has_adapter == b->has_adapter && a->alias_count == b->alias_count;
+    bool same = a->format && a->is_layer == b->is_layer && pt_equal(a->blob, b->blob) &&
+                a->has_adapter == b->has_adapter && a->alias_count == b->alias_count;
     for (size_t i = 0; same && i < a->alias_count; i++)
         same = pt_equal(a->aliases[i].target, b->aliases[i].target);
     return same;
@@ -95,7 +129,8 @@ static uint64_t blob_bytes(const struct pt_folder *store, const struct pt_ollama
     return bytes;
 }
 
-/* Of several tags for one blob, the first is offered. */
+/* Of several tags for one blob, the first is offered. Only a check of everything takes a projector or an
+ * adapter. */
 static bool add_ollama_models(const struct search *search, const struct pt_folder *store, struct place place)
 {
     struct pt_arena *arena = search->arena;
@@ -103,17 +138,28 @@ static bool add_ollama_models(const struct search *search, const struct pt_folde
     bool ok = pt_list_ollama_models(store, &models, arena);
     for (size_t i = 0; ok && i < models.count; i++) {
         const struct pt_ollama_model *model = &models.items[i];
+        const char *label = pt_arena_format(arena, "%s%s", place.label, model->name);
+        if (!model->format) {
+            ok = !search->passed ||
+                 pt_pass_over(search->passed, label,
+                              "has a manifest that cannot be read, so its model is unknown",
+                              search->with_outputs ? PT_PASSED_OVER : PT_LEFT_OUT, arena->findings);
+            if (ok && search->passed)
+                search->passed->items[search->passed->count - 1].may_be_another = true;
+            continue;
+        }
         size_t first = 0;
         while (!are_one_model(&models.items[first], model))
             first++;
-        ok = add_choice(search, (struct pt_choice){
-                                    pt_arena_format(arena, "%sblobs/", place.folder), model->blob,
-                                    pt_arena_format(arena, "%s%s", place.label, model->name), model->format,
-                                    blob_bytes(store, model, arena), PT_RANK_PLAIN, .is_tagged = true,
-                                    .aliases = model->aliases, .alias_count = model->alias_count,
-                                    .has_adapter = model->has_adapter, .has_projector = model->has_projector,
-                                    .is_secondary = place.is_secondary || first < i,
-                                    .offered = !place.is_secondary && first == i});
+        bool is_secondary = place.is_secondary || first < i || (model->is_layer && !search->with_outputs);
+        ok = (model->is_layer && !search->all) ||
+             add_choice(search,
+                        (struct pt_choice){
+                            pt_arena_format(arena, "%sblobs/", place.folder), model->blob, label,
+                            model->format, blob_bytes(store, model, arena), PT_RANK_PLAIN, .is_tagged = true,
+                            .aliases = model->aliases, .alias_count = model->alias_count,
+                            .has_adapter = model->has_adapter, .has_projector = model->has_projector,
+                            .is_secondary = is_secondary, .offered = !is_secondary});
     }
     free(models.items);
     return ok;
@@ -129,6 +175,27 @@ static bool add_incomplete(const struct search *search, const struct pt_folder *
                                   pt_arena_format(search->arena, "%s%s", place.label, strrchr(file, '/') + 1),
                                   .rank = PT_RANK_UNFINISHED, .is_secondary = place.is_secondary,
                                   .offered = !place.is_secondary});
+}
+
+/* It may be of another quantisation, or be left from a download that was begun again. */
+static bool note_incomplete(const struct search *search, const struct pt_folder *folder, struct place place)
+{
+    const char *file =
+        search->with_outputs && !place.is_secondary ? pt_find_incomplete(folder, search->arena) : NULL;
+    return !file || pt_pass_over(search->passed,
+                                 pt_arena_format(search->arena, "%s%s", place.label, pt_last_name(file)),
+                                 "is an unfinished download", PT_LEFT_OUT, search->arena->findings);
+}
+
+/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
+static bool search_hidden_stores(struct search *search, const struct pt_folder *folder, struct place place)
+{
+    static const char *const stores[] = {".cache/huggingface/hub", ".ollama/models"};
+    bool ok = true;
+    for (size_t i = 0; ok && i < PT_COUNT(stores); i++)
+        ok = pt_folder_look(folder, stores[i]).kind != PT_ENTRY_FOLDER ||
+             descend(search, place, stores[i], true);
+    return ok;
 }
 
 /* Whether the folder is one model's, so that its subfolders hold other forms of the same. A repository of
@@ -218,6 +285,8 @@ static bool pass_over_the_rest(const struct search *search, const struct pt_fold
         return true;
     bool lacks_weights = search->choices->count == first && pt_has_model_sides(folder);
     return pt_pass_over_archives(folder, place.folder, search->passed, search->arena) &&
+           (!search->with_outputs ||
+            pt_pass_over_links(folder, place.folder, place.depth == 0, search->passed, search->arena)) &&
            (!lacks_weights ||
             pt_pass_over(search->passed, place.label, "has a model's config, and no weights", PT_MISSING_FILE,
                          search->arena->findings));
@@ -273,7 +342,8 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
     size_t first = choices->count;
     bool ok = add_ollama_models(search, folder, place);
     if (!ok || choices->count > first)
-        return ok;
+        return ok && (!search->with_outputs ||
+                      pt_pass_over_partial_blobs(folder, place.folder, search->passed, search->arena));
     ok = pt_add_folder_choices(folder, choices, search->arena);
     if (ok && has_outputs)
         drop_batch_outputs(search, folder, first);
@@ -294,10 +364,11 @@ static bool search_folder(struct search *search, const struct pt_folder *folder,
             !(has_outputs && is_batch_output(search, folder, entry->name, true)))
             ok = descend(search, place, entry->name, true);
     }
+    ok = ok && (!search->with_outputs || place.is_secondary || search_hidden_stores(search, folder, place));
     bool has_pack = false;
     for (size_t i = first; i < choices->count; i++)
         has_pack |= choices->items[i].rank != PT_RANK_OTHER_PICKLE;
-    return ok && (has_pack || add_incomplete(search, folder, own)) &&
+    return ok && (has_pack ? note_incomplete(search, folder, own) : add_incomplete(search, folder, own)) &&
            pass_over_the_rest(search, folder, place, first);
 }
 
@@ -354,65 +425,11 @@ bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all,
     return run_search((struct search){folder, path, all, choices, .arena = arena});
 }
 
-bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, bool with_outputs,
-                           pt_choices *choices, pt_passed_over_list *passed, struct pt_arena *arena)
+bool pt_search_for_many(const struct pt_folder *folder, const char *path, bool with_outputs,
+                        pt_choices *choices, pt_passed_over_list *passed, struct pt_arena *arena)
 {
-    bool ok =
-        run_search((struct search){folder, path, true, choices, arena, passed, .with_outputs = with_outputs});
-    for (size_t i = 0; ok && i < choices->count; i++) {
-        struct pt_choice *choice = &choices->items[i];
-        choice->offered |= with_outputs && choice->rank == PT_RANK_CONTAINER;
-        bool unfinished = choice->rank == PT_RANK_UNFINISHED;
-        bool is_stray = choice->rank == PT_RANK_OTHER_PICKLE && choice->best && !choice->is_secondary;
-        /* Without a config, nothing says that an adapter or a pickle is a form of its neighbour. */
-        bool may_be_a_model = with_outputs && choice->rank >= PT_RANK_EXTRA && !choice->is_secondary &&
-                              pt_look_in(folder, choice->folder, "config.json", arena).kind != PT_ENTRY_FILE;
-        if (choice->offered || choice->is_spare_archive || (choice->is_tagged && choice->is_secondary) ||
-            (choice->rank < PT_RANK_PLAIN && !is_stray && !may_be_a_model &&
-             (!unfinished || choice->is_secondary)))
-            continue;
-        const char *why = unfinished ? "is an unfinished download"
-                          : is_stray
-                              ? PT_IS_STRAY "; name it to take it"
-                              : "lies beside a model's own weights, and is left out; name it to take it";
-        const char *label = pt_arena_format(arena, "%s%s", choice->folder, choice->file);
-        enum pt_code code = unfinished ? pt_judge_unfinished(folder, label, arena) : PT_LEFT_OUT;
-        ok = pt_pass_over(passed, label, why, code, arena->findings);
-    }
-    return ok;
-}
-
-/* Whether it is a container or an archive in the folder of `model`, which may be NULL. */
-static bool is_copy_beside(const struct pt_choice *choice, const struct pt_choice *model)
-{
-    return model && (choice->is_archive || choice->rank == PT_RANK_CONTAINER) &&
-           pt_equal(choice->folder, model->folder);
-}
-
-bool pt_holds_several(const struct pt_folder *folder, const char *path, struct pt_arena *arena)
-{
-    if (pt_folder_look(folder, PT_ADAPTER_CONFIG).kind == PT_ENTRY_FILE)
-        return false; /* its subfolders are its checkpoints */
-    pt_choices choices = {0};
-    pt_passed_over_list passed = {0};
-    bool ok = pt_list_batch_choices(folder, path, true, &choices, &passed, arena);
-    const struct pt_choice *owner = NULL;
-    for (size_t i = 0; !owner && i < choices.count; i++) {
-        const struct pt_format *format = choices.items[i].format;
-        if (choices.items[i].offered && format && format->config_place != PT_CONFIG_IN_HEADER &&
-            !format->is_own_output)
-            owner = &choices.items[i];
-    }
-    size_t count = 0;
-    for (size_t i = 0; i < choices.count; i++) {
-        const struct pt_choice *choice = &choices.items[i];
-        count += (choice->offered || choice->is_spare_archive) && !is_copy_beside(choice, owner);
-    }
-    for (size_t i = 0; i < passed.count; i++)
-        count += passed.items[i].code == PT_MISSING_FILE;
-    free(choices.items);
-    free(passed.items);
-    return ok && count > 1;
+    return run_search(
+        (struct search){folder, path, true, choices, arena, passed, .with_outputs = with_outputs});
 }
 
 size_t pt_count_offered(const pt_choices *choices)

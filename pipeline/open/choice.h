@@ -39,13 +39,19 @@ struct pt_standing pt_standing_of(const struct pt_folder *folder, const char *na
  * even if this fails. */
 bool pt_list_choices(const struct pt_folder *folder, const char *path, bool all, pt_choices *choices,
                      struct pt_arena *arena);
-/* The same with `all`, for a batch: weights without a config hide no subfolder, and batches' outputs
- * are left out. `with_outputs` offers those, and every container. */
+/* The same with `all`, for a batch: weights without a config hide no subfolder, and batches' outputs are left
+ * out. `with_outputs` is for a check of everything. It offers those, an older snapshot's other weights,
+ * Ollama's projectors and adapters, and the stores in a home's hidden folders. */
+bool pt_search_for_many(const struct pt_folder *folder, const char *path, bool with_outputs,
+                        pt_choices *choices, pt_passed_over_list *passed, struct pt_arena *arena);
+/* That search, after which all that is not offered is in `passed`. `with_outputs` also offers every
+ * container. */
 bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, bool with_outputs,
                            pt_choices *choices, pt_passed_over_list *passed, struct pt_arena *arena);
-/* Whether a search `with_outputs` finds more than one model, those without weights included. Containers and
- * archives in a model's own folder do not count. */
-bool pt_holds_several(const struct pt_folder *folder, const char *path, struct pt_arena *arena);
+/* Whether a search `with_outputs` finds more than one model, those without weights included; or finds one
+ * where the usual search, by `has_one`, did not. Containers and archives in a model's own folder do not
+ * count. */
+bool pt_holds_more(const struct pt_folder *folder, const char *path, bool has_one, struct pt_arena *arena);
 size_t pt_count_offered(const pt_choices *choices);
 
 /* Leaves offered just the choices that fit `select` best. False, with the choices reported, if none fits. */

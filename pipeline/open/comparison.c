@@ -7,6 +7,7 @@
 #include "formats/files/format.h"
 #include "formats/files/part_name.h"
 #include "pipeline/open/file_digest.h"
+#include "pipeline/open/hub_cache.h"
 #include "pipeline/open/needs.h"
 
 enum { SHORT_COMMIT = 12, LISTED_FILES = 6, LARGEST_TEXT = 32 << 20 };
@@ -35,6 +36,10 @@ static bool choose_name(struct pt_comparison *comparison, const char *path, cons
     if (against && !pt_is_hub_name(against))
         return pt_fail_advised(comparison->arena.findings, PT_USAGE, "Put hf:// before ORG/NAME.", NULL, NULL,
                                "--against takes hf://ORG/NAME or a URL of the Hub, not \"%s\"", against);
+    if (!against && !download->repository && pt_is_hub_cache(&download->folder))
+        return pt_fail_advised(comparison->arena.findings, PT_UNKNOWN_ORIGIN,
+                               "Run `packtool verify` on it, which gives the command for each damaged one.",
+                               path, NULL, "is a cache of several repositories, and a repair takes one");
     if (!against && !download->repository)
         return pt_fail(comparison->arena.findings, PT_UNKNOWN_ORIGIN, path, NULL, "%s",
                        download->commit ? "records the commit that it came from, and not the repository"

@@ -92,25 +92,41 @@ static bool add_archived(const char *path, const char *name, const pt_choices *c
     return ok;
 }
 
+struct finds {
+    bool with_outputs;
+    pt_found_packs *found;
+    pt_passed_over_list *passed;
+};
+
 /* One that cannot be read is listed as it is, to fail in its turn. */
-static bool add_archive(struct pt_found_pack archive, pt_found_packs *found, struct pt_arena *arena)
+static bool add_archive(struct pt_found_pack archive, const char *label, struct finds finds,
+                        struct pt_arena *arena)
 {
+    pt_found_packs *found = finds.found;
+    size_t first = finds.passed->count;
     struct pt_findings quiet = PT_FINDINGS_INIT;
     struct pt_arena kept = {&quiet, arena->blocks};
     struct pt_folder folder;
     pt_choices choices = {0};
-    bool readable = pt_folder_open(&folder, archive.path, &kept) && !folder.named &&
-                    pt_list_choices(&folder, archive.path, false, &choices, &kept);
+    bool readable =
+        pt_folder_open(&folder, archive.path, &kept) && !folder.named &&
+        pt_list_batch_choices(&folder, archive.path, finds.with_outputs, &choices, finds.passed, &kept);
     arena->blocks = kept.blocks;
     pt_folder_close(&folder);
     bool ok = readable ? add_archived(archive.path, archive.name, &choices, found, arena)
                        : add(found, archive, arena);
+    for (size_t i = first; ok && readable && i < finds.passed->count; i++) {
+        struct pt_passed_over *item = &finds.passed->items[i];
+        item->label = pt_arena_format(arena, "%s/%s", label, item->label);
+        ok = item->label != NULL;
+    }
+    finds.passed->count = ok && readable ? finds.passed->count : first;
     free(choices.items);
     pt_findings_free(&quiet);
     return ok;
 }
 
-static bool add_choices(const char *path, const pt_choices *choices, pt_found_packs *found,
+static bool add_choices(const char *path, const pt_choices *choices, struct finds finds,
                         struct pt_arena *arena)
 {
     bool ok = true;
@@ -126,7 +142,8 @@ static bool add_choices(const char *path, const pt_choices *choices, pt_found_pa
                                         choice->folder, choice->file);
             pack.select = NULL;
         }
-        ok = pack.path && (choice->is_archive ? add_archive(pack, found, arena) : add(found, pack, arena));
+        ok = pack.path && (choice->is_archive ? add_archive(pack, choice->label, finds, arena)
+                                              : add(finds.found, pack, arena));
     }
     return ok;
 }
@@ -166,8 +183,9 @@ bool pt_discover_packs(const char *given, bool with_outputs, pt_found_packs *fou
         ok = add_file(path, &folder, found, arena);
     } else if (ok) {
         ok = pt_list_batch_choices(&folder, given, with_outputs, &choices, passed, arena);
-        ok &= folder.archive ? add_archived(path, name_of_path(path, true, arena), &choices, found, arena)
-                             : add_choices(path, &choices, found, arena);
+        ok &= folder.archive
+                  ? add_archived(path, name_of_path(path, true, arena), &choices, found, arena)
+                  : add_choices(path, &choices, (struct finds){with_outputs, found, passed}, arena);
     }
     bool has_lost = false;
     bool has_outputs = false; /* where no pack was found, nothing else can have been left out without loss */

@@ -61,13 +61,19 @@ const char *pt_resolve_path(const char *path, struct pt_arena *arena)
     return NULL;
 }
 
-bool pt_is_other_part_of_cache(const struct pt_folder *folder, const char *name)
+bool pt_is_hub_cache(const struct pt_folder *folder)
 {
-    for (size_t i = 0; pt_equal(name, "blobs") && i < folder->entries.count; i++) {
+    for (size_t i = 0; i < folder->entries.count; i++) {
         if (pt_after_prefix(folder->entries.items[i].name, PT_HUB_ENTRY_PREFIX))
             return true;
     }
-    return pt_after_prefix(name, "datasets--") || pt_after_prefix(name, "spaces--");
+    return false;
+}
+
+bool pt_is_other_part_of_cache(const struct pt_folder *folder, const char *name)
+{
+    return (pt_equal(name, "blobs") && pt_is_hub_cache(folder)) || pt_after_prefix(name, "datasets--") ||
+           pt_after_prefix(name, "spaces--");
 }
 
 const char *pt_hub_commit(const struct pt_folder *entry, const char *ref, struct pt_arena *arena)
@@ -84,6 +90,37 @@ const char *pt_hub_short_name(const char *name)
 {
     const char *rest = pt_after_prefix(name, PT_HUB_ENTRY_PREFIX);
     return rest && *rest && *rest != '/' ? rest : name;
+}
+
+void pt_add_repository_path(struct pt_text *text, const char *path)
+{
+    const char *inner = strstr(path, "/" PT_HUB_ENTRY_PREFIX);
+    const char *name = pt_after_prefix(inner ? inner + 1 : path, PT_HUB_ENTRY_PREFIX);
+    const char *joint = name ? strstr(name, "--") : NULL;
+    if (joint)
+        pt_text_format(text, "%.*s/%s", (int)(joint - name), name, joint + strlen("--"));
+    else
+        pt_text_add(text, path);
+}
+
+const char *pt_shorten_entry_path(const char *path, struct pt_arena *arena)
+{
+    if (!pt_after_prefix(pt_last_name(path), PT_HUB_ENTRY_PREFIX))
+        return path;
+    struct pt_findings quiet = PT_FINDINGS_INIT;
+    struct pt_arena scratch = {.findings = &quiet};
+    struct pt_text name = {.findings = &quiet};
+    pt_add_repository_path(&name, pt_last_name(path));
+    const char *entry = name.failed ? NULL : pt_resolve_path(name.data, &scratch);
+    struct stat meant;
+    struct stat found;
+    bool is_same = entry && stat(path, &meant) == 0 && stat(entry, &found) == 0 &&
+                   meant.st_dev == found.st_dev && meant.st_ino == found.st_ino;
+    const char *shortened = is_same ? pt_arena_string(arena, name.data) : NULL;
+    pt_text_free(&name);
+    pt_arena_free(&scratch);
+    pt_findings_free(&quiet);
+    return shortened ? shortened : path;
 }
 
 const char *pt_hub_entry_of_snapshot(const char *path, struct pt_arena *arena)

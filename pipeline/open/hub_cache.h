@@ -4,12 +4,14 @@
 #define PT_PIPELINE_OPEN_HUB_CACHE_H
 
 #include "base/folder.h"
+#include "base/text.h"
 
 /* `path` itself, unless there is no such path and it is a cached ORG/NAME or ORG/NAME@REVISION. NULL, with
  * the cause reported, if it looks like a repository and is neither. A name on the Hub comes back as hf://...
  */
 const char *pt_resolve_path(const char *path, struct pt_arena *arena);
 
+bool pt_is_hub_cache(const struct pt_folder *folder);
 /* Whether the subfolder `name` is a cache's data set or Space, or the store of blobs that its entries share.
  */
 bool pt_is_other_part_of_cache(const struct pt_folder *folder, const char *name);
@@ -18,6 +20,10 @@ const char *pt_hub_commit(const struct pt_folder *entry, const char *ref, struct
 
 /* What follows "models--" in an entry's name. Any other name is returned whole. */
 const char *pt_hub_short_name(const char *name);
+/* Adds `path`, but one that leads through a cache entry starts with its ORG/NAME. */
+void pt_add_repository_path(struct pt_text *text, const char *path);
+/* ORG/NAME if pt_resolve_path() takes that to the entry at `path`; else `path`. */
+const char *pt_shorten_entry_path(const char *path, struct pt_arena *arena);
 /* The entry's name, if the absolute `path` is one of its snapshots; else NULL. */
 const char *pt_hub_entry_of_snapshot(const char *path, struct pt_arena *arena);
 

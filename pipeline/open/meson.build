@@ -1,4 +1,4 @@
 pipeline_sources += files(
-  'choice.c', 'companion_checks.c', 'discover.c', 'folder_choices.c', 'git_clone.c', 'hub_cache.c', 'listing.c',
-  'ollama.c', 'open_pack.c', 'origin.c', 'passed_over.c', 'select.c',
-  'comparison.c', 'download.c', 'file_digest.c', 'needs.c', 'repair_advice.c', 'token_lists.c', 'traces.c', 'looking_ahead.c', 'model_name.c')
+  'batch_choices.c', 'choice.c', 'companion_checks.c', 'comparison.c', 'discover.c', 'download.c', 'file_digest.c',
+  'folder_choices.c', 'git_clone.c', 'hub_cache.c', 'listing.c', 'looking_ahead.c', 'model_name.c', 'needs.c',
+  'ollama.c', 'open_pack.c', 'origin.c', 'passed_over.c', 'repair_advice.c', 'select.c', 'token_lists.c', 'traces.c')

@@ -58,11 +58,34 @@ static bool name_layers(const cJSON *layers, struct pt_ollama_model *model, stru
     return aliases != NULL;
 }
 
-/* A file that is no manifest is passed over, as Ollama does. */
+static bool add_layers(const cJSON *layers, const char *kind, const char *model, pt_ollama_models *models,
+                       struct pt_arena *arena)
+{
+    size_t count = 0;
+    for (const cJSON *layer = layers->child; layer; layer = layer->next) {
+        const char *digest = digest_of(layer, kind);
+        if (!digest)
+            continue;
+        struct pt_ollama_model added = {count++ ? pt_arena_format(arena, "%s+%s%zu", model, kind, count)
+                                                : pt_arena_format(arena, "%s+%s", model, kind),
+                                        format_of_layer("model"), pt_arena_format(arena, "sha256-%s", digest),
+                                        .is_layer = true};
+        if (!added.name || !added.blob || !PT_PUSH(models, arena->findings, added))
+            return false;
+    }
+    return true;
+}
+
+/* A manifest without weights is of a model that runs elsewhere. */
 static bool add_model(const struct pt_folder *tags, const struct pt_entry *tag, const char *model,
                       pt_ollama_models *models, struct pt_arena *arena)
 {
     cJSON *manifest = pt_peek_at_json(tags, tag->name);
+    if (!manifest) {
+        const char *name = pt_arena_format(arena, "%s:%s", model, tag->name);
+        return name && (*tag->name == '.' ||
+                        PT_PUSH(models, arena->findings, (struct pt_ollama_model){.name = name}));
+    }
     const cJSON *layers = pt_json_member(manifest, "layers");
     const char *digest = layer_digest(layers, "model");
     bool is_model = digest || layer_digest(layers, "tensor");
@@ -75,6 +98,9 @@ static bool add_model(const struct pt_folder *tags, const struct pt_entry *tag, 
                                           .has_projector = layer_digest(layers, "projector") != NULL};
     bool ok =
         !is_model || (added && added->name && (digest || name_layers(layers, added, arena)) && added->blob);
+    const char *name = added ? added->name : NULL;
+    ok = ok && (!name || (add_layers(layers, "projector", name, models, arena) &&
+                          add_layers(layers, "adapter", name, models, arena)));
     cJSON_Delete(manifest);
     return ok;
 }

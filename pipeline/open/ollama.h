@@ -5,13 +5,14 @@
 #include "base/folder.h"
 
 struct pt_ollama_model {
-    const char *name; /* as Ollama shows it, but for the host: [OWNER/]MODEL:TAG */
-    const struct pt_format *format;
-    const char *blob; /* of its weights; or with aliases, the first of those that has weights */
+    const char *name;               /* as Ollama shows it, but for the host: [OWNER/]MODEL:TAG */
+    const struct pt_format *format; /* NULL if the manifest cannot be read, and then it has only a name */
+    const char *blob;               /* of its weights; or with aliases, the first of those that has weights */
     /* A model with a blob for each tensor is read as a folder of numbered shards and its JSON files. */
     const struct pt_alias *aliases;
     size_t alias_count;
     bool has_adapter, has_projector;
+    bool is_layer; /* such an adapter or projector itself, named MODEL:TAG+KIND */
 };
 
 typedef PT_LIST(struct pt_ollama_model) pt_ollama_models;

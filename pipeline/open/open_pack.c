@@ -363,6 +363,9 @@ static void read_folder(const struct opening *opening)
     const char *select = opening->options.select;
     pt_choices choices = {0};
     bool ok = pt_list_choices(opening->root, opening->given, select != NULL, &choices, &pack->arena);
+    if (ok && !select && opening->options.counts_all && !opening->root->repository &&
+        pt_holds_more(opening->root, opening->given, pt_count_offered(&choices) > 0, &pack->arena))
+        ok = pt_fail(pack->findings, PT_SEVERAL_PACKS, opening->given, NULL, "holds several packs");
     if (ok && choices.count == 0)
         ok = pt_fail_advised(
             pack->findings, PT_NOT_A_PACK,
@@ -376,9 +379,6 @@ static void read_folder(const struct opening *opening)
     if (ok && select)
         prefer_named_part(opening, &choices, select);
     ok = ok && (!select || pt_select_choices(&choices, opening->given, select, pack->findings));
-    if (ok && !select && opening->options.counts_all && !opening->root->repository &&
-        pt_holds_several(opening->root, opening->given, &pack->arena))
-        pt_report(pack->findings, PT_SEVERAL_PACKS, opening->given, NULL, "holds several packs");
     ok = ok && pt_findings_ok(pack->findings);
     if (ok && pt_count_offered(&choices) > 1) {
         if (opening->options.survey)

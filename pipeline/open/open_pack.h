@@ -12,7 +12,7 @@ struct pt_open_options {
     bool for_output; /* what it leaves out would be missing from an output */
     bool no_origin;  /* the proofs leave out the origin check */
     bool survey;     /* several packs are no fault: each is measured, and listed in the pack's `survey` */
-    bool counts_all; /* a folder is refused as several packs wherever pt_holds_several() says so */
+    bool counts_all; /* a folder is refused as several packs wherever pt_holds_more() says so */
     bool select_if_several;                    /* a path of one pack ignores `select` */
     bool is_one_of_many;                       /* of a command, so that a description need not be for it */
     const struct pt_description *descriptions; /* the user's; may be NULL */

@@ -4,6 +4,7 @@
 #include "base/text.h"
 #include "formats/files/file_names.h"
 #include "formats/files/paths.h"
+#include "formats/formats.h"
 
 bool pt_pass_over(pt_passed_over_list *list, const char *label, const char *why, enum pt_code code,
                   struct pt_findings *findings)
@@ -37,6 +38,41 @@ bool pt_pass_over_archives(const struct pt_folder *folder, const char *prefix, p
             ok = pt_pass_over(list, pt_arena_format(arena, "%s%s", prefix, entry->name), why, PT_PASSED_OVER,
                               arena->findings);
     }
+    return ok;
+}
+
+bool pt_pass_over_links(const struct pt_folder *folder, const char *prefix, bool follows,
+                        pt_passed_over_list *list, struct pt_arena *arena)
+{
+    for (size_t i = 0; i < folder->entries.count; i++) {
+        const struct pt_entry *entry = &folder->entries.items[i];
+        /* One with the name of a weight file is a pack, and fails as that. */
+        bool is_lost = entry->kind == PT_ENTRY_ABSENT && !pt_format_by_file_name(entry->name);
+        if (!entry->is_link || *entry->name == '.' ||
+            !(is_lost || (entry->kind == PT_ENTRY_FOLDER && !follows)))
+            continue;
+        if (!pt_pass_over(list, pt_arena_format(arena, "%s%s", prefix, entry->name),
+                          is_lost ? "is a link to nothing"
+                                  : "is a link, and was not followed; name it to take it",
+                          is_lost ? PT_PASSED_OVER : PT_LEFT_OUT, arena->findings))
+            return false;
+        list->items[list->count - 1].may_be_another = true;
+    }
+    return true;
+}
+
+bool pt_pass_over_partial_blobs(const struct pt_folder *store, const char *prefix, pt_passed_over_list *list,
+                                struct pt_arena *arena)
+{
+    struct pt_folder blobs;
+    bool ok = pt_folder_open_inner(&blobs, store, "blobs", arena);
+    for (size_t i = 0; ok && i < blobs.entries.count; i++) {
+        const char *name = blobs.entries.items[i].name;
+        ok = !pt_ends_with(name, "-partial") ||
+             pt_pass_over(list, pt_arena_format(arena, "%sblobs/%s", prefix, name),
+                          "is an unfinished download", PT_LEFT_OUT, arena->findings);
+    }
+    pt_folder_close(&blobs);
     return ok;
 }
 

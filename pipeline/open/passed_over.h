@@ -10,7 +10,8 @@ struct pt_passed_over {
     /* PT_LEFT_OUT for another form of a model; PT_PASSED_OVER for what may be one; an error for a model whose
      * weights never arrived. */
     enum pt_code code;
-    const char *name; /* for an error, what the pack would be called */
+    const char *name;    /* for an error, what the pack would be called */
+    bool may_be_another; /* a model of its own, not a leftover of one that was found */
 };
 
 typedef PT_LIST(struct pt_passed_over) pt_passed_over_list;
@@ -28,6 +29,12 @@ bool pt_pass_over(pt_passed_over_list *list, const char *label, const char *why,
 /* The folder's archives that are unfinished or of a kind that is not read. `prefix` starts their labels. */
 bool pt_pass_over_archives(const struct pt_folder *folder, const char *prefix, pt_passed_over_list *list,
                            struct pt_arena *arena);
+/* Its links to nothing, and unless `follows` those to folders. */
+bool pt_pass_over_links(const struct pt_folder *folder, const char *prefix, bool follows,
+                        pt_passed_over_list *list, struct pt_arena *arena);
+/* What a pull left unfinished in an Ollama store. */
+bool pt_pass_over_partial_blobs(const struct pt_folder *store, const char *prefix, pt_passed_over_list *list,
+                                struct pt_arena *arena);
 /* Many programs have a config.json, so it must name a model's class, or have a tokenizer's file or a
  * generation config beside it. */
 bool pt_has_model_sides(const struct pt_folder *folder);

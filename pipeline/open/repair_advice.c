@@ -32,6 +32,7 @@ static const struct remedy remedies[] = {
     {PT_MISSING_FILE, ""},
     {PT_NOT_A_PACK, ""},
     {PT_ZERO_RUN, ""},
+    {PT_HUGE_VALUE, ""},
     {PT_ALL_ZERO, ""},
     {PT_NON_FINITE, " If the file is your own, the training or the conversion overflowed."},
     {PT_ORIGIN_MISMATCH, " If you changed the file on purpose, add --no-origin."},
@@ -145,7 +146,9 @@ static const char *compose(const struct pt_finding *finding, const struct remedy
         return "`ollama pull` skips a file that is there, so first run `ollama rm` for each model that has "
                "it.";
     bool is_from_hub = prospect.is_recorded || words.against;
-    const char *otherwise = words.against && finding->code == PT_ORIGIN_MISMATCH ? "" : remedy->otherwise;
+    const char *otherwise = words.against && finding->code == PT_ORIGIN_MISMATCH
+                                ? " But first check that this is the model's repository and revision."
+                                : remedy->otherwise;
     words.against = words.against || prospect.has_repository ? words.against : "hf://ORG/NAME";
     const char *command = pt_spell_repair(words, "", arena);
     if (!command)

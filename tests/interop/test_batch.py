@@ -92,7 +92,9 @@ def test_markdown_keeps_names_as_text(reports):
     assert all(r"</failure>`|<b>\x07" in message for message in messages)
     advice = [code.text for code in page.iterfind("ul/li/ul/li/code")]
     assert len(advice) == len(NAMES)
-    assert all(any(name in text for text in advice) for name in SHOWN if "'" not in name)
+    # In a command, a quote or a control character is spelt as a shell wants it.
+    plain = [name.decode() for name, shown in NAMES.items() if not shown and b"'" not in name]
+    assert all(any(name in text for text in advice) for name in plain)
 
 
 def test_json_and_the_lock_keep_names_as_text(reports, tmp_path):

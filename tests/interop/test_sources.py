@@ -97,6 +97,10 @@ def clone(tmp_path):
     return tmp_path / "clone"
 
 
+# Without it, verify would check the subfolder's weights too.
+TOP = ("--select", WEIGHTS)
+
+
 @pytest.mark.parametrize("version", [2, 3, 4])
 def test_a_git_clone(clone, version, tmp_path):
     if version == 3:  # Git writes it only for an entry with further flags
@@ -104,7 +108,7 @@ def test_a_git_clone(clone, version, tmp_path):
     git(clone, "update-index", "--index-version", str(version))
     assert (clone / ".git/index").read_bytes()[7] == version
     shutil.rmtree(clone / ".git/lfs")
-    assert statuses(packtool.run("verify", clone)) == dict.fromkeys(
+    assert statuses(packtool.run("verify", clone, *TOP)) == dict.fromkeys(
         (WEIGHTS, ".gitattributes", "README.md"), "matched"
     )
     for file in (clone / WEIGHTS, clone / "sub folder" / WEIGHTS, clone / "sub folder/plain.safetensors"):
@@ -122,11 +126,11 @@ def test_a_file_that_the_clone_does_not_track_has_no_record(clone):
 def test_a_clone_without_its_large_files_is_told_what_to_do(clone, tmp_path):
     bare = tmp_path / "pointers"
     git(clone, "clone", "-q", (tmp_path / "origin").as_uri(), bare, GIT_LFS_SKIP_SMUDGE="1")
-    (finding,) = (item for item in packtool.run("verify", bare, status=1)["findings"] if item["file"])
+    (finding,) = (item for item in packtool.run("verify", bare, *TOP, status=1)["findings"] if item["file"])
     assert (finding["code"], finding["file"]) == ("not-weights", WEIGHTS)
     assert "git lfs pull" in finding["advice"]
     git(bare, "lfs", "pull")
-    assert packtool.run("verify", bare)["origin"]["status"] == "matched"
+    assert packtool.run("verify", bare, *TOP)["origin"]["status"] == "matched"
 
 
 def test_records_travel_in_an_archive(clone, tmp_path):
@@ -135,6 +139,6 @@ def test_records_travel_in_an_archive(clone, tmp_path):
             archive.add(clone, "deep/down")
         return tmp_path / "clone.tar"
 
-    assert packtool.run("verify", archived())["origin"]["status"] == "matched"
+    assert packtool.run("verify", archived(), "--select", f"deep/down/{WEIGHTS}")["origin"]["status"] == "matched"
     flip(clone / WEIGHTS)
     assert_refused(archived(), WEIGHTS, tmp_path / "out.pack")

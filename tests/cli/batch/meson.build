@@ -6,7 +6,7 @@ foreach name : ['sources', 'resume', 'lock', 'shards', 'reports']
     suite: 'batch', kwargs: tap)
 endforeach
 
-test('batch_verify', executable('test_verify', 'test_verify.c', dependencies: downloads_dep),
+test('batch_verify', executable('test_verify', 'test_verify.c', dependencies: [downloads_dep, archive_builder_dep]),
   suite: 'batch', kwargs: tap)
 
 batch_gpu = executable('test_gpu', 'test_gpu.c', link_with: [batch_fixture, gpu_fixture, cuda_double],

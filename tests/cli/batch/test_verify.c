@@ -1,4 +1,7 @@
 /* verify of a folder that holds several packs. */
+#include <stdlib.h>
+
+#include "tests/base/archive/builder.h"
 #include "tests/pipeline/open/downloads.h"
 
 /* "a ok; b damaged" */
@@ -42,10 +45,14 @@ TEST(a_hub_cache_gets_one_table_and_the_commands_that_mend_it)
     add_snapshot(ENTRY, COMMIT, "one");
     flip_a_weight(SNAPSHOT "/" WEIGHTS);
     struct command *command = expect_exit(packtool("verify", "hub"), 1);
-    expect_contains(command->out, " kB  matched    models--org--good\n");
-    expect_contains(command->out, " kB  mismatch   models--org--name: origin-mismatch\n");
+    expect_contains(command->out, " kB  matched    org/good\n");
+    expect_contains(command->out, " kB  mismatch   org/name: origin-mismatch\n");
     expect_contains(command->out, "\ndamaged: 2 packs: 1 ok, 1 failed (");
-    expect_contains(command->err, "Run `packtool repair " ENTRY);
+    expect_contains(command->err, "Run `packtool repair " ENTRY "`.");
+    setenv("HF_HUB_CACHE", "hub", 1);
+    expect_contains(packtool("verify", "hub")->err, "Run `packtool repair org/name`.");
+    unsetenv("HF_HUB_CACHE");
+    expect_contains(packtool("repair", "hub")->err, "is a cache of several repositories");
     expect_text(verified(0, "hub", "--no-origin"), "models--org--good ok; models--org--name ok");
 }
 
@@ -122,8 +129,130 @@ TEST(an_adapter_among_lone_files_is_named)
                     "note[left-out]: adapter_model.safetensors");
 }
 
-RUN(CASE(one_good_pack_hides_no_other), CASE(an_adapter_among_lone_files_is_named),
-    CASE(every_pack_is_checked_and_nothing_is_written),
+TEST(an_older_snapshots_other_weights_are_checked)
+{
+    write_llama_gguf("old/m-Q8.gguf", 1);
+    write_llama_gguf("old/m-F32.gguf", 3);
+    write_llama_gguf("new/m-F32.gguf", 2);
+    add_snapshot(ENTRY, OLD_COMMIT, "old");
+    add_snapshot(ENTRY, COMMIT, "new");
+    write_llama("config", 1);
+    remove_tree("config/" WEIGHTS);
+    copy_file("config/config.json", ENTRY "/snapshots/abc/config.json");
+    expect_contains(expect_exit(packtool("verify", ENTRY, "--strict"), 0)->out,
+                    "m-F32.gguf: is in an older snapshot");
+    flip_a_weight(ENTRY "/snapshots/" OLD_COMMIT "/m-Q8.gguf");
+    expect_text(verified(1, ENTRY), "m-F32.gguf ok; snapshots/" OLD_COMMIT "/m-Q8.gguf damaged");
+
+    write_text(ENTRY "/refs/main", "abc");
+    remove_tree(SNAPSHOT);
+    remove_tree(ENTRY "/snapshots/" OLD_COMMIT "/m-F32.gguf");
+    write_text(ENTRY "/snapshots/abc/config.json", "{}");
+    expect_text(verified(1, ENTRY), "snapshots/" OLD_COMMIT "/m-Q8.gguf damaged");
+}
+
+TEST(an_ollama_models_projector_and_manifest_are_checked)
+{
+    const char *manifest = "store/manifests/host/library/eye/1b";
+    write_llama_gguf("a.gguf", 1);
+    write_llama_gguf("projector.gguf", 2);
+    add_to_ollama("store", "library/eye/1b", "a.gguf");
+    const char *blob = text("store/blobs/sha256-%s", sha256_of("projector.gguf"));
+    copy_file("projector.gguf", blob);
+    edit_text(manifest, "template", "projector");
+    edit_text(manifest, repeated("a", 64), sha256_of("projector.gguf"));
+    write_text("store/manifests/host/library/eye/.DS_Store", "");
+    write_text("store/blobs/sha256-0-partial", "");
+    expect_text(verified(0, "store", "--strict"), "eye:1b ok; eye:1b+projector ok");
+    expect_contains(packtool("verify", "store")->out, "blobs/sha256-0-partial: is an unfinished download");
+    expect_exit(packtool("import", "store", "-o", "eye.pack"), 0);
+    expect_json(packtool("batch", "store", "--dry-run", "--json"), "counts.packs", "1");
+    flip_a_weight(blob);
+    expect_text(verified(1, "store"), "eye:1b ok; eye:1b+projector damaged");
+    remove_tree(blob);
+    expect_text(verified(1, "store"), "eye:1b ok; eye:1b+projector damaged");
+
+    edit_text(manifest, "projector", "template");
+    write_text("store/manifests/host/library/cut/1b", "{\"layers");
+    expect_contains(expect_exit(packtool("verify", "store", "--strict"), 1)->err,
+                    "cut:1b: has a manifest that cannot be read");
+}
+
+TEST(an_archive_in_the_folder_is_checked_as_it_is_alone)
+{
+    write_llama("x/a", 1);
+    write_llama("x/b", 1);
+    expect_exit(packtool("import", "x/a", "-o", "x/z.pack"), 0);
+    resize_file("x/z.pack", file_size("x/z.pack") - 99);
+    remove_tree("x/b/" WEIGHTS);
+    struct members members = {0};
+    add_folder(&members, "x", "");
+    write_file("all/x.tar", build_archive(TAR, &members));
+    write_llama_gguf("all/m.gguf", 1);
+    expect_text(verified(1, "all"), "m.gguf ok; x.tar/a ok; x.tar/z.pack damaged; x.tar/b damaged");
+    expect_json(expect_exit(packtool("batch", "all", "-o", "out", "--json"), 1), "counts.failed", "1");
+}
+
+TEST(select_goes_by_the_names_of_weight_files_too)
+{
+    write_llama("all/a", 1);
+    write_llama("all/b", 1);
+    write_llama_gguf("all/c.gguf", 1);
+    resize_file("all/b/" WEIGHTS, 999);
+    expect_text(verified(1, "all", "--select=safetensors"), "a ok; b damaged");
+}
+
+TEST(weights_without_a_config_own_no_neighbour)
+{
+    write_llama("one", 1);
+    copy_file("one/" WEIGHTS, "a/" WEIGHTS);
+    expect_exit(packtool("import", "one", "-o", "a/m.pack"), 0);
+    resize_file("a/m.pack", 999);
+    expect_text(verified(1, "a"), "m.pack damaged; " WEIGHTS " ok");
+    copy_file("one/" WEIGHTS, "b/" WEIGHTS);
+    write_llama_gguf("b/m.gguf", 1);
+    expect_contains(packtool("verify", "b")->out, WEIGHTS ": shapes not checked\n");
+    expect_contains(packtool("verify", "b", "-v")->out, "note[unknown-family]");
+    resize_file("b/m.gguf", 999);
+    expect_text(verified(1, "b"), "m.gguf damaged; " WEIGHTS " ok");
+}
+
+TEST(the_stores_in_a_homes_hidden_folders_are_checked)
+{
+    write_llama("one", 1);
+    add_snapshot("home/.cache/huggingface/" ENTRY, COMMIT, "one");
+    flip_a_weight("home/.cache/huggingface/" SNAPSHOT "/" WEIGHTS);
+    expect_text(verified(1, "home"), ".cache/huggingface/" ENTRY " damaged");
+    write_llama_gguf("a.gguf", 1);
+    add_to_ollama("home/.ollama/models", "library/tiny/1b", "a.gguf");
+    expect_contains(verified(1, "home"), ".ollama/models ok");
+}
+
+TEST(what_a_link_or_an_unfinished_blob_may_hide_is_named)
+{
+    write_llama("all/a", 1);
+    write_llama("elsewhere", 1);
+    make_link("../../elsewhere", "all/org/b");
+    expect_contains(expect_exit(packtool("verify", "all", "--strict"), 0)->out,
+                    "org/b: is a link, and was not followed");
+    make_link("/absent/disk", "all/c");
+    expect_contains(expect_exit(packtool("verify", "all", "--strict"), 1)->err, "c: is a link to nothing");
+
+    write_llama_gguf("two/a.gguf", 1);
+    write_llama_gguf("two/b.gguf", 2);
+    add_snapshot(ENTRY, COMMIT, "two");
+    write_text(ENTRY "/blobs/abc.incomplete", "GG");
+    expect_contains(expect_exit(packtool("verify", "hub"), 0)->out,
+                    "abc.incomplete: is an unfinished download");
+}
+
+RUN(CASE(an_older_snapshots_other_weights_are_checked),
+    CASE(an_ollama_models_projector_and_manifest_are_checked),
+    CASE(an_archive_in_the_folder_is_checked_as_it_is_alone),
+    CASE(select_goes_by_the_names_of_weight_files_too), CASE(weights_without_a_config_own_no_neighbour),
+    CASE(the_stores_in_a_homes_hidden_folders_are_checked),
+    CASE(what_a_link_or_an_unfinished_blob_may_hide_is_named), CASE(one_good_pack_hides_no_other),
+    CASE(an_adapter_among_lone_files_is_named), CASE(every_pack_is_checked_and_nothing_is_written),
     CASE(a_hub_cache_gets_one_table_and_the_commands_that_mend_it),
     CASE(a_cached_config_without_weights_is_no_damage), CASE(each_model_of_an_ollama_store),
     CASE(damage_outranks_a_format_that_is_not_read), CASE(a_models_own_folder_is_one_pack))
