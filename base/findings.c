@@ -7,6 +7,8 @@
 #include <string.h>
 #include <strings.h>
 
+#include "base/text.h"
+
 #define CODE_ROW(constant, name, kind, status, advice) {name, PT_KIND_##kind, PT_STATUS_##status, advice},
 static const struct pt_code_info codes[PT_CODE_COUNT] = {PT_FINDING_CODES(CODE_ROW)};
 
@@ -243,12 +245,14 @@ void pt_report_again(struct pt_findings *findings, const struct pt_finding *find
         text, finding->severity == PT_SEVERITY_ERROR);
 }
 
-static const char *advice_for(int error)
+static const char *advice_for(int error, const char *action)
 {
     switch (error) {
     case ENOENT:
     case ENOTDIR:
-        return "Check the path. An output's folder must exist already.";
+        return pt_after_prefix(action, "open") || pt_after_prefix(action, "read")
+                   ? "Check the path."
+                   : "Check the path. An output's folder must exist already.";
     case EACCES:
     case EPERM:
     case EROFS:
@@ -269,7 +273,7 @@ void pt_report_errno(struct pt_findings *findings, const char *file, const char 
         pt_report_no_memory(findings);
         return;
     }
-    const char *advice = advice_for(errno);
+    const char *advice = advice_for(errno, action);
     char space[128];
     const char *reason = strerror_r(errno, space, sizeof space);
     pt_report_advised(findings, PT_IO_ERROR, advice, file, NULL, "cannot %s: %s", action, reason);

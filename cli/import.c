@@ -22,7 +22,7 @@ const struct pt_command pt_import_command = {
     .output = "OUT.pack",
     .option_groups =
         PT_OPTIONS_OUTPUT | PT_OPTIONS_PROOF | PT_OPTIONS_ORIGIN | PT_OPTIONS_FILES | PT_OPTIONS_RULES,
-    .summary = "prove it and write the container",
+    .summary = "check it, and keep it as one checksummed file",
     .description = "Runs every proof of verify and writes the container, in one pass. The container\n"
                    "is a safetensors file with canonical names; it appears whole or not at all.\n",
     .examples = "  packtool import SmolLM2-135M-Instruct/ -o smol.pack\n"

@@ -131,16 +131,22 @@ static bool read_split_size(struct pt_options *options, const char *value)
     return options->split_size > 0;
 }
 
+/* A small number has lost its unit. */
+static bool read_bytes(const char *value, uint64_t *bytes)
+{
+    return pt_parse_count(value, 1000, UINT64_C(1) << 53, bytes);
+}
+
 static bool read_size(struct pt_options *options, const char *value)
 {
     options->size = parse_size(value);
-    return options->size > 0 || pt_parse_count(value, 1, UINT64_C(1) << 53, &options->size);
+    return options->size > 0 || read_bytes(value, &options->size);
 }
 
 static bool read_fit(struct pt_options *options, const char *value)
 {
     options->fit = parse_size(value);
-    return options->fit > 0 || pt_parse_count(value, 1, UINT64_C(1) << 53, &options->fit);
+    return options->fit > 0 || read_bytes(value, &options->fit);
 }
 
 /* Contexts are named in powers of 1024: 32k is 32,768 tokens. */
@@ -233,7 +239,7 @@ static const struct pt_value_kind
     reference_kind = {.read = read_reference},
     device_kind = {.wanted = "a whole number from 0 up", .most = INT32_MAX},
     context_kind = {read_context, .wanted = "a whole number from 1 to 4294967295, or one such as 32k or 1M"},
-    fit_kind = {read_fit, .wanted = "a number of bytes, or one such as 8G or 24GiB"},
+    fit_kind = {read_fit, .wanted = "a size such as 8G or 24GiB, or bytes from 1000 up"},
     to_kind = {.read = read_to},
     pooling_kind = {.read = read_pooling},
     type_kind = {read_type, "auto, f32, f16, bf16, q8_0 or a recipe such as q4_k_m",
@@ -245,7 +251,7 @@ static const struct pt_value_kind
                                "Repeat the option for more, up to 256 times."},
     set_kind = {read_set, .wanted = "KEY=VALUE, up to 256 times"},
     unset_kind = {read_unset, .wanted = "a key with no value, up to 256 times"},
-    size_kind = {read_size, .wanted = "a number of bytes, or one with K, M, G or T after it"},
+    size_kind = {read_size, .wanted = "a size such as 7G or 500M, or bytes from 1000 up"},
     bits_kind = {read_bits, .wanted = "a number from 1 to 32, such as 4.5"},
     split_size_kind = {read_split_size, .wanted = "a number with K, M, G or T after it"},
     tolerance_kind = {read_tolerance, .wanted = "a number from 0 up"},

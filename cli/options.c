@@ -130,12 +130,16 @@ static void check_against_command(struct parser *parser)
     if (parser->word_count - 1 < wanted)
         pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s needs %s", command->name, command->operands);
     else if (parser->word_count - 1 > wanted)
-        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s takes only %s, so \"%s\" is one too many%s",
-                  command->name, command->operands, parser->words[wanted + 1],
-                  command->output && !options->output ? "; name the output with -o" : "");
+        pt_report_advised(parser->findings, PT_USAGE,
+                          command->run_several ? "To check several packs, name the folder that holds them."
+                                               : pt_advise_on_extra_word(parser->words[wanted + 1]),
+                          NULL, NULL, "%s takes only %s, so \"%s\" is one too many%s", command->name,
+                          command->operands, parser->words[wanted + 1],
+                          command->output && !options->output ? "; name the output with -o" : "");
     else if (command->output && !command->output_optional && !options->output && !options->dry_run &&
              pt_findings_ok(parser->findings))
-        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s needs -o %s", command->name, command->output);
+        pt_report(parser->findings, PT_USAGE, NULL, NULL, "%s needs -o %s%s", command->name, command->output,
+                  command == &pt_export_command ? ", such as -o model.gguf" : "");
     else if (options->output && pt_equal(options->output, "-"))
         pt_report(parser->findings, PT_USAGE, NULL, NULL,
                   "-o needs a path: packtool does not write to a pipe");

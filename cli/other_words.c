@@ -3,6 +3,9 @@
 #include <strings.h>
 
 #include "base/text.h"
+#include "formats/model/recipes.h"
+
+#define TYPE_ADVICE "A type goes after --type, as in `packtool export PACK --type q4_k_m -o OUT.gguf`."
 
 struct pointer {
     const char *words; /* separated by spaces */
@@ -87,6 +90,11 @@ const char *pt_advise_on_command(const char *word)
                                           : "Put a command before the pack, as in `packtool measure PACK`.";
 }
 
+const char *pt_advise_on_extra_word(const char *word)
+{
+    return pt_recipe_named(word) ? TYPE_ADVICE : NULL;
+}
+
 const char *pt_advise_on_option(const char *argument)
 {
     return look_up(options, argument);
@@ -94,7 +102,7 @@ const char *pt_advise_on_option(const char *argument)
 
 const char *pt_advise_on_value(const char *option, const char *value)
 {
-    return pt_equal(option, "--type") ? look_up(types, value)
-           : pt_equal(option, "--to") ? look_up(formats, value)
-                                      : NULL;
+    if (pt_equal(option, "--to"))
+        return pt_recipe_named(value) ? TYPE_ADVICE : look_up(formats, value);
+    return pt_equal(option, "--type") ? look_up(types, value) : NULL;
 }

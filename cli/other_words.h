@@ -6,6 +6,8 @@
 
 const char *pt_advise_on_command(const char *word);
 /* A value after "=" does not count. */
+/* For a word after the last operand. */
+const char *pt_advise_on_extra_word(const char *word);
 const char *pt_advise_on_option(const char *argument);
 /* For a value that the option has refused. */
 const char *pt_advise_on_value(const char *option, const char *value);

@@ -79,8 +79,8 @@ static void print_answer(const struct pt_outcome *outcome)
     for (size_t i = 0; i < repair->files.count; i++)
         intact += repair->files.items[i].scan.matches && !repair->files.items[i].treatment;
     struct pt_text text = {.findings = outcome->findings};
-    pt_text_format(&text, "%s: %zu of %zu file%s matched %s", outcome->options->operands[0], intact,
-                   repair->files.count, pt_plural(repair->files.count), repair->comparison->title);
+    pt_text_format(&text, "%s: %zu of %zu file%s matched %s at the start", outcome->options->operands[0],
+                   intact, repair->files.count, pt_plural(repair->files.count), repair->comparison->title);
     pt_print_labelled("pack", &text);
     print_files(repair, &text);
     if (count_treated(repair, PT_TREATMENT_PLANNED))
@@ -180,7 +180,7 @@ static void advise(const struct pt_outcome *outcome, const struct pt_repair *rep
     for (struct pt_finding *finding = outcome->findings->first; finding; finding = finding->next) {
         if (!finding->advice && pt_code_info(finding->code)->status == PT_STATUS_DAMAGED)
             finding->advice = advice;
-        else if (finding->code == PT_EDITED_FILE && is_foreign)
+        else if (is_foreign && (finding->code == PT_EDITED_FILE || finding->code == PT_MISSING_FILE))
             finding->advice = "No file here is that repository's, so check its name and revision.";
         else if (finding->code == PT_NO_SPACE)
             finding->advice =

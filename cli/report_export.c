@@ -3,6 +3,7 @@
 #include "cli/report.h"
 #include "cli/report_quantising.h"
 #include "cli/terminal.h"
+#include "formats/files/companions.h"
 #include "formats/model/edits.h"
 #include "pipeline/diff/diff.h"
 
@@ -83,14 +84,15 @@ static bool is_first_of_its_reason(const struct pt_plan *plan, const struct pt_o
 /* Settings that change nothing are left to --json: every config has them. */
 static void print_omissions(const struct pt_plan *plan)
 {
-    const struct pt_omission *end = plan->omissions.items + plan->omissions.count;
     struct pt_text text = {.findings = plan->pack->findings};
-    for (const struct pt_omission *first = plan->omissions.items; first < end; first++) {
+    for (size_t i = 0; i < plan->omissions.count; i++) {
+        const struct pt_omission *first = &plan->omissions.items[i];
         if ((first->kind == PT_OMITTED_SETTING && !first->reason->loss) ||
             !is_first_of_its_reason(plan, first))
             continue;
         size_t count = 0;
-        for (const struct pt_omission *each = first; each < end; each++) {
+        for (const struct pt_omission *each = first; each < plan->omissions.items + plan->omissions.count;
+             each++) {
             if (each->reason == first->reason && pt_is_worth_listing(each->name) && count++ < NAMED_TENSORS)
                 pt_text_format(&text, "%s%s", count > 1 ? ", " : "", each->name);
         }
@@ -152,8 +154,12 @@ static void describe_output(const struct pt_plan *plan, struct pt_text *text)
     if (plan->next || plan->previous || !plan->is_written)
         pt_text_format(text, ", %s", pt_short_bytes(pt_plan_bytes(plan)).text);
     if (pt_may_quantise(options))
-        pt_text_format(text, ", %.2f bits a weight", pt_model_bits_per_weight(plan));
-    pt_text_add(text, plan->has_tokenizer ? ", with the tokenizer" : ", with no tokenizer");
+        pt_text_format(text, ", %.2f bits a weight in all", pt_model_bits_per_weight(plan));
+    if (options->writer->extension && pt_is_adapter_pack(plan->pack))
+        pt_text_add(text, "; the adapter alone, for llama.cpp's --lora");
+    else
+        pt_text_add(text, plan->has_tokenizer ? ", with the tokenizer" : ", with no tokenizer");
+    pt_text_add(text, plan->lacks_chat_template ? " and no chat template" : "");
 }
 
 /* The encoders of blocks sum their errors, and those of floats note only the largest. */
@@ -162,8 +168,8 @@ static void describe_values(const struct pt_plan *plan, struct pt_text *text)
     struct pt_encoding_error error = {0};
     uint64_t changed = 0;
     bool is_requantised = false;
-    for (const struct pt_target *target = plan->targets.items;
-         target < plan->targets.items + plan->targets.count; target++) {
+    for (size_t i = 0; i < plan->targets.count; i++) {
+        const struct pt_target *target = &plan->targets.items[i];
         changed += target->fidelity == PT_ROUNDED;
         is_requantised |= target->is_requantised && target->fidelity == PT_ROUNDED;
         pt_add_errors(&error, &target->error);
@@ -175,7 +181,7 @@ static void describe_values(const struct pt_plan *plan, struct pt_text *text)
     pt_text_format(text, "%s of %s tensors were rounded, ", pt_grouped(changed).text,
                    pt_grouped(plan->targets.count).text);
     if (error.plain.error > 0)
-        pt_text_format(text, "by %.2g%% of their size", 100 * pt_relative_error(error.plain));
+        pt_text_format(text, "with a relative error of %.2g%%", 100 * pt_relative_error(error.plain));
     else
         pt_text_format(text, "no value by more than %.2g", (double)error.largest);
     if (is_requantised)

@@ -144,7 +144,7 @@ void pt_print_findings(const struct pt_findings *findings, enum pt_severity seve
                        struct pt_findings *faults)
 {
     static const size_t most_groups[] = {
-        [PT_SEVERITY_ERROR] = 200, [PT_SEVERITY_WARNING] = 12, [PT_SEVERITY_NOTE] = 4};
+        [PT_SEVERITY_ERROR] = 12, [PT_SEVERITY_WARNING] = 12, [PT_SEVERITY_NOTE] = 4};
     struct pt_arena arena = {.findings = faults};
     struct pt_text scratch = {.findings = faults};
     PT_LIST(struct keyed) keyed = {0};

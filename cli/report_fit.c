@@ -1,5 +1,7 @@
 #include "cli/report_fit.h"
 
+#include <inttypes.h>
+
 #include "cli/terminal.h"
 #include "formats/gguf/gguf.h"
 #include "pipeline/open/model_name.h"
@@ -84,7 +86,8 @@ static void print_obstacle(const struct pt_fit *fit, struct pt_text *text)
     if (weights)
         pt_text_add(text, pt_short_bytes(weights).text);
     pt_print_labelled("weights", text);
-    pt_text_format(text, "%s%s.%s%s", weights ? "" : "an export to GGUF would be refused: ", fit->obstacle,
+    pt_text_format(text, "%s%s.%s%s",
+                   weights || !fit->is_refused ? "" : "an export to GGUF would be refused: ", fit->obstacle,
                    fit->advice ? " " : "", fit->advice ? fit->advice : "");
     pt_print_labelled("not counted", text);
 }
@@ -125,15 +128,22 @@ static void print_choices(const struct pt_fit *fit)
     printf("\n");
 }
 
+static uint64_t advised_context(const struct pt_fit *fit, const struct pt_fit_choice *advised)
+{
+    return advised->fits ? fit->context
+                         : PT_MIN(advised->longest_context, fit->own_context ? fit->own_context : UINT64_MAX);
+}
+
 static void print_advice(const struct pt_fit_report *report, struct pt_text *text)
 {
     const struct pt_fit_choice *advised = report->advised;
+    uint64_t context = advised ? advised_context(&report->fit, advised) : 0;
     if (!advised) {
-        pt_text_add(text, "None of these fits, with any context.");
+        pt_text_add(text, "None of these fits with a context that is of use.");
     } else if (!advised->fits) {
-        pt_text_format(text, "None fits with that context. The longest that fits is %s token%s, %s%s.",
-                       pt_grouped(advised->longest_context).text, pt_plural(advised->longest_context),
-                       advised->recipe ? "with " : "as it is", advised->recipe ? advised->recipe->name : "");
+        pt_text_format(text, "None fits with that context. It fits with %s token%s, %s%s.",
+                       pt_grouped(context).text, pt_plural(context), advised->recipe ? "as " : "as it is",
+                       advised->recipe ? advised->recipe->name : "");
     } else if (advised->recipe) {
         pt_text_format(text, "The best that fits is %s.", advised->recipe->name);
     } else {
@@ -142,6 +152,8 @@ static void print_advice(const struct pt_fit_report *report, struct pt_text *tex
     if (advised && advised->requantises)
         pt_text_add(text, " The weights are already quantised, and lose more when that is done again; start "
                           "from the original model if you can.");
+    if (advised)
+        pt_text_format(text, " Give llama.cpp -c %" PRIu64 ".", context);
     if (report->command.size)
         pt_text_format(text, " Run `%s`.", report->command.data);
     pt_print_wrapped(stdout, pt_text_string(text), 0, 0);

@@ -94,7 +94,8 @@ void pt_print_model(const struct pt_model *model, uint64_t context)
         char label[40];
         snprintf(label, sizeof label, "%" PRIu64 " layer%s", kinds.layers[kind],
                  pt_plural(kinds.layers[kind]));
-        pt_text_format(&text, "%s: ", pt_attention_name(kinds.items[kind].attention));
+        pt_text_format(&text, "%s%s: ", pt_attention_name(kinds.items[kind].attention),
+                       kinds.items[kind].attention < PT_ATTENTION_RECURRENT ? " attention" : "");
         describe_layer(&kinds.items[kind], &text);
         pt_print_labelled(label, &text);
     }

@@ -3,20 +3,18 @@
 #include "cli/terminal.h"
 #include "pipeline/open/open_pack.h"
 
-enum { SURVEY_COLUMNS = 39 }; /* beside a pack's name */
-
+/* The name comes last, so that a long one pushes no other column aside. */
 static void print_survey(const struct pt_survey *survey)
 {
-    size_t width = 0;
-    for (size_t i = 0; i < survey->count; i++)
-        width = PT_MAX(width, strlen(survey->packs[i].select));
-    for (size_t i = 0; i < survey->count; i++) {
-        const struct pt_surveyed *pack = &survey->packs[i];
-        printf("  ");
-        pt_print_name(stdout, pack->select, width, SURVEY_COLUMNS);
-        printf("  %9s  %-11s  %s%s%s\n", pt_short_bytes(pack->bytes).text, pack->format ? pack->format : "",
-               pt_style(stdout, pack->status ? PT_STYLE_BAD : PT_STYLE_GOOD), pt_status_name(pack->status),
-               pt_style(stdout, PT_STYLE_PLAIN));
+    enum { NAME_AT = 39 };
+    for (const struct pt_surveyed *pack = survey->packs; pack < survey->packs + survey->count; pack++) {
+        printf("  %s%-11s%s  %9s  %-11s", pt_style(stdout, pack->status ? PT_STYLE_BAD : PT_STYLE_GOOD),
+               pt_status_name(pack->status), pt_style(stdout, PT_STYLE_PLAIN),
+               pt_short_bytes(pack->bytes).text, pack->format ? pack->format : "");
+        bool fits = NAME_AT + strlen(pack->select) <= pt_line_width(stdout);
+        fputs(fits ? "  " : "\n    ", stdout);
+        pt_print_name(stdout, pack->select, strlen(pack->select), strlen("    "));
+        printf("\n");
     }
 }
 

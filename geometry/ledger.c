@@ -106,8 +106,8 @@ bool pt_fact_settle(const struct pt_fact *fact, enum pt_code code, const char *f
         pt_value_describe(witness->value, &answers);
         pt_text_format(&answers, " from %s", witness->name);
     }
-    pt_report_advised(findings, code, advice, file, NULL, "the witnesses of %s disagree: %s", fact->name,
-                      pt_text_string(&answers));
+    pt_report_advised(findings, code, advice, file, NULL, "the pack disagrees with itself on %s: %s",
+                      fact->name, pt_text_string(&answers));
     pt_text_free(&answers);
     return false;
 }

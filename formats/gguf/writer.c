@@ -85,7 +85,7 @@ static bool refuse_family(const struct pt_pack *pack)
     if (!pack->family)
         return pt_fail_advised(pack->findings, PT_NOT_EXPORTABLE,
                                "Give the folder that holds its config.json.", NULL, NULL,
-                               "the pack names no family, which GGUF needs");
+                               "the pack has no config.json, and so names no family, which GGUF needs");
     if (pt_converts(pack->rules) && pack->container && !pack->rules_waived)
         return pt_fail_advised(
             pack->findings, PT_NOT_EXPORTABLE, "Restore the container, and export that folder.", NULL, NULL,
@@ -195,6 +195,8 @@ static bool make_plan(struct pt_plan *plan)
     if (ok)
         pt_account_for_files(plan, becomes_keys);
     plan->has_tokenizer = pt_gguf_has(&keys, PT_TOKENS_KEY);
+    plan->lacks_chat_template =
+        plan->has_tokenizer && !from_gguf && !plan->modules.pooling && !pt_gguf_has(&keys, PT_TEMPLATE_KEY);
     ok = ok && pt_findings_ok(pack->findings) && !keys.bytes.failed &&
          (!is_whole || pt_plan_gguf_projector(plan, &keys)) && pt_want_types(plan, &keys);
     if (ok)

@@ -65,8 +65,8 @@ static double widest_product(const struct pt_plan *plan)
     const struct pt_model *model = &plan->weights.model;
     double chosen = (double)PT_MAX(pt_model_value(model, "num_experts_per_tok"), (uint64_t)1);
     double widest = 0;
-    for (const struct pt_target *target = plan->targets.items;
-         target < plan->targets.items + plan->targets.count; target++) {
+    for (size_t at = 0; at < plan->targets.count; at++) {
+        const struct pt_target *target = &plan->targets.items[at];
         if (!pt_after_prefix(target->name, "blk.") || !is_loaded(plan, target) || target->shape.rank < 2 ||
             target->elements == 0 || pt_type_info(target->type)->type_class == PT_CLASS_INTEGER)
             continue;

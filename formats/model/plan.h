@@ -171,7 +171,8 @@ struct pt_plan {
     bool is_encoder;
     bool has_estimates;
     bool has_tokenizer;
-    bool keeps_quantisation; /* its settings, whose method we do not know and whose weights are plain */
+    bool lacks_chat_template; /* though it has a tokenizer, and writes text */
+    bool keeps_quantisation;  /* its settings, whose method we do not know and whose weights are plain */
     bool complete;
     bool may_guess;     /* types, so that the weights are read only once */
     bool guessed_wrong; /* so it must be planned again */

@@ -242,8 +242,12 @@ static void report_failure(const struct pt_pair *pair, size_t count, double tole
     bool is_open = pair->likeness == PT_NOT_COMPARED && pt_findings_ok(findings);
     bool is_measured = pair->likeness == PT_VALUES_DIFFER && isfinite(pair->relative_rms) &&
                        pair->sums.differing && !pair->sums.unmeasured;
-    const char *advice =
-        is_open || is_measured ? NULL : "No --tolerance allows this. Check that both packs are of one model.";
+    const char *advice = is_open ? NULL
+                         : !is_measured
+                             ? "No --tolerance allows this. Check that both packs are of one model."
+                         : pair->relative_rms >= 1
+                             ? "No rounding gives so much. Check that both packs are whole, and of one model."
+                             : NULL;
     pt_report_advised(findings, is_open ? PT_UNDECODABLE : PT_DIFFERENT, advice, NULL, pair->name, "%s",
                       pt_text_string(&text));
     pt_text_free(&text);

@@ -228,7 +228,8 @@ static void conclude(const struct pt_plan *plan, struct pt_target *target)
             findings, PT_WOULD_ROUND,
             pt_is_chunk_group(target->type)
                 ? "Check the source with `packtool verify`."
-                : "A block's scale is an f16. Keep this tensor in float, with --tensor-type NAME=bf16.",
+                : "Check the source with `packtool verify`. If it is sound, keep this tensor in float, with "
+                  "--tensor-type NAME=bf16.",
             NULL, target->name, "has a value that is too large for %s, or is not finite", type->name);
     else if (isinf(largest))
         pt_report(findings, PT_WOULD_ROUND, NULL, target->name, "has a value that is too large for %s",

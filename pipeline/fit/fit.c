@@ -1,5 +1,6 @@
 #include "pipeline/fit/fit.h"
 
+#include "formats/files/companions.h"
 #include "geometry/parameters.h"
 #include "pipeline/export/export.h"
 
@@ -61,6 +62,7 @@ static const struct pt_finding *refusal_on_opening(const struct pt_findings *fin
 static void take_obstacle(struct pt_fit *fit, const struct pt_finding *finding)
 {
     const char *advice = finding ? pt_finding_advice(finding) : NULL;
+    fit->is_refused = true;
     fit->obstacle = pt_arena_format(&fit->arena, "%s", finding ? finding->message : "it cannot be planned");
     if (finding && finding->severity != PT_SEVERITY_NOTE && pt_code_can_be_allowed(finding->code))
         fit->advice = pt_arena_format(&fit->arena, "With --allow %s it is counted all the same.",
@@ -136,6 +138,11 @@ bool pt_find_fit(struct pt_fit *fit, const struct pt_pack *pack, const struct pt
                            .context = request.context ? request.context : PT_USUAL_CONTEXT,
                            .needs_export = pack->reader != request.writer->format,
                            .arena.findings = pack->findings};
+    if (pt_is_adapter_pack(pack)) {
+        fit->obstacle = "the pack is an adapter";
+        fit->advice = "Measure its base, which is as large as the merged model.";
+        return true;
+    }
     const struct pt_finding *refusal = fit->needs_export ? refusal_on_opening(pack->findings) : NULL;
     if (refusal) {
         take_obstacle(fit, refusal);
@@ -177,10 +184,16 @@ const struct pt_fit_choice *pt_best_choice(const struct pt_fit *fit)
 
 const struct pt_fit_choice *pt_roomiest_choice(const struct pt_fit *fit)
 {
-    const struct pt_fit_choice *roomiest = NULL;
+    enum { LEAST_USEFUL_CONTEXT = 512 };
+    uint64_t most = fit->own_context ? fit->own_context : UINT64_MAX;
+    uint64_t longest = 0;
+    for (size_t i = 0; i < fit->choice_count; i++)
+        longest = PT_MAX(longest, PT_MIN(fit->choices[i].longest_context, most));
+    /* A quarter less context is a fair price for a better type. */
+    uint64_t least = PT_MAX(longest - longest / 4, PT_MIN(most, (uint64_t)LEAST_USEFUL_CONTEXT));
     for (size_t i = 0; i < fit->choice_count; i++) {
-        if (fit->choices[i].longest_context > (roomiest ? roomiest->longest_context : 0))
-            roomiest = &fit->choices[i];
+        if (fit->choices[i].longest_context >= least)
+            return &fit->choices[i];
     }
-    return roomiest;
+    return NULL;
 }

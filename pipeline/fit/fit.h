@@ -34,6 +34,7 @@ struct pt_fit {
      */
     struct pt_fit_choice choices[1 + PT_USUAL_RECIPE_COUNT];
     size_t choice_count;
+    bool is_refused; /* the obstacle is one that an export would meet */
     struct pt_arena arena;
 };
 
@@ -47,7 +48,7 @@ void pt_fit_free(struct pt_fit *fit);
 bool pt_fit_is_known(const struct pt_fit *fit);
 /* The best that fits, or NULL. */
 const struct pt_fit_choice *pt_best_choice(const struct pt_fit *fit);
-/* The best of those that fit the longest context, or NULL if none fits any. */
+/* The best of those that fit nearly the longest context, or NULL if none fits one that is of use. */
 const struct pt_fit_choice *pt_roomiest_choice(const struct pt_fit *fit);
 
 #endif

@@ -124,7 +124,9 @@ TEST(a_bad_run_starts_with_the_fault_and_a_command_that_can_be_pasted)
 
 TEST(no_download_is_advised_that_could_not_help)
 {
+    expect_contains(shown(4, "verify", "p"), "-> Check the path.\n");
     write_llama("p", 1);
+    expect_contains(shown(4, "import", "p", "-o", "no/p.pack"), "An output's folder must exist");
     write_text("p/generation_config.json", "{\"cut");
     const char *const export[] = {"export", "p", "--to=safetensors", "-o", "out", NULL};
     expect_contains(expect_exit(finish_packtool(start_packtool(export, NULL)), 1)->err,
@@ -162,6 +164,12 @@ TEST(the_words_of_other_tools_are_pointed_to_ours)
         {{"export", "p", "--lora", "l", "-o", "a.gguf"}, "Here that is --adapter"},
         {{"measure", "p", "-c", "4096"}, "Here that is --context"},
         {{"export", "p", "--type", "q4nx", "-o", "a"}, "give it to --to"},
+        {{"export", "p", "q4_k_m", "-o", "a.gguf"}, "A type goes after --type"},
+        {{"export", "p", "--to", "q4_k_m", "-o", "a.gguf"}, "A type goes after --type"},
+        {{"export", "p", "--type", "q4_k_m"}, "such as -o model.gguf"},
+        {{"export", "p", "--size", "8", "-o", "a.gguf"}, "a size such as 7G"},
+        {{"measure", "p", "--fit", "8"}, "a size such as 8G"},
+        {{"verify", "p", "q"}, "name the folder that holds them"},
         {{"export", "p", "--to", "hf", "-o", "a"}, "use --to safetensors"},
     };
     for (size_t i = 0; i < COUNT(rows); i++) {

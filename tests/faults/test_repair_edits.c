@@ -157,7 +157,9 @@ TEST(another_repository_is_not_taken_for_an_edit)
     begin("all differ");
     write_llama("own", 1);
     move_file("own/" WEIGHTS, "own/model.fp16.safetensors");
-    expect_contains(expect_exit(packtool("repair", "own", "--against", HUB), 1)->err, "check its name");
+    const char *said = expect_exit(packtool("repair", "own", "--against", HUB), 1)->err;
+    expect_contains(said, "check its name");
+    expect_lacks(said, "--force");
 }
 
 TEST(the_hubs_files_are_not_mixed_into_another_model)

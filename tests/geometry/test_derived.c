@@ -97,7 +97,7 @@ TEST(yarn_is_only_on_deepseek_v4_s_compressed_layers)
     /* 2 * (4*31*22 + 2*250*(22+10) + 7*22); and 4 * (2*8*4*(22+10) + 128*2*22). */
     expect_json(derived("p"), "cache", "{\"context\":1000,\"bytes\":{\"bf16\":37764},\"state_bytes\":30720}");
     expect_contains(expect_exit(packtool("measure", "p"), 0)->out,
-                    "2 layers    compressed: window 31, ratio 4, top 29, rope 7000, yarn x16\n");
+                    "2 layers    compressed attention: window 31, ratio 4, top 29, rope 7000, yarn x16\n");
 
     static const struct {
         const char *key;

@@ -63,6 +63,17 @@ TEST(the_chart_has_a_column_for_each_layer)
         "{\"stack\":\"net.layers\",\"layer\":2,\"worst\":\"net.layers.2.w1\",\"relative_rms\":0.125}");
 }
 
+TEST(no_tolerance_is_advised_for_more_than_rounding_gives)
+{
+    for (int is_huge = 0; is_huge < 2; is_huge++) {
+        struct model a = {0};
+        struct model b = {0};
+        add_layers(&a, &b, "net.layers", 2, is_huge ? 99 : 1);
+        write_both(&a, &b);
+        expect_contains(report(use_ascii)->err, is_huge ? "No rounding gives" : "allow it with --tolerance");
+    }
+}
+
 TEST(alike_packs_have_no_chart)
 {
     struct model a = {0};
@@ -99,5 +110,5 @@ TEST(everything_fits_80_columns_and_is_escaped)
     }
 }
 
-RUN(CASE(the_chart_has_a_column_for_each_layer), CASE(alike_packs_have_no_chart),
-    CASE(everything_fits_80_columns_and_is_escaped))
+RUN(CASE(no_tolerance_is_advised_for_more_than_rounding_gives), CASE(the_chart_has_a_column_for_each_layer),
+    CASE(alike_packs_have_no_chart), CASE(everything_fits_80_columns_and_is_escaped))

@@ -204,8 +204,7 @@ TEST(usage)
                    "misleading name");
     expect_refused(packtool("export", "absent", "--to=gguf", "-o", "m.safetensors", "--json"), 2, "usage",
                    "misleading name");
-    expect_json(expect_exit(to_folder("absent", NULL), 4), "findings.0.advice",
-                "Check the path. An output's folder must exist already.");
+    expect_json(expect_exit(to_folder("absent", NULL), 4), "findings.0.advice", "Check the path.");
     write_raw_safetensors("none.safetensors", "{}", 0);
     expect_refused(to_folder("none.safetensors", NULL), 3, "not-exportable", "holds no tensors");
 }

@@ -261,6 +261,32 @@ TEST(a_tokenizer_is_held_against_the_embedding)
     expect_refused_for_both("--tokenizer=large", 3, "wrong-tokenizer", "only 13 tokens");
 }
 
+TEST(a_packs_own_tokenizer_is_refused_only_if_two_signs_say_that_it_is_another_models)
+{
+    static const struct {
+        uint64_t rows;
+        const char *end;
+        int status;
+    } rows[] = {{1100, "2", 3}, {1100, "77", 3}, {1100, "3", 0}, {1000, "2", 0}};
+    for (size_t i = 0; i < COUNT(rows); i++) {
+        begin_row("%" PRIu64 " rows, end %s", rows[i].rows, rows[i].end);
+        write_checkpoint_of("pack", "llama", rows[i].rows);
+        edit_text("pack/config.json", "\"eos_token_id\": 3", text("\"eos_token_id\": %s", rows[i].end));
+        struct command *command = expect_exit(packtool("export", "pack", "-o", GGUF), rows[i].status);
+        check_contains(HERE, command->err, "error[wrong-tokenizer]: tokenizer.json: has only 5 tokens",
+                       rows[i].status != 0);
+    }
+}
+
+TEST(the_report_says_when_there_is_no_chat_template)
+{
+    write_checkpoint("pack");
+    expect_contains(packtool("export", "pack", "-o", "a.gguf")->out, "with the tokenizer\n");
+    write_tokenizer("pack", 1, "{'eos_token':'<end>'}");
+    expect_contains(packtool("export", "pack", "-o", "b.gguf")->out,
+                    "with the tokenizer and no chat template\n");
+}
+
 TEST(a_path_without_a_tokenizer_is_refused)
 {
     write_checkpoint("pack");
@@ -593,7 +619,9 @@ TEST(a_container_is_not_named_for_the_clone_that_it_lies_in)
     expect_text(member_of(command->json, "export.keys", "general.name"), "pirate-7b");
 }
 
-RUN(CASE(a_container_is_not_named_for_the_clone_that_it_lies_in), CASE(every_format_shows_its_metadata),
+RUN(CASE(a_packs_own_tokenizer_is_refused_only_if_two_signs_say_that_it_is_another_models),
+    CASE(the_report_says_when_there_is_no_chat_template),
+    CASE(a_container_is_not_named_for_the_clone_that_it_lies_in), CASE(every_format_shows_its_metadata),
     CASE(long_lists_are_folded_and_texts_are_safe_to_print), CASE(a_pack_with_errors_shows_what_can_be_read),
     CASE(a_template_reaches_both_targets_from_every_source), CASE(named_templates_stay),
     CASE(a_template_file_is_read_as_it_was_saved_or_refused), CASE(a_tokenizer_replaces_the_old_one_whole),

@@ -52,7 +52,7 @@ TEST(the_blocks_are_the_encoders_and_the_errors_are_theirs)
         packtool("export", "pack", "--type", "q4_k_m", PLAINLY, "--no-tokenizer", "-o", "text.gguf", "-v")
             ->out;
     expect_contains(report, "%         -        2  Q5_0     blk.*.attn_output.weight\n");
-    expect_contains(report, "16 of 21 tensors were rounded, by ");
+    expect_contains(report, "16 of 21 tensors were rounded, with a relative error of ");
     expect_lacks(report, "quantised already");
     expect_contains(
         packtool("export", "text.gguf", "--type", "q2_k", "--no-tokenizer", "-o", "again.gguf")->out,

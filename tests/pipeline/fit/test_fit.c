@@ -4,6 +4,7 @@
 #include "tests/geometry/inventories.h"
 #include "tests/pipeline/export/toy.h"
 #include "tests/support/hub.h"
+#include "tests/support/lora.h"
 
 #define PLENTY "1T"
 #define fit(pack, ...) expect_exit(packtool("measure", pack, "--json", "--fit", __VA_ARGS__), 0)
@@ -101,7 +102,7 @@ TEST(a_source_counts_as_its_export_in_each_type)
     expect_json(run, "findings", "[]");
     expect_sizes_of_exports(run);
     expect_contains(fit_text("pack", PLENTY),
-                    "It needs no --type. Run `packtool export pack -o pack.gguf`.\n");
+                    "It needs no --type. Give llama.cpp -c 8192. Run `packtool export pack -o pack.gguf`.\n");
 
     expect_clean(import("pack", "p.pack"));
     expect_text(json_text(fit("p.pack", PLENTY)->json, "fit.types"), json_text(run->json, "fit.types"));
@@ -136,11 +137,21 @@ TEST(where_nothing_fits_it_gives_the_longest_context)
     expect_json(run, "fit.best", "null");
     expect_count(count_in(choice(run, "q2_k"), "longest_context"), 3072);
     expect_json(fit("pack", memory, "--context", "3073"), "fit.best", "null");
-    expect_contains(fit_text("pack", memory), "The longest that fits is 3,072 tokens, with q2_k.");
-    expect_contains(json_text(run->json, "fit.command"), "--type q2_k");
+    /* The weights are small beside the cache, so a better type costs little context. */
+    const char *best = "q2_k";
+    for (const cJSON *type = json_at(run->json, "fit.types")->child; pt_equal(best, "q2_k") && type;
+         type = type->next)
+        best = count_in(type, "longest_context") >= 3072 / 4 * 3 ? json_text(type, "type") : best;
+    expect(!pt_equal(best, "q2_k") && !pt_equal(best, "auto"));
+    expect_contains(fit_text("pack", memory), text("as %s. Give llama.cpp -c %" PRIu64 ".", best,
+                                                   count_in(choice(run, best), "longest_context")));
+    expect_contains(json_text(run->json, "fit.command"), text("--type %s", best));
 
-    memory = spelt(count_in(choice(run, "q2_k"), "weights_bytes"));
-    expect_contains(fit_text("pack", memory), "None of these fits, with any context.");
+    expect_contains(fit_text("pack", spelt(total_of(fit("pack", PLENTY, "--context", "512"), "q2_k"))),
+                    "It fits with 512 tokens, as q2_k.");
+
+    memory = spelt(total_of(fit("pack", PLENTY, "--context", "256"), "q2_k"));
+    expect_contains(fit_text("pack", memory), "None of these fits with a context that is of use.");
     expect_json(fit("pack", memory), "fit.command", "null");
     expect_json(fit("pack", PLENTY), "fit.longest_context", spelt(OWN_CONTEXT));
 }
@@ -269,7 +280,7 @@ TEST(without_rules_only_a_gguf_files_weights_are_known)
 
     set_config(&model, "model_type", "\"unheard_of\"");
     write_model(&model);
-    expect_unknown(fit("pack", "1"), "no GGUF mapping for the family unheard_of");
+    expect_unknown(fit("pack", "1000"), "no GGUF mapping for the family unheard_of");
     expect_contains(fit_text("pack", PLENTY), "whether it fits in 1.0 TB is not known");
 }
 
@@ -420,8 +431,17 @@ TEST(from_the_hub_it_fetches_the_headers_and_at_most_a_sample)
     expect(fetched_by("--fit=" PLENTY) <= fetched_by(NULL) + design.mlp_width * design.width / 4);
 }
 
-RUN(CASE(a_source_counts_as_its_export_in_each_type), CASE(it_fits_up_to_the_last_byte),
-    CASE(where_nothing_fits_it_gives_the_longest_context),
+TEST(an_adapter_is_pointed_to_its_base)
+{
+    struct model model = runnable_model("llama");
+    struct lora lora = begin_lora(&model);
+    adapt(&lora, (struct lora_module){.name = "model.layers.0.self_attn.q_proj"});
+    write_lora("lora", &lora);
+    expect_contains(fit_text("lora", PLENTY), "the pack is an adapter. Measure its base");
+}
+
+RUN(CASE(an_adapter_is_pointed_to_its_base), CASE(a_source_counts_as_its_export_in_each_type),
+    CASE(it_fits_up_to_the_last_byte), CASE(where_nothing_fits_it_gives_the_longest_context),
     CASE(the_default_context_is_stated_and_no_longer_than_the_models), CASE(sizes_and_contexts_take_units),
     CASE(the_cache_is_padded_and_an_ignored_window_saves_nothing), CASE(each_kind_of_layer_has_its_cache),
     CASE(the_working_memory_has_masks_products_and_scores),
