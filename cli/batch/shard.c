@@ -2,6 +2,7 @@
 
 #include "base/bytes.h"
 #include "cli/batch/batch.h"
+#include "pipeline/open/hub_cache.h"
 
 static int compare_sizes(const void *left, const void *right)
 {
@@ -14,12 +15,12 @@ static int compare_sizes(const void *left, const void *right)
 static bool is_selected(struct pt_batch *batch, const struct pt_job *job)
 {
     const char *select = batch->options->select;
-    if (!select || strcasestr(job->name, select) || strcasestr(job->source, select))
+    if (!select || strcasestr(job->name, select) || pt_is_in_path(select, job->source))
         return true;
     const char *label = pt_only_verifies(batch) && job->select
                             ? pt_arena_format(&batch->arena, "%s/%s", job->source, job->select)
                             : NULL;
-    return label && strcasestr(label, select);
+    return label && pt_is_in_path(select, label);
 }
 
 /* Largest first, each to the shard that has least so far: no shard gets over 4/3 of the least possible. */

@@ -230,22 +230,26 @@ static void check_templates(const struct pt_tokenizer_reading *reading, const st
             "uses the eos_token; llama.cpp has one key for both");
 }
 
-/* Either sign alone may be the author's doing: a model may have rows for sounds, or a stale id. */
+/* Spare rows may be for sounds or pictures, so the id with which the model ends a text decides, where it has
+ * one. */
 static void check_is_the_models_own(const struct pt_tokenizer_reading *reading)
 {
     const struct pt_vocabulary *vocabulary = &reading->vocabulary;
+    uint64_t rows = reading->request.rows;
     int64_t end = reading->request.ids.eos;
     uint64_t tokens = 0;
     for (uint32_t id = 0; id < vocabulary->count; id++)
         tokens += vocabulary->tokens[id].text != NULL;
-    if (end < 0 || end >= vocabulary->count || !pt_leaves_rows_unused(tokens, reading->request.rows))
-        return;
-    const struct pt_token *token = &vocabulary->tokens[end];
-    if (!token->text || token->type != PT_TOKEN_CONTROL)
+    const struct pt_token *token = end >= 0 && end < vocabulary->count ? &vocabulary->tokens[end] : NULL;
+    bool is_short = pt_leaves_rows_unused(tokens, rows);
+    if (token && (!token->text || (is_short && token->type != PT_TOKEN_CONTROL)))
         pt_report(reading->findings, PT_WRONG_TOKENIZER, reading->file, NULL,
                   "has only %" PRIu64 " tokens for the embedding's %" PRIu64
                   " rows, and the config's eos_token_id %" PRId64 " is none of its special tokens",
-                  tokens, reading->request.rows, end);
+                  tokens, rows, end);
+    else if (!token && is_short && tokens < rows / 2)
+        pt_report(reading->findings, PT_WRONG_TOKENIZER, reading->file, NULL,
+                  "has only %" PRIu64 " tokens for the embedding's %" PRIu64 " rows", tokens, rows);
 }
 
 bool pt_tokenizer_to_gguf(const struct pt_pack *pack, struct pt_tokenizer_request request,

@@ -14,9 +14,8 @@ static const char *why_passed_over(const struct pt_choice *choice, bool is_stray
         return "is an unfinished download";
     if (is_stray)
         return PT_IS_STRAY "; name it to take it";
-    return strstr(choice->label, "snapshots/")
-               ? "is in an older snapshot, and is left out; name it to take it"
-               : "lies beside a model's own weights, and is left out; name it to take it";
+    return choice->is_older ? "is in an older snapshot, and is left out; name it to take it"
+                            : "lies beside a model's own weights, and is left out; name it to take it";
 }
 
 bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, bool with_outputs,

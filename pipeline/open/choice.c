@@ -11,6 +11,8 @@
 
 enum { MAX_DEPTH = 64, MAX_ENTRIES = 1000000 };
 
+static const char *const hidden_stores[] = {".cache/huggingface/hub", ".ollama/models", NULL};
+
 struct search {
     const struct pt_folder *root;
     const char *path;
@@ -51,35 +53,6 @@ static bool descend(struct search *search, struct place place, const char *name,
     return ok;
 }
 
-/* Whether the two have one path within their snapshots, which lie in `entry`. */
-static bool are_one_file(const struct pt_choice *a, const struct pt_choice *b, const char *entry)
-{
-    size_t skipped = strlen(entry) + strlen("snapshots/");
-    return pt_equal(a->file, b->file) &&
-           pt_equal(strchr(a->folder + skipped, '/'), strchr(b->folder + skipped, '/'));
-}
-
-/* A check of everything takes the weights of an older snapshot, unless the choices from `first` on have them.
- * Such a snapshot often has only some files, which is no fault. */
-/* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
-static bool add_older_weights(struct search *search, struct place entry, const char *snapshot, size_t first)
-{
-    pt_choices *choices = search->choices;
-    size_t newer = choices->count;
-    size_t passed = search->passed->count;
-    bool ok = descend(search, entry, snapshot, true);
-    search->passed->count = passed;
-    for (size_t at = newer; at < choices->count; at++) {
-        struct pt_choice *choice = &choices->items[at];
-        bool is_passed = choice->rank < PT_RANK_USUAL_PICKLE && choice->rank != PT_RANK_EXTRA;
-        for (size_t i = first; !is_passed && i < newer; i++)
-            is_passed = choices->items[i].offered && are_one_file(&choices->items[i], choice, entry.folder);
-        choice->is_secondary |= is_passed;
-        choice->offered &= !is_passed;
-    }
-    return ok;
-}
-
 /* The snapshot of the main branch, or the only one, stands for the entry. */
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
 static bool search_hub_entry(struct search *search, const struct pt_folder *entry, struct place place)
@@ -88,22 +61,22 @@ static bool search_hub_entry(struct search *search, const struct pt_folder *entr
     struct pt_folder snapshots;
     bool ok = pt_folder_open_inner(&snapshots, entry, "snapshots", search->arena);
     size_t first = search->choices->count;
-    bool takes_older = search->with_outputs && current && !place.is_secondary;
-    if (takes_older)
-        ok = ok && descend(search, place, pt_arena_format(search->arena, "snapshots/%s", current), false);
     for (size_t i = 0; ok && i < snapshots.entries.count; i++) {
         const struct pt_entry *snapshot = &snapshots.entries.items[i];
         if (snapshot->kind != PT_ENTRY_FOLDER || snapshot->is_link)
             continue;
         bool is_current = current ? pt_equal(snapshot->name, current) : snapshots.entries.count == 1;
-        const char *name = pt_arena_format(search->arena, "snapshots/%s", snapshot->name);
         struct place inner = place;
         inner.is_secondary |= current && !is_current;
-        ok = takes_older ? is_current || add_older_weights(search, place, name, first)
-                         : descend(search, inner, name, !is_current);
+        size_t own = search->choices->count;
+        ok = descend(search, inner, pt_arena_format(search->arena, "snapshots/%s", snapshot->name),
+                     !is_current);
+        for (; own < search->choices->count; own++)
+            search->choices->items[own].is_older = inner.is_secondary && !place.is_secondary;
     }
     pt_folder_close(&snapshots);
-    return ok;
+    return ok && (!search->with_outputs ||
+                  pt_offer_older_weights(search->root, search->choices, first, search->arena));
 }
 
 static bool add_choice(const struct search *search, struct pt_choice choice)
@@ -141,11 +114,9 @@ static bool add_ollama_models(const struct search *search, const struct pt_folde
         const char *label = pt_arena_format(arena, "%s%s", place.label, model->name);
         if (!model->format) {
             ok = !search->passed ||
-                 pt_pass_over(search->passed, label,
-                              "has a manifest that cannot be read, so its model is unknown",
-                              search->with_outputs ? PT_PASSED_OVER : PT_LEFT_OUT, arena->findings);
-            if (ok && search->passed)
-                search->passed->items[search->passed->count - 1].may_be_another = true;
+                 pt_pass_over_another(search->passed, label,
+                                      "has a manifest that cannot be read; pull it again",
+                                      search->with_outputs ? PT_PASSED_OVER : PT_LEFT_OUT, arena->findings);
             continue;
         }
         size_t first = 0;
@@ -190,12 +161,20 @@ static bool note_incomplete(const struct search *search, const struct pt_folder 
 /* NOLINTNEXTLINE(misc-no-recursion): bounded by MAX_DEPTH */
 static bool search_hidden_stores(struct search *search, const struct pt_folder *folder, struct place place)
 {
-    static const char *const stores[] = {".cache/huggingface/hub", ".ollama/models"};
     bool ok = true;
-    for (size_t i = 0; ok && i < PT_COUNT(stores); i++)
-        ok = pt_folder_look(folder, stores[i]).kind != PT_ENTRY_FOLDER ||
-             descend(search, place, stores[i], true);
+    for (const char *const *store = hidden_stores; ok && *store; store++)
+        ok = pt_folder_look(folder, *store).kind == PT_ENTRY_FOLDER
+                 ? descend(search, place, *store, true)
+                 : pt_pass_over_lost_link(folder, place.folder, *store, search->passed, search->arena);
     return ok;
+}
+
+bool pt_has_hidden_store(const struct pt_folder *folder)
+{
+    const char *const *store = hidden_stores;
+    while (*store && pt_folder_look(folder, *store).kind != PT_ENTRY_FOLDER)
+        store++;
+    return *store != NULL;
 }
 
 /* Whether the folder is one model's, so that its subfolders hold other forms of the same. A repository of

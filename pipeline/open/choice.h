@@ -20,6 +20,7 @@ struct pt_choice {
     size_t alias_count;
     bool has_adapter, has_projector; /* among the layers of that tag */
     bool is_secondary;               /* in a subfolder of a model, or in an older snapshot */
+    bool is_older;                   /* in such a snapshot */
     bool best;                       /* nothing in its folder outranks it */
     bool offered;                    /* it is one of the packs of the folder that was searched */
     bool is_spare_archive;           /* an archive that is skipped because an unpacked pack exists */
@@ -52,6 +53,12 @@ bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, boo
  * where the usual search, by `has_one`, did not. Containers and archives in a model's own folder do not
  * count. */
 bool pt_holds_more(const struct pt_folder *folder, const char *path, bool has_one, struct pt_arena *arena);
+/* Of a cache entry's choices, from `first` on, offers the older ones that have a blob of their own, and drops
+ * the other older ones. */
+bool pt_offer_older_weights(const struct pt_folder *root, pt_choices *choices, size_t first,
+                            struct pt_arena *arena);
+/* Whether it is a home folder with a Hub cache or an Ollama store. */
+bool pt_has_hidden_store(const struct pt_folder *folder);
 size_t pt_count_offered(const pt_choices *choices);
 
 /* Leaves offered just the choices that fit `select` best. False, with the choices reported, if none fits. */

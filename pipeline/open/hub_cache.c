@@ -1,6 +1,8 @@
 #include "pipeline/open/hub_cache.h"
 
 #include <errno.h>
+#include <limits.h>
+#include <stdio.h>
 #include <sys/stat.h>
 
 #include "base/hub/name.h"
@@ -101,6 +103,18 @@ void pt_add_repository_path(struct pt_text *text, const char *path)
         pt_text_format(text, "%.*s/%s", (int)(joint - name), name, joint + strlen("--"));
     else
         pt_text_add(text, path);
+    if (joint && inner)
+        pt_text_format(text, " in %.*s", (int)(inner - path), path);
+}
+
+bool pt_is_in_path(const char *part, const char *path)
+{
+    char entry[NAME_MAX + 1];
+    const char *slash = strchr(part, '/');
+    return strcasestr(path, part) || (slash &&
+                                      snprintf(entry, sizeof entry, PT_HUB_ENTRY_PREFIX "%.*s--%s",
+                                               (int)(slash - part), part, slash + 1) < (int)sizeof entry &&
+                                      strcasestr(path, entry));
 }
 
 const char *pt_shorten_entry_path(const char *path, struct pt_arena *arena)

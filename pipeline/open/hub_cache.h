@@ -20,7 +20,9 @@ const char *pt_hub_commit(const struct pt_folder *entry, const char *ref, struct
 
 /* What follows "models--" in an entry's name. Any other name is returned whole. */
 const char *pt_hub_short_name(const char *name);
-/* Adds `path`, but one that leads through a cache entry starts with its ORG/NAME. */
+/* Whether `part` is in `path`, in upper or lower case. ORG/NAME is also in its entry's name. */
+bool pt_is_in_path(const char *part, const char *path);
+/* Adds `path`. One that leads through a cache entry is put as "ORG/NAME/REST in FOLDERS". */
 void pt_add_repository_path(struct pt_text *text, const char *path);
 /* ORG/NAME if pt_resolve_path() takes that to the entry at `path`; else `path`. */
 const char *pt_shorten_entry_path(const char *path, struct pt_arena *arena);

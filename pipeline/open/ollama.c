@@ -81,7 +81,8 @@ static bool add_model(const struct pt_folder *tags, const struct pt_entry *tag, 
                       pt_ollama_models *models, struct pt_arena *arena)
 {
     cJSON *manifest = pt_peek_at_json(tags, tag->name);
-    if (!manifest) {
+    if (!pt_json_member(manifest, "layers")) {
+        cJSON_Delete(manifest);
         const char *name = pt_arena_format(arena, "%s:%s", model, tag->name);
         return name && (*tag->name == '.' ||
                         PT_PUSH(models, arena->findings, (struct pt_ollama_model){.name = name}));

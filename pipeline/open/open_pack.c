@@ -363,7 +363,9 @@ static void read_folder(const struct opening *opening)
     const char *select = opening->options.select;
     pt_choices choices = {0};
     bool ok = pt_list_choices(opening->root, opening->given, select != NULL, &choices, &pack->arena);
-    if (ok && !select && opening->options.counts_all && !opening->root->repository &&
+    /* The usual search does not enter the stores of a home, where --select may match too. */
+    bool may_be_more = !select || choices.count == 0 || pt_has_hidden_store(opening->root);
+    if (ok && may_be_more && opening->options.counts_all && !opening->root->repository &&
         pt_holds_more(opening->root, opening->given, pt_count_offered(&choices) > 0, &pack->arena))
         ok = pt_fail(pack->findings, PT_SEVERAL_PACKS, opening->given, NULL, "holds several packs");
     if (ok && choices.count == 0)

@@ -41,24 +41,47 @@ bool pt_pass_over_archives(const struct pt_folder *folder, const char *prefix, p
     return ok;
 }
 
+bool pt_pass_over_another(pt_passed_over_list *list, const char *label, const char *why, enum pt_code code,
+                          struct pt_findings *findings)
+{
+    return label &&
+           PT_PUSH(list, findings, (struct pt_passed_over){label, why, code, .may_be_another = true});
+}
+
+bool pt_pass_over_lost_link(const struct pt_folder *folder, const char *prefix, const char *path,
+                            pt_passed_over_list *list, struct pt_arena *arena)
+{
+    for (size_t end = 0; end == 0 || path[end - 1];) {
+        end += strcspn(path + end, "/") + 1;
+        const char *start = pt_arena_format(arena, "%.*s", (int)end - 1, path);
+        if (!start)
+            return false;
+        struct pt_entry entry = pt_folder_look(folder, start);
+        if (entry.kind != PT_ENTRY_FOLDER)
+            return entry.kind != PT_ENTRY_ABSENT || !entry.is_link ||
+                   pt_pass_over_another(list, pt_arena_format(arena, "%s%s", prefix, start),
+                                        "is a link to nothing", PT_PASSED_OVER, arena->findings);
+    }
+    return true;
+}
+
 bool pt_pass_over_links(const struct pt_folder *folder, const char *prefix, bool follows,
                         pt_passed_over_list *list, struct pt_arena *arena)
 {
-    for (size_t i = 0; i < folder->entries.count; i++) {
+    bool ok = true;
+    for (size_t i = 0; ok && i < folder->entries.count; i++) {
         const struct pt_entry *entry = &folder->entries.items[i];
         /* One with the name of a weight file is a pack, and fails as that. */
-        bool is_lost = entry->kind == PT_ENTRY_ABSENT && !pt_format_by_file_name(entry->name);
-        if (!entry->is_link || *entry->name == '.' ||
-            !(is_lost || (entry->kind == PT_ENTRY_FOLDER && !follows)))
+        if (!entry->is_link || *entry->name == '.' || pt_format_by_file_name(entry->name))
             continue;
-        if (!pt_pass_over(list, pt_arena_format(arena, "%s%s", prefix, entry->name),
-                          is_lost ? "is a link to nothing"
-                                  : "is a link, and was not followed; name it to take it",
-                          is_lost ? PT_PASSED_OVER : PT_LEFT_OUT, arena->findings))
-            return false;
-        list->items[list->count - 1].may_be_another = true;
+        if (entry->kind == PT_ENTRY_ABSENT)
+            ok = pt_pass_over_lost_link(folder, prefix, entry->name, list, arena);
+        else if (entry->kind == PT_ENTRY_FOLDER && !follows)
+            ok = pt_pass_over_another(list, pt_arena_format(arena, "%s%s", prefix, entry->name),
+                                      "is a link, and was not followed; name it to take it", PT_LEFT_OUT,
+                                      arena->findings);
     }
-    return true;
+    return ok;
 }
 
 bool pt_pass_over_partial_blobs(const struct pt_folder *store, const char *prefix, pt_passed_over_list *list,

@@ -26,9 +26,15 @@ enum pt_code pt_judge_unfinished(const struct pt_folder *folder, const char *nam
 /* The label may be NULL, after a failed allocation. */
 bool pt_pass_over(pt_passed_over_list *list, const char *label, const char *why, enum pt_code code,
                   struct pt_findings *findings);
+/* The same, for what may be a model of its own. */
+bool pt_pass_over_another(pt_passed_over_list *list, const char *label, const char *why, enum pt_code code,
+                          struct pt_findings *findings);
 /* The folder's archives that are unfinished or of a kind that is not read. `prefix` starts their labels. */
 bool pt_pass_over_archives(const struct pt_folder *folder, const char *prefix, pt_passed_over_list *list,
                            struct pt_arena *arena);
+/* Whichever folder on the way to `path` is a link to nothing. */
+bool pt_pass_over_lost_link(const struct pt_folder *folder, const char *prefix, const char *path,
+                            pt_passed_over_list *list, struct pt_arena *arena);
 /* Its links to nothing, and unless `follows` those to folders. */
 bool pt_pass_over_links(const struct pt_folder *folder, const char *prefix, bool follows,
                         pt_passed_over_list *list, struct pt_arena *arena);

@@ -3,6 +3,7 @@
 
 #include "formats/files/companions.h"
 #include "pipeline/open/choice.h"
+#include "pipeline/open/hub_cache.h"
 
 /* So "f16" tells m-F16 from m-BF16. */
 static bool has_word(const char *label, const char *word)
@@ -26,7 +27,7 @@ static int fit(const struct pt_choice *choice, const char *select)
     if (rest && *select && choice->best && pt_equal(rest + (*rest == '/'), choice->file) &&
         (*rest == '/' || pt_ends_with(select, "/")))
         return 7; /* its folder */
-    if (!strcasestr(choice->label, select))
+    if (!pt_is_in_path(select, choice->label))
         return 0;
     if (choice->is_secondary)
         return 1;

@@ -4,6 +4,8 @@
 #include "tests/base/archive/builder.h"
 #include "tests/pipeline/open/downloads.h"
 
+#define OLDER "snapshots/" OLD_COMMIT "/"
+
 /* "a ok; b damaged" */
 static const char *verdicts(const struct command *command)
 {
@@ -52,6 +54,7 @@ TEST(a_hub_cache_gets_one_table_and_the_commands_that_mend_it)
     setenv("HF_HUB_CACHE", "hub", 1);
     expect_contains(packtool("verify", "hub")->err, "Run `packtool repair org/name`.");
     unsetenv("HF_HUB_CACHE");
+    expect_exit(packtool("verify", "hub", "--select=org/good"), 0);
     expect_contains(packtool("repair", "hub")->err, "is a cache of several repositories");
     expect_text(verified(0, "hub", "--no-origin"), "models--org--good ok; models--org--name ok");
 }
@@ -129,26 +132,43 @@ TEST(an_adapter_among_lone_files_is_named)
                     "note[left-out]: adapter_model.safetensors");
 }
 
-TEST(an_older_snapshots_other_weights_are_checked)
+TEST(an_older_snapshots_other_blobs_are_checked)
 {
     write_llama_gguf("old/m-Q8.gguf", 1);
     write_llama_gguf("old/m-F32.gguf", 3);
+    write_llama_gguf("old/renamed.gguf", 2);
     write_llama_gguf("new/m-F32.gguf", 2);
     add_snapshot(ENTRY, OLD_COMMIT, "old");
     add_snapshot(ENTRY, COMMIT, "new");
-    write_llama("config", 1);
-    remove_tree("config/" WEIGHTS);
-    copy_file("config/config.json", ENTRY "/snapshots/abc/config.json");
-    expect_contains(expect_exit(packtool("verify", ENTRY, "--strict"), 0)->out,
-                    "m-F32.gguf: is in an older snapshot");
-    flip_a_weight(ENTRY "/snapshots/" OLD_COMMIT "/m-Q8.gguf");
-    expect_text(verified(1, ENTRY), "m-F32.gguf ok; snapshots/" OLD_COMMIT "/m-Q8.gguf damaged");
+    expect_text(verified(0, ENTRY, "--strict"),
+                "m-F32.gguf ok; " OLDER "m-F32.gguf ok; " OLDER "m-Q8.gguf ok");
+    flip_a_weight(ENTRY "/" OLDER "m-F32.gguf");
+    expect_contains(verified(1, ENTRY), OLDER "m-F32.gguf damaged");
+    expect_contains(packtool("batch", "hub", "--dry-run")->out, "m-Q8.gguf: is in an older snapshot");
 
-    write_text(ENTRY "/refs/main", "abc");
-    remove_tree(SNAPSHOT);
-    remove_tree(ENTRY "/snapshots/" OLD_COMMIT "/m-F32.gguf");
-    write_text(ENTRY "/snapshots/abc/config.json", "{}");
-    expect_text(verified(1, ENTRY), "snapshots/" OLD_COMMIT "/m-Q8.gguf damaged");
+    remove_tree(SNAPSHOT "/m-F32.gguf");
+    remove_tree(ENTRY "/" OLDER "m-Q8.gguf");
+    remove_tree(ENTRY "/" OLDER "renamed.gguf");
+    expect_text(verified(1, ENTRY), OLDER "m-F32.gguf damaged");
+}
+
+TEST(an_older_snapshot_may_have_only_some_of_the_files)
+{
+    static const char *const lacking[] = {"model-00001-of-00002.safetensors",
+                                          "model-00002-of-00002.safetensors"};
+    write_llama("new", 2);
+    add_snapshot(ENTRY, OLD_COMMIT, "new");
+    add_snapshot(ENTRY, COMMIT, "new");
+    for (size_t i = 0; i < COUNT(lacking); i++) {
+        remove_tree(text(ENTRY "/" OLDER "%s", lacking[i]));
+        expect_json(expect_exit(packtool("verify", "hub", "--strict", "--json"), 0), "format", "safetensors");
+    }
+    remove_tree(ENTRY "/" OLDER);
+    write_llama("old", 3);
+    add_snapshot(ENTRY, OLD_COMMIT, "old");
+    write_text(ENTRY "/refs/main", COMMIT);
+    flip_a_weight(ENTRY "/" OLDER "model-00002-of-00003.safetensors");
+    expect_contains(verified(1, "hub"), OLD_COMMIT " damaged");
 }
 
 TEST(an_ollama_models_projector_and_manifest_are_checked)
@@ -226,6 +246,13 @@ TEST(the_stores_in_a_homes_hidden_folders_are_checked)
     write_llama_gguf("a.gguf", 1);
     add_to_ollama("home/.ollama/models", "library/tiny/1b", "a.gguf");
     expect_contains(verified(1, "home"), ".ollama/models ok");
+    write_llama("home/name", 1);
+    expect_contains(expect_exit(packtool("verify", "home", "--select=name"), 1)->out,
+                    "org/name in .cache/huggingface/hub: origin-mismatch");
+    expect_text(verified(1, "home", "--select=org/name"), ".cache/huggingface/" ENTRY " damaged");
+    remove_tree("home/.cache/huggingface");
+    make_link("/absent/disk", "home/.cache/huggingface");
+    expect_contains(packtool("verify", "home")->err, ".cache/huggingface: is a link to nothing");
 }
 
 TEST(what_a_link_or_an_unfinished_blob_may_hide_is_named)
@@ -246,7 +273,7 @@ TEST(what_a_link_or_an_unfinished_blob_may_hide_is_named)
                     "abc.incomplete: is an unfinished download");
 }
 
-RUN(CASE(an_older_snapshots_other_weights_are_checked),
+RUN(CASE(an_older_snapshots_other_blobs_are_checked), CASE(an_older_snapshot_may_have_only_some_of_the_files),
     CASE(an_ollama_models_projector_and_manifest_are_checked),
     CASE(an_archive_in_the_folder_is_checked_as_it_is_alone),
     CASE(select_goes_by_the_names_of_weight_files_too), CASE(weights_without_a_config_own_no_neighbour),

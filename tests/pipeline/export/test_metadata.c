@@ -261,13 +261,14 @@ TEST(a_tokenizer_is_held_against_the_embedding)
     expect_refused_for_both("--tokenizer=large", 3, "wrong-tokenizer", "only 13 tokens");
 }
 
-TEST(a_packs_own_tokenizer_is_refused_only_if_two_signs_say_that_it_is_another_models)
+TEST(a_packs_own_tokenizer_is_refused_if_it_looks_like_another_models)
 {
     static const struct {
         uint64_t rows;
         const char *end;
         int status;
-    } rows[] = {{1100, "2", 3}, {1100, "77", 3}, {1100, "3", 0}, {1000, "2", 0}};
+    } rows[] = {{1100, "2", 3}, {1000, "77", 3}, {1100, "null", 3},
+                {1100, "3", 0}, {1000, "2", 0},  {1000, "null", 0}};
     for (size_t i = 0; i < COUNT(rows); i++) {
         begin_row("%" PRIu64 " rows, end %s", rows[i].rows, rows[i].end);
         write_checkpoint_of("pack", "llama", rows[i].rows);
@@ -276,6 +277,16 @@ TEST(a_packs_own_tokenizer_is_refused_only_if_two_signs_say_that_it_is_another_m
         check_contains(HERE, command->err, "error[wrong-tokenizer]: tokenizer.json: has only 5 tokens",
                        rows[i].status != 0);
     }
+}
+
+TEST(a_long_line_of_a_template_goes_on_behind_a_plus)
+{
+    write_checkpoint("pack");
+    write_text("pack/chat_template.jinja", repeated("a b", 30));
+    setenv("COLUMNS", "80", 1);
+    const char *shown = packtool("measure", "pack", "--metadata")->out;
+    setenv("COLUMNS", "100000", 1);
+    expect_contains(shown, text("  | %sa\n  +  b%s\n", repeated("a b", 25), repeated("a b", 4)));
 }
 
 TEST(the_report_says_when_there_is_no_chat_template)
@@ -619,7 +630,8 @@ TEST(a_container_is_not_named_for_the_clone_that_it_lies_in)
     expect_text(member_of(command->json, "export.keys", "general.name"), "pirate-7b");
 }
 
-RUN(CASE(a_packs_own_tokenizer_is_refused_only_if_two_signs_say_that_it_is_another_models),
+RUN(CASE(a_long_line_of_a_template_goes_on_behind_a_plus),
+    CASE(a_packs_own_tokenizer_is_refused_if_it_looks_like_another_models),
     CASE(the_report_says_when_there_is_no_chat_template),
     CASE(a_container_is_not_named_for_the_clone_that_it_lies_in), CASE(every_format_shows_its_metadata),
     CASE(long_lists_are_folded_and_texts_are_safe_to_print), CASE(a_pack_with_errors_shows_what_can_be_read),

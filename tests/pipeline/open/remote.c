@@ -4,6 +4,7 @@ const char *publish_llama(struct design design)
 {
     start_hub();
     struct model model = build_model(&design);
+    set_config(&model, "eos_token_id", "3");
     write_model(&model);
     write_tokenizer("pack", 0, "{'eos_token':'<end>'}");
     return hub_publish(REPOSITORY, "pack", "");
