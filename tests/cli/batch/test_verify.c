@@ -164,10 +164,10 @@ TEST(an_older_snapshot_may_have_only_some_of_the_files)
         expect_json(expect_exit(packtool("verify", "hub", "--strict", "--json"), 0), "format", "safetensors");
     }
     remove_tree(ENTRY "/" OLDER);
-    write_llama("old", 3);
-    add_snapshot(ENTRY, OLD_COMMIT, "old");
+    flip_a_weight(text("new/%s", lacking[1]));
+    add_snapshot(ENTRY, OLD_COMMIT, "new");
     write_text(ENTRY "/refs/main", COMMIT);
-    flip_a_weight(ENTRY "/" OLDER "model-00002-of-00003.safetensors");
+    flip_a_weight(text(ENTRY "/" OLDER "%s", lacking[1]));
     expect_contains(verified(1, "hub"), OLD_COMMIT " damaged");
 }
 
