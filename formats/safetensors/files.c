@@ -27,7 +27,7 @@ static bool gather_metadata(struct pt_plan *plan, cJSON *gathered)
              pt_safetensors_gather_metadata(&file, gathered, pack->findings);
         pt_file_close(&file);
     }
-    for (cJSON *item = gathered->child, *next = NULL; ok && decodes && item; item = next) {
+    for (cJSON *item = ok && decodes ? gathered->child : NULL, *next = NULL; ok && item; item = next) {
         next = item->next;
         if (!pt_matches_any(item->string, PT_PATTERNS("*quant*", "*gptq*")))
             continue;
@@ -55,7 +55,7 @@ static size_t share_out(struct pt_plan *plan, const cJSON *metadata)
                                                    : USUAL_SHARD_BYTES;
     uint64_t fixed = FIXED_BYTES;
     for (const cJSON *item = metadata->child->next; item; item = item->next)
-        fixed += cJSON_IsString(item) ? 2 * (strlen(item->string) + strlen(item->valuestring) + 3) : 0;
+        fixed += 2 * (strlen(item->string) + strlen(item->valuestring) + 3);
     uint64_t size = fixed;
     size_t file = 0;
     for (size_t i = 0, count = count_shared_targets(plan); i < count; i++) {
@@ -109,10 +109,8 @@ static bool add_shard(struct pt_plan *plan, const char *name, struct pt_target *
 {
     struct pt_json_writer json = pt_begin_safetensors_header(plan->pack->findings);
     pt_json_open_object(&json, "__metadata__");
-    for (const cJSON *item = metadata->child; item; item = item->next) {
-        if (cJSON_IsString(item))
-            pt_json_put_string(&json, item->string, item->valuestring);
-    }
+    for (const cJSON *item = metadata->child; item; item = item->next)
+        pt_json_put_string(&json, item->string, item->valuestring);
     pt_json_close_object(&json);
     uint64_t data_bytes = 0;
     for (unsigned alignment = ALIGNMENT; alignment > 0; alignment /= 2) {

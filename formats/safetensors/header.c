@@ -364,7 +364,7 @@ static bool drop_repeated_keys(cJSON *object, struct pt_findings *findings)
 {
     PT_LIST(struct placed_key) keys = {0};
     bool ok = true;
-    for (cJSON *item = object->child; ok && item; item = item->next)
+    for (cJSON *item = object ? object->child : NULL; ok && item; item = item->next)
         ok = PT_PUSH(&keys, findings, (struct placed_key){item, keys.count});
     pt_sort(keys.items, keys.count, sizeof *keys.items, compare_placed_keys);
     for (size_t i = keys.count; i > 1; i--) {
