@@ -45,7 +45,7 @@ static bool add_blobs(const struct pt_folder *root, const struct pt_choice *choi
     return ok;
 }
 
-/* A runtime's own files in a subfolder, such as onnx/, are a second form, and often of a kind that is not
+/* A runtime's own files in a subfolder are a second form, and often of a kind that is not
  * read. */
 static bool is_model(const struct pt_choice *choice)
 {

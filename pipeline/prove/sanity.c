@@ -65,11 +65,11 @@ static bool has_honest_infinities(const struct pt_tensor *tensor, const struct p
     return !is_matrix(tensor) || !seen->ordinary;
 }
 
-/* Masks and clamps hold the largest floats on purpose, and have other names. */
+/* Masks and clamps hold such values on purpose, and have other names. So does a rope's vector of divisors. */
 static void report_huge_values(const struct pt_pack *pack, const struct pt_tensor *tensor,
                                const struct pt_observations *seen)
 {
-    if (seen->huge && !seen->nonfinite && pt_is_unquantised(tensor) &&
+    if (seen->huge && !seen->nonfinite && pt_is_unquantised(tensor) && is_matrix(tensor) &&
         (tensor->type == PT_BF16 || tensor->type == PT_F32) && pt_ends_with(tensor->name, ".weight"))
         pt_report(pack->findings, PT_HUGE_VALUE, pt_pack_file_of(pack, tensor), tensor->name,
                   "is beyond 1e29 in %" PRIu64 " of its %" PRIu64 " values, which no trained weight is",

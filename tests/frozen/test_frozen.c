@@ -51,8 +51,8 @@ TEST(together_they_hold_every_codec_and_layout)
 
 TEST(one_that_holds_a_description_still_follows_it)
 {
-    struct command *command =
-        packtool("export", CONTAINERS "/v1/own-family.pack", "--no-tokenizer", "-o", "toy.gguf", "--json");
+    const char *path = CONTAINERS "/v1/own-family.pack";
+    struct command *command = packtool("export", path, "--no-tokenizer", "-o", "toy.gguf", "--json");
     expect_contains(json_text(expect_exit(command, 0)->json, "export.tensors"), "blk.0.x.weight");
 }
 

@@ -114,7 +114,7 @@ def assert_has_projector(pack):
     options = ["--no-tokenizer"]
     if config["model_type"] == "mistral3":
         projector_models.write_tokenizer(projector_models.MISTRAL3, pack)
-        options = []
+        options = ["--allow", "wrong-tokenizer"]  # it is a tiny one
     assert packtool.run("export", pack, "--to", "gguf", "--dry-run", *options)["export"]["projector"]
 
 

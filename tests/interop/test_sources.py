@@ -139,6 +139,7 @@ def test_records_travel_in_an_archive(clone, tmp_path):
             archive.add(clone, "deep/down")
         return tmp_path / "clone.tar"
 
-    assert packtool.run("verify", archived(), "--select", f"deep/down/{WEIGHTS}")["origin"]["status"] == "matched"
+    report = packtool.run("verify", archived(), "--select", f"deep/down/{WEIGHTS}")
+    assert report["origin"]["status"] == "matched"
     flip(clone / WEIGHTS)
     assert_refused(archived(), WEIGHTS, tmp_path / "out.pack")

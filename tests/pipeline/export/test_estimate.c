@@ -136,7 +136,7 @@ TEST(a_matrix_of_zeros_does_no_harm)
 
 TEST(a_norm_of_zeros_or_of_huge_weights_does_no_harm)
 {
-    const float gains[] = {0, 1e29F};
+    const float gains[] = {0, 1e30F};
     for (size_t i = 0; i < COUNT(gains); i++) {
         struct model model = even_model();
         for (size_t column = 0; column < WIDTH; column++)

@@ -217,6 +217,10 @@ TEST(a_weight_whose_top_exponent_bit_changed_is_damage)
         if (rows[i].is_damage)
             expect_finding(expect_round_trip_allowing("p", "huge-value"), "huge-value", "in 1 of its 307712");
     }
+    struct model rope = {0};
+    memcpy(add_tensor(&rope, "rope_freqs.weight", "F32", SHAPE(32))->data, &(float){1e30F}, sizeof(float));
+    write_pack("rope", &rope, 1);
+    expect_codes(verify("rope"), "");
 }
 
 TEST(only_a_matrix_of_weights_is_suspect_for_being_zero)
