@@ -87,6 +87,7 @@ def write_llama(parent: Path, layers: int, tensors: dict[str, Stored], **setting
         "num_key_value_heads": KV_HEADS,
         "max_position_embeddings": CONTEXT,
         "rms_norm_eps": EPSILON,
+        "eos_token_id": 2,
         "tie_word_embeddings": True,
     }
     folder = parent / "llama"
