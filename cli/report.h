@@ -17,6 +17,8 @@ void pt_write_output(struct pt_json_writer *json, const char *path, uint64_t byt
 void pt_write_comparison(const struct pt_outcome *outcome, struct pt_json_writer *json);
 /* Adds the member "findings", and moves the writer's text to stdout as it goes. */
 void pt_print_json_findings(struct pt_json_writer *json, const struct pt_findings *findings);
+/* Adds the findings, closes the object, prints the rest and frees the writer. */
+void pt_end_json_report(struct pt_json_writer *json, const struct pt_findings *findings);
 
 /* Sections of the text report, for the commands to choose from. */
 /* The pack's name, format and size, as rows under `label`. */

@@ -308,6 +308,17 @@ void pt_print_json_findings(struct pt_json_writer *json, const struct pt_finding
     pt_json_close_array(json);
 }
 
+void pt_end_json_report(struct pt_json_writer *json, const struct pt_findings *findings)
+{
+    pt_print_json_findings(json, findings);
+    pt_json_close_object(json);
+    pt_json_end_line(json);
+    pt_flush_json(json);
+    if (json->text.failed)
+        fputs("error[out-of-memory]: cannot write the report\n", stderr);
+    pt_text_free(&json->text);
+}
+
 void pt_print_json_report(const struct pt_outcome *outcome)
 {
     const struct pt_pack *pack = &outcome->pack;
@@ -340,11 +351,5 @@ void pt_print_json_report(const struct pt_outcome *outcome)
     if (outcome->wrote)
         pt_write_output(json, outcome->first_part ? outcome->first_part : outcome->options->output,
                         outcome->output_bytes);
-    pt_print_json_findings(json, outcome->findings);
-    pt_json_close_object(json);
-    pt_json_end_line(json);
-    pt_flush_json(json);
-    if (json->text.failed)
-        fputs("error[out-of-memory]: cannot write the report\n", stderr);
-    pt_text_free(&json->text);
+    pt_end_json_report(json, outcome->findings);
 }

@@ -80,9 +80,5 @@ void pt_print_batch_json(const struct pt_batch *batch)
         pt_flush_json(json);
     }
     pt_json_close_array(json);
-    pt_print_json_findings(json, batch->findings);
-    pt_json_close_object(json);
-    pt_json_end_line(json);
-    pt_flush_json(json);
-    pt_text_free(&json->text);
+    pt_end_json_report(json, batch->findings);
 }

@@ -362,7 +362,8 @@ static void read_folder(const struct opening *opening)
     struct pt_pack *pack = opening->pack;
     const char *select = opening->options.select;
     pt_choices choices = {0};
-    bool ok = pt_list_choices(opening->root, opening->given, select != NULL, &choices, &pack->arena);
+    bool ok = pt_list_choices(opening->root, opening->given, select != NULL, &choices, &pack->arena) &&
+              pack->findings->status != PT_STATUS_ERROR;
     /* The usual search does not enter the stores of a home, where --select may match too. */
     bool may_be_more = !select || choices.count == 0 || pt_has_hidden_store(opening->root);
     if (ok && may_be_more && opening->options.counts_all && !opening->root->repository &&

@@ -7,6 +7,7 @@
 #include "tests/faults/inject.h"
 #include "tests/faults/samples.h"
 #include "tests/formats/q4nx/builder.h"
+#include "tests/pipeline/open/downloads.h"
 #include "tests/support/families.h"
 #include "tests/support/imatrix.h"
 #include "tests/support/safetensors.h"
@@ -15,8 +16,7 @@
 static const char *report_of(const struct trial *trial)
 {
     char *report = text("%s", trial->report);
-    char *seconds = strstr(report, "\"seconds\"");
-    if (seconds) {
+    for (char *seconds = report; (seconds = strstr(seconds, "\"seconds\""));) {
         const char *rest = seconds + strcspn(seconds, ",}");
         memmove(seconds, rest, strlen(rest) + 1);
     }
@@ -174,6 +174,17 @@ TEST(origin_records)
     }
 }
 
-RUN(CASE(a_description), CASE(origin_records), CASE(quantised_conventions), CASE(npu_packs),
-    CASE(q4nx_and_a_stock_model), CASE(tokenizers), CASE(a_diff_across_formats), CASE(importance_matrices),
-    CASE(quantising))
+TEST(a_home_with_a_cache_and_a_store)
+{
+    write_llama_gguf("old/m.gguf", 1);
+    write_llama_gguf("new/m.gguf", 2);
+    add_snapshot("home/.cache/huggingface/" ENTRY, OLD_COMMIT, "old");
+    add_snapshot("home/.cache/huggingface/" ENTRY, COMMIT, "new");
+    add_to_ollama("home/.ollama/models", "library/tiny/1b", "new/m.gguf");
+    make_link("/absent/disk", "home/gone");
+    fail_every_call("home", COMMAND("verify", "home"), true);
+}
+
+RUN(CASE(a_home_with_a_cache_and_a_store), CASE(a_description), CASE(origin_records),
+    CASE(quantised_conventions), CASE(npu_packs), CASE(q4nx_and_a_stock_model), CASE(tokenizers),
+    CASE(a_diff_across_formats), CASE(importance_matrices), CASE(quantising))
