@@ -18,6 +18,7 @@ libarchive-dev pkg-config --exists libarchive
 libcmocka-dev pkg-config --exists cmocka
 libssl-dev    pkg-config --exists libcrypto
 libcurl4-openssl-dev pkg-config --exists libcurl
+ca-certificates test -n "$(ls /etc/ssl/certs)"
 openssl       command -v openssl
 ROWS
         ;;

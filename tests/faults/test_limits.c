@@ -656,7 +656,7 @@ static const char *const refused_commands[][8] = {
     [BATCHES] = {"batch", "pack", "--json", "-o", "outputs"}};
 static const char *const passing_commands[][8] = {
     [IMPORTS] = {"measure", "pack", "--json"},
-    [EXPORTS] = {"export", "pack", "--json", "--to", "gguf", "--dry-run"},
+    [EXPORTS] = {"export", "pack", "--json", "--to", "gguf", "--dry-run", "--allow=wrong-tokenizer"},
     [CARRIES] = {"export", "pack", "--json", "--to", "safetensors", "--dry-run"},
     [BATCHES] = {"batch", "pack", "--json", "-o", "outputs"}};
 

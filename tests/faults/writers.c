@@ -46,6 +46,7 @@ static void write_sources(const char *folder, bool other)
         reshape_tensor(&model, HEAD, shape);
         reshape_tensor(&model, "model.embed_tokens.weight", shape);
         set_config(&model, "vocab_size", "12000");
+        set_config(&model, "eos_token_id", "6");
     }
     struct lora lora = begin_lora(&model);
     set_config(&lora.adapter, "use_dora", "true");
