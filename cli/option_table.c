@@ -131,22 +131,21 @@ static bool read_split_size(struct pt_options *options, const char *value)
     return options->split_size > 0;
 }
 
-/* A small number has lost its unit. */
+/* A size with its unit, or a number of bytes. A small number has lost its unit. */
 static bool read_bytes(const char *value, uint64_t *bytes)
 {
-    return pt_parse_count(value, 1000, UINT64_C(1) << 53, bytes);
+    *bytes = parse_size(value);
+    return *bytes > 0 || pt_parse_count(value, 1000, UINT64_C(1) << 53, bytes);
 }
 
 static bool read_size(struct pt_options *options, const char *value)
 {
-    options->size = parse_size(value);
-    return options->size > 0 || read_bytes(value, &options->size);
+    return read_bytes(value, &options->size);
 }
 
 static bool read_fit(struct pt_options *options, const char *value)
 {
-    options->fit = parse_size(value);
-    return options->fit > 0 || read_bytes(value, &options->fit);
+    return read_bytes(value, &options->fit);
 }
 
 /* Contexts are named in powers of 1024: 32k is 32,768 tokens. */

@@ -382,7 +382,6 @@ static void read_folder(const struct opening *opening)
     if (ok && select)
         prefer_named_part(opening, &choices, select);
     ok = ok && (!select || pt_select_choices(&choices, opening->given, select, pack->findings));
-    ok = ok && pt_findings_ok(pack->findings);
     if (ok && pt_count_offered(&choices) > 1) {
         if (opening->options.survey)
             survey_choices(*opening, &choices);
