@@ -114,9 +114,10 @@ static bool add_ollama_models(const struct search *search, const struct pt_folde
         const char *label = pt_arena_format(arena, "%s%s", place.label, model->name);
         if (!model->format) {
             ok = !search->passed ||
-                 pt_pass_over_another(search->passed, label,
-                                      "has a manifest that cannot be read; pull it again",
-                                      search->with_outputs ? PT_PASSED_OVER : PT_LEFT_OUT, arena->findings);
+                 pt_pass_over_another(
+                     search->passed, label,
+                     "has a manifest that cannot be read, or that names no weights which packtool knows",
+                     search->with_outputs ? PT_PASSED_OVER : PT_LEFT_OUT, arena->findings);
             continue;
         }
         size_t first = 0;

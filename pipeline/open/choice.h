@@ -54,7 +54,7 @@ bool pt_list_batch_choices(const struct pt_folder *folder, const char *path, boo
  * count. */
 bool pt_holds_more(const struct pt_folder *folder, const char *path, bool has_one, struct pt_arena *arena);
 /* Of a cache entry's choices, from `first` on, offers the older ones that have a blob of their own, and drops
- * the other older ones. */
+ * those that have none. What is not a model that can be compared stays as it is. */
 bool pt_offer_older_weights(const struct pt_folder *root, pt_choices *choices, size_t first,
                             struct pt_arena *arena);
 /* Whether it is a home folder with a Hub cache or an Ollama store. */

@@ -11,19 +11,19 @@ static bool holds_its_weights(const struct pt_choice *choice, const char *name)
     const struct pt_format *format = choice->format;
     struct pt_part_name part;
     if (format->claims)
-        return pt_names_weights(name);
+        return format->claims(name) || pt_names_weights(name);
     if (format->is_index && format->is_index(choice->file))
         return pt_parse_part_name(name, &part) && pt_format_by_file_name(name) == format;
     return pt_parse_part_name(choice->file, &part) ? pt_is_sibling_part(&part, name, NULL)
                                                    : pt_equal(name, choice->file);
 }
 
-/* Where links cannot be made, a cache has copies, which go by their name and size. */
-static const char *blob_of(const struct pt_folder *folder, const struct pt_entry *entry,
+/* Where links cannot be made, each snapshot has a copy of its own. */
+static const char *blob_of(const struct pt_folder *folder, const char *place, const char *name,
                            struct pt_arena *arena)
 {
-    const char *target = pt_folder_read_link(folder, entry->name, arena);
-    return target ? pt_last_name(target) : pt_arena_format(arena, "%s %zu", entry->name, (size_t)entry->size);
+    const char *target = pt_folder_read_link(folder, name, arena);
+    return target ? pt_last_name(target) : pt_arena_format(arena, "%s%s", place, name);
 }
 
 /* Adds those that are not there yet. */
@@ -35,7 +35,7 @@ static bool add_blobs(const struct pt_folder *root, const struct pt_choice *choi
     for (size_t i = 0; ok && i < folder.entries.count; i++) {
         if (!holds_its_weights(choice, folder.entries.items[i].name))
             continue;
-        const char *blob = blob_of(&folder, &folder.entries.items[i], arena);
+        const char *blob = blob_of(&folder, choice->folder, folder.entries.items[i].name, arena);
         size_t at = 0;
         while (blob && at < seen->count && !pt_equal(seen->items[at], blob))
             at++;
@@ -70,9 +70,10 @@ bool pt_offer_older_weights(const struct pt_folder *root, pt_choices *choices, s
     for (size_t i = first; ok && i < choices->count; i++) {
         struct pt_choice choice = choices->items[i];
         size_t known = seen.count;
-        ok = !choice.is_older || !is_model(&choice) || add_blobs(root, &choice, &seen, arena);
+        bool is_compared = choice.is_older && is_model(&choice);
+        ok = !is_compared || add_blobs(root, &choice, &seen, arena);
         choice.offered |= seen.count > known;
-        if (!choice.is_older || choice.offered)
+        if (!is_compared || choice.offered)
             choices->items[kept++] = choice;
     }
     choices->count = kept;

@@ -76,20 +76,20 @@ static bool add_layers(const cJSON *layers, const char *kind, const char *model,
     return true;
 }
 
-/* A manifest without weights is of a model that runs elsewhere. */
+/* A manifest with no layers in its list is of a model that runs elsewhere. */
 static bool add_model(const struct pt_folder *tags, const struct pt_entry *tag, const char *model,
                       pt_ollama_models *models, struct pt_arena *arena)
 {
     cJSON *manifest = pt_peek_at_json(tags, tag->name);
-    if (!pt_json_member(manifest, "layers")) {
+    const cJSON *layers = pt_json_member(manifest, "layers");
+    const char *digest = layer_digest(layers, "model");
+    bool is_model = digest || layer_digest(layers, "tensor");
+    if (!layers || (!is_model && layers->child)) {
         cJSON_Delete(manifest);
         const char *name = pt_arena_format(arena, "%s:%s", model, tag->name);
         return name && (*tag->name == '.' ||
                         PT_PUSH(models, arena->findings, (struct pt_ollama_model){.name = name}));
     }
-    const cJSON *layers = pt_json_member(manifest, "layers");
-    const char *digest = layer_digest(layers, "model");
-    bool is_model = digest || layer_digest(layers, "tensor");
     struct pt_ollama_model *added = is_model ? PT_APPEND(models, arena->findings) : NULL;
     if (added)
         *added = (struct pt_ollama_model){pt_arena_format(arena, "%s:%s", model, tag->name),

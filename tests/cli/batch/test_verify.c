@@ -171,6 +171,27 @@ TEST(an_older_snapshot_may_have_only_some_of_the_files)
     expect_contains(verified(1, "hub"), OLD_COMMIT " damaged");
 }
 
+TEST(an_older_snapshots_copy_is_not_taken_for_the_current_one)
+{
+    write_llama_gguf(SNAPSHOT "/m.gguf", 1);
+    write_text(ENTRY "/refs/main", COMMIT);
+    copy_file(SNAPSHOT "/m.gguf", ENTRY "/" OLDER "m.gguf");
+    expect_text(verified(0, ENTRY), "m.gguf ok; " OLDER "m.gguf ok");
+    put_zeros(ENTRY "/" OLDER "m.gguf", 0, 64);
+    expect_text(verified(1, ENTRY), "m.gguf ok; " OLDER "m.gguf damaged");
+}
+
+TEST(an_ollama_manifest_with_only_unknown_layers_is_named)
+{
+    write_llama_gguf("a.gguf", 1);
+    add_to_ollama("store", "library/tiny/1b", "a.gguf");
+    write_text("store/manifests/host/library/far/cloud", "{\"layers\": []}");
+    expect_exit(packtool("verify", "store", "--strict"), 0);
+    add_to_ollama("store", "library/new/1b", "a.gguf");
+    edit_text("store/manifests/host/library/new/1b", "image.model", "image.unheard");
+    expect_contains(expect_exit(packtool("verify", "store", "--strict"), 1)->err, "new:1b: has a manifest");
+}
+
 TEST(an_ollama_models_projector_and_manifest_are_checked)
 {
     const char *manifest = "store/manifests/host/library/eye/1b";
@@ -273,7 +294,9 @@ TEST(what_a_link_or_an_unfinished_blob_may_hide_is_named)
                     "abc.incomplete: is an unfinished download");
 }
 
-RUN(CASE(an_older_snapshots_other_blobs_are_checked), CASE(an_older_snapshot_may_have_only_some_of_the_files),
+RUN(CASE(an_older_snapshots_copy_is_not_taken_for_the_current_one),
+    CASE(an_ollama_manifest_with_only_unknown_layers_is_named),
+    CASE(an_older_snapshots_other_blobs_are_checked), CASE(an_older_snapshot_may_have_only_some_of_the_files),
     CASE(an_ollama_models_projector_and_manifest_are_checked),
     CASE(an_archive_in_the_folder_is_checked_as_it_is_alone),
     CASE(select_goes_by_the_names_of_weight_files_too), CASE(weights_without_a_config_own_no_neighbour),
